@@ -1,0 +1,25 @@
+package auth
+
+import (
+	"crypto/subtle"
+	"encoding/hex"
+)
+
+// TopologyKey is all that a worker knows of the cluster secret. It opens the
+// links and the node routes of one topology, and nothing else.
+type TopologyKey []byte
+
+// TopologyKey returns the key for the workers of one topology.
+func (k *Keys) TopologyKey(topologyID string) TopologyKey {
+	return derive(k.root, "topology "+topologyID)
+}
+
+// Bearer returns what a worker shows to a node. It does not reveal the key.
+func (key TopologyKey) Bearer() string {
+	return hex.EncodeToString(derive(key, "bearer"))
+}
+
+// VerifyWorker reports whether bearer comes from the key of this topology.
+func (k *Keys) VerifyWorker(topologyID, bearer string) bool {
+	return subtle.ConstantTimeCompare([]byte(k.TopologyKey(topologyID).Bearer()), []byte(bearer)) == 1
+}
