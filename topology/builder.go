@@ -1,0 +1,233 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Builder wires spouts and bolts into a topology. Mistakes are reported by Build.
+type Builder struct {
+	// Workers is the number of worker processes on a cluster: 1 by default.
+	Workers int
+	// Config holds the topology's settings.
+	Config Config
+
+	name   string
+	spouts []*SpoutNode
+	bolts  []*BoltNode
+}
+
+// New starts a topology.
+func New(name string) *Builder { return &Builder{name: name, Workers: 1} }
+
+// Spout adds a spout. open is called once for each task, in the worker that runs it, and again with
+// back-off if it returns an error.
+func (b *Builder) Spout(id string, open func(Task) (Spout, error)) *SpoutNode {
+	return b.UseSpout(id, spoutOpener(open))
+}
+
+// UseSpout adds a ready-made spout.
+func (b *Builder) UseSpout(id string, spout SpoutType) *SpoutNode {
+	n := &SpoutNode{node: node{spec: Component{ID: id, Parallelism: 1}}, code: spout}
+	b.spouts = append(b.spouts, n)
+	return n
+}
+
+// Bolt adds a bolt. open is called once for each task, in the worker that runs it, and again with
+// back-off if it returns an error.
+func (b *Builder) Bolt(id string, open func(Task) (Bolt, error)) *BoltNode {
+	return b.UseBolt(id, boltOpener(open))
+}
+
+// BoltFunc adds a bolt that is a plain function. All its tasks share the function, and may call it at once.
+func (b *Builder) BoltFunc(id string, execute func(in Tuple, out Output) error) *BoltNode {
+	return b.Bolt(id, func(Task) (Bolt, error) { return BoltFunc(execute), nil })
+}
+
+// UseBolt adds a ready-made bolt.
+func (b *Builder) UseBolt(id string, bolt BoltType) *BoltNode {
+	n := &BoltNode{node: node{spec: Component{ID: id, Parallelism: 1}}, code: bolt, choosers: map[int]Chooser{}}
+	b.bolts = append(b.bolts, n)
+	return n
+}
+
+// Build validates the topology.
+func (b *Builder) Build() (*Topology, error) {
+	spec := &Spec{Name: b.name, Workers: b.Workers, Config: b.Config}
+	code := Code{Spouts: map[string]SpoutType{}, Bolts: map[string]BoltType{}, Choosers: map[string]map[int]Chooser{}}
+	for _, n := range b.spouts {
+		spec.Spouts = append(spec.Spouts, n.spec)
+		code.Spouts[n.spec.ID] = declaredSpout{n.code, n.spec.Declared}
+	}
+	for _, n := range b.bolts {
+		spec.Bolts = append(spec.Bolts, n.spec)
+		code.Bolts[n.spec.ID] = declaredBolt{n.code, n.spec.Declared}
+		code.Choosers[n.spec.ID] = n.choosers
+	}
+	t, err := Assemble(spec, code)
+	if fault := (*SpecError)(nil); errors.As(err, &fault) {
+		return nil, &SpecError{Path: pathByID(spec, fault.Path), Message: fault.Message}
+	}
+	return t, err
+}
+
+var componentPath = regexp.MustCompile(`^(spout|bolt)s\[(\d+)\]`)
+
+// pathByID names a path's component by its id, since a program has no list to count in.
+func pathByID(spec *Spec, path string) string {
+	m := componentPath.FindStringSubmatch(path)
+	if m == nil {
+		return path
+	}
+	list := spec.Bolts
+	if m[1] == "spout" {
+		list = spec.Spouts
+	}
+	i, _ := strconv.Atoi(m[2])
+	return fmt.Sprintf("%s %q%s", m[1], list[i].ID, path[len(m[0]):])
+}
+
+type node struct{ spec Component }
+
+func (n *node) declare(stream string, fields []string) {
+	n.spec.Declared.Streams = append(n.spec.Declared.Streams, Stream{Name: stream, Fields: fields})
+}
+
+// SpoutNode is a spout in a Builder.
+type SpoutNode struct {
+	node
+	code SpoutType
+}
+
+// Fields declares the fields of the default stream.
+func (n *SpoutNode) Fields(names ...string) *SpoutNode { return n.Stream(DefaultStream, names...) }
+
+// Stream declares a named stream and its fields.
+func (n *SpoutNode) Stream(name string, fields ...string) *SpoutNode {
+	n.declare(name, fields)
+	return n
+}
+
+// Parallelism sets the number of executors, which is 1 by default.
+func (n *SpoutNode) Parallelism(executors int) *SpoutNode {
+	n.spec.Parallelism = executors
+	return n
+}
+
+// Tasks sets the number of instances, which is one for each executor by default.
+func (n *SpoutNode) Tasks(tasks int) *SpoutNode {
+	n.spec.Tasks = tasks
+	return n
+}
+
+// BoltNode is a bolt in a Builder.
+type BoltNode struct {
+	node
+	code     BoltType
+	choosers map[int]Chooser
+}
+
+// Fields declares the fields of the default stream.
+func (n *BoltNode) Fields(names ...string) *BoltNode { return n.Stream(DefaultStream, names...) }
+
+// Stream declares a named stream and its fields.
+func (n *BoltNode) Stream(name string, fields ...string) *BoltNode {
+	n.declare(name, fields)
+	return n
+}
+
+// Parallelism sets the number of executors, which is 1 by default.
+func (n *BoltNode) Parallelism(executors int) *BoltNode {
+	n.spec.Parallelism = executors
+	return n
+}
+
+// Tasks sets the number of instances, which is one for each executor by default.
+func (n *BoltNode) Tasks(tasks int) *BoltNode {
+	n.spec.Tasks = tasks
+	return n
+}
+
+// Tick sets how often the bolt, which must be a Ticker, is called.
+func (n *BoltNode) Tick(every time.Duration) *BoltNode {
+	n.spec.Declared.Tick = Duration(every)
+	return n
+}
+
+// Volatile makes the topology start again from the beginning after any loss, so that totals which the
+// bolt keeps in memory are never wrong. See Declaration.Volatile.
+func (n *BoltNode) Volatile() *BoltNode {
+	n.spec.Declared.Volatile = true
+	return n
+}
+
+// Shuffle reads a component's default stream, dealt evenly to the bolt's tasks.
+func (n *BoltNode) Shuffle(from string) *BoltNode {
+	return n.Read(Input{From: from, Grouping: Shuffle})
+}
+
+// ByFields reads a component's default stream, with equal keys going to the same task.
+func (n *BoltNode) ByFields(from string, key ...string) *BoltNode {
+	return n.Read(Input{From: from, Grouping: ByFields, Fields: key})
+}
+
+// Global reads a component's default stream into the bolt's first task.
+func (n *BoltNode) Global(from string) *BoltNode { return n.Read(Input{From: from, Grouping: Global}) }
+
+// All reads a component's default stream into every task of the bolt.
+func (n *BoltNode) All(from string) *BoltNode { return n.Read(Input{From: from, Grouping: All}) }
+
+// Read subscribes to any stream with any grouping but Custom.
+func (n *BoltNode) Read(in Input) *BoltNode {
+	n.spec.Inputs = append(n.spec.Inputs, in)
+	return n
+}
+
+// Custom reads a stream into the tasks that choose picks.
+func (n *BoltNode) Custom(from, stream string, choose Chooser) *BoltNode {
+	n.choosers[len(n.spec.Inputs)] = choose
+	return n.Read(Input{From: from, Stream: stream, Grouping: Custom})
+}
+
+type spoutOpener func(Task) (Spout, error)
+
+func (spoutOpener) Declare([]Source) (Declaration, error) { return Declaration{}, nil }
+func (f spoutOpener) OpenSpout(t Task) (Spout, error)     { return f(t) }
+
+type boltOpener func(Task) (Bolt, error)
+
+func (boltOpener) Declare([]Source) (Declaration, error) { return Declaration{}, nil }
+func (f boltOpener) OpenBolt(t Task) (Bolt, error)       { return f(t) }
+
+// declaredSpout and declaredBolt add what was declared in the builder to what the type declares.
+type declaredSpout struct {
+	SpoutType
+	extra Declaration
+}
+
+func (d declaredSpout) Declare(inputs []Source) (Declaration, error) {
+	return declareWith(d.SpoutType, inputs, d.extra)
+}
+
+type declaredBolt struct {
+	BoltType
+	extra Declaration
+}
+
+func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
+	return declareWith(d.BoltType, inputs, d.extra)
+}
+
+func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
+	d, err := t.Declare(inputs)
+	return Declaration{
+		Streams:  slices.Concat(d.Streams, extra.Streams),
+		Tick:     cmp.Or(extra.Tick, d.Tick),
+		Volatile: d.Volatile || extra.Volatile,
+	}, err
+}

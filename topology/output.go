@@ -1,0 +1,125 @@
+package topology
+
+import (
+	"slices"
+
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// Output emits tuples. Its options return a modified copy, so they chain:
+//
+//	out.Stream("alarms").Emit(meter, watts)
+//
+// A mistaken emit, such as one with the wrong number of values, is not sent. In a bolt it fails the
+// tuples that it was anchored to; in a spout it fails the topology. Either way the status names it.
+type Output host.Output
+
+// Emit sends one tuple, with a value for each declared field. Values are copied, and may be nil,
+// booleans, numbers, strings, bytes, times, a Value, and slices, maps and structs of those. It blocks
+// while a receiver is too far behind.
+//
+// Go boxes the arguments, which allocates. Where that matters, use Row.
+func (o Output) Emit(values ...any) {
+	r := o.Row()
+	for _, v := range values {
+		r.Any(v)
+	}
+	r.Emit()
+}
+
+// Stream emits on a named stream in place of the default one.
+func (o Output) Stream(name string) Output { return Output(host.Output(o).OnStream(name)) }
+
+// Direct emits to one task, of a bolt that subscribes with the Direct grouping.
+func (o Output) Direct(task int) Output { return Output(host.Output(o).ToTask(task)) }
+
+// Untracked emits on a best-effort basis: a spout's tuple is not replayed, and a bolt's is not
+// anchored to the current input.
+func (o Output) Untracked() Output { return Output(host.Output(o).Untracked()) }
+
+// Anchor adds held tuples to those that a bolt's emit is anchored to. If the emitted tuple fails, so
+// do they.
+func (o Output) Anchor(held ...*Held) Output {
+	return Output(host.Output(o).With(func(e *host.Extra) {
+		e.Anchors = slices.Grow(slices.Clip(e.Anchors), len(held))
+		for _, h := range held {
+			e.Anchors = append(e.Anchors, h.anchor)
+		}
+	}))
+}
+
+// WithID gives a spout's tuple the id that its Ack or Fail will be called with. The id must be
+// comparable, as a map key is.
+func (o Output) WithID(id any) Output {
+	return Output(host.Output(o).With(func(e *host.Extra) { e.ID = id }))
+}
+
+// Row starts a tuple that is built value by value, with no allocation:
+//
+//	out.Row().String(word).Int(n).Emit()
+func (o Output) Row() *Row { return (*Row)(host.Output(o).Row()) }
+
+// Row is a tuple under construction. It must not be used after Emit.
+type Row host.Row
+
+func (r *Row) buffer() []byte { return (*host.Row)(r).Buffer() }
+
+func (r *Row) add(buf []byte) *Row {
+	(*host.Row)(r).Add(buf)
+	return r
+}
+
+// String adds text.
+func (r *Row) String(v string) *Row { return r.add(wire.AppendString(r.buffer(), v)) }
+
+// Text adds text that is held in a byte slice.
+func (r *Row) Text(v []byte) *Row { return r.add(wire.AppendString(r.buffer(), v)) }
+
+// Bytes adds binary data.
+func (r *Row) Bytes(v []byte) *Row { return r.add(wire.AppendBytes(r.buffer(), v)) }
+
+// Int adds an integer.
+func (r *Row) Int(v int64) *Row { return r.add(wire.AppendInt(r.buffer(), v)) }
+
+// Uint adds an unsigned integer.
+func (r *Row) Uint(v uint64) *Row { return r.add(wire.AppendUint(r.buffer(), v)) }
+
+// Float adds a floating-point number.
+func (r *Row) Float(v float64) *Row { return r.add(wire.AppendFloat(r.buffer(), v)) }
+
+// Bool adds a boolean.
+func (r *Row) Bool(v bool) *Row { return r.add(wire.AppendBool(r.buffer(), v)) }
+
+// Value adds a value of another tuple.
+func (r *Row) Value(v Value) *Row { return r.add(append(r.buffer(), v.encoded()...)) }
+
+// Key adds the values that Value.AppendKey turned into key.
+func (r *Row) Key(key string) *Row {
+	for rest := []byte(key); len(rest) > 0; {
+		n, err := wire.Size(rest)
+		if err != nil {
+			(*host.Row)(r).Skip(err)
+			break
+		}
+		r.add(append(r.buffer(), rest[:n]...))
+		rest = rest[n:]
+	}
+	return r
+}
+
+// Any adds any value that Output.Emit takes.
+func (r *Row) Any(v any) *Row {
+	if value, ok := v.(Value); ok {
+		return r.Value(value)
+	}
+	buf, err := wire.AppendAny(r.buffer(), v)
+	if err != nil {
+		(*host.Row)(r).Skip(err)
+		return r
+	}
+	return r.add(buf)
+}
+
+// Emit sends the tuple.
+func (r *Row) Emit() { (*host.Row)(r).Emit() }

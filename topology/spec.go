@@ -1,0 +1,213 @@
+package topology
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+)
+
+// DefaultStream is the stream that is meant when none is named.
+const DefaultStream = "default"
+
+// Spec describes a topology without its code. It is what a cluster stores and schedules.
+type Spec struct {
+	Name    string      `json:"name"`
+	Workers int         `json:"workers"`
+	Config  Config      `json:"config"`
+	Spouts  []Component `json:"spouts"`
+	Bolts   []Component `json:"bolts,omitempty"`
+}
+
+// Config holds the settings of a whole topology. A zero field takes its default.
+type Config struct {
+	// MessageTimeout is how long a tuple's tree may stay open before it is replayed. It is 30s by default.
+	MessageTimeout Duration `json:"message_timeout,omitempty"`
+	// MaxPending fixes how many trees each spout task may have open. By default the limit adapts to
+	// what the bolts can finish well within the timeout.
+	MaxPending int `json:"max_pending,omitempty"`
+	// Ackers is the number of acker executors: one for each worker by default. With none, nothing is
+	// tracked and the guarantee is at most once.
+	Ackers *int `json:"ackers,omitempty"`
+	// MaxAttempts is how often a record may fail through its own fault before OnFailure applies. It is
+	// 5 by default.
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// OnFailure says what becomes of a record that has used up its attempts.
+	OnFailure FailurePolicy `json:"on_failure,omitempty"`
+	// Debug logs every emit.
+	Debug bool `json:"debug,omitempty"`
+	// Params are the user's own settings.
+	Params map[string]string `json:"params,omitempty"`
+}
+
+// FailurePolicy says what becomes of a record that always fails.
+type FailurePolicy string
+
+// The failure policies.
+const (
+	// DeadLetter stores the record and goes on. It is the default.
+	DeadLetter FailurePolicy = "dead-letter"
+	// Halt fails the topology.
+	Halt FailurePolicy = "halt"
+)
+
+// Component describes one spout or bolt.
+type Component struct {
+	ID string `json:"id"`
+	// Type names a ready-made component, and With holds its settings. Both are empty for a
+	// program's own components.
+	Type string          `json:"type,omitempty"`
+	With json.RawMessage `json:"with,omitempty"`
+	// Parallelism is the number of executors, which are goroutines.
+	Parallelism int `json:"parallelism"`
+	// Tasks is the number of instances, which the executors share. Zero means one for each.
+	Tasks  int     `json:"tasks,omitempty"`
+	Inputs []Input `json:"inputs,omitempty"`
+	// Declared is what the component's code says about itself. A spec file cannot set it.
+	Declared Declaration `json:"declared,omitzero"`
+}
+
+// TaskCount is the number of tasks that the component has.
+func (c *Component) TaskCount() int { return max(c.Tasks, c.Parallelism) }
+
+// Declaration is what a component's code says about itself.
+type Declaration struct {
+	Streams []Stream `json:"streams,omitempty"`
+	// Tick is the interval of a Ticker's calls.
+	Tick Duration `json:"tick,omitempty"`
+	// Volatile marks a bolt whose results depend on seeing every tuple exactly once, with state that
+	// lives in memory alone. After any loss its topology starts again from the beginning.
+	Volatile bool `json:"volatile,omitempty"`
+}
+
+// Fields returns the Declaration of a component that has only a default stream.
+func Fields(names ...string) Declaration {
+	return Declaration{Streams: []Stream{{Name: DefaultStream, Fields: names}}}
+}
+
+// Stream is a component's output.
+type Stream struct {
+	Name   string   `json:"name"`
+	Fields []string `json:"fields"`
+}
+
+// Input subscribes a bolt to one stream.
+type Input struct {
+	From string `json:"from"`
+	// Stream is DefaultStream if empty.
+	Stream string `json:"stream,omitempty"`
+	// Grouping is Shuffle if empty.
+	Grouping Grouping `json:"grouping,omitempty"`
+	// Fields make up the key of ByFields and PartialKey.
+	Fields []string `json:"fields,omitempty"`
+}
+
+// Grouping says which of a bolt's tasks get a tuple.
+type Grouping string
+
+// The groupings.
+const (
+	// Shuffle deals tuples evenly to all tasks.
+	Shuffle Grouping = "shuffle"
+	// ByFields sends equal keys to the same task.
+	ByFields Grouping = "fields"
+	// PartialKey shares each key between two tasks, which evens out hot keys.
+	PartialKey Grouping = "partial-key"
+	// All sends a copy to every task.
+	All Grouping = "all"
+	// Global sends everything to the first task.
+	Global Grouping = "global"
+	// None picks a task at random.
+	None Grouping = "none"
+	// Direct lets the sender name the task, with Output.Direct.
+	Direct Grouping = "direct"
+	// LocalOrShuffle shuffles among the tasks in the sender's worker, or among all if it has none.
+	LocalOrShuffle Grouping = "local-or-shuffle"
+	// Custom asks a Chooser.
+	Custom Grouping = "custom"
+)
+
+var groupings = []Grouping{Shuffle, ByFields, PartialKey, All, Global, None, Direct, LocalOrShuffle, Custom}
+
+// Components yields the spouts and then the bolts.
+func (s *Spec) Components() iter.Seq[*Component] {
+	return func(yield func(*Component) bool) {
+		for _, list := range [][]Component{s.Spouts, s.Bolts} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Component returns the spout or bolt with an id, or nil.
+func (s *Spec) Component(id string) *Component {
+	for c := range s.Components() {
+		if c.ID == id {
+			return c
+		}
+	}
+	return nil
+}
+
+// StreamIndex returns the place of a stream among the component's, or -1.
+func (c *Component) StreamIndex(name string) int {
+	return slices.IndexFunc(c.Declared.Streams, func(s Stream) bool { return s.Name == name })
+}
+
+// Ackers is the number of acker executors.
+func (s *Spec) Ackers() int {
+	if s.Config.Ackers != nil {
+		return *s.Config.Ackers
+	}
+	return s.Workers
+}
+
+// Guarantee names the guarantee in force.
+func (s *Spec) Guarantee() string {
+	if s.Ackers() == 0 {
+		return "at-most-once"
+	}
+	return "at-least-once"
+}
+
+// Volatile reports whether any bolt is declared volatile.
+func (s *Spec) Volatile() bool {
+	return slices.ContainsFunc(s.Bolts, func(c Component) bool { return c.Declared.Volatile })
+}
+
+// Clone returns a copy whose components and inputs can be changed without affecting s.
+func (s *Spec) Clone() *Spec {
+	clone := *s
+	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
+	for c := range clone.Components() {
+		c.Inputs = slices.Clone(c.Inputs)
+	}
+	return &clone
+}
+
+// Duration is a time.Duration that is written as text, such as "30s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	v, err := time.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf("%q is not a duration; write a number and a unit, such as 30s or 500ms", text)
+	}
+	*d = Duration(v)
+	return nil
+}
+
+// Path is a setting of a ready-made component that names a file or folder. In a spec file it may be
+// relative to the file's folder; by the time a cluster sees it, it must be absolute.
+type Path string
+
+// Glob is like Path, but may hold the wildcards of filepath.Match.
+type Glob string

@@ -1,0 +1,75 @@
+package topology
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// Task is an instance's view of the running topology. Gale implements it, and every method may be
+// called from any goroutine.
+type Task interface {
+	// Context is cancelled when the task is told to stop.
+	Context() context.Context
+	// Log writes to the worker's log, with the component and task attached.
+	Log() *slog.Logger
+	// Now is the time, which a test can control.
+	Now() time.Time
+
+	// Spec describes the whole topology, its Config included. Do not modify it.
+	Spec() *Spec
+	// Run identifies this submission of the topology. It is safe to use in a file name.
+	Run() string
+	// Component is the id of the spout or bolt.
+	Component() string
+	// ID identifies the task within the topology.
+	ID() int
+	// Index is the task's place among its component's, from 0 to Count()-1.
+	Index() int
+	// Count is the number of tasks that the component has.
+	Count() int
+	// Tasks lists the ids of a component's tasks, as Output.Direct takes them.
+	Tasks(component string) []int
+
+	// Output emits from a bolt's own goroutines. Spouts emit only from Next.
+	Output() Output
+	// Wake makes an idle spout's Next be called at once.
+	Wake()
+	// Go runs f in a goroutine. Its error or panic is shown in the status instead of killing the
+	// worker. f must return once Context is cancelled.
+	Go(f func() error)
+	// Report shows an error in the status. One marked Fatal fails the topology.
+	Report(err error)
+
+	// Counter returns the task's counter of that name. The status shows the sum over all tasks.
+	Counter(name string) *Counter
+	// Gauge returns the task's gauge of that name. The status shows the sum over all tasks.
+	Gauge(name string) *Gauge
+
+	// Position returns the last stored position of one of this spout's splits. See Resumer.
+	Position(split string) (position string, ok bool)
+	// Agree proposes a value, of at most 1 MiB, and returns the one that was proposed first under
+	// that key by any task of this component during this run. It waits for the cluster, so it belongs
+	// in the function that opens the task.
+	Agree(key, value string) (string, error)
+}
+
+// Counter is a metric that only grows.
+type Counter struct{ n atomic.Int64 }
+
+// Add adds n.
+func (c *Counter) Add(n int64) { c.n.Add(n) }
+
+// Value returns the total.
+func (c *Counter) Value() int64 { return c.n.Load() }
+
+// Gauge is a metric that holds the last value set.
+type Gauge struct{ bits atomic.Uint64 }
+
+// Set replaces the value.
+func (g *Gauge) Set(v float64) { g.bits.Store(math.Float64bits(v)) }
+
+// Value returns the last value set.
+func (g *Gauge) Value() float64 { return math.Float64frombits(g.bits.Load()) }

@@ -1,0 +1,98 @@
+package topology
+
+import (
+	"reflect"
+
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// Value is one field of a Tuple, valid as long as the tuple is. Emitting it copies it as it stands.
+type Value struct {
+	tuple Tuple
+	index int
+}
+
+func (v Value) encoded() []byte { return v.tuple.input().Values[v.index] }
+
+func wrongType(in *host.Input, i int, want string) host.Misuse {
+	return misuse(in, "field %q holds %s, not %s", in.Stream.Fields[i], wire.KindOf(in.Values[i]), want)
+}
+
+func payload(in *host.Input, i int) []byte {
+	b, ok := wire.Payload(in.Values[i])
+	if !ok {
+		panic(wrongType(in, i, "a string"))
+	}
+	return b
+}
+
+// IsNil reports whether the value is nil.
+func (v Value) IsNil() bool { return wire.KindOf(v.encoded()) == wire.Nil }
+
+// String returns a copy of text or binary data.
+func (v Value) String() string { return string(v.Bytes()) }
+
+// Bytes returns a view of text or binary data, valid as long as the tuple is. Do not modify it.
+func (v Value) Bytes() []byte { return payload(v.tuple.input(), v.index) }
+
+// Int returns a whole number.
+func (v Value) Int() int64 {
+	n, ok := wire.ToInt(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "an integer that fits int64"))
+	}
+	return n
+}
+
+// Uint returns a whole number that is not negative.
+func (v Value) Uint() uint64 {
+	n, ok := wire.ToUint(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "an integer that fits uint64"))
+	}
+	return n
+}
+
+// Float returns any number.
+func (v Value) Float() float64 {
+	f, ok := wire.ToFloat(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a number"))
+	}
+	return f
+}
+
+// Bool returns a boolean.
+func (v Value) Bool() bool {
+	b, ok := wire.ToBool(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a boolean"))
+	}
+	return b
+}
+
+// Any returns a copy as nil, bool, int64, uint64 (above the int64 range only), float64, string,
+// []byte, time.Time, []any or map[string]any. A struct is returned as a map.
+func (v Value) Any() any { return wire.ToAny(v.encoded()) }
+
+// Decode replaces what target points to with a copy of the value. Struct fields are matched by name,
+// or by their msgpack or json tags.
+func (v Value) Decode(target any) error {
+	// The library would write into a reused target's old slices, which the caller may have kept.
+	if p := reflect.ValueOf(target); p.Kind() == reflect.Pointer && !p.IsNil() {
+		p.Elem().SetZero()
+	}
+	if err := wire.Decode(v.encoded(), target); err != nil {
+		in := v.tuple.input()
+		return misuse(in, "field %q holds %s, which does not decode into %T: %v", in.Stream.Fields[v.index], wire.KindOf(v.encoded()), target, err).Err
+	}
+	return nil
+}
+
+// AppendKey appends bytes that are equal exactly when fields grouping takes two values for the same
+// key, so that any value, or several in a row, can key a map.
+func (v Value) AppendKey(dst []byte) []byte { return wire.AppendKey(dst, v.encoded()) }
+
+// EncodedSize is the number of bytes that the value takes in a tuple.
+func (v Value) EncodedSize() int { return len(v.encoded()) }

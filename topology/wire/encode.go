@@ -1,0 +1,210 @@
+// Package wire reads and writes the msgpack values that tuples are made of.
+//
+// Strings, bytes, numbers and booleans are handled here without reflection or
+// allocation; the msgpack library handles everything else. Spouts and bolts do
+// not need this package: they use the accessors in package topology.
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// AppendNil appends a nil.
+func AppendNil(dst []byte) []byte { return append(dst, msgpcode.Nil) }
+
+// AppendBool appends a boolean.
+func AppendBool(dst []byte, v bool) []byte {
+	if v {
+		return append(dst, msgpcode.True)
+	}
+	return append(dst, msgpcode.False)
+}
+
+// AppendInt appends an integer in its shortest form.
+func AppendInt(dst []byte, v int64) []byte {
+	switch {
+	case v >= 0:
+		return AppendUint(dst, uint64(v))
+	case v >= -32:
+		return append(dst, byte(v))
+	case v >= math.MinInt8:
+		return append(dst, msgpcode.Int8, byte(v))
+	case v >= math.MinInt16:
+		return binary.BigEndian.AppendUint16(append(dst, msgpcode.Int16), uint16(v))
+	case v >= math.MinInt32:
+		return binary.BigEndian.AppendUint32(append(dst, msgpcode.Int32), uint32(v))
+	}
+	return binary.BigEndian.AppendUint64(append(dst, msgpcode.Int64), uint64(v))
+}
+
+// AppendUint appends an integer in its shortest form.
+func AppendUint(dst []byte, v uint64) []byte {
+	switch {
+	case v <= math.MaxInt8:
+		return append(dst, byte(v))
+	case v <= math.MaxUint8:
+		return append(dst, msgpcode.Uint8, byte(v))
+	case v <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, msgpcode.Uint16), uint16(v))
+	case v <= math.MaxUint32:
+		return binary.BigEndian.AppendUint32(append(dst, msgpcode.Uint32), uint32(v))
+	}
+	return binary.BigEndian.AppendUint64(append(dst, msgpcode.Uint64), v)
+}
+
+// AppendFloat appends a 64-bit floating-point number.
+func AppendFloat(dst []byte, v float64) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, msgpcode.Double), math.Float64bits(v))
+}
+
+// AppendString appends text.
+func AppendString[T string | []byte](dst []byte, v T) []byte {
+	if len(v) < 32 {
+		return append(append(dst, msgpcode.FixedStrLow|byte(len(v))), v...)
+	}
+	return append(appendLength(dst, msgpcode.Str8, len(v)), v...)
+}
+
+// AppendBytes appends binary data.
+func AppendBytes(dst, v []byte) []byte {
+	return append(appendLength(dst, msgpcode.Bin8, len(v)), v...)
+}
+
+// appendLength writes the header of a type whose 8, 16 and 32-bit forms have consecutive codes.
+func appendLength(dst []byte, code8 byte, n int) []byte {
+	switch {
+	case n <= math.MaxUint8:
+		return append(dst, code8, byte(n))
+	case n <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, code8+1), uint16(n))
+	}
+	return binary.BigEndian.AppendUint32(append(dst, code8+2), uint32(n))
+}
+
+// AppendArrayHeader announces an array of n values.
+func AppendArrayHeader(dst []byte, n int) []byte {
+	if n < 16 {
+		return append(dst, msgpcode.FixedArrayLow|byte(n))
+	}
+	return binary.BigEndian.AppendUint32(append(dst, msgpcode.Array32), uint32(n))
+}
+
+// AppendAny appends any value that the msgpack library can encode. After an error it returns dst unchanged.
+func AppendAny(dst []byte, value any) ([]byte, error) {
+	switch v := value.(type) {
+	case string:
+		return AppendString(dst, v), nil
+	case int:
+		return AppendInt(dst, int64(v)), nil
+	case int64:
+		return AppendInt(dst, v), nil
+	case float64:
+		return AppendFloat(dst, v), nil
+	case []byte:
+		return AppendBytes(dst, v), nil
+	case bool:
+		return AppendBool(dst, v), nil
+	case nil:
+		return AppendNil(dst), nil
+	case int8:
+		return AppendInt(dst, int64(v)), nil
+	case int16:
+		return AppendInt(dst, int64(v)), nil
+	case int32:
+		return AppendInt(dst, int64(v)), nil
+	case uint:
+		return AppendUint(dst, uint64(v)), nil
+	case uint8:
+		return AppendUint(dst, uint64(v)), nil
+	case uint16:
+		return AppendUint(dst, uint64(v)), nil
+	case uint32:
+		return AppendUint(dst, uint64(v)), nil
+	case uint64:
+		return AppendUint(dst, v), nil
+	case float32:
+		return AppendFloat(dst, float64(v)), nil
+	}
+	return appendByReflection(dst, value)
+}
+
+func appendByReflection(dst []byte, value any) ([]byte, error) {
+	// The library would follow a pointer cycle until the stack overflows, which no recover catches.
+	if tooDeep(reflect.ValueOf(value), 0) {
+		return dst, ErrTooDeep
+	}
+	buf := bytes.NewBuffer(dst)
+	enc := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(enc)
+	enc.Reset(buf)
+	enc.UseCompactInts(true)
+	enc.SetCustomStructTag("json")
+	if err := enc.Encode(value); err != nil {
+		return dst, err
+	}
+	encoded := buf.Bytes()[len(dst):]
+	if n, err := Size(encoded); err != nil {
+		return dst, err
+	} else if n != len(encoded) {
+		return dst, errors.New("its marshaller wrote more than one value")
+	}
+	if t := reflect.Indirect(reflect.ValueOf(value)); t.Kind() == reflect.Struct && hidesEverything(t.Type(), encoded) {
+		return dst, fmt.Errorf("%s has no exported fields, so it would arrive empty", t.Type())
+	}
+	return buf.Bytes(), nil
+}
+
+func hidesEverything(t reflect.Type, encoded []byte) bool {
+	if t.NumField() == 0 || encoded[0] != msgpcode.FixedMapLow {
+		return false
+	}
+	for i := range t.NumField() {
+		if f := t.Field(i); f.IsExported() || f.Anonymous {
+			return false
+		}
+	}
+	return true
+}
+
+// tooDeep follows what the library would encode. Pointers and interfaces count as levels too.
+func tooDeep(v reflect.Value, depth int) bool {
+	if depth > 3*MaxDepth {
+		return true
+	}
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return tooDeep(v.Elem(), depth+1)
+	case reflect.Struct:
+		for i := range v.NumField() {
+			f := v.Type().Field(i)
+			encoded := (f.IsExported() || f.Anonymous) && f.Tag.Get("msgpack") != "-" && f.Tag.Get("json") != "-"
+			if encoded && tooDeep(v.Field(i), depth+1) {
+				return true
+			}
+		}
+	case reflect.Slice, reflect.Array:
+		if k := v.Type().Elem().Kind(); k <= reflect.Complex128 || k == reflect.String {
+			return false
+		}
+		for i := range v.Len() {
+			if tooDeep(v.Index(i), depth+1) {
+				return true
+			}
+		}
+	case reflect.Map:
+		for it := v.MapRange(); it.Next(); {
+			if tooDeep(it.Value(), depth+1) {
+				return true
+			}
+		}
+	}
+	return false
+}
