@@ -1,0 +1,142 @@
+package consensus
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/galestream/gale/cluster/consensus/datadir"
+	"github.com/galestream/gale/cluster/consensus/voters"
+)
+
+const (
+	// electionTimeout gives a new leader about half a second after a crash,
+	// and is long enough to outlast the stalls of a saturated machine.
+	electionTimeout = 250 * time.Millisecond
+	// idleAppendInterval is only a backstop, because a barrier follows each
+	// write and tells the followers that it is committed.
+	idleAppendInterval = 250 * time.Millisecond
+
+	// Barriers fill the log too, so snapshots are frequent.
+	snapshotEntries = 1024
+	snapshotCheck   = 2 * time.Second
+	// entriesPerAppend keeps a batch of the largest commands within rpcTimeout.
+	entriesPerAppend = 16
+)
+
+func raftConfig(id string, log hclog.Logger) *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID = raft.ServerID(id)
+	c.Logger = log
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	c.CommitTimeout = idleAppendInterval
+	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = snapshotEntries, snapshotEntries, snapshotCheck
+	c.MaxAppendEntries = entriesPerAppend
+	c.BatchApplyCh = true
+	c.ShutdownOnRemove = false
+	c.NoLegacyTelemetry = true
+	return c
+}
+
+func (g *Group) startRaft(log hclog.Logger) error {
+	config := raftConfig(g.self.ID, log)
+	if err := g.prepareLog(config); err != nil {
+		return err
+	}
+	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
+	if err := g.dir.Read(func() (err error) {
+		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g.view.invalidate}, g.dir.Log, g.dir.Log, g.dir.Snapshots, g.transport)
+		return err
+	}); err != nil {
+		return err
+	}
+	g.transport.raft.Store(g.raft)
+	// The filter does the work, and so no channel can overflow.
+	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.LeaderObservation, raft.RaftState:
+			g.view.invalidate()
+		}
+		return false
+	}))
+	if len(seats(g.raft)) == 1 {
+		return g.campaign()
+	}
+	return nil
+}
+
+// prepareLog founds a cluster of one, or finishes a founding that a crash cut
+// short. Either happens before the node can be reached.
+func (g *Group) prepareLog(config *raft.Config) error {
+	stored := g.dir.Identity
+	if stored.Cluster == "" && len(g.config.Join) == 0 {
+		alone := []raft.Server{server(g.self.node())}
+		return g.identity.found(alone, func() error { return g.dir.Bootstrap(config, alone) })
+	}
+	if stored.Founders == nil {
+		return nil
+	}
+	if err := g.dir.Bootstrap(config, stored.Founders); err != nil {
+		return err
+	}
+	return g.dir.Save(datadir.Identity{Node: stored.Node, Cluster: stored.Cluster})
+}
+
+// campaign spares a node that knows there is no leader the wait for one. Raft
+// has no call for that, but checks at once when its timeout is shortened.
+func (g *Group) campaign() error {
+	normal := g.raft.ReloadableConfig()
+	longer := normal
+	longer.HeartbeatTimeout++
+	longer.ElectionTimeout++
+	if err := g.raft.ReloadConfig(longer); err != nil {
+		return err
+	}
+	return g.raft.ReloadConfig(normal)
+}
+
+// watchedFSM hears of committed configurations. Without that Raft would also
+// refuse to take a snapshot whose last entry is one.
+type watchedFSM struct {
+	raft.FSM
+	reconfigured func()
+}
+
+func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) { f.reconfigured() }
+
+// server returns a node's entry in the Raft configuration. Its address is
+// NAME@HOST:PORT, so that a name stays taken, and known, while its node is down.
+func server(n voters.Node) raft.Server {
+	return raft.Server{ID: raft.ServerID(n.ID), Address: raft.ServerAddress(n.Name + "@" + n.Peer)}
+}
+
+func splitAddress(address raft.ServerAddress) (name, peer string) {
+	name, peer, _ = strings.Cut(string(address), "@")
+	return name, peer
+}
+
+// seats returns the latest Raft configuration, which may be uncommitted.
+func seats(r *raft.Raft) []voters.Seat {
+	var all []voters.Seat
+	for _, s := range r.GetConfiguration().Configuration().Servers {
+		name, peer := splitAddress(s.Address)
+		all = append(all, voters.Seat{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
+	}
+	return all
+}
+
+// await waits for a future, or for ctx. Raft's own timeouts cover only the
+// queueing, and a future may never finish once Raft has shut down.
+func await(ctx context.Context, future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,114 @@
+package consensus
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/galestream/gale/cluster/consensus/founding"
+	"github.com/galestream/gale/cluster/consensus/voters"
+	"github.com/galestream/gale/internal/network"
+)
+
+const (
+	statusPath = "/consensus/status"
+
+	askTimeout   = time.Second
+	parallelAsks = 64
+)
+
+// status is a node's own word on where it stands. Unlike gossip, it is never
+// stale and never comes from a node that has died.
+type status struct {
+	founding.Node
+	// Established means that it holds its name in a cluster that has a leader.
+	Established bool `json:"established"`
+	// Pledged answers a request that named a founder.
+	Pledged bool `json:"pledged"`
+}
+
+// status pledges this node to founder, if that is not "", and describes it.
+func (g *Group) status(founder string) status {
+	pledged := founder != "" && g.identity.grant(founder)
+	_, led := g.Leader()
+	named := func(s voters.Seat) bool { return s.ID == g.self.ID && s.Name == g.self.Name }
+	return status{
+		Node:        founding.Node{ID: g.self.ID, Name: g.self.Name, API: g.self.API, Expect: g.config.Expect, Cluster: g.identity.Cluster()},
+		Established: led && slices.ContainsFunc(seats(g.raft), named),
+		Pledged:     pledged,
+	}
+}
+
+func (g *Group) serveStatus(w http.ResponseWriter, r *http.Request) {
+	_ = json.NewEncoder(w).Encode(g.status(r.URL.Query().Get("founder"))) // A lost reply counts as silence.
+}
+
+// reply is a status, or why there is none.
+type reply struct {
+	status
+	err error
+}
+
+func (r reply) wrongSecret() bool {
+	var untrusted *tls.CertificateVerificationError
+	return errors.As(r.err, &untrusted)
+}
+
+// ask gets the status of the node at each API address, all at once.
+func (g *Group) ask(apis []string, founder string) []reply {
+	ctx, cancel := context.WithTimeout(g.ctx, askTimeout)
+	defer cancel()
+	replies := make([]reply, len(apis))
+	var asks errgroup.Group
+	asks.SetLimit(parallelAsks)
+	for i, api := range apis {
+		asks.Go(func() error {
+			replies[i].status, replies[i].err = g.askOne(ctx, api, founder)
+			return nil
+		})
+	}
+	_ = asks.Wait() // Each failure is in its reply.
+	return replies
+}
+
+func (g *Group) askOne(ctx context.Context, api, founder string) (status, error) {
+	if api == g.self.API {
+		return g.status(founder), nil
+	}
+	body, err := g.post(ctx, network.PeerAddr(api), statusPath+"?founder="+founder, nil)
+	if err != nil {
+		return status{}, err
+	}
+	var s status
+	if err := json.Unmarshal(body, &s); err != nil {
+		return status{}, err
+	}
+	return s, nil
+}
+
+// post calls a route of another node and returns the body of its reply.
+func (g *Group) post(ctx context.Context, peer, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+peer+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := g.port.Client().Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResultSize))
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered: %s", peer, bytes.TrimSpace(answer))
+	}
+	return answer, err
+}
