@@ -1,0 +1,338 @@
+package ack
+
+import (
+	"container/heap"
+	"time"
+)
+
+const (
+	// maxRecords and maxBytes bound all that a ledger keeps: in flight, waiting for a retry, or dead.
+	maxRecords = 1 << 18
+	maxBytes   = 64 << 20
+
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 2 * time.Second
+	// slowestPace is the gap between emits while a bolt is down.
+	slowestPace = 50 * time.Millisecond
+)
+
+// Record is a spout tuple that is kept for replay.
+type Record struct {
+	// Task is the index of the emitting task within its executor.
+	Task int
+	// Stream and Direct say where the tuple goes.
+	Stream, Direct int16
+	// ID is the spout's message id, or nil.
+	ID     any
+	Values []byte
+	// Attempts counts the failures that were the record's own fault.
+	Attempts int
+	// Last is the latest failure, or nil.
+	Last *Failure
+
+	failures int
+	cohort   *cohort
+	suspect  *suspicion
+	spell    uint32
+}
+
+// Config sets up a Ledger.
+type Config struct {
+	// Acker and Spout go into every root.
+	Acker, Spout int
+	// Seed should be random, so that messages about an earlier process's trees match none of these.
+	Seed    uint32
+	Timeout time.Duration
+	// Limit fixes the number of trees in flight. With 0 the limit adapts.
+	Limit       int
+	MaxAttempts int
+}
+
+type taskID struct {
+	task int
+	id   any
+}
+
+// Ledger is one spout executor's account of its records, from emit until each is acked or given up.
+type Ledger struct {
+	config  Config
+	pending pending
+	window  window
+	judge   judge
+	acked   uint64
+
+	retries retryQueue
+	// lent holds the history of records that their spout has been asked to emit again.
+	lent map[taskID]*Record
+	// records and bytes count what is unfinished, lent records apart.
+	records, bytes int
+
+	// While a bolt is down, emits are pace apart, and retries take turns with new records: if the
+	// failures were a run of bad records after all, only new ones can show it.
+	pace      time.Duration
+	nextEmit  time.Time
+	retryTurn bool
+
+	current *cohort
+	marked  []*cohort
+}
+
+// NewLedger returns an empty ledger.
+func NewLedger(c Config) *Ledger {
+	l := &Ledger{
+		config:  c,
+		pending: pending{acker: c.Acker, spout: c.Spout, firstGeneration: c.Seed & generationMask},
+		window:  window{limit: firstWindow, target: c.Timeout * 2 / 5},
+		judge:   judge{components: map[string]*suspicion{}, patience: max(minPatience, 10*c.Timeout)},
+		lent:    map[taskID]*Record{},
+		current: new(cohort),
+	}
+	if c.Limit > 0 {
+		l.window = window{limit: c.Limit, fixed: true}
+	}
+	return l
+}
+
+// InFlight is the number of open trees.
+func (l *Ledger) InFlight() int { return l.pending.count }
+
+// Unfinished is the number of records that are in flight, waiting for a retry, or dead and not yet released.
+func (l *Ledger) Unfinished() int { return l.records }
+
+// Limit is the number of trees that may be open.
+func (l *Ledger) Limit() int { return l.window.limit }
+
+// BackingOff reports whether emits are being slowed because a bolt fails nearly everything.
+func (l *Ledger) BackingOff() bool { return l.pace > 0 }
+
+// Widen raises an adaptive limit, for a bolt that holds tuples until it has more.
+func (l *Ledger) Widen(limit int) { l.window.widen(limit) }
+
+// Open reports whether a new record may be tracked now, without needing the time. If not, ask Room.
+func (l *Ledger) Open() bool {
+	return l.pending.count < l.window.limit && l.pace == 0 && l.records < maxRecords && l.bytes < maxBytes
+}
+
+// Room reports whether a new record may be tracked now.
+func (l *Ledger) Room(now time.Time) bool {
+	if !l.mayEmit(now) || l.records >= maxRecords || l.bytes >= maxBytes {
+		return false
+	}
+	return l.pace == 0 || !l.retryTurn || !l.retries.due(now)
+}
+
+func (l *Ledger) mayEmit(now time.Time) bool {
+	if l.pending.count >= l.window.limit {
+		l.window.filled(l.pending.count, now)
+		return false
+	}
+	return l.pace == 0 || !now.Before(l.nextEmit)
+}
+
+// Track opens a tree for a new record, copying its values. The caller has checked for room; now
+// matters only while the ledger is backing off.
+func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, now time.Time) Root {
+	s := l.pending.add()
+	s.round = l.window.round
+	if old := l.borrowed(task, id); old != nil {
+		old.Values = s.Values
+		s.Record = *old
+	} else {
+		s.Task, s.ID, s.cohort = task, id, l.current
+		l.current.unfinished++
+	}
+	s.Stream, s.Direct, s.Values = stream, direct, append(s.Values, values...)
+	l.records++
+	l.bytes += len(values)
+	if l.pace > 0 {
+		l.nextEmit, l.retryTurn = now.Add(l.pace), true
+	}
+	return s.root
+}
+
+func (l *Ledger) borrowed(task int, id any) *Record {
+	if len(l.lent) == 0 || id == nil {
+		return nil
+	}
+	r := l.lent[taskID{task, id}]
+	delete(l.lent, taskID{task, id})
+	return r
+}
+
+// Peek returns the record of an open tree, or nil. It is valid until the ledger next changes.
+func (l *Ledger) Peek(root Root) *Record {
+	if s := l.pending.get(root); s != nil {
+		return &s.Record
+	}
+	return nil
+}
+
+// Ack finishes a record. A root that is not open, because it was failed or is a stranger, is ignored.
+func (l *Ledger) Ack(root Root, now time.Time) (task int, id any, ok bool) {
+	s := l.pending.get(root)
+	if s == nil {
+		return 0, nil, false
+	}
+	task, id = s.Task, s.ID
+	l.acked++
+	if s.suspect != nil {
+		l.judge.release(&s.Record, now)
+		if l.pace /= 4; l.pace < time.Millisecond {
+			l.pace = 0
+		}
+	}
+	l.finish(&s.Record)
+	l.pending.noteAck(s)
+	l.window.left(s.round, true, now)
+	l.pending.remove(s)
+	return task, id, true
+}
+
+func (l *Ledger) finish(r *Record) {
+	r.cohort.unfinished--
+	l.records--
+	l.bytes -= len(r.Values)
+}
+
+// Extend restarts a tree's timeout.
+func (l *Ledger) Extend(root Root) {
+	if s := l.pending.get(root); s != nil {
+		s.born = l.pending.sweeps
+	}
+}
+
+// Fail closes a tree and returns its record, or nil if it was not open. The record is queued for a
+// retry, unless it has used up its attempts: then it is dead, and the caller must store it and Release it.
+func (l *Ledger) Fail(root Root, f Failure, now time.Time) (r *Record, dead bool) {
+	s := l.pending.get(root)
+	if s == nil {
+		return nil, false
+	}
+	if f.Component == "" {
+		f.Successes = l.acked
+	}
+	l.window.left(s.round, f.Component != "", now)
+	r = l.take(s)
+	r.Last = &f
+	atFault, down := l.judge.blame(r, f, now)
+	if down {
+		l.pace = min(max(2*l.pace, time.Millisecond), slowestPace)
+	} else if l.pace > 0 && !l.judge.anyDown() {
+		l.pace = 0
+	}
+	if atFault {
+		r.Attempts++
+	}
+	if r.Attempts >= l.config.MaxAttempts {
+		l.judge.release(r, time.Time{})
+		return r, true
+	}
+	heap.Push(&l.retries, retry{r, now.Add(min(firstRetry<<min(r.failures, 8), lastRetry))})
+	r.failures++
+	return r, false
+}
+
+func (l *Ledger) take(s *slot) *Record {
+	r := s.Record
+	s.Values = nil
+	l.pending.remove(s)
+	return &r
+}
+
+// Release finishes a dead record.
+func (l *Ledger) Release(r *Record) { l.finish(r) }
+
+// Expired returns the trees that have timed out, for the caller to Fail. Call it by NextEvent.
+func (l *Ledger) Expired(now time.Time) []Root { return l.pending.sweep(now, l.config.Timeout) }
+
+// Lose closes every open tree, because tuples or acks may have been lost on the way, and queues the
+// records for an immediate retry that counts as no attempt. It returns how many there were.
+func (l *Ledger) Lose(now time.Time) int {
+	lost := l.pending.count
+	for i := range l.pending.slots {
+		if s := &l.pending.slots[i]; s.live {
+			heap.Push(&l.retries, retry{l.take(s), now})
+		}
+	}
+	l.window.abandon()
+	return lost
+}
+
+// Due returns the next record whose retry is due and has room, or nil. The caller must pass it to
+// Retry or Lend. wantsNew says that the spout would use a turn for a new record.
+func (l *Ledger) Due(now time.Time, wantsNew bool) *Record {
+	if !l.retries.due(now) || !l.mayEmit(now) {
+		return nil
+	}
+	if l.pace > 0 {
+		// A spout that lets its turn pass must not hold up the retries.
+		if wantsNew && !l.retryTurn && now.Before(l.nextEmit.Add(l.pace)) {
+			return nil
+		}
+		l.nextEmit, l.retryTurn = now.Add(l.pace), false
+	}
+	return heap.Pop(&l.retries).(retry).record
+}
+
+// Retry opens a new tree for a due record.
+func (l *Ledger) Retry(r *Record) Root {
+	s := l.pending.add()
+	s.round, s.Record = l.window.round, *r
+	return s.root
+}
+
+// Lend hands a due record back to its spout. If the spout emits the same id again, Track carries on
+// the record's history; until then no later position is Safe.
+func (l *Ledger) Lend(r *Record) {
+	l.records--
+	l.bytes -= len(r.Values)
+	r.Values = nil
+	key := taskID{r.Task, r.ID}
+	if l.lent[key] != nil || len(l.lent) >= maxRecords {
+		// The spout reuses ids or drops what fails, so there is no history to follow.
+		r.cohort.unfinished--
+		l.judge.release(r, time.Time{})
+		return
+	}
+	l.lent[key] = r
+}
+
+// NextEvent is when time alone next gives the caller something to do.
+func (l *Ledger) NextEvent(now time.Time) time.Time {
+	next := l.pending.nextSweep
+	consider := func(t time.Time) {
+		if t.After(now) && t.Before(next) {
+			next = t
+		}
+	}
+	if len(l.retries) > 0 {
+		consider(l.retries[0].at)
+	}
+	if l.pace > 0 {
+		consider(l.nextEmit)
+		consider(l.nextEmit.Add(l.pace))
+	}
+	return next
+}
+
+type retry struct {
+	record *Record
+	at     time.Time
+}
+
+// retryQueue is a heap, earliest first.
+type retryQueue []retry
+
+func (q retryQueue) due(now time.Time) bool { return len(q) > 0 && !q[0].at.After(now) }
+
+func (q retryQueue) Len() int           { return len(q) }
+func (q retryQueue) Less(i, j int) bool { return q[i].at.Before(q[j].at) }
+func (q retryQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *retryQueue) Push(x any)        { *q = append(*q, x.(retry)) }
+
+func (q *retryQueue) Pop() any {
+	last := len(*q) - 1
+	r := (*q)[last]
+	(*q)[last], *q = retry{}, (*q)[:last]
+	return r
+}

@@ -1,0 +1,102 @@
+package ack
+
+import (
+	"slices"
+	"time"
+)
+
+// sweepsPerTimeout sets the precision of timeouts: a tree expires at most an eighth late.
+const sweepsPerTimeout = 8
+
+// keptValues is the largest buffer that a free slot keeps for its next record.
+const keptValues = 512
+
+type slot struct {
+	root Root
+	live bool
+	// born is the sweep count when the tree was emitted or last extended.
+	born  uint32
+	round uint32
+	Record
+}
+
+// pending is the table of trees in flight, indexed by the slot number in their roots.
+//
+// It measures age in sweeps, each at least an eighth of the timeout after the last. So a process that
+// was paused, or a spout that blocked, does not wake to find that everything has expired.
+type pending struct {
+	slots []slot
+	free  []int32
+	count int
+
+	acker, spout    int
+	firstGeneration uint32
+
+	sweeps    uint32
+	nextSweep time.Time
+	// oldestAcked has, for each recent sweep interval, the greatest age of a tree acked in it, plus one.
+	oldestAcked [sweepsPerTimeout / 2]uint32
+}
+
+func (p *pending) add() *slot {
+	if len(p.free) == 0 {
+		p.free = append(p.free, int32(len(p.slots)))
+		p.slots = append(p.slots, slot{root: Root(p.firstGeneration)})
+	}
+	i := int(p.free[len(p.free)-1])
+	p.free = p.free[:len(p.free)-1]
+	s := &p.slots[i]
+	// Generation zero is skipped so that no root is zero.
+	s.root = makeRoot(p.acker, p.spout, i, max(1, (uint32(s.root)+1)&generationMask))
+	s.live, s.born = true, p.sweeps
+	p.count++
+	return s
+}
+
+func (p *pending) get(root Root) *slot {
+	if i := root.slot(); i < len(p.slots) && p.slots[i].root == root && p.slots[i].live {
+		return &p.slots[i]
+	}
+	return nil
+}
+
+func (p *pending) remove(s *slot) {
+	values := s.Values[:0]
+	if cap(values) > keptValues {
+		values = nil
+	}
+	s.live, s.Record = false, Record{Values: values}
+	p.free = append(p.free, int32(s.root.slot()))
+	p.count--
+}
+
+func (p *pending) noteAck(s *slot) { p.oldestAcked[0] = max(p.oldestAcked[0], p.sweeps-s.born+1) }
+
+// sweep returns the trees that have expired. One that is past the timeout is spared while trees at
+// least as old are still being acked: it is then in a queue that moves, and a replay would only
+// lengthen that queue.
+func (p *pending) sweep(now time.Time, timeout time.Duration) []Root {
+	if now.Before(p.nextSweep) {
+		return nil
+	}
+	p.nextSweep = now.Add(timeout / sweepsPerTimeout)
+	p.sweeps++
+	var moving uint32
+	for since, age := range p.oldestAcked {
+		if age > 0 {
+			moving = max(moving, age+uint32(since))
+		}
+	}
+	copy(p.oldestAcked[1:], p.oldestAcked[:])
+	p.oldestAcked[0] = 0
+	if p.count == 0 {
+		return nil
+	}
+	return slices.Collect(func(yield func(Root) bool) {
+		for i := range p.slots {
+			if s := &p.slots[i]; s.live && p.sweeps-s.born > max(sweepsPerTimeout, moving) && !yield(s.root) {
+				return
+			}
+		}
+	})
+}
