@@ -102,17 +102,24 @@ func Listen(config Config) (*Port, error) {
 		ErrorLog:          log.New(liblog.Writer(config.Log), "[ERROR] ", 0),
 	}
 	p.transport = &http.Transport{
-		DialContext:         config.Network.DialContext,
+		DialContext:         p.dial,
 		TLSClientConfig:     config.Keys.PeerClientTLS(),
 		TLSHandshakeTimeout: handshakeTimeout,
-		// Shorter than the server's limits, so that the client closes first,
-		// even a connection that it dialled and then did not need.
-		IdleConnTimeout:     handshakeTimeout - time.Second,
+		IdleConnTimeout:     idleTimeout / 2, // So the client is the one to close.
 		MaxIdleConnsPerHost: 8,
 		DisableCompression:  true,
 	}
 	p.client = &http.Client{Transport: clusterStamp{p.transport, config.Membership}}
 	return p, nil
+}
+
+// dial opens a connection that closes with the port.
+func (p *Port) dial(ctx context.Context, kind, addr string) (net.Conn, error) {
+	conn, err := p.config.Network.DialContext(ctx, kind, addr)
+	if err != nil {
+		return nil, err
+	}
+	return network.CloseWith(p.ctx, conn), nil
 }
 
 // Serve starts taking connections, in the background.

@@ -47,11 +47,11 @@ func (s stream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Con
 	deadline := time.Now().Add(min(timeout, streamDialTimeout))
 	ctx, cancel := context.WithDeadline(p.ctx, deadline)
 	defer cancel()
-	raw, err := p.config.Network.Dial(ctx, peer)
+	raw, err := p.dial(ctx, "tcp", peer)
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(network.CloseWith(p.ctx, raw), p.raftTLS)
+	conn := tls.Client(raw, p.raftTLS)
 	if err := introduce(conn, p.config.Membership.Cluster(), id, deadline); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("open a Raft stream to %s: %w", peer, err)

@@ -1,0 +1,121 @@
+package voters
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func node(id, name, peer int) Node {
+	return Node{ID: fmt.Sprint("id", id), Name: fmt.Sprint("n", name), Peer: fmt.Sprint("p", peer)}
+}
+
+// apply does what Raft would. A node that is added catches up at once.
+func apply(c *Cluster, step Step) {
+	at := slices.IndexFunc(c.Seats, func(s Seat) bool { return s.ID == step.Node.ID })
+	switch step.Action {
+	case Add:
+		c.Seats = append(c.Seats, Seat{Node: step.Node, Healthy: true})
+	case Update:
+		c.Seats[at].Node = step.Node
+	case Promote, Demote:
+		c.Seats[at].Voter = step.Action == Promote
+	case Remove:
+		c.Seats = slices.Delete(c.Seats, at, at+1)
+	}
+}
+
+// drawCluster returns a cluster with a quorum. Its newcomers may share a name
+// or an address with anyone.
+func drawCluster(t *rapid.T) Cluster {
+	leader := node(0, 0, 0)
+	c := Cluster{Leader: leader.ID, Seats: []Seat{{Node: leader, Voter: true, Healthy: true}}, Live: []Node{leader}}
+	for i := range rapid.IntRange(0, 7).Draw(t, "followers") {
+		seat := Seat{Node: node(i+1, i+1, i+1)}
+		switch rapid.SampledFrom([]string{"well", "well", "behind", "moved", "dead"}).Draw(t, "state") {
+		case "well":
+			seat.Healthy = true
+			c.Live = append(c.Live, seat.Node)
+		case "behind":
+			c.Live = append(c.Live, seat.Node)
+		case "moved":
+			seat.Healthy = true
+			c.Live = append(c.Live, node(i+1, i+1, 100+i))
+		default:
+			seat.DeadFor = time.Duration(rapid.IntRange(0, 4).Draw(t, "dead for")) * ReplaceAfter / 2
+		}
+		voters, healthy := c.votes()
+		seat.Voter = rapid.Bool().Draw(t, "voter") && (seat.Healthy || majority(healthy, voters+1))
+		c.Seats = append(c.Seats, seat)
+	}
+	for i := range rapid.IntRange(0, 3).Draw(t, "newcomers") {
+		c.Live = append(c.Live, node(50+i, rapid.IntRange(0, 12).Draw(t, "name"), rapid.IntRange(0, 12).Draw(t, "peer")))
+	}
+	return c
+}
+
+func TestPlanIsSafeAndSettles(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := drawCluster(t)
+		for steps := 0; ; steps++ {
+			step, ok := Next(c)
+			if !ok {
+				break
+			}
+			before, _ := c.seat(step.Node.ID)
+			if steps > 40 || (step.Action == Promote && !before.Healthy) || (step.Action == Remove && c.live(before.ID)) {
+				t.Fatalf("step %d is %v", steps, step)
+			}
+			apply(&c, step)
+			voters, healthy := c.votes()
+			if leader, _ := c.seat(c.Leader); !leader.Voter || !majority(healthy, voters) {
+				t.Fatalf("%v lost the quorum: %+v", step, c)
+			}
+		}
+		checkSettled(t, c)
+	})
+}
+
+func checkSettled(t *rapid.T, c Cluster) {
+	holders := map[string]Seat{}
+	spare, longDead := false, false
+	for _, s := range c.Seats {
+		if _, taken := holders[s.Name]; taken {
+			t.Fatalf("two seats are named %s", s.Name)
+		}
+		holders[s.Name] = s
+		spare = spare || (s.Healthy && !s.Voter)
+		longDead = longDead || (s.Voter && s.DeadFor >= ReplaceAfter)
+	}
+	for _, n := range c.Live {
+		if holder := holders[n.Name]; !c.live(holder.ID) || (holder.ID == n.ID && holder.Node != n) {
+			t.Fatalf("%v is not seated as it is: %+v", n, c)
+		}
+	}
+	voters, _ := c.votes()
+	if target := Target(len(c.Seats)); voters > target || (spare && (voters < target || longDead)) {
+		t.Fatalf("the votes are not where they belong: %+v", c)
+	}
+}
+
+func TestDeadVoterIsReplacedOnlyAfterAWhile(t *testing.T) {
+	c := Cluster{Leader: "id0"}
+	for i := range 3 {
+		c.Seats = append(c.Seats, Seat{Node: node(i, i, i), Voter: i < 2, Healthy: true})
+		c.Live = append(c.Live, node(i, i, i))
+	}
+	c.Seats = append(c.Seats, Seat{Node: node(3, 3, 3), Voter: true, DeadFor: ReplaceAfter - 1})
+	if step, ok := Next(c); ok {
+		t.Fatalf("too early: %v", step)
+	}
+	c.Seats[3].DeadFor++
+	for _, want := range []Step{{Promote, node(2, 2, 2)}, {Demote, node(3, 3, 3)}} {
+		if got, _ := Next(c); got != want {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+		apply(&c, want)
+	}
+}
