@@ -1,0 +1,122 @@
+package specfile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Catalog holds the ready-made components by the name that a spec gives as `type`. Each function
+// returns a pointer to a fresh struct, whose json tags are the keys of `with`.
+type Catalog struct {
+	Spouts map[string]func() topology.SpoutType
+	Bolts  map[string]func() topology.BoltType
+}
+
+// Load gives each component of a spec its code and settings, and validates the whole. Every Path and
+// Glob must be absolute. A fault is a *topology.SpecError, for File.Locate. The spec is not modified.
+func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
+	code := topology.Code{Spouts: map[string]topology.SpoutType{}, Bolts: map[string]topology.BoltType{}}
+	for path, component := range components(spec) {
+		settings, _, err := c.configure(path, component, refuseRelative)
+		if err != nil {
+			return nil, err
+		}
+		if isSpout(path) {
+			code.Spouts[component.ID] = settings.(topology.SpoutType)
+		} else {
+			code.Bolts[component.ID] = settings.(topology.BoltType)
+		}
+	}
+	return topology.Assemble(spec, code)
+}
+
+func refuseRelative(node *yaml.Node, _ bool) error {
+	if !filepath.IsAbs(node.Value) {
+		return fmt.Errorf("%.200q is a relative path, which means nothing to a cluster; make it absolute, or submit the file with `gale submit`", node.Value)
+	}
+	return nil
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+// ResolvePaths makes every relative Path and Glob setting absolute, taking it to start in dir. A fault
+// is a *topology.SpecError, with its line.
+func (c Catalog) ResolvePaths(f *File, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	resolve := func(node *yaml.Node, glob bool) error {
+		if filepath.IsAbs(node.Value) {
+			return nil
+		}
+		resolved := filepath.Join(dir, node.Value)
+		// A name that exists is read as it stands, so escapes would spoil it.
+		if _, err := os.Lstat(resolved); glob && err != nil {
+			resolved = filepath.Join(globEscaper.Replace(dir), node.Value)
+		}
+		node.Tag, node.Value = tagString, resolved
+		return nil
+	}
+	for path, component := range components(f.Spec) {
+		_, with, err := c.configure(path, component, resolve)
+		if err == nil && with != nil {
+			component.With, err = appendJSON(nil, with, path+".with")
+		}
+		if err != nil {
+			return f.Locate(err)
+		}
+	}
+	return nil
+}
+
+func isSpout(path string) bool { return strings.HasPrefix(path, "spouts") }
+
+// configure returns a component's settings, and the tree that they were read from if it has one.
+func (c Catalog) configure(path string, component *topology.Component, onPath func(*yaml.Node, bool) error) (any, *yaml.Node, error) {
+	settings, err := c.lookUp(path, component.Type)
+	if err != nil || len(component.With) == 0 {
+		return settings, nil, err
+	}
+	with, err := parseJSON(component.With)
+	if err == nil && !isNull(with) {
+		err = decoder{onPath}.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
+	}
+	// The line is one of the stored JSON, which the user has never seen.
+	if fault := (*topology.SpecError)(nil); errors.As(err, &fault) {
+		return nil, nil, fault
+	} else if err != nil {
+		return nil, nil, faultf(path+".with", "%v", errors.Unwrap(err))
+	}
+	return settings, with, nil
+}
+
+func (c Catalog) lookUp(path, name string) (any, error) {
+	newSpout, newBolt := c.Spouts[name], c.Bolts[name]
+	kind, other, known := "bolt", "spout", slices.Sorted(maps.Keys(c.Bolts))
+	if isSpout(path) {
+		kind, other, known = other, kind, slices.Sorted(maps.Keys(c.Spouts))
+	}
+	problem := fmt.Sprintf("unknown type %.80q", name)
+	switch {
+	case isSpout(path) && newSpout != nil:
+		return newSpout(), nil
+	case !isSpout(path) && newBolt != nil:
+		return newBolt(), nil
+	case name == "":
+		problem = "a " + kind + " needs a type"
+	case newSpout != nil || newBolt != nil:
+		problem = fmt.Sprintf("%q is a %s, not a %s", name, other, kind)
+	}
+	return nil, faultf(path+".type", "%s; the %s types are %s", problem, kind, strings.Join(known, ", "))
+}

@@ -1,0 +1,176 @@
+package specfile
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/galestream/gale/topology"
+)
+
+const aMapping = "keys and values"
+
+// decoder fills Go values from a tree, by their json tags.
+type decoder struct {
+	// onPath, if set, sees each topology.Path and topology.Glob that is not empty, and may edit its node.
+	onPath func(node *yaml.Node, glob bool) error
+}
+
+func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
+	node = dealias(node)
+	switch target := v.Addr().Interface().(type) {
+	case *json.RawMessage:
+		var err error
+		*target, err = appendJSON(nil, node, path)
+		return err
+	case encoding.TextUnmarshaler:
+		text, err := textOf(node, path)
+		if err != nil {
+			return err
+		}
+		if err := target.UnmarshalText([]byte(text)); err != nil {
+			return faultAt(node, path, "%.300s", err)
+		}
+		return nil
+	case *topology.Path, *topology.Glob:
+		if err := decodeScalar(node, v, path); err != nil || d.onPath == nil || node.Value == "" {
+			return err
+		}
+		if err := d.onPath(node, v.Type() == reflect.TypeFor[topology.Glob]()); err != nil {
+			return faultAt(node, path, "%v", err)
+		}
+		return nil
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return d.decode(node, v.Elem(), path)
+	case reflect.Struct:
+		return d.decodeStruct(node, v, path)
+	case reflect.Map:
+		return d.decodeMap(node, v, path)
+	case reflect.Slice:
+		return d.decodeSlice(node, v, path)
+	}
+	return decodeScalar(node, v, path)
+}
+
+// decodeStruct takes a key with no value for an absent one.
+func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) error {
+	if node.Kind != yaml.MappingNode {
+		return wrongType(node, path, aMapping)
+	}
+	pairs, err := pairsOf(node, path)
+	if err != nil {
+		return err
+	}
+	fields := fieldsOf(v.Type())
+	for _, p := range pairs {
+		place := keyPath(path, p.key.Value)
+		i := slices.IndexFunc(fields, func(f field) bool { return f.key == p.key.Value })
+		if i < 0 {
+			return faultAt(p.key, place, "unknown key; %s", validKeys(fields))
+		}
+		if isNull(p.value) {
+			continue
+		}
+		if err := d.decode(p.value, v.FieldByIndex(fields[i].index), place); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error {
+	if node.Kind != yaml.MappingNode {
+		return wrongType(node, path, aMapping)
+	}
+	pairs, err := pairsOf(node, path)
+	if err != nil || len(pairs) == 0 {
+		return err
+	}
+	v.Set(reflect.MakeMap(v.Type()))
+	for _, p := range pairs {
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		place := keyPath(path, p.key.Value)
+		if err := cmp.Or(d.decode(p.key, key, place), d.decode(p.value, value, place)); err != nil {
+			return err
+		}
+		v.SetMapIndex(key, value)
+	}
+	return nil
+}
+
+func (d decoder) decodeSlice(node *yaml.Node, v reflect.Value, path string) error {
+	if node.Kind != yaml.SequenceNode {
+		return wrongType(node, path, "a list, as in [a, b]")
+	}
+	v.SetZero()
+	for i, item := range node.Content {
+		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+		if err := d.decode(item, v.Index(i), itemPath(path, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type field struct {
+	key   string
+	index []int
+}
+
+// fieldsOf lists the fields that a file may set, those of embedded structs included.
+func fieldsOf(t reflect.Type) []field {
+	var fields []field
+	for i := range t.NumField() {
+		f := t.Field(i)
+		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
+		case f.Anonymous && key == "" && f.Type.Kind() == reflect.Struct:
+			for _, inner := range fieldsOf(f.Type) {
+				fields = append(fields, field{inner.key, append([]int{i}, inner.index...)})
+			}
+		case f.IsExported() && key != "-" && f.Type != reflect.TypeFor[topology.Declaration]():
+			fields = append(fields, field{cmp.Or(key, f.Name), f.Index})
+		}
+	}
+	return fields
+}
+
+func validKeys(fields []field) string {
+	if len(fields) == 0 {
+		return "there are no settings here"
+	}
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.key
+	}
+	return "the keys here are " + strings.Join(keys, ", ")
+}
+
+func wrongType(node *yaml.Node, path, want string) error {
+	return faultAt(node, path, "expected %s, but found %s", want, describe(node))
+}
+
+func describe(node *yaml.Node) string {
+	switch {
+	case node.Kind == yaml.MappingNode:
+		return aMapping
+	case node.Kind == yaml.SequenceNode:
+		return "a list"
+	case isNull(node):
+		return "no value"
+	case node.ShortTag() == tagString:
+		return fmt.Sprintf("the text %.80q", node.Value)
+	case node.Style&yaml.TaggedStyle != 0:
+		return fmt.Sprintf("a value with the tag %.80q", node.Tag)
+	}
+	return fmt.Sprintf("%.80s", node.Value)
+}
