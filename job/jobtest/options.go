@@ -1,0 +1,112 @@
+// Package jobtest drives one spout or bolt from a test, with no engine and with a clock that moves only
+// when told to. Open a task with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods
+// of topology.Builder, and Close it at the end.
+//
+// Call a driver from one goroutine at a time, as Gale calls a task. Reading what was emitted, what was
+// reported and what became of an input is safe from any goroutine.
+package jobtest
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Option describes the task under test and the topology around it.
+type Option func(*setup)
+
+type setup struct {
+	id           string
+	index, count int
+	workers      int
+	config       topology.Config
+	inputs       []topology.Source
+	streams      []topology.Stream
+	tick         time.Duration
+	receivers    []receiver
+	run          *Run
+	log          *slog.Logger
+}
+
+type receiver struct {
+	id, stream string
+	tasks      int
+}
+
+func newSetup(id string, options []Option) *setup {
+	s := &setup{id: id, count: 1, workers: 1, run: NewRun(), log: slog.Default()}
+	for _, option := range options {
+		option(s)
+	}
+	return s
+}
+
+// Named sets the component's id, which is "spout" or "bolt" by default.
+func Named(id string) Option { return func(s *setup) { s.id = id } }
+
+// AsTask makes the task the one at index, from 0, among count. It is the only one by default.
+func AsTask(index, count int) Option { return func(s *setup) { s.index, s.count = index, count } }
+
+// In puts the task in a Run that it shares with others. By default it has one to itself.
+func In(run *Run) Option { return func(s *setup) { s.run = run } }
+
+// Workers sets the number of workers that the spec names.
+func Workers(n int) Option { return func(s *setup) { s.workers = n } }
+
+// Config sets the topology's settings.
+func Config(config topology.Config) Option { return func(s *setup) { s.config = config } }
+
+// Logger sets the task's log, which is slog.Default by default.
+func Logger(log *slog.Logger) Option { return func(s *setup) { s.log = log } }
+
+// Fields declares the fields of the component's default stream.
+func Fields(names ...string) Option { return Stream(topology.DefaultStream, names...) }
+
+// Stream declares a named stream of the component, and its fields.
+func Stream(name string, fields ...string) Option {
+	return func(s *setup) { s.streams = append(s.streams, topology.Stream{Name: name, Fields: fields}) }
+}
+
+// Tick sets how often a bolt, which must be a Ticker, is called as its clock advances.
+func Tick(every time.Duration) Option { return func(s *setup) { s.tick = every } }
+
+// From gives a bolt an input: the shuffled default stream of a component that emits these fields.
+func From(component string, fields ...string) Option {
+	return Read(topology.Input{From: component}, fields...)
+}
+
+// Read gives a bolt an input on any stream, with any grouping but Custom. The stream has these fields.
+func Read(in topology.Input, fields ...string) Option {
+	return func(s *setup) { s.inputs = append(s.inputs, topology.Source{Input: in, Available: fields}) }
+}
+
+// DirectTo adds a bolt with that many tasks, which reads one of the component's streams with the direct
+// grouping. Task.Tasks gives their ids.
+func DirectTo(component, stream string, tasks int) Option {
+	return func(s *setup) { s.receivers = append(s.receivers, receiver{component, stream, tasks}) }
+}
+
+// build completes the topology around the component under test, which add puts in, so that it is
+// validated as a real one would be.
+func (s *setup) build(add func(*topology.Builder)) (*topology.Spec, error) {
+	b := topology.New("test")
+	b.Workers, b.Config = s.workers, s.config
+	add(b)
+	sources := map[string]*topology.SpoutNode{}
+	for _, in := range s.inputs {
+		if sources[in.From] == nil {
+			sources[in.From] = b.Spout(in.From, nil)
+		}
+		sources[in.From].Stream(cmp.Or(in.Stream, topology.DefaultStream), in.Available...)
+	}
+	for _, r := range s.receivers {
+		b.Bolt(r.id, nil).Parallelism(r.tasks).Read(topology.Input{From: s.id, Stream: r.stream, Grouping: topology.Direct})
+	}
+	top, err := b.Build()
+	if err != nil {
+		return nil, err
+	}
+	return top.Spec, nil
+}
