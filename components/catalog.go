@@ -1,0 +1,27 @@
+// Package components lists the ready-made spouts and bolts that a spec file can name. Each lives in a
+// package of its own, which a Go program imports directly so as to link only those that it uses.
+package components
+
+import (
+	"github.com/galestream/gale/components/count"
+	"github.com/galestream/gale/components/file"
+	"github.com/galestream/gale/components/sequence"
+	"github.com/galestream/gale/components/split"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+)
+
+// Catalog returns every ready-made component by its type name.
+func Catalog() specfile.Catalog {
+	return specfile.Catalog{
+		Spouts: map[string]func() topology.SpoutType{
+			"file":     func() topology.SpoutType { return new(file.Spout) },
+			"sequence": func() topology.SpoutType { return new(sequence.Spout) },
+		},
+		Bolts: map[string]func() topology.BoltType{
+			"count": func() topology.BoltType { return new(count.Bolt) },
+			"file":  func() topology.BoltType { return new(file.Bolt) },
+			"split": func() topology.BoltType { return new(split.Bolt) },
+		},
+	}
+}

@@ -1,0 +1,48 @@
+package file
+
+import (
+	"github.com/galestream/gale/topology"
+)
+
+// Bolt writes each tuple as one JSON object on a line, with its fields in order, to *.jsonl files.
+// A tuple is acked once it is on disk, and can be read about a second later at most.
+//
+// A reader never sees part of a line, because a visible file is never written to: it is replaced, by
+// rename, with a longer copy. Names sort in the order in which the files were started.
+type Bolt struct {
+	// Dir is the folder, which is made if need be. The bolt keeps its own files in .gale inside it.
+	Dir topology.Path `json:"dir"`
+}
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
+	if b.Dir == "" {
+		return topology.Declaration{}, &topology.SpecError{Path: "with.dir", Message: "a file bolt needs the folder to write to"}
+	}
+	return topology.Declaration{}, nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	f, err := openFolder(task, string(b.Dir))
+	if err != nil {
+		return nil, err
+	}
+	return &sink{writer: startWriter(task, f), encoder: newEncoder()}, nil
+}
+
+type sink struct {
+	writer  *writer
+	encoder *encoder
+}
+
+func (s *sink) Execute(in topology.Tuple, _ topology.Output) error {
+	line, err := s.encoder.line(in)
+	if err != nil {
+		return err
+	}
+	return s.writer.add(line, in)
+}
+
+func (s *sink) Finish(topology.Output) error { return s.writer.finish() }
+func (s *sink) Close() error                 { return s.writer.close() }

@@ -1,0 +1,175 @@
+package file
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	stagingName = ".gale"
+	visibleExt  = ".jsonl"
+	journalExt  = ".part"
+	// stampLayout starts every name. It has a fixed width, so that names sort by time.
+	stampLayout = "20060102T150405.000000Z"
+
+	// Both are narrowed by the umask.
+	filePermissions   = 0o666
+	folderPermissions = 0o777
+)
+
+// folder is one task's use of the output folder. Its files are named STAMP-RUN-COMPONENT-INDEX.
+type folder struct {
+	task         topology.Task
+	dir, staging string
+	// latest is the newest stamp seen, which new names follow even if the clock has gone back.
+	latest time.Time
+}
+
+// openFolder makes the folder, checks that all tasks see the same one, and salvages what crashed
+// tasks left in it.
+func openFolder(task topology.Task, dir string) (*folder, error) {
+	f := &folder{task: task, dir: dir, staging: filepath.Join(dir, stagingName)}
+	for _, step := range []func() error{f.checkShared, f.findLatest, f.salvageAll} {
+		err := step()
+		if err == nil {
+			continue
+		}
+		err = fmt.Errorf("cannot write to %s: %w", dir, err)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS) {
+			err = topology.Fatal(err)
+		}
+		return nil, err
+	}
+	return f, nil
+}
+
+// checkShared has every task propose a marker file of its own, and look for the one that won. That one
+// stays, for the tasks that open later.
+func (f *folder) checkShared() error {
+	if err := makeFolders(f.staging); err != nil {
+		return err
+	}
+	mine := filepath.Join(f.staging, "run-"+f.task.Run()+"-"+rand.Text())
+	note := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
+	if err := cmp.Or(os.WriteFile(mine, []byte(note), filePermissions), syncPath(mine), syncPath(f.staging)); err != nil {
+		_ = os.Remove(mine) // it may not exist
+		return err
+	}
+	agreed, err := f.task.Agree("marker", filepath.Base(mine))
+	if err != nil || agreed == filepath.Base(mine) {
+		return err // the proposal may have won even so, and then the marker is needed
+	}
+	_, err = os.Stat(filepath.Join(f.staging, agreed))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = topology.Fatal(fmt.Errorf("it is not the folder that the run began with; %s, and %s in it must stay until the run ends", mustBeShared, stagingName))
+	}
+	return errors.Join(err, os.Remove(mine))
+}
+
+func (f *folder) findLatest() error {
+	for _, dir := range []string{f.staging, f.dir} {
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if stamp, _, ok := cutStamp(entry.Name()); ok && stamp.After(f.latest) {
+				f.latest = stamp
+			}
+		}
+	}
+	return nil
+}
+
+func cutStamp(name string) (stamp time.Time, rest string, ok bool) {
+	n := min(len(stampLayout), len(name))
+	stamp, err := time.Parse(stampLayout, name[:n])
+	return stamp, name[n:], err == nil
+}
+
+// owner is the part of a name between its stamp and the task's index.
+func (f *folder) owner() string { return "-" + f.task.Run() + "-" + f.task.Component() + "-" }
+
+func (f *folder) visiblePath(name string) string { return filepath.Join(f.dir, name+visibleExt) }
+
+func (f *folder) newSegment() (*segment, error) {
+	if err := makeFolders(f.staging); err != nil {
+		return nil, err
+	}
+	f.latest = f.latest.Add(time.Microsecond)
+	if now := f.task.Now(); now.After(f.latest) {
+		f.latest = now
+	}
+	name := fmt.Sprintf("%s%s%d", f.latest.UTC().Format(stampLayout), f.owner(), f.task.Index())
+	journal, err := os.OpenFile(filepath.Join(f.staging, name+journalExt), os.O_RDWR|os.O_CREATE|os.O_EXCL, filePermissions)
+	if err != nil {
+		return nil, err
+	}
+	// A superseded task that is still running could have used the name since findLatest.
+	if _, err = os.Lstat(f.visiblePath(name)); err == nil {
+		err = fmt.Errorf("%s: %w", f.visiblePath(name), fs.ErrExist)
+	} else {
+		err = syncPath(f.staging)
+	}
+	if err != nil {
+		journal.Close()
+		return nil, errors.Join(err, os.Remove(journal.Name()))
+	}
+	return &segment{folder: f, name: name, journal: journal}, nil
+}
+
+// publish makes or replaces a visible file, all at once.
+func (f *folder) publish(name string, content io.Reader) error {
+	pending, err := renameio.NewPendingFile(f.visiblePath(name), renameio.WithTempDir(f.staging), renameio.WithPermissions(filePermissions))
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(pending, content); err == nil {
+		err = pending.CloseAtomicallyReplace()
+	}
+	if err := errors.Join(err, pending.Cleanup()); err != nil {
+		return err
+	}
+	return syncPath(f.dir)
+}
+
+// makeFolders is os.MkdirAll, made durable.
+func makeFolders(dir string) error {
+	existing := dir
+	for existing != filepath.Dir(existing) {
+		if _, err := os.Stat(existing); err == nil {
+			break
+		}
+		existing = filepath.Dir(existing)
+	}
+	if err := os.MkdirAll(dir, folderPermissions); err != nil {
+		return err
+	}
+	for ; dir != existing; dir = filepath.Dir(dir) {
+		if err := syncPath(filepath.Dir(dir)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

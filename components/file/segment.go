@@ -1,0 +1,103 @@
+package file
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// copyBudget is how many bytes may be copied to keep one file up to date before the next is started.
+// It trades disk traffic against the number of files: at 100 bytes a second a file lasts a quarter of
+// an hour, and at a megabyte a second eight seconds.
+const copyBudget = 32 << 20
+
+var errTaken = errors.New("the file being written was removed, or salvaged by another task")
+
+// segment is one output file while it grows.
+//
+// No system promises that a write is seen whole, or survives whole a kill -9 or a full disk. So lines
+// are appended to a hidden journal, and readers get only complete files, by rename: copies of the
+// journal while it grows, and at last the journal itself.
+type segment struct {
+	folder  *folder
+	name    string
+	journal *os.File
+	// size counts the journal's durable bytes, which are whole lines, and shown those that are visible.
+	size, shown int64
+	copied      int64
+	// sealing is set once the journal may have become visible, after which it must not be written to.
+	sealing bool
+}
+
+// append returns nil once lines are durable, and certain to become visible even after a crash.
+func (s *segment) append(lines []byte) error {
+	if _, err := s.journal.WriteAt(lines, s.size); err != nil {
+		return err
+	}
+	if err := s.journal.Sync(); err != nil {
+		return err
+	}
+	// Salvage renames a journal before reading it, so if the name is still there it will see these lines.
+	if err := s.checkOwned(); err != nil {
+		return err
+	}
+	s.size += int64(len(lines))
+	return nil
+}
+
+func (s *segment) checkOwned() error {
+	_, err := os.Stat(s.journal.Name())
+	if errors.Is(err, fs.ErrNotExist) {
+		return errTaken
+	}
+	return err
+}
+
+// hasNews reports whether a segment, which may be nil, has lines that are not yet visible.
+func (s *segment) hasNews() bool { return s != nil && s.shown < s.size }
+
+func (s *segment) worthCopying() bool { return !s.sealing && s.copied+2*s.size <= copyBudget }
+
+// publish shows the lines so far.
+func (s *segment) publish() error {
+	if err := s.checkOwned(); err != nil {
+		return err
+	}
+	if err := s.folder.publish(s.name, io.NewSectionReader(s.journal, 0, s.size)); err != nil {
+		return err
+	}
+	s.shown, s.copied = s.size, s.copied+s.size
+	return nil
+}
+
+// seal makes the journal the visible file. After an error it may be called again.
+func (s *segment) seal() error {
+	s.sealing = true
+	err := s.checkOwned()
+	if err == nil {
+		err = s.moveIntoView()
+	}
+	if err == nil || errors.Is(err, errTaken) || errors.Is(err, fs.ErrNotExist) {
+		err = syncPath(s.folder.dir)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.journal.Close()
+	return nil
+}
+
+func (s *segment) moveIntoView() error {
+	if s.size == 0 {
+		return os.Remove(s.journal.Name())
+	}
+	// A failed append may have left part of a batch behind.
+	if err := s.journal.Truncate(s.size); err != nil {
+		return err
+	}
+	if err := s.journal.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(s.journal.Name(), s.folder.visiblePath(s.name))
+}

@@ -1,0 +1,67 @@
+// Package split has a bolt that splits text into words.
+package split
+
+import (
+	"fmt"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Bolt emits each word of a text, in the field word. Words are what strings.Fields gives: the runs
+// between Unicode white space, unchanged.
+type Bolt struct {
+	// Field holds the text. It is the input's first field by default.
+	Field string `json:"field,omitempty"`
+}
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	for i, in := range inputs {
+		switch {
+		case len(in.Available) == 0:
+			return topology.Declaration{}, &topology.SpecError{Path: fmt.Sprintf("inputs[%d]", i), Message: in.From + " emits no field to split"}
+		case b.Field != "" && !slices.Contains(in.Available, b.Field):
+			return topology.Declaration{}, &topology.SpecError{Path: "with.field", Message: fmt.Sprintf("unknown field %.80q; %s emits %q", b.Field, in.From, in.Available)}
+		}
+	}
+	return topology.Fields("word"), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(topology.Task) (topology.Bolt, error) { return splitter{b.Field}, nil }
+
+type splitter struct{ field string }
+
+var asciiSpace = [256]bool{'\t': true, '\n': true, '\v': true, '\f': true, '\r': true, ' ': true}
+
+func (s splitter) Execute(in topology.Tuple, out topology.Output) error {
+	var text []byte
+	if s.field == "" {
+		text = in.At(0).Bytes()
+	} else {
+		text = in.Bytes(s.field)
+	}
+	start := 0
+	for i := 0; i < len(text); {
+		space, width := asciiSpace[text[i]], 1
+		if text[i] >= utf8.RuneSelf {
+			var r rune
+			r, width = utf8.DecodeRune(text[i:])
+			space = unicode.IsSpace(r)
+		}
+		if space {
+			if i > start {
+				out.Row().Text(text[start:i]).Emit()
+			}
+			start = i + width
+		}
+		i += width
+	}
+	if start < len(text) {
+		out.Row().Text(text[start:]).Emit()
+	}
+	return nil
+}
