@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/galestream/gale/cluster/consensus/datadir"
 	"github.com/galestream/gale/cluster/consensus/voters"
@@ -18,14 +19,19 @@ import (
 
 func TestStoppedClusterResumesAndSnapshotsReachNewcomers(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t, 3)
+	nodes := settle(t, 3, startCluster(t, 3)...)
 	nodes[0].write("in-snapshot")
+	var writers errgroup.Group
+	for range 2 * snapshotEntries {
+		writers.Go(func() error {
+			_, err := nodes[0].Propose(patient(t), []byte("filler"))
+			return err
+		})
+	}
+	check(t, writers.Wait())
 	for _, n := range nodes {
 		n.has("in-snapshot")
-		config := n.raft.ReloadableConfig()
-		config.TrailingLogs = 1
-		check(t, n.raft.ReloadConfig(config))
-		check(t, n.raft.Snapshot().Error())
+		eventually(t, "a snapshot shortens the log", func() bool { return must(n.dir.Log.FirstIndex()) > 1 })
 	}
 	nodes[0].write("in-log")
 	for _, n := range nodes {

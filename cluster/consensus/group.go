@@ -128,6 +128,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 	g.view.explain(&g.view.founding, g.seedsWait())
 	g.refresh()
 	g.tasks.Go(g.watch)
+	g.tasks.Go(g.keepPace)
 	g.tasks.Go(g.seekCluster)
 	g.tasks.Go(g.checkNeighbours)
 	g.tasks.Go(func() { g.barriers.run(g.ctx, g.raft) })

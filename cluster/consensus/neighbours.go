@@ -16,16 +16,16 @@ const neighbourCheck = time.Second
 func (g *Group) checkNeighbours() {
 	for {
 		changed := g.Changed()
-		trouble := ""
+		trouble, wait := "", refreshInterval
 		if self := g.status(""); !self.Established {
 			if err := g.checkName(); err != nil {
 				g.fail(err)
 				return
 			}
-			trouble = g.checkSeeds(self)
+			trouble, wait = g.checkSeeds(self), neighbourCheck
 		}
 		g.view.explain(&g.view.seedTrouble, trouble)
-		if !pause(g.ctx, neighbourCheck, changed) {
+		if !pause(g.ctx, wait, changed) {
 			return
 		}
 	}

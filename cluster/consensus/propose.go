@@ -73,7 +73,6 @@ func (g *Group) applyHere(ctx context.Context, command []byte) ([]byte, error) {
 	if err := await(ctx, future); err != nil {
 		return nil, err
 	}
-	g.barriers.request() // Followers learn of a commit only from the next entry.
 	result, _ := future.Response().([]byte)
 	return result, nil
 }

@@ -13,12 +13,9 @@ import (
 )
 
 const (
-	// electionTimeout gives a new leader about half a second after a crash,
-	// and is long enough to outlast the stalls of a saturated machine.
-	electionTimeout = 250 * time.Millisecond
 	// idleAppendInterval is only a backstop, because a barrier follows each
 	// write and tells the followers that it is committed.
-	idleAppendInterval = 250 * time.Millisecond
+	idleAppendInterval = 2 * time.Second
 
 	// Barriers fill the log too, so snapshots are frequent.
 	snapshotEntries = 1024
@@ -48,7 +45,7 @@ func (g *Group) startRaft(log hclog.Logger) error {
 	}
 	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
 	if err := g.dir.Read(func() (err error) {
-		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g.view.invalidate}, g.dir.Log, g.dir.Log, g.dir.Snapshots, g.transport)
+		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, g.dir.Log, g.dir.Log, g.dir.Snapshots, g.transport)
 		return err
 	}); err != nil {
 		return err
@@ -62,9 +59,6 @@ func (g *Group) startRaft(log hclog.Logger) error {
 		}
 		return false
 	}))
-	if len(seats(g.raft)) == 1 {
-		return g.campaign()
-	}
 	return nil
 }
 
@@ -85,27 +79,30 @@ func (g *Group) prepareLog(config *raft.Config) error {
 	return g.dir.Save(datadir.Identity{Node: stored.Node, Cluster: stored.Cluster})
 }
 
-// campaign spares a node that knows there is no leader the wait for one. Raft
-// has no call for that, but checks at once when its timeout is shortened.
-func (g *Group) campaign() error {
-	normal := g.raft.ReloadableConfig()
-	longer := normal
-	longer.HeartbeatTimeout++
-	longer.ElectionTimeout++
-	if err := g.raft.ReloadConfig(longer); err != nil {
-		return err
-	}
-	return g.raft.ReloadConfig(normal)
-}
-
-// watchedFSM hears of committed configurations. Without that Raft would also
-// refuse to take a snapshot whose last entry is one.
+// watchedFSM reports each committed command and configuration. Without the
+// latter Raft would also refuse a snapshot whose last entry is one.
 type watchedFSM struct {
-	raft.FSM
-	reconfigured func()
+	StateMachine
+	group *Group
 }
 
-func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) { f.reconfigured() }
+func (f watchedFSM) Apply(entry *raft.Log) any {
+	f.group.spreadCommit()
+	return f.StateMachine.Apply(entry)
+}
+
+func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) {
+	f.group.spreadCommit()
+	f.group.view.invalidate()
+}
+
+// spreadCommit has a leader append a barrier, because followers learn that an
+// entry is committed only from the next one.
+func (g *Group) spreadCommit() {
+	if r := g.transport.raft.Load(); r != nil && r.State() == raft.Leader {
+		g.barriers.request()
+	}
+}
 
 // server returns a node's entry in the Raft configuration. Its address is
 // NAME@HOST:PORT, so that a name stays taken, and known, while its node is down.

@@ -126,5 +126,5 @@ func (g *Group) found(founders []founding.Node) error {
 		return err
 	}
 	g.config.Log.Info("founded a cluster", "cluster", g.identity.Cluster(), "nodes", len(founders))
-	return g.campaign()
+	return nil
 }

@@ -19,7 +19,7 @@ const (
 	rpcTimeout = 5 * time.Second
 	// pooledStreams is one for heartbeats and one for entries.
 	pooledStreams = 2
-	appendRetry   = 50 * time.Millisecond
+	appendRetry   = 100 * time.Millisecond
 	// silenceLimit is how long a follower may say nothing and count as healthy.
 	silenceLimit = 2 * electionTimeout
 )
@@ -30,8 +30,12 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	ctx    context.Context
+	log    hclog.Logger
 	locate func(id string) (peer string, ok bool)
 	raft   atomic.Pointer[raft.Raft]
+
+	// replies keeps the results of appends from Raft while it is locked.
+	replies sync.RWMutex
 
 	mu        sync.Mutex
 	term      uint64
@@ -54,6 +58,7 @@ func newTransport(ctx context.Context, stream raft.StreamLayer, locate func(stri
 			MsgpackUseNewTimeFormat: true,
 		}),
 		ctx:       ctx,
+		log:       log,
 		locate:    locate,
 		followers: map[raft.ServerID]progress{},
 	}
@@ -69,14 +74,24 @@ func (t *transport) route(id raft.ServerID, recorded raft.ServerAddress) raft.Se
 	return peerport.StreamAddress(id, peer)
 }
 
-// AppendEntries holds a failed append until heartbeats reach the follower
-// again. Each failure that Raft saw would double its pause, up to ten seconds
-// for which a returning node would stay stale.
+// AppendEntries repeats a failed call for as long as this node leads that term.
+// Each failure that Raft saw would double its pause, up to ten seconds for
+// which a returning node would stay stale.
 func (t *transport) AppendEntries(id raft.ServerID, recorded raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if !isHeartbeat(req) {
+		defer func() {
+			t.replies.RLock()
+			defer t.replies.RUnlock()
+		}()
+	}
 	for {
 		err := t.NetworkTransport.AppendEntries(id, t.route(id, recorded), req, resp)
 		t.note(id, req, resp, err)
-		if err == nil || isHeartbeat(req) || !t.awaitReturn(id, req.Term) {
+		if err == nil || t.ctx.Err() != nil {
+			return err
+		}
+		t.log.Error("a follower does not answer", "node", recorded, "error", err)
+		if !t.awaitRetry(id, req) {
 			return err
 		}
 	}
@@ -86,15 +101,16 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 	return req.PrevLogEntry == 0 && len(req.Entries) == 0 && req.LeaderCommitIndex == 0
 }
 
-// awaitReturn reports false once there is no point in waiting for a follower.
-func (t *transport) awaitReturn(id raft.ServerID, term uint64) bool {
+// awaitRetry reports whether to send req again. Only heartbeats look for a lost
+// follower; entries wait until one has found it.
+func (t *transport) awaitRetry(id raft.ServerID, req *raft.AppendEntriesRequest) bool {
 	for pause(t.ctx, appendRetry, nil) {
 		r := t.raft.Load()
-		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term ||
+		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != req.Term ||
 			!slices.ContainsFunc(seats(r), func(s voters.Seat) bool { return s.ID == string(id) }) {
 			return false
 		}
-		if !t.progress(id).answered.IsZero() {
+		if isHeartbeat(req) || !t.progress(id).answered.IsZero() {
 			return true
 		}
 	}

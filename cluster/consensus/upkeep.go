@@ -28,9 +28,8 @@ func (g *Group) keepVoters(spell context.Context) {
 		var cluster voters.Cluster
 		cluster, deadSince = g.survey(deadSince)
 		if step, ok := voters.Next(cluster); ok {
-			if err := await(spell, g.reconfigure(step)); err == nil {
+			if err := await(spell, g.reconfigure(spell, step)); err == nil {
 				g.config.Log.Info("changed the cluster's members", "action", step.Action, "member", step.Node.Name, "id", step.Node.ID)
-				g.barriers.request() // Tells the followers that it is committed.
 				wait = firstUpkeepPause
 			} else if spell.Err() == nil {
 				g.config.Log.Warn("could not change the cluster's members", "action", step.Action, "member", step.Node.Name, "error", err)
@@ -72,7 +71,7 @@ func (g *Group) survey(deadBefore map[string]time.Time) (voters.Cluster, map[str
 	return cluster, deadSince
 }
 
-func (g *Group) reconfigure(step voters.Step) raft.Future {
+func (g *Group) reconfigure(spell context.Context, step voters.Step) raft.Future {
 	s := server(step.Node)
 	switch step.Action {
 	case voters.Promote:
@@ -81,8 +80,20 @@ func (g *Group) reconfigure(step voters.Step) raft.Future {
 		return g.raft.DemoteVoter(s.ID, 0, enqueueTimeout)
 	case voters.Remove:
 		return g.raft.RemoveServer(s.ID, 0, enqueueTimeout)
+	case voters.Update:
+		return g.readdress(spell, s)
 	default:
-		// Given a voter, this changes the address and leaves the vote.
 		return g.raft.AddNonvoter(s.ID, s.Address, 0, enqueueTimeout)
 	}
+}
+
+// readdress changes a server's address and leaves its vote. Raft then rewrites
+// a record that it reads without a lock after each append, so those are held
+// until its main loop has moved on to another request.
+func (g *Group) readdress(spell context.Context, s raft.Server) raft.Future {
+	g.transport.replies.Lock()
+	defer g.transport.replies.Unlock()
+	change := g.raft.AddNonvoter(s.ID, s.Address, 0, enqueueTimeout)
+	_ = await(spell, g.raft.VerifyLeader()) // The change's own future reports any failure.
+	return change
 }

@@ -15,7 +15,7 @@ import (
 
 // refreshInterval catches the changes that Raft does not announce, such as a
 // configuration that arrives in a snapshot.
-const refreshInterval = time.Second
+const refreshInterval = 3 * time.Second
 
 // Member is a node of the cluster, or one that is about to join it.
 type Member struct {

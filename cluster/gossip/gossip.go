@@ -26,12 +26,13 @@ const (
 	probeInterval   = 500 * time.Millisecond
 	suspicionProbes = 5
 
-	spreadInterval = 200 * time.Millisecond
-	syncInterval   = 3 * time.Second
+	// News also rides on probes. A faster tick would be the main cost of idling.
+	spreadInterval = 500 * time.Millisecond
+	syncInterval   = 5 * time.Second
 	streamTimeout  = 2 * time.Second
 
 	// announceTimeout bounds the wait for news of this node to be sent.
-	announceTimeout = 2 * spreadInterval
+	announceTimeout = spreadInterval + 50*time.Millisecond
 )
 
 // Config describes one node's place in gossip.
