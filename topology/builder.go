@@ -3,10 +3,7 @@ package topology
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -71,25 +68,9 @@ func (b *Builder) Build() (*Topology, error) {
 	}
 	t, err := Assemble(spec, code)
 	if fault := (*SpecError)(nil); errors.As(err, &fault) {
-		return nil, &SpecError{Path: pathByID(spec, fault.Path), Message: fault.Message}
+		return nil, spec.Describe(fault)
 	}
 	return t, err
-}
-
-var componentPath = regexp.MustCompile(`^(spout|bolt)s\[(\d+)\]`)
-
-// pathByID names a path's component by its id, since a program has no list to count in.
-func pathByID(spec *Spec, path string) string {
-	m := componentPath.FindStringSubmatch(path)
-	if m == nil {
-		return path
-	}
-	list := spec.Bolts
-	if m[1] == "spout" {
-		list = spec.Spouts
-	}
-	i, _ := strconv.Atoi(m[2])
-	return fmt.Sprintf("%s %q%s", m[1], list[i].ID, path[len(m[0]):])
 }
 
 type node struct{ spec Component }

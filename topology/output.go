@@ -11,6 +11,8 @@ import (
 //
 //	out.Stream("alarms").Emit(meter, watts)
 //
+// The Output that a call is given belongs to that call's goroutine.
+//
 // A mistaken emit, such as one with the wrong number of values, is not sent. In a bolt it fails the
 // tuples that it was anchored to; in a spout it fails the topology. Either way the status names it.
 type Output host.Output

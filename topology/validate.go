@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -36,6 +37,23 @@ type SpecError struct {
 }
 
 func (e *SpecError) Error() string { return e.Path + ": " + e.Message }
+
+var listedComponent = regexp.MustCompile(`^(spout|bolt)s\[(\d+)\]`)
+
+// Describe rewrites one of the spec's faults to name its component by id, for a reader who has no
+// file to count in.
+func (s *Spec) Describe(fault *SpecError) *SpecError {
+	m := listedComponent.FindStringSubmatch(fault.Path)
+	if m == nil {
+		return fault
+	}
+	list := s.Bolts
+	if m[1] == "spout" {
+		list = s.Spouts
+	}
+	i, _ := strconv.Atoi(m[2])
+	return &SpecError{Path: fmt.Sprintf("%s %q%s", m[1], list[i].ID, fault.Path[len(m[0]):]), Message: fault.Message}
+}
 
 func faultf(path, format string, args ...any) error {
 	return &SpecError{Path: path, Message: fmt.Sprintf(format, args...)}

@@ -1,0 +1,138 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// maxReceipts is how many later keyed commands a key is remembered through.
+	maxReceipts = 1024
+	// maxAtRest is how many ended topologies are remembered, besides those with dead letters.
+	maxAtRest = 100
+)
+
+// NewState returns the state before any command.
+func NewState() *State {
+	return &State{Topologies: map[string]*Topology{}, Names: map[string]string{}}
+}
+
+// change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
+type change struct {
+	*State
+	now time.Time
+}
+
+// Apply returns the state after a command at a Raft index, and the command's result.
+func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
+	next := *s
+	next.Index = index
+	if result, seen := s.Receipt(cmd.Key, cmd.Digest); seen {
+		return &next, result
+	}
+	next.Topologies = maps.Clone(s.Topologies)
+	c := change{&next, cmd.Time}
+	result := c.dispatch(cmd)
+	if cmd.Key != "" && result.Refusal == "" {
+		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
+		next.Receipts = append(slices.Clip(kept), Receipt{cmd.Key, cmd.Digest, result})
+	}
+	return &next, result
+}
+
+// Receipt returns the result that a command with a key will get, if the key has been seen.
+func (s *State) Receipt(key, digest string) (Result, bool) {
+	if key == "" {
+		return Result{}, false
+	}
+	for _, r := range s.Receipts {
+		if r.Key == key && r.Digest == digest {
+			return r.Result, true
+		} else if r.Key == key {
+			return refuse(Conflict, "this Idempotency-Key was used for a different request; use a new one"), true
+		}
+	}
+	return Result{}, false
+}
+
+func (c change) dispatch(cmd Command) Result {
+	switch {
+	case cmd.Submit != nil:
+		return c.submit(*cmd.Submit)
+	case cmd.Pause != nil:
+		return c.named(cmd.Pause.Name, func(t *Topology) Result { return c.pause(t, cmd.Pause.Paused) })
+	case cmd.Kill != nil:
+		return c.named(cmd.Kill.Name, func(t *Topology) Result { return c.kill(t, *cmd.Kill) })
+	case cmd.Rebalance != nil:
+		return c.named(cmd.Rebalance.Name, func(t *Topology) Result { return c.rebalance(t, *cmd.Rebalance) })
+	case cmd.Letters != nil && cmd.Letters.Discard:
+		return c.named(cmd.Letters.Name, c.discardLetters)
+	case cmd.Letters != nil:
+		return c.named(cmd.Letters.Name, c.replayLetters)
+	case cmd.Members != nil:
+		return c.members(cmd.Members.Nodes)
+	case cmd.Assign != nil:
+		return c.assign(*cmd.Assign)
+	case cmd.Rest != nil:
+		return c.forceRest(*cmd.Rest)
+	case cmd.FromWorker != nil:
+		return c.fromWorker(*cmd.FromWorker)
+	}
+	return refuse(Invalid, "the command is empty")
+}
+
+// edit returns a copy of a topology, already in the next state, whose fields and Workers may be
+// assigned to. Its other slices and maps are still shared.
+func (c change) edit(id string) *Topology {
+	old := c.Topologies[id]
+	if old == nil {
+		return nil
+	}
+	t := *old
+	t.Workers = slices.Clone(t.Workers)
+	c.Topologies[id] = &t
+	return &t
+}
+
+func (c change) named(name string, apply func(*Topology) Result) Result {
+	t := c.edit(c.Names[name])
+	if t == nil {
+		return refuse(NotFound, "there is no topology called %.80q; `gale list` shows those there are", name)
+	}
+	result := apply(t)
+	result.Topology = t.ID
+	return result
+}
+
+// touch gives the topology's workers new orders.
+func (c change) touch(t *Topology) { t.Revision = c.Index }
+
+func (c change) members(nodes []Node) Result {
+	c.Nodes = nodes
+	for id, t := range c.Topologies {
+		if len(t.Workers) > 0 {
+			c.touch(c.edit(id))
+		}
+	}
+	return Result{}
+}
+
+// forget drops the ended topologies that have lost their name, and the oldest beyond maxAtRest.
+func (c change) forget() {
+	c.Names = maps.Clone(c.Names)
+	kept := 0
+	for _, t := range slices.Backward(c.All()) {
+		superseded := c.Names[t.Spec.Name] != t.ID
+		if !t.AtRest() || len(t.Letters) > 0 {
+			continue
+		}
+		if !superseded {
+			if kept++; kept <= maxAtRest {
+				continue
+			}
+			delete(c.Names, t.Spec.Name)
+		}
+		delete(c.Topologies, t.ID)
+	}
+}

@@ -1,0 +1,115 @@
+package fsm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/sched"
+	"github.com/galestream/gale/topology"
+)
+
+// Format is the version of the commands in the Raft log and of snapshots. Both are JSON.
+const Format = 1
+
+// Command is one entry of the Raft log. Exactly one of its pointer fields is set.
+type Command struct {
+	Format int `json:"format"`
+	// Time is when it was proposed.
+	Time time.Time `json:"time"`
+	// Key makes a command safe to repeat: one whose key has been seen gets the first one's result.
+	// Digest identifies what was asked, so that a key reused for something else is refused.
+	Key    string `json:"key,omitempty"`
+	Digest string `json:"digest,omitempty"`
+
+	Submit     *Job        `json:"submit,omitempty"`
+	Pause      *Pause      `json:"pause,omitempty"`
+	Kill       *Kill       `json:"kill,omitempty"`
+	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
+	Letters    *LettersOp  `json:"letters,omitempty"`
+	Members    *Members    `json:"members,omitempty"`
+	Assign     *Assign     `json:"assign,omitempty"`
+	Rest       *Rest       `json:"rest,omitempty"`
+	FromWorker *FromWorker `json:"from_worker,omitempty"`
+}
+
+// Pause deactivates a topology, or activates it.
+type Pause struct {
+	Name   string `json:"name"`
+	Paused bool   `json:"paused"`
+}
+
+// Kill ends a topology. Its workers get up to Wait, the message timeout by default, to finish what is pending.
+type Kill struct {
+	Name string             `json:"name"`
+	Wait *topology.Duration `json:"wait,omitempty"`
+}
+
+// Rebalance changes a topology's shape, after a Wait like that of Kill.
+type Rebalance struct {
+	Name      string             `json:"name"`
+	Wait      *topology.Duration `json:"wait,omitempty"`
+	Workers   *int               `json:"workers,omitempty"`
+	Executors map[string]int     `json:"executors,omitempty"`
+	Tasks     map[string]int     `json:"tasks,omitempty"`
+}
+
+// LettersOp replays a topology's dead letters, or discards them.
+type LettersOp struct {
+	Name    string `json:"name"`
+	Discard bool   `json:"discard,omitempty"`
+}
+
+// Members replaces the list of nodes.
+type Members struct {
+	Nodes []Node `json:"nodes"`
+}
+
+// Assign commits a plan. It is ignored unless Plans is still that of the state.
+type Assign struct {
+	Plans uint64     `json:"plans"`
+	Plan  sched.Plan `json:"plan"`
+}
+
+// Rest ends a Stop without waiting for the workers, whose last known counts it records.
+type Rest struct {
+	Topology string                    `json:"topology"`
+	Epoch    uint32                    `json:"epoch"`
+	Counts   map[string]control.Counts `json:"counts,omitempty"`
+}
+
+// FromWorker is a worker's request.
+type FromWorker struct {
+	control.Identity
+	Request control.Request `json:"request"`
+}
+
+// Refusal says why a command changed nothing.
+type Refusal string
+
+// The refusals.
+const (
+	NotFound Refusal = "not-found"
+	Conflict Refusal = "conflict"
+	Invalid  Refusal = "invalid"
+)
+
+// Result is what a command came to.
+type Result struct {
+	// Refusal comes with Reply.Error.
+	Refusal Refusal `json:"refusal,omitempty"`
+	// Topology is the id of the topology that the command was about.
+	Topology string `json:"topology,omitempty"`
+	control.Reply
+}
+
+// Receipt is the result of a command that had a key.
+type Receipt struct {
+	Key    string `json:"key"`
+	Digest string `json:"digest,omitempty"`
+	Result Result `json:"result"`
+}
+
+func refuse(why Refusal, format string, args ...any) Result {
+	return Result{Refusal: why, Reply: control.Reply{Error: fmt.Sprintf(format, args...)}}
+}

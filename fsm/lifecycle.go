@@ -1,0 +1,233 @@
+package fsm
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// MaxTopologies bounds the topologies that have not ended.
+const MaxTopologies = 10_000
+
+func (c change) submit(job Job) Result {
+	name := job.Spec.Name
+	t := &Topology{Job: job, Submitted: c.now, Born: c.Index, Revision: c.Index, Epoch: 1, Generation: 1}
+	old := c.Named(name)
+	switch {
+	case c.Topologies[job.ID] != nil:
+		return Result{Topology: job.ID}
+	case old != nil && old.Outcome == "":
+		return refuse(Conflict, "the name %q is in use by a topology that is %s; kill it first, or choose another name", name, old.Status())
+	case len(c.Topologies) >= MaxTopologies:
+		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
+	case old != nil:
+		old = c.edit(old.ID)
+		t.Letters, old.Letters = withReplaying(old.Letters, false), nil
+		c.touch(old)
+	}
+	c.Names = maps.Clone(c.Names)
+	c.Topologies[job.ID], c.Names[name] = t, job.ID
+	c.forget()
+	return Result{Topology: job.ID}
+}
+
+func refuseIfStopping(t *Topology) (Result, bool) {
+	if t.Outcome == "" && t.Stop == nil {
+		return Result{}, false
+	}
+	if t.Outcome == "" {
+		return refuse(Conflict, "%s is rebalancing; try again when that is done", t.Spec.Name), true
+	}
+	return refuse(Conflict, "%s is %s; submit it again to run it", t.Spec.Name, t.Outcome), true
+}
+
+func (c change) pause(t *Topology, paused bool) Result {
+	if result, refused := refuseIfStopping(t); refused && t.Outcome != "" {
+		return result
+	}
+	t.Paused = paused
+	c.touch(t)
+	return Result{}
+}
+
+func (c change) deadline(t *Topology, wait *topology.Duration) time.Time {
+	if wait == nil {
+		wait = &t.Spec.Config.MessageTimeout
+	}
+	return c.now.Add(time.Duration(*wait))
+}
+
+// kill leaves an ended topology as it is, but may cut short the wait of one that is being killed.
+func (c change) kill(t *Topology, k Kill) Result {
+	deadline := c.deadline(t, k.Wait)
+	switch {
+	case t.Outcome == "":
+		c.end(t, Killed, "", deadline)
+	case t.Stop != nil && deadline.Before(t.Stop.Deadline):
+		t.Stop = &Stop{Deadline: deadline}
+	}
+	return Result{}
+}
+
+func (c change) end(t *Topology, outcome Status, reason string, deadline time.Time) {
+	t.Outcome, t.Reason, t.Rebalancing = outcome, reason, false
+	c.stop(t, Stop{Deadline: deadline})
+}
+
+func (c change) stop(t *Topology, stop Stop) {
+	t.Stop = &stop
+	t.Generation++
+	c.touch(t)
+	if len(t.Workers) == 0 {
+		c.rest(t, nil)
+	}
+}
+
+func (c change) rebalance(t *Topology, r Rebalance) Result {
+	if result, refused := refuseIfStopping(t); refused {
+		return result
+	}
+	next := t.Spec.Clone()
+	if r.Workers != nil {
+		next.Workers = *r.Workers
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.Executors)) {
+		component := next.Component(id)
+		if component == nil {
+			return refuseComponent(next, id)
+		}
+		if component.Parallelism = r.Executors[id]; component.Tasks != 0 {
+			component.Tasks = component.TaskCount()
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.Tasks)) {
+		component := next.Component(id)
+		if component == nil {
+			return refuseComponent(next, id)
+		}
+		if component.Tasks = r.Tasks[id]; component.Tasks < 1 {
+			return refuse(Invalid, "%s cannot have %d tasks; it needs at least 1", id, component.Tasks)
+		}
+		if _, given := r.Executors[id]; !given {
+			component.Parallelism = min(component.Parallelism, component.Tasks)
+		}
+	}
+	if fault := (*topology.SpecError)(nil); errors.As(next.Validate(), &fault) {
+		return refuse(Invalid, "%v", next.Describe(fault))
+	}
+	t.Rebalancing = true
+	c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: next})
+	return Result{}
+}
+
+func refuseComponent(spec *topology.Spec, id string) Result {
+	return refuse(Invalid, "%s has no component %.80q; there are %s", spec.Name, id, strings.Join(spec.ComponentIDs(), ", "))
+}
+
+func (c change) forceRest(r Rest) Result {
+	if t := c.edit(r.Topology); t != nil && t.Stop != nil && t.Epoch == r.Epoch {
+		c.rest(t, r.Counts)
+	}
+	return Result{}
+}
+
+// rest lets the workers go and keeps their counts. A rebalance then starts on its new spec; a topology
+// that was not being stopped has finished.
+func (c change) rest(t *Topology, counts map[string]control.Counts) {
+	stop := t.Stop
+	t.Totals = addCounts(t.Totals, counts)
+	t.Workers, t.Stop = nil, nil
+	t.Epoch++
+	c.Plans++
+	c.touch(t)
+	if stop != nil && stop.Next != nil {
+		if t.Spec = stop.Next; t.Spec.Volatile() {
+			c.rewind(t)
+		}
+		return
+	}
+	if t.Outcome == "" {
+		t.Outcome, t.Reason, t.Rebalancing = Finished, "", false
+	}
+	t.Agreed, t.Positions, t.Letters = nil, nil, withReplaying(t.Letters, false)
+	c.forget()
+}
+
+func addCounts(a, b map[string]control.Counts) map[string]control.Counts {
+	sum := map[string]control.Counts{}
+	for _, counts := range []map[string]control.Counts{a, b} {
+		for id, n := range counts {
+			sum[id] = sum[id].Plus(n)
+		}
+	}
+	return sum
+}
+
+const (
+	// streakGap is how soon after the last a restart must come to count as part of a streak.
+	streakGap = 30 * time.Second
+	// maxRecordFaults is how many restarts a bad record may cause before the topology fails.
+	maxRecordFaults = 3
+)
+
+// restart takes a volatile topology back to its beginning.
+func (c change) restart(t *Topology, reason string) {
+	if t.workersUp() > 0 {
+		r := &t.Restarts
+		if c.now.Sub(r.Last) > streakGap {
+			r.Streak = 0
+		}
+		r.Count, r.Streak, r.Last, r.Reason = r.Count+1, r.Streak+1, c.now, reason
+	}
+	t.Epoch++
+	t.Generation++
+	c.rewind(t)
+	c.touch(t)
+}
+
+// rewind forgets what a run has done, as its input is about to be read again.
+func (c change) rewind(t *Topology) {
+	t.Totals = nil
+	t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return l.Run == t.ID })
+}
+
+func (c change) assign(a Assign) Result {
+	if a.Plans != c.Plans {
+		return refuse(Conflict, "the plan was made from an older state")
+	}
+	c.Plans++
+	for id, assignment := range a.Plan {
+		t := c.edit(id)
+		if t == nil || t.Outcome != "" {
+			continue
+		}
+		t.Reason = assignment.Reason
+		workers := make([]Worker, len(assignment.Workers))
+		moved := len(workers) != len(t.Workers)
+		for i, planned := range assignment.Workers {
+			if j := slices.IndexFunc(t.Workers, func(w Worker) bool { return w.Slot == planned.Slot }); j >= 0 {
+				workers[i] = t.Workers[j]
+			} else {
+				t.LastWorker++
+				workers[i] = Worker{ID: t.LastWorker, Assigned: c.Index}
+			}
+			moved = moved || !slices.Equal(workers[i].Executors, planned.Executors)
+			workers[i].Worker = planned
+		}
+		if !moved {
+			continue
+		}
+		if t.Spec.Volatile() && len(t.Workers) > 0 {
+			c.restart(t, "executors were moved to other workers")
+		}
+		t.Workers, t.Placement = workers, c.Index
+		t.Generation++
+		c.touch(t)
+	}
+	return Result{}
+}

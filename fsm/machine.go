@@ -1,0 +1,147 @@
+package fsm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/internal/watch"
+	"github.com/hashicorp/raft"
+)
+
+// Machine is the state machine that Raft drives.
+type Machine struct {
+	state   atomic.Pointer[State]
+	changed watch.Signal
+	broken  chan error
+	stuck   bool
+}
+
+// NewMachine returns a machine with no state.
+func NewMachine() *Machine {
+	m := &Machine{broken: make(chan error, 1)}
+	m.state.Store(NewState())
+	return m
+}
+
+// State returns the latest state. After a restart it walks through the past until Raft has caught up.
+func (m *Machine) State() *State { return m.state.Load() }
+
+// Changed returns a channel that is closed at the next change. Take it before calling State.
+func (m *Machine) Changed() <-chan struct{} { return m.changed.Changed() }
+
+// Broken delivers the reason why the machine has stopped applying commands. The node must then exit.
+func (m *Machine) Broken() <-chan error { return m.broken }
+
+// Index returns the Raft index of the last command applied.
+func (m *Machine) Index() uint64 { return m.State().Index }
+
+// WaitIndex waits until Index has reached index.
+func (m *Machine) WaitIndex(ctx context.Context, index uint64) error {
+	for {
+		changed := m.Changed()
+		if m.Index() >= index {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (m *Machine) publish(s *State) {
+	m.state.Store(s)
+	m.changed.Notify()
+}
+
+// Apply implements raft.FSM. It returns a Result as JSON.
+func (m *Machine) Apply(entry *raft.Log) any {
+	if m.stuck {
+		return nil
+	}
+	var cmd Command
+	err := json.Unmarshal(entry.Data, &cmd)
+	if err = checkFormat(err, cmd.Format); err != nil {
+		// Skipping it would leave this node with a state that no other has.
+		m.stuck = true
+		m.broken <- fmt.Errorf("entry %d of the Raft log: %w", entry.Index, err)
+		return nil
+	}
+	next, result := m.State().Apply(entry.Index, cmd)
+	m.publish(next)
+	data, _ := json.Marshal(result) // strings and numbers always encode
+	return data
+}
+
+func checkFormat(decodeErr error, format int) error {
+	if format > Format {
+		return fmt.Errorf("it has format %d, but this gale reads only up to %d; upgrade it", format, Format)
+	}
+	if decodeErr == nil && format < 1 {
+		decodeErr = errors.New("no format")
+	}
+	if decodeErr != nil {
+		return fmt.Errorf("it is damaged (%w); empty the data directory and let the node join again", decodeErr)
+	}
+	return nil
+}
+
+type snapshot struct {
+	Format int    `json:"format"`
+	State  *State `json:"state"`
+}
+
+// Snapshot implements raft.FSM.
+func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
+	if m.stuck {
+		return nil, fmt.Errorf("the state stopped at entry %d", m.Index())
+	}
+	return snapshot{Format, m.State()}, nil
+}
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if err := json.NewEncoder(sink).Encode(s); err != nil {
+		_ = sink.Cancel()
+		return err
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}
+
+// Restore implements raft.FSM.
+func (m *Machine) Restore(from io.ReadCloser) error {
+	defer from.Close()
+	s := snapshot{State: NewState()}
+	err := json.NewDecoder(from).Decode(&s)
+	if err = checkFormat(err, s.Format); err != nil {
+		return fmt.Errorf("snapshot: %w", err)
+	}
+	m.publish(s.State)
+	return nil
+}
+
+// Log commits encoded commands, and returns what Machine.Apply made of them.
+type Log interface {
+	Propose(ctx context.Context, command []byte) ([]byte, error)
+}
+
+// Commit stamps a command and puts it through the log. After an error it may or may not take effect.
+func Commit(ctx context.Context, log Log, now time.Time, cmd Command) (Result, error) {
+	cmd.Format, cmd.Time = Format, now.UTC()
+	data, err := json.Marshal(cmd)
+	if err == nil {
+		data, err = log.Propose(ctx, data)
+	}
+	var result Result
+	if err == nil {
+		err = json.Unmarshal(data, &result)
+	}
+	return result, err
+}

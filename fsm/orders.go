@@ -1,0 +1,46 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// freeRestarts is how many restarts in a row happen with no delay.
+const freeRestarts = 3
+
+// Orders returns what the workers of a topology are to do. If it is unknown they have no workers, which
+// stops only those that have seen nothing newer than this state.
+func (s *State) Orders(id string) control.Orders {
+	t := s.Topologies[id]
+	if t == nil {
+		return control.Orders{Index: s.Index}
+	}
+	o := control.Orders{
+		Index: t.Revision, Spec: t.Spec, Mode: control.Run,
+		Epoch: t.Epoch, Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
+	}
+	switch {
+	case t.Stop != nil && t.Outcome != Failed:
+		o.Mode = control.Drain
+	case t.Stop != nil || t.Paused:
+		o.Mode = control.Pause
+	}
+	if streak := t.Restarts.Streak; streak > freeRestarts {
+		o.StartDelay = topology.Duration(backoff.Delay(streak-freeRestarts, 100*time.Millisecond, 10*time.Second))
+	}
+	for _, w := range t.Workers {
+		o.Workers = append(o.Workers, control.Peer{ID: w.ID, Incarnation: w.Incarnation, Addr: w.Addr, Executors: w.Executors})
+	}
+	for _, letters := range t.Letters {
+		if letters.Replaying {
+			o.Replays = append(o.Replays, letters.LetterBatch)
+		}
+	}
+	for _, n := range s.Nodes {
+		o.Nodes = append(o.Nodes, n.Peer)
+	}
+	return o
+}

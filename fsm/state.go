@@ -1,0 +1,228 @@
+// Package fsm is the cluster's replicated state, the commands that change it, and its snapshot format.
+// Applying a command uses no clock, randomness or map order, so every node reaches the same state.
+package fsm
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/sched"
+	"github.com/galestream/gale/topology"
+)
+
+// State is one version of the replicated state. It is never modified once published, so readers need no lock.
+type State struct {
+	// Index is the Raft index of the last command.
+	Index uint64 `json:"index"`
+	// Nodes lists the members by name, so that dead ones can be named too.
+	Nodes []Node `json:"nodes"`
+	// Topologies is keyed by id. Names gives the id of the latest topology of each name.
+	Topologies map[string]*Topology `json:"topologies"`
+	Names      map[string]string    `json:"names"`
+	// Plans counts the plans committed, so that one made from an older state can be refused.
+	Plans uint64 `json:"plans"`
+	// Receipts holds the results of the latest commands that had a key, oldest first.
+	Receipts []Receipt `json:"receipts"`
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	API   string `json:"api"`
+	Peer  string `json:"peer"`
+	Slots int    `json:"slots"`
+}
+
+// Status is a topology's place in its life.
+type Status string
+
+// The statuses.
+const (
+	Starting    Status = "starting"
+	Active      Status = "active"
+	Inactive    Status = "inactive"
+	Rebalancing Status = "rebalancing"
+	Finished    Status = "finished"
+	Failed      Status = "failed"
+	Killed      Status = "killed"
+)
+
+// Job is what a user submitted.
+type Job struct {
+	// ID is unique to one submission.
+	ID    string         `json:"id"`
+	Owner string         `json:"owner"`
+	Spec  *topology.Spec `json:"spec"`
+	// Program is the blob that the workers run, with Args, or "" if they are the gale binary.
+	Program string   `json:"program,omitempty"`
+	Args    []string `json:"args,omitempty"`
+}
+
+// Topology is a job and all that has become of it.
+type Topology struct {
+	Job
+	Submitted time.Time `json:"submitted"`
+	// Born is the Raft index of the submit, and Revision that of the last change to its workers' orders.
+	Born     uint64 `json:"born"`
+	Revision uint64 `json:"revision"`
+
+	Paused bool `json:"paused,omitempty"`
+	// Outcome is Finished, Failed or Killed, or "" while the topology lives. Its workers may still be
+	// draining: see Stop.
+	Outcome Status `json:"outcome,omitempty"`
+	// Reason says why it failed, or why it lacks workers.
+	Reason string `json:"reason,omitempty"`
+	// Stop is set while the workers are being brought to rest, for the Outcome or for a rebalance.
+	Stop *Stop `json:"stop,omitempty"`
+	// Rebalancing lasts from the request until the new workers are up.
+	Rebalancing bool `json:"rebalancing,omitempty"`
+
+	Workers    []Worker `json:"workers,omitempty"`
+	LastWorker int      `json:"last_worker"`
+	// Epoch, Placement and Generation are as in control.Orders.
+	Epoch      uint32   `json:"epoch"`
+	Placement  uint64   `json:"placement"`
+	Generation uint64   `json:"generation"`
+	Restarts   Restarts `json:"restarts,omitzero"`
+
+	// Agreed and Positions are keyed by component, and then by key or split.
+	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
+	Positions map[string]map[string]string `json:"positions,omitempty"`
+	// Totals holds, by component, the counts of workers that have been brought to rest.
+	Totals map[string]control.Counts `json:"totals,omitempty"`
+
+	Letters []Letters `json:"letters,omitempty"`
+	// ReplayOnly marks a finished topology that was revived to replay its dead letters.
+	ReplayOnly bool `json:"replay_only,omitempty"`
+}
+
+// Stop is a request for a topology's workers to finish what is pending and exit.
+type Stop struct {
+	// Deadline is when they are stopped regardless.
+	Deadline time.Time `json:"deadline"`
+	// Next is the spec to go on with, for a rebalance.
+	Next *topology.Spec `json:"next,omitempty"`
+}
+
+// Restarts records how often a volatile topology has gone back to its beginning.
+type Restarts struct {
+	Count  int       `json:"count"`
+	Last   time.Time `json:"last"`
+	Reason string    `json:"reason"`
+	// Streak counts those that came soon after one another, and Faults those that a record caused.
+	Streak int `json:"streak"`
+	Faults int `json:"faults"`
+}
+
+// Letters is a stored batch of dead letters.
+type Letters struct {
+	control.LetterBatch
+	// Run is the id of the topology that stored it. A later one of the same name inherits it.
+	Run       string `json:"run"`
+	Replaying bool   `json:"replaying,omitempty"`
+}
+
+// Worker is a slot's assignment and the process that last registered for it.
+type Worker struct {
+	sched.Worker
+	ID int `json:"id"`
+	// Assigned is the Raft index at which the slot was given.
+	Assigned uint64 `json:"assigned"`
+
+	Incarnation uint64 `json:"incarnation,omitempty"`
+	Addr        string `json:"addr,omitempty"`
+	PID         int    `json:"pid,omitempty"`
+	// Up is the epoch in which the process last came up.
+	Up uint32 `json:"up,omitempty"`
+	// Ended is its latest report that all its tasks have ended.
+	Ended *control.Ended `json:"ended,omitempty"`
+}
+
+// Named returns the latest topology of a name, or nil.
+func (s *State) Named(name string) *Topology { return s.Topologies[s.Names[name]] }
+
+// All lists the topologies, oldest first.
+func (s *State) All() []*Topology {
+	return slices.SortedFunc(maps.Values(s.Topologies), func(a, b *Topology) int { return cmp.Compare(a.Born, b.Born) })
+}
+
+// Node returns the member with an id.
+func (s *State) Node(id string) (Node, bool) {
+	for _, n := range s.Nodes {
+		if n.ID == id {
+			return n, true
+		}
+	}
+	return Node{}, false
+}
+
+// Blobs returns the names of the blobs that must be kept.
+func (s *State) Blobs() map[string]bool {
+	blobs := map[string]bool{}
+	for _, t := range s.Topologies {
+		// An ended topology needs its program only to replay dead letters.
+		if t.Program != "" && (!t.AtRest() || len(t.Letters) > 0) {
+			blobs[t.Program] = true
+		}
+		for _, letters := range t.Letters {
+			blobs[letters.Blob] = true
+		}
+	}
+	return blobs
+}
+
+// Status is the topology's status as far as the replicated state can tell.
+func (t *Topology) Status() Status {
+	switch {
+	case t.Outcome != "":
+		return t.Outcome
+	case t.Rebalancing:
+		return Rebalancing
+	case t.Paused:
+		return Inactive
+	case t.workersUp() == 0 || t.workersUp() < len(t.Workers):
+		return Starting
+	}
+	return Active
+}
+
+// AtRest reports whether the topology has ended and its workers are gone.
+func (t *Topology) AtRest() bool { return t.Outcome != "" && t.Stop == nil }
+
+// StopDue reports whether the workers of a stopping topology need not be waited for any longer.
+func (t *Topology) StopDue(now time.Time) bool {
+	return t.Stop != nil && (t.workersUp() == 0 || !now.Before(t.Stop.Deadline))
+}
+
+func (t *Topology) workersUp() int {
+	up := 0
+	for _, w := range t.Workers {
+		if w.Up == t.Epoch {
+			up++
+		}
+	}
+	return up
+}
+
+// Worker returns the worker with an id, or nil.
+func (t *Topology) Worker(id int) *Worker {
+	for i := range t.Workers {
+		if t.Workers[i].ID == id {
+			return &t.Workers[i]
+		}
+	}
+	return nil
+}
+
+// DeadLetters is the number of dead letters stored.
+func (t *Topology) DeadLetters() int {
+	n := 0
+	for _, letters := range t.Letters {
+		n += letters.Count
+	}
+	return n
+}

@@ -1,0 +1,108 @@
+package fsm
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/galestream/gale/internal/control"
+)
+
+// maxStored bounds the agreed values of one component, and its positions, in bytes.
+const maxStored = 2 << 20
+
+func (c change) fromWorker(from FromWorker) Result {
+	fenced := Result{Reply: control.Reply{Fenced: true}}
+	t := c.edit(from.Topology)
+	if t == nil {
+		return fenced
+	}
+	w, r := t.Worker(from.Worker), from.Request
+	if w != nil && r.Register != nil && from.Incarnation > w.Incarnation {
+		return c.register(t, w, from.Incarnation, *r.Register)
+	}
+	if w == nil || w.Incarnation != from.Incarnation || r.Register != nil && (r.Register.PID != w.PID || r.Register.Addr != w.Addr) {
+		return fenced
+	}
+	switch {
+	case r.Register != nil:
+		return Result{Reply: control.Reply{Index: t.Revision}}
+	case r.Up != nil && r.Up.Epoch == t.Epoch:
+		w.Up = t.Epoch
+		t.Rebalancing = t.Rebalancing && (t.Stop != nil || t.workersUp() < len(t.Workers))
+	case r.Ended != nil && r.Ended.Generation == t.Generation:
+		w.Ended = r.Ended
+		c.restIfAllEnded(t)
+	case r.Restart != nil && r.Restart.Epoch == t.Epoch:
+		c.askedToRestart(t, *r.Restart)
+	case r.Fail != nil && t.Outcome == "":
+		c.end(t, Failed, r.Fail.Reason, c.now)
+	case r.Agree != nil:
+		if value, agreed := t.Agreed[r.Agree.Component][r.Agree.Key]; agreed {
+			return Result{Reply: control.Reply{Value: value}}
+		}
+		result := store(&t.Agreed, r.Agree.Component, map[string]string{r.Agree.Key: r.Agree.Value})
+		result.Value = r.Agree.Value
+		return result
+	case r.Save != nil && r.Save.Epoch == t.Epoch:
+		return store(&t.Positions, r.Save.Component, r.Save.Positions)
+	case r.Resume != nil:
+		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
+	case r.Bury != nil && r.Bury.Epoch == t.Epoch:
+		return c.bury(t, r.Bury.Batch)
+	case r.Replayed != nil:
+		c.replayed(t, r.Replayed.Blob)
+	}
+	return Result{}
+}
+
+func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.Register) Result {
+	if t.Spec.Volatile() && w.Incarnation > 0 {
+		node, _ := c.Node(w.Slot.Node)
+		c.restart(t, fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name))
+	}
+	w.Incarnation, w.Addr, w.PID, w.Up, w.Ended = incarnation, r.Addr, r.PID, 0, nil
+	t.Generation++
+	c.touch(t)
+	return Result{Reply: control.Reply{Index: t.Revision}}
+}
+
+func (c change) askedToRestart(t *Topology, r control.Restart) {
+	if r.RecordAtFault {
+		t.Restarts.Faults++
+	}
+	if t.Restarts.Faults > maxRecordFaults && t.Outcome == "" {
+		c.end(t, Failed, fmt.Sprintf("gave up after %d restarts from the beginning: %s", maxRecordFaults, r.Reason), c.now)
+		return
+	}
+	c.restart(t, r.Reason)
+}
+
+func (c change) restIfAllEnded(t *Topology) {
+	var counts map[string]control.Counts
+	for _, w := range t.Workers {
+		if w.Ended == nil || w.Ended.Generation != t.Generation {
+			return
+		}
+		counts = addCounts(counts, w.Ended.Counts)
+	}
+	c.rest(t, counts)
+}
+
+// store merges values into one component's entry of a shared two-level map.
+func store(table *map[string]map[string]string, component string, values map[string]string) Result {
+	merged := map[string]string{}
+	maps.Copy(merged, (*table)[component])
+	maps.Copy(merged, values)
+	size := 0
+	for k, v := range merged {
+		size += len(k) + len(v)
+	}
+	if size > maxStored {
+		return refuse(Invalid, "%s would store %d bytes with the cluster; the limit is %d", component, size, maxStored)
+	}
+	next := map[string]map[string]string{}
+	maps.Copy(next, *table)
+	next[component] = merged
+	*table = next
+	return Result{}
+}

@@ -1,0 +1,192 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/network"
+)
+
+// The calls that a worker makes on a node's peer port. Each is a POST of a Call.
+const (
+	OrdersPath  = "/worker/orders"
+	CommitPath  = "/worker/commit"
+	ReportPath  = "/worker/report"
+	LettersPath = "/worker/letters"
+
+	// TopologyHeader names the topology whose key signs the call.
+	TopologyHeader = "Gale-Topology"
+	// MaxCallSize bounds a call and its answer.
+	MaxCallSize = 32 << 20
+	// OrdersWait is the longest that a node holds a call for orders before it answers 204.
+	OrdersWait = 2 * time.Second
+	// CommitWait is the longest that a node tries to commit before it answers 503.
+	CommitWait = 3 * time.Second
+)
+
+// Call is the body of every call from a worker.
+type Call struct {
+	Identity
+	After   uint64       `json:"after,omitempty"`
+	Request *Request     `json:"request,omitempty"`
+	Report  *Report      `json:"report,omitempty"`
+	Batch   *LetterBatch `json:"batch,omitempty"`
+}
+
+// Client reaches the cluster through whichever node answers.
+type Client struct {
+	id     Identity
+	bearer string
+	http   *http.Client
+	log    *slog.Logger
+
+	mu sync.Mutex
+	// nodes starts with the worker's own node.
+	nodes []string
+	// working is the node that last answered.
+	working string
+	// reporting holds the nodes that a report is on its way to, and failed those that missed the last.
+	reporting, failed map[string]bool
+}
+
+// NewClient returns the client of a worker.
+func NewClient(boot Boot, layer *network.Layer, log *slog.Logger) (*Client, error) {
+	tlsConfig, err := auth.WorkerClientTLS(boot.CA)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DialContext: layer.DialContext, TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: 4,
+		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 30 * time.Second}
+	return &Client{
+		id: boot.Identity, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
+		nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
+	}, nil
+}
+
+// Close drops the client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Orders implements Cluster.
+func (c *Client) Orders(ctx context.Context, after uint64) (Orders, error) {
+	for {
+		var orders Orders
+		if err := c.callAny(ctx, OrdersPath, OrdersWait, Call{After: after}, &orders); err != nil {
+			return Orders{}, err
+		}
+		if orders.Index > after {
+			c.learn(orders.Nodes)
+			return orders, nil
+		}
+	}
+}
+
+func (c *Client) learn(nodes []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if own := c.nodes[0]; len(nodes) > 0 {
+		c.nodes = append([]string{own}, slices.DeleteFunc(slices.Clone(nodes), func(n string) bool { return n == own })...)
+	}
+}
+
+// Commit implements Cluster.
+func (c *Client) Commit(ctx context.Context, request Request) (reply Reply, err error) {
+	err = c.callAny(ctx, CommitPath, CommitWait, Call{Request: &request}, &reply)
+	return reply, err
+}
+
+// Letters implements Cluster.
+func (c *Client) Letters(ctx context.Context, batch LetterBatch) (letters []Letter, err error) {
+	err = c.callAny(ctx, LettersPath, CommitWait, Call{Batch: &batch}, &letters)
+	return letters, err
+}
+
+// Report implements Cluster. It goes to the worker's own node, which takes silence for a hang, and to
+// one other that answers, so that a node's death leaves no gap in the figures. It does not wait.
+func (c *Client) Report(ctx context.Context, report Report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	healthy := 0
+	for _, node := range c.nodes {
+		if healthy == 2 {
+			return
+		}
+		if c.reporting[node] {
+			continue
+		}
+		if !c.failed[node] {
+			healthy++
+		}
+		c.reporting[node] = true
+		go func() {
+			err := c.call(ctx, node, ReportPath, 0, Call{Report: &report}, nil)
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.reporting[node], c.failed[node] = false, err != nil
+		}()
+	}
+}
+
+func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call Call, answer any) error {
+	for failures := 0; ; failures++ {
+		c.mu.Lock()
+		node, count := c.working, len(c.nodes)
+		c.mu.Unlock()
+		err := c.call(ctx, node, path, wait, call, answer)
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if failures == 0 {
+			c.log.Warn("a node did not answer; trying the others", "node", node, "error", err)
+		}
+		c.mu.Lock()
+		if c.working == node {
+			c.working = c.nodes[(slices.Index(c.nodes, node)+1)%len(c.nodes)]
+		}
+		c.mu.Unlock()
+		if !backoff.Sleep(ctx, backoff.Delay(failures/count, 10*time.Millisecond, 250*time.Millisecond)) {
+			return ctx.Err()
+		}
+	}
+}
+
+// slack is how long past its own wait a node may take before it counts as silent.
+const slack = 2 * time.Second
+
+func (c *Client) call(ctx context.Context, node, path string, wait time.Duration, call Call, answer any) error {
+	ctx, cancel := context.WithTimeout(ctx, wait+slack)
+	defer cancel()
+	call.Identity = c.id
+	body, err := json.Marshal(call)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+node+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.bearer)
+	req.Header.Set(TopologyHeader, c.id.Topology)
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, MaxCallSize))
+	switch {
+	case err != nil || resp.StatusCode == http.StatusNoContent:
+		return err
+	case resp.StatusCode != http.StatusOK:
+		return fmt.Errorf("%s: %.200s", resp.Status, bytes.TrimSpace(data))
+	}
+	return json.Unmarshal(data, answer)
+}

@@ -1,0 +1,104 @@
+// Package control holds the messages between a worker and the cluster, and the worker's client for them.
+package control
+
+import (
+	"context"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Protocol is the version of everything that a worker says to nodes and to other workers. A program
+// built with another version is refused.
+const Protocol = 1
+
+// Cluster is what a worker needs of the control plane. Every call retries until it has an answer or
+// ctx ends, except Report.
+type Cluster interface {
+	// Orders waits for orders with an Index above after.
+	Orders(ctx context.Context, after uint64) (Orders, error)
+	// Commit makes a durable change.
+	Commit(ctx context.Context, request Request) (Reply, error)
+	// Report passes on the worker's figures, if it can.
+	Report(ctx context.Context, report Report)
+	// Letters fetches a stored batch of dead letters.
+	Letters(ctx context.Context, batch LetterBatch) ([]Letter, error)
+}
+
+// Identity names one start of one worker.
+type Identity struct {
+	// Topology is the id of one submission.
+	Topology string `json:"topology"`
+	// Worker is never reused within a topology.
+	Worker int `json:"worker"`
+	// Incarnation grows with each start. A higher one supersedes all below it.
+	Incarnation uint64 `json:"incarnation"`
+}
+
+// Mode says what the spouts are to do.
+type Mode string
+
+// The modes.
+const (
+	Run   Mode = "run"
+	Pause Mode = "pause"
+	// Drain pauses, and ends the topology's run once nothing is pending.
+	Drain Mode = "drain"
+)
+
+// Orders is all that a topology's workers need to know. A worker that does not find itself in Workers
+// has been superseded or is no longer wanted, and exits.
+type Orders struct {
+	// Index is the Raft index of the last change.
+	Index uint64         `json:"index"`
+	Spec  *topology.Spec `json:"spec,omitempty"`
+	Mode  Mode           `json:"mode,omitempty"`
+	// Epoch rises when every task is to be made anew, after StartDelay.
+	Epoch      uint32            `json:"epoch"`
+	StartDelay topology.Duration `json:"start_delay,omitempty"`
+	// Placement changes when executors move between workers.
+	Placement uint64 `json:"placement"`
+	// Generation rises with whatever makes the ending start again.
+	Generation uint64 `json:"generation"`
+	Workers    []Peer `json:"workers,omitempty"`
+	// Replays are the dead letters to emit again. With ReplayOnly the spouts' own input is over.
+	Replays    []LetterBatch `json:"replays,omitempty"`
+	ReplayOnly bool          `json:"replay_only,omitempty"`
+	// Nodes lists the peer addresses of the cluster.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// Peer is one worker of a topology.
+type Peer struct {
+	ID int `json:"id"`
+	// Incarnation and Addr are zero until the worker has registered.
+	Incarnation uint64 `json:"incarnation,omitempty"`
+	Addr        string `json:"addr,omitempty"`
+	Executors   []int  `json:"executors"`
+}
+
+// Includes reports whether the orders are still meant for a worker.
+func (o *Orders) Includes(id Identity) bool {
+	for _, p := range o.Workers {
+		if p.ID == id.Worker {
+			return p.Incarnation == id.Incarnation
+		}
+	}
+	return false
+}
+
+// Boot is what a supervisor hands to a worker that it starts.
+type Boot struct {
+	Identity
+	// Dir is the worker's own folder.
+	Dir string `json:"dir"`
+	// Key is the topology's key, and CA lets the worker recognise nodes.
+	Key []byte `json:"key"`
+	CA  []byte `json:"ca"`
+	// Nodes lists peer addresses, the worker's own node first.
+	Nodes []string `json:"nodes"`
+	// Bind and Advertise are IP addresses. The worker takes a port from FirstPort to LastPort, or any if they are 0.
+	Bind      string `json:"bind"`
+	Advertise string `json:"advertise"`
+	FirstPort int    `json:"first_port,omitempty"`
+	LastPort  int    `json:"last_port,omitempty"`
+}
