@@ -44,7 +44,7 @@ const escapedJSON = `{
 	]
 }`
 
-var mergedYAML = cleanYAML[:strings.Index(cleanYAML, "bolts:")] + `bolts:
+var mergedYAML = strings.Split(cleanYAML, "bolts:")[0] + `bolts:
   - &first {id: a, type: sink, inputs: [{from: in}]}
   - {<<: *first, id: b}
 `
@@ -160,6 +160,7 @@ func TestParseNamesCauseAndPlace(t *testing.T) {
 		{someProgram + "name: a b", "line 2: name: \"a b\" is not a valid name"},
 		{"args: [a]", "args: arguments are for a program"},
 		{"name: a\n# caf\xe9\n", "line 2: this is not UTF-8"},
+		{"@name: a", "line 1: malformed YAML"},
 		{"config:\n\tdebug: true", "line 2: malformed YAML: found character that cannot start any token; YAML is indented with spaces"},
 		{"{\"name\": \"a\"\n\"workers\": 2}", "line 2: malformed JSON"},
 	} {

@@ -105,6 +105,10 @@ var (
 // malformedYAML puts the library's message in the form of ours.
 func malformedYAML(text []byte, err error) error {
 	m := yamlMessage.FindStringSubmatch(err.Error())
+	// The library leaves out line 1, and knows no line for these two faults.
+	if m[1] == "" && !strings.HasPrefix(m[2], "unknown anchor") && !strings.HasPrefix(m[2], "control characters") {
+		m[1] = "line 1: "
+	}
 	hint := ""
 	if tabIndent.Match(text) {
 		hint = "; YAML is indented with spaces, not tabs"
