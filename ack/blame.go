@@ -27,6 +27,7 @@ type Health struct {
 
 // Fail records a failure, given the task's total of successes so far, and describes the task in f.
 func (h *Health) Fail(successes uint64, f *Failure) {
+	successes = max(successes, h.successes)
 	h.recent = h.recent<<(successes-h.successes)<<1 | 1
 	h.successes = successes
 	known := min(32, bits.Len32(h.recent)+int(min(successes, 32)))

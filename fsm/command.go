@@ -69,19 +69,29 @@ type Members struct {
 type Assign struct {
 	Plans uint64     `json:"plans"`
 	Plan  sched.Plan `json:"plan"`
+	Drop  []Drop     `json:"drop,omitempty"`
+}
+
+// Drop names the workers that a plan takes to be lost, and gives their last known counts.
+type Drop struct {
+	Topology string         `json:"topology"`
+	Workers  []int          `json:"workers"`
+	Counts   control.Totals `json:"counts,omitempty"`
 }
 
 // Rest ends a Stop without waiting for the workers, whose last known counts it records.
 type Rest struct {
-	Topology string                    `json:"topology"`
-	Epoch    uint32                    `json:"epoch"`
-	Counts   map[string]control.Counts `json:"counts,omitempty"`
+	Topology string         `json:"topology"`
+	Epoch    uint32         `json:"epoch"`
+	Counts   control.Totals `json:"counts,omitempty"`
 }
 
 // FromWorker is a worker's request.
 type FromWorker struct {
 	control.Identity
 	Request control.Request `json:"request"`
+	// Lost holds the last known counts of the incarnation that a Register replaces.
+	Lost control.Totals `json:"lost,omitempty"`
 }
 
 // Refusal says why a command changed nothing.

@@ -138,9 +138,9 @@ func (c change) forceRest(r Rest) Result {
 
 // rest lets the workers go and keeps their counts. A rebalance then starts on its new spec; a topology
 // that was not being stopped has finished.
-func (c change) rest(t *Topology, counts map[string]control.Counts) {
+func (c change) rest(t *Topology, counts control.Totals) {
 	stop := t.Stop
-	t.Totals = addCounts(t.Totals, counts)
+	t.Totals = t.Totals.Past().Plus(counts)
 	t.Workers, t.Stop = nil, nil
 	t.Epoch++
 	c.Plans++
@@ -156,16 +156,6 @@ func (c change) rest(t *Topology, counts map[string]control.Counts) {
 	}
 	t.Agreed, t.Positions, t.Letters = nil, nil, withReplaying(t.Letters, false)
 	c.forget()
-}
-
-func addCounts(a, b map[string]control.Counts) map[string]control.Counts {
-	sum := map[string]control.Counts{}
-	for _, counts := range []map[string]control.Counts{a, b} {
-		for id, n := range counts {
-			sum[id] = sum[id].Plus(n)
-		}
-	}
-	return sum
 }
 
 const (
@@ -209,8 +199,12 @@ func (c change) assign(a Assign) Result {
 		t.Reason = assignment.Reason
 		workers := make([]Worker, len(assignment.Workers))
 		moved := len(workers) != len(t.Workers)
+		var drop Drop
+		if i := slices.IndexFunc(a.Drop, func(d Drop) bool { return d.Topology == id }); i >= 0 {
+			drop, t.Totals = a.Drop[i], t.Totals.Plus(a.Drop[i].Counts)
+		}
 		for i, planned := range assignment.Workers {
-			if j := slices.IndexFunc(t.Workers, func(w Worker) bool { return w.Slot == planned.Slot }); j >= 0 {
+			if j := slices.IndexFunc(t.Workers, func(w Worker) bool { return w.Slot == planned.Slot && !slices.Contains(drop.Workers, w.ID) }); j >= 0 {
 				workers[i] = t.Workers[j]
 			} else {
 				t.LastWorker++

@@ -37,6 +37,11 @@ type Node struct {
 	Slots int    `json:"slots"`
 }
 
+// Compare orders nodes by name.
+func (n Node) Compare(o Node) int {
+	return cmp.Or(cmp.Compare(n.Name, o.Name), cmp.Compare(n.ID, o.ID))
+}
+
 // Status is a topology's place in its life.
 type Status string
 
@@ -93,7 +98,7 @@ type Topology struct {
 	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
 	Positions map[string]map[string]string `json:"positions,omitempty"`
 	// Totals holds, by component, the counts of workers that have been brought to rest.
-	Totals map[string]control.Counts `json:"totals,omitempty"`
+	Totals control.Totals `json:"totals,omitempty"`
 
 	Letters []Letters `json:"letters,omitempty"`
 	// ReplayOnly marks a finished topology that was revived to replay its dead letters.

@@ -18,6 +18,7 @@ func (c change) fromWorker(from FromWorker) Result {
 	}
 	w, r := t.Worker(from.Worker), from.Request
 	if w != nil && r.Register != nil && from.Incarnation > w.Incarnation {
+		t.Totals = t.Totals.Plus(from.Lost)
 		return c.register(t, w, from.Incarnation, *r.Register)
 	}
 	if w == nil || w.Incarnation != from.Incarnation || r.Register != nil && (r.Register.PID != w.PID || r.Register.Addr != w.Addr) {
@@ -78,12 +79,12 @@ func (c change) askedToRestart(t *Topology, r control.Restart) {
 }
 
 func (c change) restIfAllEnded(t *Topology) {
-	var counts map[string]control.Counts
+	var counts control.Totals
 	for _, w := range t.Workers {
 		if w.Ended == nil || w.Ended.Generation != t.Generation {
 			return
 		}
-		counts = addCounts(counts, w.Ended.Counts)
+		counts = counts.Plus(w.Ended.Counts)
 	}
 	c.rest(t, counts)
 }

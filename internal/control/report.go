@@ -24,8 +24,9 @@ type Counts struct {
 	Failed   uint64 `json:"failed"`
 	TimedOut uint64 `json:"timed_out,omitempty"`
 	Lost     uint64 `json:"lost,omitempty"`
-	// Metrics are the user's counters and gauges.
-	Metrics map[string]float64 `json:"metrics,omitempty"`
+	// Counters and Gauges are the user's own.
+	Counters map[string]int64   `json:"counters,omitempty"`
+	Gauges   map[string]float64 `json:"gauges,omitempty"`
 }
 
 // Plus returns the sum, and changes neither operand.
@@ -36,14 +37,51 @@ func (c Counts) Plus(o Counts) Counts {
 	c.Failed += o.Failed
 	c.TimedOut += o.TimedOut
 	c.Lost += o.Lost
-	if len(o.Metrics) > 0 {
-		sum := maps.Clone(o.Metrics)
-		for name, v := range c.Metrics {
-			sum[name] += v
-		}
-		c.Metrics = sum
-	}
+	c.Counters, c.Gauges = addByName(c.Counters, o.Counters), addByName(c.Gauges, o.Gauges)
 	return c
+}
+
+func addByName[N int64 | float64](a, b map[string]N) map[string]N {
+	if len(b) == 0 {
+		return a
+	}
+	sum := maps.Clone(b)
+	for name, v := range a {
+		sum[name] += v
+	}
+	return sum
+}
+
+// Totals holds Counts by component.
+type Totals map[string]Counts
+
+// Plus returns the sum, and changes neither operand.
+func (t Totals) Plus(o Totals) Totals {
+	sum := Totals{}
+	maps.Copy(sum, t)
+	for id, counts := range o {
+		sum[id] = sum[id].Plus(counts)
+	}
+	return sum
+}
+
+// Past returns the totals without their gauges, which mean nothing once other tasks have taken over.
+func (t Totals) Past() Totals {
+	past := Totals{}
+	for id, counts := range t {
+		counts.Gauges = nil
+		past[id] = counts
+	}
+	return past
+}
+
+// Totals returns the report's counts.
+func (r *Report) Totals() Totals {
+	totals := Totals{}
+	for id, figures := range r.Components {
+		totals[id] = figures.Counts
+	}
+	return totals
 }
 
 // Figures are Counts together with how things stand.

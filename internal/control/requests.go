@@ -43,8 +43,8 @@ type Up struct {
 
 // Ended says that every task of the worker has ended, and gives their final counts by component.
 type Ended struct {
-	Generation uint64            `json:"generation"`
-	Counts     map[string]Counts `json:"counts"`
+	Generation uint64 `json:"generation"`
+	Counts     Totals `json:"counts"`
 }
 
 // Restart asks for a volatile topology to start again from the beginning.

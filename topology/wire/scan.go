@@ -148,3 +148,15 @@ func Cut(b []byte) (value, rest []byte) {
 	n, _ := Size(b)
 	return b[:n], b[n:]
 }
+
+// Holds reports whether b is exactly n valid values.
+func Holds(b []byte, n int) bool {
+	for range n {
+		size, err := Size(b)
+		if err != nil {
+			return false
+		}
+		b = b[size:]
+	}
+	return len(b) == 0
+}

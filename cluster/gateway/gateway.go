@@ -1,0 +1,142 @@
+// Package gateway is a node's side of the calls that workers make. Any node serves any worker.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/cluster/blob"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/survey"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/control"
+)
+
+// Gateway answers workers.
+type Gateway struct {
+	Group    *consensus.Group
+	Machine  *fsm.Machine
+	Surveyor *survey.Surveyor
+	Blobs    *blob.Service
+	Keys     *auth.Keys
+}
+
+// Serve adds the routes to the group's peer port.
+func (g *Gateway) Serve() {
+	g.route(control.OrdersPath, control.OrdersWait, g.orders)
+	g.route(control.CommitPath, control.CommitWait, g.commit)
+	g.route(control.ReportPath, control.CommitWait, g.report)
+	g.route(control.LettersPath, control.CommitWait, g.letters)
+}
+
+var errIncomplete = errors.New("the call is incomplete")
+
+// route serves one kind of call. A nil answer is a 204; an error is a 503, on which the worker tries another node.
+func (g *Gateway) route(path string, limit time.Duration, handle func(context.Context, control.Call) (any, error)) {
+	g.Group.HandleWorkers("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		topology := r.Header.Get(control.TopologyHeader)
+		if !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) {
+			http.Error(w, "this is not the topology's key", http.StatusUnauthorized)
+			return
+		}
+		var call control.Call
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, control.MaxCallSize)).Decode(&call); err != nil || call.Topology != topology {
+			http.Error(w, "the call is malformed", http.StatusBadRequest)
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), limit)
+		defer cancel()
+		switch answer, err := handle(ctx, call); {
+		case errors.Is(err, errIncomplete):
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case answer == nil:
+			w.WriteHeader(http.StatusNoContent)
+		default:
+			_ = json.NewEncoder(w).Encode(answer) // the worker sees a short answer, and asks again
+		}
+	}))
+}
+
+func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
+	for {
+		changed, state := g.Machine.Changed(), g.Machine.State()
+		if t := state.Topologies[call.Topology]; t == nil && state.Index > call.After || t != nil && t.Revision > call.After {
+			return state.Orders(call.Topology), nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			// A node that is cut off would otherwise keep the worker from news that others have.
+			if _, led := g.Group.Leader(); !led {
+				return nil, consensus.ErrNoQuorum
+			}
+			return nil, nil
+		}
+	}
+}
+
+func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
+	if call.Request == nil {
+		return nil, errIncomplete
+	}
+	from := &fsm.FromWorker{Identity: call.Identity, Request: *call.Request}
+	if r := from.Request.Register; r != nil {
+		if r.Protocol != control.Protocol {
+			return control.Reply{Error: fmt.Sprintf("this worker speaks protocol %d and the cluster %d; rebuild the program with the cluster's version of Gale",
+				r.Protocol, control.Protocol)}, nil
+		}
+		from.Lost = g.countsOfPredecessor(call.Identity)
+	}
+	if bury := from.Request.Bury; bury != nil {
+		batch, err := g.Blobs.PutLetters(ctx, call.Topology, bury.Batch.Spout, bury.Letters)
+		if err != nil {
+			return nil, err
+		}
+		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch}
+	}
+	result, err := fsm.Commit(ctx, g.Group, time.Now(), fsm.Command{FromWorker: from})
+	if errors.Is(err, consensus.ErrTooLarge) {
+		return control.Reply{Error: err.Error()}, nil
+	}
+	return result.Reply, err
+}
+
+// countsOfPredecessor keeps a topology's counts from falling when one of its workers starts again.
+func (g *Gateway) countsOfPredecessor(id control.Identity) control.Totals {
+	t := g.Machine.State().Topologies[id.Topology]
+	if t == nil || t.Worker(id.Worker) == nil {
+		return nil
+	}
+	return g.Surveyor.Local(t.ID).Report(t, *t.Worker(id.Worker)).Totals().Past()
+}
+
+func (g *Gateway) report(_ context.Context, call control.Call) (any, error) {
+	if call.Report == nil || call.Report.Identity != call.Identity {
+		return nil, errIncomplete
+	}
+	g.Surveyor.Receive(*call.Report)
+	return nil, nil
+}
+
+func (g *Gateway) letters(ctx context.Context, call control.Call) (any, error) {
+	if call.Batch == nil {
+		return nil, errIncomplete
+	}
+	if err := g.Group.Sync(ctx); err != nil {
+		return nil, err
+	}
+	t := g.Machine.State().Topologies[call.Topology]
+	if t == nil || !slices.ContainsFunc(t.Letters, func(l fsm.Letters) bool { return l.Blob == call.Batch.Blob }) {
+		return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
+	}
+	return g.Blobs.Letters(ctx, *call.Batch)
+}

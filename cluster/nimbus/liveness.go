@@ -1,0 +1,106 @@
+package nimbus
+
+import (
+	"time"
+
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/sched"
+)
+
+// daemonGrace is how long a daemon has to come back and restart its own workers. It also lets the
+// nodes of a cluster that starts together find their old assignments.
+const daemonGrace = time.Second
+
+// echo is what a probe found.
+type echo int
+
+const (
+	answered echo = iota
+	// refused proves that the process is gone.
+	refused
+	silent
+)
+
+type workerID struct {
+	topology    string
+	worker      int
+	incarnation uint64
+}
+
+func idOf(t *fsm.Topology, w fsm.Worker) workerID { return workerID{t.ID, w.ID, w.Incarnation} }
+
+// daemon is what is known of a node that does not answer.
+type daemon struct {
+	since time.Time
+	echo  echo
+}
+
+// liveness decides which workers are lost. A dead daemon alone loses none: its workers are probed, and
+// judged one by one. It has no clock and makes no probes itself.
+type liveness struct {
+	// missing is keyed by node id.
+	missing map[string]daemon
+	lost    map[workerID]bool
+}
+
+func newLiveness() liveness {
+	return liveness{missing: map[string]daemon{}, lost: map[workerID]bool{}}
+}
+
+func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
+	d, missing := l.missing[node]
+	switch {
+	case e == answered:
+		delete(l.missing, node)
+	case missing:
+		l.missing[node] = daemon{d.since, e}
+	default:
+		l.missing[node] = daemon{now, e}
+	}
+}
+
+// unattended reports whether a node's workers have no supervisor, and so need probing. Silence alone
+// is not enough: it waits for gossip's verdict.
+func (l *liveness) unattended(node string, gossipAlive bool, now time.Time) bool {
+	d, missing := l.missing[node]
+	return missing && now.Sub(d.since) >= daemonGrace && (d.echo == refused || !gossipAlive)
+}
+
+// heardWorker takes the probe of a worker, and reports whether that makes it lost.
+func (l *liveness) heardWorker(id workerID, node string, e echo, gossipAlive bool, now time.Time) bool {
+	if l.unattended(node, gossipAlive, now) && (e == refused || e == silent && !gossipAlive) {
+		l.lost[id] = true
+	} else {
+		delete(l.lost, id)
+	}
+	return l.lost[id]
+}
+
+// lostWorkers lists the lost workers by topology, and forgets those that have been replaced.
+func (l *liveness) lostWorkers(state *fsm.State) map[string][]int {
+	byTopology, current := map[string][]int{}, map[workerID]bool{}
+	if len(l.lost) == 0 {
+		return byTopology
+	}
+	for _, t := range state.Topologies {
+		for _, w := range t.Workers {
+			if _, missing := l.missing[w.Slot.Node]; missing && l.lost[idOf(t, w)] {
+				byTopology[t.ID], current[idOf(t, w)] = append(byTopology[t.ID], w.ID), true
+			}
+		}
+	}
+	l.lost = current
+	return byTopology
+}
+
+// usable lists the nodes that can start workers.
+func (l *liveness) usable(members []consensus.Member) sched.Cluster {
+	var cluster sched.Cluster
+	for _, m := range members {
+		if _, missing := l.missing[m.ID]; m.Joined && m.Alive && !missing {
+			cluster.Nodes = append(cluster.Nodes, sched.Node{ID: m.ID, Name: m.Name, Slots: m.Slots})
+		}
+	}
+	return cluster
+}

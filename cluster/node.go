@@ -1,0 +1,153 @@
+// Package cluster assembles a node: its seat in gossip and Raft, the replicated state, the nimbus, the
+// supervisor, the blob store and the gateway for workers.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/cluster/blob"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/gateway"
+	"github.com/galestream/gale/cluster/nimbus"
+	"github.com/galestream/gale/cluster/supervisor"
+	"github.com/galestream/gale/cluster/survey"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/sched"
+)
+
+// Config describes a node.
+type Config struct {
+	// Config's FSM is set by Start.
+	consensus.Config
+	// Workers listen on a port from FirstWorkerPort to LastWorkerPort, or on any if both are 0.
+	FirstWorkerPort, LastWorkerPort int
+	Scheduler                       sched.Scheduler
+	// Launcher starts the workers. By default they are processes.
+	Launcher supervisor.Launcher
+}
+
+// Node is one running member of a cluster.
+type Node struct {
+	Group    *consensus.Group
+	Machine  *fsm.Machine
+	Surveyor *survey.Surveyor
+	Blobs    *blob.Service
+
+	config     Config
+	supervisor *supervisor.Supervisor
+	stop       context.CancelFunc
+	goroutines sync.WaitGroup
+}
+
+func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers") }
+
+// Start opens a node. It founds or joins its cluster in the background.
+func Start(config Config) (n *Node, err error) {
+	if err := config.Scheduler.Prepare(nil); err != nil {
+		return nil, fmt.Errorf("prepare the scheduler: %w", err)
+	}
+	// Workers have working directories of their own.
+	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
+		return nil, err
+	}
+	n = &Node{Machine: fsm.NewMachine()}
+	config.FSM = n.Machine
+	if config.Launcher == nil {
+		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
+	}
+	n.config = config
+	if n.Group, err = consensus.Open(config.Config); err != nil {
+		return nil, err
+	}
+	if n.Blobs, err = blob.New(config.DataDir, n.Group, config.Log); err != nil {
+		return nil, errors.Join(err, n.Group.Close())
+	}
+	n.supervisor = supervisor.New(supervisor.Config{
+		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
+		Launcher: config.Launcher, Boot: n.workerBoot, Log: config.Log,
+	})
+	ctx, stop := context.WithCancel(context.Background())
+	n.stop = stop
+	n.supervisor.Adopt(ctx)
+	n.Surveyor = survey.New(n.Group, n.supervisor)
+	nimbus.AnswerProbes(n.Group)
+	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys}).Serve()
+
+	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
+	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
+	n.goroutines.Go(func() {
+		nimbus.Run(ctx, nimbus.Config{
+			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Scheduler: config.Scheduler,
+			Keys: config.Keys, Network: config.Network, Log: config.Log,
+		})
+	})
+	return n, nil
+}
+
+func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, args []string, err error) {
+	if job.Program == "" {
+		// The arguments only name the process in a listing.
+		path, err = os.Executable()
+		return path, []string{"worker", job.ID}, err
+	}
+	if path, err = n.Blobs.Path(ctx, job.Program); errors.Is(err, blob.ErrMissing) {
+		err = fmt.Errorf("its program is lost (%w); upload the same file again, or submit the topology anew", err)
+	}
+	return path, job.Args, err
+}
+
+func (n *Node) workerBoot(id control.Identity) control.Boot {
+	c, self := n.config, n.Group.Self()
+	boot := control.Boot{
+		Identity: id, Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
+		Bind: c.Bind, Advertise: c.Advertise, FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
+	}
+	if boot.Advertise == "" {
+		boot.Advertise = c.Bind
+	}
+	for _, node := range n.Machine.State().Nodes {
+		if node.Peer != self.Peer {
+			boot.Nodes = append(boot.Nodes, node.Peer)
+		}
+	}
+	return boot
+}
+
+// Commit puts a command through Raft, from any node.
+func (n *Node) Commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
+	return fsm.Commit(ctx, n.Group, time.Now(), cmd)
+}
+
+// Wait returns when ctx ends, or with the reason why the node cannot go on.
+func (n *Node) Wait(ctx context.Context) error {
+	select {
+	case err := <-n.Group.Failed():
+		return err
+	case err := <-n.Machine.Broken():
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// Close stops the node. Its workers run on, and it adopts them when it next starts.
+func (n *Node) Close() error {
+	n.stop()
+	n.goroutines.Wait()
+	return n.Group.Close()
+}
+
+// StopWorkers ends the workers of a node that has been closed.
+func (n *Node) StopWorkers() { n.supervisor.StopAll() }
+
+// StopOrphans ends the worker processes of a data directory that no node is using.
+func StopOrphans(dataDir string) {
+	supervisor.New(supervisor.Config{Dir: workersDir(dataDir), Launcher: supervisor.Subprocesses{}}).StopAll()
+}

@@ -1,0 +1,139 @@
+package dataplane
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/control"
+)
+
+// acker is the role of the bolt that Gale adds to track trees.
+type acker struct {
+	*executor
+	trees ack.Acker
+	// toSpout is indexed by executor id, and filled as spouts are heard of.
+	toSpout []*lane
+}
+
+func newAcker(e *executor) *acker { return &acker{executor: e, toSpout: make([]*lane, e.run.spouts)} }
+
+func (*acker) open() bool                        { return true }
+func (*acker) figures(time.Time) control.Figures { return control.Figures{} }
+
+// ackerMemory is how many message timeouts a silent tree is kept for, at least. Spouts let a tree
+// outlive its timeout while it sits in a queue that moves.
+const ackerMemory = 10
+
+func (a *acker) loop() {
+	var arrivals []arrival
+	nextSweep := time.Now().Add(ackerMemory * a.run.timeout)
+	for a.ctx.Err() == nil {
+		if arrivals = a.in.take(arrivals); len(arrivals) == 0 {
+			a.idle(nextSweep)
+		}
+		for _, arrived := range arrivals {
+			a.out.mu.Lock()
+			err := a.handle(arrived.Frame)
+			a.out.mu.Unlock()
+			if err != nil {
+				a.refuse(arrived, err)
+			}
+			arrived.Release()
+		}
+		if now := time.Now(); !now.Before(nextSweep) {
+			a.trees.Sweep()
+			nextSweep = now.Add(ackerMemory * a.run.timeout)
+		}
+	}
+}
+
+var errBadRoot = fmt.Errorf("%w: a root that no spout could have made", frame.ErrMalformed)
+
+func (a *acker) handle(f *frame.Frame) error {
+	root := ack.Root(f.Arg)
+	switch {
+	case f.Kind == frame.Acks && len(f.Body)%frame.PairSize == 0:
+		for body := f.Body; len(body) > 0; body = body[frame.PairSize:] {
+			root, xor := frame.Pair(body)
+			if !a.run.valid(root) {
+				return errBadRoot
+			}
+			if marks, complete := a.trees.Add(root, xor, ack.Marks(f.Arg)); complete {
+				a.conclude(root, marks)
+			}
+		}
+	case f.Kind == frame.Fail && a.run.valid(root):
+		failure, err := frame.ReadFailure(f.Body)
+		if err != nil {
+			return err
+		}
+		a.out.tell(frame.Fail, uint16(root.Spout()), f.Arg, f.Body)
+		if marks, complete := a.trees.Add(root, failure.XOR, failure.Marks|ack.Failed); complete {
+			a.conclude(root, marks)
+		}
+	case f.Kind == frame.Extend && a.run.valid(root):
+		a.trees.Extend(root)
+		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)
+	default:
+		return fmt.Errorf("%w: an acker cannot use this frame of kind %d", frame.ErrMalformed, f.Kind)
+	}
+	return nil
+}
+
+func (a *acker) conclude(root ack.Root, marks ack.Marks) {
+	spout := root.Spout()
+	if marks&ack.Failed != 0 {
+		if a.run.volatile {
+			a.out.tell(frame.Spoiled, uint16(spout), 0, frame.AppendPair(nil, root, uint64(marks)))
+		}
+		return
+	}
+	l := a.toSpout[spout]
+	if l == nil {
+		l = a.out.lane(frame.Acked, uint16(spout), 0)
+		a.toSpout[spout] = l
+	}
+	l.body = frame.AppendRoot(l.body, root)
+	a.out.noted(l)
+}
+
+// valid reports whether a root's addresses are within the topology.
+func (p *plan) valid(root ack.Root) bool {
+	return root != 0 && root.Spout() < p.spouts && root.Acker() < p.ackers()
+}
+
+// ackLanes sends one executor's acks. Its methods need the outbox's lock.
+type ackLanes struct {
+	out   *outbox
+	first int
+	marks ack.Marks
+	lanes []*lane
+}
+
+func newAckLanes(e *executor) ackLanes {
+	a := ackLanes{out: e.out, first: e.run.firstAcker, lanes: make([]*lane, e.run.ackers())}
+	if e.component.Declared.Volatile {
+		a.marks = ack.Counted
+	}
+	for i := range a.lanes {
+		a.lanes[i] = e.out.lane(frame.Acks, uint16(a.first+i), uint64(a.marks))
+	}
+	return a
+}
+
+func (a *ackLanes) ack(root ack.Root, xor uint64) {
+	l := a.lanes[root.Acker()]
+	l.body = frame.AppendPair(l.body, root, xor)
+	a.out.noted(l)
+}
+
+func (a *ackLanes) fail(root ack.Root, xor uint64, f ack.Failure) {
+	body := frame.AppendFailure(nil, frame.Failure{XOR: xor, Marks: a.marks, Failure: f})
+	a.out.tell(frame.Fail, uint16(a.first+root.Acker()), uint64(root), body)
+}
+
+func (a *ackLanes) extend(root ack.Root) {
+	a.out.tell(frame.Extend, uint16(a.first+root.Acker()), uint64(root), nil)
+}

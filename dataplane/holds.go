@@ -1,0 +1,197 @@
+package dataplane
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/topology/host"
+)
+
+// holds is what an executor knows of the tuples that its tasks hold. It keeps counts and not the tuples,
+// so one that a bolt forgets is collected. All of it is under the outbox's lock.
+type holds struct {
+	bolt  *bolt
+	edges frame.Edges
+	// groups is oldest first.
+	groups []*holdGroup
+
+	// trees is about how many trees are held open, and lastRoot is the latest. asked is the number at
+	// which its spout was last asked for more.
+	trees, asked int
+	lastRoot     ack.Root
+}
+
+// holdGroup counts the tuples that were held, or extended, at about the same time.
+type holdGroup struct {
+	since          time.Time
+	all, untracked int
+}
+
+// claim is an edge of one tree, and those of the tuples anchored to it.
+type claim struct {
+	root ack.Root
+	xor  uint64
+}
+
+// hold implements host.Anchor.
+type hold struct {
+	task   *boltTask
+	claims []claim
+	one    [1]claim
+	// group is nil once the tuple is settled.
+	group *holdGroup
+	// newTree says that it counts in holds.trees.
+	newTree bool
+	// mistake turns an ack into a fail, after an emit anchored to the tuple could not be sent.
+	mistake error
+}
+
+func newHolds(b *bolt) holds { return holds{bolt: b, edges: frame.Edges(rand.Uint64())} }
+
+// add holds the current tuple. The hold is a new edge in the tuple's trees, as if the tuple had emitted
+// a child, so the tuple itself is acked like any other.
+func (hs *holds) add(t *boltTask) *hold {
+	b := hs.bolt
+	h := &hold{task: t}
+	h.claims = h.one[:0]
+	now := time.Now()
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	if roots := b.cursor.Roots; len(roots) > 0 {
+		edge := hs.edges.Next()
+		b.xor ^= edge
+		for _, root := range roots {
+			h.claims = append(h.claims, claim{root, edge})
+		}
+		if roots[0] != hs.lastRoot {
+			hs.lastRoot, h.newTree = roots[0], true
+			hs.trees++
+		}
+	}
+	hs.join(h, now)
+	return h
+}
+
+func (hs *holds) join(h *hold, now time.Time) {
+	if n := len(hs.groups); n == 0 || hs.groups[n-1].all == 0 || now.Sub(hs.groups[n-1].since) > hs.bolt.run.timeout/8 {
+		hs.prune(now)
+		hs.groups = append(hs.groups, &holdGroup{since: now})
+	}
+	h.group = hs.groups[len(hs.groups)-1]
+	h.count(1)
+}
+
+// prune drops the groups that are empty, and those whose trees timed out long ago.
+func (hs *holds) prune(now time.Time) {
+	hs.groups = slices.DeleteFunc(hs.groups, func(g *holdGroup) bool {
+		return g.all == 0 || now.Sub(g.since) > ackerMemory*hs.bolt.run.timeout
+	})
+}
+
+func (h *hold) count(n int) {
+	h.group.all += n
+	if len(h.claims) == 0 {
+		h.group.untracked += n
+	}
+}
+
+func (h *hold) condemn(mistake error) {
+	h.task.bolt.out.mu.Lock()
+	defer h.task.bolt.out.mu.Unlock()
+	h.mistake = mistake
+}
+
+// Settle implements host.Anchor.
+func (h *hold) Settle(cause error) error {
+	t, b := h.task, h.task.bolt
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	if cause == nil {
+		cause = h.mistake
+	}
+	var f ack.Failure
+	if cause != nil && h.group != nil {
+		b.out.mu.Unlock()
+		f = t.failure(cause, len(h.claims) > 0)
+		b.out.mu.Lock()
+	}
+	if h.group == nil {
+		return host.ErrSettled
+	}
+	if h.count(-1); len(h.claims) == 0 && h.group.untracked == 0 {
+		b.in.bell.Ring()
+	}
+	h.group = nil
+	if h.newTree {
+		b.holds.trees--
+		b.holds.asked = min(b.holds.asked, b.holds.trees)
+	}
+	if cause != nil {
+		t.count(&f)
+	} else {
+		t.unacked--
+	}
+	for _, c := range h.claims {
+		if cause != nil {
+			b.acks.fail(c.root, c.xor, f)
+		} else {
+			b.acks.ack(c.root, c.xor)
+		}
+	}
+	return nil
+}
+
+// Extend implements host.Anchor.
+func (h *hold) Extend() {
+	b := h.task.bolt
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	if h.group == nil {
+		return
+	}
+	h.count(-1)
+	b.holds.join(h, time.Now())
+	for _, c := range h.claims {
+		b.acks.extend(c.root)
+	}
+}
+
+// askForMore is called when the executor runs out of input. A bolt that holds tuples until it has a
+// batch may be waiting for a spout that is waiting for acks, so the spout is told to allow more.
+func (hs *holds) askForMore() {
+	b := hs.bolt
+	if hs.lastRoot == 0 { // only this goroutine writes it
+		return
+	}
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	if hs.trees > hs.asked {
+		hs.asked = hs.trees
+		b.out.tell(frame.Widen, uint16(hs.lastRoot.Spout()), uint64(4*hs.trees*len(b.component.executors)), nil)
+	}
+}
+
+// untrackedUntil is when the last held tuple that is in no tree will have had its message timeout.
+func (hs *holds) untrackedUntil() time.Time {
+	hs.bolt.out.mu.Lock()
+	defer hs.bolt.out.mu.Unlock()
+	for _, g := range slices.Backward(hs.groups) {
+		if g.untracked > 0 {
+			return g.since.Add(hs.bolt.run.timeout * 9 / 8)
+		}
+	}
+	return time.Time{}
+}
+
+// figures needs the outbox's lock.
+func (hs *holds) figures(now time.Time) (held int, oldest time.Duration) {
+	hs.prune(now)
+	for _, g := range hs.groups {
+		held += g.all
+		oldest = max(oldest, now.Sub(g.since))
+	}
+	return held, oldest
+}

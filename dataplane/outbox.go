@@ -1,0 +1,318 @@
+package dataplane
+
+import (
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/watch"
+)
+
+const (
+	// batchSize is when a batch, of tuples or of acks, leaves without waiting for more.
+	batchSize = 16 << 10
+	// An executor's senders share inboxBudget bytes of credit, but each gets from minWindow to maxWindow.
+	inboxBudget = 2 << 20
+	minWindow   = 8 << 10
+	maxWindow   = 128 << 10
+)
+
+// windowFor is the credit of each channel into an executor with so many senders.
+func windowFor(senders int) int { return min(max(inboxBudget/senders, minWindow), maxWindow) }
+
+// channel carries tuples and markers, in order, to one executor.
+type channel struct {
+	batch frame.Batch
+	// full is the size at which the batch leaves.
+	full   int
+	credit int
+	// listed says that the channel is in outbox.staged.
+	listed bool
+	// due says that the batch should have left, and is waiting for credit.
+	due bool
+
+	to     uint16
+	window int
+	path   path
+	// waiting holds the full batches that lack credit, and the markers behind them.
+	waiting []*frame.Frame
+}
+
+// lane carries small records, which need no credit, to one executor.
+type lane struct {
+	body   []byte
+	listed bool
+	header frame.Header
+	path   path
+}
+
+// outbox is all that one executor has yet to send. Its lock lets held tuples be settled from any
+// goroutine, and lets a batch leave while the executor is deep in user code.
+type outbox struct {
+	mu sync.Mutex
+	// staged and stagedLanes have something to flush.
+	staged      []*channel
+	stagedLanes []*lane
+	emitted     uint64
+	// dirty is set while either list has entries. backlog counts the channels with frames waiting.
+	// Both change under mu, and may be read without it.
+	dirty   atomic.Bool
+	backlog atomic.Int32
+
+	channels map[uint16]*channel
+	lanes    map[uint16]*lane
+	phase    frame.Phase
+	// route gives the path to an executor, or nil while there is none.
+	route func(executor uint16) path
+
+	from   uint16
+	epoch  uint32
+	linger *linger
+	// room wakes blocked emitters, and bell the executor, when the backlog has gone.
+	room    sync.Cond
+	bell    watch.Bell
+	blocked int
+	closed  bool
+}
+
+func newOutbox(from int, epoch uint32, l *linger, bell watch.Bell) *outbox {
+	o := &outbox{
+		from: uint16(from), epoch: epoch, linger: l, bell: bell,
+		channels: map[uint16]*channel{}, lanes: map[uint16]*lane{}, route: func(uint16) path { return nil },
+	}
+	o.room.L = &o.mu
+	return o
+}
+
+// channel is called only while the executor is being built.
+func (o *outbox) channel(to, window int) *channel {
+	ch := o.channels[uint16(to)]
+	if ch == nil {
+		ch = &channel{batch: frame.NewBatch(rand.Uint64()), to: uint16(to), window: window, full: min(batchSize, window/2)}
+		o.channels[ch.to] = ch
+	}
+	return ch
+}
+
+func (o *outbox) header(kind frame.Kind, to uint16, arg uint64) frame.Header {
+	return frame.Header{Kind: kind, Epoch: o.epoch, From: o.from, To: to, Arg: arg}
+}
+
+// The methods from here to flushLocked need the lock.
+
+// lane returns the lane to an executor. Its kind and argument are set by the first call.
+func (o *outbox) lane(kind frame.Kind, to uint16, arg uint64) *lane {
+	l := o.lanes[to]
+	if l == nil {
+		l = &lane{header: o.header(kind, to, arg), path: o.route(to)}
+		o.lanes[to] = l
+	}
+	return l
+}
+
+func (o *outbox) soil() {
+	if !o.dirty.Load() {
+		o.dirty.Store(true)
+		o.linger.nudge()
+	}
+}
+
+// added follows an addition to a channel's batch.
+func (o *outbox) added(ch *channel) {
+	if !ch.listed || len(ch.batch.Body) >= ch.full {
+		o.stage(ch)
+	}
+}
+
+func (o *outbox) stage(ch *channel) {
+	if len(ch.batch.Body) >= ch.full {
+		o.seal(ch)
+	} else {
+		ch.listed, o.staged = true, append(o.staged, ch)
+		o.soil()
+	}
+}
+
+// noted follows an addition to a lane.
+func (o *outbox) noted(l *lane) {
+	if !l.listed || len(l.body) >= batchSize {
+		o.stageLane(l)
+	}
+}
+
+func (o *outbox) stageLane(l *lane) {
+	if len(l.body) >= batchSize {
+		l.send()
+	} else {
+		l.listed, o.stagedLanes = true, append(o.stagedLanes, l)
+		o.soil()
+	}
+}
+
+// send drops the records if the link is down: its return makes every spout replay what is pending.
+func (l *lane) send() {
+	if l.path != nil && len(l.body) > 0 {
+		l.path.Send(l.header, l.body)
+	}
+	l.body = l.body[:0]
+}
+
+// tell sends one frame that needs no credit, at once. Like a lane's, it is dropped if the link is down.
+func (o *outbox) tell(kind frame.Kind, to uint16, arg uint64, body []byte) {
+	if p := o.route(to); p != nil {
+		p.Send(o.header(kind, to, arg), body)
+	}
+}
+
+// seal ends the channel's batch: it is sent, or else queued.
+func (o *outbox) seal(ch *channel) {
+	if len(ch.batch.Body) == 0 {
+		return
+	}
+	h := o.header(frame.Tuples, ch.to, uint64(ch.batch.Seed))
+	if ch.credit > 0 && len(ch.waiting) == 0 {
+		ch.credit -= frame.Cost(len(ch.batch.Body))
+		ch.path.Send(h, ch.batch.Body)
+	} else {
+		o.queue(ch, frame.New(h, ch.batch.Body))
+	}
+	ch.batch.Reset()
+	ch.due = false
+}
+
+func (o *outbox) queue(ch *channel, f *frame.Frame) {
+	if o.closed {
+		return
+	}
+	if len(ch.waiting) == 0 {
+		o.backlog.Add(1)
+	}
+	ch.waiting = append(ch.waiting, f)
+}
+
+// release sends what the channel's credit now allows.
+func (o *outbox) release(ch *channel) {
+	sent := 0
+	for _, f := range ch.waiting {
+		if f.Kind == frame.Tuples {
+			if ch.credit <= 0 {
+				break
+			}
+			ch.credit -= frame.Cost(len(f.Body))
+		}
+		ch.path.Send(f.Header, f.Body)
+		f.Release()
+		sent++
+	}
+	left := copy(ch.waiting, ch.waiting[sent:])
+	clear(ch.waiting[left:])
+	ch.waiting = ch.waiting[:left]
+	if sent > 0 && left == 0 && o.backlog.Add(-1) == 0 {
+		o.room.Broadcast()
+		o.bell.Ring()
+	}
+	if ch.due && ch.credit > 0 {
+		o.seal(ch)
+	}
+}
+
+// sendPhase puts a marker behind all that the channel holds. One that has no path gets it with its next.
+func (o *outbox) sendPhase(ch *channel) {
+	if ch.path == nil {
+		return
+	}
+	o.seal(ch)
+	h := o.header(frame.Marker, ch.to, uint64(o.phase))
+	switch n := len(ch.waiting); {
+	case n == 0:
+		ch.path.Send(h, nil)
+	case ch.waiting[n-1].Kind == frame.Marker:
+		ch.waiting[n-1].Header = h
+	default:
+		o.queue(ch, frame.New(h, nil))
+	}
+}
+
+// awaitRoom blocks while a full batch waits for credit.
+func (o *outbox) awaitRoom() {
+	o.blocked++
+	for o.backlog.Load() > 0 && !o.closed {
+		o.room.Wait()
+	}
+	o.blocked--
+}
+
+func (o *outbox) flushLocked() {
+	for _, l := range o.stagedLanes {
+		l.listed = false
+		l.send()
+	}
+	for _, ch := range o.staged {
+		ch.listed = false
+		if ch.credit > 0 {
+			o.seal(ch)
+		} else {
+			ch.due = true
+		}
+	}
+	o.staged, o.stagedLanes = o.staged[:0], o.stagedLanes[:0]
+	o.dirty.Store(false)
+}
+
+// flush sends every batch that credit allows. The others leave when credit comes.
+func (o *outbox) flush() {
+	if o.dirty.Load() {
+		o.mu.Lock()
+		o.flushLocked()
+		o.mu.Unlock()
+	}
+}
+
+// grant takes back credit, unless it was given on a path that has since been replaced.
+func (o *outbox) grant(from uint16, credit uint64, via path) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if ch := o.channels[from]; ch != nil && ch.path == via {
+		ch.credit = min(ch.credit+int(min(credit, 2*frame.MaxBody)), ch.window)
+		o.release(ch)
+	}
+}
+
+// setPhase tells every executor downstream how far this one has come.
+func (o *outbox) setPhase(phase frame.Phase) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if phase != o.phase {
+		o.phase = phase
+		for _, ch := range o.channels {
+			o.sendPhase(ch)
+		}
+	}
+}
+
+// reroute needs the lock. A channel on a new path starts with full credit, and repeats the phase.
+func (o *outbox) reroute(route func(executor uint16) path) {
+	o.route = route
+	for to, l := range o.lanes {
+		l.path = route(to)
+	}
+	for to, ch := range o.channels {
+		if p := route(to); p != ch.path {
+			if ch.path, ch.credit = p, 0; p != nil {
+				ch.credit = ch.window
+				o.release(ch)
+				o.sendPhase(ch)
+			}
+		}
+	}
+}
+
+// close frees blocked emitters, and drops all that is emitted from now on.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	o.reroute(func(uint16) path { return nil })
+	o.room.Broadcast()
+}

@@ -1,0 +1,119 @@
+package dataplane
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// markEvery is how often spouts are asked for their positions.
+const markEvery = time.Second
+
+// job is one request to the cluster that an executor does not wait for. Its bell rings when it is done.
+type job[T any] struct {
+	done chan T
+}
+
+func (j *job[T]) running() bool { return j.done != nil }
+
+func (j *job[T]) start(e *executor, work func() T) {
+	done := make(chan T, 1)
+	j.done = done
+	e.run.worker.goroutines.Go(func() {
+		done <- work()
+		e.in.bell.Ring()
+	})
+}
+
+// result returns the outcome once, if the job has finished.
+func (j *job[T]) result() (outcome T, ok bool) {
+	select {
+	case outcome = <-j.done:
+		j.done = nil
+		return outcome, true
+	default:
+		return outcome, false
+	}
+}
+
+// positions stores, for a spout executor, the places up to which everything is acked.
+type positions struct {
+	spout *spout
+	// stored fetches what earlier tasks left.
+	stored func() map[string]string
+
+	nextMark time.Time
+	// marked is the number of emits at the last mark.
+	marked uint64
+	// sent holds the positions that have been stored or are on their way, and unsent the newer ones.
+	sent, unsent map[string]string
+	saving       job[error]
+}
+
+func (p *positions) init(s *spout) {
+	p.spout, p.sent, p.unsent = s, map[string]string{}, map[string]string{}
+	p.stored = sync.OnceValue(func() map[string]string {
+		if s.run.volatile {
+			return nil
+		}
+		// An error means that the executor is stopping, so the answer no longer matters.
+		reply, _ := s.run.commit(s.ctx, control.Request{Resume: &control.Resume{Component: s.Component}})
+		return reply.Positions
+	})
+}
+
+// keep marks and stores positions, at once if the spout is at rest. It returns when it is next due.
+func (p *positions) keep(atRest bool) (due time.Time) {
+	s := p.spout
+	if _, resumes := s.spouts[0].code.(topology.Resumer); !resumes || s.run.volatile || s.broken {
+		return due
+	}
+	if err, ok := p.saving.result(); ok && s.ctx.Err() == nil {
+		s.spouts[0].Report(err)
+	}
+	p.collect()
+	var emits uint64
+	for _, t := range s.spouts {
+		emits += t.emits
+	}
+	if emits != p.marked {
+		if due = p.nextMark; atRest || !s.now.Before(due) {
+			p.marked, p.nextMark, due = emits, s.now.Add(markEvery), time.Time{}
+			s.ledger.Mark(p.ask())
+			p.collect()
+		}
+	}
+	if len(p.unsent) > 0 && !p.saving.running() {
+		save := &control.Save{Epoch: s.run.epoch, Component: s.Component, Positions: p.unsent}
+		maps.Copy(p.sent, p.unsent)
+		p.unsent = map[string]string{}
+		p.saving.start(s.executor, func() error {
+			_, err := s.run.commit(s.ctx, control.Request{Save: save})
+			return err
+		})
+	}
+	return due
+}
+
+func (p *positions) ask() map[string]string {
+	all := map[string]string{}
+	for _, t := range p.spout.spouts {
+		if resumer, ok := t.code.(topology.Resumer); ok {
+			t.tell(func() { maps.Copy(all, resumer.Positions()) })
+		}
+	}
+	return all
+}
+
+func (p *positions) collect() {
+	for split, position := range p.spout.ledger.Safe() {
+		if old, ok := p.sent[split]; !ok || old != position {
+			p.unsent[split] = position
+		}
+	}
+}
+
+func (p *positions) saved() bool { return len(p.unsent) == 0 && !p.saving.running() }

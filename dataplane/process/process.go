@@ -1,0 +1,85 @@
+// Package process is the life of a worker as an operating-system process that a supervisor has started.
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/galestream/gale/dataplane"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/workerdir"
+	"github.com/galestream/gale/topology"
+)
+
+// Loader returns the code of a topology.
+type Loader = func(*topology.Spec) (topology.Code, error)
+
+// Main runs this process as a worker, and returns its exit status.
+func Main(load Loader) int {
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if err := run(load, log); err != nil {
+		// The supervisor shows the end of the log in the topology's status.
+		log.Error("the worker cannot go on", "error", err)
+		return 1
+	}
+	return 0
+}
+
+func run(load Loader, log *slog.Logger) error {
+	// A program that this one starts is not a worker, even if it is a Gale job.
+	if err := os.Unsetenv(control.RoleVariable); err != nil {
+		return err
+	}
+	var boot control.Boot
+	pipe := os.NewFile(control.PipeFD, "boot")
+	if err := errors.Join(json.NewDecoder(pipe).Decode(&boot), pipe.Close()); err != nil {
+		return fmt.Errorf("only a node can start a worker: %w", err)
+	}
+	lock, err := workerdir.Hold(boot.Dir, boot.Identity)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	go rotateLog(ctx, boot.Dir, log)
+	return Serve(ctx, boot, load, new(network.Layer), log)
+}
+
+// Serve runs a worker in this process until the cluster dismisses it or ctx ends.
+func Serve(ctx context.Context, boot control.Boot, load Loader, layer *network.Layer, log *slog.Logger) error {
+	listener, err := listen(boot, layer)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	client, err := control.NewClient(boot, layer, log)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	addr := net.JoinHostPort(boot.Advertise, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	log.Info("worker started", "topology", boot.Topology, "worker", boot.Worker, "incarnation", boot.Incarnation, "addr", addr)
+	return dataplane.Run(ctx, dataplane.Config{
+		Identity: boot.Identity, Cluster: client, Load: load, Log: log,
+		Listener: listener, Addr: addr, Key: boot.Key, Network: layer,
+	})
+}
+
+func listen(boot control.Boot, layer *network.Layer) (listener net.Listener, err error) {
+	for port := boot.FirstPort; port <= boot.LastPort; port++ {
+		if listener, err = layer.Listen(net.JoinHostPort(boot.Bind, strconv.Itoa(port))); err == nil {
+			return listener, nil
+		}
+	}
+	return nil, fmt.Errorf("no port for the worker's links; check the node's --worker-ports: %w", err)
+}

@@ -1,0 +1,280 @@
+package dataplane
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// burst is how many calls to Next one task gets before the others have their turn.
+	burst = 1024
+	// An idle task is polled after an eighth of the time for which it has been idle, within these bounds.
+	shortestIdle = time.Millisecond
+	longestIdle  = 100 * time.Millisecond
+)
+
+// spout is the role of an executor that runs spout tasks.
+type spout struct {
+	*executor
+	spouts []*spoutTask
+	// turn is the task that is polled first.
+	turn int
+
+	// tracking is false when the topology has no ackers.
+	tracking bool
+	ledger   *ack.Ledger
+	acks     ackLanes
+	// now is the time of the last look at the inbox.
+	now      time.Time
+	arrivals []arrival
+	// callbacks wait until no call to a task is in progress.
+	callbacks []callback
+	// doomed holds, in a volatile topology, the failures of trees that are not yet complete.
+	doomed map[ack.Root]ack.Failure
+
+	// lost is set from outside when frames may have been lost.
+	lost   atomic.Bool
+	active bool
+	// waited says that an emit has answered the bell, so the loop may have missed what it rang for.
+	waited bool
+	// broken stops the tasks after a fatal error, while the topology is being failed.
+	broken bool
+
+	positions positions
+	letters   letters
+
+	// counts belongs to the executor, and published is its copy under the outbox's lock.
+	counts    control.Figures
+	published control.Figures
+}
+
+type callback struct {
+	task   *spoutTask
+	id     any
+	failed bool
+}
+
+func newSpout(e *executor) *spout {
+	r := e.run
+	s := &spout{executor: e, tracking: r.ackers() > 0, acks: newAckLanes(e), doomed: map[ack.Root]ack.Failure{}}
+	s.ledger = ack.NewLedger(ack.Config{
+		Acker: r.ackerFor(e.ID), Spout: e.ID, Seed: rand.Uint32(),
+		Timeout: r.timeout, Limit: r.spec.Config.MaxPending * e.Tasks, MaxAttempts: r.spec.Config.MaxAttempts,
+	})
+	s.positions.init(s)
+	s.letters.init(s)
+	for place := range e.Tasks {
+		t := &spoutTask{spout: s, place: place}
+		t.init(e, t)
+		s.spouts = append(s.spouts, t)
+	}
+	return s
+}
+
+func (s *spout) open() bool {
+	for _, t := range s.spouts {
+		if t.exhausted = s.run.orders.Load().ReplayOnly; t.exhausted {
+			continue
+		}
+		if !s.openTask(&t.task, func() (any, error) { return s.run.code.Spouts[s.Component].OpenSpout(&t.task) }) {
+			return false
+		}
+		t.code = t.instance.(topology.Spout)
+		t.acker, _ = t.code.(topology.Acker)
+		t.failer, _ = t.code.(topology.Failer)
+	}
+	return true
+}
+
+func (s *spout) loop() {
+	if !backoff.Sleep(s.ctx, time.Duration(s.run.orders.Load().StartDelay)) {
+		return
+	}
+	for s.ctx.Err() == nil {
+		s.waited = false
+		s.service()
+		orders := s.run.orders.Load()
+		s.callBack()
+		s.setActive(orders.Mode == control.Run)
+		s.letters.follow(orders)
+		busy, wakeAt := s.poll()
+		wakeAt = earliest(wakeAt, s.positions.keep(s.atRest(orders)))
+		wakeAt = earliest(wakeAt, s.letters.bury())
+		s.setPhase(s.phaseUnder(orders))
+		if !busy && !s.waited && len(s.callbacks) == 0 {
+			s.publish()
+			s.rest(wakeAt)
+		}
+	}
+}
+
+// rest waits for work. A spout that is merely ahead of its bolts leaves its batches to fill.
+func (s *spout) rest(until time.Time) {
+	if s.out.backlog.Load() == 0 {
+		s.out.flush()
+	}
+	s.await(earliest(until, s.ledger.NextEvent(s.now)))
+}
+
+func (s *spout) exhausted() bool {
+	for _, t := range s.spouts {
+		if !t.exhausted {
+			return false
+		}
+	}
+	return true
+}
+
+// atRest reports whether the executor has emitted all that it will, and all of that is finished.
+func (s *spout) atRest(orders *control.Orders) bool {
+	over := orders.Mode == control.Drain || s.exhausted() && !s.letters.replaying()
+	return over && s.ledger.Unfinished() == 0 && len(s.callbacks) == 0 && !s.broken
+}
+
+func (s *spout) phaseUnder(orders *control.Orders) frame.Phase {
+	switch {
+	case s.atRest(orders) && s.positions.saved():
+		s.publish()
+		return frame.Ended(orders.Generation)
+	case !s.active || s.exhausted() && !s.letters.wantsRoom():
+		return frame.Draining
+	}
+	return frame.Flowing
+}
+
+func (s *spout) setActive(active bool) {
+	if s.active == active {
+		return
+	}
+	s.active = active
+	for _, t := range s.spouts {
+		if a, ok := t.code.(topology.Activator); ok {
+			t.tell(func() {
+				if active {
+					a.Activate()
+				} else {
+					a.Deactivate()
+				}
+			})
+		}
+	}
+}
+
+func (s *spout) callBack() {
+	for _, c := range s.callbacks {
+		if c.failed {
+			c.task.tell(func() { c.task.failer.Fail(c.id) })
+			c.task.exhausted = false
+		} else {
+			c.task.tell(func() { c.task.acker.Ack(c.id) })
+		}
+		c.task.woken.Store(true)
+	}
+	clear(s.callbacks)
+	s.callbacks = s.callbacks[:0]
+}
+
+// room reports whether a new tuple can be emitted without waiting.
+func (s *spout) room() bool {
+	return s.out.backlog.Load() == 0 && (s.ledger.Open() || s.roomByTheClock())
+}
+
+func (s *spout) roomByTheClock() bool {
+	s.now = time.Now()
+	return s.ledger.Room(s.now)
+}
+
+// poll gives each task a turn. It reports whether any had something to emit and, if not, when to ask again.
+func (s *spout) poll() (busy bool, wakeAt time.Time) {
+	if !s.active || s.broken {
+		return false, wakeAt
+	}
+	busy = s.letters.replay()
+	for range s.spouts {
+		t := s.spouts[s.turn]
+		if !t.exhausted && !s.room() {
+			break
+		}
+		s.turn = (s.turn + 1) % len(s.spouts)
+		if t.exhausted {
+			continue
+		}
+		if t.woken.Load() && t.failures == 0 {
+			t.pollAt = time.Time{}
+		}
+		if !s.now.Before(t.pollAt) {
+			s.take(t)
+		}
+		busy = busy || !t.exhausted && t.pollAt.IsZero()
+		wakeAt = earliest(wakeAt, t.pollAt)
+	}
+	return busy, wakeAt
+}
+
+// take calls Next for as long as it emits, there is room, and nothing else needs the executor.
+func (s *spout) take(t *spoutTask) {
+	t.woken.Store(false)
+	before, idle := t.emits, false
+	err := guard(func() error {
+		for range burst {
+			emits := t.emits
+			err := t.code.Next(topology.Output(t.call.Output()))
+			t.call.Serial++
+			if idle = t.emits == emits; idle || err != nil || s.wanted() || !s.room() {
+				return err
+			}
+		}
+		return nil
+	})
+	t.call.Serial++
+	t.pollAt = time.Time{}
+	if t.emits != before {
+		t.idleSince = time.Time{}
+	}
+	switch {
+	case errors.Is(err, topology.ErrEnd):
+		t.exhausted = true
+	case err != nil:
+		if s.ctx.Err() == nil {
+			t.Report(err)
+		}
+		s.broken = s.broken || topology.IsFatal(err)
+		t.pollAt = time.Now().Add(backoff.Delay(t.failures, 10*time.Millisecond, 5*time.Second))
+		t.failures++
+		return
+	case idle:
+		now := time.Now()
+		if t.idleSince.IsZero() {
+			t.idleSince = now
+		}
+		t.pollAt = now.Add(min(max(now.Sub(t.idleSince)/8, shortestIdle), longestIdle))
+	}
+	t.failures = 0
+}
+
+// wanted reports whether the loop has something to see to.
+func (s *spout) wanted() bool {
+	return len(s.in.bell) > 0 || s.waited || s.broken || len(s.callbacks) > 0
+}
+
+// publish makes the counts visible to the worker's reports.
+func (s *spout) publish() {
+	s.counts.Pending, s.counts.BackingOff = s.ledger.Unfinished(), s.ledger.BackingOff()
+	s.out.mu.Lock()
+	s.published = s.counts
+	s.out.mu.Unlock()
+}
+
+func (s *spout) figures(time.Time) control.Figures {
+	s.out.mu.Lock()
+	defer s.out.mu.Unlock()
+	return s.published
+}

@@ -1,0 +1,115 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/host"
+)
+
+// spoutTask is the host.Runner of one spout instance.
+type spoutTask struct {
+	task
+	spout *spout
+	// place is its index within the executor.
+	place  int
+	code   topology.Spout
+	acker  topology.Acker
+	failer topology.Failer
+
+	emits     uint64
+	exhausted bool
+	failures  int
+	// pollAt is when to call Next again, or zero for at once.
+	pollAt, idleSince time.Time
+}
+
+// tell makes a call that returns nothing.
+func (t *spoutTask) tell(f func()) {
+	t.Report(guard(func() error {
+		f()
+		return nil
+	}))
+}
+
+// Emit implements host.Runner.
+func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
+	if call.Shared {
+		return errors.New("a spout can emit only from Next; hand the record to it, and call Task.Wake")
+	}
+	var id any
+	if extra != nil {
+		if id = extra.ID; len(extra.Anchors) > 0 {
+			return errors.New("a spout cannot anchor its tuples")
+		} else if id != nil && !reflect.ValueOf(id).Comparable() {
+			return fmt.Errorf("a message id must be comparable, and this %T is not", id)
+		}
+	}
+	s := t.spout
+	for !s.room() && s.ctx.Err() == nil {
+		// One call to Next may emit any amount, so the acks that make room are seen to here.
+		s.waited = true
+		s.publish()
+		s.rest(time.Time{})
+		s.service()
+	}
+	if s.ctx.Err() != nil {
+		return nil
+	}
+	return t.emit(route, id, values)
+}
+
+// emit sends a new tuple, for which there is room.
+func (t *spoutTask) emit(route host.Route, id any, values []byte) error {
+	s := t.spout
+	chosen, err := s.streams[route.Stream].choose(t.id, int(route.Task), values)
+	if err != nil {
+		return err
+	}
+	t.emits++
+	var root ack.Root
+	if s.tracking && !route.Untracked {
+		root = s.ledger.Track(t.place, route.Stream, route.Task, id, values, s.now)
+	} else {
+		s.finished(t, id)
+	}
+	t.send(root, route.Stream, chosen, values)
+	return nil
+}
+
+// send starts a tree, or sends an untracked tuple if root is 0.
+func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []byte) {
+	s, out := t.spout, &t.spout.streams[stream]
+	if s.run.debug {
+		t.debug(out, values)
+	}
+	roots := []ack.Root{root}
+	if root == 0 {
+		roots = nil
+	}
+	s.out.mu.Lock()
+	edges := out.send(s.out, frame.NewSource(t.id, int(stream)), chosen, roots, values)
+	if edges != 0 {
+		s.acks.ack(root, edges)
+	}
+	s.out.mu.Unlock()
+	if edges == 0 && root != 0 {
+		s.acked(root)
+	}
+}
+
+// Reject implements host.Runner. The record is not in the ledger, so going on would lose it.
+func (t *spoutTask) Reject(call *host.Call, _ *host.Extra, err error) {
+	t.Report(topology.Fatal(err))
+	if !call.Shared {
+		t.spout.broken = true
+	}
+}
+
+// Hold implements host.Runner. A spout is given no tuple that it could hold.
+func (t *spoutTask) Hold() (host.Anchor, *host.Call) { return nil, nil }

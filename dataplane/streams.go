@@ -1,0 +1,177 @@
+package dataplane
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/route"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// target is one receiving task: its executor's channel, and its place in that executor.
+type target struct {
+	channel *channel
+	place   uint16
+}
+
+// subscription is one bolt's interest in a stream, as one sending executor serves it.
+type subscription struct {
+	// picker is nil for the All, Direct and Custom groupings.
+	picker    *route.Picker
+	targets   []target
+	bolt      string
+	firstTask int
+	chooser   topology.Chooser
+}
+
+// stream is one of an executor's outputs.
+type stream struct {
+	*host.Stream
+	subscriptions []subscription
+	// direct and custom say that it has such subscribers.
+	direct, custom bool
+	// chooserMu keeps calls to Choosers from overlapping, without holding the outbox through user code.
+	chooserMu sync.Mutex
+}
+
+// connect builds a component's streams on the channels of one executor's outbox.
+func (p *plan) connect(c *component, out *outbox) []stream {
+	streams := make([]stream, len(c.streams))
+	for i := range streams {
+		streams[i].Stream = &c.streams[i]
+	}
+	for _, bolt := range p.components {
+		for i, in := range bolt.Inputs {
+			if in.From != c.ID {
+				continue
+			}
+			s := &streams[c.StreamIndex(in.Stream)]
+			sub := subscription{
+				picker: route.New(in, s.Fields, bolt.TaskCount()), bolt: bolt.ID,
+				firstTask: bolt.executors[0].FirstTask, chooser: p.code.Choosers[bolt.ID][i],
+			}
+			for _, e := range bolt.executors {
+				ch := out.channel(e.ID, windowFor(len(bolt.senders)))
+				for place := range e.Tasks {
+					sub.targets = append(sub.targets, target{ch, uint16(place)})
+				}
+			}
+			s.subscriptions = append(s.subscriptions, sub)
+			s.direct = s.direct || in.Grouping == topology.Direct
+			s.custom = s.custom || in.Grouping == topology.Custom
+		}
+	}
+	return streams
+}
+
+// choices lists, for each subscription with a Direct or Custom grouping, the tasks that get one tuple.
+type choices [][]int
+
+// choose settles the targets that depend on the caller or on user code. It must not have the outbox's lock.
+func (s *stream) choose(task, direct int, values []byte) (choices, error) {
+	if direct == 0 && !s.direct && !s.custom {
+		return nil, nil
+	}
+	return s.chooseSlowly(task, direct, values)
+}
+
+func (s *stream) chooseSlowly(task, direct int, values []byte) (choices, error) {
+	chosen := make(choices, len(s.subscriptions))
+	if direct == 0 && s.direct {
+		return nil, fmt.Errorf("%s emitted on stream %q without naming a task, but its subscribers use the direct grouping", s.Component, s.Name)
+	}
+	if direct != 0 {
+		i := slices.IndexFunc(s.subscriptions, func(sub subscription) bool {
+			return direct >= sub.firstTask && direct < sub.firstTask+len(sub.targets)
+		})
+		if i < 0 || !s.direct {
+			return nil, fmt.Errorf("%s emitted directly to task %d, which does not read stream %q with the direct grouping", s.Component, direct, s.Name)
+		}
+		chosen[i] = []int{direct - s.subscriptions[i].firstTask}
+		return chosen, nil
+	}
+	in := s.view(task, values)
+	s.chooserMu.Lock()
+	defer s.chooserMu.Unlock()
+	for i, sub := range s.subscriptions {
+		if sub.chooser == nil {
+			continue
+		}
+		in.Receiver = "the grouping of " + sub.bolt
+		err := guard(func() error {
+			chosen[i] = sub.chooser(topology.Tuple(in.Tuple()), len(sub.targets), nil)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		if j := slices.IndexFunc(chosen[i], func(n int) bool { return n < 0 || n >= len(sub.targets) }); j >= 0 {
+			return nil, fmt.Errorf("the grouping of %s chose task %d; it must be from 0 to %d", sub.bolt, chosen[i][j], len(sub.targets)-1)
+		}
+	}
+	in.Serial++
+	return chosen, nil
+}
+
+// view presents emitted values as a tuple.
+func (s *stream) view(task int, values []byte) *host.Input {
+	in := &host.Input{Stream: s.Stream, Task: task, Values: make([][]byte, len(s.Fields))}
+	for i := range in.Values {
+		in.Values[i], values = wire.Cut(values)
+	}
+	return in
+}
+
+// busySkips is how many tasks without credit a shuffle passes over before it queues behind one.
+const busySkips = 8
+
+// send adds a tuple to the batch of every task that is to get it, and returns the XOR of the new
+// edges. It needs the outbox's lock.
+func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ack.Root, values []byte) (edges uint64) {
+	o.emitted++
+	for i := range s.subscriptions {
+		sub := &s.subscriptions[i]
+		if sub.picker == nil {
+			edges ^= s.sendToSeveral(o, i, source, chosen, roots, values)
+			continue
+		}
+		t := &sub.targets[sub.picker.Pick(values)]
+		if t.channel.credit <= 0 && sub.picker.Free() {
+			t = sub.lessBusy(t)
+		}
+		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
+		o.added(t.channel)
+	}
+	return edges
+}
+
+// lessBusy returns the next task in turn that has credit, or else the busy one.
+func (sub *subscription) lessBusy(busy *target) *target {
+	if task, ok := sub.picker.Skip(busySkips, func(task int) bool { return sub.targets[task].channel.credit > 0 }); ok {
+		return &sub.targets[task]
+	}
+	return busy
+}
+
+func (s *stream) sendToSeveral(o *outbox, i int, source frame.Source, chosen choices, roots []ack.Root, values []byte) (edges uint64) {
+	sub := &s.subscriptions[i]
+	add := func(t target) {
+		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
+		o.added(t.channel)
+	}
+	if !s.direct && sub.chooser == nil {
+		for _, t := range sub.targets {
+			add(t)
+		}
+		return edges
+	}
+	for _, task := range chosen[i] {
+		add(sub.targets[task])
+	}
+	return edges
+}

@@ -1,0 +1,156 @@
+package dataplane
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// service acts on what has become of the spout's trees: acks, failures, timeouts, losses and retries.
+// It calls no task, so it may run inside an emit.
+func (s *spout) service() {
+	s.arrivals = s.in.take(s.arrivals)
+	s.now = time.Now()
+	for _, a := range s.arrivals {
+		if err := s.handle(a.Frame); err != nil {
+			s.refuse(a, err)
+		}
+		a.Release()
+	}
+	if s.lost.Swap(false) {
+		lost := uint64(s.ledger.Lose(s.now))
+		s.counts.Failed += lost
+		s.counts.Lost += lost
+	}
+	for _, root := range s.ledger.Expired(s.now) {
+		s.timedOut(root)
+	}
+	s.letters.collect()
+	s.retry()
+	s.publish()
+}
+
+func (s *spout) handle(f *frame.Frame) error {
+	switch root := ack.Root(f.Arg); {
+	case f.Kind == frame.Acked && len(f.Body)%frame.RootSize == 0:
+		for body := f.Body; len(body) > 0; body = body[frame.RootSize:] {
+			s.acked(frame.Root(body))
+		}
+	case f.Kind == frame.Fail:
+		failure, err := frame.ReadFailure(f.Body)
+		if err != nil {
+			return err
+		}
+		if !s.run.volatile {
+			s.failed(root, failure.Failure)
+		} else if s.ledger.Peek(root) != nil {
+			s.doomed[root] = failure.Failure
+		}
+	case f.Kind == frame.Spoiled && len(f.Body) == frame.PairSize:
+		root, marks := frame.Pair(f.Body)
+		s.spoiled(root, ack.Marks(marks))
+	case f.Kind == frame.Extend:
+		s.ledger.Extend(root)
+	case f.Kind == frame.Widen:
+		s.ledger.Widen(int(min(f.Arg, topology.MaxPending)))
+	default:
+		return fmt.Errorf("%w: a spout cannot use this frame of kind %d", frame.ErrMalformed, f.Kind)
+	}
+	return nil
+}
+
+func (s *spout) acked(root ack.Root) {
+	if task, id, ok := s.ledger.Ack(root, s.now); ok {
+		s.counts.Acked++
+		if id != nil {
+			s.finished(s.spouts[task], id)
+		}
+	}
+}
+
+// finished tells whoever emitted a record under an id that it is done with.
+func (s *spout) finished(t *spoutTask, id any) {
+	if r, ok := id.(*replay); ok {
+		r.unfinished--
+	} else if id != nil && t.acker != nil {
+		s.callbacks = append(s.callbacks, callback{task: t, id: id})
+	}
+}
+
+// spoiled follows the completion of a failed tree in a volatile topology. It can be replayed only if
+// no part of it was counted.
+func (s *spout) spoiled(root ack.Root, marks ack.Marks) {
+	f, ok := s.doomed[root]
+	delete(s.doomed, root)
+	switch {
+	case !ok:
+	case marks&ack.Counted == 0:
+		s.failed(root, f)
+	default:
+		s.run.restart(control.Restart{
+			Reason:        fmt.Sprintf("%s failed a record that was already partly counted: %s", f.Component, f.Error),
+			RecordAtFault: !f.Transient && !f.Ailing,
+		})
+	}
+}
+
+func (s *spout) timedOut(root ack.Root) {
+	if s.run.volatile {
+		s.run.restart(control.Restart{Reason: fmt.Sprintf("a record of %s timed out, and may have been partly counted", s.Component)})
+		return
+	}
+	s.counts.TimedOut++
+	s.failed(root, ack.Failure{Error: fmt.Sprintf("not acked within the message timeout of %v", s.run.timeout)})
+}
+
+func (s *spout) failed(root ack.Root, f ack.Failure) {
+	r, dead := s.ledger.Fail(root, f, s.now)
+	if r == nil {
+		return
+	}
+	s.counts.Failed++
+	switch {
+	case !dead:
+	case s.run.spec.Config.OnFailure == topology.Halt:
+		t := s.spouts[r.Task]
+		tuple := clip(fmt.Sprint(topology.Tuple(s.streams[r.Stream].view(t.id, r.Values).Tuple())), maxMessage/4)
+		t.Report(topology.Fatal(fmt.Errorf("the record %s failed %d times, and on_failure is halt; the last time: %s", tuple, r.Attempts, describe(f))))
+		s.broken = true
+	default:
+		s.letters.add(r)
+	}
+}
+
+func describe(f ack.Failure) string {
+	if f.Component == "" {
+		return f.Error
+	}
+	return f.Component + ": " + f.Error
+}
+
+// retry sends the failed records that are due, or hands them back to a spout that replays for itself.
+func (s *spout) retry() {
+	wantsNew := s.active && !s.exhausted()
+	for s.out.backlog.Load() == 0 && !s.broken {
+		r := s.ledger.Due(s.now, wantsNew)
+		if r == nil {
+			return
+		}
+		t := s.spouts[r.Task]
+		if _, replayed := r.ID.(*replay); r.ID != nil && !replayed && t.failer != nil {
+			s.callbacks = append(s.callbacks, callback{task: t, id: r.ID, failed: true})
+			s.ledger.Lend(r)
+			continue
+		}
+		chosen, err := s.streams[r.Stream].choose(t.id, int(r.Direct), r.Values)
+		if err != nil {
+			t.Reject(&t.call, nil, err)
+			return
+		}
+		t.send(s.ledger.Retry(r), r.Stream, chosen, r.Values)
+	}
+}

@@ -1,0 +1,152 @@
+// Package dataplane is the worker: it runs a share of one topology's executors, moves their tuples in
+// batches, and tracks the tuples' trees. It needs the cluster only to learn of changes and to record them.
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/dataplane/link"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/topology"
+)
+
+// Config is what a worker runs with.
+type Config struct {
+	Identity control.Identity
+	Cluster  control.Cluster
+	// Load returns the code of the topology.
+	Load func(*topology.Spec) (topology.Code, error)
+	Log  *slog.Logger
+
+	// Listener takes the peers' links, and Addr is where they reach it. A lone worker needs none of these.
+	Listener net.Listener
+	Addr     string
+	Key      auth.TopologyKey
+	Network  *network.Layer
+}
+
+type worker struct {
+	Config
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// goroutines are those that end with the worker whatever user code does.
+	goroutines sync.WaitGroup
+	mesh       *link.Mesh
+	errors     errorLog
+	current    atomic.Pointer[run]
+
+	reportMu   sync.Mutex
+	last       control.Report
+	lastReport time.Time
+}
+
+// Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error.
+func Run(ctx context.Context, config Config) error {
+	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Key, config.Network, config.Log)}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	if w.Listener != nil {
+		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener) })
+	}
+	w.goroutines.Go(w.keepReporting)
+	err := w.followOrders()
+	if w.ctx.Err() != nil {
+		err = nil
+		w.Log.Info("stopping", "cause", context.Cause(w.ctx))
+	}
+	if r := w.current.Load(); r != nil && !errors.Is(err, errStuck) {
+		err = errors.Join(err, r.stop())
+	}
+	w.cancel(nil)
+	w.goroutines.Wait()
+	return err
+}
+
+func (w *worker) followOrders() error {
+	reply, err := w.Cluster.Commit(w.ctx, control.Request{Register: &control.Register{Protocol: control.Protocol, Addr: w.Addr, PID: os.Getpid()}})
+	switch {
+	case err != nil:
+		return err
+	case reply.Error != "":
+		return errors.New(reply.Error)
+	case reply.Fenced:
+		w.cancel(ErrSuperseded)
+		return nil
+	}
+	for after := reply.Index - 1; ; {
+		orders, err := w.Cluster.Orders(w.ctx, after)
+		if err != nil {
+			return err
+		}
+		if !orders.Includes(w.Identity) {
+			w.Log.Info("stopping", "cause", "the topology no longer has this worker")
+			return nil
+		}
+		if err := w.follow(&orders); err != nil {
+			return err
+		}
+		after = orders.Index
+	}
+}
+
+func (w *worker) follow(orders *control.Orders) error {
+	r := w.current.Load()
+	if r != nil && r.epoch == orders.Epoch {
+		return r.follow(orders)
+	}
+	if r != nil {
+		if err := r.stop(); err != nil {
+			return err
+		}
+	}
+	code, err := w.Load(orders.Spec)
+	if err != nil {
+		err = fmt.Errorf("the worker cannot run this topology: %w", err)
+		_, commitErr := w.Cluster.Commit(w.ctx, control.Request{Fail: &control.Fail{Reason: err.Error()}})
+		return errors.Join(err, commitErr)
+	}
+	w.Log.Info("starting tasks", "epoch", orders.Epoch)
+	r = newRun(w.ctx, w, newPlan(orders.Spec, code), orders.Epoch)
+	w.current.Store(r)
+	return r.follow(orders)
+}
+
+const (
+	// reportEvery is how often figures that change are sent, and heartbeatEvery those that do not.
+	reportEvery    = 250 * time.Millisecond
+	heartbeatEvery = time.Second
+)
+
+// keepReporting starts fast, since someone is probably watching a new worker.
+func (w *worker) keepReporting() {
+	for n := 0; backoff.Sleep(w.ctx, backoff.Delay(n/8, reportEvery/8, reportEvery)); n++ {
+		w.report()
+	}
+}
+
+func (w *worker) report() {
+	w.reportMu.Lock()
+	defer w.reportMu.Unlock()
+	now := time.Now()
+	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all()}
+	if r := w.current.Load(); r != nil {
+		report.Epoch, report.Components = r.epoch, r.figures(now)
+	}
+	if reflect.DeepEqual(report, w.last) && now.Sub(w.lastReport) < heartbeatEvery-reportEvery/2 {
+		return
+	}
+	report.Serial++
+	w.last, w.lastReport = report, now
+	w.Cluster.Report(w.ctx, report)
+}

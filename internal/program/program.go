@@ -1,0 +1,146 @@
+// Package program inspects a user's built Go job.
+package program
+
+import (
+	"bytes"
+	"context"
+	"debug/buildinfo"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// Module is the path of the module that every job is built with.
+const Module = "github.com/galestream/gale"
+
+const (
+	describeLimit  = 10 * time.Second
+	maxDescription = 4 << 20
+	shownOutput    = 2 << 10
+)
+
+// Refusal is an error that is the program's fault.
+type Refusal struct{ error }
+
+func refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// IsGo reports whether a file is a Go executable, for any platform.
+func IsGo(path string) bool {
+	_, err := buildinfo.ReadFile(path)
+	return err == nil
+}
+
+// Check says, without running it, why a file is not a Gale job for this machine.
+func Check(path string) error {
+	info, err := buildinfo.ReadFile(path)
+	if err != nil {
+		return refusef("this is not a built Go program; build your job with `go build`, or write a YAML spec")
+	}
+	if info.Main.Path != Module && !slices.ContainsFunc(info.Deps, func(m *debug.Module) bool { return m.Path == Module }) {
+		return refusef("this Go program is not a Gale job; its main function must call job.Main (`gale new` writes an example)")
+	}
+	built := map[string]string{}
+	for _, s := range info.Settings {
+		built[s.Key] = s.Value
+	}
+	if built["GOOS"] != runtime.GOOS || built["GOARCH"] != runtime.GOARCH {
+		return refusef("this program is built for %s/%s, but is to run on %s/%s; build it with `GOOS=%[3]s GOARCH=%[4]s go build`",
+			built["GOOS"], built["GOARCH"], runtime.GOOS, runtime.GOARCH)
+	}
+	return nil
+}
+
+// Describe checks a program, and runs it in dir to get its validated spec.
+func Describe(ctx context.Context, path string, args []string, dir string) (*topology.Spec, error) {
+	if err := Check(path); err != nil {
+		return nil, err
+	}
+	answer, output, err := ask(ctx, path, args, dir)
+	if err != nil {
+		return nil, err
+	}
+	var version struct{ Protocol int }
+	var d control.Description
+	switch {
+	case json.Unmarshal(answer, &version) != nil:
+		return nil, refusef("the program did not describe a topology; its main function must reach job.Main with the arguments %q. %s", args, output)
+	case version.Protocol != control.Protocol:
+		return nil, refusef("the program speaks protocol %d, and this gale %d; rebuild it with this version of Gale", version.Protocol, control.Protocol)
+	case json.Unmarshal(answer, &d) != nil || d.Spec == nil && d.Error == "":
+		return nil, refusef("the program's description of its topology is malformed; rebuild it with this version of Gale")
+	case d.Error != "":
+		return nil, refusef("the program's topology is not valid: %s", d.Error)
+	}
+	if err := d.Spec.Validate(); err != nil {
+		return nil, refusef("the program's topology is not valid: %w", err)
+	}
+	return d.Spec, nil
+}
+
+// ask returns what the program wrote to its pipe, and a sentence on how it ended.
+func ask(parent context.Context, path string, args []string, dir string) (answer []byte, ending string, err error) {
+	ctx, cancel := context.WithTimeout(parent, describeLimit)
+	defer cancel()
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, "", err
+	}
+	defer ours.Close()
+	output := new(head)
+	cmd, err := start(ctx, path, args, dir, theirs, output)
+	theirs.Close()
+	if err != nil {
+		return nil, "", refusef("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
+	}
+	deadline, _ := ctx.Deadline()
+	_ = ours.SetReadDeadline(deadline) // a pipe takes deadlines
+	var raw json.RawMessage
+	_ = json.NewDecoder(io.LimitReader(ours, maxDescription)).Decode(&raw) // no answer is told from its absence
+	if raw != nil {
+		cancel()
+	}
+	_ = cmd.Wait() // the state says more
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+	ending = "It ended with " + cmd.ProcessState.String()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		ending = fmt.Sprintf("It was stopped after %v", describeLimit)
+	}
+	if text := strings.TrimSpace(strings.ToValidUTF8(output.text.String(), "")); text != "" {
+		ending += ", and printed: " + text
+	}
+	return raw, ending, parent.Err()
+}
+
+func start(ctx context.Context, path string, args []string, dir string, pipe *os.File, output io.Writer) (*exec.Cmd, error) {
+	for {
+		cmd := exec.CommandContext(ctx, path, args...)
+		cmd.Dir, cmd.Env, cmd.ExtraFiles = dir, control.Environment(control.DescribeRole), []*os.File{pipe}
+		cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, time.Second
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		// A child forked while the file was being written keeps it open until its own exec.
+		if err := cmd.Start(); !errors.Is(err, syscall.ETXTBSY) || !backoff.Sleep(ctx, 10*time.Millisecond) {
+			return cmd, err
+		}
+	}
+}
+
+// head keeps the start of what is written to it.
+type head struct{ text bytes.Buffer }
+
+func (h *head) Write(p []byte) (int, error) {
+	h.text.Write(p[:min(len(p), shownOutput-h.text.Len())])
+	return len(p), nil
+}

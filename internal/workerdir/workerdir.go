@@ -1,0 +1,61 @@
+// Package workerdir is the folder of one worker, through which a supervisor finds a process that it
+// did not start.
+//
+// A live worker holds a POSIX lock on a file there. The kernel names the holder and drops the lock when
+// it dies, so there is no pid file to go stale.
+package workerdir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/galestream/gale/internal/control"
+	"golang.org/x/sys/unix"
+)
+
+const lockName = "worker.lock"
+
+// Log returns the path of the worker's log, which is also its standard output and error.
+func Log(dir string) string { return filepath.Join(dir, "worker.log") }
+
+// OpenLog opens the log for appending.
+func OpenLog(dir string) (*os.File, error) {
+	return os.OpenFile(Log(dir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+}
+
+// Hold claims the folder until the file is closed or the process ends. The process must not open the
+// lock file again, since closing any descriptor of it would drop the lock.
+func Hold(dir string, id control.Identity) (io.Closer, error) {
+	f, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("another worker has %s: %w", dir, err)
+	}
+	if err := errors.Join(f.Truncate(0), json.NewEncoder(f).Encode(id)); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Holder returns the pid of the live worker, or 0. Its identity is zero if it has yet to write it.
+func Holder(dir string) (pid int, id control.Identity) {
+	f, err := os.Open(filepath.Join(dir, lockName))
+	if err != nil {
+		return 0, id
+	}
+	defer f.Close()
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(f.Fd(), unix.F_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+		return 0, id
+	}
+	_ = json.NewDecoder(f).Decode(&id) // see above
+	return int(lock.Pid), id
+}
