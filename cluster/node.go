@@ -35,12 +35,12 @@ type Config struct {
 
 // Node is one running member of a cluster.
 type Node struct {
+	Config   Config
 	Group    *consensus.Group
 	Machine  *fsm.Machine
 	Surveyor *survey.Surveyor
 	Blobs    *blob.Service
 
-	config     Config
 	supervisor *supervisor.Supervisor
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -62,7 +62,7 @@ func Start(config Config) (n *Node, err error) {
 	if config.Launcher == nil {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
 	}
-	n.config = config
+	n.Config = config
 	if n.Group, err = consensus.Open(config.Config); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, arg
 }
 
 func (n *Node) workerBoot(id control.Identity) control.Boot {
-	c, self := n.config, n.Group.Self()
+	c, self := n.Config, n.Group.Self()
 	boot := control.Boot{
 		Identity: id, Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
 		Bind: c.Bind, Advertise: c.Advertise, FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,

@@ -9,8 +9,7 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-// ErrSuperseded is why a worker stops when the cluster no longer knows it.
-var ErrSuperseded = errors.New("this worker has been superseded")
+var errSuperseded = errors.New("this worker has been superseded")
 
 // commit makes a durable change. A refusal is an error, and a fenced worker is stopped.
 func (r *run) commit(ctx context.Context, request control.Request) (control.Reply, error) {
@@ -19,8 +18,8 @@ func (r *run) commit(ctx context.Context, request control.Request) (control.Repl
 	case err != nil:
 		return reply, err
 	case reply.Fenced:
-		r.worker.cancel(ErrSuperseded)
-		return reply, ErrSuperseded
+		r.worker.cancel()
+		return reply, errSuperseded
 	case reply.Error != "":
 		return reply, errors.New(reply.Error)
 	}

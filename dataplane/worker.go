@@ -40,7 +40,7 @@ type Config struct {
 type worker struct {
 	Config
 	ctx    context.Context
-	cancel context.CancelCauseFunc
+	cancel context.CancelFunc
 	// goroutines are those that end with the worker whatever user code does.
 	goroutines sync.WaitGroup
 	mesh       *link.Mesh
@@ -55,7 +55,7 @@ type worker struct {
 // Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error.
 func Run(ctx context.Context, config Config) error {
 	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Key, config.Network, config.Log)}
-	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	w.ctx, w.cancel = context.WithCancel(ctx)
 	if w.Listener != nil {
 		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener) })
 	}
@@ -63,12 +63,11 @@ func Run(ctx context.Context, config Config) error {
 	err := w.followOrders()
 	if w.ctx.Err() != nil {
 		err = nil
-		w.Log.Info("stopping", "cause", context.Cause(w.ctx))
 	}
 	if r := w.current.Load(); r != nil && !errors.Is(err, errStuck) {
 		err = errors.Join(err, r.stop())
 	}
-	w.cancel(nil)
+	w.cancel()
 	w.goroutines.Wait()
 	return err
 }
@@ -81,7 +80,6 @@ func (w *worker) followOrders() error {
 	case reply.Error != "":
 		return errors.New(reply.Error)
 	case reply.Fenced:
-		w.cancel(ErrSuperseded)
 		return nil
 	}
 	for after := reply.Index - 1; ; {
@@ -90,7 +88,6 @@ func (w *worker) followOrders() error {
 			return err
 		}
 		if !orders.Includes(w.Identity) {
-			w.Log.Info("stopping", "cause", "the topology no longer has this worker")
 			return nil
 		}
 		if err := w.follow(&orders); err != nil {
@@ -116,7 +113,9 @@ func (w *worker) follow(orders *control.Orders) error {
 		_, commitErr := w.Cluster.Commit(w.ctx, control.Request{Fail: &control.Fail{Reason: err.Error()}})
 		return errors.Join(err, commitErr)
 	}
-	w.Log.Info("starting tasks", "epoch", orders.Epoch)
+	if r != nil {
+		w.Log.Info("making every task anew", "epoch", orders.Epoch)
+	}
 	r = newRun(w.ctx, w, newPlan(orders.Spec, code), orders.Epoch)
 	w.current.Store(r)
 	return r.follow(orders)

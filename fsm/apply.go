@@ -21,18 +21,19 @@ func NewState() *State {
 // change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
 type change struct {
 	*State
-	now time.Time
+	now       time.Time
+	onlyOwner string
 }
 
 // Apply returns the state after a command at a Raft index, and the command's result.
 func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	next := *s
 	next.Index = index
-	if result, seen := s.Receipt(cmd.Key, cmd.Digest); seen {
+	if result, seen := s.receipt(cmd.Key, cmd.Digest); seen {
 		return &next, result
 	}
 	next.Topologies = maps.Clone(s.Topologies)
-	c := change{&next, cmd.Time}
+	c := change{&next, cmd.Time, cmd.OnlyOwner}
 	result := c.dispatch(cmd)
 	if cmd.Key != "" && result.Refusal == "" {
 		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
@@ -41,8 +42,8 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	return &next, result
 }
 
-// Receipt returns the result that a command with a key will get, if the key has been seen.
-func (s *State) Receipt(key, digest string) (Result, bool) {
+// receipt returns the result that a command with a key will get, if the key has been seen.
+func (s *State) receipt(key, digest string) (Result, bool) {
 	if key == "" {
 		return Result{}, false
 	}
@@ -98,11 +99,15 @@ func (c change) edit(id string) *Topology {
 func (c change) named(name string, apply func(*Topology) Result) Result {
 	t := c.edit(c.Names[name])
 	if t == nil {
-		return refuse(NotFound, "there is no topology called %.80q; `gale list` shows those there are", name)
+		return refuse(NotFound, "%s", Unknown(name))
 	}
-	result := apply(t)
-	result.Topology = t.ID
-	return result
+	if c.onlyOwner != "" && c.onlyOwner != t.Owner {
+		return refuse(Forbidden, "%s belongs to %s, and only an admin can change another user's topology", name, t.Owner)
+	}
+	if result := apply(t); result.Refusal != "" {
+		return result
+	}
+	return resultFor(t)
 }
 
 // touch gives the topology's workers new orders.

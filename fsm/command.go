@@ -21,6 +21,8 @@ type Command struct {
 	// Digest identifies what was asked, so that a key reused for something else is refused.
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
+	// OnlyOwner, if set, refuses a change to a topology that is not this user's.
+	OnlyOwner string `json:"only_owner,omitempty"`
 
 	Submit     *Job        `json:"submit,omitempty"`
 	Pause      *Pause      `json:"pause,omitempty"`
@@ -99,17 +101,21 @@ type Refusal string
 
 // The refusals.
 const (
-	NotFound Refusal = "not-found"
-	Conflict Refusal = "conflict"
-	Invalid  Refusal = "invalid"
+	NotFound  Refusal = "not-found"
+	Conflict  Refusal = "conflict"
+	Invalid   Refusal = "invalid"
+	Forbidden Refusal = "forbidden"
 )
 
 // Result is what a command came to.
 type Result struct {
 	// Refusal comes with Reply.Error.
 	Refusal Refusal `json:"refusal,omitempty"`
-	// Topology is the id of the topology that the command was about.
-	Topology string `json:"topology,omitempty"`
+	// Topology is the id of the topology that a user's command was about. The next three describe it afterwards.
+	Topology  string    `json:"topology,omitempty"`
+	Status    Status    `json:"status,omitempty"`
+	Owner     string    `json:"owner,omitempty"`
+	Submitted time.Time `json:"submitted,omitzero"`
 	control.Reply
 }
 
@@ -118,6 +124,15 @@ type Receipt struct {
 	Key    string `json:"key"`
 	Digest string `json:"digest,omitempty"`
 	Result Result `json:"result"`
+}
+
+func resultFor(t *Topology) Result {
+	return Result{Topology: t.ID, Status: t.Status(), Owner: t.Owner, Submitted: t.Submitted}
+}
+
+// Unknown is what a user is told of a name that no topology has.
+func Unknown(name string) string {
+	return fmt.Sprintf("there is no topology called %.80q; `gale list` shows those there are", name)
 }
 
 func refuse(why Refusal, format string, args ...any) Result {

@@ -20,7 +20,7 @@ func (c change) submit(job Job) Result {
 	old := c.Named(name)
 	switch {
 	case c.Topologies[job.ID] != nil:
-		return Result{Topology: job.ID}
+		return resultFor(c.Topologies[job.ID])
 	case old != nil && old.Outcome == "":
 		return refuse(Conflict, "the name %q is in use by a topology that is %s; kill it first, or choose another name", name, old.Status())
 	case len(c.Topologies) >= MaxTopologies:
@@ -33,7 +33,7 @@ func (c change) submit(job Job) Result {
 	c.Names = maps.Clone(c.Names)
 	c.Topologies[job.ID], c.Names[name] = t, job.ID
 	c.forget()
-	return Result{Topology: job.ID}
+	return resultFor(t)
 }
 
 func refuseIfStopping(t *Topology) (Result, bool) {

@@ -31,6 +31,7 @@ func Main(load Loader) int {
 		log.Error("the worker cannot go on", "error", err)
 		return 1
 	}
+	log.Info("worker stopped")
 	return 0
 }
 

@@ -1,0 +1,142 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+)
+
+const (
+	// commitLimit is long enough for an election, or a few.
+	commitLimit = 4 * time.Second
+	maxWait     = 24 * time.Hour
+)
+
+// body reads a call's body, of at most the size of a spec.
+func (c call) body() ([]byte, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, specfile.MaxSize))
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return nil, failf(http.StatusRequestEntityTooLarge, "the body is too large; the limit is %d bytes, and programs go to PUT /api/v1/blobs", specfile.MaxSize)
+	} else if err != nil {
+		return nil, failf(http.StatusBadRequest, "cannot read the body: %w", err)
+	}
+	return data, nil
+}
+
+// command starts a command that takes effect once, however often this call, or the node, repeats it.
+func (c call) command(body []byte) fsm.Command {
+	digest := func(parts ...any) string {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+		return hex.EncodeToString(sum[:16])
+	}
+	key := cmp.Or(c.Header.Get("Idempotency-Key"), rand.Text())
+	return fsm.Command{Key: digest(c.user.User, key), Digest: digest(c.Method, c.URL.RequestURI(), body)}
+}
+
+var refusalStatus = map[fsm.Refusal]int{
+	fsm.NotFound: http.StatusNotFound, fsm.Conflict: http.StatusConflict, fsm.Invalid: http.StatusBadRequest, fsm.Forbidden: http.StatusForbidden,
+}
+
+// commit puts a command through, and describes the topology that it changed.
+func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, error) {
+	ctx, cancel := context.WithTimeout(c.Context(), commitLimit)
+	defer cancel()
+	result, err := s.Node.Commit(ctx, cmd)
+	switch {
+	case errors.Is(err, consensus.ErrNoQuorum):
+		return types.Summary{}, s.noQuorum("the change is not committed, though it still may be; repeat the call with the same Idempotency-Key")
+	case err != nil:
+		return types.Summary{}, err
+	case result.Refusal != "":
+		return types.Summary{}, failf(refusalStatus[result.Refusal], "%s", result.Error)
+	}
+	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}, nil
+}
+
+// change commits a command about the topology that the call names.
+func (s *server) change(c call, cmd fsm.Command) (int, any, error) {
+	if c.user.Role != auth.RoleAdmin {
+		cmd.OnlyOwner = c.user.User
+	}
+	summary, err := s.commit(c, c.PathValue("name"), cmd)
+	return http.StatusOK, summary, err
+}
+
+func (s *server) pause(paused bool) handler {
+	return func(c call) (int, any, error) {
+		cmd := c.command(nil)
+		cmd.Pause = &fsm.Pause{Name: c.PathValue("name"), Paused: paused}
+		return s.change(c, cmd)
+	}
+}
+
+func (s *server) changeLetters(discard bool) handler {
+	return func(c call) (int, any, error) {
+		cmd := c.command(nil)
+		cmd.Letters = &fsm.LettersOp{Name: c.PathValue("name"), Discard: discard}
+		return s.change(c, cmd)
+	}
+}
+
+func (s *server) kill(c call) (int, any, error) {
+	wait, err := c.wait(nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	cmd := c.command(nil)
+	cmd.Kill = &fsm.Kill{Name: c.PathValue("name"), Wait: wait}
+	return s.change(c, cmd)
+}
+
+// wait reads the query's wait, a duration or a number of seconds, in place of the one given.
+func (c call) wait(given *topology.Duration) (*topology.Duration, error) {
+	if text := c.URL.Query().Get("wait"); text != "" {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			text += "s"
+		}
+		given = new(topology.Duration)
+		if err := given.UnmarshalText([]byte(text)); err != nil {
+			return nil, failf(http.StatusBadRequest, "wait: %w", err)
+		}
+	}
+	if given != nil && (*given < 0 || time.Duration(*given) > maxWait) {
+		return nil, failf(http.StatusBadRequest, "wait: %v is out of range; it must be from 0s to %v", time.Duration(*given), maxWait)
+	}
+	return given, nil
+}
+
+func (s *server) rebalance(c call) (int, any, error) {
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
+	}
+	var r types.Rebalance
+	dec := json.NewDecoder(bytes.NewReader(body))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(&r); err != nil && !errors.Is(err, io.EOF) {
+		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"workers": 2, "executors": {"count": 8}}: %w`, err)
+	}
+	if r.Wait, err = c.wait(r.Wait); err != nil {
+		return 0, nil, err
+	}
+	cmd := c.command(body)
+	cmd.Rebalance = &fsm.Rebalance{Name: c.PathValue("name"), Wait: r.Wait, Workers: r.Workers, Executors: r.Executors, Tasks: r.Tasks}
+	return s.change(c, cmd)
+}

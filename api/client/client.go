@@ -1,0 +1,177 @@
+// Package client calls Gale's HTTP API. It tries each of a cluster's nodes in turn, and a change that it
+// repeats takes effect once.
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/network"
+)
+
+// How long one node has to answer.
+const (
+	readLimit   = 5 * time.Second
+	changeLimit = 7 * time.Second
+	submitLimit = 2 * time.Minute
+	uploadLimit = 30 * time.Minute
+
+	maxReply = 128 << 20
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	urls  []string
+	token string
+	http  *http.Client
+	// working indexes the node that last answered.
+	working atomic.Int32
+}
+
+// New returns a client.
+func New(config Config) (*Client, error) {
+	if err := config.credentials(); err != nil {
+		return nil, err
+	}
+	if len(config.URLs) == 0 {
+		return nil, errors.New("a client needs the URL of at least one node")
+	}
+	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, readLimit)
+		defer cancel()
+		return new(network.Layer).Dial(ctx, addr)
+	}
+	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readLimit, IdleConnTimeout: 30 * time.Second}
+	if config.CA != nil {
+		var err error
+		if transport.TLSClientConfig, err = auth.TrustCA(config.CA); err != nil {
+			return nil, err
+		}
+	}
+	return &Client{urls: config.URLs, token: config.Token, http: &http.Client{Transport: transport}}, nil
+}
+
+// FromEnvironment returns a client for the cluster that Environment finds.
+func FromEnvironment() (*Client, error) {
+	config, err := Environment()
+	if err != nil {
+		return nil, err
+	}
+	return New(config)
+}
+
+// Close drops idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Error is a node's refusal.
+type Error struct {
+	Status  int
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unavailable reports whether an error may pass: no node answered, or there was no quorum.
+func Unavailable(err error) bool {
+	refusal := new(Error)
+	return err != nil && (!errors.As(err, &refusal) || refusal.Status == http.StatusServiceUnavailable)
+}
+
+type request struct {
+	method, path string
+	// body returns a fresh reader for each try.
+	body  func() io.Reader
+	size  int64
+	limit time.Duration
+}
+
+func (r request) with(body []byte) request {
+	r.body, r.size = func() io.Reader { return bytes.NewReader(body) }, int64(len(body))
+	return r
+}
+
+func get(path string) request { return request{method: http.MethodGet, path: path, limit: readLimit} }
+
+func change(method, path string) request {
+	return request{method: method, path: path, limit: changeLimit}
+}
+
+func topologyPath(name string) string { return "/api/v1/topologies/" + url.PathEscape(name) }
+
+// do returns the first node's answer that is not a 503. Failing that, it prefers a 503 to no answer.
+func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err error) {
+	key, first := rand.Text(), int(c.working.Load())
+	var refusal error
+	for i := range c.urls {
+		node := (first + i) % len(c.urls)
+		var data []byte
+		if data, err = c.try(ctx, c.urls[node], key, r); !Unavailable(err) {
+			if c.working.Store(int32(node)); err != nil {
+				return reply, err
+			}
+			dec := json.NewDecoder(bytes.NewReader(data))
+			dec.UseNumber()
+			if err := dec.Decode(&reply); err != nil {
+				return reply, fmt.Errorf("%s does not answer as a Gale node does: %w", c.urls[node], err)
+			}
+			return reply, nil
+		}
+		if errors.As(err, new(*Error)) {
+			refusal = err
+		}
+		if ctx.Err() != nil {
+			c.working.Store(int32(node+1) % int32(len(c.urls)))
+			return reply, ctx.Err()
+		}
+	}
+	if refusal != nil {
+		return reply, refusal
+	}
+	return reply, fmt.Errorf("no node answers at %s (%w); start one with `gale dev`, or set GALE_ADDR", strings.Join(c.urls, ", "), errors.Unwrap(err))
+}
+
+func (c *Client) try(ctx context.Context, base, key string, r request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.limit)
+	defer cancel()
+	var body io.Reader
+	if r.size > 0 {
+		body = r.body()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, base+r.path, body)
+	if err != nil {
+		return nil, fmt.Errorf("make the request: %w", err)
+	}
+	req.ContentLength = r.size
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Idempotency-Key", key)
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+	if err != nil {
+		return nil, fmt.Errorf("read the reply: %w", err)
+	}
+	if resp.StatusCode/100 == 2 {
+		return data, nil
+	}
+	var refusal types.Error
+	if json.Unmarshal(data, &refusal) != nil || refusal.Error == "" {
+		refusal.Error = fmt.Sprintf("%s answered %s", base, resp.Status)
+	}
+	return nil, &Error{resp.StatusCode, refusal.Error}
+}

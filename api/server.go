@@ -1,0 +1,219 @@
+// Package api serves Gale's HTTP API. Any node answers any call.
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+	"golang.org/x/net/netutil"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	maxConnections = 1024
+	headerLimit    = 10 * time.Second
+	// callLimit bounds reading a call and writing its reply, except for an upload.
+	callLimit   = time.Minute
+	uploadLimit = 30 * time.Minute
+	// maxDescribing bounds the uploaded programs that run at once to describe themselves.
+	maxDescribing = 4
+)
+
+// Config is what a server works with, besides its node.
+type Config struct {
+	// Catalog has the components that specs may name.
+	Catalog specfile.Catalog
+	// Describe returns the spec of an uploaded program. By default it runs the program.
+	Describe func(ctx context.Context, path string, args []string) (*topology.Spec, error)
+}
+
+type server struct {
+	Config
+	Node       *cluster.Node
+	describing chan struct{}
+}
+
+// call is one authenticated request.
+type call struct {
+	*http.Request
+	w    http.ResponseWriter
+	user auth.Identity
+}
+
+// handler returns the status and body of a success.
+type handler func(call) (status int, body any, err error)
+
+// Run serves a node's API until ctx ends or the node cannot go on.
+func Run(ctx context.Context, node *cluster.Node, config Config) error {
+	if config.Describe == nil {
+		config.Describe = describe
+	}
+	listener, err := listen(node)
+	if err != nil {
+		return err
+	}
+	log := node.Config.Log
+	log.Info("serving the API", "node", node.Config.Name, "url", URL(node.Group.Self().API))
+	s := &server{Config: config, Node: node, describing: make(chan struct{}, maxDescribing)}
+	group, ctx := errgroup.WithContext(ctx)
+	srv := &http.Server{
+		Handler: s.routes(), BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: headerLimit, ReadTimeout: callLimit, WriteTimeout: callLimit, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	group.Go(func() error {
+		defer srv.Close()
+		return node.Wait(ctx)
+	})
+	group.Go(func() error {
+		if err := srv.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// listen uses TLS unless the node is bound to loopback.
+func listen(node *cluster.Node) (net.Listener, error) {
+	c := node.Config
+	listener, err := c.Network.Listen(net.JoinHostPort(c.Bind, strconv.Itoa(c.Port)))
+	if err != nil {
+		return nil, fmt.Errorf("the API's port: %w; choose another --port", err)
+	}
+	if listener = netutil.LimitListener(listener, maxConnections); network.IsLoopback(c.Bind) {
+		return listener, nil
+	}
+	hosts := []string{cmp.Or(c.Advertise, c.Bind), "localhost", "127.0.0.1"}
+	if name, err := os.Hostname(); err == nil {
+		hosts = append(hosts, name)
+	}
+	config, err := c.Keys.APIServerTLS(hosts...)
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return tls.NewListener(listener, config), nil
+}
+
+func (s *server) routes() http.Handler {
+	const one = "/api/v1/topologies/{name}"
+	mux := http.NewServeMux()
+	for path, methods := range map[string]map[string]handler{
+		"/api/v1/cluster":            {"GET": s.cluster},
+		"/api/v1/blobs":              {"PUT": s.upload},
+		"/api/v1/topologies":         {"GET": s.list, "POST": s.submit},
+		one:                          {"GET": s.status, "DELETE": s.kill},
+		one + "/activate":            {"POST": s.pause(false)},
+		one + "/deactivate":          {"POST": s.pause(true)},
+		one + "/rebalance":           {"POST": s.rebalance},
+		one + "/dead-letters":        {"GET": s.deadLetters, "DELETE": s.changeLetters(true)},
+		one + "/dead-letters/replay": {"POST": s.changeLetters(false)},
+		"/":                          nil,
+	} {
+		mux.Handle(path, s.guard(methods))
+	}
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, map[string]string{"status": "ok"})
+	})
+	return mux
+}
+
+// guard checks the token, the method and the role, in that order.
+func (s *server) guard(methods map[string]handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		status, body, err := s.dispatch(w, r, methods)
+		if err != nil {
+			status, body = statusOf(err), types.Error{Error: err.Error()}
+		}
+		if status == http.StatusInternalServerError {
+			s.Node.Config.Log.Error("an API call failed", "path", r.URL.Path, "error", err)
+		}
+		reply(w, status, body)
+	}
+}
+
+func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]handler) (int, any, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	user, err := s.Node.Config.Keys.Verify(strings.TrimSpace(token))
+	if err != nil || !strings.EqualFold(scheme, "Bearer") {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		return 0, nil, failf(http.StatusUnauthorized, "the token is missing or not this cluster's; send `Authorization: Bearer TOKEN`, with one from `gale token`")
+	}
+	handle := methods[r.Method]
+	switch {
+	case methods == nil:
+		return 0, nil, failf(http.StatusNotFound, "there is no call at %.200q; the API is under /api/v1", r.URL.Path)
+	case handle == nil:
+		for method := range methods {
+			w.Header().Add("Allow", method)
+		}
+		return 0, nil, failf(http.StatusMethodNotAllowed, "%.20s is not allowed here; use %s", r.Method, strings.Join(w.Header().Values("Allow"), " or "))
+	case r.Method != http.MethodGet && user.Role == auth.RoleViewer:
+		return 0, nil, failf(http.StatusForbidden, "a viewer's token cannot change anything")
+	}
+	return handle(call{r, w, user})
+}
+
+func reply(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(body) // it fails only if the client has gone
+}
+
+// failure is an error with its HTTP status.
+type failure struct {
+	status int
+	error
+}
+
+func failf(status int, format string, args ...any) error {
+	return failure{status, fmt.Errorf(format, args...)}
+}
+
+func statusOf(err error) int {
+	var f failure
+	switch {
+	case errors.As(err, &f):
+		return f.status
+	case errors.Is(err, consensus.ErrNoQuorum), errors.Is(err, context.Canceled):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, consensus.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	}
+	return http.StatusInternalServerError
+}
+
+// URL returns the URL of the API at an address: HTTPS unless it is on loopback.
+func URL(addr string) string {
+	if network.IsLoopback(addr) {
+		return "http://" + addr
+	}
+	return "https://" + addr
+}
+
+func (s *server) noQuorum(consequence string) error {
+	why := cmp.Or(s.Node.Group.Waiting(), "the leader does not answer")
+	return failf(http.StatusServiceUnavailable, "no quorum (%s); %s", why, consequence)
+}

@@ -1,0 +1,101 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/blob"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/program"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+)
+
+func (s *server) submit(c call) (int, any, error) {
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
+	}
+	file, err := specfile.Parse(body)
+	if err != nil {
+		return 0, nil, failure{http.StatusBadRequest, err}
+	}
+	file.Spec.Name = cmp.Or(c.URL.Query().Get("name"), file.Spec.Name)
+	job := &fsm.Job{Owner: c.user.User, Program: file.Program, Args: file.Args}
+	if file.Program != "" {
+		job.Spec, err = s.programSpec(c.Context(), file)
+	} else if loaded, loadErr := s.Catalog.Load(file.Spec); loadErr != nil {
+		err = failure{http.StatusBadRequest, file.Locate(loadErr)}
+	} else {
+		job.Spec = loaded.Spec
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	job.ID = job.Spec.Name + "-" + strings.ToLower(rand.Text()[:10])
+	cmd := c.command(body)
+	cmd.Submit = job
+	summary, err := s.commit(c, job.Spec.Name, cmd)
+	return http.StatusCreated, summary, err
+}
+
+// programSpec has an uploaded program describe itself, and makes sure that a majority holds it.
+func (s *server) programSpec(ctx context.Context, file *specfile.File) (*topology.Spec, error) {
+	path, err := s.Node.Blobs.Path(ctx, file.Program)
+	if errors.Is(err, blob.ErrMissing) {
+		return nil, failf(http.StatusBadRequest, "program: %w; upload it first, with PUT /api/v1/blobs", err)
+	} else if err != nil {
+		return nil, err
+	}
+	select {
+	case s.describing <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	spec, err := s.Describe(ctx, path, file.Args)
+	<-s.describing
+	if errors.As(err, new(program.Refusal)) {
+		return nil, failure{http.StatusBadRequest, err}
+	} else if err != nil {
+		return nil, err
+	}
+	spec.Name = cmp.Or(file.Spec.Name, spec.Name)
+	if err := spec.Validate(); err != nil {
+		return nil, failure{http.StatusBadRequest, err}
+	}
+	return spec, s.Node.Blobs.Spread(ctx, file.Program)
+}
+
+// describe gives the program an empty folder, as its workers will have.
+func describe(ctx context.Context, path string, args []string) (*topology.Spec, error) {
+	dir, err := os.MkdirTemp("", "gale-describe-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	return program.Describe(ctx, path, args, dir)
+}
+
+func (s *server) upload(c call) (int, any, error) {
+	if c.ContentLength > blob.MaxSize {
+		return 0, nil, failure{http.StatusRequestEntityTooLarge, blob.ErrTooLarge}
+	}
+	control, deadline := http.NewResponseController(c.w), time.Now().Add(uploadLimit)
+	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // without them, the server's own apply
+	name, err := s.Node.Blobs.Put(c.Context(), c.Body)
+	switch {
+	case errors.Is(err, blob.ErrTooLarge):
+		err = failure{http.StatusRequestEntityTooLarge, err}
+	case errors.Is(err, syscall.ENOSPC):
+		err = failf(http.StatusInsufficientStorage, "%w; free some space on %s, or upload through another node", err, s.Node.Group.Self().Name)
+	}
+	return http.StatusCreated, types.Blob{SHA256: name}, err
+}

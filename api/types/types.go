@@ -1,0 +1,176 @@
+// Package types holds the JSON of Gale's HTTP API.
+package types
+
+import (
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Error is the body of every reply that is not a success.
+type Error struct {
+	Error string `json:"error"`
+}
+
+// Cluster answers GET /api/v1/cluster.
+type Cluster struct {
+	// Leader is a node's name, or "" while there is none.
+	Leader string `json:"leader"`
+	Nodes  []Node `json:"nodes"`
+	// Waiting says what keeps the answering node from working.
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	Name string `json:"name"`
+	// API is a URL.
+	API       string `json:"api"`
+	PID       int    `json:"pid"`
+	Alive     bool   `json:"alive"`
+	Voter     bool   `json:"voter"`
+	Slots     int    `json:"slots"`
+	SlotsUsed int    `json:"slots_used"`
+}
+
+// The statuses of a topology.
+const (
+	Starting    = "starting"
+	Active      = "active"
+	Inactive    = "inactive"
+	Rebalancing = "rebalancing"
+	Finished    = "finished"
+	Failed      = "failed"
+	Killed      = "killed"
+)
+
+// Summary names a topology. It answers every change to one.
+type Summary struct {
+	Name   string `json:"name"`
+	Status string `json:"status"`
+	// ID tells this submission from others of the same name.
+	ID        string    `json:"id"`
+	Owner     string    `json:"owner"`
+	Submitted time.Time `json:"submitted"`
+}
+
+// Ended reports whether the status is a final one.
+func (s Summary) Ended() bool {
+	return s.Status == Finished || s.Status == Failed || s.Status == Killed
+}
+
+// List answers GET /api/v1/topologies.
+type List struct {
+	Topologies []Summary `json:"topologies"`
+	// Stale says that the node could not reach a leader, so the reply may be out of date.
+	Stale bool `json:"stale,omitempty"`
+}
+
+// Topology answers GET /api/v1/topologies/NAME.
+type Topology struct {
+	Summary
+	Guarantee string `json:"guarantee"`
+	// Reason says why the topology failed, or why it lacks workers.
+	Reason string `json:"reason,omitempty"`
+	// Draining says that the workers are finishing what is pending, for a kill or a rebalance.
+	Draining bool `json:"draining,omitempty"`
+	// Workers lists only running processes.
+	Workers     []Worker    `json:"workers"`
+	Components  []Component `json:"components"`
+	Ackers      int         `json:"ackers"`
+	DeadLetters int         `json:"dead_letters"`
+	// Restarts counts the times that a volatile topology went back to its beginning.
+	Restarts int `json:"restarts,omitempty"`
+	// Errors is latest first.
+	Errors []TaskError `json:"errors,omitempty"`
+	// Notes explain the figures in plain words.
+	Notes []string `json:"notes,omitempty"`
+	// Stale is as in List.
+	Stale bool `json:"stale,omitempty"`
+}
+
+// Component returns the figures of the spout or bolt with an id, or zeros.
+func (t *Topology) Component(id string) Component {
+	for _, c := range t.Components {
+		if c.ID == id {
+			return c
+		}
+	}
+	return Component{}
+}
+
+// Worker is a running process.
+type Worker struct {
+	Node string `json:"node"`
+	PID  int    `json:"pid"`
+	// Addr is where it takes links from the other workers.
+	Addr string `json:"addr,omitempty"`
+	// Executors counts its executors by component.
+	Executors map[string]int `json:"executors"`
+}
+
+// Component is a spout's or a bolt's shape and figures. A spout's Acked and Failed count trees, and a
+// bolt's count its input tuples.
+type Component struct {
+	ID        string `json:"id"`
+	Spout     bool   `json:"spout"`
+	Executors int    `json:"executors"`
+	Tasks     int    `json:"tasks"`
+	Emitted   uint64 `json:"emitted"`
+	Executed  uint64 `json:"executed"`
+	Acked     uint64 `json:"acked"`
+	Failed    uint64 `json:"failed"`
+	// TimedOut and Lost are the parts of a spout's Failed that no bolt asked for.
+	TimedOut uint64 `json:"timed_out"`
+	Lost     uint64 `json:"lost"`
+	// Pending counts a spout's unfinished records, and Held the tuples that a bolt holds.
+	Pending  int                `json:"pending"`
+	Held     int                `json:"held"`
+	Counters map[string]int64   `json:"counters,omitempty"`
+	Gauges   map[string]float64 `json:"gauges,omitempty"`
+}
+
+// TaskError is something that went wrong in a component, or in a worker if Component is empty.
+type TaskError struct {
+	Component string `json:"component,omitempty"`
+	Task      int    `json:"task,omitempty"`
+	Message   string `json:"message"`
+	// Stack is that of a panic, or the end of a dead worker's log.
+	Stack string    `json:"stack,omitempty"`
+	Count int       `json:"count"`
+	Time  time.Time `json:"time"`
+}
+
+// Rebalance is the body of POST /api/v1/topologies/NAME/rebalance. What it leaves out stays as it is.
+type Rebalance struct {
+	Workers *int `json:"workers,omitempty"`
+	// Executors and Tasks are by component.
+	Executors map[string]int `json:"executors,omitempty"`
+	Tasks     map[string]int `json:"tasks,omitempty"`
+	// Wait is the longest to wait for pending trees: the message timeout by default.
+	Wait *topology.Duration `json:"wait,omitempty"`
+}
+
+// Blob answers PUT /api/v1/blobs.
+type Blob struct {
+	SHA256 string `json:"sha256"`
+}
+
+// DeadLetters answers GET /api/v1/topologies/NAME/dead-letters with a page of them, oldest first.
+type DeadLetters struct {
+	Total   int          `json:"total"`
+	Letters []DeadLetter `json:"letters"`
+}
+
+// DeadLetter is a spout tuple that used up its attempts.
+type DeadLetter struct {
+	Time   time.Time `json:"time"`
+	Spout  string    `json:"spout"`
+	Stream string    `json:"stream"`
+	// Values is by field.
+	Values map[string]any `json:"values"`
+	// Bolt failed the last attempt, with Error. It is empty after a timeout.
+	Bolt     string `json:"bolt,omitempty"`
+	Error    string `json:"error"`
+	Attempts int    `json:"attempts"`
+}

@@ -1,0 +1,153 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/survey"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/control"
+)
+
+const (
+	// syncLimit is long enough for an election. A read that has no leader after it is answered as stale.
+	syncLimit = 1500 * time.Millisecond
+	maxErrors = 20
+)
+
+// read returns the replicated state, with all that was committed before the call unless it is stale.
+func (s *server) read(ctx context.Context) (state *fsm.State, stale bool) {
+	ctx, cancel := context.WithTimeout(ctx, syncLimit)
+	defer cancel()
+	stale = s.Node.Group.Sync(ctx) != nil
+	return s.Node.Machine.State(), stale
+}
+
+func (s *server) cluster(c call) (int, any, error) {
+	group, state := s.Node.Group, s.Node.Machine.State()
+	if _, led := group.Leader(); led {
+		ctx, cancel := context.WithTimeout(c.Context(), syncLimit/3)
+		defer cancel()
+		state, _ = s.read(ctx)
+	}
+	leader, _ := group.Leader()
+	view := types.Cluster{Leader: leader.Name, Nodes: []types.Node{}, Waiting: group.Waiting()}
+	used := map[string]int{}
+	for _, t := range state.Topologies {
+		for _, w := range t.Workers {
+			used[w.Slot.Node]++
+		}
+	}
+	for _, m := range group.Members() {
+		// Until there is a cluster, the nodes that may found it are the best answer.
+		if !m.Joined && group.Self().Joined {
+			continue
+		}
+		stored, _ := state.Node(m.ID)
+		node := types.Node{Name: m.Name, API: URL(m.API), Alive: m.Alive, Voter: m.Voter, Slots: cmp.Or(m.Slots, stored.Slots), SlotsUsed: used[m.ID]}
+		if m.Alive {
+			node.PID = m.PID
+		}
+		view.Nodes = append(view.Nodes, node)
+	}
+	return http.StatusOK, view, nil
+}
+
+func (s *server) list(c call) (int, any, error) {
+	state, stale := s.read(c.Context())
+	seen := s.Node.Surveyor.Take(c.Context(), "")
+	view := types.List{Topologies: []types.Summary{}, Stale: stale}
+	for name := range state.Names {
+		view.Topologies = append(view.Topologies, summarize(state.Named(name), seen))
+	}
+	slices.SortFunc(view.Topologies, func(a, b types.Summary) int { return cmp.Compare(a.Name, b.Name) })
+	return http.StatusOK, view, nil
+}
+
+func summarize(t *fsm.Topology, seen *survey.Survey) types.Summary {
+	status := t.Status()
+	if status == fsm.Active && slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return seen.PID(t, w) != w.PID }) {
+		status = fsm.Starting
+	}
+	return types.Summary{Name: t.Spec.Name, Status: string(status), ID: t.ID, Owner: t.Owner, Submitted: t.Submitted}
+}
+
+// named reads the topology that the call names.
+func (s *server) named(c call) (state *fsm.State, t *fsm.Topology, stale bool, err error) {
+	state, stale = s.read(c.Context())
+	name := c.PathValue("name")
+	switch t = state.Named(name); {
+	case t == nil && stale:
+		err = s.noQuorum("this node does not know the topology, but may be out of date")
+	case t == nil:
+		err = failf(http.StatusNotFound, "%s", fsm.Unknown(name))
+	}
+	return state, t, stale, err
+}
+
+func (s *server) status(c call) (int, any, error) {
+	state, t, stale, err := s.named(c)
+	if err != nil {
+		return 0, nil, err
+	}
+	seen := s.Node.Surveyor.Take(c.Context(), t.ID)
+	view := types.Topology{
+		Summary: summarize(t, seen), Guarantee: t.Spec.Guarantee(), Reason: t.Reason, Draining: t.Stop != nil,
+		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Restarts: t.Restarts.Count, Stale: stale,
+	}
+	figures := figures(t, seen)
+	for c := range t.Spec.Components() {
+		f := figures[c.ID]
+		view.Components = append(view.Components, types.Component{
+			ID: c.ID, Spout: len(c.Inputs) == 0, Executors: c.Parallelism, Tasks: c.TaskCount(),
+			Emitted: f.Emitted, Executed: f.Executed, Acked: f.Acked, Failed: f.Failed, TimedOut: f.TimedOut, Lost: f.Lost,
+			Pending: f.Pending, Held: f.Held, Counters: f.Counters, Gauges: f.Gauges,
+		})
+	}
+	errs := seen.Errors(t)
+	for _, e := range errs[:min(len(errs), maxErrors)] {
+		view.Errors = append(view.Errors, types.TaskError(e))
+	}
+	view.Notes = notes(t, figures)
+	return http.StatusOK, view, nil
+}
+
+func workers(state *fsm.State, t *fsm.Topology, seen *survey.Survey) []types.Worker {
+	executors, running := t.Spec.Executors(), []types.Worker{}
+	for _, w := range t.Workers {
+		node, _ := state.Node(w.Slot.Node)
+		view := types.Worker{Node: cmp.Or(node.Name, "(removed)"), PID: seen.PID(t, w), Executors: map[string]int{}}
+		if view.PID == 0 {
+			continue
+		}
+		if view.PID == w.PID {
+			view.Addr = w.Addr
+		}
+		for _, e := range w.Executors {
+			view.Executors[executors[e].Component]++
+		}
+		running = append(running, view)
+	}
+	return running
+}
+
+// figures adds what the present workers report to what earlier ones left.
+func figures(t *fsm.Topology, seen *survey.Survey) map[string]control.Figures {
+	totals, sums := t.Totals, map[string]control.Figures{}
+	if !t.AtRest() {
+		totals = totals.Past()
+	}
+	for id, counts := range totals {
+		sums[id] = control.Figures{Counts: counts}
+	}
+	for _, w := range t.Workers {
+		for id, f := range seen.Report(t, w).Components {
+			sums[id] = sums[id].Plus(f)
+		}
+	}
+	return sums
+}

@@ -1,0 +1,160 @@
+// Package cli is the gale command. It assembles the node, and hands it the components and the scheduler.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/dataplane/process"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+	"github.com/urfave/cli/v2"
+)
+
+// Main runs the command line, whose first word is the program's name. It returns the exit status: 0 for
+// done, 1 for failed and 2 for misuse.
+func Main(args []string) int {
+	if os.Getenv(control.RoleVariable) == control.WorkerRole {
+		return process.Main(loadSpec)
+	}
+	app := newApp()
+	args, err := arrange(app, args)
+	if err == nil {
+		err = app.Run(args)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "gale:", printable(err.Error()))
+	if errors.As(err, new(misuse)) || errors.As(err, new(cli.ExitCoder)) {
+		return 2
+	}
+	return 1
+}
+
+func loadSpec(spec *topology.Spec) (topology.Code, error) {
+	t, err := components.Catalog().Load(spec)
+	if err != nil {
+		return topology.Code{}, err
+	}
+	return t.Code, nil
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name: "gale", Usage: "a distributed stream processor", HideVersion: true, DisableSliceFlagSeparator: true,
+		Description: "Try `gale demo`, or start a cluster on this machine with `gale dev`.\n" +
+			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
+		Commands: []*cli.Command{
+			demoCommand(), devCommand(), nodeCommand(),
+			runCommand(), validateCommand(), submitCommand(),
+			listCommand(), statusCommand(), nodesCommand(),
+			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
+			tokenCommand(), caCommand(), versionCommand(),
+		},
+		Metadata:       map[string]any{},
+		ExitErrHandler: func(*cli.Context, error) {},
+		OnUsageError:   usageError,
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return misusef(c, "unknown command %q", c.Args().First())
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError, command.HideHelpCommand = usageError, true
+	}
+	return app
+}
+
+// misuse is an error in the command line.
+type misuse struct{ error }
+
+func misusef(c *cli.Context, format string, args ...any) error {
+	help := "gale --help"
+	if c.Command != nil && c.Command.Name != c.App.Name {
+		help = "gale " + c.Command.Name + " --help"
+	}
+	return misuse{fmt.Errorf("%w; see `%s`", fmt.Errorf(format, args...), help)}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error { return misusef(c, "%w", err) }
+
+const programArgsKey = "program arguments"
+
+// arrange puts a command's flags before its other arguments, where the library needs them, and sets
+// aside what follows "--" for programArgs.
+func arrange(app *cli.App, args []string) ([]string, error) {
+	if len(args) < 2 || app.Command(args[1]) == nil {
+		return args, nil
+	}
+	command, rest := app.Command(args[1]), args[2:]
+	var after []string
+	if i := slices.Index(rest, "--"); i >= 0 {
+		rest, after = rest[:i], rest[i+1:]
+	}
+	takesValue := map[string]bool{}
+	for _, flag := range command.Flags {
+		for _, name := range flag.Names() {
+			takesValue[name] = flag.(cli.DocGenerationFlag).TakesValue()
+		}
+	}
+	var flags, positional []string
+	for i := 0; i < len(rest); i++ {
+		switch arg := rest[i]; {
+		case len(arg) < 2 || arg[0] != '-':
+			positional = append(positional, arg)
+		case !takesValue[strings.TrimLeft(arg, "-")]:
+			flags = append(flags, arg)
+		case i+1 == len(rest):
+			return nil, misuse{fmt.Errorf("%s needs a value; see `gale %s --help`", arg, command.Name)}
+		default:
+			flags = append(flags, arg, rest[i+1])
+			i++
+		}
+	}
+	if strings.Contains(command.ArgsUsage, "-- ARGS") {
+		app.Metadata[programArgsKey] = after
+	} else {
+		positional = append(positional, after...)
+	}
+	if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+		positional = nil
+	}
+	return slices.Concat(args[:2], flags, []string{"--"}, positional), nil
+}
+
+func programArgs(c *cli.Context) []string {
+	args, _ := c.App.Metadata[programArgsKey].([]string)
+	return args
+}
+
+// expect checks that the command has exactly the arguments with these names.
+func expect(names ...string) cli.BeforeFunc {
+	return func(c *cli.Context) error {
+		switch n := c.NArg(); {
+		case n < len(names):
+			return misusef(c, "%s is missing", names[n])
+		case n > len(names):
+			return misusef(c, "unexpected argument %q", c.Args().Get(len(names)))
+		}
+		return nil
+	}
+}
+
+// untilSignal returns a context that ends on SIGINT, SIGTERM or SIGHUP.
+func untilSignal(c *cli.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(c.Context, signals...)
+}

@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/internal/program"
+	"github.com/galestream/gale/job/local"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+	"github.com/urfave/cli/v2"
+)
+
+const jobUsage = "JOB [-- ARGS]"
+
+// jobFile is the JOB of a command line: a built Go program, or a spec.
+type jobFile struct {
+	// path is absolute.
+	path string
+	args []string
+	// file is nil for a program. topology is nil too for a spec that names an uploaded program.
+	file     *specfile.File
+	topology *topology.Topology
+}
+
+// readJob checks a spec in full, with lines in its errors, and a program only for being one.
+func readJob(c *cli.Context) (job jobFile, err error) {
+	given := c.Args().First()
+	if job.path, err = filepath.Abs(given); err != nil {
+		return job, err
+	}
+	job.args = programArgs(c)
+	switch info, err := os.Stat(given); {
+	case err != nil:
+		return job, err
+	case info.IsDir() || filepath.Ext(given) == ".go":
+		return job, fmt.Errorf("%s is neither a spec nor a built program; build Go source with `go build` first", given)
+	case info.Mode().IsRegular() && program.IsGo(given):
+		return job, nil
+	case len(job.args) > 0:
+		return job, misusef(c, "%s is not a built Go program, so it takes no arguments", given)
+	}
+	if err := job.readSpec(c.String("name")); err != nil {
+		return job, fmt.Errorf("%s: %w", given, err)
+	}
+	return job, nil
+}
+
+func (job *jobFile) readSpec(name string) error {
+	f, err := os.Open(job.path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, specfile.MaxSize+1))
+	if err != nil {
+		return err
+	}
+	if job.file, err = specfile.Parse(data); err != nil {
+		if info, statErr := f.Stat(); statErr == nil && info.Mode()&0o100 != 0 {
+			return fmt.Errorf("this is not a built Go program, and as a spec: %w", err)
+		}
+		return err
+	}
+	job.file.Spec.Name = cmp.Or(name, job.file.Spec.Name)
+	if job.file.Program != "" {
+		return nil
+	}
+	catalog := components.Catalog()
+	if err := catalog.ResolvePaths(job.file, filepath.Dir(job.path)); err != nil {
+		return err
+	}
+	job.topology, err = catalog.Load(job.file.Spec)
+	return job.file.Locate(err)
+}
+
+var errUploadedProgram = errors.New("this spec names an uploaded program, which only a cluster has; give the program itself")
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "run a job in one process, with no cluster", ArgsUsage: jobUsage, Before: expect("JOB"),
+		Description: "It exits when the input ends. Ctrl-C finishes what is pending.\n\nExample:\n   gale run examples/wordcount.yaml",
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "debug", Usage: "print each emit"}},
+		Action: func(c *cli.Context) error {
+			job, err := readJob(c)
+			if err == nil && c.Bool("debug") {
+				err = os.Setenv(local.DebugVariable, "1")
+			}
+			switch {
+			case err != nil:
+				return err
+			case job.topology != nil:
+				return local.Foreground(job.topology)
+			case job.file != nil:
+				return errUploadedProgram
+			}
+			if err := program.Check(job.path); err != nil {
+				return err
+			}
+			return fmt.Errorf("run %s: %w", job.path, syscall.Exec(job.path, append([]string{job.path}, job.args...), os.Environ()))
+		},
+	}
+}
+
+func validateCommand() *cli.Command {
+	return &cli.Command{
+		Name: "validate", Usage: "check a job without running it", ArgsUsage: jobUsage, Before: expect("JOB"),
+		Description: "Example:\n   gale validate examples/wordcount.yaml",
+		Action: func(c *cli.Context) error {
+			job, err := readJob(c)
+			var spec *topology.Spec
+			switch {
+			case err != nil:
+			case job.topology != nil:
+				spec = job.topology.Spec
+			case job.file != nil:
+				err = errUploadedProgram
+			default:
+				spec, err = program.Describe(c.Context, job.path, job.args, "")
+			}
+			if err != nil {
+				return err
+			}
+			say(c.App.Writer, "%s is valid: %s and %s on %s, %s", spec.Name,
+				counted(len(spec.Spouts), "spout"), counted(len(spec.Bolts), "bolt"), counted(spec.Workers, "worker"), spec.Guarantee())
+			return nil
+		},
+	}
+}
+
+func submitCommand() *cli.Command {
+	return &cli.Command{
+		Name: "submit", Usage: "start a job on the cluster", ArgsUsage: jobUsage, Before: expect("JOB"), Action: withClient(runSubmit),
+		Description: "JOB is a YAML or JSON spec, whose relative paths start at its folder, or a built Go program.\n\n" +
+			"Example:\n   gale submit examples/wordcount.yaml --wait",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "call the topology `NAME`, whatever the job says"},
+			&cli.BoolFlag{Name: "wait", Usage: "show progress until it ends, and exit 0 only if it finishes"},
+		},
+	}
+}
+
+func runSubmit(c *cli.Context, api *client.Client) error {
+	job, err := readJob(c)
+	if err != nil {
+		return err
+	}
+	var submitted types.Summary
+	if job.file != nil {
+		submitted, err = submitFile(c.Context, api, job.file)
+	} else {
+		submitted, err = submitProgram(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name")})
+	}
+	if err != nil {
+		return err
+	}
+	say(c.App.Writer, "submitted %s", submitted.Name)
+	if c.Bool("wait") {
+		return follow(c, api, submitted)
+	}
+	return nil
+}
+
+func submitFile(ctx context.Context, api *client.Client, file *specfile.File) (types.Summary, error) {
+	body, err := file.Marshal()
+	if err != nil {
+		return types.Summary{}, err
+	}
+	return api.Submit(ctx, body)
+}
+
+func submitProgram(ctx context.Context, api *client.Client, p client.Program) (types.Summary, error) {
+	for _, arg := range p.Args {
+		if info, err := os.Stat(arg); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(arg) {
+			say(os.Stderr, "warning: workers do not run in this folder, so %q may need to be an absolute path", arg)
+		}
+	}
+	var line progress
+	defer line.clear()
+	p.Progress = func(sent, total int64) {
+		line.show("uploading %s: %.1f of %.1f MiB", filepath.Base(p.Path), float64(sent)/(1<<20), float64(total)/(1<<20))
+		if sent == total {
+			line.clear()
+			say(os.Stderr, "uploaded %s, %.1f MiB", filepath.Base(p.Path), float64(total)/(1<<20))
+		}
+	}
+	return api.SubmitProgram(ctx, p)
+}
+
+// follow shows a topology's progress and its first few errors until it ends.
+func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
+	const shownErrors = 10
+	var line progress
+	shown := map[string]bool{}
+	t, err := api.Await(c.Context, submitted.Name, func(t types.Topology) bool {
+		if t.Ended() || t.ID != submitted.ID {
+			return t.ID != submitted.ID || !t.Draining
+		}
+		problems := []string{t.Reason}
+		for _, e := range t.Errors {
+			problems = append(problems, errorLine(e))
+		}
+		for _, problem := range problems {
+			if problem != "" && !shown[problem] && len(shown) < shownErrors {
+				shown[problem] = true
+				line.clear()
+				say(os.Stderr, "%s", problem)
+			}
+		}
+		line.show("%s: %s", t.Status, tally(t))
+		return false
+	})
+	switch line.clear(); {
+	case err != nil:
+		return err
+	case t.ID != submitted.ID:
+		return fmt.Errorf("%s has ended, and another topology has taken its name", t.Name)
+	case t.Status == types.Failed:
+		return fmt.Errorf("%s failed: %s", t.Name, t.Reason)
+	case t.Status == types.Killed:
+		return fmt.Errorf("%s was killed: %s", t.Name, tally(t))
+	}
+	say(c.App.Writer, "%s finished: %s", t.Name, tally(t))
+	return nil
+}
+
+// tally sums up the spouts.
+func tally(t types.Topology) string {
+	var emitted, acked, failed uint64
+	for _, c := range t.Components {
+		if c.Spout {
+			emitted, acked, failed = emitted+c.Emitted, acked+c.Acked, failed+c.Failed
+		}
+	}
+	text := fmt.Sprintf("%s emitted, %s acked, %s failed", grouped(emitted), grouped(acked), grouped(failed))
+	if t.DeadLetters > 0 {
+		text += fmt.Sprintf(", %s (see `gale dead-letters %s`)", counted(t.DeadLetters, "dead letter"), t.Name)
+	}
+	return text
+}

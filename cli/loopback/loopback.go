@@ -1,0 +1,207 @@
+// Package loopback runs a cluster of real node processes on 127.0.0.1, for the commands, benchmarks and
+// tests that need one. If the process that started it dies, the nodes stop their workers and exit.
+package loopback
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/api"
+	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/network"
+)
+
+// PortStep is the distance between the API ports of consecutive nodes.
+const PortStep = 10
+
+// Config describes a cluster.
+type Config struct {
+	// Binary is the gale command: this program by default.
+	Binary string
+	Nodes  int
+	// Dir holds each node's data directory and log.
+	Dir string
+	// Port is the first node's API port. With 0, free ports are found.
+	Port   int
+	Secret string
+	// Args are added to each node's command line, and Env to its environment.
+	Args, Env []string
+}
+
+// Cluster is a set of node processes.
+type Cluster struct {
+	Nodes []*Node
+	// Client signs its calls as an admin.
+	Client *client.Client
+
+	config   Config
+	releases []func()
+}
+
+// Start starts the nodes, and does not wait for them to meet.
+func Start(config Config) (*Cluster, error) {
+	c, err := New(config)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range c.Nodes {
+		if err := n.Start(); err != nil {
+			c.Stop()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// New lays out a cluster and starts none of its nodes.
+func New(config Config) (c *Cluster, err error) {
+	if config.Binary == "" {
+		if config.Binary, err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
+		return nil, err
+	}
+	c = &Cluster{config: config}
+	var addrs []string
+	for range config.Nodes {
+		n, err := c.Add()
+		if err != nil {
+			c.Stop()
+			return nil, err
+		}
+		addrs = append(addrs, n.Addr())
+	}
+	for _, n := range c.Nodes {
+		if n.Join, n.Expect = addrs, len(addrs); len(addrs) == 1 {
+			n.Join, n.Expect = nil, 0
+		}
+	}
+	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Secret: config.Secret}); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Add lays out one more node, which will join the others once it is started.
+func (c *Cluster) Add() (*Node, error) {
+	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config}
+	n.Dir = filepath.Join(c.config.Dir, n.Name)
+	if c.config.Port == 0 {
+		port, release, err := network.ReserveBlock()
+		if err != nil {
+			return nil, err
+		}
+		n.Port, c.releases = port, append(c.releases, release)
+	}
+	for _, other := range c.Nodes {
+		n.Join = append(n.Join, other.Addr())
+	}
+	c.Nodes = append(c.Nodes, n)
+	return n, nil
+}
+
+// URLs lists the nodes' APIs.
+func (c *Cluster) URLs() []string {
+	var urls []string
+	for _, n := range c.Nodes {
+		urls = append(urls, api.URL(n.Addr()))
+	}
+	return urls
+}
+
+// Named returns the node with a name, or nil.
+func (c *Cluster) Named(name string) *Node {
+	for _, n := range c.Nodes {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nil
+}
+
+// AwaitReady returns once every node answers, and knows of a leader and of all the others. It fails at
+// once if a node exits.
+func (c *Cluster) AwaitReady(ctx context.Context) (view types.Cluster, err error) {
+	for _, n := range c.Nodes {
+		if view, err = c.awaitNode(ctx, n); err != nil {
+			break
+		}
+	}
+	return view, err
+}
+
+func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error) {
+	direct, err := n.Client()
+	if err != nil {
+		return types.Cluster{}, err
+	}
+	defer direct.Close()
+	for waiting := ""; ; {
+		view, err := direct.Cluster(ctx)
+		if err == nil && c.complete(view) {
+			return view, nil
+		} else if err == nil {
+			waiting = cmp.Or(view.Waiting, "some nodes have not joined")
+		}
+		for _, other := range c.Nodes {
+			if !other.Running() {
+				return view, fmt.Errorf("%s has stopped: %s", other.Name, other.LastWords())
+			}
+		}
+		if !backoff.Sleep(ctx, 15*time.Millisecond) {
+			return view, errors.Join(fmt.Errorf("%s is not ready: %s", n.Name, cmp.Or(waiting, "it does not answer")), context.Cause(ctx))
+		}
+	}
+}
+
+func (c *Cluster) complete(view types.Cluster) bool {
+	alive, voters := 0, 0
+	for _, n := range view.Nodes {
+		if own := c.Named(n.Name); n.Alive && own != nil && own.PID() == n.PID {
+			if alive++; n.Voter {
+				voters++
+			}
+		}
+	}
+	return view.Leader != "" && view.Waiting == "" && alive == len(c.Nodes) && voters >= min(3, alive)
+}
+
+// Stop ends every node and every worker, those of dead nodes too.
+func (c *Cluster) Stop() {
+	var wg sync.WaitGroup
+	for _, n := range c.Nodes {
+		wg.Go(n.unleash)
+	}
+	wg.Wait()
+	for _, n := range c.Nodes {
+		if n.everStarted() {
+			wg.Go(func() { cluster.StopOrphans(n.Dir) })
+		}
+	}
+	wg.Wait()
+	for _, release := range c.releases {
+		release()
+	}
+	if c.releases = nil; c.Client != nil {
+		c.Client.Close()
+	}
+}
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "gale: ")
+}

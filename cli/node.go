@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/galestream/gale/api"
+	"github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/sched"
+	"github.com/urfave/cli/v2"
+)
+
+func nodeCommand() *cli.Command {
+	return &cli.Command{
+		Name: "node", Usage: "run one node of a cluster", Before: expect(), Action: runNode,
+		Description: "Every node of a cluster needs the same GALE_SECRET, of 16 characters or more. Its workers outlive it.\n\n" +
+			"Example:\n   gale node --name a --data-dir /var/lib/gale --bind 192.0.2.1 --join 192.0.2.1:7700,192.0.2.2:7700,192.0.2.3:7700 --expect 3",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "the node's `NAME`, unique in the cluster (required)"},
+			&cli.StringFlag{Name: "data-dir", Usage: "the `DIR` for its state and its workers' logs (required)"},
+			&cli.StringFlag{Name: "bind", Value: "127.0.0.1", Usage: "the `IP` to listen on"},
+			&cli.StringFlag{Name: "advertise", Usage: "the `IP` that others reach it at, if not that of --bind"},
+			&cli.IntFlag{Name: "port", Value: 7700, Usage: "the API's `PORT`; the next two are used as well"},
+			&cli.StringSliceFlag{Name: "join", Usage: "nodes' API addresses, as `HOST:PORT,...`; without any it is a cluster of one"},
+			&cli.IntFlag{Name: "expect", Usage: "found a cluster once `N` empty nodes have met; without it --join never founds one", DefaultText: "none"},
+			&cli.IntFlag{Name: "slots", Value: 5, Usage: "run at most `N` workers"},
+			&cli.StringFlag{Name: "worker-ports", Usage: "the ports, as `A-B`, that workers may listen on", DefaultText: "any"},
+			&cli.BoolFlag{Name: "leashed", Hidden: true, Usage: "stop, with the workers, when standard input closes"},
+		},
+	}
+}
+
+func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
+	for _, name := range []string{"name", "data-dir"} {
+		if c.String(name) == "" {
+			return config, misusef(c, "--%s is required", name)
+		}
+	}
+	keys, err := auth.NewKeys(os.Getenv("GALE_SECRET"))
+	if err != nil {
+		return config, misuse{err}
+	}
+	config = cluster.Config{Scheduler: sched.Even{}, Config: consensus.Config{
+		Name: c.String("name"), DataDir: c.String("data-dir"), Bind: c.String("bind"), Advertise: c.String("advertise"),
+		Port: c.Int("port"), Expect: c.Int("expect"), Slots: c.Int("slots"),
+		Keys: keys, Network: new(network.Layer), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	}}
+	for addr := range strings.SplitSeq(strings.Join(c.StringSlice("join"), ","), ",") {
+		if _, bare, isURL := strings.Cut(addr, "://"); isURL {
+			addr = bare
+		}
+		if addr = strings.Trim(addr, " /"); addr != "" {
+			config.Join = append(config.Join, addr)
+		}
+	}
+	// An unset shell variable must not turn a joining node into a cluster of its own.
+	if c.IsSet("join") && len(config.Join) == 0 {
+		return config, misusef(c, "--join is empty")
+	}
+	if ports := c.String("worker-ports"); ports != "" {
+		a, b, _ := strings.Cut(ports, "-")
+		first, firstErr := strconv.Atoi(a)
+		last, lastErr := strconv.Atoi(b)
+		if firstErr != nil || lastErr != nil || first < 1 || last > 65535 || last-first+1 < max(1, config.Slots) {
+			return config, misusef(c, "--worker-ports %q must be a range like 7800-7809, with a port for each of the %d slots", ports, config.Slots)
+		}
+		config.FirstWorkerPort, config.LastWorkerPort = first, last
+	}
+	if err := config.Validate(); err != nil {
+		return config, misusef(c, "%w", err)
+	}
+	return config, nil
+}
+
+func runNode(c *cli.Context) error {
+	config, err := nodeConfig(c)
+	if err != nil {
+		return err
+	}
+	signalled, stop := untilSignal(c)
+	defer stop()
+	ctx, cancel := context.WithCancelCause(signalled)
+	defer cancel(nil)
+	unleashed := errors.New("the command that started this node has ended")
+	if c.Bool("leashed") {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin) // any way that it ends is the signal
+			cancel(unleashed)
+		}()
+	}
+	node, err := cluster.Start(config)
+	if err != nil {
+		return err
+	}
+	err = api.Run(ctx, node, api.Config{Catalog: components.Catalog()})
+	config.Log.Info("stopping")
+	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) {
+		node.StopWorkers()
+	}
+	if err != nil {
+		return fmt.Errorf("node %s: %w", config.Name, err)
+	}
+	return nil
+}

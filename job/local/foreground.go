@@ -1,0 +1,48 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/galestream/gale/topology"
+)
+
+// DebugVariable, when it is set to anything but 0, makes a Foreground run print each emit.
+const DebugVariable = "GALE_DEBUG"
+
+// Foreground runs a topology as the whole purpose of a process, logging to standard error. The first
+// SIGINT or SIGTERM finishes what is pending, and the second stops at once.
+func Foreground(t *topology.Topology) error {
+	if v := os.Getenv(DebugVariable); v != "" && v != "0" {
+		t = &topology.Topology{Spec: t.Spec.Clone(), Code: t.Code}
+		t.Spec.Config.Debug = true
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	signals, drain := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	go func() {
+		for _, act := range []func(){
+			func() { log.Info("finishing what is pending; signal again to stop at once"); close(drain) },
+			func() { cancel(errors.New("stopped with records still pending")) },
+		} {
+			select {
+			case <-signals:
+				act()
+			case <-ctx.Done():
+			}
+		}
+	}()
+	result, err := Run(ctx, t, Options{Log: log, Drain: drain})
+	if result.Dead > 0 {
+		fmt.Fprintf(os.Stderr, "dead letters: %d, logged above; a local run does not store them\n", result.Dead)
+	}
+	return err
+}

@@ -1,0 +1,86 @@
+// Package local runs a topology in this process, on the same engine as a cluster's workers.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/dataplane"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// Options adjust a run. The zero value is fine.
+type Options struct {
+	// Log is slog.Default() if nil.
+	Log *slog.Logger
+	// Drain, when it is closed, pauses the spouts and ends the run once nothing is pending, or the
+	// message timeout has passed.
+	Drain <-chan struct{}
+}
+
+// Result is what a run came to.
+type Result struct {
+	// Counts is by component.
+	Counts map[string]Counts
+	// DeadLetters holds the first MaxDeadLetters records that used up their attempts, and Dead counts all.
+	// Each is also logged.
+	DeadLetters []DeadLetter
+	Dead        int
+	// Errors holds the latest errors of each component.
+	Errors []string
+}
+
+// MaxDeadLetters bounds Result.DeadLetters.
+const MaxDeadLetters = 10_000
+
+// Counts are one component's totals. A spout's Acked and Failed count trees, and a bolt's its input tuples.
+type Counts = control.Counts
+
+// DeadLetter is a spout tuple that used up its attempts.
+type DeadLetter struct {
+	Spout string
+	// Values is by field.
+	Values map[string]any
+	// Bolt failed the last attempt, with Error. It is empty after a timeout.
+	Bolt, Error string
+}
+
+// Run runs a topology until its input has ended and is acked. It returns an error if the topology
+// fails, or if ctx ends first.
+func Run(ctx context.Context, t *topology.Topology, options Options) (Result, error) {
+	if options.Log == nil {
+		options.Log = slog.Default()
+	}
+	c := newCluster(t.Spec, options.Log)
+	ctx, cancel := context.WithCancelCause(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		select {
+		case <-options.Drain:
+			c.drain()
+		case <-ctx.Done():
+		}
+		timeout := time.Duration(t.Spec.Config.MessageTimeout)
+		select {
+		case <-time.After(timeout):
+			cancel(fmt.Errorf("records were still pending after the message timeout of %v", timeout))
+		case <-ctx.Done():
+		}
+	})
+	err := dataplane.Run(ctx, dataplane.Config{
+		Identity: c.id, Cluster: c, Log: options.Log,
+		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
+	})
+	result, over, failure := c.outcome()
+	if !over {
+		failure = context.Cause(ctx)
+	}
+	cancel(nil)
+	wg.Wait()
+	return result, errors.Join(failure, err)
+}
