@@ -2,9 +2,15 @@
 package main
 
 import (
+	"embed"
 	"os"
 
 	"github.com/galestream/gale/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args)) }
+// library is the source that `gale new` gives a module to build against.
+//
+//go:embed go.mod go.sum ack api cluster components dataplane fsm internal job sched topology
+var library embed.FS
+
+func main() { os.Exit(cli.Main(os.Args, library)) }

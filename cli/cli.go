@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -18,13 +19,13 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// Main runs the command line, whose first word is the program's name. It returns the exit status: 0 for
-// done, 1 for failed and 2 for misuse.
-func Main(args []string) int {
+// Main runs the command line, whose first word is the program's name. library is the module's source, for
+// `gale new`. It returns the exit status: 0 for done, 1 for failed and 2 for misuse.
+func Main(args []string, library fs.FS) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
 		return process.Main(loadSpec)
 	}
-	app := newApp()
+	app := newApp(library)
 	args, err := arrange(app, args)
 	if err == nil {
 		err = app.Run(args)
@@ -47,14 +48,14 @@ func loadSpec(spec *topology.Spec) (topology.Code, error) {
 	return t.Code, nil
 }
 
-func newApp() *cli.App {
+func newApp(library fs.FS) *cli.App {
 	app := &cli.App{
 		Name: "gale", Usage: "a distributed stream processor", HideVersion: true, DisableSliceFlagSeparator: true,
 		Description: "Try `gale demo`, or start a cluster on this machine with `gale dev`.\n" +
 			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
 		Commands: []*cli.Command{
 			demoCommand(), devCommand(), nodeCommand(),
-			runCommand(), validateCommand(), submitCommand(),
+			newCommand(library), runCommand(), validateCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
 			tokenCommand(), caCommand(), versionCommand(),
