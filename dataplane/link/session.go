@@ -137,7 +137,8 @@ func (s *Session) next(used []byte) []byte {
 		s.urgent = s.buffer()
 		return out
 	}
-	out := append(s.chunks[0], s.urgent...)
+	out := s.chunks[0]
+	out = append(out, s.urgent...)
 	n := copy(s.chunks, s.chunks[1:])
 	s.chunks[n], s.chunks, s.urgent = nil, s.chunks[:n], s.urgent[:0]
 	return out
