@@ -1,6 +1,7 @@
 package jobtest_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"strings"
@@ -48,4 +49,25 @@ func ExampleSpout() {
 	emits, err := spout.Drain()
 	fmt.Println(jobtest.Values(emits), err)
 	// Output: [[3] [2] [1]] <nil>
+}
+
+func ExampleComplete() {
+	b := topology.New("shout")
+	b.Spout("words", nil).Fields("word") // a spout that is fed is never opened
+	b.BoltFunc("shout", func(in topology.Tuple, out topology.Output) error {
+		out.Emit(strings.ToUpper(in.String("word")))
+		return nil
+	}).Shuffle("words").Fields("loud")
+	b.Config.MaxAttempts = 1
+
+	words := jobtest.Feed{Spout: "words", Tuples: [][]any{{"north"}, {7}, {"wind"}}}
+	result, err := jobtest.Complete(context.Background(), b, words)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Emitted("shout"))
+	fmt.Println(result.Counts["words"].Acked, "acked; dead:", result.DeadLetters[0].Values)
+	// Output:
+	// [{loud="NORTH"} {loud="WIND"}]
+	// 2 acked; dead: map[word:7]
 }

@@ -1,6 +1,8 @@
-// Package jobtest drives one spout or bolt from a test, with no engine and with a clock that moves only
-// when told to. Open a task with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods
-// of topology.Builder, and Close it at the end.
+// Package jobtest tests a job without a cluster. Complete runs a whole topology to its end.
+//
+// The rest drives one spout or bolt, with no engine and with a clock that moves only when told to. Open
+// a task with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods of topology.Builder,
+// and Close it at the end.
 //
 // Call a driver from one goroutine at a time, as Gale calls a task. Reading what was emitted, what was
 // reported and what became of an input is safe from any goroutine.

@@ -1,0 +1,87 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/topology"
+)
+
+// Submit starts a builder's topology.
+func (c *Cluster) Submit(ctx context.Context, b *topology.Builder) (types.Summary, error) {
+	t, err := b.Build()
+	if err != nil {
+		return types.Summary{}, err
+	}
+	key := c.jobs.add(t)
+	placeholder := filepath.Join(c.dir, key)
+	if err := os.WriteFile(placeholder, []byte(key), 0o600); err != nil {
+		return types.Summary{}, err
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	return c.Client.SubmitProgram(ctx, client.Program{Path: placeholder, Args: []string{key}})
+}
+
+// SubmitSpec starts the topology of a spec in YAML or JSON, whose paths must be absolute.
+func (c *Cluster) SubmitSpec(ctx context.Context, spec string) (types.Summary, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	return c.Client.Submit(ctx, []byte(spec))
+}
+
+// Await returns a topology's status once done accepts it. It gives up with an error if the topology ends first.
+func (c *Cluster) Await(ctx context.Context, name string, done func(types.Topology) bool) (types.Topology, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	var accepted bool
+	t, err := c.Client.Await(ctx, name, func(t types.Topology) bool {
+		accepted = done(t)
+		return accepted || t.Ended() && !t.Draining
+	})
+	switch {
+	case err != nil:
+		return t, fmt.Errorf("wait for %s: %w; last seen: %+v", name, err, t)
+	case !accepted && t.Reason != "":
+		return t, fmt.Errorf("%s has ended as %s: %s", name, t.Status, t.Reason)
+	case !accepted:
+		return t, fmt.Errorf("%s has ended as %s", name, t.Status)
+	}
+	return t, nil
+}
+
+// AwaitFinished returns a topology's final status, with an error unless that is "finished".
+func (c *Cluster) AwaitFinished(ctx context.Context, name string) (types.Topology, error) {
+	return c.Await(ctx, name, func(t types.Topology) bool { return t.Status == types.Finished })
+}
+
+// KillWorker stops the first running worker that has a task of a component, and returns when it is gone.
+// As in a crash, its links break, nothing pending is finished, and its node starts it again. Unlike in
+// one, its tasks see their context end and are closed.
+func (c *Cluster) KillWorker(ctx context.Context, name, component string) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	node := c.nodes[0].running
+	if err := node.Group.Sync(ctx); err != nil {
+		return err
+	}
+	t := node.Machine.State().Named(name)
+	if t == nil {
+		return fmt.Errorf("there is no topology %q", name)
+	}
+	executors := t.Spec.Executors()
+	for _, assigned := range t.Workers {
+		w := c.workers.find(t.ID, assigned.ID)
+		if w != nil && slices.ContainsFunc(assigned.Executors, func(e int) bool { return executors[e].Component == component }) {
+			w.Kill()
+			w.Wait(ctx)
+			return ctx.Err()
+		}
+	}
+	return fmt.Errorf("no running worker of %s has a task of %q", name, component)
+}

@@ -1,0 +1,57 @@
+package jobtest
+
+import (
+	"fmt"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Feed is fixed input for Complete, in place of a spout's own. The feeds of one spout are emitted one
+// after another by its first task.
+type Feed struct {
+	Spout string
+	// Stream is the default one if empty.
+	Stream string
+	// Tuples holds the values of each tuple.
+	Tuples [][]any
+}
+
+func replaceSpouts(t *topology.Topology, feeds []Feed) error {
+	for _, feed := range feeds {
+		spout := t.Code.Spouts[feed.Spout]
+		if spout == nil {
+			return fmt.Errorf("there is no spout %q to feed", feed.Spout)
+		}
+		fed, already := spout.(fedSpout)
+		if !already {
+			fed.Declarer = spout
+		}
+		fed.feeds = append(fed.feeds, feed)
+		t.Code.Spouts[feed.Spout] = fed
+	}
+	return nil
+}
+
+// fedSpout declares what the spout that it stands in for does.
+type fedSpout struct {
+	topology.Declarer
+	feeds []Feed
+}
+
+func (s fedSpout) OpenSpout(task topology.Task) (topology.Spout, error) {
+	return topology.SpoutFunc(func(out topology.Output) error {
+		if task.Index() > 0 {
+			return topology.ErrEnd
+		}
+		for _, feed := range s.feeds {
+			stream := out
+			if feed.Stream != "" {
+				stream = out.Stream(feed.Stream)
+			}
+			for _, values := range feed.Tuples {
+				stream.Emit(values...)
+			}
+		}
+		return topology.ErrEnd
+	}), nil
+}
