@@ -16,8 +16,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
+	"slices"
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
@@ -91,17 +91,17 @@ func load(b *topology.Builder, submitted *topology.Spec) (topology.Code, error) 
 	if err != nil {
 		return topology.Code{}, err
 	}
-	if here, there := graph(t.Spec), graph(submitted); !maps.Equal(here, there) {
-		return topology.Code{}, fmt.Errorf("the program builds a different topology here than when it was submitted: %v, not %v", here, there)
+	for _, id := range slices.Concat(t.Spec.ComponentIDs(), submitted.ComponentIDs()) {
+		if here, there := wiring(t.Spec.Component(id)), wiring(submitted.Component(id)); here != there {
+			return topology.Code{}, fmt.Errorf("the program builds a different topology here than when it was submitted: %s is %s, but was %s", id, here, there)
+		}
 	}
 	return t.Code, nil
 }
 
-// graph leaves out the order of the components, which a program may take from a map.
-func graph(spec *topology.Spec) map[string]string {
-	components := map[string]string{}
-	for c := range spec.Components() {
-		components[c.ID] = fmt.Sprint(c.Inputs, c.Declared)
+func wiring(c *topology.Component) string {
+	if c == nil {
+		return "absent"
 	}
-	return components
+	return fmt.Sprintf("declared as %+v with the inputs %+v", c.Declared, c.Inputs)
 }
