@@ -1,0 +1,59 @@
+// Command wordcount counts the words of the file that it is given, or else of a short text.
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/galestream/gale/job"
+	"github.com/galestream/gale/topology"
+)
+
+func main() {
+	b := topology.New("word-count")
+	b.Workers = 2
+	b.Spout("lines", openLines).Fields("line")
+	b.BoltFunc("split", split).Shuffle("lines").Fields("word").Parallelism(2)
+	b.Bolt("count", openCounter).ByFields("split", "word").Parallelism(2).Volatile()
+	job.Main(b)
+}
+
+func openLines(topology.Task) (_ topology.Spout, err error) {
+	text := []byte("the wind blows\nthe rain falls\nthe wind drops")
+	if len(os.Args) > 1 {
+		text, err = os.ReadFile(os.Args[1])
+	}
+	lines := strings.Split(string(text), "\n")
+	return topology.SpoutFunc(func(out topology.Output) error {
+		if len(lines) == 0 {
+			return topology.ErrEnd
+		}
+		out.Emit(lines[0])
+		lines = lines[1:]
+		return nil
+	}), topology.Fatal(err)
+}
+
+func split(in topology.Tuple, out topology.Output) error {
+	for word := range strings.FieldsSeq(in.String("line")) {
+		out.Emit(word)
+	}
+	return nil
+}
+
+type counter map[string]int
+
+func openCounter(topology.Task) (topology.Bolt, error) { return counter{}, nil }
+
+func (c counter) Execute(in topology.Tuple, _ topology.Output) error {
+	c[in.String("word")]++
+	return nil
+}
+
+func (c counter) Finish(topology.Output) error {
+	for word, n := range c {
+		fmt.Println(word, n)
+	}
+	return nil
+}
