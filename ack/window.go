@@ -4,8 +4,12 @@ import "time"
 
 const (
 	firstWindow = 8
-	// maxWindow bounds the adaptive limit; flow control usually holds a spout well below it.
-	maxWindow = 1 << 16
+	maxWindow   = 1 << 16
+	// Beyond ampleWindow more trees in flight only fill queues and caches, so the limit grows further only
+	// while a whole window finishes within briskRound, or within a few of the quickest round trips.
+	ampleWindow = 2048
+	briskRound  = 10 * time.Millisecond
+	roundTrips  = 4
 )
 
 // window limits the trees in flight to what the bolts can finish within a target time.
@@ -16,6 +20,9 @@ type window struct {
 	limit  int
 	fixed  bool
 	target time.Duration
+	// wanted is what bolts that hold tuples have asked for. It halves with each round.
+	wanted   int
+	quickest time.Duration
 
 	// round numbers the measurements. Trees that carry an earlier number are being timed.
 	round    uint32
@@ -40,9 +47,20 @@ func (w *window) left(round uint32, finished bool, now time.Time) {
 		w.finished++
 	}
 	if w.waiting--; w.waiting == 0 {
-		fits := float64(w.finished) * float64(w.target) / float64(max(now.Sub(w.started), 1))
-		w.limit = int(max(1, min(fits, float64(2*w.limit), maxWindow)))
+		w.adjust(max(now.Sub(w.started), 1))
 	}
+}
+
+func (w *window) adjust(took time.Duration) {
+	if w.quickest == 0 || took < w.quickest {
+		w.quickest = took
+	}
+	fits := func(target time.Duration) int {
+		return int(min(float64(w.finished)*float64(target)/float64(took), maxWindow))
+	}
+	useful := max(ampleWindow, w.wanted, fits(max(briskRound, roundTrips*w.quickest)))
+	w.limit = max(1, min(2*w.limit, fits(w.target), useful))
+	w.wanted /= 2
 }
 
 // abandon drops a measurement that says nothing about the bolts' speed.
@@ -50,6 +68,7 @@ func (w *window) abandon() { w.waiting = 0 }
 
 func (w *window) widen(limit int) {
 	if !w.fixed {
-		w.limit = max(w.limit, min(limit, maxWindow))
+		w.wanted = max(w.wanted, min(limit, maxWindow))
+		w.limit = max(w.limit, w.wanted)
 	}
 }

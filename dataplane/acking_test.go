@@ -1,0 +1,368 @@
+package dataplane_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// once reports true the first time for each key.
+type once struct{ seen sync.Map }
+
+func (o *once) first(key any) bool {
+	_, seen := o.seen.LoadOrStore(key, true)
+	return !seen
+}
+
+// ownReplay is a spout that replays for itself, as Storm's do.
+type ownReplay struct {
+	queue         []int64
+	acked, failed map[int64]int
+}
+
+func newOwnReplay(n int64) *ownReplay {
+	s := &ownReplay{acked: map[int64]int{}, failed: map[int64]int{}}
+	for i := range n {
+		s.queue = append(s.queue, i)
+	}
+	return s
+}
+
+func (s *ownReplay) open(topology.Task) (topology.Spout, error) { return s, nil }
+
+func (s *ownReplay) Next(out topology.Output) error {
+	if len(s.queue) == 0 {
+		return topology.ErrEnd
+	}
+	out.WithID(s.queue[0]).Emit(s.queue[0])
+	s.queue = s.queue[1:]
+	return nil
+}
+
+func (s *ownReplay) Ack(id any) { s.acked[id.(int64)]++ }
+
+func (s *ownReplay) Fail(id any) {
+	s.failed[id.(int64)]++
+	s.queue = append(s.queue, id.(int64))
+}
+
+func TestAFailureDeepInATreeReplaysItsRoot(t *testing.T) {
+	const n = 500
+	for _, own := range []bool{false, true} {
+		t.Run(fmt.Sprint("own replay ", own), func(t *testing.T) {
+			b := topology.New("replay")
+			b.Workers = 3
+			spout := newOwnReplay(n)
+			if own {
+				b.Spout("numbers", spout.open).Fields("n")
+			} else {
+				numbers(b, "numbers", n)
+			}
+			b.BoltFunc("fan", forward).Fields("n").Parallelism(2).All("numbers")
+			var failures once
+			var got tally
+			b.BoltFunc("flaky", func(in topology.Tuple, _ topology.Output) error {
+				if n := in.Int("n"); n%50 == 0 && failures.first(n) {
+					return errors.New("not this time")
+				}
+				got.add(0, in.Int("n"))
+				return nil
+			}).Parallelism(2).Shuffle("fan")
+			r := run(t, b)
+			got.check(t, n, 2, 3)
+			if s, f := r.figures("numbers"), r.figures("flaky"); s.Acked != n || s.Failed != 10 || s.TimedOut != 0 || s.Emitted != n+10 ||
+				f.Failed != 10 || f.Executed != 2*(n+10) || f.Acked != f.Executed-10 {
+				t.Errorf("the spout has %+v and the bolt %+v", s, f)
+			}
+			if own && (len(spout.acked) != n || len(spout.failed) != 10 || spout.acked[50] != 1 || spout.failed[50] != 1) {
+				t.Errorf("the spout was acked for %d ids and failed for %v", len(spout.acked), spout.failed)
+			}
+		})
+	}
+}
+
+// pairs joins its inputs two at a time, in a goroutine of its own.
+func pairs(t topology.Task) (topology.Bolt, error) {
+	held := make(chan *topology.Held)
+	t.Go(func() error {
+		for {
+			var pair [2]*topology.Held
+			for i := range pair {
+				select {
+				case pair[i] = <-held:
+				case <-t.Context().Done():
+					return nil
+				}
+			}
+			t.Output().Anchor(pair[:]...).Emit(pair[0].Int("n"), pair[1].Int("n"))
+			pair[0].Ack()
+			pair[1].Ack()
+		}
+	})
+	return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+		held <- in.Hold()
+		return nil
+	}), nil
+}
+
+func TestATupleWithTwoAnchorsFailsBothTrees(t *testing.T) {
+	b := topology.New("anchors")
+	b.Workers = 2
+	spout := newOwnReplay(100)
+	b.Spout("numbers", spout.open).Fields("n")
+	b.Bolt("pairs", pairs).Fields("n", "m").Shuffle("numbers")
+	b.BoltFunc("relay", func(in topology.Tuple, out topology.Output) error {
+		out.Emit(in.Values()...)
+		return nil
+	}).Fields("n", "m").Shuffle("pairs")
+	var failures once
+	b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+		if in.Int("n") == 10 && in.Int("m") == 11 && failures.first(0) {
+			return errors.New("no")
+		}
+		return nil
+	}).Shuffle("relay")
+	r := run(t, b)
+	if len(spout.acked) != 100 || fmt.Sprint(spout.failed) != "map[10:1 11:1]" || r.figures("pairs").Acked != 102 {
+		t.Fatalf("%d acked, %v failed, %+v", len(spout.acked), spout.failed, r.figures("pairs"))
+	}
+}
+
+func TestTwoAnchorsInOneTreeKeepItOpen(t *testing.T) {
+	b := topology.New("diamond")
+	spout := newOwnReplay(1)
+	b.Spout("numbers", spout.open).Fields("n")
+	b.BoltFunc("twice", forward).Fields("n").Parallelism(2).All("numbers")
+	b.Bolt("pairs", pairs).Fields("n", "m").Shuffle("twice")
+	last := make(chan *topology.Held, 1)
+	b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+		last <- in.Hold()
+		return nil
+	}).Shuffle("pairs")
+	r := start(t, b)
+	r.await("ack of both anchors", func() bool { return r.figures("pairs").Acked == 2 && r.figures("sink").Held == 1 })
+	if f := r.figures("numbers"); f.Acked != 0 || f.Pending != 1 {
+		t.Fatalf("the spout has %+v while a tuple is held", f)
+	}
+	(<-last).Ack()
+	r.awaitStatus(fsm.Finished)
+}
+
+func TestAForgottenTupleTimesOutUnlessItIsExtended(t *testing.T) {
+	const timeout = 800 * time.Millisecond
+	b := topology.New("timeouts")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(timeout)
+	spout := newOwnReplay(2)
+	b.Spout("numbers", spout.open).Fields("n")
+	var forgotten atomic.Int32
+	b.Bolt("slow", func(task topology.Task) (topology.Bolt, error) {
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			if in.Int("n") == 0 {
+				if forgotten.Add(1) <= 2 {
+					in.Hold()
+				}
+				return nil
+			}
+			held := in.Hold()
+			task.Go(func() error {
+				for forgotten.Load() <= 2 && task.Context().Err() == nil {
+					held.Extend()
+					time.Sleep(timeout / 50)
+				}
+				held.Ack()
+				return nil
+			})
+			return nil
+		}), nil
+	}).Shuffle("numbers")
+	r := run(t, b)
+	if f := r.figures("numbers"); fmt.Sprint(spout.failed) != "map[0:2]" || f.TimedOut != 2 || f.Acked != 2 {
+		t.Fatalf("failed %v, with %+v", spout.failed, f)
+	}
+}
+
+func TestBestEffortTuplesAreNeverReplayed(t *testing.T) {
+	for _, how := range []string{"no ackers", "untracked spout", "unanchored bolt"} {
+		t.Run(how, func(t *testing.T) {
+			b := topology.New("best-effort")
+			if b.Workers = 2; how == "no ackers" {
+				b.Config.Ackers = new(0)
+			}
+			loosen := func(out topology.Output, when string) topology.Output {
+				if how == when {
+					return out.Untracked()
+				}
+				return out
+			}
+			spout := newOwnReplay(200)
+			b.Spout("numbers", func(topology.Task) (topology.Spout, error) {
+				return struct {
+					topology.Acker
+					topology.SpoutFunc
+				}{spout, func(out topology.Output) error { return spout.Next(loosen(out, "untracked spout")) }}, nil
+			}).Fields("n")
+			b.BoltFunc("relay", func(in topology.Tuple, out topology.Output) error {
+				return forward(in, loosen(out, "unanchored bolt"))
+			}).Fields("n").Shuffle("numbers")
+			var got tally
+			b.BoltFunc("fails", func(in topology.Tuple, _ topology.Output) error {
+				got.add(0, in.Int("n"))
+				return errors.New("always")
+			}).Shuffle("relay")
+			r := run(t, b)
+			if got.check(t, 200, 1, 1); len(spout.acked) != 200 || r.figures("numbers").Failed != 0 {
+				t.Fatalf("%d acked, with %+v", len(spout.acked), r.figures("numbers"))
+			}
+		})
+	}
+}
+
+func TestMaxPendingIsExactEvenWithinOneCall(t *testing.T) {
+	const n, limit = 2000, 7
+	b := topology.New("limit")
+	b.Workers, b.Config.MaxPending = 2, limit
+	var emitted, done, most atomic.Int64
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) {
+		return topology.SpoutFunc(func(out topology.Output) error {
+			for i := range n {
+				out.Emit(i)
+				most.Store(max(most.Load(), emitted.Add(1)-done.Load()))
+			}
+			return topology.ErrEnd
+		}), nil
+	}).Fields("n")
+	b.BoltFunc("sink", func(topology.Tuple, topology.Output) error {
+		done.Add(1)
+		return nil
+	}).Shuffle("numbers")
+	if run(t, b); most.Load() > limit || done.Load() != n {
+		t.Fatalf("%d were in flight at once, and %d done", most.Load(), done.Load())
+	}
+}
+
+// batcher holds tuples until it has a batch, with no timer to save it.
+type batcher struct {
+	size int
+	held []*topology.Held
+}
+
+func (b *batcher) Execute(in topology.Tuple, out topology.Output) error {
+	if b.held = append(b.held, in.Hold()); len(b.held) == b.size {
+		return b.Flush(out)
+	}
+	return nil
+}
+
+func (b *batcher) Flush(topology.Output) error {
+	for _, h := range b.held {
+		h.Ack()
+	}
+	b.held = nil
+	return nil
+}
+
+func TestABoltThatWaitsForALargeBatchGetsIt(t *testing.T) {
+	b := topology.New("batches")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(time.Hour)
+	numbers(b, "numbers", 50_123).Parallelism(2)
+	b.Bolt("batcher", func(topology.Task) (topology.Bolt, error) { return &batcher{size: 5000}, nil }).Parallelism(3).Shuffle("numbers")
+	if f := run(t, b).figures("numbers"); f.Acked != 50_123 || f.Failed != 0 {
+		t.Fatalf("got %+v", f)
+	}
+}
+
+func TestASlowBoltNeedsNoTuning(t *testing.T) {
+	// All the work takes five times the timeout.
+	const n = 1250
+	b := topology.New("slow")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(time.Second)
+	numbers(b, "numbers", n).Parallelism(2)
+	b.BoltFunc("slow", func(topology.Tuple, topology.Output) error {
+		time.Sleep(4 * time.Millisecond)
+		return nil
+	}).Shuffle("numbers")
+	t.Parallel()
+	if r := run(t, b); r.figures("numbers").Acked != n || float64(r.figures("slow").Executed) >= 1.05*n {
+		t.Fatalf("the spout has %+v and the bolt %+v", r.figures("numbers"), r.figures("slow"))
+	}
+}
+
+func poisoned(policy topology.FailurePolicy, bad func(n int64) bool, got *tally) *topology.Builder {
+	b := topology.New("poison")
+	b.Workers, b.Config.OnFailure, b.Config.MaxAttempts = 2, policy, 3
+	numbers(b, "numbers", 1000).Parallelism(2)
+	b.BoltFunc("picky", func(in topology.Tuple, _ topology.Output) error {
+		if bad(in.Int("n")) {
+			return fmt.Errorf("cannot bear %d", in.Int("n"))
+		}
+		got.add(0, in.Int("n"))
+		return nil
+	}).Parallelism(2).Shuffle("numbers")
+	return b
+}
+
+func TestABadRecordBecomesADeadLetterAndCanBeReplayed(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	var got tally
+	r := run(t, poisoned("", func(n int64) bool { return n == 321 && !mended.Load() }, &got))
+	letters := r.deadLetters()
+	if len(letters) != 1 || got.size() != 999 {
+		t.Fatalf("%d done, and letters %+v", got.size(), letters)
+	}
+	if l := letters[0]; wire.ToAny(l.Values) != int64(321) || l.Bolt != "picky" || l.Error != "cannot bear 321" || l.Attempts != 3 {
+		t.Fatalf("got %+v", l)
+	}
+	mended.Store(true)
+	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "poison"}})
+	r.schedule(2)
+	r.awaitStatus(fsm.Finished)
+	if got.check(t, 1000, 1, 1); len(r.deadLetters()) != 0 {
+		t.Fatalf("%+v are left", r.deadLetters())
+	}
+}
+
+func TestTheHaltPolicyFailsTheTopology(t *testing.T) {
+	t.Parallel()
+	r := start(t, poisoned(topology.Halt, func(n int64) bool { return n == 321 }, new(tally)))
+	r.awaitStatus(fsm.Failed)
+	if reason := r.topology().Reason; !strings.Contains(reason, "{n=321}") || !strings.Contains(reason, "picky: cannot bear 321") || len(r.deadLetters()) > 0 {
+		t.Fatalf("the reason is %q", reason)
+	}
+}
+
+func TestAnOutageMakesNoDeadLetters(t *testing.T) {
+	t.Parallel()
+	var got tally
+	var over atomic.Bool
+	var mu sync.Mutex
+	failures, most := map[int64]int{}, 0
+	r := start(t, poisoned("", func(n int64) bool {
+		if got.size() < 100 || over.Load() {
+			return false
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		failures[n]++
+		most = max(most, failures[n])
+		return true
+	}, &got))
+	r.await("record past its attempts while the spout backs off", func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return most > 3 && r.figures("numbers").BackingOff
+	})
+	over.Store(true)
+	r.awaitStatus(fsm.Finished)
+	if got.check(t, 1000, 1, 1); len(r.deadLetters()) > 0 {
+		t.Fatalf("got %+v", r.deadLetters())
+	}
+}

@@ -1,0 +1,328 @@
+package dataplane_test
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/topology"
+)
+
+// gated emits the numbers below n, but only as many as its gate allows, so that a test decides when
+// the input may end. Its one split is resumable.
+type gated struct {
+	next, n int64
+	gate    *atomic.Int64
+}
+
+func gatedNumbers(b *topology.Builder, n int64, gate *atomic.Int64) {
+	b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+		position, _ := t.Position("all")
+		next, _ := strconv.ParseInt(position, 10, 64)
+		return &gated{next, n, gate}, nil
+	}).Fields("n")
+}
+
+func (g *gated) Next(out topology.Output) error {
+	if g.next == g.n {
+		return topology.ErrEnd
+	}
+	if g.next < g.gate.Load() {
+		out.Emit(g.next)
+		g.next++
+	}
+	return nil
+}
+
+func (g *gated) Positions() map[string]string { return map[string]string{"all": fmt.Sprint(g.next)} }
+
+// upset lets the input through in steps, and injects one fault at a random point of each.
+func upset(r *rig, n int64, gate *atomic.Int64, progress func() int64, seed uint64) {
+	const faults = 12
+	random := rand.New(rand.NewPCG(seed, 0))
+	for i := range int64(faults) {
+		gate.Store(n * (i + 1) / (faults + 1))
+		point := gate.Load() - random.Int64N(n/(faults+1))
+		for deadline := time.Now().Add(patience); progress() < point; time.Sleep(50 * time.Microsecond) {
+			if time.Now().After(deadline) {
+				r.t.Fatalf("stuck at %d of %d after %d faults: %s", progress(), point, i, r.errors())
+			}
+		}
+		workers := r.topology().Workers
+		switch victim := workers[random.IntN(len(workers))].ID; {
+		case i%4 == 3:
+			// The first move finds a free slot, and the others go into the survivors.
+			r.workers[victim].stop()
+			r.schedule(int(max(0, 4-i)), victim)
+		case i%2 == 0:
+			r.cutLinks(workers[len(workers)-1].ID)
+		default:
+			r.restart(victim)
+		}
+	}
+	gate.Store(n)
+}
+
+func TestNothingIsLostToBrokenLinksRestartsAndMoves(t *testing.T) {
+	for seed := range uint64(3) {
+		const n = 60_000
+		b := topology.New("faults")
+		// With this timeout, only the notice of a loss can bring a replay.
+		b.Workers, b.Config.MessageTimeout = 4, topology.Duration(time.Hour)
+		var gate, highest atomic.Int64
+		gatedNumbers(b, n, &gate)
+		b.BoltFunc("relay", forward).Fields("n").Parallelism(4).Shuffle("numbers")
+		var got tally
+		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+			got.add(0, in.Int("n"))
+			if n := in.Int("n") + 1; n > highest.Load() {
+				highest.Store(n)
+			}
+			return nil
+		}).Parallelism(3).ByFields("relay", "n")
+		r := start(t, b)
+		upset(r, n, &gate, func() int64 { return highest.Load() + 2000 }, seed)
+		r.awaitStatus(fsm.Finished)
+		if got.check(t, n, 1, math.MaxInt); len(r.deadLetters()) > 0 {
+			t.Fatalf("got %+v", r.deadLetters())
+		}
+	}
+}
+
+// totals is a volatile bolt that emits its running count on every tick and at the end.
+type totals struct{ index, count int }
+
+func (c *totals) Execute(topology.Tuple, topology.Output) error {
+	c.count++
+	return nil
+}
+
+func (c *totals) Tick(_ time.Time, out topology.Output) error { return c.Finish(out) }
+
+func (c *totals) Finish(out topology.Output) error {
+	out.Emit(c.index, c.count)
+	return nil
+}
+
+// countingJob counts numbers by their remainder. It returns the highest total that each task has published.
+func countingJob(b *topology.Builder, from string, onCount func()) func() [3]int64 {
+	b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
+		c := &totals{index: t.Index()}
+		return struct {
+			topology.Ticker
+			topology.Finisher
+			topology.BoltFunc
+		}{c, c, func(in topology.Tuple, out topology.Output) error { onCount(); return c.Execute(in, out) }}, nil
+	}).Fields("task", "count").Parallelism(3).Tick(time.Millisecond).Volatile().
+		Custom(from, "", func(in topology.Tuple, tasks int, chosen []int) []int { return append(chosen, int(in.Int("n"))%tasks) })
+	var mu sync.Mutex
+	var highest [3]int64
+	b.BoltFunc("out", func(in topology.Tuple, _ topology.Output) error {
+		mu.Lock()
+		defer mu.Unlock()
+		highest[in.Int("task")] = max(highest[in.Int("task")], in.Int("count"))
+		return nil
+	}).Shuffle("count")
+	return func() [3]int64 {
+		mu.Lock()
+		defer mu.Unlock()
+		return highest
+	}
+}
+
+func TestVolatileTotalsAreExactThroughAnyFault(t *testing.T) {
+	t.Parallel()
+	const n = 9000
+	b := topology.New("exact")
+	b.Workers = 4
+	var gate, counted atomic.Int64
+	gatedNumbers(b, n, &gate)
+	b.BoltFunc("relay", forward).Fields("n").Parallelism(4).Shuffle("numbers")
+	highest := countingJob(b, "relay", func() { counted.Add(1) })
+	r := start(t, b)
+	for _, fault := range []func(){
+		func() { r.cutLinks(4) },
+		func() { r.restart(1) },
+		func() { r.restart(3) },
+		func() { r.workers[2].stop(); r.schedule(0, 2) },
+	} {
+		epoch, before := r.topology().Epoch, counted.Load()
+		gate.Add(n / 5)
+		r.await("counting", func() bool { return counted.Load() > before+100 && r.topology().Status() == fsm.Active })
+		fault()
+		r.await("restart", func() bool { return r.topology().Epoch > epoch })
+	}
+	gate.Store(n)
+	r.awaitStatus(fsm.Finished)
+	if highest() != [3]int64{n / 3, n / 3, n / 3} || r.figures("count").Executed != n || r.topology().Restarts.Count != 4 {
+		t.Fatalf("the totals are %v, with %+v after %+v", highest(), r.figures("count"), r.topology().Restarts)
+	}
+}
+
+func TestAFailureRestartsAVolatileTopologyOnlyIfPartOfItWasCounted(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		emitFirst, always bool
+		status            fsm.Status
+		restarts, letters int
+	}{
+		{false, false, fsm.Finished, 0, 0},
+		{false, true, fsm.Finished, 0, 1},
+		{true, false, fsm.Finished, 1, 0},
+		{true, true, fsm.Failed, 3, 0},
+	} {
+		b := topology.New("exact")
+		b.Workers, b.Config.MaxAttempts = 2, 2
+		numbers(b, "numbers", 300)
+		var failures once
+		b.BoltFunc("flaky", func(in topology.Tuple, out topology.Output) error {
+			fails := in.Int("n") == 150 && (c.always || failures.first(0))
+			if c.emitFirst || !fails {
+				out.Emit(in.Field("n"))
+			}
+			if fails {
+				return errors.New("bad record")
+			}
+			return nil
+		}).Fields("n").Shuffle("numbers")
+		highest := countingJob(b, "flaky", func() {})
+		r := start(t, b)
+		r.awaitStatus(c.status)
+		end := r.topology()
+		exact := highest() == [3]int64{int64(100 - c.letters), 100, 100}
+		if end.Restarts.Count != c.restarts || len(r.deadLetters()) != c.letters || c.status == fsm.Finished && !exact ||
+			c.status == fsm.Failed && !strings.Contains(end.Reason, "bad record") {
+			t.Errorf("%+v: totals %v, %+v, %d letters, reason %q", c, highest(), end.Restarts, len(r.deadLetters()), end.Reason)
+		}
+	}
+}
+
+func TestARestartedSpoutResumesNearWhereItWas(t *testing.T) {
+	t.Parallel()
+	b := topology.New("resume")
+	var gate atomic.Int64
+	gate.Store(500)
+	gatedNumbers(b, 1000, &gate)
+	var got tally
+	b.Bolt("sink", got.open).Shuffle("numbers")
+	r := start(t, b)
+	r.await("stored position", func() bool { return r.topology().Positions["numbers"]["all"] == "500" })
+	r.restart(1)
+	gate.Store(1000)
+	r.awaitStatus(fsm.Finished)
+	got.check(t, 1000, 1, 1)
+}
+
+// watched is a spout that records its calls.
+type watched struct {
+	gated
+	mu    *sync.Mutex
+	calls *[]string
+}
+
+func (w *watched) note(call string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if n := len(*w.calls); n == 0 || (*w.calls)[n-1] != call {
+		*w.calls = append(*w.calls, call)
+	}
+}
+
+func (w *watched) Next(out topology.Output) error { w.note("next"); return w.gated.Next(out) }
+func (w *watched) Activate()                      { w.note("activate") }
+func (w *watched) Deactivate()                    { w.note("deactivate") }
+func (w *watched) Close() error                   { w.note("close"); return nil }
+
+func TestPauseRebalanceAndKillWaitOnlyForWhatIsPending(t *testing.T) {
+	b := topology.New("life")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(time.Hour)
+	var gate atomic.Int64
+	var mu sync.Mutex
+	var calls []string
+	b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+		position, _ := t.Position("all")
+		next, _ := strconv.ParseInt(position, 10, 64)
+		return &watched{gated{next, math.MaxInt64, &gate}, &mu, &calls}, nil
+	}).Fields("n")
+	var got tally
+	b.Bolt("sink", got.open).Parallelism(2).Shuffle("numbers")
+	// Nothing but a flush makes this bolt ack.
+	b.Bolt("batcher", func(topology.Task) (topology.Bolt, error) { return &batcher{size: -1}, nil }).Shuffle("numbers")
+	r := start(t, b)
+	emit := func(n int64) {
+		gate.Add(n)
+		r.await("tuples", func() bool { return int64(got.size()) == gate.Load() })
+	}
+	emit(100)
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "life", Paused: true}})
+	r.await("acks while paused", func() bool { return r.figures("numbers").Acked == 100 })
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "life"}})
+	emit(100)
+	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "life", Workers: new(3), Executors: map[string]int{"sink": 8}}})
+	r.await("drain", func() bool { return r.topology().Stop == nil })
+	r.workers[1].stop()
+	r.schedule(3)
+	emit(100)
+	r.apply(fsm.Command{Kill: &fsm.Kill{Name: "life"}})
+	r.await("drain", func() bool { return r.topology().AtRest() })
+	r.workers[3].stop()
+	got.check(t, 300, 1, 1)
+	want := "[activate next deactivate activate next deactivate close activate next deactivate close]"
+	if f := r.figures("numbers"); f.Acked != 300 || len(got.byTask) != 8 || fmt.Sprint(calls) != want {
+		t.Fatalf("got %+v over %d tasks, with calls %v", f, len(got.byTask), calls)
+	}
+}
+
+func TestTheEndWaitsForUntrackedTuplesThatAreHeld(t *testing.T) {
+	b := topology.New("tail")
+	b.Config.Ackers = new(0)
+	numbers(b, "numbers", 1)
+	held := make(chan *topology.Held, 1)
+	b.BoltFunc("async", func(in topology.Tuple, _ topology.Output) error {
+		held <- in.Hold()
+		return nil
+	}).Fields("n").Shuffle("numbers")
+	var got tally
+	b.Bolt("sink", got.open).Shuffle("async")
+	r := start(t, b)
+	r.await("report of the hold", func() bool { return r.figures("async").HeldFor > 100*time.Millisecond || r.topology().AtRest() })
+	h := <-held
+	h.Output().Emit(0)
+	h.Ack()
+	r.awaitStatus(fsm.Finished)
+	got.check(t, 1, 1, 1)
+}
+
+func TestASupersededWorkerStops(t *testing.T) {
+	b := topology.New("fence")
+	b.Workers = 2
+	var gate atomic.Int64
+	gatedNumbers(b, 100, &gate)
+	var open atomic.Int32
+	var got tally
+	b.Bolt("sink", func(task topology.Task) (topology.Bolt, error) {
+		open.Add(1)
+		task.Go(func() error {
+			<-task.Context().Done()
+			open.Add(-1)
+			return nil
+		})
+		return got.open(task)
+	}).Shuffle("numbers")
+	r := start(t, b)
+	r.awaitStatus(fsm.Active)
+	defer r.workers[2].stop()
+	r.launch(2)
+	r.await("hand-over", func() bool { w := r.topology().Worker(2); return w.Incarnation == 2 && w.Up > 0 && open.Load() == 1 })
+	gate.Store(100)
+	r.awaitStatus(fsm.Finished)
+	got.check(t, 100, 1, 2)
+}
