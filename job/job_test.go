@@ -75,7 +75,7 @@ func TestMainRunsLocally(t *testing.T) {
 	t.Run("and says what went wrong", func(t *testing.T) {
 		wantEnding(t, proctest.Command(t, program, "poison"), 0, "dead letters: 1")
 		wantEnding(t, proctest.Command(t, program, "fatal"), 1, "error: sink: no such table")
-		wantEnding(t, proctest.Command(t, program, "invalid"), 1, "nubmers")
+		wantEnding(t, proctest.Command(t, program, "invalid"), 1, "nowhere")
 	})
 	t.Run("until a signal", func(t *testing.T) {
 		w := watch(t, proctest.Command(t, program, "endless"))
@@ -130,6 +130,6 @@ func TestAProgramSubmitsItself(t *testing.T) {
 		}
 	})
 	t.Run("unless it is invalid", func(t *testing.T) {
-		wantEnding(t, submit(t, "invalid"), 1, "nubmers")
+		wantEnding(t, submit(t, "invalid"), 1, "nowhere")
 	})
 }

@@ -3,7 +3,8 @@
 // each worker is a group of goroutines, so breakpoints work and a job's closures can reach the test's
 // variables, which then need locks. Every pid in a status is this process's own.
 //
-// A call whose context has no deadline is given a minute. Under a debugger, pass a longer one.
+// A call whose context has no deadline is given a minute. Under a debugger, pass a longer one. A long stop
+// at a breakpoint breaks the links between workers, so what was pending is replayed.
 package clustertest
 
 import (
@@ -78,6 +79,9 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 			return err
 		}
 		c.nodes, addrs, c.URLs = append(c.nodes, n), append(addrs, n.addr()), append(c.URLs, api.URL(n.addr()))
+	}
+	if len(addrs) == 1 {
+		addrs = nil // a node with nobody to join founds its cluster without waiting
 	}
 	for _, n := range c.nodes {
 		if err := n.start(c, config, addrs); err != nil {

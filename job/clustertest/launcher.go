@@ -3,6 +3,7 @@ package clustertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -35,7 +36,7 @@ func (l *launcher) Launch(_ context.Context, job fsm.Job, boot control.Boot) (su
 		defer close(w.done)
 		defer cancel()
 		load := func(spec *topology.Spec) (topology.Code, error) { return l.jobs.code(job, spec) }
-		w.err = process.Serve(ctx, boot, load, new(network.Layer), l.log.With("in", w.id.Worker))
+		w.err = process.Serve(ctx, boot, load, new(network.Layer), l.log.With("in", fmt.Sprintf("%s.%d", w.id.Topology, w.id.Worker)))
 		w.killed = ctx.Err() != nil
 	}()
 	return w, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// DebugVariable, when it is set to anything but 0, makes a Foreground run print each emit.
+// DebugVariable makes a Foreground run print each emit, when it is set to anything but 0.
 const DebugVariable = "GALE_DEBUG"
 
 // Foreground runs a topology as the whole purpose of a process, logging to standard error. The first

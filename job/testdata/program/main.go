@@ -39,7 +39,7 @@ func main() {
 
 	switch {
 	case mode == "invalid":
-		sink.Shuffle("nubmers")
+		sink.Shuffle("nowhere")
 	case mode == "fickle" && os.Getenv(control.RoleVariable) == control.WorkerRole:
 		sink.Fields("surprise")
 	}
