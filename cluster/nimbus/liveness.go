@@ -1,6 +1,7 @@
 package nimbus
 
 import (
+	"maps"
 	"time"
 
 	"github.com/galestream/gale/cluster/consensus"
@@ -41,11 +42,12 @@ type daemon struct {
 type liveness struct {
 	// missing is keyed by node id.
 	missing map[string]daemon
-	lost    map[workerID]bool
+	// lost gives each lost worker's node.
+	lost map[workerID]string
 }
 
 func newLiveness() liveness {
-	return liveness{missing: map[string]daemon{}, lost: map[workerID]bool{}}
+	return liveness{missing: map[string]daemon{}, lost: map[workerID]string{}}
 }
 
 func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
@@ -53,6 +55,7 @@ func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
 	switch {
 	case e == answered:
 		delete(l.missing, node)
+		maps.DeleteFunc(l.lost, func(_ workerID, on string) bool { return on == node })
 	case missing:
 		l.missing[node] = daemon{d.since, e}
 	default:
@@ -70,23 +73,23 @@ func (l *liveness) unattended(node string, gossipAlive bool, now time.Time) bool
 // heardWorker takes the probe of a worker, and reports whether that makes it lost.
 func (l *liveness) heardWorker(id workerID, node string, e echo, gossipAlive bool, now time.Time) bool {
 	if l.unattended(node, gossipAlive, now) && (e == refused || e == silent && !gossipAlive) {
-		l.lost[id] = true
-	} else {
-		delete(l.lost, id)
+		l.lost[id] = node
+		return true
 	}
-	return l.lost[id]
+	delete(l.lost, id)
+	return false
 }
 
 // lostWorkers lists the lost workers by topology, and forgets those that have been replaced.
 func (l *liveness) lostWorkers(state *fsm.State) map[string][]int {
-	byTopology, current := map[string][]int{}, map[workerID]bool{}
+	byTopology, current := map[string][]int{}, map[workerID]string{}
 	if len(l.lost) == 0 {
 		return byTopology
 	}
 	for _, t := range state.Topologies {
 		for _, w := range t.Workers {
-			if _, missing := l.missing[w.Slot.Node]; missing && l.lost[idOf(t, w)] {
-				byTopology[t.ID], current[idOf(t, w)] = append(byTopology[t.ID], w.ID), true
+			if node, lost := l.lost[idOf(t, w)]; lost {
+				byTopology[t.ID], current[idOf(t, w)] = append(byTopology[t.ID], w.ID), node
 			}
 		}
 	}

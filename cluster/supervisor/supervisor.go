@@ -213,7 +213,7 @@ func (s *Supervisor) adopt(ctx context.Context, k key, w *worker) bool {
 	s.Log.Info("adopted a worker", "topology", k.topology, "worker", k.worker, "pid", process.PID())
 	s.workers[k], w.incarnation = w, max(w.incarnation, id.Incarnation)
 	w.heard = time.Now()
-	s.watch(ctx, k, w, process)
+	s.watch(ctx, w, process)
 	return true
 }
 
@@ -237,11 +237,11 @@ func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topolo
 			return
 		}
 		s.Log.Info("started a worker", "topology", k.topology, "worker", k.worker, "pid", process.PID())
-		s.watch(ctx, k, w, process)
+		s.watch(ctx, w, process)
 	})
 }
 
-func (s *Supervisor) watch(ctx context.Context, k key, w *worker, process Process) {
+func (s *Supervisor) watch(ctx context.Context, w *worker, process Process) {
 	w.process = process
 	w.enter(running, time.Now())
 	s.goroutines.Go(func() {
