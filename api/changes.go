@@ -27,15 +27,25 @@ const (
 	// commitLimit is long enough for an election, or a few.
 	commitLimit = 4 * time.Second
 	maxWait     = 24 * time.Hour
+	// maxDiscarded is how much of an oversized body is read, since a client that is cut off while it
+	// writes may never see the reply.
+	maxDiscarded = 128 << 20
 )
+
+var errLargeBody = failf(http.StatusRequestEntityTooLarge, "the body is too large; the limit is %d bytes, and programs go to PUT /api/v1/blobs", specfile.MaxSize)
 
 // body reads a call's body, of at most the size of a spec.
 func (c call) body() ([]byte, error) {
-	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, specfile.MaxSize))
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
-		return nil, failf(http.StatusRequestEntityTooLarge, "the body is too large; the limit is %d bytes, and programs go to PUT /api/v1/blobs", specfile.MaxSize)
-	} else if err != nil {
+	if c.ContentLength > maxDiscarded {
+		return nil, errLargeBody
+	}
+	data, err := io.ReadAll(io.LimitReader(c.Body, specfile.MaxSize+1))
+	if err != nil {
 		return nil, failf(http.StatusBadRequest, "cannot read the body: %w", err)
+	}
+	if len(data) > specfile.MaxSize {
+		_, _ = io.CopyN(io.Discard, c.Body, maxDiscarded) // the answer is the same however that ends
+		return nil, errLargeBody
 	}
 	return data, nil
 }
@@ -61,7 +71,7 @@ func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, er
 	result, err := s.Node.Commit(ctx, cmd)
 	switch {
 	case errors.Is(err, consensus.ErrNoQuorum):
-		return types.Summary{}, s.noQuorum("the change is not committed, though it still may be; repeat the call with the same Idempotency-Key")
+		return types.Summary{}, s.noQuorum("the change may still take effect once there is one, so repeat the call with the same Idempotency-Key")
 	case err != nil:
 		return types.Summary{}, err
 	case result.Refusal != "":

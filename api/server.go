@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -97,7 +99,7 @@ func listen(node *cluster.Node) (net.Listener, error) {
 	c := node.Config
 	listener, err := c.Network.Listen(net.JoinHostPort(c.Bind, strconv.Itoa(c.Port)))
 	if err != nil {
-		return nil, fmt.Errorf("the API's port: %w; choose another --port", err)
+		return nil, fmt.Errorf("open the API's port: %w", err)
 	}
 	if listener = netutil.LimitListener(listener, maxConnections); network.IsLoopback(c.Bind) {
 		return listener, nil
@@ -131,10 +133,21 @@ func (s *server) routes() http.Handler {
 	} {
 		mux.Handle(path, s.guard(methods))
 	}
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, map[string]string{"status": "ok"})
-	})
+	mux.HandleFunc("/healthz", health)
 	return mux
+}
+
+func health(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		reply(w, http.StatusMethodNotAllowed, types.Error{Error: notAllowed(w, r, http.MethodGet).Error()})
+		return
+	}
+	reply(w, http.StatusOK, map[string]string{"status": "ok"})
+}
+
+func notAllowed(w http.ResponseWriter, r *http.Request, methods ...string) error {
+	w.Header().Set("Allow", strings.Join(methods, ", "))
+	return failf(http.StatusMethodNotAllowed, "%.20s is not allowed here; use %s", r.Method, strings.Join(methods, " or "))
 }
 
 // guard checks the token, the method and the role, in that order.
@@ -163,10 +176,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[st
 	case methods == nil:
 		return 0, nil, failf(http.StatusNotFound, "there is no call at %.200q; the API is under /api/v1", r.URL.Path)
 	case handle == nil:
-		for method := range methods {
-			w.Header().Add("Allow", method)
-		}
-		return 0, nil, failf(http.StatusMethodNotAllowed, "%.20s is not allowed here; use %s", r.Method, strings.Join(w.Header().Values("Allow"), " or "))
+		return 0, nil, notAllowed(w, r, slices.Sorted(maps.Keys(methods))...)
 	case r.Method != http.MethodGet && user.Role == auth.RoleViewer:
 		return 0, nil, failf(http.StatusForbidden, "a viewer's token cannot change anything")
 	}
