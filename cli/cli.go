@@ -60,12 +60,16 @@ func newApp(library fs.FS) *cli.App {
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
 			tokenCommand(), caCommand(), versionCommand(),
 		},
+		Flags:          []cli.Flag{&cli.BoolFlag{Name: "version", Hidden: true}},
 		Metadata:       map[string]any{},
 		ExitErrHandler: func(*cli.Context, error) {},
 		OnUsageError:   usageError,
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return misusef(c, "unknown command %q", c.Args().First())
+			}
+			if c.Bool("version") {
+				return showVersion(c)
 			}
 			return cli.ShowAppHelp(c)
 		},
@@ -109,12 +113,13 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 		}
 	}
 	var flags, positional []string
+	var help bool
 	for i := 0; i < len(rest); i++ {
 		switch arg := rest[i]; {
 		case len(arg) < 2 || arg[0] != '-':
 			positional = append(positional, arg)
 		case !takesValue[strings.TrimLeft(arg, "-")]:
-			flags = append(flags, arg)
+			flags, help = append(flags, arg), help || arg == "--help" || arg == "-h"
 		case i+1 == len(rest):
 			return nil, misuse{fmt.Errorf("%s needs a value; see `gale %s --help`", arg, command.Name)}
 		default:
@@ -127,7 +132,7 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 	} else {
 		positional = append(positional, after...)
 	}
-	if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+	if help {
 		positional = nil
 	}
 	return slices.Concat(args[:2], flags, []string{"--"}, positional), nil
@@ -149,6 +154,15 @@ func expect(names ...string) cli.BeforeFunc {
 		}
 		return nil
 	}
+}
+
+// stat is os.Stat for a path that the user gave, whose errors leave out the name of the system call.
+func stat(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	}
+	return info, nil
 }
 
 // untilSignal returns a context that ends on SIGINT, SIGTERM or SIGHUP.

@@ -49,11 +49,11 @@ func demoCommand() *cli.Command {
 func runDemo(c *cli.Context) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
-	dir, err := os.MkdirTemp("", "gale-demo-")
+	dir, remove, err := makeDemoDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer remove()
 	originals, err := gatherInput(filepath.Join(dir, "input"), c.Args().Slice())
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func runDemo(c *cli.Context) error {
 	stage("nodes joined: %s", strings.Join(nodes, ", "))
 	stage("leader elected: %s", leader)
 	if err := countWords(ctx, cluster.Client, dir, stage); ctx.Err() != nil {
-		return errors.New("interrupted")
+		return errInterrupted
 	} else if err != nil {
 		return errors.New(originals.Replace(err.Error()))
 	}
@@ -97,7 +97,7 @@ func gatherInput(dir string, files []string) (*strings.Replacer, error) {
 	}
 	var names []string
 	for i, file := range files {
-		if info, err := os.Stat(file); err != nil {
+		if info, err := stat(file); err != nil {
 			return nil, err
 		} else if !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", file)
@@ -195,6 +195,10 @@ func addTotals(totals map[string]int, path string) error {
 }
 
 func printTop(out io.Writer, counts map[string]int, n int) {
+	if len(counts) == 0 {
+		say(out, "\nthere are no words in the input")
+		return
+	}
 	words := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
 	if n > 0 {
 		words = words[:min(n, len(words))]

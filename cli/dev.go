@@ -58,7 +58,9 @@ func runDev(c *cli.Context) error {
 	ctx, stop := untilSignal(c)
 	defer stop()
 	cluster, leader, stopCluster, err := startLocal(ctx, config, false)
-	if err != nil {
+	if errors.Is(err, errInterrupted) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer stopCluster()
@@ -119,16 +121,20 @@ func devSecret(path string) (string, error) {
 	return secret, renameio.WriteFile(path, []byte(secret+"\n"), 0o600)
 }
 
+var errInterrupted = errors.New("interrupted")
+
 // startLocal starts a cluster, waits until it takes submissions, and lets other commands find it.
 func startLocal(ctx context.Context, config loopback.Config, brief bool) (cluster *loopback.Cluster, leader string, stop func(), err error) {
 	if cluster, err = loopback.Start(config); err != nil {
 		return nil, "", nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, readyLimit)
+	limited, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
-	view, err := cluster.AwaitReady(ctx)
+	view, err := cluster.AwaitReady(limited)
 	if err != nil {
-		cluster.Stop()
+		if cluster.Stop(); ctx.Err() != nil {
+			err = errInterrupted
+		}
 		return nil, "", nil, err
 	}
 	withdraw, err := devcluster.Announce(devcluster.Record{URLs: cluster.URLs(), Secret: config.Secret, Started: time.Now(), Brief: brief})

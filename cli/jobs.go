@@ -39,7 +39,7 @@ func readJob(c *cli.Context) (job jobFile, err error) {
 		return job, err
 	}
 	job.args = programArgs(c)
-	switch info, err := os.Stat(given); {
+	switch info, err := stat(given); {
 	case err != nil:
 		return job, err
 	case info.IsDir() || filepath.Ext(given) == ".go":

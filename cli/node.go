@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/cluster"
@@ -100,15 +101,19 @@ func runNode(c *cli.Context) error {
 	}
 	node, err := cluster.Start(config)
 	if err != nil {
-		return err
+		return advisePort(err)
 	}
 	err = api.Run(ctx, node, api.Config{Catalog: components.Catalog()})
 	config.Log.Info("stopping")
 	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) {
 		node.StopWorkers()
 	}
-	if err != nil {
-		return fmt.Errorf("node %s: %w", config.Name, err)
+	return advisePort(err)
+}
+
+func advisePort(err error) error {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w; a node needs three ports in a row, so stop what has this one, or choose another --port", err)
 	}
-	return nil
+	return err
 }

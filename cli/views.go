@@ -86,7 +86,11 @@ func listCommand() *cli.Command {
 				for _, t := range list.Topologies {
 					rows = append(rows, []any{t.Name, t.Status, t.Owner, ago(t.Submitted)})
 				}
-				table(w, rows)
+				if len(list.Topologies) == 0 {
+					say(w, "no topologies; start one with `gale submit`")
+				} else {
+					table(w, rows)
+				}
 				warnIfStale(list.Stale)
 			}),
 	}

@@ -36,13 +36,19 @@ const (
 type Client struct {
 	urls  []string
 	token string
-	http  *http.Client
+	// unwelcome says what is wrong if a node refuses the token.
+	unwelcome string
+	http      *http.Client
 	// working indexes the node that last answered.
 	working atomic.Int32
 }
 
 // New returns a client.
 func New(config Config) (*Client, error) {
+	unwelcome := "the token is not this cluster's; set GALE_TOKEN to one from `gale token`"
+	if config.Token == "" {
+		unwelcome = "the secret is not this cluster's; check GALE_SECRET and GALE_ADDR"
+	}
 	if err := config.credentials(); err != nil {
 		return nil, err
 	}
@@ -61,7 +67,7 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	return &Client{urls: config.URLs, token: config.Token, http: &http.Client{Transport: transport}}, nil
+	return &Client{urls: config.URLs, token: config.Token, unwelcome: unwelcome, http: &http.Client{Transport: transport}}, nil
 }
 
 // FromEnvironment returns a client for the cluster that Environment finds.
@@ -172,6 +178,8 @@ func (c *Client) try(ctx context.Context, base, key string, r request) ([]byte, 
 	var refusal types.Error
 	if json.Unmarshal(data, &refusal) != nil || refusal.Error == "" {
 		refusal.Error = fmt.Sprintf("%s answered %s", base, resp.Status)
+	} else if resp.StatusCode == http.StatusUnauthorized {
+		refusal.Error = fmt.Sprintf("%s refused the call: %s", base, c.unwelcome)
 	}
 	return nil, &Error{resp.StatusCode, refusal.Error}
 }

@@ -212,5 +212,8 @@ func describeWait(members []Member, selfID string, led bool) string {
 			}
 		}
 	}
+	if up > all/2 {
+		return "waiting for a leader to be elected"
+	}
 	return fmt.Sprintf("waiting for a leader: %d of %d voters are up, and an election needs %d", up, all, all/2+1)
 }

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+	"pgregory.net/rapid"
+)
+
+// parse runs a command line as far as its action, and returns what that would be given.
+func parse(line ...string) (parsed *cli.Context, err error) {
+	app := newApp(nil)
+	app.Writer = io.Discard
+	for _, command := range app.Commands {
+		command.Action = func(c *cli.Context) error {
+			parsed = c
+			return nil
+		}
+	}
+	args, err := arrange(app, append([]string{"gale"}, line...))
+	if err == nil {
+		err = app.Run(args)
+	}
+	return parsed, err
+}
+
+func TestFlagsMeanTheSameAnywhereOnTheLine(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// A value may look like anything but the separator.
+		name := rapid.SampledFrom([]string{"plain", "-dashed", "--wait", "--name", "-h", "--help", "a=b", "-", ""}).Draw(t, "name")
+		path := rapid.SampledFrom([]string{"job.yaml", "-", "name", "help", "two words"}).Draw(t, "job")
+		parts := [][]string{{path}, rapid.SampledFrom([][]string{{"--name", name}, {"-name", name}, {"--name=" + name}}).Draw(t, "spelling")}
+		wait := rapid.Bool().Draw(t, "wait")
+		if wait {
+			parts = append(parts, []string{"--wait"})
+		}
+		line := slices.Concat(rapid.Permutation(parts).Draw(t, "order")...)
+		passed := rapid.SliceOf(rapid.SampledFrom([]string{"x", "--", "--wait", "--name", "-h"})).Draw(t, "passed")
+		if len(passed) > 0 {
+			line = slices.Concat(line, []string{"--"}, passed)
+		}
+		c, err := parse(append([]string{"submit"}, line...)...)
+		if err != nil || c == nil {
+			t.Fatalf("%q did not run: %v", line, err)
+		}
+		if c.Args().First() != path || c.String("name") != name || c.Bool("wait") != wait || !slices.Equal(programArgs(c), passed) {
+			t.Fatalf("%q gave %q, the name %q, wait %v and %q", line, c.Args().Slice(), c.String("name"), c.Bool("wait"), programArgs(c))
+		}
+	})
+}
+
+func TestANameMayStartWithADashAfterTheSeparator(t *testing.T) {
+	c, err := parse("kill", "-w", "3", "--", "-odd")
+	if err != nil || c.Args().First() != "-odd" || c.String("wait") != "3" {
+		t.Fatal(c, err)
+	}
+}
+
+func TestHelpWinsOverArguments(t *testing.T) {
+	for _, line := range []string{"status job --help", "status -h job", "submit --wait -h", "kill a b -w 1 --help"} {
+		if c, err := parse(strings.Fields(line)...); c != nil || err != nil {
+			t.Errorf("%q should only show help; it ran: %v, with the error %v", line, c != nil, err)
+		}
+	}
+}
