@@ -18,6 +18,7 @@ import (
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/network"
 )
@@ -42,7 +43,8 @@ type Config struct {
 // Cluster is a set of node processes.
 type Cluster struct {
 	Nodes []*Node
-	// Client signs its calls as an admin.
+	// Token is an admin's, and Client signs its calls with it.
+	Token  string
 	Client *client.Client
 
 	config   Config
@@ -74,7 +76,14 @@ func New(config Config) (c *Cluster, err error) {
 	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
 		return nil, err
 	}
+	keys, err := auth.NewKeys(config.Secret)
+	if err != nil {
+		return nil, err
+	}
 	c = &Cluster{config: config}
+	if c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin}); err != nil {
+		return nil, err
+	}
 	var addrs []string
 	for range config.Nodes {
 		n, err := c.Add()
@@ -89,7 +98,7 @@ func New(config Config) (c *Cluster, err error) {
 			n.Join, n.Expect = nil, 0
 		}
 	}
-	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Secret: config.Secret}); err != nil {
+	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token}); err != nil {
 		c.Stop()
 		return nil, err
 	}
@@ -98,7 +107,7 @@ func New(config Config) (c *Cluster, err error) {
 
 // Add lays out one more node, which will join the others once it is started.
 func (c *Cluster) Add() (*Node, error) {
-	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config}
+	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config, token: c.Token}
 	n.Dir = filepath.Join(c.config.Dir, n.Name)
 	if c.config.Port == 0 {
 		port, release, err := network.ReserveBlock()

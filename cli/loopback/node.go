@@ -30,6 +30,7 @@ type Node struct {
 	Expect int
 
 	config *Config
+	token  string
 
 	mu      sync.Mutex
 	process *os.Process
@@ -42,7 +43,7 @@ func (n *Node) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa
 
 // Client returns an admin's client that calls this node alone.
 func (n *Node) Client() (*client.Client, error) {
-	return client.New(client.Config{URLs: []string{api.URL(n.Addr())}, Secret: n.config.Secret})
+	return client.New(client.Config{URLs: []string{api.URL(n.Addr())}, Token: n.token})
 }
 
 // Log is the file that it logs to.
