@@ -12,7 +12,10 @@ import (
 	"github.com/galestream/gale/cli/loopback"
 )
 
-const secret = "the secret of the test cluster"
+const (
+	secret      = "the secret of the test cluster"
+	otherSecret = "the secret of another cluster"
+)
 
 // cluster is a set of nodes, and a shell whose commands use them.
 type cluster struct {
@@ -22,12 +25,15 @@ type cluster struct {
 	home sandbox
 }
 
+// knowing returns the shell with a secret in place of its token.
+func (sh shell) knowing(secret string) shell { return sh.with("GALE_TOKEN=", "GALE_SECRET="+secret) }
+
 func configIn(s sandbox, nodes int, args []string) loopback.Config {
 	return loopback.Config{Binary: s.path("gale"), Nodes: nodes, Dir: s.path("cluster"), Secret: secret, Args: args, Env: s.variables()}
 }
 
 func attach(sh shell, nodes *loopback.Cluster, home sandbox) cluster {
-	return cluster{sh.with("GALE_SECRET="+secret, "GALE_ADDR="+strings.Join(nodes.URLs(), ",")), nodes, home}
+	return cluster{sh.with("GALE_TOKEN="+nodes.Token, "GALE_ADDR="+strings.Join(nodes.URLs(), ",")), nodes, home}
 }
 
 // newCluster lays out nodes, which take args, and starts none.

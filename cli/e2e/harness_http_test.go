@@ -18,14 +18,13 @@ type caller struct {
 
 // api returns a caller with an admin's token.
 func (c cluster) api(n *loopback.Node) caller {
-	c.t.Helper()
-	return caller{c.shell, "http://" + n.Addr(), http.Header{}}.as()
+	return caller{c.shell, "http://" + n.Addr(), http.Header{"Authorization": {"Bearer " + c.Token}}}
 }
 
 // as returns the caller with the token that `gale token` prints for these flags.
 func (a caller) as(flags ...string) caller {
 	a.t.Helper()
-	return a.sending("Authorization", "Bearer "+strings.TrimSpace(a.ok(append([]string{"token"}, flags...)...)))
+	return a.sending("Authorization", "Bearer "+strings.TrimSpace(a.knowing(secret).ok(append([]string{"token"}, flags...)...)))
 }
 
 // sending returns the caller with a header set or, if value is "", removed.
