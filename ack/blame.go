@@ -11,7 +11,9 @@ type Failure struct {
 	Component string
 	Task      int
 	Error     string
-	Transient bool
+	// Transient and BadRecord are the bolt's own word on whose fault it is. Mistake says that the bolt
+	// misread the tuple, which no outage causes.
+	Transient, BadRecord, Mistake bool
 	// Successes and Ailing are the failing task's Health.
 	Successes uint64
 	Ailing    bool
@@ -38,7 +40,7 @@ const (
 	// certainOutage is how many records must fail together for the bolt to be blamed for ever.
 	certainOutage = 20
 	// minPatience is how long a bolt is blamed for fewer, which may be bad records that came together.
-	minPatience = 2 * time.Minute
+	minPatience = 90 * time.Second
 )
 
 // suspicion is what a spout knows about one component's failures.
@@ -59,9 +61,20 @@ type judge struct {
 	patience   time.Duration
 }
 
-// blame reports whether the record is at fault, and whether the component is so surely down that the
-// spout should slow down.
-func (j *judge) blame(r *Record, f Failure, now time.Time) (recordAtFault, down bool) {
+// verdict is whose fault a failure is.
+type verdict int
+
+const (
+	// down: the component's, so surely that the spout should slow down.
+	down verdict = iota
+	// excused: probably the component's.
+	excused
+	// unproven: the record is the only one to fail, but the component has not been seen to work since.
+	unproven
+	guilty
+)
+
+func (j *judge) blame(r *Record, f Failure, now time.Time) verdict {
 	s := j.components[f.Component]
 	if s == nil {
 		s = &suspicion{successes: map[int]uint64{}}
@@ -84,9 +97,18 @@ func (j *judge) blame(r *Record, f Failure, now time.Time) (recordAtFault, down 
 	if f.Component == "" {
 		patience = j.patience
 	}
-	down = s.failing >= certainOutage
-	excused := down || s.outage && now.Sub(s.changed) < patience
-	return !excused && !f.Transient, down
+	patient := now.Sub(s.changed) < patience
+	switch {
+	case s.failing >= certainOutage:
+		return down
+	case f.Mistake:
+		return guilty
+	case patient && s.outage:
+		return excused
+	case patient && r.spell == s.spell:
+		return unproven
+	}
+	return guilty
 }
 
 // release takes a record that no longer fails out of the evidence.
@@ -98,6 +120,15 @@ func (j *judge) release(r *Record, now time.Time) {
 		}
 	}
 	r.suspect = nil
+}
+
+func (j *judge) anyOutage() bool {
+	for _, s := range j.components {
+		if s.outage && s.failing > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (j *judge) anyDown() bool {

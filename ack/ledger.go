@@ -34,6 +34,8 @@ type Record struct {
 	cohort   *cohort
 	suspect  *suspicion
 	spell    uint32
+	// passedOver counts the sweeps in which its spout could have emitted a lent record and did not.
+	passedOver int
 }
 
 // Config sets up a Ledger.
@@ -93,17 +95,11 @@ func NewLedger(c Config) *Ledger {
 	return l
 }
 
-// InFlight is the number of open trees.
-func (l *Ledger) InFlight() int { return l.pending.count }
-
 // Unfinished is the number of records that are in flight, waiting for a retry, or dead and not yet released.
 func (l *Ledger) Unfinished() int { return l.records }
 
-// Limit is the number of trees that may be open.
-func (l *Ledger) Limit() int { return l.window.limit }
-
-// BackingOff reports whether emits are being slowed because a bolt fails nearly everything.
-func (l *Ledger) BackingOff() bool { return l.pace > 0 }
+// BackingOff reports whether failures are being put down to a bolt that fails nearly everything.
+func (l *Ledger) BackingOff() bool { return l.pace > 0 || l.judge.anyOutage() }
 
 // Widen raises an adaptive limit, for a bolt that holds tuples until it has more.
 func (l *Ledger) Widen(limit int) { l.window.widen(limit) }
@@ -203,7 +199,8 @@ func (l *Ledger) Extend(root Root) {
 
 // Fail closes a tree and returns its record, or nil if it was not open. The record is queued for a
 // retry, unless it has used up its attempts: then it is dead, and the caller must store it and Release it.
-func (l *Ledger) Fail(root Root, f Failure, now time.Time) (r *Record, dead bool) {
+// last says that the spout's input is over, so no later record can show whether the bolt works.
+func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record, dead bool) {
 	s := l.pending.get(root)
 	if s == nil {
 		return nil, false
@@ -214,16 +211,22 @@ func (l *Ledger) Fail(root Root, f Failure, now time.Time) (r *Record, dead bool
 	l.window.left(s.round, f.Component != "", now)
 	r = l.take(s)
 	r.Last = &f
-	atFault, down := l.judge.blame(r, f, now)
-	if down {
+	if f.BadRecord {
+		r.Attempts++
+		l.judge.release(r, time.Time{})
+		return r, true
+	}
+	verdict := l.judge.blame(r, f, now)
+	if verdict == down {
 		l.pace = min(max(2*l.pace, time.Millisecond), slowestPace)
 	} else if l.pace > 0 && !l.judge.anyDown() {
 		l.pace = 0
 	}
-	if atFault {
+	counts := verdict >= unproven && !f.Transient
+	if counts {
 		r.Attempts++
 	}
-	if r.Attempts >= l.config.MaxAttempts {
+	if counts && r.Attempts >= l.config.MaxAttempts && (verdict == guilty || last) {
 		l.judge.release(r, time.Time{})
 		return r, true
 	}
@@ -242,8 +245,30 @@ func (l *Ledger) take(s *slot) *Record {
 // Release finishes a dead record.
 func (l *Ledger) Release(r *Record) { l.finish(r) }
 
-// Expired returns the trees that have timed out, for the caller to Fail. Call it by NextEvent.
-func (l *Ledger) Expired(now time.Time) []Root { return l.pending.sweep(now, l.config.Timeout) }
+// Sweep returns the trees that have timed out, for the caller to Fail, and those that are overdue but
+// spared, which their acker should be told to keep. Call it by NextEvent. polled says that the spout
+// is being asked for records.
+func (l *Ledger) Sweep(polled bool, now time.Time) (expired, spared []Root) {
+	if now.Before(l.pending.nextSweep) {
+		return nil, nil
+	}
+	for key, r := range l.lent {
+		if polled && l.pace == 0 && l.pending.count < l.window.limit {
+			r.passedOver++
+		}
+		if r.passedOver > 2*sweepsPerTimeout {
+			delete(l.lent, key)
+			l.drop(r)
+		}
+	}
+	return l.pending.sweep(now, l.config.Timeout)
+}
+
+// drop finishes a lent record that its spout does not want.
+func (l *Ledger) drop(r *Record) {
+	r.cohort.unfinished--
+	l.judge.release(r, time.Time{})
+}
 
 // Lose closes every open tree, because tuples or acks may have been lost on the way, and queues the
 // records for an immediate retry that counts as no attempt. It returns how many there were.
@@ -282,16 +307,15 @@ func (l *Ledger) Retry(r *Record) Root {
 }
 
 // Lend hands a due record back to its spout. If the spout emits the same id again, Track carries on
-// the record's history; until then no later position is Safe.
+// the record's history; until then, or until it is taken to have dropped it, no later position is Safe.
 func (l *Ledger) Lend(r *Record) {
 	l.records--
 	l.bytes -= len(r.Values)
-	r.Values = nil
+	r.Values, r.passedOver = nil, 0
 	key := taskID{r.Task, r.ID}
 	if l.lent[key] != nil || len(l.lent) >= maxRecords {
 		// The spout reuses ids or drops what fails, so there is no history to follow.
-		r.cohort.unfinished--
-		l.judge.release(r, time.Time{})
+		l.drop(r)
 		return
 	}
 	l.lent[key] = r

@@ -18,6 +18,8 @@ type simulation struct {
 	// cost and fails describe the bolt.
 	cost  func(elapsed time.Duration) time.Duration
 	fails func(record int, elapsed time.Duration) bool
+	// gap is the time between the records of the input.
+	gap time.Duration
 
 	executions, acked, timeouts int
 	dead                        []int
@@ -40,19 +42,20 @@ func (s *simulation) run(t interface{ Fatalf(string, ...any) }) {
 			t.Fatalf("stuck: %d emitted, %d unfinished, %d dead", emitted, l.Unfinished(), len(s.dead))
 		}
 		fail := func(root Root, f Failure) {
-			if r, dead := l.Fail(root, f, now); dead {
+			if r, dead := l.Fail(root, f, emitted == s.records, now); dead {
 				s.dead = append(s.dead, r.ID.(int))
 				l.Release(r)
 			}
 		}
-		for _, root := range l.Expired(now) {
+		expired, _ := l.Sweep(true, now)
+		for _, root := range expired {
 			s.timeouts++
 			fail(root, Failure{})
 		}
 		for r := l.Due(now, emitted < s.records); r != nil; r = l.Due(now, emitted < s.records) {
 			queue = append(queue, queued{l.Retry(r), r.ID.(int)})
 		}
-		for ; emitted < s.records && l.Room(now); emitted++ {
+		for ; emitted < s.records && s.elapsed >= time.Duration(emitted)*s.gap && l.Room(now); emitted++ {
 			queue = append(queue, queued{l.Track(0, 0, 0, emitted, []byte{1}, now), emitted})
 		}
 		if len(queue) == 0 || s.cost(s.elapsed) < 0 {
@@ -168,7 +171,7 @@ func TestTransientFailuresAndLossesAreNoAttempts(t *testing.T) {
 	for i := range 50 {
 		if i%2 == 0 {
 			l.Lose(now)
-		} else if _, dead := l.Fail(root, Failure{Component: "bolt", Transient: true, Successes: uint64(i)}, now); dead {
+		} else if _, dead := l.Fail(root, Failure{Component: "bolt", Transient: true, Successes: uint64(i)}, true, now); dead {
 			t.Fatal("a transient failure killed the record")
 		}
 		if _, _, ok := l.Ack(root, now); ok {
@@ -187,7 +190,7 @@ func TestAttemptsFollowTheIDOfALentRecord(t *testing.T) {
 	now := start
 	for attempt := 1; attempt <= 3; attempt++ {
 		root := l.Track(0, 0, 0, "id", nil, now)
-		_, dead := l.Fail(root, Failure{Component: "bolt", Successes: uint64(attempt)}, now)
+		_, dead := l.Fail(root, Failure{Component: "bolt", Successes: uint64(attempt)}, true, now)
 		if dead != (attempt == 3) {
 			t.Fatalf("attempt %d: dead is %v", attempt, dead)
 		}
@@ -200,13 +203,14 @@ func TestAttemptsFollowTheIDOfALentRecord(t *testing.T) {
 func TestTimeoutComesOnTimeAndCanBeExtended(t *testing.T) {
 	const timeout = 8 * time.Second
 	l := NewLedger(Config{Timeout: timeout, MaxAttempts: 5})
-	l.Expired(start)
+	l.Sweep(true, start)
 	plain, extended := l.Track(0, 0, 0, nil, nil, start), l.Track(0, 0, 0, nil, nil, start)
 	expired := map[Root]time.Duration{}
 	for now := start; len(expired) < 2; now = l.NextEvent(now) {
-		for _, root := range l.Expired(now) {
+		roots, _ := l.Sweep(true, now)
+		for _, root := range roots {
 			expired[root] = now.Sub(start)
-			l.Fail(root, Failure{}, now)
+			l.Fail(root, Failure{}, true, now)
 		}
 		if now.Sub(start) == 5*time.Second {
 			l.Extend(extended)
@@ -267,7 +271,7 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"emit":  func(*rapid.T) { open = append(open, l.Track(0, 0, 0, emitted, nil, now)); emitted++ },
 			"ack":   func(*rapid.T) { ack(pick()) },
-			"fail":  func(*rapid.T) { l.Fail(pick(), Failure{Component: "bolt"}, now) },
+			"fail":  func(*rapid.T) { l.Fail(pick(), Failure{Component: "bolt"}, true, now) },
 			"lose":  func(*rapid.T) { l.Lose(now) },
 			"retry": func(t *rapid.T) { retry(rapid.Bool().Draw(t, "lend")) },
 			"mark":  mark,
@@ -283,4 +287,28 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 			t.Fatalf("position %d after all %d are done", safe, emitted)
 		}
 	})
+}
+
+func TestOutageKillsNoRecordOfASlowStream(t *testing.T) {
+	for _, gap := range []time.Duration{2 * time.Second, 20 * time.Second, 5 * time.Minute} {
+		s := simulation{records: 10, gap: gap, timeout: 8 * time.Second, cost: steady(time.Millisecond),
+			fails: func(_ int, elapsed time.Duration) bool { return elapsed >= 2*gap && elapsed < 2*gap+time.Minute }}
+		if s.run(t); len(s.dead) > 0 {
+			t.Errorf("with a record every %v, %v died", gap, s.dead)
+		}
+	}
+}
+
+func TestARecordThatItsSpoutDropsStopsHoldingPositionsBack(t *testing.T) {
+	l := NewLedger(Config{Timeout: 8 * time.Second, MaxAttempts: 5})
+	l.Fail(l.Track(0, 0, 0, "id", nil, start), Failure{Component: "bolt"}, false, start)
+	l.Lend(l.Due(start.Add(lastRetry), false))
+	l.Mark(map[string]string{"split": "1"})
+	for sweep := range 117 {
+		// The first hundred find the spout paused.
+		l.Sweep(sweep >= 100, start.Add(time.Duration(sweep)*time.Second))
+		if safe := l.Safe() != nil; safe != (sweep == 116) {
+			t.Fatalf("after sweep %d, safe is %v", sweep, safe)
+		}
+	}
 }

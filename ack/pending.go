@@ -1,9 +1,6 @@
 package ack
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // sweepsPerTimeout sets the precision of timeouts: a tree expires at most an eighth late.
 const sweepsPerTimeout = 8
@@ -74,11 +71,8 @@ func (p *pending) noteAck(s *slot) { p.oldestAcked[0] = max(p.oldestAcked[0], p.
 
 // sweep returns the trees that have expired. One that is past the timeout is spared while trees at
 // least as old are still being acked: it is then in a queue that moves, and a replay would only
-// lengthen that queue.
-func (p *pending) sweep(now time.Time, timeout time.Duration) []Root {
-	if now.Before(p.nextSweep) {
-		return nil
-	}
+// lengthen that queue. Those are listed once in each timeout.
+func (p *pending) sweep(now time.Time, timeout time.Duration) (expired, spared []Root) {
 	p.nextSweep = now.Add(timeout / sweepsPerTimeout)
 	p.sweeps++
 	var moving uint32
@@ -89,14 +83,14 @@ func (p *pending) sweep(now time.Time, timeout time.Duration) []Root {
 	}
 	copy(p.oldestAcked[1:], p.oldestAcked[:])
 	p.oldestAcked[0] = 0
-	if p.count == 0 {
-		return nil
-	}
-	return slices.Collect(func(yield func(Root) bool) {
-		for i := range p.slots {
-			if s := &p.slots[i]; s.live && p.sweeps-s.born > max(sweepsPerTimeout, moving) && !yield(s.root) {
-				return
-			}
+	for i := range p.slots {
+		switch s, age := &p.slots[i], p.sweeps-p.slots[i].born; {
+		case !s.live || age <= sweepsPerTimeout:
+		case age > moving:
+			expired = append(expired, s.root)
+		case age%sweepsPerTimeout == 1:
+			spared = append(spared, s.root)
 		}
-	})
+	}
+	return expired, spared
 }

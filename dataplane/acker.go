@@ -22,8 +22,8 @@ func newAcker(e *executor) *acker { return &acker{executor: e, toSpout: make([]*
 func (*acker) open() bool                        { return true }
 func (*acker) figures(time.Time) control.Figures { return control.Figures{} }
 
-// ackerMemory is how many message timeouts a silent tree is kept for, at least. Spouts let a tree
-// outlive its timeout while it sits in a queue that moves.
+// ackerMemory is how many message timeouts a silent tree is kept for, at least. A spout that wants one
+// for longer says so in every timeout.
 const ackerMemory = 10
 
 func (a *acker) loop() {
@@ -76,6 +76,10 @@ func (a *acker) handle(f *frame.Frame) error {
 	case f.Kind == frame.Extend && a.run.valid(root):
 		a.trees.Extend(root)
 		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)
+	case f.Kind == frame.Keep && len(f.Body)%frame.RootSize == 0:
+		for body := f.Body; len(body) > 0; body = body[frame.RootSize:] {
+			a.trees.Extend(frame.Root(body))
+		}
 	default:
 		return fmt.Errorf("%w: an acker cannot use this frame of kind %d", frame.ErrMalformed, f.Kind)
 	}
@@ -132,6 +136,15 @@ func (a *ackLanes) ack(root ack.Root, xor uint64) {
 func (a *ackLanes) fail(root ack.Root, xor uint64, f ack.Failure) {
 	body := frame.AppendFailure(nil, frame.Failure{XOR: xor, Marks: a.marks, Failure: f})
 	a.out.tell(frame.Fail, uint16(a.first+root.Acker()), uint64(root), body)
+}
+
+// keep takes roots of one spout executor, which share an acker.
+func (a *ackLanes) keep(roots []ack.Root) {
+	var body []byte
+	for _, root := range roots {
+		body = frame.AppendRoot(body, root)
+	}
+	a.out.tell(frame.Keep, uint16(a.first+roots[0].Acker()), 0, body)
 }
 
 func (a *ackLanes) extend(root ack.Root) {

@@ -366,3 +366,91 @@ func TestAnOutageMakesNoDeadLetters(t *testing.T) {
 		t.Fatalf("got %+v", r.deadLetters())
 	}
 }
+
+func TestABatchIsFedByWhicheverSpoutHasRecordsLeft(t *testing.T) {
+	b := topology.New("batches")
+	b.Config.MessageTimeout = topology.Duration(time.Hour)
+	numbers(b, "many", 2000)
+	numbers(b, "few", 20)
+	b.Bolt("batcher", func(topology.Task) (topology.Bolt, error) { return &batcher{size: 500}, nil }).Shuffle("many").Shuffle("few")
+	if f := run(t, b).figures("batcher"); f.Executed != 2020 {
+		t.Fatalf("got %+v", f)
+	}
+}
+
+func TestASlowQueueBehindAHoldCausesNoReplays(t *testing.T) {
+	t.Parallel()
+	// With no limit to hold them back, the last trees wait for over twenty timeouts.
+	const n = 5000
+	b := topology.New("queue")
+	b.Config.MessageTimeout, b.Config.MaxPending = topology.Duration(250*time.Millisecond), n
+	numbers(b, "numbers", n)
+	b.Bolt("async", func(task topology.Task) (topology.Bolt, error) {
+		queue := make(chan *topology.Held, 4*n)
+		task.Go(func() error {
+			for {
+				select {
+				case h := <-queue:
+					time.Sleep(1100 * time.Microsecond)
+					h.Ack()
+				case <-task.Context().Done():
+					return nil
+				}
+			}
+		})
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			queue <- in.Hold()
+			return nil
+		}), nil
+	}).Shuffle("numbers")
+	if f := run(t, b).figures("async"); float64(f.Executed) >= 1.05*n {
+		t.Fatalf("got %+v", f)
+	}
+}
+
+func TestALongCallToNextStoresDeadLettersAndPauses(t *testing.T) {
+	t.Parallel()
+	b := topology.New("long")
+	b.Config.MaxAttempts = 1
+	var emitted atomic.Int64
+	var stop atomic.Bool
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) {
+		return topology.SpoutFunc(func(out topology.Output) error {
+			for !stop.Load() {
+				out.Emit(emitted.Add(1))
+			}
+			return topology.ErrEnd
+		}), nil
+	}).Fields("n")
+	b.BoltFunc("picky", func(in topology.Tuple, _ topology.Output) error {
+		if in.Int("n") == 2000 {
+			return errors.New("bad")
+		}
+		return nil
+	}).Shuffle("numbers")
+	r := start(t, b)
+	defer stop.Store(true)
+	r.await("dead letter", func() bool { return len(r.deadLetters()) == 1 })
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "long", Paused: true}})
+	// Reports lag, so they can match the live count only once it stands still.
+	r.await("pause", func() bool { return r.figures("numbers").Acked == uint64(emitted.Load()-2) })
+	stop.Store(true)
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "long"}})
+	r.await("end", func() bool { return r.topology().AtRest() })
+}
+
+func TestRecordsThatAreSurelyBadDieThoughNoneSucceeds(t *testing.T) {
+	t.Parallel()
+	for attempts, execute := range map[int]topology.BoltFunc{
+		1: func(topology.Tuple, topology.Output) error { return topology.BadRecord(errors.New("does not parse")) },
+		2: func(in topology.Tuple, _ topology.Output) error { return errors.New(in.String("n")) },
+	} {
+		b := topology.New("bad")
+		b.Config.MaxAttempts = 2
+		numbers(b, "numbers", 3)
+		b.BoltFunc("picky", execute).Shuffle("numbers")
+		if letters := run(t, b).deadLetters(); len(letters) != 3 || letters[0].Attempts != attempts {
+			t.Errorf("got %+v", letters)
+		}
+	}
+}

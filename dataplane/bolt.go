@@ -31,14 +31,11 @@ type bolt struct {
 
 	// upstream is the least phase among the senders.
 	upstream frame.Phase
-	// unflushed and unfinished say that tuples have arrived since Flush and Finish last succeeded.
-	unflushed, unfinished bool
-	failures              int
-	retryAt, nextTick     time.Time
+	// failures and retryAt space out the tries at Flush and Finish.
+	failures          int
+	retryAt, nextTick time.Time
 	// alarm interrupts a batch when a tick is due.
 	alarm *time.Timer
-
-	watch stuckWatch
 }
 
 // sender is the receiving end of one channel.
@@ -52,13 +49,13 @@ type sender struct {
 }
 
 func newBolt(e *executor) *bolt {
-	b := &bolt{executor: e, acks: newAckLanes(e), senders: map[uint16]*sender{}, window: windowFor(len(e.component.senders)), unfinished: true}
+	b := &bolt{executor: e, acks: newAckLanes(e), senders: map[uint16]*sender{}, window: windowFor(len(e.component.senders))}
 	b.holds = newHolds(b)
 	for _, id := range e.component.senders {
 		b.senders[uint16(id)] = &sender{component: e.run.componentOf[id], executor: e.run.executors[id]}
 	}
 	for range e.Tasks {
-		t := &boltTask{bolt: b}
+		t := &boltTask{bolt: b, flushed: 1}
 		t.init(e, t)
 		b.bolts = append(b.bolts, t)
 	}
@@ -74,6 +71,7 @@ func (b *bolt) open() bool {
 		switch _, ticks := t.code.(topology.Ticker); {
 		case !ticks && b.component.Declared.Tick > 0:
 			t.Report(topology.Fatal(fmt.Errorf("it has a tick interval, but %T has no method Tick(time.Time, topology.Output) error", t.code)))
+			<-b.ctx.Done()
 			return false
 		case ticks && b.component.Declared.Tick == 0:
 			t.log.Warn("the bolt has a Tick method, which is never called because it has no tick interval")
@@ -100,8 +98,7 @@ func (b *bolt) loop() {
 		b.tickIfDue()
 		wakeAt := b.advance()
 		if len(arrivals) == 0 {
-			b.holds.askForMore()
-			b.idle(earliest(wakeAt, b.nextTick))
+			b.idle(earliest(earliest(wakeAt, b.nextTick), b.holds.askForMore()))
 		}
 	}
 }
@@ -119,7 +116,6 @@ func (b *bolt) handle(a arrival) error {
 		}
 		return nil
 	}
-	b.unflushed, b.unfinished = true, true
 	err := b.consume(a.Frame, s)
 	if s.via != a.via {
 		s.via, s.owed = a.via, 0
@@ -245,7 +241,9 @@ func (b *bolt) tickIfDue() {
 		return
 	}
 	for _, t := range b.bolts {
-		_ = t.invoke(func(out topology.Output) error { return t.code.(topology.Ticker).Tick(now, out) }) // it is reported
+		if frame.Phase(b.phase.Load()) <= frame.Draining {
+			_ = t.invoke(func(out topology.Output) error { return t.code.(topology.Ticker).Tick(now, out) }) // it is reported
+		}
 	}
 	// Ticks that were missed are skipped, and a slow Tick leaves a whole interval for tuples.
 	tick := time.Duration(b.component.Declared.Tick)
@@ -266,37 +264,25 @@ func (b *bolt) advance() time.Time {
 		return b.retryAt
 	}
 	ending := b.upstream > frame.Draining
-	if b.unflushed && b.ctx.Err() == nil {
-		b.unflushed = !eachTask(b, topology.Flusher.Flush)
+	done := true
+	for _, t := range b.bolts {
+		done = catchUp(t, &t.flushed, topology.Flusher.Flush) && (!ending || catchUp(t, &t.finished, topology.Finisher.Finish)) && done
 	}
-	if ending && b.unfinished && !b.unflushed && b.ctx.Err() == nil {
-		b.unfinished = !eachTask(b, topology.Finisher.Finish)
-	}
-	if b.unflushed || ending && b.unfinished {
+	if !done {
 		b.retryAt = now.Add(backoff.Delay(b.failures, 100*time.Millisecond, 5*time.Second))
 		b.failures++
 		b.setPhase(frame.Draining)
 		return b.retryAt
 	}
 	b.failures = 0
-	// No spout waits for a held tuple that is in no tree, so the ending must.
-	if until := b.holds.untrackedUntil(); ending && now.Before(until) {
-		b.setPhase(frame.Draining)
-		return until
+	if ending {
+		if until, wait := b.holds.awaitUntracked(now); wait {
+			b.setPhase(frame.Draining)
+			return until
+		}
 	}
 	b.setPhase(b.upstream)
 	return time.Time{}
-}
-
-// eachTask calls a method on the tasks that have it, and reports whether all succeeded.
-func eachTask[T any](b *bolt, method func(T, topology.Output) error) bool {
-	ok := true
-	for _, t := range b.bolts {
-		if code, has := t.code.(T); has && t.invoke(func(out topology.Output) error { return method(code, out) }) != nil {
-			ok = false
-		}
-	}
-	return ok
 }
 
 func (b *bolt) figures(now time.Time) control.Figures {
@@ -309,19 +295,6 @@ func (b *bolt) figures(now time.Time) control.Figures {
 		f.Failed += t.failed
 	}
 	f.Held, f.HeldFor = b.holds.figures(now)
-	f.StuckFor = b.watch.observe(now, b.spells.Load(), f.Executed, b.out.blocked > 0)
+	f.StuckFor = b.stuckFor(now, f.Executed)
 	return f
-}
-
-// stuckWatch notices from the outside that one call is taking long, so that calls need not read the clock.
-type stuckWatch struct {
-	spells, executed uint64
-	since            time.Time
-}
-
-func (w *stuckWatch) observe(now time.Time, spells, executed uint64, blocked bool) time.Duration {
-	if spells%2 == 0 || blocked || spells != w.spells || executed != w.executed {
-		*w = stuckWatch{spells, executed, now}
-	}
-	return now.Sub(w.since)
 }

@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -24,6 +25,9 @@ type boltTask struct {
 	eventful bool
 	mistake  error
 
+	// flushed and finished are the task's progress when Flush and Finish last succeeded.
+	flushed, finished uint64
+
 	// These are under the outbox's lock. unacked counts the executed tuples that failed or are still held.
 	unacked int64
 	failed  uint64
@@ -32,6 +36,20 @@ type boltTask struct {
 
 // successes needs the outbox's lock. A held tuple may be acked before its Execute has returned.
 func (t *boltTask) successes() uint64 { return uint64(max(0, int64(t.executed.Load())-t.unacked)) }
+
+// progress is never 0, and grows with each tuple.
+func (t *boltTask) progress() uint64 { return 1 + t.executed.Load() }
+
+// catchUp calls a method that the task may have, unless it has succeeded since the last tuple. It reports whether it now has.
+func catchUp[T any](t *boltTask, at *uint64, method func(T, topology.Output) error) bool {
+	if code, has := t.code.(T); has && *at != t.progress() {
+		if t.Context().Err() != nil || t.invoke(func(out topology.Output) error { return method(code, out) }) != nil {
+			return false
+		}
+		*at = t.progress()
+	}
+	return true
+}
 
 // Emit implements host.Runner.
 func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
@@ -160,11 +178,14 @@ func (t *boltTask) conclude(err error) {
 // failure reports why a tuple failed, and describes it for the spout. It must not have the outbox's lock.
 func (t *boltTask) failure(err error, tracked bool) ack.Failure {
 	t.Report(err)
-	f := ack.Failure{Component: t.Component(), Task: t.id, Error: message(err), Transient: topology.IsTransient(err)}
+	f := ack.Failure{
+		Component: t.Component(), Task: t.id, Error: message(err),
+		Transient: topology.IsTransient(err), BadRecord: topology.IsBadRecord(err), Mistake: errors.As(err, new(host.Misuse)),
+	}
 	if !tracked && t.bolt.component.afterVolatile {
 		t.bolt.run.restart(control.Restart{
-			Reason:        fmt.Sprintf("%s failed a result that cannot be replayed: %s", f.Component, f.Error),
-			RecordAtFault: !f.Transient,
+			Reason: fmt.Sprintf("%s failed a result that cannot be replayed: %s", f.Component, f.Error),
+			Blame:  blameFor(f),
 		})
 	}
 	return f

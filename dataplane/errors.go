@@ -40,7 +40,7 @@ func (e *panicError) Unwrap() error {
 // recovered turns what recover returned into an error. It must be called while the panic unwinds.
 func recovered(value any) error {
 	if misuse, ok := value.(host.Misuse); ok {
-		return misuse.Err
+		return misuse
 	}
 	stack := string(debug.Stack())
 	// The frames above the panic are Gale's own.

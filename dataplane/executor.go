@@ -3,6 +3,7 @@ package dataplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,13 @@ type executor struct {
 	phase atomic.Uint64
 	// spells counts the changes between waiting and working, so it is odd while the executor works.
 	spells atomic.Uint64
+	// lastSeen is what stuckFor saw, and since when.
+	lastSeen struct {
+		spells, progress uint64
+		since            time.Time
+	}
+	// closeErr is set before stopped is closed.
+	closeErr error
 }
 
 func newExecutor(r *run, id int) *executor {
@@ -75,6 +83,11 @@ func (e *executor) main() {
 	e.timer = time.NewTimer(0)
 	defer e.timer.Stop()
 	defer e.closeTasks()
+	defer func() {
+		if e.ctx.Err() == nil {
+			e.run.fail(e.Component + ": it ended its goroutine, as runtime.Goexit and a test's Fatal do")
+		}
+	}()
 	if !e.role.open() {
 		return
 	}
@@ -127,7 +140,10 @@ func (e *executor) openTask(t *task, open func() (any, error)) bool {
 func (e *executor) closeTasks() {
 	for _, t := range e.tasks {
 		if closer, ok := t.instance.(io.Closer); ok {
-			t.Report(guard(closer.Close))
+			if err := guard(closer.Close); err != nil {
+				e.run.worker.errors.add(e.Component, t.id, err, t.log)
+				e.closeErr = fmt.Errorf("close %s: %w", e.Component, err)
+			}
 		}
 		t.goroutines.Wait()
 	}
@@ -155,6 +171,16 @@ func (e *executor) await(until time.Time) {
 		e.wakeAt = time.Time{}
 	}
 	e.spells.Add(1)
+}
+
+// stuckFor notices from the outside that one call is taking long, so that calls need not read the clock.
+// It needs the outbox's lock.
+func (e *executor) stuckFor(now time.Time, progress uint64) time.Duration {
+	seen := &e.lastSeen
+	if spells := e.spells.Load(); spells%2 == 0 || e.out.blocked > 0 || spells != seen.spells || progress != seen.progress {
+		seen.spells, seen.progress, seen.since = spells, progress, now
+	}
+	return now.Sub(seen.since)
 }
 
 func (e *executor) setPhase(phase frame.Phase) {

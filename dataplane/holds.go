@@ -1,12 +1,14 @@
 package dataplane
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology/host"
 )
 
@@ -19,15 +21,20 @@ type holds struct {
 	groups []*holdGroup
 
 	// trees is about how many trees are held open, and lastRoot is the latest. asked is the number at
-	// which its spout was last asked for more.
+	// which their spouts were last asked for more. Every settled tuple clears quietSince.
 	trees, asked int
 	lastRoot     ack.Root
+	spouts       map[int]bool
+	quietSince   time.Time
+
+	untracked     int
+	lastUntracked time.Time
 }
 
 // holdGroup counts the tuples that were held, or extended, at about the same time.
 type holdGroup struct {
-	since          time.Time
-	all, untracked int
+	since time.Time
+	all   int
 }
 
 // claim is an edge of one tree, and those of the tuples anchored to it.
@@ -49,7 +56,9 @@ type hold struct {
 	mistake error
 }
 
-func newHolds(b *bolt) holds { return holds{bolt: b, edges: frame.Edges(rand.Uint64())} }
+func newHolds(b *bolt) holds {
+	return holds{bolt: b, edges: frame.Edges(rand.Uint64()), spouts: map[int]bool{}}
+}
 
 // add holds the current tuple. The hold is a new edge in the tuple's trees, as if the tuple had emitted
 // a child, so the tuple itself is acked like any other.
@@ -69,6 +78,9 @@ func (hs *holds) add(t *boltTask) *hold {
 		if roots[0] != hs.lastRoot {
 			hs.lastRoot, h.newTree = roots[0], true
 			hs.trees++
+			for _, root := range roots {
+				hs.spouts[root.Spout()] = true
+			}
 		}
 	}
 	hs.join(h, now)
@@ -81,7 +93,9 @@ func (hs *holds) join(h *hold, now time.Time) {
 		hs.groups = append(hs.groups, &holdGroup{since: now})
 	}
 	h.group = hs.groups[len(hs.groups)-1]
-	h.count(1)
+	if h.count(1); len(h.claims) == 0 {
+		hs.lastUntracked = now
+	}
 }
 
 // prune drops the groups that are empty, and those whose trees timed out long ago.
@@ -94,7 +108,7 @@ func (hs *holds) prune(now time.Time) {
 func (h *hold) count(n int) {
 	h.group.all += n
 	if len(h.claims) == 0 {
-		h.group.untracked += n
+		h.task.bolt.holds.untracked += n
 	}
 }
 
@@ -121,10 +135,10 @@ func (h *hold) Settle(cause error) error {
 	if h.group == nil {
 		return host.ErrSettled
 	}
-	if h.count(-1); len(h.claims) == 0 && h.group.untracked == 0 {
+	if h.count(-1); len(h.claims) == 0 && b.holds.untracked == 0 {
 		b.in.bell.Ring()
 	}
-	h.group = nil
+	h.group, b.holds.quietSince = nil, time.Time{}
 	if h.newTree {
 		b.holds.trees--
 		b.holds.asked = min(b.holds.asked, b.holds.trees)
@@ -159,31 +173,53 @@ func (h *hold) Extend() {
 	}
 }
 
-// askForMore is called when the executor runs out of input. A bolt that holds tuples until it has a
-// batch may be waiting for a spout that is waiting for acks, so the spout is told to allow more.
-func (hs *holds) askForMore() {
+// starvedAfter is how long an executor must sit on its held tuples before it asks for more.
+const starvedAfter = 20 * time.Millisecond
+
+// askForMore is called when the executor runs out of input, and returns when to call it again. A bolt
+// that holds tuples until it has a batch may be waiting for spouts that are waiting for acks, so they
+// are told to allow more. One that is working through what it holds asks for nothing.
+func (hs *holds) askForMore() time.Time {
 	b := hs.bolt
 	if hs.lastRoot == 0 { // only this goroutine writes it
-		return
+		return time.Time{}
 	}
+	now := time.Now()
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
-	if hs.trees > hs.asked {
-		hs.asked = hs.trees
-		b.out.tell(frame.Widen, uint16(hs.lastRoot.Spout()), uint64(4*hs.trees*len(b.component.executors)), nil)
+	if hs.trees <= hs.asked {
+		return time.Time{}
 	}
-}
-
-// untrackedUntil is when the last held tuple that is in no tree will have had its message timeout.
-func (hs *holds) untrackedUntil() time.Time {
-	hs.bolt.out.mu.Lock()
-	defer hs.bolt.out.mu.Unlock()
-	for _, g := range slices.Backward(hs.groups) {
-		if g.untracked > 0 {
-			return g.since.Add(hs.bolt.run.timeout * 9 / 8)
-		}
+	if hs.quietSince.IsZero() {
+		hs.quietSince = now
+	}
+	if due := hs.quietSince.Add(starvedAfter); now.Before(due) {
+		return due
+	}
+	hs.asked, hs.quietSince = hs.trees, time.Time{}
+	for spout := range hs.spouts {
+		b.out.tell(frame.Widen, uint16(spout), uint64(4*hs.trees*len(b.component.executors)), nil)
 	}
 	return time.Time{}
+}
+
+// awaitUntracked says whether the ending must wait for held tuples that are in no tree, and so have no
+// spout waiting for them, and until when. They get a message timeout.
+func (hs *holds) awaitUntracked(now time.Time) (until time.Time, wait bool) {
+	b := hs.bolt
+	b.out.mu.Lock()
+	left, until := hs.untracked, hs.lastUntracked.Add(b.run.timeout)
+	b.out.mu.Unlock()
+	if left == 0 || now.Before(until) {
+		return until, left > 0
+	}
+	err := fmt.Errorf("%s still holds %d untracked tuples after the message timeout", b.Component, left)
+	if b.component.afterVolatile {
+		b.run.restart(control.Restart{Reason: err.Error(), Blame: control.Suspect})
+		return time.Time{}, true
+	}
+	b.bolts[0].Report(err)
+	return time.Time{}, false
 }
 
 // figures needs the outbox's lock.

@@ -63,8 +63,13 @@ func (l *letters) bury() time.Time {
 	for _, r := range l.dead {
 		stream := &s.streams[r.Stream]
 		letter := control.Letter{
-			Time: s.now.UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values, Direct: int(r.Direct),
+			Time: s.now.UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values,
 			Bolt: r.Last.Component, Error: r.Last.Error, Attempts: r.Attempts,
+		}
+		for _, sub := range stream.subscriptions {
+			if index := int(r.Direct) - sub.firstTask; index >= 0 && index < len(sub.targets) {
+				letter.DirectTo, letter.DirectIndex = sub.bolt, index
+			}
 		}
 		bury.Letters = append(bury.Letters, letter)
 		if size += len(r.Values) + len(r.Last.Error) + 64*(2+len(stream.Fields)); size > batchBytes {
@@ -151,8 +156,12 @@ func (l *letters) replay() (emitted bool) {
 		if stream < 0 || !slices.Equal(letter.Fields, s.streams[stream].Fields) || !wire.Holds(letter.Values, len(letter.Fields)) {
 			err = fmt.Errorf("it has the fields %q on stream %q, which the spout no longer declares", letter.Fields, letter.Stream)
 		} else {
+			route := host.Route{Stream: int16(stream)}
+			if tasks := t.Tasks(letter.DirectTo); len(tasks) > 0 {
+				route.Task = int16(tasks[letter.DirectIndex%len(tasks)])
+			}
 			r.unfinished++
-			err = t.emit(host.Route{Stream: int16(stream), Task: int16(letter.Direct)}, r, letter.Values)
+			err = t.emit(route, r, letter.Values)
 		}
 		if err != nil {
 			t.Report(topology.Fatal(fmt.Errorf("cannot replay a dead letter, which stays stored: %w", err)))

@@ -2,6 +2,7 @@ package dataplane_test
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,7 +26,7 @@ func TestABoltsMistakeFailsItsTupleAndIsNamed(t *testing.T) {
 		`asked for field "m", but the fields are ["n"]`:                              func(in topology.Tuple, _ topology.Output) { in.Int("m") },
 		`bolt cannot emit field "n": msgpack: Encode(unsupported chan int)`:          func(_ topology.Tuple, out topology.Output) { out.Emit(make(chan int)) },
 		`refers to itself`:                      func(_ topology.Tuple, out topology.Output) { out.Emit(cycle) },
-		`has no exported fields`:                func(_ topology.Tuple, out topology.Output) { out.Emit(struct{ hidden int }{1}) },
+		`has no exported fields`:                func(_ topology.Tuple, out topology.Output) { out.Emit([]struct{ hidden int }{{1}}) },
 		`the limit is 8388608`:                  func(_ topology.Tuple, out topology.Output) { out.Emit(make([]byte, 9<<20)) },
 		`emitted directly to task 3`:            func(_ topology.Tuple, out topology.Output) { out.Direct(3).Emit(1) },
 		`only a spout can`:                      func(_ topology.Tuple, out topology.Output) { out.WithID(1).Emit(1) },
@@ -111,6 +112,8 @@ func TestWhatNoRetryCanCureFailsTheTopology(t *testing.T) {
 		"spout: corrupt":            spout(func(topology.Output) error { return topology.Fatal(errors.New("corrupt")) }),
 		"spout emitted 0 values":    emit(func(out topology.Output) { out.Emit() }),
 		"must be comparable":        emit(func(out topology.Output) { out.WithID([]int{1}).Emit(1) }),
+		"ended its goroutine":       emit(func(topology.Output) { runtime.Goexit() }),
+		"is not UTF-8 text":         func(t topology.Task) (topology.Spout, error) { _, err := t.Agree("key", "\xff"); return nil, err },
 		"has no method Tick(time.T": emit(func(topology.Output) {}),
 	} {
 		b := topology.New("fatal")

@@ -1,9 +1,11 @@
 package dataplane
 
 import (
+	"fmt"
 	"maps"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
@@ -103,6 +105,12 @@ func (p *positions) ask() map[string]string {
 	for _, t := range p.spout.spouts {
 		if resumer, ok := t.code.(topology.Resumer); ok {
 			t.tell(func() { maps.Copy(all, resumer.Positions()) })
+		}
+	}
+	for split, position := range all {
+		if !utf8.ValidString(split) || !utf8.ValidString(position) {
+			p.spout.spouts[0].Report(topology.Fatal(fmt.Errorf("the position %.80q of split %.80q is not UTF-8 text", position, split)))
+			return nil
 		}
 	}
 	return all

@@ -326,3 +326,59 @@ func TestASupersededWorkerStops(t *testing.T) {
 	r.awaitStatus(fsm.Finished)
 	got.check(t, 100, 1, 2)
 }
+
+func TestVolatileTotalsAreFinishedOnceAndNeverPartly(t *testing.T) {
+	b := topology.New("exact")
+	var gate, counted atomic.Int64
+	gate.Store(100)
+	gatedNumbers(b, 1000, &gate)
+	var failures once
+	b.Bolt("count", func(task topology.Task) (topology.Bolt, error) {
+		c := &totals{index: task.Index()}
+		return struct {
+			finisher
+			topology.BoltFunc
+		}{func(out topology.Output) error {
+			if c.index == 1 && failures.first(0) {
+				return errors.New("not yet")
+			}
+			return c.Finish(out)
+		}, func(in topology.Tuple, out topology.Output) error { counted.Add(1); return c.Execute(in, out) }}, nil
+	}).Fields("task", "n").Tasks(2).Volatile().Shuffle("numbers")
+	var got tally
+	b.Bolt("out", got.open).Shuffle("count")
+	r := start(t, b)
+	r.await("counting", func() bool { return counted.Load() == 100 })
+	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "exact"}})
+	r.workers[1].stop()
+	gate.Store(1000)
+	r.schedule(1)
+	if r.await("end", func() bool { return r.topology().AtRest() }); fmt.Sprint(got.byTask) != "map[0:map[500:2]]" {
+		t.Fatalf("the totals were %v", got.byTask)
+	}
+}
+
+type finisher func(topology.Output) error
+
+func (f finisher) Finish(out topology.Output) error { return f(out) }
+
+func TestAVolatileTopologyDoesNotFinishWithoutItsResults(t *testing.T) {
+	t.Parallel()
+	b := topology.New("exact")
+	b.Config.MessageTimeout = topology.Duration(500 * time.Millisecond)
+	numbers(b, "numbers", 1)
+	b.Bolt("count", func(topology.Task) (topology.Bolt, error) { return new(totals), nil }).
+		Fields("task", "n").Tick(time.Hour).Volatile().Shuffle("numbers")
+	var losses once
+	var got tally
+	b.BoltFunc("out", func(in topology.Tuple, _ topology.Output) error {
+		if h := in.Hold(); !losses.first(0) {
+			got.add(0, h.Int("n"))
+			h.Ack()
+		}
+		return nil
+	}).Shuffle("count")
+	if r := run(t, b); got.byTask[0][1] == 0 || !strings.Contains(r.topology().Restarts.Reason, "after the message timeout") {
+		t.Fatalf("got %v after %+v", got.byTask, r.topology().Restarts)
+	}
+}

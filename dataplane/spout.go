@@ -51,9 +51,10 @@ type spout struct {
 	positions positions
 	letters   letters
 
-	// counts belongs to the executor, and published is its copy under the outbox's lock.
+	// counts belongs to the executor, and published is its copy under the outbox's lock, made turns times.
 	counts    control.Figures
 	published control.Figures
+	turns     uint64
 }
 
 type callback struct {
@@ -95,8 +96,8 @@ func (s *spout) open() bool {
 }
 
 func (s *spout) loop() {
-	if !backoff.Sleep(s.ctx, time.Duration(s.run.orders.Load().StartDelay)) {
-		return
+	for begin := time.Now().Add(time.Duration(s.run.orders.Load().StartDelay)); time.Now().Before(begin) && s.ctx.Err() == nil; {
+		s.await(begin)
 	}
 	for s.ctx.Err() == nil {
 		s.waited = false
@@ -226,6 +227,7 @@ func (s *spout) take(t *spoutTask) {
 	err := guard(func() error {
 		for range burst {
 			emits := t.emits
+			t.emitsAtCall = emits
 			err := t.code.Next(topology.Output(t.call.Output()))
 			t.call.Serial++
 			if idle = t.emits == emits; idle || err != nil || s.wanted() || !s.room() {
@@ -270,11 +272,14 @@ func (s *spout) publish() {
 	s.counts.Pending, s.counts.BackingOff = s.ledger.Unfinished(), s.ledger.BackingOff()
 	s.out.mu.Lock()
 	s.published = s.counts
+	s.turns++
 	s.out.mu.Unlock()
 }
 
-func (s *spout) figures(time.Time) control.Figures {
+func (s *spout) figures(now time.Time) control.Figures {
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
-	return s.published
+	f := s.published
+	f.StuckFor = s.stuckFor(now, s.out.emitted+s.turns)
+	return f
 }

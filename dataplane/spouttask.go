@@ -8,6 +8,7 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 )
@@ -22,9 +23,9 @@ type spoutTask struct {
 	acker  topology.Acker
 	failer topology.Failer
 
-	emits     uint64
-	exhausted bool
-	failures  int
+	emits, emitsAtCall uint64
+	exhausted          bool
+	failures           int
 	// pollAt is when to call Next again, or zero for at once.
 	pollAt, idleSince time.Time
 }
@@ -51,17 +52,38 @@ func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 		}
 	}
 	s := t.spout
-	for !s.room() && s.ctx.Err() == nil {
-		// One call to Next may emit any amount, so the acks that make room are seen to here.
-		s.waited = true
-		s.publish()
-		s.rest(time.Time{})
-		s.service()
-	}
-	if s.ctx.Err() != nil {
-		return nil
+	if !s.room() || t.emits-t.emitsAtCall > burst {
+		if t.awaitTurn(); len(s.callbacks) > maxCallbacks {
+			return fmt.Errorf("%d acks are waiting for Next to return; emit fewer records in one call", len(s.callbacks))
+		}
+		if s.ctx.Err() != nil {
+			return nil
+		}
 	}
 	return t.emit(route, id, values)
+}
+
+// maxCallbacks bounds the calls to Ack and Fail that one call to Next can hold up.
+const maxCallbacks = 1 << 22
+
+// awaitTurn does the executor's work from inside an emit, since one call to Next may emit any amount.
+// It waits for room and, in a long call, for the end of a pause.
+func (t *spoutTask) awaitTurn() {
+	s := t.spout
+	paused := func() bool { return t.emits-t.emitsAtCall > burst && s.run.orders.Load().Mode == control.Pause }
+	for s.ctx.Err() == nil {
+		if len(s.in.bell) > 0 {
+			s.waited = true
+			s.service()
+		}
+		if s.room() && !paused() {
+			return
+		}
+		s.waited = true
+		s.publish()
+		s.rest(s.letters.bury())
+		s.service()
+	}
 }
 
 // emit sends a new tuple, for which there is room.

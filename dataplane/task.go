@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
@@ -143,6 +144,9 @@ func (t *task) Position(split string) (string, bool) {
 func (t *task) Agree(key, value string) (string, error) {
 	if size := len(key) + len(value); size > maxAgreed {
 		return "", topology.Fatal(fmt.Errorf("the value to agree on has %d bytes; the limit is %d", size, maxAgreed))
+	}
+	if !utf8.ValidString(key) || !utf8.ValidString(value) {
+		return "", topology.Fatal(fmt.Errorf("the value to agree on under %.80q is not UTF-8 text", key))
 	}
 	reply, err := t.executor.run.commit(t.Context(), control.Request{Agree: &control.Agree{Component: t.Component(), Key: key, Value: value}})
 	return reply.Value, err

@@ -26,8 +26,14 @@ func (s *spout) service() {
 		s.counts.Failed += lost
 		s.counts.Lost += lost
 	}
-	for _, root := range s.ledger.Expired(s.now) {
+	expired, spared := s.ledger.Sweep(s.active && !s.waited && s.out.backlog.Load() == 0, s.now)
+	for _, root := range expired {
 		s.timedOut(root)
+	}
+	if len(spared) > 0 {
+		s.out.mu.Lock()
+		s.acks.keep(spared)
+		s.out.mu.Unlock()
 	}
 	s.letters.collect()
 	s.retry()
@@ -92,15 +98,25 @@ func (s *spout) spoiled(root ack.Root, marks ack.Marks) {
 		s.failed(root, f)
 	default:
 		s.run.restart(control.Restart{
-			Reason:        fmt.Sprintf("%s failed a record that was already partly counted: %s", f.Component, f.Error),
-			RecordAtFault: !f.Transient && !f.Ailing,
+			Reason: fmt.Sprintf("%s failed a record that was already partly counted: %s", f.Component, f.Error),
+			Blame:  blameFor(f),
 		})
 	}
 }
 
+func blameFor(f ack.Failure) control.Blame {
+	switch {
+	case f.Transient:
+		return control.Bystander
+	case f.Ailing && !f.BadRecord && !f.Mistake:
+		return control.Suspect
+	}
+	return control.Culprit
+}
+
 func (s *spout) timedOut(root ack.Root) {
 	if s.run.volatile {
-		s.run.restart(control.Restart{Reason: fmt.Sprintf("a record of %s timed out, and may have been partly counted", s.Component)})
+		s.run.restart(control.Restart{Reason: fmt.Sprintf("a record of %s timed out, and may have been partly counted", s.Component), Blame: control.Suspect})
 		return
 	}
 	s.counts.TimedOut++
@@ -108,7 +124,7 @@ func (s *spout) timedOut(root ack.Root) {
 }
 
 func (s *spout) failed(root ack.Root, f ack.Failure) {
-	r, dead := s.ledger.Fail(root, f, s.now)
+	r, dead := s.ledger.Fail(root, f, s.exhausted(), s.now)
 	if r == nil {
 		return
 	}

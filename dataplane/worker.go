@@ -52,7 +52,8 @@ type worker struct {
 	lastReport time.Time
 }
 
-// Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error.
+// Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error,
+// but a task's failure to close is.
 func Run(ctx context.Context, config Config) error {
 	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Key, config.Network, config.Log)}
 	w.ctx, w.cancel = context.WithCancel(ctx)
@@ -65,7 +66,14 @@ func Run(ctx context.Context, config Config) error {
 		err = nil
 	}
 	if r := w.current.Load(); r != nil && !errors.Is(err, errStuck) {
-		err = errors.Join(err, r.stop())
+		if stopErr := r.stop(); stopErr != nil {
+			err = errors.Join(err, stopErr)
+		} else {
+			for e := range r.each {
+				err = errors.Join(err, e.closeErr)
+			}
+		}
+		w.report()
 	}
 	w.cancel()
 	w.goroutines.Wait()

@@ -263,7 +263,7 @@ func (r *replica) act(t *rapid.T) {
 		)
 		for _, request := range []control.Request{
 			ended(job),
-			{Restart: &control.Restart{Epoch: job.Epoch, RecordAtFault: true}},
+			{Restart: &control.Restart{Epoch: job.Epoch, Blame: control.Culprit}},
 			{Agree: &control.Agree{Component: "in", Key: unique, Value: fmt.Sprint(r.Index())}},
 			{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{unique: fmt.Sprint(r.Index())}}},
 			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: unique, Spout: "in", Count: 1}}},

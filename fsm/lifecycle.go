@@ -121,7 +121,10 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 		return refuse(Invalid, "%v", next.Describe(fault))
 	}
 	t.Rebalancing = true
-	c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: next})
+	// A volatile topology starts from its beginning, so it has nothing to finish, and must publish no partial totals.
+	if c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: next}); t.Stop != nil && next.Volatile() {
+		c.rest(t, nil)
+	}
 	return Result{}
 }
 
@@ -158,21 +161,14 @@ func (c change) rest(t *Topology, counts control.Totals) {
 	c.forget()
 }
 
-const (
-	// streakGap is how soon after the last a restart must come to count as part of a streak.
-	streakGap = 30 * time.Second
-	// maxRecordFaults is how many restarts a bad record may cause before the topology fails.
-	maxRecordFaults = 3
-)
-
-// restart takes a volatile topology back to its beginning.
-func (c change) restart(t *Topology, reason string) {
-	if t.workersUp() > 0 {
-		r := &t.Restarts
-		if c.now.Sub(r.Last) > streakGap {
-			r.Streak = 0
+// restart takes a volatile topology back to its beginning, or fails it if that would do no good. One
+// that had not got going is not counted.
+func (c change) restart(t *Topology, why control.Restart) {
+	if t.workersUp() > 0 || why.Blame != control.Bystander {
+		if err := t.Restarts.Add(why, t.Spec.Config, c.now); err != nil && t.Outcome == "" {
+			c.end(t, Failed, err.Error(), c.now)
+			return
 		}
-		r.Count, r.Streak, r.Last, r.Reason = r.Count+1, r.Streak+1, c.now, reason
 	}
 	t.Epoch++
 	t.Generation++
@@ -217,7 +213,7 @@ func (c change) assign(a Assign) Result {
 			continue
 		}
 		if t.Spec.Volatile() && len(t.Workers) > 0 {
-			c.restart(t, "executors were moved to other workers")
+			c.restart(t, control.Restart{Reason: "executors were moved to other workers"})
 		}
 		t.Workers, t.Placement = workers, c.Index
 		t.Generation++

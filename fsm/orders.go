@@ -1,15 +1,8 @@
 package fsm
 
 import (
-	"time"
-
-	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology"
 )
-
-// freeRestarts is how many restarts in a row happen with no delay.
-const freeRestarts = 3
 
 // Orders returns what the workers of a topology are to do. If it is unknown they have no workers, which
 // stops only those that have seen nothing newer than this state.
@@ -20,16 +13,13 @@ func (s *State) Orders(id string) control.Orders {
 	}
 	o := control.Orders{
 		Index: t.Revision, Spec: t.Spec, Mode: control.Run,
-		Epoch: t.Epoch, Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
+		Epoch: t.Epoch, StartDelay: t.Restarts.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
 	}
 	switch {
 	case t.Stop != nil && t.Outcome != Failed:
 		o.Mode = control.Drain
 	case t.Stop != nil || t.Paused:
 		o.Mode = control.Pause
-	}
-	if streak := t.Restarts.Streak; streak > freeRestarts {
-		o.StartDelay = topology.Duration(backoff.Delay(streak-freeRestarts, 100*time.Millisecond, 10*time.Second))
 	}
 	for _, w := range t.Workers {
 		o.Workers = append(o.Workers, control.Peer{ID: w.ID, Incarnation: w.Incarnation, Addr: w.Addr, Executors: w.Executors})

@@ -89,10 +89,10 @@ type Topology struct {
 	Workers    []Worker `json:"workers,omitempty"`
 	LastWorker int      `json:"last_worker"`
 	// Epoch, Placement and Generation are as in control.Orders.
-	Epoch      uint32   `json:"epoch"`
-	Placement  uint64   `json:"placement"`
-	Generation uint64   `json:"generation"`
-	Restarts   Restarts `json:"restarts,omitzero"`
+	Epoch      uint32           `json:"epoch"`
+	Placement  uint64           `json:"placement"`
+	Generation uint64           `json:"generation"`
+	Restarts   control.Restarts `json:"restarts,omitzero"`
 
 	// Agreed and Positions are keyed by component, and then by key or split.
 	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
@@ -111,16 +111,6 @@ type Stop struct {
 	Deadline time.Time `json:"deadline"`
 	// Next is the spec to go on with, for a rebalance.
 	Next *topology.Spec `json:"next,omitempty"`
-}
-
-// Restarts records how often a volatile topology has gone back to its beginning.
-type Restarts struct {
-	Count  int       `json:"count"`
-	Last   time.Time `json:"last"`
-	Reason string    `json:"reason"`
-	// Streak counts those that came soon after one another, and Faults those that a record caused.
-	Streak int `json:"streak"`
-	Faults int `json:"faults"`
 }
 
 // Letters is a stored batch of dead letters.

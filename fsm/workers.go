@@ -34,7 +34,7 @@ func (c change) fromWorker(from FromWorker) Result {
 		w.Ended = r.Ended
 		c.restIfAllEnded(t)
 	case r.Restart != nil && r.Restart.Epoch == t.Epoch:
-		c.askedToRestart(t, *r.Restart)
+		c.restart(t, *r.Restart)
 	case r.Fail != nil && t.Outcome == "":
 		c.end(t, Failed, r.Fail.Reason, c.now)
 	case r.Agree != nil:
@@ -59,23 +59,12 @@ func (c change) fromWorker(from FromWorker) Result {
 func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.Register) Result {
 	if t.Spec.Volatile() && w.Incarnation > 0 {
 		node, _ := c.Node(w.Slot.Node)
-		c.restart(t, fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name))
+		c.restart(t, control.Restart{Reason: fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name)})
 	}
 	w.Incarnation, w.Addr, w.PID, w.Up, w.Ended = incarnation, r.Addr, r.PID, 0, nil
 	t.Generation++
 	c.touch(t)
 	return Result{Reply: control.Reply{Index: t.Revision}}
-}
-
-func (c change) askedToRestart(t *Topology, r control.Restart) {
-	if r.RecordAtFault {
-		t.Restarts.Faults++
-	}
-	if t.Restarts.Faults > maxRecordFaults && t.Outcome == "" {
-		c.end(t, Failed, fmt.Sprintf("gave up after %d restarts from the beginning: %s", maxRecordFaults, r.Reason), c.now)
-		return
-	}
-	c.restart(t, r.Reason)
 }
 
 func (c change) restIfAllEnded(t *Topology) {

@@ -5,10 +5,7 @@
 // so it needs no locks of its own.
 package topology
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // Spout is a source of tuples. It may also implement Acker, Failer, Activator, Resumer and io.Closer.
 type Spout interface {
@@ -49,7 +46,8 @@ type Acker interface {
 }
 
 // Failer is a spout that replays failed tuples itself, by emitting them again under the same id from
-// a later Next. Without this method Gale replays them, as it always does tuples that have no id.
+// a later Next. One that it has not emitted after two message timeouts counts as dropped on purpose.
+// Without this method Gale replays them, as it always does tuples that have no id.
 type Failer interface {
 	Fail(id any)
 }
@@ -66,6 +64,7 @@ type Resumer interface {
 	// Positions returns, for the splits that this task has read from, the place just after the last
 	// record emitted. It is called about once a second. Gale stores the answer once every tuple
 	// emitted before it is acked, and Task.Position gives it to whichever task opens the split next.
+	// Names and positions are UTF-8 text.
 	Positions() map[string]string
 }
 
@@ -82,42 +81,9 @@ type Flusher interface {
 }
 
 // Finisher is a bolt with work to do after its last tuple. Finish is called when everything upstream
-// has ended and is acked, and again if a failure elsewhere brings more tuples. It is retried until it
-// returns nil, and the topology does not finish before that.
+// has ended and is acked, and again if a failure elsewhere brings more tuples. A kill or a rebalance
+// ends the input too, as far as this instance goes. It is retried until it returns nil, and the topology
+// does not finish before that. Close comes after the topology has ended, too late for anything durable.
 type Finisher interface {
 	Finish(out Output) error
 }
-
-// ErrEnd is what Spout.Next returns when its input is over.
-var ErrEnd = errors.New("end of input")
-
-type fatalError struct{ error }
-
-func (e fatalError) Unwrap() error { return e.error }
-
-// Fatal marks an error that no retry can cure. Returned from any call, it fails the whole topology.
-func Fatal(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fatalError{err}
-}
-
-// IsFatal reports whether err was marked by Fatal.
-func IsFatal(err error) bool { return errors.As(err, new(fatalError)) }
-
-type transientError struct{ error }
-
-func (e transientError) Unwrap() error { return e.error }
-
-// Transient marks a failure that is not the tuple's fault, such as a database that is down. The tuple
-// is retried for as long as it takes, and never becomes a dead letter for that reason.
-func Transient(err error) error {
-	if err == nil {
-		return nil
-	}
-	return transientError{err}
-}
-
-// IsTransient reports whether err was marked by Transient.
-func IsTransient(err error) bool { return errors.As(err, new(transientError)) }

@@ -50,7 +50,7 @@ type Task interface {
 
 	// Position returns the last stored position of one of this spout's splits. See Resumer.
 	Position(split string) (position string, ok bool)
-	// Agree proposes a value, of at most 1 MiB, and returns the one that was proposed first under
+	// Agree proposes a value, of at most 1 MiB of UTF-8 text, and returns the one that was proposed first under
 	// that key by any task of this component during this run. It waits for the cluster, so it belongs
 	// in the function that opens the task.
 	Agree(key, value string) (string, error)

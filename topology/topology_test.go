@@ -103,6 +103,23 @@ func TestWhatABoltKeepsStaysValid(t *testing.T) {
 	}
 }
 
+func TestAValueCanBePrintedAndNested(t *testing.T) {
+	d, err := jobtest.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+		var small float32
+		err := in.Decode("n", &small)
+		out.Emit(map[string]any{"n": in.Field("n")}, fmt.Sprintf("%.2f %v", in.Field("n"), small))
+		return err
+	}, jobtest.From("spout", "n"), jobtest.Fields("x", "y"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	d.Feed(float32(0.5))
+	if got := jobtest.Values(d.Take()); !reflect.DeepEqual(got, [][]any{{map[string]any{"n": 0.5}, "0.50 0.5"}}) {
+		t.Fatalf("got %v", got)
+	}
+}
+
 func TestRowsMayBeBuiltSideBySide(t *testing.T) {
 	d, err := jobtest.BoltFunc(func(in topology.Tuple, out topology.Output) error {
 		a, b := out.Row().Text([]byte("a")), out.Row().Bool(true)

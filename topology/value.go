@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"fmt"
 	"reflect"
 
 	"github.com/galestream/gale/topology/host"
@@ -85,7 +86,7 @@ func (v Value) Decode(target any) error {
 	}
 	if err := wire.Decode(v.encoded(), target); err != nil {
 		in := v.tuple.input()
-		return misuse(in, "field %q holds %s, which does not decode into %T: %v", in.Stream.Fields[v.index], wire.KindOf(v.encoded()), target, err).Err
+		return misuse(in, "field %q holds %s, which does not decode into %T: %v", in.Stream.Fields[v.index], wire.KindOf(v.encoded()), target, err)
 	}
 	return nil
 }
@@ -94,5 +95,10 @@ func (v Value) Decode(target any) error {
 // key, so that any value, or several in a row, can key a map.
 func (v Value) AppendKey(dst []byte) []byte { return wire.AppendKey(dst, v.encoded()) }
 
-// EncodedSize is the number of bytes that the value takes in a tuple.
-func (v Value) EncodedSize() int { return len(v.encoded()) }
+// MarshalMsgpack lets a Value be emitted inside a slice, map or struct.
+func (v Value) MarshalMsgpack() ([]byte, error) { return v.encoded(), nil }
+
+// Format prints the value, whatever its type.
+func (v Value) Format(f fmt.State, verb rune) {
+	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), v.Any())
+}

@@ -8,13 +8,13 @@ import (
 	"github.com/galestream/gale/ack"
 )
 
-// Sizes of the records in the bodies of Acked frames, and of Acks and Spoiled frames.
+// Sizes of the records in the bodies of Acked and Keep frames, and of Acks and Spoiled frames.
 const (
 	RootSize = 8
 	PairSize = 16
 )
 
-// AppendRoot appends a record of an Acked frame.
+// AppendRoot appends a record of an Acked or Keep frame.
 func AppendRoot(dst []byte, root ack.Root) []byte {
 	return binary.LittleEndian.AppendUint64(dst, uint64(root))
 }

@@ -38,6 +38,8 @@ const (
 	Spoiled
 	// Extend goes through an acker to a spout. Its argument is the root.
 	Extend
+	// Keep goes to an acker. Its body is the roots of trees that are overdue but still wanted.
+	Keep
 	// Widen asks a spout to allow as many trees in flight as its argument.
 	Widen
 	// Loss tells a worker that frames were lost somewhere in the topology.

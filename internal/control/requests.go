@@ -51,8 +51,7 @@ type Ended struct {
 type Restart struct {
 	Epoch  uint32 `json:"epoch"`
 	Reason string `json:"reason"`
-	// RecordAtFault says that the same input is likely to cause the same restart.
-	RecordAtFault bool `json:"record_at_fault,omitempty"`
+	Blame  Blame  `json:"blame,omitempty"`
 }
 
 // Fail ends the topology with an error.
@@ -105,8 +104,9 @@ type Letter struct {
 	Fields []string  `json:"fields"`
 	// Values holds one msgpack value for each field.
 	Values []byte `json:"values"`
-	// Direct is the task that the tuple was emitted directly to, or 0.
-	Direct int `json:"direct,omitempty"`
+	// DirectTo is the bolt that the tuple was emitted directly to, if any, and DirectIndex the index of its task.
+	DirectTo    string `json:"direct_to,omitempty"`
+	DirectIndex int    `json:"direct_index,omitempty"`
 	// Bolt failed the last attempt, with Error. It is empty after a timeout.
 	Bolt     string `json:"bolt,omitempty"`
 	Error    string `json:"error"`

@@ -4,19 +4,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/topology"
 )
-
-// maxRestarts is how often a volatile topology may go back to its beginning. With no process or link
-// to lose, the cause is in the topology itself.
-const maxRestarts = 3
 
 // cluster stands in for the control plane of a topology with one worker.
 type cluster struct {
@@ -24,11 +20,12 @@ type cluster struct {
 	log     *slog.Logger
 	changed watch.Signal
 
-	mu      sync.Mutex
-	orders  control.Orders
-	agreed  map[[2]string]string
-	result  Result
-	failure error
+	mu       sync.Mutex
+	orders   control.Orders
+	agreed   map[[2]string]string
+	restarts control.Restarts
+	result   Result
+	failure  error
 }
 
 func newCluster(spec *topology.Spec, log *slog.Logger) *cluster {
@@ -99,13 +96,8 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		c.end(nil)
 	case r.Fail != nil:
 		c.end(errors.New(r.Fail.Reason))
-	case r.Restart != nil && r.Restart.Epoch > maxRestarts:
-		c.end(fmt.Errorf("gave up after %d restarts from the beginning: %s", maxRestarts, r.Restart.Reason))
 	case r.Restart != nil && r.Restart.Epoch == c.orders.Epoch:
-		c.log.Warn("starting again from the beginning, to keep the totals exact", "cause", r.Restart.Reason)
-		c.orders.Epoch++
-		c.result.DeadLetters, c.result.Dead = nil, 0
-		c.publish()
+		c.restart(*r.Restart)
 	case r.Agree != nil:
 		key := [2]string{r.Agree.Component, r.Agree.Key}
 		if _, agreed := c.agreed[key]; !agreed {
@@ -116,6 +108,17 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		c.bury(r.Bury)
 	}
 	return control.Reply{}, nil
+}
+
+func (c *cluster) restart(why control.Restart) {
+	if err := c.restarts.Add(why, c.orders.Spec.Config, time.Now()); err != nil {
+		c.end(err)
+		return
+	}
+	c.log.Warn("starting again from the beginning, to keep the totals exact", "cause", why.Reason)
+	c.orders.Epoch++
+	c.orders.StartDelay, c.result.DeadLetters, c.result.Dead = c.restarts.Delay(), nil, 0
+	c.publish()
 }
 
 func (c *cluster) bury(b *control.Bury) {

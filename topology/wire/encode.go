@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"reflect"
 
@@ -131,15 +130,14 @@ func AppendAny(dst []byte, value any) ([]byte, error) {
 	case uint64:
 		return AppendUint(dst, v), nil
 	case float32:
-		return AppendFloat(dst, float64(v)), nil
+		return binary.BigEndian.AppendUint32(append(dst, msgpcode.Float), math.Float32bits(v)), nil
 	}
 	return appendByReflection(dst, value)
 }
 
 func appendByReflection(dst []byte, value any) ([]byte, error) {
-	// The library would follow a pointer cycle until the stack overflows, which no recover catches.
-	if tooDeep(reflect.ValueOf(value), 0) {
-		return dst, ErrTooDeep
+	if err := inspect(reflect.ValueOf(value), 0); err != nil {
+		return dst, err
 	}
 	buf := bytes.NewBuffer(dst)
 	enc := msgpack.GetEncoder()
@@ -156,55 +154,5 @@ func appendByReflection(dst []byte, value any) ([]byte, error) {
 	} else if n != len(encoded) {
 		return dst, errors.New("its marshaller wrote more than one value")
 	}
-	if t := reflect.Indirect(reflect.ValueOf(value)); t.Kind() == reflect.Struct && hidesEverything(t.Type(), encoded) {
-		return dst, fmt.Errorf("%s has no exported fields, so it would arrive empty", t.Type())
-	}
 	return buf.Bytes(), nil
-}
-
-func hidesEverything(t reflect.Type, encoded []byte) bool {
-	if t.NumField() == 0 || encoded[0] != msgpcode.FixedMapLow {
-		return false
-	}
-	for i := range t.NumField() {
-		if f := t.Field(i); f.IsExported() || f.Anonymous {
-			return false
-		}
-	}
-	return true
-}
-
-// tooDeep follows what the library would encode. Pointers and interfaces count as levels too.
-func tooDeep(v reflect.Value, depth int) bool {
-	if depth > 3*MaxDepth {
-		return true
-	}
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Interface:
-		return tooDeep(v.Elem(), depth+1)
-	case reflect.Struct:
-		for i := range v.NumField() {
-			f := v.Type().Field(i)
-			encoded := (f.IsExported() || f.Anonymous) && f.Tag.Get("msgpack") != "-" && f.Tag.Get("json") != "-"
-			if encoded && tooDeep(v.Field(i), depth+1) {
-				return true
-			}
-		}
-	case reflect.Slice, reflect.Array:
-		if k := v.Type().Elem().Kind(); k <= reflect.Complex128 || k == reflect.String {
-			return false
-		}
-		for i := range v.Len() {
-			if tooDeep(v.Index(i), depth+1) {
-				return true
-			}
-		}
-	case reflect.Map:
-		for it := v.MapRange(); it.Next(); {
-			if tooDeep(it.Value(), depth+1) {
-				return true
-			}
-		}
-	}
-	return false
 }
