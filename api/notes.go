@@ -13,6 +13,7 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 	var notes []string
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	timeout := time.Duration(t.Spec.Config.MessageTimeout)
+	stuck := min(timeout/2, 5*time.Second)
 	if r := t.Restarts; r.Count > 0 {
 		note("started again from the beginning %s, to keep its totals exact; the last time, %s", times(uint64(r.Count)), r.Reason)
 	}
@@ -25,7 +26,10 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 			note("%s replayed %d records after a worker or a link was lost", c.ID, f.Lost)
 		}
 		if f.BackingOff {
-			note("%s is backing off, because nearly every record fails; none becomes a dead letter meanwhile", c.ID)
+			note("%s is backing off: a bolt fails nearly every record, which is taken for an outage, so they are retried and not made dead letters", c.ID)
+		}
+		if f.StuckFor > stuck {
+			note("%s has been in one call for %v, and can neither replay nor pause meanwhile; Next should return when it has nothing to emit", c.ID, f.StuckFor.Round(100*time.Millisecond))
 		}
 	}
 	for _, c := range t.Spec.Bolts {
@@ -36,7 +40,7 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 		if f.HeldFor > timeout/2 {
 			note("%s is holding %d tuples without acking them, the oldest for %v", c.ID, f.Held, f.HeldFor.Round(100*time.Millisecond))
 		}
-		if f.StuckFor > min(timeout/2, 5*time.Second) {
+		if f.StuckFor > stuck {
 			note("%s has been in one call for %v, and is holding up the tuples behind it", c.ID, f.StuckFor.Round(100*time.Millisecond))
 		}
 	}

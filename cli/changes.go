@@ -74,7 +74,7 @@ func killCommand() *cli.Command {
 	}
 }
 
-// settle follows a committed kill or rebalance until the old workers are done.
+// settle follows a committed kill or rebalance until the old workers are done, and any new ones up.
 func settle(c *cli.Context, api *client.Client, changed types.Summary, err error, done string) error {
 	if err != nil {
 		return err
@@ -85,7 +85,9 @@ func settle(c *cli.Context, api *client.Client, changed types.Summary, err error
 		if t.Draining && time.Since(asked) > time.Second {
 			line.show("%s: waiting for what is pending; %s", t.Name, tally(t))
 		}
-		return !t.Draining || t.ID != changed.ID
+		// New workers that cannot come up are for `gale status` to explain.
+		stuck := t.Reason != "" || len(t.Errors) > 0 && t.Errors[0].Time.After(asked)
+		return t.ID != changed.ID || !t.Draining && (t.Status != types.Rebalancing || stuck)
 	})
 	if line.clear(); err != nil {
 		return fmt.Errorf("the change is committed, but its end cannot be seen: %w", err)

@@ -12,10 +12,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/galestream/gale/cli/chaos"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/dataplane/process"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
 	"github.com/urfave/cli/v2"
 )
 
@@ -40,8 +43,17 @@ func Main(args []string, library fs.FS) int {
 	return 1
 }
 
+// catalog has the components that nodes and their workers know.
+func catalog() specfile.Catalog {
+	c := components.Catalog()
+	if os.Getenv(network.ChaosVariable) != "" {
+		chaos.AddComponents(c)
+	}
+	return c
+}
+
 func loadSpec(spec *topology.Spec) (topology.Code, error) {
-	t, err := components.Catalog().Load(spec)
+	t, err := catalog().Load(spec)
 	if err != nil {
 		return topology.Code{}, err
 	}
@@ -54,7 +66,7 @@ func newApp(library fs.FS) *cli.App {
 		Description: "Try `gale demo`, or start a cluster on this machine with `gale dev`.\n" +
 			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
 		Commands: []*cli.Command{
-			demoCommand(), devCommand(), nodeCommand(),
+			demoCommand(), devCommand(), nodeCommand(), chaosCommand(),
 			newCommand(library), runCommand(), validateCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),

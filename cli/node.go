@@ -14,7 +14,6 @@ import (
 	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/sched"
@@ -54,7 +53,7 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 	config = cluster.Config{Scheduler: sched.Even{}, Config: consensus.Config{
 		Name: c.String("name"), DataDir: c.String("data-dir"), Bind: c.String("bind"), Advertise: c.String("advertise"),
 		Port: c.Int("port"), Expect: c.Int("expect"), Slots: c.Int("slots"),
-		Keys: keys, Network: new(network.Layer), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		Keys: keys, Network: network.FromEnvironment(), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	}}
 	for addr := range strings.SplitSeq(strings.Join(c.StringSlice("join"), ","), ",") {
 		if _, bare, isURL := strings.Cut(addr, "://"); isURL {
@@ -103,7 +102,7 @@ func runNode(c *cli.Context) error {
 	if err != nil {
 		return advisePort(err)
 	}
-	err = api.Run(ctx, node, api.Config{Catalog: components.Catalog()})
+	err = api.Run(ctx, node, api.Config{Catalog: catalog()})
 	config.Log.Info("stopping")
 	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) {
 		node.StopWorkers()

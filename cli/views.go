@@ -168,4 +168,10 @@ func showTrouble(w io.Writer, t types.Topology) {
 	}
 }
 
-func errorLine(e types.TaskError) string { return cmp.Or(e.Component, "worker") + ": " + e.Message }
+// errorLine names the component, unless the message starts with it.
+func errorLine(e types.TaskError) string {
+	if rest, named := strings.CutPrefix(e.Message, e.Component); e.Component != "" && named && strings.IndexAny(rest, " ,") == 0 {
+		return e.Message
+	}
+	return cmp.Or(e.Component, "worker") + ": " + e.Message
+}

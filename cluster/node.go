@@ -148,6 +148,12 @@ func (n *Node) Close() error {
 func (n *Node) StopWorkers() { n.supervisor.StopAll() }
 
 // StopOrphans ends the worker processes of a data directory that no node is using.
-func StopOrphans(dataDir string) {
-	supervisor.New(supervisor.Config{Dir: workersDir(dataDir), Launcher: supervisor.Subprocesses{}}).StopAll()
+func StopOrphans(dataDir string) { bystander(dataDir).StopAll() }
+
+// WorkerProcesses returns the topology ids of a data directory's live workers, by pid.
+func WorkerProcesses(dataDir string) map[int]string { return bystander(dataDir).Living() }
+
+// bystander is a supervisor that is never run, and only looks at the folders.
+func bystander(dataDir string) *supervisor.Supervisor {
+	return supervisor.New(supervisor.Config{Dir: workersDir(dataDir), Launcher: supervisor.Subprocesses{}})
 }

@@ -110,7 +110,7 @@ type Worker struct {
 }
 
 // Component is a spout's or a bolt's shape and figures. A spout's Acked and Failed count trees, and a
-// bolt's count its input tuples.
+// bolt's count its input tuples. Emitted includes replays.
 type Component struct {
 	ID        string `json:"id"`
 	Spout     bool   `json:"spout"`

@@ -38,6 +38,8 @@ type Config struct {
 	Secret string
 	// Args are added to each node's command line, and Env to its environment.
 	Args, Env []string
+	// Breakable lets Partition work, at some cost in speed.
+	Breakable bool
 }
 
 // Cluster is a set of node processes.
@@ -115,6 +117,13 @@ func (c *Cluster) Add() (*Node, error) {
 			return nil, err
 		}
 		n.Port, c.releases = port, append(c.releases, release)
+	}
+	if c.config.Breakable {
+		port, release, err := network.ReserveBlock()
+		if err != nil {
+			return nil, err
+		}
+		n.firstWorkerPort, c.releases = port, append(c.releases, release)
 	}
 	for _, other := range c.Nodes {
 		n.Join = append(n.Join, other.Addr())

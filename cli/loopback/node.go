@@ -1,6 +1,7 @@
 package loopback
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/internal/network"
 )
 
 // stopLimit covers a node's own stop and the grace that it gives its workers.
@@ -31,6 +34,8 @@ type Node struct {
 
 	config *Config
 	token  string
+	// firstWorkerPort is 0 unless the cluster is Breakable.
+	firstWorkerPort int
 
 	mu      sync.Mutex
 	process *os.Process
@@ -72,8 +77,13 @@ func (n *Node) Start() error {
 	if len(n.Join) > 0 {
 		args = append(args, "--join", strings.Join(n.Join, ","), "--expect", strconv.Itoa(n.Expect))
 	}
+	env := []string{"GALE_SECRET=" + n.config.Secret}
+	if n.config.Breakable {
+		args = append(args, "--worker-ports", fmt.Sprintf("%d-%d", n.firstWorkerPort, n.firstWorkerPort+usablePorts-1))
+		env = append(env, network.ChaosVariable+"="+n.cutFile())
+	}
 	cmd := exec.Command(n.config.Binary, slices.Concat(args, n.config.Args)...)
-	cmd.Env = slices.Concat(os.Environ(), n.config.Env, []string{"GALE_SECRET=" + n.config.Secret})
+	cmd.Env = slices.Concat(os.Environ(), n.config.Env, env)
 	// In a group of its own, it leaves a terminal's Ctrl-C to the process that started it.
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	leash, err := cmd.StdinPipe()
@@ -122,6 +132,9 @@ func (n *Node) PID() int {
 	}
 	return n.process.Pid
 }
+
+// Workers returns the topology ids of the node's live worker processes, by pid, whether or not the node runs.
+func (n *Node) Workers() map[int]string { return cluster.WorkerProcesses(n.Dir) }
 
 // Signal signals the node's process, if it has one, and none of its workers.
 func (n *Node) Signal(sig syscall.Signal) {

@@ -67,9 +67,20 @@ func (g *Gateway) route(path string, limit time.Duration, handle func(context.Co
 }
 
 func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
-	for {
+	for fresh := false; ; {
 		changed, state := g.Machine.Changed(), g.Machine.State()
-		if t := state.Topologies[call.Topology]; t == nil && state.Index > call.After || t != nil && t.Revision > call.After {
+		t := state.Topologies[call.Topology]
+		switch unknown := t == nil || call.After > state.Index; {
+		case unknown && fresh:
+			// The topology is long gone, or the worker is from a history that was wiped or not recovered.
+			return control.Orders{Index: call.After + 1}, nil
+		case unknown:
+			if err := g.Group.Sync(ctx); err != nil {
+				return nil, err
+			}
+			fresh = true
+			continue
+		case t.Revision > call.After:
 			return state.Orders(call.Topology), nil
 		}
 		select {

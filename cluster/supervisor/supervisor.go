@@ -325,6 +325,17 @@ func (s *Supervisor) Sightings() []Sighting {
 	return all
 }
 
+// Living returns the topology ids of the live workers that have a folder, by pid.
+func (s *Supervisor) Living() map[int]string {
+	living := map[int]string{}
+	for _, k := range s.folders() {
+		if process, _ := s.Launcher.Adopt(s.dir(k)); process != nil {
+			living[process.PID()] = k.topology
+		}
+	}
+	return living
+}
+
 // StopAll ends every worker that has a folder in dir, and those of this supervisor that have yet to
 // claim theirs. Run must have returned, or never have been called.
 func (s *Supervisor) StopAll() {

@@ -38,7 +38,7 @@ func (e *encoder) line(in topology.Tuple) ([]byte, error) {
 		err := e.text(field)
 		e.buf.WriteByte(':')
 		if err := cmp.Or(err, e.value(in.At(i).Any())); err != nil {
-			return nil, fmt.Errorf("cannot write field %q as JSON: %w", field, err)
+			return nil, topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, err))
 		}
 	}
 	e.buf.WriteString("}\n")

@@ -53,7 +53,7 @@ func run(load Loader, log *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	go rotateLog(ctx, boot.Dir, log)
-	return Serve(ctx, boot, load, new(network.Layer), log)
+	return Serve(ctx, boot, load, network.FromEnvironment(), log)
 }
 
 // Serve runs a worker in this process until the cluster dismisses it or ctx ends.

@@ -14,7 +14,10 @@ const dialTimeout = 10 * time.Second
 
 // Layer opens the sockets of one process or node. The zero value is ready for
 // concurrent use.
-type Layer struct{}
+type Layer struct {
+	// partition is nil except in a cluster that is being tested.
+	partition *partition
+}
 
 // Listen accepts TCP connections on addr.
 func (*Layer) Listen(addr string) (net.Listener, error) {
@@ -22,8 +25,12 @@ func (*Layer) Listen(addr string) (net.Listener, error) {
 }
 
 // ListenPacket sends and receives UDP packets on addr.
-func (*Layer) ListenPacket(addr string) (net.PacketConn, error) {
-	return net.ListenPacket("udp", addr)
+func (l *Layer) ListenPacket(addr string) (net.PacketConn, error) {
+	conn, err := net.ListenPacket("udp", addr)
+	if err != nil || l.partition == nil {
+		return conn, err
+	}
+	return cutPackets{conn, l.partition}, nil
 }
 
 // Dial opens a TCP connection to addr. The context covers only the dial.
@@ -32,7 +39,11 @@ func (l *Layer) Dial(ctx context.Context, addr string) (net.Conn, error) {
 }
 
 // DialContext is Dial in the form that http.Transport takes.
-func (*Layer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	return dialer.DialContext(ctx, network, addr)
+func (l *Layer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if l.partition != nil {
+		return l.partition.dial(ctx, network, addr)
+	}
+	return new(net.Dialer).DialContext(ctx, network, addr)
 }

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/cli/chaos"
+	"github.com/urfave/cli/v2"
+)
+
+func chaosCommand() *cli.Command {
+	return &cli.Command{
+		Name: "chaos", Usage: "break a cluster of its own, and check that it loses nothing", Before: expect(), Action: runChaos,
+		Description: "It runs numbered records through three nodes on this machine, injects faults while clients submit and kill\n" +
+			"topologies, and prints a timeline and a verdict. On a loss or a broken rule it exits 1 and keeps the logs.\n\n" +
+			"Example:\n   gale chaos --faults leader,worker --duration 30s",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "faults", Value: "leader,worker,node,freeze,partition", Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ")},
+			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`"},
+			&cli.UintFlag{Name: "count", Usage: "inject `N` faults, however long that takes", DefaultText: "as many as fit"},
+			&cli.Uint64Flag{Name: "seed", Usage: "choose the faults by this `NUMBER`", DefaultText: "random"},
+			&cli.Int64Flag{Name: "rate", Value: 5000, Usage: "run `N` records a second"},
+			&cli.DurationFlag{Name: "patience", Value: 25 * time.Second, Usage: "the `TIME` that any one recovery may take"},
+			&cli.Int64Flag{Name: "drop-every", Usage: "make the topology drop one record in `N`, to see the check fail", DefaultText: "none"},
+		},
+	}
+}
+
+func chaosConfig(c *cli.Context) (chaos.Config, error) {
+	config := chaos.Config{
+		Count: int(c.Uint("count")), Duration: c.Duration("duration"), Seed: c.Uint64("seed"),
+		Rate: c.Int64("rate"), Patience: c.Duration("patience"), DropEvery: c.Int64("drop-every"),
+	}
+	if !c.IsSet("seed") {
+		config.Seed = rand.Uint64N(1e9)
+	}
+	for kind := range strings.SplitSeq(c.String("faults"), ",") {
+		if kind = strings.TrimSpace(kind); !slices.Contains(chaos.Kinds(), kind) {
+			return config, misusef(c, "unknown fault %q; there are %s", kind, strings.Join(chaos.Kinds(), ", "))
+		}
+		config.Kinds = append(config.Kinds, kind)
+	}
+	switch {
+	case config.Rate < 100 || config.Rate > 100_000:
+		return config, misusef(c, "--rate must be from 100 to 100000")
+	case config.Duration <= 0 || config.Patience <= 0 || config.DropEvery < 0:
+		return config, misusef(c, "--duration, --patience and --drop-every must be above 0")
+	}
+	return config, nil
+}
+
+func runChaos(c *cli.Context) error {
+	config, err := chaosConfig(c)
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilSignal(c)
+	defer stop()
+	if config.Dir, err = os.MkdirTemp("", "gale-chaos-"); err == nil {
+		config.Dir, err = filepath.Abs(config.Dir)
+	}
+	if err != nil {
+		return err
+	}
+	timeline, err := os.Create(filepath.Join(config.Dir, "timeline.txt"))
+	if err != nil {
+		return err
+	}
+	defer timeline.Close()
+	out := io.MultiWriter(timeline, c.App.Writer)
+	config.Timeline = func(elapsed time.Duration, event string) {
+		if ctx.Err() == nil {
+			say(out, "%7.2fs  %s", elapsed.Seconds(), event)
+		}
+	}
+	say(out, "seed %d, faults %s", config.Seed, strings.Join(config.Kinds, ","))
+	verdict, err := chaos.Run(ctx, config)
+	if ctx.Err() != nil {
+		return errors.Join(errors.New("interrupted"), os.RemoveAll(config.Dir))
+	}
+	if err == nil {
+		if showVerdict(out, verdict); verdict.Passed() {
+			return os.RemoveAll(config.Dir)
+		}
+		err = errors.New("the cluster failed the test")
+	}
+	return fmt.Errorf("%w; the logs are in %s, and the seed was %d", err, config.Dir, config.Seed)
+}
+
+func showVerdict(w io.Writer, v chaos.Verdict) {
+	rows := [][]any{{"FAULT", "COUNT", "RECORDS: MEDIAN", "WORST", "WRITES: MEDIAN", "WORST"}}
+	faults := 0
+	for _, label := range slices.Sorted(maps.Keys(v.Recoveries)) {
+		var records, writes []time.Duration
+		for _, r := range v.Recoveries[label] {
+			records, writes = append(records, r.Records), append(writes, r.Writes)
+		}
+		row := []any{label, len(records)}
+		for _, times := range [][]time.Duration{records, writes} {
+			slices.Sort(times)
+			n := len(times)
+			row = append(row, fmt.Sprintf("%.2fs", (times[(n-1)/2]+times[n/2]).Seconds()/2), fmt.Sprintf("%.2fs", times[n-1].Seconds()))
+		}
+		rows, faults = append(rows, row), faults+len(records)
+	}
+	if say(w, ""); faults > 0 {
+		table(w, rows)
+		say(w, "")
+	}
+	say(w, "%s, %s: %s lost, %s duplicated", counted(faults, "fault"), counted(uint64(v.Records), "record"), grouped(v.Lost), grouped(v.Duplicated))
+	for _, broken := range v.Broken {
+		say(w, "broken: %s", broken)
+	}
+	if v.Passed() {
+		say(w, "PASS: nothing was lost, no healthy worker was replaced, and the history of %s is linearizable", counted(v.Calls, "API call"))
+	} else {
+		say(w, "FAIL")
+	}
+}

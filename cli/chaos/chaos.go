@@ -1,0 +1,313 @@
+// Package chaos runs numbered records through a loopback cluster of real processes, breaks the cluster
+// in ways chosen at random, and checks that nothing was lost and no rule was broken.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cli/loopback"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
+)
+
+const (
+	topologyName = "numbers"
+	// There are as many nodes, workers, and tasks of each component, so every worker has a part in everything.
+	tasks     = 3
+	pollEvery = 20 * time.Millisecond
+)
+
+// Config describes a run.
+type Config struct {
+	// Binary is the gale command: this program by default.
+	Binary string
+	// Dir gets the nodes' data and logs.
+	Dir string
+	// Kinds are dealt in shuffled rounds, until Count have been injected or, if it is 0, Duration has passed.
+	Kinds    []string
+	Count    int
+	Duration time.Duration
+	// Seed decides the faults and the API calls, though not how they interleave.
+	Seed uint64
+	// Rate is in records a second.
+	Rate int64
+	// Patience is how long the cluster has for any one recovery.
+	Patience time.Duration
+	// DropEvery makes the topology drop one record in so many, to show that the check can fail.
+	DropEvery int64
+	// Timeline is told of each event as it happens.
+	Timeline func(elapsed time.Duration, event string)
+}
+
+// Verdict is the outcome of a run.
+type Verdict struct {
+	Records, Lost, Duplicated int64
+	// Calls is the length of the API history.
+	Calls int
+	// Recoveries is by kind of fault, with its variant.
+	Recoveries map[string][]Recovery
+	// Broken lists the rules that did not hold.
+	Broken []string
+}
+
+// Passed reports whether nothing was lost and every rule held.
+func (v Verdict) Passed() bool { return v.Lost == 0 && len(v.Broken) == 0 }
+
+// Recovery is how long one fault was felt.
+type Recovery struct {
+	// Records is the longest that any record was held up, by a pause or a replay.
+	Records time.Duration
+	// Writes is the time until the API next committed a change.
+	Writes time.Duration
+}
+
+type run struct {
+	Config
+	cluster *loopback.Cluster
+	// direct has a client for each node.
+	direct  []*client.Client
+	random  *rand.Rand
+	began   time.Time
+	audit   audit
+	verdict Verdict
+}
+
+// Run returns an error only if it could not come to a verdict.
+func Run(ctx context.Context, config Config) (Verdict, error) {
+	r := &run{Config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), began: time.Now()}
+	r.verdict.Recoveries = map[string][]Recovery{}
+	var err error
+	r.cluster, err = loopback.Start(loopback.Config{Binary: config.Binary, Nodes: tasks, Dir: config.Dir, Secret: auth.NewSecret(), Breakable: true})
+	if err != nil {
+		return Verdict{}, err
+	}
+	defer r.cluster.Stop()
+	for _, n := range r.cluster.Nodes {
+		direct, err := n.Client()
+		if err != nil {
+			return Verdict{}, err
+		}
+		defer direct.Close()
+		r.direct = append(r.direct, direct)
+	}
+	if err := r.start(ctx); err != nil {
+		return Verdict{}, err
+	}
+
+	calls := &history{began: r.began}
+	churning, stopChurn := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { calls.churn(churning, r.direct, config.Seed) })
+	err = r.injectAll(ctx)
+	stopChurn()
+	wg.Wait()
+	if r.broke(err); err == nil {
+		r.broke(r.windDown(ctx))
+	} else {
+		r.count(time.Now().Add(-r.Patience))
+	}
+	r.broke(calls.check(filepath.Join(config.Dir, "history.html")))
+	r.verdict.Calls = len(calls.operations)
+	return r.verdict, context.Cause(ctx)
+}
+
+func (r *run) say(format string, args ...any) {
+	r.Timeline(time.Since(r.began), fmt.Sprintf(format, args...))
+}
+
+func (r *run) broke(err error) {
+	if err != nil {
+		r.say("BROKEN: %v", err)
+		r.verdict.Broken = append(r.verdict.Broken, err.Error())
+	}
+}
+
+// await polls until check returns nil. If patience runs out, it returns check's last error.
+func (r *run) await(ctx context.Context, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	for last := errors.New("there was no answer"); ; {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			last = err
+		}
+		if !backoff.Sleep(ctx, pollEvery) {
+			return fmt.Errorf("after %v, %w", r.Patience, last)
+		}
+	}
+}
+
+func (r *run) awaitRecords(ctx context.Context, dueBy time.Time) error {
+	return r.await(ctx, func(context.Context) error {
+		if err := r.audit.read(); err != nil || r.audit.complete(dueBy) {
+			return err
+		}
+		return fmt.Errorf("record %d has not reached the sink", r.audit.frontier)
+	})
+}
+
+func (r *run) awaitNodes(ctx context.Context) (types.Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	return r.cluster.AwaitReady(ctx)
+}
+
+func (r *run) start(ctx context.Context) error {
+	view, err := r.awaitNodes(ctx)
+	if err != nil {
+		return err
+	}
+	r.audit = audit{schedule: schedule{Start: time.Now().UnixNano(), Rate: r.Rate}, dir: r.Dir}
+	_, err = r.cluster.Client.Submit(ctx, fmt.Appendf(nil, `
+name: %s
+workers: %[2]d
+spouts:
+  - {id: source, type: chaos-source, parallelism: %[2]d, with: {start: %d, rate: %d}}
+bolts:
+  - {id: relay, type: chaos-relay, parallelism: %[2]d, with: {drop_every: %[5]d}, inputs: [{from: source}]}
+  - {id: sink, type: chaos-sink, parallelism: %[2]d, with: {dir: %[6]q}, inputs: [{from: relay, grouping: fields, fields: [n]}]}
+`, topologyName, tasks, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir))
+	r.say("%d nodes, led by %s, run %d records a second through %d workers", tasks, view.Leader, r.Rate, tasks)
+	return err
+}
+
+func (r *run) injectAll(ctx context.Context) error {
+	var deck []string
+	for n := 0; n < r.Count || r.Count == 0 && time.Since(r.began) < r.Duration; n++ {
+		if len(deck) == 0 {
+			deck = slices.Clone(r.Kinds)
+			r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		before, err := r.calm(ctx)
+		if err == nil {
+			err = r.inject(ctx, kinds[deck[0]](r, before), before)
+		}
+		if deck = deck[1:]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scene is the cluster at rest.
+type scene struct {
+	leader  *loopback.Node
+	workers []types.Worker
+}
+
+// calm waits until the cluster is whole, with a worker on each node and no record outstanding.
+func (r *run) calm(ctx context.Context) (scene, error) {
+	t, err := r.awaitOwners(ctx)
+	if err != nil {
+		return scene{}, err
+	}
+	nodes := map[string]bool{}
+	for _, w := range t.Workers {
+		nodes[w.Node] = true
+	}
+	if len(nodes) < tasks {
+		if err := r.spread(ctx); err != nil {
+			return scene{}, err
+		}
+		if t, err = r.awaitOwners(ctx); err != nil {
+			return scene{}, err
+		}
+	}
+	// The pause lets faults fall at any point of the timers' cycles.
+	if err := r.awaitRecords(ctx, time.Now().Add(2*lookBack+time.Duration(r.random.Int64N(int64(500*time.Millisecond))))); err != nil {
+		return scene{}, err
+	}
+	view, err := r.awaitNodes(ctx)
+	return scene{r.cluster.Named(view.Leader), t.Workers}, err
+}
+
+func (r *run) spread(ctx context.Context) error {
+	return r.await(ctx, func(ctx context.Context) error {
+		_, err := r.cluster.Client.Rebalance(ctx, topologyName, types.Rebalance{})
+		return err
+	})
+}
+
+// awaitOwners waits until the nodes have all met, and the topology's processes are exactly its workers,
+// which gives each task one owner.
+func (r *run) awaitOwners(ctx context.Context) (t types.Topology, err error) {
+	if _, err := r.awaitNodes(ctx); err != nil {
+		return t, err
+	}
+	err = r.await(ctx, func(ctx context.Context) (err error) {
+		if t, err = r.cluster.Client.Status(ctx, topologyName); err != nil {
+			return err
+		}
+		if t.Status != types.Active || t.Stale {
+			return fmt.Errorf("the topology is %s %s", t.Status, t.Reason)
+		}
+		if running := r.processes(t.ID); !slices.Equal(running, pids(t.Workers)) {
+			return fmt.Errorf("the topology's workers are %v, but its processes are %v", pids(t.Workers), running)
+		}
+		return nil
+	})
+	return t, err
+}
+
+// processes lists, in order, the pids of the live workers of a topology, or of all with "".
+func (r *run) processes(topology string) []int {
+	all := map[int]string{}
+	for _, n := range r.cluster.Nodes {
+		maps.Copy(all, n.Workers())
+	}
+	maps.DeleteFunc(all, func(_ int, of string) bool { return topology != "" && of != topology })
+	return slices.Sorted(maps.Keys(all))
+}
+
+func pids(workers []types.Worker) []int {
+	var all []int
+	for _, w := range workers {
+		all = append(all, w.PID)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// windDown waits for the last records, and then wants every topology to end and leave no process.
+func (r *run) windDown(ctx context.Context) error {
+	t, err := r.awaitOwners(ctx)
+	end := time.Now()
+	err = errors.Join(err, r.awaitRecords(ctx, end))
+	if r.count(end); err != nil {
+		return err
+	}
+	if t.DeadLetters > 0 {
+		return fmt.Errorf("%d good records became dead letters", t.DeadLetters)
+	}
+	return r.await(ctx, func(ctx context.Context) error {
+		list, err := r.cluster.Client.List(ctx)
+		for _, t := range list.Topologies {
+			if !t.Ended() {
+				_, err = r.cluster.Client.Kill(ctx, t.Name, nil)
+			}
+		}
+		if left := r.processes(""); err == nil && len(left) > 0 {
+			return fmt.Errorf("the processes %v outlive their killed topologies", left)
+		}
+		return err
+	})
+}
+
+// count settles the verdict on the records that were due by a time.
+func (r *run) count(end time.Time) {
+	r.broke(r.audit.read())
+	r.verdict.Records, r.verdict.Lost, r.verdict.Duplicated = r.audit.schedule.dueBy(end), r.audit.missing(end), r.audit.duplicated
+}
