@@ -35,7 +35,7 @@ func (s *server) cluster(c call) (int, any, error) {
 		state, _ = s.read(ctx)
 	}
 	leader, _ := group.Leader()
-	view := types.Cluster{Leader: leader.Name, Nodes: []types.Node{}, Waiting: group.Waiting()}
+	view := types.Cluster{Leader: leader.Name, Term: group.Term(), Nodes: []types.Node{}, Waiting: group.Waiting()}
 	used := map[string]int{}
 	for _, t := range state.Topologies {
 		for _, w := range t.Workers {

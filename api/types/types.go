@@ -16,7 +16,9 @@ type Error struct {
 type Cluster struct {
 	// Leader is a node's name, or "" while there is none.
 	Leader string `json:"leader"`
-	Nodes  []Node `json:"nodes"`
+	// Term is the Raft term, as the answering node sees it. It rises with every election.
+	Term  uint64 `json:"term"`
+	Nodes []Node `json:"nodes"`
 	// Waiting says what keeps the answering node from working.
 	Waiting string `json:"waiting,omitempty"`
 }

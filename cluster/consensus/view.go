@@ -109,6 +109,9 @@ func (g *Group) Leader() (Member, bool) {
 	return find(members, reign.leader)
 }
 
+// Term returns the latest Raft term that this node has seen.
+func (g *Group) Term() uint64 { return g.raft.CurrentTerm() }
+
 // Waiting says in plain words what keeps this node from working, or returns "".
 func (g *Group) Waiting() string {
 	g.view.mu.Lock()
