@@ -27,7 +27,7 @@ import (
 type bench struct {
 	gale, wordcount, text string
 	rounds                int
-	span                  time.Duration
+	span, steadyFor       time.Duration
 
 	dir    string
 	rows   []string
@@ -41,7 +41,8 @@ func main() {
 	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed", "the parts to run")
+	only := flag.String("only", "start,speed,recovery", "the parts to run, out of start, speed, recovery and steady")
+	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := b.run(ctx, strings.Split(*only, ","))
@@ -53,7 +54,7 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context, names []string) (err error) {
-	parts := map[string]func(context.Context) error{"start": b.startUp, "speed": b.speed}
+	parts := map[string]func(context.Context) error{"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady}
 	for _, path := range []*string{&b.gale, &b.wordcount, &b.text} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
@@ -80,8 +81,11 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 	return err
 }
 
-// target bounds a median. The zero value is no target.
-type target struct{ atLeast, atMost float64 }
+// target bounds a median, and with worst every round. With none, every round must be 0. The zero value is no target.
+type target struct {
+	atLeast, atMost, worst float64
+	none                   bool
+}
 
 // record adds a row for the rounds of one measure. unit is a format for one value.
 func (b *bench) record(measure, unit string, values []float64, t target) {
@@ -93,10 +97,16 @@ func (b *bench) record(measure, unit string, values []float64, t target) {
 	} else if t.atMost > 0 {
 		goal, verdict = "at most "+fmt.Sprintf(unit, t.atMost), "ok"
 	}
-	if median < t.atLeast || t.atMost > 0 && median > t.atMost {
+	highest := values[len(values)-1]
+	if t.worst > 0 {
+		goal += ", worst " + fmt.Sprintf(unit, t.worst)
+	} else if t.none {
+		goal, verdict = "none", "ok"
+	}
+	if median < t.atLeast || t.atMost > 0 && median > t.atMost || (t.worst > 0 || t.none) && highest > t.worst {
 		verdict, b.missed = "MISSED", true
 	}
-	b.rows = append(b.rows, fmt.Sprintf("%s\t"+unit+"\t"+unit+" to "+unit+"\t%s\t%s", measure, median, values[0], values[len(values)-1], goal, verdict))
+	b.rows = append(b.rows, fmt.Sprintf("%s\t"+unit+"\t"+unit+" to "+unit+"\t%s\t%s", measure, median, values[0], highest, goal, verdict))
 }
 
 func logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

@@ -39,8 +39,13 @@ func attach(sh shell, nodes *loopback.Cluster, home sandbox) cluster {
 // newCluster lays out nodes, which take args, and starts none.
 func newCluster(t *testing.T, nodes int, args ...string) cluster {
 	t.Helper()
+	return newClusterWith(t, func(s sandbox) loopback.Config { return configIn(s, nodes, args) })
+}
+
+func newClusterWith(t *testing.T, config func(sandbox) loopback.Config) cluster {
+	t.Helper()
 	sh := newShell(t)
-	c, err := loopback.New(configIn(sh.sandbox, nodes, args))
+	c, err := loopback.New(config(sh.sandbox))
 	check(t, err)
 	t.Cleanup(c.Stop)
 	return attach(sh, c, sh.sandbox)
@@ -49,9 +54,16 @@ func newCluster(t *testing.T, nodes int, args ...string) cluster {
 // startCluster returns a cluster that is ready, and that the test may do anything to.
 func startCluster(t *testing.T, nodes int, args ...string) cluster {
 	t.Helper()
-	c := newCluster(t, nodes, args...)
+	return newCluster(t, nodes, args...).startAll()
+}
+
+// startAll starts the nodes that are not running, and waits until the cluster is ready.
+func (c cluster) startAll() cluster {
+	c.t.Helper()
 	for _, n := range c.Nodes {
-		check(t, n.Start())
+		if !n.Running() {
+			check(c.t, n.Start())
+		}
 	}
 	c.ready()
 	return c

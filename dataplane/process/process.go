@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/galestream/gale/dataplane"
@@ -35,21 +36,31 @@ func Main(load Loader) int {
 	return 0
 }
 
+// claim reads the boot, and takes the worker's folder for the life of the process.
+var claim = sync.OnceValues(func() (boot control.Boot, err error) {
+	pipe := os.NewFile(control.PipeFD, "boot")
+	if err := errors.Join(json.NewDecoder(pipe).Decode(&boot), pipe.Close()); err != nil {
+		return boot, fmt.Errorf("only a node can start a worker: %w", err)
+	}
+	return boot, workerdir.Hold(boot.Dir, boot.Identity)
+})
+
+// The claim comes before the program's own code, so that a supervisor can find even a worker that hangs there.
+func init() {
+	if os.Getenv(control.RoleVariable) == control.WorkerRole {
+		_, _ = claim() // run reports the error
+	}
+}
+
 func run(load Loader, log *slog.Logger) error {
 	// A program that this one starts is not a worker, even if it is a Gale job.
 	if err := os.Unsetenv(control.RoleVariable); err != nil {
 		return err
 	}
-	var boot control.Boot
-	pipe := os.NewFile(control.PipeFD, "boot")
-	if err := errors.Join(json.NewDecoder(pipe).Decode(&boot), pipe.Close()); err != nil {
-		return fmt.Errorf("only a node can start a worker: %w", err)
-	}
-	lock, err := workerdir.Hold(boot.Dir, boot.Identity)
+	boot, err := claim()
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	go rotateLog(ctx, boot.Dir, log)

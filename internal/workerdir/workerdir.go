@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -27,22 +26,19 @@ func OpenLog(dir string) (*os.File, error) {
 	return os.OpenFile(Log(dir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-// Hold claims the folder until the file is closed or the process ends. The process must not open the
-// lock file again, since closing any descriptor of it would drop the lock.
-func Hold(dir string, id control.Identity) (io.Closer, error) {
-	f, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
+// held keeps the lock's file from being closed by the garbage collector.
+var held *os.File
+
+// Hold claims the folder until the process ends. The process must not open the lock file again, since
+// closing any descriptor of it would drop the lock.
+func Hold(dir string, id control.Identity) (err error) {
+	if held, err = os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
 	}
-	if err := unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
-		f.Close()
-		return nil, fmt.Errorf("another worker has %s: %w", dir, err)
+	if err := unix.FcntlFlock(held.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("another worker has %s: %w", dir, err)
 	}
-	if err := errors.Join(f.Truncate(0), json.NewEncoder(f).Encode(id)); err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
+	return errors.Join(held.Truncate(0), json.NewEncoder(held).Encode(id))
 }
 
 // Holder returns the pid of the live worker, or 0. Its identity is zero if it has yet to write it.

@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+func TestAShortRoundOfChaosPasses(t *testing.T) {
+	t.Parallel()
+	run := newShell(t).start("chaos", "--count", "5", "--seed", "7", "--rate", "500")
+	// Each fault has its own patience.
+	for range 5 {
+		poll(run.ended)
+	}
+	wantLines(t, run.exits(0).stdout(), "seed 7, .*", "FAULT COUNT .*", `freeze \(\w+\) 1 .*`, "leader 1 .*", `node \(\w+\) 1 .*`, `partition \(\w+\) 1 .*`, "worker 1 .*",
+		"5 faults, [0-9,]+ records: 0 lost, [0-9,]+ duplicated", "PASS: .* [1-9][0-9]+ API calls is linearizable")
+}
+
+func TestChaosCatchesATopologyThatDropsRecords(t *testing.T) {
+	t.Parallel()
+	run := newShell(t).start("chaos", "--faults", "worker", "--seed", "42", "--rate", "500", "--drop-every", "50", "--patience", "10s").exits(1)
+	wantLines(t, run.stdout(), ".* records: [1-9][0-9,]* lost, .*", "broken: .* record 49 has not reached the sink", "FAIL")
+	dir := run.prints(`the logs are in (\S+), and the seed was 42`)[1]
+	wantText(t, contents(filepath.Join(dir, "timeline.txt")), "seed 42", "FAIL")
+	wantText(t, contents(filepath.Join(dir, "node-1.log")), "started a worker")
+}
+
+func TestChaosRefusesAnUnknownFault(t *testing.T) {
+	t.Parallel()
+	wantText(t, newShell(t).fails(2, "chaos", "--faults", "leader,flood"), `"flood"`, "partition")
+}

@@ -1,0 +1,182 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/galestream/gale/api/types"
+	gale "github.com/galestream/gale/cluster"
+	"github.com/galestream/gale/dataplane/frame"
+	"golang.org/x/sys/unix"
+)
+
+// machines is three network namespaces on a bridge in a fourth, where the client is. The addresses and
+// ports are the test's own, since nothing else lives there.
+type machines struct {
+	shell
+	prefix string
+}
+
+func (m machines) namespace(i int) string { return fmt.Sprint(m.prefix, i) }
+func (machines) address(i int) string     { return fmt.Sprint("192.0.2.", 10+i) }
+
+func (m machines) ip(format string, args ...any) {
+	m.t.Helper()
+	if out, err := exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...).CombinedOutput(); err != nil {
+		m.t.Fatalf("ip "+format+": %v: %s", append(args, err, out)...)
+	}
+}
+
+// on runs a program on machine 1, 2 or 3, or beside the bridge with 0.
+func (m machines) on(i int, args ...string) *command {
+	m.t.Helper()
+	return m.startProgram("ip", append([]string{"netns", "exec", m.namespace(i)}, args...)...)
+}
+
+func newMachines(t *testing.T) machines {
+	if _, err := exec.LookPath("ip"); os.Getenv("CI") == "" && (err != nil || os.Geteuid() != 0) {
+		t.Skip("network namespaces need root and iproute2")
+	}
+	m := machines{newShell(t).knowing(secret), fmt.Sprintf("gale-%d-", os.Getpid())}
+	hub := m.namespace(0)
+	for i := range 4 {
+		m.ip("netns add %s", m.namespace(i))
+		t.Cleanup(func() { m.ip("netns delete %s", m.namespace(i)) })
+		m.ip("-n %s link set lo up", m.namespace(i))
+		device := "eth0"
+		if i == 0 {
+			device = "bridge0"
+			m.ip("-n %s link add bridge0 type bridge", hub)
+		} else {
+			m.ip("-n %s link add port%d type veth peer name eth0 netns %s", hub, i, m.namespace(i))
+			m.ip("-n %s link set port%d master bridge0 up", hub, i)
+		}
+		m.ip("-n %s address add %s/24 dev %s", m.namespace(i), m.address(i), device)
+		m.ip("-n %s link set %s up", m.namespace(i), device)
+	}
+	return m
+}
+
+// sniff keeps the first megabytes of TCP that cross the test's bridge to a range of ports, until it is called.
+func (m machines) sniff(firstPort, lastPort uint16) (stop func() []byte) {
+	opened := make(chan int)
+	go func() {
+		// The thread ends with this goroutine, so no other enters the namespace.
+		runtime.LockOSThread()
+		defer close(opened)
+		ns, err := os.Open("/run/netns/" + m.namespace(0))
+		if err != nil {
+			return
+		}
+		defer ns.Close()
+		if unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET) != nil {
+			return
+		}
+		everything := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
+		if fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, int(everything)); err == nil {
+			opened <- fd
+		}
+	}()
+	fd, ok := <-opened
+	if !ok {
+		m.t.Fatal("cannot watch the bridge")
+	}
+	socket := os.NewFile(uintptr(fd), "bridge")
+	var captured []byte
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for packet := make([]byte, 1<<16); len(captured) < 8<<20; {
+			n, err := socket.Read(packet)
+			if err != nil {
+				return
+			}
+			if tcp := packet[4*(packet[0]&15):]; n >= 40 && packet[0]>>4 == 4 && packet[9] == unix.IPPROTO_TCP {
+				if port := binary.BigEndian.Uint16(tcp[2:]); port >= firstPort && port <= lastPort {
+					captured = append(captured, packet[min(n, len(packet)-len(tcp)+4*int(tcp[12]>>4)):n]...)
+				}
+			}
+		}
+	})
+	return func() []byte {
+		socket.Close()
+		wg.Wait()
+		return captured
+	}
+}
+
+func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
+	t.Parallel()
+	m := newMachines(t)
+	dataDir := func(i int) string { return m.path(fmt.Sprint("data-", i)) }
+	var seeds []string
+	for i := 1; i <= 3; i++ {
+		seeds = append(seeds, m.address(i)+":7700")
+		t.Cleanup(func() { gale.StopOrphans(dataDir(i)) })
+	}
+	for i := 1; i <= 3; i++ {
+		m.on(i, m.path("gale"), "node", "--name", fmt.Sprint(i), "--data-dir", dataDir(i), "--bind", m.address(i),
+			"--join", strings.Join(seeds, ","), "--expect", "3", "--worker-ports", "7800-7809")
+	}
+	ca, token := m.write("ca.pem", m.ok("ca")), strings.TrimSpace(m.ok("token"))
+	// curl returns the reply and then its status.
+	curl := func(from, to int, path string, args ...string) string {
+		c := m.on(from, append([]string{"curl", "-s", "--noproxy", "*", "--max-time", "20", "-w", "%{http_code}", "--cacert", ca,
+			"-H", "Authorization: Bearer " + token, "https://" + seeds[to-1] + "/api/v1" + path}, args...)...)
+		<-c.done
+		return c.stdout()
+	}
+	eventually(t, "three voters", func() bool { return strings.Count(curl(0, 1, "/cluster"), `"alive":true,"voter":true`) == 3 })
+	m.on(0, "curl", "-sf", "--noproxy", "*", "http://"+seeds[0]+"/healthz").exits(22)
+
+	stopSniffing := m.sniff(7800, 7809)
+	wantText(t, curl(0, 2, "/topologies", "--data-binary", "name: load"+strings.Replace(loadSpec, "dir: load", "dir: "+m.path("load"), 1)), fmt.Sprint(http.StatusCreated))
+	l := load{job: job{cluster: cluster{shell: m.shell}}}
+	l.wantFlow()
+	plainTuples := frame.Append(nil, frame.Header{Kind: frame.Tuples, Epoch: 1}, nil)[:8]
+	if links := stopSniffing(); bytes.Count(links, []byte("\x17\x03\x03")) < 50 || bytes.Contains(links, plainTuples) {
+		t.Errorf("the %d bytes on the links are not all TLS", len(links))
+	}
+
+	status := func(i int) (s types.Topology) {
+		on := m
+		on.shell = m.with("GALE_ADDR=https://" + seeds[i-1])
+		return decoded[types.Topology](t, on.on(0, m.path("gale"), "status", "load", "--json").exits(0).stdout())
+	}
+	before := status(1)
+	view := decoded[types.Cluster](t, curl(0, 1, "/cluster"))
+	cut := slices.IndexFunc(view.Nodes, func(n types.Node) bool { return n.Name == view.Leader }) + 1
+	other := cut%3 + 1
+	m.ip("-n %s link set port%d nomaster", m.namespace(0), cut)
+	l.wantFlow()
+	wantText(t, curl(cut, cut, "/topologies/load", "-X", "DELETE"), "no quorum", fmt.Sprint(http.StatusServiceUnavailable))
+	wantText(t, curl(0, other, "/topologies/load/activate", "-X", "POST"), fmt.Sprint(http.StatusOK))
+
+	m.ip("-n %s link set port%d master bridge0", m.namespace(0), cut)
+	eventually(t, "the node to rejoin, and its old worker to go", func() bool {
+		return strings.HasSuffix(curl(cut, cut, "/topologies/load/activate", "-X", "POST"), fmt.Sprint(http.StatusOK)) && len(gale.WorkerProcesses(dataDir(cut))) == 0
+	})
+	after := status(other)
+	for _, w := range before.Workers {
+		if kept := slices.Contains(pids(after), w.PID); kept == (w.Node == view.Leader) || after.Status != types.Active {
+			t.Errorf("it was %+v, and is %+v", before, after)
+		}
+	}
+	l.wantFlow()
+}
+
+// decoded reads the JSON that a text starts with.
+func decoded[Reply any](t *testing.T, text string) (reply Reply) {
+	t.Helper()
+	check(t, json.NewDecoder(strings.NewReader(text)).Decode(&reply))
+	return reply
+}
