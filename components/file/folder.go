@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -18,9 +19,10 @@ import (
 )
 
 const (
-	stagingName = ".gale"
-	visibleExt  = ".jsonl"
-	journalExt  = ".part"
+	stagingName  = ".gale"
+	markerPrefix = "run-"
+	visibleExt   = ".jsonl"
+	journalExt   = ".part"
 	// stampLayout starts every name. It has a fixed width, so that names sort by time.
 	stampLayout = "20060102T150405.000000Z"
 
@@ -33,6 +35,9 @@ const (
 type folder struct {
 	task         topology.Task
 	dir, staging string
+	// run is the id that the run began with. A restore gives it another, but its tasks must still
+	// inherit the journals of their predecessors.
+	run string
 	// latest is the newest stamp seen, which new names follow even if the clock has gone back.
 	latest time.Time
 }
@@ -61,13 +66,14 @@ func (f *folder) checkShared() error {
 	if err := makeFolders(f.staging); err != nil {
 		return err
 	}
-	mine := filepath.Join(f.staging, "run-"+f.task.Run()+"-"+rand.Text())
+	mine := filepath.Join(f.staging, markerPrefix+f.task.Run()+"-"+rand.Text())
 	note := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
 	if err := cmp.Or(os.WriteFile(mine, []byte(note), filePermissions), syncPath(mine), syncPath(f.staging)); err != nil {
 		_ = os.Remove(mine) // it may not exist
 		return err
 	}
 	agreed, err := f.task.Agree("marker", filepath.Base(mine))
+	f.run = strings.TrimPrefix(agreed[:max(0, strings.LastIndexByte(agreed, '-'))], markerPrefix)
 	if err != nil || agreed == filepath.Base(mine) {
 		return err // the proposal may have won even so, and then the marker is needed
 	}
@@ -100,7 +106,7 @@ func cutStamp(name string) (stamp time.Time, rest string, ok bool) {
 }
 
 // owner is the part of a name between its stamp and the task's index.
-func (f *folder) owner() string { return "-" + f.task.Run() + "-" + f.task.Component() + "-" }
+func (f *folder) owner() string { return "-" + f.run + "-" + f.task.Component() + "-" }
 
 func (f *folder) visiblePath(name string) string { return filepath.Join(f.dir, name+visibleExt) }
 
