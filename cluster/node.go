@@ -66,9 +66,7 @@ func Start(config Config) (n *Node, err error) {
 	if n.Group, err = consensus.Open(config.Config); err != nil {
 		return nil, err
 	}
-	if n.Blobs, err = blob.New(config.DataDir, n.Group, config.Log); err != nil {
-		return nil, errors.Join(err, n.Group.Close())
-	}
+	n.Blobs = blob.New(config.DataDir, n.Group, config.Log)
 	n.supervisor = supervisor.New(supervisor.Config{
 		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
 		Launcher: config.Launcher, Boot: n.workerBoot, Log: config.Log,
@@ -78,13 +76,14 @@ func Start(config Config) (n *Node, err error) {
 	n.supervisor.Adopt(ctx)
 	n.Surveyor = survey.New(n.Group, n.supervisor)
 	nimbus.AnswerProbes(n.Group)
+	n.answerProcesses()
 	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys}).Serve()
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
 	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
-			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Scheduler: config.Scheduler,
+			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Scheduler: config.Scheduler,
 			Keys: config.Keys, Network: config.Network, Log: config.Log,
 		})
 	})
@@ -131,7 +130,7 @@ func (n *Node) Wait(ctx context.Context) error {
 	case err := <-n.Group.Failed():
 		return err
 	case err := <-n.Machine.Broken():
-		return err
+		return fmt.Errorf("%s: %w", n.Config.DataDir, err)
 	case <-ctx.Done():
 		return nil
 	}

@@ -71,6 +71,12 @@ func (c change) dispatch(cmd Command) Result {
 		return c.named(cmd.Letters.Name, c.discardLetters)
 	case cmd.Letters != nil:
 		return c.named(cmd.Letters.Name, c.replayLetters)
+	case cmd.Restore != nil:
+		return c.restore(*cmd.Restore)
+	case cmd.Depart != nil:
+		return c.depart(*cmd.Depart)
+	case cmd.Expel != nil:
+		return c.expel(cmd.Expel.Node)
 	case cmd.Members != nil:
 		return c.members(cmd.Members.Nodes)
 	case cmd.Assign != nil:
@@ -115,6 +121,7 @@ func (c change) touch(t *Topology) { t.Revision = c.Index }
 
 func (c change) members(nodes []Node) Result {
 	c.Nodes = nodes
+	c.forgetDeparted()
 	for id, t := range c.Topologies {
 		if len(t.Workers) > 0 {
 			c.touch(c.edit(id))

@@ -29,6 +29,9 @@ type Command struct {
 	Kill       *Kill       `json:"kill,omitempty"`
 	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
 	Letters    *LettersOp  `json:"letters,omitempty"`
+	Restore    *Restore    `json:"restore,omitempty"`
+	Depart     *Depart     `json:"depart,omitempty"`
+	Expel      *Expel      `json:"expel,omitempty"`
 	Members    *Members    `json:"members,omitempty"`
 	Assign     *Assign     `json:"assign,omitempty"`
 	Rest       *Rest       `json:"rest,omitempty"`
@@ -60,6 +63,24 @@ type Rebalance struct {
 type LettersOp struct {
 	Name    string `json:"name"`
 	Discard bool   `json:"discard,omitempty"`
+}
+
+// Restore brings back topologies from the backup that Origin identifies, all or none, with ids that end in Suffix.
+type Restore struct {
+	Origin     string      `json:"origin"`
+	Suffix     string      `json:"suffix"`
+	Topologies []*Topology `json:"topologies"`
+}
+
+// Depart starts to drain or remove the node with a name, or calls that off.
+type Depart struct {
+	Name string    `json:"name"`
+	How  Departure `json:"how,omitempty"`
+}
+
+// Expel makes the removal of an empty node final.
+type Expel struct {
+	Node string `json:"node"`
 }
 
 // Members replaces the list of nodes.
@@ -116,6 +137,8 @@ type Result struct {
 	Status    Status    `json:"status,omitempty"`
 	Owner     string    `json:"owner,omitempty"`
 	Submitted time.Time `json:"submitted,omitzero"`
+	// Node is the id of the node that a Depart was about.
+	Node string `json:"node,omitempty"`
 	control.Reply
 }
 

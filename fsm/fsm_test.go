@@ -25,10 +25,12 @@ type replica struct {
 	t   fataler
 	now time.Time
 	log [][]byte
+	// backup is an earlier state to restore.
+	backup *State
 }
 
 func newReplica(t fataler) *replica {
-	return &replica{Machine: NewMachine(), t: t, now: time.Unix(1e9, 0).UTC()}
+	return &replica{Machine: NewMachine(), t: t, now: time.Unix(1e9, 0).UTC(), backup: NewState()}
 }
 
 func (r *replica) do(cmd Command) (result Result) {
@@ -131,13 +133,13 @@ func TestATopologyFinishesOnlyWhenEveryWorkerHasEndedSinceTheLastRestart(t *test
 func TestAKilledTopologyFreesItsNameAtOnceAndItsSlotsWhenItHasDrained(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
-	old := r.bringUp("job")
+	r.bringUp("job")
 	if result := r.do(Command{Kill: &Kill{Name: "job"}, OnlyOwner: "another"}); result.Refusal != Forbidden {
 		t.Fatalf("got %+v", result)
 	}
 	r.do(Command{Kill: &Kill{Name: "job"}})
 	r.want("job", Killed, 2)
-	old = r.State().Named("job")
+	old := r.State().Named("job")
 	if old.StopDue(r.now.Add(29*time.Second)) || !old.StopDue(r.now.Add(30*time.Second)) || r.State().Orders(old.ID).Mode != control.Drain {
 		t.Fatalf("got %+v", old.Stop)
 	}
@@ -241,6 +243,8 @@ func restore(text string) (*Machine, error) {
 	return m, m.Restore(io.NopCloser(strings.NewReader(text)))
 }
 
+var nodeNames = rapid.SampledFrom([]string{"n", "m", "o"})
+
 // act makes a random command.
 func (r *replica) act(t *rapid.T) {
 	name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name")
@@ -251,7 +255,13 @@ func (r *replica) act(t *rapid.T) {
 		func() { r.do(Command{Pause: &Pause{Name: name, Paused: r.Index()%2 == 0}}) },
 		func() { r.do(Command{Rebalance: &Rebalance{Name: name, Executors: map[string]int{"out": 3}}}) },
 		func() { r.do(Command{Letters: &LettersOp{Name: name, Discard: r.Index()%3 == 0}}) },
-		func() { r.do(Command{Members: &Members{Nodes: []Node{{ID: "n", Peer: fmt.Sprint(r.Index())}}}}) },
+		func() { r.members(rapid.SliceOfNDistinct(nodeNames, 1, 3, rapid.ID).Draw(t, "members")...) },
+		func() {
+			r.depart(nodeNames.Draw(t, "node"), rapid.SampledFrom([]Departure{Stay, Drain, Remove}).Draw(t, "how"))
+		},
+		func() { r.do(Command{Expel: &Expel{Node: nodeNames.Draw(t, "node")}}) },
+		func() { r.backup = r.State() },
+		func() { r.restore(r.backup) },
 	}
 	if job := r.State().Named(name); job != nil && len(job.Workers) > 0 {
 		w, unique := rapid.SampledFrom(job.Workers).Draw(t, "worker"), fmt.Sprint(r.Index()%5)
@@ -305,6 +315,21 @@ func TestReplicasAgreeFromAnySnapshotAndOldStatesNeverChange(t *testing.T) {
 }
 
 func checkStep(t *rapid.T, before, after *State) {
+	for id := range after.Departures {
+		if _, member := after.Node(id); !member {
+			t.Fatalf("the departure of %s outlasts it", id)
+		}
+	}
+	for _, id := range before.ExpelledIDs {
+		if !after.Expelled(id) || before.Departures[id] == Remove && after.Departures[id] != Remove && !after.Gone(id) {
+			t.Fatalf("the removal of %s was undone", id)
+		}
+	}
+	for name, id := range after.Names {
+		if after.Topologies[id] == nil || before.Names[name] != id && before.Named(name) != nil && before.Named(name).Outcome == "" {
+			t.Fatalf("the name %s went from %s to %s", name, before.Names[name], id)
+		}
+	}
 	slots := map[sched.Slot]bool{}
 	for id, job := range after.Topologies {
 		for _, w := range job.Workers {

@@ -25,15 +25,25 @@ func (c change) submit(job Job) Result {
 		return refuse(Conflict, "the name %q is in use by a topology that is %s; kill it first, or choose another name", name, old.Status())
 	case len(c.Topologies) >= MaxTopologies:
 		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
-	case old != nil:
-		old = c.edit(old.ID)
-		t.Letters, old.Letters = withReplaying(old.Letters, false), nil
+	}
+	c.admit(t)
+	c.forget()
+	return resultFor(t)
+}
+
+// admit gives a new topology its name, and the dead letters of the ended one that had it.
+func (c change) admit(t *Topology) {
+	if old := c.edit(c.Names[t.Spec.Name]); old != nil {
+		own := map[string]bool{}
+		for _, letters := range t.Letters {
+			own[letters.Blob] = true
+		}
+		inherited := slices.DeleteFunc(withReplaying(old.Letters, false), func(l Letters) bool { return own[l.Blob] })
+		t.Letters, old.Letters = append(inherited, t.Letters...), nil
 		c.touch(old)
 	}
 	c.Names = maps.Clone(c.Names)
-	c.Topologies[job.ID], c.Names[name] = t, job.ID
-	c.forget()
-	return resultFor(t)
+	c.Topologies[t.ID], c.Names[t.Spec.Name] = t, t.ID
 }
 
 func refuseIfStopping(t *Topology) (Result, bool) {
@@ -150,7 +160,7 @@ func (c change) rest(t *Topology, counts control.Totals) {
 	c.touch(t)
 	if stop != nil && stop.Next != nil {
 		if t.Spec = stop.Next; t.Spec.Volatile() {
-			c.rewind(t)
+			t.rewind()
 		}
 		return
 	}
@@ -172,12 +182,12 @@ func (c change) restart(t *Topology, why control.Restart) {
 	}
 	t.Epoch++
 	t.Generation++
-	c.rewind(t)
+	t.rewind()
 	c.touch(t)
 }
 
 // rewind forgets what a run has done, as its input is about to be read again.
-func (c change) rewind(t *Topology) {
+func (t *Topology) rewind() {
 	t.Totals = nil
 	t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return l.Run == t.ID })
 }

@@ -40,6 +40,12 @@ func (m *Machine) Broken() <-chan error { return m.broken }
 // Index returns the Raft index of the last command applied.
 func (m *Machine) Index() uint64 { return m.State().Index }
 
+// Expelled is that of the latest state.
+func (m *Machine) Expelled(id string) bool { return m.State().Expelled(id) }
+
+// Gone is that of the latest state.
+func (m *Machine) Gone(id string) bool { return m.State().Gone(id) }
+
 // WaitIndex waits until Index has reached index.
 func (m *Machine) WaitIndex(ctx context.Context, index uint64) error {
 	for {
@@ -103,6 +109,21 @@ func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 		return nil, fmt.Errorf("the state stopped at entry %d", m.Index())
 	}
 	return snapshot{Format, m.State()}, nil
+}
+
+// Recovery is a machine for raft.RecoverCluster, which replays a survivor's log into it and stores its
+// snapshot. That holds the Recovered state.
+type Recovery struct {
+	*Machine
+	Survivor, Suffix string
+}
+
+// Snapshot implements raft.FSM.
+func (r Recovery) Snapshot() (raft.FSMSnapshot, error) {
+	if r.stuck {
+		return nil, <-r.broken
+	}
+	return snapshot{Format, r.State().Recovered(r.Survivor, r.Suffix)}, nil
 }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {

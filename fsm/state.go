@@ -19,6 +19,9 @@ type State struct {
 	Index uint64 `json:"index"`
 	// Nodes lists the members by name, so that dead ones can be named too.
 	Nodes []Node `json:"nodes"`
+	// Departures is keyed by the ids of members. ExpelledIDs holds those of the latest removed, oldest first.
+	Departures  map[string]Departure `json:"departures,omitempty"`
+	ExpelledIDs []string             `json:"expelled,omitempty"`
 	// Topologies is keyed by id. Names gives the id of the latest topology of each name.
 	Topologies map[string]*Topology `json:"topologies"`
 	Names      map[string]string    `json:"names"`
@@ -71,6 +74,8 @@ type Job struct {
 type Topology struct {
 	Job
 	Submitted time.Time `json:"submitted"`
+	// Origin identifies the backup that it was restored from, if any.
+	Origin string `json:"origin,omitempty"`
 	// Born is the Raft index of the submit, and Revision that of the last change to its workers' orders.
 	Born     uint64 `json:"born"`
 	Revision uint64 `json:"revision"`
@@ -142,7 +147,10 @@ func (s *State) Named(name string) *Topology { return s.Topologies[s.Names[name]
 
 // All lists the topologies, oldest first.
 func (s *State) All() []*Topology {
-	return slices.SortedFunc(maps.Values(s.Topologies), func(a, b *Topology) int { return cmp.Compare(a.Born, b.Born) })
+	return slices.SortedFunc(maps.Values(s.Topologies), func(a, b *Topology) int {
+		// A restore brings many at one index.
+		return cmp.Or(cmp.Compare(a.Born, b.Born), a.Submitted.Compare(b.Submitted), cmp.Compare(a.ID, b.ID))
+	})
 }
 
 // Node returns the member with an id.
@@ -159,15 +167,23 @@ func (s *State) Node(id string) (Node, bool) {
 func (s *State) Blobs() map[string]bool {
 	blobs := map[string]bool{}
 	for _, t := range s.Topologies {
-		// An ended topology needs its program only to replay dead letters.
-		if t.Program != "" && (!t.AtRest() || len(t.Letters) > 0) {
-			blobs[t.Program] = true
-		}
-		for _, letters := range t.Letters {
-			blobs[letters.Blob] = true
+		for _, name := range t.Blobs() {
+			blobs[name] = true
 		}
 	}
 	return blobs
+}
+
+// Blobs returns the names of the blobs that the topology needs.
+func (t *Topology) Blobs() (names []string) {
+	// An ended topology needs its program only to replay dead letters.
+	if t.Program != "" && (!t.AtRest() || len(t.Letters) > 0) {
+		names = append(names, t.Program)
+	}
+	for _, letters := range t.Letters {
+		names = append(names, letters.Blob)
+	}
+	return names
 }
 
 // Status is the topology's status as far as the replicated state can tell.

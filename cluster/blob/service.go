@@ -2,6 +2,7 @@ package blob
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,15 +37,11 @@ type Service struct {
 }
 
 // New opens the store in a node's data directory, and serves it on the group's peer port.
-func New(dataDir string, group *consensus.Group, log *slog.Logger) (*Service, error) {
-	st, err := openStore(dataDir)
-	if err != nil {
-		return nil, fmt.Errorf("open the blob store: %w", err)
-	}
-	s := &Service{store: st, group: group, log: log}
+func New(dataDir string, group *consensus.Group, log *slog.Logger) *Service {
+	s := &Service{store: store{storeDir(dataDir), log}, group: group, log: log}
 	group.HandleNodes("GET /blobs/{name}", http.HandlerFunc(s.serve))
 	group.HandleNodes("PUT /blobs/{name}", http.HandlerFunc(s.receive))
-	return s, nil
+	return s
 }
 
 func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
@@ -66,9 +63,12 @@ func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// Hold stores a blob on this node alone, for a Spread that may follow.
+func (s *Service) Hold(content io.Reader) (name string, err error) { return s.store.put(content, "") }
+
 // Put stores a blob on this node and on a majority of the voters.
 func (s *Service) Put(ctx context.Context, content io.Reader) (name string, err error) {
-	if name, err = s.store.put(content, ""); err != nil {
+	if name, err = s.Hold(content); err != nil {
 		return "", err
 	}
 	return name, s.Spread(ctx, name)
@@ -99,6 +99,25 @@ func (s *Service) Spread(ctx context.Context, name string) error {
 		}
 	}
 	return errors.Join(fmt.Errorf("%w: too few of the %d voters could store a copy", consensus.ErrNoQuorum, voters), failures)
+}
+
+// Evacuate makes sure that a blob will not miss a node that is leaving: it gives a copy to every live member
+// that stays, since any of them may get that node's vote. A blob that is already lost is no obstacle.
+func (s *Service) Evacuate(ctx context.Context, name string, leaving consensus.Member, stays func(id string) bool) error {
+	if _, err := s.Path(ctx, name); errors.Is(err, ErrMissing) && (!leaving.Alive || errors.Is(s.call(ctx, leaving, http.MethodHead, name, nil, nil), ErrMissing)) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, m := range s.group.Members() {
+		if !m.Joined || !m.Alive || !stays(m.ID) {
+			continue
+		}
+		if err := s.give(ctx, m, name); err != nil {
+			return fmt.Errorf("copy blob %.12s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 func (s *Service) give(ctx context.Context, m consensus.Member, name string) error {
@@ -177,11 +196,12 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 }
 
 // Keep has a voter fetch the referenced blobs that it lacks, and every node collect those that nothing
-// refers to, until ctx ends. referenced reads the replicated state.
+// refers to, until ctx ends. A voter reads its copies through once between collections, to find the
+// damaged ones. referenced reads the replicated state.
 func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
-	nextCollection := time.Now().Add(collectEvery)
+	nextCollection, verified := time.Now().Add(collectEvery), map[string]bool{}
 	for failures := 0; backoff.Sleep(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
-		if err := s.repair(ctx, referenced); err != nil && ctx.Err() == nil {
+		if err := s.repair(ctx, referenced, verified); err != nil && ctx.Err() == nil {
 			if failures++; failures == 1 {
 				s.log.Warn("cannot repair the blob store yet", "error", err)
 			}
@@ -190,6 +210,7 @@ func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
 		}
 		if now := time.Now(); now.After(nextCollection) && s.fresh(ctx) {
 			nextCollection = now.Add(collectEvery)
+			clear(verified)
 			if err := s.store.collect(referenced(), now.Add(-unusedFor)); err != nil {
 				s.log.Warn("cannot collect unused blobs", "error", err)
 			}
@@ -203,15 +224,14 @@ func (s *Service) fresh(ctx context.Context) bool {
 	return s.group.Sync(ctx) == nil
 }
 
-func (s *Service) repair(ctx context.Context, referenced func() map[string]bool) (failure error) {
+func (s *Service) repair(ctx context.Context, referenced func() map[string]bool, verified map[string]bool) (failure error) {
 	if !s.group.Self().Voter {
 		return nil
 	}
 	for name := range referenced() {
-		if !s.store.has(name) {
-			if _, err := s.Path(ctx, name); err != nil {
-				failure = err
-			}
+		if !verified[name] || !s.store.has(name) {
+			_, err := s.Path(ctx, name)
+			verified[name], failure = err == nil, cmp.Or(failure, err)
 		}
 	}
 	return failure

@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
+	"syscall"
 	"time"
 )
 
@@ -23,22 +25,39 @@ const MaxSize = 512 << 20
 var (
 	ErrTooLarge = fmt.Errorf("the upload is too large; the limit is %d MiB", MaxSize>>20)
 	ErrMissing  = errors.New("no node that answers has a good copy")
+	ErrNoRoom   = errors.New("free some space on that disk")
 )
 
 var namePattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // store is one node's blobs, each a file with its name. The folder's name is the version of this layout.
-type store struct{ dir string }
+type store struct {
+	dir string
+	log *slog.Logger
+}
 
-func openStore(dataDir string) (store, error) {
-	s := store{filepath.Join(dataDir, "blobs", "v1")}
-	return s, os.MkdirAll(s.dir, 0o700)
+func storeDir(dataDir string) string { return filepath.Join(dataDir, "blobs", "v1") }
+
+// Held reports whether the data directory of a stopped node has a good copy of a blob.
+func Held(dataDir, name string) bool {
+	return store{storeDir(dataDir), slog.New(slog.DiscardHandler)}.verify(name)
 }
 
 func (s store) path(name string) string { return filepath.Join(s.dir, name) }
 
 // put stores a blob durably. If want is not "", content with another name is refused.
-func (s store) put(content io.Reader, want string) (name string, err error) {
+func (s store) put(content io.Reader, want string) (string, error) {
+	name, err := s.write(content, want)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		err = fmt.Errorf("%w; %w", err, ErrNoRoom)
+	}
+	return name, err
+}
+
+func (s store) write(content io.Reader, want string) (name string, err error) {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return "", err
+	}
 	f, err := os.CreateTemp(s.dir, "upload-")
 	if err != nil {
 		return "", err
@@ -83,10 +102,8 @@ func (s store) verify(name string) bool {
 	}
 	defer f.Close()
 	hash := sha256.New()
-	if _, err := io.Copy(hash, f); err != nil {
-		return false
-	}
-	if hex.EncodeToString(hash.Sum(nil)) != name {
+	if _, err := io.Copy(hash, f); err != nil || hex.EncodeToString(hash.Sum(nil)) != name {
+		s.log.Warn("a blob is damaged, and will be fetched again from another node", "file", f.Name())
 		_ = os.Remove(f.Name()) // a fetch replaces it either way
 		return false
 	}
@@ -101,6 +118,9 @@ func (s store) has(name string) bool {
 // collect removes the files that are not to be kept and were last used before a time.
 func (s store) collect(keep map[string]bool, before time.Time) error {
 	entries, err := os.ReadDir(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // it is made with the first blob
+	}
 	for _, entry := range entries {
 		if info, infoErr := entry.Info(); infoErr == nil && !keep[entry.Name()] && info.ModTime().Before(before) {
 			if removeErr := os.Remove(s.path(entry.Name())); !errors.Is(removeErr, fs.ErrNotExist) {

@@ -22,6 +22,10 @@ type StateMachine interface {
 	Index() uint64
 	// WaitIndex returns once Index has reached index, or with ctx's error.
 	WaitIndex(ctx context.Context, index uint64) error
+	// Expelled reports whether a node is to be taken out of Raft and kept out,
+	// and Gone whether that is committed, so that the node may exit.
+	Expelled(id string) bool
+	Gone(id string) bool
 }
 
 // Config describes a node.

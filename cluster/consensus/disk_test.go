@@ -84,6 +84,9 @@ func TestDamageIsReportedWithTheFileAndTheWayOut(t *testing.T) {
 		return func(path string) error { return os.WriteFile(path, data, 0o600) }
 	}
 	truncate := func(path string) error { return os.Truncate(path, int64(3*os.Getpagesize())) }
+	alter := func(path string) error {
+		return os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte("word"), []byte("ward")), 0o600)
+	}
 	for name, c := range map[string]struct {
 		file   string
 		damage func(string) error
@@ -95,6 +98,7 @@ func TestDamageIsReportedWithTheFileAndTheWayOut(t *testing.T) {
 		"missing log":      {"raft/log.db", os.Remove, "--join"},
 		"empty log":        {"raft/log.db", overwrite(nil), "--join"},
 		"garbled log":      {"raft/log.db", overwrite(bytes.Repeat([]byte("x"), 1<<16)), "--join"},
+		"altered entry":    {"raft/log.db", alter, "checksum"},
 		"truncated log":    {"raft/log.db", truncate, "--join"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,6 +115,53 @@ func TestDamageIsReportedWithTheFileAndTheWayOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func wantFault(t *testing.T, err error, path string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), path+" is damaged") || !strings.Contains(err.Error(), "--join") {
+		t.Errorf("want the damage to %s, got %v", path, err)
+	}
+}
+
+func (n *node) failure() error {
+	select {
+	case err := <-n.Failed():
+		return err
+	case <-patient(n.t).Done():
+		return nil
+	}
+}
+
+// snapshotFile takes a snapshot that leaves no log, and returns one of its files.
+func (n *node) snapshotFile(name string) string {
+	check(n.t, n.raft.Snapshot().Error())
+	meta := must(n.dir.Snapshots.List())[0]
+	check(n.t, n.dir.Log.DeleteRange(1, meta.Index))
+	return filepath.Join(n.settings.DataDir, "raft", "snapshots", meta.ID, name)
+}
+
+func TestDamagedSnapshotIsRefusedAtStart(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"state.bin", "meta.json"} {
+		n := newNode(t, "node").start()
+		n.write("word")
+		path := n.snapshotFile(name)
+		n.stop()
+		check(t, os.Truncate(path, 5))
+		_, err := n.open()
+		wantFault(t, err, path)
+	}
+}
+
+func TestLeaderThatCannotSendItsSnapshotFails(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "leader").start()
+	n.write("word")
+	path := n.snapshotFile("state.bin")
+	check(t, os.Truncate(path, 5))
+	newNode(t, "newcomer", n.api()).start()
+	wantFault(t, n.failure(), path)
 }
 
 func TestBadSettingsAreRefusedByName(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -31,6 +32,7 @@ var (
 	ErrClosed   = errors.New("the node is stopping")
 	ErrTooLarge = errors.New("the command is too large")
 	ErrDirInUse = datadir.ErrInUse
+	ErrRemoved  = datadir.ErrRemoved
 )
 
 // Group is one node's seat in the cluster. It is safe for concurrent use.
@@ -128,6 +130,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 	g.view.explain(&g.view.founding, g.seedsWait())
 	g.refresh()
 	g.tasks.Go(g.watch)
+	g.tasks.Go(g.watchDisk)
 	g.tasks.Go(g.keepPace)
 	g.tasks.Go(g.seekCluster)
 	g.tasks.Go(g.checkNeighbours)
@@ -152,8 +155,19 @@ func (g *Group) contacts() []string {
 func (g *Group) Close() error { return g.close() }
 
 func (g *Group) shutDown() error {
-	g.handOver()
-	return g.release()
+	if g.dir.Fault() == nil {
+		g.handOver()
+		return g.release()
+	}
+	// Raft may be stuck behind a lock that a damaged log has left held.
+	released := make(chan error, 1)
+	go func() { released <- g.release() }()
+	select {
+	case err := <-released:
+		return err
+	case <-time.After(rpcTimeout):
+		return errors.New("gave up waiting for Raft to stop")
+	}
 }
 
 // release stops whatever start got as far as starting.
@@ -183,6 +197,14 @@ func (g *Group) release() error {
 // Failed delivers the reason why this node cannot go on. The caller then
 // closes the Group.
 func (g *Group) Failed() <-chan error { return g.failed }
+
+func (g *Group) watchDisk() {
+	select {
+	case <-g.dir.Failed():
+		g.fail(g.dir.Fault())
+	case <-g.ctx.Done():
+	}
+}
 
 func (g *Group) fail(err error) {
 	select {

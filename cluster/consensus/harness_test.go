@@ -103,6 +103,9 @@ func (w *words) WaitIndex(ctx context.Context, index uint64) error {
 	return nil
 }
 
+func (*words) Expelled(string) bool { return false }
+func (*words) Gone(string) bool     { return false }
+
 func (s wordsState) Persist(sink raft.SnapshotSink) error { return json.NewEncoder(sink).Encode(s) }
 
 func (wordsState) Release() {}

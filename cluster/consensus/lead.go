@@ -50,6 +50,8 @@ func (g *Group) handOver() {
 		heir := server(seat.Node)
 		if err := await(ctx, g.raft.LeadershipTransferToServer(heir.ID, heir.Address)); err != nil {
 			g.config.Log.Info("could not hand over leadership", "to", seat.Name, "error", err)
+		} else {
+			g.config.Log.Info("handed over leadership", "to", seat.Name)
 		}
 	}
 }

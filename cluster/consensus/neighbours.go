@@ -11,14 +11,18 @@ import (
 
 const neighbourCheck = time.Second
 
-// checkNeighbours looks for the mistakes in a node's settings that only other
-// nodes can show, for as long as this one is not established.
+// checkNeighbours looks for what only other nodes can show, a mistake in this
+// one's settings or its removal, for as long as it is not established.
 func (g *Group) checkNeighbours() {
 	for {
 		changed := g.Changed()
 		trouble, wait := "", refreshInterval
 		if self := g.status(""); !self.Established {
-			if err := g.checkName(); err != nil {
+			err := g.checkRemoval(self)
+			if err == nil {
+				err = g.checkName()
+			}
+			if err != nil {
 				g.fail(err)
 				return
 			}

@@ -44,8 +44,8 @@ func (g *Group) startRaft(log hclog.Logger) error {
 		return err
 	}
 	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
-	if err := g.dir.Read(func() (err error) {
-		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, g.dir.Log, g.dir.Log, g.dir.Snapshots, g.transport)
+	if err := g.dir.Use(func() (err error) {
+		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, g.dir.Store(), g.dir.Store(), g.dir.Snapshots, g.transport)
 		return err
 	}); err != nil {
 		return err
@@ -116,9 +116,11 @@ func splitAddress(address raft.ServerAddress) (name, peer string) {
 }
 
 // seats returns the latest Raft configuration, which may be uncommitted.
-func seats(r *raft.Raft) []voters.Seat {
+func seats(r *raft.Raft) []voters.Seat { return seatsOf(r.GetConfiguration().Configuration()) }
+
+func seatsOf(configuration raft.Configuration) []voters.Seat {
 	var all []voters.Seat
-	for _, s := range r.GetConfiguration().Configuration().Servers {
+	for _, s := range configuration.Servers {
 		name, peer := splitAddress(s.Address)
 		all = append(all, voters.Seat{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
 	}

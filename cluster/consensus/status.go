@@ -34,6 +34,8 @@ type status struct {
 	Established bool `json:"established"`
 	// Pledged answers a request that named a founder.
 	Pledged bool `json:"pledged"`
+	// AskerGone says that its cluster has removed the node that asked.
+	AskerGone bool `json:"asker_gone,omitempty"`
 }
 
 // status pledges this node to founder, if that is not "", and describes it.
@@ -49,7 +51,9 @@ func (g *Group) status(founder string) status {
 }
 
 func (g *Group) serveStatus(w http.ResponseWriter, r *http.Request) {
-	_ = json.NewEncoder(w).Encode(g.status(r.URL.Query().Get("founder"))) // A lost reply counts as silence.
+	s := g.status(r.URL.Query().Get("founder"))
+	s.AskerGone = g.config.FSM.Gone(r.URL.Query().Get("asker"))
+	_ = json.NewEncoder(w).Encode(s) // A lost reply counts as silence.
 }
 
 // reply is a status, or why there is none.
@@ -84,7 +88,7 @@ func (g *Group) askOne(ctx context.Context, api, founder string) (status, error)
 	if api == g.self.API {
 		return g.status(founder), nil
 	}
-	body, err := g.post(ctx, network.PeerAddr(api), statusPath+"?founder="+founder, nil)
+	body, err := g.post(ctx, network.PeerAddr(api), statusPath+"?asker="+g.self.ID+"&founder="+founder, nil)
 	if err != nil {
 		return status{}, err
 	}

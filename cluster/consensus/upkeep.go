@@ -49,12 +49,13 @@ func (g *Group) keepVoters(spell context.Context) {
 // survey describes the cluster. It takes and returns the time at which each
 // dead seat was first found so.
 func (g *Group) survey(deadBefore map[string]time.Time) (voters.Cluster, map[string]time.Time) {
-	cluster := voters.Cluster{Leader: g.self.ID, Seats: seats(g.raft)}
+	cluster := voters.Cluster{Leader: g.self.ID, Seats: seats(g.raft), Expelled: map[string]bool{}}
 	members := g.gossip.Members()
 	slices.SortStableFunc(members, func(a, b gossip.Member) int { return cmp.Compare(a.Boot, b.Boot) })
 	live := map[string]bool{}
 	for _, m := range members {
 		if live[m.ID] = m.Alive; m.Alive {
+			cluster.Expelled[m.ID] = g.config.FSM.Expelled(m.ID)
 			cluster.Live = append(cluster.Live, voters.Node{ID: m.ID, Name: m.Name, Peer: network.PeerAddr(m.API)})
 		}
 	}
@@ -62,6 +63,7 @@ func (g *Group) survey(deadBefore map[string]time.Time) (voters.Cluster, map[str
 	deadSince := map[string]time.Time{}
 	for i := range cluster.Seats {
 		seat := &cluster.Seats[i]
+		cluster.Expelled[seat.ID] = g.config.FSM.Expelled(seat.ID)
 		seat.Healthy = seat.ID == g.self.ID || g.transport.healthy(seat.ID)
 		if !seat.Healthy && !live[seat.ID] {
 			deadSince[seat.ID] = cmp.Or(deadBefore[seat.ID], now)
@@ -80,6 +82,8 @@ func (g *Group) reconfigure(spell context.Context, step voters.Step) raft.Future
 		return g.raft.DemoteVoter(s.ID, 0, enqueueTimeout)
 	case voters.Remove:
 		return g.raft.RemoveServer(s.ID, 0, enqueueTimeout)
+	case voters.HandOver:
+		return g.raft.LeadershipTransferToServer(s.ID, s.Address)
 	case voters.Update:
 		return g.readdress(spell, s)
 	default:

@@ -1,6 +1,7 @@
 // Package nimbus is the leader's work: it keeps the list of members, ends the waits of topologies that
-// are stopping, finds lost workers, and commits the scheduler's plans. All that it knows for certain is
-// in the replicated state, so the next leader carries on from wherever this one stops.
+// are stopping, finds lost workers, empties and removes nodes, and commits the scheduler's plans. All
+// that it knows for certain is in the replicated state, so the next leader carries on from wherever this
+// one stops.
 package nimbus
 
 import (
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
@@ -33,6 +35,7 @@ type Config struct {
 	Group     *consensus.Group
 	Machine   *fsm.Machine
 	Surveyor  *survey.Surveyor
+	Blobs     *blob.Service
 	Scheduler sched.Scheduler
 	Keys      *auth.Keys
 	Network   *network.Layer
@@ -56,6 +59,7 @@ func Run(ctx context.Context, config Config) {
 		n := &nimbus{Config: config, bell: watch.NewBell(), liveness: newLiveness()}
 		var wg sync.WaitGroup
 		wg.Go(func() { n.probe(spell, &wg) })
+		wg.Go(func() { n.finishRemovals(spell) })
 		n.run(spell)
 		wg.Wait()
 	})
@@ -92,10 +96,10 @@ func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) er
 	var nodes []fsm.Node
 	for _, m := range members {
 		node, known := state.Node(m.ID)
-		if m.Alive {
-			node, known = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots}, true
+		if m.Alive || !known {
+			node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots}
 		}
-		if m.Joined && known {
+		if m.Joined {
 			nodes = append(nodes, node)
 		}
 	}
@@ -125,27 +129,23 @@ func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
 func (n *nimbus) schedule(ctx context.Context, members []consensus.Member) error {
 	state := n.Machine.State()
 	n.mu.Lock()
-	cluster, lost := n.liveness.usable(members), n.liveness.lostWorkers(state)
+	usable, lost := n.liveness.usable(members), n.liveness.lostWorkers(state)
 	n.mu.Unlock()
-	live := slices.DeleteFunc(state.All(), (*fsm.Topology).AtRest)
-	input := fmt.Sprint(state.Plans, cluster, lost)
-	for _, t := range live {
-		input += t.ID
-	}
+	now := newSituation(state, members, usable, lost)
+	input := fmt.Sprint(state.Plans, now)
 	if input == n.planned {
 		return nil
 	}
-	topologies := snapshot(live, lost)
-	plan := n.Scheduler.Schedule(topologies, cluster)
-	if err := sched.Check(plan, topologies, cluster); err != nil {
+	plan, dropped, err := now.plan(n.Scheduler)
+	if err != nil {
 		n.planned = input
-		return fmt.Errorf("the scheduler's plan is not valid: %w", err)
+		return err
 	}
 	assign := &fsm.Assign{Plans: state.Plans, Plan: sched.Plan{}}
-	for _, t := range live {
-		if planned, ok := plan[t.ID]; ok && t.Outcome == "" && (len(lost[t.ID]) > 0 || differs(planned, t)) {
+	for _, t := range now.live {
+		if planned, ok := plan[t.ID]; ok && t.Outcome == "" && (len(dropped[t.ID]) > 0 || differs(planned, t)) {
 			assign.Plan[t.ID] = planned
-			if gone := lost[t.ID]; len(gone) > 0 {
+			if gone := dropped[t.ID]; len(gone) > 0 {
 				assign.Drop = append(assign.Drop, n.describeLoss(ctx, t, gone))
 			}
 		}
@@ -160,25 +160,9 @@ func (n *nimbus) schedule(ctx context.Context, members []consensus.Member) error
 }
 
 func (n *nimbus) describeLoss(ctx context.Context, t *fsm.Topology, ids []int) fsm.Drop {
-	n.Log.Warn("moving the executors of lost workers", "topology", t.ID, "workers", ids)
+	n.Log.Warn("moving the executors of lost or drained workers", "topology", t.ID, "workers", ids)
 	workers := slices.DeleteFunc(slices.Clone(t.Workers), func(w fsm.Worker) bool { return !slices.Contains(ids, w.ID) })
 	return fsm.Drop{Topology: t.ID, Workers: ids, Counts: n.Surveyor.Take(ctx, t.ID).Totals(t, workers).Past()}
-}
-
-// snapshot leaves out lost workers. A topology that has ended keeps all of its own, so that it holds
-// its slots while it drains and is given no more.
-func snapshot(live []*fsm.Topology, lost map[string][]int) []sched.Topology {
-	var topologies []sched.Topology
-	for _, t := range live {
-		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
-		for _, w := range t.Workers {
-			if t.Outcome != "" || !slices.Contains(lost[t.ID], w.ID) {
-				view.Workers = append(view.Workers, w.Worker)
-			}
-		}
-		topologies = append(topologies, view)
-	}
-	return topologies
 }
 
 func differs(planned sched.Assignment, t *fsm.Topology) bool {

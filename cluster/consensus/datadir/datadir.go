@@ -7,12 +7,12 @@
 package datadir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -30,12 +30,13 @@ const (
 
 	privateDir  = 0o700
 	privateFile = 0o600
-
-	keptSnapshots = 2
 )
 
-// ErrInUse means that another node has the directory.
-var ErrInUse = errors.New("in use by another node")
+// Errors to test for with errors.Is.
+var (
+	ErrInUse   = errors.New("in use by another node")
+	ErrRemoved = errors.New("this node was removed from its cluster")
+)
 
 // Dir is an open data directory. Other parts of a node may keep their own
 // files in it.
@@ -47,6 +48,17 @@ type Dir struct {
 
 	path string
 	lock *flock.Flock
+
+	faults   context.Context // Its cause is the Fault.
+	fail     context.CancelCauseFunc
+	panicked atomic.Bool
+}
+
+// Exists reports whether a node has ever used the directory.
+func Exists(path string) bool {
+	_, identityErr := os.Stat(filepath.Join(path, identityName))
+	_, logErr := os.Stat(filepath.Join(path, logName))
+	return !errors.Is(identityErr, os.ErrNotExist) || !errors.Is(logErr, os.ErrNotExist)
 }
 
 // Open locks the directory, making it and a new identity if need be.
@@ -55,6 +67,7 @@ func Open(path string, log hclog.Logger) (*Dir, error) {
 		return nil, fmt.Errorf("make the data directory: %w", err)
 	}
 	d := &Dir{path: path}
+	d.faults, d.fail = context.WithCancelCause(context.Background())
 	d.lock = flock.New(d.file(lockName), flock.SetPermissions(privateFile))
 	switch locked, err := d.lock.TryLock(); {
 	case err != nil:
@@ -75,21 +88,29 @@ func (d *Dir) load(log hclog.Logger) (err error) {
 	if err != nil && !fresh {
 		return err
 	}
-	if info, err := os.Stat(d.file(logName)); d.Identity.Cluster != "" && (errors.Is(err, os.ErrNotExist) || (err == nil && info.Size() == 0)) {
+	if d.Identity.Removed {
+		return d.removed()
+	}
+	info, err := os.Stat(d.file(logName))
+	newLog := errors.Is(err, os.ErrNotExist) || (err == nil && info.Size() == 0)
+	if newLog && d.Identity.Cluster != "" {
 		return d.damaged(logName, errors.New("it is missing or empty"))
 	}
 	if err := os.MkdirAll(d.file(raftName), privateDir); err != nil {
+		return d.unusable(raftName, err)
+	}
+	if err := d.openSnapshots(log); err != nil {
 		return err
 	}
-	if d.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(d.file(raftName), keptSnapshots, log); err != nil {
-		return fmt.Errorf("open the snapshots in %s: %w", d.file(raftName), err)
-	}
 	if err := d.guard(logName, d.openLog); err != nil {
+		if newLog {
+			_ = os.Remove(d.file(logName)) // Half made on a full disk, it would later pass for damaged.
+		}
 		return err
 	}
 	var used bool
-	if err := d.Read(func() (err error) {
-		used, err = raft.HasExistingState(d.Log, d.Log, d.Snapshots)
+	if err := d.Use(func() (err error) {
+		used, err = raft.HasExistingState(d.Store(), d.Store(), d.Snapshots)
 		return err
 	}); err != nil {
 		return err
@@ -116,42 +137,16 @@ func (d *Dir) openLog() (err error) {
 // Bootstrap writes the founders as the first entry of the Raft log, unless the
 // log has begun. Raft must not be running.
 func (d *Dir) Bootstrap(config *raft.Config, founders []raft.Server) error {
-	if last, err := d.Log.LastIndex(); err != nil || last > 0 {
-		return err
-	}
-	// Raft writes its term and then its first entry. After a crash between the
-	// two it would refuse to try again, so it is shown an empty term store; it
-	// starts as well from term 0.
-	_, transport := raft.NewInmemTransport("")
-	return raft.BootstrapCluster(config, d.Log, raft.NewInmemStore(), d.Snapshots, transport, raft.Configuration{Servers: founders})
-}
-
-// Read runs a function that reads the log and the snapshots, and reports its
-// failure as damage to them.
-func (d *Dir) Read(read func() error) error { return d.guard(raftName, read) }
-
-// guard also catches panics and memory faults, which are how bbolt and Raft
-// report some kinds of damage.
-func (d *Dir) guard(name string, read func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = d.damaged(name, fmt.Errorf("%v", cause))
+	return d.Use(func() error {
+		if last, err := d.Store().LastIndex(); err != nil || last > 0 {
+			return err
 		}
-	}()
-	var system syscall.Errno
-	if err = read(); err != nil && !errors.As(err, &system) {
-		return d.damaged(name, err)
-	}
-	if err != nil {
-		return fmt.Errorf("open %s: %w", d.file(name), err) // A full disk, say: the data may be sound.
-	}
-	return nil
-}
-
-func (d *Dir) damaged(name string, cause error) error {
-	return fmt.Errorf("%s is damaged (%w): move the directory %s away and start the node with --join, "+
-		"and it returns as a new member with a copy of the cluster's state", d.file(name), cause, d.path)
+		// Raft writes its term and then its first entry. After a crash between the
+		// two it would refuse to try again, so it is shown an empty term store; it
+		// starts as well from term 0.
+		_, transport := raft.NewInmemTransport("")
+		return raft.BootstrapCluster(config, d.Store(), raft.NewInmemStore(), d.Snapshots, transport, raft.Configuration{Servers: founders})
+	})
 }
 
 func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
@@ -159,7 +154,7 @@ func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 // Close closes the log and frees the directory.
 func (d *Dir) Close() error {
 	var err error
-	if d.Log != nil {
+	if d.Log != nil && !d.panicked.Load() { // A panic may have left bbolt's locks held.
 		err = d.Log.Close()
 	}
 	return errors.Join(err, d.lock.Unlock())

@@ -29,6 +29,8 @@ type Identity struct {
 	// Founders is the first Raft configuration. It is here only while this
 	// node founds the cluster, so that it can finish after a crash.
 	Founders []raft.Server `json:"founders,omitempty"`
+	// Removed means that the cluster has removed this node, which can never start from here again.
+	Removed bool `json:"removed,omitempty"`
 }
 
 type identityFile struct {
@@ -79,9 +81,18 @@ func (d *Dir) Save(identity Identity) error {
 		err = syncDir(filepath.Dir(path))
 	}
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
+		return d.unusable(identityName, err)
 	}
 	return nil
+}
+
+// Retire records that the cluster has removed this node. It returns an error that is ErrRemoved.
+func (d *Dir) Retire(cluster string) error {
+	return errors.Join(d.removed(), d.Save(Identity{Node: d.Identity.Node, Cluster: cluster, Removed: true}))
+}
+
+func (d *Dir) removed() error {
+	return fmt.Errorf("%w: to join again as a new member, empty its data directory %s and start it with --join", ErrRemoved, d.path)
 }
 
 func syncDir(path string) error {

@@ -40,6 +40,8 @@ type Cluster struct {
 	// Live is the nodes that gossip holds alive, as they describe themselves.
 	// Of two newcomers with one name, the earlier in the list gets it.
 	Live []Node
+	// Expelled holds the ids that must lose their seats, and never get one.
+	Expelled map[string]bool
 }
 
 // Action is a kind of change.
@@ -47,11 +49,12 @@ type Action string
 
 // The changes that a Step can make.
 const (
-	Add     Action = "add" // As a non-voter.
-	Update  Action = "update"
-	Promote Action = "promote"
-	Demote  Action = "demote"
-	Remove  Action = "remove"
+	Add      Action = "add" // As a non-voter.
+	Update   Action = "update"
+	Promote  Action = "promote"
+	Demote   Action = "demote"
+	Remove   Action = "remove"
+	HandOver Action = "hand over" // Leadership, to the node.
 )
 
 // Step is one change. Node holds the name and address to record.
@@ -63,7 +66,8 @@ type Step struct {
 // Next returns the next change, or false if there is none to make. No step
 // takes away the leader's vote or leaves healthy voters short of a majority.
 func Next(c Cluster) (Step, bool) {
-	for _, plan := range []func() (Step, bool){c.dropSuperseded, c.recordLive, c.demoteSurplus, c.promoteSpare} {
+	c.Live = slices.DeleteFunc(slices.Clone(c.Live), func(n Node) bool { return c.Expelled[n.ID] })
+	for _, plan := range []func() (Step, bool){c.dropSuperseded, c.recordLive, c.expel, c.demoteSurplus, c.promoteSpare} {
 		if step, ok := plan(); ok {
 			return step, true
 		}
@@ -103,6 +107,45 @@ func (c Cluster) recordLive() (Step, bool) {
 	return Step{}, false
 }
 
+// CanExpel reports whether the nodes that stay, with their spares promoted, have a quorum.
+func (c Cluster) CanExpel() bool {
+	staying := c.staying()
+	voters, healthy := staying.votes()
+	promoted := min(len(staying.spares()), max(0, Target(len(staying.Seats))-voters))
+	return majority(healthy+promoted, voters+promoted)
+}
+
+// expel takes a seat away, once a spare has its vote and another node leads.
+func (c Cluster) expel() (Step, bool) {
+	staying := c.staying()
+	if len(staying.Seats) == len(c.Seats) {
+		return Step{}, false
+	}
+	if voters, _ := staying.votes(); voters < Target(len(staying.Seats)) && len(staying.spares()) > 0 {
+		return Step{Promote, staying.spares()[0].Node}, true
+	}
+	if heir := slices.IndexFunc(staying.Seats, func(s Seat) bool { return s.Voter && s.Healthy }); heir >= 0 && c.Expelled[c.Leader] {
+		return Step{HandOver, staying.Seats[heir].Node}, true
+	}
+	voters, healthy := c.votes()
+	for _, s := range c.Seats {
+		if c.Expelled[s.ID] && s.ID != c.Leader && (!s.Voter || !s.Healthy || majority(healthy-1, voters-1)) {
+			return Step{Remove, s.Node}, true
+		}
+	}
+	return Step{}, false
+}
+
+func (c Cluster) staying() Cluster {
+	c.Seats = slices.DeleteFunc(slices.Clone(c.Seats), func(s Seat) bool { return c.Expelled[s.ID] })
+	return c
+}
+
+// spares lists the seats that could be given a vote.
+func (c Cluster) spares() []Seat {
+	return slices.DeleteFunc(slices.Clone(c.Seats), func(s Seat) bool { return s.Voter || !s.Healthy || !c.live(s.ID) })
+}
+
 // demoteSurplus takes the vote of the voter that is of least use.
 func (c Cluster) demoteSurplus() (Step, bool) {
 	voters, healthy := c.votes()
@@ -129,11 +172,11 @@ func (c Cluster) promoteSpare() (Step, bool) {
 	if slices.ContainsFunc(c.Seats, func(s Seat) bool { return s.Voter && s.DeadFor >= ReplaceAfter }) {
 		target++
 	}
-	spare := slices.IndexFunc(c.Seats, func(s Seat) bool { return !s.Voter && s.Healthy && c.live(s.ID) })
-	if spare < 0 || voters >= target {
+	spares := c.spares()
+	if len(spares) == 0 || voters >= target {
 		return Step{}, false
 	}
-	return Step{Promote, c.Seats[spare].Node}, majority(healthy+1, voters+1)
+	return Step{Promote, spares[0].Node}, majority(healthy+1, voters+1)
 }
 
 func majority(part, whole int) bool { return 2*part > whole }

@@ -23,6 +23,8 @@ func apply(c *Cluster, step Step) {
 		c.Seats[at].Node = step.Node
 	case Promote, Demote:
 		c.Seats[at].Voter = step.Action == Promote
+	case HandOver:
+		c.Leader = step.Node.ID
 	case Remove:
 		c.Seats = slices.Delete(c.Seats, at, at+1)
 	}
@@ -76,6 +78,34 @@ func TestPlanIsSafeAndSettles(t *testing.T) {
 			}
 		}
 		checkSettled(t, c)
+	})
+}
+
+func TestExpulsionKeepsTheQuorumAndFinishesIfItCan(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := drawCluster(t)
+		c.Expelled = map[string]bool{}
+		for _, s := range c.Seats {
+			c.Expelled[s.ID] = rapid.IntRange(0, 2).Draw(t, "expelled") == 0
+		}
+		possible := c.CanExpel()
+		for steps := 0; ; steps++ {
+			step, ok := Next(c)
+			if !ok {
+				break
+			}
+			if steps > 60 || c.Expelled[step.Node.ID] && step.Action != Remove && step.Action != Demote {
+				t.Fatalf("step %d is %v", steps, step)
+			}
+			apply(&c, step)
+			voters, healthy := c.votes()
+			if leader, _ := c.seat(c.Leader); !leader.Voter || !leader.Healthy || !majority(healthy, voters) {
+				t.Fatalf("%v lost the quorum: %+v", step, c)
+			}
+		}
+		if possible && len(c.staying().Seats) < len(c.Seats) {
+			t.Fatalf("an expelled node keeps its seat: %+v", c)
+		}
 	})
 }
 

@@ -1,0 +1,95 @@
+package fsm
+
+import (
+	"crypto/rand"
+	"slices"
+	"strings"
+)
+
+// NewSuffix returns what makes a topology's id unique.
+func NewSuffix() string { return strings.ToLower(rand.Text()[:10]) }
+
+// ID returns the id of a topology.
+func ID(name, suffix string) string { return name + "-" + suffix }
+
+// Current lists the latest topology of each name, oldest first.
+func (s *State) Current() []*Topology {
+	return slices.DeleteFunc(s.All(), func(t *Topology) bool { return s.Names[t.Spec.Name] != t.ID })
+}
+
+// Detached returns a copy of the topology without its workers, as if they had all been lost and any
+// wait for them were over.
+func (t *Topology) Detached() *Topology {
+	d := &Topology{
+		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, Outcome: t.Outcome, Epoch: 1, Generation: 1,
+		Restarts: t.Restarts, Totals: t.Totals, Letters: t.Letters, ReplayOnly: t.ReplayOnly,
+	}
+	if t.Outcome != "" {
+		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
+		return d
+	}
+	if d.Agreed, d.Positions = t.Agreed, t.Positions; t.Stop != nil && t.Stop.Next != nil {
+		d.Spec = t.Stop.Next
+	}
+	if d.Spec.Volatile() {
+		d.rewind()
+	}
+	return d
+}
+
+// renewed is Detached under a new id. Keys derive from ids, so no earlier worker can act for it.
+func (t *Topology) renewed(suffix string, index uint64) *Topology {
+	r := t.Detached()
+	r.ID, r.Born, r.Revision, r.Letters = ID(t.Spec.Name, suffix), index, index, slices.Clone(r.Letters)
+	for i := range r.Letters {
+		if r.Letters[i].Run == t.ID {
+			r.Letters[i].Run = r.ID
+		}
+	}
+	return r
+}
+
+func (c change) restore(r Restore) Result {
+	var wanted []*Topology
+	var taken []string
+	for _, t := range r.Topologies {
+		holder := c.Named(t.Spec.Name)
+		switch {
+		case holder == nil:
+		case holder.Origin == r.Origin && (holder.Outcome == "" || holder.Outcome == Finished || t.Outcome != ""):
+			continue // It is back already. Only one that was since cut short is resumed again.
+		case holder.Outcome == "":
+			taken = append(taken, t.Spec.Name)
+		}
+		wanted = append(wanted, t)
+	}
+	if len(taken) > 0 {
+		return refuse(Conflict, "names in the backup are in use: %.500s; kill those topologies first, or restore into another cluster", strings.Join(taken, ", "))
+	}
+	if len(c.Topologies)+len(wanted) > MaxTopologies {
+		return refuse(Conflict, "the cluster would have more than %d topologies, which is the limit; kill some first", MaxTopologies)
+	}
+	for _, t := range wanted {
+		t = t.renewed(r.Suffix, c.Index)
+		t.Origin = r.Origin
+		c.admit(t)
+	}
+	c.forget()
+	return Result{}
+}
+
+// Recovered returns the state with which one survivor starts a new cluster. Its topologies get new ids,
+// because the old members may still be running them.
+func (s *State) Recovered(survivor, suffix string) *State {
+	next := NewState()
+	next.Index, next.Plans, next.Receipts = s.Index, s.Plans, s.Receipts
+	if node, known := s.Node(survivor); known {
+		next.Nodes = []Node{node}
+	}
+	for _, t := range s.Current() {
+		r := t.renewed(suffix, s.Index)
+		r.Born = t.Born
+		next.Topologies[r.ID], next.Names[r.Spec.Name] = r, r.ID
+	}
+	return next
+}
