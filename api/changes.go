@@ -44,10 +44,15 @@ func (c call) body() ([]byte, error) {
 		return nil, failf(http.StatusBadRequest, "cannot read the body: %w", err)
 	}
 	if len(data) > specfile.MaxSize {
-		_, _ = io.CopyN(io.Discard, c.Body, maxDiscarded) // the answer is the same however that ends
+		c.discardBody()
 		return nil, errLargeBody
 	}
 	return data, nil
+}
+
+// discardBody reads what is left of a body, up to maxDiscarded.
+func (c call) discardBody() {
+	_, _ = io.CopyN(io.Discard, c.Body, maxDiscarded) // the answer is the same however that ends
 }
 
 // command starts a command that takes effect once, however often this call, or the node, repeats it.
@@ -64,20 +69,28 @@ var refusalStatus = map[fsm.Refusal]int{
 	fsm.NotFound: http.StatusNotFound, fsm.Conflict: http.StatusConflict, fsm.Invalid: http.StatusBadRequest, fsm.Forbidden: http.StatusForbidden,
 }
 
-// commit puts a command through, and describes the topology that it changed.
-func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, error) {
-	ctx, cancel := context.WithTimeout(c.Context(), commitLimit)
+func refusalOf(result fsm.Result) error {
+	if result.Refusal == "" {
+		return nil
+	}
+	return failf(refusalStatus[result.Refusal], "%s", result.Error)
+}
+
+// apply puts a command through. A refusal is an error.
+func (s *server) apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, commitLimit)
 	defer cancel()
 	result, err := s.Node.Commit(ctx, cmd)
-	switch {
-	case errors.Is(err, consensus.ErrNoQuorum):
-		return types.Summary{}, s.noQuorum("the change may still take effect once there is one, so repeat the call with the same Idempotency-Key")
-	case err != nil:
-		return types.Summary{}, err
-	case result.Refusal != "":
-		return types.Summary{}, failf(refusalStatus[result.Refusal], "%s", result.Error)
+	if errors.Is(err, consensus.ErrNoQuorum) {
+		err = s.noQuorum("the change may still take effect once there is one, so repeat the call with the same Idempotency-Key")
 	}
-	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}, nil
+	return result, cmp.Or(err, refusalOf(result))
+}
+
+// commit applies a command, and describes the topology that it changed.
+func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, error) {
+	result, err := s.apply(c.Context(), cmd)
+	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}, err
 }
 
 // change commits a command about the topology that the call names.

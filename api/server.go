@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
@@ -117,10 +119,14 @@ func listen(node *cluster.Node) (net.Listener, error) {
 }
 
 func (s *server) routes() http.Handler {
-	const one = "/api/v1/topologies/{name}"
+	const one, node = "/api/v1/topologies/{name}", "/api/v1/nodes/{name}"
 	mux := http.NewServeMux()
 	for path, methods := range map[string]map[string]handler{
 		"/api/v1/cluster":            {"GET": s.cluster},
+		node:                         {"GET": s.node, "DELETE": adminOnly(s.depart(fsm.Remove))},
+		node + "/drain":              {"POST": adminOnly(s.depart(fsm.Drain)), "DELETE": adminOnly(s.depart(fsm.Stay))},
+		"/api/v1/backup":             {"GET": adminOnly(s.backup)},
+		"/api/v1/restore":            {"POST": adminOnly(s.restore)},
 		"/api/v1/blobs":              {"PUT": s.upload},
 		"/api/v1/topologies":         {"GET": s.list, "POST": s.submit},
 		one:                          {"GET": s.status, "DELETE": s.kill},
@@ -135,6 +141,16 @@ func (s *server) routes() http.Handler {
 	}
 	mux.HandleFunc("/healthz", health)
 	return mux
+}
+
+func adminOnly(handle handler) handler {
+	return func(c call) (int, any, error) {
+		if c.user.Role != auth.RoleAdmin {
+			c.discardBody()
+			return 0, nil, failf(http.StatusForbidden, "this needs an admin's token")
+		}
+		return handle(c)
+	}
 }
 
 func health(w http.ResponseWriter, r *http.Request) {
@@ -160,8 +176,24 @@ func (s *server) guard(methods map[string]handler) http.HandlerFunc {
 		if status == http.StatusInternalServerError {
 			s.Node.Config.Log.Error("an API call failed", "path", r.URL.Path, "error", err)
 		}
-		reply(w, status, body)
+		if d, ok := body.(download); !ok {
+			reply(w, status, body)
+		} else if err := d.send(w); err != nil {
+			s.Node.Config.Log.Warn("a download was cut short", "path", r.URL.Path, "error", err)
+			panic(http.ErrAbortHandler) // The client must not take what it has for the whole.
+		}
 	}
+}
+
+// download is the body of a success that is not JSON.
+type download struct {
+	contentType string
+	write       func(io.Writer) error
+}
+
+func (d download) send(w http.ResponseWriter) error {
+	w.Header().Set("Content-Type", d.contentType)
+	return d.write(w)
 }
 
 func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]handler) (int, any, error) {

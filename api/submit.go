@@ -3,12 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"os"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/galestream/gale/api/types"
@@ -40,7 +37,7 @@ func (s *server) submit(c call) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	job.ID = job.Spec.Name + "-" + strings.ToLower(rand.Text()[:10])
+	job.ID = fsm.ID(job.Spec.Name, fsm.NewSuffix())
 	cmd := c.command(body)
 	cmd.Submit = job
 	summary, err := s.commit(c, job.Spec.Name, cmd)
@@ -88,14 +85,27 @@ func (s *server) upload(c call) (int, any, error) {
 	if c.ContentLength > blob.MaxSize {
 		return 0, nil, failure{http.StatusRequestEntityTooLarge, blob.ErrTooLarge}
 	}
-	control, deadline := http.NewResponseController(c.w), time.Now().Add(uploadLimit)
-	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // without them, the server's own apply
+	c.allowTransfer()
 	name, err := s.Node.Blobs.Put(c.Context(), c.Body)
+	if errors.Is(err, blob.ErrNoRoom) {
+		c.discardBody()
+	}
+	return http.StatusCreated, types.Blob{SHA256: name}, s.explainBlob(err)
+}
+
+// explainBlob gives the failure to store a blob its status.
+func (s *server) explainBlob(err error) error {
 	switch {
 	case errors.Is(err, blob.ErrTooLarge):
-		err = failure{http.StatusRequestEntityTooLarge, err}
-	case errors.Is(err, syscall.ENOSPC):
-		err = failf(http.StatusInsufficientStorage, "%w; free some space on %s, or upload through another node", err, s.Node.Group.Self().Name)
+		return failure{http.StatusRequestEntityTooLarge, err}
+	case errors.Is(err, blob.ErrNoRoom):
+		return failf(http.StatusInsufficientStorage, "%s: %w, or send this to another node", s.Node.Group.Self().Name, err)
 	}
-	return http.StatusCreated, types.Blob{SHA256: name}, err
+	return err
+}
+
+// allowTransfer gives a call the time for a large body or reply.
+func (c call) allowTransfer() {
+	control, deadline := http.NewResponseController(c.w), time.Now().Add(uploadLimit)
+	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // without them, the server's own apply
 }

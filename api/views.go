@@ -27,36 +27,6 @@ func (s *server) read(ctx context.Context) (state *fsm.State, stale bool) {
 	return s.Node.Machine.State(), stale
 }
 
-func (s *server) cluster(c call) (int, any, error) {
-	group, state := s.Node.Group, s.Node.Machine.State()
-	if _, led := group.Leader(); led {
-		ctx, cancel := context.WithTimeout(c.Context(), syncLimit/3)
-		defer cancel()
-		state, _ = s.read(ctx)
-	}
-	leader, _ := group.Leader()
-	view := types.Cluster{Leader: leader.Name, Term: group.Term(), Nodes: []types.Node{}, Waiting: group.Waiting()}
-	used := map[string]int{}
-	for _, t := range state.Topologies {
-		for _, w := range t.Workers {
-			used[w.Slot.Node]++
-		}
-	}
-	for _, m := range group.Members() {
-		// Until there is a cluster, the nodes that may found it are the best answer.
-		if !m.Joined && group.Self().Joined {
-			continue
-		}
-		stored, _ := state.Node(m.ID)
-		node := types.Node{Name: m.Name, API: URL(m.API), Alive: m.Alive, Voter: m.Voter, Slots: cmp.Or(m.Slots, stored.Slots), SlotsUsed: used[m.ID]}
-		if m.Alive {
-			node.PID = m.PID
-		}
-		view.Nodes = append(view.Nodes, node)
-	}
-	return http.StatusOK, view, nil
-}
-
 func (s *server) list(c call) (int, any, error) {
 	state, stale := s.read(c.Context())
 	seen := s.Node.Surveyor.Take(c.Context(), "")
@@ -73,6 +43,10 @@ func summarize(t *fsm.Topology, seen *survey.Survey) types.Summary {
 	if status == fsm.Active && slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return seen.PID(t, w) != w.PID }) {
 		status = fsm.Starting
 	}
+	return summaryOf(t, status)
+}
+
+func summaryOf(t *fsm.Topology, status fsm.Status) types.Summary {
 	return types.Summary{Name: t.Spec.Name, Status: string(status), ID: t.ID, Owner: t.Owner, Submitted: t.Submitted}
 }
 

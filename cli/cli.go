@@ -70,6 +70,7 @@ func newApp(library fs.FS) *cli.App {
 			newCommand(library), runCommand(), validateCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
+			drainCommand(), removeCommand(), backupCommand(), restoreCommand(), recoverCommand(),
 			tokenCommand(), caCommand(), versionCommand(),
 		},
 		Flags:          []cli.Flag{&cli.BoolFlag{Name: "version", Hidden: true}},

@@ -99,12 +99,15 @@ func runNode(c *cli.Context) error {
 		}()
 	}
 	node, err := cluster.Start(config)
+	if errors.Is(err, consensus.ErrRemoved) {
+		cluster.StopOrphans(config.DataDir)
+	}
 	if err != nil {
 		return advisePort(err)
 	}
 	err = api.Run(ctx, node, api.Config{Catalog: catalog()})
 	config.Log.Info("stopping")
-	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) {
+	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) || errors.Is(err, consensus.ErrRemoved) {
 		node.StopWorkers()
 	}
 	return advisePort(err)

@@ -59,6 +59,10 @@ func nodesCommand() *cli.Command {
 
 func showNodes(w io.Writer, cluster types.Cluster) {
 	rows := [][]any{{"NAME", "ROLE", "STATE", "SLOTS", "PID", "API"}}
+	var waits []string
+	if cluster.Waiting != "" {
+		waits = append(waits, cluster.Waiting)
+	}
 	for _, n := range cluster.Nodes {
 		role, state, pid := "non-voter", "dead", "-"
 		if n.Name == cluster.Leader {
@@ -69,10 +73,16 @@ func showNodes(w io.Writer, cluster types.Cluster) {
 		if n.Alive {
 			state, pid = "alive", fmt.Sprint(n.PID)
 		}
+		if n.Departure != "" {
+			state += ", " + n.Departure
+		}
+		if n.Waiting != "" {
+			waits = append(waits, n.Name+": "+n.Waiting)
+		}
 		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API})
 	}
-	if table(w, rows); cluster.Waiting != "" {
-		say(w, "\n%s", cluster.Waiting)
+	if table(w, rows); len(waits) > 0 {
+		say(w, "\n%s", strings.Join(waits, "\n"))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -93,7 +94,7 @@ func (e *Error) Error() string { return e.Message }
 // Unavailable reports whether an error may pass: no node answered, or there was no quorum.
 func Unavailable(err error) bool {
 	refusal := new(Error)
-	return err != nil && (!errors.As(err, &refusal) || refusal.Status == http.StatusServiceUnavailable)
+	return err != nil && !errors.As(err, new(*fs.PathError)) && (!errors.As(err, &refusal) || refusal.Status == http.StatusServiceUnavailable)
 }
 
 type request struct {
@@ -102,6 +103,8 @@ type request struct {
 	body  func() io.Reader
 	size  int64
 	limit time.Duration
+	// save, if set, takes the body of a success in place of a JSON reply. It is called afresh for each try.
+	save func(io.Reader) error
 }
 
 func (r request) with(body []byte) request {
@@ -125,7 +128,7 @@ func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err 
 		node := (first + i) % len(c.urls)
 		var data []byte
 		if data, err = c.try(ctx, c.urls[node], key, r); !Unavailable(err) {
-			if c.working.Store(int32(node)); err != nil {
+			if c.working.Store(int32(node)); err != nil || r.save != nil {
 				return reply, err
 			}
 			dec := json.NewDecoder(bytes.NewReader(data))
@@ -168,6 +171,12 @@ func (c *Client) try(ctx context.Context, base, key string, r request) ([]byte, 
 		return nil, err
 	}
 	defer resp.Body.Close()
+	if r.save != nil && resp.StatusCode == http.StatusOK {
+		if err := r.save(resp.Body); err != nil {
+			return nil, fmt.Errorf("save the reply: %w", err)
+		}
+		return nil, nil
+	}
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {
 		return nil, fmt.Errorf("read the reply: %w", err)

@@ -26,6 +26,8 @@ type Cluster struct {
 // Node is a member of the cluster.
 type Node struct {
 	Name string `json:"name"`
+	// ID tells this member from earlier ones of the same name.
+	ID string `json:"id"`
 	// API is a URL.
 	API       string `json:"api"`
 	PID       int    `json:"pid"`
@@ -33,6 +35,32 @@ type Node struct {
 	Voter     bool   `json:"voter"`
 	Slots     int    `json:"slots"`
 	SlotsUsed int    `json:"slots_used"`
+	// Departure is Draining, Drained or Removing, or "" for a node that takes work.
+	Departure string `json:"departure,omitempty"`
+	// Waiting says what a drain or a removal waits for.
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// The departures of a node.
+const (
+	Draining = "draining"
+	Drained  = "drained"
+	Removing = "removing"
+)
+
+// NodeChange answers a drain, its undoing, or a removal, once that is committed.
+type NodeChange struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+// Restored answers POST /api/v1/restore.
+type Restored struct {
+	// Taken is when the backup was.
+	Taken time.Time `json:"taken"`
+	// Topologies were brought back by this call, and Present by an earlier one.
+	Topologies []Summary `json:"topologies"`
+	Present    []Summary `json:"present,omitempty"`
 }
 
 // The statuses of a topology.

@@ -1,0 +1,127 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/backup"
+	"github.com/galestream/gale/cluster/blob"
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/fsm"
+)
+
+// maxRestoreBatch leaves room in a command for what surrounds its topologies.
+const maxRestoreBatch = consensus.MaxCommandSize - 64<<10
+
+// backup gathers every blob before it answers, so that a failure can still be a status.
+func (s *server) backup(c call) (int, any, error) {
+	c.allowTransfer()
+	state, stale := s.read(c.Context())
+	if stale {
+		return 0, nil, s.noQuorum("a backup from this node could be out of date")
+	}
+	b, paths := &backup.Backup{Taken: time.Now().UTC()}, map[string]string{}
+	for _, t := range state.Current() {
+		counted := *t
+		if len(t.Workers) > 0 {
+			counted.Totals = t.Totals.Plus(s.Node.Surveyor.Take(c.Context(), t.ID).Totals(t, t.Workers)).Past()
+		}
+		b.Topologies = append(b.Topologies, counted.Detached())
+	}
+	for _, t := range b.Topologies {
+		for _, name := range t.Blobs() {
+			if paths[name] != "" {
+				continue
+			}
+			var err error
+			if paths[name], err = s.Node.Blobs.Path(c.Context(), name); errors.Is(err, blob.ErrMissing) {
+				return 0, nil, failf(http.StatusConflict, "cannot back up %s: %w; start the nodes that are down, or kill it and discard its dead letters", t.Spec.Name, err)
+			} else if err != nil {
+				return 0, nil, s.explainBlob(err)
+			}
+		}
+	}
+	return http.StatusOK, download{"application/x-tar", func(w io.Writer) error { return b.Write(w, paths) }}, nil
+}
+
+func (s *server) restore(c call) (int, any, error) {
+	c.allowTransfer()
+	b, err := backup.Read(c.Body, func(content io.Reader) error {
+		_, err := s.Node.Blobs.Hold(content) // unless the restore goes through, it is collected
+		return err
+	})
+	if c.discardBody(); errors.Is(err, backup.ErrUnusable) {
+		return 0, nil, failure{http.StatusBadRequest, err}
+	} else if err != nil {
+		return 0, nil, s.explainBlob(err)
+	}
+	whole := fsm.Restore{Origin: b.Hash, Suffix: fsm.NewSuffix(), Topologies: b.Topologies}
+	batches, err := split(whole)
+	if err != nil {
+		return 0, nil, err
+	}
+	view, err := s.rehearse(c.Context(), whole)
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, name := range b.Blobs() {
+		if err := s.Node.Blobs.Spread(c.Context(), name); err != nil {
+			return 0, nil, err
+		}
+	}
+	for _, batch := range batches {
+		if _, err := s.apply(c.Context(), fsm.Command{Key: rand.Text(), Restore: &batch}); err != nil {
+			return 0, nil, err
+		}
+	}
+	view.Taken = b.Taken
+	return http.StatusOK, view, nil
+}
+
+// rehearse tries a restore on a copy of the state, so that it is refused as a whole even if it takes
+// several commands.
+func (s *server) rehearse(ctx context.Context, r fsm.Restore) (types.Restored, error) {
+	view := types.Restored{Topologies: []types.Summary{}}
+	before, stale := s.read(ctx)
+	if stale {
+		return view, s.noQuorum("nothing was restored")
+	}
+	after, result := before.Apply(before.Index+1, fsm.Command{Restore: &r})
+	for _, stored := range r.Topologies {
+		switch t := after.Named(stored.Spec.Name); {
+		case t == nil: // Only so many ended topologies are kept.
+		case before.Topologies[t.ID] == nil:
+			view.Topologies = append(view.Topologies, summaryOf(t, t.Status()))
+		default:
+			view.Present = append(view.Present, summaryOf(t, t.Status()))
+		}
+	}
+	return view, refusalOf(result)
+}
+
+// split divides a restore into commands that Raft takes. All but the largest fit in one.
+func split(whole fsm.Restore) (batches []fsm.Restore, err error) {
+	room := 0
+	for _, t := range whole.Topologies {
+		data, err := json.Marshal(t)
+		if err != nil {
+			return nil, err
+		}
+		size := len(data) + len(",")
+		if size > maxRestoreBatch {
+			return nil, failf(http.StatusRequestEntityTooLarge, "%s has %d bytes of stored state, and a restore takes %d for one topology", t.Spec.Name, size, maxRestoreBatch)
+		}
+		if size > room {
+			batches, room = append(batches, fsm.Restore{Origin: whole.Origin, Suffix: whole.Suffix}), maxRestoreBatch
+		}
+		last := &batches[len(batches)-1]
+		last.Topologies, room = append(last.Topologies, t), room-size
+	}
+	return batches, nil
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/cluster/backup"
+	"github.com/urfave/cli/v2"
+)
+
+func backupCommand() *cli.Command {
+	return &cli.Command{
+		Name: "backup", Usage: "save every topology, with its positions, program and dead letters", ArgsUsage: "FILE", Before: expect("FILE"),
+		Description: "The topologies keep running. The file holds neither the secret nor their input and output.\n\n" +
+			"Example:\n   gale backup monday.tar",
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "replace FILE if it exists"}},
+		Action: withClient(func(c *cli.Context, api *client.Client) error {
+			ctx, stop := untilSignal(c)
+			defer stop()
+			b, err := saveBackup(ctx, api, c.Args().First(), c.Bool("force"))
+			if err == nil {
+				say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), countedTopologies(len(b.Topologies)), counted(len(b.Blobs()), "blob"))
+			}
+			return err
+		}),
+	}
+}
+
+func countedTopologies(n int) string {
+	if n == 1 {
+		return "1 topology"
+	}
+	return grouped(n) + " topologies"
+}
+
+// saveBackup gives the file its name only once all of it is on disk and has been read back.
+func saveBackup(ctx context.Context, api *client.Client, path string, replace bool) (*backup.Backup, error) {
+	exists := fmt.Errorf("%s exists; choose another name, or replace it with --force", path)
+	if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0) {
+		return nil, fmt.Errorf("%s is not a file; give the name of one to write", path)
+	} else if err == nil && !replace {
+		return nil, exists
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	f, err := os.CreateTemp(dir.Name(), ".gale-backup-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	if err := api.Backup(ctx, f); err != nil {
+		return nil, err
+	}
+	b, err := backup.Read(f, nil)
+	if err = errors.Join(err, f.Sync()); err != nil {
+		return nil, err
+	}
+	// Unlike a rename, a link spares a file that has appeared meanwhile. Some file systems have none.
+	if !replace {
+		if err = os.Link(f.Name(), path); errors.Is(err, fs.ErrExist) {
+			return nil, exists
+		}
+	}
+	if replace || err != nil {
+		if err := os.Rename(f.Name(), path); err != nil {
+			return nil, err
+		}
+	}
+	return b, dir.Sync()
+}
+
+func restoreCommand() *cli.Command {
+	return &cli.Command{
+		Name: "restore", Usage: "bring a backup's topologies into a running cluster", ArgsUsage: "FILE", Before: expect("FILE"),
+		Description: "Live topologies resume from their stored positions, so stop the old cluster and its workers first.\n" +
+			"It is safe to repeat.\n\nExample:\n   gale restore monday.tar",
+		Action: withClient(restore),
+	}
+}
+
+func restore(c *cli.Context, api *client.Client) error {
+	path := c.Args().First()
+	if info, err := stat(path); err != nil {
+		return err
+	} else if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a file; give one from `gale backup`", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, err := backup.Read(f, nil); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	restored, err := api.Restore(c.Context, f)
+	if err != nil {
+		return err
+	}
+	rows := [][]any{{"NAME", "STATUS", "RESTORED"}}
+	for _, t := range restored.Topologies {
+		rows = append(rows, []any{t.Name, t.Status, "now"})
+	}
+	for _, t := range restored.Present {
+		rows = append(rows, []any{t.Name, t.Status, "earlier"})
+	}
+	say(c.App.Writer, "restored %s from a backup taken %s", countedTopologies(len(restored.Topologies)), ago(restored.Taken))
+	if len(rows) > 1 {
+		table(c.App.Writer, rows)
+	}
+	return nil
+}
