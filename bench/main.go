@@ -41,7 +41,7 @@ func main() {
 	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery", "the parts to run, out of start, speed, recovery and steady")
+	only := flag.String("only", "start,speed,recovery,scheduling,reference", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -54,7 +54,9 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context, names []string) (err error) {
-	parts := map[string]func(context.Context) error{"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady}
+	parts := map[string]func(context.Context) error{
+		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
+	}
 	for _, path := range []*string{&b.gale, &b.wordcount, &b.text} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
@@ -111,13 +113,13 @@ func (b *bench) record(measure, unit string, values []float64, t target) {
 
 func logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-// cluster starts three fresh nodes.
-func (b *bench) cluster(ctx context.Context) (*loopback.Cluster, error) {
+// cluster starts fresh nodes.
+func (b *bench) cluster(ctx context.Context, nodes int) (*loopback.Cluster, error) {
 	dir, err := os.MkdirTemp(b.dir, "cluster-")
 	if err != nil {
 		return nil, err
 	}
-	c, err := loopback.Start(loopback.Config{Binary: b.gale, Nodes: 3, Dir: dir, Secret: auth.NewSecret()})
+	c, err := loopback.Start(loopback.Config{Binary: b.gale, Nodes: nodes, Dir: dir, Secret: auth.NewSecret()})
 	if err != nil {
 		return nil, err
 	}

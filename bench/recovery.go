@@ -65,7 +65,7 @@ func (b *bench) steady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c, err := b.cluster(ctx)
+	c, err := b.cluster(ctx, 3)
 	if err != nil {
 		return err
 	}

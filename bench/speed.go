@@ -26,7 +26,7 @@ func (b *bench) speed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c, err := b.cluster(ctx)
+	c, err := b.cluster(ctx, 3)
 	if err != nil {
 		return err
 	}

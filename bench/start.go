@@ -15,7 +15,6 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/backoff"
 )
 
@@ -44,13 +43,13 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 		return err
 	}
 	note("dev", ready.Seconds())
-	c, err := b.cluster(ctx)
+	c, err := b.cluster(ctx, 3)
 	if err != nil {
 		return err
 	}
 	defer c.Stop()
 	backoff.Sleep(ctx, idleFor)
-	mebibytes, err := residentMemory(c)
+	mebibytes, err := residentMemory([]int{c.Nodes[0].PID(), c.Nodes[1].PID(), c.Nodes[2].PID()})
 	if err != nil {
 		return err
 	}
@@ -111,9 +110,9 @@ func (b *bench) devReady(ctx context.Context) (time.Duration, error) {
 	return took, nil
 }
 
-func residentMemory(c *loopback.Cluster) (mebibytes float64, err error) {
-	for _, n := range c.Nodes {
-		out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(n.PID())).Output()
+func residentMemory(pids []int) (mebibytes float64, err error) {
+	for _, pid := range pids {
+		out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
 		if err != nil {
 			return 0, fmt.Errorf("ps: %w", err)
 		}

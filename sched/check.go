@@ -3,15 +3,19 @@ package sched
 import (
 	"fmt"
 	"slices"
+
+	"github.com/galestream/gale/topology"
 )
 
 // Check says what is wrong with a plan for a snapshot.
 func Check(plan Plan, topologies []Topology, cluster Cluster) error {
-	slots := map[string]int{}
+	slots, holder := map[string]int{}, map[Slot]string{}
 	for _, node := range cluster.Nodes {
 		slots[node.ID] = node.Slots
+		for _, number := range node.Busy {
+			holder[Slot{node.ID, number}] = "a topology that is draining"
+		}
 	}
-	holder := map[Slot]string{}
 	known := 0
 	for _, t := range topologies {
 		assignment, planned := plan[t.ID]
@@ -48,6 +52,9 @@ func checkAssignment(a Assignment, t Topology) error {
 			return fmt.Errorf("none of its %d executors is placed, and no reason is given", len(t.Executors))
 		}
 		return nil
+	}
+	if len(a.Workers) > topology.MaxWorkers {
+		return fmt.Errorf("it has %d workers, and the limit is %d", len(a.Workers), topology.MaxWorkers)
 	}
 	times := make([]int, len(t.Executors))
 	for _, w := range a.Workers {

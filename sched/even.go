@@ -12,87 +12,58 @@ import (
 type Even struct{}
 
 // Prepare implements Scheduler. Even has no settings.
-func (Even) Prepare(json.RawMessage) error { return nil }
+func (Even) Prepare(config json.RawMessage) error { return ReadConfig(config, &struct{}{}) }
 
 // Schedule implements Scheduler.
 func (Even) Schedule(topologies []Topology, cluster Cluster) Plan {
-	taken := map[Slot]bool{}
-	for _, t := range topologies {
-		for _, w := range t.Workers {
-			taken[w.Slot] = true
-		}
-	}
-	plan := Plan{}
-	for _, t := range topologies {
-		workers := t.Workers
-		if unplaced := t.Unplaced(); len(unplaced) > 0 {
-			slots := interleaved(cluster, taken)
-			slots = slots[:max(0, min(len(slots), t.WantedWorkers()-len(workers), len(unplaced)))]
-			for _, slot := range slots {
-				taken[slot] = true
+	b := newBoard(topologies, cluster)
+	for _, j := range b.jobs {
+		if unplaced := j.Unplaced(); len(unplaced) > 0 {
+			running := len(j.Workers)
+			for _, n := range interleaved(b.nodes, j, min(j.WantedWorkers()-running, len(unplaced))) {
+				b.add(j, n, nil)
 			}
-			workers = deal(unplaced, workers, slots)
+			if running == len(j.Workers) {
+				running = 0
+			}
+			deal(unplaced, j.Workers[running:])
 		}
-		assignment := Assignment{Workers: workers}
-		if len(workers) == 0 {
-			assignment.Reason = "waiting for a free slot; add a node or kill a topology"
-		} else if len(workers) < t.WantedWorkers() {
-			assignment.Reason = fmt.Sprintf("running on %d of %d workers, as no more slots were free; rebalance once there are",
-				len(workers), t.WantedWorkers())
+		if j.explain(b.nodes, "the cluster"); j.reason != "" && len(j.Workers) > 0 {
+			j.reason = fmt.Sprintf("running on %d of %d workers, as no more slots were free; rebalance once there are", len(j.Workers), j.WantedWorkers())
 		}
-		plan[t.ID] = assignment
 	}
-	return plan
+	return b.plan()
 }
 
-// interleaved lists the free slots, taking one from each node in turn, the emptiest node first.
-func interleaved(cluster Cluster, taken map[Slot]bool) []Slot {
-	var byNode [][]Slot
-	for _, node := range cluster.Nodes {
-		var free []Slot
-		for number := range node.Slots {
-			if slot := (Slot{node.ID, number}); !taken[slot] {
-				free = append(free, slot)
+// interleaved picks the nodes of up to count free slots, taking one from each in turn, the emptiest first.
+func interleaved(nodes []*node, j *job, count int) []*node {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.free() == 0 || !n.Accepts(&j.Topology) })
+	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(b.free(), a.free()) })
+	var picked []*node
+	for round := 0; len(nodes) > 0 && round < nodes[0].free(); round++ {
+		for _, n := range nodes {
+			if len(picked) >= count {
+				return picked
 			}
-		}
-		byNode = append(byNode, free)
-	}
-	slices.SortStableFunc(byNode, func(a, b []Slot) int { return cmp.Compare(len(b), len(a)) })
-	var slots []Slot
-	for round := 0; len(byNode) > 0 && round < len(byNode[0]); round++ {
-		for _, free := range byNode {
-			if round < len(free) {
-				slots = append(slots, free[round])
+			if round < n.free() {
+				picked = append(picked, n)
 			}
 		}
 	}
-	return slots
+	return picked
 }
 
-// deal gives each executor to the emptiest of the new workers or, if there are none, of the running ones.
-func deal(executors []int, running []Worker, slots []Slot) []Worker {
-	workers := slices.Clone(running)
-	for _, slot := range slots {
-		workers = append(workers, Worker{Slot: slot})
-	}
-	takers := workers
-	if len(slots) > 0 {
-		takers = workers[len(running):]
-	}
-	if len(takers) == 0 {
-		return nil
-	}
-	for i := range takers {
-		takers[i].Executors = slices.Clone(takers[i].Executors)
-	}
+// deal gives each executor to the emptiest worker.
+func deal(executors []int, workers []Worker) {
 	for _, e := range executors {
-		emptiest := &takers[0]
-		for i := range takers {
-			if len(takers[i].Executors) < len(emptiest.Executors) {
-				emptiest = &takers[i]
+		var emptiest *Worker
+		for i := range workers {
+			if emptiest == nil || len(workers[i].Executors) < len(emptiest.Executors) {
+				emptiest = &workers[i]
 			}
 		}
-		emptiest.Executors = append(emptiest.Executors, e)
+		if emptiest != nil {
+			emptiest.Executors = append(emptiest.Executors, e)
+		}
 	}
-	return workers
 }

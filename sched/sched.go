@@ -4,15 +4,18 @@ package sched
 
 import (
 	"encoding/json"
+	"slices"
+	"time"
 
 	"github.com/galestream/gale/topology"
 )
 
 // Scheduler places executors in slots.
 type Scheduler interface {
-	// Prepare is called once, with the scheduler's settings, which may be empty.
+	// Prepare is called once, with the scheduler's settings as a JSON object. ReadConfig decodes them.
 	Prepare(config json.RawMessage) error
-	// Schedule must not modify its arguments, and must give the same plan for the same input.
+	// Schedule is called after every change, and every few seconds. It must give the same plan for the
+	// same input, and leave a settled cluster as it is.
 	Schedule(topologies []Topology, cluster Cluster) Plan
 }
 
@@ -28,7 +31,7 @@ type Topology struct {
 }
 
 // Cluster lists the nodes that can start workers, by name. A worker that outlived its node's daemon
-// may be on a node that is not listed.
+// may be on a node that is not listed, and may stay there.
 type Cluster struct {
 	Nodes []Node
 }
@@ -38,6 +41,13 @@ type Node struct {
 	ID    string
 	Name  string
 	Slots int
+	// Busy lists the slots of topologies that have ended and are still draining. They cannot be given out.
+	Busy   []int
+	Labels map[string]string
+	// Capacity is what its workers may need together.
+	Capacity topology.Resources
+	// UpFor is how long ago it joined, or came back from being lost.
+	UpFor time.Duration
 }
 
 // Slot is room for one worker.
@@ -50,6 +60,8 @@ type Slot struct {
 type Worker struct {
 	Slot      Slot  `json:"slot"`
 	Executors []int `json:"executors"`
+	// Age is how long it has had the slot. A plan need not set it.
+	Age time.Duration `json:"-"`
 }
 
 // Plan gives an assignment for each topology, by id. A topology that is left out keeps its Workers.
@@ -60,6 +72,52 @@ type Assignment struct {
 	Workers []Worker `json:"workers,omitempty"`
 	// Reason says why the topology has no workers, or fewer than it asked for.
 	Reason string `json:"reason,omitempty"`
+}
+
+// Edge says that tuples flow from one component to another.
+type Edge struct {
+	From, To string
+	Grouping topology.Grouping
+}
+
+// Edges lists the topology's edges.
+func (t *Topology) Edges() []Edge {
+	var edges []Edge
+	for _, bolt := range t.Spec.Bolts {
+		for _, in := range bolt.Inputs {
+			edges = append(edges, Edge{in.From, bolt.ID, in.Grouping})
+		}
+	}
+	return edges
+}
+
+// Accepts reports whether the node has the labels that a topology asks for.
+func (n *Node) Accepts(t *Topology) bool {
+	for key, value := range t.Spec.Config.NodeLabels {
+		if has, ok := n.Labels[key]; !ok || has != value {
+			return false
+		}
+	}
+	return true
+}
+
+// FreeSlots lists, for each of the cluster's nodes, the slots that none of the topologies has.
+func FreeSlots(topologies []Topology, cluster Cluster) [][]Slot {
+	taken := map[Slot]bool{}
+	for _, t := range topologies {
+		for _, w := range t.Workers {
+			taken[w.Slot] = true
+		}
+	}
+	free := make([][]Slot, len(cluster.Nodes))
+	for i, node := range cluster.Nodes {
+		for number := range node.Slots {
+			if slot := (Slot{node.ID, number}); !taken[slot] && !slices.Contains(node.Busy, number) {
+				free[i] = append(free[i], slot)
+			}
+		}
+	}
+	return free
 }
 
 // Unplaced lists the executors that are in none of the topology's Workers.

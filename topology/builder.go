@@ -106,6 +106,12 @@ func (n *SpoutNode) Tasks(tasks int) *SpoutNode {
 	return n
 }
 
+// Requests says what each executor needs.
+func (n *SpoutNode) Requests(r Resources) *SpoutNode {
+	n.spec.Requests = r
+	return n
+}
+
 // BoltNode is a bolt in a Builder.
 type BoltNode struct {
 	node
@@ -131,6 +137,12 @@ func (n *BoltNode) Parallelism(executors int) *BoltNode {
 // Tasks sets the number of instances, which is one for each executor by default.
 func (n *BoltNode) Tasks(tasks int) *BoltNode {
 	n.spec.Tasks = tasks
+	return n
+}
+
+// Requests says what each executor needs.
+func (n *BoltNode) Requests(r Resources) *BoltNode {
+	n.spec.Requests = r
 	return n
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 )
@@ -35,6 +36,10 @@ type Config struct {
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// OnFailure says what becomes of a record that has used up its attempts.
 	OnFailure FailurePolicy `json:"on_failure,omitempty"`
+	// Priority orders topologies for the resource-aware scheduler, which evicts lower ones to fit higher ones.
+	Priority int `json:"priority,omitempty"`
+	// NodeLabels keeps the workers to the nodes that have all these labels.
+	NodeLabels map[string]string `json:"node_labels,omitempty"`
 	// Debug logs every emit.
 	Debug bool `json:"debug,omitempty"`
 	// Params are the user's own settings.
@@ -64,6 +69,8 @@ type Component struct {
 	// Tasks is the number of instances, which the executors share. Zero means one for each.
 	Tasks  int     `json:"tasks,omitempty"`
 	Inputs []Input `json:"inputs,omitempty"`
+	// Requests is what each executor needs.
+	Requests Resources `json:"requests,omitzero"`
 	// Declared is what the component's code says about itself. A spec file cannot set it.
 	Declared Declaration `json:"declared,omitzero"`
 }
@@ -179,12 +186,22 @@ func (s *Spec) Volatile() bool {
 	return slices.ContainsFunc(s.Bolts, func(c Component) bool { return c.Declared.Volatile })
 }
 
-// Clone returns a copy whose components and inputs can be changed without affecting s.
+// Clone returns a copy that shares no memory with s.
 func (s *Spec) Clone() *Spec {
 	clone := *s
 	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
 	for c := range clone.Components() {
-		c.Inputs = slices.Clone(c.Inputs)
+		c.With, c.Inputs, c.Declared.Streams = slices.Clone(c.With), slices.Clone(c.Inputs), slices.Clone(c.Declared.Streams)
+		for i := range c.Inputs {
+			c.Inputs[i].Fields = slices.Clone(c.Inputs[i].Fields)
+		}
+		for i := range c.Declared.Streams {
+			c.Declared.Streams[i].Fields = slices.Clone(c.Declared.Streams[i].Fields)
+		}
+	}
+	clone.Config.Params, clone.Config.NodeLabels = maps.Clone(s.Config.Params), maps.Clone(s.Config.NodeLabels)
+	if s.Config.Ackers != nil {
+		clone.Config.Ackers = new(*s.Config.Ackers)
 	}
 	return &clone
 }

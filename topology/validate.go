@@ -149,6 +149,7 @@ func (s *Spec) checkSettings() error {
 		checkRange("workers", s.Workers, 1, MaxWorkers),
 		checkRange("config.ackers", s.Ackers(), 0, MaxWorkers),
 		checkRange("config.max_pending", c.MaxPending, 0, MaxPending),
+		checkRange("config.priority", c.Priority, -1000, 1000),
 		checkRange("config.max_attempts", c.MaxAttempts, 1, 1000),
 	)
 }
@@ -169,7 +170,7 @@ func (s *Spec) checkComponents() (map[string]string, error) {
 		if spout {
 			path = fmt.Sprintf("spouts[%d]", len(paths))
 		}
-		if err := cmp.Or(checkID(path+".id", c.ID), checkRange(path+".parallelism", c.Parallelism, 1, MaxParallelism)); err != nil {
+		if err := cmp.Or(checkID(path+".id", c.ID), checkRange(path+".parallelism", c.Parallelism, 1, MaxParallelism), c.Requests.check(path+".requests")); err != nil {
 			return nil, err
 		}
 		tasks += c.TaskCount()

@@ -1,0 +1,72 @@
+package sched
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// Isolation gives named topologies whole nodes, and only takes nodes that are empty: one that does not
+// fit waits. On those nodes, and on the rest for all other topologies, it places as Default does.
+type Isolation struct {
+	config struct {
+		settling
+		// Nodes is by the name of a topology.
+		Nodes map[string]int `json:"nodes"`
+	}
+}
+
+// Prepare implements Scheduler. The settings are nodes and settle.
+func (s *Isolation) Prepare(config json.RawMessage) error {
+	if err := ReadConfig(config, &s.config); err != nil {
+		return err
+	}
+	return checkNodeCounts("nodes", s.config.Nodes)
+}
+
+// Schedule implements Scheduler.
+func (s *Isolation) Schedule(topologies []Topology, cluster Cluster) Plan {
+	b := newBoard(topologies, cluster)
+	return b.untilStable(func() {
+		var isolated []*pool
+		shared := &pool{board: b, nodes: slices.Clone(b.nodes), name: "the nodes that are not isolated", settle: s.config.settle()}
+		for _, j := range b.jobs {
+			if s.nodesFor(j) == 0 {
+				shared.jobs = append(shared.jobs, j)
+				continue
+			}
+			p := &pool{board: b, jobs: []*job{j}, name: "its own nodes", settle: shared.settle}
+			p.keepOwn(shared, s.nodesFor(j))
+			b.confine(p.jobs, p.nodes)
+			isolated = append(isolated, p)
+		}
+		for _, p := range isolated {
+			s.isolate(p, shared)
+		}
+		shared.spread()
+	})
+}
+
+// nodesFor is no more than the job has workers for, since a node is its own only by running one.
+func (s *Isolation) nodesFor(j *job) int { return min(s.config.Nodes[j.Spec.Name], j.WantedWorkers()) }
+
+// isolate starts a job only on all its nodes. One that runs and has lost some carries on with the rest.
+func (s *Isolation) isolate(p, shared *pool) {
+	j := p.jobs[0]
+	want := s.nodesFor(j)
+	empty := slices.DeleteFunc(slices.Clone(shared.nodes), func(n *node) bool { return n.load() > 0 || n.Slots == 0 || !n.Accepts(&j.Topology) })
+	if len(j.Workers) == 0 && len(empty) < want {
+		j.reason = fmt.Sprintf("waiting: only %d of the %d empty nodes that it is to be isolated on can be had, and nothing is evicted for it", len(empty), want)
+		if labels := j.labels(); labels != "" {
+			j.reason += "; they need the labels " + labels
+		}
+		return
+	}
+	slices.SortStableFunc(empty, func(a, b *node) int { return b.Slots - a.Slots })
+	for _, n := range empty[:min(len(empty), want-len(p.nodes))] {
+		p.take(shared, n)
+	}
+	if p.spread(); j.reason == "" && len(p.nodes) < want {
+		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on, as no other is empty", len(p.nodes), want)
+	}
+}

@@ -1,0 +1,86 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Resources is an amount of CPU and memory.
+type Resources struct {
+	// CPU is in cores.
+	CPU    float64 `json:"cpu,omitempty"`
+	Memory Size    `json:"memory,omitempty"`
+}
+
+// What an executor is taken to need if it requests nothing.
+const (
+	DefaultCPU         = 0.1
+	DefaultMemory Size = 64 << 20
+)
+
+const (
+	minCPU, maxCPU       = 0.001, 1024
+	minMemory, maxMemory = Size(1 << 20), Size(1 << 44)
+)
+
+// Needs returns what one executor of a component needs, with the defaults filled in. Ackers need the defaults.
+func (s *Spec) Needs(component string) Resources {
+	var r Resources
+	if c := s.Component(component); c != nil {
+		r = c.Requests
+	}
+	return Resources{cmp.Or(r.CPU, DefaultCPU), cmp.Or(r.Memory, DefaultMemory)}
+}
+
+// MemoryLimit is the Go memory limit of a worker with some of the spec's executors: what they need
+// together, or 0 for no limit if none of them requests memory.
+func (s *Spec) MemoryLimit(executors []int) Size {
+	var sum Size
+	requested, all := false, s.Executors()
+	for _, id := range executors {
+		c := s.Component(all[id].Component)
+		requested = requested || c != nil && c.Requests.Memory > 0
+		sum += s.Needs(all[id].Component).Memory
+	}
+	if !requested {
+		return 0
+	}
+	return sum
+}
+
+func (r Resources) check(path string) error {
+	if r.CPU != 0 && !(r.CPU >= minCPU && r.CPU <= maxCPU) {
+		return faultf(path+".cpu", "%v is out of range; it must be from %v to %v cores", r.CPU, minCPU, maxCPU)
+	}
+	if r.Memory != 0 && (r.Memory < minMemory || r.Memory > maxMemory) {
+		return faultf(path+".memory", "%v is out of range; it must be from %v to %v, written with its unit", r.Memory, minMemory, maxMemory)
+	}
+	return nil
+}
+
+// Size is a number of bytes that is written as text, such as "256MiB".
+type Size int64
+
+// String rounds the size for a person to read.
+func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
+
+// MarshalText implements encoding.TextMarshaler, exactly.
+func (s Size) MarshalText() ([]byte, error) {
+	if s%(1<<20) == 0 {
+		return fmt.Appendf(nil, "%dMiB", s>>20), nil
+	}
+	return fmt.Appendf(nil, "%dB", int64(s)), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n > math.MaxInt64 {
+		return fmt.Errorf("%.40q is not a size; write a number and a unit, such as 256MiB or 2GiB", text)
+	}
+	*s = Size(n)
+	return nil
+}
