@@ -75,6 +75,8 @@ func describe(b *topology.Builder) (status int) {
 	d := control.Description{Protocol: control.Protocol}
 	if t, err := b.Build(); err != nil {
 		d.Error = err.Error()
+	} else if err := checkPaths(t); err != nil {
+		d.Error = err.Error()
 	} else {
 		d.Spec = t.Spec
 	}
