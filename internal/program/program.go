@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -102,7 +103,9 @@ func ask(parent context.Context, path string, args []string, dir string) (answer
 	output := new(head)
 	cmd, err := start(ctx, path, args, dir, theirs, output)
 	theirs.Close()
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, "", refusef("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
+	} else if err != nil {
 		return nil, "", refusef("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
 	}
 	deadline, _ := ctx.Deadline()
