@@ -1,0 +1,4 @@
+// Command empty does nothing, so it is quick to build for another platform.
+package main
+
+func main() {}
