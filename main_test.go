@@ -14,7 +14,7 @@ import (
 )
 
 func TestTheBinaryCarriesEveryLibraryPackage(t *testing.T) {
-	notLibrary := []string{"bench", "cli", "examples"}
+	notLibrary := []string{"bench", "examples"}
 	const format = `{{.ImportPath}} {{join .GoFiles " "}} {{join .EmbedFiles " "}}`
 	for line := range strings.Lines(proctest.Go(t, "", "list", "-f", format, "./...")) {
 		fields := strings.Fields(line)
@@ -62,7 +62,7 @@ func TestNewWritesAModuleThatWorks(t *testing.T) {
 				t.Errorf("the job links a node's libraries:\n%s", deps)
 			}
 			// This fails unless go.mod and go.sum cover whatever a job or its tests may import.
-			proctest.Go(t, dir, "list", "-deps", program.Module+"/job/...", program.Module+"/components/...")
+			proctest.Go(t, dir, "list", "-deps", program.Module+"/job/...", program.Module+"/components/...", program.Module+"/cli")
 		})
 	}
 }

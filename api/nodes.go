@@ -10,6 +10,7 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
 )
 
@@ -22,6 +23,7 @@ func (s *server) cluster(c call) (int, any, error) {
 	}
 	leader, _ := group.Leader()
 	view := types.Cluster{Leader: leader.Name, Term: group.Term(), Nodes: []types.Node{}, Waiting: group.Waiting()}
+	view.Scheduler, view.SchedulerError = nimbus.NameOf(state.Settings.Scheduler), state.SchedulerProblem
 	for _, m := range group.Members() {
 		// Until there is a cluster, the nodes that may found it are the best answer.
 		if (m.Joined || !group.Self().Joined) && !state.Gone(m.ID) {
@@ -34,6 +36,7 @@ func (s *server) cluster(c call) (int, any, error) {
 func (s *server) describeNode(state *fsm.State, m consensus.Member) types.Node {
 	stored, _ := state.Node(m.ID)
 	node := types.Node{Name: m.Name, ID: m.ID, API: URL(m.API), Alive: m.Alive, Voter: m.Voter, Slots: cmp.Or(m.Slots, stored.Slots)}
+	node.Labels, node.Capacity = state.Traits[m.ID].Labels, state.Traits[m.ID].Capacity
 	if m.Alive {
 		node.PID = m.PID
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
@@ -53,6 +54,8 @@ type server struct {
 	Config
 	Node       *cluster.Node
 	describing chan struct{}
+	// planner is not the nimbus's, which a preview must never hold up.
+	planner *nimbus.Planner
 }
 
 // call is one authenticated request.
@@ -76,7 +79,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	}
 	log := node.Config.Log
 	log.Info("serving the API", "node", node.Config.Name, "url", URL(node.Group.Self().API))
-	s := &server{Config: config, Node: node, describing: make(chan struct{}, maxDescribing)}
+	s := &server{Config: config, Node: node, describing: make(chan struct{}, maxDescribing), planner: nimbus.NewPlanner(node.Config.Schedulers)}
 	group, ctx := errgroup.WithContext(ctx)
 	srv := &http.Server{
 		Handler: s.routes(), BaseContext: func(net.Listener) context.Context { return ctx },
@@ -125,6 +128,8 @@ func (s *server) routes() http.Handler {
 		"/api/v1/cluster":            {"GET": s.cluster},
 		node:                         {"GET": s.node, "DELETE": adminOnly(s.depart(fsm.Remove))},
 		node + "/drain":              {"POST": adminOnly(s.depart(fsm.Drain)), "DELETE": adminOnly(s.depart(fsm.Stay))},
+		"/api/v1/settings":           {"GET": s.settings, "PATCH": adminOnly(s.configure)},
+		"/api/v1/plans":              {"POST": s.plan},
 		"/api/v1/backup":             {"GET": adminOnly(s.backup)},
 		"/api/v1/restore":            {"POST": adminOnly(s.restore)},
 		"/api/v1/blobs":              {"PUT": s.upload},

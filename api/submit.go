@@ -17,13 +17,28 @@ import (
 )
 
 func (s *server) submit(c call) (int, any, error) {
-	body, err := c.body()
+	job, body, err := s.readJob(c)
+	if err == nil && job.Program != "" {
+		err = s.Node.Blobs.Spread(c.Context(), job.Program)
+	}
 	if err != nil {
 		return 0, nil, err
 	}
+	cmd := c.command(body)
+	cmd.Submit = job
+	summary, err := s.commit(c, job.Spec.Name, cmd)
+	return http.StatusCreated, summary, err
+}
+
+// readJob returns the valid job that a call's body describes, and the body.
+func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
+	body, err := c.body()
+	if err != nil {
+		return nil, nil, err
+	}
 	file, err := specfile.Parse(body)
 	if err != nil {
-		return 0, nil, failure{http.StatusBadRequest, err}
+		return nil, nil, failure{http.StatusBadRequest, err}
 	}
 	file.Spec.Name = cmp.Or(c.URL.Query().Get("name"), file.Spec.Name)
 	job := &fsm.Job{Owner: c.user.User, Program: file.Program, Args: file.Args}
@@ -35,16 +50,13 @@ func (s *server) submit(c call) (int, any, error) {
 		job.Spec = loaded.Spec
 	}
 	if err != nil {
-		return 0, nil, err
+		return nil, nil, err
 	}
 	job.ID = fsm.ID(job.Spec.Name, fsm.NewSuffix())
-	cmd := c.command(body)
-	cmd.Submit = job
-	summary, err := s.commit(c, job.Spec.Name, cmd)
-	return http.StatusCreated, summary, err
+	return job, body, nil
 }
 
-// programSpec has an uploaded program describe itself, and makes sure that a majority holds it.
+// programSpec has an uploaded program describe itself.
 func (s *server) programSpec(ctx context.Context, file *specfile.File) (*topology.Spec, error) {
 	path, err := s.Node.Blobs.Path(ctx, file.Program)
 	if errors.Is(err, blob.ErrMissing) {
@@ -68,7 +80,7 @@ func (s *server) programSpec(ctx context.Context, file *specfile.File) (*topolog
 	if err := spec.Validate(); err != nil {
 		return nil, failure{http.StatusBadRequest, err}
 	}
-	return spec, s.Node.Blobs.Spread(ctx, file.Program)
+	return spec, nil
 }
 
 // describe gives the program an empty folder, as its workers will have.

@@ -73,6 +73,9 @@ func (s *server) status(c call) (int, any, error) {
 		Summary: summarize(t, seen), Guarantee: t.Spec.Guarantee(), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Restarts: t.Restarts.Count, Stale: stale,
 	}
+	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {
+		view.Reason = "waiting: " + state.SchedulerProblem
+	}
 	figures := figures(t, seen)
 	for c := range t.Spec.Components() {
 		f := figures[c.ID]
@@ -94,15 +97,12 @@ func workers(state *fsm.State, t *fsm.Topology, seen *survey.Survey) []types.Wor
 	executors, running := t.Spec.Executors(), []types.Worker{}
 	for _, w := range t.Workers {
 		node, _ := state.Node(w.Slot.Node)
-		view := types.Worker{Node: cmp.Or(node.Name, "(removed)"), PID: seen.PID(t, w), Executors: map[string]int{}}
+		view := types.Worker{Node: cmp.Or(node.Name, "(removed)"), PID: seen.PID(t, w), Executors: byComponent(executors, w.Executors), MemoryLimit: t.Spec.MemoryLimit(w.Executors)}
 		if view.PID == 0 {
 			continue
 		}
 		if view.PID == w.PID {
 			view.Addr = w.Addr
-		}
-		for _, e := range w.Executors {
-			view.Executors[executors[e].Component]++
 		}
 		running = append(running, view)
 	}

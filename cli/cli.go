@@ -1,4 +1,4 @@
-// Package cli is the gale command. It assembles the node, and hands it the components and the scheduler.
+// Package cli is the gale command. It assembles the node, and hands it the components and the schedulers.
 package cli
 
 import (
@@ -17,18 +17,27 @@ import (
 	"github.com/galestream/gale/dataplane/process"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
 	"github.com/urfave/cli/v2"
 )
 
-// Main runs the command line, whose first word is the program's name. library is the module's source, for
-// `gale new`. It returns the exit status: 0 for done, 1 for failed and 2 for misuse.
-func Main(args []string, library fs.FS) int {
+// Config is what a build of the command adds to it.
+type Config struct {
+	// Schedulers are offered beside the built-in ones.
+	Schedulers sched.Registry
+	// Library is the module's source, for `gale new`, which otherwise needs --sdk.
+	Library fs.FS
+}
+
+// Main runs the command line, whose first word is the program's name. It returns the exit status: 0 for
+// done, 1 for failed and 2 for misuse. A program that calls it is a whole gale, its own workers included.
+func Main(args []string, config Config) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
 		return process.Main(loadSpec)
 	}
-	app := newApp(library)
+	app := newApp(config)
 	args, err := arrange(app, args)
 	if err == nil {
 		err = app.Run(args)
@@ -60,17 +69,18 @@ func loadSpec(spec *topology.Spec) (topology.Code, error) {
 	return t.Code, nil
 }
 
-func newApp(library fs.FS) *cli.App {
+func newApp(config Config) *cli.App {
 	app := &cli.App{
 		Name: "gale", Usage: "a distributed stream processor", HideVersion: true, DisableSliceFlagSeparator: true,
 		Description: "Try `gale demo`, or start a cluster on this machine with `gale dev`.\n" +
 			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
 		Commands: []*cli.Command{
-			demoCommand(), devCommand(), nodeCommand(), chaosCommand(),
-			newCommand(library), runCommand(), validateCommand(), submitCommand(),
+			demoCommand(), devCommand(), nodeCommand(config.Schedulers), chaosCommand(),
+			newCommand(config.Library), runCommand(), validateCommand(), planCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
 			drainCommand(), removeCommand(), backupCommand(), restoreCommand(), recoverCommand(),
+			schedulerCommand(), linksCommand(),
 			tokenCommand(), caCommand(), versionCommand(),
 		},
 		Flags:          []cli.Flag{&cli.BoolFlag{Name: "version", Hidden: true}},

@@ -12,7 +12,7 @@ import (
 
 // parse runs a command line as far as its action, and returns what that would be given.
 func parse(line ...string) (parsed *cli.Context, err error) {
-	app := newApp(nil)
+	app := newApp(Config{})
 	app.Writer = io.Discard
 	for _, command := range app.Commands {
 		command.Action = func(c *cli.Context) error {

@@ -123,7 +123,11 @@ func countWords(ctx context.Context, api *client.Client, dir string, stage func(
 	if err != nil {
 		return err
 	}
-	submitted, err := submitFile(ctx, api, file)
+	spec, err := file.Marshal()
+	if err != nil {
+		return err
+	}
+	submitted, err := api.Submit(ctx, spec)
 	if err != nil {
 		return err
 	}

@@ -143,23 +143,34 @@ func submitCommand() *cli.Command {
 		Description: "JOB is a YAML or JSON spec, whose relative paths start at its folder, or a built Go program.\n\n" +
 			"Example:\n   gale submit examples/wordcount.yaml --wait",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "name", Usage: "call the topology `NAME`, whatever the job says"},
+			nameFlag(),
 			&cli.BoolFlag{Name: "wait", Usage: "show progress until it ends, and exit 0 only if it finishes"},
 		},
 	}
 }
 
-func runSubmit(c *cli.Context, api *client.Client) error {
+func nameFlag() cli.Flag {
+	return &cli.StringFlag{Name: "name", Usage: "call the topology `NAME`, whatever the job says"}
+}
+
+// specFor returns what to send to the cluster for the command's job, which it uploads if it is a program.
+func specFor(c *cli.Context, api *client.Client) ([]byte, error) {
 	job, err := readJob(c)
+	if err != nil {
+		return nil, err
+	}
+	if job.file != nil {
+		return job.file.Marshal()
+	}
+	return upload(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name")})
+}
+
+func runSubmit(c *cli.Context, api *client.Client) error {
+	spec, err := specFor(c, api)
 	if err != nil {
 		return err
 	}
-	var submitted types.Summary
-	if job.file != nil {
-		submitted, err = submitFile(c.Context, api, job.file)
-	} else {
-		submitted, err = submitProgram(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name")})
-	}
+	submitted, err := api.Submit(c.Context, spec)
 	if err != nil {
 		return err
 	}
@@ -170,15 +181,7 @@ func runSubmit(c *cli.Context, api *client.Client) error {
 	return nil
 }
 
-func submitFile(ctx context.Context, api *client.Client, file *specfile.File) (types.Summary, error) {
-	body, err := file.Marshal()
-	if err != nil {
-		return types.Summary{}, err
-	}
-	return api.Submit(ctx, body)
-}
-
-func submitProgram(ctx context.Context, api *client.Client, p client.Program) (types.Summary, error) {
+func upload(ctx context.Context, api *client.Client, p client.Program) ([]byte, error) {
 	for _, arg := range p.Args {
 		if info, err := os.Stat(arg); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(arg) {
 			say(os.Stderr, "warning: workers do not run in this folder, so %q may need to be an absolute path", arg)
@@ -193,7 +196,7 @@ func submitProgram(ctx context.Context, api *client.Client, p client.Program) (t
 			say(os.Stderr, "uploaded %s, %.1f MiB", filepath.Base(p.Path), float64(total)/(1<<20))
 		}
 	}
-	return api.SubmitProgram(ctx, p)
+	return api.Upload(ctx, p)
 }
 
 // follow shows a topology's progress and its first few errors until it ends.

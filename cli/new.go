@@ -20,6 +20,8 @@ func newCommand(library fs.FS) *cli.Command {
 				return misusef(c, "DIR is empty")
 			case c.IsSet("sdk"):
 				err = scaffold.WithCheckout(dir, c.String("sdk"))
+			case library == nil:
+				return misusef(c, "this build of gale does not carry the library, so --sdk is required")
 			default:
 				err = scaffold.WithCopy(dir, library)
 			}

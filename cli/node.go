@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,9 +21,10 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-func nodeCommand() *cli.Command {
+func nodeCommand(schedulers sched.Registry) *cli.Command {
 	return &cli.Command{
-		Name: "node", Usage: "run one node of a cluster", Before: expect(), Action: runNode,
+		Name: "node", Usage: "run one node of a cluster", Before: expect(),
+		Action: func(c *cli.Context) error { return runNode(c, schedulers) },
 		Description: "Every node of a cluster needs the same GALE_SECRET, of 16 characters or more. Its workers outlive it.\n\n" +
 			"Example:\n   gale node --name a --data-dir /var/lib/gale --bind 192.0.2.1 --join 192.0.2.1:7700,192.0.2.2:7700,192.0.2.3:7700 --expect 3",
 		Flags: []cli.Flag{
@@ -34,6 +36,9 @@ func nodeCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "join", Usage: "nodes' API addresses, as `HOST:PORT,...`; without any it is a cluster of one"},
 			&cli.IntFlag{Name: "expect", Usage: "found a cluster once `N` empty nodes have met; without it --join never founds one", DefaultText: "none"},
 			&cli.IntFlag{Name: "slots", Value: 5, Usage: "run at most `N` workers"},
+			&cli.StringSliceFlag{Name: "labels", Usage: "the node's labels, as `KEY=VALUE,...`, for topologies to ask for; zone also spreads them"},
+			&cli.Float64Flag{Name: "cpu", Usage: "the `CORES` that it offers to the resource-aware scheduler", DefaultText: "the machine's"},
+			&cli.StringFlag{Name: "memory", Usage: "the memory that it offers, as a `SIZE` such as 16GiB", DefaultText: "the machine's"},
 			&cli.StringFlag{Name: "worker-ports", Usage: "the ports, as `A-B`, that workers may listen on", DefaultText: "any"},
 			&cli.BoolFlag{Name: "leashed", Hidden: true, Usage: "stop, with the workers, when standard input closes"},
 		},
@@ -50,7 +55,7 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 	if err != nil {
 		return config, misuse{err}
 	}
-	config = cluster.Config{Scheduler: sched.Even{}, Config: consensus.Config{
+	config = cluster.Config{Config: consensus.Config{
 		Name: c.String("name"), DataDir: c.String("data-dir"), Bind: c.String("bind"), Advertise: c.String("advertise"),
 		Port: c.Int("port"), Expect: c.Int("expect"), Slots: c.Int("slots"),
 		Keys: keys, Network: network.FromEnvironment(), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
@@ -76,17 +81,19 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 		}
 		config.FirstWorkerPort, config.LastWorkerPort = first, last
 	}
-	if err := config.Validate(); err != nil {
+	config.Traits, err = traitsOf(c)
+	if err = cmp.Or(err, config.Validate()); err != nil {
 		return config, misusef(c, "%w", err)
 	}
 	return config, nil
 }
 
-func runNode(c *cli.Context) error {
+func runNode(c *cli.Context, schedulers sched.Registry) error {
 	config, err := nodeConfig(c)
 	if err != nil {
 		return err
 	}
+	config.Schedulers = schedulers
 	signalled, stop := untilSignal(c)
 	defer stop()
 	ctx, cancel := context.WithCancelCause(signalled)

@@ -58,10 +58,13 @@ func nodesCommand() *cli.Command {
 }
 
 func showNodes(w io.Writer, cluster types.Cluster) {
-	rows := [][]any{{"NAME", "ROLE", "STATE", "SLOTS", "PID", "API"}}
+	rows := [][]any{{"NAME", "ROLE", "STATE", "SLOTS", "PID", "API", "CPU", "MEMORY", "LABELS"}}
 	var waits []string
 	if cluster.Waiting != "" {
 		waits = append(waits, cluster.Waiting)
+	}
+	if cluster.SchedulerError != "" {
+		waits = append(waits, "nothing is placed or moved: "+cluster.SchedulerError)
 	}
 	for _, n := range cluster.Nodes {
 		role, state, pid := "non-voter", "dead", "-"
@@ -79,7 +82,7 @@ func showNodes(w io.Writer, cluster types.Cluster) {
 		if n.Waiting != "" {
 			waits = append(waits, n.Name+": "+n.Waiting)
 		}
-		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API})
+		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API, n.Capacity.CPU, n.Capacity.Memory, labelList(n.Labels)})
 	}
 	if table(w, rows); len(waits) > 0 {
 		say(w, "\n%s", strings.Join(waits, "\n"))
@@ -145,11 +148,11 @@ func showStatus(w io.Writer, t types.Topology) {
 	}
 	workers := [][]any{{"WORKER ON", "PID", "EXECUTORS"}}
 	for _, worker := range t.Workers {
-		var executors []string
-		for _, id := range slices.Sorted(maps.Keys(worker.Executors)) {
-			executors = append(executors, fmt.Sprintf("%d %s", worker.Executors[id], id))
+		executors := executorList(worker.Executors)
+		if worker.MemoryLimit > 0 {
+			executors += fmt.Sprintf(" (memory limit %v)", worker.MemoryLimit)
 		}
-		workers = append(workers, []any{worker.Node, worker.PID, strings.Join(executors, ", ")})
+		workers = append(workers, []any{worker.Node, worker.PID, executors})
 	}
 	for _, rows := range [][][]any{components, metrics, workers} {
 		if len(rows) > 1 {
@@ -159,6 +162,22 @@ func showStatus(w io.Writer, t types.Topology) {
 	}
 	showTrouble(w, t)
 	warnIfStale(t.Stale)
+}
+
+func executorList(counts map[string]int) string {
+	var parts []string
+	for _, id := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%d %s", counts[id], id))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func labelList(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return cmp.Or(strings.Join(pairs, ","), "-")
 }
 
 func showTrouble(w io.Writer, t types.Topology) {

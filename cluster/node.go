@@ -3,9 +3,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,7 +30,10 @@ type Config struct {
 	consensus.Config
 	// Workers listen on a port from FirstWorkerPort to LastWorkerPort, or on any if both are 0.
 	FirstWorkerPort, LastWorkerPort int
-	Scheduler                       sched.Scheduler
+	// Traits has the machine's cores and memory unless it says otherwise.
+	Traits fsm.Traits
+	// Schedulers are added to the built-in ones. Every node of a cluster should have the same.
+	Schedulers sched.Registry
 	// Launcher starts the workers. By default they are processes.
 	Launcher supervisor.Launcher
 }
@@ -50,9 +55,11 @@ func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers"
 
 // Start opens a node. It founds or joins its cluster in the background.
 func Start(config Config) (n *Node, err error) {
-	if err := config.Scheduler.Prepare(nil); err != nil {
-		return nil, fmt.Errorf("prepare the scheduler: %w", err)
-	}
+	capacity, machine := &config.Traits.Capacity, machineCapacity()
+	capacity.CPU, capacity.Memory = cmp.Or(capacity.CPU, machine.CPU), cmp.Or(capacity.Memory, machine.Memory)
+	schedulers := sched.Builtin()
+	maps.Copy(schedulers, config.Schedulers)
+	config.Schedulers = schedulers
 	// Workers have working directories of their own.
 	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return nil, err
@@ -80,10 +87,11 @@ func Start(config Config) (n *Node, err error) {
 	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys}).Serve()
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
+	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
 	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
-			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Scheduler: config.Scheduler,
+			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Planner: nimbus.NewPlanner(schedulers),
 			Keys: config.Keys, Network: config.Network, Log: config.Log,
 		})
 	})
@@ -107,6 +115,7 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 	boot := control.Boot{
 		Identity: id, Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
 		Bind: c.Bind, Advertise: c.Advertise, FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
+		PlainLinks: n.Machine.State().Settings.PlainLinks,
 	}
 	if boot.Advertise == "" {
 		boot.Advertise = c.Bind

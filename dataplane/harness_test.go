@@ -140,7 +140,7 @@ func (r *rig) launch(id int) {
 		err := dataplane.Run(ctx, dataplane.Config{
 			Identity: identity, Cluster: rigClient{r, identity}, Log: slog.New(slog.DiscardHandler),
 			Load:     func(*topology.Spec) (topology.Code, error) { return r.code, nil },
-			Listener: w, Addr: listener.Addr().String(), Key: testKey, Network: new(network.Layer),
+			Listener: w, Addr: listener.Addr().String(), Handshake: testKey.SecureLink, Network: new(network.Layer),
 		})
 		if err != nil {
 			r.t.Errorf("worker %d: %v", id, err)

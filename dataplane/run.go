@@ -101,6 +101,9 @@ func (r *run) place(orders *control.Orders, moved bool) error {
 		for _, id := range w.Executors {
 			owner[id] = w.ID
 		}
+		if w.ID == r.worker.Identity.Worker && r.worker.LimitMemory != nil {
+			r.worker.LimitMemory(r.spec.MemoryLimit(w.Executors))
+		}
 	}
 	self := r.worker.Identity.Worker
 	var leaving, coming []*executor

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/link"
-	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
@@ -29,12 +28,14 @@ type Config struct {
 	// Load returns the code of the topology.
 	Load func(*topology.Spec) (topology.Code, error)
 	Log  *slog.Logger
+	// LimitMemory, if set, is told what the worker's executors request whenever they change, or 0.
+	LimitMemory func(topology.Size)
 
 	// Listener takes the peers' links, and Addr is where they reach it. A lone worker needs none of these.
-	Listener net.Listener
-	Addr     string
-	Key      auth.TopologyKey
-	Network  *network.Layer
+	Listener  net.Listener
+	Addr      string
+	Handshake link.Handshake
+	Network   *network.Layer
 }
 
 type worker struct {
@@ -55,7 +56,7 @@ type worker struct {
 // Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error,
 // but a task's failure to close is.
 func Run(ctx context.Context, config Config) error {
-	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Key, config.Network, config.Log)}
+	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Handshake, config.Network, config.Log)}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if w.Listener != nil {
 		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener) })

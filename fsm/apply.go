@@ -75,6 +75,13 @@ func (c change) dispatch(cmd Command) Result {
 		return c.restore(*cmd.Restore)
 	case cmd.Depart != nil:
 		return c.depart(*cmd.Depart)
+	case cmd.Configure != nil:
+		return c.configure(*cmd.Configure)
+	case cmd.Introduce != nil:
+		return c.introduce(*cmd.Introduce)
+	case cmd.Verdict != nil:
+		c.SchedulerProblem = cmd.Verdict.Problem
+		return Result{}
 	case cmd.Expel != nil:
 		return c.expel(cmd.Expel.Node)
 	case cmd.Members != nil:
@@ -120,10 +127,11 @@ func (c change) named(name string, apply func(*Topology) Result) Result {
 func (c change) touch(t *Topology) { t.Revision = c.Index }
 
 func (c change) members(nodes []Node) Result {
+	samePeers := slices.EqualFunc(c.Nodes, nodes, func(a, b Node) bool { return a.Peer == b.Peer })
 	c.Nodes = nodes
 	c.forgetDeparted()
 	for id, t := range c.Topologies {
-		if len(t.Workers) > 0 {
+		if len(t.Workers) > 0 && !samePeers {
 			c.touch(c.edit(id))
 		}
 	}

@@ -36,6 +36,9 @@ type Command struct {
 	Assign     *Assign     `json:"assign,omitempty"`
 	Rest       *Rest       `json:"rest,omitempty"`
 	FromWorker *FromWorker `json:"from_worker,omitempty"`
+	Configure  *Configure  `json:"configure,omitempty"`
+	Introduce  *Introduce  `json:"introduce,omitempty"`
+	Verdict    *Verdict    `json:"verdict,omitempty"`
 }
 
 // Pause deactivates a topology, or activates it.

@@ -83,11 +83,17 @@ func (c change) expel(id string) Result {
 	return Result{}
 }
 
-// forgetDeparted drops the departures of nodes that are no longer members.
+// forgetDeparted drops what is kept about nodes that are no longer members.
 func (c change) forgetDeparted() {
-	c.Departures = maps.Clone(c.Departures)
-	maps.DeleteFunc(c.Departures, func(id string, _ Departure) bool {
-		_, member := c.Node(id)
-		return !member
-	})
+	c.Departures, c.Traits = ofMembers(c.Departures, c.Nodes), ofMembers(c.Traits, c.Nodes)
+}
+
+func ofMembers[V any](byNode map[string]V, members []Node) map[string]V {
+	kept := map[string]V{}
+	for _, n := range members {
+		if v, has := byNode[n.ID]; has {
+			kept[n.ID] = v
+		}
+	}
+	return kept
 }

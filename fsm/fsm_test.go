@@ -260,6 +260,13 @@ func (r *replica) act(t *rapid.T) {
 			r.depart(nodeNames.Draw(t, "node"), rapid.SampledFrom([]Departure{Stay, Drain, Remove}).Draw(t, "how"))
 		},
 		func() { r.do(Command{Expel: &Expel{Node: nodeNames.Draw(t, "node")}}) },
+		func() {
+			r.do(Command{Introduce: &Introduce{Node: nodeNames.Draw(t, "node"), Traits: Traits{Labels: map[string]string{"zone": name}}}})
+		},
+		func() {
+			r.do(Command{Configure: &Configure{Scheduler: &SchedulerChoice{Name: name, Config: []byte(`{"a": 1}`)}}})
+		},
+		func() { r.do(Command{Verdict: &Verdict{Problem: name}}) },
 		func() { r.backup = r.State() },
 		func() { r.restore(r.backup) },
 	}

@@ -214,7 +214,7 @@ func (c change) assign(a Assign) Result {
 				workers[i] = t.Workers[j]
 			} else {
 				t.LastWorker++
-				workers[i] = Worker{ID: t.LastWorker, Assigned: c.Index}
+				workers[i] = Worker{ID: t.LastWorker, Assigned: c.Index, Since: c.now}
 			}
 			moved = moved || !slices.Equal(workers[i].Executors, planned.Executors)
 			workers[i].Worker = planned

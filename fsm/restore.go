@@ -82,7 +82,7 @@ func (c change) restore(r Restore) Result {
 // because the old members may still be running them.
 func (s *State) Recovered(survivor, suffix string) *State {
 	next := NewState()
-	next.Index, next.Plans, next.Receipts = s.Index, s.Plans, s.Receipts
+	next.Index, next.Plans, next.Receipts, next.Settings = s.Index, s.Plans, s.Receipts, s.Settings
 	if node, known := s.Node(survivor); known {
 		next.Nodes = []Node{node}
 	}

@@ -18,7 +18,12 @@ type State struct {
 	// Index is the Raft index of the last command.
 	Index uint64 `json:"index"`
 	// Nodes lists the members by name, so that dead ones can be named too.
-	Nodes []Node `json:"nodes"`
+	Nodes    []Node   `json:"nodes"`
+	Settings Settings `json:"settings,omitzero"`
+	// SchedulerProblem says why the scheduler gives no plan.
+	SchedulerProblem string `json:"scheduler_problem,omitempty"`
+	// Traits is keyed by the ids of members.
+	Traits map[string]Traits `json:"traits,omitempty"`
 	// Departures is keyed by the ids of members. ExpelledIDs holds those of the latest removed, oldest first.
 	Departures  map[string]Departure `json:"departures,omitempty"`
 	ExpelledIDs []string             `json:"expelled,omitempty"`
@@ -38,6 +43,9 @@ type Node struct {
 	API   string `json:"api"`
 	Peer  string `json:"peer"`
 	Slots int    `json:"slots"`
+	// Since is when it last became able to take work, and is zero while it cannot. PID tells of a restart.
+	Since time.Time `json:"since,omitzero"`
+	PID   int       `json:"pid,omitempty"`
 }
 
 // Compare orders nodes by name.
@@ -130,8 +138,9 @@ type Letters struct {
 type Worker struct {
 	sched.Worker
 	ID int `json:"id"`
-	// Assigned is the Raft index at which the slot was given.
-	Assigned uint64 `json:"assigned"`
+	// Assigned is the Raft index at which the slot was given, and Since the time.
+	Assigned uint64    `json:"assigned"`
+	Since    time.Time `json:"since,omitzero"`
 
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Addr        string `json:"addr,omitempty"`

@@ -45,14 +45,23 @@ type Program struct {
 
 // SubmitProgram uploads a program and starts its topology.
 func (c *Client) SubmitProgram(ctx context.Context, p Program) (types.Summary, error) {
-	f, err := os.Open(p.Path)
+	spec, err := c.Upload(ctx, p)
 	if err != nil {
 		return types.Summary{}, err
+	}
+	return c.Submit(ctx, spec)
+}
+
+// Upload stores a program in the cluster, and returns the spec that runs it.
+func (c *Client) Upload(ctx context.Context, p Program) (spec []byte, err error) {
+	f, err := os.Open(p.Path)
+	if err != nil {
+		return nil, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return types.Summary{}, err
+		return nil, err
 	}
 	blob, err := do[types.Blob](ctx, c, request{
 		method: http.MethodPut, path: "/api/v1/blobs", limit: uploadLimit, size: info.Size(),
@@ -61,17 +70,13 @@ func (c *Client) SubmitProgram(ctx context.Context, p Program) (types.Summary, e
 		},
 	})
 	if err != nil {
-		return types.Summary{}, err
+		return nil, err
 	}
-	spec, err := json.Marshal(struct {
+	return json.Marshal(struct {
 		Name    string   `json:"name,omitempty"`
 		Program string   `json:"program"`
 		Args    []string `json:"args,omitempty"`
 	}{p.Name, blob.SHA256, p.Args})
-	if err != nil {
-		return types.Summary{}, err
-	}
-	return c.Submit(ctx, spec)
 }
 
 type progress struct {

@@ -19,6 +19,9 @@ type Cluster struct {
 	// Term is the Raft term, as the answering node sees it. It rises with every election.
 	Term  uint64 `json:"term"`
 	Nodes []Node `json:"nodes"`
+	// Scheduler and SchedulerError are as in Settings.
+	Scheduler      string `json:"scheduler"`
+	SchedulerError string `json:"scheduler_error,omitempty"`
 	// Waiting says what keeps the answering node from working.
 	Waiting string `json:"waiting,omitempty"`
 }
@@ -35,6 +38,9 @@ type Node struct {
 	Voter     bool   `json:"voter"`
 	Slots     int    `json:"slots"`
 	SlotsUsed int    `json:"slots_used"`
+	// Labels and Capacity are what the schedulers go by.
+	Labels   map[string]string  `json:"labels,omitempty"`
+	Capacity topology.Resources `json:"capacity,omitzero"`
 	// Departure is Draining, Drained or Removing, or "" for a node that takes work.
 	Departure string `json:"departure,omitempty"`
 	// Waiting says what a drain or a removal waits for.
@@ -137,6 +143,8 @@ type Worker struct {
 	Addr string `json:"addr,omitempty"`
 	// Executors counts its executors by component.
 	Executors map[string]int `json:"executors"`
+	// MemoryLimit is its Go memory limit, if its executors request memory.
+	MemoryLimit topology.Size `json:"memory_limit,omitempty"`
 }
 
 // Component is a spout's or a bolt's shape and figures. A spout's Acked and Failed count trees, and a

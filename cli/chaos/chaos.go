@@ -18,6 +18,7 @@ import (
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/sched"
 )
 
 const (
@@ -168,6 +169,11 @@ func (r *run) awaitNodes(ctx context.Context) (types.Cluster, error) {
 func (r *run) start(ctx context.Context) error {
 	view, err := r.awaitNodes(ctx)
 	if err != nil {
+		return err
+	}
+	// Only a fault may move a worker here, so no node is let settle.
+	steady := &types.Scheduler{Name: sched.DefaultName, Config: []byte(`{"settle": "8760h"}`)}
+	if _, err := r.cluster.Client.Configure(ctx, types.SettingsChange{Scheduler: steady}); err != nil {
 		return err
 	}
 	r.audit = audit{schedule: schedule{Start: time.Now().UnixNano(), Rate: r.Rate}, dir: r.Dir}

@@ -23,7 +23,7 @@ type load struct {
 const loadSpec = `
 workers: 3
 config: {message_timeout: 1h}
-spouts: [{id: numbers, type: sequence, parallelism: 3, with: {rate: 600}}]
+spouts: [{id: numbers, type: sequence, parallelism: 3, with: {rate: 150}}]
 bolts: [{id: out, type: file, parallelism: 3, with: {dir: load}, inputs: [{from: numbers, grouping: fields, fields: [n]}]}]
 `
 
@@ -47,7 +47,7 @@ func (l load) written() (seen map[int]bool, highest int) {
 func (l load) wantFlow() {
 	l.t.Helper()
 	_, goal := l.written()
-	goal += 700
+	goal += 180
 	missing := 0
 	if !poll(func() bool {
 		for seen, _ := l.written(); seen[missing] && missing < goal; {

@@ -142,7 +142,7 @@ func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 	wantText(t, curl(0, 2, "/topologies", "--data-binary", "name: load"+strings.Replace(loadSpec, "dir: load", "dir: "+m.path("load"), 1)), fmt.Sprint(http.StatusCreated))
 	l := load{job: job{cluster: cluster{shell: m.shell}}}
 	l.wantFlow()
-	plainTuples := frame.Append(nil, frame.Header{Kind: frame.Tuples, Epoch: 1}, nil)[:8]
+	plainTuples := frame.Append(nil, frame.Header{Kind: frame.Tuples}, nil)[:6]
 	if links := stopSniffing(); bytes.Count(links, []byte("\x17\x03\x03")) < 50 || bytes.Contains(links, plainTuples) {
 		t.Errorf("the %d bytes on the links are not all TLS", len(links))
 	}
@@ -172,6 +172,17 @@ func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 		}
 	}
 	l.wantFlow()
+
+	// This also shows that the sniffing can see a tuple.
+	client := m
+	client.shell = m.with("GALE_ADDR=https://" + seeds[0])
+	client.on(0, m.path("gale"), "links", "plain").exits(0)
+	stopSniffing = m.sniff(7800, 7809)
+	client.on(0, m.path("gale"), "rebalance", "load").exits(0)
+	l.wantFlow()
+	if !bytes.Contains(stopSniffing(), plainTuples) {
+		t.Error("the links are not plain")
+	}
 }
 
 // decoded reads the JSON that a text starts with.

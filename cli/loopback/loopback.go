@@ -189,7 +189,7 @@ func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error)
 func (c *Cluster) complete(view types.Cluster) bool {
 	alive, voters := 0, 0
 	for _, n := range view.Nodes {
-		if own := c.Named(n.Name); n.Alive && own != nil && own.PID() == n.PID {
+		if own := c.Named(n.Name); n.Alive && n.Capacity.CPU > 0 && own != nil && own.PID() == n.PID {
 			if alive++; n.Voter {
 				voters++
 			}

@@ -31,6 +31,8 @@ type Node struct {
 	Port   int
 	Join   []string
 	Expect int
+	// Args are added to its command line, after the cluster's.
+	Args []string
 
 	config *Config
 	token  string
@@ -82,7 +84,7 @@ func (n *Node) Start() error {
 		args = append(args, "--worker-ports", fmt.Sprintf("%d-%d", n.firstWorkerPort, n.firstWorkerPort+usablePorts-1))
 		env = append(env, network.ChaosVariable+"="+n.cutFile())
 	}
-	cmd := exec.Command(n.config.Binary, slices.Concat(args, n.config.Args)...)
+	cmd := exec.Command(n.config.Binary, slices.Concat(args, n.config.Args, n.Args)...)
 	cmd.Env = slices.Concat(os.Environ(), n.config.Env, env)
 	// In a group of its own, it leaves a terminal's Ctrl-C to the process that started it.
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}

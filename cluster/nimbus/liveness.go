@@ -107,3 +107,20 @@ func (l *liveness) usable(members []consensus.Member) sched.Cluster {
 	}
 	return cluster
 }
+
+// record returns what the state should say of a member. It keeps what is known of one that this leader
+// has not seen alive, and starts the clock again for one that is back.
+func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) fsm.Node {
+	old, known := state.Node(m.ID)
+	node := old
+	if m.Alive || !known {
+		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Since: old.Since}
+	}
+	switch {
+	case !m.Alive || l.unattended(m.ID, m.Alive, now) || state.Departures[m.ID] != fsm.Stay:
+		node.Since = time.Time{}
+	case old.Since.IsZero() || old.PID != m.PID:
+		node.Since = now.UTC()
+	}
+	return node
+}

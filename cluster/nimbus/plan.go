@@ -1,64 +1,104 @@
 package nimbus
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/sched"
 )
 
+// introductionGrace is how long planning waits for a new node to say what it has, so that a topology
+// submitted as a cluster starts is not crowded onto the quickest.
+const introductionGrace = time.Second
+
 // situation is all that a plan is made from.
 type situation struct {
+	now    time.Time
+	choice fsm.SchedulerChoice
+	// live leaves out the topologies that have ended. The slots that they still have are Busy.
 	live    []*fsm.Topology
 	cluster sched.Cluster
 	// lost and evicted give workers' ids by topology. The evicted run, but on a node that is being
 	// emptied or is no longer a member.
 	lost, evicted map[string][]int
+	// premature says that a node is about to introduce itself.
+	premature bool
 }
 
-func newSituation(state *fsm.State, members []consensus.Member, usable sched.Cluster, lost map[string][]int) situation {
+// newSituation takes the nodes that can start workers, and adds what the state knows of them.
+func newSituation(state *fsm.State, members []consensus.Member, usable sched.Cluster, lost map[string][]int, now time.Time) situation {
 	welcoming := map[string]bool{}
 	for _, m := range members {
 		welcoming[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
-	s := situation{live: slices.DeleteFunc(state.All(), (*fsm.Topology).AtRest), lost: lost, evicted: map[string][]int{}}
-	s.cluster.Nodes = slices.DeleteFunc(slices.Clone(usable.Nodes), func(n sched.Node) bool { return !welcoming[n.ID] })
-	for _, t := range s.live {
+	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}}
+	busy := map[string][]int{}
+	for _, t := range state.All() {
+		if t.Outcome == "" {
+			s.live = append(s.live, t)
+		}
 		for _, w := range t.Workers {
+			if t.Outcome != "" {
+				busy[w.Slot.Node] = append(busy[w.Slot.Node], w.Slot.Number)
+			}
 			// The workers of a topology that is stopping are about to go anyway.
 			if t.Stop == nil && !welcoming[w.Slot.Node] && !slices.Contains(lost[t.ID], w.ID) {
 				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
 			}
 		}
 	}
+	upFor := map[string]time.Duration{}
+	for _, n := range state.Nodes {
+		if !n.Since.IsZero() {
+			upFor[n.ID] = max(now.Sub(n.Since), 0)
+		}
+	}
+	for _, n := range usable.Nodes {
+		switch traits, introduced := state.Traits[n.ID]; {
+		case !welcoming[n.ID]:
+		case introduced:
+			n.Busy, n.Labels, n.Capacity, n.UpFor = busy[n.ID], traits.Labels, traits.Capacity, upFor[n.ID]
+			s.cluster.Nodes = append(s.cluster.Nodes, n)
+		case upFor[n.ID] < introductionGrace:
+			s.premature = true
+		}
+	}
 	return s
 }
 
-// String is the same for two situations that need the same plan, unless one has been committed between them.
+// String is the same for two situations that need the same plan, unless one has been committed between
+// them or time has passed.
 func (s situation) String() string {
-	text := fmt.Sprint(s.cluster, s.lost, s.evicted)
-	for _, t := range s.live {
-		text += t.ID
+	var text strings.Builder
+	fmt.Fprint(&text, s.lost, s.evicted)
+	for _, n := range s.cluster.Nodes {
+		fmt.Fprint(&text, n.ID, n.Slots, n.Busy)
 	}
-	return text
+	for _, t := range s.live {
+		text.WriteString(t.ID)
+	}
+	return text.String()
 }
 
 // plan also returns the workers that it drops, by topology. Evicted workers are dropped as lost ones
 // are, except where that would leave a topology with none.
-func (s situation) plan(scheduler sched.Scheduler) (sched.Plan, map[string][]int, error) {
+func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
 	evicted := maps.Clone(s.evicted)
 	for {
 		dropped := map[string][]int{}
 		for _, t := range s.live {
 			dropped[t.ID] = slices.Concat(s.lost[t.ID], evicted[t.ID])
 		}
-		topologies := snapshot(s.live, dropped)
-		plan := scheduler.Schedule(topologies, s.cluster)
-		if err := sched.Check(plan, topologies, s.cluster); err != nil {
-			return nil, nil, fmt.Errorf("the scheduler's plan is not valid: %w", err)
+		topologies := s.snapshot(dropped)
+		plan, err := planner.schedule(ctx, s.choice, topologies, s.cluster)
+		if err != nil {
+			return nil, nil, err
 		}
 		before := len(evicted)
 		if maps.DeleteFunc(evicted, func(id string, _ []int) bool { return len(plan[id].Workers) == 0 }); len(evicted) == before {
@@ -67,18 +107,27 @@ func (s situation) plan(scheduler sched.Scheduler) (sched.Plan, map[string][]int
 	}
 }
 
-// snapshot leaves out dropped workers. A topology that has ended keeps all of its own, so that it holds
-// its slots while it drains and is given no more.
-func snapshot(live []*fsm.Topology, dropped map[string][]int) []sched.Topology {
+func (s situation) snapshot(dropped map[string][]int) []sched.Topology {
 	var topologies []sched.Topology
-	for _, t := range live {
+	for _, t := range s.live {
 		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
 		for _, w := range t.Workers {
-			if t.Outcome != "" || !slices.Contains(dropped[t.ID], w.ID) {
+			if w.Age = s.now.Sub(w.Since); !slices.Contains(dropped[t.ID], w.ID) {
 				view.Workers = append(view.Workers, w.Worker)
 			}
 		}
 		topologies = append(topologies, view)
 	}
 	return topologies
+}
+
+// Preview returns the plan that a state would get if a job were submitted, in place of any live topology
+// with its name. It works on any node, from what gossip knows.
+func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job fsm.Job, now time.Time) (sched.Plan, error) {
+	var unprobed liveness
+	s := newSituation(state, members, unprobed.usable(members), nil, now)
+	s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
+	s.live = append(s.live, &fsm.Topology{Job: job})
+	plan, _, err := s.plan(ctx, p)
+	return plan, err
 }

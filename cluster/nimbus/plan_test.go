@@ -1,9 +1,11 @@
 package nimbus
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -13,19 +15,27 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+func planEvenly(state *fsm.State, members []consensus.Member, usable sched.Cluster) (sched.Plan, map[string][]int, error) {
+	return newSituation(state, members, usable, nil, time.Time{}).plan(context.Background(), NewPlanner(sched.Builtin()))
+}
+
 // drawPlaced returns nodes, and a state whose topologies have been scheduled on them.
 func drawPlaced(t *rapid.T) (state *fsm.State, members []consensus.Member, usable sched.Cluster) {
 	for i := range rapid.IntRange(1, 4).Draw(t, "nodes") {
 		members = append(members, consensus.Member{ID: fmt.Sprint("n", i), Joined: true, Alive: true, Slots: rapid.IntRange(0, 3).Draw(t, "slots")})
 	}
 	state = fsm.NewState()
+	state.Settings.Scheduler.Name, state.Traits = "even", map[string]fsm.Traits{}
+	for _, m := range members {
+		state.Traits[m.ID] = fsm.Traits{}
+	}
 	for i := range rapid.IntRange(1, 4).Draw(t, "topologies") {
 		spec := &topology.Spec{Name: fmt.Sprint("t", i), Workers: rapid.IntRange(1, 3).Draw(t, "workers"),
 			Spouts: []topology.Component{{ID: "in", Parallelism: 3, Declared: topology.Fields("n")}}}
 		state, _ = state.Apply(state.Index+1, fsm.Command{Submit: &fsm.Job{ID: spec.Name, Spec: spec}})
 	}
 	usable = new(newLiveness()).usable(members)
-	plan, _, err := newSituation(state, members, usable, nil).plan(sched.Even{})
+	plan, _, err := planEvenly(state, members, usable)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +53,7 @@ func TestDrainingMovesWhatCanMoveAndStopsNothing(t *testing.T) {
 				free += m.Slots
 			}
 		}
-		plan, dropped, err := newSituation(state, members, usable, nil).plan(sched.Even{})
+		plan, dropped, err := planEvenly(state, members, usable)
 		if err != nil {
 			t.Fatal(err)
 		}

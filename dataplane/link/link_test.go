@@ -43,7 +43,7 @@ func newEnd(t *testing.T, id int) *end {
 		t.Fatal(err)
 	}
 	e := &end{
-		Mesh: NewMesh(control.Identity{Worker: id, Incarnation: 2}, key, new(network.Layer), slog.New(slog.DiscardHandler)),
+		Mesh: NewMesh(control.Identity{Worker: id, Incarnation: 2}, key.SecureLink, new(network.Layer), slog.New(slog.DiscardHandler)),
 		peer: control.Peer{ID: id, Incarnation: 2, Addr: listener.Addr().String()},
 		ups:  make(chan *Session, 16), frames: make(chan *frame.Frame, 1024),
 	}

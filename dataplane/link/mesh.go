@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
@@ -55,12 +54,15 @@ type hello struct {
 	FromIncarnation, ToIncarnation uint64
 }
 
+// Handshake proves the topology's key on a new connection, and returns the one to use.
+type Handshake func(conn net.Conn, dialer bool) (net.Conn, error)
+
 // Mesh is one worker's end of its links. The worker with the lower id dials.
 type Mesh struct {
-	self  control.Identity
-	key   auth.TopologyKey
-	layer *network.Layer
-	log   *slog.Logger
+	self   control.Identity
+	secure Handshake
+	layer  *network.Layer
+	log    *slog.Logger
 
 	changed watch.Signal
 	mu      sync.Mutex
@@ -68,8 +70,8 @@ type Mesh struct {
 }
 
 // NewMesh returns a mesh with no links.
-func NewMesh(self control.Identity, key auth.TopologyKey, layer *network.Layer, log *slog.Logger) *Mesh {
-	return &Mesh{self: self, key: key, layer: layer, log: log, links: map[hello]*link{}}
+func NewMesh(self control.Identity, secure Handshake, layer *network.Layer, log *slog.Logger) *Mesh {
+	return &Mesh{self: self, secure: secure, layer: layer, log: log, links: map[hello]*link{}}
 }
 
 type link struct {
@@ -181,7 +183,7 @@ func (m *Mesh) dial(ctx context.Context, l *link) (net.Conn, error) {
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	conn, err := m.key.SecureLink(raw, true)
+	conn, err := m.secure(raw, true)
 	if err == nil {
 		err = binary.Write(conn, binary.BigEndian, l.hello)
 	}
@@ -216,7 +218,7 @@ func (m *Mesh) accept(ctx context.Context, raw net.Conn) bool {
 	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	conn, err := m.key.SecureLink(raw, false)
+	conn, err := m.secure(raw, false)
 	var h hello
 	if err != nil || binary.Read(conn, binary.BigEndian, &h) != nil || h.To != uint64(m.self.Worker) {
 		return false

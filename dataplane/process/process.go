@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,11 +11,13 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"syscall"
 
 	"github.com/galestream/gale/dataplane"
+	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/workerdir"
@@ -64,11 +67,19 @@ func run(load Loader, log *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	go rotateLog(ctx, boot.Dir, log)
-	return Serve(ctx, boot, load, network.FromEnvironment(), log)
+	inherited := debug.SetMemoryLimit(-1)
+	return serve(ctx, boot, dataplane.Config{Load: load, Network: network.FromEnvironment(), Log: log, LimitMemory: func(requested topology.Size) {
+		debug.SetMemoryLimit(cmp.Or(int64(requested), inherited))
+	}})
 }
 
 // Serve runs a worker in this process until the cluster dismisses it or ctx ends.
 func Serve(ctx context.Context, boot control.Boot, load Loader, layer *network.Layer, log *slog.Logger) error {
+	return serve(ctx, boot, dataplane.Config{Load: load, Network: layer, Log: log})
+}
+
+func serve(ctx context.Context, boot control.Boot, config dataplane.Config) error {
+	layer, log := config.Network, config.Log
 	listener, err := listen(boot, layer)
 	if err != nil {
 		return err
@@ -81,10 +92,11 @@ func Serve(ctx context.Context, boot control.Boot, load Loader, layer *network.L
 	defer client.Close()
 	addr := net.JoinHostPort(boot.Advertise, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	log.Info("worker started", "topology", boot.Topology, "worker", boot.Worker, "incarnation", boot.Incarnation, "addr", addr)
-	return dataplane.Run(ctx, dataplane.Config{
-		Identity: boot.Identity, Cluster: client, Load: load, Log: log,
-		Listener: listener, Addr: addr, Key: boot.Key, Network: layer,
-	})
+	config.Identity, config.Cluster, config.Listener, config.Addr = boot.Identity, client, listener, addr
+	if config.Handshake = auth.TopologyKey(boot.Key).SecureLink; boot.PlainLinks {
+		config.Handshake = auth.TopologyKey(boot.Key).PlainLink
+	}
+	return dataplane.Run(ctx, config)
 }
 
 func listen(boot control.Boot, layer *network.Layer) (listener net.Listener, err error) {

@@ -40,21 +40,30 @@ const (
 // mutual TLS over conn. It sets a deadline and clears it on success; after an
 // error the caller closes conn.
 func (key TopologyKey) SecureLink(conn net.Conn, dialer bool) (net.Conn, error) {
-	link, err := key.secure(conn, dialer)
+	return key.link(conn, dialer, !network.IsLoopback(conn.RemoteAddr().String()))
+}
+
+// PlainLink is like SecureLink, but uses TLS only if the other end asks for it.
+func (key TopologyKey) PlainLink(conn net.Conn, dialer bool) (net.Conn, error) {
+	return key.link(conn, dialer, false)
+}
+
+func (key TopologyKey) link(conn net.Conn, dialer, askTLS bool) (net.Conn, error) {
+	link, err := key.secure(conn, dialer, askTLS)
 	if err != nil {
 		return nil, fmt.Errorf("link handshake with %s: %w", conn.RemoteAddr(), err)
 	}
 	return link, nil
 }
 
-func (key TopologyKey) secure(conn net.Conn, dialer bool) (net.Conn, error) {
+func (key TopologyKey) secure(conn net.Conn, dialer, askTLS bool) (net.Conn, error) {
 	if len(key) != keySize {
 		return nil, fmt.Errorf("the topology key has %d bytes, not %d", len(key), keySize)
 	}
 	if err := conn.SetDeadline(time.Now().Add(linkHandshakeTimeout)); err != nil {
 		return nil, err
 	}
-	wantsTLS, err := key.prove(conn, dialer)
+	wantsTLS, err := key.prove(conn, dialer, askTLS)
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +77,8 @@ func (key TopologyKey) secure(conn net.Conn, dialer bool) (net.Conn, error) {
 
 // prove runs the four messages and reports whether either end wants TLS. Both
 // have a say because a proxy can make a link look local to one of them.
-func (key TopologyKey) prove(conn net.Conn, dialer bool) (wantsTLS bool, err error) {
-	ours := newHello(!network.IsLoopback(conn.RemoteAddr().String()))
+func (key TopologyKey) prove(conn net.Conn, dialer, askTLS bool) (wantsTLS bool, err error) {
+	ours := newHello(askTLS)
 	theirs, err := exchange(conn, dialer, ours, func(hello []byte) error {
 		if !bytes.HasPrefix(hello, []byte(linkMagic)) {
 			return errors.New("the peer is not a Gale worker of this version")

@@ -101,4 +101,6 @@ type Boot struct {
 	Advertise string `json:"advertise"`
 	FirstPort int    `json:"first_port,omitempty"`
 	LastPort  int    `json:"last_port,omitempty"`
+	// PlainLinks asks for no TLS on links, even off loopback.
+	PlainLinks bool `json:"plain_links,omitempty"`
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
-	"github.com/galestream/gale/sched"
 )
 
 const loopback = "127.0.0.1"
@@ -45,7 +44,7 @@ func (n *node) start(c *Cluster, config Config, founders []string) error {
 	if err != nil {
 		return err
 	}
-	n.running, err = cluster.Start(cluster.Config{Scheduler: sched.Even{}, Launcher: c.workers, Config: consensus.Config{
+	n.running, err = cluster.Start(cluster.Config{Launcher: c.workers, Config: consensus.Config{
 		Name: n.name, DataDir: filepath.Join(c.dir, n.name), Bind: loopback, Port: n.port, Join: founders, Expect: len(founders),
 		Slots: config.Slots, Keys: keys, Network: new(network.Layer), Log: config.Log.With("on", n.name),
 	}})

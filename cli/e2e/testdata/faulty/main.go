@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -24,7 +25,13 @@ func main() {
 	}
 	b := topology.New("faulty")
 	b.Config.MessageTimeout = topology.Duration(time.Hour)
-	b.UseSpout("numbers", sequence.Spout{Rate: 50})
+	numbers := b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+		t.Gauge("memory limit").Set(float64(debug.SetMemoryLimit(-1)))
+		return sequence.Spout{Rate: 20}.OpenSpout(t)
+	}).Fields("n")
+	if os.Args[1] == "frugal" {
+		numbers.Requests(topology.Resources{Memory: 200 << 20})
+	}
 	b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
 		if os.Args[1] == "hoard" {
 			in.Hold()

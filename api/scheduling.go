@@ -1,0 +1,118 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/nimbus"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/sched"
+	"github.com/galestream/gale/topology"
+)
+
+func (s *server) settings(c call) (int, any, error) {
+	state, stale := s.read(c.Context())
+	if stale {
+		return 0, nil, s.noQuorum("this node may be out of date")
+	}
+	choice := state.Settings.Scheduler
+	return http.StatusOK, types.Settings{
+		Scheduler:  types.Scheduler{Name: nimbus.NameOf(choice), Config: choice.Config},
+		Schedulers: s.planner.Names(), SchedulerError: state.SchedulerProblem, PlainLinks: state.Settings.PlainLinks,
+	}, nil
+}
+
+func (s *server) configure(c call) (int, any, error) {
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
+	}
+	var change types.SettingsChange
+	dec := json.NewDecoder(bytes.NewReader(body))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(&change); err != nil {
+		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"scheduler": {"name": "even", "config": {}}}: %w`, err)
+	}
+	cmd := c.command(body)
+	cmd.Configure = &fsm.Configure{Scheduler: (*fsm.SchedulerChoice)(change.Scheduler), PlainLinks: change.PlainLinks}
+	if choice := cmd.Configure.Scheduler; choice != nil {
+		if err := s.planner.Check(c.Context(), *choice); err != nil {
+			return 0, nil, failure{http.StatusBadRequest, err}
+		}
+	}
+	if _, err := s.apply(c.Context(), cmd); err != nil {
+		return 0, nil, err
+	}
+	return s.settings(c)
+}
+
+// plan takes what submit takes, and commits nothing.
+func (s *server) plan(c call) (int, any, error) {
+	job, _, err := s.readJob(c)
+	if err != nil {
+		return 0, nil, err
+	}
+	state, stale := s.read(c.Context())
+	if stale {
+		return 0, nil, s.noQuorum("this node may be out of date")
+	}
+	plan, err := s.planner.Preview(c.Context(), state, s.Node.Group.Members(), *job, time.Now())
+	if err != nil {
+		return 0, nil, failure{http.StatusConflict, err}
+	}
+	view := types.Plan{Name: job.Spec.Name, Scheduler: nimbus.NameOf(state.Settings.Scheduler), Reason: plan[job.ID].Reason, Workers: []types.PlannedWorker{}}
+	executors := job.Spec.Executors()
+	for _, w := range plan[job.ID].Workers {
+		node, _ := state.Node(w.Slot.Node)
+		view.Workers = append(view.Workers, types.PlannedWorker{
+			Node: cmp.Or(node.Name, w.Slot.Node), Executors: byComponent(executors, w.Executors), Needs: needs(job.Spec, executors, w.Executors),
+		})
+	}
+	for _, t := range state.All() {
+		if t.Outcome == "" && t.Spec.Name == job.Spec.Name {
+			view.Replaces = true
+		} else if planned, ok := plan[t.ID]; ok {
+			view.Disturbs = append(view.Disturbs, disturbance(t, planned)...)
+		}
+	}
+	return http.StatusOK, view, nil
+}
+
+func byComponent(all []topology.Executor, ids []int) map[string]int {
+	counts := map[string]int{}
+	for _, id := range ids {
+		counts[all[id].Component]++
+	}
+	return counts
+}
+
+func needs(spec *topology.Spec, all []topology.Executor, ids []int) (sum topology.Resources) {
+	for _, id := range ids {
+		need := spec.Needs(all[id].Component)
+		sum.CPU, sum.Memory = sum.CPU+need.CPU, sum.Memory+need.Memory
+	}
+	sum.CPU = math.Round(sum.CPU*1000) / 1000
+	return sum
+}
+
+// disturbance describes what a plan does to a running topology, if anything.
+func disturbance(t *fsm.Topology, planned sched.Assignment) []types.Disturbance {
+	moved := 0
+	for _, w := range t.Workers {
+		var kept []int
+		if i := slices.IndexFunc(planned.Workers, func(p sched.Worker) bool { return p.Slot == w.Slot }); i >= 0 {
+			kept = planned.Workers[i].Executors
+		}
+		moved += len(slices.DeleteFunc(slices.Clone(w.Executors), func(e int) bool { return slices.Contains(kept, e) }))
+	}
+	if moved == 0 {
+		return nil
+	}
+	return []types.Disturbance{{Name: t.Spec.Name, Executors: moved, Evicted: len(planned.Workers) == 0}}
+}

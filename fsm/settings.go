@@ -1,0 +1,71 @@
+package fsm
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Settings apply to the whole cluster, so every leader acts alike.
+type Settings struct {
+	Scheduler SchedulerChoice `json:"scheduler,omitzero"`
+	// PlainLinks keeps the tuple links of workers that start from now on out of TLS, off loopback too.
+	PlainLinks bool `json:"plain_links,omitempty"`
+}
+
+// SchedulerChoice names a scheduler, or the default one with "", and gives its settings.
+type SchedulerChoice struct {
+	Name   string          `json:"name,omitempty"`
+	Config json.RawMessage `json:"config,omitempty"`
+}
+
+// Configure changes the settings that it gives.
+type Configure struct {
+	Scheduler  *SchedulerChoice `json:"scheduler,omitempty"`
+	PlainLinks *bool            `json:"plain_links,omitempty"`
+}
+
+// Traits are what a node says of itself to the schedulers.
+type Traits struct {
+	Labels   map[string]string  `json:"labels,omitempty"`
+	Capacity topology.Resources `json:"capacity"`
+}
+
+// Equal reports whether two nodes are alike.
+func (t Traits) Equal(o Traits) bool {
+	return t.Capacity == o.Capacity && maps.Equal(t.Labels, o.Labels)
+}
+
+// Introduce records a member's traits.
+type Introduce struct {
+	Node   string `json:"node"`
+	Traits Traits `json:"traits"`
+}
+
+// Verdict records why the scheduler gives no plan, or that it does again.
+type Verdict struct {
+	Problem string `json:"problem,omitempty"`
+}
+
+func (c change) configure(k Configure) Result {
+	if k.Scheduler != nil {
+		c.Settings.Scheduler, c.SchedulerProblem = *k.Scheduler, ""
+		c.Plans++
+	}
+	if k.PlainLinks != nil {
+		c.Settings.PlainLinks = *k.PlainLinks
+	}
+	return Result{}
+}
+
+func (c change) introduce(i Introduce) Result {
+	if _, member := c.Node(i.Node); !member {
+		return refuse(NotFound, "the node is not a member")
+	}
+	traits := map[string]Traits{}
+	maps.Copy(traits, c.Traits)
+	traits[i.Node], c.Traits = i.Traits, traits
+	c.Plans++
+	return Result{}
+}
