@@ -29,7 +29,7 @@ func drainCommand() *cli.Command {
 			}
 			node, err := api.Undrain(c.Context, c.Args().First())
 			if err == nil {
-				say(c.App.Writer, "%s takes work again; `gale rebalance` spreads a running topology onto it", node.Name)
+				say(c.App.Writer, "%s takes work again", node.Name)
 			}
 			return err
 		}),
