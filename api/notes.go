@@ -26,7 +26,7 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 			note("%s replayed %d records after a worker or a link was lost", c.ID, f.Lost)
 		}
 		if f.BackingOff {
-			note("%s is backing off: a bolt fails nearly every record, which is taken for an outage, so they are retried and not made dead letters", c.ID)
+			note("%s is backing off: nearly every record fails or times out, which is taken for an outage, so they are retried and not made dead letters", c.ID)
 		}
 		if f.StuckFor > stuck {
 			note("%s has been in one call for %v, and can neither replay nor pause meanwhile; Next should return when it has nothing to emit", c.ID, f.StuckFor.Round(100*time.Millisecond))

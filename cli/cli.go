@@ -172,6 +172,8 @@ func expect(names ...string) cli.BeforeFunc {
 		switch n := c.NArg(); {
 		case n < len(names):
 			return misusef(c, "%s is missing", names[n])
+		case n > len(names) && c.Command.ArgsUsage == jobUsage:
+			return misusef(c, "unexpected argument %q; a program's own go after --", c.Args().Get(len(names)))
 		case n > len(names):
 			return misusef(c, "unexpected argument %q", c.Args().Get(len(names)))
 		}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/galestream/gale/api/client"
@@ -66,8 +68,8 @@ func (job *jobFile) readSpec(name string) error {
 		return err
 	}
 	if job.file, err = specfile.Parse(data); err != nil {
-		if info, statErr := f.Stat(); statErr == nil && info.Mode()&0o100 != 0 {
-			return fmt.Errorf("this is not a built Go program, and as a spec: %w", err)
+		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(job.path))) {
+			return fmt.Errorf("this is not a built Go program, as `go build` makes one, and it is no valid spec either: %w", err)
 		}
 		return err
 	}
@@ -106,7 +108,7 @@ func runCommand() *cli.Command {
 			if err := program.Check(job.path); err != nil {
 				return err
 			}
-			return fmt.Errorf("run %s: %w", job.path, syscall.Exec(job.path, append([]string{job.path}, job.args...), os.Environ()))
+			return program.CannotStart(syscall.Exec(job.path, append([]string{job.path}, job.args...), os.Environ()))
 		},
 	}
 }

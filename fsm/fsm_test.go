@@ -157,7 +157,7 @@ func TestRebalance(t *testing.T) {
 	r.bringUp("job")
 	for want, bad := range map[string]Rebalance{
 		`has no component "uot"; there are in, out`: {Executors: map[string]int{"uot": 2}},
-		`bolt "out".parallelism: 0 is out of range`: {Executors: map[string]int{"out": 0}},
+		`out cannot have 0 executors`:               {Executors: map[string]int{"out": 0}},
 		`workers: 0 is out of range`:                {Workers: new(0)},
 		`cannot have 0 tasks`:                       {Tasks: map[string]int{"out": 0}},
 	} {

@@ -111,6 +111,9 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 		if component == nil {
 			return refuseComponent(next, id)
 		}
+		if n := r.Executors[id]; n < 1 || n > topology.MaxParallelism {
+			return refuse(Invalid, "%s cannot have %d executors; it must be from 1 to %d", id, n, topology.MaxParallelism)
+		}
 		if component.Parallelism = r.Executors[id]; component.Tasks != 0 {
 			component.Tasks = component.TaskCount()
 		}

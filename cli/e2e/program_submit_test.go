@@ -83,7 +83,7 @@ func TestProgramsThatCannotRunAreRefusedWithTheRemedy(t *testing.T) {
 	for _, content := range []string{"#!/bin/sh\ntouch " + c.path("ran") + "\n", "\x7fELF\xff\x00\x93 and so on"} {
 		wantText(t, api.refused(400, "POST /api/v1/topologies", programSpec(t, j.name, api.upload(content), nil)), "not a built Go program", "go build")
 		check(t, os.Chmod(c.write("script", content), 0o700))
-		wantText(t, c.fails(1, "submit", "script"), "not a built Go program")
+		wantText(t, c.fails(1, "submit", "script"), "not a built Go program", "go build")
 	}
 	if _, err := os.Stat(c.path("ran")); err == nil {
 		t.Error("the script has run")

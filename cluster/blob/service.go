@@ -58,7 +58,10 @@ func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
 	control, deadline := http.NewResponseController(w), time.Now().Add(transferLimit)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // as above
 	if _, err := s.store.put(r.Body, r.PathValue("name")); err != nil {
-		s.log.Error("cannot store a blob", "error", err)
+		// A sender hangs up on the last copies once a majority has the blob.
+		if !errors.Is(err, io.ErrUnexpectedEOF) && r.Context().Err() == nil {
+			s.log.Error("cannot store a blob", "error", err)
+		}
 		http.Error(w, err.Error(), http.StatusInsufficientStorage)
 	}
 }

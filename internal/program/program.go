@@ -103,10 +103,8 @@ func ask(parent context.Context, path string, args []string, dir string) (answer
 	output := new(head)
 	cmd, err := start(ctx, path, args, dir, theirs, output)
 	theirs.Close()
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, "", refusef("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
-	} else if err != nil {
-		return nil, "", refusef("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
+	if err != nil {
+		return nil, "", CannotStart(err)
 	}
 	deadline, _ := ctx.Deadline()
 	_ = ours.SetReadDeadline(deadline) // a pipe takes deadlines
@@ -125,6 +123,14 @@ func ask(parent context.Context, path string, args []string, dir string) (answer
 		ending += ", and printed: " + text
 	}
 	return raw, ending, parent.Err()
+}
+
+// CannotStart adds the likely remedy to the failure to execute a program.
+func CannotStart(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return refusef("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
+	}
+	return refusef("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
 }
 
 func start(ctx context.Context, path string, args []string, dir string, pipe *os.File, output io.Writer) (*exec.Cmd, error) {

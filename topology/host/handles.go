@@ -187,7 +187,11 @@ func (r *Row) mistake() error {
 		return fmt.Errorf("%s emitted a tuple of %d bytes; the limit is %d", c.Receiver, len(r.buf), MaxTupleSize)
 	}
 	if s := c.Streams[o.route.Stream]; r.count != len(s.Fields) {
-		return fmt.Errorf("%s emitted %d values on stream %q, which declares the fields %q", c.Receiver, r.count, s.Name, s.Fields)
+		noun := "values"
+		if r.count == 1 {
+			noun = "value"
+		}
+		return fmt.Errorf("%s emitted %d %s on stream %q, which declares the fields %q", c.Receiver, r.count, noun, s.Name, s.Fields)
 	}
 	return nil
 }
