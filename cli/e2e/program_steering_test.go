@@ -86,7 +86,7 @@ func TestProgramIsRebalancedUpAndDownAndLosesNothing(t *testing.T) {
 	}
 	awaitShape(2, 2, 2)
 	for _, bad := range [][3]string{
-		{"-n", "0", "workers: 0 is out of range"}, {"-e", "work=0", "0 is out of range"}, {"-t", "work=0", "work cannot have 0 tasks"},
+		{"-n", "0", "workers: 0 is out of range"}, {"-e", "work=0", "work cannot have 0 executors"}, {"-t", "work=0", "work cannot have 0 tasks"},
 		{"-e", "worx=2", `no component "worx"; there are numbers, work, out`}, {"-t", "worx=2", `no component "worx"`},
 	} {
 		wantText(t, j.fails(1, "rebalance", j.name, bad[0], bad[1]), bad[2])

@@ -13,8 +13,8 @@ import (
 	"github.com/galestream/gale/cli/loopback"
 )
 
-// idle is a spec that does next to nothing, on so many workers, with more keys for its config and its spout.
-func idle(workers int, config, spout string) string {
+// quiet is a spec that does next to nothing, on so many workers, with more keys for its config and its spout.
+func quiet(workers int, config, spout string) string {
 	return fmt.Sprintf("workers: %d\nconfig: {ackers: 0, %s}\nspouts: [{id: n, type: sequence, parallelism: %[1]d, with: {rate: 1}, %[3]s}]", workers, config, spout)
 }
 
@@ -54,7 +54,7 @@ func TestDefaultSchedulerGivesAReturnedNodeItsShareByTwoMoves(t *testing.T) {
 	c.ok("scheduler", "default", "--config", "{settle: 1h}")
 	var jobs []job
 	for range 6 {
-		jobs = append(jobs, c.submit(idle(1, "", "")))
+		jobs = append(jobs, c.submit(quiet(1, "", "")))
 	}
 	workers := func(loads string) map[int]bool {
 		c.awaitView(c.Nodes[0], loads, func(view types.Cluster) bool {
@@ -95,9 +95,9 @@ func TestMultitenantQuotasFollowTheTokenAndOutliveTheLeader(t *testing.T) {
 	c.awaitView(c.other(leader), "a new leader", func(view types.Cluster) bool { return view.Leader != "" && view.Leader != leader.Name })
 	c.startAll()
 
-	first := c.as("ads").submit(idle(3, "", ""))
+	first := c.as("ads").submit(quiet(3, "", ""))
 	wantText(t, first.awaitOn("1 1").Reason, "running on 2 of 3 workers", "the pool of ads (nodes: 1, quota: 1)")
-	second, guest := c.as("ads").submit(idle(1, "", "")), c.as("guest").submit(idle(4, "", ""))
+	second, guest := c.as("ads").submit(quiet(1, "", "")), c.as("guest").submit(quiet(4, "", ""))
 	second.awaitWaiting("quota: 1")
 	guest.awaitOn("2 2 3 4")
 	wantText(t, guest.fails(1, "kill", first.name), "belongs to ads")
@@ -110,16 +110,16 @@ func TestAnIsolatedTopologyWaitsForWholeNodes(t *testing.T) {
 	c := startCluster(t, 3)
 	isolated := c.newJob()
 	c.ok("scheduler", "isolation", "--config", fmt.Sprintf("{nodes: {%s: 2}}", isolated.name))
-	plain := c.submit(idle(2, "", ""))
+	plain := c.submit(quiet(2, "", ""))
 	before := plain.awaitOn("1 2")
-	c.ok("submit", c.write("isolated.yaml", idle(2, "", "")), "--name", isolated.name)
+	c.ok("submit", c.write("isolated.yaml", quiet(2, "", "")), "--name", isolated.name)
 	isolated.awaitWaiting("only 1 of the 2 empty nodes")
 	if after := plain.awaitOn("1 2"); !slices.Equal(pids(after), pids(before)) {
 		t.Errorf("the workers were %v, and are %v", pids(before), pids(after))
 	}
 	c.ok("kill", plain.name)
 	taken := nodesOf(isolated.awaitStatus(types.Active))
-	if others := nodesOf(c.submit(idle(2, "", "")).awaitStatus(types.Active)); len(taken) != 3 || taken[0] == taken[2] || strings.ContainsAny(others, taken[:1]+taken[2:]) {
+	if others := nodesOf(c.submit(quiet(2, "", "")).awaitStatus(types.Active)); len(taken) != 3 || taken[0] == taken[2] || strings.ContainsAny(others, taken[:1]+taken[2:]) {
 		t.Errorf("it has the nodes %s, and another topology %s", taken, others)
 	}
 }
@@ -134,15 +134,15 @@ func TestResourceAwarePlacementEvictionAndPlan(t *testing.T) {
 	wantLines(t, c.ok("nodes"), "node-3 .* 2 4.0 GiB disk=ssd,zone=west")
 	c.ok("scheduler", "resource-aware")
 
-	zoned := c.submit(idle(2, "priority: 5", "requests: {cpu: 0.5, memory: 300MiB}"))
+	zoned := c.submit(quiet(2, "priority: 5", "requests: {cpu: 0.5, memory: 300MiB}"))
 	zoned.awaitOn("1 3")
 	wantText(t, c.ok("status", zoned.name), "memory limit 300 MiB")
-	low := c.submit(idle(1, "priority: -1, node_labels: {disk: ssd}", "requests: {cpu: 1}"))
+	low := c.submit(quiet(1, "priority: -1, node_labels: {disk: ssd}", "requests: {cpu: 1}"))
 	low.awaitOn("3")
-	c.submit(idle(1, "node_labels: {disk: tape}", "")).awaitWaiting("no node in the cluster has the labels disk=tape")
-	c.submit(idle(1, "priority: 9", "requests: {memory: 5GiB}")).awaitWaiting("it needs 0.1 cores and 5.0 GiB")
+	c.submit(quiet(1, "node_labels: {disk: tape}", "")).awaitWaiting("no node in the cluster has the labels disk=tape")
+	c.submit(quiet(1, "priority: 9", "requests: {memory: 5GiB}")).awaitWaiting("it needs 0.1 cores and 5.0 GiB")
 
-	urgent := idle(1, "priority: 1, node_labels: {zone: west}", "requests: {cpu: 1.5}")
+	urgent := quiet(1, "priority: 1, node_labels: {zone: west}", "requests: {cpu: 1.5}")
 	wantLines(t, c.ok("plan", c.write("urgent.yaml", urgent), "--name", "urgent"),
 		"urgent would have 1 worker under the resource-aware scheduler", "node-3 1.5 64 MiB 1 n", "it would evict "+low.name)
 	c.api(c.Nodes[0]).call(http.StatusNotFound, "GET /api/v1/topologies/urgent", "")
@@ -154,7 +154,7 @@ func TestResourceAwarePlacementEvictionAndPlan(t *testing.T) {
 	c.ok("kill", evictor.name)
 	low.awaitOn("3")
 	zoned.awaitOn("1 3")
-	wantText(t, c.fails(1, "plan", c.write("bad.yaml", idle(1, "", "requests: {memory: 256}")), "--name", "bad"), "requests.memory", "with its unit")
+	wantText(t, c.fails(1, "plan", c.write("bad.yaml", quiet(1, "", "requests: {memory: 256}")), "--name", "bad"), "requests.memory", "with its unit")
 }
 
 func TestAWorkersMemoryLimitFollowsItsRequest(t *testing.T) {
@@ -190,14 +190,14 @@ func TestTheExampleSchedulerRunsOnARealCluster(t *testing.T) {
 func TestAWaywardSchedulerChangesNothingAndIsReported(t *testing.T) {
 	t.Parallel()
 	c := customCluster(t, "./testdata/wayward", 1)
-	running, doomed := c.submit(idle(2, "", "")), c.submit(idle(1, "", ""))
+	running, doomed := c.submit(quiet(2, "", "")), c.submit(quiet(1, "", ""))
 	before := running.awaitStatus(types.Active)
 	doomed.awaitStatus(types.Active)
 	var waiting job
 	for _, step := range [][2]string{{"panic", "panicked: no idea"}, {"nonsense", "not valid"}, {"hang", "has not returned within 5s"}} {
 		c.ok("scheduler", "wayward", "--config", "{does: "+step[0]+"}")
 		if waiting.name == "" {
-			waiting = c.submit(idle(1, "", ""))
+			waiting = c.submit(quiet(1, "", ""))
 		}
 		waiting.awaitWaiting(step[1])
 		wantText(t, c.ok("scheduler"), step[1])
