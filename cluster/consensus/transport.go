@@ -2,7 +2,9 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"io"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -161,9 +163,12 @@ func (t *transport) RequestPreVote(id raft.ServerID, recorded raft.ServerAddress
 
 // pastStaleStreams repeats a call until it has had a fresh stream. A pooled
 // one may date from before the peer's restart, and would cost an election.
+// A call that timed out is not repeated: its election is over, and on a starved
+// machine the handshakes of the next ones would pile up behind it.
 func pastStaleStreams(call func() error) (err error) {
 	for range pooledStreams + 1 {
-		if err = call(); err == nil {
+		var netErr net.Error
+		if err = call(); err == nil || errors.As(err, &netErr) && netErr.Timeout() {
 			break
 		}
 	}
