@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"reflect"
@@ -40,12 +41,14 @@ func (l load) wantResumed() {
 // awaitStoredPositions waits until the split that starts with 0 has a stored position.
 func (l load) awaitStoredPositions() {
 	l.t.Helper()
+	l.wantFlow()
 	eventually(l.t, "positions in a backup", func() bool {
-		l.wantFlow()
-		l.ok("backup", "--force", "probe.tar")
-		f, err := os.Open(l.path("probe.tar"))
+		f, err := os.Create(l.path("probe.tar"))
 		check(l.t, err)
 		defer f.Close()
+		if l.Client.Backup(context.Background(), f) != nil {
+			return false // There may be an election.
+		}
 		b, err := backup.Read(f, nil)
 		check(l.t, err)
 		return slices.ContainsFunc(b.Topologies, func(t *fsm.Topology) bool { return t.ID == l.before.ID && t.Positions["numbers"]["0"] != "" })
@@ -63,6 +66,7 @@ func TestBackupIsRestoredIntoAClusterWithAnotherSecret(t *testing.T) {
 	file := old.path("backup.tar")
 	wantText(t, old.ok("backup", file), "3 topologies and 2 blobs")
 	wantText(t, old.fails(1, "backup", file), "exists", "--force")
+	old.ok("backup", file, "--force")
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the file is %v (error %v)", info, err)
 	}
