@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -62,7 +61,7 @@ func (s *server) plan(c call) (int, any, error) {
 	if stale {
 		return 0, nil, s.noQuorum("this node may be out of date")
 	}
-	plan, err := s.planner.Preview(c.Context(), state, s.Node.Group.Members(), *job, time.Now())
+	plan, err := s.planner.Preview(c.Context(), state, s.Node.Group.Members(), job, time.Now())
 	if err != nil {
 		return 0, nil, failure{http.StatusConflict, err}
 	}
@@ -71,7 +70,7 @@ func (s *server) plan(c call) (int, any, error) {
 	for _, w := range plan[job.ID].Workers {
 		node, _ := state.Node(w.Slot.Node)
 		view.Workers = append(view.Workers, types.PlannedWorker{
-			Node: cmp.Or(node.Name, w.Slot.Node), Executors: byComponent(executors, w.Executors), Needs: needs(job.Spec, executors, w.Executors),
+			Node: cmp.Or(node.Name, w.Slot.Node), Executors: byComponent(executors, w.Executors), Needs: job.Spec.NeedsOf(w.Executors),
 		})
 	}
 	for _, t := range state.All() {
@@ -90,15 +89,6 @@ func byComponent(all []topology.Executor, ids []int) map[string]int {
 		counts[all[id].Component]++
 	}
 	return counts
-}
-
-func needs(spec *topology.Spec, all []topology.Executor, ids []int) (sum topology.Resources) {
-	for _, id := range ids {
-		need := spec.Needs(all[id].Component)
-		sum.CPU, sum.Memory = sum.CPU+need.CPU, sum.Memory+need.Memory
-	}
-	sum.CPU = math.Round(sum.CPU*1000) / 1000
-	return sum
 }
 
 // disturbance describes what a plan does to a running topology, if anything.

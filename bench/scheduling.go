@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/sched"
@@ -16,25 +19,43 @@ import (
 )
 
 // The large cluster has as many topologies as nodes, each with 100 executors on 4 workers.
-const largeCluster = 1000
+const largeSize = 1000
 
-func largeSnapshot() (topologies []sched.Topology, cluster sched.Cluster) {
-	for i := range largeCluster {
-		cluster.Nodes = append(cluster.Nodes, sched.Node{
-			ID: fmt.Sprintf("%032x", i), Name: fmt.Sprint("node-", i), Slots: 5, UpFor: time.Hour,
-			Labels: map[string]string{sched.ZoneLabel: strconv.Itoa(i % 3)}, Capacity: topology.Resources{CPU: 16, Memory: 64 << 30},
-		})
-		stage := func(id, from string, n int) topology.Component {
-			return topology.Component{ID: id, Type: "split", Parallelism: n, Declared: topology.Fields("word"),
-				Inputs: []topology.Input{{From: from, Stream: topology.DefaultStream, Grouping: topology.Shuffle}}}
-		}
+// large is the replicated state of a cluster that does not run, built with the real commands.
+type large struct {
+	state   *fsm.State
+	members []consensus.Member
+}
+
+func (l *large) apply(cmd fsm.Command) {
+	cmd.Time = time.Now()
+	l.state, _ = l.state.Apply(l.state.Index+1, cmd)
+}
+
+func newLarge(choice fsm.SchedulerChoice) (*large, error) {
+	l, nodes := &large{state: fsm.NewState()}, new(fsm.Members)
+	for i := range largeSize {
+		n := fsm.Node{ID: fmt.Sprintf("%032x", i), Name: fmt.Sprint("node-", i), API: "192.0.2.100:7700", Peer: "192.0.2.100:7701", Slots: 5, Since: time.Now().Add(-time.Hour)}
+		nodes.Nodes, l.members = append(nodes.Nodes, n), append(l.members, consensus.Member{ID: n.ID, Name: n.Name, Slots: n.Slots, Alive: true, Joined: true})
+	}
+	l.apply(fsm.Command{Members: nodes})
+	l.apply(fsm.Command{Configure: &fsm.Configure{Scheduler: &choice}})
+	stage := func(id, from string, n int) topology.Component {
+		return topology.Component{ID: id, Type: "split", Parallelism: n, Declared: topology.Fields("word"), Inputs: []topology.Input{{From: from}}}
+	}
+	for i, n := range nodes.Nodes {
+		traits := fsm.Traits{Labels: map[string]string{sched.ZoneLabel: strconv.Itoa(i % 3)}, Capacity: topology.Resources{CPU: 16, Memory: 64 << 30}}
+		l.apply(fsm.Command{Introduce: &fsm.Introduce{Node: n.ID, Traits: traits}})
 		spec := &topology.Spec{Name: fmt.Sprint("job-", i), Workers: 4, Config: topology.Config{Priority: i % 10},
 			Spouts: []topology.Component{{ID: "source", Type: "sequence", Parallelism: 15, Declared: topology.Fields("n")}},
 			Bolts:  []topology.Component{stage("parse", "source", 42), stage("enrich", "parse", 22), stage("group", "enrich", 16), stage("sink", "group", 1)},
 		}
-		topologies = append(topologies, sched.Topology{ID: spec.Name, Owner: fmt.Sprint("user-", i%100), Spec: spec, Executors: spec.Executors()})
+		if err := spec.Validate(); err != nil {
+			return nil, err
+		}
+		l.apply(fsm.Command{Submit: &fsm.Job{ID: spec.Name, Owner: fmt.Sprint("user-", i%100), Spec: spec}})
 	}
-	return topologies, cluster
+	return l, nil
 }
 
 // largeConfig gives a tenth of the users a quota, or isolates a tenth of the topologies.
@@ -48,34 +69,30 @@ func largeConfig(scheduler string) (json.RawMessage, error) {
 		}
 	case "isolation":
 		config["nodes"] = map[string]int{}
-		for i := range largeCluster / 10 {
+		for i := range largeSize / 10 {
 			config["nodes"][fmt.Sprint("job-", i)] = 1
 		}
 	}
 	return json.Marshal(config)
 }
 
-// scheduling times each scheduler on a large cluster, the check of its plan included.
-func (b *bench) scheduling(context.Context) error {
+// scheduling times each scheduler as the nimbus calls it: with the snapshot, its copy and the check of the plan.
+func (b *bench) scheduling(ctx context.Context) error {
+	var placed *large
 	for _, name := range slices.Sorted(maps.Keys(sched.Builtin())) {
 		config, err := largeConfig(name)
-		scheduler := sched.Builtin()[name]()
-		if err == nil {
-			err = scheduler.Prepare(config)
-		}
 		var fresh, repair []float64
 		for round := 0; round < b.rounds && err == nil; round++ {
-			topologies, cluster := largeSnapshot()
-			var plan sched.Plan
-			if plan, err = timePlan(scheduler, topologies, cluster, &fresh); err != nil {
-				break
+			if placed, err = newLarge(fsm.SchedulerChoice{Name: name, Config: config}); err == nil {
+				err = placed.plan(ctx, &fresh)
 			}
-			lost := plan[topologies[largeCluster/2].ID].Workers[0].Slot.Node
-			cluster.Nodes = slices.DeleteFunc(cluster.Nodes, func(n sched.Node) bool { return n.ID == lost })
-			for i, t := range topologies {
-				topologies[i].Workers = slices.DeleteFunc(plan[t.ID].Workers, func(w sched.Worker) bool { return w.Slot.Node == lost })
+			if err == nil {
+				lost := placed.state.Named("job-500").Workers[0].Slot.Node
+				placed.members = slices.DeleteFunc(placed.members, func(m consensus.Member) bool { return m.ID == lost })
+				if err = placed.plan(ctx, &repair); len(placed.state.On(lost)) > 0 {
+					err = errors.Join(err, errors.New("workers were left on the lost node"))
+				}
 			}
-			_, err = timePlan(scheduler, topologies, cluster, &repair)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -87,49 +104,35 @@ func (b *bench) scheduling(context.Context) error {
 		b.record(name+" scheduler: 1,000 nodes and topologies, 100,000 executors", "%.0f ms", fresh, freshTarget)
 		b.record(name+" scheduler: replanning one lost node", "%.0f ms", repair, repairTarget)
 	}
-	size, err := largeStateSize()
+	size, err := placed.snapshotSize()
 	b.record("the replicated state's snapshot at that scale", "%.1f MiB", []float64{float64(size) / (1 << 20)}, target{})
 	return err
 }
 
-func timePlan(scheduler sched.Scheduler, topologies []sched.Topology, cluster sched.Cluster, milliseconds *[]float64) (sched.Plan, error) {
+// plan times one plan, and then applies it.
+func (l *large) plan(ctx context.Context, milliseconds *[]float64) error {
 	start := time.Now()
-	plan := scheduler.Schedule(topologies, cluster)
-	err := sched.Check(plan, topologies, cluster)
+	plan, err := nimbus.NewPlanner(sched.Builtin()).Preview(ctx, l.state, l.members, nil, start)
 	*milliseconds = append(*milliseconds, time.Since(start).Seconds()*1000)
-	for _, t := range topologies {
-		if err == nil && len(plan[t.ID].Workers) == 0 {
-			err = fmt.Errorf("%s was left out: %s", t.ID, plan[t.ID].Reason)
+	for id := range l.state.Topologies {
+		if err == nil && len(plan[id].Workers) == 0 {
+			err = fmt.Errorf("%s was left out: %s", id, plan[id].Reason)
 		}
 	}
-	return plan, err
+	l.apply(fsm.Command{Assign: &fsm.Assign{Plans: l.state.Plans, Plan: plan}})
+	return err
 }
 
-// largeStateSize puts the large cluster through the real commands.
-func largeStateSize() (int, error) {
-	topologies, cluster := largeSnapshot()
-	state := fsm.NewState()
-	apply := func(cmd fsm.Command) {
-		cmd.Time = time.Now()
-		state, _ = state.Apply(state.Index+1, cmd)
-	}
-	members := new(fsm.Members)
-	for _, n := range cluster.Nodes {
-		members.Nodes = append(members.Nodes, fsm.Node{ID: n.ID, Name: n.Name, API: "192.0.2.100:7700", Peer: "192.0.2.100:7701", Slots: n.Slots})
-	}
-	apply(fsm.Command{Members: members})
-	for _, t := range topologies {
-		apply(fsm.Command{Submit: &fsm.Job{ID: t.ID, Owner: t.Owner, Spec: t.Spec}})
-	}
-	apply(fsm.Command{Assign: &fsm.Assign{Plans: state.Plans, Plan: new(sched.Default).Schedule(topologies, cluster)}})
-	for _, t := range state.All() {
+// snapshotSize is that once every worker has registered.
+func (l *large) snapshotSize() (int, error) {
+	for _, t := range l.state.All() {
 		for _, w := range t.Workers {
-			apply(fsm.Command{FromWorker: &fsm.FromWorker{
+			l.apply(fsm.Command{FromWorker: &fsm.FromWorker{
 				Identity: control.Identity{Topology: t.ID, Worker: w.ID, Incarnation: 1},
 				Request:  control.Request{Register: &control.Register{Addr: "192.0.2.100:40000", PID: 100_000}},
 			}})
 		}
 	}
-	data, err := json.Marshal(state)
+	data, err := json.Marshal(l.state)
 	return len(data), err
 }

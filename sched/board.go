@@ -26,6 +26,10 @@ type node struct {
 	taken int
 	// own is scratch space for counting one topology's workers.
 	own int
+	// vacated holds the free slots that a worker may be about to return to.
+	vacated map[int]bool
+	// spared keeps what already runs from being spread to the node.
+	spared bool
 }
 
 func (n *node) free() int { return n.Slots - n.taken }
@@ -37,14 +41,15 @@ func (n *node) hold(number int, j *job) {
 	}
 }
 
-// only reports whether all of the node's workers, of which it has some, are of jobs that belong.
-func (n *node) only(belongs func(*job) bool) bool {
+// only reports whether the node has workers of jobs that belong, and of no other live one.
+func (n *node) only(belongs func(*job) bool) (some bool) {
 	for _, j := range n.holders {
-		if j == nil || !belongs(j) {
+		if j != nil && !belongs(j) {
 			return false
 		}
+		some = some || j != nil
 	}
-	return n.load() > 0
+	return some
 }
 
 // job is a topology whose Workers may be changed.
@@ -63,13 +68,16 @@ func newBoard(topologies []Topology, cluster Cluster) *board {
 	}
 	for _, t := range topologies {
 		j := &job{Topology: t}
-		j.Workers = slices.Clone(t.Workers)
-		for i, w := range j.Workers {
-			j.Workers[i].Executors = slices.Clone(w.Executors)
-			if b.byID[w.Slot.Node] == nil {
+		j.Workers = nil
+		for _, w := range t.Workers {
+			if b.nodeOf(w) == nil {
 				b.addNode(Node{ID: w.Slot.Node})
 			}
-			b.byID[w.Slot.Node].hold(w.Slot.Number, j)
+			// A node may have come back with other labels. Of one that cannot start workers nothing is known.
+			if n := b.nodeOf(w); n.Slots == 0 || n.Accepts(&t) {
+				w.Executors = slices.Clone(w.Executors)
+				b.restore(j, w)
+			}
 		}
 		b.jobs = append(b.jobs, j)
 	}
@@ -77,18 +85,20 @@ func newBoard(topologies []Topology, cluster Cluster) *board {
 }
 
 func (b *board) addNode(n Node) *node {
-	added := &node{Node: n, holders: map[int]*job{}}
+	added := &node{Node: n, holders: map[int]*job{}, vacated: map[int]bool{}}
 	b.nodes, b.byID[n.ID] = append(b.nodes, added), added
 	return added
 }
 
 func (b *board) nodeOf(w Worker) *node { return b.byID[w.Slot.Node] }
 
-// add starts a worker in a node's lowest free slot.
+// add starts a worker in a node's lowest free slot, sparing those that are vacated if it can.
 func (b *board) add(j *job, n *node, executors []int) {
-	number := 0
-	for _, taken := n.holders[number]; taken; _, taken = n.holders[number] {
-		number++
+	number := -1
+	for i := 0; i < n.Slots && (number < 0 || n.vacated[number]); i++ {
+		if _, taken := n.holders[i]; !taken && (number < 0 || !n.vacated[i]) {
+			number = i
+		}
 	}
 	b.restore(j, Worker{Slot: Slot{n.ID, number}, Executors: executors})
 }

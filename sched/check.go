@@ -34,6 +34,9 @@ func Check(plan Plan, topologies []Topology, cluster Cluster) error {
 				return fmt.Errorf("%s is given slot %d of node %s, which does not exist", t.Spec.Name, w.Slot.Number, w.Slot.Node)
 			}
 		}
+		if unplaced := t.Unplaced(); !planned && len(unplaced) > 0 {
+			return fmt.Errorf("it leaves out %s, which has %d executors to place or to give a reason for", t.Spec.Name, len(unplaced))
+		}
 		if planned {
 			if err := checkAssignment(assignment, t); err != nil {
 				return fmt.Errorf("%s: %w", t.Spec.Name, err)

@@ -19,7 +19,9 @@ func (d *Default) Prepare(config json.RawMessage) error { return ReadConfig(conf
 // Schedule implements Scheduler.
 func (d *Default) Schedule(topologies []Topology, cluster Cluster) Plan {
 	b := newBoard(topologies, cluster)
-	return b.untilStable(func() { pool{b, b.nodes, b.jobs, "the cluster", d.config.settle()}.spread() })
+	return b.untilStable(func() {
+		pool{board: b, nodes: b.nodes, jobs: b.jobs, name: "the cluster", settle: d.config.settle()}.spread()
+	})
 }
 
 // pool is some jobs and the nodes that they alone use, on which all their workers are.
@@ -30,23 +32,22 @@ type pool struct {
 	// name is what the user knows the nodes as.
 	name   string
 	settle time.Duration
+	// eager moves workers to a settled node even if it was there when they were placed.
+	eager bool
 }
+
+func (p pool) settled(n *node) bool { return n.UpFor >= p.settle && !n.spared }
 
 // spread is the Default scheduler within a pool. What is lost or waiting gets slots before what only wants more.
 func (p pool) spread() {
-	for _, j := range p.jobs {
-		if len(j.Workers) > 0 {
-			p.place(j)
-		}
-	}
-	for _, j := range p.jobs {
-		if len(j.Workers) == 0 {
-			p.place(j)
-		}
+	// Among those that wait, the ones that ask for labels have the least choice.
+	urgency := func(j *job) int { return 2*min(len(j.Workers), 1) + min(len(j.Spec.Config.NodeLabels), 1) }
+	for _, j := range slices.SortedStableFunc(slices.Values(p.jobs), func(a, b *job) int { return urgency(b) - urgency(a) }) {
+		p.place(j)
 	}
 	for _, j := range p.jobs {
 		// A volatile topology would start again from its beginning.
-		for len(j.Workers) > 0 && len(j.Workers) < j.WantedWorkers() && !j.Spec.Volatile() && p.addWorkers(j, 1, p.settle) > 0 {
+		for len(j.Workers) > 0 && len(j.Workers) < j.WantedWorkers() && !j.Spec.Volatile() && p.addWorkers(j, 1, true) > 0 {
 			relieve(&j.Topology)
 		}
 	}
@@ -64,7 +65,7 @@ func (p pool) place(j *job) {
 	if len(unplaced) == 0 {
 		return
 	}
-	if p.addWorkers(j, min(j.WantedWorkers()-running, len(unplaced)), 0) == 0 {
+	if p.addWorkers(j, min(j.WantedWorkers()-running, len(unplaced)), false) == 0 {
 		running = 0
 	}
 	if len(j.Workers) > 0 {
@@ -72,12 +73,12 @@ func (p pool) place(j *job) {
 	}
 }
 
-// addWorkers adds up to count empty workers on nodes that have been up for a time, and returns how many.
-func (p pool) addWorkers(j *job, count int, upFor time.Duration) (added int) {
+// addWorkers adds up to count empty workers on any nodes or only on settled ones, and returns how many.
+func (p pool) addWorkers(j *job, count int, onlySettled bool) (added int) {
 	defer p.countOwn(j)()
 	for ; added < count; added++ {
 		n := least(p.nodes,
-			func(n *node) bool { return n.free() > 0 && n.UpFor >= upFor && n.Accepts(&j.Topology) },
+			func(n *node) bool { return n.free() > 0 && (!onlySettled || p.settled(n)) && n.Accepts(&j.Topology) },
 			func(a, b *node) int { return cmp.Or(a.own-b.own, byLoad(a, b)) })
 		if n == nil {
 			break
@@ -93,14 +94,14 @@ func (p pool) moveOne() bool {
 	nodes := slices.Clone(p.nodes)
 	slices.SortStableFunc(nodes, byLoad)
 	for _, to := range nodes {
-		if to.free() == 0 || to.UpFor < p.settle {
+		if to.free() == 0 || !p.settled(to) {
 			continue
 		}
 		for _, from := range slices.Backward(nodes) {
 			if from.load() < to.load()+2 {
 				break
 			}
-			if j, w := movable(from, to); j != nil {
+			if j, w := p.movable(from, to); j != nil {
 				p.remove(j, func(other Worker) bool { return other.Slot == w.Slot })
 				p.add(j, to, w.Executors)
 				return true
@@ -111,7 +112,7 @@ func (p pool) moveOne() bool {
 }
 
 // movable picks the worker whose move spreads its own topology best, and then the one with the fewest executors.
-func movable(from, to *node) (best *job, worker Worker) {
+func (p pool) movable(from, to *node) (best *job, worker Worker) {
 	bestGain := 0
 	for _, number := range slices.Sorted(maps.Keys(from.holders)) {
 		j := from.holders[number]
@@ -130,7 +131,7 @@ func movable(from, to *node) (best *job, worker Worker) {
 				}
 			}
 		}
-		if w.Age > to.UpFor && gain > 0 && cmp.Or(bestGain-gain, len(w.Executors)-len(worker.Executors)) < 0 {
+		if (p.eager || w.Age > to.UpFor) && gain > 0 && cmp.Or(bestGain-gain, len(w.Executors)-len(worker.Executors)) < 0 {
 			best, worker, bestGain = j, w, gain
 		}
 	}

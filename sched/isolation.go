@@ -28,6 +28,9 @@ func (s *Isolation) Prepare(config json.RawMessage) error {
 func (s *Isolation) Schedule(topologies []Topology, cluster Cluster) Plan {
 	b := newBoard(topologies, cluster)
 	return b.untilStable(func() {
+		for _, n := range b.nodes {
+			n.spared = false
+		}
 		var isolated []*pool
 		shared := &pool{board: b, nodes: slices.Clone(b.nodes), name: "the nodes that are not isolated", settle: s.config.settle()}
 		for _, j := range b.jobs {
@@ -35,7 +38,7 @@ func (s *Isolation) Schedule(topologies []Topology, cluster Cluster) Plan {
 				shared.jobs = append(shared.jobs, j)
 				continue
 			}
-			p := &pool{board: b, jobs: []*job{j}, name: "its own nodes", settle: shared.settle}
+			p := &pool{board: b, jobs: []*job{j}, name: "its own nodes", settle: shared.settle, eager: true}
 			p.keepOwn(shared, s.nodesFor(j))
 			b.confine(p.jobs, p.nodes)
 			isolated = append(isolated, p)
@@ -56,17 +59,29 @@ func (s *Isolation) isolate(p, shared *pool) {
 	want := s.nodesFor(j)
 	empty := slices.DeleteFunc(slices.Clone(shared.nodes), func(n *node) bool { return n.load() > 0 || n.Slots == 0 || !n.Accepts(&j.Topology) })
 	if len(j.Workers) == 0 && len(empty) < want {
-		j.reason = fmt.Sprintf("waiting: only %d of the %d empty nodes that it is to be isolated on can be had, and nothing is evicted for it", len(empty), want)
+		j.reason = fmt.Sprintf("waiting: it is to be isolated on empty nodes, and nothing is evicted for it (needed: %d, empty: %d)", want, len(empty))
 		if labels := j.labels(); labels != "" {
 			j.reason += "; they need the labels " + labels
 		}
+		for _, n := range empty {
+			n.spared = true
+		}
 		return
+	}
+	if j.Spec.Volatile() && len(j.Unplaced()) == 0 {
+		empty = nil // It would not be moved to them.
 	}
 	slices.SortStableFunc(empty, func(a, b *node) int { return b.Slots - a.Slots })
 	for _, n := range empty[:min(len(empty), want-len(p.nodes))] {
 		p.take(shared, n)
 	}
-	if p.spread(); j.reason == "" && len(p.nodes) < want {
-		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on, as no other is empty", len(p.nodes), want)
+	p.spread()
+	used := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.load() == 0 }))
+	if j.reason == "" && used < want {
+		why := "it takes the next that is empty and has settled"
+		if j.Spec.Volatile() {
+			why = "more would make it start again from its beginning; rebalance it to have that"
+		}
+		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on: %s", used, want, why)
 	}
 }

@@ -36,7 +36,7 @@ func drawSpec(t *rapid.T, name string) *topology.Spec {
 // happen makes one random event, and says which.
 func (w *world) happen(t *rapid.T) string {
 	id, name := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "node")), fmt.Sprint("t", rapid.IntRange(0, 7).Draw(t, "topology"))
-	event := rapid.SampledFrom([]string{"join", "join", "submit", "submit", "kill", "lose", "unlist", "wait"}).Draw(t, "event")
+	event := rapid.SampledFrom([]string{"join", "join", "submit", "submit", "kill", "drain", "relabel", "lose", "unlist", "wait"}).Draw(t, "event")
 	switch event {
 	case "join":
 		if n := int(id[1] - '0'); !slices.ContainsFunc(w.cluster.Nodes, func(n Node) bool { return n.ID == id }) {
@@ -51,6 +51,12 @@ func (w *world) happen(t *rapid.T) string {
 		}
 	case "kill":
 		w.kill(name)
+	case "drain":
+		w.drain(name)
+	case "relabel":
+		if i := slices.IndexFunc(w.cluster.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
+			w.cluster.Nodes[i].Labels = map[string]string{"zone": name[1:]}
+		}
 	case "lose":
 		w.lose(id)
 	case "unlist":
@@ -83,7 +89,8 @@ func TestEverySchedulerKeepsItsRules(t *testing.T) {
 					if labelsHold(w); rules[name] != nil {
 						rules[name](w)
 					}
-					if disturbed > 0 && (name == "even" || name == "default" && (event == "join" || event == "unlist") && !anySettled(w)) {
+					harmless := (event == "unlist" || event == "drain") && !anySettled(w)
+					if disturbed > 0 && (name == "even" && event != "relabel" && event != "join" || name == "default" && harmless) {
 						t.Fatalf("%d running executors were disturbed by a %s", disturbed, event)
 					}
 				}

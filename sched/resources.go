@@ -21,26 +21,6 @@ type ResourceAware struct{}
 // Prepare implements Scheduler. ResourceAware has no settings.
 func (ResourceAware) Prepare(config json.RawMessage) error { return ReadConfig(config, &struct{}{}) }
 
-// amount is topology.Resources in whole numbers, which add up exactly.
-type amount struct{ millicores, bytes int64 }
-
-func amountOf(r topology.Resources) amount {
-	return amount{int64(math.Round(r.CPU * 1000)), int64(r.Memory)}
-}
-
-func (a amount) plus(o amount) amount  { return amount{a.millicores + o.millicores, a.bytes + o.bytes} }
-func (a amount) minus(o amount) amount { return amount{a.millicores - o.millicores, a.bytes - o.bytes} }
-func (a amount) within(o amount) bool  { return a.millicores <= o.millicores && a.bytes <= o.bytes }
-
-// shareOf is the larger of the two fractions.
-func (a amount) shareOf(o amount) float64 {
-	return max(float64(a.millicores)/float64(max(o.millicores, 1)), float64(a.bytes)/float64(max(o.bytes, 1)))
-}
-
-func (a amount) String() string {
-	return fmt.Sprintf("%g cores and %v", float64(a.millicores)/1000, topology.Size(a.bytes))
-}
-
 // packer is a board with accounts of what each node has left.
 type packer struct {
 	*board
@@ -112,12 +92,12 @@ func (p *packer) need(j *job, executors []int) (sum amount) {
 	return sum
 }
 
-// admit accounts for a job's running workers, and removes those that their nodes have no room or labels
+// admit accounts for a job's running workers, and removes those that their nodes have no room
 // for. Of a node that cannot start workers nothing is known, so its own stay.
 func (p *packer) admit(j *job) {
 	p.remove(j, func(w Worker) bool {
 		b, need := p.binOf[w.Slot.Node], p.need(j, w.Executors)
-		if b.Slots > 0 && (!b.fits(need) || !b.Accepts(&j.Topology)) {
+		if b.Slots > 0 && !b.fits(need) {
 			return true
 		}
 		b.used = b.used.plus(need)
@@ -134,35 +114,41 @@ func (p *packer) evict(j *job) []Worker {
 }
 
 // reinstate undoes evict, if the same slots still have room.
-func (p *packer) reinstate(j *job, workers []Worker) bool {
+func (p *packer) reinstate(j *job, workers []Worker) {
 	for _, w := range workers {
 		b, need := p.binOf[w.Slot.Node], p.need(j, w.Executors)
 		if _, taken := b.holders[w.Slot.Number]; taken || b.Slots > 0 && !b.fits(need) {
 			p.evict(j)
-			return false
+			return
 		}
 		b.used = b.used.plus(need)
 		p.restore(j, w)
 	}
-	return true
 }
 
 // evictFor places a job at the cost of as few lower ones as it can find, or else changes nothing.
 func (p *packer) evictFor(j *job, lower []*job) bool {
-	before := p.changes
-	var victims []*job
-	held, placed := map[*job][]Worker{}, false
-	for _, victim := range slices.Backward(lower) {
-		if victim.Spec.Config.Priority == j.Spec.Config.Priority || placed {
-			break
+	lower = slices.DeleteFunc(slices.Clone(lower), func(victim *job) bool {
+		return victim.Spec.Config.Priority == j.Spec.Config.Priority || len(victim.Workers) == 0
+	})
+	slices.Reverse(lower)
+	before, placed := p.changes, false
+	var held [][]Worker
+	// The victims double, which bounds the tries. Those that were not needed are reinstated.
+	for batch := 1; len(held) < len(lower) && !placed; batch *= 2 {
+		for _, victim := range lower[len(held):min(batch, len(lower))] {
+			for _, w := range victim.Workers {
+				p.nodeOf(w).vacated[w.Slot.Number] = true
+			}
+			held = append(held, p.evict(victim))
 		}
-		if len(victim.Workers) > 0 {
-			victims, held[victim] = append(victims, victim), p.evict(victim)
-			placed = p.place(j)
-		}
+		placed = p.place(j)
 	}
-	for _, victim := range slices.Backward(victims) {
-		p.reinstate(victim, held[victim])
+	for i, workers := range slices.Backward(held) {
+		for _, w := range workers {
+			clear(p.nodeOf(w).vacated)
+		}
+		p.reinstate(lower[i], workers)
 	}
 	if !placed {
 		p.changes = before
@@ -176,20 +162,28 @@ func (p *packer) room(j *job) (total, largest amount, slots int) {
 		if b.free() > 0 && b.Accepts(&j.Topology) {
 			left := b.capacity.minus(b.used)
 			total, slots = total.plus(left), slots+b.free()
-			largest = amount{max(largest.millicores, left.millicores), max(largest.bytes, left.bytes)}
+			largest = largest.atLeast(left)
 		}
 	}
 	return total, largest, slots
 }
 
-// place puts all of a job's unplaced executors into new workers or, failing that, into its running ones.
+// heaviest returns the most of each that any one of some executors needs.
+func (p *packer) heaviest(j *job, executors []int) (most amount) {
+	for _, e := range executors {
+		most = most.atLeast(p.needs[j][e])
+	}
+	return most
+}
+
+// place puts all of a job's unplaced executors into new workers of even size or, failing that, wherever they fit.
 func (p *packer) place(j *job) bool {
 	unplaced := j.Unplaced()
 	total, largest, slots := p.room(j)
-	if need := p.need(j, unplaced); need.within(total) {
+	if need := p.need(j, unplaced); need.within(total) && p.heaviest(j, unplaced).within(largest) {
 		most := min(len(unplaced), slots, topology.MaxWorkers-len(j.Workers))
 		fewest := max(min(j.WantedWorkers()-len(j.Workers), most), int(math.Ceil(need.shareOf(largest))), 1)
-		for count := fewest; count <= most; count += 1 + (count-fewest)/4 {
+		for count := fewest; count <= min(most, fewest+evenTries-1); count++ {
 			groups := make([]Worker, count)
 			if share(&j.Topology, unplaced, groups); p.seat(j, groups) || p.seat(j, p.byWeight(j, unplaced, count, largest)) {
 				return true
@@ -198,6 +192,9 @@ func (p *packer) place(j *job) bool {
 	}
 	return p.squeeze(j, unplaced)
 }
+
+// evenTries is how many numbers of workers are tried before evenness is given up.
+const evenTries = 4
 
 func (p *packer) heaviestFirst(j *job, executors []int, scale amount) []int {
 	needs := p.needs[j]
@@ -252,26 +249,48 @@ func (p *packer) seat(j *job, groups []Worker) bool {
 	return false
 }
 
-// squeeze adds executors to running workers whose nodes have room, all of them or none.
+// squeeze adds executors, all of them or none, to the job's emptiest worker whose node has room, and
+// starts a worker on the node with most room only when none has.
 func (p *packer) squeeze(j *job, executors []int) bool {
-	extra, takers := map[*bin]amount{}, make([][]int, len(j.Workers))
-	for _, e := range p.heaviestFirst(j, executors, p.need(j, executors)) {
-		best := -1
-		for i, w := range j.Workers {
-			b := p.binOf[w.Slot.Node]
-			if b.fits(extra[b].plus(p.needs[j][e])) && (best < 0 || len(w.Executors)+len(takers[i]) < len(j.Workers[best].Executors)+len(takers[best])) {
-				best = i
+	type taker struct {
+		bin       *bin
+		size      int
+		executors []int
+	}
+	var takers []*taker
+	for _, w := range j.Workers {
+		takers = append(takers, &taker{bin: p.binOf[w.Slot.Node], size: len(w.Executors)})
+	}
+	extra, scale := map[*bin]amount{}, p.need(j, executors)
+	left := func(b *bin) float64 { return b.capacity.minus(b.used).shareOf(scale) }
+	for _, e := range p.heaviestFirst(j, executors, scale) {
+		need := p.needs[j][e]
+		var best *taker
+		for _, t := range takers {
+			if (best == nil || t.size < best.size) && t.bin.fits(extra[t.bin].plus(need)) {
+				best = t
 			}
 		}
-		if best < 0 {
-			return false
+		if best == nil {
+			var roomiest *bin
+			for _, b := range p.bins {
+				if b.free() > 0 && b.fits(extra[b].plus(need)) && b.Accepts(&j.Topology) && (roomiest == nil || left(b) > left(roomiest)) {
+					roomiest = b
+				}
+			}
+			if roomiest == nil || len(takers) == topology.MaxWorkers {
+				return false
+			}
+			best = &taker{bin: roomiest}
+			takers = append(takers, best)
 		}
-		b := p.binOf[j.Workers[best].Slot.Node]
-		extra[b], takers[best] = extra[b].plus(p.needs[j][e]), append(takers[best], e)
+		extra[best.bin], best.executors, best.size = extra[best.bin].plus(need), append(best.executors, e), best.size+1
 	}
-	for i := range j.Workers {
-		b := p.binOf[j.Workers[i].Slot.Node]
-		j.Workers[i].Executors, b.used = append(j.Workers[i].Executors, takers[i]...), b.used.plus(p.need(j, takers[i]))
+	for i, t := range takers {
+		if i == len(j.Workers) {
+			p.add(j, t.bin.node, nil)
+		}
+		j.Workers[i].Executors, t.bin.used = append(j.Workers[i].Executors, t.executors...), t.bin.used.plus(p.need(j, t.executors))
 	}
 	return true
 }
@@ -286,6 +305,9 @@ func (p *packer) explain(j *job) {
 	total, largest, slots := p.room(j)
 	if j.explain(p.nodes, "the cluster"); slots > 0 {
 		j.reason = fmt.Sprintf("waiting: it needs %v, and the nodes with a free slot have %v left, at most %v on one", p.need(j, j.Unplaced()), total, largest)
+		if most := p.heaviest(j, j.Unplaced()); !most.within(largest) && len(j.Executors) > 1 {
+			j.reason += fmt.Sprintf("; one executor alone needs up to %v", most)
+		}
 	}
 	for _, other := range p.jobs {
 		rival := slices.ContainsFunc(other.Workers, func(w Worker) bool { return p.nodeOf(w).Accepts(&j.Topology) })

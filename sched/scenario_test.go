@@ -106,6 +106,8 @@ func (w *world) command(words []string) {
 		w.submit(settings["owner"], spec)
 	case "kill":
 		w.kill(name)
+	case "drain":
+		w.drain(name)
 	case "lose":
 		w.lose(name)
 	case "wait":

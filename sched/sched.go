@@ -64,7 +64,8 @@ type Worker struct {
 	Age time.Duration `json:"-"`
 }
 
-// Plan gives an assignment for each topology, by id. A topology that is left out keeps its Workers.
+// Plan gives an assignment for each topology, by id. A topology with no Unplaced executors may be left
+// out, and keeps its Workers.
 type Plan map[string]Assignment
 
 // Assignment places either all of a topology's executors or none.

@@ -39,7 +39,8 @@ func TestCheckRefusesBadPlans(t *testing.T) {
 		"no executor 2":  {"t": {Workers: []Worker{on(0, 0, 1, 2)}}},
 		"no executors":   {"t": {Workers: []Worker{on(0, 0, 1), on(1)}}},
 		"no reason":      {"t": {}},
-		"not asked for":  {"other": {Reason: "none"}},
+		"not asked for":  {"t": {Reason: "none"}, "other": {Reason: "none"}},
+		"leaves out t":   {},
 	} {
 		if err := Check(plan, []Topology{flat("t", 2, 2)}, cluster); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

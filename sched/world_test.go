@@ -50,6 +50,18 @@ func (w *world) kill(name string) {
 	w.topologies = slices.DeleteFunc(w.topologies, func(t Topology) bool { return t.ID == name })
 }
 
+// drain ends a topology, whose slots stay Busy until the next wait.
+func (w *world) drain(name string) {
+	for _, t := range w.topologies {
+		for _, worker := range t.Workers {
+			if i := slices.IndexFunc(w.cluster.Nodes, func(n Node) bool { return n.ID == worker.Slot.Node }); i >= 0 && t.ID == name {
+				w.cluster.Nodes[i].Busy = append(w.cluster.Nodes[i].Busy, worker.Slot.Number)
+			}
+		}
+	}
+	w.kill(name)
+}
+
 // unlist takes away a node's daemon, and leaves its workers.
 func (w *world) unlist(node string) {
 	w.cluster.Nodes = slices.DeleteFunc(w.cluster.Nodes, func(n Node) bool { return n.ID == node })
@@ -65,6 +77,7 @@ func (w *world) lose(node string) {
 func (w *world) wait(d time.Duration) {
 	for i := range w.cluster.Nodes {
 		w.cluster.Nodes[i].UpFor += d
+		w.cluster.Nodes[i].Busy = nil
 	}
 	for _, t := range w.topologies {
 		for i := range t.Workers {

@@ -35,20 +35,27 @@ func (s *Spec) Needs(component string) Resources {
 	return Resources{cmp.Or(r.CPU, DefaultCPU), cmp.Or(r.Memory, DefaultMemory)}
 }
 
-// MemoryLimit is the Go memory limit of a worker with some of the spec's executors: what they need
-// together, or 0 for no limit if none of them requests memory.
-func (s *Spec) MemoryLimit(executors []int) Size {
-	var sum Size
-	requested, all := false, s.Executors()
+// NeedsOf returns what some of the spec's executors, given by id, need together.
+func (s *Spec) NeedsOf(executors []int) (sum Resources) {
+	all := s.Executors()
 	for _, id := range executors {
-		c := s.Component(all[id].Component)
-		requested = requested || c != nil && c.Requests.Memory > 0
-		sum += s.Needs(all[id].Component).Memory
+		need := s.Needs(all[id].Component)
+		sum.CPU, sum.Memory = sum.CPU+need.CPU, sum.Memory+need.Memory
 	}
-	if !requested {
-		return 0
-	}
+	sum.CPU = math.Round(sum.CPU/minCPU) / (1 / minCPU)
 	return sum
+}
+
+// MemoryLimit is the Go memory limit of a worker with some executors: what they need together, or 0 for
+// no limit if none of them requests memory.
+func (s *Spec) MemoryLimit(executors []int) Size {
+	all := s.Executors()
+	for _, id := range executors {
+		if c := s.Component(all[id].Component); c != nil && c.Requests.Memory > 0 {
+			return s.NeedsOf(executors).Memory
+		}
+	}
+	return 0
 }
 
 func (r Resources) check(path string) error {

@@ -24,9 +24,9 @@ func TestTables(t *testing.T) {
 		"WORKER ON PID EXECUTORS",
 		fmt.Sprintf("%s %d .*1 out.*", status.Workers[0].Node, status.Workers[0].PID),
 		fmt.Sprintf("%s %d .*1 out.*", status.Workers[1].Node, status.Workers[1].PID))
-	rows := []string{"NAME ROLE STATE SLOTS PID API"}
+	rows := []string{"NAME ROLE STATE SLOTS PID API CPU MEMORY LABELS"}
 	for _, n := range c.Nodes {
-		rows = append(rows, fmt.Sprintf(`%s (leader|voter) alive \d+/50 %d http://%s`, n.Name, n.PID(), n.Addr()))
+		rows = append(rows, fmt.Sprintf(`%s (leader|voter) alive \d+/50 %d http://%s \d+ .* [GM]iB -`, n.Name, n.PID(), n.Addr()))
 	}
 	wantLines(t, c.ok("nodes"), rows...)
 }

@@ -92,7 +92,7 @@ func TestNodeAloneIsAClusterAndKeepsItsDirectory(t *testing.T) {
 		wantText(t, sh.fails(1, "node", "--name", "second", "--data-dir", "data", "--port", second), sh.path("data"), "in use by another node")
 	}
 	sh.ok("submit", "--wait", "--name", "job", sh.write("job.yaml", numbers(2, 100, 0)))
-	wantLines(t, sh.ok("nodes"), fmt.Sprintf("solo leader alive 0/2 %d http://127.0.0.1:%s", node.cmd.Process.Pid, port))
+	wantLines(t, sh.ok("nodes"), fmt.Sprintf("solo leader alive 0/2 %d http://127.0.0.1:%s .*", node.cmd.Process.Pid, port))
 	eventually(t, "the workers to exit", func() bool { return len(sh.processes()) == 1 })
 	node.signal(syscall.SIGTERM).exits(0)
 }

@@ -113,7 +113,7 @@ func TestAnIsolatedTopologyWaitsForWholeNodes(t *testing.T) {
 	plain := c.submit(quiet(2, "", ""))
 	before := plain.awaitOn("1 2")
 	c.ok("submit", c.write("isolated.yaml", quiet(2, "", "")), "--name", isolated.name)
-	isolated.awaitWaiting("only 1 of the 2 empty nodes")
+	isolated.awaitWaiting("(needed: 2, empty: 1)")
 	if after := plain.awaitOn("1 2"); !slices.Equal(pids(after), pids(before)) {
 		t.Errorf("the workers were %v, and are %v", pids(before), pids(after))
 	}

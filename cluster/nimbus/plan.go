@@ -121,13 +121,15 @@ func (s situation) snapshot(dropped map[string][]int) []sched.Topology {
 	return topologies
 }
 
-// Preview returns the plan that a state would get if a job were submitted, in place of any live topology
-// with its name. It works on any node, from what gossip knows.
-func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job fsm.Job, now time.Time) (sched.Plan, error) {
+// Preview returns the plan that a state would get, from what gossip knows, and so works on any node. If
+// job is not nil it is added, in place of any live topology with its name.
+func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job *fsm.Job, now time.Time) (sched.Plan, error) {
 	var unprobed liveness
 	s := newSituation(state, members, unprobed.usable(members), nil, now)
-	s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
-	s.live = append(s.live, &fsm.Topology{Job: job})
+	if job != nil {
+		s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
+		s.live = append(s.live, &fsm.Topology{Job: *job})
+	}
 	plan, _, err := s.plan(ctx, p)
 	return plan, err
 }

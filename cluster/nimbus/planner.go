@@ -19,8 +19,8 @@ import (
 // scheduleLimit is how long a scheduler has for one call.
 const scheduleLimit = 5 * time.Second
 
-// Planner calls schedulers, which may be users' code, so that none can harm the node: it gives them a copy
-// of the snapshot, survives their panics, stops waiting for them, and checks their plans.
+// Planner calls schedulers, which may be users' code, at arm's length: it gives them a copy of the
+// snapshot, survives their panics, stops waiting for them, and checks their plans.
 type Planner struct {
 	registry sched.Registry
 	limit    time.Duration
@@ -29,14 +29,19 @@ type Planner struct {
 
 	chosen    fsm.SchedulerChoice
 	scheduler sched.Scheduler
-	// hung has, for each scheduler that was given up on, what closes when it returns. A goroutine
-	// cannot be killed, so that scheduler gets no other call until then.
-	hung map[string]<-chan struct{}
+	// hung has, for each scheduler, the call that was given up on. A goroutine cannot be killed, so
+	// that scheduler gets no other call until it returns.
+	hung map[string]abandoned
+}
+
+type abandoned struct {
+	returned <-chan struct{}
+	deadline time.Time
 }
 
 // NewPlanner returns a Planner for the schedulers in a registry.
 func NewPlanner(registry sched.Registry) *Planner {
-	p := &Planner{registry: registry, limit: scheduleLimit, turn: make(chan struct{}, 1), hung: map[string]<-chan struct{}{}}
+	p := &Planner{registry: registry, limit: scheduleLimit, turn: make(chan struct{}, 1), hung: map[string]abandoned{}}
 	p.turn <- struct{}{}
 	return p
 }
@@ -82,12 +87,22 @@ func (p *Planner) call(ctx context.Context, choice fsm.SchedulerChoice, use func
 		return fmt.Errorf("this gale has no scheduler called %.80q; it has %s", name, strings.Join(p.Names(), ", "))
 	}
 	tooSlow := fmt.Errorf("the scheduler %s has not returned within %v", name, p.limit)
-	if returned := p.hung[name]; returned != nil {
+	// await puts the call on record if it gives up on it.
+	await := func(call abandoned) error {
+		p.hung[name] = call
 		select {
-		case <-returned:
-			delete(p.hung, name)
-		default:
+		case <-call.returned:
+		case <-time.After(max(time.Until(call.deadline), time.Millisecond)):
 			return tooSlow
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		delete(p.hung, name)
+		return nil
+	}
+	if earlier, waiting := p.hung[name]; waiting {
+		if err := await(earlier); err != nil {
+			return err
 		}
 	}
 	// After any failure the instance is dropped, as its state may be broken.
@@ -112,14 +127,8 @@ func (p *Planner) call(ctx context.Context, choice fsm.SchedulerChoice, use func
 		}
 		err = use(scheduler)
 	}()
-	select {
-	case <-returned:
-	case <-time.After(p.limit):
-		p.hung[name] = returned
-		return tooSlow
-	case <-ctx.Done():
-		p.hung[name] = returned
-		return ctx.Err()
+	if err := await(abandoned{returned, time.Now().Add(p.limit)}); err != nil {
+		return err
 	}
 	if err != nil {
 		return fmt.Errorf("the scheduler %s %w", name, err)

@@ -68,7 +68,7 @@ func TestAHungSchedulerIsCalledAgainOnlyOnceItReturns(t *testing.T) {
 	p := plannerOf(func([]sched.Topology, sched.Cluster) sched.Plan {
 		calls.Add(1)
 		<-release
-		return nil
+		return sched.Plan{"job": {Reason: "none"}}
 	})
 	p.registry["even"], p.limit = sched.Builtin()["even"], time.Millisecond
 	topologies, cluster := smallSnapshot()
@@ -86,7 +86,7 @@ func TestAHungSchedulerIsCalledAgainOnlyOnceItReturns(t *testing.T) {
 		t.Fatal(err)
 	}
 	close(release)
-	<-p.hung["own"]
+	<-p.hung["own"].returned
 	if err := schedule("own"); err != nil || calls.Load() != 2 {
 		t.Fatalf("%v, after %d calls", err, calls.Load())
 	}

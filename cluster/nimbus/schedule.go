@@ -8,10 +8,14 @@ import (
 
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/sched"
+	"golang.org/x/sync/errgroup"
 )
 
-// replanEvery is how often a plan is made though nothing has changed but the time.
-const replanEvery = 2 * time.Second
+const (
+	// replanEvery is how often a plan is made though nothing has changed but the time.
+	replanEvery = 2 * time.Second
+	maxSurveys  = 32
+)
 
 // keepScheduling has a loop of its own, so that a slow scheduler holds up no kill.
 func (n *nimbus) keepScheduling(ctx context.Context) {
@@ -73,7 +77,11 @@ func (n *nimbus) recordVerdict(ctx context.Context, state *fsm.State, planErr er
 // changes returns the part of a plan that differs from what runs.
 func (n *nimbus) changes(ctx context.Context, s situation, plan sched.Plan, dropped map[string][]int) *fsm.Assign {
 	assign := &fsm.Assign{Plan: sched.Plan{}}
-	for _, t := range s.live {
+	// The surveys run side by side, since a silent node holds up each one.
+	var surveys errgroup.Group
+	surveys.SetLimit(maxSurveys)
+	drops := make([]fsm.Drop, len(s.live))
+	for i, t := range s.live {
 		planned, ok := plan[t.ID]
 		if !ok {
 			continue
@@ -89,12 +97,17 @@ func (n *nimbus) changes(ctx context.Context, s situation, plan sched.Plan, drop
 			}
 		}
 		if len(gone) > 0 {
-			assign.Drop = append(assign.Drop, n.describeLoss(ctx, t, gone))
+			surveys.Go(func() error {
+				drops[i] = n.describeLoss(ctx, t, gone)
+				return nil
+			})
 		}
 		if len(gone) > 0 || !same {
 			assign.Plan[t.ID] = planned
 		}
 	}
+	_ = surveys.Wait() // none fails
+	assign.Drop = slices.DeleteFunc(drops, func(d fsm.Drop) bool { return d.Topology == "" })
 	return assign
 }
 

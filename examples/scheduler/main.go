@@ -31,27 +31,29 @@ func (p *pack) Prepare(config json.RawMessage) error {
 }
 
 func (p *pack) Schedule(topologies []sched.Topology, cluster sched.Cluster) sched.Plan {
-	var free []sched.Slot
-	for _, slots := range sched.FreeSlots(topologies, cluster) {
-		free = append(free, slots[:max(0, len(slots)-p.Spare)]...)
-	}
+	free := sched.FreeSlots(topologies, cluster)
 	plan := sched.Plan{}
 	for _, t := range topologies {
 		unplaced := t.Unplaced()
 		if len(unplaced) == 0 {
-			continue // What a plan leaves out stays as it is.
+			continue // It stays as it is.
 		}
-		count := min(max(1, t.WantedWorkers()-len(t.Workers)), len(unplaced))
-		if count > len(free) {
-			plan[t.ID] = sched.Assignment{Reason: "waiting: too few slots are free"}
+		workers, missing := t.Workers, min(t.WantedWorkers()-len(t.Workers), len(unplaced))
+		for i, node := range cluster.Nodes {
+			for ; missing > 0 && len(free[i]) > p.Spare && node.Accepts(&t); missing-- {
+				workers, free[i] = append(workers, sched.Worker{Slot: free[i][0]}), free[i][1:]
+			}
+		}
+		if len(workers) == 0 {
+			plan[t.ID] = sched.Assignment{Reason: "waiting: no slot is free"}
 			continue
 		}
-		workers := make([]sched.Worker, count)
+		// The new workers take the executors or, if there are none, those that run.
+		takers := workers[len(t.Workers)%len(workers):]
 		for i, executor := range unplaced {
-			w := &workers[i%count]
-			w.Slot, w.Executors = free[i%count], append(w.Executors, executor)
+			takers[i%len(takers)].Executors = append(takers[i%len(takers)].Executors, executor)
 		}
-		plan[t.ID], free = sched.Assignment{Workers: append(t.Workers, workers...)}, free[count:]
+		plan[t.ID] = sched.Assignment{Workers: workers}
 	}
 	return plan
 }
