@@ -62,7 +62,11 @@ func (c call) command(body []byte) fsm.Command {
 		return hex.EncodeToString(sum[:16])
 	}
 	key := cmp.Or(c.Header.Get("Idempotency-Key"), rand.Text())
-	return fsm.Command{Key: digest(c.user.User, key), Digest: digest(c.Method, c.URL.RequestURI(), body)}
+	cmd := fsm.Command{Key: digest(c.user.User, key), Digest: digest(c.Method, c.URL.RequestURI(), body)}
+	if c.user.Role != auth.RoleAdmin {
+		cmd.OnlyOwner = c.user.User
+	}
+	return cmd
 }
 
 var refusalStatus = map[fsm.Refusal]int{
@@ -95,9 +99,6 @@ func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, er
 
 // change commits a command about the topology that the call names.
 func (s *server) change(c call, cmd fsm.Command) (int, any, error) {
-	if c.user.Role != auth.RoleAdmin {
-		cmd.OnlyOwner = c.user.User
-	}
 	summary, err := s.commit(c, c.PathValue("name"), cmd)
 	return http.StatusOK, summary, err
 }

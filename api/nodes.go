@@ -47,6 +47,9 @@ func (s *server) describeNode(state *fsm.State, m consensus.Member) types.Node {
 			}
 		}
 	}
+	if trouble := state.Traits[m.ID].Trouble; trouble != "" && m.Alive {
+		node.Waiting = "it is given no work for now: " + trouble
+	}
 	switch how := state.Departures[m.ID]; {
 	case how == fsm.Remove:
 		node.Departure, node.Waiting = types.Removing, cmp.Or(emptyingWait(state, m.ID), s.removalWait(state, m.ID))
@@ -107,7 +110,7 @@ func (s *server) node(c call) (int, any, error) {
 	}
 	view := s.describeNode(state, member)
 	if view.Departure == types.Drained && member.Alive {
-		if running, err := s.Node.Processes(c.Context(), member); err != nil {
+		if running, err := s.Node.Surveyor.Processes(c.Context(), member); err != nil {
 			view.Departure, view.Waiting = types.Draining, fmt.Sprintf("waiting for it to say that its workers have exited (%v)", err)
 		} else if running > 0 {
 			view.Departure, view.Waiting = types.Draining, "waiting for its workers to exit"

@@ -46,6 +46,8 @@ const (
 type Config struct {
 	// Catalog has the components that specs may name.
 	Catalog specfile.Catalog
+	// Certificate, if set, is served off loopback in place of one made from the secret.
+	Certificate *tls.Certificate
 	// Describe returns the spec of an uploaded program. By default it runs the program.
 	Describe func(ctx context.Context, path string, args []string) (*topology.Spec, error)
 }
@@ -73,7 +75,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	if config.Describe == nil {
 		config.Describe = describe
 	}
-	listener, err := listen(node)
+	listener, err := listen(node, config.Certificate)
 	if err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 }
 
 // listen uses TLS unless the node is bound to loopback.
-func listen(node *cluster.Node) (net.Listener, error) {
+func listen(node *cluster.Node, own *tls.Certificate) (net.Listener, error) {
 	c := node.Config
 	listener, err := c.Network.Listen(net.JoinHostPort(c.Bind, strconv.Itoa(c.Port)))
 	if err != nil {
@@ -108,6 +110,9 @@ func listen(node *cluster.Node) (net.Listener, error) {
 	}
 	if listener = netutil.LimitListener(listener, maxConnections); network.IsLoopback(c.Bind) {
 		return listener, nil
+	}
+	if own != nil {
+		return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*own}}), nil
 	}
 	hosts := []string{cmp.Or(c.Advertise, c.Bind), "localhost", "127.0.0.1"}
 	if name, err := os.Hostname(); err == nil {
@@ -206,6 +211,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[st
 	user, err := s.Node.Config.Keys.Verify(strings.TrimSpace(token))
 	if err != nil || !strings.EqualFold(scheme, "Bearer") {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("Connection", "close") // Connections are limited, and a stranger should not keep one.
 		return 0, nil, failf(http.StatusUnauthorized, "the token is missing or not this cluster's; send `Authorization: Bearer TOKEN`, with one from `gale token`")
 	}
 	handle := methods[r.Method]

@@ -24,7 +24,7 @@ func chaosCommand() *cli.Command {
 			"Example:\n   gale chaos --faults leader,worker --duration 30s",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "faults", Value: "leader,worker,node,freeze,partition", Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ")},
-			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`"},
+			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`, and until there has been one of each kind"},
 			&cli.UintFlag{Name: "count", Usage: "inject `N` faults, however long that takes", DefaultText: "as many as fit"},
 			&cli.Uint64Flag{Name: "seed", Usage: "choose the faults by this `NUMBER`", DefaultText: "random"},
 			&cli.Int64Flag{Name: "rate", Value: 5000, Usage: "run `N` records a second"},

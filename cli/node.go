@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,8 @@ func nodeCommand(schedulers sched.Registry) *cli.Command {
 			&cli.Float64Flag{Name: "cpu", Usage: "the `CORES` that it offers to the resource-aware scheduler", DefaultText: "the machine's"},
 			&cli.StringFlag{Name: "memory", Usage: "the memory that it offers, as a `SIZE` such as 16GiB", DefaultText: "the machine's"},
 			&cli.StringFlag{Name: "worker-ports", Usage: "the ports, as `A-B`, that workers may listen on", DefaultText: "any"},
+			&cli.StringFlag{Name: "tls-cert", Usage: "serve the API with the PEM certificate in `FILE`, off loopback", DefaultText: "one that `gale ca` vouches for"},
+			&cli.StringFlag{Name: "tls-key", Usage: "the `FILE` with that certificate's key"},
 			&cli.BoolFlag{Name: "leashed", Hidden: true, Usage: "stop, with the workers, when standard input closes"},
 		},
 	}
@@ -88,12 +91,32 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 	return config, nil
 }
 
+func ownCertificate(c *cli.Context) (*tls.Certificate, error) {
+	switch cert, key := c.IsSet("tls-cert"), c.IsSet("tls-key"); {
+	case !cert && !key:
+		return nil, nil
+	case cert != key:
+		return nil, misusef(c, "--tls-cert and --tls-key go together")
+	case network.IsLoopback(c.String("bind")):
+		return nil, misusef(c, "on loopback the API is plain HTTP, so --tls-cert needs another --bind")
+	}
+	certificate, err := tls.LoadX509KeyPair(c.String("tls-cert"), c.String("tls-key"))
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return &certificate, nil
+}
+
 func runNode(c *cli.Context, schedulers sched.Registry) error {
 	config, err := nodeConfig(c)
 	if err != nil {
 		return err
 	}
 	config.Schedulers = schedulers
+	certificate, err := ownCertificate(c)
+	if err != nil {
+		return err
+	}
 	signalled, stop := untilSignal(c)
 	defer stop()
 	ctx, cancel := context.WithCancelCause(signalled)
@@ -112,7 +135,7 @@ func runNode(c *cli.Context, schedulers sched.Registry) error {
 	if err != nil {
 		return advisePort(err)
 	}
-	err = api.Run(ctx, node, api.Config{Catalog: catalog()})
+	err = api.Run(ctx, node, api.Config{Catalog: catalog(), Certificate: certificate})
 	config.Log.Info("stopping")
 	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) || errors.Is(err, consensus.ErrRemoved) {
 		node.StopWorkers()

@@ -83,7 +83,6 @@ func Start(config Config) (n *Node, err error) {
 	n.supervisor.Adopt(ctx)
 	n.Surveyor = survey.New(n.Group, n.supervisor)
 	nimbus.AnswerProbes(n.Group)
-	n.answerProcesses()
 	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys}).Serve()
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
@@ -105,7 +104,7 @@ func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, arg
 		return path, []string{"worker", job.ID}, err
 	}
 	if path, err = n.Blobs.Path(ctx, job.Program); errors.Is(err, blob.ErrMissing) {
-		err = fmt.Errorf("its program is lost (%w); upload the same file again, or submit the topology anew", err)
+		err = supervisor.JobFault{Err: fmt.Errorf("its program is lost (%w); upload the same file again, or submit the topology anew", err)}
 	}
 	return path, job.Args, err
 }
@@ -113,7 +112,7 @@ func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, arg
 func (n *Node) workerBoot(id control.Identity) control.Boot {
 	c, self := n.Config, n.Group.Self()
 	boot := control.Boot{
-		Identity: id, Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
+		Identity: id, Cluster: n.Group.Cluster(), Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
 		Bind: c.Bind, Advertise: c.Advertise, FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
 		PlainLinks: n.Machine.State().Settings.PlainLinks,
 	}

@@ -132,8 +132,10 @@ func (l *letters) follow(orders *control.Orders) {
 		if batch.Spout == s.Component && !slices.Contains(l.done, batch.Blob) {
 			l.current = &replay{batch: batch}
 			l.fetching.start(s.executor, func() []control.Letter {
-				// An error means that the executor is stopping.
-				fetched, _ := s.run.worker.Cluster.Letters(s.ctx, batch)
+				fetched, err := s.run.worker.Cluster.Letters(s.ctx, batch)
+				if err != nil {
+					<-s.ctx.Done() // The executor, or the whole worker, is about to stop.
+				}
 				return fetched
 			})
 			return

@@ -15,9 +15,9 @@ var errSuperseded = errors.New("this worker has been superseded")
 func (r *run) commit(ctx context.Context, request control.Request) (control.Reply, error) {
 	reply, err := r.worker.Cluster.Commit(ctx, request)
 	switch {
-	case err != nil:
+	case err != nil && !errors.Is(err, control.ErrDisowned):
 		return reply, err
-	case reply.Fenced:
+	case err != nil || reply.Fenced:
 		r.worker.cancel()
 		return reply, errSuperseded
 	case reply.Error != "":

@@ -188,6 +188,34 @@ func TestRebalance(t *testing.T) {
 	}
 }
 
+func TestARebalanceEndsIfItsLastWorkerIsLostBeforeItIsUp(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", false)
+	r.do(Command{Rebalance: &Rebalance{Name: "job"}})
+	r.schedule()
+	r.register(r.State().Named("job"), r.State().Named("job").Workers[0])
+	job := r.State().Named("job")
+	r.from(job, job.Workers[0], up(job))
+	r.want("job", Rebalancing, 2)
+	r.do(Command{Assign: &Assign{Plans: r.State().Plans, Plan: sched.Plan{job.ID: {Workers: []sched.Worker{{Slot: job.Workers[0].Slot, Executors: []int{0, 1, 2, 3, 4}}}}}}})
+	r.want("job", Active, 1)
+}
+
+func TestAnotherUserCannotInheritDeadLetters(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", false)
+	job := r.bringUp("job")
+	r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Spout: "in", Count: 1}}})
+	r.everyWorker("job", ended)
+	another := Command{OnlyOwner: "another", Submit: &Job{ID: "new", Owner: "another", Spec: job.Spec}}
+	if result := r.do(another); result.Refusal != Conflict || r.State().Named("job").ID != job.ID {
+		t.Fatalf("got %+v", result)
+	}
+	if r.do(Command{Letters: &LettersOp{Name: "job", Discard: true}}); r.do(another).Refusal != "" {
+		t.Fatal("the name is still not free")
+	}
+}
+
 func TestAKeyMakesACommandTakeEffectOnce(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)

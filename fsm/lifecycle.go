@@ -23,6 +23,8 @@ func (c change) submit(job Job) Result {
 		return resultFor(c.Topologies[job.ID])
 	case old != nil && old.Outcome == "":
 		return refuse(Conflict, "the name %q is in use by a topology that is %s; kill it first, or choose another name", name, old.Status())
+	case old != nil && c.onlyOwner != "" && c.onlyOwner != old.Owner && (len(old.Letters) > 0 || !old.AtRest()):
+		return refuse(Conflict, "the name %q belongs to %s until that topology has drained and its dead letters are dealt with; choose another", name, old.Owner)
 	case len(c.Topologies) >= MaxTopologies:
 		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
 	}
@@ -229,6 +231,7 @@ func (c change) assign(a Assign) Result {
 			c.restart(t, control.Restart{Reason: "executors were moved to other workers"})
 		}
 		t.Workers, t.Placement = workers, c.Index
+		t.noteWorkersUp()
 		t.Generation++
 		c.touch(t)
 	}

@@ -4,8 +4,7 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-// Orders returns what the workers of a topology are to do. If it is unknown they have no workers, which
-// stops only those that have seen nothing newer than this state.
+// Orders returns what the workers of a topology are to do. An unknown one has no workers.
 func (s *State) Orders(id string) control.Orders {
 	t := s.Topologies[id]
 	if t == nil {

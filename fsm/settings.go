@@ -3,6 +3,8 @@ package fsm
 import (
 	"encoding/json"
 	"maps"
+	"slices"
+	"strconv"
 
 	"github.com/galestream/gale/topology"
 )
@@ -30,11 +32,17 @@ type Configure struct {
 type Traits struct {
 	Labels   map[string]string  `json:"labels,omitempty"`
 	Capacity topology.Resources `json:"capacity"`
+	// Trouble says why it cannot start workers, and Stranded lists, by WorkerName, those that it has failed to.
+	Trouble  string   `json:"trouble,omitempty"`
+	Stranded []string `json:"stranded,omitempty"`
 }
+
+// WorkerName identifies a worker within the cluster.
+func WorkerName(topology string, worker int) string { return topology + "." + strconv.Itoa(worker) }
 
 // Equal reports whether two nodes are alike.
 func (t Traits) Equal(o Traits) bool {
-	return t.Capacity == o.Capacity && maps.Equal(t.Labels, o.Labels)
+	return t.Capacity == o.Capacity && maps.Equal(t.Labels, o.Labels) && t.Trouble == o.Trouble && slices.Equal(t.Stranded, o.Stranded)
 }
 
 // Introduce records a member's traits.

@@ -29,7 +29,7 @@ func (c change) fromWorker(from FromWorker) Result {
 		return Result{Reply: control.Reply{Index: t.Revision}}
 	case r.Up != nil && r.Up.Epoch == t.Epoch:
 		w.Up = t.Epoch
-		t.Rebalancing = t.Rebalancing && (t.Stop != nil || t.workersUp() < len(t.Workers))
+		t.noteWorkersUp()
 	case r.Ended != nil && r.Ended.Generation == t.Generation:
 		w.Ended = r.Ended
 		c.restIfAllEnded(t)
@@ -54,6 +54,13 @@ func (c change) fromWorker(from FromWorker) Result {
 		c.replayed(t, r.Replayed.Blob)
 	}
 	return Result{}
+}
+
+// noteWorkersUp ends a rebalance whose new workers are all up.
+func (t *Topology) noteWorkersUp() {
+	if t.Stop == nil && len(t.Workers) > 0 && t.workersUp() == len(t.Workers) {
+		t.Rebalancing = false
+	}
 }
 
 func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.Register) Result {

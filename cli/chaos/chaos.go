@@ -34,7 +34,8 @@ type Config struct {
 	Binary string
 	// Dir gets the nodes' data and logs.
 	Dir string
-	// Kinds are dealt in shuffled rounds, until Count have been injected or, if it is 0, Duration has passed.
+	// Kinds are dealt in shuffled rounds, until Count have been injected or, if it is 0, Duration has
+	// passed and each has been.
 	Kinds    []string
 	Count    int
 	Duration time.Duration
@@ -53,7 +54,7 @@ type Config struct {
 // Verdict is the outcome of a run.
 type Verdict struct {
 	Records, Lost, Duplicated int64
-	// Calls is the length of the API history.
+	// Calls counts the calls in the API history that got an answer.
 	Calls int
 	// Recoveries is by kind of fault, with its variant.
 	Recoveries map[string][]Recovery
@@ -118,7 +119,9 @@ func Run(ctx context.Context, config Config) (Verdict, error) {
 		r.count(time.Now().Add(-r.Patience))
 	}
 	r.broke(calls.check(filepath.Join(config.Dir, "history.html")))
-	r.verdict.Calls = len(calls.operations)
+	if r.verdict.Calls = calls.answered(); r.verdict.Calls == 0 && err == nil {
+		r.broke(errors.New("no submit or kill got an answer, so the history shows nothing"))
+	}
 	return r.verdict, context.Cause(ctx)
 }
 
@@ -192,7 +195,7 @@ bolts:
 
 func (r *run) injectAll(ctx context.Context) error {
 	var deck []string
-	for n := 0; n < r.Count || r.Count == 0 && time.Since(r.began) < r.Duration; n++ {
+	for n := 0; n < r.Count || r.Count == 0 && (n < len(r.Kinds) || time.Since(r.began) < r.Duration); n++ {
 		if len(deck) == 0 {
 			deck = slices.Clone(r.Kinds)
 			r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })

@@ -165,6 +165,20 @@ func idleSpec(name string) []byte {
 	return fmt.Appendf(nil, "{name: %s, spouts: [{id: numbers, type: sequence, with: {rate: 1}}]}", name)
 }
 
+// answered counts the calls with a definite outcome, or is 0 if none of those is a change.
+func (h *history) answered() (calls int) {
+	changed := false
+	for _, op := range h.operations {
+		if op.Output.(answer).code != 0 {
+			calls, changed = calls+1, changed || op.Input.(request).verb != status
+		}
+	}
+	if !changed {
+		return 0
+	}
+	return calls
+}
+
 // check says why the calls cannot be put in one order that agrees with their times and answers. It then
 // leaves a page that shows them at a path.
 func (h *history) check(page string) error {

@@ -47,6 +47,28 @@ func TestABrokenJobHarmsOnlyItself(t *testing.T) {
 	lost.awaitProgress()
 }
 
+func TestWorkLeavesANodeThatCannotStartIt(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	check(t, os.WriteFile(filepath.Join(c.Nodes[0].Dir, "workers"), nil, 0o600))
+	l := c.underLoad()
+	if strings.Contains(nodesOf(l.before), "1") || len(l.before.Workers) != 3 {
+		t.Errorf("the workers are %+v", l.before.Workers)
+	}
+	wantText(t, c.ok("nodes"), "node-1: it is given no work for now: cannot start a worker", "not a directory")
+	l.wantFlow()
+}
+
+func TestWorkersOfAWipedClusterExitOnceItIsFoundedAnew(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	worker := c.submit(endless(1)).awaitProgress().Workers[0].PID
+	c.Nodes[0].Kill()
+	check(t, os.RemoveAll(c.Nodes[0].Dir))
+	c.startAll()
+	eventually(t, "the worker to exit", func() bool { return !c.running(worker) })
+}
+
 func TestAKilledTopologyLeavesNoOrphan(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)

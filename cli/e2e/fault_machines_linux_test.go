@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/x509"
 	"encoding/binary"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +19,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	gale "github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/auth"
 	"golang.org/x/sys/unix"
 )
 
@@ -47,7 +50,7 @@ func newMachines(t *testing.T) machines {
 	if _, err := exec.LookPath("ip"); os.Getenv("CI") == "" && (err != nil || os.Geteuid() != 0) {
 		t.Skip("network namespaces need root and iproute2")
 	}
-	m := machines{newShell(t).knowing(secret), fmt.Sprintf("gale-%d-", os.Getpid())}
+	m := machines{newShell(t).knowing(secret), fmt.Sprintf("gale-%d-%s", os.Getpid(), namePrefix(t))}
 	hub := m.namespace(0)
 	for i := range 4 {
 		m.ip("netns add %s", m.namespace(i))
@@ -183,6 +186,27 @@ func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 	if !bytes.Contains(stopSniffing(), plainTuples) {
 		t.Error("the links are not plain")
 	}
+}
+
+func TestANodeServesTheUsersOwnCertificate(t *testing.T) {
+	t.Parallel()
+	m := newMachines(t)
+	// Any certificate that the cluster's secret does not vouch for will do.
+	foreign, err := auth.NewKeys(otherSecret)
+	check(t, err)
+	config, err := foreign.APIServerTLS(m.address(1))
+	check(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(config.Certificates[0].PrivateKey)
+	check(t, err)
+	pemFile := func(name, kind string, der []byte) string {
+		return m.write(name, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	m.on(1, m.path("gale"), "node", "--name", "a", "--data-dir", m.path("data"), "--bind", m.address(1),
+		"--tls-cert", pemFile("cert.pem", "CERTIFICATE", config.Certificates[0].Certificate[0]), "--tls-key", pemFile("key.pem", "PRIVATE KEY", key)).prints("serving the API")
+	m.shell = m.with("GALE_ADDR=" + m.address(1) + ":7700")
+	wantText(t, m.on(0, m.path("gale"), "nodes").exits(1).stderr(), "certificate")
+	m.shell = m.with("GALE_CA=" + m.write("ca.pem", string(foreign.CAPEM())))
+	wantText(t, m.on(0, m.path("gale"), "nodes").exits(0).stdout(), "https://"+m.address(1))
 }
 
 // decoded reads the JSON that a text starts with.

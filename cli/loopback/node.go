@@ -86,8 +86,9 @@ func (n *Node) Start() error {
 	}
 	cmd := exec.Command(n.config.Binary, slices.Concat(args, n.config.Args, n.Args)...)
 	cmd.Env = slices.Concat(os.Environ(), n.config.Env, env)
-	// In a group of its own, it leaves a terminal's Ctrl-C to the process that started it.
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
+	// In a session of its own it leaves a terminal's Ctrl-C to the process that started it, and gets as
+	// much CPU as each worker does where the kernel shares it out by session.
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
 	leash, err := cmd.StdinPipe()
 	if err != nil {
 		return err

@@ -112,7 +112,7 @@ func (g *Group) attempt(ctx context.Context, reign reign, leader Member, path st
 	defer cancel()
 	ctx, cancel = context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	return g.post(ctx, leader.Peer, path, request)
+	return g.Call(ctx, leader.Peer, path, request)
 }
 
 // gaveUp explains why ctx ended, or the Group closed, before the work was done.

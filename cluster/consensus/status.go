@@ -1,13 +1,10 @@
 package consensus
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -88,7 +85,7 @@ func (g *Group) askOne(ctx context.Context, api, founder string) (status, error)
 	if api == g.self.API {
 		return g.status(founder), nil
 	}
-	body, err := g.post(ctx, network.PeerAddr(api), statusPath+"?asker="+g.self.ID+"&founder="+founder, nil)
+	body, err := g.Call(ctx, network.PeerAddr(api), statusPath+"?asker="+g.self.ID+"&founder="+founder, nil)
 	if err != nil {
 		return status{}, err
 	}
@@ -97,22 +94,4 @@ func (g *Group) askOne(ctx context.Context, api, founder string) (status, error)
 		return status{}, err
 	}
 	return s, nil
-}
-
-// post calls a route of another node and returns the body of its reply.
-func (g *Group) post(ctx context.Context, peer, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+peer+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	response, err := g.port.Client().Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResultSize))
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s answered: %s", peer, bytes.TrimSpace(answer))
-	}
-	return answer, err
 }

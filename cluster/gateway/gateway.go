@@ -43,12 +43,17 @@ func (g *Gateway) route(path string, limit time.Duration, handle func(context.Co
 	g.Group.HandleWorkers("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		topology := r.Header.Get(control.TopologyHeader)
 		if !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) {
+			w.Header().Set("Connection", "close")
 			http.Error(w, "this is not the topology's key", http.StatusUnauthorized)
 			return
 		}
 		var call control.Call
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, control.MaxCallSize)).Decode(&call); err != nil || call.Topology != topology {
 			http.Error(w, "the call is malformed", http.StatusBadRequest)
+			return
+		}
+		if cluster := g.Group.Cluster(); cluster != "" && cluster != call.Cluster {
+			http.Error(w, "this node is in another cluster", http.StatusMisdirectedRequest)
 			return
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), limit)
@@ -70,11 +75,10 @@ func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
 	for fresh := false; ; {
 		changed, state := g.Machine.Changed(), g.Machine.State()
 		t := state.Topologies[call.Topology]
-		switch unknown := t == nil || call.After > state.Index; {
-		case unknown && fresh:
-			// The topology is long gone, or the worker is from a history that was wiped or not recovered.
-			return control.Orders{Index: call.After + 1}, nil
-		case unknown:
+		switch {
+		case t == nil && fresh:
+			return control.Orders{Index: call.After + 1}, nil // It is long gone.
+		case t == nil:
 			if err := g.Group.Sync(ctx); err != nil {
 				return nil, err
 			}

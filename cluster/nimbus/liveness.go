@@ -13,6 +13,9 @@ import (
 // nodes of a cluster that starts together find their old assignments.
 const daemonGrace = time.Second
 
+// outOfTouch is how long a daemon that other nodes can reach may be silent to the leader.
+const outOfTouch = 5 * time.Second
+
 // echo is what a probe found.
 type echo int
 
@@ -63,11 +66,11 @@ func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
 	}
 }
 
-// unattended reports whether a node's workers have no supervisor, and so need probing. Silence alone
-// is not enough: it waits for gossip's verdict.
+// unattended reports whether a node's workers have no supervisor, and so need probing. Silence waits for
+// gossip's verdict, or until it has lasted so long that the daemon cannot be hearing from the leader.
 func (l *liveness) unattended(node string, gossipAlive bool, now time.Time) bool {
 	d, missing := l.missing[node]
-	return missing && now.Sub(d.since) >= daemonGrace && (d.echo == refused || !gossipAlive)
+	return missing && now.Sub(d.since) >= daemonGrace && (d.echo == refused || !gossipAlive || now.Sub(d.since) >= outOfTouch)
 }
 
 // heardWorker takes the probe of a worker, and reports whether that makes it lost.
@@ -117,7 +120,7 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Since: old.Since}
 	}
 	switch {
-	case !m.Alive || l.unattended(m.ID, m.Alive, now) || state.Departures[m.ID] != fsm.Stay:
+	case !m.Alive || l.unattended(m.ID, m.Alive, now) || state.Departures[m.ID] != fsm.Stay || state.Traits[m.ID].Trouble != "":
 		node.Since = time.Time{}
 	case old.Since.IsZero() || old.PID != m.PID:
 		node.Since = now.UTC()

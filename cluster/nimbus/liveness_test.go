@@ -27,13 +27,15 @@ func TestWhenAWorkerIsLost(t *testing.T) {
 		gossipAlive    bool
 		lost           bool
 	}{
-		"only the daemon is dead":            {refused, answered, time.Hour, false, false},
-		"the daemon will restart it":         {answered, refused, time.Hour, false, false},
-		"the daemon may yet come back":       {refused, refused, daemonGrace - 1, false, false},
-		"both refuse, which needs no gossip": {refused, refused, daemonGrace, true, true},
-		"the daemon is only slow":            {silent, refused, time.Hour, true, false},
-		"the worker is only slow":            {refused, silent, time.Hour, true, false},
-		"gossip confirms the silence":        {silent, silent, daemonGrace, false, true},
+		"only the daemon is dead":                  {refused, answered, time.Hour, false, false},
+		"the daemon will restart it":               {answered, refused, time.Hour, false, false},
+		"the daemon may yet come back":             {refused, refused, daemonGrace - 1, false, false},
+		"both refuse, which needs no gossip":       {refused, refused, daemonGrace, true, true},
+		"the daemon is only slow":                  {silent, refused, outOfTouch - 1, true, false},
+		"the leader alone cannot reach the daemon": {silent, refused, outOfTouch, true, true},
+		"nor the worker, which may be well":        {silent, silent, time.Hour, true, false},
+		"the worker is only slow":                  {refused, silent, time.Hour, true, false},
+		"gossip confirms the silence":              {silent, silent, daemonGrace, false, true},
 	} {
 		state, id := oneWorker(1)
 		l, now := newLiveness(), epoch.Add(tc.after)

@@ -24,8 +24,8 @@ type situation struct {
 	// live leaves out the topologies that have ended. The slots that they still have are Busy.
 	live    []*fsm.Topology
 	cluster sched.Cluster
-	// lost and evicted give workers' ids by topology. The evicted run, but on a node that is being
-	// emptied or is no longer a member.
+	// lost and evicted give workers' ids by topology. The evicted are on a node that is being emptied,
+	// is no longer a member, or cannot start them.
 	lost, evicted map[string][]int
 	// premature says that a node is about to introduce itself.
 	premature bool
@@ -38,6 +38,8 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 		welcoming[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
 	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}}
+	// Nodes that cannot start workers are avoided as long as there is another.
+	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return welcoming[n.ID] && state.Traits[n.ID].Trouble == "" })
 	busy := map[string][]int{}
 	for _, t := range state.All() {
 		if t.Outcome == "" {
@@ -48,7 +50,8 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 				busy[w.Slot.Node] = append(busy[w.Slot.Node], w.Slot.Number)
 			}
 			// The workers of a topology that is stopping are about to go anyway.
-			if t.Stop == nil && !welcoming[w.Slot.Node] && !slices.Contains(lost[t.ID], w.ID) {
+			unwelcome := !welcoming[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
+			if t.Stop == nil && unwelcome && !slices.Contains(lost[t.ID], w.ID) {
 				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
 			}
 		}
@@ -61,7 +64,7 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 	}
 	for _, n := range usable.Nodes {
 		switch traits, introduced := state.Traits[n.ID]; {
-		case !welcoming[n.ID]:
+		case !welcoming[n.ID], avoiding && traits.Trouble != "":
 		case introduced:
 			n.Busy, n.Labels, n.Capacity, n.UpFor = busy[n.ID], traits.Labels, traits.Capacity, upFor[n.ID]
 			s.cluster.Nodes = append(s.cluster.Nodes, n)

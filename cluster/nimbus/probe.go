@@ -22,7 +22,7 @@ const (
 
 // AnswerProbes lets the leader check on this node's daemon.
 func AnswerProbes(group *consensus.Group) {
-	group.HandleNodes("GET "+pingPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	group.HandleNodes("POST "+pingPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, group.Self().ID) // a failure is the prober's to notice
 	}))
 }
@@ -89,21 +89,9 @@ func (n *nimbus) probeDaemon(ctx context.Context, node, peer string) {
 func (n *nimbus) ping(ctx context.Context, node, peer string) echo {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+peer+pingPath, nil)
-	if err != nil {
-		return silent
-	}
-	resp, err := n.Group.PeerClient().Do(req)
-	if err != nil {
-		return echoOf(err)
-	}
-	defer resp.Body.Close()
-	id, err := io.ReadAll(io.LimitReader(resp.Body, 1024))
-	if err == nil && resp.StatusCode == http.StatusOK && string(id) != node {
+	id, err := n.Group.Call(ctx, peer, pingPath, nil)
+	if err == nil && string(id) != node {
 		return refused // another node has its address
-	}
-	if err == nil && resp.StatusCode != http.StatusOK {
-		return silent
 	}
 	return echoOf(err)
 }

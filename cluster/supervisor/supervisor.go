@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -75,8 +76,10 @@ type key struct {
 type worker struct {
 	life
 	incarnation uint64
-	process     Process
-	problem     *control.Error
+	// misfires counts the launches in a row that this node was to blame for.
+	misfires int
+	process  Process
+	problem  *control.Error
 	// unexplained is an exit that is a problem only if a fresh view shows that the worker is still wanted.
 	unexplained *Exit
 }
@@ -87,8 +90,10 @@ type Supervisor struct {
 	bell       watch.Bell
 	goroutines sync.WaitGroup
 
-	mu      sync.Mutex
-	workers map[key]*worker
+	mu         sync.Mutex
+	workers    map[key]*worker
+	trouble    string
+	troubledAt time.Time
 }
 
 // New returns a supervisor that has yet to Run.
@@ -97,7 +102,7 @@ func New(config Config) *Supervisor {
 }
 
 func (s *Supervisor) dir(k key) string {
-	return filepath.Join(s.Dir, k.topology+"."+strconv.Itoa(k.worker))
+	return filepath.Join(s.Dir, fsm.WorkerName(k.topology, k.worker))
 }
 
 // folders lists the workers that have a folder.
@@ -233,9 +238,15 @@ func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topolo
 		defer s.bell.Ring()
 		if err != nil {
 			s.blame(k, w, "cannot start a worker: "+err.Error(), "")
+			if w.misfires++; errors.As(err, new(JobFault)) {
+				w.misfires = 0
+			} else if w.misfires >= unfitAfter {
+				s.trouble, s.troubledAt = w.problem.Message, time.Now()
+			}
 			w.ended(false, time.Now())
 			return
 		}
+		w.misfires = 0
 		s.Log.Info("started a worker", "topology", k.topology, "worker", k.worker, "pid", process.PID())
 		s.watch(ctx, w, process)
 	})

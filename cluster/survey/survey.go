@@ -5,8 +5,6 @@ package survey
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,8 +20,7 @@ import (
 const (
 	path = "/survey"
 	// askLimit is how long a node has to answer.
-	askLimit  = 750 * time.Millisecond
-	maxAnswer = 64 << 20
+	askLimit = 750 * time.Millisecond
 	// liveFor is how long a report proves that a worker runs, when its own node cannot say.
 	liveFor = 3 * time.Second
 	// keepFor is how long the last report of a worker is kept, for its errors.
@@ -66,7 +63,7 @@ type Surveyor struct {
 // New returns a surveyor that answers on the group's peer port.
 func New(group *consensus.Group, local *supervisor.Supervisor) *Surveyor {
 	s := &Surveyor{group: group, supervisor: local, reports: map[key]*heard{}}
-	group.HandleNodes("GET "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	group.HandleNodes("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(s.answer(r.URL.Query().Get("topology"))) // the asker sees a short answer
 	}))
 	return s
@@ -136,24 +133,20 @@ func (s *Surveyor) Local(topology string) *Survey {
 }
 
 func (s *Surveyor) ask(ctx context.Context, m consensus.Member, topology string) (a answer, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+m.Peer+path+"?topology="+url.QueryEscape(topology), nil)
+	data, err := s.group.Call(ctx, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
 	if err != nil {
 		return a, err
-	}
-	resp, err := s.group.PeerClient().Do(req)
-	if err != nil {
-		return a, err
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	if err != nil {
-		return a, err
-	}
-	if resp.StatusCode != http.StatusOK {
-		return a, fmt.Errorf("%s answered %s", m.Name, resp.Status)
 	}
 	err = json.Unmarshal(data, &a)
 	return a, err
+}
+
+// Processes asks a member how many workers it runs, counting those that are dismissed but have yet to exit.
+func (s *Surveyor) Processes(ctx context.Context, m consensus.Member) (running int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	a, err := s.ask(ctx, m, "")
+	return len(slices.DeleteFunc(a.Sightings, func(w supervisor.Sighting) bool { return w.PID == 0 })), err
 }
 
 // Survey is what the nodes that answered know.

@@ -26,7 +26,7 @@ func sampleBatch() Batch {
 func TestTheLibraryDecodesFramesAndBatches(t *testing.T) {
 	batch := sampleBatch()
 	var got struct {
-		_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the library reads its tag
+		_msgpack struct{} `msgpack:",as_array"`
 		Kind     Kind
 		Epoch    uint32
 		From, To uint16

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/galestream/gale/dataplane"
 	"github.com/galestream/gale/internal/auth"
@@ -30,6 +31,11 @@ type Loader = func(*topology.Spec) (topology.Code, error)
 // Main runs this process as a worker, and returns its exit status.
 func Main(load Loader) int {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	// There may be no supervisor to end the worker's children.
+	defer func() {
+		signal.Ignore(syscall.SIGTERM)
+		signalGroup(syscall.SIGTERM)
+	}()
 	if err := run(load, log); err != nil {
 		// The supervisor shows the end of the log in the topology's status.
 		log.Error("the worker cannot go on", "error", err)
@@ -48,10 +54,21 @@ var claim = sync.OnceValues(func() (boot control.Boot, err error) {
 	return boot, workerdir.Hold(boot.Dir, boot.Identity)
 })
 
-// The claim comes before the program's own code, so that a supervisor can find even a worker that hangs there.
+// This comes before the program's own code, so that one that hangs there is no orphan if its node dies:
+// the next supervisor finds a worker by its claim, and a description ends by itself.
 func init() {
-	if os.Getenv(control.RoleVariable) == control.WorkerRole {
+	switch os.Getenv(control.RoleVariable) {
+	case control.WorkerRole:
 		_, _ = claim() // run reports the error
+	case control.DescribeRole:
+		time.AfterFunc(2*control.DescribeLimit, func() { signalGroup(syscall.SIGKILL) })
+	}
+}
+
+// signalGroup signals this process and all that it started, if a node gave it a group of its own.
+func signalGroup(sig syscall.Signal) {
+	if pid := os.Getpid(); syscall.Getpgrp() == pid {
+		_ = syscall.Kill(-pid, sig) // a process may always signal itself
 	}
 }
 

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +39,8 @@ const (
 // Call is the body of every call from a worker.
 type Call struct {
 	Identity
+	// Cluster is the id of the worker's cluster. A node of another answers 421.
+	Cluster string       `json:"cluster"`
 	After   uint64       `json:"after,omitempty"`
 	Request *Request     `json:"request,omitempty"`
 	Report  *Report      `json:"report,omitempty"`
@@ -45,10 +49,10 @@ type Call struct {
 
 // Client reaches the cluster through whichever node answers.
 type Client struct {
-	id     Identity
-	bearer string
-	http   *http.Client
-	log    *slog.Logger
+	id              Identity
+	cluster, bearer string
+	http            *http.Client
+	log             *slog.Logger
 
 	mu sync.Mutex
 	// nodes starts with the worker's own node.
@@ -68,7 +72,7 @@ func NewClient(boot Boot, layer *network.Layer, log *slog.Logger) (*Client, erro
 	transport := &http.Transport{DialContext: layer.DialContext, TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: 4,
 		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 30 * time.Second}
 	return &Client{
-		id: boot.Identity, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
+		id: boot.Identity, cluster: boot.Cluster, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
 		nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
 	}, nil
 }
@@ -136,7 +140,14 @@ func (c *Client) Report(ctx context.Context, report Report) {
 	}
 }
 
+// ErrDisowned ends a worker whose cluster has been wiped, or recovered without it.
+var ErrDisowned = errors.New("the only nodes that answer are in another cluster")
+
+const disownAfter = 3
+
 func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call Call, answer any) error {
+	// strangers and absent hold the nodes that are in another cluster, and those that do not answer.
+	strangers, absent := map[string]bool{}, map[string]bool{}
 	for failures := 0; ; failures++ {
 		c.mu.Lock()
 		node, count := c.working, len(c.nodes)
@@ -144,6 +155,16 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		err := c.call(ctx, node, path, wait, call, answer)
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
+		}
+		delete(strangers, node)
+		if delete(absent, node); errors.Is(err, ErrDisowned) {
+			strangers[node] = true
+		} else if errors.As(err, new(*url.Error)) {
+			absent[node] = true
+		}
+		// One wiped node says nothing of the rest, so it takes a few rounds in which no other is heard from.
+		if len(strangers) > 0 && len(strangers)+len(absent) >= count && failures >= disownAfter*count {
+			return ErrDisowned
 		}
 		if failures == 0 {
 			c.log.Warn("a node did not answer; trying the others", "node", node, "error", err)
@@ -165,7 +186,7 @@ const slack = 2 * time.Second
 func (c *Client) call(ctx context.Context, node, path string, wait time.Duration, call Call, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, wait+slack)
 	defer cancel()
-	call.Identity = c.id
+	call.Identity, call.Cluster = c.id, c.cluster
 	body, err := json.Marshal(call)
 	if err != nil {
 		return err
@@ -185,6 +206,8 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 	switch {
 	case err != nil || resp.StatusCode == http.StatusNoContent:
 		return err
+	case resp.StatusCode == http.StatusMisdirectedRequest:
+		return ErrDisowned
 	case resp.StatusCode != http.StatusOK:
 		return fmt.Errorf("%s: %.200s", resp.Status, bytes.TrimSpace(data))
 	}

@@ -11,8 +11,8 @@ import (
 // built with another version is refused.
 const Protocol = 1
 
-// Cluster is what a worker needs of the control plane. Every call retries until it has an answer or
-// ctx ends, except Report.
+// Cluster is what a worker needs of the control plane. Every call retries until it has an answer, ctx
+// ends or it is ErrDisowned, except Report.
 type Cluster interface {
 	// Orders waits for orders with an Index above after.
 	Orders(ctx context.Context, after uint64) (Orders, error)
@@ -89,6 +89,8 @@ func (o *Orders) Includes(id Identity) bool {
 // Boot is what a supervisor hands to a worker that it starts.
 type Boot struct {
 	Identity
+	// Cluster is the id of the worker's cluster.
+	Cluster string `json:"cluster"`
 	// Dir is the worker's own folder.
 	Dir string `json:"dir"`
 	// Key is the topology's key, and CA lets the worker recognise nodes.

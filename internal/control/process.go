@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/galestream/gale/topology"
 )
@@ -18,6 +19,8 @@ const (
 	WorkerRole = "worker"
 	// DescribeRole writes a Description to the pipe, and exits.
 	DescribeRole = "describe"
+	// DescribeLimit is how long it has for that.
+	DescribeLimit = 10 * time.Second
 )
 
 // Description is what a program says of its topology. Protocol keeps its place and meaning in every version.

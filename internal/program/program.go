@@ -28,7 +28,6 @@ import (
 const Module = "github.com/galestream/gale"
 
 const (
-	describeLimit  = 10 * time.Second
 	maxDescription = 4 << 20
 	shownOutput    = 2 << 10
 )
@@ -93,7 +92,7 @@ func Describe(ctx context.Context, path string, args []string, dir string) (*top
 
 // ask returns what the program wrote to its pipe, and a sentence on how it ended.
 func ask(parent context.Context, path string, args []string, dir string) (answer []byte, ending string, err error) {
-	ctx, cancel := context.WithTimeout(parent, describeLimit)
+	ctx, cancel := context.WithTimeout(parent, control.DescribeLimit)
 	defer cancel()
 	ours, theirs, err := os.Pipe()
 	if err != nil {
@@ -117,7 +116,7 @@ func ask(parent context.Context, path string, args []string, dir string) (answer
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	ending = "It ended with " + cmd.ProcessState.String()
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		ending = fmt.Sprintf("It was stopped after %v", describeLimit)
+		ending = fmt.Sprintf("It was stopped after %v", control.DescribeLimit)
 	}
 	if text := strings.TrimSpace(strings.ToValidUTF8(output.text.String(), "")); text != "" {
 		ending += ", and printed: " + text
