@@ -409,12 +409,16 @@ func TestFormat1Opens(t *testing.T) {
 		replayed.Apply(&raft.Log{Index: replayed.Index() + 1, Data: line})
 	}
 	restored, err := restore(string(stored))
-	if err != nil || persist(restored.State()) != persist(replayed.State()) {
-		t.Fatalf("the snapshot (%v) and the log give different states", err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	s := restored.State()
-	if job := s.Named("running"); job.Status() != Inactive || job.Positions["in"]["split"] != "7" || job.Agreed["in"]["files"] != "a" ||
-		job.DeadLetters() != 2 || job.Spec.Bolts[0].Parallelism != 3 || len(job.Workers) != 2 || s.Named("done").Totals["in"].Acked != 10 {
-		t.Fatalf("got %s", persist(s))
+	for _, s := range []*State{replayed.State(), restored.State()} {
+		job := s.Named("running")
+		got := fmt.Sprintln(job.Status(), job.Positions, job.Agreed, job.DeadLetters(), job.Spec.Bolts[0].Parallelism, len(job.Workers),
+			s.Named("done").Totals["in"].Acked, s.Named("done").Restarts.Count, s.Named("failed").Reason, s.Named("killed").Status(), len(s.Receipts),
+			s.Settings.Scheduler.Name, string(s.Settings.Scheduler.Config), s.Settings.PlainLinks, s.Traits["n"].Labels, s.Departures, s.ExpelledIDs)
+		if got != `inactive map[in:map[split:7]] map[in:map[files:a]] 2 3 2 10 1 no file killed 1 isolation {"nodes":{"a":1}} true map[zone:east] map[m:remove] [m]`+"\n" {
+			t.Errorf("got %s", got)
+		}
 	}
 }
