@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -23,11 +22,7 @@ func recipe(t *testing.T) (blocks []string) {
 
 func TestREADMERecipe(t *testing.T) {
 	t.Parallel()
-	for _, tool := range []string{"bash", "curl"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			t.Skip("the recipe needs " + tool)
-		}
-	}
+	needTools(t, "bash", "curl")
 	sh, blocks, text := newShell(t).with("no_proxy=127.0.0.1"), recipe(t), contents(repo+"/README.md")
 	sh.write("README.md", text)
 	bash := func(script string) *command {
