@@ -115,7 +115,10 @@ func (t *boltTask) emitAnchored(s *stream, source frame.Source, chosen choices, 
 	if len(all) > frame.MaxRoots {
 		return 0, fmt.Errorf("%s anchored an emit to %d trees; the limit is %d", t.Component(), len(all), frame.MaxRoots)
 	}
-	edges := s.send(t.bolt.out, source, chosen, all, values)
+	out := t.bolt.out
+	out.receivers = extra.Receivers
+	edges := s.send(out, source, chosen, all, values)
+	out.receivers = nil
 	for _, xor := range carriers {
 		*xor ^= edges
 	}

@@ -163,7 +163,7 @@ func (l *letters) replay() (emitted bool) {
 				route.Task = int16(tasks[letter.DirectIndex%len(tasks)])
 			}
 			r.unfinished++
-			err = t.emit(route, r, letter.Values)
+			err = t.emit(route, r, letter.Values, nil)
 		}
 		if err != nil {
 			t.Report(topology.Fatal(fmt.Errorf("cannot replay a dead letter, which stays stored: %w", err)))

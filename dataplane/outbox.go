@@ -55,6 +55,8 @@ type outbox struct {
 	staged      []*channel
 	stagedLanes []*lane
 	emitted     uint64
+	// receivers is set during an emit that wants to know which tasks it went to.
+	receivers *[]int
 	// dirty is set while either list has entries. backlog counts the channels with frames waiting.
 	// Both change under mu, and may be read without it.
 	dirty   atomic.Bool

@@ -234,6 +234,8 @@ func (r *run) deliver(f *frame.Frame, via path) bool {
 	case f.Kind == frame.Credit:
 		e.out.grant(f.From, f.Arg, via)
 		f.Release()
+	case f.Kind == frame.Message:
+		r.receive(f)
 	default:
 		e.in.put(arrival{f, via})
 	}

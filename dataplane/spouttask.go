@@ -30,21 +30,15 @@ type spoutTask struct {
 	pollAt, idleSince time.Time
 }
 
-// tell makes a call that returns nothing.
-func (t *spoutTask) tell(f func()) {
-	t.Report(guard(func() error {
-		f()
-		return nil
-	}))
-}
-
 // Emit implements host.Runner.
 func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
 	if call.Shared {
 		return errors.New("a spout can emit only from Next; hand the record to it, and call Task.Wake")
 	}
 	var id any
+	var receivers *[]int
 	if extra != nil {
+		receivers = extra.Receivers
 		if id = extra.ID; len(extra.Anchors) > 0 {
 			return errors.New("a spout cannot anchor its tuples")
 		} else if id != nil && !reflect.ValueOf(id).Comparable() {
@@ -60,7 +54,7 @@ func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 			return nil
 		}
 	}
-	return t.emit(route, id, values)
+	return t.emit(route, id, values, receivers)
 }
 
 // maxCallbacks bounds the calls to Ack and Fail that one call to Next can hold up.
@@ -87,7 +81,7 @@ func (t *spoutTask) awaitTurn() {
 }
 
 // emit sends a new tuple, for which there is room.
-func (t *spoutTask) emit(route host.Route, id any, values []byte) error {
+func (t *spoutTask) emit(route host.Route, id any, values []byte, receivers *[]int) error {
 	s := t.spout
 	chosen, err := s.streams[route.Stream].choose(t.id, int(route.Task), values)
 	if err != nil {
@@ -100,12 +94,12 @@ func (t *spoutTask) emit(route host.Route, id any, values []byte) error {
 	} else {
 		s.finished(t, id)
 	}
-	t.send(root, route.Stream, chosen, values)
+	t.send(root, route.Stream, chosen, values, receivers)
 	return nil
 }
 
 // send starts a tree, or sends an untracked tuple if root is 0.
-func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []byte) {
+func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []byte, receivers *[]int) {
 	s, out := t.spout, &t.spout.streams[stream]
 	if s.run.debug {
 		t.debug(out, values)
@@ -115,7 +109,9 @@ func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []b
 		roots = nil
 	}
 	s.out.mu.Lock()
+	s.out.receivers = receivers
 	edges := out.send(s.out, frame.NewSource(t.id, int(stream)), chosen, roots, values)
+	s.out.receivers = nil
 	if edges != 0 {
 		s.acks.ack(root, edges)
 	}

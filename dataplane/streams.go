@@ -13,10 +13,10 @@ import (
 	"github.com/galestream/gale/topology/wire"
 )
 
-// target is one receiving task: its executor's channel, and its place in that executor.
+// target is one receiving task: its executor's channel, its place in that executor, and its id.
 type target struct {
-	channel *channel
-	place   uint16
+	channel     *channel
+	place, task uint16
 }
 
 // subscription is one bolt's interest in a stream, as one sending executor serves it.
@@ -58,7 +58,7 @@ func (p *plan) connect(c *component, out *outbox) []stream {
 			for _, e := range bolt.executors {
 				ch := out.channel(e.ID, windowFor(len(bolt.senders)))
 				for place := range e.Tasks {
-					sub.targets = append(sub.targets, target{ch, uint16(place)})
+					sub.targets = append(sub.targets, target{ch, uint16(place), uint16(e.FirstTask + place)})
 				}
 			}
 			s.subscriptions = append(s.subscriptions, sub)
@@ -146,6 +146,9 @@ func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ac
 		}
 		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
 		o.added(t.channel)
+		if o.receivers != nil {
+			*o.receivers = append(*o.receivers, int(t.task))
+		}
 	}
 	return edges
 }
@@ -163,6 +166,9 @@ func (s *stream) sendToSeveral(o *outbox, i int, source frame.Source, chosen cho
 	add := func(t target) {
 		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
 		o.added(t.channel)
+		if o.receivers != nil {
+			*o.receivers = append(*o.receivers, int(t.task))
+		}
 	}
 	if !s.direct && sub.chooser == nil {
 		for _, t := range sub.targets {

@@ -59,6 +59,7 @@ func (t *task) Log() *slog.Logger            { return t.log }
 func (t *task) Now() time.Time               { return time.Now() }
 func (t *task) Spec() *topology.Spec         { return t.executor.run.spec }
 func (t *task) Run() string                  { return t.executor.run.worker.Identity.Topology }
+func (t *task) Resources() string            { return t.executor.run.worker.Resources }
 func (t *task) Component() string            { return t.executor.Component }
 func (t *task) ID() int                      { return t.id }
 func (t *task) Index() int                   { return t.id - t.executor.component.executors[0].FirstTask }
@@ -97,6 +98,14 @@ func (t *task) invoke(f func(topology.Output) error) error {
 	t.call.Serial++
 	t.Report(err)
 	return err
+}
+
+// tell makes a call that returns nothing.
+func (t *task) tell(f func()) {
+	t.Report(guard(func() error {
+		f()
+		return nil
+	}))
 }
 
 func (t *task) Counter(name string) *topology.Counter { return metric(t, t.counters, name) }

@@ -167,6 +167,6 @@ func (s *spout) retry() {
 			t.Reject(&t.call, nil, err)
 			return
 		}
-		t.send(s.ledger.Retry(r), r.Stream, chosen, r.Values)
+		t.send(s.ledger.Retry(r), r.Stream, chosen, r.Values, nil)
 	}
 }

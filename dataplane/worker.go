@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"reflect"
 	"sync"
@@ -30,6 +31,10 @@ type Config struct {
 	Log  *slog.Logger
 	// LimitMemory, if set, is told what the worker's executors request whenever they change, or 0.
 	LimitMemory func(topology.Size)
+	// Resources is the topology's folder on this machine, if it has one.
+	Resources string
+	// Serve, if set, is given the handler of the calls that nodes make on a worker.
+	Serve func(http.Handler)
 
 	// Listener takes the peers' links, and Addr is where they reach it. A lone worker needs none of these.
 	Listener  net.Listener
@@ -59,7 +64,12 @@ func Run(ctx context.Context, config Config) error {
 	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Handshake, config.Network, config.Log)}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if w.Listener != nil {
-		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener) })
+		calls := network.NewHandoff(w.Listener.Addr())
+		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener, calls) })
+		w.goroutines.Go(func() { w.serveCalls(calls) })
+	}
+	if w.Serve != nil {
+		w.Serve(w.handler())
 	}
 	w.goroutines.Go(w.keepReporting)
 	err := w.followOrders()

@@ -28,9 +28,23 @@ func (c change) submit(job Job) Result {
 	case len(c.Topologies) >= MaxTopologies:
 		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
 	}
+	if result, refused := c.refuseTakenEndpoints(t.ID, t.Spec); refused {
+		return result
+	}
 	c.admit(t)
 	c.forget()
 	return resultFor(t)
+}
+
+func (c change) refuseTakenEndpoints(id string, spec *topology.Spec) (Result, bool) {
+	for component := range spec.Components() {
+		for _, e := range component.Declared.Endpoints {
+			if holder, _, _ := c.Serving(e.Kind, e.Name); holder != nil && holder.ID != id {
+				return refuse(Conflict, "%s already serves %s %.80q; kill it first, or choose another name", holder.Spec.Name, e.Kind, e.Name), true
+			}
+		}
+	}
+	return Result{}, false
 }
 
 // admit gives a new topology its name, and the dead letters of the ended one that had it.

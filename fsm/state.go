@@ -156,10 +156,28 @@ func (s *State) Named(name string) *Topology { return s.Topologies[s.Names[name]
 
 // All lists the topologies, oldest first.
 func (s *State) All() []*Topology {
-	return slices.SortedFunc(maps.Values(s.Topologies), func(a, b *Topology) int {
-		// A restore brings many at one index.
-		return cmp.Or(cmp.Compare(a.Born, b.Born), a.Submitted.Compare(b.Submitted), cmp.Compare(a.ID, b.ID))
-	})
+	return slices.SortedFunc(maps.Values(s.Topologies), older)
+}
+
+func older(a, b *Topology) int {
+	// A restore brings many at one index.
+	return cmp.Or(cmp.Compare(a.Born, b.Born), a.Submitted.Compare(b.Submitted), cmp.Compare(a.ID, b.ID))
+}
+
+// Serving returns the live topology that has an endpoint and the id of the component that serves it, or nil.
+func (s *State) Serving(kind, name string) (*Topology, string, topology.Endpoint) {
+	var found *Topology
+	for _, t := range s.Topologies {
+		// A topology that is revived or restored may share the name, and the oldest keeps it.
+		if c, _ := t.Spec.Serving(kind, name); c != nil && t.Outcome == "" && (found == nil || older(t, found) < 0) {
+			found = t
+		}
+	}
+	if found == nil {
+		return nil, "", topology.Endpoint{}
+	}
+	c, endpoint := found.Spec.Serving(kind, name)
+	return found, c.ID, endpoint
 }
 
 // Node returns the member with an id.
@@ -186,8 +204,8 @@ func (s *State) Blobs() map[string]bool {
 // Blobs returns the names of the blobs that the topology needs.
 func (t *Topology) Blobs() (names []string) {
 	// An ended topology needs its program only to replay dead letters.
-	if t.Program != "" && (!t.AtRest() || len(t.Letters) > 0) {
-		names = append(names, t.Program)
+	if !t.AtRest() || len(t.Letters) > 0 {
+		names = slices.DeleteFunc([]string{t.Program, t.Spec.Resources}, func(name string) bool { return name == "" })
 	}
 	for _, letters := range t.Letters {
 		names = append(names, letters.Blob)

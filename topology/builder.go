@@ -13,6 +13,8 @@ type Builder struct {
 	Workers int
 	// Config holds the topology's settings.
 	Config Config
+	// Resources is the path of a folder to ship to the workers, in which shell components run.
+	Resources string
 
 	name   string
 	spouts []*SpoutNode
@@ -55,7 +57,7 @@ func (b *Builder) UseBolt(id string, bolt BoltType) *BoltNode {
 
 // Build validates the topology.
 func (b *Builder) Build() (*Topology, error) {
-	spec := &Spec{Name: b.name, Workers: b.Workers, Config: b.Config}
+	spec := &Spec{Name: b.name, Workers: b.Workers, Config: b.Config, Resources: b.Resources}
 	code := Code{Spouts: map[string]SpoutType{}, Bolts: map[string]BoltType{}, Choosers: map[string]map[int]Chooser{}}
 	for _, n := range b.spouts {
 		spec.Spouts = append(spec.Spouts, n.spec)
@@ -218,9 +220,6 @@ func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
 
 func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
 	d, err := t.Declare(inputs)
-	return Declaration{
-		Streams:  slices.Concat(d.Streams, extra.Streams),
-		Tick:     cmp.Or(extra.Tick, d.Tick),
-		Volatile: d.Volatile || extra.Volatile,
-	}, err
+	d.Streams, d.Tick, d.Volatile = slices.Concat(d.Streams, extra.Streams), cmp.Or(extra.Tick, d.Tick), d.Volatile || extra.Volatile
+	return d, err
 }

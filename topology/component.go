@@ -87,3 +87,9 @@ type Flusher interface {
 type Finisher interface {
 	Finish(out Output) error
 }
+
+// Receiver is a spout or bolt that takes what other tasks pass to Task.Send. Receive is called from other
+// goroutines, several at once. It must neither block nor keep the message.
+type Receiver interface {
+	Receive(message []byte)
+}

@@ -57,6 +57,11 @@ func (o Output) WithID(id any) Output {
 	return Output(host.Output(o).With(func(e *host.Extra) { e.ID = id }))
 }
 
+// Receivers makes each emit append to tasks the ids of the tasks that the tuple is sent to.
+func (o Output) Receivers(tasks *[]int) Output {
+	return Output(host.Output(o).With(func(e *host.Extra) { e.Receivers = tasks }))
+}
+
 // Row starts a tuple that is built value by value, with no allocation:
 //
 //	out.Row().String(word).Int(n).Emit()

@@ -19,6 +19,9 @@ type Spec struct {
 	Config  Config      `json:"config"`
 	Spouts  []Component `json:"spouts"`
 	Bolts   []Component `json:"bolts,omitempty"`
+	// Resources names the folder in which shell components run: by its path, or on a cluster by the SHA-256
+	// of its uploaded tar file.
+	Resources string `json:"resources,omitempty"`
 }
 
 // Config holds the settings of a whole topology. A zero field takes its default.
@@ -86,6 +89,30 @@ type Declaration struct {
 	// Volatile marks a bolt whose results depend on seeing every tuple exactly once, with state that
 	// lives in memory alone. After any loss its topology starts again from the beginning.
 	Volatile bool `json:"volatile,omitempty"`
+	// Endpoints are what it serves to callers outside the cluster. Its instances are then http.Handlers, which
+	// are called from other goroutines.
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
+}
+
+// Endpoint is a name under which nodes pass calls on to a component. No two live topologies can have the same.
+type Endpoint struct {
+	// Kind is the sort of call, such as "drpc".
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Public lets it be called with no token.
+	Public bool `json:"public,omitempty"`
+}
+
+// Serving returns the component that has an endpoint, or nil.
+func (s *Spec) Serving(kind, name string) (*Component, Endpoint) {
+	for c := range s.Components() {
+		for _, e := range c.Declared.Endpoints {
+			if e.Kind == kind && e.Name == name {
+				return c, e
+			}
+		}
+	}
+	return nil, Endpoint{}
 }
 
 // Fields returns the Declaration of a component that has only a default stream.
@@ -192,6 +219,7 @@ func (s *Spec) Clone() *Spec {
 	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
 	for c := range clone.Components() {
 		c.With, c.Inputs, c.Declared.Streams = slices.Clone(c.With), slices.Clone(c.Inputs), slices.Clone(c.Declared.Streams)
+		c.Declared.Endpoints = slices.Clone(c.Declared.Endpoints)
 		for i := range c.Inputs {
 			c.Inputs[i].Fields = slices.Clone(c.Inputs[i].Fields)
 		}

@@ -22,6 +22,8 @@ type Task interface {
 	Spec() *Spec
 	// Run identifies this submission of the topology. It is safe to use in a file name.
 	Run() string
+	// Resources is where the folder that Spec.Resources names is on this machine, or "".
+	Resources() string
 	// Component is the id of the spout or bolt.
 	Component() string
 	// ID identifies the task within the topology.
@@ -35,6 +37,9 @@ type Task interface {
 
 	// Output emits from a bolt's own goroutines. Spouts emit only from Next.
 	Output() Output
+	// Send passes a message, no larger than a tuple, to a task that is a Receiver. It is outside the graph and
+	// its guarantees: it does not wait, nothing slows its sender, and a failure may lose it.
+	Send(task int, message []byte)
 	// Wake makes an idle spout's Next be called at once.
 	Wake()
 	// Go runs f in a goroutine. Its error or panic is shown in the status instead of killing the

@@ -127,7 +127,18 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 			return err
 		}
 	}
-	return s.checkDirectStreams(paths)
+	return cmp.Or(s.checkEndpoints(paths), s.checkDirectStreams(paths))
+}
+
+func (s *Spec) checkEndpoints(paths map[string]string) error {
+	for c := range s.Components() {
+		for _, e := range c.Declared.Endpoints {
+			if first, _ := s.Serving(e.Kind, e.Name); first != c {
+				return faultf(paths[c.ID], "%s serves %s %.80q, as %s does", c.ID, e.Kind, e.Name, first.ID)
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Spec) checkSettings() error {

@@ -44,6 +44,8 @@ const (
 	Widen
 	// Loss tells a worker that frames were lost somewhere in the topology.
 	Loss
+	// Message is what one task sends to another outside the graph. Its argument is the id of that task.
+	Message
 	// Ping keeps a quiet link from being taken for dead.
 	Ping
 

@@ -48,7 +48,7 @@ func newEnd(t *testing.T, id int) *end {
 		ups:  make(chan *Session, 16), frames: make(chan *frame.Frame, 1024),
 	}
 	var wg sync.WaitGroup
-	wg.Go(func() { e.Serve(t.Context(), listener) })
+	wg.Go(func() { e.Serve(t.Context(), listener, network.NewHandoff(listener.Addr())) })
 	t.Cleanup(func() {
 		e.Update(context.Background(), View{})
 		wg.Wait()
@@ -122,6 +122,7 @@ func TestStrangersAndBadFramesCloseOnlyTheirOwnConnection(t *testing.T) {
 				}
 				defer conn.Close()
 				if _, err := c.key.SecureLink(conn, true); err == nil {
+					_, _ = conn.Write([]byte{control.ForLink})
 					_ = binary.Write(conn, binary.BigEndian, c.hello)
 					_, _ = conn.Write(c.then)
 				}

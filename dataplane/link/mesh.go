@@ -23,8 +23,8 @@ import (
 const (
 	// handshakeLimit covers a dial and its greeting.
 	handshakeLimit = 2 * time.Second
-	// maxInbound leaves room for every peer, and for strangers until their handshakes fail.
-	maxInbound = 4 * topology.MaxWorkers
+	// maxInbound leaves room for every peer, for nodes' calls, and for strangers until their handshakes fail.
+	maxInbound = 4*topology.MaxWorkers + 8192
 )
 
 // Handler is told what happens on the links. For one peer, calls come in the order Up, Deliver, Down.
@@ -185,7 +185,8 @@ func (m *Mesh) dial(ctx context.Context, l *link) (net.Conn, error) {
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	conn, err := m.secure(raw, true)
 	if err == nil {
-		err = binary.Write(conn, binary.BigEndian, l.hello)
+		greeting, _ := binary.Append([]byte{control.ForLink}, binary.BigEndian, l.hello) // its size is fixed
+		_, err = conn.Write(greeting)
 	}
 	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
@@ -205,22 +206,29 @@ type bareClose struct {
 
 func (c bareClose) Close() error { return c.raw.Close() }
 
-// Serve accepts peers until ctx ends.
-func (m *Mesh) Serve(ctx context.Context, listener net.Listener) {
+// Serve accepts peers until ctx ends. It gives the connections that are for calls to calls.
+func (m *Mesh) Serve(ctx context.Context, listener net.Listener, calls *network.Handoff) {
 	network.Accept(ctx, listener, maxInbound, func(raw net.Conn) {
-		if !m.accept(ctx, raw) {
+		if !m.accept(ctx, raw, calls) {
 			raw.Close()
 		}
 	})
 }
 
-func (m *Mesh) accept(ctx context.Context, raw net.Conn) bool {
+func (m *Mesh) accept(ctx context.Context, raw net.Conn, calls *network.Handoff) bool {
 	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	conn, err := m.secure(raw, false)
+	var purpose byte
+	if err != nil || binary.Read(conn, binary.BigEndian, &purpose) != nil {
+		return false
+	}
+	if purpose == control.ForCalls {
+		return keep() && calls.Give(bareClose{conn, raw}) == nil
+	}
 	var h hello
-	if err != nil || binary.Read(conn, binary.BigEndian, &h) != nil || h.To != uint64(m.self.Worker) {
+	if purpose != control.ForLink || binary.Read(conn, binary.BigEndian, &h) != nil || h.To != uint64(m.self.Worker) {
 		return false
 	}
 	l := m.await(ctx, h)

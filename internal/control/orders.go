@@ -93,6 +93,8 @@ type Boot struct {
 	Cluster string `json:"cluster"`
 	// Dir is the worker's own folder.
 	Dir string `json:"dir"`
+	// Resources is where the topology's folder has been unpacked, if it has one.
+	Resources string `json:"resources,omitempty"`
 	// Key is the topology's key, and CA lets the worker recognise nodes.
 	Key []byte `json:"key"`
 	CA  []byte `json:"ca"`

@@ -167,7 +167,7 @@ func (d *BoltDriver) Await(n int) ([]Emit, error) {
 type boltRunner struct{ *BoltDriver }
 
 func (r boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
-	e, err := r.newEmit(route, values)
+	e, err := r.newEmit(route, extra, values)
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (d *driver) invoke(f func(out topology.Output) error) error {
 }
 
 // newEmit decodes an emit, and checks its route against the stream's subscribers.
-func (d *driver) newEmit(route host.Route, values []byte) (Emit, error) {
+func (d *driver) newEmit(route host.Route, extra *host.Extra, values []byte) (Emit, error) {
 	s := d.task.setup
 	e := Emit{Stream: d.call.Streams[route.Stream].Name, Task: int(route.Task)}
 	var targets []int
@@ -102,6 +102,10 @@ func (d *driver) newEmit(route host.Route, values []byte) (Emit, error) {
 		return e, fmt.Errorf("%s emitted on the direct stream %q without naming a task", s.id, e.Stream)
 	case e.Task != 0 && !slices.Contains(targets, e.Task):
 		return e, fmt.Errorf("%s emitted directly to task %d, which does not read stream %q with the direct grouping", s.id, e.Task, e.Stream)
+	}
+	// Only direct subscribers exist around a driver.
+	if extra != nil && extra.Receivers != nil && e.Task != 0 {
+		*extra.Receivers = append(*extra.Receivers, e.Task)
 	}
 	for len(values) > 0 {
 		var value []byte
@@ -120,6 +124,22 @@ func (d *driver) Take() []Emit {
 	d.task.update(func() { emits, d.emits = d.emits, nil })
 	return emits
 }
+
+// Message is what the task passed to Task.Send.
+type Message struct {
+	Task int
+	Body []byte
+}
+
+// Sent returns the messages sent so far.
+func (d *driver) Sent() []Message {
+	d.task.mu.Lock()
+	defer d.task.mu.Unlock()
+	return slices.Clone(d.task.sent)
+}
+
+// Instance returns the spout or bolt.
+func (d *driver) Instance() any { return d.instance }
 
 // Reported returns what the status would show so far: what was given to Task.Report, the errors of
 // Task.Go, and mistakes such as a wrong emit or a second ack.

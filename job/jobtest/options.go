@@ -30,6 +30,7 @@ type setup struct {
 	receivers    []receiver
 	run          *Run
 	log          *slog.Logger
+	resources    string
 }
 
 type receiver struct {
@@ -53,6 +54,9 @@ func AsTask(index, count int) Option { return func(s *setup) { s.index, s.count 
 
 // In puts the task in a Run that it shares with others. By default it has one to itself.
 func In(run *Run) Option { return func(s *setup) { s.run = run } }
+
+// Resources sets the folder that Task.Resources gives.
+func Resources(dir string) Option { return func(s *setup) { s.resources = dir } }
 
 // Workers sets the number of workers that the spec names.
 func Workers(n int) Option { return func(s *setup) { s.workers = n } }

@@ -255,7 +255,7 @@ func (r spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, 
 	if call.Shared {
 		return fmt.Errorf("%s is a spout, so it may emit only with the Output that Next is given", call.Receiver)
 	}
-	e, err := r.newEmit(route, values)
+	e, err := r.newEmit(route, extra, values)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +38,7 @@ type task struct {
 	now        time.Time
 	goroutines int
 	reported   []error
+	sent       []Message
 	counters   map[string]*topology.Counter
 	gauges     map[string]*topology.Gauge
 }
@@ -54,6 +56,7 @@ func (t *task) Context() context.Context     { return t.ctx }
 func (t *task) Log() *slog.Logger            { return t.setup.log.With("component", t.setup.id, "task", t.ID()) }
 func (t *task) Spec() *topology.Spec         { return t.spec }
 func (t *task) Run() string                  { return t.setup.run.id }
+func (t *task) Resources() string            { return t.setup.resources }
 func (t *task) Component() string            { return t.setup.id }
 func (t *task) ID() int                      { return t.Tasks(t.setup.id)[t.setup.index] }
 func (t *task) Index() int                   { return t.setup.index }
@@ -72,6 +75,10 @@ func (t *task) Wake() {
 	case t.woken <- struct{}{}:
 	default:
 	}
+}
+
+func (t *task) Send(to int, message []byte) {
+	t.update(func() { t.sent = append(t.sent, Message{to, slices.Clone(message)}) })
 }
 
 func (t *task) Go(f func() error) {

@@ -73,7 +73,7 @@ func Run(ctx context.Context, t *topology.Topology, options Options) (Result, er
 		}
 	})
 	err := dataplane.Run(ctx, dataplane.Config{
-		Identity: c.id, Cluster: c, Log: options.Log,
+		Identity: c.id, Cluster: c, Log: options.Log, Resources: t.Spec.Resources,
 		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
 	})
 	result, over, failure := c.outcome()

@@ -61,6 +61,8 @@ type Extra struct {
 	Anchors []Anchor
 	// ID is a spout's message id.
 	ID any
+	// Receivers has the ids of the tasks that get the tuple appended to it.
+	Receivers *[]int
 	// Err is a mistake made while choosing the options. It is reported by the emit.
 	Err error
 }

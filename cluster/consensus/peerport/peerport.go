@@ -65,8 +65,8 @@ type Port struct {
 	transport *http.Transport
 	client    *http.Client
 
-	httpConns *handoff
-	raftConns *handoff
+	httpConns *network.Handoff
+	raftConns *network.Handoff
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -85,8 +85,8 @@ func Listen(config Config) (*Port, error) {
 		serverTLS: config.Keys.PeerServerTLS(),
 		raftTLS:   config.Keys.PeerClientTLS(),
 		routes:    http.NewServeMux(),
-		httpConns: newHandoff(config.Advertise),
-		raftConns: newHandoff(config.Advertise),
+		httpConns: network.NewHandoff(config.Advertise),
+		raftConns: network.NewHandoff(config.Advertise),
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.serverTLS.NextProtos = []string{raftProtocol, httpProtocol}
@@ -150,7 +150,7 @@ func (p *Port) dispatch(conn *tls.Conn) error {
 	if conn.ConnectionState().NegotiatedProtocol == raftProtocol {
 		return p.acceptRaft(conn)
 	}
-	return p.httpConns.give(conn) // The HTTP server sets its own deadlines.
+	return p.httpConns.Give(conn) // The HTTP server sets its own deadlines.
 }
 
 // Close frees the port and breaks every connection, in or out. It returns once

@@ -97,7 +97,7 @@ func (p *Port) acceptRaft(conn *tls.Conn) error {
 	// Raft answers heartbeats on the stream's own goroutine, and may write its
 	// log store there. Waiting for it lets Close promise that the store is idle.
 	released := make(chan struct{})
-	if err := p.raftConns.give(network.OnClose(conn, func() { close(released) })); err != nil {
+	if err := p.raftConns.Give(network.OnClose(conn, func() { close(released) })); err != nil {
 		return err
 	}
 	<-released
