@@ -1,0 +1,149 @@
+package resources
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxStream bounds what a gzipped tar may expand to: its files, and room for their headers.
+const maxStream = MaxSize + MaxEntries*(4<<10)
+
+// entry is a member of an archive that is safe to make.
+type entry struct {
+	// name and target are clean. kind is tar.TypeDir, TypeReg, TypeSymlink or TypeLink.
+	name, target string
+	kind         byte
+	mode         fs.FileMode
+	content      io.Reader
+}
+
+// Check says why a tar, plain or gzipped, cannot be unpacked.
+func Check(archive io.Reader) error {
+	_, err := scan(archive, func(entry) error { return nil })
+	return err
+}
+
+// scan gives use each entry, after the folders that hold it, and returns the name of the resource folder.
+func scan(archive io.Reader, use func(entry) error) (top string, err error) {
+	stream, err := decompress(archive)
+	if err != nil {
+		return "", unreadable(err)
+	}
+	s := &scanner{use: use, kinds: map[string]byte{".": tar.TypeDir}}
+	limited := &io.LimitedReader{R: stream, N: maxStream}
+	for r := tar.NewReader(limited); err == nil; {
+		var h *tar.Header
+		if h, err = r.Next(); err == nil {
+			if err := s.admit(h, r); err != nil {
+				return "", err
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		_, err = io.Copy(io.Discard, limited) // gzip's checksum comes last
+	}
+	switch {
+	case limited.N == 0:
+		return "", errTooLarge
+	case err != nil:
+		return "", unreadable(err)
+	case s.entries == 0:
+		return "", errors.New("the tar is empty")
+	case !s.rooted && s.kinds[wrapper] == tar.TypeDir:
+		return wrapper, nil
+	}
+	return ".", nil
+}
+
+// wrapper is the resource folder itself in a tar that holds nothing else, as `tar -c resources` makes.
+const wrapper = "resources"
+
+func decompress(archive io.Reader) (io.Reader, error) {
+	r := bufio.NewReader(archive)
+	if magic, _ := r.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) { // a failed read fails again
+		return gzip.NewReader(r)
+	}
+	return r, nil
+}
+
+func unreadable(err error) error {
+	return fmt.Errorf("this is not a whole tar, plain or gzipped (%w); make one with `tar -czf resources.tgz -C DIR .`", err)
+}
+
+type scanner struct {
+	tally
+	use   func(entry) error
+	kinds map[string]byte
+	// rooted says that there is an entry outside the wrapper.
+	rooted bool
+}
+
+func (s *scanner) admit(h *tar.Header, content io.Reader) error {
+	e := entry{name: path.Clean(h.Name), target: path.Clean(h.Linkname), kind: h.Typeflag, mode: plainMode(h.FileInfo().Mode()), content: content}
+	switch e.kind {
+	case tar.TypeXGlobalHeader:
+		return nil
+	case tar.TypeGNUSparse:
+		e.kind = tar.TypeReg
+	}
+	if problem := s.judge(e); problem != "" {
+		return fmt.Errorf("%.200q %s", h.Name, problem)
+	}
+	// The tar of macOS adds a file of attributes for each entry.
+	first, _, _ := strings.Cut(e.name, "/")
+	s.rooted = s.rooted || first != wrapper && first != "._"+wrapper
+	if err := s.makeFolder(path.Dir(e.name)); err != nil {
+		return err
+	}
+	return s.make(e, max(h.Size, 0))
+}
+
+func (s *scanner) judge(e entry) (problem string) {
+	was, seen := s.kinds[e.name]
+	switch {
+	case !filepath.IsLocal(e.name):
+		return "is outside the folder; make the tar with `tar -C DIR .`"
+	case len(e.name) > maxName || len(e.target) > maxName || slices.ContainsFunc(strings.Split(e.name, "/"), func(part string) bool { return len(part) > 255 }):
+		return "has too long a name"
+	case !slices.Contains([]byte{tar.TypeDir, tar.TypeReg, tar.TypeSymlink, tar.TypeLink}, e.kind):
+		return "is not a file, a folder or a link"
+	case seen && (was == tar.TypeDir) != (e.kind == tar.TypeDir):
+		return "is there twice, once as a folder"
+	case e.kind == tar.TypeSymlink && !staysInside(e.name, e.target):
+		return fmt.Sprintf("is a link to %.200q, outside the folder; `tar -h` packs what links lead to", e.target)
+	case e.kind == tar.TypeLink && s.kinds[e.target] != tar.TypeReg:
+		return fmt.Sprintf("is a hard link to %.200q, which is not an earlier file", e.target)
+	}
+	return ""
+}
+
+func (s *scanner) makeFolder(name string) error {
+	if kind, seen := s.kinds[name]; seen && kind != tar.TypeDir {
+		return fmt.Errorf("%.200q has entries within it, but is not a folder", name)
+	} else if seen {
+		return nil
+	}
+	if err := s.makeFolder(path.Dir(name)); err != nil {
+		return err
+	}
+	return s.make(entry{name: name, kind: tar.TypeDir}, 0)
+}
+
+func (s *scanner) make(e entry, size int64) error {
+	// A file that tar is given twice becomes a hard link to itself.
+	if err := s.count(size); err != nil || e.kind == tar.TypeLink && e.target == e.name {
+		return err
+	}
+	s.kinds[e.name] = e.kind
+	return s.use(e)
+}

@@ -1,0 +1,126 @@
+package resources
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+)
+
+// leftOut are folders that tools keep beside scripts, and that no script needs.
+var leftOut = []string{".git", "__pycache__"}
+
+// CheckFolder says why a path is not that of a folder.
+func CheckFolder(dir string) error {
+	info, err := os.Stat(dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", dir, errors.Unwrap(err))
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("%s is not a folder", dir)
+	}
+	return nil
+}
+
+// Pack writes a folder as a tar, which depends only on its names, contents and executable bits. A link
+// that stays inside the folder is kept, and any other is replaced by what it leads to.
+func Pack(w io.Writer, dir string) error {
+	if err := CheckFolder(dir); err != nil {
+		return err
+	}
+	p := &packer{tar: tar.NewWriter(w)}
+	if err := p.add(dir, ".", ".", nil); err != nil {
+		return fmt.Errorf("pack %s: %w", dir, err)
+	}
+	return p.tar.Close()
+}
+
+type packer struct {
+	tar *tar.Writer
+	tally
+}
+
+// add packs what file leads to as name. within is its name in the last folder that a link led to, or
+// else the same as name, and above lists the folders that hold it.
+func (p *packer) add(file, name, within string, above []fs.FileInfo) error {
+	if target, err := os.Readlink(file); err == nil {
+		if target = path.Clean(target); name != "." && staysInside(within, target) {
+			return p.begin(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
+		}
+		within = "."
+	}
+	switch info, err := os.Stat(file); {
+	case err != nil:
+		return fmt.Errorf("%s: %w", name, errors.Unwrap(err))
+	case info.Mode().IsRegular():
+		return p.addFile(file, name, info)
+	case !info.IsDir():
+		return nil // A socket or a pipe has nothing to ship.
+	case slices.ContainsFunc(above, func(o fs.FileInfo) bool { return os.SameFile(o, info) }):
+		return fmt.Errorf("%s is a folder that holds itself, by way of a link", name)
+	default:
+		return p.addFolder(file, name, within, append(above, info))
+	}
+}
+
+func (p *packer) addFolder(dir, name, within string, above []fs.FileInfo) error {
+	entries, err := os.ReadDir(dir)
+	if err == nil {
+		err = p.begin(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755})
+	}
+	for _, entry := range entries {
+		if base := entry.Name(); err == nil && !slices.Contains(leftOut, base) {
+			err = p.add(filepath.Join(dir, base), path.Join(name, base), path.Join(within, base), above)
+		}
+	}
+	return err
+}
+
+func (p *packer) addFile(file, name string, info fs.FileInfo) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := p.begin(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(plainMode(info.Mode()))}); err != nil {
+		return err
+	}
+	if _, err = io.CopyN(p.tar, f, info.Size()); errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s shrank while it was read", name)
+	}
+	return err
+}
+
+func (p *packer) begin(h *tar.Header) error {
+	if err := p.count(h.Size); err != nil {
+		return err
+	}
+	return p.tar.WriteHeader(h)
+}
+
+// plainMode keeps of a file's mode only whether it can be run.
+func plainMode(mode fs.FileMode) fs.FileMode {
+	if mode&0o111 != 0 {
+		return 0o755
+	}
+	return 0o644
+}
+
+// tally holds a folder to the limits.
+type tally struct{ entries, size int64 }
+
+func (t *tally) count(size int64) error {
+	if t.entries++; t.entries > MaxEntries {
+		return errTooMany
+	}
+	if size > MaxSize-t.size {
+		return errTooLarge
+	}
+	t.size += size
+	return nil
+}
