@@ -38,7 +38,7 @@ const (
 	// callLimit bounds reading a call and writing its reply, except for an upload.
 	callLimit   = time.Minute
 	uploadLimit = 30 * time.Minute
-	// maxDescribing bounds the uploaded programs that run at once to describe themselves.
+	// maxDescribing bounds the uploaded programs and resource folders that are examined at once.
 	maxDescribing = 4
 )
 

@@ -18,11 +18,13 @@ import (
 
 func (s *server) submit(c call) (int, any, error) {
 	job, body, err := s.readJob(c)
-	if err == nil && job.Program != "" {
-		err = s.Node.Blobs.Spread(c.Context(), job.Program)
-	}
 	if err != nil {
 		return 0, nil, err
+	}
+	for _, name := range (&fsm.Topology{Job: *job}).Blobs() {
+		if err := s.Node.Blobs.Spread(c.Context(), name); err != nil {
+			return 0, nil, err
+		}
 	}
 	cmd := c.command(body)
 	cmd.Submit = job
@@ -48,6 +50,9 @@ func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
 		err = failure{http.StatusBadRequest, file.Locate(loadErr)}
 	} else {
 		job.Spec = loaded.Spec
+	}
+	if err == nil {
+		err = s.checkResources(c.Context(), job.Spec)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -76,7 +81,10 @@ func (s *server) programSpec(ctx context.Context, file *specfile.File) (*topolog
 	} else if err != nil {
 		return nil, err
 	}
-	spec.Name = cmp.Or(file.Spec.Name, spec.Name)
+	if spec.Resources != "" && file.Spec.Resources == "" {
+		return nil, failf(http.StatusBadRequest, "the program has the resource folder %.200q, which did not come with it. With --resources DIR, %s", spec.Resources, howToShip)
+	}
+	spec.Name, spec.Resources = cmp.Or(file.Spec.Name, spec.Name), file.Spec.Resources
 	if err := spec.Validate(); err != nil {
 		return nil, failure{http.StatusBadRequest, err}
 	}

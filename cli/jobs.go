@@ -16,6 +16,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/program"
+	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -29,6 +30,8 @@ type jobFile struct {
 	// path is absolute.
 	path string
 	args []string
+	// resources is the folder that the command line gives, if any.
+	resources string
 	// file is nil for a program. topology is nil too for a spec that names an uploaded program.
 	file     *specfile.File
 	topology *topology.Topology
@@ -41,6 +44,9 @@ func readJob(c *cli.Context) (job jobFile, err error) {
 		return job, err
 	}
 	job.args = programArgs(c)
+	if job.resources, err = resourceFolder(c.String("resources"), "."); err != nil {
+		return job, fmt.Errorf("--resources: %w", err)
+	}
 	switch info, err := stat(given); {
 	case err != nil:
 		return job, err
@@ -74,6 +80,9 @@ func (job *jobFile) readSpec(name string) error {
 		return err
 	}
 	job.file.Spec.Name = cmp.Or(name, job.file.Spec.Name)
+	if job.file.Spec.Resources, err = resourceFolder(cmp.Or(job.resources, job.file.Spec.Resources), filepath.Dir(job.path)); err != nil {
+		return job.file.Locate(&topology.SpecError{Path: "resources", Message: err.Error()})
+	}
 	if job.file.Program != "" {
 		return nil
 	}
@@ -91,7 +100,7 @@ func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a job in one process, with no cluster", ArgsUsage: jobUsage, Before: expect("JOB"),
 		Description: "It exits when the input ends. Ctrl-C finishes what is pending.\n\nExample:\n   gale run examples/wordcount.yaml",
-		Flags:       []cli.Flag{&cli.BoolFlag{Name: "debug", Usage: "print each emit"}},
+		Flags:       jobFlags(&cli.BoolFlag{Name: "debug", Usage: "print each emit"}),
 		Action: func(c *cli.Context) error {
 			job, err := readJob(c)
 			if err == nil && c.Bool("debug") {
@@ -100,10 +109,14 @@ func runCommand() *cli.Command {
 			switch {
 			case err != nil:
 				return err
+			case job.topology != nil && resources.IsBlob(job.topology.Spec.Resources):
+				return errors.New("this spec names uploaded resources, which only a cluster has; give the folder with --resources")
 			case job.topology != nil:
 				return local.Foreground(job.topology)
 			case job.file != nil:
 				return errUploadedProgram
+			case job.resources != "":
+				return misusef(c, "a program that runs here finds its own resources, so --resources does not apply")
 			}
 			if err := program.Check(job.path); err != nil {
 				return err
@@ -117,6 +130,7 @@ func validateCommand() *cli.Command {
 	return &cli.Command{
 		Name: "validate", Usage: "check a job without running it", ArgsUsage: jobUsage, Before: expect("JOB"),
 		Description: "Example:\n   gale validate examples/wordcount.yaml",
+		Flags:       jobFlags(),
 		Action: func(c *cli.Context) error {
 			job, err := readJob(c)
 			var spec *topology.Spec
@@ -144,10 +158,10 @@ func submitCommand() *cli.Command {
 		Name: "submit", Usage: "start a job on the cluster", ArgsUsage: jobUsage, Before: expect("JOB"), Action: withClient(runSubmit),
 		Description: "JOB is a YAML or JSON spec, whose relative paths start at its folder, or a built Go program.\n\n" +
 			"Example:\n   gale submit examples/wordcount.yaml --wait",
-		Flags: []cli.Flag{
+		Flags: jobFlags(
 			nameFlag(),
 			&cli.BoolFlag{Name: "wait", Usage: "show progress until it ends, and exit 0 only if it finishes"},
-		},
+		),
 	}
 }
 
@@ -155,16 +169,23 @@ func nameFlag() cli.Flag {
 	return &cli.StringFlag{Name: "name", Usage: "call the topology `NAME`, whatever the job says"}
 }
 
-// specFor returns what to send to the cluster for the command's job, which it uploads if it is a program.
+// specFor returns what to send to the cluster for the command's job, and uploads its program and resources.
 func specFor(c *cli.Context, api *client.Client) ([]byte, error) {
 	job, err := readJob(c)
 	if err != nil {
 		return nil, err
 	}
 	if job.file != nil {
+		if job.file.Spec.Resources, err = api.UploadResources(c.Context, job.file.Spec.Resources); err != nil {
+			return nil, err
+		}
 		return job.file.Marshal()
 	}
-	return upload(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name")})
+	folder, err := programResources(c.Context, job)
+	if err != nil {
+		return nil, err
+	}
+	return upload(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name"), Resources: folder})
 }
 
 func runSubmit(c *cli.Context, api *client.Client) error {

@@ -95,7 +95,7 @@ func planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "show where a job would run, without submitting it", ArgsUsage: jobUsage, Before: expect("JOB"),
 		Description: "Example:\n   gale plan examples/wordcount.yaml",
-		Flags:       []cli.Flag{nameFlag(), jsonFlag()},
+		Flags:       jobFlags(nameFlag(), jsonFlag()),
 		Action: view(func(c *cli.Context, api *client.Client) (types.Plan, error) {
 			spec, err := specFor(c, api)
 			if err != nil {

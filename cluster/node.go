@@ -76,7 +76,7 @@ func Start(config Config) (n *Node, err error) {
 	n.Blobs = blob.New(config.DataDir, n.Group, config.Log)
 	n.supervisor = supervisor.New(supervisor.Config{
 		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
-		Launcher: config.Launcher, Boot: n.workerBoot, Log: config.Log,
+		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, Log: config.Log,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
@@ -107,6 +107,13 @@ func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, arg
 		err = supervisor.JobFault{Err: fmt.Errorf("its program is lost (%w); upload the same file again, or submit the topology anew", err)}
 	}
 	return path, job.Args, err
+}
+
+func (n *Node) workerResources(ctx context.Context, name string) (path string, err error) {
+	if path, err = n.Blobs.Path(ctx, name); errors.Is(err, blob.ErrMissing) {
+		err = supervisor.JobFault{Err: fmt.Errorf("its resources are lost (%w); upload the same tar again, or submit the topology anew", err)}
+	}
+	return path, err
 }
 
 func (n *Node) workerBoot(id control.Identity) control.Boot {

@@ -41,8 +41,8 @@ func Main(b *topology.Builder) {
 	}
 }
 
-// Submit uploads the running program, with its arguments, to the cluster that the gale command would
-// use, and starts the topology there. As Main does, it serves a node that has started the program.
+// Submit uploads the running program, with its arguments and resources, to the cluster that the gale command
+// would use, and starts the topology there. As Main does, it serves a node that has started the program.
 func Submit(ctx context.Context, b *topology.Builder) (types.Summary, error) {
 	Serve(b)
 	if _, err := b.Build(); err != nil {
@@ -57,7 +57,7 @@ func Submit(ctx context.Context, b *topology.Builder) (types.Summary, error) {
 		return types.Summary{}, err
 	}
 	defer c.Close()
-	return c.SubmitProgram(ctx, client.Program{Path: self, Args: os.Args[1:]})
+	return c.SubmitProgram(ctx, client.Program{Path: self, Args: os.Args[1:], Resources: b.Resources})
 }
 
 // Serve does what a node has started the program for, and exits. If no node has, it returns at once.

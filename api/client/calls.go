@@ -39,6 +39,8 @@ type Program struct {
 	Args []string
 	// Name replaces the name that the program gives its topology.
 	Name string
+	// Resources is the folder to ship with it, if its builder names one.
+	Resources string
 	// Progress, if set, is told how many bytes have been uploaded.
 	Progress func(sent, total int64)
 }
@@ -59,24 +61,20 @@ func (c *Client) Upload(ctx context.Context, p Program) (spec []byte, err error)
 		return nil, err
 	}
 	defer f.Close()
-	info, err := f.Stat()
+	folder, err := c.UploadResources(ctx, p.Resources)
 	if err != nil {
 		return nil, err
 	}
-	blob, err := do[types.Blob](ctx, c, request{
-		method: http.MethodPut, path: "/api/v1/blobs", limit: uploadLimit, size: info.Size(),
-		body: func() io.Reader {
-			return &progress{Reader: io.NewSectionReader(f, 0, info.Size()), total: info.Size(), report: p.Progress}
-		},
-	})
+	program, err := c.putBlob(ctx, f, p.Progress)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(struct {
-		Name    string   `json:"name,omitempty"`
-		Program string   `json:"program"`
-		Args    []string `json:"args,omitempty"`
-	}{p.Name, blob.SHA256, p.Args})
+		Name      string   `json:"name,omitempty"`
+		Program   string   `json:"program"`
+		Args      []string `json:"args,omitempty"`
+		Resources string   `json:"resources,omitempty"`
+	}{p.Name, program, p.Args, folder})
 }
 
 type progress struct {

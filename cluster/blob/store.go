@@ -1,6 +1,6 @@
-// Package blob keeps what is too large for the Raft log: programs and dead letters. A blob is named by
-// its SHA-256, is on a majority of the voters before anything refers to it, and is checked whenever it
-// is used.
+// Package blob keeps what is too large for the Raft log: programs, resource folders and dead letters.
+// A blob is named by its SHA-256, is on a majority of the voters before anything refers to it, and is
+// checked whenever it is used.
 package blob
 
 import (

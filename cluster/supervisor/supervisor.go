@@ -63,9 +63,11 @@ type Config struct {
 	// Sync returns once Machine has all that was committed before the call.
 	Sync     func(context.Context) error
 	Launcher Launcher
-	// Boot returns all of a worker's Boot but its folder.
+	// Boot returns all of a worker's Boot but its folders.
 	Boot func(control.Identity) control.Boot
-	Log  *slog.Logger
+	// Resources returns the file that holds a blob of resources.
+	Resources func(ctx context.Context, blob string) (path string, err error)
+	Log       *slog.Logger
 }
 
 type key struct {
@@ -203,6 +205,7 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 			w.process.Kill()
 		case action == forget:
 			delete(s.workers, k)
+			s.dropResources(k)
 		}
 	}
 	return wakeAt, needsSync
@@ -230,6 +233,9 @@ func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topolo
 	s.goroutines.Go(func() {
 		var process Process
 		err := os.MkdirAll(boot.Dir, 0o700)
+		if err == nil {
+			boot.Resources, err = s.unpack(ctx, t.Job, boot.Dir)
+		}
 		if err == nil {
 			process, err = s.Launcher.Launch(ctx, t.Job, boot)
 		}

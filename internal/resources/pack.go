@@ -15,22 +15,25 @@ import (
 // leftOut are folders that tools keep beside scripts, and that no script needs.
 var leftOut = []string{".git", "__pycache__"}
 
-// CheckFolder says why a path is not that of a folder.
-func CheckFolder(dir string) error {
+// Folder returns the absolute path of a folder that exists, or "" for "".
+func Folder(dir string) (string, error) {
+	if dir == "" {
+		return "", nil
+	}
 	info, err := os.Stat(dir)
 	if err != nil {
-		return fmt.Errorf("%s: %w", dir, errors.Unwrap(err))
+		return "", fmt.Errorf("%s: %w", dir, errors.Unwrap(err))
 	}
 	if !info.IsDir() {
-		return fmt.Errorf("%s is not a folder", dir)
+		return "", fmt.Errorf("%s is not a folder", dir)
 	}
-	return nil
+	return filepath.Abs(dir)
 }
 
 // Pack writes a folder as a tar, which depends only on its names, contents and executable bits. A link
 // that stays inside the folder is kept, and any other is replaced by what it leads to.
 func Pack(w io.Writer, dir string) error {
-	if err := CheckFolder(dir); err != nil {
+	if _, err := Folder(dir); err != nil {
 		return err
 	}
 	p := &packer{tar: tar.NewWriter(w)}

@@ -10,6 +10,7 @@ import (
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
 )
 
 // Submit starts a builder's topology.
@@ -25,14 +26,26 @@ func (c *Cluster) Submit(ctx context.Context, b *topology.Builder) (types.Summar
 	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	return c.Client.SubmitProgram(ctx, client.Program{Path: placeholder, Args: []string{key}})
+	return c.Client.SubmitProgram(ctx, client.Program{Path: placeholder, Args: []string{key}, Resources: b.Resources})
 }
 
 // SubmitSpec starts the topology of a spec in YAML or JSON, whose paths must be absolute.
+// It ships the resource folder, which may be relative to the working directory.
 func (c *Cluster) SubmitSpec(ctx context.Context, spec string) (types.Summary, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	return c.Client.Submit(ctx, []byte(spec))
+	file, err := specfile.Parse([]byte(spec))
+	if err != nil || file.Spec.Resources == "" {
+		return c.Client.Submit(ctx, []byte(spec))
+	}
+	if file.Spec.Resources, err = c.Client.UploadResources(ctx, file.Spec.Resources); err != nil {
+		return types.Summary{}, err
+	}
+	shipped, err := file.Marshal()
+	if err != nil {
+		return types.Summary{}, err
+	}
+	return c.Client.Submit(ctx, shipped)
 }
 
 // Await returns a topology's status once done accepts it. It gives up with an error if the topology ends first.

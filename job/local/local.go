@@ -11,6 +11,7 @@ import (
 
 	"github.com/galestream/gale/dataplane"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/topology"
 )
 
@@ -56,6 +57,10 @@ func Run(ctx context.Context, t *topology.Topology, options Options) (Result, er
 	if options.Log == nil {
 		options.Log = slog.Default()
 	}
+	folder, err := resources.Folder(t.Spec.Resources)
+	if err != nil {
+		return Result{}, fmt.Errorf("resources: %w", err)
+	}
 	c := newCluster(t.Spec, options.Log)
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
@@ -72,8 +77,8 @@ func Run(ctx context.Context, t *topology.Topology, options Options) (Result, er
 		case <-ctx.Done():
 		}
 	})
-	err := dataplane.Run(ctx, dataplane.Config{
-		Identity: c.id, Cluster: c, Log: options.Log, Resources: t.Spec.Resources,
+	err = dataplane.Run(ctx, dataplane.Config{
+		Identity: c.id, Cluster: c, Log: options.Log, Resources: folder,
 		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
 	})
 	result, over, failure := c.outcome()

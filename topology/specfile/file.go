@@ -26,7 +26,7 @@ var ErrTooLarge = fmt.Errorf("the spec is too large; the limit is %d bytes", Max
 
 // File is a spec as it was written, not yet validated.
 type File struct {
-	// Spec is never nil. With a Program it holds at most a name.
+	// Spec is never nil. With a Program it holds at most a name and resources.
 	Spec *topology.Spec
 	// Program is the SHA-256, in lower-case hex, of an uploaded program that describes the topology.
 	Program string
@@ -78,7 +78,7 @@ func (f *File) checkProgram() error {
 		return faultf("program", "%.80q is not a SHA-256; give the 64 hex digits that uploading the program returned", f.Program)
 	}
 	for _, field := range fieldsOf(reflect.TypeFor[topology.Spec]()) {
-		if field.key != "name" && has(f.root, field.key) {
+		if field.key != "name" && field.key != "resources" && has(f.root, field.key) {
 			return faultf(field.key, "a program describes its own topology, so this key cannot go with `program`; remove one of them")
 		}
 	}
@@ -136,9 +136,10 @@ func (f *File) Locate(err error) error {
 // Marshal returns JSON from which Parse makes an equal File.
 func (f *File) Marshal() ([]byte, error) {
 	var doc any = struct {
-		Name string `json:"name,omitempty"`
+		Name      string `json:"name,omitempty"`
+		Resources string `json:"resources,omitempty"`
 		programKeys
-	}{f.Spec.Name, programKeys{f.Program, f.Args}}
+	}{f.Spec.Name, f.Spec.Resources, programKeys{f.Program, f.Args}}
 	if f.Program == "" {
 		spec := f.Spec.Clone()
 		for c := range spec.Components() {

@@ -47,6 +47,8 @@ func main() {
 		batches(b)
 	case "branches":
 		branches(b)
+	case "scripted":
+		scripted(b)
 	case "invalid":
 		b.Spout("numbers", openNumbers).Fields("n")
 		b.BoltFunc("sink", discard).ByFields("numbers", "m")
