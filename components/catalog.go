@@ -6,6 +6,7 @@ import (
 	"github.com/galestream/gale/components/count"
 	"github.com/galestream/gale/components/file"
 	"github.com/galestream/gale/components/sequence"
+	"github.com/galestream/gale/components/shell"
 	"github.com/galestream/gale/components/split"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -17,10 +18,12 @@ func Catalog() specfile.Catalog {
 		Spouts: map[string]func() topology.SpoutType{
 			"file":     func() topology.SpoutType { return new(file.Spout) },
 			"sequence": func() topology.SpoutType { return new(sequence.Spout) },
+			"shell":    func() topology.SpoutType { return new(shell.Spout) },
 		},
 		Bolts: map[string]func() topology.BoltType{
 			"count": func() topology.BoltType { return new(count.Bolt) },
 			"file":  func() topology.BoltType { return new(file.Bolt) },
+			"shell": func() topology.BoltType { return new(shell.Bolt) },
 			"split": func() topology.BoltType { return new(split.Bolt) },
 		},
 	}

@@ -1,0 +1,221 @@
+package shell
+
+import (
+	"fmt"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// maxHeld and maxHeldBytes bound the tuples that a child has yet to settle.
+	maxHeld      = 1 << 18
+	maxHeldBytes = 128 << 20
+)
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	spec := task.Spec()
+	instance := &bolt{
+		keeper:         newKeeper(task, b.program()),
+		tick:           time.Duration(spec.Component(task.Component()).Declared.Tick),
+		messageTimeout: time.Duration(spec.Config.MessageTimeout),
+		changed:        make(chan struct{}, 1),
+		held:           map[int64]*input{},
+		suspects:       suspects{seed: maphash.MakeSeed()},
+	}
+	instance.start(instance)
+	if instance.tick > 0 {
+		return tickingBolt{instance}, nil
+	}
+	return instance, nil
+}
+
+// bolt sends tuples to its child and holds them. What comes back is dealt with in settle.go.
+type bolt struct {
+	*keeper
+	tick, messageTimeout time.Duration
+	// values and message are Execute's scratch.
+	values, message []byte
+	// changed rings when awaited has come true.
+	changed chan struct{}
+
+	mu sync.Mutex
+	// child is nil between one child and the next.
+	child     *session
+	awaited   func() bool
+	feed      feed
+	held      map[int64]*input
+	heldBytes int
+	suspects  suspects
+	// alone is the number of the suspect that the child has been given by itself, or 0.
+	alone int64
+	// lastTick is the number of the latest tick.
+	lastTick int64
+	clocks   clocks
+	hearsay  hearsay
+}
+
+// input is a tuple that the child has yet to settle.
+type input struct {
+	*topology.Held
+	size int
+	// suspect is the tuple's hash if it is a suspect.
+	suspect uint64
+	// mistake turns an ack into a fail, after an emit anchored to the tuple could not cross.
+	mistake error
+	// kept is how long the child has had it, while free to settle it.
+	kept time.Duration
+}
+
+func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
+	if b.values, err = appendValues(b.values[:0], in); err != nil {
+		return topology.BadRecord(err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	suspect := b.suspects.find(b.values)
+	if !b.awaitRoom(suspect != 0) {
+		return topology.Transient(b.ctx.Err())
+	}
+	n := b.feed.next()
+	b.held[n] = &input{Held: in.Hold(), size: len(b.values), suspect: suspect}
+	b.heldBytes += len(b.values)
+	b.message = multilang.AppendTuple(b.message[:0], n, in.Source(), in.Stream(), in.SourceTask(), b.values)
+	b.child.send(b.message)
+	if suspect != 0 {
+		b.alone = n
+		b.awaitChild(false)
+	}
+	return nil
+}
+
+func appendValues(dst []byte, in topology.Tuple) (_ []byte, err error) {
+	dst = append(dst, '[')
+	for i, field := range in.Fields() {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = multilang.AppendValue(dst, in.At(i).Any()); err != nil {
+			return nil, fmt.Errorf("field %q from %s cannot cross to the child: %w", field, in.Source(), err)
+		}
+	}
+	return append(dst, ']'), nil
+}
+
+// await needs the lock, and gives it up until done is true. It reports false if the task stopped first.
+func (b *bolt) await(done func() bool) bool {
+	for b.ctx.Err() == nil && !done() {
+		b.awaited = done
+		b.mu.Unlock()
+		select {
+		case <-b.changed:
+		case <-b.ctx.Done():
+		}
+		b.mu.Lock()
+		b.awaited = nil
+	}
+	return b.ctx.Err() == nil
+}
+
+// unlock gives up the lock after a change that await may be waiting for.
+func (b *bolt) unlock() {
+	if b.awaited != nil && b.awaited() {
+		ring(b.changed)
+	}
+	b.mu.Unlock()
+}
+
+func (b *bolt) holdsTooMuch() bool { return len(b.held) >= maxHeld || b.heldBytes >= maxHeldBytes }
+
+// overdue reports whether the child has been starting for so long that the tuples that wait for it
+// would time out. They are then taken in, so that their timeouts can be extended.
+func (b *bolt) overdue() bool {
+	return !b.child.started.Load() && b.clocks.age > b.messageTimeout/4
+}
+
+// awaitRoom waits until there is a child that can take a tuple or, for a suspect, that has nothing else to do.
+func (b *bolt) awaitRoom(suspect bool) bool {
+	for b.await(func() bool { return b.child != nil && !b.holdsTooMuch() }) {
+		if suspect && b.feed.unread() > 0 {
+			b.awaitChild(false)
+			continue
+		}
+		if !b.feed.full() || b.overdue() {
+			return true
+		}
+		child, since := b.child, time.Now()
+		b.ask()
+		if b.await(func() bool { return b.child != child || b.feed.halfFree() || b.overdue() }) && b.child == child {
+			b.feed.adapt(time.Since(since))
+		}
+	}
+	return false
+}
+
+// ask has the child say when it has passed all that it has been sent.
+func (b *bolt) ask() {
+	if !b.feed.endsInHeartbeat() {
+		b.heartbeat(false)
+	}
+}
+
+// Ticks and heartbeats have their numbers as negative ids, which tells them from tuples that are settled.
+func (b *bolt) heartbeat(flush bool) {
+	b.child.send(multilang.AppendHeartbeat(nil, -b.feed.nextHeartbeat(), flush))
+}
+
+// sendTick skips the tick if the child has yet to get to the last one.
+func (b *bolt) sendTick() {
+	if b.child != nil && b.lastTick <= b.feed.passed {
+		b.lastTick, b.clocks.sinceTick = b.feed.next(), 0
+		b.child.send(multilang.AppendTick(nil, -b.lastTick, b.tick))
+		b.heartbeat(false)
+	}
+}
+
+// awaitChild waits until the child has passed all that it has been sent, or has ended.
+func (b *bolt) awaitChild(flush bool) {
+	child := b.child
+	if child == nil {
+		return
+	}
+	if flush {
+		b.heartbeat(true)
+	} else {
+		b.ask()
+	}
+	last := b.feed.sent
+	b.await(func() bool { return b.child != child || b.feed.passed >= last })
+}
+
+// Flush waits for the child, which may emit after it acks.
+func (b *bolt) Flush(topology.Output) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.awaitChild(true)
+	return nil
+}
+
+// tickingBolt is a bolt with a tick interval.
+type tickingBolt struct{ *bolt }
+
+func (b tickingBolt) Tick(time.Time, topology.Output) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sendTick()
+	return nil
+}
+
+// Finish sends a last tick, for a child that acks at once and emits its totals on ticks.
+func (b tickingBolt) Finish(topology.Output) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.awaitChild(false)
+	b.sendTick()
+	b.awaitChild(true)
+	return nil
+}

@@ -1,0 +1,95 @@
+package shell
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/topology"
+)
+
+// maxTupleSize is the limit of a tuple. Gale would fail the topology of a spout that went past it.
+const maxTupleSize = 8 << 20
+
+// reported is an error that a child has sent.
+type reported struct{ text string }
+
+// Error leaves out the middle of a long text, since a stack trace says the most at its ends.
+func (r *reported) Error() string {
+	const head, tail = 300, 900
+	text := strings.TrimSpace(r.text)
+	if len(text) > head+tail {
+		text = text[:head] + " … " + text[len(text)-tail:]
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+var logLevels = map[int]slog.Level{0: slog.LevelDebug, 1: slog.LevelDebug, 3: slog.LevelWarn, 4: slog.LevelError}
+
+func (k *keeper) log(m *multilang.Message) {
+	k.task.Log().Log(k.ctx, logLevels[m.Level], m.Text)
+}
+
+// measure updates a metric. Storm has its kind from the Java side; here the value's type decides.
+func (k *keeper) measure(m *multilang.Message) error {
+	switch v := m.Params.(type) {
+	case nil:
+		k.task.Counter(m.Name).Add(1)
+		return nil
+	case int64:
+		if v >= 0 {
+			k.task.Counter(m.Name).Add(v)
+			return nil
+		}
+	case float64:
+		k.task.Gauge(m.Name).Set(v)
+		return nil
+	}
+	return k.errorf("gave the metric %.80q the value %.80s; a counter takes a whole number from 0, and a gauge a float", m.Name, fmt.Sprint(m.Params))
+}
+
+func wantsTasks(emit *multilang.Message) bool { return emit.NeedTaskIDs && emit.Task == 0 }
+
+// unfit says why an emit's values cannot cross, or returns nil.
+func (k *keeper) unfit(emit *multilang.Message) error {
+	if emit.Unfit != nil {
+		return k.errorf("emitted a tuple that cannot cross: %w", emit.Unfit)
+	}
+	// No value takes three times the room of its JSON.
+	if emit.Size > maxTupleSize/3 {
+		var size byteCount
+		encoder := msgpack.NewEncoder(&size)
+		encoder.UseCompactInts(true)
+		if err := encoder.Encode(emit.Tuple); err != nil || size > maxTupleSize {
+			return k.errorf("emitted a tuple of %d bytes; the limit is %d", size, maxTupleSize)
+		}
+	}
+	return nil
+}
+
+type byteCount int
+
+func (c *byteCount) Write(p []byte) (int, error) {
+	*c += byteCount(len(p))
+	return len(p), nil
+}
+
+// forward emits a child's tuple, and returns the tasks that it reached if the child wants them.
+func forward(emit *multilang.Message, out topology.Output) []int {
+	if emit.Stream != "" {
+		out = out.Stream(emit.Stream)
+	}
+	if emit.Task != 0 {
+		out = out.Direct(emit.Task)
+	}
+	if !wantsTasks(emit) {
+		out.Emit(emit.Tuple...)
+		return nil
+	}
+	var tasks []int
+	out.Receivers(&tasks).Emit(emit.Tuple...)
+	return tasks
+}

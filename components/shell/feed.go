@@ -1,0 +1,66 @@
+package shell
+
+import "time"
+
+const (
+	minWindow = 16
+	maxWindow = 1024
+	// The window grows while the child gets through half of it within briskWait, and shrinks past slowWait.
+	briskWait = 25 * time.Millisecond
+	slowWait  = 250 * time.Millisecond
+)
+
+// feed follows how far a bolt's child has got with its input. Tuples, ticks and heartbeats are numbered
+// in one sequence. Children read in order, so one that acks a message, or answers a heartbeat, has
+// passed all that came before.
+//
+// The child is sent only a window of messages beyond that: enough to keep it busy, and few enough that
+// a slow child does not sit on tuples that another task could have had.
+type feed struct {
+	sent, passed int64
+	window       int64
+	// heartbeats holds the numbers of those that are unanswered, oldest first.
+	heartbeats []int64
+}
+
+func (f *feed) next() int64 {
+	f.sent++
+	return f.sent
+}
+
+func (f *feed) nextHeartbeat() int64 {
+	f.heartbeats = append(f.heartbeats, f.next())
+	return f.sent
+}
+
+// endsInHeartbeat reports whether the child will say so when it has passed all that it was sent.
+func (f *feed) endsInHeartbeat() bool {
+	return len(f.heartbeats) > 0 && f.heartbeats[len(f.heartbeats)-1] == f.sent
+}
+
+func (f *feed) pass(n int64) {
+	if n <= f.sent {
+		f.passed = max(f.passed, n)
+	}
+}
+
+// synced takes a sync as the answer to the oldest heartbeat.
+func (f *feed) synced() {
+	if len(f.heartbeats) > 0 {
+		f.pass(f.heartbeats[0])
+		f.heartbeats = f.heartbeats[1:]
+	}
+}
+
+func (f *feed) unread() int64  { return f.sent - f.passed }
+func (f *feed) full() bool     { return f.unread() >= f.window }
+func (f *feed) halfFree() bool { return f.unread() <= f.window/2 }
+
+// adapt is told how long a full window took to become half free.
+func (f *feed) adapt(waited time.Duration) {
+	if waited < briskWait {
+		f.window = min(2*f.window, maxWindow)
+	} else if waited > slowWait {
+		f.window = max(f.window/2, minWindow)
+	}
+}

@@ -1,0 +1,263 @@
+"""Spouts and bolts in Python, for Gale's shell components.
+
+Gale puts this module on the path of every child, so it needs no install:
+
+    import gale
+
+    class Split(gale.Bolt):
+        def process(self, tup: gale.Tuple) -> None:
+            for word in tup["line"].split():
+                self.emit(word)
+
+    Split().run()
+
+Whatever is printed becomes a line of the worker's log. Use a component from one thread only.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+import traceback
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+__all__ = ["Bolt", "Component", "Spout", "Tuple"]
+
+_END = b"\nend\n"
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class _Channel:
+    """The pipes to Gale. It takes them over, so that nothing else in the process can disturb them."""
+
+    def __init__(self) -> None:
+        self._input = os.dup(0)
+        self._output = os.fdopen(os.dup(1), "wb")
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+        self._unparsed = bytearray()
+        self._texts: deque[bytearray] = deque()
+        self._commands: deque[dict[str, Any]] = deque()
+
+    def send(self, message: dict[str, Any], *, flush: bool = True) -> None:
+        self._output.write(_encode(message).encode() + _END)
+        if flush:
+            self._output.flush()
+
+    def command(self) -> dict[str, Any]:
+        return self._commands.popleft() if self._commands else self._read()
+
+    def tasks(self) -> list[int]:
+        while not isinstance(message := self._read(), list):
+            self._commands.append(message)
+        return message
+
+    def _read(self) -> Any:
+        while not self._texts:
+            self._output.flush()
+            chunk = os.read(self._input, 1 << 16)
+            if not chunk:
+                sys.exit(0)
+            self._unparsed += chunk
+            if self._unparsed.find(_END, -len(chunk) - len(_END)) >= 0:
+                *texts, self._unparsed = self._unparsed.split(_END)
+                self._texts.extend(texts)
+        return json.loads(self._texts.popleft().decode())
+
+
+# Under Gale the pipes are taken at import, before the program can print. Elsewhere, as in its tests, they are not.
+_channel = _Channel() if "GALE_CHILD" in os.environ and "GALE_PIPES_TAKEN" not in os.environ else None
+if _channel:
+    os.environ["GALE_PIPES_TAKEN"] = "1"
+
+
+class Tuple:
+    """One input of a bolt. Index it by field name or by position, or unpack it."""
+
+    __slots__ = ("_held", "_id", "fields", "source", "stream", "task", "values")
+
+    def __init__(self, message: dict[str, Any], fields: list[str]) -> None:
+        self.source: str = message["comp"]
+        self.stream: str = message["stream"]
+        self.task: int = message["task"]
+        self.values: list[Any] = message["tuple"]
+        self.fields = fields
+        self._id: str = message["id"]
+        self._held = False
+
+    def __getitem__(self, key: str | int) -> Any:
+        if isinstance(key, int):
+            return self.values[key]
+        if key not in self.fields:
+            raise KeyError(f"asked for field {key!r}, but the fields of {self.source} are {self.fields}")
+        return self.values[self.fields.index(key)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __repr__(self) -> str:
+        return f"Tuple({dict(zip(self.fields, self.values))})"
+
+    def hold(self) -> Tuple:
+        """Keep the tuple open after process returns, until the bolt acks or fails it."""
+        self._held = True
+        return self
+
+
+class Component:
+    """What spouts and bolts share."""
+
+    conf: dict[str, Any]
+    """The topology's params, the component's conf, and Storm's topology.* keys."""
+    context: dict[str, Any]
+    """The task's place in the topology, under Storm's names, such as taskid and componentid."""
+    _channel: _Channel
+
+    def open(self) -> None:
+        """Override this to set the task up. conf and context are there by now."""
+
+    def count(self, name: str, n: int = 1) -> None:
+        """Add to a counter in the status."""
+        self._channel.send({"command": "metrics", "name": name, "params": int(n)})
+
+    def gauge(self, name: str, value: float) -> None:
+        """Set a gauge in the status."""
+        self._channel.send({"command": "metrics", "name": name, "params": float(value)})
+
+    def run(self) -> None:
+        """Serve Gale until it stops the task."""
+        self._channel = _channel or _Channel()
+        handshake = self._channel.command()
+        self.conf, self.context = handshake["conf"], handshake["context"]
+        self._channel.send({"pid": os.getpid()})
+        self.open()
+        while True:
+            self._serve(self._channel.command())
+
+    def _serve(self, message: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _emit(self, message: dict[str, Any], stream: str | None, task: int | None, need_tasks: bool) -> list[int]:
+        waits = need_tasks and task is None
+        message.update(command="emit", stream=stream, task=task, need_task_ids=waits)
+        self._channel.send(message, flush=False)
+        if waits:
+            return self._channel.tasks()
+        return [task] if need_tasks and task is not None else []
+
+    def _report(self) -> None:
+        self._channel.send({"command": "error", "msg": traceback.format_exc()})
+
+
+class Bolt(Component):
+    """A bolt. Override process, and call run."""
+
+    _current: Tuple | None = None
+
+    def process(self, tup: Tuple) -> None:
+        """Handle one tuple. Emits are anchored to it. Returning acks it, and an exception fails it."""
+        raise NotImplementedError
+
+    def tick(self) -> None:
+        """Called at the bolt's tick interval."""
+
+    def flush(self) -> None:
+        """Called when nothing should wait for a fuller batch, as when the input has ended."""
+
+    def emit(
+        self,
+        *values: Any,
+        stream: str | None = None,
+        anchors: Iterable[Tuple] | None = None,
+        task: int | None = None,
+        need_tasks: bool = False,
+    ) -> list[int]:
+        """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
+        if anchors is None:
+            anchors = [self._current] if self._current else []
+        return self._emit({"tuple": values, "anchors": [tup._id for tup in anchors]}, stream, task, need_tasks)
+
+    def ack(self, tup: Tuple) -> None:
+        """Say that the bolt is done with a held tuple."""
+        self._settle("ack", tup)
+
+    def fail(self, tup: Tuple) -> None:
+        """Have a tuple replayed."""
+        self._settle("fail", tup)
+
+    def _settle(self, command: str, tup: Tuple) -> None:
+        if tup is self._current:
+            self._current = None
+        self._channel.send({"command": command, "id": tup._id})
+
+    def _serve(self, message: dict[str, Any]) -> None:
+        if message["stream"] == "__heartbeat":
+            if message.get("flush"):
+                self.flush()
+            self._channel.send({"command": "sync"})
+            return
+        if message["stream"] == "__tick":
+            self.tick()
+            return
+        tup = self._current = Tuple(message, self.context["source->stream->fields"][message["comp"]][message["stream"]])
+        try:
+            self.process(tup)
+        except Exception:
+            self._report()
+            if self._current and not tup._held:
+                self.fail(tup)
+        if self._current and not tup._held:
+            self.ack(tup)
+        self._current = None
+
+
+class Spout(Component):
+    """A spout. Override next, and call run."""
+
+    def next(self) -> None:
+        """Emit the next record, or a few. With nothing to emit, return at once."""
+        raise NotImplementedError
+
+    def ack(self, id: Any) -> None:
+        """Called when a tuple that was given an id is fully processed, or stored as a dead letter."""
+
+    def fail(self, id: Any) -> None:
+        """Override this to replay for yourself: emit the tuple again, with the same id."""
+
+    def activate(self) -> None:
+        """Called when calls to next begin."""
+
+    def deactivate(self) -> None:
+        """Called when calls to next pause."""
+
+    def end(self) -> None:
+        """Say, in next, that the input is over."""
+        self._channel.send({"command": "end"}, flush=False)
+
+    def emit(
+        self,
+        *values: Any,
+        id: Any = None,
+        stream: str | None = None,
+        task: int | None = None,
+        need_tasks: bool = False,
+    ) -> list[int]:
+        """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
+        message = {"tuple": values, "id": id, "replay": id is None or type(self).fail is Spout.fail}
+        return self._emit(message, stream, task, need_tasks)
+
+    def _serve(self, message: dict[str, Any]) -> None:
+        command = message["command"]
+        if command in ("ack", "fail"):
+            getattr(self, command)(message["id"])
+        else:
+            getattr(self, command)()
+        self._channel.send({"command": "sync"})

@@ -1,0 +1,196 @@
+package shell
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/topology"
+)
+
+// clocks is the time that check has been told of.
+type clocks struct {
+	age, sinceTick, sinceReview time.Duration
+	// sentAtReview is how many messages the child had been sent at the last review, and passedAtReview had passed.
+	sentAtReview, passedAtReview int64
+}
+
+// hearsay is what a child's earlier messages say about its next.
+type hearsay struct {
+	// reason is the error that it has reported since its last ack, which explains the fails that follow.
+	reason error
+	// afterError says that the last message was an error. pystorm follows one with a sync that answers nothing.
+	afterError bool
+	// waitsForTasks says that its last emit waited for an answer.
+	waitsForTasks bool
+}
+
+func (b *bolt) begin(s *session) {
+	b.mu.Lock()
+	defer b.unlock()
+	b.child, b.feed, b.clocks, b.hearsay = s, feed{window: minWindow}, clocks{}, hearsay{}
+	b.alone, b.lastTick = 0, 0
+	s.process.Stdout.Lazy = b.hasPlentyToDo
+	s.expected.Store(true)
+	b.heartbeat(false)
+}
+
+func (b *bolt) hasPlentyToDo() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.feed.unread() > 4*minWindow && !b.hearsay.waitsForTasks
+}
+
+func (b *bolt) handle(s *session, m multilang.Message) error {
+	if m.Command == "emit" {
+		b.emit(s, &m)
+		return nil
+	}
+	b.mu.Lock()
+	defer b.unlock()
+	switch m.Command {
+	case "ack", "fail":
+		s.started.Store(true)
+		b.settle(&m)
+	case "sync":
+		if !b.hearsay.afterError {
+			s.started.Store(true)
+			b.feed.synced()
+		}
+	case "error":
+		b.hearsay.reason = &reported{m.Text}
+	default:
+		b.task.Report(b.errorf("sent the unknown command %.40q", m.Command))
+	}
+	b.hearsay.afterError = m.Command == "error"
+	return nil
+}
+
+// number returns 0 for what is none of our ids.
+func number(id string) int64 {
+	n, _ := strconv.ParseInt(strings.Trim(id, `"`), 10, 64)
+	return n
+}
+
+func (b *bolt) settle(m *multilang.Message) {
+	n := number(m.ID)
+	in := b.held[n]
+	switch {
+	case n < 0:
+		b.feed.pass(-n)
+		return
+	case in == nil:
+		b.task.Report(b.errorf("sent %s for a tuple that it was not given, or that is settled or has timed out", m.Command))
+		return
+	}
+	b.feed.pass(n)
+	b.release(n)
+	switch {
+	case in.mistake != nil:
+		in.Fail(in.mistake)
+	case m.Command == "ack":
+		b.hearsay.reason = nil
+		b.suspects.clear(in)
+		in.Ack()
+	case b.hearsay.reason != nil:
+		// Most clients exit after an error.
+		b.suspects.add(in)
+		in.Fail(b.hearsay.reason)
+	default:
+		in.Fail(b.errorf("failed the tuple"))
+	}
+}
+
+func (b *bolt) release(n int64) *input {
+	in := b.held[n]
+	delete(b.held, n)
+	b.heldBytes -= in.size
+	return in
+}
+
+// emit must not have the lock while it waits for room downstream.
+func (b *bolt) emit(s *session, m *multilang.Message) {
+	mistake := b.unfit(m)
+	if len(m.Anchors) == 1 {
+		mistake = topology.BadRecord(mistake)
+	}
+	anchors := make([]*topology.Held, 0, len(m.Anchors))
+	late := false
+	b.mu.Lock()
+	b.hearsay.afterError, b.hearsay.waitsForTasks = false, wantsTasks(m)
+	for _, id := range m.Anchors {
+		if in := b.held[number(id)]; in != nil {
+			in.mistake, in.kept = cmp.Or(in.mistake, mistake), 0
+			anchors = append(anchors, in.Held)
+		} else if number(id) >= 0 {
+			late = true
+		}
+	}
+	b.mu.Unlock()
+	if late {
+		b.task.Report(b.errorf("anchored an emit to a tuple that it was not given, or that is settled or has timed out"))
+	}
+	if mistake != nil {
+		b.task.Report(mistake)
+		s.answer(m, nil)
+		return
+	}
+	s.answer(m, forward(m, b.task.Output().Anchor(anchors...)))
+}
+
+func (b *bolt) check(step time.Duration) {
+	b.mu.Lock()
+	defer b.unlock()
+	b.clocks.age += step
+	// Execute holds up Tick while it waits, and the child may be keeping its tuples for a tick.
+	if b.clocks.sinceTick += step; b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
+		b.sendTick()
+	}
+	// A heartbeat follows one that is unanswered too, in case a sync was taken for the end of an error.
+	if len(b.feed.heartbeats) < 2 {
+		b.heartbeat(false)
+	}
+	if b.clocks.sinceReview += step; b.clocks.sinceReview >= b.messageTimeout/4 {
+		b.review()
+	}
+}
+
+// review extends the timeouts of the tuples that the child has yet to reach, or is too busy to settle, or
+// may be keeping for a tick. It fails those that the child seems to have forgotten.
+func (b *bolt) review() {
+	c := &b.clocks
+	busy := b.feed.passed == c.passedAtReview && b.feed.passed < c.sentAtReview
+	limit := b.messageTimeout + 2*b.tick
+	for n, in := range b.held {
+		if n <= c.passedAtReview && !busy {
+			in.kept += c.sinceReview
+		}
+		if in.kept < limit {
+			in.Extend()
+		} else {
+			b.release(n).Fail(b.errorf("neither acked nor failed a tuple within %v", limit))
+		}
+	}
+	c.sinceReview, c.sentAtReview, c.passedAtReview = 0, b.feed.sent, b.feed.passed
+}
+
+func (b *bolt) end(cause error) {
+	b.mu.Lock()
+	defer b.unlock()
+	if b.child = nil; cause == nil {
+		return
+	}
+	culpritKnown := b.alone > b.feed.passed
+	for _, n := range slices.Sorted(maps.Keys(b.held)) {
+		in := b.release(n)
+		if b.suspects.add(in); culpritKnown && n != b.alone {
+			in.Fail(topology.Transient(cause))
+		} else {
+			in.Fail(cause)
+		}
+	}
+}

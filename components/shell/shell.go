@@ -1,0 +1,107 @@
+// Package shell has a spout and a bolt that are programs in any language. Each task runs one as a child
+// process, speaks Storm's multilang protocol with it, and starts it again if it fails. See docs/shell.md.
+package shell
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	minTimeout     = 100 * time.Millisecond
+	maxTimeout     = 24 * time.Hour
+)
+
+// Spout emits what a program emits.
+type Spout struct {
+	// Command is the program and its arguments. It runs in the topology's resources folder, with no shell.
+	Command []string `json:"command"`
+	// Fields declares the default stream, and Streams any others, by name.
+	Fields  []string            `json:"fields,omitempty"`
+	Streams map[string][]string `json:"streams,omitempty"`
+	// Env adds to the worker's environment. A PATH is appended to the worker's.
+	Env map[string]string `json:"env,omitempty"`
+	// Conf adds to the configuration that the program is given.
+	Conf map[string]any `json:"conf,omitempty"`
+	// Timeout is how long a silence counts as a hang: 30s by default. A program that is starting, or is
+	// using the processor, gets ten times as long.
+	Timeout topology.Duration `json:"timeout,omitempty"`
+}
+
+// Bolt hands its tuples to a program. The settings that it shares with Spout mean the same.
+type Bolt struct {
+	Command []string            `json:"command"`
+	Fields  []string            `json:"fields,omitempty"`
+	Streams map[string][]string `json:"streams,omitempty"`
+	Env     map[string]string   `json:"env,omitempty"`
+	Conf    map[string]any      `json:"conf,omitempty"`
+	Timeout topology.Duration   `json:"timeout,omitempty"`
+	// Tick is the interval at which the program gets tick tuples. There are none by default.
+	Tick topology.Duration `json:"tick,omitempty"`
+}
+
+// program is the settings that a spout and a bolt share.
+type program Spout
+
+func (b Bolt) program() program {
+	return program{Command: b.Command, Fields: b.Fields, Streams: b.Streams, Env: b.Env, Conf: b.Conf, Timeout: b.Timeout}
+}
+
+// Declare implements topology.SpoutType.
+func (s Spout) Declare([]topology.Source) (topology.Declaration, error) { return program(s).declare() }
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
+	d, err := b.program().declare()
+	d.Tick = b.Tick
+	return d, err
+}
+
+func (p program) timeout() time.Duration { return cmp.Or(time.Duration(p.Timeout), defaultTimeout) }
+
+func (p program) declare() (d topology.Declaration, _ error) {
+	if err := p.check(); err != nil {
+		return d, err
+	}
+	if p.Fields != nil {
+		d = topology.Fields(p.Fields...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Streams)) {
+		d.Streams = append(d.Streams, topology.Stream{Name: name, Fields: p.Streams[name]})
+	}
+	return d, nil
+}
+
+func (p program) check() error {
+	fault := func(setting, format string, args ...any) error {
+		return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+	}
+	switch {
+	case len(p.Command) == 0 || p.Command[0] == "":
+		return fault("command", "a shell component needs a program and its arguments, as in [python3, split.py]")
+	case strings.Contains(strings.Join(p.Command, ""), "\x00"):
+		return fault("command", "an argument cannot hold a NUL")
+	case p.timeout() < minTimeout || p.timeout() > maxTimeout:
+		return fault("timeout", "%v is out of range; it must be from %v to %v", p.timeout(), minTimeout, maxTimeout)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		switch {
+		case name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(p.Env[name], "\x00"):
+			return fault("env", "%.80q cannot be set: a name must be text with no = or NUL, and a value text with no NUL", name)
+		case slices.Contains(withheld, name):
+			return fault("env", "%s is never given to a child", name)
+		}
+	}
+	if _, err := json.Marshal(p.Conf); err != nil {
+		return fault("conf", "it has no form in JSON: %v", err)
+	}
+	return nil
+}
