@@ -84,7 +84,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	s := &server{Config: config, Node: node, describing: make(chan struct{}, maxDescribing), planner: nimbus.NewPlanner(node.Config.Schedulers)}
 	group, ctx := errgroup.WithContext(ctx)
 	srv := &http.Server{
-		Handler: s.routes(), BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: s.withFunctions(s.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerLimit, ReadTimeout: callLimit, WriteTimeout: callLimit, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
@@ -206,13 +206,21 @@ func (d download) send(w http.ResponseWriter) error {
 	return d.write(w)
 }
 
-func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]handler) (int, any, error) {
+func (s *server) authenticate(w http.ResponseWriter, r *http.Request) (auth.Identity, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	user, err := s.Node.Config.Keys.Verify(strings.TrimSpace(token))
 	if err != nil || !strings.EqualFold(scheme, "Bearer") {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		w.Header().Set("Connection", "close") // Connections are limited, and a stranger should not keep one.
-		return 0, nil, failf(http.StatusUnauthorized, "the token is missing or not this cluster's; send `Authorization: Bearer TOKEN`, with one from `gale token`")
+		return auth.Identity{}, failf(http.StatusUnauthorized, "the token is missing or not this cluster's; send `Authorization: Bearer TOKEN`, with one from `gale token`")
+	}
+	return user, nil
+}
+
+func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]handler) (int, any, error) {
+	user, err := s.authenticate(w, r)
+	if err != nil {
+		return 0, nil, err
 	}
 	handle := methods[r.Method]
 	switch {

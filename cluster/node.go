@@ -19,6 +19,7 @@ import (
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/cluster/supervisor"
 	"github.com/galestream/gale/cluster/survey"
+	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/sched"
@@ -45,6 +46,7 @@ type Node struct {
 	Machine  *fsm.Machine
 	Surveyor *survey.Surveyor
 	Blobs    *blob.Service
+	Workers  *workercall.Pool
 
 	supervisor *supervisor.Supervisor
 	stop       context.CancelFunc
@@ -74,6 +76,7 @@ func Start(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	n.Blobs = blob.New(config.DataDir, n.Group, config.Log)
+	n.Workers = workercall.New(config.Keys, config.Network)
 	n.supervisor = supervisor.New(supervisor.Config{
 		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
 		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, Log: config.Log,
@@ -155,6 +158,7 @@ func (n *Node) Wait(ctx context.Context) error {
 func (n *Node) Close() error {
 	n.stop()
 	n.goroutines.Wait()
+	n.Workers.Close()
 	return n.Group.Close()
 }
 

@@ -4,6 +4,7 @@ package components
 
 import (
 	"github.com/galestream/gale/components/count"
+	"github.com/galestream/gale/components/drpc"
 	"github.com/galestream/gale/components/file"
 	"github.com/galestream/gale/components/sequence"
 	"github.com/galestream/gale/components/shell"
@@ -16,15 +17,17 @@ import (
 func Catalog() specfile.Catalog {
 	return specfile.Catalog{
 		Spouts: map[string]func() topology.SpoutType{
+			"drpc":     func() topology.SpoutType { return new(drpc.Spout) },
 			"file":     func() topology.SpoutType { return new(file.Spout) },
 			"sequence": func() topology.SpoutType { return new(sequence.Spout) },
 			"shell":    func() topology.SpoutType { return new(shell.Spout) },
 		},
 		Bolts: map[string]func() topology.BoltType{
-			"count": func() topology.BoltType { return new(count.Bolt) },
-			"file":  func() topology.BoltType { return new(file.Bolt) },
-			"shell": func() topology.BoltType { return new(shell.Bolt) },
-			"split": func() topology.BoltType { return new(split.Bolt) },
+			"count":  func() topology.BoltType { return new(count.Bolt) },
+			"file":   func() topology.BoltType { return new(file.Bolt) },
+			"return": func() topology.BoltType { return new(drpc.Return) },
+			"shell":  func() topology.BoltType { return new(shell.Bolt) },
+			"split":  func() topology.BoltType { return new(split.Bolt) },
 		},
 	}
 }

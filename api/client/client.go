@@ -61,7 +61,7 @@ func New(config Config) (*Client, error) {
 		defer cancel()
 		return new(network.Layer).Dial(ctx, addr)
 	}
-	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readLimit, IdleConnTimeout: 30 * time.Second}
+	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readLimit, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 32}
 	if config.CA != nil {
 		var err error
 		if transport.TLSClientConfig, err = auth.TrustCA(config.CA); err != nil {
@@ -149,7 +149,11 @@ func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err 
 	if refusal != nil {
 		return reply, refusal
 	}
-	return reply, fmt.Errorf("no node answers at %s (%w); start one with `gale dev`, or set GALE_ADDR", strings.Join(c.urls, ", "), errors.Unwrap(err))
+	return reply, c.noNode(err)
+}
+
+func (c *Client) noNode(last error) error {
+	return fmt.Errorf("no node answers at %s (%w); start one with `gale dev`, or set GALE_ADDR", strings.Join(c.urls, ", "), errors.Unwrap(last))
 }
 
 func (c *Client) try(ctx context.Context, base, key string, r request) ([]byte, error) {

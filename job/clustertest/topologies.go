@@ -98,3 +98,11 @@ func (c *Cluster) KillWorker(ctx context.Context, name, component string) error 
 	}
 	return fmt.Errorf("no running worker of %s has a task of %q", name, component)
 }
+
+// Call calls a DRPC function, and waits a few seconds for one that was just submitted to start. A request
+// that failed, was late or was refused gives a *types.CallError.
+func (c *Cluster) Call(ctx context.Context, function, argument string) (string, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	return c.Client.Call(ctx, function, argument)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -54,6 +55,10 @@ type DeadLetter struct {
 // Run runs a topology until its input has ended and is acked. It returns an error if the topology
 // fails, or if ctx ends first.
 func Run(ctx context.Context, t *topology.Topology, options Options) (Result, error) {
+	return run(ctx, t, options, nil)
+}
+
+func run(ctx context.Context, t *topology.Topology, options Options, serve func(http.Handler)) (Result, error) {
 	if options.Log == nil {
 		options.Log = slog.Default()
 	}
@@ -78,7 +83,7 @@ func Run(ctx context.Context, t *topology.Topology, options Options) (Result, er
 		}
 	})
 	err = dataplane.Run(ctx, dataplane.Config{
-		Identity: c.id, Cluster: c, Log: options.Log, Resources: folder,
+		Identity: c.id, Cluster: c, Log: options.Log, Serve: serve, Resources: folder,
 		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
 	})
 	result, over, failure := c.outcome()

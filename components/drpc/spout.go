@@ -1,0 +1,235 @@
+package drpc
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	endpointKind                   = "drpc"
+	defaultWaiting, highestWaiting = 256, 1 << 16
+	// droppedStream has no readers. See server.Fail.
+	droppedStream = "dropped"
+)
+
+// Spout serves a function. It emits each call once, as the fields args and return_info, and never ends.
+type Spout struct {
+	// Function is the name that callers use. No other topology of the cluster may serve it.
+	Function string `json:"function"`
+	// Public lets anyone who can reach a node call it, with no token.
+	Public bool `json:"public,omitempty"`
+	// Timeout is how long a call may take. It is the topology's message timeout by default, and at most.
+	Timeout topology.Duration `json:"timeout,omitempty"`
+	// MaxWaiting is how many calls may wait for each task: 256 by default. More are refused.
+	MaxWaiting int `json:"max_waiting,omitempty"`
+}
+
+// Declare implements topology.SpoutType.
+func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
+	fault := func(setting, format string, args ...any) (topology.Declaration, error) {
+		return topology.Declaration{}, &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+	}
+	switch err := topology.CheckName(s.Function); {
+	case s.Function == "":
+		return fault("function", "the function needs a name")
+	case err != nil:
+		return fault("function", "%v", err)
+	case s.Timeout < 0:
+		return fault("timeout", "%v is negative", time.Duration(s.Timeout))
+	case s.MaxWaiting < 0 || s.MaxWaiting > highestWaiting:
+		return fault("max_waiting", "%d is out of range; it must be from 1 to %d", s.MaxWaiting, highestWaiting)
+	}
+	d := topology.Fields(Args, ReturnInfo)
+	d.Streams = append(d.Streams, topology.Stream{Name: droppedStream, Fields: []string{ReturnInfo}})
+	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: s.Function, Public: s.Public}}
+	return d, nil
+}
+
+// OpenSpout implements topology.SpoutType.
+func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
+	longest := task.Spec().Config.MessageTimeout
+	if s.Timeout > longest {
+		return nil, topology.Fatal(fmt.Errorf("its timeout of %v is longer than the message timeout of %v; raise config.message_timeout",
+			time.Duration(s.Timeout), time.Duration(longest)))
+	}
+	return &server{
+		task: task, timeout: time.Duration(cmp.Or(s.Timeout, longest)), limit: cmp.Or(s.MaxWaiting, defaultWaiting),
+		opening: rand.Text()[:12], waiting: map[string]*request{},
+	}, nil
+}
+
+// server is one task of a Spout. A node posts an argument to it, and gets the result or a cause, as text.
+// Statuses 429 and 503 promise that the request was never emitted.
+type server struct {
+	task    topology.Task
+	timeout time.Duration
+	limit   int
+	opening string
+	// dropped holds the ids of failed trees, and belongs to the task's goroutine.
+	dropped []any
+
+	mu     sync.Mutex
+	active bool
+	serial uint64
+	// waiting holds the requests that have no outcome yet, and queue those of them not yet emitted.
+	waiting map[string]*request
+	queue   []*request
+}
+
+type request struct {
+	id       string
+	argument []byte
+	emitted  bool
+	// outcome has room for the one that it gets.
+	outcome chan outcome
+}
+
+type outcome struct {
+	status int
+	text   []byte
+}
+
+func failure(status int, format string, args ...any) outcome {
+	return outcome{status, fmt.Appendf(nil, format, args...)}
+}
+
+var (
+	paused   = failure(http.StatusServiceUnavailable, "its spout is not active")
+	counters = map[int]string{http.StatusOK: "calls_answered", http.StatusBadRequest: "calls_failed", http.StatusGatewayTimeout: "calls_late"}
+)
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	o := s.serve(r)
+	s.task.Counter(cmp.Or(counters[o.status], "calls_refused")).Add(1)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(o.status)
+	_, _ = w.Write(o.text) // it fails only if the caller has gone
+}
+
+func (s *server) serve(r *http.Request) outcome {
+	argument, err := io.ReadAll(io.LimitReader(r.Body, MaxArgument+1))
+	if err != nil {
+		return failure(http.StatusBadRequest, "cannot read the argument: %v", err)
+	} else if len(argument) > MaxArgument {
+		return failure(http.StatusRequestEntityTooLarge, "the argument is over the limit of %d bytes", MaxArgument)
+	}
+	req := s.admit(argument)
+	s.task.Wake()
+	late := time.NewTimer(s.timeout)
+	defer late.Stop()
+	select {
+	case o := <-req.outcome:
+		return o
+	case <-late.C:
+		s.settle(req.id, failure(http.StatusGatewayTimeout, "there was no result within %v", s.timeout))
+	case <-s.task.Context().Done():
+		s.Deactivate()
+		s.settle(req.id, failure(http.StatusBadRequest, "the topology stopped or restarted before it gave a result"))
+	case <-r.Context().Done():
+		s.settle(req.id, failure(http.StatusGatewayTimeout, "the caller gave up"))
+	}
+	return <-req.outcome
+}
+
+// admit queues a request, or gives it a refusal as its outcome.
+func (s *server) admit(argument []byte) *request {
+	req := &request{argument: argument, outcome: make(chan outcome, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.active:
+		req.outcome <- paused
+	case len(s.waiting) >= s.limit:
+		req.outcome <- failure(http.StatusTooManyRequests, "%d calls are waiting already, which is the function's max_waiting; try again later", s.limit)
+	default:
+		s.serial++
+		req.id = requestID(s.task.ID(), s.opening, s.serial)
+		s.waiting[req.id], s.queue = req, append(s.queue, req)
+		s.showWaiting()
+	}
+	return req
+}
+
+// showWaiting needs the lock.
+func (s *server) showWaiting() { s.task.Gauge("calls_waiting").Set(float64(len(s.waiting))) }
+
+// settle gives a request its outcome, unless it has one.
+func (s *server) settle(id string, o outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	req := s.waiting[id]
+	if req == nil {
+		return
+	}
+	if delete(s.waiting, id); !req.emitted {
+		s.queue = slices.DeleteFunc(s.queue, func(r *request) bool { return r == req })
+	}
+	s.showWaiting()
+	req.outcome <- o
+}
+
+func (s *server) Next(out topology.Output) error {
+	if last := len(s.dropped) - 1; last >= 0 {
+		out.Stream(droppedStream).WithID(s.dropped[last]).Emit(s.dropped[last])
+		s.dropped = s.dropped[:last]
+	} else if req := s.take(); req != nil {
+		out.WithID(req.id).Row().Text(req.argument).String(req.id).Emit()
+		req.argument = nil
+	}
+	return nil
+}
+
+func (s *server) take() *request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) == 0 {
+		return nil
+	}
+	req := s.queue[0]
+	s.queue[0], s.queue, req.emitted = nil, s.queue[1:], true
+	return req
+}
+
+// Receive implements topology.Receiver.
+func (s *server) Receive(message []byte) {
+	if r, ok := decodeReply(message); ok && r.failed {
+		s.settle(r.id, outcome{http.StatusBadRequest, bytes.Clone(r.text)})
+	} else if ok {
+		s.settle(r.id, outcome{http.StatusOK, bytes.Clone(r.text)})
+	}
+}
+
+// Fail implements topology.Failer. The request is not replayed. But until its id is acked Gale counts it
+// as still failing, and slows a spout that has many such, so the id is emitted again to nobody.
+func (s *server) Fail(id any) {
+	s.settle(id.(string), failure(http.StatusBadRequest, "a bolt failed the request, or a worker was lost; the topology's status has the cause"))
+	s.dropped = append(s.dropped, id)
+}
+
+// Activate implements topology.Activator.
+func (s *server) Activate() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active = true
+}
+
+// Deactivate implements topology.Activator. Requests that were emitted go on.
+func (s *server) Deactivate() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, req := range s.queue {
+		delete(s.waiting, req.id)
+		req.outcome <- paused
+	}
+	s.active, s.queue = false, nil
+	s.showWaiting()
+}

@@ -1,0 +1,114 @@
+package local
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// Running is a topology that runs in the background, so that its functions can be called. It is safe for
+// concurrent use.
+type Running struct {
+	spec  *topology.Spec
+	drain func()
+	// worker is set before serving is closed, and result and err before done is.
+	worker        http.Handler
+	result        Result
+	err           error
+	serving, done chan struct{}
+}
+
+// Start is like Run, but returns at once. Stop takes the place of Options.Drain.
+func Start(ctx context.Context, t *topology.Topology, options Options) *Running {
+	drain := make(chan struct{})
+	options.Drain = drain
+	r := &Running{spec: t.Spec, drain: sync.OnceFunc(func() { close(drain) }), serving: make(chan struct{}), done: make(chan struct{})}
+	go func() {
+		defer close(r.done)
+		r.result, r.err = run(ctx, t, options, func(worker http.Handler) {
+			r.worker = worker
+			close(r.serving)
+		})
+	}()
+	return r
+}
+
+// Stop ends the run once nothing is pending, and returns what Run would.
+func (r *Running) Stop() (Result, error) {
+	r.drain()
+	<-r.done
+	return r.result, r.err
+}
+
+// Call calls a DRPC function, and fails with a *types.CallError as a call on a cluster does. It waits up to
+// the message timeout for the function's spout to open.
+func (r *Running) Call(ctx context.Context, function, argument string) (string, error) {
+	spout, _ := r.spec.Serving(types.FunctionEndpoint, function)
+	if spout == nil {
+		return "", types.NewCallError(http.StatusNotFound, fmt.Sprintf("%s has no function %.80q", r.spec.Name, function))
+	} else if !utf8.ValidString(argument) {
+		return "", types.NewCallError(http.StatusBadRequest, "the argument is not UTF-8 text")
+	}
+	tasks := r.spec.TaskIDs(spout.ID)
+	for giveUp := time.Now().Add(time.Duration(r.spec.Config.MessageTimeout)); time.Now().Before(giveUp); {
+		select {
+		case <-r.done:
+			return "", r.ended()
+		default:
+		}
+		reply, err := r.ask(ctx, tasks[rand.IntN(len(tasks))], argument)
+		switch {
+		case err != nil:
+			return "", err
+		case reply.status == http.StatusOK:
+			return reply.String(), nil
+		case reply.status != http.StatusServiceUnavailable:
+			return "", types.NewCallError(reply.status, reply.String())
+		}
+		backoff.Sleep(ctx, 2*time.Millisecond)
+	}
+	return "", types.NewCallError(http.StatusServiceUnavailable, "the spout of "+function+" is not active")
+}
+
+func (r *Running) ended() error {
+	if r.err != nil {
+		return types.NewCallError(http.StatusServiceUnavailable, "the run has failed: "+r.err.Error())
+	}
+	return types.NewCallError(http.StatusServiceUnavailable, "the run has ended")
+}
+
+func (r *Running) ask(ctx context.Context, task int, argument string) (*recorded, error) {
+	select {
+	case <-r.serving:
+	case <-r.done:
+		return nil, r.ended()
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, control.TaskPath(task)+"/", strings.NewReader(argument))
+	if err != nil {
+		return nil, err
+	}
+	reply := &recorded{status: http.StatusOK, header: http.Header{}}
+	r.worker.ServeHTTP(reply, req)
+	return reply, ctx.Err()
+}
+
+// recorded is an http.ResponseWriter that keeps the reply.
+type recorded struct {
+	bytes.Buffer
+	status int
+	header http.Header
+}
+
+func (r *recorded) Header() http.Header    { return r.header }
+func (r *recorded) WriteHeader(status int) { r.status = status }
