@@ -25,7 +25,8 @@ const (
 	// spoutPatience is how long a call waits for a spout that is starting, or starting again.
 	spoutPatience = 5 * time.Second
 	// spoutSlack lets a spout be the one to say that a call is late.
-	spoutSlack = time.Second
+	spoutSlack   = time.Second
+	catchUpLimit = 500 * time.Millisecond
 )
 
 // functions serves Storm's distributed RPC. It goes by the node's own copy of the state, and so needs no leader.
@@ -59,8 +60,11 @@ func (s *server) withFunctions(rest http.Handler) http.Handler {
 func (f *functions) serve(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	name, argument, inPath := strings.Cut(strings.TrimPrefix(r.URL.Path, functionsPath), "/")
 	t, _, endpoint := f.Node.Machine.State().Serving(types.FunctionEndpoint, name)
-	if _, err := f.authenticate(w, r); err != nil && (t == nil || !endpoint.Public) {
+	if _, err := f.authenticate(w, r); err != nil && !endpoint.Public {
 		return nil, err
+	} else if err == nil && (t == nil || t.Paused) {
+		f.catchUp(r.Context())
+		t, _, _ = f.Node.Machine.State().Serving(types.FunctionEndpoint, name)
 	}
 	w.Header().Del("WWW-Authenticate")
 	switch {
@@ -87,6 +91,15 @@ func (f *functions) serve(w http.ResponseWriter, r *http.Request) ([]byte, error
 	_ = deadlines.SetWriteDeadline(time.Time{})
 	defer func() { _ = deadlines.SetWriteDeadline(time.Now().Add(callLimit)) }()
 	return f.call(r.Context(), t.ID, name, body)
+}
+
+// catchUp comes before a refusal, since a node learns of a submit or an activation a moment after its user.
+func (f *functions) catchUp(ctx context.Context) {
+	if f.Node.Group.Waiting() == "" {
+		ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
+		defer cancel()
+		_ = f.Node.Group.Sync(ctx) // what the node has will do
+	}
 }
 
 func readArgument(w http.ResponseWriter, r *http.Request, inPath string) (argument []byte, err error) {

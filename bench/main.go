@@ -41,7 +41,7 @@ func main() {
 	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery,scheduling,reference", "the parts to run; there is also steady")
+	only := flag.String("only", "start,speed,recovery,scheduling,drpc,reference", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -56,6 +56,7 @@ func main() {
 func (b *bench) run(ctx context.Context, names []string) (err error) {
 	parts := map[string]func(context.Context) error{
 		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
+		"drpc": b.drpc,
 	}
 	for _, path := range []*string{&b.gale, &b.wordcount, &b.text} {
 		if *path, err = filepath.Abs(*path); err != nil {
