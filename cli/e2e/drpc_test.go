@@ -220,3 +220,17 @@ func TestCallsAreBoundedAndOutliveWorkersAndTheQuorum(t *testing.T) {
 	api.callFails(404, "UNKNOWN_FUNCTION", "GET nothing", "")
 	wantText(t, c.ok("drpc", f, "x"), "x!")
 }
+
+func TestTheManualsFunctionInPythonWorks(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	block := func(language string) string {
+		_, rest, _ := strings.Cut(contents(filepath.Join(repo, "docs/drpc.md")), "```"+language+"\n")
+		code, _, _ := strings.Cut(rest, "```")
+		return code
+	}
+	c.write("scripts/upper.py", block("python"))
+	c.submit(block("yaml"))
+	wantText(t, c.ok("drpc", "shout", "héllo"), "HÉLLO\n")
+	wantText(t, c.fails(1, "drpc", "shout"), "FAILED_REQUEST: upper: give some text")
+}
