@@ -122,11 +122,12 @@ func (f *functions) call(ctx context.Context, topologyID, name string, argument 
 	giveUp := time.Now().Add(spoutPatience)
 	for round := 0; ; round++ {
 		t, spout, _ := f.Node.Machine.State().Serving(types.FunctionEndpoint, name)
-		if t == nil {
+		switch {
+		case t == nil:
 			return nil, f.unknown(name)
-		} else if t.ID != topologyID { // The caller may have no right to this one.
+		case t.ID != topologyID: // The caller may have no right to this one.
 			return nil, failf(http.StatusServiceUnavailable, "%s has just passed to another topology; call again", name)
-		} else if t.Paused {
+		case t.Paused:
 			return nil, failf(http.StatusServiceUnavailable, "%s is served by %s, which is inactive; resume it with `gale activate %[2]s`", name, t.Spec.Name)
 		}
 		var refusal error

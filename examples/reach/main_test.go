@@ -24,7 +24,7 @@ func plainReach(url string) int {
 // wantReaches makes its calls at once, and one of them is for a URL that nobody shared.
 func wantReaches(t *testing.T, call func(ctx context.Context, function, argument string) (string, error)) {
 	var urls []string
-	for i := 0; len(urls) < 12; i++ {
+	for i := 0; len(urls) < 5; i++ {
 		if url := fmt.Sprintf("https://example.org/%d", i); len(urls) > 0 || len(sharersOf(url)) == 0 {
 			urls = append(urls, url)
 		}

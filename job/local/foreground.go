@@ -23,6 +23,11 @@ func Foreground(t *topology.Topology) error {
 		t.Spec.Config.Debug = true
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	for c := range t.Spec.Components() {
+		for _, e := range c.Declared.Endpoints {
+			log.Warn("nothing can call this in a local run; submit the topology to a cluster, such as that of `gale dev`", e.Kind, e.Name)
+		}
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signals, drain := make(chan os.Signal, 2), make(chan struct{})
