@@ -70,7 +70,7 @@ func (s *server) status(c call) (int, any, error) {
 	}
 	seen := s.Node.Surveyor.Take(c.Context(), t.ID)
 	view := types.Topology{
-		Summary: summarize(t, seen), Guarantee: t.Spec.Guarantee(), Reason: t.Reason, Draining: t.Stop != nil,
+		Summary: summarize(t, seen), Guarantee: string(t.Spec.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Restarts: t.Restarts.Count, Stale: stale,
 	}
 	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {

@@ -142,7 +142,7 @@ func (t *boltTask) Reject(call *host.Call, extra *host.Extra, err error) {
 }
 
 // Hold implements host.Runner.
-func (t *boltTask) Hold() (host.Anchor, *host.Call) {
+func (t *boltTask) Hold(*host.Input) (host.Anchor, *host.Call) {
 	t.eventful = true
 	return t.bolt.holds.add(t), &t.shared
 }

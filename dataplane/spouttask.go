@@ -130,4 +130,4 @@ func (t *spoutTask) Reject(call *host.Call, _ *host.Extra, err error) {
 }
 
 // Hold implements host.Runner. A spout is given no tuple that it could hold.
-func (t *spoutTask) Hold() (host.Anchor, *host.Call) { return nil, nil }
+func (t *spoutTask) Hold(*host.Input) (host.Anchor, *host.Call) { return nil, nil }

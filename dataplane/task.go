@@ -14,6 +14,7 @@ import (
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
 )
 
 const (
@@ -66,6 +67,11 @@ func (t *task) Index() int                   { return t.id - t.executor.componen
 func (t *task) Count() int                   { return t.executor.component.TaskCount() }
 func (t *task) Tasks(component string) []int { return t.Spec().TaskIDs(component) }
 func (t *task) Output() topology.Output      { return topology.Output(t.shared.Output()) }
+
+func (t *task) Watermark() time.Time { return time.Time{} }
+func (t *task) Reading(string)       {}
+func (t *task) Idle(string)          {}
+func (t *task) Store() *keyed.Store  { return nil }
 
 func (t *task) Wake() {
 	if !t.woken.Swap(true) {

@@ -114,6 +114,12 @@ func (n *SpoutNode) Requests(r Resources) *SpoutNode {
 	return n
 }
 
+// EventTime makes the spout a source of watermarks.
+func (n *SpoutNode) EventTime(e EventTime) *SpoutNode {
+	n.spec.EventTime = &e
+	return n
+}
+
 // BoltNode is a bolt in a Builder.
 type BoltNode struct {
 	node
@@ -158,6 +164,18 @@ func (n *BoltNode) Tick(every time.Duration) *BoltNode {
 // bolt keeps in memory are never wrong. See Declaration.Volatile.
 func (n *BoltNode) Volatile() *BoltNode {
 	n.spec.Declared.Volatile = true
+	return n
+}
+
+// Stateful lets the bolt use NewState, NewTable and NewTimers, and makes exactly once the topology's default.
+func (n *BoltNode) Stateful() *BoltNode {
+	n.spec.Declared.Stateful = true
+	return n
+}
+
+// EventTime makes the bolt the source of watermarks, for a time that it finds in its input. Each task upstream counts as a split.
+func (n *BoltNode) EventTime(e EventTime) *BoltNode {
+	n.spec.EventTime = &e
 	return n
 }
 
@@ -221,5 +239,6 @@ func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
 func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
 	d, err := t.Declare(inputs)
 	d.Streams, d.Tick, d.Volatile = slices.Concat(d.Streams, extra.Streams), cmp.Or(extra.Tick, d.Tick), d.Volatile || extra.Volatile
+	d.Stateful = d.Stateful || extra.Stateful
 	return d, err
 }

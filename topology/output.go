@@ -101,6 +101,14 @@ func (r *Row) Bool(v bool) *Row { return r.add(wire.AppendBool(r.buffer(), v)) }
 // Value adds a value of another tuple.
 func (r *Row) Value(v Value) *Row { return r.add(append(r.buffer(), v.encoded()...)) }
 
+// Tuple adds all the values of another tuple, such as one that stands for a key.
+func (r *Row) Tuple(t Tuple) *Row {
+	for _, value := range t.input().Values {
+		r.add(append(r.buffer(), value...))
+	}
+	return r
+}
+
 // Key adds the values that Value.AppendKey turned into key.
 func (r *Row) Key(key string) *Row {
 	for rest := []byte(key); len(rest) > 0; {

@@ -26,6 +26,11 @@ type Spec struct {
 
 // Config holds the settings of a whole topology. A zero field takes its default.
 type Config struct {
+	// Guarantee is ExactlyOnce by default if any bolt is stateful, and else AtLeastOnce.
+	Guarantee Guarantee `json:"guarantee,omitempty"`
+	// CheckpointInterval is 1s by default. CheckpointTimeout, 30s by default, is when one is given up.
+	CheckpointInterval Duration `json:"checkpoint_interval,omitempty"`
+	CheckpointTimeout  Duration `json:"checkpoint_timeout,omitempty"`
 	// MessageTimeout is how long a tuple's tree may stay open before it is replayed. It is 30s by default.
 	MessageTimeout Duration `json:"message_timeout,omitempty"`
 	// MaxPending fixes how many trees each spout task may have open. By default the limit adapts to
@@ -74,6 +79,8 @@ type Component struct {
 	Inputs []Input `json:"inputs,omitempty"`
 	// Requests is what each executor needs.
 	Requests Resources `json:"requests,omitzero"`
+	// EventTime makes it a source of watermarks.
+	EventTime *EventTime `json:"event_time,omitempty"`
 	// Declared is what the component's code says about itself. A spec file cannot set it.
 	Declared Declaration `json:"declared,omitzero"`
 }
@@ -89,6 +96,9 @@ type Declaration struct {
 	// Volatile marks a bolt whose results depend on seeing every tuple exactly once, with state that
 	// lives in memory alone. After any loss its topology starts again from the beginning.
 	Volatile bool `json:"volatile,omitempty"`
+	// Stateful marks a bolt that uses managed state, and NeedsEventTime one that needs watermarks on its keyed inputs.
+	Stateful       bool `json:"stateful,omitempty"`
+	NeedsEventTime bool `json:"needs_event_time,omitempty"`
 	// Endpoints are what it serves to callers outside the cluster. Its instances are then http.Handlers, which
 	// are called from other goroutines.
 	Endpoints []Endpoint `json:"endpoints,omitempty"`
@@ -192,22 +202,6 @@ func (c *Component) StreamIndex(name string) int {
 	return slices.IndexFunc(c.Declared.Streams, func(s Stream) bool { return s.Name == name })
 }
 
-// Ackers is the number of acker executors.
-func (s *Spec) Ackers() int {
-	if s.Config.Ackers != nil {
-		return *s.Config.Ackers
-	}
-	return s.Workers
-}
-
-// Guarantee names the guarantee in force.
-func (s *Spec) Guarantee() string {
-	if s.Ackers() == 0 {
-		return "at-most-once"
-	}
-	return "at-least-once"
-}
-
 // Volatile reports whether any bolt is declared volatile.
 func (s *Spec) Volatile() bool {
 	return slices.ContainsFunc(s.Bolts, func(c Component) bool { return c.Declared.Volatile })
@@ -219,6 +213,9 @@ func (s *Spec) Clone() *Spec {
 	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
 	for c := range clone.Components() {
 		c.With, c.Inputs, c.Declared.Streams = slices.Clone(c.With), slices.Clone(c.Inputs), slices.Clone(c.Declared.Streams)
+		if c.EventTime != nil {
+			c.EventTime = new(*c.EventTime)
+		}
 		c.Declared.Endpoints = slices.Clone(c.Declared.Endpoints)
 		for i := range c.Inputs {
 			c.Inputs[i].Fields = slices.Clone(c.Inputs[i].Fields)

@@ -6,6 +6,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // Task is an instance's view of the running topology. Gale implements it, and every method may be
@@ -59,6 +61,18 @@ type Task interface {
 	// that key by any task of this component during this run. It waits for the cluster, so it belongs
 	// in the function that opens the task.
 	Agree(key, value string) (string, error)
+
+	// The rest may be called only while Gale is calling the task.
+
+	// Watermark is the event time up to which a bolt has had all its input: what comes with an earlier time is late.
+	Watermark() time.Time
+	// Reading says that a spout's next records come from a split, which from then on holds event time back to its
+	// own. Name every split when the task opens. A spout that names none counts as one.
+	Reading(split string)
+	// Idle says that a split has nothing to read, for now or for good. It holds time back again after Reading.
+	Idle(split string)
+	// Store is what NewState builds on.
+	Store() *keyed.Store
 }
 
 // Counter is a metric that only grows.

@@ -2,7 +2,9 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/wire"
@@ -67,6 +69,9 @@ func (t Tuple) Float(field string) float64 { return t.Field(field).Float() }
 // Bool returns a field that holds a boolean.
 func (t Tuple) Bool(field string) bool { return t.Field(field).Bool() }
 
+// Time returns a field that holds a time; see Value.Time.
+func (t Tuple) Time(field string) time.Time { return t.Field(field).Time() }
+
 // Decode fills the struct, slice or map that target points to from a field.
 func (t Tuple) Decode(field string, target any) error { return t.Field(field).Decode(target) }
 
@@ -98,6 +103,22 @@ func (t Tuple) Clone() Tuple {
 	return Tuple(in.Tuple())
 }
 
+// Pack returns the tuple's values as one string, which can be kept in a State.
+func (t Tuple) Pack() string { return string(slices.Concat(t.input().Values...)) }
+
+// Unpack returns a tuple with these fields, and the values that Pack returned.
+func Unpack(fields []string, packed string) (Tuple, error) {
+	rest := []byte(packed)
+	if !wire.Holds(rest, len(fields)) {
+		return Tuple{}, fmt.Errorf("the packed tuple does not have the fields %q", fields)
+	}
+	in := &host.Input{Stream: &host.Stream{Component: "a packed tuple", Fields: fields}, Receiver: "a bolt", Values: make([][]byte, len(fields))}
+	for i := range fields {
+		in.Values[i], rest = wire.Cut(rest)
+	}
+	return Tuple(in.Tuple()), nil
+}
+
 // Hold takes over the tuple's acking: its tree stays open after Execute returns, until the copy that
 // Hold returns is acked or failed.
 func (t Tuple) Hold() *Held {
@@ -107,7 +128,7 @@ func (t Tuple) Hold() *Held {
 	}
 	h := &Held{in: in.Clone()}
 	h.Tuple = Tuple(h.in.Tuple())
-	h.anchor, h.call = in.Runner.Hold()
+	h.anchor, h.call = in.Runner.Hold(&h.in)
 	return h
 }
 

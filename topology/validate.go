@@ -127,7 +127,7 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 			return err
 		}
 	}
-	return cmp.Or(s.checkEndpoints(paths), s.checkDirectStreams(paths))
+	return cmp.Or(s.checkGuarantee(paths), s.checkEndpoints(paths), s.checkDirectStreams(paths))
 }
 
 func (s *Spec) checkEndpoints(paths map[string]string) error {
@@ -158,7 +158,7 @@ func (s *Spec) checkSettings() error {
 	}
 	return cmp.Or(
 		checkRange("workers", s.Workers, 1, MaxWorkers),
-		checkRange("config.ackers", s.Ackers(), 0, MaxWorkers),
+		checkRange("config.ackers", *cmp.Or(c.Ackers, new(int)), 0, MaxWorkers),
 		checkRange("config.max_pending", c.MaxPending, 0, MaxPending),
 		checkRange("config.priority", c.Priority, -1000, 1000),
 		checkRange("config.max_attempts", c.MaxAttempts, 1, 1000),

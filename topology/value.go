@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/wire"
@@ -71,6 +72,15 @@ func (v Value) Bool() bool {
 		panic(wrongType(v.tuple.input(), v.index, "a boolean"))
 	}
 	return b
+}
+
+// Time returns a time, a number of milliseconds since 1970, or RFC 3339 text, in UTC and to the millisecond.
+func (v Value) Time() time.Time {
+	ms, ok := wire.ToMillis(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z"))
+	}
+	return time.UnixMilli(ms).UTC()
 }
 
 // Any returns a copy as nil, bool, int64, uint64 (above the int64 range only), float64, string,

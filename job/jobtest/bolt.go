@@ -20,6 +20,8 @@ type BoltDriver struct {
 	held     []*Input
 	tick     time.Duration
 	nextTick time.Time
+	// saved is the task's last checkpoint.
+	saved Checkpoint
 }
 
 // Bolt opens a task of a bolt. It needs at least one From or Read option.
@@ -44,19 +46,26 @@ func openBolt(open func(topology.Task) (topology.Bolt, error), options []Option,
 	}
 	err := d.open(s, boltRunner{d}, func(b *topology.Builder) {
 		node := add(b, s.id).Parallelism(s.count).Tick(s.tick)
+		if s.stateful {
+			node.Stateful()
+		}
 		for _, stream := range s.streams {
 			node.Stream(stream.Name, stream.Fields...)
 		}
 		for _, in := range s.inputs {
 			node.Read(in.Input)
 		}
-	}, func() (any, error) { return open(d.task) })
+	}, func() (any, error) {
+		d.restore()
+		defer d.task.store.Seal()
+		return open(d.task)
+	})
 	if err != nil {
 		return nil, err
 	}
 	d.bolt = d.instance.(topology.Bolt)
 	d.tick = time.Duration(d.task.spec.Component(s.id).Declared.Tick)
-	d.nextTick = clockStart.Add(d.tick)
+	d.nextTick = d.task.Now().Add(d.tick)
 	if _, ticks := d.bolt.(topology.Ticker); d.tick > 0 && !ticks {
 		return nil, errors.Join(fmt.Errorf("%s declares a tick, but %T has no Tick method", s.id, d.bolt), d.Close())
 	}
@@ -78,7 +87,7 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 	in := &Input{task: d.task, claims: 1}
 	d.task.update(in.restartTimeout)
 	d.current = in
-	err := d.invoke(func(out topology.Output) error { return d.bolt.Execute(topology.Tuple(d.call.Tuple()), out) })
+	err := d.attempt(func(out topology.Output) error { return d.bolt.Execute(topology.Tuple(d.call.Tuple()), out) })
 	d.current = nil
 	// The engine reuses its buffers, so a view that the bolt has kept must not stay readable here either.
 	for _, value := range d.call.Values {
@@ -95,7 +104,9 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 // present makes values the tuple of the next call.
 func (d *BoltDriver) present(component, stream string, values []any) error {
 	source := d.task.spec.Component(component)
-	if source == nil || d.task.spec.Component(d.task.Component()) == source || source.StreamIndex(stream) < 0 {
+	inputs := d.task.spec.Component(d.task.Component()).Inputs
+	read := slices.IndexFunc(inputs, func(in topology.Input) bool { return in.From == component && in.Stream == stream })
+	if read < 0 {
 		return fmt.Errorf("%s does not read stream %q of %q", d.task.Component(), stream, component)
 	}
 	fields := source.Declared.Streams[source.StreamIndex(stream)].Fields
@@ -109,27 +120,26 @@ func (d *BoltDriver) present(component, stream string, values []any) error {
 			return fmt.Errorf("cannot feed field %q: %w", fields[i], err)
 		}
 	}
-	d.call.Stream = &host.Stream{Component: component, Name: stream, Fields: fields}
+	d.call.Stream = inputs[read].Present(host.Stream{Component: component, Name: stream, Fields: fields})
 	d.call.Task, d.call.Values = d.task.Tasks(component)[0], encoded
 	return nil
 }
 
-// Advance moves the clock forward. On the way it fires each Tick that falls due, and fails with
-// ErrTimedOut the inputs held for too long. It returns the errors of the ticks.
+// Advance moves the clock forward. On the way it fires each Tick and each timer that falls due, and fails with
+// ErrTimedOut the inputs held for too long. It returns the errors of the calls.
 func (d *BoltDriver) Advance(by time.Duration) error {
 	var errs []error
 	end := d.task.Now().Add(by)
 	for d.tick > 0 && !d.nextTick.After(end) {
 		now := d.nextTick
 		d.nextTick = now.Add(d.tick)
-		d.setClock(now)
-		errs = append(errs, d.invoke(func(out topology.Output) error { return d.bolt.(topology.Ticker).Tick(now, out) }))
+		errs = append(errs, d.setClock(now))
+		errs = append(errs, d.attempt(func(out topology.Output) error { return d.bolt.(topology.Ticker).Tick(now, out) }))
 	}
-	d.setClock(end)
-	return errors.Join(errs...)
+	return errors.Join(append(errs, d.setClock(end))...)
 }
 
-func (d *BoltDriver) setClock(now time.Time) {
+func (d *BoltDriver) setClock(now time.Time) error {
 	d.task.update(func() {
 		d.task.now = now
 		d.held = slices.DeleteFunc(d.held, func(in *Input) bool {
@@ -139,20 +149,30 @@ func (d *BoltDriver) setClock(now time.Time) {
 			return in.outcome() != Held
 		})
 	})
+	d.task.store.Now = now.UnixMilli()
+	defer d.task.store.Tidy()
+	return d.fireTimers()
 }
 
 // Flush calls the bolt's Flush, if it has one.
 func (d *BoltDriver) Flush() error {
 	if flusher, ok := d.bolt.(topology.Flusher); ok {
-		return d.invoke(flusher.Flush)
+		return d.attempt(flusher.Flush)
 	}
 	return nil
 }
 
-// Finish calls the bolt's Finish once, if it has one.
+// Finish ends the input: it fires every timer, and calls the bolt's Finish once, if it has one.
 func (d *BoltDriver) Finish() error {
+	if err := d.SetWatermark(topology.EndOfTime); err != nil {
+		return err
+	}
+	d.task.store.Expedite(false)
+	if err := d.fireTimers(); err != nil {
+		return err
+	}
 	if finisher, ok := d.bolt.(topology.Finisher); ok {
-		return d.invoke(finisher.Finish)
+		return d.attempt(finisher.Finish)
 	}
 	return nil
 }
@@ -202,7 +222,7 @@ func (r boltRunner) Reject(call *host.Call, extra *host.Extra, err error) {
 	})
 }
 
-func (r boltRunner) Hold() (host.Anchor, *host.Call) {
+func (r boltRunner) Hold(*host.Input) (host.Anchor, *host.Call) {
 	r.task.update(func() { r.current.claims++ })
 	return &hold{input: r.current}, &r.task.shared
 }

@@ -30,6 +30,8 @@ type setup struct {
 	receivers    []receiver
 	run          *Run
 	log          *slog.Logger
+	stateful     bool
+	saved        *Checkpoint
 	resources    string
 }
 
@@ -78,6 +80,12 @@ func Stream(name string, fields ...string) Option {
 // Tick sets how often a bolt, which must be a Ticker, is called as its clock advances.
 func Tick(every time.Duration) Option { return func(s *setup) { s.tick = every } }
 
+// Stateful lets a bolt use managed state. It needs an input with the fields or the global grouping.
+func Stateful() Option { return func(s *setup) { s.stateful = true } }
+
+// Restored opens a bolt with its share of the state, and with the time, that a checkpoint has.
+func Restored(c *Checkpoint) Option { return func(s *setup) { s.saved = c } }
+
 // From gives a bolt an input: the shuffled default stream of a component that emits these fields.
 func From(component string, fields ...string) Option {
 	return Read(topology.Input{From: component}, fields...)
@@ -105,7 +113,10 @@ func (s *setup) build(add func(*topology.Builder)) (*topology.Spec, error) {
 		if sources[in.From] == nil {
 			sources[in.From] = b.Spout(in.From, nil)
 		}
-		sources[in.From].Stream(cmp.Or(in.Stream, topology.DefaultStream), in.Available...)
+		if sources[in.From].Stream(cmp.Or(in.Stream, topology.DefaultStream), in.Available...); len(in.Available) > 0 {
+			// The test moves the watermark, so any field will do.
+			sources[in.From].EventTime(topology.EventTime{Field: in.Available[0]})
+		}
 	}
 	for _, r := range s.receivers {
 		b.Bolt(r.id, nil).Parallelism(r.tasks).Read(topology.Input{From: s.id, Stream: r.stream, Grouping: topology.Direct})

@@ -286,4 +286,6 @@ func (r spoutRunner) Reject(call *host.Call, _ *host.Extra, err error) {
 }
 
 // Hold is never reached, because a spout is given no tuples.
-func (spoutRunner) Hold() (host.Anchor, *host.Call) { panic("jobtest: a spout has no tuple to hold") }
+func (spoutRunner) Hold(*host.Input) (host.Anchor, *host.Call) {
+	panic("jobtest: a spout has no tuple to hold")
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // Patience is how long, in real time, a driver waits for a task's goroutines before it gives up.
@@ -30,6 +31,8 @@ type task struct {
 	cancel context.CancelFunc
 	shared host.Call
 	woken  chan struct{}
+	// store is nil for a spout.
+	store *keyed.Store
 
 	// mu also guards the driver's records, and every Input.
 	mu sync.Mutex
@@ -63,6 +66,17 @@ func (t *task) Index() int                   { return t.setup.index }
 func (t *task) Count() int                   { return t.setup.count }
 func (t *task) Tasks(component string) []int { return t.spec.TaskIDs(component) }
 func (t *task) Output() topology.Output      { return topology.Output(t.shared.Output()) }
+
+func (t *task) Store() *keyed.Store { return t.store }
+func (*task) Reading(string)        {}
+func (*task) Idle(string)           {}
+
+func (t *task) Watermark() time.Time {
+	if t.store == nil {
+		return time.UnixMilli(keyed.Never)
+	}
+	return time.UnixMilli(t.store.Watermark)
+}
 
 func (t *task) Now() time.Time {
 	t.mu.Lock()

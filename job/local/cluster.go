@@ -30,7 +30,9 @@ type cluster struct {
 
 func newCluster(spec *topology.Spec, log *slog.Logger) *cluster {
 	spec = spec.Clone()
-	spec.Workers, spec.Config.Ackers = 1, new(min(spec.Ackers(), 1))
+	if spec.Workers = 1; spec.Ackers() > 0 {
+		spec.Config.Ackers = new(1)
+	}
 	id := control.Identity{Topology: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Worker: 1, Incarnation: 1}
 	self := control.Peer{ID: id.Worker, Incarnation: id.Incarnation}
 	for _, e := range spec.Executors() {

@@ -15,6 +15,9 @@ type Stream struct {
 	Component string
 	Name      string
 	Fields    []string
+	// Keyed says that the receiver reads it with the fields or the global grouping, and Key places the former's fields.
+	Keyed bool
+	Key   []int
 }
 
 // Input is a tuple as a runner presents it.
@@ -75,9 +78,9 @@ type Runner interface {
 	// Reject is told of an emit that was not sent. It must make the mistake visible and fail
 	// whatever the emit was anchored to. extra may be nil.
 	Reject(call *Call, extra *Extra, err error)
-	// Hold keeps the current input's tree open until the Anchor is settled. The Call is the task's
-	// shared one.
-	Hold() (Anchor, *Call)
+	// Hold keeps the current input's tree open until the Anchor is settled. kept is a copy of the input.
+	// The Call is the task's shared one.
+	Hold(kept *Input) (Anchor, *Call)
 }
 
 // Anchor is a held tuple's claim on its trees. Its methods may be called from any goroutine.
@@ -92,6 +95,9 @@ type Anchor interface {
 type Misuse struct{ Err error }
 
 func (m Misuse) Error() string { return m.Err.Error() }
+
+// Unwrap lets a Misuse be marked as fatal.
+func (m Misuse) Unwrap() error { return m.Err }
 
 // ErrSettled is returned for a second ack or fail, and for anchoring to a settled tuple.
 var ErrSettled = errors.New("the tuple was already acked or failed")

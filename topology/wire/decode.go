@@ -88,6 +88,25 @@ func ToBool(value []byte) (v, ok bool) {
 	return value[0] == msgpcode.True, KindOf(value) == Bool
 }
 
+// maxMillis is the end of the year 9999.
+const maxMillis = 253402300800000
+
+// ToMillis reads a time, a number of milliseconds since 1970, or RFC 3339 text, as milliseconds.
+func ToMillis(value []byte) (ms int64, ok bool) {
+	var t time.Time
+	switch KindOf(value) {
+	case Int, Float:
+		f, _ := ToFloat(value)
+		return int64(math.Floor(f)), math.Abs(f) < maxMillis
+	case String:
+		text, _ := Payload(value)
+		ok = t.UnmarshalText(text) == nil
+	case Extension:
+		t, ok = ToAny(value).(time.Time)
+	}
+	return t.UnixMilli(), ok && max(t.Unix(), -t.Unix()) < maxMillis/1000
+}
+
 // ToAny returns a copy of the value as nil, bool, int64, uint64 (above the int64 range only), float64,
 // string, []byte, time.Time (in UTC), []any or map[string]any. Map keys that are not strings are
 // printed, and an extension that the library does not know is returned as its bytes.

@@ -14,6 +14,11 @@ var marshallers = []reflect.Type{
 	reflect.TypeFor[encoding.BinaryMarshaler](), reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[error](),
 }
 
+// EncodesItself reports whether the library leaves a type's encoding to its own methods.
+func EncodesItself(t reflect.Type) bool {
+	return slices.ContainsFunc(marshallers, reflect.PointerTo(t).Implements)
+}
+
 // inspect follows what the library would encode, to refuse two things that it does not: a pointer cycle,
 // which it would follow until the stack overflows, and a struct that would silently arrive empty.
 func inspect(v reflect.Value, depth int) error {
@@ -61,7 +66,7 @@ func inspectStruct(v reflect.Value, depth int) error {
 			return err
 		}
 	}
-	if !visible && t.NumField() > 0 && !slices.ContainsFunc(marshallers, reflect.PointerTo(t).Implements) {
+	if !visible && t.NumField() > 0 && !EncodesItself(t) {
 		return fmt.Errorf("%s has no exported fields, so it would arrive empty", t)
 	}
 	return nil

@@ -1,0 +1,92 @@
+package jobtest
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
+)
+
+// Checkpoint is a bolt's state at one moment, encoded as a cluster would store it. See Restored.
+type Checkpoint struct {
+	now       time.Time
+	watermark int64
+	records   map[recordID]keyed.Record
+}
+
+type recordID struct{ table, key, sub string }
+
+// restore gives the task its store.
+func (d *BoltDriver) restore() {
+	t, s := d.task, d.task.setup
+	d.saved = Checkpoint{now: t.now, watermark: keyed.Never, records: map[recordID]keyed.Record{}}
+	t.store = keyed.NewStore(t.spec.Component(s.id).KeyStream(), s.index, s.count, func(table string) iter.Seq[keyed.Record] {
+		return func(yield func(keyed.Record) bool) {
+			for id, r := range d.saved.records {
+				if id.table == table && !yield(r) {
+					return
+				}
+			}
+		}
+	})
+	if s.saved != nil {
+		d.saved = *s.saved
+		d.saved.records = maps.Clone(s.saved.records)
+		maps.DeleteFunc(d.saved.records, func(_ recordID, r keyed.Record) bool { return !t.store.Owns(r.Key) })
+	}
+	t.now, t.store.Now, t.store.Watermark = d.saved.now, d.saved.now.UnixMilli(), d.saved.watermark
+}
+
+// attempt makes one call. If it fails, its changes to the state are undone, and a stateful bolt's emits too.
+func (d *BoltDriver) attempt(f func(out topology.Output) error) error {
+	var before int
+	d.task.update(func() { before = len(d.emits) })
+	err := d.invoke(f)
+	if err == nil || d.task.store.Keys == nil {
+		d.task.store.Keep()
+		return err
+	}
+	d.task.store.Undo()
+	d.task.update(func() { d.emits = d.emits[:min(before, len(d.emits))] })
+	return err
+}
+
+// SetWatermark moves event time forward, and fires the timers that fall due. It stops at the first that fails.
+func (d *BoltDriver) SetWatermark(t time.Time) error {
+	store := d.task.store
+	if store.Watermark = max(store.Watermark, min(t.UnixMilli(), keyed.Forever)); store.Watermark == keyed.Forever {
+		store.Expedite(true)
+	}
+	return d.fireTimers()
+}
+
+func (d *BoltDriver) fireTimers() error {
+	for timers := d.task.store.Due(); timers != nil; timers = d.task.store.Due() {
+		if err := d.attempt(func(out topology.Output) error { return timers.Fire(host.Output(out)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Checkpoint calls Flush, as a real checkpoint does, and returns the bolt's state.
+func (d *BoltDriver) Checkpoint() (*Checkpoint, error) {
+	if err := d.Flush(); err != nil {
+		return nil, err
+	}
+	store := d.task.store
+	err := store.Changes(func(table string, r keyed.Record) {
+		id := recordID{table, string(r.Key), string(r.Sub)}
+		if delete(d.saved.records, id); len(r.Value) > 0 {
+			d.saved.records[id] = keyed.Record{Key: []byte(id.key), Sub: []byte(id.sub), Value: slices.Clone(r.Value), Time: r.Time}
+		}
+	})
+	return &Checkpoint{d.task.Now(), store.Watermark, maps.Clone(d.saved.records)}, err
+}
+
+// Records is the number of values and timers in the checkpoint.
+func (c *Checkpoint) Records() int { return len(c.records) }

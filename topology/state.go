@@ -1,0 +1,228 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// StateOption adjusts a State or a Table.
+type StateOption func(*keyed.Options)
+
+// TTL makes a value go once it has not been changed for so long, by the clock.
+func TTL(ttl time.Duration) StateOption {
+	return func(o *keyed.Options) { o.TTL = max(ttl.Milliseconds(), 1) }
+}
+
+// TrackChanges enables State.Changed.
+func TrackChanges() StateOption { return func(o *keyed.Options) { o.TrackChanges = true } }
+
+// State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
+// the bolt groups it by. The tuples that timers and iterators give stand for keys, and have just those fields.
+//
+// Use it only in the calls that Gale makes, not from other goroutines. If a call fails, its changes are undone.
+//
+// V is anything that a tuple can carry, with no unexported field and no interface in it. A value that holds a
+// slice, map or pointer is copied whenever it is used, so keep a large collection in a Table.
+type State[V any] struct {
+	store   *keyed.Store
+	cells   *keyed.Cells[V]
+	tracked bool
+}
+
+// NewState returns the state of that name, as the last checkpoint had it. Call it in the function that opens
+// a task of a bolt that is marked Stateful. A mistake panics, which there fails the topology.
+func NewState[V any](task Task, name string, options ...StateOption) *State[V] {
+	o := optionsOf(options)
+	store := storeOf(task, name)
+	return &State[V]{store, must(keyed.NewCells[V](store, name, o)), o.TrackChanges}
+}
+
+func optionsOf(options []StateOption) (o keyed.Options) {
+	for _, option := range options {
+		option(&o)
+	}
+	return o
+}
+
+func storeOf(task Task, name string) *keyed.Store {
+	store := task.Store()
+	if store == nil || store.Keys == nil {
+		return must(store, errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
+	}
+	return must(store, checkID("the name of a state", name))
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(host.Misuse{Err: Fatal(err)})
+	}
+	return v
+}
+
+// At returns the value of a tuple's key, to be changed before the call returns. A new key starts with the zero value.
+//
+//	*counts.At(in)++
+func (s *State[V]) At(key Tuple) *V { return &s.cells.At(s.store.Key(key.input()), nil).Value }
+
+// Get returns the value of a key, and whether it has one.
+func (s *State[V]) Get(key Tuple) (V, bool) {
+	return valueOf(s.cells.Get(s.store.Key(key.input()), nil))
+}
+
+func valueOf[V any](c *keyed.Cell[V]) (value V, ok bool) {
+	if c == nil {
+		return value, false
+	}
+	return c.Value, true
+}
+
+// Set replaces the value of a key.
+func (s *State[V]) Set(key Tuple, value V) { *s.At(key) = value }
+
+// Delete removes a key.
+func (s *State[V]) Delete(key Tuple) { s.cells.Delete(s.store.Key(key.input()), nil) }
+
+// Len is the number of keys that this task has.
+func (s *State[V]) Len() int { return s.cells.Len() }
+
+// All yields this task's keys and their values, in no order. A key is valid for its turn of the loop. Change
+// a value through At or Set, not through what is yielded.
+func (s *State[V]) All() iter.Seq2[Tuple, V] { return s.yield(s.cells.All()) }
+
+// Changed is like All, for the keys that were set since Changed last yielded them. It needs TrackChanges. Which
+// keys those are is not stored, so go through them in Flush, which comes before every checkpoint.
+func (s *State[V]) Changed() iter.Seq2[Tuple, V] {
+	if !s.tracked {
+		must(s, errors.New("it asks for the changed keys of a state that was made without TrackChanges"))
+	}
+	return s.yield(s.cells.Changed())
+}
+
+func (s *State[V]) yield(cells iter.Seq[*keyed.Cell[V]]) iter.Seq2[Tuple, V] {
+	return func(yield func(Tuple, V) bool) {
+		var in host.Input
+		defer func() { in.Serial++ }()
+		var key []byte
+		for c := range cells {
+			if key = append(key[:0], c.Key()...); !yield(Tuple(s.store.Present(&in, key)), c.Value) {
+				return
+			}
+		}
+	}
+}
+
+// Table is like State, with a map for each key. Its entries are stored, copied and expired one by one.
+type Table[K string | int | int64, V any] struct {
+	store *keyed.Store
+	cells *keyed.Cells[V]
+	sub   []byte
+}
+
+// NewTable is like NewState.
+func NewTable[K string | int | int64, V any](task Task, name string, options ...StateOption) *Table[K, V] {
+	o := optionsOf(options)
+	o.Subs, o.TrackChanges = true, false
+	store := storeOf(task, name)
+	return &Table[K, V]{store: store, cells: must(keyed.NewCells[V](store, name, o))}
+}
+
+func (t *Table[K, V]) place(key Tuple, entry K) (_, sub []byte) {
+	switch k := any(entry).(type) {
+	case string:
+		t.sub = wire.AppendString(t.sub[:0], k)
+	case int:
+		t.sub = wire.AppendInt(t.sub[:0], int64(k))
+	case int64:
+		t.sub = wire.AppendInt(t.sub[:0], k)
+	}
+	return t.store.Key(key.input()), t.sub
+}
+
+func (*Table[K, V]) entryOf(c *keyed.Cell[V]) (entry K) {
+	sub, ok := []byte(c.Sub()), false
+	if len(sub) > 0 {
+		n, isInt := wire.ToInt(sub)
+		switch k := any(&entry).(type) {
+		case *string:
+			sub, ok = wire.Payload(sub)
+			*k = string(sub)
+		case *int:
+			*k, ok = int(n), isInt
+		case *int64:
+			*k, ok = n, isInt
+		}
+	}
+	if !ok {
+		must(entry, fmt.Errorf("a stored table's entries are not named by a %T, so its type has changed", entry))
+	}
+	return entry
+}
+
+// At returns an entry of a key's map, to be changed before the call returns. A new one starts with the zero value.
+func (t *Table[K, V]) At(key Tuple, entry K) *V { return &t.cells.At(t.place(key, entry)).Value }
+
+// Get returns an entry, and whether it is there.
+func (t *Table[K, V]) Get(key Tuple, entry K) (V, bool) {
+	return valueOf(t.cells.Get(t.place(key, entry)))
+}
+
+// Set replaces an entry.
+func (t *Table[K, V]) Set(key Tuple, entry K, value V) { *t.At(key, entry) = value }
+
+// Delete removes an entry.
+func (t *Table[K, V]) Delete(key Tuple, entry K) { t.cells.Delete(t.place(key, entry)) }
+
+// Clear removes all the entries of a key.
+func (t *Table[K, V]) Clear(key Tuple) {
+	for _, c := range t.cells.Of(t.store.Key(key.input())) {
+		t.cells.Remove(c)
+	}
+}
+
+// All yields the entries of a key, in ascending order. The loop may change the table, through its methods.
+func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
+	type found struct {
+		entry K
+		cell  *keyed.Cell[V]
+	}
+	return func(yield func(K, V) bool) {
+		var all []found
+		for _, c := range t.cells.Of(t.store.Key(key.input())) {
+			all = append(all, found{t.entryOf(c), c})
+		}
+		slices.SortFunc(all, func(a, b found) int { return cmp.Compare(a.entry, b.entry) })
+		for _, f := range all {
+			if t.cells.Present(f.cell) && !yield(f.entry, f.cell.Value) {
+				return
+			}
+		}
+	}
+}
+
+// KeyStream describes the tuples that stand for a stateful bolt's keys. It is nil for any other component.
+func (c *Component) KeyStream() *host.Stream {
+	i := slices.IndexFunc(c.Inputs, Input.keyed)
+	if !c.Declared.Stateful || i < 0 {
+		return nil
+	}
+	return c.Inputs[i].Present(host.Stream{Component: c.ID, Name: "key", Fields: c.Inputs[i].Fields})
+}
+
+func (in Input) keyed() bool { return in.Grouping == ByFields || in.Grouping == Global }
+
+// Present returns a stream as the bolt with this input sees it.
+func (in Input) Present(s host.Stream) *host.Stream {
+	s.Keyed, s.Key = in.keyed(), nil
+	for i := 0; s.Keyed && i < len(in.Fields); i++ {
+		s.Key = append(s.Key, slices.Index(s.Fields, in.Fields[i]))
+	}
+	return &s
+}

@@ -1,0 +1,81 @@
+package topology
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
+)
+
+// EventTime makes a component the source of watermarks, which tell the bolts downstream how far time has come
+// in the data.
+type EventTime struct {
+	// Field holds the time of each tuple that the component emits, as Value.Time reads it.
+	Field string `json:"field"`
+	// Lag is how far out of order one split's records may be without being late.
+	Lag Duration `json:"lag,omitempty"`
+	// Idle is how long a spout's task must have had nothing to emit before it stops holding time back: 5s by default.
+	Idle Duration `json:"idle,omitempty"`
+	// FollowClock lets time go on with the clock while there is nothing to read, so that the last windows
+	// close. Records that were only delayed are then late.
+	FollowClock bool `json:"follow_clock,omitempty"`
+}
+
+// EndOfTime is the watermark once the input has ended.
+var EndOfTime = time.UnixMilli(keyed.Forever)
+
+// Timed reports whether a component gives watermarks: its own, or those from upstream.
+func (s *Spec) Timed(component string) bool {
+	seen := map[string]bool{}
+	var timed func(id string) bool
+	timed = func(id string) bool {
+		c := s.Component(id)
+		if c == nil || seen[id] {
+			return false
+		}
+		seen[id] = true
+		return c.EventTime != nil || slices.ContainsFunc(c.Inputs, func(in Input) bool { return timed(in.From) })
+	}
+	return timed(component)
+}
+
+// Clock says which time a timer follows.
+type Clock bool
+
+// The clocks.
+const (
+	// ProcessingTime is Task.Now.
+	ProcessingTime Clock = false
+	// Watermarks is event time: Task.Watermark.
+	Watermarks Clock = true
+)
+
+// Timers call a function for a key at a time, to the millisecond. They are kept as a State is.
+//
+// When the input ends, time jumps to the last timer that is set, so all fire. One set for later than that never does.
+type Timers struct {
+	store  *keyed.Store
+	timers *keyed.Timers
+}
+
+// NewTimers is like NewState. fire is called between tuples, in order of time. If it fails, its changes and
+// emits are undone and it is called again; if it keeps failing with an error that is not Transient, so does the topology.
+func NewTimers(task Task, name string, clock Clock, fire func(key Tuple, at time.Time, out Output) error) *Timers {
+	store, spec := storeOf(task, name), task.Spec()
+	if clock == Watermarks && !slices.ContainsFunc(spec.Component(task.Component()).Inputs, func(in Input) bool { return spec.Timed(in.From) }) {
+		must(store, errors.New("it has timers in event time, but no component upstream has an EventTime"))
+	}
+	return &Timers{store, must(keyed.NewTimers(store, name, bool(clock), func(key host.Tuple, at int64, out host.Output) error {
+		return fire(Tuple(key), time.UnixMilli(at).UTC(), Output(out))
+	}))}
+}
+
+// Set sets a timer. A key has at most one for each time.
+func (t *Timers) Set(key Tuple, at time.Time) { t.timers.Set(t.store.Key(key.input()), at.UnixMilli()) }
+
+// Cancel removes a timer, if it is set.
+func (t *Timers) Cancel(key Tuple, at time.Time) {
+	t.timers.Cancel(t.store.Key(key.input()), at.UnixMilli())
+}
