@@ -21,6 +21,11 @@ func (s *server) cluster(c call) (int, any, error) {
 		defer cancel()
 		state, _ = s.read(ctx)
 	}
+	return http.StatusOK, s.describeCluster(state), nil
+}
+
+func (s *server) describeCluster(state *fsm.State) types.Cluster {
+	group := s.Node.Group
 	leader, _ := group.Leader()
 	view := types.Cluster{Leader: leader.Name, Term: group.Term(), Nodes: []types.Node{}, Waiting: group.Waiting()}
 	view.Scheduler, view.SchedulerError = nimbus.NameOf(state.Settings.Scheduler), state.SchedulerProblem
@@ -30,7 +35,7 @@ func (s *server) cluster(c call) (int, any, error) {
 			view.Nodes = append(view.Nodes, s.describeNode(state, m))
 		}
 	}
-	return http.StatusOK, view, nil
+	return view
 }
 
 func (s *server) describeNode(state *fsm.State, m consensus.Member) types.Node {

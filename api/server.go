@@ -149,6 +149,7 @@ func (s *server) routes() http.Handler {
 	} {
 		mux.Handle(path, s.guard(methods))
 	}
+	s.addStormRoutes(mux)
 	mux.HandleFunc("/healthz", health)
 	return mux
 }

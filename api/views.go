@@ -68,7 +68,11 @@ func (s *server) status(c call) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	seen := s.Node.Surveyor.Take(c.Context(), t.ID)
+	return http.StatusOK, s.describeTopology(c.Context(), state, t, stale), nil
+}
+
+func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.Topology, stale bool) types.Topology {
+	seen := s.Node.Surveyor.Take(ctx, t.ID)
 	view := types.Topology{
 		Summary: summarize(t, seen), Guarantee: string(t.Spec.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Restarts: t.Restarts.Count, Stale: stale,
@@ -90,7 +94,7 @@ func (s *server) status(c call) (int, any, error) {
 		view.Errors = append(view.Errors, types.TaskError(e))
 	}
 	view.Notes = notes(t, figures)
-	return http.StatusOK, view, nil
+	return view
 }
 
 func workers(state *fsm.State, t *fsm.Topology, seen *survey.Survey) []types.Worker {
