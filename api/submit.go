@@ -14,7 +14,10 @@ import (
 	"github.com/galestream/gale/internal/program"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
+	"github.com/galestream/gale/topology/specfile/flux"
 )
+
+var errFlux = errors.New("this is a Flux file, which needs the files and scripts beside it; give it to `gale submit`, or post a Gale spec")
 
 func (s *server) submit(c call) (int, any, error) {
 	job, body, err := s.readJob(c)
@@ -39,6 +42,9 @@ func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
 		return nil, nil, err
 	}
 	file, err := specfile.Parse(body)
+	if err != nil && flux.Is(body) {
+		err = errFlux
+	}
 	if err != nil {
 		return nil, nil, failure{http.StatusBadRequest, err}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
+	"github.com/galestream/gale/topology/specfile/flux"
 	"github.com/urfave/cli/v2"
 )
 
@@ -57,13 +58,13 @@ func readJob(c *cli.Context) (job jobFile, err error) {
 	case len(job.args) > 0:
 		return job, misusef(c, "%s is not a built Go program, so it takes no arguments", given)
 	}
-	if err := job.readSpec(c.String("name")); err != nil {
+	if err := job.readSpec(c); err != nil {
 		return job, fmt.Errorf("%s: %w", given, err)
 	}
 	return job, nil
 }
 
-func (job *jobFile) readSpec(name string) error {
+func (job *jobFile) readSpec(c *cli.Context) error {
 	f, err := os.Open(job.path)
 	if err != nil {
 		return err
@@ -73,13 +74,13 @@ func (job *jobFile) readSpec(name string) error {
 	if err != nil {
 		return err
 	}
-	if job.file, err = specfile.Parse(data); err != nil {
-		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(job.path))) {
+	if job.file, err = job.parse(c, data); err != nil {
+		if !flux.Is(data) && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(job.path))) {
 			return fmt.Errorf("this is not a built Go program, as `go build` makes one, and it is no valid spec either: %w", err)
 		}
 		return err
 	}
-	job.file.Spec.Name = cmp.Or(name, job.file.Spec.Name)
+	job.file.Spec.Name = cmp.Or(c.String("name"), job.file.Spec.Name)
 	if job.file.Spec.Resources, err = resourceFolder(cmp.Or(job.resources, job.file.Spec.Resources), filepath.Dir(job.path)); err != nil {
 		return job.file.Locate(&topology.SpecError{Path: "resources", Message: err.Error()})
 	}
@@ -156,7 +157,7 @@ func validateCommand() *cli.Command {
 func submitCommand() *cli.Command {
 	return &cli.Command{
 		Name: "submit", Usage: "start a job on the cluster", ArgsUsage: jobUsage, Before: expect("JOB"), Action: withClient(runSubmit),
-		Description: "JOB is a YAML or JSON spec, whose relative paths start at its folder, or a built Go program.\n\n" +
+		Description: "JOB is a YAML or JSON spec, whose relative paths start at its folder, a Flux file, or a built Go program.\n\n" +
 			"Example:\n   gale submit examples/wordcount.yaml --wait",
 		Flags: jobFlags(
 			nameFlag(),

@@ -14,6 +14,8 @@ import (
 func jobFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		&cli.StringFlag{Name: "resources", Usage: "take the scripts of shell components from `DIR`, whatever the job says"},
+		&cli.StringFlag{Name: "filter", Aliases: []string{"f"}, Usage: "replace ${key} in a Flux file from the properties `FILE`"},
+		&cli.BoolFlag{Name: "env-filter", Aliases: []string{"e"}, Usage: "replace ${ENV-NAME} in a Flux file from the environment"},
 	)
 }
 

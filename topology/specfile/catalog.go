@@ -90,7 +90,7 @@ func (c Catalog) configure(path string, component *topology.Component, onPath fu
 	}
 	with, err := parseJSON(component.With)
 	if err == nil && !isNull(with) {
-		err = decoder{onPath}.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
+		err = decoder{onPath: onPath}.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
 	}
 	// The line is one of the stored JSON, which the user has never seen.
 	if fault := (*topology.SpecError)(nil); errors.As(err, &fault) {

@@ -20,11 +20,16 @@ const aMapping = "keys and values"
 type decoder struct {
 	// onPath, if set, sees each topology.Path and topology.Glob that is not empty, and may edit its node.
 	onPath func(node *yaml.Node, glob bool) error
+	// file is given to each Value.
+	file string
 }
 
 func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 	node = dealias(node)
 	switch target := v.Addr().Interface().(type) {
+	case *Value:
+		*target = Value{node, d.file, path}
+		return nil
 	case *json.RawMessage:
 		var err error
 		*target, err = appendJSON(nil, node, path)

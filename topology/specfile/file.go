@@ -33,7 +33,9 @@ type File struct {
 	// Args are the program's arguments.
 	Args []string
 
-	root *yaml.Node
+	// A File has one of these: the tree that it was parsed from, or what Translated was given.
+	root    *yaml.Node
+	origins map[string]Value
 }
 
 // document has the keys of a file's top level.
@@ -50,9 +52,6 @@ type programKeys struct {
 // Parse reads a spec in YAML or JSON. It checks keys and types, and leaves their meaning to
 // Catalog.Load. An error that has a path wraps a *topology.SpecError.
 func Parse(data []byte) (*File, error) {
-	if len(data) > MaxSize {
-		return nil, ErrTooLarge
-	}
 	root, err := readTree(data)
 	if err != nil {
 		return nil, err
@@ -126,7 +125,12 @@ func refuseZero(node *yaml.Node, prefix, path string, zero bool) error {
 // key at fault is absent, that is the line of what should hold it. Other errors are returned as they are.
 func (f *File) Locate(err error) error {
 	var fault *topology.SpecError
-	if f.root == nil || !errors.As(err, &fault) || errors.As(err, new(*lineError)) {
+	if !errors.As(err, &fault) || errors.As(err, new(*lineError)) {
+		return err
+	}
+	if origin := f.origin(fault.Path); origin.node != nil {
+		return origin.Errorf("%s", fault.Message)
+	} else if f.root == nil {
 		return err
 	}
 	_, line := find(f.root, fault.Path)

@@ -40,8 +40,11 @@ var (
 	startsLikeJSON = regexp.MustCompile(`^\s*\{\s*"`)
 )
 
-// readTree parses a file into a tree that is safe to walk, aliases included.
-func readTree(data []byte) (*yaml.Node, error) {
+// Text returns a file of at most MaxSize bytes as UTF-8, with no byte order mark.
+func Text(data []byte) ([]byte, error) {
+	if len(data) > MaxSize {
+		return nil, ErrTooLarge
+	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, fmt.Errorf("the spec is not text: %w", err)
@@ -49,8 +52,17 @@ func readTree(data []byte) (*yaml.Node, error) {
 	line := 0
 	for content := range bytes.Lines(text) {
 		if line++; !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-			return nil, lineErrorf(line, "this is not UTF-8 text; save the spec as UTF-8")
+			return nil, lineErrorf(line, "this is not UTF-8 text; save the file as UTF-8")
 		}
+	}
+	return text, nil
+}
+
+// readTree parses a file into a tree that is safe to walk, aliases included.
+func readTree(data []byte) (*yaml.Node, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, err
 	}
 	root, err := parseText(text)
 	if err != nil {
