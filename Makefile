@@ -2,17 +2,41 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 FUZZTIME ?= 10s
 
-.PHONY: build test lint fuzz bench clean
+# The pinned tools for Python and JavaScript live in .ci, where the go command does not look.
+VENV := .ci/venv
+NODE_MODULES := .ci/node_modules
+
+.PHONY: build test lint lint-go lint-python lint-js fuzz bench clean
 
 build:
 	go build -o bin/gale .
 
 # RACE=1 also builds the nodes and workers that the tests start with the race detector.
+# Tests that need Node or pystorm are skipped without them, unless CI is set. `make lint` installs pystorm.
 test:
-	go test $(if $(RACE),-race) -timeout 15m ./...
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" go test $(if $(RACE),-race) -timeout 15m ./...
 
-lint: $(GOLANGCI_LINT)
+lint: lint-go lint-python lint-js
+
+lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
+
+lint-python: $(VENV)/installed
+	$(VENV)/bin/ruff check --no-cache
+	$(VENV)/bin/ruff format --no-cache --check --exclude '*.md'
+	$(VENV)/bin/mypy --config-file .ci/mypy.ini
+
+lint-js: $(NODE_MODULES)/.package-lock.json
+	$(NODE_MODULES)/.bin/eslint --config .ci/eslint.config.mjs --max-warnings 0 .
+	$(NODE_MODULES)/.bin/tsc --checkJs --project .ci
+
+$(VENV)/installed: .ci/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(NODE_MODULES)/.package-lock.json: .ci/package-lock.json
+	cd .ci && npm ci --ignore-scripts --no-audit --no-fund
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
@@ -23,9 +47,9 @@ fuzz:
 		go test -run '^$$' -fuzz "^$${name#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; \
 	done
 
-bench: build
+bench: build $(VENV)/installed
 	go build -o bin/wordcount ./bench/wordcount
-	go run ./bench -gale bin/gale -wordcount bin/wordcount $(BENCH)
+	go run ./bench -gale bin/gale -wordcount bin/wordcount -python $(VENV)/bin/python3 $(BENCH)
 
 clean:
-	rm -rf bin
+	rm -rf bin $(VENV) $(NODE_MODULES)

@@ -26,6 +26,7 @@ import (
 // bench is one run: its settings, and the rows measured so far.
 type bench struct {
 	gale, wordcount, text string
+	python                string
 	rounds                int
 	span, steadyFor       time.Duration
 
@@ -39,9 +40,10 @@ func main() {
 	flag.StringVar(&b.gale, "gale", "bin/gale", "the gale binary")
 	flag.StringVar(&b.wordcount, "wordcount", "bin/wordcount", "the binary of bench/wordcount")
 	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
+	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery,scheduling,drpc,reference", "the parts to run; there is also steady")
+	only := flag.String("only", "start,speed,recovery,scheduling,drpc,reference,shell", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -56,7 +58,8 @@ func main() {
 func (b *bench) run(ctx context.Context, names []string) (err error) {
 	parts := map[string]func(context.Context) error{
 		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
-		"drpc": b.drpc,
+		"drpc":  b.drpc,
+		"shell": b.shell,
 	}
 	for _, path := range []*string{&b.gale, &b.wordcount, &b.text} {
 		if *path, err = filepath.Abs(*path); err != nil {

@@ -42,13 +42,15 @@ func (f *feed) pass(n int64) {
 	if n <= f.sent {
 		f.passed = max(f.passed, n)
 	}
+	for len(f.heartbeats) > 0 && f.heartbeats[0] <= f.passed {
+		f.heartbeats = f.heartbeats[1:]
+	}
 }
 
 // synced takes a sync as the answer to the oldest heartbeat.
 func (f *feed) synced() {
 	if len(f.heartbeats) > 0 {
 		f.pass(f.heartbeats[0])
-		f.heartbeats = f.heartbeats[1:]
 	}
 }
 

@@ -57,7 +57,10 @@ func (b *bolt) handle(s *session, m multilang.Message) error {
 		s.started.Store(true)
 		b.settle(&m)
 	case "sync":
-		if !b.hearsay.afterError {
+		if b.hearsay.afterError {
+			// It may have answered a heartbeat after all. The answer to this one then takes its place.
+			s.send(multilang.AppendHeartbeat(nil, -b.feed.sent, false))
+		} else {
 			s.started.Store(true)
 			b.feed.synced()
 		}
@@ -150,8 +153,7 @@ func (b *bolt) check(step time.Duration) {
 	if b.clocks.sinceTick += step; b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
 		b.sendTick()
 	}
-	// A heartbeat follows one that is unanswered too, in case a sync was taken for the end of an error.
-	if len(b.feed.heartbeats) < 2 {
+	if len(b.feed.heartbeats) == 0 {
 		b.heartbeat(false)
 	}
 	if b.clocks.sinceReview += step; b.clocks.sinceReview >= b.messageTimeout/4 {

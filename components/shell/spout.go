@@ -193,10 +193,7 @@ func (s *spout) exchange(child *spoutChild, command, id string, emit func(*recor
 		case !alive:
 			return false
 		case m.Command == "sync":
-			// Clients may set themselves up in activate, or in the first next.
-			if command != "activate" {
-				child.started.Store(true)
-			}
+			child.started.Store(true)
 			return true
 		case m.Command == "end":
 			s.ended = true

@@ -22,7 +22,7 @@ import (
 //go:embed guard.sh
 var guardScript string
 
-// drainLimit is how long the output of a dead process is read for, should a descendant keep its pipes open.
+// drainLimit is how long the stderr of a dead child is read for, should a descendant keep it open.
 const drainLimit = 500 * time.Millisecond
 
 // Process is a child and its guard.
@@ -52,7 +52,7 @@ func New() (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{Folder: folder, mark: "GALE_CHILD=" + rand.Text()}
+	p := &Process{Folder: folder, mark: rand.Text()}
 	if err := p.startGuard(); err != nil {
 		return nil, errors.Join(fmt.Errorf("start its guard: %w", err), os.RemoveAll(folder))
 	}
@@ -60,8 +60,10 @@ func New() (*Process, error) {
 }
 
 func (p *Process) startGuard() (err error) {
-	p.guard = exec.Command("/bin/sh", "-c", guardScript, "gale-guard", p.Folder, p.mark)
-	p.guard.Env, p.guard.SysProcAttr = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}, &syscall.SysProcAttr{Setpgid: true}
+	p.guard = exec.Command("/bin/sh", "-c", guardScript)
+	// Its command line does not name Gale, so whoever kills Gale's processes by name spares it.
+	p.guard.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "folder=" + p.Folder, "mark=" + p.mark}
+	p.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if p.lifeline, err = p.guard.StdinPipe(); err != nil {
 		return err
 	}
@@ -83,7 +85,7 @@ func (p *Process) startGuard() (err error) {
 func (p *Process) Start(argv []string, dir string, env []string, log *slog.Logger) error {
 	p.exited, p.stderr = make(chan struct{}), &stderr{log: log}
 	cmd := &exec.Cmd{
-		Args: argv, Dir: dir, Env: append(env, p.mark), Stderr: p.stderr, WaitDelay: drainLimit,
+		Args: argv, Dir: dir, Env: append(env, "GALE_CHILD="+p.mark), Stderr: p.stderr, WaitDelay: drainLimit,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pgid: p.group()},
 	}
 	var err error

@@ -16,6 +16,8 @@ const (
 	// nap is how long output is left to gather, when the last read brought under fullRead bytes.
 	nap      = time.Millisecond
 	fullRead = 16 << 10
+	// Any more than fullPipe after the child has exited is from a descendant.
+	fullPipe = 1 << 20
 )
 
 // Stdout reads a child's output, from one goroutine.
@@ -26,10 +28,10 @@ type Stdout struct {
 	// Lazy, if set, reports whether the child has enough to do for its output to wait a moment.
 	Lazy func() bool
 
-	fd       int
-	exited   <-chan struct{}
-	deadline time.Time
-	last     int
+	fd     int
+	exited <-chan struct{}
+	// last is the size of the last read, and afterExit of all since the child exited.
+	last, afterExit int
 }
 
 func newStdout(exited <-chan struct{}) (ours *Stdout, theirs *os.File, err error) {
@@ -44,34 +46,35 @@ func newStdout(exited <-chan struct{}) (ours *Stdout, theirs *os.File, err error
 	return &Stdout{fd: fds[0], exited: exited}, os.NewFile(uintptr(fds[1]), "stdout"), nil
 }
 
-func (s *Stdout) Read(buf []byte) (n int, err error) {
+func (s *Stdout) Read(buf []byte) (int, error) {
 	if s.last < fullRead && s.Lazy != nil && s.Lazy() {
 		time.Sleep(nap)
 	}
-	for {
+	for s.afterExit < fullPipe {
+		exited, wait := false, exitPoll
 		select {
 		case <-s.exited:
-			if s.deadline.IsZero() {
-				s.deadline = time.Now().Add(drainLimit)
-			} else if time.Now().After(s.deadline) {
-				return 0, io.EOF
-			}
+			exited, wait = true, 0
 		default:
 		}
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, int(exitPoll.Milliseconds()))
-		if err == nil && ready > 0 {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, int(wait.Milliseconds()))
+		if s.last = 0; err == nil && ready > 0 {
 			s.last, err = unix.Read(s.fd, buf)
 		}
 		switch {
-		case errors.Is(err, unix.EINTR), ready == 0:
+		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return 0, os.NewSyscallError("read", err)
-		case s.last == 0:
-			return 0, io.EOF
-		default:
+		case s.last > 0:
+			if exited {
+				s.afterExit += s.last
+			}
 			return s.last, nil
+		case ready > 0 || exited:
+			return 0, io.EOF
 		}
 	}
+	return 0, io.EOF
 }
 
 // Close must be called once, and not during a Read.

@@ -1,0 +1,109 @@
+package shell_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/galestream/gale/components/shell"
+	"github.com/galestream/gale/topology"
+)
+
+// failOnce is a sink that fails a value the first time that it comes.
+func (r *rig) failOnce(value any) {
+	failed := false
+	r.BoltFunc("sink", func(in topology.Tuple, out topology.Output) error {
+		if in.At(0).Any() == value && !failed {
+			failed = true
+			return errors.New("not now")
+		}
+		return r.collect(in, out)
+	}).Shuffle("source")
+}
+
+func TestPystormSpout(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: pystorm(t, "Numbers"), Conf: map[string]any{"count": 300}})
+	r.BoltFunc("sink", r.collect).Shuffle("source")
+	wait := r.start()
+	r.await("every number", func() bool { return len(r.collected()) == 300 })
+	close(r.drain)
+	wantClean(t, wait())
+	r.wantNumbers(300)
+}
+
+func TestPystormReliableSpoutReplaysInsideFail(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: pystorm(t, "ReliableNumbers"), Conf: map[string]any{"count": 100}})
+	r.failOnce(int64(42))
+	wait := r.start()
+	r.awaitLog("acked 42,")
+	r.await("every number", func() bool { return len(r.collected()) == 100 })
+	close(r.drain)
+	wait()
+	r.wantNumbers(100)
+	if log := r.logged(); strings.Count(log, `"42 reached [2]"`) != 2 || strings.Count(log, `"acked `) != 100 {
+		t.Error("42 was not emitted twice to task 2, or an ack is missing")
+	}
+}
+
+func TestPystormReliableSpoutWithNoAckers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: pystorm(t, "ReliableNumbers"), Conf: map[string]any{"count": 100}})
+	r.Config.Ackers = new(0)
+	r.BoltFunc("sink", r.collect).Shuffle("source")
+	wait := r.start()
+	r.awaitLog("acked 99, 0 left")
+	close(r.drain)
+	wantClean(t, wait())
+	r.wantNumbers(100)
+}
+
+func TestOurSpoutEndsAndIsReplayedByGale(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: ours("Numbers"), Conf: map[string]any{"count": 100}})
+	r.failOnce(int64(99))
+	r.run()
+	r.wantNumbers(100)
+}
+
+func TestTheRecordsOfADeadSpoutAreReplayedAndHiddenFromItsSuccessor(t *testing.T) {
+	t.Parallel()
+	for mischief, want := range map[string]string{"exit": "my last words", "sleep": "hung"} {
+		t.Run(mischief, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t).spout(shell.Spout{Command: ours("Mortal"), Conf: map[string]any{"mischief": mischief}, Timeout: seconds(1)})
+			r.failOnce(int64(0))
+			result := r.run()
+			r.wantNumbers(2)
+			wantText(t, strings.Join(result.Errors, "\n"), want)
+			if counters := result.Counts["source"].Counters; counters["acks"] != 1 || counters["fails"] != 0 {
+				t.Errorf("the second child was told of the first one's record: %v", counters)
+			}
+		})
+	}
+}
+
+func TestASpoutMayEmitInEveryCommandAndGetsItsAcksWhileDraining(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: ours("Talkative")})
+	held := make(chan *topology.Held, 1)
+	r.BoltFunc("sink", func(in topology.Tuple, out topology.Output) error {
+		if in.String("n") == "activate" {
+			held <- in.Hold()
+		}
+		return r.collect(in, out)
+	}).Shuffle("source")
+	wait := r.start()
+	r.awaitLog("fail unfit reached [2]")
+	close(r.drain)
+	r.awaitLog("deactivate reached []")
+	(<-held).Ack()
+	wantText(t, fmt.Sprint(wait().Errors), "18446744073709551616 does not fit in 64 bits")
+	wantText(t, r.logged(), `"activate reached [2]`, "ack {'a': [1]} reached []")
+	if got := r.collected(); !slices.Equal(got, []any{"activate", "fail unfit"}) {
+		t.Errorf("the sink got %q", got)
+	}
+}

@@ -1,0 +1,185 @@
+"""Components written with Gale's module. The first argument names the one to run."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import gale
+
+print("printed at import: é")
+
+
+def first_time(name):
+    """Tells the first child of a test from those that follow it."""
+    marker = Path(os.environ["SCRATCH"], name)
+    try:
+        marker.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def spin(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
+def leave():
+    print("x" * 5000, "my last words", file=sys.stderr)
+    os._exit(3)
+
+
+def stray():
+    gale._channel._output.write(b"Loading the model...\n")
+    gale._channel._output.flush()
+
+
+MISCHIEF = {
+    "exit": leave,
+    "sleep": lambda: time.sleep(600),
+    "stray": stray,
+    "work": lambda: spin(2.5),
+    "chatter": lambda: sys.stderr.write(("x" * 99 + "\n") * 100_000 + "y" * (1 << 20)),
+    "raise": lambda: 1 / 0,
+}
+
+
+class Echo(gale.Bolt):
+    """Emits its input, and gets up to conf["mischief"] at the number 5: once, or with conf["always"] at those."""
+
+    def open(self):
+        time.sleep(self.conf.get("start", 0))
+
+    def process(self, tup):
+        mischief = MISCHIEF.get(self.conf.get("mischief"))
+        if mischief and (tup[0] in self.conf["always"] if "always" in self.conf else tup[0] == 5 and first_time("5")):
+            mischief()
+        self.emit(*tup)
+
+
+class Unfit(gale.Bolt):
+    """Emits what cannot cross for the first few numbers."""
+
+    def process(self, tup):
+        deep = []
+        for _ in range(64):
+            deep = [deep]
+        self.emit({0: 1 << 64, 1: "\ud800", 2: deep, 3: "x" * (8 << 20)}.get(tup["n"], tup["n"]))
+
+
+class Sum(gale.Bolt):
+    """Holds its tuples until it is flushed, or has been ticked conf["ticks"] times since the first."""
+
+    def open(self):
+        self.held = []
+        self.ticks = 0
+
+    def process(self, tup):
+        self.held.append(tup.hold())
+
+    def tick(self):
+        self.ticks += bool(self.held)
+        if self.ticks == self.conf.get("ticks"):
+            self.release()
+
+    def flush(self):
+        if "ticks" not in self.conf:
+            self.release()
+
+    def release(self):
+        self.emit(sum(tup["n"] for tup in self.held), anchors=self.held)
+        while self.held:
+            self.ack(self.held.pop())
+
+
+class Total(gale.Bolt):
+    """Acks at once, and emits its total on ticks."""
+
+    total = 0
+
+    def process(self, tup):
+        self.total += tup["n"]
+
+    def tick(self):
+        self.emit(self.total)
+
+
+class Forgetful(gale.Bolt):
+    def process(self, tup):
+        if tup["n"] == 5 and first_time("5"):
+            tup.hold()
+        else:
+            self.emit(*tup)
+
+
+class Introspect(gale.Bolt):
+    """Emits what it knows of its place."""
+
+    def process(self, tup):
+        self.count("seen", 2)
+        self.gauge("level", 7)
+        tasks = self.emit(0, stream="side", need_tasks=True)
+        self.emit(1, stream="aimed", task=tasks[0] + 1)
+        self.emit({"conf": self.conf, "context": self.context, "env": dict(os.environ), "tasks": tasks})
+
+
+class Numbers(gale.Spout):
+    """Emits the numbers below conf["count"], and ends."""
+
+    def open(self):
+        self.numbers = iter(range(self.conf["count"]))
+
+    def next(self):
+        n = next(self.numbers, None)
+        if n is None:
+            self.end()
+        else:
+            self.emit(n)
+
+
+class Mortal(gale.Spout):
+    """The first child emits 0 with the id 0, and exits. The second emits 1 with the same id."""
+
+    def open(self):
+        self.first = first_time("spout")
+
+    def next(self):
+        self.emit(0 if self.first else 1, id=0)
+        if self.first:
+            self.count("flushed")
+            MISCHIEF[self.conf["mischief"]]()
+        self.end()
+
+    def ack(self, id):
+        self.count("acks")
+
+    def fail(self, id):
+        self.count("fails")
+
+
+class Talkative(gale.Spout):
+    """Emits in every command, and waits for the tasks."""
+
+    def say(self, text, id=None):
+        print(text, "reached", self.emit(text, id=id, need_tasks=True))
+
+    def activate(self):
+        self.say("activate", id={"a": [1]})
+
+    def next(self):
+        if first_time("next"):
+            self.emit(1 << 64, id="unfit")
+
+    def ack(self, id):
+        self.say(f"ack {id}")
+
+    def fail(self, id):
+        self.say(f"fail {id}")
+
+    def deactivate(self):
+        self.say("deactivate")
+
+
+globals()[sys.argv[1]]().run()

@@ -1,0 +1,53 @@
+"""Components written for Storm with pystorm. The first argument names the one to run."""
+
+import sys
+
+import pystorm
+
+
+class Numbers(pystorm.Spout):
+    """Emits the numbers below conf["count"], with no ids."""
+
+    def initialize(self, conf, context):
+        self.numbers = iter(range(conf["count"]))
+
+    def next_tuple(self):
+        n = next(self.numbers, None)
+        if n is not None:
+            self.emit([n])
+
+
+class ReliableNumbers(pystorm.ReliableSpout):
+    """Emits the same with ids, and logs each ack and the tasks that each emit reached."""
+
+    def initialize(self, conf, context):
+        self.numbers = iter(range(conf["count"]))
+
+    def next_tuple(self):
+        n = next(self.numbers, None)
+        if n is not None:
+            self.emit([n], tup_id=n, need_task_ids=True)
+
+    def emit(self, tup, **options):
+        self.log(f"{tup[0]} reached {super().emit(tup, **options)}")
+
+    def ack(self, tup_id):
+        super().ack(tup_id)
+        self.log(f"acked {tup_id!r}, {len(self.unacked_tuples)} left")
+
+
+class Echo(pystorm.Bolt):
+    """Emits its input, and raises an exception, which ends it, at conf["poison"]."""
+
+    def process(self, tup):
+        if tup.values.n == self.storm_conf.get("poison", "none"):
+            raise ValueError("cannot stomach it")
+        self.emit(tup.values)
+
+
+class Sum(pystorm.BatchingBolt):
+    def process_batch(self, key, tups):
+        self.emit([sum(tup.values.n for tup in tups)])
+
+
+globals()[sys.argv[1]]().run()
