@@ -3,8 +3,10 @@ package file
 import (
 	"bytes"
 	"compress/flate"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/gob"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +21,8 @@ import (
 // MaxFiles is the number of files that one spout can read.
 const MaxFiles = 10_000
 
-// maxListSize is the most that Task.Agree takes.
-const maxListSize = 1 << 20
+// maxListSize is the most that Task.Agree takes, less room for the key.
+const maxListSize = 1<<20 - 64
 
 const mustBeShared = "the folder must be shared by all nodes, at the same path"
 
@@ -32,21 +34,29 @@ type input struct {
 	Whole bool
 }
 
+// inputID is in the name of all that is stored about a pattern, so that none of it is applied to another
+// after an update.
+func inputID(pattern string) string {
+	sum := sha256.Sum256([]byte(filepath.Clean(pattern)))
+	return hex.EncodeToString(sum[:6])
+}
+
 // agreeOnInputs returns the files that the first task to look found, once it has checked that this task
-// sees them too. A task that finds none says so with an empty proposal, which lets the others tell a
-// missing file from a folder that is not shared.
+// sees them too. A task that finds none makes an empty proposal, since an earlier task may have found some.
 func agreeOnInputs(task topology.Task, pattern string) ([]input, error) {
 	proposal := ""
 	found, listErr := listInputs(pattern)
 	if listErr == nil {
 		proposal, listErr = packInputs(pattern, found)
 	}
-	agreed, err := task.Agree("files", proposal)
+	agreed, err := task.Agree("files "+inputID(pattern), proposal)
+	if err == nil && agreed == "" && listErr == nil {
+		// The task that found none has failed. If it was that of an update, the files may have come since.
+		agreed, err = task.Agree("later files "+inputID(pattern), proposal)
+	}
 	switch {
 	case err != nil:
 		return nil, err
-	case agreed == "" && listErr == nil:
-		return nil, topology.Fatal(fmt.Errorf("another task cannot read %s, although this one can; %s", pattern, mustBeShared))
 	case agreed == "" && errors.Is(listErr, fs.ErrNotExist) && task.Spec().Workers > 1:
 		return nil, topology.Fatal(fmt.Errorf("%w; on several machines %s", listErr, mustBeShared))
 	case agreed == "":

@@ -32,10 +32,10 @@ type split struct {
 
 // divide returns splitCount splits, some of which may be empty. A Whole file goes to the one that holds
 // its middle.
-func divide(inputs []input) []*split {
+func divide(id string, inputs []input) []*split {
 	splits := make([]*split, splitCount)
 	for i := range splits {
-		splits[i] = &split{name: strconv.Itoa(i)}
+		splits[i] = &split{name: id + "/" + strconv.Itoa(i)}
 	}
 	var total, start int64
 	for _, in := range inputs {

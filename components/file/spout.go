@@ -39,7 +39,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	}
 	r := &reader{task: task, positions: map[string]string{}}
 	var mine, total int64
-	for i, split := range divide(inputs) {
+	for i, split := range divide(inputID(string(s.Path)), inputs) {
 		if err := split.resume(task); err != nil {
 			return nil, err
 		}
@@ -49,6 +49,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 			mine += split.bytesLeft()
 		}
 	}
+	r.nameFiles()
 	r.limiter = pace.New(task, s.Rate, mine, total)
 	return r, nil
 }
@@ -64,6 +65,35 @@ type reader struct {
 	// line is read ahead of the limiter, so that the end of the input need not wait for it.
 	line    []byte
 	hasLine bool
+	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
+	// read in order, so for event time it is one split.
+	reading string
+}
+
+// nameFiles has the files that the task has yet to start hold event time back.
+func (r *reader) nameFiles() {
+	named := ""
+	for _, s := range r.splits {
+		for _, p := range s.pieces[s.piece:] {
+			if p.Path != named {
+				named = p.Path
+				r.task.Reading(named)
+			}
+		}
+	}
+}
+
+// turnTo says which file the next lines come from, or with "" that there are no more.
+func (r *reader) turnTo(path string) {
+	if path == r.reading {
+		return
+	}
+	if r.reading != "" {
+		r.task.Idle(r.reading)
+	}
+	if r.reading = path; path != "" {
+		r.task.Reading(path)
+	}
 }
 
 func (r *reader) Next(out topology.Output) error {
@@ -86,6 +116,7 @@ func (r *reader) readLine() error {
 	for skips := 0; len(r.splits) > 0; {
 		s := r.splits[0]
 		if !r.lines.isOpen() {
+			r.turnTo(s.pieces[s.piece].Path)
 			if err := r.lines.open(s.pieces[s.piece], s.offset); err != nil {
 				return topology.Fatal(err)
 			}
@@ -110,6 +141,7 @@ func (r *reader) readLine() error {
 			skips++
 		}
 	}
+	r.turnTo("")
 	return topology.ErrEnd
 }
 

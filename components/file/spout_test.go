@@ -244,9 +244,9 @@ func TestInputMustBeShared(t *testing.T) {
 	write(t, hasFile, "a", "one")
 	for _, nodes := range [][]string{{hasFile, lacksFile}, {lacksFile, hasFile}} {
 		run := jobtest.NewRun()
-		for i, node := range nodes {
+		for _, node := range nodes {
 			t.Chdir(node)
-			if _, err := read("a", 1, jobtest.In(run), jobtest.Workers(2)); i == 0 && node == hasFile {
+			if _, err := read("a", 1, jobtest.In(run), jobtest.Workers(2)); node == hasFile {
 				check(t, err)
 			} else {
 				wantFatal(t, err, "must be shared by all nodes")
@@ -260,5 +260,62 @@ func TestRateIsOverAllTasks(t *testing.T) {
 	for _, name := range []string{"shared.txt", "for-one-task.gz"} {
 		spout := file.Spout{Path: topology.Glob(write(t, dir, name, numbered(2000))), Rate: 100}
 		spouttest.CheckRate(t, spouttest.Open(t, spout, jobtest.NewRun(), 5), spout.Rate)
+	}
+}
+
+func TestAnUpdateResumesOnlyTheSamePath(t *testing.T) {
+	dir, run := t.TempDir(), jobtest.NewRun()
+	old := write(t, dir, "old", numbered(1000))
+	task := spouttest.Open(t, file.Spout{Path: topology.Glob(old)}, run, 1)[0]
+	for range 600 {
+		check(t, task.Next())
+	}
+	_, err := task.SavePositions()
+	check(t, errors.Join(err, task.AckAll()))
+
+	_, err = read(dir+"/new", 2, jobtest.In(run))
+	wantFatal(t, err, "no such file")
+	for path, want := range map[string]int{write(t, dir, "new", numbered(700)): 700, old: 400} {
+		if got, err := read(path, 2, jobtest.In(run)); err != nil || len(got) != want {
+			t.Errorf("%s gave %d lines, %v; want %d", path, len(got), err, want)
+		}
+	}
+}
+
+// watchedSpout records what a file spout says of its splits: +file for Reading, and -file for Idle.
+type watchedSpout struct {
+	file.Spout
+	events *[]string
+}
+
+type watchedTask struct {
+	topology.Task
+	events *[]string
+}
+
+func (s watchedSpout) OpenSpout(task topology.Task) (topology.Spout, error) {
+	return s.Spout.OpenSpout(watchedTask{task, s.events})
+}
+
+func (t watchedTask) Reading(split string) { *t.events = append(*t.events, "+"+filepath.Base(split)) }
+func (t watchedTask) Idle(split string)    { *t.events = append(*t.events, "-"+filepath.Base(split)) }
+
+func TestEachFileIsOneSplitOfEventTime(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a", "b", "c"} {
+		write(t, dir, name, name+"1\n"+name+"2\n")
+	}
+	for i, want := range []string{"+a +b +a a1 a2 -a +b b1 -b", "+b +c +b b2 -b +c c1 c2 -c"} {
+		var events []string
+		task, err := jobtest.UseSpout(watchedSpout{file.Spout{Path: topology.Glob(dir + "/*")}, &events}, jobtest.AsTask(i, 2))
+		for err == nil {
+			err = task.Next()
+			for _, e := range task.Take() {
+				events = append(events, e.Values[0].(string))
+			}
+		}
+		if got := strings.Join(events, " "); got != want || !errors.Is(err, topology.ErrEnd) {
+			t.Errorf("task %d: got %s, %v; want %s", i, got, err, want)
+		}
 	}
 }

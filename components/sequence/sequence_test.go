@@ -78,3 +78,21 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestARaisedCountGoesOn(t *testing.T) {
+	run := jobtest.NewRun()
+	var got []int64
+	for i, count := range []int64{10, 150, 100, 300} {
+		for _, task := range spouttest.Open(t, sequence.Spout{Count: &count}, run, i+1) {
+			emits, err := task.Drain()
+			_, saveErr := task.SavePositions()
+			if err := errors.Join(err, saveErr, task.AckAll()); err != nil {
+				t.Fatal(err)
+			}
+			got = append(got, numbers(emits)...)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, upTo(300)) {
+		t.Errorf("got %v", got)
+	}
+}
