@@ -1,11 +1,14 @@
 package file
 
 import (
+	"path/filepath"
+
 	"github.com/galestream/gale/topology"
 )
 
 // Bolt writes each tuple as one JSON object on a line, with its fields in order, to *.jsonl files.
-// A tuple is acked once it is on disk, and can be read about a second later at most.
+// In a topology that takes checkpoints each line is shown exactly once, when its checkpoint is committed.
+// In any other a tuple is acked once it is on disk, and can be read about a second later at most.
 //
 // A reader never sees part of a line, because a visible file is never written to: it is replaced, by
 // rename, with a longer copy. Names sort in the order in which the files were started.
@@ -24,13 +27,17 @@ func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	f, err := openFolder(task, string(b.Dir))
+	f, err := openFolder(task, filepath.Clean(string(b.Dir)))
 	if err != nil {
 		return nil, err
+	}
+	if task.Spec().Checkpoints() {
+		return newCommitter(f), nil
 	}
 	return &sink{writer: startWriter(task, f), encoder: newEncoder()}, nil
 }
 
+// sink is the bolt in a topology without checkpoints.
 type sink struct {
 	writer  *writer
 	encoder *encoder

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/galestream/gale/components/file"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
@@ -28,7 +30,7 @@ func sink(t *testing.T, dir string, options ...jobtest.Option) *jobtest.BoltDriv
 	return bolt
 }
 
-func glob(t *testing.T, pattern string) []string {
+func glob(t rapid.TB, pattern string) []string {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
 	check(t, err)
@@ -36,7 +38,7 @@ func glob(t *testing.T, pattern string) []string {
 }
 
 // visible returns what a reader sees, and fails the test on an empty file or a torn line.
-func visible(t *testing.T, dir string) string {
+func visible(t rapid.TB, dir string) string {
 	t.Helper()
 	var all strings.Builder
 	for _, path := range glob(t, dir+"/*.jsonl") {
@@ -141,9 +143,11 @@ func TestLaterFilesSortLaterAndNoneIsEmpty(t *testing.T) {
 
 func TestOutputMustBeShared(t *testing.T) {
 	dir, run := t.TempDir(), jobtest.NewRun()
-	sink(t, dir, jobtest.In(run), jobtest.AsTask(0, 3))
-	sink(t, dir, jobtest.In(run), jobtest.AsTask(1, 3))
-	_, err := openSink(t.TempDir(), jobtest.In(run), jobtest.AsTask(2, 3))
+	t.Chdir(dir)
+	sink(t, "out", jobtest.In(run), jobtest.AsTask(0, 3))
+	sink(t, "out", jobtest.In(run), jobtest.AsTask(1, 3))
+	t.Chdir(t.TempDir()) // another node
+	_, err := openSink("out", jobtest.In(run), jobtest.AsTask(2, 3))
 	wantFatal(t, err, "must be shared by all nodes")
 	_, err = openSink(write(t, dir, "plain", ""))
 	wantFatal(t, err, "not a directory")

@@ -5,15 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/galestream/gale/topology"
 )
@@ -31,7 +29,7 @@ const (
 	folderPermissions = 0o777
 )
 
-// folder is one task's use of the output folder. Its files are named STAMP-RUN-COMPONENT-INDEX.
+// folder is one task's use of the output folder. The names of its files start with STAMP-RUN-COMPONENT-INDEX.
 type folder struct {
 	task         topology.Task
 	dir, staging string
@@ -61,7 +59,7 @@ func openFolder(task topology.Task, dir string) (*folder, error) {
 }
 
 // checkShared has every task propose a marker file of its own, and look for the one that won. That one
-// stays, for the tasks that open later.
+// stays, for the tasks that open later. Each folder has its own, since an update may name another.
 func (f *folder) checkShared() error {
 	if err := makeFolders(f.staging); err != nil {
 		return err
@@ -72,7 +70,7 @@ func (f *folder) checkShared() error {
 		_ = os.Remove(mine) // it may not exist
 		return err
 	}
-	agreed, err := f.task.Agree("marker", filepath.Base(mine))
+	agreed, err := f.task.Agree("marker in "+f.dir, filepath.Base(mine))
 	f.run = strings.TrimPrefix(agreed[:max(0, strings.LastIndexByte(agreed, '-'))], markerPrefix)
 	if err != nil || agreed == filepath.Base(mine) {
 		return err // the proposal may have won even so, and then the marker is needed
@@ -106,11 +104,26 @@ func cutStamp(name string) (stamp time.Time, rest string, ok bool) {
 }
 
 // owner is the part of a name between its stamp and the task's index.
-func (f *folder) owner() string { return "-" + f.run + "-" + f.task.Component() + "-" }
+func (f *folder) owner(run string) string { return "-" + run + "-" + f.task.Component() + "-" }
 
-func (f *folder) visiblePath(name string) string { return filepath.Join(f.dir, name+visibleExt) }
+// heir gives each file that this component made in a run one heir among the tasks, whatever their number
+// was when it was made. ours is false for any other name.
+func (f *folder) heir(name, run string) (index int, ours bool) {
+	_, rest, stamped := cutStamp(name)
+	rest, owned := strings.CutPrefix(rest, f.owner(run))
+	maker, err := strconv.ParseUint(rest, 10, 16)
+	return int(maker) % f.task.Count(), stamped && owned && err == nil
+}
 
-func (f *folder) newSegment() (*segment, error) {
+func (f *folder) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return topology.Transient(fmt.Errorf("cannot write to %s: %w", f.dir, err))
+}
+
+// newSegment starts a file whose name has run in it and ends in suffix. Its journal has the extension ext.
+func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 	if err := makeFolders(f.staging); err != nil {
 		return nil, err
 	}
@@ -118,14 +131,14 @@ func (f *folder) newSegment() (*segment, error) {
 	if now := f.task.Now(); now.After(f.latest) {
 		f.latest = now
 	}
-	name := fmt.Sprintf("%s%s%d", f.latest.UTC().Format(stampLayout), f.owner(), f.task.Index())
-	journal, err := os.OpenFile(filepath.Join(f.staging, name+journalExt), os.O_RDWR|os.O_CREATE|os.O_EXCL, filePermissions)
+	out := output{f.dir, fmt.Sprintf("%s%s%d%s", f.latest.UTC().Format(stampLayout), f.owner(run), f.task.Index(), suffix)}
+	journal, err := os.OpenFile(out.hidden(ext), os.O_RDWR|os.O_CREATE|os.O_EXCL, filePermissions)
 	if err != nil {
 		return nil, err
 	}
 	// A superseded task that is still running could have used the name since findLatest.
-	if _, err = os.Lstat(f.visiblePath(name)); err == nil {
-		err = fmt.Errorf("%s: %w", f.visiblePath(name), fs.ErrExist)
+	if _, err = os.Lstat(out.visible()); err == nil {
+		err = fmt.Errorf("%s: %w", out.visible(), fs.ErrExist)
 	} else {
 		err = syncPath(f.staging)
 	}
@@ -133,22 +146,7 @@ func (f *folder) newSegment() (*segment, error) {
 		journal.Close()
 		return nil, errors.Join(err, os.Remove(journal.Name()))
 	}
-	return &segment{folder: f, name: name, journal: journal}, nil
-}
-
-// publish makes or replaces a visible file, all at once.
-func (f *folder) publish(name string, content io.Reader) error {
-	pending, err := renameio.NewPendingFile(f.visiblePath(name), renameio.WithTempDir(f.staging), renameio.WithPermissions(filePermissions))
-	if err != nil {
-		return err
-	}
-	if _, err = io.Copy(pending, content); err == nil {
-		err = pending.CloseAtomicallyReplace()
-	}
-	if err := errors.Join(err, pending.Cleanup()); err != nil {
-		return err
-	}
-	return syncPath(f.dir)
+	return &segment{output: out, journal: journal}, nil
 }
 
 // makeFolders is os.MkdirAll, made durable.

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -37,23 +36,20 @@ func (f *folder) salvageAll() error {
 			continue
 		}
 		// What does not exist has been sealed or salvaged by another task meanwhile.
-		if err := f.salvage(name, ext, entries); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := (output{f.dir, name}).salvage(ext); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-// inherits gives each journal one heir among the tasks, whatever their number was when it was made.
+// inherits leaves the abandoned journals of other runs to the first task.
 func (f *folder) inherits(name string, entry fs.DirEntry) bool {
-	_, rest, ok := cutStamp(name)
-	if !ok {
+	if _, _, ok := cutStamp(name); !ok {
 		return false
 	}
-	if index, ours := strings.CutPrefix(rest, f.owner()); ours {
-		if i, err := strconv.Atoi(index); err == nil {
-			return i%f.task.Count() == f.task.Index()
-		}
+	if heir, ours := f.heir(name, f.run); ours {
+		return heir == f.task.Index()
 	}
 	info, err := entry.Info()
 	return f.task.Index() == 0 && err == nil && time.Since(info.ModTime()) > abandonedAfter
@@ -61,33 +57,31 @@ func (f *folder) inherits(name string, entry fs.DirEntry) bool {
 
 // salvage can be repeated after a crash. It loses nothing even if the journal's writer is still running:
 // see segment.append.
-func (f *folder) salvage(name, ext string, staged []fs.DirEntry) error {
-	claimed := filepath.Join(f.staging, name+claimedExt)
+func (o output) salvage(ext string) error {
+	claimed, rest := o.hidden(claimedExt), output{o.Dir, o.Name + restSuffix}
 	if ext == journalExt {
-		if err := os.Rename(filepath.Join(f.staging, name+ext), claimed); err != nil {
+		if err := os.Rename(o.hidden(ext), claimed); err != nil {
 			return err
 		}
 	}
-	for _, entry := range staged {
-		if strings.HasPrefix(entry.Name(), "."+name) {
-			_ = os.Remove(filepath.Join(f.staging, entry.Name())) // an unfinished copy, which only takes room
-		}
+	if err := errors.Join(o.removeCopies(""), rest.removeCopies("")); err != nil {
+		return err
 	}
 	journal, err := os.Open(claimed)
 	if err != nil {
 		return err
 	}
 	defer journal.Close()
-	var shown int64
-	if info, err := os.Stat(f.visiblePath(name)); err == nil {
-		shown = info.Size()
+	shown, err := o.shown()
+	if err != nil {
+		return err
 	}
 	if _, err := journal.Seek(shown, io.SeekStart); err != nil {
 		return err
 	}
 	size, err := wholeLines(journal)
 	if err == nil && size > 0 {
-		err = f.publish(name+restSuffix, io.NewSectionReader(journal, shown, size))
+		err = rest.publish(io.NewSectionReader(journal, shown, size), nil)
 	}
 	if err != nil {
 		return err

@@ -20,10 +20,9 @@ var errTaken = errors.New("the file being written was removed, or salvaged by an
 // are appended to a hidden journal, and readers get only complete files, by rename: copies of the
 // journal while it grows, and at last the journal itself.
 type segment struct {
-	folder  *folder
-	name    string
+	output  output
 	journal *os.File
-	// size counts the journal's durable bytes, which are whole lines, and shown those that are visible.
+	// size counts the journal's bytes that are whole lines, and shown those that are visible.
 	size, shown int64
 	copied      int64
 	// sealing is set once the journal may have become visible, after which it must not be written to.
@@ -32,18 +31,32 @@ type segment struct {
 
 // append returns nil once lines are durable, and certain to become visible even after a crash.
 func (s *segment) append(lines []byte) error {
+	before := s.size
+	err := s.write(lines)
+	if err == nil {
+		err = s.sync()
+	}
+	if err != nil {
+		s.size = before
+	}
+	return err
+}
+
+// write adds lines. What a failure leaves of them is overwritten by the next call.
+func (s *segment) write(lines []byte) error {
 	if _, err := s.journal.WriteAt(lines, s.size); err != nil {
-		return err
-	}
-	if err := s.journal.Sync(); err != nil {
-		return err
-	}
-	// Salvage renames a journal before reading it, so if the name is still there it will see these lines.
-	if err := s.checkOwned(); err != nil {
 		return err
 	}
 	s.size += int64(len(lines))
 	return nil
+}
+
+func (s *segment) sync() error {
+	if err := s.journal.Sync(); err != nil {
+		return err
+	}
+	// Salvage renames a journal before reading it, so if the name is still there it will see these lines.
+	return s.checkOwned()
 }
 
 func (s *segment) checkOwned() error {
@@ -64,7 +77,7 @@ func (s *segment) publish() error {
 	if err := s.checkOwned(); err != nil {
 		return err
 	}
-	if err := s.folder.publish(s.name, io.NewSectionReader(s.journal, 0, s.size)); err != nil {
+	if err := s.output.publish(io.NewSectionReader(s.journal, 0, s.size), nil); err != nil {
 		return err
 	}
 	s.shown, s.copied = s.size, s.copied+s.size
@@ -79,7 +92,7 @@ func (s *segment) seal() error {
 		err = s.moveIntoView()
 	}
 	if err == nil || errors.Is(err, errTaken) || errors.Is(err, fs.ErrNotExist) {
-		err = syncPath(s.folder.dir)
+		err = syncPath(s.output.Dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -99,5 +112,5 @@ func (s *segment) moveIntoView() error {
 	if err := s.journal.Sync(); err != nil {
 		return err
 	}
-	return os.Rename(s.journal.Name(), s.folder.visiblePath(s.name))
+	return os.Rename(s.journal.Name(), s.output.visible())
 }

@@ -140,12 +140,12 @@ func (w *writer) run() {
 		case <-w.ctx.Done():
 			return
 		case reply := <-w.finishes:
-			err = w.explain(w.writeAll())
+			err = w.folder.explain(w.writeAll())
 			reply <- err
 		case <-work:
-			err = w.explain(w.step())
+			err = w.folder.explain(w.step())
 		case <-timer:
-			err = w.explain(w.step())
+			err = w.folder.explain(w.step())
 		}
 		if err != nil {
 			w.task.Report(err)
@@ -159,13 +159,6 @@ func (w *writer) run() {
 			timer = time.After(publishEvery - time.Since(w.published))
 		}
 	}
-}
-
-func (w *writer) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return topology.Transient(fmt.Errorf("cannot write to %s: %w", w.folder.dir, err))
 }
 
 // extendHeld keeps an outage from timing tuples out, which would have them written twice.
@@ -206,7 +199,7 @@ func (w *writer) writeAll() error {
 
 // lastWrite fails the tuples that it cannot write.
 func (w *writer) lastWrite() error {
-	err := w.explain(w.writeAll())
+	err := w.folder.explain(w.writeAll())
 	if w.segment != nil {
 		w.segment.journal.Close()
 	}
@@ -253,7 +246,7 @@ func (w *writer) append(lines []byte) (err error) {
 		}
 	}
 	if w.segment == nil {
-		if w.segment, err = w.folder.newSegment(); err != nil {
+		if w.segment, err = w.folder.newSegment(w.folder.run, "", journalExt); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,62 @@
+package file
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/galestream/gale/topology"
+)
+
+func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
+	for _, last := range []bool{false, true} {
+		for _, approved := range []bool{false, true} {
+			o := output{t.TempDir(), "name"}
+			if err := errors.Join(makeFolders(o.staging()), os.WriteFile(o.hidden(stagedExt), []byte("1\n2\n"), filePermissions)); err != nil {
+				t.Fatal(err)
+			}
+			frozen, successor := note{Output: o, Size: 2}, note{Output: o, Size: 4, Last: last}
+			woken := o.publish(strings.NewReader("1\n"), func(path string) error {
+				var err error
+				if approved {
+					err = frozen.approve(path)
+				}
+				if err := errors.Join(err, successor.publish()); err != nil {
+					t.Fatal(err)
+				}
+				if approved {
+					return nil
+				}
+				return frozen.approve(path)
+			})
+			retried := frozen.publish()
+			if data, err := os.ReadFile(o.visible()); string(data) != "1\n2\n" || woken == nil || retried != nil {
+				t.Errorf("last %v, approved %v: a reader sees %q, %v; it woke to %v, and its retry gave %v", last, approved, data, err, woken, retried)
+			}
+		}
+	}
+}
+
+func FuzzANoteNamesOnlyJournals(f *testing.F) {
+	f.Add([]byte(`{"version":1,"output":{"dir":"out","name":"20300101T000000.000000Z-r-out-0_a"},"size":9,"last":true}`))
+	f.Add([]byte(`{"version":1,"discard":[{"dir":"out","name":"20300101T000000.000000Z/../../a"}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		n, err := parseNote(data)
+		if err != nil {
+			if !topology.IsFatal(err) {
+				t.Fatalf("%v would be retried for ever", err)
+			}
+			return
+		}
+		if n.Size > 0 {
+			n.Discard = append(n.Discard, n.Output)
+		}
+		for _, o := range n.Discard {
+			if journal := o.hidden(stagedExt); filepath.Dir(journal) != o.staging() {
+				t.Fatalf("%s is outside %s", journal, o.staging())
+			}
+		}
+	})
+}
