@@ -79,7 +79,8 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 	defer b.mu.Unlock()
 	suspect := b.suspects.find(b.values)
 	if !b.awaitRoom(suspect != 0) {
-		return topology.Transient(b.ctx.Err())
+		in.Hold() // the task is stopping, so the tuple is left unsettled like those that the child has
+		return nil
 	}
 	n := b.feed.next()
 	b.held[n] = &input{Held: in.Hold(), size: len(b.values), suspect: suspect}

@@ -102,16 +102,20 @@ func TestAFaultyChildIsReplacedAndItsTuplesReplay(t *testing.T) {
 
 func TestAChildThatIsBusyOrSlowToStartIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	for name, conf := range map[string]map[string]any{"busy": {"mischief": "work"}, "slow to start": {"start": 2.5}} {
+	for name, c := range map[string]struct {
+		conf  map[string]any
+		count int64
+	}{
+		"busy":          {map[string]any{"mischief": "work"}, 12},
+		"slow to start": {map[string]any{"start": 2.5}, 500},
+		"slow":          {map[string]any{"pause": 0.06}, 80},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t).numbers(12)
-			if conf["start"] != nil {
-				r = newRig(t).numbers(500)
-			}
+			r := newRig(t).numbers(c.count)
 			r.Config.MessageTimeout = seconds(1.5)
-			wantClean(t, r.through(shell.Bolt{Command: ours("Echo"), Conf: conf, Timeout: seconds(1.5)}).run())
-			r.wantNumbers(12)
+			wantClean(t, r.through(shell.Bolt{Command: ours("Echo"), Conf: c.conf, Timeout: seconds(1.5)}).run())
+			r.wantNumbers(c.count)
 		})
 	}
 }

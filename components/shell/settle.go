@@ -17,6 +17,8 @@ type clocks struct {
 	age, sinceTick, sinceReview time.Duration
 	// sentAtReview is how many messages the child had been sent at the last review, and passedAtReview had passed.
 	sentAtReview, passedAtReview int64
+	// acked says that it has acked a tuple since.
+	acked bool
 }
 
 // hearsay is what a child's earlier messages say about its next.
@@ -96,7 +98,7 @@ func (b *bolt) settle(m *multilang.Message) {
 	case in.mistake != nil:
 		in.Fail(in.mistake)
 	case m.Command == "ack":
-		b.hearsay.reason = nil
+		b.hearsay.reason, b.clocks.acked = nil, true
 		b.suspects.clear(in)
 		in.Ack()
 	case b.hearsay.reason != nil:
@@ -161,8 +163,11 @@ func (b *bolt) check(step time.Duration) {
 	}
 }
 
-// review extends the timeouts of the tuples that the child has yet to reach, or is too busy to settle, or
-// may be keeping for a tick. It fails those that the child seems to have forgotten.
+// review extends the timeouts of the tuples that the child is too busy to settle, or may be keeping for a
+// tick. It fails those that the child seems to have forgotten.
+//
+// A queue that moves is left alone. Gale spares it while trees as old are being acked, and to extend those
+// at its head would make the rest look overdue.
 func (b *bolt) review() {
 	c := &b.clocks
 	busy := b.feed.passed == c.passedAtReview && b.feed.passed < c.sentAtReview
@@ -171,13 +176,13 @@ func (b *bolt) review() {
 		if n <= c.passedAtReview && !busy {
 			in.kept += c.sinceReview
 		}
-		if in.kept < limit {
-			in.Extend()
-		} else {
+		if in.kept >= limit {
 			b.release(n).Fail(b.errorf("neither acked nor failed a tuple within %v", limit))
+		} else if n <= b.feed.passed || !c.acked {
+			in.Extend()
 		}
 	}
-	c.sinceReview, c.sentAtReview, c.passedAtReview = 0, b.feed.sent, b.feed.passed
+	c.sinceReview, c.sentAtReview, c.passedAtReview, c.acked = 0, b.feed.sent, b.feed.passed, false
 }
 
 func (b *bolt) end(cause error) {

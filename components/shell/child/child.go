@@ -136,6 +136,9 @@ func lookUp(program, dir string, env []string) (string, error) {
 			return path, nil
 		}
 	}
+	if strings.Contains(program, " ") {
+		return "", fmt.Errorf("%q is not on the PATH; each argument is an item of its own, as in [python3, split.py]", program)
+	}
 	return "", fmt.Errorf("%q is not on the PATH; a program in the working directory is written ./%s", program, program)
 }
 

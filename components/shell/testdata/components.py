@@ -53,6 +53,8 @@ class Echo(gale.Bolt):
         time.sleep(self.conf.get("start", 0))
 
     def process(self, tup):
+        if "pause" in self.conf:
+            time.sleep(self.conf["pause"])
         mischief = MISCHIEF.get(self.conf.get("mischief"))
         if mischief and (tup[0] in self.conf["always"] if "always" in self.conf else tup[0] == 5 and first_time("5")):
             mischief()
