@@ -32,7 +32,7 @@ linters:
             - github.com/galestream/gale/dataplane
           deny: *ours
         components:
-          files: ["${base-path}/components/**", "!**/spouttest/**", "!$test"]
+          files: ["${base-path}/components/**", "!**/spouttest/**", "!**/bolttest/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/galestream/gale/topology$

@@ -1,0 +1,87 @@
+// Package pane has what windows and joins share. Overlapping windows are cut into panes that do not overlap, so
+// that a tuple is stored once however many windows it is in. Times are milliseconds since 1970.
+package pane
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+// MaxOverlap is the most windows that one tuple can be in.
+const MaxOverlap = 3600
+
+// Grid is the windows [n*Slide, n*Slide+Size), for every whole n. Windows and panes are named by their starts.
+type Grid struct{ Size, Slide int64 }
+
+// GridOf checks the settings size and slide. With no slide the windows tumble.
+func GridOf(size, slide topology.Duration) (Grid, error) {
+	if size == 0 {
+		return Grid{}, Fault("with.size", "give the length of a window, as in size: 1m")
+	}
+	slide = cmp.Or(slide, size)
+	if err := cmp.Or(CheckDuration("with.size", size), CheckDuration("with.slide", slide)); err != nil {
+		return Grid{}, err
+	}
+	g := Grid{time.Duration(size).Milliseconds(), time.Duration(slide).Milliseconds()}
+	return g, g.Check("with.slide", time.Duration(size), time.Duration(slide))
+}
+
+// Check refuses a slide that leaves tuples out, or puts them in too many windows. size and slide are as the user wrote them.
+func (g Grid) Check(path string, size, slide any) error {
+	switch {
+	case g.Slide > g.Size:
+		return Fault(path, "%v is more than the window's length of %v, so the tuples between two windows would be lost", slide, size)
+	case (g.Size-1)/g.Slide >= MaxOverlap:
+		return Fault(path, "a window of %v that moves by %v puts a tuple in %d windows, and the limit is %d; move it in longer steps", size, slide, (g.Size-1)/g.Slide+1, MaxOverlap)
+	}
+	return nil
+}
+
+// CheckDuration refuses what is not a positive number of milliseconds.
+func CheckDuration(path string, setting topology.Duration) error {
+	if d := time.Duration(setting); d <= 0 || d%time.Millisecond != 0 {
+		return Fault(path, "%v is out of range; it must be a whole number of milliseconds, and at least 1ms", d)
+	}
+	return nil
+}
+
+// Fault is an error in the setting at path.
+func Fault(path, format string, args ...any) error {
+	return &topology.SpecError{Path: path, Message: fmt.Sprintf(format, args...)}
+}
+
+// Floor rounds t down to a multiple of step, before 1970 too.
+func Floor(t, step int64) int64 { return t - (t%step+step)%step }
+
+// Time returns the time that t stands for.
+func Time(t int64) time.Time { return time.UnixMilli(t).UTC() }
+
+// First returns the first window that ends after t.
+func (g Grid) First(t int64) int64 { return Floor(t-g.Size, g.Slide) + g.Slide }
+
+// Last returns the last window that holds t.
+func (g Grid) Last(t int64) int64 { return Floor(t, g.Slide) }
+
+// Pane returns the pane that holds t. A pane begins wherever a window starts or ends, so a slide has at most two.
+func (g Grid) Pane(t int64) int64 {
+	start := g.Last(t)
+	if second := start + g.Size%g.Slide; t >= second {
+		return second
+	}
+	return start
+}
+
+// Panes yields the panes from a window's start up to, but not including, end.
+func (g Grid) Panes(start, end int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for p, rest := start, g.Size%g.Slide; p < end; p += g.Slide {
+			if !yield(p) || rest > 0 && p+rest < end && !yield(p+rest) {
+				return
+			}
+		}
+	}
+}

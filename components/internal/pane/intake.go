@@ -1,0 +1,133 @@
+package pane
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// Late names the stream of late tuples, and their counter.
+	Late = "late"
+	// Start and End are the fields that give a result's window.
+	Start, End = "start", "end"
+	// Results is the time setting for an input that is itself the results of windows.
+	Results = "window"
+)
+
+// Input is what a bolt knows of one of its inputs.
+type Input struct {
+	topology.Source
+	// Places has, for each field of the late stream, its index in this input or -1.
+	Places []int
+
+	// field is empty in processing time.
+	field string
+	shift int64
+}
+
+// InputOf checks that a source has the time that the setting at path names, if it names one.
+func InputOf(source topology.Source, path, setting string) (Input, error) {
+	switch {
+	case setting == "" || slices.Contains(source.Available, setting):
+		return Input{Source: source, field: setting}, nil
+	case setting == Results && slices.Contains(source.Available, End):
+		// The end is not part of its window, and the start is behind the watermark by the time the result comes.
+		return Input{Source: source, field: End, shift: -1}, nil
+	case setting == Results:
+		return Input{}, Fault(path, "%q is for the results of windows, which have the field %q, but %s emits %q", Results, End, source.From, source.Available)
+	}
+	return Input{}, UnknownField(path, setting, source)
+}
+
+// UnknownField is the fault of a setting that names a field which a source lacks.
+func UnknownField(path, field string, source topology.Source) error {
+	return Fault(path, "unknown field %.80q; %s emits %q", field, source.From, source.Available)
+}
+
+// Sources returns the inputs of a task's bolt, as Declare was given them.
+func Sources(task topology.Task) []topology.Source {
+	var sources []topology.Source
+	for _, in := range task.Spec().Component(task.Component()).Inputs {
+		from := task.Spec().Component(in.From)
+		sources = append(sources, topology.Source{Input: in, Available: from.Declared.Streams[from.StreamIndex(in.Stream)].Fields})
+	}
+	return sources
+}
+
+// Intake tells the time of a bolt's tuples, and deals with those that are late.
+type Intake struct {
+	Inputs []Input
+
+	task topology.Task
+	// present is the latest processing time seen, which keeps a clock that is set back from reopening a window.
+	present  int64
+	late     *topology.Counter
+	lateRead bool
+}
+
+// NewIntake returns a task's Intake.
+func NewIntake(task topology.Task, inputs []Input) *Intake {
+	read := slices.ContainsFunc(task.Spec().Bolts, func(c topology.Component) bool {
+		return slices.ContainsFunc(c.Inputs, func(in topology.Input) bool { return in.From == task.Component() && in.Stream == Late })
+	})
+	return &Intake{Inputs: inputs, task: task, late: task.Counter(Late), lateRead: read}
+}
+
+// Clock is the time that the bolt goes by.
+func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field != "" }
+
+// Timers is topology.NewTimers on the bolt's clock.
+func (k *Intake) Timers(name string, fire func(key topology.Tuple, at int64, out topology.Output) error) *topology.Timers {
+	return topology.NewTimers(k.task, name, k.Clock(), func(key topology.Tuple, at time.Time, out topology.Output) error {
+		k.present = max(k.present, at.UnixMilli())
+		return fire(key, at.UnixMilli(), out)
+	})
+}
+
+// Index returns which of the inputs a tuple came from.
+func (k *Intake) Index(in topology.Tuple) int {
+	for i := len(k.Inputs) - 1; i > 0; i-- {
+		if k.Inputs[i].From == in.Source() && k.Inputs[i].Stream == in.Stream() {
+			return i
+		}
+	}
+	return 0
+}
+
+// Time returns a tuple's time, and how far the bolt's time has come: the windows that end at or before that are closed.
+func (k *Intake) Time(in topology.Tuple) (t, now int64) {
+	if input := &k.Inputs[k.Index(in)]; input.field != "" {
+		return in.Time(input.field).UnixMilli() + input.shift, k.task.Watermark().UnixMilli()
+	}
+	k.present = max(k.present, k.task.Now().UnixMilli())
+	return k.present, k.present
+}
+
+// Late counts a tuple that no window can take, and emits it on the late stream. If nothing reads that, it returns
+// the error that makes a dead letter of it, which is not retried and so not counted again.
+func (k *Intake) Late(in topology.Tuple, out topology.Output) error {
+	k.late.Add(1)
+	input := &k.Inputs[k.Index(in)]
+	if k.lateRead {
+		row := out.Stream(Late).Row()
+		for _, place := range input.Places {
+			if place < 0 {
+				row.Any(nil)
+			} else {
+				row.Value(in.At(place))
+			}
+		}
+		row.Emit()
+		return nil
+	}
+	t, now := k.Time(in)
+	remedy := "raise the lag of event_time upstream by that much"
+	if input.field == Start && slices.Contains(input.Available, End) {
+		remedy = "set time: " + Results + " if it is the result of a window, or " + remedy
+	}
+	return topology.BadRecord(fmt.Errorf("the tuple is late: its time, %s, is %v behind the watermark, and its window has closed; %s, or have a bolt read the stream %q of %s",
+		Time(t).Format(time.RFC3339Nano), Time(now).Sub(Time(t)), remedy, Late, k.task.Component()))
+}

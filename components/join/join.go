@@ -1,0 +1,149 @@
+// Package join pairs the tuples of two streams that have the same key and lie in the same window.
+package join
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/topology"
+)
+
+// Late is the stream of the tuples whose windows had all closed. It has the fields of a result but for start and
+// end, with nil for the other side's. If no bolt reads it they become dead letters.
+const Late = pane.Late
+
+// Kind says what becomes of a tuple with no match.
+type Kind string
+
+// The kinds.
+const (
+	// Inner gives only pairs. It is the default.
+	Inner Kind = "inner"
+	// Left also gives each left tuple that has no match in a window, with nil for the right's fields.
+	Left Kind = "left"
+)
+
+// Bolt joins its first input, the left, to its second. Both need the fields grouping, whose fields are the key.
+// A key with a nil in it matches nothing.
+//
+// A result has the key's fields as the left names them, the window's start and end, and the other fields of the left
+// and of the right. A name that is taken gets the prefix left_ or right_. A pair is emitted as soon as its second
+// tuple comes, once for each open window that holds both.
+type Bolt struct {
+	Kind Kind `json:"kind,omitempty"`
+	// Size is the length of a window, and Slide the time from one's start to the next's: Size by default.
+	Size  topology.Duration `json:"size"`
+	Slide topology.Duration `json:"slide,omitempty"`
+	// Time is the field that holds a tuple's event time, or window.Results. Without it a tuple's time is when it arrives.
+	Time string `json:"time,omitempty"`
+	// RightTime takes the place of Time for the right input.
+	RightTime string `json:"right_time,omitempty"`
+}
+
+// The sides, as indexes of the inputs.
+const (
+	left = iota
+	right
+)
+
+// plan is a Bolt checked against its inputs.
+type plan struct {
+	grid   pane.Grid
+	inputs []pane.Input
+	// fields are those of the late stream, of which the first keys are the key. The right's own begin at rights.
+	fields       []string
+	keys, rights int
+}
+
+func (b Bolt) plan(sources []topology.Source) (p plan, err error) {
+	switch {
+	case b.Kind != "" && b.Kind != Inner && b.Kind != Left:
+		return p, pane.Fault("with.kind", "unknown kind %.80q; use %s or %s", b.Kind, Inner, Left)
+	case len(sources) != 2:
+		return p, pane.Fault("inputs", "a join needs two inputs, the left and then the right, but has %d", len(sources))
+	case b.Time == "" && b.RightTime != "":
+		return p, pane.Fault("with.time", "with right_time set, the left input needs its time too, among %q", sources[left].Available)
+	}
+	if p.grid, err = pane.GridOf(b.Size, b.Slide); err != nil {
+		return p, err
+	}
+	for side, source := range sources {
+		path, setting, time := fmt.Sprintf("inputs[%d]", side), "with.time", b.Time
+		switch {
+		case source.Grouping != topology.ByFields:
+			return p, pane.Fault(path+".grouping", "a join needs the fields grouping, not %s; group by what is to match, among %q", source.Grouping, source.Available)
+		case len(source.Fields) != len(sources[left].Fields):
+			return p, pane.Fault(path+".fields", "the key is %q here but %q on the left; a join needs as many fields in both", source.Fields, sources[left].Fields)
+		case side == right && (b.RightTime != "" || !slices.Contains(source.Available, time)):
+			setting, time = "with.right_time", cmp.Or(b.RightTime, time)
+		}
+		input, err := pane.InputOf(source, setting, time)
+		if err != nil {
+			return p, err
+		}
+		p.inputs = append(p.inputs, input)
+	}
+	p.layOut()
+	return p, nil
+}
+
+// layOut names the fields, and finds them in the inputs.
+func (p *plan) layOut() {
+	l, r := &p.inputs[left], &p.inputs[right]
+	add := func(field string, inLeft, inRight int) {
+		p.fields, l.Places, r.Places = append(p.fields, field), append(l.Places, inLeft), append(r.Places, inRight)
+	}
+	for i, field := range l.Fields {
+		add(field, slices.Index(l.Available, field), slices.Index(r.Available, r.Fields[i]))
+	}
+	p.keys = len(p.fields)
+	for i, field := range l.Available {
+		if !slices.Contains(l.Fields, field) {
+			add(field, i, -1)
+		}
+	}
+	p.rights = len(p.fields)
+	for i, field := range r.Available {
+		if !slices.Contains(r.Fields, field) {
+			add(field, -1, i)
+		}
+	}
+	plain := slices.Concat(p.fields, []string{pane.Start, pane.End})
+	for i, field := range p.fields {
+		shared := slices.Contains(plain[:i], field) || slices.Contains(plain[i+1:], field)
+		if !shared || i < p.keys && field != pane.Start && field != pane.End {
+			continue
+		}
+		prefix := "left_"
+		if i >= p.rights {
+			prefix = "right_"
+		}
+		for slices.Contains(plain, field) || slices.Contains(p.fields, field) {
+			field = prefix + field
+		}
+		p.fields[i] = field
+	}
+}
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	p, err := b.plan(inputs)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	d := topology.Fields(slices.Insert(slices.Clone(p.fields), p.keys, pane.Start, pane.End)...)
+	d.Streams = append(d.Streams, topology.Stream{Name: Late, Fields: p.fields})
+	d.Stateful, d.NeedsEventTime = true, b.Time != ""
+	return d, nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	p, err := b.plan(pane.Sources(task))
+	if err != nil {
+		return nil, err
+	}
+	return newJoiner(task, p, b.Kind == Left), nil
+}

@@ -1,0 +1,144 @@
+package window
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/topology"
+)
+
+// Bolt computes ready-made aggregates for each window.
+type Bolt struct {
+	Span
+	// Aggregates each give one field of a result. The default is a count.
+	Aggregates []Aggregate `json:"aggregates,omitempty"`
+}
+
+// Op is a way to aggregate. All pass over a tuple whose field is nil.
+type Op string
+
+// The ops.
+const (
+	// Count counts the tuples, or those with a value in Field.
+	Count Op = "count"
+	// Sum adds numbers. A sum of integers is exact, and one beyond 64 bits is given as decimal text.
+	Sum Op = "sum"
+	// Min and Max compare numbers, times or text.
+	Min Op = "min"
+	Max Op = "max"
+	// Mean averages numbers.
+	Mean Op = "mean"
+	// Top lists the most frequent values of Field or, given By, the tuples in which that is largest.
+	Top Op = "top"
+)
+
+var ops = []Op{Count, Sum, Min, Max, Mean, Top}
+
+const (
+	defaultTop = 10
+	maxTop     = 1000
+)
+
+// Aggregate is one field of a Bolt's results.
+type Aggregate struct {
+	Op    Op     `json:"op"`
+	Field string `json:"field,omitempty"`
+	// By is what Top ranks by, and N the length of its list: 10 by default.
+	By string `json:"by,omitempty"`
+	N  int    `json:"n,omitempty"`
+	// As names the result. The default is the op and the field, as in sum_price.
+	As string `json:"as,omitempty"`
+}
+
+func (a Aggregate) name() string {
+	if field := cmp.Or(a.Field, a.By); a.As == "" && field != "" {
+		return string(a.Op) + "_" + field
+	}
+	return cmp.Or(a.As, string(a.Op))
+}
+
+func (a Aggregate) stateName() string {
+	return pane.StateName(string(a.Op), a.Field, a.By, cmp.Or(a.N, defaultTop))
+}
+
+func (a Aggregate) check(path string, inputs []topology.Source) error {
+	switch {
+	case !slices.Contains(ops, a.Op):
+		return pane.Fault(path+".op", "unknown op %.80q; use one of %q", a.Op, ops)
+	case a.Op != Top && a.By != "":
+		return pane.Fault(path+".by", "only top takes by; for a %s for each value of a field, group the input by that field", a.Op)
+	case a.Op != Top && a.N != 0:
+		return pane.Fault(path+".n", "only top takes n")
+	case a.N < 0 || a.N > maxTop:
+		return pane.Fault(path+".n", "%d is out of range; it must be from 1 to %d", a.N, maxTop)
+	case a.Op != Count && a.Field == "" && a.By == "":
+		return pane.Fault(path+".field", "%s needs a field, among %q", a.Op, inputs[0].Available)
+	}
+	for _, in := range inputs {
+		if a.Field != "" && !slices.Contains(in.Available, a.Field) {
+			return pane.UnknownField(path+".field", a.Field, in)
+		}
+		if a.By != "" && !slices.Contains(in.Available, a.By) {
+			return pane.UnknownField(path+".by", a.By, in)
+		}
+	}
+	return nil
+}
+
+func (a Aggregate) column(task topology.Task) column {
+	name, n := a.stateName(), cmp.Or(a.N, defaultTop)
+	switch {
+	case a.Op == Count:
+		return counting(a.Field).column(task, name)
+	case a.Op == Sum:
+		return summing(a, total.sum).column(task, name)
+	case a.Op == Mean:
+		return summing(a, total.mean).column(task, name)
+	case a.Op != Top:
+		return extreme(a).column(task, name)
+	case a.By != "":
+		return newLargest(task, name, a, n)
+	}
+	return newFrequent(task, name, a.Field, n)
+}
+
+func (b Bolt) aggregates() []Aggregate {
+	if len(b.Aggregates) == 0 {
+		return []Aggregate{{Op: Count}}
+	}
+	return b.Aggregates
+}
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	p, err := b.plan(inputs)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	fields, states := p.leading(), []string{}
+	for i, a := range b.aggregates() {
+		path := fmt.Sprintf("with.aggregates[%d]", i)
+		if err := a.check(path, inputs); err != nil {
+			return topology.Declaration{}, err
+		}
+		if first := slices.Index(states, a.stateName()); first >= 0 {
+			return topology.Declaration{}, pane.Fault(path, "it computes the same as aggregates[%d]", first)
+		}
+		if slices.Contains(fields, a.name()) {
+			return topology.Declaration{}, pane.Fault(path+".as", "the result already has a field %.80q; give this one another name with as", a.name())
+		}
+		fields, states = append(fields, a.name()), append(states, a.stateName())
+	}
+	return p.declare(fields), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	var columns []column
+	for _, a := range b.aggregates() {
+		columns = append(columns, a.column(task))
+	}
+	return open(task, b.Span, columns...)
+}

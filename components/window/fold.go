@@ -1,0 +1,77 @@
+package window
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Fold is a bolt that aggregates each window into an accumulator of your own. An A starts as its zero value, and
+// is kept in managed state: see topology.State for what it may hold.
+//
+// All the bolt's tasks share the functions, and may call them at once.
+type Fold[A any] struct {
+	Span Span
+	// Fields names the values that Result returns.
+	Fields []string
+	// Add takes in one tuple. If it fails, so does the tuple, and the accumulator is put back as it was.
+	Add func(acc *A, in topology.Tuple) error
+	// Merge takes in the accumulator of a later part of the window, which it must neither change nor share a
+	// map or slice with. Tumbling windows do not need it.
+	Merge func(acc *A, later A)
+	// Result returns a value for each of Fields. It must not change the accumulator.
+	Result func(acc A) []any
+}
+
+// Declare implements topology.BoltType.
+func (f Fold[A]) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	p, err := f.Span.plan(inputs)
+	switch {
+	case err != nil:
+		return topology.Declaration{}, err
+	case f.Add == nil || f.Result == nil:
+		return topology.Declaration{}, errors.New("a Fold needs the functions Add and Result")
+	case f.Merge == nil && (p.Gap != 0 || p.grid.Slide != p.grid.Size):
+		return topology.Declaration{}, errors.New("a Fold needs the function Merge for sliding and session windows")
+	}
+	return p.declare(slices.Concat(p.leading(), f.Fields)), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (f Fold[A]) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	return open(task, f.Span, f.column(task, "accumulators"))
+}
+
+func (f Fold[A]) column(task topology.Task, name string) folded[A] {
+	return folded[A]{f, topology.NewTable[int64, A](task, name)}
+}
+
+type folded[A any] struct {
+	Fold[A]
+	panes *topology.Table[int64, A]
+}
+
+func (f folded[A]) add(in topology.Tuple, pane int64) error { return f.Add(f.panes.At(in, pane), in) }
+
+func (f folded[A]) drop(key topology.Tuple, pane int64) { f.panes.Delete(key, pane) }
+
+func (f folded[A]) move(key topology.Tuple, from, to int64) {
+	acc, _ := f.panes.Get(key, from)
+	later, _ := f.panes.Get(key, to)
+	f.Merge(&acc, later)
+	f.panes.Set(key, to, acc)
+	f.panes.Delete(key, from)
+}
+
+func (f folded[A]) result(values []any, key topology.Tuple, panes []int64) []any {
+	var acc A
+	for _, pane := range panes {
+		if part, _ := f.panes.Get(key, pane); len(panes) == 1 {
+			acc = part
+		} else {
+			f.Merge(&acc, part)
+		}
+	}
+	return append(values, f.Result(acc)...)
+}

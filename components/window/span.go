@@ -1,0 +1,85 @@
+// Package window aggregates tuples in tumbling, sliding and session windows, for each key of the bolt's fields
+// grouping or, with the global grouping, over all. Bolt has the usual aggregates, and Fold takes your own.
+//
+// A window includes its start and not its end. When it closes it gives one result: the key's fields, start, end,
+// and the aggregates. Only accumulators are kept, in managed state, and a tuple updates one however many windows it is in.
+package window
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// Late is the stream of the tuples whose windows had all closed. If no bolt reads it they become dead letters.
+	Late = pane.Late
+	// Results, as a Span's time, takes the results of other windows, each at the last millisecond of its own.
+	Results = pane.Results
+)
+
+// Span says which tuples make up a window. It has one of Size, Gap and Tuples.
+type Span struct {
+	// Size is the length of a window, and Slide the time from one's start to the next's: Size by default.
+	Size  topology.Duration `json:"size,omitempty"`
+	Slide topology.Duration `json:"slide,omitempty"`
+	// Gap is how long a key must go without a tuple for its session to end.
+	Gap topology.Duration `json:"gap,omitempty"`
+	// Tuples is the number of tuples in a window, and Every the number from one's start to the next's: Tuples by default.
+	Tuples int64 `json:"tuples,omitempty"`
+	Every  int64 `json:"every,omitempty"`
+	// Time is the field that holds a tuple's event time, or Results. Without it a tuple's time is when it arrives.
+	Time string `json:"time,omitempty"`
+}
+
+// Tumbling windows follow each other, starting at the multiples of size since 1970.
+func Tumbling(size time.Duration) Span { return Span{Size: topology.Duration(size)} }
+
+// Sliding windows overlap, starting at the multiples of slide since 1970.
+func Sliding(size, slide time.Duration) Span {
+	return Span{Size: topology.Duration(size), Slide: topology.Duration(slide)}
+}
+
+// Session windows last from a key's first tuple until it has had none for gap.
+func Session(gap time.Duration) Span { return Span{Gap: topology.Duration(gap)} }
+
+// Counted windows hold n of a key's tuples, in order of arrival. One starts after every so many: n, for no overlap.
+func Counted(n, every int64) Span { return Span{Tuples: n, Every: every} }
+
+// By goes by the event time in a field, in place of the clock.
+func (s Span) By(field string) Span {
+	s.Time = field
+	return s
+}
+
+// maxTuples leaves room for arithmetic.
+const maxTuples = 1 << 40
+
+// grid checks the span. The grid is in milliseconds or in tuples, and empty for sessions.
+func (s Span) grid() (g pane.Grid, err error) {
+	const one = "a window has only one of size, gap and tuples"
+	switch {
+	case s.Gap != 0 && s.Size != 0:
+		return g, pane.Fault("with.gap", one)
+	case s.Tuples != 0 && (s.Gap != 0 || s.Size != 0):
+		return g, pane.Fault("with.tuples", one)
+	case s.Slide != 0 && s.Size == 0:
+		return g, pane.Fault("with.slide", "slide goes with size; a window of tuples moves by every, and a session does not move")
+	case s.Every != 0 && s.Tuples == 0:
+		return g, pane.Fault("with.every", "every goes with tuples; a window with a size moves by slide, and a session does not move")
+	case s.Size != 0:
+		return pane.GridOf(s.Size, s.Slide)
+	case s.Gap != 0:
+		return g, pane.CheckDuration("with.gap", s.Gap)
+	case s.Tuples == 0:
+		return g, pane.Fault("with.size", "a window needs a length above 0: a time, as in size: 1m, a session's gap, as in gap: 30s, or a count, as in tuples: 100")
+	case s.Tuples < 0 || s.Tuples > maxTuples:
+		return g, pane.Fault("with.tuples", "%d is out of range; it must be from 1 to %d", s.Tuples, int64(maxTuples))
+	case s.Every < 0:
+		return g, pane.Fault("with.every", "%d is negative", s.Every)
+	}
+	g = pane.Grid{Size: s.Tuples, Slide: cmp.Or(s.Every, s.Tuples)}
+	return g, g.Check("with.every", g.Size, g.Slide)
+}

@@ -1,0 +1,150 @@
+package window
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/topology"
+)
+
+// plan is a span checked against a bolt's inputs.
+type plan struct {
+	Span
+	grid   pane.Grid
+	inputs []pane.Input
+	// late has every field that any input has.
+	late []string
+}
+
+func (s Span) plan(sources []topology.Source) (p plan, err error) {
+	p.Span = s
+	if p.grid, err = s.grid(); err != nil {
+		return p, err
+	}
+	for i, source := range sources {
+		path := fmt.Sprintf("inputs[%d]", i)
+		switch {
+		case source.Grouping != topology.ByFields && source.Grouping != topology.Global:
+			return p, pane.Fault(path+".grouping", "a window needs the fields grouping, for a result for each key, or the global one, for a result over all; not %s", source.Grouping)
+		case i == 0 && (slices.Contains(source.Fields, pane.Start) || slices.Contains(source.Fields, pane.End)):
+			return p, pane.Fault(path+".fields", "a window adds the fields start and end, so its key cannot have them; to gather the results of another window, set time: %s", Results)
+		}
+		input, err := pane.InputOf(source, "with.time", s.Time)
+		if err != nil {
+			return p, err
+		}
+		p.inputs = append(p.inputs, input)
+		for _, field := range source.Available {
+			if !slices.Contains(p.late, field) {
+				p.late = append(p.late, field)
+			}
+		}
+	}
+	for i, source := range sources {
+		for _, field := range p.late {
+			p.inputs[i].Places = append(p.inputs[i].Places, slices.Index(source.Available, field))
+		}
+	}
+	return p, nil
+}
+
+// leading lists the fields that come before the aggregates in a result.
+func (p plan) leading() []string {
+	return slices.Concat(p.inputs[0].Fields, []string{pane.Start, pane.End})
+}
+
+func (p plan) declare(fields []string) topology.Declaration {
+	d := topology.Fields(fields...)
+	d.Streams = append(d.Streams, topology.Stream{Name: Late, Fields: p.late})
+	d.Stateful, d.NeedsEventTime = true, p.Time != "" && p.Tuples == 0
+	return d
+}
+
+func open(task topology.Task, span Span, columns ...column) (topology.Bolt, error) {
+	p, err := span.plan(pane.Sources(task))
+	if err != nil {
+		return nil, err
+	}
+	s := &stage{Intake: pane.NewIntake(task, p.inputs), columns: columns}
+	switch {
+	case span.Gap != 0:
+		return newSessions(task, s, time.Duration(span.Gap).Milliseconds()), nil
+	case span.Tuples != 0:
+		return newCounted(task, s, p.grid), nil
+	}
+	return timed{s, pane.NewSchedule[struct{}](task, s.Intake, p.grid, s)}, nil
+}
+
+// column is one aggregate, with an accumulator for each pane of each key.
+type column interface {
+	add(in topology.Tuple, pane int64) error
+	// move merges a pane into a later one, and frees it.
+	move(key topology.Tuple, from, to int64)
+	drop(key topology.Tuple, pane int64)
+	// result appends to values what the panes, which are in order, come to.
+	result(values []any, key topology.Tuple, panes []int64) []any
+}
+
+// stage is what the kinds of window share. They decide which pane a tuple is in, and when panes make a result.
+type stage struct {
+	*pane.Intake
+	columns []column
+	values  []any // scratch
+}
+
+func (s *stage) add(in topology.Tuple, pane int64) error {
+	for _, c := range s.columns {
+		if err := c.add(in, pane); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drop implements pane.Contents.
+func (s *stage) Drop(key topology.Tuple, pane int64) {
+	for _, c := range s.columns {
+		c.drop(key, pane)
+	}
+}
+
+// Close implements pane.Contents.
+func (s *stage) Close(key topology.Tuple, start, end int64, panes []int64, out topology.Output) {
+	s.emit(out.Row().Tuple(key), key, start, end, panes)
+}
+
+// emit completes a row that has the key's fields.
+func (s *stage) emit(row *topology.Row, key topology.Tuple, start, end int64, panes []int64) {
+	s.values = append(s.values[:0], pane.Time(start), pane.Time(end))
+	for _, c := range s.columns {
+		s.values = c.result(s.values, key, panes)
+	}
+	for _, value := range s.values {
+		row.Any(value)
+	}
+	row.Emit()
+}
+
+// timed is the bolt of tumbling and sliding windows of time.
+type timed struct {
+	stage    *stage
+	schedule *pane.Schedule[struct{}]
+}
+
+func (w timed) Execute(in topology.Tuple, out topology.Output) error {
+	t, now := w.stage.Time(in)
+	if first, last := w.schedule.Windows(t, now); first > last {
+		return w.stage.Late(in, out)
+	}
+	return w.stage.add(in, w.schedule.Enter(in, t, now))
+}
+
+// extent is the earliest and the latest time of some tuples.
+type extent struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+func (e extent) with(o extent) extent { return extent{min(e.First, o.First), max(e.Last, o.Last)} }
