@@ -6,9 +6,11 @@ import (
 	"github.com/galestream/gale/components/count"
 	"github.com/galestream/gale/components/drpc"
 	"github.com/galestream/gale/components/file"
+	"github.com/galestream/gale/components/join"
 	"github.com/galestream/gale/components/sequence"
 	"github.com/galestream/gale/components/shell"
 	"github.com/galestream/gale/components/split"
+	"github.com/galestream/gale/components/window"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
 )
@@ -25,9 +27,11 @@ func Catalog() specfile.Catalog {
 		Bolts: map[string]func() topology.BoltType{
 			"count":  func() topology.BoltType { return new(count.Bolt) },
 			"file":   func() topology.BoltType { return new(file.Bolt) },
+			"join":   func() topology.BoltType { return new(join.Bolt) },
 			"return": func() topology.BoltType { return new(drpc.Return) },
 			"shell":  func() topology.BoltType { return new(shell.Bolt) },
 			"split":  func() topology.BoltType { return new(split.Bolt) },
+			"window": func() topology.BoltType { return new(window.Bolt) },
 		},
 	}
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// Late is the stream of the tuples whose windows had all closed. If no bolt reads it they become dead letters.
 	Late = pane.Late
-	// Results, as a Span's time, takes the results of other windows, each at the last millisecond of its own.
+	// Results is the Time that reads the results of other windows, each at the last millisecond of its own.
 	Results = pane.Results
 )
 

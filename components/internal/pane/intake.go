@@ -11,8 +11,10 @@ import (
 const (
 	// Late names the stream of late tuples, and their counter.
 	Late = "late"
-	// Start and End are the fields that give a result's window.
-	Start, End = "start", "end"
+	// Start is the field with the start of a result's window.
+	Start = "start"
+	// End is the field with its end.
+	End = "end"
 	// Results is the time setting for an input that is itself the results of windows.
 	Results = "window"
 )
