@@ -121,7 +121,7 @@ func membersOf(records []record) []any {
 func everything(span window.Span) topology.BoltType {
 	return window.Bolt{Span: span, Aggregates: []window.Aggregate{
 		{Op: window.Count}, {Op: window.Count, Field: "v"}, {Op: window.Sum, Field: "v"}, {Op: window.Min, Field: "v"}, {Op: window.Max, Field: "v"},
-		{Op: window.Mean, Field: "v"}, {Op: window.Top, Field: "v", N: 2}, {Op: window.Top, Field: "id", By: "v", N: 3},
+		{Op: window.Mean, Field: "v"}, {Op: window.Top, Field: "v", N: 2}, {Op: window.Top, Field: "id", By: "v", N: 4},
 	}}
 }
 
@@ -150,7 +150,7 @@ func everythingOf(records []record) []any {
 	}
 	return []any{
 		len(records), len(values), sum, slices.Min(values), slices.Max(values), float64(sum) / float64(len(values)),
-		top(frequent, 2, "v", "count"), top(largest, 3, "id", "v"),
+		top(frequent, 2, "v", "count"), top(largest, 4, "id", "v"),
 	}
 }
 

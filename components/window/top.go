@@ -15,14 +15,17 @@ type ranked struct {
 	Score scalar `json:"score"`
 }
 
-// best returns the n highest scores. Of equal ones, the least value comes first.
-func best(entries []ranked, n int) []ranked {
-	slices.SortFunc(entries, func(a, b ranked) int { return cmp.Or(b.Score.compare(a.Score), a.Value.compare(b.Value)) })
-	return entries[:min(len(entries), n)]
+// compare puts the higher score first, and of equal ones the lesser value.
+func (e ranked) compare(o ranked) int {
+	return cmp.Or(o.Score.compare(e.Score), e.Value.compare(o.Value))
 }
 
-// list is a top list as it is emitted. With no field its entries have only their score.
-func list(entries []ranked, field, score string) []map[string]any {
+func (e ranked) beats(o ranked) bool { return e.compare(o) < 0 }
+
+// list returns the n best entries as they are emitted. With no field they have only their score.
+func list(entries []ranked, n int, field, score string) []map[string]any {
+	slices.SortFunc(entries, ranked.compare)
+	entries = entries[:min(len(entries), n)]
 	objects := make([]map[string]any, len(entries))
 	for i, e := range entries {
 		if objects[i] = map[string]any{score: e.Score.value()}; field != "" {
@@ -32,51 +35,100 @@ func list(entries []ranked, field, score string) []map[string]any {
 	return objects
 }
 
-// largest keeps the n best tuples of each pane.
+func entryName(pane int64, value string) string { return strconv.FormatInt(pane, 10) + ":" + value }
+
+// largest keeps the n best tuples of each pane, as a heap with the worst at its root. Every place in the heap is an
+// entry of its own, so that a tuple changes few.
 type largest struct {
-	folded[[]ranked]
-	by string
-	n  int
-	// bars has the lowest score of each full list. It turns most tuples away without the cost of copying the list.
-	bars *topology.Table[int64, scalar]
+	field, by string
+	n         int
+	sizes     *topology.Table[int64, int]
+	heaps     *topology.Table[string, ranked]
 }
 
 func newLargest(task topology.Task, name string, a Aggregate, n int) largest {
-	fold := Fold[[]ranked]{
-		Add: func(entries *[]ranked, in topology.Tuple) error {
-			e := ranked{Score: scalarOf(in.Field(a.By))}
-			if a.Field != "" {
-				e.Value = scalarOf(in.Field(a.Field))
-			}
-			*entries = best(append(*entries, e), n)
-			return nil
-		},
-		Merge:  func(entries *[]ranked, later []ranked) { *entries = best(append(*entries, later...), n) },
-		Result: func(entries []ranked) []any { return []any{list(entries, a.Field, a.By)} },
-	}
-	return largest{fold.column(task, name), a.By, n, topology.NewTable[int64, scalar](task, name+"-bars")}
+	return largest{a.Field, a.By, n, topology.NewTable[int64, int](task, name+"-sizes"), topology.NewTable[string, ranked](task, name)}
+}
+
+func placeName(pane int64, place int) string { return entryName(pane, strconv.Itoa(place)) }
+
+func (l largest) at(key topology.Tuple, pane int64, place int) ranked {
+	e, _ := l.heaps.Get(key, placeName(pane, place))
+	return e
 }
 
 func (l largest) add(in topology.Tuple, pane int64) error {
 	score, err := ordered(Top, in, l.by)
-	if bar, _ := l.bars.Get(in, pane); err != nil || score.Kind == nothing || score.compare(bar) < 0 {
+	if err != nil || score.Kind == nothing {
 		return err
 	}
-	entries := l.panes.At(in, pane)
-	if err = l.Add(entries, in); len(*entries) == l.n {
-		l.bars.Set(in, pane, (*entries)[l.n-1].Score)
+	e := ranked{Score: score}
+	if l.field != "" {
+		e.Value = scalarOf(in.Field(l.field))
 	}
-	return err
+	l.offer(in, pane, e)
+	return nil
+}
+
+// offer adds an entry, in place of the worst if the heap is full.
+func (l largest) offer(key topology.Tuple, pane int64, e ranked) {
+	place, _ := l.sizes.Get(key, pane)
+	switch {
+	case place < l.n:
+		l.sizes.Set(key, pane, place+1)
+		for ; place > 0; place = (place - 1) / 2 {
+			parent := l.at(key, pane, (place-1)/2)
+			if !parent.beats(e) {
+				break
+			}
+			l.heaps.Set(key, placeName(pane, place), parent)
+		}
+	case e.beats(l.at(key, pane, 0)):
+		for place = 0; 2*place+1 < l.n; {
+			child := 2*place + 1
+			if child+1 < l.n && l.at(key, pane, child).beats(l.at(key, pane, child+1)) {
+				child++
+			}
+			worse := l.at(key, pane, child)
+			if !e.beats(worse) {
+				break
+			}
+			l.heaps.Set(key, placeName(pane, place), worse)
+			place = child
+		}
+	default:
+		return
+	}
+	l.heaps.Set(key, placeName(pane, place), e)
+}
+
+func (l largest) entries(key topology.Tuple, panes ...int64) (entries []ranked) {
+	for _, pane := range panes {
+		size, _ := l.sizes.Get(key, pane)
+		for place := range size {
+			entries = append(entries, l.at(key, pane, place))
+		}
+	}
+	return entries
 }
 
 func (l largest) move(key topology.Tuple, from, to int64) {
-	l.folded.move(key, from, to)
-	l.bars.Delete(key, from)
+	for _, e := range l.entries(key, from) {
+		l.offer(key, to, e)
+	}
+	l.drop(key, from)
 }
 
 func (l largest) drop(key topology.Tuple, pane int64) {
-	l.folded.drop(key, pane)
-	l.bars.Delete(key, pane)
+	size, _ := l.sizes.Get(key, pane)
+	for place := range size {
+		l.heaps.Delete(key, placeName(pane, place))
+	}
+	l.sizes.Delete(key, pane)
+}
+
+func (l largest) result(values []any, key topology.Tuple, panes []int64) []any {
+	return append(values, list(l.entries(key, panes...), l.n, l.field, l.by))
 }
 
 // frequent counts each value of a field. Every count is an entry of its own, so that a tuple costs the same
@@ -97,8 +149,6 @@ func newFrequent(task topology.Task, name, field string, n int) frequent {
 	return frequent{field, n, topology.NewTable[int64, string](task, name+"-newest"), topology.NewTable[string, tally](task, name)}
 }
 
-func tallyName(pane int64, value string) string { return strconv.FormatInt(pane, 10) + ":" + value }
-
 func (f frequent) add(in topology.Tuple, pane int64) error {
 	if value := in.Field(f.field); !value.IsNil() {
 		f.count(in, pane, string(value.AppendKey(nil)), 1)
@@ -107,7 +157,7 @@ func (f frequent) add(in topology.Tuple, pane int64) error {
 }
 
 func (f frequent) count(key topology.Tuple, pane int64, value string, n int64) {
-	t := f.tallies.At(key, tallyName(pane, value))
+	t := f.tallies.At(key, entryName(pane, value))
 	if t.N == 0 {
 		newest := f.newest.At(key, pane)
 		t.Older, *newest = *newest, value
@@ -119,7 +169,7 @@ func (f frequent) count(key topology.Tuple, pane int64, value string, n int64) {
 func (f frequent) counts(key topology.Tuple, pane int64) iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {
 		for value, _ := f.newest.Get(key, pane); value != ""; {
-			t, _ := f.tallies.Get(key, tallyName(pane, value))
+			t, _ := f.tallies.Get(key, entryName(pane, value))
 			if !yield(value, t.N) {
 				return
 			}
@@ -137,7 +187,7 @@ func (f frequent) move(key topology.Tuple, from, to int64) {
 
 func (f frequent) drop(key topology.Tuple, pane int64) {
 	for value := range f.counts(key, pane) {
-		f.tallies.Delete(key, tallyName(pane, value))
+		f.tallies.Delete(key, entryName(pane, value))
 	}
 	f.newest.Delete(key, pane)
 }
@@ -157,5 +207,5 @@ func (f frequent) result(values []any, key topology.Tuple, panes []int64) []any 
 	if field == string(Count) {
 		field = "value"
 	}
-	return append(values, list(best(entries, f.n), field, string(Count)))
+	return append(values, list(entries, f.n, field, string(Count)))
 }

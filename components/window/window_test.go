@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -211,4 +212,16 @@ func TestAFaultNamesItsSetting(t *testing.T) {
 	check("inputs[0].grouping", with(), source)
 	source.Grouping, source.Fields = topology.ByFields, []string{"end"}
 	check("inputs[0].fields", with(), source)
+}
+
+func TestALongTopListHasTheLargestInOrder(t *testing.T) {
+	d := bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{{Op: window.Top, By: "v", N: 100}}}, keyed)
+	var want []map[string]int
+	for i, v := range rand.New(rand.NewPCG(1, 1)).Perm(1000) {
+		if d.Feed("a", 0, v); i < 100 {
+			want = append(want, map[string]int{"v": 999 - i})
+		}
+	}
+	must(t, d.Finish())
+	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(0), at(10), want}})
 }
