@@ -235,6 +235,14 @@ func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record
 	return r, false
 }
 
+// Drop closes an open tree and finishes its record, with no retry and no blame.
+func (l *Ledger) Drop(root Root, f Failure, now time.Time) {
+	s := l.pending.get(root)
+	l.window.left(s.round, f.Component != "", now)
+	l.finish(&s.Record)
+	l.pending.remove(s)
+}
+
 func (l *Ledger) take(s *slot) *Record {
 	r := s.Record
 	s.Values = nil

@@ -61,6 +61,8 @@ type callback struct {
 	task   *spoutTask
 	id     any
 	failed bool
+	// dropped is the cause of a failure that is final.
+	dropped error
 }
 
 func newSpout(e *executor) *spout {
@@ -91,6 +93,7 @@ func (s *spout) open() bool {
 		t.code = t.instance.(topology.Spout)
 		t.acker, _ = t.code.(topology.Acker)
 		t.failer, _ = t.code.(topology.Failer)
+		t.dropper, _ = t.code.(topology.Dropper)
 	}
 	return true
 }
@@ -171,10 +174,13 @@ func (s *spout) setActive(active bool) {
 
 func (s *spout) callBack() {
 	for _, c := range s.callbacks {
-		if c.failed {
+		switch {
+		case c.dropped != nil:
+			c.task.tell(func() { c.task.dropper.Drop(c.id, c.dropped) })
+		case c.failed:
 			c.task.tell(func() { c.task.failer.Fail(c.id) })
 			c.task.exhausted = false
-		} else {
+		default:
 			c.task.tell(func() { c.task.acker.Ack(c.id) })
 		}
 		c.task.woken.Store(true)

@@ -18,10 +18,11 @@ type spoutTask struct {
 	task
 	spout *spout
 	// place is its index within the executor.
-	place  int
-	code   topology.Spout
-	acker  topology.Acker
-	failer topology.Failer
+	place   int
+	code    topology.Spout
+	acker   topology.Acker
+	failer  topology.Failer
+	dropper topology.Dropper
 
 	emits, emitsAtCall uint64
 	exhausted          bool

@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -124,6 +125,11 @@ func (s *spout) timedOut(root ack.Root) {
 }
 
 func (s *spout) failed(root ack.Root, f ack.Failure) {
+	if r := s.ledger.Peek(root); r != nil && s.dropped(r, describe(f)) {
+		s.counts.Failed++
+		s.ledger.Drop(root, f, s.now)
+		return
+	}
 	r, dead := s.ledger.Fail(root, f, s.exhausted(), s.now)
 	if r == nil {
 		return
@@ -141,6 +147,16 @@ func (s *spout) failed(root ack.Root, f ack.Failure) {
 	}
 }
 
+// dropped tells a Dropper that a record is given up, and reports whether the record is one's.
+func (s *spout) dropped(r *ack.Record, cause string) bool {
+	t := s.spouts[r.Task]
+	if _, replayed := r.ID.(*replay); r.ID == nil || replayed || t.dropper == nil {
+		return false
+	}
+	s.callbacks = append(s.callbacks, callback{task: t, id: r.ID, dropped: errors.New(cause)})
+	return true
+}
+
 func describe(f ack.Failure) string {
 	if f.Component == "" {
 		return f.Error
@@ -155,6 +171,10 @@ func (s *spout) retry() {
 		r := s.ledger.Due(s.now, wantsNew)
 		if r == nil {
 			return
+		}
+		if s.dropped(r, "a worker or a link was lost") {
+			s.ledger.Release(r)
+			continue
 		}
 		t := s.spouts[r.Task]
 		if _, replayed := r.ID.(*replay); r.ID != nil && !replayed && t.failer != nil {

@@ -7,7 +7,7 @@ package topology
 
 import "time"
 
-// Spout is a source of tuples. It may also implement Acker, Failer, Activator, Resumer and io.Closer.
+// Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer and io.Closer.
 type Spout interface {
 	// Next emits the next record, or a few. With nothing to emit it should return nil rather than
 	// block: Gale then calls it less and less often, down to ten times a second, or at once after
@@ -50,6 +50,12 @@ type Acker interface {
 // Without this method Gale replays them, as it always does tuples that have no id.
 type Failer interface {
 	Fail(id any)
+}
+
+// Dropper is a spout whose tuples are never replayed, if they have an id. Drop is called in place of Fail,
+// as soon as one fails, times out or is lost. That makes no dead letter, and does not slow the spout.
+type Dropper interface {
+	Drop(id any, cause error)
 }
 
 // Activator is a spout that is told when calls to Next begin and when they pause.

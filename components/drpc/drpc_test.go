@@ -101,8 +101,8 @@ func TestAnOrdinaryBoltServesAFunction(t *testing.T) {
 	s.refuses("too large", types.FailedRequest, "the limit is 4194304")
 	s.refuses(strings.Repeat("a", drpc.MaxArgument+1), types.TooLarge, "1048576")
 	s.refuses("explain", types.FailedRequest, "work: no such user")
-	s.refuses("fail", types.FailedRequest, "a bolt failed the request")
-	s.refuses("swap", types.FailedRequest, "a bolt failed the request")
+	s.refuses("fail", types.FailedRequest, "work: no good")
+	s.refuses("swap", types.FailedRequest, "return_info belongs")
 	if _, err := s.Call(t.Context(), "g", ""); err == nil || !strings.HasPrefix(err.Error(), types.UnknownFunction) {
 		t.Errorf("an unknown function gave %v", err)
 	}
@@ -113,23 +113,23 @@ func TestAnOrdinaryBoltServesAFunction(t *testing.T) {
 	s.refuses("late", types.ServerShutdown, "ended")
 }
 
-func TestFailedTreesLeaveNothingForTheEngineToBackOffFrom(t *testing.T) {
+func TestABadRecordFailsItsCallAndIsNoDeadLetter(t *testing.T) {
 	const calls = 40
 	s := serve(t, plain(drpc.Spout{}, func(argument string, id topology.Value, out topology.Output) error {
 		if argument == "fail" {
-			return errors.New("no good")
+			return topology.BadRecord(errors.New("no good"))
 		}
 		out.Emit("fine", id, nil)
 		return nil
 	}))
 	var wg sync.WaitGroup
 	for range calls {
-		wg.Go(func() { s.refuses("fail", types.FailedRequest, "failed") })
+		wg.Go(func() { s.refuses("fail", types.FailedRequest, "no good") })
 	}
 	wg.Wait()
 	s.gives("", "fine")
-	if counts := s.stop().Counts["calls"]; counts.Failed != calls || counts.Acked != calls+1 || counts.Counters["calls_failed"] != calls {
-		t.Errorf("every failed id should be acked in the end, but the spout has %+v", counts)
+	if counts := s.stop().Counts["calls"]; counts.Failed != calls || counts.Acked != 1 || counts.Counters["calls_failed"] != calls {
+		t.Errorf("the spout has %+v", counts)
 	}
 }
 

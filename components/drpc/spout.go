@@ -17,8 +17,6 @@ import (
 const (
 	endpointKind                   = "drpc"
 	defaultWaiting, highestWaiting = 256, 1 << 16
-	// droppedStream has no readers. See server.Fail.
-	droppedStream = "dropped"
 )
 
 // Spout serves a function. It emits each call once, as the fields args and return_info, and never ends.
@@ -49,7 +47,6 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 		return fault("max_waiting", "%d is out of range; it must be from 1 to %d", s.MaxWaiting, highestWaiting)
 	}
 	d := topology.Fields(Args, ReturnInfo)
-	d.Streams = append(d.Streams, topology.Stream{Name: droppedStream, Fields: []string{ReturnInfo}})
 	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: s.Function, Public: s.Public}}
 	return d, nil
 }
@@ -74,8 +71,6 @@ type server struct {
 	timeout time.Duration
 	limit   int
 	opening string
-	// dropped holds the ids of failed trees, and belongs to the task's goroutine.
-	dropped []any
 
 	mu     sync.Mutex
 	active bool
@@ -178,10 +173,7 @@ func (s *server) settle(id string, o outcome) {
 }
 
 func (s *server) Next(out topology.Output) error {
-	if last := len(s.dropped) - 1; last >= 0 {
-		out.Stream(droppedStream).WithID(s.dropped[last]).Emit(s.dropped[last])
-		s.dropped = s.dropped[:last]
-	} else if req := s.take(); req != nil {
+	if req := s.take(); req != nil {
 		out.WithID(req.id).Row().Text(req.argument).String(req.id).Emit()
 		req.argument = nil
 	}
@@ -208,11 +200,9 @@ func (s *server) Receive(message []byte) {
 	}
 }
 
-// Fail implements topology.Failer. The request is not replayed. But until its id is acked Gale counts it
-// as still failing, and slows a spout that has many such, so the id is emitted again to nobody.
-func (s *server) Fail(id any) {
-	s.settle(id.(string), failure(http.StatusBadRequest, "a bolt failed the request, or a worker was lost; the topology's status has the cause"))
-	s.dropped = append(s.dropped, id)
+// Drop implements topology.Dropper.
+func (s *server) Drop(id any, cause error) {
+	s.settle(id.(string), failure(http.StatusBadRequest, "%v", cause))
 }
 
 // Activate implements topology.Activator.
