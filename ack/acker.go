@@ -2,21 +2,10 @@ package ack
 
 import "math/bits"
 
-// Marks are facts about a tree that the acker gathers and reports when it completes.
-type Marks uint8
-
-const (
-	// Failed says that a task failed one of the tree's tuples.
-	Failed Marks = 1 << iota
-	// Counted says that a volatile bolt has taken in one of the tree's tuples, so a replay would count twice.
-	Counted
-)
-
 type tree struct {
-	root  Root
-	xor   uint64
-	marks Marks
-	idle  bool
+	root         Root
+	xor          uint64
+	failed, idle bool
 }
 
 // Acker keeps one small entry for each incomplete tree. The zero value is ready to use.
@@ -43,8 +32,9 @@ func (a *Acker) find(root Root) int {
 	return i
 }
 
-// Add folds edge ids into a tree. If that completes it, Add forgets it and returns all its marks.
-func (a *Acker) Add(root Root, xor uint64, marks Marks) (all Marks, complete bool) {
+// Add folds edge ids into a tree. If that completes it, Add forgets it and, unless a tuple
+// has failed, reports that it is acked.
+func (a *Acker) Add(root Root, xor uint64, failed bool) (acked bool) {
 	if a.count >= len(a.table)/2 {
 		a.rebuild()
 	}
@@ -55,14 +45,13 @@ func (a *Acker) Add(root Root, xor uint64, marks Marks) (all Marks, complete boo
 		a.count++
 	}
 	t.xor ^= xor
-	t.marks |= marks
-	t.idle = false
+	t.failed, t.idle = t.failed || failed, false
 	if t.xor != 0 {
-		return 0, false
+		return false
 	}
-	all = t.marks
+	acked = !t.failed
 	a.remove(i)
-	return all, true
+	return acked
 }
 
 // remove closes the gap with later entries of the same run, so that no tombstones build up.

@@ -8,9 +8,9 @@ import (
 )
 
 type message struct {
-	root  Root
-	xor   uint64
-	marks Marks
+	root   Root
+	xor    uint64
+	failed bool
 }
 
 // treeMessages builds a random tree, in which a tuple may have several anchors, and returns the
@@ -18,7 +18,7 @@ type message struct {
 func treeMessages(t *rapid.T, random *rand.Rand, root Root) []message {
 	messages := []message{{root: root}}
 	for range rapid.IntRange(1, 20).Draw(t, "tuples") {
-		tuple := message{root: root, marks: rapid.SampledFrom([]Marks{0, 0, 0, 0, 0, 0, Failed, Counted}).Draw(t, "marks")}
+		tuple := message{root: root, failed: rapid.IntRange(0, 30).Draw(t, "luck") == 30}
 		for range rapid.IntRange(1, 3).Draw(t, "anchors") {
 			edge := random.Uint64()
 			messages[rapid.IntRange(0, len(messages)-1).Draw(t, "anchor")].xor ^= edge
@@ -33,24 +33,20 @@ func TestTreeIsAckedExactlyWhenComplete(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 1))
 		var all []message
-		missing, marks := map[Root]int{}, map[Root]Marks{}
+		missing, failed := map[Root]int{}, map[Root]bool{}
 		for i := range rapid.IntRange(1, 30).Draw(t, "trees") {
 			root := makeRoot(0, i%3, i, 1)
 			for _, m := range treeMessages(t, random, root) {
 				all = append(all, m)
 				missing[root]++
-				marks[root] |= m.marks
+				failed[root] = failed[root] || m.failed
 			}
 		}
 		var acker Acker
 		for _, m := range rapid.Permutation(all).Draw(t, "order") {
 			missing[m.root]--
-			got, complete := acker.Add(m.root, m.xor, m.marks)
-			if complete != (missing[m.root] == 0) {
-				t.Fatalf("complete is %v with %d messages missing", complete, missing[m.root])
-			}
-			if complete && got != marks[m.root] {
-				t.Fatalf("marks are %b, want %b", got, marks[m.root])
+			if acked := acker.Add(m.root, m.xor, m.failed); acked != (missing[m.root] == 0 && !failed[m.root]) {
+				t.Fatalf("acked is %v with %d messages missing", acked, missing[m.root])
 			}
 		}
 		if acker.Len() != 0 {
@@ -68,7 +64,7 @@ func TestAckerAgreesWithAMapAtScale(t *testing.T) {
 		if model[root] ^= xor; model[root] == 0 {
 			delete(model, root)
 		}
-		if _, complete := acker.Add(root, xor, 0); complete != (model[root] == 0) || acker.Len() != len(model) {
+		if complete := acker.Add(root, xor, false); complete != (model[root] == 0) || acker.Len() != len(model) {
 			t.Fatalf("complete is %v with value %d; %d entries, want %d", complete, model[root], acker.Len(), len(model))
 		}
 	}
@@ -78,17 +74,17 @@ func TestSweepForgetsOnlySilentTrees(t *testing.T) {
 	const silent, busy, extended = Root(1), Root(2), Root(3)
 	var acker Acker
 	for _, root := range []Root{silent, busy, extended} {
-		acker.Add(root, 1, 0)
+		acker.Add(root, 1, false)
 	}
 	acker.Sweep()
-	acker.Add(busy, 2, 0)
+	acker.Add(busy, 2, false)
 	acker.Extend(extended)
 	acker.Sweep()
 	for root, want := range map[Root]struct {
 		xor      uint64
 		complete bool
 	}{silent: {1, false}, busy: {3, true}, extended: {1, true}} {
-		if _, complete := acker.Add(root, want.xor, 0); complete != want.complete {
+		if complete := acker.Add(root, want.xor, false); complete != want.complete {
 			t.Errorf("root %d: complete is %v", root, complete)
 		}
 	}

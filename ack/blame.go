@@ -74,6 +74,22 @@ const (
 	guilty
 )
 
+// sentence records a failure, and says whether the record has used up its attempts.
+func (j *judge) sentence(r *Record, f Failure, maxAttempts int, last bool, now time.Time) (v verdict, dead bool) {
+	r.Last, v = &f, guilty
+	if !f.BadRecord {
+		v = j.blame(r, f, now)
+	}
+	if v < unproven || f.Transient && !f.BadRecord {
+		return v, false
+	}
+	r.Attempts++
+	if dead = f.BadRecord || r.Attempts >= maxAttempts && (v == guilty || last); dead {
+		j.release(r, time.Time{})
+	}
+	return v, dead
+}
+
 func (j *judge) blame(r *Record, f Failure, now time.Time) verdict {
 	s := j.components[f.Component]
 	if s == nil {

@@ -210,29 +210,22 @@ func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record
 	}
 	l.window.left(s.round, f.Component != "", now)
 	r = l.take(s)
-	r.Last = &f
-	if f.BadRecord {
-		r.Attempts++
-		l.judge.release(r, time.Time{})
-		return r, true
-	}
-	verdict := l.judge.blame(r, f, now)
+	verdict, dead := l.judge.sentence(r, f, l.config.MaxAttempts, last, now)
 	if verdict == down {
 		l.pace = min(max(2*l.pace, time.Millisecond), slowestPace)
 	} else if l.pace > 0 && !l.judge.anyDown() {
 		l.pace = 0
 	}
-	counts := verdict >= unproven && !f.Transient
-	if counts {
-		r.Attempts++
+	if !dead {
+		heap.Push(&l.retries, retry{r, now.Add(r.backOff())})
 	}
-	if counts && r.Attempts >= l.config.MaxAttempts && (verdict == guilty || last) {
-		l.judge.release(r, time.Time{})
-		return r, true
-	}
-	heap.Push(&l.retries, retry{r, now.Add(min(firstRetry<<min(r.failures, 8), lastRetry))})
+	return r, dead
+}
+
+// backOff counts a failure, and returns the pause before the retry.
+func (r *Record) backOff() time.Duration {
 	r.failures++
-	return r, false
+	return min(firstRetry<<min(r.failures-1, 8), lastRetry)
 }
 
 // Drop closes an open tree and finishes its record, with no retry and no blame.

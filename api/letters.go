@@ -40,7 +40,7 @@ func (s *server) deadLetters(c call) (int, any, error) {
 			return 0, nil, failf(http.StatusServiceUnavailable, "cannot read the dead letters: %w", err)
 		}
 		for _, letter := range letters[offset:min(len(letters), offset+limit-len(page.Letters))] {
-			page.Letters = append(page.Letters, viewOf(batch.Spout, letter))
+			page.Letters = append(page.Letters, viewOf(batch.Source, letter))
 			size += len(letter.Values)
 		}
 		offset = 0
@@ -48,8 +48,8 @@ func (s *server) deadLetters(c call) (int, any, error) {
 	return http.StatusOK, page, nil
 }
 
-func viewOf(spout string, l control.Letter) types.DeadLetter {
-	return types.DeadLetter{Time: l.Time, Spout: spout, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts}
+func viewOf(source string, l control.Letter) types.DeadLetter {
+	return types.DeadLetter{Time: l.Time, Source: source, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts}
 }
 
 func (c call) number(name string, otherwise, most int) (int, error) {

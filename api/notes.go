@@ -14,9 +14,6 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	timeout := time.Duration(t.Spec.Config.MessageTimeout)
 	stuck := min(timeout/2, 5*time.Second)
-	if r := t.Restarts; r.Count > 0 {
-		note("started again from the beginning %s, to keep its totals exact; the last time, %s", times(uint64(r.Count)), r.Reason)
-	}
 	for _, c := range t.Spec.Spouts {
 		f := figures[c.ID]
 		if f.TimedOut > 0 {
@@ -36,6 +33,9 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) []string {
 		f := figures[c.ID]
 		if f.Failed > 0 {
 			note("%s failed a tuple %s", c.ID, times(f.Failed))
+		}
+		if f.BackingOff {
+			note("%s is backing off: nearly every tuple fails, which is taken for an outage, so they are retried and not made dead letters", c.ID)
 		}
 		if f.HeldFor > timeout/2 {
 			note("%s is holding %d tuples without acking them, the oldest for %v", c.ID, f.Held, f.HeldFor.Round(100*time.Millisecond))

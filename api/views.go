@@ -74,8 +74,8 @@ func (s *server) status(c call) (int, any, error) {
 func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.Topology, stale bool) types.Topology {
 	seen := s.Node.Surveyor.Take(ctx, t.ID)
 	view := types.Topology{
-		Summary: summarize(t, seen), Guarantee: string(t.Spec.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
-		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Restarts: t.Restarts.Count, Stale: stale,
+		Summary: summarize(t, seen), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
+		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Stale: stale,
 	}
 	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {
 		view.Reason = "waiting: " + state.SchedulerProblem
@@ -86,6 +86,7 @@ func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.
 		view.Components = append(view.Components, types.Component{
 			ID: c.ID, Spout: len(c.Inputs) == 0, Executors: c.Parallelism, Tasks: c.TaskCount(),
 			Emitted: f.Emitted, Executed: f.Executed, Acked: f.Acked, Failed: f.Failed, TimedOut: f.TimedOut, Lost: f.Lost,
+			Retrying: f.Retrying, StateRecords: f.StateRecords, StateBytes: f.StateBytes, EventTime: eventTime(f.Time),
 			Pending: f.Pending, Held: f.Held, Counters: f.Counters, Gauges: f.Gauges,
 		})
 	}
@@ -93,7 +94,10 @@ func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.
 	for _, e := range errs[:min(len(errs), maxErrors)] {
 		view.Errors = append(view.Errors, types.TaskError(e))
 	}
-	view.Notes = notes(t, figures)
+	if view.Checkpoint = checkpoint(t, seen, figures, time.Now()); t.Update != nil {
+		view.Update = &types.Update{ID: t.Update.Index, State: string(t.Update.State), Reason: t.Update.Reason}
+	}
+	view.Notes = append(notes(t, figures), stateNotes(t, view)...)
 	return view
 }
 

@@ -55,13 +55,13 @@ func changeLetters(c *cli.Context, api *client.Client) error {
 }
 
 func showLetters(w io.Writer, page types.DeadLetters) {
-	rows := [][]any{{"WHEN", "SPOUT", "VALUES", "ATTEMPTS", "FAILED BY", "LAST ERROR"}}
+	rows := [][]any{{"WHEN", "SOURCE", "VALUES", "ATTEMPTS", "FAILED BY", "LAST ERROR"}}
 	for _, l := range page.Letters {
 		var values strings.Builder
 		enc := json.NewEncoder(&values)
 		enc.SetEscapeHTML(false)
 		_ = enc.Encode(l.Values) // they came from JSON
-		rows = append(rows, []any{ago(l.Time), l.Spout, fmt.Sprintf("%.100s", strings.TrimSpace(values.String())), l.Attempts, cmp.Or(l.Bolt, "timeout"), l.Error})
+		rows = append(rows, []any{ago(l.Time), l.Source, fmt.Sprintf("%.100s", strings.TrimSpace(values.String())), l.Attempts, cmp.Or(l.Bolt, "timeout"), l.Error})
 	}
 	if len(page.Letters) > 0 {
 		table(w, rows)

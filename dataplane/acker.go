@@ -60,8 +60,8 @@ func (a *acker) handle(f *frame.Frame) error {
 			if !a.run.valid(root) {
 				return errBadRoot
 			}
-			if marks, complete := a.trees.Add(root, xor, ack.Marks(f.Arg)); complete {
-				a.conclude(root, marks)
+			if a.trees.Add(root, xor, false) {
+				a.conclude(root)
 			}
 		}
 	case f.Kind == frame.Fail && a.run.valid(root):
@@ -70,9 +70,7 @@ func (a *acker) handle(f *frame.Frame) error {
 			return err
 		}
 		a.out.tell(frame.Fail, uint16(root.Spout()), f.Arg, f.Body)
-		if marks, complete := a.trees.Add(root, failure.XOR, failure.Marks|ack.Failed); complete {
-			a.conclude(root, marks)
-		}
+		a.trees.Add(root, failure.XOR, true)
 	case f.Kind == frame.Extend && a.run.valid(root):
 		a.trees.Extend(root)
 		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)
@@ -86,17 +84,11 @@ func (a *acker) handle(f *frame.Frame) error {
 	return nil
 }
 
-func (a *acker) conclude(root ack.Root, marks ack.Marks) {
+func (a *acker) conclude(root ack.Root) {
 	spout := root.Spout()
-	if marks&ack.Failed != 0 {
-		if a.run.volatile {
-			a.out.tell(frame.Spoiled, uint16(spout), 0, frame.AppendPair(nil, root, uint64(marks)))
-		}
-		return
-	}
 	l := a.toSpout[spout]
 	if l == nil {
-		l = a.out.lane(frame.Acked, uint16(spout), 0)
+		l = a.out.lane(frame.Acked, uint16(spout))
 		a.toSpout[spout] = l
 	}
 	l.body = frame.AppendRoot(l.body, root)
@@ -112,17 +104,13 @@ func (p *plan) valid(root ack.Root) bool {
 type ackLanes struct {
 	out   *outbox
 	first int
-	marks ack.Marks
 	lanes []*lane
 }
 
 func newAckLanes(e *executor) ackLanes {
 	a := ackLanes{out: e.out, first: e.run.firstAcker, lanes: make([]*lane, e.run.ackers())}
-	if e.component.Declared.Volatile {
-		a.marks = ack.Counted
-	}
 	for i := range a.lanes {
-		a.lanes[i] = e.out.lane(frame.Acks, uint16(a.first+i), uint64(a.marks))
+		a.lanes[i] = e.out.lane(frame.Acks, uint16(a.first+i))
 	}
 	return a
 }
@@ -134,7 +122,7 @@ func (a *ackLanes) ack(root ack.Root, xor uint64) {
 }
 
 func (a *ackLanes) fail(root ack.Root, xor uint64, f ack.Failure) {
-	body := frame.AppendFailure(nil, frame.Failure{XOR: xor, Marks: a.marks, Failure: f})
+	body := frame.AppendFailure(nil, frame.Failure{XOR: xor, Failure: f})
 	a.out.tell(frame.Fail, uint16(a.first+root.Acker()), uint64(root), body)
 }
 

@@ -1,15 +1,19 @@
 package dataplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // bolt is the role of an executor that runs bolt tasks.
@@ -27,7 +31,13 @@ type bolt struct {
 	acks    ackLanes
 	holds   holds
 	senders map[uint16]*sender
-	window  int
+	// arrivals are taken from the inbox, and not yet handled.
+	arrivals []arrival
+	// invoked says that a task has had a call other than Execute in this turn of the loop.
+	invoked bool
+	// exact is nil in a topology without checkpoints.
+	exact *exact
+	clock clock
 
 	// upstream is the least phase among the senders.
 	upstream frame.Phase
@@ -36,27 +46,49 @@ type bolt struct {
 	retryAt, nextTick time.Time
 	// alarm interrupts a batch when a tick is due.
 	alarm *time.Timer
+
+	// usesTime says that it reads the clock for each batch, into nowMillis.
+	usesTime  bool
+	nowMillis atomic.Int64
+	nextTidy  time.Time
+	// visits are run between calls to the tasks.
+	visits chan func()
+	// These are for the status.
+	stateRecords, stateBytes, retrying atomic.Int64
+	down                               atomic.Bool
 }
 
 // sender is the receiving end of one channel.
 type sender struct {
 	component *component
 	executor  topology.Executor
+	streams   []*host.Stream
 	phase     frame.Phase
+	mark      watermark.Mark
 	// owed is the credit not yet given back on via.
-	owed int
-	via  path
+	owed, window int
+	via          path
+	// barred says that its barrier has come, and deferred holds what has come since.
+	barred   bool
+	deferred []arrival
 }
 
 func newBolt(e *executor) *bolt {
-	b := &bolt{executor: e, acks: newAckLanes(e), senders: map[uint16]*sender{}, window: windowFor(len(e.component.senders))}
+	b := &bolt{executor: e, acks: newAckLanes(e), senders: map[uint16]*sender{}, visits: make(chan func(), maxVisits)}
 	b.holds = newHolds(b)
 	for _, id := range e.component.senders {
-		b.senders[uint16(id)] = &sender{component: e.run.componentOf[id], executor: e.run.executors[id]}
+		from := e.run.componentOf[id]
+		b.senders[uint16(id)] = &sender{component: from, executor: e.run.executors[id], streams: e.component.inputs[from.ID], mark: watermark.Start}
 	}
+	if e.run.checkpoints != nil {
+		b.exact = newExact(b)
+	}
+	b.usesTime = b.exact != nil || e.run.timed || e.component.Declared.Stateful
+	b.clock.init(b)
 	for range e.Tasks {
-		t := &boltTask{bolt: b, flushed: 1}
+		t := &boltTask{bolt: b, flushed: 1, watermark: keyed.Never}
 		t.init(e, t)
+		t.sink.task = t
 		b.bolts = append(b.bolts, t)
 	}
 	return b
@@ -64,10 +96,9 @@ func newBolt(e *executor) *bolt {
 
 func (b *bolt) open() bool {
 	for _, t := range b.bolts {
-		if !b.openTask(&t.task, func() (any, error) { return b.run.code.Bolts[b.Component].OpenBolt(&t.task) }) {
+		if !t.open() {
 			return false
 		}
-		t.code = t.instance.(topology.Bolt)
 		switch _, ticks := t.code.(topology.Ticker); {
 		case !ticks && b.component.Declared.Tick > 0:
 			t.Report(topology.Fatal(fmt.Errorf("it has a tick interval, but %T has no method Tick(time.Time, topology.Output) error", t.code)))
@@ -86,43 +117,124 @@ func (b *bolt) loop() {
 		b.alarm = time.AfterFunc(time.Duration(tick), func() { b.interrupted.Store(true) })
 		defer b.alarm.Stop()
 	}
-	var arrivals []arrival
+	// No Commit may be under way when its task is closed.
+	var publishers sync.WaitGroup
+	defer publishers.Wait()
+	ctx, cancel := context.WithCancel(b.ctx)
+	defer cancel()
+	for _, t := range b.bolts {
+		if t.sink.code != nil {
+			publishers.Go(func() { t.sink.publish(ctx) })
+		}
+	}
+	var taken []arrival
 	for b.ctx.Err() == nil {
-		arrivals = b.in.take(arrivals)
-		for _, a := range arrivals {
-			if err := b.handle(a); err != nil {
-				b.refuse(a, err)
-			}
-			a.Release()
+		if len(b.arrivals) == 0 {
+			taken = b.in.take(taken)
+			b.arrivals = taken
 		}
-		b.tickIfDue()
-		wakeAt := b.advance()
-		if len(arrivals) == 0 {
-			b.idle(earliest(earliest(wakeAt, b.nextTick), b.holds.askForMore()))
+		busy := len(b.arrivals) > 0
+		for len(b.arrivals) > 0 && b.ctx.Err() == nil {
+			a := b.arrivals[0]
+			b.arrivals = b.arrivals[1:]
+			b.handle(a)
 		}
+		wakeAt := earliest(b.attend(), b.advance())
+		if b.exact != nil && b.ctx.Err() == nil {
+			wakeAt = earliest(wakeAt, b.exact.align())
+		}
+		// What has been done since the inbox was looked at may have left more to attend to.
+		if !busy && len(b.arrivals) == 0 && !b.invoked {
+			b.idle(earliest(wakeAt, b.holds.askForMore()))
+		}
+		b.invoked = false
 	}
 }
 
-func (b *bolt) handle(a arrival) error {
+// attend does all that is not a tuple's arrival, and returns when it is next due.
+func (b *bolt) attend() (wakeAt time.Time) {
+	if b.interrupted.Load() {
+		b.interrupted.Store(false)
+	}
+	if b.ctx.Err() != nil {
+		b.interrupted.Store(true)
+		return wakeAt
+	}
+	if b.tickIfDue(); !b.usesTime {
+		return b.nextTick
+	}
+	now := time.Now()
+	if b.setNow(now); b.exact != nil {
+		wakeAt = b.exact.retry(now)
+	}
+	if b.component.Declared.Stateful {
+		wakeAt = earliest(wakeAt, b.keepState(now))
+	}
+	return earliest(earliest(wakeAt, b.nextTick), b.keepTime(now))
+}
+
+func (b *bolt) handle(a arrival) {
 	s := b.senders[a.From]
+	var err error
 	switch {
-	case s == nil || !a.Kind.Ordered():
-		return fmt.Errorf("%w: a bolt cannot use a frame of kind %d from executor %d", frame.ErrMalformed, a.Kind, a.From)
+	case s == nil || !a.Kind.Ordered() || a.Kind == frame.Barrier && b.exact == nil:
+		err = fmt.Errorf("%w: a bolt cannot use a frame of kind %d from executor %d", frame.ErrMalformed, a.Kind, a.From)
+	case s.defers(a):
+		return
+	case a.Kind == frame.Barrier:
+		b.exact.barrier(s, a.Arg)
 	case a.Kind == frame.Marker:
-		s.phase = frame.Phase(a.Arg)
-		b.upstream = s.phase
-		for _, other := range b.senders {
-			b.upstream = min(b.upstream, other.phase)
+		err = b.mark(a.Frame, s)
+	default:
+		err = b.take(a, s)
+	}
+	if err != nil {
+		b.refuse(a, err)
+	}
+	a.Release()
+}
+
+func (b *bolt) mark(f *frame.Frame, from *sender) error {
+	mark, err := frame.ReadMark(f.Body)
+	if err != nil {
+		return err
+	}
+	from.phase, from.mark, b.upstream = frame.Phase(f.Arg), mark, frame.Phase(f.Arg)
+	for _, other := range b.senders {
+		b.upstream = min(b.upstream, other.phase)
+	}
+	b.hear(from)
+	return nil
+}
+
+// take executes a batch, and gives back its credit.
+func (b *bolt) take(a arrival, from *sender) error {
+	if from.via != a.via {
+		from.via, from.owed, from.window = a.via, 0, b.run.firstWindow(b.component)
+	}
+	x, cost := b.exact, frame.Cost(len(a.Body))
+	var start time.Time
+	if b.usesTime {
+		start = time.Now()
+		b.setNow(start)
+	}
+	if x != nil {
+		if admitted, _ := x.admit(start); !admitted {
+			b.interrupted.Store(true)
 		}
-		return nil
 	}
-	err := b.consume(a.Frame, s)
-	if s.via != a.via {
-		s.via, s.owed = a.via, 0
+	err := b.consume(a.Frame, from)
+	if x != nil {
+		if x.gauge.Consumed(len(a.Body), time.Since(start)); b.bolts[0].sink.code != nil {
+			x.debts.add(x, len(a.Body))
+		}
 	}
-	if s.owed += frame.Cost(len(a.Body)); s.owed >= b.window/4 {
-		a.via.Send(b.out.header(frame.Credit, a.From, uint64(s.owed)), nil)
-		s.owed = 0
+	if from.owed += cost; from.owed >= from.window/4 {
+		if x != nil {
+			from.window = x.gauge.Window(from.window, windowFor(len(b.senders)), len(b.senders))
+		}
+		a.via.Send(b.out.header(frame.Credit, a.From, uint64(from.window)<<32|uint64(from.owed)), nil)
+		from.owed = 0
 	}
 	return err
 }
@@ -138,7 +250,7 @@ func (b *bolt) consume(f *frame.Frame, from *sender) error {
 			b.cursor.Roots = b.cursor.Roots[:0]
 			return errors.Join(err, b.cursor.Err)
 		}
-		b.tickBetweenTuples()
+		b.interlude()
 	}
 }
 
@@ -173,6 +285,8 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 			t.executed.Add(1)
 			if err != nil || t.eventful {
 				t.conclude(err)
+			} else {
+				t.store.Keep()
 			}
 		case frame.NewRoots:
 			b.ackRun()
@@ -197,10 +311,13 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 func (b *bolt) address(from *sender) *boltTask {
 	task, stream := b.cursor.Source.Task(), b.cursor.Source.Stream()
 	if place := task - from.executor.FirstTask; place < 0 || place >= from.executor.Tasks ||
-		stream >= len(from.component.streams) || b.cursor.Target >= len(b.bolts) {
+		stream >= len(from.streams) || from.streams[stream] == nil || b.cursor.Target >= len(b.bolts) {
 		return nil
 	}
-	b.current, b.source = b.bolts[b.cursor.Target], &from.component.streams[stream]
+	b.current, b.source = b.bolts[b.cursor.Target], from.streams[stream]
+	if b.exact != nil && b.calling.Load() != &b.current.task {
+		b.calling.Store(&b.current.task)
+	}
 	b.current.call.Stream, b.current.call.Task = b.source, task
 	return b.current
 }
@@ -218,30 +335,34 @@ func (b *bolt) ackRun() {
 	b.xor = 0
 }
 
-// tickBetweenTuples keeps a long batch of slow tuples from holding up the ticks.
-func (b *bolt) tickBetweenTuples() {
+// interlude keeps a long batch of slow tuples from holding up the rest, and waits until the next may be executed.
+func (b *bolt) interlude() {
 	b.ackRun()
 	roots := b.cursor.Roots
 	b.cursor.Roots = nil
-	b.tickIfDue()
-	b.cursor.Roots = roots
+	for wakeAt := b.attend(); b.exact != nil && b.ctx.Err() == nil; wakeAt = b.attend() {
+		admitted, again := b.exact.admit(time.Now())
+		if admitted {
+			break
+		}
+		b.idle(earliest(wakeAt, again))
+	}
+	if b.cursor.Roots = roots; b.current != nil {
+		b.calling.Store(&b.current.task)
+	}
 }
 
 func (b *bolt) tickIfDue() {
 	if b.nextTick.IsZero() {
 		return
 	}
-	b.interrupted.Store(false)
 	now := time.Now()
-	if b.ctx.Err() != nil {
-		b.interrupted.Store(true)
-		return
-	}
 	if now.Before(b.nextTick) {
 		return
 	}
 	for _, t := range b.bolts {
 		if frame.Phase(b.phase.Load()) <= frame.Draining {
+			t.stirred = true
 			_ = t.invoke(func(out topology.Output) error { return t.code.(topology.Ticker).Tick(now, out) }) // it is reported
 		}
 	}
@@ -253,48 +374,27 @@ func (b *bolt) tickIfDue() {
 	b.alarm.Reset(b.nextTick.Sub(now))
 }
 
-// advance follows the senders towards the end, and returns when it next needs to be called.
-func (b *bolt) advance() time.Time {
-	if b.upstream == frame.Flowing {
-		b.setPhase(frame.Flowing)
-		return time.Time{}
-	}
-	now := time.Now()
-	if now.Before(b.retryAt) {
-		return b.retryAt
-	}
-	ending := b.upstream > frame.Draining
-	done := true
+// counts needs the outbox's lock.
+func (b *bolt) counts() (c control.Counts) {
 	for _, t := range b.bolts {
-		done = catchUp(t, &t.flushed, topology.Flusher.Flush) && (!ending || catchUp(t, &t.finished, topology.Finisher.Finish)) && done
+		c.Executed += t.executed.Load()
+		c.Acked += t.successes()
+		c.Failed += t.failed
 	}
-	if !done {
-		b.retryAt = now.Add(backoff.Delay(b.failures, 100*time.Millisecond, 5*time.Second))
-		b.failures++
-		b.setPhase(frame.Draining)
-		return b.retryAt
-	}
-	b.failures = 0
-	if ending {
-		if until, wait := b.holds.awaitUntracked(now); wait {
-			b.setPhase(frame.Draining)
-			return until
-		}
-	}
-	b.setPhase(b.upstream)
-	return time.Time{}
+	return c
 }
 
 func (b *bolt) figures(now time.Time) control.Figures {
-	var f control.Figures
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
-	for _, t := range b.bolts {
-		f.Executed += t.executed.Load()
-		f.Acked += t.successes()
-		f.Failed += t.failed
+	f := control.Figures{
+		Counts: b.counts(), Retrying: int(b.retrying.Load()), BackingOff: b.down.Load(),
+		StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load(),
 	}
-	f.Held, f.HeldFor = b.holds.figures(now)
+	if f.Held, f.HeldFor = b.holds.figures(now); b.exact != nil && b.exact.attempts.open.Len() > 0 {
+		open := &b.exact.attempts.open
+		f.Held, f.HeldFor = open.Len(), now.Sub(open.Front().Value.(*attempt).since)
+	}
 	f.StuckFor = b.stuckFor(now, f.Executed)
 	return f
 }

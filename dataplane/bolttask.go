@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // boltTask is the host.Runner of one bolt instance.
@@ -21,12 +22,31 @@ type boltTask struct {
 	code     topology.Bolt
 	executed atomic.Uint64
 
-	// eventful says that the call in progress has held its tuple or made a mistake.
+	// eventful says that the call in progress has held its tuple, staged an emit or made a mistake.
 	eventful bool
 	mistake  error
+	// invoking says that it is not an Execute, and irrevocable that some of its emits could not be held back.
+	invoking, irrevocable bool
+	// attempt and retrying are the tuple's, if it has them. ackedAt is the task's progress at its last ack of a held tuple.
+	attempt  *attempt
+	retrying *ack.Record
+	ackedAt  atomic.Uint64
 
-	// flushed and finished are the task's progress when Flush and Finish last succeeded.
-	flushed, finished uint64
+	// These are the task's progress when Flush and Finish last succeeded, when it last came to the end of its
+	// input, and when the timers of each clock were last expedited.
+	flushed, finished, ended uint64
+	expedited                [2]uint64
+	// stirred says that it has had a tick or a timer since the Flush of the last checkpoint.
+	stirred bool
+	// watermark is its store's, short of the end of time.
+	watermark                    int64
+	timerFailures, timerAttempts int
+	timerRetryAt                 time.Time
+
+	// These are set in a topology with checkpoints.
+	ownKey    []byte
+	unsettled *keyed.Cells[storedInput]
+	sink      sink
 
 	// These are under the outbox's lock. unacked counts the executed tuples that failed or are still held.
 	unacked int64
@@ -62,12 +82,18 @@ func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, va
 	if b.run.debug {
 		t.debug(s, values)
 	}
+	if s.time >= 0 {
+		t.observe(s, call, extra, values)
+	}
+	source := frame.NewSource(t.id, int(route.Stream))
+	if b.exact != nil {
+		return t.emitExactly(call, route, extra, emit{stream: s, chosen: chosen, source: source}, values)
+	}
 	var roots []ack.Root
 	anchoredToInput := !call.Shared && !route.Untracked
 	if anchoredToInput {
 		roots = b.cursor.Roots
 	}
-	source := frame.NewSource(t.id, int(route.Stream))
 	var edges uint64
 	b.out.mu.Lock()
 	if extra == nil {
@@ -89,7 +115,7 @@ func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, va
 // The new edges go into each tree once, through the first anchor that is in it.
 func (t *boltTask) emitAnchored(s *stream, source frame.Source, chosen choices, roots []ack.Root, extra *host.Extra, values []byte) (uint64, error) {
 	if extra.ID != nil {
-		return 0, fmt.Errorf("%s gave a tuple an id, which only a spout can do", t.Component())
+		return 0, errBoltID(t)
 	}
 	all := slices.Clone(roots)
 	seen := make(map[ack.Root]bool, len(extra.Anchors))
@@ -101,9 +127,9 @@ func (t *boltTask) emitAnchored(s *stream, source frame.Source, chosen choices, 
 		h, ok := anchor.(*hold)
 		switch {
 		case !ok || h.task.bolt != t.bolt:
-			return 0, fmt.Errorf("%s anchored an emit to a tuple that another task holds", t.Component())
+			return 0, errForeignAnchor(t)
 		case h.group == nil:
-			return 0, fmt.Errorf("%s anchored an emit to a held tuple too late: %w", t.Component(), host.ErrSettled)
+			return 0, errLateAnchor(t)
 		}
 		for i := range h.claims {
 			if claim := &h.claims[i]; !seen[claim.root] {
@@ -125,11 +151,23 @@ func (t *boltTask) emitAnchored(s *stream, source frame.Source, chosen choices, 
 	return edges, nil
 }
 
+func errBoltID(t *boltTask) error {
+	return fmt.Errorf("%s gave a tuple an id, which only a spout can do", t.Component())
+}
+
+func errForeignAnchor(t *boltTask) error {
+	return fmt.Errorf("%s anchored an emit to a tuple that another task holds", t.Component())
+}
+
+func errLateAnchor(t *boltTask) error {
+	return fmt.Errorf("%s anchored an emit to a held tuple too late: %w", t.Component(), host.ErrSettled)
+}
+
 // Reject implements host.Runner.
 func (t *boltTask) Reject(call *host.Call, extra *host.Extra, err error) {
 	if extra != nil {
 		for _, anchor := range extra.Anchors {
-			if h, ok := anchor.(*hold); ok {
+			if h, ok := anchor.(interface{ condemn(error) }); ok {
 				h.condemn(err)
 			}
 		}
@@ -142,32 +180,54 @@ func (t *boltTask) Reject(call *host.Call, extra *host.Extra, err error) {
 }
 
 // Hold implements host.Runner.
-func (t *boltTask) Hold(*host.Input) (host.Anchor, *host.Call) {
-	t.eventful = true
-	return t.bolt.holds.add(t), &t.shared
+func (t *boltTask) Hold(kept *host.Input) (host.Anchor, *host.Call) {
+	b := t.bolt
+	if t.eventful = true; b.exact == nil {
+		return b.holds.add(t), &t.shared
+	}
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	a := t.currentAttempt(kept)
+	a.claims++
+	return &grip{attempt: a}, &t.shared
 }
 
 // invoke is like task.invoke, and counts a mistaken emit as the call's error.
 func (t *boltTask) invoke(f func(topology.Output) error) error {
+	t.invoking, t.bolt.invoked = true, true
+	t.ackedAt.Store(0)
 	err := t.task.invoke(f)
 	t.Report(t.mistake)
-	err, t.eventful, t.mistake = cmp.Or(err, t.mistake), false, nil
+	if err = cmp.Or(err, t.mistake); err != nil {
+		t.undoCall(err, t.progress())
+	} else {
+		t.keepCall()
+	}
+	t.invoking, t.eventful, t.mistake = false, false, nil
+	t.ackedAt.Store(0)
 	return err
 }
 
 // conclude follows an Execute that did anything but succeed plainly.
 func (t *boltTask) conclude(err error) {
 	b := t.bolt
-	err = cmp.Or(t.mistake, err)
-	t.eventful, t.mistake = false, nil
+	if t.mistake != nil {
+		err, t.mistake = t.mistake, nil
+	}
+	if t.eventful = false; b.exact != nil {
+		t.concludeExactly(err)
+		return
+	}
 	if err == nil {
+		t.store.Keep()
 		// The tuple is held, and counts as acked when its hold is.
 		b.out.mu.Lock()
 		t.unacked++
 		b.out.mu.Unlock()
 		return
 	}
-	f := t.failure(err, len(b.cursor.Roots) > 0)
+	t.store.Undo()
+	f := t.failure(err)
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
 	t.unacked++
@@ -179,19 +239,12 @@ func (t *boltTask) conclude(err error) {
 }
 
 // failure reports why a tuple failed, and describes it for the spout. It must not have the outbox's lock.
-func (t *boltTask) failure(err error, tracked bool) ack.Failure {
+func (t *boltTask) failure(err error) ack.Failure {
 	t.Report(err)
-	f := ack.Failure{
+	return ack.Failure{
 		Component: t.Component(), Task: t.id, Error: message(err),
 		Transient: topology.IsTransient(err), BadRecord: topology.IsBadRecord(err), Mistake: errors.As(err, new(host.Misuse)),
 	}
-	if !tracked && t.bolt.component.afterVolatile {
-		t.bolt.run.restart(control.Restart{
-			Reason: fmt.Sprintf("%s failed a result that cannot be replayed: %s", f.Component, f.Error),
-			Blame:  blameFor(f),
-		})
-	}
-	return f
 }
 
 // count needs the outbox's lock.

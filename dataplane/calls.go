@@ -25,6 +25,7 @@ func (w *worker) handler() http.Handler {
 			http.Error(out, "the task is not open in this worker", http.StatusServiceUnavailable)
 		}
 	})
+	mux.HandleFunc("GET /state/{task}", w.serveState)
 	return mux
 }
 

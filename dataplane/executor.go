@@ -57,6 +57,17 @@ type executor struct {
 		spells, progress uint64
 		since            time.Time
 	}
+	// eventTime is for the status, and under the outbox's lock.
+	eventTime *control.EventTime
+
+	// captured is the last checkpoint that it has passed, and endedAt the first in its present phase, if that is an end.
+	captured, endedAt atomic.Uint64
+	// These say what it is doing, in case a checkpoint has to wait.
+	goroutine atomic.Pointer[[]byte]
+	calling   atomic.Pointer[task]
+	excused   atomic.Pointer[excuse]
+	lookout   lookout
+
 	// closeErr is set before stopped is closed.
 	closeErr error
 }
@@ -64,6 +75,9 @@ type executor struct {
 func newExecutor(r *run, id int) *executor {
 	e := &executor{Executor: r.executors[id], run: r, component: r.componentOf[id], in: inbox{bell: watch.NewBell()}, stopped: make(chan struct{})}
 	e.ctx, e.cancel = context.WithCancel(r.ctx)
+	if r.checkpoints != nil {
+		e.captured.Store(r.checkpoints.committed.Load())
+	}
 	e.out = newOutbox(id, r.epoch, &r.linger, e.in.bell)
 	switch {
 	case e.component == nil:
@@ -80,6 +94,7 @@ func newExecutor(r *run, id int) *executor {
 
 func (e *executor) main() {
 	defer close(e.stopped)
+	e.goroutine.Store(new(thisGoroutine()))
 	e.timer = time.NewTimer(0)
 	defer e.timer.Stop()
 	defer e.closeTasks()
@@ -112,6 +127,7 @@ func (e *executor) stop() {
 
 // openTask calls open until it succeeds, and reports false if the executor was stopped first.
 func (e *executor) openTask(t *task, open func() (any, error)) bool {
+	e.calling.Store(t)
 	for failures := 0; e.ctx.Err() == nil; failures++ {
 		err := guard(func() (err error) {
 			instance, err := open()
@@ -185,7 +201,10 @@ func (e *executor) stuckFor(now time.Time, progress uint64) time.Duration {
 
 func (e *executor) setPhase(phase frame.Phase) {
 	if frame.Phase(e.phase.Load()) != phase {
-		e.out.setPhase(phase)
+		e.out.mu.Lock()
+		e.out.setProgress(phase, e.out.mark)
+		e.out.mu.Unlock()
+		e.endedAt.Store(0)
 		e.phase.Store(uint64(phase))
 		e.run.bell.Ring()
 	}

@@ -33,11 +33,14 @@ type rig struct {
 	t       testing.TB
 	code    topology.Code
 	changed watch.Signal
+	// away is locked while the cluster takes no commit and no blob.
+	away sync.RWMutex
 
 	mu      sync.Mutex
 	state   *fsm.State
 	reports map[int]control.Report
-	blobs   map[string][]control.Letter
+	blobs   map[string][]byte
+	stored  int
 	workers map[int]*rigWorker
 }
 
@@ -66,7 +69,7 @@ func start(t testing.TB, b *topology.Builder) *rig {
 		t.Fatal(err)
 	}
 	r := &rig{t: t, code: built.Code, state: fsm.NewState(),
-		reports: map[int]control.Report{}, blobs: map[string][]control.Letter{}, workers: map[int]*rigWorker{}}
+		reports: map[int]control.Report{}, blobs: map[string][]byte{}, workers: map[int]*rigWorker{}}
 	t.Cleanup(func() {
 		for _, w := range r.workers {
 			w.stop()
@@ -220,7 +223,8 @@ func (r *rig) deadLetters() []control.Letter {
 	defer r.mu.Unlock()
 	var all []control.Letter
 	for _, batch := range t.Letters {
-		all = append(all, r.blobs[batch.Blob]...)
+		letters, _ := control.DecodeLetters(r.blobs[batch.Blob])
+		all = append(all, letters...)
 	}
 	return all
 }
@@ -249,11 +253,12 @@ func (c rigClient) Commit(ctx context.Context, request control.Request) (control
 		return control.Reply{}, err
 	}
 	if bury := request.Bury; bury != nil {
-		c.mu.Lock()
-		batch := control.LetterBatch{Blob: fmt.Sprint(len(c.blobs)), Spout: bury.Batch.Spout, Count: len(bury.Letters)}
-		c.blobs[batch.Blob], request.Bury = bury.Letters, &control.Bury{Epoch: bury.Epoch, Batch: batch}
-		c.mu.Unlock()
+		data, _ := control.EncodeLetters("", bury.Letters)
+		name, _ := c.Store(ctx, data)
+		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.LetterBatch{Blob: name, Source: bury.Batch.Source, Count: len(bury.Letters)}}
 	}
+	c.away.RLock()
+	defer c.away.RUnlock()
 	return c.apply(fsm.Command{FromWorker: &fsm.FromWorker{Identity: c.id, Request: request}}).Reply, nil
 }
 
@@ -266,7 +271,33 @@ func (c rigClient) Report(_ context.Context, report control.Report) {
 func (c rigClient) Letters(_ context.Context, batch control.LetterBatch) ([]control.Letter, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.blobs[batch.Blob], nil
+	return control.DecodeLetters(c.blobs[batch.Blob])
+}
+
+func (c rigClient) Store(_ context.Context, data []byte) (string, error) {
+	c.away.RLock()
+	defer c.away.RUnlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stored++
+	c.blobs[fmt.Sprint(c.stored)] = data
+	return fmt.Sprint(c.stored), nil
+}
+
+func (c rigClient) Fetch(_ context.Context, name string) ([]byte, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.blobs[name] == nil {
+		return nil, control.ErrLost
+	}
+	return c.blobs[name], nil
+}
+
+// checkpoints returns the figures of a topology with one worker.
+func (r *rig) checkpoints() control.Checkpoints {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.reports[1].Checkpoints
 }
 
 // numbers adds a spout whose tasks share the numbers from 0 to n-1, in the field n.

@@ -8,11 +8,12 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 )
 
-// holds is what an executor knows of the tuples that its tasks hold. It keeps counts and not the tuples,
+// holds is what an executor knows of the tuples that its tasks hold, where there are no checkpoints.
+// It keeps counts and not the tuples,
 // so one that a bolt forgets is collected. All of it is under the outbox's lock.
 type holds struct {
 	bolt  *bolt
@@ -129,7 +130,7 @@ func (h *hold) Settle(cause error) error {
 	var f ack.Failure
 	if cause != nil && h.group != nil {
 		b.out.mu.Unlock()
-		f = t.failure(cause, len(h.claims) > 0)
+		f = t.failure(cause)
 		b.out.mu.Lock()
 	}
 	if h.group == nil {
@@ -184,13 +185,19 @@ func (hs *holds) askForMore() time.Time {
 	if hs.lastRoot == 0 { // only this goroutine writes it
 		return time.Time{}
 	}
+	behind := false
+	for _, t := range b.bolts {
+		if queuer, ok := t.code.(topology.Queuer); ok {
+			t.tell(func() { behind = behind || queuer.Behind() })
+		}
+	}
 	now := time.Now()
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
 	if hs.trees <= hs.asked {
 		return time.Time{}
 	}
-	if hs.quietSince.IsZero() {
+	if hs.quietSince.IsZero() || behind {
 		hs.quietSince = now
 	}
 	if due := hs.quietSince.Add(starvedAfter); now.Before(due) {
@@ -213,12 +220,7 @@ func (hs *holds) awaitUntracked(now time.Time) (until time.Time, wait bool) {
 	if left == 0 || now.Before(until) {
 		return until, left > 0
 	}
-	err := fmt.Errorf("%s still holds %d untracked tuples after the message timeout", b.Component, left)
-	if b.component.afterVolatile {
-		b.run.restart(control.Restart{Reason: err.Error(), Blame: control.Suspect})
-		return time.Time{}, true
-	}
-	b.bolts[0].Report(err)
+	b.bolts[0].Report(fmt.Errorf("%s still holds %d untracked tuples after the message timeout", b.Component, left))
 	return time.Time{}, false
 }
 

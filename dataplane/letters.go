@@ -1,15 +1,12 @@
 package dataplane
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
 )
 
 const (
@@ -58,7 +55,7 @@ func (l *letters) bury() time.Time {
 	if s.now.Before(l.nextBury) {
 		return l.nextBury
 	}
-	bury := &control.Bury{Epoch: s.run.epoch, Batch: control.LetterBatch{Spout: s.Component}}
+	bury := &control.Bury{Epoch: s.run.epoch, Batch: control.LetterBatch{Source: s.Component}}
 	size := 0
 	for _, r := range l.dead {
 		stream := &s.streams[r.Stream]
@@ -68,16 +65,16 @@ func (l *letters) bury() time.Time {
 		}
 		for _, sub := range stream.subscriptions {
 			if index := int(r.Direct) - sub.firstTask; index >= 0 && index < len(sub.targets) {
-				letter.DirectTo, letter.DirectIndex = sub.bolt, index
+				letter.To, letter.Index = sub.bolt, index
 			}
 		}
 		bury.Letters = append(bury.Letters, letter)
-		if size += len(r.Values) + len(r.Last.Error) + 64*(2+len(stream.Fields)); size > batchBytes {
+		if size += letter.Size(); size > batchBytes {
 			break
 		}
 	}
 	l.storing, l.nextBury = len(bury.Letters), s.now.Add(buryEvery)
-	l.burying.start(s.executor, func() error {
+	l.burying.start(s.run, s.in.bell, func() error {
 		_, err := s.run.commit(s.ctx, control.Request{Bury: bury})
 		return err
 	})
@@ -116,7 +113,7 @@ func (l *letters) follow(orders *control.Orders) {
 		if _, ok := l.closing.result(); ok {
 			l.current, l.done = nil, append(l.done, r.batch.Blob)
 		} else if len(r.unsent) == 0 && r.unfinished == 0 && !l.fetching.running() && !l.closing.running() && s.ctx.Err() == nil && !s.broken {
-			l.closing.start(s.executor, func() error {
+			l.closing.start(s.run, s.in.bell, func() error {
 				_, err := s.run.commit(s.ctx, control.Request{Replayed: &control.Replayed{Blob: r.batch.Blob}})
 				return err
 			})
@@ -129,15 +126,9 @@ func (l *letters) follow(orders *control.Orders) {
 		return !slices.ContainsFunc(orders.Replays, func(b control.LetterBatch) bool { return b.Blob == blob })
 	})
 	for _, batch := range orders.Replays {
-		if batch.Spout == s.Component && !slices.Contains(l.done, batch.Blob) {
+		if batch.Source == s.Component && !slices.Contains(l.done, batch.Blob) {
 			l.current = &replay{batch: batch}
-			l.fetching.start(s.executor, func() []control.Letter {
-				fetched, err := s.run.worker.Cluster.Letters(s.ctx, batch)
-				if err != nil {
-					<-s.ctx.Done() // The executor, or the whole worker, is about to stop.
-				}
-				return fetched
-			})
+			l.fetching.start(s.run, s.in.bell, func() []control.Letter { return s.fetchLetters(batch) })
 			return
 		}
 	}
@@ -153,20 +144,17 @@ func (l *letters) replay() (emitted bool) {
 	for l.wantsRoom() && s.room() {
 		r := l.current
 		letter := r.unsent[0]
-		stream := s.component.StreamIndex(letter.Stream)
-		var err error
-		if stream < 0 || !slices.Equal(letter.Fields, s.streams[stream].Fields) || !wire.Holds(letter.Values, len(letter.Fields)) {
-			err = fmt.Errorf("it has the fields %q on stream %q, which the spout no longer declares", letter.Fields, letter.Stream)
-		} else {
+		stream, err := s.streamOf(letter)
+		if err == nil {
 			route := host.Route{Stream: int16(stream)}
-			if tasks := t.Tasks(letter.DirectTo); len(tasks) > 0 {
-				route.Task = int16(tasks[letter.DirectIndex%len(tasks)])
+			if tasks := t.Tasks(letter.To); len(tasks) > 0 {
+				route.Task = int16(tasks[letter.Index%len(tasks)])
 			}
 			r.unfinished++
 			err = t.emit(route, r, letter.Values, nil)
 		}
 		if err != nil {
-			t.Report(topology.Fatal(fmt.Errorf("cannot replay a dead letter, which stays stored: %w", err)))
+			t.Report(errUnreplayable(err))
 			s.broken = true
 			break
 		}

@@ -26,11 +26,13 @@ func (r *run) commit(ctx context.Context, request control.Request) (control.Repl
 	return reply, nil
 }
 
-// restart asks for the topology to start again from the beginning.
-func (r *run) restart(why control.Restart) {
-	why.Epoch = r.epoch
-	r.request(control.Request{Restart: &why})
+// rollBack asks for the topology to go back to its last checkpoint.
+func (r *run) rollBack(reason string, blame control.Blame) {
+	r.request(control.Request{Rollback: &control.Rollback{Epoch: r.epoch, Reason: reason, Blame: blame}})
 }
+
+// report shows an error that is no component's.
+func (r *run) report(err error) { r.worker.errors.add("", 0, err, r.log) }
 
 // fail asks for the topology to be failed.
 func (r *run) fail(reason string) { r.request(control.Request{Fail: &control.Fail{Reason: reason}}) }
@@ -43,7 +45,7 @@ func (r *run) request(request control.Request) {
 // tellCluster commits the run's milestones: that it is up, that it has ended, or that it cannot go on.
 func (r *run) tellCluster() {
 	var up bool
-	var ended uint64
+	var ended, hurried uint64
 	for {
 		select {
 		case <-r.bell:
@@ -51,7 +53,11 @@ func (r *run) tellCluster() {
 			return
 		}
 		generation := r.orders.Load().Generation
-		opened, done := r.progress(generation)
+		opened, done, durable := r.progress(generation)
+		if done && !durable && hurried != generation {
+			hurried = generation
+			r.checkpoints.hurry()
+		}
 		// The wish is read last: one made before a task ended must be seen if that ending is.
 		if wish := r.wish.Load(); wish != nil {
 			r.worker.report()
@@ -59,10 +65,10 @@ func (r *run) tellCluster() {
 			return
 		}
 		if opened && !up {
-			_, err := r.commit(r.ctx, control.Request{Up: &control.Up{Epoch: r.epoch}})
+			_, err := r.commit(r.ctx, control.Request{Up: &control.Up{Epoch: r.epoch, Repeaters: r.repeaters()}})
 			up = err == nil
 		}
-		if done && ended != generation {
+		if durable && ended != generation {
 			counts := (&control.Report{Components: r.figures(time.Now())}).Totals()
 			r.worker.report()
 			if _, err := r.commit(r.ctx, control.Request{Ended: &control.Ended{Generation: generation, Counts: counts}}); err == nil {
@@ -72,14 +78,15 @@ func (r *run) tellCluster() {
 	}
 }
 
-// progress reports whether every executor is open and linked, and whether each has ended as of a generation.
-func (r *run) progress(generation uint64) (opened, ended bool) {
+// progress reports whether every executor is open and linked, whether each has ended as of a generation,
+// and whether that would outlast a failure.
+func (r *run) progress(generation uint64) (opened, ended, durable bool) {
 	// The lock keeps out a placement that is half made.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	select {
 	case <-r.linked:
-		opened, ended = true, true
+		opened, ended, durable = true, true, true
 	default:
 	}
 	orders := r.orders.Load()
@@ -91,9 +98,20 @@ func (r *run) progress(generation uint64) (opened, ended bool) {
 			e := r.local[id].Load()
 			opened = opened && e != nil && e.opened.Load()
 			ended = ended && opened && (e.component == nil || frame.Phase(e.phase.Load()) == frame.Ended(generation))
+			durable = durable && ended && (r.checkpoints == nil || e.endingIsDurable())
 		}
 	}
-	return opened, ended
+	return opened, ended, durable
+}
+
+// repeaters lists the spouts here that cannot go back to a checkpoint. The executors must be open.
+func (r *run) repeaters() (spouts []string) {
+	for e := range r.each {
+		if s, ok := e.role.(*spout); ok && s.receipts != nil && s.spouts[0].repeats() {
+			spouts = append(spouts, e.Component)
+		}
+	}
+	return spouts
 }
 
 // figures sums the executors' figures by component.
@@ -105,8 +123,11 @@ func (r *run) figures(now time.Time) map[string]control.Figures {
 		}
 		f := e.role.figures(now)
 		e.out.mu.Lock()
-		f.Emitted = e.out.emitted
+		f.Emitted, f.Time = e.out.emitted, e.eventTime
 		e.out.mu.Unlock()
+		if r.checkpoints != nil {
+			f.Blocking = e.blocking(now)
+		}
 		for _, t := range e.tasks {
 			f.Counts = f.Counts.Plus(t.metrics())
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/watch"
 )
 
@@ -32,11 +33,17 @@ type channel struct {
 	// due says that the batch should have left, and is waiting for credit.
 	due bool
 
-	to     uint16
-	window int
-	path   path
+	to uint16
+	// window is the most credit that it can have, and starts at firstWindow on each path.
+	window, firstWindow int
+	path                path
 	// waiting holds the full batches that lack credit, and the markers behind them.
 	waiting []*frame.Frame
+}
+
+// resize keeps two batches within the window.
+func (ch *channel) resize(window int) {
+	ch.window, ch.full = window, min(batchSize, max(window/2-frame.Cost(0), 1))
 }
 
 // lane carries small records, which need no credit, to one executor.
@@ -65,6 +72,7 @@ type outbox struct {
 	channels map[uint16]*channel
 	lanes    map[uint16]*lane
 	phase    frame.Phase
+	mark     watermark.Mark
 	// route gives the path to an executor, or nil while there is none.
 	route func(executor uint16) path
 
@@ -75,12 +83,13 @@ type outbox struct {
 	room    sync.Cond
 	bell    watch.Bell
 	blocked int
+	waits   uint64
 	closed  bool
 }
 
 func newOutbox(from int, epoch uint32, l *linger, bell watch.Bell) *outbox {
 	o := &outbox{
-		from: uint16(from), epoch: epoch, linger: l, bell: bell,
+		from: uint16(from), epoch: epoch, linger: l, bell: bell, mark: watermark.Start,
 		channels: map[uint16]*channel{}, lanes: map[uint16]*lane{}, route: func(uint16) path { return nil },
 	}
 	o.room.L = &o.mu
@@ -91,7 +100,8 @@ func newOutbox(from int, epoch uint32, l *linger, bell watch.Bell) *outbox {
 func (o *outbox) channel(to, window int) *channel {
 	ch := o.channels[uint16(to)]
 	if ch == nil {
-		ch = &channel{batch: frame.NewBatch(rand.Uint64()), to: uint16(to), window: window, full: min(batchSize, window/2)}
+		ch = &channel{batch: frame.NewBatch(rand.Uint64()), to: uint16(to), firstWindow: window}
+		ch.resize(window)
 		o.channels[ch.to] = ch
 	}
 	return ch
@@ -103,11 +113,11 @@ func (o *outbox) header(kind frame.Kind, to uint16, arg uint64) frame.Header {
 
 // The methods from here to flushLocked need the lock.
 
-// lane returns the lane to an executor. Its kind and argument are set by the first call.
-func (o *outbox) lane(kind frame.Kind, to uint16, arg uint64) *lane {
+// lane returns the lane to an executor. Its kind is set by the first call.
+func (o *outbox) lane(kind frame.Kind, to uint16) *lane {
 	l := o.lanes[to]
 	if l == nil {
-		l = &lane{header: o.header(kind, to, arg), path: o.route(to)}
+		l = &lane{header: o.header(kind, to, 0), path: o.route(to)}
 		o.lanes[to] = l
 	}
 	return l
@@ -219,20 +229,39 @@ func (o *outbox) release(ch *channel) {
 	}
 }
 
-// sendPhase puts a marker behind all that the channel holds. One that has no path gets it with its next.
-func (o *outbox) sendPhase(ch *channel) {
+// sendInOrder puts a marker or a barrier behind all that the channel holds. A marker replaces one just before it.
+func (o *outbox) sendInOrder(ch *channel, kind frame.Kind, arg uint64, body []byte) {
 	if ch.path == nil {
 		return
 	}
 	o.seal(ch)
-	h := o.header(frame.Marker, ch.to, uint64(o.phase))
+	h := o.header(kind, ch.to, arg)
 	switch n := len(ch.waiting); {
 	case n == 0:
-		ch.path.Send(h, nil)
-	case ch.waiting[n-1].Kind == frame.Marker:
+		ch.path.Send(h, body)
+	case kind == frame.Marker && ch.waiting[n-1].Kind == frame.Marker:
 		ch.waiting[n-1].Header = h
+		copy(ch.waiting[n-1].Body, body)
 	default:
-		o.queue(ch, frame.New(h, nil))
+		o.queue(ch, frame.New(h, body))
+	}
+}
+
+// setProgress tells every executor downstream how far this one has come. A channel that has no path gets that with its next.
+func (o *outbox) setProgress(phase frame.Phase, mark watermark.Mark) {
+	if phase != o.phase || mark != o.mark {
+		o.phase, o.mark = phase, mark
+		body := frame.AppendMark(nil, mark)
+		for _, ch := range o.channels {
+			o.sendInOrder(ch, frame.Marker, uint64(phase), body)
+		}
+	}
+}
+
+// sendBarrier leaves out a channel that has no path, since a broken link ends in a rollback.
+func (o *outbox) sendBarrier(id uint64) {
+	for _, ch := range o.channels {
+		o.sendInOrder(ch, frame.Barrier, id, nil)
 	}
 }
 
@@ -240,6 +269,7 @@ func (o *outbox) sendPhase(ch *channel) {
 func (o *outbox) awaitRoom() {
 	o.blocked++
 	for o.backlog.Load() > 0 && !o.closed {
+		o.waits++
 		o.room.Wait()
 	}
 	o.blocked--
@@ -272,24 +302,14 @@ func (o *outbox) flush() {
 }
 
 // grant takes back credit, unless it was given on a path that has since been replaced.
-func (o *outbox) grant(from uint16, credit uint64, via path) {
+func (o *outbox) grant(from uint16, arg uint64, via path) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if ch := o.channels[from]; ch != nil && ch.path == via {
-		ch.credit = min(ch.credit+int(min(credit, 2*frame.MaxBody)), ch.window)
+		window := min(int(arg>>32), maxWindow)
+		ch.credit = min(ch.credit+int(uint32(arg))+window-ch.window, window)
+		ch.resize(window)
 		o.release(ch)
-	}
-}
-
-// setPhase tells every executor downstream how far this one has come.
-func (o *outbox) setPhase(phase frame.Phase) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if phase != o.phase {
-		o.phase = phase
-		for _, ch := range o.channels {
-			o.sendPhase(ch)
-		}
 	}
 }
 
@@ -302,9 +322,10 @@ func (o *outbox) reroute(route func(executor uint16) path) {
 	for to, ch := range o.channels {
 		if p := route(to); p != ch.path {
 			if ch.path, ch.credit = p, 0; p != nil {
+				ch.resize(ch.firstWindow)
 				ch.credit = ch.window
 				o.release(ch)
-				o.sendPhase(ch)
+				o.sendInOrder(ch, frame.Marker, uint64(o.phase), frame.AppendMark(nil, o.mark))
 			}
 		}
 	}

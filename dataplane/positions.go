@@ -8,25 +8,26 @@ import (
 	"unicode/utf8"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/topology"
 )
 
 // markEvery is how often spouts are asked for their positions.
 const markEvery = time.Second
 
-// job is one request to the cluster that an executor does not wait for. Its bell rings when it is done.
+// job is one request to the cluster that nobody waits for. A bell rings when it is done.
 type job[T any] struct {
 	done chan T
 }
 
 func (j *job[T]) running() bool { return j.done != nil }
 
-func (j *job[T]) start(e *executor, work func() T) {
+func (j *job[T]) start(r *run, bell watch.Bell, work func() T) {
 	done := make(chan T, 1)
 	j.done = done
-	e.run.worker.goroutines.Go(func() {
+	r.worker.goroutines.Go(func() {
 		done <- work()
-		e.in.bell.Ring()
+		bell.Ring()
 	})
 }
 
@@ -58,9 +59,6 @@ type positions struct {
 func (p *positions) init(s *spout) {
 	p.spout, p.sent, p.unsent = s, map[string]string{}, map[string]string{}
 	p.stored = sync.OnceValue(func() map[string]string {
-		if s.run.volatile {
-			return nil
-		}
 		// An error means that the executor is stopping, so the answer no longer matters.
 		reply, _ := s.run.commit(s.ctx, control.Request{Resume: &control.Resume{Component: s.Component}})
 		return reply.Positions
@@ -70,7 +68,7 @@ func (p *positions) init(s *spout) {
 // keep marks and stores positions, at once if the spout is at rest. It returns when it is next due.
 func (p *positions) keep(atRest bool) (due time.Time) {
 	s := p.spout
-	if _, resumes := s.spouts[0].code.(topology.Resumer); !resumes || s.run.volatile || s.broken {
+	if _, resumes := s.spouts[0].code.(topology.Resumer); !resumes || s.broken {
 		return due
 	}
 	if err, ok := p.saving.result(); ok && s.ctx.Err() == nil {
@@ -92,7 +90,7 @@ func (p *positions) keep(atRest bool) (due time.Time) {
 		save := &control.Save{Epoch: s.run.epoch, Component: s.Component, Positions: p.unsent}
 		maps.Copy(p.sent, p.unsent)
 		p.unsent = map[string]string{}
-		p.saving.start(s.executor, func() error {
+		p.saving.start(s.run, s.in.bell, func() error {
 			_, err := s.run.commit(s.ctx, control.Request{Save: save})
 			return err
 		})

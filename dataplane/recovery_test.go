@@ -1,12 +1,10 @@
 package dataplane_test
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,8 +21,8 @@ type gated struct {
 	gate    *atomic.Int64
 }
 
-func gatedNumbers(b *topology.Builder, n int64, gate *atomic.Int64) {
-	b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+func gatedNumbers(b *topology.Builder, n int64, gate *atomic.Int64) *topology.SpoutNode {
+	return b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
 		position, _ := t.Position("all")
 		next, _ := strconv.ParseInt(position, 10, 64)
 		return &gated{next, n, gate}, nil
@@ -93,114 +91,6 @@ func TestNothingIsLostToBrokenLinksRestartsAndMoves(t *testing.T) {
 		r.awaitStatus(fsm.Finished)
 		if got.check(t, n, 1, math.MaxInt); len(r.deadLetters()) > 0 {
 			t.Fatalf("got %+v", r.deadLetters())
-		}
-	}
-}
-
-// totals is a volatile bolt that emits its running count on every tick and at the end.
-type totals struct{ index, count int }
-
-func (c *totals) Execute(topology.Tuple, topology.Output) error {
-	c.count++
-	return nil
-}
-
-func (c *totals) Tick(_ time.Time, out topology.Output) error { return c.Finish(out) }
-
-func (c *totals) Finish(out topology.Output) error {
-	out.Emit(c.index, c.count)
-	return nil
-}
-
-// countingJob counts numbers by their remainder. It returns the highest total that each task has published.
-func countingJob(b *topology.Builder, from string, onCount func()) func() [3]int64 {
-	b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
-		c := &totals{index: t.Index()}
-		return struct {
-			topology.Ticker
-			topology.Finisher
-			topology.BoltFunc
-		}{c, c, func(in topology.Tuple, out topology.Output) error { onCount(); return c.Execute(in, out) }}, nil
-	}).Fields("task", "count").Parallelism(3).Tick(time.Millisecond).Volatile().
-		Custom(from, "", func(in topology.Tuple, tasks int, chosen []int) []int { return append(chosen, int(in.Int("n"))%tasks) })
-	var mu sync.Mutex
-	var highest [3]int64
-	b.BoltFunc("out", func(in topology.Tuple, _ topology.Output) error {
-		mu.Lock()
-		defer mu.Unlock()
-		highest[in.Int("task")] = max(highest[in.Int("task")], in.Int("count"))
-		return nil
-	}).Shuffle("count")
-	return func() [3]int64 {
-		mu.Lock()
-		defer mu.Unlock()
-		return highest
-	}
-}
-
-func TestVolatileTotalsAreExactThroughAnyFault(t *testing.T) {
-	t.Parallel()
-	const n = 9000
-	b := topology.New("exact")
-	b.Workers = 4
-	var gate, counted atomic.Int64
-	gatedNumbers(b, n, &gate)
-	b.BoltFunc("relay", forward).Fields("n").Parallelism(4).Shuffle("numbers")
-	highest := countingJob(b, "relay", func() { counted.Add(1) })
-	r := start(t, b)
-	for _, fault := range []func(){
-		func() { r.cutLinks(4) },
-		func() { r.restart(1) },
-		func() { r.restart(3) },
-		func() { r.workers[2].stop(); r.schedule(0, 2) },
-	} {
-		epoch, before := r.topology().Epoch, counted.Load()
-		gate.Add(n / 5)
-		r.await("counting", func() bool { return counted.Load() > before+100 && r.topology().Status() == fsm.Active })
-		fault()
-		r.await("restart", func() bool { return r.topology().Epoch > epoch })
-	}
-	gate.Store(n)
-	r.awaitStatus(fsm.Finished)
-	if highest() != [3]int64{n / 3, n / 3, n / 3} || r.figures("count").Executed != n || r.topology().Restarts.Count != 4 {
-		t.Fatalf("the totals are %v, with %+v after %+v", highest(), r.figures("count"), r.topology().Restarts)
-	}
-}
-
-func TestAFailureRestartsAVolatileTopologyOnlyIfPartOfItWasCounted(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct {
-		emitFirst, always bool
-		status            fsm.Status
-		restarts, letters int
-	}{
-		{false, false, fsm.Finished, 0, 0},
-		{false, true, fsm.Finished, 0, 1},
-		{true, false, fsm.Finished, 1, 0},
-		{true, true, fsm.Failed, 3, 0},
-	} {
-		b := topology.New("exact")
-		b.Workers, b.Config.MaxAttempts = 2, 2
-		numbers(b, "numbers", 300)
-		var failures once
-		b.BoltFunc("flaky", func(in topology.Tuple, out topology.Output) error {
-			fails := in.Int("n") == 150 && (c.always || failures.first(0))
-			if c.emitFirst || !fails {
-				out.Emit(in.Field("n"))
-			}
-			if fails {
-				return errors.New("bad record")
-			}
-			return nil
-		}).Fields("n").Shuffle("numbers")
-		highest := countingJob(b, "flaky", func() {})
-		r := start(t, b)
-		r.awaitStatus(c.status)
-		end := r.topology()
-		exact := highest() == [3]int64{int64(100 - c.letters), 100, 100}
-		if end.Restarts.Count != c.restarts || len(r.deadLetters()) != c.letters || c.status == fsm.Finished && !exact ||
-			c.status == fsm.Failed && !strings.Contains(end.Reason, "bad record") {
-			t.Errorf("%+v: totals %v, %+v, %d letters, reason %q", c, highest(), end.Restarts, len(r.deadLetters()), end.Reason)
 		}
 	}
 }
@@ -325,60 +215,4 @@ func TestASupersededWorkerStops(t *testing.T) {
 	gate.Store(100)
 	r.awaitStatus(fsm.Finished)
 	got.check(t, 100, 1, 2)
-}
-
-func TestVolatileTotalsAreFinishedOnceAndNeverPartly(t *testing.T) {
-	b := topology.New("exact")
-	var gate, counted atomic.Int64
-	gate.Store(100)
-	gatedNumbers(b, 1000, &gate)
-	var failures once
-	b.Bolt("count", func(task topology.Task) (topology.Bolt, error) {
-		c := &totals{index: task.Index()}
-		return struct {
-			finisher
-			topology.BoltFunc
-		}{func(out topology.Output) error {
-			if c.index == 1 && failures.first(0) {
-				return errors.New("not yet")
-			}
-			return c.Finish(out)
-		}, func(in topology.Tuple, out topology.Output) error { counted.Add(1); return c.Execute(in, out) }}, nil
-	}).Fields("task", "n").Tasks(2).Volatile().Shuffle("numbers")
-	var got tally
-	b.Bolt("out", got.open).Shuffle("count")
-	r := start(t, b)
-	r.await("counting", func() bool { return counted.Load() == 100 })
-	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "exact"}})
-	r.workers[1].stop()
-	gate.Store(1000)
-	r.schedule(1)
-	if r.await("end", func() bool { return r.topology().AtRest() }); fmt.Sprint(got.byTask) != "map[0:map[500:2]]" {
-		t.Fatalf("the totals were %v", got.byTask)
-	}
-}
-
-type finisher func(topology.Output) error
-
-func (f finisher) Finish(out topology.Output) error { return f(out) }
-
-func TestAVolatileTopologyDoesNotFinishWithoutItsResults(t *testing.T) {
-	t.Parallel()
-	b := topology.New("exact")
-	b.Config.MessageTimeout = topology.Duration(500 * time.Millisecond)
-	numbers(b, "numbers", 1)
-	b.Bolt("count", func(topology.Task) (topology.Bolt, error) { return new(totals), nil }).
-		Fields("task", "n").Tick(time.Hour).Volatile().Shuffle("numbers")
-	var losses once
-	var got tally
-	b.BoltFunc("out", func(in topology.Tuple, _ topology.Output) error {
-		if h := in.Hold(); !losses.first(0) {
-			got.add(0, h.Int("n"))
-			h.Ack()
-		}
-		return nil
-	}).Shuffle("count")
-	if r := run(t, b); got.byTask[0][1] == 0 || !strings.Contains(r.topology().Restarts.Reason, "after the message timeout") {
-		t.Fatalf("got %v after %+v", got.byTask, r.topology().Restarts)
-	}
 }

@@ -37,9 +37,12 @@ type run struct {
 	// linked is closed once every link has been up. Before that an ack could be dropped unnoticed.
 	linked chan struct{}
 
+	// checkpoints is nil in a topology that takes none.
+	checkpoints *checkpoints
+
 	// bell rings when there may be something to tell the cluster.
 	bell watch.Bell
-	// wish is the first request to restart or to fail. With one, the run can no longer end well.
+	// wish is the first request to roll back or to fail. With one, the run can no longer end well.
 	wish atomic.Pointer[control.Request]
 
 	mu sync.Mutex
@@ -52,14 +55,17 @@ type run struct {
 	moved bool
 }
 
-func newRun(ctx context.Context, w *worker, p *plan, epoch uint32) *run {
+func newRun(ctx context.Context, w *worker, p *plan, orders *control.Orders) *run {
 	r := &run{
-		plan: p, worker: w, log: w.Log, epoch: epoch, debug: p.spec.Config.Debug,
+		plan: p, worker: w, log: w.Log, epoch: orders.Epoch, debug: p.spec.Config.Debug,
 		local: make([]atomic.Pointer[executor], len(p.executors)), linked: make(chan struct{}),
 		linger: linger{bell: watch.NewBell()}, bell: watch.NewBell(),
 		sessions: map[int]*link.Session{}, met: map[int]bool{},
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
+	if p.spec.Checkpoints() {
+		r.checkpoints = newCheckpoints(r, orders.Checkpoint)
+	}
 	w.goroutines.Go(func() { r.linger.run(r.ctx, r.each) })
 	return r
 }
@@ -128,6 +134,8 @@ func (r *run) place(orders *control.Orders, moved bool) error {
 	r.reroute()
 	if moved {
 		r.lose()
+	} else if r.checkpoints != nil {
+		r.checkpoints.start()
 	}
 	for _, e := range coming {
 		go e.main()
@@ -178,8 +186,8 @@ func (r *run) Up(s *link.Session) {
 	defer r.mu.Unlock()
 	lost := r.moved || r.met[s.Peer]
 	r.sessions[s.Peer], r.met[s.Peer] = s, true
-	if lost && r.volatile {
-		r.restart(control.Restart{Reason: "a link between two workers broke"})
+	if lost && r.checkpoints != nil {
+		r.rollBack("a link between two workers broke", control.Bystander)
 	}
 	r.reroute()
 	// Only now can a replay get through. A worker that cannot be told has a link down, and will learn when that returns.
@@ -202,10 +210,10 @@ func (r *run) Down(s *link.Session) {
 	}
 }
 
-// lose makes this worker's spouts replay all that is pending. A volatile topology restarts instead.
+// lose makes this worker's spouts replay all that is pending. A topology with checkpoints rolls back instead.
 func (r *run) lose() {
 	for e := range r.each {
-		if s, ok := e.role.(*spout); ok && !r.volatile {
+		if s, ok := e.role.(*spout); ok && r.checkpoints == nil {
 			s.lost.Store(true)
 			e.in.bell.Ring()
 		}
@@ -214,10 +222,13 @@ func (r *run) lose() {
 
 // Deliver implements link.Handler.
 func (r *run) Deliver(f *frame.Frame, s *link.Session) error {
-	if f.Kind == frame.Loss {
+	switch {
+	case f.Kind == frame.Loss:
 		f.Release()
 		r.lose()
-	} else if int(f.To) >= len(r.local) || !r.deliver(f, s) {
+	case f.Kind == frame.Checkpoint:
+		return r.checkpoints.deliver(f)
+	case int(f.To) >= len(r.local) || !r.deliver(f, s):
 		return fmt.Errorf("%w: executor %d is not in this worker", frame.ErrMalformed, f.To)
 	}
 	return nil

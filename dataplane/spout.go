@@ -37,8 +37,6 @@ type spout struct {
 	arrivals []arrival
 	// callbacks wait until no call to a task is in progress.
 	callbacks []callback
-	// doomed holds, in a volatile topology, the failures of trees that are not yet complete.
-	doomed map[ack.Root]ack.Failure
 
 	// lost is set from outside when frames may have been lost.
 	lost   atomic.Bool
@@ -50,6 +48,9 @@ type spout struct {
 
 	positions positions
 	letters   letters
+	// receipts takes the place of those two, and of the ledger, in a topology with checkpoints.
+	receipts *receipts
+	nextMark time.Time
 
 	// counts belongs to the executor, and published is its copy under the outbox's lock, made turns times.
 	counts    control.Figures
@@ -67,16 +68,21 @@ type callback struct {
 
 func newSpout(e *executor) *spout {
 	r := e.run
-	s := &spout{executor: e, tracking: r.ackers() > 0, acks: newAckLanes(e), doomed: map[ack.Root]ack.Failure{}}
+	s := &spout{executor: e, tracking: r.ackers() > 0, acks: newAckLanes(e)}
 	s.ledger = ack.NewLedger(ack.Config{
 		Acker: r.ackerFor(e.ID), Spout: e.ID, Seed: rand.Uint32(),
 		Timeout: r.timeout, Limit: r.spec.Config.MaxPending * e.Tasks, MaxAttempts: r.spec.Config.MaxAttempts,
 	})
 	s.positions.init(s)
 	s.letters.init(s)
+	if r.checkpoints != nil {
+		s.receipts = newReceipts(s)
+	}
 	for place := range e.Tasks {
 		t := &spoutTask{spout: s, place: place}
-		t.init(e, t)
+		if t.init(e, t); r.timed {
+			t.splits = new(newSplits(e.component))
+		}
 		s.spouts = append(s.spouts, t)
 	}
 	return s
@@ -94,6 +100,11 @@ func (s *spout) open() bool {
 		t.acker, _ = t.code.(topology.Acker)
 		t.failer, _ = t.code.(topology.Failer)
 		t.dropper, _ = t.code.(topology.Dropper)
+		if err := t.admit(); err != nil && s.receipts != nil {
+			t.Report(err)
+			<-s.ctx.Done()
+			return false
+		}
 	}
 	return true
 }
@@ -106,17 +117,26 @@ func (s *spout) loop() {
 		s.waited = false
 		s.service()
 		orders := s.run.orders.Load()
+		if s.receipts != nil {
+			s.receipts.follow(orders)
+		}
 		s.callBack()
-		s.setActive(orders.Mode == control.Run)
-		s.letters.follow(orders)
+		if s.setActive(orders.Mode == control.Run); s.receipts == nil {
+			s.letters.follow(orders)
+		}
 		busy, wakeAt := s.poll()
-		wakeAt = earliest(wakeAt, s.positions.keep(s.atRest(orders)))
-		wakeAt = earliest(wakeAt, s.letters.bury())
+		if s.receipts == nil {
+			wakeAt = earliest(earliest(wakeAt, s.positions.keep(s.atRest(orders))), s.letters.bury())
+		}
+		wakeAt = earliest(wakeAt, s.keepTime())
 		s.setPhase(s.phaseUnder(orders))
 		if !busy && !s.waited && len(s.callbacks) == 0 {
 			s.publish()
 			s.rest(wakeAt)
 		}
+	}
+	if s.receipts != nil {
+		s.receipts.abandon()
 	}
 }
 
@@ -140,6 +160,9 @@ func (s *spout) exhausted() bool {
 // atRest reports whether the executor has emitted all that it will, and all of that is finished.
 func (s *spout) atRest(orders *control.Orders) bool {
 	over := orders.Mode == control.Drain || s.exhausted() && !s.letters.replaying()
+	if r := s.receipts; r != nil && (r.ids > 0 || r.replaying) {
+		return false
+	}
 	return over && s.ledger.Unfinished() == 0 && len(s.callbacks) == 0 && !s.broken
 }
 
@@ -207,7 +230,7 @@ func (s *spout) poll() (busy bool, wakeAt time.Time) {
 	busy = s.letters.replay()
 	for range s.spouts {
 		t := s.spouts[s.turn]
-		if !t.exhausted && !s.room() {
+		if !t.exhausted && (!s.room() || s.receipts != nil && s.receipts.full) {
 			break
 		}
 		s.turn = (s.turn + 1) % len(s.spouts)
@@ -229,6 +252,7 @@ func (s *spout) poll() (busy bool, wakeAt time.Time) {
 // take calls Next for as long as it emits, there is room, and nothing else needs the executor.
 func (s *spout) take(t *spoutTask) {
 	t.woken.Store(false)
+	s.calling.Store(&t.task)
 	before, idle := t.emits, false
 	err := guard(func() error {
 		for range burst {
@@ -249,7 +273,8 @@ func (s *spout) take(t *spoutTask) {
 	}
 	switch {
 	case errors.Is(err, topology.ErrEnd):
-		t.exhausted = true
+		// The next turn of the loop asks for the checkpoint that acks the last records.
+		t.exhausted, s.waited = true, true
 	case err != nil:
 		if s.ctx.Err() == nil {
 			t.Report(err)
@@ -265,7 +290,9 @@ func (s *spout) take(t *spoutTask) {
 		}
 		t.pollAt = now.Add(min(max(now.Sub(t.idleSince)/8, shortestIdle), longestIdle))
 	}
-	t.failures = 0
+	if t.failures = 0; t.splits != nil {
+		t.splits.polled(t.idleSince, s.now)
+	}
 }
 
 // wanted reports whether the loop has something to see to.
@@ -286,6 +313,10 @@ func (s *spout) figures(now time.Time) control.Figures {
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
 	f := s.published
+	if s.receipts != nil {
+		f.Acked = s.receipts.acked(f.Acked)
+		f.Pending = int(s.out.emitted - f.Acked)
+	}
 	f.StuckFor = s.stuckFor(now, s.out.emitted+s.turns)
 	return f
 }

@@ -48,8 +48,8 @@ func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 	}
 	s := t.spout
 	if !s.room() || t.emits-t.emitsAtCall > burst {
-		if t.awaitTurn(); len(s.callbacks) > maxCallbacks {
-			return fmt.Errorf("%d acks are waiting for Next to return; emit fewer records in one call", len(s.callbacks))
+		if t.awaitTurn(); len(s.callbacks) > maxCallbacks || s.receipts != nil && len(s.receipts.open.acks) > maxCallbacks {
+			return fmt.Errorf("over %d acks are waiting for Next to return; emit fewer records in one call", maxCallbacks)
 		}
 		if s.ctx.Err() != nil {
 			return nil
@@ -90,10 +90,18 @@ func (t *spoutTask) emit(route host.Route, id any, values []byte, receivers *[]i
 	}
 	t.emits++
 	var root ack.Root
-	if s.tracking && !route.Untracked {
+	switch {
+	case s.tracking && !route.Untracked:
 		root = s.ledger.Track(t.place, route.Stream, route.Task, id, values, s.now)
-	} else {
+	case s.receipts != nil && !route.Untracked:
+		s.receipts.add(t, id, len(values))
+	default:
 		s.finished(t, id)
+	}
+	if stream := &s.streams[route.Stream]; stream.time >= 0 {
+		if at, ok := stream.timeOf(values); ok {
+			t.splits.current.Observe(at, s.now.UnixMilli())
+		}
 	}
 	t.send(root, route.Stream, chosen, values, receivers)
 	return nil

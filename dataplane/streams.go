@@ -35,6 +35,8 @@ type stream struct {
 	subscriptions []subscription
 	// direct and custom say that it has such subscribers.
 	direct, custom bool
+	// time is the position of the field that has the event time, or -1.
+	time int
 	// chooserMu keeps calls to Choosers from overlapping, without holding the outbox through user code.
 	chooserMu sync.Mutex
 }
@@ -43,7 +45,9 @@ type stream struct {
 func (p *plan) connect(c *component, out *outbox) []stream {
 	streams := make([]stream, len(c.streams))
 	for i := range streams {
-		streams[i].Stream = &c.streams[i]
+		if streams[i].Stream, streams[i].time = &c.streams[i], -1; c.EventTime != nil {
+			streams[i].time = slices.Index(c.streams[i].Fields, c.EventTime.Field)
+		}
 	}
 	for _, bolt := range p.components {
 		for i, in := range bolt.Inputs {
@@ -56,7 +60,7 @@ func (p *plan) connect(c *component, out *outbox) []stream {
 				firstTask: bolt.executors[0].FirstTask, chooser: p.code.Choosers[bolt.ID][i],
 			}
 			for _, e := range bolt.executors {
-				ch := out.channel(e.ID, windowFor(len(bolt.senders)))
+				ch := out.channel(e.ID, p.firstWindow(bolt))
 				for place := range e.Tasks {
 					sub.targets = append(sub.targets, target{ch, uint16(place), uint16(e.FirstTask + place)})
 				}
@@ -95,7 +99,7 @@ func (s *stream) chooseSlowly(task, direct int, values []byte) (choices, error) 
 		chosen[i] = []int{direct - s.subscriptions[i].firstTask}
 		return chosen, nil
 	}
-	in := s.view(task, values)
+	in := view(s.Stream, task, values)
 	s.chooserMu.Lock()
 	defer s.chooserMu.Unlock()
 	for i, sub := range s.subscriptions {
@@ -119,12 +123,52 @@ func (s *stream) chooseSlowly(task, direct int, values []byte) (choices, error) 
 }
 
 // view presents emitted values as a tuple.
-func (s *stream) view(task int, values []byte) *host.Input {
-	in := &host.Input{Stream: s.Stream, Task: task, Values: make([][]byte, len(s.Fields))}
+func view(s *host.Stream, task int, values []byte) *host.Input {
+	in := &host.Input{Stream: s, Task: task, Values: make([][]byte, len(s.Fields))}
 	for i := range in.Values {
 		in.Values[i], values = wire.Cut(values)
 	}
 	return in
+}
+
+// timeOf returns the event time of a tuple. One that has none is left to the bolt that needs it.
+func (s *stream) timeOf(values []byte) (int64, bool) {
+	value, rest := wire.Cut(values)
+	for range s.time {
+		value, rest = wire.Cut(rest)
+	}
+	return wire.ToMillis(value)
+}
+
+// fix settles all the targets of a tuple that is sent later, and appends their ids to receivers. It needs the outbox's lock.
+func (s *stream) fix(chosen choices, values []byte, receivers *[]int) choices {
+	if chosen == nil {
+		chosen = make(choices, len(s.subscriptions))
+	}
+	for i, sub := range s.subscriptions {
+		if sub.picker != nil {
+			chosen[i] = []int{sub.picker.Pick(values)}
+		}
+		for task := 0; sub.picker == nil && !s.direct && sub.chooser == nil && task < len(sub.targets); task++ {
+			chosen[i] = append(chosen[i], task)
+		}
+		for _, task := range chosen[i] {
+			*receivers = append(*receivers, sub.firstTask+task)
+		}
+	}
+	return chosen
+}
+
+// sendTo is send for a tuple in no tree, whose targets are all fixed.
+func (s *stream) sendTo(o *outbox, source frame.Source, chosen choices, values []byte) {
+	o.emitted++
+	for i, tasks := range chosen {
+		for _, task := range tasks {
+			t := s.subscriptions[i].targets[task]
+			t.channel.batch.Add(source, t.place, nil, len(s.Fields), values)
+			o.added(t.channel)
+		}
+	}
 }
 
 // busySkips is how many tasks without credit a shuffle passes over before it queues behind one.

@@ -32,7 +32,10 @@ type task struct {
 	id       int
 	log      *slog.Logger
 	// instance is the spout or bolt, once it is open.
-	instance   any
+	instance any
+	// store is nil for a spout. splits is nil for a bolt, and where there is no event time.
+	store      *keyed.Store
+	splits     *splits
 	woken      atomic.Bool
 	goroutines sync.WaitGroup
 
@@ -68,11 +71,6 @@ func (t *task) Count() int                   { return t.executor.component.TaskC
 func (t *task) Tasks(component string) []int { return t.Spec().TaskIDs(component) }
 func (t *task) Output() topology.Output      { return topology.Output(t.shared.Output()) }
 
-func (t *task) Watermark() time.Time { return time.Time{} }
-func (t *task) Reading(string)       {}
-func (t *task) Idle(string)          {}
-func (t *task) Store() *keyed.Store  { return nil }
-
 func (t *task) Wake() {
 	if !t.woken.Swap(true) {
 		t.executor.in.bell.Ring()
@@ -100,6 +98,7 @@ func (t *task) Report(err error) {
 
 // invoke makes a call, other than Execute or Next, that is given an Output.
 func (t *task) invoke(f func(topology.Output) error) error {
+	t.executor.calling.Store(t)
 	err := guard(func() error { return f(topology.Output(t.call.Output())) })
 	t.call.Serial++
 	t.Report(err)
@@ -169,5 +168,5 @@ func (t *task) Agree(key, value string) (string, error) {
 
 // debug logs an emit.
 func (t *task) debug(s *stream, values []byte) {
-	t.log.Info("emit", "stream", s.Name, "tuple", fmt.Sprint(topology.Tuple(s.view(t.id, values).Tuple())))
+	t.log.Info("emit", "stream", s.Name, "tuple", fmt.Sprint(topology.Tuple(view(s.Stream, t.id, values).Tuple())))
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )
 
@@ -52,14 +51,7 @@ func (s *spout) handle(f *frame.Frame) error {
 		if err != nil {
 			return err
 		}
-		if !s.run.volatile {
-			s.failed(root, failure.Failure)
-		} else if s.ledger.Peek(root) != nil {
-			s.doomed[root] = failure.Failure
-		}
-	case f.Kind == frame.Spoiled && len(f.Body) == frame.PairSize:
-		root, marks := frame.Pair(f.Body)
-		s.spoiled(root, ack.Marks(marks))
+		s.failed(root, failure.Failure)
 	case f.Kind == frame.Extend:
 		s.ledger.Extend(root)
 	case f.Kind == frame.Widen:
@@ -88,38 +80,7 @@ func (s *spout) finished(t *spoutTask, id any) {
 	}
 }
 
-// spoiled follows the completion of a failed tree in a volatile topology. It can be replayed only if
-// no part of it was counted.
-func (s *spout) spoiled(root ack.Root, marks ack.Marks) {
-	f, ok := s.doomed[root]
-	delete(s.doomed, root)
-	switch {
-	case !ok:
-	case marks&ack.Counted == 0:
-		s.failed(root, f)
-	default:
-		s.run.restart(control.Restart{
-			Reason: fmt.Sprintf("%s failed a record that was already partly counted: %s", f.Component, f.Error),
-			Blame:  blameFor(f),
-		})
-	}
-}
-
-func blameFor(f ack.Failure) control.Blame {
-	switch {
-	case f.Transient:
-		return control.Bystander
-	case f.Ailing && !f.BadRecord && !f.Mistake:
-		return control.Suspect
-	}
-	return control.Culprit
-}
-
 func (s *spout) timedOut(root ack.Root) {
-	if s.run.volatile {
-		s.run.restart(control.Restart{Reason: fmt.Sprintf("a record of %s timed out, and may have been partly counted", s.Component), Blame: control.Suspect})
-		return
-	}
 	s.counts.TimedOut++
 	s.failed(root, ack.Failure{Error: fmt.Sprintf("not acked within the message timeout of %v", s.run.timeout)})
 }
@@ -139,8 +100,7 @@ func (s *spout) failed(root ack.Root, f ack.Failure) {
 	case !dead:
 	case s.run.spec.Config.OnFailure == topology.Halt:
 		t := s.spouts[r.Task]
-		tuple := clip(fmt.Sprint(topology.Tuple(s.streams[r.Stream].view(t.id, r.Values).Tuple())), maxMessage/4)
-		t.Report(topology.Fatal(fmt.Errorf("the record %s failed %d times, and on_failure is halt; the last time: %s", tuple, r.Attempts, describe(f))))
+		t.Report(halt(view(s.streams[r.Stream].Stream, t.id, r.Values), r.Attempts, describe(f)))
 		s.broken = true
 	default:
 		s.letters.add(r)

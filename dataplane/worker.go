@@ -122,6 +122,10 @@ func (w *worker) follow(orders *control.Orders) error {
 		return r.follow(orders)
 	}
 	if r != nil {
+		// The news of a commit may have been lost with the link, and spouts are about to fail all that it leaves out.
+		if r.checkpoints != nil && orders.Checkpoint != nil {
+			r.checkpoints.committed.Store(max(r.checkpoints.committed.Load(), orders.Checkpoint.ID))
+		}
 		if err := r.stop(); err != nil {
 			return err
 		}
@@ -135,7 +139,7 @@ func (w *worker) follow(orders *control.Orders) error {
 	if r != nil {
 		w.Log.Info("making every task anew", "epoch", orders.Epoch)
 	}
-	r = newRun(w.ctx, w, newPlan(orders.Spec, code), orders.Epoch)
+	r = newRun(w.ctx, w, newPlan(orders.Spec, code), orders)
 	w.current.Store(r)
 	return r.follow(orders)
 }
@@ -160,6 +164,9 @@ func (w *worker) report() {
 	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all()}
 	if r := w.current.Load(); r != nil {
 		report.Epoch, report.Components = r.epoch, r.figures(now)
+		if r.checkpoints != nil {
+			report.Checkpoints = r.checkpoints.report()
+		}
 	}
 	if reflect.DeepEqual(report, w.last) && now.Sub(w.lastReport) < heartbeatEvery-reportEvery/2 {
 		return

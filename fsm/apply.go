@@ -21,8 +21,8 @@ func NewState() *State {
 // change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
 type change struct {
 	*State
-	now       time.Time
-	onlyOwner string
+	now               time.Time
+	onlyOwner, onlyID string
 }
 
 // Apply returns the state after a command at a Raft index, and the command's result.
@@ -33,7 +33,7 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 		return &next, result
 	}
 	next.Topologies = maps.Clone(s.Topologies)
-	c := change{&next, cmd.Time, cmd.OnlyOwner}
+	c := change{&next, cmd.Time, cmd.OnlyOwner, cmd.OnlyID}
 	result := c.dispatch(cmd)
 	if cmd.Key != "" && result.Refusal == "" {
 		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
@@ -60,7 +60,11 @@ func (s *State) receipt(key, digest string) (Result, bool) {
 func (c change) dispatch(cmd Command) Result {
 	switch {
 	case cmd.Submit != nil:
-		return c.submit(*cmd.Submit)
+		return c.submit(*cmd.Submit, cmd.From)
+	case cmd.Replace != nil:
+		return c.named(cmd.Replace.Job.Spec.Name, func(t *Topology) Result { return c.replace(t, *cmd.Replace) })
+	case cmd.Expire != nil:
+		return c.expire(*cmd.Expire)
 	case cmd.Pause != nil:
 		return c.named(cmd.Pause.Name, func(t *Topology) Result { return c.pause(t, cmd.Pause.Paused) })
 	case cmd.Kill != nil:
@@ -111,7 +115,7 @@ func (c change) edit(id string) *Topology {
 
 func (c change) named(name string, apply func(*Topology) Result) Result {
 	t := c.edit(c.Names[name])
-	if t == nil {
+	if t == nil || c.onlyID != "" && c.onlyID != t.ID {
 		return refuse(NotFound, "%s", Unknown(name))
 	}
 	if c.onlyOwner != "" && c.onlyOwner != t.Owner {

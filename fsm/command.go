@@ -24,7 +24,14 @@ type Command struct {
 	// OnlyOwner, if set, refuses a change to a topology that is not this user's.
 	OnlyOwner string `json:"only_owner,omitempty"`
 
+	// OnlyID, if set, refuses a change to any topology but the one with this id.
+	OnlyID string `json:"only_id,omitempty"`
+	// From goes with Submit, and is what the topology starts from, already made fit for its spec.
+	From *control.Saved `json:"from,omitempty"`
+
 	Submit     *Job        `json:"submit,omitempty"`
+	Replace    *Replace    `json:"replace,omitempty"`
+	Expire     *Expire     `json:"expire,omitempty"`
 	Pause      *Pause      `json:"pause,omitempty"`
 	Kill       *Kill       `json:"kill,omitempty"`
 	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
@@ -60,6 +67,23 @@ type Rebalance struct {
 	Workers   *int               `json:"workers,omitempty"`
 	Executors map[string]int     `json:"executors,omitempty"`
 	Tasks     map[string]int     `json:"tasks,omitempty"`
+}
+
+// Replace updates the topology that has the name of Job's spec, after a Wait like that of Kill. If the new
+// version has not started within Trial, which is DefaultTrial by default, the old one comes back.
+type Replace struct {
+	Job   Job                `json:"job"`
+	Wait  *topology.Duration `json:"wait,omitempty"`
+	Trial topology.Duration  `json:"trial,omitempty"`
+	// Drop lists the components whose state and positions are given up.
+	Drop []string `json:"drop,omitempty"`
+}
+
+// Expire ends the trial of the Update with an index, which has taken too long.
+type Expire struct {
+	Topology string `json:"topology"`
+	Update   uint64 `json:"update"`
+	Reason   string `json:"reason"`
 }
 
 // LettersOp replays a topology's dead letters, or discards them.
@@ -140,6 +164,8 @@ type Result struct {
 	Status    Status    `json:"status,omitempty"`
 	Owner     string    `json:"owner,omitempty"`
 	Submitted time.Time `json:"submitted,omitzero"`
+	// Update is the index of the topology's latest.
+	Update uint64 `json:"update,omitempty"`
 	// Node is the id of the node that a Depart was about.
 	Node string `json:"node,omitempty"`
 	control.Reply
@@ -153,7 +179,11 @@ type Receipt struct {
 }
 
 func resultFor(t *Topology) Result {
-	return Result{Topology: t.ID, Status: t.Status(), Owner: t.Owner, Submitted: t.Submitted}
+	result := Result{Topology: t.ID, Status: t.Status(), Owner: t.Owner, Submitted: t.Submitted}
+	if t.Update != nil {
+		result.Update = t.Update.Index
+	}
+	return result
 }
 
 // Unknown is what a user is told of a name that no topology has.

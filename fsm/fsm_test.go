@@ -44,10 +44,10 @@ func (r *replica) do(cmd Command) (result Result) {
 	return result
 }
 
-func (r *replica) submit(name string, volatile bool) Result {
+func (r *replica) submit(name string, stateful bool) Result {
 	spec := &topology.Spec{Name: name, Workers: 2,
 		Spouts: []topology.Component{{ID: "in", Parallelism: 1, Declared: topology.Fields("n")}},
-		Bolts:  []topology.Component{{ID: "out", Parallelism: 2, Inputs: []topology.Input{{From: "in"}}, Declared: topology.Declaration{Volatile: volatile}}},
+		Bolts:  []topology.Component{{ID: "out", Parallelism: 2, Inputs: []topology.Input{{From: "in", Grouping: topology.ByFields, Fields: []string{"n"}}}, Declared: topology.Declaration{Stateful: stateful}}},
 	}
 	if err := spec.Validate(); err != nil {
 		r.t.Fatalf("%v", err)
@@ -144,7 +144,7 @@ func TestAKilledTopologyFreesItsNameAtOnceAndItsSlotsWhenItHasDrained(t *testing
 		t.Fatalf("got %+v", old.Stop)
 	}
 	r.submit("job", false)
-	r.from(old, old.Workers[0], control.Request{Bury: &control.Bury{Epoch: old.Epoch, Batch: control.LetterBatch{Blob: "b", Spout: "in", Count: 3}}})
+	r.from(old, old.Workers[0], control.Request{Bury: &control.Bury{Epoch: old.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 3}}})
 	r.do(Command{Rest: &Rest{Topology: old.ID, Epoch: old.Epoch}})
 	if s := r.State(); len(s.Topologies) != 1 || s.Named("job").DeadLetters() != 3 || !s.Blobs()["b"] || len(s.Orders(old.ID).Workers) > 0 {
 		t.Fatalf("got %+v", s)
@@ -205,7 +205,7 @@ func TestAnotherUserCannotInheritDeadLetters(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	job := r.bringUp("job")
-	r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Spout: "in", Count: 1}}})
+	r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 1}}})
 	r.everyWorker("job", ended)
 	another := Command{OnlyOwner: "another", Submit: &Job{ID: "new", Owner: "another", Spec: job.Spec}}
 	if result := r.do(another); result.Refusal != Conflict || r.State().Named("job").ID != job.ID {
@@ -303,15 +303,19 @@ func (r *replica) act(t *rapid.T) {
 		actions = append(actions,
 			func() { r.bringUp(name) },
 			func() { r.register(job, w) },
+			func() { r.update(name, nil, func(j *Job) { j.Args = []string{unique} }) },
+			func() { r.do(Command{Expire: &Expire{Topology: job.ID, Update: resultFor(job).Update}}) },
 			func() { r.everyWorker(name, ended) },
 			func() { r.do(Command{Rest: &Rest{Topology: job.ID, Epoch: job.Epoch}}) },
 		)
 		for _, request := range []control.Request{
 			ended(job),
-			{Restart: &control.Restart{Epoch: job.Epoch, Blame: control.Culprit}},
+			commit(job, r.Index(), unique),
+			{Fail: &control.Fail{Reason: unique}},
+			{Rollback: &control.Rollback{Epoch: job.Epoch, Blame: control.Culprit}},
 			{Agree: &control.Agree{Component: "in", Key: unique, Value: fmt.Sprint(r.Index())}},
 			{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{unique: fmt.Sprint(r.Index())}}},
-			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: unique, Spout: "in", Count: 1}}},
+			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: unique, Source: "in", Count: 1}}},
 			{Replayed: &control.Replayed{Blob: unique}},
 		} {
 			actions = append(actions, func() { r.from(job, w, request) })
@@ -374,7 +378,8 @@ func checkStep(t *rapid.T, before, after *State) {
 			slots[w.Slot] = true
 		}
 		old, now := before.Orders(id), after.Orders(id)
-		if len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
+		// The checkpoint matters to workers only when they begin an epoch.
+		if old.Checkpoint = now.Checkpoint; len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
 			t.Fatalf("orders changed unannounced from %+v to %+v", old, now)
 		}
 	}
@@ -415,8 +420,13 @@ func TestFormat1Opens(t *testing.T) {
 	for _, s := range []*State{replayed.State(), restored.State()} {
 		job := s.Named("running")
 		got := fmt.Sprintln(job.Status(), job.Positions, job.Agreed, job.DeadLetters(), job.Spec.Bolts[0].Parallelism, len(job.Workers),
-			s.Named("done").Totals["in"].Acked, s.Named("done").Restarts.Count, s.Named("failed").Reason, s.Named("killed").Status(), len(s.Receipts),
+			s.Named("done").Totals["in"].Acked, s.Named("done").Rollbacks.Count, s.Named("failed").Reason, s.Named("killed").Status(), len(s.Receipts),
 			s.Settings.Scheduler.Name, string(s.Settings.Scheduler.Config), s.Settings.PlainLinks, s.Traits["n"].Labels, s.Departures, s.ExpelledIDs)
+		exact := s.Named("exact")
+		if stored := fmt.Sprint(exact.Checkpoint.Shards, exact.Blobs(), exact.Positions, exact.Update.State, exact.Update.Saved.Checkpoint.ID, exact.Update.Previous.Spec.Guarantee()); stored !=
+			"[{map[out:{2 [0 1] [] 0}] [{[state] 1}]}] [new state] map[in:map[split:state]]starting4exactly-once" {
+			t.Errorf("got %s", stored)
+		}
 		if got != `inactive map[in:map[split:7]] map[in:map[files:a]] 2 3 2 10 1 no file killed 1 isolation {"nodes":{"a":1}} true map[zone:east] map[m:remove] [m]`+"\n" {
 			t.Errorf("got %s", got)
 		}

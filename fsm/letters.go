@@ -18,20 +18,32 @@ func withReplaying(letters []Letters, replaying bool) []Letters {
 	return letters
 }
 
-func (c change) bury(t *Topology, batch control.LetterBatch) Result {
-	// A killed topology may still be draining after its name, and with it its letters, went to another.
-	keeper := t
+// keeperOfLetters allows for a killed topology that is still draining after its name, and with it its letters, went to another.
+func (c change) keeperOfLetters(t *Topology) *Topology {
 	if heir := c.Names[t.Spec.Name]; heir != t.ID && heir != "" {
-		keeper = c.edit(heir)
+		return c.edit(heir)
 	}
-	if slices.ContainsFunc(keeper.Letters, func(l Letters) bool { return l.Blob == batch.Blob }) {
-		return Result{}
+	return t
+}
+
+func refuseLetters(t *Topology) Result {
+	return refuse(Conflict, "the dead-letter store of %s is full; replay or discard its letters with `gale dead-letters`", t.Spec.Name)
+}
+
+func (c change) bury(t *Topology, batch control.LetterBatch) Result {
+	switch letters := c.keeperOfLetters(t).Letters; {
+	case slices.ContainsFunc(letters, func(l Letters) bool { return l.Blob == batch.Blob }):
+	case len(letters) >= MaxLetterBatches:
+		return refuseLetters(t)
+	default:
+		c.addLetters(t, batch)
 	}
-	if len(keeper.Letters) >= MaxLetterBatches {
-		return refuse(Conflict, "the dead-letter store of %s is full; replay or discard its letters with `gale dead-letters`", t.Spec.Name)
-	}
-	keeper.Letters = append(slices.Clip(keeper.Letters), Letters{LetterBatch: batch, Run: t.ID})
 	return Result{}
+}
+
+func (c change) addLetters(t *Topology, batch control.LetterBatch) {
+	keeper := c.keeperOfLetters(t)
+	keeper.Letters = append(slices.Clip(keeper.Letters), Letters{LetterBatch: batch})
 }
 
 func (c change) replayLetters(t *Topology) Result {
@@ -39,16 +51,17 @@ func (c change) replayLetters(t *Topology) Result {
 	switch {
 	case len(t.Letters) == 0:
 		return Result{}
-	case t.Spec.Volatile():
-		return refuse(Conflict, "%s keeps totals in memory, so a replay could make them wrong; mend its input or code and submit it again", name)
-	case t.Spec.Ackers() == 0:
+	case t.Spec.Guarantee() == topology.AtMostOnce:
 		return refuse(Conflict, "%s has no ackers, so a replay could lose the letters; submit it again with ackers", name)
 	case t.Outcome != "" && t.Outcome != Finished:
 		return refuse(Conflict, "%s is %s; submit it again, and the new topology inherits its dead letters", name, t.Outcome)
 	}
 	for _, letters := range t.Letters {
-		if !slices.ContainsFunc(t.Spec.Spouts, func(spout topology.Component) bool { return spout.ID == letters.Spout }) {
-			return refuse(Conflict, "some dead letters came from the spout %q, which %s no longer has", letters.Spout, name)
+		switch source := t.Spec.Component(letters.Source); {
+		case source == nil || !letters.AtBolt && len(source.Inputs) > 0:
+			return refuse(Conflict, "some dead letters came from %q, which %s no longer has", letters.Source, name)
+		case letters.AtBolt && !t.Spec.Checkpoints():
+			return refuse(Conflict, "some dead letters are a bolt's input, which only a topology with checkpoints can replay; submit %s again with the guarantee %s", name, topology.ExactlyOnce)
 		}
 	}
 	if t.Outcome == Finished {

@@ -14,7 +14,7 @@ import (
 // MaxTopologies bounds the topologies that have not ended.
 const MaxTopologies = 10_000
 
-func (c change) submit(job Job) Result {
+func (c change) submit(job Job, from *control.Saved) Result {
 	name := job.Spec.Name
 	t := &Topology{Job: job, Submitted: c.now, Born: c.Index, Revision: c.Index, Epoch: 1, Generation: 1}
 	old := c.Named(name)
@@ -30,6 +30,11 @@ func (c change) submit(job Job) Result {
 	}
 	if result, refused := c.refuseTakenEndpoints(t.ID, t.Spec); refused {
 		return result
+	}
+	if from != nil {
+		if t.adopt(*from); t.Checkpoint != nil {
+			t.Checkpoint = &control.Checkpoint{ID: t.Checkpoint.ID, Time: t.Checkpoint.Time, Shards: t.Checkpoint.Shards}
+		}
 	}
 	c.admit(t)
 	c.forget()
@@ -63,11 +68,11 @@ func (c change) admit(t *Topology) {
 }
 
 func refuseIfStopping(t *Topology) (Result, bool) {
-	if t.Outcome == "" && t.Stop == nil {
+	if t.Outcome == "" && t.Stop == nil && !t.Update.Is(OnTrial) {
 		return Result{}, false
 	}
 	if t.Outcome == "" {
-		return refuse(Conflict, "%s is rebalancing; try again when that is done", t.Spec.Name), true
+		return refuse(Conflict, "%s is being rebalanced or updated; try again when that is done", t.Spec.Name), true
 	}
 	return refuse(Conflict, "%s is %s; submit it again to run it", t.Spec.Name, t.Outcome), true
 }
@@ -102,7 +107,11 @@ func (c change) kill(t *Topology, k Kill) Result {
 
 func (c change) end(t *Topology, outcome Status, reason string, deadline time.Time) {
 	t.Outcome, t.Reason, t.Rebalancing = outcome, reason, false
-	c.stop(t, Stop{Deadline: deadline})
+	onTrial := t.Update.Is(OnTrial)
+	t.undoUpdate("the topology was " + string(outcome))
+	if c.stop(t, Stop{Deadline: deadline}); onTrial && t.Stop != nil {
+		c.rest(t, nil)
+	}
 }
 
 func (c change) stop(t *Topology, stop Stop) {
@@ -150,10 +159,9 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 		return refuse(Invalid, "%v", next.Describe(fault))
 	}
 	t.Rebalancing = true
-	// A volatile topology starts from its beginning, so it has nothing to finish, and must publish no partial totals.
-	if c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: next}); t.Stop != nil && next.Volatile() {
-		c.rest(t, nil)
-	}
+	job := t.Job
+	job.Spec = next
+	c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: &job})
 	return Result{}
 }
 
@@ -168,7 +176,7 @@ func (c change) forceRest(r Rest) Result {
 	return Result{}
 }
 
-// rest lets the workers go and keeps their counts. A rebalance then starts on its new spec; a topology
+// rest lets the workers go and keeps their counts. A rebalance or an update then starts on its new job; a topology
 // that was not being stopped has finished.
 func (c change) rest(t *Topology, counts control.Totals) {
 	stop := t.Stop
@@ -178,37 +186,23 @@ func (c change) rest(t *Topology, counts control.Totals) {
 	c.Plans++
 	c.touch(t)
 	if stop != nil && stop.Next != nil {
-		if t.Spec = stop.Next; t.Spec.Volatile() {
+		if t.Spec.Checkpoints() {
 			t.rewind()
+		}
+		if t.Update.Is(Stopping) {
+			c.beginTrial(t, *stop.Next)
+		} else {
+			t.Job = *stop.Next
 		}
 		return
 	}
 	if t.Outcome == "" {
 		t.Outcome, t.Reason, t.Rebalancing = Finished, "", false
 	}
-	t.Agreed, t.Positions, t.Letters = nil, nil, withReplaying(t.Letters, false)
-	c.forget()
-}
-
-// restart takes a volatile topology back to its beginning, or fails it if that would do no good. One
-// that had not got going is not counted.
-func (c change) restart(t *Topology, why control.Restart) {
-	if t.workersUp() > 0 || why.Blame != control.Bystander {
-		if err := t.Restarts.Add(why, t.Spec.Config, c.now); err != nil && t.Outcome == "" {
-			c.end(t, Failed, err.Error(), c.now)
-			return
-		}
+	if t.Letters = withReplaying(t.Letters, false); t.Checkpoint == nil {
+		t.Agreed, t.Positions = nil, nil
 	}
-	t.Epoch++
-	t.Generation++
-	t.rewind()
-	c.touch(t)
-}
-
-// rewind forgets what a run has done, as its input is about to be read again.
-func (t *Topology) rewind() {
-	t.Totals = nil
-	t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return l.Run == t.ID })
+	c.forget()
 }
 
 func (c change) assign(a Assign) Result {
@@ -241,8 +235,8 @@ func (c change) assign(a Assign) Result {
 		if !moved {
 			continue
 		}
-		if t.Spec.Volatile() && len(t.Workers) > 0 {
-			c.restart(t, control.Restart{Reason: "executors were moved to other workers"})
+		if t.Spec.Checkpoints() && len(t.Workers) > 0 {
+			c.rollBack(t, control.Rollback{Reason: "executors were moved to other workers"})
 		}
 		t.Workers, t.Placement = workers, c.Index
 		t.noteWorkersUp()

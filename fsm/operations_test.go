@@ -72,12 +72,12 @@ func TestOnlySoManyRemovedNodesAreKept(t *testing.T) {
 	}
 }
 
-// busyState has topologies that are paused, rebalancing, being killed and volatile, each with a position and a dead letter.
+// busyState has topologies that are paused, rebalancing, being killed and being updated, each with a position and a dead letter.
 func busyState(t *testing.T) *replica {
 	r := newReplica(t)
 	r.members("m", "n")
-	for _, name := range []string{"paused", "rebalancing", "killed", "volatile"} {
-		r.submit(name, name == "volatile")
+	for _, name := range []string{"paused", "rebalancing", "killed", "stateful"} {
+		r.submit(name, name == "stateful")
 		// The one node of schedule has too few slots for them all.
 		job := r.State().Named(name)
 		r.do(Command{Assign: &Assign{Plans: r.State().Plans, Plan: oneWorker(job)}})
@@ -85,11 +85,13 @@ func busyState(t *testing.T) *replica {
 		r.everyWorker(name, up)
 		for _, request := range []control.Request{
 			{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{"split": "7"}}},
-			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: name, Spout: "in", Count: 1}}},
+			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: name, Source: "in", Count: 1}}},
 		} {
 			r.everyWorker(name, func(*Topology) control.Request { return request })
 		}
 	}
+	r.checkpoint("stateful", 1, "state")
+	r.update("stateful", nil, func(*Job) {})
 	r.do(Command{Pause: &Pause{Name: "paused", Paused: true}})
 	r.do(Command{Rebalance: &Rebalance{Name: "rebalancing", Workers: new(3)}})
 	r.do(Command{Kill: &Kill{Name: "killed"}})
@@ -109,19 +111,19 @@ func wantCarriedOver(t *testing.T, old, s *State) {
 	}
 	paused, killed := s.Named("paused"), s.Named("killed")
 	if paused.Status() != Inactive || paused.Positions["in"]["split"] != "7" || paused.DeadLetters() != 1 || s.Named("rebalancing").Spec.Workers != 3 ||
-		killed.Status() != Killed || killed.DeadLetters() != 1 || s.Named("volatile").DeadLetters() != 0 {
+		killed.Status() != Killed || killed.DeadLetters() != 1 || s.Named("stateful").Checkpoint.ID != 1 || s.Named("stateful").Program != "" {
 		t.Errorf("got %s", persist(s))
 	}
 }
 
 func TestRestoreIsWholeAndSafeToRepeat(t *testing.T) {
 	backup, r := busyState(t).State(), newReplica(t)
-	r.submit("volatile", false)
-	wantRefusal(t, r.restore(backup), Conflict, "in use: volatile;")
+	r.submit("stateful", false)
+	wantRefusal(t, r.restore(backup), Conflict, "in use: stateful;")
 	if len(r.State().Topologies) != 1 {
 		t.Fatalf("a refused restore left %s", persist(r.State()))
 	}
-	r.do(Command{Kill: &Kill{Name: "volatile"}})
+	r.do(Command{Kill: &Kill{Name: "stateful"}})
 	r.restore(backup)
 	wantCarriedOver(t, backup, r.State())
 	first := r.State().Names

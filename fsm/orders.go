@@ -11,12 +11,12 @@ func (s *State) Orders(id string) control.Orders {
 		return control.Orders{Index: s.Index}
 	}
 	o := control.Orders{
-		Index: t.Revision, Spec: t.Spec, Mode: control.Run,
-		Epoch: t.Epoch, StartDelay: t.Restarts.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
+		Index: t.Revision, Spec: t.Spec, Mode: control.Run, Checkpoint: t.Checkpoint,
+		Epoch: t.Epoch, StartDelay: t.Rollbacks.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
 	}
 	switch {
 	case t.Stop != nil && t.Outcome != Failed:
-		o.Mode = control.Drain
+		o.Mode, o.Resumes = control.Drain, t.Stop.Next != nil && t.Spec.Checkpoints()
 	case t.Stop != nil || t.Paused:
 		o.Mode = control.Pause
 	}

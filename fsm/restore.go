@@ -22,16 +22,16 @@ func (s *State) Current() []*Topology {
 func (t *Topology) Detached() *Topology {
 	d := &Topology{
 		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, Outcome: t.Outcome, Epoch: 1, Generation: 1,
-		Restarts: t.Restarts, Totals: t.Totals, Letters: t.Letters, ReplayOnly: t.ReplayOnly,
+		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
 	}
-	if t.Outcome != "" {
+	if d.adopt(t.Saved()); t.Outcome != "" {
 		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
 		return d
 	}
-	if d.Agreed, d.Positions = t.Agreed, t.Positions; t.Stop != nil && t.Stop.Next != nil {
-		d.Spec = t.Stop.Next
+	if t.Stop != nil && t.Stop.Next != nil && !t.Update.Is(Stopping) {
+		d.Job = *t.Stop.Next
 	}
-	if d.Spec.Volatile() {
+	if d.undoUpdate("the topology was restored while it was under way"); d.Spec.Checkpoints() {
 		d.rewind()
 	}
 	return d
@@ -40,12 +40,7 @@ func (t *Topology) Detached() *Topology {
 // renewed is Detached under a new id. Keys derive from ids, so no earlier worker can act for it.
 func (t *Topology) renewed(suffix string, index uint64) *Topology {
 	r := t.Detached()
-	r.ID, r.Born, r.Revision, r.Letters = ID(t.Spec.Name, suffix), index, index, slices.Clone(r.Letters)
-	for i := range r.Letters {
-		if r.Letters[i].Run == t.ID {
-			r.Letters[i].Run = r.ID
-		}
-	}
+	r.ID, r.Born, r.Revision = ID(t.Spec.Name, suffix), index, index
 	return r
 }
 

@@ -78,6 +78,10 @@ type Job struct {
 	Args    []string `json:"args,omitempty"`
 }
 
+func (j *Job) blobs() []string {
+	return slices.DeleteFunc([]string{j.Program, j.Spec.Resources}, func(name string) bool { return name == "" })
+}
+
 // Topology is a job and all that has become of it.
 type Topology struct {
 	Job
@@ -96,16 +100,21 @@ type Topology struct {
 	Reason string `json:"reason,omitempty"`
 	// Stop is set while the workers are being brought to rest, for the Outcome or for a rebalance.
 	Stop *Stop `json:"stop,omitempty"`
-	// Rebalancing lasts from the request until the new workers are up.
+	// Rebalancing lasts from the request for a rebalance or an update until the new workers are up.
 	Rebalancing bool `json:"rebalancing,omitempty"`
 
 	Workers    []Worker `json:"workers,omitempty"`
 	LastWorker int      `json:"last_worker"`
 	// Epoch, Placement and Generation are as in control.Orders.
-	Epoch      uint32           `json:"epoch"`
-	Placement  uint64           `json:"placement"`
-	Generation uint64           `json:"generation"`
-	Restarts   control.Restarts `json:"restarts,omitzero"`
+	Epoch      uint32            `json:"epoch"`
+	Placement  uint64            `json:"placement"`
+	Generation uint64            `json:"generation"`
+	Rollbacks  control.Rollbacks `json:"rollbacks,omitzero"`
+	// Checkpoint is the last that was committed. It outlives the topology's end, for as long as that has its name.
+	Checkpoint *control.Checkpoint `json:"checkpoint,omitempty"`
+	// Repeaters is as in control.Up.
+	Repeaters []string `json:"repeaters,omitempty"`
+	Update    *Update  `json:"update,omitempty"`
 
 	// Agreed and Positions are keyed by component, and then by key or split.
 	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
@@ -122,16 +131,14 @@ type Topology struct {
 type Stop struct {
 	// Deadline is when they are stopped regardless.
 	Deadline time.Time `json:"deadline"`
-	// Next is the spec to go on with, for a rebalance.
-	Next *topology.Spec `json:"next,omitempty"`
+	// Next is the job to go on with, for a rebalance or an update.
+	Next *Job `json:"next,omitempty"`
 }
 
-// Letters is a stored batch of dead letters.
+// Letters is a stored batch of dead letters. A later topology of the same name inherits it.
 type Letters struct {
 	control.LetterBatch
-	// Run is the id of the topology that stored it. A later one of the same name inherits it.
-	Run       string `json:"run"`
-	Replaying bool   `json:"replaying,omitempty"`
+	Replaying bool `json:"replaying,omitempty"`
 }
 
 // Worker is a slot's assignment and the process that last registered for it.
@@ -205,8 +212,15 @@ func (s *State) Blobs() map[string]bool {
 func (t *Topology) Blobs() (names []string) {
 	// An ended topology needs its program only to replay dead letters.
 	if !t.AtRest() || len(t.Letters) > 0 {
-		names = slices.DeleteFunc([]string{t.Program, t.Spec.Resources}, func(name string) bool { return name == "" })
+		names = t.blobs()
 	}
+	if t.Stop != nil && t.Stop.Next != nil {
+		names = append(names, t.Stop.Next.blobs()...)
+	}
+	if t.Update.Is(OnTrial) {
+		names = append(names, t.Update.Previous.blobs()...)
+	}
+	names = append(names, t.Checkpoint.Blobs()...)
 	for _, letters := range t.Letters {
 		names = append(names, letters.Blob)
 	}

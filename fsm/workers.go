@@ -29,14 +29,17 @@ func (c change) fromWorker(from FromWorker) Result {
 		return Result{Reply: control.Reply{Index: t.Revision}}
 	case r.Up != nil && r.Up.Epoch == t.Epoch:
 		w.Up = t.Epoch
+		t.addRepeaters(r.Up.Repeaters)
 		t.noteWorkersUp()
 	case r.Ended != nil && r.Ended.Generation == t.Generation:
 		w.Ended = r.Ended
 		c.restIfAllEnded(t)
-	case r.Restart != nil && r.Restart.Epoch == t.Epoch:
-		c.restart(t, *r.Restart)
+	case r.Commit != nil:
+		return c.commit(t, r.Commit)
+	case r.Rollback != nil && r.Rollback.Epoch == t.Epoch:
+		c.rollBack(t, *r.Rollback)
 	case r.Fail != nil && t.Outcome == "":
-		c.end(t, Failed, r.Fail.Reason, c.now)
+		c.fail(t, r.Fail.Reason)
 	case r.Agree != nil:
 		if value, agreed := t.Agreed[r.Agree.Component][r.Agree.Key]; agreed {
 			return Result{Reply: control.Reply{Value: value}}
@@ -56,17 +59,21 @@ func (c change) fromWorker(from FromWorker) Result {
 	return Result{}
 }
 
-// noteWorkersUp ends a rebalance whose new workers are all up.
+// noteWorkersUp ends a rebalance or an update whose new workers are all up.
 func (t *Topology) noteWorkersUp() {
-	if t.Stop == nil && len(t.Workers) > 0 && t.workersUp() == len(t.Workers) {
+	switch {
+	case t.Stop != nil || len(t.Workers) == 0 || t.workersUp() < len(t.Workers):
+	case !t.Update.Is(OnTrial):
 		t.Rebalancing = false
+	case !t.Spec.Checkpoints():
+		t.endTrial()
 	}
 }
 
 func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.Register) Result {
-	if t.Spec.Volatile() && w.Incarnation > 0 {
+	if t.Spec.Checkpoints() && w.Incarnation > 0 {
 		node, _ := c.Node(w.Slot.Node)
-		c.restart(t, control.Restart{Reason: fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name)})
+		c.rollBack(t, control.Rollback{Reason: fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name)})
 	}
 	w.Incarnation, w.Addr, w.PID, w.Up, w.Ended = incarnation, r.Addr, r.PID, 0, nil
 	t.Generation++
@@ -82,6 +89,7 @@ func (c change) restIfAllEnded(t *Topology) {
 		}
 		counts = counts.Plus(w.Ended.Counts)
 	}
+	t.endTrial()
 	c.rest(t, counts)
 }
 

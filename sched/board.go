@@ -191,8 +191,6 @@ func (j *job) explain(nodes []*node, where string) {
 		if labels != "" {
 			why += " on a node with the labels " + labels
 		}
-	case j.Spec.Volatile():
-		why = "more would make it start again from its beginning; rebalance it to have that"
 	default:
 		why = "it gets more once a node with a free slot has settled"
 	}

@@ -46,8 +46,7 @@ func (p pool) spread() {
 		p.place(j)
 	}
 	for _, j := range p.jobs {
-		// A volatile topology would start again from its beginning.
-		for len(j.Workers) > 0 && len(j.Workers) < j.WantedWorkers() && !j.Spec.Volatile() && p.addWorkers(j, 1, true) > 0 {
+		for len(j.Workers) > 0 && len(j.Workers) < j.WantedWorkers() && p.addWorkers(j, 1, true) > 0 {
 			relieve(&j.Topology)
 		}
 	}
@@ -116,7 +115,7 @@ func (p pool) movable(from, to *node) (best *job, worker Worker) {
 	bestGain := 0
 	for _, number := range slices.Sorted(maps.Keys(from.holders)) {
 		j := from.holders[number]
-		if j == nil || j.Spec.Volatile() || !to.Accepts(&j.Topology) {
+		if j == nil || !to.Accepts(&j.Topology) {
 			continue
 		}
 		var w Worker

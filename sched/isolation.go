@@ -68,9 +68,6 @@ func (s *Isolation) isolate(p, shared *pool) {
 		}
 		return
 	}
-	if j.Spec.Volatile() && len(j.Unplaced()) == 0 {
-		empty = nil // It would not be moved to them.
-	}
 	slices.SortStableFunc(empty, func(a, b *node) int { return b.Slots - a.Slots })
 	for _, n := range empty[:min(len(empty), want-len(p.nodes))] {
 		p.take(shared, n)
@@ -78,10 +75,6 @@ func (s *Isolation) isolate(p, shared *pool) {
 	p.spread()
 	used := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.load() == 0 }))
 	if j.reason == "" && used < want {
-		why := "it takes the next that is empty and has settled"
-		if j.Spec.Volatile() {
-			why = "more would make it start again from its beginning; rebalance it to have that"
-		}
-		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on: %s", used, want, why)
+		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on: it takes the next that is empty and has settled", used, want)
 	}
 }

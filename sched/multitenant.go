@@ -101,7 +101,7 @@ func (m *Multitenant) grow(p, shared *pool) {
 	for _, j := range p.jobs {
 		lost := len(j.Unplaced()) > 0
 		usable := func(n *node) bool {
-			return n.Slots > 0 && len(n.Busy) == 0 && n.Accepts(&j.Topology) && (lost || p.settled(n) && !j.Spec.Volatile())
+			return n.Slots > 0 && len(n.Busy) == 0 && n.Accepts(&j.Topology) && (lost || p.settled(n))
 		}
 		for range j.WantedWorkers() - len(j.Workers) {
 			n := least(p.nodes, func(n *node) bool { return usable(n) && n.free()+foreign(n) > promised[n] }, byLoad)

@@ -27,9 +27,6 @@ func drawSpec(t *rapid.T, name string) *topology.Spec {
 	for c := range spec.Components() {
 		c.Requests = rapid.SampledFrom([]topology.Resources{{}, {}, {CPU: 0.7}, {Memory: 1 << 30}}).Draw(t, "requests")
 	}
-	if len(spec.Bolts) > 0 {
-		spec.Bolts[0].Declared.Volatile = rapid.IntRange(0, 4).Draw(t, "volatile") == 0
-	}
 	return spec
 }
 

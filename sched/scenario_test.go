@@ -101,7 +101,6 @@ func (w *world) command(words []string) {
 		spec.Config.Priority, spec.Config.NodeLabels = int(number("priority", 0)), labels
 		for c := range spec.Components() {
 			c.Requests = resources
-			_, c.Declared.Volatile = settings["volatile"]
 		}
 		w.submit(settings["owner"], spec)
 	case "kill":

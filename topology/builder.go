@@ -160,13 +160,6 @@ func (n *BoltNode) Tick(every time.Duration) *BoltNode {
 	return n
 }
 
-// Volatile makes the topology start again from the beginning after any loss, so that totals which the
-// bolt keeps in memory are never wrong. See Declaration.Volatile.
-func (n *BoltNode) Volatile() *BoltNode {
-	n.spec.Declared.Volatile = true
-	return n
-}
-
 // Stateful lets the bolt use NewState, NewTable and NewTimers, and makes exactly once the topology's default.
 func (n *BoltNode) Stateful() *BoltNode {
 	n.spec.Declared.Stateful = true
@@ -238,7 +231,6 @@ func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
 
 func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
 	d, err := t.Declare(inputs)
-	d.Streams, d.Tick, d.Volatile = slices.Concat(d.Streams, extra.Streams), cmp.Or(extra.Tick, d.Tick), d.Volatile || extra.Volatile
-	d.Stateful = d.Stateful || extra.Stateful
+	d.Streams, d.Tick, d.Stateful = slices.Concat(d.Streams, extra.Streams), cmp.Or(extra.Tick, d.Tick), d.Stateful || extra.Stateful
 	return d, err
 }

@@ -99,3 +99,10 @@ type Finisher interface {
 type Receiver interface {
 	Receive(message []byte)
 }
+
+// Queuer is a bolt that may hold tuples because it has yet to get to them. Gale otherwise takes a bolt that sits on
+// its tuples to be gathering a batch, and lets the spouts send more, which here would only time out.
+type Queuer interface {
+	// Behind reports whether it has work in hand.
+	Behind() bool
+}

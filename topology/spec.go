@@ -93,9 +93,6 @@ type Declaration struct {
 	Streams []Stream `json:"streams,omitempty"`
 	// Tick is the interval of a Ticker's calls.
 	Tick Duration `json:"tick,omitempty"`
-	// Volatile marks a bolt whose results depend on seeing every tuple exactly once, with state that
-	// lives in memory alone. After any loss its topology starts again from the beginning.
-	Volatile bool `json:"volatile,omitempty"`
 	// Stateful marks a bolt that uses managed state, and NeedsEventTime one that needs watermarks on its keyed inputs.
 	Stateful       bool `json:"stateful,omitempty"`
 	NeedsEventTime bool `json:"needs_event_time,omitempty"`
@@ -200,11 +197,6 @@ func (s *Spec) Component(id string) *Component {
 // StreamIndex returns the place of a stream among the component's, or -1.
 func (c *Component) StreamIndex(name string) int {
 	return slices.IndexFunc(c.Declared.Streams, func(s Stream) bool { return s.Name == name })
-}
-
-// Volatile reports whether any bolt is declared volatile.
-func (s *Spec) Volatile() bool {
-	return slices.ContainsFunc(s.Bolts, func(c Component) bool { return c.Declared.Volatile })
 }
 
 // Clone returns a copy that shares no memory with s.

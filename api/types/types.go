@@ -115,8 +115,10 @@ type Topology struct {
 	Components  []Component `json:"components"`
 	Ackers      int         `json:"ackers"`
 	DeadLetters int         `json:"dead_letters"`
-	// Restarts counts the times that a volatile topology went back to its beginning.
-	Restarts int `json:"restarts,omitempty"`
+	// Checkpoint is set in a topology that takes them.
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Update is the latest, if there has been one.
+	Update *Update `json:"update,omitempty"`
 	// Errors is latest first.
 	Errors []TaskError `json:"errors,omitempty"`
 	// Notes explain the figures in plain words.
@@ -133,6 +135,52 @@ func (t *Topology) Component(id string) Component {
 		}
 	}
 	return Component{}
+}
+
+// Checkpoint is how a topology's checkpoints are going.
+type Checkpoint struct {
+	// ID is that of the last that was stored, or 0. Bytes is its size.
+	ID    uint64 `json:"id"`
+	Bytes int64  `json:"bytes"`
+	// Time is when the topology was last known to be safe: an idle one takes checkpoints, but need not store them.
+	// AgeMillis is how long ago that is.
+	Time      time.Time `json:"time,omitzero"`
+	AgeMillis int64     `json:"age_ms"`
+	// TookMillis and Written are the duration of the last, and the bytes that it added.
+	TookMillis float64 `json:"took_ms"`
+	Written    int64   `json:"written"`
+	// Aborted counts those given up since the tasks were made, and Rollbacks how often the topology has gone back to one.
+	Aborted   int `json:"aborted"`
+	Rollbacks int `json:"rollbacks"`
+	// Blocked lists the tasks that hold up the next.
+	Blocked []Blocked `json:"blocked,omitempty"`
+}
+
+// Blocked is a task that a checkpoint waits for.
+type Blocked struct {
+	Component string `json:"component"`
+	Task      int    `json:"task"`
+	ForMillis int64  `json:"for_ms"`
+	Why       string `json:"why"`
+	Stack     string `json:"stack,omitempty"`
+}
+
+// Update is a request to replace a topology's code or spec.
+type Update struct {
+	ID uint64 `json:"id"`
+	// State is stopping, starting, done or undone. Reason says why it was undone.
+	State  string `json:"state"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// EventTime is how far event time has come in a component.
+type EventTime struct {
+	// Watermark is zero before the first, and once Ended.
+	Watermark time.Time `json:"watermark,omitzero"`
+	Ended     bool      `json:"ended,omitempty"`
+	Idle      bool      `json:"idle,omitempty"`
+	// Behind is the input, or the split, that is furthest behind.
+	Behind string `json:"behind,omitempty"`
 }
 
 // Worker is a running process.
@@ -162,10 +210,16 @@ type Component struct {
 	TimedOut uint64 `json:"timed_out"`
 	Lost     uint64 `json:"lost"`
 	// Pending counts a spout's unfinished records, and Held the tuples that a bolt holds.
-	Pending  int                `json:"pending"`
-	Held     int                `json:"held"`
-	Counters map[string]int64   `json:"counters,omitempty"`
-	Gauges   map[string]float64 `json:"gauges,omitempty"`
+	Pending int `json:"pending"`
+	Held    int `json:"held"`
+	// Retrying counts the failed tuples that wait at a bolt, in a topology with checkpoints.
+	Retrying int `json:"retrying,omitempty"`
+	// StateRecords counts a bolt's values and timers. StateBytes is their size as stored, which is a fraction of that in memory.
+	StateRecords int                `json:"state_records,omitempty"`
+	StateBytes   int64              `json:"state_bytes,omitempty"`
+	EventTime    *EventTime         `json:"event_time,omitempty"`
+	Counters     map[string]int64   `json:"counters,omitempty"`
+	Gauges       map[string]float64 `json:"gauges,omitempty"`
 }
 
 // TaskError is something that went wrong in a component, or in a worker if Component is empty.
@@ -200,10 +254,11 @@ type DeadLetters struct {
 	Letters []DeadLetter `json:"letters"`
 }
 
-// DeadLetter is a spout tuple that used up its attempts.
+// DeadLetter is a tuple that used up its attempts. Source emitted it: a spout or, in a topology with
+// checkpoints, whatever Bolt reads from.
 type DeadLetter struct {
 	Time   time.Time `json:"time"`
-	Spout  string    `json:"spout"`
+	Source string    `json:"source"`
 	Stream string    `json:"stream"`
 	// Values is by field.
 	Values map[string]any `json:"values"`

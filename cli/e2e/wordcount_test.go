@@ -99,9 +99,9 @@ const acker = "__acker"
 func TestTotalsAreExactAfterAWorkerIsKilled(t *testing.T) {
 	t.Parallel()
 	text := firstLines(1000)
-	oneEach := wordCount(5, 1, 1, 1, 1, 200)
+	oneEach := wordCount(4, 1, 1, 1, 1, 200)
 	for name, tc := range map[string]struct{ spec, victim string }{
-		"spout": {oneEach, "lines"}, "split": {oneEach, "split"}, "count": {oneEach, "count"}, "sink": {oneEach, "out"}, "acker": {oneEach, acker},
+		"spout": {oneEach, "lines"}, "split": {oneEach, "split"}, "count": {oneEach, "count"}, "sink": {oneEach, "out"},
 		"some of each": {wordCount(3, 3, 5, 8, 12, 200), "out"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,12 +111,12 @@ func TestTotalsAreExactAfterAWorkerIsKilled(t *testing.T) {
 			j := c.submit(tc.spec)
 			status := j.await("the first totals", func(t types.Topology) bool { return t.Status == types.Active && t.Component("out").Executed > 0 })
 			c.signalWorker(j.workerWith(status, tc.victim).PID, syscall.SIGKILL)
-			if status = j.awaitStatus(types.Finished); status.Restarts == 0 {
-				t.Error("the topology did not start again")
+			if status = j.awaitStatus(types.Finished); status.Checkpoint.Rollbacks == 0 {
+				t.Error("the topology did not go back to a checkpoint")
 			}
 			wantCounts(t, highestTotals(t, c.path("counts")), text)
 			wantFinalCounts(t, status, text)
-			wantText(t, c.ok("status", j.name), "started again from the beginning")
+			wantText(t, c.ok("status", j.name), "went back to a checkpoint")
 		})
 	}
 }

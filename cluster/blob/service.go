@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"os"
 	"sync"
@@ -26,11 +27,14 @@ const (
 	collectEvery  = 10 * time.Minute
 	// unusedFor is how long a blob that nothing refers to is kept, for the submit that may follow its upload.
 	unusedFor = time.Hour
+	// Checkpoints leave blobs behind every second, so one of theirs goes sooner once it has been used.
+	collectStateEvery = 5 * time.Second
+	stateUnusedFor    = 15 * time.Second
 )
 
 // Service is one node's part in the cluster's blob store.
 type Service struct {
-	store   store
+	store   *store
 	group   *consensus.Group
 	log     *slog.Logger
 	fetches singleflight.Group
@@ -38,9 +42,10 @@ type Service struct {
 
 // New opens the store in a node's data directory, and serves it on the group's peer port.
 func New(dataDir string, group *consensus.Group, log *slog.Logger) *Service {
-	s := &Service{store: store{storeDir(dataDir), log}, group: group, log: log}
+	s := &Service{store: &store{dir: storeDir(dataDir), log: log, used: map[string]bool{}}, group: group, log: log}
 	group.HandleNodes("GET /blobs/{name}", http.HandlerFunc(s.serve))
 	group.HandleNodes("PUT /blobs/{name}", http.HandlerFunc(s.receive))
+	group.HandleNodes("POST "+confirmPath, http.HandlerFunc(s.serveConfirm))
 	return s
 }
 
@@ -199,10 +204,10 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 }
 
 // Keep has a voter fetch the referenced blobs that it lacks, and every node collect those that nothing
-// refers to, until ctx ends. A voter reads its copies through once between collections, to find the
+// refers to, until ctx ends. A voter reads its copies through every ten minutes, to find the
 // damaged ones. referenced reads the replicated state.
 func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
-	nextCollection, verified := time.Now().Add(collectEvery), map[string]bool{}
+	nextCollection, nextCheck, verified := time.Now(), time.Now().Add(collectEvery), map[string]bool{}
 	for failures := 0; backoff.Sleep(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
 		if err := s.repair(ctx, referenced, verified); err != nil && ctx.Err() == nil {
 			if failures++; failures == 1 {
@@ -211,11 +216,18 @@ func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
 		} else {
 			failures = 0
 		}
-		if now := time.Now(); now.After(nextCollection) && s.fresh(ctx) {
-			nextCollection = now.Add(collectEvery)
+		s.store.noteUsed(maps.Keys(referenced()))
+		now := time.Now()
+		if now.After(nextCheck) {
+			nextCheck = now.Add(collectEvery)
 			clear(verified)
-			if err := s.store.collect(referenced(), now.Add(-unusedFor)); err != nil {
-				s.log.Warn("cannot collect unused blobs", "error", err)
+		}
+		// Asking the leader is put off until there is something to collect.
+		if now.After(nextCollection) {
+			if nextCollection = now.Add(collectStateEvery); len(s.store.unused(referenced(), now)) > 0 && s.fresh(ctx) {
+				if err := s.store.collect(referenced(), now); err != nil {
+					s.log.Warn("cannot collect unused blobs", "error", err)
+				}
 			}
 		}
 	}

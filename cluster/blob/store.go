@@ -10,12 +10,17 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/galestream/gale/internal/segment"
 )
 
 // MaxSize is the size of the largest blob.
@@ -34,27 +39,36 @@ var namePattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 type store struct {
 	dir string
 	log *slog.Logger
+	// mu keeps a blob from being collected just as it is touched.
+	mu sync.Mutex
+	// used holds the blobs that something has referred to since they were put, or was about to.
+	used map[string]bool
 }
 
 func storeDir(dataDir string) string { return filepath.Join(dataDir, "blobs", "v1") }
 
 // Held reports whether the data directory of a stopped node has a good copy of a blob.
 func Held(dataDir, name string) bool {
-	return store{storeDir(dataDir), slog.New(slog.DiscardHandler)}.verify(name)
+	return (&store{dir: storeDir(dataDir), log: slog.New(slog.DiscardHandler)}).verify(name)
 }
 
-func (s store) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *store) path(name string) string { return filepath.Join(s.dir, name) }
 
 // put stores a blob durably. If want is not "", content with another name is refused.
-func (s store) put(content io.Reader, want string) (string, error) {
+func (s *store) put(content io.Reader, want string) (string, error) {
 	name, err := s.write(content, want)
+	if want == "" {
+		s.mu.Lock()
+		delete(s.used, name)
+		s.mu.Unlock()
+	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%w; %w", err, ErrNoRoom)
 	}
 	return name, err
 }
 
-func (s store) write(content io.Reader, want string) (name string, err error) {
+func (s *store) write(content io.Reader, want string) (name string, err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return "", err
 	}
@@ -92,7 +106,7 @@ func (s store) write(content io.Reader, want string) (name string, err error) {
 
 // verify reports whether a good copy is here. It removes a damaged one, and saves a good one from the
 // next collection, since its caller may be about to refer to it.
-func (s store) verify(name string) bool {
+func (s *store) verify(name string) bool {
 	if !namePattern.MatchString(name) {
 		return false
 	}
@@ -107,26 +121,70 @@ func (s store) verify(name string) bool {
 		_ = os.Remove(f.Name()) // a fetch replaces it either way
 		return false
 	}
-	return os.Chtimes(f.Name(), time.Time{}, time.Now()) == nil
+	return s.touch(name)
 }
 
-func (s store) has(name string) bool {
+// touch is verify without reading the blob.
+func (s *store) touch(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return os.Chtimes(s.path(name), time.Time{}, time.Now()) == nil
+}
+
+func (s *store) noteUsed(names iter.Seq[string]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range names {
+		s.used[name] = true
+	}
+}
+
+func (s *store) isState(name string) bool {
+	f, err := os.Open(s.path(name))
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head := make([]byte, len(segment.Magic))
+	_, err = io.ReadFull(f, head)
+	return err == nil && string(head) == segment.Magic
+}
+
+func (s *store) has(name string) bool {
 	_, err := os.Stat(s.path(name))
 	return err == nil
 }
 
-// collect removes the files that are not to be kept and were last used before a time.
-func (s store) collect(keep map[string]bool, before time.Time) error {
-	entries, err := os.ReadDir(s.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // it is made with the first blob
-	}
+// expired needs the lock.
+func (s *store) expired(name string, now time.Time) bool {
+	info, err := os.Stat(s.path(name))
+	return err == nil && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name] && s.isState(name))
+}
+
+// unused lists the files that are not to be kept, and have not been used for long enough.
+func (s *store) unused(keep map[string]bool, now time.Time) (names []string) {
+	entries, _ := os.ReadDir(s.dir) // it is made with the first blob
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.used, func(name string, _ bool) bool { return !keep[name] && !s.has(name) })
 	for _, entry := range entries {
-		if info, infoErr := entry.Info(); infoErr == nil && !keep[entry.Name()] && info.ModTime().Before(before) {
-			if removeErr := os.Remove(s.path(entry.Name())); !errors.Is(removeErr, fs.ErrNotExist) {
+		if !keep[entry.Name()] && s.expired(entry.Name(), now) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// collect removes the unused files.
+func (s *store) collect(keep map[string]bool, now time.Time) (err error) {
+	for _, name := range s.unused(keep, now) {
+		s.mu.Lock()
+		if s.expired(name, now) {
+			if removeErr := os.Remove(s.path(name)); !errors.Is(removeErr, fs.ErrNotExist) {
 				err = errors.Join(err, removeErr)
 			}
 		}
+		s.mu.Unlock()
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -34,26 +35,34 @@ func (g *Gateway) Serve() {
 	g.route(control.CommitPath, control.CommitWait, g.commit)
 	g.route(control.ReportPath, control.CommitWait, g.report)
 	g.route(control.LettersPath, control.CommitWait, g.letters)
+	g.Group.HandleWorkers("POST "+control.StorePath, http.HandlerFunc(g.store))
+	g.Group.HandleWorkers("POST "+control.FetchPath, http.HandlerFunc(g.fetch))
 }
 
 var errIncomplete = errors.New("the call is incomplete")
 
+// admit reads a call, or answers why it is refused.
+func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, body io.Reader) (call control.Call, ok bool) {
+	topology, cluster := r.Header.Get(control.TopologyHeader), g.Group.Cluster()
+	switch {
+	case !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
+		w.Header().Set("Connection", "close")
+		http.Error(w, "this is not the topology's key", http.StatusUnauthorized)
+	case json.NewDecoder(io.LimitReader(body, control.MaxCallSize)).Decode(&call) != nil || call.Topology != topology:
+		http.Error(w, "the call is malformed", http.StatusBadRequest)
+	case cluster != "" && cluster != call.Cluster:
+		http.Error(w, "this node is in another cluster", http.StatusMisdirectedRequest)
+	default:
+		return call, true
+	}
+	return call, false
+}
+
 // route serves one kind of call. A nil answer is a 204; an error is a 503, on which the worker tries another node.
 func (g *Gateway) route(path string, limit time.Duration, handle func(context.Context, control.Call) (any, error)) {
 	g.Group.HandleWorkers("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		topology := r.Header.Get(control.TopologyHeader)
-		if !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) {
-			w.Header().Set("Connection", "close")
-			http.Error(w, "this is not the topology's key", http.StatusUnauthorized)
-			return
-		}
-		var call control.Call
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, control.MaxCallSize)).Decode(&call); err != nil || call.Topology != topology {
-			http.Error(w, "the call is malformed", http.StatusBadRequest)
-			return
-		}
-		if cluster := g.Group.Cluster(); cluster != "" && cluster != call.Cluster {
-			http.Error(w, "this node is in another cluster", http.StatusMisdirectedRequest)
+		call, ok := g.admit(w, r, r.Body)
+		if !ok {
 			return
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), limit)
@@ -112,15 +121,24 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 		from.Lost = g.countsOfPredecessor(call.Identity)
 	}
 	if bury := from.Request.Bury; bury != nil {
-		batch, err := g.Blobs.PutLetters(ctx, call.Topology, bury.Batch.Spout, bury.Letters)
+		batch, err := g.Blobs.PutLetters(ctx, call.Topology, bury.Batch.Source, bury.Letters)
 		if err != nil {
 			return nil, err
 		}
 		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch}
 	}
+	if commit := from.Request.Commit; commit != nil {
+		var err error
+		if from.Request, err = g.confirm(ctx, call.Topology, commit); err != nil {
+			return nil, err
+		}
+	}
 	result, err := fsm.Commit(ctx, g.Group, time.Now(), fsm.Command{FromWorker: from})
 	if errors.Is(err, consensus.ErrTooLarge) {
 		return control.Reply{Error: err.Error()}, nil
+	}
+	if why := from.Request.Rollback; why != nil && call.Request.Commit != nil {
+		result.Error = why.Reason
 	}
 	return result.Reply, err
 }

@@ -7,8 +7,10 @@ package nimbus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -111,7 +113,10 @@ func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) er
 func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
 	wakeAt = time.Now().Add(reconcileEvery)
 	for _, t := range n.Machine.State().Topologies {
-		if t.StopDue(time.Now()) {
+		if t.TrialDue(time.Now()) {
+			_, commitErr := n.commit(ctx, fsm.Command{Expire: &fsm.Expire{Topology: t.ID, Update: t.Update.Index, Reason: n.whyNotStarted(ctx, t)}})
+			err = errors.Join(err, commitErr)
+		} else if t.StopDue(time.Now()) {
 			counts := n.Surveyor.Take(ctx, t.ID).Totals(t, t.Workers)
 			_, commitErr := n.commit(ctx, fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch, Counts: counts}})
 			err = errors.Join(err, commitErr)
@@ -120,4 +125,13 @@ func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
 		}
 	}
 	return wakeAt, err
+}
+
+func (n *nimbus) whyNotStarted(ctx context.Context, t *fsm.Topology) string {
+	trial := time.Duration(t.Update.Trial)
+	why := fmt.Sprintf("it had not started after %v", trial)
+	if errs := n.Surveyor.Take(ctx, t.ID).Errors(t); len(errs) > 0 && errs[0].Time.After(t.Update.Deadline.Add(-trial)) {
+		return why + "; its last error: " + strings.TrimPrefix(errs[0].Component+": "+errs[0].Message, ": ")
+	}
+	return strings.TrimSuffix(why+": "+t.Reason, ": ")
 }

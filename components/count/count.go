@@ -13,8 +13,6 @@ const countField = "count"
 
 // Bolt counts the tuples of each key of its fields grouping. Every second, and at the end, it emits the
 // key's fields and then count, the running total, for each key that has changed.
-//
-// The totals live in memory, so the bolt is volatile: after any loss its topology starts again.
 type Bolt struct{}
 
 // Declare implements topology.BoltType.
@@ -35,55 +33,52 @@ func (Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 		key = in.Fields
 	}
 	d := topology.Fields(append(slices.Clone(key), countField)...)
-	d.Tick, d.Volatile = topology.Duration(time.Second), true
+	d.Tick, d.Stateful = topology.Duration(time.Second), true
 	return d, nil
 }
 
 // OpenBolt implements topology.BoltType.
 func (Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	return &counter{fields: task.Spec().Component(task.Component()).Inputs[0].Fields, totals: map[string]*total{}}, nil
+	interval, _ := task.Spec().CheckpointEvery()
+	return &counter{task: task, totals: topology.NewState[int64](task, "count", topology.TrackChanges()), flushed: task.Now(), patience: patienceFor(task, interval)}, nil
+}
+
+// patienceFor leaves the emitting to the checkpoints, if they come often enough, so that it is not done twice a second.
+func patienceFor(task topology.Task, interval time.Duration) time.Duration {
+	if task.Spec().Checkpoints() && interval <= time.Second {
+		return 5 * time.Second / 4
+	}
+	return 0
 }
 
 type counter struct {
-	fields  []string
-	totals  map[string]*total
-	changed []*total
-	key     []byte // scratch
-}
-
-type total struct {
-	key     string
-	n       int64
-	changed bool
+	task   topology.Task
+	totals *topology.State[int64]
+	// flushed is the time of the last Flush, which a tick lets stand for patience.
+	flushed  time.Time
+	patience time.Duration
 }
 
 func (c *counter) Execute(in topology.Tuple, _ topology.Output) error {
-	key := c.key[:0]
-	for _, field := range c.fields {
-		key = in.Field(field).AppendKey(key)
-	}
-	c.key = key
-	t := c.totals[string(key)]
-	if t == nil {
-		t = &total{key: string(key)}
-		c.totals[t.key] = t
-	}
-	t.n++
-	if !t.changed {
-		t.changed = true
-		c.changed = append(c.changed, t)
-	}
+	*c.totals.At(in)++
 	return nil
 }
 
 func (c *counter) Flush(out topology.Output) error {
-	for _, t := range c.changed {
-		out.Row().Key(t.key).Int(t.n).Emit()
-		t.changed = false
-	}
-	c.changed = c.changed[:0]
-	return nil
+	c.flushed = c.task.Now()
+	return c.emit(out)
 }
 
-func (c *counter) Tick(_ time.Time, out topology.Output) error { return c.Flush(out) }
-func (c *counter) Finish(out topology.Output) error            { return c.Flush(out) }
+func (c *counter) Tick(now time.Time, out topology.Output) error {
+	if now.Sub(c.flushed) < c.patience {
+		return nil
+	}
+	return c.emit(out)
+}
+
+func (c *counter) emit(out topology.Output) error {
+	for key, n := range c.totals.Changed() {
+		out.Row().Tuple(key).Int(n).Emit()
+	}
+	return nil
+}

@@ -35,11 +35,11 @@ func TestEmitsTheTotalsThatChanged(t *testing.T) {
 	bolt.Feed(2, "x")
 	expect(bolt.Flush(), "[[x 2 2]]")
 	bolt.Feed(nil, "y")
-	expect(bolt.Finish(), "[[y <nil> 1]]")
-	expect(bolt.Finish(), "[]")
+	expect(bolt.Flush(), "[[y <nil> 1]]")
+	expect(bolt.Flush(), "[]")
 
 	declared := bolt.Task().Spec().Component("bolt").Declared
-	if !declared.Volatile || fmt.Sprint(declared.Streams) != "[{default [word n count]}]" {
+	if !declared.Stateful || fmt.Sprint(declared.Streams) != "[{default [word n count]}]" {
 		t.Errorf("declared %+v", declared)
 	}
 }

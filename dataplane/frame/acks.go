@@ -8,7 +8,7 @@ import (
 	"github.com/galestream/gale/ack"
 )
 
-// Sizes of the records in the bodies of Acked and Keep frames, and of Acks and Spoiled frames.
+// Sizes of the records in the bodies of Acked and Keep frames, and of Acks frames.
 const (
 	RootSize = 8
 	PairSize = 16
@@ -22,7 +22,7 @@ func AppendRoot(dst []byte, root ack.Root) []byte {
 // Root reads the root that starts a record.
 func Root(record []byte) ack.Root { return ack.Root(binary.LittleEndian.Uint64(record)) }
 
-// AppendPair appends a record of an Acks or Spoiled frame.
+// AppendPair appends a record of an Acks frame.
 func AppendPair(dst []byte, root ack.Root, value uint64) []byte {
 	return binary.LittleEndian.AppendUint64(AppendRoot(dst, root), value)
 }
@@ -35,8 +35,7 @@ func Pair(record []byte) (ack.Root, uint64) {
 // Failure is the body of a Fail frame, as JSON.
 type Failure struct {
 	// XOR is what an ack of the tuple would have carried.
-	XOR   uint64
-	Marks ack.Marks
+	XOR uint64
 	ack.Failure
 }
 

@@ -13,29 +13,30 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // Kind says what a frame carries.
 type Kind uint8
 
-// Tuples and Marker travel in order on a channel between two executors. Tuples alone uses credit. The
-// other kinds may overtake both.
+// Tuples, Marker and Barrier travel in order on a channel between two executors. Tuples alone uses credit. The
+// other kinds may overtake them.
 const (
 	// Tuples has a batch as its body, and the seed of the batch's edge ids as its argument.
 	Tuples Kind = iota + 1
-	// Marker has a Phase as its argument.
+	// Marker has a Phase as its argument; see AppendMark for its body.
 	Marker
-	// Credit gives back as many bytes as its argument.
+	// Barrier divides what is in the checkpoint that its argument names from what is not.
+	Barrier
+	// Credit gives back as many bytes as the low half of its argument. The high half is the channel's new window.
 	Credit
-	// Acks goes to an acker. Its body is pairs of a root and an XOR of edge ids, and its argument is ack.Marks.
+	// Acks goes to an acker. Its body is pairs of a root and an XOR of edge ids.
 	Acks
 	// Acked goes to a spout. Its body is the roots of complete trees.
 	Acked
 	// Fail goes through an acker to a spout. Its argument is the root; see AppendFailure for its body.
 	Fail
-	// Spoiled goes to a spout when a failed tree is complete. Its body is one pair of a root and its ack.Marks.
-	Spoiled
 	// Extend goes through an acker to a spout. Its argument is the root.
 	Extend
 	// Keep goes to an acker. Its body is the roots of trees that are overdue but still wanted.
@@ -46,6 +47,8 @@ const (
 	Loss
 	// Message is what one task sends to another outside the graph. Its argument is the id of that task.
 	Message
+	// Checkpoint passes between a worker and the one that coordinates checkpoints. Its body is JSON.
+	Checkpoint
 	// Ping keeps a quiet link from being taken for dead.
 	Ping
 
@@ -53,7 +56,7 @@ const (
 )
 
 // Ordered reports whether frames of this kind keep their place among a channel's tuples.
-func (k Kind) Ordered() bool { return k <= Marker }
+func (k Kind) Ordered() bool { return k <= Barrier }
 
 // Phase is how far a sender has come towards its end. Later phases compare greater.
 type Phase uint64
@@ -67,6 +70,20 @@ const (
 
 // Ended is the phase of a sender that is done, as of a generation of its topology. Generations start at 1.
 func Ended(generation uint64) Phase { return Draining + Phase(generation) }
+
+// AppendMark appends the body of a Marker frame.
+func AppendMark(dst []byte, m watermark.Mark) []byte {
+	dst, _ = binary.Append(dst, binary.BigEndian, m) // its size is fixed
+	return dst
+}
+
+// ReadMark reads what AppendMark wrote.
+func ReadMark(body []byte) (m watermark.Mark, err error) {
+	if _, err := binary.Decode(body, binary.BigEndian, &m); err != nil {
+		return m, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return m, nil
+}
 
 // Header is all of a frame but its body.
 type Header struct {

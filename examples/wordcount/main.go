@@ -15,24 +15,16 @@ func main() {
 	b.Workers = 2
 	b.Spout("lines", openLines).Fields("line")
 	b.BoltFunc("split", split).Shuffle("lines").Fields("word").Parallelism(2)
-	b.Bolt("count", openCounter).ByFields("split", "word").Parallelism(2).Volatile()
+	b.Bolt("count", openCounter).ByFields("split", "word").Parallelism(2).Stateful()
 	job.Main(b)
 }
 
-func openLines(topology.Task) (_ topology.Spout, err error) {
+func openLines(task topology.Task) (_ topology.Spout, err error) {
 	text := []byte("the wind blows\nthe rain falls\nthe wind drops")
 	if len(os.Args) > 1 {
 		text, err = os.ReadFile(os.Args[1])
 	}
-	lines := strings.Split(string(text), "\n")
-	return topology.SpoutFunc(func(out topology.Output) error {
-		if len(lines) == 0 {
-			return topology.ErrEnd
-		}
-		out.Emit(lines[0])
-		lines = lines[1:]
-		return nil
-	}), topology.Fatal(err)
+	return topology.Items(task, strings.Split(string(text), "\n")), topology.Fatal(err)
 }
 
 func split(in topology.Tuple, out topology.Output) error {
@@ -42,18 +34,20 @@ func split(in topology.Tuple, out topology.Output) error {
 	return nil
 }
 
-type counter map[string]int
+type counter struct{ totals *topology.State[int] }
 
-func openCounter(topology.Task) (topology.Bolt, error) { return counter{}, nil }
+func openCounter(task topology.Task) (topology.Bolt, error) {
+	return counter{topology.NewState[int](task, "totals")}, nil
+}
 
 func (c counter) Execute(in topology.Tuple, _ topology.Output) error {
-	c[in.String("word")]++
+	*c.totals.At(in)++
 	return nil
 }
 
 func (c counter) Finish(topology.Output) error {
-	for word, n := range c {
-		fmt.Println(word, n)
+	for key, n := range c.totals.All() {
+		fmt.Println(key.String("word"), n)
 	}
 	return nil
 }

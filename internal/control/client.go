@@ -17,6 +17,7 @@ import (
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/segment"
 )
 
 // The calls that a worker makes on a node's peer port. Each is a POST of a Call.
@@ -25,6 +26,11 @@ const (
 	CommitPath  = "/worker/commit"
 	ReportPath  = "/worker/report"
 	LettersPath = "/worker/letters"
+	// FetchPath answers with a blob: or 410 for ErrLost, or 424 for ErrUnavailable.
+	FetchPath = "/worker/fetch"
+	// StorePath has a blob as its body, and the Call in CallHeader. It answers with the name.
+	StorePath  = "/worker/store"
+	CallHeader = "Gale-Call"
 
 	// TopologyHeader names the topology whose key signs the call.
 	TopologyHeader = "Gale-Topology"
@@ -34,7 +40,12 @@ const (
 	OrdersWait = 2 * time.Second
 	// CommitWait is the longest that a node tries to commit before it answers 503.
 	CommitWait = 3 * time.Second
+	// FetchWait is the longest that it takes to find a blob.
+	FetchWait = 30 * time.Second
 )
+
+// StoreWait is the longest that a node tries to store a blob of some size.
+func StoreWait(size int64) time.Duration { return CommitWait + time.Duration(size>>20)*time.Second }
 
 // Call is the body of every call from a worker.
 type Call struct {
@@ -45,6 +56,10 @@ type Call struct {
 	Request *Request     `json:"request,omitempty"`
 	Report  *Report      `json:"report,omitempty"`
 	Batch   *LetterBatch `json:"batch,omitempty"`
+	// Blob is the name of the one to fetch.
+	Blob string `json:"blob,omitempty"`
+
+	upload []byte
 }
 
 // Client reaches the cluster through whichever node answers.
@@ -114,6 +129,18 @@ func (c *Client) Letters(ctx context.Context, batch LetterBatch) (letters []Lett
 	return letters, err
 }
 
+// Store implements Cluster.
+func (c *Client) Store(ctx context.Context, data []byte) (name string, err error) {
+	err = c.callAny(ctx, StorePath, StoreWait(int64(len(data))), Call{upload: data}, &name)
+	return name, err
+}
+
+// Fetch implements Cluster.
+func (c *Client) Fetch(ctx context.Context, name string) (data []byte, err error) {
+	err = c.callAny(ctx, FetchPath, FetchWait, Call{Blob: name}, &data)
+	return data, err
+}
+
 // Report implements Cluster. It goes to the worker's own node, which takes silence for a hang, and to
 // one other that answers, so that a node's death leaves no gap in the figures. It does not wait.
 func (c *Client) Report(ctx context.Context, report Report) {
@@ -156,6 +183,9 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if errors.Is(err, ErrLost) || errors.Is(err, ErrUnavailable) {
+			return err
+		}
 		delete(strangers, node)
 		if delete(absent, node); errors.Is(err, ErrDisowned) {
 			strangers[node] = true
@@ -191,10 +221,16 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 	if err != nil {
 		return err
 	}
+	header := http.Header{}
+	if call.upload != nil {
+		header.Set(CallHeader, string(body))
+		body = call.upload
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+node+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
+	req.Header = header
 	req.Header.Set("Authorization", "Bearer "+c.bearer)
 	req.Header.Set(TopologyHeader, c.id.Topology)
 	resp, err := c.http.Do(req)
@@ -202,12 +238,21 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 		return err
 	}
 	defer resp.Body.Close()
+	if blob, wanted := answer.(*[]byte); wanted && resp.StatusCode == http.StatusOK && resp.ContentLength >= 0 && resp.ContentLength <= segment.MaxSize {
+		*blob = make([]byte, resp.ContentLength)
+		_, err := io.ReadFull(resp.Body, *blob)
+		return err
+	}
 	data, err := io.ReadAll(io.LimitReader(resp.Body, MaxCallSize))
 	switch {
 	case err != nil || resp.StatusCode == http.StatusNoContent:
 		return err
 	case resp.StatusCode == http.StatusMisdirectedRequest:
 		return ErrDisowned
+	case resp.StatusCode == http.StatusGone:
+		return ErrLost
+	case resp.StatusCode == http.StatusFailedDependency:
+		return ErrUnavailable
 	case resp.StatusCode != http.StatusOK:
 		return fmt.Errorf("%s: %.200s", resp.Status, bytes.TrimSpace(data))
 	}

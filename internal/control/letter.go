@@ -1,11 +1,68 @@
 package control
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/galestream/gale/topology/wire"
 )
+
+// LetterBatch refers to a blob of dead letters that one component emitted.
+type LetterBatch struct {
+	Blob   string `json:"blob"`
+	Source string `json:"source"`
+	Count  int    `json:"count"`
+	// AtBolt says that each is one bolt's input, as in a topology with checkpoints, and not a spout's record.
+	AtBolt bool `json:"at_bolt,omitempty"`
+}
+
+// Letter is a tuple that used up its attempts. It is part of a stored format.
+type Letter struct {
+	Time   time.Time `json:"time"`
+	Stream string    `json:"stream"`
+	Fields []string  `json:"fields"`
+	// Values holds one msgpack value for each field.
+	Values []byte `json:"values"`
+	// To is the only bolt that is to get the tuple, if there is one, and Index that of the task that did.
+	To    string `json:"to,omitempty"`
+	Index int    `json:"index,omitempty"`
+	// Bolt failed the last attempt, with Error. It is empty after a tree's timeout.
+	Bolt     string `json:"bolt,omitempty"`
+	Error    string `json:"error"`
+	Attempts int    `json:"attempts"`
+}
+
+// Size is about what the letter takes in memory.
+func (l Letter) Size() int { return len(l.Values) + len(l.Error) + 64*(2+len(l.Fields)) }
+
+// lettersFormat is the version of a blob of dead letters.
+const lettersFormat = 1
+
+type lettersBlob struct {
+	Format int `json:"format"`
+	// Origin keeps two batches with the same letters from being taken for one.
+	Origin  string   `json:"origin"`
+	Letters []Letter `json:"letters"`
+}
+
+// EncodeLetters returns the blob of a batch. The same origin and letters give the same blob.
+func EncodeLetters(origin string, letters []Letter) ([]byte, error) {
+	return json.Marshal(lettersBlob{lettersFormat, origin, letters})
+}
+
+// DecodeLetters reads what EncodeLetters returned.
+func DecodeLetters(blob []byte) ([]Letter, error) {
+	var stored lettersBlob
+	if err := json.Unmarshal(blob, &stored); err != nil {
+		return nil, err
+	}
+	if stored.Format != lettersFormat {
+		return nil, fmt.Errorf("the dead letters have format %d, but this gale reads format %d; upgrade it", stored.Format, lettersFormat)
+	}
+	return stored.Letters, nil
+}
 
 // ByField returns the letter's values for a person to read. They are safe to encode as JSON, so a
 // number that JSON lacks is given as text.

@@ -22,6 +22,10 @@ type Cluster interface {
 	Report(ctx context.Context, report Report)
 	// Letters fetches a stored batch of dead letters.
 	Letters(ctx context.Context, batch LetterBatch) ([]Letter, error)
+	// Store puts a blob on a majority of the nodes, for a Commit to refer to, and returns its name.
+	Store(ctx context.Context, data []byte) (string, error)
+	// Fetch returns a blob of the topology's checkpoint. It gives up with ErrLost or ErrUnavailable.
+	Fetch(ctx context.Context, name string) ([]byte, error)
 }
 
 // Identity names one start of one worker.
@@ -52,6 +56,10 @@ type Orders struct {
 	Index uint64         `json:"index"`
 	Spec  *topology.Spec `json:"spec,omitempty"`
 	Mode  Mode           `json:"mode,omitempty"`
+	// Resumes says that a Drain is no end: other tasks will carry on from the last checkpoint.
+	Resumes bool `json:"resumes,omitempty"`
+	// Checkpoint is the last that was committed, which the tasks of an epoch start from.
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	// Epoch rises when every task is to be made anew, after StartDelay.
 	Epoch      uint32            `json:"epoch"`
 	StartDelay topology.Duration `json:"start_delay,omitempty"`

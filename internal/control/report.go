@@ -3,6 +3,8 @@ package control
 import (
 	"maps"
 	"time"
+
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // Report is a worker's figures at one moment. It never enters the Raft log.
@@ -13,6 +15,18 @@ type Report struct {
 	Serial     uint64             `json:"serial"`
 	Components map[string]Figures `json:"components"`
 	Errors     []Error            `json:"errors,omitempty"`
+	// Checkpoints is set by the worker that coordinates them.
+	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
+}
+
+// Checkpoints is how a topology's checkpoints are going.
+type Checkpoints struct {
+	// Last is when the last one was committed, or found the same as the one before. It took so long, and wrote so many bytes.
+	Last    time.Time     `json:"last,omitzero"`
+	Took    time.Duration `json:"took,omitempty"`
+	Written int64         `json:"written,omitempty"`
+	// Aborted counts those that were given up in this epoch.
+	Aborted int `json:"aborted,omitempty"`
 }
 
 // Counts are the totals of some of a component's tasks.
@@ -89,25 +103,69 @@ type Figures struct {
 	Counts
 	// Pending counts a spout's unfinished records.
 	Pending int `json:"pending,omitempty"`
-	// BackingOff says that a spout is slowed because a bolt fails nearly everything.
+	// BackingOff says that the input is slowed because a bolt fails nearly everything.
 	BackingOff bool `json:"backing_off,omitempty"`
 	// Held counts the tuples that a bolt holds, and HeldFor is how long the oldest has been held.
 	Held    int           `json:"held,omitempty"`
 	HeldFor time.Duration `json:"held_for,omitempty"`
 	// StuckFor is how long the longest call in progress has lasted, unless it waits for a bolt downstream.
 	StuckFor time.Duration `json:"stuck_for,omitempty"`
+	// Retrying counts the failed tuples that wait at a bolt.
+	Retrying int `json:"retrying,omitempty"`
+	// StateRecords and StateBytes measure a bolt's state, the latter as it is stored.
+	StateRecords int   `json:"state_records,omitempty"`
+	StateBytes   int64 `json:"state_bytes,omitempty"`
+	// Blocking is set while a task holds up a checkpoint.
+	Blocking *Blocking `json:"blocking,omitempty"`
+	// Time is set where there are watermarks.
+	Time *EventTime `json:"time,omitempty"`
+}
+
+// Blocking is a task that a checkpoint waits for.
+type Blocking struct {
+	Task  int           `json:"task"`
+	For   time.Duration `json:"for"`
+	Why   string        `json:"why"`
+	Stack string        `json:"stack,omitempty"`
+}
+
+// EventTime is how far event time has come.
+type EventTime struct {
+	// Watermark is in milliseconds since 1970, from keyed.Never to keyed.Forever.
+	Watermark int64 `json:"watermark"`
+	Idle      bool  `json:"idle,omitempty"`
+	// Behind is the input or split that is furthest behind.
+	Behind string `json:"behind,omitempty"`
+}
+
+// before reports whether e holds time back more than o does. Either may be nil.
+func (e *EventTime) before(o *EventTime) bool {
+	switch {
+	case e == nil || o == nil:
+		return o == nil
+	case e.Watermark == keyed.Forever || o.Watermark == keyed.Forever || !e.Idle && !o.Idle:
+		return e.Watermark <= o.Watermark
+	}
+	return !e.Idle || o.Idle && e.Watermark >= o.Watermark
 }
 
 // Plus returns the figures of both sets of tasks together.
 func (f Figures) Plus(o Figures) Figures {
-	return Figures{
-		Counts:     f.Counts.Plus(o.Counts),
-		Pending:    f.Pending + o.Pending,
-		BackingOff: f.BackingOff || o.BackingOff,
-		Held:       f.Held + o.Held,
-		HeldFor:    max(f.HeldFor, o.HeldFor),
-		StuckFor:   max(f.StuckFor, o.StuckFor),
+	f.Counts = f.Counts.Plus(o.Counts)
+	f.Pending += o.Pending
+	f.BackingOff = f.BackingOff || o.BackingOff
+	f.Held += o.Held
+	f.HeldFor, f.StuckFor = max(f.HeldFor, o.HeldFor), max(f.StuckFor, o.StuckFor)
+	f.Retrying += o.Retrying
+	f.StateRecords += o.StateRecords
+	f.StateBytes += o.StateBytes
+	if f.Blocking == nil || o.Blocking != nil && o.Blocking.For > f.Blocking.For {
+		f.Blocking = o.Blocking
 	}
+	if !f.Time.before(o.Time) {
+		f.Time = o.Time
+	}
+	return f
 }
 
 // Error is something that went wrong in a component, or in a worker if Component is empty.

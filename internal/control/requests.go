@@ -1,13 +1,12 @@
 package control
 
-import "time"
-
 // Request is one durable change that a worker asks for. Exactly one field is set. Each is safe to repeat.
 type Request struct {
 	Register *Register `json:"register,omitempty"`
 	Up       *Up       `json:"up,omitempty"`
 	Ended    *Ended    `json:"ended,omitempty"`
-	Restart  *Restart  `json:"restart,omitempty"`
+	Commit   *Commit   `json:"commit,omitempty"`
+	Rollback *Rollback `json:"rollback,omitempty"`
 	Fail     *Fail     `json:"fail,omitempty"`
 	Agree    *Agree    `json:"agree,omitempty"`
 	Save     *Save     `json:"save,omitempty"`
@@ -39,6 +38,8 @@ type Register struct {
 // Up says that the worker has linked to its peers and opened its tasks.
 type Up struct {
 	Epoch uint32 `json:"epoch"`
+	// Repeaters lists its spouts that cannot go back to a checkpoint, and repeat what was not acked instead.
+	Repeaters []string `json:"repeaters,omitempty"`
 }
 
 // Ended says that every task of the worker has ended, and gives their final counts by component.
@@ -47,8 +48,8 @@ type Ended struct {
 	Counts     Totals `json:"counts"`
 }
 
-// Restart asks for a volatile topology to start again from the beginning.
-type Restart struct {
+// Rollback asks for a topology to go back to its last checkpoint.
+type Rollback struct {
 	Epoch  uint32 `json:"epoch"`
 	Reason string `json:"reason"`
 	Blame  Blame  `json:"blame,omitempty"`
@@ -88,27 +89,4 @@ type Bury struct {
 // Replayed says that every letter of a batch has been processed, or stored again.
 type Replayed struct {
 	Blob string `json:"blob"`
-}
-
-// LetterBatch refers to a blob of dead letters from one spout.
-type LetterBatch struct {
-	Blob  string `json:"blob"`
-	Spout string `json:"spout"`
-	Count int    `json:"count"`
-}
-
-// Letter is a spout tuple that used up its attempts. It is part of a stored format.
-type Letter struct {
-	Time   time.Time `json:"time"`
-	Stream string    `json:"stream"`
-	Fields []string  `json:"fields"`
-	// Values holds one msgpack value for each field.
-	Values []byte `json:"values"`
-	// DirectTo is the bolt that the tuple was emitted directly to, if any, and DirectIndex the index of its task.
-	DirectTo    string `json:"direct_to,omitempty"`
-	DirectIndex int    `json:"direct_index,omitempty"`
-	// Bolt failed the last attempt, with Error. It is empty after a timeout.
-	Bolt     string `json:"bolt,omitempty"`
-	Error    string `json:"error"`
-	Attempts int    `json:"attempts"`
 }

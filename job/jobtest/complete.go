@@ -56,7 +56,8 @@ func (r Result) Emitted(component string) []topology.Tuple {
 	return r.EmittedOn(component, topology.DefaultStream)
 }
 
-// EmittedOn returns the tuples of a stream, each task's in order, and replays too. Asking for a stream
+// EmittedOn returns the tuples of a stream, each task's in order, and replays too unless there are checkpoints.
+// Asking for a stream
 // that is not declared, or is read with the direct grouping, is the test's mistake and panics.
 func (r Result) EmittedOn(component, stream string) []topology.Tuple {
 	tuples, recorded := r.emitted[streamKey{component, stream}]

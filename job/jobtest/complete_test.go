@@ -56,19 +56,22 @@ func TestCompleteRunsADirectStreamButDoesNotRecordIt(t *testing.T) {
 	result.Emitted("numbers")
 }
 
-func TestCompleteForgetsWhatCameBeforeARestart(t *testing.T) {
-	b, failed := topology.New("restart"), false
+func TestCompleteForgetsWhatARollbackUndoes(t *testing.T) {
+	b, failed := topology.New("rollback"), false
 	b.Spout("numbers", nil).Fields("n")
-	b.BoltFunc("tally", relayN).Shuffle("numbers").Fields("n").Volatile()
-	b.BoltFunc("sink", func(topology.Tuple, topology.Output) error {
-		if !failed {
-			failed = true
-			return errors.New("not yet")
-		}
-		return nil
-	}).Shuffle("tally")
+	b.BoltFunc("relay", relayN).Shuffle("numbers").Fields("n")
+	b.Bolt("sink", func(task topology.Task) (topology.Bolt, error) {
+		seen := topology.NewState[bool](task, "seen")
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			if seen.Set(in, true); !failed {
+				failed = true
+				in.Hold().Fail(errors.New("not yet"))
+			}
+			return nil
+		}), nil
+	}).Global("relay").Stateful()
 	result, err := jobtest.Complete(t.Context(), b, jobtest.Feed{Spout: "numbers", Tuples: [][]any{{1}}})
-	if got := fmt.Sprint(result.Emitted("tally")); err != nil || got != "[{n=1}]" {
+	if got := fmt.Sprint(result.Emitted("relay")); err != nil || got != "[{n=1}]" {
 		t.Errorf("emitted %s, with error %v", got, err)
 	}
 }

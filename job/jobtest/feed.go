@@ -39,19 +39,38 @@ type fedSpout struct {
 }
 
 func (s fedSpout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	return topology.SpoutFunc(func(out topology.Output) error {
-		if task.Index() > 0 {
-			return topology.ErrEnd
-		}
-		for _, feed := range s.feeds {
-			stream := out
-			if feed.Stream != "" {
-				stream = out.Stream(feed.Stream)
-			}
-			for _, values := range feed.Tuples {
-				stream.Emit(values...)
-			}
-		}
+	_, fed := task.Position(feedSplit)
+	return &feeder{feeds: s.feeds, first: task.Index() == 0, fed: fed}, nil
+}
+
+const feedSplit = "feeds"
+
+// feeder emits everything in one call, so its position is all or nothing.
+type feeder struct {
+	feeds      []Feed
+	first, fed bool
+}
+
+func (f *feeder) Next(out topology.Output) error {
+	if !f.first || f.fed {
 		return topology.ErrEnd
-	}), nil
+	}
+	for _, feed := range f.feeds {
+		stream := out
+		if feed.Stream != "" {
+			stream = out.Stream(feed.Stream)
+		}
+		for _, values := range feed.Tuples {
+			stream.Emit(values...)
+		}
+	}
+	f.fed = true
+	return topology.ErrEnd
+}
+
+func (f *feeder) Positions() map[string]string {
+	if !f.fed {
+		return nil
+	}
+	return map[string]string{feedSplit: "done"}
 }

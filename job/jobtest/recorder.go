@@ -1,6 +1,8 @@
 package jobtest
 
 import (
+	"context"
+	"crypto/rand"
 	"maps"
 	"sync"
 
@@ -13,7 +15,9 @@ type streamKey struct{ component, stream string }
 
 // recorder is a bolt that keeps the tuples of every stream that it can read.
 type recorder struct {
-	// mu matters only when a run is given up while its tasks are still busy.
+	// prepared holds the tuples that wait for a checkpoint.
+	prepared sync.Map
+
 	mu      sync.Mutex
 	emitted map[streamKey][]topology.Tuple
 }
@@ -49,21 +53,52 @@ func (*recorder) Declare([]topology.Source) (topology.Declaration, error) {
 	return topology.Declaration{}, nil
 }
 
-// OpenBolt forgets what came before, as a volatile topology does when it starts again.
-func (r *recorder) OpenBolt(topology.Task) (topology.Bolt, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key := range r.emitted {
-		r.emitted[key] = nil
+func (r *recorder) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	if task.Spec().Checkpoints() {
+		return &committingRecorder{recorder: r}, nil
 	}
 	return r, nil
 }
 
 func (r *recorder) Execute(in topology.Tuple, _ topology.Output) error {
+	r.add(in.Clone())
+	return nil
+}
+
+func (r *recorder) add(tuples ...topology.Tuple) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	key := streamKey{in.Source(), in.Stream()}
-	r.emitted[key] = append(r.emitted[key], in.Clone())
+	for _, in := range tuples {
+		key := streamKey{in.Source(), in.Stream()}
+		r.emitted[key] = append(r.emitted[key], in)
+	}
+}
+
+// committingRecorder leaves out what a rollback undoes.
+type committingRecorder struct {
+	recorder *recorder
+	gathered []topology.Tuple
+}
+
+func (c *committingRecorder) Execute(in topology.Tuple, _ topology.Output) error {
+	c.gathered = append(c.gathered, in.Clone())
+	return nil
+}
+
+func (c *committingRecorder) Prepare() ([]byte, error) {
+	if len(c.gathered) == 0 {
+		return nil, nil
+	}
+	name := rand.Text()
+	c.recorder.prepared.Store(name, c.gathered)
+	c.gathered = nil
+	return []byte(name), nil
+}
+
+func (c *committingRecorder) Commit(_ context.Context, batch topology.Batch) error {
+	if tuples, waiting := c.recorder.prepared.LoadAndDelete(string(batch.Data)); waiting {
+		c.recorder.add(tuples.([]topology.Tuple)...)
+	}
 	return nil
 }
 

@@ -2,10 +2,10 @@ package local
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
-	"strings"
+	"maps"
 	"sync"
 	"time"
 
@@ -20,26 +20,29 @@ type cluster struct {
 	log     *slog.Logger
 	changed watch.Signal
 
-	mu       sync.Mutex
-	orders   control.Orders
-	agreed   map[[2]string]string
-	restarts control.Restarts
-	result   Result
-	failure  error
+	mu        sync.Mutex
+	orders    control.Orders
+	store     *store
+	rollbacks control.Rollbacks
+	// before holds the counts that the tasks of this epoch add to.
+	before, atCheckpoint control.Totals
+	result               Result
+	failure              error
 }
 
-func newCluster(spec *topology.Spec, log *slog.Logger) *cluster {
+func newCluster(spec *topology.Spec, store *store, log *slog.Logger) *cluster {
 	spec = spec.Clone()
 	if spec.Workers = 1; spec.Ackers() > 0 {
 		spec.Config.Ackers = new(1)
 	}
-	id := control.Identity{Topology: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Worker: 1, Incarnation: 1}
+	id := control.Identity{Topology: store.Run, Worker: 1, Incarnation: 1}
 	self := control.Peer{ID: id.Worker, Incarnation: id.Incarnation}
 	for _, e := range spec.Executors() {
 		self.Executors = append(self.Executors, e.ID)
 	}
-	return &cluster{id: id, log: log, agreed: map[[2]string]string{}, orders: control.Orders{
+	return &cluster{id: id, log: log, store: store, orders: control.Orders{
 		Index: 1, Spec: spec, Mode: control.Run, Epoch: 1, Generation: 1, Workers: []control.Peer{self},
+		Checkpoint: store.Checkpoint, Resumes: store.dir != "" && spec.Checkpoints(),
 	}}
 }
 
@@ -94,39 +97,87 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 	case c.orders.Workers == nil:
 		return control.Reply{Fenced: true}, nil
 	case r.Ended != nil && r.Ended.Generation == c.orders.Generation:
-		c.result.Counts = r.Ended.Counts
+		c.result.Counts = c.before.Plus(r.Ended.Counts)
 		c.end(nil)
 	case r.Fail != nil:
 		c.end(errors.New(r.Fail.Reason))
-	case r.Restart != nil && r.Restart.Epoch == c.orders.Epoch:
-		c.restart(*r.Restart)
+	case r.Rollback != nil && r.Rollback.Epoch == c.orders.Epoch:
+		c.rollBack(*r.Rollback)
 	case r.Agree != nil:
-		key := [2]string{r.Agree.Component, r.Agree.Key}
-		if _, agreed := c.agreed[key]; !agreed {
-			c.agreed[key] = r.Agree.Value
+		if _, agreed := c.store.Agreed[r.Agree.Component][r.Agree.Key]; !agreed {
+			add(&c.store.Agreed, r.Agree.Component, map[string]string{r.Agree.Key: r.Agree.Value})
+			c.check(c.store.save())
 		}
-		return control.Reply{Value: c.agreed[key]}, nil
+		return control.Reply{Value: c.store.Agreed[r.Agree.Component][r.Agree.Key]}, nil
+	case r.Resume != nil:
+		return control.Reply{Positions: maps.Clone(c.store.Positions[r.Resume.Component])}, nil
+	case r.Save != nil:
+		add(&c.store.Positions, r.Save.Component, r.Save.Positions)
+		c.check(c.store.save())
+	case r.Commit != nil && r.Commit.Epoch != c.orders.Epoch:
+		return control.Reply{Error: control.Overtaken}, nil
+	case r.Commit != nil:
+		c.check(c.commit(r.Commit))
 	case r.Bury != nil && r.Bury.Epoch == c.orders.Epoch:
-		c.bury(r.Bury)
+		c.bury(r.Bury.Batch.Source, r.Bury.Letters)
 	}
-	return control.Reply{}, nil
+	return control.Reply{Fenced: c.failure != nil}, nil
 }
 
-func (c *cluster) restart(why control.Restart) {
-	if err := c.restarts.Add(why, c.orders.Spec.Config, time.Now()); err != nil {
+func add(table *control.ByComponent, component string, values map[string]string) {
+	all := control.Commit{Positions: *table}
+	all.AddPositions(component, values)
+	*table = all.Positions
+}
+
+// check ends the run after a failure to store something.
+func (c *cluster) check(err error) {
+	if err != nil {
+		c.end(fmt.Errorf("cannot store the run's state: %w", err))
+	}
+}
+
+func (c *cluster) commit(commit *control.Commit) error {
+	for _, batch := range commit.Letters {
+		data, err := c.store.get(batch.Blob)
+		if err != nil {
+			return err
+		}
+		letters, err := control.DecodeLetters(data)
+		if err != nil {
+			return err
+		}
+		c.bury(batch.Source, letters)
+	}
+	for spout, positions := range commit.Positions {
+		add(&c.store.Positions, spout, positions)
+	}
+	c.rollbacks.Committed(c.orders.Spec.Config, time.Now())
+	c.atCheckpoint = c.before.Plus(commit.Checkpoint.Counts)
+	return c.store.commit(commit, time.Now())
+}
+
+func (c *cluster) rollBack(why control.Rollback) {
+	if err := c.rollbacks.Add(why, time.Now()); err != nil {
 		c.end(err)
 		return
 	}
-	c.log.Warn("starting again from the beginning, to keep the totals exact", "cause", why.Reason)
+	c.log.Warn("going back to the last checkpoint", "cause", why.Reason)
 	c.orders.Epoch++
-	c.orders.StartDelay, c.result.DeadLetters, c.result.Dead = c.restarts.Delay(), nil, 0
+	c.orders.StartDelay, c.orders.Checkpoint, c.before = c.rollbacks.Delay(), c.store.Checkpoint, c.atCheckpoint
 	c.publish()
 }
 
-func (c *cluster) bury(b *control.Bury) {
-	for _, l := range b.Letters {
-		letter := DeadLetter{Spout: b.Batch.Spout, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error}
-		c.log.Error("dead letter", "spout", letter.Spout, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
+func (c *cluster) Store(_ context.Context, data []byte) (string, error) {
+	return c.store.put(data, time.Now())
+}
+
+func (c *cluster) Fetch(_ context.Context, name string) ([]byte, error) { return c.store.get(name) }
+
+func (c *cluster) bury(source string, letters []control.Letter) {
+	for _, l := range letters {
+		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error}
+		c.log.Error("dead letter", "source", letter.Source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
 		if c.result.Dead++; len(c.result.DeadLetters) < MaxDeadLetters {
 			c.result.DeadLetters = append(c.result.DeadLetters, letter)
 		}
@@ -136,8 +187,8 @@ func (c *cluster) bury(b *control.Bury) {
 func (c *cluster) Report(_ context.Context, report control.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.orders.Workers != nil {
-		c.result.Counts = report.Totals()
+	if c.orders.Workers != nil && report.Epoch == c.orders.Epoch {
+		c.result.Counts = c.before.Plus(report.Totals())
 	}
 	c.result.Errors = nil
 	for _, e := range report.Errors {

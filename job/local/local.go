@@ -23,6 +23,10 @@ type Options struct {
 	// Drain, when it is closed, pauses the spouts and ends the run once nothing is pending, or the
 	// message timeout has passed.
 	Drain <-chan struct{}
+	// StateDir is a folder that keeps the state and the positions, so that a later run carries on from them.
+	// DropState lists the components that are to start afresh even so.
+	StateDir  string
+	DropState []string
 }
 
 // Result is what a run came to.
@@ -43,9 +47,10 @@ const MaxDeadLetters = 10_000
 // Counts are one component's totals. A spout's Acked and Failed count trees, and a bolt's its input tuples.
 type Counts = control.Counts
 
-// DeadLetter is a spout tuple that used up its attempts.
+// DeadLetter is a tuple that used up its attempts.
 type DeadLetter struct {
-	Spout string
+	// Source emitted it: a spout or, in a topology with checkpoints, whatever Bolt reads from.
+	Source string
 	// Values is by field.
 	Values map[string]any
 	// Bolt failed the last attempt, with Error. It is empty after a timeout.
@@ -66,7 +71,12 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 	if err != nil {
 		return Result{}, fmt.Errorf("resources: %w", err)
 	}
-	c := newCluster(t.Spec, options.Log)
+	store, err := openStore(t.Spec, options)
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w", options.StateDir, err)
+	}
+	defer store.close()
+	c := newCluster(t.Spec, store, options.Log)
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {

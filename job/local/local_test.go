@@ -107,7 +107,7 @@ func TestABadRecordBecomesADeadLetter(t *testing.T) {
 	if err != nil || result.Dead != 1 || result.Counts["numbers"].Acked != 99 {
 		t.Fatalf("got %+v and %v", result, err)
 	}
-	if l := result.DeadLetters[0]; l.Spout != "numbers" || l.Values["n"] != int64(50) || l.Bolt != "sink" || l.Error != "unlucky" {
+	if l := result.DeadLetters[0]; l.Source != "numbers" || l.Values["n"] != int64(50) || l.Bolt != "sink" || l.Error != "unlucky" {
 		t.Errorf("the letter is %#v", l)
 	}
 	if !strings.Contains(logged, "dead letter") {
@@ -120,14 +120,6 @@ func TestTheHaltPolicyFailsTheRunInstead(t *testing.T) {
 	b.Config.MaxAttempts, b.Config.OnFailure = 2, topology.Halt
 	_, _, err := run(t.Context(), t, b, nil)
 	wantError(t, err, "{n=50} failed 2 times")
-}
-
-func TestAVolatileRunDoesNotRestartForEver(t *testing.T) {
-	b, counter := numbersInto(new(int64(100)), failing(-1, nil))
-	counter.Volatile()
-	b.BoltFunc("other", failing(50, errors.New("unlucky"))).Shuffle("numbers")
-	_, _, err := run(t.Context(), t, b, nil)
-	wantError(t, err, "gave up after 3 restarts")
 }
 
 func TestDebugLogsEachEmit(t *testing.T) {

@@ -81,6 +81,12 @@ func (t *Cells[V]) tidy() {
 	}
 }
 
+func (t *Cells[V]) soil() {
+	for _, c := range t.cells {
+		t.mark(c, dirty)
+	}
+}
+
 func (t *Cells[V]) resize(c *Cell[V], size int) {
 	t.bytes += int64(size) - int64(c.size)
 	c.size = uint32(size)

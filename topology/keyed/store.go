@@ -44,6 +44,7 @@ type table interface {
 	name() string
 	undo()
 	tidy()
+	soil()
 	changes(yield func(Record)) error
 	size() (keys int, bytes int64)
 	find(key []byte, yield func(sub, value []byte)) error
@@ -156,6 +157,13 @@ func (s *Store) Tidy() {
 		t.tidy()
 	}
 	s.Keep()
+}
+
+// Soil makes the next Changes pass on every record.
+func (s *Store) Soil() {
+	for _, t := range s.tables {
+		t.soil()
+	}
 }
 
 // Changes passes on the records that have changed since the last time. Each is valid during its call.

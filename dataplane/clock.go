@@ -1,0 +1,227 @@
+package dataplane
+
+import (
+	"fmt"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
+)
+
+// clock is event time in a bolt executor.
+type clock struct {
+	// input is what the senders say together, and behind the one that is furthest behind.
+	input  watermark.Mark
+	behind *sender
+	sent   watermark.Mark
+	// stale says that there is news to act on, at next. heldBack says that unsettled tuples are in its way.
+	stale    bool
+	next     time.Time
+	heldBack atomic.Bool
+	// splits has one for each task upstream, if the bolt makes its own watermarks. It is under the outbox's lock.
+	splits map[int]*watermark.Split
+}
+
+func (c *clock) init(b *bolt) {
+	c.input, c.sent = watermark.Start, watermark.Start
+	if settings := b.component.EventTime; settings != nil {
+		c.splits = map[int]*watermark.Split{}
+		for _, s := range b.senders {
+			for place := range s.executor.Tasks {
+				c.splits[s.executor.FirstTask+place] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds())
+			}
+		}
+	}
+}
+
+// hear follows a marker. Inputs with no event time have no say in it, unless none has any.
+func (b *bolt) hear(from *sender) {
+	c, over := &b.clock, true
+	c.input, c.behind = watermark.Least(func(yield func(*sender, watermark.Mark) bool) {
+		for _, s := range b.senders {
+			if over = over && s.mark.Over; s.component.timed || !b.component.readsTime {
+				yield(s, s.mark)
+			}
+		}
+	})
+	if c.input.Over, c.stale = over, true; c.splits == nil {
+		return
+	}
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	for id := from.executor.FirstTask; id < from.executor.FirstTask+from.executor.Tasks; id++ {
+		if from.mark.Idle || from.mark.Over {
+			c.splits[id].Rest(time.Now().UnixMilli())
+		} else {
+			c.splits[id].Wake()
+		}
+	}
+}
+
+// observe takes the time of an emit as that of the task which sent the tuple that it came from.
+func (t *boltTask) observe(s *stream, call *host.Call, extra *host.Extra, values []byte) {
+	from := 0
+	if extra != nil && len(extra.Anchors) > 0 {
+		if g, ok := extra.Anchors[0].(*grip); ok {
+			from = g.in.Task
+		}
+	} else if !call.Shared && !t.invoking {
+		from = call.Task
+	}
+	b := t.bolt
+	if at, ok := s.timeOf(values); ok && b.clock.splits[from] != nil {
+		b.out.mu.Lock()
+		defer b.out.mu.Unlock()
+		b.clock.splits[from].Observe(at, b.nowMillis.Load())
+	}
+}
+
+// keepTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
+func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
+	c := &b.clock
+	if c.stale = c.stale || c.splits != nil || c.heldBack.Load(); !c.stale {
+		return b.fireTimers(now)
+	}
+	if now.Before(c.next) && (c.input.Time != keyed.Forever || c.heldBack.Load()) {
+		return earliest(c.next, b.fireTimers(now))
+	}
+	c.stale, c.next = false, now.Add(markGap)
+	seen, sent := keyed.Forever, keyed.Forever
+	mark, behind := c.input, ""
+	if c.splits != nil {
+		mark, behind = b.ownMark(now)
+	}
+	if b.exact != nil && b.run.timed {
+		// The flag is up during the search, so that a tuple which is settled meanwhile rings the bell.
+		c.heldBack.Store(true)
+		seen, sent = b.exact.holdBack()
+		c.heldBack.Store(seen != keyed.Forever || sent != keyed.Forever)
+	}
+	for _, t := range b.bolts {
+		t.setWatermark(min(c.input.Time, seen))
+	}
+	if wakeAt = b.fireTimers(now); b.timersAreDue() {
+		c.stale = true
+		return wakeAt
+	}
+	if b.component.Declared.Stateful && b.component.readsTime {
+		b.showTime(min(c.input.Time, seen))
+	}
+	if sent != keyed.Forever {
+		mark.Time, mark.Idle = min(mark.Time, sent), false
+	}
+	// What Finish emits must not be late, so the end is passed on with the phase.
+	if !c.input.Over {
+		mark.Time = max(mark.Time, c.sent.Time)
+		c.sent = mark
+		b.sendMark(mark, behind)
+	}
+	if c.splits != nil && mark.Idle && b.component.EventTime.FollowClock {
+		return earliest(wakeAt, now.Add(5*markGap))
+	}
+	return wakeAt
+}
+
+func (b *bolt) ownMark(now time.Time) (watermark.Mark, string) {
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	mark, behind := watermark.Least(func(yield func(int, watermark.Mark) bool) {
+		for id, split := range maps.All(b.clock.splits) {
+			yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))
+		}
+	})
+	return mark, fmt.Sprintf("task %d of %s", behind, b.run.componentOf[b.run.executorOf(behind)].ID)
+}
+
+func (b *bolt) showTime(time int64) {
+	shown := &control.EventTime{Watermark: time, Idle: b.clock.input.Idle}
+	if s := b.clock.behind; s != nil {
+		shown.Behind = s.component.ID
+	}
+	b.out.mu.Lock()
+	defer b.out.mu.Unlock()
+	b.eventTime = shown
+}
+
+func (t *boltTask) setWatermark(time int64) {
+	if t.store.Watermark = max(t.store.Watermark, time); t.store.Watermark != keyed.Forever {
+		t.watermark = t.store.Watermark
+	}
+}
+
+// Watermark implements topology.Task.
+func (t *task) Watermark() time.Time {
+	if t.store == nil {
+		return time.UnixMilli(keyed.Never)
+	}
+	return time.UnixMilli(t.store.Watermark)
+}
+
+// expedite makes the timers of one clock due, unless they have been since the last tuple.
+func (t *boltTask) expedite(clock topology.Clock) {
+	at := &t.expedited[0]
+	if clock == topology.Watermarks {
+		at = &t.expedited[1]
+	}
+	if *at != t.progress() {
+		*at = t.progress()
+		t.store.Expedite(bool(clock))
+	}
+}
+
+func (b *bolt) timersAreDue() bool {
+	for _, t := range b.bolts {
+		if t.store.Due() != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// fireTimers returns when it is next due.
+func (b *bolt) fireTimers(now time.Time) (wakeAt time.Time) {
+	if !b.component.Declared.Stateful || frame.Phase(b.phase.Load()) > frame.Draining {
+		return wakeAt
+	}
+	for _, t := range b.bolts {
+		if t.store.Watermark == keyed.Forever {
+			t.expedite(topology.Watermarks)
+		}
+		if t.fireTimers(now); t.timerFailures > 0 {
+			wakeAt = earliest(wakeAt, t.timerRetryAt)
+		} else if next := t.store.NextTimer(false); next < now.Add(time.Hour).UnixMilli() {
+			wakeAt = earliest(wakeAt, time.UnixMilli(next))
+		}
+	}
+	return wakeAt
+}
+
+func (t *boltTask) fireTimers(now time.Time) {
+	if now.Before(t.timerRetryAt) {
+		return
+	}
+	for timers := t.store.Due(); timers != nil && t.Context().Err() == nil; timers = t.store.Due() {
+		t.stirred = true
+		err := t.invoke(func(out topology.Output) error { return timers.Fire(host.Output(out)) })
+		if err == nil {
+			t.timerFailures, t.timerAttempts = 0, 0
+			continue
+		}
+		t.timerRetryAt = now.Add(backoff.Delay(t.timerFailures, 100*time.Millisecond, 2*time.Second))
+		if t.timerFailures++; !topology.IsTransient(err) {
+			t.timerAttempts++
+		}
+		if t.timerAttempts == t.Spec().Config.MaxAttempts {
+			t.Report(topology.Fatal(fmt.Errorf("a timer failed %d times: %w", t.timerAttempts, err)))
+		}
+		return
+	}
+	t.timerFailures = 0
+}

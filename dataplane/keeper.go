@@ -1,0 +1,345 @@
+package dataplane
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/dataplane/checkpoint"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/watch"
+	"github.com/galestream/gale/topology/keyed"
+)
+
+// capture is one executor at a barrier. Its changes, positions, letters and replays are those since its last.
+type capture struct {
+	executor *executor
+	id       uint64
+	changes  segment.Heap
+	// whole says that changes has all of the state.
+	whole     bool
+	counts    control.Counts
+	finished  []int
+	watermark int64
+	positions map[string]string
+	letters   []letter
+	replayed  []string
+}
+
+// letter is a dead letter, and the component that emitted its tuple.
+type letter struct {
+	control.Letter
+	source string
+}
+
+// keeper restores and stores a worker's shard of the state. It does the sorting, merging and copying, so
+// that an executor only encodes what has changed.
+type keeper struct {
+	*checkpoints
+	from *control.Checkpoint
+	bell watch.Bell
+	// restored is closed once records has what each task starts with.
+	restored chan struct{}
+	// wantsWhole asks the executors for all of their state, because some of what was stored is lost.
+	wantsWhole atomic.Bool
+
+	mu       sync.Mutex
+	records  map[int]*segment.Heap
+	captures []*capture
+
+	// The rest belongs to the goroutine. latest is by executor.
+	latest map[int]*capture
+	// layers are committed. What follows them is not, and is kept until it is: a checkpoint may be given up.
+	layers   []control.Layer
+	unstored [][]byte
+	news     control.Commit
+	letters  []letter
+	// offer is what the coordinator has been told, and has not answered. closed is the last id that needs no more work.
+	offer  *offer
+	closed uint64
+
+	compactor job[compaction]
+	compacted *compaction
+}
+
+type offer struct {
+	id     uint64
+	layers []control.Layer
+	whole  bool
+}
+
+// compaction is some layers merged into one, or into none if they cancel out.
+type compaction struct {
+	from   int
+	merged []control.Layer
+	into   []control.Layer
+	err    error
+}
+
+func newKeeper(c *checkpoints, from *control.Checkpoint) *keeper {
+	return &keeper{checkpoints: c, from: from, closed: from.ID, bell: watch.NewBell(), restored: make(chan struct{}), latest: map[int]*capture{}}
+}
+
+func (k *keeper) add(c *capture) {
+	k.mu.Lock()
+	k.captures = append(k.captures, c)
+	k.latest[c.executor.ID] = c
+	k.mu.Unlock()
+	k.bell.Ring()
+}
+
+func (k *keeper) main() {
+	r := k.run
+	if err := k.restore(); err != nil {
+		if r.ctx.Err() == nil {
+			r.fail(fmt.Sprintf("its state cannot be restored from checkpoint %d: %v; it will not start without it", k.from.ID, err))
+		}
+		return
+	}
+	close(k.restored)
+	_, timeout := r.spec.CheckpointEvery()
+	var watched uint64
+	var deadline time.Time
+	for r.ctx.Err() == nil {
+		// wanted is read first: by then every earlier checkpoint has been announced as committed or aborted.
+		id := k.wanted.Load()
+		k.settle()
+		k.compact()
+		if id != watched {
+			watched, deadline = id, time.Now().Add(timeout)
+		}
+		switch {
+		case id <= k.closed:
+			deadline = time.Time{}
+		case id <= k.aborted.Load():
+			k.closed = id
+			k.check(k.fold())
+		case k.passed(id):
+			k.closed = id
+			k.check(k.store(id))
+		case !deadline.IsZero() && !time.Now().Before(deadline):
+			deadline = time.Time{}
+			k.tell(checkpoint.Message{Kind: checkpoint.Overdue, ID: id})
+		}
+		await(r.ctx, k.bell, deadline)
+	}
+}
+
+func (k *keeper) check(err error) {
+	if err != nil && k.run.ctx.Err() == nil {
+		k.run.fail("cannot store a checkpoint: " + err.Error())
+	}
+}
+
+// passed reports whether the barrier has passed every executor here.
+func (k *keeper) passed(id uint64) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for e := range k.run.each {
+		if c := k.latest[e.ID]; c == nil || c.id != id {
+			return false
+		}
+	}
+	return true
+}
+
+// settle acts on the answer to the last offer.
+func (k *keeper) settle() {
+	switch o := k.offer; {
+	case o == nil:
+	case k.committed.Load() >= o.id:
+		if o.whole {
+			k.wantsWhole.Store(false)
+		}
+		k.layers, k.unstored, k.news, k.letters, k.offer = o.layers, nil, control.Commit{}, nil, nil
+	case k.aborted.Load() >= o.id:
+		k.offer = nil
+	}
+}
+
+// fold merges the captures so far into what is not yet committed.
+func (k *keeper) fold() error {
+	k.mu.Lock()
+	captures := k.captures
+	k.captures = nil
+	k.mu.Unlock()
+	slices.SortStableFunc(captures, func(a, b *capture) int { return cmp.Compare(a.id, b.id) })
+	older := k.unstored
+	layers := []segment.Source{segment.Read(len(older), func(i int) ([]byte, error) { return older[i], nil })}
+	var heaps []*segment.Heap
+	for i, c := range captures {
+		k.news.AddPositions(c.executor.Component, c.positions)
+		k.news.Replayed, k.letters = append(k.news.Replayed, c.replayed...), append(k.letters, c.letters...)
+		changes := c.changes
+		c.changes, c.letters = segment.Heap{}, nil
+		if heaps = append(heaps, &changes); i+1 == len(captures) || captures[i+1].id != c.id {
+			layers, heaps = append(layers, segment.Sort(heaps...)), nil
+		}
+	}
+	k.unstored = nil
+	return segment.Merge(layers...).Into(k.keepUnstored())
+}
+
+func (k *keeper) keepUnstored() *segment.Writer {
+	return &segment.Writer{Label: rand.Text(), Put: func(data []byte) error {
+		k.unstored = append(k.unstored, data)
+		return nil
+	}}
+}
+
+// upload returns a writer that stores its segments as a layer.
+func (k *keeper) upload(layer *control.Layer) *segment.Writer {
+	return &segment.Writer{Label: rand.Text(), Put: func(data []byte) error {
+		name, err := k.run.worker.Cluster.Store(k.run.ctx, data)
+		layer.Segments, layer.Bytes = append(layer.Segments, name), layer.Bytes+int64(len(data))
+		return err
+	}}
+}
+
+// store puts the worker's part of a checkpoint on the nodes, and offers it to the coordinator.
+func (k *keeper) store(id uint64) error {
+	shard, counts, whole := k.describe()
+	if err := k.fold(); err != nil {
+		return err
+	}
+	var layer control.Layer
+	w := k.upload(&layer)
+	for _, data := range k.unstored {
+		if err := w.Put(data); err != nil {
+			return err
+		}
+	}
+	part := k.news
+	var err error
+	if part.Letters, err = k.storeLetters(id); err != nil {
+		return err
+	}
+	if !whole {
+		shard.Layers = k.compactedLayers()
+	}
+	if layer.Bytes > 0 {
+		shard.Layers = append(shard.Layers, layer)
+	}
+	part.Checkpoint = control.Checkpoint{Shards: []control.Shard{shard}, Counts: counts}
+	// A wish to roll back that was made before a barrier passed may mean that something was lost.
+	if k.run.wish.Load() == nil {
+		k.offer = &offer{id, shard.Layers, whole}
+		k.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: k.run.worker.Identity.Worker, Part: &part, Written: layer.Bytes})
+	}
+	return nil
+}
+
+// describe sums up the latest captures.
+func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	shard.Covers, counts, whole = k.covers(), control.Totals{}, k.wantsWhole.Load()
+	for _, id := range slices.Sorted(maps.Keys(k.latest)) {
+		c := k.latest[id]
+		component := c.executor.Component
+		counts[component] = counts[component].Plus(c.counts)
+		if cover, isBolt := shard.Covers[component]; isBolt {
+			cover.Finished, cover.Watermark = append(cover.Finished, c.finished...), max(cover.Watermark, c.watermark)
+			shard.Covers[component], whole = cover, whole && c.whole
+		}
+	}
+	return shard, counts.Past(), whole
+}
+
+// covers returns which tasks of each bolt are here.
+func (k *keeper) covers() map[string]control.Cover {
+	covers := map[string]control.Cover{}
+	for e := range k.run.each {
+		if e.ID >= k.run.spouts {
+			cover := covers[e.Component]
+			for _, t := range e.tasks {
+				cover.Tasks, cover.Indexes, cover.Watermark = t.Count(), append(cover.Indexes, t.Index()), keyed.Never
+			}
+			covers[e.Component] = cover
+		}
+	}
+	return covers
+}
+
+func (k *keeper) storeLetters(id uint64) (batches []control.LetterBatch, err error) {
+	slices.SortStableFunc(k.letters, func(a, b letter) int { return cmp.Compare(a.source, b.source) })
+	var batch []control.Letter
+	size := 0
+	for i, l := range k.letters {
+		if batch, size = append(batch, l.Letter), size+l.Size(); size <= batchBytes && i+1 < len(k.letters) && k.letters[i+1].source == l.source {
+			continue
+		}
+		data, err := control.EncodeLetters(fmt.Sprint(k.run.worker.Identity, id, i), batch)
+		var name string
+		if err == nil {
+			name, err = k.run.worker.Cluster.Store(k.run.ctx, data)
+		}
+		if err != nil {
+			return nil, err
+		}
+		batches = append(batches, control.LetterBatch{Blob: name, Source: l.source, Count: len(batch), AtBolt: true})
+		batch, size = nil, 0
+	}
+	return batches, nil
+}
+
+// compact starts merging layers if that is due, and collects the result.
+func (k *keeper) compact() {
+	r := k.run
+	switch done, ok := k.compactor.result(); {
+	case !ok || r.ctx.Err() != nil:
+	case errors.Is(done.err, control.ErrLost) || errors.Is(done.err, control.ErrUnavailable) || errors.Is(done.err, segment.ErrDamaged):
+		r.log.Warn("part of the last checkpoint cannot be read, so the next will have all of the state", "error", done.err)
+		k.wantsWhole.Store(true)
+	case done.err == nil:
+		k.compacted = &done
+		if interval, _ := r.spec.CheckpointEvery(); interval > time.Minute {
+			k.hurry() // The nodes keep a blob that nothing refers to only for so long.
+		}
+	}
+	from, due := checkpoint.Compact(k.layers)
+	// Only what is committed can be read, and an offer may be about to replace it.
+	if !due || k.compactor.running() || k.compacted != nil || k.offer != nil || k.wantsWhole.Load() {
+		return
+	}
+	shard := control.Shard{Covers: k.covers(), Layers: k.layers}
+	k.compactor.start(r, k.bell, func() compaction {
+		var layer control.Layer
+		c := compaction{from: from, merged: shard.Layers[from:]}
+		fetch := func(name string) ([]byte, error) { return r.worker.Cluster.Fetch(r.ctx, name) }
+		if c.err = shard.Read(from, fetch).Into(k.upload(&layer)); layer.Bytes > 0 {
+			c.into = []control.Layer{layer}
+		}
+		return c
+	})
+}
+
+// compactedLayers returns a copy of the layers, with the latest compaction in place of what it merged. That is offered only once.
+func (k *keeper) compactedLayers() []control.Layer {
+	c := k.compacted
+	if k.compacted = nil; c == nil || c.from >= len(k.layers) || k.layers[c.from].Segments[0] != c.merged[0].Segments[0] {
+		return slices.Clone(k.layers)
+	}
+	return slices.Concat(k.layers[:c.from], c.into, k.layers[c.from+len(c.merged):])
+}
+
+// await waits for a bell or, unless it is zero, for a time.
+func await(ctx context.Context, bell watch.Bell, until time.Time) {
+	var alarm <-chan time.Time
+	if !until.IsZero() {
+		alarm = time.After(time.Until(until))
+	}
+	select {
+	case <-bell:
+	case <-alarm:
+	case <-ctx.Done():
+	}
+}

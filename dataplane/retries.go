@@ -1,0 +1,241 @@
+package dataplane
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// concludeExactly follows an Execute that did anything but succeed plainly.
+func (t *boltTask) concludeExactly(err error) {
+	b := t.bolt
+	x, a := b.exact, t.attempt
+	if t.attempt = nil; err != nil {
+		t.undoCall(err, t.progress()-1)
+	}
+	switch {
+	case a != nil:
+		b.out.mu.Lock()
+		if a.acted = a.acted || t.store.Written() || t.irrevocable; a.acted && a.void {
+			b.run.rollBack(fmt.Sprintf("%s failed a held tuple after acting on it: %s", b.Component, message(cmp.Or(a.cause, errShared))), blameFor(a.cause))
+		}
+		if len(x.staged.emits) > 0 {
+			x.attempts.tie(staged{slices.Clone(x.staged.emits), slices.Clone(x.staged.values)}, []*attempt{a})
+			x.staged.reset()
+		}
+		t.unacked++
+		x.attempts.release(a, err)
+		b.out.awaitRoom()
+		b.out.mu.Unlock()
+		t.keepCall()
+	case err != nil:
+		b.out.mu.Lock()
+		t.unacked++
+		b.out.mu.Unlock()
+		x.fail(t.keep(nil), t.retrying, err)
+	default:
+		if t.keepCall(); t.retrying != nil {
+			x.retries.Succeed(t.retrying, time.Now())
+		}
+	}
+}
+
+func recordOf(in input, history *ack.Record) *ack.Record {
+	if history != nil {
+		return history
+	}
+	return &ack.Record{ID: in, Values: slices.Concat(in.in.Values...)}
+}
+
+// fail queues a tuple for a retry, or gives it up.
+func (x *exact) fail(in input, history *ack.Record, err error) {
+	b, t, r := x.bolt, in.task, recordOf(in, history)
+	f := t.failure(err)
+	b.out.mu.Lock()
+	t.count(&f)
+	b.out.mu.Unlock()
+	b.interrupted.Store(true)
+	if x.retries.Fail(r, f, b.upstream > frame.Flowing, time.Now()) {
+		x.giveUp(in, r, f.Error)
+	}
+}
+
+func (x *exact) giveUp(in input, r *ack.Record, why string) {
+	t, stream := in.task, in.in.Stream
+	if x.bolt.run.spec.Config.OnFailure == topology.Halt {
+		t.Report(halt(in.in, r.Attempts, why))
+		return
+	}
+	l := letter{control.Letter{
+		Time: time.Now().UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values,
+		To: t.Component(), Index: t.Index(), Bolt: t.Component(), Error: why, Attempts: r.Attempts,
+	}, stream.Component}
+	x.letters = append(x.letters, l)
+	x.debts.add(x, l.Size())
+}
+
+func halt(in *host.Input, attempts int, why string) error {
+	tuple := clip(fmt.Sprint(topology.Tuple(in.Tuple())), maxMessage/4)
+	return topology.Fatal(fmt.Errorf("the record %s failed %d times, and on_failure is halt; the last time: %s", tuple, attempts, why))
+}
+
+// retry sees to the attempts that have ended, and executes the tuples that are due. It returns when it is next needed.
+func (x *exact) retry(now time.Time) (wakeAt time.Time) {
+	b := x.bolt
+	b.out.mu.Lock()
+	wakeAt = x.attempts.sweep(now)
+	returned := x.attempts.returned
+	x.attempts.returned = nil
+	for _, a := range returned {
+		if a.void {
+			x.attempts.remove(a)
+		}
+	}
+	b.out.mu.Unlock()
+	for _, a := range returned {
+		switch {
+		case !a.void:
+			x.retries.Succeed(a.record, now)
+		case a.cause == nil:
+			x.retries.Again(recordOf(a.input, a.record), now)
+		default:
+			x.fail(a.input, a.record, a.cause)
+		}
+	}
+	for r := x.retries.Due(now); r != nil; r = x.retries.Due(now) {
+		if r.ID.(input).task.executeAgain(r); b.ctx.Err() != nil {
+			break
+		}
+	}
+	b.retrying.Store(int64(x.retries.Len()))
+	b.down.Store(x.retries.Down())
+	return earliest(wakeAt, x.retries.NextDue())
+}
+
+func (t *boltTask) executeAgain(r *ack.Record) {
+	in, call := r.ID.(input).in, &t.call
+	// A batch may be under way.
+	stream, source := call.Stream, call.Task
+	call.Stream, call.Task, call.Values, t.retrying = in.Stream, in.Task, in.Values, r
+	t.executor.calling.Store(&t.task)
+	err := guard(func() error { return t.code.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output())) })
+	call.Serial++
+	t.executed.Add(1)
+	t.conclude(err)
+	call.Stream, call.Task, t.retrying = stream, source, nil
+}
+
+// admit reports whether the executor may go on to a new tuple and, if not, when to ask again.
+func (x *exact) admit(now time.Time) (ok bool, again time.Time) {
+	b := x.bolt
+	if ok, again = x.retries.Admit(now); !ok {
+		for r := range x.retries.All() {
+			if r.Last != nil {
+				b.excuse(&r.ID.(input).task.task, "it keeps failing its tuples: "+r.Last.Error)
+				break
+			}
+		}
+		return false, again
+	}
+	b.out.mu.Lock()
+	full := x.attempts.full()
+	b.out.mu.Unlock()
+	switch {
+	case full:
+		b.excuse(b.tasks[0], "it holds too many tuples to be given more")
+		x.flush()
+		return false, x.flushAt
+	case x.debts.tooHigh(x):
+		b.excuse(b.tasks[0], "too much of its output waits to be published")
+		return false, again
+	}
+	b.excuse(nil, "")
+	return true, again
+}
+
+// unsettled reports whether any tuple is held or waits for a retry.
+func (x *exact) unsettled() bool {
+	x.bolt.out.mu.Lock()
+	defer x.bolt.out.mu.Unlock()
+	return x.retries.Len()+x.attempts.open.Len() > 0
+}
+
+// holdBack returns the least watermarks of the tuples that are not done with.
+func (x *exact) holdBack() (seen, sent int64) {
+	seen, sent = keyed.Forever, keyed.Forever
+	for r := range x.retries.All() {
+		seen, sent = min(seen, r.ID.(input).seen), min(sent, r.ID.(input).sent)
+	}
+	x.bolt.out.mu.Lock()
+	defer x.bolt.out.mu.Unlock()
+	for a := range x.attempts.all {
+		seen, sent = min(seen, a.seen), min(sent, a.sent)
+	}
+	return seen, sent
+}
+
+// unsettledTable has the tuples that were held, or waited for a retry, at the last barrier.
+const unsettledTable = "__unsettled"
+
+// storedInput is part of a stored format.
+type storedInput struct {
+	Source   string   `json:"source"`
+	Stream   string   `json:"stream"`
+	Fields   []string `json:"fields"`
+	Values   []byte   `json:"values"`
+	Attempts int      `json:"attempts"`
+}
+
+// saveUnsettled stores each tuple under its key, so that it moves with the state that it is for.
+func (x *exact) saveUnsettled(held []*attempt) {
+	for _, t := range x.bolt.bolts {
+		for c := range t.unsettled.All() {
+			t.unsettled.Remove(c)
+		}
+	}
+	records := slices.Collect(x.retries.All())
+	for _, a := range held {
+		records = append(records, recordOf(a.input, a.record))
+	}
+	for i, r := range records {
+		t, in := r.ID.(input).task, r.ID.(input).in
+		key := t.ownKey
+		if in.Stream.Keyed && t.store.Owns(t.store.Key(in)) {
+			key = t.store.Key(in)
+		}
+		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = storedInput{in.Stream.Component, in.Stream.Name, in.Stream.Fields, r.Values, r.Attempts}
+	}
+}
+
+// restoreUnsettled queues what saveUnsettled stored.
+func (x *exact) restoreUnsettled(t *boltTask) {
+	cells := slices.SortedFunc(t.unsettled.All(), func(a, b *keyed.Cell[storedInput]) int { return cmp.Compare(a.Sub(), b.Sub()) })
+	start := time.Now().Add(-time.Duration(len(cells)))
+	for i, c := range cells {
+		stored := c.Value
+		if !wire.Holds(stored.Values, len(stored.Fields)) {
+			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
+			return
+		}
+		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never}
+		in.in = view(&host.Stream{Component: stored.Source, Name: stored.Stream, Fields: stored.Fields}, 0, stored.Values)
+		r := &ack.Record{ID: in, Values: stored.Values, Attempts: stored.Attempts}
+		stream := x.bolt.component.input(stored.Source, stored.Stream)
+		if stream == nil || !slices.Equal(stream.Fields, stored.Fields) {
+			x.giveUp(in, r, "the bolt no longer reads this stream, with these fields")
+			continue
+		}
+		in.in.Stream, in.in.Task, in.in.Receiver = stream, t.Tasks(stored.Source)[0], t.Component()
+		x.retries.Again(r, start.Add(time.Duration(i)))
+	}
+}

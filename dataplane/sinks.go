@@ -1,0 +1,194 @@
+package dataplane
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/topology/wire"
+)
+
+const (
+	// batchTable has the batches that were not known to be published at the last barrier.
+	batchTable = "__batches"
+	pieceSize  = 4 << 20
+)
+
+// piece is part of a batch, and of a stored format.
+type piece struct {
+	Run        string `json:"run"`
+	Shard      int    `json:"shard"`
+	Checkpoint uint64 `json:"checkpoint"`
+	Offset     int    `json:"offset"`
+	Data       string `json:"data"`
+}
+
+// sink publishes a task's output once its checkpoints are committed. Its code is nil unless the task is a Committer.
+type sink struct {
+	task   *boltTask
+	code   topology.Committer
+	pieces *keyed.Cells[piece]
+
+	mu sync.Mutex
+	// queue is oldest first.
+	queue []topology.Batch
+}
+
+// redo publishes the restored batches. That comes before the first barrier passes, and so before any task can
+// publish a later batch of the same shard. It reports false if the executor was stopped first.
+func (s *sink) redo() bool {
+	cells := slices.SortedFunc(s.pieces.All(), func(a, b *keyed.Cell[piece]) int {
+		p, q := a.Value, b.Value
+		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
+	})
+	var batch topology.Batch
+	for i, c := range cells {
+		p := c.Value
+		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...)}
+		if s.pieces.Remove(c); i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
+			continue
+		}
+		if s.code != nil && !s.commit(s.task.Context(), batch) {
+			return false
+		}
+		batch.Data = nil
+	}
+	return true
+}
+
+func (s *sink) commit(ctx context.Context, batch topology.Batch) bool {
+	for failures := 0; ctx.Err() == nil; failures++ {
+		err := guard(func() error { return s.code.Commit(ctx, batch) })
+		if err == nil {
+			return true
+		}
+		if ctx.Err() == nil {
+			s.task.Report(err)
+		}
+		if topology.IsFatal(err) {
+			<-ctx.Done()
+		}
+		backoff.Sleep(ctx, backoff.Delay(failures, 100*time.Millisecond, 5*time.Second))
+	}
+	return false
+}
+
+// prepare adds the task's output to a checkpoint, and takes out what has been published.
+func (s *sink) prepare(id uint64) error {
+	if s.code == nil {
+		return nil
+	}
+	t, unpublished := s.task, s.unpublished()
+	for c := range s.pieces.All() {
+		if c.Value.Checkpoint < unpublished {
+			s.pieces.Remove(c)
+		}
+	}
+	batch := topology.Batch{Run: t.Run(), Shard: t.Index(), Checkpoint: id}
+	t.executor.calling.Store(&t.task)
+	if err := guard(func() (err error) {
+		batch.Data, err = s.code.Prepare()
+		return err
+	}); err != nil || len(batch.Data) == 0 {
+		return err
+	}
+	for offset := 0; offset < len(batch.Data); offset += pieceSize {
+		sub := wire.AppendInt(wire.AppendUint(wire.AppendArrayHeader(nil, 2), id), int64(offset))
+		s.pieces.At(t.ownKey, sub).Value = piece{batch.Run, batch.Shard, id, offset, string(batch.Data[offset:min(offset+pieceSize, len(batch.Data))])}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, batch)
+	return nil
+}
+
+// unpublished returns the checkpoint of the first batch that waits, or the greatest id.
+func (s *sink) unpublished() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) == 0 {
+		return math.MaxUint64
+	}
+	return s.queue[0].Checkpoint
+}
+
+func (x *exact) unpublished() uint64 {
+	first := uint64(math.MaxUint64)
+	for _, t := range x.bolt.bolts {
+		first = min(first, t.sink.unpublished())
+	}
+	return first
+}
+
+// publish has a goroutine of its own, so that neither it nor the tuples wait for the other.
+func (s *sink) publish(ctx context.Context) {
+	e := s.task.executor
+	for c := e.run.checkpoints; ctx.Err() == nil; {
+		if changed := c.changed.Changed(); s.unpublished() > c.committed.Load() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		s.mu.Lock()
+		batch := s.queue[0]
+		s.mu.Unlock()
+		if s.commit(ctx, batch) {
+			s.mu.Lock()
+			s.queue = slices.Delete(s.queue, 0, 1)
+			s.mu.Unlock()
+			e.in.bell.Ring()
+			e.run.bell.Ring()
+		}
+	}
+}
+
+// maxDebt bounds an executor's debts, in bytes.
+const maxDebt = 64 << 20
+
+// debts measures what an executor keeps until a checkpoint is committed and published: a sink's input, and dead letters.
+type debts struct {
+	// open is since the last barrier, and closed is by checkpoint, oldest first.
+	open   int
+	closed []debt
+}
+
+type debt struct {
+	id    uint64
+	bytes int
+}
+
+func (d *debts) add(x *exact, bytes int) {
+	if d.open += bytes; d.open >= maxDebt/4 && d.open-bytes < maxDebt/4 {
+		x.checkpoints.hurry()
+	}
+}
+
+func (d *debts) close(id uint64) {
+	if d.open > 0 {
+		d.open, d.closed = 0, append(d.closed, debt{id, d.open})
+	}
+}
+
+func (d *debts) tooHigh(x *exact) bool {
+	if d.open < maxDebt && len(d.closed) == 0 {
+		return false
+	}
+	committed, unpublished := x.checkpoints.committed.Load(), x.unpublished()
+	d.closed = slices.DeleteFunc(d.closed, func(old debt) bool { return old.id <= committed && old.id < unpublished })
+	all, payable := d.open, 0
+	for _, old := range d.closed {
+		if all += old.bytes; old.id <= committed {
+			payable += old.bytes
+		}
+	}
+	// Only a checkpoint can clear the rest, and its barrier comes behind tuples.
+	return payable >= maxDebt || all >= maxDebt && x.checkpoints.due(x.bolt.executor) == 0
+}

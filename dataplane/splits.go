@@ -1,0 +1,124 @@
+package dataplane
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/keyed"
+)
+
+const (
+	// markGap is the least time between two watermarks from one executor.
+	markGap     = 20 * time.Millisecond
+	defaultIdle = topology.Duration(5 * time.Second)
+	// Past maxSplits, a task forgets its idle splits.
+	maxSplits = 1 << 16
+)
+
+// splits follows event time in one spout task.
+type splits struct {
+	settings topology.EventTime
+	// named is empty while the task is one split.
+	named   map[string]*watermark.Split
+	current *watermark.Split
+}
+
+func newSplits(c *component) splits {
+	s := splits{settings: *cmp.Or(c.EventTime, new(topology.EventTime))}
+	s.current = s.newSplit()
+	return s
+}
+
+func (s *splits) newSplit() *watermark.Split {
+	return watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds())
+}
+
+func (s *splits) get(name string) *watermark.Split {
+	if s.named[name] == nil {
+		if s.named == nil {
+			s.named = map[string]*watermark.Split{}
+		} else if len(s.named)%maxSplits == 0 {
+			maps.DeleteFunc(s.named, func(_ string, split *watermark.Split) bool { return split.Mark(false, 0).Idle })
+		}
+		s.named[name] = s.newSplit()
+	}
+	return s.named[name]
+}
+
+// Reading implements topology.Task.
+func (t *task) Reading(split string) {
+	if t.splits != nil {
+		t.splits.current = t.splits.get(split)
+		t.splits.current.Wake()
+	}
+}
+
+// Idle implements topology.Task.
+func (t *task) Idle(split string) {
+	if t.splits != nil {
+		t.splits.get(split).Rest(time.Now().UnixMilli())
+	}
+}
+
+// polled follows calls to Next, given since when they have emitted nothing.
+func (s *splits) polled(idleSince, now time.Time) {
+	switch {
+	case len(s.named) > 0:
+	case idleSince.IsZero():
+		s.current.Wake()
+	case now.Sub(idleSince) >= time.Duration(cmp.Or(s.settings.Idle, defaultIdle)):
+		s.current.Rest(now.UnixMilli())
+	}
+}
+
+// keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
+func (s *spout) keepTime() (again time.Time) {
+	if s.exhausted() {
+		s.sendMark(watermark.End, "")
+		return again
+	}
+	if !s.run.timed {
+		return again
+	}
+	if s.now.Before(s.nextMark) {
+		return s.nextMark
+	}
+	s.nextMark = s.now.Add(markGap)
+	now := s.now.UnixMilli()
+	type place struct {
+		task  *spoutTask
+		split string
+	}
+	mark, behind := watermark.Least(func(yield func(place, watermark.Mark) bool) {
+		for _, t := range s.spouts {
+			if t.exhausted {
+				continue
+			}
+			if len(t.splits.named) == 0 {
+				yield(place{t, ""}, t.splits.current.Mark(t.splits.settings.FollowClock, now))
+			}
+			for name, split := range t.splits.named {
+				yield(place{t, name}, split.Mark(t.splits.settings.FollowClock, now))
+			}
+		}
+	})
+	s.sendMark(mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task.id)))
+	return again
+}
+
+// sendMark sends a watermark if it is news, and shows it in the status if the component makes its own.
+func (e *executor) sendMark(mark watermark.Mark, behind string) {
+	e.out.mu.Lock()
+	defer e.out.mu.Unlock()
+	if e.out.mark.Time != keyed.Forever {
+		mark.Time = max(mark.Time, e.out.mark.Time)
+	}
+	if e.out.setProgress(e.out.phase, mark); e.component.EventTime != nil {
+		e.eventTime = &control.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind}
+	}
+}

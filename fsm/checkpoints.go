@@ -1,0 +1,85 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// Guarantee is the guarantee in force.
+func (t *Topology) Guarantee() topology.Guarantee {
+	if len(t.Repeaters) > 0 {
+		return topology.AtLeastOnce
+	}
+	return t.Spec.Guarantee()
+}
+
+// Saved returns what another topology could carry on from.
+func (t *Topology) Saved() control.Saved {
+	return control.Saved{Spec: t.Spec, Checkpoint: t.Checkpoint, Positions: t.Positions, Agreed: t.Agreed}
+}
+
+func (t *Topology) adopt(s control.Saved) {
+	t.Checkpoint, t.Positions, t.Agreed = s.Checkpoint, s.Positions, s.Agreed
+}
+
+// commit takes all of a checkpoint, or nothing.
+func (c change) commit(t *Topology, commit *control.Commit) Result {
+	switch {
+	case commit.Epoch != t.Epoch:
+		return refuse(Conflict, "%s", control.Overtaken)
+	case t.Checkpoint != nil && commit.Checkpoint.ID <= t.Checkpoint.ID:
+		return Result{} // It is a repeat.
+	case len(commit.Letters) > 0 && len(c.keeperOfLetters(t).Letters) >= MaxLetterBatches:
+		return refuseLetters(t)
+	}
+	positions := t.Positions
+	for _, spout := range t.Spec.Spouts {
+		if moved := commit.Positions[spout.ID]; len(moved) > 0 {
+			if result := store(&positions, spout.ID, moved); result.Refusal != "" {
+				return result
+			}
+		}
+	}
+	checkpoint := commit.Checkpoint
+	checkpoint.Time, checkpoint.Counts = c.now, t.Totals.Past().Plus(checkpoint.Counts)
+	t.Checkpoint, t.Positions = &checkpoint, positions
+	for _, batch := range commit.Letters {
+		c.addLetters(t, batch)
+	}
+	for _, blob := range commit.Replayed {
+		c.replayed(t, blob)
+	}
+	t.Rollbacks.Committed(t.Spec.Config, c.now)
+	t.endTrial()
+	return Result{}
+}
+
+// rollBack takes a topology back to its last checkpoint, or fails it if that would do no good. One that had
+// not got going is not counted.
+func (c change) rollBack(t *Topology, why control.Rollback) {
+	if t.workersUp() > 0 || why.Blame != control.Bystander {
+		if err := t.Rollbacks.Add(why, c.now); err != nil && t.Outcome == "" {
+			c.fail(t, err.Error())
+			return
+		}
+	}
+	t.Epoch++
+	t.Generation++
+	t.rewind()
+	c.touch(t)
+}
+
+// rewind forgets the counts of what is about to be done again.
+func (t *Topology) rewind() {
+	if t.Totals = nil; t.Checkpoint != nil {
+		t.Totals = t.Checkpoint.Counts
+	}
+}
+
+func (t *Topology) addRepeaters(spouts []string) {
+	if len(spouts) > 0 {
+		t.Repeaters = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Repeaters, spouts))))
+	}
+}

@@ -1,0 +1,27 @@
+package control
+
+import (
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+func TestOnlyAFaultThatKeepsComingBackEndsATopology(t *testing.T) {
+	config := topology.Config{MessageTimeout: topology.Duration(time.Second)}
+	for _, c := range []struct {
+		blame   Blame
+		between time.Duration
+		want    int
+	}{{Culprit, time.Second, 3}, {Suspect, time.Second, 15}, {Bystander, time.Second, 100}, {Culprit, time.Minute, 100}} {
+		var r Rollbacks
+		now := time.Unix(0, 0)
+		for r.Count < 100 && r.Add(Rollback{Blame: c.blame}, now) == nil {
+			now = now.Add(c.between)
+			r.Committed(config, now)
+		}
+		if delayed := r.Delay() > 0; r.Count != c.want || delayed != (c.blame == Suspect) {
+			t.Errorf("%+v: got %+v, with a delay of %v", c, r, r.Delay())
+		}
+	}
+}

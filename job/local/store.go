@@ -1,0 +1,188 @@
+package local
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// stateFormat is the version of a state folder, which has stateName and a file for each blob.
+	stateFormat = 1
+	stateName   = "gale-state.json"
+	blobExt     = ".segment"
+	// unusedFor is how long a blob may wait for a checkpoint to refer to it.
+	unusedFor = time.Hour
+)
+
+type stored struct {
+	Format int    `json:"format"`
+	Run    string `json:"run"`
+	control.Saved
+}
+
+// store keeps what a cluster would: in a folder, or else in memory.
+type store struct {
+	stored
+	dir  string
+	lock *os.File
+
+	mu    sync.Mutex
+	blobs map[string]blob
+}
+
+type blob struct {
+	// data is nil for one in the folder.
+	data []byte
+	put  time.Time
+}
+
+func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
+	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
+	s.stored = stored{stateFormat, spec.Name + "-" + strings.ToLower(rand.Text()[:10]), control.Saved{Spec: spec}}
+	if s.dir == "" {
+		return s, nil
+	}
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if s.lock, err = os.Open(s.dir); err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = errors.New("another run is using this folder")
+	}
+	if err == nil {
+		err = s.load(spec, options)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *store) load(spec *topology.Spec, options Options) error {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if name, isBlob := strings.CutSuffix(entry.Name(), blobExt); isBlob && len(name) == 2*sha256.Size {
+			s.blobs[name] = blob{}
+		}
+	}
+	data, err := os.ReadFile(filepath.Join(s.dir, stateName))
+	if errors.Is(err, fs.ErrNotExist) && len(s.blobs) == 0 {
+		return s.save()
+	} else if err != nil {
+		return err
+	}
+	var old stored
+	switch err := json.Unmarshal(data, &old); {
+	case old.Format > stateFormat:
+		return fmt.Errorf("it has format %d, but this gale reads only up to %d; upgrade it", old.Format, stateFormat)
+	case err != nil || old.Spec == nil:
+		return fmt.Errorf("%s is damaged; empty the folder to start from the beginning", stateName)
+	case old.Spec.Name != spec.Name:
+		return fmt.Errorf("it has the state of %s, not of %s; use another folder", old.Spec.Name, spec.Name)
+	}
+	s.Run = old.Run
+	if s.Saved, err = old.For(spec, options.DropState); err == nil {
+		options.Log.Info("carrying on from the stored state", "dir", s.dir)
+	}
+	return err
+}
+
+func (s *store) close() {
+	if s.lock != nil {
+		s.lock.Close()
+	}
+}
+
+func (s *store) save() error {
+	if s.dir == "" {
+		return nil
+	}
+	data, err := json.Marshal(s.stored)
+	if err != nil {
+		return err
+	}
+	return s.write(stateName, data)
+}
+
+func (s *store) write(name string, data []byte) error {
+	if err := renameio.WriteFile(filepath.Join(s.dir, name), data, 0o600, renameio.WithTempDir(s.dir)); err != nil {
+		return err
+	}
+	return s.lock.Sync()
+}
+
+func nameOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func (s *store) put(data []byte, now time.Time) (name string, err error) {
+	if name = nameOf(data); s.dir != "" {
+		data, err = nil, s.write(name+blobExt, data)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blobs[name] = blob{data, now}
+	return name, err
+}
+
+func (s *store) get(name string) ([]byte, error) {
+	s.mu.Lock()
+	b, ok := s.blobs[name]
+	s.mu.Unlock()
+	if !ok {
+		return nil, fmt.Errorf("%s is missing", filepath.Join(s.dir, name+blobExt))
+	} else if b.data != nil {
+		return b.data, nil
+	}
+	path := filepath.Join(s.dir, name+blobExt)
+	data, err := os.ReadFile(path)
+	if err == nil && nameOf(data) != name {
+		err = fmt.Errorf("%s is damaged", path)
+	}
+	return data, err
+}
+
+// commit stores a checkpoint, and removes the blobs that are of no more use.
+func (s *store) commit(commit *control.Commit, now time.Time) (err error) {
+	used := slices.Concat(s.Checkpoint.Blobs(), commit.Blobs())
+	s.Checkpoint = &control.Checkpoint{ID: commit.Checkpoint.ID, Time: now.UTC(), Shards: commit.Checkpoint.Shards}
+	if err := s.save(); err != nil {
+		return err
+	}
+	needed := s.Checkpoint.Blobs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, b := range s.blobs {
+		if slices.Contains(needed, name) || now.Sub(b.put) < unusedFor && !slices.Contains(used, name) {
+			continue
+		}
+		if delete(s.blobs, name); s.dir != "" {
+			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name+blobExt)))
+		}
+	}
+	return err
+}
