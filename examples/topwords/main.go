@@ -7,22 +7,27 @@ import (
 	"strings"
 	"time"
 
+	"github.com/galestream/gale/components/window"
 	"github.com/galestream/gale/job"
 	"github.com/galestream/gale/topology"
 )
 
 func main() { job.Main(build(time.Second)) }
 
-// build makes a topology whose window moves on by one slot at each step.
+// build makes a topology whose window is five steps long. Many tasks count the words, and one ranks their counts.
 func build(step time.Duration) *topology.Builder {
+	count := window.Bolt{Span: window.Sliding(5*step, step).By("time")}
+	rank := window.Bolt{
+		Span:       window.Tumbling(step).By(window.Results),
+		Aggregates: []window.Aggregate{{Op: window.Top, N: 3, Field: "word", By: "count", As: "top"}},
+	}
 	b := topology.New("top-words")
 	b.Workers = 2
-	b.Spout("lines", openLines).Fields("line")
-	b.BoltFunc("split", split).Shuffle("lines").Fields("word").Parallelism(2)
-	b.Bolt("count", openWindow).ByFields("split", "word").Fields("word", "count").Tick(step).Parallelism(3)
-	b.Bolt("rank", openRanker).ByFields("count", "word").Fields("top").Tick(step).Parallelism(2)
-	b.Bolt("merge", openMerger).Global("rank").Fields("top").Tick(step)
-	b.BoltFunc("show", show).Shuffle("merge")
+	b.Spout("lines", openLines).Fields("line", "time").EventTime(topology.EventTime{Field: "time"})
+	b.BoltFunc("split", split).Shuffle("lines").Fields("word", "time").Parallelism(2)
+	b.UseBolt("count", count).ByFields("split", "word").Parallelism(3)
+	b.UseBolt("rank", rank).Global("count")
+	b.BoltFunc("show", show).Shuffle("rank")
 	return b
 }
 
@@ -33,30 +38,42 @@ var lines = []string{
 	"the north wind drops",
 }
 
-// openLines emits about a hundred lines a second.
-func openLines(task topology.Task) (topology.Spout, error) {
-	var due time.Time
-	return topology.SpoutFunc(func(out topology.Output) error {
-		if now := task.Now(); !now.Before(due) {
-			out.Emit(lines[rand.IntN(len(lines))])
-			due = now.Add(10 * time.Millisecond)
-		}
-		return nil
-	}), nil
+// chatter emits about a hundred lines a second.
+type chatter struct {
+	task topology.Task
+	due  time.Time
 }
 
-func split(in topology.Tuple, out topology.Output) error {
-	for word := range strings.FieldsSeq(in.String("line")) {
-		out.Emit(word)
+func openLines(task topology.Task) (topology.Spout, error) { return &chatter{task: task}, nil }
+
+func (c *chatter) Next(out topology.Output) error {
+	if now := c.task.Now(); !now.Before(c.due) {
+		out.Emit(lines[rand.IntN(len(lines))], now)
+		c.due = now.Add(10 * time.Millisecond)
 	}
 	return nil
 }
 
+// Positions says that this is a live source, with no place to go back to.
+func (*chatter) Positions() map[string]string { return nil }
+
+func split(in topology.Tuple, out topology.Output) error {
+	for word := range strings.FieldsSeq(in.String("line")) {
+		out.Emit(word, in.Field("time"))
+	}
+	return nil
+}
+
+type entry struct {
+	Word  string `json:"word"`
+	Count int64  `json:"count"`
+}
+
 func show(in topology.Tuple, _ topology.Output) error {
 	var top []entry
-	if err := in.Decode("top", &top); err != nil || len(top) == 0 {
+	if err := in.Decode("top", &top); err != nil {
 		return err
 	}
-	_, err := fmt.Println(top)
+	_, err := fmt.Println(in.Time("end").Local().Format(time.TimeOnly), top)
 	return err
 }

@@ -11,55 +11,41 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-func TestAWordRollsOutOfTheWindow(t *testing.T) {
-	bolt, err := jobtest.Bolt(openWindow, jobtest.From("split", "word"), jobtest.Fields("word", "count"), jobtest.Tick(time.Second))
+func TestWordsRollOutOfTheRanking(t *testing.T) {
+	feed := jobtest.Feed{Spout: "lines", Tuples: [][]any{{"wind wind wind rain gale fog", 500}, {"rain", 3500}}}
+	result, err := jobtest.Complete(t.Context(), build(time.Second), feed)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer bolt.Close()
-	for _, pause := range []time.Duration{2 * time.Second, time.Minute} {
-		bolt.Feed("wind")
-		if err := bolt.Advance(pause); err != nil {
+	var got []string
+	for _, tuple := range result.Emitted("rank") {
+		var top []entry
+		if err := tuple.Decode("top", &top); err != nil {
 			t.Fatal(err)
 		}
+		got = append(got, fmt.Sprint(top))
 	}
-	want := "[[wind 1] [wind 1] [wind 2] [wind 2] [wind 2] [wind 1] [wind 1] [wind 0]]"
-	if got := fmt.Sprint(jobtest.Values(bolt.Take())); got != want {
-		t.Errorf("got %s, want %s", got, want)
+	want := slices.Concat(
+		slices.Repeat([]string{"[{wind 3} {fog 1} {gale 1}]"}, 3),
+		slices.Repeat([]string{"[{wind 3} {rain 2} {fog 1}]"}, 2),
+		slices.Repeat([]string{"[{rain 1}]"}, 3),
+	)
+	if !slices.Equal(got, want) {
+		t.Errorf("the rankings are %v, want %v", got, want)
 	}
 }
 
-func TestTheRankingsAreMerged(t *testing.T) {
-	feed := jobtest.Feed{Spout: "lines"}
-	for _, line := range lines {
-		feed.Tuples = append(feed.Tuples, []any{line})
-	}
-	result, err := jobtest.Complete(t.Context(), build(time.Hour), feed)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var got []entry
-	for _, tuple := range result.Emitted("merge") {
-		if err := tuple.Decode("top", &got); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if want := []entry{{"the", 5}, {"wind", 3}, {"a", 2}}; !slices.Equal(got, want) {
-		t.Errorf("the top words are %v, want %v", got, want)
-	}
-}
-
-func TestTicksBringTheCommonestWordToTheTop(t *testing.T) {
+func TestTheCommonestWordComesToTheTopOnACluster(t *testing.T) {
 	led := make(chan struct{}, 1)
 	b := build(100 * time.Millisecond)
 	b.BoltFunc("watch", func(in topology.Tuple, _ topology.Output) error {
 		var top []entry
 		err := in.Decode("top", &top)
-		if len(top) == topN && top[0].Word == "the" && len(led) == 0 {
+		if len(top) == 3 && top[0].Word == "the" && len(led) == 0 {
 			led <- struct{}{}
 		}
 		return err
-	}).Shuffle("merge")
+	}).Shuffle("rank")
 	if _, err := clustertest.New(t, clustertest.Config{Nodes: 1}).Submit(t.Context(), b); err != nil {
 		t.Fatal(err)
 	}
