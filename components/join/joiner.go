@@ -21,10 +21,10 @@ type joiner struct {
 }
 
 func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
-	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: pane.NewIntake(task, p.inputs)}
+	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: pane.NewIntake(task, p.inputs, p.grid, p.inputs[left].Available, p.inputs[right].Available)}
 	j.schedule = pane.NewSchedule[[2]int](task, j.intake, p.grid, j)
 	for side, name := range []string{"left", "right"} {
-		j.rows[side] = topology.NewTable[string, string](task, pane.StateName(name, p.inputs[side].Available))
+		j.rows[side] = topology.NewTable[string, string](task, j.intake.StateName(name))
 	}
 	return topology.BoltFunc(j.execute)
 }

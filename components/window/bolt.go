@@ -87,8 +87,8 @@ func (a Aggregate) check(path string, inputs []topology.Source) error {
 	return nil
 }
 
-func (a Aggregate) column(task topology.Task) column {
-	name, n := a.stateName(), cmp.Or(a.N, defaultTop)
+func (a Aggregate) column(task topology.Task, name string) column {
+	n := cmp.Or(a.N, defaultTop)
 	switch {
 	case a.Op == Count:
 		return counting(a.Field).column(task, name)
@@ -136,9 +136,10 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	var columns []column
-	for _, a := range b.aggregates() {
-		columns = append(columns, a.column(task))
-	}
-	return open(task, b.Span, columns...)
+	return open(task, b.Span, func(name func(string) string) (columns []column) {
+		for _, a := range b.aggregates() {
+			columns = append(columns, a.column(task, name(a.stateName())))
+		}
+		return columns
+	})
 }

@@ -20,11 +20,11 @@ type counted struct {
 }
 
 func newCounted(task topology.Task, s *stage, grid pane.Grid) *counted {
-	w := &counted{stage: s, grid: grid, seen: topology.NewState[int64](task, "seen")}
-	w.open = topology.NewTable[int64, extent](task, pane.StateName("counted", grid.Size, grid.Slide))
+	w := &counted{stage: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
+	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
 	// Where there are watermarks, the last results must go out before the last of those.
 	timed := slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return task.Spec().Timed(in.From) })
-	w.rest = topology.NewTimers(task, "rest", topology.Clock(timed), w.closeRest)
+	w.rest = topology.NewTimers(task, s.StateName("rest"), topology.Clock(timed), w.closeRest)
 	return w
 }
 

@@ -40,7 +40,9 @@ func (f Fold[A]) Declare(inputs []topology.Source) (topology.Declaration, error)
 
 // OpenBolt implements topology.BoltType.
 func (f Fold[A]) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	return open(task, f.Span, f.column(task, "accumulators"))
+	return open(task, f.Span, func(name func(string) string) []column {
+		return []column{f.column(task, name("accumulators"))}
+	})
 }
 
 func (f Fold[A]) column(task topology.Task, name string) folded[A] {

@@ -21,8 +21,8 @@ type sessions struct {
 
 func newSessions(task topology.Task, s *stage, gap int64) *sessions {
 	w := &sessions{stage: s, task: task, gap: gap}
-	w.open = topology.NewTable[int64, extent](task, pane.StateName("sessions", gap, s.Clock()))
-	w.closed = topology.NewState[int64](task, "closed")
+	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
+	w.closed = topology.NewState[int64](task, s.StateName("closed"))
 	w.ends, w.expiry = s.Timers("ends", w.end), s.Timers("expiry", w.forget)
 	return w
 }

@@ -62,12 +62,14 @@ func (p plan) declare(fields []string) topology.Declaration {
 	return d
 }
 
-func open(task topology.Task, span Span, columns ...column) (topology.Bolt, error) {
+// open opens a task. Its columns pass the names of their states through name.
+func open(task topology.Task, span Span, columns func(name func(string) string) []column) (topology.Bolt, error) {
 	p, err := span.plan(pane.Sources(task))
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{Intake: pane.NewIntake(task, p.inputs), columns: columns}
+	s := &stage{Intake: pane.NewIntake(task, p.inputs, p.grid, int64(span.Gap), span.Tuples)}
+	s.columns = columns(s.StateName)
 	switch {
 	case span.Gap != 0:
 		return newSessions(task, s, time.Duration(span.Gap).Milliseconds()), nil

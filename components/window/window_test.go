@@ -225,3 +225,21 @@ func TestALongTopListHasTheLargestInOrder(t *testing.T) {
 	must(t, d.Finish())
 	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(0), at(10), want}})
 }
+
+func TestChangedSettingsKeepTheStateThatStillMakesSense(t *testing.T) {
+	count, sum := window.Aggregate{Op: window.Count}, window.Aggregate{Op: window.Sum, Field: "v"}
+	d := bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{count}}, keyed)
+	d.Feed("a", 1, 5)
+	saved, err := d.Checkpoint()
+	must(t, err)
+	count.As = "tuples"
+	for span, want := range map[window.Span][]any{
+		tens: {"a", at(0), at(10), 7, 2},
+		window.Tumbling(4 * time.Millisecond).By("ts"): {"a", at(0), at(4), 7, 1},
+	} {
+		d = bolttest.Open(t, window.Bolt{Span: span, Aggregates: []window.Aggregate{sum, count}}, keyed, jobtest.Restored(saved))
+		d.Feed("a", 2, 7)
+		must(t, d.Finish())
+		bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{want})
+	}
+}

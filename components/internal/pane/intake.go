@@ -63,27 +63,31 @@ func Sources(task topology.Task) []topology.Source {
 type Intake struct {
 	Inputs []Input
 
-	task topology.Task
+	task   topology.Task
+	layout []any
 	// present is the latest processing time seen, which keeps a clock that is set back from reopening a window.
 	present  int64
 	late     *topology.Counter
 	lateRead bool
 }
 
-// NewIntake returns a task's Intake.
-func NewIntake(task topology.Task, inputs []Input) *Intake {
+// NewIntake returns a task's Intake. layout is the settings under which alone the bolt's state makes sense.
+func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
 	read := slices.ContainsFunc(task.Spec().Bolts, func(c topology.Component) bool {
 		return slices.ContainsFunc(c.Inputs, func(in topology.Input) bool { return in.From == task.Component() && in.Stream == Late })
 	})
-	return &Intake{Inputs: inputs, task: task, late: task.Counter(Late), lateRead: read}
+	return &Intake{Inputs: inputs, task: task, layout: layout, late: task.Counter(Late), lateRead: read}
 }
 
 // Clock is the time that the bolt goes by.
 func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field != "" }
 
+// StateName names one of the bolt's states. After an update that changes the layout, the bolt starts afresh.
+func (k *Intake) StateName(kind string) string { return StateName(kind, k.layout, k.Clock()) }
+
 // Timers is topology.NewTimers on the bolt's clock.
 func (k *Intake) Timers(name string, fire func(key topology.Tuple, at int64, out topology.Output) error) *topology.Timers {
-	return topology.NewTimers(k.task, name, k.Clock(), func(key topology.Tuple, at time.Time, out topology.Output) error {
+	return topology.NewTimers(k.task, k.StateName(name), k.Clock(), func(key topology.Tuple, at time.Time, out topology.Output) error {
 		k.present = max(k.present, at.UnixMilli())
 		return fire(key, at.UnixMilli(), out)
 	})

@@ -35,7 +35,7 @@ type Schedule[V any] struct {
 // NewSchedule returns the schedule that the last checkpoint had.
 func NewSchedule[V any](task topology.Task, intake *Intake, grid Grid, contents Contents) *Schedule[V] {
 	s := &Schedule[V]{Grid: grid, contents: contents}
-	s.Open = topology.NewTable[int64, V](task, StateName("panes", grid.Size, grid.Slide, intake.Clock()))
+	s.Open = topology.NewTable[int64, V](task, intake.StateName("panes"))
 	s.timers = intake.Timers("ends", s.close)
 	return s
 }
