@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strconv"
 	"sync"
 
 	"github.com/galestream/gale/bench/text"
@@ -18,7 +19,8 @@ import (
 type shape struct {
 	workers, spouts, splits, counts int
 	passes                          int
-	acked                           bool
+	guarantee                       topology.Guarantee
+	state                           bool
 }
 
 func main() {
@@ -28,13 +30,16 @@ func main() {
 	flag.IntVar(&s.splits, "splits", 8, "tasks of split")
 	flag.IntVar(&s.counts, "counts", 12, "tasks of count")
 	flag.IntVar(&s.passes, "passes", 0, "times to emit the file; 0 is without end")
-	guarantee := flag.String("guarantee", "at-least-once", "at-least-once or at-most-once")
+	guarantee := flag.String("guarantee", "", "at-most-once, at-least-once or exactly-once; the default is at-least-once, or exactly-once with -state")
+	flag.BoolVar(&s.state, "state", false, "count in managed state in place of a map; exactly-once implies it")
 	flag.Parse()
 	path := flag.Arg(0)
 	if flag.NArg() > 0 {
 		_ = flag.CommandLine.Parse(flag.Args()[1:]) // it exits on an error
 	}
-	if s.acked = *guarantee == "at-least-once"; path == "" || flag.NArg() > 0 || !s.acked && *guarantee != "at-most-once" {
+	s.guarantee = topology.Guarantee(*guarantee)
+	s.state = s.state || s.guarantee == topology.ExactlyOnce
+	if path == "" || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "usage: wordcount [flags] FILE")
 		flag.PrintDefaults()
 		os.Exit(2)
@@ -44,39 +49,80 @@ func main() {
 
 func build(path string, s shape) *topology.Builder {
 	b := topology.New("wordcount")
-	if b.Workers = s.workers; !s.acked {
-		b.Config.Ackers = new(0)
-	}
+	b.Workers, b.Config.Guarantee = s.workers, s.guarantee
 	read := sync.OnceValues(func() ([]string, error) { return text.Lines(path) })
 	b.Spout("lines", func(t topology.Task) (topology.Spout, error) {
 		all, err := read()
-		return &lines{all: all, next: t.Index(), step: t.Count(), passes: s.passes}, topology.Fatal(err)
+		if err != nil {
+			return nil, topology.Fatal(err)
+		}
+		return openLines(t, all, s)
 	}).Fields("line").Parallelism(s.spouts)
 	b.BoltFunc("split", split).Fields("word").Parallelism(s.splits).Shuffle("lines")
-	b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
+	counter := b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
+		if s.state {
+			return &managedCount{t, topology.NewState[int](t, "counts")}, nil
+		}
 		return &count{task: t, counts: map[string]*int{}}, nil
 	}).Parallelism(s.counts).ByFields("split", "word")
+	if s.state {
+		counter.Stateful()
+	}
 	return b
 }
 
-// lines emits every step-th line of the file repeated.
+// lines emits its share of the file repeated. That is dealt line by line into as many splits as there were tasks
+// at first, so positions outlast a rebalance.
 type lines struct {
-	all          []string
-	next, step   int
-	pass, passes int
+	all            []string
+	splits, passes int
+	// cursors take turns.
+	cursors []cursor
+	turn    int
+}
+
+type cursor struct{ split, pass, line int }
+
+func openLines(t topology.Task, all []string, s shape) (topology.Spout, error) {
+	l := &lines{all: all, splits: s.spouts, passes: s.passes}
+	for split := t.Index(); split < l.splits; split += t.Count() {
+		c := cursor{split: split, line: split}
+		// A map starts empty after a failure, so its input starts again too.
+		if position, ok := t.Position(strconv.Itoa(split)); ok && s.state {
+			if _, err := fmt.Sscan(position, &c.pass, &c.line); err != nil {
+				return nil, topology.Fatal(err)
+			}
+		}
+		l.cursors = append(l.cursors, c)
+	}
+	return l, nil
 }
 
 func (l *lines) Next(out topology.Output) error {
-	for l.next >= len(l.all) {
-		l.next -= len(l.all)
-		l.pass++
+	for range l.cursors {
+		if l.turn++; l.turn == len(l.cursors) {
+			l.turn = 0
+		}
+		c := &l.cursors[l.turn]
+		for c.line >= len(l.all) {
+			c.line -= len(l.all)
+			c.pass++
+		}
+		if l.passes == 0 || c.pass < l.passes {
+			out.Row().String(l.all[c.line]).Emit()
+			c.line += l.splits
+			return nil
+		}
 	}
-	if l.passes > 0 && l.pass >= l.passes {
-		return topology.ErrEnd
+	return topology.ErrEnd
+}
+
+func (l *lines) Positions() map[string]string {
+	positions := map[string]string{}
+	for _, c := range l.cursors {
+		positions[strconv.Itoa(c.split)] = fmt.Sprint(c.pass, c.line)
 	}
-	out.Row().String(l.all[l.next]).Emit()
-	l.next += l.step
-	return nil
+	return positions
 }
 
 func split(in topology.Tuple, out topology.Output) error {
@@ -102,14 +148,37 @@ func (c *count) Execute(in topology.Tuple, _ topology.Output) error {
 	return nil
 }
 
-// Finish shows enough in the status to check a finite run: a word counted at two tasks, or wrongly,
-// would change the number of words or the sum of the squared counts.
 func (c *count) Finish(topology.Output) error {
 	squares := 0
 	for _, n := range c.counts {
 		squares += *n * *n
 	}
-	c.task.Gauge("distinct").Set(float64(len(c.counts)))
-	c.task.Gauge("squares").Set(float64(squares))
+	show(c.task, len(c.counts), squares)
 	return nil
+}
+
+type managedCount struct {
+	task   topology.Task
+	counts *topology.State[int]
+}
+
+func (c *managedCount) Execute(in topology.Tuple, _ topology.Output) error {
+	*c.counts.At(in)++
+	return nil
+}
+
+func (c *managedCount) Finish(topology.Output) error {
+	squares := 0
+	for _, n := range c.counts.All() {
+		squares += n * n
+	}
+	show(c.task, c.counts.Len(), squares)
+	return nil
+}
+
+// show puts enough in the status to check a finite run: a word counted at two tasks, or wrongly,
+// would change the number of words or the sum of the squared counts.
+func show(task topology.Task, distinct, squares int) {
+	task.Gauge("distinct").Set(float64(distinct))
+	task.Gauge("squares").Set(float64(squares))
 }
