@@ -143,6 +143,7 @@ func (s *server) routes() http.Handler {
 		one + "/activate":            {"POST": s.pause(false)},
 		one + "/deactivate":          {"POST": s.pause(true)},
 		one + "/rebalance":           {"POST": s.rebalance},
+		one + "/profile":             {"GET": s.profile},
 		one + "/dead-letters":        {"GET": s.deadLetters, "DELETE": s.changeLetters(true)},
 		one + "/dead-letters/replay": {"POST": s.changeLetters(false)},
 		"/":                          nil,

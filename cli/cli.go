@@ -77,7 +77,7 @@ func newApp(config Config) *cli.App {
 		Commands: []*cli.Command{
 			demoCommand(), devCommand(), nodeCommand(config.Schedulers), chaosCommand(),
 			newCommand(config.Library), runCommand(), validateCommand(), planCommand(), submitCommand(),
-			listCommand(), statusCommand(), nodesCommand(), drpcCommand(),
+			listCommand(), statusCommand(), nodesCommand(), profileCommand(), drpcCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
 			drainCommand(), removeCommand(), backupCommand(), restoreCommand(), recoverCommand(),
 			schedulerCommand(), linksCommand(),
