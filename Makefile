@@ -49,6 +49,7 @@ fuzz:
 
 bench: build $(VENV)/installed
 	go build -o bin/wordcount ./bench/wordcount
+	go build -o bin/keys ./bench/keys
 	go run ./bench -gale bin/gale -wordcount bin/wordcount -python $(VENV)/bin/python3 $(BENCH)
 
 clean:

@@ -26,6 +26,7 @@ import (
 // bench is one run: its settings, and the rows measured so far.
 type bench struct {
 	gale, wordcount, text string
+	keys, millions        string
 	python                string
 	rounds                int
 	span, steadyFor       time.Duration
@@ -39,11 +40,13 @@ func main() {
 	b := new(bench)
 	flag.StringVar(&b.gale, "gale", "bin/gale", "the gale binary")
 	flag.StringVar(&b.wordcount, "wordcount", "bin/wordcount", "the binary of bench/wordcount")
+	flag.StringVar(&b.keys, "keys", "bin/keys", "the binary of bench/keys")
+	flag.StringVar(&b.millions, "millions", "1,10", "the sizes that the part state measures, in millions of keys")
 	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
 	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery,scheduling,drpc,reference,shell", "the parts to run; there is also steady")
+	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,scheduling,drpc,reference,shell", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -60,8 +63,10 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
 		"drpc":  b.drpc,
 		"shell": b.shell,
+
+		"checkpoints": b.checkpoints, "resume": b.resume, "state": b.state,
 	}
-	for _, path := range []*string{&b.gale, &b.wordcount, &b.text} {
+	for _, path := range []*string{&b.gale, &b.wordcount, &b.keys, &b.text} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
 		}

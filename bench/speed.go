@@ -99,9 +99,9 @@ func kill(ctx context.Context, api *client.Client, name string) error {
 }
 
 // checkCounts makes sure, on a finite run, that what is timed also counts right.
-func (b *bench) checkCounts(ctx context.Context, api *client.Client, once map[string]int) error {
+func (b *bench) checkCounts(ctx context.Context, api *client.Client, once map[string]int, flags ...string) error {
 	const passes = 20
-	submitted, err := api.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{"-passes", strconv.Itoa(passes), b.text}})
+	submitted, err := api.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: append([]string{"-passes", strconv.Itoa(passes), b.text}, flags...)})
 	if err != nil {
 		return err
 	}

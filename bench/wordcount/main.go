@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/galestream/gale/bench/resumed"
 	"github.com/galestream/gale/bench/text"
 	"github.com/galestream/gale/job"
 	"github.com/galestream/gale/topology"
@@ -61,7 +62,7 @@ func build(path string, s shape) *topology.Builder {
 	b.BoltFunc("split", split).Fields("word").Parallelism(s.splits).Shuffle("lines")
 	counter := b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
 		if s.state {
-			return &managedCount{t, topology.NewState[int](t, "counts")}, nil
+			return &managedCount{task: t, counts: topology.NewState[int](t, "counts")}, nil
 		}
 		return &count{task: t, counts: map[string]*int{}}, nil
 	}).Parallelism(s.counts).ByFields("split", "word")
@@ -160,10 +161,14 @@ func (c *count) Finish(topology.Output) error {
 type managedCount struct {
 	task   topology.Task
 	counts *topology.State[int]
+	began  bool
 }
 
 func (c *managedCount) Execute(in topology.Tuple, _ topology.Output) error {
-	*c.counts.At(in)++
+	if *c.counts.At(in)++; !c.began {
+		c.began = true
+		resumed.Mark(c.task)
+	}
 	return nil
 }
 

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cli/loopback"
+)
+
+const (
+	// turnover is the number of checkpoints in which every key changes once, so that the largest compaction is among them.
+	turnover = 100
+	// quickInterval gets through those sooner than the default would. What each has to write is the same.
+	quickInterval = 300 * time.Millisecond
+)
+
+// state measures checkpoints and restores of many keys, of which 1% change between checkpoints.
+func (b *bench) state(ctx context.Context) error {
+	for size := range strings.SplitSeq(b.millions, ",") {
+		millions, err := strconv.Atoi(size)
+		if err != nil || millions < 1 {
+			return fmt.Errorf("-millions has %q, which is not a number above 0", size)
+		}
+		if err := b.stateOf(ctx, millions); err != nil {
+			return fmt.Errorf("%d million keys: %w", millions, err)
+		}
+	}
+	return nil
+}
+
+func (b *bench) stateOf(ctx context.Context, millions int) error {
+	c, err := b.cluster(ctx, 3)
+	if err != nil {
+		return err
+	}
+	defer c.Stop()
+	keys, began := millions*1_000_000, time.Now()
+	t, err := b.fill(ctx, c, keys, quickInterval)
+	if err != nil {
+		return err
+	}
+	filling := time.Since(began)
+	logf("%d million keys are in after %.1f s", millions, filling.Seconds())
+	steady, err := watchTurnover(ctx, c, t.Name, keys)
+	if err != nil {
+		return err
+	}
+	restores, err := restoreTimes(ctx, c, t.Name, b.rounds)
+	if err != nil {
+		return err
+	}
+	heap, err := weigh(ctx, c, t.Name, keys)
+	if err != nil {
+		return err
+	}
+	whole, err := b.wholeCheckpoint(ctx, c, keys, filling+2*time.Second)
+	if err != nil {
+		return err
+	}
+	over := func(values []float64, by float64) (scaled []float64) {
+		for _, v := range values {
+			scaled = append(scaled, v/by)
+		}
+		return scaled
+	}
+	percent := float64(whole.Written) / 100
+	b.record(fmt.Sprintf("%d million keys: a checkpoint of them all, MB", millions), "%.1f", []float64{float64(whole.Written) / 1e6}, target{})
+	b.record("  its time", "%.0f ms", []float64{whole.TookMillis}, target{})
+	b.record("  a checkpoint of the 1% that changed, as a share of those bytes", "%.2f%%", over(steady.written, percent), target{atMost: 2})
+	b.record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenInAll / percent}, target{})
+	b.record("  its time", "%.0f ms", steady.took, target{})
+	b.record("  as a share of the time for all", "%.1f%%", over(steady.took, whole.TookMillis/100), target{})
+	b.record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, target{})
+	b.record("  bytes a key, stored afresh", "%.1f", []float64{float64(whole.Written) / float64(keys)}, target{})
+	b.record("  bytes a key, stored in layers", "%.1f", over(steady.stored, float64(keys)), target{})
+	b.record("  bytes a key, live in memory", "%.0f", []float64{heap / float64(keys)}, target{})
+	b.record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, target{})
+	return nil
+}
+
+// fill starts the job, and waits until it has every key.
+func (b *bench) fill(ctx context.Context, c *loopback.Cluster, keys int, interval time.Duration) (types.Topology, error) {
+	t, err := startCounting(ctx, c.Client, b.keys, "-keys", strconv.Itoa(keys), "-interval", interval.String())
+	if err != nil {
+		return t, err
+	}
+	return await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(keys) })
+}
+
+// wholeCheckpoint runs the job with an interval in which all the keys come in, and returns its first checkpoint.
+func (b *bench) wholeCheckpoint(ctx context.Context, c *loopback.Cluster, keys int, interval time.Duration) (*types.Checkpoint, error) {
+	for ; ; interval *= 2 {
+		t, err := b.fill(ctx, c, keys, interval)
+		if err != nil {
+			return nil, err
+		}
+		inTime := t.Checkpoint.ID == 0
+		if t, err = await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Checkpoint.ID > 0 && t.Checkpoint.Written > 0 }); err != nil {
+			return nil, err
+		}
+		if err := kill(ctx, c.Client, t.Name); err != nil || inTime && t.Checkpoint.Written == t.Checkpoint.Bytes && t.Component("count").StateRecords == keys {
+			return t.Checkpoint, err
+		}
+		logf("the keys did not all come in %v, so once more with twice that", interval)
+	}
+}
+
+// steadyState has a sample of checkpoints. Sizes are in bytes.
+type steadyState struct {
+	written, took, stored []float64
+	// writtenInAll is the mean size of the blobs that one node gained for each 1% of the keys that changed.
+	writtenInAll, resident float64
+}
+
+func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys int) (s steadyState, err error) {
+	first, err := awaitCheckpoints(ctx, c.Client, name, 3)
+	if err != nil {
+		return s, err
+	}
+	blobs := map[string]int64{}
+	before, t := noteBlobs(c, blobs), first
+	var after int64
+	changed := func() float64 {
+		return float64(t.Component("count").Executed-first.Component("count").Executed) / float64(keys/100)
+	}
+	for changed() < turnover {
+		if t, err = awaitCheckpoints(ctx, c.Client, name, 1); err != nil {
+			return s, err
+		}
+		if t.Checkpoint.Rollbacks > 0 {
+			return s, fmt.Errorf("with no fault, it %s", strings.Join(t.Notes, "; "))
+		}
+		s.written, s.took, s.stored = append(s.written, float64(t.Checkpoint.Written)), append(s.took, t.Checkpoint.TookMillis), append(s.stored, float64(t.Checkpoint.Bytes))
+		after = noteBlobs(c, blobs)
+	}
+	if each := changed() / float64(t.Checkpoint.ID-first.Checkpoint.ID); each < 0.9 {
+		return s, fmt.Errorf("only %.2f%% of the keys changed between checkpoints; the machine is too busy", each)
+	}
+	var pids []int
+	for _, w := range t.Workers {
+		pids = append(pids, w.PID)
+	}
+	mebibytes, err := residentMemory(pids)
+	s.writtenInAll, s.resident = float64(after-before)/changed(), mebibytes*(1<<20)
+	return s, err
+}
+
+// noteBlobs adds the nodes' blobs to those seen before, and returns the size of them all. A blob outlasts its use
+// by many checkpoints, so none is missed.
+func noteBlobs(c *loopback.Cluster, sizes map[string]int64) (all int64) {
+	for _, n := range c.Nodes {
+		paths, _ := filepath.Glob(filepath.Join(n.Dir, "blobs", "v1", strings.Repeat("[0-9a-f]", 64))) // the pattern is good
+		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil {
+				sizes[info.Name()] = info.Size()
+			}
+		}
+	}
+	for _, size := range sizes {
+		all += size
+	}
+	return all
+}
+
+// weigh ends the job, checks its state after all that it has been through, and returns the size of its live heap.
+func weigh(ctx context.Context, c *loopback.Cluster, name string, keys int) (float64, error) {
+	if _, err := awaitCheckpoints(ctx, c.Client, name, 3); err != nil {
+		return 0, err
+	}
+	if err := kill(ctx, c.Client, name); err != nil {
+		return 0, err
+	}
+	t, err := c.Client.Status(ctx, name)
+	got, emitted := t.Component("count").Gauges, t.Component("keys").Emitted
+	if err == nil && (got["distinct"] != float64(keys) || got["sum"] != float64(emitted)) {
+		err = fmt.Errorf("the state has %.0f keys whose counts sum to %.0f, after %d tuples", got["distinct"], got["sum"], emitted)
+	}
+	return got["heap"], err
+}
