@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/cli/chaos"
+	"github.com/galestream/gale/topology"
 	"github.com/urfave/cli/v2"
 )
 
@@ -21,15 +22,20 @@ func chaosCommand() *cli.Command {
 		Name: "chaos", Usage: "break a cluster of its own, and check that it loses nothing", Before: expect(), Action: runChaos,
 		Description: "It runs numbered records through three nodes on this machine, injects faults while clients submit and kill\n" +
 			"topologies, and prints a timeline and a verdict. On a loss or a broken rule it exits 1 and keeps the logs.\n\n" +
-			"Example:\n   gale chaos --faults leader,worker --duration 30s",
+			"Example:\n   gale chaos --faults leader,worker --duration 30s\n   gale chaos --guarantee exactly-once",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "faults", Value: "leader,worker,node,freeze,partition", Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ")},
+			&cli.StringFlag{Name: "guarantee", Value: string(topology.AtLeastOnce), Usage: "the `GUARANTEE` to check: at-least-once or exactly-once"},
+			&cli.StringFlag{
+				Name: "faults", Value: "leader,worker,node,freeze,partition", DefaultText: "all but daemons, or with exactly-once all",
+				Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ") + ", and with exactly-once " + strings.Join(chaos.ExactKinds(), ", "),
+			},
 			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`, and until there has been one of each kind"},
 			&cli.UintFlag{Name: "count", Usage: "inject `N` faults, however long that takes", DefaultText: "as many as fit"},
 			&cli.Uint64Flag{Name: "seed", Usage: "choose the faults by this `NUMBER`", DefaultText: "random"},
 			&cli.Int64Flag{Name: "rate", Value: 5000, Usage: "run `N` records a second"},
 			&cli.DurationFlag{Name: "patience", Value: 25 * time.Second, Usage: "the `TIME` that any one recovery may take"},
 			&cli.Int64Flag{Name: "drop-every", Usage: "make the topology drop one record in `N`, to see the check fail", DefaultText: "none"},
+			&cli.Int64Flag{Name: "repeat-every", Usage: "make an exactly-once topology repeat one record in `N`, likewise", DefaultText: "none"},
 		},
 	}
 }
@@ -37,22 +43,38 @@ func chaosCommand() *cli.Command {
 func chaosConfig(c *cli.Context) (chaos.Config, error) {
 	config := chaos.Config{
 		Count: int(c.Uint("count")), Duration: c.Duration("duration"), Seed: c.Uint64("seed"),
-		Rate: c.Int64("rate"), Patience: c.Duration("patience"), DropEvery: c.Int64("drop-every"),
+		Rate: c.Int64("rate"), Patience: c.Duration("patience"), DropEvery: c.Int64("drop-every"), RepeatEvery: c.Int64("repeat-every"),
 	}
 	if !c.IsSet("seed") {
 		config.Seed = rand.Uint64N(1e9)
 	}
-	for kind := range strings.SplitSeq(c.String("faults"), ",") {
-		if kind = strings.TrimSpace(kind); !slices.Contains(chaos.Kinds(), kind) {
-			return config, misusef(c, "unknown fault %q; there are %s", kind, strings.Join(chaos.Kinds(), ", "))
+	known, asked := chaos.Kinds(), strings.Split(c.String("faults"), ",")
+	switch guarantee := topology.Guarantee(c.String("guarantee")); guarantee {
+	case topology.AtLeastOnce:
+	case topology.ExactlyOnce:
+		if config.ExactlyOnce, known = true, append(known, chaos.ExactKinds()...); !c.IsSet("faults") {
+			asked = known
+		}
+	default:
+		return config, misusef(c, "--guarantee must be %s or %s, not %q", topology.AtLeastOnce, topology.ExactlyOnce, guarantee)
+	}
+	for _, kind := range asked {
+		switch kind = strings.TrimSpace(kind); {
+		case slices.Contains(known, kind):
+		case slices.Contains(chaos.ExactKinds(), kind):
+			return config, misusef(c, "the fault %q needs --guarantee exactly-once", kind)
+		default:
+			return config, misusef(c, "unknown fault %q; there are %s", kind, strings.Join(known, ", "))
 		}
 		config.Kinds = append(config.Kinds, kind)
 	}
 	switch {
 	case config.Rate < 100 || config.Rate > 100_000:
 		return config, misusef(c, "--rate must be from 100 to 100000")
-	case config.Duration <= 0 || config.Patience <= 0 || config.DropEvery < 0:
-		return config, misusef(c, "--duration, --patience and --drop-every must be above 0")
+	case config.Duration <= 0 || config.Patience <= 0 || config.DropEvery < 0 || config.RepeatEvery < 0:
+		return config, misusef(c, "--duration, --patience, --drop-every and --repeat-every must be above 0")
+	case config.RepeatEvery > 0 && !config.ExactlyOnce:
+		return config, misusef(c, "--repeat-every needs --guarantee exactly-once")
 	}
 	return config, nil
 }
@@ -116,11 +138,16 @@ func showVerdict(w io.Writer, v chaos.Verdict) {
 		say(w, "")
 	}
 	say(w, "%s, %s: %s lost, %s duplicated", counted(faults, "fault"), counted(uint64(v.Records), "record"), grouped(v.Lost), grouped(v.Duplicated))
+	kept := "nothing was lost"
+	if v.Totals > 0 {
+		kept = "every total is exact, the sink has no gap and no duplicate, nothing visible vanished"
+		say(w, "%s checked, after %s, %s and %s", counted(v.Totals, "total"), counted(v.Checkpoints, "checkpoint"), counted(v.Rollbacks, "rollback"), counted(v.Retried, "retried tuple"))
+	}
 	for _, broken := range v.Broken {
 		say(w, "broken: %s", broken)
 	}
 	if v.Passed() {
-		say(w, "PASS: nothing was lost, no healthy worker was replaced, and the history of %s is linearizable", counted(v.Calls, "API call"))
+		say(w, "PASS: %s, no healthy worker was replaced, and the history of %s is linearizable", kept, counted(v.Calls, "API call"))
 	} else {
 		say(w, "FAIL")
 	}

@@ -1,19 +1,30 @@
 package chaos
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"time"
+
+	"github.com/galestream/gale/internal/backoff"
 )
 
 // audit follows what has reached the sink.
 type audit struct {
 	schedule schedule
 	dir      string
+
+	mu sync.Mutex
+	// shelf is the sink of an exactly-once run, and counts the sum of the counts that each key's records carried there.
+	shelf  *shelf
+	counts map[int64]int64
+	// err is the first thing found wrong, after which nothing more is read.
+	err error
 	// offsets is how far each sink task's file has been read.
 	offsets [tasks]int64
 
@@ -24,8 +35,30 @@ type audit struct {
 	duplicated int64
 }
 
-// read takes in the arrivals since the last call.
-func (a *audit) read() error {
+// watch reads until ctx ends, so that a file bolt's folder is also seen in the middle of a fault.
+func (a *audit) watch(ctx context.Context) {
+	for backoff.Sleep(ctx, pollEvery) && a.read(false) == nil {
+	}
+}
+
+// read takes in the arrivals since the last call. thorough is as for a shelf.
+func (a *audit) read(thorough bool) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case a.err != nil:
+	case a.shelf == nil:
+		a.err = a.readArrivals()
+	default:
+		a.err = a.shelf.read(time.Now(), thorough, func(l line) error {
+			a.counts[keyOf(l.N)] += l.Count
+			return a.add(l.N, time.Now())
+		})
+	}
+	return a.err
+}
+
+func (a *audit) readArrivals() error {
 	for task := range a.offsets {
 		data, err := readFrom(arrivalsFile(a.dir, task), a.offsets[task])
 		if err != nil {
@@ -71,22 +104,29 @@ func (a *audit) add(n int64, at time.Time) error {
 	return nil
 }
 
-// complete reports whether every record that was due by a time has arrived.
-func (a *audit) complete(by time.Time) bool { return a.frontier >= a.schedule.dueBy(by) }
+// awaited returns the first record that was due by a time and has not arrived, if there is one.
+func (a *audit) awaited(by time.Time) (n int64, ok bool, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.frontier, a.frontier < a.schedule.dueBy(by), a.err
+}
 
-// missing counts the records that were due by a time and have not arrived.
-func (a *audit) missing(by time.Time) int64 {
-	var missing int64
+// flaws counts the records that were due by a time and have not arrived, and the arrivals that were repeats.
+func (a *audit) flaws(by time.Time) (missing, duplicated int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for n := a.frontier; n < a.schedule.dueBy(by); n++ {
 		if n >= int64(len(a.delays)) || a.delays[n] == 0 {
 			missing++
 		}
 	}
-	return missing
+	return missing, a.duplicated
 }
 
 // longestDelay is that of the records that were due between two times.
 func (a *audit) longestDelay(from, to time.Time) time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	var longest uint32
 	for n := a.schedule.dueBy(from); n < min(a.schedule.dueBy(to), int64(len(a.delays))); n++ {
 		longest = max(longest, a.delays[n])

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ import (
 
 const (
 	topologyName = "numbers"
-	// There are as many nodes, workers, and tasks of each component, so every worker has a part in everything.
+	// There are as many nodes and, at first, workers and tasks of each component, so every worker has a part in everything.
 	tasks     = 3
 	pollEvery = 20 * time.Millisecond
 )
@@ -34,6 +35,8 @@ type Config struct {
 	Binary string
 	// Dir gets the nodes' data and logs.
 	Dir string
+	// ExactlyOnce runs a topology with managed state and a file bolt, in which nothing may count twice either.
+	ExactlyOnce bool
 	// Kinds are dealt in shuffled rounds, until Count have been injected or, if it is 0, Duration has
 	// passed and each has been.
 	Kinds    []string
@@ -47,6 +50,8 @@ type Config struct {
 	Patience time.Duration
 	// DropEvery makes the topology drop one record in so many, to show that the check can fail.
 	DropEvery int64
+	// RepeatEvery likewise makes an exactly-once topology pass one on twice.
+	RepeatEvery int64
 	// Timeline is told of each event as it happens.
 	Timeline func(elapsed time.Duration, event string)
 }
@@ -54,6 +59,9 @@ type Config struct {
 // Verdict is the outcome of a run.
 type Verdict struct {
 	Records, Lost, Duplicated int64
+	// An exactly-once run checks so many Totals, and has so many Checkpoints, Rollbacks and Retried tuples.
+	Totals, Rollbacks    int
+	Checkpoints, Retried uint64
 	// Calls counts the calls in the API history that got an answer.
 	Calls int
 	// Recoveries is by kind of fault, with its variant.
@@ -82,11 +90,13 @@ type run struct {
 	began   time.Time
 	audit   audit
 	verdict Verdict
+	// size is the number of workers, after so many resizes.
+	size, resizes int
 }
 
 // Run returns an error only if it could not come to a verdict.
 func Run(ctx context.Context, config Config) (Verdict, error) {
-	r := &run{Config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), began: time.Now()}
+	r := &run{Config: config, random: rand.New(rand.NewPCG(config.Seed, 0)), began: time.Now(), size: tasks}
 	r.verdict.Recoveries = map[string][]Recovery{}
 	var err error
 	r.cluster, err = loopback.Start(loopback.Config{Binary: config.Binary, Nodes: tasks, Dir: config.Dir, Secret: auth.NewSecret(), Breakable: true})
@@ -106,6 +116,11 @@ func Run(ctx context.Context, config Config) (Verdict, error) {
 		return Verdict{}, err
 	}
 
+	watching, stopWatch := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { r.audit.watch(watching) })
+	defer watcher.Wait()
+	defer stopWatch()
 	calls := &history{began: r.began}
 	churning, stopChurn := context.WithCancel(ctx)
 	var wg sync.WaitGroup
@@ -155,12 +170,15 @@ func (r *run) await(ctx context.Context, check func(context.Context) error) erro
 }
 
 func (r *run) awaitRecords(ctx context.Context, dueBy time.Time) error {
-	return r.await(ctx, func(context.Context) error {
-		if err := r.audit.read(); err != nil || r.audit.complete(dueBy) {
-			return err
+	var wrong error
+	err := r.await(ctx, func(context.Context) error {
+		n, waits, err := r.audit.awaited(dueBy)
+		if wrong = err; err == nil && waits {
+			return fmt.Errorf("record %d has not reached the sink", n)
 		}
-		return fmt.Errorf("record %d has not reached the sink", r.audit.frontier)
+		return nil
 	})
+	return errors.Join(wrong, err)
 }
 
 func (r *run) awaitNodes(ctx context.Context) (types.Cluster, error) {
@@ -179,8 +197,21 @@ func (r *run) start(ctx context.Context) error {
 	if _, err := r.cluster.Client.Configure(ctx, types.SettingsChange{Scheduler: steady}); err != nil {
 		return err
 	}
-	r.audit = audit{schedule: schedule{Start: time.Now().UnixNano(), Rate: r.Rate}, dir: r.Dir}
-	_, err = r.cluster.Client.Submit(ctx, fmt.Appendf(nil, `
+	r.audit.schedule, r.audit.dir = schedule{Start: time.Now().UnixNano(), Rate: r.Rate}, r.Dir
+	spec := r.ackedSpec()
+	if r.ExactlyOnce {
+		spec, r.audit.shelf, r.audit.counts = r.exactSpec(), newShelf(r.recordsDir()), map[int64]int64{}
+		if err := os.Mkdir(string(r.trap().Dir), 0o700); err != nil {
+			return err
+		}
+	}
+	_, err = r.cluster.Client.Submit(ctx, spec)
+	r.say("%d nodes, led by %s, run %d records a second through %d workers", tasks, view.Leader, r.Rate, tasks)
+	return err
+}
+
+func (r *run) ackedSpec() []byte {
+	return fmt.Appendf(nil, `
 name: %s
 workers: %[2]d
 spouts:
@@ -188,9 +219,7 @@ spouts:
 bolts:
   - {id: relay, type: chaos-relay, parallelism: %[2]d, with: {drop_every: %[5]d}, inputs: [{from: source}]}
   - {id: sink, type: chaos-sink, parallelism: %[2]d, with: {dir: %[6]q}, inputs: [{from: relay, grouping: fields, fields: [n]}]}
-`, topologyName, tasks, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir))
-	r.say("%d nodes, led by %s, run %d records a second through %d workers", tasks, view.Leader, r.Rate, tasks)
-	return err
+`, topologyName, tasks, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir)
 }
 
 func (r *run) injectAll(ctx context.Context) error {
@@ -201,8 +230,12 @@ func (r *run) injectAll(ctx context.Context) error {
 			r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		before, err := r.calm(ctx)
+		var f fault
 		if err == nil {
-			err = r.inject(ctx, kinds[deck[0]](r, before), before)
+			f, err = r.choose(ctx, deck[0], before)
+		}
+		if err == nil {
+			err = r.inject(ctx, f, before)
 		}
 		if deck = deck[1:]; err != nil {
 			return err
@@ -213,8 +246,11 @@ func (r *run) injectAll(ctx context.Context) error {
 
 // scene is the cluster at rest.
 type scene struct {
-	leader  *loopback.Node
-	workers []types.Worker
+	leader   *loopback.Node
+	topology string
+	workers  []types.Worker
+	// target is the worker that a fault must hit, if it is not left to chance.
+	target *types.Worker
 }
 
 // calm waits until the cluster is whole, with a worker on each node and no record outstanding.
@@ -227,8 +263,8 @@ func (r *run) calm(ctx context.Context) (scene, error) {
 	for _, w := range t.Workers {
 		nodes[w.Node] = true
 	}
-	if len(nodes) < tasks {
-		if err := r.spread(ctx); err != nil {
+	if len(nodes) < r.size {
+		if err := r.rebalance(ctx, types.Rebalance{}); err != nil {
 			return scene{}, err
 		}
 		if t, err = r.awaitOwners(ctx); err != nil {
@@ -236,16 +272,23 @@ func (r *run) calm(ctx context.Context) (scene, error) {
 		}
 	}
 	// The pause lets faults fall at any point of the timers' cycles.
-	if err := r.awaitRecords(ctx, time.Now().Add(2*lookBack+time.Duration(r.random.Int64N(int64(500*time.Millisecond))))); err != nil {
+	pause := time.Duration(r.random.Int64N(int64(500 * time.Millisecond)))
+	if !r.ExactlyOnce {
+		err = r.awaitRecords(ctx, time.Now().Add(2*lookBack+pause))
+	} else if err = r.awaitRecords(ctx, time.Now()); err == nil {
+		// Records come into view as a checkpoint ends, so here the pause has to follow them.
+		backoff.Sleep(ctx, pause%checkpointEvery)
+	}
+	if err != nil {
 		return scene{}, err
 	}
 	view, err := r.awaitNodes(ctx)
-	return scene{r.cluster.Named(view.Leader), t.Workers}, err
+	return scene{leader: r.cluster.Named(view.Leader), topology: t.ID, workers: t.Workers}, err
 }
 
-func (r *run) spread(ctx context.Context) error {
+func (r *run) rebalance(ctx context.Context, to types.Rebalance) error {
 	return r.await(ctx, func(ctx context.Context) error {
-		_, err := r.cluster.Client.Rebalance(ctx, topologyName, types.Rebalance{})
+		_, err := r.cluster.Client.Rebalance(ctx, topologyName, to)
 		return err
 	})
 }
@@ -262,6 +305,9 @@ func (r *run) awaitOwners(ctx context.Context) (t types.Topology, err error) {
 		}
 		if t.Status != types.Active || t.Stale {
 			return fmt.Errorf("the topology is %s %s", t.Status, t.Reason)
+		}
+		if len(t.Workers) != r.size {
+			return fmt.Errorf("the topology has %d workers, and should have %d", len(t.Workers), r.size)
 		}
 		if running := r.processes(t.ID); !slices.Equal(running, pids(t.Workers)) {
 			return fmt.Errorf("the topology's workers are %v, but its processes are %v", pids(t.Workers), running)
@@ -293,13 +339,14 @@ func pids(workers []types.Worker) []int {
 // windDown waits for the last records, and then wants every topology to end and leave no process.
 func (r *run) windDown(ctx context.Context) error {
 	t, err := r.awaitOwners(ctx)
-	end := time.Now()
-	err = errors.Join(err, r.awaitRecords(ctx, end))
-	if r.count(end); err != nil {
-		return err
+	if end := time.Now(); r.ExactlyOnce {
+		err = errors.Join(err, r.finish(ctx))
+	} else {
+		err = errors.Join(err, r.awaitRecords(ctx, end), deadLetters(t))
+		r.count(end)
 	}
-	if t.DeadLetters > 0 {
-		return fmt.Errorf("%d good records became dead letters", t.DeadLetters)
+	if err != nil {
+		return err
 	}
 	return r.await(ctx, func(ctx context.Context) error {
 		list, err := r.cluster.Client.List(ctx)
@@ -315,8 +362,16 @@ func (r *run) windDown(ctx context.Context) error {
 	})
 }
 
+func deadLetters(t types.Topology) error {
+	if t.DeadLetters > 0 {
+		return fmt.Errorf("%d good records became dead letters", t.DeadLetters)
+	}
+	return nil
+}
+
 // count settles the verdict on the records that were due by a time.
 func (r *run) count(end time.Time) {
-	r.broke(r.audit.read())
-	r.verdict.Records, r.verdict.Lost, r.verdict.Duplicated = r.audit.schedule.dueBy(end), r.audit.missing(end), r.audit.duplicated
+	r.broke(r.audit.read(true))
+	r.verdict.Records = r.audit.schedule.dueBy(end)
+	r.verdict.Lost, r.verdict.Duplicated = r.audit.flaws(end)
 }

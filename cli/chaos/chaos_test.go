@@ -48,8 +48,11 @@ func TestTheAuditCountsGapsDuplicatesAndDelays(t *testing.T) {
 		}
 	}
 	end := a.schedule.due(5)
-	if a.missing(end) != 2 || a.duplicated != 1 || a.complete(end) || !a.complete(a.schedule.due(2)) || a.longestDelay(a.schedule.due(0), end).Round(time.Second) != 2*time.Second {
-		t.Fatalf("got %+v", a)
+	missing, duplicated := a.flaws(end)
+	first, waits, _ := a.awaited(end)
+	_, waitsEarlier, _ := a.awaited(a.schedule.due(2))
+	if missing != 2 || duplicated != 1 || first != 2 || !waits || waitsEarlier || a.longestDelay(a.schedule.due(0), end).Round(time.Second) != 2*time.Second {
+		t.Fatalf("got %+v", &a)
 	}
 	if a.add(1000, end) == nil {
 		t.Fatal("a record from the future was taken")

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +17,9 @@ func AddComponents(c specfile.Catalog) {
 	c.Spouts["chaos-source"] = func() topology.SpoutType { return new(schedule) }
 	c.Bolts["chaos-relay"] = func() topology.BoltType { return new(relay) }
 	c.Bolts["chaos-sink"] = func() topology.BoltType { return new(sink) }
+	c.Bolts["chaos-half"] = func() topology.BoltType { return new(half) }
+	c.Bolts["chaos-tally"] = func() topology.BoltType { return new(tally) }
+	c.Bolts["chaos-file"] = func() topology.BoltType { return new(trappedFile) }
 }
 
 // schedule is a spout like a log that others write: record n exists from its due time on, whether or
@@ -24,6 +28,8 @@ type schedule struct {
 	// Start is in Unix nanoseconds, and Rate in records a second.
 	Start int64 `json:"start"`
 	Rate  int64 `json:"rate"`
+	// End names a file. Once that exists, it has the number of records that there will ever be.
+	End topology.Path `json:"end,omitempty"`
 }
 
 func (s schedule) due(n int64) time.Time {
@@ -42,34 +48,69 @@ func (s schedule) Declare([]topology.Source) (topology.Declaration, error) {
 	return topology.Fields("n"), nil
 }
 
-// OpenSpout makes each task a split, since the number of tasks never changes.
+// lanes is the number of splits, which one, two or three tasks share evenly. Record n is in lane n mod lanes.
+const lanes = 6
+
 func (s schedule) OpenSpout(task topology.Task) (topology.Spout, error) {
-	r := &reader{schedule: s, task: task, split: strconv.Itoa(task.Index()), next: int64(task.Index())}
-	var err error
-	if position, ok := task.Position(r.split); ok {
-		r.next, err = strconv.ParseInt(position, 10, 64)
+	r := &reader{schedule: s, task: task}
+	for lane := task.Index(); lane < lanes; lane += task.Count() {
+		next := int64(lane)
+		if position, ok := task.Position(strconv.Itoa(lane)); ok {
+			var err error
+			if next, err = strconv.ParseInt(position, 10, 64); err != nil {
+				return nil, err
+			}
+		}
+		r.next = append(r.next, next)
 	}
-	return r, err
+	return r, nil
 }
 
 type reader struct {
 	schedule
-	task  topology.Task
-	split string
-	next  int64
+	task topology.Task
+	// next has the next record of each of the task's lanes. Those below limit are known to exist.
+	next  []int64
+	limit int64
 }
 
 func (r *reader) Next(out topology.Output) error {
-	if !r.task.Now().Before(r.due(r.next)) {
-		out.Row().Int(r.next).Emit()
-		r.next += int64(r.task.Count())
+	n := slices.Min(r.next)
+	if n >= r.limit {
+		r.limit = r.dueBy(r.task.Now())
+		if end, ok := r.end(); ok && n >= end {
+			r.limit = end
+			return topology.ErrEnd
+		} else if ok {
+			r.limit = min(r.limit, end)
+		}
+	}
+	if n < r.limit {
+		out.Row().Int(n).Emit()
+		r.next[slices.Index(r.next, n)] += lanes
 	}
 	return nil
 }
 
-func (r *reader) Positions() map[string]string {
-	return map[string]string{r.split: strconv.FormatInt(r.next, 10)}
+func (s schedule) end() (records int64, ok bool) {
+	if s.End == "" {
+		return 0, false
+	}
+	text, _ := os.ReadFile(string(s.End)) // until it can be read, there is no end
+	records, err := strconv.ParseInt(string(text), 10, 64)
+	return records, err == nil
 }
+
+func (r *reader) Positions() map[string]string {
+	positions := map[string]string{}
+	for _, n := range r.next {
+		positions[strconv.FormatInt(n%lanes, 10)] = strconv.FormatInt(n, 10)
+	}
+	return positions
+}
+
+// nth picks one record in so many, or none with 0.
+func nth(n, every int64) bool { return every > 0 && n%every == every-1 }
 
 // relay passes records on, so that trees span workers.
 type relay struct {
@@ -83,7 +124,7 @@ func (relay) Declare([]topology.Source) (topology.Declaration, error) {
 
 func (r relay) OpenBolt(topology.Task) (topology.Bolt, error) {
 	return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
-		if n := in.Int("n"); r.DropEvery == 0 || n%r.DropEvery != r.DropEvery-1 {
+		if n := in.Int("n"); !nth(n, r.DropEvery) {
 			out.Row().Int(n).Emit()
 		}
 		return nil

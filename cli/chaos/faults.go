@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
+	"github.com/galestream/gale/internal/backoff"
 )
 
 const (
@@ -50,8 +52,36 @@ var kinds = map[string]func(*run, scene) fault{
 	"partition": (*run).partition,
 }
 
-// Kinds lists the kinds of fault.
+const rebalanceKind = "rebalance"
+
+// Kinds lists the kinds of fault that any run can have.
 func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
+
+// ExactKinds lists those that only an exactly-once run can.
+func ExactKinds() []string {
+	all := []string{rebalanceKind}
+	for _, m := range slices.Sorted(maps.Keys(moments)) {
+		all = append(all, string(m))
+	}
+	return all
+}
+
+func (r *run) choose(ctx context.Context, kind string, s scene) (fault, error) {
+	switch {
+	case kinds[kind] != nil:
+		return kinds[kind](r, s), nil
+	case kind == rebalanceKind:
+		return r.rebalanceFault(ctx, s), nil
+	}
+	return r.aim(ctx, moment(kind), s)
+}
+
+func (r *run) pickWorker(s scene) types.Worker {
+	if s.target != nil {
+		return *s.target
+	}
+	return s.workers[r.random.IntN(len(s.workers))]
+}
 
 func (r *run) killLeader(s scene) fault {
 	return killDaemons("leader", "kill -9 the daemon of the leader, "+s.leader.Name, s.leader)
@@ -90,7 +120,7 @@ func signal(n *loopback.Node, sig syscall.Signal, pids ...int) func() error {
 }
 
 func (r *run) killWorker(s scene) fault {
-	w := s.workers[r.random.IntN(len(s.workers))]
+	w := r.pickWorker(s)
 	return fault{
 		label: "worker", description: fmt.Sprintf("kill -9 the worker with pid %d on %s", w.PID, w.Node), victims: []int{w.PID},
 		strike: signal(r.cluster.Named(w.Node), syscall.SIGKILL, w.PID),
@@ -102,7 +132,13 @@ func (r *run) onNode(s scene, label, description string) (fault, *loopback.Node)
 	followers := slices.DeleteFunc(slices.Clone(r.cluster.Nodes), func(n *loopback.Node) bool { return n == s.leader })
 	n, role := followers[r.random.IntN(len(followers))], "follower"
 	if r.random.IntN(2) == 0 {
-		n, role = s.leader, "leader"
+		n = s.leader
+	}
+	if s.target != nil {
+		n = r.cluster.Named(s.target.Node)
+	}
+	if n == s.leader {
+		role = "leader"
 	}
 	f := fault{label: label + " (" + role + ")", description: fmt.Sprintf(description, n.Name, role), out: []*loopback.Node{n}}
 	for _, w := range s.workers {
@@ -121,7 +157,7 @@ func (r *run) killNode(s scene) fault {
 
 func (r *run) freeze(s scene) fault {
 	if r.random.IntN(3) == 0 {
-		w := s.workers[r.random.IntN(len(s.workers))]
+		w := r.pickWorker(s)
 		return fault{
 			label: "freeze (worker)", description: fmt.Sprintf("SIGSTOP the worker with pid %d on %s", w.PID, w.Node), victims: []int{w.PID},
 			strike: signal(r.cluster.Named(w.Node), syscall.SIGSTOP, w.PID), mend: signal(r.cluster.Named(w.Node), syscall.SIGCONT, w.PID),
@@ -158,12 +194,16 @@ func (r *run) inject(ctx context.Context, f fault, before scene) error {
 	if err == nil && f.minority != nil {
 		err = r.checkMinority(ctx, f)
 	}
-	if err == nil {
+	// With no leader no checkpoint commits, so nothing comes into view until the fault is mended.
+	stalls := r.ExactlyOnce && !survivors
+	if stalls {
+		backoff.Sleep(ctx, f.lasts)
+	} else if err == nil {
 		err = r.awaitRecords(ctx, struck.Add(max(f.lasts, leastFault)))
 	}
 	// What fell due during the recovery must get through too, while the fault lasts.
 	recovered := time.Now()
-	if err == nil {
+	if err == nil && !stalls {
 		err = r.awaitRecords(ctx, recovered)
 	}
 	if f.mend != nil {
@@ -172,6 +212,9 @@ func (r *run) inject(ctx context.Context, f fault, before scene) error {
 	if mended := time.Now(); err == nil && !survivors {
 		err = r.awaitWrite(ctx, nil)
 		recovery.Writes = time.Since(mended)
+	}
+	if err == nil && stalls {
+		err = r.awaitRecords(ctx, recovered)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.description, err)

@@ -28,4 +28,21 @@ func TestChaosCatchesATopologyThatDropsRecords(t *testing.T) {
 func TestChaosRefusesAnUnknownFault(t *testing.T) {
 	t.Parallel()
 	wantText(t, newShell(t).fails(2, "chaos", "--faults", "leader,flood"), `"flood"`, "partition")
+	wantText(t, newShell(t).fails(2, "chaos", "--faults", "restoring"), "needs --guarantee exactly-once")
+}
+
+func TestAShortRoundOfExactlyOnceChaosPasses(t *testing.T) {
+	t.Parallel()
+	run := newShell(t).start("chaos", "--guarantee", "exactly-once", "--faults", "rebalance,aligning,prepared,publishing,restoring", "--count", "5", "--seed", "1", "--rate", "500")
+	for range 5 {
+		poll(run.ended)
+	}
+	wantLines(t, run.exits(0).stdout(), "aligning 1 .*", "prepared 1 .*", "publishing 1 .*", "rebalance 1 .*", "restoring 1 .*",
+		"5 faults, [0-9,]+ records: 0 lost, 0 duplicated", "[0-9,]+ totals checked, after .* [1-9][0-9]* rollbacks? and [1-9][0-9,]* retried tuples", "PASS: every total is exact, .*")
+}
+
+func TestChaosCatchesATopologyThatCountsTwice(t *testing.T) {
+	t.Parallel()
+	run := newShell(t).start("chaos", "--guarantee", "exactly-once", "--faults", "worker", "--count", "1", "--rate", "500", "--repeat-every", "50").exits(1)
+	wantLines(t, run.stdout(), ".* records: 0 lost, [1-9][0-9,]* duplicated", "broken: the sink shows [0-9]+ records again", "broken: [0-9]+ of the totals are wrong: .*", "FAIL")
 }
