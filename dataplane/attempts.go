@@ -26,6 +26,8 @@ type input struct {
 	in   *host.Input
 	// seen and sent are the executor's watermarks when it came. Neither moves on until it is done with.
 	seen, sent int64
+	// split is the task that sent it, or 0 for one from a checkpoint.
+	split int
 }
 
 // attempt is one execution of a tuple that is held, or is anchored together with one that is.
@@ -109,7 +111,7 @@ func (t *boltTask) keep(kept *host.Input) input {
 	if kept == nil {
 		kept = new(t.call.Clone())
 	}
-	return input{t, kept, t.store.Watermark, t.bolt.clock.sent.Time}
+	return input{t, kept, t.store.Watermark, t.bolt.clock.sent.Time, kept.Task}
 }
 
 func (as *attempts) full() bool { return as.open.Len() >= maxHeld || as.bytes >= maxHeldBytes }

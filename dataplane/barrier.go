@@ -121,7 +121,7 @@ func (x *exact) flush() bool {
 // snapshot captures the tasks and passes the barrier on, unless a tuple that one holds is in the way.
 func (x *exact) snapshot() bool {
 	b := x.bolt
-	c := &capture{executor: b.executor, id: x.aligning, watermark: keyed.Never, whole: x.checkpoints.keeper.wantsWhole.Load()}
+	c := &capture{executor: b.executor, id: x.aligning, whole: x.checkpoints.keeper.wantsWhole.Load()}
 	// Other goroutines settle tuples and emit, so what is held and what is before the barrier are fixed together.
 	b.out.mu.Lock()
 	held, inTheWay := x.attempts.saveable()
@@ -167,8 +167,11 @@ func (t *boltTask) capture(c *capture) error {
 	}); err != nil {
 		return topology.Fatal(err)
 	}
-	if c.watermark = max(c.watermark, t.watermark); t.ended == t.progress() {
-		c.finished = append(c.finished, t.Index())
+	if c.cover.Watermarks = append(c.cover.Watermarks, t.watermark); t.ended == t.progress() {
+		c.cover.Ended = append(c.cover.Ended, t.Index())
+	}
+	if t.finished == t.progress() {
+		c.cover.Finished = append(c.cover.Finished, t.Index())
 	}
 	return nil
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/galestream/gale/internal/watch"
 )
 
+// trialCheckpoint is the longest that a new version runs before the checkpoint that ends its trial.
+const trialCheckpoint = time.Second
+
 // checkpoints is what a run knows of its topology's checkpoints, and how it talks about them. The worker that
 // has the first executor coordinates them, so none waits for a leader until it is whole and stored.
 type checkpoints struct {
@@ -52,9 +55,13 @@ func (c *checkpoints) start() {
 		workers[worker] = true
 	}
 	interval, _ := r.spec.CheckpointEvery()
+	since := time.Now()
+	if r.orders.Load().OnTrial && interval > trialCheckpoint {
+		since = since.Add(trialCheckpoint - interval)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.coordinator = checkpoint.NewCoordinator(c.committed.Load(), len(workers), interval, time.Now())
+	c.coordinator = checkpoint.NewCoordinator(c.committed.Load(), len(workers), interval, since)
 	r.worker.goroutines.Go(c.coordinate)
 }
 

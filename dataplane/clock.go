@@ -15,6 +15,10 @@ import (
 	"github.com/galestream/gale/topology/keyed"
 )
 
+// restAfter is how long an emit keeps a split awake whose sender says that it is idle. The emit may come from a
+// held or retried tuple, and then no marker follows it.
+const restAfter = 5 * markGap
+
 // clock is event time in a bolt executor.
 type clock struct {
 	// input is what the senders say together, and behind the one that is furthest behind.
@@ -33,9 +37,10 @@ func (c *clock) init(b *bolt) {
 	c.input, c.sent = watermark.Start, watermark.Start
 	if settings := b.component.EventTime; settings != nil {
 		c.splits = map[int]*watermark.Split{}
+		restored := b.run.timeAfter(b.component)
 		for _, s := range b.senders {
 			for place := range s.executor.Tasks {
-				c.splits[s.executor.FirstTask+place] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds())
+				c.splits[s.executor.FirstTask+place] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), restored)
 			}
 		}
 	}
@@ -70,10 +75,12 @@ func (t *boltTask) observe(s *stream, call *host.Call, extra *host.Extra, values
 	from := 0
 	if extra != nil && len(extra.Anchors) > 0 {
 		if g, ok := extra.Anchors[0].(*grip); ok {
-			from = g.in.Task
+			from = g.split
 		}
 	} else if !call.Shared && !t.invoking {
-		from = call.Task
+		if from = call.Task; t.retrying != nil {
+			from = t.retrying.ID.(input).split
+		}
 	}
 	b := t.bolt
 	if at, ok := s.timeOf(values); ok && b.clock.splits[from] != nil {
@@ -123,8 +130,8 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 		c.sent = mark
 		b.sendMark(mark, behind)
 	}
-	if c.splits != nil && mark.Idle && b.component.EventTime.FollowClock {
-		return earliest(wakeAt, now.Add(5*markGap))
+	if c.splits != nil && !c.input.Over {
+		return earliest(wakeAt, now.Add(restAfter))
 	}
 	return wakeAt
 }
@@ -132,6 +139,13 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 func (b *bolt) ownMark(now time.Time) (watermark.Mark, string) {
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
+	for _, s := range b.senders {
+		for id := s.executor.FirstTask; (s.mark.Idle || s.mark.Over) && id < s.executor.FirstTask+s.executor.Tasks; id++ {
+			if split := b.clock.splits[id]; now.Sub(time.UnixMilli(split.Observed())) >= restAfter {
+				split.Rest(now.UnixMilli())
+			}
+		}
+	}
 	mark, behind := watermark.Least(func(yield func(int, watermark.Mark) bool) {
 		for id, split := range maps.All(b.clock.splits) {
 			yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))

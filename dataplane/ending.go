@@ -11,7 +11,8 @@ import (
 
 // advance follows the senders towards the end, and returns when it next needs to be called.
 func (b *bolt) advance() time.Time {
-	replaying := b.exact != nil && b.exact.replays.follow()
+	orders := b.run.orders.Load()
+	replaying := b.exact != nil && b.exact.replays.follow(orders)
 	if b.upstream == frame.Flowing {
 		b.setPhase(frame.Flowing)
 		return time.Time{}
@@ -20,7 +21,6 @@ func (b *bolt) advance() time.Time {
 	if now.Before(b.retryAt) {
 		return b.retryAt
 	}
-	orders := b.run.orders.Load()
 	ending := b.upstream > frame.Draining
 	// The orders say what kind of ending it is, and whether there are letters to replay first.
 	if b.exact != nil && (replaying || b.upstream > frame.Ended(orders.Generation)) {
@@ -28,7 +28,7 @@ func (b *bolt) advance() time.Time {
 	}
 	done := every(b.bolts, func(t *boltTask) bool { return catchUp(t, &t.flushed, topology.Flusher.Flush) })
 	if ending = ending && done && b.isSettled(now); ending && (b.clock.input.Over || !orders.Resumes || !b.component.Declared.Stateful) {
-		done = every(b.bolts, func(t *boltTask) bool { return catchUp(t, &t.finished, topology.Finisher.Finish) })
+		done = every(b.bolts, (*boltTask).finish)
 	}
 	if !done {
 		b.retryAt = now.Add(backoff.Delay(b.failures, 100*time.Millisecond, 5*time.Second))
@@ -48,13 +48,19 @@ func (b *bolt) advance() time.Time {
 		return until
 	}
 	if b.clock.input.Over {
-		for _, t := range b.bolts {
-			t.ended = t.progress()
-		}
 		b.sendMark(watermark.End, "")
 	}
 	b.setPhase(b.upstream)
 	return time.Time{}
+}
+
+// finish reports whether the task's Finish has succeeded. A checkpoint may come before that of the other tasks has.
+func (t *boltTask) finish() bool {
+	done := catchUp(t, &t.finished, topology.Finisher.Finish)
+	if done && t.bolt.clock.input.Over {
+		t.ended = t.progress()
+	}
+	return done
 }
 
 // every calls try for all, and reports whether each succeeded.

@@ -145,3 +145,73 @@ func TestATimerOutlastsACrashAndItsFailuresLeaveNothingBehind(t *testing.T) {
 	r.awaitStatus(fsm.Finished)
 	out.want(t, "0", "1")
 }
+
+func followingTheClock(n int64, gate *atomic.Int64) (*topology.Builder, *book) {
+	b := exactly(1)
+	gatedNumbers(b, n, gate).EventTime(topology.EventTime{Field: "n", Idle: topology.Duration(time.Millisecond), FollowClock: true})
+	return b, hundreds(b, "numbers")
+}
+
+func (r *rig) watermark(component string) int64 {
+	if at := r.figures(component).Time; at != nil {
+		return at.Watermark
+	}
+	return -1
+}
+
+func TestTimeDoesNotFollowTheClockWhileATopologyIsDeactivated(t *testing.T) {
+	t.Parallel()
+	var gate atomic.Int64
+	gate.Store(1)
+	b, _ := followingTheClock(2, &gate)
+	r := start(t, b)
+	r.await("time", func() bool { return r.watermark("window") > 0 })
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "exact", Paused: true}})
+	r.await("the pause", func() bool { return !r.figures("numbers").Time.Idle })
+	paused, before := time.Now(), r.watermark("numbers")
+	for range 3 {
+		r.awaitCheckpoints()
+	}
+	if after := r.watermark("numbers"); after != before {
+		t.Fatalf("time went from %d to %d", before, after)
+	}
+	pause := time.Since(paused)
+	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "exact"}})
+	r.await("time", func() bool { return r.watermark("numbers") > before })
+	if after, limit := r.watermark("numbers"), time.Since(r.topology().Submitted)-pause; after > limit.Milliseconds() {
+		t.Fatalf("time is at %d after %v of activity", after, limit)
+	}
+}
+
+func TestTimeStillFollowsTheClockAfterARestore(t *testing.T) {
+	t.Parallel()
+	var gate atomic.Int64
+	gate.Store(1)
+	b, _ := followingTheClock(2, &gate)
+	r := start(t, b)
+	r.await("time", func() bool { return r.watermark("window") > 0 })
+	r.awaitCheckpoints()
+	r.workers[1].stop()
+	before := r.watermark("window")
+	r.launch(1)
+	r.await("more time", func() bool { return r.watermark("window") > before })
+}
+
+func TestAnInputThatHasEndedDoesNotHoldTimeBackAfterARetry(t *testing.T) {
+	t.Parallel()
+	b := exactly(1)
+	var gate atomic.Int64
+	gatedNumbers(b, 1000, &gate)
+	b.Spout("one", func(t topology.Task) (topology.Spout, error) { return topology.Items(t, []int{-1}), nil }).Fields("n")
+	var failures atomic.Int64
+	b.BoltFunc("parse", func(in topology.Tuple, out topology.Output) error {
+		if in.Int("n") < 0 && failures.Add(1) < 3 {
+			return errors.New("not yet")
+		}
+		return forward(in, out)
+	}).Shuffle("numbers").Shuffle("one").Fields("n").EventTime(topology.EventTime{Field: "n"})
+	r := start(t, b)
+	r.await("the retry", func() bool { return r.figures("parse").Acked == 1 })
+	gate.Store(999)
+	r.await("time", func() bool { return r.watermark("parse") > 900 })
+}

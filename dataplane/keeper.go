@@ -16,7 +16,6 @@ import (
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/watch"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // capture is one executor at a barrier. Its changes, positions, letters and replays are those since its last.
@@ -25,10 +24,10 @@ type capture struct {
 	id       uint64
 	changes  segment.Heap
 	// whole says that changes has all of the state.
-	whole     bool
-	counts    control.Counts
-	finished  []int
-	watermark int64
+	whole  bool
+	counts control.Counts
+	// cover has how far a bolt's tasks have come.
+	cover     control.Cover
 	positions map[string]string
 	letters   []letter
 	replayed  []string
@@ -247,7 +246,8 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 		component := c.executor.Component
 		counts[component] = counts[component].Plus(c.counts)
 		if cover, isBolt := shard.Covers[component]; isBolt {
-			cover.Finished, cover.Watermark = append(cover.Finished, c.finished...), max(cover.Watermark, c.watermark)
+			cover.Ended, cover.Finished = append(cover.Ended, c.cover.Ended...), append(cover.Finished, c.cover.Finished...)
+			cover.Watermarks = append(cover.Watermarks, c.cover.Watermarks...)
 			shard.Covers[component], whole = cover, whole && c.whole
 		}
 	}
@@ -261,7 +261,7 @@ func (k *keeper) covers() map[string]control.Cover {
 		if e.ID >= k.run.spouts {
 			cover := covers[e.Component]
 			for _, t := range e.tasks {
-				cover.Tasks, cover.Indexes, cover.Watermark = t.Count(), append(cover.Indexes, t.Index()), keyed.Never
+				cover.Tasks, cover.Indexes = t.Count(), append(cover.Indexes, t.Index())
 			}
 			covers[e.Component] = cover
 		}

@@ -101,8 +101,17 @@ func (p *positions) keep(atRest bool) (due time.Time) {
 func (p *positions) ask() map[string]string {
 	all := map[string]string{}
 	for _, t := range p.spout.spouts {
-		if resumer, ok := t.code.(topology.Resumer); ok {
-			t.tell(func() { maps.Copy(all, resumer.Positions()) })
+		resumer, ok := t.code.(topology.Resumer)
+		if !ok {
+			continue
+		}
+		err := guard(func() error {
+			maps.Copy(all, resumer.Positions())
+			return nil
+		})
+		// With older positions, a checkpoint would have the records since then counted again.
+		if t.Report(err); err != nil && p.spout.receipts != nil {
+			p.spout.run.rollBack(fmt.Sprintf("%s could not give its positions: %s", t.Component(), message(err)), blameFor(err))
 		}
 	}
 	for split, position := range all {

@@ -80,7 +80,7 @@ func (r *receipts) count(ids, bytes int) {
 // follow is called between calls to the tasks.
 func (r *receipts) follow(orders *control.Orders) {
 	s := r.spout
-	r.replaying = r.replays.follow()
+	r.replaying = r.replays.follow(orders)
 	if id := r.checkpoints.due(s.executor); id != 0 && !s.broken {
 		r.capture(id)
 	}

@@ -21,9 +21,8 @@ type replays struct {
 }
 
 // follow moves the replay that the orders ask for one step on, and reports whether there is more to do.
-func (r *replays) follow() (busy bool) {
+func (r *replays) follow(orders *control.Orders) (busy bool) {
 	e := r.executor
-	orders := e.run.orders.Load()
 	if len(orders.Replays) == 0 && !r.fetching.running() || e.ID != e.component.executors[0].ID {
 		return false
 	}

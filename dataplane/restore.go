@@ -93,17 +93,49 @@ func (k *keeper) recordsOf(t *task) *segment.Heap {
 	return new(segment.Heap)
 }
 
-// marksOf returns how far a task's predecessors had come. Once time has passed for any of them, it has for all.
-func (k *keeper) marksOf(t *task) (watermark int64, finished bool) {
-	watermark = keyed.Never
-	all, seen := true, false
+// past is how far a task had come at the last checkpoint, as in control.Cover.
+type past struct {
+	watermark       int64
+	ended, finished bool
+}
+
+// pastOf returns a task's own past or, if the number of tasks has changed, that of all the old ones together.
+// Time has then passed for all if it had for any, so that no window closes twice.
+func (k *keeper) pastOf(t *task) past {
+	all, seen := past{keyed.Never, true, true}, false
 	for _, shard := range k.from.Shards {
-		if cover, ok := shard.Covers[t.Component()]; ok {
-			watermark, all, seen = max(watermark, cover.Watermark), all && len(cover.Finished) == len(cover.Indexes), true
-			finished = finished || cover.Tasks == t.Count() && slices.Contains(cover.Finished, t.Index())
+		cover := shard.Covers[t.Component()]
+		for place, index := range cover.Indexes {
+			p := past{keyed.Never, slices.Contains(cover.Ended, index), slices.Contains(cover.Finished, index)}
+			if place < len(cover.Watermarks) {
+				p.watermark = cover.Watermarks[place]
+			}
+			if cover.Tasks == t.Count() && index == t.Index() {
+				return p
+			}
+			all, seen = past{max(all.watermark, p.watermark), all.ended && p.ended, all.finished && p.finished}, true
 		}
 	}
-	return watermark, finished || seen && all
+	if !seen {
+		return past{watermark: keyed.Never}
+	}
+	return all
+}
+
+// timeAfter returns the watermark that all the readers of a component had at the checkpoint that the run began with.
+func (r *run) timeAfter(source *component) int64 {
+	var marks []int64
+	for _, reader := range r.components {
+		if r.checkpoints != nil && reader.inputs[source.ID] != nil {
+			for _, shard := range r.checkpoints.keeper.from.Shards {
+				marks = append(marks, shard.Covers[reader.ID].Watermarks...)
+			}
+		}
+	}
+	if len(marks) == 0 {
+		return keyed.Never
+	}
+	return slices.Min(marks)
 }
 
 // newStore returns a store for one attempt at opening the task.

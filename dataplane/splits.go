@@ -23,19 +23,20 @@ const (
 // splits follows event time in one spout task.
 type splits struct {
 	settings topology.EventTime
+	restored int64
 	// named is empty while the task is one split.
 	named   map[string]*watermark.Split
 	current *watermark.Split
 }
 
-func newSplits(c *component) splits {
-	s := splits{settings: *cmp.Or(c.EventTime, new(topology.EventTime))}
+func newSplits(e *executor) splits {
+	s := splits{settings: *cmp.Or(e.component.EventTime, new(topology.EventTime)), restored: e.run.timeAfter(e.component)}
 	s.current = s.newSplit()
 	return s
 }
 
 func (s *splits) newSplit() *watermark.Split {
-	return watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds())
+	return watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds(), s.restored)
 }
 
 func (s *splits) get(name string) *watermark.Split {
@@ -76,6 +77,25 @@ func (s *splits) polled(idleSince, now time.Time) {
 	}
 }
 
+// skipPause follows an activation. Records may have piled up meanwhile, so the pause was no idle time.
+func (s *spout) skipPause() {
+	pause := time.Since(s.pausedAt)
+	for _, t := range s.spouts {
+		if t.splits == nil || s.pausedAt.IsZero() {
+			continue
+		}
+		if !t.idleSince.IsZero() {
+			t.idleSince = t.idleSince.Add(pause)
+		}
+		if len(t.splits.named) == 0 {
+			t.splits.current.Skip(pause.Milliseconds())
+		}
+		for _, split := range t.splits.named {
+			split.Skip(pause.Milliseconds())
+		}
+	}
+}
+
 // keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
 func (s *spout) keepTime() (again time.Time) {
 	if s.exhausted() {
@@ -90,6 +110,9 @@ func (s *spout) keepTime() (again time.Time) {
 	}
 	s.nextMark = s.now.Add(markGap)
 	now := s.now.UnixMilli()
+	if !s.active {
+		now = s.pausedAt.UnixMilli()
+	}
 	type place struct {
 		task  *spoutTask
 		split string
@@ -107,6 +130,7 @@ func (s *spout) keepTime() (again time.Time) {
 			}
 		}
 	})
+	mark.Idle = mark.Idle && s.active
 	s.sendMark(mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task.id)))
 	return again
 }

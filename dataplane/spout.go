@@ -50,7 +50,8 @@ type spout struct {
 	letters   letters
 	// receipts takes the place of those two, and of the ledger, in a topology with checkpoints.
 	receipts *receipts
-	nextMark time.Time
+	// nextMark is when a watermark is next due, and pausedAt when the tasks were last deactivated.
+	nextMark, pausedAt time.Time
 
 	// counts belongs to the executor, and published is its copy under the outbox's lock, made turns times.
 	counts    control.Figures
@@ -81,7 +82,7 @@ func newSpout(e *executor) *spout {
 	for place := range e.Tasks {
 		t := &spoutTask{spout: s, place: place}
 		if t.init(e, t); r.timed {
-			t.splits = new(newSplits(e.component))
+			t.splits = new(newSplits(e))
 		}
 		s.spouts = append(s.spouts, t)
 	}
@@ -181,7 +182,11 @@ func (s *spout) setActive(active bool) {
 	if s.active == active {
 		return
 	}
-	s.active = active
+	if s.active = active; active {
+		s.skipPause()
+	} else {
+		s.pausedAt = time.Now()
+	}
 	for _, t := range s.spouts {
 		if a, ok := t.code.(topology.Activator); ok {
 			t.tell(func() {

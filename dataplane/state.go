@@ -58,15 +58,20 @@ func (t *boltTask) open() bool {
 	if b.exact == nil {
 		return true
 	}
+	// The restored tuples and timers come before any new tuple.
+	b.interrupted.Store(true)
 	b.exact.restoreUnsettled(t)
 	return t.sink.redo()
 }
 
 func (t *boltTask) resume() {
-	var finished bool
-	if t.watermark, finished = t.bolt.run.checkpoints.keeper.marksOf(&t.task); finished {
-		now := t.progress()
+	p, orders, now := t.bolt.run.checkpoints.keeper.pastOf(&t.task), t.bolt.run.orders.Load(), t.progress()
+	if t.watermark = p.watermark; p.ended {
 		t.ended, t.finished, t.expedited = now, now, [2]uint64{now, now}
+	}
+	// The Finish of a kill stands only for that kill, and not for a topology that starts from its savepoint.
+	if p.finished && orders.Mode == control.Drain && !orders.Resumes {
+		t.finished = now
 	}
 }
 

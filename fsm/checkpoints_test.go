@@ -44,6 +44,25 @@ func TestACommitIsWholeOnceAndOnlyFromThePresentEpoch(t *testing.T) {
 	}
 }
 
+func TestAFullDeadLetterStoreStillTakesTheCheckpointOfAReplay(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", true)
+	job := r.bringUp("job")
+	full := commit(job, 1, "one")
+	for i := range MaxLetterBatches {
+		full.Commit.Letters = append(full.Commit.Letters, control.LetterBatch{Blob: fmt.Sprint(i), Source: "in", Count: 1, AtBolt: true})
+	}
+	r.from(job, job.Workers[0], full)
+	next := commit(job, 2, "two")
+	next.Commit.Letters = []control.LetterBatch{{Blob: "new", Source: "in", Count: 1, AtBolt: true}}
+	wantRefusal(t, r.from(job, job.Workers[0], next), Conflict, "is full")
+	next.Commit.Replayed = []string{"0", "1"}
+	r.from(job, job.Workers[0], next)
+	if job = r.State().Named("job"); job.Checkpoint.ID != 2 || len(job.Letters) != MaxLetterBatches-1 {
+		t.Fatalf("checkpoint %d has %d batches", job.Checkpoint.ID, len(job.Letters))
+	}
+}
+
 func (r *replica) update(name string, drop []string, edit func(*Job)) Result {
 	next := Job{Spec: r.State().Named(name).Spec.Clone(), Program: "new"}
 	edit(&next)
@@ -96,6 +115,7 @@ func TestAnUpdateThatWouldLoseStateIsRefused(t *testing.T) {
 		"--drop-state out":        func(j *Job) { j.Spec.Bolts[0].ID = "other" },
 		"--drop-state in":         func(j *Job) { j.Spec.Spouts[0].Type = "file" },
 		`key changes from ["n"]`:  func(j *Job) { j.Spec.Bolts[0].Inputs[0].Fields = []string{"n", "m"} },
+		`from ["n"] to ["m"]`:     func(j *Job) { j.Spec.Bolts[0].Inputs[0].Fields = []string{"m"} },
 		"no use for a checkpoint": func(j *Job) { j.Spec.Bolts[0].Declared.Stateful = false },
 	} {
 		wantRefusal(t, r.update("job", nil, edit), Conflict, want)

@@ -41,9 +41,15 @@ func (c change) bury(t *Topology, batch control.LetterBatch) Result {
 	return Result{}
 }
 
-func (c change) addLetters(t *Topology, batch control.LetterBatch) {
+func (c change) addLetters(t *Topology, batches ...control.LetterBatch) {
+	if len(batches) == 0 {
+		return
+	}
 	keeper := c.keeperOfLetters(t)
-	keeper.Letters = append(slices.Clip(keeper.Letters), Letters{LetterBatch: batch})
+	keeper.Letters = slices.Clip(keeper.Letters)
+	for _, batch := range batches {
+		keeper.Letters = append(keeper.Letters, Letters{LetterBatch: batch})
+	}
 }
 
 func (c change) replayLetters(t *Topology) Result {

@@ -11,7 +11,7 @@ func (s *State) Orders(id string) control.Orders {
 		return control.Orders{Index: s.Index}
 	}
 	o := control.Orders{
-		Index: t.Revision, Spec: t.Spec, Mode: control.Run, Checkpoint: t.Checkpoint,
+		Index: t.Revision, Spec: t.Spec, Mode: control.Run, Checkpoint: t.Checkpoint, OnTrial: t.Update.Is(OnTrial),
 		Epoch: t.Epoch, StartDelay: t.Rollbacks.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
 	}
 	switch {

@@ -96,6 +96,9 @@ type Declaration struct {
 	// Stateful marks a bolt that uses managed state, and NeedsEventTime one that needs watermarks on its keyed inputs.
 	Stateful       bool `json:"stateful,omitempty"`
 	NeedsEventTime bool `json:"needs_event_time,omitempty"`
+	// StateShape names, for people, the settings under which alone the state makes sense, as in "windows of 1m".
+	// A version with another cannot take the state over.
+	StateShape string `json:"state_shape,omitempty"`
 	// Endpoints are what it serves to callers outside the cluster. Its instances are then http.Handlers, which
 	// are called from other goroutines.
 	Endpoints []Endpoint `json:"endpoints,omitempty"`

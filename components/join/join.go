@@ -136,6 +136,7 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	d := topology.Fields(slices.Insert(slices.Clone(p.fields), p.keys, pane.Start, pane.End)...)
 	d.Streams = append(d.Streams, topology.Stream{Name: Late, Fields: p.fields})
 	d.Stateful, d.NeedsEventTime = true, b.Time != ""
+	d.StateShape = fmt.Sprintf("a join of %q and %q in %s", inputs[left].Available, inputs[right].Available, p.grid.Describe(p.inputs[left]))
 	return d, nil
 }
 

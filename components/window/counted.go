@@ -23,7 +23,8 @@ func newCounted(task topology.Task, s *stage, grid pane.Grid) *counted {
 	w := &counted{stage: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
 	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
 	// Where there are watermarks, the last results must go out before the last of those.
-	timed := slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return task.Spec().Timed(in.From) })
+	// But an input that has none may go on after that.
+	timed := !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return !task.Spec().Timed(in.From) })
 	w.rest = topology.NewTimers(task, s.StateName("rest"), topology.Clock(timed), w.closeRest)
 	return w
 }

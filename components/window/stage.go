@@ -59,6 +59,14 @@ func (p plan) declare(fields []string) topology.Declaration {
 	d := topology.Fields(fields...)
 	d.Streams = append(d.Streams, topology.Stream{Name: Late, Fields: p.late})
 	d.Stateful, d.NeedsEventTime = true, p.Time != "" && p.Tuples == 0
+	switch {
+	case p.Gap != 0:
+		d.StateShape = fmt.Sprintf("sessions with a gap of %v %s", time.Duration(p.Gap), p.inputs[0].Timing())
+	case p.Tuples != 0:
+		d.StateShape = fmt.Sprintf("windows of %d tuples every %d %s", p.grid.Size, p.grid.Slide, p.inputs[0].Timing())
+	default:
+		d.StateShape = p.grid.Describe(p.inputs[0])
+	}
 	return d
 }
 

@@ -58,13 +58,15 @@ type Split struct {
 	high   int64
 	recent [confirmations]int64
 	future int
-	// idleSince is 0 while it is being read.
-	idleSince int64
+	// idleSince is 0 while it is being read. observed is when it last had a record.
+	idleSince, observed int64
+	restored            int64
 }
 
-// NewSplit returns a split that holds time back until it has had records.
-func NewSplit(lag int64) *Split {
-	s := &Split{lag: lag, high: keyed.Never}
+// NewSplit returns a split that holds time back until it has had records. If it has none, a time that follows
+// the clock goes on from restored, which may be keyed.Never.
+func NewSplit(lag, restored int64) *Split {
+	s := &Split{lag: lag, high: keyed.Never, restored: restored}
 	for i := range s.recent {
 		s.recent[i] = keyed.Never
 	}
@@ -73,7 +75,7 @@ func NewSplit(lag int64) *Split {
 
 // Observe takes the time of the next record.
 func (s *Split) Observe(t, now int64) {
-	s.idleSince = 0
+	s.idleSince, s.observed = 0, now
 	if t <= now+skew {
 		s.future = 0
 	} else if s.future++; s.future < futureConfirmations {
@@ -100,13 +102,27 @@ func (s *Split) Rest(now int64) {
 	}
 }
 
+// Observed returns when it last had a record.
+func (s *Split) Observed() int64 { return s.observed }
+
+// Skip says that nobody looked for records for so long, which therefore does not count as idle time.
+func (s *Split) Skip(pause int64) {
+	if s.idleSince != 0 {
+		s.idleSince += pause
+	}
+}
+
 // Mark returns the split's mark. With followClock, time goes on while it is idle.
 func (s *Split) Mark(followClock bool, now int64) Mark {
 	m := Mark{Time: s.high, Idle: s.idleSince != 0}
+	follows := m.Idle && followClock
 	if m.Time != keyed.Never {
-		if m.Time -= s.lag; m.Idle && followClock {
-			m.Time += now - s.idleSince
-		}
+		m.Time -= s.lag
+	} else if follows {
+		m.Time = s.restored
+	}
+	if follows && m.Time != keyed.Never {
+		m.Time += now - s.idleSince
 	}
 	return m
 }

@@ -14,7 +14,7 @@ const now = 1_800_000_000_000
 func TestRecordsWithinTheLagAreNeverLateWhateverOutliersComeBetween(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lag := rapid.Int64Range(0, 50).Draw(t, "lag")
-		s, front := NewSplit(lag), int64(1000)
+		s, front := NewSplit(lag, keyed.Never), int64(1000)
 		for range rapid.IntRange(confirmations, 100).Draw(t, "records") {
 			for range rapid.IntRange(0, confirmations-1).Draw(t, "ahead") {
 				s.Observe(rapid.Int64Range(front, now).Draw(t, "outlier"), now)
@@ -36,7 +36,7 @@ func TestRecordsWithinTheLagAreNeverLateWhateverOutliersComeBetween(t *testing.T
 }
 
 func TestASplitAtRestCountsItsLastRecordUnlessThatIsInTheFuture(t *testing.T) {
-	s := NewSplit(5)
+	s := NewSplit(5, keyed.Never)
 	s.Observe(100, now)
 	if m := s.Mark(true, now); m != Start {
 		t.Fatalf("got %+v", m)
@@ -50,7 +50,7 @@ func TestASplitAtRestCountsItsLastRecordUnlessThatIsInTheFuture(t *testing.T) {
 }
 
 func TestInputThatIsAllInTheFutureMovesTime(t *testing.T) {
-	s := NewSplit(0)
+	s := NewSplit(0, keyed.Never)
 	for i := range int64(futureConfirmations + confirmations) {
 		s.Observe(2*now+i, now)
 	}

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,10 +35,12 @@ type Shard struct {
 type Cover struct {
 	Tasks   int   `json:"tasks"`
 	Indexes []int `json:"indexes"`
-	// Finished lists the indexes of those that have seen the end of their input.
+	// Ended lists the indexes of those that have seen the end of their input, and Finished of those that have
+	// had no tuple since a Finish, which a kill brings too.
+	Ended    []int `json:"ended,omitempty"`
 	Finished []int `json:"finished,omitempty"`
-	// Watermark is the latest that any of them has seen, short of the end of time.
-	Watermark int64 `json:"watermark"`
+	// Watermarks has the latest that each has seen, short of the end of time, in the order of Indexes.
+	Watermarks []int64 `json:"watermarks,omitempty"`
 }
 
 // Overlaps reports whether the two have a key group in common.
@@ -200,8 +203,10 @@ func misfit(old, next *topology.Component) string {
 		return "it has another type in the new version"
 	case old.Declared.Stateful && !next.Declared.Stateful:
 		return "it is not stateful in the new version"
-	case old.KeyStream() != nil && len(old.KeyStream().Fields) != len(next.KeyStream().Fields):
+	case old.KeyStream() != nil && !slices.Equal(old.KeyStream().Fields, next.KeyStream().Fields):
 		return fmt.Sprintf("its key changes from %q to %q", old.KeyStream().Fields, next.KeyStream().Fields)
+	case old.Declared.StateShape != "" && old.Declared.StateShape != next.Declared.StateShape:
+		return fmt.Sprintf("it changes from %s to %s", old.Declared.StateShape, cmp.Or(next.Declared.StateShape, "something else"))
 	}
 	return ""
 }

@@ -58,6 +58,8 @@ type Orders struct {
 	Mode  Mode           `json:"mode,omitempty"`
 	// Resumes says that a Drain is no end: other tasks will carry on from the last checkpoint.
 	Resumes bool `json:"resumes,omitempty"`
+	// OnTrial says that an update will be undone unless a checkpoint is committed soon.
+	OnTrial bool `json:"on_trial,omitempty"`
 	// Checkpoint is the last that was committed, which the tasks of an epoch start from.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	// Epoch rises when every task is to be made anew, after StartDelay.

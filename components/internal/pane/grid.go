@@ -60,6 +60,11 @@ func Floor(t, step int64) int64 { return t - (t%step+step)%step }
 // Time returns the time that t stands for.
 func Time(t int64) time.Time { return time.UnixMilli(t).UTC() }
 
+// Describe returns the Declaration.StateShape of a grid over an input's time.
+func (g Grid) Describe(in Input) string {
+	return fmt.Sprintf("windows of %v every %v %s", time.Duration(g.Size)*time.Millisecond, time.Duration(g.Slide)*time.Millisecond, in.Timing())
+}
+
 // First returns the first window that ends after t.
 func (g Grid) First(t int64) int64 { return Floor(t-g.Size, g.Slide) + g.Slide }
 

@@ -44,6 +44,14 @@ func InputOf(source topology.Source, path, setting string) (Input, error) {
 	return Input{}, UnknownField(path, setting, source)
 }
 
+// Timing says which time the input goes by, for a Declaration.StateShape.
+func (in Input) Timing() string {
+	if in.field == "" {
+		return "in processing time"
+	}
+	return "in event time"
+}
+
 // UnknownField is the fault of a setting that names a field which a source lacks.
 func UnknownField(path, field string, source topology.Source) error {
 	return Fault(path, "unknown field %.80q; %s emits %q", field, source.From, source.Available)
@@ -82,7 +90,7 @@ func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
 // Clock is the time that the bolt goes by.
 func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field != "" }
 
-// StateName names one of the bolt's states. After an update that changes the layout, the bolt starts afresh.
+// StateName names one of the bolt's states. No other layout can misread it.
 func (k *Intake) StateName(kind string) string { return StateName(kind, k.layout, k.Clock()) }
 
 // Timers is topology.NewTimers on the bolt's clock.
