@@ -9,7 +9,13 @@ import (
 
 // The race detector makes sync.Pool drop buffers at random, so this runs only without it.
 func TestTheHotPathAllocatesNothingForEachTuple(t *testing.T) {
-	b, words := wordCount(t, 3, 500_000)
+	for _, s := range shapes {
+		t.Run(string(s.guarantee), func(t *testing.T) { checkAllocations(t, s) })
+	}
+}
+
+func checkAllocations(t *testing.T, s shape) {
+	b, words := wordCount(t, s, 500_000)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	r := run(t, b)

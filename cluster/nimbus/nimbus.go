@@ -113,14 +113,15 @@ func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) er
 func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
 	wakeAt = time.Now().Add(reconcileEvery)
 	for _, t := range n.Machine.State().Topologies {
-		if t.TrialDue(time.Now()) {
+		switch now := time.Now(); {
+		case t.TrialDue(now):
 			_, commitErr := n.commit(ctx, fsm.Command{Expire: &fsm.Expire{Topology: t.ID, Update: t.Update.Index, Reason: n.whyNotStarted(ctx, t)}})
 			err = errors.Join(err, commitErr)
-		} else if t.StopDue(time.Now()) {
+		case t.StopDue(now):
 			counts := n.Surveyor.Take(ctx, t.ID).Totals(t, t.Workers)
 			_, commitErr := n.commit(ctx, fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch, Counts: counts}})
 			err = errors.Join(err, commitErr)
-		} else if t.Stop != nil && t.Stop.Deadline.Before(wakeAt) {
+		case t.Stop != nil && t.Stop.Deadline.Before(wakeAt):
 			wakeAt = t.Stop.Deadline
 		}
 	}

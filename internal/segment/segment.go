@@ -29,9 +29,9 @@ const (
 	Magic = "GALESTATE"
 	// Format is the version of a segment.
 	Format = 1
-	// A segment ends with the record that takes it past fullSize, so it has at most MaxSize bytes.
-	fullSize = 8 << 20
+	// MaxSize bounds a segment, which ends with the record that takes it past fullSize.
 	MaxSize  = fullSize + 2*keyed.MaxValueSize
+	fullSize = 8 << 20
 )
 
 // ErrDamaged is the cause of every error about what a segment holds.
