@@ -10,6 +10,10 @@ type tree struct {
 
 // Acker keeps one small entry for each incomplete tree. The zero value is ready to use.
 type Acker struct {
+	// bySlot is indexed by a root's spout and then its slot. A tree whose place there is taken, by an earlier
+	// one that its spout has given up, is in table.
+	bySlot [][]tree
+	placed int
 	// table uses linear probing and is at most half full.
 	table []tree
 	shift int
@@ -19,7 +23,7 @@ type Acker struct {
 const minTable = 256
 
 // Len is the number of incomplete trees.
-func (a *Acker) Len() int { return a.count }
+func (a *Acker) Len() int { return a.placed + a.count }
 
 func (a *Acker) home(root Root) int { return int(uint64(root) * 0x9e3779b97f4a7c15 >> (a.shift & 63)) }
 
@@ -35,6 +39,46 @@ func (a *Acker) find(root Root) int {
 // Add folds edge ids into a tree. If that completes it, Add forgets it and, unless a tuple
 // has failed, reports that it is acked.
 func (a *Acker) Add(root Root, xor uint64, failed bool) (acked bool) {
+	t := a.place(root)
+	if t == nil {
+		return a.addToTable(root, xor, failed)
+	}
+	if t.root == 0 {
+		t.root = root
+		a.placed++
+	}
+	if t.add(xor, failed) {
+		acked, *t = !t.failed, tree{}
+		a.placed--
+	}
+	return acked
+}
+
+func (t *tree) add(xor uint64, failed bool) (complete bool) {
+	t.xor, t.failed, t.idle = t.xor^xor, t.failed || failed, false
+	return t.xor == 0
+}
+
+// place returns where a tree is or can go in bySlot, or nil if it belongs in table.
+func (a *Acker) place(root Root) *tree {
+	spout, slot := root.Spout(), root.slot()
+	if spout >= len(a.bySlot) {
+		a.bySlot = append(a.bySlot, make([][]tree, spout+1-len(a.bySlot))...)
+	}
+	if slots := a.bySlot[spout]; slot >= len(slots) {
+		if slot >= maxRecords {
+			return nil
+		}
+		a.bySlot[spout] = append(slots, make([]tree, slot+1-len(slots))...)
+	}
+	t := &a.bySlot[spout][slot]
+	if t.root == root || t.root == 0 && (a.count == 0 || a.table[a.find(root)].root == 0) {
+		return t
+	}
+	return nil
+}
+
+func (a *Acker) addToTable(root Root, xor uint64, failed bool) (acked bool) {
 	if a.count >= len(a.table)/2 {
 		a.rebuild()
 	}
@@ -44,13 +88,10 @@ func (a *Acker) Add(root Root, xor uint64, failed bool) (acked bool) {
 		t.root = root
 		a.count++
 	}
-	t.xor ^= xor
-	t.failed, t.idle = t.failed || failed, false
-	if t.xor != 0 {
-		return false
+	if t.add(xor, failed) {
+		acked = !t.failed
+		a.remove(i)
 	}
-	acked = !t.failed
-	a.remove(i)
 	return acked
 }
 
@@ -68,22 +109,32 @@ func (a *Acker) remove(gap int) {
 
 // Extend keeps a tree from being forgotten by the next Sweep.
 func (a *Acker) Extend(root Root) {
-	if a.count > 0 {
+	if t := a.place(root); t != nil {
+		t.idle = false
+	} else if a.count > 0 {
 		a.table[a.find(root)].idle = false
 	}
 }
 
 // Sweep forgets the trees that have had no message since the Sweep before. Their spouts time them out.
 func (a *Acker) Sweep() {
-	for i := range a.table {
-		if t := &a.table[i]; t.idle {
+	for _, slots := range a.bySlot {
+		a.placed -= sweep(slots)
+	}
+	a.count -= sweep(a.table)
+	a.rebuild()
+}
+
+func sweep(trees []tree) (forgotten int) {
+	for i := range trees {
+		if t := &trees[i]; t.idle {
 			*t = tree{}
-			a.count--
+			forgotten++
 		} else {
 			t.idle = t.root != 0
 		}
 	}
-	a.rebuild()
+	return forgotten
 }
 
 func (a *Acker) rebuild() {

@@ -60,7 +60,7 @@ func TestAckerAgreesWithAMapAtScale(t *testing.T) {
 	var acker Acker
 	model := map[Root]uint64{}
 	for range 300_000 {
-		root, xor := makeRoot(0, random.IntN(4), random.IntN(5000), 1), 1+random.Uint64N(3)
+		root, xor := makeRoot(0, random.IntN(4), random.IntN(2000), 1+random.Uint32N(3)), 1+random.Uint64N(3)
 		if model[root] ^= xor; model[root] == 0 {
 			delete(model, root)
 		}

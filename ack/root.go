@@ -32,3 +32,9 @@ func (r Root) Acker() int { return int(r >> (spoutBits + slotBits + generationBi
 func (r Root) Spout() int { return int(r>>(slotBits+generationBits)) & (1<<spoutBits - 1) }
 
 func (r Root) slot() int { return int(r>>generationBits) & (1<<slotBits - 1) }
+
+// Bounds is how many spout executors and ackers a topology has.
+type Bounds struct{ Spouts, Ackers int }
+
+// Hold reports whether a root's addresses are within the topology.
+func (b Bounds) Hold(r Root) bool { return r != 0 && r.Spout() < b.Spouts && r.Acker() < b.Ackers }

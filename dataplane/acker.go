@@ -57,21 +57,21 @@ func (a *acker) handle(f *frame.Frame) error {
 	case f.Kind == frame.Acks && len(f.Body)%frame.PairSize == 0:
 		for body := f.Body; len(body) > 0; body = body[frame.PairSize:] {
 			root, xor := frame.Pair(body)
-			if !a.run.valid(root) {
+			if !a.run.bounds.Hold(root) {
 				return errBadRoot
 			}
 			if a.trees.Add(root, xor, false) {
 				a.conclude(root)
 			}
 		}
-	case f.Kind == frame.Fail && a.run.valid(root):
+	case f.Kind == frame.Fail && a.run.bounds.Hold(root):
 		failure, err := frame.ReadFailure(f.Body)
 		if err != nil {
 			return err
 		}
 		a.out.tell(frame.Fail, uint16(root.Spout()), f.Arg, f.Body)
 		a.trees.Add(root, failure.XOR, true)
-	case f.Kind == frame.Extend && a.run.valid(root):
+	case f.Kind == frame.Extend && a.run.bounds.Hold(root):
 		a.trees.Extend(root)
 		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)
 	case f.Kind == frame.Keep && len(f.Body)%frame.RootSize == 0:
@@ -93,11 +93,6 @@ func (a *acker) conclude(root ack.Root) {
 	}
 	l.body = frame.AppendRoot(l.body, root)
 	a.out.noted(l)
-}
-
-// valid reports whether a root's addresses are within the topology.
-func (p *plan) valid(root ack.Root) bool {
-	return root != 0 && root.Spout() < p.spouts && root.Acker() < p.ackers()
 }
 
 // ackLanes sends one executor's acks. Its methods need the outbox's lock.

@@ -19,10 +19,13 @@ import (
 // bolt is the role of an executor that runs bolt tasks.
 type bolt struct {
 	*executor
-	// cursor is at the tuple being executed. xor gathers the edges of the tuples that share its roots,
-	// and of what they emitted, so that a run of them costs one ack.
+	// cursor is at the tuple being executed.
 	cursor frame.Cursor
-	xor    uint64
+	// brisk says that the batch is expected to take no time to speak of, as the last large one did, which quick says.
+	// Its acks and counts then wait for its end, and a call's emits for the end of the call.
+	brisk, quick bool
+	// uncounted tuples of the current task are not yet in its count. tuples counts those of the batch.
+	uncounted, tuples uint64
 	// current and source are the task and the stream that the cursor's address names.
 	current *boltTask
 	source  *host.Stream
@@ -75,7 +78,7 @@ type sender struct {
 
 func newBolt(e *executor) *bolt {
 	b := &bolt{executor: e, acks: newAckLanes(e), senders: map[uint16]*sender{}, visits: make(chan func(), maxVisits)}
-	b.holds = newHolds(b)
+	b.holds, b.cursor.Bounds = newHolds(b), e.run.bounds
 	for _, id := range e.component.senders {
 		from := e.run.componentOf[id]
 		b.senders[uint16(id)] = &sender{component: from, executor: e.run.executors[id], streams: e.component.inputs[from.ID], mark: watermark.Start}
@@ -112,6 +115,9 @@ func (b *bolt) open() bool {
 }
 
 func (b *bolt) loop() {
+	for _, t := range b.bolts {
+		t.call.Staging = t.staging()
+	}
 	if tick := b.component.Declared.Tick; tick > 0 {
 		b.nextTick = time.Now().Add(time.Duration(tick))
 		b.alarm = time.AfterFunc(time.Duration(tick), func() { b.interrupted.Store(true) })
@@ -239,14 +245,29 @@ func (b *bolt) take(a arrival, from *sender) error {
 	return err
 }
 
+const (
+	// A batch of briskBytes or more is timed, and is quick if its tuples took briskTuple each or less.
+	briskBytes = 512
+	briskTuple = 20 * time.Microsecond
+)
+
 // consume executes a batch.
 func (b *bolt) consume(f *frame.Frame, from *sender) error {
 	b.cursor.Start(f)
-	b.current, b.source = nil, nil
+	b.current, b.source, b.tuples = nil, nil, 0
+	var start time.Time
+	large := len(f.Body) >= briskBytes
+	if b.brisk = large && b.quick; large {
+		start = time.Now()
+	}
 	for {
 		done, err := b.executeSome(from)
+		b.cursor.EndRun()
+		if b.report(); large {
+			b.quick = time.Since(start) <= time.Duration(b.tuples+1)*briskTuple
+			b.brisk = b.quick
+		}
 		if done || err != nil {
-			b.ackRun()
 			b.cursor.Roots = b.cursor.Roots[:0]
 			return errors.Join(err, b.cursor.Err)
 		}
@@ -264,42 +285,42 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 		if executing {
 			if value := recover(); value != nil {
 				t.call.Serial++
-				t.executed.Add(1)
 				t.conclude(recovered(value))
 			}
 		}
 	}()
+	if t != nil {
+		t.call.Staging.On = b.brisk || b.exact != nil
+	}
 	for !b.interrupted.Load() {
 		switch c.Next() {
 		case frame.Tuple:
 			if t == nil || len(c.Values) != len(b.source.Fields) {
 				return true, errMisfit
 			}
-			b.xor ^= c.Edge
+			if !b.brisk {
+				b.report()
+			}
 			call := &t.call
 			call.Values = c.Values
 			executing = true
 			err := t.code.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output()))
 			executing = false
 			call.Serial++
-			t.executed.Add(1)
 			if err != nil || t.eventful {
 				t.conclude(err)
 			} else {
-				t.store.Keep()
-			}
-		case frame.NewRoots:
-			b.ackRun()
-			c.ReadRoots()
-			for _, root := range c.Roots {
-				if !b.run.valid(root) {
-					return true, errBadRoot
+				b.uncounted++
+				if t.store.Keep(); call.HasStaged() {
+					t.sendStaged()
 				}
 			}
 		case frame.NewAddress:
+			b.count()
 			if t = b.address(from); t == nil {
 				return true, errMisfit
 			}
+			t.call.Staging.On = b.brisk || b.exact != nil
 		default:
 			return true, nil
 		}
@@ -322,22 +343,28 @@ func (b *bolt) address(from *sender) *boltTask {
 	return b.current
 }
 
-// ackRun acks the tuples executed since the roots last changed.
-func (b *bolt) ackRun() {
-	if b.xor == 0 {
+func (b *bolt) count() {
+	if b.uncounted > 0 {
+		b.current.executed.Add(b.uncounted)
+		b.uncounted, b.tuples = 0, b.tuples+b.uncounted
+	}
+}
+
+// report counts the tuples that have been executed, and acks the runs that have ended.
+func (b *bolt) report() {
+	if b.count(); len(b.cursor.Acks) == 0 {
 		return
 	}
 	b.out.mu.Lock()
-	for _, root := range b.cursor.Roots {
-		b.acks.ack(root, b.xor)
+	for _, a := range b.cursor.Acks {
+		b.acks.ack(a.Root, a.XOR)
 	}
 	b.out.mu.Unlock()
-	b.xor = 0
+	b.cursor.Acks = b.cursor.Acks[:0]
 }
 
 // interlude keeps a long batch of slow tuples from holding up the rest, and waits until the next may be executed.
 func (b *bolt) interlude() {
-	b.ackRun()
 	roots := b.cursor.Roots
 	b.cursor.Roots = nil
 	for wakeAt := b.attend(); b.exact != nil && b.ctx.Err() == nil; wakeAt = b.attend() {
@@ -385,6 +412,8 @@ func (b *bolt) counts() (c control.Counts) {
 }
 
 func (b *bolt) figures(now time.Time) control.Figures {
+	// A brisk batch that has turned slow is found out here.
+	b.interrupted.Store(true)
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
 	f := control.Figures{

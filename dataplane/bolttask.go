@@ -85,6 +85,9 @@ func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, va
 	if s.time >= 0 {
 		t.observe(s, call, extra, values)
 	}
+	if !call.Shared && call.HasStaged() {
+		t.unstage()
+	}
 	source := frame.NewSource(t.id, int(route.Stream))
 	if b.exact != nil {
 		return t.emitExactly(call, route, extra, emit{stream: s, chosen: chosen, source: source}, values)
@@ -106,9 +109,47 @@ func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, va
 	}
 	b.out.mu.Unlock()
 	if len(roots) > 0 {
-		b.xor ^= edges
+		b.cursor.XOR ^= edges
 	}
 	return err
+}
+
+// briskStaged is how many bytes a call in a brisk batch emits before any is sent.
+const briskStaged = 4 << 10
+
+func (t *boltTask) staging() host.Staging {
+	b := t.bolt
+	staging := host.Staging{Limit: briskStaged, Spill: t.unstage}
+	for i := range b.streams {
+		s := &b.streams[i]
+		if staging.Fields = append(staging.Fields, len(s.Fields)); s.direct || s.custom || s.time >= 0 || b.run.debug {
+			staging.Fields[i] = -1
+		}
+	}
+	return staging
+}
+
+// sendStaged sends the plain emits of the call, anchored to its tuple.
+func (t *boltTask) sendStaged() {
+	b := t.bolt
+	b.out.mu.Lock()
+	if b.cursor.XOR ^= b.sendStaged(&t.task, b.cursor.Roots); b.out.backlog.Load() > 0 {
+		b.out.awaitRoom()
+	}
+	b.out.mu.Unlock()
+}
+
+// unstage deals with the plain emits of a call whose outcome is not yet known.
+func (t *boltTask) unstage() {
+	if t.bolt.exact == nil {
+		t.sendStaged()
+		return
+	}
+	emits, values, start := t.call.Unstage()
+	for _, e := range emits {
+		t.holdBack(emit{stream: &t.bolt.streams[e.Stream], source: frame.NewSource(t.id, int(e.Stream))}, values[start:e.End])
+		start = int(e.End)
+	}
 }
 
 // emitAnchored sends a tuple into the trees of the held tuples that it names, as well as into roots.
@@ -196,6 +237,7 @@ func (t *boltTask) Hold(kept *host.Input) (host.Anchor, *host.Call) {
 func (t *boltTask) invoke(f func(topology.Output) error) error {
 	t.invoking, t.bolt.invoked = true, true
 	t.ackedAt.Store(0)
+	t.call.Staging.On = false
 	err := t.task.invoke(f)
 	t.Report(t.mistake)
 	if err = cmp.Or(err, t.mistake); err != nil {
@@ -214,8 +256,14 @@ func (t *boltTask) conclude(err error) {
 	if t.mistake != nil {
 		err, t.mistake = t.mistake, nil
 	}
-	if t.eventful = false; b.exact != nil {
-		t.concludeExactly(err)
+	if t.call.HasStaged() {
+		t.unstage()
+	}
+	before := t.progress()
+	b.count()
+	t.executed.Add(1)
+	if t.eventful, b.tuples = false, b.tuples+1; b.exact != nil {
+		t.concludeExactly(err, before)
 		return
 	}
 	if err == nil {
@@ -233,9 +281,9 @@ func (t *boltTask) conclude(err error) {
 	t.unacked++
 	t.count(&f)
 	for _, root := range b.cursor.Roots {
-		b.acks.fail(root, b.xor, f)
+		b.acks.fail(root, b.cursor.XOR, f)
 	}
-	b.xor = 0
+	b.cursor.XOR = 0
 }
 
 // failure reports why a tuple failed, and describes it for the spout. It must not have the outbox's lock.

@@ -1,8 +1,10 @@
 package dataplane_test
 
 import (
+	"fmt"
 	"math"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -160,4 +162,36 @@ func TestAnIdleSpoutIsPolledRarelyAndWakesOnRequest(t *testing.T) {
 	queued.Store(1)
 	task.Wake()
 	r.await("tuple", func() bool { return arrived.Load() == 1 })
+}
+
+func TestACallsEmitsKeepTheirOrderHoweverTheyAreMade(t *testing.T) {
+	t.Parallel()
+	const n, each = 20_000, 6
+	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.ExactlyOnce} {
+		b := topology.New("order")
+		b.Config.Guarantee = guarantee
+		gatedNumbers(b, n, wideOpen())
+		b.BoltFunc("several", func(in topology.Tuple, out topology.Output) error {
+			first := in.Int("n") * each
+			out.Emit(first, "")
+			outer := out.Row().Int(first + 2)
+			out.Emit(first+1, strings.Repeat("long", int(first%2000)))
+			outer.String("").Emit()
+			out.Untracked().Emit(first+3, "")
+			out.Receivers(new([]int)).Emit(first+4, "")
+			out.Emit(first+5, "")
+			out.Row().Int(-1) // never emitted
+			return nil
+		}).Shuffle("numbers").Fields("n", "padding")
+		var next int64
+		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+			if next++; in.Int("n") != next-1 {
+				return topology.Fatal(fmt.Errorf("%d came in place of %d", in.Int("n"), next-1))
+			}
+			return nil
+		}).Shuffle("several")
+		if run(t, b); next != n*each {
+			t.Fatalf("%d came", next)
+		}
+	}
 }

@@ -72,7 +72,7 @@ func (hs *holds) add(t *boltTask) *hold {
 	defer b.out.mu.Unlock()
 	if roots := b.cursor.Roots; len(roots) > 0 {
 		edge := hs.edges.Next()
-		b.xor ^= edge
+		b.cursor.XOR ^= edge
 		for _, root := range roots {
 			h.claims = append(h.claims, claim{root, edge})
 		}

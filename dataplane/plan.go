@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/checkpoint"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
@@ -22,6 +23,7 @@ type plan struct {
 	componentOf []*component
 	// Spout executors have the ids below spouts, and ackers those from firstAcker on.
 	spouts, firstAcker int
+	bounds             ack.Bounds
 }
 
 type component struct {
@@ -74,6 +76,7 @@ func newPlan(spec *topology.Spec, code topology.Code) *plan {
 		slices.Sort(c.senders)
 		c.senders = slices.Compact(c.senders)
 	}
+	p.bounds = ack.Bounds{Spouts: p.spouts, Ackers: p.ackers()}
 	return p
 }
 

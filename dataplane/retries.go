@@ -16,12 +16,12 @@ import (
 	"github.com/galestream/gale/topology/wire"
 )
 
-// concludeExactly follows an Execute that did anything but succeed plainly.
-func (t *boltTask) concludeExactly(err error) {
+// concludeExactly follows an Execute that did anything but succeed plainly, given the task's progress during it.
+func (t *boltTask) concludeExactly(err error, progress uint64) {
 	b := t.bolt
 	x, a := b.exact, t.attempt
 	if t.attempt = nil; err != nil {
-		t.undoCall(err, t.progress()-1)
+		t.undoCall(err, progress)
 	}
 	switch {
 	case a != nil:
@@ -130,7 +130,6 @@ func (t *boltTask) executeAgain(r *ack.Record) {
 	t.executor.calling.Store(&t.task)
 	err := guard(func() error { return t.code.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output())) })
 	call.Serial++
-	t.executed.Add(1)
 	t.conclude(err)
 	call.Stream, call.Task, t.retrying = stream, source, nil
 }

@@ -61,18 +61,22 @@ func (s *staged) reset() {
 // emitExactly holds a tuple back until the call, and the held tuples that it is anchored to, have succeeded.
 func (t *boltTask) emitExactly(call *host.Call, route host.Route, extra *host.Extra, e emit, values []byte) error {
 	b := t.bolt
-	x := b.exact
 	if extra != nil || call.Shared || t.invoking && !b.component.Declared.Stateful {
 		if sent, err := t.emitAside(call, route, extra, &e, values); sent || err != nil {
 			return err
 		}
 	}
+	t.holdBack(e, values)
+	return nil
+}
+
+func (t *boltTask) holdBack(e emit, values []byte) {
+	x := t.bolt.exact
 	t.eventful = true
 	if x.staged.add(e, values); len(x.staged.values)+32*len(x.staged.emits) > maxStaged {
 		t.irrevocable = true
 		x.sendStaged()
 	}
-	return nil
 }
 
 // emitAside deals with the emits that do not just follow their call, and reports whether this was one.

@@ -22,17 +22,20 @@ type target struct {
 // subscription is one bolt's interest in a stream, as one sending executor serves it.
 type subscription struct {
 	// picker is nil for the All, Direct and Custom groupings.
-	picker    *route.Picker
-	targets   []target
-	bolt      string
-	firstTask int
-	chooser   topology.Chooser
+	picker     *route.Picker
+	targets    []target
+	bolt       string
+	firstTask  int
+	chooser    topology.Chooser
+	byWholeKey bool
 }
 
 // stream is one of an executor's outputs.
 type stream struct {
 	*host.Stream
 	subscriptions []subscription
+	// only is set if there is one subscription, which has a picker, and the stream has under 16 fields.
+	only *subscription
 	// direct and custom say that it has such subscribers.
 	direct, custom bool
 	// time is the position of the field that has the event time, or -1.
@@ -65,7 +68,10 @@ func (p *plan) connect(c *component, out *outbox) []stream {
 					sub.targets = append(sub.targets, target{ch, uint16(place), uint16(e.FirstTask + place)})
 				}
 			}
-			s.subscriptions = append(s.subscriptions, sub)
+			sub.byWholeKey = sub.picker.ByWholeKey()
+			if s.subscriptions, s.only = append(s.subscriptions, sub), nil; len(s.subscriptions) == 1 && sub.picker != nil && len(s.Fields) < 16 {
+				s.only = &s.subscriptions[0]
+			}
 			s.direct = s.direct || in.Grouping == topology.Direct
 			s.custom = s.custom || in.Grouping == topology.Custom
 		}
@@ -184,10 +190,7 @@ func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ac
 			edges ^= s.sendToSeveral(o, i, source, chosen, roots, values)
 			continue
 		}
-		t := &sub.targets[sub.picker.Pick(values)]
-		if t.channel.credit <= 0 && sub.picker.Free() {
-			t = sub.lessBusy(t)
-		}
+		t := sub.pick(values)
 		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
 		o.added(t.channel)
 		if o.receivers != nil {
@@ -195,6 +198,41 @@ func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ac
 		}
 	}
 	return edges
+}
+
+// sendStaged is send for the emits that a call has staged. It needs the outbox's lock.
+func (e *executor) sendStaged(t *task, roots []ack.Root) (edges uint64) {
+	emits, all, start := t.call.Unstage()
+	o, root := e.out, ack.Root(0)
+	if len(roots) == 1 {
+		root = roots[0]
+	}
+	for _, emit := range emits {
+		s, source, values := &e.streams[emit.Stream], frame.NewSource(t.id, int(emit.Stream)), all[start:emit.End]
+		if start = int(emit.End); len(values) > wire.ShortSize || s.only == nil || len(roots) > 1 {
+			edges ^= s.send(o, source, nil, roots, values)
+			continue
+		}
+		short, sub := wire.FirstOf((*[wire.ShortSize]byte)(values[:wire.ShortSize]), len(values)), s.only
+		var to *target
+		if sub.byWholeKey && wire.IsShortString(values) {
+			to = &sub.targets[wire.Owner(short.Hash(), len(sub.targets))]
+		} else {
+			to = sub.pick(values)
+		}
+		edges ^= to.channel.batch.AddShort(source, to.place, root, len(s.Fields), short, len(values))
+		o.emitted++
+		o.added(to.channel)
+	}
+	return edges
+}
+
+func (sub *subscription) pick(values []byte) *target {
+	t := &sub.targets[sub.picker.Pick(values)]
+	if t.channel.credit <= 0 && sub.picker.Free() {
+		return sub.lessBusy(t)
+	}
+	return t
 }
 
 // lessBusy returns the next task in turn that has credit, or else the busy one.

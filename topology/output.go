@@ -78,10 +78,16 @@ func (r *Row) add(buf []byte) *Row {
 }
 
 // String adds text.
-func (r *Row) String(v string) *Row { return r.add(wire.AppendString(r.buffer(), v)) }
+func (r *Row) String(v string) *Row {
+	host.AddText((*host.Row)(r), v)
+	return r
+}
 
 // Text adds text that is held in a byte slice.
-func (r *Row) Text(v []byte) *Row { return r.add(wire.AppendString(r.buffer(), v)) }
+func (r *Row) Text(v []byte) *Row {
+	host.AddText((*host.Row)(r), v)
+	return r
+}
 
 // Bytes adds binary data.
 func (r *Row) Bytes(v []byte) *Row { return r.add(wire.AppendBytes(r.buffer(), v)) }

@@ -57,6 +57,11 @@ func (t Tuple) String(field string) string { return string(t.Bytes(field)) }
 // Bytes returns a view of a text or binary field, valid as long as the tuple is. Do not modify it.
 func (t Tuple) Bytes(field string) []byte {
 	in := t.input()
+	for i, name := range in.Stream.Fields {
+		if value := in.Values[i]; name == field && wire.IsShortString(value) {
+			return value[1:len(value):len(value)]
+		}
+	}
 	return payload(in, fieldIndex(in, field))
 }
 

@@ -66,15 +66,14 @@ type tuple struct {
 }
 
 func readAll(f *Frame) (tuples []tuple, err error) {
-	var c Cursor
+	c := Cursor{Bounds: ack.Bounds{Spouts: 1 << 12, Ackers: 1 << 8}}
 	for c.Start(f); ; {
 		switch c.Next() {
 		case Done:
 			return tuples, c.Err
-		case NewRoots:
-			c.ReadRoots()
 		case Tuple:
-			tuples = append(tuples, tuple{c.Source, c.Target, slices.Concat(c.Roots), slices.Concat(c.Values...), c.Edge})
+			tuples = append(tuples, tuple{c.Source, c.Target, slices.Concat(c.Roots), slices.Concat(c.Values...), c.XOR})
+			c.XOR = 0
 		}
 	}
 }
@@ -92,11 +91,15 @@ func TestBatchesRoundTripWithTheirEdges(t *testing.T) {
 				for _, root := range rapid.SliceOfN(rapid.IntRange(1, 3), 0, 2).Draw(t, "roots") {
 					tup.roots = append(tup.roots, ack.Root(root))
 				}
-				fields := rapid.SliceOfN(rapid.String(), 0, 20).Draw(t, "values")
+				fields := rapid.OneOf(rapid.SliceOfN(rapid.String(), 0, 20), rapid.SliceOfN(rapid.StringN(0, 7, 7), 2, 2)).Draw(t, "values")
 				for _, s := range fields {
 					tup.values = wire.AppendString(tup.values, s)
 				}
-				tup.edge = batch.Add(tup.source, uint16(tup.target), tup.roots, len(fields), tup.values)
+				if len(tup.values) <= wire.ShortSize && len(fields) < 16 && len(tup.roots) < 2 && rapid.Bool().Draw(t, "short") {
+					tup.edge = batch.AddShort(tup.source, uint16(tup.target), append(tup.roots, 0)[0], len(fields), wire.ShortOf(tup.values), len(tup.values))
+				} else {
+					tup.edge = batch.Add(tup.source, uint16(tup.target), tup.roots, len(fields), tup.values)
+				}
 				if tup.roots != nil && edges[tup.edge] {
 					t.Fatalf("edge %x came twice", tup.edge)
 				}

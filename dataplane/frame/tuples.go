@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/topology/wire"
@@ -106,6 +107,41 @@ func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, 
 	return edge
 }
 
+// AddShort is Add for a tuple of under 16 fields in n bytes, with one root or with 0 for none.
+func (b *Batch) AddShort(source Source, target uint16, root ack.Root, fields int, values wire.Short, n int) (edge uint64) {
+	const most = 9 + 1 + wire.ShortSize
+	at := len(b.Body)
+	if source != b.source || target != b.target || b.several || cap(b.Body)-at < most || root == 0 && b.root != 0 {
+		return b.addSlowly(source, target, root, fields, values, n)
+	}
+	room := (*[most]byte)(b.Body[at : at+most])
+	// The root is written whether or not it has changed, since that cannot be predicted.
+	skip := 0
+	if root != 0 {
+		room[0] = msgpcode.Uint64
+		binary.BigEndian.PutUint64(room[1:], uint64(root))
+		if root != b.root {
+			skip = 9
+		}
+		b.root, edge = root, b.edges.Next()
+	}
+	room[skip] = msgpcode.FixedArrayLow | byte(fields)
+	values.Put((*[wire.ShortSize]byte)(room[skip+1:]))
+	b.Body = b.Body[:at+skip+1+n]
+	return edge
+}
+
+func (b *Batch) addSlowly(source Source, target uint16, root ack.Root, fields int, values wire.Short, n int) uint64 {
+	var bytes [wire.ShortSize]byte
+	values.Put(&bytes)
+	roots := []ack.Root{root}
+	if root == 0 {
+		roots = nil
+	}
+	b.Body = slices.Grow(b.Body, 64)
+	return b.Add(source, target, roots, fields, bytes[:n])
+}
+
 // Step is what Cursor.Next came to.
 type Step uint8
 
@@ -113,72 +149,123 @@ type Step uint8
 const (
 	// Done is the end of the batch, or an error.
 	Done Step = iota
-	// Tuple sets Values and Edge.
+	// Tuple sets Values and Roots, and adds its edge to XOR.
 	Tuple
-	// NewRoots is followed by a call to ReadRoots. It is a step of its own so that the caller can
-	// first finish with the roots that it has.
-	NewRoots
 	// NewAddress sets Source or Target.
 	NewAddress
 )
 
+// Ack is what some tuples have to tell the acker of one tree.
+type Ack struct {
+	Root ack.Root
+	XOR  uint64
+}
+
 // Cursor reads a batch, and checks it as it goes.
 type Cursor struct {
+	// Bounds is set once, to what the topology has.
+	Bounds ack.Bounds
 	// Values are views of the body, and are replaced by the next Tuple.
 	Values [][]byte
-	// Edge is 0 if there are no Roots.
-	Edge   uint64
 	Roots  []ack.Root
 	Source Source
 	Target int
 	Err    error
+	// XOR gathers the edges of the tuples that share the Roots, and the caller adds those of what they emit. It goes into
+	// Acks when the roots change, so that a run of tuples costs one ack. The caller empties Acks.
+	XOR  uint64
+	Acks []Ack
 
 	body  []byte
 	at    int
 	edges Edges
-	// roots holds the encoded roots that NewRoots found.
-	rootsAt, rootsEnd int
 }
 
 // Start points the cursor at a Tuples frame.
 func (c *Cursor) Start(f *Frame) {
-	*c = Cursor{Values: c.Values[:0], Roots: c.Roots[:0], body: f.Body, edges: Edges(f.Arg)}
+	*c = Cursor{Bounds: c.Bounds, Values: c.Values[:0], Roots: c.Roots[:0], Acks: c.Acks[:0], body: f.Body, edges: Edges(f.Arg)}
+}
+
+// EndRun moves XOR into Acks.
+func (c *Cursor) EndRun() {
+	if c.XOR != 0 {
+		for _, root := range c.Roots {
+			c.Acks = append(c.Acks, Ack{root, c.XOR})
+		}
+		c.XOR = 0
+	}
 }
 
 // Next takes one step.
 func (c *Cursor) Next() Step {
-	rest := c.body[c.at:]
-	if len(rest) == 0 {
-		return Done
-	}
-	size, fields := 1, int(rest[0]&msgpcode.FixedArrayMask)
-	if rest[0]&^msgpcode.FixedArrayMask != msgpcode.FixedArrayLow {
-		if rest[0] == msgpcode.Uint64 && len(rest) >= 9 {
-			c.rootsAt, c.rootsEnd, c.at = c.at+1, c.at+9, c.at+9
-			return NewRoots
+	body, at := c.body, c.at
+	if at+9 < len(body) && body[at] == msgpcode.Uint64 && len(c.Roots) == 1 {
+		if c.XOR != 0 {
+			c.Acks = append(c.Acks, Ack{c.Roots[0], c.XOR})
 		}
-		var kind wire.Kind
-		if kind, size, fields = wire.Header(rest); kind != wire.Array {
-			return c.setting(rest, kind, size, fields)
+		if c.Roots[0], c.XOR = ack.Root(binary.BigEndian.Uint64(body[at+1:])), 0; !c.Bounds.Hold(c.Roots[0]) {
+			return c.fail(badRoot)
 		}
+		at += 9
 	}
-	if fields != len(c.Values) && !c.resize(fields) {
-		return c.fail("a tuple has too many values")
+	values := c.Values
+	if at >= len(body) || int(body[at]) != int(msgpcode.FixedArrayLow)+len(values) || len(values) > int(msgpcode.FixedArrayMask) {
+		c.at = at
+		return c.nextSlowly()
 	}
-	for i := range c.Values {
-		n, err := wire.Size(rest[size:])
-		if err != nil {
-			return c.fail(err.Error())
+	end := at + 1
+	for i := range values {
+		n := 0
+		if end < len(body) {
+			n = wire.FixedSize(body[end])
 		}
-		c.Values[i] = rest[size : size+n]
-		size += n
+		if n == 0 || end+n > len(body) {
+			return c.tuple(end, i)
+		}
+		values[i] = body[end : end+n]
+		end += n
 	}
-	c.at += size
-	if len(c.Roots) > 0 {
-		c.Edge = c.edges.Next()
+	if c.at = end; len(c.Roots) > 0 {
+		c.XOR ^= c.edges.Next()
 	}
 	return Tuple
 }
+
+func (c *Cursor) nextSlowly() Step {
+	for c.at < len(c.body) {
+		rest := c.body[c.at:]
+		kind, size, n := wire.Header(rest)
+		if kind != wire.Array {
+			if step, stop := c.setting(rest, kind, size, n); stop {
+				return step
+			}
+			continue
+		}
+		if n != len(c.Values) && !c.resize(n) {
+			return c.fail("a tuple has too many values")
+		}
+		return c.tuple(c.at+size, 0)
+	}
+	return Done
+}
+
+// tuple reads the values from one on, which starts at a place in the body.
+func (c *Cursor) tuple(at, first int) Step {
+	for i := first; i < len(c.Values); i++ {
+		n, err := wire.Size(c.body[at:])
+		if err != nil {
+			return c.fail(err.Error())
+		}
+		c.Values[i] = c.body[at : at+n]
+		at += n
+	}
+	if c.at = at; len(c.Roots) > 0 {
+		c.XOR ^= c.edges.Next()
+	}
+	return Tuple
+}
+
+const badRoot = "a root that no spout could have made"
 
 // maxValues is above what a valid spec can declare.
 const maxValues = 1024
@@ -191,32 +278,30 @@ func (c *Cursor) resize(fields int) bool {
 	return true
 }
 
-func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) Step {
+func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) (step Step, stop bool) {
 	if kind == wire.Invalid {
-		return c.fail("a value is cut short")
+		return c.fail("a value is cut short"), true
 	}
-	start := c.at + size
-	c.at = start + n
+	c.at += size + n
 	switch code := rest[0]; {
 	case code == msgpcode.Uint32:
 		c.Source = Source(binary.BigEndian.Uint32(rest[1:]))
-		return NewAddress
+		return NewAddress, true
 	case code == msgpcode.Uint16:
 		c.Target = int(binary.BigEndian.Uint16(rest[1:]))
-		return NewAddress
-	case code == msgpcode.Nil, code == msgpcode.Bin32 && n%8 == 0 && n <= 8*MaxRoots:
-		c.rootsAt, c.rootsEnd = start, c.at
-		return NewRoots
+		return NewAddress, true
+	case code == msgpcode.Nil, code == msgpcode.Uint64, code == msgpcode.Bin32 && n%8 == 0 && n <= 8*MaxRoots:
+		c.EndRun()
+		c.Roots = c.Roots[:0]
+		for at := size; at < size+n; at += 8 {
+			root := ack.Root(binary.BigEndian.Uint64(rest[at:]))
+			if c.Roots = append(c.Roots, root); !c.Bounds.Hold(root) {
+				return c.fail(badRoot), true
+			}
+		}
+		return Done, false
 	}
-	return c.fail("a value has no meaning in a batch")
-}
-
-// ReadRoots replaces Roots after a NewRoots step.
-func (c *Cursor) ReadRoots() {
-	c.Roots, c.Edge = c.Roots[:0], 0
-	for at := c.rootsAt; at < c.rootsEnd; at += 8 {
-		c.Roots = append(c.Roots, ack.Root(binary.BigEndian.Uint64(c.body[at:])))
-	}
+	return c.fail("a value has no meaning in a batch"), true
 }
 
 func (c *Cursor) fail(why string) Step {

@@ -71,6 +71,9 @@ func (p *Picker) Locate(isLocal func(task int) bool) {
 	}
 }
 
+// ByWholeKey reports whether a tuple goes to the owner of its one value's key.
+func (p *Picker) ByWholeKey() bool { return p != nil && p.method == byKey && p.whole }
+
 // Free reports whether the sender may Skip a busy task.
 func (p *Picker) Free() bool { return p.method == inTurn }
 

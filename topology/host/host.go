@@ -44,9 +44,12 @@ type Call struct {
 	// Default indexes the default stream in Streams, or is -1.
 	Default int16
 	// Shared marks a Call whose Output never expires and may be used from any goroutine.
-	Shared bool
+	Shared  bool
+	Staging Staging
 
 	row Row
+	// unstaged is where the values of the first staged emit begin.
+	unstaged int
 }
 
 // Route says where one emit goes.

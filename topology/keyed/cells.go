@@ -60,6 +60,7 @@ type Cells[V any] struct {
 	options Options
 	codec   codec[V]
 	cells   map[string]*Cell[V]
+	hot     hot[V]
 	alive   int
 	bytes   int64
 
@@ -100,7 +101,7 @@ func NewCells[V any](s *Store, name string, options Options) (*Cells[V], error) 
 
 func (t *Cells[V]) open(s *Store, name string) (err error) {
 	t.store, t.title, t.cells, t.touched = s, name, map[string]*Cell[V]{}, live|dirty
-	if t.options.TrackChanges {
+	if t.hot = make(hot[V], fewestHot); t.options.TrackChanges {
 		t.touched |= changed
 	}
 	if t.codec, err = codecOf[V](); err != nil {
@@ -139,10 +140,10 @@ func (t *Cells[V]) create(key, sub []byte) *Cell[V] {
 
 func (t *Cells[V]) lookUp(key, sub []byte) *Cell[V] {
 	if len(sub) == 0 {
-		return t.cells[string(key)]
+		return t.byID(key)
 	}
 	t.id = append(append(t.id[:0], key...), sub...)
-	return t.cells[string(t.id)]
+	return t.byID(t.id)
 }
 
 func (t *Cells[V]) present(c *Cell[V]) bool {

@@ -67,7 +67,7 @@ func (t *Cells[V]) tidy() {
 			if c.flags&(live|stored) != 0 {
 				return false
 			}
-			delete(t.cells, c.id)
+			t.forget(c)
 			return true
 		})
 	}
@@ -98,7 +98,7 @@ func (t *Cells[V]) changes(yield func(Record)) (err error) {
 		c.flags &^= dirty
 		buf = append(buf[:0], c.id...)
 		if c.flags&live == 0 {
-			delete(t.cells, c.id)
+			t.forget(c)
 			if t.resize(c, 0); c.flags&stored == 0 {
 				continue
 			}

@@ -63,7 +63,12 @@ func AppendKey(dst, value []byte) []byte {
 func IsShortString(value []byte) bool { return value[0]&0xe0 == msgpcode.FixedStrLow }
 
 // HashKey hashes a key: the canonical forms of its fields, one after another.
-func HashKey(key []byte) uint64 { return xxh3.Hash(key) }
+func HashKey(key []byte) uint64 {
+	if len(key) <= ShortSize {
+		return ShortOf(key).Hash()
+	}
+	return xxh3.Hash(key)
+}
 
 // Owner returns which of n tasks owns the key group of a hash.
-func Owner(hash uint64, n int) int { return int(hash%KeyGroups) * n / KeyGroups }
+func Owner(hash uint64, n int) int { return int(hash % KeyGroups * uint64(n) / KeyGroups) }

@@ -79,6 +79,18 @@ var forms = func() (f [256]form) {
 	return f
 }()
 
+var fixedSizes = func() (sizes [256]uint8) {
+	for code, f := range forms {
+		if f.kind != Invalid && f.kind != Array && f.kind != Map && f.lenBytes == 0 {
+			sizes[code] = 1 + f.fixed
+		}
+	}
+	return sizes
+}()
+
+// FixedSize returns the size of a value whose first byte gives it, and else 0.
+func FixedSize(first byte) int { return int(fixedSizes[first]) }
+
 // KindOf returns the kind of the value that starts b.
 func KindOf(b []byte) Kind {
 	if len(b) == 0 {

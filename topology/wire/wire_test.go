@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,12 +88,32 @@ func TestEqualValuesAreOneKey(t *testing.T) {
 // State will be stored by key group, so these must never change.
 func TestTheKeyHashIsFixed(t *testing.T) {
 	var got string
-	for _, v := range []any{"word", 1, -300, 2.5, nil, []any{"a", true}, map[string]int{"b": 1, "a": 2}} {
+	for _, v := range []any{"word", 1, -300, 2.5, nil, []any{"a", true}, map[string]int{"b": 1, "a": 2}, "sixteen letters!"} {
 		key := AppendKey(nil, encode(t, v))
 		got += fmt.Sprintf("%x:%d ", key, Owner(HashKey(key), KeyGroups))
 	}
-	if want := "a4776f7264:3715 01:3819 d1fed4:1203 cb4004000000000000:4062 c0:1100 92a161c3:3525 df00000002a16102a16201:1145 "; got != want {
+	if want := "a4776f7264:2077 01:2274 d1fed4:3406 cb4004000000000000:3423 c0:3854 92a161c3:3853 df00000002a16102a16201:2820 b07369787465656e206c65747465727321:1073 "; got != want {
 		t.Fatalf("got %q", got)
+	}
+}
+
+func TestShortKeysSpreadEvenlyWhateverFollowsThem(t *testing.T) {
+	for name, key := range map[string]func(int) []byte{
+		"numbers":   func(i int) []byte { return AppendInt(nil, int64(i)) },
+		"multiples": func(i int) []byte { return AppendInt(nil, int64(i)<<20) },
+		"ids":       func(i int) []byte { return AppendString(nil, fmt.Sprintf("customer-%06d", i)) },
+	} {
+		var tasks [16]int
+		for i := range 16_000 {
+			k := key(i)
+			if followed := append(slices.Clone(k), "some more bytes."...)[:len(k)]; HashKey(followed) != HashKey(slices.Clip(k)) {
+				t.Fatalf("the hash of %x depends on what follows it", k)
+			}
+			tasks[Owner(HashKey(k), len(tasks))]++
+		}
+		if slices.Min(tasks[:]) < 880 || slices.Max(tasks[:]) > 1120 {
+			t.Errorf("%s: %v", name, tasks)
+		}
 	}
 }
 
