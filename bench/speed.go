@@ -17,7 +17,7 @@ import (
 
 const (
 	warmUp     = 2 * time.Second
-	awaitLimit = time.Minute
+	awaitLimit = 3 * time.Minute
 )
 
 // speed times the acked 5/8/12 word count on 3 workers, in turn with a plain loop.

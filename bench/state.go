@@ -90,7 +90,12 @@ func (b *bench) fill(ctx context.Context, c *loopback.Cluster, keys int, interva
 	if err != nil {
 		return t, err
 	}
-	return await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(keys) })
+	for goal := 1_000_000; goal <= keys && err == nil; goal += 1_000_000 {
+		if t, err = await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) }); err == nil {
+			logf("%d keys, checkpoint %d took %.0f ms %s", t.Component("count").Executed, t.Checkpoint.ID, t.Checkpoint.TookMillis, strings.Join(t.Notes, "; "))
+		}
+	}
+	return t, err
 }
 
 // wholeCheckpoint runs the job with an interval in which all the keys come in, and returns its first checkpoint.

@@ -37,7 +37,8 @@ type audit struct {
 
 // watch reads until ctx ends, so that a file bolt's folder is also seen in the middle of a fault.
 func (a *audit) watch(ctx context.Context) {
-	for backoff.Sleep(ctx, pollEvery) && a.read(false) == nil {
+	for ctx.Err() == nil && a.read(false) == nil {
+		backoff.Sleep(ctx, pollEvery)
 	}
 }
 

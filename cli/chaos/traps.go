@@ -66,7 +66,8 @@ func (t trap) pass(ctx context.Context, m moment) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, longestHold)
 	defer cancel()
-	for exists(t.catch(os.Getpid())) && backoff.Sleep(ctx, pollEvery) {
+	for ctx.Err() == nil && exists(t.catch(os.Getpid())) {
+		backoff.Sleep(ctx, pollEvery)
 	}
 }
 
