@@ -95,19 +95,22 @@ type stormCommand func(c call, name string) (fsm.Command, error)
 
 func (s *server) stormChange(operation string, command stormCommand) handler {
 	return func(c call) (int, any, error) {
-		// Commands go by name, so an old id must never reach the topology that has its name now.
-		v, t, stale, err := s.identified(c)
+		_, t, stale, err := s.identified(c)
 		switch {
 		case err != nil:
 			return 0, nil, err
 		case stale:
 			return 0, nil, s.noQuorum("nothing was changed")
-		case v.State.Named(t.Spec.Name) != t:
-			return 0, nil, errNotAlive(c)
 		}
 		cmd, err := command(c, t.Spec.Name)
-		if err == nil {
-			_, err = s.apply(c.Context(), cmd)
+		if err != nil {
+			return 0, nil, err
+		}
+		// Commands go by name, and an old id must never reach the topology that has its name now.
+		cmd.OnlyID = t.ID
+		result, err := s.apply(c.Context(), cmd)
+		if result.Refusal == fsm.NotFound {
+			err = errNotAlive(c)
 		}
 		return http.StatusOK, storm.Done(operation, t.ID), err
 	}
