@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/components/drpc"
@@ -19,7 +21,7 @@ import (
 var buildFunctions = sync.OnceValue(func() error { return build("./testdata/functions", filepath.Join(scratch, "functions")) })
 
 // submitFunctions starts testdata/functions, whose function has the topology's name. It does not wait.
-func (c cluster) submitFunctions() job {
+func (c cluster) submitFunctions(args ...string) job {
 	c.t.Helper()
 	check(c.t, buildFunctions())
 	check(c.t, os.Link(filepath.Join(scratch, "functions"), c.path("functions")))
@@ -30,7 +32,7 @@ func (c cluster) submitFunctions() job {
 			programJob{j}.awaitNoWorker()
 		})
 	}
-	c.ok("submit", c.path("functions"), "--", j.name)
+	c.ok(append([]string{"submit", c.path("functions"), "--", j.name}, args...)...)
 	return j
 }
 
@@ -219,6 +221,39 @@ func TestCallsAreBoundedAndOutliveWorkersAndTheQuorum(t *testing.T) {
 	api.returns("GET "+f+"/x", "", "x!")
 	api.callFails(404, "UNKNOWN_FUNCTION", "GET nothing", "")
 	wantText(t, c.ok("drpc", f, "x"), "x!")
+}
+
+func TestAFunctionKeepsItsStateThroughACrashAndAnswersWithNoLeader(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	j := c.submitFunctions("stateful")
+	survivor := c.pick(false)
+	f, api := j.name, c.api(survivor)
+	j.awaitStatus(types.Active)
+	api.returns("GET "+f+"/x", "", "1")
+	// The first checkpoint to commit from now on may have started before the call.
+	status := j.awaitCheckpointAfter(j.awaitCheckpointAfter(time.Now()).Checkpoint.Time)
+	c.signalWorker(status.Workers[1].PID, syscall.SIGKILL)
+	j.await("a new worker", func(t types.Topology) bool {
+		return t.Status == types.Active && len(t.Workers) == 2 && t.Workers[1].PID != 0 && t.Workers[1].PID != status.Workers[1].PID
+	})
+	j.awaitCheckpointAfter(time.Now())
+	api.returns("GET "+f+"/x", "", "2")
+
+	for _, n := range c.Nodes {
+		if n != survivor {
+			n.Kill()
+		}
+	}
+	c.awaitView(survivor, "the quorum to be lost", func(view types.Cluster) bool { return view.Leader == "" })
+	for n := 3; n < 200; n++ {
+		api.returns("GET "+f+"/x", "", strconv.Itoa(n))
+	}
+}
+
+func (j job) awaitCheckpointAfter(since time.Time) types.Topology {
+	j.t.Helper()
+	return j.await("a checkpoint", func(t types.Topology) bool { return t.Checkpoint != nil && t.Checkpoint.Time.After(since) })
 }
 
 func TestTheManualsFunctionInPythonWorks(t *testing.T) {

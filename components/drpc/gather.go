@@ -9,10 +9,11 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// gatherer is one task of a Step. It holds no tuple and fails none, so it works the same under any guarantee.
+// gatherer is one task of a Step. It neither holds nor fails a request's tuple, so it works the same under any guarantee.
 type gatherer struct {
 	*stage
-	task topology.Task
+	task   topology.Task
+	lookup Lookup
 	// senders is how many tasks say that they are done with each request.
 	senders int
 	// receivers are the tasks of the next step.
@@ -51,6 +52,9 @@ func (g *gatherer) executeWhole(in topology.Tuple, out topology.Output) error {
 }
 
 func (g *gatherer) Execute(in topology.Tuple, out topology.Output) error {
+	if g.lookup != nil && in.Source() != g.previous.ID {
+		return g.lookup.Update(in)
+	}
 	s := g.open[string(in.Bytes(ReturnInfo))]
 	if s == nil {
 		s = &share{id: in.String(ReturnInfo), since: g.task.Now()}
@@ -141,9 +145,13 @@ func (g *gatherer) run(s *share, out topology.Output, call func(Output) error) {
 			}
 		}
 	}()
-	if s.batch == nil && g.Gather != nil {
+	switch {
+	case s.batch != nil:
+	case g.Gather != nil:
 		s.batch = g.Gather(g.task)
-	} else if s.batch == nil {
+	case g.lookup != nil:
+		s.batch = each(g.lookup.Query)
+	default:
 		s.batch = each(g.Each)
 	}
 	if err := call(Output{g, s, out}); err != nil {

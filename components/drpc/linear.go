@@ -33,6 +33,18 @@ type Step struct {
 	// Gather, in place of Each, is called for each request, and returns what is to take its tuples. With a
 	// Grouping it is called in every task.
 	Gather func(task topology.Task) Batch
+	// Lookup, in place of either, opens each task of a step that keeps managed state by its Key. Updates are
+	// the other streams that such a step reads, grouped by the same key.
+	Lookup  func(task topology.Task) Lookup
+	Updates []topology.Input
+}
+
+// Lookup is one task of a step that answers from managed state.
+type Lookup interface {
+	// Update handles a tuple of the step's Updates, as a bolt's Execute does.
+	Update(in topology.Tuple) error
+	// Query is like a step's Each. It should only read the state, since a request is never replayed or undone.
+	Query(in topology.Tuple, out Output) error
 }
 
 // Batch is one task's share of one request. It is dropped when the request ends, in whatever way.
@@ -52,6 +64,9 @@ func Linear(b *topology.Builder, function Spout, steps ...Step) *topology.SpoutN
 		node := b.UseBolt(step.ID, s).Parallelism(cmp.Or(step.Parallelism, 1)).Requests(step.Requests)
 		if i+1 < len(steps) {
 			s.next = new(steps[i+1])
+		}
+		for _, in := range step.Updates {
+			node.Read(in)
 		}
 		if i == 0 {
 			node.Shuffle(function.Function)
@@ -100,8 +115,12 @@ type stage struct {
 
 func (s *stage) Declare([]topology.Source) (d topology.Declaration, err error) {
 	switch {
-	case (s.Each == nil) == (s.Gather == nil):
-		return d, errors.New("a step needs either Each or Gather")
+	case s.Lookup == nil && (s.Each == nil) == (s.Gather == nil), s.Lookup != nil && (s.Each != nil || s.Gather != nil):
+		return d, errors.New("a step needs either Each or Gather, or else Lookup")
+	case s.Lookup != nil && s.Grouping != topology.ByFields:
+		return d, errors.New("a Lookup needs topology.ByFields and a Key, so it stands between a step that emits the key and one that gives the result")
+	case s.Lookup == nil && len(s.Updates) > 0:
+		return d, errors.New("only a step with a Lookup takes Updates")
 	case s.previous == nil && s.spread():
 		return d, errors.New("the first step gets one tuple of each request, so it takes no Grouping")
 	case s.next == nil && s.spread():
@@ -122,11 +141,15 @@ func (s *stage) Declare([]topology.Source) (d topology.Declaration, err error) {
 	if s.previous != nil {
 		d.Tick = topology.Duration(sweepEvery)
 	}
+	d.Stateful = s.Lookup != nil
 	return d, nil
 }
 
 func (s *stage) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	g := &gatherer{stage: s, task: task, senders: 1, open: map[string]*share{}, shown: task.Gauge("requests_open")}
+	if s.Lookup != nil {
+		g.lookup = s.Lookup(task)
+	}
 	if s.next != nil {
 		g.receivers = task.Tasks(s.next.ID)
 	}
