@@ -167,3 +167,83 @@ func TestAKilledChildRestartsAloneAndNoDescendantOutlivesAWorker(t *testing.T) {
 	})
 	wantNumbers(t, c.path("numbers"), count)
 }
+
+// Each of these bolts turns a number into one of ten words, and notes its pid.
+var wordBolts = map[string]string{
+	"gale": `
+import os, gale
+
+class Word(gale.Bolt):
+    def open(self):
+        open(os.path.join(self.conf["dir"], f"{os.getpid()}.pid"), "w").close()
+
+    def process(self, tup):
+        self.emit(f"w{tup[0] % 10}")
+
+Word().run()
+`,
+	"pystorm": `
+import os, pystorm
+
+class Word(pystorm.BatchingBolt):
+    def initialize(self, conf, context):
+        open(os.path.join(conf["dir"], f"{os.getpid()}.pid"), "w").close()
+
+    def process_batch(self, key, tups):
+        for tup in tups:
+            self.emit([f"w{tup.values.n % 10}"])
+
+Word().run()
+`,
+}
+
+func TestTotalsThroughPythonAreExactAfterAKilledChildAndAKilledWorker(t *testing.T) {
+	t.Parallel()
+	for library, script := range wordBolts {
+		t.Run(library, func(t *testing.T) {
+			t.Parallel()
+			if library == "pystorm" && os.Getenv("CI") == "" && exec.Command("python3", "-c", "import pystorm").Run() != nil {
+				t.Skip("this needs pystorm")
+			}
+			const count = 2000
+			c := sharedCluster(t)
+			c.write("scripts/word.py", script)
+			j := c.submit(fmt.Sprintf(`
+resources: scripts
+workers: 2
+config: {checkpoint_interval: 100ms}
+spouts: [{id: numbers, type: sequence, with: {count: %d, rate: 300}}]
+bolts:
+  - {id: child, type: shell, with: {command: [python3, word.py], fields: [word], tick: 100ms, conf: {dir: %q}}, inputs: [{from: numbers}]}
+  - {id: count, type: count, parallelism: 2, inputs: [{from: child, grouping: fields, fields: [word]}]}
+  - {id: out, type: file, with: {dir: counts}, inputs: [{from: count}]}
+`, count, c.sandbox))
+			j.await("some totals", func(types.Topology) bool { return len(highestTotals(t, c.path("counts"))) > 0 })
+			noted, err := filepath.Glob(c.path("*.pid"))
+			check(t, err)
+			pid, err := strconv.Atoi(strings.TrimSuffix(filepath.Base(noted[0]), ".pid"))
+			check(t, err)
+			check(t, syscall.Kill(pid, syscall.SIGKILL))
+			j.await("the child's end", func(t types.Topology) bool { return len(t.Errors) > 0 })
+			status := j.awaitProgress()
+			c.signalWorker(j.workerWith(status, "child").PID, syscall.SIGKILL)
+			if status = j.awaitStatus(types.Finished); status.Guarantee != "exactly-once" {
+				t.Errorf("the guarantee is %q", status.Guarantee)
+			}
+			wantCounts(t, highestTotals(t, c.path("counts")), strings.Repeat("w0 w1 w2 w3 w4 w5 w6 w7 w8 w9\n", count/10))
+		})
+	}
+}
+
+func TestAShellSpoutMakesATopologyWithStateAtLeastOnce(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	c.write("scripts/idle.py", "import gale\nclass Idle(gale.Spout):\n    def next(self): pass\nIdle().run()\n")
+	c.submit(`
+resources: scripts
+spouts: [{id: words, type: shell, with: {command: [python3, idle.py], fields: [word]}}]
+bolts: [{id: count, type: count, inputs: [{from: words, grouping: fields, fields: [word]}]}]
+`).await("the guarantee", func(t types.Topology) bool {
+		return t.Checkpoint != nil && strings.HasPrefix(t.Guarantee, "at-least-once")
+	})
+}

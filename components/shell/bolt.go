@@ -23,6 +23,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		keeper:         newKeeper(task, b.program()),
 		tick:           time.Duration(spec.Component(task.Component()).Declared.Tick),
 		messageTimeout: time.Duration(spec.Config.MessageTimeout),
+		checkpoints:    spec.Checkpoints(),
 		changed:        make(chan struct{}, 1),
 		held:           map[int64]*input{},
 		suspects:       suspects{seed: maphash.MakeSeed()},
@@ -38,6 +39,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 type bolt struct {
 	*keeper
 	tick, messageTimeout time.Duration
+	checkpoints          bool
 	// values and message are Execute's scratch.
 	values, message []byte
 	// changed rings when awaited has come true.
@@ -55,8 +57,10 @@ type bolt struct {
 	alone int64
 	// lastTick is the number of the latest tick.
 	lastTick int64
-	clocks   clocks
-	hearsay  hearsay
+	// sentAtLook is how many messages had been sent when Behind was last called.
+	sentAtLook int64
+	clocks     clocks
+	hearsay    hearsay
 }
 
 // input is a tuple that the child has yet to settle.
@@ -84,7 +88,9 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 	}
 	n := b.feed.next()
 	b.held[n] = &input{Held: in.Hold(), size: len(b.values), suspect: suspect}
-	b.heldBytes += len(b.values)
+	if b.heldBytes += len(b.values); b.overdue() {
+		b.held[n].Extend()
+	}
 	b.message = multilang.AppendTuple(b.message[:0], n, in.Source(), in.Stream(), in.SourceTask(), b.values)
 	b.child.send(b.message)
 	if suspect != 0 {
@@ -132,10 +138,11 @@ func (b *bolt) unlock() {
 
 func (b *bolt) holdsTooMuch() bool { return len(b.held) >= maxHeld || b.heldBytes >= maxHeldBytes }
 
-// overdue reports whether the child has been starting for so long that the tuples that wait for it
-// would time out. They are then taken in, so that their timeouts can be extended.
+// overdue reports whether the child is so slow, to start or to work, that the tuples that wait for it would
+// time out. They are then taken in, so that their timeouts can be extended. With checkpoints only a tuple
+// that is held can time out.
 func (b *bolt) overdue() bool {
-	return !b.child.started.Load() && b.clocks.age > b.messageTimeout/4
+	return !b.checkpoints && b.clocks.lagging && (!b.child.started.Load() || b.feed.unread() < maxWindow)
 }
 
 // awaitRoom waits until there is a child that can take a tuple or, for a suspect, that has nothing else to do.
@@ -199,6 +206,21 @@ func (b *bolt) Flush(topology.Output) error {
 	defer b.mu.Unlock()
 	b.awaitChild(true)
 	return nil
+}
+
+// Behind implements topology.Queuer. A child that gathers a batch is silent, like one that is at work, so
+// it is asked once the tuples stop coming.
+func (b *bolt) Behind() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.child == nil || b.feed.unread() == 0 {
+		return false
+	}
+	if b.feed.sent == b.sentAtLook {
+		b.ask()
+	}
+	b.sentAtLook = b.feed.sent
+	return true
 }
 
 // tickingBolt is a bolt with a tick interval.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,6 +118,45 @@ func TestAChildThatIsBusyOrSlowToStartIsLeftAlone(t *testing.T) {
 			wantClean(t, r.through(shell.Bolt{Command: ours("Echo"), Conf: c.conf, Timeout: seconds(1.5)}).run())
 			r.wantNumbers(c.count)
 		})
+	}
+}
+
+func TestAChildThatAcksRarelyGetsNoFloodAndNoTimeouts(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ spouts, most int }{"one spout": {1, 10}, "more than it is sent ahead": {3, 30}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.Config.MessageTimeout = seconds(1)
+			var emitted atomic.Int64
+			r.Spout("source", func(topology.Task) (topology.Spout, error) {
+				return topology.SpoutFunc(func(out topology.Output) error {
+					if len(r.collected()) >= 6 {
+						return topology.ErrEnd
+					}
+					out.Emit(emitted.Add(1) - 1)
+					return nil
+				}), nil
+			}).Fields("n").Parallelism(c.spouts)
+			r.through(shell.Bolt{Command: ours("Echo"), Conf: map[string]any{"pause": 0.3}})
+			wait := r.start()
+			r.await("some acks", func() bool { return len(r.collected()) >= 6 })
+			// Each ack makes room for one more.
+			if n := int(emitted.Load()); n > c.most+6 {
+				t.Fatalf("the spouts were let emit %d tuples", n)
+			}
+			wantClean(t, wait())
+			r.wantNumbers(emitted.Load())
+		})
+	}
+}
+
+func TestABatchingChildGetsMoreThanTheSpoutsFirstLimit(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).numbers(600)
+	wantClean(t, r.through(shell.Bolt{Command: pystorm(t, "Full"), Conf: map[string]any{"size": 300}}).run())
+	if got := r.collected(); !slices.Equal(got, []any{int64(300), int64(300)}) {
+		t.Errorf("the batches had %v tuples", got)
 	}
 }
 

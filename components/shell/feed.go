@@ -5,6 +5,8 @@ import "time"
 const (
 	minWindow = 16
 	maxWindow = 1024
+	// minBarrierWindow takes the place of minWindow where a checkpoint waits for the child to get through it.
+	minBarrierWindow = 2
 	// The window grows while the child gets through half of it within briskWait, and shrinks past slowWait.
 	briskWait = 25 * time.Millisecond
 	slowWait  = 250 * time.Millisecond
@@ -17,10 +19,17 @@ const (
 // The child is sent only a window of messages beyond that: enough to keep it busy, and few enough that
 // a slow child does not sit on tuples that another task could have had.
 type feed struct {
-	sent, passed int64
-	window       int64
+	sent, passed  int64
+	window, least int64
 	// heartbeats holds the numbers of those that are unanswered, oldest first.
 	heartbeats []int64
+}
+
+func newFeed(checkpoints bool) feed {
+	if checkpoints {
+		return feed{window: minBarrierWindow, least: minBarrierWindow}
+	}
+	return feed{window: minWindow, least: minWindow}
 }
 
 func (f *feed) next() int64 {
@@ -63,6 +72,6 @@ func (f *feed) adapt(waited time.Duration) {
 	if waited < briskWait {
 		f.window = min(2*f.window, maxWindow)
 	} else if waited > slowWait {
-		f.window = max(f.window/2, minWindow)
+		f.window = max(f.window/2, f.least)
 	}
 }

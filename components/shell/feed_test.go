@@ -8,7 +8,7 @@ import (
 
 func TestTheFeedIsNeverAheadOfAChildAndCatchesUpOnAHeartbeat(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		f := feed{window: minWindow}
+		f := newFeed(false)
 		var isHeartbeat []bool
 		var read int64
 		readOne := func(acks bool) {

@@ -14,11 +14,11 @@ import (
 
 // clocks is the time that check has been told of.
 type clocks struct {
-	age, sinceTick, sinceReview time.Duration
+	sinceTick, sinceReview time.Duration
 	// sentAtReview is how many messages the child had been sent at the last review, and passedAtReview had passed.
 	sentAtReview, passedAtReview int64
-	// acked says that it has acked a tuple since.
-	acked bool
+	// lagging says that it was then starting, or had yet to pass what it was sent before the review before that.
+	lagging bool
 }
 
 // hearsay is what a child's earlier messages say about its next.
@@ -34,7 +34,7 @@ type hearsay struct {
 func (b *bolt) begin(s *session) {
 	b.mu.Lock()
 	defer b.unlock()
-	b.child, b.feed, b.clocks, b.hearsay = s, feed{window: minWindow}, clocks{}, hearsay{}
+	b.child, b.feed, b.clocks, b.hearsay = s, newFeed(b.checkpoints), clocks{}, hearsay{}
 	b.alone, b.lastTick = 0, 0
 	s.process.Stdout.Lazy = b.hasPlentyToDo
 	s.expected.Store(true)
@@ -52,12 +52,20 @@ func (b *bolt) handle(s *session, m multilang.Message) error {
 		b.emit(s, &m)
 		return nil
 	}
+	if in := b.note(s, &m); in != nil {
+		in.Ack() // with checkpoints this sends the tuple's emits, so it must not have the lock either
+	}
+	return nil
+}
+
+// note takes any message but an emit, and returns the tuple that is to be acked, if any.
+func (b *bolt) note(s *session, m *multilang.Message) (acked *input) {
 	b.mu.Lock()
 	defer b.unlock()
 	switch m.Command {
 	case "ack", "fail":
 		s.started.Store(true)
-		b.settle(&m)
+		acked = b.settle(m)
 	case "sync":
 		if b.hearsay.afterError {
 			// It may have answered a heartbeat after all. The answer to this one then takes its place.
@@ -72,7 +80,7 @@ func (b *bolt) handle(s *session, m multilang.Message) error {
 		b.task.Report(b.errorf("sent the unknown command %.40q", m.Command))
 	}
 	b.hearsay.afterError = m.Command == "error"
-	return nil
+	return acked
 }
 
 // number returns 0 for what is none of our ids.
@@ -81,16 +89,16 @@ func number(id string) int64 {
 	return n
 }
 
-func (b *bolt) settle(m *multilang.Message) {
+func (b *bolt) settle(m *multilang.Message) (acked *input) {
 	n := number(m.ID)
 	in := b.held[n]
 	switch {
 	case n < 0:
 		b.feed.pass(-n)
-		return
+		return nil
 	case in == nil:
 		b.task.Report(b.errorf("sent %s for a tuple that it was not given, or that is settled or has timed out", m.Command))
-		return
+		return nil
 	}
 	b.feed.pass(n)
 	b.release(n)
@@ -98,9 +106,9 @@ func (b *bolt) settle(m *multilang.Message) {
 	case in.mistake != nil:
 		in.Fail(in.mistake)
 	case m.Command == "ack":
-		b.hearsay.reason, b.clocks.acked = nil, true
+		b.hearsay.reason = nil
 		b.suspects.clear(in)
-		in.Ack()
+		return in
 	case b.hearsay.reason != nil:
 		// Most clients exit after an error.
 		b.suspects.add(in)
@@ -108,6 +116,7 @@ func (b *bolt) settle(m *multilang.Message) {
 	default:
 		in.Fail(b.errorf("failed the tuple"))
 	}
+	return nil
 }
 
 func (b *bolt) release(n int64) *input {
@@ -150,7 +159,6 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 func (b *bolt) check(step time.Duration) {
 	b.mu.Lock()
 	defer b.unlock()
-	b.clocks.age += step
 	// Execute holds up Tick while it waits, and the child may be keeping its tuples for a tick.
 	if b.clocks.sinceTick += step; b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
 		b.sendTick()
@@ -166,10 +174,11 @@ func (b *bolt) check(step time.Duration) {
 // review extends the timeouts of the tuples that the child is too busy to settle, or may be keeping for a
 // tick. It fails those that the child seems to have forgotten.
 //
-// A queue that moves is left alone. Gale spares it while trees as old are being acked, and to extend those
-// at its head would make the rest look overdue.
+// A child that keeps up with its window is left alone. Gale spares the queue behind it while trees as old are
+// being acked, and to extend those at its head would make the rest look overdue.
 func (b *bolt) review() {
 	c := &b.clocks
+	c.lagging = b.feed.passed < c.sentAtReview || !b.child.started.Load()
 	busy := b.feed.passed == c.passedAtReview && b.feed.passed < c.sentAtReview
 	limit := b.messageTimeout + 2*b.tick
 	for n, in := range b.held {
@@ -178,11 +187,11 @@ func (b *bolt) review() {
 		}
 		if in.kept >= limit {
 			b.release(n).Fail(b.errorf("neither acked nor failed a tuple within %v", limit))
-		} else if n <= b.feed.passed || !c.acked {
+		} else if n <= b.feed.passed || c.lagging {
 			in.Extend()
 		}
 	}
-	c.sinceReview, c.sentAtReview, c.passedAtReview, c.acked = 0, b.feed.sent, b.feed.passed, false
+	c.sinceReview, c.sentAtReview, c.passedAtReview = 0, b.feed.sent, b.feed.passed
 }
 
 func (b *bolt) end(cause error) {

@@ -12,9 +12,16 @@ import (
 // maxKept bounds a spout's emits that wait for Next, and its failed records that may be emitted again.
 const maxKept = 2 * topology.MaxPending
 
+const (
+	// A round trip for each record is most of a spout's cost, so one next offers the child up to maxTurns
+	// turns. The offer doubles for as long as its emits are taken within briskNext.
+	maxTurns  = 256
+	briskNext = 200 * time.Millisecond
+)
+
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	instance := &spout{keeper: newKeeper(task, program(s))}
+	instance := &spout{keeper: newKeeper(task, program(s)), turns: 1}
 	instance.start(instance)
 	return instance, nil
 }
@@ -32,6 +39,7 @@ type spout struct {
 	verdicts      []verdict
 	waiting       []*record
 	command       []byte
+	turns         int
 }
 
 // spoutChild is a spout's side of one session.
@@ -96,12 +104,24 @@ func (s *spout) Next(out topology.Output) error {
 	}
 	s.giveVerdicts(emit)
 	if child != nil && !emitted && !s.ended {
-		s.exchange(child, "next", "", emit)
+		s.next(child, emit)
 	}
 	if s.ended && len(s.verdicts) == 0 {
 		return topology.ErrEnd
 	}
 	return nil
+}
+
+func (s *spout) next(child *spoutChild, emit func(*record) []int) {
+	start := time.Now()
+	s.command = multilang.AppendNext(s.command[:0], s.turns)
+	s.converse(child, emit)
+	// A user who limits what is pending does not expect the child to read ahead.
+	if time.Since(start) < briskNext && s.task.Spec().Config.MaxPending == 0 {
+		s.turns = min(2*s.turns, maxTurns)
+	} else {
+		s.turns = max(s.turns/4, 1)
+	}
 }
 
 func (s *spout) emitWaiting(out topology.Output) bool {
@@ -114,10 +134,12 @@ func (s *spout) emitWaiting(out topology.Output) bool {
 }
 
 func (r *record) emit(out topology.Output) []int {
-	if r.ID == "" && !r.Replay {
-		return forward(&r.Message, out.Untracked())
+	if r.ID != "" {
+		out = out.WithID(r)
+	} else if !r.Replay {
+		out = out.Untracked()
 	}
-	return forward(&r.Message, out.WithID(r))
+	return forward(&r.Message, out)
 }
 
 // postpone keeps an emit for Next, so it has reached no task yet.
@@ -161,7 +183,7 @@ func (s *spout) giveVerdicts(emit func(*record) []int) {
 	for _, v := range verdicts {
 		switch alive := v.child == s.latest.Load(); {
 		case v.command == "ack":
-			if alive && v.ID != "" {
+			if alive {
 				s.exchange(v.child, "ack", v.ID, emit)
 			}
 		case alive && !v.Replay && s.handBack(v.record, emit):
@@ -184,6 +206,10 @@ func (s *spout) handBack(r *record, emit func(*record) []int) bool {
 // exchange gives a command, and reports whether the child saw it through.
 func (s *spout) exchange(child *spoutChild, command, id string, emit func(*record) []int) bool {
 	s.command = multilang.AppendCommand(s.command[:0], command, id)
+	return s.converse(child, emit)
+}
+
+func (s *spout) converse(child *spoutChild, emit func(*record) []int) bool {
 	child.send(s.command)
 	for {
 		child.expected.Store(true)

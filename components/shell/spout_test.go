@@ -69,6 +69,20 @@ func TestOurSpoutEndsAndIsReplayedByGale(t *testing.T) {
 	r.wantNumbers(100)
 }
 
+func TestOurSpoutTakesManyTurnsAtACommandUnlessPendingIsLimited(t *testing.T) {
+	t.Parallel()
+	const count = 300
+	for _, limit := range []int{0, 100} {
+		r := newRig(t).spout(shell.Spout{Command: ours("Turns"), Conf: map[string]any{"count": count}})
+		r.Config.MaxPending = limit
+		r.BoltFunc("sink", r.collect).Shuffle("source")
+		wantClean(t, r.run())
+		if got := r.collected(); len(got) != count || got[count-1].(int64) < count != (limit == 0) {
+			t.Errorf("with max_pending %d, %d records took %v commands", limit, len(got), got[len(got)-1])
+		}
+	}
+}
+
 func TestTheRecordsOfADeadSpoutAreReplayedAndHiddenFromItsSuccessor(t *testing.T) {
 	t.Parallel()
 	for mischief, want := range map[string]string{"exit": "my last words", "sleep": "hung"} {

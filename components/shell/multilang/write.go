@@ -26,6 +26,12 @@ func AppendCommand(dst []byte, command, id string) []byte {
 	return append(dst, "}"+End...)
 }
 
+// AppendNext appends a next that offers a spout so many turns. Storm's clients take one.
+func AppendNext(dst []byte, turns int) []byte {
+	dst = strconv.AppendInt(append(dst, `{"command":"next","id":"","turns":`...), int64(turns), 10)
+	return append(dst, "}"+End...)
+}
+
 // AppendTuple appends a tuple for a bolt, whose values AppendValue has made into a JSON list. The names
 // of components and streams need no escapes.
 func AppendTuple(dst []byte, id int64, component, stream string, task int, values []byte) []byte {

@@ -20,6 +20,7 @@ import io
 import json
 import os
 import sys
+import time
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,8 @@ from typing import Any
 __all__ = ["Bolt", "Component", "Spout", "Tuple"]
 
 _END = b"\nend\n"
+# A spout takes no further turn at one command after so many seconds.
+_TURNS_TIME = 0.02
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -50,7 +53,10 @@ class _Channel:
     def send(self, message: dict[str, Any], *, flush: bool = True) -> None:
         self._output.write(_encode(message).encode() + _END)
         if flush:
-            self._output.flush()
+            self.flush()
+
+    def flush(self) -> None:
+        self._output.flush()
 
     def command(self) -> dict[str, Any]:
         return self._commands.popleft() if self._commands else self._read()
@@ -222,6 +228,8 @@ class Bolt(Component):
 class Spout(Component):
     """A spout. Override next, and call run."""
 
+    _emitted = _ended = False
+
     def next(self) -> None:
         """Emit the next record, or a few. With nothing to emit, return at once."""
         raise NotImplementedError
@@ -240,6 +248,7 @@ class Spout(Component):
 
     def end(self) -> None:
         """Say, in next, that the input is over."""
+        self._ended = True
         self._channel.send({"command": "end"}, flush=False)
 
     def emit(
@@ -251,6 +260,7 @@ class Spout(Component):
         need_tasks: bool = False,
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
+        self._emitted = True
         message = {"tuple": values, "id": id, "replay": id is None or type(self).fail is Spout.fail}
         return self._emit(message, stream, task, need_tasks)
 
@@ -258,6 +268,17 @@ class Spout(Component):
         command = message["command"]
         if command in ("ack", "fail"):
             getattr(self, command)(message["id"])
+        elif command == "next":
+            self._take_turns(message.get("turns", 1))
         else:
             getattr(self, command)()
         self._channel.send({"command": "sync"})
+
+    def _take_turns(self, turns: int) -> None:
+        deadline = time.monotonic() + _TURNS_TIME
+        for _ in range(turns):
+            self._channel.flush()  # next may block
+            self._emitted = False
+            self.next()
+            if self._ended or not self._emitted or time.monotonic() > deadline:
+                return

@@ -141,6 +141,39 @@ class Numbers(gale.Spout):
             self.emit(n)
 
 
+class Acked(Numbers):
+    """Emits the same with ids. It notes each ack in a file, and a new child leaves out those numbers."""
+
+    def open(self):
+        self.notes = Path(os.environ["SCRATCH"], "acked").open("a+", buffering=1)
+        self.notes.seek(0)
+        acked = {int(line) for line in self.notes}
+        print("starting after", len(acked), "acks")
+        self.numbers = (n for n in range(self.conf["count"]) if n not in acked)
+
+    def emit(self, n):
+        super().emit(n, id=n)
+
+    def ack(self, id):
+        print(id, file=self.notes)
+
+
+class Turns(gale.Spout):
+    """Emits, for each record, how many commands it has had."""
+
+    commands = records = 0
+
+    def _serve(self, message):
+        self.commands += 1
+        super()._serve(message)
+
+    def next(self):
+        self.records += 1
+        self.emit(self.commands)
+        if self.records == self.conf["count"]:
+            self.end()
+
+
 class Mortal(gale.Spout):
     """The first child emits 0 with the id 0, and exits. The second emits 1 with the same id."""
 

@@ -1,6 +1,9 @@
 """Components written for Storm with pystorm. The first argument names the one to run."""
 
+import os
+import signal
 import sys
+from pathlib import Path
 
 import pystorm
 
@@ -48,6 +51,33 @@ class Echo(pystorm.Bolt):
 class Sum(pystorm.BatchingBolt):
     def process_batch(self, key, tups):
         self.emit([sum(tup.values.n for tup in tups)])
+
+
+class Full(pystorm.BatchingBolt):
+    """Emits the size of each batch, which ends only when it has conf["size"] tuples."""
+
+    def process(self, tup):
+        super().process(tup)
+        if len(self._batches[None]) == self.storm_conf["size"]:
+            self.process_batches()
+
+    def process_batch(self, key, tups):
+        self.emit([len(tups)])
+
+
+class Batch(pystorm.BatchingBolt):
+    """Emits a batch's tuples one by one. The first child is killed in the middle of its acks, at conf["fatal"]."""
+
+    def process_batch(self, key, tups):
+        for tup in tups:
+            self.emit(tup.values)
+
+    def ack(self, tup):
+        marker = Path(os.environ["SCRATCH"], "killed")
+        if not self.is_tick(tup) and tup.values.n == self.storm_conf.get("fatal") and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().ack(tup)
 
 
 globals()[sys.argv[1]]().run()
