@@ -145,9 +145,9 @@ class Acked(Numbers):
     """Emits the same with ids. It notes each ack in a file, and a new child leaves out those numbers."""
 
     def open(self):
-        self.notes = Path(os.environ["SCRATCH"], "acked").open("a+", buffering=1)
-        self.notes.seek(0)
-        acked = {int(line) for line in self.notes}
+        self.notes = Path(os.environ["SCRATCH"], "acked")
+        self.notes.touch()
+        acked = {int(n) for n in self.notes.read_text().split()}
         print("starting after", len(acked), "acks")
         self.numbers = (n for n in range(self.conf["count"]) if n not in acked)
 
@@ -155,7 +155,8 @@ class Acked(Numbers):
         super().emit(n, id=n)
 
     def ack(self, id):
-        print(id, file=self.notes)
+        with self.notes.open("a") as notes:
+            print(id, file=notes)
 
 
 class Turns(gale.Spout):
