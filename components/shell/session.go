@@ -96,7 +96,8 @@ func (s *session) run(r role) error {
 		defer s.process.Stdout.Close()
 		read <- s.read(r)
 	})
-	err := s.watch(r, read)
+	goroutines.Go(func() { s.checkOn(r) })
+	err := s.watch(read)
 	close(s.ending)
 	if err == nil {
 		s.process.Stdin.Close()
@@ -133,10 +134,28 @@ func (s *session) lastWords(eof error) error {
 	return err
 }
 
+func (s *session) step() time.Duration {
+	return min(s.program.timeout()/4, time.Duration(s.task.Spec().Config.MessageTimeout)/8, time.Second)
+}
+
+// checkOn is apart from watch, whose look at the processes can take long enough for tuples to time out.
+func (s *session) checkOn(r role) {
+	step := s.step()
+	ticker := time.NewTicker(step)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			r.check(step)
+		case <-s.ending:
+			return
+		}
+	}
+}
+
 // watch returns when the child has failed, or with nil when the task is stopping.
-func (s *session) watch(r role, read <-chan error) error {
-	timeout := s.program.timeout()
-	step := min(timeout/4, time.Duration(s.task.Spec().Config.MessageTimeout)/8, time.Second)
+func (s *session) watch(read <-chan error) error {
+	timeout, step := s.program.timeout(), s.step()
 	ticker := time.NewTicker(step)
 	defer ticker.Stop()
 	p := patience{timeout: timeout, cpu: s.process.CPU}
@@ -151,7 +170,6 @@ func (s *session) watch(r role, read <-chan error) error {
 			return err
 		case <-ticker.C:
 		}
-		r.check(step)
 		before, starting := turns, !s.started.Load()
 		if turns = s.turns.Load(); turns != before || turns%2 == 1 || !s.expected.Load() {
 			p.reset()
