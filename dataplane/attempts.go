@@ -24,7 +24,7 @@ const (
 type input struct {
 	task *boltTask
 	in   *host.Input
-	// seen and sent are the executor's watermarks when it came. Neither moves on until it is done with.
+	// seen and sent are the executor's watermarks when it came, before any holding back. Neither is passed until it is done with.
 	seen, sent int64
 	// split is the task that sent it, or 0 for one from a checkpoint.
 	split int
@@ -111,7 +111,7 @@ func (t *boltTask) keep(kept *host.Input) input {
 	if kept == nil {
 		kept = new(t.call.Clone())
 	}
-	return input{t, kept, t.store.Watermark, t.bolt.clock.sent.Time, kept.Task}
+	return input{t, kept, t.bolt.clock.input.Time, t.bolt.clock.reached, kept.Task}
 }
 
 func (as *attempts) full() bool { return as.open.Len() >= maxHeld || as.bytes >= maxHeldBytes }

@@ -25,6 +25,8 @@ type clock struct {
 	input  watermark.Mark
 	behind *sender
 	sent   watermark.Mark
+	// reached is the time that would have been sent, but for unsettled tuples.
+	reached int64
 	// stale says that there is news to act on, at next. heldBack says that unsettled tuples are in its way.
 	stale    bool
 	next     time.Time
@@ -34,7 +36,7 @@ type clock struct {
 }
 
 func (c *clock) init(b *bolt) {
-	c.input, c.sent = watermark.Start, watermark.Start
+	c.input, c.sent, c.reached = watermark.Start, watermark.Start, keyed.Never
 	if settings := b.component.EventTime; settings != nil {
 		c.splits = map[int]*watermark.Split{}
 		restored := b.run.timeAfter(b.component)
@@ -105,6 +107,7 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 	if c.splits != nil {
 		mark, behind = b.ownMark(now)
 	}
+	c.reached = mark.Time
 	if b.exact != nil && b.run.timed {
 		// The flag is up during the search, so that a tuple which is settled meanwhile rings the bell.
 		c.heldBack.Store(true)

@@ -2,6 +2,7 @@ package window_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -153,5 +154,35 @@ func TestNeitherAnIdleInputNorAFutureTimeDisturbsALiveStream(t *testing.T) {
 	must(t, <-ended)
 	if letters := result.DeadLetters; len(letters) != 1 || !strings.Contains(letters[0].Error, "is late") {
 		t.Errorf("the dead letters are %+v, want the one late tuple", letters)
+	}
+}
+
+func TestWindowsCloseBehindABoltThatAlwaysHoldsATuple(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+	defer cancel()
+	closed := errors.New("a window closed")
+	b := topology.New("holding")
+	b.Config.CheckpointInterval = topology.Duration(time.Hour)
+	b.UseSpout("numbers", sequence.Spout{Rate: 1000}).EventTime(topology.EventTime{Field: "n"})
+	var previous *topology.Held
+	b.BoltFunc("hold", func(in topology.Tuple, _ topology.Output) error {
+		if previous != nil {
+			previous.Output().Emit(previous.Int("n"))
+			previous.Ack()
+		}
+		previous = in.Hold()
+		return nil
+	}).Shuffle("numbers").Fields("ts")
+	b.UseBolt("window", window.Bolt{Span: tens}).Global("hold")
+	b.BoltFunc("watch", func(in topology.Tuple, _ topology.Output) error {
+		if in.Time("start").Before(at(200)) {
+			return nil
+		}
+		return topology.Fatal(closed)
+	}).Shuffle("window")
+	top, err := b.Build()
+	must(t, err)
+	if result, err := local.Run(ctx, top, local.Options{}); err == nil || !strings.Contains(err.Error(), closed.Error()) || result.Dead > 0 {
+		t.Errorf("the run ended with %v, and %d late tuples", err, result.Dead)
 	}
 }
