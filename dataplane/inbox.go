@@ -31,9 +31,28 @@ type inbox struct {
 
 func (in *inbox) put(a arrival) {
 	in.mu.Lock()
-	in.arrivals = append(in.arrivals, a)
+	if a.Kind != frame.Marker || !in.replaceMarker(a) {
+		in.arrivals = append(in.arrivals, a)
+	}
 	in.mu.Unlock()
 	in.bell.Ring()
+}
+
+// replaceMarker puts a marker in the place of its sender's last frame, if that is one too. Markers use no
+// credit, so nothing else bounds those of an executor that waits out an outage. It needs the lock.
+func (in *inbox) replaceMarker(a arrival) bool {
+	for i, old := range slices.Backward(in.arrivals) {
+		if old.From != a.From {
+			continue
+		}
+		if old.Kind != frame.Marker || old.via != a.via {
+			return false
+		}
+		old.Release()
+		in.arrivals[i] = a
+		return true
+	}
+	return false
 }
 
 // take returns everything that has arrived, in exchange for the slice that it last returned.
