@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 VENV := .ci/venv
 NODE_MODULES := .ci/node_modules
 
-.PHONY: build test lint lint-go lint-python lint-js fuzz bench clean
+.PHONY: build test lint lint-go lint-python lint-js fuzz bench bench-peers clean
 
 build:
 	go build -o bin/gale .
@@ -52,6 +52,11 @@ bench: build $(VENV)/installed
 	go build -o bin/wordcount ./bench/wordcount
 	go build -o bin/keys ./bench/keys
 	go run ./bench -gale bin/gale -wordcount bin/wordcount -python $(VENV)/bin/python3 $(BENCH)
+
+# Needs Linux, a JDK from 17 on, and Maven. PEERS='-h' lists the parts.
+bench-peers: build
+	go build -o bin/ ./bench/wordcount ./bench/tuples ./bench/peers
+	bin/peers $(PEERS)
 
 clean:
 	rm -rf bin $(VENV) $(NODE_MODULES)

@@ -44,3 +44,14 @@ func Words[T string | []byte](line T) iter.Seq[T] {
 		}
 	}
 }
+
+// Count adds the words of the lines to counts, and returns how many there are.
+func Count(lines []string, counts map[string]int) (words int) {
+	for _, line := range lines {
+		for word := range Words(line) {
+			counts[word]++
+			words++
+		}
+	}
+	return words
+}

@@ -21,7 +21,9 @@ type shape struct {
 	workers, spouts, splits, counts int
 	passes                          int
 	guarantee                       topology.Guarantee
-	state                           bool
+	state, stay                     bool
+	rate                            int
+	latencies                       string
 }
 
 func main() {
@@ -33,6 +35,9 @@ func main() {
 	flag.IntVar(&s.passes, "passes", 0, "times to emit the file; 0 is without end")
 	guarantee := flag.String("guarantee", "", "at-most-once, at-least-once or exactly-once; the default is at-least-once, or exactly-once with -state")
 	flag.BoolVar(&s.state, "state", false, "count in managed state in place of a map; exactly-once implies it")
+	flag.BoolVar(&s.stay, "stay", false, "stay idle after the last pass")
+	flag.IntVar(&s.rate, "rate", 0, "lines a second, without end and acked; 0 is as fast as they go")
+	flag.StringVar(&s.latencies, "latencies", ".", "with -rate, the folder in which to log when each line was due and when it was acked")
 	flag.Parse()
 	path := flag.Arg(0)
 	if flag.NArg() > 0 {
@@ -57,6 +62,9 @@ func build(path string, s shape) *topology.Builder {
 		if err != nil {
 			return nil, topology.Fatal(err)
 		}
+		if s.rate > 0 {
+			return openPaced(t, all, s)
+		}
 		return openLines(t, all, s)
 	}).Fields("line").Parallelism(s.spouts)
 	b.BoltFunc("split", split).Fields("word").Parallelism(s.splits).Shuffle("lines")
@@ -77,6 +85,7 @@ func build(path string, s shape) *topology.Builder {
 type lines struct {
 	all            []string
 	splits, passes int
+	stay           bool
 	// cursors take turns.
 	cursors []cursor
 	turn    int
@@ -85,7 +94,7 @@ type lines struct {
 type cursor struct{ split, pass, line int }
 
 func openLines(t topology.Task, all []string, s shape) (topology.Spout, error) {
-	l := &lines{all: all, splits: s.spouts, passes: s.passes}
+	l := &lines{all: all, splits: s.spouts, passes: s.passes, stay: s.stay}
 	for split := t.Index(); split < l.splits; split += t.Count() {
 		c := cursor{split: split, line: split}
 		// A map starts empty after a failure, so its input starts again too.
@@ -114,6 +123,9 @@ func (l *lines) Next(out topology.Output) error {
 			c.line += l.splits
 			return nil
 		}
+	}
+	if l.stay {
+		return nil
 	}
 	return topology.ErrEnd
 }

@@ -38,8 +38,12 @@ type Config struct {
 	Secret string
 	// Args are added to each node's command line, and Env to its environment.
 	Args, Env []string
+	// Host is another address of this machine to use, so that the nodes speak TLS as they would between machines.
+	Host string
 	// Breakable lets Partition work, at some cost in speed.
 	Breakable bool
+
+	ca []byte
 }
 
 // Cluster is a set of node processes.
@@ -82,6 +86,7 @@ func New(config Config) (c *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Host, config.ca = cmp.Or(config.Host, "127.0.0.1"), keys.CAPEM()
 	c = &Cluster{config: config}
 	if c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin}); err != nil {
 		return nil, err
@@ -100,7 +105,7 @@ func New(config Config) (c *Cluster, err error) {
 			n.Join, n.Expect = nil, 0
 		}
 	}
-	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token}); err != nil {
+	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: config.ca}); err != nil {
 		c.Stop()
 		return nil, err
 	}

@@ -46,11 +46,11 @@ type Node struct {
 }
 
 // Addr is the address of its API.
-func (n *Node) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(n.Port)) }
+func (n *Node) Addr() string { return net.JoinHostPort(n.config.Host, strconv.Itoa(n.Port)) }
 
 // Client returns an admin's client that calls this node alone.
 func (n *Node) Client() (*client.Client, error) {
-	return client.New(client.Config{URLs: []string{api.URL(n.Addr())}, Token: n.token})
+	return client.New(client.Config{URLs: []string{api.URL(n.Addr())}, Token: n.token, CA: n.config.ca})
 }
 
 // Log is the file that it logs to.
@@ -75,7 +75,7 @@ func (n *Node) Start() error {
 		return err
 	}
 	defer log.Close()
-	args := []string{"node", "--leashed", "--name", n.Name, "--data-dir", n.Dir, "--port", strconv.Itoa(n.Port)}
+	args := []string{"node", "--leashed", "--name", n.Name, "--data-dir", n.Dir, "--bind", n.config.Host, "--port", strconv.Itoa(n.Port)}
 	if len(n.Join) > 0 {
 		args = append(args, "--join", strings.Join(n.Join, ","), "--expect", strconv.Itoa(n.Expect))
 	}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	latencyRate = 10_000
+	checkPasses = 5
+	// keptSpeed is the share of its speed that Flink must keep on a smaller heap.
+	keptSpeed = 0.95
+)
+
+var (
+	wide, narrow = shape{3, 5, 8, 12}, shape{1, 2, 2, 2}
+
+	galeAcked  = job{name: "Gale, acked, 5/8/12 on 3 workers", engine: gale, guarantee: topology.AtLeastOnce, shape: wide}
+	galeExact  = job{name: "Gale, exactly once, 2/2/2 on 1 worker", engine: gale, guarantee: topology.ExactlyOnce, shape: narrow}
+	galeBare   = job{name: "Gale, no guarantee, 2/2/2 on 1 worker", engine: gale, guarantee: topology.AtMostOnce, shape: narrow}
+	flinkWide  = job{name: "Flink, no checkpoints, 5/8/12 on 3 task managers", engine: flink, shape: wide}
+	flinkBest  = job{name: "Flink, no checkpoints, 2/2/2 on 1 task manager", engine: flink, shape: narrow}
+	flinkExact = job{name: "Flink, keyed state and checkpoints, 2/2/2 on 1 task manager", engine: flink, guarantee: topology.ExactlyOnce, shape: narrow}
+
+	// stormTunings starts with Storm's defaults.
+	stormTunings = []tuning{{1, 0}, {100, 500}, {500, 5000}}
+	// heaps are those, in MiB, among which Flink's smallest is sought.
+	heaps = []int{32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024}
+)
+
+func millions(r result) float64  { return r.speed / 1e6 }
+func perCore(r result) float64   { return r.speed / 1e6 / r.cores }
+func mebibytes(r result) float64 { return r.mebibytes }
+
+func stormAcked(t tuning) job {
+	name := fmt.Sprintf("Storm, acked, 5/8/12 on 3 workers, batch %d, pending %d", t.batch, t.pending)
+	return job{name: name, engine: storm, guarantee: topology.AtLeastOnce, shape: wide, tuning: t}
+}
+
+// bestStorm tries each tuning once, the first time that it is called.
+func (b *bench) bestStorm(ctx context.Context) (job, error) {
+	if b.storm == (tuning{}) && slices.Contains(b.engines, storm) {
+		rig.Logf("tuning Storm")
+		var best float64
+		for _, t := range stormTunings {
+			r, err := b.measure(ctx, stormAcked(t))
+			if err != nil {
+				return job{}, err
+			} else if r.speed > best {
+				best, b.storm = r.speed, t
+			}
+		}
+	}
+	return stormAcked(b.storm), nil
+}
+
+// check makes sure, on a finite run of each job, that what is timed also counts right.
+func (b *bench) check(ctx context.Context) error {
+	for _, j := range b.chosen(galeAcked, galeExact, galeBare, flinkWide, flinkBest, flinkExact, stormAcked(stormTunings[1])) {
+		j.passes = checkPasses
+		err := b.with(ctx, j, func(e engine, _ string) error {
+			if _, err := await(ctx, e, func(f figures) bool { return f["ended"] >= float64(j.spouts) }); err != nil {
+				return err
+			}
+			// Another process may publish its last counts a moment later.
+			backoff.Sleep(ctx, 500*time.Millisecond)
+			f, err := e.figures(ctx)
+			if err != nil {
+				return err
+			}
+			return rig.CheckCounts(f, b.counts, j.passes)
+		})
+		if err != nil {
+			return err
+		}
+		rig.Logf("  %s: the counts are right", j.name)
+	}
+	return nil
+}
+
+func (b *bench) speed(ctx context.Context) error {
+	stormBest, err := b.bestStorm(ctx)
+	if err != nil {
+		return err
+	}
+	galeTLS := galeAcked
+	galeTLS.name, galeTLS.host = galeAcked.name+", links in TLS", tlsHost
+	jobs := []job{flinkWide, galeAcked, galeTLS, flinkBest, galeBare, flinkExact, galeExact, stormBest}
+	all, err := b.interleave(ctx, jobs...)
+	if err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		b.row(j.name+": M words/s", "%.2f", all.of(j, millions), rig.Target{})
+		b.row("  M words a CPU-second", "%.2f", all.of(j, perCore), rig.Target{})
+	}
+	b.row("acked, against Flink in the same shape", "%.2f×", all.ratio(galeAcked, flinkWide, millions), rig.Target{AtLeast: 1.5})
+	b.row("acked, against Flink's best shape", "%.2f×", all.ratio(galeAcked, flinkBest, millions), rig.Target{AtLeast: 1})
+	b.row("acked, against acked Storm", "%.1f×", all.ratio(galeAcked, stormBest, millions), rig.Target{AtLeast: 10})
+	b.row("exactly once, against Flink with keyed state", "%.2f×", all.ratio(galeExact, flinkExact, millions), rig.Target{AtLeast: 2})
+	b.row("no guarantee, against Flink's best shape", "%.2f×", all.ratio(galeBare, flinkBest, millions), rig.Target{AtLeast: 2.2})
+	b.row("acked in TLS, against plain links", "%.2f×", all.ratio(galeTLS, galeAcked, millions), rig.Target{})
+	if speeds := all.of(flinkWide, millions); len(speeds) > 0 {
+		b.flinkSpeed = rig.Median(speeds) * 1e6
+	}
+	return nil
+}
+
+func (b *bench) latency(ctx context.Context) error {
+	theirs, err := b.bestStorm(ctx)
+	if err != nil {
+		return err
+	}
+	ours := galeAcked
+	ours.rate, theirs.rate = latencyRate, latencyRate
+	all, err := b.interleave(ctx, ours, theirs)
+	if err != nil {
+		return err
+	}
+	for _, p := range []struct {
+		name   string
+		figure func(result) float64
+		atMost float64
+	}{{"p50", func(r result) float64 { return r.p50 }, 1}, {"p99", func(r result) float64 { return r.p99 }, 5}} {
+		b.row("due to acked at 10,000 lines/s, "+p.name+": Gale", "%.2f ms", all.of(ours, p.figure), rig.Target{AtMost: p.atMost})
+		b.row("  "+theirs.name, "%.2f ms", all.of(theirs, p.figure), rig.Target{})
+		b.row("  Gale against Storm", "%.2f×", all.ratio(ours, theirs, p.figure), rig.Target{AtMost: 1})
+	}
+	return nil
+}
+
+func flinkOn(heap int) job {
+	j := flinkWide
+	j.name, j.heap = fmt.Sprintf("%s, heap of %d MiB", j.name, heap), heap
+	return j
+}
+
+// smallestFlink bisects the heaps. One on which Flink fails is too small.
+func (b *bench) smallestFlink(ctx context.Context) (job, error) {
+	if !slices.Contains(b.engines, flink) {
+		return flinkWide, nil
+	}
+	rig.Logf("seeking Flink's smallest heap")
+	if b.flinkSpeed == 0 {
+		r, err := b.measure(ctx, flinkWide)
+		if err != nil {
+			return job{}, err
+		}
+		b.flinkSpeed = r.speed
+	}
+	found := sort.Search(len(heaps), func(i int) bool {
+		r, err := b.measure(ctx, flinkOn(heaps[i]))
+		if err != nil {
+			rig.Logf("  %.300v", err)
+		}
+		return err == nil && r.speed >= keptSpeed*b.flinkSpeed
+	})
+	return flinkOn(append(heaps, ampleHeap)[found]), ctx.Err()
+}
+
+func (b *bench) memory(ctx context.Context) error {
+	theirs, err := b.smallestFlink(ctx)
+	if err != nil {
+		return err
+	}
+	all, err := b.interleave(ctx, galeAcked, theirs)
+	if err != nil {
+		return err
+	}
+	b.row("summed PSS at full load: "+galeAcked.name+", with its 3 nodes", "%.0f MiB", all.of(galeAcked, mebibytes), rig.Target{})
+	b.row("  "+theirs.name, "%.0f MiB", all.of(theirs, mebibytes), rig.Target{})
+	b.row("  the speed that Flink keeps on that heap", "%.0f%%", all.of(theirs, func(r result) float64 { return 100 * r.speed / b.flinkSpeed }), rig.Target{})
+	b.row("  Gale against Flink", "%.3f×", all.ratio(galeAcked, theirs, mebibytes), rig.Target{AtMost: 1.0 / 3})
+	return nil
+}

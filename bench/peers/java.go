@@ -1,0 +1,179 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/internal/backoff"
+)
+
+const (
+	sources = "bench/peers"
+	// ampleHeap, in MiB, is what a JVM gets unless its memory is being measured.
+	ampleHeap = 2048
+)
+
+func (b *bench) built(engine, suffix string) string {
+	return filepath.Join(b.bin, "peer-jobs", engine+suffix)
+}
+
+// buildPeers leaves out Storm if its libraries cannot be had.
+func (b *bench) buildPeers(ctx context.Context) error {
+	for _, engine := range []string{flink, storm} {
+		if !slices.Contains(b.engines, engine) {
+			continue
+		}
+		rig.Logf("building the job for %s", engine)
+		err := runTool(ctx, "mvn", "--batch-mode", "--quiet", "--file", filepath.Join(sources, engine, "pom.xml"),
+			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath", "-Dmdep.outputFile="+b.built(engine, ".classpath"))
+		if err != nil && engine == storm && ctx.Err() == nil {
+			fmt.Println("Storm cannot be had, so its rows are left out:", err)
+			b.engines = slices.DeleteFunc(b.engines, func(e string) bool { return e == storm })
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := b.compile(ctx, engine); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) compile(ctx context.Context, engine string) error {
+	libraries, err := os.ReadFile(b.built(engine, ".classpath"))
+	if err != nil {
+		return err
+	}
+	classes := b.built(engine, "")
+	err = runTool(ctx, "javac", "-proc:none", "-cp", string(libraries), "-d", classes, filepath.Join(sources, "Work.java"), filepath.Join(sources, engine, "WordCount.java"))
+	if err != nil {
+		return err
+	}
+	return runTool(ctx, "jar", "--create", "--file", b.built(engine, ".jar"), "-C", classes, ".")
+}
+
+// jvm is a peer's main process. Its group holds any workers too.
+type jvm struct {
+	dir    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
+	libraries, err := os.ReadFile(b.built(j.engine, ".classpath"))
+	if err != nil {
+		return nil, err
+	}
+	conf, err := filepath.Abs(filepath.Join(sources, j.engine))
+	if err != nil {
+		return nil, err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	hosts := filepath.Join(dir, "hosts")
+	args := []string{
+		"-XX:+UseParallelGC", fmt.Sprintf("-Xms%dm", cmp.Or(j.heap, ampleHeap)), fmt.Sprintf("-Xmx%dm", cmp.Or(j.heap, ampleHeap)), "-XX:MaxDirectMemorySize=1g",
+		"-XX:+ExitOnOutOfMemoryError", "-cp", b.built(j.engine, ".jar") + ":" + conf + ":" + string(libraries),
+	}
+	for name, value := range map[string]any{
+		"dir": dir, "java.io.tmpdir": dir, "jdk.net.hosts.file": hosts, "storm.home": dir, "storm.jar": b.built(j.engine, ".jar"),
+		"text": b.text, "workers": j.workers, "spouts": j.spouts, "splits": j.splits, "counts": j.counts,
+		"passes": j.passes, "rate": j.rate, "state": j.checkpoints(), "batch": j.batch, "pending": j.pending,
+	} {
+		args = append(args, fmt.Sprintf("-D%s=%v", name, value))
+	}
+	cmd := exec.Command("java", append(args, "WordCount")...)
+	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
+	// Without JAVA_HOME, Storm's workers run on the same java as the rest.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "JAVA_HOME=") })
+	cmd.Env = append(cmd.Env, "STORM_CONF_DIR="+conf, "STORM_EXT_CLASSPATH="+string(libraries))
+	return cmd, os.WriteFile(hosts, []byte("127.0.0.1 localhost "+host+"\n"), 0o600)
+}
+
+func (b *bench) startJava(j job, dir string) (engine, error) {
+	cmd, err := b.javaCommand(j, dir)
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	// The JVM ends, with its children, if this pipe closes.
+	if _, err := cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	v := &jvm{dir, cmd, make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // the log has the reason
+		close(v.exited)
+	}()
+	return v, nil
+}
+
+func (v *jvm) figures(context.Context) (figures, error) {
+	select {
+	case <-v.exited:
+		log, _ := os.ReadFile(filepath.Join(v.dir, "log")) // the exit is the error
+		return nil, fmt.Errorf("the JVM has ended: %s", bytes.TrimSpace(tail(log)))
+	default:
+	}
+	sums := figures{}
+	return sums, eachLine(v.dir, "*.figures", func(line string) error {
+		var name string
+		var n float64
+		_, err := fmt.Sscan(line, &name, &n)
+		sums[name] += n
+		return err
+	})
+}
+
+func (v *jvm) stop() {
+	_ = syscall.Kill(-v.cmd.Process.Pid, syscall.SIGKILL) // it fails only if they have all gone
+	<-v.exited
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	for len(processes()) > 0 {
+		if !backoff.Sleep(ctx, 20*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// eachLine visits the whole lines of some files, which may still be growing.
+func eachLine(dir, pattern string, visit func(string) error) error {
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(string(data[:bytes.LastIndexByte(data, '\n')+1])) {
+			if err := visit(line); err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+// Command peers measures Gale beside Apache Flink and Apache Storm, in turn and on the same work. `make bench-peers`
+// builds what it needs and runs it, from the top of the repository.
+//
+// It prints each figure beside its target, and exits 1 if one is missed. Run nothing else meanwhile.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/text"
+)
+
+// bench is one run of the command.
+type bench struct {
+	rig.Table
+	bin, text    string
+	engines      []string
+	rounds       int
+	span, warmUp time.Duration
+	// storm is Storm's best setting, once it is known.
+	storm tuning
+	// flinkSpeed is that of flinkWide on an ample heap, once it is known.
+	flinkSpeed float64
+
+	dir   string
+	lines []string
+	// counts and words are those of one pass.
+	counts map[string]int
+	words  int
+}
+
+var parts = map[string]func(*bench, context.Context) error{
+	"check": (*bench).check, "speed": (*bench).speed, "latency": (*bench).latency, "memory": (*bench).memory,
+	"idle": (*bench).idle, "tuples": (*bench).tuples, "growth": (*bench).growth,
+}
+
+func main() {
+	b := new(bench)
+	flag.StringVar(&b.bin, "bin", "bin", "the folder that has gale, wordcount and tuples, and gets the peers' jobs")
+	flag.StringVar(&b.text, "text", rig.DefaultText, "the text to count")
+	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
+	flag.DurationVar(&b.span, "span", 5*time.Second, "how long each round is timed for")
+	flag.DurationVar(&b.warmUp, "warm-up", 15*time.Second, "how long a peer runs before it is timed")
+	flag.Func("storm", "Storm's `BATCH,PENDING`, in place of a search for the best", func(s string) error {
+		_, err := fmt.Sscanf(s, "%d,%d", &b.storm.batch, &b.storm.pending)
+		return err
+	})
+	only := flag.String("only", "check,speed,latency,memory,idle,tuples,growth", "the parts to run")
+	engines := flag.String("engines", "gale,flink,storm", "the engines to run")
+	flag.Parse()
+	b.engines = strings.Split(*engines, ",")
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	err := b.run(ctx, strings.Split(*only, ","))
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "peers:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) validate(names []string) (err error) {
+	for _, name := range names {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part called %q", name)
+		}
+	}
+	for _, name := range b.engines {
+		if !slices.Contains([]string{gale, flink, storm}, name) {
+			return fmt.Errorf("there is no engine called %q", name)
+		}
+	}
+	if b.rounds < 1 || b.span < time.Second {
+		return errors.New("it takes at least one round, of at least 1s")
+	}
+	for _, path := range []*string{&b.bin, &b.text} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
+	}
+	b.counts = map[string]int{}
+	b.lines, err = text.Lines(b.text)
+	b.words = text.Count(b.lines, b.counts)
+	return err
+}
+
+func (b *bench) run(ctx context.Context, names []string) (err error) {
+	if err := b.validate(names); err != nil {
+		return err
+	}
+	if !isolated() {
+		if err := b.buildPeers(ctx); err != nil {
+			return err
+		}
+		return isolate("-engines", strings.Join(b.engines, ","))
+	}
+	if err := raiseNetwork(ctx); err != nil {
+		return err
+	}
+	if b.dir, err = os.MkdirTemp("", "gale-peers-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	for _, name := range names {
+		start := time.Now()
+		if failure := parts[name](b, ctx); ctx.Err() != nil {
+			return errors.Join(context.Cause(ctx), b.Print())
+		} else if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
+			rig.Logf("%s failed: %v", name, failure)
+		}
+		rig.Logf("%s took %v", name, time.Since(start).Round(time.Second))
+	}
+	return errors.Join(err, b.Print())
+}
