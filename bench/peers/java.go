@@ -30,7 +30,7 @@ func (b *bench) built(engine, suffix string) string {
 // buildPeers leaves out Storm if its libraries cannot be had.
 func (b *bench) buildPeers(ctx context.Context) error {
 	for _, engine := range []string{flink, storm} {
-		if !slices.Contains(b.engines, engine) {
+		if !slices.Contains(b.engines, engine) || b.upToDate(engine) {
 			continue
 		}
 		rig.Logf("building the job for %s", engine)
@@ -48,6 +48,14 @@ func (b *bench) buildPeers(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (b *bench) upToDate(engine string) bool {
+	jar, err := os.Stat(b.built(engine, ".jar"))
+	return err == nil && !slices.ContainsFunc([]string{"Work.java", engine + "/WordCount.java", engine + "/pom.xml"}, func(name string) bool {
+		source, err := os.Stat(filepath.Join(sources, name))
+		return err != nil || source.ModTime().After(jar.ModTime())
+	})
 }
 
 func (b *bench) compile(ctx context.Context, engine string) error {
@@ -96,7 +104,8 @@ func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
 		args = append(args, fmt.Sprintf("-D%s=%v", name, value))
 	}
 	cmd := exec.Command("java", append(args, "WordCount")...)
-	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
+	// Like Gale's nodes it has a session of its own, since the kernel may share out the CPU by session.
+	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Setsid: true}
 	// Without JAVA_HOME, Storm's workers run on the same java as the rest.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "JAVA_HOME=") })
 	cmd.Env = append(cmd.Env, "STORM_CONF_DIR="+conf, "STORM_EXT_CLASSPATH="+string(libraries))
