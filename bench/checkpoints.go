@@ -10,6 +10,7 @@ import (
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/resumed"
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/bench/text"
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/backoff"
@@ -32,7 +33,7 @@ func (b *bench) checkpoints(ctx context.Context) error {
 	}
 	defer c.Stop()
 	counts := map[string]int{}
-	countPlainly(lines, counts)
+	text.Count(lines, counts)
 	for _, mode := range [][]string{withCheckpoints, stateAlone} {
 		if err := b.checkCounts(ctx, c.Client, counts, mode...); err != nil {
 			return err
@@ -56,12 +57,12 @@ func (b *bench) checkpoints(ctx context.Context) error {
 				}
 				speeds[i] = append(speeds[i], speed/1e6)
 			}
-			logf("%s, round %d: %.1f without checkpoints, %.1f M words/s with", shape.name, round+1, speeds[0][round], speeds[1][round])
+			rig.Logf("%s, round %d: %.1f without checkpoints, %.1f M words/s with", shape.name, round+1, speeds[0][round], speeds[1][round])
 			share = append(share, 100*speeds[1][round]/speeds[0][round])
 		}
-		b.record(shape.name+", managed state alone, M words/s", "%.1f", speeds[0], target{})
-		b.record("  with a checkpoint every second", "%.1f", speeds[1], target{})
-		b.record("  as a share", "%.1f%%", share, target{atLeast: 85})
+		b.Record(shape.name+", managed state alone, M words/s", "%.1f", speeds[0], rig.Target{})
+		b.Record("  with a checkpoint every second", "%.1f", speeds[1], rig.Target{})
+		b.Record("  as a share", "%.1f%%", share, rig.Target{AtLeast: 85})
 	}
 	return nil
 }
@@ -73,7 +74,7 @@ func startCounting(ctx context.Context, api *client.Client, program string, args
 	if err != nil {
 		return types.Topology{}, err
 	}
-	return await(ctx, api, submitted.Name, func(t types.Topology) bool {
+	return rig.Await(ctx, api, submitted.Name, func(t types.Topology) bool {
 		_, ok := resumed.Since(t.Component("count"), start)
 		return ok && t.Status == types.Active
 	})
@@ -119,7 +120,7 @@ func (b *bench) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.record("kill -9 of a worker of exactly-once word count: until every task counts again", "%.2f s", times, target{atMost: 2, worst: 2})
+	b.Record("kill -9 of a worker of exactly-once word count: until every task counts again", "%.2f s", times, rig.Target{AtMost: 2, Worst: 2})
 	return nil
 }
 
@@ -139,13 +140,13 @@ func restoreTimes(ctx context.Context, c *loopback.Cluster, name string, rounds 
 			return nil, err
 		}
 		var took time.Duration
-		if _, err := await(ctx, c.Client, name, func(t types.Topology) (ok bool) {
+		if _, err := rig.Await(ctx, c.Client, name, func(t types.Topology) (ok bool) {
 			took, ok = resumed.Since(t.Component("count"), killed)
 			return ok
 		}); err != nil {
 			return nil, err
 		}
-		logf("%s counts again %.2f s after a kill", name, took.Seconds())
+		rig.Logf("%s counts again %.2f s after a kill", name, took.Seconds())
 		times = append(times, took.Seconds())
 	}
 	return times, nil
@@ -157,7 +158,7 @@ func awaitCheckpoints(ctx context.Context, api *client.Client, name string, more
 	if err != nil {
 		return before, err
 	}
-	return await(ctx, api, name, func(t types.Topology) bool {
+	return rig.Await(ctx, api, name, func(t types.Topology) bool {
 		return t.Status == types.Active && t.Checkpoint.ID >= before.Checkpoint.ID+more
 	})
 }

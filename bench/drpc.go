@@ -10,6 +10,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/rig"
 )
 
 const (
@@ -30,7 +31,7 @@ func (b *bench) drpc(ctx context.Context) error {
 	if _, err := c.Client.Submit(ctx, []byte(echoSpec)); err != nil {
 		return err
 	}
-	t, err := await(ctx, c.Client, "echo", func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == 2 })
+	t, err := rig.Await(ctx, c.Client, "echo", func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == 2 })
 	if err != nil {
 		return err
 	}
@@ -48,10 +49,10 @@ func (b *bench) drpc(ctx context.Context) error {
 		}
 		slices.Sort(took)
 		p50, p99 = append(p50, took[len(took)/2]), append(p99, took[len(took)*99/100])
-		logf("round %d: p50 %.2f ms, p99 %.2f ms, slowest %.2f ms", round+1, p50[round], p99[round], took[len(took)-1])
+		rig.Logf("round %d: p50 %.2f ms, p99 %.2f ms, slowest %.2f ms", round+1, p50[round], p99[round], took[len(took)-1])
 	}
-	b.record("DRPC call through one bolt at 1,000 a second, p50", "%.2f ms", p50, target{})
-	b.record("  p99", "%.2f ms", p99, target{atMost: 5})
+	b.Record("DRPC call through one bolt at 1,000 a second, p50", "%.2f ms", p50, rig.Target{})
+	b.Record("  p99", "%.2f ms", p99, rig.Target{AtMost: 5})
 	return nil
 }
 

@@ -5,35 +5,29 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"go/build"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/cli/loopback"
-	"github.com/galestream/gale/internal/auth"
 )
 
 // bench is one run: its settings, and the rows measured so far.
 type bench struct {
+	rig.Table
 	gale, wordcount, text string
 	keys, millions        string
 	python                string
 	rounds                int
 	span, steadyFor       time.Duration
 
-	dir    string
-	rows   []string
-	missed bool
+	dir string
 }
 
 func main() {
@@ -42,7 +36,7 @@ func main() {
 	flag.StringVar(&b.wordcount, "wordcount", "bin/wordcount", "the binary of bench/wordcount")
 	flag.StringVar(&b.keys, "keys", "bin/keys", "the binary of bench/keys")
 	flag.StringVar(&b.millions, "millions", "1,10", "the sizes that the part state measures, in millions of keys")
-	flag.StringVar(&b.text, "text", filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"), "the text to count")
+	flag.StringVar(&b.text, "text", rig.DefaultText, "the text to count")
 	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
@@ -83,60 +77,10 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	fmt.Printf("\n%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, err = fmt.Fprintf(table, "MEASURE\tMEDIAN\tRANGE\tTARGET\t\n%s\n", strings.Join(b.rows, "\n"))
-	if err = errors.Join(err, table.Flush()); err == nil && b.missed {
-		return errors.New("a target was missed")
-	}
-	return err
+	return b.Print()
 }
-
-// target bounds a median, and with worst every round. With none, every round must be 0. The zero value is no target.
-type target struct {
-	atLeast, atMost, worst float64
-	none                   bool
-}
-
-// record adds a row for the rounds of one measure. unit is a format for one value.
-func (b *bench) record(measure, unit string, values []float64, t target) {
-	values = slices.Sorted(slices.Values(values))
-	median := (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-	goal, verdict := "", ""
-	if t.atLeast > 0 {
-		goal, verdict = "at least "+fmt.Sprintf(unit, t.atLeast), "ok"
-	} else if t.atMost > 0 {
-		goal, verdict = "at most "+fmt.Sprintf(unit, t.atMost), "ok"
-	}
-	highest := values[len(values)-1]
-	if t.worst > 0 {
-		goal += ", worst " + fmt.Sprintf(unit, t.worst)
-	} else if t.none {
-		goal, verdict = "none", "ok"
-	}
-	if median < t.atLeast || t.atMost > 0 && median > t.atMost || (t.worst > 0 || t.none) && highest > t.worst {
-		verdict, b.missed = "MISSED", true
-	}
-	b.rows = append(b.rows, fmt.Sprintf("%s\t"+unit+"\t"+unit+" to "+unit+"\t%s\t%s", measure, median, values[0], highest, goal, verdict))
-}
-
-func logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
 // cluster starts fresh nodes.
 func (b *bench) cluster(ctx context.Context, nodes int) (*loopback.Cluster, error) {
-	dir, err := os.MkdirTemp(b.dir, "cluster-")
-	if err != nil {
-		return nil, err
-	}
-	c, err := loopback.Start(loopback.Config{Binary: b.gale, Nodes: nodes, Dir: dir, Secret: auth.NewSecret()})
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if _, err := c.AwaitReady(ctx); err != nil {
-		c.Stop()
-		return nil, err
-	}
-	return c, nil
+	return rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: nodes, Dir: b.dir})
 }

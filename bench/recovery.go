@@ -12,6 +12,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/bench/text"
 	"github.com/galestream/gale/cli/chaos"
 )
@@ -26,8 +27,8 @@ func (b *bench) recovery(ctx context.Context) error {
 		return err
 	}
 	verdict, err := chaos.Run(ctx, chaos.Config{
-		Binary: b.gale, Dir: dir, Kinds: chaos.Kinds(), Count: b.rounds * len(chaos.Kinds()), Seed: 1, Rate: 5000, Patience: awaitLimit,
-		Timeline: func(_ time.Duration, event string) { logf("%s", event) },
+		Binary: b.gale, Dir: dir, Kinds: chaos.Kinds(), Count: b.rounds * len(chaos.Kinds()), Seed: 1, Rate: 5000, Patience: rig.AwaitLimit,
+		Timeline: func(_ time.Duration, event string) { rig.Logf("%s", event) },
 	})
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (b *bench) recovery(ctx context.Context) error {
 			records[kind], writes[kind] = append(records[kind], r.Records.Seconds()), append(writes[kind], r.Writes.Seconds())
 		}
 	}
-	b.record("kill -9 of the leader's daemon: to the next write", "%.2f s", writes["leader"], target{atMost: 1, worst: 2})
+	b.Record("kill -9 of the leader's daemon: to the next write", "%.2f s", writes["leader"], rig.Target{AtMost: 1, Worst: 2})
 	for _, row := range []struct {
 		kind, fault string
 		atMost      float64
@@ -54,7 +55,7 @@ func (b *bench) recovery(ctx context.Context) error {
 		{"freeze", "a frozen node or worker", 8},
 		{"partition", "a partition", 8},
 	} {
-		b.record(row.fault+": longest delay of a record", "%.2f s", records[row.kind], target{atMost: row.atMost})
+		b.Record(row.fault+": longest delay of a record", "%.2f s", records[row.kind], rig.Target{AtMost: row.atMost})
 	}
 	return nil
 }
@@ -75,7 +76,7 @@ func (b *bench) steady(ctx context.Context) error {
 		return err
 	}
 	active := func(t types.Topology) bool { return t.Status == types.Active }
-	before, err := await(ctx, c.Client, submitted.Name, active)
+	before, err := rig.Await(ctx, c.Client, submitted.Name, active)
 	if err != nil {
 		return err
 	}
@@ -83,19 +84,19 @@ func (b *bench) steady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	logf("keeping the cores busy for %v", b.steadyFor)
+	rig.Logf("keeping the cores busy for %v", b.steadyFor)
 	busy, stop := context.WithTimeout(ctx, b.steadyFor)
 	defer stop()
 	var wg sync.WaitGroup
 	for range runtime.NumCPU() {
 		wg.Go(func() {
 			for counts := map[string]int{}; busy.Err() == nil; {
-				countPlainly(lines, counts)
+				text.Count(lines, counts)
 			}
 		})
 	}
 	wg.Wait()
-	after, err := await(ctx, c.Client, submitted.Name, active)
+	after, err := rig.Await(ctx, c.Client, submitted.Name, active)
 	if err != nil {
 		return err
 	}
@@ -107,8 +108,8 @@ func (b *bench) steady(ctx context.Context) error {
 		return slices.ContainsFunc(after.Workers, func(w types.Worker) bool { return w.PID == old.PID })
 	})
 	title := fmt.Sprintf("saturated cores for %v: ", b.steadyFor)
-	b.record(title+"elections", "%.0f", []float64{float64(last.Term - first.Term)}, target{none: true})
-	b.record(title+"workers replaced or moved", "%.0f", []float64{float64(len(replaced))}, target{none: true})
-	b.record(title+"lines replayed", "%.0f", []float64{float64(after.Component("lines").Failed)}, target{none: true})
+	b.Record(title+"elections", "%.0f", []float64{float64(last.Term - first.Term)}, rig.Target{None: true})
+	b.Record(title+"workers replaced or moved", "%.0f", []float64{float64(len(replaced))}, rig.Target{None: true})
+	b.Record(title+"lines replayed", "%.0f", []float64{float64(after.Component("lines").Failed)}, rig.Target{None: true})
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 
@@ -40,7 +41,7 @@ func (b *bench) reference(ctx context.Context) error {
 		return err
 	}
 	defer c.Stop()
-	logf("%d nodes are ready", referenceNodes)
+	rig.Logf("%d nodes are ready", referenceNodes)
 	start := time.Now()
 	_, err = c.Client.Submit(ctx, fmt.Appendf(nil, `
 name: reference
@@ -57,12 +58,12 @@ bolts:
 		return err
 	}
 	active := func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == referenceWorkers }
-	if _, err := await(ctx, c.Client, "reference", active); err != nil {
+	if _, err := rig.Await(ctx, c.Client, "reference", active); err != nil {
 		return err
 	}
 	const title = "12 nodes, 48 workers, 101 executors: "
-	b.record(title+"submit to active", "%.1f s", []float64{time.Since(start).Seconds()}, target{})
-	if _, err := await(ctx, c.Client, "reference", func(t types.Topology) bool { return t.Component("source").Acked > referenceRecords/4 }); err != nil {
+	b.Record(title+"submit to active", "%.1f s", []float64{time.Since(start).Seconds()}, rig.Target{})
+	if _, err := rig.Await(ctx, c.Client, "reference", func(t types.Topology) bool { return t.Component("source").Acked > referenceRecords/4 }); err != nil {
 		return err
 	}
 	var nodes, workers []int
@@ -74,18 +75,18 @@ bolts:
 		if err != nil {
 			return err
 		}
-		b.record(title+"summed resident memory of the "+[]string{"nodes", "workers"}[i], "%.0f MiB", []float64{mebibytes}, target{})
+		b.Record(title+"summed resident memory of the "+[]string{"nodes", "workers"}[i], "%.0f MiB", []float64{mebibytes}, rig.Target{})
 	}
 	took, err := killTwoNodes(ctx, c, active)
 	if err != nil {
 		return err
 	}
-	b.record(title+"active again after losing the leader and another voter", "%.1f s", []float64{took.Seconds()}, target{})
-	if _, err := await(ctx, c.Client, "reference", func(t types.Topology) bool { return t.Status == types.Finished }); err != nil {
+	b.Record(title+"active again after losing the leader and another voter", "%.1f s", []float64{took.Seconds()}, rig.Target{})
+	if _, err := rig.Await(ctx, c.Client, "reference", func(t types.Topology) bool { return t.Status == types.Finished }); err != nil {
 		return err
 	}
 	lost, err := missingRecords(dir)
-	b.record(title+"records lost", "%.0f", []float64{float64(lost)}, target{none: true})
+	b.Record(title+"records lost", "%.0f", []float64{float64(lost)}, rig.Target{None: true})
 	return err
 }
 
@@ -97,7 +98,7 @@ func killTwoNodes(ctx context.Context, c *loopback.Cluster, active func(types.To
 	}
 	other := slices.IndexFunc(view.Nodes, func(n types.Node) bool { return n.Voter && n.Name != view.Leader })
 	victims := []string{view.Leader, view.Nodes[other].Name}
-	logf("killing %v with their workers", victims)
+	rig.Logf("killing %v with their workers", victims)
 	start := time.Now()
 	for _, name := range victims {
 		c.Named(name).Kill()
@@ -105,7 +106,7 @@ func killTwoNodes(ctx context.Context, c *loopback.Cluster, active func(types.To
 			_ = syscall.Kill(pid, syscall.SIGKILL) // it fails only if the process has gone
 		}
 	}
-	_, err = await(ctx, c.Client, "reference", func(t types.Topology) bool {
+	_, err = rig.Await(ctx, c.Client, "reference", func(t types.Topology) bool {
 		return active(t) && !slices.ContainsFunc(t.Workers, func(w types.Worker) bool { return slices.Contains(victims, w.Node) })
 	})
 	return time.Since(start), err

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
@@ -97,15 +98,15 @@ func (b *bench) scheduling(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		var freshTarget, repairTarget target
+		var freshTarget, repairTarget rig.Target
 		if name == sched.DefaultName {
-			freshTarget, repairTarget = target{atMost: 1000}, target{atMost: 100}
+			freshTarget, repairTarget = rig.Target{AtMost: 1000}, rig.Target{AtMost: 100}
 		}
-		b.record(name+" scheduler: 1,000 nodes and topologies, 100,000 executors", "%.0f ms", fresh, freshTarget)
-		b.record(name+" scheduler: replanning one lost node", "%.0f ms", repair, repairTarget)
+		b.Record(name+" scheduler: 1,000 nodes and topologies, 100,000 executors", "%.0f ms", fresh, freshTarget)
+		b.Record(name+" scheduler: replanning one lost node", "%.0f ms", repair, repairTarget)
 	}
 	size, err := placed.snapshotSize()
-	b.record("the replicated state's snapshot at that scale", "%.1f MiB", []float64{float64(size) / (1 << 20)}, target{})
+	b.Record("the replicated state's snapshot at that scale", "%.1f MiB", []float64{float64(size) / (1 << 20)}, rig.Target{})
 	return err
 }
 

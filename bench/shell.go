@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/bench/text"
 	"github.com/galestream/gale/components/shell"
 	"github.com/galestream/gale/components/shell/multilang"
@@ -46,12 +47,12 @@ func (b *bench) shell(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		logf("round %d: from a file %.0f, through Gale %.0f tuples/s", round+1, file, gale)
+		rig.Logf("round %d: from a file %.0f, through Gale %.0f tuples/s", round+1, file, gale)
 		alone, through, share = append(alone, file/1e3), append(through, gale/1e3), append(share, 100*gale/file)
 	}
-	b.record("pystorm bolt fed from a file, k tuples/s", "%.1f", alone, target{})
-	b.record("pystorm bolt in an acked topology, k tuples/s", "%.1f", through, target{})
-	b.record("  as a share of that", "%.0f%%", share, target{atLeast: 80})
+	b.Record("pystorm bolt fed from a file, k tuples/s", "%.1f", alone, rig.Target{})
+	b.Record("pystorm bolt in an acked topology, k tuples/s", "%.1f", through, rig.Target{})
+	b.Record("  as a share of that", "%.0f%%", share, rig.Target{AtLeast: 80})
 	return nil
 }
 
@@ -106,7 +107,7 @@ func fedByGale(ctx context.Context, command, lines []string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*awaitLimit)
+	ctx, cancel := context.WithTimeout(ctx, 5*rig.AwaitLimit)
 	defer cancel()
 	start := time.Now()
 	result, err := local.Run(ctx, t, local.Options{Log: slog.New(slog.DiscardHandler)})

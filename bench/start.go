@@ -15,6 +15,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/internal/backoff"
 )
 
@@ -25,15 +26,15 @@ const idleFor = 5 * time.Second
 func (b *bench) startUp(ctx context.Context) error {
 	measured := map[string][]float64{}
 	for round := range b.rounds {
-		logf("start-up, round %d", round+1)
+		rig.Logf("start-up, round %d", round+1)
 		if err := b.startUpOnce(ctx, func(name string, v float64) { measured[name] = append(measured[name], v) }); err != nil {
 			return err
 		}
 	}
-	b.record("`gale dev` to its ready line", "%.2f s", measured["dev"], target{atMost: 3})
-	b.record("submit of a spec to its first counted word", "%.2f s", measured["spec"], target{atMost: 1})
-	b.record("upload and submit of a program to its first counted word", "%.2f s", measured["program"], target{atMost: 1})
-	b.record("resident memory of three idle nodes together", "%.0f MiB", measured["memory"], target{atMost: 120})
+	b.Record("`gale dev` to its ready line", "%.2f s", measured["dev"], rig.Target{AtMost: 3})
+	b.Record("submit of a spec to its first counted word", "%.2f s", measured["spec"], rig.Target{AtMost: 1})
+	b.Record("upload and submit of a program to its first counted word", "%.2f s", measured["program"], rig.Target{AtMost: 1})
+	b.Record("resident memory of three idle nodes together", "%.0f MiB", measured["memory"], rig.Target{AtMost: 120})
 	return nil
 }
 
@@ -68,7 +69,7 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 		if err != nil {
 			return err
 		}
-		if _, err := await(ctx, c.Client, "wordcount", func(t types.Topology) bool { return t.Component("count").Executed > 0 }); err != nil {
+		if _, err := rig.Await(ctx, c.Client, "wordcount", func(t types.Topology) bool { return t.Component("count").Executed > 0 }); err != nil {
 			return err
 		}
 		note(kind, time.Since(start).Seconds())
@@ -84,7 +85,7 @@ func (b *bench) devReady(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, awaitLimit)
+	ctx, cancel := context.WithTimeout(ctx, rig.AwaitLimit)
 	defer cancel()
 	dev := exec.CommandContext(ctx, b.gale, "dev", "--port", "0", "--data-dir", filepath.Join(dir, "data"))
 	dev.Env, dev.Stderr = append(os.Environ(), "HOME="+dir, "XDG_CACHE_HOME="+dir), os.Stderr

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 
@@ -46,7 +47,7 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 		return err
 	}
 	filling := time.Since(began)
-	logf("%d million keys are in after %.1f s", millions, filling.Seconds())
+	rig.Logf("%d million keys are in after %.1f s", millions, filling.Seconds())
 	steady, err := watchTurnover(ctx, c, t.Name, keys)
 	if err != nil {
 		return err
@@ -70,17 +71,17 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 		return scaled
 	}
 	percent := float64(whole.Written) / 100
-	b.record(fmt.Sprintf("%d million keys: a checkpoint of them all, MB", millions), "%.1f", []float64{float64(whole.Written) / 1e6}, target{})
-	b.record("  its time", "%.0f ms", []float64{whole.TookMillis}, target{})
-	b.record("  a checkpoint of the 1% that changed, as a share of those bytes", "%.2f%%", over(steady.written, percent), target{atMost: 2})
-	b.record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenInAll / percent}, target{})
-	b.record("  its time", "%.0f ms", steady.took, target{})
-	b.record("  as a share of the time for all", "%.1f%%", over(steady.took, whole.TookMillis/100), target{})
-	b.record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, target{})
-	b.record("  bytes a key, stored afresh", "%.1f", []float64{float64(whole.Written) / float64(keys)}, target{})
-	b.record("  bytes a key, stored in layers", "%.1f", over(steady.stored, float64(keys)), target{})
-	b.record("  bytes a key, live in memory", "%.0f", []float64{heap / float64(keys)}, target{})
-	b.record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, target{})
+	b.Record(fmt.Sprintf("%d million keys: a checkpoint of them all, MB", millions), "%.1f", []float64{float64(whole.Written) / 1e6}, rig.Target{})
+	b.Record("  its time", "%.0f ms", []float64{whole.TookMillis}, rig.Target{})
+	b.Record("  a checkpoint of the 1% that changed, as a share of those bytes", "%.2f%%", over(steady.written, percent), rig.Target{AtMost: 2})
+	b.Record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenInAll / percent}, rig.Target{})
+	b.Record("  its time", "%.0f ms", steady.took, rig.Target{})
+	b.Record("  as a share of the time for all", "%.1f%%", over(steady.took, whole.TookMillis/100), rig.Target{})
+	b.Record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, rig.Target{})
+	b.Record("  bytes a key, stored afresh", "%.1f", []float64{float64(whole.Written) / float64(keys)}, rig.Target{})
+	b.Record("  bytes a key, stored in layers", "%.1f", over(steady.stored, float64(keys)), rig.Target{})
+	b.Record("  bytes a key, live in memory", "%.0f", []float64{heap / float64(keys)}, rig.Target{})
+	b.Record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, rig.Target{})
 	return nil
 }
 
@@ -91,8 +92,8 @@ func (b *bench) fill(ctx context.Context, c *loopback.Cluster, keys int, interva
 		return t, err
 	}
 	for goal := 1_000_000; goal <= keys && err == nil; goal += 1_000_000 {
-		if t, err = await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) }); err == nil {
-			logf("%d keys, checkpoint %d took %.0f ms %s", t.Component("count").Executed, t.Checkpoint.ID, t.Checkpoint.TookMillis, strings.Join(t.Notes, "; "))
+		if t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) }); err == nil {
+			rig.Logf("%d keys, checkpoint %d took %.0f ms %s", t.Component("count").Executed, t.Checkpoint.ID, t.Checkpoint.TookMillis, strings.Join(t.Notes, "; "))
 		}
 	}
 	return t, err
@@ -106,13 +107,13 @@ func (b *bench) wholeCheckpoint(ctx context.Context, c *loopback.Cluster, keys i
 			return nil, err
 		}
 		inTime := t.Checkpoint.ID == 0
-		if t, err = await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Checkpoint.ID > 0 && t.Checkpoint.Written > 0 }); err != nil {
+		if t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Checkpoint.ID > 0 && t.Checkpoint.Written > 0 }); err != nil {
 			return nil, err
 		}
 		if err := kill(ctx, c.Client, t.Name); err != nil || inTime && t.Checkpoint.Written == t.Checkpoint.Bytes && t.Component("count").StateRecords == keys {
 			return t.Checkpoint, err
 		}
-		logf("the keys did not all come in %v, so once more with twice that", interval)
+		rig.Logf("the keys did not all come in %v, so once more with twice that", interval)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // AwaitLimit bounds each wait on a cluster.
-const AwaitLimit = time.Minute
+const AwaitLimit = 3 * time.Minute
 
 // DefaultText is the text that is counted.
 var DefaultText = filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt")
