@@ -20,7 +20,7 @@ const (
 	// galeWarmUp lets its pending limits adapt. It has nothing to compile.
 	galeWarmUp = 2 * time.Second
 	// patience bounds an engine's start, and a finite run.
-	patience = 3 * time.Minute
+	patience = 8 * time.Minute
 	// samples is how often the figures are read in a span. They lag by up to a report, which a fitted line evens out.
 	samples = 14
 )
