@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/api/types"
@@ -28,34 +29,66 @@ func (s *server) backup(c call) (int, any, error) {
 	}
 	b, paths := &backup.Backup{Taken: time.Now().UTC()}, map[string]string{}
 	for _, t := range state.Current() {
+		s.pin(c.Context(), t.Blobs()...)
+	}
+	for _, t := range state.Current() {
 		counted := *t
 		if len(t.Workers) > 0 {
 			counted.Totals = t.Totals.Plus(s.Node.Surveyor.Take(c.Context(), t.ID).Totals(t, t.Workers)).Past()
 		}
-		b.Topologies = append(b.Topologies, counted.Detached())
-	}
-	for _, t := range b.Topologies {
-		for _, name := range t.Blobs() {
-			if paths[name] != "" {
-				continue
-			}
-			var err error
-			if paths[name], err = s.Node.Blobs.Path(c.Context(), name); errors.Is(err, blob.ErrMissing) {
-				return 0, nil, failf(http.StatusConflict, "cannot back up %s: %w; start the nodes that are down, or kill it and discard its dead letters", t.Spec.Name, err)
-			} else if err != nil {
-				return 0, nil, s.explainBlob(err)
-			}
+		detached := counted.Detached()
+		if err := s.gather(c.Context(), t, detached.Blobs(), paths); errors.Is(err, blob.ErrMissing) {
+			return 0, nil, failf(http.StatusConflict, "cannot back up %s: %w; start the nodes that are down, or kill it and discard its dead letters", t.Spec.Name, err)
+		} else if err != nil {
+			return 0, nil, err
 		}
+		b.Topologies = append(b.Topologies, detached)
 	}
 	return http.StatusOK, download{"application/x-tar", func(w io.Writer) error { return b.Write(w, paths) }}, nil
 }
 
+// pin keeps this node's copies of blobs until ctx ends, even if a later checkpoint supersedes them.
+func (s *server) pin(ctx context.Context, names ...string) {
+	context.AfterFunc(ctx, s.Node.Blobs.Pin(names...))
+}
+
+// gather brings some of a topology's blobs to this node, and adds their files to paths.
+func (s *server) gather(ctx context.Context, t *fsm.Topology, names []string, paths map[string]string) (err error) {
+	s.pin(ctx, names...)
+	for _, name := range names {
+		if paths[name] != "" {
+			continue
+		}
+		paths[name], err = s.Node.Blobs.Path(ctx, name)
+		if now := s.Node.Machine.State().Topologies[t.ID]; errors.Is(err, blob.ErrMissing) && (now == nil || !slices.Contains(now.Blobs(), name)) {
+			return failf(http.StatusServiceUnavailable, "%s moved on to a later checkpoint while this node fetched the last; try again, or ask a voter", t.Spec.Name)
+		} else if err != nil {
+			return s.explainBlob(err)
+		}
+	}
+	return nil
+}
+
+// hold stores the blobs of an archive on this node. Unless something comes to refer to them, they are collected after ctx ends.
+func (s *server) hold(ctx context.Context) backup.Keep {
+	return func(name string, content io.Reader) error {
+		s.pin(ctx, name)
+		_, err := s.Node.Blobs.Hold(content)
+		return err
+	}
+}
+
+// secure leaves stored state on a majority for long enough that a command can refer to it.
+func (s *server) secure(ctx context.Context, names []string) error {
+	if err := s.spread(ctx, names); err != nil {
+		return err
+	}
+	return s.Node.Blobs.Confirm(ctx, names)
+}
+
 func (s *server) restore(c call) (int, any, error) {
 	c.allowTransfer()
-	b, err := backup.Read(c.Body, func(content io.Reader) error {
-		_, err := s.Node.Blobs.Hold(content) // unless the restore goes through, it is collected
-		return err
-	})
+	b, err := backup.Read(c.Body, s.hold(c.Context()))
 	if c.discardBody(); errors.Is(err, backup.ErrUnusable) {
 		return 0, nil, failure{http.StatusBadRequest, err}
 	} else if err != nil {
@@ -70,10 +103,8 @@ func (s *server) restore(c call) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	for _, name := range b.Blobs() {
-		if err := s.Node.Blobs.Spread(c.Context(), name); err != nil {
-			return 0, nil, err
-		}
+	if err := s.secure(c.Context(), b.Blobs()); err != nil {
+		return 0, nil, err
 	}
 	for _, batch := range batches {
 		if _, err := s.apply(c.Context(), fsm.Command{Key: rand.Text(), Restore: &batch}); err != nil {

@@ -94,7 +94,11 @@ func (s *server) apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error)
 // commit applies a command, and describes the topology that it changed.
 func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, error) {
 	result, err := s.apply(c.Context(), cmd)
-	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}, err
+	return summaryAfter(name, result), err
+}
+
+func summaryAfter(name string, result fsm.Result) types.Summary {
+	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}
 }
 
 // change commits a command about the topology that the call names.
@@ -129,19 +133,23 @@ func (s *server) kill(c call) (int, any, error) {
 	return s.change(c, cmd)
 }
 
-// wait reads the query's wait, a duration or a number of seconds, in place of the one given.
 func (c call) wait(given *topology.Duration) (*topology.Duration, error) {
-	if text := c.URL.Query().Get("wait"); text != "" {
+	return c.duration("wait", given, 0)
+}
+
+// duration reads a duration or a number of seconds from the query, in place of the one given.
+func (c call) duration(name string, given *topology.Duration, least time.Duration) (*topology.Duration, error) {
+	if text := c.URL.Query().Get(name); text != "" {
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
 			text += "s"
 		}
 		given = new(topology.Duration)
 		if err := given.UnmarshalText([]byte(text)); err != nil {
-			return nil, failf(http.StatusBadRequest, "wait: %w", err)
+			return nil, failf(http.StatusBadRequest, "%s: %w", name, err)
 		}
 	}
-	if given != nil && (*given < 0 || time.Duration(*given) > maxWait) {
-		return nil, failf(http.StatusBadRequest, "wait: %v is out of range; it must be from 0s to %v", time.Duration(*given), maxWait)
+	if given != nil && (time.Duration(*given) < least || time.Duration(*given) > maxWait) {
+		return nil, failf(http.StatusBadRequest, "%s: %v is out of range; it must be from %v to %v", name, time.Duration(*given), least, maxWait)
 	}
 	return given, nil
 }

@@ -64,6 +64,9 @@ func stateNotes(t *fsm.Topology, view types.Topology) (notes []string) {
 		note("the last update was undone: %s", t.Update.Reason)
 	}
 	if c := view.Checkpoint; c != nil {
+		if view.Stale && !view.Ended() {
+			note("this node has no leader, and no checkpoint is committed without one: the work goes on, but its output waits and the last checkpoint ages")
+		}
 		for _, b := range c.Blocked {
 			note("a checkpoint has waited %v for task %d of %s: %s", time.Duration(b.ForMillis)*time.Millisecond, b.Task, b.Component, b.Why)
 		}

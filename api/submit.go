@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/api/types"
@@ -21,18 +22,55 @@ var errFlux = errors.New("this is a Flux file, which needs the files and scripts
 
 func (s *server) submit(c call) (int, any, error) {
 	job, body, err := s.readJob(c)
+	if err == nil {
+		err = s.spread(c.Context(), (&fsm.Topology{Job: *job}).Blobs())
+	}
 	if err != nil {
 		return 0, nil, err
 	}
-	for _, name := range (&fsm.Topology{Job: *job}).Blobs() {
-		if err := s.Node.Blobs.Spread(c.Context(), name); err != nil {
+	cmd := c.command(body)
+	// A repeat gets its answer even if the savepoint has since been collected.
+	if cmd.Submit = job; !s.answered(cmd) {
+		if cmd.From, err = s.startingPoint(c, job.Spec); err != nil {
 			return 0, nil, err
 		}
 	}
-	cmd := c.command(body)
-	cmd.Submit = job
 	summary, err := s.commit(c, job.Spec.Name, cmd)
 	return http.StatusCreated, summary, err
+}
+
+func (s *server) answered(cmd fsm.Command) bool {
+	return slices.ContainsFunc(s.Node.Machine.State().Receipts, func(r fsm.Receipt) bool { return r.Key == cmd.Key })
+}
+
+// spread puts blobs that this node has on a majority of the voters.
+func (s *server) spread(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if err := s.Node.Blobs.Spread(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) update(c call) (int, any, error) {
+	wait, waitErr := c.wait(nil)
+	trial, trialErr := c.duration("start_timeout", new(topology.Duration(fsm.DefaultTrial)), time.Second)
+	if err := cmp.Or(waitErr, trialErr); err != nil {
+		c.discardBody()
+		return 0, nil, err
+	}
+	job, body, err := s.readJob(c)
+	if err == nil {
+		err = s.spread(c.Context(), (&fsm.Topology{Job: *job}).Blobs())
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	cmd := c.command(body)
+	cmd.Replace = &fsm.Replace{Job: *job, Wait: wait, Trial: *trial, Drop: c.URL.Query()["drop_state"]}
+	result, err := s.apply(c.Context(), cmd)
+	return http.StatusOK, types.Updating{Summary: summaryAfter(job.Spec.Name, result), Update: result.Update}, err
 }
 
 // readJob returns the valid job that a call's body describes, and the body.
@@ -48,7 +86,7 @@ func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
 	if err != nil {
 		return nil, nil, failure{http.StatusBadRequest, err}
 	}
-	file.Spec.Name = cmp.Or(c.URL.Query().Get("name"), file.Spec.Name)
+	file.Spec.Name = cmp.Or(c.PathValue("name"), c.URL.Query().Get("name"), file.Spec.Name)
 	job := &fsm.Job{Owner: c.user.User, Program: file.Program, Args: file.Args}
 	if file.Program != "" {
 		job.Spec, err = s.programSpec(c.Context(), file)

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,14 +15,14 @@ import (
 
 func backupCommand() *cli.Command {
 	return &cli.Command{
-		Name: "backup", Usage: "save every topology, with its positions, program and dead letters", ArgsUsage: "FILE", Before: expect("FILE"),
+		Name: "backup", Usage: "save every topology, with its state, positions, program and dead letters", ArgsUsage: "FILE", Before: expect("FILE"),
 		Description: "The topologies keep running. The file holds neither the secret nor their input and output.\n\n" +
 			"Example:\n   gale backup monday.tar",
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "replace FILE if it exists"}},
+		Flags: []cli.Flag{forceFlag()},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {
 			ctx, stop := untilSignal(c)
 			defer stop()
-			b, err := saveBackup(ctx, api, c.Args().First(), c.Bool("force"))
+			b, err := saveArchive(c.Args().First(), c.Bool("force"), func(f *os.File) error { return api.Backup(ctx, f) }, backup.Read)
 			if err == nil {
 				say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), countedTopologies(len(b.Topologies)), counted(len(b.Blobs()), "blob"))
 			}
@@ -31,6 +31,8 @@ func backupCommand() *cli.Command {
 	}
 }
 
+func forceFlag() cli.Flag { return &cli.BoolFlag{Name: "force", Usage: "replace FILE if it exists"} }
+
 func countedTopologies(n int) string {
 	if n == 1 {
 		return "1 topology"
@@ -38,8 +40,8 @@ func countedTopologies(n int) string {
 	return grouped(n) + " topologies"
 }
 
-// saveBackup gives the file its name only once all of it is on disk and has been read back.
-func saveBackup(ctx context.Context, api *client.Client, path string, replace bool) (*backup.Backup, error) {
+// saveArchive gives the file its name only once all of it is on disk and has been read back.
+func saveArchive[A any](path string, replace bool, fetch func(*os.File) error, read func(io.Reader, backup.Keep) (*A, error)) (*A, error) {
 	exists := fmt.Errorf("%s exists; choose another name, or replace it with --force", path)
 	if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0) {
 		return nil, fmt.Errorf("%s is not a file; give the name of one to write", path)
@@ -51,16 +53,16 @@ func saveBackup(ctx context.Context, api *client.Client, path string, replace bo
 		return nil, err
 	}
 	defer dir.Close()
-	f, err := os.CreateTemp(dir.Name(), ".gale-backup-")
+	f, err := os.CreateTemp(dir.Name(), ".gale-partial-")
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	if err := api.Backup(ctx, f); err != nil {
+	if err := fetch(f); err != nil {
 		return nil, err
 	}
-	b, err := backup.Read(f, nil)
+	b, err := read(f, nil)
 	if err = errors.Join(err, f.Sync()); err != nil {
 		return nil, err
 	}
@@ -81,27 +83,36 @@ func saveBackup(ctx context.Context, api *client.Client, path string, replace bo
 func restoreCommand() *cli.Command {
 	return &cli.Command{
 		Name: "restore", Usage: "bring a backup's topologies into a running cluster", ArgsUsage: "FILE", Before: expect("FILE"),
-		Description: "Live topologies resume from their stored positions, so stop the old cluster and its workers first.\n" +
+		Description: "Live topologies resume from their stored state and positions, so stop the old cluster and its workers first.\n" +
 			"It is safe to repeat.\n\nExample:\n   gale restore monday.tar",
 		Action: withClient(restore),
 	}
 }
 
-func restore(c *cli.Context, api *client.Client) error {
-	path := c.Args().First()
+// openArchive returns a file that read has found good. command is the one that writes such files.
+func openArchive[A any](path, command string, read func(io.Reader, backup.Keep) (*A, error)) (*os.File, error) {
 	if info, err := stat(path); err != nil {
-		return err
+		return nil, err
 	} else if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a file; give one from `gale backup`", path)
+		return nil, fmt.Errorf("%s is not a file; give one from `gale %s`", path, command)
 	}
 	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := read(f, nil); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+func restore(c *cli.Context, api *client.Client) error {
+	f, err := openArchive(c.Args().First(), "backup", backup.Read)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if _, err := backup.Read(f, nil); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
 	restored, err := api.Restore(c.Context, f)
 	if err != nil {
 		return err

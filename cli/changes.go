@@ -38,19 +38,21 @@ func waitFlag() cli.Flag {
 	return &cli.StringFlag{Name: "wait", Aliases: []string{"w"}, Usage: "wait at most `SECS` for pending tuples", DefaultText: "the message timeout"}
 }
 
-// waitOf takes seconds, as Storm does, or a duration.
-func waitOf(c *cli.Context) (*time.Duration, error) {
-	if !c.IsSet("wait") {
+func waitOf(c *cli.Context) (*time.Duration, error) { return durationOf(c, "wait", "-w") }
+
+// durationOf takes seconds, as Storm does, or a duration. It is nil if the flag is not given.
+func durationOf(c *cli.Context, flag, shownAs string) (*time.Duration, error) {
+	if !c.IsSet(flag) {
 		return nil, nil
 	}
-	wait, err := time.ParseDuration(c.String("wait"))
+	d, err := time.ParseDuration(c.String(flag))
 	if err != nil {
-		wait, err = time.ParseDuration(c.String("wait") + "s")
+		d, err = time.ParseDuration(c.String(flag) + "s")
 	}
-	if err != nil || wait < 0 {
-		return nil, misusef(c, "-w %q is not a number of seconds", c.String("wait"))
+	if err != nil || d < 0 {
+		return nil, misusef(c, "%s %q is not a number of seconds", shownAs, c.String(flag))
 	}
-	return &wait, nil
+	return &d, nil
 }
 
 func killCommand() *cli.Command {

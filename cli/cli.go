@@ -79,6 +79,7 @@ func newApp(config Config) *cli.App {
 			newCommand(config.Library), runCommand(), validateCommand(), planCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(), profileCommand(), drpcCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
+			updateCommand(), savepointCommand(), stateCommand(),
 			drainCommand(), removeCommand(), backupCommand(), restoreCommand(), recoverCommand(),
 			schedulerCommand(), linksCommand(),
 			tokenCommand(), caCommand(), versionCommand(),
@@ -139,7 +140,7 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 	var help bool
 	for i := 0; i < len(rest); i++ {
 		switch arg := rest[i]; {
-		case len(arg) < 2 || arg[0] != '-':
+		case len(arg) < 2 || arg[0] != '-' || '0' <= arg[1] && arg[1] <= '9':
 			positional = append(positional, arg)
 		case !takesValue[strings.TrimLeft(arg, "-")]:
 			flags, help = append(flags, arg), help || arg == "--help" || arg == "-h"
@@ -172,7 +173,7 @@ func expect(names ...string) cli.BeforeFunc {
 		switch n := c.NArg(); {
 		case n < len(names):
 			return misusef(c, "%s is missing", names[n])
-		case n > len(names) && c.Command.ArgsUsage == jobUsage:
+		case n > len(names) && strings.HasSuffix(c.Command.ArgsUsage, jobUsage):
 			return misusef(c, "unexpected argument %q; a program's own go after --", c.Args().Get(len(names)))
 		case n > len(names):
 			return misusef(c, "unexpected argument %q", c.Args().Get(len(names)))

@@ -29,7 +29,7 @@ func (job *jobFile) parse(c *cli.Context, data []byte) (*specfile.File, error) {
 		Files: os.DirFS("/"), Dir: filepath.Dir(job.path), WorkDir: workDir, Filter: c.String("filter"), Resources: job.resources,
 		Warn: func(warning error) {
 			if warnings++; warnings <= shownWarnings {
-				say(os.Stderr, "warning: %s: %s", c.Args().First(), warning.Error())
+				say(os.Stderr, "warning: %s: %s", c.Args().Get(c.NArg()-1), warning.Error())
 			}
 		},
 	}

@@ -40,7 +40,7 @@ type jobFile struct {
 
 // readJob checks a spec in full, with lines in its errors, and a program only for being one.
 func readJob(c *cli.Context) (job jobFile, err error) {
-	given := c.Args().First()
+	given := c.Args().Get(c.NArg() - 1)
 	if job.path, err = filepath.Abs(given); err != nil {
 		return job, err
 	}
@@ -80,7 +80,7 @@ func (job *jobFile) readSpec(c *cli.Context) error {
 		}
 		return err
 	}
-	job.file.Spec.Name = cmp.Or(c.String("name"), job.file.Spec.Name)
+	job.file.Spec.Name = cmp.Or(givenName(c), job.file.Spec.Name)
 	if job.file.Spec.Resources, err = resourceFolder(cmp.Or(job.resources, job.file.Spec.Resources), filepath.Dir(job.path)); err != nil {
 		return job.file.Locate(&topology.SpecError{Path: "resources", Message: err.Error()})
 	}
@@ -101,9 +101,16 @@ func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a job in one process, with no cluster", ArgsUsage: jobUsage, Before: expect("JOB"),
 		Description: "It exits when the input ends. Ctrl-C finishes what is pending.\n\nExample:\n   gale run examples/wordcount.yaml",
-		Flags:       jobFlags(&cli.BoolFlag{Name: "debug", Usage: "print each emit"}),
+		Flags: jobFlags(
+			&cli.BoolFlag{Name: "debug", Usage: "print each emit"},
+			&cli.StringFlag{Name: "state-dir", Usage: "keep state and positions in `DIR`, and carry on from what is there", EnvVars: []string{local.StateDirVariable}},
+			dropStateFlag(),
+		),
 		Action: func(c *cli.Context) error {
 			job, err := readJob(c)
+			if err == nil {
+				err = passStateFlags(c)
+			}
 			if err == nil && c.Bool("debug") {
 				err = os.Setenv(local.DebugVariable, "1")
 			}
@@ -161,6 +168,8 @@ func submitCommand() *cli.Command {
 			"Example:\n   gale submit examples/wordcount.yaml --wait",
 		Flags: jobFlags(
 			nameFlag(),
+			&cli.StringFlag{Name: "from", Usage: "start from the state and positions in `FILE`, from gale savepoint"},
+			dropStateFlag(),
 			&cli.BoolFlag{Name: "wait", Usage: "show progress until it ends, and exit 0 only if it finishes"},
 		),
 	}
@@ -168,6 +177,14 @@ func submitCommand() *cli.Command {
 
 func nameFlag() cli.Flag {
 	return &cli.StringFlag{Name: "name", Usage: "call the topology `NAME`, whatever the job says"}
+}
+
+// givenName is what the command line calls the topology, before its JOB or with the flag.
+func givenName(c *cli.Context) string {
+	if c.NArg() > 1 {
+		return c.Args().First()
+	}
+	return c.String("name")
 }
 
 // specFor returns what to send to the cluster for the command's job, and uploads its program and resources.
@@ -186,15 +203,11 @@ func specFor(c *cli.Context, api *client.Client) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return upload(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: c.String("name"), Resources: folder})
+	return upload(c.Context, api, client.Program{Path: job.path, Args: job.args, Name: givenName(c), Resources: folder})
 }
 
 func runSubmit(c *cli.Context, api *client.Client) error {
-	spec, err := specFor(c, api)
-	if err != nil {
-		return err
-	}
-	submitted, err := api.Submit(c.Context, spec)
+	submitted, err := submit(c, api)
 	if err != nil {
 		return err
 	}
@@ -203,6 +216,19 @@ func runSubmit(c *cli.Context, api *client.Client) error {
 		return follow(c, api, submitted)
 	}
 	return nil
+}
+
+func submit(c *cli.Context, api *client.Client) (types.Summary, error) {
+	if c.IsSet("from") {
+		return submitFrom(c, api)
+	} else if c.IsSet("drop-state") {
+		return types.Summary{}, misusef(c, "--drop-state goes with --from")
+	}
+	spec, err := specFor(c, api)
+	if err != nil {
+		return types.Summary{}, err
+	}
+	return api.Submit(c.Context, spec)
 }
 
 func upload(ctx context.Context, api *client.Client, p client.Program) ([]byte, error) {

@@ -61,6 +61,19 @@ func counted[N int | uint64](n N, noun string) string {
 	return grouped(n) + " " + noun
 }
 
+// sized writes a number of bytes for people.
+func sized(bytes int64) string {
+	switch n := float64(bytes); {
+	case n >= 1<<30:
+		return fmt.Sprintf("%.1f GiB", n/(1<<30))
+	case n >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", n/(1<<20))
+	case n >= 1<<10:
+		return fmt.Sprintf("%.1f KiB", n/(1<<10))
+	}
+	return fmt.Sprintf("%d B", bytes)
+}
+
 func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }
 
 // progress is a line on standard error that is rewritten on a terminal, and repeated now and then elsewhere.

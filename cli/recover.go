@@ -45,8 +45,8 @@ func runRecover(c *cli.Context) error {
 		heading string
 		names   []string
 	}{
-		{"These resume from their stored positions, and may repeat records", recovery.Resuming},
-		{"These lack a program or dead letters; copy blobs/v1 from another node before you empty it", recovery.Incomplete},
+		{"These resume from their stored state and positions, and may repeat records", recovery.Resuming},
+		{"These lack a program, state or dead letters; copy blobs/v1 from another node before you empty it", recovery.Incomplete},
 		{"These can join again only with an empty data directory", survivor.Others},
 	} {
 		if len(list.names) > 0 {

@@ -128,6 +128,7 @@ func showStatus(w io.Writer, t types.Topology) {
 	if t.Reason != "" {
 		say(w, "%s", t.Reason)
 	}
+	showCheckpoint(w, t)
 	if t.DeadLetters > 0 {
 		say(w, "%s; see `gale dead-letters %s`", counted(t.DeadLetters, "dead letter"), t.Name)
 	}
@@ -138,7 +139,7 @@ func showStatus(w io.Writer, t types.Topology) {
 		if c.Spout {
 			executed, timedOut = "-", grouped(c.TimedOut)
 		}
-		components = append(components, []any{c.ID, c.Executors, c.Tasks, grouped(c.Emitted), executed, grouped(c.Acked), grouped(c.Failed), timedOut, grouped(c.Pending + c.Held)})
+		components = append(components, []any{c.ID, c.Executors, c.Tasks, grouped(c.Emitted), executed, grouped(c.Acked), grouped(c.Failed), timedOut, grouped(c.Pending + c.Held + c.Retrying)})
 		for _, name := range slices.Sorted(maps.Keys(c.Counters)) {
 			metrics = append(metrics, []any{c.ID, name, grouped(c.Counters[name])})
 		}
@@ -154,13 +155,14 @@ func showStatus(w io.Writer, t types.Topology) {
 		}
 		workers = append(workers, []any{worker.Node, worker.PID, executors})
 	}
-	for _, rows := range [][][]any{components, metrics, workers} {
+	for _, rows := range [][][]any{components, stateRows(t), metrics, workers} {
 		if len(rows) > 1 {
 			say(w, "")
 			table(w, rows)
 		}
 	}
 	showTrouble(w, t)
+	showBlocked(w, t.Checkpoint)
 	warnIfStale(t.Stale)
 }
 
@@ -189,12 +191,16 @@ func showTrouble(w io.Writer, t types.Topology) {
 		say(w, "  %s (%s, last %s)", errorLine(e), counted(e.Count, "time"), ago(e.Time))
 		if e.Stack != "" && !stackShown[e.Component] {
 			stackShown[e.Component] = true
-			say(w, "      %s", strings.ReplaceAll(strings.TrimSpace(e.Stack), "\n", "\n      "))
+			showStack(w, e.Stack)
 		}
 	}
 	if len(t.Notes) > 0 {
 		say(w, "\n%s", strings.Join(t.Notes, "\n"))
 	}
+}
+
+func showStack(w io.Writer, stack string) {
+	say(w, "      %s", strings.ReplaceAll(strings.TrimSpace(stack), "\n", "\n      "))
 }
 
 // errorLine names the component, unless the message starts with it.

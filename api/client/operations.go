@@ -47,7 +47,11 @@ func (c *Client) Reaching(cluster types.Cluster) *Client {
 
 // Backup replaces the contents of a file with an archive of the cluster's topologies.
 func (c *Client) Backup(ctx context.Context, to *os.File) error {
-	_, err := do[struct{}](ctx, c, request{method: http.MethodGet, path: "/api/v1/backup", limit: uploadLimit, save: func(archive io.Reader) error {
+	return c.download(ctx, "/api/v1/backup", to)
+}
+
+func (c *Client) download(ctx context.Context, path string, to *os.File) error {
+	_, err := do[struct{}](ctx, c, request{method: http.MethodGet, path: path, limit: uploadLimit, save: func(archive io.Reader) error {
 		err := to.Truncate(0)
 		if err == nil {
 			_, err = io.Copy(io.NewOffsetWriter(to, 0), archive)
@@ -59,12 +63,16 @@ func (c *Client) Backup(ctx context.Context, to *os.File) error {
 
 // Restore brings back the topologies in an archive from Backup.
 func (c *Client) Restore(ctx context.Context, from *os.File) (types.Restored, error) {
+	return send[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore", from)
+}
+
+func send[Reply any](ctx context.Context, c *Client, method, path string, from *os.File) (reply Reply, err error) {
 	info, err := from.Stat()
 	if err != nil {
-		return types.Restored{}, err
+		return reply, err
 	}
-	return do[types.Restored](ctx, c, request{
-		method: http.MethodPost, path: "/api/v1/restore", limit: uploadLimit, size: info.Size(),
+	return do[Reply](ctx, c, request{
+		method: method, path: path, limit: uploadLimit, size: info.Size(),
 		body: func() io.Reader { return io.NewSectionReader(from, 0, info.Size()) },
 	})
 }

@@ -168,10 +168,18 @@ type Blocked struct {
 // Update is a request to replace a topology's code or spec.
 type Update struct {
 	ID uint64 `json:"id"`
-	// State is stopping, starting, done or undone. Reason says why it was undone.
+	// State is one of those below. Reason says why it was undone.
 	State  string `json:"state"`
 	Reason string `json:"reason,omitempty"`
 }
+
+// The states of an update.
+const (
+	UpdateStopping = "stopping"
+	UpdateStarting = "starting"
+	UpdateDone     = "done"
+	UpdateUndone   = "undone"
+)
 
 // EventTime is how far event time has come in a component.
 type EventTime struct {

@@ -67,7 +67,7 @@ func TestProgramDeadLettersOfAFinishedTopology(t *testing.T) {
 	wantLines(t, submit.stdout(), j.name+" finished: 48 emitted, 38 acked, 10 failed, 2 dead letters .*gale dead-letters "+j.name+".*")
 	wantLines(t, j.ok("status", j.name), "2 dead letters; see `gale dead-letters "+j.name+"`")
 	list := j.ok("dead-letters", j.name)
-	wantLines(t, list, "WHEN SPOUT VALUES ATTEMPTS FAILED BY LAST ERROR", `\S+ ago numbers \{"n":7\} 5 work cannot digest 7`, "2 of 2 dead letters")
+	wantLines(t, list, "WHEN SOURCE VALUES ATTEMPTS FAILED BY LAST ERROR", `\S+ ago numbers \{"n":7\} 5 work cannot digest 7`, "2 of 2 dead letters")
 	letters := ask[types.DeadLetters](j.shell, "dead-letters", j.name)
 	if letters.Total != 2 || !slices.ContainsFunc(letters.Letters, func(l types.DeadLetter) bool {
 		return l.Values["n"] == 27.0 && l.Error == "panic: out of cheese" && l.Bolt == "work" && l.Attempts == 5

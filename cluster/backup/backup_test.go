@@ -33,7 +33,7 @@ func soundArchive(t *testing.T) []byte {
 
 func read(archive []byte) (b *Backup, blobs string, err error) {
 	var kept strings.Builder
-	b, err = Read(bytes.NewReader(archive), func(blob io.Reader) error {
+	b, err = Read(bytes.NewReader(archive), func(_ string, blob io.Reader) error {
 		_, err := io.Copy(&kept, blob)
 		return err
 	})
@@ -69,7 +69,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 		}
 	}
 	full := errors.New("the disk is full")
-	if _, err := Read(bytes.NewReader(soundArchive(t)), func(io.Reader) error { return full }); !errors.Is(err, full) || errors.Is(err, ErrUnusable) {
+	if _, err := Read(bytes.NewReader(soundArchive(t)), func(string, io.Reader) error { return full }); !errors.Is(err, full) || errors.Is(err, ErrUnusable) {
 		t.Errorf("a failure to keep a blob gave %v", err)
 	}
 }

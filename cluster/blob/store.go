@@ -43,6 +43,8 @@ type store struct {
 	mu sync.Mutex
 	// used holds the blobs that something has referred to since they were put, or was about to.
 	used map[string]bool
+	// pins counts the callers that need a blob to stay.
+	pins map[string]int
 }
 
 func storeDir(dataDir string) string { return filepath.Join(dataDir, "blobs", "v1") }
@@ -158,7 +160,7 @@ func (s *store) has(name string) bool {
 // expired needs the lock.
 func (s *store) expired(name string, now time.Time) bool {
 	info, err := os.Stat(s.path(name))
-	return err == nil && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name] && s.isState(name))
+	return err == nil && s.pins[name] == 0 && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name] && s.isState(name))
 }
 
 // unused lists the files that are not to be kept, and have not been used for long enough.

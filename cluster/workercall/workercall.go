@@ -78,6 +78,11 @@ func (p *Pool) Close() { p.transport.CloseIdleConnections() }
 // Task calls a task whose instance is an http.Handler. The reply is a 503 while the task is not open.
 func (p *Pool) Task(ctx context.Context, t *fsm.Topology, task int, r Request) (Reply, error) {
 	r.Path = control.TaskPath(task) + r.Path
+	return p.WorkerOf(ctx, t, task, r)
+}
+
+// WorkerOf calls the worker that has a task.
+func (p *Pool) WorkerOf(ctx context.Context, t *fsm.Topology, task int, r Request) (Reply, error) {
 	for _, e := range t.Spec.Executors() {
 		if task < e.FirstTask || task >= e.FirstTask+e.Tasks {
 			continue

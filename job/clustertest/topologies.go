@@ -15,18 +15,27 @@ import (
 
 // Submit starts a builder's topology.
 func (c *Cluster) Submit(ctx context.Context, b *topology.Builder) (types.Summary, error) {
-	t, err := b.Build()
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	spec, err := c.upload(ctx, b)
 	if err != nil {
 		return types.Summary{}, err
+	}
+	return c.Client.Submit(ctx, spec)
+}
+
+// upload returns the spec that runs a builder's topology.
+func (c *Cluster) upload(ctx context.Context, b *topology.Builder) ([]byte, error) {
+	t, err := b.Build()
+	if err != nil {
+		return nil, err
 	}
 	key := c.jobs.add(t)
 	placeholder := filepath.Join(c.dir, key)
 	if err := os.WriteFile(placeholder, []byte(key), 0o600); err != nil {
-		return types.Summary{}, err
+		return nil, err
 	}
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	return c.Client.SubmitProgram(ctx, client.Program{Path: placeholder, Args: []string{key}, Resources: b.Resources})
+	return c.Client.Upload(ctx, client.Program{Path: placeholder, Args: []string{key}, Resources: b.Resources})
 }
 
 // SubmitSpec starts the topology of a spec in YAML or JSON, whose paths must be absolute.

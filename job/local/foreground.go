@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/galestream/gale/topology"
@@ -14,6 +15,12 @@ import (
 
 // DebugVariable makes a Foreground run print each emit, when it is set to anything but 0.
 const DebugVariable = "GALE_DEBUG"
+
+// StateDirVariable gives a Foreground run its Options.StateDir, and DropStateVariable its DropState, with spaces between the ids.
+const (
+	StateDirVariable  = "GALE_STATE_DIR"
+	DropStateVariable = "GALE_DROP_STATE"
+)
 
 // Foreground runs a topology as the whole purpose of a process, logging to standard error. The first
 // SIGINT or SIGTERM finishes what is pending, and the second stops at once.
@@ -45,7 +52,7 @@ func Foreground(t *topology.Topology) error {
 			}
 		}
 	}()
-	result, err := Run(ctx, t, Options{Log: log, Drain: drain})
+	result, err := Run(ctx, t, Options{Log: log, Drain: drain, StateDir: os.Getenv(StateDirVariable), DropState: strings.Fields(os.Getenv(DropStateVariable))})
 	if result.Dead > 0 {
 		fmt.Fprintf(os.Stderr, "dead letters: %d, logged above; a local run does not store them\n", result.Dead)
 	}
