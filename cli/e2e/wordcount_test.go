@@ -78,7 +78,7 @@ func TestPlacementIsEven(t *testing.T) {
 	c := startCluster(t, 3)
 	c.write("book.txt", firstLines(1000))
 	status := c.submit(wordCount(3, 3, 5, 8, 12, 5)).awaitStatus(types.Active)
-	for id, want := range map[string][]int{"lines": {1, 2, 2}, "split": {2, 3, 3}, "count": {4, 4, 4}, acker: {1, 1, 1}} {
+	for id, want := range map[string][]int{"lines": {1, 2, 2}, "split": {2, 3, 3}, "count": {4, 4, 4}, acker: {0, 0, 0}} {
 		var got []int
 		for _, w := range status.Workers {
 			got = append(got, w.Executors[id])
