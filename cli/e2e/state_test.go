@@ -159,12 +159,23 @@ func TestCountsStayExactWithoutDaemonsADiskOrAQuorum(t *testing.T) {
 	text := c.writeWords()
 	j := c.submit(countingSpec(50, 2))
 	before := j.awaitCheckpoints(2)
-	for _, n := range c.Nodes {
-		n.Kill()
-	}
-	check(t, c.Nodes[0].Start())
-	alone := j.await("counting with no leader", func(t types.Topology) bool { return t.Stale && t.Checkpoint.AgeMillis > 2000 })
+	c.Nodes[1].Kill()
+	c.Nodes[2].Kill()
+	alone := j.await("an old checkpoint", func(t types.Topology) bool { return t.Stale && t.Checkpoint.AgeMillis > 2000 })
 	wantText(t, strings.Join(alone.Notes, "\n"), "no leader")
+	c.Nodes[0].Kill()
+	staged := func() (size int) {
+		journals, err := filepath.Glob(c.path("counts/.gale/*"))
+		check(t, err)
+		for _, journal := range journals {
+			size += len(contents(journal))
+		}
+		return size
+	}
+	for range 2 {
+		size := staged()
+		eventually(t, "more totals with no daemon", func() bool { return staged() > size })
+	}
 	c.startAll()
 	if after := j.awaitCheckpoints(2); !slices.Equal(pids(after), pids(before)) || after.Checkpoint.Rollbacks > before.Checkpoint.Rollbacks {
 		t.Errorf("the workers did not just go on: the status was %+v, and is %+v", before, after)
@@ -233,11 +244,24 @@ func TestOnlySupersededStateIsCollected(t *testing.T) {
 	j.awaitCheckpoints(2)
 	early := j.savedBlobs()
 	j.finishCounting(text)
-	eventually(t, "the early state to go", func() bool {
-		return !slices.ContainsFunc(c.Nodes, func(n *loopback.Node) bool {
-			return slices.ContainsFunc(early, func(name string) bool { return contents(blobPath(n, name)) != "" })
-		})
-	})
+	last := j.savedBlobs()
+	if early = slices.DeleteFunc(early, func(name string) bool { return slices.Contains(last, name) }); len(early) == 0 {
+		t.Fatal("nothing was superseded")
+	}
+	var left []string
+	if !poll(func() bool {
+		left = nil
+		for _, n := range c.Nodes {
+			for _, name := range early {
+				if contents(blobPath(n, name)) != "" {
+					left = append(left, n.Name+": "+name)
+				}
+			}
+		}
+		return left == nil
+	}) {
+		t.Fatalf("of %d superseded blobs, these copies were not collected: %q", len(early), left)
+	}
 	// This state was last used before that which has gone.
 	wantLines(t, c.ok("state", "get", ended.name, "count", "the"), "count 6000")
 	for _, name := range ended.savedBlobs() {

@@ -48,7 +48,7 @@ func Read(r io.Reader, keep Keep) (b *Backup, err error) {
 func (b *Backup) validate() error {
 	names := map[string]bool{}
 	for i, t := range b.Topologies {
-		if t == nil || t.Spec == nil || t.Stop != nil || names[t.Spec.Name] {
+		if t == nil || t.Spec == nil || t.Stop != nil || t.Update.Is(fsm.OnTrial) || t.Update.Is(fsm.Stopping) || names[t.Spec.Name] {
 			return fmt.Errorf("topology %d is malformed", i+1)
 		}
 		if err := validateSaved(t.Saved()); err != nil {

@@ -17,9 +17,10 @@ import (
 
 const program = "the bytes of a program"
 
-func archiveOf(t *testing.T, spec *topology.Spec) []byte {
+func archiveOf(t *testing.T, stop *fsm.Stop) []byte {
+	spec := &topology.Spec{Name: "job", Workers: 1, Spouts: []topology.Component{{ID: "in", Parallelism: 1, Declared: topology.Fields("n")}}}
 	name, path := hashOf([]byte(program)), filepath.Join(t.TempDir(), "blob")
-	b := Backup{Taken: time.Unix(1e9, 0).UTC(), Topologies: []*fsm.Topology{{Job: fsm.Job{ID: "job-1", Spec: spec, Program: name}}}}
+	b := Backup{Taken: time.Unix(1e9, 0).UTC(), Topologies: []*fsm.Topology{{Job: fsm.Job{ID: "job-1", Spec: spec, Program: name}, Stop: stop}}}
 	var archive bytes.Buffer
 	if err := errors.Join(os.WriteFile(path, []byte(program), 0o600), b.Write(&archive, map[string]string{name: path})); err != nil {
 		t.Fatal(err)
@@ -27,9 +28,7 @@ func archiveOf(t *testing.T, spec *topology.Spec) []byte {
 	return archive.Bytes()
 }
 
-func soundArchive(t *testing.T) []byte {
-	return archiveOf(t, &topology.Spec{Name: "job", Workers: 1, Spouts: []topology.Component{{ID: "in", Parallelism: 1, Declared: topology.Fields("n")}}})
-}
+func soundArchive(t *testing.T) []byte { return archiveOf(t, nil) }
 
 func read(archive []byte) (b *Backup, blobs string, err error) {
 	var kept strings.Builder
@@ -62,7 +61,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 	for want, archive := range map[string][]byte{
 		"upgrade":                 bytes.Replace(soundArchive(t), []byte(`"format":1`), []byte(`"format":2`), 1),
 		"not from `gale backup`":  []byte("a shopping list"),
-		"topology 1 is malformed": archiveOf(t, nil),
+		"topology 1 is malformed": archiveOf(t, new(fsm.Stop)),
 	} {
 		if _, _, err := read(archive); !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
