@@ -217,12 +217,13 @@ func (b *bench) latencies(ctx context.Context, dir string, start time.Time) (p50
 			}
 			return err
 		})
-		if err != nil {
+		switch {
+		case err != nil:
 			return 0, 0, err
-		} else if len(took) >= due {
+		case len(took) >= due:
 			slices.Sort(took)
 			return took[len(took)/2], took[len(took)*99/100], nil
-		} else if time.Now().After(deadline) {
+		case time.Now().After(deadline):
 			return 0, 0, fmt.Errorf("it does not keep up: %d of %d lines were acked", len(took), due)
 		}
 	}
