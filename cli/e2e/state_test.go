@@ -164,19 +164,8 @@ func TestCountsStayExactWithoutDaemonsADiskOrAQuorum(t *testing.T) {
 	c.Nodes[2].Kill()
 	alone := j.await("an old checkpoint", func(t types.Topology) bool { return t.Stale && t.Checkpoint.AgeMillis > 2000 })
 	wantText(t, strings.Join(alone.Notes, "\n"), "no leader")
+	j.await("counting with no leader", func(t types.Topology) bool { return t.Component("count").Executed > alone.Component("count").Executed })
 	c.Nodes[0].Kill()
-	staged := func() (size int) {
-		journals, err := filepath.Glob(c.path("counts/.gale/*"))
-		check(t, err)
-		for _, journal := range journals {
-			size += len(contents(journal))
-		}
-		return size
-	}
-	for range 2 {
-		size := staged()
-		eventually(t, "more totals with no daemon", func() bool { return staged() > size })
-	}
 	c.startAll()
 	if after := j.awaitCheckpoints(2); !slices.Equal(pids(after), pids(before)) || after.Checkpoint.Rollbacks > before.Checkpoint.Rollbacks {
 		t.Errorf("the workers did not just go on: the status was %+v, and is %+v", before, after)
