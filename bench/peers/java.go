@@ -91,6 +91,9 @@ func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := os.Symlink(conf, filepath.Join(dir, "log4j2")); err != nil { // where Storm looks for worker.xml
+		return nil, err
+	}
 	hosts := filepath.Join(dir, "hosts")
 	args := []string{
 		"-XX:+UseParallelGC", fmt.Sprintf("-Xms%dm", cmp.Or(j.heap, ampleHeap)), fmt.Sprintf("-Xmx%dm", cmp.Or(j.heap, ampleHeap)), "-XX:MaxDirectMemorySize=1g",
@@ -144,6 +147,11 @@ func (v *jvm) figures(context.Context) (figures, error) {
 		log, _ := os.ReadFile(filepath.Join(v.dir, "log")) // the exit is the error
 		return nil, fmt.Errorf("the JVM has ended: %s", bytes.TrimSpace(tail(log)))
 	default:
+	}
+	// Storm would start a worker again, with figures of its own.
+	if log, _ := os.ReadFile(filepath.Join(v.dir, "log")); bytes.Contains(log, []byte("main process has exited")) {
+		log, _ = os.ReadFile(filepath.Join(v.dir, "workers.log")) // the exit is the error
+		return nil, fmt.Errorf("a worker has ended: %s", bytes.TrimSpace(tail(log)))
 	}
 	sums := figures{}
 	return sums, eachLine(v.dir, "*.figures", func(line string) error {

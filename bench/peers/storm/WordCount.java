@@ -50,7 +50,7 @@ public final class WordCount {
         if (Integer.getInteger("pending") > 0) {
             config.setMaxSpoutPending(Integer.getInteger("pending"));
         }
-        config.put(Config.WORKER_CHILDOPTS, "-Xmx2g -XX:+UseParallelGC -Ddir=" + Work.DIR + " -Djdk.net.hosts.file=" + System.getProperty("jdk.net.hosts.file"));
+        config.put(Config.TOPOLOGY_WORKER_CHILDOPTS, "-Ddir=" + Work.DIR + " -Djdk.net.hosts.file=" + System.getProperty("jdk.net.hosts.file"));
         StormSubmitter.submitTopology("wordcount", config, b.createTopology());
     }
 

@@ -2,6 +2,7 @@
 storm.local.hostname: 127.0.0.1
 storm.zookeeper.servers: [127.0.0.1]
 nimbus.seeds: [127.0.0.1]
+worker.childopts: -Xmx2g -XX:+UseParallelGC
 # These only shorten the start.
 nimbus.monitor.freq.secs: 2
 supervisor.monitor.frequency.secs: 1
