@@ -63,7 +63,9 @@ func (b *bench) bestStorm(ctx context.Context) (job, error) {
 
 // check makes sure, on a finite run of each job, that what is timed also counts right.
 func (b *bench) check(ctx context.Context) error {
-	for _, j := range b.chosen(galeAcked, galeExact, galeBare, flinkWide, flinkBest, flinkExact, stormAcked(stormTunings[1])) {
+	// With batches, the last lines of a finite input to Storm are not acked.
+	unbatched := stormAcked(tuning{batch: 1, pending: 100})
+	for _, j := range b.chosen(galeAcked, galeExact, galeBare, flinkWide, flinkBest, flinkExact, unbatched) {
 		j.passes = checkPasses
 		err := b.with(ctx, j, func(e engine, _ string) error {
 			if _, err := await(ctx, e, func(f figures) bool { return f["ended"] >= float64(j.spouts) }); err != nil {
