@@ -90,6 +90,7 @@ func Start(config Config) (n *Node, err error) {
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
 	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
+	n.goroutines.Go(func() { n.followCheckpoints(ctx) })
 	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
@@ -135,6 +136,23 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 		}
 	}
 	return boot
+}
+
+// followCheckpoints shows each to the blob store, since some blobs are in only one.
+func (n *Node) followCheckpoints(ctx context.Context) {
+	for last := fsm.NewState(); ctx.Err() == nil; {
+		changed, state := n.Machine.Changed(), n.Machine.State()
+		for id, t := range state.Topologies {
+			if old := last.Topologies[id]; old == nil || old.Checkpoint != t.Checkpoint {
+				n.Blobs.NoteUsed(t.Checkpoint.Blobs())
+			}
+		}
+		last = state
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Commit puts a command through Raft, from any node.

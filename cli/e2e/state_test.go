@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
@@ -232,11 +231,7 @@ func TestOnlySupersededStateIsCollected(t *testing.T) {
 	ended.awaitStatus(types.Finished)
 	j := c.submit(countingSpec(50, 2))
 	j.awaitCheckpoints(2)
-	// A node that was not asked to confirm a blob sees that it is in use only on its next round, within 2 s.
-	c.ok("deactivate", j.name)
-	early, since := j.savedBlobs(), time.Now()
-	j.await("idle checkpoints", func(t types.Topology) bool { return t.Checkpoint.Time.Sub(since) > 3*time.Second })
-	c.ok("activate", j.name)
+	early := j.savedBlobs()
 	j.finishCounting(text)
 	last := j.savedBlobs()
 	if early = slices.DeleteFunc(early, func(name string) bool { return slices.Contains(last, name) }); len(early) == 0 {

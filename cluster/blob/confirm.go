@@ -25,9 +25,7 @@ func (s *Service) serveConfirm(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Service) held(names []string) []string {
-	held := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !namePattern.MatchString(name) || !s.store.touch(name) })
-	s.store.noteUsed(slices.Values(held))
-	return held
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !namePattern.MatchString(name) || !s.store.touch(name) })
 }
 
 func (s *Service) heldBy(ctx context.Context, m consensus.Member, names []string) (held []string, err error) {
@@ -44,7 +42,6 @@ func (s *Service) heldBy(ctx context.Context, m consensus.Member, names []string
 // Confirm makes sure that blobs which were Put some time ago are still on a majority of the voters, and will
 // stay there until the state can refer to them.
 func (s *Service) Confirm(ctx context.Context, names []string) error {
-	s.held(names)
 	voters := slices.DeleteFunc(s.group.Members(), func(m consensus.Member) bool { return !m.Voter })
 	asking, cancel := context.WithTimeout(ctx, answerLimit/2)
 	defer cancel()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
 	"os"
 	"sync"
@@ -216,7 +215,6 @@ func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
 		} else {
 			failures = 0
 		}
-		s.store.noteUsed(maps.Keys(referenced()))
 		now := time.Now()
 		if now.After(nextCheck) {
 			nextCheck = now.Add(collectEvery)

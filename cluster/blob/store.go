@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"log/slog"
 	"maps"
 	"os"
@@ -19,8 +18,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/galestream/gale/internal/segment"
 )
 
 // MaxSize is the size of the largest blob.
@@ -41,7 +38,7 @@ type store struct {
 	log *slog.Logger
 	// mu keeps a blob from being collected just as it is touched.
 	mu sync.Mutex
-	// used holds the blobs that something has referred to since they were put, or was about to.
+	// used holds the blobs that a checkpoint has referred to since they were put.
 	used map[string]bool
 	// pins counts the callers that need a blob to stay.
 	pins map[string]int
@@ -133,23 +130,13 @@ func (s *store) touch(name string) bool {
 	return os.Chtimes(s.path(name), time.Time{}, time.Now()) == nil
 }
 
-func (s *store) noteUsed(names iter.Seq[string]) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name := range names {
-		s.used[name] = true
+// NoteUsed says that a checkpoint refers to blobs, so that they need not be kept for long once none does.
+func (s *Service) NoteUsed(names []string) {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	for _, name := range names {
+		s.store.used[name] = true
 	}
-}
-
-func (s *store) isState(name string) bool {
-	f, err := os.Open(s.path(name))
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	head := make([]byte, len(segment.Magic))
-	_, err = io.ReadFull(f, head)
-	return err == nil && string(head) == segment.Magic
 }
 
 func (s *store) has(name string) bool {
@@ -160,7 +147,7 @@ func (s *store) has(name string) bool {
 // expired needs the lock.
 func (s *store) expired(name string, now time.Time) bool {
 	info, err := os.Stat(s.path(name))
-	return err == nil && s.pins[name] == 0 && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name] && s.isState(name))
+	return err == nil && s.pins[name] == 0 && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name])
 }
 
 // unused lists the files that are not to be kept, and have not been used for long enough.
