@@ -66,7 +66,7 @@ func (a *Acker) place(root Root) *tree {
 		a.bySlot = append(a.bySlot, make([][]tree, spout+1-len(a.bySlot))...)
 	}
 	if slots := a.bySlot[spout]; slot >= len(slots) {
-		if slot >= maxRecords {
+		if slot >= 2*maxRecords {
 			return nil
 		}
 		a.bySlot[spout] = append(slots, make([]tree, slot+1-len(slots))...)

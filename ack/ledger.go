@@ -3,6 +3,8 @@ package ack
 import (
 	"container/heap"
 	"time"
+
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -57,6 +59,7 @@ type taskID struct {
 
 // Ledger is one spout executor's account of its records, from emit until each is acked or given up.
 type Ledger struct {
+	_       cpu.CacheLinePad
 	config  Config
 	pending pending
 	window  window
@@ -77,6 +80,7 @@ type Ledger struct {
 
 	current *cohort
 	marked  []*cohort
+	_       cpu.CacheLinePad
 }
 
 // NewLedger returns an empty ledger.

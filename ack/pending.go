@@ -23,8 +23,8 @@ type slot struct {
 // was paused, or a spout that blocked, does not wake to find that everything has expired.
 type pending struct {
 	slots []slot
-	free  []int32
-	count int
+	// next is where the search for a free slot goes on. Taking them in turn keeps memory access sequential, here and at the acker.
+	next, count int
 
 	acker, spout    int
 	firstGeneration uint32
@@ -36,12 +36,16 @@ type pending struct {
 }
 
 func (p *pending) add() *slot {
-	if len(p.free) == 0 {
-		p.free = append(p.free, int32(len(p.slots)))
+	if spare := len(p.slots) - p.count; spare <= p.count/4 {
+		p.next = len(p.slots)
 		p.slots = append(p.slots, slot{root: Root(p.firstGeneration)})
 	}
-	i := int(p.free[len(p.free)-1])
-	p.free = p.free[:len(p.free)-1]
+	for p.next == len(p.slots) || p.slots[p.next].live {
+		if p.next++; p.next >= len(p.slots) {
+			p.next = 0
+		}
+	}
+	i := p.next
 	s := &p.slots[i]
 	// Generation zero is skipped so that no root is zero.
 	s.root = makeRoot(p.acker, p.spout, i, max(1, (uint32(s.root)+1)&generationMask))
@@ -63,7 +67,6 @@ func (p *pending) remove(s *slot) {
 		values = nil
 	}
 	s.live, s.Record = false, Record{Values: values}
-	p.free = append(p.free, int32(s.root.slot()))
 	p.count--
 }
 

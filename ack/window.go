@@ -7,7 +7,7 @@ const (
 	maxWindow   = 1 << 16
 	// Beyond ampleWindow more trees in flight only fill queues and caches, so the limit grows further only
 	// while a whole window finishes within briskRound, or within a few of the quickest round trips.
-	ampleWindow = 2048
+	ampleWindow = 8192
 	briskRound  = 10 * time.Millisecond
 	roundTrips  = 4
 )

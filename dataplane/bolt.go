@@ -14,10 +14,12 @@ import (
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/keyed"
+	"golang.org/x/sys/cpu"
 )
 
 // bolt is the role of an executor that runs bolt tasks.
 type bolt struct {
+	_ cpu.CacheLinePad
 	*executor
 	// cursor is at the tuple being executed.
 	cursor frame.Cursor
@@ -59,6 +61,7 @@ type bolt struct {
 	// These are for the status.
 	stateRecords, stateBytes, retrying atomic.Int64
 	down                               atomic.Bool
+	_                                  cpu.CacheLinePad
 }
 
 // sender is the receiving end of one channel.

@@ -13,10 +13,12 @@ import (
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/keyed"
+	"golang.org/x/sys/cpu"
 )
 
 // boltTask is the host.Runner of one bolt instance.
 type boltTask struct {
+	_ cpu.CacheLinePad
 	task
 	bolt     *bolt
 	code     topology.Bolt
@@ -52,6 +54,7 @@ type boltTask struct {
 	unacked int64
 	failed  uint64
 	health  ack.Health
+	_       cpu.CacheLinePad
 }
 
 // successes needs the outbox's lock. A held tuple may be acked before its Execute has returned.
@@ -122,7 +125,7 @@ func (t *boltTask) staging() host.Staging {
 	staging := host.Staging{Limit: briskStaged, Spill: t.unstage}
 	for i := range b.streams {
 		s := &b.streams[i]
-		if staging.Fields = append(staging.Fields, len(s.Fields)); s.direct || s.custom || s.time >= 0 || b.run.debug {
+		if staging.Fields = append(staging.Fields, len(s.Fields)); len(s.Fields) == 0 || s.direct || s.custom || s.time >= 0 || b.run.debug {
 			staging.Fields[i] = -1
 		}
 	}

@@ -26,7 +26,8 @@ type role interface {
 	figures(now time.Time) control.Figures
 }
 
-// executor is a goroutine that runs some tasks of one component.
+// executor is a goroutine that runs some tasks of one component. What it writes to for each tuple is padded to cache lines
+// of its own: sharing one with another executor can cost a fifth of the speed.
 type executor struct {
 	topology.Executor
 	run *run

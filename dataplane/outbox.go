@@ -8,6 +8,7 @@ import (
 	"github.com/galestream/gale/dataplane/frame"
 	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/watch"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -24,6 +25,7 @@ func windowFor(senders int) int { return min(max(inboxBudget/senders, minWindow)
 
 // channel carries tuples and markers, in order, to one executor.
 type channel struct {
+	_     cpu.CacheLinePad
 	batch frame.Batch
 	// full is the size at which the batch leaves.
 	full   int
@@ -39,6 +41,7 @@ type channel struct {
 	path                path
 	// waiting holds the full batches that lack credit, and the markers behind them.
 	waiting []*frame.Frame
+	_       cpu.CacheLinePad
 }
 
 // resize keeps two batches within the window.
@@ -48,15 +51,18 @@ func (ch *channel) resize(window int) {
 
 // lane carries small records, which need no credit, to one executor.
 type lane struct {
+	_      cpu.CacheLinePad
 	body   []byte
 	listed bool
 	header frame.Header
 	path   path
+	_      cpu.CacheLinePad
 }
 
 // outbox is all that one executor has yet to send. Its lock lets held tuples be settled from any
 // goroutine, and lets a batch leave while the executor is deep in user code.
 type outbox struct {
+	_  cpu.CacheLinePad
 	mu sync.Mutex
 	// staged and stagedLanes have something to flush.
 	staged      []*channel
@@ -85,6 +91,7 @@ type outbox struct {
 	blocked int
 	waits   uint64
 	closed  bool
+	_       cpu.CacheLinePad
 }
 
 func newOutbox(from int, epoch uint32, l *linger, bell watch.Bell) *outbox {

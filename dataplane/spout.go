@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -23,6 +24,7 @@ const (
 
 // spout is the role of an executor that runs spout tasks.
 type spout struct {
+	_ cpu.CacheLinePad
 	*executor
 	spouts []*spoutTask
 	// turn is the task that is polled first.
@@ -57,6 +59,7 @@ type spout struct {
 	counts    control.Figures
 	published control.Figures
 	turns     uint64
+	_         cpu.CacheLinePad
 }
 
 type callback struct {

@@ -11,10 +11,12 @@ import (
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
+	"golang.org/x/sys/cpu"
 )
 
 // spoutTask is the host.Runner of one spout instance.
 type spoutTask struct {
+	_ cpu.CacheLinePad
 	task
 	spout *spout
 	// place is its index within the executor.
@@ -29,6 +31,7 @@ type spoutTask struct {
 	failures           int
 	// pollAt is when to call Next again, or zero for at once.
 	pollAt, idleSince time.Time
+	_                 cpu.CacheLinePad
 }
 
 // Emit implements host.Runner.

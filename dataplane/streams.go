@@ -207,22 +207,28 @@ func (e *executor) sendStaged(t *task, roots []ack.Root) (edges uint64) {
 	if len(roots) == 1 {
 		root = roots[0]
 	}
-	for _, emit := range emits {
-		s, source, values := &e.streams[emit.Stream], frame.NewSource(t.id, int(emit.Stream)), all[start:emit.End]
-		if start = int(emit.End); len(values) > wire.ShortSize || s.only == nil || len(roots) > 1 {
-			edges ^= s.send(o, source, nil, roots, values)
-			continue
+	for len(emits) > 0 {
+		index := emits[0].Stream
+		s, source := &e.streams[index], frame.NewSource(t.id, int(index))
+		short := s.only != nil && len(roots) <= 1
+		for ; len(emits) > 0 && emits[0].Stream == index; emits = emits[1:] {
+			values := all[start:emits[0].End]
+			if start = int(emits[0].End); !short || len(values) > wire.ShortSize {
+				edges ^= s.send(o, source, nil, roots, values)
+				continue
+			}
+			words, sub := wire.FirstOf((*[wire.ShortSize]byte)(values[:wire.ShortSize]), len(values)), s.only
+			var to *target
+			if sub.byWholeKey && wire.IsShortString(values) {
+				to = &sub.targets[wire.Owner(words.Hash(), len(sub.targets))]
+			} else {
+				to = sub.pick(values)
+			}
+			ch := to.channel
+			edges ^= ch.batch.AddShort(source, to.place, root, len(s.Fields), words, len(values))
+			o.emitted++
+			o.added(ch)
 		}
-		short, sub := wire.FirstOf((*[wire.ShortSize]byte)(values[:wire.ShortSize]), len(values)), s.only
-		var to *target
-		if sub.byWholeKey && wire.IsShortString(values) {
-			to = &sub.targets[wire.Owner(short.Hash(), len(sub.targets))]
-		} else {
-			to = sub.pick(values)
-		}
-		edges ^= to.channel.batch.AddShort(source, to.place, root, len(s.Fields), short, len(values))
-		o.emitted++
-		o.added(to.channel)
 	}
 	return edges
 }

@@ -183,6 +183,10 @@ type Cursor struct {
 
 // Start points the cursor at a Tuples frame.
 func (c *Cursor) Start(f *Frame) {
+	if c.Values == nil {
+		// These sizes fill whole cache lines, which no other executor then writes to.
+		c.Values, c.Roots, c.Acks = make([][]byte, 0, 8), make([]ack.Root, 0, 16), make([]Ack, 0, 16)
+	}
 	*c = Cursor{Bounds: c.Bounds, Values: c.Values[:0], Roots: c.Roots[:0], Acks: c.Acks[:0], body: f.Body, edges: Edges(f.Arg)}
 }
 
@@ -274,7 +278,7 @@ func (c *Cursor) resize(fields int) bool {
 	if fields > maxValues {
 		return false
 	}
-	c.Values = append(c.Values[:0], make([][]byte, fields)...)
+	c.Values = slices.Grow(c.Values[:0], fields)[:fields]
 	return true
 }
 

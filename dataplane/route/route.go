@@ -7,6 +7,7 @@ import (
 
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/wire"
+	"golang.org/x/sys/cpu"
 )
 
 type method uint8
@@ -20,6 +21,7 @@ const (
 
 // Picker is one sending executor's state for one subscription. Tasks are numbered from 0.
 type Picker struct {
+	_      cpu.CacheLinePad
 	method method
 	tasks  int
 
@@ -33,12 +35,13 @@ type Picker struct {
 	whole   bool
 	scratch []byte
 	sent    []uint64
+	_       cpu.CacheLinePad
 }
 
 // New returns the Picker for an input, given its stream's fields. It returns nil for the groupings
 // that do not pick one task: All, Direct and Custom.
 func New(in topology.Input, fields []string, tasks int) *Picker {
-	p := &Picker{tasks: tasks}
+	p := &Picker{tasks: tasks, scratch: make([]byte, 0, 64)}
 	switch in.Grouping {
 	case topology.Shuffle, topology.LocalOrShuffle:
 		p.turns, p.localFirst = rand.Perm(tasks), in.Grouping == topology.LocalOrShuffle

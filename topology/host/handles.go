@@ -43,22 +43,44 @@ func (in *Input) Clone() Input {
 
 // Output is a handle on a Call, with the options of the next emit.
 type Output struct {
-	call   *Call
-	extra  *Extra
-	serial uint32
-	route  Route
+	call  *Call
+	extra *Extra
+	key   outputKey
 }
+
+// outputKey is the rest of an Output in one word, so that one comparison tells two apart:
+//
+//	| serial: 32 bits | task: 16 | stream + 1: 8 | unused: 5 | set: 1 | has extra: 1 | untracked: 1 |
+type outputKey uint64
+
+const (
+	keyUntracked outputKey = 1 << iota
+	keyExtra
+	// keySet keeps a key from being zero.
+	keySet
+
+	streamShift, taskShift, serialShift = 8, 16, 32
+)
+
+func (k outputKey) serial() uint32 { return uint32(k >> serialShift) }
+
+func (k outputKey) route() Route {
+	return Route{Stream: int16(uint8(k>>streamShift)) - 1, Task: int16(k >> taskShift), Untracked: k&keyUntracked != 0}
+}
+
+// plain reports whether it has no option but the stream.
+func (k outputKey) plain() bool { return k&(0xffff<<taskShift|keyExtra|keyUntracked) == 0 }
 
 // Output returns a handle that is valid until Serial changes.
 func (c *Call) Output() Output {
-	return Output{call: c, serial: c.Serial, route: Route{Stream: c.Default}}
+	return Output{call: c, key: outputKey(c.Serial)<<serialShift | outputKey(uint8(c.Default+1))<<streamShift | keySet}
 }
 
 // OnStream selects a stream by name.
 func (o Output) OnStream(name string) Output {
 	for i := range o.call.Streams {
 		if o.call.Streams[i].Name == name {
-			o.route.Stream = int16(i)
+			o.key = o.key&^(0xff<<streamShift) | outputKey(i+1)<<streamShift
 			return o
 		}
 	}
@@ -76,13 +98,13 @@ func (o Output) ToTask(task int) Output {
 			e.Err = fmt.Errorf("%s emitted directly to %d, which is no task id", o.call.Receiver, task)
 		})
 	}
-	o.route.Task = int16(task)
+	o.key = o.key&^(0xffff<<taskShift) | outputKey(task)<<taskShift
 	return o
 }
 
 // Untracked sets Route.Untracked.
 func (o Output) Untracked() Output {
-	o.route.Untracked = true
+	o.key |= keyUntracked
 	return o
 }
 
@@ -93,6 +115,6 @@ func (o Output) With(edit func(*Extra)) Output {
 		*extra = *o.extra
 	}
 	edit(extra)
-	o.extra = extra
+	o.extra, o.key = extra, o.key|keyExtra
 	return o
 }

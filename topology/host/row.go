@@ -19,6 +19,11 @@ type Row struct {
 	err          error
 	open         bool
 	staged       []Staged
+	// fields is the count at which the row can be staged, or -1. room is how long buf may be for that to need no more checks.
+	fields, room int
+	stream       int16
+	// ready is the key of the last emit, if that was staged and no row has been started since. The next may well be like it.
+	ready outputKey
 }
 
 // Staged is an emit that its runner has yet to look at. Its values end at End, and begin where those before it end.
@@ -31,7 +36,7 @@ type Staged struct {
 type Staging struct {
 	// On may change only while nothing is staged.
 	On bool
-	// Fields has, for each stream, its number of fields, or -1 if the runner must see each emit as it is made.
+	// Fields has, for each stream, its number of fields, or -1 if it has none or the runner must see each emit as it is made.
 	Fields []int
 	// Spill is called once Limit bytes are staged, and must Unstage them.
 	Limit int
@@ -47,7 +52,7 @@ func (c *Call) Unstage() (emits []Staged, values []byte, from int) {
 	r := &c.row
 	r.buf = slices.Grow(r.buf, wire.ShortSize)
 	emits, from = r.staged, c.unstaged
-	r.staged, c.unstaged = r.staged[:0], r.start
+	r.staged, r.ready, c.unstaged = r.staged[:0], 0, r.start
 	return emits, r.buf, from
 }
 
@@ -58,13 +63,22 @@ const keptRowSize = 64 << 10
 
 // Row starts an emit.
 func (o Output) Row() *Row {
+	r := &o.call.row
+	if r.ready != o.key {
+		return o.newRow()
+	}
+	r.ready, r.open = 0, true
+	return r
+}
+
+func (o Output) newRow() *Row {
 	c := o.call
-	if c.Serial != o.serial {
+	if c.Serial != o.key.serial() {
 		panic(errStaleOutput)
 	}
 	r := &c.row
 	switch {
-	case c.Shared || r.open && r.out.serial == o.serial:
+	case c.Shared || r.open && r.out.key.serial() == c.Serial:
 		r = spareRows.Get().(*Row)
 		r.buf = r.buf[:0]
 	case len(r.staged) == 0:
@@ -75,9 +89,9 @@ func (o Output) Row() *Row {
 	default:
 		r.buf = r.buf[:r.start]
 	}
-	r.count, r.out, r.open = 0, o, true
-	if r.err != nil {
-		r.err = nil
+	r.count, r.out, r.err, r.open, r.ready, r.fields = 0, o, nil, true, 0, -1
+	if s := o.key.route().Stream; c.Staging.On && r == &c.row && o.key.plain() && s >= 0 {
+		r.stream, r.fields, r.room = s, c.Staging.Fields[s], c.Staging.Limit
 	}
 	return r
 }
@@ -108,42 +122,45 @@ func AddText[T string | []byte](r *Row, v T) {
 func (r *Row) Skip(err error) {
 	if r.err == nil {
 		field := fmt.Sprintf("value %d", r.count+1)
-		if s := r.out.route.Stream; s >= 0 && r.count < len(r.out.call.Streams[s].Fields) {
+		if s := r.out.key.route().Stream; s >= 0 && r.count < len(r.out.call.Streams[s].Fields) {
 			field = fmt.Sprintf("field %q", r.out.call.Streams[s].Fields[r.count])
 		}
 		r.err = fmt.Errorf("%s cannot emit %s: %w", r.out.call.Receiver, field, err)
 	}
-	r.count++
+	r.count, r.fields = r.count+1, -1
 }
 
 // Emit checks the row against its stream, and stages it or hands it to the runner.
 func (r *Row) Emit() {
-	o := &r.out
-	c := o.call
-	if !r.open || c.Serial != o.serial {
-		panic(errStaleOutput)
-	}
-	s, staging := int(o.route.Stream), &c.Staging
-	if !staging.On || r != &c.row || o.extra != nil || o.route.Task != 0 || o.route.Untracked || r.err != nil ||
-		uint(s) >= uint(len(staging.Fields)) || staging.Fields[s] != r.count || len(r.buf)-r.start > MaxTupleSize {
-		r.emitNow()
+	end, n := len(r.buf), len(r.staged)
+	if r.count != r.fields || end >= r.room || n == cap(r.staged) || !r.open || r.out.call.Serial != r.out.key.serial() {
+		r.emitSlowly()
 		return
 	}
-	r.start, r.open = len(r.buf), false
-	if r.staged = append(r.staged, Staged{int32(r.start), int16(s)}); r.start+len(r.staged) >= staging.Limit {
-		staging.Spill()
-	}
+	r.staged = r.staged[:n+1]
+	r.staged[n] = Staged{int32(end), r.stream}
+	r.start, r.count, r.open, r.ready = end, 0, false, r.out.key
 }
 
-func (r *Row) emitNow() {
+func (r *Row) emitSlowly() {
 	o, c := &r.out, r.out.call
-	values := r.buf[r.start:]
+	if !r.open || c.Serial != o.key.serial() {
+		panic(errStaleOutput)
+	}
+	values, route := r.buf[r.start:], o.key.route()
+	if r.count == r.fields && len(values) <= MaxTupleSize {
+		r.start, r.open = len(r.buf), false
+		if r.staged = append(slices.Grow(r.staged, 16), Staged{int32(r.start), r.stream}); r.start >= r.room {
+			c.Staging.Spill()
+		}
+		return
+	}
 	var err error
-	if s := o.route.Stream; s < 0 || r.count != len(c.Streams[s].Fields) || r.err != nil || o.extra != nil || len(values) > MaxTupleSize {
+	if s := route.Stream; s < 0 || r.count != len(c.Streams[s].Fields) || r.err != nil || o.extra != nil || len(values) > MaxTupleSize {
 		err = r.mistake(len(values))
 	}
 	if err == nil {
-		err = c.Runner.Emit(c, o.route, o.extra, values)
+		err = c.Runner.Emit(c, route, o.extra, values)
 	}
 	if err != nil {
 		c.Runner.Reject(c, o.extra, err)
@@ -162,14 +179,14 @@ func (r *Row) mistake(size int) error {
 	switch {
 	case o.extra != nil && o.extra.Err != nil:
 		return o.extra.Err
-	case o.route.Stream < 0:
+	case o.key.route().Stream < 0:
 		return undeclared(c, "default")
 	case r.err != nil:
 		return r.err
 	case size > MaxTupleSize:
 		return fmt.Errorf("%s emitted a tuple of %d bytes; the limit is %d", c.Receiver, size, MaxTupleSize)
 	}
-	if s := c.Streams[o.route.Stream]; r.count != len(s.Fields) {
+	if s := c.Streams[o.key.route().Stream]; r.count != len(s.Fields) {
 		noun := "values"
 		if r.count == 1 {
 			noun = "value"

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/topology/host"
+	"golang.org/x/sys/cpu"
 )
 
 // MaxValueSize bounds one encoded value.
@@ -55,6 +56,7 @@ type Options struct {
 
 // Cells is a table of values.
 type Cells[V any] struct {
+	_       cpu.CacheLinePad
 	store   *Store
 	title   string
 	options Options
@@ -79,6 +81,7 @@ type Cells[V any] struct {
 	saved   []saved[V]
 	encoded []byte
 	id      []byte
+	_       cpu.CacheLinePad
 }
 
 type saved[V any] struct {
@@ -101,7 +104,7 @@ func NewCells[V any](s *Store, name string, options Options) (*Cells[V], error) 
 
 func (t *Cells[V]) open(s *Store, name string) (err error) {
 	t.store, t.title, t.cells, t.touched = s, name, map[string]*Cell[V]{}, live|dirty
-	if t.hot = make(hot[V], fewestHot); t.options.TrackChanges {
+	if t.hot, t.id = make(hot[V], fewestHot), make([]byte, 0, 64); t.options.TrackChanges {
 		t.touched |= changed
 	}
 	if t.codec, err = codecOf[V](); err != nil {

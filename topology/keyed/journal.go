@@ -15,6 +15,9 @@ func (t *Cells[V]) save(c *Cell[V]) {
 	if s := t.store; t.call != s.call {
 		t.call, s.written = s.call, s.call
 		t.saved, t.encoded = t.saved[:0], t.encoded[:0]
+		if t.saved == nil {
+			t.saved = make([]saved[V], 0, 8) // It fills whole cache lines.
+		}
 	}
 	if t.codec.flat {
 		t.saved = append(t.saved, saved[V]{cell: c, value: c.Value, time: c.time, live: c.flags&live != 0})

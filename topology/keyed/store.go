@@ -12,6 +12,7 @@ import (
 
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/wire"
+	"golang.org/x/sys/cpu"
 )
 
 // The watermarks before the first record and after the last. Both leave room for arithmetic.
@@ -52,6 +53,7 @@ type table interface {
 
 // Store is the tables of one task.
 type Store struct {
+	_ cpu.CacheLinePad
 	// Now and Watermark are set by the runner, before calls and timers that depend on them.
 	Now, Watermark int64
 	// Keys describes the tuples that stand for keys. It is nil unless the bolt is stateful.
@@ -65,11 +67,12 @@ type Store struct {
 	// call numbers the call in progress, and written is the last that changed anything.
 	call, written uint64
 	scratch       []byte
+	_             cpu.CacheLinePad
 }
 
 // NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
 func NewStore(keys *host.Stream, index, count int, restored func(table string) iter.Seq[Record]) *Store {
-	return &Store{Watermark: Never, Keys: keys, index: index, count: count, restored: restored, call: 1}
+	return &Store{Watermark: Never, Keys: keys, index: index, count: count, restored: restored, call: 1, scratch: make([]byte, 0, 64)}
 }
 
 // Seal says that the task is open. A table that came later would find its records gone.
