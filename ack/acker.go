@@ -10,10 +10,13 @@ type tree struct {
 
 // Acker keeps one small entry for each incomplete tree. The zero value is ready to use.
 type Acker struct {
-	// bySlot is indexed by a root's spout and then its slot. A tree whose place there is taken, by an earlier
+	// bySlot is indexed by a root's spout and whether it is shared, and then by its slot.
+	// A tree whose place there is taken, by an earlier
 	// one that its spout has given up, is in table.
 	bySlot [][]tree
 	placed int
+	// detached is by shared tree.
+	detached map[Root]*members
 	// table uses linear probing and is at most half full.
 	table []tree
 	shift int
@@ -36,9 +39,9 @@ func (a *Acker) find(root Root) int {
 	return i
 }
 
-// Add folds edge ids into a tree. If that completes it, Add forgets it and, unless a tuple
+// add folds edge ids into a tree. If that completes it, add forgets it and, unless a tuple
 // has failed, reports that it is acked.
-func (a *Acker) Add(root Root, xor uint64, failed bool) (acked bool) {
+func (a *Acker) add(root Root, xor uint64, failed bool) (acked bool) {
 	t := a.place(root)
 	if t == nil {
 		return a.addToTable(root, xor, failed)
@@ -61,14 +64,14 @@ func (t *tree) add(xor uint64, failed bool) (complete bool) {
 
 // place returns where a tree is or can go in bySlot, or nil if it belongs in table.
 func (a *Acker) place(root Root) *tree {
-	spout, slot := root.Spout(), root.slot()
+	spout, slot := 2*root.Spout(), root.slot()
+	if root.Shared() {
+		spout, slot = spout+1, slot>>memberBits
+	}
 	if spout >= len(a.bySlot) {
 		a.bySlot = append(a.bySlot, make([][]tree, spout+1-len(a.bySlot))...)
 	}
 	if slots := a.bySlot[spout]; slot >= len(slots) {
-		if slot >= 2*maxRecords {
-			return nil
-		}
 		a.bySlot[spout] = append(slots, make([]tree, slot+1-len(slots))...)
 	}
 	t := &a.bySlot[spout][slot]
@@ -107,8 +110,17 @@ func (a *Acker) remove(gap int) {
 	a.count--
 }
 
-// Extend keeps a tree from being forgotten by the next Sweep.
+// Extend keeps a record's trees from being forgotten by the next Sweep.
 func (a *Acker) Extend(root Root) {
+	tree := (root | sharedFlag).Tree()
+	if m := a.detached[tree]; m != nil {
+		m.idle = false
+	}
+	a.keep(root.Own())
+	a.keep(tree)
+}
+
+func (a *Acker) keep(root Root) {
 	if t := a.place(root); t != nil {
 		t.idle = false
 	} else if a.count > 0 {
@@ -118,11 +130,23 @@ func (a *Acker) Extend(root Root) {
 
 // Sweep forgets the trees that have had no message since the Sweep before. Their spouts time them out.
 func (a *Acker) Sweep() {
+	for tree, m := range a.detached {
+		// Without this its tree could be acked for all its members, so it goes only after that has.
+		if m.idle && !a.has(tree) {
+			delete(a.detached, tree)
+		}
+		m.idle = true
+	}
 	for _, slots := range a.bySlot {
 		a.placed -= sweep(slots)
 	}
 	a.count -= sweep(a.table)
 	a.rebuild()
+}
+
+func (a *Acker) has(root Root) bool {
+	t := a.place(root)
+	return t != nil && t.root == root || t == nil && a.count > 0 && a.table[a.find(root)].root == root
 }
 
 func sweep(trees []tree) (forgotten int) {

@@ -45,7 +45,7 @@ func TestTreeIsAckedExactlyWhenComplete(t *testing.T) {
 		var acker Acker
 		for _, m := range rapid.Permutation(all).Draw(t, "order") {
 			missing[m.root]--
-			if acked := acker.Add(m.root, m.xor, m.failed); acked != (missing[m.root] == 0 && !failed[m.root]) {
+			if acked := acker.add(m.root, m.xor, m.failed); acked != (missing[m.root] == 0 && !failed[m.root]) {
 				t.Fatalf("acked is %v with %d messages missing", acked, missing[m.root])
 			}
 		}
@@ -64,7 +64,7 @@ func TestAckerAgreesWithAMapAtScale(t *testing.T) {
 		if model[root] ^= xor; model[root] == 0 {
 			delete(model, root)
 		}
-		if complete := acker.Add(root, xor, false); complete != (model[root] == 0) || acker.Len() != len(model) {
+		if complete := acker.add(root, xor, false); complete != (model[root] == 0) || acker.Len() != len(model) {
 			t.Fatalf("complete is %v with value %d; %d entries, want %d", complete, model[root], acker.Len(), len(model))
 		}
 	}
@@ -74,17 +74,17 @@ func TestSweepForgetsOnlySilentTrees(t *testing.T) {
 	const silent, busy, extended = Root(1), Root(2), Root(3)
 	var acker Acker
 	for _, root := range []Root{silent, busy, extended} {
-		acker.Add(root, 1, false)
+		acker.add(root, 1, false)
 	}
 	acker.Sweep()
-	acker.Add(busy, 2, false)
+	acker.add(busy, 2, false)
 	acker.Extend(extended)
 	acker.Sweep()
 	for root, want := range map[Root]struct {
 		xor      uint64
 		complete bool
 	}{silent: {1, false}, busy: {3, true}, extended: {1, true}} {
-		if complete := acker.Add(root, want.xor, false); complete != want.complete {
+		if complete := acker.add(root, want.xor, false); complete != want.complete {
 			t.Errorf("root %d: complete is %v", root, complete)
 		}
 	}

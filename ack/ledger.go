@@ -64,6 +64,7 @@ type Ledger struct {
 	pending pending
 	window  window
 	judge   judge
+	sharing sharing
 	acked   uint64
 
 	retries retryQueue
@@ -87,7 +88,7 @@ type Ledger struct {
 func NewLedger(c Config) *Ledger {
 	l := &Ledger{
 		config:  c,
-		pending: pending{acker: c.Acker, spout: c.Spout, firstGeneration: c.Seed & generationMask},
+		pending: pending{acker: c.Acker, spout: c.Spout, generation: c.Seed & generationMask},
 		window:  window{limit: firstWindow, target: c.Timeout * 2 / 5},
 		judge:   judge{components: map[string]*suspicion{}, patience: max(minPatience, 10*c.Timeout)},
 		lent:    map[taskID]*Record{},
@@ -147,7 +148,7 @@ func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, no
 	if l.pace > 0 {
 		l.nextEmit, l.retryTurn = now.Add(l.pace), true
 	}
-	return s.root
+	return l.join(s)
 }
 
 func (l *Ledger) borrowed(task int, id any) *Record {
@@ -167,12 +168,7 @@ func (l *Ledger) Peek(root Root) *Record {
 	return nil
 }
 
-// Ack finishes a record. A root that is not open, because it was failed or is a stranger, is ignored.
-func (l *Ledger) Ack(root Root, now time.Time) (task int, id any, ok bool) {
-	s := l.pending.get(root)
-	if s == nil {
-		return 0, nil, false
-	}
+func (l *Ledger) ack(s *slot, now time.Time) (task int, id any) {
 	task, id = s.Task, s.ID
 	l.acked++
 	if s.suspect != nil {
@@ -185,7 +181,7 @@ func (l *Ledger) Ack(root Root, now time.Time) (task int, id any, ok bool) {
 	l.pending.noteAck(s)
 	l.window.left(s.round, true, now)
 	l.pending.remove(s)
-	return task, id, true
+	return task, id
 }
 
 func (l *Ledger) finish(r *Record) {
@@ -281,12 +277,14 @@ func (l *Ledger) Lose(now time.Time) int {
 	lost := l.pending.count
 	for i := range l.pending.slots {
 		if s := &l.pending.slots[i]; s.live {
-			heap.Push(&l.retries, retry{l.take(s), now})
+			l.retryNow(s, now)
 		}
 	}
 	l.window.abandon()
 	return lost
 }
+
+func (l *Ledger) retryNow(s *slot, now time.Time) { heap.Push(&l.retries, retry{l.take(s), now}) }
 
 // Due returns the next record whose retry is due and has room, or nil. The caller must pass it to
 // Retry or Lend. wantsNew says that the spout would use a turn for a new record.

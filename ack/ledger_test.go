@@ -72,7 +72,7 @@ func (s *simulation) run(t interface{ Fatalf(string, ...any) }) {
 			continue
 		}
 		successes++
-		if _, _, ok := l.Ack(next.root, now); ok {
+		if _, _, ok := acked(l, next.root, now); ok {
 			s.acked++
 		}
 	}
@@ -174,7 +174,7 @@ func TestTransientFailuresAndLossesAreNoAttempts(t *testing.T) {
 		} else if _, dead := l.Fail(root, Failure{Component: "bolt", Transient: true, Successes: uint64(i)}, true, now); dead {
 			t.Fatal("a transient failure killed the record")
 		}
-		if _, _, ok := l.Ack(root, now); ok {
+		if _, _, ok := acked(l, root, now); ok {
 			t.Fatal("a closed tree was acked")
 		}
 		now = now.Add(lastRetry)
@@ -216,7 +216,7 @@ func TestTimeoutComesOnTimeAndCanBeExtended(t *testing.T) {
 			l.Extend(extended)
 		}
 		// Younger trees that complete are no reason to wait.
-		l.Ack(l.Track(0, 0, 0, nil, nil, now), now)
+		acked(l, l.Track(0, 0, 0, nil, nil, now), now)
 	}
 	if expired[plain] != 9*time.Second || expired[extended] != 14*time.Second {
 		t.Fatalf("expired after %v and %v", expired[plain], expired[extended])
@@ -240,7 +240,7 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 			return root
 		}
 		ack := func(root Root) {
-			if _, id, ok := l.Ack(root, now); ok {
+			if _, id, ok := acked(l, root, now); ok {
 				done[id.(int)] = true
 			}
 		}
@@ -311,4 +311,9 @@ func TestARecordThatItsSpoutDropsStopsHoldingPositionsBack(t *testing.T) {
 			t.Fatalf("after sweep %d, safe is %v", sweep, safe)
 		}
 	}
+}
+
+func acked(l *Ledger, root Root, now time.Time) (task int, id any, ok bool) {
+	l.Complete(root, now, func(t int, i any) { task, id, ok = t, i, true })
+	return task, id, ok
 }

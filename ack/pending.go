@@ -10,7 +10,8 @@ const keptValues = 512
 
 type slot struct {
 	root Root
-	live bool
+	// shared says that it is acked with the tree that it shares.
+	live, shared bool
 	// born is the sweep count when the tree was emitted or last extended.
 	born  uint32
 	round uint32
@@ -26,8 +27,8 @@ type pending struct {
 	// next is where the search for a free slot goes on. Taking them in turn keeps memory access sequential, here and at the acker.
 	next, count int
 
-	acker, spout    int
-	firstGeneration uint32
+	acker, spout int
+	generation   uint32
 
 	sweeps    uint32
 	nextSweep time.Time
@@ -38,7 +39,7 @@ type pending struct {
 func (p *pending) add() *slot {
 	if spare := len(p.slots) - p.count; spare <= p.count/4 {
 		p.next = len(p.slots)
-		p.slots = append(p.slots, slot{root: Root(p.firstGeneration)})
+		p.slots = append(p.slots, slot{})
 	}
 	for p.next == len(p.slots) || p.slots[p.next].live {
 		if p.next++; p.next >= len(p.slots) {
@@ -48,14 +49,15 @@ func (p *pending) add() *slot {
 	i := p.next
 	s := &p.slots[i]
 	// Generation zero is skipped so that no root is zero.
-	s.root = makeRoot(p.acker, p.spout, i, max(1, (uint32(s.root)+1)&generationMask))
-	s.live, s.born = true, p.sweeps
+	p.generation = max(1, (p.generation+1)&generationMask)
+	s.root = makeRoot(p.acker, p.spout, i, p.generation)
+	s.live, s.shared, s.born = true, false, p.sweeps
 	p.count++
 	return s
 }
 
 func (p *pending) get(root Root) *slot {
-	if i := root.slot(); i < len(p.slots) && p.slots[i].root == root && p.slots[i].live {
+	if i := root.slot(); i < len(p.slots) && p.slots[i].root == root.Own() && p.slots[i].live {
 		return &p.slots[i]
 	}
 	return nil

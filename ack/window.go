@@ -23,6 +23,8 @@ type window struct {
 	// wanted is what bolts that hold tuples have asked for. It halves with each round.
 	wanted   int
 	quickest time.Duration
+	// brisk says that the last round went at shareRate or better.
+	brisk bool
 
 	// round numbers the measurements. Trees that carry an earlier number are being timed.
 	round    uint32
@@ -60,7 +62,7 @@ func (w *window) adjust(took time.Duration) {
 	}
 	useful := max(ampleWindow, w.wanted, fits(max(briskRound, roundTrips*w.quickest)))
 	w.limit = max(1, min(2*w.limit, fits(w.target), useful))
-	w.wanted /= 2
+	w.wanted, w.brisk = w.wanted/2, fits(time.Second) >= shareRate
 }
 
 // abandon drops a measurement that says nothing about the bolts' speed.

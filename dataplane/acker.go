@@ -60,9 +60,7 @@ func (a *acker) handle(f *frame.Frame) error {
 			if !a.run.bounds.Hold(root) {
 				return errBadRoot
 			}
-			if a.trees.Add(root, xor, false) {
-				a.conclude(root)
-			}
+			a.trees.Take(root, xor, a.conclude)
 		}
 	case f.Kind == frame.Fail && a.run.bounds.Hold(root):
 		failure, err := frame.ReadFailure(f.Body)
@@ -70,7 +68,7 @@ func (a *acker) handle(f *frame.Frame) error {
 			return err
 		}
 		a.out.tell(frame.Fail, uint16(root.Spout()), f.Arg, f.Body)
-		a.trees.Add(root, failure.XOR, true)
+		a.trees.Fail(root, failure.XOR, a.conclude)
 	case f.Kind == frame.Extend && a.run.bounds.Hold(root):
 		a.trees.Extend(root)
 		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)

@@ -454,3 +454,36 @@ func TestRecordsThatAreSurelyBadDieThoughNoneSucceeds(t *testing.T) {
 		}
 	}
 }
+
+func TestAtFullSpeedOnlyTheRecordsThatFailOrAreForgottenComeAgain(t *testing.T) {
+	const n = 400_000
+	b := topology.New("fast")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(3*time.Second)
+	numbers(b, "numbers", n)
+	b.BoltFunc("relay", forward).Shuffle("numbers").Fields("n").Parallelism(2)
+	var troubles once
+	seen := make([]atomic.Int32, n)
+	b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+		number := in.Int("n")
+		switch seen[number].Add(1); {
+		case number%10_000 == 9_999 && troubles.first(number):
+			return errors.New("unlucky")
+		case number >= n-2000 && number%1000 == 0 && troubles.first(number):
+			in.Hold()
+		}
+		return nil
+	}).ByFields("relay", "n").Parallelism(3)
+	r := run(t, b)
+	for number := range n {
+		want := int32(1)
+		if number%10_000 == 9_999 || number >= n-2000 && number%1000 == 0 {
+			want = 2
+		}
+		if got := seen[number].Load(); got != want {
+			t.Fatalf("%d came %d times", number, got)
+		}
+	}
+	if f := r.figures("numbers"); f.Acked != n || f.Failed != 42 || f.TimedOut != 2 {
+		t.Fatalf("got %+v", f)
+	}
+}

@@ -164,7 +164,7 @@ func (t *boltTask) emitAnchored(s *stream, source frame.Source, chosen choices, 
 	all := slices.Clone(roots)
 	seen := make(map[ack.Root]bool, len(extra.Anchors))
 	for _, root := range roots {
-		seen[root] = true
+		seen[root.Own()] = true
 	}
 	var carriers []*uint64
 	for _, anchor := range extra.Anchors {

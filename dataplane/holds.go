@@ -62,7 +62,7 @@ func newHolds(b *bolt) holds {
 }
 
 // add holds the current tuple. The hold is a new edge in the tuple's trees, as if the tuple had emitted
-// a child, so the tuple itself is acked like any other.
+// a child, so the tuple itself is acked like any other. It keeps no other record waiting in a shared tree.
 func (hs *holds) add(t *boltTask) *hold {
 	b := hs.bolt
 	h := &hold{task: t}
@@ -74,7 +74,9 @@ func (hs *holds) add(t *boltTask) *hold {
 		edge := hs.edges.Next()
 		b.cursor.XOR ^= edge
 		for _, root := range roots {
-			h.claims = append(h.claims, claim{root, edge})
+			if h.claims = append(h.claims, claim{root.Own(), edge}); root.Shared() {
+				b.acks.ack(root, edge)
+			}
 		}
 		if roots[0] != hs.lastRoot {
 			hs.lastRoot, h.newTree = roots[0], true

@@ -34,6 +34,9 @@ type spout struct {
 	tracking bool
 	ledger   *ack.Ledger
 	acks     ackLanes
+	// joined has the edges that have been sent into the shared tree that is open.
+	joined frame.Ack
+	acker  int
 	// now is the time of the last look at the inbox.
 	now      time.Time
 	arrivals []arrival
@@ -73,8 +76,9 @@ type callback struct {
 func newSpout(e *executor) *spout {
 	r := e.run
 	s := &spout{executor: e, tracking: r.ackers() > 0, acks: newAckLanes(e)}
+	s.acker = r.ackerFor(e.ID)
 	s.ledger = ack.NewLedger(ack.Config{
-		Acker: r.ackerFor(e.ID), Spout: e.ID, Seed: rand.Uint32(),
+		Acker: s.acker, Spout: e.ID, Seed: rand.Uint32(),
 		Timeout: r.timeout, Limit: r.spec.Config.MaxPending * e.Tasks, MaxAttempts: r.spec.Config.MaxAttempts,
 	})
 	s.positions.init(s)
@@ -146,7 +150,7 @@ func (s *spout) loop() {
 
 // rest waits for work. A spout that is merely ahead of its bolts leaves its batches to fill.
 func (s *spout) rest(until time.Time) {
-	if s.out.backlog.Load() == 0 {
+	if s.closeTree(); s.out.backlog.Load() == 0 {
 		s.out.flush()
 	}
 	s.await(earliest(until, s.ledger.NextEvent(s.now)))

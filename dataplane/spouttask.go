@@ -124,12 +124,17 @@ func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []b
 	s.out.receivers = receivers
 	edges := out.send(s.out, frame.NewSource(t.id, int(stream)), chosen, roots, values)
 	s.out.receivers = nil
-	if edges != 0 {
+	if root.Shared() {
+		if root.Tree() != s.joined.Root {
+			s.ackJoined()
+		}
+		s.joined = frame.Ack{Root: root.Tree(), XOR: s.joined.XOR ^ edges}
+	} else if edges != 0 {
 		s.acks.ack(root, edges)
 	}
 	s.out.mu.Unlock()
 	if edges == 0 && root != 0 {
-		s.acked(root)
+		s.acked(root.Own())
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 // service acts on what has become of the spout's trees: acks, failures, timeouts, losses and retries.
 // It calls no task, so it may run inside an emit.
 func (s *spout) service() {
+	s.closeTree()
 	s.arrivals = s.in.take(s.arrivals)
 	s.now = time.Now()
 	for _, a := range s.arrivals {
@@ -63,12 +64,29 @@ func (s *spout) handle(f *frame.Frame) error {
 }
 
 func (s *spout) acked(root ack.Root) {
-	if task, id, ok := s.ledger.Ack(root, s.now); ok {
-		s.counts.Acked++
-		if id != nil {
+	s.ledger.Complete(root, s.now, func(task int, id any) {
+		if s.counts.Acked++; id != nil {
 			s.finished(s.spouts[task], id)
 		}
+	})
+}
+
+// closeTree lets the shared tree complete. Only an acker in this worker is sure to pass on a failure before the ack.
+func (s *spout) closeTree() {
+	if s.tracking {
+		s.out.mu.Lock()
+		s.ackJoined()
+		s.ledger.Share(s.acks.lanes[s.acker].path == path(s.run))
+		s.out.mu.Unlock()
 	}
+}
+
+// ackJoined needs the outbox's lock.
+func (s *spout) ackJoined() {
+	if s.joined.XOR != 0 {
+		s.acks.ack(s.joined.Root, s.joined.XOR)
+	}
+	s.joined = frame.Ack{}
 }
 
 // finished tells whoever emitted a record under an id that it is done with.
@@ -81,7 +99,10 @@ func (s *spout) finished(t *spoutTask, id any) {
 }
 
 func (s *spout) timedOut(root ack.Root) {
-	s.counts.TimedOut++
+	if s.counts.TimedOut++; s.ledger.Excuse(root, s.now) {
+		s.counts.Failed++
+		return
+	}
 	s.failed(root, ack.Failure{Error: fmt.Sprintf("not acked within the message timeout of %v", s.run.timeout)})
 }
 

@@ -78,6 +78,10 @@ func readAll(f *Frame) (tuples []tuple, err error) {
 	}
 }
 
+const sharedTree ack.Root = 1<<43 | 5
+
+var someRoots = []ack.Root{1, 2, sharedTree.WithMember(1), sharedTree.WithMember(ack.MaxMember), (sharedTree + 1).WithMember(1)}
+
 func TestBatchesRoundTripWithTheirEdges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		batch, edges := NewBatch(rapid.Uint64().Draw(t, "seed")), map[uint64]bool{}
@@ -88,8 +92,8 @@ func TestBatchesRoundTripWithTheirEdges(t *testing.T) {
 					source: NewSource(rapid.IntRange(1, 2).Draw(t, "task"), rapid.IntRange(0, 1).Draw(t, "stream")),
 					target: rapid.IntRange(0, 2).Draw(t, "target"),
 				}
-				for _, root := range rapid.SliceOfN(rapid.IntRange(1, 3), 0, 2).Draw(t, "roots") {
-					tup.roots = append(tup.roots, ack.Root(root))
+				for _, root := range rapid.SliceOfN(rapid.SampledFrom(someRoots), 0, 2).Draw(t, "roots") {
+					tup.roots = append(tup.roots, root)
 				}
 				fields := rapid.OneOf(rapid.SliceOfN(rapid.String(), 0, 20), rapid.SliceOfN(rapid.StringN(0, 7, 7), 2, 2)).Draw(t, "values")
 				for _, s := range fields {

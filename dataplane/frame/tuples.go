@@ -17,6 +17,7 @@ import (
 //	uint32  their Source
 //	uint16  which of the receiving executor's tasks they are for; the first by default
 //	uint64  the root of their tree
+//	fixint  which member of that they come from, if it is shared; this one is before every tuple
 //	bin32   the roots of their trees, 8 bytes each
 //	nil     that they are in no tree, which is the default
 //
@@ -57,7 +58,7 @@ type Batch struct {
 	edges  Edges
 	source Source
 	target uint16
-	// root is what the last tuple had, or 0 for none; several is set instead if it had more than one.
+	// root is the tree that the last tuple had, or 0 for none; several is set instead if it had more than one.
 	root    ack.Root
 	several bool
 }
@@ -88,8 +89,11 @@ func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, 
 	}
 	switch len(roots) {
 	case 1:
-		if roots[0] != b.root {
-			b.root, b.several, body = roots[0], false, be.AppendUint64(append(body, msgpcode.Uint64), uint64(roots[0]))
+		if tree := roots[0].Tree(); tree != b.root {
+			b.root, b.several, body = tree, false, be.AppendUint64(append(body, msgpcode.Uint64), uint64(tree))
+		}
+		if roots[0].Shared() {
+			body = append(body, roots[0].Member())
 		}
 		edge = b.edges.Next()
 	case 0:
@@ -111,19 +115,23 @@ func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, 
 func (b *Batch) AddShort(source Source, target uint16, root ack.Root, fields int, values wire.Short, n int) (edge uint64) {
 	const most = 9 + 1 + wire.ShortSize
 	at := len(b.Body)
-	if source != b.source || target != b.target || b.several || cap(b.Body)-at < most || root == 0 && b.root != 0 {
+	if source != b.source || target != b.target || b.several || cap(b.Body)-at < most {
 		return b.addSlowly(source, target, root, fields, values, n)
 	}
-	room := (*[most]byte)(b.Body[at : at+most])
-	// The root is written whether or not it has changed, since that cannot be predicted.
-	skip := 0
-	if root != 0 {
+	room, skip := (*[most]byte)(b.Body[at:at+most]), 0
+	switch {
+	case root != 0 && !root.Shared():
+		// The root is written whether or not it has changed, since that cannot be predicted.
 		room[0] = msgpcode.Uint64
 		binary.BigEndian.PutUint64(room[1:], uint64(root))
 		if root != b.root {
 			skip = 9
 		}
 		b.root, edge = root, b.edges.Next()
+	case root.Tree() != b.root:
+		return b.addSlowly(source, target, root, fields, values, n)
+	case root != 0:
+		room[0], skip, edge = root.Member(), 1, b.edges.Next()
 	}
 	room[skip] = msgpcode.FixedArrayLow | byte(fields)
 	values.Put((*[wire.ShortSize]byte)(room[skip+1:]))
@@ -194,7 +202,7 @@ func (c *Cursor) Start(f *Frame) {
 func (c *Cursor) EndRun() {
 	if c.XOR != 0 {
 		for _, root := range c.Roots {
-			c.Acks = append(c.Acks, Ack{root, c.XOR})
+			c.Acks = append(c.Acks, Ack{root.Tree(), c.XOR})
 		}
 		c.XOR = 0
 	}
@@ -205,12 +213,16 @@ func (c *Cursor) Next() Step {
 	body, at := c.body, c.at
 	if at+9 < len(body) && body[at] == msgpcode.Uint64 && len(c.Roots) == 1 {
 		if c.XOR != 0 {
-			c.Acks = append(c.Acks, Ack{c.Roots[0], c.XOR})
+			c.Acks = append(c.Acks, Ack{c.Roots[0].Tree(), c.XOR})
 		}
 		if c.Roots[0], c.XOR = ack.Root(binary.BigEndian.Uint64(body[at+1:])), 0; !c.Bounds.Hold(c.Roots[0]) {
 			return c.fail(badRoot)
 		}
 		at += 9
+	}
+	if at < len(body) && body[at] <= ack.MaxMember && len(c.Roots) == 1 && c.Roots[0].Shared() {
+		c.Roots[0] = c.Roots[0].WithMember(body[at])
+		at++
 	}
 	values := c.Values
 	if at >= len(body) || int(body[at]) != int(msgpcode.FixedArrayLow)+len(values) || len(values) > int(msgpcode.FixedArrayMask) {
@@ -294,6 +306,9 @@ func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) (step Step, s
 	case code == msgpcode.Uint16:
 		c.Target = int(binary.BigEndian.Uint16(rest[1:]))
 		return NewAddress, true
+	case code <= ack.MaxMember && len(c.Roots) == 1 && c.Roots[0].Shared():
+		c.Roots[0] = c.Roots[0].WithMember(code)
+		return Done, false
 	case code == msgpcode.Nil, code == msgpcode.Uint64, code == msgpcode.Bin32 && n%8 == 0 && n <= 8*MaxRoots:
 		c.EndRun()
 		c.Roots = c.Roots[:0]
