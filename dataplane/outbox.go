@@ -68,6 +68,9 @@ type outbox struct {
 	staged      []*channel
 	stagedLanes []*lane
 	emitted     uint64
+	// sameTree is set during a spout's emit into the shared tree of the one before. A shuffle then keeps to its task, so that
+	// batches and acks stay large however many tasks there are, and a slow task holds up no other's records.
+	sameTree bool
 	// receivers is set during an emit that wants to know which tasks it went to.
 	receivers *[]int
 	// dirty is set while either list has entries. backlog counts the channels with frames waiting.

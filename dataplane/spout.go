@@ -19,7 +19,7 @@ const (
 	burst = 1024
 	// An idle task is polled after an eighth of the time for which it has been idle, within these bounds.
 	shortestIdle = time.Millisecond
-	longestIdle  = 100 * time.Millisecond
+	longestIdle  = reportEvery
 )
 
 // spout is the role of an executor that runs spout tasks.
@@ -300,7 +300,11 @@ func (s *spout) take(t *spoutTask) {
 		if t.idleSince.IsZero() {
 			t.idleSince = now
 		}
-		t.pollAt = now.Add(min(max(now.Sub(t.idleSince)/8, shortestIdle), longestIdle))
+		if wait := now.Sub(t.idleSince) / 8; wait < longestIdle {
+			t.pollAt = now.Add(max(wait, shortestIdle))
+		} else {
+			t.pollAt = backoff.Beat(now, longestIdle)
+		}
 	}
 	if t.failures = 0; t.splits != nil {
 		t.splits.polled(t.idleSince, s.now)

@@ -121,7 +121,7 @@ func (t *spoutTask) send(root ack.Root, stream int16, chosen choices, values []b
 		roots = nil
 	}
 	s.out.mu.Lock()
-	s.out.receivers = receivers
+	s.out.receivers, s.out.sameTree = receivers, root.Shared() && root.Tree() == s.joined.Root
 	edges := out.send(s.out, frame.NewSource(t.id, int(stream)), chosen, roots, values)
 	s.out.receivers = nil
 	if root.Shared() {

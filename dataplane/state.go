@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/topology"
@@ -106,7 +107,7 @@ func (b *bolt) keepState(now time.Time) time.Time {
 		(<-b.visits)()
 	}
 	if !now.Before(b.nextTidy) {
-		b.nextTidy = now.Add(tidyEvery)
+		b.nextTidy = backoff.Beat(now, tidyEvery)
 		for _, t := range b.bolts {
 			t.store.Tidy()
 		}

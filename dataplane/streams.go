@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/wire"
+	"golang.org/x/sys/cpu"
 )
 
 // target is one receiving task: its executor's channel, its place in that executor, and its id.
@@ -21,6 +22,7 @@ type target struct {
 
 // subscription is one bolt's interest in a stream, as one sending executor serves it.
 type subscription struct {
+	_ cpu.CacheLinePad
 	// picker is nil for the All, Direct and Custom groupings.
 	picker     *route.Picker
 	targets    []target
@@ -28,6 +30,9 @@ type subscription struct {
 	firstTask  int
 	chooser    topology.Chooser
 	byWholeKey bool
+	// last got the last tuple.
+	last *target
+	_    cpu.CacheLinePad
 }
 
 // stream is one of an executor's outputs.
@@ -190,7 +195,11 @@ func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ac
 			edges ^= s.sendToSeveral(o, i, source, chosen, roots, values)
 			continue
 		}
-		t := sub.pick(values)
+		t := sub.last
+		if !o.sameTree || !sub.picker.Free() || t == nil || t.channel.credit <= 0 {
+			t = sub.pick(values)
+		}
+		sub.last = t
 		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
 		o.added(t.channel)
 		if o.receivers != nil {

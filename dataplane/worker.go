@@ -147,12 +147,12 @@ func (w *worker) follow(orders *control.Orders) error {
 const (
 	// reportEvery is how often figures that change are sent, and heartbeatEvery those that do not.
 	reportEvery    = 250 * time.Millisecond
-	heartbeatEvery = time.Second
+	heartbeatEvery = 2 * time.Second
 )
 
 // keepReporting starts fast, since someone is probably watching a new worker.
 func (w *worker) keepReporting() {
-	for n := 0; backoff.Sleep(w.ctx, backoff.Delay(n/8, reportEvery/8, reportEvery)); n++ {
+	for n := 0; backoff.SleepToBeat(w.ctx, backoff.Delay(n/8, reportEvery/8, reportEvery)); n++ {
 		w.report()
 	}
 }

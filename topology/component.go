@@ -10,7 +10,7 @@ import "time"
 // Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer and io.Closer.
 type Spout interface {
 	// Next emits the next record, or a few. With nothing to emit it should return nil rather than
-	// block: Gale then calls it less and less often, down to ten times a second, or at once after
+	// block: Gale then calls it less and less often, down to four times a second, or at once after
 	// Task.Wake. So skip unwanted records inside one call.
 	//
 	// It returns ErrEnd when the input is over. Any other error is shown in the status, and Next is

@@ -207,7 +207,7 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 // damaged ones. referenced reads the replicated state.
 func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
 	nextCollection, nextCheck, verified := time.Now(), time.Now().Add(collectEvery), map[string]bool{}
-	for failures := 0; backoff.Sleep(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
+	for failures := 0; backoff.SleepToBeat(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
 		if err := s.repair(ctx, referenced, verified); err != nil && ctx.Err() == nil {
 			if failures++; failures == 1 {
 				s.log.Warn("cannot repair the blob store yet", "error", err)

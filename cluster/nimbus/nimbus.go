@@ -19,6 +19,7 @@ import (
 	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/watch"
 )
@@ -111,7 +112,7 @@ func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) er
 
 // endWaits stops waiting for the workers of topologies whose time is up, and returns when to look again.
 func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
-	wakeAt = time.Now().Add(reconcileEvery)
+	wakeAt = backoff.Beat(time.Now(), reconcileEvery)
 	for _, t := range n.Machine.State().Topologies {
 		switch now := time.Now(); {
 		case t.TrialDue(now):

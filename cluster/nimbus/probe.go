@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	probeEvery = 400 * time.Millisecond
+	probeEvery = 500 * time.Millisecond
 	probeLimit = 1500 * time.Millisecond
 	pingPath   = "/nimbus/ping"
 )
@@ -39,7 +39,7 @@ func (n *nimbus) probe(ctx context.Context, wg *sync.WaitGroup) {
 			})
 		}
 	}
-	for ok := true; ok; ok = backoff.Sleep(ctx, probeEvery) {
+	for ok := true; ok; ok = backoff.SleepToBeat(ctx, probeEvery) {
 		members, watched := n.members(), map[string]bool{}
 		n.mu.Lock()
 		for _, t := range n.Machine.State().Topologies {

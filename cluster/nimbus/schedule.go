@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/sched"
 	"golang.org/x/sync/errgroup"
 )
@@ -28,7 +29,7 @@ func (n *nimbus) keepScheduling(ctx context.Context) {
 		case <-stateChanged:
 		case <-groupChanged:
 		case <-n.bell:
-		case <-time.After(reconcileEvery):
+		case <-time.After(time.Until(backoff.Beat(time.Now(), reconcileEvery))):
 		case <-ctx.Done():
 		}
 	}

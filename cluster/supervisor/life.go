@@ -9,7 +9,7 @@ import (
 const (
 	// termGrace is how long a worker has between SIGTERM and SIGKILL.
 	termGrace = 4 * time.Second
-	// A worker reports at least once a second. It is killed after silenceLimit without one, or
+	// A worker reports at least every two seconds. It is killed after silenceLimit without one, or
 	// startLimit if it has yet to send its first.
 	silenceLimit = 5 * time.Second
 	startLimit   = time.Minute

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
 )
@@ -179,7 +180,7 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 			}
 		}
 	}
-	wakeAt = now.Add(lookEvery)
+	wakeAt = backoff.Beat(now, lookEvery)
 	for k, w := range s.workers {
 		if exit := w.unexplained; exit != nil && wanted[k] {
 			if needsSync = true; fresh {

@@ -22,7 +22,7 @@ const (
 	// askLimit is how long a node has to answer.
 	askLimit = 750 * time.Millisecond
 	// liveFor is how long a report proves that a worker runs, when its own node cannot say.
-	liveFor = 3 * time.Second
+	liveFor = 4 * time.Second
 	// keepFor is how long the last report of a worker is kept, for its errors.
 	keepFor = time.Hour
 	// maxReports bounds those kept.

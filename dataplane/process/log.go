@@ -22,7 +22,7 @@ const (
 // rotateLog replaces the files behind standard output and error, rather than wrapping a writer, so
 // that what user code prints and what the runtime says as it crashes are rotated too.
 func rotateLog(ctx context.Context, dir string, log *slog.Logger) {
-	for ok := true; ok; ok = backoff.Sleep(ctx, time.Second) {
+	for ok := true; ok; ok = backoff.SleepToBeat(ctx, time.Second) {
 		if info, err := os.Stderr.Stat(); err != nil || info.Size() < logLimit {
 			continue
 		}

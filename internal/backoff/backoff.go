@@ -22,3 +22,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Beat returns the next multiple of a period, by the clock. Timers that wait for beats go off together, which
+// matters because waking an idle process costs far more than what any of them does.
+func Beat(now time.Time, period time.Duration) time.Time {
+	return now.Add(period - time.Duration(now.UnixNano())%period)
+}
+
+// SleepToBeat is Sleep until the next Beat.
+func SleepToBeat(ctx context.Context, period time.Duration) bool {
+	return Sleep(ctx, time.Until(Beat(time.Now(), period)))
+}

@@ -103,7 +103,7 @@ func NewCells[V any](s *Store, name string, options Options) (*Cells[V], error) 
 }
 
 func (t *Cells[V]) open(s *Store, name string) (err error) {
-	t.store, t.title, t.cells, t.touched = s, name, map[string]*Cell[V]{}, live|dirty
+	t.store, t.title, t.touched = s, name, live|dirty
 	if t.hot, t.id = make(hot[V], fewestHot), make([]byte, 0, 64); t.options.TrackChanges {
 		t.touched |= changed
 	}
@@ -113,6 +113,11 @@ func (t *Cells[V]) open(s *Store, name string) (err error) {
 	if err := s.add(t); err != nil {
 		return err
 	}
+	records := 0
+	for range s.restored(name) {
+		records++
+	}
+	t.cells = make(map[string]*Cell[V], records)
 	for r := range s.restored(name) {
 		c := t.create(r.Key, r.Sub)
 		if err := t.codec.decode(r.Value, &c.Value); err != nil {
