@@ -6,23 +6,23 @@ const (
 	// Records share trees only while so many are in flight, and so many finish in a second. A record then
 	// waits only a moment for its neighbours.
 	shareFrom = 512
-	shareRate = 20_000
+	shareRate = 2000
 	// After a record is detached, so many get trees of their own, which is cheaper if bolts hold them.
 	unsharedAfterDetach = 1 << 20
 )
 
 // sharing is a ledger's part in shared trees.
 type sharing struct {
-	// allowed is the caller's word. open is the tree that records are joining, or 0.
-	allowed bool
-	open    Root
+	// open is the tree that records are joining, or 0. It has room for so many more, of most.
+	open       Root
+	room, most int
 	// unshared counts the records that are still to get trees of their own.
 	unshared int
 }
 
-// Share says whether records may share trees, which needs a way to the acker and back that loses nothing.
+// Share says how many records may share a tree. More than one needs a way to the acker and back that loses nothing.
 // It also closes the tree that they have been joining, whose spout must then ack the edges that it sent into it.
-func (l *Ledger) Share(allowed bool) { l.sharing.allowed, l.sharing.open = allowed, 0 }
+func (l *Ledger) Share(most int) { l.sharing.most, l.sharing.open = most, 0 }
 
 // join puts a new record in a shared tree, if it should be in one, and returns its root.
 func (l *Ledger) join(s *slot) Root {
@@ -31,13 +31,14 @@ func (l *Ledger) join(s *slot) Root {
 		sh.unshared--
 		return s.root
 	}
-	if !sh.allowed || !l.window.brisk || l.pending.count < shareFrom || l.pace > 0 || s.Last != nil || s.root.Member() == 0 {
+	if sh.most <= 1 || !l.window.brisk || l.pending.count < shareFrom || l.pace > 0 || s.Last != nil || s.root.Member() == 0 {
 		return s.root
 	}
 	tree := (s.root | sharedFlag).Tree()
-	if tree>>generationBits != sh.open>>generationBits {
-		sh.open = tree
+	if tree>>generationBits != sh.open>>generationBits || sh.room == 0 {
+		sh.open, sh.room = tree, sh.most
 	}
+	sh.room--
 	root := sh.open.WithMember(s.root.Member())
 	s.root, s.shared = root.Own(), true
 	return root

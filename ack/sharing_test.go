@@ -15,7 +15,7 @@ func busyLedger() *Ledger {
 	for range shareFrom {
 		l.Track(0, 0, 0, nil, nil, time.Time{})
 	}
-	l.Share(true)
+	l.Share(MaxMember)
 	return l
 }
 
@@ -60,7 +60,7 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 				}
 			}
 			if random.IntN(100) == 0 {
-				l.Share(true)
+				l.Share(MaxMember)
 			}
 		}
 		for tree, edges := range joined {

@@ -36,7 +36,8 @@ type spout struct {
 	acks     ackLanes
 	// joined has the edges that have been sent into the shared tree that is open.
 	joined frame.Ack
-	acker  int
+	// acker is the index of its own, and widest the most tasks that a bolt which reads from it has.
+	acker, widest int
 	// now is the time of the last look at the inbox.
 	now      time.Time
 	arrivals []arrival
@@ -76,7 +77,12 @@ type callback struct {
 func newSpout(e *executor) *spout {
 	r := e.run
 	s := &spout{executor: e, tracking: r.ackers() > 0, acks: newAckLanes(e)}
-	s.acker = r.ackerFor(e.ID)
+	s.acker, s.widest = r.ackerFor(e.ID), 1
+	for _, bolt := range r.components {
+		if bolt.inputs[e.Component] != nil {
+			s.widest = max(s.widest, bolt.TaskCount())
+		}
+	}
 	s.ledger = ack.NewLedger(ack.Config{
 		Acker: s.acker, Spout: e.ID, Seed: rand.Uint32(),
 		Timeout: r.timeout, Limit: r.spec.Config.MaxPending * e.Tasks, MaxAttempts: r.spec.Config.MaxAttempts,

@@ -73,12 +73,18 @@ func (s *spout) acked(root ack.Root) {
 
 // closeTree lets the shared tree complete. Only an acker in this worker is sure to pass on a failure before the ack.
 func (s *spout) closeTree() {
-	if s.tracking {
-		s.out.mu.Lock()
-		s.ackJoined()
-		s.ledger.Share(s.acks.lanes[s.acker].path == path(s.run))
-		s.out.mu.Unlock()
+	if !s.tracking {
+		return
 	}
+	s.out.mu.Lock()
+	defer s.out.mu.Unlock()
+	s.ackJoined()
+	// A shuffle sends a tree's records to one task, so each task must have several trees in flight.
+	most := s.ledger.Unfinished() * len(s.component.executors) / (8 * s.widest)
+	if s.acks.lanes[s.acker].path != path(s.run) {
+		most = 1
+	}
+	s.ledger.Share(most)
 }
 
 // ackJoined needs the outbox's lock.
