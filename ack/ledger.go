@@ -135,7 +135,8 @@ func (l *Ledger) mayEmit(now time.Time) bool {
 func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, now time.Time) Root {
 	s := l.pending.add()
 	s.round = l.window.round
-	if old := l.borrowed(task, id); old != nil {
+	old := l.borrowed(task, id)
+	if old != nil {
 		old.Values = s.Values
 		s.Record = *old
 	} else {
@@ -147,6 +148,10 @@ func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, no
 	l.bytes += len(values)
 	if l.pace > 0 {
 		l.nextEmit, l.retryTurn = now.Add(l.pace), true
+	}
+	if old != nil {
+		// A replay has a tree of its own, so that its next timeout is its own fault.
+		return s.root
 	}
 	return l.join(s)
 }

@@ -31,7 +31,7 @@ func (l *Ledger) join(s *slot) Root {
 		sh.unshared--
 		return s.root
 	}
-	if sh.most <= 1 || !l.window.brisk || l.pending.count < shareFrom || l.pace > 0 || s.Last != nil || s.root.Member() == 0 {
+	if sh.most <= 1 || !l.window.brisk || l.pending.count < shareFrom || l.pace > 0 || s.root.Member() == 0 {
 		return s.root
 	}
 	tree := (s.root | sharedFlag).Tree()

@@ -93,3 +93,15 @@ func TestASharedTreesTimeoutIsNoAttempt(t *testing.T) {
 		t.Fatalf("got %+v", r)
 	}
 }
+
+func TestARecordThatItsSpoutEmitsAgainSharesNoTree(t *testing.T) {
+	l, now := busyLedger(), time.Time{}
+	l.Track(0, 0, 0, nil, nil, now)
+	if root := l.Track(0, 0, 0, "id", nil, now); !l.Excuse(root, now) {
+		t.Fatalf("got %x", root)
+	}
+	l.Lend(l.Due(now, false))
+	if again := l.Track(0, 0, 0, "id", nil, now); again.Shared() || l.Excuse(again, now) {
+		t.Fatalf("its timeouts are excused for ever, under %x", again)
+	}
+}

@@ -74,7 +74,11 @@ func (a *acker) handle(f *frame.Frame) error {
 		a.out.tell(frame.Extend, uint16(root.Spout()), f.Arg, nil)
 	case f.Kind == frame.Keep && len(f.Body)%frame.RootSize == 0:
 		for body := f.Body; len(body) > 0; body = body[frame.RootSize:] {
-			a.trees.Extend(frame.Root(body))
+			root := frame.Root(body)
+			if !a.run.bounds.Hold(root) {
+				return errBadRoot
+			}
+			a.trees.Extend(root)
 		}
 	default:
 		return fmt.Errorf("%w: an acker cannot use this frame of kind %d", frame.ErrMalformed, f.Kind)

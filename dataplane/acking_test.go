@@ -487,3 +487,59 @@ func TestAtFullSpeedOnlyTheRecordsThatFailOrAreForgottenComeAgain(t *testing.T) 
 		t.Fatalf("got %+v", f)
 	}
 }
+
+// oneStuck is a spout that sends one of its numbers to the stream "stuck", and gives up what fails.
+type oneStuck struct {
+	next, stuck, end int64
+	givenUp          []any
+	release          func()
+}
+
+func (s *oneStuck) Next(out topology.Output) error {
+	switch s.next++; {
+	case s.next > s.end:
+		return topology.ErrEnd
+	case s.next == s.stuck:
+		out = out.Stream("stuck")
+	}
+	out.WithID(s.next).Emit(s.next)
+	return nil
+}
+
+func (s *oneStuck) giveUp(id any) {
+	s.givenUp = append(s.givenUp, id)
+	s.release()
+}
+
+type (
+	stuckDropper struct{ *oneStuck }
+	stuckFailer  struct{ *oneStuck }
+)
+
+func (s stuckDropper) Drop(id any, _ error) { s.giveUp(id) }
+func (s stuckFailer) Fail(id any)           { s.giveUp(id) }
+
+func TestASpoutIsNotToldThatARecordFailedForItsNeighboursTimeout(t *testing.T) {
+	t.Parallel()
+	for name, wrap := range map[string]func(*oneStuck) topology.Spout{
+		"Dropper": func(s *oneStuck) topology.Spout { return stuckDropper{s} },
+		"Failer":  func(s *oneStuck) topology.Spout { return stuckFailer{s} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			released := make(chan struct{})
+			spout := &oneStuck{stuck: 49_000, end: 50_000, release: sync.OnceFunc(func() { close(released) })}
+			b := topology.New("stuck")
+			b.Config.MessageTimeout = topology.Duration(3 * time.Second)
+			b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return wrap(spout), nil }).Fields("n").Stream("stuck", "n")
+			b.BoltFunc("quick", discard).Shuffle("numbers")
+			b.BoltFunc("stuck", func(topology.Tuple, topology.Output) error {
+				<-released
+				return nil
+			}).Read(topology.Input{From: "numbers", Stream: "stuck", Grouping: topology.Shuffle})
+			if run(t, b); len(spout.givenUp) != 1 || spout.givenUp[0] != spout.stuck {
+				t.Fatalf("it was told of %v", spout.givenUp)
+			}
+		})
+	}
+}

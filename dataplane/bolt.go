@@ -293,7 +293,7 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 		}
 	}()
 	if t != nil {
-		t.call.Staging.On = b.brisk || b.exact != nil
+		t.call.Staging.On = t.mayStage()
 	}
 	for !b.interrupted.Load() {
 		switch c.Next() {
@@ -323,7 +323,7 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 			if t = b.address(from); t == nil {
 				return true, errMisfit
 			}
-			t.call.Staging.On = b.brisk || b.exact != nil
+			t.call.Staging.On = t.mayStage()
 		default:
 			return true, nil
 		}

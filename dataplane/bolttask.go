@@ -132,6 +132,11 @@ func (t *boltTask) staging() host.Staging {
 	return staging
 }
 
+// mayStage is false for a task with other Outputs than its call's, whose emits would overtake those that are staged.
+func (t *boltTask) mayStage() bool {
+	return t.bolt.exact != nil || t.bolt.brisk && !t.sharedInUse.Load()
+}
+
 // sendStaged sends the plain emits of the call, anchored to its tuple.
 func (t *boltTask) sendStaged() {
 	b := t.bolt
@@ -227,7 +232,11 @@ func (t *boltTask) Reject(call *host.Call, extra *host.Extra, err error) {
 func (t *boltTask) Hold(kept *host.Input) (host.Anchor, *host.Call) {
 	b := t.bolt
 	if t.eventful = true; b.exact == nil {
-		return b.holds.add(t), &t.shared
+		if t.call.HasStaged() {
+			t.sendStaged()
+		}
+		t.call.Staging.On = false
+		return b.holds.add(t), t.share()
 	}
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()

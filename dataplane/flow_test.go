@@ -195,3 +195,38 @@ func TestACallsEmitsKeepTheirOrderHoweverTheyAreMade(t *testing.T) {
 		}
 	}
 }
+
+func TestEmitsThroughOtherOutputsDoNotOvertakeTheCalls(t *testing.T) {
+	t.Parallel()
+	const n = 20_000
+	for _, hold := range []bool{false, true} {
+		b := topology.New("order")
+		numbers(b, "numbers", n)
+		b.Bolt("two", func(task topology.Task) (topology.Bolt, error) {
+			return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+				first := 2 * in.Int("n")
+				switch out.Emit(first); {
+				case !hold:
+					task.Output().Emit(first + 1)
+				case first < n:
+					out.Emit(first + 1)
+				default:
+					held := in.Hold()
+					held.Output().Emit(first + 1)
+					held.Ack()
+				}
+				return nil
+			}), nil
+		}).Shuffle("numbers").Fields("n")
+		var next int64
+		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
+			if next++; in.Int("n") != next-1 {
+				return topology.Fatal(fmt.Errorf("%d came in place of %d", in.Int("n"), next-1))
+			}
+			return nil
+		}).Shuffle("two")
+		if run(t, b); next != 2*n {
+			t.Fatalf("%d came", next)
+		}
+	}
+}

@@ -38,6 +38,9 @@ type spout struct {
 	joined frame.Ack
 	// acker is the index of its own, and widest the most tasks that a bolt which reads from it has.
 	acker, widest int
+	// hearsFailures says that a task is a Failer or a Dropper. Its records share no tree, since a neighbour's
+	// timeout could be the end of them.
+	hearsFailures bool
 	// now is the time of the last look at the inbox.
 	now      time.Time
 	arrivals []arrival
@@ -114,6 +117,7 @@ func (s *spout) open() bool {
 		t.acker, _ = t.code.(topology.Acker)
 		t.failer, _ = t.code.(topology.Failer)
 		t.dropper, _ = t.code.(topology.Dropper)
+		s.hearsFailures = s.hearsFailures || t.failer != nil || t.dropper != nil
 		if err := t.admit(); err != nil && s.receipts != nil {
 			t.Report(err)
 			<-s.ctx.Done()

@@ -27,6 +27,7 @@ const (
 type task struct {
 	// call belongs to the executor's goroutine, and shared to any.
 	call, shared host.Call
+	sharedInUse  atomic.Bool
 
 	executor *executor
 	id       int
@@ -69,7 +70,15 @@ func (t *task) ID() int                      { return t.id }
 func (t *task) Index() int                   { return t.id - t.executor.component.executors[0].FirstTask }
 func (t *task) Count() int                   { return t.executor.component.TaskCount() }
 func (t *task) Tasks(component string) []int { return t.Spec().TaskIDs(component) }
-func (t *task) Output() topology.Output      { return topology.Output(t.shared.Output()) }
+func (t *task) Output() topology.Output      { return topology.Output(t.share().Output()) }
+
+// share hands out the call that any goroutine may emit through.
+func (t *task) share() *host.Call {
+	if !t.sharedInUse.Load() {
+		t.sharedInUse.Store(true)
+	}
+	return &t.shared
+}
 
 func (t *task) Wake() {
 	if !t.woken.Swap(true) {

@@ -81,7 +81,7 @@ func (s *spout) closeTree() {
 	s.ackJoined()
 	// A shuffle sends a tree's records to one task, so each task must have several trees in flight.
 	most := s.ledger.Unfinished() * len(s.component.executors) / (8 * s.widest)
-	if s.acks.lanes[s.acker].path != path(s.run) {
+	if s.hearsFailures || s.acks.lanes[s.acker].path != path(s.run) {
 		most = 1
 	}
 	s.ledger.Share(most)
