@@ -92,9 +92,7 @@ func TestBatchesRoundTripWithTheirEdges(t *testing.T) {
 					source: NewSource(rapid.IntRange(1, 2).Draw(t, "task"), rapid.IntRange(0, 1).Draw(t, "stream")),
 					target: rapid.IntRange(0, 2).Draw(t, "target"),
 				}
-				for _, root := range rapid.SliceOfN(rapid.SampledFrom(someRoots), 0, 2).Draw(t, "roots") {
-					tup.roots = append(tup.roots, root)
-				}
+				tup.roots = append(tup.roots, rapid.SliceOfN(rapid.SampledFrom(someRoots), 0, 2).Draw(t, "roots")...)
 				fields := rapid.OneOf(rapid.SliceOfN(rapid.String(), 0, 20), rapid.SliceOfN(rapid.StringN(0, 7, 7), 2, 2)).Draw(t, "values")
 				for _, s := range fields {
 					tup.values = wire.AppendString(tup.values, s)
