@@ -93,6 +93,7 @@ func NewLedger(c Config) *Ledger {
 		judge:   judge{components: map[string]*suspicion{}, patience: max(minPatience, 10*c.Timeout)},
 		lent:    map[taskID]*Record{},
 		current: new(cohort),
+		sharing: sharing{unshared: unsharedAtFirst},
 	}
 	if c.Limit > 0 {
 		l.window = window{limit: c.Limit, fixed: true}

@@ -7,6 +7,8 @@ const (
 	// waits only a moment for its neighbours.
 	shareFrom = 512
 	shareRate = 2000
+	// The first so many records share nothing, so that a shuffle deals a short input exactly evenly.
+	unsharedAtFirst = 1 << 13
 	// After a record is detached, so many get trees of their own, which is cheaper if bolts hold them.
 	unsharedAfterDetach = 1 << 20
 )

@@ -11,7 +11,7 @@ import (
 // busyLedger has so much going on that its next records share trees.
 func busyLedger() *Ledger {
 	l := NewLedger(Config{Timeout: time.Minute, MaxAttempts: 1})
-	l.window.limit, l.window.brisk = maxWindow, true
+	l.window.limit, l.window.brisk, l.sharing.unshared = maxWindow, true, 0
 	for range shareFrom {
 		l.Track(0, 0, 0, nil, nil, time.Time{})
 	}

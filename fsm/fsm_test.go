@@ -378,8 +378,8 @@ func checkStep(t *rapid.T, before, after *State) {
 			slots[w.Slot] = true
 		}
 		old, now := before.Orders(id), after.Orders(id)
-		// The checkpoint matters to workers only when they begin an epoch.
-		if old.Checkpoint = now.Checkpoint; len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
+		// These matter to workers only when they begin an epoch.
+		if old.Checkpoint, old.OnTrial = now.Checkpoint, now.OnTrial; len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
 			t.Fatalf("orders changed unannounced from %+v to %+v", old, now)
 		}
 	}

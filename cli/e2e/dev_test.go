@@ -63,7 +63,7 @@ func TestDevResumesItsTopologiesFromDisk(t *testing.T) {
 	dev := startDev(sh, args...)
 	token := strings.TrimSpace(sh.ok("token"))
 	sh.ok("submit", "--wait", sh.write("done.yaml", "{name: done, spouts: [{id: s, type: sequence, with: {count: 7}}]}"))
-	sh.ok("submit", sh.write("job.yaml", numbers(2, 1000, 200)), "--name", "job")
+	sh.ok("submit", sh.write("job.yaml", numbers(2, 1000, 50)), "--name", "job")
 	var before types.Topology
 	eventually(t, "some acks", func() bool {
 		before = ask[types.Topology](sh, "status", "job")

@@ -185,8 +185,13 @@ func TestCallsAreBoundedAndOutliveWorkersAndTheQuorum(t *testing.T) {
 	api.inBackground(ctx, 3, "GET "+f+"/ignore")
 	j.awaitCalls("calls", 3)
 	wantText(t, api.callFails(429, "TOO_MANY_REQUESTS", "GET "+f, ""), "max_waiting")
-	api.inBackground(ctx, 509, "GET "+f+"-public/ignore")
-	j.awaitCalls("public", 509)
+	// Each call opens a connection, and hundreds of handshakes at once can outlast their deadline on a busy machine.
+	for waiting := 0; waiting < 509; {
+		more := min(64, 509-waiting)
+		api.inBackground(ctx, more, "GET "+f+"-public/ignore")
+		waiting += more
+		j.awaitCalls("public", waiting)
+	}
 	wantText(t, api.callFails(429, "TOO_MANY_REQUESTS", "GET "+f+"-public", ""), "512 calls are waiting on this node")
 	api.call(200, "GET /api/v1/cluster", "")
 	giveUp()

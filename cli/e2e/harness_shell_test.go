@@ -157,9 +157,14 @@ const killed = -1
 // exits waits for the command to end with a status.
 func (c *command) exits(status int) *command {
 	c.t.Helper()
+	return c.exitsWithin(patience, status)
+}
+
+func (c *command) exitsWithin(limit time.Duration, status int) *command {
+	c.t.Helper()
 	select {
 	case <-c.done:
-	case <-time.After(patience):
+	case <-time.After(limit):
 		c.t.Fatalf("gave up waiting for the end of %v", c)
 	}
 	if got := c.cmd.ProcessState.ExitCode(); got != status {
