@@ -10,3 +10,6 @@ storm.nimbus.retry.times: 0
 # On a busy machine, a worker that is slow to start is not started again.
 supervisor.worker.start.timeout.secs: 480
 nimbus.task.launch.secs: 480
+# With more threads than cores, a thread that has nothing to do had better sleep at once.
+topology.bolt.wait.progressive.level2.count: 0
+topology.backpressure.wait.progressive.level2.count: 0
