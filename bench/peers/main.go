@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ type bench struct {
 	rig.Table
 	bin, text    string
 	engines      []string
+	jobs         *regexp.Regexp
 	rounds       int
 	span, warmUp time.Duration
 	// storm is Storm's best setting, once it is known.
@@ -46,12 +48,13 @@ var parts = map[string]func(*bench, context.Context) error{
 }
 
 func main() {
-	b := new(bench)
+	b := &bench{jobs: regexp.MustCompile("")}
+	flag.TextVar(b.jobs, "jobs", b.jobs, "a `pattern` for the names of the jobs to run")
 	flag.StringVar(&b.bin, "bin", "bin", "the folder that has gale, wordcount and tuples, and gets the peers' jobs")
 	flag.StringVar(&b.text, "text", rig.DefaultText, "the text to count")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 5*time.Second, "how long each round is timed for")
-	flag.DurationVar(&b.warmUp, "warm-up", 15*time.Second, "how long a peer runs before it is timed")
+	flag.DurationVar(&b.warmUp, "warm-up", 15*time.Second, "how long a peer runs before it is timed, or a third of that at 5/8/12")
 	flag.Func("storm", "Storm's `BATCH,PENDING`, in place of a search for the best", func(s string) error {
 		_, err := fmt.Sscanf(s, "%d,%d", &b.storm.batch, &b.storm.pending)
 		return err

@@ -111,9 +111,13 @@ func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
 		if _, err := await(ctx, e, func(f figures) bool { return b.progress(j, f) > 0 }); err != nil {
 			return err
 		}
-		if j.engine == gale {
+		switch {
+		case j.engine == gale:
 			backoff.Sleep(ctx, galeWarmUp)
-		} else {
+		case j.shape == wide:
+			// With this many busy threads on a few cores, a JVM's compiler gets too little time to finish sooner.
+			backoff.Sleep(ctx, 3*b.warmUp)
+		default:
 			backoff.Sleep(ctx, b.warmUp)
 		}
 		start := time.Now()
@@ -235,7 +239,7 @@ type results map[string][]result
 
 // chosen leaves out the jobs of engines that are not being run.
 func (b *bench) chosen(jobs ...job) []job {
-	return slices.DeleteFunc(jobs, func(j job) bool { return !slices.Contains(b.engines, j.engine) })
+	return slices.DeleteFunc(jobs, func(j job) bool { return !slices.Contains(b.engines, j.engine) || !b.jobs.MatchString(j.name) })
 }
 
 // interleave runs every job once in each round, so that a drift in the machine's speed falls on all alike.
