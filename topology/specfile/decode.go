@@ -34,6 +34,8 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 		var err error
 		*target, err = appendJSON(nil, node, path)
 		return err
+	case *topology.Secret:
+		return d.decodeSecret(node, target, path)
 	case encoding.TextUnmarshaler:
 		text, err := textOf(node, path)
 		if err != nil {
@@ -64,6 +66,21 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 		return d.decodeSlice(node, v, path)
 	}
 	return decodeScalar(node, v, path)
+}
+
+// decodeSecret quotes nothing that may be the secret.
+func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path string) error {
+	if node.Kind == yaml.ScalarNode {
+		secret.Text = node.Value
+		return nil
+	}
+	if d.decodeStruct(node, reflect.ValueOf(secret).Elem(), path) != nil || secret.IsZero() {
+		return faultAt(node, path, "expected {env: NAME}, {file: PATH} or the text itself, in quotes")
+	}
+	if err := secret.Check(); err != nil {
+		return faultAt(node, path, "%v", err)
+	}
+	return nil
 }
 
 // decodeStruct takes a key with no value for an absent one.
