@@ -1,0 +1,140 @@
+// Package jsonrow reads the fields of tuples from JSON objects, and writes tuples as JSON.
+package jsonrow
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Decoder picks fields from JSON objects. It is for one goroutine.
+//
+// A field with dots in its name reaches into nested objects, unless an object has that very key. Of a key
+// that an object repeats, the last counts. Numbers without a fraction or an exponent are exact integers.
+type Decoder struct {
+	fields []field
+	// slots numbers the outermost keys that the fields need, and members holds their JSON during Parse.
+	slots   map[string]int
+	members [][]byte
+	scanner scanner
+	// texts holds the fields that are text, end to end.
+	texts []byte
+}
+
+type field struct {
+	name string
+	// routes are the ways to the field, best first.
+	routes []route
+	value  scalar
+}
+
+// route leads to an outermost member and, if it is nested, on along a path.
+type route struct {
+	slot   int
+	nested bool
+	path   string
+}
+
+// NewDecoder returns a decoder of one or more fields, with distinct names.
+func NewDecoder(fields []string) (*Decoder, error) {
+	if len(fields) == 0 {
+		return nil, errors.New("list the fields to take from each JSON object")
+	}
+	d := &Decoder{slots: map[string]int{}}
+	for i, name := range fields {
+		if name == "" {
+			return nil, errors.New("a field needs a name")
+		}
+		if slices.Contains(fields[:i], name) {
+			return nil, fmt.Errorf("the field %q is listed twice", name)
+		}
+		f := field{name: name, routes: []route{{slot: d.slot(name)}}}
+		for dot := strings.LastIndexByte(name, '.'); dot >= 0; dot = strings.LastIndexByte(name[:dot], '.') {
+			f.routes = append(f.routes, route{d.slot(name[:dot]), true, name[dot+1:]})
+		}
+		d.fields = append(d.fields, f)
+	}
+	d.members = make([][]byte, len(d.slots))
+	return d, nil
+}
+
+func (d *Decoder) slot(key string) int {
+	if _, ok := d.slots[key]; !ok {
+		d.slots[key] = len(d.slots)
+	}
+	return d.slots[key]
+}
+
+// Parse checks that data is one JSON object in UTF-8, after a byte order mark if any, and keeps a copy of
+// its fields for AddTo. A field may not nest deeper than MaxDepth, nor hold a number that 64 bits cannot.
+func (d *Decoder) Parse(data []byte) error {
+	defer clear(d.members)
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	err := d.scanner.members(data, func(key, value []byte) {
+		if slot, ok := d.slots[string(key)]; ok {
+			d.members[slot] = value
+		}
+	})
+	if err != nil {
+		return err
+	}
+	d.texts = d.texts[:0]
+	for i := range d.fields {
+		f := &d.fields[i]
+		raw, err := d.find(f)
+		if err == nil {
+			f.value, err = d.convert(raw)
+		}
+		if err != nil {
+			return fmt.Errorf("field %q: %w", f.name, err)
+		}
+	}
+	return nil
+}
+
+// find returns a field's JSON, or nil if it is missing.
+func (d *Decoder) find(f *field) (raw []byte, err error) {
+	for _, r := range f.routes {
+		if raw = d.members[r.slot]; r.nested {
+			raw, err = d.descend(raw, r.path)
+		}
+		if raw != nil || err != nil {
+			break
+		}
+	}
+	return raw, err
+}
+
+// descend follows a path into an object. Where several keys begin the path, it tries the longest first.
+func (d *Decoder) descend(object []byte, path string) ([]byte, error) {
+	if len(object) == 0 || object[0] != '{' {
+		return nil, nil
+	}
+	for end := len(path); end >= 0; end = strings.LastIndexByte(path[:end], '.') {
+		var raw []byte
+		err := d.scanner.members(object, func(key, value []byte) {
+			if string(key) == path[:end] {
+				raw = value
+			}
+		})
+		if err == nil && end < len(path) {
+			raw, err = d.descend(raw, path[end+1:])
+		}
+		if raw != nil || err != nil {
+			return raw, err
+		}
+	}
+	return nil, nil
+}
+
+// AddTo adds a value for each field, from the last Parse, which must have succeeded. A missing field is nil.
+func (d *Decoder) AddTo(row *topology.Row) *topology.Row {
+	for i := range d.fields {
+		d.fields[i].value.addTo(row)
+	}
+	return row
+}

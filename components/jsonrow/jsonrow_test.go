@@ -1,0 +1,152 @@
+package jsonrow
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func decode(t testing.TB, data string, fields ...string) ([]any, error) {
+	t.Helper()
+	d, err := NewDecoder(fields)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = d.Parse([]byte(`{"a":"left over","b":{"c":1},"a.b":`))
+	input := []byte(data)
+	if err := d.Parse(input); err != nil {
+		return nil, err
+	}
+	if string(input) != data {
+		t.Fatalf("Parse changed its input to %q", input)
+	}
+	clear(input)
+	var values []any
+	for _, f := range d.fields {
+		values = append(values, f.value.box())
+	}
+	return values, nil
+}
+
+func TestFieldsAreDecodedExactly(t *testing.T) {
+	for data, want := range map[string][]any{
+		`{}`:                      {nil, nil},
+		"\uFEFF {\"a\":true}\r\n": {true, nil},
+		`{"a":-9223372036854775808,"b":{"c":{"d":18446744073709551615}}}`: {int64(math.MinInt64), uint64(math.MaxUint64)},
+		`{"\u0061":"\u00e9\n","b":{"c.d":1.5}}`:                           {"é\n", 1.5},
+		`{"b.c.d":null,"b":{"c":{"d":1}}}`:                                {nil, nil},
+		`{"b.c":{"d":"near"},"b":{"c":{"d":"far"}}}`:                      {nil, "near"},
+		`{"a":1,"a":[{"x":[]},"y"],"b":7}`:                                {[]any{map[string]any{"x": []any{}}, "y"}, nil},
+		`{"unread":[1e999,"\ud800",99999999999999999999]}`:                {nil, nil},
+	} {
+		if got, err := decode(t, data, "a", "b.c.d"); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gave %#v, %v; want %#v", data, got, err, want)
+		}
+	}
+}
+
+func TestErrorsSayWhatAndWhere(t *testing.T) {
+	for data, want := range map[string]string{
+		" ":                            "it is empty",
+		`[1]`:                          "found an array",
+		`{"a":1`:                       "ends before",
+		`{"a":1}{}`:                    "byte 8: more follows",
+		`{"z":01}`:                     "byte 7: invalid character '1'",
+		`{"z":NaN}`:                    "byte 6",
+		"{\"z\":\"\xff\"}":             "byte 7: it is not UTF-8",
+		`{"a":"\ud800"}`:               "surrogate",
+		`{"a":[18446744073709551616]}`: `field "a": the whole number 18446744073709551616 does not fit`,
+		`{"a":1e999}`:                  "beyond the range",
+		`{"a":` + strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1) + "}": "nests more than",
+		`{"z":` + strings.Repeat("[", 1<<20):                                              "max depth",
+	} {
+		if _, err := decode(t, data, "a"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s gave %v; want %q", data, err, want)
+		}
+	}
+	for _, fields := range [][]string{nil, {""}, {"a", "a"}} {
+		if _, err := NewDecoder(fields); err == nil {
+			t.Errorf("the fields %q were accepted", fields)
+		}
+	}
+}
+
+// exact replaces the standard library's numbers with those of a tuple.
+func exact(value any) any {
+	switch v := value.(type) {
+	case json.Number:
+		if n, err := v.Int64(); err == nil {
+			return n
+		}
+		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
+			return n
+		}
+		if f, err := v.Float64(); err == nil && strings.ContainsAny(string(v), ".eE") {
+			return f
+		}
+	case []any:
+		for i := range v {
+			v[i] = exact(v[i])
+		}
+	case map[string]any:
+		for key := range v {
+			v[key] = exact(v[key])
+		}
+	}
+	return value
+}
+
+func FuzzAgreesWithTheStandardLibrary(f *testing.F) {
+	for _, seed := range []string{`{"a":[1,-2.5e3,{"k":"\u00e9\ud83d\ude00"}],"b":{"c":null}}`, `{"b.c":18446744073709551615} `, `{"a":1,}`, `[{"a"}]`} {
+		f.Add(seed)
+	}
+	beyondLimits := regexp.MustCompile(`^field .*(64.bit|surrogate|nests)`)
+	f.Fuzz(func(t *testing.T, data string) {
+		got, err := decode(t, data, "a", "b.c")
+		data = strings.TrimPrefix(data, "\uFEFF")
+		valid := json.Valid([]byte(data)) && utf8.ValidString(data)
+		if _, err := ParseValue([]byte(data)); err == nil && !valid {
+			t.Fatal("ParseValue took invalid JSON")
+		}
+		var object map[string]any
+		reference := json.NewDecoder(strings.NewReader(data))
+		reference.UseNumber()
+		if !valid || reference.Decode(&object) != nil || object == nil {
+			if err == nil {
+				t.Fatal("Parse took what is not a JSON object")
+			}
+			return
+		}
+		if beyondLimits.MatchString(fmt.Sprint(err)) {
+			return
+		}
+		nested, ok := object["b.c"]
+		if b, isObject := object["b"].(map[string]any); !ok && isObject {
+			nested = b["c"]
+		}
+		if want := exact([]any{object["a"], nested}); !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %#v, %v; want %#v", got, err, want)
+		}
+		if written, err := appendAny(nil, got[0]); err != nil || !json.Valid(written) {
+			t.Fatalf("wrote %s, %v", written, err)
+		}
+	})
+}
+
+func BenchmarkParse(b *testing.B) {
+	data := []byte(`{"user_id":"7c9e6679-7425-40de-944b-e07fc1f90ae7","campaign":42,"ad_type":"banner","event_type":"view","event_time":1893456000000,"ip":"10.1.2.3"}`)
+	d, _ := NewDecoder([]string{"campaign", "event_type", "event_time"})
+	b.SetBytes(int64(len(data)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := d.Parse(data); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
