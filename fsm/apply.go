@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -142,11 +143,12 @@ func (c change) members(nodes []Node) Result {
 	return Result{}
 }
 
-// forget drops the ended topologies that have lost their name, and the oldest beyond maxAtRest.
+// forget drops the ended topologies that have lost their name, and beyond maxAtRest those that ended first.
 func (c change) forget() {
 	c.Names = maps.Clone(c.Names)
-	kept := 0
-	for _, t := range slices.Backward(c.All()) {
+	kept, all := 0, c.All()
+	slices.SortStableFunc(all, func(a, b *Topology) int { return cmp.Compare(a.Revision, b.Revision) })
+	for _, t := range slices.Backward(all) {
 		superseded := c.Names[t.Spec.Name] != t.ID
 		if !t.AtRest() || len(t.Letters) > 0 {
 			continue

@@ -252,6 +252,21 @@ func TestOnlySoManyEndedTopologiesAreKept(t *testing.T) {
 	}
 }
 
+func TestAnOldTopologyThatHasJustEndedIsKept(t *testing.T) {
+	r := newReplica(t)
+	r.submit("old", true)
+	r.bringUp("old")
+	for i := range maxAtRest {
+		r.submit(fmt.Sprint(i), false)
+		r.do(Command{Kill: &Kill{Name: fmt.Sprint(i)}})
+	}
+	r.everyWorker("old", ended)
+	if s := r.State(); s.Named("old") == nil || s.Named("0") != nil {
+		t.Fatalf("the one that ended last is %v, and the one that ended first %v", s.Named("old"), s.Named("0"))
+	}
+	r.want("old", Finished, 0)
+}
+
 type sink struct {
 	bytes.Buffer
 	raft.SnapshotSink
