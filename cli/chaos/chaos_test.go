@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,18 +17,25 @@ func TestTheHistoryCheckTellsRightFromWrong(t *testing.T) {
 	}
 	const never = math.MaxInt64
 	created, live, dead := answer{code: 201, id: "a"}, answer{200, "a", false}, answer{200, "a", true}
+	// In every order of these calls, checking what follows them would never end.
+	var outage []porcupine.Operation
+	for at := range int64(60) {
+		outage = append(outage, op(at, never, []verb{submit, kill}[at%2], answer{}))
+	}
 	for name, c := range map[string]struct {
 		operations []porcupine.Operation
 		ok         bool
 	}{
-		"a whole life":           {[]porcupine.Operation{op(0, 1, kill, answer{code: 404}), op(2, 3, submit, created), op(4, 5, submit, answer{code: 409}), op(6, 7, kill, dead), op(8, 9, status, dead)}, true},
-		"a read beside a submit": {[]porcupine.Operation{op(0, 3, submit, created), op(1, 2, status, answer{code: 404})}, true},
-		"a late unknown submit":  {[]porcupine.Operation{op(0, never, submit, answer{}), op(1, 2, status, answer{code: 404}), op(3, 4, status, live)}, true},
-		"a forgotten submit":     {[]porcupine.Operation{op(0, 1, submit, created), op(2, 3, status, answer{code: 404})}, false},
-		"a stale read":           {[]porcupine.Operation{op(0, 1, submit, created), op(2, 3, kill, dead), op(4, 5, status, live)}, false},
-		"a name taken twice":     {[]porcupine.Operation{op(0, 3, submit, created), op(1, 2, submit, answer{code: 201, id: "b"})}, false},
-		"one kill applied twice": {[]porcupine.Operation{op(0, 1, submit, created), op(2, never, kill, answer{}), op(3, 4, submit, answer{code: 201, id: "b"}), op(5, 6, status, answer{200, "b", true})}, false},
-		"an internal error":      {[]porcupine.Operation{op(0, 1, submit, answer{code: 500})}, false},
+		"a whole life":                 {[]porcupine.Operation{op(0, 1, kill, answer{code: 404}), op(2, 3, submit, created), op(4, 5, submit, answer{code: 409}), op(6, 7, kill, dead), op(8, 9, status, dead)}, true},
+		"a read beside a submit":       {[]porcupine.Operation{op(0, 3, submit, created), op(1, 2, status, answer{code: 404})}, true},
+		"a late unknown submit":        {[]porcupine.Operation{op(0, never, submit, answer{}), op(1, 2, status, answer{code: 404}), op(3, 4, status, live)}, true},
+		"a forgotten submit":           {[]porcupine.Operation{op(0, 1, submit, created), op(2, 3, status, answer{code: 404})}, false},
+		"a stale read":                 {[]porcupine.Operation{op(0, 1, submit, created), op(2, 3, kill, dead), op(4, 5, status, live)}, false},
+		"a name taken twice":           {[]porcupine.Operation{op(0, 3, submit, created), op(1, 2, submit, answer{code: 201, id: "b"})}, false},
+		"one kill applied twice":       {[]porcupine.Operation{op(0, 1, submit, created), op(2, never, kill, answer{}), op(3, 4, submit, answer{code: 201, id: "b"}), op(5, 6, status, answer{200, "b", true})}, false},
+		"a long outage, and no effect": {slices.Concat(outage, []porcupine.Operation{op(70, 71, status, answer{code: 404})}), true},
+		"a long outage, and a loss":    {slices.Concat(outage, []porcupine.Operation{op(70, 71, status, live), op(72, 73, status, answer{code: 404})}), false},
+		"an internal error":            {[]porcupine.Operation{op(0, 1, submit, answer{code: 500})}, false},
 	} {
 		page := filepath.Join(t.TempDir(), "history.html")
 		err := (&history{operations: c.operations}).check(page)

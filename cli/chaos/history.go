@@ -1,12 +1,14 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,15 +72,39 @@ func step(r register, verb verb, a answer) (bool, register) {
 	return a.code == http.StatusOK && r.exists && a.ended == r.ended && (r.id == "" || r.id == a.id), register{true, r.ended, a.id}
 }
 
+// progress is a register, and how many submits and kills with no answer have been placed.
+type progress struct {
+	register
+	submits, kills int
+}
+
+// turn is a request, and its place among those like it that got no answer. These are interchangeable, so they
+// are tried in that one order, where all orders would take exponential time.
+type turn struct {
+	request
+	place int
+}
+
 var model = porcupine.Model{
-	Init: func() any { return register{} },
-	Step: func(state, input, output any) (bool, any) {
-		return step(state.(register), input.(request).verb, output.(answer))
+	Init: func() any { return progress{} },
+	Step: func(state, input, output any) (ok bool, next any) {
+		p, t, a := state.(progress), input.(turn), output.(answer)
+		if a.code == 0 {
+			placed := &p.kills
+			if t.verb == submit {
+				placed = &p.submits
+			}
+			if *placed++; *placed != t.place {
+				return false, p
+			}
+		}
+		ok, p.register = step(p.register, t.verb, a)
+		return ok, p
 	},
 	Partition: func(all []porcupine.Operation) (parts [][]porcupine.Operation) {
 		index := map[string]int{}
 		for _, op := range all {
-			name := op.Input.(request).name
+			name := op.Input.(turn).name
 			if _, seen := index[name]; !seen {
 				index[name], parts = len(parts), append(parts, nil)
 			}
@@ -182,7 +208,16 @@ func (h *history) answered() (calls int) {
 // check says why the calls cannot be put in one order that agrees with their times and answers. It then
 // leaves a page that shows them at a path.
 func (h *history) check(page string) error {
-	result, info := porcupine.CheckOperationsVerbose(model, h.operations, checkLimit)
+	operations, unanswered := slices.Clone(h.operations), map[request]int{}
+	slices.SortFunc(operations, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
+	for i, op := range operations {
+		r := op.Input.(request)
+		if op.Output.(answer).code == 0 {
+			unanswered[r]++
+		}
+		operations[i].Input = turn{r, unanswered[r]}
+	}
+	result, info := porcupine.CheckOperationsVerbose(model, operations, checkLimit)
 	switch result {
 	case porcupine.Ok:
 		return nil
