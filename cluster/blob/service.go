@@ -22,8 +22,10 @@ const (
 	// transferLimit bounds one copy between nodes, and answerLimit the wait for a node to say whether it has a blob.
 	transferLimit = 5 * time.Minute
 	answerLimit   = 2 * time.Second
-	repairEvery   = 2 * time.Second
-	collectEvery  = 10 * time.Minute
+	// stallLimit is how long a fetch may get nothing. All who want the blob wait for that one fetch.
+	stallLimit   = 3 * time.Second
+	repairEvery  = 2 * time.Second
+	collectEvery = 10 * time.Minute
 	// unusedFor is how long a blob that nothing refers to is kept, for the submit that may follow its upload.
 	unusedFor = time.Hour
 	// Checkpoints leave blobs behind every second, so one of theirs goes sooner once it has been used.
@@ -190,10 +192,12 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 		if !m.Alive || m.ID == s.group.Self().ID || s.call(ctx, m, http.MethodHead, name, nil, nil) != nil {
 			continue
 		}
-		err := s.call(ctx, m, http.MethodGet, name, nil, func(content io.Reader) error {
-			_, err := s.store.put(content, name)
+		flowing, guard := unlessStalled(ctx, stallLimit)
+		err := s.call(flowing, m, http.MethodGet, name, nil, func(content io.Reader) error {
+			_, err := s.store.put(guard.watch(content), name)
 			return err
 		})
+		guard.stop()
 		if err == nil {
 			return nil
 		}

@@ -74,6 +74,9 @@ type Client struct {
 	nodes []string
 	// working is the node that last answered.
 	working string
+	// trust ends when that node is found silent, and with it the longer calls that still wait for it.
+	trust    context.Context
+	distrust context.CancelFunc
 	// reporting holds the nodes that a report is on its way to, and failed those that missed the last.
 	reporting, failed map[string]bool
 }
@@ -86,10 +89,12 @@ func NewClient(boot Boot, layer *network.Layer, log *slog.Logger) (*Client, erro
 	}
 	transport := &http.Transport{DialContext: layer.DialContext, TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: 4,
 		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 30 * time.Second}
-	return &Client{
+	c := &Client{
 		id: boot.Identity, cluster: boot.Cluster, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
 		nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
-	}, nil
+	}
+	c.trust, c.distrust = context.WithCancel(context.Background())
+	return c, nil
 }
 
 // Close drops the client's idle connections.
@@ -177,14 +182,21 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 	strangers, absent := map[string]bool{}, map[string]bool{}
 	for failures := 0; ; failures++ {
 		c.mu.Lock()
-		node, count := c.working, len(c.nodes)
+		node, count, trust := c.working, len(c.nodes), c.trust
 		c.mu.Unlock()
-		err := c.call(ctx, node, path, wait, call, answer)
+		attempt, cancel := context.WithCancel(ctx)
+		detach := context.AfterFunc(trust, cancel)
+		err := c.call(attempt, node, path, wait, call, answer)
+		detach()
+		cancel()
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if errors.Is(err, ErrLost) || errors.Is(err, ErrUnavailable) {
 			return err
+		}
+		if trust.Err() != nil {
+			continue
 		}
 		delete(strangers, node)
 		if delete(absent, node); errors.Is(err, ErrDisowned) {
@@ -202,6 +214,10 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		c.mu.Lock()
 		if c.working == node {
 			c.working = c.nodes[(slices.Index(c.nodes, node)+1)%len(c.nodes)]
+		}
+		if absent[node] && c.trust == trust && c.working != node {
+			c.distrust()
+			c.trust, c.distrust = context.WithCancel(context.Background())
 		}
 		c.mu.Unlock()
 		if !backoff.Sleep(ctx, backoff.Delay(failures/count, 10*time.Millisecond, 250*time.Millisecond)) {
