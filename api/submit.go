@@ -93,7 +93,7 @@ func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
 	} else if loaded, loadErr := s.Catalog.Load(file.Spec); loadErr != nil {
 		err = failure{http.StatusBadRequest, file.Locate(loadErr)}
 	} else {
-		job.Spec = loaded.Spec
+		job.Spec, err = loaded.Spec, s.Catalog.Seal(loaded.Spec, s.Node.Config.Keys.Seal)
 	}
 	if err == nil {
 		err = s.checkResources(c.Context(), job.Spec)

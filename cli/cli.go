@@ -76,7 +76,7 @@ func newApp(config Config) *cli.App {
 			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
 		Commands: []*cli.Command{
 			demoCommand(), devCommand(), nodeCommand(config.Schedulers), chaosCommand(),
-			newCommand(config.Library), runCommand(), validateCommand(), planCommand(), submitCommand(),
+			newCommand(config.Library), componentsCommand(), runCommand(), validateCommand(), planCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(), profileCommand(), drpcCommand(),
 			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
 			updateCommand(), savepointCommand(), stateCommand(),

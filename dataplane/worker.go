@@ -130,6 +130,10 @@ func (w *worker) follow(orders *control.Orders) error {
 			return err
 		}
 	}
+	// This does not fail the topology, which an update can still mend.
+	if c := orders.Spec.Sealed(); c != nil {
+		return fmt.Errorf("the spec has a secret for %s written in it, and was stored under another GALE_SECRET; give it again with `gale update`", c.ID)
+	}
 	code, err := w.Load(orders.Spec)
 	if err != nil {
 		err = fmt.Errorf("the worker cannot run this topology: %w", err)

@@ -63,3 +63,16 @@ func (s Secret) Format(f fmt.State, _ rune) {
 		_, _ = fmt.Fprint(f, "(hidden)")
 	}
 }
+
+// Sealed is a component's settings, encrypted under the cluster's secret.
+type Sealed []byte
+
+// Sealed returns the first component whose settings are sealed, or nil.
+func (s *Spec) Sealed() *Component {
+	for c := range s.Components() {
+		if c.Sealed != nil {
+			return c
+		}
+	}
+	return nil
+}

@@ -72,6 +72,8 @@ type Component struct {
 	// program's own components.
 	Type string          `json:"type,omitempty"`
 	With json.RawMessage `json:"with,omitempty"`
+	// Sealed takes the place of With in what a cluster stores, if that has a Secret's text. A spec file cannot set it.
+	Sealed Sealed `json:"sealed,omitempty"`
 	// Parallelism is the number of executors, which are goroutines.
 	Parallelism int `json:"parallelism"`
 	// Tasks is the number of instances, which the executors share. Zero means one for each.
@@ -208,7 +210,7 @@ func (s *Spec) Clone() *Spec {
 	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
 	for c := range clone.Components() {
 		c.With, c.Inputs, c.Declared.Streams = slices.Clone(c.With), slices.Clone(c.Inputs), slices.Clone(c.Declared.Streams)
-		if c.EventTime != nil {
+		if c.Sealed = slices.Clone(c.Sealed); c.EventTime != nil {
 			c.EventTime = new(*c.EventTime)
 		}
 		c.Declared.Endpoints = slices.Clone(c.Declared.Endpoints)

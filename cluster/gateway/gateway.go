@@ -94,7 +94,9 @@ func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
 			fresh = true
 			continue
 		case t.Revision > call.After:
-			return state.Orders(call.Topology), nil
+			orders := state.Orders(call.Topology)
+			orders.Spec = g.unsealed(orders.Spec)
+			return orders, nil
 		}
 		select {
 		case <-changed:

@@ -15,6 +15,11 @@ const countField = "count"
 // key's fields and then count, the running total, for each key that has changed.
 type Bolt struct{}
 
+// About describes it for `gale components`.
+func (Bolt) About() string {
+	return "Counts the tuples of each key of its fields grouping. Every second and at the end, it emits each key that has changed, and count."
+}
+
 // Declare implements topology.BoltType.
 func (Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	var key []string

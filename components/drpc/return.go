@@ -18,6 +18,11 @@ const errorField = "error"
 // caller is told.
 type Return struct{}
 
+// About describes it for `gale components`.
+func (Return) About() string {
+	return "Answers a DRPC call. It reads the result and then return_info, by position."
+}
+
 // Declare implements topology.BoltType.
 func (Return) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	for i, in := range inputs {

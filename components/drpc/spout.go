@@ -21,14 +21,15 @@ const (
 
 // Spout serves a function. It emits each call once, as the fields args and return_info, and never ends.
 type Spout struct {
-	// Function is the name that callers use. No other topology of the cluster may serve it.
-	Function string `json:"function"`
-	// Public lets anyone who can reach a node call it, with no token.
-	Public bool `json:"public,omitempty"`
-	// Timeout is how long a call may take. It is the topology's message timeout by default, and at most.
-	Timeout topology.Duration `json:"timeout,omitempty"`
-	// MaxWaiting is how many calls may wait for each task: 256 by default. More are refused.
-	MaxWaiting int `json:"max_waiting,omitempty"`
+	Function   string            `json:"function" doc:"Required. The name that callers use: 1 to 63 letters, digits, - or _. No other topology of the cluster may serve it"`
+	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node call it, with no token"`
+	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call may take. The topology's message timeout by default, and at most"`
+	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls may wait for each task. 256 by default"`
+}
+
+// About describes it for `gale components`.
+func (Spout) About() string {
+	return "Serves a function to callers, and emits each call as args and return_info."
 }
 
 // Declare implements topology.SpoutType.

@@ -32,14 +32,16 @@ const (
 // and of the right. A name that is taken gets the prefix left_ or right_. A pair is emitted as soon as its second
 // tuple comes, once for each open window that holds both.
 type Bolt struct {
-	Kind Kind `json:"kind,omitempty"`
-	// Size is the length of a window, and Slide the time from one's start to the next's: Size by default.
-	Size  topology.Duration `json:"size"`
-	Slide topology.Duration `json:"slide,omitempty"`
-	// Time is the field that holds a tuple's event time, or window.Results. Without it a tuple's time is when it arrives.
-	Time string `json:"time,omitempty"`
-	// RightTime takes the place of Time for the right input.
-	RightTime string `json:"right_time,omitempty"`
+	Kind      Kind              `json:"kind,omitempty" doc:"inner, the default, gives only pairs. left also gives each left tuple that has no match, with nil for the right's fields"`
+	Size      topology.Duration `json:"size" doc:"Required. The length of a window"`
+	Slide     topology.Duration `json:"slide,omitempty" doc:"The time from one window's start to the next's. By default, size"`
+	Time      string            `json:"time,omitempty" doc:"The field that holds a tuple's event time, or window for the results of other windows. By default a tuple's time is when it arrives"`
+	RightTime string            `json:"right_time,omitempty" doc:"The right input's time field, if it has another name"`
+}
+
+// About describes it for `gale components`.
+func (Bolt) About() string {
+	return "Pairs the tuples of its first input with those of its second that have the same key and window. It emits the key, the window's start and end, and the other fields of both."
 }
 
 // The sides, as indexes of the inputs.

@@ -19,10 +19,13 @@ const lanes = 64
 // Spout emits each number once, in the field n: in order from one task, and roughly so from several.
 // At most 64 tasks get work.
 type Spout struct {
-	// Count is how many numbers there are, as in new(int64(1000)). With nil they never end.
-	Count *int64 `json:"count,omitempty"`
-	// Rate limits the numbers a second, over all tasks. With 0 there is no limit.
-	Rate float64 `json:"rate,omitempty"`
+	Count *int64  `json:"count,omitempty" doc:"How many numbers there are. By default they never end"`
+	Rate  float64 `json:"rate,omitempty" doc:"Numbers a second, over all tasks. There is no limit by default"`
+}
+
+// About describes it for `gale components`.
+func (Spout) About() string {
+	return "Emits n: each number from 0."
 }
 
 // Declare implements topology.SpoutType.

@@ -22,30 +22,33 @@ const (
 
 // Spout emits what a program emits.
 type Spout struct {
-	// Command is the program and its arguments. It runs in the topology's resources folder, with no shell.
-	Command []string `json:"command"`
-	// Fields declares the default stream, and Streams any others, by name.
-	Fields  []string            `json:"fields,omitempty"`
-	Streams map[string][]string `json:"streams,omitempty"`
-	// Env adds to the worker's environment. A PATH is appended to the worker's.
-	Env map[string]string `json:"env,omitempty"`
-	// Conf adds to the configuration that the program is given.
-	Conf map[string]any `json:"conf,omitempty"`
-	// Timeout is how long a silence counts as a hang: 30s by default. A program that is starting, or is
-	// using the processor, gets ten times as long.
-	Timeout topology.Duration `json:"timeout,omitempty"`
+	Command []string            `json:"command" doc:"Required. The program and its arguments, with no shell. It runs in the resource folder; write ./name for a program there"`
+	Fields  []string            `json:"fields,omitempty" doc:"The fields of the default stream, if there is one"`
+	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
+	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
+	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
+	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long a silence counts as a hang. 30s by default"`
+}
+
+// About describes it for `gale components`.
+func (Spout) About() string {
+	return "Runs a program in any language that speaks Storm's multilang protocol, and emits what it emits."
 }
 
 // Bolt hands its tuples to a program. The settings that it shares with Spout mean the same.
 type Bolt struct {
-	Command []string            `json:"command"`
-	Fields  []string            `json:"fields,omitempty"`
-	Streams map[string][]string `json:"streams,omitempty"`
-	Env     map[string]string   `json:"env,omitempty"`
-	Conf    map[string]any      `json:"conf,omitempty"`
-	Timeout topology.Duration   `json:"timeout,omitempty"`
-	// Tick is the interval at which the program gets tick tuples. There are none by default.
-	Tick topology.Duration `json:"tick,omitempty"`
+	Command []string            `json:"command" doc:"Required. The program and its arguments, with no shell. It runs in the resource folder; write ./name for a program there"`
+	Fields  []string            `json:"fields,omitempty" doc:"The fields of the default stream, if there is one"`
+	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
+	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
+	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
+	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long a silence counts as a hang. 30s by default"`
+	Tick    topology.Duration   `json:"tick,omitempty" doc:"The interval of tick tuples. There are none by default"`
+}
+
+// About describes it for `gale components`.
+func (Bolt) About() string {
+	return "Hands its tuples to a program in any language that speaks Storm's multilang protocol, and emits what it emits."
 }
 
 // program is the settings that a spout and a bolt share.

@@ -13,8 +13,12 @@ import (
 // Bolt emits each word of a text, in the field word. Words are what strings.Fields gives: the runs
 // between Unicode white space, unchanged.
 type Bolt struct {
-	// Field holds the text. It is the input's first field by default.
-	Field string `json:"field,omitempty"`
+	Field string `json:"field,omitempty" doc:"The field that holds the text. The first by default"`
+}
+
+// About describes it for `gale components`.
+func (Bolt) About() string {
+	return "Emits word: each run of text between Unicode white space, otherwise unchanged."
 }
 
 // Declare implements topology.BoltType.

@@ -12,8 +12,12 @@ import (
 // Bolt computes ready-made aggregates for each window.
 type Bolt struct {
 	Span
-	// Aggregates each give one field of a result. The default is a count.
-	Aggregates []Aggregate `json:"aggregates,omitempty"`
+	Aggregates []Aggregate `json:"aggregates,omitempty" doc:"Each gives one field of a result. The default is a count"`
+}
+
+// About describes it for `gale components`.
+func (Bolt) About() string {
+	return "Aggregates the tuples of each key in tumbling, sliding, session or counted windows. It emits the key, the window's start and end, and the aggregates."
 }
 
 // Op is a way to aggregate. All pass over a tuple whose field is nil.
@@ -43,13 +47,11 @@ const (
 
 // Aggregate is one field of a Bolt's results.
 type Aggregate struct {
-	Op    Op     `json:"op"`
-	Field string `json:"field,omitempty"`
-	// By is what Top ranks by, and N the length of its list: 10 by default.
-	By string `json:"by,omitempty"`
-	N  int    `json:"n,omitempty"`
-	// As names the result. The default is the op and the field, as in sum_price.
-	As string `json:"as,omitempty"`
+	Op    Op     `json:"op" doc:"Required. One of count, sum, min, max, mean and top"`
+	Field string `json:"field,omitempty" doc:"The field to aggregate. A count needs none"`
+	By    string `json:"by,omitempty" doc:"What top ranks by. By default, how often a value occurs"`
+	N     int    `json:"n,omitempty" doc:"The length of top's list, up to 1,000. 10 by default"`
+	As    string `json:"as,omitempty" doc:"The name of the result. By default the op and the field, as in sum_price"`
 }
 
 func (a Aggregate) name() string {

@@ -22,16 +22,12 @@ const (
 
 // Span says which tuples make up a window. It has one of Size, Gap and Tuples.
 type Span struct {
-	// Size is the length of a window, and Slide the time from one's start to the next's: Size by default.
-	Size  topology.Duration `json:"size,omitempty"`
-	Slide topology.Duration `json:"slide,omitempty"`
-	// Gap is how long a key must go without a tuple for its session to end.
-	Gap topology.Duration `json:"gap,omitempty"`
-	// Tuples is the number of tuples in a window, and Every the number from one's start to the next's: Tuples by default.
-	Tuples int64 `json:"tuples,omitempty"`
-	Every  int64 `json:"every,omitempty"`
-	// Time is the field that holds a tuple's event time, or Results. Without it a tuple's time is when it arrives.
-	Time string `json:"time,omitempty"`
+	Size   topology.Duration `json:"size,omitempty" doc:"The length of a window. Give one of size, gap and tuples"`
+	Slide  topology.Duration `json:"slide,omitempty" doc:"The time from one window's start to the next's. By default, size"`
+	Gap    topology.Duration `json:"gap,omitempty" doc:"How long a key must go without a tuple for its session to end"`
+	Tuples int64             `json:"tuples,omitempty" doc:"The number of tuples in a window"`
+	Every  int64             `json:"every,omitempty" doc:"The number of tuples from one window's start to the next's. By default, tuples"`
+	Time   string            `json:"time,omitempty" doc:"The field that holds a tuple's event time, or window for the results of other windows. By default a tuple's time is when it arrives"`
 }
 
 // Tumbling windows follow each other, starting at the multiples of size since 1970.

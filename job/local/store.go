@@ -120,7 +120,13 @@ func (s *store) save() error {
 	if s.dir == "" {
 		return nil
 	}
-	data, err := json.Marshal(s.stored)
+	// Settings may hold secrets, and the next run brings its own.
+	stored := s.stored
+	stored.Spec = s.Spec.Clone()
+	for c := range stored.Spec.Components() {
+		c.With = nil
+	}
+	data, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}

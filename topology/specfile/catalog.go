@@ -27,7 +27,7 @@ type Catalog struct {
 func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
 	code := topology.Code{Spouts: map[string]topology.SpoutType{}, Bolts: map[string]topology.BoltType{}}
 	for path, component := range components(spec) {
-		settings, _, err := c.configure(path, component, refuseRelative)
+		settings, _, err := c.configure(path, component, decoder{onPath: refuseRelative})
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 		return nil
 	}
 	for path, component := range components(f.Spec) {
-		_, with, err := c.configure(path, component, resolve)
+		_, with, err := c.configure(path, component, decoder{onPath: resolve})
 		if err == nil && with != nil {
 			component.With, err = appendJSON(nil, with, path+".with")
 		}
@@ -80,17 +80,31 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 	return nil
 }
 
+// Seal replaces the settings of each component that has the text of a secret among them with what seal makes of them.
+func (c Catalog) Seal(spec *topology.Spec, seal func([]byte) []byte) error {
+	for path, component := range components(spec) {
+		inline := false
+		if _, _, err := c.configure(path, component, decoder{onSecret: func() { inline = true }}); err != nil {
+			return err
+		}
+		if inline {
+			component.With, component.Sealed = nil, seal(component.With)
+		}
+	}
+	return nil
+}
+
 func isSpout(path string) bool { return strings.HasPrefix(path, "spouts") }
 
 // configure returns a component's settings, and the tree that they were read from if it has one.
-func (c Catalog) configure(path string, component *topology.Component, onPath func(*yaml.Node, bool) error) (any, *yaml.Node, error) {
+func (c Catalog) configure(path string, component *topology.Component, d decoder) (any, *yaml.Node, error) {
 	settings, err := c.lookUp(path, component.Type)
 	if err != nil || len(component.With) == 0 {
 		return settings, nil, err
 	}
 	with, err := parseJSON(component.With)
 	if err == nil && !isNull(with) {
-		err = decoder{onPath: onPath}.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
+		err = d.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
 	}
 	// The line is one of the stored JSON, which the user has never seen.
 	if fault := (*topology.SpecError)(nil); errors.As(err, &fault) {

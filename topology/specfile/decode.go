@@ -20,6 +20,8 @@ const aMapping = "keys and values"
 type decoder struct {
 	// onPath, if set, sees each topology.Path and topology.Glob that is not empty, and may edit its node.
 	onPath func(node *yaml.Node, glob bool) error
+	// onSecret, if set, is called for each topology.Secret that is given as text.
+	onSecret func()
 	// file is given to each Value.
 	file string
 }
@@ -71,7 +73,9 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 // decodeSecret quotes nothing that may be the secret.
 func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path string) error {
 	if node.Kind == yaml.ScalarNode {
-		secret.Text = node.Value
+		if secret.Text = node.Value; d.onSecret != nil {
+			d.onSecret()
+		}
 		return nil
 	}
 	if d.decodeStruct(node, reflect.ValueOf(secret).Elem(), path) != nil || secret.IsZero() {
@@ -111,7 +115,7 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 
 func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error {
 	if node.Kind != yaml.MappingNode {
-		return wrongType(node, path, aMapping)
+		return misshapen(node, path, aMapping, v.Type())
 	}
 	pairs, err := pairsOf(node, path)
 	if err != nil || len(pairs) == 0 {
@@ -131,7 +135,7 @@ func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error 
 
 func (d decoder) decodeSlice(node *yaml.Node, v reflect.Value, path string) error {
 	if node.Kind != yaml.SequenceNode {
-		return wrongType(node, path, "a list, as in [a, b]")
+		return misshapen(node, path, "a list, as in [a, b]", v.Type())
 	}
 	v.SetZero()
 	for i, item := range node.Content {
@@ -159,7 +163,7 @@ func fieldsOf(t reflect.Type) []field {
 			for _, inner := range fieldsOf(f.Type) {
 				fields = append(fields, field{inner.key, append([]int{i}, inner.index...)})
 			}
-		case f.IsExported() && key != "-" && f.Type != reflect.TypeFor[topology.Declaration]():
+		case f.IsExported() && key != "-" && f.Type != reflect.TypeFor[topology.Declaration]() && f.Type != reflect.TypeFor[topology.Sealed]():
 			fields = append(fields, field{cmp.Or(key, f.Name), f.Index})
 		}
 	}
@@ -175,6 +179,14 @@ func validKeys(fields []field) string {
 		keys[i] = f.key
 	}
 	return "the keys here are " + strings.Join(keys, ", ")
+}
+
+// misshapen is wrongType for a place in which the value, were it quoted, could be a secret that is out of place.
+func misshapen(node *yaml.Node, path, want string, t reflect.Type) error {
+	if t.Elem() == reflect.TypeFor[topology.Secret]() {
+		return faultAt(node, path, "expected %s", want)
+	}
+	return wrongType(node, path, want)
 }
 
 func wrongType(node *yaml.Node, path, want string) error {
