@@ -49,7 +49,7 @@ func (s *server) deadLetters(c call) (int, any, error) {
 }
 
 func viewOf(source string, l control.Letter) types.DeadLetter {
-	return types.DeadLetter{Time: l.Time, Source: source, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts}
+	return types.DeadLetter{Time: l.Time, Source: source, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts, Rejected: l.Rejected}
 }
 
 func (c call) number(name string, otherwise, most int) (int, error) {

@@ -75,7 +75,7 @@ func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.
 	seen := s.Node.Surveyor.Take(ctx, t.ID)
 	view := types.Topology{
 		Summary: summarize(t, seen), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
-		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Stale: stale,
+		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Rejected: t.RejectedLetters(), Stale: stale,
 	}
 	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {
 		view.Reason = "waiting: " + state.SchedulerProblem

@@ -48,10 +48,15 @@ func changeLetters(c *cli.Context, api *client.Client) error {
 	if err == nil {
 		_, err = change(c.Context, t.Name)
 	}
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if t.Rejected > 0 && c.Bool("replay") {
+		say(c.App.Writer, "%s %s of %s, and keeping %s that a spout rejected", doing, counted(t.DeadLetters-t.Rejected, "dead letter"), t.Name, grouped(t.Rejected))
+	} else {
 		say(c.App.Writer, "%s %s of %s", doing, counted(t.DeadLetters, "dead letter"), t.Name)
 	}
-	return err
+	return nil
 }
 
 func showLetters(w io.Writer, page types.DeadLetters) {
@@ -61,7 +66,11 @@ func showLetters(w io.Writer, page types.DeadLetters) {
 		enc := json.NewEncoder(&values)
 		enc.SetEscapeHTML(false)
 		_ = enc.Encode(l.Values) // they came from JSON
-		rows = append(rows, []any{ago(l.Time), l.Source, fmt.Sprintf("%.100s", strings.TrimSpace(values.String())), l.Attempts, cmp.Or(l.Bolt, "timeout"), l.Error})
+		failedBy := cmp.Or(l.Bolt, "timeout")
+		if l.Rejected {
+			failedBy = l.Source
+		}
+		rows = append(rows, []any{ago(l.Time), l.Source, fmt.Sprintf("%.100s", strings.TrimSpace(values.String())), l.Attempts, failedBy, l.Error})
 	}
 	if len(page.Letters) > 0 {
 		table(w, rows)

@@ -255,7 +255,7 @@ func (c rigClient) Commit(ctx context.Context, request control.Request) (control
 	if bury := request.Bury; bury != nil {
 		data, _ := control.EncodeLetters("", bury.Letters)
 		name, _ := c.Store(ctx, data)
-		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.LetterBatch{Blob: name, Source: bury.Batch.Source, Count: len(bury.Letters)}}
+		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.BatchOf(name, bury.Batch.Source, bury.Letters)}
 	}
 	c.away.RLock()
 	defer c.away.RUnlock()

@@ -38,6 +38,17 @@ type letter struct {
 	source string
 }
 
+// compareBatches orders letters so that those which may share a batch are equal.
+func compareBatches(a, b letter) int {
+	switch {
+	case a.source != b.source || a.Rejected == b.Rejected:
+		return cmp.Compare(a.source, b.source)
+	case a.Rejected:
+		return 1
+	}
+	return -1
+}
+
 // keeper restores and stores a worker's shard of the state. It does the sorting, merging and copying, so
 // that an executor only encodes what has changed.
 type keeper struct {
@@ -261,11 +272,11 @@ func (k *keeper) covers() map[string]control.Cover {
 }
 
 func (k *keeper) storeLetters(id uint64) (batches []control.LetterBatch, err error) {
-	slices.SortStableFunc(k.letters, func(a, b letter) int { return cmp.Compare(a.source, b.source) })
+	slices.SortStableFunc(k.letters, compareBatches)
 	var batch []control.Letter
 	size := 0
 	for i, l := range k.letters {
-		if batch, size = append(batch, l.Letter), size+l.Size(); size <= batchBytes && i+1 < len(k.letters) && k.letters[i+1].source == l.source {
+		if batch, size = append(batch, l.Letter), size+l.Size(); size <= batchBytes && i+1 < len(k.letters) && compareBatches(k.letters[i+1], l) == 0 {
 			continue
 		}
 		data, err := control.EncodeLetters(fmt.Sprint(k.run.worker.Identity, id, i), batch)
@@ -276,7 +287,9 @@ func (k *keeper) storeLetters(id uint64) (batches []control.LetterBatch, err err
 		if err != nil {
 			return nil, err
 		}
-		batches = append(batches, control.LetterBatch{Blob: name, Source: l.source, Count: len(batch), AtBolt: true})
+		stored := control.BatchOf(name, l.source, batch)
+		stored.AtBolt = !stored.Rejected
+		batches = append(batches, stored)
 		batch, size = nil, 0
 	}
 	return batches, nil

@@ -56,29 +56,45 @@ func (l *letters) bury() time.Time {
 		return l.nextBury
 	}
 	bury := &control.Bury{Epoch: s.run.epoch, Batch: control.LetterBatch{Source: s.Component}}
-	size := 0
-	for _, r := range l.dead {
-		stream := &s.streams[r.Stream]
-		letter := control.Letter{
-			Time: s.now.UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values,
-			Bolt: r.Last.Component, Error: r.Last.Error, Attempts: r.Attempts,
+	size, kind := 0, isRejected(l.dead[0])
+	for i, r := range l.dead {
+		if isRejected(r) != kind {
+			continue
 		}
-		for _, sub := range stream.subscriptions {
-			if index := int(r.Direct) - sub.firstTask; index >= 0 && index < len(sub.targets) {
-				letter.To, letter.Index = sub.bolt, index
-			}
-		}
-		bury.Letters = append(bury.Letters, letter)
-		if size += letter.Size(); size > batchBytes {
+		n := len(bury.Letters)
+		l.dead[i], l.dead[n] = l.dead[n], r
+		bury.Letters = append(bury.Letters, l.letterOf(r))
+		if size += bury.Letters[n].Size(); size > batchBytes {
 			break
 		}
 	}
-	l.storing, l.nextBury = len(bury.Letters), s.now.Add(buryEvery)
+	// Waiting would not make a full batch any fuller.
+	if l.storing = len(bury.Letters); size <= batchBytes {
+		l.nextBury = s.now.Add(buryEvery)
+	}
 	l.burying.start(s.run, s.in.bell, func() error {
 		_, err := s.run.commit(s.ctx, control.Request{Bury: bury})
 		return err
 	})
 	return time.Time{}
+}
+
+func (l *letters) letterOf(r *ack.Record) control.Letter {
+	s := l.spout
+	if isRejected(r) {
+		return rejectedLetter(r.Values, s.now)
+	}
+	stream := &s.streams[r.Stream]
+	letter := control.Letter{
+		Time: s.now.UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values,
+		Bolt: r.Last.Component, Error: r.Last.Error, Attempts: r.Attempts,
+	}
+	for _, sub := range stream.subscriptions {
+		if index := int(r.Direct) - sub.firstTask; index >= 0 && index < len(sub.targets) {
+			letter.To, letter.Index = sub.bolt, index
+		}
+	}
+	return letter
 }
 
 // collect finishes the records of a batch that is now on a majority.

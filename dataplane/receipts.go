@@ -26,6 +26,8 @@ type receipts struct {
 	// open is since the last barrier. closed is oldest first, and changes under the outbox's lock.
 	open   receipt
 	closed []receipt
+	// letters has the input that was rejected since the last barrier.
+	letters []letter
 	// ids and bytes are of them all.
 	ids, bytes int
 	// full stops the calls to Next. hurried says that a checkpoint has been asked for since the last.
@@ -71,6 +73,14 @@ func (r *receipts) add(t *spoutTask, id any, size int) {
 	}
 }
 
+// addLetter keeps a dead letter for the next checkpoint.
+func (r *receipts) addLetter(l control.Letter) {
+	r.letters, r.open.bytes = append(r.letters, letter{l, r.spout.Component}), r.open.bytes+l.Size()
+	if r.count(0, l.Size()); r.full {
+		r.spout.waited = true
+	}
+}
+
 func (r *receipts) count(ids, bytes int) {
 	r.ids, r.bytes = r.ids+ids, r.bytes+bytes
 	limit := r.spout.run.spec.Config.MaxPending * r.spout.Tasks
@@ -85,7 +95,7 @@ func (r *receipts) follow(orders *control.Orders) {
 		r.capture(id)
 	}
 	r.collect()
-	if waits := r.full || orders.Mode == control.Drain || s.exhausted(); waits && len(r.open.acks) > 0 && !r.hurried {
+	if waits := r.full || orders.Mode == control.Drain || s.exhausted(); waits && r.open.bytes > 0 && !r.hurried {
 		r.hurried = true
 		r.checkpoints.hurry()
 	}
@@ -94,6 +104,7 @@ func (r *receipts) follow(orders *control.Orders) {
 func (r *receipts) capture(id uint64) {
 	s := r.spout
 	c := &capture{executor: s.executor, id: id, positions: s.positions.ask(), replayed: r.replays.take()}
+	c.letters, r.letters = r.letters, nil
 	maps.DeleteFunc(c.positions, func(split, position string) bool {
 		old, known := r.sent[split]
 		return known && old == position

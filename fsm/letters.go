@@ -13,9 +13,19 @@ const MaxLetterBatches = 10_000
 func withReplaying(letters []Letters, replaying bool) []Letters {
 	letters = slices.Clone(letters)
 	for i := range letters {
-		letters[i].Replaying = replaying
+		letters[i].Replaying = replaying && !letters[i].Rejected
 	}
 	return letters
+}
+
+// RejectedLetters is the number of dead letters that a replay leaves where they are.
+func (t *Topology) RejectedLetters() (n int) {
+	for _, letters := range t.Letters {
+		if letters.Rejected {
+			n += letters.Count
+		}
+	}
+	return n
 }
 
 // keeperOfLetters allows for a killed topology that is still draining after its name, and with it its letters, went to another.
@@ -57,6 +67,8 @@ func (c change) replayLetters(t *Topology) Result {
 	switch {
 	case len(t.Letters) == 0:
 		return Result{}
+	case !slices.ContainsFunc(t.Letters, func(l Letters) bool { return !l.Rejected }):
+		return refuse(Conflict, "the dead letters of %s are input that its spouts rejected, so there is no tuple to replay; mend that input and send it again, then discard them", name)
 	case t.Spec.Guarantee() == topology.AtMostOnce:
 		return refuse(Conflict, "%s has no ackers, so a replay could lose the letters; submit it again with ackers", name)
 	case t.Outcome != "" && t.Outcome != Finished:
@@ -64,6 +76,7 @@ func (c change) replayLetters(t *Topology) Result {
 	}
 	for _, letters := range t.Letters {
 		switch source := t.Spec.Component(letters.Source); {
+		case letters.Rejected:
 		case source == nil || !letters.AtBolt && len(source.Inputs) > 0:
 			return refuse(Conflict, "some dead letters came from %q, which %s no longer has", letters.Source, name)
 		case letters.AtBolt && !t.Spec.Checkpoints():

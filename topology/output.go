@@ -30,6 +30,14 @@ func (o Output) Emit(values ...any) {
 	r.Emit()
 }
 
+// Reject makes a dead letter of input that a spout cannot turn into a tuple, such as text that does not parse. The
+// letter has the first 64 KiB of raw, which is copied, and the text of cause, which should say where the input
+// was and must hold no secret.
+//
+// It counts as an emitted record that is done with once the letter is stored: positions wait for that, and an id
+// given with WithID then gets its Ack. Under the policy Halt it fails the topology. A bolt returns BadRecord instead.
+func (o Output) Reject(raw []byte, cause error) { host.Output(o).Reject(raw, cause) }
+
 // Stream emits on a named stream in place of the default one.
 func (o Output) Stream(name string) Output { return Output(host.Output(o).OnStream(name)) }
 

@@ -115,6 +115,8 @@ type Topology struct {
 	Components  []Component `json:"components"`
 	Ackers      int         `json:"ackers"`
 	DeadLetters int         `json:"dead_letters"`
+	// Rejected is how many of the dead letters are input that a spout rejected.
+	Rejected int `json:"rejected,omitempty"`
 	// Checkpoint is set in a topology that takes them.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	// Update is the latest, if there has been one.
@@ -274,4 +276,6 @@ type DeadLetter struct {
 	Bolt     string `json:"bolt,omitempty"`
 	Error    string `json:"error"`
 	Attempts int    `json:"attempts"`
+	// Rejected says that Source could make no tuple of some input, which is the value "raw": text or, if it is not UTF-8, bytes.
+	Rejected bool `json:"rejected,omitempty"`
 }

@@ -15,7 +15,7 @@ func (s *Service) PutLetters(ctx context.Context, run, spout string, letters []c
 		return control.LetterBatch{}, err
 	}
 	name, err := s.Put(ctx, bytes.NewReader(data))
-	return control.LetterBatch{Blob: name, Source: spout, Count: len(letters)}, err
+	return control.BatchOf(name, spout, letters), err
 }
 
 // Letters reads a batch of dead letters.

@@ -16,6 +16,8 @@ type LetterBatch struct {
 	Count  int    `json:"count"`
 	// AtBolt says that each is one bolt's input, as in a topology with checkpoints, and not a spout's record.
 	AtBolt bool `json:"at_bolt,omitempty"`
+	// Rejected says that each letter is, so there is no tuple to replay.
+	Rejected bool `json:"rejected,omitempty"`
 }
 
 // Letter is a tuple that used up its attempts. It is part of a stored format.
@@ -32,10 +34,17 @@ type Letter struct {
 	Bolt     string `json:"bolt,omitempty"`
 	Error    string `json:"error"`
 	Attempts int    `json:"attempts"`
+	// Rejected says that it is input which a spout made no tuple of. It has no stream, and shares no batch with a tuple.
+	Rejected bool `json:"rejected,omitempty"`
 }
 
 // Size is about what the letter takes in memory.
 func (l Letter) Size() int { return len(l.Values) + len(l.Error) + 64*(2+len(l.Fields)) }
+
+// BatchOf describes letters of one kind that are stored in a blob.
+func BatchOf(blob, source string, letters []Letter) LetterBatch {
+	return LetterBatch{Blob: blob, Source: source, Count: len(letters), Rejected: len(letters) > 0 && letters[0].Rejected}
+}
 
 // lettersFormat is the version of a blob of dead letters.
 const lettersFormat = 1

@@ -32,7 +32,19 @@ type SpoutDriver struct {
 	// replaying numbers, by id, the failed tuples that a Failer has yet to emit again.
 	replaying map[any]int
 	unsaved   []snapshot
+	rejected  []Rejection
 }
+
+// Rejection is what the spout gave to Output.Reject. Raw is as much as Gale would keep.
+type Rejection struct {
+	Raw   string
+	Cause error
+	ID    any
+}
+
+// Rejected returns what the spout has rejected so far. Each is pending like a tuple, and Ack or AckAll stands for
+// the storing of its dead letter.
+func (d *SpoutDriver) Rejected() []Rejection { return slices.Clone(d.rejected) }
 
 // root is a tracked tuple, and the number of tuples emitted before it.
 type root struct {
@@ -266,14 +278,28 @@ func (r spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, 
 	}
 	e.Tracked = !route.Untracked && r.task.spec.Ackers() > 0
 	if !route.Untracked {
-		number, isReplay := r.replaying[e.ID]
-		if delete(r.replaying, e.ID); !isReplay {
-			number = r.emitted
-		}
-		r.pending = append(r.pending, root{e, number})
+		r.track(e)
 	}
 	r.emitted++
 	r.task.update(func() { r.emits = append(r.emits, e) })
+	return nil
+}
+
+func (r spoutRunner) track(e Emit) {
+	number, isReplay := r.replaying[e.ID]
+	if delete(r.replaying, e.ID); !isReplay {
+		number = r.emitted
+	}
+	r.pending = append(r.pending, root{e, number})
+}
+
+func (r spoutRunner) DeadLetter(id any, raw []byte, cause error) error {
+	if r.task.spec.Config.OnFailure == topology.Halt {
+		return fmt.Errorf("a record was rejected, and on_failure is halt: %w", cause)
+	}
+	r.track(Emit{ID: id})
+	r.emitted++
+	r.rejected = append(r.rejected, Rejection{string(raw), cause, id})
 	return nil
 }
 

@@ -176,8 +176,12 @@ func (c *cluster) Fetch(_ context.Context, name string) ([]byte, error) { return
 
 func (c *cluster) bury(source string, letters []control.Letter) {
 	for _, l := range letters {
-		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error}
-		c.log.Error("dead letter", "source", letter.Source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
+		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Rejected: l.Rejected}
+		if l.Rejected {
+			c.log.Error("dead letter", "source", source, "raw", fmt.Sprintf("%.1000s", letter.Values["raw"]), "error", l.Error)
+		} else {
+			c.log.Error("dead letter", "source", source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
+		}
 		if c.result.Dead++; len(c.result.DeadLetters) < MaxDeadLetters {
 			c.result.DeadLetters = append(c.result.DeadLetters, letter)
 		}

@@ -55,6 +55,8 @@ type DeadLetter struct {
 	Values map[string]any
 	// Bolt failed the last attempt, with Error. It is empty after a timeout.
 	Bolt, Error string
+	// Rejected says that it is what a spout gave to Output.Reject, which is the value "raw".
+	Rejected bool
 }
 
 // Run runs a topology until its input has ended and is acked. It returns an error if the topology
