@@ -256,6 +256,7 @@ func (c rigClient) Commit(ctx context.Context, request control.Request) (control
 		data, _ := control.EncodeLetters("", bury.Letters)
 		name, _ := c.Store(ctx, data)
 		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.BatchOf(name, bury.Batch.Source, bury.Letters)}
+		request.Bury.Batch.AtBolt, request.Bury.Batch.Key = bury.Batch.AtBolt, bury.Batch.Key
 	}
 	c.away.RLock()
 	defer c.away.RUnlock()

@@ -63,6 +63,7 @@ func (s *sink) redo() bool {
 }
 
 func (s *sink) commit(ctx context.Context, batch topology.Batch) bool {
+	batch.Refuse = func(ctx context.Context, refusals []topology.Refusal) error { return s.refuse(ctx, batch, refusals) }
 	for failures := 0; ctx.Err() == nil; failures++ {
 		err := guard(func() error { return s.code.Commit(ctx, batch) })
 		if err == nil {

@@ -42,7 +42,7 @@ func refuseLetters(t *Topology) Result {
 
 func (c change) bury(t *Topology, batch control.LetterBatch) Result {
 	switch letters := c.keeperOfLetters(t).Letters; {
-	case slices.ContainsFunc(letters, func(l Letters) bool { return l.Blob == batch.Blob }):
+	case slices.ContainsFunc(letters, func(l Letters) bool { return l.Blob == batch.Blob || batch.Key != "" && l.Key == batch.Key }):
 	case len(letters) >= MaxLetterBatches:
 		return refuseLetters(t)
 	default:

@@ -51,7 +51,7 @@ func (c change) fromWorker(from FromWorker) Result {
 		return store(&t.Positions, r.Save.Component, r.Save.Positions)
 	case r.Resume != nil:
 		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
-	case r.Bury != nil && r.Bury.Epoch == t.Epoch:
+	case r.Bury != nil && r.Bury.StandsIn(t.Epoch):
 		return c.bury(t, r.Bury.Batch)
 	case r.Replayed != nil:
 		c.replayed(t, r.Replayed.Blob)

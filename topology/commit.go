@@ -22,4 +22,19 @@ type Batch struct {
 	Shard      int    `json:"shard"`
 	Checkpoint uint64 `json:"checkpoint"`
 	Data       []byte `json:"data"`
+
+	// Refuse stores records that the outside system will not take as dead letters, and returns once they are safe.
+	// Commit calls it with all of the batch's, in order, before it publishes the rest, and publishes nothing if it
+	// fails. So no crash loses one, and a Commit that is done again stores the same refusals only once.
+	// With OnFailure Halt it stores nothing, and returns a Fatal error.
+	Refuse func(ctx context.Context, refusals []Refusal) error `json:"-"`
+}
+
+// Refusal is a tuple that a Committer took in Execute, and cannot publish. A replay gives it to the same bolt.
+type Refusal struct {
+	// Source, Stream, Fields and Packed are what the tuple's Source, Stream, Fields and Pack returned.
+	Source, Stream string
+	Fields         []string
+	Packed         string
+	Cause          error
 }

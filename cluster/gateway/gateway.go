@@ -127,6 +127,7 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 		if err != nil {
 			return nil, err
 		}
+		batch.AtBolt, batch.Key = bury.Batch.AtBolt, bury.Batch.Key
 		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch}
 	}
 	if commit := from.Request.Commit; commit != nil {

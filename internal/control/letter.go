@@ -18,6 +18,8 @@ type LetterBatch struct {
 	AtBolt bool `json:"at_bolt,omitempty"`
 	// Rejected says that each letter is, so there is no tuple to replay.
 	Rejected bool `json:"rejected,omitempty"`
+	// Key is set on what a sink refused of a committed checkpoint. That stands in any epoch, and is stored once for each Key.
+	Key string `json:"key,omitempty"`
 }
 
 // Letter is a tuple that used up its attempts. It is part of a stored format.

@@ -86,6 +86,9 @@ type Bury struct {
 	Letters []Letter    `json:"letters,omitempty"`
 }
 
+// StandsIn reports whether the letters are to be stored, given the topology's epoch.
+func (b *Bury) StandsIn(epoch uint32) bool { return b.Epoch == epoch || b.Batch.Key != "" }
+
 // Replayed says that every letter of a batch has been processed, or stored again.
 type Replayed struct {
 	Blob string `json:"blob"`

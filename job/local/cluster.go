@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,7 +29,11 @@ type cluster struct {
 	before, atCheckpoint control.Totals
 	result               Result
 	failure              error
+	// refused has the keys of the latest batches that sinks refused.
+	refused []string
 }
+
+const maxRefused = 1024
 
 func newCluster(spec *topology.Spec, store *store, log *slog.Logger) *cluster {
 	spec = spec.Clone()
@@ -118,7 +123,10 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		return control.Reply{Error: control.Overtaken}, nil
 	case r.Commit != nil:
 		c.check(c.commit(r.Commit))
-	case r.Bury != nil && r.Bury.Epoch == c.orders.Epoch:
+	case r.Bury != nil && r.Bury.StandsIn(c.orders.Epoch) && !slices.Contains(c.refused, r.Bury.Batch.Key):
+		if key := r.Bury.Batch.Key; key != "" {
+			c.refused = append(c.refused[max(0, len(c.refused)-maxRefused):], key)
+		}
 		c.bury(r.Bury.Batch.Source, r.Bury.Letters)
 	}
 	return control.Reply{Fenced: c.failure != nil}, nil
