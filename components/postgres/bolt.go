@@ -1,0 +1,162 @@
+// Package postgres has a bolt that inserts or upserts tuples into a PostgreSQL table.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/galestream/gale/components/internal/batching"
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+)
+
+// Bolt writes each tuple as a row. In a topology that takes checkpoints each row is written exactly once, when its
+// checkpoint is committed. In any other a tuple is acked once its transaction is.
+type Bolt struct {
+	URL      topology.Secret     `json:"url" doc:"Required. The database, as postgres://user@host:5432/database, with any of libpq's usual parameters. It must name the host"`
+	Password topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
+	TLS      *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, and verifies the server. By default the URL's sslmode decides"`
+	Table    string              `json:"table" doc:"Required. The table, as name or schema.name, in its exact case and with no quotes. It must exist"`
+	Schema   string              `json:"schema,omitempty" doc:"The table's schema. With this set, a dot in table is part of the name. By default the search path decides"`
+	Columns  map[string]string   `json:"columns,omitempty" doc:"The columns to write, each with the field that fills it. By default every field goes to the column of its name"`
+	Key      []string            `json:"key,omitempty" doc:"The columns of a primary key or unique index. A row whose key is there already updates the other columns. By default rows are only inserted"`
+	Version  string              `json:"version,omitempty" doc:"With key, a column that never falls, such as a time or a running total. A row with a lower value than the stored one is skipped. By default the last row wins"`
+}
+
+// About describes the type for the reference.
+func (Bolt) About() string {
+	return "Inserts or upserts each tuple as a row of a PostgreSQL table, in batches, and exactly once in a topology with checkpoints. It emits nothing."
+}
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	if b.URL.IsZero() {
+		return topology.Declaration{}, fault("url", "a postgres bolt needs the database's URL, such as postgres://user@host:5432/database")
+	}
+	_, err := b.layout(inputs)
+	return topology.Declaration{}, cmp.Or(checkSecret("url", b.URL), checkSecret("password", b.Password), b.TLS.Check(), err)
+}
+
+func fault(setting, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+}
+
+func checkSecret(setting string, s topology.Secret) error {
+	if err := s.Check(); err != nil {
+		return fault(setting, "%v", err)
+	}
+	return nil
+}
+
+// layout is what the settings say about the table.
+type layout struct {
+	// schema may be empty.
+	schema, table string
+	// columns are filled from fields, one for one. key has indexes into both.
+	columns, fields []string
+	key             []int
+	version         string
+}
+
+func (b Bolt) layout(inputs []topology.Source) (layout, error) {
+	l := layout{schema: b.Schema, table: b.Table, version: b.Version}
+	if schema, table, qualified := strings.Cut(b.Table, "."); qualified && b.Schema == "" {
+		l.schema, l.table = schema, table
+		if err := checkName("table", schema); err != nil {
+			return l, err
+		}
+	}
+	if err := cmp.Or(checkName("table", l.table), checkName("schema", cmp.Or(b.Schema, l.table))); err != nil {
+		return l, err
+	}
+	columns := b.Columns
+	if len(columns) == 0 {
+		columns = map[string]string{}
+		for _, in := range inputs {
+			for _, field := range in.Available {
+				columns[field] = field
+			}
+		}
+	}
+	for _, column := range slices.Sorted(maps.Keys(columns)) {
+		if err := cmp.Or(checkName("columns", column), batching.CheckField(inputs, "with.columns", columns[column])); err != nil {
+			return l, err
+		}
+		l.columns, l.fields = append(l.columns, column), append(l.fields, columns[column])
+	}
+	if len(l.columns) == 0 || len(l.columns) > maxColumns {
+		return l, fault("columns", "there are %d columns to write; there must be from 1 to %d", len(l.columns), maxColumns)
+	}
+	var keyFields []string
+	for _, column := range b.Key {
+		i := slices.Index(l.columns, column)
+		if i < 0 || slices.Contains(l.key, i) {
+			return l, fault("key", "%.100q is named twice, or is not among the columns that are written, %q", column, l.columns)
+		}
+		l.key, keyFields = append(l.key, i), append(keyFields, l.fields[i])
+	}
+	switch {
+	case b.Version != "" && (len(b.Key) == 0 || !slices.Contains(l.columns, b.Version) || slices.Contains(b.Key, b.Version)):
+		return l, fault("version", "it needs a key, and must be another of the columns that are written, %q", l.columns)
+	case len(b.Key) > 0 && len(b.Key) < len(l.columns) && b.Version == "":
+		return l, batching.CheckOrder(inputs, keyFields)
+	}
+	return l, nil
+}
+
+// These are PostgreSQL's limits. It would cut a longer name short without an error.
+const (
+	maxName    = 63
+	maxColumns = 1600
+)
+
+func checkName(setting, name string) error {
+	if name == "" || len(name) > maxName || strings.Contains(name, "\x00") {
+		return fault(setting, "%.100q is not a name in PostgreSQL, which has 1 to %d bytes and no NUL", name, maxName)
+	}
+	return nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	l, err := b.layout(batching.Inputs(task))
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	config, err := b.config()
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	s := &session{task: task, config: config, layout: l}
+	// Wrong settings show at once. A database that is down is waited for only when there is something to write.
+	if err := s.connect(task.Context()); topology.IsFatal(err) {
+		return nil, err
+	} else if err != nil {
+		task.Report(err)
+	}
+	if task.Spec().Checkpoints() {
+		return &committer{session: s}, nil
+	}
+	return sink{batching.Start(task, s.writeBatch), s}, nil
+}
+
+// sink is the bolt in a topology without checkpoints.
+type sink struct {
+	*batching.Writer
+	session *session
+}
+
+func (s sink) Close() error { return errors.Join(s.Writer.Close(), s.session.Close()) }
+
+func (s *session) writeBatch(ctx context.Context, batch []topology.Tuple) (refused map[int]error, err error) {
+	err = s.transact(ctx, func(tx *transaction) (err error) {
+		refused, err = tx.write(ctx, batch)
+		return err
+	})
+	return refused, err
+}

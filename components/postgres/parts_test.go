@@ -1,0 +1,103 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"pgregory.net/rapid"
+
+	"github.com/galestream/gale/topology"
+)
+
+func TestDeclareNamesTheSettingAtFault(t *testing.T) {
+	for want, change := range map[string]func(*Bolt, *topology.Input){
+		"with.url:":           func(b *Bolt, _ *topology.Input) { b.URL = topology.Secret{} },
+		"with.password:":      func(b *Bolt, _ *topology.Input) { b.Password.File = "relative" },
+		"with.table:":         func(b *Bolt, _ *topology.Input) { b.Table = ".t" },
+		"with.schema:":        func(b *Bolt, _ *topology.Input) { b.Schema = strings.Repeat("s", 64) },
+		"with.columns:":       func(b *Bolt, _ *topology.Input) { b.Columns = map[string]string{"k": "missing"} },
+		"with.key:":           func(b *Bolt, _ *topology.Input) { b.Key = []string{"k", "k"} },
+		"with.version:":       func(b *Bolt, _ *topology.Input) { b.Version = "k" },
+		"inputs[0].grouping:": func(_ *Bolt, in *topology.Input) { in.Fields = []string{"v"} },
+		"<nil>":               func(b *Bolt, in *topology.Input) { b.Version, in.Grouping = "v", topology.Shuffle },
+	} {
+		b := Bolt{URL: topology.Secret{Env: "URL"}, Table: "t", Key: []string{"k"}}
+		in := topology.Input{From: "rows", Grouping: topology.ByFields, Fields: []string{"k"}}
+		change(&b, &in)
+		if _, err := b.Declare([]topology.Source{{Input: in, Available: []string{"k", "v"}}}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("want %s, got %v", want, err)
+		}
+	}
+}
+
+func TestAURLMustNameItsHostsAndIsNeverQuoted(t *testing.T) {
+	for address, good := range map[string]bool{
+		"postgres://u:hunter2@127.0.0.1/db": true, "postgresql://[::1]:1,127.0.0.1:2": true, "postgres:///db?host=/sockets": true,
+		"": false, "password=hunter2": false, "postgres:///db": false, "postgres://u:hunter2@:5432/db": false, "postgres://127.0.0.1,/db": false,
+		"postgres://127.0.0.1?host=": false, "postgres://u:1/hunter2@127.0.0.1": false, "postgres://u:a@hunter2@127.0.0.1": false,
+		"postgres://u:hunter2%@127.0.0.1": false, "postgres://127.0.0.1?sslmode=hunter2": false,
+	} {
+		if _, err := (Bolt{URL: topology.Secret{Text: address}}).config(); (err == nil) != good || strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("%q: %v", address, err)
+		}
+	}
+}
+
+func TestOnlyARowsOwnFaultIsBlamedOnIt(t *testing.T) {
+	for want, codes := range map[blame]string{
+		outage: "08006 25006 25P03 40001 40P01 53100 53300 55P03 57014 57P01 57P03 58030 XX001",
+		setup:  "28P01 3D000 42501 42703 42P01 42P10",
+		badRow: "21000 22001 22003 22021 22P02 23502 23503 23505 23514 23P01 44000 54000 P0001",
+	} {
+		for code := range strings.FieldsSeq(codes) {
+			if got := blameFor(fmt.Errorf("writing: %w", &pgconn.PgError{Code: code, SeverityUnlocalized: "ERROR"})); got != want {
+				t.Errorf("%s: got %d, want %d", code, got, want)
+			}
+		}
+	}
+}
+
+func TestAStatementHasNoKeyTwiceAndFitsTheProtocol(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		l := layout{columns: make([]string, rapid.IntRange(1, maxColumns).Draw(t, "columns")), key: []int{0}}
+		keys := rapid.SliceOfN(rapid.Byte(), 1, 100).Draw(t, "keys")
+		var rows []row
+		for _, key := range keys {
+			rows = append(rows, row{values: [][]byte{{key}}})
+		}
+		n := l.oneStatement(rows)
+		full := n == len(keys) || (n+1)*len(l.columns) > maxParameters || slices.Contains(keys[:n], keys[n])
+		if !full || n*len(l.columns) > maxParameters || len(slices.Compact(slices.Sorted(slices.Values(keys[:n])))) != n {
+			t.Fatalf("it takes %d", n)
+		}
+	})
+}
+
+func FuzzJournal(f *testing.F) {
+	var j journal
+	j.add(origin{"a", "default", []string{"x"}}, "\x01")
+	j.add(origin{"b", "default", []string{"x", "y"}}, "\x02\xa1z")
+	j.add(origin{"a", "default", []string{"x"}}, "\x03")
+	read := func(data []byte) (all []string, again journal, err error) {
+		err = readJournal(data, func(tuples []topology.Tuple, origins []*origin) error {
+			for i, tuple := range tuples {
+				all = append(all, origins[i].Source+":"+tuple.Pack())
+				again.add(*origins[i], tuple.Pack())
+			}
+			return nil
+		})
+		return all, again, err
+	}
+	if all, again, err := read(j.data); err != nil || !slices.Equal(again.data, j.data) || len(all) != 3 {
+		f.Fatal(all, err)
+	}
+	f.Add(j.data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if _, _, err := read(data); err != nil && !topology.IsFatal(err) {
+			t.Fatal(err)
+		}
+	})
+}

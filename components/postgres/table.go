@@ -1,0 +1,171 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// table is a layout, with what the database says about it.
+type table struct {
+	layout
+	types []columnType
+}
+
+type columnType struct {
+	kind kind
+	// array says that kind is that of the elements.
+	array bool
+	// name is SQL, as the server writes it.
+	name string
+	// unique says that the column is in a unique index.
+	unique bool
+}
+
+func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+func (l layout) name() string {
+	if l.schema == "" {
+		return quote(l.table)
+	}
+	return quote(l.schema) + "." + quote(l.table)
+}
+
+// columnsQuery follows each column's type through domains and arrays, to the type that reads its text.
+const columnsQuery = `
+with recursive types(attnum, type, is_array, depth) as (
+	select attnum, atttypid, false, 0 from pg_attribute where attrelid = $1::text::regclass
+	union all
+	select attnum, case typtype when 'd' then typbasetype else typelem end, is_array or typtype <> 'd', depth + 1
+	from types join pg_type t on t.oid = type where typtype = 'd' or typcategory = 'A' and typelem <> 0
+)
+select distinct on (attnum) attname, nspname, typname, is_array, format_type(atttypid, atttypmod),
+	exists (select from pg_index where indrelid = attrelid and indisunique and attnum = any(indkey)),
+	attnotnull and not atthasdef and attidentity = '' and atttypid = type
+		and not exists (select from pg_trigger where tgrelid = attrelid and not tgisinternal)
+from pg_attribute join types using (attnum) join pg_type t on t.oid = type
+	join pg_class c on c.oid = attrelid join pg_namespace n on n.oid = relnamespace
+where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
+order by attnum, depth desc`
+
+// describe finds the faults that every row would have, so that none becomes a dead letter for them.
+func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error) {
+	result := conn.ExecParams(ctx, columnsQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
+	if result.Err != nil {
+		return nil, result.Err
+	}
+	t := &table{l, make([]columnType, len(l.columns))}
+	var names, unfilled []string
+	for _, r := range result.Rows {
+		name, yes := string(r[0]), func(i int) bool { return string(r[i]) == "t" }
+		t.schema, names = string(r[1]), append(names, name)
+		if i := slices.Index(l.columns, name); i >= 0 {
+			t.types[i] = columnType{kind: kinds[string(r[2])], array: yes(3), name: string(r[4]), unique: yes(5)}
+		} else if yes(6) {
+			unfilled = append(unfilled, name)
+		}
+	}
+	for _, column := range l.columns {
+		if !slices.Contains(names, column) {
+			return nil, mismatch{fmt.Errorf("it has no column %q, only %q; the setting columns says which field goes where", column, names)}
+		}
+	}
+	if len(unfilled) > 0 {
+		return nil, mismatch{fmt.Errorf("its columns %q cannot be null and have no default; give each a field in the setting columns", unfilled)}
+	}
+	// Planning checks the privileges, and that the key has an index.
+	nulls := strings.Repeat(",null", len(l.columns))[1:]
+	return t, conn.Exec(ctx, "explain "+t.into()+" select "+nulls+" where false"+t.onConflict()).Close()
+}
+
+func (l layout) into() string {
+	columns := make([]string, len(l.columns))
+	for i, column := range l.columns {
+		columns[i] = quote(column)
+	}
+	return "insert into " + l.name() + " as stored (" + strings.Join(columns, ",") + ")"
+}
+
+func (l layout) onConflict() string {
+	if len(l.key) == 0 {
+		return ""
+	}
+	var key, updates []string
+	for i, column := range l.columns {
+		if column = quote(column); slices.Contains(l.key, i) {
+			key = append(key, column)
+		} else {
+			updates = append(updates, column+" = excluded."+column)
+		}
+	}
+	clause := " on conflict (" + strings.Join(key, ",") + ") do "
+	if len(updates) == 0 {
+		return clause + "nothing"
+	}
+	if clause += "update set " + strings.Join(updates, ","); l.version != "" {
+		clause += fmt.Sprintf(" where stored.%[1]s is null or stored.%[1]s <= excluded.%[1]s", quote(l.version))
+	}
+	return clause
+}
+
+// insert gives the parameters no type. The server then reads each as its column's, and refuses text that is too
+// long, which a cast would cut short.
+func (l layout) insert(rows []row) (sql string, parameters [][]byte) {
+	text := append([]byte(l.into()), " values "...)
+	for _, r := range rows {
+		separator := byte('(')
+		for _, value := range r.values {
+			parameters = append(parameters, value)
+			text = strconv.AppendInt(append(text, separator, '$'), int64(len(parameters)), 10)
+			separator = ','
+		}
+		text = append(text, "),"...)
+	}
+	return string(text[:len(text)-1]) + l.onConflict(), parameters
+}
+
+// maxParameters is the protocol's limit for one statement.
+const maxParameters = 65535
+
+// oneStatement returns how many of the first rows can share a statement. An upsert cannot touch a row twice.
+func (l layout) oneStatement(rows []row) int {
+	rows = rows[:min(len(rows), maxParameters/len(l.columns))]
+	if len(l.key) == 0 {
+		return len(rows)
+	}
+	seen := map[string]bool{}
+	var key []byte
+	for n, r := range rows {
+		key = key[:0]
+		for _, i := range l.key {
+			key = append(append(key, r.values[i]...), 0)
+		}
+		if seen[string(key)] {
+			return n
+		}
+		seen[string(key)] = true
+	}
+	return len(rows)
+}
+
+// lookUp returns a query that has a result if the table has the very same row. It compares text, since some types
+// have no equality, and the unique columns as themselves too, so that their index is used.
+func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
+	conditions := make([]string, len(t.columns))
+	for i, column := range t.columns {
+		if r.values[i] == nil {
+			conditions[i] = quote(column) + " is null"
+			continue
+		}
+		parameters = append(parameters, r.values[i])
+		value := fmt.Sprintf("$%d::%s", len(parameters), t.types[i].name)
+		if conditions[i] = quote(column) + "::text = " + value + "::text"; t.types[i].unique {
+			conditions[i] += " and " + quote(column) + " = " + value
+		}
+	}
+	return "select 1 from " + t.name() + " where " + strings.Join(conditions, " and ") + " limit 1", parameters
+}

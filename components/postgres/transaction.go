@@ -1,0 +1,115 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/galestream/gale/topology"
+)
+
+// transaction writes rows, and leaves out the bad ones.
+type transaction struct {
+	conn                *pgconn.PgConn
+	table               *table
+	written, duplicates int64
+}
+
+// row has the text for each column, or nil for NULL, of the tuple at an index in its batch.
+type row struct {
+	index  int
+	values [][]byte
+}
+
+func (tx *transaction) run(ctx context.Context, sql string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return tx.conn.Exec(ctx, sql).Close()
+}
+
+// try sends the statements that add queues, in one exchange, and undoes them all if the server refuses one.
+func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, parameters [][]byte))) (results []*pgconn.Result, refusal, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var batch pgconn.Batch
+	queue := func(sql string, parameters [][]byte) { batch.ExecParams(sql, parameters, nil, nil, nil) }
+	queue("savepoint try", nil)
+	add(queue)
+	queue("release try", nil)
+	if results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll(); err == nil {
+		return results[1 : len(results)-1], nil, nil
+	} else if blameFor(err) == outage {
+		return nil, nil, err
+	}
+	return nil, err, tx.run(ctx, "rollback to try; release try")
+}
+
+// write returns why it left out some tuples, by their index.
+func (tx *transaction) write(ctx context.Context, batch []topology.Tuple) (map[int]error, error) {
+	rows, refused := make([]row, 0, len(batch)), map[int]error{}
+	for i, tuple := range batch {
+		if values, err := tx.table.values(tuple); err != nil {
+			refused[i] = err
+		} else {
+			rows = append(rows, row{i, values})
+		}
+	}
+	return refused, tx.sift(ctx, rows, refused)
+}
+
+// sift writes rows in order, and halves them until each that fails is alone. That also parts two keys which differ
+// as text and are equal to the server.
+func (tx *transaction) sift(ctx context.Context, rows []row, refused map[int]error) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	_, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
+		for rest := rows; len(rest) > 0; {
+			n := tx.table.oneStatement(rest)
+			queue(tx.table.insert(rest[:n]))
+			rest = rest[n:]
+		}
+	})
+	alone := len(rows) == 1
+	switch {
+	case err != nil:
+		return err
+	case refusal == nil:
+		tx.written += int64(len(rows))
+		return nil
+	case blameFor(refusal) != badRow:
+		return refusal
+	case hasCode(refusal, uniqueViolation) && len(tx.table.key) == 0:
+		if rows, err = tx.withoutStored(ctx, rows); err != nil || len(rows) == 0 {
+			return err
+		}
+	}
+	if alone {
+		refused[rows[0].index] = detailed(refusal)
+		return nil
+	}
+	if err := tx.sift(ctx, rows[:len(rows)/2], refused); err != nil {
+		return err
+	}
+	return tx.sift(ctx, rows[len(rows)/2:], refused)
+}
+
+// withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or
+// from a commit whose reply was lost, and are no fault of the record's.
+func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []row, err error) {
+	results, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
+		for _, r := range rows {
+			queue(tx.table.lookUp(r))
+		}
+	})
+	if err != nil || refusal != nil {
+		return rows, err
+	}
+	for i, result := range results {
+		if len(result.Rows) == 0 {
+			rest = append(rest, rows[i])
+		}
+	}
+	tx.duplicates += int64(len(rows) - len(rest))
+	return rest, nil
+}
