@@ -24,7 +24,7 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 		}
 		var nameErr, valueErr error
 		buf, nameErr = appendText(buf, field)
-		buf, valueErr = appendAny(append(buf, ':'), t.At(i).Any())
+		buf, valueErr = AppendAny(append(buf, ':'), t.At(i).Any())
 		if err := cmp.Or(nameErr, valueErr); err != nil {
 			return dst, topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, err))
 		}
@@ -35,14 +35,15 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 // AppendValue appends a value as JSON: bytes in base64, and times in RFC 3339. For what JSON cannot
 // hold, such as NaN or text that is not UTF-8, it returns dst as it was and a topology.BadRecord.
 func AppendValue(dst []byte, v topology.Value) ([]byte, error) {
-	buf, err := appendAny(dst, v.Any())
+	buf, err := AppendAny(dst, v.Any())
 	if err != nil {
 		return dst, topology.BadRecord(fmt.Errorf("cannot write the value as JSON: %w", err))
 	}
 	return buf, nil
 }
 
-func appendAny(dst []byte, value any) ([]byte, error) {
+// AppendAny is AppendValue for a Go value. Its error is not marked.
+func AppendAny(dst []byte, value any) ([]byte, error) {
 	switch v := value.(type) {
 	case nil:
 		return append(dst, "null"...), nil

@@ -133,7 +133,7 @@ func FuzzAgreesWithTheStandardLibrary(f *testing.F) {
 		if want := exact([]any{object["a"], nested}); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %#v, %v; want %#v", got, err, want)
 		}
-		if written, err := appendAny(nil, got[0]); err != nil || !json.Valid(written) {
+		if written, err := AppendAny(nil, got[0]); err != nil || !json.Valid(written) {
 			t.Fatalf("wrote %s, %v", written, err)
 		}
 	})

@@ -1,0 +1,85 @@
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/galestream/gale/components/jsonrow"
+)
+
+const (
+	// maxSteps bounds one evaluation. It counts work and not time, so a record's fate does not depend on the load.
+	maxSteps     = 5_000_000
+	bytesPerStep = 16
+)
+
+var (
+	errTooCostly = fmt.Errorf("the evaluation takes more than %d steps", maxSteps)
+	errTooDeep   = fmt.Errorf("a value nests more than %d lists and maps", jsonrow.MaxDepth)
+)
+
+// meter counts the steps of an evaluation.
+type meter struct{ steps int }
+
+func (m *meter) spend(steps int) error {
+	if steps > maxSteps-m.steps {
+		return errTooCostly
+	}
+	m.steps += steps
+	return nil
+}
+
+func (m *meter) weighAll(values []any) error {
+	for _, value := range values {
+		if err := m.weigh(value, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// weigh spends what it takes to go through a value, which can be far more than it took to build: a list may
+// hold another many times over.
+func (m *meter) weigh(value any, depth int) error {
+	switch v := value.(type) {
+	case nil, bool, int, float64:
+		return nil
+	case string:
+		return m.spend(len(v) / bytesPerStep)
+	case []byte:
+		return m.spend(len(v) / bytesPerStep)
+	}
+	v := reflect.ValueOf(value)
+	if v.Kind() == reflect.Func {
+		return errors.New("a method must be called, with ()")
+	}
+	if v.Kind() != reflect.Slice && v.Kind() != reflect.Array && v.Kind() != reflect.Map {
+		return nil
+	}
+	if depth == jsonrow.MaxDepth {
+		return errTooDeep
+	}
+	err := m.spend(v.Len())
+	if v.Kind() == reflect.Map {
+		for entry := v.MapRange(); err == nil && entry.Next(); {
+			if err = m.weigh(entry.Key().Interface(), depth+1); err == nil {
+				err = m.weigh(entry.Value().Interface(), depth+1)
+			}
+		}
+		return err
+	}
+	for i := 0; err == nil && i < v.Len(); i++ {
+		err = m.weigh(v.Index(i).Interface(), depth+1)
+	}
+	return err
+}
+
+// step passes on the result of one turn of a loop, whose cost is its second argument.
+func (e *Expression) step(args ...any) (any, error) { return args[0], e.meter.spend(args[1].(int)) }
+
+// measured passes on the argument of len, which has to go through text but not through a list.
+func (e *Expression) measured(args ...any) (any, error) {
+	text, _ := args[0].(string)
+	return args[0], e.meter.spend(len(text) / bytesPerStep)
+}

@@ -1,0 +1,155 @@
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/galestream/gale/topology"
+)
+
+// UnmatchedStream is where an Extract sends the tuples that its pattern does not match.
+const UnmatchedStream = "unmatched"
+
+const maxPatternLength = 16 << 10
+
+var errUnmatched = errors.New("the pattern does not match it, and no bolt reads the stream " + UnmatchedStream)
+
+// Extract takes fields from text, with the first match of a regular expression. It emits the input's fields that
+// it keeps, and then one for each named group. A tuple with no match goes to UnmatchedStream if a bolt reads that,
+// and is otherwise a bad record.
+type Extract struct {
+	Field   string          `json:"field,omitempty" doc:"The field that holds the text. The input's first by default."`
+	Pattern string          `json:"pattern" doc:"Required. A regular expression in Go's syntax, in which each named group becomes a field."`
+	Types   map[string]Type `json:"types,omitempty" doc:"The types of groups, by name: text, int, float, bool or time. A group is text by default."`
+	Keep    bool            `json:"keep,omitempty" doc:"Emits the input's fields first, but for those with the name of a group. False by default."`
+	Drop    []string        `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
+}
+
+// About describes the type.
+func (Extract) About() string {
+	return "Matches a regular expression against a field, and emits its named groups. Tuples that do not match go to the stream unmatched."
+}
+
+// Declare implements topology.BoltType.
+func (e Extract) Declare(sources []topology.Source) (topology.Declaration, error) {
+	b, err := e.build(sources)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	d := topology.Fields(b.fields...)
+	d.Streams = append(d.Streams, topology.Stream{Name: UnmatchedStream, Fields: b.in.fields})
+	return d, nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (e Extract) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	b, err := e.build(sourcesOf(task))
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	b.unmatchedRead, b.unmatched = isRead(task, UnmatchedStream), task.Counter(UnmatchedStream)
+	return b, nil
+}
+
+func (e Extract) build(sources []topology.Source) (*extractor, error) {
+	in := newInput(sources)
+	if err := in.checkText(e.Field); err != nil {
+		return nil, err
+	}
+	if len(e.Pattern) > maxPatternLength {
+		return nil, faultf("with.pattern", "the pattern has %d bytes; the limit is %d", len(e.Pattern), maxPatternLength)
+	}
+	pattern, err := regexp.Compile(e.Pattern)
+	if err != nil {
+		return nil, faultf("with.pattern", "%.300v", err)
+	}
+	b := &extractor{field: e.Field, pattern: pattern}
+	var names []string
+	for number, name := range pattern.SubexpNames() {
+		if i := slices.Index(names, name); i >= 0 {
+			b.groups[i].numbers = append(b.groups[i].numbers, number)
+		} else if name != "" {
+			names, b.groups = append(names, name), append(b.groups, group{name: name, numbers: []int{number}, parse: parsers[e.Types[name]]})
+		}
+	}
+	if len(names) == 0 {
+		return nil, faultf("with.pattern", `an extract bolt needs a pattern with named groups, as in (?P<status>\d+)`)
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Types)) {
+		if !slices.Contains(names, name) {
+			return nil, faultf("with.types", "unknown group %.80q; the pattern has %q", name, names)
+		}
+		if t := e.Types[name]; t != Text && parsers[t] == nil {
+			return nil, faultf("with.types."+name, "unknown type %.80q; use text, int, float, bool or time", t)
+		}
+	}
+	b.shape, err = newShape(in, names, e.Keep, e.Drop)
+	return b, err
+}
+
+type extractor struct {
+	shape
+	field         string
+	pattern       *regexp.Regexp
+	groups        []group
+	unmatchedRead bool
+	unmatched     *topology.Counter
+}
+
+type group struct {
+	name string
+	// numbers has several if alternatives share the name.
+	numbers []int
+	// parse is nil for text.
+	parse func(text string) (any, error)
+	// value is that of the current tuple.
+	value any
+}
+
+// read takes the value from the first alternative that took part in the match. It is nil if none did.
+func (g *group) read(text []byte, match []int) (err error) {
+	g.value = nil
+	i := slices.IndexFunc(g.numbers, func(n int) bool { return match[2*n] >= 0 })
+	if i < 0 {
+		return nil
+	}
+	captured := string(text[match[2*g.numbers[i]]:match[2*g.numbers[i]+1]])
+	if g.parse == nil {
+		g.value = captured
+	} else if captured != "" {
+		if g.value, err = g.parse(captured); err != nil {
+			return topology.BadRecord(fmt.Errorf("group %q: %.80q is %w", g.name, captured, err))
+		}
+	}
+	return nil
+}
+
+func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
+	e.in.take(t)
+	text, err := e.in.text(e.field)
+	if err != nil {
+		return err
+	}
+	match := e.pattern.FindSubmatchIndex(text)
+	if match == nil {
+		if e.unmatched.Add(1); !e.unmatchedRead {
+			return topology.BadRecord(errUnmatched)
+		}
+		e.in.forward(out.Stream(UnmatchedStream))
+		return nil
+	}
+	for i := range e.groups {
+		if err := e.groups[i].read(text, match); err != nil {
+			return err
+		}
+	}
+	row := e.row(out)
+	for i := range e.groups {
+		row.Any(e.groups[i].value)
+	}
+	row.Emit()
+	return nil
+}

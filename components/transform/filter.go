@@ -1,0 +1,64 @@
+package transform
+
+import (
+	"github.com/galestream/gale/components/internal/expression"
+	"github.com/galestream/gale/topology"
+)
+
+// Filter passes on the tuples for which a condition is true. The others add to its counter dropped.
+type Filter struct {
+	Where string `json:"where" doc:"Required. An expression that gives true for the tuples to keep, such as: status >= 500."`
+}
+
+// About describes the type.
+func (Filter) About() string {
+	return "Passes on, unchanged, the tuples for which an expression is true."
+}
+
+// Declare implements topology.BoltType.
+func (f Filter) Declare(sources []topology.Source) (topology.Declaration, error) {
+	b, err := f.build(sources)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	return topology.Fields(b.in.fields...), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (f Filter) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	b, err := f.build(sourcesOf(task))
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	b.dropped = task.Counter("dropped")
+	return b, nil
+}
+
+func (f Filter) build(sources []topology.Source) (*filter, error) {
+	in := newInput(sources)
+	where, err := expression.CompileCondition(f.Where, in.fields)
+	if err != nil {
+		return nil, faultf("with.where", "%v", err)
+	}
+	return &filter{in: in, where: where}, nil
+}
+
+type filter struct {
+	in      *input
+	where   *expression.Expression
+	dropped *topology.Counter
+}
+
+func (f *filter) Execute(t topology.Tuple, out topology.Output) error {
+	f.in.take(t)
+	keep, err := f.where.Test(f.in)
+	switch {
+	case err != nil:
+		return topology.BadRecord(err)
+	case keep:
+		f.in.forward(out)
+	default:
+		f.dropped.Add(1)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package transform
+
+import (
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+)
+
+// JSON parses a field that holds a JSON object. It emits the input's fields that it keeps, and then Fields.
+type JSON struct {
+	Field  string   `json:"field,omitempty" doc:"The field that holds the JSON, as text or bytes. The input's first by default."`
+	Fields []string `json:"fields" doc:"Required. The keys to take, in order. A name with dots reaches into nested objects, and a missing key gives nil."`
+	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, but for those named in fields. False by default."`
+	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
+}
+
+// About describes the type.
+func (JSON) About() string {
+	return "Parses a JSON object in a field. Emits the input's fields that it keeps, and then the listed keys."
+}
+
+// Declare implements topology.BoltType.
+func (j JSON) Declare(sources []topology.Source) (topology.Declaration, error) {
+	b, err := j.build(sources)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	return topology.Fields(b.fields...), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (j JSON) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	b, err := j.build(sourcesOf(task))
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	return b, nil
+}
+
+func (j JSON) build(sources []topology.Source) (*jsonParser, error) {
+	in := newInput(sources)
+	if err := in.checkText(j.Field); err != nil {
+		return nil, err
+	}
+	if err := checkCount("with.fields", len(j.Fields), topology.MaxFields); err != nil {
+		return nil, err
+	}
+	decoder, err := jsonrow.NewDecoder(j.Fields)
+	if err != nil {
+		return nil, faultf("with.fields", "%v", err)
+	}
+	shape, err := newShape(in, j.Fields, j.Keep, j.Drop)
+	return &jsonParser{shape, j.Field, decoder}, err
+}
+
+type jsonParser struct {
+	shape
+	field   string
+	decoder *jsonrow.Decoder
+}
+
+func (p *jsonParser) Execute(t topology.Tuple, out topology.Output) error {
+	p.in.take(t)
+	text, err := p.in.text(p.field)
+	if err != nil {
+		return err
+	}
+	if err := p.decoder.Parse(text); err != nil {
+		return topology.BadRecord(err)
+	}
+	p.decoder.AddTo(p.row(out)).Emit()
+	return nil
+}

@@ -1,0 +1,108 @@
+package transform
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/galestream/gale/components/internal/expression"
+	"github.com/galestream/gale/topology"
+)
+
+// Map emits one tuple for each: the input's fields that it keeps, and then Fields in order.
+type Map struct {
+	Fields []Field  `json:"fields,omitempty" doc:"The fields to compute, in order. Required unless drop is set."`
+	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, but for those that are computed anew. False by default."`
+	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
+}
+
+// Field is a field that a Map computes from its input.
+type Field struct {
+	Name string `json:"name" doc:"Required. The name of the field."`
+	Expr string `json:"expr,omitempty" doc:"An expression over the input's fields. By default it is the input's field of the same name."`
+}
+
+// About describes the type.
+func (Map) About() string {
+	return "Computes fields with expressions. Emits the input's fields that it keeps, and then the computed ones in order."
+}
+
+// Declare implements topology.BoltType.
+func (m Map) Declare(sources []topology.Source) (topology.Declaration, error) {
+	b, err := m.build(sources)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	return topology.Fields(b.fields...), nil
+}
+
+// OpenBolt implements topology.BoltType.
+func (m Map) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	b, err := m.build(sourcesOf(task))
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	return b, nil
+}
+
+func (m Map) build(sources []topology.Source) (*mapper, error) {
+	if len(m.Fields) == 0 && len(m.Drop) == 0 {
+		return nil, faultf("with.fields", "a map bolt needs fields to compute, as in [{name: total, expr: price * quantity}], or to drop")
+	}
+	if err := checkCount("with.fields", len(m.Fields), topology.MaxFields); err != nil {
+		return nil, err
+	}
+	in, b := newInput(sources), &mapper{results: make([]any, len(m.Fields))}
+	for i, field := range m.Fields {
+		path := fmt.Sprintf("with.fields[%d]", i)
+		switch {
+		case field.Name == "":
+			return nil, faultf(path+".name", "a field needs a name")
+		case slices.Contains(b.names, field.Name):
+			return nil, faultf(path+".name", "the field %.80q is listed twice", field.Name)
+		case field.Expr == "" && !slices.Contains(in.fields, field.Name):
+			return nil, faultf(path+".name", "%.80q needs an expr, since the input has only %q", field.Name, in.fields)
+		case field.Expr == "":
+			field.Expr = "$env[" + strconv.Quote(field.Name) + "]"
+		}
+		e, err := expression.Compile(field.Expr, in.fields)
+		if err != nil {
+			return nil, faultf(path+".expr", "%v", err)
+		}
+		b.names, b.expressions = append(b.names, field.Name), append(b.expressions, e)
+	}
+	var err error
+	b.shape, err = newShape(in, b.names, m.Keep, m.Drop)
+	return b, err
+}
+
+type mapper struct {
+	shape
+	names       []string
+	expressions []*expression.Expression
+	results     []any
+}
+
+// Execute computes every field before it starts the row, so that a failure leaves nothing behind.
+func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
+	m.in.take(t)
+	defer clear(m.results)
+	for i, e := range m.expressions {
+		if _, copied := e.Field(); copied {
+			continue
+		}
+		if m.results[i], err = e.Eval(m.in); err != nil {
+			return topology.BadRecord(fmt.Errorf("field %q: %w", m.names[i], err))
+		}
+	}
+	row := m.row(out)
+	for i, e := range m.expressions {
+		if field, copied := e.Field(); copied {
+			m.in.copyTo(row, field)
+		} else {
+			row.Any(m.results[i])
+		}
+	}
+	row.Emit()
+	return nil
+}
