@@ -56,6 +56,8 @@ type server struct {
 	Config
 	Node       *cluster.Node
 	describing chan struct{}
+	// calling has an entry for each call that is being passed on to a spout.
+	calling chan struct{}
 	// planner is not the nimbus's, which a preview must never hold up.
 	planner *nimbus.Planner
 }
@@ -81,7 +83,10 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	}
 	log := node.Config.Log
 	log.Info("serving the API", "node", node.Config.Name, "url", URL(node.Group.Self().API))
-	s := &server{Config: config, Node: node, describing: make(chan struct{}, maxDescribing), planner: nimbus.NewPlanner(node.Config.Schedulers)}
+	s := &server{
+		Config: config, Node: node, planner: nimbus.NewPlanner(node.Config.Schedulers),
+		describing: make(chan struct{}, maxDescribing), calling: make(chan struct{}, maxCalling),
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	srv := &http.Server{
 		Handler: s.withFunctions(s.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
@@ -154,6 +159,7 @@ func (s *server) routes() http.Handler {
 		mux.Handle(path, s.guard(methods))
 	}
 	s.addStormRoutes(mux)
+	mux.Handle(types.IngestPath+"{name}", newIngest(s))
 	mux.HandleFunc("/healthz", health)
 	return mux
 }

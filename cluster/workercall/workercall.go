@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -37,6 +38,7 @@ var ErrUnreached = errors.New("the worker cannot be reached")
 type Request struct {
 	// Path may have a query.
 	Method, Path string
+	Header       http.Header
 	Body         []byte
 	// Limit bounds the whole call.
 	Limit time.Duration
@@ -109,6 +111,7 @@ func (p *Pool) Worker(ctx context.Context, t *fsm.Topology, w fsm.Worker, r Requ
 	if err != nil {
 		return Reply{}, err
 	}
+	maps.Copy(req.Header, r.Header)
 	resp, err := p.transport.RoundTrip(req)
 	if err != nil {
 		return Reply{}, err

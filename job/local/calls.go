@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -17,7 +17,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Running is a topology that runs in the background, so that its functions can be called. It is safe for
+// Running is a topology that runs in the background, so that its endpoints can be called. It is safe for
 // concurrent use.
 type Running struct {
 	spec  *topology.Spec
@@ -60,25 +60,30 @@ func (r *Running) Call(ctx context.Context, function, argument string) (string, 
 	} else if !utf8.ValidString(argument) {
 		return "", types.NewCallError(http.StatusBadRequest, "the argument is not UTF-8 text")
 	}
-	tasks := r.spec.TaskIDs(spout.ID)
+	reply, err := r.pass(ctx, spout.ID, nil, []byte(argument))
+	if err != nil {
+		return "", err
+	} else if reply.status != http.StatusOK {
+		return "", types.NewCallError(reply.status, reply.String())
+	}
+	return reply.String(), nil
+}
+
+// pass gives a call to a task of a spout, and again for as long as the answer is that none has taken it.
+func (r *Running) pass(ctx context.Context, spout string, header http.Header, body []byte) (*recorded, error) {
+	tasks := r.spec.TaskIDs(spout)
 	for giveUp := time.Now().Add(time.Duration(r.spec.Config.MessageTimeout)); time.Now().Before(giveUp); {
 		select {
 		case <-r.done:
-			return "", r.ended()
+			return nil, r.ended()
 		default:
 		}
-		reply, err := r.ask(ctx, tasks[rand.IntN(len(tasks))], argument)
-		switch {
-		case err != nil:
-			return "", err
-		case reply.status == http.StatusOK:
-			return reply.String(), nil
-		case reply.status != http.StatusServiceUnavailable:
-			return "", types.NewCallError(reply.status, reply.String())
+		if reply, err := r.ask(ctx, tasks[rand.IntN(len(tasks))], header, body); err != nil || reply.status != http.StatusServiceUnavailable {
+			return reply, err
 		}
 		backoff.Sleep(ctx, 2*time.Millisecond)
 	}
-	return "", types.NewCallError(http.StatusServiceUnavailable, "the spout of "+function+" is not active")
+	return nil, types.NewCallError(http.StatusServiceUnavailable, "the spout "+spout+" is not active")
 }
 
 func (r *Running) ended() error {
@@ -88,16 +93,17 @@ func (r *Running) ended() error {
 	return types.NewCallError(http.StatusServiceUnavailable, "the run has ended")
 }
 
-func (r *Running) ask(ctx context.Context, task int, argument string) (*recorded, error) {
+func (r *Running) ask(ctx context.Context, task int, header http.Header, body []byte) (*recorded, error) {
 	select {
 	case <-r.serving:
 	case <-r.done:
 		return nil, r.ended()
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, control.TaskPath(task)+"/", strings.NewReader(argument))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, control.TaskPath(task)+"/", bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, header)
 	reply := &recorded{status: http.StatusOK, header: http.Header{}}
 	r.worker.ServeHTTP(reply, req)
 	return reply, ctx.Err()

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 
+	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/topology"
 )
 
@@ -30,19 +32,35 @@ func Foreground(t *topology.Topology) error {
 		t.Spec.Config.Debug = true
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	var intakes []string
 	for c := range t.Spec.Components() {
 		for _, e := range c.Declared.Endpoints {
-			log.Warn("nothing can call this in a local run; submit the topology to a cluster, such as that of `gale dev`", e.Kind, e.Name)
+			if e.Kind == types.IngestEndpoint {
+				intakes = append(intakes, e.Name)
+			} else {
+				log.Warn("nothing can call this in a local run; submit the topology to a cluster, such as that of `gale dev`", e.Kind, e.Name)
+			}
+		}
+	}
+	var listener net.Listener
+	if len(intakes) > 0 {
+		var err error
+		if listener, err = listenForIngest(); err != nil {
+			return err
 		}
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	signals, drain := make(chan os.Signal, 2), make(chan struct{})
+	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	defer signal.Stop(signals)
+	r := Start(ctx, t, Options{Log: log, StateDir: os.Getenv(StateDirVariable), DropState: strings.Fields(os.Getenv(DropStateVariable))})
+	if listener != nil {
+		defer r.serveIngest(listener, intakes, log)()
+	}
 	go func() {
 		for _, act := range []func(){
-			func() { log.Info("finishing what is pending; signal again to stop at once"); close(drain) },
+			func() { log.Info("finishing what is pending; signal again to stop at once"); r.drain() },
 			func() { cancel(errors.New("stopped with records still pending")) },
 		} {
 			select {
@@ -52,9 +70,9 @@ func Foreground(t *topology.Topology) error {
 			}
 		}
 	}()
-	result, err := Run(ctx, t, Options{Log: log, Drain: drain, StateDir: os.Getenv(StateDirVariable), DropState: strings.Fields(os.Getenv(DropStateVariable))})
-	if result.Dead > 0 {
-		fmt.Fprintf(os.Stderr, "dead letters: %d, logged above; a local run does not store them\n", result.Dead)
+	<-r.done
+	if r.result.Dead > 0 {
+		fmt.Fprintf(os.Stderr, "dead letters: %d, logged above; a local run does not store them\n", r.result.Dead)
 	}
-	return err
+	return r.err
 }

@@ -1,0 +1,142 @@
+package web
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	feedSplit      = "feed"
+	defaultSilence = 2 * time.Minute
+	// oversizedSample is how much of an oversized event its dead letter has.
+	oversizedSample = 4 << 10
+)
+
+// Feed is a spout that follows a stream of server-sent events or JSON Lines, and connects again whenever that
+// ends or breaks. Its position is the last event's id. Only its first task reads.
+type Feed struct {
+	URL         topology.Secret            `json:"url,omitzero" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
+	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
+	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's authorities are trusted."`
+	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if there are fields, and else text."`
+	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
+	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit, where one with no type is a message. All by default."`
+	IdleTimeout topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
+}
+
+// About describes the type for its reference.
+func (Feed) About() string {
+	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and carries on from the last event's id."
+}
+
+func (f Feed) target() target { return target{f.URL, f.Headers, f.TLS} }
+
+// Declare implements topology.SpoutType.
+func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
+	d := topology.Fields("data", "event", "id")
+	if len(f.Fields) > 0 {
+		d = topology.Fields(f.Fields...)
+	}
+	_, err := f.Format.decoder(f.Fields)
+	if slices.Contains(f.Events, "") {
+		err = fault("events", "a type is empty; events that have none are of the type %s", unnamedType)
+	}
+	return d, cmp.Or(f.target().check(), err, checkDuration("idle_timeout", f.IdleTimeout))
+}
+
+// OpenSpout implements topology.SpoutType.
+func (f Feed) OpenSpout(task topology.Task) (topology.Spout, error) {
+	if task.Index() > 0 {
+		return &feedSpout{}, nil
+	}
+	decoder, err := f.Format.decoder(f.Fields)
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	remote, err := f.target().open(1)
+	if err != nil {
+		return nil, err
+	}
+	s := &feedSpout{decoder: decoder, kinds: f.Events}
+	s.id, s.hasID = task.Position(feedSplit)
+	s.follower = &follower{
+		task: task, remote: remote, silence: durationOr(f.IdleTimeout, defaultSilence), reader: eventReader{id: s.id},
+		events: make(chan event, maxBufferedEvents), room: semaphore.NewWeighted(maxBuffered),
+	}
+	task.Go(s.follower.run)
+	return s, nil
+}
+
+// feedSpout is one task of a Feed.
+type feedSpout struct {
+	// follower is nil in all tasks but the first.
+	follower *follower
+	decoder  *jsonrow.Decoder
+	kinds    []string
+	id       string
+	hasID    bool
+}
+
+func (s *feedSpout) Next(out topology.Output) error {
+	if s.follower == nil {
+		return topology.ErrEnd
+	}
+	for range maxBufferedEvents {
+		select {
+		case e, more := <-s.follower.events:
+			if !more {
+				return topology.ErrEnd
+			}
+			s.follower.room.Release(int64(len(e.data)))
+			s.id, s.hasID = e.id, s.hasID || e.id != ""
+			if len(e.data) > 0 && (len(s.kinds) == 0 || slices.Contains(s.kinds, e.kind)) {
+				s.emit(out, e)
+				return nil
+			}
+		default:
+			// As an error, an outage shows in the status, and does not pass for idleness in event time.
+			if outage := s.follower.outage.Load(); outage != nil {
+				return topology.Transient(fmt.Errorf("cannot read the feed: %w", *outage))
+			}
+			return nil
+		}
+	}
+	s.follower.task.Wake()
+	return nil
+}
+
+func (s *feedSpout) emit(out topology.Output, e event) {
+	var err error
+	switch {
+	case e.oversized:
+		e.data, err = e.data[:min(len(e.data), oversizedSample)], fmt.Errorf("it is over the limit of %d bytes, and only its start is kept", MaxRecord)
+	case s.decoder != nil:
+		if err = s.decoder.Parse(e.data); err == nil {
+			s.decoder.AddTo(out.Row()).Emit()
+		}
+	case !utf8.Valid(e.data):
+		err = errors.New("it is not UTF-8 text")
+	default:
+		out.Row().Text(e.data).String(e.kind).String(e.id).Emit()
+	}
+	if err != nil {
+		out.Reject(e.data, fmt.Errorf("an event of the type %.80q, at id %.80q: %w", e.kind, e.id, err))
+	}
+}
+
+// Positions implements topology.Resumer. A feed that gives no ids has nothing to go back to.
+func (s *feedSpout) Positions() map[string]string {
+	if !s.hasID {
+		return nil
+	}
+	return map[string]string{feedSplit: s.id}
+}

@@ -1,0 +1,138 @@
+package web
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/topology"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	shortestReconnect, firstReconnect, longestReconnect = 10 * time.Millisecond, 250 * time.Millisecond, 30 * time.Second
+	// A connection that lasts steadyAfter was a success, even if it brought nothing.
+	steadyAfter = 10 * time.Second
+	// maxBuffered and maxBufferedEvents bound what is read ahead of the topology.
+	maxBuffered, maxBufferedEvents = 8 << 20, 1024
+)
+
+var errFeedOver = errors.New("the feed is over")
+
+// follower keeps a feed's connection, and reads it in a goroutine of its own.
+type follower struct {
+	task    topology.Task
+	remote  *remote
+	silence time.Duration
+	reader  eventReader
+
+	// events is closed when the server says that there will be no more. Each has taken room for its data.
+	events chan event
+	room   *semaphore.Weighted
+	// outage is why there is no connection, after an attempt has failed.
+	outage atomic.Pointer[error]
+}
+
+func (f *follower) run() error {
+	ctx := f.task.Context()
+	defer f.remote.transport.CloseIdleConnections()
+	defer f.task.Wake()
+	for failures := 0; ; failures++ {
+		worked, wait, err := f.follow(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, errFeedOver):
+			f.outage.Store(nil)
+			close(f.events)
+			return nil
+		case worked:
+			failures = 0
+		case err != nil:
+			f.outage.Store(&err)
+		}
+		if worked && err != nil {
+			f.task.Log().Info("connecting to the feed again", "cause", err)
+		}
+		if !sleep(ctx, max(wait, backOff(failures, cmp.Or(f.reader.retry, firstReconnect), longestReconnect))) {
+			return nil
+		}
+		f.task.Counter("reconnects").Add(1)
+	}
+}
+
+// follow reads one connection to its end. wait is what the server asks for before the next.
+func (f *follower) follow(parent context.Context) (worked bool, wait time.Duration, err error) {
+	ctx, cancel := context.WithCancelCause(parent)
+	defer cancel(nil)
+	alarm := time.AfterFunc(f.silence, func() { cancel(silence(f.silence)) })
+	defer alarm.Stop()
+	header := http.Header{"Accept": {"text/event-stream, application/x-ndjson;q=0.9, */*;q=0.8"}, "Cache-Control": {"no-cache"}}
+	if f.reader.id != "" {
+		header.Set("Last-Event-ID", f.reader.id)
+	}
+	resp, err := f.remote.do(ctx, http.MethodGet, header, nil)
+	if err != nil {
+		return false, 0, err
+	}
+	defer resp.Body.Close()
+	next := f.reader.nextLine
+	switch kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); {
+	case resp.StatusCode == http.StatusNoContent:
+		return true, 0, errFeedOver
+	case resp.StatusCode != http.StatusOK:
+		return false, retryAfter(resp.Header, time.Now()), errors.New(answered(resp.StatusCode))
+	case kind == "text/html":
+		return false, 0, errors.New("the server sent a web page, and not server-sent events or JSON Lines")
+	case kind == "text/event-stream":
+		next = f.reader.nextEvent
+	}
+	f.outage.Store(nil)
+	f.reader = eventReader{in: bufio.NewReaderSize(watched{resp.Body, alarm, f.silence}, 64<<10), id: f.reader.id, retry: f.reader.retry}
+	for began := time.Now(); ; worked = true {
+		e, err := next()
+		if err == nil {
+			err = f.hand(parent, e)
+		}
+		if err != nil {
+			worked = worked || time.Since(began) > steadyAfter
+			if errors.Is(err, io.EOF) && ctx.Err() == nil {
+				return worked, 0, nil
+			}
+			return worked, 0, describe(cmp.Or(context.Cause(ctx), err))
+		}
+	}
+}
+
+// hand waits for room, and passes an event to the spout.
+func (f *follower) hand(ctx context.Context, e event) error {
+	if err := f.room.Acquire(ctx, int64(len(e.data))); err != nil {
+		return err
+	}
+	select {
+	case f.events <- e:
+		f.task.Wake()
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// watched runs an alarm only while it is being read, since a topology that is behind is not a silent server.
+type watched struct {
+	io.Reader
+	alarm *time.Timer
+	after time.Duration
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	w.alarm.Reset(w.after)
+	defer w.alarm.Stop()
+	return w.Reader.Read(p)
+}

@@ -1,0 +1,225 @@
+package web
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	endpointKind = "ingest"
+	// digestHeader is where a node puts the SHA-256 of the caller's token.
+	digestHeader                   = "Token-Digest"
+	defaultWaiting, highestWaiting = 256, 1 << 16
+)
+
+// Ingest is a spout that emits the JSON records which are posted to /api/v1/ingest/NAME on any node. A caller
+// is told 200 only once all its records are acked or checkpointed. It never ends.
+type Ingest struct {
+	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may have the same."`
+	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if there are fields, and else text."`
+	Fields     []string          `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
+	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which is good for nothing else. By default they need the cluster token of an admin or of the topology's owner."`
+	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node post records, with no token. False by default."`
+	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout by default, and at most."`
+	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have under way before more get a 429. 256 by default."`
+}
+
+// About describes the type for its reference.
+func (Ingest) About() string {
+	return "Emits each record of the JSON or JSON Lines that is posted to any node, and answers 200 once all are acked or checkpointed."
+}
+
+// Declare implements topology.SpoutType.
+func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) {
+	_, err = in.Format.decoder(in.Fields)
+	switch badName, badToken := topology.CheckName(in.Name), in.Token.Check(); {
+	case in.Name == "":
+		return d, fault("name", "the spout needs a name, for records to be posted to /api/v1/ingest/NAME")
+	case badName != nil:
+		return d, fault("name", "%v", badName)
+	case badToken != nil:
+		return d, fault("token", "%v", badToken)
+	case in.Public && !in.Token.IsZero():
+		return d, fault("public", "a spout with a token is not public; leave out one of the two settings")
+	}
+	if d = topology.Fields("data"); len(in.Fields) > 0 {
+		d = topology.Fields(in.Fields...)
+	}
+	// With a token of its own it is the spout that checks callers, and not the node.
+	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: in.Name, Public: in.Public || !in.Token.IsZero()}}
+	return d, cmp.Or(err, checkDuration("timeout", in.Timeout), checkCount("max_waiting", in.MaxWaiting, highestWaiting))
+}
+
+// OpenSpout implements topology.SpoutType.
+func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
+	timeout, err := in.timeoutIn(task.Spec())
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	s := &intake{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
+	s.ledger = ledger{maxPosts: cmp.Or(in.MaxWaiting, defaultWaiting), maxDelay: timeout / 4, open: map[*post]bool{}}
+	if s.checker, err = in.Format.decoder(in.Fields); err != nil {
+		return nil, topology.Fatal(err)
+	}
+	s.decoder, _ = in.Format.decoder(in.Fields) // as above
+	if !in.Token.IsZero() {
+		token, err := in.Token.Reveal()
+		if err != nil {
+			return nil, fmt.Errorf("token: %w", err)
+		} else if token = strings.TrimSpace(token); token == "" {
+			return nil, errors.New("token: it is empty, which would let anyone in")
+		}
+		digest := sha256.Sum256([]byte(token))
+		s.digest = hex.AppendEncode(nil, digest[:])
+	}
+	return s, nil
+}
+
+func (in Ingest) timeoutIn(spec *topology.Spec) (time.Duration, error) {
+	longest := time.Duration(spec.Config.MessageTimeout)
+	timeout := durationOr(in.Timeout, longest)
+	if timeout > longest {
+		return 0, fmt.Errorf("its timeout of %v is longer than the message timeout of %v; raise config.message_timeout", timeout, longest)
+	}
+	if interval, _ := spec.CheckpointEvery(); spec.Checkpoints() && interval >= timeout {
+		return 0, fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval)
+	}
+	return timeout, nil
+}
+
+// intake is one task of an Ingest, to which nodes post their callers' bodies.
+type intake struct {
+	task    topology.Task
+	timeout time.Duration
+	// digest is nil if any caller that a node lets through will do.
+	digest  []byte
+	waiting *topology.Gauge
+	// decoder belongs to Next. It and checker are nil for Text.
+	decoder *jsonrow.Decoder
+
+	// checking lets one body at a time be gunzipped and parsed, which bounds the memory for that.
+	checking sync.Mutex
+	checker  *jsonrow.Decoder
+
+	mu     sync.Mutex
+	ledger ledger
+}
+
+var callCounters = map[int]string{http.StatusOK: "calls_answered", http.StatusBadRequest: "calls_malformed", http.StatusGatewayTimeout: "calls_unfinished"}
+
+func (s *intake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	o := s.serve(r)
+	s.task.Counter(cmp.Or(callCounters[o.status], "calls_refused")).Add(1)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(o.status)
+	_, _ = io.WriteString(w, o.text) // it fails only if the caller has gone
+}
+
+func (s *intake) serve(r *http.Request) outcome {
+	late := time.NewTimer(s.timeout)
+	defer late.Stop()
+	// Even a body that is refused is read, or the node might not get to see the answer.
+	body, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
+	if err != nil {
+		return outcomef(http.StatusServiceUnavailable, "cannot read the body: %v", err)
+	}
+	if s.digest != nil && subtle.ConstantTimeCompare(s.digest, []byte(r.Header.Get(digestHeader))) == 0 {
+		return outcomef(http.StatusUnauthorized, "the token is missing or not this endpoint's; send `Authorization: Bearer TOKEN`, with the one that its spout has")
+	}
+	p, refusal := s.admit(body)
+	if p == nil {
+		return refusal
+	}
+	s.task.Wake()
+	why := "the caller gave up"
+	select {
+	case o := <-p.outcome:
+		return o
+	case <-late.C:
+		why = fmt.Sprintf("the records were not all done with in %v", s.timeout)
+	case <-r.Context().Done():
+	}
+	s.change(func(l *ledger) { l.giveUp(p, why) })
+	return <-p.outcome
+}
+
+// admit returns a post that is sure to get an outcome, or else the outcome.
+func (s *intake) admit(body []byte) (p *post, refusal outcome) {
+	s.checking.Lock()
+	defer s.checking.Unlock()
+	// A topology that is behind has no time to parse what it will refuse.
+	if s.change(func(l *ledger) { refusal = l.refusal(len(body), s.task.Now()) }); refusal.status != 0 {
+		return nil, refusal
+	}
+	var records [][]byte
+	body, err := unpack(body)
+	if err == nil {
+		records, err = splitBody(body, s.check)
+	}
+	if errors.As(err, new(tooLarge)) {
+		return nil, outcome{http.StatusRequestEntityTooLarge, err.Error()}
+	} else if err != nil {
+		return nil, outcome{http.StatusBadRequest, err.Error()}
+	}
+	p = newPost(records, len(body))
+	s.change(func(l *ledger) { l.admit(p, s.task.Now()) })
+	return p, refusal
+}
+
+func (s *intake) check(record []byte) error {
+	if s.checker == nil {
+		return nil
+	}
+	return s.checker.Parse(record)
+}
+
+func (s *intake) change(f func(*ledger)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f(&s.ledger)
+	s.waiting.Set(float64(len(s.ledger.open)))
+}
+
+func (s *intake) Next(out topology.Output) error {
+	s.mu.Lock()
+	record, p := s.ledger.take()
+	s.mu.Unlock()
+	switch {
+	case p == nil:
+	case s.decoder == nil:
+		out.WithID(p).Row().Text(record).Emit()
+	default:
+		if err := s.decoder.Parse(record); err != nil {
+			return topology.Fatal(fmt.Errorf("a record that was checked does not parse: %w", err))
+		}
+		s.decoder.AddTo(out.WithID(p).Row()).Emit()
+	}
+	return nil
+}
+
+// Ack implements topology.Acker.
+func (s *intake) Ack(id any) { s.change(func(l *ledger) { l.ack(id.(*post)) }) }
+
+// Activate implements topology.Activator.
+func (s *intake) Activate() { s.change(func(l *ledger) { l.active = true }) }
+
+// Deactivate implements topology.Activator.
+func (s *intake) Deactivate() { s.change((*ledger).pause) }
+
+// Close comes after the last Ack, even in a rollback.
+func (s *intake) Close() error {
+	s.change((*ledger).stop)
+	return nil
+}

@@ -1,0 +1,214 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+	"golang.org/x/net/http/httpguts"
+)
+
+const maxRedirects = 5
+
+// target is the settings that say whom a Feed or a Webhook calls.
+type target struct {
+	url     topology.Secret
+	headers map[string]topology.Secret
+	tls     *tlsconfig.Settings
+}
+
+func (t target) check() error {
+	if t.url.IsZero() {
+		return fault("url", "a URL is required")
+	} else if err := t.url.Check(); err != nil {
+		return fault("url", "%v", err)
+	} else if _, err := parseURL(t.url.Text); err != nil && t.url.Text != "" {
+		return fault("url", "%v", err)
+	}
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(t.headers)) {
+		value, canonical := t.headers[name], http.CanonicalHeaderKey(name)
+		switch err := cmp.Or(value.Check(), checkHeaderValue(value.Text)); {
+		case !httpguts.ValidHeaderFieldName(name): // It may be a whole header, with its secret.
+			return fault("headers", "a name is empty, or has a space, a colon or the like; write NAME: VALUE")
+		case seen[canonical]:
+			return fault("headers."+name, "the header is given twice")
+		case canonical == "Content-Length" || canonical == "Transfer-Encoding" || canonical == "Accept-Encoding":
+			return fault("headers."+name, "Gale sets this header itself")
+		case err != nil:
+			return fault("headers."+name, "%v", err)
+		}
+		seen[canonical] = true
+	}
+	return t.tls.Check()
+}
+
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return nil, errors.New("it is not a valid URL that starts with http:// or https://")
+	}
+	return u, nil
+}
+
+func checkHeaderValue(value string) error {
+	if !httpguts.ValidHeaderFieldValue(value) {
+		return errors.New("its value has a line break or another control character")
+	}
+	return nil
+}
+
+// remote calls a target. Its errors are in its own words, since those of net/http quote the URL, and a server's
+// may quote anything that it was sent.
+type remote struct {
+	url       *url.URL
+	secrets   http.Header
+	transport *http.Transport
+}
+
+func (t target) open(connections int) (*remote, error) {
+	text, err := t.url.Reveal()
+	if err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	r := &remote{secrets: http.Header{}}
+	if r.url, err = parseURL(text); err != nil {
+		return nil, topology.Fatal(fmt.Errorf("url: %w", err))
+	}
+	if user := r.url.User; user != nil {
+		password, _ := user.Password()
+		(&http.Request{Header: r.secrets}).SetBasicAuth(user.Username(), password)
+		r.url.User = nil
+	}
+	for name, secret := range t.headers {
+		value, err := secret.Reveal()
+		if err = cmp.Or(err, topology.Fatal(checkHeaderValue(value))); err != nil {
+			return nil, fmt.Errorf("headers.%s: %w", name, err)
+		}
+		r.secrets.Set(name, value)
+	}
+	config, err := t.tls.Config()
+	if err != nil {
+		return nil, err
+	}
+	r.transport = &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: connections, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 1 << 20,
+		// Pings find a dead connection, which HTTP/2 would otherwise use for every retry.
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+	}
+	return r, nil
+}
+
+// do sends a request, and follows the redirects that are safe. The secret headers go only to the URL's own origin.
+func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+	at := r.url
+	for range maxRedirects + 1 {
+		req, err := http.NewRequestWithContext(ctx, method, at.String(), bytes.NewReader(body))
+		if err != nil {
+			return nil, errors.New("the URL, or one that it redirects to, is not valid")
+		}
+		req.Header = header.Clone()
+		if req.Header.Set("User-Agent", "gale"); sameOrigin(at, r.url) {
+			maps.Copy(req.Header, r.secrets)
+			req.Host = cmp.Or(r.secrets.Get("Host"), req.Host)
+		}
+		resp, err := r.transport.RoundTrip(req)
+		if err != nil {
+			return nil, describe(cmp.Or(context.Cause(ctx), err))
+		}
+		if resp.StatusCode/100 != 3 {
+			return resp, nil
+		}
+		resp.Body.Close()
+		if at, err = redirect(method, at, resp); err != nil {
+			return nil, fmt.Errorf("%s, %w", answered(resp.StatusCode), err)
+		}
+	}
+	return nil, fmt.Errorf("the server redirected more than %d times", maxRedirects)
+}
+
+// redirect returns where to go next.
+func redirect(method string, from *url.URL, resp *http.Response) (*url.URL, error) {
+	const cure = "; set url to the final address"
+	to, err := from.Parse(resp.Header.Get("Location"))
+	switch {
+	case err != nil || resp.Header.Get("Location") == "" || to.Scheme != "http" && to.Scheme != "https":
+		return nil, errors.New("with no location to go to")
+	case from.Scheme == "https" && to.Scheme == "http":
+		return nil, errors.New("which leads from https to http" + cure)
+	case method == http.MethodGet:
+	case resp.StatusCode != http.StatusTemporaryRedirect && resp.StatusCode != http.StatusPermanentRedirect:
+		return nil, errors.New("which would have the request made again without its records" + cure)
+	case !sameOrigin(from, to):
+		return nil, errors.New("which leads to another server" + cure)
+	}
+	return to, nil
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	port := func(u *url.URL) string {
+		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	}
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
+
+func answered(status int) string {
+	return strings.TrimSpace(fmt.Sprintf("the server answered %d %s", status, http.StatusText(status)))
+}
+
+// silence is the cause of a request that is given up because nothing came for so long.
+type silence time.Duration
+
+func (s silence) Error() string {
+	return fmt.Sprintf("the server sent nothing for %v", time.Duration(s))
+}
+
+// describe says what went wrong with a connection, without quoting any part of an address or a reply.
+func describe(err error) error {
+	var (
+		quiet   silence
+		errno   syscall.Errno
+		op      *net.OpError
+		network net.Error
+	)
+	switch {
+	case errors.As(err, &quiet):
+		return quiet
+	case errors.As(err, new(*net.DNSError)):
+		return errors.New("the URL's host name cannot be looked up")
+	case errors.As(err, new(x509.HostnameError)):
+		return errors.New("the server's certificate is for another name; see tls.server_name")
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return errors.New("the server's certificate is from an unknown authority; see tls.ca")
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return errors.New("the server's certificate has expired, or is not valid for another reason")
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return errors.New("the server does not speak TLS, though the URL starts with https")
+	case errors.As(err, &op) && op.Op == "remote error":
+		return fmt.Errorf("the server refused the connection: %w", op.Err)
+	case errors.As(err, &errno):
+		return fmt.Errorf("the connection to the server failed: %w", errno)
+	case errors.As(err, &network) && network.Timeout():
+		return errors.New("the connection to the server timed out")
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the server closed the connection")
+	}
+	return errors.New("the connection to the server broke, or its reply is not valid HTTP")
+}

@@ -1,0 +1,48 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// longestRetryAfter bounds the wait that a server can ask for.
+const longestRetryAfter = 10 * time.Minute
+
+// retryAfter returns the wait that a reply asks for, or 0.
+func retryAfter(header http.Header, now time.Time) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, longestRetryAfter)
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	if theirs, err := http.ParseTime(header.Get("Date")); err == nil {
+		now = theirs
+	}
+	return min(max(until.Sub(now), 0), longestRetryAfter)
+}
+
+// backOff doubles from first up to limit as failures, counted from 0, mount. It adds up to a quarter, so that
+// those who failed together do not return together.
+func backOff(failures int, first, limit time.Duration) time.Duration {
+	delay := max(first, min(first<<min(failures, 16), limit))
+	return delay + rand.N(delay/4+1)
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,70 @@
+// Package web connects topologies to HTTP. Ingest takes records that are posted to any node, Feed follows a
+// stream of server-sent events or JSON Lines, and Webhook sends each tuple to a URL.
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+)
+
+// MaxRecord bounds the bytes of one record that a spout reads. As a tuple it can be three times as large.
+const MaxRecord = 2 << 20
+
+// Format says how a spout makes a tuple of a record.
+type Format string
+
+// The formats. The default is JSON for a spout that has fields, and Text for one that has none.
+const (
+	// JSON takes the named fields from an object.
+	JSON Format = "json"
+	// Text emits the record as it came.
+	Text Format = "text"
+)
+
+const bom = "\ufeff"
+
+// decoder returns nil for Text.
+func (f Format) decoder(fields []string) (*jsonrow.Decoder, error) {
+	switch {
+	case f != "" && f != JSON && f != Text:
+		return nil, fault("format", "unknown format %.80q; use %s or %s", f, JSON, Text)
+	case f == JSON && len(fields) == 0:
+		return nil, fault("fields", "the format %s needs the names of the fields to emit", JSON)
+	case f == Text && len(fields) > 0:
+		return nil, fault("fields", "only the format %s takes fields", JSON)
+	case len(fields) == 0:
+		return nil, nil
+	}
+	decoder, err := jsonrow.NewDecoder(fields)
+	if err != nil {
+		return nil, fault("fields", "%v", err)
+	}
+	return decoder, nil
+}
+
+func fault(setting, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+}
+
+// checkCount lets 0 through, which stands for the default.
+func checkCount(setting string, n, most int) error {
+	if n < 0 || n > most {
+		return fault(setting, "%d is out of range; it must be from 1 to %d", n, most)
+	}
+	return nil
+}
+
+func checkDuration(setting string, d topology.Duration) error {
+	if d < 0 {
+		return fault(setting, "%v is negative", time.Duration(d))
+	}
+	return nil
+}
+
+func durationOr(d topology.Duration, otherwise time.Duration) time.Duration {
+	return cmp.Or(time.Duration(d), otherwise)
+}

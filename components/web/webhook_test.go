@@ -1,0 +1,180 @@
+package web_test
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/components/sequence"
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/components/web"
+	"github.com/galestream/gale/job/jobtest"
+	"github.com/galestream/gale/topology"
+)
+
+func openWebhook(t *testing.T, hook web.Webhook) *jobtest.BoltDriver {
+	t.Helper()
+	d, err := jobtest.UseBolt(hook, jobtest.From("in", "n"))
+	check(t, err)
+	t.Cleanup(func() { check(t, d.Close()) })
+	return d
+}
+
+func TestBatchesOutlastAnOutageAndLoseOnlyTheirBadRecords(t *testing.T) {
+	underEachGuarantee(t, func(t *testing.T, config topology.Config) {
+		const count, refused, poison = 300, 17, 170
+		var mu sync.Mutex
+		outage, seen := []int{503, 401, 404, 429, 403, 502}, map[int]int{}
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			type record struct{ N int }
+			var batch []record
+			err := json.NewDecoder(r.Body).Decode(&batch)
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case err != nil || len(batch) > 4:
+				t.Errorf("got %d records, %v", len(batch), err)
+			case len(outage) > 0:
+				w.WriteHeader(outage[0])
+				outage = outage[1:]
+			case slices.Contains(batch, record{refused}):
+				http.Error(w, r.URL.String(), http.StatusUnprocessableEntity)
+			case slices.Contains(batch, record{poison}):
+				w.WriteHeader(http.StatusInternalServerError)
+			default:
+				for _, r := range batch {
+					seen[r.N]++
+				}
+			}
+		})
+		config.MaxAttempts = 2
+		b := topology.New("hook")
+		b.Config = config
+		b.UseSpout("in", sequence.Spout{Count: new(int64(count))})
+		b.UseBolt("out", web.Webhook{URL: secretURL(server), Batch: 4}).Shuffle("in")
+		result := complete(t, b)
+		for n := range count {
+			if (seen[n] == 1) == (n == refused || n == poison) {
+				t.Errorf("%d came %d times", n, seen[n])
+			}
+		}
+		if result.Dead != 2 && config.Guarantee != topology.AtMostOnce {
+			t.Errorf("the dead letters are %v", result.DeadLetters)
+		}
+		wantNoSecret(t, fmt.Sprint(result))
+	})
+}
+
+func TestAnOutageLongerThanTheMessageTimeoutRepeatsNothing(t *testing.T) {
+	underEachGuarantee(t, func(t *testing.T, config topology.Config) {
+		var mu sync.Mutex
+		var seen []string
+		var notBefore time.Time
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			mu.Lock()
+			defer mu.Unlock()
+			if notBefore.IsZero() {
+				notBefore = time.Now().Add(2 * time.Second)
+				w.Header().Set("Retry-After", "2")
+				w.WriteHeader(http.StatusTooManyRequests)
+			} else if seen = append(seen, bodyOf(r)); time.Now().Before(notBefore) {
+				t.Error("Retry-After was ignored")
+			}
+		})
+		config.MessageTimeout = topology.Duration(time.Second)
+		b := topology.New("hook")
+		b.Config = config
+		b.UseSpout("in", sequence.Spout{Count: new(int64(3))})
+		b.UseBolt("out", web.Webhook{URL: secretURL(server), Concurrency: 1}).Shuffle("in")
+		if result := complete(t, b); result.Dead > 0 || strings.Join(seen, "") != `{"n":0}{"n":1}{"n":2}` {
+			t.Errorf("got %q, and %v", seen, result)
+		}
+	})
+}
+
+func TestRequestsAreBoundedAndTimeOut(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if body := bodyOf(r); calls.Add(1) == 1 {
+			<-r.Context().Done()
+		} else if calls.Load() == 2 && body != `{"n":1}` {
+			t.Errorf("%s overtook the first record", body)
+		}
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server), Concurrency: 1, Timeout: topology.Duration(200 * time.Millisecond)})
+	first, second := d.Feed(1), d.Feed(2)
+	check(t, first.Wait())
+	check(t, second.Wait())
+	if err := d.AwaitReport(); !strings.Contains(err.Error(), "sent nothing for 200ms") {
+		t.Error(err)
+	}
+}
+
+func TestAFullBacklogTurnsTuplesAwayInAnOutage(t *testing.T) {
+	t.Parallel()
+	server := serve(t, nil)
+	server.Close()
+	d, large := openWebhook(t, web.Webhook{URL: secretURL(server)}), strings.Repeat("x", 4<<20)
+	for range 4 {
+		if in := d.Feed(large); in.Outcome() != jobtest.Held {
+			t.Fatal(in.Err())
+		}
+	}
+	err := d.Feed(1).Err()
+	if wantNoSecret(t, fmt.Sprint(err)); !topology.IsTransient(err) || !strings.Contains(err.Error(), "connection refused") {
+		t.Error(err)
+	}
+}
+
+func TestAWebhookFollowsOnlyRedirectsThatKeepItsRecordsAndItsServer(t *testing.T) {
+	t.Parallel()
+	other := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("another server was called") })
+	for _, c := range []struct {
+		status   int
+		to, want string
+	}{{308, "/new", ""}, {302, "/new", "without its records"}, {307, other.URL, "another server"}} {
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			_, password, _ := r.BasicAuth()
+			if r.URL.Path != "/new" {
+				http.Redirect(w, r, c.to, c.status)
+			} else if got := fmt.Sprint([]string{r.Method, bodyOf(r), r.Header.Get("Key"), password}); got != `[PUT {"n":1} `+hush+" "+hush+"]" {
+				t.Error(got)
+			}
+		})
+		url := topology.Secret{Text: strings.Replace(server.URL, "//", "//user:"+hush+"@", 1)}
+		d := openWebhook(t, web.Webhook{URL: url, Method: "PUT", Headers: map[string]topology.Secret{"key": {Text: hush}}})
+		if in := d.Feed(1); c.want == "" {
+			check(t, in.Wait())
+		} else if err := d.AwaitReport(); !strings.Contains(err.Error(), c.want) || in.Outcome() != jobtest.Held {
+			t.Errorf("%d: the tuple is %s, with %v", c.status, in.Outcome(), err)
+		}
+	}
+}
+
+func TestAWebhookChecksTheServersCertificate(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(t.Output(), "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	check(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	check(t, openWebhook(t, web.Webhook{URL: secretURL(server), TLS: &tlsconfig.Settings{CA: topology.Path(ca)}}).Feed(1).Wait())
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)})
+	d.Feed(1)
+	if err := d.AwaitReport(); !strings.Contains(err.Error(), "certificate") {
+		t.Error(err)
+	}
+}
