@@ -17,7 +17,7 @@ var errInvalidText = errors.New("it holds text that is not UTF-8; emit it as byt
 // AppendObject appends a tuple as one JSON object, with its fields in order and no line break.
 // It fails as AppendValue does.
 func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
-	buf := append(dst, '{')
+	buf := append(dst, '{') //nolint:gocritic // dst is what a failure returns
 	for i, field := range t.Fields() {
 		if i > 0 {
 			buf = append(buf, ',')

@@ -170,7 +170,7 @@ func (e *Expression) explain(err error) error {
 	if !ok {
 		return fmt.Errorf("in %s: %w", quoted, err)
 	}
-	fault.Bind(file.NewSource(e.text))
+	fault = fault.Bind(file.NewSource(e.text))
 	position := fmt.Sprintf("column %d", fault.Column+1)
 	if strings.Contains(strings.TrimSpace(e.text), "\n") {
 		position = fmt.Sprintf("line %d, %s", fault.Line, position)
