@@ -19,6 +19,8 @@ type positions struct {
 	spout *spout
 	// stored fetches what earlier tasks left.
 	stored func() map[string]string
+	// newer has, by split, what has been stored since.
+	newer sync.Map
 
 	nextMark time.Time
 	// marked is the number of emits at the last mark.
@@ -64,6 +66,9 @@ func (p *positions) keep(atRest bool) (due time.Time) {
 		p.unsent = map[string]string{}
 		p.saving.start(s.run, s.in.bell, func() error {
 			_, err := s.run.commit(s.ctx, control.Request{Save: save})
+			if err == nil {
+				p.noteStored(save.Positions)
+			}
 			return err
 		})
 	}
@@ -101,6 +106,21 @@ func (p *positions) collect() {
 			p.unsent[split] = position
 		}
 	}
+}
+
+func (p *positions) noteStored(positions map[string]string) {
+	for split, position := range positions {
+		p.newer.Store(split, position)
+	}
+}
+
+// last returns the last stored position of a split. Any goroutine may call it.
+func (p *positions) last(split string) (string, bool) {
+	if position, ok := p.newer.Load(split); ok {
+		return position.(string), true
+	}
+	position, ok := p.stored()[split]
+	return position, ok
 }
 
 func (p *positions) saved() bool { return len(p.unsent) == 0 && !p.saving.running() }

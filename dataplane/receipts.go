@@ -39,6 +39,8 @@ type receipt struct {
 	id, emitted uint64
 	acks        []callback
 	bytes       int
+	// positions are those that changed.
+	positions map[string]string
 }
 
 func newReceipts(s *spout) *receipts {
@@ -112,7 +114,7 @@ func (r *receipts) capture(id uint64) {
 	maps.Copy(r.sent, c.positions)
 	s.out.mu.Lock()
 	s.out.sendBarrier(id)
-	r.open.id, r.open.emitted = id, s.out.emitted
+	r.open.id, r.open.emitted, r.open.positions = id, s.out.emitted, maps.Clone(c.positions)
 	c.counts = control.Counts{Emitted: s.out.emitted, Acked: s.out.emitted}
 	r.closed, r.open, r.hurried = append(r.closed, r.open), receipt{}, false
 	s.out.mu.Unlock()
@@ -124,6 +126,7 @@ func (r *receipts) collect() {
 	s := r.spout
 	for len(r.closed) > 0 && r.closed[0].id <= r.checkpoints.committed.Load() {
 		done := r.closed[0]
+		s.positions.noteStored(done.positions)
 		r.count(-len(done.acks), -done.bytes)
 		s.callbacks = append(s.callbacks, slices.DeleteFunc(done.acks, func(c callback) bool { return c.task.acker == nil })...)
 		s.out.mu.Lock()

@@ -216,3 +216,27 @@ func TestASupersededWorkerStops(t *testing.T) {
 	r.awaitStatus(fsm.Finished)
 	got.check(t, 100, 1, 2)
 }
+
+func TestPositionFollowsWhatTheTaskStores(t *testing.T) {
+	t.Parallel()
+	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.ExactlyOnce} {
+		b := topology.New("follow")
+		b.Config.Guarantee = guarantee
+		var gate atomic.Int64
+		gate.Store(5)
+		tasks := make(chan topology.Task, 1)
+		b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+			tasks <- t
+			return &gated{0, 10, &gate}, nil
+		}).Fields("n")
+		r := start(t, b)
+		task := <-tasks
+		r.await("the task to see its position", func() bool {
+			position, _ := task.Position("all")
+			return position == "5"
+		})
+		if stored := r.topology().Positions["numbers"]["all"]; stored != "5" {
+			t.Errorf("%s: the task saw its position while %q was stored", guarantee, stored)
+		}
+	}
+}

@@ -160,8 +160,7 @@ func (t *task) Position(split string) (string, bool) {
 	if !ok {
 		return "", false
 	}
-	position, ok := s.positions.stored()[split]
-	return position, ok
+	return s.positions.last(split)
 }
 
 func (t *task) Agree(key, value string) (string, error) {

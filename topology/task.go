@@ -55,7 +55,8 @@ type Task interface {
 	// Gauge returns the task's gauge of that name. The status shows the sum over all tasks.
 	Gauge(name string) *Gauge
 
-	// Position returns the last stored position of one of this spout's splits. See Resumer.
+	// Position returns the last stored position of one of this spout's splits. See Resumer. It follows
+	// what this task stores, so it also tells how far the source may be told that its records are done with.
 	Position(split string) (position string, ok bool)
 	// Agree proposes a value, of at most 1 MiB of UTF-8 text, and returns the one that was proposed first under
 	// that key by any task of this component during this run. It waits for the cluster, so it belongs
