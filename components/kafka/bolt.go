@@ -1,0 +1,96 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+)
+
+// Bolt writes a record for each tuple. In a topology that takes checkpoints, a consumer that reads only committed
+// records sees each once. In any other, a tuple is acked once all in-sync replicas have its record.
+type Bolt struct {
+	Brokers []string            `json:"brokers" doc:"Required. One or more brokers, each as HOST:PORT"`
+	Topic   string              `json:"topic" doc:"Required. The topic to write to"`
+	Key     string              `json:"key,omitempty" doc:"The field that is the record's key, which picks its partition. By default there is no key"`
+	Value   string              `json:"value,omitempty" doc:"The field that is the record's value; nil makes a tombstone. By default the value is the whole tuple, as a JSON object"`
+	TLS     *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's authorities"`
+	SASL    *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
+}
+
+// About describes the type.
+func (Bolt) About() string {
+	return "Writes each tuple to a Kafka topic, in transactions if the topology is exactly once. It emits nothing."
+}
+
+func (b Bolt) address() address { return address{b.Brokers, b.Topic, b.TLS, b.SASL} }
+
+// Declare implements topology.BoltType.
+func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	for _, in := range inputs {
+		for _, s := range []struct{ setting, field string }{{"key", b.Key}, {"value", b.Value}} {
+			if s.field != "" && !slices.Contains(in.Available, s.field) {
+				return topology.Declaration{}, faultf(s.setting, "%s emits no field %.80q; its fields are %q", in.From, s.field, in.Available)
+			}
+		}
+	}
+	return topology.Declaration{}, b.address().check()
+}
+
+// OpenBolt implements topology.BoltType.
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	cluster, err := b.address().load()
+	if err != nil {
+		return nil, err
+	}
+	to := newDestination(cluster, b.Topic)
+	if err := to.watch(task); err != nil {
+		return nil, err
+	}
+	if task.Spec().Checkpoints() {
+		return &committer{settings: b, task: task, to: to}, nil
+	}
+	return startWriter(b, task, to), nil
+}
+
+// message is a record to write. A nil key or value is Kafka's null, which differs from an empty one.
+type message struct{ key, value []byte }
+
+// admit returns a tuple's message, or the reason why the topic would not take it.
+func (b Bolt) admit(in topology.Tuple, l *limits) (message, error) {
+	m, err := b.encode(in)
+	if err != nil {
+		return m, err
+	}
+	return m, topology.BadRecord(l.check(m))
+}
+
+// encode returns a message that shares no memory with the tuple.
+func (b Bolt) encode(in topology.Tuple) (m message, err error) {
+	if b.Key != "" {
+		if m.key, err = payload(in.Field(b.Key)); err != nil {
+			return m, fmt.Errorf("field %s: %w", b.Key, err)
+		}
+	}
+	if b.Value == "" {
+		m.value, err = jsonrow.AppendObject(make([]byte, 0, 128), in)
+	} else {
+		m.value, err = payload(in.Field(b.Value))
+	}
+	return m, err
+}
+
+// payload gives text and bytes as they are, and any other value but nil as JSON.
+func payload(v topology.Value) ([]byte, error) {
+	switch plain := v.Any().(type) {
+	case nil:
+		return nil, nil
+	case string:
+		return []byte(plain), nil
+	case []byte:
+		return append([]byte{}, plain...), nil
+	}
+	return jsonrow.AppendValue(nil, v)
+}

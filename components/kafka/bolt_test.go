@@ -1,0 +1,153 @@
+package kafka_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	mathrand "math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/components/kafka"
+	"github.com/galestream/gale/job/jobtest"
+	"github.com/galestream/gale/topology"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var exactlyOnce = jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce})
+
+func (to topic) openBolt(b kafka.Bolt, options ...jobtest.Option) *jobtest.BoltDriver {
+	to.t.Helper()
+	d, err := jobtest.UseBolt(b, append(options, jobtest.From("in", "k", "v"))...)
+	check(to.t, err)
+	to.t.Cleanup(func() { check(to.t, d.Close()) })
+	return d
+}
+
+func (to topic) pairs() kafka.Bolt {
+	b := to.bolt()
+	b.Key, b.Value = "k", "v"
+	return b
+}
+
+func (to topic) contents() [][]any {
+	to.t.Helper()
+	_, tuples := to.all(to.spout())
+	return tuples
+}
+
+// prepare returns the batch of a checkpoint that has one record for each value.
+func (to topic) prepare(d *jobtest.BoltDriver, checkpoint uint64, values ...string) topology.Batch {
+	for _, value := range values {
+		check(to.t, d.Feed(nil, value).Err())
+	}
+	data, err := d.Instance().(topology.Committer).Prepare()
+	check(to.t, err)
+	return topology.Batch{Run: to.name, Checkpoint: checkpoint, Data: data}
+}
+
+func (to topic) commit(d *jobtest.BoltDriver, batch topology.Batch) error {
+	return d.Instance().(topology.Committer).Commit(to.t.Context(), batch)
+}
+
+// noise does not compress.
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.Read(data) // it never fails
+	return string(data)
+}
+
+// shrink lowers the topic's limit behind the back of its writers.
+func (to topic) shrink() {
+	to.set("max.message.bytes", "2000")
+	eventually(to.t, "the new limit", func() bool {
+		client := to.client(kgo.TransactionalID(to.name))
+		check(to.t, client.BeginTransaction())
+		err := client.ProduceSync(to.t.Context(), kgo.StringRecord(noise(3000))).FirstErr()
+		check(to.t, client.EndTransaction(to.t.Context(), kgo.TryAbort))
+		return err != nil
+	})
+}
+
+func TestKeysValuesAndRecordsThatTheTopicCannotTake(t *testing.T) {
+	to := newTopic(t, 1, "cleanup.policy", "compact", "max.message.bytes", "2000")
+	pairs := to.openBolt(to.pairs())
+	for _, bad := range [][]any{{nil, "no key"}, {"large", noise(2000)}} {
+		if err := pairs.Feed(bad...).Wait(); !topology.IsBadRecord(err) {
+			t.Errorf("%.10q gave %v", bad, err)
+		}
+	}
+	for _, good := range [][]any{{"text", ""}, {7, []int{1}}, {[]byte("tombstone"), nil}} {
+		check(t, pairs.Feed(good...).Wait())
+	}
+	whole := to.bolt()
+	whole.Key = "k"
+	check(t, to.openBolt(whole).Feed("whole", 1<<60+1).Wait())
+	equal(t, to.contents(), [][]any{{"", "text"}, {"[1]", "7"}, {nil, "tombstone"}, {`{"k":"whole","v":1152921504606846977}`, "whole"}})
+	check(t, pairs.Feed("k", noise(1899)).Wait())
+}
+
+func TestARecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
+	to := newTopic(t, 1)
+	d := to.openBolt(to.pairs())
+	to.shrink()
+	before, large, after := d.Feed(nil, "before"), d.Feed(nil, noise(5000)), d.Feed(nil, "after")
+	check(t, before.Wait())
+	check(t, after.Wait())
+	if err := large.Wait(); !topology.IsBadRecord(err) {
+		t.Errorf("got %v", err)
+	}
+	equal(t, to.contents(), [][]any{{"before", nil}, {"after", nil}})
+}
+
+func TestARefusedRecordInACheckpointDoesNotBlockTheRest(t *testing.T) {
+	to := newTopic(t, 1)
+	d := to.openBolt(to.pairs(), exactlyOnce)
+	batch, hopeless := to.prepare(d, 1, "before", noise(5000), "after"), to.prepare(d, 2, noise(4000))
+	to.shrink()
+	batch.Refuse = func(context.Context, []topology.Refusal) error { return topology.Fatal(errors.New("halt")) }
+	if err := to.commit(d, batch); !topology.IsFatal(err) {
+		t.Fatalf("with nowhere to put the refusal, got %v", err)
+	}
+	var refused []int
+	for _, b := range []topology.Batch{batch, batch, hopeless, to.prepare(d, 3, "later")} {
+		b.Refuse = func(_ context.Context, refusals []topology.Refusal) error {
+			equal(t, []any{len(refusals), refusals[0].Source}, []any{1, "in"})
+			in, err := topology.Unpack(refusals[0].Fields, refusals[0].Packed)
+			refused = append(refused, len(in.Bytes("v")))
+			return err
+		}
+		check(t, to.commit(d, b))
+	}
+	equal(t, to.contents(), [][]any{{"before", nil}, {"after", nil}, {"later", nil}})
+	equal(t, refused, []int{5000, 4000})
+}
+
+func TestRivalWritersPublishEachBatchOnce(t *testing.T) {
+	to := newTopic(t, 1)
+	zombie, successor := to.openBolt(to.pairs(), exactlyOnce), to.openBolt(to.pairs(), exactlyOnce)
+	// A writer has crashed in mid-transaction.
+	to.transaction("gale-"+to.name+"-bolt-0", "half written")
+	var batches []topology.Batch
+	var want [][]any
+	for i, value := range strings.Fields("a b c d e f") {
+		batches, want = append(batches, to.prepare(zombie, uint64(i+1), value)), append(want, []any{value, nil})
+	}
+	check(t, to.commit(zombie, batches[0]))
+	check(t, to.commit(successor, batches[0]))
+	check(t, to.commit(successor, batches[1]))
+	var wg sync.WaitGroup
+	for _, d := range []*jobtest.BoltDriver{zombie, successor} {
+		wg.Go(func() {
+			for _, batch := range batches {
+				for tries := 0; to.commit(d, batch) != nil && tries < 20; tries++ {
+					time.Sleep(mathrand.N(time.Second))
+				}
+			}
+		})
+	}
+	wg.Wait()
+	equal(t, to.contents(), want)
+}

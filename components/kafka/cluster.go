@@ -1,0 +1,182 @@
+// Package kafka has a spout that reads a Kafka topic, and a bolt that writes to one. In a topology that takes
+// checkpoints both are exactly once.
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+)
+
+// requestLimit is how long the brokers may take over one step, retries included, before it counts as an outage.
+const requestLimit = 10 * time.Second
+
+// SASL is how a client signs in to the brokers.
+type SASL struct {
+	Mechanism string          `json:"mechanism" doc:"Required. plain, scram-sha-256 or scram-sha-512"`
+	User      string          `json:"user" doc:"Required. The user's name"`
+	Password  topology.Secret `json:"password" doc:"Required. The user's password. With plain, it is sent in the clear unless tls is set"`
+}
+
+var mechanisms = map[string]func(user, password string) sasl.Mechanism{
+	"plain":         func(u, p string) sasl.Mechanism { return plain.Auth{User: u, Pass: p}.AsMechanism() },
+	"scram-sha-256": func(u, p string) sasl.Mechanism { return scram.Auth{User: u, Pass: p}.AsSha256Mechanism() },
+	"scram-sha-512": func(u, p string) sasl.Mechanism { return scram.Auth{User: u, Pass: p}.AsSha512Mechanism() },
+}
+
+func (s *SASL) check() error {
+	switch {
+	case s == nil:
+		return nil
+	case mechanisms[strings.ToLower(s.Mechanism)] == nil:
+		return faultf("sasl.mechanism", "unknown mechanism %.80q; use plain, scram-sha-256 or scram-sha-512", s.Mechanism)
+	case s.User == "":
+		return faultf("sasl.user", "SASL needs a user")
+	case s.Password.IsZero():
+		return faultf("sasl.password", "SASL needs a password, as in {env: KAFKA_PASSWORD}")
+	}
+	if err := s.Password.Check(); err != nil {
+		return faultf("sasl.password", "%v", err)
+	}
+	return nil
+}
+
+func faultf(setting, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+}
+
+// address is the settings that the spout and the bolt share.
+type address struct {
+	brokers []string
+	topic   string
+	tls     *tlsconfig.Settings
+	sasl    *SASL
+}
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+func (a address) check() error {
+	if len(a.brokers) == 0 {
+		return faultf("brokers", "it needs at least one broker, as in [kafka-1:9092]")
+	}
+	for i, broker := range a.brokers {
+		host, port, _ := net.SplitHostPort(broker)
+		// The text is not quoted, since a URL may hold a password.
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@, ") {
+			return faultf(fmt.Sprintf("brokers[%d]", i), "a broker is one HOST:PORT, with no scheme or user")
+		}
+	}
+	switch {
+	case a.topic == "":
+		return faultf("topic", "it needs a topic")
+	case !topicName.MatchString(a.topic) || a.topic == "." || a.topic == "..":
+		return faultf("topic", "%.80q is not a topic's name, which has up to 249 letters, digits, dots, - and _", a.topic)
+	}
+	return cmp.Or(a.tls.Check(), a.sasl.check())
+}
+
+// cluster makes a task's clients.
+type cluster struct {
+	name    string
+	options []kgo.Opt
+	// unreachable is why the last connection failed, or nil if it did not.
+	unreachable atomic.Pointer[error]
+}
+
+// load reads the secrets and certificates.
+func (a address) load() (*cluster, error) {
+	c := &cluster{name: strings.Join(a.brokers, ",")}
+	c.options = []kgo.Opt{
+		kgo.SeedBrokers(a.brokers...), kgo.ClientID("gale"), kgo.WithHooks(c), kgo.DisableClientMetrics(), kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*50*time.Millisecond, time.Second) }),
+	}
+	config, err := a.tls.Config()
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		c.options = append(c.options, kgo.DialTLSConfig(config))
+	}
+	if a.sasl != nil {
+		password, err := a.sasl.Password.Reveal()
+		if err != nil {
+			return nil, fmt.Errorf("sasl.password: %w", err)
+		}
+		c.options = append(c.options, kgo.SASL(mechanisms[strings.ToLower(a.sasl.Mechanism)](a.sasl.User, password)))
+	}
+	return c, nil
+}
+
+func (c *cluster) client(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(c.options, options)...)
+}
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (c *cluster) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err == nil {
+		c.unreachable.Store(nil)
+	} else if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		c.unreachable.Store(&err)
+	}
+}
+
+// outage marks the error of a request as transient, and gives a timeout its cause.
+func (c *cluster) outage(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		if cause := c.unreachable.Load(); cause != nil {
+			err = *cause
+		} else {
+			err = errors.New("no answer in time")
+		}
+	}
+	return topology.Transient(fmt.Errorf("kafka at %s: %w", c.name, err))
+}
+
+// cannotOpen is outage for a task that is opening, where a refusal means that the settings are wrong.
+func (c *cluster) cannotOpen(err error) error {
+	err = c.outage(err)
+	if errors.As(err, new(*tls.CertificateVerificationError)) ||
+		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed) {
+		return topology.Fatal(errors.Unwrap(err))
+	}
+	return err
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// persist repeats a request while its coordinator is starting, or is still ending a transaction.
+func persist(ctx context.Context, request func() error) error {
+	for {
+		err := request()
+		if !isAny(err, kerr.ConcurrentTransactions, kerr.UnstableOffsetCommit, kerr.CoordinatorNotAvailable, kerr.CoordinatorLoadInProgress, kerr.NotCoordinator) {
+			return err
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/topology"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// describeEvery is how often a topic's settings are read again.
+const describeEvery = 30 * time.Second
+
+// destination is a topic to write to.
+type destination struct {
+	*cluster
+	topic  string
+	limits atomic.Pointer[limits]
+}
+
+func newDestination(c *cluster, topic string) *destination {
+	d := &destination{cluster: c, topic: topic}
+	d.limits.Store(&limits{batchBytes: defaultBatchBytes, step: fullStep})
+	return d
+}
+
+// watch reads the topic's limits, and keeps doing so until the task stops.
+func (d *destination) watch(task topology.Task) error {
+	admin, err := d.client()
+	if err != nil {
+		return err
+	}
+	if err := d.readLimits(task.Context(), admin); err != nil {
+		admin.Close()
+		return d.cannotOpen(err)
+	}
+	task.Go(func() error {
+		defer admin.Close()
+		for {
+			select {
+			case <-time.After(describeEvery):
+				_ = d.readLimits(task.Context(), admin) // the writes report an outage
+			case <-task.Context().Done():
+				return nil
+			}
+		}
+	})
+	return nil
+}
+
+// readLimits leaves them as they are for a user who may write to the topic but not read its settings.
+func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	if _, err := describe(ctx, admin, d.topic, true); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return fmt.Errorf("there is no topic %s", d.topic)
+	} else if err != nil {
+		return err
+	}
+	topics, err := kadm.NewClient(admin).DescribeTopicConfigs(ctx, d.topic)
+	if err != nil || len(topics) != 1 || topics[0].Err != nil {
+		return ctx.Err()
+	}
+	l := limits{batchBytes: defaultBatchBytes, step: fullStep}
+	for _, setting := range topics[0].Configs {
+		switch setting.Key {
+		case "max.message.bytes":
+			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil {
+				l.batchBytes = max(minBatchBytes, min(n, mostBatchBytes))
+			}
+		case "cleanup.policy":
+			l.needsKey = strings.Contains(setting.MaybeValue(), "compact")
+		}
+	}
+	d.limits.Store(&l)
+	return nil
+}
+
+// producer is a client that writes to a destination. After any error it is dropped, with all that it still holds.
+type producer struct {
+	to      *destination
+	options []kgo.Opt
+	// client is nil until it is needed, and was made for batchBytes.
+	client     *kgo.Client
+	batchBytes int
+}
+
+// connect returns the limits that the client, which is then not nil, keeps to.
+func (p *producer) connect() (l *limits, err error) {
+	if l = p.to.limits.Load(); p.client != nil && p.batchBytes == l.batchBytes {
+		return l, nil
+	}
+	p.drop()
+	p.batchBytes = l.batchBytes
+	p.client, err = p.to.client(append([]kgo.Opt{
+		kgo.DefaultProduceTopic(p.to.topic), kgo.ProducerBatchMaxBytes(int32(l.batchBytes)), kgo.MaxBufferedRecords(fullStep/recordOverhead + 1),
+	}, p.options...)...)
+	return l, err
+}
+
+func (p *producer) drop() {
+	if p.client != nil {
+		p.client.Close()
+		p.client = nil
+	}
+}
+
+// send writes the rest of a parcel, and allows each step so long. After a refusal, the next call gets further.
+func (p *producer) send(ctx context.Context, l *limits, parcel *parcel, patience time.Duration) error {
+	learned, err := parcel.send(l, func(step []message) error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return p.produce(ctx, step)
+	})
+	if learned != nil {
+		p.to.limits.Store(learned)
+	}
+	return err
+}
+
+// produce waits for the outcome of each message, and returns the first failure.
+func (p *producer) produce(ctx context.Context, messages []message) error {
+	outcomes := make(chan error, len(messages))
+	promise := func(_ *kgo.Record, err error) { outcomes <- err }
+	records := make([]kgo.Record, len(messages))
+	for i, m := range messages {
+		records[i].Key, records[i].Value = m.key, m.value
+		p.client.Produce(ctx, &records[i], promise)
+	}
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
+	for range messages {
+		select {
+		case err := <-outcomes:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+const (
+	// commitLimit is short so that a worker which was frozen after it read the group's offsets does not act on them.
+	commitLimit = 3 * time.Second
+	// The offsets of a group without members expire unless they are committed again, so that is done every refreshEvery.
+	refreshEvery = time.Minute
+)
+
+// groupKeeper copies to a consumer group the offsets that Gale has stored for a task's partitions.
+type groupKeeper struct {
+	*surveyor
+	done chan struct{}
+	// sent is what the group was last known to have reached, at refreshed or since.
+	sent      offsets
+	refreshed time.Time
+}
+
+func (k *groupKeeper) run() error {
+	defer close(k.done)
+	failures := 0
+	every(k.task.Context(), surveyEvery, func() {
+		if err := k.commit(k.task.Context()); err == nil {
+			failures = 0
+		} else if failures++; failures > 1 && k.task.Context().Err() == nil {
+			k.task.Report(err)
+		}
+	})
+	return nil
+}
+
+// close makes the last commit, once the task has been told to stop.
+func (k *groupKeeper) close() error {
+	<-k.done
+	return k.commit(context.Background())
+}
+
+func (k *groupKeeper) commit(ctx context.Context) error {
+	topic := k.last.Load()
+	if topic == nil {
+		return nil
+	}
+	complete := offsets{}
+	for partition := range topic.leaders {
+		if k.owns(partition) {
+			complete[partition] = k.complete(topic.id(), partition)
+		}
+	}
+	now := time.Now()
+	if len(complete) == 0 || maps.Equal(complete, k.sent) && now.Sub(k.refreshed) < refreshEvery {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitLimit)
+	defer cancel()
+	current, err := committed(ctx, k.admin, k.Group, k.Topic)
+	if err != nil {
+		return k.cluster.outage(err)
+	}
+	// After a freeze, the timer of ctx may have yet to fire.
+	if time.Since(now) >= commitLimit {
+		return k.cluster.outage(context.DeadlineExceeded)
+	}
+	var request kadm.Offsets
+	for partition, offset := range notBehind(complete, current) {
+		request.AddOffset(k.Topic, partition, offset, -1)
+	}
+	if len(request) > 0 {
+		if err := kadm.NewClient(k.admin).CommitAllOffsets(ctx, k.Group, request); err != nil {
+			return k.cluster.outage(fmt.Errorf("committing to group %s, which must have no members: %w", k.Group, err))
+		}
+	}
+	k.sent, k.refreshed = complete, now
+	return nil
+}
+
+// notBehind returns the offsets that would not take a group backwards.
+func notBehind(complete, current offsets) offsets {
+	forward := maps.Clone(complete)
+	maps.DeleteFunc(forward, func(partition int32, offset int64) bool { return offset < current[partition] })
+	return forward
+}

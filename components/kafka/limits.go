@@ -1,0 +1,110 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	// defaultBatchBytes is Kafka's default for max.message.bytes. The client takes no limit under minBatchBytes,
+	// and no tuple needs more than mostBatchBytes.
+	defaultBatchBytes = 1<<20 + 12
+	minBatchBytes     = 512
+	mostBatchBytes    = 64 << 20
+	// recordOverhead is more than a batch of one record adds to its key and value.
+	recordOverhead = 100
+	// fullStep is how many bytes are sent before an answer is waited for.
+	fullStep = 4 << 20
+)
+
+// limits is what a topic is known to take.
+type limits struct {
+	batchBytes int
+	needsKey   bool
+	// step is fullStep, or less while the record behind a refusal is being looked for.
+	step int
+}
+
+func (m message) size() int { return len(m.key) + len(m.value) + recordOverhead }
+
+func (l *limits) check(m message) error {
+	switch {
+	case m.size() > l.batchBytes:
+		return fmt.Errorf("the record has %d bytes; the topic's max.message.bytes allows %d", m.size()-recordOverhead, l.batchBytes-recordOverhead)
+	case m.key == nil && l.needsKey:
+		return errors.New("the record has no key, which a compacted topic needs")
+	}
+	return nil
+}
+
+// isRefusal reports whether an error is about some record of a batch, which fails with all its neighbours.
+func isRefusal(err error) bool {
+	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
+}
+
+// after returns the limits to try next, now that these messages have been refused together.
+func (l limits) after(refusal error, sent []message) *limits {
+	if len(sent) > 1 {
+		total := 0
+		for _, m := range sent {
+			total += m.size()
+		}
+		l.step = total / 2
+		return &l
+	}
+	if l.step = fullStep; errors.Is(refusal, kerr.InvalidRecord) {
+		l.needsKey = l.needsKey || sent[0].key == nil
+	} else {
+		l.batchBytes = max(minBatchBytes, min(l.batchBytes, sent[0].size()-1))
+	}
+	return &l
+}
+
+// parcel is messages on their way, and what has become of them.
+type parcel struct {
+	messages []message
+	// refused has, by index, why the topic will never take a message.
+	refused map[int]error
+	// sent counts the messages at the front that are written or refused.
+	sent int
+}
+
+func newParcel(messages []message) *parcel {
+	return &parcel{messages: messages, refused: map[int]error{}}
+}
+
+// send passes the rest of the messages to produce, step by step, and stops at its first error. After a refusal
+// it also returns other limits, with which repeated calls are sure to get to the end.
+func (p *parcel) send(l *limits, produce func([]message) error) (learned *limits, err error) {
+	for p.sent < len(p.messages) {
+		var step []message
+		end, last := p.sent, 0
+		for size := 0; end < len(p.messages); end++ {
+			m := p.messages[end]
+			if err := l.check(m); err != nil && p.refused[end] == nil {
+				p.refused[end] = err
+			}
+			if p.refused[end] != nil {
+				continue
+			}
+			if size += m.size(); size > l.step && len(step) > 0 {
+				break
+			}
+			step, last = append(step, m), end
+		}
+		if len(step) > 0 {
+			if err = produce(step); isRefusal(err) {
+				if len(step) == 1 {
+					p.refused[last] = err
+				}
+				return l.after(err, step), err
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		p.sent = end
+	}
+	return nil, nil
+}

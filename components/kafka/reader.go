@@ -1,0 +1,296 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/topology"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// recordsPerCall keeps Next short.
+	recordsPerCall = 64
+	// defaultIdle is that of topology.EventTime.
+	defaultIdle = 5 * time.Second
+	// stirPause is the head start that the other tasks get when records come after a silence.
+	stirPause = 200 * time.Millisecond
+)
+
+// partition is one split.
+type partition struct {
+	name string
+	// next is the offset after the last record emitted, and end the one at which to stop.
+	next  atomic.Int64
+	end   int64
+	quiet quiet
+	idle  bool
+}
+
+func (p *partition) over() bool { return p.next.Load() >= p.end }
+
+// reader is a task of the spout.
+type reader struct {
+	*surveyor
+	emitter *emitter
+	// keeper is nil without a group.
+	keeper    *groupKeeper
+	idleAfter time.Duration
+
+	applied    *survey
+	partitions map[int32]*partition
+	// feed is nil until there is a partition, and from an error to the next survey.
+	feed *feed
+	// records, of the partition current, are being emitted, and fetched comes after them.
+	current *partition
+	records []*kgo.Record
+	fetched []kgo.FetchPartition
+
+	// stirred is set by another task, and nothing is emitted before resumeAt. See stir.
+	stirred  atomic.Bool
+	resumeAt time.Time
+}
+
+func startReader(s *source, e *emitter, topic layout) *reader {
+	r := &reader{surveyor: &surveyor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: defaultIdle}
+	if c := s.task.Spec().Component(s.task.Component()); c != nil && c.EventTime != nil {
+		r.idleAfter = cmp.Or(time.Duration(c.EventTime.Idle), defaultIdle)
+	}
+	if len(topic.leaders) > 0 {
+		r.last.Store(&survey{layout: topic})
+		s.task.Report(r.follow(r.last.Load()))
+	}
+	if s.task.Go(r.run); s.Group != "" {
+		r.keeper = &groupKeeper{surveyor: r.surveyor, done: make(chan struct{})}
+		s.task.Go(r.keeper.run)
+	}
+	return r
+}
+
+func (r *reader) Next(out topology.Output) error {
+	if len(r.records) == 0 {
+		if err := r.refill(); err != nil || len(r.records) == 0 {
+			return err
+		}
+	}
+	n := min(len(r.records), recordsPerCall)
+	p, next, emitted := r.current, int64(0), false
+	for _, record := range r.records[:n] {
+		if record.Offset >= p.end {
+			n, next = len(r.records), p.end
+			break
+		}
+		if next = record.Offset + 1; !record.Attrs.IsControl() {
+			r.emitter.emit(record, out)
+			emitted = true
+		}
+	}
+	p.next.Store(next)
+	if r.records = r.records[n:]; !emitted {
+		r.task.Wake()
+	}
+	return nil
+}
+
+// refill catches up with the surveys, and turns to the next records if there are any.
+func (r *reader) refill() error {
+	if err := r.follow(r.last.Load()); err != nil || r.applied == nil {
+		return err
+	}
+	now := r.task.Now()
+	if len(r.fetched) == 0 && r.feed != nil {
+		select {
+		case r.fetched = <-r.feed.polls:
+			r.stir(now)
+		default:
+		}
+	}
+	if len(r.fetched) == 0 || r.stirred.Load() {
+		r.keepTime(now)
+	}
+	if r.StopAtEnd && r.over() {
+		r.stopFeed()
+		return topology.ErrEnd
+	}
+	for len(r.fetched) > 0 && len(r.records) == 0 && !now.Before(r.resumeAt) {
+		f := r.fetched[0]
+		r.fetched[0], r.fetched = kgo.FetchPartition{}, r.fetched[1:]
+		if err := r.take(f); err != nil {
+			return err
+		}
+	}
+	r.starved.Store(len(r.records) == 0 && len(r.fetched) == 0)
+	return nil
+}
+
+func (r *reader) take(f kgo.FetchPartition) error {
+	if f.Err != nil {
+		err := r.cluster.outage(fmt.Errorf("%s: %w", splitName(r.Topic, f.Partition), f.Err))
+		if !errors.As(f.Err, new(*kgo.ErrDataLoss)) {
+			// The client may have given the partition up.
+			r.stopFeed()
+			return err
+		}
+		r.task.Report(err)
+	}
+	p := r.partitions[f.Partition]
+	switch {
+	case p == nil || len(f.Records) == 0:
+	case p.over():
+		r.feed.client.PauseFetchPartitions(map[string][]int32{r.Topic: {f.Partition}})
+	default:
+		if first := min(f.LogStartOffset, f.Records[0].Offset); first > p.next.Load() {
+			r.reportDeleted(p, first)
+		}
+		r.current, r.records, p.quiet, p.idle = p, f.Records, quiet{}, false
+		r.task.Reading(p.name)
+	}
+	return nil
+}
+
+func (r *reader) reportDeleted(p *partition, start int64) {
+	r.task.Counter("deleted_unread").Add(start - p.next.Load())
+	r.task.Report(fmt.Errorf("%s: Kafka deleted offsets %d to %d before they were read", p.name, p.next.Load(), start-1))
+}
+
+// follow acts on a survey, once.
+func (r *reader) follow(s *survey) error {
+	if s == r.applied {
+		return nil
+	}
+	if r.applied != nil && r.applied.uuid != s.uuid {
+		r.task.Report(fmt.Errorf("topic %s was deleted and made again; the new one is read from its start", r.Topic))
+		for _, p := range r.partitions {
+			r.task.Idle(p.name)
+		}
+		r.partitions = nil
+	}
+	r.adopt(s)
+	r.applied = s
+	from := offsets{}
+	for id, p := range r.partitions {
+		if g := s.gaps[id]; g.to > g.from && g.from == p.next.Load() && len(r.fetched) == 0 {
+			if g.deleted {
+				r.reportDeleted(p, g.to)
+			}
+			p.next.Store(min(g.to, p.end))
+		}
+		end, answered := s.ends[id]
+		if p.quiet.observe(answered && p.next.Load() >= end, s.began); !p.over() {
+			from[id] = p.next.Load()
+		}
+	}
+	r.keepTime(r.task.Now())
+	if r.feed != nil || len(from) == 0 {
+		return nil
+	}
+	var err error
+	r.feed, err = startFeed(r.source, from)
+	return err
+}
+
+// adopt takes on the task's partitions that it does not have yet.
+func (r *reader) adopt(s *survey) {
+	if r.partitions == nil {
+		r.stopFeed()
+		r.partitions = map[int32]*partition{}
+	}
+	for id := range s.leaders {
+		if !r.owns(id) || r.partitions[id] != nil {
+			continue
+		}
+		p := &partition{name: splitName(r.Topic, id), end: math.MaxInt64}
+		if p.next.Store(r.complete(s.id(), id)); r.StopAtEnd {
+			p.end = r.ends.of(s.id(), id)
+		}
+		r.partitions[id] = p
+		r.task.Reading(p.name)
+		r.stopFeed()
+	}
+	shown := &progress{s.id(), map[int32]*atomic.Int64{}}
+	for id, p := range r.partitions {
+		shown.next[id] = &p.next
+	}
+	r.progress.Store(shown)
+}
+
+// stopFeed also drops what has been fetched, which the next feed brings again.
+func (r *reader) stopFeed() {
+	if r.feed != nil {
+		r.feed.stop()
+	}
+	r.feed, r.fetched = nil, nil
+}
+
+func (r *reader) over() bool {
+	for _, p := range r.partitions {
+		if !p.over() {
+			return false
+		}
+	}
+	return true
+}
+
+// keepTime tells Gale which partitions hold event time back.
+func (r *reader) keepTime(now time.Time) {
+	stirred := r.stirred.Swap(false)
+	for _, p := range r.partitions {
+		if stirred {
+			p.quiet = quiet{}
+		}
+		idle := p.over() || p.quiet.idle(r.idleAfter, now)
+		if idle && !p.idle {
+			r.task.Idle(p.name)
+		} else if !idle && p.idle {
+			r.task.Reading(p.name)
+		}
+		p.idle = idle
+	}
+}
+
+// stir wakes the partitions of every task when records come to one whose own were all idle. A producer that
+// starts up writes to them all, and the first to be fetched would otherwise make the others' records late.
+func (r *reader) stir(now time.Time) {
+	for _, p := range r.partitions {
+		if !p.idle {
+			return
+		}
+	}
+	if r.stirred.Store(true); r.task.Count() == 1 || !r.task.Spec().Timed(r.task.Component()) {
+		return
+	}
+	for _, task := range r.task.Tasks(r.task.Component()) {
+		if task != r.task.ID() {
+			r.task.Send(task, []byte{0})
+		}
+	}
+	r.resumeAt = now.Add(stirPause)
+	time.AfterFunc(stirPause, r.task.Wake)
+}
+
+// Receive implements topology.Receiver.
+func (r *reader) Receive([]byte) {
+	r.stirred.Store(true)
+	r.task.Wake()
+}
+
+// Positions implements topology.Resumer.
+func (r *reader) Positions() map[string]string {
+	positions := make(map[string]string, len(r.partitions))
+	for _, p := range r.partitions {
+		positions[p.name] = position(r.applied.id(), p.next.Load())
+	}
+	return positions
+}
+
+func (r *reader) Close() error {
+	defer r.admin.Close()
+	if r.keeper == nil {
+		return nil
+	}
+	return r.keeper.close()
+}

@@ -1,0 +1,156 @@
+package kafka
+
+import (
+	"bytes"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/wire"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"pgregory.net/rapid"
+)
+
+func TestBadSettingsAreRefusedWithTheirPath(t *testing.T) {
+	at := []string{"127.0.0.1:1"}
+	for _, c := range []struct {
+		path     string
+		settings topology.Declarer
+	}{
+		{"brokers", Spout{Topic: "t"}},
+		{"brokers[0]", Spout{Brokers: []string{"kafka://me:hunter2@host:9092"}, Topic: "t"}},
+		{"brokers[1]", Bolt{Brokers: []string{"a:1", "b"}, Topic: "t"}},
+		{"topic", Spout{Brokers: at}},
+		{"topic", Bolt{Brokers: at, Topic: "a b"}},
+		{"start", Spout{Brokers: at, Topic: "t", Start: "now"}},
+		{"format", Spout{Brokers: at, Topic: "t", Format: "avro"}},
+		{"fields", Spout{Brokers: at, Topic: "t", Format: "json"}},
+		{"fields", Spout{Brokers: at, Topic: "t", Fields: []string{"a"}}},
+		{"metadata[0]", Spout{Brokers: at, Topic: "t", Metadata: []string{"size"}}},
+		{"metadata[0]", Spout{Brokers: at, Topic: "t", Format: "json", Fields: []string{"key"}, Metadata: []string{"key"}}},
+		{"sasl.mechanism", Spout{Brokers: at, Topic: "t", SASL: &SASL{Mechanism: "gssapi"}}},
+		{"sasl.password", Bolt{Brokers: at, Topic: "t", SASL: &SASL{Mechanism: "PLAIN", User: "me"}}},
+		{"key", Bolt{Brokers: at, Topic: "t", Key: "id"}},
+	} {
+		_, err := c.settings.Declare([]topology.Source{{Available: []string{"n"}}})
+		if fault, ok := err.(*topology.SpecError); !ok || fault.Path != "with."+c.path || strings.Contains(fault.Message, "hunter2") { //nolint:errorlint // it must not be wrapped
+			t.Errorf("%+v gave %v, not a fault at %s", c.settings, err, c.path)
+		}
+	}
+}
+
+func TestLatestSkipsNothingOfAGroupThatHasReadTheTopic(t *testing.T) {
+	first, last := offsets{0: 2, 1: 3}, offsets{0: 20, 1: 30}
+	for _, c := range []struct {
+		setting     string
+		group, want offsets
+	}{{"", nil, first}, {latest, nil, last}, {latest, offsets{0: 7}, offsets{0: 7, 1: 3}}} {
+		if got := chooseStarts(c.setting, first, last, c.group); !maps.Equal(got, c.want) {
+			t.Errorf("%+v gave %v", c, got)
+		}
+	}
+}
+
+func TestAPartitionIsIdleOnlyOnTheBrokersRecentWord(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const after = 3 * time.Second
+		var q quiet
+		now := time.Unix(1e9, 0)
+		// doubted is the last moment at which there may have been something to read.
+		doubted, heard, streak := now, now, 0
+		for range 60 {
+			now = now.Add(surveyEvery)
+			switch rapid.SampledFrom([]string{"end", "end", "end", "end", "records", "silence", "outage"}).Draw(t, "survey") {
+			case "end":
+				q.observe(true, now)
+				heard, streak = now, streak+1
+			case "records":
+				q.observe(false, now)
+				doubted, streak = now, 0
+			case "outage":
+				now = now.Add(surveyLimit)
+				fallthrough
+			default:
+				streak = 0
+			}
+			if now.Sub(heard) > surveyLimit {
+				doubted = now
+			}
+			if idle := q.idle(after, now); idle && now.Sub(doubted) < after || !idle && time.Duration(streak-1)*surveyEvery >= after {
+				t.Fatalf("idle is %v, %v after the last doubt and with %d surveys at the end", idle, now.Sub(doubted), streak)
+			}
+		}
+	})
+}
+
+func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		truth := limits{batchBytes: rapid.IntRange(minBatchBytes, 3000).Draw(t, "limit"), needsKey: rapid.Bool().Draw(t, "compacted")}
+		inTransaction := rapid.Bool().Draw(t, "in a transaction")
+		invalid := func(m message) bool { return string(m.key) == "invalid" || m.key == nil && truth.needsKey }
+		var messages, want, written []message
+		for range rapid.IntRange(1, 40).Draw(t, "messages") {
+			m := message{rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
+			if messages = append(messages, m); truth.check(m) == nil && !invalid(m) {
+				want = append(want, m)
+			}
+		}
+		broker := func(step []message) error {
+			total := 0
+			for _, m := range step {
+				total += m.size()
+			}
+			if total > truth.batchBytes {
+				return kerr.MessageTooLarge
+			} else if slices.ContainsFunc(step, invalid) {
+				return kerr.InvalidRecord
+			}
+			written = append(written, step...)
+			return nil
+		}
+		p, l := newParcel(messages), &limits{batchBytes: defaultBatchBytes, step: fullStep}
+		for tries := 0; l != nil; tries++ {
+			if inTransaction {
+				p.sent, written = 0, nil
+			}
+			if l, _ = p.send(l, broker); tries > 12*len(messages) {
+				t.Fatal("it makes no headway")
+			}
+		}
+		if !reflect.DeepEqual(written, want) || len(p.refused) != len(messages)-len(want) {
+			t.Fatalf("%d written and %d refused, where %d of %d are good", len(written), len(p.refused), len(want), len(messages))
+		}
+	})
+}
+
+func FuzzBatch(f *testing.F) {
+	f.Add([]byte{})
+	f.Add(appendItem(appendItem([]byte{batchVersion}, "{}"), "values"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if entries, err := parseBatch(data); err == nil && (len(entries) == 0 || len(entries) > len(data)/2) {
+			t.Fatalf("%d entries in %d bytes", len(entries), len(data))
+		}
+		in, err := topology.Unpack([]string{"v"}, string(wire.AppendBytes(nil, data)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var b batchBuilder
+		for range 2 {
+			b.add(Bolt{Topic: "topic", Value: "v"}, in)
+		}
+		entries, err := parseBatch(b.data)
+		if err != nil || len(entries) != 2 || entries[1].Topic != "topic" {
+			t.Fatalf("got %v, %v", entries, err)
+		}
+		if m, err := entries[1].message(); err != nil || m.key != nil || !bytes.Equal(m.value, data) {
+			t.Fatalf("got %q, %v", m, err)
+		}
+		if _, err := parseBatch(b.data[:len(b.data)-1]); err == nil {
+			t.Fatal("a batch that is cut short was taken")
+		}
+	})
+}

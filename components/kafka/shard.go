@@ -1,0 +1,117 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+)
+
+// transactionLimit is when the brokers abort a transaction whose writer has no successor.
+const transactionLimit = 2 * time.Minute
+
+// shard publishes the batches of one task's place in a run. Its name is a transactional id, and also a consumer
+// group, whose offset in the topic's first partition is the marker: the last checkpoint that was published.
+type shard struct {
+	producer
+	name string
+}
+
+func newShard(name string, to *destination) *shard {
+	// From version 5 on, the meaning of this request depends on a feature of the cluster.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
+	return &shard{producer{to: to, options: []kgo.Opt{kgo.TransactionalID(name), kgo.TransactionTimeout(transactionLimit), kgo.MaxVersions(versions)}}, name}
+}
+
+// publish writes a parcel and the marker in one transaction, unless the marker says that this has been done. If the
+// topic refuses any of the parcel, bury is called before the commit.
+//
+// After an error the client is dropped. The next one fences it, as it does a crashed or frozen writer: the broker
+// then aborts or completes what was open, so that the marker tells the truth.
+func (s *shard) publish(ctx context.Context, checkpoint uint64, p *parcel, bury func() error) (err error) {
+	defer func() {
+		if err != nil {
+			s.drop()
+		}
+	}()
+	l, err := s.connect()
+	if err != nil {
+		return err
+	}
+	session, marker, err := s.readMarker(ctx)
+	if err != nil || marker >= int64(checkpoint) {
+		return err
+	}
+	if err := s.client.BeginTransaction(); err != nil {
+		return err
+	}
+	p.sent = 0
+	if err := s.send(ctx, l, p, requestLimit); err != nil {
+		return err
+	}
+	if len(p.refused) > 0 {
+		if err := bury(); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	// The client ends no transaction that has no record, so a marker alone would stay open.
+	if len(p.refused) < len(p.messages) {
+		if err := persist(ctx, func() error { return s.writeMarker(ctx, session, checkpoint) }); err != nil {
+			return fmt.Errorf("group %s: %w", s.name, err)
+		}
+	}
+	return s.client.EndTransaction(ctx, kgo.TryCommit)
+}
+
+// session is a producer's id and epoch. A marker is written in the session in which the last was read, which
+// fails if another writer has come between.
+type session struct {
+	id    int64
+	epoch int16
+}
+
+func (s *shard) readMarker(ctx context.Context) (in session, marker int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	if err := persist(ctx, func() (err error) {
+		in.id, in.epoch, err = s.client.ProducerID(ctx)
+		return err
+	}); err != nil {
+		return in, 0, fmt.Errorf("transactional id %s: %w", s.name, err)
+	}
+	markers, err := committed(kadm.RequireStable(ctx), s.client, s.name, s.to.topic)
+	return in, markers[0], err
+}
+
+func (s *shard) writeMarker(ctx context.Context, in session, checkpoint uint64) error {
+	add := kmsg.NewPtrAddOffsetsToTxnRequest()
+	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = s.name, s.name, in.id, in.epoch
+	added, err := add.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
+		return err
+	}
+	marker := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	marker.Offset = int64(checkpoint)
+	commit := kmsg.NewPtrTxnOffsetCommitRequest()
+	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = s.name, s.name, in.id, in.epoch
+	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: s.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{marker}}}
+	reply, err := commit.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
+	}
+	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
+}

@@ -1,0 +1,74 @@
+package kafka
+
+import (
+	"cmp"
+
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+)
+
+// Spout emits the committed records of a topic. Its partitions are its splits: Gale deals them to the tasks and
+// keeps their offsets, so the spout joins no consumer group.
+type Spout struct {
+	Brokers   []string            `json:"brokers" doc:"Required. One or more brokers, each as HOST:PORT"`
+	Topic     string              `json:"topic" doc:"Required. The topic to read"`
+	Group     string              `json:"group,omitempty" doc:"A consumer group in which to commit the offsets of what is complete, and from which a new submission carries on. By default there is none"`
+	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
+	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Ends with the records that the topic had when the run began. By default the spout never ends"`
+	Format    string              `json:"format,omitempty" doc:"text, the default, or bytes, which both emit value and key; or json, which emits fields"`
+	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
+	Metadata  []string            `json:"metadata,omitempty" doc:"More fields to emit, from key, topic, partition, offset, timestamp and headers. None by default"`
+	TLS       *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's authorities"`
+	SASL      *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
+}
+
+// About describes the type.
+func (Spout) About() string {
+	return "Reads a Kafka topic, and shares its partitions among the tasks. It emits value and key, or the chosen fields of JSON records."
+}
+
+const (
+	earliest = "earliest"
+	latest   = "latest"
+)
+
+func (s Spout) address() address { return address{s.Brokers, s.Topic, s.TLS, s.SASL} }
+
+// Declare implements topology.SpoutType.
+func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
+	if err := s.address().check(); err != nil {
+		return topology.Declaration{}, err
+	}
+	if start := cmp.Or(s.Start, earliest); start != earliest && start != latest {
+		return topology.Declaration{}, faultf("start", "unknown start %.80q; use %s or %s", start, earliest, latest)
+	}
+	e, err := newEmitter(s)
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	return e.declaration, nil
+}
+
+// OpenSpout implements topology.SpoutType.
+func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
+	emitter, err := newEmitter(s)
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	cluster, err := s.address().load()
+	if err != nil {
+		return nil, err
+	}
+	admin, err := cluster.client()
+	if err != nil {
+		return nil, err
+	}
+	src := &source{Spout: s, task: task, cluster: cluster, admin: admin}
+	topic, err := src.agreeOnBounds()
+	if err != nil {
+		admin.Close()
+		return nil, err
+	}
+	emitter.tombstones = task.Counter("tombstones")
+	return startReader(src, emitter, topic), nil
+}
