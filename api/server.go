@@ -23,7 +23,6 @@ import (
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/nimbus"
-	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
@@ -129,39 +128,6 @@ func listen(node *cluster.Node, own *tls.Certificate) (net.Listener, error) {
 		return nil, err
 	}
 	return tls.NewListener(listener, config), nil
-}
-
-func (s *server) routes() http.Handler {
-	const one, node = "/api/v1/topologies/{name}", "/api/v1/nodes/{name}"
-	mux := http.NewServeMux()
-	for path, methods := range map[string]map[string]handler{
-		"/api/v1/cluster":            {"GET": s.cluster},
-		node:                         {"GET": s.node, "DELETE": adminOnly(s.depart(fsm.Remove))},
-		node + "/drain":              {"POST": adminOnly(s.depart(fsm.Drain)), "DELETE": adminOnly(s.depart(fsm.Stay))},
-		"/api/v1/settings":           {"GET": s.settings, "PATCH": adminOnly(s.configure)},
-		"/api/v1/plans":              {"POST": s.plan},
-		"/api/v1/backup":             {"GET": adminOnly(s.backup)},
-		"/api/v1/restore":            {"POST": adminOnly(s.restore)},
-		"/api/v1/blobs":              {"PUT": s.upload},
-		"/api/v1/savepoints":         {"PUT": s.uploadSavepoint},
-		"/api/v1/topologies":         {"GET": s.list, "POST": s.submit},
-		one:                          {"GET": s.status, "PUT": s.update, "DELETE": s.kill},
-		one + "/savepoint":           {"GET": s.savepoint},
-		one + "/state/{bolt}":        {"GET": s.state},
-		one + "/activate":            {"POST": s.pause(false)},
-		one + "/deactivate":          {"POST": s.pause(true)},
-		one + "/rebalance":           {"POST": s.rebalance},
-		one + "/profile":             {"GET": s.profile},
-		one + "/dead-letters":        {"GET": s.deadLetters, "DELETE": s.changeLetters(true)},
-		one + "/dead-letters/replay": {"POST": s.changeLetters(false)},
-		"/":                          nil,
-	} {
-		mux.Handle(path, s.guard(methods))
-	}
-	s.addStormRoutes(mux)
-	mux.Handle(types.IngestPath+"{name}", newIngest(s))
-	mux.HandleFunc("/healthz", health)
-	return mux
 }
 
 func adminOnly(handle handler) handler {

@@ -125,6 +125,8 @@ type Topology struct {
 	Errors []TaskError `json:"errors,omitempty"`
 	// Notes explain the figures in plain words.
 	Notes []string `json:"notes,omitempty"`
+	// Diagnosis says what limits or ails the topology now, the gravest first.
+	Diagnosis []Finding `json:"diagnosis,omitempty"`
 	// Stale is as in List.
 	Stale bool `json:"stale,omitempty"`
 }

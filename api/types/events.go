@@ -1,0 +1,35 @@
+package types
+
+import "time"
+
+// Events answers GET /api/v1/events?topology=NAME&limit=N with the latest, oldest first.
+type Events struct {
+	Events []Event `json:"events"`
+}
+
+// Event is something that happened in the cluster.
+type Event struct {
+	// ID is the same from every node. An event that stands for a run of checkpoints keeps its ID as the run grows.
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// Kind is one of those below.
+	Kind    string `json:"kind"`
+	Trouble bool   `json:"trouble"`
+	// Topology and Node are names, where it concerns one.
+	Topology string `json:"topology,omitempty"`
+	Node     string `json:"node,omitempty"`
+	// Text says what happened, and Cause why.
+	Text  string `json:"text"`
+	Cause string `json:"cause,omitempty"`
+}
+
+// The kinds of event.
+const (
+	EventElection   = "election"
+	EventNode       = "node"
+	EventTopology   = "topology"
+	EventMove       = "move"
+	EventRestart    = "restart"
+	EventCheckpoint = "checkpoint"
+	EventRollback   = "rollback"
+)
