@@ -128,9 +128,17 @@ func (s *feedSpout) emit(out topology.Output, e event) {
 	default:
 		out.Row().Text(e.data).String(e.kind).String(e.id).Emit()
 	}
-	if err != nil {
-		out.Reject(e.data, fmt.Errorf("an event of the type %.80q, at id %.80q: %w", e.kind, e.id, err))
+	if err == nil {
+		return
 	}
+	where := "a record of the feed"
+	if e.kind != unnamedType {
+		where = fmt.Sprintf("an event of the type %.80q", e.kind)
+	}
+	if e.id != "" {
+		where += fmt.Sprintf(" at id %.80q", e.id)
+	}
+	out.Reject(e.data, fmt.Errorf("%s: %w", where, err))
 }
 
 // Positions implements topology.Resumer. A feed that gives no ids has nothing to go back to.
