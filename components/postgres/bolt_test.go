@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/components/postgres"
+	"github.com/galestream/gale/components/sequence"
 	"github.com/galestream/gale/components/tlsconfig"
 	server "github.com/galestream/gale/internal/servers/postgres"
 	"github.com/galestream/gale/job/jobtest"
@@ -398,4 +399,22 @@ func aBatchIsPublishedOnce(d database) {
 		d.Fatal(first, late)
 	}
 	d.want("select n from t order by n", "1 2")
+}
+
+func BenchmarkUpsert(b *testing.B) {
+	s := server.ForTest(b)
+	if _, err := s.Query("create table t (n bigint primary key)"); err != nil {
+		b.Fatal(err)
+	}
+	builder := topology.New("benchmark")
+	builder.UseSpout("numbers", sequence.Spout{Count: new(int64(b.N))})
+	builder.UseBolt("out", postgres.Bolt{URL: topology.Secret{Text: s.URL()}, Table: "t", Key: []string{"n"}}).Shuffle("numbers")
+	built, err := builder.Build()
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.ResetTimer()
+	if _, err := local.Run(b.Context(), built, local.Options{}); err != nil {
+		b.Fatal(err)
+	}
 }

@@ -1,0 +1,130 @@
+// Package redis has a spout that reads a Redis stream, and a bolt that writes to streams and hashes.
+package redis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+)
+
+// callTimeout bounds each dial, read and write, unless the URL says otherwise.
+const callTimeout = 10 * time.Second
+
+// The client has one logger for the process, which would print again what the tasks report. A program can
+// still set its own.
+func init() { goredis.SetLogger(debugLog{}) }
+
+type debugLog struct{}
+
+func (debugLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
+
+// server is the settings that the spout and the bolt share.
+type server struct {
+	url, password topology.Secret
+	tls           *tlsconfig.Settings
+}
+
+func fault(setting, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+}
+
+func (s server) check() error {
+	if s.url.IsZero() {
+		return fault("url", "give the server's URL, such as redis://host:6379/0")
+	}
+	if err := s.url.Check(); err != nil {
+		return fault("url", "%v", err)
+	}
+	if err := s.password.Check(); err != nil {
+		return fault("password", "%v", err)
+	}
+	return s.tls.Check()
+}
+
+var errURL = errors.New("url must be like redis://user:password@host:6379/0, rediss://host or unix:///path, with a host, and any /, ?, # or % in the password escaped")
+
+// options reads the secrets. Its errors quote no part of them.
+func (s server) options() (*goredis.Options, error) {
+	address, err := s.url.Reveal()
+	if err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	// The client would take no host for localhost, and the start of a password with a # in it for a host.
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "unix" && u.Hostname() == "" || strings.Contains(address, "#") {
+		return nil, errURL
+	}
+	o, err := goredis.ParseURL(address)
+	if err != nil {
+		return nil, errURL
+	}
+	password, err := s.password.Reveal()
+	if err != nil {
+		return nil, fmt.Errorf("password: %w", err)
+	}
+	o.Password = cmp.Or(password, o.Password)
+	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, callTimeout), cmp.Or(o.ReadTimeout, callTimeout)
+	// A retry inside the client would hide a lost reply, and with it the entries that the reply had.
+	o.MaxRetries, o.DialerRetries = -1, 1
+	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	secure, err := s.tls.Config()
+	if secure != nil {
+		secure.ServerName, o.TLSConfig = cmp.Or(secure.ServerName, u.Hostname()), secure
+	}
+	return o, err
+}
+
+// connection is a task's client.
+type connection struct {
+	*goredis.Client
+	// worked says that the settings have proved right.
+	worked bool
+}
+
+func (s server) open() (*connection, error) {
+	o, err := s.options()
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	return &connection{Client: goredis.NewClient(o)}, nil
+}
+
+// replied reports whether err is a reply from the server that starts in one of these ways.
+func replied(err error, starts ...string) bool {
+	reply, ok := errors.AsType[goredis.Error](err)
+	return ok && slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(reply.Error(), start) })
+}
+
+// judge marks an error that is no record's. Once the settings have worked, any is waited out.
+func (c *connection) judge(err error) error {
+	switch {
+	case replied(err, "MOVED", "ASK", "CROSSSLOT"):
+		return topology.Fatal(fmt.Errorf("the server is part of a Redis Cluster, which is not supported: %w", err))
+	case !c.worked && replied(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR AUTH", "ERR DB index", "ERR unknown command"):
+		return topology.Fatal(err)
+	}
+	return topology.Transient(err)
+}
+
+// closeAfter lets stop, which waits for the goroutine that uses the client, finish a call to a server that answers.
+func (c *connection) closeAfter(stop func()) error {
+	impatient := time.AfterFunc(2*time.Second, func() { c.Close() })
+	if stop(); !impatient.Stop() {
+		return nil
+	}
+	return c.Close()
+}

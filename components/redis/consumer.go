@@ -1,0 +1,261 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// readCount is the most entries in a reply, and idCount the most ids in a command.
+	readCount = 256
+	idCount   = 4096
+	// longestWait bounds the wait for entries, or for room for them, and so how late an ack is.
+	longestWait = 100 * time.Millisecond
+	// scanStart is both the start of a scan of pending entries, and what the server returns at its end.
+	scanStart = "0-0"
+)
+
+// consumer does all of a task's calls to the server, from one goroutine, so that they cannot cross.
+type consumer struct {
+	Spout
+	task topology.Task
+	conn *connection
+	name string
+	held held
+	// batches goes to Next. An empty one says that the stream has nothing more for now.
+	batches chan []goredis.XMessage
+	// ready waits for room in batches, if it is not nil.
+	ready    []goredis.XMessage
+	caughtUp bool
+
+	joined bool
+	// ownAfter is how far the consumer has read its own pending entries again, or "" once it has read all.
+	ownAfter, reclaimFrom         string
+	renewAt, reclaimAt, measureAt time.Time
+}
+
+func newConsumer(task topology.Task, settings Spout, conn *connection, name string) *consumer {
+	return &consumer{
+		Spout: settings, task: task, conn: conn, name: name, reclaimFrom: scanStart,
+		held: held{touched: map[string]time.Time{}}, batches: make(chan []goredis.XMessage, 2),
+	}
+}
+
+func (c *consumer) patience() time.Duration { return time.Duration(c.ReclaimAfter) }
+
+func (c *consumer) run(ctx context.Context) {
+	const shortestPause, longestPause = 50 * time.Millisecond, 2 * time.Second
+	for pause := shortestPause; ctx.Err() == nil; {
+		err := c.step(ctx, time.Now())
+		if err == nil || ctx.Err() != nil {
+			pause = shortestPause
+			continue
+		}
+		c.task.Report(c.conn.judge(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
+		c.joined = false
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+		pause = min(2*pause, longestPause, c.patience()/4)
+	}
+}
+
+func (c *consumer) step(ctx context.Context, now time.Time) error {
+	if !c.joined {
+		return c.join(ctx, now)
+	}
+	if err := c.ack(ctx); err != nil {
+		return err
+	}
+	if err := c.renew(ctx, now); err != nil {
+		return err
+	}
+	if err := c.measure(ctx, now); err != nil {
+		return err
+	}
+	switch {
+	case c.ready != nil:
+		c.handOver(ctx)
+		return nil
+	case c.ownAfter != "":
+		return c.readOwn(ctx, now)
+	case !now.Before(c.reclaimAt):
+		return c.reclaim(ctx, now)
+	}
+	return c.readNew(ctx, now)
+}
+
+// join comes first, and after any error. The server may have lost the group, or a reply may have been lost with
+// entries in it, which are then pending for this consumer.
+func (c *consumer) join(ctx context.Context, now time.Time) error {
+	// Looking first lets a user who may not make groups read with one.
+	groups, err := c.conn.XInfoGroups(ctx, c.Stream).Result()
+	if err != nil && !replied(err, "ERR no such key") {
+		return err
+	}
+	groups = slices.DeleteFunc(groups, func(g goredis.XInfoGroup) bool { return g.Name != c.Group })
+	start, err := c.start(ctx, groups)
+	if err != nil {
+		return err
+	}
+	if len(groups) == 0 {
+		if err := c.conn.XGroupCreateMkStream(ctx, c.Stream, c.Group, start).Err(); err != nil && !replied(err, "BUSYGROUP") {
+			return err
+		}
+	}
+	// An outage leaves every entry idle, so the other tasks get time to renew theirs.
+	if c.joined, c.ownAfter, c.renewAt = true, scanStart, now; c.conn.worked {
+		c.reclaimAt = now.Add(c.patience() / 2)
+	}
+	return nil
+}
+
+// start returns the id after which a new group reads. It is fixed for the run, so that a group which is made again skips nothing.
+func (c *consumer) start(ctx context.Context, existing []goredis.XInfoGroup) (string, error) {
+	if c.Start != "latest" {
+		return scanStart, nil
+	}
+	key := "start of " + c.Stream
+	if len(existing) > 0 {
+		return c.task.Agree(key, existing[0].LastDeliveredID)
+	}
+	last, err := c.conn.XRevRangeN(ctx, c.Stream, "+", "-", 1).Result()
+	if err != nil {
+		return "", err
+	}
+	return c.task.Agree(key, append(last, goredis.XMessage{ID: scanStart})[0].ID)
+}
+
+func (c *consumer) ack(ctx context.Context) error {
+	for ids := range slices.Chunk(c.held.toAck(), idCount) {
+		if err := c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err(); err != nil {
+			return err
+		}
+		c.held.forget(ids)
+	}
+	return nil
+}
+
+// renew claims the task's own entries again, which restarts their idle time. However slow the topology is, no
+// other consumer then takes them for abandoned.
+func (c *consumer) renew(ctx context.Context, now time.Time) error {
+	if now.Before(c.renewAt) {
+		return nil
+	}
+	for ids := range slices.Chunk(c.held.untouchedSince(now.Add(-c.patience()/6)), idCount) {
+		if err := c.conn.XClaimJustID(ctx, &goredis.XClaimArgs{Stream: c.Stream, Group: c.Group, Consumer: c.name, Messages: ids}).Err(); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			c.held.take(id, now)
+		}
+	}
+	c.renewAt = now.Add(c.patience() / 6)
+	return nil
+}
+
+// measure is for the first task alone, since the status sums a gauge over the tasks.
+func (c *consumer) measure(ctx context.Context, now time.Time) error {
+	if c.task.Index() > 0 || now.Before(c.measureAt) {
+		return nil
+	}
+	groups, err := c.conn.XInfoGroups(ctx, c.Stream).Result()
+	if err != nil {
+		return err
+	}
+	lag, err := c.conn.XLen(ctx, c.Stream).Result()
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if group.Name != c.Group {
+			continue
+		}
+		// After deletions the server may not know the lag, or may count entries that are gone.
+		if group.Lag >= 0 {
+			lag = min(lag, group.Lag)
+		}
+		c.task.Gauge("lag").Set(float64(lag))
+		c.task.Gauge("pending").Set(float64(group.Pending))
+	}
+	c.measureAt = now.Add(time.Second)
+	return nil
+}
+
+func (c *consumer) handOver(ctx context.Context) {
+	select {
+	case c.batches <- c.ready:
+		c.ready = nil
+		c.task.Wake()
+	case <-time.After(longestWait):
+	case <-ctx.Done():
+	}
+}
+
+func (c *consumer) read(ctx context.Context, after string) ([]goredis.XMessage, error) {
+	streams, err := c.conn.XReadGroup(ctx, &goredis.XReadGroupArgs{
+		Group: c.Group, Consumer: c.name, Streams: []string{c.Stream, after}, Count: readCount, Block: longestWait,
+	}).Result()
+	if err != nil && !errors.Is(err, goredis.Nil) {
+		return nil, err
+	}
+	if c.conn.worked = true; len(streams) == 0 {
+		return nil, nil
+	}
+	return streams[0].Messages, nil
+}
+
+func (c *consumer) readOwn(ctx context.Context, now time.Time) error {
+	entries, err := c.read(ctx, c.ownAfter)
+	if c.ownAfter = ""; len(entries) > 0 {
+		c.ownAfter = entries[len(entries)-1].ID
+	}
+	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
+	return err
+}
+
+func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
+	entries, next, gone, err := c.conn.XAutoClaimWithDeleted(ctx, &goredis.XAutoClaimArgs{
+		Stream: c.Stream, Group: c.Group, Consumer: c.name, MinIdle: c.patience(), Start: c.reclaimFrom, Count: readCount,
+	}).Result()
+	if err != nil {
+		return err
+	}
+	if c.reclaimFrom = next; next == scanStart {
+		c.reclaimAt = now.Add(c.patience() / 4)
+	}
+	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
+	c.task.Counter("trimmed").Add(int64(len(gone)))
+	return nil
+}
+
+func (c *consumer) readNew(ctx context.Context, now time.Time) error {
+	entries, err := c.read(ctx, ">")
+	if c.accept(entries, now); err == nil && len(entries) == 0 && !c.caughtUp {
+		c.ready, c.caughtUp = []goredis.XMessage{}, true
+	}
+	return err
+}
+
+// accept makes the new entries ready, and returns their number. One that was deleted while it was pending has no values.
+func (c *consumer) accept(entries []goredis.XMessage, now time.Time) int {
+	for _, entry := range entries {
+		switch {
+		case !c.held.take(entry.ID, now):
+		case entry.Values == nil:
+			c.task.Counter("trimmed").Add(1)
+			c.held.finish(entry.ID)
+		default:
+			c.ready, c.caughtUp = append(c.ready, entry), false
+		}
+	}
+	return len(c.ready)
+}

@@ -1,0 +1,214 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/components/tlsconfig"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	defaultReclaimAfter = topology.Duration(30 * time.Second)
+	minReclaimAfter     = topology.Duration(time.Second)
+)
+
+// Spout reads a stream as a consumer group, with a consumer for each task. It delivers each entry at least once,
+// in a topology that takes checkpoints too.
+type Spout struct {
+	URL          topology.Secret     `json:"url" doc:"Required. The server, of version 7 or later, as redis://user@host:6379/0, rediss://host for TLS, or unix:///path"`
+	Password     topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
+	TLS          *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, with these files. By default the URL's scheme decides"`
+	Stream       string              `json:"stream" doc:"Required. The stream's key. It is made if it is missing"`
+	Group        string              `json:"group,omitempty" doc:"The consumer group, which is made if it is missing. By default, the topology's name, a dot and the spout's id"`
+	Start        string              `json:"start,omitempty" doc:"Where a new group starts: earliest, the default, or latest"`
+	Fields       []string            `json:"fields" doc:"Required. The fields to emit. One that an entry lacks is nil"`
+	Format       string              `json:"format,omitempty" doc:"With text, the default, the fields are the entry's own. With json they are those of a JSON object in the entry"`
+	JSONField    string              `json:"json_field,omitempty" doc:"The entry's field that has the JSON object: data by default"`
+	IDField      string              `json:"id_field,omitempty" doc:"The name of one more field to emit, last, with the entry's id. By default there is none"`
+	ReclaimAfter topology.Duration   `json:"reclaim_after,omitempty" doc:"How long another consumer must have left an entry alone before a task takes it over: 30s by default, and at least 1s"`
+}
+
+// About describes the type for the reference.
+func (Spout) About() string {
+	return "Emits the named fields of each entry of a Redis stream, at least once. It reads as a consumer group, and takes over the pending entries of consumers that are gone."
+}
+
+func (s Spout) server() server { return server{s.URL, s.Password, s.TLS} }
+
+// Declare implements topology.SpoutType.
+func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
+	fields := slices.Clone(s.Fields)
+	if s.IDField != "" {
+		fields = append(fields, s.IDField)
+	}
+	return topology.Fields(fields...), cmp.Or(s.server().check(), s.check())
+}
+
+func (s Spout) check() error {
+	switch {
+	case s.Stream == "":
+		return fault("stream", "a redis spout needs the key of the stream to read")
+	case !slices.Contains([]string{"", "earliest", "latest"}, s.Start):
+		return fault("start", "%.100q is neither earliest nor latest", s.Start)
+	case !slices.Contains([]string{"", "text", "json"}, s.Format):
+		return fault("format", "%.100q is neither text nor json", s.Format)
+	case s.JSONField != "" && s.Format != "json":
+		return fault("json_field", "it goes with the format json")
+	case len(s.Fields) == 0:
+		return fault("fields", "name the fields to emit")
+	case s.IDField != "" && slices.Contains(s.Fields, s.IDField):
+		return fault("id_field", "%.100q is in fields too", s.IDField)
+	case s.ReclaimAfter != 0 && s.ReclaimAfter < minReclaimAfter:
+		return fault("reclaim_after", "it must be at least %v", time.Duration(minReclaimAfter))
+	}
+	if _, err := s.decoder(); err != nil {
+		return fault("fields", "%v", err)
+	}
+	return nil
+}
+
+// decoder returns nil for the format text.
+func (s Spout) decoder() (*jsonrow.Decoder, error) {
+	if s.Format != "json" {
+		return nil, nil
+	}
+	return jsonrow.NewDecoder(s.Fields)
+}
+
+// OpenSpout implements topology.SpoutType.
+func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
+	decoder, err := s.decoder()
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	conn, err := s.server().open()
+	if err != nil {
+		return nil, err
+	}
+	name := task.Spec().Name + "." + task.Component()
+	s.Group, s.JSONField, s.ReclaimAfter = cmp.Or(s.Group, name), cmp.Or(s.JSONField, "data"), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
+	ctx, stop := context.WithCancel(context.Background())
+	r := &reader{consumer: newConsumer(task, s, conn, fmt.Sprint(name, ".", task.Index())), decoder: decoder, stop: stop, stopped: make(chan struct{})}
+	task.Reading(r.name)
+	unlink := context.AfterFunc(task.Context(), stop)
+	task.Go(func() error {
+		defer close(r.stopped)
+		defer unlink()
+		r.run(ctx)
+		return nil
+	})
+	return r, nil
+}
+
+// reader is the side of a task that Gale calls.
+type reader struct {
+	*consumer
+	decoder *jsonrow.Decoder
+	stop    func()
+	stopped chan struct{}
+	unsent  []goredis.XMessage
+	idle    bool
+}
+
+// emitsInACall leaves room for barriers and acks.
+const emitsInACall = 32
+
+func (r *reader) Next(out topology.Output) error {
+	if len(r.unsent) == 0 {
+		select {
+		case r.unsent = <-r.batches:
+		default:
+			return nil
+		}
+		switch wasIdle := r.idle; {
+		case len(r.unsent) == 0:
+			r.idle = true
+			r.task.Idle(r.name)
+			r.task.Wake()
+		case wasIdle:
+			r.idle = false
+			r.task.Reading(r.name)
+		}
+	}
+	n := min(len(r.unsent), emitsInACall)
+	for _, entry := range r.unsent[:n] {
+		r.emit(out.WithID(entry.ID), entry)
+	}
+	r.unsent = r.unsent[n:]
+	return nil
+}
+
+func (r *reader) emit(out topology.Output, entry goredis.XMessage) {
+	if raw, err := r.parse(entry); err != nil {
+		out.Reject(raw, fmt.Errorf("entry %s of the stream %s: %w", entry.ID, r.Stream, err))
+		return
+	}
+	row := out.Row()
+	if r.decoder != nil {
+		r.decoder.AddTo(row)
+	} else {
+		for _, field := range r.Fields {
+			switch value, ok := entry.Values[field].(string); {
+			case !ok:
+				row.Any(nil)
+			case utf8.ValidString(value):
+				row.String(value)
+			default:
+				row.Bytes([]byte(value))
+			}
+		}
+	}
+	if r.IDField != "" {
+		row.String(entry.ID)
+	}
+	row.Emit()
+}
+
+// maxEntry bounds what is read from an entry, well below the size of a tuple, since numbers in JSON grow.
+const maxEntry = 3 << 20
+
+// parse checks an entry, and gives its JSON to the decoder. With an error it returns what the dead letter is to hold.
+func (r *reader) parse(entry goredis.XMessage) (raw []byte, err error) {
+	fields, size := r.Fields, 0
+	if r.decoder != nil {
+		fields = []string{r.JSONField}
+	}
+	for _, field := range fields {
+		value, _ := entry.Values[field].(string)
+		if size += len(value); size > maxEntry {
+			return []byte(value[:min(len(value), maxEntry)]), fmt.Errorf("it is larger than %d bytes", maxEntry)
+		}
+	}
+	if r.decoder == nil {
+		return nil, nil
+	}
+	text, ok := entry.Values[r.JSONField].(string)
+	if !ok {
+		raw, _ = json.Marshal(entry.Values) // strings always encode
+		return raw, fmt.Errorf("it has no field %q; json_field names the one with the JSON", r.JSONField)
+	}
+	raw = []byte(text)
+	return raw, r.decoder.Parse(raw)
+}
+
+func (r *reader) Ack(id any) { r.held.finish(id.(string)) }
+
+// Close sends the last acks, so that a clean stop repeats nothing.
+func (r *reader) Close() error {
+	return r.conn.closeAfter(func() {
+		r.stop()
+		<-r.stopped
+		if err := r.ack(context.Background()); err != nil {
+			r.task.Log().Warn("some entries stay pending, and will be read again", "error", err)
+		}
+	})
+}
