@@ -49,8 +49,18 @@ linters:
             - github.com/galestream/gale/sched
             - github.com/galestream/gale/cluster
           deny: *ours
+        api:
+          files: ["${base-path}/api/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/galestream/gale/topology
+            - github.com/galestream/gale/internal
+            - github.com/galestream/gale/cluster
+            - github.com/galestream/gale/fsm
+            - github.com/galestream/gale/api
+          deny: *ours
         client:
-          files: ["${base-path}/api/client/**", "${base-path}/api/types/**", "!$test"]
+          files: ["${base-path}/api/client/**", "${base-path}/api/types/**", "${base-path}/api/openapi/**", "!$test"]
           list-mode: lax
           allow: [github.com/galestream/gale/topology, github.com/galestream/gale/internal, github.com/galestream/gale/api/types]
           deny: *ours

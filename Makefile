@@ -1,20 +1,46 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 FUZZTIME ?= 10s
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+SHA256SUM = $(or $(shell command -v sha256sum),shasum -a 256)
 
 # The pinned tools for Python and JavaScript live in .ci, where the go command does not look.
 VENV := .ci/venv
 NODE_MODULES := .ci/node_modules
 
-.PHONY: build test lint lint-go lint-python lint-js fuzz bench bench-peers clean
+.PHONY: build dist test test-all servers docs lint lint-go lint-python lint-js fuzz bench bench-peers clean
 
 build:
 	go build -o bin/gale .
+
+# An archive for each of PLATFORMS, with the manual and the examples.
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=gale_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
+		git ls-files README.md docs examples | git checkout-index --stdin --prefix=dist/$$name/; \
+		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} go build -trimpath -o dist/$$name/gale \
+			-ldflags '-s -w -X github.com/galestream/gale/internal/version.release=$(VERSION)' .; \
+		tar -czf dist/$$name.tar.gz -C dist --owner=0 --group=0 $$name; rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256SUM) *.tar.gz >checksums.txt
 
 # RACE=1 also builds the nodes and workers that the tests start with the race detector.
 # Tests that need Node or pystorm are skipped without them, unless CI is set. `make lint` installs pystorm.
 test:
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" go test $(if $(RACE),-race) -timeout 15m ./...
+
+# This adds the tests that need PostgreSQL, Redis, Kafka or a browser, which each start their own on loopback, and that of the release.
+test-all: export TEST_ALL = 1
+test-all: servers test
+
+# Installs what is missing: with apt-get, which needs root, and with Maven.
+servers:
+	@set -e; for script in .ci/servers/*.sh; do bash "$$script"; done
+
+docs:
+	go run . components --markdown >docs/components.md
 
 lint: lint-go lint-python lint-js
 
@@ -59,4 +85,4 @@ bench-peers: build
 	bin/peers $(PEERS)
 
 clean:
-	rm -rf bin $(VENV) $(NODE_MODULES)
+	rm -rf bin dist $(VENV) $(NODE_MODULES)

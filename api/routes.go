@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/galestream/gale/api/openapi"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 )
@@ -36,6 +37,7 @@ func (s *server) calls() map[string]map[string]handler {
 		one + "/log-level":           {"GET": s.logLevel, "PUT": s.setLogLevel},
 		"/api/v1/events":             {"GET": s.events},
 		"/api/v1/whoami":             {"GET": s.whoami},
+		openapi.Path:                 {"GET": describeAPI},
 		"/metrics":                   {"GET": s.prometheus},
 	}
 }
@@ -49,6 +51,10 @@ func (s *server) routes() http.Handler {
 	s.addStormRoutes(mux)
 	mux.Handle(types.IngestPath+"{name}", newIngest(s))
 	mux.HandleFunc("/healthz", health)
-	s.addOpenAPI(mux)
 	return s.withConsole(mux)
+}
+
+func describeAPI(call) (int, any, error) {
+	document, err := openapi.Document()
+	return http.StatusOK, document, err
 }

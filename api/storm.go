@@ -2,31 +2,35 @@ package api
 
 import (
 	"net/http"
-	"runtime/debug"
 	"strconv"
 	"time"
 
 	"github.com/galestream/gale/api/storm"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/version"
 	"github.com/galestream/gale/topology"
 )
 
-// addStormRoutes adds the calls of Storm's REST API, whose paths are none of ours.
+// stormCalls holds those of Storm's REST API, whose paths are none of ours.
+func (s *server) stormCalls() map[string]map[string]handler {
+	const one = "/api/v1/topology/{id}"
+	return map[string]map[string]handler{
+		"/api/v1/cluster/summary":       {"GET": s.stormSummary(func(v storm.View) storm.Object { return v.ClusterSummary("gale " + version.String()) })},
+		"/api/v1/nimbus/summary":        {"GET": s.stormSummary(storm.View.NimbusSummary)},
+		"/api/v1/supervisor/summary":    {"GET": s.stormSummary(storm.View.SupervisorSummary)},
+		"/api/v1/topology/summary":      {"GET": s.stormSummary(storm.View.TopologySummary)},
+		"/api/v1/topology-workers/{id}": {"GET": s.stormWorkers},
+		one:                             {"GET": s.stormTopology},
+		one + "/activate":               {"POST": s.stormChange("activate", stormPause(false))},
+		one + "/deactivate":             {"POST": s.stormChange("deactivate", stormPause(true))},
+		one + "/rebalance/{wait}":       {"POST": s.stormChange("rebalance", stormRebalance)},
+		one + "/kill/{wait}":            {"POST": s.stormChange("kill", stormKill)},
+	}
+}
+
 func (s *server) addStormRoutes(mux *http.ServeMux) {
-	const one = "/topology/{id}"
-	for path, methods := range map[string]map[string]handler{
-		"/cluster/summary":        {"GET": s.stormSummary(func(v storm.View) storm.Object { return v.ClusterSummary(version()) })},
-		"/nimbus/summary":         {"GET": s.stormSummary(storm.View.NimbusSummary)},
-		"/supervisor/summary":     {"GET": s.stormSummary(storm.View.SupervisorSummary)},
-		"/topology/summary":       {"GET": s.stormSummary(storm.View.TopologySummary)},
-		"/topology-workers/{id}":  {"GET": s.stormWorkers},
-		one:                       {"GET": s.stormTopology},
-		one + "/activate":         {"POST": s.stormChange("activate", stormPause(false))},
-		one + "/deactivate":       {"POST": s.stormChange("deactivate", stormPause(true))},
-		one + "/rebalance/{wait}": {"POST": s.stormChange("rebalance", stormRebalance)},
-		one + "/kill/{wait}":      {"POST": s.stormChange("kill", stormKill)},
-	} {
-		mux.HandleFunc("/api/v1"+path, func(w http.ResponseWriter, r *http.Request) {
+	for path, methods := range s.stormCalls() {
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			status, body, err := s.dispatch(w, r, methods)
 			if err != nil {
 				status, body = statusOf(err), storm.Failure(err)
@@ -34,13 +38,6 @@ func (s *server) addStormRoutes(mux *http.ServeMux) {
 			reply(w, status, body)
 		})
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return "gale " + info.Main.Version
-	}
-	return "gale"
 }
 
 func (s *server) stormSummary(summarize func(storm.View) storm.Object) handler {

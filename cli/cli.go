@@ -38,6 +38,10 @@ func Main(args []string, config Config) int {
 		return process.Main(loadSpec)
 	}
 	app := newApp(config)
+	if len(args) > 1 && args[1] == completeWord {
+		complete(os.Stdout, app, args[2:])
+		return 0
+	}
 	args, err := arrange(app, args)
 	if err == nil {
 		err = app.Run(args)
@@ -131,17 +135,12 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 	if i := slices.Index(rest, "--"); i >= 0 {
 		rest, after = rest[:i], rest[i+1:]
 	}
-	takesValue := map[string]bool{}
-	for _, flag := range command.Flags {
-		for _, name := range flag.Names() {
-			takesValue[name] = flag.(cli.DocGenerationFlag).TakesValue()
-		}
-	}
+	takesValue := valuedFlags(command)
 	var flags, positional []string
 	var help bool
 	for i := 0; i < len(rest); i++ {
 		switch arg := rest[i]; {
-		case len(arg) < 2 || arg[0] != '-' || '0' <= arg[1] && arg[1] <= '9':
+		case !isFlag(arg):
 			positional = append(positional, arg)
 		case !takesValue[strings.TrimLeft(arg, "-")]:
 			flags, help = append(flags, arg), help || arg == "--help" || arg == "-h"
@@ -161,6 +160,22 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 		positional = nil
 	}
 	return slices.Concat(args[:2], flags, []string{"--"}, positional), nil
+}
+
+// isFlag takes a negative number, and a lone dash, for arguments.
+func isFlag(word string) bool {
+	return len(word) > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9')
+}
+
+// valuedFlags tells for each name of a command's flags whether a value follows it.
+func valuedFlags(command *cli.Command) map[string]bool {
+	valued := map[string]bool{}
+	for _, flag := range command.Flags {
+		for _, name := range flag.Names() {
+			valued[name] = flag.(cli.DocGenerationFlag).TakesValue()
+		}
+	}
+	return valued
 }
 
 func programArgs(c *cli.Context) []string {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -63,6 +64,34 @@ func TestHelpWinsOverArguments(t *testing.T) {
 	for _, line := range []string{"status job --help", "status -h job", "submit --wait -h", "kill a b -w 1 --help"} {
 		if c, err := parse(strings.Fields(line)...); c != nil || err != nil {
 			t.Errorf("%q should only show help; it ran: %v, with the error %v", line, c != nil, err)
+		}
+	}
+}
+
+func TestEveryCommandHasHelpWithAnExampleThatParses(t *testing.T) {
+	for _, command := range newApp(Config{}).Commands {
+		_, examples, _ := strings.Cut(command.Description, "Example")
+		lines := regexp.MustCompile(`gale (`+command.Name+`\b[^\n#|&>)<]*)`).FindAllStringSubmatch(examples, -1)
+		if command.Hidden || command.Usage == "" || len(lines) == 0 {
+			t.Errorf("%s lacks a usage, or an example that calls it", command.Name)
+		}
+		for _, line := range lines {
+			if _, err := parse(regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`).FindAllString(line[1], -1)...); err != nil {
+				t.Errorf("gale %s: %v", line[1], err)
+			}
+		}
+	}
+}
+
+func TestCompletionOfCommandsFlagsAndFixedWords(t *testing.T) {
+	for line, want := range map[string]string{
+		"de": "demo dev deactivate dead-letters", "help sub": "submit", "submit --wa": "--wait", "kill a --": "--wait --help",
+		"links ": "tls plain", "links tls ": "", "state ": "get", "completion z": "zsh", "components file sp": "split",
+		"submit --name --wa": "", "submit --name x --wa": "--wait", "submit job -- --wa": "", "submit job ": "", "nosuch ": "",
+	} {
+		var got strings.Builder
+		if complete(&got, newApp(Config{}), strings.Split(line, " ")); strings.Join(strings.Fields(got.String()), " ") != want {
+			t.Errorf("%q completes to %q, want %q", line, got.String(), want)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 func schedulerCommand() *cli.Command {
 	return &cli.Command{
-		Name: "scheduler", Usage: "show the cluster's scheduler, or choose another", ArgsUsage: "[NAME]", Before: atMostOne,
+		Name: "scheduler", Usage: "show the cluster's scheduler, or choose another", ArgsUsage: "[SCHEDULER]", Before: atMostOne,
 		Description: "Choosing one replaces the settings of the last, and may move running workers.\n\n" +
 			"Example:\n   gale scheduler multitenant --config '{quotas: {ads: 2, search: 1}}'",
 		Flags: []cli.Flag{&cli.StringFlag{Name: "config", Usage: "its settings, as `YAML` or JSON"}, jsonFlag()},

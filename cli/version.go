@@ -2,9 +2,9 @@ package cli
 
 import (
 	"runtime"
-	"runtime/debug"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/version"
 	"github.com/urfave/cli/v2"
 )
 
@@ -16,10 +16,6 @@ func versionCommand() *cli.Command {
 }
 
 func showVersion(c *cli.Context) error {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	say(c.App.Writer, "gale %s, protocol %d, %s, %s/%s", version, control.Protocol, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	say(c.App.Writer, "gale %s, protocol %d, %s, %s/%s", version.String(), control.Protocol, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return nil
 }

@@ -54,6 +54,7 @@ func (a caller) call(status int, request, body string) (reply object) {
 	if resp.StatusCode != status || resp.Header.Get("Content-Type") != "application/json" || json.Unmarshal(data, &reply) != nil {
 		a.t.Fatalf("%s: want %d and JSON, got %s and %s: %s", request, status, resp.Status, resp.Header.Get("Content-Type"), data)
 	}
+	wantDescribed(a.t, req, resp, data)
 	if message, _ := reply["error"].(string); (message != "") != (status >= 400) {
 		a.t.Fatalf("%s: %s came with %s", request, resp.Status, data)
 	}

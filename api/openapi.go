@@ -1,5 +1,0 @@
-package api
-
-import "net/http"
-
-func (s *server) addOpenAPI(*http.ServeMux) {}
