@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
-	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 )
 
@@ -76,8 +74,8 @@ func (s *server) plan(c call) (int, any, error) {
 	for _, t := range state.All() {
 		if t.Outcome == "" && t.Spec.Name == job.Spec.Name {
 			view.Replaces = true
-		} else if planned, ok := plan[t.ID]; ok {
-			view.Disturbs = append(view.Disturbs, disturbance(t, planned)...)
+		} else if moved := nimbus.Displaced(t, plan); moved > 0 {
+			view.Disturbs = append(view.Disturbs, types.Disturbance{Name: t.Spec.Name, Executors: moved, Evicted: len(plan[t.ID].Workers) == 0})
 		}
 	}
 	return http.StatusOK, view, nil
@@ -89,20 +87,4 @@ func byComponent(all []topology.Executor, ids []int) map[string]int {
 		counts[all[id].Component]++
 	}
 	return counts
-}
-
-// disturbance describes what a plan does to a running topology, if anything.
-func disturbance(t *fsm.Topology, planned sched.Assignment) []types.Disturbance {
-	moved := 0
-	for _, w := range t.Workers {
-		var kept []int
-		if i := slices.IndexFunc(planned.Workers, func(p sched.Worker) bool { return p.Slot == w.Slot }); i >= 0 {
-			kept = planned.Workers[i].Executors
-		}
-		moved += len(slices.DeleteFunc(slices.Clone(w.Executors), func(e int) bool { return slices.Contains(kept, e) }))
-	}
-	if moved == 0 {
-		return nil
-	}
-	return []types.Disturbance{{Name: t.Spec.Name, Executors: moved, Evicted: len(planned.Workers) == 0}}
 }

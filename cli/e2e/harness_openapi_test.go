@@ -39,7 +39,7 @@ var apiDescription = sync.OnceValues(func() (d description, err error) {
 })
 
 // wantDescribed holds a call and its reply to the OpenAPI document. Only a refused call may be missing from it.
-func wantDescribed(t testing.TB, req *http.Request, resp *http.Response, body []byte) {
+func wantDescribed(t *testing.T, req *http.Request, resp *http.Response, body []byte) {
 	t.Helper()
 	d, err := apiDescription()
 	check(t, err)

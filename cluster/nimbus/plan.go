@@ -136,3 +136,19 @@ func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []conse
 	plan, _, err := s.plan(ctx, p)
 	return plan, err
 }
+
+// Displaced counts the executors of a running topology that a plan would move or stop.
+func Displaced(t *fsm.Topology, plan sched.Plan) (executors int) {
+	planned, ok := plan[t.ID]
+	if !ok {
+		return 0
+	}
+	for _, w := range t.Workers {
+		var kept []int
+		if i := slices.IndexFunc(planned.Workers, func(p sched.Worker) bool { return p.Slot == w.Slot }); i >= 0 {
+			kept = planned.Workers[i].Executors
+		}
+		executors += len(slices.DeleteFunc(slices.Clone(w.Executors), func(e int) bool { return slices.Contains(kept, e) }))
+	}
+	return executors
+}
