@@ -31,6 +31,8 @@ type Record struct {
 	Attempts int
 	// Last is the latest failure, or nil.
 	Last *Failure
+	// Stamp is the caller's to set. Unless it is 0, it is passed to Config.Timed when the record is acked.
+	Stamp uint64
 
 	failures int
 	cohort   *cohort
@@ -50,6 +52,8 @@ type Config struct {
 	// Limit fixes the number of trees in flight. With 0 the limit adapts.
 	Limit       int
 	MaxAttempts int
+	// Timed is needed if any record has a Stamp.
+	Timed func(stamp uint64)
 }
 
 type taskID struct {
@@ -191,7 +195,9 @@ func (l *Ledger) Peek(root Root) *Record {
 
 func (l *Ledger) ack(s *slot, now time.Time) (task int, id any) {
 	task, id = s.Task, s.ID
-	l.acked++
+	if l.acked++; s.Stamp != 0 {
+		l.config.Timed(s.Stamp)
+	}
 	if s.suspect != nil {
 		l.judge.release(&s.Record, now)
 		if l.pace /= 4; l.pace < time.Millisecond {

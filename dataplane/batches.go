@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/topology"
 )
 
@@ -53,7 +54,7 @@ func (b *bolt) consume(f *frame.Frame, from *sender) error {
 	b.current, b.source, b.tuples = nil, nil, 0
 	var start time.Time
 	large := len(f.Body) >= briskBytes
-	if b.brisk = large && b.quick; large {
+	if b.brisk = large && b.quick && !b.sampling(); large {
 		start = time.Now()
 	}
 	for {
@@ -95,7 +96,9 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 				return true, errMisfit
 			}
 			if !b.brisk {
-				b.report()
+				if b.report(); b.sampling() {
+					b.sample(c.Values)
+				}
 			}
 			call := &t.call
 			call.Values = c.Values
@@ -131,7 +134,7 @@ func (b *bolt) address(from *sender) *boltTask {
 		stream >= len(from.streams) || from.streams[stream] == nil || b.cursor.Target >= len(b.bolts) {
 		return nil
 	}
-	b.current, b.source = b.bolts[b.cursor.Target], from.streams[stream]
+	b.current, b.source, b.edge = b.bolts[b.cursor.Target], from.streams[stream], from.edges[stream]
 	if b.exact != nil && b.calling.Load() != &b.current.task {
 		b.calling.Store(&b.current.task)
 	}
@@ -142,6 +145,7 @@ func (b *bolt) address(from *sender) *boltTask {
 func (b *bolt) count() {
 	if b.uncounted > 0 {
 		b.current.executed.Add(b.uncounted)
+		b.edge.received.Add(b.uncounted)
 		b.uncounted, b.tuples = 0, b.tuples+b.uncounted
 	}
 }
@@ -168,7 +172,9 @@ func (b *bolt) interlude() {
 		if admitted {
 			break
 		}
-		b.idle(earliest(wakeAt, again))
+		// It has input, and only its own unfinished work keeps it from that.
+		b.out.flush()
+		b.await(earliest(wakeAt, again), measure.Busy)
 	}
 	if b.cursor.Roots = roots; b.current != nil {
 		b.calling.Store(&b.current.task)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
@@ -27,9 +28,10 @@ type bolt struct {
 	brisk, quick bool
 	// uncounted tuples of the current task are not yet in its count. tuples counts those of the batch.
 	uncounted, tuples uint64
-	// current and source are the task and the stream that the cursor's address names.
+	// current, source and edge are the task, the stream and the input that the cursor's address names.
 	current *boltTask
 	source  *host.Stream
+	edge    *edge
 
 	bolts   []*boltTask
 	acks    ackLanes
@@ -57,6 +59,12 @@ type bolt struct {
 	nextTidy  time.Time
 	// visits are run between calls to the tasks.
 	visits chan func()
+	// edges is in the order of the inputs. If any is keyed, so many more of the keys are wanted for a sample.
+	edges      []edge
+	keyed      bool
+	keysWanted atomic.Int32
+	keys       measure.Keys
+	sampledKey []byte
 	// These are for the status.
 	stateRecords, stateBytes, retrying atomic.Int64
 	down                               atomic.Bool
@@ -68,6 +76,7 @@ type sender struct {
 	component *component
 	executor  topology.Executor
 	streams   []*host.Stream
+	edges     []*edge
 	phase     frame.Phase
 	mark      watermark.Mark
 	// owed is the credit not yet given back on via.
@@ -85,7 +94,7 @@ func newBolt(e *executor) *bolt {
 		from := e.run.componentOf[id]
 		b.senders[uint16(id)] = &sender{component: from, executor: e.run.executors[id], streams: e.component.inputs[from.ID], mark: watermark.Start}
 	}
-	if e.run.checkpoints != nil {
+	if b.layEdges(); e.run.checkpoints != nil {
 		b.exact = newExact(b)
 	}
 	b.usesTime = b.exact != nil || e.run.timed || e.component.Declared.Stateful

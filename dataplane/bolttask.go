@@ -273,7 +273,9 @@ func (t *boltTask) conclude(err error) {
 	}
 	before := t.progress()
 	b.count()
-	t.executed.Add(1)
+	if t.executed.Add(1); t.retrying == nil {
+		b.edge.received.Add(1)
+	}
 	if t.eventful, b.tuples = false, b.tuples+1; b.exact != nil {
 		t.concludeExactly(err, before)
 		return

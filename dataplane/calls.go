@@ -26,6 +26,7 @@ func (w *worker) handler() http.Handler {
 		}
 	})
 	mux.HandleFunc("GET /state/{task}", w.serveState)
+	mux.HandleFunc("GET /tap", w.serveTap)
 	mux.HandleFunc("GET /profile/{kind}", serveProfile)
 	return mux
 }

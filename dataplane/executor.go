@@ -10,6 +10,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/frame"
 	"github.com/galestream/gale/dataplane/link"
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
@@ -69,6 +70,8 @@ type executor struct {
 	excused   atomic.Pointer[excuse]
 	lookout   lookout
 
+	meter meter
+
 	// closeErr is set before stopped is closed.
 	closeErr error
 }
@@ -79,7 +82,7 @@ func newExecutor(r *run, id int) *executor {
 	if r.checkpoints != nil {
 		e.captured.Store(r.checkpoints.committed.Load())
 	}
-	e.out = newOutbox(id, r.epoch, &r.linger, e.in.bell)
+	e.out = newOutbox(e.Executor, r.epoch, &r.linger, e.in.bell)
 	switch {
 	case e.component == nil:
 		e.role = newAcker(e)
@@ -90,6 +93,7 @@ func newExecutor(r *run, id int) *executor {
 		e.role = newBolt(e)
 	}
 	e.streams = r.connect(e.component, e.out)
+	e.meter.init(e)
 	return e
 }
 
@@ -115,6 +119,7 @@ func (e *executor) main() {
 		return
 	}
 	e.spells.Add(1)
+	e.out.stopwatch.Turn(measure.Busy, uptime())
 	e.role.loop()
 }
 
@@ -169,10 +174,11 @@ func (e *executor) closeTasks() {
 // idle sends what is staged, and waits for the bell or, unless it is zero, for a time.
 func (e *executor) idle(until time.Time) {
 	e.out.flush()
-	e.await(until)
+	e.await(until, measure.Idle)
 }
 
-func (e *executor) await(until time.Time) {
+// await is the wait of idle, whose time counts as an activity.
+func (e *executor) await(until time.Time, as measure.Activity) {
 	if e.ctx.Err() != nil {
 		return
 	}
@@ -182,11 +188,13 @@ func (e *executor) await(until time.Time) {
 		e.timer.Reset(time.Until(until))
 	}
 	e.spells.Add(1)
+	e.out.stopwatch.Turn(as, uptime())
 	select {
 	case <-e.in.bell:
 	case <-e.timer.C:
 		e.wakeAt = time.Time{}
 	}
+	e.out.stopwatch.Turn(measure.Busy, uptime())
 	e.spells.Add(1)
 }
 

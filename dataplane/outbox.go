@@ -6,8 +6,10 @@ import (
 	"sync/atomic"
 
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/watch"
+	"github.com/galestream/gale/topology"
 	"golang.org/x/sys/cpu"
 )
 
@@ -67,7 +69,12 @@ type outbox struct {
 	// staged and stagedLanes have something to flush.
 	staged      []*channel
 	stagedLanes []*lane
-	emitted     uint64
+	// emitted counts the tuples of all its tasks, and emittedBy those of each, from firstTask on.
+	emitted   uint64
+	emittedBy []uint64
+	firstTask int
+	taps      taps
+	stopwatch measure.Stopwatch
 	// sameTree is set during a spout's emit into the shared tree of the one before. A shuffle then keeps to its task, so that
 	// batches and acks stay large however many tasks there are, and a slow task holds up no other's records.
 	sameTree bool
@@ -97,11 +104,14 @@ type outbox struct {
 	_       cpu.CacheLinePad
 }
 
-func newOutbox(from int, epoch uint32, l *linger, bell watch.Bell) *outbox {
+func newOutbox(from topology.Executor, epoch uint32, l *linger, bell watch.Bell) *outbox {
 	o := &outbox{
-		from: uint16(from), epoch: epoch, linger: l, bell: bell, mark: watermark.Start,
+		from: uint16(from.ID), firstTask: from.FirstTask, epoch: epoch, linger: l, bell: bell, mark: watermark.Start,
 		channels: map[uint16]*channel{}, lanes: map[uint16]*lane{}, route: func(uint16) path { return nil },
 	}
+	// The margins keep other executors' counts off its cache lines.
+	const margin = 16
+	o.emittedBy = make([]uint64, from.Tasks+2*margin)[margin:][:from.Tasks]
 	o.room.L = &o.mu
 	return o
 }
@@ -131,6 +141,12 @@ func (o *outbox) lane(kind frame.Kind, to uint16) *lane {
 		o.lanes[to] = l
 	}
 	return l
+}
+
+// count follows emits by a task.
+func (o *outbox) count(task int, tuples uint64) {
+	o.emitted += tuples
+	o.emittedBy[task-o.firstTask] += tuples
 }
 
 func (o *outbox) soil() {
@@ -207,8 +223,8 @@ func (o *outbox) queue(ch *channel, f *frame.Frame) {
 	if o.closed {
 		return
 	}
-	if len(ch.waiting) == 0 {
-		o.backlog.Add(1)
+	if len(ch.waiting) == 0 && o.backlog.Add(1) == 1 {
+		o.stopwatch.Congest(true, uptime())
 	}
 	ch.waiting = append(ch.waiting, f)
 }
@@ -231,6 +247,7 @@ func (o *outbox) release(ch *channel) {
 	clear(ch.waiting[left:])
 	ch.waiting = ch.waiting[:left]
 	if sent > 0 && left == 0 && o.backlog.Add(-1) == 0 {
+		o.stopwatch.Congest(false, uptime())
 		o.room.Broadcast()
 		o.bell.Ring()
 	}

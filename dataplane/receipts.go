@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )
@@ -39,6 +40,7 @@ type receipt struct {
 	id, emitted uint64
 	acks        []callback
 	bytes       int
+	stamps      measure.Cohort
 	// positions are those that changed.
 	positions map[string]string
 }
@@ -127,6 +129,7 @@ func (r *receipts) collect() {
 	for len(r.closed) > 0 && r.closed[0].id <= r.checkpoints.committed.Load() {
 		done := r.closed[0]
 		s.positions.noteStored(done.positions)
+		s.latencies.FinishAll(&done.stamps, uptime())
 		r.count(-len(done.acks), -done.bytes)
 		s.callbacks = append(s.callbacks, slices.DeleteFunc(done.acks, func(c callback) bool { return c.task.acker == nil })...)
 		s.out.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/measure"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
@@ -66,6 +67,7 @@ type spout struct {
 	counts    control.Figures
 	published control.Figures
 	turns     uint64
+	latencies measure.Latencies
 	_         cpu.CacheLinePad
 }
 
@@ -89,6 +91,7 @@ func newSpout(e *executor) *spout {
 	s.ledger = ack.NewLedger(ack.Config{
 		Acker: s.acker, Spout: e.ID, Seed: rand.Uint32(),
 		Timeout: r.timeout, Limit: r.spec.Config.MaxPending * e.Tasks, MaxAttempts: r.spec.Config.MaxAttempts,
+		Timed: func(stamp uint64) { s.latencies.Finish(measure.Stamp(stamp), s.now.Sub(processStart)) },
 	})
 	s.positions.init(s)
 	s.letters.init(s)
@@ -129,7 +132,7 @@ func (s *spout) open() bool {
 
 func (s *spout) loop() {
 	for begin := time.Now().Add(time.Duration(s.run.orders.Load().StartDelay)); time.Now().Before(begin) && s.ctx.Err() == nil; {
-		s.await(begin)
+		s.await(begin, measure.Idle)
 	}
 	for s.ctx.Err() == nil {
 		s.waited = false
@@ -163,7 +166,19 @@ func (s *spout) rest(until time.Time) {
 	if s.closeTree(); s.out.backlog.Load() == 0 {
 		s.out.flush()
 	}
-	s.await(earliest(until, s.ledger.NextEvent(s.now)))
+	s.await(earliest(until, s.ledger.NextEvent(s.now)), s.waitsFor())
+}
+
+// waitsFor says why the spout rests.
+func (s *spout) waitsFor() measure.Activity {
+	switch {
+	case !s.active || s.exhausted():
+	case s.receipts != nil && s.receipts.full:
+		return measure.ForCheckpoint
+	case !s.ledger.Open():
+		return measure.ForAcks
+	}
+	return measure.Idle
 }
 
 func (s *spout) exhausted() bool {

@@ -96,8 +96,13 @@ func (t *spoutTask) emit(route host.Route, id any, values []byte, receivers *[]i
 	switch {
 	case s.tracking && !route.Untracked:
 		root = s.ledger.Track(t.place, route.Stream, route.Task, id, values, s.now)
+		if s.latencies.Due() {
+			s.ledger.Peek(root).Stamp = uint64(s.latencies.Stamp(uptime()))
+		}
 	case s.receipts != nil && !route.Untracked:
-		s.receipts.add(t, id, len(values))
+		if s.receipts.add(t, id, len(values)); s.latencies.Due() {
+			s.receipts.open.stamps.Add(s.latencies.Stamp(uptime()))
+		}
 	default:
 		s.finished(t, id)
 	}

@@ -172,7 +172,9 @@ func (s *stream) fix(chosen choices, values []byte, receivers *[]int) choices {
 
 // sendTo is send for a tuple in no tree, whose targets are all fixed.
 func (s *stream) sendTo(o *outbox, source frame.Source, chosen choices, values []byte) {
-	o.emitted++
+	if o.count(source.Task(), 1); o.taps.on() {
+		o.taps.offerEmit(source.Task(), s.Stream, values)
+	}
 	for i, tasks := range chosen {
 		for _, task := range tasks {
 			t := s.subscriptions[i].targets[task]
@@ -188,7 +190,9 @@ const busySkips = 8
 // send adds a tuple to the batch of every task that is to get it, and returns the XOR of the new
 // edges. It needs the outbox's lock.
 func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ack.Root, values []byte) (edges uint64) {
-	o.emitted++
+	if o.count(source.Task(), 1); o.taps.on() {
+		o.taps.offerEmit(source.Task(), s.Stream, values)
+	}
 	for i := range s.subscriptions {
 		sub := &s.subscriptions[i]
 		if sub.picker == nil {
@@ -212,18 +216,19 @@ func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ac
 // sendStaged is send for the emits that a call has staged. It needs the outbox's lock.
 func (e *executor) sendStaged(t *task, roots []ack.Root) (edges uint64) {
 	emits, all, start := t.call.Unstage()
-	o, root := e.out, ack.Root(0)
+	o, root, uncounted := e.out, ack.Root(0), uint64(len(emits))
 	if len(roots) == 1 {
 		root = roots[0]
 	}
 	for len(emits) > 0 {
 		index := emits[0].Stream
 		s, source := &e.streams[index], frame.NewSource(t.id, int(index))
-		short := s.only != nil && len(roots) <= 1
+		short := s.only != nil && len(roots) <= 1 && !o.taps.hungry()
 		for ; len(emits) > 0 && emits[0].Stream == index; emits = emits[1:] {
 			values := all[start:emits[0].End]
 			if start = int(emits[0].End); !short || len(values) > wire.ShortSize {
 				edges ^= s.send(o, source, nil, roots, values)
+				uncounted--
 				continue
 			}
 			words, sub := wire.FirstOf((*[wire.ShortSize]byte)(values[:wire.ShortSize]), len(values)), s.only
@@ -235,10 +240,10 @@ func (e *executor) sendStaged(t *task, roots []ack.Root) (edges uint64) {
 			}
 			ch := to.channel
 			edges ^= ch.batch.AddShort(source, to.place, root, len(s.Fields), words, len(values))
-			o.emitted++
 			o.added(ch)
 		}
 	}
+	o.count(t.id, uncounted)
 	return edges
 }
 

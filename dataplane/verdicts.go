@@ -16,6 +16,7 @@ func (s *spout) service() {
 	s.closeTree()
 	s.arrivals = s.in.take(s.arrivals)
 	s.now = time.Now()
+	s.latencies.Notice(s.now.Sub(processStart))
 	for _, a := range s.arrivals {
 		if err := s.handle(a.Frame); err != nil {
 			s.refuse(a, err)

@@ -52,6 +52,7 @@ type worker struct {
 	mesh       *link.Mesh
 	errors     errorLog
 	current    atomic.Pointer[run]
+	openTaps   atomic.Int32
 
 	reportMu   sync.Mutex
 	last       control.Report
@@ -167,7 +168,7 @@ func (w *worker) report() {
 	now := time.Now()
 	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all()}
 	if r := w.current.Load(); r != nil {
-		report.Epoch, report.Components = r.epoch, r.figures(now)
+		report.Epoch, report.Components, report.Paces = r.epoch, r.figures(now), r.paces()
 		if r.checkpoints != nil {
 			report.Checkpoints = r.checkpoints.report()
 		}

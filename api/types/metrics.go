@@ -40,11 +40,15 @@ type ComponentMetrics struct {
 	// ExecuteMillis is a bolt's mean time for a tuple.
 	ExecuteMillis float64 `json:"execute_ms,omitempty"`
 	// Lag is how many records a spout has yet to read, if it can tell: its gauge of that name.
-	Lag   *float64      `json:"lag,omitempty"`
-	Tasks []TaskMetrics `json:"tasks"`
+	Lag *float64 `json:"lag,omitempty"`
+	// Counters and Gauges are the component's own metrics, summed over its tasks.
+	Counters map[string]int64   `json:"counters,omitempty"`
+	Gauges   map[string]float64 `json:"gauges,omitempty"`
+	Tasks    []TaskMetrics      `json:"tasks"`
 }
 
-// TaskMetrics is one task at work. Its counts begin when it opens.
+// TaskMetrics is one task at work. Its counts begin when it opens. Spout tasks that share an executor share its acks and
+// failures too, in proportion to their emits.
 type TaskMetrics struct {
 	ID    int    `json:"id"`
 	Index int    `json:"index"`

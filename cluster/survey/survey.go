@@ -58,13 +58,17 @@ type Surveyor struct {
 
 	mu      sync.Mutex
 	reports map[key]*heard
+	trails  map[key]trail
 }
 
 // New returns a surveyor that answers on the group's peer port.
 func New(group *consensus.Group, local *supervisor.Supervisor) *Surveyor {
-	s := &Surveyor{group: group, supervisor: local, reports: map[key]*heard{}}
+	s := &Surveyor{group: group, supervisor: local, reports: map[key]*heard{}, trails: map[key]trail{}}
 	group.HandleNodes("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(s.answer(r.URL.Query().Get("topology"))) // the asker sees a short answer
+	}))
+	group.HandleNodes("POST "+historyPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.recall(r.URL.Query().Get("topology"))) // as above
 	}))
 	return s
 }
@@ -79,11 +83,14 @@ func (s *Surveyor) Receive(report control.Report) {
 		for old, o := range s.reports {
 			if age := h.at.Sub(o.at); age > keepFor || len(s.reports) >= maxReports && age > liveFor {
 				delete(s.reports, old)
+				delete(s.trails, old)
+			} else if age > span {
+				delete(s.trails, old)
 			}
 		}
 	}
 	if h.supersedes(s.reports[k]) {
-		s.reports[k] = h
+		s.reports[k], s.trails[k] = h, s.trails[k].with(&report, h.at)
 	}
 }
 
@@ -105,24 +112,33 @@ func (s *Surveyor) answer(topology string) answer {
 
 // Take asks every live node about the topology with an id. With "" it covers all, but leaves out their figures.
 func (s *Surveyor) Take(ctx context.Context, topology string) *Survey {
+	survey := s.Local(topology)
+	for node, a := range gather[answer](ctx, s.group, path, topology) {
+		survey.add(node, a)
+	}
+	return survey
+}
+
+// gather asks every other live node about a topology, and returns the answers that come in time, by node.
+func gather[Answer any](ctx context.Context, group *consensus.Group, path, topology string) map[string]Answer {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
-	survey := s.Local(topology)
+	answers := map[string]Answer{}
 	var mu sync.Mutex
 	var wg sync.WaitGroup
-	for _, m := range s.group.Members() {
-		if m.Alive && m.ID != s.group.Self().ID {
+	for _, m := range group.Members() {
+		if m.Alive && m.ID != group.Self().ID {
 			wg.Go(func() {
-				if a, err := s.ask(ctx, m, topology); err == nil {
+				if a, err := ask[Answer](ctx, group, m, path, topology); err == nil {
 					mu.Lock()
 					defer mu.Unlock()
-					survey.add(m.ID, a)
+					answers[m.ID] = a
 				}
 			})
 		}
 	}
 	wg.Wait()
-	return survey
+	return answers
 }
 
 // Local is like Take, from what this node alone knows.
@@ -132,8 +148,8 @@ func (s *Surveyor) Local(topology string) *Survey {
 	return survey
 }
 
-func (s *Surveyor) ask(ctx context.Context, m consensus.Member, topology string) (a answer, err error) {
-	data, err := s.group.Call(ctx, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
+func ask[Answer any](ctx context.Context, group *consensus.Group, m consensus.Member, path, topology string) (a Answer, err error) {
+	data, err := group.Call(ctx, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
 	if err != nil {
 		return a, err
 	}
@@ -145,7 +161,7 @@ func (s *Surveyor) ask(ctx context.Context, m consensus.Member, topology string)
 func (s *Surveyor) Processes(ctx context.Context, m consensus.Member) (running int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
-	a, err := s.ask(ctx, m, "")
+	a, err := ask[answer](ctx, s.group, m, path, "")
 	return len(slices.DeleteFunc(a.Sightings, func(w supervisor.Sighting) bool { return w.PID == 0 })), err
 }
 
@@ -186,6 +202,22 @@ func (s *Survey) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 		return &h.Report
 	}
 	return new(control.Report)
+}
+
+// Paces returns those of a worker's executors, unless it has gone or fallen silent.
+func (s *Survey) Paces(t *fsm.Topology, w fsm.Worker) []control.Pace {
+	if s.Silence(t, w) >= liveFor || s.PID(t, w) != w.PID {
+		return nil
+	}
+	return s.Report(t, w).Paces
+}
+
+// Silence returns how long ago a worker last reported, or 0 if it never has.
+func (s *Survey) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
+	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation {
+		return h.Age
+	}
+	return 0
 }
 
 // Totals sums the latest counts of some of a topology's workers.

@@ -15,6 +15,8 @@ type Report struct {
 	Serial     uint64             `json:"serial"`
 	Components map[string]Figures `json:"components"`
 	Errors     []Error            `json:"errors,omitempty"`
+	// Paces has an entry for each executor of a spout or bolt that is a second old.
+	Paces []Pace `json:"paces,omitempty"`
 	// Checkpoints is set by the worker that coordinates them.
 	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
 }
