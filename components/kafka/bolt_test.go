@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	mathrand "math/rand/v2"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -20,7 +21,8 @@ var exactlyOnce = jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce
 
 func (to topic) openBolt(b kafka.Bolt, options ...jobtest.Option) *jobtest.BoltDriver {
 	to.t.Helper()
-	d, err := jobtest.UseBolt(b, append(options, jobtest.From("in", "k", "v"))...)
+	options = append(options, jobtest.From("in", "k", "v"))
+	d, err := opened(to.t, func() (*jobtest.BoltDriver, error) { return jobtest.UseBolt(b, options...) })
 	check(to.t, err)
 	to.t.Cleanup(func() { check(to.t, d.Close()) })
 	return d
@@ -149,5 +151,19 @@ func TestRivalWritersPublishEachBatchOnce(t *testing.T) {
 		})
 	}
 	wg.Wait()
+	equal(t, to.contents(), want)
+}
+
+// The brokers answer a commit before its marker is visible, and the first of a shard is the easiest to miss.
+func TestABatchThatIsCommittedAgainAtOnceIsSkipped(t *testing.T) {
+	to := newTopic(t, 1)
+	d := to.openBolt(to.pairs(), exactlyOnce)
+	var want [][]any
+	for shard := range 20 {
+		batch := to.prepare(d, 1, strconv.Itoa(shard))
+		batch.Shard, want = shard, append(want, []any{strconv.Itoa(shard), nil})
+		check(t, to.commit(d, batch))
+		check(t, to.commit(d, batch))
+	}
 	equal(t, to.contents(), want)
 }

@@ -132,7 +132,7 @@ func (c *cluster) client(options ...kgo.Opt) (*kgo.Client, error) {
 func (c *cluster) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
 		c.unreachable.Store(nil)
-	} else if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+	} else if !isAny(err, context.Canceled, context.DeadlineExceeded, kgo.ErrClientClosed) {
 		c.unreachable.Store(&err)
 	}
 }

@@ -83,7 +83,7 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 	return nil
 }
 
-// producer is a client that writes to a destination. After any error it is dropped, with all that it still holds.
+// producer is a client that writes to a destination.
 type producer struct {
 	to      *destination
 	options []kgo.Opt
@@ -105,6 +105,7 @@ func (p *producer) connect() (l *limits, err error) {
 	return l, err
 }
 
+// drop gives up the client, with all that it still holds.
 func (p *producer) drop() {
 	if p.client != nil {
 		p.client.Close()
@@ -127,6 +128,10 @@ func (p *producer) send(ctx context.Context, l *limits, parcel *parcel, patience
 
 // produce waits for the outcome of each message, and returns the first failure.
 func (p *producer) produce(ctx context.Context, messages []message) error {
+	// What an earlier call gave up waiting for is settled first, or a refusal of it would be blamed on these.
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
 	outcomes := make(chan error, len(messages))
 	promise := func(_ *kgo.Record, err error) { outcomes <- err }
 	records := make([]kgo.Record, len(messages))

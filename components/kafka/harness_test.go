@@ -2,8 +2,10 @@ package kafka_test
 
 import (
 	"flag"
+	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 )
 
 var (
+	// topics numbers them, so that a test can be repeated.
+	topics  atomic.Int64
 	started *server.Broker
 	broker  = sync.OnceValues(func() (_ *server.Broker, err error) {
 		started, err = server.Start()
@@ -47,7 +51,7 @@ func newTopic(t *testing.T, partitions int32, settings ...string) topic {
 	t.Parallel()
 	b, err := broker()
 	check(t, err)
-	to := topic{Broker: b, t: t, name: t.Name()}
+	to := topic{Broker: b, t: t, name: fmt.Sprint(t.Name(), "-", topics.Add(1))}
 	to.admin = kadm.NewClient(to.client())
 	if partitions > 0 {
 		check(t, b.CreateTopic(t.Context(), to.name, partitions, settings...))
@@ -117,9 +121,19 @@ func (to topic) committed() int64 {
 func (to topic) spout() kafka.Spout { return kafka.Spout{Brokers: []string{to.Addr}, Topic: to.name} }
 func (to topic) bolt() kafka.Bolt   { return kafka.Bolt{Brokers: []string{to.Addr}, Topic: to.name} }
 
+// opened tries again after a transient error, as Gale does: on a busy machine the broker may be too slow.
+func opened[Driver any](t *testing.T, open func() (Driver, error)) (d Driver, err error) {
+	t.Helper()
+	eventually(t, "the task to open", func() bool {
+		d, err = open()
+		return !topology.IsTransient(err)
+	})
+	return d, err
+}
+
 func (to topic) open(s kafka.Spout, options ...jobtest.Option) *jobtest.SpoutDriver {
 	to.t.Helper()
-	d, err := jobtest.UseSpout(s, options...)
+	d, err := opened(to.t, func() (*jobtest.SpoutDriver, error) { return jobtest.UseSpout(s, options...) })
 	check(to.t, err)
 	to.t.Cleanup(func() { check(to.t, d.Close()) })
 	return d

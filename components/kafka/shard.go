@@ -2,10 +2,10 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -87,8 +87,35 @@ func (s *shard) readMarker(ctx context.Context) (in session, marker int64, err e
 	}); err != nil {
 		return in, 0, fmt.Errorf("transactional id %s: %w", s.name, err)
 	}
-	markers, err := committed(kadm.RequireStable(ctx), s.client, s.name, s.to.topic)
-	return in, markers[0], err
+	if err := persist(ctx, func() (err error) {
+		marker, err = s.fetchMarker(ctx)
+		return err
+	}); err != nil {
+		return in, 0, fmt.Errorf("group %s: %w", s.name, err)
+	}
+	return in, marker, nil
+}
+
+// fetchMarker returns -1 if there is none, and an error while a transaction that has one is ending. It has to name
+// the partition: asked for all of a group's offsets, a broker says nothing of a first one that is still pending.
+func (s *shard) fetchMarker(ctx context.Context) (int64, error) {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group, request.RequireStable = s.name, true
+	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: s.to.topic, Partitions: []int32{0}}}
+	reply, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return 0, err
+	}
+	if err := kerr.ErrorForCode(reply.ErrorCode); errors.Is(err, kerr.GroupIDNotFound) {
+		return -1, nil
+	} else if err != nil {
+		return 0, err
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return 0, fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
+	}
+	found := reply.Topics[0].Partitions[0]
+	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
 }
 
 func (s *shard) writeMarker(ctx context.Context, in session, checkpoint uint64) error {

@@ -25,7 +25,7 @@ func TestFormatsTombstonesAndBadRecords(t *testing.T) {
 	to.produce(
 		&kgo.Record{Key: []byte("a"), Value: []byte(`{"n":9007199254740993}`), Timestamp: at, Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}}},
 		&kgo.Record{Key: []byte("a")}, &kgo.Record{Value: []byte{0xff}}, &kgo.Record{Value: []byte{}})
-	check(t, to.client(kgo.ProducerBatchMaxBytes(10<<20)).ProduceSync(t.Context(), kgo.SliceRecord(make([]byte, 9<<20))).FirstErr())
+	check(t, to.client(kgo.ProducerBatchMaxBytes(10<<20)).ProduceSync(t.Context(), kgo.StringRecord(strings.Repeat("x", 9<<20))).FirstErr())
 
 	result, tuples := to.all(to.spout())
 	equal(t, tuples, [][]any{{`{"n":9007199254740993}`, "a"}, {nil, "a"}, {[]byte{0xff}, nil}, {"", nil}})
@@ -231,7 +231,8 @@ func TestTLSAndSASL(t *testing.T) {
 		"unknown authority":          {TLS: &tlsconfig.Settings{}, SASL: as("plain", "hunter2")},
 	} {
 		s.Brokers, s.Topic = []string{to.SASLAddr}, to.name
-		if _, err := jobtest.UseSpout(s); !topology.IsFatal(err) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+		_, err := opened(t, func() (*jobtest.SpoutDriver, error) { return jobtest.UseSpout(s) })
+		if !topology.IsFatal(err) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("wanted a fatal error with %s, and got %v", cause, err)
 		}
 	}

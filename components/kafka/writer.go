@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -124,7 +126,8 @@ func (w *writer) send(p *parcel) error {
 		if err != nil {
 			return err
 		}
-		if err = w.producer.send(w.task.Context(), l, p, w.patience); err != nil {
+		// A client that is only slow is kept, since a new one would have to connect and sign in within the same time.
+		if err = w.producer.send(w.task.Context(), l, p, w.patience); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			w.producer.drop()
 		}
 		if !isRefusal(err) {
