@@ -12,8 +12,10 @@ if ((${#missing[@]})); then
 		echo "The Kafka tests need Java 17 or later, and Maven." >&2
 		exit 1
 	fi
-	apt-get update -qq
-	apt-get install -y -qq --no-install-recommends "${missing[@]}"
+	sudo=
+	[ "$(id -u)" = 0 ] || sudo=sudo
+	$sudo apt-get update -qq
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 fi
 
 if ! cmp -s kafka.pom.xml "$jars/installed"; then

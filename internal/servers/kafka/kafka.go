@@ -104,6 +104,7 @@ func (b *Broker) path(name string) string { return filepath.Join(b.dir, name) }
 func (b *Broker) java(args ...string) []string {
 	return append([]string{
 		"-Xms256m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
 		"-XX:+DisableAttachMechanism", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir, "-Dlog4j2.disable.jmx=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(jars(), "*"),
 	}, args...)
