@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -24,11 +25,17 @@ type bench struct {
 	gale, wordcount, text string
 	keys, millions        string
 	python                string
-	rounds                int
+	rounds, events        int
 	span, steadyFor       time.Duration
+
+	// chosen says that the parts were asked for by name.
+	chosen bool
 
 	dir string
 }
+
+// notInstalled is the error of a part that lacks its servers. It is passed over, unless it was chosen.
+type notInstalled struct{ error }
 
 func main() {
 	b := new(bench)
@@ -40,9 +47,11 @@ func main() {
 	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,scheduling,drpc,reference,shell", "the parts to run; there is also steady")
+	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,scheduling,drpc,reference,shell,kafka,etl", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
+	flag.IntVar(&b.events, "events", 10_000_000, "how many ad events the parts kafka and etl read")
 	flag.Parse()
+	flag.Visit(func(f *flag.Flag) { b.chosen = b.chosen || f.Name == "only" })
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := b.run(ctx, strings.Split(*only, ","))
 	stop()
@@ -57,6 +66,7 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
 		"drpc":  b.drpc,
 		"shell": b.shell,
+		"kafka": b.kafka, "etl": b.etl,
 
 		"checkpoints": b.checkpoints, "resume": b.resume, "state": b.state,
 	}
@@ -73,7 +83,9 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		if parts[name] == nil {
 			return fmt.Errorf("there is no part called %q", name)
 		}
-		if err := parts[name](ctx); err != nil {
+		if err := parts[name](ctx); errors.As(err, new(notInstalled)) && !b.chosen {
+			rig.Logf("the part %s is passed over: %v", name, err)
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
