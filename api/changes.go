@@ -62,7 +62,7 @@ func (c call) command(body []byte) fsm.Command {
 		return hex.EncodeToString(sum[:16])
 	}
 	key := cmp.Or(c.Header.Get("Idempotency-Key"), rand.Text())
-	cmd := fsm.Command{Key: digest(c.user.User, key), Digest: digest(c.Method, c.URL.RequestURI(), body)}
+	cmd := fsm.Command{By: c.user.User, Key: digest(c.user.User, key), Digest: digest(c.Method, c.URL.RequestURI(), body)}
 	if c.user.Role != auth.RoleAdmin {
 		cmd.OnlyOwner = c.user.User
 	}

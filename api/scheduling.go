@@ -22,6 +22,7 @@ func (s *server) settings(c call) (int, any, error) {
 	return http.StatusOK, types.Settings{
 		Scheduler:  types.Scheduler{Name: nimbus.NameOf(choice), Config: choice.Config},
 		Schedulers: s.planner.Names(), SchedulerError: state.SchedulerProblem, PlainLinks: state.Settings.PlainLinks,
+		LogLevel: levelName(state.Settings.LogLevel),
 	}, nil
 }
 
@@ -38,6 +39,13 @@ func (s *server) configure(c call) (int, any, error) {
 	}
 	cmd := c.command(body)
 	cmd.Configure = &fsm.Configure{Scheduler: (*fsm.SchedulerChoice)(change.Scheduler), PlainLinks: change.PlainLinks}
+	if change.LogLevel != nil {
+		level, err := parseLevel(*change.LogLevel)
+		if err != nil {
+			return 0, nil, err
+		}
+		cmd.Configure.LogLevel = &level
+	}
 	if choice := cmd.Configure.Scheduler; choice != nil {
 		if err := s.planner.Check(c.Context(), *choice); err != nil {
 			return 0, nil, failure{http.StatusBadRequest, err}

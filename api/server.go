@@ -208,6 +208,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, methods map[st
 	case r.Method != http.MethodGet && user.Role == auth.RoleViewer:
 		return 0, nil, failf(http.StatusForbidden, "a viewer's token cannot change anything")
 	}
+	s.Node.Config.Log.Debug("an API call", "method", r.Method, "path", r.URL.Path, "user", user.User)
 	return handle(call{r, w, user})
 }
 

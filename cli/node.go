@@ -58,10 +58,11 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 	if err != nil {
 		return config, misuse{err}
 	}
-	config = cluster.Config{Config: consensus.Config{
+	level := new(slog.LevelVar)
+	config = cluster.Config{LogLevel: level, Config: consensus.Config{
 		Name: c.String("name"), DataDir: c.String("data-dir"), Bind: c.String("bind"), Advertise: c.String("advertise"),
 		Port: c.Int("port"), Expect: c.Int("expect"), Slots: c.Int("slots"),
-		Keys: keys, Network: network.FromEnvironment(), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		Keys: keys, Network: network.FromEnvironment(), Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})),
 	}}
 	for addr := range strings.SplitSeq(strings.Join(c.StringSlice("join"), ","), ",") {
 		if _, bare, isURL := strings.Cut(addr, "://"); isURL {

@@ -7,15 +7,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/gateway"
+	"github.com/galestream/gale/cluster/logs"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/cluster/supervisor"
 	"github.com/galestream/gale/cluster/survey"
@@ -37,6 +40,8 @@ type Config struct {
 	Schedulers sched.Registry
 	// Launcher starts the workers. By default they are processes.
 	Launcher supervisor.Launcher
+	// LogLevel, if set, is that of Log, and follows the cluster's settings.
+	LogLevel *slog.LevelVar
 }
 
 // Node is one running member of a cluster.
@@ -47,10 +52,13 @@ type Node struct {
 	Surveyor *survey.Surveyor
 	Blobs    *blob.Service
 	Workers  *workercall.Pool
+	Logs     *logs.Service
 
+	mishaps    chan fsm.Mishap
 	supervisor *supervisor.Supervisor
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
+	failed     atomic.Bool
 }
 
 func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers") }
@@ -66,7 +74,7 @@ func Start(config Config) (n *Node, err error) {
 	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return nil, err
 	}
-	n = &Node{Machine: fsm.NewMachine()}
+	n = &Node{Machine: fsm.NewMachine(), mishaps: make(chan fsm.Mishap, maxMishaps)}
 	config.FSM = n.Machine
 	if config.Launcher == nil {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
@@ -77,9 +85,10 @@ func Start(config Config) (n *Node, err error) {
 	}
 	n.Blobs = blob.New(config.DataDir, n.Group, config.Log)
 	n.Workers = workercall.New(config.Keys, config.Network)
+	n.Logs = logs.New(n.Group, workersDir(config.DataDir))
 	n.supervisor = supervisor.New(supervisor.Config{
 		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
-		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, Log: config.Log,
+		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, Mishap: n.noteMishap, Log: config.Log,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
@@ -90,7 +99,8 @@ func Start(config Config) (n *Node, err error) {
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
 	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
-	n.goroutines.Go(func() { n.followCheckpoints(ctx) })
+	n.goroutines.Go(func() { n.followState(ctx) })
+	n.goroutines.Go(func() { n.recordMishaps(ctx) })
 	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
@@ -138,10 +148,13 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 	return boot
 }
 
-// followCheckpoints shows each to the blob store, since some blobs are in only one.
-func (n *Node) followCheckpoints(ctx context.Context) {
+// followState sets the log level, and shows each checkpoint to the blob store, since some blobs are in only one.
+func (n *Node) followState(ctx context.Context) {
 	for last := fsm.NewState(); ctx.Err() == nil; {
 		changed, state := n.Machine.Changed(), n.Machine.State()
+		if n.Config.LogLevel != nil {
+			n.Config.LogLevel.Set(state.Settings.LogLevel)
+		}
 		for id, t := range state.Topologies {
 			if old := last.Topologies[id]; old == nil || old.Checkpoint != t.Checkpoint {
 				n.Blobs.NoteUsed(t.Checkpoint.Blobs())
@@ -164,8 +177,10 @@ func (n *Node) Commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error) 
 func (n *Node) Wait(ctx context.Context) error {
 	select {
 	case err := <-n.Group.Failed():
+		n.failed.Store(true)
 		return err
 	case err := <-n.Machine.Broken():
+		n.failed.Store(true)
 		return fmt.Errorf("%s: %w", n.Config.DataDir, err)
 	case <-ctx.Done():
 		return nil
@@ -176,6 +191,9 @@ func (n *Node) Wait(ctx context.Context) error {
 func (n *Node) Close() error {
 	n.stop()
 	n.goroutines.Wait()
+	if !n.failed.Load() {
+		n.sayFarewell()
+	}
 	n.Workers.Close()
 	return n.Group.Close()
 }

@@ -29,6 +29,8 @@ type Config struct {
 	// Load returns the code of the topology.
 	Load func(*topology.Spec) (topology.Code, error)
 	Log  *slog.Logger
+	// LogLevel, if set, is that of Log, and follows the orders.
+	LogLevel *slog.LevelVar
 	// LimitMemory, if set, is told what the worker's executors request whenever they change, or 0.
 	LimitMemory func(topology.Size)
 	// Resources is the topology's folder on this machine, if it has one.
@@ -118,6 +120,10 @@ func (w *worker) followOrders() error {
 }
 
 func (w *worker) follow(orders *control.Orders) error {
+	if w.LogLevel != nil {
+		w.LogLevel.Set(orders.LogLevel)
+	}
+	w.Log.Debug("following orders", "index", orders.Index, "mode", orders.Mode, "epoch", orders.Epoch, "workers", len(orders.Workers))
 	r := w.current.Load()
 	if r != nil && r.epoch == orders.Epoch {
 		return r.follow(orders)

@@ -36,6 +36,9 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	next.Topologies = maps.Clone(s.Topologies)
 	c := change{&next, cmd.Time, cmd.OnlyOwner, cmd.OnlyID}
 	result := c.dispatch(cmd)
+	if result.Refusal == "" {
+		c.chronicle(s, cmd)
+	}
 	if cmd.Key != "" && result.Refusal == "" {
 		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
 		next.Receipts = append(slices.Clip(kept), Receipt{cmd.Key, cmd.Digest, result})
@@ -68,6 +71,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.expire(*cmd.Expire)
 	case cmd.Pause != nil:
 		return c.named(cmd.Pause.Name, func(t *Topology) Result { return c.pause(t, cmd.Pause.Paused) })
+	case cmd.SetLogLevel != nil:
+		return c.named(cmd.SetLogLevel.Name, func(t *Topology) Result { return c.setLogLevel(t, cmd.SetLogLevel.Level) })
 	case cmd.Kill != nil:
 		return c.named(cmd.Kill.Name, func(t *Topology) Result { return c.kill(t, *cmd.Kill) })
 	case cmd.Rebalance != nil:
@@ -95,6 +100,12 @@ func (c change) dispatch(cmd Command) Result {
 		return c.assign(*cmd.Assign)
 	case cmd.Rest != nil:
 		return c.forceRest(*cmd.Rest)
+	case cmd.Elected != nil:
+		return c.elect(*cmd.Elected)
+	case cmd.Farewell != nil:
+		return c.farewell(cmd.Farewell.Node)
+	case cmd.Mishap != nil:
+		return c.mishap(*cmd.Mishap)
 	case cmd.FromWorker != nil:
 		return c.fromWorker(*cmd.FromWorker)
 	}

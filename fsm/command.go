@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/galestream/gale/internal/control"
@@ -21,6 +22,8 @@ type Command struct {
 	// Digest identifies what was asked, so that a key reused for something else is refused.
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
+	// By is the user who asked for it, if one did.
+	By string `json:"by,omitempty"`
 	// OnlyOwner, if set, refuses a change to a topology that is not this user's.
 	OnlyOwner string `json:"only_owner,omitempty"`
 
@@ -46,6 +49,17 @@ type Command struct {
 	Configure  *Configure  `json:"configure,omitempty"`
 	Introduce  *Introduce  `json:"introduce,omitempty"`
 	Verdict    *Verdict    `json:"verdict,omitempty"`
+
+	SetLogLevel *SetLogLevel `json:"set_log_level,omitempty"`
+	Elected     *Leader      `json:"elected,omitempty"`
+	Farewell    *Farewell    `json:"farewell,omitempty"`
+	Mishap      *Mishap      `json:"mishap,omitempty"`
+}
+
+// SetLogLevel changes what a topology's workers log.
+type SetLogLevel struct {
+	Name  string     `json:"name"`
+	Level slog.Level `json:"level"`
 }
 
 // Pause deactivates a topology, or activates it.
@@ -124,9 +138,11 @@ type Assign struct {
 
 // Drop names the workers that a plan takes to be lost, and gives their last known counts.
 type Drop struct {
-	Topology string         `json:"topology"`
-	Workers  []int          `json:"workers"`
-	Counts   control.Totals `json:"counts,omitempty"`
+	Topology string `json:"topology"`
+	Workers  []int  `json:"workers"`
+	// Lost lists those of them that do not answer.
+	Lost   []int          `json:"lost,omitempty"`
+	Counts control.Totals `json:"counts,omitempty"`
 }
 
 // Rest ends a Stop without waiting for the workers, whose last known counts it records.

@@ -13,6 +13,7 @@ func (s *State) Orders(id string) control.Orders {
 	o := control.Orders{
 		Index: t.Revision, Spec: t.Spec, Mode: control.Run, Checkpoint: t.Checkpoint, OnTrial: t.Update.Is(OnTrial),
 		Epoch: t.Epoch, StartDelay: t.Rollbacks.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
+		LogLevel: t.LogLevel,
 	}
 	switch {
 	case t.Stop != nil && t.Outcome != Failed:

@@ -21,7 +21,7 @@ func (s *State) Current() []*Topology {
 // wait for them were over.
 func (t *Topology) Detached() *Topology {
 	d := &Topology{
-		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, Outcome: t.Outcome, Epoch: 1, Generation: 1,
+		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, LogLevel: t.LogLevel, Outcome: t.Outcome, Epoch: 1, Generation: 1,
 		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
 	}
 	if d.adopt(t.Saved()); t.Outcome != "" {
@@ -78,6 +78,7 @@ func (c change) restore(r Restore) Result {
 func (s *State) Recovered(survivor, suffix string) *State {
 	next := NewState()
 	next.Index, next.Plans, next.Receipts, next.Settings = s.Index, s.Plans, s.Receipts, s.Settings
+	next.Events = s.Events
 	if node, known := s.Node(survivor); known {
 		next.Nodes = []Node{node}
 	}

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"encoding/json"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,6 +15,8 @@ type Settings struct {
 	Scheduler SchedulerChoice `json:"scheduler,omitzero"`
 	// PlainLinks keeps the tuple links of workers that start from now on out of TLS, off loopback too.
 	PlainLinks bool `json:"plain_links,omitempty"`
+	// LogLevel is that of the nodes.
+	LogLevel slog.Level `json:"log_level,omitzero"`
 }
 
 // SchedulerChoice names a scheduler, or the default one with "", and gives its settings.
@@ -26,6 +29,7 @@ type SchedulerChoice struct {
 type Configure struct {
 	Scheduler  *SchedulerChoice `json:"scheduler,omitempty"`
 	PlainLinks *bool            `json:"plain_links,omitempty"`
+	LogLevel   *slog.Level      `json:"log_level,omitempty"`
 }
 
 // Traits are what a node says of itself to the schedulers.
@@ -64,6 +68,18 @@ func (c change) configure(k Configure) Result {
 	if k.PlainLinks != nil {
 		c.Settings.PlainLinks = *k.PlainLinks
 	}
+	if k.LogLevel != nil {
+		c.Settings.LogLevel = *k.LogLevel
+	}
+	return Result{}
+}
+
+func (c change) setLogLevel(t *Topology, level slog.Level) Result {
+	if result, refused := refuseIfStopping(t); refused && t.Outcome != "" {
+		return result
+	}
+	t.LogLevel = level
+	c.touch(t)
 	return Result{}
 }
 

@@ -4,6 +4,7 @@ package fsm
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -34,6 +35,11 @@ type State struct {
 	Plans uint64 `json:"plans"`
 	// Receipts holds the results of the latest commands that had a key, oldest first.
 	Receipts []Receipt `json:"receipts"`
+	// Events is the timeline, oldest first. Leader and Stopped, which lists the ids of the nodes that were told
+	// to stop and are not back, only give it causes.
+	Events  []*Event `json:"events,omitempty"`
+	Leader  Leader   `json:"leader,omitzero"`
+	Stopped []string `json:"stopped,omitempty"`
 }
 
 // Node is a member of the cluster.
@@ -46,6 +52,8 @@ type Node struct {
 	// Since is when it last became able to take work, and is zero while it cannot. PID tells of a restart.
 	Since time.Time `json:"since,omitzero"`
 	PID   int       `json:"pid,omitempty"`
+	// Down says why it is taken to be.
+	Down string `json:"down,omitempty"`
 }
 
 // Compare orders nodes by name.
@@ -92,7 +100,8 @@ type Topology struct {
 	Born     uint64 `json:"born"`
 	Revision uint64 `json:"revision"`
 
-	Paused bool `json:"paused,omitempty"`
+	Paused   bool       `json:"paused,omitempty"`
+	LogLevel slog.Level `json:"log_level,omitzero"`
 	// Outcome is Finished, Failed or Killed, or "" while the topology lives. Its workers may still be
 	// draining: see Stop.
 	Outcome Status `json:"outcome,omitempty"`
@@ -156,6 +165,8 @@ type Worker struct {
 	Up uint32 `json:"up,omitempty"`
 	// Ended is its latest report that all its tasks have ended.
 	Ended *control.Ended `json:"ended,omitempty"`
+	// Mishap is the time of its latest, by which a repeat is known.
+	Mishap time.Time `json:"mishap,omitzero"`
 }
 
 // Named returns the latest topology of a name, or nil.

@@ -5,6 +5,8 @@ import "time"
 // Events answers GET /api/v1/events?topology=NAME&limit=N with the latest, oldest first.
 type Events struct {
 	Events []Event `json:"events"`
+	// Stale is as in List.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // Event is something that happened in the cluster.
@@ -21,12 +23,16 @@ type Event struct {
 	// Text says what happened, and Cause why.
 	Text  string `json:"text"`
 	Cause string `json:"cause,omitempty"`
+	// Count and Until are set in a run of checkpoints, which lasts from Time to Until.
+	Count int       `json:"count,omitempty"`
+	Until time.Time `json:"until,omitzero"`
 }
 
 // The kinds of event.
 const (
 	EventElection   = "election"
 	EventNode       = "node"
+	EventSettings   = "settings"
 	EventTopology   = "topology"
 	EventMove       = "move"
 	EventRestart    = "restart"

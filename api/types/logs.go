@@ -8,6 +8,8 @@ type Logs struct {
 	Lines []LogLine `json:"lines"`
 	// Cursor is what to ask after next.
 	Cursor string `json:"cursor"`
+	// More says that lines after the cursor are already there.
+	More bool `json:"more,omitempty"`
 	// Missing names the nodes that did not answer.
 	Missing []string `json:"missing,omitempty"`
 }
@@ -25,6 +27,9 @@ type LogLine struct {
 	// Details has its other attributes, as key=value.
 	Details string `json:"details,omitempty"`
 }
+
+// LogLevels lists the levels, from the most that is logged to the least.
+var LogLevels = []string{"debug", "info", "warn", "error"}
 
 // LogLevel is the body and the answer of PUT /api/v1/topologies/NAME/log-level, and the answer of GET.
 type LogLevel struct {

@@ -15,6 +15,8 @@ type Settings struct {
 	SchedulerError string `json:"scheduler_error,omitempty"`
 	// PlainLinks keeps tuples out of TLS between machines, in workers that start from then on.
 	PlainLinks bool `json:"plain_links"`
+	// LogLevel is that of the nodes, and one of LogLevels.
+	LogLevel string `json:"log_level"`
 }
 
 // Scheduler names a scheduler and gives its settings.
@@ -27,6 +29,7 @@ type Scheduler struct {
 type SettingsChange struct {
 	Scheduler  *Scheduler `json:"scheduler,omitempty"`
 	PlainLinks *bool      `json:"plain_links,omitempty"`
+	LogLevel   *string    `json:"log_level,omitempty"`
 }
 
 // Plan answers POST /api/v1/plans with where a job would run.

@@ -1,6 +1,7 @@
 package nimbus
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -119,11 +120,26 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 	if m.Alive || !known {
 		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Since: old.Since}
 	}
+	if node.Down = l.whyDown(m, now); node.Down != "" {
+		node.Down = cmp.Or(old.Down, node.Down)
+	}
 	switch {
-	case !m.Alive || l.unattended(m.ID, m.Alive, now) || state.Departures[m.ID] != fsm.Stay || state.Traits[m.ID].Trouble != "":
+	case node.Down != "" || state.Departures[m.ID] != fsm.Stay || state.Traits[m.ID].Trouble != "":
 		node.Since = time.Time{}
 	case old.Since.IsZero() || old.PID != m.PID:
 		node.Since = now.UTC()
 	}
 	return node
+}
+
+func (l *liveness) whyDown(m consensus.Member, now time.Time) string {
+	switch {
+	case m.Alive && !l.unattended(m.ID, m.Alive, now):
+		return ""
+	case l.missing[m.ID].echo == refused:
+		return "its port refuses connections, so its process has ended"
+	case m.Alive:
+		return "it does not answer the leader"
+	}
+	return "it does not answer the other nodes"
 }

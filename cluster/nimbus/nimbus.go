@@ -45,6 +45,7 @@ type Config struct {
 // nimbus is one spell of leadership.
 type nimbus struct {
 	Config
+	term uint64
 	// bell wakes the scheduling.
 	bell watch.Bell
 	// planned describes the input of the last plan, which need not be made again.
@@ -57,7 +58,7 @@ type nimbus struct {
 // Run does the leader's work whenever this node leads, until ctx ends.
 func Run(ctx context.Context, config Config) {
 	config.Group.Lead(ctx, func(spell context.Context) {
-		n := &nimbus{Config: config, bell: watch.NewBell(), liveness: newLiveness()}
+		n := &nimbus{Config: config, term: config.Group.Term(), bell: watch.NewBell(), liveness: newLiveness()}
 		var wg sync.WaitGroup
 		wg.Go(func() { n.probe(spell, &wg) })
 		wg.Go(func() { n.finishRemovals(spell) })
@@ -70,7 +71,7 @@ func Run(ctx context.Context, config Config) {
 func (n *nimbus) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		stateChanged, groupChanged := n.Machine.Changed(), n.Group.Changed()
-		err := n.keepMembers(ctx, n.Group.Members())
+		err := errors.Join(n.announce(ctx), n.keepMembers(ctx, n.Group.Members()))
 		wakeAt, restErr := n.endWaits(ctx)
 		if err = errors.Join(err, restErr); err != nil && ctx.Err() == nil {
 			n.Log.Warn("the nimbus will try again", "error", err)
@@ -88,6 +89,16 @@ func (n *nimbus) commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error
 	ctx, cancel := context.WithTimeout(ctx, commitLimit)
 	defer cancel()
 	return fsm.Commit(ctx, n.Group, time.Now(), cmd)
+}
+
+// announce puts this node's election on the timeline.
+func (n *nimbus) announce(ctx context.Context) error {
+	if n.Machine.State().Leader.Term >= n.term {
+		return nil
+	}
+	self := n.Group.Self()
+	_, err := n.commit(ctx, fsm.Command{Elected: &fsm.Leader{ID: self.ID, Name: self.Name, Term: n.term}})
+	return err
 }
 
 // keepMembers records the members.

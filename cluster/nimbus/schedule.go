@@ -100,6 +100,7 @@ func (n *nimbus) changes(ctx context.Context, s situation, plan sched.Plan, drop
 		if len(gone) > 0 {
 			surveys.Go(func() error {
 				drops[i] = n.describeLoss(ctx, t, gone)
+				drops[i].Lost = s.lost[t.ID]
 				return nil
 			})
 		}

@@ -36,6 +36,12 @@ func (l Subprocesses) Launch(ctx context.Context, job fsm.Job, boot control.Boot
 	if err != nil {
 		return nil, err
 	}
+	// A program that dies early, time after time, never comes to rotate its own log.
+	if info, err := os.Stat(workerdir.Log(boot.Dir)); err == nil && info.Size() >= workerdir.LogLimit {
+		if err := workerdir.RotateLog(boot.Dir); err != nil {
+			return nil, err
+		}
+	}
 	// The log is a file because a pipe would kill the worker with its supervisor.
 	log, err := workerdir.OpenLog(boot.Dir)
 	if err != nil {
@@ -99,14 +105,6 @@ func logSince(dir string, start int64) string {
 		from = max(0, len(text)-shownOutput)
 	}
 	return strings.ToValidUTF8(strings.TrimSpace(string(text[from:min(len(text), from+shownOutput)])), "")
-}
-
-func lastWritten(dir string) time.Time {
-	info, err := os.Stat(workerdir.Log(dir))
-	if err != nil {
-		return time.Time{}
-	}
-	return info.ModTime()
 }
 
 type child struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
+	"github.com/galestream/gale/internal/workerdir"
 )
 
 const (
@@ -27,8 +28,6 @@ const (
 	// lookEvery is the longest that the loop sleeps. A gap of pauseLimit means that the daemon was frozen.
 	lookEvery  = time.Second
 	pauseLimit = 3 * time.Second
-	// keepFolders is how long the logs of a worker that is gone are kept.
-	keepFolders = 24 * time.Hour
 )
 
 // Launcher starts workers.
@@ -68,7 +67,9 @@ type Config struct {
 	Boot func(control.Identity) control.Boot
 	// Resources returns the file that holds a blob of resources.
 	Resources func(ctx context.Context, blob string) (path string, err error)
-	Log       *slog.Logger
+	// Mishap is told why a worker is to be started again. It must not block.
+	Mishap func(fsm.Mishap)
+	Log    *slog.Logger
 }
 
 type key struct {
@@ -97,6 +98,8 @@ type Supervisor struct {
 	workers    map[key]*worker
 	trouble    string
 	troubledAt time.Time
+	// untidy says that a worker has gone since the last tidy. Only Run's goroutine uses it.
+	untidy bool
 }
 
 // New returns a supervisor that has yet to Run.
@@ -146,6 +149,9 @@ func (s *Supervisor) Run(ctx context.Context) {
 			if wakeAt = now.Add(retryEvery); s.sync(ctx) {
 				wakeAt, _ = s.step(ctx, true)
 			}
+		}
+		if s.untidy && !needsSync {
+			s.tidy()
 		}
 		select {
 		case <-changed:
@@ -207,6 +213,7 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 		case action == forget:
 			delete(s.workers, k)
 			s.dropResources(k)
+			s.untidy = true
 		}
 	}
 	return wakeAt, needsSync
@@ -227,6 +234,9 @@ func (s *Supervisor) adopt(ctx context.Context, k key, w *worker) bool {
 }
 
 func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topology) {
+	if before := t.Worker(k.worker); w.incarnation == 0 && before.Incarnation > 0 {
+		s.announce(k, fmt.Sprintf("the worker with pid %d ended while its node was down", before.PID), "")
+	}
 	w.enter(launching, time.Now())
 	w.incarnation = max(w.incarnation, t.Worker(k.worker).Incarnation) + 1
 	boot := s.Boot(control.Identity{Topology: k.topology, Worker: k.worker, Incarnation: w.incarnation})
@@ -279,8 +289,19 @@ func (s *Supervisor) watch(ctx context.Context, w *worker, process Process) {
 	})
 }
 
-func (s *Supervisor) blame(k key, w *worker, message, output string) {
+// announce tells the node's log, the worker's and the timeline why a worker is to be started again.
+func (s *Supervisor) announce(k key, message, output string) {
 	s.Log.Warn(message, "topology", k.topology, "worker", k.worker)
+	workerdir.LogError(s.dir(k), message)
+	if strings.HasPrefix(output, "panic: ") || strings.HasPrefix(output, "fatal error: ") {
+		crash, _, _ := strings.Cut(output, "\n")
+		message += ": " + crash
+	}
+	s.Mishap(fsm.Mishap{Topology: k.topology, Worker: k.worker, Cause: message})
+}
+
+func (s *Supervisor) blame(k key, w *worker, message, output string) {
+	s.announce(k, message, output)
 	problem := &control.Error{Message: message, Stack: output, Count: 1, Time: time.Now()}
 	if w.problem != nil {
 		problem.Count += w.problem.Count
@@ -293,19 +314,6 @@ func (s *Supervisor) excuse(now time.Time) {
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
 		w.excuse(now)
-	}
-}
-
-// tidy removes the folders of workers that have long been gone.
-func (s *Supervisor) tidy() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, k := range s.folders() {
-		if s.workers[k] == nil && time.Since(lastWritten(s.dir(k))) > keepFolders {
-			if err := os.RemoveAll(s.dir(k)); err != nil {
-				s.Log.Warn("cannot remove an old worker's folder", "error", err)
-			}
-		}
 	}
 }
 

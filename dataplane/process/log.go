@@ -3,8 +3,6 @@ package process
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"time"
@@ -15,34 +13,40 @@ import (
 )
 
 const (
-	logLimit = 10 << 20
-	oldLogs  = 3
+	// A log that has grown by floodBytes since the last look gets the next after floodPause, not a second.
+	floodBytes = 64 << 10
+	floodPause = 20 * time.Millisecond
 )
 
-// rotateLog replaces the files behind standard output and error, rather than wrapping a writer, so
-// that what user code prints and what the runtime says as it crashes are rotated too.
-func rotateLog(ctx context.Context, dir string, log *slog.Logger) {
-	for ok := true; ok; ok = backoff.SleepToBeat(ctx, time.Second) {
-		if info, err := os.Stderr.Stat(); err != nil || info.Size() < logLimit {
+// tendLog dates what the program prints, and rotates the log. It replaces the files behind standard output and
+// error, rather than wrapping a writer, so that what user code prints and what the runtime says as it crashes
+// are rotated too.
+func tendLog(ctx context.Context, dir string, log *slog.Logger) {
+	var size int64
+	var pause time.Duration
+	for ok := true; ok; ok = backoff.SleepToBeat(ctx, pause) {
+		pause = time.Second
+		info, err := os.Stderr.Stat()
+		if err != nil || info.Size() == size && size < workerdir.LogLimit {
 			continue
 		}
-		if err := rotate(dir); err != nil {
+		flood := info.Size()-size >= floodBytes
+		if size = info.Size(); size < workerdir.LogLimit {
+			_ = workerdir.DateLog(dir) // at worst the lines get a later time
+		} else if err := rotate(dir); err != nil {
 			log.Error("cannot rotate the log", "error", err)
+		} else {
+			size = 0
+		}
+		if flood {
+			pause = floodPause
 		}
 	}
 }
 
 func rotate(dir string) error {
-	name := func(age int) string {
-		if age == 0 {
-			return workerdir.Log(dir)
-		}
-		return fmt.Sprintf("%s.%d", workerdir.Log(dir), age)
-	}
-	for age := oldLogs; age > 0; age-- {
-		if err := os.Rename(name(age-1), name(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	if err := workerdir.RotateLog(dir); err != nil {
+		return err
 	}
 	fresh, err := workerdir.OpenLog(dir)
 	if err != nil {

@@ -25,11 +25,11 @@ func TestMain(m *testing.M) {
 }
 
 func overflowLog(dir string) {
-	fmt.Print("before", strings.Repeat(".", logLimit))
-	go rotateLog(context.Background(), dir, slog.Default())
+	fmt.Print("before", strings.Repeat(".", workerdir.LogLimit))
+	go tendLog(context.Background(), dir, slog.Default())
 	rotated := func(f *os.File) bool {
 		info, err := f.Stat()
-		return err == nil && info.Size() < logLimit
+		return err == nil && info.Size() < workerdir.LogLimit
 	}
 	for deadline := time.Now().Add(time.Minute); (!rotated(os.Stdout) || !rotated(os.Stderr)) && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
@@ -41,7 +41,7 @@ func overflowLog(dir string) {
 func TestLogRotatesWithAllThatTheProcessPrints(t *testing.T) {
 	dir := t.TempDir()
 	path := workerdir.Log(dir)
-	for age := 1; age <= oldLogs; age++ {
+	for age := 1; age <= workerdir.OldLogs; age++ {
 		if err := os.WriteFile(fmt.Sprint(path, ".", age), fmt.Append(nil, "was ", age), 0o600); err != nil {
 			t.Fatal(err)
 		}

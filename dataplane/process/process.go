@@ -30,13 +30,14 @@ type Loader = func(*topology.Spec) (topology.Code, error)
 
 // Main runs this process as a worker, and returns its exit status.
 func Main(load Loader) int {
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	level := new(slog.LevelVar)
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	// There may be no supervisor to end the worker's children.
 	defer func() {
 		signal.Ignore(syscall.SIGTERM)
 		signalGroup(syscall.SIGTERM)
 	}()
-	if err := run(load, log); err != nil {
+	if err := run(load, log, level); err != nil {
 		// The supervisor shows the end of the log in the topology's status.
 		log.Error("the worker cannot go on", "error", err)
 		return 1
@@ -72,7 +73,7 @@ func signalGroup(sig syscall.Signal) {
 	}
 }
 
-func run(load Loader, log *slog.Logger) error {
+func run(load Loader, log *slog.Logger, level *slog.LevelVar) error {
 	// A program that this one starts is not a worker, even if it is a Gale job.
 	if err := os.Unsetenv(control.RoleVariable); err != nil {
 		return err
@@ -83,9 +84,9 @@ func run(load Loader, log *slog.Logger) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	go rotateLog(ctx, boot.Dir, log)
+	go tendLog(ctx, boot.Dir, log)
 	inherited := debug.SetMemoryLimit(-1)
-	return serve(ctx, boot, dataplane.Config{Load: load, Network: network.FromEnvironment(), Log: log, LimitMemory: func(requested topology.Size) {
+	return serve(ctx, boot, dataplane.Config{Load: load, Network: network.FromEnvironment(), Log: log, LogLevel: level, LimitMemory: func(requested topology.Size) {
 		debug.SetMemoryLimit(cmp.Or(int64(requested), inherited))
 	}})
 }

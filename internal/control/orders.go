@@ -3,6 +3,7 @@ package control
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/galestream/gale/topology"
 )
@@ -73,6 +74,8 @@ type Orders struct {
 	// Replays are the dead letters to emit again. With ReplayOnly the spouts' own input is over.
 	Replays    []LetterBatch `json:"replays,omitempty"`
 	ReplayOnly bool          `json:"replay_only,omitempty"`
+	// LogLevel is the least that is logged.
+	LogLevel slog.Level `json:"log_level,omitzero"`
 	// Nodes lists the peer addresses of the cluster.
 	Nodes []string `json:"nodes,omitempty"`
 }

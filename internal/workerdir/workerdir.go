@@ -18,14 +18,6 @@ import (
 
 const lockName = "worker.lock"
 
-// Log returns the path of the worker's log, which is also its standard output and error.
-func Log(dir string) string { return filepath.Join(dir, "worker.log") }
-
-// OpenLog opens the log for appending.
-func OpenLog(dir string) (*os.File, error) {
-	return os.OpenFile(Log(dir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-}
-
 // held keeps the lock's file from being closed by the garbage collector.
 var held *os.File
 
