@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 	"golang.org/x/text/language"
@@ -45,10 +46,26 @@ func table(w io.Writer, rows [][]any) {
 }
 
 func printJSON(w io.Writer, v any) error {
-	enc := json.NewEncoder(w)
+	enc := json.NewEncoder(controlEscaper{w})
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
 	return enc.Encode(v)
+}
+
+// controlEscaper takes whole JSON values, and escapes the control characters that JSON allows raw.
+type controlEscaper struct{ io.Writer }
+
+func (w controlEscaper) Write(p []byte) (int, error) {
+	escaped := make([]byte, 0, len(p))
+	for _, r := range string(p) {
+		if r > '~' && unicode.IsControl(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	_, err := w.Writer.Write(escaped)
+	return len(p), err
 }
 
 // grouped writes a number with its thousands set apart.

@@ -54,7 +54,7 @@ type Node struct {
 	Workers  *workercall.Pool
 	Logs     *logs.Service
 
-	mishaps    chan fsm.Mishap
+	news       chan news
 	supervisor *supervisor.Supervisor
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -74,7 +74,7 @@ func Start(config Config) (n *Node, err error) {
 	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return nil, err
 	}
-	n = &Node{Machine: fsm.NewMachine(), mishaps: make(chan fsm.Mishap, maxMishaps)}
+	n = &Node{Machine: fsm.NewMachine(), news: make(chan news, maxNews)}
 	config.FSM = n.Machine
 	if config.Launcher == nil {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
@@ -95,12 +95,12 @@ func Start(config Config) (n *Node, err error) {
 	n.supervisor.Adopt(ctx)
 	n.Surveyor = survey.New(n.Group, n.supervisor)
 	nimbus.AnswerProbes(n.Group)
-	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys}).Serve()
+	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys, Reported: n.noteAborts}).Serve()
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
 	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
 	n.goroutines.Go(func() { n.followState(ctx) })
-	n.goroutines.Go(func() { n.recordMishaps(ctx) })
+	n.goroutines.Go(func() { n.spreadNews(ctx) })
 	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{

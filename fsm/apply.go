@@ -104,6 +104,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.elect(*cmd.Elected)
 	case cmd.Farewell != nil:
 		return c.farewell(cmd.Farewell.Node)
+	case cmd.Aborts != nil:
+		return c.aborts(*cmd.Aborts)
 	case cmd.Mishap != nil:
 		return c.mishap(*cmd.Mishap)
 	case cmd.FromWorker != nil:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // chronicle puts on the timeline what a command has changed. It works from the difference between the two
@@ -179,7 +178,8 @@ func (s story) tellCheckpoint() {
 		run.Text = fmt.Sprintf("%s stored %d checkpoints, up to number %d", t.Spec.Name, run.Count, t.Checkpoint.ID)
 		return
 	}
-	e.Cause = fmt.Sprintf("one is due every %v", time.Duration(t.Spec.Config.CheckpointInterval))
+	interval, _ := t.Spec.CheckpointEvery()
+	e.Cause = fmt.Sprintf("one is due every %v", interval)
 	s.say(e, "stored checkpoint %d", t.Checkpoint.ID)
 }
 

@@ -54,6 +54,7 @@ type Command struct {
 	Elected     *Leader      `json:"elected,omitempty"`
 	Farewell    *Farewell    `json:"farewell,omitempty"`
 	Mishap      *Mishap      `json:"mishap,omitempty"`
+	Aborts      *Aborts      `json:"aborts,omitempty"`
 }
 
 // SetLogLevel changes what a topology's workers log.

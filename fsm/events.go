@@ -68,6 +68,20 @@ type Mishap struct {
 	Cause    string `json:"cause"`
 }
 
+// Aborts says how many checkpoints a topology has given up in an epoch, and why it gave up the last.
+type Aborts struct {
+	Topology string `json:"topology,omitempty"`
+	Epoch    uint32 `json:"epoch"`
+	Count    int    `json:"count"`
+	Cause    string `json:"cause,omitempty"`
+}
+
+// Lacks reports whether aborts are yet to be put on the timeline.
+func (s *State) Lacks(a Aborts) bool {
+	t := s.Topologies[a.Topology]
+	return t != nil && a.Epoch == t.Epoch && a.Count > 0 && (t.Aborts.Epoch != a.Epoch || t.Aborts.Count < a.Count)
+}
+
 func (c change) record(e Event, format string, args ...any) {
 	e.Serial, e.Time, e.Text = 1, c.now, fmt.Sprintf(format, args...)
 	if len(e.Cause) > maxCause {
@@ -160,5 +174,20 @@ func (c change) mishap(m Mishap) Result {
 	w.Mishap = c.now
 	node := c.nodeName(w.Slot.Node)
 	c.record(Event{Kind: RestartEvent, Trouble: true, Topology: t.Spec.Name, Node: node, Cause: m.Cause}, "worker %d of %s is being restarted on %s", w.ID, t.Spec.Name, node)
+	return Result{}
+}
+
+func (c change) aborts(a Aborts) Result {
+	if !c.Lacks(a) {
+		return Result{}
+	}
+	t := c.edit(a.Topology)
+	t.Aborts = Aborts{Epoch: a.Epoch, Count: a.Count}
+	e := Event{Kind: CheckpointEvent, Trouble: true, Topology: t.Spec.Name, Cause: a.Cause, Count: 1, Until: c.now}
+	if run := c.extend(e); run != nil {
+		run.Text = fmt.Sprintf("%s gave up %d checkpoints", t.Spec.Name, run.Count)
+	} else {
+		c.record(e, "%s gave up a checkpoint", t.Spec.Name)
+	}
 	return Result{}
 }

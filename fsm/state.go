@@ -121,6 +121,8 @@ type Topology struct {
 	Rollbacks  control.Rollbacks `json:"rollbacks,omitzero"`
 	// Checkpoint is the last that was committed. It outlives the topology's end, for as long as that has its name.
 	Checkpoint *control.Checkpoint `json:"checkpoint,omitempty"`
+	// Aborts is the latest on the timeline.
+	Aborts Aborts `json:"aborts,omitzero"`
 	// Repeaters is as in control.Up.
 	Repeaters []string `json:"repeaters,omitempty"`
 	Update    *Update  `json:"update,omitempty"`

@@ -11,7 +11,8 @@ type Events struct {
 
 // Event is something that happened in the cluster.
 type Event struct {
-	// ID is the same from every node. An event that stands for a run of checkpoints keeps its ID as the run grows.
+	// ID is a number that rises with each, and is the same from every node.
+	// An event that stands for a run of checkpoints keeps its ID as the run grows.
 	ID   string    `json:"id"`
 	Time time.Time `json:"time"`
 	// Kind is one of those below.

@@ -27,6 +27,8 @@ type Gateway struct {
 	Surveyor *survey.Surveyor
 	Blobs    *blob.Service
 	Keys     *auth.Keys
+	// Reported is shown each report, and must not block.
+	Reported func(*control.Report)
 }
 
 // Serve adds the routes to the group's peer port.
@@ -160,6 +162,7 @@ func (g *Gateway) report(_ context.Context, call control.Call) (any, error) {
 		return nil, errIncomplete
 	}
 	g.Surveyor.Receive(*call.Report)
+	g.Reported(call.Report)
 	return nil, nil
 }
 

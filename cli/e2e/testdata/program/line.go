@@ -71,6 +71,13 @@ func misbehave(fault string, task topology.Task, in topology.Tuple, out topology
 		return fmt.Errorf("cannot digest %d", in.Int("n"))
 	case "panic":
 		panic("out of cheese")
+	case "chatter":
+		task.Log().Debug("chewing", "n", in.Int("n"))
+		task.Log().Info("swallowed \x1b[2J\u009b", "n", in.Int("n"))
+	case "crash":
+		fmt.Println("last words\a")
+		go panic("out of biscuits")
+		select {}
 	case "stall":
 		stall(task)
 	case "forget":
