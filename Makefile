@@ -55,6 +55,7 @@ lint-python: $(VENV)/installed
 lint-js: $(NODE_MODULES)/.package-lock.json
 	$(NODE_MODULES)/.bin/eslint --config .ci/eslint.config.mjs --max-warnings 0 .
 	$(NODE_MODULES)/.bin/tsc --checkJs --project .ci
+	$(NODE_MODULES)/.bin/tsc --checkJs --project .ci/tsconfig.ui.json
 
 $(VENV)/installed: .ci/requirements.txt
 	python3 -m venv $(VENV)

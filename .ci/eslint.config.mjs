@@ -4,5 +4,16 @@ import globals from "globals";
 export default [
   { ignores: [".ci/venv/", "bin/"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node }, rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { ignores: ["api/ui/**"], languageOptions: { globals: globals.node } },
+  {
+    files: ["api/ui/**/*.js"],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property, message: "Text must stay text: use dom.js." })),
+      ],
+    },
+  },
 ];

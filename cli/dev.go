@@ -68,6 +68,7 @@ func runDev(c *cli.Context) error {
 	for _, n := range cluster.Nodes {
 		say(out, "%s  pid %d  http://%s  log %s", n.Name, n.PID(), n.Addr(), n.Log())
 	}
+	say(out, "web UI: %s", signInLink(cluster.URLs()[0], cluster.Token))
 	say(out, "ready at %s with %s, led by %s; try `gale submit` in another terminal, and Ctrl-C to stop",
 		cluster.URLs()[0], counted(config.Nodes, "node"), leader)
 	var wg sync.WaitGroup
