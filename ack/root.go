@@ -8,6 +8,8 @@
 // While records flow fast, up to MaxMember of them in a row share one tree, so that their tuples are acked
 // together. Each is still failed alone. One that a bolt holds is detached: it gets a tree of its own besides,
 // and is acked when both are complete.
+//
+// It is Gale's own, and not for users' programs to import.
 package ack
 
 // Root identifies one attempt at one spout tuple. It carries its own addresses, so that any task can

@@ -1,4 +1,6 @@
 // Package api serves Gale's HTTP API. Any node answers any call.
+//
+// It is Gale's own: users' programs import api/client.
 package api
 
 import (

@@ -1,5 +1,7 @@
 // Package cluster assembles a node: its seat in gossip and Raft, the replicated state, the nimbus, the
 // supervisor, the blob store and the gateway for workers.
+//
+// It is Gale's own, and not for users' programs to import.
 package cluster
 
 import (

@@ -1,5 +1,7 @@
 // Package dataplane is the worker: it runs a share of one topology's executors, moves their tuples in
 // batches, and tracks the tuples' trees. It needs the cluster only to learn of changes and to record them.
+//
+// It is Gale's own, and not for users' programs to import.
 package dataplane
 
 import (

@@ -1,5 +1,7 @@
 // Package fsm is the cluster's replicated state, the commands that change it, and its snapshot format.
 // Applying a command uses no clock, randomness or map order, so every node reaches the same state.
+//
+// It is Gale's own, and not for users' programs to import.
 package fsm
 
 import (

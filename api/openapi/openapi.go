@@ -1,4 +1,6 @@
 // Package openapi describes the HTTP API in OpenAPI 3.1. The schemas are derived from the types in api/types.
+//
+// It is Gale's own, and not for users' programs to import.
 package openapi
 
 import (

@@ -1,4 +1,6 @@
 // Package storm words the API's answers as Storm's REST API does. A figure that Gale does not measure is left out.
+//
+// It is Gale's own, and not for users' programs to import.
 package storm
 
 import (

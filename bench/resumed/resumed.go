@@ -1,5 +1,7 @@
 // Package resumed lets a benchmark job show when its tasks took up their work, to the millisecond, however
 // late the status is read.
+//
+// It is Gale's own, and not for users' programs to import.
 package resumed
 
 import (

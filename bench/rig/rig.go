@@ -1,4 +1,6 @@
 // Package rig is what the benchmark commands share: a cluster, waits on it, and the table of results.
+//
+// It is Gale's own, and not for users' programs to import.
 package rig
 
 import (

@@ -1,4 +1,6 @@
 // Package text is the work that the benchmarks share, so that Gale and what it is compared with do the same.
+//
+// It is Gale's own, and not for users' programs to import.
 package text
 
 import (

@@ -1,5 +1,7 @@
 // Package chaos runs numbered records through a loopback cluster of real processes, breaks the cluster
 // in ways chosen at random, and checks that nothing was lost and no rule was broken.
+//
+// It is Gale's own, and not for users' programs to import.
 package chaos
 
 import (

@@ -1,5 +1,7 @@
 // Package loopback runs a cluster of real node processes on 127.0.0.1, for the commands, benchmarks and
 // tests that need one. If the process that started it dies, the nodes stop their workers and exit.
+//
+// It is Gale's own: users' tests have job/clustertest.
 package loopback
 
 import (

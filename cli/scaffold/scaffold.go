@@ -1,4 +1,6 @@
 // Package scaffold writes the module that `gale new` makes: a small job, its tests, and the way to Gale's library.
+//
+// It is Gale's own, and not for users' programs to import.
 package scaffold
 
 import (

@@ -1,5 +1,7 @@
 // Package backup is the format of backups and savepoints. Each is a tar archive of a manifest, a state, and every
 // blob that the state needs, in that order. The manifest has the hash of the state, which names the blobs by theirs.
+//
+// It is Gale's own, and not for users' programs to import.
 package backup
 
 import (

@@ -1,6 +1,8 @@
-// Package blob keeps what is too large for the Raft log: programs, resource folders and dead letters.
+// Package blob keeps what is too large for the Raft log: programs, resource folders, state and dead letters.
 // A blob is named by its SHA-256, is on a majority of the voters before anything refers to it, and is
 // checked whenever it is used.
+//
+// It is Gale's own, and not for users' programs to import.
 package blob
 
 import (

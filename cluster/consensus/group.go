@@ -4,6 +4,8 @@
 //
 // The decisions are pure functions in the founding and voters packages. This
 // package is the goroutines and I/O around them.
+//
+// It is Gale's own, and not for users' programs to import.
 package consensus
 
 import (

@@ -1,4 +1,6 @@
 // Package gateway is a node's side of the calls that workers make. Any node serves any worker.
+//
+// It is Gale's own, and not for users' programs to import.
 package gateway
 
 import (

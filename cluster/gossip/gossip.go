@@ -1,6 +1,8 @@
 // Package gossip finds the nodes of a cluster and notices when one goes
 // silent. It wraps memberlist, and adds what that leaves out: a view that is
 // safe to read, a fence between clusters, and rejoining after a partition.
+//
+// It is Gale's own, and not for users' programs to import.
 package gossip
 
 import (

@@ -2,6 +2,8 @@
 // are stopping, finds lost workers, empties and removes nodes, and commits the scheduler's plans. All
 // that it knows for certain is in the replicated state, so the next leader carries on from wherever this
 // one stops.
+//
+// It is Gale's own, and not for users' programs to import.
 package nimbus
 
 import (

@@ -1,5 +1,7 @@
 // Package supervisor makes a node's worker processes match the replicated state. It never decides
 // placement, and its workers run on without it.
+//
+// It is Gale's own, and not for users' programs to import.
 package supervisor
 
 import (

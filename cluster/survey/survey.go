@@ -1,5 +1,7 @@
 // Package survey finds out how workers are doing. Their figures never enter the Raft log: each node
 // keeps the reports that it was sent, and whoever wants the whole picture asks every node.
+//
+// It is Gale's own, and not for users' programs to import.
 package survey
 
 import (

@@ -1,5 +1,7 @@
 // Package workercall lets a node make HTTP calls on the workers of any topology, wherever they run. It
 // needs no leader, and keeps its connections for the next call.
+//
+// It is Gale's own, and not for users' programs to import.
 package workercall
 
 import (

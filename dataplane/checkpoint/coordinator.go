@@ -1,5 +1,7 @@
 // Package checkpoint has the decisions about checkpoints: when to take one, when it is whole, which layers
 // to merge, and how much may queue ahead of a barrier. It has no clock, socket or goroutine.
+//
+// It is Gale's own, and not for users' programs to import.
 package checkpoint
 
 import (

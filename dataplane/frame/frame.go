@@ -2,6 +2,8 @@
 //
 // A frame is the msgpack array [kind, epoch, from, to, argument, body], written with fixed widths so
 // that its header has one size. The body is binary data whose meaning depends on the kind.
+//
+// It is Gale's own, and not for users' programs to import.
 package frame
 
 import (

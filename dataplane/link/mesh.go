@@ -1,4 +1,6 @@
 // Package link keeps one authenticated connection between each pair of a topology's workers.
+//
+// It is Gale's own, and not for users' programs to import.
 package link
 
 import (

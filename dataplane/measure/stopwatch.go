@@ -1,5 +1,7 @@
 // Package measure has the instruments that executors carry: where their time goes, how long records take, and
 // which key is commonest. Time is an input, as a duration since any fixed moment.
+//
+// It is Gale's own, and not for users' programs to import.
 package measure
 
 import (

@@ -1,4 +1,6 @@
 // Package process is the life of a worker as an operating-system process that a supervisor has started.
+//
+// It is Gale's own, and not for users' programs to import.
 package process
 
 import (

@@ -1,4 +1,6 @@
 // Package route implements the groupings that pick one task for each tuple.
+//
+// It is Gale's own, and not for users' programs to import.
 package route
 
 import (

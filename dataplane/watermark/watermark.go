@@ -1,5 +1,7 @@
 // Package watermark works out how far event time has come. Times are milliseconds since 1970, and the
 // clock is an input.
+//
+// It is Gale's own, and not for users' programs to import.
 package watermark
 
 import (

@@ -4,6 +4,8 @@
 // The identity and the log live and die together. A voter that kept its id but
 // lost its log would vote as if it had promised nothing, and could cost the
 // cluster committed entries, so a directory with only one of them is refused.
+//
+// It is Gale's own, and not for users' programs to import.
 package datadir
 
 import (

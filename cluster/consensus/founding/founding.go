@@ -6,6 +6,8 @@
 // weighs the answers. Nominate only keeps nodes from competing: safety comes
 // from pledges, of which a node gives one at a time, and from the majority of
 // seeds that any two founders would have to share.
+//
+// It is Gale's own, and not for users' programs to import.
 package founding
 
 import (

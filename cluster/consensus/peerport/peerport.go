@@ -1,6 +1,8 @@
 // Package peerport serves and dials a node's peer port. The port speaks only
 // TLS, and ALPN divides it in two: Raft's streams, and HTTP for everything
 // else that nodes and workers ask of a node.
+//
+// It is Gale's own, and not for users' programs to import.
 package peerport
 
 import (

@@ -1,5 +1,7 @@
 // Package voters plans the leader's changes to the Raft configuration, one
 // step at a time. It has no clock, socket or goroutine.
+//
+// It is Gale's own, and not for users' programs to import.
 package voters
 
 import (

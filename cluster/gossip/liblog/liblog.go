@@ -1,6 +1,8 @@
 // Package liblog carries the text logs of memberlist and Raft into slog. Both
 // repeat themselves many times a second about a dead peer, so each kind of
 // line passes only now and then.
+//
+// It is Gale's own, and not for users' programs to import.
 package liblog
 
 import (

@@ -2,6 +2,8 @@
 //
 // The process joins the group of a guard: a shell that waits on a pipe from this process. However this
 // process ends, the pipe closes, and the guard kills the group.
+//
+// It is Gale's own, and not for users' programs to import.
 package child
 
 import (

@@ -3,6 +3,8 @@
 //
 // It has a JSON codec of its own because values must cross exactly or not at all: encoding/json replaces
 // bad text without a word, loses the difference between 1 and 1.0, and refuses the NaN that Python prints.
+//
+// It is Gale's own, and not for users' programs to import.
 package multilang
 
 import (
