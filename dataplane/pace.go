@@ -41,6 +41,7 @@ type meter struct {
 	// readings is oldest first, and never empty.
 	readings []reading
 	pace     *control.Pace
+	latency  control.Histogram
 }
 
 func (m *meter) init(e *executor) {
@@ -58,7 +59,8 @@ func (r *run) paces() (all []control.Pace) {
 		// Reports come on a beat, so one that is a little early must count.
 		if m := &e.meter; now-m.readings[len(m.readings)-1].at >= readEvery-reportEvery/2 {
 			m.readings = append(slices.Delete(m.readings, 0, max(len(m.readings)-paceWindow, 0)), e.read(now))
-			m.pace = new(e.paceOver(m.readings))
+			m.pace, m.latency = new(e.paceOver(m.readings)), m.latency.Plus(m.readings[len(m.readings)-1].latency)
+			m.pace.AllLatency = m.latency
 		}
 		if e.meter.pace != nil {
 			all = append(all, *e.meter.pace)

@@ -29,7 +29,9 @@ type Pace struct {
 	// Inputs has the rate of each of a bolt's inputs, in the order of the spec.
 	Inputs  []float64 `json:"inputs,omitempty"`
 	Latency Histogram `json:"latency,omitempty"`
-	Hottest *HotKey   `json:"hottest,omitempty"`
+	// AllLatency covers all the time since the executor was made.
+	AllLatency Histogram `json:"all_latency,omitempty"`
+	Hottest    *HotKey   `json:"hottest,omitempty"`
 }
 
 // Blocked is the share of time spent waiting for those downstream.
@@ -84,6 +86,15 @@ func (h Histogram) Plus(o Histogram) Histogram {
 	return sum
 }
 
+// All yields the middle and the count of each bucket, shortest first.
+func (h Histogram) All(yield func(time.Duration, uint64) bool) {
+	for _, bucket := range slices.Sorted(maps.Keys(h)) {
+		if !yield(middleOf(min(max(bucket, 0), Buckets-1)), h[bucket]) {
+			return
+		}
+	}
+}
+
 // Quantile returns the duration that a share of those counted do not exceed, or 0 if there are none.
 func (h Histogram) Quantile(share float64) time.Duration {
 	var total, seen uint64
@@ -91,9 +102,9 @@ func (h Histogram) Quantile(share float64) time.Duration {
 		total += n
 	}
 	rank := max(uint64(math.Ceil(share*float64(total))), 1)
-	for _, bucket := range slices.Sorted(maps.Keys(h)) {
-		if seen += h[bucket]; seen >= rank {
-			return middleOf(min(max(bucket, 0), Buckets-1))
+	for middle, n := range h.All {
+		if seen += n; seen >= rank {
+			return middle
 		}
 	}
 	return 0
