@@ -1,8 +1,6 @@
 package api
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/galestream/gale/api/types"
@@ -49,43 +47,4 @@ func eventTime(e *control.EventTime) *types.EventTime {
 		view.Watermark = at
 	}
 	return view
-}
-
-// stateNotes is like notes, for checkpoints, updates and event time.
-func stateNotes(t *fsm.Topology, view types.Topology) (notes []string) {
-	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
-	if r := t.Rollbacks; r.Count > 0 {
-		note("went back to a checkpoint %s; the last time, %s", times(uint64(r.Count)), r.Reason)
-	}
-	if len(t.Repeaters) > 0 {
-		note("%s cannot go back to a checkpoint, so after a failure some of its records may count twice", strings.Join(t.Repeaters, " and "))
-	}
-	if t.Update.Is(fsm.Undone) {
-		note("the last update was undone: %s", t.Update.Reason)
-	}
-	if c := view.Checkpoint; c != nil {
-		if view.Stale && !view.Ended() {
-			note("this node has no leader, and no checkpoint is committed without one: the work goes on, but its output waits and the last checkpoint ages")
-		}
-		for _, b := range c.Blocked {
-			note("a checkpoint has waited %v for task %d of %s: %s", time.Duration(b.ForMillis)*time.Millisecond, b.Task, b.Component, b.Why)
-		}
-	}
-	for _, c := range view.Components {
-		switch e := c.EventTime; {
-		case e == nil || e.Ended || e.Behind == "":
-		case e.Idle:
-			note("event time in %s stands at %s: it has nothing to read", c.ID, watermarkText(e))
-		default:
-			note("event time in %s is at %s; furthest behind is %s", c.ID, watermarkText(e), e.Behind)
-		}
-	}
-	return notes
-}
-
-func watermarkText(e *types.EventTime) string {
-	if e.Watermark.IsZero() {
-		return "its start"
-	}
-	return e.Watermark.Format(time.RFC3339Nano)
 }

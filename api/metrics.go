@@ -29,8 +29,9 @@ func (s *server) metrics(c call) (int, any, error) {
 	if wantsHistory {
 		wg.Go(func() { history = s.Node.Surveyor.History(c.Context(), t.ID) })
 	}
-	view := metricsOf(state, t, s.Node.Surveyor.Take(c.Context(), t.ID))
-	view.Stale = stale
+	seen := s.Node.Surveyor.Take(c.Context(), t.ID)
+	view := metricsOf(state, t, seen)
+	view.Diagnosis, view.Stale = statusView(state, t, seen, stale).Diagnosis, stale
 	wg.Wait()
 	for _, m := range history {
 		view.History = append(view.History, sampleOf(m))
@@ -40,7 +41,7 @@ func (s *server) metrics(c call) (int, any, error) {
 
 // metricsOf gives the components and the edges.
 func metricsOf(state *fsm.State, t *fsm.Topology, seen *survey.Survey) types.Metrics {
-	view := types.Metrics{Time: time.Now().UTC(), Edges: []types.Edge{}, Diagnosis: []types.Finding{}}
+	view := types.Metrics{Time: time.Now().UTC(), Edges: []types.Edge{}}
 	figures, executors := figures(t, seen), executorsOf(state, t, seen)
 	for c := range t.Spec.Components() {
 		view.Components = append(view.Components, componentMetrics(c, executors[c.ID], figures[c.ID]))

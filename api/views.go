@@ -72,7 +72,10 @@ func (s *server) status(c call) (int, any, error) {
 }
 
 func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.Topology, stale bool) types.Topology {
-	seen := s.Node.Surveyor.Take(ctx, t.ID)
+	return statusView(state, t, s.Node.Surveyor.Take(ctx, t.ID), stale)
+}
+
+func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bool) types.Topology {
 	view := types.Topology{
 		Summary: summarize(t, seen), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Rejected: t.RejectedLetters(), Stale: stale,
@@ -97,7 +100,8 @@ func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.
 	if view.Checkpoint = checkpoint(t, seen, figures, time.Now()); t.Update != nil {
 		view.Update = &types.Update{ID: t.Update.Index, State: string(t.Update.State), Reason: t.Update.Reason}
 	}
-	view.Notes = append(notes(t, figures), stateNotes(t, view)...)
+	view.Notes = notes(t, figures)
+	view.Diagnosis = diagnose(state, t, seen, view, figures)
 	return view
 }
 

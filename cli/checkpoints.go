@@ -63,7 +63,7 @@ func eventTimeText(e *types.EventTime) string {
 	return e.Watermark.Format(time.RFC3339)
 }
 
-// showBlocked shows the stacks of the tasks that the notes name, one for each component.
+// showBlocked shows the stacks of the tasks that the diagnosis names, one for each component.
 func showBlocked(w io.Writer, c *types.Checkpoint) {
 	for i := 0; c != nil && i < len(c.Blocked); i++ {
 		if b := c.Blocked[i]; b.Stack != "" {

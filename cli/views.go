@@ -111,7 +111,7 @@ func listCommand() *cli.Command {
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "show a topology's workers, counts and errors", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{jsonFlag()},
+		Name: "status", Usage: "show a topology's workers, counts and errors, and what limits or ails it", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{jsonFlag()},
 		Description: "Example:\n   gale status word-count",
 		Action: view(func(c *cli.Context, api *client.Client) (types.Topology, error) {
 			return api.Status(c.Context, c.Args().First())
@@ -164,6 +164,16 @@ func showStatus(w io.Writer, t types.Topology) {
 	showTrouble(w, t)
 	showBlocked(w, t.Checkpoint)
 	warnIfStale(t.Stale)
+	showDiagnosis(w, t.Diagnosis)
+}
+
+func showDiagnosis(w io.Writer, findings []types.Finding) {
+	if len(findings) > 0 {
+		say(w, "\nDiagnosis:")
+	}
+	for _, f := range findings {
+		say(w, "  %s", f.Text)
+	}
 }
 
 func executorList(counts map[string]int) string {

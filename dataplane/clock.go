@@ -103,9 +103,9 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 	}
 	c.stale, c.next = false, now.Add(markGap)
 	seen, sent := keyed.Forever, keyed.Forever
-	mark, behind := c.input, ""
+	mark, behind, ahead := c.input, "", keyed.Never
 	if c.splits != nil {
-		mark, behind = b.ownMark(now)
+		mark, behind, ahead = b.ownMark(now)
 	}
 	c.reached = mark.Time
 	if b.exact != nil && b.run.timed {
@@ -131,7 +131,7 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 	if !c.input.Over {
 		mark.Time = max(mark.Time, c.sent.Time)
 		c.sent = mark
-		b.sendMark(mark, behind)
+		b.sendMark(mark, behind, ahead)
 	}
 	if c.splits != nil && !c.input.Over {
 		return earliest(wakeAt, now.Add(restAfter))
@@ -139,7 +139,8 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 	return wakeAt
 }
 
-func (b *bolt) ownMark(now time.Time) (watermark.Mark, string) {
+// ownMark also returns the name of the split that is furthest behind, and the time of the one furthest ahead.
+func (b *bolt) ownMark(now time.Time) (watermark.Mark, string, int64) {
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
 	for _, s := range b.senders {
@@ -149,12 +150,13 @@ func (b *bolt) ownMark(now time.Time) (watermark.Mark, string) {
 			}
 		}
 	}
-	mark, behind := watermark.Least(func(yield func(int, watermark.Mark) bool) {
+	marks := func(yield func(int, watermark.Mark) bool) {
 		for id, split := range maps.All(b.clock.splits) {
 			yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))
 		}
-	})
-	return mark, fmt.Sprintf("task %d of %s", behind, b.run.componentOf[b.run.executorOf(behind)].ID)
+	}
+	mark, behind := watermark.Least(marks)
+	return mark, fmt.Sprintf("task %d of %s", behind, b.run.componentOf[b.run.executorOf(behind)].ID), watermark.Furthest(marks)
 }
 
 func (b *bolt) showTime(time int64) {

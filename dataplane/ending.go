@@ -7,6 +7,7 @@ import (
 	"github.com/galestream/gale/dataplane/watermark"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/keyed"
 )
 
 // advance follows the senders towards the end, and returns when it next needs to be called.
@@ -48,7 +49,7 @@ func (b *bolt) advance() time.Time {
 		return until
 	}
 	if b.clock.input.Over {
-		b.sendMark(watermark.End, "")
+		b.sendMark(watermark.End, "", keyed.Never)
 	}
 	b.setPhase(b.upstream)
 	return time.Time{}

@@ -59,8 +59,9 @@ type executor struct {
 		spells, progress uint64
 		since            time.Time
 	}
-	// eventTime is for the status, and under the outbox's lock.
+	// eventTime and markMoved are for the status, and under the outbox's lock.
 	eventTime *control.EventTime
+	markMoved time.Time
 
 	// captured is the last checkpoint that it has passed, and endedAt the first in its present phase, if that is an end.
 	captured, endedAt atomic.Uint64

@@ -73,7 +73,9 @@ func TestPaceShowsWhereTheTimeGoes(t *testing.T) {
 			if task := slow.Tasks[0]; slow.Inputs[0] != 0 || slow.Inputs[1] == 0 || task.ExecuteRate > float64(time.Second/pause) || task.Emitted == 0 {
 				t.Errorf("the bolt's pace is %+v", slow)
 			}
-			r.awaitPace("keys", "blocked spout", func(p control.Pace) bool { return p.Blocked() > 0.5 && p.Tasks[0].Emitted > 0 && p.Tasks[1].Emitted > 0 })
+			r.awaitPace("keys", "blocked spout", func(p control.Pace) bool {
+				return p.Blocked() > 0.5 && p.Tasks[0].Emitted > 0 && p.Tasks[1].Emitted > 0
+			})
 			timed := r.awaitPace("keys", "latency", func(p control.Pace) bool { return len(p.Latency) > 0 })
 			if median := timed.Latency.Quantile(0.5); median < pause*9/10 {
 				t.Errorf("records took %v, which is less than the bolt does", median)

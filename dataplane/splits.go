@@ -99,7 +99,7 @@ func (s *spout) skipPause() {
 // keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
 func (s *spout) keepTime() (again time.Time) {
 	if s.exhausted() {
-		s.sendMark(watermark.End, "")
+		s.sendMark(watermark.End, "", keyed.Never)
 		return again
 	}
 	if !s.run.timed {
@@ -117,7 +117,7 @@ func (s *spout) keepTime() (again time.Time) {
 		task  *spoutTask
 		split string
 	}
-	mark, behind := watermark.Least(func(yield func(place, watermark.Mark) bool) {
+	marks := func(yield func(place, watermark.Mark) bool) {
 		for _, t := range s.spouts {
 			if t.exhausted {
 				continue
@@ -129,20 +129,24 @@ func (s *spout) keepTime() (again time.Time) {
 				yield(place{t, name}, split.Mark(t.splits.settings.FollowClock, now))
 			}
 		}
-	})
+	}
+	mark, behind := watermark.Least(marks)
 	mark.Idle = mark.Idle && s.active
-	s.sendMark(mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task.id)))
+	s.sendMark(mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task.id)), watermark.Furthest(marks))
 	return again
 }
 
 // sendMark sends a watermark if it is news, and shows it in the status if the component makes its own.
-func (e *executor) sendMark(mark watermark.Mark, behind string) {
+func (e *executor) sendMark(mark watermark.Mark, behind string, ahead int64) {
 	e.out.mu.Lock()
 	defer e.out.mu.Unlock()
 	if e.out.mark.Time != keyed.Forever {
 		mark.Time = max(mark.Time, e.out.mark.Time)
 	}
+	if mark.Time != e.out.mark.Time || mark.Idle != e.out.mark.Idle || e.markMoved.IsZero() {
+		e.markMoved = time.Now().UTC()
+	}
 	if e.out.setProgress(e.out.phase, mark); e.component.EventTime != nil {
-		e.eventTime = &control.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind}
+		e.eventTime = &control.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind, Ahead: ahead, Moved: e.markMoved}
 	}
 }

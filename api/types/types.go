@@ -123,7 +123,7 @@ type Topology struct {
 	Update *Update `json:"update,omitempty"`
 	// Errors is latest first.
 	Errors []TaskError `json:"errors,omitempty"`
-	// Notes explain the figures in plain words.
+	// Notes say in plain words what has gone wrong so far.
 	Notes []string `json:"notes,omitempty"`
 	// Diagnosis says what limits or ails the topology now, the gravest first.
 	Diagnosis []Finding `json:"diagnosis,omitempty"`

@@ -156,7 +156,7 @@ func TestProgramStatusTellsTimeoutsFromFailures(t *testing.T) {
 			}
 			j := sharedCluster(t).submitProgram("line -count 3 -timeout " + timeout + " -fault " + fault)
 			status := j.await("failures and their cause", func(s types.Topology) bool {
-				return s.Component("numbers").Failed > 0 && strings.Contains(strings.Join(s.Notes, "\n"), note)
+				return s.Component("numbers").Failed > 0 && strings.Contains(strings.Join(remarks(s), "\n"), note)
 			})
 			spout, text := status.Component("numbers"), j.ok("status", j.name)
 			if fault == "error" {
@@ -164,8 +164,8 @@ func TestProgramStatusTellsTimeoutsFromFailures(t *testing.T) {
 			} else if wantText(t, text, "records of numbers timed out", "not acked within 1s"); spout.TimedOut != spout.Failed || status.Component("work").Failed != 0 {
 				t.Errorf("want only timeouts in %+v", status.Components)
 			}
-			if slices.ContainsFunc(status.Notes, func(note string) bool { return strings.HasPrefix(note, "out ") }) {
-				t.Errorf("the wrong bolt is named in %q", status.Notes)
+			if slices.ContainsFunc(remarks(status), func(note string) bool { return strings.HasPrefix(note, "out ") }) {
+				t.Errorf("the wrong bolt is named in %q", remarks(status))
 			}
 		})
 	}

@@ -79,7 +79,16 @@ func (j programJob) awaitNoWorker() {
 // awaitNote waits for the status to explain something.
 func (j programJob) awaitNote(part string) types.Topology {
 	j.t.Helper()
-	return j.await("a note with "+part, func(s types.Topology) bool { return strings.Contains(strings.Join(s.Notes, "\n"), part) })
+	return j.await("a note with "+part, func(s types.Topology) bool { return strings.Contains(strings.Join(remarks(s), "\n"), part) })
+}
+
+// remarks lists all that a status says in words.
+func remarks(s types.Topology) []string {
+	all := slices.Clone(s.Notes)
+	for _, f := range s.Diagnosis {
+		all = append(all, f.Text)
+	}
+	return all
 }
 
 // wantAllDone checks that a line has ended with every one of its numbers written, and no dead letter.

@@ -162,7 +162,7 @@ func TestCountsStayExactWithoutDaemonsADiskOrAQuorum(t *testing.T) {
 	c.Nodes[1].Kill()
 	c.Nodes[2].Kill()
 	alone := j.await("an old checkpoint", func(t types.Topology) bool { return t.Stale && t.Checkpoint.AgeMillis > 2000 })
-	wantText(t, strings.Join(alone.Notes, "\n"), "no leader")
+	wantText(t, strings.Join(remarks(alone), "\n"), "no leader")
 	j.await("counting with no leader", func(t types.Topology) bool { return t.Component("count").Executed > alone.Component("count").Executed })
 	c.Nodes[0].Kill()
 	c.startAll()

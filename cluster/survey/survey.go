@@ -208,15 +208,15 @@ func (s *Survey) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 
 // Paces returns those of a worker's executors, unless it has gone or fallen silent.
 func (s *Survey) Paces(t *fsm.Topology, w fsm.Worker) []control.Pace {
-	if s.Silence(t, w) >= liveFor || s.PID(t, w) != w.PID {
+	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
 		return nil
 	}
 	return s.Report(t, w).Paces
 }
 
-// Silence returns how long ago a worker last reported, or 0 if it never has.
+// Silence returns how long ago a worker last reported, if its next report is overdue, and otherwise 0.
 func (s *Survey) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
-	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation {
+	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Age >= liveFor {
 		return h.Age
 	}
 	return 0

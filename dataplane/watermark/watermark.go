@@ -44,6 +44,17 @@ func Least[K any](marks iter.Seq2[K, Mark]) (least Mark, behind K) {
 	return least, behind
 }
 
+// Furthest returns the latest time among some marks, short of the end of time, or keyed.Never.
+func Furthest[K any](marks iter.Seq2[K, Mark]) int64 {
+	furthest := keyed.Never
+	for _, m := range marks {
+		if m.Time != keyed.Forever {
+			furthest = max(furthest, m.Time)
+		}
+	}
+	return furthest
+}
+
 const (
 	// A time counts once the next records confirm it: so many in a row for one in the past, and for one
 	// more than skew ahead of the clock.

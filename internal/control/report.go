@@ -138,6 +138,9 @@ type EventTime struct {
 	Idle      bool  `json:"idle,omitempty"`
 	// Behind is the input or split that is furthest behind.
 	Behind string `json:"behind,omitempty"`
+	// Where a component makes its own watermarks, Ahead is that of the split which is furthest ahead, and Moved is when Watermark last did.
+	Ahead int64     `json:"ahead,omitempty"`
+	Moved time.Time `json:"moved,omitzero"`
 }
 
 // before reports whether e holds time back more than o does. Either may be nil.
@@ -164,8 +167,13 @@ func (f Figures) Plus(o Figures) Figures {
 	if f.Blocking == nil || o.Blocking != nil && o.Blocking.For > f.Blocking.For {
 		f.Blocking = o.Blocking
 	}
-	if !f.Time.before(o.Time) {
-		f.Time = o.Time
+	first, second := f.Time, o.Time
+	if !first.before(second) {
+		first, second = second, first
+	}
+	if f.Time = first; second != nil && second.Ahead > first.Ahead {
+		f.Time = new(*first)
+		f.Time.Ahead = second.Ahead
 	}
 	return f
 }

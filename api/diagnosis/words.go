@@ -1,0 +1,57 @@
+package diagnosis
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxQuoted bounds the characters of an error that a finding quotes.
+const maxQuoted = 200
+
+// brief returns the start of a message's first line.
+func brief(message string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	if runes := []rune(line); len(runes) > maxQuoted {
+		return string(runes[:maxQuoted]) + "…"
+	}
+	return line
+}
+
+func percent(share float64) string {
+	if share < 0.005 {
+		return "under 1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*min(share, 1))
+}
+
+// number writes a rate or a count, with its thousands set apart.
+func number(n float64) string {
+	if n < 10 {
+		return strconv.FormatFloat(math.Round(n*10)/10, 'f', -1, 64)
+	}
+	digits := strconv.FormatFloat(n, 'f', 0, 64)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(float64(n)) + " " + noun
+}
+
+// rounded leaves a duration no more digits than a reader wants.
+func rounded(d time.Duration) time.Duration {
+	for unit := time.Nanosecond; unit < time.Second; unit *= 10 {
+		if d < 100*unit {
+			return d.Round(unit)
+		}
+	}
+	return d.Round(time.Second)
+}
