@@ -14,13 +14,28 @@ import (
 // rename, with a longer copy. Names sort in the order in which the files were started.
 type Bolt struct {
 	// Dir is the folder, which is made if need be. The bolt keeps its own files in .gale inside it.
-	Dir topology.Path `json:"dir"`
+	Dir topology.Path `json:"dir" doc:"Required. The folder, which is made if need be."`
+	// RollSize and RollAfter say when the next file is started. With neither, a file also ends once keeping it up to
+	// date has cost 32 MiB of copying.
+	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default, but files end sooner unless this or roll_after is set."`
+	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"How long after its first line a file is complete. 15m by default."`
+}
+
+// About describes the component.
+func (Bolt) About() string {
+	return "Writes each tuple as a JSON object on a line, to files that roll by size and by age. It emits nothing."
 }
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 	if b.Dir == "" {
 		return topology.Declaration{}, &topology.SpecError{Path: "with.dir", Message: "a file bolt needs the folder to write to"}
+	}
+	if b.RollSize < 0 || b.RollSize > maxRollSize {
+		return topology.Declaration{}, &topology.SpecError{Path: "with.roll_size", Message: "give a size of up to 256MiB; a file is copied whole each time that it shows new lines"}
+	}
+	if b.RollAfter < 0 {
+		return topology.Declaration{}, &topology.SpecError{Path: "with.roll_after", Message: "give a time above 0, such as 10m"}
 	}
 	return topology.Declaration{}, nil
 }
@@ -31,6 +46,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.rolling = newRolling(b)
 	if task.Spec().Checkpoints() {
 		return newCommitter(f), nil
 	}

@@ -154,6 +154,7 @@ func TestOutputMustBeShared(t *testing.T) {
 }
 
 func TestAnOutageBlocksAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "out")
 	bolt := sink(t, dir)
 	check(t, errors.Join(os.Rename(dir, dir+".away"), os.WriteFile(dir, nil, 0o644)))

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -35,8 +36,8 @@ type committer struct {
 
 	buffer  []byte
 	segment *segment
-	// noted is the size in the segment's latest note.
-	noted int64
+	// filled has the segments that have reached their size since the last note. They are synced and closed.
+	filled []*segment
 	// sweep has the next note list the journals of earlier instances, and ending makes it the segment's last.
 	sweep, ending bool
 	// broken is why a Prepare failed. A failed sync may have dropped lines, even if the next succeeds.
@@ -57,12 +58,36 @@ func (c *committer) Execute(in topology.Tuple, _ topology.Output) error {
 	if err != nil {
 		return err
 	}
+	if c.folder.rolling.fit(c.size(), line) == 0 {
+		if err := c.roll(); err != nil {
+			return c.folder.explain(err)
+		}
+	}
 	if len(c.buffer)+len(line) > bufferSize {
 		if err := c.writeBuffer(); err != nil {
 			return c.folder.explain(err)
 		}
 	}
 	c.buffer = append(c.buffer, line...)
+	return nil
+}
+
+// size is that of the file which the next line would go to.
+func (c *committer) size() int64 {
+	if c.segment == nil {
+		return int64(len(c.buffer))
+	}
+	return c.segment.size + int64(len(c.buffer))
+}
+
+// roll leaves a failure to sync for Prepare to return, since it is no fault of one tuple's.
+func (c *committer) roll() error {
+	if err := c.writeBuffer(); err != nil {
+		return err
+	}
+	s := c.segment
+	c.broken = cmp.Or(c.broken, c.folder.explain(errors.Join(s.sync(), s.journal.Close())))
+	c.segment, c.filled = nil, append(c.filled, s)
 	return nil
 }
 
@@ -93,7 +118,7 @@ func (c *committer) Prepare() ([]byte, error) {
 	if c.broken == nil {
 		c.broken = c.folder.explain(errors.Join(c.noteLeftovers(&n), c.noteLines(&n)))
 	}
-	if c.sweep, c.ending = false, false; c.broken != nil || n.Size == 0 && len(n.Discard) == 0 {
+	if c.sweep, c.ending = false, false; c.broken != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
 		return nil, c.broken
 	}
 	return json.Marshal(n)
@@ -103,19 +128,27 @@ func (c *committer) noteLines(n *note) error {
 	if err := c.writeBuffer(); err != nil {
 		return err
 	}
+	for _, s := range c.filled {
+		n.Version, n.Filled = filledVersion, append(n.Filled, filledFile{s.output, s.size})
+	}
+	c.filled = nil
 	s := c.segment
-	if s == nil || s.size == c.noted && !c.ending {
+	if s == nil {
+		return nil
+	}
+	last := c.ending || c.folder.rolling.timeLeft(s, c.task.Now()) <= 0
+	if s.size == s.noted && !last {
 		return nil
 	}
 	if err := s.sync(); err != nil {
 		return err
 	}
-	n.Output, n.Size, n.Last = s.output, s.size, c.ending || !s.worthCopying()
-	c.noted, s.copied = s.size, s.copied+s.size
+	n.Output, n.Size, n.Last = s.output, s.size, last || c.folder.rolling.isFull(s)
+	s.noted, s.copied = s.size, s.copied+s.size
 	if !n.Last {
 		return nil
 	}
-	c.segment, c.noted = nil, 0
+	c.segment = nil
 	return s.journal.Close()
 }
 
@@ -147,8 +180,10 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 	if err != nil {
 		return err
 	}
-	if n.Size > 0 {
-		err = c.publish(n, batch.Run)
+	for _, part := range n.parts() {
+		if err = c.publish(part, batch.Run); err != nil {
+			break
+		}
 	}
 	for _, o := range n.Discard {
 		err = errors.Join(err, o.discard())
@@ -178,16 +213,19 @@ func (c *committer) publish(n note, run string) error {
 	return nil
 }
 
-// Close keeps the journal only if it has lines that may be committed, and are not visible.
-func (c *committer) Close() error {
-	s := c.segment
-	if s == nil {
-		return nil
+// Close keeps a journal only if it has lines that may be committed, and are not visible.
+func (c *committer) Close() (problem error) {
+	segments := c.filled
+	if c.segment != nil {
+		c.segment.journal.Close()
+		segments = append(segments, c.segment)
 	}
-	s.journal.Close()
-	shown, err := s.output.shown()
-	if err == nil && shown >= c.noted {
-		err = s.output.discard()
+	for _, s := range segments {
+		shown, err := s.output.shown()
+		if err == nil && shown >= s.noted {
+			err = s.output.discard()
+		}
+		problem = cmp.Or(problem, err)
 	}
-	return c.folder.explain(err)
+	return c.folder.explain(problem)
 }

@@ -106,7 +106,9 @@ func (c *cluster) restart(t *rapid.T) {
 	c.dir = c.dirs[rapid.IntRange(0, 4).Draw(t, "dir")/4]
 	c.live, c.owed, c.prepared, c.fed, c.restoring = nil, make([][]topology.Batch, count), nil, nil, true
 	for i := range count {
-		c.live = append(c.live, openExact(t, into(c.dir), jobtest.In(c.run), jobtest.AsTask(i, count)))
+		bolt := into(c.dir)
+		bolt.RollSize = rapid.SampledFrom([]topology.Size{0, 1, 40}).Draw(t, "roll size")
+		c.live = append(c.live, openExact(t, bolt, jobtest.In(c.run), jobtest.AsTask(i, count)))
 	}
 	for _, batch := range c.stored {
 		i := rapid.IntRange(0, count-1).Draw(t, "heir")
@@ -175,9 +177,19 @@ func (c *cluster) read(t *rapid.T) {
 	c.seen = now
 }
 
+// memoryDir is t.TempDir in memory, where the system has that. It spares a test the wait for syncs whose effect it cannot see.
+func memoryDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "gale-test-")
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	return dir
+}
+
 func TestEachRecordOnceThroughAnyFailures(t *testing.T) {
 	t.Parallel()
-	parent := t.TempDir()
+	parent := memoryDir(t)
 	rapid.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(parent, "")
 		check(t, err)
@@ -357,7 +369,7 @@ func TestDamageIsFatal(t *testing.T) {
 	wantVisible(t, dir, records(1))
 
 	for data, want := range map[string]string{
-		`{"version":2}`:          "has version 2",
+		`{"version":3}`:          "has version 3",
 		`{"version":1,"size":5}`: "not a note",
 		`{"version":1,"discard":[{"dir":"a","name":"20200101T000000.000000Z/../b"}]}`: "not a note",
 		"\x00": "not a note",

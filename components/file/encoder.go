@@ -16,6 +16,7 @@ func (e *encoder) line(in topology.Tuple) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.buf = append(object, '\n')
+	object = append(object, '\n')
+	e.buf = object
 	return e.buf, nil
 }

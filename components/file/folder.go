@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/topology"
 )
 
@@ -37,7 +38,8 @@ type folder struct {
 	// inherit the journals of their predecessors.
 	run string
 	// latest is the newest stamp seen, which new names follow even if the clock has gone back.
-	latest time.Time
+	latest  time.Time
+	rolling rolling
 }
 
 // openFolder makes the folder, checks that all tasks see the same one, and salvages what crashed
@@ -77,7 +79,7 @@ func (f *folder) checkShared() error {
 	}
 	_, err = os.Stat(filepath.Join(f.staging, agreed))
 	if errors.Is(err, fs.ErrNotExist) {
-		err = topology.Fatal(fmt.Errorf("it is not the folder that the run began with; %s, and %s in it must stay until the run ends", mustBeShared, stagingName))
+		err = topology.Fatal(fmt.Errorf("it is not the folder that the run began with; %s, and %s in it must stay until the run ends", disk.MustBeShared, stagingName))
 	}
 	return errors.Join(err, os.Remove(mine))
 }
@@ -146,7 +148,7 @@ func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 		journal.Close()
 		return nil, errors.Join(err, os.Remove(journal.Name()))
 	}
-	return &segment{output: out, journal: journal}, nil
+	return &segment{output: out, journal: journal, started: f.task.Now()}, nil
 }
 
 // makeFolders is os.MkdirAll, made durable.

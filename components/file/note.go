@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	noteVersion = 1
+	// A note has filledVersion if it lists filled files, which a program that reads only noteVersion would lose.
+	noteVersion, filledVersion = 1, 2
 
 	// stagedExt marks a journal whose lines may be shown only as far as a committed note says. Salvage
 	// leaves it alone.
@@ -29,7 +30,9 @@ var errShown = errors.New("the lines are visible already")
 // number of tasks can carry it out, at any time after its commit, at once and again.
 type note struct {
 	Version int `json:"version"`
-	// Output's journal has Size durable bytes to show. With none, the note is only about Discard.
+	// Filled lists the files that reached their size before Output was started, oldest first.
+	Filled []filledFile `json:"filled,omitempty"`
+	// Output's journal has Size durable bytes to show. With none, the note is only about the lists.
 	Output output `json:"output,omitzero"`
 	Size   int64  `json:"size,omitempty"`
 	// Last says that the journal has no more, and never will.
@@ -39,6 +42,22 @@ type note struct {
 	Discard []output `json:"discard,omitempty"`
 }
 
+type filledFile struct {
+	Output output `json:"output"`
+	Size   int64  `json:"size"`
+}
+
+// parts returns a note for each file that has lines to show, in order.
+func (n note) parts() (parts []note) {
+	for _, f := range n.Filled {
+		parts = append(parts, note{Output: f.Output, Size: f.Size, Last: true})
+	}
+	if n.Size != 0 {
+		parts = append(parts, n)
+	}
+	return parts
+}
+
 func parseNote(data []byte) (note, error) {
 	var n note
 	misnamed := func(o output) bool {
@@ -46,9 +65,9 @@ func parseNote(data []byte) (note, error) {
 		return !stamped || o.Dir == "" || o.Name != filepath.Base(o.Name)
 	}
 	switch err := json.Unmarshal(data, &n); {
-	case err == nil && n.Version != noteVersion:
-		return n, topology.Fatal(fmt.Errorf("the checkpoint's note of a file bolt's output has version %d, and this program reads %d", n.Version, noteVersion))
-	case err != nil || n.Size < 0 || n.Size > 0 && misnamed(n.Output) || slices.ContainsFunc(n.Discard, misnamed):
+	case err == nil && n.Version != noteVersion && n.Version != filledVersion:
+		return n, topology.Fatal(fmt.Errorf("the checkpoint's note of a file bolt's output has version %d, and this program reads up to %d", n.Version, filledVersion))
+	case err != nil || slices.ContainsFunc(n.parts(), func(p note) bool { return p.Size <= 0 || misnamed(p.Output) }) || slices.ContainsFunc(n.Discard, misnamed):
 		return n, topology.Fatal(fmt.Errorf("the checkpoint holds %.200q, which is not a note of a file bolt's output", data))
 	}
 	return n, nil

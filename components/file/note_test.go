@@ -50,8 +50,8 @@ func FuzzANoteNamesOnlyJournals(f *testing.F) {
 			}
 			return
 		}
-		if n.Size > 0 {
-			n.Discard = append(n.Discard, n.Output)
+		for _, part := range n.parts() {
+			n.Discard = append(n.Discard, part.Output)
 		}
 		for _, o := range n.Discard {
 			if journal := o.hidden(stagedExt); filepath.Dir(journal) != o.staging() {

@@ -5,12 +5,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 )
-
-// copyBudget is how many bytes may be copied to keep one file up to date before the next is started.
-// It trades disk traffic against the number of files: at 100 bytes a second a file lasts a quarter of
-// an hour, and at a megabyte a second eight seconds.
-const copyBudget = 32 << 20
 
 var errTaken = errors.New("the file being written was removed, or salvaged by another task")
 
@@ -25,6 +21,9 @@ type segment struct {
 	// size counts the journal's bytes that are whole lines, and shown those that are visible.
 	size, shown int64
 	copied      int64
+	// noted is the size in its latest note, in a topology with checkpoints.
+	noted   int64
+	started time.Time
 	// sealing is set once the journal may have become visible, after which it must not be written to.
 	sealing bool
 }
@@ -69,8 +68,6 @@ func (s *segment) checkOwned() error {
 
 // hasNews reports whether a segment, which may be nil, has lines that are not yet visible.
 func (s *segment) hasNews() bool { return s != nil && s.shown < s.size }
-
-func (s *segment) worthCopying() bool { return !s.sealing && s.copied+2*s.size <= copyBudget }
 
 // publish shows the lines so far.
 func (s *segment) publish() error {

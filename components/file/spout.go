@@ -1,158 +1,99 @@
-// Package file has a spout that reads lines from files, and a bolt that writes tuples as JSON Lines.
+// Package file has a spout that reads lines, JSON Lines or CSV from files, and a bolt that writes tuples as JSON Lines.
 // On several machines, both need a folder that all nodes share.
 package file
 
 import (
-	"errors"
-	"io"
-	"maps"
+	"crypto/sha256"
+	"encoding/hex"
+	"path/filepath"
+	"time"
 
+	"github.com/galestream/gale/components/file/internal/follow"
+	"github.com/galestream/gale/components/file/internal/frozen"
+	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/components/internal/pace"
 	"github.com/galestream/gale/topology"
 )
 
-// Spout emits every line of some files, without its line ending, in the field line. It reads the files
-// as they were when the run began, and ends with them. At most 256 tasks get work.
+// The formats that a Spout reads.
+const (
+	Lines = record.Lines
+	JSONL = record.JSONL
+	CSV   = record.CSV
+)
+
+const (
+	// MaxFiles is the number of files that one spout can read.
+	MaxFiles = frozen.MaxFiles
+	// MaxFollowed is the number of files that one spout can follow.
+	MaxFollowed = follow.MaxFiles
+	// MaxLine is the size in bytes of the longest record, which is what a tuple has room for.
+	MaxLine = record.MaxSize
+)
+
+// Spout emits the records of some files. It reads the files as they were when the run began and ends with them,
+// unless it follows them. A record that does not parse becomes a dead letter, which names its file and line.
 //
-// Files are UTF-8, or UTF-16 with a byte order mark, and are gunzipped if their name ends in .gz.
+// Files are UTF-8, or UTF-16 with a byte order mark, and may be gzipped.
 type Spout struct {
-	// Path names a file, or matches up to MaxFiles of them. Wildcards skip folders and, as in a shell,
-	// files whose name starts with a dot.
-	Path topology.Glob `json:"path"`
-	// Rate limits the lines a second, over all tasks. With 0 there is no limit.
-	Rate float64 `json:"rate,omitempty"`
+	Path   topology.Glob `json:"path" doc:"Required. A file, or a pattern with *, ? and [a-z]. Wildcards skip folders, and files whose name starts with a dot."`
+	Format string        `json:"format,omitempty" doc:"How the text divides into records: lines (the default), jsonl or csv."`
+	Fields []string      `json:"fields,omitempty" doc:"Required for jsonl and csv. The keys to take from each object, where dots reach into nested ones, or the columns to take from each row."`
+
+	Header       *bool             `json:"header,omitempty" doc:"For csv: whether a file starts with the names of its columns, true by default. If not, fields names every column, in order."`
+	Delimiter    string            `json:"delimiter,omitempty" doc:"For csv: the character between values, or the word tab. A comma by default."`
+	Types        map[string]string `json:"types,omitempty" doc:"For csv: int, float or bool for each field that is one. The others are text, exactly as written."`
+	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether floats are written as 1,5 rather than 1.5. False by default."`
+
+	Follow        bool              `json:"follow,omitempty" doc:"Whether to go on for ever, through growth, new files and rotation. False by default."`
+	LastLineAfter topology.Duration `json:"last_line_after,omitempty" doc:"With follow: how long a file must stay unchanged for a last line without an ending to count as whole. By default it waits for its ending, or for a rotation."`
+
+	Rate float64 `json:"rate,omitempty" doc:"Records a second, over all tasks. No limit by default."`
+}
+
+// About describes the component.
+func (Spout) About() string {
+	return "Reads lines, JSON Lines or CSV from files, plain or gzipped, and can follow them as they grow and are rotated. It emits the field line, or the fields that are listed."
+}
+
+func (s Spout) newReader() (*record.Reader, error) {
+	return record.NewReader(record.Format{Name: s.Format, Fields: s.Fields, Header: s.Header, Delimiter: s.Delimiter, Types: s.Types, DecimalComma: s.DecimalComma})
 }
 
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
-	if s.Path == "" {
+	switch _, err := s.newReader(); {
+	case s.Path == "":
 		return topology.Declaration{}, &topology.SpecError{Path: "with.path", Message: "a file spout needs the path of a file, or a pattern such as books/*.txt"}
+	case s.LastLineAfter < 0 || s.LastLineAfter > 0 && !s.Follow:
+		return topology.Declaration{}, &topology.SpecError{Path: "with.last_line_after", Message: "this is a time above 0, and only for follow: true"}
+	case err != nil:
+		return topology.Declaration{}, err
+	case len(s.Fields) > 0:
+		return topology.Fields(s.Fields...), pace.Check(s.Rate)
 	}
 	return topology.Fields("line"), pace.Check(s.Rate)
 }
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	inputs, err := agreeOnInputs(task, string(s.Path))
-	if err != nil {
-		return nil, err
+	records, err := s.newReader()
+	switch {
+	case err != nil:
+		return nil, topology.Fatal(err)
+	case s.Follow:
+		return follow.Open(task, records, follow.Settings{ID: s.inputID(), Pattern: string(s.Path), Rate: s.Rate, LastLineAfter: time.Duration(s.LastLineAfter)})
 	}
-	r := &reader{task: task, positions: map[string]string{}}
-	var mine, total int64
-	for i, split := range divide(inputID(string(s.Path)), inputs) {
-		if err := split.resume(task); err != nil {
-			return nil, err
-		}
-		total += split.bytesLeft()
-		if i*task.Count()/splitCount == task.Index() && !split.done() {
-			r.splits = append(r.splits, split)
-			mine += split.bytesLeft()
-		}
-	}
-	r.nameFiles()
-	r.limiter = pace.New(task, s.Rate, mine, total)
-	return r, nil
+	return frozen.Open(task, s.inputID(), string(s.Path), records, s.Rate)
 }
 
-// reader reads one split at a time, so that few positions change between saves.
-type reader struct {
-	task    topology.Task
-	limiter *pace.Limiter
-	// splits are the task's unfinished ones. The first is being read.
-	splits    []*split
-	positions map[string]string
-	lines     lineReader
-	// line is read ahead of the limiter, so that the end of the input need not wait for it.
-	line    []byte
-	hasLine bool
-	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
-	// read in order, so for event time it is one split.
-	reading string
-}
-
-// nameFiles has the files that the task has yet to start hold event time back.
-func (r *reader) nameFiles() {
-	named := ""
-	for _, s := range r.splits {
-		for _, p := range s.pieces[s.piece:] {
-			if p.Path != named {
-				named = p.Path
-				r.task.Reading(named)
-			}
-		}
+// inputID is in the name of all that is stored about an input, so that none of it is applied to another
+// after an update. CSV is divided in another way than lines are.
+func (s Spout) inputID() string {
+	input := filepath.Clean(string(s.Path))
+	if s.Format == CSV {
+		input += "\x00" + CSV
 	}
-}
-
-// turnTo says which file the next lines come from, or with "" that there are no more.
-func (r *reader) turnTo(path string) {
-	if path == r.reading {
-		return
-	}
-	if r.reading != "" {
-		r.task.Idle(r.reading)
-	}
-	if r.reading = path; path != "" {
-		r.task.Reading(path)
-	}
-}
-
-func (r *reader) Next(out topology.Output) error {
-	if !r.hasLine {
-		if err := r.readLine(); err != nil || !r.hasLine {
-			return err
-		}
-	}
-	if r.limiter.Allow() {
-		out.Row().Text(r.line).Emit()
-		r.hasLine, r.splits[0].offset = false, r.lines.offset
-	}
-	return nil
-}
-
-// skipsPerCall keeps Next short while it finds its place in a file that cannot be entered midway.
-const skipsPerCall = 1 << 14
-
-func (r *reader) readLine() error {
-	for skips := 0; len(r.splits) > 0; {
-		s := r.splits[0]
-		if !r.lines.isOpen() {
-			r.turnTo(s.pieces[s.piece].Path)
-			if err := r.lines.open(s.pieces[s.piece], s.offset); err != nil {
-				return topology.Fatal(err)
-			}
-		}
-		line, err := r.lines.next()
-		switch {
-		case errors.Is(err, io.EOF):
-			r.lines.close()
-			if s.piece, s.offset = s.piece+1, 0; s.done() {
-				r.positions[s.name] = s.position()
-				r.splits = r.splits[1:]
-			}
-		case err != nil:
-			return topology.Fatal(err)
-		case r.lines.offset > s.offset:
-			r.line, r.hasLine = line, true
-			return nil
-		case skips == skipsPerCall:
-			r.task.Wake()
-			return nil
-		default:
-			skips++
-		}
-	}
-	r.turnTo("")
-	return topology.ErrEnd
-}
-
-func (r *reader) Positions() map[string]string {
-	if len(r.splits) > 0 && r.lines.isOpen() {
-		r.positions[r.splits[0].name] = r.splits[0].position()
-	}
-	return maps.Clone(r.positions)
-}
-
-func (r *reader) Close() error {
-	r.lines.close()
-	return nil
+	sum := sha256.Sum256([]byte(input))
+	return hex.EncodeToString(sum[:6])
 }

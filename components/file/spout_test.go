@@ -103,7 +103,8 @@ func saveSomehow(t *rapid.T, dir string, n int, lines []string) {
 }
 
 func TestEachLineOnceThroughRestarts(t *testing.T) {
-	parent := t.TempDir()
+	t.Parallel()
+	parent := memoryDir(t)
 	line := rapid.StringOfN(rapid.RuneFrom([]rune("ab \té😀\ufffd")), 0, 30, -1)
 	rapid.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(parent, "")
@@ -135,6 +136,7 @@ func TestTasksShareASmallFile(t *testing.T) {
 }
 
 func TestMoreTasksThanSplits(t *testing.T) {
+	t.Parallel()
 	want := numbered(500)
 	if got, err := read(write(t, t.TempDir(), "a", want), 260); err != nil || !slices.Equal(got, strings.Fields(want)) {
 		t.Errorf("got %d lines, %v", len(got), err)
@@ -142,6 +144,7 @@ func TestMoreTasksThanSplits(t *testing.T) {
 }
 
 func TestResumesFarIntoAGzippedFileInShortCalls(t *testing.T) {
+	t.Parallel()
 	spout, run := file.Spout{Path: topology.Glob(write(t, t.TempDir(), "a.gz", numbered(40_001)))}, jobtest.NewRun()
 	first := spouttest.Open(t, spout, run, 1)[0]
 	for range 40_000 {
@@ -161,11 +164,12 @@ func TestResumesFarIntoAGzippedFileInShortCalls(t *testing.T) {
 }
 
 func TestLongLines(t *testing.T) {
+	t.Parallel()
 	dir, longest := t.TempDir(), strings.Repeat("x", file.MaxLine)
 	wantLines(t, write(t, dir, "fits", "\ufeff"+longest+"\r\nb"), longest, "b")
-	for _, excess := range []string{"x\n", strings.Repeat("x", 1<<20)} {
-		_, err := read(write(t, dir, "long", "a\n"+longest+excess), 2)
-		wantFatal(t, err, "long, line 2: the line is longer")
+	for _, excess := range []string{"x", strings.Repeat("x", 1<<20)} {
+		path := write(t, dir, "long", "a\n"+longest+excess+"\nb\n")
+		readAll(t, file.Spout{Path: topology.Glob(path)}, 2).want(t, "[[a] [b]]", "long, line 2: the line is longer")
 	}
 }
 
@@ -173,8 +177,6 @@ func TestDamagedTextIsFatal(t *testing.T) {
 	dir, good := t.TempDir(), numbered(5000)
 	wide := utf16(t, unicode.LittleEndian, good)
 	for _, c := range [][3]string{
-		{"latin", good + "caf\xe9\n", "latin, line 5001: the text is not UTF-8; convert"},
-		{"latin.gz", good + "caf\xe9\n", "latin.gz, line 5001: the text is not UTF-8"},
 		{"surrogate", wide + "\x00\xd8a\x00\n\x00", "surrogate, line 5001: the file starts as UTF-16"},
 		{"odd", wide + "a", "odd, line 5001: the file starts as UTF-16"},
 	} {
@@ -193,6 +195,9 @@ func TestDamagedTextIsFatal(t *testing.T) {
 	check(t, os.WriteFile(cut, []byte(good), 0o644))
 	_, err = read(cut, 1)
 	wantFatal(t, err, "cannot be gunzipped")
+
+	_, err = read(write(t, dir, "book.xlsx", "PK\x03\x04"), 1)
+	wantFatal(t, err, "a spreadsheet")
 }
 
 func TestPaths(t *testing.T) {

@@ -29,6 +29,8 @@ var errClosed = topology.Transient(errors.New("the file bolt is closing"))
 type batch struct {
 	lines []byte
 	held  []*topology.Held
+	// written counts the bytes of lines that are durable, since they may go to several files.
+	written int
 }
 
 // writer does a task's disk work in a goroutine. Whatever arrives during one fsync shares the next.
@@ -157,6 +159,8 @@ func (w *writer) run() {
 		work, timer, pause = w.work, nil, 0
 		if w.segment.hasNews() {
 			timer = time.After(publishEvery - time.Since(w.published))
+		} else if w.segment != nil {
+			timer = time.After(w.timeLeft())
 		}
 	}
 }
@@ -171,17 +175,22 @@ func (w *writer) extendHeld() {
 	}
 }
 
-// step commits one batch, and publishes if it is time.
+func (w *writer) timeLeft() time.Duration { return w.folder.rolling.timeLeft(w.segment, w.task.Now()) }
+
+// step commits one batch, and publishes or rolls if it is time.
 func (w *writer) step() error {
 	if err := w.commit(); err != nil {
 		return err
+	}
+	if w.segment != nil && w.timeLeft() <= 0 {
+		return w.seal()
 	}
 	if !w.segment.hasNews() || time.Since(w.published) < publishEvery {
 		return nil
 	}
 	w.published = time.Now()
 	// Sealing shows the lines too, and does so even on a full disk.
-	if !w.segment.worthCopying() || w.segment.publish() != nil {
+	if w.segment.sealing || w.folder.rolling.isFull(w.segment) || w.segment.publish() != nil {
 		return w.seal()
 	}
 	return nil
@@ -223,37 +232,43 @@ func (w *writer) commit() error {
 	if len(w.writing.held) == 0 {
 		return nil
 	}
-	err := w.append(w.writing.lines)
-	if errors.Is(err, errTaken) {
-		err = w.append(w.writing.lines)
-	}
-	if err != nil {
-		return err
+	for b := &w.writing; b.written < len(b.lines); {
+		n, err := w.append(b.lines[b.written:])
+		if errors.Is(err, errTaken) {
+			n, err = w.append(b.lines[b.written:])
+		}
+		if err != nil {
+			return err
+		}
+		b.written += n
 	}
 	for _, h := range w.writing.held {
 		h.Ack()
 	}
 	clear(w.writing.held)
-	w.writing = batch{w.writing.lines[:0], w.writing.held[:0]}
+	w.writing = batch{lines: w.writing.lines[:0], held: w.writing.held[:0]}
 	return nil
 }
 
-// append ends the segment after a failure, so that its earlier lines show and a retry starts afresh.
-func (w *writer) append(lines []byte) (err error) {
-	if w.segment != nil && w.segment.sealing {
+// append writes as many of the lines as one file has room for, and returns their size. It ends the segment after a
+// failure, so that its earlier lines show and a retry starts afresh.
+func (w *writer) append(lines []byte) (n int, err error) {
+	rolling := w.folder.rolling
+	if s := w.segment; s != nil && (s.sealing || rolling.fit(s.size, lines) == 0 || w.timeLeft() <= 0) {
 		if err := w.seal(); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if w.segment == nil {
 		if w.segment, err = w.folder.newSegment(w.folder.run, "", journalExt); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	if err := w.segment.append(lines); err != nil {
-		return errors.Join(err, w.seal())
+	n = rolling.fit(w.segment.size, lines)
+	if err := w.segment.append(lines[:n]); err != nil {
+		return 0, errors.Join(err, w.seal())
 	}
-	return nil
+	return n, nil
 }
 
 func (w *writer) seal() error {

@@ -1,20 +1,18 @@
-package file
+package frozen
 
 import (
 	"bytes"
 	"compress/flate"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/gob"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
+	"sync"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,41 +22,32 @@ const MaxFiles = 10_000
 // maxListSize is the most that Task.Agree takes, less room for the key.
 const maxListSize = 1<<20 - 64
 
-const mustBeShared = "the folder must be shared by all nodes, at the same path"
-
 // input is a file as it was when the run began.
 type input struct {
 	Path string
 	Size int64
-	// Whole marks a file that can only be read from its start: one that is gzipped or UTF-16.
+	// Whole marks a file that can only be read from its start: one that is gzipped, UTF-16 or CSV.
 	Whole bool
-}
-
-// inputID is in the name of all that is stored about a pattern, so that none of it is applied to another
-// after an update.
-func inputID(pattern string) string {
-	sum := sha256.Sum256([]byte(filepath.Clean(pattern)))
-	return hex.EncodeToString(sum[:6])
 }
 
 // agreeOnInputs returns the files that the first task to look found, once it has checked that this task
 // sees them too. A task that finds none makes an empty proposal, since an earlier task may have found some.
-func agreeOnInputs(task topology.Task, pattern string) ([]input, error) {
+func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 	proposal := ""
 	found, listErr := listInputs(pattern)
 	if listErr == nil {
 		proposal, listErr = packInputs(pattern, found)
 	}
-	agreed, err := task.Agree("files "+inputID(pattern), proposal)
+	agreed, err := task.Agree("files "+id, proposal)
 	if err == nil && agreed == "" && listErr == nil {
 		// The task that found none has failed. If it was that of an update, the files may have come since.
-		agreed, err = task.Agree("later files "+inputID(pattern), proposal)
+		agreed, err = task.Agree("later files "+id, proposal)
 	}
 	switch {
 	case err != nil:
 		return nil, err
 	case agreed == "" && errors.Is(listErr, fs.ErrNotExist) && task.Spec().Workers > 1:
-		return nil, topology.Fatal(fmt.Errorf("%w; on several machines %s", listErr, mustBeShared))
+		return nil, topology.Fatal(fmt.Errorf("%w; on several machines %s", listErr, disk.MustBeShared))
 	case agreed == "":
 		return nil, topology.Fatal(listErr)
 	case agreed == proposal:
@@ -74,29 +63,26 @@ func agreeOnInputs(task topology.Task, pattern string) ([]input, error) {
 			err = fmt.Errorf("%s has %d bytes, but had %d", want.Path, got.Size, want.Size)
 		}
 		if err != nil {
-			return nil, topology.Fatal(fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, mustBeShared))
+			return nil, topology.Fatal(fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
 		}
 	}
 	return inputs, nil
 }
 
 func listInputs(pattern string) ([]input, error) {
-	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(pattern, `*?[\`) {
+	if disk.IsLiteral(pattern) {
 		in, err := inspect(pattern)
 		return []input{in}, err
 	}
-	matches, err := filepath.Glob(pattern)
+	matches, err := disk.Glob(pattern)
 	if err != nil {
-		return nil, fmt.Errorf("%s is neither a file nor a valid pattern: %w", pattern, err)
+		return nil, err
 	}
 	var inputs []input
 	for _, path := range matches {
-		if isHidden(path) && !isHidden(pattern) {
-			continue
-		}
 		in, err := inspect(path)
 		switch {
-		case errors.Is(err, errFolder):
+		case errors.Is(err, disk.ErrFolder):
 			continue
 		case err != nil:
 			return nil, err
@@ -111,49 +97,36 @@ func listInputs(pattern string) ([]input, error) {
 	return inputs, nil
 }
 
-func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-
-var errFolder = errors.New("is a folder")
-
 // inspect also proves that the file can be read.
 func inspect(path string) (input, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return input{}, cannotRead(path, err)
-	case info.IsDir():
-		return input{}, fmt.Errorf("%s %w; to read the files in it, write %s", path, errFolder, filepath.Join(path, "*"))
-	case !info.Mode().IsRegular():
-		return input{}, fmt.Errorf("%s is a pipe, socket or device; only regular files can be read", path)
+	info, err := disk.Stat(path)
+	if err != nil {
+		return input{}, err
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return input{}, cannotRead(path, err)
+		return input{}, disk.CannotRead(path, err)
 	}
 	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, 2))
+	packing, err := disk.PackingOf(path, f)
 	if err != nil {
-		return input{}, cannotRead(path, err)
+		return input{}, disk.CannotRead(path, err)
 	}
-	return input{Path: path, Size: info.Size(), Whole: isGzipped(path) || isUTF16(head)}, nil
+	return input{Path: path, Size: info.Size(), Whole: packing != disk.Plain}, nil
 }
 
-func isGzipped(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
-
-func cannotRead(path string, err error) error {
-	if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
-		err = cause.Err
-	}
-	return fmt.Errorf("cannot read %s: %w", path, err)
-}
+// packers are shared because each takes a megabyte, and every task needs one as it opens.
+var packers = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.BestSpeed) // the level is valid
+	return w
+}}
 
 // packInputs compresses the list, whose paths mostly repeat each other.
 func packInputs(pattern string, inputs []input) (string, error) {
 	var packed bytes.Buffer
-	w, err := flate.NewWriter(&packed, flate.BestSpeed)
-	if err != nil {
-		return "", err
-	}
+	w := packers.Get().(*flate.Writer)
+	defer packers.Put(w)
+	w.Reset(&packed)
 	if err := errors.Join(gob.NewEncoder(w).Encode(inputs), w.Close()); err != nil {
 		return "", err
 	}

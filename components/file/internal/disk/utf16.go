@@ -1,4 +1,4 @@
-package file
+package disk
 
 import (
 	"bytes"
@@ -10,7 +10,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var errNotUTF16 = errors.New("the file starts as UTF-16, but is damaged or cut short here; save it again, as UTF-8")
+// ErrNotUTF16 ends the text of a UTF-16 file at the first damage.
+var ErrNotUTF16 = errors.New("the file starts as UTF-16, but is damaged or cut short here; save it again, as UTF-8")
 
 func isUTF16(head []byte) bool { return string(head) == "\xff\xfe" || string(head) == "\xfe\xff" }
 
@@ -36,7 +37,7 @@ func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (int, int, error) 
 		}
 	}
 	if made > 0 {
-		return bytes.Index(dst, replacement), read, errNotUTF16
+		return bytes.Index(dst, replacement), read, ErrNotUTF16
 	}
 	return written, read, err
 }

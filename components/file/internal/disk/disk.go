@@ -1,0 +1,110 @@
+// Package disk finds the files that a pattern names, and gives their content as UTF-8.
+package disk
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// MustBeShared is the advice for a file that only some nodes see.
+const MustBeShared = "the folder must be shared by all nodes, at the same path"
+
+// ErrFolder is wrapped by the error of Stat for a folder.
+var ErrFolder = errors.New("is a folder")
+
+// IsLiteral reports whether a pattern is just a name. One that exists always is.
+func IsLiteral(pattern string) bool {
+	_, err := os.Lstat(pattern)
+	return err == nil || !strings.ContainsAny(pattern, `*?[\`)
+}
+
+// Glob returns the paths that a pattern matches, less those that a shell would hide.
+func Glob(pattern string) (paths []string, err error) {
+	matches, err := filepath.Glob(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%s is neither a file nor a valid pattern: %w", pattern, err)
+	}
+	for _, path := range matches {
+		if !isHidden(path) || isHidden(pattern) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
+
+// Stat describes a regular file, and refuses anything else.
+func Stat(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, CannotRead(path, err)
+	case info.IsDir():
+		return nil, fmt.Errorf("%s %w; to read the files in it, write %s", path, ErrFolder, filepath.Join(path, "*"))
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is a pipe, socket or device; only regular files can be read", path)
+	}
+	return info, nil
+}
+
+// CannotRead adds the path to an error, once.
+func CannotRead(path string, err error) error {
+	if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+		err = cause.Err
+	}
+	return fmt.Errorf("cannot read %s: %w", path, err)
+}
+
+// Packing is how a file holds its text. Only a Plain one can be entered midway.
+type Packing int
+
+// The packings.
+const (
+	Plain Packing = iota
+	UTF16
+	Gzipped
+)
+
+// unreadable has the first bytes of archives, which would otherwise make a dead letter of every line.
+var unreadable = map[string]string{"PK\x03\x04": "a zip archive or a spreadsheet", "\x28\xb5\x2f\xfd": "packed with zstd", "\xfd7zX": "packed with xz"}
+
+// PackingOf goes by a file's name and its first bytes.
+func PackingOf(path string, file io.ReaderAt) (Packing, error) {
+	head := make([]byte, 4)
+	n, err := file.ReadAt(head, 0)
+	switch head = head[:n]; {
+	case err != nil && !errors.Is(err, io.EOF):
+		return Plain, err
+	case strings.EqualFold(filepath.Ext(path), ".gz") || bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		return Gzipped, nil
+	case isUTF16(head[:min(n, 2)]):
+		return UTF16, nil
+	case unreadable[string(head)] != "":
+		return Plain, fmt.Errorf("it is %s; only text can be read, plain or gzipped", unreadable[string(head)])
+	}
+	return Plain, nil
+}
+
+// Text unpacks a file's content, from its start.
+func (p Packing) Text(content io.Reader) (io.Reader, error) {
+	if p == Plain {
+		return content, nil
+	}
+	if p == Gzipped {
+		var err error
+		if content, err = gzip.NewReader(content); errors.Is(err, io.EOF) {
+			return nil, io.ErrUnexpectedEOF
+		} else if err != nil {
+			return nil, fmt.Errorf("it cannot be gunzipped: %w", err)
+		}
+	}
+	return decodeText(content), nil
+}

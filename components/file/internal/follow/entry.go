@@ -1,0 +1,220 @@
+package follow
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/file/internal/record"
+)
+
+// node tells files apart on one machine. Only the inode means the same on another.
+type node struct{ device, inode uint64 }
+
+// entry is a file as one look at its folder found it.
+type entry struct {
+	path string
+	node
+	stamp
+	// matches says that the pattern names it.
+	matches bool
+	// rotatedFrom is the path of which its own looks like a rotated form, or "".
+	rotatedFrom string
+	// taken says that a followed file has turned out to be this one.
+	taken bool
+	// head is the start of its text, if that has been needed.
+	head []byte
+}
+
+func entryOf(path string, info fs.FileInfo) *entry {
+	e := &entry{path: path, stamp: stamp{info.Size(), info.ModTime().UnixNano()}}
+	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
+		e.node = node{uint64(sys.Dev), sys.Ino} //nolint:unconvert // Dev is narrower on some systems
+	}
+	return e
+}
+
+func (e *entry) isWanted() bool { return e.matches || e.rotatedFrom != "" }
+
+var errChanged = errors.New("the file was replaced or truncated")
+
+// open fails with errChanged if the path has since been given to another file, or to none.
+func (e *entry) open() (*os.File, error) {
+	handle, err := os.Open(e.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errChanged
+	} else if err != nil {
+		return nil, err
+	}
+	info, err := handle.Stat()
+	if err == nil && entryOf(e.path, info).node != e.node {
+		err = errChanged
+	}
+	if err != nil {
+		handle.Close()
+		return nil, err
+	}
+	return handle, nil
+}
+
+// sample is enough of a file's text to recognise it.
+type sample struct {
+	packing disk.Packing
+	head    []byte
+	// behind is what comes just before some offset of a plain file. It is nil if the file ends sooner.
+	behind []byte
+}
+
+func (e *entry) sample(headSize, offset int64) (sample, error) {
+	handle, err := e.open()
+	if err != nil {
+		return sample{}, err
+	}
+	defer handle.Close()
+	return e.sampleFrom(handle, headSize, offset)
+}
+
+func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, err error) {
+	if s.packing, err = disk.PackingOf(e.path, handle); err != nil {
+		return s, err
+	}
+	text, err := s.packing.Text(io.NewSectionReader(handle, 0, e.Size))
+	if err != nil {
+		return s, err
+	}
+	if s.head, err = io.ReadAll(io.LimitReader(text, headSize)); err != nil || s.packing != disk.Plain {
+		return s, err
+	}
+	s.behind = make([]byte, min(offset, record.BehindSize))
+	if _, err = handle.ReadAt(s.behind, offset-int64(len(s.behind))); errors.Is(err, io.EOF) {
+		s.behind, err = nil, nil
+	}
+	return s, err
+}
+
+// continues reports whether the sample is of the text that a cursor is in. For a packed file that goes by its start alone.
+func (s sample) continues(c *cursor) bool {
+	return c.startsAs(s.head) && (s.packing != disk.Plain || c.follows(s.behind))
+}
+
+// isUnfinished reports whether an error may only mean that a packed file is still being written.
+func isUnfinished(err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, disk.ErrNotUTF16)
+}
+
+// rotatedEnding is what rotation adds to a name: a number or a date, and perhaps .gz.
+var rotatedEnding = regexp.MustCompile(`^[._-][0-9][0-9._:TZ-]*(\.gz)?$`)
+
+func isRotated(path, origin string) bool {
+	ending, extends := strings.CutPrefix(path, origin)
+	return extends && rotatedEnding.MatchString(ending)
+}
+
+// isRelated reports whether path could be a copy of origin, as app.log.old and app-1.log could of app.log.
+func isRelated(path, origin string) bool {
+	folder, name := filepath.Split(origin)
+	if dot := strings.IndexByte(name[1:], '.'); dot >= 0 {
+		name = name[:dot+1]
+	}
+	rest, starts := strings.CutPrefix(path, origin[:len(folder)+len(name)])
+	return starts && (rest == "" || strings.IndexByte("._-", rest[0]) >= 0) && !strings.ContainsRune(rest, filepath.Separator)
+}
+
+// listing is one look at the files that a pattern names, and at their rotated forms.
+type listing struct {
+	// wanted is by length of path, so that a file comes before its copies.
+	wanted  []*entry
+	byNode  map[node]*entry
+	byInode map[uint64][]*entry
+	// folders holds all that is in those that have been searched.
+	folders map[string][]*entry
+	// problem is why some file could not be looked at.
+	problem error
+}
+
+var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+func list(pattern string) (*listing, error) {
+	matches, err := disk.Glob(pattern)
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{byNode: map[node]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
+	for _, path := range matches {
+		l.want(path, "")
+	}
+	longer, _ := disk.Glob(pattern + "[._\\-][0-9]*") // the pattern is valid
+	for _, path := range longer {
+		for i := len(filepath.Dir(path)); i < len(path); i++ {
+			if matched, _ := filepath.Match(pattern, path[:i]); matched && isRotated(path, path[:i]) {
+				l.want(path, path[:i])
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(l.wanted, func(a, b *entry) int { return len(a.path) - len(b.path) })
+	return l, nil
+}
+
+func (l *listing) want(path, rotatedFrom string) {
+	e, isNew := l.look(path)
+	if isNew {
+		e.matches, l.wanted = rotatedFrom == "", append(l.wanted, e)
+	}
+	if e != nil && e.path == path {
+		e.rotatedFrom = rotatedFrom
+	}
+}
+
+// look returns the entry of a regular file, or nil. A file that has several names has one entry.
+func (l *listing) look(path string) (e *entry, isNew bool) {
+	info, err := os.Stat(path)
+	if l.note(path, err); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	e = entryOf(path, info)
+	if known := l.byNode[e.node]; known != nil {
+		return known, false
+	}
+	l.byNode[e.node], l.byInode[e.inode] = e, append(l.byInode[e.inode], e)
+	return e, true
+}
+
+func (l *listing) note(path string, err error) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.problem = disk.CannotRead(path, err)
+	}
+}
+
+// search returns every file in a folder.
+func (l *listing) search(folder string) []*entry {
+	entries, searched := l.folders[folder]
+	if searched {
+		return entries
+	}
+	names, err := os.ReadDir(folder)
+	l.note(folder, err)
+	for _, name := range names {
+		if e, _ := l.look(filepath.Join(folder, name.Name())); e != nil {
+			entries = append(entries, e)
+		}
+	}
+	l.folders[folder] = entries
+	return entries
+}
+
+func isDeleted(handle *os.File) bool {
+	info, err := handle.Stat()
+	if err != nil {
+		return true
+	}
+	sys, ok := info.Sys().(*syscall.Stat_t)
+	return ok && sys.Nlink == 0
+}

@@ -1,0 +1,304 @@
+// Package follow reads files as they grow, appear and are rotated.
+//
+// A file is known by its inode and by hashes of the text that has been read, never by its name alone. One task
+// follows all the files, since it takes the whole picture to tell a copy from a new file.
+package follow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/file/internal/record"
+	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/topology"
+)
+
+const (
+	// Folders are looked at this often, and less often for each file in them.
+	scanEvery, scanPerFile = 50 * time.Millisecond, 200 * time.Microsecond
+	// settleTime is how long a rotated file must be quiet, once its writer has turned to the next, to be over.
+	settleTime = 5 * time.Second
+	// retryEvery is how often a file that cannot be read to its end is tried again without having changed.
+	retryEvery = 10 * time.Second
+	// defaultIdle is that of topology.EventTime.
+	defaultIdle = 5 * time.Second
+	// stepsPerCall keeps Next short while it passes blank rows, and skipCost is what passing packed text counts as.
+	stepsPerCall, skipCost = 1 << 14, 1 << 7
+)
+
+// Settings are those of the file spout. ID is in the name of all that is stored.
+type Settings struct {
+	ID, Pattern   string
+	Rate          float64
+	LastLineAfter time.Duration
+}
+
+// progress is what the spout remembers of a file's turns.
+type progress struct {
+	tried attempt
+	// suspect says that the file may no longer be the cursor's, whatever its stamp.
+	suspect bool
+	// stuck is since when the cursor has stood before a record that is not whole, and warned whether that is logged.
+	stuck  time.Time
+	warned bool
+	// split is its name in event time while it holds that back, and active when it last had a record.
+	split  string
+	active time.Time
+}
+
+// attempt is what a turn had to go on. Another with the same would get no further, unless it failed.
+type attempt struct {
+	stamp
+	over, impatient bool
+}
+
+type spout struct {
+	Settings
+	tracker
+	task    topology.Task
+	records *record.Reader
+	limiter *pace.Limiter
+	// allowed says that the limiter has counted a record which is yet to be found.
+	allowed bool
+	idle    time.Duration
+
+	nextScan, nextRetry time.Time
+	// queue has the files that are due a turn, oldest first. failed has those whose last ended in an error.
+	queue, failed []*file
+	turn          *turn
+	// holding has the files that hold event time back.
+	holding []*file
+	// shown is the error of the last scan.
+	shown string
+}
+
+// Open returns a task's spout.
+func Open(task topology.Task, records *record.Reader, settings Settings) (topology.Spout, error) {
+	if err := checkFolder(settings.Pattern); err != nil {
+		return nil, topology.Fatal(err)
+	}
+	if task.Index() > 0 {
+		return spare{}, nil
+	}
+	s := &spout{Settings: settings, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
+	if s.pattern = filepath.Clean(s.Pattern); disk.IsLiteral(s.pattern) {
+		if _, err := disk.Stat(s.pattern); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, topology.Fatal(err)
+		}
+		s.pattern = wildcards.Replace(s.pattern)
+	}
+	if eventTime := task.Spec().Component(task.Component()).EventTime; eventTime != nil {
+		s.idle = cmp.Or(time.Duration(eventTime.Idle), defaultIdle)
+	}
+	history, err := survey(s.pattern)
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	if history, err = task.Agree("rotated files "+s.ID, history); err != nil {
+		return nil, err
+	}
+	s.history = map[string]bool{}
+	for hash := range strings.FieldsSeq(history) {
+		s.history[hash] = true
+	}
+	cursors, err := loadCursors(task, s.ID)
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
+	for _, c := range cursors {
+		s.files, s.serial = append(s.files, &file{cursor: c}), max(s.serial, c.Serial+1)
+	}
+	slices.SortFunc(s.files, func(a, b *file) int { return cmp.Compare(a.Serial, b.Serial) })
+	if s.plan(task.Now()); len(s.files) == 0 {
+		task.Log().Warn("there is no file to follow yet", "path", s.Pattern)
+	}
+	return s, nil
+}
+
+// checkFolder keeps a misspelt path, or a node without the folder, from passing for one in which nothing happens.
+func checkFolder(pattern string) error {
+	folder := filepath.Dir(pattern)
+	for !disk.IsLiteral(folder) {
+		folder = filepath.Dir(folder)
+	}
+	switch _, err := os.Stat(folder); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared)
+	case err != nil:
+		return disk.CannotRead(folder, err)
+	}
+	return nil
+}
+
+// spare is any task but the first.
+type spare struct{}
+
+func (spare) Next(topology.Output) error   { return topology.ErrEnd }
+func (spare) Positions() map[string]string { return nil }
+
+func (s *spout) Next(out topology.Output) error {
+	if s.allowed = s.allowed || s.limiter.Allow(); !s.allowed {
+		return nil
+	}
+	for steps := 0; steps < stepsPerCall; steps++ {
+		if s.turn == nil {
+			if !s.beginTurn() {
+				return nil
+			}
+			steps += skipCost
+			continue
+		}
+		if s.turn.skipping {
+			steps += skipCost
+		}
+		found, err := s.turn.step()
+		switch {
+		case err != nil:
+			s.endTurn(err)
+		case !found:
+		case s.records.Bad():
+			s.records.Reject(out, s.turn.file.entry.path, 0)
+			return nil
+		default:
+			s.records.Emit(out)
+			s.allowed = false
+			return nil
+		}
+	}
+	s.task.Wake()
+	return nil
+}
+
+// plan looks at the folders, and queues the files that have something new.
+func (s *spout) plan(now time.Time) {
+	s.nextScan = now.Add(scanEvery + time.Duration(len(s.files))*scanPerFile)
+	if !now.Before(s.nextRetry) {
+		for _, f := range s.failed {
+			f.tried = attempt{}
+		}
+		s.failed, s.shown, s.nextRetry = nil, "", now.Add(retryEvery)
+	}
+	if err := s.scan(now); err != nil && err.Error() != s.shown {
+		s.shown = err.Error()
+		s.task.Report(err)
+	}
+	for _, f := range s.files {
+		if f.entry == nil || f.isDone() {
+			continue
+		}
+		if next := s.attemptAt(f, now); next != f.tried {
+			f.tried, s.queue = next, append(s.queue, f)
+			s.holdTime(f, now)
+		}
+	}
+	slices.SortStableFunc(s.queue, byAge)
+	s.holding = slices.DeleteFunc(s.holding, func(f *file) bool {
+		if now.Sub(f.active) < s.idle {
+			return false
+		}
+		s.task.Idle(f.split)
+		f.split = ""
+		return true
+	})
+}
+
+// byAge puts rotated files first, since packing one may have renewed its time.
+func byAge(a, b *file) int {
+	switch {
+	case a.replaced == b.replaced:
+		return cmp.Compare(a.entry.Modified, b.entry.Modified)
+	case a.replaced:
+		return -1
+	}
+	return 1
+}
+
+func (s *spout) attemptAt(f *file, now time.Time) attempt {
+	quiet := now.Sub(f.changed)
+	return attempt{
+		stamp:     f.entry.stamp,
+		over:      f.replaced && quiet >= settleTime || f.hasMoved() && quiet >= patience || s.LastLineAfter > 0 && quiet >= s.LastLineAfter,
+		impatient: !f.stuck.IsZero() && now.Sub(f.stuck) >= retryEvery,
+	}
+}
+
+// holdTime has a file hold event time back, until it has been idle for a while.
+func (s *spout) holdTime(f *file, now time.Time) {
+	if f.active = now; f.split == "" {
+		f.split, s.holding = fmt.Sprintf("%s (%d)", f.Origin, f.Serial), append(s.holding, f)
+		s.task.Reading(f.split)
+	}
+}
+
+// beginTurn reports whether any file was due one.
+func (s *spout) beginTurn() bool {
+	if now := s.task.Now(); len(s.queue) == 0 && !now.Before(s.nextScan) {
+		s.plan(now)
+	}
+	if len(s.queue) == 0 {
+		return false
+	}
+	f := s.queue[0]
+	s.queue, s.turn = s.queue[1:], &turn{file: f, records: s.records}
+	s.records.Growing, s.records.Impatient = !f.tried.over, f.tried.impatient
+	s.task.Reading(f.split)
+	if err := s.turn.begin(); err != nil {
+		s.endTurn(err)
+	}
+	return true
+}
+
+func (s *spout) endTurn(err error) {
+	t, now := s.turn, s.task.Now()
+	f := t.file
+	if t.end(); t.place.Offset > 0 {
+		f.active, f.stuck, f.warned = now, time.Time{}, false
+	}
+	s.turn = nil
+	switch {
+	case errors.Is(err, errChanged):
+		if f.suspect, f.tried = true, (attempt{}); !f.missing.IsZero() {
+			s.detach(f)
+		}
+	case !errors.Is(err, io.EOF):
+		if !slices.Contains(s.failed, f) {
+			s.failed = append(s.failed, f)
+		}
+		if !isUnfinished(err) || now.Sub(f.changed) >= retryEvery {
+			s.task.Report(disk.CannotRead(f.entry.path, err))
+		}
+	case !s.records.Growing || !s.records.HasMore():
+		f.Done = f.entry.stamp
+	case f.stuck.IsZero():
+		f.stuck = now
+	case f.tried.impatient && !f.warned:
+		f.warned = true
+		s.task.Log().Warn("a file's last record has no ending, and waits for one; set last_line_after if such files are complete", "path", f.entry.path, "line", f.Line+1)
+	}
+}
+
+func (s *spout) Positions() map[string]string {
+	if s.turn != nil {
+		s.turn.save()
+	}
+	return positionsOf(s.ID, s.files)
+}
+
+func (s *spout) Close() error {
+	if s.turn != nil {
+		s.turn.end()
+	}
+	for _, f := range s.files {
+		s.detach(f)
+	}
+	return nil
+}

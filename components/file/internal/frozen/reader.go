@@ -1,0 +1,150 @@
+// Package frozen reads some files as they were when the run began, shared among tasks by ranges of bytes.
+package frozen
+
+import (
+	"errors"
+	"io"
+	"maps"
+
+	"github.com/galestream/gale/components/file/internal/record"
+	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/topology"
+)
+
+// Open returns a task's spout. id is in the name of all that it stores.
+func Open(task topology.Task, id, pattern string, records *record.Reader, rate float64) (topology.Spout, error) {
+	inputs, err := agreeOnInputs(task, id, pattern)
+	if err != nil {
+		return nil, err
+	}
+	for i := range inputs {
+		inputs[i].Whole = inputs[i].Whole || records.SpansLines()
+	}
+	r := &reader{task: task, positions: map[string]string{}, current: pieceReader{records: records}}
+	var mine, total int64
+	for i, split := range divide(id, inputs) {
+		if err := split.resume(task); err != nil {
+			return nil, err
+		}
+		total += split.bytesLeft()
+		if i*task.Count()/splitCount == task.Index() && !split.done() {
+			r.splits = append(r.splits, split)
+			mine += split.bytesLeft()
+		}
+	}
+	r.nameFiles()
+	r.limiter = pace.New(task, rate, mine, total)
+	return r, nil
+}
+
+// reader reads one split at a time, so that few positions change between saves.
+type reader struct {
+	task    topology.Task
+	limiter *pace.Limiter
+	// splits are the task's unfinished ones. The first is being read.
+	splits    []*split
+	positions map[string]string
+	current   pieceReader
+	// hasRecord says that one is read ahead of the limiter, so that the end of the input need not wait for it.
+	hasRecord bool
+	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
+	// read in order, so for event time it is one split.
+	reading string
+}
+
+// nameFiles has the files that the task has yet to start hold event time back.
+func (r *reader) nameFiles() {
+	named := ""
+	for _, s := range r.splits {
+		for _, p := range s.pieces[s.piece:] {
+			if p.Path != named {
+				named = p.Path
+				r.task.Reading(named)
+			}
+		}
+	}
+}
+
+// turnTo says which file the next lines come from, or with "" that there are no more.
+func (r *reader) turnTo(path string) {
+	if path == r.reading {
+		return
+	}
+	if r.reading != "" {
+		r.task.Idle(r.reading)
+	}
+	if r.reading = path; path != "" {
+		r.task.Reading(path)
+	}
+}
+
+func (r *reader) Next(out topology.Output) error {
+	if !r.hasRecord {
+		if err := r.readRecord(); err != nil || !r.hasRecord {
+			return err
+		}
+	}
+	p := &r.current
+	if p.records.Bad() {
+		before, known, err := p.linesBefore()
+		if err != nil || !known {
+			r.task.Wake()
+			return topology.Fatal(err)
+		}
+		p.records.Reject(out, p.piece.Path, before)
+	} else {
+		if !r.limiter.Allow() {
+			return nil
+		}
+		p.records.Emit(out)
+	}
+	r.hasRecord, r.splits[0].offset = false, p.offset()
+	return nil
+}
+
+// skipsPerCall keeps Next short while it passes blank rows, or finds its place in a file that cannot be entered midway.
+const skipsPerCall = 1 << 14
+
+func (r *reader) readRecord() error {
+	for skips := 0; len(r.splits) > 0; skips++ {
+		if skips == skipsPerCall {
+			r.task.Wake()
+			return nil
+		}
+		s := r.splits[0]
+		var err error
+		if !r.current.isOpen() {
+			r.turnTo(s.pieces[s.piece].Path)
+			err = r.current.open(s.pieces[s.piece], s.offset)
+		}
+		if err == nil {
+			r.hasRecord, err = r.current.next(s.offset)
+		}
+		switch {
+		case r.hasRecord:
+			return nil
+		case errors.Is(err, io.EOF):
+			r.current.close()
+			if s.piece, s.offset = s.piece+1, 0; s.done() {
+				r.positions[s.name] = s.position()
+				r.splits = r.splits[1:]
+			}
+		case err != nil:
+			return topology.Fatal(err)
+		}
+	}
+	r.turnTo("")
+	return topology.ErrEnd
+}
+
+func (r *reader) Positions() map[string]string {
+	if len(r.splits) > 0 && r.current.isOpen() {
+		r.positions[r.splits[0].name] = r.splits[0].position()
+	}
+	return maps.Clone(r.positions)
+}
+
+func (r *reader) Close() error {
+	r.current.close()
+	return nil
+}

@@ -1,0 +1,96 @@
+// Package record cuts text into lines, JSON objects or CSV rows, and makes tuples of them.
+package record
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+)
+
+// The formats.
+const (
+	Lines = "lines"
+	JSONL = "jsonl"
+	CSV   = "csv"
+)
+
+// Format holds the file spout's settings of the same names.
+type Format struct {
+	Name         string
+	Fields       []string
+	Header       *bool
+	Delimiter    string
+	Types        map[string]string
+	DecimalComma bool
+}
+
+func fault(setting, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+}
+
+// NewReader returns a reader that has no text yet, or a *topology.SpecError.
+func NewReader(f Format) (r *Reader, err error) {
+	r = new(Reader)
+	switch f.Name {
+	case "", Lines:
+		if len(f.Fields) > 0 {
+			return nil, fault("fields", "whole lines have just the field line; to take fields from them, set format to %s or %s", JSONL, CSV)
+		}
+	case JSONL:
+		if r.json, err = jsonrow.NewDecoder(f.Fields); err != nil {
+			return nil, fault("fields", "%v", err)
+		}
+	case CSV:
+		r.table, err = newTable(f)
+		return r, err
+	default:
+		return nil, fault("format", "unknown format %.40q; use %s, %s or %s", f.Name, Lines, JSONL, CSV)
+	}
+	for _, setting := range []struct {
+		name  string
+		isSet bool
+	}{{"header", f.Header != nil}, {"delimiter", f.Delimiter != ""}, {"types", len(f.Types) > 0}, {"decimal_comma", f.DecimalComma}} {
+		if setting.isSet {
+			return nil, fault(setting.name, "this setting is only for the format %s", CSV)
+		}
+	}
+	return r, nil
+}
+
+func newTable(f Format) (*table, error) {
+	t := &table{hasHeader: f.Header == nil || *f.Header, decimalComma: f.DecimalComma, width: len(f.Fields)}
+	switch f.Delimiter {
+	case "":
+		t.delimiter = ','
+	case "tab", `\t`:
+		t.delimiter = '\t'
+	default:
+		if t.delimiter = f.Delimiter[0]; len(f.Delimiter) > 1 || t.delimiter >= utf8.RuneSelf || slices.Contains([]byte("\"\r\n"), t.delimiter) {
+			return nil, fault("delimiter", `%.20q is no delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
+		}
+	}
+	if len(f.Fields) == 0 {
+		return nil, fault("fields", "list the columns to take, by their names in the header; with header: false, name every column")
+	}
+	for i, name := range f.Fields {
+		if name == "" || slices.Contains(f.Fields[:i], name) {
+			return nil, fault("fields", "each field needs a name of its own, and %.80q is none", name)
+		}
+		t.fields = append(t.fields, field{name: name, column: i})
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Types)) {
+		i, known := slices.Index(f.Fields, name), slices.Index(typeNames, f.Types[name])
+		switch {
+		case i < 0:
+			return nil, fault("types", "%.80q is not among the fields, which are %q", name, f.Fields)
+		case known < 0:
+			return nil, fault("types", "%s has the unknown type %.40q; the types are %q", name, f.Types[name], typeNames)
+		}
+		t.fields[i].kind = kind(known)
+	}
+	return t, nil
+}

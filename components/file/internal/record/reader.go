@@ -1,0 +1,157 @@
+package record
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+)
+
+// sampleSize is how much of an overlong line is kept, which is more than a dead letter takes.
+const sampleSize = 128 << 10
+
+var (
+	bom = []byte("\ufeff")
+
+	errLong    = fmt.Errorf("the line is longer than %d bytes, which is the limit; check that this is a text file whose lines end in LF or CRLF", MaxSize)
+	errNotUTF8 = errors.New("the text is not UTF-8; convert the file, as with `iconv -f WINDOWS-1252 -t UTF-8`")
+)
+
+// Reader reads the records of one text after another.
+type Reader struct {
+	// Growing says that more may be written, so a record without its ending is left where it is.
+	Growing bool
+	// Impatient lets a quote that is open at the end of a growing text count as broken, if a whole row follows its line.
+	Impatient bool
+
+	text buffer
+	// With neither json nor table, a record is a line.
+	json  *jsonrow.Decoder
+	table *table
+
+	// The rest describes the last record.
+	raw     []byte
+	line    int64
+	problem error
+	blank   bool
+}
+
+// Reset turns to a text, which source gives from a place on. behind is what comes just before that, or nil.
+// The header that was last read stays in force.
+func (r *Reader) Reset(source io.Reader, at Place, behind []byte) { r.text.reset(source, at, behind) }
+
+// SpansLines reports whether a record may have several lines, so that a line feed does not show where one starts.
+func (r *Reader) SpansLines() bool { return r.table != nil }
+
+// Place is just after the last record.
+func (r *Reader) Place() Place { return r.text.place }
+
+// Behind returns up to BehindSize bytes from just before Place.
+func (r *Reader) Behind() []byte { return r.text.behind() }
+
+// HasMore reports, after io.EOF, whether the start of a record is left.
+func (r *Reader) HasMore() bool { return len(r.text.ahead()) > 0 || errors.Is(r.problem, errLong) }
+
+// SkipLine moves past the next line feed, or returns io.EOF.
+func (r *Reader) SkipLine() error { return r.text.skipLine() }
+
+// SkipTowards moves some way towards a place, and reports whether it is there.
+func (r *Reader) SkipTowards(to Place) (arrived bool, err error) {
+	b := &r.text
+	if b.consume(int(max(0, min(int64(len(b.ahead())), to.Offset-b.place.Offset))), 0); b.place.Offset >= to.Offset {
+		b.place.Line = to.Line
+		return true, nil
+	}
+	if !b.fill() {
+		return false, b.err
+	}
+	return false, nil
+}
+
+// SkipZeros moves past the hole that a writer leaves when it keeps its offset in a file that was truncated.
+func (r *Reader) SkipZeros() {
+	for b := &r.text; ; {
+		rest := len(bytes.TrimLeft(b.ahead(), "\x00"))
+		if b.consume(len(b.ahead())-rest, 0); rest > 0 || !b.fill() {
+			return
+		}
+	}
+}
+
+// Next reads a record, which may be blank or have a problem. It returns io.EOF if there is no whole one.
+// After an error, Place may be within an overlong line.
+func (r *Reader) Next() error {
+	b := &r.text
+	r.line, r.problem, r.blank = b.place.Line+1, nil, false
+	end, err := b.lineEnd(0)
+	from := 0
+	if b.place.Offset == 0 && bytes.HasPrefix(b.ahead(), bom) {
+		from = len(bom)
+	}
+	feeds := 1
+	if err != nil {
+		switch {
+		case errors.Is(err, errNoEnd):
+			return r.passOverlong(from)
+		case !errors.Is(err, io.EOF):
+			return err
+		// An object shows its own end.
+		case end == from || r.Growing && (r.json == nil || r.json.Parse(b.ahead()) != nil):
+			return io.EOF
+		}
+		feeds = 0
+	}
+	r.raw = chomp(b.ahead()[from:end])
+	switch {
+	case len(r.raw) > MaxSize:
+		r.problem = errLong
+	case r.table != nil:
+		return r.nextRow(from, end)
+	case !utf8.Valid(r.raw):
+		r.problem = errNotUTF8
+	case r.json == nil:
+		// The ending of a line that was taken without it is no line of its own.
+		r.blank = len(r.raw) == 0 && b.start > 0 && b.data[b.start-1] != '\n'
+	case len(bytes.TrimSpace(r.raw)) == 0:
+		r.blank = true
+	default:
+		r.problem = r.json.Parse(r.raw)
+	}
+	b.consume(end, feeds)
+	return nil
+}
+
+func (r *Reader) passOverlong(from int) error {
+	r.raw, r.problem = bytes.Clone(r.text.ahead()[from:sampleSize]), errLong
+	if err := r.text.skipLine(); r.Growing || !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// Blank reports whether the last record is nothing to emit or reject.
+func (r *Reader) Blank() bool { return r.blank }
+
+// Bad reports whether the last record is one to reject.
+func (r *Reader) Bad() bool { return r.problem != nil }
+
+// Emit sends the last record, which must be neither blank nor bad.
+func (r *Reader) Emit(out topology.Output) {
+	switch {
+	case r.json != nil:
+		r.json.AddTo(out.Row()).Emit()
+	case r.table != nil:
+		r.table.addTo(out.Row()).Emit()
+	default:
+		out.Row().Text(r.raw).Emit()
+	}
+}
+
+// Reject makes a dead letter of the last record, in a file that has so many lines before those that Place counts.
+func (r *Reader) Reject(out topology.Output, path string, linesBefore int64) {
+	out.Reject(r.raw, fmt.Errorf("%s, line %d: %w", path, linesBefore+r.line, r.problem))
+}

@@ -1,0 +1,51 @@
+package file
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+)
+
+const (
+	defaultRollSize  = 32 << 20
+	maxRollSize      = 256 << 20
+	defaultRollAfter = 15 * time.Minute
+
+	// copyBudget is how many bytes may be copied to keep one file up to date before the next is started, unless the
+	// settings say when. It trades disk traffic against the number of files: at 100 bytes a second a file lasts
+	// about a quarter of an hour, and at a megabyte a second eight seconds.
+	copyBudget = 32 << 20
+)
+
+// rolling decides when a file is complete.
+type rolling struct {
+	size    int64
+	age     time.Duration
+	thrifty bool
+}
+
+func newRolling(b Bolt) rolling {
+	return rolling{
+		size: cmp.Or(int64(b.RollSize), defaultRollSize), age: cmp.Or(time.Duration(b.RollAfter), defaultRollAfter),
+		thrifty: b.RollSize == 0 && b.RollAfter == 0,
+	}
+}
+
+// fit returns the size of as many of the lines as a file of some size has room for. An empty one takes a line of any size.
+func (r rolling) fit(size int64, lines []byte) int {
+	room := max(0, r.size-size)
+	if int64(len(lines)) <= room {
+		return len(lines)
+	}
+	if n := bytes.LastIndexByte(lines[:room], '\n') + 1; n > 0 || size > 0 {
+		return n
+	}
+	return bytes.IndexByte(lines, '\n') + 1
+}
+
+// isFull reports whether a segment is to be ended, rather than copied again.
+func (r rolling) isFull(s *segment) bool {
+	return s.size >= r.size || r.thrifty && s.copied+2*s.size > copyBudget
+}
+
+func (r rolling) timeLeft(s *segment, now time.Time) time.Duration { return r.age - now.Sub(s.started) }
