@@ -1,5 +1,7 @@
 // Package logs reads the logs of a topology's workers, alive or not, from the folders of every node. It only
 // reads files, so no reader can slow a worker.
+//
+// It is Gale's own, and not for users' programs to import.
 package logs
 
 import (
