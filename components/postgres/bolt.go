@@ -130,7 +130,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	}
 	config, err := b.config()
 	if err != nil {
-		return nil, topology.Fatal(err)
+		return nil, err
 	}
 	s := &session{task: task, config: config, layout: l}
 	// Wrong settings show at once. A database that is down is waited for only when there is something to write.

@@ -295,7 +295,6 @@ func wrongSettingsFailAtOnce(d database) {
 		"password authentication": {Table: "t", Password: topology.Secret{Text: "wrong-secret"}},
 		"permission denied":       {Table: "closed", URL: guest},
 		"gale_commits":            {Table: "t", URL: guest},
-		"is not set":              {Table: "t", Password: topology.Secret{Env: "NO_SUCH_VARIABLE"}},
 	} {
 		result, err := d.try(bolt, "n v", []any{1, 1})
 		if text := fmt.Sprint(err, result); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(text, "-secret") || strings.Contains(text, d.Password) || result.Dead > 0 {

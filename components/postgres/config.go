@@ -13,13 +13,15 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/galestream/gale/topology"
 )
 
 const connectTimeout = 10 * time.Second
 
-var errURL = errors.New("url must be like postgres://user:password@host:5432/database?sslmode=require, with a host, valid parameters, and any @, / or % within a part escaped")
+var errURL = topology.Fatal(errors.New("url must be like postgres://user:password@host:5432/database?sslmode=require, with a host, valid parameters, and any @, / or % within a part escaped"))
 
-// config reads the secrets. Its errors quote no part of them.
+// config reads the secrets. Its errors quote no part of them. A variable or file that one node lacks is not fatal.
 func (b Bolt) config() (*pgconn.Config, error) {
 	address, err := b.URL.Reveal()
 	if err != nil {

@@ -1,7 +1,10 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"pgregory.net/rapid"
 
+	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -40,9 +44,16 @@ func TestAURLMustNameItsHostsAndIsNeverQuoted(t *testing.T) {
 		"postgres://127.0.0.1?host=": false, "postgres://u:1/hunter2@127.0.0.1": false, "postgres://u:a@hunter2@127.0.0.1": false,
 		"postgres://u:hunter2%@127.0.0.1": false, "postgres://127.0.0.1?sslmode=hunter2": false,
 	} {
-		if _, err := (Bolt{URL: topology.Secret{Text: address}}).config(); (err == nil) != good || strings.Contains(fmt.Sprint(err), "hunter2") {
+		if _, err := (Bolt{URL: topology.Secret{Text: address}}).config(); (err == nil) != good || topology.IsFatal(err) == good || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%q: %v", address, err)
 		}
+	}
+}
+
+func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
+	b := Bolt{URL: topology.Secret{File: filepath.Join(t.TempDir(), "url")}, Table: "t"}
+	if _, err := jobtest.UseBolt(b, jobtest.From("rows", "n")); !errors.Is(err, fs.ErrNotExist) || topology.IsFatal(err) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -55,9 +55,9 @@ func (s server) check() error {
 	return s.tls.Check()
 }
 
-var errURL = errors.New("url must be like redis://user:password@host:6379/0, rediss://host or unix:///path, with a host, and any /, ?, # or % in the password escaped")
+var errURL = topology.Fatal(errors.New("url must be like redis://user:password@host:6379/0, rediss://host or unix:///path, with a host, and any /, ?, # or % in the password escaped"))
 
-// options reads the secrets. Its errors quote no part of them.
+// options reads the secrets. Its errors quote no part of them. A variable or file that one node lacks is not fatal.
 func (s server) options() (*goredis.Options, error) {
 	address, err := s.url.Reveal()
 	if err != nil {
@@ -98,7 +98,7 @@ type connection struct {
 func (s server) open() (*connection, error) {
 	o, err := s.options()
 	if err != nil {
-		return nil, topology.Fatal(err)
+		return nil, err
 	}
 	return &connection{Client: goredis.NewClient(o)}, nil
 }

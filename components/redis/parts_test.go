@@ -1,8 +1,11 @@
 package redis
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -48,9 +52,16 @@ func TestAURLMustNameItsHostAndIsNeverQuoted(t *testing.T) {
 		"": false, "redis://": false, "redis://:hunter2@:6379": false, "redis://u:1#hunter2@127.0.0.1": false,
 		"redis://u:1/hunter2@127.0.0.1": false, "redis://u:1?hunter2@127.0.0.1": false, "redis://:hunter2%@127.0.0.1": false, "http://127.0.0.1": false,
 	} {
-		if _, err := (server{url: topology.Secret{Text: address}}).options(); (err == nil) != good || strings.Contains(fmt.Sprint(err), "hunter2") {
+		if _, err := (server{url: topology.Secret{Text: address}}).options(); (err == nil) != good || topology.IsFatal(err) == good || strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%q: %v", address, err)
 		}
+	}
+}
+
+func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
+	s := Spout{URL: topology.Secret{File: filepath.Join(t.TempDir(), "url")}, Stream: "s", Fields: []string{"n"}}
+	if _, err := jobtest.UseSpout(s); !errors.Is(err, fs.ErrNotExist) || topology.IsFatal(err) {
+		t.Errorf("got %v", err)
 	}
 }
 
