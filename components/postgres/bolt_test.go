@@ -164,6 +164,7 @@ func TestWithARealServer(t *testing.T) {
 	run(badRowsGoAlone, "bad rows", once, exact)
 	run(theLastUpsertWins, "upserts", once, exact, topology.AtMostOnce)
 	run(repeatsAreNoDeadLetters, "repeats", once)
+	run(aRepeatTakesNoOtherRowWithIt, "lookalikes", exact)
 	run(wrongSettingsFailAtOnce, "settings", exact)
 	run(outagesLoseNothingAndKeepTheOrder, "outages", once, exact)
 	run(aBatchIsPublishedOnce, "markers", exact)
@@ -281,6 +282,19 @@ func repeatsAreNoDeadLetters(d database) {
 	d.write(postgres.Bolt{Table: "t"}, "n j price note", one, two)
 	d.wantDead(d.write(postgres.Bolt{Table: "t"}, "n j price note", one, []any{3, 3, 3, 3}, two, []any{2, "y", 2, "b"}), "2")
 	d.want("select n, j from t order by n", `1|[1] 2|"x" 3|3`)
+}
+
+func aRepeatTakesNoOtherRowWithIt(d database) {
+	for _, index := range []string{"(id)", "(kind) where id is not null", "((id + 1))"} {
+		d.sql(`drop table if exists t; create table t (id int, kind varchar(3)); create unique index on t ` + index + `;
+			insert into t values (1, 'buy'), (null, 'hit')`)
+		c, batch := d.prepare([]string{"id", "kind"}, [][]any{{1, "buy"}, {nil, "hit"}})
+		batch.Run = index
+		if err := c.Commit(d.Context(), batch); err != nil {
+			d.Fatal(err)
+		}
+		d.want("select kind from t order by kind", "buy hit hit")
+	}
 }
 
 func wrongSettingsFailAtOnce(d database) {

@@ -14,6 +14,8 @@ import (
 type table struct {
 	layout
 	types []columnType
+	// keys has the columns of each unique index that covers all rows, by its id. One that is not written is -1.
+	keys map[string][]int
 }
 
 type columnType struct {
@@ -52,13 +54,17 @@ from pg_attribute join types using (attnum) join pg_type t on t.oid = type
 where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
 order by attnum, depth desc`
 
+const keysQuery = `
+select indexrelid, attname from pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)
+where indrelid = $1::text::regclass and indisunique and indisvalid and indpred is null and indexprs is null`
+
 // describe finds the faults that every row would have, so that none becomes a dead letter for them.
 func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error) {
 	result := conn.ExecParams(ctx, columnsQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
 	if result.Err != nil {
 		return nil, result.Err
 	}
-	t := &table{l, make([]columnType, len(l.columns))}
+	t := &table{l, make([]columnType, len(l.columns)), map[string][]int{}}
 	var names, unfilled []string
 	for _, r := range result.Rows {
 		name, yes := string(r[0]), func(i int) bool { return string(r[i]) == "t" }
@@ -76,6 +82,12 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	}
 	if len(unfilled) > 0 {
 		return nil, mismatch{fmt.Errorf("its columns %q cannot be null and have no default; give each a field in the setting columns", unfilled)}
+	}
+	if result = conn.ExecParams(ctx, keysQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read(); result.Err != nil {
+		return nil, result.Err
+	}
+	for _, r := range result.Rows {
+		t.keys[string(r[0])] = append(t.keys[string(r[0])], slices.Index(l.columns, string(r[1])))
 	}
 	// Planning checks the privileges, and that the key has an index.
 	nulls := strings.Repeat(",null", len(l.columns))[1:]
@@ -150,6 +162,16 @@ func (l layout) oneStatement(rows []row) int {
 		seen[string(key)] = true
 	}
 	return len(rows)
+}
+
+// hasKey reports whether a row fills a unique index, so that the table cannot take it twice.
+func (t *table) hasKey(r row) bool {
+	for _, key := range t.keys {
+		if !slices.ContainsFunc(key, func(i int) bool { return i < 0 || r.values[i] == nil }) {
+			return true
+		}
+	}
+	return false
 }
 
 // lookUp returns a query that has a result if the table has the very same row. It compares text, since some types

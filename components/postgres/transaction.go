@@ -96,18 +96,27 @@ func (tx *transaction) sift(ctx context.Context, rows []row, refused map[int]err
 
 // withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or
 // from a commit whose reply was lost, and are no fault of the record's.
+//
+// A row with no key may rightly be there twice, so it is left out only if it was refused by itself.
 func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []row, err error) {
+	mayRepeat := func(r row) bool { return len(rows) == 1 || tx.table.hasKey(r) }
 	results, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
 		for _, r := range rows {
-			queue(tx.table.lookUp(r))
+			if mayRepeat(r) {
+				queue(tx.table.lookUp(r))
+			}
 		}
 	})
 	if err != nil || refusal != nil {
 		return rows, err
 	}
-	for i, result := range results {
-		if len(result.Rows) == 0 {
-			rest = append(rest, rows[i])
+	for _, r := range rows {
+		stored := false
+		if mayRepeat(r) {
+			stored, results = len(results[0].Rows) > 0, results[1:]
+		}
+		if !stored {
+			rest = append(rest, r)
 		}
 	}
 	tx.duplicates += int64(len(rows) - len(rest))
