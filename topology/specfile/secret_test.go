@@ -58,6 +58,7 @@ func TestAMisplacedSecretIsRefusedAndNotQuoted(t *testing.T) {
 		"{password: {hunter2}}":              "expected {env: NAME}",
 		"{password: [hunter2]}":              "expected {env: NAME}",
 		"{password: {text: hunter2}}":        "expected {env: NAME}",
+		"{headers: {Authorization: }}":       "expected {env: NAME}",
 		"{password: {env: A, file: /a}}":     "not both",
 		"{password: {file: a}}":              "must be absolute",
 		`{headers: "Authorization hunter2"}`: "expected keys and values",
