@@ -35,15 +35,15 @@ const (
 	retried
 )
 
-// judge takes a status, or 0 if none came, how often the request has now failed, and whether the server has
+// judge takes a status, or 0 if none came, how often the request has now got 500, and whether the server has
 // lately taken another.
-func judge(status, failures int, working bool) verdict {
+func judge(status, faults int, working bool) verdict {
 	switch {
 	case status/100 == 2:
 		return delivered
 	case status == http.StatusBadRequest, status == http.StatusConflict, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
 		return refused
-	case status != http.StatusInternalServerError || failures < triesAt500:
+	case status != http.StatusInternalServerError || faults < triesAt500:
 		return retried
 	case working:
 		return suspect
@@ -89,12 +89,15 @@ func (c *courier) keepAlive() error {
 // deliver returns once a batch is settled, or the task is stopping.
 func (c *courier) deliver(batch []*delivery) {
 	ctx, body := c.task.Context(), c.bodyOf(batch)
-	for failures := 1; c.awaitTurn(ctx); failures++ {
+	for failures, faults := 1, 0; c.awaitTurn(ctx); failures++ {
 		status, err := c.send(ctx, body)
 		if ctx.Err() != nil && err != nil {
 			return
 		}
-		v := judge(status, failures, c.working())
+		if status == http.StatusInternalServerError {
+			faults++
+		}
+		v := judge(status, faults, c.working())
 		if v == postponed && c.task.Spec().Guarantee() == topology.AtMostOnce {
 			v = retried // Nothing would bring them back.
 		}

@@ -3,6 +3,7 @@ package web_test
 import (
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -101,6 +102,42 @@ func TestAnOutageLongerThanTheMessageTimeoutRepeatsNothing(t *testing.T) {
 			t.Errorf("got %q, and %v", seen, result)
 		}
 	})
+}
+
+func TestAFirstRecordThatBreaksTheServerHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	var faults atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if bodyOf(r) == `{"n":0}` {
+			faults.Add(1)
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	b := topology.New("hook")
+	b.Config = topology.Config{Guarantee: topology.ExactlyOnce, CheckpointInterval: topology.Duration(20 * time.Millisecond), MaxAttempts: 1}
+	b.UseSpout("in", sequence.Spout{Count: new(int64(3))})
+	b.BoltFunc("late", func(in topology.Tuple, out topology.Output) error {
+		if in.Int("n") > 0 && faults.Load() <= 3 {
+			return topology.Transient(errors.New("the first record goes alone"))
+		}
+		out.Emit(in.Int("n"))
+		return nil
+	}).Fields("n").Shuffle("in")
+	b.UseBolt("out", web.Webhook{URL: secretURL(server)}).Shuffle("late")
+	if result := complete(t, b); result.Dead != 1 {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestAnOutageDoesNotCountAsAnswersOf500(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader([]int{200, 503, 503, 500, 200}[calls.Add(1)-1])
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)})
+	check(t, d.Feed(1).Wait())
+	check(t, d.Feed(2).Wait())
 }
 
 func TestRequestsAreBoundedAndTimeOut(t *testing.T) {
