@@ -72,7 +72,7 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 
 // decodeSecret quotes nothing that may be the secret.
 func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path string) error {
-	if node.Kind == yaml.ScalarNode && !isNull(node) {
+	if node.Kind == yaml.ScalarNode {
 		if secret.Text = node.Value; d.onSecret != nil {
 			d.onSecret()
 		}
@@ -100,7 +100,10 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 	for _, p := range pairs {
 		place := keyPath(path, p.key.Value)
 		i := slices.IndexFunc(fields, func(f field) bool { return f.key == p.key.Value })
-		if i < 0 {
+		// What follows the colon may be a secret.
+		if name, _, glued := strings.Cut(p.key.Value, ":"); i < 0 && glued {
+			return faultAt(p.key, path, "the colon after %.80q needs a space after it", name)
+		} else if i < 0 {
 			return faultAt(p.key, place, "unknown key; %s", validKeys(fields))
 		}
 		if isNull(p.value) {
@@ -123,6 +126,10 @@ func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error 
 	}
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, p := range pairs {
+		// The key is not named, since it may have run together with its secret.
+		if isNull(p.value) && v.Type().Elem() == reflect.TypeFor[topology.Secret]() {
+			return faultAt(p.key, path, "a name has no value; write NAME: VALUE, with a space after the colon")
+		}
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		place := keyPath(path, p.key.Value)
 		if err := cmp.Or(d.decode(p.key, key, place), d.decode(p.value, value, place)); err != nil {
