@@ -56,7 +56,9 @@ func (o arithmetic) apply(a, b any) (any, error) {
 	case xOK && yOK && o.floats != nil:
 		result = o.floats(x, y)
 	case a != nil && b != nil && o.others != nil:
-		return o.others(bytesAsText(a), bytesAsText(b)), nil
+		if result = o.others(bytesAsText(a), bytesAsText(b)); o.wrapped(a, b, result) {
+			return nil, overflow("%v %s %v", a, o.symbol, b)
+		}
 	default:
 		return nil, mismatch("apply "+o.symbol+" to", a, b)
 	}
@@ -64,6 +66,21 @@ func (o arithmetic) apply(a, b any) (any, error) {
 		return nil, fmt.Errorf("%v %s %v is not a finite number", a, o.symbol, b)
 	}
 	return result, nil
+}
+
+// wrapped reports whether the library's arithmetic on durations has overflowed.
+func (o arithmetic) wrapped(a, b, result any) bool {
+	d, ok := result.(time.Duration)
+	m, mOK := asNanoseconds(a)
+	n, nOK := asNanoseconds(b)
+	return ok && mOK && nOK && o.integers(m, n) != narrow(int64(d))
+}
+
+func asNanoseconds(value any) (integer, bool) {
+	if d, ok := value.(time.Duration); ok {
+		return signed(int64(d)), true
+	}
+	return asInteger(value)
 }
 
 func dividing(o arithmetic) operator {
