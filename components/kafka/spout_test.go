@@ -185,10 +185,10 @@ func TestAnEmptyPartitionDoesNotHoldTimeBack(t *testing.T) {
 	built, err := b.Build()
 	check(t, err)
 	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan error)
+	ended := make(chan struct{})
 	go func() {
-		_, err := local.Run(ctx, built, local.Options{})
-		ended <- err
+		defer close(ended)
+		_, _ = local.Run(ctx, built, local.Options{}) // it ends by being cancelled
 	}()
 	defer func() { stop(); <-ended }()
 	eventually(t, "the watermark", func() bool { return clock.last.Load() == 5000 })
