@@ -21,14 +21,17 @@ var counterparts = []struct {
 }{
 	{"spout", []string{"DRPC"}, "use the `drpc` spout in a Gale spec"},
 	{"bolt", []string{"ReturnResults"}, "use the `return` bolt in a Gale spec"},
-	{"spout", []string{"Kafka"}, "there is no Kafka spout, so read the topic in a `shell` spout, which is " + shellSpout},
+	{"spout", []string{"Kafka"}, "use the `kafka` spout in a Gale spec"},
+	{"bolt", []string{"Kafka"}, "use the `kafka` bolt in a Gale spec"},
+	{"bolt", []string{"JdbcInsert"}, "for PostgreSQL, use the `postgres` bolt in a Gale spec"},
+	{"bolt", []string{"RedisStore"}, "use the `redis` bolt in a Gale spec"},
 	{"spout", []string{"Hdfs", "File"}, "use the `file` spout in a Gale spec"},
 	{"spout", []string{"TestWord", "RandomSentence"}, "use the `file` spout for text or the `sequence` spout for numbers, in a Gale spec"},
 	{"spout", []string{"Integer", "Sequence"}, "use the `sequence` spout in a Gale spec"},
 	{"bolt", []string{"WordCount"}, "use the `count` bolt in a Gale spec"},
 	{"bolt", []string{"SplitSentence"}, "use the `split` bolt in a Gale spec"},
 	{"bolt", []string{"Hdfs", "File"}, "use the `file` bolt in a Gale spec"},
-	{"bolt", []string{"LogInfo", "Print"}, "use the `file` bolt in a Gale spec, or set topology.debug to log every emit"},
+	{"bolt", []string{"LogInfo", "Print"}, "use the `log` bolt in a Gale spec, or set topology.debug to log every emit"},
 }
 
 // refuseJava lists every spout and bolt that is not a shell wrapper, so that one try shows all there is to port.
