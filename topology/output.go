@@ -152,3 +152,7 @@ func (r *Row) Any(v any) *Row {
 
 // Emit sends the tuple.
 func (r *Row) Emit() { (*host.Row)(r).Emit() }
+
+// TryEmit is Emit for values that come from outside. If one cannot be encoded, or together they are too large for a
+// tuple, it sends nothing and returns the reason, which the caller can pass to BadRecord or Output.Reject.
+func (r *Row) TryEmit() error { return (*host.Row)(r).TryEmit() }

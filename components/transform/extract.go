@@ -150,6 +150,5 @@ func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
 	for i := range e.groups {
 		row.Any(e.groups[i].value)
 	}
-	row.Emit()
-	return nil
+	return topology.BadRecord(row.TryEmit())
 }

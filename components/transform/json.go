@@ -67,6 +67,5 @@ func (p *jsonParser) Execute(t topology.Tuple, out topology.Output) error {
 	if err := p.decoder.Parse(text); err != nil {
 		return topology.BadRecord(err)
 	}
-	p.decoder.AddTo(p.row(out)).Emit()
-	return nil
+	return topology.BadRecord(p.decoder.AddTo(p.row(out)).TryEmit())
 }

@@ -103,6 +103,5 @@ func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
 			row.Any(m.results[i])
 		}
 	}
-	row.Emit()
-	return nil
+	return topology.BadRecord(row.TryEmit())
 }

@@ -63,6 +63,17 @@ func TestMapOrdersItsFields(t *testing.T) {
 	}
 }
 
+func TestAResultThatCannotBeEmittedIsABadRecord(t *testing.T) {
+	fields := []transform.Field{{Name: "copy", Expr: `s == "zone" ? timezone("UTC") : s`}}
+	d := bolttest.Open(t, transform.Map{Fields: fields, Keep: true}, jobtest.From("a", "s"))
+	wantBad(t, d, d.Feed("zone"), `cannot emit field "copy"`)
+	wantBad(t, d, d.Feed(strings.Repeat("x", 5<<20)), "the limit is")
+	wantEmit(t, d, d.Feed("x"), "default", "x", "x")
+
+	d = bolttest.Open(t, transform.JSON{Fields: []string{"a"}, Keep: true}, jobtest.From("a", "s"))
+	wantBad(t, d, d.Feed(`{"a":"`+strings.Repeat("x", 5<<20)+`"}`), "the limit is")
+}
+
 func TestRouteTakesTheFirstMatchAndLosesNothingUnnoticed(t *testing.T) {
 	route := transform.Route{Routes: []transform.Rule{{Stream: "high", When: "n > 10"}, {Stream: "low", When: "n > 1"}, {Stream: "high", When: "n < 0"}}}
 	d := bolttest.Open(t, bolttest.ReadOn(route, "high"), jobtest.From("a", "n"))

@@ -165,6 +165,24 @@ func (r *Row) emitSlowly() {
 	if err != nil {
 		c.Runner.Reject(c, o.extra, err)
 	}
+	r.release()
+}
+
+// TryEmit is Emit, unless the values do not fit in a tuple. Then it drops the row, and says why.
+func (r *Row) TryEmit() error {
+	size := len(r.buf) - r.start
+	if r.err == nil && size <= MaxTupleSize || !r.open || r.out.call.Serial != r.out.key.serial() {
+		r.Emit()
+		return nil
+	}
+	err := r.mistake(size)
+	r.release()
+	return err
+}
+
+// release ends a row that is not staged.
+func (r *Row) release() {
+	c := r.out.call
 	if r.open = false; cap(r.buf) > keptRowSize && len(r.staged) == 0 {
 		r.buf = nil
 	}
