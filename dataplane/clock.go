@@ -238,7 +238,7 @@ func (t *boltTask) fireTimers(now time.Time) {
 			t.timerAttempts++
 		}
 		if t.timerAttempts == t.Spec().Config.MaxAttempts {
-			t.Report(topology.Fatal(fmt.Errorf("a timer failed %d times: %w", t.timerAttempts, err)))
+			t.Report(topology.Fatal(fmt.Errorf("a timer failed %s: %w", times(t.timerAttempts), err)))
 		}
 		return
 	}

@@ -84,7 +84,14 @@ func (x *exact) giveUp(in input, r *ack.Record, why string) {
 
 func halt(in *host.Input, attempts int, why string) error {
 	tuple := clip(fmt.Sprint(topology.Tuple(in.Tuple())), maxMessage/4)
-	return topology.Fatal(fmt.Errorf("the record %s failed %d times, and on_failure is halt; the last time: %s", tuple, attempts, why))
+	return topology.Fatal(fmt.Errorf("the record %s failed %s, and on_failure is halt; the last error: %s", tuple, times(attempts), why))
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
 }
 
 // retry sees to the attempts that have ended, and executes the tuples that are due. It returns when it is next needed.

@@ -120,6 +120,11 @@ func TestTheHaltPolicyFailsTheRunInstead(t *testing.T) {
 	b.Config.MaxAttempts, b.Config.OnFailure = 2, topology.Halt
 	_, _, err := run(t.Context(), t, b, nil)
 	wantError(t, err, "{n=50} failed 2 times")
+
+	b, _ = numbersInto(new(int64(100)), failing(50, topology.BadRecord(errors.New("hopeless"))))
+	b.Config.OnFailure = topology.Halt
+	_, _, err = run(t.Context(), t, b, nil)
+	wantError(t, err, "{n=50} failed once,")
 }
 
 func TestDebugLogsEachEmit(t *testing.T) {
