@@ -118,6 +118,17 @@ func TestABadRowSwallowsNoOthers(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatOutgrowsATupleIsADeadLetter(t *testing.T) {
+	dir := t.TempDir()
+	path := write(t, dir, "a", `{"a":{"b":"`+strings.Repeat("x", 5<<20)+"\"}}\n{\"a\":\"next\"}\n")
+	spout := file.Spout{Path: topology.Glob(path), Format: file.JSONL, Fields: []string{"a", "a.b"}}
+	readAll(t, spout, 1).want(t, "[[next <nil>]]", "a, line 1: ")
+	l := newTail(t, dir, "a", spout)
+	if l.want(0, "next"); len(l.task.Rejected()) != 1 {
+		t.Errorf("it rejected %d records", len(l.task.Rejected()))
+	}
+}
+
 func TestDeadLettersNameTheirLineThroughRestarts(t *testing.T) {
 	t.Parallel()
 	parent := memoryDir(t)

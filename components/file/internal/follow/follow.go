@@ -164,13 +164,14 @@ func (s *spout) Next(out topology.Output) error {
 		switch {
 		case err != nil:
 			s.endTurn(err)
-		case !found:
-		case s.records.Bad():
-			s.records.Reject(out, s.turn.file.entry.path, 0)
-			return nil
-		default:
-			s.records.Emit(out)
-			s.allowed = false
+		case found:
+			if !s.records.Bad() {
+				s.records.Emit(out)
+				s.allowed = false
+			}
+			if s.records.Bad() {
+				s.records.Reject(out, s.turn.file.entry.path, 0)
+			}
 			return nil
 		}
 	}

@@ -85,6 +85,12 @@ func (r *reader) Next(out topology.Output) error {
 		}
 	}
 	p := &r.current
+	if !p.records.Bad() {
+		if !r.limiter.Allow() {
+			return nil
+		}
+		p.records.Emit(out)
+	}
 	if p.records.Bad() {
 		before, known, err := p.linesBefore()
 		if err != nil || !known {
@@ -92,11 +98,6 @@ func (r *reader) Next(out topology.Output) error {
 			return topology.Fatal(err)
 		}
 		p.records.Reject(out, p.piece.Path, before)
-	} else {
-		if !r.limiter.Allow() {
-			return nil
-		}
-		p.records.Emit(out)
 	}
 	r.hasRecord, r.splits[0].offset = false, p.offset()
 	return nil

@@ -139,11 +139,12 @@ func (r *Reader) Blank() bool { return r.blank }
 // Bad reports whether the last record is one to reject.
 func (r *Reader) Bad() bool { return r.problem != nil }
 
-// Emit sends the last record, which must be neither blank nor bad.
+// Emit sends the last record, which must be neither blank nor bad. If its values are too large for a tuple, as JSON's
+// can be when its text is not, the record becomes bad instead.
 func (r *Reader) Emit(out topology.Output) {
 	switch {
 	case r.json != nil:
-		r.json.AddTo(out.Row()).Emit()
+		r.problem = r.json.AddTo(out.Row()).TryEmit()
 	case r.table != nil:
 		r.table.addTo(out.Row()).Emit()
 	default:
