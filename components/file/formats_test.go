@@ -96,6 +96,25 @@ func TestAWrongHeaderIsFatal(t *testing.T) {
 	}
 }
 
+func TestLinesThatEndInCRAloneAreRefused(t *testing.T) {
+	headless := table("")
+	headless.Header = new(false)
+	for text, spout := range map[string]file.Spout{
+		"a\rb\r":                            {},
+		strings.Repeat("a\r", file.MaxLine): {},
+		"{}\r{}":                            {Format: file.JSONL, Fields: []string{"a"}},
+		"a,1\rb,2\r":                        headless,
+		"id,n,note\ra,1,x\r":                table(""),
+		"id,n,note\ra,1,x\r\n":              table(""),
+	} {
+		spout.Path = topology.Glob(write(t, t.TempDir(), "a", text))
+		_, err := spouttest.Open(t, spout, jobtest.NewRun(), 1)[0].Drain()
+		wantFatal(t, err, "CR alone")
+	}
+	wantLines(t, write(t, t.TempDir(), "a", "10%\r20%\nb\rc"), "10%\r20%", "b\rc")
+	wantLines(t, write(t, t.TempDir(), "a", "a\r"), "a")
+}
+
 func TestColumnTypes(t *testing.T) {
 	spout := file.Spout{
 		Format: file.CSV, Header: new(false), Delimiter: ";", Fields: []string{"i", "f", "b"}, Types: map[string]string{"i": "int", "f": "float", "b": "bool"},

@@ -283,7 +283,7 @@ func (s *spout) endTurn(err error) {
 		f.stuck = now
 	case f.tried.impatient && !f.warned:
 		f.warned = true
-		s.task.Log().Warn("a file's last record has no ending, and waits for one; set last_line_after if such files are complete", "path", f.entry.path, "line", f.Line+1)
+		s.task.Log().Warn("a file's last record has no LF or CRLF, and waits for one; set last_line_after if such files are complete", "path", f.entry.path, "line", f.Line+1)
 	}
 }
 

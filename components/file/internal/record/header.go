@@ -34,6 +34,10 @@ func (r *Reader) ReadHeader() error {
 		}
 		rows++
 		named, err := 0, r.problem
+		if err == nil && hasCR(t.row.text) {
+			// Its last name would swallow the rows.
+			err = errors.New("it runs on into other rows")
+		}
 		if err == nil {
 			if named, err = t.adopt(&t.row); err == nil {
 				t.width, t.header = len(t.row.ends), append(t.header[:0], r.raw...)
@@ -97,8 +101,8 @@ func (t *table) hint(line []byte) (hint string, named int) {
 	switch {
 	case bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line):
 		return "; the text is not UTF-8, nor UTF-16 with a byte order mark, so convert the file, as with `iconv`", 0
-	case bytes.IndexByte(line, '\r') >= 0:
-		return "; its lines end in CR alone, so save it with LF or CRLF", 0
+	case hasCR(line):
+		return "; " + errCR.Error(), 0
 	}
 	if hint, row := t.otherDelimiter(line); hint != "" {
 		named, _ = t.adopt(row)

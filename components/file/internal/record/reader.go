@@ -18,6 +18,7 @@ var (
 	bom = []byte("\ufeff")
 
 	errLong    = fmt.Errorf("the line is longer than %d bytes, which is the limit; check that this is a text file whose lines end in LF or CRLF", MaxSize)
+	errCR      = errors.New("its lines end in CR alone, so save it with LF or CRLF")
 	errNotUTF8 = errors.New("the text is not UTF-8; convert the file, as with `iconv -f WINDOWS-1252 -t UTF-8`")
 )
 
@@ -82,7 +83,8 @@ func (r *Reader) SkipZeros() {
 	}
 }
 
-// Next reads a record, which may be blank or have a problem. It returns io.EOF if there is no whole one.
+// Next reads a record, which may be blank or have a problem. It returns io.EOF if there is no whole one, and
+// refuses a finished text that has CR between its lines and no LF.
 // After an error, Place may be within an overlong line.
 func (r *Reader) Next() error {
 	b := &r.text
@@ -102,6 +104,8 @@ func (r *Reader) Next() error {
 		// An object shows its own end.
 		case end == from || r.Growing && (r.json == nil || r.json.Parse(b.ahead()) != nil):
 			return io.EOF
+		case b.place.Offset == 0 && hasCR(chomp(b.ahead())) && (r.json == nil || r.json.Parse(b.ahead()) != nil):
+			return errCR
 		}
 		feeds = 0
 	}
@@ -127,11 +131,17 @@ func (r *Reader) Next() error {
 
 func (r *Reader) passOverlong(from int) error {
 	r.raw, r.problem = bytes.Clone(r.text.ahead()[from:sampleSize]), errLong
-	if err := r.text.skipLine(); r.Growing || !errors.Is(err, io.EOF) {
+	isFirst := r.text.place.Offset == 0
+	switch err := r.text.skipLine(); {
+	case r.Growing || !errors.Is(err, io.EOF):
 		return err
+	case isFirst && hasCR(r.raw):
+		return errCR
 	}
 	return nil
 }
+
+func hasCR(text []byte) bool { return bytes.IndexByte(text, '\r') >= 0 }
 
 // Blank reports whether the last record is nothing to emit or reject.
 func (r *Reader) Blank() bool { return r.blank }
