@@ -15,10 +15,10 @@ import (
 type Bolt struct {
 	// Dir is the folder, which is made if need be. The bolt keeps its own files in .gale inside it.
 	Dir topology.Path `json:"dir" doc:"Required. The folder, which is made if need be."`
-	// RollSize and RollAfter say when the next file is started. With neither, a file also ends once keeping it up to
-	// date has cost 32 MiB of copying.
-	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default, but files end sooner unless this or roll_after is set."`
-	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"How long after its first line a file is complete. 15m by default."`
+	// RollSize and RollAfter say when the next file is started. A file also ends once keeping it up to date has cost
+	// too much copying: 32 MiB with neither, and otherwise 16 times RollSize, or 512 MiB if that is more.
+	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default. A file that grows slowly ends sooner, to bound the copying that shows its new lines."`
+	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"How long after its first line a file is complete, at the latest. 15m by default."`
 }
 
 // About describes the component.

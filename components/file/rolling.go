@@ -13,8 +13,11 @@ const (
 
 	// copyBudget is how many bytes may be copied to keep one file up to date before the next is started, unless the
 	// settings say when. It trades disk traffic against the number of files: at 100 bytes a second a file lasts
-	// about a quarter of an hour, and at a megabyte a second eight seconds.
+	// about a quarter of an hour, and at a megabyte a second seven seconds.
 	copyBudget = 32 << 20
+	// With either setting, the budget is so many times the size to roll at, or the default size if that is more. It
+	// ends no file that is cheap to copy.
+	copiesWhenSet, cheapSize = 16, 4 << 20
 )
 
 // rolling decides when a file is complete.
@@ -45,7 +48,11 @@ func (r rolling) fit(size int64, lines []byte) int {
 
 // isFull reports whether a segment is to be ended, rather than copied again.
 func (r rolling) isFull(s *segment) bool {
-	return s.size >= r.size || r.thrifty && s.copied+2*s.size > copyBudget
+	cost := s.copied + 2*s.size
+	if r.thrifty {
+		return s.size >= r.size || cost > copyBudget
+	}
+	return s.size >= r.size || s.size > cheapSize && cost > copiesWhenSet*max(r.size, defaultRollSize)
 }
 
 func (r rolling) timeLeft(s *segment, now time.Time) time.Duration { return r.age - now.Sub(s.started) }
