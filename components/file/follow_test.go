@@ -355,3 +355,41 @@ func TestAFolderToFollowMustExist(t *testing.T) {
 		wantFatal(t, err, "must be shared by all nodes")
 	}
 }
+
+func TestAFolderToFollowMustBeShared(t *testing.T) {
+	run := jobtest.NewRun()
+	open := func(node string, task int) (*jobtest.SpoutDriver, error) {
+		t.Chdir(node)
+		return jobtest.UseSpout(file.Spout{Path: "*.log", Follow: true}, jobtest.In(run), jobtest.AsTask(task, 2))
+	}
+	first, other := t.TempDir(), t.TempDir()
+	write(t, first, "a.log", "one\n")
+	write(t, other, "a.log", "its own\n")
+	reader, err := open(first, 0)
+	check(t, err)
+	l := &tail{t: t, dir: first, task: reader}
+	l.append("b.log", "two\n")
+	if got := l.after(0); len(got) != 2 {
+		t.Fatalf("got %q", got)
+	}
+	l.save()
+	check(t, reader.Close())
+	for task := range 2 {
+		_, err = open(other, task)
+		wantFatal(t, err, "must be shared by all nodes")
+	}
+
+	// Some mounts give a folder another inode on each machine, and all the files of one may have gone.
+	l.remove("a.log")
+	l.remove("b.log")
+	withFirstFile, withLaterFile := t.TempDir(), t.TempDir()
+	write(t, withFirstFile, "a.log.1", "one\nmore\n")
+	write(t, withLaterFile, "b.log", "two\n")
+	for _, node := range []string{first, withFirstFile, withLaterFile} {
+		for task := range 2 {
+			d, err := open(node, task)
+			check(t, err)
+			check(t, d.Close())
+		}
+	}
+}

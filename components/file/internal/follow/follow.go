@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,19 +82,25 @@ type spout struct {
 
 // Open returns a task's spout.
 func Open(task topology.Task, records *record.Reader, settings Settings) (topology.Spout, error) {
-	if err := checkFolder(settings.Pattern); err != nil {
+	pattern := filepath.Clean(settings.Pattern)
+	if disk.IsLiteral(pattern) {
+		if _, err := disk.Stat(pattern); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, topology.Fatal(err)
+		}
+		pattern = wildcards.Replace(pattern)
+	}
+	cursors, err := loadCursors(task, settings.ID)
+	if err != nil {
 		return nil, topology.Fatal(err)
+	}
+	slices.SortFunc(cursors, func(a, b cursor) int { return cmp.Compare(a.Serial, b.Serial) })
+	if err := checkShared(task, settings, pattern, cursors); err != nil {
+		return nil, err
 	}
 	if task.Index() > 0 {
 		return spare{}, nil
 	}
-	s := &spout{Settings: settings, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
-	if s.pattern = filepath.Clean(s.Pattern); disk.IsLiteral(s.pattern) {
-		if _, err := disk.Stat(s.pattern); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, topology.Fatal(err)
-		}
-		s.pattern = wildcards.Replace(s.pattern)
-	}
+	s := &spout{Settings: settings, tracker: tracker{pattern: pattern}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
 	if eventTime := task.Spec().Component(task.Component()).EventTime; eventTime != nil {
 		s.idle = cmp.Or(time.Duration(eventTime.Idle), defaultIdle)
 	}
@@ -110,33 +115,13 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	for hash := range strings.FieldsSeq(history) {
 		s.history[hash] = true
 	}
-	cursors, err := loadCursors(task, s.ID)
-	if err != nil {
-		return nil, topology.Fatal(err)
-	}
 	for _, c := range cursors {
 		s.files, s.serial = append(s.files, &file{cursor: c}), max(s.serial, c.Serial+1)
 	}
-	slices.SortFunc(s.files, func(a, b *file) int { return cmp.Compare(a.Serial, b.Serial) })
 	if s.plan(task.Now()); len(s.files) == 0 {
 		task.Log().Warn("there is no file to follow yet", "path", s.Pattern)
 	}
 	return s, nil
-}
-
-// checkFolder keeps a misspelt path, or a node without the folder, from passing for one in which nothing happens.
-func checkFolder(pattern string) error {
-	folder := filepath.Dir(pattern)
-	for !disk.IsLiteral(folder) {
-		folder = filepath.Dir(folder)
-	}
-	switch _, err := os.Stat(folder); {
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared)
-	case err != nil:
-		return disk.CannotRead(folder, err)
-	}
-	return nil
 }
 
 // spare is any task but the first.

@@ -1,0 +1,79 @@
+package follow
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/topology"
+)
+
+// maxWitnesses bounds the files that are agreed on, and the cursors that are compared with a folder's files.
+const maxWitnesses = 64
+
+// sighting is the folder as the first task to open saw it. It is a stored format.
+type sighting struct {
+	Inode uint64   `json:"ino"`
+	Files []cursor `json:"files,omitempty"`
+}
+
+// checkShared keeps a misspelt path, or a node with no such folder or one of its own, from passing for a folder in
+// which nothing happens. It leaves no marker, since the spout may have no right to write there. A folder is the run's
+// if it has the same inode, or a file that starts as one which the run began with or has read.
+func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) error {
+	folder := filepath.Dir(settings.Pattern)
+	for !disk.IsLiteral(folder) {
+		folder = filepath.Dir(folder)
+	}
+	info, err := os.Stat(folder)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return topology.Fatal(fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared))
+	case err != nil:
+		return topology.Fatal(disk.CannotRead(folder, err))
+	}
+	l, err := list(pattern)
+	if err != nil {
+		return topology.Fatal(err)
+	}
+	here := sighting{entryOf(folder, info).inode, l.witnesses()}
+	proposal, _ := json.Marshal(here) // strings and numbers always encode
+	agreed, err := task.Agree("folder "+settings.ID, string(proposal))
+	if err != nil {
+		return err
+	}
+	var first sighting
+	if err := json.Unmarshal([]byte(agreed), &first); err != nil {
+		return topology.Fatal(fmt.Errorf("what is stored about %s is damaged: %w", folder, err))
+	}
+	read = slices.DeleteFunc(slices.Clone(read), func(c cursor) bool { return c.Offset == 0 })
+	if first.Inode == here.Inode || l.hasAny(slices.Concat(first.Files, read[max(0, len(read)-maxWitnesses):])) {
+		return nil
+	}
+	return topology.Fatal(fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
+}
+
+// witnesses returns the starts of some files that are not empty.
+func (l *listing) witnesses() (some []cursor) {
+	for _, e := range l.wanted {
+		if len(some) == maxWitnesses {
+			break
+		}
+		if s, err := e.sample(headSize, 0); err == nil && len(s.head) > 0 {
+			some = append(some, cursor{Offset: int64(len(s.head)), Head: marks(s.head)})
+		}
+	}
+	return some
+}
+
+func (l *listing) hasAny(known []cursor) bool {
+	return slices.ContainsFunc(l.wanted, func(e *entry) bool {
+		s, err := e.sample(headSize, 0)
+		return err == nil && slices.ContainsFunc(known, func(c cursor) bool { return c.startsAs(s.head) })
+	})
+}
