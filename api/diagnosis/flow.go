@@ -75,7 +75,7 @@ func (e *exam) flow() {
 				waits = append(waits, w)
 			}
 		}
-		if own.busiest.Busy >= saturated && w.pace.Blocked() < paused && w.culprit == "" && !e.ailing[c.ID] {
+		if own.busiest.Busy >= saturated && e.total(c.ID).EmitRate > 0 && w.pace.Blocked() < paused && w.culprit == "" && !e.ailing[c.ID] {
 			e.find(false, types.FindingBottleneck, c.ID, "%s sets the pace: it spends %s of its time in Next, and the bolts keep up", c.ID, percent(own.busiest.Busy))
 		}
 	}
