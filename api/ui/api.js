@@ -17,14 +17,17 @@ export class Failure extends Error {
   }
 }
 
+/** Spells a URL as the cluster does. @param {string} url */
+const advertised = (url) => url.replace("//localhost:", "//127.0.0.1:");
+
 /** The URL of the node in use. */
-export const workingNode = () => working;
+export const workingNode = () => advertised(working);
 
 /** @param {Api.Cluster} cluster */
 export function learnNodes(cluster) {
   const living = cluster.nodes.toSorted((a, b) => Number(b.alive) - Number(a.alive));
   // Seen from elsewhere, as through a tunnel, a node's address may be a stranger's, who must not get the token.
-  const direct = cluster.nodes.some((node) => node.api === home.replace("//localhost", "//127.0.0.1") || node.api.startsWith("https:"));
+  const direct = cluster.nodes.some((node) => node.api === advertised(home) || node.api.startsWith("https:"));
   nodes = [...new Set([home, ...(direct ? living.map((node) => node.api) : [])])];
   // A node without a leader may be the one that is cut off.
   if (!cluster.leader) working = inTurn().at(1) ?? working;

@@ -15,7 +15,7 @@
 const sweeps = 12;
 /** Past this many, long links get no room of their own and pass behind the boxes. */
 const maxPassages = 4000;
-const label = { width: 48, height: 15 };
+const label = { width: 40, height: 13 };
 
 /** The column of each box: after all its inputs, and for a source, just before its first reader. @param {string[]} ids @param {Link[]} links */
 export function columnsOf(ids, links) {
@@ -90,18 +90,36 @@ export function layOut(ids, links, sizes) {
 /** @param {Place[]} neighbours @param {number} otherwise */
 const meanY = (neighbours, otherwise) => (neighbours.length ? neighbours.reduce((sum, p) => sum + p.y, 0) / neighbours.length : otherwise);
 
-/** Sweeps to and fro, drawing each place towards its neighbours. The last sweeps keep the order. @param {Place[][]} columns @param {number} gap */
+/** Sweeps to and fro, drawing each place towards its neighbours. The first sweeps find a rough order, which the rest mend. @param {Place[][]} columns @param {number} gap */
 function arrange(columns, gap) {
   for (const column of columns) spread(column, column.map(() => 0), gap);
   for (let sweep = 0; sweep < 2 * sweeps; sweep++) {
     const forwards = sweep % 2 === 0;
     for (const column of forwards ? columns : columns.toReversed()) {
-      const pull = (/** @type {Place} */ p) => (sweep > sweeps ? [...p.before, ...p.after] : forwards ? p.before : p.after);
+      const pull = (/** @type {Place} */ p) => (sweep > sweeps / 2 ? [...p.before, ...p.after] : forwards ? p.before : p.after);
       const wishes = new Map(column.map((p) => [p, meanY(pull(p), p.y)]));
       const wish = (/** @type {Place} */ p) => wishes.get(p) ?? 0;
-      if (sweep <= sweeps) column.sort((a, b) => wish(a) - wish(b));
+      if (sweep <= sweeps / 2) column.sort((a, b) => wish(a) - wish(b));
+      else untangle(column);
       spread(column, column.map(wish), gap);
     }
+  }
+}
+
+/** How often the links of two places cross, if the first is above the second. @param {Place} upper @param {Place} lower */
+function crossings(upper, lower) {
+  let sum = 0;
+  for (const side of /** @type {const} */ (["before", "after"])) {
+    for (const a of upper[side]) for (const b of lower[side]) sum += Number(a.y > b.y);
+  }
+  return sum;
+}
+
+/** Swaps neighbours wherever that adds no crossing and may save some. @param {Place[]} column */
+function untangle(column) {
+  for (let i = 1; i < column.length; i++) {
+    const [upper, lower] = [column[i - 1], column[i]];
+    if (crossings(upper, lower) >= Math.max(crossings(lower, upper), 1)) column.splice(i - 1, 2, lower, upper);
   }
 }
 
@@ -124,7 +142,7 @@ function spread(column, wishes, gap) {
 
 /** Finds a point on the curve from a to b that is clear of other labels, if it can. @param {Point} a @param {Point} b @param {Point[]} taken */
 function placeLabel(a, b, taken) {
-  const points = [0.5, 0.6, 0.4, 0.7, 0.3].map((t) => ({
+  const points = [0.5, 0.6, 0.4, 0.7, 0.3, 0.8, 0.2].map((t) => ({
     x: a.x + (b.x - a.x) * (1.5 * t * (1 - t) + t ** 3),
     y: a.y + (b.y - a.y) * t * t * (3 - 2 * t),
   }));

@@ -18,8 +18,8 @@ export function logs(name, component) {
     /** @type {Api.Logs} */
     const reply = await call("GET", `${topologyPath(name)}/logs?${query}`, { limit: 10_000 });
     lines = [...(after ? lines : []), ...(reply.lines ?? []).map((line) => ({ ...line, key: seen++ }))].slice(-kept);
-    // A full page may have more behind it than could ever be caught up with, so start again from the latest.
-    after = after && reply.lines?.length >= kept ? "" : reply.cursor;
+    // A busy log would never be caught up with, so start again from its latest lines.
+    after = after && reply.more ? "" : reply.cursor;
     return reply;
   });
 

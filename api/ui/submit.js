@@ -9,8 +9,7 @@ const maxSpec = 1 << 20;
 /** A spec that names a program has the node run it, which may take a while. */
 const limit = 120_000;
 
-/** It outlasts the page, so that a look at the cluster loses no edits. It is never stored, as it may hold secrets. */
-let spec = `name: numbers
+const example = `name: numbers
 workers: 2
 spouts:
   - id: numbers
@@ -28,8 +27,13 @@ bolts:
     inputs: [{from: digit, grouping: fields, fields: [digit]}]
 `;
 
+/** It outlasts the page, so that a look at the cluster loses no edits. It may hold secrets, so it is for one token and is never stored. */
+let spec = example;
+let writtenWith = "";
+
 /** @returns {Page} */
 export function submitPage() {
+  if (writtenWith !== session.token) [spec, writtenWith] = [example, session.token];
   /** @type {{refusal?: string, line?: number, plan?: Api.Plan}} */
   let outcome = {};
   let busy = false;

@@ -31,8 +31,8 @@ declare namespace Api {
     lag?: number; watermark_lag_ms?: number; checkpoint_ms?: number; checkpoint_bytes?: number;
   }
   interface Events { events: Event[] }
-  interface Event { id: string; time: string; kind: string; trouble: boolean; topology?: string; text: string; cause?: string }
-  interface Logs { lines: LogLine[]; cursor: string; missing?: string[] }
+  interface Event { id: string; time: string; until?: string; kind: string; trouble: boolean; topology?: string; text: string; cause?: string }
+  interface Logs { lines: LogLine[]; cursor: string; more?: boolean; missing?: string[] }
   interface LogLine { time: string; level: string; node: string; component?: string; task?: number; message: string; details?: string }
   interface Tap { tuples: { time: string; task: number; stream: string; fields: string[]; values: string[] }[] }
   interface DeadLetters { total: number; letters: DeadLetter[] }
