@@ -6,7 +6,7 @@ import { cluster } from "./frame.js";
 import { maySubmit } from "./session.js";
 import { Source } from "./source.js";
 import { timeline } from "./timeline.js";
-import { badge, card, empty, findingTone, hasEnded, icon, loaded, meter, notice, statusBadge, table, topologyAddress } from "./widgets.js";
+import { badge, card, empty, findingTone, hasEnded, icon, loaded, meter, notice, statusBadge, table, topologyAddress, withCommands } from "./widgets.js";
 
 /** How many topologies are asked for their figures each second. The others wait their turn. */
 const askedAtOnce = 4;
@@ -71,7 +71,7 @@ function topologyTable(topologies, metricsOf) {
   const input = (metrics) => (metrics ? rate(metrics.components.reduce((sum, c) => sum + (c.spout ? c.emit_rate : 0), 0)) : "–");
   /** @param {Api.Finding | undefined} finding */
   const verdict = (finding) =>
-    finding && h("span.verdict", { class: findingTone(finding), title: finding.text }, icon(findingTone(finding)), h("span", {}, finding.text));
+    finding && h("span.verdict", { class: findingTone(finding), title: finding.text }, icon(findingTone(finding)), h("span", {}, withCommands(finding.text)));
   return table("Topologies", topologies, (t) => t.id, [
     ["Name", (t) => h("a.name", { href: topologyAddress(t.name) }, t.name)],
     ["Status", (t) => statusBadge(t.status)],

@@ -3,7 +3,7 @@ import { drawNow, h } from "./dom.js";
 import { count } from "./format.js";
 import { letters } from "./letters.js";
 import { logs } from "./logs.js";
-import { componentTable, errorList, taskTable, workerTable } from "./tables.js";
+import { componentTable, errorList, ownMetricTable, taskTable, workerTable } from "./tables.js";
 import { timeline } from "./timeline.js";
 import { tuples } from "./tuples.js";
 import { topologyAddress } from "./widgets.js";
@@ -27,6 +27,7 @@ export function details(name, query) {
     { id: "errors", label: "Errors", alarms: (t) => errorsOf(t).length, open: () => ({ view: (t) => errorList(errorsOf(t)) }) },
     { id: "logs", label: "Logs", open: () => logs(name, component) },
     { id: "letters", label: "Dead letters", whole: true, alarms: (t) => t.dead_letters, open: () => letters(name) },
+    { id: "metrics", label: "Metrics", open: () => ({ view: (t) => ownMetricTable(t, component) }) },
     { id: "workers", label: "Workers", whole: true, open: () => ({ view: workerTable }) },
     { id: "events", label: "Events", whole: true, open: () => timeline(name) },
   ];

@@ -15,6 +15,7 @@
 const sweeps = 12;
 /** Past this many, long links get no room of their own and pass behind the boxes. */
 const maxPassages = 4000;
+const maxUntangled = 1000;
 const label = { width: 40, height: 13 };
 
 /** The column of each box: after all its inputs, and for a source, just before its first reader. @param {string[]} ids @param {Link[]} links */
@@ -64,7 +65,7 @@ export function layOut(ids, links, sizes) {
     }
     return chain;
   });
-  arrange(columns, sizes.down);
+  arrange(columns, sizes.down, links.length + passages <= maxUntangled);
 
   const places = columns.flat();
   const top = Math.min(...places.map((p) => p.y - p.height / 2));
@@ -90,19 +91,34 @@ export function layOut(ids, links, sizes) {
 /** @param {Place[]} neighbours @param {number} otherwise */
 const meanY = (neighbours, otherwise) => (neighbours.length ? neighbours.reduce((sum, p) => sum + p.y, 0) / neighbours.length : otherwise);
 
-/** Sweeps to and fro, drawing each place towards its neighbours. The first sweeps find a rough order, which the rest mend. @param {Place[][]} columns @param {number} gap */
-function arrange(columns, gap) {
-  for (const column of columns) spread(column, column.map(() => 0), gap);
-  for (let sweep = 0; sweep < 2 * sweeps; sweep++) {
-    const forwards = sweep % 2 === 0;
-    for (const column of forwards ? columns : columns.toReversed()) {
-      const pull = (/** @type {Place} */ p) => (sweep > sweeps / 2 ? [...p.before, ...p.after] : forwards ? p.before : p.after);
-      const wishes = new Map(column.map((p) => [p, meanY(pull(p), p.y)]));
-      const wish = (/** @type {Place} */ p) => wishes.get(p) ?? 0;
-      if (sweep <= sweeps / 2) column.sort((a, b) => wish(a) - wish(b));
-      else untangle(column);
-      spread(column, column.map(wish), gap);
+/**
+ * Sweeps to and fro, drawing each place towards its neighbours: first to find the order with the fewest crossings, and
+ * then to straighten the links.
+ * @param {Place[][]} columns @param {number} gap @param {boolean} thorough Counting crossings takes the square of the links.
+ */
+function arrange(columns, gap, thorough) {
+  const stack = (/** @type {Place[]} */ column) => spread(column, column.map(() => 0), gap);
+  const inTurn = (/** @type {number} */ sweep) => (sweep % 2 ? columns.toReversed() : columns);
+  columns.forEach(stack);
+  let best = { columns, tangle: Infinity };
+  for (let sweep = 0; sweep < sweeps; sweep++) {
+    for (const column of inTurn(sweep)) {
+      const wishes = new Map(column.map((p) => [p, meanY(sweep % 2 ? p.after : p.before, p.y)]));
+      column.sort((a, b) => (wishes.get(a) ?? 0) - (wishes.get(b) ?? 0));
+      stack(column);
     }
+    if (!thorough) continue;
+    for (const column of [...inTurn(sweep), ...inTurn(sweep + 1)]) {
+      untangle(column);
+      stack(column);
+    }
+    let tangle = 0;
+    for (const column of columns) column.forEach((upper, i) => column.slice(i + 1).forEach((lower) => (tangle += crossings(upper, lower))));
+    if (tangle < best.tangle) best = { columns: columns.map((column) => [...column]), tangle };
+  }
+  best.columns.forEach(stack);
+  for (let sweep = 0; sweep < sweeps; sweep++) {
+    for (const column of best.columns) spread(column, column.map((p) => meanY([...p.before, ...p.after], p.y)), gap);
   }
 }
 

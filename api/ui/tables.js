@@ -1,6 +1,6 @@
 // The tabs that only show what a topology's status and metrics hold.
 import { h } from "./dom.js";
-import { ago, compact, count, counted, duration, executorList, percent, rate } from "./format.js";
+import { ago, count, counted, duration, executorList, percent, rate } from "./format.js";
 import { badge, empty, meter, table, timeCell } from "./widgets.js";
 
 /** As many tasks as one component can have. */
@@ -16,28 +16,32 @@ export function componentTable(t, metrics, select) {
   const rows = t.components.map((c) => ({ ...c, live: metrics?.components.find(({ id }) => id === c.id) }));
   /** @param {Api.ComponentMetrics | undefined} live */
   const latency = (live) => (live?.latency ? `${duration(live.latency.p99_ms)} p99` : live?.execute_ms ? `${duration(live.execute_ms)} a tuple` : "–");
-  const own = t.components.flatMap((c) => Object.entries({ ...c.counters, ...c.gauges }).map(([name, value]) => ({ id: c.id, name, value })));
-  return [
-    table("Components", rows, (c) => c.id, [
-      ["Component", (c) => h("button.name.linked", { type: "button", onclick: () => select(c.id) }, c.id)],
-      ["Time", (c) => c.live && timeCell(c.live)],
-      ["Executors", (c) => c.executors, "number"],
-      ["Tasks", (c) => c.tasks, "number"],
-      ["In", (c) => (c.live && !c.spout ? rate(c.live.execute_rate) : "–"), "number"],
-      ["Out", (c) => (c.live ? rate(c.live.emit_rate) : "–"), "number"],
-      ["Latency", (c) => latency(c.live), "number"],
-      ["Executed", (c) => (c.spout ? "–" : count(c.executed)), "number"],
-      ["Emitted", (c) => count(c.emitted), "number"],
-      ["Acked", (c) => count(c.acked), "number"],
-      ["Failed", (c) => failures(c.failed, count), "number"],
-      ["Pending", (c) => count(c.pending + c.held + (c.retrying ?? 0)), "number"],
-    ]),
-    own.length > 0 && table("Their own metrics", own, (m) => `${m.id} ${m.name}`, [
-      ["Component", (m) => m.id],
-      ["Metric", (m) => m.name],
-      ["Value", (m) => (Number.isInteger(m.value) ? count(m.value) : compact(m.value)), "wide"],
-    ]),
-  ];
+  return table("Components", rows, (c) => c.id, [
+    ["Component", (c) => h("button.name.linked", { type: "button", onclick: () => select(c.id) }, c.id)],
+    ["Time", (c) => c.live && timeCell(c.live)],
+    ["Executors", (c) => c.executors, "number"],
+    ["Tasks", (c) => c.tasks, "number"],
+    ["In", (c) => (c.live && !c.spout ? rate(c.live.execute_rate) : "–"), "number"],
+    ["Out", (c) => (c.live ? rate(c.live.emit_rate) : "–"), "number"],
+    ["Latency", (c) => latency(c.live), "number"],
+    ["Executed", (c) => (c.spout ? "–" : count(c.executed)), "number"],
+    ["Emitted", (c) => count(c.emitted), "number"],
+    ["Acked", (c) => count(c.acked), "number"],
+    ["Failed", (c) => failures(c.failed, count), "number"],
+    ["Pending", (c) => count(c.pending + c.held + (c.retrying ?? 0)), "number"],
+  ]);
+}
+
+/** @param {Api.Topology} t @param {string} only A component, or "" for all. */
+export function ownMetricTable(t, only) {
+  const rows = t.components.filter((c) => !only || c.id === only).flatMap((c) =>
+    [...Object.entries(c.counters ?? {}), ...Object.entries(c.gauges ?? {})].map(([name, value]) => ({ id: c.id, name, value })));
+  if (!rows.length) return empty("No counters or gauges. A component's own appear here.");
+  return table("Metrics", rows, (m) => `${m.id} ${m.name}`, [
+    ["Component", (m) => h("span.name", {}, m.id)],
+    ["Metric", (m) => m.name],
+    ["Value", (m) => (Number.isInteger(m.value) ? count(m.value) : String(Number(m.value.toPrecision(6)))), "wide"],
+  ]);
 }
 
 /** @param {Api.Metrics | undefined} metrics @param {string} only A component, or "" for all. */

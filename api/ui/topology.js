@@ -4,10 +4,10 @@ import { call, topologyPath } from "./api.js";
 import { charts } from "./charts.js";
 import { details } from "./details.js";
 import { h } from "./dom.js";
-import { ago, bytes, counted, sentence } from "./format.js";
+import { ago, bytes, counted } from "./format.js";
 import { graph } from "./graph.js";
 import { Source } from "./source.js";
-import { empty, findingTone, loaded, notice, statusBadge } from "./widgets.js";
+import { empty, findingTone, loaded, notice, statusBadge, withCommands } from "./widgets.js";
 
 /** @param {string} name @param {URLSearchParams} query @returns {Page} */
 export function topologyPage(name, query) {
@@ -57,9 +57,9 @@ function heading(t) {
 /** @param {Api.Topology} t @param {Api.Finding[]} findings */
 function diagnosis(t, findings) {
   const { reason } = t;
-  return h("section.diagnosis", { "aria-label": "Diagnosis" },
+  return h("div.card.diagnosis", { role: "group", "aria-label": "Diagnosis" },
     t.draining && notice("info", "The workers are finishing what is pending."),
-    reason && !findings.some((finding) => finding.text.includes(reason)) && notice(t.status === "failed" ? "bad" : "warn", sentence(reason)),
-    findings.map((finding) => notice(findingTone(finding), finding.text)),
-    t.notes?.map((note) => notice("info", note)));
+    reason && !findings.some((finding) => finding.text.includes(reason)) && notice(t.status === "failed" ? "bad" : "warn", withCommands(reason)),
+    findings.map((finding) => notice(findingTone(finding), withCommands(finding.text))),
+    t.notes?.map((note) => notice("info", withCommands(note))));
 }

@@ -23,6 +23,9 @@ export const card = (title, tools, ...body) =>
 /** @param {"good" | "info" | "warn" | "bad"} tone @param {...Content} text */
 export const notice = (tone, ...text) => h("div.notice", { class: tone }, icon(tone), h("div", {}, text));
 
+/** Sets the commands that a sentence quotes as code. @param {string} text */
+export const withCommands = (text) => text.split(/`(gale [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+
 /** @param {string} tone @param {string} text */
 export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 
@@ -55,7 +58,7 @@ export const findingTone = (finding) => (finding.trouble ? "warn" : finding.kind
  */
 export function loaded({ value, error }, view) {
   const refused = error && error.status !== 0;
-  return [refused && notice("bad", error.message), value !== undefined ? view(value) : !refused && empty(error ? "No node answers." : "Loading…")];
+  return [refused && notice("bad", withCommands(error.message)), value !== undefined ? view(value) : !refused && empty(error ? "No node answers." : "Loading…")];
 }
 
 /**

@@ -170,6 +170,7 @@ func TestUIOutlivesTheLeaderThatServedIt(t *testing.T) {
 	b.shows(".connection", "Live from "+anyOther)
 	b.shows("[data-tile=Leader]", anyOther)
 	b.shows("[aria-label=Nodes] tr", leader.Name+"dead")
+	b.shows(".timeline li:is(.election, .trouble)", "election"+anyOther+".*"+leader.Name)
 	b.press("a", "Submit a spec")
 	b.press("button", "^Submit")
 	b.shows("#status", "^active")
