@@ -12,7 +12,7 @@ const longestGap = 15_000;
 /** @type {Record<string, Chart>} */
 const kinds = {
   throughput: {
-    title: "Throughput", unit: rate, absent: "No figures yet.",
+    title: "Throughput", unit: rate, absent: "",
     series: [
       { name: "input", tone: "first", of: (s) => s.input_rate },
       { name: "executed", tone: "second", of: (s) => s.execute_rate },
@@ -20,7 +20,7 @@ const kinds = {
     ],
   },
   latency: {
-    title: "Latency", unit: duration, absent: "No record has been tracked to its end.",
+    title: "Latency", unit: duration, absent: "No record was tracked to its end lately.",
     series: [
       { name: "p50", tone: "first", of: (s) => s.latency?.p50_ms },
       { name: "p90", tone: "second", of: (s) => s.latency?.p90_ms },
@@ -30,7 +30,7 @@ const kinds = {
   lag: { title: "Lag", unit: compact, absent: "No spout reports how far behind it is.", series: [{ name: "unread", tone: "first", of: (s) => s.lag }] },
   eventTime: { title: "Event-time lag", unit: duration, absent: "", series: [{ name: "behind the clock", tone: "first", of: (s) => s.watermark_lag_ms }] },
   checkpoints: {
-    title: "Checkpoints", unit: duration, absent: "None has been taken.",
+    title: "Checkpoints", unit: duration, absent: "None was taken lately.",
     series: [{ name: "took", tone: "first", of: (s) => s.checkpoint_ms }],
     aside: (s) => (s.checkpoint_bytes === undefined ? "" : `wrote ${bytes(s.checkpoint_bytes)}`),
   },
@@ -59,7 +59,7 @@ export function charts() {
     const values = valuesOf(chart, samples);
     /** @param {...import("./dom.js").Content} body */
     const frame = (...body) => h("section.card.chart", { key: chart.title, "aria-label": chart.title }, h("h2", {}, chart.title), body);
-    if (!values.length) return frame(h("p.empty", {}, chart.absent));
+    if (!values.length) return frame(h("p.empty", {}, samples.length ? chart.absent : "No figures yet."));
 
     const times = samples.map((sample) => Date.parse(sample.time));
     const end = times[times.length - 1];

@@ -11,18 +11,23 @@ import { badge, card, empty, findingTone, hasEnded, icon, loaded, meter, notice,
 /** How many topologies are asked for their figures each second. The others wait their turn. */
 const askedAtOnce = 4;
 
+/** @param {Api.Summary} t */
+const stateOf = (t) => `${t.id} ${t.status}`;
+
 /** @returns {Page} */
 export function clusterPage() {
-  /** @type {Map<string, Source<Api.Metrics>>} The figures of live topologies, by id. */
+  /** @type {Map<string, Source<Api.Metrics>>} The figures of live and failed topologies, by id and status. */
   let figures = new Map();
   const events = timeline();
   const list = new Source(async () => {
     /** @type {Api.List} */
     const { topologies } = await call("GET", "/topologies");
     /** @param {Api.Summary} t */
-    const sourceOf = (t) => figures.get(t.id) ?? new Source(() => call("GET", `${topologyPath(t.name)}/metrics?history=false`));
-    figures = new Map(topologies.filter((t) => !hasEnded(t)).map((t) => [t.id, sourceOf(t)]));
-    for (const source of [...figures.values()].sort((a, b) => a.asked - b.asked).slice(0, askedAtOnce)) source.refresh(2);
+    const sourceOf = (t) => figures.get(stateOf(t)) ?? new Source(() => call("GET", `${topologyPath(t.name)}/metrics?history=false`));
+    const watched = topologies.filter((t) => !hasEnded(t) || t.status === "failed");
+    figures = new Map(watched.map((t) => [stateOf(t), sourceOf(t)]));
+    const due = watched.filter((t) => !hasEnded(t) || !sourceOf(t).value).map(sourceOf);
+    for (const source of due.sort((a, b) => a.asked - b.asked).slice(0, askedAtOnce)) source.refresh(2);
     return topologies.toSorted((a, b) => Number(hasEnded(a)) - Number(hasEnded(b)));
   });
   return {
@@ -37,7 +42,7 @@ export function clusterPage() {
       cluster.value && tiles(cluster.value, list.value),
       h("div.columns", {},
         h("div.stack", {},
-          card("Topologies", null, loaded(list, (topologies) => topologyTable(topologies, (t) => figures.get(t.id)?.value))),
+          card("Topologies", null, loaded(list, (topologies) => topologyTable(topologies, (t) => figures.get(stateOf(t))?.value))),
           card("Nodes", null, loaded(cluster, nodeTable))),
         card("Events", null, events.view())),
     ],
@@ -59,7 +64,7 @@ function tiles(view, topologies) {
     tile("Nodes alive", `${alive.length} of ${view.nodes.length}`, dead ? `${dead} dead` : `${view.nodes.filter((node) => node.voter).length} voting`, dead > 0),
     tile("Slots in use", `${used} of ${slots}`, `${view.scheduler} scheduler`),
     tile("Live topologies", topologies ? count(topologies.filter((t) => !hasEnded(t)).length) : "–",
-      failed ? `${failed} failed` : `${topologies?.filter(hasEnded).length ?? 0} ended`, Boolean(failed)));
+      `${topologies?.filter(hasEnded).length ?? 0} ended${failed ? `, of which ${failed} failed` : ""}`, Boolean(failed)));
 }
 
 /** @param {Api.Summary[]} topologies @param {(t: Api.Summary) => Api.Metrics | undefined} metricsOf */
@@ -69,14 +74,18 @@ function topologyTable(topologies, metricsOf) {
   }
   /** @param {Api.Metrics | undefined} metrics */
   const input = (metrics) => (metrics ? rate(metrics.components.reduce((sum, c) => sum + (c.spout ? c.emit_rate : 0), 0)) : "–");
-  /** @param {Api.Finding | undefined} finding */
-  const verdict = (finding) =>
-    finding && h("span.verdict", { class: findingTone(finding), title: finding.text }, icon(findingTone(finding)), h("span", {}, withCommands(finding.text)));
+  /** @param {Api.Summary} t */
+  const verdict = (t) => {
+    const finding = metricsOf(t)?.diagnosis?.[0];
+    if (!finding) return null;
+    const tone = findingTone(finding, t);
+    return h("span.verdict", { class: tone, title: finding.text }, icon(tone), h("span", {}, withCommands(finding.text)));
+  };
   return table("Topologies", topologies, (t) => t.id, [
     ["Name", (t) => h("a.name", { href: topologyAddress(t.name) }, t.name)],
     ["Status", (t) => statusBadge(t.status)],
     ["Input", (t) => input(metricsOf(t)), "number"],
-    ["Diagnosis", (t) => verdict(metricsOf(t)?.diagnosis?.[0]), "wide"],
+    ["Diagnosis", verdict, "wide"],
     ["Owner", (t) => t.owner],
     ["Submitted", (t) => ago(t.submitted), "number"],
   ]);

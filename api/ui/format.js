@@ -7,7 +7,7 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 export const count = (n) => whole.format(n);
 
 /** @param {number} n */
-export const compact = (n) => (n > 0 && n < 0.01 ? "<0.01" : short.format(n).replace("K", "k"));
+export const compact = (n) => (n > 0 && n < 0.01 ? "<0.01" : short.format(n < 100 ? Number(n.toPrecision(2)) : n).replace("K", "k"));
 
 /** @param {number} n */
 export const rate = (n) => `${compact(n)}/s`;

@@ -26,7 +26,7 @@ export function letters(name) {
   const path = `${topologyPath(name)}/dead-letters`;
   /** Where the wanted page starts, and each page before it. A page of large tuples is short. */
   const starts = [0];
-  /** The latest number of letters in the status. A page is read again only if that differs from its own. */
+  /** The latest number of letters in the status. A page is read again at once if that differs from its own. */
   let total = 0;
   const source = new Source(async () => {
     const offset = starts[starts.length - 1];
@@ -36,7 +36,7 @@ export function letters(name) {
     const rows = page.letters.map((letter) => ({ ...letter, fields: fieldList(Object.entries(letter.values ?? {}).map(([field, value]) => [field, shown(value)])) }));
     return { offset, total: page.total, rows };
   });
-  const refresh = () => void ((source.value?.total !== total || source.value.offset !== starts.at(-1)) && source.refresh());
+  const refresh = () => source.refresh(source.value?.total === total && source.value.offset === starts.at(-1) ? 5 : 0);
 
   const replay = () => ask({
     title: `Replay the dead letters of ${name}?`, verb: "Replay", body: h("p", {}, "All of them are tried again. Those that still fail come back here."),

@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { ago, bytes, counted } from "./format.js";
 import { graph } from "./graph.js";
 import { Source } from "./source.js";
-import { empty, findingTone, loaded, notice, statusBadge, withCommands } from "./widgets.js";
+import { empty, findingTone, hasEnded, loaded, notice, statusBadge, withCommands } from "./widgets.js";
 
 /** @param {string} name @param {URLSearchParams} query @returns {Page} */
 export function topologyPage(name, query) {
@@ -31,7 +31,7 @@ export function topologyPage(name, query) {
         heading(t),
         diagnosis(t, metrics.value?.diagnosis ?? t.diagnosis ?? []),
         graphView(metrics, t, below.component()),
-        chartsView(metrics.value?.history ?? [], t),
+        (!hasEnded(t) || Boolean(metrics.value?.history?.length)) && chartsView(metrics.value?.history ?? [], t),
         below.view(t, metrics.value),
       ]);
     },
@@ -60,6 +60,6 @@ function diagnosis(t, findings) {
   return h("div.card.diagnosis", { role: "group", "aria-label": "Diagnosis" },
     t.draining && notice("info", "The workers are finishing what is pending."),
     reason && !findings.some((finding) => finding.text.includes(reason)) && notice(t.status === "failed" ? "bad" : "warn", withCommands(reason)),
-    findings.map((finding) => notice(findingTone(finding), withCommands(finding.text))),
+    findings.map((finding) => notice(findingTone(finding, t), withCommands(finding.text))),
     t.notes?.map((note) => notice("info", withCommands(note))));
 }

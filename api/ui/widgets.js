@@ -47,8 +47,11 @@ export const statusBadge = (status) => badge(statusTones[status] ?? "plain", sta
 /** @param {Api.Summary} topology */
 export const hasEnded = (topology) => ["finished", "failed", "killed"].includes(topology.status);
 
-/** @param {Api.Finding} finding */
-export const findingTone = (finding) => (finding.trouble ? "warn" : finding.kind === "healthy" ? "good" : "info");
+/** @param {Api.Finding} finding @param {Api.Summary} topology */
+export function findingTone(finding, topology) {
+  if (finding.trouble) return topology.status === "failed" ? "bad" : "warn";
+  return finding.kind === "healthy" ? "good" : "info";
+}
 
 /**
  * Shows a source's value, or why there is none. That no node answers is said once, above the page.

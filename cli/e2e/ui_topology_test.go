@@ -52,6 +52,7 @@ func TestUIShowsATopologyAtWork(t *testing.T) {
 	b.press("[data-component=tag]", "")
 	b.press("[role=tab]", "Tasks")
 	b.do(chromedp.KeyEvent(kb.ArrowRight))
+	b.until(finding("[aria-label=Tuples]", "") + " || " + finding("button", "Sample again") + ".click()")
 	showsAsText("[aria-label=Tuples] td", "text.*"+text)
 
 	b.press("[data-component=parse]", "")
@@ -74,6 +75,10 @@ func TestUIShowsATopologyAtWork(t *testing.T) {
 	before := evaluate[string](b, background)
 	b.press("#theme", "")
 	b.until(background + " !== '" + before + "'")
+
+	halted := c.submit(strings.Replace(uiWatchedSpec, "max_attempts: 1", "max_attempts: 1, on_failure: halt", 1))
+	b.press("nav a", "Cluster")
+	showsAsText("[aria-label=Topologies] tr", halted.name+"failed.*"+text)
 
 	uiCheckLayout(t, b)
 }
