@@ -121,7 +121,8 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Since: old.Since}
 	}
 	if node.Down = l.whyDown(m, now); node.Down != "" {
-		node.Down = cmp.Or(old.Down, node.Down)
+		// A new pid is news only once the node answers.
+		node.Down, node.PID = cmp.Or(old.Down, node.Down), old.PID
 	}
 	switch {
 	case node.Down != "" || state.Departures[m.ID] != fsm.Stay || state.Traits[m.ID].Trouble != "":

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 )
 
+// The shape of a log.
 const (
 	// LogLimit is the size at which a log is rotated, and OldLogs how many earlier files are kept.
 	LogLimit = 10 << 20
