@@ -14,17 +14,20 @@ func TestBashCompletesNamesFromTheCluster(t *testing.T) {
 	// As Bash does on a Tab, this finds the function that is registered for gale, and calls it.
 	const tab = `PATH=$PWD:$PATH; eval "$(gale completion bash)"; COMP_WORDS=(gale "$@") COMP_CWORD=$#
 		registered=$(complete -p gale); registered=${registered#*-F }; "${registered%% *}"; echo "${COMPREPLY[*]}"`
-	for line, want := range map[string][]string{
-		"sta":                               {"state", "status"},
-		"kill -w 3 " + namePrefix(t):        {j.name},
-		"drain ":                            {"node-1", "node-2", "node-3"},
-		"tap " + j.name + " ":               {"numbers", "out"},
-		"state get " + j.name + " ":         {"out"},
-		"logs " + j.name + " --component n": {"numbers"},
+	for _, test := range []struct {
+		line string
+		want []string
+	}{
+		{"sta", []string{"state", "status"}},
+		{"kill -w 3 " + namePrefix(t), []string{j.name}},
+		{"drain ", []string{"node-1", "node-2", "node-3"}},
+		{"tap " + j.name + " ", []string{"numbers", "out"}},
+		{"state get " + j.name + " ", []string{"out"}},
+		{"logs " + j.name + " --component n", []string{"numbers"}},
 	} {
-		got := strings.Fields(c.startProgram("bash", append([]string{"-c", tab, "bash"}, strings.Split(line, " ")...)...).exits(0).stdout())
-		if slices.Sort(got); !slices.Equal(got, want) {
-			t.Errorf("%q completes to %q, want %q", line, got, want)
+		got := strings.Fields(c.startProgram("bash", append([]string{"-c", tab, "bash"}, strings.Split(test.line, " ")...)...).exits(0).stdout())
+		if slices.Sort(got); !slices.Equal(got, test.want) {
+			t.Errorf("%q completes to %q, want %q", test.line, got, test.want)
 		}
 	}
 	if out := c.with("GALE_TOKEN=wrong").start("__complete", "status", "").exits(0); out.stdout()+out.stderr() != "" {

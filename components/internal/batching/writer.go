@@ -10,10 +10,10 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+// MaxTuples bounds a batch, which also ends with the tuple that takes it past MaxBytes.
+const MaxTuples, MaxBytes = 1000, 4 << 20
+
 const (
-	// MaxTuples bounds a batch, which also ends with the tuple that takes it past MaxBytes.
-	MaxTuples = 1000
-	MaxBytes  = 4 << 20
 	// queuedBatches is how many full batches may wait, with the one being written.
 	queuedBatches = 8
 
