@@ -42,6 +42,11 @@ func (s *server) withFunctions(rest http.Handler) http.Handler {
 }
 
 func (f functions) serve(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	// A function may change something whatever the method, and a public one asks for no token.
+	if new(http.CrossOriginProtection).Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
+		w.Header().Set("Connection", "close")
+		return nil, failf(http.StatusForbidden, "a web page from another origin cannot call a function")
+	}
 	name, argument, inPath := strings.Cut(strings.TrimPrefix(r.URL.Path, functionsPath), "/")
 	_, err := f.authenticate(w, r)
 	t, endpoint := f.find(r.Context(), name, err == nil)

@@ -1,4 +1,6 @@
 // Package diagnosis says in plain words what limits or ails a topology. It is pure: figures in, sentences out.
+//
+// It is Gale's own, and not for users' programs to import.
 package diagnosis
 
 import (

@@ -148,7 +148,7 @@ func clusterCalls() []operation {
 		{route: "PATCH " + root + "/settings", id: "configure", summary: "Change the cluster's settings, as an admin", once: true, body: types.SettingsChange{}, reply: types.Settings{}},
 		{route: "GET " + root + "/backup", id: "backup", summary: "Take a backup, as an admin", reply: archive},
 		{route: "POST " + root + "/restore", id: "restore", summary: "Restore a backup, as an admin", body: archive, reply: types.Restored{}},
-		{route: "GET " + root + "/whoami", id: "whoami", summary: "Give the token's user and role", reply: object},
+		{route: "GET " + root + "/whoami", id: "whoami", summary: "Give the token's user and role", reply: types.Identity{}},
 		{route: "GET " + Path, id: "openapi", summary: "Give this document", reply: object},
 	}
 }

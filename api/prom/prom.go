@@ -1,5 +1,7 @@
 // Package prom writes a node's metrics in Prometheus's text format. Each figure comes from one node alone, so
 // sums over all of them count nothing twice: a node gives its own and its workers', and the leader the cluster's.
+//
+// It is Gale's own, and not for users' programs to import.
 package prom
 
 import (

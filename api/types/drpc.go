@@ -20,6 +20,7 @@ const (
 	InternalError  = "INTERNAL_ERROR"
 
 	Unauthorized     = "UNAUTHORIZED"
+	Forbidden        = "FORBIDDEN"
 	UnknownFunction  = "UNKNOWN_FUNCTION"
 	MethodNotAllowed = "METHOD_NOT_ALLOWED"
 	TooLarge         = "TOO_LARGE"
@@ -31,6 +32,7 @@ var callErrorTypes = map[int]string{
 	http.StatusGatewayTimeout:        ServerTimeout,
 	http.StatusServiceUnavailable:    ServerShutdown,
 	http.StatusUnauthorized:          Unauthorized,
+	http.StatusForbidden:             Forbidden,
 	http.StatusNotFound:              UnknownFunction,
 	http.StatusMethodNotAllowed:      MethodNotAllowed,
 	http.StatusRequestEntityTooLarge: TooLarge,

@@ -133,6 +133,9 @@ func TestAnyNodeServesAFunction(t *testing.T) {
 		stranger.callFails(401, "UNAUTHORIZED", "GET nothing/x", "")
 		stranger.returns("GET "+f+"-public/../"+f, "", "../"+f+"!")
 	}
+	api.sending("Sec-Fetch-Site", "none").returns("GET "+f+"-public/typed", "", "typed!")
+	api.sending("Sec-Fetch-Site", "cross-site").callFails(403, "FORBIDDEN", "GET "+f+"-public/x", "")
+	api.sending("Origin", "https://elsewhere.example").callFails(403, "FORBIDDEN", "POST "+f+"-public", "x")
 
 	if got := c.ok("drpc", f, "a b") + c.ok("drpc", f) + c.ok("drpc", f, "--", "-1"); got != "a b!\n!\n-1!\n" {
 		t.Errorf("the command printed %q", got)
