@@ -10,8 +10,11 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// MaxTuples bounds a batch, which also ends with the tuple that takes it past MaxBytes.
-const MaxTuples, MaxBytes = 1000, 4 << 20
+// A batch has at most MaxTuples, and ends with the tuple that takes it past MaxBytes.
+const (
+	MaxTuples = 1000
+	MaxBytes  = 4 << 20
+)
 
 const (
 	// queuedBatches is how many full batches may wait, with the one being written.
