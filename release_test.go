@@ -43,7 +43,8 @@ func TestAnArchiveAndGoInstallBothGiveAWorkingGale(t *testing.T) {
 		t.Skip("it builds everything twice more; `make test-all` runs it")
 	}
 	clone, installed, unpacked := cloneOfThisTree(t), t.TempDir(), t.TempDir()
-	in(t, clone, "env", "GOBIN="+installed, "go", "install", ".")
+	// The version comes from git, as it does by default, whatever GOFLAGS says here.
+	in(t, clone, "env", "GOBIN="+installed, "go", "install", "-buildvcs=auto", ".")
 	in(t, clone, "make", "dist", "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
 
 	name := fmt.Sprintf("gale_%s_%s_%s", testVersion, runtime.GOOS, runtime.GOARCH)

@@ -2,6 +2,8 @@ package consensus
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"strings"
 	"time"
 
@@ -127,15 +129,18 @@ func seatsOf(configuration raft.Configuration) []voters.Seat {
 	return all
 }
 
-// await waits for a future, or for ctx. Raft's own timeouts cover only the
-// queueing, and a future may never finish once Raft has shut down.
+// await waits for a future, or for ctx. Raft's own timeouts cover only the queueing, and a future that is
+// queued when Raft shuts down never finishes, so a goroutine that waited for it could not be stopped.
 func await(ctx context.Context, future raft.Future) error {
-	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
+	// A future that may have to wait is a pointer. It has this exported field, though its type is not exported.
+	if waiting := reflect.ValueOf(future); waiting.Kind() == reflect.Pointer {
+		giveUp := make(chan struct{})
+		defer context.AfterFunc(ctx, func() { close(giveUp) })()
+		waiting.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(giveUp))
+	}
+	err := future.Error()
+	if errors.Is(err, raft.ErrRaftShutdown) && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	return err
 }
