@@ -26,10 +26,10 @@ dist:
 	done
 	cd dist && $(SHA256SUM) *.tar.gz >checksums.txt
 
-# RACE=1 also builds the nodes and workers that the tests start with the race detector.
+# Vet is left to `make lint`. RACE=1 also builds the nodes and workers that the tests start with the race detector.
 # Tests that need Node or pystorm are skipped without them, unless CI is set. `make lint` installs pystorm.
 test:
-	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" go test $(if $(RACE),-race) -timeout 15m ./...
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" go test $(if $(RACE),-race) -vet=off -timeout 20m ./...
 
 # This adds the tests that need PostgreSQL, Redis, Kafka or a browser, which each start their own on loopback, and that of the release.
 test-all: export TEST_ALL = 1

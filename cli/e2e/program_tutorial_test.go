@@ -4,10 +4,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
+
+	"github.com/galestream/gale/internal/proctest"
 )
 
 // TestProgramTutorial types the tutorial's commands, and makes its two edits.
@@ -18,10 +18,7 @@ func TestProgramTutorial(t *testing.T) {
 	// With the checkout, Go's caches and the flags of this test, the library is already compiled.
 	checkout, err := filepath.Abs(repo)
 	check(t, err)
-	flags := "-vet=off"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		flags += " -race"
-	}
+	flags := strings.Join(append(proctest.BuildFlags(), "-vet=off"), " ")
 	sh = sh.with("PATH="+sh.path("")+":"+os.Getenv("PATH"), "GOFLAGS="+flags, "CHECKOUT="+checkout)
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} {
 		sh = sh.with(name + "=" + goEnv(t, name))

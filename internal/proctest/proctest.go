@@ -21,12 +21,18 @@ const limit = 5 * time.Minute
 func Build(t testing.TB, importPath string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), path.Base(importPath))
-	args := []string{"build", "-o", program}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	Go(t, "", append(args, importPath)...)
+	Go(t, "", slices.Concat([]string{"build", "-o", program}, BuildFlags(), []string{importPath})...)
 	return program
+}
+
+// BuildFlags turn on the race detector if the test has it. They leave out a debugger's tables, which
+// are slow to link, and to upload to a cluster.
+func BuildFlags() []string {
+	flags := []string{"-ldflags=-s"}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		flags = append(flags, "-race")
+	}
+	return flags
 }
 
 // Go runs the go command in dir, which must succeed, and returns its standard output.
