@@ -442,6 +442,30 @@ func TestAStuckTaskIsNamedWithItsStackAndHoldsUpNoOtherBranch(t *testing.T) {
 	out.want(t, ranks(1001)...)
 }
 
+func TestATaskThatWaitsToOpenAgainIsNamedWithItsErrorAndNoStack(t *testing.T) {
+	t.Parallel()
+	b := exactly(1)
+	b.Config.CheckpointTimeout = topology.Duration(200 * time.Millisecond)
+	var gate atomic.Int64
+	gatedNumbers(b, 10, &gate)
+	var mended atomic.Bool
+	b.Bolt("key", func(topology.Task) (topology.Bolt, error) {
+		if !mended.Load() {
+			return nil, errors.New("no database")
+		}
+		return topology.BoltFunc(keying), nil
+	}).Shuffle("numbers").Fields("key", "n")
+	ranking(b, "key", nil)
+	r := start(t, b)
+	r.await("the cause", func() bool {
+		blocking := r.figures("key").Blocking
+		return blocking != nil && strings.Contains(blocking.Why, "no database") && blocking.Stack == ""
+	})
+	mended.Store(true)
+	gate.Store(10)
+	r.awaitStatus(fsm.Finished)
+}
+
 func TestASlowBoltStillTakesCheckpoints(t *testing.T) {
 	t.Parallel()
 	b := exactly(1)

@@ -152,10 +152,12 @@ func (e *executor) openTask(t *task, open func() (any, error)) bool {
 		if e.ctx.Err() == nil {
 			t.Report(err)
 		}
+		e.excuse(t, "it has failed to open: "+message(err))
 		if topology.IsFatal(err) {
 			<-e.ctx.Done()
 		}
 		backoff.Sleep(e.ctx, backoff.Delay(failures, 100*time.Millisecond, 10*time.Second))
+		e.excuse(nil, "")
 	}
 	return false
 }

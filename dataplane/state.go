@@ -27,9 +27,11 @@ const (
 func (t *boltTask) open() bool {
 	b, records := t.bolt, new(segment.Heap)
 	if b.exact != nil {
+		b.excuse(&t.task, "it waits for its state to be restored")
 		if records = b.run.checkpoints.keeper.recordsOf(&t.task); records == nil {
 			return false
 		}
+		b.excuse(nil, "")
 		t.resume()
 	}
 	opened := b.openTask(&t.task, func() (any, error) {
