@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -122,6 +123,10 @@ func topologyPath(name string) string { return "/api/v1/topologies/" + url.PathE
 
 // do returns the first node's answer that is not a 503. Failing that, it prefers a 503 to no answer.
 func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err error) {
+	// A node would redirect such a path to another call, as it does the logs of "" to the status of "logs".
+	if route, _, _ := strings.Cut(r.path, "?"); route != path.Clean(route) {
+		return reply, &Error{http.StatusNotFound, `a name cannot be empty, "." or ".."`}
+	}
 	key, first := rand.Text(), int(c.working.Load())
 	var refusal error
 	for i := range c.urls {
