@@ -19,8 +19,6 @@ import (
 const (
 	tapCount = 10
 	tapWait  = 2 * time.Second
-	// minTapWait keeps calls that follow one another within the rate of one.
-	minTapWait = 100 * time.Millisecond
 	// tapSlack is the time that a worker has to answer, besides the wait.
 	tapSlack = 3 * time.Second
 )
@@ -30,9 +28,9 @@ func (s *server) tap(c call) (int, any, error) {
 	if err != nil || count == 0 {
 		return 0, nil, failf(http.StatusBadRequest, "count: %.40q is not a number from 1 to %d", c.URL.Query().Get("count"), control.MaxTapCount)
 	}
-	given, err := c.duration("wait", new(topology.Duration(tapWait)), minTapWait)
+	given, err := c.duration("wait", new(topology.Duration(tapWait)), control.MinTapWait)
 	if err != nil || time.Duration(*given) > control.MaxTapWait {
-		return 0, nil, failf(http.StatusBadRequest, "wait: %.40q is not a time from %v to %v", c.URL.Query().Get("wait"), minTapWait, control.MaxTapWait)
+		return 0, nil, failf(http.StatusBadRequest, "wait: %.40q is not a time from %v to %v", c.URL.Query().Get("wait"), control.MinTapWait, control.MaxTapWait)
 	}
 	_, t, _, err := s.named(c)
 	if err != nil {

@@ -57,7 +57,12 @@ func followTap(c *cli.Context, api *client.Client) error {
 	name, component := c.Args().Get(0), c.Args().Get(1)
 	start, shown, answered, lost := time.Now(), 0, 0, 0
 	for !c.IsSet("for") || time.Since(start) < c.Duration("for") {
-		sample, err := api.Tap(ctx, name, component, c.Int("rate"), tapRound)
+		round := tapRound
+		if c.IsSet("for") {
+			round = min(round, max(c.Duration("for")-time.Since(start), control.MinTapWait).Round(control.MinTapWait))
+		}
+		next := time.Now().Add(round)
+		sample, err := api.Tap(ctx, name, component, max(1, int(time.Duration(c.Int("rate"))*round/time.Second)), round)
 		refusal := new(client.Error)
 		errors.As(err, &refusal)
 		switch {
@@ -86,6 +91,8 @@ func followTap(c *cli.Context, api *client.Client) error {
 		if answered, lost = answered+1, 0; answered == quietRounds && shown == 0 {
 			say(os.Stderr, "no tuple from %s yet; `gale status %s` may say why", component, name)
 		}
+		// A worker that has no tasks yet answers at once.
+		backoff.Sleep(ctx, time.Until(next))
 	}
 	return nil
 }

@@ -19,7 +19,9 @@ const (
 	// MaxTapCount bounds the tuples of one call, and MaxTapRate those that it takes in a second.
 	MaxTapCount = 100
 	MaxTapRate  = 100
-	MaxTapWait  = 30 * time.Second
+	// MinTapWait keeps calls that follow one another within the rate of one.
+	MinTapWait = 100 * time.Millisecond
+	MaxTapWait = 30 * time.Second
 	// MaxTaps bounds those that are open in one worker.
 	MaxTaps = 8
 )
