@@ -1,8 +1,10 @@
 // Package host is the contract between package topology and whatever runs spouts and bolts: the
-// worker, or the test kit. Spouts and bolts never import it.
+// worker, or the test kit.
 //
 // The public Tuple, Output and Row types are defined on this package's, so a runner converts between
 // them at no cost while their insides stay out of the public API.
+//
+// It is Gale's own, and not for users' programs to import.
 package host
 
 import "errors"
