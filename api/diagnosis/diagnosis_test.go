@@ -107,6 +107,10 @@ func TestFindings(t *testing.T) {
 			f.Figures["lines"], pace(f, "lines").ForAcks, pace(f, "parse").Tasks[0].FailRate = control.Figures{BackingOff: true}, 1, 100
 			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused\nmore", Time: now}}
 		}, []string{"!parse fails 100% of its tuples, 100 a second; the latest error: refused$", "!lines is backing off"}},
+		"Python's exception": {func(f *facts) {
+			trace := "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n    f()\n"
+			f.Status.Errors = []types.TaskError{{Component: "parse", Message: trace + "KeyError: 1\n\nAnother occurred:\n\n" + trace + "ValueError: no date\nmore", Time: now}}
+		}, []string{"!parse has just had an error: ValueError: no date$"}},
 		"old error": {func(f *facts) {
 			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused", Time: now.Add(-time.Minute)}}
 		}, []string{"healthy"}},

@@ -11,9 +11,17 @@ import (
 // maxQuoted bounds the characters of an error that a finding quotes.
 const maxQuoted = 200
 
-// brief returns the start of a message's first line.
+// brief returns the start of a message's first line, with the exception in place of the heading of a Python traceback.
 func brief(message string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	line, rest, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	if before, found := strings.CutSuffix(line, "Traceback (most recent call last):"); found {
+		for after := range strings.SplitSeq(rest[max(0, strings.LastIndex(rest, `  File "`)):], "\n") {
+			if after != "" && after[0] != ' ' {
+				line = before + after
+				break
+			}
+		}
+	}
 	if runes := []rune(line); len(runes) > maxQuoted {
 		return string(runes[:maxQuoted]) + "…"
 	}
