@@ -198,7 +198,10 @@ func showTrouble(w io.Writer, t types.Topology) {
 	}
 	stackShown := map[string]bool{}
 	for _, e := range t.Errors {
-		say(w, "  %s (%s, last %s)", errorLine(e), counted(e.Count, "time"), ago(e.Time))
+		first, rest, _ := strings.Cut(errorLine(e), "\n")
+		if say(w, "  %s (%s, last %s)", first, counted(e.Count, "time"), ago(e.Time)); rest != "" {
+			showStack(w, rest)
+		}
 		if e.Stack != "" && !stackShown[e.Component] {
 			stackShown[e.Component] = true
 			showStack(w, e.Stack)
@@ -210,7 +213,7 @@ func showTrouble(w io.Writer, t types.Topology) {
 }
 
 func showStack(w io.Writer, stack string) {
-	say(w, "      %s", strings.ReplaceAll(strings.TrimSpace(stack), "\n", "\n      "))
+	say(w, "      %s", strings.ReplaceAll(strings.Trim(stack, "\n"), "\n", "\n      "))
 }
 
 // errorLine names the component, unless the message starts with it.
