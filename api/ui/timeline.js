@@ -14,7 +14,7 @@ export function timeline(topology) {
   const entry = (event) =>
     h("li", { key: event.id, class: event.trouble ? "trouble" : event.kind },
       h("div.about", {},
-        h("time", { datetime: event.time }, moment(event.time), event.until && ` to ${moment(event.until)}`),
+        h("time", { datetime: event.time }, moment(event.time), event.until && event.until !== event.time && ` to ${moment(event.until)}`),
         h("span.kind", {}, event.kind),
         !topology && event.topology && h("a", { href: topologyAddress(event.topology) }, event.topology)),
       h("div", {}, event.text),
