@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -189,6 +190,18 @@ func TestOnlyTheRecordsThatKillTheChildBecomeDeadLetters(t *testing.T) {
 			}
 			wantText(t, result.DeadLetters[0].Error, c.reason)
 		})
+	}
+}
+
+func TestAChildsErrorIsShownOnceWhetherOrNotAFailFollows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).numbers(1)
+	r.through(shell.Bolt{Command: pystorm(t, "Grumbler")}).run()
+	r.wantNumbers(1)
+	for _, text := range []string{"ValueError: with a fail", "with an ack"} {
+		if n := len(regexp.MustCompile(`level=ERROR msg="(Python.*)?`+text).FindAllString(r.logged(), -1)); n != 1 {
+			t.Errorf("%q was logged %d times", text, n)
+		}
 	}
 }
 

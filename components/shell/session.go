@@ -230,7 +230,6 @@ func (s *session) read(r role) error {
 		case s.ctx.Err() != nil:
 		case m.Command == "error":
 			last = &reported{m.Text}
-			s.task.Report(last)
 			err = r.handle(s, m)
 		case !greeted:
 			err = fmt.Errorf("sent %.40q before it answered the handshake with its pid", m.Command)

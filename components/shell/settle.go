@@ -25,6 +25,9 @@ type clocks struct {
 type hearsay struct {
 	// reason is the error that it has reported since its last ack, which explains the fails that follow.
 	reason error
+	// unshown says that reason is not in the status yet. A fail puts it there, so it waits for one: until the next
+	// ack or error, the child's end, or the second check. checked says that there has been one.
+	unshown, checked bool
 	// afterError says that the last message was an error. pystorm follows one with a sync that answers nothing.
 	afterError bool
 	// waitsForTasks says that its last emit waited for an answer.
@@ -75,12 +78,21 @@ func (b *bolt) note(s *session, m *multilang.Message) (acked *input) {
 			b.feed.synced()
 		}
 	case "error":
-		b.hearsay.reason = &reported{m.Text}
+		b.showReason()
+		b.hearsay.reason, b.hearsay.unshown, b.hearsay.checked = &reported{m.Text}, true, false
 	default:
 		b.task.Report(b.errorf("sent the unknown command %.40q", m.Command))
 	}
 	b.hearsay.afterError = m.Command == "error"
 	return acked
+}
+
+// showReason reports an error that no fail has followed.
+func (b *bolt) showReason() {
+	if b.hearsay.unshown {
+		b.hearsay.unshown = false
+		b.task.Report(b.hearsay.reason)
+	}
 }
 
 // number returns 0 for what is none of our ids.
@@ -106,6 +118,7 @@ func (b *bolt) settle(m *multilang.Message) (acked *input) {
 	case in.mistake != nil:
 		in.Fail(in.mistake)
 	case m.Command == "ack":
+		b.showReason()
 		b.hearsay.reason = nil
 		b.suspects.clear(in)
 		return in
@@ -113,6 +126,7 @@ func (b *bolt) settle(m *multilang.Message) (acked *input) {
 		// Most clients exit after an error.
 		b.suspects.add(in)
 		in.Fail(b.hearsay.reason)
+		b.hearsay.unshown = false
 	default:
 		in.Fail(b.errorf("failed the tuple"))
 	}
@@ -149,7 +163,9 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 		b.task.Report(b.errorf("anchored an emit to a tuple that it was not given, or that is settled or has timed out"))
 	}
 	if mistake != nil {
-		b.task.Report(mistake)
+		if len(anchors) == 0 { // or else their failure shows it
+			b.task.Report(mistake)
+		}
 		s.answer(m, nil)
 		return
 	}
@@ -159,6 +175,10 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 func (b *bolt) check(step time.Duration) {
 	b.mu.Lock()
 	defer b.unlock()
+	if b.hearsay.checked {
+		b.showReason()
+	}
+	b.hearsay.checked = true
 	// Execute holds up Tick while it waits, and the child may be keeping its tuples for a tick.
 	if b.clocks.sinceTick += step; b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
 		b.sendTick()
@@ -197,6 +217,7 @@ func (b *bolt) review() {
 func (b *bolt) end(cause error) {
 	b.mu.Lock()
 	defer b.unlock()
+	b.showReason()
 	if b.child = nil; cause == nil {
 		return
 	}

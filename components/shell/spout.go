@@ -73,6 +73,7 @@ func (s *spout) begin(child *session) {
 func (s *spout) handle(child *session, m multilang.Message) error {
 	switch m.Command {
 	case "error":
+		child.task.Report(&reported{m.Text})
 	case "emit", "sync", "end":
 		select {
 		case s.latest.Load().messages <- m:

@@ -48,6 +48,20 @@ class Echo(pystorm.Bolt):
         self.emit(tup.values)
 
 
+class Grumbler(pystorm.Bolt):
+    """Reports an error with each tuple, and fails the first that it gets."""
+
+    exit_on_exception = False
+    failed = False
+
+    def process(self, tup):
+        if not self.failed:
+            self.failed = True
+            raise ValueError("with a fail")
+        self.send_message({"command": "error", "msg": "with an ack"})
+        self.emit(tup.values)
+
+
 class Sum(pystorm.BatchingBolt):
     def process_batch(self, key, tups):
         self.emit([sum(tup.values.n for tup in tups)])
