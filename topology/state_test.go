@@ -73,7 +73,7 @@ func TestStateFollowsAPlainMapThroughFailuresAndRestores(t *testing.T) {
 		change := func(t *rapid.T, key topology.Tuple, k int64, want, expires model, timers map[[2]int64]bool) {
 			entry, now := rapid.IntRange(0, 2).Draw(t, "entry"), d.Task().Now()
 			at := now.Truncate(time.Minute).Add(time.Minute + time.Duration(entry)*time.Second)
-			switch rapid.IntRange(0, 8).Draw(t, "change") {
+			switch rapid.IntRange(0, 9).Draw(t, "change") {
 			case 0:
 				*s.totals.At(key)++
 				want[fmt.Sprint("total ", k)]++
@@ -105,6 +105,11 @@ func TestStateFollowsAPlainMapThroughFailuresAndRestores(t *testing.T) {
 			case 8:
 				s.timers.Cancel(key, at)
 				delete(timers, [2]int64{k, at.UnixMilli()})
+			case 9:
+				s.table.Clear(key)
+				for entry := range 3 {
+					delete(want, fmt.Sprint("table ", k, entry))
+				}
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
