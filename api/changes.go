@@ -1,13 +1,11 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +17,7 @@ import (
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
 )
@@ -160,9 +159,7 @@ func (s *server) rebalance(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	var r types.Rebalance
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&r); err != nil && !errors.Is(err, io.EOF) {
+	if err := strictjson.Unmarshal(body, &r); err != nil && !errors.Is(err, io.EOF) {
 		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"workers": 2, "executors": {"count": 8}}: %w`, err)
 	}
 	if r.Wait, err = c.wait(r.Wait); err != nil {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -13,6 +12,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster/logs"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/strictjson"
 )
 
 func (s *server) logs(c call) (int, any, error) {
@@ -79,9 +79,7 @@ func (s *server) setLogLevel(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	var wanted types.LogLevel
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&wanted); err != nil {
+	if err := strictjson.Unmarshal(body, &wanted); err != nil {
 		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"level": "debug"}: %w`, err)
 	}
 	level, err := parseLevel(wanted.Level)

@@ -1,15 +1,14 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"time"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/topology"
 )
 
@@ -32,9 +31,7 @@ func (s *server) configure(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	var change types.SettingsChange
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&change); err != nil {
+	if err := strictjson.Unmarshal(body, &change); err != nil {
 		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"scheduler": {"name": "even", "config": {}}}: %w`, err)
 	}
 	cmd := c.command(body)

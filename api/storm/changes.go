@@ -2,11 +2,11 @@ package storm
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"strconv"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/strictjson"
 )
 
 // Done answers a change that has been committed.
@@ -40,9 +40,7 @@ func Rebalance(body []byte) (r types.Rebalance, err error) {
 		} `json:"rebalanceOptions"`
 		Callback any `json:"callback"`
 	}
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&given); err != nil {
+	if err := strictjson.Unmarshal(body, &given); err != nil {
 		return r, fmt.Errorf(`the body should be like {"rebalanceOptions": {"numWorkers": 2, "executors": {"count": 8}}}: %w`, err)
 	}
 	r.Workers, r.Executors = (*int)(given.Options.Workers), map[string]int{}

@@ -49,6 +49,7 @@ func TestStormsScriptsReadAndSteerATopology(t *testing.T) {
 	api.refused(405, "GET "+path+"/kill/0", "")
 	wantText(t, api.refused(400, "POST "+path+"/kill/-1", ""), "whole number of seconds")
 	wantText(t, api.refused(400, "POST "+path+"/rebalance/0", `{"numWorkers": 1}`), "rebalanceOptions")
+	wantText(t, api.refused(400, "POST "+path+"/rebalance/0", `{"rebalanceOptions": {}}, "numWorkers": 1}`), "text follows")
 	wantText(t, api.refused(400, "POST "+path+"/rebalance/0", `{"rebalanceOptions": {"executors": {"nope": 1}}}`), `no component "nope"`)
 
 	change := func(operation, body string) {

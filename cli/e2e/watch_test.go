@@ -41,6 +41,7 @@ func TestEventsAndLogsOutlastWorkersAndTheLeader(t *testing.T) {
 		})
 	}
 	wantText(t, c.fails(2, "log-level", j.name, "loud"), "not a log level")
+	wantText(t, c.api(c.Nodes[0]).refused(400, "PUT /api/v1/topologies/"+j.name+"/log-level", `{"level": "warn"} {"level": "info"}`), "text follows")
 	wantText(t, c.fails(1, "logs", j.name, "--component", "absent"), `no component "absent"`)
 	wantText(t, c.fails(1, "events", "nothing"), "no topology")
 	c.api(c.Nodes[0]).refused(400, "GET /api/v1/topologies/"+j.name+"/logs?after=what", "")
