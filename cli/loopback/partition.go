@@ -15,10 +15,11 @@ func (n *Node) cutFile() string { return filepath.Join(n.config.Dir, n.Name+".cu
 
 // Partition silences every link between some nodes, with their workers, and the rest. With none it
 // heals. Clients still reach every node's API.
-func (c *Cluster) Partition(side ...*Node) (err error) {
+func (c *Cluster) Partition(side ...*Node) error {
 	if !c.config.Breakable {
 		return errors.New("only a Breakable cluster can be partitioned")
 	}
+	cuts := map[string][]int{}
 	for _, n := range c.Nodes {
 		var ports []int
 		for _, other := range c.Nodes {
@@ -28,7 +29,7 @@ func (c *Cluster) Partition(side ...*Node) (err error) {
 				}
 			}
 		}
-		err = errors.Join(err, network.Cut(n.cutFile(), ports))
+		cuts[n.cutFile()] = ports
 	}
-	return err
+	return network.Cut(cuts)
 }

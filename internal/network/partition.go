@@ -33,13 +33,19 @@ func FromEnvironment() *Layer {
 	return new(Layer)
 }
 
-// Cut replaces the list of unreachable ports in a file.
-func Cut(path string, ports []int) error {
-	data, err := json.Marshal(ports)
-	if err != nil {
-		return err
+// Cut replaces the list of unreachable ports in each file, and returns once no process goes by an older one.
+func Cut(portsByFile map[string][]int) error {
+	for path, ports := range portsByFile {
+		data, err := json.Marshal(ports)
+		if err != nil {
+			return err
+		}
+		if err := renameio.WriteFile(path, data, 0o600); err != nil {
+			return err
+		}
 	}
-	return renameio.WriteFile(path, data, 0o600)
+	time.Sleep(rereadEvery)
+	return nil
 }
 
 // partition silences links as a dead cable does: nothing is refused or reset, and what was sent on a
@@ -59,9 +65,9 @@ func (p *partition) cuts(addr string) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.read) > rereadEvery {
-		data, _ := os.ReadFile(p.path) // no file is no cut
+	if time.Since(p.read) >= rereadEvery {
 		p.read, p.ports = time.Now(), nil
+		data, _ := os.ReadFile(p.path) // no file is no cut
 		_ = json.Unmarshal(data, &p.ports)
 	}
 	return slices.Contains(p.ports, int(to.Port()))
