@@ -91,10 +91,10 @@ func (g *Group) onLeader(ctx context.Context, path string, call leaderCall, requ
 	defer cancel()
 	err := errors.New("there is no leader")
 	for retry := firstRetry; bounded.Err() == nil; retry = min(2*retry, lastRetry) {
-		members, reign := g.view.current()
-		if leader, led := find(members, reign.leader); led {
+		_, reign := g.view.current()
+		if leader, tenure, led := g.view.inOffice(); led {
 			var answer []byte
-			if answer, err = g.attempt(bounded, reign, leader, path, call, request); err == nil {
+			if answer, err = g.attempt(bounded, tenure, leader, path, call, request); err == nil {
 				return answer, nil
 			}
 		}
@@ -103,12 +103,13 @@ func (g *Group) onLeader(ctx context.Context, path string, call leaderCall, requ
 	return nil, g.gaveUp(ctx, err)
 }
 
-// attempt ends with the leader's reign, since a frozen leader never answers.
-func (g *Group) attempt(ctx context.Context, reign reign, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
+// attempt ends once the leader is replaced, since a frozen one never answers. It outlasts a leader that
+// is only late with a heartbeat: to send the command again would add to the load that made it late.
+func (g *Group) attempt(ctx context.Context, tenure reign, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
 	if leader.ID == g.self.ID {
 		return call(ctx, request) // Raft itself fails this when the reign ends.
 	}
-	ctx, cancel := within(ctx, reign.ctx)
+	ctx, cancel := within(ctx, tenure.ctx)
 	defer cancel()
 	ctx, cancel = context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -68,6 +69,47 @@ func TestLargestCommandIsForwarded(t *testing.T) {
 	if _, err := follower.Propose(patient(t), append(command, ' ')); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("one byte more: %v", err)
 	}
+}
+
+func TestALateHeartbeatDoesNotSendACommandAgain(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 2)
+	round := 0
+	// A real election may repeat a command, so only a round without one counts.
+	eventually(t, "a term lasts through a write", func() bool {
+		round++
+		nodes = settle(t, 2, nodes...)
+		leader, follower, word, term := nodes[0], nodes[1], fmt.Sprint("once-", round), nodes[0].Term()
+		applied := func() int {
+			state, _ := follower.fsm.read()
+			return len(slices.DeleteFunc(slices.Clone(state.Words), func(w string) bool { return w != word }))
+		}
+		leader.fsm.mu.Lock()
+		answer := sync.OnceFunc(leader.fsm.mu.Unlock)
+		defer answer()
+		proposed, ctx := make(chan error, 1), patient(t)
+		go func() {
+			_, err := follower.Propose(ctx, []byte(word))
+			proposed <- err
+		}()
+		eventually(t, "the command is committed", func() bool { return applied() > 0 || follower.Term() != term })
+
+		follower.view.mu.Lock()
+		follower.view.noteLeader(follower.ctx, "", term)
+		follower.view.mu.Unlock()
+		follower.refresh()
+		answer()
+
+		check(t, <-proposed)
+		follower.has(word)
+		if follower.Term() != term {
+			return false
+		}
+		if times := applied(); times != 1 {
+			t.Errorf("applied %d times", times)
+		}
+		return true
+	})
 }
 
 func TestLeadRunsOnTheLeaderWithItsStateCurrent(t *testing.T) {

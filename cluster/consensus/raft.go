@@ -24,6 +24,9 @@ const (
 	snapshotCheck   = 2 * time.Second
 	// entriesPerAppend keeps a batch of the largest commands within rpcTimeout.
 	entriesPerAppend = 16
+	// cachedEntries keeps the newest entries in memory. Raft reads each back several times, and the
+	// store's decoder takes time that grows with the square of an entry's size.
+	cachedEntries = entriesPerAppend
 )
 
 func raftConfig(id string, log hclog.Logger) *raft.Config {
@@ -45,9 +48,13 @@ func (g *Group) startRaft(log hclog.Logger) error {
 	if err := g.prepareLog(config); err != nil {
 		return err
 	}
+	entries, err := raft.NewLogCache(cachedEntries, g.dir.Store())
+	if err != nil {
+		return err
+	}
 	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
 	if err := g.dir.Use(func() (err error) {
-		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, g.dir.Store(), g.dir.Store(), g.dir.Snapshots, g.transport)
+		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, entries, g.dir.Store(), g.dir.Snapshots, g.transport)
 		return err
 	}); err != nil {
 		return err

@@ -38,6 +38,15 @@ type reign struct {
 	end    context.CancelFunc
 }
 
+// succeed ends r and begins the next reign in its place.
+func (r *reign) succeed(ctx context.Context, leader string, term uint64) {
+	if r.end != nil {
+		r.end()
+	}
+	*r = reign{leader: leader, term: term}
+	r.ctx, r.end = context.WithCancel(ctx)
+}
+
 // view is the cluster as this node last saw it. Readers get what the watch
 // goroutine stored, so nothing that they can see changes without a signal.
 type view struct {
@@ -46,6 +55,8 @@ type view struct {
 	mu      sync.Mutex
 	members []Member // Replaced, never modified.
 	reign   reign
+	// tenure is the last reign with a leader. It lasts through any time without one, until another leader or term.
+	tenure  reign
 	changed chan struct{}
 	waiting string
 	// Parts of waiting that other goroutines find out.
@@ -62,6 +73,27 @@ func (v *view) current() ([]Member, reign) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.members, v.reign
+}
+
+// inOffice returns the node that leads, if one does, with its tenure.
+func (v *view) inOffice() (leader Member, tenure reign, led bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	leader, led = find(v.members, v.reign.leader)
+	return leader, v.tenure, led
+}
+
+// noteLeader takes who leads, or "", and reports whether that begins a reign. The caller holds mu.
+func (v *view) noteLeader(ctx context.Context, leader string, term uint64) bool {
+	led := leader != ""
+	if led && (v.tenure.leader != leader || v.tenure.term != term) {
+		v.tenure.succeed(ctx, leader, term)
+	}
+	newReign := v.reign.ctx == nil || v.reign.leader != leader || led && v.reign.term != term
+	if newReign {
+		v.reign.succeed(ctx, leader, term)
+	}
+	return newReign
 }
 
 // explain sets founding or seedTrouble.
@@ -150,15 +182,8 @@ func (g *Group) refresh() {
 	if waiting != "" && v.seedTrouble != "" {
 		waiting += "; " + v.seedTrouble
 	}
-	newReign := v.reign.ctx == nil || v.reign.leader != leader.ID || (led && v.reign.term != term)
+	newReign := v.noteLeader(g.ctx, leader.ID, term)
 	newWait := waiting != v.waiting
-	if newReign {
-		if v.reign.end != nil {
-			v.reign.end()
-		}
-		v.reign = reign{leader: leader.ID, term: term}
-		v.reign.ctx, v.reign.end = context.WithCancel(g.ctx)
-	}
 	if newReign || newWait || !slices.Equal(members, v.members) {
 		v.members, v.waiting = members, waiting
 		close(v.changed)
