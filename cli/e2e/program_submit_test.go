@@ -51,7 +51,9 @@ func goEnv(t *testing.T, name string) string {
 func needTools(t *testing.T, tools ...string) {
 	t.Helper()
 	for _, tool := range tools {
-		if _, err := exec.LookPath(tool); err != nil {
+		if _, err := exec.LookPath(tool); err != nil && os.Getenv("CI") != "" {
+			t.Fatal(err)
+		} else if err != nil {
 			t.Skip("this needs " + tool)
 		}
 	}
