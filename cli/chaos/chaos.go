@@ -133,7 +133,7 @@ func Run(ctx context.Context, config Config) (Verdict, error) {
 	if r.broke(err); err == nil {
 		r.broke(r.windDown(ctx))
 	} else {
-		r.count(time.Now().Add(-r.Patience))
+		r.countOverdue()
 	}
 	r.broke(calls.check(filepath.Join(config.Dir, "history.html")))
 	if r.verdict.Calls = calls.answered(); r.verdict.Calls == 0 && err == nil {
@@ -171,7 +171,10 @@ func (r *run) await(ctx context.Context, check func(context.Context) error) erro
 	}
 }
 
+// awaitRecords waits for the records that are due by a time. The patience runs from that time, so a record that it
+// gives up on is one that countOverdue counts as lost.
 func (r *run) awaitRecords(ctx context.Context, dueBy time.Time) error {
+	backoff.Sleep(ctx, time.Until(dueBy))
 	var wrong error
 	err := r.await(ctx, func(context.Context) error {
 		n, waits, err := r.audit.awaited(dueBy)
@@ -377,3 +380,6 @@ func (r *run) count(end time.Time) {
 	r.verdict.Records = r.audit.schedule.dueBy(end)
 	r.verdict.Lost, r.verdict.Duplicated = r.audit.flaws(end)
 }
+
+// countOverdue settles the verdict of a run that was cut short, on the records that have had the whole patience.
+func (r *run) countOverdue() { r.count(time.Now().Add(-r.Patience)) }

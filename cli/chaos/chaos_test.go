@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,5 +65,22 @@ func TestTheAuditCountsGapsDuplicatesAndDelays(t *testing.T) {
 	}
 	if a.add(1000, end) == nil {
 		t.Fatal("a record from the future was taken")
+	}
+}
+
+func TestARecordThatTheRunGaveUpOnCountsAsLost(t *testing.T) {
+	r := &run{Config: Config{Patience: 50 * time.Millisecond}}
+	r.audit.dir = t.TempDir()
+	r.audit.schedule = schedule{Start: time.Now().UnixNano(), Rate: 100}
+	for n := range int64(20) {
+		if err := r.audit.add(n, r.audit.schedule.due(n)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// The wait begins before the missing record is due, as it does when a cluster starts fast.
+	err := r.awaitRecords(t.Context(), r.audit.schedule.due(22))
+	r.countOverdue()
+	if err == nil || !strings.Contains(err.Error(), "record 20 has not reached") || r.verdict.Lost == 0 {
+		t.Fatalf("%d lost, beside: %v", r.verdict.Lost, err)
 	}
 }
