@@ -103,7 +103,9 @@ func Start(config Config) (n *Node, err error) {
 	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
 	n.goroutines.Go(func() { n.followState(ctx) })
 	n.goroutines.Go(func() { n.spreadNews(ctx) })
-	n.goroutines.Go(func() { n.Blobs.Keep(ctx, func() map[string]bool { return n.Machine.State().Blobs() }) })
+	referenced := func() map[string]bool { return n.Machine.State().Blobs() }
+	n.goroutines.Go(func() { n.Blobs.Collect(ctx, referenced) })
+	n.goroutines.Go(func() { n.Blobs.Repair(ctx, referenced) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
 			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Planner: nimbus.NewPlanner(schedulers),
@@ -119,15 +121,25 @@ func (n *Node) workerCommand(ctx context.Context, job fsm.Job) (path string, arg
 		path, err = os.Executable()
 		return path, []string{"worker", job.ID}, err
 	}
-	if path, err = n.Blobs.Path(ctx, job.Program); errors.Is(err, blob.ErrMissing) {
-		err = supervisor.JobFault{Err: fmt.Errorf("its program is lost (%w); upload the same file again, or submit the topology anew", err)}
+	path, err = n.jobFile(ctx, job.Program, "its program is", "file")
+	if err == nil {
+		_ = os.Chmod(path, 0o700) // a copy made by hand may have lost its mode; starting it tells of any failure
 	}
 	return path, job.Args, err
 }
 
 func (n *Node) workerResources(ctx context.Context, name string) (path string, err error) {
-	if path, err = n.Blobs.Path(ctx, name); errors.Is(err, blob.ErrMissing) {
-		err = supervisor.JobFault{Err: fmt.Errorf("its resources are lost (%w); upload the same tar again, or submit the topology anew", err)}
+	return n.jobFile(ctx, name, "its resources are", "tar")
+}
+
+// jobFile finds a blob that a worker needs to start. It is no fault of this node's if the others have no copy.
+func (n *Node) jobFile(ctx context.Context, name, subject, upload string) (string, error) {
+	path, err := n.Blobs.Path(ctx, name)
+	switch {
+	case errors.Is(err, blob.ErrLost):
+		err = supervisor.JobFault{Err: fmt.Errorf("%s lost (%w); upload the same %s again, or submit the topology anew", subject, err, upload)}
+	case errors.Is(err, blob.ErrMissing):
+		err = supervisor.JobFault{Err: fmt.Errorf("%s out of reach (%w); start the nodes that are down, or upload the same %s again", subject, err, upload)}
 	}
 	return path, err
 }
@@ -150,22 +162,34 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 	return boot
 }
 
-// followState sets the log level, and shows each checkpoint to the blob store, since some blobs are in only one.
+// followState sets the log level, and tells the blob store what becomes of checkpoints.
 func (n *Node) followState(ctx context.Context) {
 	for last := fsm.NewState(); ctx.Err() == nil; {
 		changed, state := n.Machine.Changed(), n.Machine.State()
 		if n.Config.LogLevel != nil {
 			n.Config.LogLevel.Set(state.Settings.LogLevel)
 		}
-		for id, t := range state.Topologies {
-			if old := last.Topologies[id]; old == nil || old.Checkpoint != t.Checkpoint {
-				n.Blobs.NoteUsed(t.Checkpoint.Blobs())
-			}
-		}
+		n.noteCheckpoints(last, state)
 		last = state
 		select {
 		case <-changed:
 		case <-ctx.Done():
+		}
+	}
+}
+
+func (n *Node) noteCheckpoints(before, after *fsm.State) {
+	for id, t := range after.Topologies {
+		switch old := before.Topologies[id]; {
+		case old == nil || old.Checkpoint != t.Checkpoint:
+			n.Blobs.NoteCommit(id, t.Checkpoint.Blobs())
+		case old.Aborts != t.Aborts:
+			n.Blobs.NoteAbort(id)
+		}
+	}
+	for id, old := range before.Topologies {
+		if t := after.Topologies[id]; t == nil || t.Epoch != old.Epoch {
+			n.Blobs.NoteEpochEnded(id)
 		}
 	}
 }
@@ -197,6 +221,7 @@ func (n *Node) Close() error {
 		n.sayFarewell()
 	}
 	n.Workers.Close()
+	n.Blobs.Close()
 	return n.Group.Close()
 }
 

@@ -3,7 +3,6 @@ package blob
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -42,7 +41,7 @@ func (s *Service) heldBy(ctx context.Context, m consensus.Member, names []string
 // Confirm makes sure that blobs which were Put some time ago are still on a majority of the voters, and will
 // stay there until the state can refer to them.
 func (s *Service) Confirm(ctx context.Context, names []string) error {
-	voters := slices.DeleteFunc(s.group.Members(), func(m consensus.Member) bool { return !m.Voter })
+	voters := s.voters()
 	asking, cancel := context.WithTimeout(ctx, answerLimit/2)
 	defer cancel()
 	answers := make(chan []string, len(voters))
@@ -68,14 +67,4 @@ func (s *Service) Confirm(ctx context.Context, names []string) error {
 		}
 	}
 	return nil
-}
-
-// Lost reports whether every member says that it has no good copy of a blob.
-func (s *Service) Lost(ctx context.Context, name string) bool {
-	for _, m := range s.group.Members() {
-		if m.ID == s.group.Self().ID && s.store.verify(name) || m.ID != s.group.Self().ID && !errors.Is(s.call(ctx, m, http.MethodHead, name, nil, nil), ErrMissing) {
-			return false
-		}
-	}
-	return true
 }

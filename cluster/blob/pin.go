@@ -9,11 +9,9 @@ func (s *Service) Pin(names ...string) (release func()) {
 func (s *store) pin(names []string, by int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pins == nil {
-		s.pins = map[string]int{}
-	}
 	for _, name := range names {
-		if s.pins[name] += by; s.pins[name] == 0 {
+		s.pins[name] += by
+		if s.pins[name] == 0 {
 			delete(s.pins, name)
 		}
 	}

@@ -2,19 +2,18 @@ package blob
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
-	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/internal/backoff"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -22,49 +21,123 @@ const (
 	// transferLimit bounds one copy between nodes, and answerLimit the wait for a node to say whether it has a blob.
 	transferLimit = 5 * time.Minute
 	answerLimit   = 2 * time.Second
-	// stallLimit is how long a fetch may get nothing. All who want the blob wait for that one fetch.
-	stallLimit   = 3 * time.Second
-	repairEvery  = 2 * time.Second
-	collectEvery = 10 * time.Minute
-	// unusedFor is how long a blob that nothing refers to is kept, for the submit that may follow its upload.
-	unusedFor = time.Hour
-	// Checkpoints leave blobs behind every second, so one of theirs goes sooner once it has been used.
-	collectStateEvery = 5 * time.Second
-	stateUnusedFor    = 15 * time.Second
 )
+
+// These headers go with a blob that is transient. A node that knows none of them keeps it for longer.
+const (
+	transientHeader = "Gale-Transient"
+	topologyHeader  = "Gale-Upload-Topology"
+	layerHeader     = "Gale-Upload-Layer"
+)
+
+// Group is what the store needs of a consensus.Group.
+type Group interface {
+	Self() consensus.Member
+	Members() []consensus.Member
+	Sync(ctx context.Context) error
+	HandleNodes(pattern string, handler http.Handler)
+	PeerClient() *http.Client
+	Call(ctx context.Context, peer, path string, body []byte) ([]byte, error)
+}
 
 // Service is one node's part in the cluster's blob store.
 type Service struct {
 	store   *store
-	group   *consensus.Group
+	group   Group
 	log     *slog.Logger
 	fetches singleflight.Group
+	// behind is set while there are blobs to collect, and no leader to say that they may go.
+	behind atomic.Bool
+	// lateCopies has a token for each Spread that has returned while copies are still on their way.
+	lateCopies chan struct{}
+
+	// life ends the transfers that outlast their callers. closing keeps Close from missing one that is starting.
+	life      context.Context
+	end       context.CancelFunc
+	closing   sync.RWMutex
+	transfers sync.WaitGroup
 }
 
-// New opens the store in a node's data directory, and serves it on the group's peer port.
-func New(dataDir string, group *consensus.Group, log *slog.Logger) *Service {
-	s := &Service{store: &store{dir: storeDir(dataDir), log: log, used: map[string]bool{}}, group: group, log: log}
+// New opens the store in a node's data directory, and serves it on the group's peer port. The caller closes it.
+func New(dataDir string, group Group, log *slog.Logger) *Service {
+	s := &Service{store: openStore(dataDir, log), group: group, log: log, lateCopies: make(chan struct{}, maxLateCopies)}
+	s.life, s.end = context.WithCancel(context.Background())
 	group.HandleNodes("GET /blobs/{name}", http.HandlerFunc(s.serve))
 	group.HandleNodes("PUT /blobs/{name}", http.HandlerFunc(s.receive))
 	group.HandleNodes("POST "+confirmPath, http.HandlerFunc(s.serveConfirm))
 	return s
 }
 
+// Close ends the transfers that are under way.
+func (s *Service) Close() {
+	s.closing.Lock()
+	s.end()
+	s.closing.Unlock()
+	s.transfers.Wait()
+}
+
+// transfer runs f, which Close then waits for. Its error is context.Canceled if the service is closed.
+func (s *Service) transfer(f func() error) error {
+	s.closing.RLock()
+	if err := s.life.Err(); err != nil {
+		s.closing.RUnlock()
+		return err
+	}
+	s.transfers.Add(1)
+	s.closing.RUnlock()
+	defer s.transfers.Done()
+	return f()
+}
+
+func describe(h http.Header, mode fs.FileMode, upload Upload) http.Header {
+	if mode == transientMode {
+		h.Set(transientHeader, "1")
+	}
+	if upload.Topology != "" {
+		h.Set(topologyHeader, upload.Topology)
+		h.Set(layerHeader, upload.Layer)
+	}
+	return h
+}
+
+func modeIn(h http.Header) fs.FileMode {
+	if h.Get(transientHeader) != "" {
+		return transientMode
+	}
+	return lastingMode
+}
+
+func uploadIn(h http.Header) Upload {
+	return Upload{Topology: h.Get(topologyHeader), Layer: h.Get(layerHeader)}
+}
+
+// serve answers a HEAD too, which comes before each copy.
 func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
-	if !s.store.verify(name) {
-		http.NotFound(w, r)
-		return
+	if namePattern.MatchString(name) {
+		s.store.noteUpload(name, uploadIn(r.Header), time.Now())
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit)) // without it, the server's own applies
-	http.ServeFile(w, r, s.store.path(name))
+	switch err := s.store.verify(name); {
+	case errors.Is(err, errNoCopy):
+		http.NotFound(w, r)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	default:
+		describe(w.Header(), s.store.mode(name), Upload{})
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit)) // without it, the server's own applies
+		http.ServeFile(w, r, s.store.path(name))
+	}
 }
 
 func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
 	control, deadline := http.NewResponseController(w), time.Now().Add(transferLimit)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // as above
-	if _, err := s.store.put(r.Body, r.PathValue("name")); err != nil {
-		// A sender hangs up on the last copies once a majority has the blob.
+	if err := s.admit(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	if _, err := s.store.put(r.Body, r.PathValue("name"), modeIn(r.Header)); err != nil {
+		// A sender may hang up on the last copies once a majority has the blob.
 		if !errors.Is(err, io.ErrUnexpectedEOF) && r.Context().Err() == nil {
 			s.log.Error("cannot store a blob", "error", err)
 		}
@@ -72,90 +145,29 @@ func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Hold stores a blob on this node alone, for a Spread that may follow.
-func (s *Service) Hold(content io.Reader) (name string, err error) { return s.store.put(content, "") }
-
-// Put stores a blob on this node and on a majority of the voters.
-func (s *Service) Put(ctx context.Context, content io.Reader) (name string, err error) {
-	if name, err = s.Hold(content); err != nil {
-		return "", err
-	}
-	return name, s.Spread(ctx, name)
+// request is one call to another node about a blob.
+type request struct {
+	method, name string
+	header       http.Header
+	body         io.Reader
+	// use, if set, is given a good answer.
+	use func(*http.Response) error
 }
 
-// Spread makes sure that a majority of the voters have a blob that this node has. Its error wraps
-// consensus.ErrNoQuorum if too few took it. The rest get it by repair, once something refers to it.
-func (s *Service) Spread(ctx context.Context, name string) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer cancel()
-	members := s.group.Members()
-	results := make(chan error, len(members))
-	voters := 0
-	for _, m := range members {
-		if m.Voter {
-			voters++
-			wg.Go(func() { results <- s.give(ctx, m, name) })
-		}
-	}
-	var failures error
-	for holders, asked := 0, 0; asked < voters; asked++ {
-		if err := <-results; err != nil {
-			failures = errors.Join(failures, err)
-		} else if holders++; holders > voters/2 {
-			return nil
-		}
-	}
-	return errors.Join(fmt.Errorf("%w: too few of the %d voters could store a copy", consensus.ErrNoQuorum, voters), failures)
-}
-
-// Evacuate makes sure that a blob will not miss a node that is leaving: it gives a copy to every live member
-// that stays, since any of them may get that node's vote. A blob that is already lost is no obstacle.
-func (s *Service) Evacuate(ctx context.Context, name string, leaving consensus.Member, stays func(id string) bool) error {
-	if _, err := s.Path(ctx, name); errors.Is(err, ErrMissing) && (!leaving.Alive || errors.Is(s.call(ctx, leaving, http.MethodHead, name, nil, nil), ErrMissing)) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	for _, m := range s.group.Members() {
-		if !m.Joined || !m.Alive || !stays(m.ID) {
-			continue
-		}
-		if err := s.give(ctx, m, name); err != nil {
-			return fmt.Errorf("copy blob %.12s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func (s *Service) give(ctx context.Context, m consensus.Member, name string) error {
-	if m.ID == s.group.Self().ID {
-		return nil
-	}
-	err := s.call(ctx, m, http.MethodHead, name, nil, nil)
-	if !errors.Is(err, ErrMissing) {
-		return err
-	}
-	f, err := os.Open(s.store.path(name))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return s.call(ctx, m, http.MethodPut, name, f, nil)
-}
-
-// call makes one request of a node, and passes the body of a good answer to use, which may be nil.
-func (s *Service) call(ctx context.Context, m consensus.Member, method, name string, body io.Reader, use func(io.Reader) error) error {
+// call makes a request of a node. Its error is errNoCopy only if the node says so.
+func (s *Service) call(ctx context.Context, m consensus.Member, r request) error {
 	limit := transferLimit
-	if method == http.MethodHead {
+	if r.method == http.MethodHead {
 		limit = answerLimit
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, "https://"+m.Peer+"/blobs/"+name, body)
+	req, err := http.NewRequestWithContext(ctx, r.method, "https://"+m.Peer+"/blobs/"+r.name, r.body)
 	if err != nil {
 		return err
+	}
+	if r.header != nil {
+		req.Header = r.header
 	}
 	resp, err := s.group.PeerClient().Do(req)
 	if err != nil {
@@ -164,92 +176,12 @@ func (s *Service) call(ctx context.Context, m consensus.Member, method, name str
 	defer resp.Body.Close()
 	switch {
 	case resp.StatusCode == http.StatusNotFound:
-		return ErrMissing
+		return errNoCopy
 	case resp.StatusCode != http.StatusOK:
 		text, _ := io.ReadAll(io.LimitReader(resp.Body, 512))
 		return fmt.Errorf("%s: %s %s", m.Name, resp.Status, bytes.TrimSpace(text))
-	case use != nil:
-		return use(resp.Body)
+	case r.use != nil:
+		return r.use(resp)
 	}
 	return nil
-}
-
-// Path returns the file that holds a blob, fetching it if this node has no good copy.
-func (s *Service) Path(ctx context.Context, name string) (string, error) {
-	if !namePattern.MatchString(name) {
-		return "", fmt.Errorf("%.80q is not a SHA-256: %w", name, ErrMissing)
-	}
-	_, err, _ := s.fetches.Do(name, func() (any, error) { return nil, s.fetch(ctx, name) })
-	return s.store.path(name), err
-}
-
-func (s *Service) fetch(ctx context.Context, name string) error {
-	if s.store.verify(name) {
-		return nil
-	}
-	failure := fmt.Errorf("blob %.12s: %w", name, ErrMissing)
-	for _, m := range s.group.Members() {
-		if !m.Alive || m.ID == s.group.Self().ID || s.call(ctx, m, http.MethodHead, name, nil, nil) != nil {
-			continue
-		}
-		flowing, guard := unlessStalled(ctx, stallLimit)
-		err := s.call(flowing, m, http.MethodGet, name, nil, func(content io.Reader) error {
-			_, err := s.store.put(guard.watch(content), name)
-			return err
-		})
-		guard.stop()
-		if err == nil {
-			return nil
-		}
-		failure = fmt.Errorf("fetch blob %.12s: %w", name, err)
-	}
-	return failure
-}
-
-// Keep has a voter fetch the referenced blobs that it lacks, and every node collect those that nothing
-// refers to, until ctx ends. A voter reads its copies through every ten minutes, to find the
-// damaged ones. referenced reads the replicated state.
-func (s *Service) Keep(ctx context.Context, referenced func() map[string]bool) {
-	nextCollection, nextCheck, verified := time.Now(), time.Now().Add(collectEvery), map[string]bool{}
-	for failures := 0; backoff.SleepToBeat(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
-		if err := s.repair(ctx, referenced, verified); err != nil && ctx.Err() == nil {
-			if failures++; failures == 1 {
-				s.log.Warn("cannot repair the blob store yet", "error", err)
-			}
-		} else {
-			failures = 0
-		}
-		now := time.Now()
-		if now.After(nextCheck) {
-			nextCheck = now.Add(collectEvery)
-			clear(verified)
-		}
-		// Asking the leader is put off until there is something to collect.
-		if now.After(nextCollection) {
-			if nextCollection = now.Add(collectStateEvery); len(s.store.unused(referenced(), now)) > 0 && s.fresh(ctx) {
-				if err := s.store.collect(referenced(), now); err != nil {
-					s.log.Warn("cannot collect unused blobs", "error", err)
-				}
-			}
-		}
-	}
-}
-
-func (s *Service) fresh(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, answerLimit)
-	defer cancel()
-	return s.group.Sync(ctx) == nil
-}
-
-func (s *Service) repair(ctx context.Context, referenced func() map[string]bool, verified map[string]bool) (failure error) {
-	if !s.group.Self().Voter {
-		return nil
-	}
-	for name := range referenced() {
-		if !verified[name] || !s.store.has(name) {
-			_, err := s.Path(ctx, name)
-			verified[name], failure = err == nil, cmp.Or(failure, err)
-		}
-	}
-	return failure
 }

@@ -13,10 +13,10 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -28,52 +28,72 @@ const MaxSize = 512 << 20
 // Errors to test for with errors.Is.
 var (
 	ErrTooLarge = fmt.Errorf("the upload is too large; the limit is %d MiB", MaxSize>>20)
-	ErrMissing  = errors.New("no node that answers has a good copy")
 	ErrNoRoom   = errors.New("free some space on that disk")
 )
 
 var namePattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
+// A blob's mode says how long it is kept, so that a node still knows after a restart. One that users have uploaded
+// may be a program, which is run from where it is stored.
+const (
+	lastingMode   fs.FileMode = 0o700
+	transientMode fs.FileMode = 0o600
+)
+
+func isTransient(info fs.FileInfo) bool { return info.Mode()&0o100 == 0 }
+
+// partialPrefix starts the name of a file that is still being written.
+const partialPrefix = "upload-"
+
 // store is one node's blobs, each a file with its name. The folder's name is the version of this layout.
 type store struct {
-	dir string
-	log *slog.Logger
-	// mu keeps a blob from being collected just as it is touched.
-	mu sync.Mutex
-	// used holds the blobs that a checkpoint has referred to since they were put.
-	used map[string]bool
+	dir    string
+	log    *slog.Logger
+	opened time.Time
+
+	// mu guards the rest, and keeps a blob from being collected just as it is touched.
+	mu         sync.Mutex
+	references map[string]reference
+	uploads    uploads
 	// pins counts the callers that need a blob to stay.
 	pins map[string]int
 }
 
 func storeDir(dataDir string) string { return filepath.Join(dataDir, "blobs", "v1") }
 
+// openStore removes what a crash left half written. The caller has the data directory's lock.
+func openStore(dataDir string, log *slog.Logger) *store {
+	s := &store{dir: storeDir(dataDir), log: log, opened: time.Now(), references: map[string]reference{}, uploads: uploads{}, pins: map[string]int{}}
+	entries, _ := os.ReadDir(s.dir) // it is made with the first blob
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), partialPrefix) {
+			_ = os.Remove(s.path(entry.Name())) // or else it is collected
+		}
+	}
+	return s
+}
+
 // Held reports whether the data directory of a stopped node has a good copy of a blob.
 func Held(dataDir, name string) bool {
-	return (&store{dir: storeDir(dataDir), log: slog.New(slog.DiscardHandler)}).verify(name)
+	return (&store{dir: storeDir(dataDir), log: slog.New(slog.DiscardHandler)}).check(name) == nil
 }
 
 func (s *store) path(name string) string { return filepath.Join(s.dir, name) }
 
 // put stores a blob durably. If want is not "", content with another name is refused.
-func (s *store) put(content io.Reader, want string) (string, error) {
-	name, err := s.write(content, want)
-	if want == "" {
-		s.mu.Lock()
-		delete(s.used, name)
-		s.mu.Unlock()
-	}
+func (s *store) put(content io.Reader, want string, mode fs.FileMode) (string, error) {
+	name, err := s.write(content, want, mode)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%w; %w", err, ErrNoRoom)
 	}
 	return name, err
 }
 
-func (s *store) write(content io.Reader, want string) (name string, err error) {
+func (s *store) write(content io.Reader, want string, mode fs.FileMode) (name string, err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return "", err
 	}
-	f, err := os.CreateTemp(s.dir, "upload-")
+	f, err := os.CreateTemp(s.dir, partialPrefix)
 	if err != nil {
 		return "", err
 	}
@@ -90,11 +110,13 @@ func (s *store) write(content io.Reader, want string) (name string, err error) {
 	case want != "" && name != want:
 		return "", fmt.Errorf("blob %.12s arrived damaged", want)
 	}
-	// A program is run from where it is stored.
-	if err := errors.Join(f.Chmod(0o700), f.Sync(), f.Close()); err != nil {
+	if old, err := os.Stat(s.path(name)); err == nil && !isTransient(old) {
+		mode = lastingMode
+	}
+	if err := errors.Join(f.Chmod(mode), f.Sync(), f.Close()); err != nil {
 		return "", err
 	}
-	if err := os.Rename(f.Name(), s.path(name)); err != nil {
+	if err := s.install(f.Name(), name, want == ""); err != nil {
 		return "", err
 	}
 	dir, err := os.Open(s.dir)
@@ -105,24 +127,60 @@ func (s *store) write(content io.Reader, want string) (name string, err error) {
 	return name, dir.Sync()
 }
 
-// verify reports whether a good copy is here. It removes a damaged one, and saves a good one from the
-// next collection, since its caller may be about to refer to it.
-func (s *store) verify(name string) bool {
+// install gives a whole file its name. A blob that is stored anew, and not copied, starts with no past.
+func (s *store) install(file, name string, anew bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if anew {
+		delete(s.references, name)
+	}
+	return os.Rename(file, s.path(name))
+}
+
+// errNoCopy is one node's word that it has no good copy of a blob.
+var errNoCopy = errors.New("there is no good copy")
+
+var errDamaged = fmt.Errorf("%w: it is damaged", errNoCopy)
+
+// check reads a blob through. Its error wraps errNoCopy only if that is certain.
+func (s *store) check(name string) error {
 	if !namePattern.MatchString(name) {
-		return false
+		return errNoCopy
 	}
 	f, err := os.Open(s.path(name))
-	if err != nil {
-		return false
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return errNoCopy
+	} else if err != nil {
+		return err
 	}
 	defer f.Close()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, f); err != nil || hex.EncodeToString(hash.Sum(nil)) != name {
-		s.log.Warn("a blob is damaged, and will be fetched again from another node", "file", f.Name())
-		_ = os.Remove(f.Name()) // a fetch replaces it either way
-		return false
+		return errDamaged
 	}
-	return s.touch(name)
+	return nil
+}
+
+// verify is like check. It removes a damaged copy, and saves a good one from the next collection, since its
+// caller may be about to refer to it.
+func (s *store) verify(name string) error {
+	err := s.check(name)
+	switch {
+	case errors.Is(err, errDamaged):
+		s.log.Warn("a blob is damaged, and will be fetched again from another node", "file", s.path(name))
+		_ = os.Remove(s.path(name)) // a fetch replaces it either way
+	case err == nil && !s.touch(name) && !s.has(name):
+		return errNoCopy
+	}
+	return err
+}
+
+// mode returns that of a blob which is here.
+func (s *store) mode(name string) fs.FileMode {
+	if info, err := os.Stat(s.path(name)); err == nil && isTransient(info) {
+		return transientMode
+	}
+	return lastingMode
 }
 
 // touch is verify without reading the blob.
@@ -132,50 +190,7 @@ func (s *store) touch(name string) bool {
 	return os.Chtimes(s.path(name), time.Time{}, time.Now()) == nil
 }
 
-// NoteUsed says that a checkpoint refers to blobs, so that they need not be kept for long once none does.
-func (s *Service) NoteUsed(names []string) {
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	for _, name := range names {
-		s.store.used[name] = true
-	}
-}
-
 func (s *store) has(name string) bool {
 	_, err := os.Stat(s.path(name))
 	return err == nil
-}
-
-// expired needs the lock.
-func (s *store) expired(name string, now time.Time) bool {
-	info, err := os.Stat(s.path(name))
-	return err == nil && s.pins[name] == 0 && (now.Sub(info.ModTime()) > unusedFor || now.Sub(info.ModTime()) > stateUnusedFor && s.used[name])
-}
-
-// unused lists the files that are not to be kept, and have not been used for long enough.
-func (s *store) unused(keep map[string]bool, now time.Time) (names []string) {
-	entries, _ := os.ReadDir(s.dir) // it is made with the first blob
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.used, func(name string, _ bool) bool { return !keep[name] && !s.has(name) })
-	for _, entry := range entries {
-		if !keep[entry.Name()] && s.expired(entry.Name(), now) {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
-}
-
-// collect removes the unused files.
-func (s *store) collect(keep map[string]bool, now time.Time) (err error) {
-	for _, name := range s.unused(keep, now) {
-		s.mu.Lock()
-		if s.expired(name, now) {
-			if removeErr := os.Remove(s.path(name)); !errors.Is(removeErr, fs.ErrNotExist) {
-				err = errors.Join(err, removeErr)
-			}
-		}
-		s.mu.Unlock()
-	}
-	return err
 }

@@ -1,7 +1,10 @@
 package gateway
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,19 +19,32 @@ import (
 )
 
 func (g *Gateway) store(w http.ResponseWriter, r *http.Request) {
-	if _, ok := g.admit(w, r, strings.NewReader(r.Header.Get(control.CallHeader))); !ok {
+	call, ok := g.admit(w, r, strings.NewReader(r.Header.Get(control.CallHeader)))
+	if !ok {
 		return
 	}
 	limit := control.StoreWait(min(r.ContentLength, segment.MaxSize))
 	allow(w, limit)
 	ctx, cancel := context.WithTimeout(r.Context(), limit)
 	defer cancel()
-	name, err := g.Blobs.Put(ctx, http.MaxBytesReader(w, r.Body, segment.MaxSize))
+	content := bufio.NewReader(http.MaxBytesReader(w, r.Body, segment.MaxSize))
+	name, err := g.Blobs.PutUpload(ctx, content, blob.Upload{Topology: call.Topology, Layer: layerOf(content)})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	_ = json.NewEncoder(w).Encode(name) // the worker sees a short answer, and asks again
+}
+
+// layerOf returns what the segments of one layer start with, and no other blob does. It is "" for what is no segment.
+func layerOf(content *bufio.Reader) string {
+	const beforeLabel = len(segment.Magic) + 2 // the format, and the label's length
+	head, err := content.Peek(beforeLabel)
+	if err != nil || !bytes.HasPrefix(head, []byte(segment.Magic)) {
+		return ""
+	}
+	head, _ = content.Peek(beforeLabel + int(head[beforeLabel-1])) // an error comes again when it is read
+	return hex.EncodeToString(head[beforeLabel:])
 }
 
 func allow(w http.ResponseWriter, limit time.Duration) {
@@ -77,12 +93,12 @@ func (g *Gateway) find(ctx context.Context, call control.Call) (string, error) {
 	}
 	path, err := g.Blobs.Path(ctx, call.Blob)
 	switch {
-	case !errors.Is(err, blob.ErrMissing):
-		return path, err
-	case g.Blobs.Lost(ctx, call.Blob):
+	case errors.Is(err, blob.ErrLost) && referenced():
 		return "", control.ErrLost
+	case errors.Is(err, blob.ErrMissing):
+		return "", control.ErrUnavailable
 	}
-	return "", control.ErrUnavailable
+	return path, err
 }
 
 // confirm checks on the blobs that a checkpoint adds. They were stored a moment ago, unless the cluster was away.
@@ -95,7 +111,7 @@ func (g *Gateway) confirm(ctx context.Context, id string, commit *control.Commit
 		}
 	}
 	err := g.Blobs.Confirm(ctx, slices.DeleteFunc(commit.Blobs(), func(name string) bool { return known[name] }))
-	if errors.Is(err, blob.ErrMissing) && ctx.Err() == nil {
+	if errors.Is(err, blob.ErrMissing) {
 		return control.Request{Rollback: &control.Rollback{Epoch: commit.Epoch, Reason: fmt.Sprintf("what was stored for a checkpoint is gone: %v", err)}}, nil
 	}
 	return control.Request{Commit: commit}, err
