@@ -28,6 +28,8 @@ type input struct {
 	seen, sent int64
 	// split is the task that sent it, or 0 for one from a checkpoint.
 	split int
+	// order rises from each tuple that an executor is given to the next.
+	order uint64
 }
 
 // attempt is one execution of a tuple that is held, or is anchored together with one that is.
@@ -111,7 +113,7 @@ func (t *boltTask) keep(kept *host.Input) input {
 	if kept == nil {
 		kept = new(t.call.Clone())
 	}
-	return input{t, kept, t.bolt.clock.input.Time, t.bolt.clock.reached, kept.Task}
+	return input{t, kept, t.bolt.clock.input.Time, t.bolt.clock.reached, kept.Task, t.bolt.nextOrder()}
 }
 
 func (as *attempts) full() bool { return as.open.Len() >= maxHeld || as.bytes >= maxHeldBytes }

@@ -22,7 +22,7 @@ func (b *bolt) take(a arrival, from *sender) error {
 		b.setNow(start)
 	}
 	if x != nil {
-		if admitted, _ := x.admit(start); !admitted {
+		if admitted, _ := x.admit(start); !admitted || x.mustWait(start) {
 			b.interrupted.Store(true)
 		}
 	}
@@ -51,7 +51,7 @@ const (
 // consume executes a batch.
 func (b *bolt) consume(f *frame.Frame, from *sender) error {
 	b.cursor.Start(f)
-	b.current, b.source, b.tuples = nil, nil, 0
+	b.current, b.source, b.sender, b.tuples = nil, nil, from, 0
 	var start time.Time
 	large := len(f.Body) >= briskBytes
 	if b.brisk = large && b.quick && !b.sampling(); large {
@@ -129,17 +129,22 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 
 // address follows the cursor to another task or stream, and returns nil if there is no such thing.
 func (b *bolt) address(from *sender) *boltTask {
-	task, stream := b.cursor.Source.Task(), b.cursor.Source.Stream()
-	if place := task - from.executor.FirstTask; place < 0 || place >= from.executor.Tasks ||
-		stream >= len(from.streams) || from.streams[stream] == nil || b.cursor.Target >= len(b.bolts) {
+	if !b.fits(&b.cursor, from) {
 		return nil
 	}
+	task, stream := b.cursor.Source.Task(), b.cursor.Source.Stream()
 	b.current, b.source, b.edge = b.bolts[b.cursor.Target], from.streams[stream], from.edges[stream]
 	if b.exact != nil && b.calling.Load() != &b.current.task {
 		b.calling.Store(&b.current.task)
 	}
 	b.current.call.Stream, b.current.call.Task = b.source, task
 	return b.current
+}
+
+// fits reports whether a cursor's address names a task of the sender, a stream that the bolt reads, and a task here.
+func (b *bolt) fits(c *frame.Cursor, from *sender) bool {
+	place, stream := c.Source.Task()-from.executor.FirstTask, c.Source.Stream()
+	return place >= 0 && place < from.executor.Tasks && stream < len(from.streams) && from.streams[stream] != nil && c.Target < len(b.bolts)
 }
 
 func (b *bolt) count() {
@@ -170,7 +175,13 @@ func (b *bolt) interlude() {
 	for wakeAt := b.attend(); b.exact != nil && b.ctx.Err() == nil; wakeAt = b.attend() {
 		admitted, again := b.exact.admit(time.Now())
 		if admitted {
-			break
+			b.exact.overtake()
+			if !b.exact.mustWait(time.Now()) {
+				break
+			}
+			if !b.out.overdrawn() {
+				continue
+			}
 		}
 		// It has input, and only its own unfinished work keeps it from that.
 		b.out.flush()

@@ -32,6 +32,8 @@ type bolt struct {
 	current *boltTask
 	source  *host.Stream
 	edge    *edge
+	// sender is where the batch came from.
+	sender *sender
 
 	bolts   []*boltTask
 	acks    ackLanes
@@ -44,6 +46,9 @@ type bolt struct {
 	// exact is nil in a topology without checkpoints.
 	exact *exact
 	clock clock
+	// inputs counts the tuples that have outlived their calls. overtaken is set while a checkpoint is taken ahead of them.
+	inputs    uint64
+	overtaken []input
 
 	// upstream is the least phase among the senders.
 	upstream frame.Phase
@@ -196,6 +201,8 @@ func (b *bolt) handle(a arrival) {
 	switch {
 	case s == nil || !a.Kind.Ordered() || a.Kind == frame.Barrier && b.exact == nil:
 		err = fmt.Errorf("%w: a bolt cannot use a frame of kind %d from executor %d", frame.ErrMalformed, a.Kind, a.From)
+	case a.Kind == frame.Barrier && a.Arg <= b.captured.Load():
+		// The checkpoint was taken while this was in the queue.
 	case s.defers(a):
 		return
 	case a.Kind == frame.Barrier:

@@ -83,7 +83,7 @@ func newExecutor(r *run, id int) *executor {
 	if r.checkpoints != nil {
 		e.captured.Store(r.checkpoints.committed.Load())
 	}
-	e.out = newOutbox(e.Executor, r.epoch, &r.linger, e.in.bell)
+	e.out = newOutbox(e.Executor, r.epoch, &r.linger, e.in.bell, &e.interrupted)
 	switch {
 	case e.component == nil:
 		e.role = newAcker(e)

@@ -69,6 +69,13 @@ func (in *inbox) take(used []arrival) []arrival {
 	return taken
 }
 
+// peek returns the batches and barriers that have arrived, and leaves them there. Only the executor releases those.
+func (in *inbox) peek() []arrival {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(in.arrivals), func(a arrival) bool { return a.Kind == frame.Marker })
+}
+
 // purge drops the tuples that came by a closed path. Its successor brings fresh credit, so keeping
 // them would let a flapping link grow the queue without bound.
 func (in *inbox) purge(closed path) {

@@ -20,6 +20,8 @@ const (
 	inboxBudget = 2 << 20
 	minWindow   = 8 << 10
 	maxWindow   = 128 << 10
+	// maxOverdraft is how far a channel may exceed its credit to deliver a late barrier.
+	maxOverdraft = 512 << 10
 )
 
 // windowFor is the credit of each channel into an executor with so many senders.
@@ -36,6 +38,10 @@ type channel struct {
 	listed bool
 	// due says that the batch should have left, and is waiting for credit.
 	due bool
+	// overdrawn says that it has sent a batch without credit, and has had none since.
+	overdrawn bool
+	// barrier is the last that has left.
+	barrier uint64
 
 	to uint16
 	// window is the most credit that it can have, and starts at firstWindow on each path.
@@ -84,6 +90,12 @@ type outbox struct {
 	// Both change under mu, and may be read without it.
 	dirty   atomic.Bool
 	backlog atomic.Int32
+	// late is the checkpoint whose barrier may overdraw credit, or 0. overdrafts counts the channels that are
+	// overdrawn. These too change under mu.
+	late       atomic.Uint64
+	overdrafts atomic.Int32
+	// interrupted is the executor's, which an overdraft sets.
+	interrupted *atomic.Bool
 
 	channels map[uint16]*channel
 	lanes    map[uint16]*lane
@@ -104,9 +116,9 @@ type outbox struct {
 	_       cpu.CacheLinePad
 }
 
-func newOutbox(from topology.Executor, epoch uint32, l *linger, bell watch.Bell) *outbox {
+func newOutbox(from topology.Executor, epoch uint32, l *linger, bell watch.Bell, interrupted *atomic.Bool) *outbox {
 	o := &outbox{
-		from: uint16(from.ID), firstTask: from.FirstTask, epoch: epoch, linger: l, bell: bell, mark: watermark.Start,
+		from: uint16(from.ID), firstTask: from.FirstTask, epoch: epoch, linger: l, bell: bell, interrupted: interrupted, mark: watermark.Start,
 		channels: map[uint16]*channel{}, lanes: map[uint16]*lane{}, route: func(uint16) path { return nil },
 	}
 	// The margins keep other executors' counts off its cache lines.
@@ -209,8 +221,7 @@ func (o *outbox) seal(ch *channel) {
 		return
 	}
 	h := o.header(frame.Tuples, ch.to, uint64(ch.batch.Seed))
-	if ch.credit > 0 && len(ch.waiting) == 0 {
-		ch.credit -= frame.Cost(len(ch.batch.Body))
+	if len(ch.waiting) == 0 && o.pay(ch, len(ch.batch.Body)) {
 		ch.path.Send(h, ch.batch.Body)
 	} else {
 		o.queue(ch, frame.New(h, ch.batch.Body))
@@ -219,12 +230,51 @@ func (o *outbox) seal(ch *channel) {
 	ch.due = false
 }
 
+// pay takes the credit for a batch, and reports false if the batch must wait.
+func (o *outbox) pay(ch *channel, size int) bool {
+	if ch.credit <= 0 {
+		if o.late.Load() <= ch.barrier || ch.credit <= -maxOverdraft || ch.path == nil {
+			return false
+		}
+		o.setOverdrawn(ch, true)
+	}
+	ch.credit -= frame.Cost(size)
+	return true
+}
+
+func (o *outbox) setOverdrawn(ch *channel, overdrawn bool) {
+	if ch.overdrawn == overdrawn {
+		return
+	}
+	ch.overdrawn = overdrawn
+	if overdrawn {
+		o.overdrafts.Add(1)
+		o.interrupted.Store(true)
+	} else {
+		o.overdrafts.Add(-1)
+	}
+	o.noteCongestion()
+	o.bell.Ring()
+}
+
+func (o *outbox) noteCongestion() {
+	o.stopwatch.Congest(o.backlog.Load() > 0 || o.overdrawn(), uptime())
+}
+
+// transmit sends a frame that has its credit, or needs none.
+func (ch *channel) transmit(h frame.Header, body []byte) {
+	if h.Kind == frame.Barrier {
+		ch.barrier = h.Arg
+	}
+	ch.path.Send(h, body)
+}
+
 func (o *outbox) queue(ch *channel, f *frame.Frame) {
 	if o.closed {
 		return
 	}
 	if len(ch.waiting) == 0 && o.backlog.Add(1) == 1 {
-		o.stopwatch.Congest(true, uptime())
+		o.noteCongestion()
 	}
 	ch.waiting = append(ch.waiting, f)
 }
@@ -233,13 +283,10 @@ func (o *outbox) queue(ch *channel, f *frame.Frame) {
 func (o *outbox) release(ch *channel) {
 	sent := 0
 	for _, f := range ch.waiting {
-		if f.Kind == frame.Tuples {
-			if ch.credit <= 0 {
-				break
-			}
-			ch.credit -= frame.Cost(len(f.Body))
+		if f.Kind == frame.Tuples && !o.pay(ch, len(f.Body)) {
+			break
 		}
-		ch.path.Send(f.Header, f.Body)
+		ch.transmit(f.Header, f.Body)
 		f.Release()
 		sent++
 	}
@@ -247,7 +294,7 @@ func (o *outbox) release(ch *channel) {
 	clear(ch.waiting[left:])
 	ch.waiting = ch.waiting[:left]
 	if sent > 0 && left == 0 && o.backlog.Add(-1) == 0 {
-		o.stopwatch.Congest(false, uptime())
+		o.noteCongestion()
 		o.room.Broadcast()
 		o.bell.Ring()
 	}
@@ -265,7 +312,7 @@ func (o *outbox) sendInOrder(ch *channel, kind frame.Kind, arg uint64, body []by
 	h := o.header(kind, ch.to, arg)
 	switch n := len(ch.waiting); {
 	case n == 0:
-		ch.path.Send(h, body)
+		ch.transmit(h, body)
 	case kind == frame.Marker && ch.waiting[n-1].Kind == frame.Marker:
 		ch.waiting[n-1].Header = h
 		copy(ch.waiting[n-1].Body, body)
@@ -328,6 +375,25 @@ func (o *outbox) flush() {
 	}
 }
 
+// overdrawn reports whether the executor should take no more input for now. Its bell rings when that changes.
+func (o *outbox) overdrawn() bool { return o.overdrafts.Load() > 0 }
+
+// setLate lets what is ahead of a checkpoint's barrier leave without credit. 0 ends that.
+func (o *outbox) setLate(id uint64) {
+	if o.late.Load() == id {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.late.Store(id)
+	for _, ch := range o.channels {
+		if ch.path != nil {
+			o.release(ch)
+		}
+	}
+	o.bell.Ring()
+}
+
 // grant takes back credit, unless it was given on a path that has since been replaced.
 func (o *outbox) grant(from uint16, arg uint64, via path) {
 	o.mu.Lock()
@@ -336,6 +402,9 @@ func (o *outbox) grant(from uint16, arg uint64, via path) {
 		window := min(int(arg>>32), maxWindow)
 		ch.credit = min(ch.credit+int(uint32(arg))+window-ch.window, window)
 		ch.resize(window)
+		if ch.credit > 0 {
+			o.setOverdrawn(ch, false)
+		}
 		o.release(ch)
 	}
 }
@@ -348,7 +417,9 @@ func (o *outbox) reroute(route func(executor uint16) path) {
 	}
 	for to, ch := range o.channels {
 		if p := route(to); p != ch.path {
-			if ch.path, ch.credit = p, 0; p != nil {
+			o.setOverdrawn(ch, false)
+			ch.path, ch.credit = p, 0
+			if p != nil {
 				ch.resize(ch.firstWindow)
 				ch.credit = ch.window
 				o.release(ch)

@@ -198,6 +198,13 @@ func (c *Cursor) Start(f *Frame) {
 	*c = Cursor{Bounds: c.Bounds, Values: c.Values[:0], Roots: c.Roots[:0], Acks: c.Acks[:0], body: f.Body, edges: Edges(f.Arg)}
 }
 
+// Fork returns a cursor that reads on from the same place, and leaves this one as it is.
+func (c *Cursor) Fork() Cursor {
+	fork := *c
+	fork.Values, fork.Roots, fork.Acks = slices.Clone(c.Values), slices.Clone(c.Roots), nil
+	return fork
+}
+
 // EndRun moves XOR into Acks.
 func (c *Cursor) EndRun() {
 	if c.XOR != 0 {
