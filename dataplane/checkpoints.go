@@ -47,6 +47,7 @@ func newCheckpoints(r *run, from *control.Checkpoint) *checkpoints {
 func (c *checkpoints) start() {
 	r := c.run
 	r.worker.goroutines.Go(c.keeper.main)
+	r.worker.goroutines.Go(c.watchForDelay)
 	if r.owner[0] != r.worker.Identity.Worker {
 		return
 	}

@@ -247,7 +247,7 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 		c := k.latest[id]
 		component := c.executor.Component
 		counts[component] = counts[component].Plus(c.counts)
-		if cover, isBolt := shard.Covers[component]; isBolt {
+		if cover, ok := shard.Covers[component]; ok {
 			cover.Ended, cover.Finished = append(cover.Ended, c.cover.Ended...), append(cover.Finished, c.cover.Finished...)
 			cover.Watermarks = append(cover.Watermarks, c.cover.Watermarks...)
 			shard.Covers[component], whole = cover, whole && c.whole
@@ -256,17 +256,15 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 	return shard, counts.Past(), whole
 }
 
-// covers returns which tasks of each bolt are here.
+// covers returns which tasks of each component are here.
 func (k *keeper) covers() map[string]control.Cover {
 	covers := map[string]control.Cover{}
 	for e := range k.run.each {
-		if e.ID >= k.run.spouts {
-			cover := covers[e.Component]
-			for _, t := range e.tasks {
-				cover.Tasks, cover.Indexes = t.Count(), append(cover.Indexes, t.Index())
-			}
-			covers[e.Component] = cover
+		cover := covers[e.Component]
+		for _, t := range e.tasks {
+			cover.Tasks, cover.Indexes = t.Count(), append(cover.Indexes, t.Index())
 		}
+		covers[e.Component] = cover
 	}
 	return covers
 }

@@ -108,6 +108,9 @@ func (r *receipts) follow(orders *control.Orders) {
 func (r *receipts) capture(id uint64) {
 	s := r.spout
 	c := &capture{executor: s.executor, id: id, positions: s.positions.ask(), replayed: r.replays.take()}
+	if !s.captureState(c) {
+		return
+	}
 	c.letters, r.letters = r.letters, nil
 	maps.DeleteFunc(c.positions, func(split, position string) bool {
 		old, known := r.sent[split]

@@ -117,8 +117,13 @@ func (x *exact) retry(now time.Time) (wakeAt time.Time) {
 			x.fail(a.input, a.record, a.cause)
 		}
 	}
+	if b.out.overdrawn() {
+		return wakeAt
+	}
+	// A restore can bring minutes of work, which must not hold up the next checkpoint.
 	for r := x.retries.Due(now); r != nil; r = x.retries.Due(now) {
-		if r.ID.(input).task.executeAgain(r); b.ctx.Err() != nil {
+		r.ID.(input).task.executeAgain(r)
+		if b.interrupted.Load() {
 			break
 		}
 	}

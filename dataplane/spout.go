@@ -113,7 +113,7 @@ func (s *spout) open() bool {
 		if t.exhausted = s.run.orders.Load().ReplayOnly; t.exhausted {
 			continue
 		}
-		if !s.openTask(&t.task, func() (any, error) { return s.run.code.Spouts[s.Component].OpenSpout(&t.task) }) {
+		if !t.open() {
 			return false
 		}
 		t.code = t.instance.(topology.Spout)
@@ -261,7 +261,7 @@ func (s *spout) roomByTheClock() bool {
 
 // poll gives each task a turn. It reports whether any had something to emit and, if not, when to ask again.
 func (s *spout) poll() (busy bool, wakeAt time.Time) {
-	if !s.active || s.broken {
+	if !s.active || s.broken || s.out.overdrawn() {
 		return false, wakeAt
 	}
 	busy = s.letters.replay()

@@ -13,7 +13,7 @@ import (
 	"github.com/galestream/gale/topology/wire"
 )
 
-// unsettledTable has the tuples that were held, or waited for a retry, at the last barrier.
+// unsettledTable has the tuples that were held, waited for a retry or were overtaken by the last barrier.
 const unsettledTable = "__unsettled"
 
 // storedInput is part of a stored format.
@@ -36,6 +36,10 @@ func (x *exact) saveUnsettled(held []*attempt) {
 	for _, a := range held {
 		records = append(records, recordOf(a.input, a.record))
 	}
+	for _, in := range x.bolt.overtaken {
+		records = append(records, recordOf(in, nil))
+	}
+	slices.SortFunc(records, func(a, b *ack.Record) int { return cmp.Compare(a.ID.(input).order, b.ID.(input).order) })
 	for i, r := range records {
 		t, in := r.ID.(input).task, r.ID.(input).in
 		key := t.ownKey
@@ -56,7 +60,7 @@ func (x *exact) restoreUnsettled(t *boltTask) {
 			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
 			return
 		}
-		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never}
+		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, order: x.bolt.nextOrder()}
 		in.in = view(&host.Stream{Component: stored.Source, Name: stored.Stream, Fields: stored.Fields}, 0, stored.Values)
 		r := &ack.Record{ID: in, Values: stored.Values, Attempts: stored.Attempts}
 		stream := x.bolt.component.input(stored.Source, stored.Stream)

@@ -90,7 +90,8 @@ func validateSaved(s control.Saved) error {
 		if s.Spec.Component(bolt) == nil {
 			return fmt.Errorf("it has state for %.80q, which is not in its spec", bolt)
 		}
-		if !whole(covers[bolt]) {
+		// A worker of an older gale leaves its spouts out.
+		if isSpout := len(s.Spec.Component(bolt).Inputs) == 0; !isSpout && !whole(covers[bolt]) {
 			return fmt.Errorf("its shards do not have each task of %s exactly once", bolt)
 		}
 	}
