@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +34,8 @@ type task struct {
 	id       int
 	log      *slog.Logger
 	// instance is the spout or bolt, once it is open.
-	instance any
+	instance  any
+	restarted bool
 	// store is nil for a spout. splits is nil for a bolt, and where there is no event time.
 	store      *keyed.Store
 	splits     *splits
@@ -49,6 +51,7 @@ type task struct {
 func (t *task) init(e *executor, runner host.Runner) {
 	c := e.component
 	t.executor, t.id = e, e.FirstTask+len(e.tasks)
+	t.restarted = e.run.orders.Load().Restarted
 	t.log = e.run.log.With("component", c.ID, "task", t.id)
 	t.counters, t.gauges = map[string]*topology.Counter{}, map[string]*topology.Gauge{}
 	for _, call := range []*host.Call{&t.call, &t.shared} {
@@ -64,6 +67,7 @@ func (t *task) Log() *slog.Logger            { return t.log }
 func (t *task) Now() time.Time               { return time.Now() }
 func (t *task) Spec() *topology.Spec         { return t.executor.run.spec }
 func (t *task) Run() string                  { return t.executor.run.worker.Identity.Topology }
+func (t *task) Restarted() bool              { return t.restarted }
 func (t *task) Resources() string            { return t.executor.run.worker.Resources }
 func (t *task) Component() string            { return t.executor.Component }
 func (t *task) ID() int                      { return t.id }
@@ -172,6 +176,10 @@ func (t *task) Agree(key, value string) (string, error) {
 	}
 	reply, err := t.executor.run.commit(t.Context(), control.Request{Agree: &control.Agree{Component: t.Component(), Key: key, Value: value}})
 	return reply.Value, err
+}
+
+func (t *task) Agreed(key string) bool {
+	return slices.Contains(t.executor.run.orders.Load().Agreed[t.Component()], key)
 }
 
 // debug logs an emit.

@@ -24,6 +24,10 @@ type Task interface {
 	Spec() *Spec
 	// Run identifies this submission of the topology. It is safe to use in a file name.
 	Run() string
+	// Restarted reports whether the task takes the place of an earlier one, as after a crash, a rebalance or a resume.
+	// What it cannot reach has then probably gone away for a while, and is worth waiting for. At the start of a
+	// submission, an update or a local run, a mistake in the settings is more likely.
+	Restarted() bool
 	// Resources is where the folder that Spec.Resources names is on this machine, or "".
 	Resources() string
 	// Component is the id of the spout or bolt.
@@ -58,10 +62,17 @@ type Task interface {
 	// Position returns the last stored position of one of this spout's splits. See Resumer. It follows
 	// what this task stores, so it also tells how far the source may be told that its records are done with.
 	Position(split string) (position string, ok bool)
+	// Durable reports whether all that Position and Ack have told this spout so far would outlast the process. It is
+	// false only in a local run with no state folder, while managed state may hold the effect of those records. Ask
+	// after noting what is done with, and before telling a source that would not deliver it again.
+	Durable() bool
 	// Agree proposes a value, of at most 1 MiB of UTF-8 text, and returns the one that was proposed first under
 	// that key by any task of this component during this run. It waits for the cluster, so it belongs
 	// in the function that opens the task.
 	Agree(key, value string) (string, error)
+	// Agreed reports whether a key has its value, without proposing one. It may miss a value that was agreed on
+	// since the task's worker last started its tasks.
+	Agreed(key string) bool
 
 	// The rest may be called only while Gale is calling the task.
 

@@ -47,7 +47,8 @@ func newCluster(spec *topology.Spec, store *store, log *slog.Logger) *cluster {
 	}
 	return &cluster{id: id, log: log, store: store, orders: control.Orders{
 		Index: 1, Spec: spec, Mode: control.Run, Epoch: 1, Generation: 1, Workers: []control.Peer{self},
-		Checkpoint: store.Checkpoint, Resumes: store.dir != "" && spec.Checkpoints(),
+		Checkpoint: store.Checkpoint, Resumes: store.dir != "" && spec.Checkpoints(), Volatile: store.dir == "",
+		Agreed: control.KeysOf(store.Agreed),
 	}}
 }
 
@@ -172,6 +173,7 @@ func (c *cluster) rollBack(why control.Rollback) {
 	}
 	c.log.Warn("going back to the last checkpoint", "cause", why.Reason)
 	c.orders.Epoch++
+	c.orders.Restarted, c.orders.Agreed = true, control.KeysOf(c.store.Agreed)
 	c.orders.StartDelay, c.orders.Checkpoint, c.before = c.rollbacks.Delay(), c.store.Checkpoint, c.atCheckpoint
 	c.publish()
 }
