@@ -36,6 +36,7 @@ type exact struct {
 	letters  []letter
 	replays  replays
 	debts    debts
+	residue  residue
 }
 
 func newExact(b *bolt) *exact {
@@ -150,6 +151,7 @@ func (x *exact) snapshot() bool {
 	c.replayed = x.replays.take()
 	x.debts.close(c.id)
 	b.measureState()
+	x.noteResidue(c.id, len(held))
 	b.pass(c)
 	return true
 }

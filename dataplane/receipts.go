@@ -33,6 +33,7 @@ type receipts struct {
 	ids, bytes int
 	// full stops the calls to Next. hurried says that a checkpoint has been asked for since the last.
 	full, hurried bool
+	volatile      volatile
 }
 
 // receipt is what was emitted before one barrier.
@@ -129,7 +130,7 @@ func (r *receipts) capture(id uint64) {
 // collect queues the acks of what has been committed.
 func (r *receipts) collect() {
 	s := r.spout
-	for len(r.closed) > 0 && r.closed[0].id <= r.checkpoints.committed.Load() {
+	for len(r.closed) > 0 && r.closed[0].id <= r.released() {
 		done := r.closed[0]
 		s.positions.noteStored(done.positions)
 		s.latencies.FinishAll(&done.stamps, uptime())

@@ -15,6 +15,7 @@ func (s *State) Orders(id string) control.Orders {
 		Epoch: t.Epoch, StartDelay: t.Rollbacks.Delay(), Placement: t.Placement, Generation: t.Generation, ReplayOnly: t.ReplayOnly,
 		LogLevel: t.LogLevel,
 	}
+	o.Restarted, o.Agreed = t.restarted(), control.KeysOf(t.Agreed)
 	switch {
 	case t.Stop != nil && t.Outcome != Failed:
 		o.Mode, o.Resumes = control.Drain, t.Stop.Next != nil && t.Spec.Checkpoints()

@@ -61,6 +61,12 @@ type Orders struct {
 	Resumes bool `json:"resumes,omitempty"`
 	// OnTrial says that an update will be undone unless a checkpoint is committed soon.
 	OnTrial bool `json:"on_trial,omitempty"`
+	// Restarted is as in topology.Task, for the tasks that are made under these orders.
+	Restarted bool `json:"restarted,omitempty"`
+	// Agreed has, by component, the keys whose values are agreed on.
+	Agreed map[string][]string `json:"agreed,omitempty"`
+	// Volatile says that there is one worker, and that its checkpoints end with its process.
+	Volatile bool `json:"-"`
 	// Checkpoint is the last that was committed, which the tasks of an epoch start from.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	// Epoch rises when every task is to be made anew, after StartDelay.

@@ -33,6 +33,8 @@ type setup struct {
 	stateful     bool
 	saved        *Checkpoint
 	resources    string
+	restarted    bool
+	volatile     bool
 }
 
 type receiver struct {
@@ -56,6 +58,12 @@ func AsTask(index, count int) Option { return func(s *setup) { s.index, s.count 
 
 // In puts the task in a Run that it shares with others. By default it has one to itself.
 func In(run *Run) Option { return func(s *setup) { s.run = run } }
+
+// Restarted makes Task.Restarted true, as it is after a crash.
+func Restarted() Option { return func(s *setup) { s.restarted = true } }
+
+// Volatile makes Task.Durable false, as it is in a local run whose state is not kept.
+func Volatile() Option { return func(s *setup) { s.volatile = true } }
 
 // Resources sets the folder that Task.Resources gives.
 func Resources(dir string) Option { return func(s *setup) { s.resources = dir } }

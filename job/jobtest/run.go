@@ -42,6 +42,13 @@ func (r *Run) Position(component, split string) (position string, ok bool) {
 	return position, ok
 }
 
+func (r *Run) hasAgreed(component, key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, ok := r.agreed[componentKey{component, key}]
+	return ok
+}
+
 func (r *Run) agree(component, key, value string) (string, error) {
 	if len(value) > maxAgreedSize {
 		return "", fmt.Errorf("%s proposed %d bytes for %q; the limit is %d", component, len(value), key, maxAgreedSize)

@@ -59,6 +59,8 @@ func (t *task) Context() context.Context     { return t.ctx }
 func (t *task) Log() *slog.Logger            { return t.setup.log.With("component", t.setup.id, "task", t.ID()) }
 func (t *task) Spec() *topology.Spec         { return t.spec }
 func (t *task) Run() string                  { return t.setup.run.id }
+func (t *task) Restarted() bool              { return t.setup.restarted }
+func (t *task) Durable() bool                { return !t.setup.volatile }
 func (t *task) Resources() string            { return t.setup.resources }
 func (t *task) Component() string            { return t.setup.id }
 func (t *task) ID() int                      { return t.Tasks(t.setup.id)[t.setup.index] }
@@ -128,6 +130,8 @@ func (t *task) Position(split string) (string, bool) { return t.setup.run.Positi
 func (t *task) Agree(key, value string) (string, error) {
 	return t.setup.run.agree(t.setup.id, key, value)
 }
+
+func (t *task) Agreed(key string) bool { return t.setup.run.hasAgreed(t.setup.id, key) }
 
 // update makes a change under the lock, and has every await look again.
 func (t *task) update(change func()) {
