@@ -38,8 +38,6 @@ type Record struct {
 	cohort   *cohort
 	suspect  *suspicion
 	spell    uint32
-	// passedOver counts the sweeps in which its spout could have emitted a lent record and did not.
-	passedOver int
 }
 
 // Config sets up a Ledger.
@@ -56,11 +54,6 @@ type Config struct {
 	Timed func(stamp uint64)
 }
 
-type taskID struct {
-	task int
-	id   any
-}
-
 // Ledger is one spout executor's account of its records, from emit until each is acked or given up.
 type Ledger struct {
 	_       cpu.CacheLinePad
@@ -72,8 +65,7 @@ type Ledger struct {
 	acked   uint64
 
 	retries retryQueue
-	// lent holds the history of records that their spout has been asked to emit again.
-	lent map[taskID]*Record
+	loans   loans
 	// records and bytes count what is unfinished, lent records apart.
 	records, bytes int
 
@@ -95,7 +87,7 @@ func NewLedger(c Config) *Ledger {
 		pending: pending{acker: c.Acker, spout: c.Spout, generation: c.Seed & generationMask},
 		window:  window{limit: firstWindow, target: c.Timeout * 2 / 5},
 		judge:   judge{components: map[string]*suspicion{}, patience: max(minPatience, 10*c.Timeout)},
-		lent:    map[taskID]*Record{},
+		loans:   loans{byID: map[taskID][]*loan{}, returning: map[int]bool{}},
 		current: new(cohort),
 		sharing: sharing{unshared: unsharedAtFirst},
 	}
@@ -173,15 +165,6 @@ func (l *Ledger) Condemn(task int, stream int16, id any, values []byte) *Record 
 	}
 	l.records++
 	l.bytes += len(values)
-	return r
-}
-
-func (l *Ledger) borrowed(task int, id any) *Record {
-	if len(l.lent) == 0 || id == nil {
-		return nil
-	}
-	r := l.lent[taskID{task, id}]
-	delete(l.lent, taskID{task, id})
 	return r
 }
 
@@ -280,22 +263,8 @@ func (l *Ledger) Sweep(polled bool, now time.Time) (expired, spared []Root) {
 	if now.Before(l.pending.nextSweep) {
 		return nil, nil
 	}
-	for key, r := range l.lent {
-		if polled && l.pace == 0 && l.pending.count < l.window.limit {
-			r.passedOver++
-		}
-		if r.passedOver > 2*sweepsPerTimeout {
-			delete(l.lent, key)
-			l.drop(r)
-		}
-	}
+	l.sweepLoans(polled)
 	return l.pending.sweep(now, l.config.Timeout)
-}
-
-// drop finishes a lent record that its spout does not want.
-func (l *Ledger) drop(r *Record) {
-	r.cohort.unfinished--
-	l.judge.release(r, time.Time{})
 }
 
 // Lose closes every open tree, because tuples or acks may have been lost on the way, and queues the
@@ -334,21 +303,6 @@ func (l *Ledger) Retry(r *Record) Root {
 	s := l.pending.add()
 	s.round, s.Record = l.window.round, *r
 	return s.root
-}
-
-// Lend hands a due record back to its spout. If the spout emits the same id again, Track carries on
-// the record's history; until then, or until it is taken to have dropped it, no later position is Safe.
-func (l *Ledger) Lend(r *Record) {
-	l.records--
-	l.bytes -= len(r.Values)
-	r.Values, r.passedOver = nil, 0
-	key := taskID{r.Task, r.ID}
-	if l.lent[key] != nil || len(l.lent) >= maxRecords {
-		// The spout reuses ids or drops what fails, so there is no history to follow.
-		l.drop(r)
-		return
-	}
-	l.lent[key] = r
 }
 
 // NextEvent is when time alone next gives the caller something to do.

@@ -299,17 +299,50 @@ func TestOutageKillsNoRecordOfASlowStream(t *testing.T) {
 	}
 }
 
-func TestARecordThatItsSpoutDropsStopsHoldingPositionsBack(t *testing.T) {
+func TestARecordThatItsSpoutDropsHoldsPositionsBackUntilItIsStored(t *testing.T) {
 	l := NewLedger(Config{Timeout: 8 * time.Second, MaxAttempts: 5})
-	l.Fail(l.Track(0, 0, 0, "id", nil, start), Failure{Component: "bolt"}, false, start)
+	l.Fail(l.Track(0, 0, 0, "id", []byte("values"), start), Failure{Component: "bolt"}, false, start)
 	l.Lend(l.Due(start.Add(lastRetry), false))
 	l.Mark(map[string]string{"split": "1"})
 	for sweep := range 117 {
 		// The first hundred find the spout paused.
 		l.Sweep(sweep >= 100, start.Add(time.Duration(sweep)*time.Second))
-		if safe := l.Safe() != nil; safe != (sweep == 116) {
-			t.Fatalf("after sweep %d, safe is %v", sweep, safe)
+		overdue := l.Overdue()
+		if l.Safe() != nil || (len(overdue) == 1) != (sweep == 116) {
+			t.Fatalf("after sweep %d, %v are overdue", sweep, overdue)
 		}
+		for _, r := range overdue {
+			if string(r.Values) != "values" || l.Unfinished() != 1 {
+				t.Fatalf("got %+v", r)
+			}
+			l.Release(r)
+		}
+	}
+	if l.Safe() == nil || l.Unfinished() != 0 {
+		t.Fatal("the stored record still holds positions back")
+	}
+}
+
+func TestRecordsDroppedInAnOutageAreAllReclaimedAndEndTheBackingOff(t *testing.T) {
+	l := NewLedger(Config{Timeout: 8 * time.Second, MaxAttempts: 5})
+	now := start
+	for n := range 2 * certainOutage {
+		l.Fail(l.Track(0, 0, 0, "one id for all", []byte{byte(n)}, now), Failure{Component: "bolt"}, false, now)
+		now = now.Add(time.Millisecond)
+	}
+	for range 2 * certainOutage {
+		now = now.Add(lastRetry)
+		l.Lend(l.Due(now, false))
+	}
+	var dead []*Record
+	for range 2*sweepsPerTimeout + 2 {
+		now = now.Add(time.Second)
+		acked(l, l.Track(0, 0, 0, nil, nil, now), now)
+		l.Sweep(true, now)
+		dead = append(dead, l.Overdue()...)
+	}
+	if len(dead) != 2*certainOutage || dead[7].Values[0] != 7 || l.BackingOff() {
+		t.Fatalf("%d are dead, and backing off is %v", len(dead), l.BackingOff())
 	}
 }
 

@@ -147,6 +147,7 @@ func (s *spout) loop() {
 		}
 		busy, wakeAt := s.poll()
 		if s.receipts == nil {
+			s.reclaim(orders)
 			wakeAt = earliest(earliest(wakeAt, s.positions.keep(s.atRest(orders))), s.letters.bury())
 		}
 		wakeAt = earliest(wakeAt, s.keepTime())

@@ -29,6 +29,8 @@ type spoutTask struct {
 	emits, emitsAtCall uint64
 	exhausted          bool
 	failures           int
+	// hasLoans says that it may have failed records to emit again.
+	hasLoans bool
 	// pollAt is when to call Next again, or zero for at once.
 	pollAt, idleSince time.Time
 	_                 cpu.CacheLinePad

@@ -10,6 +10,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+const lostOnTheWay = "a worker or a link was lost"
+
 // service acts on what has become of the spout's trees: acks, failures, timeouts, losses and retries.
 // It calls no task, so it may run inside an emit.
 func (s *spout) service() {
@@ -32,6 +34,7 @@ func (s *spout) service() {
 	for _, root := range expired {
 		s.timedOut(root)
 	}
+	s.abandon(s.ledger.Overdue())
 	if len(spared) > 0 {
 		s.out.mu.Lock()
 		s.acks.keep(spared)
@@ -124,21 +127,31 @@ func (s *spout) failed(root ack.Root, f ack.Failure) {
 		return
 	}
 	s.counts.Failed++
-	switch {
-	case !dead:
-	case s.run.spec.Config.OnFailure == topology.Halt:
-		t := s.spouts[r.Task]
-		t.Report(halt(view(s.streams[r.Stream].Stream, t.id, r.Values), r.Attempts, describe(f)))
-		s.broken = true
-	default:
-		s.letters.add(r)
+	if dead {
+		s.giveUp(r)
 	}
+}
+
+// giveUp stores a dead record, or halts the topology.
+func (s *spout) giveUp(r *ack.Record) {
+	if s.run.spec.Config.OnFailure != topology.Halt {
+		s.letters.add(r)
+		return
+	}
+	t := s.spouts[r.Task]
+	t.Report(halt(view(s.streams[r.Stream].Stream, t.id, r.Values), r.Attempts, describe(*r.Last)))
+	s.broken = true
+}
+
+func isReplayed(r *ack.Record) bool {
+	_, replayed := r.ID.(*replay)
+	return replayed
 }
 
 // dropped tells a Dropper that a record is given up, and reports whether the record is one's.
 func (s *spout) dropped(r *ack.Record, cause string) bool {
 	t := s.spouts[r.Task]
-	if _, replayed := r.ID.(*replay); r.ID == nil || replayed || t.dropper == nil {
+	if r.ID == nil || isReplayed(r) || t.dropper == nil {
 		return false
 	}
 	s.callbacks = append(s.callbacks, callback{task: t, id: r.ID, dropped: errors.New(cause)})
@@ -160,16 +173,14 @@ func (s *spout) retry() {
 		if r == nil {
 			return
 		}
-		if s.dropped(r, "a worker or a link was lost") {
+		if s.dropped(r, lostOnTheWay) {
 			s.ledger.Release(r)
 			continue
 		}
-		t := s.spouts[r.Task]
-		if _, replayed := r.ID.(*replay); r.ID != nil && !replayed && t.failer != nil {
-			s.callbacks = append(s.callbacks, callback{task: t, id: r.ID, failed: true})
-			s.ledger.Lend(r)
+		if s.lend(r) {
 			continue
 		}
+		t := s.spouts[r.Task]
 		chosen, err := s.streams[r.Stream].choose(t.id, int(r.Direct), r.Values)
 		if err != nil {
 			t.Reject(&t.call, nil, err)

@@ -1,0 +1,93 @@
+package dataplane_test
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/wire"
+)
+
+// careless emits the numbers below 10, and does nothing about those that fail.
+type careless struct {
+	next   int64
+	ends   bool
+	failed atomic.Int64
+}
+
+func (s *careless) Next(out topology.Output) error {
+	if s.next < 10 {
+		out.WithID(s.next).Emit(s.next)
+		s.next++
+	} else if s.ends {
+		return topology.ErrEnd
+	}
+	return nil
+}
+
+func (s *careless) Fail(any) { s.failed.Add(1) }
+
+func (s *careless) Positions() map[string]string {
+	return map[string]string{"": strconv.FormatInt(s.next, 10)}
+}
+
+func carelessly(s *careless, timeout time.Duration) *topology.Builder {
+	b := topology.New("careless")
+	b.Config.MessageTimeout = topology.Duration(timeout)
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return s, nil }).Fields("n")
+	b.BoltFunc("picky", func(in topology.Tuple, _ topology.Output) error {
+		if in.Int("n") == 3 {
+			return errors.New("not 3")
+		}
+		return nil
+	}).Shuffle("numbers")
+	return b
+}
+
+func (r *rig) wantForgotten() {
+	r.t.Helper()
+	for _, l := range r.deadLetters() {
+		if wire.ToAny(l.Values) == int64(3) && l.Bolt == "picky" && strings.HasPrefix(l.Error, "not 3") && strings.Contains(l.Error, "did not emit it again") {
+			return
+		}
+	}
+	r.t.Fatalf("the letters are %+v", r.deadLetters())
+}
+
+func TestAFailedRecordThatIsNotEmittedAgainIsALetterBeforePositionsPassIt(t *testing.T) {
+	t.Parallel()
+	r := start(t, carelessly(new(careless), 500*time.Millisecond))
+	r.await("position", func() bool { return r.topology().Positions["numbers"][""] == "10" })
+	r.wantForgotten()
+}
+
+func TestAFailedRecordIsALetterWhenItsSpoutEnds(t *testing.T) {
+	t.Parallel()
+	run(t, carelessly(&careless{ends: true}, time.Hour)).wantForgotten()
+}
+
+func TestAFailedRecordIsALetterWhenTheTopologyIsKilled(t *testing.T) {
+	t.Parallel()
+	s := new(careless)
+	r := start(t, carelessly(s, time.Hour))
+	r.await("failure", func() bool { return s.failed.Load() > 0 })
+	r.apply(fsm.Command{Kill: &fsm.Kill{Name: "careless"}})
+	r.await("end", func() bool { return r.topology().AtRest() })
+	r.wantForgotten()
+}
+
+func TestAFailedRecordThatIsNotEmittedAgainHaltsOnRequest(t *testing.T) {
+	t.Parallel()
+	b := carelessly(&careless{ends: true}, time.Hour)
+	b.Config.OnFailure = topology.Halt
+	r := start(t, b)
+	r.awaitStatus(fsm.Failed)
+	if reason := r.topology().Reason; !strings.Contains(reason, "not 3") {
+		t.Fatal(reason)
+	}
+}
