@@ -32,7 +32,7 @@ import (
 
 // Config describes a node.
 type Config struct {
-	// Config's FSM is set by Start.
+	// Config's FSM and Format are set by Start.
 	consensus.Config
 	// Workers listen on a port from FirstWorkerPort to LastWorkerPort, or on any if both are 0.
 	FirstWorkerPort, LastWorkerPort int
@@ -77,7 +77,7 @@ func Start(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	n = &Node{Machine: fsm.NewMachine(), news: make(chan news, maxNews)}
-	config.FSM = n.Machine
+	config.FSM, config.Format = n.Machine, fsm.Format
 	if config.Launcher == nil {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
 	}
@@ -196,7 +196,7 @@ func (n *Node) noteCheckpoints(before, after *fsm.State) {
 
 // Commit puts a command through Raft, from any node.
 func (n *Node) Commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
-	return fsm.Commit(ctx, n.Group, time.Now(), cmd)
+	return n.Machine.Commit(ctx, n.Group, time.Now(), cmd)
 }
 
 // Wait returns when ctx ends, or with the reason why the node cannot go on.

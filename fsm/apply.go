@@ -22,6 +22,8 @@ func NewState() *State {
 // change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
 type change struct {
 	*State
+	// format says whose rules apply. An entry must have the same effect in every later version of Gale.
+	format            int
 	now               time.Time
 	onlyOwner, onlyID string
 }
@@ -30,11 +32,14 @@ type change struct {
 func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	next := *s
 	next.Index = index
+	if cmd.Format > firstFormat {
+		next.Format = max(next.Format, cmd.Format)
+	}
 	if result, seen := s.receipt(cmd.Key, cmd.Digest); seen {
 		return &next, result
 	}
 	next.Topologies = maps.Clone(s.Topologies)
-	c := change{&next, cmd.Time, cmd.OnlyOwner, cmd.OnlyID}
+	c := change{&next, max(next.Format, firstFormat), cmd.Time, cmd.OnlyOwner, cmd.OnlyID}
 	result := c.dispatch(cmd)
 	if result.Refusal == "" {
 		c.chronicle(s, cmd)

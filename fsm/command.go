@@ -10,11 +10,9 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Format is the version of the commands in the Raft log and of snapshots. Both are JSON.
-const Format = 1
-
 // Command is one entry of the Raft log. Exactly one of its pointer fields is set.
 type Command struct {
+	// Format is one that every member knew when the command was proposed.
 	Format int `json:"format"`
 	// Time is when it was proposed.
 	Time time.Time `json:"time"`

@@ -277,7 +277,7 @@ func (*sink) Close() error                  { return nil }
 
 func persist(s *State) string {
 	var out sink
-	_ = snapshot{Format, s}.Persist(&out)
+	_ = snapshotOf(s).Persist(&out)
 	return out.String()
 }
 
@@ -401,7 +401,7 @@ func checkStep(t *rapid.T, before, after *State) {
 }
 
 func TestANewerOrDamagedFormatStopsTheNode(t *testing.T) {
-	for text, want := range map[string]string{`{"format": 2}`: "upgrade", `{"format": 1, "sta`: "damaged", `{}`: "damaged"} {
+	for text, want := range map[string]string{fmt.Sprintf(`{"format": %d}`, Format+1): "upgrade", `{"format": 1, "sta`: "damaged", `{}`: "damaged"} {
 		if _, err := restore(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("snapshot %s: %v", text, err)
 		}

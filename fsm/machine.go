@@ -71,9 +71,8 @@ func (m *Machine) Apply(entry *raft.Log) any {
 	if m.stuck {
 		return nil
 	}
-	var cmd Command
-	err := json.Unmarshal(entry.Data, &cmd)
-	if err = checkFormat(err, cmd.Format); err != nil {
+	cmd, err := decodeCommand(entry.Data)
+	if err != nil {
 		// Skipping it would leave this node with a state that no other has.
 		m.stuck = true
 		m.broken <- fmt.Errorf("entry %d of the Raft log: %w", entry.Index, err)
@@ -85,45 +84,19 @@ func (m *Machine) Apply(entry *raft.Log) any {
 	return data
 }
 
-func checkFormat(decodeErr error, format int) error {
-	if format > Format {
-		return fmt.Errorf("it has format %d, but this gale reads only up to %d; upgrade it", format, Format)
-	}
-	if decodeErr == nil && format < 1 {
-		decodeErr = errors.New("no format")
-	}
-	if decodeErr != nil {
-		return fmt.Errorf("it is damaged (%w); empty the data directory and let the node join again", decodeErr)
-	}
-	return nil
-}
-
 type snapshot struct {
 	Format int    `json:"format"`
 	State  *State `json:"state"`
 }
+
+func snapshotOf(s *State) snapshot { return snapshot{max(s.Format, firstFormat), s} }
 
 // Snapshot implements raft.FSM.
 func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.stuck {
 		return nil, fmt.Errorf("the state stopped at entry %d", m.Index())
 	}
-	return snapshot{Format, m.State()}, nil
-}
-
-// Recovery is a machine for raft.RecoverCluster, which replays a survivor's log into it and stores its
-// snapshot. That holds the Recovered state.
-type Recovery struct {
-	*Machine
-	Survivor, Suffix string
-}
-
-// Snapshot implements raft.FSM.
-func (r Recovery) Snapshot() (raft.FSMSnapshot, error) {
-	if r.stuck {
-		return nil, <-r.broken
-	}
-	return snapshot{Format, r.State().Recovered(r.Survivor, r.Suffix)}, nil
+	return snapshotOf(m.State()), nil
 }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
@@ -148,15 +121,29 @@ func (m *Machine) Restore(from io.ReadCloser) error {
 	return nil
 }
 
-// Log commits encoded commands, and returns what Machine.Apply made of them.
+// Log is the Raft log that drives a Machine.
 type Log interface {
+	// Propose commits an encoded command, and returns what Machine.Apply made of it.
 	Propose(ctx context.Context, command []byte) ([]byte, error)
+	// Sync waits until the machine has applied all that was committed before the call.
+	Sync(ctx context.Context) error
 }
 
-// Commit stamps a command and puts it through the log. After an error it may or may not take effect.
-func Commit(ctx context.Context, log Log, now time.Time, cmd Command) (Result, error) {
-	cmd.Format, cmd.Time = Format, now.UTC()
-	data, err := json.Marshal(cmd)
+// Commit stamps a command and puts it through the log, in a format that every member knows. A command that
+// has no such form is refused. After an error it may or may not take effect.
+func (m *Machine) Commit(ctx context.Context, log Log, now time.Time, cmd Command) (Result, error) {
+	// A node that has just started may not have heard that the others are upgraded.
+	if m.State().formatFor(cmd) < Format {
+		if err := log.Sync(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+	state := m.State()
+	cmd.Format, cmd.Time = state.formatFor(cmd), now.UTC()
+	data, err := encodeCommand(cmd)
+	if errors.Is(err, errNeedsUpgrade) {
+		return state.refuseUntilUpgraded(), nil
+	}
 	if err == nil {
 		data, err = log.Propose(ctx, data)
 	}

@@ -78,7 +78,7 @@ func (c change) restore(r Restore) Result {
 func (s *State) Recovered(survivor, suffix string) *State {
 	next := NewState()
 	next.Index, next.Plans, next.Receipts, next.Settings = s.Index, s.Plans, s.Receipts, s.Settings
-	next.Events = s.Events
+	next.Format, next.Events = s.Format, s.Events
 	if node, known := s.Node(survivor); known {
 		next.Nodes = []Node{node}
 	}

@@ -20,6 +20,8 @@ import (
 type State struct {
 	// Index is the Raft index of the last command.
 	Index uint64 `json:"index"`
+	// Format is the highest that a command has had, or 0 for the first. It never falls.
+	Format int `json:"format,omitempty"`
 	// Nodes lists the members by name, so that dead ones can be named too.
 	Nodes    []Node   `json:"nodes"`
 	Settings Settings `json:"settings,omitzero"`
@@ -56,6 +58,9 @@ type Node struct {
 	PID   int       `json:"pid,omitempty"`
 	// Down says why it is taken to be.
 	Down string `json:"down,omitempty"`
+	// Format is the highest that it knows, or 0 for the first. Nodes that know only the first ignore this field,
+	// which is safe because applying a command never reads it.
+	Format int `json:"format,omitempty"`
 }
 
 // Compare orders nodes by name.

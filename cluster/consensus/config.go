@@ -45,6 +45,8 @@ type Config struct {
 	// without Expect, a node never founds one.
 	Expect int
 	Slots  int
+	// Format is the highest version of the commands that FSM can apply. The other nodes are told of it.
+	Format int
 
 	Keys    *auth.Keys
 	Network *network.Layer

@@ -96,7 +96,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 	}
 	api := netip.AddrPortFrom(advertise, uint16(c.Port)).String()
 	peerPort := uint16(c.Port + network.PeerOffset)
-	g.self = Member{ID: g.dir.Identity.Node, Name: c.Name, API: api, Peer: network.PeerAddr(api), PID: os.Getpid(), Slots: c.Slots, Alive: true}
+	g.self = Member{ID: g.dir.Identity.Node, Name: c.Name, API: api, Peer: network.PeerAddr(api), PID: os.Getpid(), Slots: c.Slots, Format: c.Format, Alive: true}
 
 	if g.port, err = peerport.Listen(peerport.Config{
 		NodeID:     g.self.ID,
@@ -113,7 +113,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 		return err
 	}
 	if g.gossip, err = gossip.Start(gossip.Config{
-		Self:     gossip.Member{ID: g.self.ID, Name: c.Name, API: api, PID: g.self.PID, Slots: c.Slots, Expect: c.Expect, Cluster: g.identity.Cluster()},
+		Self:     gossip.Member{ID: g.self.ID, Name: c.Name, API: api, PID: g.self.PID, Slots: c.Slots, Format: c.Format, Expect: c.Expect, Cluster: g.identity.Cluster()},
 		Bind:     bind,
 		Key:      c.Keys.GossipKey(),
 		Contacts: g.contacts,

@@ -22,8 +22,8 @@ type Member struct {
 	ID, Name string
 	// API and Peer are IP:PORT.
 	API, Peer string
-	// PID and Slots are zero for a node not seen alive since this one started.
-	PID, Slots int
+	// PID, Slots and Format are zero for a node not seen alive since this one started.
+	PID, Slots, Format int
 	// Alive is gossip's verdict. Joined means in the Raft configuration.
 	Alive, Joined, Voter bool
 }
@@ -214,7 +214,7 @@ func merge(seated []voters.Seat, heard []gossip.Member) []Member {
 			at, members = len(members), append(members, Member{ID: h.ID, Name: h.Name})
 		}
 		m := &members[at]
-		m.PID, m.Slots, m.Alive = h.PID, h.Slots, h.Alive
+		m.PID, m.Slots, m.Format, m.Alive = h.PID, h.Slots, h.Format, h.Alive
 		if h.Alive {
 			m.API, m.Peer = h.API, network.PeerAddr(h.API)
 		}

@@ -43,7 +43,10 @@ func (g *Gateway) Serve() {
 	g.Group.HandleWorkers("POST "+control.FetchPath, http.HandlerFunc(g.fetch))
 }
 
-var errIncomplete = errors.New("the call is incomplete")
+var (
+	errIncomplete     = errors.New("the call is incomplete")
+	errUnknownRequest = errors.New("this node does not know the request; upgrade it")
+)
 
 // admit reads a call, or answers why it is refused.
 func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, body io.Reader) (call control.Call, ok bool) {
@@ -118,6 +121,9 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 	if call.Request == nil {
 		return nil, errIncomplete
 	}
+	if *call.Request == (control.Request{}) {
+		return nil, errUnknownRequest
+	}
 	from := &fsm.FromWorker{Identity: call.Identity, Request: *call.Request}
 	if r := from.Request.Register; r != nil {
 		if r.Protocol != control.Protocol {
@@ -140,7 +146,7 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 			return nil, err
 		}
 	}
-	result, err := fsm.Commit(ctx, g.Group, time.Now(), fsm.Command{FromWorker: from})
+	result, err := g.Machine.Commit(ctx, g.Group, time.Now(), fsm.Command{FromWorker: from})
 	if errors.Is(err, consensus.ErrTooLarge) {
 		return control.Reply{Error: err.Error()}, nil
 	}

@@ -19,6 +19,8 @@ type Member struct {
 	Slots   int    `json:"slots"`
 	Expect  int    `json:"expect"`
 	Cluster string `json:"cluster"` // Empty until the node has entered one.
+	// Format is the highest version of Raft commands that it can apply, or 0 for the first.
+	Format int `json:"format,omitempty"`
 	// Boot is when the node started, in Unix nanoseconds by its own clock. It
 	// tells one run from the next, which memberlist does not.
 	Boot  int64 `json:"boot"`

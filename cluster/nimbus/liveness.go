@@ -118,7 +118,7 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 	old, known := state.Node(m.ID)
 	node := old
 	if m.Alive || !known {
-		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Since: old.Since}
+		node = fsm.Node{ID: m.ID, Name: m.Name, API: m.API, Peer: m.Peer, Slots: m.Slots, PID: m.PID, Format: m.Format, Since: old.Since}
 	}
 	if node.Down = l.whyDown(m, now); node.Down != "" {
 		// A new pid is news only once the node answers.

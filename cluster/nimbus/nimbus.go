@@ -90,7 +90,7 @@ func (n *nimbus) run(ctx context.Context) {
 func (n *nimbus) commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, commitLimit)
 	defer cancel()
-	return fsm.Commit(ctx, n.Group, time.Now(), cmd)
+	return n.Machine.Commit(ctx, n.Group, time.Now(), cmd)
 }
 
 // announce puts this node's election on the timeline.

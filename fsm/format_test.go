@@ -1,0 +1,126 @@
+package fsm
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/raft"
+)
+
+// firstFormatFields lists, a line for each struct that a type reaches, the JSON names of the fields with no since tag.
+func firstFormatFields(t *testing.T, of reflect.Type, lines map[reflect.Type]string) {
+	switch of.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		firstFormatFields(t, of.Elem(), lines)
+		return
+	}
+	if _, seen := lines[of]; seen || of.Kind() != reflect.Struct {
+		return
+	}
+	lines[of] = ""
+	var names []string
+	for _, field := range reflect.VisibleFields(of) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		first, _ := since(field)
+		switch {
+		case !field.IsExported() || field.Anonymous && name == "" || name == "-":
+		case first > Format:
+			t.Errorf("%v.%s is newer than Format", of, field.Name)
+		case first > firstFormat && !strings.Contains(options, "omit"):
+			t.Errorf("%v.%s needs omitempty or omitzero, or older formats would have it too", of, field.Name)
+		case first <= firstFormat:
+			names = append(names, name)
+			firstFormatFields(t, field.Type, lines)
+		}
+	}
+	slices.Sort(names)
+	lines[of] = strings.Join(names, " ")
+}
+
+func TestEveryFieldThatTheFirstFormatLacksSaysSince(t *testing.T) {
+	data, err := os.ReadFile("testdata/format-1-fields.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	released, lines := strings.Split(string(data), "\n"), map[reflect.Type]string{}
+	firstFormatFields(t, reflect.TypeFor[Command](), lines)
+	for of, line := range lines {
+		if !slices.Contains(released, line) {
+			t.Errorf("%v has the fields [%s], which is not as released: tag a new field as format.go says, and remove none", of, line)
+		}
+	}
+}
+
+func (r *replica) Propose(_ context.Context, data []byte) ([]byte, error) {
+	r.log = append(r.log, data)
+	return r.Apply(&raft.Log{Index: r.Index() + 1, Data: data}).([]byte), nil
+}
+
+func (r *replica) Sync(context.Context) error { return nil }
+
+// propose goes through Commit, and returns the format of the last entry too.
+func (r *replica) propose(cmd Command) (Result, int) {
+	result, err := r.Commit(context.Background(), r, r.now, cmd)
+	var last Command
+	if err == nil {
+		err = json.Unmarshal(r.log[len(r.log)-1], &last)
+	}
+	if err != nil {
+		r.t.Fatalf("%v", err)
+	}
+	return result, last.Format
+}
+
+func TestANewFormatIsUsedOnlyOnceEveryMemberKnowsIt(t *testing.T) {
+	r := newReplica(t)
+	for _, step := range []struct{ a, b, want int }{{Format, 0, 1}, {Format, Format, Format}, {Format, 0, Format}, {Format + 1, Format + 1, Format}} {
+		_, members := r.propose(Command{Members: &Members{Nodes: []Node{{ID: "a", Format: step.a}, {ID: "b", Format: step.b}}}})
+		_, other := r.propose(Command{Verdict: &Verdict{}})
+		if stored := snapshotOf(r.State()).Format; members != step.want || other != step.want || stored != step.want {
+			t.Fatalf("%+v: commands have the formats %d and %d, and a snapshot %d", step, members, other, stored)
+		}
+	}
+}
+
+func TestAnOlderFormatLeavesOutOptionalFieldsAndRefusesOthers(t *testing.T) {
+	type part struct {
+		Old      int
+		Optional int `since:"2,optional"`
+		Required int `since:"2"`
+	}
+	type whole struct {
+		ByName map[string]part
+		List   []*part
+	}
+	v := whole{map[string]part{"a": {Old: 1, Optional: 2}}, []*part{nil, {Old: 3, Optional: 4}}}
+	if !downgrade(reflect.ValueOf(&v), 2) || v.ByName["a"].Optional != 2 {
+		t.Fatalf("format 2 gave %+v", v)
+	}
+	if !downgrade(reflect.ValueOf(&v), 1) || v.ByName["a"] != (part{Old: 1}) || *v.List[1] != (part{Old: 3}) {
+		t.Fatalf("format 1 gave %+v and %+v", v.ByName, v.List[1])
+	}
+	v.List[1].Required = 5
+	if downgrade(reflect.ValueOf(&v), 1) {
+		t.Fatal("a required field was let through")
+	}
+}
+
+func TestAnUnknownCommandStopsTheNode(t *testing.T) {
+	for _, entry := range []string{`{"format":2,"hibernate":{"name":"job"}}`, `{"format":2,"kill":{"name":"job","gently":true}}`} {
+		m := NewMachine()
+		m.Apply(&raft.Log{Index: 1, Data: []byte(entry)})
+		select {
+		case err := <-m.Broken():
+			if !strings.Contains(err.Error(), "upgrade it") || m.Index() != 0 {
+				t.Errorf("%s: %v, at index %d", entry, err, m.Index())
+			}
+		default:
+			t.Errorf("%s was applied", entry)
+		}
+	}
+}
