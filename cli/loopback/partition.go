@@ -13,23 +13,70 @@ const usablePorts = 9
 
 func (n *Node) cutFile() string { return filepath.Join(n.config.Dir, n.Name+".cut") }
 
+// Cut is a fault on the links between two nodes.
+type Cut struct {
+	From, To *Node
+	// Daemons cuts the ports of the nodes themselves, and Workers those of their workers.
+	Daemons, Workers bool
+	Manner           Manner
+}
+
+// Manner is the way in which links fail.
+type Manner string
+
+// The manners. OneWay silences only what From sends.
+const (
+	Silent  Manner = "silent"
+	Refused Manner = "refused"
+	OneWay  Manner = "one-way"
+)
+
 // Partition silences every link between some nodes, with their workers, and the rest. With none it
 // heals. Clients still reach every node's API.
 func (c *Cluster) Partition(side ...*Node) error {
-	if !c.config.Breakable {
-		return errors.New("only a Breakable cluster can be partitioned")
-	}
-	cuts := map[string][]int{}
-	for _, n := range c.Nodes {
-		var ports []int
-		for _, other := range c.Nodes {
-			if slices.Contains(side, n) != slices.Contains(side, other) {
-				for i := range usablePorts {
-					ports = append(ports, other.Port+i, other.firstWorkerPort+i)
-				}
+	var cuts []Cut
+	for _, from := range side {
+		for _, to := range c.Nodes {
+			if !slices.Contains(side, to) {
+				cuts = append(cuts, Cut{From: from, To: to, Daemons: true, Workers: true, Manner: Silent})
 			}
 		}
-		cuts[n.cutFile()] = ports
 	}
-	return network.Cut(cuts)
+	return c.Cut(cuts...)
+}
+
+// Cut replaces the faults on the links, those of Partition too. With none it heals.
+func (c *Cluster) Cut(cuts ...Cut) error {
+	if !c.config.Breakable {
+		return errors.New("only a Breakable cluster can have its links cut")
+	}
+	barriers := map[string][]network.Barrier{}
+	for _, n := range c.Nodes {
+		barriers[n.cutFile()] = nil
+	}
+	for _, cut := range cuts {
+		there, back := network.Silent, network.Silent
+		switch cut.Manner {
+		case Refused:
+			there, back = network.Refused, network.Refused
+		case OneWay:
+			there, back = network.Unsent, network.Unanswered
+		}
+		from, to := cut.From.cutFile(), cut.To.cutFile()
+		barriers[from] = append(barriers[from], cut.barriers(cut.To, there)...)
+		barriers[to] = append(barriers[to], cut.barriers(cut.From, back)...)
+	}
+	return network.Cut(barriers)
+}
+
+func (c Cut) barriers(at *Node, failure network.Failure) (all []network.Barrier) {
+	for i := range usablePorts {
+		if c.Daemons {
+			all = append(all, network.Barrier{Port: at.Port + i, Failure: failure})
+		}
+		if c.Workers {
+			all = append(all, network.Barrier{Port: at.firstWorkerPort + i, Failure: failure})
+		}
+	}
+	return all
 }

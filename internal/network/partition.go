@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/galestream/gale/internal/backoff"
@@ -15,7 +16,7 @@ import (
 )
 
 // ChaosVariable is set in the nodes of a cluster that is being tested, and so in their workers. It names
-// a file that lists the loopback ports which they cannot reach.
+// a file with a JSON list of Barriers: the loopback ports which they cannot reach.
 const ChaosVariable = "GALE_CHAOS"
 
 const (
@@ -33,10 +34,49 @@ func FromEnvironment() *Layer {
 	return new(Layer)
 }
 
-// Cut replaces the list of unreachable ports in each file, and returns once no process goes by an older one.
-func Cut(portsByFile map[string][]int) error {
-	for path, ports := range portsByFile {
-		data, err := json.Marshal(ports)
+// Failure is the way in which a port cannot be reached. No connection can be made through any.
+type Failure string
+
+// The failures. All but Refused are like a dead cable: nothing is refused or reset, and what was sent on a
+// connection arrives after the healing.
+const (
+	Silent Failure = ""
+	// Refused also breaks the connections that are open, as a firewall that rejects does.
+	Refused Failure = "refused"
+	// Unsent holds up only what goes to the port, and Unanswered only what comes back from it.
+	Unsent     Failure = "unsent"
+	Unanswered Failure = "unanswered"
+)
+
+// Barrier is a port that cannot be reached. In JSON a Silent one is just the number.
+type Barrier struct {
+	Port    int     `json:"port"`
+	Failure Failure `json:"failure"`
+}
+
+// barrierFields is a Barrier without its methods.
+type barrierFields Barrier
+
+// MarshalJSON implements json.Marshaler.
+func (b Barrier) MarshalJSON() ([]byte, error) {
+	if b.Failure == Silent {
+		return json.Marshal(b.Port)
+	}
+	return json.Marshal(barrierFields(b))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (b *Barrier) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &b.Port) == nil {
+		return nil
+	}
+	return json.Unmarshal(data, (*barrierFields)(b))
+}
+
+// Cut replaces the barriers in each file, and returns once no process goes by older ones.
+func Cut(barriersByFile map[string][]Barrier) error {
+	for path, barriers := range barriersByFile {
+		data, err := json.Marshal(barriers)
 		if err != nil {
 			return err
 		}
@@ -48,17 +88,17 @@ func Cut(portsByFile map[string][]int) error {
 	return nil
 }
 
-// partition silences links as a dead cable does: nothing is refused or reset, and what was sent on a
-// connection arrives after the healing. The dialling end does it for both directions.
+// partition applies the barriers in a file. The dialling end does it for both directions.
 type partition struct {
 	path string
 
-	mu    sync.Mutex
-	read  time.Time
-	ports []int
+	mu       sync.Mutex
+	read     time.Time
+	barriers []Barrier
 }
 
-func (p *partition) cuts(addr string) bool {
+// cuts reports whether a barrier at addr has one of some failures.
+func (p *partition) cuts(addr string, failures ...Failure) bool {
 	to, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return false
@@ -66,16 +106,16 @@ func (p *partition) cuts(addr string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.read) >= rereadEvery {
-		p.read, p.ports = time.Now(), nil
+		p.read, p.barriers = time.Now(), nil
 		data, _ := os.ReadFile(p.path) // no file is no cut
-		_ = json.Unmarshal(data, &p.ports)
+		_ = json.Unmarshal(data, &p.barriers)
 	}
-	return slices.Contains(p.ports, int(to.Port()))
+	return slices.ContainsFunc(p.barriers, func(b Barrier) bool { return b.Port == int(to.Port()) && slices.Contains(failures, b.Failure) })
 }
 
-// await reports whether the link to addr works, or heals before ctx ends.
-func (p *partition) await(ctx context.Context, addr string) bool {
-	for giveUp := time.Now().Add(abandonAfter); p.cuts(addr); {
+// await reports whether the link to addr is free of some failures, or comes to be before ctx ends.
+func (p *partition) await(ctx context.Context, addr string, failures ...Failure) bool {
+	for giveUp := time.Now().Add(abandonAfter); p.cuts(addr, failures...); {
 		if !backoff.Sleep(ctx, rereadEvery) || time.Now().After(giveUp) {
 			return false
 		}
@@ -84,8 +124,11 @@ func (p *partition) await(ctx context.Context, addr string) bool {
 }
 
 func (p *partition) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	if !p.await(ctx, addr) {
+	if !p.await(ctx, addr, Silent, Unsent, Unanswered) {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: os.ErrDeadlineExceeded}
+	}
+	if p.cuts(addr, Refused) {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	}
 	socket, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if err != nil {
@@ -95,8 +138,8 @@ func (p *partition) dial(ctx context.Context, network, addr string) (net.Conn, e
 	toPeer, fromPeer := make(chan []byte, pipeChunks), make(chan []byte, pipeChunks)
 	go fill(toPeer, far)
 	go fill(fromPeer, socket)
-	go p.drain(toPeer, socket, addr)
-	go p.drain(fromPeer, far, addr)
+	go p.drain(toPeer, socket, addr, Unsent)
+	go p.drain(fromPeer, far, addr, Unanswered)
 	return pipedConn{near, socket}, nil
 }
 
@@ -116,11 +159,11 @@ func fill(chunks chan<- []byte, from net.Conn) {
 	}
 }
 
-// drain passes on the data, and then the close, whenever the link works.
-func (p *partition) drain(chunks <-chan []byte, to net.Conn, addr string) {
+// drain passes on the data, and then the close, whenever the link works. oneWay is the failure of its direction alone.
+func (p *partition) drain(chunks <-chan []byte, to net.Conn, addr string, oneWay Failure) {
 	broken := false
 	for chunk := range chunks {
-		if !broken && p.await(context.Background(), addr) {
+		if !broken && p.await(context.Background(), addr, Silent, oneWay) && !p.cuts(addr, Refused) {
 			_, err := to.Write(chunk)
 			if broken = err != nil; !broken {
 				continue
@@ -129,7 +172,7 @@ func (p *partition) drain(chunks <-chan []byte, to net.Conn, addr string) {
 		broken = true
 		to.Close()
 	}
-	p.await(context.Background(), addr)
+	p.await(context.Background(), addr, Silent, oneWay)
 	to.Close()
 }
 
@@ -148,7 +191,7 @@ type cutPackets struct {
 }
 
 func (c cutPackets) WriteTo(packet []byte, to net.Addr) (int, error) {
-	if c.partition.cuts(to.String()) {
+	if c.partition.cuts(to.String(), Silent, Refused, Unsent) {
 		return len(packet), nil
 	}
 	return c.PacketConn.WriteTo(packet, to)
