@@ -174,7 +174,7 @@ func (w *worker) report() {
 	w.reportMu.Lock()
 	defer w.reportMu.Unlock()
 	now := time.Now()
-	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all()}
+	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all(), Outages: w.mesh.Outages()}
 	if r := w.current.Load(); r != nil {
 		report.Epoch, report.Components, report.Paces = r.epoch, r.figures(now), r.paces()
 		if r.checkpoints != nil {

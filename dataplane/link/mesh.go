@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
@@ -84,6 +85,12 @@ type link struct {
 	accepted chan net.Conn
 	stop     context.CancelFunc
 	stopped  chan struct{}
+
+	// session is nil while the link is down, and dialError is set while its dials fail.
+	session   atomic.Pointer[Session]
+	dialError atomic.Pointer[string]
+	// health needs the mesh's lock.
+	health health
 }
 
 // Update closes the links that are not in a view, waits for their Down, and starts the new ones. The
@@ -134,6 +141,7 @@ func (m *Mesh) keep(ctx context.Context, l *link) {
 			}
 		}
 		s := newSession(conn, l.peer.ID, l.hello.Epoch)
+		l.session.Store(s)
 		l.handler.Up(s)
 		ended := make(chan error, 1)
 		go func() { ended <- s.run(l.handler.Deliver) }()
@@ -147,6 +155,7 @@ func (m *Mesh) keep(ctx context.Context, l *link) {
 			s.Close(ctx.Err())
 		}
 		err := <-ended
+		l.session.Store(nil)
 		l.handler.Down(s)
 		if ctx.Err() == nil {
 			m.log.Info("link closed", "peer", l.peer.ID, "addr", l.peer.Addr, "cause", err)
@@ -167,8 +176,10 @@ func (m *Mesh) connect(ctx context.Context, l *link) net.Conn {
 	for failures := 0; ctx.Err() == nil; failures++ {
 		conn, err := m.dial(ctx, l)
 		if err == nil {
+			l.dialError.Store(nil)
 			return conn
 		}
+		l.dialError.Store(new(err.Error()))
 		if failures == 10 {
 			m.log.Warn("cannot reach a peer; still trying", "peer", l.peer.ID, "addr", l.peer.Addr, "error", err)
 		}
@@ -208,8 +219,11 @@ type bareClose struct {
 
 func (c bareClose) Close() error { return c.raw.Close() }
 
-// Serve accepts peers until ctx ends. It gives the connections that are for calls to calls.
+// Serve accepts peers, and watches the links, until ctx ends. It gives the connections that are for calls to calls.
 func (m *Mesh) Serve(ctx context.Context, listener net.Listener, calls *network.Handoff) {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { m.watch(ctx) })
 	network.Accept(ctx, listener, maxInbound, func(raw net.Conn) {
 		if !m.accept(ctx, raw, calls) {
 			raw.Close()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/frame"
@@ -13,7 +14,6 @@ import (
 )
 
 const (
-	pingEvery = 2 * time.Second
 	// silenceLimit is how long a link may carry nothing, or take nothing, before it counts as broken.
 	silenceLimit = 10 * time.Second
 	readBuffer   = 64 << 10
@@ -32,6 +32,11 @@ type Session struct {
 	epoch uint32
 	bell  watch.Bell
 	done  chan struct{}
+
+	// waiting is set while the reader waits for the peer, and received whenever it gets anything.
+	waiting, received atomic.Bool
+	// peerDeaf is what the peer's last ping said: that it hears nothing from here.
+	peerDeaf atomic.Bool
 
 	mu sync.Mutex
 	// chunks holds the ordered frames, and urgent the rest.
@@ -101,8 +106,6 @@ func (s *Session) run(deliver func(*frame.Frame, *Session) error) error {
 }
 
 func (s *Session) write() error {
-	ping := time.NewTicker(pingEvery)
-	defer ping.Stop()
 	var out []byte
 	for {
 		if out = s.next(out); len(out) > 0 {
@@ -114,8 +117,6 @@ func (s *Session) write() error {
 		}
 		select {
 		case <-s.bell:
-		case <-ping.C:
-			s.Send(frame.Header{Kind: frame.Ping, Epoch: s.epoch}, nil)
 		case <-s.done:
 			return nil
 		}
@@ -145,7 +146,7 @@ func (s *Session) next(used []byte) []byte {
 }
 
 func (s *Session) read(deliver func(*frame.Frame, *Session) error) error {
-	r := bufio.NewReaderSize(deadlineReader{s.conn}, readBuffer)
+	r := bufio.NewReaderSize(peerReader{s}, readBuffer)
 	for {
 		f, err := frame.Read(r)
 		if err != nil {
@@ -155,6 +156,7 @@ func (s *Session) read(deliver func(*frame.Frame, *Session) error) error {
 		case f.Epoch != s.epoch:
 			return fmt.Errorf("%w: epoch %d on a link of epoch %d", frame.ErrMalformed, f.Epoch, s.epoch)
 		case f.Kind == frame.Ping:
+			s.peerDeaf.Store(f.Arg == pingDeaf)
 			f.Release()
 		default:
 			if err := deliver(f, s); err != nil {
@@ -164,9 +166,34 @@ func (s *Session) read(deliver func(*frame.Frame, *Session) error) error {
 	}
 }
 
-type deadlineReader struct{ conn net.Conn }
+// pingDeaf is the argument of a ping whose sender hears nothing. It is how the other end learns of a one-way cut.
+const pingDeaf = 1
 
-func (r deadlineReader) Read(p []byte) (int, error) {
+func (s *Session) ping(deaf bool) {
+	h := frame.Header{Kind: frame.Ping, Epoch: s.epoch}
+	if deaf {
+		h.Arg = pingDeaf
+	}
+	s.Send(h, nil)
+}
+
+// takeHeard reports whether anything has come since the last call. A reader that is busy with what came earlier
+// counts too, since that silence is not the link's.
+func (s *Session) takeHeard() bool {
+	waiting := s.waiting.Load()
+	return s.received.Swap(false) || !waiting
+}
+
+// peerReader reads a session's connection, under a deadline.
+type peerReader struct{ *Session }
+
+func (r peerReader) Read(p []byte) (int, error) {
 	_ = r.conn.SetReadDeadline(time.Now().Add(silenceLimit)) // Read reports a closed connection
-	return r.conn.Read(p)
+	r.waiting.Store(true)
+	n, err := r.conn.Read(p)
+	if n > 0 {
+		r.received.Store(true)
+		r.waiting.Store(false)
+	}
+	return n, err
 }

@@ -19,6 +19,8 @@ type Report struct {
 	Paces []Pace `json:"paces,omitempty"`
 	// Checkpoints is set by the worker that coordinates them.
 	Checkpoints Checkpoints `json:"checkpoints,omitzero"`
+	// Outages lists the links to other workers that do not work.
+	Outages []LinkOutage `json:"outages,omitempty"`
 }
 
 // Checkpoints is how a topology's checkpoints are going.

@@ -1,0 +1,38 @@
+package link
+
+import "time"
+
+const (
+	// checkEvery is how often each link is looked at, and pingEvery how often it carries a ping.
+	checkEvery = 500 * time.Millisecond
+	pingEvery  = 2 * checkEvery
+	// outageAfter is how long a link must fail before that is reported, or told to the peer.
+	outageAfter = 2 * pingEvery
+)
+
+// health measures how long a link has failed. It has no clock.
+type health struct {
+	// deaf is how long nothing has come from the peer, and failing how long either direction has not worked.
+	deaf, failing time.Duration
+}
+
+// check takes what has happened in the time since the last check: whether anything came from the peer, and
+// whether the peer says that it hears nothing. A check that is late adds no time, because a worker that was
+// frozen or starved cannot tell whose fault the silence is.
+func (h *health) check(elapsed time.Duration, heard, peerDeaf bool) {
+	if elapsed > 2*checkEvery {
+		elapsed = 0
+	}
+	elapsed = min(elapsed, checkEvery)
+	h.deaf += elapsed
+	h.failing += elapsed
+	if heard {
+		h.deaf = 0
+	}
+	if heard && !peerDeaf {
+		h.failing = 0
+	}
+}
+
+func (h *health) isDeaf() bool { return h.deaf >= outageAfter }
+func (h *health) isOut() bool  { return h.failing >= outageAfter }

@@ -1,0 +1,69 @@
+package link
+
+import (
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// simulated is one end of a link, whose checks and pings follow Mesh.check.
+type simulated struct {
+	health
+	checks          int
+	paused          time.Duration
+	heard, peerDeaf bool
+}
+
+// beat lets checkEvery pass for an end that may be paused, and whose pings may be lost.
+func (e *simulated) beat(peer *simulated, paused, lost bool) {
+	if paused {
+		e.paused += checkEvery
+		return
+	}
+	wasDeaf := e.isDeaf()
+	e.check(checkEvery+e.paused, e.heard, e.peerDeaf)
+	e.heard, e.paused = false, 0
+	if !lost && (e.checks%2 == 0 || e.isDeaf() != wasDeaf) {
+		peer.heard, peer.peerDeaf = true, e.isDeaf()
+	}
+	e.checks++
+}
+
+func TestBothEndsLearnOfACutInEitherDirection(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := new(simulated), new(simulated)
+		run := func(d time.Duration, there, back bool) {
+			for range d / checkEvery {
+				a.beat(b, false, there)
+				b.beat(a, false, back)
+			}
+		}
+		run(time.Duration(rapid.IntRange(0, 5).Draw(t, "beats"))*checkEvery, false, false)
+		lost := rapid.SampledFrom([][2]bool{{true, true}, {true, false}, {false, true}}).Draw(t, "lost")
+		run(6*time.Second, lost[0], lost[1])
+		if max(a.failing, b.failing) < 5*time.Second || min(a.failing, b.failing) < 3*time.Second || b.isDeaf() != lost[0] || a.isDeaf() != lost[1] {
+			t.Fatalf("during the cut: %+v and %+v", a, b)
+		}
+		run(2*time.Second, false, false)
+		if a.isOut() || b.isOut() {
+			t.Fatalf("after the healing: %+v and %+v", a, b)
+		}
+	})
+}
+
+func TestAWorkerThatFreezesReportsNoOutage(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		steady, freezing := new(simulated), new(simulated)
+		for range 20 {
+			paused := rapid.Bool().Draw(t, "paused")
+			for range rapid.IntRange(1, 20).Draw(t, "beats") {
+				steady.beat(freezing, false, false)
+				freezing.beat(steady, paused, false)
+				if steady.isOut() && freezing.isOut() {
+					t.Fatalf("both report an outage: %+v and %+v", steady, freezing)
+				}
+			}
+		}
+	})
+}
