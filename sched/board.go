@@ -74,7 +74,7 @@ func newBoard(topologies []Topology, cluster Cluster) *board {
 				b.addNode(Node{ID: w.Slot.Node})
 			}
 			// A node may have come back with other labels. Of one that cannot start workers nothing is known.
-			if n := b.nodeOf(w); n.Slots == 0 || n.Accepts(&t) {
+			if n := b.nodeOf(w); n.Slots == 0 || n.hasLabels(&t) {
 				w.Executors = slices.Clone(w.Executors)
 				b.restore(j, w)
 			}
@@ -182,15 +182,17 @@ func (j *job) explain(nodes []*node, where string) {
 	if j.reason = ""; have >= want {
 		return
 	}
-	accepts := func(n *node) bool { return n.Slots > 0 && n.Accepts(&j.Topology) }
+	labelled := func(n *node) bool { return n.Slots > 0 && n.hasLabels(&j.Topology) }
 	why := "no slot is free in " + where
 	switch labels := j.labels(); {
-	case labels != "" && !slices.ContainsFunc(nodes, accepts):
+	case labels != "" && !slices.ContainsFunc(nodes, labelled):
 		why = fmt.Sprintf("no node in %s has the labels %s", where, labels)
-	case !slices.ContainsFunc(nodes, func(n *node) bool { return accepts(n) && n.free() > 0 }):
+	case !slices.ContainsFunc(nodes, func(n *node) bool { return labelled(n) && n.free() > 0 }):
 		if labels != "" {
 			why += " on a node with the labels " + labels
 		}
+	case !slices.ContainsFunc(nodes, func(n *node) bool { return n.Accepts(&j.Topology) && n.free() > 0 }):
+		why = "the only free slots are across a link that is cut, or has only just healed"
 	default:
 		why = "it gets more once a node with a free slot has settled"
 	}

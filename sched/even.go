@@ -28,6 +28,8 @@ func (Even) Schedule(topologies []Topology, cluster Cluster) Plan {
 			}
 			deal(unplaced, j.Workers[running:])
 		}
+	}
+	for _, j := range b.jobs {
 		if j.explain(b.nodes, "the cluster"); j.reason != "" && len(j.Workers) > 0 {
 			j.reason = fmt.Sprintf("running on %d of %d workers, as no more slots were free; rebalance once there are", len(j.Workers), j.WantedWorkers())
 		}

@@ -33,7 +33,7 @@ func drawSpec(t *rapid.T, name string) *topology.Spec {
 // happen makes one random event, and says which.
 func (w *world) happen(t *rapid.T) string {
 	id, name := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "node")), fmt.Sprint("t", rapid.IntRange(0, 7).Draw(t, "topology"))
-	event := rapid.SampledFrom([]string{"join", "join", "submit", "submit", "kill", "drain", "relabel", "lose", "unlist", "wait"}).Draw(t, "event")
+	event := rapid.SampledFrom([]string{"join", "join", "submit", "submit", "kill", "drain", "relabel", "lose", "unlist", "avoid", "wait"}).Draw(t, "event")
 	switch event {
 	case "join":
 		if n := int(id[1] - '0'); !slices.ContainsFunc(w.cluster.Nodes, func(n Node) bool { return n.ID == id }) {
@@ -58,6 +58,10 @@ func (w *world) happen(t *rapid.T) string {
 		w.lose(id)
 	case "unlist":
 		w.unlist(id)
+	case "avoid":
+		if i := slices.IndexFunc(w.topologies, func(t Topology) bool { return t.ID == name }); i >= 0 {
+			w.topologies[i].Avoid = []string{id}
+		}
 	case "wait":
 		w.wait(20 * time.Second)
 	}
@@ -82,7 +86,9 @@ func TestEverySchedulerKeepsItsRules(t *testing.T) {
 				w.schedule()
 				for range 25 {
 					event := w.happen(t)
+					before := slices.Clone(w.topologies)
 					disturbed := w.schedule()
+					avoidanceHolds(w, before)
 					if labelsHold(w); rules[name] != nil {
 						rules[name](w)
 					}
@@ -100,10 +106,21 @@ func anySettled(w *world) bool {
 	return slices.ContainsFunc(w.cluster.Nodes, func(n Node) bool { return n.UpFor >= settling{}.settle() })
 }
 
+func avoidanceHolds(w *world, before []Topology) {
+	for i, t := range w.topologies {
+		for _, worker := range t.Workers {
+			old := slices.ContainsFunc(before[i].Workers, func(o Worker) bool { return o.Slot == worker.Slot })
+			if !old && slices.Contains(t.Avoid, worker.Slot.Node) {
+				w.t.Fatalf("%s has a new worker on %s", t.ID, worker.Slot.Node)
+			}
+		}
+	}
+}
+
 func labelsHold(w *world) {
 	for _, n := range w.cluster.Nodes {
 		for _, t := range w.tenants()[n.ID] {
-			if !n.Accepts(&t) {
+			if !n.hasLabels(&t) {
 				w.t.Fatalf("%s is on %s", t.ID, n.ID)
 			}
 		}

@@ -28,6 +28,9 @@ type Topology struct {
 	Executors []topology.Executor
 	// Workers is the current assignment, without the workers that are known to be lost.
 	Workers []Worker
+	// Avoid lists the ids of the nodes that must get no new worker of it, because of a cut link. Those that it has
+	// there may stay.
+	Avoid []string
 }
 
 // Cluster lists the nodes that can start workers, by name. A worker that outlived its node's daemon
@@ -92,8 +95,11 @@ func (t *Topology) Edges() []Edge {
 	return edges
 }
 
-// Accepts reports whether the node has the labels that a topology asks for.
-func (n *Node) Accepts(t *Topology) bool {
+// Accepts reports whether the node may get a new worker of a topology: it has the labels that the topology asks
+// for, and is not one to Avoid.
+func (n *Node) Accepts(t *Topology) bool { return n.hasLabels(t) && !slices.Contains(t.Avoid, n.ID) }
+
+func (n *Node) hasLabels(t *Topology) bool {
 	for key, value := range t.Spec.Config.NodeLabels {
 		if has, ok := n.Labels[key]; !ok || has != value {
 			return false
