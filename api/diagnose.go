@@ -1,6 +1,7 @@
 package api
 
 import (
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/api/diagnosis"
@@ -22,5 +23,31 @@ func diagnose(state *fsm.State, t *fsm.Topology, seen *survey.Survey, status typ
 			facts.Silent = append(facts.Silent, diagnosis.Silence{Node: node.Name, For: silence})
 		}
 	}
+	facts.Cuts = cutsOf(state, t, seen.Outages(t))
 	return diagnosis.Of(facts)
+}
+
+// cutsOf lists the outages that a topology's workers report, and then the lasting cuts that bear on where they run.
+func cutsOf(state *fsm.State, t *fsm.Topology, outages []survey.Outage) (cuts []diagnosis.Cut) {
+	var named []fsm.Cut
+	for _, o := range outages {
+		link := o.Link(t)
+		_, first := state.Evicting(t.ID, o.Ends[0].ID)
+		_, second := state.Evicting(t.ID, o.Ends[1].ID)
+		if !slices.ContainsFunc(named, link.Same) {
+			named = append(named, link)
+			cuts = append(cuts, diagnosis.Cut{Link: state.LinkName(link), Why: o.Why, Stalls: true, For: o.For, Evicted: first || second})
+		}
+	}
+	runsOn := func(end fsm.CutEnd) bool {
+		return slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return w.Slot.Node == end.Node })
+	}
+	for _, cut := range state.Cuts {
+		stalls := slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return slices.Contains(cut.Evicted, fsm.WorkerName(t.ID, w.ID)) })
+		confines := t.Spec.Workers > 1 && runsOn(cut.Kept) != runsOn(cut.Left)
+		if cut.Lasts() && (cut.Concerns(t.ID) || confines) && !slices.ContainsFunc(named, cut.Same) {
+			cuts = append(cuts, diagnosis.Cut{Link: state.LinkName(cut), Why: cut.Why, Stalls: stalls, Evicted: stalls})
+		}
+	}
+	return cuts
 }

@@ -25,6 +25,8 @@ type Facts struct {
 	Paces   map[string][]control.Pace
 	// Silent lists the workers that run, but have stopped reporting.
 	Silent []Silence
+	// Cuts lists the links that stall the topology, or that it is kept away from.
+	Cuts []Cut
 }
 
 // Silence is how long the worker on a node has not reported.
@@ -40,12 +42,15 @@ func Of(facts Facts) []types.Finding {
 	if e.Status.Ended() && !e.Status.Draining {
 		return []types.Finding{e.outcome()}
 	}
+	stalled := e.links()
 	e.cluster()
 	e.stuck()
 	e.failures()
-	e.checkpoints()
+	if !stalled {
+		e.checkpoints()
+	}
 	// The paces of a topology that is not active describe what it has stopped doing.
-	if e.Status.Status == types.Active {
+	if e.Status.Status == types.Active && !stalled {
 		e.flow()
 		e.eventTime()
 	}

@@ -17,6 +17,9 @@ const daemonGrace = time.Second
 // outOfTouch is how long a daemon that other nodes can reach may be silent to the leader.
 const outOfTouch = 5 * time.Second
 
+// cutOffAfter is how long the leader must go on failing to reach a daemon, while others do reach it, to call that a cut.
+const cutOffAfter = 3 * time.Second
+
 // echo is what a probe found.
 type echo int
 
@@ -37,8 +40,11 @@ func idOf(t *fsm.Topology, w fsm.Worker) workerID { return workerID{t.ID, w.ID, 
 
 // daemon is what is known of a node that does not answer.
 type daemon struct {
-	since time.Time
-	echo  echo
+	// since and last are the times of the first and the latest probe that failed.
+	since, last time.Time
+	echo        echo
+	// vouched is since when other nodes have reached it every time that they were asked to, or zero.
+	vouched time.Time
 }
 
 // liveness decides which workers are lost. A dead daemon alone loses none: its workers are probed, and
@@ -61,17 +67,46 @@ func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
 		delete(l.missing, node)
 		maps.DeleteFunc(l.lost, func(_ workerID, on string) bool { return on == node })
 	case missing:
-		l.missing[node] = daemon{d.since, e}
+		d.last, d.echo = now, e
+		l.missing[node] = d
 	default:
-		l.missing[node] = daemon{now, e}
+		l.missing[node] = daemon{since: now, last: now, echo: e}
 	}
 }
+
+// heardWitnesses takes whether any other node could reach a daemon that the leader cannot.
+func (l *liveness) heardWitnesses(node string, reached bool, now time.Time) {
+	d, missing := l.missing[node]
+	if !missing {
+		return
+	}
+	if !reached {
+		d.vouched = time.Time{}
+	} else if d.vouched.IsZero() {
+		d.vouched = now
+	}
+	l.missing[node] = d
+}
+
+// whyCutOff is "" unless only the leader cannot reach a node. A daemon that is dead, frozen or slow is so for every caller.
+func (l *liveness) whyCutOff(node string) string {
+	switch d := l.missing[node]; {
+	case d.vouched.IsZero() || d.last.Sub(d.vouched) < cutOffAfter:
+		return ""
+	case d.echo == refused:
+		return "the leader's connections are refused, though other nodes reach it"
+	}
+	return "the leader gets no answer, though other nodes do"
+}
+
+// gone reports whether the daemon's process has ended. A refusal that other nodes do not get is a firewall's.
+func (d daemon) gone() bool { return d.echo == refused && d.vouched.IsZero() }
 
 // unattended reports whether a node's workers have no supervisor, and so need probing. Silence waits for
 // gossip's verdict, or until it has lasted so long that the daemon cannot be hearing from the leader.
 func (l *liveness) unattended(node string, gossipAlive bool, now time.Time) bool {
 	d, missing := l.missing[node]
-	return missing && now.Sub(d.since) >= daemonGrace && (d.echo == refused || !gossipAlive || now.Sub(d.since) >= outOfTouch)
+	return missing && now.Sub(d.since) >= daemonGrace && (d.gone() || !gossipAlive || now.Sub(d.since) >= outOfTouch)
 }
 
 // heardWorker takes the probe of a worker, and reports whether that makes it lost.
@@ -135,9 +170,11 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 
 func (l *liveness) whyDown(m consensus.Member, now time.Time) string {
 	switch {
+	case m.Alive && l.whyCutOff(m.ID) != "":
+		return l.whyCutOff(m.ID)
 	case m.Alive && !l.unattended(m.ID, m.Alive, now):
 		return ""
-	case l.missing[m.ID].echo == refused:
+	case l.missing[m.ID].gone():
 		return "its port refuses connections, so its process has ended"
 	case m.Alive:
 		return "it does not answer the leader"

@@ -1,6 +1,8 @@
 package nimbus
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,6 +90,43 @@ func TestNoWorkerIsLostWithoutPresentEvidence(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestOnlyTheLeaderCannotReachANode(t *testing.T) {
+	// Each step is a second, in which the leader's probe is answered (a), refused (r) or not (s), and then another node
+	// reaches the daemon (+), fails to (-), or is not heard from (.).
+	for steps, want := range map[string]string{
+		"s+s+s+s+":         "gets no answer",
+		"r+r+r+r+":         "connections are refused",
+		"s+s+s+":           "",
+		"s-s-s-s-s-s-s-s-": "",
+		"s.s.s.s.s.s.s.s.": "",
+		"r-r-r-r-r-r-r-r+": "",
+		"s+s+s-s+s+s+":     "",
+		"s+s+s+a+s+s+s+":   "",
+	} {
+		l, now := newLiveness(), epoch
+		for step := range slices.Chunk([]byte(steps), 2) {
+			now = now.Add(time.Second)
+			l.heardDaemon("n", map[byte]echo{'a': answered, 'r': refused, 's': silent}[step[0]], now)
+			if step[1] != '.' {
+				l.heardWitnesses("n", step[1] == '+', now)
+			}
+		}
+		if why := l.whyCutOff("n"); (why == "") != (want == "") || !strings.Contains(why, want) {
+			t.Errorf("after %s: %q", steps, why)
+		}
+	}
+}
+
+func TestARefusalThatOthersDoNotGetIsNoDeath(t *testing.T) {
+	_, id := oneWorker(1)
+	l := newLiveness()
+	l.heardDaemon("n", refused, epoch)
+	l.heardWitnesses("n", true, epoch)
+	if l.heardWorker(id, "n", refused, true, epoch.Add(cutOffAfter)) {
+		t.Error("the worker is lost before the cut can be named")
+	}
 }
 
 func TestADaemonsReturnClearsItsWorkers(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package nimbus is the leader's work: it keeps the list of members, ends the waits of topologies that
-// are stopping, finds lost workers, empties and removes nodes, and commits the scheduler's plans. All
+// are stopping, finds lost workers and cut links, empties and removes nodes, and commits the scheduler's plans. All
 // that it knows for certain is in the replicated state, so the next leader carries on from wherever this
 // one stops.
 //
@@ -59,12 +59,15 @@ type nimbus struct {
 
 // Run does the leader's work whenever this node leads, until ctx ends.
 func Run(ctx context.Context, config Config) {
+	answerPathTests(config.Group, config.Network)
 	config.Group.Lead(ctx, func(spell context.Context) {
 		n := &nimbus{Config: config, term: config.Group.Term(), bell: watch.NewBell(), liveness: newLiveness()}
 		var wg sync.WaitGroup
 		wg.Go(func() { n.probe(spell, &wg) })
 		wg.Go(func() { n.finishRemovals(spell) })
 		wg.Go(func() { n.keepScheduling(spell) })
+		wg.Go(func() { n.watchLinks(spell) })
+		wg.Go(func() { n.watchHealing(spell) })
 		n.run(spell)
 		wg.Wait()
 	})

@@ -25,8 +25,9 @@ type situation struct {
 	live    []*fsm.Topology
 	cluster sched.Cluster
 	// lost and evicted give workers' ids by topology. The evicted are on a node that is being emptied,
-	// is no longer a member, or cannot start them.
+	// is no longer a member or cannot start them, or are at a cut link.
 	lost, evicted map[string][]int
+	cuts          []fsm.Cut
 	// premature says that a node is about to introduce itself.
 	premature bool
 }
@@ -37,7 +38,7 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 	for _, m := range members {
 		welcoming[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
-	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}}
+	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
 	// Nodes that cannot start workers are avoided as long as there is another.
 	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return welcoming[n.ID] && state.Traits[n.ID].Trouble == "" })
 	busy := map[string][]int{}
@@ -49,9 +50,10 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 			if t.Outcome != "" {
 				busy[w.Slot.Node] = append(busy[w.Slot.Node], w.Slot.Number)
 			}
-			// The workers of a topology that is stopping are about to go anyway.
+			// The workers of a topology that is stopping are about to go anyway, but across a cut they cannot finish.
+			_, cut := state.Evicting(t.ID, w.ID)
 			unwelcome := !welcoming[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
-			if t.Stop == nil && unwelcome && !slices.Contains(lost[t.ID], w.ID) {
+			if (t.Stop == nil && unwelcome || cut) && !slices.Contains(lost[t.ID], w.ID) {
 				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
 			}
 		}
@@ -90,27 +92,52 @@ func (s situation) String() string {
 }
 
 // plan also returns the workers that it drops, by topology. Evicted workers are dropped as lost ones
-// are, except where that would leave a topology with none.
+// are, and nodes are avoided, except where that would leave a topology with none.
 func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
-	evicted := maps.Clone(s.evicted)
+	// anywhere holds the topologies that avoid no node.
+	evicted, anywhere := maps.Clone(s.evicted), map[string]bool{}
 	for {
 		dropped := map[string][]int{}
 		for _, t := range s.live {
 			dropped[t.ID] = slices.Concat(s.lost[t.ID], evicted[t.ID])
 		}
-		topologies := s.snapshot(dropped)
-		plan, err := planner.schedule(ctx, s.choice, topologies, s.cluster)
+		topologies := s.snapshot(dropped, anywhere)
+		plan, err := s.planAround(ctx, planner, topologies)
 		if err != nil {
 			return nil, nil, err
 		}
-		before := len(evicted)
-		if maps.DeleteFunc(evicted, func(id string, _ []int) bool { return len(plan[id].Workers) == 0 }); len(evicted) == before {
+		settled := true
+		for _, t := range topologies {
+			switch {
+			case len(plan[t.ID].Workers) > 0:
+			case len(t.Workers) == 0 && len(t.Avoid) > 0:
+				anywhere[t.ID], settled = true, false
+			case len(evicted[t.ID]) > 0:
+				delete(evicted, t.ID)
+				delete(anywhere, t.ID)
+				settled = false
+			}
+		}
+		if settled {
 			return plan, dropped, nil
 		}
 	}
 }
 
-func (s situation) snapshot(dropped map[string][]int) []sched.Topology {
+// planAround hides a node from a scheduler that takes no notice of a topology's need to avoid it.
+func (s situation) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
+	cluster := sched.Cluster{Nodes: slices.Clone(s.cluster.Nodes)}
+	for {
+		plan, err := planner.schedule(ctx, s.choice, topologies, cluster)
+		nodes := trespassed(plan, topologies)
+		if len(nodes) == 0 {
+			return plan, err
+		}
+		cluster.Nodes = slices.DeleteFunc(cluster.Nodes, func(n sched.Node) bool { return slices.Contains(nodes, n.ID) })
+	}
+}
+
+func (s situation) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
 	var topologies []sched.Topology
 	for _, t := range s.live {
 		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
@@ -118,6 +145,9 @@ func (s situation) snapshot(dropped map[string][]int) []sched.Topology {
 			if w.Age = s.now.Sub(w.Since); !slices.Contains(dropped[t.ID], w.ID) {
 				view.Workers = append(view.Workers, w.Worker)
 			}
+		}
+		if !anywhere[t.ID] {
+			view.Avoid = avoided(view, s.cuts, s.cluster, s.now)
 		}
 		topologies = append(topologies, view)
 	}

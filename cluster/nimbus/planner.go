@@ -155,6 +155,7 @@ func cloneSnapshot(topologies []sched.Topology, cluster sched.Cluster) ([]sched.
 	for i := range topologies {
 		t := &topologies[i]
 		t.Spec, t.Executors, t.Workers = t.Spec.Clone(), slices.Clone(t.Executors), cloneWorkers(t.Workers)
+		t.Avoid = slices.Clone(t.Avoid)
 	}
 	for i := range cluster.Nodes {
 		n := &cluster.Nodes[i]

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +21,9 @@ const (
 	probeEvery = 500 * time.Millisecond
 	probeLimit = 1500 * time.Millisecond
 	pingPath   = "/nimbus/ping"
+	// witnessPath has a node ping another for the leader, which asks up to maxWitnesses.
+	witnessPath  = "/nimbus/witness"
+	maxWitnesses = 3
 )
 
 // AnswerProbes lets the leader check on this node's daemon.
@@ -25,7 +31,16 @@ func AnswerProbes(group *consensus.Group) {
 	group.HandleNodes("POST "+pingPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, group.Self().ID) // a failure is the prober's to notice
 	}))
+	handle(group, witnessPath, func(ctx context.Context, query url.Values) error {
+		if ping(ctx, group, query.Get("node"), query.Get("peer")) != answered {
+			return errors.New("the node does not answer here either")
+		}
+		return nil
+	})
 }
+
+// witnessed is the subject of the probes of a daemon through other nodes.
+type witnessed string
 
 // probe checks on the daemons that have workers or were missing, and on the workers of those that are gone.
 // Each has at most one probe under way.
@@ -53,6 +68,7 @@ func (n *nimbus) probe(ctx context.Context, wg *sync.WaitGroup) {
 		for node := range n.liveness.missing {
 			if _, member := members[node]; member {
 				watched[node] = true
+				once(witnessed(node), func() { n.askWitnesses(ctx, members[node]) })
 			} else if !watched[node] {
 				delete(n.liveness.missing, node)
 			}
@@ -76,20 +92,49 @@ func (n *nimbus) members() map[string]consensus.Member {
 func (n *nimbus) probeDaemon(ctx context.Context, node, peer string) {
 	e := refused // a node that is no longer a member has no daemon
 	if peer != "" {
-		e = n.ping(ctx, node, peer)
+		e = ping(ctx, n.Group, node, peer)
 	}
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	if _, missing := n.liveness.missing[node]; missing == (e == answered) {
 		n.bell.Ring()
 	}
 	n.liveness.heardDaemon(node, e, time.Now())
+	n.mu.Unlock()
+	n.judgeNode(ctx, node, peer)
 }
 
-func (n *nimbus) ping(ctx context.Context, node, peer string) echo {
+// askWitnesses has other nodes try a daemon that does not answer the leader.
+func (n *nimbus) askWitnesses(ctx context.Context, subject consensus.Member) {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	id, err := n.Group.Call(ctx, peer, pingPath, nil)
+	self, members := n.Group.Self(), n.Group.Members()
+	n.mu.Lock()
+	witnesses := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
+		_, missing := n.liveness.missing[m.ID]
+		return missing || !subject.Alive || !m.Alive || m.ID == self.ID || m.ID == subject.ID
+	})
+	n.mu.Unlock()
+	path := witnessPath + "?" + url.Values{"node": {subject.ID}, "peer": {subject.Peer}}.Encode()
+	var reached atomic.Bool
+	var wg sync.WaitGroup
+	for _, m := range witnesses[:min(len(witnesses), maxWitnesses)] {
+		wg.Go(func() {
+			if _, err := n.Group.Call(ctx, m.Peer, path, nil); err == nil {
+				reached.Store(true)
+				cancel()
+			}
+		})
+	}
+	wg.Wait()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.liveness.heardWitnesses(subject.ID, reached.Load(), time.Now())
+}
+
+func ping(ctx context.Context, group *consensus.Group, node, peer string) echo {
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	id, err := group.Call(ctx, peer, pingPath, nil)
 	if err == nil && string(id) != node {
 		return refused // another node has its address
 	}

@@ -72,6 +72,9 @@ func New(group *consensus.Group, local *supervisor.Supervisor) *Surveyor {
 	group.HandleNodes("POST "+historyPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(s.recall(r.URL.Query().Get("topology"))) // as above
 	}))
+	group.HandleNodes("POST "+outagesPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.withOutages()) // as above
+	}))
 	return s
 }
 

@@ -1,0 +1,153 @@
+package nimbus
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/cluster/survey"
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/backoff"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	linksEvery = time.Second
+	// secondOpinionLimit is how long the leader tries the workers at a cut itself, which only helps to choose an end.
+	secondOpinionLimit = 500 * time.Millisecond
+	// passesToHeal is how many tests in a row a cut link must pass.
+	passesToHeal = 3
+)
+
+// watchLinks records the cuts that workers report, until ctx ends.
+func (n *nimbus) watchLinks(ctx context.Context) {
+	for backoff.SleepToBeat(ctx, linksEvery) {
+		if !slices.ContainsFunc(n.Machine.State().All(), func(t *fsm.Topology) bool { return len(t.Workers) > 1 }) {
+			continue
+		}
+		var surveys errgroup.Group
+		surveys.SetLimit(maxSurveys)
+		for _, id := range n.Surveyor.WithOutages(ctx) {
+			surveys.Go(func() error {
+				n.judgeLinks(ctx, id)
+				return nil
+			})
+		}
+		_ = surveys.Wait() // none fails
+	}
+}
+
+func (n *nimbus) judgeLinks(ctx context.Context, id string) {
+	seen := n.Surveyor.Take(ctx, id)
+	state := n.Machine.State()
+	t := state.Topologies[id]
+	if t == nil || t.Outcome != "" {
+		return
+	}
+	if outages := openOutages(state, t, seen.Outages(t)); len(outages) > 0 {
+		n.recordCuts(ctx, fsm.CutNews{Found: cutsFor(state, t, outages, n.unreached(ctx, t, outages))})
+	}
+}
+
+// unreached returns the nodes at the ends of some outages at which the leader cannot reach the daemon or the worker.
+func (n *nimbus) unreached(ctx context.Context, t *fsm.Topology, outages []survey.Outage) map[string]bool {
+	ctx, cancel := context.WithTimeout(ctx, secondOpinionLimit)
+	defer cancel()
+	ends := map[int]fsm.Worker{}
+	for _, o := range outages {
+		ends[o.Ends[0].ID], ends[o.Ends[1].ID] = o.Ends[0], o.Ends[1]
+	}
+	unreached := map[string]bool{}
+	var wg sync.WaitGroup
+	for _, w := range ends {
+		wg.Go(func() {
+			err := n.greet(ctx, t, w)
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			if _, missing := n.liveness.missing[w.Slot.Node]; missing || err != nil {
+				unreached[w.Slot.Node] = true
+			}
+		})
+	}
+	wg.Wait()
+	return unreached
+}
+
+// judgeNode records a cut between the leader and a node, if the probes have shown one.
+func (n *nimbus) judgeNode(ctx context.Context, node, peer string) {
+	n.mu.Lock()
+	why := n.liveness.whyCutOff(node)
+	n.mu.Unlock()
+	if why == "" {
+		return
+	}
+	self := n.Group.Self()
+	if cut, news := leaderCut(n.Machine.State(), fsm.CutEnd{Node: self.ID, Addr: self.Peer}, fsm.CutEnd{Node: node, Addr: peer}, why); news {
+		n.recordCuts(ctx, fsm.CutNews{Found: []fsm.Cut{cut}})
+	}
+}
+
+// recordCuts is called again for whatever it fails to record.
+func (n *nimbus) recordCuts(ctx context.Context, news fsm.CutNews) {
+	result, err := n.commit(ctx, fsm.Command{Cuts: &news})
+	if err == nil && result.Refusal != "" {
+		err = fmt.Errorf("%s: %s", result.Refusal, result.Error)
+	}
+	if err != nil && ctx.Err() == nil {
+		n.Log.Warn("cannot record a cut link, or its healing, yet", "error", err)
+	}
+}
+
+// watchHealing tests the links that are cut, until ctx ends.
+func (n *nimbus) watchHealing(ctx context.Context) {
+	type link struct {
+		topology   string
+		kept, left fsm.CutEnd
+	}
+	passes := map[link]int{}
+	for backoff.SleepToBeat(ctx, linksEvery) {
+		state := n.Machine.State()
+		cuts := slices.DeleteFunc(slices.Clone(state.Cuts), func(cut fsm.Cut) bool { return !cut.Lasts() })
+		works := make([]bool, len(cuts))
+		var tests errgroup.Group
+		tests.SetLimit(maxSurveys)
+		for i, cut := range cuts {
+			tests.Go(func() error {
+				works[i] = n.works(ctx, state, cut)
+				return nil
+			})
+		}
+		_ = tests.Wait() // none fails
+		var news fsm.CutNews
+		before := passes
+		passes = map[link]int{}
+		for i, cut := range cuts {
+			l := link{cut.Topology, cut.Kept, cut.Left}
+			if works[i] {
+				passes[l] = before[l] + 1
+			}
+			if passes[l] >= passesToHeal {
+				news.Healed = append(news.Healed, cut)
+			}
+		}
+		if len(news.Healed) > 0 {
+			n.recordCuts(ctx, news)
+		}
+	}
+}
+
+// works tests a link that was cut in both directions. If its workers had nowhere to go, they have the last word.
+func (n *nimbus) works(ctx context.Context, state *fsm.State, cut fsm.Cut) bool {
+	members := n.members()
+	kept, left := members[cut.Kept.Node], members[cut.Left.Node]
+	if !kept.Alive || !left.Alive {
+		return false
+	}
+	if n.testPath(ctx, kept.Peer, left, cut.Left) != nil || n.testPath(ctx, left.Peer, kept, cut.Kept) != nil {
+		return false
+	}
+	t := state.Topologies[cut.Topology]
+	return t == nil || t.Worker(cut.Left.Worker) == nil || len(n.Surveyor.Take(ctx, t.ID).Outages(t)) == 0
+}

@@ -1,0 +1,131 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// maxCuts bounds the cuts on record.
+	maxCuts = 1024
+	// cutMemory is how long a healed cut stays on record, so that one which keeps coming back is known.
+	cutMemory = 24 * time.Hour
+)
+
+// Cut is a link that was found not to work while both of its ends ran.
+type Cut struct {
+	// Topology is the id of the one whose workers it is between, or "" if it is between the leader and another node.
+	Topology string `json:"topology,omitempty"`
+	// Kept is the end at which work stays, and Left the one that it leaves. They may be on one node.
+	Kept CutEnd `json:"kept"`
+	Left CutEnd `json:"left"`
+	Why  string `json:"why"`
+	// Evicted lists, by WorkerName, the workers that have to move, or have moved.
+	Evicted []string `json:"evicted,omitempty"`
+	// Relapses counts the times that it has come back after healing. Healed is zero while it lasts.
+	Relapses int       `json:"relapses,omitempty"`
+	Healed   time.Time `json:"healed,omitzero"`
+}
+
+// CutEnd is a node's id, and the address at which it, or its worker, listens. Worker is 0 for the node itself.
+type CutEnd struct {
+	Node   string `json:"node"`
+	Worker int    `json:"worker,omitempty"`
+	Addr   string `json:"addr"`
+}
+
+// CutNews records the cuts that the leader has found, and those that have healed.
+type CutNews struct {
+	Found  []Cut `json:"found,omitempty"`
+	Healed []Cut `json:"healed,omitempty"`
+}
+
+// Lasts reports whether the cut has yet to heal.
+func (c Cut) Lasts() bool { return c.Healed.IsZero() }
+
+// Same reports whether two cuts share a record: they are of one topology, or none, and between the same nodes.
+func (c Cut) Same(o Cut) bool {
+	straight := c.Kept.Node == o.Kept.Node && c.Left.Node == o.Left.Node
+	crossed := c.Kept.Node == o.Left.Node && c.Left.Node == o.Kept.Node
+	return c.Topology == o.Topology && (straight || crossed)
+}
+
+// Concerns reports whether the cut has evicted a worker of the topology with an id.
+func (c Cut) Concerns(topology string) bool {
+	return slices.ContainsFunc(c.Evicted, func(name string) bool { return strings.HasPrefix(name, topology+".") })
+}
+
+// Evicting returns the lasting cut that a worker has to move for, if there is one.
+func (s *State) Evicting(topology string, worker int) (Cut, bool) {
+	for _, cut := range s.Cuts {
+		if cut.Lasts() && slices.Contains(cut.Evicted, WorkerName(topology, worker)) {
+			return cut, true
+		}
+	}
+	return Cut{}, false
+}
+
+// LinkName names the two ends of a cut.
+func (s *State) LinkName(c Cut) string {
+	switch {
+	case c.Topology == "" && c.Kept.Node == s.Leader.ID:
+		return fmt.Sprintf("the link between the leader, %s, and %s", s.nodeName(c.Kept.Node), s.nodeName(c.Left.Node))
+	case c.Topology == "":
+		return fmt.Sprintf("the link between %s and %s", s.nodeName(c.Kept.Node), s.nodeName(c.Left.Node))
+	}
+	ends := []CutEnd{c.Kept, c.Left}
+	slices.SortFunc(ends, func(a, b CutEnd) int { return a.Worker - b.Worker })
+	name := func(e CutEnd) string {
+		return fmt.Sprintf("worker %d on %s (%s)", e.Worker, s.nodeName(e.Node), e.Addr)
+	}
+	return fmt.Sprintf("the link between %s and %s", name(ends[0]), name(ends[1]))
+}
+
+func (c change) noteCuts(news CutNews) Result {
+	c.Cuts = slices.DeleteFunc(slices.Clone(c.Cuts), func(cut Cut) bool {
+		_, keptStays := c.Node(cut.Kept.Node)
+		_, leftStays := c.Node(cut.Left.Node)
+		return !keptStays || !leftStays || !cut.Lasts() && c.now.Sub(cut.Healed) > cutMemory
+	})
+	for _, cut := range news.Found {
+		c.noteCut(cut)
+	}
+	for _, cut := range news.Healed {
+		if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 && c.Cuts[i].Lasts() {
+			c.Cuts[i].Healed, c.Cuts[i].Evicted = c.now, nil
+			c.record(c.cutEvent(cut, false, "each node can reach the other's port"), "%s works again", c.LinkName(c.Cuts[i]))
+		}
+	}
+	c.Cuts = c.Cuts[max(0, len(c.Cuts)-maxCuts):]
+	c.Plans++
+	return Result{}
+}
+
+// noteCut puts a cut last on the record, in place of the same one from before.
+func (c change) noteCut(cut Cut) {
+	known := false
+	if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 {
+		old := c.Cuts[i]
+		c.Cuts = slices.Delete(c.Cuts, i, i+1)
+		known = old.Lasts()
+		cut.Evicted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Evicted, cut.Evicted))))
+		cut.Relapses = old.Relapses
+		if !old.Lasts() {
+			cut.Relapses++
+		}
+	}
+	c.Cuts = append(c.Cuts, cut)
+	if !known {
+		c.record(c.cutEvent(cut, true, cut.Why), "%s is cut", c.LinkName(cut))
+	}
+}
+
+func (c change) cutEvent(cut Cut, trouble bool, cause string) Event {
+	e := Event{Kind: NodeEvent, Trouble: trouble, Node: c.nodeName(cut.Left.Node), Cause: cause}
+	if t := c.Topologies[cut.Topology]; t != nil {
+		e.Topology = t.Spec.Name
+	}
+	return e
+}
