@@ -111,6 +111,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.farewell(cmd.Farewell.Node)
 	case cmd.Aborts != nil:
 		return c.aborts(*cmd.Aborts)
+	case cmd.Cuts != nil:
+		return c.noteCuts(*cmd.Cuts)
 	case cmd.Mishap != nil:
 		return c.mishap(*cmd.Mishap)
 	case cmd.FromWorker != nil:

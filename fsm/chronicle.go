@@ -229,9 +229,12 @@ func (s story) tellPlacement(a *Assign) {
 func (s story) whyTaken(w Worker, lost bool) (cause string, trouble bool) {
 	id := w.Slot.Node
 	node, member := s.c.Node(id)
+	cut, atCut := s.c.Evicting(s.t.ID, w.ID)
 	switch {
 	case !member:
 		return "their node has left the cluster", true
+	case atCut:
+		return s.c.LinkName(cut) + " is cut", true
 	case lost:
 		return fmt.Sprintf("neither %s nor the worker there answers", node.Name), true
 	case s.c.Departures[id] == Drain:

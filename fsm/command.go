@@ -53,6 +53,7 @@ type Command struct {
 	Farewell    *Farewell    `json:"farewell,omitempty"`
 	Mishap      *Mishap      `json:"mishap,omitempty"`
 	Aborts      *Aborts      `json:"aborts,omitempty"`
+	Cuts        *CutNews     `json:"cuts,omitempty" since:"2"`
 }
 
 // SetLogLevel changes what a topology's workers log.

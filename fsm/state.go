@@ -32,6 +32,8 @@ type State struct {
 	// Departures is keyed by the ids of members. ExpelledIDs holds those of the latest removed, oldest first.
 	Departures  map[string]Departure `json:"departures,omitempty"`
 	ExpelledIDs []string             `json:"expelled,omitempty"`
+	// Cuts lists the links that are cut, or lately were, the latest last.
+	Cuts []Cut `json:"cuts,omitempty"`
 	// Topologies is keyed by id. Names gives the id of the latest topology of each name.
 	Topologies map[string]*Topology `json:"topologies"`
 	Names      map[string]string    `json:"names"`
