@@ -18,8 +18,9 @@ import (
 type Output host.Output
 
 // Emit sends one tuple, with a value for each declared field. Values are copied, and may be nil,
-// booleans, numbers, strings, bytes, times, a Value, and slices, maps and structs of those. It blocks
-// while a receiver is too far behind.
+// booleans, numbers, strings, bytes, times, a Value, and slices, maps and structs of those. A struct with
+// an unexported field is a mistake, unless the field is tagged `json:"-"` or the type has its own MarshalBinary,
+// MarshalText or MarshalMsgpack. Emit blocks while a receiver is too far behind.
 //
 // Go boxes the arguments, which allocates. Where that matters, use Row.
 func (o Output) Emit(values ...any) {

@@ -1,38 +1,27 @@
 package wire
 
-import (
-	"encoding"
-	"fmt"
-	"reflect"
-	"slices"
+import "reflect"
 
-	"github.com/vmihailenco/msgpack/v5"
-)
-
-var marshallers = []reflect.Type{
-	reflect.TypeFor[msgpack.Marshaler](), reflect.TypeFor[msgpack.CustomEncoder](),
-	reflect.TypeFor[encoding.BinaryMarshaler](), reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[error](),
-}
-
-// EncodesItself reports whether the library leaves a type's encoding to its own methods.
-func EncodesItself(t reflect.Type) bool {
-	return slices.ContainsFunc(marshallers, reflect.PointerTo(t).Implements)
-}
+// MaxNesting is MaxDepth for a walk over a Go value, where pointers and interfaces count as levels too.
+const MaxNesting = 3 * MaxDepth
 
 // inspect follows what the library would encode, to refuse two things that it does not: a pointer cycle,
-// which it would follow until the stack overflows, and a struct that would silently arrive empty.
+// which it would follow until the stack overflows, and a struct that would silently lose a field.
 func inspect(v reflect.Value, depth int) error {
-	// Pointers and interfaces count as levels here, though they are none on the wire.
-	if depth > 3*MaxDepth {
+	if depth > MaxNesting {
 		return ErrTooDeep
 	}
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
+		// A field or an element that is declared as an error is sent as its text.
+		if v.Type() == reflect.TypeFor[error]() {
+			return nil
+		}
 		return inspect(v.Elem(), depth+1)
 	case reflect.Struct:
 		return inspectStruct(v, depth)
 	case reflect.Slice, reflect.Array:
-		if k := v.Type().Elem().Kind(); k <= reflect.Complex128 || k == reflect.String {
+		if isScalar(v.Type().Elem()) || encodesItself(v.Type()) {
 			return nil
 		}
 		for i := range v.Len() {
@@ -41,33 +30,39 @@ func inspect(v reflect.Value, depth int) error {
 			}
 		}
 	case reflect.Map:
-		for it := v.MapRange(); it.Next(); {
-			if err := inspect(it.Value(), depth+1); err != nil {
+		if !encodesItself(v.Type()) {
+			return inspectMap(v, depth)
+		}
+	}
+	return nil
+}
+
+func isScalar(t reflect.Type) bool {
+	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+}
+
+// encodesItself is EncodesItself for a slice, array or map, which can have methods only if it has a name.
+func encodesItself(t reflect.Type) bool { return t.Name() != "" && EncodesItself(t) }
+
+func inspectMap(v reflect.Value, depth int) error {
+	plainKeys := isScalar(v.Type().Key())
+	for it := v.MapRange(); it.Next(); {
+		if !plainKeys {
+			if err := inspect(it.Key(), depth+1); err != nil {
 				return err
 			}
+		}
+		if err := inspect(it.Value(), depth+1); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 func inspectStruct(v reflect.Value, depth int) error {
-	t, visible := v.Type(), false
-	for i := range t.NumField() {
-		f := t.Field(i)
-		if !f.IsExported() && !f.Anonymous {
-			continue
-		}
-		visible = true
-		if f.Tag.Get("msgpack") == "-" || f.Tag.Get("json") == "-" {
-			continue
-		}
-		// An embedded struct may well have nothing to send, as a mutex has not.
-		if err := inspect(v.Field(i), depth+1); err != nil && (!f.Anonymous || err == ErrTooDeep) { //nolint:errorlint // it is not wrapped
-			return err
-		}
+	fields, err := Fields(v.Type())
+	for i := 0; err == nil && i < len(fields); i++ {
+		err = inspect(v.Field(fields[i].Index[0]), depth+1)
 	}
-	if !visible && t.NumField() > 0 && !EncodesItself(t) {
-		return fmt.Errorf("%s has no exported fields, so it would arrive empty", t)
-	}
-	return nil
+	return err
 }
