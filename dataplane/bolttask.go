@@ -29,6 +29,8 @@ type boltTask struct {
 	mistake  error
 	// invoking says that it is not an Execute, and irrevocable that some of its emits could not be held back.
 	invoking, irrevocable bool
+	// emitted says that such a call has emitted.
+	emitted bool
 	// attempt and retrying are the tuple's, if it has them. ackedAt is the task's progress at its last ack of a held tuple.
 	attempt  *attempt
 	retrying *ack.Record
@@ -44,6 +46,8 @@ type boltTask struct {
 	watermark                    int64
 	timerFailures, timerAttempts int
 	timerRetryAt                 time.Time
+	// jumped is the time of the latest timer in processing time that has fired, which at the end of the input is in the future.
+	jumped atomic.Int64
 
 	// These are set in a topology with checkpoints.
 	ownKey    []byte
@@ -84,6 +88,9 @@ func (t *boltTask) Emit(call *host.Call, route host.Route, extra *host.Extra, va
 	}
 	if b.run.debug {
 		t.debug(s, values)
+	}
+	if !call.Shared && t.invoking {
+		t.emitted = true
 	}
 	if s.time >= 0 {
 		t.observe(s, call, extra, values)
@@ -247,7 +254,7 @@ func (t *boltTask) Hold(kept *host.Input) (host.Anchor, *host.Call) {
 
 // invoke is like task.invoke, and counts a mistaken emit as the call's error.
 func (t *boltTask) invoke(f func(topology.Output) error) error {
-	t.invoking, t.bolt.invoked = true, true
+	t.invoking, t.bolt.invoked, t.emitted = true, true, false
 	t.ackedAt.Store(0)
 	t.call.Staging.On = false
 	err := t.task.invoke(f)

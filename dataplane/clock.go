@@ -183,6 +183,15 @@ func (t *task) Watermark() time.Time {
 	return time.UnixMilli(t.store.Watermark)
 }
 
+// Now implements topology.Task. It is never before the time of a timer that has fired.
+func (t *boltTask) Now() time.Time {
+	now := t.task.Now()
+	if jumped := t.jumped.Load(); jumped > now.UnixMilli() {
+		return time.UnixMilli(jumped)
+	}
+	return now
+}
+
 // expedite makes the timers of one clock due, unless they have been since the last tuple.
 func (t *boltTask) expedite(clock topology.Clock) {
 	at := &t.expedited[0]
@@ -228,7 +237,10 @@ func (t *boltTask) fireTimers(now time.Time) {
 	}
 	for timers := t.store.Due(); timers != nil && t.Context().Err() == nil; timers = t.store.Due() {
 		t.stirred = true
-		err := t.invoke(func(out topology.Output) error { return timers.Fire(host.Output(out)) })
+		t.jumped.Store(max(t.jumped.Load(), timers.Clock()))
+		err := t.invoke(func(out topology.Output) error {
+			return timers.Fire(host.Output(out), func() bool { return t.emitted })
+		})
 		if err == nil {
 			t.timerFailures, t.timerAttempts = 0, 0
 			continue

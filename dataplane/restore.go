@@ -150,6 +150,6 @@ func (t *task) newStore(records *segment.Heap) *keyed.Store {
 			}
 		}
 	})
-	store.Now = time.Now().UnixMilli()
+	store.Now, store.Restored = time.Now().UnixMilli(), records.Tables()
 	return store
 }

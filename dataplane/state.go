@@ -39,22 +39,17 @@ func (t *boltTask) open() bool {
 		if t.store.Watermark = t.watermark; t.ended != 0 && b.run.orders.Load().ReplayOnly {
 			t.store.Watermark = keyed.Forever
 		}
-		return b.run.code.Bolts[b.Component].OpenBolt(&t.task)
+		return b.run.code.Bolts[b.Component].OpenBolt(t)
 	})
 	if !opened {
 		return false
 	}
 	t.code = t.instance.(topology.Bolt)
 	t.sink.code, _ = t.code.(topology.Committer)
-	if err := t.openOwnTables(); err != nil {
+	if err := errors.Join(t.openOwnTables(), t.store.CheckOpened()); err != nil {
 		t.Report(topology.Fatal(err))
 		<-b.ctx.Done()
 		return false
-	}
-	for _, table := range records.Tables() {
-		if !t.store.Has(table) {
-			t.Report(fmt.Errorf("the checkpoint has the state %q, which this version does not open; it stays stored until an update drops the bolt's state", table))
-		}
 	}
 	t.store.Seal()
 	defer t.store.Keep()

@@ -3,7 +3,6 @@ package topology
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -29,8 +28,9 @@ func TrackChanges() StateOption { return func(o *keyed.Options) { o.TrackChanges
 //
 // Use it only in the calls that Gale makes, not from other goroutines. If a call fails, its changes are undone.
 //
-// V is anything that a tuple can carry, with no unexported field and no interface in it. A value that holds a
-// slice, map or pointer is copied whenever it is used, so keep a large collection in a Table.
+// V is anything that a tuple can carry, with no interface or Value in it. A value that holds a slice, map or pointer
+// is copied when each call that uses it returns. So it may be made of a tuple's Bytes, or of a buffer that the next
+// call reuses, and a large collection belongs in a Table.
 type State[V any] struct {
 	store   *keyed.Store
 	cells   *keyed.Cells[V]
@@ -38,7 +38,8 @@ type State[V any] struct {
 }
 
 // NewState returns the state of that name, as the last checkpoint had it. Call it in the function that opens
-// a task of a bolt that is marked Stateful. A mistake panics, which there fails the topology.
+// a task of a bolt that is marked Stateful. A mistake panics, which there fails the topology. So does a stored
+// value that V cannot hold in full; see MigrateFrom and DropField.
 func NewState[V any](task Task, name string, options ...StateOption) *State[V] {
 	o := optionsOf(options)
 	store := storeOf(task, name)
@@ -106,13 +107,21 @@ func (s *State[V]) Changed() iter.Seq2[Tuple, V] {
 	return s.yield(s.cells.Changed())
 }
 
+// keyChunk is how many bytes are allocated at a time for the keys of a loop.
+const keyChunk = 512
+
 func (s *State[V]) yield(cells iter.Seq[*keyed.Cell[V]]) iter.Seq2[Tuple, V] {
 	return func(yield func(Tuple, V) bool) {
 		var in host.Input
 		defer func() { in.Serial++ }()
 		var key []byte
 		for c := range cells {
-			if key = append(key[:0], c.Key()...); !yield(Tuple(s.store.Present(&in, key)), c.Value) {
+			// No key overwrites another, since the loop may put its bytes into a state.
+			if key = key[len(key):]; cap(key) < len(c.Key()) {
+				key = make([]byte, 0, keyChunk)
+			}
+			key = append(key, c.Key()...)
+			if !yield(Tuple(s.store.Present(&in, key)), c.Value) {
 				return
 			}
 		}
@@ -129,39 +138,41 @@ type Table[K string | int | int64, V any] struct {
 // NewTable is like NewState.
 func NewTable[K string | int | int64, V any](task Task, name string, options ...StateOption) *Table[K, V] {
 	o := optionsOf(options)
-	o.Subs, o.TrackChanges = true, false
+	o.Subs, o.TrackChanges, o.Entries = true, false, entryKind[K]()
 	store := storeOf(task, name)
 	return &Table[K, V]{store: store, cells: must(keyed.NewCells[V](store, name, o))}
 }
 
 func (t *Table[K, V]) place(key Tuple, entry K) (_, sub []byte) {
-	switch k := any(entry).(type) {
-	case string:
-		t.sub = wire.AppendString(t.sub[:0], k)
-	case int:
-		t.sub = wire.AppendInt(t.sub[:0], int64(k))
-	case int64:
-		t.sub = wire.AppendInt(t.sub[:0], k)
-	}
+	t.sub = appendEntry(t.sub[:0], entry)
 	return t.store.Key(key.input()), t.sub
 }
 
-func (*Table[K, V]) entryOf(c *keyed.Cell[V]) (entry K) {
-	sub, ok := []byte(c.Sub()), false
-	if len(sub) > 0 {
-		n, isInt := wire.ToInt(sub)
-		switch k := any(&entry).(type) {
-		case *string:
-			sub, ok = wire.Payload(sub)
-			*k = string(sub)
-		case *int:
-			*k, ok = int(n), isInt
-		case *int64:
-			*k, ok = n, isInt
-		}
+func entryKind[K string | int | int64]() wire.Kind { return wire.KindOf(appendEntry(nil, *new(K))) }
+
+func appendEntry[K string | int | int64](dst []byte, entry K) []byte {
+	switch k := any(entry).(type) {
+	case string:
+		dst = wire.AppendString(dst, k)
+	case int:
+		dst = wire.AppendInt(dst, int64(k))
+	case int64:
+		dst = wire.AppendInt(dst, k)
 	}
-	if !ok {
-		must(entry, fmt.Errorf("a stored table's entries are not named by a %T, so its type has changed", entry))
+	return dst
+}
+
+// entryOf takes a sub-key of K's kind.
+func entryOf[K string | int | int64](sub []byte) (entry K) {
+	switch k := any(&entry).(type) {
+	case *string:
+		text, _ := wire.Payload(sub)
+		*k = string(text)
+	case *int:
+		n, _ := wire.ToInt(sub)
+		*k = int(n)
+	case *int64:
+		*k, _ = wire.ToInt(sub)
 	}
 	return entry
 }
@@ -196,7 +207,7 @@ func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		var all []found
 		for _, c := range t.cells.Of(t.store.Key(key.input())) {
-			all = append(all, found{t.entryOf(c), c})
+			all = append(all, found{entryOf[K]([]byte(c.Sub())), c})
 		}
 		slices.SortFunc(all, func(a, b found) int { return cmp.Compare(a.entry, b.entry) })
 		for _, f := range all {

@@ -52,9 +52,17 @@ const (
 	Watermarks Clock = true
 )
 
-// Timers call a function for a key at a time, to the millisecond. They are kept as a State is.
+// Timers call a function for a key at a time, which is rounded up to a millisecond. They are kept as a State is.
 //
-// When the input ends, time jumps to the last timer that is set, so all fire. One set for later than that never does.
+// When the input ends they all fire, in order. Task.Watermark is then EndOfTime, and Task.Now keeps up with those in
+// processing time. A timer that one of them sets fires too, so a session that puts off its end is completed. Only a
+// periodic timer stops, once it is past the last timer that was set when the input ended. That is one whose call
+//
+//   - emits, and changes no state; or
+//   - emits, and sets it the same time ahead twice in a row; or
+//   - sets it again more than 32 times.
+//
+// A call that leaves less state than there was, as when it emits one of several sessions, starts those counts anew.
 type Timers struct {
 	store  *keyed.Store
 	timers *keyed.Timers
@@ -73,9 +81,12 @@ func NewTimers(task Task, name string, clock Clock, fire func(key Tuple, at time
 }
 
 // Set sets a timer. A key has at most one for each time.
-func (t *Timers) Set(key Tuple, at time.Time) { t.timers.Set(t.store.Key(key.input()), at.UnixMilli()) }
+func (t *Timers) Set(key Tuple, at time.Time) { t.timers.Set(t.store.Key(key.input()), millisUp(at)) }
 
 // Cancel removes a timer, if it is set.
 func (t *Timers) Cancel(key Tuple, at time.Time) {
-	t.timers.Cancel(t.store.Key(key.input()), at.UnixMilli())
+	t.timers.Cancel(t.store.Key(key.input()), millisUp(at))
 }
+
+// millisUp rounds up, so that no timer is early.
+func millisUp(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }

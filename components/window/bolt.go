@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/galestream/gale/components/internal/pane"
 	"github.com/galestream/gale/topology"
@@ -138,10 +139,24 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	return open(task, b.Span, func(name func(string) string) (columns []column) {
+	bolt, err := open(task, b.Span, func(name func(string) string) (columns []column) {
 		for _, a := range b.aggregates() {
 			columns = append(columns, a.column(task, name(a.stateName())))
 		}
 		return columns
 	})
+	if err == nil {
+		dropRemovedAggregates(task)
+	}
+	return bolt, err
+}
+
+// dropRemovedAggregates frees the states that only earlier settings had. An update that changes the windows
+// themselves does not get this far. A Fold's accumulators are the user's to give up.
+func dropRemovedAggregates(task topology.Task) {
+	for _, name := range topology.UnopenedStates(task) {
+		if pane.IsStateName(name) && !strings.HasPrefix(name, accumulators(0)) {
+			topology.DropState(task, name)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package window
 import (
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/galestream/gale/topology"
 )
@@ -22,6 +23,25 @@ type Fold[A any] struct {
 	Merge func(acc *A, later A)
 	// Result returns a value for each of Fields. It must not change the accumulator.
 	Result func(acc A) []any
+	// Migrations has an entry for each earlier type of accumulator that open windows may have, oldest first. To
+	// change A in a way that stored values do not fit, add one at the end. One that is no longer needed may be nil.
+	Migrations []Migration[A]
+}
+
+// Migration converts an earlier type of accumulator. See MigrateFrom.
+type Migration[A any] func(state string) topology.StateOption
+
+// MigrateFrom returns a Migration that converts each stored accumulator once, as topology.MigrateFrom does.
+func MigrateFrom[Old, A any](convert func(Old) (A, error)) Migration[A] {
+	return func(state string) topology.StateOption { return topology.MigrateFrom(state, convert) }
+}
+
+// accumulators names the state of a Fold that has so many migrations.
+func accumulators(version int) string {
+	if version == 0 {
+		return "accumulators"
+	}
+	return "accumulators" + strconv.Itoa(version)
 }
 
 // Declare implements topology.BoltType.
@@ -41,12 +61,18 @@ func (f Fold[A]) Declare(inputs []topology.Source) (topology.Declaration, error)
 // OpenBolt implements topology.BoltType.
 func (f Fold[A]) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	return open(task, f.Span, func(name func(string) string) []column {
-		return []column{f.column(task, name("accumulators"))}
+		var options []topology.StateOption
+		for version, migration := range f.Migrations {
+			if migration != nil {
+				options = append(options, migration(name(accumulators(version))))
+			}
+		}
+		return []column{f.column(task, name(accumulators(len(f.Migrations))), options...)}
 	})
 }
 
-func (f Fold[A]) column(task topology.Task, name string) folded[A] {
-	return folded[A]{f, topology.NewTable[int64, A](task, name)}
+func (f Fold[A]) column(task topology.Task, name string, options ...topology.StateOption) folded[A] {
+	return folded[A]{f, topology.NewTable[int64, A](task, name, options...)}
 }
 
 type folded[A any] struct {

@@ -63,6 +63,10 @@ func openBolt(open func(topology.Task) (topology.Bolt, error), options []Option,
 	if err != nil {
 		return nil, err
 	}
+	if err := d.task.store.CheckOpened(); err != nil {
+		return nil, errors.Join(topology.Fatal(err), d.Close())
+	}
+	d.task.store.Keep()
 	d.bolt = d.instance.(topology.Bolt)
 	d.tick = time.Duration(d.task.spec.Component(s.id).Declared.Tick)
 	d.nextTick = d.task.Now().Add(d.tick)

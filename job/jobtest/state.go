@@ -9,6 +9,7 @@ import (
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/host"
 	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/topology/wire"
 )
 
 // Checkpoint is a bolt's state at one moment, encoded as a cluster would store it. See Restored.
@@ -24,27 +25,31 @@ type recordID struct{ table, key, sub string }
 func (d *BoltDriver) restore() {
 	t, s := d.task, d.task.setup
 	d.saved = Checkpoint{now: t.now, watermark: keyed.Never, records: map[recordID]keyed.Record{}}
-	t.store = keyed.NewStore(t.spec.Component(s.id).KeyStream(), s.index, s.count, func(table string) iter.Seq[keyed.Record] {
-		return func(yield func(keyed.Record) bool) {
-			for id, r := range d.saved.records {
-				if id.table == table && !yield(r) {
-					return
-				}
-			}
-		}
-	})
 	if s.saved != nil {
 		d.saved = *s.saved
 		d.saved.records = maps.Clone(s.saved.records)
-		maps.DeleteFunc(d.saved.records, func(_ recordID, r keyed.Record) bool { return !t.store.Owns(r.Key) })
+		maps.DeleteFunc(d.saved.records, func(_ recordID, r keyed.Record) bool { return wire.Owner(keyed.Hash(r.Key), s.count) != s.index })
 	}
+	tables := map[string][]keyed.Record{}
+	for id, r := range d.saved.records {
+		tables[id.table] = append(tables[id.table], r)
+	}
+	t.store = keyed.NewStore(t.spec.Component(s.id).KeyStream(), s.index, s.count, func(table string) iter.Seq[keyed.Record] {
+		return slices.Values(tables[table])
+	})
+	t.store.Restored = slices.Sorted(maps.Keys(tables))
 	t.now, t.store.Now, t.store.Watermark = d.saved.now, d.saved.now.UnixMilli(), d.saved.watermark
+}
+
+// emitted counts the emits that have not been taken.
+func (d *BoltDriver) emitted() (n int) {
+	d.task.update(func() { n = len(d.emits) })
+	return n
 }
 
 // attempt makes one call. If it fails, its changes to the state are undone, and a stateful bolt's emits too.
 func (d *BoltDriver) attempt(f func(out topology.Output) error) error {
-	var before int
-	d.task.update(func() { before = len(d.emits) })
+	before := d.emitted()
 	err := d.invoke(f)
 	if err == nil || d.task.store.Keys == nil {
 		d.task.store.Keep()
@@ -66,7 +71,11 @@ func (d *BoltDriver) SetWatermark(t time.Time) error {
 
 func (d *BoltDriver) fireTimers() error {
 	for timers := d.task.store.Due(); timers != nil; timers = d.task.store.Due() {
-		if err := d.attempt(func(out topology.Output) error { return timers.Fire(host.Output(out)) }); err != nil {
+		d.task.update(func() { d.task.jumped = max(d.task.jumped, timers.Clock()) })
+		before := d.emitted()
+		if err := d.attempt(func(out topology.Output) error {
+			return timers.Fire(host.Output(out), func() bool { return d.emitted() > before })
+		}); err != nil {
 			return err
 		}
 	}
@@ -85,7 +94,7 @@ func (d *BoltDriver) Checkpoint() (*Checkpoint, error) {
 			d.saved.records[id] = keyed.Record{Key: []byte(id.key), Sub: []byte(id.sub), Value: slices.Clone(r.Value), Time: r.Time}
 		}
 	})
-	return &Checkpoint{d.task.Now(), store.Watermark, maps.Clone(d.saved.records)}, err
+	return &Checkpoint{d.task.now, store.Watermark, maps.Clone(d.saved.records)}, err
 }
 
 // Records is the number of values and timers in the checkpoint.

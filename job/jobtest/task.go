@@ -37,8 +37,10 @@ type task struct {
 	// mu also guards the driver's records, and every Input.
 	mu sync.Mutex
 	// changed is closed, and cleared, when anything under mu changes. It is nil while nobody waits.
-	changed    chan struct{}
-	now        time.Time
+	changed chan struct{}
+	now     time.Time
+	// jumped is the time of the latest timer in processing time that has fired, which after Finish is later than now.
+	jumped     int64
 	goroutines int
 	reported   []error
 	sent       []Message
@@ -83,6 +85,9 @@ func (t *task) Watermark() time.Time {
 func (t *task) Now() time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.jumped > t.now.UnixMilli() {
+		return time.UnixMilli(t.jumped).UTC()
+	}
 	return t.now
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/topology/wire"
 	"golang.org/x/sys/cpu"
 )
 
@@ -23,6 +24,10 @@ const (
 	queued
 	// stored says that a checkpoint has the cell.
 	stored
+	// borrowed says that the call in progress has reached the value, which may now share memory with anything.
+	borrowed
+	// parked says that a timer is not due, although its input has ended.
+	parked
 )
 
 // Cell is one record in memory.
@@ -52,7 +57,15 @@ type Options struct {
 	TrackChanges bool
 	// Subs enables Of.
 	Subs bool
+	// Entries is the kind of a restored record's sub-key, which is wire.Invalid if it must have none.
+	Entries wire.Kind
+	// DropFields lists the paths of the fields that restored values may have and the type may lack.
+	DropFields []string
+	Migrations []Migration
 }
+
+// anyEntries is the Options.Entries of Gale's own tables, which are not checked.
+const anyEntries = ^wire.Kind(0)
 
 // Cells is a table of values.
 type Cells[V any] struct {
@@ -81,7 +94,11 @@ type Cells[V any] struct {
 	saved   []saved[V]
 	encoded []byte
 	id      []byte
-	_       cpu.CacheLinePad
+
+	// broken is why a value could not be copied.
+	broken   error
+	ofTimers bool
+	_        cpu.CacheLinePad
 }
 
 type saved[V any] struct {
@@ -113,24 +130,10 @@ func (t *Cells[V]) open(s *Store, name string) (err error) {
 	if err := s.add(t); err != nil {
 		return err
 	}
-	records := 0
-	for range s.restored(name) {
-		records++
+	if Reserved(name) {
+		t.options.Entries = anyEntries
 	}
-	t.cells = make(map[string]*Cell[V], records)
-	for r := range s.restored(name) {
-		c := t.create(r.Key, r.Sub)
-		if err := t.codec.decode(r.Value, &c.Value); err != nil {
-			return fmt.Errorf("the stored state %q does not decode into %T, so its type has changed; give it another name, or its old type: %w", name, c.Value, err)
-		}
-		c.time, c.flags = r.Time, stored
-		t.resize(c, len(c.id)+len(r.Value))
-		t.revive(c)
-		if t.options.TTL > 0 {
-			t.expiry.adopt(c, s.Now+t.options.TTL)
-		}
-	}
-	return nil
+	return t.load()
 }
 
 func (t *Cells[V]) name() string { return t.title }

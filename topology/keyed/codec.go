@@ -2,71 +2,24 @@ package keyed
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/galestream/gale/topology/wire"
 )
 
 // codec turns values into msgpack and back.
 type codec[V any] struct {
-	// flat says that assigning a value copies all of it that can change.
-	flat bool
+	// flat is the shape's, and is here because every call reads it.
+	flat  bool
+	shape *shape
 }
 
 func codecOf[V any]() (codec[V], error) {
-	flat, err := examine(reflect.TypeFor[V](), map[reflect.Type]bool{})
-	return codec[V]{flat}, err
-}
-
-// examine refuses a type whose values would not come back as they were stored.
-func examine(t reflect.Type, seen map[reflect.Type]bool) (flat bool, err error) {
-	switch {
-	case t == reflect.TypeFor[time.Time]():
-		return true, nil
-	case seen[t] || wire.EncodesItself(t):
-		return false, nil
+	s, err := shapes{}.of(reflect.TypeFor[V]())
+	if err != nil {
+		return codec[V]{}, err
 	}
-	seen[t] = true
-	defer delete(seen, t)
-	switch t.Kind() {
-	case reflect.Array:
-		return examine(t.Elem(), seen)
-	case reflect.Pointer, reflect.Slice:
-		_, err = examine(t.Elem(), seen)
-		return false, err
-	case reflect.Map:
-		if _, err = examine(t.Key(), seen); err == nil {
-			_, err = examine(t.Elem(), seen)
-		}
-		return false, err
-	case reflect.Struct:
-		return examineFields(t, seen)
-	case reflect.Interface:
-		return false, fmt.Errorf("a value in an %s would come back with another type; use a concrete type, or Tuple.Pack", t)
-	case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128:
-		return false, fmt.Errorf("%s has no encoding", t)
-	}
-	return true, nil
-}
-
-func examineFields(t reflect.Type, seen map[reflect.Type]bool) (flat bool, err error) {
-	flat = true
-	for f := range t.Fields() {
-		if f.Tag.Get("msgpack") == "-" || f.Tag.Get("json") == "-" {
-			continue
-		}
-		if !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
-			return false, fmt.Errorf("the field %s of %s is not exported, so it would be lost in a crash; export it, or tag it `json:\"-\"`", f.Name, t)
-		}
-		plain, err := examine(f.Type, seen)
-		if err != nil {
-			return false, err
-		}
-		flat = flat && plain
-	}
-	return flat, nil
+	return codec[V]{s.flat, s}, nil
 }
 
 func (codec[V]) encode(dst []byte, value *V) ([]byte, error) {
@@ -89,24 +42,38 @@ func (codec[V]) encode(dst []byte, value *V) ([]byte, error) {
 
 var errNotOneValue = errors.New("it is not one msgpack value")
 
-func (codec[V]) decode(data []byte, value *V) error {
+// decodeFitting decodes a value that may have been stored with another type, unless that would lose part of it.
+func (c codec[V]) decodeFitting(data []byte, fit *fitting, value *V) error {
 	if !wire.Holds(data, 1) {
 		return errNotOneValue
 	}
-	var ok bool
-	switch v := any(value).(type) {
+	if decodePlain(data, value) {
+		return nil
+	}
+	if err := fit.check(c.shape, data); err != nil {
+		return err
+	}
+	return c.decode(data, value)
+}
+
+// decode decodes a value that is known to fit.
+func (codec[V]) decode(data []byte, value *V) error {
+	*value = *new(V)
+	return wire.Decode(data, value)
+}
+
+// decodePlain decodes the commonest values without reflection, and reports whether this was one.
+func decodePlain(data []byte, value any) (ok bool) {
+	switch v := value.(type) {
 	case *int:
 		var n int64
 		n, ok = wire.ToInt(data)
 		*v = int(n)
+		return ok && int64(*v) == n
 	case *int64:
 		*v, ok = wire.ToInt(data)
 	case *struct{}:
 		ok = wire.KindOf(data) == wire.Nil
 	}
-	if ok {
-		return nil
-	}
-	*value = *new(V)
-	return wire.Decode(data, value)
+	return ok
 }

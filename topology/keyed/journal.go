@@ -35,6 +35,10 @@ func (t *Cells[V]) saveEncoded(c *Cell[V]) {
 		}
 	}
 	before.to = len(t.encoded)
+	if len(t.saved) == 0 {
+		t.store.borrowers = append(t.store.borrowers, t)
+	}
+	c.flags |= borrowed
 	t.saved = append(t.saved, before)
 }
 
@@ -96,6 +100,9 @@ func (t *Cells[V]) resize(c *Cell[V], size int) {
 }
 
 func (t *Cells[V]) changes(yield func(Record)) (err error) {
+	if t.broken != nil {
+		return t.broken
+	}
 	var buf []byte
 	for _, c := range t.dirty {
 		c.flags &^= dirty

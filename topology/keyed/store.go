@@ -46,6 +46,7 @@ type table interface {
 	undo()
 	tidy()
 	soil()
+	effect() (changed bool, growth int)
 	changes(yield func(Record)) error
 	size() (keys int, bytes int64)
 	find(key []byte, yield func(sub, value []byte)) error
@@ -58,6 +59,8 @@ type Store struct {
 	Now, Watermark int64
 	// Keys describes the tuples that stand for keys. It is nil unless the bolt is stateful.
 	Keys *host.Stream
+	// Restored is set by the runner, and names the tables that have records to start with.
+	Restored []string
 
 	index, count int
 	restored     func(table string) iter.Seq[Record]
@@ -66,8 +69,13 @@ type Store struct {
 	sealed       bool
 	// call numbers the call in progress, and written is the last that changed anything.
 	call, written uint64
-	scratch       []byte
-	_             cpu.CacheLinePad
+	// borrowers are the tables with references in their values that the call in progress has used.
+	borrowers []interface{ own() }
+	// firing says that the call is a timer's, and overtime is what that has set. See ending.
+	firing   bool
+	overtime []newTimer
+	scratch  []byte
+	_        cpu.CacheLinePad
 }
 
 // NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
@@ -83,7 +91,7 @@ func (s *Store) add(t table) error {
 	case s.sealed:
 		return fmt.Errorf("the state %q must be made in the function that opens the task", t.name())
 	case s.Has(t.name()):
-		return fmt.Errorf("the task has two states called %q", t.name())
+		return fmt.Errorf("the task has two states called %q, counting those that it drops or migrates from", t.name())
 	}
 	s.tables = append(s.tables, t)
 	return nil
@@ -143,8 +151,20 @@ func (s *Store) Present(in *host.Input, key []byte) host.Tuple {
 // Written reports whether the call in progress has changed anything.
 func (s *Store) Written() bool { return s.written == s.call }
 
-// Keep ends a call, and keeps its changes.
-func (s *Store) Keep() { s.call++ }
+// Keep ends a call, and keeps its changes. The call's tuple must still be in its frame.
+func (s *Store) Keep() {
+	if len(s.borrowers) > 0 {
+		s.own()
+	}
+	s.call++
+}
+
+func (s *Store) own() {
+	for _, t := range s.borrowers {
+		t.own()
+	}
+	s.borrowers = s.borrowers[:0]
+}
 
 // Undo ends a call, and takes back its changes.
 func (s *Store) Undo() {

@@ -7,28 +7,36 @@ import (
 	"github.com/galestream/gale/topology/wire"
 )
 
+// endOfTime is the time of a timer that is set for Forever or later.
+const endOfTime = Forever - 1
+
 // Timers is a table of timers, at most one for each key and time.
 type Timers struct {
 	cells Cells[struct{}]
 	event bool
 	fire  func(key host.Tuple, at int64, out host.Output) error
 	queue timerQueue
-	// horizon is the time of the last timer that was set when the input ended.
-	horizon int64
+	// ending is nil until the input has ended.
+	ending  *ending
 	key     host.Input
 	scratch []byte
 }
 
 // NewTimers adds a table of timers to a store, which follow its Watermark if event is set, and else its Now.
 func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at int64, out host.Output) error) (*Timers, error) {
-	t := &Timers{event: event, fire: fire, horizon: Never}
+	t := &Timers{event: event, fire: fire}
+	t.cells.options.Entries, t.cells.ofTimers = wire.Int, true
 	t.cells.watch = func(c *Cell[struct{}], born bool) {
 		if !born {
 			heap.Remove(&t.queue, int(c.place))
 			return
 		}
 		c.time, _ = wire.ToInt([]byte(c.Sub()))
+		c.flags &^= parked
 		heap.Push(&t.queue, c)
+		if s.firing && t.ending != nil && c.time > t.ending.last {
+			s.overtime = append(s.overtime, newTimer{t, c})
+		}
 	}
 	if err := t.cells.open(s, name); err != nil {
 		return nil, err
@@ -38,7 +46,7 @@ func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at i
 }
 
 func (t *Timers) sub(at int64) []byte {
-	t.scratch = wire.AppendInt(t.scratch[:0], min(max(at, Never+1), Forever-1))
+	t.scratch = wire.AppendInt(t.scratch[:0], min(max(at, Never+1), endOfTime))
 	return t.scratch
 }
 
@@ -60,15 +68,41 @@ func (t *Timers) due() bool {
 			limit = Never
 		}
 	}
-	return len(t.queue) > 0 && t.queue[0].time <= max(limit, t.horizon)
+	if len(t.queue) == 0 {
+		return false
+	}
+	first := t.queue[0]
+	return first.flags&parked == 0 && (first.time <= limit || t.ending != nil && first.time <= t.ending.horizon)
 }
 
-// Fire removes the first timer and calls its function, as one call that the store can undo.
-func (t *Timers) Fire(out host.Output) error {
-	c := t.queue[0]
+// Clock returns the least that the task's clock may show once the first timer fires. That is later than the
+// real one if the input has ended.
+func (t *Timers) Clock() int64 {
+	if at := t.queue[0].time; !t.event && at != endOfTime {
+		return at
+	}
+	return Never
+}
+
+// Fire removes the first timer and calls its function, as one call that the store can undo. emitted reports
+// whether the call has emitted anything.
+func (t *Timers) Fire(out host.Output, emitted func() bool) error {
+	s, c := t.cells.store, t.queue[0]
 	t.cells.Remove(c)
-	defer func() { t.key.Serial++ }()
-	return t.fire(t.cells.store.Present(&t.key, []byte(c.Key())), c.time, out)
+	s.firing = true
+	defer func() {
+		t.key.Serial++
+		s.firing, s.overtime = false, nil
+	}()
+	at := c.time
+	if at == endOfTime {
+		at = Forever
+	}
+	err := t.fire(s.Present(&t.key, []byte(c.Key())), at, out)
+	if err == nil && len(s.overtime) > 0 {
+		t.judgeOvertime(c, emitted())
+	}
+	return err
 }
 
 // Due returns the table with the earliest timer that is due, or nil.
@@ -85,35 +119,22 @@ func (s *Store) Due() (first *Timers) {
 func (s *Store) NextTimer(event bool) int64 {
 	next := Forever
 	for _, t := range s.timers {
-		if t.event == event && len(t.queue) > 0 {
+		if t.event == event && len(t.queue) > 0 && t.queue[0].flags&parked == 0 {
 			next = min(next, t.queue[0].time)
 		}
 	}
 	return next
 }
 
-// Expedite makes all the timers of one kind due, because their input has ended. Time goes only as far as
-// the last of them, so that a timer which sets the next does not fire for ever.
-func (s *Store) Expedite(event bool) {
-	horizon := Never
-	for _, t := range s.timers {
-		for i := 0; t.event == event && i < len(t.queue); i++ {
-			horizon = max(horizon, t.queue[i].time)
-		}
-	}
-	for _, t := range s.timers {
-		if t.event == event {
-			t.horizon = horizon
-		}
-	}
-}
-
-// timerQueue is a heap by time, and then by key so that the order is the same in every run.
+// timerQueue is a heap by time, and then by key so that the order is the same in every run. Parked timers come last.
 type timerQueue []*Cell[struct{}]
 
 func (q timerQueue) Len() int { return len(q) }
 
 func (q timerQueue) Less(i, j int) bool {
+	if a, b := q[i].flags&parked, q[j].flags&parked; a != b {
+		return a < b
+	}
 	return q[i].time < q[j].time || q[i].time == q[j].time && q[i].id < q[j].id
 }
 
