@@ -20,7 +20,11 @@ import (
 // maxRestoreBatch leaves room in a command for what surrounds its topologies.
 const maxRestoreBatch = consensus.MaxCommandSize - 64<<10
 
-// backup gathers every blob before it answers, so that a failure can still be a status.
+// omittedHeader names each topology that a backup leaves out.
+const omittedHeader = "Gale-Omitted"
+
+// backup gathers every blob before it answers, so that a failure can still be a status. It leaves out a topology
+// that has a blob missing.
 func (s *server) backup(c call) (int, any, error) {
 	c.allowTransfer()
 	state, stale := s.read(c.Context())
@@ -37,12 +41,15 @@ func (s *server) backup(c call) (int, any, error) {
 			counted.Totals = t.Totals.Plus(s.Node.Surveyor.Take(c.Context(), t.ID).Totals(t, t.Workers)).Past()
 		}
 		detached := counted.Detached()
-		if err := s.gather(c.Context(), t, detached.Blobs(), paths); errors.Is(err, blob.ErrMissing) {
-			return 0, nil, failf(http.StatusConflict, "cannot back up %s: %w; start the nodes that are down, or kill it and discard its dead letters", t.Spec.Name, err)
-		} else if err != nil {
+		switch err := s.gather(c.Context(), t, detached.Blobs(), paths); {
+		case errors.Is(err, blob.ErrMissing):
+			b.Omitted = append(b.Omitted, backup.Omission{Name: t.Spec.Name, Reason: err.Error()})
+			c.w.Header().Add(omittedHeader, t.Spec.Name)
+		case err != nil:
 			return 0, nil, err
+		default:
+			b.Topologies = append(b.Topologies, detached)
 		}
-		b.Topologies = append(b.Topologies, detached)
 	}
 	return http.StatusOK, download{"application/x-tar", func(w io.Writer) error { return b.Write(w, paths) }}, nil
 }

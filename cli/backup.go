@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/cluster/backup"
@@ -16,19 +17,32 @@ import (
 func backupCommand() *cli.Command {
 	return &cli.Command{
 		Name: "backup", Usage: "save every topology, with its state, positions, program and dead letters", ArgsUsage: "FILE", Before: expect("FILE"),
-		Description: "The topologies keep running. The file holds neither the secret nor their input and output.\n\n" +
+		Description: "The topologies keep running. The file holds neither the secret nor their input and output.\n" +
+			"A topology that has lost a blob is left out: the file is written, and the exit status is 1.\n\n" +
 			"Example:\n   gale backup monday.tar",
 		Flags: []cli.Flag{forceFlag()},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {
 			ctx, stop := untilSignal(c)
 			defer stop()
 			b, err := saveArchive(c.Args().First(), c.Bool("force"), func(f *os.File) error { return api.Backup(ctx, f) }, backup.Read)
-			if err == nil {
-				say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), countedTopologies(len(b.Topologies)), counted(len(b.Blobs()), "blob"))
+			if err != nil {
+				return err
 			}
-			return err
+			say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), countedTopologies(len(b.Topologies)), counted(len(b.Blobs()), "blob"))
+			if len(b.Omitted) > 0 {
+				return fmt.Errorf("the backup is good, but leaves out %s; start any nodes that are down, or restore that from an earlier backup", omissions(b))
+			}
+			return nil
 		}),
 	}
+}
+
+func omissions(b *backup.Backup) string {
+	var each []string
+	for _, o := range b.Omitted {
+		each = append(each, fmt.Sprintf("%s (%s)", o.Name, o.Reason))
+	}
+	return strings.Join(each, ", ")
 }
 
 func forceFlag() cli.Flag { return &cli.BoolFlag{Name: "force", Usage: "replace FILE if it exists"} }
@@ -108,7 +122,11 @@ func openArchive[A any](path, command string, read func(io.Reader, backup.Keep) 
 }
 
 func restore(c *cli.Context, api *client.Client) error {
-	f, err := openArchive(c.Args().First(), "backup", backup.Read)
+	var b *backup.Backup
+	f, err := openArchive(c.Args().First(), "backup", func(r io.Reader, keep backup.Keep) (_ *backup.Backup, err error) {
+		b, err = backup.Read(r, keep)
+		return b, err
+	})
 	if err != nil {
 		return err
 	}
@@ -127,6 +145,9 @@ func restore(c *cli.Context, api *client.Client) error {
 	say(c.App.Writer, "restored %s from a backup taken %s", countedTopologies(len(restored.Topologies)), ago(restored.Taken))
 	if len(rows) > 1 {
 		table(c.App.Writer, rows)
+	}
+	if len(b.Omitted) > 0 {
+		say(c.App.Writer, "The backup left out %s", omissions(b))
 	}
 	return nil
 }

@@ -17,8 +17,16 @@ import (
 type Backup struct {
 	Taken      time.Time       `json:"taken"`
 	Topologies []*fsm.Topology `json:"topologies"`
+	// Omitted lists the topologies that could not be backed up.
+	Omitted []Omission `json:"omitted,omitempty"`
 	// Hash identifies an archive that has been read.
 	Hash string `json:"-"`
+}
+
+// Omission says why a topology is not in a backup.
+type Omission struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 // Blobs lists the blobs that the topologies need.
