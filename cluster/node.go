@@ -22,6 +22,7 @@ import (
 	"github.com/galestream/gale/cluster/gateway"
 	"github.com/galestream/gale/cluster/logs"
 	"github.com/galestream/gale/cluster/nimbus"
+	"github.com/galestream/gale/cluster/retained"
 	"github.com/galestream/gale/cluster/supervisor"
 	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/cluster/workercall"
@@ -104,6 +105,8 @@ func Start(config Config) (n *Node, err error) {
 	n.goroutines.Go(func() { n.followState(ctx) })
 	n.goroutines.Go(func() { n.spreadNews(ctx) })
 	referenced := func() map[string]bool { return n.Machine.State().Blobs() }
+	keeper := retained.Open(config.DataDir, n.Blobs)
+	n.goroutines.Go(func() { keeper.Run(ctx, n.Group, n.Machine, config.Log) })
 	n.goroutines.Go(func() { n.Blobs.Collect(ctx, referenced) })
 	n.goroutines.Go(func() { n.Blobs.Repair(ctx, referenced) })
 	n.goroutines.Go(func() {

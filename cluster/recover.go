@@ -1,44 +1,41 @@
 package cluster
 
 import (
-	"slices"
-
 	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/cluster/retained"
 	"github.com/galestream/gale/fsm"
 )
 
 // Survivor is the locked data directory of a stopped node whose cluster has lost its quorum.
 type Survivor struct {
 	*consensus.Survivor
-	dataDir string
+	// Choices says what Recover will do with each topology.
+	Choices []fsm.Choice
 }
 
 // OpenSurvivor reads a data directory and changes none of its state. The caller closes it.
 func OpenSurvivor(dataDir string) (Survivor, error) {
-	s, err := consensus.OpenSurvivor(dataDir, fsm.NewMachine())
-	return Survivor{s, dataDir}, err
-}
-
-// Recovery says what a recovered node holds.
-type Recovery struct {
-	// Resuming names the topologies that will run again, and Incomplete those of which it lacks a blob.
-	Resuming, Incomplete []string
+	history := fsm.NewHistory()
+	s, err := consensus.OpenSurvivor(dataDir, history)
+	if err != nil {
+		return Survivor{}, err
+	}
+	checked := map[string]bool{}
+	choices, err := history.Choose(retained.Read(dataDir), func(name string) bool {
+		if _, done := checked[name]; !done {
+			checked[name] = blob.Held(dataDir, name)
+		}
+		return checked[name]
+	})
+	if err != nil {
+		s.Close()
+		return Survivor{}, err
+	}
+	return Survivor{s, choices}, nil
 }
 
 // Recover makes the survivor a cluster of one.
-func (s Survivor) Recover() (r Recovery, err error) {
-	machine := fsm.NewMachine()
-	if err := s.Survivor.Recover(fsm.Recovery{Machine: machine, Survivor: s.ID, Suffix: fsm.NewSuffix()}); err != nil {
-		return r, err
-	}
-	for _, t := range machine.State().Current() {
-		if t.Outcome == "" {
-			r.Resuming = append(r.Resuming, t.Spec.Name)
-		}
-		if slices.ContainsFunc(t.Detached().Blobs(), func(name string) bool { return !blob.Held(s.dataDir, name) }) {
-			r.Incomplete = append(r.Incomplete, t.Spec.Name)
-		}
-	}
-	return r, nil
+func (s Survivor) Recover() error {
+	return s.Survivor.Recover(fsm.Recovery{Machine: fsm.NewMachine(), Survivor: s.ID, Suffix: fsm.NewSuffix(), Choices: s.Choices})
 }

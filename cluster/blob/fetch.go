@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"time"
 
@@ -55,6 +56,19 @@ func (s *Service) Path(ctx context.Context, name string) (string, error) {
 	case <-ctx.Done():
 		return "", fmt.Errorf("blob %.12s: %w", name, ctx.Err())
 	}
+}
+
+// Gather fetches those of the blobs that this node lacks. Unlike Path, it does not read the others through.
+func (s *Service) Gather(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if s.store.has(name) {
+			continue
+		}
+		if _, err := s.Path(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Service) fetch(ctx context.Context, name string) error {
@@ -147,7 +161,9 @@ func (s *Service) repair(ctx context.Context, referenced func() map[string]bool,
 	if !s.group.Self().Voter {
 		return nil
 	}
-	for name := range referenced() {
+	names := referenced()
+	maps.DeleteFunc(verified, func(name string, _ bool) bool { return !names[name] })
+	for name := range names {
 		if !verified[name] || !s.store.has(name) {
 			_, err := s.Path(ctx, name)
 			verified[name], failure = err == nil, cmp.Or(failure, err)

@@ -25,8 +25,8 @@ type Survivor struct {
 	transport raft.Transport
 }
 
-// OpenSurvivor reads a data directory, and spoils scratch in doing so.
-func OpenSurvivor(path string, scratch raft.FSM) (*Survivor, error) {
+// OpenSurvivor reads a data directory. It replays into machine all that Recover will.
+func OpenSurvivor(path string, machine raft.FSM) (*Survivor, error) {
 	empty := fmt.Errorf("%s holds no member of a cluster: give the --data-dir of a node that was one", path)
 	if !datadir.Exists(path) {
 		return nil, empty
@@ -40,7 +40,7 @@ func OpenSurvivor(path string, scratch raft.FSM) (*Survivor, error) {
 	}
 	s := &Survivor{dir: dir, config: raftConfig(dir.Identity.Node, log)}
 	_, s.transport = raft.NewInmemTransport("")
-	if err = dir.Use(func() error { return s.read(scratch) }); err == nil && s.ID == "" {
+	if err = dir.Use(func() error { return s.read(machine) }); err == nil && s.ID == "" {
 		err = empty
 	}
 	if err != nil {
@@ -49,10 +49,10 @@ func OpenSurvivor(path string, scratch raft.FSM) (*Survivor, error) {
 	return s, nil
 }
 
-func (s *Survivor) read(scratch raft.FSM) error {
-	// GetConfiguration marks its config as one that must never start.
+func (s *Survivor) read(machine raft.FSM) error {
+	// GetConfiguration restores the snapshot, and marks its config as one that must never start.
 	store, config := s.dir.Store(), *s.config
-	configuration, err := raft.GetConfiguration(&config, scratch, store, store, s.dir.Snapshots, s.transport)
+	configuration, err := raft.GetConfiguration(&config, machine, store, store, s.dir.Snapshots, s.transport)
 	if err != nil {
 		return err
 	}
@@ -70,12 +70,21 @@ func (s *Survivor) read(scratch raft.FSM) error {
 	if len(snapshots) > 0 {
 		s.Term, s.Index = snapshots[0].Term, snapshots[0].Index
 	}
-	var last raft.Log
-	if last.Index, err = store.LastIndex(); err == nil && last.Index > s.Index {
-		err = store.GetLog(last.Index, &last)
-		s.Term, s.Index = last.Term, last.Index
+	last, err := store.LastIndex()
+	if err != nil {
+		return err
 	}
-	return err
+	for s.Index < last {
+		var entry raft.Log
+		if err := store.GetLog(s.Index+1, &entry); err != nil {
+			return fmt.Errorf("entry %d of the Raft log: %w", s.Index+1, err)
+		}
+		if entry.Type == raft.LogCommand {
+			machine.Apply(&entry)
+		}
+		s.Term, s.Index = entry.Term, s.Index+1
+	}
+	return nil
 }
 
 // Recover makes the survivor the only member of a new cluster. It replays every

@@ -1,0 +1,115 @@
+package fsm
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
+
+// Version is a topology as it was at a Raft index. Its checkpoint, positions, agreed values, job and dead letters
+// go together.
+type Version struct {
+	Index    uint64    `json:"index"`
+	Topology *Topology `json:"topology"`
+}
+
+// History is a machine that remembers every version of the current topologies, for a survivor to choose among.
+type History struct {
+	*Machine
+	// versions is keyed by id, and oldest first.
+	versions map[string][]Version
+}
+
+// NewHistory returns one with no state.
+func NewHistory() *History { return &History{NewMachine(), map[string][]Version{}} }
+
+// Apply implements raft.FSM.
+func (h *History) Apply(entry *raft.Log) any {
+	defer h.note()
+	return h.Machine.Apply(entry)
+}
+
+// Restore implements raft.FSM.
+func (h *History) Restore(from io.ReadCloser) error {
+	defer h.note()
+	return h.Machine.Restore(from)
+}
+
+func (h *History) note() {
+	state := h.State()
+	for id, t := range state.Topologies {
+		if seen := h.versions[id]; len(seen) == 0 || seen[len(seen)-1].Topology != t {
+			h.versions[id] = append(seen, Version{state.Index, t})
+		}
+	}
+}
+
+// Choice is what a survivor will do with a topology.
+type Choice struct {
+	// Latest is the topology as the log left it, and Lacking the number of its blobs that the survivor lacks.
+	Latest  *Topology
+	Lacking int
+	// Earlier is nil unless some are lacking. It is then the newest version that is whole, if there is one.
+	Earlier *Topology
+}
+
+// Choose makes a Choice for each current topology, from the versions in the log and those that the survivor has
+// retained. held reports whether it has a good copy of a blob.
+func (h *History) Choose(retained []Version, held func(blob string) bool) ([]Choice, error) {
+	if h.stuck {
+		return nil, <-h.broken
+	}
+	lacks := func(blob string) bool { return !held(blob) }
+	var choices []Choice
+	for _, t := range h.State().Current() {
+		c := Choice{Latest: t.Detached()}
+		c.Lacking = len(slices.DeleteFunc(c.Latest.Blobs(), held))
+		versions := slices.Concat(h.versions[t.ID], retained)
+		slices.SortStableFunc(versions, func(a, b Version) int { return cmp.Compare(b.Index, a.Index) })
+		for _, v := range versions {
+			if c.Lacking > 0 && v.Topology.ID == t.ID && !slices.ContainsFunc(v.Topology.Detached().Blobs(), lacks) {
+				c.Earlier = c.Latest.backAt(v.Topology, held)
+				break
+			}
+		}
+		choices = append(choices, c)
+	}
+	return choices, nil
+}
+
+// backAt returns an earlier version of a topology, but paused, killed or failed as it is now.
+func (t *Topology) backAt(earlier *Topology, held func(blob string) bool) *Topology {
+	b := earlier.Detached()
+	b.Paused, b.LogLevel = t.Paused, t.LogLevel
+	switch {
+	case b.Outcome == Finished: // Only a replay has come since.
+	case t.Outcome == Finished:
+		b.Outcome, b.Reason = Failed, "it had finished, but was recovered from before its end; `gale resume` does the rest again"
+	default:
+		b.Outcome, b.Reason = t.Outcome, t.Reason
+	}
+	// Without checkpoints a record is acked once its letter is stored, so its source may not bring it again.
+	if !t.Spec.Checkpoints() && !b.Spec.Checkpoints() {
+		known := map[string]bool{}
+		for _, l := range b.Letters {
+			known[l.Blob] = true
+		}
+		later := slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return known[l.Blob] || !held(l.Blob) })
+		b.Letters = slices.Concat(b.Letters, later)
+	}
+	return b.Detached()
+}
+
+// Chosen is the version that the survivor goes on with.
+func (c Choice) Chosen() *Topology { return cmp.Or(c.Earlier, c.Latest) }
+
+// UndoesChange reports whether that has another program or spec than the latest.
+func (c Choice) UndoesChange() bool {
+	chosen, _ := json.Marshal(c.Chosen().Job) // it came from JSON
+	latest, _ := json.Marshal(c.Latest.Job)
+	return !bytes.Equal(chosen, latest)
+}
