@@ -130,6 +130,7 @@ func (x *exact) snapshot() bool {
 		c.counts = b.counts()
 		c.counts.Emitted = b.out.emitted
 		c.counts.Executed -= min(uint64(len(held)), c.counts.Executed)
+		c.times = b.saveTimes()
 		b.out.sendBarrier(c.id)
 	} else {
 		b.excuse(&inTheWay.task, "it still holds tuples after its Flush, and may have acted on them; it must ack them, and keep what it needs in managed state")

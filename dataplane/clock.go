@@ -19,6 +19,12 @@ import (
 // held or retried tuple, and then no marker follows it.
 const restAfter = 5 * markGap
 
+// The keys of clock.splits that are not tasks: that of the tuples which a checkpoint had stored, and none at all.
+const (
+	restoredSplit = 0
+	noSplit       = -1
+)
+
 // clock is event time in a bolt executor.
 type clock struct {
 	// input is what the senders say together, and behind the one that is furthest behind.
@@ -45,6 +51,8 @@ func (c *clock) init(b *bolt) {
 				c.splits[s.executor.FirstTask+place] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), restored)
 			}
 		}
+		c.splits[restoredSplit] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), keyed.Never)
+		b.restoreTimes(time.Now())
 	}
 }
 
@@ -74,7 +82,7 @@ func (b *bolt) hear(from *sender) {
 
 // observe takes the time of an emit as that of the task which sent the tuple that it came from.
 func (t *boltTask) observe(s *stream, call *host.Call, extra *host.Extra, values []byte) {
-	from := 0
+	from := noSplit
 	if extra != nil && len(extra.Anchors) > 0 {
 		if g, ok := extra.Anchors[0].(*grip); ok {
 			from = g.split
@@ -150,12 +158,23 @@ func (b *bolt) ownMark(now time.Time) (watermark.Mark, string, int64) {
 			}
 		}
 	}
+	if split := b.clock.splits[restoredSplit]; now.Sub(time.UnixMilli(split.Observed())) >= restAfter {
+		split.Rest(now.UnixMilli())
+	}
 	marks := func(yield func(int, watermark.Mark) bool) {
 		for id, split := range maps.All(b.clock.splits) {
-			yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))
+			if id != restoredSplit {
+				yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))
+			}
+		}
+		if mark := b.clock.splits[restoredSplit].Mark(false, 0); mark.Time != keyed.Never {
+			yield(restoredSplit, mark)
 		}
 	}
 	mark, behind := watermark.Least(marks)
+	if behind == restoredSplit {
+		return mark, "the tuples from the last checkpoint", watermark.Furthest(marks)
+	}
 	return mark, fmt.Sprintf("task %d of %s", behind, b.run.componentOf[b.run.executorOf(behind)].ID), watermark.Furthest(marks)
 }
 

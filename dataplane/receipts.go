@@ -113,6 +113,7 @@ func (r *receipts) capture(id uint64) {
 		return
 	}
 	c.letters, r.letters = r.letters, nil
+	c.times = s.saveTimes()
 	maps.DeleteFunc(c.positions, func(split, position string) bool {
 		old, known := r.sent[split]
 		return known && old == position

@@ -27,11 +27,19 @@ type splits struct {
 	// named is empty while the task is one split.
 	named   map[string]*watermark.Split
 	current *watermark.Split
+	// unclaimed has the restored splits that the spout has not named again. It may never do so, as for a file with
+	// nothing new, so they go idle at restUnclaimedAt.
+	unclaimed       map[string]*watermark.Split
+	restUnclaimedAt time.Time
+	// inheritance has the splits of all the old tasks, if their number has changed.
+	inheritance []control.SplitTime
 }
 
+// newSplits returns the splits of the task that the executor has just been given.
 func newSplits(e *executor) splits {
 	s := splits{settings: *cmp.Or(e.component.EventTime, new(topology.EventTime)), restored: e.run.timeAfter(e.component)}
-	s.current = s.newSplit()
+	s.current, s.unclaimed = s.newSplit(), map[string]*watermark.Split{}
+	s.restore(e.tasks[len(e.tasks)-1], time.Now())
 	return s
 }
 
@@ -46,9 +54,41 @@ func (s *splits) get(name string) *watermark.Split {
 		} else if len(s.named)%maxSplits == 0 {
 			maps.DeleteFunc(s.named, func(_ string, split *watermark.Split) bool { return split.Mark(false, 0).Idle })
 		}
-		s.named[name] = s.newSplit()
+		s.named[name] = s.claim(name)
 	}
 	return s.named[name]
+}
+
+// claim returns a split that the spout has just named, as the checkpoint had it.
+func (s *splits) claim(name string) *watermark.Split {
+	if split := s.unclaimed[name]; split != nil {
+		delete(s.unclaimed, name)
+		return split
+	}
+	split := s.newSplit()
+	for _, old := range s.inheritance {
+		if old.Name == name {
+			split.Inherit(old, time.Now().UnixMilli())
+		}
+	}
+	return split
+}
+
+// all yields the splits that have a say in the task's watermark. Its loop must not break.
+func (s *splits) all(yield func(string, *watermark.Split) bool) {
+	if len(s.named) == 0 {
+		yield("", s.current)
+	}
+	for name, split := range s.named {
+		yield(name, split)
+	}
+	for name, split := range s.unclaimed {
+		yield(name, split)
+	}
+}
+
+func (s *splits) idleAfter() time.Duration {
+	return time.Duration(cmp.Or(s.settings.Idle, defaultIdle))
 }
 
 // Reading implements topology.Task.
@@ -68,13 +108,29 @@ func (t *task) Idle(split string) {
 
 // polled follows calls to Next, given since when they have emitted nothing.
 func (s *splits) polled(idleSince, now time.Time) {
+	if len(s.unclaimed) > 0 {
+		s.restUnclaimed(now)
+	}
 	switch {
 	case len(s.named) > 0:
 	case idleSince.IsZero():
 		s.current.Wake()
-	case now.Sub(idleSince) >= time.Duration(cmp.Or(s.settings.Idle, defaultIdle)):
+	case now.Sub(idleSince) >= s.idleAfter():
 		s.current.Rest(now.UnixMilli())
 	}
+}
+
+func (s *splits) restUnclaimed(now time.Time) {
+	if s.restUnclaimedAt.IsZero() {
+		s.restUnclaimedAt = now.Add(s.idleAfter())
+	}
+	if now.Before(s.restUnclaimedAt) {
+		return
+	}
+	for _, split := range s.unclaimed {
+		split.Rest(now.UnixMilli())
+	}
+	s.restUnclaimedAt = topology.EndOfTime
 }
 
 // skipPause follows an activation. Records may have piled up meanwhile, so the pause was no idle time.
@@ -87,10 +143,10 @@ func (s *spout) skipPause() {
 		if !t.idleSince.IsZero() {
 			t.idleSince = t.idleSince.Add(pause)
 		}
-		if len(t.splits.named) == 0 {
-			t.splits.current.Skip(pause.Milliseconds())
+		if at := &t.splits.restUnclaimedAt; !at.IsZero() {
+			*at = at.Add(pause)
 		}
-		for _, split := range t.splits.named {
+		for _, split := range t.splits.all {
 			split.Skip(pause.Milliseconds())
 		}
 	}
@@ -122,10 +178,7 @@ func (s *spout) keepTime() (again time.Time) {
 			if t.exhausted {
 				continue
 			}
-			if len(t.splits.named) == 0 {
-				yield(place{t, ""}, t.splits.current.Mark(t.splits.settings.FollowClock, now))
-			}
-			for name, split := range t.splits.named {
+			for name, split := range t.splits.all {
 				yield(place{t, name}, split.Mark(t.splits.settings.FollowClock, now))
 			}
 		}

@@ -74,12 +74,14 @@ type Split struct {
 	// idleSince is 0 while it is being read. observed is when it last had a record.
 	idleSince, observed int64
 	restored            int64
+	// inherited and inheritedLast are times from before a restore. See Inherit.
+	inherited, inheritedLast int64
 }
 
 // NewSplit returns a split that holds time back until it has had records. If it has none, a time that follows
 // the clock goes on from restored, which may be keyed.Never.
 func NewSplit(lag, restored int64) *Split {
-	s := &Split{lag: lag, high: keyed.Never, restored: restored}
+	s := &Split{lag: lag, high: keyed.Never, restored: restored, inherited: keyed.Never, inheritedLast: keyed.Never}
 	for i := range s.recent {
 		s.recent[i] = keyed.Never
 	}
@@ -128,11 +130,15 @@ func (s *Split) Skip(pause int64) {
 // Mark returns the split's mark. With followClock, time goes on while it is idle.
 func (s *Split) Mark(followClock bool, now int64) Mark {
 	m := Mark{Time: s.high, Idle: s.idleSince != 0}
-	follows := m.Idle && followClock
+	if m.Idle {
+		m.Time = max(m.Time, s.floor())
+	}
 	if m.Time != keyed.Never {
 		m.Time -= s.lag
-	} else if follows {
-		m.Time = s.restored
+	}
+	follows := m.Idle && followClock
+	if follows && (s.observed == 0 || m.Time == keyed.Never) {
+		m.Time = max(m.Time, s.restored)
 	}
 	if follows && m.Time != keyed.Never {
 		m.Time += now - s.idleSince

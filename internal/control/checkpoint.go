@@ -29,6 +29,8 @@ type Shard struct {
 	Covers map[string]Cover `json:"covers,omitempty"`
 	// Layers is oldest first.
 	Layers []Layer `json:"layers,omitempty"`
+	// Times has the shard's sources of watermarks.
+	Times []SourceTimes `json:"times,omitempty" since:"2,optional"`
 }
 
 // Cover is a shard's part of a bolt: the tasks at Indexes, among so many.
@@ -189,6 +191,9 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 		kept.Checkpoint.Shards = slices.Clone(s.Checkpoint.Shards)
 		for i, shard := range kept.Checkpoint.Shards {
 			kept.Checkpoint.Shards[i].Covers = without(shard.Covers, gone)
+			kept.Checkpoint.Shards[i].Times = slices.DeleteFunc(slices.Clone(shard.Times), func(source SourceTimes) bool {
+				return gone[source.Component] || next.Component(source.Component) == nil || next.Component(source.Component).EventTime == nil
+			})
 		}
 	}
 	return kept, nil
