@@ -30,6 +30,8 @@ type capture struct {
 	positions map[string]string
 	letters   []letter
 	replayed  []string
+	// times has how far event time has come, if the executor is a source of watermarks.
+	times []control.SourceTimes
 }
 
 // letter is a dead letter, and the component that emitted its tuple.
@@ -247,6 +249,7 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 		c := k.latest[id]
 		component := c.executor.Component
 		counts[component] = counts[component].Plus(c.counts)
+		shard.Times = append(shard.Times, c.times...)
 		if cover, ok := shard.Covers[component]; ok {
 			cover.Ended, cover.Finished = append(cover.Ended, c.cover.Ended...), append(cover.Finished, c.cover.Finished...)
 			cover.Watermarks = append(cover.Watermarks, c.cover.Watermarks...)

@@ -439,7 +439,7 @@ func TestFormat1Opens(t *testing.T) {
 			s.Settings.Scheduler.Name, string(s.Settings.Scheduler.Config), s.Settings.PlainLinks, s.Traits["n"].Labels, s.Departures, s.ExpelledIDs)
 		exact := s.Named("exact")
 		if stored := fmt.Sprint(exact.Checkpoint.Shards, exact.Blobs(), exact.Positions, exact.Update.State, exact.Update.Saved.Checkpoint.ID, exact.Update.Previous.Spec.Guarantee()); stored !=
-			"[{map[out:{2 [0 1] [] [] []}] [{[state] 1}]}] [new state] map[in:map[split:state]]starting4exactly-once" {
+			"[{map[out:{2 [0 1] [] [] []}] [{[state] 1}] []}] [new state] map[in:map[split:state]]starting4exactly-once" {
 			t.Errorf("got %s", stored)
 		}
 		if got != `inactive map[in:map[split:7]] map[in:map[files:a]] 2 3 2 10 1 no file killed 1 isolation {"nodes":{"a":1}} true map[zone:east] map[m:remove] [m]`+"\n" {

@@ -70,6 +70,7 @@ func (s *SpoutState[V]) Get(key string) (V, bool) {
 func (s *SpoutState[V]) Set(key string, value V) {
 	s.prepare()
 	s.cells.At(s.encode(key), nil).Value = value
+	s.store.Keep() // This copies what the value refers to.
 }
 
 // Delete removes a key.
