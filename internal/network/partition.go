@@ -73,8 +73,8 @@ func (b *Barrier) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*barrierFields)(b))
 }
 
-// Cut replaces the barriers in each file, and returns once no process goes by older ones.
-func Cut(barriersByFile map[string][]Barrier) error {
+// Cut replaces the barriers in each file, and returns once no process goes by older ones. A bare port is Silent.
+func Cut[B Barrier | int](barriersByFile map[string][]B) error {
 	for path, barriers := range barriersByFile {
 		data, err := json.Marshal(barriers)
 		if err != nil {
