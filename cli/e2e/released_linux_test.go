@@ -55,11 +55,11 @@ func releasedCluster(t *testing.T, archive string) (c cluster, dir string) {
 		return config
 	})
 	// The data directory remembers the ports that its node and workers had. They are not this test's to dial.
-	var former []int
+	var former []network.Barrier
 	for port := 11990; port <= 11999; port++ {
-		former = append(former, port)
+		former = append(former, network.Barrier{Port: port, Failure: network.Silent})
 	}
-	check(t, network.Cut(map[string][]int{c.path("cut"): former}))
+	check(t, network.Cut(map[string][]network.Barrier{c.path("cut"): former}))
 	dir = c.unpackReleased(archive, "cluster")
 	c.shell = c.with("RELEASED_DIR=" + dir)
 	return c, dir
