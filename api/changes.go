@@ -97,7 +97,7 @@ func (s *server) commit(c call, name string, cmd fsm.Command) (types.Summary, er
 }
 
 func summaryAfter(name string, result fsm.Result) types.Summary {
-	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted}
+	return types.Summary{Name: name, ID: result.Topology, Status: string(result.Status), Owner: result.Owner, Submitted: result.Submitted, EarlierLetters: result.Letters}
 }
 
 // change commits a command about the topology that the call names.
@@ -134,6 +134,19 @@ func (s *server) kill(c call) (int, any, error) {
 
 func (c call) wait(given *topology.Duration) (*topology.Duration, error) {
 	return c.duration("wait", given, 0)
+}
+
+// flag reads true or false from the query. A name with no value is true.
+func (c call) flag(name string, byDefault bool) (bool, error) {
+	query := c.URL.Query()
+	if !query.Has(name) {
+		return byDefault, nil
+	}
+	set, err := strconv.ParseBool(cmp.Or(query.Get(name), "true"))
+	if err != nil {
+		return false, failf(http.StatusBadRequest, "%s: %.40q is neither true nor false", name, query.Get(name))
+	}
+	return set, nil
 }
 
 // duration reads a duration or a number of seconds from the query, in place of the one given.

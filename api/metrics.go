@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
@@ -15,10 +14,9 @@ import (
 )
 
 func (s *server) metrics(c call) (int, any, error) {
-	text := cmp.Or(c.URL.Query().Get("history"), "true")
-	wantsHistory, err := strconv.ParseBool(text)
+	wantsHistory, err := c.flag("history", true)
 	if err != nil {
-		return 0, nil, failf(http.StatusBadRequest, "history: %.40q is neither true nor false", text)
+		return 0, nil, err
 	}
 	state, t, stale, err := s.named(c)
 	if err != nil {

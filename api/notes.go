@@ -2,6 +2,8 @@ package api
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +33,13 @@ func notes(t *fsm.Topology, figures map[string]control.Figures) (notes []string)
 	}
 	if len(t.Repeaters) > 0 {
 		note("%s cannot go back to a checkpoint, so after a failure some of its records may count twice", strings.Join(t.Repeaters, " and "))
+	}
+	records := undelivered(t)
+	for _, bolt := range slices.Sorted(maps.Keys(records)) {
+		note("%s has not delivered %d of the records that were accepted; they are kept for `gale resume %s`", bolt, records[bolt], t.Spec.Name)
+	}
+	if t.Outcome == fsm.Failed && t.Resumable() && len(records) == 0 {
+		note("once the cause is mended, `gale resume %s [JOB]` carries on from where it stopped", t.Spec.Name)
 	}
 	if t.Update.Is(fsm.Undone) {
 		note("the last update was undone: %s", t.Update.Reason)

@@ -27,6 +27,7 @@ func (s *server) calls() map[string]map[string]handler {
 		one + "/state/{bolt}":        {"GET": s.state},
 		one + "/activate":            {"POST": s.pause(false)},
 		one + "/deactivate":          {"POST": s.pause(true)},
+		one + "/resume":              {"POST": s.resume},
 		one + "/rebalance":           {"POST": s.rebalance},
 		one + "/profile":             {"GET": s.profile},
 		one + "/dead-letters":        {"GET": s.deadLetters, "DELETE": s.changeLetters(true)},

@@ -51,6 +51,9 @@ func (s *server) savepoint(c call) (int, any, error) {
 		return 0, nil, failf(http.StatusConflict, "%s has not committed a checkpoint; `gale status` may say why", t.Spec.Name)
 	}
 	saved, paths := &backup.Savepoint{Taken: time.Now().UTC(), Behind: !fresh, Saved: t.Saved()}, map[string]string{}
+	if t.Outcome == "" {
+		saved.Checkpoint = saved.Checkpoint.Uncounted()
+	}
 	if err := s.gather(c.Context(), t, saved.Blobs(), paths); errors.Is(err, blob.ErrMissing) {
 		return 0, nil, failf(http.StatusConflict, "cannot save %s: %w; start the nodes that are down", t.Spec.Name, err)
 	} else if err != nil {

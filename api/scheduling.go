@@ -56,7 +56,11 @@ func (s *server) configure(c call) (int, any, error) {
 
 // plan takes what submit takes, and commits nothing.
 func (s *server) plan(c call) (int, any, error) {
-	job, _, err := s.readJob(c)
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
+	}
+	job, err := s.readJob(c, body)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -21,14 +21,18 @@ import (
 var errFlux = errors.New("this is a Flux file, which needs the files and scripts beside it; give it to `gale submit`, or post a Gale spec")
 
 func (s *server) submit(c call) (int, any, error) {
-	job, body, err := s.readJob(c)
-	if err == nil {
-		err = s.spread(c.Context(), (&fsm.Topology{Job: *job}).Blobs())
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
 	}
+	job, err := s.storeJob(c, body)
 	if err != nil {
 		return 0, nil, err
 	}
 	cmd := c.command(body)
+	if cmd.Fresh, err = c.flag("fresh", false); err != nil {
+		return 0, nil, err
+	}
 	// A repeat gets its answer even if the savepoint has since been collected.
 	if cmd.Submit = job; !s.answered(cmd) {
 		if cmd.From, err = s.startingPoint(c, job.Spec); err != nil {
@@ -55,36 +59,51 @@ func (s *server) spread(ctx context.Context, names []string) error {
 
 func (s *server) update(c call) (int, any, error) {
 	wait, waitErr := c.wait(nil)
-	trial, trialErr := c.duration("start_timeout", new(topology.Duration(fsm.DefaultTrial)), time.Second)
+	trial, trialErr := c.trial()
 	if err := cmp.Or(waitErr, trialErr); err != nil {
 		c.discardBody()
 		return 0, nil, err
 	}
-	job, body, err := s.readJob(c)
-	if err == nil {
-		err = s.spread(c.Context(), (&fsm.Topology{Job: *job}).Blobs())
+	body, err := c.body()
+	if err != nil {
+		return 0, nil, err
 	}
+	job, err := s.storeJob(c, body)
 	if err != nil {
 		return 0, nil, err
 	}
 	cmd := c.command(body)
-	cmd.Replace = &fsm.Replace{Job: *job, Wait: wait, Trial: *trial, Drop: c.URL.Query()["drop_state"]}
+	cmd.Replace = &fsm.Replace{Job: *job, Wait: wait, Trial: trial, Drop: c.URL.Query()["drop_state"]}
 	result, err := s.apply(c.Context(), cmd)
 	return http.StatusOK, types.Updating{Summary: summaryAfter(job.Spec.Name, result), Update: result.Update}, err
 }
 
-// readJob returns the valid job that a call's body describes, and the body.
-func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
-	body, err := c.body()
+// trial reads how long a new version has to start.
+func (c call) trial() (topology.Duration, error) {
+	trial, err := c.duration("start_timeout", new(topology.Duration(fsm.DefaultTrial)), time.Second)
 	if err != nil {
-		return nil, nil, err
+		return 0, err
 	}
+	return *trial, nil
+}
+
+// storeJob is readJob, and puts the job's files on a majority of the voters.
+func (s *server) storeJob(c call, body []byte) (*fsm.Job, error) {
+	job, err := s.readJob(c, body)
+	if err != nil {
+		return nil, err
+	}
+	return job, s.spread(c.Context(), job.Files())
+}
+
+// readJob returns the valid job that a call's body describes.
+func (s *server) readJob(c call, body []byte) (*fsm.Job, error) {
 	file, err := specfile.Parse(body)
 	if err != nil && flux.Is(body) {
 		err = errFlux
 	}
 	if err != nil {
-		return nil, nil, failure{http.StatusBadRequest, err}
+		return nil, failure{http.StatusBadRequest, err}
 	}
 	file.Spec.Name = cmp.Or(c.PathValue("name"), c.URL.Query().Get("name"), file.Spec.Name)
 	job := &fsm.Job{Owner: c.user.User, Program: file.Program, Args: file.Args}
@@ -99,10 +118,10 @@ func (s *server) readJob(c call) (*fsm.Job, []byte, error) {
 		err = s.checkResources(c.Context(), job.Spec)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	job.ID = fsm.ID(job.Spec.Name, fsm.NewSuffix())
-	return job, body, nil
+	return job, nil
 }
 
 // programSpec has an uploaded program describe itself.

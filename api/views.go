@@ -80,6 +80,7 @@ func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bo
 		Summary: summarize(t, seen), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Rejected: t.RejectedLetters(), Stale: stale,
 	}
+	view.Resumable, view.Undelivered = t.AtRest() && t.Resumable(), undelivered(t)
 	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {
 		view.Reason = "waiting: " + state.SchedulerProblem
 	}

@@ -58,7 +58,7 @@ func durationOf(c *cli.Context, flag, shownAs string) (*time.Duration, error) {
 func killCommand() *cli.Command {
 	return &cli.Command{
 		Name: "kill", Usage: "end a topology, once what is pending has finished", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{waitFlag()},
-		Description: "Example:\n   gale kill word-count -w 10",
+		Description: "It keeps its state and positions, and `gale resume` carries on from them.\n\nExample:\n   gale kill word-count -w 10",
 		Action: func(c *cli.Context) error {
 			wait, err := waitOf(c)
 			if err != nil {
@@ -95,6 +95,9 @@ func settle(c *cli.Context, api *client.Client, changed types.Summary, err error
 		return fmt.Errorf("the change is committed, but its end cannot be seen: %w", err)
 	}
 	say(c.App.Writer, "%s %s", done, t.Name)
+	if t.ID == changed.ID && t.Ended() {
+		tellWhatIsKept(c, t)
+	}
 	return nil
 }
 

@@ -83,7 +83,7 @@ func newApp(config Config) *cli.App {
 			newCommand(config.Library), componentsCommand(), runCommand(), validateCommand(), planCommand(), submitCommand(),
 			listCommand(), statusCommand(), nodesCommand(), profileCommand(), drpcCommand(),
 			uiCommand(), topCommand(), logsCommand(), logLevelCommand(), eventsCommand(), tapCommand(),
-			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), deadLettersCommand(),
+			activateCommand(), deactivateCommand(), rebalanceCommand(), killCommand(), resumeCommand(), deadLettersCommand(),
 			updateCommand(), savepointCommand(), stateCommand(),
 			drainCommand(), removeCommand(), backupCommand(), restoreCommand(), recoverCommand(),
 			schedulerCommand(), linksCommand(),

@@ -14,6 +14,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cluster/backup"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/program"
 	"github.com/galestream/gale/internal/resources"
@@ -170,9 +171,14 @@ func submitCommand() *cli.Command {
 			nameFlag(),
 			&cli.StringFlag{Name: "from", Usage: "start from the state and positions in `FILE`, from gale savepoint"},
 			dropStateFlag(),
-			&cli.BoolFlag{Name: "wait", Usage: "show progress until it ends, and exit 0 only if it finishes"},
+			&cli.BoolFlag{Name: "fresh", Usage: "discard the state and undelivered records of a killed or failed topology of that name"},
+			untilEndedFlag(),
 		),
 	}
+}
+
+func untilEndedFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "wait", Usage: "show progress until it ends; exit 0 if it finishes, or 3 if it finishes but made dead letters"}
 }
 
 func nameFlag() cli.Flag {
@@ -219,8 +225,14 @@ func runSubmit(c *cli.Context, api *client.Client) error {
 }
 
 func submit(c *cli.Context, api *client.Client) (types.Summary, error) {
+	options := client.SubmitOptions{Fresh: c.Bool("fresh"), DropState: c.StringSlice("drop-state")}
 	if c.IsSet("from") {
-		return submitFrom(c, api)
+		f, err := openArchive(c.String("from"), "savepoint", backup.ReadSavepoint)
+		if err != nil {
+			return types.Summary{}, err
+		}
+		defer f.Close()
+		options.From = f
 	} else if c.IsSet("drop-state") {
 		return types.Summary{}, misusef(c, "--drop-state goes with --from")
 	}
@@ -228,7 +240,7 @@ func submit(c *cli.Context, api *client.Client) (types.Summary, error) {
 	if err != nil {
 		return types.Summary{}, err
 	}
-	return api.Submit(c.Context, spec)
+	return api.SubmitWith(c.Context, spec, options)
 }
 
 func upload(ctx context.Context, api *client.Client, p client.Program) ([]byte, error) {
@@ -278,13 +290,28 @@ func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
 	case t.ID != submitted.ID:
 		return fmt.Errorf("%s has ended, and another topology has taken its name", t.Name)
 	case t.Status == types.Failed:
-		return fmt.Errorf("%s failed: %s", t.Name, t.Reason)
+		return fmt.Errorf("%s failed: %s; once that is mended, `gale resume %[1]s` carries on from where it stopped", t.Name, t.Reason)
 	case t.Status == types.Killed:
 		return fmt.Errorf("%s was killed: %s", t.Name, tally(t))
 	}
 	say(c.App.Writer, "%s finished: %s", t.Name, tally(t))
+	if made := t.DeadLetters - submitted.EarlierLetters; made > 0 {
+		return madeLetters{t.Name, made}
+	}
 	return nil
 }
+
+// madeLetters is the outcome of a topology that finished, but could not process every record.
+type madeLetters struct {
+	topology string
+	count    int
+}
+
+func (e madeLetters) Error() string {
+	return fmt.Sprintf("%s made %s", e.topology, counted(e.count, "dead letter"))
+}
+
+func (madeLetters) ExitStatus() int { return 3 }
 
 // tally sums up the spouts.
 func tally(t types.Topology) string {
@@ -295,6 +322,9 @@ func tally(t types.Topology) string {
 		}
 	}
 	text := fmt.Sprintf("%s emitted, %s acked, %s failed", grouped(emitted), grouped(acked), grouped(failed))
+	if undelivered := undeliveredText(t); undelivered != "" {
+		text += ", " + undelivered
+	}
 	if t.DeadLetters > 0 {
 		text += fmt.Sprintf(", %s (see `gale dead-letters %s`)", counted(t.DeadLetters, "dead letter"), t.Name)
 	}

@@ -66,10 +66,12 @@ func update(c *cli.Context, api *client.Client, options client.UpdateOptions) er
 	}
 	var line progress
 	err = api.AwaitUpdate(c.Context, updating, func(t types.Topology) { line.show("%s: %s", t.Name, updateSteps[t.Update.State]) })
-	if line.clear(); err == nil {
-		say(c.App.Writer, "updated %s", updating.Name)
+	line.clear()
+	if err != nil {
+		return err
 	}
-	return err
+	say(c.App.Writer, "updated %s", updating.Name)
+	return tellNewLetters(c, api, updating.Summary)
 }
 
 func savepointCommand() *cli.Command {
@@ -93,19 +95,6 @@ func savepointCommand() *cli.Command {
 			return nil
 		}),
 	}
-}
-
-func submitFrom(c *cli.Context, api *client.Client) (types.Summary, error) {
-	f, err := openArchive(c.String("from"), "savepoint", backup.ReadSavepoint)
-	if err != nil {
-		return types.Summary{}, err
-	}
-	defer f.Close()
-	spec, err := specFor(c, api)
-	if err != nil {
-		return types.Summary{}, err
-	}
-	return api.SubmitFrom(c.Context, spec, f, c.StringSlice("drop-state")...)
 }
 
 func stateCommand() *cli.Command {

@@ -173,6 +173,7 @@ func (t *boltTask) capture(c *capture) error {
 	if c.cover.Watermarks = append(c.cover.Watermarks, t.watermark); t.ended == t.progress() {
 		c.cover.Ended = append(c.cover.Ended, t.Index())
 	}
+	c.cover.Undelivered = c.cover.Undelivered.Plus(t.undelivered())
 	if t.finished == t.progress() {
 		c.cover.Finished = append(c.cover.Finished, t.Index())
 	}

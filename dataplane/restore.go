@@ -16,7 +16,10 @@ import (
 
 // restore reads the records of this worker's key groups, from whichever shards have any. A worker with the same tasks
 // as one shard builds on its layers. Any other stores what it has read anew, so no layer is ever shared.
-func (k *keeper) restore() error {
+func (k *keeper) restore() (err error) {
+	if k.letters, err = k.orphanedLetters(); err != nil {
+		return err
+	}
 	mine := k.covers()
 	var shards []control.Shard
 	var sources []segment.Source
@@ -37,7 +40,7 @@ func (k *keeper) restore() error {
 	records, rewrite := map[int]*segment.Heap{}, k.keepUnstored()
 	var bolt string
 	var heaps []*segment.Heap
-	err := segment.Merge(sources...).Each(func(r *segment.Record) error {
+	err = segment.Merge(sources...).Each(func(r *segment.Record) error {
 		if r.Component != bolt {
 			bolt, heaps = r.Component, make([]*segment.Heap, max(1, mine[r.Component].Tasks))
 			ids := k.run.spec.TaskIDs(bolt)

@@ -3,6 +3,7 @@ package dataplane
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -34,10 +35,17 @@ type sink struct {
 	task   *boltTask
 	code   topology.Committer
 	pieces *keyed.Cells[piece]
+	// prepared is how many tuples the task had taken at its last checkpoint.
+	prepared uint64
 
 	mu sync.Mutex
 	// queue is oldest first.
-	queue []topology.Batch
+	queue []queuedBatch
+}
+
+type queuedBatch struct {
+	topology.Batch
+	records int
 }
 
 // redo publishes the restored batches. That comes before the first barrier passes, and so before any task can
@@ -47,6 +55,12 @@ func (s *sink) redo() bool {
 		p, q := a.Value, b.Value
 		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
 	})
+	t := s.task
+	if len(cells) > 0 && s.code == nil && t.executor.run.checkpoints.keeper.from.Undelivered()[t.Component()].Unpublished > 0 {
+		t.Report(topology.Fatal(fmt.Errorf("it has batches to publish, but is no longer a Committer; keep it one, or give them up with --drop-state %s", t.Component())))
+		<-t.Context().Done()
+		return false
+	}
 	var batch topology.Batch
 	for i, c := range cells {
 		p := c.Value
@@ -54,7 +68,7 @@ func (s *sink) redo() bool {
 		if s.pieces.Remove(c); i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
 			continue
 		}
-		if s.code != nil && !s.commit(s.task.Context(), batch) {
+		if s.code != nil && !s.commit(t.Context(), batch) {
 			return false
 		}
 		batch.Data = nil
@@ -92,6 +106,11 @@ func (s *sink) prepare(id uint64) error {
 		}
 	}
 	batch := topology.Batch{Run: t.Run(), Shard: t.Index(), Checkpoint: id}
+	t.bolt.out.mu.Lock()
+	executed := t.successes()
+	t.bolt.out.mu.Unlock()
+	records := max(1, int(executed-s.prepared))
+	s.prepared = executed
 	t.executor.calling.Store(&t.task)
 	if err := guard(func() (err error) {
 		batch.Data, err = s.code.Prepare()
@@ -105,8 +124,18 @@ func (s *sink) prepare(id uint64) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue = append(s.queue, batch)
+	s.queue = append(s.queue, queuedBatch{batch, records})
 	return nil
+}
+
+// unpublishedRecords counts the tuples that went into the batches that wait.
+func (s *sink) unpublishedRecords() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, batch := range s.queue {
+		n += batch.records
+	}
+	return n
 }
 
 // unpublished returns the checkpoint of the first batch that waits, or the greatest id.
@@ -139,7 +168,7 @@ func (s *sink) publish(ctx context.Context) {
 			continue
 		}
 		s.mu.Lock()
-		batch := s.queue[0]
+		batch := s.queue[0].Batch
 		s.mu.Unlock()
 		if s.commit(ctx, batch) {
 			s.mu.Lock()

@@ -10,7 +10,8 @@ import (
 const (
 	// maxReceipts is how many later keyed commands a key is remembered through.
 	maxReceipts = 1024
-	// maxAtRest is how many ended topologies are remembered, besides those with dead letters.
+	// maxAtRest is how many ended topologies are remembered, besides those with dead letters or undelivered records.
+	// Those that can be resumed from something stored are counted apart, so that no run of short jobs pushes one out.
 	maxAtRest = 100
 )
 
@@ -69,7 +70,7 @@ func (s *State) receipt(key, digest string) (Result, bool) {
 func (c change) dispatch(cmd Command) Result {
 	switch {
 	case cmd.Submit != nil:
-		return c.submit(*cmd.Submit, cmd.From)
+		return c.submit(*cmd.Submit, cmd.From, cmd.Fresh)
 	case cmd.Replace != nil:
 		return c.named(cmd.Replace.Job.Spec.Name, func(t *Topology) Result { return c.replace(t, *cmd.Replace) })
 	case cmd.Expire != nil:
@@ -80,6 +81,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.named(cmd.SetLogLevel.Name, func(t *Topology) Result { return c.setLogLevel(t, cmd.SetLogLevel.Level) })
 	case cmd.Kill != nil:
 		return c.named(cmd.Kill.Name, func(t *Topology) Result { return c.kill(t, *cmd.Kill) })
+	case cmd.Resume != nil:
+		return c.named(cmd.Resume.Name, func(t *Topology) Result { return c.resume(t, *cmd.Resume) })
 	case cmd.Rebalance != nil:
 		return c.named(cmd.Rebalance.Name, func(t *Topology) Result { return c.rebalance(t, *cmd.Rebalance) })
 	case cmd.Letters != nil && cmd.Letters.Discard:
@@ -166,7 +169,7 @@ func (c change) members(nodes []Node) Result {
 // forget drops the ended topologies that have lost their name, and beyond maxAtRest those that ended first.
 func (c change) forget() {
 	c.Names = maps.Clone(c.Names)
-	kept, all := 0, c.All()
+	kept, all := map[bool]int{}, c.All()
 	slices.SortStableFunc(all, func(a, b *Topology) int { return cmp.Compare(a.Revision, b.Revision) })
 	for _, t := range slices.Backward(all) {
 		superseded := c.Names[t.Spec.Name] != t.ID
@@ -174,7 +177,12 @@ func (c change) forget() {
 			continue
 		}
 		if !superseded {
-			if kept++; kept <= maxAtRest {
+			if t.UndeliveredRecords() > 0 {
+				continue
+			}
+			stored := c.format >= 2 && t.Resumable() && (t.hasState() || len(t.Positions) > 0)
+			kept[stored]++
+			if kept[stored] <= maxAtRest {
 				continue
 			}
 			delete(c.Names, t.Spec.Name)

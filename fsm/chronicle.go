@@ -119,6 +119,8 @@ func (s story) tell(cmd Command) {
 		s.say(asked, "was submitted, to start from a savepoint")
 	case old == nil:
 		s.say(asked, "was submitted")
+	case cmd.Resume != nil:
+		s.say(asked, "was resumed")
 	case old.Paused != t.Paused:
 		s.say(asked, "was %s", map[bool]string{false: "activated", true: "deactivated"}[t.Paused])
 		return

@@ -29,12 +29,15 @@ type Command struct {
 	OnlyID string `json:"only_id,omitempty"`
 	// From goes with Submit, and is what the topology starts from, already made fit for its spec.
 	From *control.Saved `json:"from,omitempty"`
+	// Fresh goes with Submit, and lets it discard what a killed or failed topology of that name keeps.
+	Fresh bool `json:"fresh,omitempty" since:"2,optional"`
 
 	Submit     *Job        `json:"submit,omitempty"`
 	Replace    *Replace    `json:"replace,omitempty"`
 	Expire     *Expire     `json:"expire,omitempty"`
 	Pause      *Pause      `json:"pause,omitempty"`
 	Kill       *Kill       `json:"kill,omitempty"`
+	Resume     *Resume     `json:"resume,omitempty" since:"2"`
 	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
 	Letters    *LettersOp  `json:"letters,omitempty"`
 	Restore    *Restore    `json:"restore,omitempty"`
@@ -182,6 +185,8 @@ type Result struct {
 	Submitted time.Time `json:"submitted,omitzero"`
 	// Update is the index of the topology's latest.
 	Update uint64 `json:"update,omitempty"`
+	// Letters counts its dead letters.
+	Letters int `json:"letters,omitempty"`
 	// Node is the id of the node that a Depart was about.
 	Node string `json:"node,omitempty"`
 	control.Reply
@@ -195,7 +200,7 @@ type Receipt struct {
 }
 
 func resultFor(t *Topology) Result {
-	result := Result{Topology: t.ID, Status: t.Status(), Owner: t.Owner, Submitted: t.Submitted}
+	result := Result{Topology: t.ID, Status: t.Status(), Owner: t.Owner, Submitted: t.Submitted, Letters: t.DeadLetters()}
 	if t.Update != nil {
 		result.Update = t.Update.Index
 	}

@@ -45,6 +45,11 @@ func (r *replica) do(cmd Command) (result Result) {
 }
 
 func (r *replica) submit(name string, stateful bool) Result {
+	return r.submitWith(name, stateful, Command{})
+}
+
+// submitWith adds the job to a command.
+func (r *replica) submitWith(name string, stateful bool, cmd Command) Result {
 	spec := &topology.Spec{Name: name, Workers: 2,
 		Spouts: []topology.Component{{ID: "in", Parallelism: 1, Declared: topology.Fields("n")}},
 		Bolts:  []topology.Component{{ID: "out", Parallelism: 2, Inputs: []topology.Input{{From: "in", Grouping: topology.ByFields, Fields: []string{"n"}}}, Declared: topology.Declaration{Stateful: stateful}}},
@@ -52,7 +57,8 @@ func (r *replica) submit(name string, stateful bool) Result {
 	if err := spec.Validate(); err != nil {
 		r.t.Fatalf("%v", err)
 	}
-	return r.do(Command{Submit: &Job{ID: fmt.Sprint(name, "-", r.Index()), Owner: "owner", Spec: spec}})
+	cmd.Submit = &Job{ID: fmt.Sprint(name, "-", r.Index()), Owner: "owner", Spec: spec}
+	return r.do(cmd)
 }
 
 func (r *replica) schedule() {
@@ -293,6 +299,9 @@ func (r *replica) act(t *rapid.T) {
 	name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name")
 	actions := []func(){
 		func() { r.submit(name, name == "c") },
+		func() { r.submitWith(name, name == "c", Command{Fresh: true}) },
+		func() { r.do(Command{Resume: &Resume{Name: name}}) },
+		func() { r.do(Command{Resume: &Resume{Name: name, Drop: []string{"out"}}}) },
 		r.schedule,
 		func() { r.do(Command{Key: fmt.Sprint(r.Index() % 7), Kill: &Kill{Name: name}}) },
 		func() { r.do(Command{Pause: &Pause{Name: name, Paused: r.Index()%2 == 0}}) },
@@ -394,7 +403,8 @@ func checkStep(t *rapid.T, before, after *State) {
 		}
 		old, now := before.Orders(id), after.Orders(id)
 		// These matter to workers only when they begin an epoch.
-		if old.Checkpoint, old.OnTrial = now.Checkpoint, now.OnTrial; len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
+		old.Checkpoint, old.OnTrial, old.Restarted, old.Agreed = now.Checkpoint, now.OnTrial, now.Restarted, now.Agreed
+		if len(now.Workers) > 0 && old.Index == now.Index && fmt.Sprintf("%+v", old) != fmt.Sprintf("%+v", now) {
 			t.Fatalf("orders changed unannounced from %+v to %+v", old, now)
 		}
 	}
@@ -438,8 +448,9 @@ func TestFormat1Opens(t *testing.T) {
 			s.Named("done").Totals["in"].Acked, s.Named("done").Rollbacks.Count, s.Named("failed").Reason, s.Named("killed").Status(), len(s.Receipts),
 			s.Settings.Scheduler.Name, string(s.Settings.Scheduler.Config), s.Settings.PlainLinks, s.Traits["n"].Labels, s.Departures, s.ExpelledIDs)
 		exact := s.Named("exact")
-		if stored := fmt.Sprint(exact.Checkpoint.Shards, exact.Blobs(), exact.Positions, exact.Update.State, exact.Update.Saved.Checkpoint.ID, exact.Update.Previous.Spec.Guarantee()); stored !=
-			"[{map[out:{2 [0 1] [] [] []}] [{[state] 1}] []}] [new state] map[in:map[split:state]]starting4exactly-once" {
+		shards, _ := json.Marshal(exact.Checkpoint.Shards)
+		if stored := fmt.Sprint(string(shards), exact.Blobs(), exact.Positions, exact.Update.State, exact.Update.Saved.Checkpoint.ID, exact.Update.Previous.Spec.Guarantee()); stored !=
+			`[{"covers":{"out":{"tasks":2,"indexes":[0,1]}},"layers":[{"segments":["state"],"bytes":1}]}][new state] map[in:map[split:state]]starting4exactly-once` {
 			t.Errorf("got %s", stored)
 		}
 		if got != `inactive map[in:map[split:7]] map[in:map[files:a]] 2 3 2 10 1 no file killed 1 isolation {"nodes":{"a":1}} true map[zone:east] map[m:remove] [m]`+"\n" {

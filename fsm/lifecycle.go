@@ -14,7 +14,7 @@ import (
 // MaxTopologies bounds the topologies that have not ended.
 const MaxTopologies = 10_000
 
-func (c change) submit(job Job, from *control.Saved) Result {
+func (c change) submit(job Job, from *control.Saved, fresh bool) Result {
 	name := job.Spec.Name
 	t := &Topology{Job: job, Submitted: c.now, Born: c.Index, Revision: c.Index, Epoch: 1, Generation: 1}
 	old := c.Named(name)
@@ -27,6 +27,9 @@ func (c change) submit(job Job, from *control.Saved) Result {
 		return refuse(Conflict, "the name %q belongs to %s until that topology has drained and its dead letters are dealt with; choose another", name, old.Owner)
 	case len(c.Topologies) >= MaxTopologies:
 		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
+	}
+	if result, refused := c.refuseErasing(old, from, fresh); refused {
+		return result
 	}
 	if result, refused := c.refuseTakenEndpoints(t.ID, t.Spec); refused {
 		return result
@@ -74,7 +77,10 @@ func refuseIfStopping(t *Topology) (Result, bool) {
 	if t.Outcome == "" {
 		return refuse(Conflict, "%s is being rebalanced or updated; try again when that is done", t.Spec.Name), true
 	}
-	return refuse(Conflict, "%s is %s; submit it again to run it", t.Spec.Name, t.Outcome), true
+	if t.Outcome == Finished {
+		return refuse(Conflict, "%s is finished; submit it again to run it", t.Spec.Name), true
+	}
+	return refuse(Conflict, "%s is %s; carry on from where it stopped with `gale resume %[1]s [JOB]`", t.Spec.Name, t.Outcome), true
 }
 
 func (c change) pause(t *Topology, paused bool) Result {
@@ -199,7 +205,9 @@ func (c change) rest(t *Topology, counts control.Totals) {
 	if t.Outcome == "" {
 		t.Outcome, t.Reason, t.Rebalancing = Finished, "", false
 	}
-	if t.Letters = withReplaying(t.Letters, false); t.Checkpoint == nil {
+	t.Letters = withReplaying(t.Letters, false)
+	t.Kept = c.format >= 2 && t.Outcome != Finished
+	if t.Checkpoint == nil && !t.Kept {
 		t.Agreed, t.Positions = nil, nil
 	}
 	c.forget()

@@ -26,6 +26,7 @@ func (t *Topology) Detached() *Topology {
 	}
 	if d.adopt(t.Saved()); t.Outcome != "" {
 		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
+		d.Kept = t.Kept || t.Stop != nil
 		return d
 	}
 	if t.Stop != nil && t.Stop.Next != nil && !t.Update.Is(Stopping) {

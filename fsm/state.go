@@ -95,7 +95,8 @@ type Job struct {
 	Args    []string `json:"args,omitempty"`
 }
 
-func (j *Job) blobs() []string {
+// Files lists the blobs of the program and the resources.
+func (j *Job) Files() []string {
 	return slices.DeleteFunc([]string{j.Program, j.Spec.Resources}, func(name string) bool { return name == "" })
 }
 
@@ -114,6 +115,8 @@ type Topology struct {
 	// Outcome is Finished, Failed or Killed, or "" while the topology lives. Its workers may still be
 	// draining: see Stop.
 	Outcome Status `json:"outcome,omitempty"`
+	// Kept says that it was killed or has failed, is at rest, and keeps its program and positions for a Resume.
+	Kept bool `json:"kept,omitempty" since:"2,optional"`
 	// Reason says why it failed, or why it lacks workers.
 	Reason string `json:"reason,omitempty"`
 	// Stop is set while the workers are being brought to rest, for the Outcome or for a rebalance.
@@ -232,15 +235,15 @@ func (s *State) Blobs() map[string]bool {
 
 // Blobs returns the names of the blobs that the topology needs.
 func (t *Topology) Blobs() (names []string) {
-	// An ended topology needs its program only to replay dead letters.
-	if !t.AtRest() || len(t.Letters) > 0 {
-		names = t.blobs()
+	// An ended topology needs its program only to be resumed, or to replay dead letters.
+	if !t.AtRest() || t.Kept || len(t.Letters) > 0 {
+		names = t.Files()
 	}
 	if t.Stop != nil && t.Stop.Next != nil {
-		names = append(names, t.Stop.Next.blobs()...)
+		names = append(names, t.Stop.Next.Files()...)
 	}
 	if t.Update.Is(OnTrial) {
-		names = append(names, t.Update.Previous.blobs()...)
+		names = append(names, t.Update.Previous.Files()...)
 	}
 	names = append(names, t.Checkpoint.Blobs()...)
 	for _, letters := range t.Letters {

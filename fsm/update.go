@@ -22,6 +22,8 @@ type Update struct {
 	// Drop and Trial are as in Replace.
 	Drop  []string          `json:"drop,omitempty"`
 	Trial topology.Duration `json:"trial,omitempty"`
+	// Resuming says that the old version had ended, so it does not run again if the new one cannot start.
+	Resuming bool `json:"resuming,omitempty" since:"2,optional"`
 	// During the trial, Previous and Saved are what the topology goes back to at the Deadline.
 	Previous *Job           `json:"previous,omitempty"`
 	Saved    *control.Saved `json:"saved,omitempty"`
@@ -60,14 +62,19 @@ func (c change) replace(t *Topology, r Replace) Result {
 		return refuse(Conflict, "%v", err)
 	}
 	r.Job.ID, r.Job.Owner = t.ID, t.Owner
-	t.Rebalancing, t.Update = true, &Update{Index: c.Index, State: Stopping, Drop: r.Drop, Trial: cmp.Or(r.Trial, topology.Duration(DefaultTrial))}
+	t.Rebalancing, t.Update = true, newUpdate(c.Index, r.Drop, r.Trial)
 	c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: &r.Job})
 	return Result{}
 }
 
-// savedForGood counts on the checkpoint that a topology will take when it stops.
+func newUpdate(index uint64, drop []string, trial topology.Duration) *Update {
+	return &Update{Index: index, State: Stopping, Drop: drop, Trial: cmp.Or(trial, topology.Duration(DefaultTrial))}
+}
+
+// savedForGood counts on the checkpoint that a topology will take when it stops, having delivered all that it holds.
 func (t *Topology) savedForGood() control.Saved {
 	s := t.Saved()
+	s.Checkpoint = s.Checkpoint.Drained()
 	if s.Checkpoint == nil && t.Spec.Checkpoints() {
 		s.Checkpoint = new(control.Checkpoint)
 	}
@@ -111,7 +118,7 @@ func (t *Topology) undoUpdate(reason string) {
 
 // fail ends a topology, unless it has an older version to go back to.
 func (c change) fail(t *Topology, reason string) {
-	if t.Update.Is(OnTrial) {
+	if t.Update.Is(OnTrial) && !t.Update.Resuming {
 		t.undoUpdate(reason)
 		t.Stop = &Stop{Next: new(t.Job)}
 		c.rest(t, nil)

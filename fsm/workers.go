@@ -90,6 +90,9 @@ func (c change) restIfAllEnded(t *Topology) {
 		counts = counts.Plus(w.Ended.Counts)
 	}
 	t.endTrial()
+	if c.format >= 2 {
+		t.Checkpoint = t.Checkpoint.Drained()
+	}
 	c.rest(t, counts)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"time"
 
@@ -30,7 +31,36 @@ func (c *Client) Status(ctx context.Context, name string) (types.Topology, error
 
 // Submit starts the topology of a spec in YAML or JSON.
 func (c *Client) Submit(ctx context.Context, spec []byte) (types.Summary, error) {
-	return do[types.Summary](ctx, c, request{method: http.MethodPost, path: "/api/v1/topologies", limit: submitLimit}.with(spec))
+	return c.SubmitWith(ctx, spec, SubmitOptions{})
+}
+
+// SubmitOptions adjust a submit. The zero value is fine.
+type SubmitOptions struct {
+	// Fresh discards the state and the undelivered records of a killed or failed topology that has the name.
+	Fresh bool
+	// From is a file that Savepoint wrote, to start from. The components in DropState start afresh even so.
+	From      *os.File
+	DropState []string
+}
+
+// SubmitWith is Submit with options.
+func (c *Client) SubmitWith(ctx context.Context, spec []byte, o SubmitOptions) (types.Summary, error) {
+	r, query := request{method: http.MethodPost, path: "/api/v1/topologies", limit: submitLimit}, url.Values{"drop_state": o.DropState}
+	if o.Fresh {
+		query.Set("fresh", "true")
+	}
+	if o.From != nil {
+		uploaded, err := send[types.Blob](ctx, c, http.MethodPut, "/api/v1/savepoints", o.From)
+		if err != nil {
+			return types.Summary{}, err
+		}
+		query.Set("from", uploaded.SHA256)
+		r.limit = uploadLimit
+	}
+	if encoded := query.Encode(); encoded != "" {
+		r.path += "?" + encoded
+	}
+	return do[types.Summary](ctx, c, r.with(spec))
 }
 
 // Program is a built Go job.

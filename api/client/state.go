@@ -22,16 +22,20 @@ type UpdateOptions struct {
 	Wait, StartTimeout *time.Duration
 }
 
-// Update begins to replace a running topology with that of a spec, such as one from Upload. It keeps the
-// name, the state and the positions.
-func (c *Client) Update(ctx context.Context, name string, spec []byte, o UpdateOptions) (types.Updating, error) {
+func (o UpdateOptions) query() url.Values {
 	query := url.Values{"drop_state": o.DropState}
 	for key, d := range map[string]*time.Duration{"wait": o.Wait, "start_timeout": o.StartTimeout} {
 		if d != nil {
 			query.Set(key, d.String())
 		}
 	}
-	return do[types.Updating](ctx, c, request{method: http.MethodPut, path: topologyPath(name) + "?" + query.Encode(), limit: submitLimit}.with(spec))
+	return query
+}
+
+// Update begins to replace a running topology with that of a spec, such as one from Upload. It keeps the
+// name, the state and the positions.
+func (c *Client) Update(ctx context.Context, name string, spec []byte, o UpdateOptions) (types.Updating, error) {
+	return do[types.Updating](ctx, c, request{method: http.MethodPut, path: topologyPath(name) + "?" + o.query().Encode(), limit: submitLimit}.with(spec))
 }
 
 // AwaitUpdate returns nil once the new version runs, and the cause once the old one has come back. seen, if
@@ -71,12 +75,7 @@ func (c *Client) Savepoint(ctx context.Context, name string, to *os.File) error 
 
 // SubmitFrom is like Submit, and starts from a file that Savepoint wrote. The components in dropState start afresh.
 func (c *Client) SubmitFrom(ctx context.Context, spec []byte, savepoint *os.File, dropState ...string) (types.Summary, error) {
-	uploaded, err := send[types.Blob](ctx, c, http.MethodPut, "/api/v1/savepoints", savepoint)
-	if err != nil {
-		return types.Summary{}, err
-	}
-	query := url.Values{"from": {uploaded.SHA256}, "drop_state": dropState}
-	return do[types.Summary](ctx, c, request{method: http.MethodPost, path: "/api/v1/topologies?" + query.Encode(), limit: uploadLimit}.with(spec))
+	return c.SubmitWith(ctx, spec, SubmitOptions{From: savepoint, DropState: dropState})
 }
 
 // State returns what a bolt keeps for a key, whose fields are each JSON or plain text. Its numbers are

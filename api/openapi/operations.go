@@ -63,6 +63,7 @@ const (
 var (
 	rename    = text("name", "Replaces the name in the spec")
 	drainWait = text("wait", "The longest to wait for pending trees, as 10s or a number of seconds. By default, the message timeout")
+	trial     = text("start_timeout", "How long the new version has to start before the old one is put back")
 	dropState = texts("drop_state", "A bolt whose state is to be left behind")
 )
 
@@ -72,15 +73,19 @@ func topologyCalls() []operation {
 		{route: "GET " + all, id: "list", summary: "List the topologies", reply: types.List{}},
 		{
 			route: "POST " + all, id: "submit", summary: "Submit a topology", once: true, body: spec, status: http.StatusCreated, reply: summary,
-			query: []parameter{rename, text("from", "The sha256 of an uploaded savepoint to start from"), dropState},
+			query: []parameter{rename, text("from", "The sha256 of an uploaded savepoint to start from"), dropState, flag("fresh", "Whether to discard what a killed or failed topology of that name keeps")},
 		},
 		{route: "GET " + one, id: "status", summary: "Describe a topology, with its counts, errors and diagnosis", reply: types.Topology{}},
 		{
 			route: "PUT " + one, id: "update", summary: "Replace a topology's code or spec, and keep its state", once: true, body: spec, reply: types.Updating{},
-			query: []parameter{drainWait, text("start_timeout", "How long the new version has to start before the old one returns"), dropState},
+			query: []parameter{drainWait, trial, dropState},
 		},
 		{route: "DELETE " + one, id: "kill", summary: "Kill a topology", once: true, query: []parameter{drainWait}, reply: summary},
-		{route: "POST " + one + "/activate", id: "activate", summary: "Resume a topology's spouts", once: true, reply: summary},
+		{
+			route: "POST " + one + "/resume", id: "resume", summary: "Start a killed or failed topology from where it stopped, with new code if there is a body",
+			once: true, body: spec, query: []parameter{trial, dropState}, reply: types.Updating{},
+		},
+		{route: "POST " + one + "/activate", id: "activate", summary: "Let a topology's spouts emit again", once: true, reply: summary},
 		{route: "POST " + one + "/deactivate", id: "deactivate", summary: "Pause a topology's spouts", once: true, reply: summary},
 		{
 			route: "POST " + one + "/rebalance", id: "rebalance", summary: "Change a topology's workers, executors or tasks", once: true,

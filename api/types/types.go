@@ -88,6 +88,8 @@ type Summary struct {
 	ID        string    `json:"id"`
 	Owner     string    `json:"owner"`
 	Submitted time.Time `json:"submitted"`
+	// EarlierLetters is set in the answer to a change, and counts the dead letters that the topology had then.
+	EarlierLetters int `json:"earlier_dead_letters,omitempty"`
 }
 
 // Ended reports whether the status is a final one.
@@ -110,6 +112,11 @@ type Topology struct {
 	Reason string `json:"reason,omitempty"`
 	// Draining says that the workers are finishing what is pending, for a kill or a rebalance.
 	Draining bool `json:"draining,omitempty"`
+	// Resumable says that it was killed or has failed, and can carry on from where it stopped.
+	Resumable bool `json:"resumable,omitempty"`
+	// Undelivered counts, by bolt, the records that an ended topology accepted and keeps for a resume. A sink that
+	// was stopped in mid-write may have written some of them.
+	Undelivered map[string]int `json:"undelivered,omitempty"`
 	// Workers lists only running processes.
 	Workers     []Worker    `json:"workers"`
 	Components  []Component `json:"components"`

@@ -7,7 +7,8 @@ import { button, hasEnded, table } from "./widgets.js";
 
 /** The buttons that this user can use now. @param {Api.Topology} t */
 export function actions(t) {
-  if (!mayChange(t) || hasEnded(t)) return null;
+  if (!mayChange(t)) return null;
+  if (hasEnded(t)) return t.resumable ? h("div.buttons", {}, button("Resume", () => resume(t))) : null;
   const paused = t.status === "inactive";
   return h("div.buttons", {},
     !t.draining && [
@@ -33,6 +34,14 @@ function deactivate(t) {
   });
 }
 
+/** @param {Api.Topology} t */
+function resume(t) {
+  ask({
+    title: `Resume ${t.name}?`, verb: "Resume", body: h("p", {}, "It will carry on from its last checkpoint or positions, with the same code."),
+    act: () => call("POST", `${topologyPath(t.name)}/resume`),
+  });
+}
+
 const waitField = () =>
   h("label.field", {}, "Seconds to wait for pending tuples, at most",
     h("input", { name: "wait", type: "number", min: 0, step: "any", placeholder: "The message timeout" }));
@@ -44,7 +53,7 @@ const waitQuery = (form) => (form.get("wait") ? `?wait=${Number(form.get("wait")
 function kill(t) {
   ask({
     title: `Kill ${t.name}?`, verb: "Kill", grave: true,
-    body: [h("p", {}, "Its workers will stop once what is pending has finished. This cannot be undone."), waitField()],
+    body: [h("p", {}, "Its workers will stop once what is pending has finished. It keeps its state and positions, so it can be resumed."), waitField()],
     act: (form) => call("DELETE", topologyPath(t.name) + waitQuery(form)),
   });
 }

@@ -9,7 +9,7 @@ declare namespace Api {
   interface Summary { name: string; status: string; id: string; owner: string; submitted: string }
   interface List { topologies: Summary[] }
   interface Topology extends Summary {
-    guarantee: string; reason?: string; draining?: boolean; workers: Worker[]; components: Component[]; dead_letters: number;
+    guarantee: string; reason?: string; draining?: boolean; resumable?: boolean; workers: Worker[]; components: Component[]; dead_letters: number;
     checkpoint?: { id: number; bytes: number; age_ms: number; rollbacks: number };
     errors?: TaskError[]; notes?: string[]; diagnosis?: Finding[];
   }

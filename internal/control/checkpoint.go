@@ -31,6 +31,8 @@ type Shard struct {
 	Layers []Layer `json:"layers,omitempty"`
 	// Times has the shard's sources of watermarks.
 	Times []SourceTimes `json:"times,omitempty" since:"2,optional"`
+	// Orphans lists the bolts that are no longer covered, and whose held tuples are yet to become dead letters.
+	Orphans []string `json:"orphans,omitempty" since:"2,optional"`
 }
 
 // Cover is a shard's part of a bolt: the tasks at Indexes, among so many.
@@ -43,6 +45,8 @@ type Cover struct {
 	Finished []int `json:"finished,omitempty"`
 	// Watermarks has the latest that each has seen, short of the end of time, in the order of Indexes.
 	Watermarks []int64 `json:"watermarks,omitempty"`
+	// Undelivered is nil where it is not known.
+	Undelivered *Undelivered `json:"undelivered,omitempty" since:"2,optional"`
 }
 
 // Overlaps reports whether the two have a key group in common.
@@ -166,8 +170,8 @@ type Saved struct {
 	Agreed     ByComponent    `json:"agreed,omitempty"`
 }
 
-// For returns what a topology with another spec is to start from. It is an error if that would lose state or
-// positions, unless drop names their component. A component that it names starts afresh.
+// For returns what a topology with another spec is to start from. It is an error if that would lose state,
+// positions or undelivered records, unless drop names their component. A component that it names starts afresh.
 func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 	if s.Checkpoint != nil && !next.Checkpoints() {
 		return s, fmt.Errorf("the new version would be %s, with no use for a checkpoint; set config.guarantee to %s, or submit it as a new topology", next.Guarantee(), topology.ExactlyOnce)
@@ -178,8 +182,12 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 			return s, fmt.Errorf("there is no component %.80q whose state could be dropped; there are %q", id, s.Spec.ComponentIDs())
 		}
 	}
+	undelivered := s.Checkpoint.Undelivered()
 	for old := range s.Spec.Components() {
 		why := misfit(old, next.Component(old.ID))
+		if u, has := undelivered[old.ID]; has && why != "" && !gone[old.ID] {
+			return s, errUndelivered(old.ID, u, why)
+		}
 		if why != "" && !gone[old.ID] && (old.Declared.Stateful && s.Checkpoint != nil || len(s.Positions[old.ID]) > 0) {
 			return s, fmt.Errorf("%s has stored its state or its place in the input, but %s; keep it as it was, or give up what it stored with --drop-state %s", old.ID, why, old.ID)
 		}
@@ -194,6 +202,7 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 			kept.Checkpoint.Shards[i].Times = slices.DeleteFunc(slices.Clone(shard.Times), func(source SourceTimes) bool {
 				return gone[source.Component] || next.Component(source.Component) == nil || next.Component(source.Component).EventTime == nil
 			})
+			kept.Checkpoint.Shards[i].Orphans = shard.orphans(func(id string) bool { return gone[id] && len(s.Spec.Component(id).Inputs) > 0 })
 		}
 	}
 	return kept, nil

@@ -26,6 +26,24 @@ func (c *Cluster) Update(ctx context.Context, name string, b *topology.Builder, 
 	return c.Client.AwaitUpdate(ctx, updating, nil)
 }
 
+// Resume starts a killed or failed topology from where it stopped, and returns once it runs. A builder that is
+// not nil replaces its code, as in Update.
+func (c *Cluster) Resume(ctx context.Context, name string, b *topology.Builder, dropState ...string) (err error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	var spec []byte
+	if b != nil {
+		if spec, err = c.upload(ctx, b); err != nil {
+			return err
+		}
+	}
+	resumed, err := c.Client.Resume(ctx, name, spec, client.UpdateOptions{DropState: dropState})
+	if err != nil {
+		return err
+	}
+	return c.Client.AwaitResume(ctx, resumed, nil)
+}
+
 // Savepoint writes a topology's state and positions to a new file.
 func (c *Cluster) Savepoint(ctx context.Context, name, path string) error {
 	ctx, cancel := bounded(ctx)

@@ -104,7 +104,8 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		return control.Reply{Fenced: true}, nil
 	case r.Ended != nil && r.Ended.Generation == c.orders.Generation:
 		c.result.Counts = c.before.Plus(r.Ended.Counts)
-		c.end(nil)
+		c.store.Checkpoint = c.store.Checkpoint.Drained()
+		c.end(c.store.save())
 	case r.Fail != nil:
 		c.end(errors.New(r.Fail.Reason))
 	case r.Rollback != nil && r.Rollback.Epoch == c.orders.Epoch:

@@ -1,0 +1,103 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+// Resume starts a killed or failed topology from its last checkpoint or positions, under the same id.
+type Resume struct {
+	Name string `json:"name"`
+	// Job, if set, is a new version. It is on trial as in a Replace, but if it cannot start, the topology fails
+	// again with its old version and state.
+	Job   *Job              `json:"job,omitempty"`
+	Trial topology.Duration `json:"trial,omitempty"`
+	// Drop lists the components whose state and positions are given up.
+	Drop []string `json:"drop,omitempty"`
+}
+
+// Resumable reports whether the topology was cut short, and has what it needs to carry on.
+func (t *Topology) Resumable() bool {
+	return t.Kept || t.Checkpoint != nil && (t.Outcome == Killed || t.Outcome == Failed)
+}
+
+func (c change) resume(t *Topology, r Resume) Result {
+	name := t.Spec.Name
+	switch {
+	case t.Outcome == "":
+		return refuse(Conflict, "%s is %s, and only a killed or failed topology can be resumed; see `gale activate` and `gale update`", name, t.Status())
+	case t.Outcome == Finished:
+		return refuse(Conflict, "%s has finished its input, so there is nothing to resume; submit it to run it again", name)
+	case !t.AtRest():
+		return refuse(Conflict, "%s is still finishing what is pending; try again when its workers have stopped", name)
+	case !t.Resumable():
+		return refuse(Conflict, "%s ended under an older version of Gale, which did not keep its positions; submit it to run it from the start", name)
+	}
+	job := t.Job
+	if r.Job != nil {
+		job = *r.Job
+		job.ID, job.Owner = t.ID, t.Owner
+	}
+	if result, refused := c.refuseTakenEndpoints(t.ID, job.Spec); refused {
+		return result
+	}
+	if _, err := t.Saved().For(job.Spec, r.Drop); err != nil {
+		return refuse(Conflict, "%v", err)
+	}
+	t.Outcome, t.Reason, t.Kept, t.Paused, t.Update = "", "", false, false, nil
+	t.Rollbacks.Blame, t.Rollbacks.Streak = 0, 0
+	if t.Spec.Checkpoints() {
+		t.rewind()
+	}
+	if r.Job != nil || len(r.Drop) > 0 {
+		t.Update = newUpdate(c.Index, r.Drop, r.Trial)
+		t.Update.Resuming = true
+		c.beginTrial(t, job)
+	}
+	t.Generation++
+	c.Plans++
+	c.touch(t)
+	return Result{}
+}
+
+// hasState reports whether the topology's checkpoint has anything in it, or a last one is still to come.
+func (t *Topology) hasState() bool {
+	if t.Spec.Checkpoints() && t.Outcome == Killed && t.workersUp() > 0 {
+		return true
+	}
+	return t.Checkpoint != nil && (len(t.Checkpoint.Blobs()) > 0 || len(t.Positions) > 0)
+}
+
+// UndeliveredRecords counts those in the last checkpoint.
+func (t *Topology) UndeliveredRecords() (n int) {
+	for _, u := range t.Checkpoint.Undelivered() {
+		n += u.Records()
+	}
+	return n
+}
+
+// refuseErasing protects what an ended topology has stored from a submit that would take its name.
+func (c change) refuseErasing(old *Topology, from *control.Saved, fresh bool) (Result, bool) {
+	if old == nil || c.format < 2 {
+		return Result{}, false
+	}
+	name := old.Spec.Name
+	if c.onlyOwner != "" && c.onlyOwner != old.Owner && (old.hasState() || len(old.Positions) > 0) {
+		return refuse(Conflict, "the name %q belongs to %s, whose ended topology has stored its state or positions; choose another", name, old.Owner), true
+	}
+	if fresh || old.Outcome == Finished || !old.hasState() {
+		return Result{}, false
+	}
+	kept, undelivered := "its state", old.UndeliveredRecords()
+	// A savepoint is a choice of state, but only the last checkpoint has all that is undelivered.
+	if from != nil && (undelivered == 0 || slices.Equal(from.Checkpoint.Blobs(), old.Checkpoint.Blobs())) {
+		return Result{}, false
+	}
+	if undelivered > 0 {
+		kept = fmt.Sprintf("its state and %s", counted(undelivered, "undelivered record"))
+	}
+	return refuse(Conflict, "%s is %s, and keeps %s; carry on from there with `gale resume %[1]s [JOB]`, or discard that with `gale submit --fresh`", name, old.Outcome, kept), true
+}

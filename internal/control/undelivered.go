@@ -1,0 +1,87 @@
+package control
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Undelivered counts the records that a checkpoint has for a bolt, and that their sources will not give again.
+// It is part of a stored format.
+type Undelivered struct {
+	// Held were held by the bolt, queued for it or waiting for a retry. The checkpoint has them as tuples.
+	Held int `json:"held,omitempty"`
+	// Unpublished are in batches of a Committer, which may have published some since the barrier.
+	Unpublished int `json:"unpublished,omitempty"`
+}
+
+// Records is the number of both kinds.
+func (u Undelivered) Records() int { return u.Held + u.Unpublished }
+
+// Plus returns the sum. Either may be nil.
+func (u *Undelivered) Plus(o *Undelivered) *Undelivered {
+	var sum Undelivered
+	for _, part := range []*Undelivered{u, o} {
+		if part != nil {
+			sum.Held += part.Held
+			sum.Unpublished += part.Unpublished
+		}
+	}
+	return &sum
+}
+
+// Undelivered has an entry for each bolt that is known to have any in the checkpoint, which may be nil.
+func (c *Checkpoint) Undelivered() map[string]Undelivered {
+	all := map[string]Undelivered{}
+	for i := 0; c != nil && i < len(c.Shards); i++ {
+		for bolt, cover := range c.Shards[i].Covers {
+			if sum := cover.Undelivered.Plus(new(all[bolt])); sum.Records() > 0 {
+				all[bolt] = *sum
+			}
+		}
+	}
+	return all
+}
+
+// Drained returns the last checkpoint of workers that went on to finish all that was pending.
+func (c *Checkpoint) Drained() *Checkpoint { return c.withUndelivered(new(Undelivered)) }
+
+// Uncounted returns a checkpoint whose workers go on running, so that its counts of undelivered records mean nothing.
+func (c *Checkpoint) Uncounted() *Checkpoint { return c.withUndelivered(nil) }
+
+func (c *Checkpoint) withUndelivered(u *Undelivered) *Checkpoint {
+	if c == nil {
+		return nil
+	}
+	next := *c
+	next.Shards = slices.Clone(c.Shards)
+	for i, shard := range next.Shards {
+		covers := maps.Clone(shard.Covers)
+		for bolt, cover := range covers {
+			cover.Undelivered = u
+			covers[bolt] = cover
+		}
+		next.Shards[i].Covers = covers
+	}
+	return &next
+}
+
+// errUndelivered refuses a new version in which a bolt cannot take over its records.
+func errUndelivered(bolt string, u Undelivered, why string) error {
+	fate := "make them dead letters"
+	if u.Unpublished > 0 {
+		fate = "give them up"
+	}
+	return fmt.Errorf("%s has yet to deliver %d of the records that the topology accepted, but %s; mend it under the same id and type, or %s with --drop-state %[1]s", bolt, u.Records(), why, fate)
+}
+
+// orphans returns the shard's Orphans once some of its components are gone.
+func (s Shard) orphans(isGoneBolt func(id string) bool) []string {
+	orphans := slices.Clone(s.Orphans)
+	for _, id := range slices.Sorted(maps.Keys(s.Covers)) {
+		if u := s.Covers[id].Undelivered; isGoneBolt(id) && (u == nil || u.Held > 0) {
+			orphans = append(orphans, id)
+		}
+	}
+	return orphans
+}
