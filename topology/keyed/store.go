@@ -159,6 +159,9 @@ func (s *Store) Keep() {
 	s.call++
 }
 
+// own stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
+//
+//go:noinline
 func (s *Store) own() {
 	for _, t := range s.borrowers {
 		t.own()
@@ -176,6 +179,7 @@ func (s *Store) Undo() {
 
 // Tidy deletes what has expired, and frees what is deleted and was never stored. Call it about once a second, between calls.
 func (s *Store) Tidy() {
+	s.Keep() // A spout may have used its state since the last.
 	for _, t := range s.tables {
 		t.tidy()
 	}
