@@ -220,6 +220,13 @@ func (d declaredSpout) Declare(inputs []Source) (Declaration, error) {
 	return declareWith(d.SpoutType, inputs, d.extra)
 }
 
+func (d declaredSpout) Renew(stored Stored) error {
+	if r, ok := d.SpoutType.(Renewer); ok {
+		return r.Renew(stored)
+	}
+	return nil
+}
+
 type declaredBolt struct {
 	BoltType
 	extra Declaration

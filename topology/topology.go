@@ -20,6 +20,19 @@ type SpoutType interface {
 	OpenSpout(task Task) (Spout, error)
 }
 
+// Renewer is a SpoutType whose tasks agree on where its input ends. A local run with a state folder calls Renew
+// before it opens any task, so that the spout can take in the input that has come since the last run.
+type Renewer interface {
+	// Renew changes the maps in place. Its changes are stored all at once, or after an error not at all.
+	Renew(stored Stored) error
+}
+
+// Stored is what earlier runs have left of one spout.
+type Stored struct {
+	// Agreed is by the keys of Task.Agree, and Positions by split. Neither is nil.
+	Agreed, Positions map[string]string
+}
+
 // BoltType is a ready-made bolt: its settings, and the code that opens a task from them.
 type BoltType interface {
 	Declarer

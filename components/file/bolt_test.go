@@ -180,7 +180,7 @@ func TestAnOutageBlocksAndLosesNothing(t *testing.T) {
 		t.Error("the bolt buffered without bound")
 	default:
 	}
-	check(t, errors.Join(os.Remove(dir), first.Wait()))
+	check(t, errors.Join(os.Remove(dir), os.Rename(dir+".away", dir), first.Wait()))
 	<-fed
 	check(t, bolt.Finish())
 	if got := strings.Count(visible(t, dir), "\n"); got != 1+large {

@@ -1,8 +1,6 @@
 package file
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,15 +11,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/topology"
 )
 
 const (
-	stagingName  = ".gale"
-	markerPrefix = "run-"
-	visibleExt   = ".jsonl"
-	journalExt   = ".part"
+	stagingName = ".gale"
+	visibleExt  = ".jsonl"
+	journalExt  = ".part"
 	// stampLayout starts every name. It has a fixed width, so that names sort by time.
 	stampLayout = "20060102T150405.000000Z"
 
@@ -34,6 +30,8 @@ const (
 type folder struct {
 	task         topology.Task
 	dir, staging string
+	// marker is the path of the file that shows this to be the run's folder.
+	marker string
 	// run is the id that the run began with. A restore gives it another, but its tasks must still
 	// inherit the journals of their predecessors.
 	run string
@@ -42,46 +40,26 @@ type folder struct {
 	rolling rolling
 }
 
-// openFolder makes the folder, checks that all tasks see the same one, and salvages what crashed
-// tasks left in it.
+// openFolder makes the folder unless the run has had it before, checks that all tasks see the same one, and salvages
+// what crashed tasks left in it.
 func openFolder(task topology.Task, dir string) (*folder, error) {
 	f := &folder{task: task, dir: dir, staging: filepath.Join(dir, stagingName)}
-	for _, step := range []func() error{f.checkShared, f.findLatest, f.salvageAll} {
-		err := step()
-		if err == nil {
-			continue
+	// Salvage takes what is missing for done, so it counts only if the folder is still there afterwards.
+	for _, step := range []func() error{f.agreeOnMarker, f.checkMarker, f.findLatest, f.salvageAll, f.checkMarker} {
+		if err := step(); err != nil {
+			return nil, f.cannotOpen(err)
 		}
-		err = fmt.Errorf("cannot write to %s: %w", dir, err)
-		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS) {
-			err = topology.Fatal(err)
-		}
-		return nil, err
 	}
 	return f, nil
 }
 
-// checkShared has every task propose a marker file of its own, and look for the one that won. That one
-// stays, for the tasks that open later. Each folder has its own, since an update may name another.
-func (f *folder) checkShared() error {
-	if err := makeFolders(f.staging); err != nil {
-		return err
+// cannotOpen waits for a folder that has worked before, and takes any other's lasting error for a mistake.
+func (f *folder) cannotOpen(err error) error {
+	lasting := errors.Is(err, errAway) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS)
+	if !lasting || f.task.Restarted() && f.task.Agreed(f.markerKey()) {
+		return f.explain(err)
 	}
-	mine := filepath.Join(f.staging, markerPrefix+f.task.Run()+"-"+rand.Text())
-	note := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
-	if err := cmp.Or(os.WriteFile(mine, []byte(note), filePermissions), syncPath(mine), syncPath(f.staging)); err != nil {
-		_ = os.Remove(mine) // it may not exist
-		return err
-	}
-	agreed, err := f.task.Agree("marker in "+f.dir, filepath.Base(mine))
-	f.run = strings.TrimPrefix(agreed[:max(0, strings.LastIndexByte(agreed, '-'))], markerPrefix)
-	if err != nil || agreed == filepath.Base(mine) {
-		return err // the proposal may have won even so, and then the marker is needed
-	}
-	_, err = os.Stat(filepath.Join(f.staging, agreed))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = topology.Fatal(fmt.Errorf("it is not the folder that the run began with; %s, and %s in it must stay until the run ends", disk.MustBeShared, stagingName))
-	}
-	return errors.Join(err, os.Remove(mine))
+	return topology.Fatal(fmt.Errorf("cannot write to %s: %w", f.dir, err))
 }
 
 func (f *folder) findLatest() error {
@@ -126,7 +104,7 @@ func (f *folder) explain(err error) error {
 
 // newSegment starts a file whose name has run in it and ends in suffix. Its journal has the extension ext.
 func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
-	if err := makeFolders(f.staging); err != nil {
+	if err := f.checkMarker(); err != nil {
 		return nil, err
 	}
 	f.latest = f.latest.Add(time.Microsecond)
@@ -148,7 +126,7 @@ func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 		journal.Close()
 		return nil, errors.Join(err, os.Remove(journal.Name()))
 	}
-	return &segment{output: out, journal: journal, started: f.task.Now()}, nil
+	return &segment{folder: f, output: out, journal: journal, started: f.task.Now()}, nil
 }
 
 // makeFolders is os.MkdirAll, made durable.

@@ -136,6 +136,9 @@ func (n note) publishFinal() error {
 	if err := ignoreMissing(os.Rename(o.hidden(finalExt), o.visible())); err != nil {
 		return err
 	}
+	if err := o.checkSpent(); err != nil {
+		return err
+	}
 	shown, err := o.shown()
 	switch {
 	case err != nil:
@@ -144,6 +147,17 @@ func (n note) publishFinal() error {
 		return topology.Fatal(fmt.Errorf("%s has %d of the %d bytes that were committed, and its journal in %s has been removed", o.visible(), shown, n.Size, stagingName))
 	}
 	return syncPath(o.Dir)
+}
+
+// checkSpent makes sure that a journal which seemed to be gone was not merely away, with its folder.
+func (o output) checkSpent() error {
+	entries, err := os.ReadDir(o.staging())
+	for _, entry := range entries {
+		if name := entry.Name(); name == o.Name+stagedExt || name == o.Name+finalExt {
+			return fmt.Errorf("%s was away for a moment", o.Dir)
+		}
+	}
+	return err
 }
 
 // discard removes a journal whose committed lines are all visible.

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -16,6 +17,7 @@ var errTaken = errors.New("the file being written was removed, or salvaged by an
 // are appended to a hidden journal, and readers get only complete files, by rename: copies of the
 // journal while it grows, and at last the journal itself.
 type segment struct {
+	folder  *folder
 	output  output
 	journal *os.File
 	// size counts the journal's bytes that are whole lines, and shown those that are visible.
@@ -58,12 +60,20 @@ func (s *segment) sync() error {
 	return s.checkOwned()
 }
 
+// checkOwned returns errTaken only if the journal is missing from a folder that is there. One that is away with its
+// folder will come back, with lines that may be acked and not yet visible.
 func (s *segment) checkOwned() error {
-	_, err := os.Stat(s.journal.Name())
-	if errors.Is(err, fs.ErrNotExist) {
-		return errTaken
+	if _, err := os.Stat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return err
+	if err := s.folder.checkMarker(); err != nil {
+		return err
+	}
+	// The folder may have come back only just now.
+	if _, err := os.Stat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errTaken
 }
 
 // hasNews reports whether a segment, which may be nil, has lines that are not yet visible.
@@ -88,10 +98,13 @@ func (s *segment) seal() error {
 	if err == nil {
 		err = s.moveIntoView()
 	}
-	if err == nil || errors.Is(err, errTaken) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(s.checkOwned(), err)
+	}
+	if err == nil || errors.Is(err, errTaken) {
 		err = syncPath(s.output.Dir)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		return err
 	}
 	s.journal.Close()

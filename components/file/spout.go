@@ -87,6 +87,15 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	return frozen.Open(task, s.inputID(), string(s.Path), records, s.Rate)
 }
 
+// Renew implements topology.Renewer. The next tasks read what is left of the files, and all that has been added.
+func (s Spout) Renew(stored topology.Stored) error {
+	records, err := s.newReader()
+	if err != nil || s.Follow {
+		return err
+	}
+	return frozen.Renew(stored, s.inputID(), string(s.Path), records.SpansLines())
+}
+
 // inputID is in the name of all that is stored about an input, so that none of it is applied to another
 // after an update. CSV is divided in another way than lines are.
 func (s Spout) inputID() string {

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/components/internal/outage"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -152,12 +153,12 @@ func (c *cluster) outage(err error) error {
 	return topology.Transient(fmt.Errorf("kafka at %s: %w", c.name, err))
 }
 
-// cannotOpen is outage for a task that is opening, where a refusal means that the settings are wrong.
-func (c *cluster) cannotOpen(err error) error {
+// cannotOpen is outage for a task that is opening, where a refusal may mean that the settings are wrong.
+func (c *cluster) cannotOpen(task topology.Task, err error) error {
 	err = c.outage(err)
 	if errors.As(err, new(*tls.CertificateVerificationError)) ||
 		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed) {
-		return topology.Fatal(errors.Unwrap(err))
+		return outage.OrMistake(task, errors.Unwrap(err))
 	}
 	return err
 }

@@ -39,7 +39,7 @@ func (d *destination) watch(task topology.Task) error {
 	}
 	if err := d.readLimits(task.Context(), admin); err != nil {
 		admin.Close()
-		return d.cannotOpen(err)
+		return d.cannotOpen(task, err)
 	}
 	task.Go(func() error {
 		defer admin.Close()

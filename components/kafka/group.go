@@ -23,6 +23,7 @@ type groupKeeper struct {
 	// sent is what the group was last known to have reached, at refreshed or since.
 	sent      offsets
 	refreshed time.Time
+	warned    bool
 }
 
 func (k *groupKeeper) run() error {
@@ -49,12 +50,7 @@ func (k *groupKeeper) commit(ctx context.Context) error {
 	if topic == nil {
 		return nil
 	}
-	complete := offsets{}
-	for partition := range topic.leaders {
-		if k.owns(partition) {
-			complete[partition] = k.complete(topic.id(), partition)
-		}
-	}
+	complete := k.doneWith(topic.layout)
 	now := time.Now()
 	if len(complete) == 0 || maps.Equal(complete, k.sent) && now.Sub(k.refreshed) < refreshEvery {
 		return nil
@@ -80,6 +76,26 @@ func (k *groupKeeper) commit(ctx context.Context) error {
 	}
 	k.sent, k.refreshed = complete, now
 	return nil
+}
+
+// doneWith returns the offsets before which a later run needs no record. While the state that holds them could end
+// with this process, those are the ones at which the run began.
+func (k *groupKeeper) doneWith(topic layout) offsets {
+	complete, starts := offsets{}, offsets{}
+	for partition := range topic.leaders {
+		if k.owns(partition) {
+			complete[partition] = k.complete(topic.id(), partition)
+			starts[partition] = k.starts.of(topic.id(), partition)
+		}
+	}
+	if k.task.Durable() {
+		return complete
+	}
+	if !k.warned && !maps.Equal(complete, starts) {
+		k.warned = true
+		k.task.Log().Warn("the group stays behind records that are in state which this run does not keep, so the next run reads them again; use --state-dir to carry on instead", "group", k.Group)
+	}
+	return starts
 }
 
 // notBehind returns the offsets that would not take a group backwards.

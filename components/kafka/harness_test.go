@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,7 +52,7 @@ func newTopic(t *testing.T, partitions int32, settings ...string) topic {
 	t.Parallel()
 	b, err := broker()
 	check(t, err)
-	to := topic{Broker: b, t: t, name: fmt.Sprint(t.Name(), "-", topics.Add(1))}
+	to := topic{Broker: b, t: t, name: fmt.Sprint(strings.ReplaceAll(t.Name(), "/", "."), "-", topics.Add(1))}
 	to.admin = kadm.NewClient(to.client())
 	if partitions > 0 {
 		check(t, b.CreateTopic(t.Context(), to.name, partitions, settings...))

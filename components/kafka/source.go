@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/galestream/gale/components/internal/outage"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -62,19 +63,25 @@ func (s *source) agreeOnBounds() (layout, error) {
 	defer cancel()
 	topic, err := describe(ctx, s.admin, s.Topic, false)
 	if missing := errors.Is(err, kerr.UnknownTopicOrPartition); missing && s.StopAtEnd {
-		return topic, topology.Fatal(s.missing())
+		if !s.task.Agreed(s.endKey()) {
+			return topic, topology.Fatal(s.missing())
+		}
+		return topic, outage.OrMistake(s.task, s.missing())
 	} else if err != nil && !missing {
-		return topic, s.cluster.cannotOpen(err)
+		return topic, s.cluster.cannotOpen(s.task, err)
 	}
 	starts, ends, err := s.proposeBounds(ctx, topic)
 	if err != nil {
-		return topic, s.cluster.cannotOpen(err)
+		return topic, s.cluster.cannotOpen(s.task, err)
 	}
-	if s.starts, err = s.agree("start", starts); err == nil && s.StopAtEnd {
-		s.ends, err = s.agree("end", ends)
+	if s.starts, err = s.agree(s.startKey(), starts); err == nil && s.StopAtEnd {
+		s.ends, err = s.agree(s.endKey(), ends)
 	}
 	return topic, err
 }
+
+func (s Spout) startKey() string { return "start of " + s.Topic }
+func (s Spout) endKey() string   { return "end of " + s.Topic }
 
 func (s *source) missing() error {
 	return fmt.Errorf("kafka at %s has no topic %s", s.cluster.name, s.Topic)
@@ -113,12 +120,12 @@ func chooseStarts(setting string, first, last, group offsets) offsets {
 	return starts
 }
 
-func (s *source) agree(what string, proposal bound) (agreed bound, err error) {
+func (s *source) agree(key string, proposal bound) (agreed bound, err error) {
 	text, err := json.Marshal(proposal)
 	if err != nil {
 		return agreed, err
 	}
-	answer, err := s.task.Agree(what+" of "+s.Topic, string(text))
+	answer, err := s.task.Agree(key, string(text))
 	if err != nil {
 		return agreed, err
 	}

@@ -49,6 +49,12 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	return e.declaration, nil
 }
 
+// Renew implements topology.Renewer. The next tasks agree on a new end.
+func (s Spout) Renew(stored topology.Stored) error {
+	delete(stored.Agreed, s.endKey())
+	return nil
+}
+
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	emitter, err := newEmitter(s)

@@ -235,5 +235,8 @@ func TestTLSAndSASL(t *testing.T) {
 		if !topology.IsFatal(err) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("wanted a fatal error with %s, and got %v", cause, err)
 		}
+		if _, err := jobtest.UseSpout(s, jobtest.Restarted()); !topology.IsTransient(err) {
+			t.Errorf("a restarted task is to wait out %s, but got %v", cause, err)
+		}
 	}
 }

@@ -166,6 +166,7 @@ func TestWithARealServer(t *testing.T) {
 	run(repeatsAreNoDeadLetters, "repeats", once)
 	run(aRepeatTakesNoOtherRowWithIt, "lookalikes", exact)
 	run(wrongSettingsFailAtOnce, "settings", exact)
+	run(aRestartedTaskWaitsForItsTable, "restart", once)
 	run(outagesLoseNothingAndKeepTheOrder, "outages", once, exact)
 	run(aBatchIsPublishedOnce, "markers", exact)
 }
@@ -385,6 +386,23 @@ func (d database) prepare(fields []string, rows [][]any) (topology.Committer, to
 		d.Fatal(err)
 	}
 	return c, topology.Batch{Run: "run", Checkpoint: 5, Data: data}
+}
+
+func aRestartedTaskWaitsForItsTable(d database) {
+	driver, err := jobtest.UseBolt(postgres.Bolt{URL: topology.Secret{Text: d.URL()}, Table: "t"}, jobtest.From("rows", "n"), jobtest.Restarted())
+	if err != nil {
+		d.Fatal(err)
+	}
+	defer driver.Close()
+	row := driver.Feed(1)
+	if err := driver.AwaitReport(); !topology.IsTransient(err) {
+		d.Errorf("reported %v", err)
+	}
+	d.sql("create table t (n int)")
+	if err := row.Wait(); err != nil {
+		d.Fatal(err)
+	}
+	d.want("select n from t", "1")
 }
 
 func aBatchIsPublishedOnce(d database) {

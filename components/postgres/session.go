@@ -56,12 +56,12 @@ func (s *session) connect(ctx context.Context) (err error) {
 	return nil
 }
 
-// giveUp drops the connection, and marks the error. Once the settings have worked, a missing table or a refused
-// password is taken for a migration that is under way.
+// giveUp drops the connection, and marks the error. Once the settings have worked, or after a restart, a missing
+// table or a refused password is taken for a migration that is under way.
 func (s *session) giveUp(err error) error {
 	s.disconnect()
 	err = fmt.Errorf("cannot write to the table %s: %w", s.layout.name(), err)
-	if s.table == nil && blameFor(err) == setup {
+	if s.table == nil && !s.task.Restarted() && blameFor(err) == setup {
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)

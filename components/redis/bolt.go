@@ -76,7 +76,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	conn, err := b.server().open()
+	conn, err := b.server().open(task)
 	if err != nil {
 		return nil, err
 	}

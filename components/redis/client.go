@@ -93,14 +93,16 @@ type connection struct {
 	*goredis.Client
 	// worked says that the settings have proved right.
 	worked bool
+	// restarted says that they probably did so in an earlier task.
+	restarted bool
 }
 
-func (s server) open() (*connection, error) {
+func (s server) open(task topology.Task) (*connection, error) {
 	o, err := s.options()
 	if err != nil {
 		return nil, err
 	}
-	return &connection{Client: goredis.NewClient(o)}, nil
+	return &connection{Client: goredis.NewClient(o), restarted: task.Restarted()}, nil
 }
 
 // replied reports whether err is a reply from the server that starts in one of these ways.
@@ -114,7 +116,7 @@ func (c *connection) judge(err error) error {
 	switch {
 	case replied(err, "MOVED", "ASK", "CROSSSLOT"):
 		return topology.Fatal(fmt.Errorf("the server is part of a Redis Cluster, which is not supported: %w", err))
-	case !c.worked && replied(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR AUTH", "ERR DB index", "ERR unknown command"):
+	case !c.worked && !c.restarted && replied(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR AUTH", "ERR DB index", "ERR unknown command"):
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)

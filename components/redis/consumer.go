@@ -16,6 +16,8 @@ const (
 	// readCount is the most entries in a reply, and idCount the most ids in a command.
 	readCount = 256
 	idCount   = 4096
+	// maxKept bounds the finished entries that a task leaves pending.
+	maxKept = 250_000
 	// longestWait bounds the wait for entries, or for room for them, and so how late an ack is.
 	longestWait = 100 * time.Millisecond
 	// scanStart is both the start of a scan of pending entries, and what the server returns at its end.
@@ -35,7 +37,7 @@ type consumer struct {
 	ready    []goredis.XMessage
 	caughtUp bool
 
-	joined bool
+	joined, overflowed bool
 	// ownAfter is how far the consumer has read its own pending entries again, or "" once it has read all.
 	ownAfter, reclaimFrom         string
 	renewAt, reclaimAt, measureAt time.Time
@@ -135,13 +137,28 @@ func (c *consumer) start(ctx context.Context, existing []goredis.XInfoGroup) (st
 }
 
 func (c *consumer) ack(ctx context.Context) error {
-	for ids := range slices.Chunk(c.held.toAck(), idCount) {
+	for ids := range slices.Chunk(c.doneWith(), idCount) {
 		if err := c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err(); err != nil {
 			return err
 		}
 		c.held.forget(ids)
 	}
 	return nil
+}
+
+// doneWith returns the entries that no later run needs. Those whose effect is in state that could end with this
+// process stay pending, but for the oldest beyond maxKept.
+func (c *consumer) doneWith() []string {
+	finished := c.held.toAck()
+	if c.task.Durable() {
+		return finished
+	}
+	excess := max(0, len(finished)-maxKept)
+	if excess > 0 && !c.overflowed {
+		c.overflowed = true
+		c.task.Report(fmt.Errorf("over %d entries are in state that this run does not keep, so the oldest are acked, and no later run will read them; use --state-dir", maxKept))
+	}
+	return finished[:excess]
 }
 
 // renew claims the task's own entries again, which restarts their idle time. However slow the topology is, no

@@ -6,7 +6,7 @@ import (
 )
 
 // held is the entries that a task has read, and that the server does not yet know to be done with. What Gale
-// lets a spout have pending bounds it.
+// lets a spout have pending, and maxKept, bound it.
 type held struct {
 	// touched is when each was last delivered or renewed. It belongs to the consumer's goroutine.
 	touched map[string]time.Time

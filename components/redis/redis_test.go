@@ -249,6 +249,26 @@ func TestAnOutageHoldsEntriesBackAndRepeatsNone(t *testing.T) {
 	s.same(s.do("xlen", "out").(int64) < 200, true)
 }
 
+func TestEntriesInStateThatIsNotKeptStayPending(t *testing.T) {
+	s := newStore(t)
+	s.add(1, 2)
+	first := s.spout(redis.Spout{}, jobtest.Volatile())
+	s.wantEmits(first, "1", "2")
+	s.check(first.AckAll())
+	s.check(first.Close())
+	s.wantEmits(s.spout(redis.Spout{}), "1", "2")
+}
+
+func TestARestartedTaskWaitsOutARefusal(t *testing.T) {
+	s := newStore(t)
+	s.do("set", "in", "text")
+	d := s.spout(redis.Spout{}, jobtest.Restarted())
+	s.same(topology.IsTransient(d.AwaitReport()), true)
+	s.do("del", "in")
+	s.add(1)
+	s.wantEmits(d, "1")
+}
+
 func TestWrongSettingsAreFatalAndShowNoPassword(t *testing.T) {
 	s := newStore(t)
 	wantFatal := func(err error, reply string) {

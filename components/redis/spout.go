@@ -90,7 +90,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	conn, err := s.server().open()
+	conn, err := s.server().open(task)
 	if err != nil {
 		return nil, err
 	}

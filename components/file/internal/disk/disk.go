@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // MustBeShared is the advice for a file that only some nodes see.
@@ -61,6 +62,11 @@ func CannotRead(path string, err error) error {
 		err = cause.Err
 	}
 	return fmt.Errorf("cannot read %s: %w", path, err)
+}
+
+// IsAway reports whether an error came from the file system, and not from what a file holds.
+func IsAway(err error) bool {
+	return errors.As(err, new(syscall.Errno)) || errors.Is(err, fs.ErrNotExist)
 }
 
 // Packing is how a file holds its text. Only a Plain one can be entered midway.

@@ -85,7 +85,7 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	pattern := filepath.Clean(settings.Pattern)
 	if disk.IsLiteral(pattern) {
 		if _, err := disk.Stat(pattern); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, topology.Fatal(err)
+			return nil, cannotOpen(task, settings, err)
 		}
 		pattern = wildcards.Replace(pattern)
 	}
@@ -94,13 +94,14 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 		return nil, topology.Fatal(err)
 	}
 	slices.SortFunc(cursors, func(a, b cursor) int { return cmp.Compare(a.Serial, b.Serial) })
-	if err := checkShared(task, settings, pattern, cursors); err != nil {
+	home, err := checkShared(task, settings, pattern, cursors)
+	if err != nil {
 		return nil, err
 	}
 	if task.Index() > 0 {
 		return spare{}, nil
 	}
-	s := &spout{Settings: settings, tracker: tracker{pattern: pattern}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
+	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, home: home}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
 	if eventTime := task.Spec().Component(task.Component()).EventTime; eventTime != nil {
 		s.idle = cmp.Or(time.Duration(eventTime.Idle), defaultIdle)
 	}

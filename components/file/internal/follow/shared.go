@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/internal/outage"
 	"github.com/galestream/gale/topology"
 )
 
@@ -25,7 +26,7 @@ type sighting struct {
 // checkShared keeps a misspelt path, or a node with no such folder or one of its own, from passing for a folder in
 // which nothing happens. It leaves no marker, since the spout may have no right to write there. A folder is the run's
 // if it has the same inode, or a file that starts as one which the run began with or has read.
-func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) error {
+func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) (home, error) {
 	folder := filepath.Dir(settings.Pattern)
 	for !disk.IsLiteral(folder) {
 		folder = filepath.Dir(folder)
@@ -33,29 +34,59 @@ func checkShared(task topology.Task, settings Settings, pattern string, read []c
 	info, err := os.Stat(folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return topology.Fatal(fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared))
+		return home{}, cannotOpen(task, settings, fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared))
 	case err != nil:
-		return topology.Fatal(disk.CannotRead(folder, err))
+		return home{}, cannotOpen(task, settings, disk.CannotRead(folder, err))
 	}
 	l, err := list(pattern)
 	if err != nil {
-		return topology.Fatal(err)
+		return home{}, topology.Fatal(err)
 	}
 	here := sighting{entryOf(folder, info).inode, l.witnesses()}
 	proposal, _ := json.Marshal(here) // strings and numbers always encode
-	agreed, err := task.Agree("folder "+settings.ID, string(proposal))
+	agreed, err := task.Agree(settings.folderKey(), string(proposal))
 	if err != nil {
-		return err
+		return home{}, err
 	}
 	var first sighting
 	if err := json.Unmarshal([]byte(agreed), &first); err != nil {
-		return topology.Fatal(fmt.Errorf("what is stored about %s is damaged: %w", folder, err))
+		return home{}, topology.Fatal(fmt.Errorf("what is stored about %s is damaged: %w", folder, err))
 	}
 	read = slices.DeleteFunc(slices.Clone(read), func(c cursor) bool { return c.Offset == 0 })
 	if first.Inode == here.Inode || l.hasAny(slices.Concat(first.Files, read[max(0, len(read)-maxWitnesses):])) {
-		return nil
+		return home{folder, here.Inode}, nil
 	}
-	return topology.Fatal(fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
+	return home{}, outage.OrMistake(task, fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
+}
+
+func (s Settings) folderKey() string { return "folder " + s.ID }
+
+// cannotOpen waits only for a folder that the run has seen.
+func cannotOpen(task topology.Task, settings Settings, err error) error {
+	if !task.Agreed(settings.folderKey()) {
+		return topology.Fatal(err)
+	}
+	return outage.OrMistake(task, err)
+}
+
+// home is the deepest folder that holds all that the pattern can match.
+type home struct {
+	path  string
+	inode uint64
+}
+
+// check returns an error while the folder is away, or another with nothing to follow is in its place, as a mount point is.
+func (h *home) check(l *listing) error {
+	info, err := os.Stat(h.path)
+	if err != nil {
+		return disk.CannotRead(h.path, err)
+	}
+	inode := entryOf(h.path, info).inode
+	if inode != h.inode && len(l.wanted) == 0 {
+		return fmt.Errorf("%s is not the folder that was being followed, and has no file to follow", h.path)
+	}
+	h.inode = inode
+	return nil
 }
 
 // witnesses returns the starts of some files that are not empty.

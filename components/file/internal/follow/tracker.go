@@ -46,6 +46,7 @@ type file struct {
 // tracker knows which file is which, from one look at their folders to the next.
 type tracker struct {
 	pattern string
+	home    home
 	// history has the prints of the files that had been rotated before the run began, which are not to be read.
 	history map[string]bool
 	files   []*file
@@ -89,6 +90,10 @@ func (e *entry) print() (string, error) {
 func (t *tracker) scan(now time.Time) error {
 	l, err := list(t.pattern)
 	if err != nil {
+		return err
+	}
+	// A file that is away with its folder must be neither forgotten nor taken for rotated.
+	if err := t.home.check(l); err != nil {
 		return err
 	}
 	var missing []*file

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/internal/outage"
 	"github.com/galestream/gale/topology"
 )
 
@@ -28,20 +29,46 @@ type input struct {
 	Size int64
 	// Whole marks a file that can only be read from its start: one that is gzipped, UTF-16 or CSV.
 	Whole bool
+
+	// The rest is set only by Renew. Unread takes the place of the whole file if Resumed is set.
+	Resumed bool
+	Unread  []span
+	// Lines counts those at the start of a Whole file that have been read.
+	Lines    int64
+	Identity identity
 }
 
-// agreeOnInputs returns the files that the first task to look found, once it has checked that this task
-// sees them too. A task that finds none makes an empty proposal, since an earlier task may have found some.
+// span is the lines that start within a range of bytes.
+type span struct{ From, To int64 }
+
+// spans returns what is to be read of the file.
+func (in input) spans() []span {
+	if in.Resumed {
+		return in.Unread
+	}
+	return []span{{0, in.Size}}
+}
+
+// listKeys returns the keys under which the files are agreed on. The second is used if the first has none.
+func listKeys(id string) (first, later string) { return "files " + id, "later files " + id }
+
+// agreeOnInputs returns the files that the first task to look found. A task that finds none makes an empty
+// proposal, since an earlier task may have found some.
 func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 	proposal := ""
 	found, listErr := listInputs(pattern)
 	if listErr == nil {
-		proposal, listErr = packInputs(pattern, found)
+		proposal, listErr = packInputs(found)
 	}
-	agreed, err := task.Agree("files "+id, proposal)
-	if err == nil && agreed == "" && listErr == nil {
-		// The task that found none has failed. If it was that of an update, the files may have come since.
-		agreed, err = task.Agree("later files "+id, proposal)
+	if len(proposal) > maxListSize {
+		proposal = ""
+		listErr = fmt.Errorf("the names of the %d files of %s take more than %d bytes, which is the limit; divide them among several spouts", len(found), pattern, maxListSize)
+	}
+	first, later := listKeys(id)
+	agreed, err := task.Agree(first, proposal)
+	if err == nil && agreed == "" && (listErr == nil || task.Agreed(later)) {
+		// The task that found none has failed. The files may have come since, before an update or a resume.
+		agreed, err = task.Agree(later, proposal)
 	}
 	switch {
 	case err != nil:
@@ -57,16 +84,28 @@ func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 	if err != nil {
 		return nil, topology.Fatal(fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err))
 	}
-	for _, want := range inputs {
-		got, err := inspect(want.Path)
-		if err == nil && got.Size < want.Size {
-			err = fmt.Errorf("%s has %d bytes, but had %d", want.Path, got.Size, want.Size)
-		}
-		if err != nil {
-			return nil, topology.Fatal(fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
+	return inputs, nil
+}
+
+// checkPresent makes sure that the task sees every file that is yet to be read to its end.
+func checkPresent(task topology.Task, splits []*split) error {
+	checked := ""
+	for _, s := range splits {
+		for _, p := range s.pieces[s.piece:] {
+			if p.Path == checked {
+				continue
+			}
+			checked = p.Path
+			got, err := inspect(p.Path)
+			if err == nil && got.Size < p.Size {
+				err = fmt.Errorf("%s has %d bytes, but had %d", p.Path, got.Size, p.Size)
+			}
+			if err != nil {
+				return outage.OrMistake(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
+			}
 		}
 	}
-	return inputs, nil
+	return nil
 }
 
 func listInputs(pattern string) ([]input, error) {
@@ -122,16 +161,13 @@ var packers = sync.Pool{New: func() any {
 }}
 
 // packInputs compresses the list, whose paths mostly repeat each other.
-func packInputs(pattern string, inputs []input) (string, error) {
+func packInputs(inputs []input) (string, error) {
 	var packed bytes.Buffer
 	w := packers.Get().(*flate.Writer)
 	defer packers.Put(w)
 	w.Reset(&packed)
 	if err := errors.Join(gob.NewEncoder(w).Encode(inputs), w.Close()); err != nil {
 		return "", err
-	}
-	if base64.StdEncoding.EncodedLen(packed.Len()) > maxListSize {
-		return "", fmt.Errorf("the names of the %d files of %s take more than %d bytes, which is the limit; divide them among several spouts", len(inputs), pattern, maxListSize)
 	}
 	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
 }

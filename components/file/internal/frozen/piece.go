@@ -104,7 +104,7 @@ func (r *pieceReader) next(after int64) (found bool, err error) {
 	switch place := r.records.Place(); {
 	case !r.piece.Whole && place.Offset >= r.piece.to:
 		return false, io.EOF
-	case r.piece.Whole && place.Line < after:
+	case r.piece.Whole && place.Line < max(after, r.piece.Lines):
 		err = r.records.SkipLine()
 	default:
 		err = r.records.Next()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/components/internal/pace"
 	"github.com/galestream/gale/topology"
@@ -17,15 +18,16 @@ func Open(task topology.Task, id, pattern string, records *record.Reader, rate f
 	if err != nil {
 		return nil, err
 	}
-	for i := range inputs {
-		inputs[i].Whole = inputs[i].Whole || records.SpansLines()
+	splits, err := resumeAll(id, inputs, records.SpansLines(), task.Position)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPresent(task, splits); err != nil {
+		return nil, err
 	}
 	r := &reader{task: task, positions: map[string]string{}, current: pieceReader{records: records}}
 	var mine, total int64
-	for i, split := range divide(id, inputs) {
-		if err := split.resume(task); err != nil {
-			return nil, err
-		}
+	for i, split := range splits {
 		total += split.bytesLeft()
 		if i*task.Count()/splitCount == task.Index() && !split.done() {
 			r.splits = append(r.splits, split)
@@ -93,9 +95,12 @@ func (r *reader) Next(out topology.Output) error {
 	}
 	if p.records.Bad() {
 		before, known, err := p.linesBefore()
-		if err != nil || !known {
+		if err != nil {
+			return r.stumble(err)
+		}
+		if !known {
 			r.task.Wake()
-			return topology.Fatal(err)
+			return nil
 		}
 		p.records.Reject(out, p.piece.Path, before)
 	}
@@ -131,15 +136,25 @@ func (r *reader) readRecord() error {
 				r.splits = r.splits[1:]
 			}
 		case err != nil:
-			return topology.Fatal(err)
+			return r.stumble(err)
 		}
 	}
 	r.turnTo("")
 	return topology.ErrEnd
 }
 
+// stumble marks an error. After one that may pass, the next call opens the file anew, behind the last record emitted.
+func (r *reader) stumble(err error) error {
+	if !disk.IsAway(err) {
+		return topology.Fatal(err)
+	}
+	r.current.close()
+	r.hasRecord = false
+	return topology.Transient(err)
+}
+
 func (r *reader) Positions() map[string]string {
-	if len(r.splits) > 0 && r.current.isOpen() {
+	if len(r.splits) > 0 && r.splits[0].begun() {
 		r.positions[r.splits[0].name] = r.splits[0].position()
 	}
 	return maps.Clone(r.positions)

@@ -37,26 +37,49 @@ func divide(id string, inputs []input) []*split {
 	for i := range splits {
 		splits[i] = &split{name: id + "/" + strconv.Itoa(i)}
 	}
-	var total, start int64
+	var whole []piece
+	var total, passed int64
 	for _, in := range inputs {
-		total += in.Size
+		for _, s := range in.spans() {
+			whole = append(whole, piece{in, s.From, s.To})
+			total += s.To - s.From
+		}
 	}
-	for _, in := range inputs {
-		for from := int64(0); from < in.Size; {
-			i, to := (start+in.Size/2)*splitCount/total, in.Size
-			if !in.Whole {
+	for _, p := range whole {
+		// start is where the file's first byte would lie.
+		start := passed - p.from
+		for from := p.from; from < p.to; {
+			i, to := (start+(p.from+p.to)/2)*splitCount/total, p.to
+			if !p.Whole {
 				i = (start + from) * splitCount / total
 				to = min(to, ((i+1)*total+splitCount-1)/splitCount-start)
 			}
-			splits[i].pieces = append(splits[i].pieces, piece{in, from, to})
+			splits[i].pieces = append(splits[i].pieces, piece{p.input, from, to})
 			from = to
 		}
-		start += in.Size
+		passed += p.to - p.from
 	}
 	return splits
 }
 
-func (s *split) done() bool { return s.piece == len(s.pieces) }
+// resumeAll divides the input, and moves each split to its stored position.
+func resumeAll(id string, inputs []input, spansLines bool, stored func(split string) (string, bool)) ([]*split, error) {
+	for i := range inputs {
+		inputs[i].Whole = inputs[i].Whole || spansLines
+	}
+	splits := divide(id, inputs)
+	for _, s := range splits {
+		if position, ok := stored(s.name); ok {
+			if err := s.resume(position); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return splits, nil
+}
+
+func (s *split) begun() bool { return s.piece > 0 || s.offset > 0 }
+func (s *split) done() bool  { return s.piece == len(s.pieces) }
 
 // bytesLeft counts a Whole file in full until it is finished.
 func (s *split) bytesLeft() int64 {
@@ -77,12 +100,7 @@ func (s *split) position() string {
 	return fmt.Sprintf("%d:%d", s.piece, s.offset)
 }
 
-// resume moves to the stored position, if there is one.
-func (s *split) resume(task topology.Task) error {
-	position, ok := task.Position(s.name)
-	if !ok {
-		return nil
-	}
+func (s *split) resume(position string) error {
 	if position == donePosition {
 		s.piece = len(s.pieces)
 		return nil

@@ -1,0 +1,177 @@
+package frozen
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/topology"
+)
+
+// Renew replaces the stored list and positions with a list of the files as they are now, in which each has what no
+// earlier run has read of it.
+func Renew(stored topology.Stored, id, pattern string, spansLines bool) error {
+	first, later := listKeys(id)
+	old, err := leftOver(stored, id, cmp.Or(stored.Agreed[first], stored.Agreed[later]), spansLines)
+	if err != nil {
+		return fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err)
+	}
+	inputs, err := listInputs(pattern)
+	if err != nil {
+		return err
+	}
+	for i := range inputs {
+		inputs[i].Whole = inputs[i].Whole || spansLines
+		if err := inputs[i].stamp(); err != nil {
+			return err
+		}
+	}
+	if inputs, err = carryOver(old, inputs); err != nil {
+		return err
+	}
+	if stored.Agreed[first], err = packInputs(inputs); err != nil {
+		return err
+	}
+	delete(stored.Agreed, later)
+	for _, s := range divide(id, nil) {
+		delete(stored.Positions, s.name)
+	}
+	return nil
+}
+
+// leftOver returns the files of a stored list, each with what lies beyond the stored positions as Unread.
+func leftOver(stored topology.Stored, id, list string, spansLines bool) ([]input, error) {
+	if list == "" {
+		return nil, nil
+	}
+	inputs, err := unpackInputs(list)
+	if err != nil {
+		return nil, err
+	}
+	splits, err := resumeAll(id, inputs, spansLines, func(split string) (string, bool) {
+		position, ok := stored.Positions[split]
+		return position, ok
+	})
+	if err != nil {
+		return nil, err
+	}
+	byPath := map[string]*input{}
+	for i := range inputs {
+		in := &inputs[i]
+		in.Resumed, in.Unread = true, nil
+		byPath[in.Path] = in
+	}
+	for _, s := range splits {
+		for i, p := range s.pieces[s.piece:] {
+			in := byPath[p.Path]
+			if i == 0 && p.Whole {
+				in.Lines = max(in.Lines, s.offset)
+			} else if i == 0 {
+				p.from = max(p.from, s.offset)
+			}
+			in.addUnread(span{p.from, p.to})
+		}
+	}
+	return inputs, nil
+}
+
+// addUnread takes a span that ends no sooner than those before it.
+func (in *input) addUnread(s span) {
+	if s.From >= s.To {
+		return
+	}
+	for n := len(in.Unread); n > 0 && in.Unread[n-1].To >= s.From; n-- {
+		s.From = min(s.From, in.Unread[n-1].From)
+		in.Unread = in.Unread[:n-1]
+	}
+	in.Unread = append(in.Unread, s)
+}
+
+// carryOver gives each file the progress of the old one that it continues: one with its name or, after a rename,
+// its inode. Old files that are gone stay listed while there is room, so that one which was only away is not read again.
+func carryOver(old, inputs []input) ([]input, error) {
+	byPath, byInode := map[string][]*input{}, map[uint64][]*input{}
+	for i := range old {
+		o := &old[i]
+		byPath[o.Path] = append(byPath[o.Path], o)
+		byInode[o.Identity.Inode] = append(byInode[o.Identity.Inode], o)
+	}
+	continued := map[*input]bool{}
+	for _, candidates := range []func(*input) []*input{
+		func(in *input) []*input { return byPath[in.Path] },
+		func(in *input) []*input {
+			// A deleted file's inode is soon given to another, but a rename keeps the time too.
+			return slices.DeleteFunc(slices.Clone(byInode[in.Identity.Inode]), func(o *input) bool {
+				return o.Identity.Inode == 0 || in.Size == o.Size && !in.isUnchanged(*o)
+			})
+		},
+	} {
+		for i := range inputs {
+			if err := inputs[i].takeOverAny(candidates(&inputs[i]), continued); err != nil {
+				return nil, err
+			}
+		}
+	}
+	present := map[string]bool{}
+	for i := range inputs {
+		in := &inputs[i]
+		present[in.Path] = true
+		if in.Identity.Hash != 0 {
+			continue
+		}
+		var err error
+		if in.Identity.Hash, err = in.hash(in.Size); err != nil {
+			return nil, err
+		}
+	}
+	for i, o := range old {
+		switch {
+		case continued[&old[i]]:
+		case len(o.Unread) > 0:
+			return nil, fmt.Errorf("%s is gone or has been rewritten, and the last run had not read all of it; put it back, or start this spout afresh with --drop-state", o.Path)
+		case !present[o.Path] && len(inputs) < MaxFiles:
+			inputs = append(inputs, o)
+		}
+	}
+	return inputs, nil
+}
+
+// takeOverAny continues the first of some old files that it can, unless it continues one already.
+func (in *input) takeOverAny(candidates []*input, continued map[*input]bool) error {
+	for _, o := range candidates {
+		if in.Resumed || continued[o] {
+			continue
+		}
+		same, err := in.continues(*o)
+		if err != nil {
+			return err
+		}
+		if same {
+			continued[o] = true
+			return in.takeOver(*o)
+		}
+	}
+	return nil
+}
+
+func (in *input) takeOver(old input) error {
+	in.Resumed, in.Unread, in.Lines = true, old.Unread, old.Lines
+	if in.Size == old.Size {
+		in.Identity.Hash = old.Identity.Hash
+		return nil
+	}
+	if in.Whole && len(old.Unread) > 0 {
+		in.Unread = []span{{0, in.Size}}
+		return nil
+	}
+	next, err := in.firstNewLine(old.Size)
+	if err != nil {
+		return disk.CannotRead(in.Path, err)
+	}
+	if in.Whole {
+		in.Lines, next.offset = next.lines, 0
+	}
+	in.addUnread(span{next.offset, in.Size})
+	return nil
+}
