@@ -19,15 +19,15 @@ const (
 // residue has the last checkpoints in which a bolt executor left tuples, and state whose input had not ended.
 type residue struct{ tuples, state atomic.Uint64 }
 
-// noteResidue follows a capture in which so many tuples were held.
-func (x *exact) noteResidue(id uint64, held int) {
+// noteResidue follows a capture.
+func (x *exact) noteResidue(id uint64) {
 	if !x.bolt.run.orders.Load().Volatile {
 		return
 	}
-	if held+x.retries.Len() > 0 {
-		x.residue.tuples.Store(id)
-	}
 	for _, t := range x.bolt.bolts {
+		if t.unsettled.Len() > 0 {
+			x.residue.tuples.Store(id)
+		}
 		if records, _ := t.store.Size(); records > 0 && t.ended != t.progress() {
 			x.residue.state.Store(id)
 		}

@@ -15,6 +15,7 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,12 +29,17 @@ import (
 )
 
 // Main runs the topology in this process, unless a node has started the program. It returns only after
-// a local run has ended well; otherwise it exits, with status 1 after printing an error.
+// a local run has ended well; otherwise it exits, with status 1 after printing an error, or with 3 after naming the
+// file of the run's dead letters.
 func Main(b *topology.Builder) {
 	Serve(b)
 	t, err := b.Build()
 	if err == nil {
 		err = local.Foreground(t)
+	}
+	if letters, ok := errors.AsType[*local.DeadLettersError](err); ok {
+		fmt.Fprintln(os.Stderr, letters)
+		os.Exit(letters.ExitStatus())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

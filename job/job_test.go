@@ -73,7 +73,9 @@ func TestMainRunsLocally(t *testing.T) {
 		wantEnding(t, cmd, 0, "{n=2}")
 	})
 	t.Run("and says what went wrong", func(t *testing.T) {
-		wantEnding(t, proctest.Command(t, program, "poison"), 0, "dead letters: 1")
+		poisoned := proctest.Command(t, program, "poison")
+		poisoned.Dir = t.TempDir()
+		wantEnding(t, poisoned, 3, "1 dead letter is in "+poisoned.Dir+"/dead-letters-")
 		wantEnding(t, proctest.Command(t, program, "fatal"), 1, "error: sink: no such table")
 		wantEnding(t, proctest.Command(t, program, "invalid"), 1, "nowhere")
 	})

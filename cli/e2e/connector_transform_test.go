@@ -27,9 +27,9 @@ func TestTransformsFromLinesToTheLog(t *testing.T) {
 no time here
 2500 {"type":"\u001b[2J","user":{"id":9007199254740992}}
 `)
-	printed := sh.start("run", sh.write("job.yaml", transformSpec)).exits(0).stderr()
+	printed := sh.start("run", sh.write("job.yaml", transformSpec)).exits(3).stderr()
 	wantText(t, printed, "totals.id=18446744073709551615", "totals.count=2", `sorted.type="\x1b[2J" sorted.id=9007199254740993`,
-		`stream=unmatched cut.line="no time here"`, "18446744073709551615 + 1 does not fit in 64 bits", "dead letters: 1")
+		`stream=unmatched cut.line="no time here"`, "18446744073709551615 + 1 does not fit in 64 bits", "1 dead letter is in ")
 
 	misspelt := sh.write("bad.yaml", strings.Replace(transformSpec, "user.id + 1", "1 + usr", 1))
 	wantText(t, sh.fails(1, "run", misspelt), `line 7: bolts[3].with.fields[2].expr: at column 5 of "1 + usr": unknown field "usr"`)

@@ -29,13 +29,11 @@ type cluster struct {
 	before, atCheckpoint control.Totals
 	result               Result
 	failure              error
-	// refused has the keys of the latest batches that sinks refused.
-	refused []string
+	// letterDir is Options.DeadLetterDir.
+	letterDir string
 }
 
-const maxRefused = 1024
-
-func newCluster(spec *topology.Spec, store *store, log *slog.Logger) *cluster {
+func newCluster(spec *topology.Spec, store *store, options Options) *cluster {
 	spec = spec.Clone()
 	if spec.Workers = 1; spec.Ackers() > 0 {
 		spec.Config.Ackers = new(1)
@@ -45,7 +43,7 @@ func newCluster(spec *topology.Spec, store *store, log *slog.Logger) *cluster {
 	for _, e := range spec.Executors() {
 		self.Executors = append(self.Executors, e.ID)
 	}
-	return &cluster{id: id, log: log, store: store, orders: control.Orders{
+	return &cluster{id: id, log: options.Log, letterDir: options.DeadLetterDir, store: store, orders: control.Orders{
 		Index: 1, Spec: spec, Mode: control.Run, Epoch: 1, Generation: 1, Workers: []control.Peer{self},
 		Checkpoint: store.Checkpoint, Resumes: store.dir != "" && spec.Checkpoints(), Volatile: store.dir == "",
 		Agreed: control.KeysOf(store.Agreed),
@@ -125,11 +123,8 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		return control.Reply{Error: control.Overtaken}, nil
 	case r.Commit != nil:
 		c.check(c.commit(r.Commit))
-	case r.Bury != nil && r.Bury.StandsIn(c.orders.Epoch) && !slices.Contains(c.refused, r.Bury.Batch.Key):
-		if key := r.Bury.Batch.Key; key != "" {
-			c.refused = append(c.refused[max(0, len(c.refused)-maxRefused):], key)
-		}
-		c.bury(r.Bury.Batch.Source, r.Bury.Letters)
+	case r.Bury != nil && r.Bury.StandsIn(c.orders.Epoch) && !slices.Contains(c.store.Refused, r.Bury.Batch.Key):
+		c.check(c.buryNow(r.Bury))
 	}
 	return control.Reply{Fenced: c.failure != nil}, nil
 }
@@ -157,7 +152,9 @@ func (c *cluster) commit(commit *control.Commit) error {
 		if err != nil {
 			return err
 		}
-		c.bury(batch.Source, letters)
+		if err := c.bury(batch.Source, letters); err != nil {
+			return err
+		}
 	}
 	for spout, positions := range commit.Positions {
 		add(&c.store.Positions, spout, positions)
@@ -184,20 +181,6 @@ func (c *cluster) Store(_ context.Context, data []byte) (string, error) {
 }
 
 func (c *cluster) Fetch(_ context.Context, name string) ([]byte, error) { return c.store.get(name) }
-
-func (c *cluster) bury(source string, letters []control.Letter) {
-	for _, l := range letters {
-		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Rejected: l.Rejected}
-		if l.Rejected {
-			c.log.Error("dead letter", "source", source, "raw", fmt.Sprintf("%.1000s", letter.Values["raw"]), "error", l.Error)
-		} else {
-			c.log.Error("dead letter", "source", source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
-		}
-		if c.result.Dead++; len(c.result.DeadLetters) < MaxDeadLetters {
-			c.result.DeadLetters = append(c.result.DeadLetters, letter)
-		}
-	}
-}
 
 func (c *cluster) Report(_ context.Context, report control.Report) {
 	c.mu.Lock()

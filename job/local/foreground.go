@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/topology"
@@ -24,8 +27,39 @@ const (
 	DropStateVariable = "GALE_DROP_STATE"
 )
 
+// DeadLetterDirVariable gives a Foreground run its Options.DeadLetterDir. By default that is the state folder, or else
+// the working directory or, if that cannot be written to, the one for temporary files.
+const DeadLetterDirVariable = "GALE_DEAD_LETTER_DIR"
+
+// DeadLettersError is what Foreground returns for a run that ended well, but made dead letters.
+type DeadLettersError struct {
+	Count int
+	// Path is the file that has them.
+	Path string
+}
+
+func (e *DeadLettersError) Error() string {
+	if e.Count == 1 {
+		return "1 dead letter is in " + e.Path
+	}
+	return fmt.Sprintf("%d dead letters are in %s", e.Count, e.Path)
+}
+
+// ExitStatus is the status with which the process is to exit.
+func (*DeadLettersError) ExitStatus() int { return 3 }
+
+func deadLetterDir() string {
+	if dir := cmp.Or(os.Getenv(DeadLetterDirVariable), os.Getenv(StateDirVariable)); dir != "" {
+		return dir
+	}
+	if unix.Access(".", unix.W_OK) != nil {
+		return os.TempDir()
+	}
+	return "."
+}
+
 // Foreground runs a topology as the whole purpose of a process, logging to standard error. The first
-// SIGINT or SIGTERM finishes what is pending, and the second stops at once.
+// SIGINT or SIGTERM finishes what is pending, and the second stops at once. Dead letters go to a file.
 func Foreground(t *topology.Topology) error {
 	if v := os.Getenv(DebugVariable); v != "" && v != "0" {
 		t = &topology.Topology{Spec: t.Spec.Clone(), Code: t.Code}
@@ -54,7 +88,14 @@ func Foreground(t *topology.Topology) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	defer signal.Stop(signals)
-	r := Start(ctx, t, Options{Log: log, StateDir: os.Getenv(StateDirVariable), DropState: strings.Fields(os.Getenv(DropStateVariable))})
+	options := Options{
+		Log: log, StateDir: os.Getenv(StateDirVariable), DropState: strings.Fields(os.Getenv(DropStateVariable)),
+		DeadLetterDir: deadLetterDir(),
+	}
+	if listener != nil && options.StateDir == "" && t.Spec.Stateful() {
+		log.Warn("posted records that are only in state, such as open windows, end with this run; use --state-dir to keep them")
+	}
+	r := Start(ctx, t, options)
 	if listener != nil {
 		defer r.serveIngest(listener, intakes, log)()
 	}
@@ -71,8 +112,12 @@ func Foreground(t *topology.Topology) error {
 		}
 	}()
 	<-r.done
-	if r.result.Dead > 0 {
-		fmt.Fprintf(os.Stderr, "dead letters: %d, logged above; a local run does not store them\n", r.result.Dead)
+	if r.result.Dead == 0 {
+		return r.err
 	}
-	return r.err
+	letters := &DeadLettersError{Count: r.result.Dead, Path: r.result.DeadLetterFile}
+	if r.err != nil {
+		return fmt.Errorf("%w; %s", r.err, letters.Error())
+	}
+	return letters
 }

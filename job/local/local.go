@@ -27,6 +27,8 @@ type Options struct {
 	// DropState lists the components that are to start afresh even so.
 	StateDir  string
 	DropState []string
+	// DeadLetterDir is the folder in which the run makes a file for its dead letters, if it has any. With "" it makes none.
+	DeadLetterDir string
 }
 
 // Result is what a run came to.
@@ -37,6 +39,9 @@ type Result struct {
 	// Each is also logged.
 	DeadLetters []DeadLetter
 	Dead        int
+	// DeadLetterFile has them all, if Options.DeadLetterDir is set. It may start with those of an earlier run with the
+	// same state folder that was cut short, which Dead then includes.
+	DeadLetterFile string
 	// Errors holds the latest errors of each component.
 	Errors []string
 }
@@ -78,7 +83,13 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 		return Result{}, fmt.Errorf("%s: %w", options.StateDir, err)
 	}
 	defer store.close()
-	c := newCluster(t.Spec, store, options.Log)
+	if err := store.renew(t); err != nil {
+		return Result{}, err
+	}
+	c := newCluster(t.Spec, store, options)
+	if err := c.resumeLetters(); err != nil {
+		return Result{}, err
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
@@ -104,5 +115,8 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 	}
 	cancel(nil)
 	wg.Wait()
-	return result, errors.Join(failure, err)
+	if err = errors.Join(failure, err); err == nil {
+		err = c.closeLetters()
+	}
+	return result, err
 }

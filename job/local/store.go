@@ -24,7 +24,7 @@ import (
 
 const (
 	// stateFormat is the version of a state folder, which has stateName and a file for each blob.
-	stateFormat = 1
+	stateFormat = 2
 	stateName   = "gale-state.json"
 	blobExt     = ".segment"
 	// unusedFor is how long a blob may wait for a checkpoint to refer to it.
@@ -35,6 +35,10 @@ type stored struct {
 	Format int    `json:"format"`
 	Run    string `json:"run"`
 	control.Saved
+	// Letters is the file of a run that has not ended well, which the next one adds to.
+	Letters letterFile `json:"letters,omitzero"`
+	// Refused has the keys of the latest batches that sinks refused.
+	Refused []string `json:"refused,omitempty"`
 }
 
 // store keeps what a cluster would: in a folder, or else in memory.
@@ -55,7 +59,7 @@ type blob struct {
 
 func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
-	s.stored = stored{stateFormat, spec.Name + "-" + strings.ToLower(rand.Text()[:10]), control.Saved{Spec: spec}}
+	s.stored = stored{Format: stateFormat, Run: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Saved: control.Saved{Spec: spec}}
 	if s.dir == "" {
 		return s, nil
 	}
@@ -103,7 +107,7 @@ func (s *store) load(spec *topology.Spec, options Options) error {
 	case old.Spec.Name != spec.Name:
 		return fmt.Errorf("it has the state of %s, not of %s; use another folder", old.Spec.Name, spec.Name)
 	}
-	s.Run = old.Run
+	s.Run, s.Letters, s.Refused = old.Run, old.Letters, old.Refused
 	if s.Saved, err = old.For(spec, options.DropState); err == nil {
 		options.Log.Info("carrying on from the stored state", "dir", s.dir)
 	}

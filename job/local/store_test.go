@@ -147,7 +147,7 @@ func TestAStateFolderIsRefusedRatherThanMisread(t *testing.T) {
 		},
 		"--drop-state both":          func(_ *testing.T, j *tallies) { j.size, j.drop = time.Second, []string{"sums", "counts"} },
 		"gale-state.json is damaged": func(t *testing.T, j *tallies) { overwrite(t, j, "*.json", "{") },
-		"it has format 2":            func(t *testing.T, j *tallies) { overwrite(t, j, "*.json", `{"format":2}`) },
+		"it has format 3":            func(t *testing.T, j *tallies) { overwrite(t, j, "*.json", `{"format":3}`) },
 		".segment is damaged":        func(t *testing.T, j *tallies) { overwrite(t, j, "*.segment", "x") },
 		".segment is missing": func(t *testing.T, j *tallies) {
 			for _, path := range glob(t, j.state, "*.segment") {
