@@ -32,7 +32,8 @@ type Config struct {
 }
 
 // Main runs the command line, whose first word is the program's name. It returns the exit status: 0 for
-// done, 1 for failed and 2 for misuse. A program that calls it is a whole gale, its own workers included.
+// done, 1 for failed, 2 for misuse and 3 for done with dead letters. A program that calls it is a whole gale, its own
+// workers included.
 func Main(args []string, config Config) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
 		return process.Main(loadSpec)
@@ -50,6 +51,10 @@ func Main(args []string, config Config) int {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, "gale:", printable(err.Error()))
+	var own interface{ ExitStatus() int }
+	if errors.As(err, &own) {
+		return own.ExitStatus()
+	}
 	if errors.As(err, new(misuse)) || errors.As(err, new(cli.ExitCoder)) {
 		return 2
 	}

@@ -101,16 +101,24 @@ var errUploadedProgram = errors.New("this spec names an uploaded program, which 
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a job in one process, with no cluster", ArgsUsage: jobUsage, Before: expect("JOB"),
-		Description: "It exits when the input ends. Ctrl-C finishes what is pending.\n\nExample:\n   gale run examples/wordcount.yaml",
+		Description: "It exits when the input ends. Ctrl-C finishes what is pending. If there are dead letters, it names their file and exits 3.\n\n" +
+			"Example:\n   gale run examples/wordcount.yaml",
 		Flags: jobFlags(
 			&cli.BoolFlag{Name: "debug", Usage: "print each emit"},
 			&cli.StringFlag{Name: "state-dir", Usage: "keep state and positions in `DIR`, and carry on from what is there", EnvVars: []string{local.StateDirVariable}},
+			&cli.StringFlag{
+				Name: "dead-letter-dir", Usage: "write dead letters to a new file in `DIR`", DefaultText: "the state folder, or else here",
+				EnvVars: []string{local.DeadLetterDirVariable},
+			},
 			dropStateFlag(),
 		),
 		Action: func(c *cli.Context) error {
 			job, err := readJob(c)
 			if err == nil {
 				err = passStateFlags(c)
+			}
+			if err == nil && c.IsSet("dead-letter-dir") {
+				err = os.Setenv(local.DeadLetterDirVariable, c.String("dead-letter-dir"))
 			}
 			if err == nil && c.Bool("debug") {
 				err = os.Setenv(local.DebugVariable, "1")

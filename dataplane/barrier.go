@@ -152,7 +152,7 @@ func (x *exact) snapshot() bool {
 	c.replayed = x.replays.take()
 	x.debts.close(c.id)
 	b.measureState()
-	x.noteResidue(c.id, len(held))
+	x.noteResidue(c.id)
 	b.pass(c)
 	return true
 }
