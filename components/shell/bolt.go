@@ -14,6 +14,11 @@ const (
 	// maxHeld and maxHeldBytes bound the tuples that a child has yet to settle.
 	maxHeld      = 1 << 18
 	maxHeldBytes = 128 << 20
+	// flushPatience is how long a checkpoint waits for a child whose tuples it can store instead.
+	flushPatience = 500 * time.Millisecond
+	// leastProgress is two tuples with a heartbeat each. A child that passes so many messages for each tuple that it
+	// is sent is catching up.
+	leastProgress = 4
 )
 
 // OpenBolt implements topology.BoltType.
@@ -155,13 +160,27 @@ func (b *bolt) awaitRoom(suspect bool) bool {
 		if !b.feed.full() || b.overdue() {
 			return true
 		}
-		child, since := b.child, time.Now()
-		b.ask()
-		if b.await(func() bool { return b.child != child || b.feed.halfFree() || b.overdue() }) && b.child == child {
-			b.feed.adapt(time.Since(since))
+		if b.awaitProgress() {
+			return true
 		}
 	}
 	return false
+}
+
+// awaitProgress waits for the child to work off half of its window. One that has turned slow needs minutes for
+// that, and no checkpoint passes during an Execute. So the wait may end early, with true: the tuple is then
+// sent although the window is full.
+func (b *bolt) awaitProgress() (early bool) {
+	child, passed, since := b.child, b.feed.passed, time.Now()
+	slow := func() bool {
+		return b.checkpoints && b.feed.passed >= passed+leastProgress && time.Since(since) > slowWait
+	}
+	b.ask()
+	if !b.await(func() bool { return b.child != child || b.feed.halfFree() || b.overdue() || slow() }) || b.child != child {
+		return false
+	}
+	b.feed.adapt(time.Since(since))
+	return slow()
 }
 
 // ask has the child say when it has passed all that it has been sent.
@@ -200,11 +219,30 @@ func (b *bolt) awaitChild(flush bool) {
 	b.await(func() bool { return b.child != child || b.feed.passed >= last })
 }
 
-// Flush waits for the child, which may emit after it acks.
+// Flush waits for the child, which may emit or write after it acks. If it does neither, a checkpoint need not wait
+// long, since it stores the tuples that are still held.
 func (b *bolt) Flush(topology.Output) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.awaitChild(true)
+	child := b.child
+	if !b.checkpoints || child == nil {
+		b.awaitChild(true)
+		return nil
+	}
+	b.heartbeat(true)
+	last, giveUp := b.feed.sent, time.Now().Add(flushPatience)
+	defer time.AfterFunc(flushPatience, func() { ring(b.changed) }).Stop()
+	b.await(func() bool {
+		return b.child != child || b.feed.passed >= last || !child.needsFlush.Load() && !time.Now().Before(giveUp)
+	})
+	return nil
+}
+
+// Finish waits for a child that Flush has not waited for.
+func (b *bolt) Finish(topology.Output) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.awaitChild(false)
 	return nil
 }
 

@@ -158,6 +158,9 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 			late = true
 		}
 	}
+	if len(anchors) == 0 {
+		s.needsFlush.Store(true)
+	}
 	b.mu.Unlock()
 	if late {
 		b.task.Report(b.errorf("anchored an emit to a tuple that it was not given, or that is settled or has timed out"))

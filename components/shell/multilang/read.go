@@ -23,6 +23,8 @@ type Message struct {
 	// Command is empty in the reply to the handshake, which has PID.
 	Command string
 	PID     bool
+	// Flush is Gale's own key in that reply. It asks that no checkpoint pass the child before it has been flushed.
+	Flush bool
 	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
 	ID string
 
@@ -128,6 +130,8 @@ func (m *Message) set(key []byte, p *parser) {
 		m.Command = string(p.quoted())
 	case "pid":
 		m.PID = p.value(0) != nil
+	case "flush":
+		m.Flush = p.value(0) == true
 	case "id":
 		p.value(0)
 		m.ID = string(p.text[start:p.at])

@@ -143,10 +143,13 @@ class Component:
         self._channel = _channel or _Channel()
         handshake = self._channel.command()
         self.conf, self.context = handshake["conf"], handshake["context"]
-        self._channel.send({"pid": os.getpid()})
+        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush()})
         self.open()
         while True:
             self._serve(self._channel.command())
+
+    def _needs_flush(self) -> bool:
+        return False
 
     def _serve(self, message: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -198,6 +201,9 @@ class Bolt(Component):
     def fail(self, tup: Tuple) -> None:
         """Have a tuple replayed."""
         self._settle("fail", tup)
+
+    def _needs_flush(self) -> bool:
+        return getattr(self.flush, "__func__", None) is not Bolt.flush
 
     def _settle(self, command: str, tup: Tuple) -> None:
         if tup is self._current:

@@ -61,6 +61,32 @@ class Echo(gale.Bolt):
         self.emit(*tup)
 
 
+class Tiring(gale.Bolt):
+    """Emits its input: from conf["from"] on slowly, until the file "mended" is there."""
+
+    def process(self, tup):
+        if tup[0] >= self.conf["from"] and not Path(os.environ["SCRATCH"], "mended").exists():
+            Path(os.environ["SCRATCH"], "slow").touch()
+            time.sleep(0.25)
+        self.emit(*tup)
+
+
+class Buffering(gale.Bolt):
+    """Acks slowly, and writes to the file "written" only when it is flushed."""
+
+    def open(self):
+        self.lines = []
+
+    def process(self, tup):
+        time.sleep(0.7)
+        self.lines.append(f"{tup[0]}\n")
+
+    def flush(self):
+        with open(Path(os.environ["SCRATCH"], "written"), "a") as file:
+            file.writelines(self.lines)
+        self.lines = []
+
+
 class Unfit(gale.Bolt):
     """Emits what cannot cross for the first few numbers."""
 

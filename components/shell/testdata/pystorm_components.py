@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pystorm
@@ -45,6 +46,16 @@ class Echo(pystorm.Bolt):
     def process(self, tup):
         if tup.values.n == self.storm_conf.get("poison", "none"):
             raise ValueError("cannot stomach it")
+        self.emit(tup.values)
+
+
+class Tiring(pystorm.Bolt):
+    """Emits its input: from conf["from"] on slowly, until the file "mended" is there."""
+
+    def process(self, tup):
+        if tup.values.n >= self.storm_conf["from"] and not Path(os.environ["SCRATCH"], "mended").exists():
+            Path(os.environ["SCRATCH"], "slow").touch()
+            time.sleep(0.25)
         self.emit(tup.values)
 
 
