@@ -1,14 +1,13 @@
 package api
 
 import (
-	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster/workercall"
+	"github.com/galestream/gale/internal/ingest"
 )
 
 const (
@@ -62,23 +61,22 @@ func (f functions) serve(w http.ResponseWriter, r *http.Request) ([]byte, error)
 	case t == nil:
 		return nil, f.unknown(name)
 	}
-	return f.pass(w, r, t, name, func() (workercall.Request, error) {
-		body, err := readArgument(w, r, argument)
-		return workercall.Request{Body: body}, err
-	})
-}
-
-func readArgument(w http.ResponseWriter, r *http.Request, inPath string) (argument []byte, err error) {
-	if argument = []byte(inPath); r.Method == http.MethodPost {
-		argument, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxArgument))
+	body, leave, refusal := f.calling.Admit(w, r, ingest.Body{Limit: maxArgument})
+	switch {
+	case refusal != nil && refusal.Status == http.StatusRequestTimeout: // Storm has no such error.
+		return nil, failure{http.StatusBadRequest, refusal}
+	case refusal != nil:
+		return nil, failure{refusal.Status, refusal}
+	}
+	defer leave()
+	if r.Method == http.MethodGet {
+		body = []byte(argument)
 	}
 	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
+	case len(body) > maxArgument:
 		return nil, failf(http.StatusRequestEntityTooLarge, "the argument is over the limit of %d bytes", maxArgument)
-	case err != nil:
-		return nil, failf(http.StatusBadRequest, "cannot read the argument: %w", err)
-	case !utf8.Valid(argument):
+	case !utf8.Valid(body):
 		return nil, failf(http.StatusBadRequest, "the argument is not UTF-8 text; encode binary data, as with base64")
 	}
-	return argument, nil
+	return f.pass(w, r, t, name, workercall.Request{Body: body})
 }

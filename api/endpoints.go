@@ -11,12 +11,11 @@ import (
 	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/ingest"
 	"github.com/galestream/gale/topology"
 )
 
 const (
-	// maxCalling leaves connections for the rest of the API.
-	maxCalling = maxConnections / 2
 	// spoutPatience is how long a call waits for a spout that is starting, or starting again.
 	spoutPatience = 5 * time.Second
 	// spoutSlack lets a spout be the one to say that a call is late.
@@ -49,19 +48,8 @@ func (e endpoints) find(ctx context.Context, name string, hasToken bool) (*fsm.T
 	return t, endpoint
 }
 
-// pass reads a call with read, and returns the answer of the spout that t has for a name.
-func (e endpoints) pass(w http.ResponseWriter, r *http.Request, t *fsm.Topology, name string, read func() (workercall.Request, error)) ([]byte, error) {
-	select {
-	case e.calling <- struct{}{}:
-		defer func() { <-e.calling }()
-	default:
-		w.Header().Set("Connection", "close")
-		return nil, failf(http.StatusTooManyRequests, "%d calls are waiting on this node, which is the limit; try another, or again later", maxCalling)
-	}
-	request, err := read()
-	if err != nil {
-		return nil, err
-	}
+// pass returns the answer of the spout that t has for a name, to a call that the gate has admitted.
+func (e endpoints) pass(w http.ResponseWriter, r *http.Request, t *fsm.Topology, name string, request workercall.Request) ([]byte, error) {
 	// A spout may take longer than other calls are given. Both fail only on a connection that has closed.
 	deadlines := http.NewResponseController(w)
 	_ = deadlines.SetWriteDeadline(time.Time{})
@@ -83,7 +71,7 @@ func (e endpoints) call(ctx context.Context, topologyID, name string, request wo
 			return nil, failf(http.StatusServiceUnavailable, "%s is served by %s, which is inactive; resume it with `gale activate %[2]s`", name, t.Spec.Name)
 		}
 		var refusal error
-		tasks := t.Spec.TaskIDs(spout)
+		tasks := ingest.Candidates(request.Header, t.Spec.TaskIDs(spout))
 		for i, first := 0, rand.IntN(len(tasks)); i < len(tasks) && time.Now().Before(giveUp); i++ {
 			result, err := e.ask(ctx, t, tasks[(first+i)%len(tasks)], request)
 			if status := statusOf(err); err == nil || status != http.StatusServiceUnavailable && status != http.StatusTooManyRequests {

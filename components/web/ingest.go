@@ -25,7 +25,8 @@ const (
 )
 
 // Ingest is a spout that emits the JSON records which are posted to /api/v1/ingest/NAME on any node. A caller
-// is told 200 only once all its records are acked or checkpointed. It never ends.
+// is told 200 only once all its records are acked or checkpointed. One that repeats a call
+// with the same Idempotency-Key header repeats no record. It never ends.
 type Ingest struct {
 	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may have the same."`
 	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if there are fields, and else text."`
@@ -34,6 +35,8 @@ type Ingest struct {
 	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node post records, with no token. False by default."`
 	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout by default, and at most."`
 	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have under way before more get a 429. 256 by default."`
+	KeyTTL     topology.Duration `json:"key_ttl,omitempty" doc:"How long an Idempotency-Key is remembered after the last of its records was emitted. 1h by default."`
+	MaxKeys    int               `json:"max_keys,omitempty" doc:"How many idempotency keys each task may remember before new ones get a 429. 1000000 by default."`
 }
 
 // About describes the type for its reference.
@@ -59,7 +62,8 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	}
 	// With a token of its own it is the spout that checks callers, and not the node.
 	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: in.Name, Public: in.Public || !in.Token.IsZero()}}
-	return d, cmp.Or(err, checkDuration("timeout", in.Timeout), checkCount("max_waiting", in.MaxWaiting, highestWaiting))
+	return d, cmp.Or(err, checkDuration("timeout", in.Timeout), checkCount("max_waiting", in.MaxWaiting, highestWaiting),
+		checkDuration("key_ttl", in.KeyTTL), checkCount("max_keys", in.MaxKeys, highestKeys))
 }
 
 // OpenSpout implements topology.SpoutType.
@@ -69,7 +73,6 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil, topology.Fatal(err)
 	}
 	s := &intake{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
-	s.ledger = ledger{maxPosts: cmp.Or(in.MaxWaiting, defaultWaiting), maxDelay: timeout / 4, open: map[*post]bool{}}
 	if s.checker, err = in.Format.decoder(in.Fields); err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -84,6 +87,11 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		digest := sha256.Sum256([]byte(token))
 		s.digest = hex.AppendEncode(nil, digest[:])
 	}
+	s.ledger = newLedger(cmp.Or(in.MaxWaiting, defaultWaiting), timeout/4, keys{
+		store:   topology.NewSpoutState[progress](task, "keys", topology.TTL(durationOr(in.KeyTTL, defaultKeyTTL))),
+		limit:   cmp.Or(in.MaxKeys, defaultKeys),
+		durable: task.Spec().Checkpoints(),
+	})
 	return s, nil
 }
 
@@ -138,7 +146,11 @@ func (s *intake) serve(r *http.Request) outcome {
 	if s.digest != nil && subtle.ConstantTimeCompare(s.digest, []byte(r.Header.Get(digestHeader))) == 0 {
 		return outcomef(http.StatusUnauthorized, "the token is missing or not this endpoint's; send `Authorization: Bearer TOKEN`, with the one that its spout has")
 	}
-	p, refusal := s.admit(body)
+	key := r.Header.Get(keyHeader)
+	if key != "" && topology.OwnerOf(key, s.task.Count()) != s.task.Index() {
+		return outcomef(http.StatusServiceUnavailable, "the key belongs to another task") // The node has yet to hear of a rebalance.
+	}
+	p, refusal := s.admit(body, key)
 	if p == nil {
 		return refusal
 	}
@@ -156,7 +168,7 @@ func (s *intake) serve(r *http.Request) outcome {
 }
 
 // admit returns a post that is sure to get an outcome, or else the outcome.
-func (s *intake) admit(body []byte) (p *post, refusal outcome) {
+func (s *intake) admit(body []byte, key string) (p *post, refusal outcome) {
 	s.checking.Lock()
 	defer s.checking.Unlock()
 	// A topology that is behind has no time to parse what it will refuse.
@@ -174,6 +186,9 @@ func (s *intake) admit(body []byte) (p *post, refusal outcome) {
 		return nil, outcome{http.StatusBadRequest, err.Error()}
 	}
 	p = newPost(records, len(body))
+	if key != "" {
+		p.key, p.digest = key, digestOf(body)
+	}
 	s.change(func(l *ledger) { l.admit(p, s.task.Now()) })
 	return p, refusal
 }
@@ -193,9 +208,9 @@ func (s *intake) change(f func(*ledger)) {
 }
 
 func (s *intake) Next(out topology.Output) error {
-	s.mu.Lock()
-	record, p := s.ledger.take()
-	s.mu.Unlock()
+	var record []byte
+	var p *post
+	s.change(func(l *ledger) { record, p = l.take() })
 	switch {
 	case p == nil:
 	case s.decoder == nil:

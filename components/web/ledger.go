@@ -30,6 +30,13 @@ type post struct {
 	total, emitted, acked int
 	cost                  int
 	since                 time.Time
+	// key is "" unless the call has an idempotency key, which goes with the digest of its body.
+	key    string
+	digest uint64
+	// resumed says that the key has been looked up. That left out the skipped records, which earlier calls
+	// emitted, and says whether to remember the rest.
+	resumed, remember bool
+	skipped           int
 	// outcome has room for the one that it gets.
 	outcome  chan outcome
 	answered bool
@@ -58,6 +65,15 @@ type ledger struct {
 	// queue has the open posts with records to emit, oldest first.
 	queue []*post
 	bytes int
+
+	keys keys
+	// unacked counts, by key, the records that are emitted and not done with. A key that is remembered and has none
+	// here is safe as far as it has come, since it was either restored or acked.
+	unacked map[string]int
+}
+
+func newLedger(maxPosts int, maxDelay time.Duration, keys keys) ledger {
+	return ledger{maxPosts: maxPosts, maxDelay: maxDelay, keys: keys, open: map[*post]bool{}, unacked: map[string]int{}}
 }
 
 // refusal says why a post of that cost cannot be taken now. Its status is 0 if it can.
@@ -82,34 +98,85 @@ func (l *ledger) admit(p *post, now time.Time) {
 		return
 	}
 	p.since, l.open[p], l.bytes = now, true, l.bytes+p.cost
-	if l.settle(p); len(p.unsent) > 0 {
+	if len(p.unsent) > 0 || p.key != "" {
 		l.queue = append(l.queue, p)
+	} else {
+		l.settle(p)
 	}
 }
 
-// take returns the next record to emit and its post, or nils.
+// take returns the next record to emit and its post, or nils. Only Next may call it.
 func (l *ledger) take() ([]byte, *post) {
-	if len(l.queue) == 0 {
-		return nil, nil
+	for len(l.queue) > 0 {
+		p := l.queue[0]
+		if p.key != "" && !p.resumed {
+			l.resume(p)
+		}
+		if len(p.unsent) > 0 {
+			return l.takeFrom(p), p
+		}
+		l.dequeue()
+		l.settle(p)
 	}
-	p := l.queue[0]
+	return nil, nil
+}
+
+// resume leaves out what earlier calls with a post's key have emitted. They emit no more, as it is first in the queue.
+func (l *ledger) resume(p *post) {
+	var refusal outcome
+	p.resumed = true
+	p.skipped, p.remember, refusal = l.keys.resume(p)
+	p.unsent = p.unsent[min(p.skipped, p.total):]
+	if refusal.status != 0 {
+		p.answer(refusal)
+		p.unsent = nil
+	}
+}
+
+func (l *ledger) takeFrom(p *post) []byte {
 	record := p.unsent[0]
-	if p.unsent, p.emitted = p.unsent[1:], p.emitted+1; len(p.unsent) == 0 {
-		p.unsent, l.queue[0], l.queue = nil, nil, l.queue[1:]
+	p.unsent = p.unsent[1:]
+	p.emitted++
+	if len(p.unsent) == 0 {
+		l.dequeue()
 	}
-	return record, p
+	if p.remember {
+		l.unacked[p.key]++
+		l.keys.note(p)
+	}
+	return record
+}
+
+func (l *ledger) dequeue() {
+	l.queue[0].unsent, l.queue[0] = nil, nil
+	l.queue = l.queue[1:]
 }
 
 func (l *ledger) ack(p *post) {
 	p.acked++
-	l.settle(p)
+	if !p.remember {
+		l.settle(p)
+		return
+	}
+	l.unacked[p.key]--
+	if l.unacked[p.key] > 0 {
+		l.settle(p)
+		return
+	}
+	delete(l.unacked, p.key)
+	for other := range l.open {
+		if other.key == p.key && other.resumed {
+			l.settle(other)
+		}
+	}
 }
 
+// settle answers a post whose records are all done with, and frees its room once it has no more need of it.
 func (l *ledger) settle(p *post) {
-	if p.acked == p.total {
+	if p.skipped+p.acked >= p.total && l.unacked[p.key] == 0 {
 		p.answer(outcomef(http.StatusOK, `{"records":%d}`, p.total))
 	}
-	if l.open[p] && len(p.unsent) == 0 && p.acked == p.emitted {
+	if l.open[p] && p.answered && p.acked == p.emitted {
 		delete(l.open, p)
 		l.bytes -= p.cost
 	}
@@ -117,7 +184,8 @@ func (l *ledger) settle(p *post) {
 
 // giveUp answers a post that has no answer yet, and emits no more of it.
 func (l *ledger) giveUp(p *post, why string) {
-	p.answer(outcomef(http.StatusGatewayTimeout, "%s; of %d records, %d had entered the topology and %d were done with; send them again", why, p.total, p.emitted, p.acked))
+	p.answer(outcomef(http.StatusGatewayTimeout, "%s; of %d records, %d had entered the topology and %d were done with; send them again",
+		why, p.total, p.skipped+p.emitted, p.acked))
 	p.unsent, l.queue = nil, slices.DeleteFunc(l.queue, func(q *post) bool { return q == p })
 	l.settle(p)
 }

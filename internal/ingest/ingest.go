@@ -3,17 +3,41 @@ package ingest
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/galestream/gale/topology"
 )
 
+const keyHeader = "Key-Digest"
+
 // Header returns what the spout is told of a call. It gets only a digest of the token, which may be one of
-// the cluster's and so not for a job's eyes.
-func Header(r *http.Request) http.Header {
+// the cluster's and so not for a job's eyes, and of the Idempotency-Key, which may be long.
+func Header(r *http.Request) (http.Header, *Error) {
 	digest := sha256.Sum256([]byte(Token(r)))
-	return http.Header{"Token-Digest": {hex.EncodeToString(digest[:])}}
+	header := http.Header{"Token-Digest": {hex.EncodeToString(digest[:])}}
+	keys := r.Header.Values("Idempotency-Key")
+	if len(keys) > 1 || slices.Contains(keys, "") {
+		return nil, errorf(http.StatusBadRequest, "send one Idempotency-Key that is not empty, or none")
+	}
+	if len(keys) == 1 {
+		// Spouts store this, so it cannot change.
+		digest = sha256.Sum256([]byte(keys[0]))
+		header.Set(keyHeader, base64.RawURLEncoding.EncodeToString(digest[:16]))
+	}
+	return header, nil
+}
+
+// Candidates returns those of a spout's tasks that can take a call with a Header: the one that owns its key, or else all.
+func Candidates(header http.Header, tasks []int) []int {
+	if key := header.Get(keyHeader); key != "" {
+		return []int{tasks[topology.OwnerOf(key, len(tasks))]}
+	}
+	return tasks
 }
 
 // Token returns a call's bearer token, or "".
@@ -34,7 +58,7 @@ func Reply(w http.ResponseWriter, status int, text []byte) {
 	case http.StatusGatewayTimeout:
 		status = http.StatusServiceUnavailable
 		fallthrough
-	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusRequestTimeout:
 		header.Set("Retry-After", "1")
 	case http.StatusUnauthorized:
 		header.Set("WWW-Authenticate", "Bearer")

@@ -14,6 +14,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/ingest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -71,7 +72,7 @@ func (r *Running) Call(ctx context.Context, function, argument string) (string, 
 
 // pass gives a call to a task of a spout, and again for as long as the answer is that none has taken it.
 func (r *Running) pass(ctx context.Context, spout string, header http.Header, body []byte) (*recorded, error) {
-	tasks := r.spec.TaskIDs(spout)
+	tasks := ingest.Candidates(header, r.spec.TaskIDs(spout))
 	for giveUp := time.Now().Add(time.Duration(r.spec.Config.MessageTimeout)); time.Now().Before(giveUp); {
 		select {
 		case <-r.done:

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -24,27 +23,33 @@ const IngestPortVariable = "GALE_INGEST_PORT"
 // Ingest returns a handler that takes records for the http spouts, at the paths and with the replies that a
 // node has. Where a node wants one of the cluster's tokens, it wants this one; "" stands for none.
 func (r *Running) Ingest(token string) http.Handler {
-	mux := http.NewServeMux()
+	mux, gate := http.NewServeMux(), ingest.NewGate()
 	mux.HandleFunc("POST "+types.IngestPath+"{name}", func(w http.ResponseWriter, req *http.Request) {
-		status, text := r.ingest(req, token)
+		status, text := r.ingest(w, req, token, gate)
 		ingest.Reply(w, status, []byte(text))
 	})
-	return mux
+	return ingest.LimitLeftovers(mux)
 }
 
-func (r *Running) ingest(req *http.Request, token string) (status int, text string) {
+func (r *Running) ingest(w http.ResponseWriter, req *http.Request, token string, gate *ingest.Gate) (status int, text string) {
 	spout, endpoint := r.spec.Serving(types.IngestEndpoint, req.PathValue("name"))
 	if !endpoint.Public && subtle.ConstantTimeCompare([]byte(ingest.Token(req)), []byte(token)) == 0 {
 		return http.StatusUnauthorized, "the token is missing or not this run's; send `Authorization: Bearer TOKEN`"
 	} else if spout == nil {
 		return http.StatusNotFound, fmt.Sprintf("%s has no ingest endpoint %.80q", r.spec.Name, req.PathValue("name"))
 	}
-	// The spout refuses the byte too many.
-	body, err := io.ReadAll(io.LimitReader(req.Body, types.MaxIngest+1))
-	if err != nil {
-		return http.StatusBadRequest, "cannot read the body: " + err.Error()
+	header, refusal := ingest.Header(req)
+	if refusal != nil {
+		return refusal.Status, refusal.Text
 	}
-	reply, err := r.pass(req.Context(), spout.ID, ingest.Header(req), body)
+	// The spout refuses the byte too many.
+	body, leave, refusal := gate.Admit(w, req, ingest.Body{Limit: types.MaxIngest, Records: true})
+	if refusal != nil {
+		ingest.Discard(w, req, types.MaxIngest)
+		return refusal.Status, refusal.Text
+	}
+	defer leave()
+	reply, err := r.pass(req.Context(), spout.ID, header, body)
 	if err != nil {
 		return http.StatusServiceUnavailable, err.Error()
 	}
@@ -63,7 +68,7 @@ func (r *Running) serveIngest(listener net.Listener, names []string, log *slog.L
 		}
 		log.Info("taking records", how...)
 	}
-	server := &http.Server{Handler: r.Ingest(token), ReadTimeout: time.Minute}
+	server := &http.Server{Handler: r.Ingest(token), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // it fails only by being closed
 	return func() {
 		// The last callers have yet to be told of their acks.

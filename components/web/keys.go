@@ -1,0 +1,67 @@
+package web
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"net/http"
+	"time"
+)
+
+const (
+	// keyHeader is where a node puts a digest of the caller's Idempotency-Key.
+	keyHeader = "Key-Digest"
+	// With the default max_waiting and checkpoint_interval, a task takes fewer calls than defaultKeys in defaultKeyTTL.
+	defaultKeyTTL            = time.Hour
+	defaultKeys, highestKeys = 1_000_000, 100_000_000
+)
+
+// progress is what is remembered of an idempotency key. It is part of a stored format.
+type progress struct {
+	// Body is a digest of the body that the key came with.
+	Body uint64 `json:"b"`
+	// Emitted is how many of the body's records have been emitted, by all calls together.
+	Emitted int `json:"n"`
+}
+
+func digestOf(body []byte) uint64 {
+	sum := sha256.Sum256(body)
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// keyStore is the part of a topology.SpoutState that keys needs.
+type keyStore interface {
+	Get(key string) (progress, bool)
+	Set(key string, value progress)
+	Len() int
+}
+
+// keys makes a call that is repeated emit only what its earlier tries did not. The count changes with each emit,
+// so a checkpoint has exactly the count that goes with the rest of its state, even in the middle of a call.
+// Only Next may use it.
+type keys struct {
+	store keyStore
+	limit int
+	// durable says that there are checkpoints, and so a promise to keep.
+	durable bool
+}
+
+// resume returns how many of a post's records have been emitted before, and whether its own are to be counted.
+// A refusal has a status.
+func (k keys) resume(p *post) (emitted int, remember bool, refusal outcome) {
+	known, found := k.store.Get(p.key)
+	switch {
+	case found && known.Body != p.digest:
+		refusal = outcomef(http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body; give each body a key of its own")
+	case found || k.store.Len() < k.limit:
+		return known.Emitted, true, refusal
+	case k.durable:
+		refusal = outcomef(http.StatusTooManyRequests,
+			"a task of the spout remembers %d idempotency keys, which is its max_keys; try again later, or raise that or lower key_ttl", k.limit)
+	}
+	return 0, false, refusal
+}
+
+// note records how far a post has come.
+func (k keys) note(p *post) {
+	k.store.Set(p.key, progress{Body: p.digest, Emitted: p.skipped + p.emitted})
+}
