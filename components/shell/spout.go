@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"bytes"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -58,6 +59,8 @@ type spoutChild struct {
 type record struct {
 	multilang.Message
 	child *spoutChild
+	// rejected is why it cannot cross, and so goes out as a dead letter.
+	rejected error
 }
 
 type verdict struct {
@@ -135,6 +138,10 @@ func (s *spout) emitWaiting(out topology.Output) bool {
 }
 
 func (r *record) emit(out topology.Output) []int {
+	if r.rejected != nil {
+		out.Reject(r.Raw, r.rejected)
+		return nil
+	}
 	if r.ID != "" {
 		out = out.WithID(r)
 	} else if !r.Replay {
@@ -188,7 +195,7 @@ func (s *spout) giveVerdicts(emit func(*record) []int) {
 				s.exchange(v.child, "ack", v.ID, emit)
 			}
 		case alive && !v.Replay && s.handBack(v.record, emit):
-		case s.unfit(&v.Message) == nil:
+		case v.rejected == nil:
 			emit(v.record)
 		}
 	}
@@ -232,16 +239,26 @@ func (s *spout) converse(child *spoutChild, emit func(*record) []int) bool {
 
 func (s *spout) take(child *spoutChild, m multilang.Message, emit func(*record) []int) []int {
 	if err := s.unfit(&m); err != nil {
-		if s.task.Report(err); m.ID != "" {
-			s.verdicts = append(s.verdicts, verdict{&record{m, child}, "fail"})
-		}
+		s.reject(&record{m, child, err}, emit)
 		return nil
 	}
 	r := child.failed[m.ID]
-	if r == nil {
+	if r == nil || r.rejected != nil {
 		r = new(record)
 	}
 	delete(child.failed, m.ID)
-	*r = record{m, child}
+	*r = record{m, child, nil}
 	return emit(r)
+}
+
+// reject tells the child of a record that cannot cross, and stores it, since most children ignore that. One that
+// the child emits again is stored only once.
+func (s *spout) reject(r *record, emit func(*record) []int) {
+	s.task.Report(r.rejected)
+	if before := r.child.failed[r.ID]; before == nil || before.rejected == nil || !bytes.Equal(before.Raw, r.Raw) {
+		emit(r)
+	}
+	if r.ID != "" {
+		s.verdicts = append(s.verdicts, verdict{r, "fail"})
+	}
 }

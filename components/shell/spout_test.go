@@ -121,3 +121,28 @@ func TestASpoutMayEmitInEveryCommandAndGetsItsAcksWhileDraining(t *testing.T) {
 		t.Errorf("the sink got %q", got)
 	}
 }
+
+func TestAFailedRecordThatASpoutIgnoresIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	const tooLarge = "18446744073709551616"
+	for name, timeout := range map[string]float64{"at the stop": 3600, "in time": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t).spout(shell.Spout{Command: pystorm(t, "Careless"), Conf: map[string]any{"values": []string{"0", "1", tooLarge, "2"}}})
+			r.Config.MessageTimeout = seconds(timeout)
+			r.failOnce(int64(1))
+			wait := r.start()
+			r.await("the others", func() bool { return len(r.collected()) == 2 })
+			if name == "in time" {
+				r.awaitLog("did not emit it again")
+			}
+			close(r.drain)
+			result := wait()
+			r.wantNumbers(3, 1)
+			if result.Dead != 2 {
+				t.Errorf("the dead letters are %v", result.DeadLetters)
+			}
+			wantText(t, fmt.Sprint(result.DeadLetters), "map[n:1] sink not now", "map[raw:["+tooLarge+"]]")
+		})
+	}
+}

@@ -18,6 +18,9 @@ import (
 // MaxMessage bounds one message. The largest tuple fits even if every byte of it is escaped.
 const MaxMessage = 64 << 20
 
+// maxRaw is as much as a dead letter keeps of input that is no tuple.
+const maxRaw = 64 << 10
+
 // Message is what a child sends. Which fields are set depends on the command.
 type Message struct {
 	// Command is empty in the reply to the handshake, which has PID.
@@ -30,7 +33,9 @@ type Message struct {
 
 	Tuple []any
 	// Unfit says why Tuple cannot cross. The message is in order otherwise.
-	Unfit       error
+	Unfit error
+	// Raw is the start of Tuple's JSON, if that is Unfit or longer than it.
+	Raw         []byte
 	Stream      string
 	Task        int
 	Anchors     []string
@@ -138,6 +143,9 @@ func (m *Message) set(key []byte, p *parser) {
 	case "tuple":
 		m.Tuple = p.list(0)
 		m.Unfit = p.unfit
+		if m.Unfit != nil || p.at-start > maxRaw {
+			m.Raw = bytes.Clone(p.text[start:min(p.at, start+maxRaw)])
+		}
 	case "stream":
 		m.Stream = string(p.quoted())
 	case "task":

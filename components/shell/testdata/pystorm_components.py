@@ -40,6 +40,18 @@ class ReliableNumbers(pystorm.ReliableSpout):
         self.log(f"acked {tup_id!r}, {len(self.unacked_tuples)} left")
 
 
+class Careless(pystorm.Spout):
+    """Emits conf["values"], each with an id, and ignores fail as pystorm does by default."""
+
+    def initialize(self, conf, context):
+        self.values = iter(conf["values"])
+
+    def next_tuple(self):
+        value = next(self.values, None)
+        if value is not None:
+            self.emit([int(value)], tup_id=value)
+
+
 class Echo(pystorm.Bolt):
     """Emits its input, and raises an exception, which ends it, at conf["poison"]."""
 
