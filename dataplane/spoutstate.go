@@ -43,6 +43,7 @@ func (s *spout) captureState(c *capture) bool {
 		}
 		t.store.Now = time.Now().UnixMilli()
 		t.store.Tidy()
+		c.cover.SpoutState = c.cover.SpoutState || !t.store.Empty()
 		if c.whole {
 			t.store.Soil()
 		}

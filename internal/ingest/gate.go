@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// MaxCalls bounds the calls that one server is reading or passing on, and MaxBytes the records in them.
+	// MaxCalls bounds the calls that one server is reading or passing on.
 	MaxCalls = 512
+	// MaxBytes bounds the records in them.
 	MaxBytes = 128 << 20
 	// leftoverLimit is how long a body that nobody wants may keep a connection while it sends under steadyRate bytes.
 	leftoverLimit = time.Second

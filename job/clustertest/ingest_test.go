@@ -121,6 +121,7 @@ func TestAnIdempotencyKeyTakesEffectOnceWhateverHappens(t *testing.T) {
 	if total := must(c.State(ctx, "posts", "count"))(t).Values["total"]; fmt.Sprint(total) != fmt.Sprint(keys.Load()*records) {
 		t.Errorf("%d keys of %d records each made a total of %v", keys.Load(), records, total)
 	}
+	wantError(t, c.Update(ctx, "posts", countingPosts("renamed", 1)), "--drop-state in")
 }
 
 func TestWithoutCheckpointsNoRecordThatAStopLosesGetsA200(t *testing.T) {

@@ -60,7 +60,10 @@ func testStalledPosts(t *testing.T, server string) {
 		first := stall(t, server, posts, 1, 2)
 		stall(t, server, posts, 2*ingest.MaxCalls, 2)
 		wantServed(t, server+posts, "{}")
-		resp := must(http.ReadResponse(bufio.NewReader(first), nil))(t)
+		resp, err := http.ReadResponse(bufio.NewReader(first), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer resp.Body.Close()
 		if resp.StatusCode != http.StatusTooManyRequests || resp.Header.Get("Retry-After") == "" {
 			t.Errorf("the upload that made way got %+v", resp)
