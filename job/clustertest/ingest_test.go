@@ -44,8 +44,8 @@ func postTo(url, key, body string) int {
 	return resp.StatusCode
 }
 
-func countingPosts(spout string, tasks int) *topology.Builder {
-	b := topology.New("posts")
+func countingPosts(name, spout string, tasks int) *topology.Builder {
+	b := topology.New(name)
 	// max_pending makes every call span several checkpoints.
 	b.Workers, b.Config.CheckpointInterval, b.Config.MaxPending = 2, topology.Duration(20*time.Millisecond), 8
 	b.UseSpout(spout, web.Ingest{Name: "posts", Public: true}).Parallelism(tasks)
@@ -62,7 +62,7 @@ func countingPosts(spout string, tasks int) *topology.Builder {
 func TestAnIdempotencyKeyTakesEffectOnceWhateverHappens(t *testing.T) {
 	const senders, records = 4, 20
 	ctx, c := t.Context(), clustertest.New(t, clustertest.Config{})
-	must(c.Submit(ctx, countingPosts("in", 3)))(t)
+	must(c.Submit(ctx, countingPosts("posts", "in", 3)))(t)
 	body := strings.Repeat("{}\n", records)
 	send := func(key int64, node int) {
 		for ; ctx.Err() == nil; node++ {
@@ -86,7 +86,11 @@ func TestAnIdempotencyKeyTakesEffectOnceWhateverHappens(t *testing.T) {
 			}
 		})
 	}
-	savepoint := filepath.Join(t.TempDir(), "savepoint")
+	name, savepoint := "posts", filepath.Join(t.TempDir(), "savepoint")
+	kill := func() {
+		must(c.Client.Kill(ctx, name, nil))(t)
+		must(c.Await(ctx, name, func(s types.Topology) bool { return s.Ended() && !s.Draining }))(t)
+	}
 	for _, upset := range []func() error{
 		func() error { return c.KillWorker(ctx, "posts", "in") },
 		func() error {
@@ -94,19 +98,23 @@ func TestAnIdempotencyKeyTakesEffectOnceWhateverHappens(t *testing.T) {
 			return err
 		},
 		func() error { return c.KillWorker(ctx, "posts", "count") },
-		func() error { return c.Update(ctx, "posts", countingPosts("in", 2)) },
+		func() error { return c.Update(ctx, "posts", countingPosts(name, "in", 2)) },
 		func() error {
-			must(c.Client.Kill(ctx, "posts", nil))(t)
-			must(c.Await(ctx, "posts", func(s types.Topology) bool { return s.Ended() && !s.Draining }))(t)
+			kill()
+			return c.Resume(ctx, "posts", nil)
+		},
+		func() error {
+			kill()
 			if err := c.Savepoint(ctx, "posts", savepoint); err != nil {
 				return err
 			}
-			_, err := c.SubmitFrom(ctx, countingPosts("in", 1), savepoint)
+			name = "moved"
+			_, err := c.SubmitFrom(ctx, countingPosts(name, "in", 1), savepoint)
 			return err
 		},
 		func() error { return nil },
 	} {
-		must(c.Await(ctx, "posts", func(s types.Topology) bool { return s.Status == types.Active }))(t)
+		must(c.Await(ctx, name, func(s types.Topology) bool { return s.Status == types.Active }))(t)
 		before := keys.Load()
 		awaitThat(t, "more calls", func() bool { return keys.Load() > before+2*senders })
 		if err := upset(); err != nil {
@@ -118,10 +126,10 @@ func TestAnIdempotencyKeyTakesEffectOnceWhateverHappens(t *testing.T) {
 	for key := range keys.Load() {
 		send(key+1, 2)
 	}
-	if total := must(c.State(ctx, "posts", "count"))(t).Values["total"]; fmt.Sprint(total) != fmt.Sprint(keys.Load()*records) {
+	if total := must(c.State(ctx, name, "count"))(t).Values["total"]; fmt.Sprint(total) != fmt.Sprint(keys.Load()*records) {
 		t.Errorf("%d keys of %d records each made a total of %v", keys.Load(), records, total)
 	}
-	wantError(t, c.Update(ctx, "posts", countingPosts("renamed", 1)), "--drop-state in")
+	wantError(t, c.Update(ctx, name, countingPosts(name, "renamed", 1)), "--drop-state in")
 }
 
 func TestWithoutCheckpointsNoRecordThatAStopLosesGetsA200(t *testing.T) {
