@@ -26,6 +26,7 @@ import (
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/ingest"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -34,7 +35,7 @@ import (
 )
 
 const (
-	maxConnections = 1024
+	maxConnections = 2 * ingest.MaxCalls
 	headerLimit    = 10 * time.Second
 	// callLimit bounds reading a call and writing its reply, except for an upload.
 	callLimit   = time.Minute
@@ -57,8 +58,8 @@ type server struct {
 	Config
 	Node       *cluster.Node
 	describing chan struct{}
-	// calling has an entry for each call that is being passed on to a spout.
-	calling chan struct{}
+	// calling holds the calls that are being passed on to spouts. It leaves half of the connections for the rest.
+	calling *ingest.Gate
 	// planner is not the nimbus's, which a preview must never hold up.
 	planner *nimbus.Planner
 }
@@ -86,11 +87,11 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	log.Info("serving the API", "node", node.Config.Name, "url", URL(node.Group.Self().API))
 	s := &server{
 		Config: config, Node: node, planner: nimbus.NewPlanner(node.Config.Schedulers),
-		describing: make(chan struct{}, maxDescribing), calling: make(chan struct{}, maxCalling),
+		describing: make(chan struct{}, maxDescribing), calling: ingest.NewGate(),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	srv := &http.Server{
-		Handler: s.withFunctions(s.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: ingest.LimitLeftovers(s.withFunctions(s.routes())), BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerLimit, ReadTimeout: callLimit, WriteTimeout: callLimit, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}

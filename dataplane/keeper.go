@@ -254,6 +254,7 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 			cover.Ended, cover.Finished = append(cover.Ended, c.cover.Ended...), append(cover.Finished, c.cover.Finished...)
 			cover.Watermarks = append(cover.Watermarks, c.cover.Watermarks...)
 			cover.Undelivered = cover.Undelivered.Plus(c.cover.Undelivered)
+			cover.SpoutState = cover.SpoutState || c.cover.SpoutState
 			shard.Covers[component], whole = cover, whole && c.whole
 		}
 	}

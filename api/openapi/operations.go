@@ -43,7 +43,7 @@ func sections() []section {
 		{"watching", types.Error{}, watchingCalls()},
 		{"cluster", types.Error{}, clusterCalls()},
 		{"ingest", types.Error{}, []operation{{
-			route: "POST " + types.IngestPath + "{name}", id: "ingest", access: tokenUnlessPublic, body: records, reply: types.Ingested{},
+			route: "POST " + types.IngestPath + "{name}", id: "ingest", once: true, access: tokenUnlessPublic, body: records, reply: types.Ingested{},
 			summary: "Give records to an http spout, and wait until they are acked or checkpointed",
 		}}},
 		{"functions", types.CallError{}, []operation{

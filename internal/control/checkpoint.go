@@ -25,7 +25,7 @@ type Checkpoint struct {
 
 // Shard is the state of one worker's tasks.
 type Shard struct {
-	// Covers is by bolt. Records of any other bolt are dead.
+	// Covers is by component. Records of any other are dead.
 	Covers map[string]Cover `json:"covers,omitempty"`
 	// Layers is oldest first.
 	Layers []Layer `json:"layers,omitempty"`
@@ -35,7 +35,7 @@ type Shard struct {
 	Orphans []string `json:"orphans,omitempty" since:"2,optional"`
 }
 
-// Cover is a shard's part of a bolt: the tasks at Indexes, among so many.
+// Cover is a shard's part of a component: the tasks at Indexes, among so many.
 type Cover struct {
 	Tasks   int   `json:"tasks"`
 	Indexes []int `json:"indexes"`
@@ -47,6 +47,8 @@ type Cover struct {
 	Watermarks []int64 `json:"watermarks,omitempty"`
 	// Undelivered is nil where it is not known.
 	Undelivered *Undelivered `json:"undelivered,omitempty" since:"2,optional"`
+	// SpoutState says that they are a spout's, and have values in a topology.SpoutState.
+	SpoutState bool `json:"spout_state,omitempty" since:"2,optional"`
 }
 
 // Overlaps reports whether the two have a key group in common.
@@ -105,6 +107,10 @@ func (c *Checkpoint) Bytes() (size int64) {
 		size += l.Bytes
 	}
 	return size
+}
+
+func (c *Checkpoint) hasSpoutState(id string) bool {
+	return c != nil && slices.ContainsFunc(c.Shards, func(s Shard) bool { return s.Covers[id].SpoutState })
 }
 
 func (c *Checkpoint) layers() (all []Layer) {
@@ -188,7 +194,7 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 		if u, has := undelivered[old.ID]; has && why != "" && !gone[old.ID] {
 			return s, errUndelivered(old.ID, u, why)
 		}
-		if why != "" && !gone[old.ID] && (old.Declared.Stateful && s.Checkpoint != nil || len(s.Positions[old.ID]) > 0) {
+		if why != "" && !gone[old.ID] && (old.Declared.Stateful && s.Checkpoint != nil || len(s.Positions[old.ID]) > 0 || s.Checkpoint.hasSpoutState(old.ID)) {
 			return s, fmt.Errorf("%s has stored its state or its place in the input, but %s; keep it as it was, or give up what it stored with --drop-state %s", old.ID, why, old.ID)
 		}
 		gone[old.ID] = gone[old.ID] || why != ""

@@ -215,6 +215,14 @@ func (s *Store) Size() (records int, bytes int64) {
 	return records, bytes
 }
 
+// Empty reports whether no table has a record, not even Gale's own.
+func (s *Store) Empty() bool {
+	return !slices.ContainsFunc(s.tables, func(t table) bool {
+		records, _ := t.size()
+		return records > 0
+	})
+}
+
 // Reserved reports whether a table is Gale's own.
 func Reserved(table string) bool { return len(table) >= 2 && table[:2] == "__" }
 
