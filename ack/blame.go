@@ -77,7 +77,7 @@ const (
 // sentence records a failure, and says whether the record has used up its attempts.
 func (j *judge) sentence(r *Record, f Failure, maxAttempts int, last bool, now time.Time) (v verdict, dead bool) {
 	r.Last, v = &f, guilty
-	if !f.BadRecord {
+	if !f.BadRecord && (!r.Replayed || f.Transient) {
 		v = j.blame(r, f, now)
 	}
 	if v < unproven || f.Transient && !f.BadRecord {

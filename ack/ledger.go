@@ -24,6 +24,8 @@ type Record struct {
 	Task int
 	// Stream and Direct say where the tuple goes.
 	Stream, Direct int16
+	// Replayed says that it has been a dead letter. Its failures are then its own fault, unless they are transient.
+	Replayed bool
 	// ID is the spout's message id, or nil.
 	ID     any
 	Values []byte
@@ -223,8 +225,8 @@ func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record
 	verdict, dead := l.judge.sentence(r, f, l.config.MaxAttempts, last, now)
 	if verdict == down {
 		l.pace = min(max(2*l.pace, time.Millisecond), slowestPace)
-	} else if l.pace > 0 && !l.judge.anyDown() {
-		l.pace = 0
+	} else if l.pace > 0 {
+		l.resumePace()
 	}
 	if !dead {
 		heap.Push(&l.retries, retry{r, now.Add(r.backOff())})
@@ -256,6 +258,20 @@ func (l *Ledger) take(s *slot) *Record {
 // Release finishes a dead record.
 func (l *Ledger) Release(r *Record) { l.finish(r) }
 
+// Cancel finishes a record that Due returned, with no retry.
+func (l *Ledger) Cancel(r *Record) {
+	l.judge.release(r, time.Time{})
+	l.finish(r)
+	l.resumePace()
+}
+
+// resumePace ends the backing off, if the records that caused it are gone.
+func (l *Ledger) resumePace() {
+	if !l.judge.anyDown() {
+		l.pace = 0
+	}
+}
+
 // Sweep returns the trees that have timed out, for the caller to Fail, and those that are overdue but
 // spared, which their acker should be told to keep. Call it by NextEvent. polled says that the spout
 // is being asked for records.
@@ -283,7 +299,7 @@ func (l *Ledger) Lose(now time.Time) int {
 func (l *Ledger) retryNow(s *slot, now time.Time) { heap.Push(&l.retries, retry{l.take(s), now}) }
 
 // Due returns the next record whose retry is due and has room, or nil. The caller must pass it to
-// Retry or Lend. wantsNew says that the spout would use a turn for a new record.
+// Retry, Lend or Cancel. wantsNew says that the spout would use a turn for a new record.
 func (l *Ledger) Due(now time.Time, wantsNew bool) *Record {
 	if !l.retries.due(now) || !l.mayEmit(now) {
 		return nil

@@ -137,8 +137,8 @@ func (l *Ledger) reclaim(choose func(*loan) bool) []*Record {
 		l.judge.release(lent.Record, time.Time{})
 		dead = append(dead, lent.Record)
 	}
-	if len(dead) > 0 && !l.judge.anyDown() {
-		l.pace = 0
+	if len(dead) > 0 {
+		l.resumePace()
 	}
 	return dead
 }

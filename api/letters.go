@@ -6,7 +6,8 @@ import (
 	"strconv"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/cluster/letters"
+	"github.com/galestream/gale/fsm"
 )
 
 const (
@@ -27,29 +28,50 @@ func (s *server) deadLetters(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	page, size := types.DeadLetters{Total: t.DeadLetters(), Letters: []types.DeadLetter{}}, 0
-	for _, batch := range t.Letters {
-		if offset >= batch.Count {
-			offset -= batch.Count
-			continue
-		}
-		if len(page.Letters) == limit || size > pageBytes {
-			break
-		}
-		letters, err := s.Node.Blobs.Letters(c.Context(), batch.LetterBatch)
-		if err != nil {
-			return 0, nil, failf(http.StatusServiceUnavailable, "cannot read the dead letters: %w", err)
-		}
-		for _, letter := range letters[offset:min(len(letters), offset+limit-len(page.Letters))] {
-			page.Letters = append(page.Letters, viewOf(batch.Source, letter))
-			size += len(letter.Values)
-		}
-		offset = 0
+	if limit == 0 {
+		return http.StatusOK, page, nil
+	}
+	err = letters.Each(c.Context(), s.Node.Blobs, t.Letters, offset, func(l letters.Letter) bool {
+		page.Letters = append(page.Letters, viewOf(t, l))
+		size += len(l.Values)
+		return len(page.Letters) < limit && size <= pageBytes
+	})
+	if err != nil {
+		return 0, nil, failf(http.StatusServiceUnavailable, "cannot read the dead letters: %w", err)
 	}
 	return http.StatusOK, page, nil
 }
 
-func viewOf(source string, l control.Letter) types.DeadLetter {
-	return types.DeadLetter{Time: l.Time, Source: source, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts, Rejected: l.Rejected}
+func viewOf(t *fsm.Topology, l letters.Letter) types.DeadLetter {
+	return types.DeadLetter{
+		Time: l.Time, Source: l.Batch.Source, Stream: l.Stream, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Attempts: l.Attempts,
+		Rejected: l.Rejected, NotReplayed: cmp.Or(t.WhyNotReplayable(*l.Batch), l.NotReplayed),
+	}
+}
+
+func letterStoreOf(t *fsm.Topology) *types.LetterStore {
+	if len(t.Letters) == 0 {
+		return nil
+	}
+	store := &types.LetterStore{Bytes: t.LetterBytes(), Full: t.LetterLoad()}
+	for _, batch := range t.Letters {
+		if why := t.WhyNotReplayable(batch); why != "" {
+			store.Unreplayable += batch.Count
+			store.Reason = why
+		}
+	}
+	return store
+}
+
+func replayOf(t *fsm.Topology) *types.Replay {
+	r, left := t.Replay, t.LettersToReplay()
+	if r.Total+left == 0 {
+		return nil
+	}
+	return &types.Replay{
+		Running: left+r.Unsettled > 0 && !t.AtRest(), Total: max(r.Total, r.Removed+left), Done: max(0, r.Removed-r.Unsettled),
+		Failed: max(0, r.Returned-r.Kept), Kept: r.Kept, Reason: r.Reason,
+	}
 }
 
 func (c call) number(name string, otherwise, most int) (int, error) {

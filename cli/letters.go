@@ -18,10 +18,11 @@ func deadLettersCommand() *cli.Command {
 	}, showLetters)
 	return &cli.Command{
 		Name: "dead-letters", Usage: "list, replay or discard the records that always failed", ArgsUsage: "NAME", Before: expect("NAME"),
-		Description: "A topology inherits the dead letters of the last one with its name, so you can mend a job, submit it, and replay.\n\n" +
+		Description: "Mend the job first, with `gale update` or `gale resume`. A new topology inherits the dead letters of the last one with its name.\n\n" +
 			"Example:\n   gale dead-letters word-count --replay",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "replay", Usage: "emit them all again; those that still fail come back"},
+			&cli.BoolFlag{Name: "replay", Usage: "emit them all again, and show the progress; those that still fail come back"},
+			&cli.BoolFlag{Name: "no-wait", Usage: "return as soon as the replay has begun"},
 			&cli.BoolFlag{Name: "discard", Usage: "delete them all"},
 			&cli.IntFlag{Name: "limit", Value: 100, Usage: "list at most `N`"},
 			&cli.IntFlag{Name: "offset", Usage: "skip the oldest `N`"},
@@ -31,31 +32,27 @@ func deadLettersCommand() *cli.Command {
 			switch replay, discard := c.Bool("replay"), c.Bool("discard"); {
 			case replay && discard:
 				return misusef(c, "choose one of --replay and --discard")
-			case replay || discard:
-				return withClient(changeLetters)(c)
+			case replay:
+				return withClient(replayLetters)(c)
+			case c.Bool("no-wait"):
+				return misusef(c, "--no-wait goes with --replay")
+			case discard:
+				return withClient(discardLetters)(c)
 			}
 			return list(c)
 		},
 	}
 }
 
-func changeLetters(c *cli.Context, api *client.Client) error {
-	change, doing := api.ReplayDeadLetters, "replaying"
-	if c.Bool("discard") {
-		change, doing = api.DiscardDeadLetters, "discarded"
-	}
+func discardLetters(c *cli.Context, api *client.Client) error {
 	t, err := api.Status(c.Context, c.Args().First())
 	if err == nil {
-		_, err = change(c.Context, t.Name)
+		_, err = api.DiscardDeadLetters(c.Context, t.Name)
 	}
 	if err != nil {
 		return err
 	}
-	if t.Rejected > 0 && c.Bool("replay") {
-		say(c.App.Writer, "%s %s of %s, and keeping %s that a spout rejected", doing, counted(t.DeadLetters-t.Rejected, "dead letter"), t.Name, grouped(t.Rejected))
-	} else {
-		say(c.App.Writer, "%s %s of %s", doing, counted(t.DeadLetters, "dead letter"), t.Name)
-	}
+	say(c.App.Writer, "discarded %s of %s", counted(t.DeadLetters, "dead letter"), t.Name)
 	return nil
 }
 
@@ -69,6 +66,9 @@ func showLetters(w io.Writer, page types.DeadLetters) {
 		failedBy := cmp.Or(l.Bolt, "timeout")
 		if l.Rejected {
 			failedBy = l.Source
+		}
+		if l.NotReplayed != "" {
+			l.Error += " (cannot be replayed: " + l.NotReplayed + ")"
 		}
 		rows = append(rows, []any{ago(l.Time), l.Source, fmt.Sprintf("%.100s", strings.TrimSpace(values.String())), l.Attempts, failedBy, l.Error})
 	}

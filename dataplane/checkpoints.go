@@ -3,12 +3,14 @@ package dataplane
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/checkpoint"
 	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
 )
@@ -145,7 +147,7 @@ func (c *checkpoints) coordinate() {
 	case <-r.linked:
 	case <-r.ctx.Done():
 	}
-	for r.ctx.Err() == nil {
+	for refusals := 0; r.ctx.Err() == nil; {
 		c.mu.Lock()
 		step := c.coordinator.Step(time.Now())
 		c.mu.Unlock()
@@ -156,10 +158,33 @@ func (c *checkpoints) coordinate() {
 		var err error
 		if step.Commit != nil {
 			step.Commit.Epoch = r.epoch
-			_, err = r.commit(r.ctx, control.Request{Commit: step.Commit})
+			err = c.commit(step.Commit)
 		}
 		if r.ctx.Err() == nil {
 			c.announce(c.conclude(step, err))
+		}
+		// The next will probably be refused too.
+		if err != nil {
+			backoff.Sleep(r.ctx, backoff.Delay(refusals, 100*time.Millisecond, 5*time.Second))
+			refusals++
+		} else if step.Commit != nil {
+			refusals = 0
+		}
+	}
+}
+
+// commit keeps a checkpoint open for as long as its dead letters do not fit. No other could be committed
+// without them, and each would only add to the nodes' disks and the workers' memory.
+func (c *checkpoints) commit(commit *control.Commit) error {
+	r := c.run
+	for refusals := 0; ; refusals++ {
+		_, err := r.commit(r.ctx, control.Request{Commit: commit})
+		if err == nil || !strings.HasPrefix(err.Error(), control.LettersFull) {
+			return err
+		}
+		r.report(fmt.Errorf("a checkpoint is waiting: %w", err))
+		if !backoff.Sleep(r.ctx, backoff.Delay(refusals, 100*time.Millisecond, 2*time.Second)) {
+			return r.ctx.Err()
 		}
 	}
 }

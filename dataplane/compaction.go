@@ -16,6 +16,9 @@ type compaction struct {
 	merged []control.Layer
 	into   []control.Layer
 	err    error
+	// finished is when it had all been stored, and offered says that a checkpoint has had it.
+	finished time.Time
+	offered  bool
 }
 
 // compact starts merging layers if that is due, and collects the result.
@@ -45,15 +48,19 @@ func (k *keeper) compact() {
 		if c.err = shard.Read(from, fetch).Into(k.upload(&layer)); layer.Bytes > 0 {
 			c.into = []control.Layer{layer}
 		}
+		c.finished = time.Now()
 		return c
 	})
 }
 
-// compactedLayers returns a copy of the layers, with the latest compaction in place of what it merged. That is offered only once.
-func (k *keeper) compactedLayers() []control.Layer {
+// compactedLayers returns a copy of the layers, with the latest compaction in place of what it merged. After a
+// checkpoint that was given up, that is offered again only for as long as the nodes are sure to have it.
+func (k *keeper) compactedLayers(now time.Time) []control.Layer {
 	c := k.compacted
-	if k.compacted = nil; c == nil || c.from >= len(k.layers) || k.layers[c.from].Segments[0] != c.merged[0].Segments[0] {
+	if c == nil || c.offered && now.Sub(c.finished) > control.BlobGrace || c.from >= len(k.layers) || k.layers[c.from].Segments[0] != c.merged[0].Segments[0] {
+		k.compacted = nil
 		return slices.Clone(k.layers)
 	}
+	c.offered = true
 	return slices.Concat(k.layers[:c.from], c.into, k.layers[c.from+len(c.merged):])
 }

@@ -2,6 +2,8 @@ package dataplane
 
 import (
 	"slices"
+
+	"github.com/galestream/gale/internal/control"
 )
 
 // maxDebt bounds an executor's debts, in bytes.
@@ -42,6 +44,10 @@ func (d *debts) tooHigh(x *exact) bool {
 		if all += old.bytes; old.id <= committed {
 			payable += old.bytes
 		}
+	}
+	// Each checkpoint that is given up lets more in. Going back to the last is the only way to be rid of it.
+	if n := len(d.closed); n > 2 && d.closed[n-3].id > committed && all-payable >= 3*maxDebt {
+		x.bolt.run.rollBack("too much has piled up in memory while checkpoints were given up", control.Bystander)
 	}
 	// Only a checkpoint can clear the rest, and its barrier comes behind tuples.
 	return payable >= maxDebt || all >= maxDebt && x.checkpoints.due(x.bolt.executor) == 0

@@ -32,6 +32,7 @@ var testKey = auth.TopologyKey("0123456789abcdef0123456789abcdef")
 type rig struct {
 	t       testing.TB
 	code    topology.Code
+	format  int
 	changed watch.Signal
 	// away is locked while the cluster takes no commit and no blob.
 	away sync.RWMutex
@@ -64,11 +65,17 @@ func (w *rigWorker) Accept() (net.Conn, error) {
 
 func start(t testing.TB, b *topology.Builder) *rig {
 	t.Helper()
+	return startIn(t, fsm.Format, b)
+}
+
+// startIn is start for a cluster whose commands have some format.
+func startIn(t testing.TB, format int, b *topology.Builder) *rig {
+	t.Helper()
 	built, err := b.Build()
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t, code: built.Code, state: fsm.NewState(),
+	r := &rig{t: t, code: built.Code, format: format, state: fsm.NewState(),
 		reports: map[int]control.Report{}, blobs: map[string][]byte{}, workers: map[int]*rigWorker{}}
 	t.Cleanup(func() {
 		for _, w := range r.workers {
@@ -91,7 +98,7 @@ func run(t testing.TB, b *topology.Builder) *rig {
 func (r *rig) apply(cmd fsm.Command) fsm.Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	cmd.Time = time.Now()
+	cmd.Format, cmd.Time = r.format, time.Now()
 	var result fsm.Result
 	r.state, result = r.state.Apply(r.state.Index+1, cmd)
 	r.changed.Notify()
@@ -224,7 +231,7 @@ func (r *rig) deadLetters() []control.Letter {
 	var all []control.Letter
 	for _, batch := range t.Letters {
 		letters, _ := control.DecodeLetters(r.blobs[batch.Blob])
-		all = append(all, letters...)
+		all = append(all, batch.Remaining(letters)...)
 	}
 	return all
 }
@@ -255,7 +262,7 @@ func (c rigClient) Commit(ctx context.Context, request control.Request) (control
 	if bury := request.Bury; bury != nil {
 		data, _ := control.EncodeLetters("", bury.Letters)
 		name, _ := c.Store(ctx, data)
-		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.BatchOf(name, bury.Batch.Source, bury.Letters)}
+		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.BatchOf(name, bury.Batch.Source, bury.Letters), Replaces: bury.Replaces}
 		request.Bury.Batch.AtBolt, request.Bury.Batch.Key = bury.Batch.AtBolt, bury.Batch.Key
 	}
 	c.away.RLock()
@@ -272,7 +279,13 @@ func (c rigClient) Report(_ context.Context, report control.Report) {
 func (c rigClient) Letters(_ context.Context, batch control.LetterBatch) ([]control.Letter, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return control.DecodeLetters(c.blobs[batch.Blob])
+	for _, stored := range c.state.Topologies[runID].Letters {
+		if stored.Blob == batch.Blob {
+			letters, err := control.DecodeLetters(c.blobs[batch.Blob])
+			return stored.Remaining(letters), err
+		}
+	}
+	return nil, nil
 }
 
 func (c rigClient) Store(_ context.Context, data []byte) (string, error) {

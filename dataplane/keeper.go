@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,22 +30,23 @@ type capture struct {
 	cover     control.Cover
 	positions map[string]string
 	letters   []letter
-	replayed  []string
+	replayed  replayNews
 	// times has how far event time has come, if the executor is a source of watermarks.
 	times []control.SourceTimes
 }
 
-// letter is a dead letter, and the component that emitted its tuple.
+// letter is a dead letter, the component that emitted its tuple, and the round of the replay that it comes back from, if any.
 type letter struct {
 	control.Letter
 	source string
+	round  uint32
 }
 
 // compareBatches orders letters so that those which may share a batch are equal.
 func compareBatches(a, b letter) int {
 	switch {
 	case a.source != b.source || a.Rejected == b.Rejected:
-		return cmp.Compare(a.source, b.source)
+		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(a.round, b.round))
 	case a.Rejected:
 		return 1
 	}
@@ -69,10 +71,11 @@ type keeper struct {
 	// The rest belongs to the goroutine. latest is by executor.
 	latest map[int]*capture
 	// layers are committed. What follows them is not, and is kept until it is: a checkpoint may be given up.
-	layers   []control.Layer
-	unstored [][]byte
-	news     control.Commit
-	letters  []letter
+	layers      []control.Layer
+	uncommitted uncommitted
+	unstored    [][]byte
+	news        control.Commit
+	letters     []letter
 	// offer is what the coordinator has been told, and has not answered. closed is the last id that needs no more work.
 	offer  *offer
 	closed uint64
@@ -85,6 +88,8 @@ type offer struct {
 	id     uint64
 	layers []control.Layer
 	whole  bool
+	// compaction is the one that layers has, if any.
+	compaction *compaction
 }
 
 func newKeeper(c *checkpoints, from *control.Checkpoint) *keeper {
@@ -162,7 +167,10 @@ func (k *keeper) settle() {
 		if o.whole {
 			k.wantsWhole.Store(false)
 		}
-		k.layers, k.unstored, k.news, k.letters, k.offer = o.layers, nil, control.Commit{}, nil, nil
+		if k.compacted == o.compaction {
+			k.compacted = nil
+		}
+		k.layers, k.uncommitted, k.news, k.offer = o.layers, uncommitted{}, control.Commit{}, nil
 	case k.aborted.Load() >= o.id:
 		k.offer = nil
 	}
@@ -180,9 +188,11 @@ func (k *keeper) fold() error {
 	var heaps []*segment.Heap
 	for i, c := range captures {
 		k.news.AddPositions(c.executor.Component, c.positions)
-		k.news.Replayed, k.letters = append(k.news.Replayed, c.replayed...), append(k.letters, c.letters...)
+		k.news.Replayed = append(k.news.Replayed, c.replayed.finished...)
+		k.news.Replay.Batches = append(k.news.Replay.Batches, c.replayed.progress...)
+		k.letters = append(append(k.letters, c.letters...), c.replayed.kept...)
 		changes := c.changes
-		c.changes, c.letters = segment.Heap{}, nil
+		c.changes, c.letters, c.replayed.kept = segment.Heap{}, nil, nil
 		if heaps = append(heaps, &changes); i+1 == len(captures) || captures[i+1].id != c.id {
 			layers, heaps = append(layers, segment.Sort(heaps...)), nil
 		}
@@ -213,29 +223,28 @@ func (k *keeper) store(id uint64) error {
 	if err := k.fold(); err != nil {
 		return err
 	}
-	var layer control.Layer
-	w := k.upload(&layer)
-	for _, data := range k.unstored {
-		if err := w.Put(data); err != nil {
-			return err
-		}
-	}
-	part := k.news
-	var err error
-	if part.Letters, err = k.storeLetters(id); err != nil {
+	u, now := &k.uncommitted, time.Now()
+	if err := errors.Join(u.addLayer(k.unstored, rand.Text()), u.addLetters(k.letters, rand.Text())); err != nil {
 		return err
 	}
-	if !whole {
-		shard.Layers = k.compactedLayers()
+	k.unstored, k.letters = nil, nil
+	written, err := u.store(now, func(data []byte) (string, error) { return k.run.worker.Cluster.Store(k.run.ctx, data) })
+	if err != nil {
+		return err
 	}
-	if layer.Bytes > 0 {
-		shard.Layers = append(shard.Layers, layer)
+	if whole {
+		k.compacted = nil
+	} else {
+		shard.Layers = k.compactedLayers(now)
 	}
+	shard.Layers = append(shard.Layers, u.describeLayers()...)
+	part := k.news
+	part.Letters, part.Replay.Unsettled = u.describeLetters(), k.unsettledReplays()
 	part.Checkpoint = control.Checkpoint{Shards: []control.Shard{shard}, Counts: counts}
 	// A wish to roll back that was made before a barrier passed may mean that something was lost.
 	if k.run.wish.Load() == nil {
-		k.offer = &offer{id, shard.Layers, whole}
-		k.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: k.run.worker.Identity.Worker, Part: &part, Written: layer.Bytes})
+		k.offer = &offer{id, shard.Layers, whole, k.compacted}
+		k.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: k.run.worker.Identity.Worker, Part: &part, Written: written})
 	}
 	return nil
 }
@@ -274,28 +283,13 @@ func (k *keeper) covers() map[string]control.Cover {
 	return covers
 }
 
-func (k *keeper) storeLetters(id uint64) (batches []control.LetterBatch, err error) {
-	slices.SortStableFunc(k.letters, compareBatches)
-	var batch []control.Letter
-	size := 0
-	for i, l := range k.letters {
-		if batch, size = append(batch, l.Letter), size+l.Size(); size <= batchBytes && i+1 < len(k.letters) && compareBatches(k.letters[i+1], l) == 0 {
-			continue
-		}
-		data, err := control.EncodeLetters(fmt.Sprint(k.run.worker.Identity, id, i), batch)
-		var name string
-		if err == nil {
-			name, err = k.run.worker.Cluster.Store(k.run.ctx, data)
-		}
-		if err != nil {
-			return nil, err
-		}
-		stored := control.BatchOf(name, l.source, batch)
-		stored.AtBolt = !stored.Rejected
-		batches = append(batches, stored)
-		batch, size = nil, 0
+func (k *keeper) unsettledReplays() (n int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, c := range k.latest {
+		n += c.replayed.unsettled
 	}
-	return batches, nil
+	return n
 }
 
 // await waits for a bell or, unless it is zero, for a time.

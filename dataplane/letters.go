@@ -6,7 +6,6 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/host"
 )
 
 const (
@@ -14,11 +13,9 @@ const (
 	buryEvery = 250 * time.Millisecond
 	// buryRetry is the pause after the cluster has refused a batch.
 	buryRetry = 5 * time.Second
-	// A batch ends with the letter that takes it past batchBytes.
-	batchBytes = 2 << 20
 )
 
-// letters stores a spout executor's dead records, and replays stored ones.
+// letters stores a spout executor's dead records.
 type letters struct {
 	spout *spout
 	// dead holds the records that are still in the ledger. The first few are being stored.
@@ -26,20 +23,6 @@ type letters struct {
 	storing  int
 	burying  job[error]
 	nextBury time.Time
-
-	// current is the batch being replayed. fetching loads it, and closing removes it from the store.
-	current  *replay
-	fetching job[[]control.Letter]
-	closing  job[error]
-	// done holds the batches that have been replayed but are still in the orders.
-	done []string
-}
-
-// replay is one batch on its way through the topology again. It serves as its tuples' message id.
-type replay struct {
-	batch      control.LetterBatch
-	unsent     []control.Letter
-	unfinished int
 }
 
 func (l *letters) init(s *spout) { l.spout = s }
@@ -64,12 +47,12 @@ func (l *letters) bury() time.Time {
 		n := len(bury.Letters)
 		l.dead[i], l.dead[n] = l.dead[n], r
 		bury.Letters = append(bury.Letters, l.letterOf(r))
-		if size += bury.Letters[n].Size(); size > batchBytes {
+		if size += bury.Letters[n].Size(); size > control.BatchBytes {
 			break
 		}
 	}
 	// Waiting would not make a full batch any fuller.
-	if l.storing = len(bury.Letters); size <= batchBytes {
+	if l.storing = len(bury.Letters); size <= control.BatchBytes {
 		l.nextBury = s.now.Add(buryEvery)
 	}
 	l.burying.start(s.run, s.in.bell, func() error {
@@ -114,67 +97,4 @@ func (l *letters) collect() {
 		s.finished(s.spouts[r.Task], r.ID)
 	}
 	l.dead = slices.Delete(l.dead, 0, l.storing)
-}
-
-// follow moves the replay that the orders ask for one step on. The first executor of a spout does it.
-func (l *letters) follow(orders *control.Orders) {
-	s := l.spout
-	if l.current == nil && len(orders.Replays) == 0 || s.ID != s.component.executors[0].ID {
-		return
-	}
-	if r := l.current; r != nil {
-		if fetched, ok := l.fetching.result(); ok {
-			r.unsent = fetched
-		}
-		if _, ok := l.closing.result(); ok {
-			l.current, l.done = nil, append(l.done, r.batch.Blob)
-		} else if len(r.unsent) == 0 && r.unfinished == 0 && !l.fetching.running() && !l.closing.running() && s.ctx.Err() == nil && !s.broken {
-			l.closing.start(s.run, s.in.bell, func() error {
-				_, err := s.run.commit(s.ctx, control.Request{Replayed: &control.Replayed{Blob: r.batch.Blob}})
-				return err
-			})
-		}
-	}
-	if l.current != nil {
-		return
-	}
-	l.done = slices.DeleteFunc(l.done, func(blob string) bool {
-		return !slices.ContainsFunc(orders.Replays, func(b control.LetterBatch) bool { return b.Blob == blob })
-	})
-	for _, batch := range orders.Replays {
-		if batch.Source == s.Component && !slices.Contains(l.done, batch.Blob) {
-			l.current = &replay{batch: batch}
-			l.fetching.start(s.run, s.in.bell, func() []control.Letter { return s.fetchLetters(batch) })
-			return
-		}
-	}
-}
-
-func (l *letters) replaying() bool { return l.current != nil }
-
-func (l *letters) wantsRoom() bool { return l.current != nil && len(l.current.unsent) > 0 }
-
-// replay emits letters while there is room, and reports whether it emitted any.
-func (l *letters) replay() (emitted bool) {
-	s, t := l.spout, l.spout.spouts[0]
-	for l.wantsRoom() && s.room() {
-		r := l.current
-		letter := r.unsent[0]
-		stream, err := s.streamOf(letter)
-		if err == nil {
-			route := host.Route{Stream: int16(stream)}
-			if tasks := t.Tasks(letter.To); len(tasks) > 0 {
-				route.Task = int16(tasks[letter.Index%len(tasks)])
-			}
-			r.unfinished++
-			err = t.emit(route, r, letter.Values, nil)
-		}
-		if err != nil {
-			t.Report(errUnreplayable(err))
-			s.broken = true
-			break
-		}
-		r.unsent, emitted = r.unsent[1:], true
-	}
-	return emitted
 }

@@ -36,7 +36,7 @@ func (s *sink) refuse(ctx context.Context, batch topology.Batch, refusals []topo
 			To: t.Component(), Index: batch.Shard, Bolt: t.Component(), Error: message(refusal.Cause), Attempts: 1,
 		}
 		digest.Write(l.Values)
-		if letters, size = append(letters, l), size+l.Size(); size <= batchBytes && i+1 < len(refusals) && refusals[i+1].Source == refusal.Source {
+		if letters, size = append(letters, l), size+l.Size(); size <= control.BatchBytes && i+1 < len(refusals) && refusals[i+1].Source == refusal.Source {
 			continue
 		}
 		stored := control.LetterBatch{Source: refusal.Source, AtBolt: true, Key: hex.EncodeToString(digest.Sum(nil)[:16])}

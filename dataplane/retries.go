@@ -52,7 +52,7 @@ func recordOf(in input, history *ack.Record) *ack.Record {
 	if history != nil {
 		return history
 	}
-	return &ack.Record{ID: in, Values: slices.Concat(in.in.Values...)}
+	return &ack.Record{ID: in, Values: slices.Concat(in.in.Values...), Replayed: in.round != 0}
 }
 
 // fail queues a tuple for a retry, or gives it up.
@@ -70,14 +70,14 @@ func (x *exact) fail(in input, history *ack.Record, err error) {
 
 func (x *exact) giveUp(in input, r *ack.Record, why string) {
 	t, stream := in.task, in.in.Stream
-	if x.bolt.run.spec.Config.OnFailure == topology.Halt {
+	if x.bolt.run.spec.Config.OnFailure == topology.Halt && in.round == 0 {
 		t.Report(halt(in.in, r.Attempts, why))
 		return
 	}
 	l := letter{control.Letter{
 		Time: time.Now().UTC(), Stream: stream.Name, Fields: stream.Fields, Values: r.Values,
 		To: t.Component(), Index: t.Index(), Bolt: t.Component(), Error: why, Attempts: r.Attempts,
-	}, stream.Component}
+	}, stream.Component, in.round}
 	x.letters = append(x.letters, l)
 	x.debts.add(x, l.Size())
 }
@@ -122,7 +122,12 @@ func (x *exact) retry(now time.Time) (wakeAt time.Time) {
 	}
 	// A restore can bring minutes of work, which must not hold up the next checkpoint.
 	for r := x.retries.Due(now); r != nil; r = x.retries.Due(now) {
-		r.ID.(input).task.executeAgain(r)
+		in := r.ID.(input)
+		if in.round != 0 && in.round < b.run.orders.Load().ReplayRound {
+			x.retries.Succeed(r, now) // It is a letter that has been discarded since.
+			continue
+		}
+		in.task.executeAgain(r)
 		if b.interrupted.Load() {
 			break
 		}

@@ -58,7 +58,8 @@ type spout struct {
 
 	positions positions
 	letters   letters
-	// receipts takes the place of those two, and of the ledger, in a topology with checkpoints.
+	replays   trackedReplays
+	// receipts takes the place of those three, and of the ledger, in a topology with checkpoints.
 	receipts *receipts
 	// nextMark is when a watermark is next due, and pausedAt when the tasks were last deactivated.
 	nextMark, pausedAt time.Time
@@ -95,6 +96,7 @@ func newSpout(e *executor) *spout {
 	})
 	s.positions.init(s)
 	s.letters.init(s)
+	s.replays.spout = s
 	if r.checkpoints != nil {
 		s.receipts = newReceipts(s)
 	}
@@ -143,11 +145,12 @@ func (s *spout) loop() {
 		}
 		s.callBack()
 		if s.setActive(orders.Mode == control.Run); s.receipts == nil {
-			s.letters.follow(orders)
+			s.replays.follow(orders)
 		}
 		busy, wakeAt := s.poll()
 		if s.receipts == nil {
 			s.reclaim(orders)
+			wakeAt = earliest(wakeAt, s.replays.save())
 			wakeAt = earliest(earliest(wakeAt, s.positions.keep(s.atRest(orders))), s.letters.bury())
 		}
 		wakeAt = earliest(wakeAt, s.keepTime())
@@ -193,11 +196,11 @@ func (s *spout) exhausted() bool {
 
 // atRest reports whether the executor has emitted all that it will, and all of that is finished.
 func (s *spout) atRest(orders *control.Orders) bool {
-	over := orders.Mode == control.Drain || s.exhausted() && !s.letters.replaying()
+	over := orders.Mode == control.Drain || s.exhausted() && !s.replays.busy()
 	if r := s.receipts; r != nil && (r.ids > 0 || r.replaying) {
 		return false
 	}
-	return over && s.ledger.Unfinished() == 0 && len(s.callbacks) == 0 && !s.broken
+	return over && s.ledger.Unfinished() == 0 && len(s.callbacks) == 0 && !s.replays.unsaved() && !s.broken
 }
 
 func (s *spout) phaseUnder(orders *control.Orders) frame.Phase {
@@ -205,7 +208,7 @@ func (s *spout) phaseUnder(orders *control.Orders) frame.Phase {
 	case s.atRest(orders) && s.positions.saved():
 		s.publish()
 		return frame.Ended(orders.Generation)
-	case !s.active || s.exhausted() && !s.letters.wantsRoom():
+	case !s.active || s.exhausted() && !s.replays.wantsRoom():
 		return frame.Draining
 	}
 	return frame.Flowing
@@ -265,7 +268,7 @@ func (s *spout) poll() (busy bool, wakeAt time.Time) {
 	if !s.active || s.broken || s.out.overdrawn() {
 		return false, wakeAt
 	}
-	busy = s.letters.replay()
+	busy = s.replays.emit()
 	for range s.spouts {
 		t := s.spouts[s.turn]
 		if !t.exhausted && (!s.room() || s.receipts != nil && s.receipts.full) {

@@ -3,6 +3,7 @@ package dataplane
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,7 @@ type storedInput struct {
 	Fields   []string `json:"fields"`
 	Values   []byte   `json:"values"`
 	Attempts int      `json:"attempts"`
+	Round    uint32   `json:"round,omitempty"`
 }
 
 // saveUnsettled stores each tuple under its key, so that it moves with the state that it is for.
@@ -42,11 +44,15 @@ func (x *exact) saveUnsettled(held []*attempt) {
 	slices.SortFunc(records, func(a, b *ack.Record) int { return cmp.Compare(a.ID.(input).order, b.ID.(input).order) })
 	for i, r := range records {
 		t, in := r.ID.(input).task, r.ID.(input).in
+		round := r.ID.(input).round
+		if round != 0 {
+			x.replays.news.unsettled++
+		}
 		key := t.ownKey
 		if in.Stream.Keyed && t.store.Owns(t.store.Key(in)) {
 			key = t.store.Key(in)
 		}
-		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = storedInput{in.Stream.Component, in.Stream.Name, in.Stream.Fields, r.Values, r.Attempts}
+		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = storedInput{in.Stream.Component, in.Stream.Name, in.Stream.Fields, r.Values, r.Attempts, round}
 	}
 }
 
@@ -60,15 +66,27 @@ func (x *exact) restoreUnsettled(t *boltTask) {
 			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
 			return
 		}
-		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, order: x.bolt.nextOrder()}
-		in.in = view(&host.Stream{Component: stored.Source, Name: stored.Stream, Fields: stored.Fields}, 0, stored.Values)
-		r := &ack.Record{ID: in, Values: stored.Values, Attempts: stored.Attempts}
-		stream := x.bolt.component.input(stored.Source, stored.Stream)
-		if stream == nil || !slices.Equal(stream.Fields, stored.Fields) {
-			x.giveUp(in, r, "the bolt no longer reads this stream, with these fields")
+		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, round: stored.Round, order: x.bolt.nextOrder()}
+		r := &ack.Record{Values: stored.Values, Attempts: stored.Attempts, Replayed: stored.Round != 0}
+		stream, values, err := x.fitStored(stored)
+		if err != nil {
+			in.in = view(&host.Stream{Component: stored.Source, Name: stored.Stream, Fields: stored.Fields}, 0, stored.Values)
+			x.giveUp(in, r, err.Error())
 			continue
 		}
-		in.in.Stream, in.in.Task, in.in.Receiver = stream, t.Tasks(stored.Source)[0], t.Component()
+		in.in = view(stream, t.Tasks(stored.Source)[0], values)
+		in.in.Receiver = t.Component()
+		r.ID, r.Values = in, values
 		x.retries.Again(r, start.Add(time.Duration(i)))
 	}
+}
+
+// fitStored returns the stream of a stored tuple, and its values for the fields that the stream has now.
+func (x *exact) fitStored(stored storedInput) (*host.Stream, []byte, error) {
+	stream := x.bolt.component.input(stored.Source, stored.Stream)
+	if stream == nil {
+		return nil, nil, fmt.Errorf("the bolt no longer reads stream %q of %s", stored.Stream, stored.Source)
+	}
+	values, err := refit(stored.Values, stored.Fields, stream.Fields)
+	return stream, values, err
 }

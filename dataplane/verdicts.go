@@ -101,8 +101,8 @@ func (s *spout) ackJoined() {
 
 // finished tells whoever emitted a record under an id that it is done with.
 func (s *spout) finished(t *spoutTask, id any) {
-	if r, ok := id.(*replay); ok {
-		r.unfinished--
+	if letter, ok := id.(replayed); ok {
+		letter.decide(processed)
 	} else if id != nil && t.acker != nil {
 		s.callbacks = append(s.callbacks, callback{task: t, id: id})
 	}
@@ -122,6 +122,9 @@ func (s *spout) failed(root ack.Root, f ack.Failure) {
 		s.ledger.Drop(root, f, s.now)
 		return
 	}
+	if r := s.ledger.Peek(root); r != nil {
+		r.Replayed = isReplayed(r)
+	}
 	r, dead := s.ledger.Fail(root, f, s.exhausted(), s.now)
 	if r == nil {
 		return
@@ -134,6 +137,10 @@ func (s *spout) failed(root ack.Root, f ack.Failure) {
 
 // giveUp stores a dead record, or halts the topology.
 func (s *spout) giveUp(r *ack.Record) {
+	if isReplayed(r) {
+		s.replays.failed(r)
+		return
+	}
 	if s.run.spec.Config.OnFailure != topology.Halt {
 		s.letters.add(r)
 		return
@@ -141,11 +148,6 @@ func (s *spout) giveUp(r *ack.Record) {
 	t := s.spouts[r.Task]
 	t.Report(halt(view(s.streams[r.Stream].Stream, t.id, r.Values), r.Attempts, describe(*r.Last)))
 	s.broken = true
-}
-
-func isReplayed(r *ack.Record) bool {
-	_, replayed := r.ID.(*replay)
-	return replayed
 }
 
 // dropped tells a Dropper that a record is given up, and reports whether the record is one's.
@@ -173,8 +175,8 @@ func (s *spout) retry() {
 		if r == nil {
 			return
 		}
-		if s.dropped(r, lostOnTheWay) {
-			s.ledger.Release(r)
+		if s.dropped(r, lostOnTheWay) || s.replays.discarded(r) {
+			s.ledger.Cancel(r)
 			continue
 		}
 		if s.lend(r) {

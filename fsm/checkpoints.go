@@ -31,8 +31,7 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 		return refuse(Conflict, "%s", control.Overtaken)
 	case t.Checkpoint != nil && commit.Checkpoint.ID <= t.Checkpoint.ID:
 		return Result{} // It is a repeat.
-	case len(commit.Letters) > 0 && len(commit.Replayed) == 0 && len(c.keeperOfLetters(t).Letters) >= MaxLetterBatches:
-		// A replay is let through, since it is how room is made.
+	case !c.takesLetters(t, commit):
 		return refuseLetters(t)
 	}
 	positions := t.Positions
@@ -46,10 +45,7 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 	checkpoint := commit.Checkpoint
 	checkpoint.Time, checkpoint.Counts = c.now, t.Totals.Past().Plus(checkpoint.Counts)
 	t.Checkpoint, t.Positions = &checkpoint, positions
-	c.addLetters(t, commit.Letters...)
-	for _, blob := range commit.Replayed {
-		c.replayed(t, blob)
-	}
+	c.commitLetters(t, commit)
 	t.Rollbacks.Committed(t.Spec.Config, c.now)
 	t.endTrial()
 	return Result{}

@@ -4,21 +4,29 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology"
 )
 
-// MaxLetterBatches bounds a topology's batches of dead letters. Past it, bad records stay pending.
-const MaxLetterBatches = 10_000
+// A topology's store of dead letters is full at either of these. Merging keeps the batches far fewer.
+const (
+	MaxLetterBytes   = 1 << 30
+	MaxLetterBatches = 10_000
+)
 
-func withReplaying(letters []Letters, replaying bool) []Letters {
-	letters = slices.Clone(letters)
-	for i := range letters {
-		letters[i].Replaying = replaying && !letters[i].Rejected
-	}
-	return letters
+// Letters is a stored batch of dead letters. A later topology of the same name inherits it.
+type Letters struct {
+	control.LetterBatch
+	Replaying bool `json:"replaying,omitempty"`
+	// Run is the id of the topology that stored its letters, and First and Last the Raft indexes at which it did.
+	Run   string `json:"run,omitempty" since:"2,optional"`
+	First uint64 `json:"first,omitempty" since:"2,optional"`
+	Last  uint64 `json:"last,omitempty" since:"2,optional"`
+	// Group is shared by the batches, one of each kind and next to each other, that one merge made.
+	Group uint64 `json:"group,omitempty" since:"2,optional"`
+	// Merged has the fingerprints of batches that were merged into it, and that may be offered again.
+	Merged []byte `json:"merged,omitempty" since:"2,optional"`
 }
 
-// RejectedLetters is the number of dead letters that a replay leaves where they are.
+// RejectedLetters is the number of dead letters that are input which a spout rejected.
 func (t *Topology) RejectedLetters() (n int) {
 	for _, letters := range t.Letters {
 		if letters.Rejected {
@@ -28,27 +36,71 @@ func (t *Topology) RejectedLetters() (n int) {
 	return n
 }
 
+// LetterBytes is the size of the dead letters, less those that are yet to be measured.
+func (t *Topology) LetterBytes() (size int64) {
+	for _, letters := range t.Letters {
+		size += letters.Bytes
+	}
+	return size
+}
+
+// LetterLoad is how full the store of dead letters is. From 1 on it takes no more.
+func (t *Topology) LetterLoad() float64 {
+	return max(float64(t.LetterBytes())/MaxLetterBytes, float64(len(t.Letters))/MaxLetterBatches)
+}
+
 // keeperOfLetters allows for a killed topology that is still draining after its name, and with it its letters, went to another.
-func (c change) keeperOfLetters(t *Topology) *Topology {
-	if heir := c.Names[t.Spec.Name]; heir != t.ID && heir != "" {
-		return c.edit(heir)
+func (s *State) keeperOfLetters(t *Topology) *Topology {
+	if heir := s.Named(t.Spec.Name); heir != nil && heir.ID != t.ID {
+		return heir
 	}
 	return t
 }
 
 func refuseLetters(t *Topology) Result {
-	return refuse(Conflict, "the dead-letter store of %s is full; replay or discard its letters with `gale dead-letters`", t.Spec.Name)
+	return refuse(Conflict, "%s%s is full; replay or discard its letters with `gale dead-letters %[2]s`", control.LettersFull, t.Spec.Name)
 }
 
-func (c change) bury(t *Topology, batch control.LetterBatch) Result {
-	switch letters := c.keeperOfLetters(t).Letters; {
-	case slices.ContainsFunc(letters, func(l Letters) bool { return l.Blob == batch.Blob || batch.Key != "" && l.Key == batch.Key }):
-	case len(letters) >= MaxLetterBatches:
-		return refuseLetters(t)
-	default:
+// Forestall returns the answer to a worker's Bury if it would store nothing, so that no blob need be written.
+func (s *State) Forestall(id string, b *control.Bury) (Result, bool) {
+	t := s.Topologies[id]
+	if t == nil {
+		return Result{}, false
+	}
+	switch keeper := s.keeperOfLetters(t); {
+	case b.Replaces != nil:
+	case keeper.hasBatch(b.Batch):
+		return Result{}, true
+	case keeper.LetterLoad() >= 1:
+		return refuseLetters(t), true
+	}
+	return Result{}, false
+}
+
+func (c change) bury(t *Topology, b *control.Bury) Result {
+	if result, answered := c.Forestall(t.ID, b); answered {
+		return result
+	}
+	if b.Replaces == nil {
+		c.addLetters(t, b.Batch)
+	} else if c.replayed(t, *b.Replaces) {
+		batch := b.Batch
+		batch.Round = t.Replay.round()
 		c.addLetters(t, batch)
 	}
 	return Result{}
+}
+
+// takesLetters reports whether a checkpoint's letters fit. A replay makes room only through checkpoints, so it has more.
+func (c change) takesLetters(t *Topology, commit *control.Commit) bool {
+	load := c.keeperOfLetters(t).LetterLoad()
+	switch {
+	case len(commit.Letters) == 0 || load < 1:
+		return true
+	case c.format < 2:
+		return len(commit.Replayed) > 0
+	}
+	return load < 2 && (len(commit.Replayed) > 0 || t.LettersToReplay() > 0)
 }
 
 func (c change) addLetters(t *Topology, batches ...control.LetterBatch) {
@@ -56,49 +108,37 @@ func (c change) addLetters(t *Topology, batches ...control.LetterBatch) {
 		return
 	}
 	keeper := c.keeperOfLetters(t)
+	if keeper != t {
+		keeper = c.edit(keeper.ID)
+	}
 	keeper.Letters = slices.Clip(keeper.Letters)
 	for _, batch := range batches {
-		keeper.Letters = append(keeper.Letters, Letters{LetterBatch: batch})
-	}
-}
-
-func (c change) replayLetters(t *Topology) Result {
-	name := t.Spec.Name
-	switch {
-	case len(t.Letters) == 0:
-		return Result{}
-	case !slices.ContainsFunc(t.Letters, func(l Letters) bool { return !l.Rejected }):
-		return refuse(Conflict, "the dead letters of %s are input that its spouts rejected, so there is no tuple to replay; mend that input and send it again, then discard them", name)
-	case t.Spec.Guarantee() == topology.AtMostOnce:
-		return refuse(Conflict, "%s has no ackers, so a replay could lose the letters; submit it again with ackers", name)
-	case t.Outcome != "" && t.Outcome != Finished:
-		return refuse(Conflict, "%s is %s; submit it again, and the new topology inherits its dead letters", name, t.Outcome)
-	}
-	for _, letters := range t.Letters {
-		switch source := t.Spec.Component(letters.Source); {
-		case letters.Rejected:
-		case source == nil || !letters.AtBolt && len(source.Inputs) > 0:
-			return refuse(Conflict, "some dead letters came from %q, which %s no longer has", letters.Source, name)
-		case letters.AtBolt && !t.Spec.Checkpoints():
-			return refuse(Conflict, "some dead letters are a bolt's input, which only a topology with checkpoints can replay; submit %s again with the guarantee %s", name, topology.ExactlyOnce)
+		if batch.Round != 0 && batch.Round < t.Replay.round() {
+			continue // They were discarded while they were being replayed.
 		}
+		if batch.Round != 0 {
+			t.Replay.Returned += batch.Count
+		}
+		batch.Round = 0
+		stored := Letters{LetterBatch: batch}
+		if c.format >= 2 {
+			stored.Run, stored.First, stored.Last = keeper.ID, c.Index, c.Index
+		}
+		keeper.Letters = append(keeper.Letters, stored)
 	}
-	if t.Outcome == Finished {
-		t.Outcome, t.ReplayOnly = "", true
-	}
-	t.Letters = withReplaying(t.Letters, true)
-	t.Generation++
-	c.touch(t)
-	return Result{}
-}
-
-func (c change) replayed(t *Topology, blob string) {
-	t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return l.Blob == blob })
-	c.touch(t)
 }
 
 func (c change) discardLetters(t *Topology) Result {
 	t.Letters = nil
+	if c.format >= 2 {
+		t.Replay = Replay{Discards: t.Replay.Discards + 1}
+	}
 	c.touch(t)
 	return Result{}
+}
+
+// inheritLetters returns the letters of an ended topology, and after them those that a backup brings. Any that both have come once.
+func inheritLetters(inherited, restored []Letters) []Letters {
+	inherited = slices.DeleteFunc(withReplaying(inherited, false), newContents(restored).has)
+	return append(inherited, slices.DeleteFunc(slices.Clone(restored), newContents(inherited).has)...)
 }

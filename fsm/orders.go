@@ -25,8 +25,11 @@ func (s *State) Orders(id string) control.Orders {
 	for _, w := range t.Workers {
 		o.Workers = append(o.Workers, control.Peer{ID: w.ID, Incarnation: w.Incarnation, Addr: w.Addr, Executors: w.Executors})
 	}
+	if s.Format >= 2 {
+		o.ReplayRound = t.Replay.round()
+	}
 	for _, letters := range t.Letters {
-		if letters.Replaying {
+		if t.replays(letters) {
 			o.Replays = append(o.Replays, letters.LetterBatch)
 		}
 	}

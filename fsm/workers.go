@@ -52,9 +52,9 @@ func (c change) fromWorker(from FromWorker) Result {
 	case r.Resume != nil:
 		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
 	case r.Bury != nil && r.Bury.StandsIn(t.Epoch):
-		return c.bury(t, r.Bury.Batch)
+		return c.bury(t, r.Bury)
 	case r.Replayed != nil:
-		c.replayed(t, r.Replayed.Blob)
+		c.replayed(t, *r.Replayed)
 	}
 	return Result{}
 }

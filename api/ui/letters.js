@@ -54,6 +54,7 @@ export function letters(name) {
     return loaded(source, ({ offset, total, rows }) => [
       h("div.toolbar", {},
         h("span.muted", {}, `${count(offset + 1)} to ${count(offset + rows.length)} of ${count(total)}, oldest first`),
+        t.replay?.running && h("span.muted", {}, `Replayed ${count(t.replay.done)} of ${count(t.replay.total)}`),
         offset > 0 && button("Older", () => {
           if (starts.at(-1) === offset) starts.pop();
           refresh();
@@ -68,7 +69,8 @@ export function letters(name) {
         ["From", (letter) => letter.source],
         ["Failed in", (letter) => letter.bolt ?? "–"],
         ["Attempts", (letter) => letter.attempts, "number"],
-        ["Values and error", (letter) => [letter.fields, h("div.mono.verbatim.alarm", {}, letter.error)], "wide"],
+        ["Values and error", (letter) => [letter.fields, h("div.mono.verbatim.alarm", {}, letter.error),
+          letter.not_replayed && h("div.muted", {}, `Cannot be replayed: ${letter.not_replayed}`)], "wide"],
       ]),
     ]);
   }

@@ -8,14 +8,16 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-// PutLetters stores a spout's dead letters, as Put does.
-func (s *Service) PutLetters(ctx context.Context, run, spout string, letters []control.Letter) (control.LetterBatch, error) {
-	data, err := control.EncodeLetters(run+" "+spout, letters)
+// PutLetters stores a batch of dead letters, as PutTransient does. origin is as in control.EncodeLetters.
+func (s *Service) PutLetters(ctx context.Context, origin string, kind control.LetterKind, letters []control.Letter) (control.LetterBatch, error) {
+	data, err := control.EncodeLetters(origin, letters)
 	if err != nil {
 		return control.LetterBatch{}, err
 	}
-	name, err := s.Put(ctx, bytes.NewReader(data))
-	return control.BatchOf(name, spout, letters), err
+	name, err := s.PutTransient(ctx, bytes.NewReader(data))
+	batch := control.BatchOf(name, kind.Source, letters)
+	batch.AtBolt, batch.Bytes = kind.AtBolt, int64(len(data))
+	return batch, err
 }
 
 // Letters reads a batch of dead letters.
@@ -24,7 +26,8 @@ func (s *Service) Letters(ctx context.Context, batch control.LetterBatch) ([]con
 	if err != nil {
 		return nil, err
 	}
-	return control.DecodeLetters(data)
+	letters, err := control.DecodeLetters(data)
+	return batch.Remaining(letters), err
 }
 
 // Read returns what Path finds.
@@ -34,4 +37,17 @@ func (s *Service) Read(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	return os.ReadFile(path)
+}
+
+// Size returns that of what Path finds.
+func (s *Service) Size(ctx context.Context, name string) (int64, error) {
+	path, err := s.Path(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }

@@ -133,12 +133,15 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 		from.Lost = g.countsOfPredecessor(call.Identity)
 	}
 	if bury := from.Request.Bury; bury != nil {
-		batch, err := g.Blobs.PutLetters(ctx, call.Topology, bury.Batch.Source, bury.Letters)
+		if result, answered := g.Machine.State().Forestall(call.Topology, bury); answered {
+			return result.Reply, nil
+		}
+		batch, err := g.Blobs.PutLetters(ctx, call.Topology+" "+bury.Batch.Source, bury.Batch.Kind(), bury.Letters)
 		if err != nil {
 			return nil, err
 		}
-		batch.AtBolt, batch.Key = bury.Batch.AtBolt, bury.Batch.Key
-		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch}
+		batch.Key = bury.Batch.Key
+		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch, Replaces: bury.Replaces}
 	}
 	if commit := from.Request.Commit; commit != nil {
 		var err error
@@ -181,9 +184,10 @@ func (g *Gateway) letters(ctx context.Context, call control.Call) (any, error) {
 	if err := g.Group.Sync(ctx); err != nil {
 		return nil, err
 	}
-	t := g.Machine.State().Topologies[call.Topology]
-	if t == nil || !slices.ContainsFunc(t.Letters, func(l fsm.Letters) bool { return l.Blob == call.Batch.Blob }) {
-		return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
+	if t := g.Machine.State().Topologies[call.Topology]; t != nil {
+		if i := slices.IndexFunc(t.Letters, func(l fsm.Letters) bool { return l.Blob == call.Batch.Blob }); i >= 0 {
+			return g.Blobs.Letters(ctx, t.Letters[i].LetterBatch)
+		}
 	}
-	return g.Blobs.Letters(ctx, *call.Batch)
+	return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
 }

@@ -54,7 +54,8 @@ type Coordinator struct {
 	// parts is nil unless a checkpoint is open.
 	parts map[int]Message
 	// last is what was last committed in this epoch.
-	last *control.Checkpoint
+	last      *control.Checkpoint
+	unsettled int
 }
 
 // NewCoordinator carries on from the id of the last committed checkpoint.
@@ -111,11 +112,11 @@ func (c *Coordinator) Step(now time.Time) Step {
 	commit, written := c.assemble()
 	step := Step{Announce: Message{Kind: Committed, ID: c.id, Written: written}, Started: c.started}
 	// One that is the same as the last is as good as committed, so an idle topology writes nothing.
-	if c.last == nil || len(commit.Positions)+len(commit.Letters)+len(commit.Replayed) > 0 ||
-		!reflect.DeepEqual(c.last.Shards, commit.Checkpoint.Shards) || !reflect.DeepEqual(c.last.Counts, commit.Checkpoint.Counts) {
+	if c.last == nil || len(commit.Positions)+len(commit.Letters)+len(commit.Replayed)+len(commit.Replay.Batches) > 0 ||
+		commit.Replay.Unsettled != c.unsettled || !reflect.DeepEqual(c.last.Shards, commit.Checkpoint.Shards) || !reflect.DeepEqual(c.last.Counts, commit.Checkpoint.Counts) {
 		step.Commit = commit
 	}
-	c.parts, c.last = nil, &commit.Checkpoint
+	c.parts, c.last, c.unsettled = nil, &commit.Checkpoint, commit.Replay.Unsettled
 	return step
 }
 
@@ -133,6 +134,7 @@ func (c *Coordinator) assemble() (whole *control.Commit, written int64) {
 		whole.Checkpoint.Shards = append(whole.Checkpoint.Shards, part.Checkpoint.Shards...)
 		whole.Checkpoint.Counts = whole.Checkpoint.Counts.Plus(part.Checkpoint.Counts)
 		whole.Letters, whole.Replayed = append(whole.Letters, part.Letters...), append(whole.Replayed, part.Replayed...)
+		whole.Replay = whole.Replay.Plus(part.Replay)
 		for spout, positions := range part.Positions {
 			whole.AddPositions(spout, positions)
 		}

@@ -13,14 +13,37 @@ import (
 type LetterBatch struct {
 	Blob   string `json:"blob"`
 	Source string `json:"source"`
-	Count  int    `json:"count"`
+	// Count is the number of letters, which are the last in the blob: a replay removes them from its start.
+	Count int `json:"count"`
 	// AtBolt says that each is one bolt's input, as in a topology with checkpoints, and not a spout's record.
 	AtBolt bool `json:"at_bolt,omitempty"`
 	// Rejected says that each letter is, so there is no tuple to replay.
 	Rejected bool `json:"rejected,omitempty"`
 	// Key is set on what a sink refused of a committed checkpoint. That stands in any epoch, and is stored once for each Key.
 	Key string `json:"key,omitempty"`
+	// Bytes is the size of the blob, or 0 if that is not known yet.
+	Bytes int64 `json:"bytes,omitempty" since:"2,optional"`
+	// Round is set, as in Orders.ReplayRound, on letters that come back from a replay. They are not stored if that round is over.
+	Round uint32 `json:"round,omitempty" since:"2,optional"`
 }
+
+// LetterKind is what the letters of one batch have in common.
+type LetterKind struct {
+	Source           string
+	AtBolt, Rejected bool
+}
+
+// Kind returns that of the batch.
+func (b LetterBatch) Kind() LetterKind { return LetterKind{b.Source, b.AtBolt, b.Rejected} }
+
+// BatchBytes is about the largest size of a batch.
+const BatchBytes = 2 << 20
+
+// LettersFull starts the Reply.Error of a request whose letters do not fit in the store.
+const LettersFull = "the dead-letter store of "
+
+// Remaining returns those of the blob's letters that are still in the batch.
+func (b LetterBatch) Remaining(all []Letter) []Letter { return all[max(0, len(all)-b.Count):] }
 
 // Letter is a tuple that used up its attempts. It is part of a stored format.
 type Letter struct {
@@ -38,10 +61,14 @@ type Letter struct {
 	Attempts int    `json:"attempts"`
 	// Rejected says that it is input which a spout made no tuple of. It has no stream, and shares no batch with a tuple.
 	Rejected bool `json:"rejected,omitempty"`
+	// NotReplayed says why the last replay could not emit it.
+	NotReplayed string `json:"not_replayed,omitempty" since:"2,optional"`
 }
 
 // Size is about what the letter takes in memory.
-func (l Letter) Size() int { return len(l.Values) + len(l.Error) + 64*(2+len(l.Fields)) }
+func (l Letter) Size() int {
+	return len(l.Values) + len(l.Error) + len(l.NotReplayed) + 64*(2+len(l.Fields))
+}
 
 // BatchOf describes letters of one kind that are stored in a blob.
 func BatchOf(blob, source string, letters []Letter) LetterBatch {

@@ -80,6 +80,8 @@ type Orders struct {
 	// Replays are the dead letters to emit again. With ReplayOnly the spouts' own input is over.
 	Replays    []LetterBatch `json:"replays,omitempty"`
 	ReplayOnly bool          `json:"replay_only,omitempty"`
+	// ReplayRound rises whenever the dead letters are discarded. It is 0 while some node can remove only whole batches.
+	ReplayRound uint32 `json:"replay_round,omitempty"`
 	// LogLevel is the least that is logged.
 	LogLevel slog.Level `json:"log_level,omitzero"`
 	// Nodes lists the peer addresses of the cluster.

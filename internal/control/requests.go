@@ -1,5 +1,7 @@
 package control
 
+import "slices"
+
 // Request is one durable change that a worker asks for. Exactly one field is set. Each is safe to repeat.
 type Request struct {
 	Register *Register `json:"register,omitempty"`
@@ -84,12 +86,39 @@ type Bury struct {
 	Epoch   uint32      `json:"epoch"`
 	Batch   LetterBatch `json:"batch"`
 	Letters []Letter    `json:"letters,omitempty"`
+	// Replaces is set on letters that come back from a replay. They are stored only if it takes effect.
+	Replaces *Replayed `json:"replaces,omitempty" since:"2"`
 }
 
 // StandsIn reports whether the letters are to be stored, given the topology's epoch.
 func (b *Bury) StandsIn(epoch uint32) bool { return b.Epoch == epoch || b.Batch.Key != "" }
 
-// Replayed says that every letter of a batch has been processed, or stored again.
+// Replayed says that the letters of a batch, but for the last Left, have been processed or stored again.
 type Replayed struct {
 	Blob string `json:"blob"`
+	Left int    `json:"left,omitempty" since:"2"`
+	// Kept counts the letters, since the last Replayed, that could not be emitted. Reason is that of one of them.
+	Kept   int    `json:"kept,omitempty" since:"2,optional"`
+	Reason string `json:"reason,omitempty" since:"2,optional"`
+}
+
+// Note takes a letter that is stored again.
+func (r *Replayed) Note(l Letter) {
+	if l.NotReplayed != "" {
+		r.Kept++
+		r.Reason = l.NotReplayed
+	}
+}
+
+// ReplayProgress is what a checkpoint says of a replay, besides the batches that are over.
+type ReplayProgress struct {
+	// Batches is oldest first.
+	Batches []Replayed `json:"batches,omitempty" since:"2"`
+	// Unsettled counts the replayed tuples that bolts hold or retry.
+	Unsettled int `json:"unsettled,omitempty" since:"2,optional"`
+}
+
+// Plus returns both together.
+func (p ReplayProgress) Plus(o ReplayProgress) ReplayProgress {
+	return ReplayProgress{slices.Concat(p.Batches, o.Batches), p.Unsettled + o.Unsettled}
 }

@@ -1,0 +1,132 @@
+package letters
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+)
+
+const (
+	mergeEvery = time.Second
+	mergeLimit = 30 * time.Second
+	// retryUnreadable is how often the blobs that could not be read are tried again.
+	retryUnreadable = time.Minute
+)
+
+// Merger keeps the replicated state small however many batches of dead letters come. It stores a merged batch
+// before one command puts that in the place of its parts, so it may be stopped anywhere.
+type Merger struct {
+	State  func() *fsm.State
+	Commit func(context.Context, fsm.Command) (fsm.Result, error)
+	Blobs  Blobs
+	Log    *slog.Logger
+
+	unreadable map[string]bool
+}
+
+// Run merges until ctx ends. It is the leader's work.
+func (m *Merger) Run(ctx context.Context) {
+	var forgotten time.Time
+	for busy := false; busy && ctx.Err() == nil || backoff.SleepToBeat(ctx, mergeEvery); {
+		if time.Since(forgotten) > retryUnreadable {
+			forgotten, m.unreadable = time.Now(), nil
+		}
+		busy = m.step(ctx)
+	}
+}
+
+// step gives each topology a turn, and reports whether any had its letters changed.
+func (m *Merger) step(ctx context.Context) (changed bool) {
+	state := m.State()
+	if state.WriteFormat() < 2 {
+		return false
+	}
+	for _, t := range state.Topologies {
+		if len(t.Letters) == 0 {
+			continue
+		}
+		tidied, err := m.tidy(ctx, t)
+		if err != nil && ctx.Err() == nil {
+			m.Log.Warn("cannot merge dead letters yet", "topology", t.Spec.Name, "error", err)
+		}
+		changed = changed || tidied
+	}
+	return changed
+}
+
+func (m *Merger) tidy(ctx context.Context, t *fsm.Topology) (changed bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, mergeLimit)
+	defer cancel()
+	merge := &fsm.MergeLetters{Topology: t.ID}
+	if groups := plan(t.Letters, m.unreadable); groups != nil {
+		merge.Blobs, merge.Into, err = m.merge(ctx, slices.Concat(groups...))
+		if err != nil {
+			return false, err
+		}
+	}
+	merge.Sizes, err = m.measure(ctx, t.Letters)
+	if len(merge.Blobs)+len(merge.Sizes) == 0 {
+		return false, err
+	}
+	result, commitErr := m.Commit(ctx, fsm.Command{MergeLetters: merge})
+	// A program that gives no sizes would otherwise have each of its checkpoints followed by a command.
+	more := len(merge.Blobs) > 0 || len(merge.Sizes) == maxMerged
+	return more && commitErr == nil && result.Refusal == "", errors.Join(err, commitErr)
+}
+
+// measure finds the sizes of some of the batches that have none. Its error is about the last that it could not.
+func (m *Merger) measure(ctx context.Context, batches []fsm.Letters) (sizes map[string]int64, failure error) {
+	sizes = map[string]int64{}
+	for _, l := range batches {
+		if l.Bytes != 0 || m.unreadable[l.Blob] || len(sizes) == maxMerged || ctx.Err() != nil {
+			continue
+		}
+		size, err := m.Blobs.Size(ctx, l.Blob)
+		if err != nil {
+			failure = m.passOver(l, err)
+			continue
+		}
+		sizes[l.Blob] = size
+	}
+	return sizes, failure
+}
+
+// merge stores the letters of some batches as one batch of each kind.
+func (m *Merger) merge(ctx context.Context, batches []fsm.Letters) (blobs []string, into []control.LetterBatch, err error) {
+	var kinds []control.LetterKind
+	byKind := map[control.LetterKind][]control.Letter{}
+	for _, l := range batches {
+		letters, err := read(ctx, m.Blobs, l)
+		if err != nil {
+			return nil, nil, m.passOver(l, err)
+		}
+		if !slices.Contains(kinds, l.Kind()) {
+			kinds = append(kinds, l.Kind())
+		}
+		blobs, byKind[l.Kind()] = append(blobs, l.Blob), append(byKind[l.Kind()], letters...)
+	}
+	for i, kind := range kinds {
+		batch, err := m.Blobs.PutLetters(ctx, fmt.Sprint(blobs[0], " ", i), kind, byKind[kind])
+		if err != nil {
+			return nil, nil, err
+		}
+		into = append(into, batch)
+	}
+	return blobs, into, nil
+}
+
+// passOver keeps a batch that cannot be read from holding up the others.
+func (m *Merger) passOver(l fsm.Letters, err error) error {
+	if m.unreadable == nil {
+		m.unreadable = map[string]bool{}
+	}
+	m.unreadable[l.Blob] = true
+	return err
+}

@@ -1,0 +1,62 @@
+package fsm
+
+import (
+	"testing"
+
+	"github.com/galestream/gale/internal/control"
+)
+
+func (r *replica) bury(name string, b control.Bury) Result {
+	job := r.State().Named(name)
+	b.Epoch = job.Epoch
+	return r.from(job, job.Workers[0], control.Request{Bury: &b})
+}
+
+func TestTheStoreIsBoundedInBytesAndRefusesBeforeABlobIsWritten(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", false)
+	id := r.bringUp("job").ID
+	r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: "large", Key: "key", Source: "in", Count: 10, Bytes: MaxLetterBytes}})
+	more := control.Bury{Batch: control.LetterBatch{Blob: "more", Source: "in", Count: 1, Bytes: 1}}
+	wantRefusal(t, r.bury("job", more), Conflict, "is full")
+	result, _ := r.State().Forestall(id, &control.Bury{})
+	wantRefusal(t, result, Conflict, control.LettersFull)
+	if result, answered := r.State().Forestall(id, &control.Bury{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
+		t.Fatalf("a repeat got %+v", result)
+	}
+	// What a replay gives back is taken, and only once.
+	r.do(Command{Letters: &LettersOp{Name: "job"}})
+	more.Replaces = &control.Replayed{Blob: "large", Left: 6}
+	r.bury("job", more)
+	r.bury("job", more)
+	if job := r.State().Named("job"); job.DeadLetters() != 7 || job.Replay != (Replay{Total: 10, Removed: 4, Returned: 1}) {
+		t.Fatalf("got %+v and %+v", job.Letters, job.Replay)
+	}
+}
+
+func TestAReplayLetsCheckpointsIntoAFullStoreOnlySoFar(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", true)
+	job := r.bringUp("job")
+	add := func(id uint64, blob string) Result {
+		request := commit(job, id, blob)
+		request.Commit.Letters = []control.LetterBatch{{Blob: blob, Source: "in", Count: 1, AtBolt: true, Bytes: MaxLetterBytes}}
+		return r.from(job, job.Workers[0], request)
+	}
+	add(1, "one")
+	wantRefusal(t, add(2, "two"), Conflict, "is full")
+	r.do(Command{Letters: &LettersOp{Name: "job"}})
+	if result := add(2, "two"); result.Refusal != "" {
+		t.Fatal(result.Error)
+	}
+	wantRefusal(t, add(3, "three"), Conflict, "is full")
+}
+
+func TestTheReplayOfAKilledTopologyNamesResume(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", false)
+	r.bringUp("job")
+	r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: "one", Source: "in", Count: 1}})
+	r.do(Command{Kill: &Kill{Name: "job"}})
+	wantRefusal(t, r.do(Command{Letters: &LettersOp{Name: "job"}}), Conflict, "`gale resume job`")
+}
