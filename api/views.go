@@ -101,6 +101,7 @@ func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bo
 	if view.Checkpoint = checkpoint(t, seen, figures, time.Now()); t.Update != nil {
 		view.Update = &types.Update{ID: t.Update.Index, State: string(t.Update.State), Reason: t.Update.Reason}
 	}
+	view.LetterStore, view.Replay = letterStoreOf(t), replayOf(t)
 	view.Notes = notes(t, figures)
 	view.Diagnosis = diagnose(state, t, seen, view, figures)
 	return view

@@ -132,6 +132,7 @@ func showStatus(w io.Writer, t types.Topology) {
 	if t.DeadLetters > 0 {
 		say(w, "%s; see `gale dead-letters %s`", counted(t.DeadLetters, "dead letter"), t.Name)
 	}
+	showReplay(w, t)
 	components := [][]any{{"COMPONENT", "EXECUTORS", "TASKS", "EMITTED", "EXECUTED", "ACKED", "FAILED", "TIMED OUT", "PENDING"}}
 	metrics := [][]any{{"COMPONENT", "METRIC", "VALUE"}}
 	for _, c := range t.Components {

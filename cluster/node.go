@@ -20,6 +20,7 @@ import (
 	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/cluster/gateway"
+	"github.com/galestream/gale/cluster/letters"
 	"github.com/galestream/gale/cluster/logs"
 	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/cluster/retained"
@@ -109,6 +110,8 @@ func Start(config Config) (n *Node, err error) {
 	n.goroutines.Go(func() { keeper.Run(ctx, n.Group, n.Machine, config.Log) })
 	n.goroutines.Go(func() { n.Blobs.Collect(ctx, referenced) })
 	n.goroutines.Go(func() { n.Blobs.Repair(ctx, referenced) })
+	merger := &letters.Merger{State: n.Machine.State, Commit: n.Commit, Blobs: n.Blobs, Log: config.Log}
+	n.goroutines.Go(func() { n.Group.Lead(ctx, merger.Run) })
 	n.goroutines.Go(func() {
 		nimbus.Run(ctx, nimbus.Config{
 			Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Planner: nimbus.NewPlanner(schedulers),

@@ -28,6 +28,8 @@ type input struct {
 	seen, sent int64
 	// split is the task that sent it, or 0 for one from a checkpoint.
 	split int
+	// round is that of the replay that it comes from, or 0 if it is no dead letter.
+	round uint32
 	// order rises from each tuple that an executor is given to the next.
 	order uint64
 }
@@ -113,7 +115,7 @@ func (t *boltTask) keep(kept *host.Input) input {
 	if kept == nil {
 		kept = new(t.call.Clone())
 	}
-	return input{t, kept, t.bolt.clock.input.Time, t.bolt.clock.reached, kept.Task, t.bolt.nextOrder()}
+	return input{t, kept, t.bolt.clock.input.Time, t.bolt.clock.reached, kept.Task, t.bolt.cursor.Replay(), t.bolt.nextOrder()}
 }
 
 func (as *attempts) full() bool { return as.open.Len() >= maxHeld || as.bytes >= maxHeldBytes }

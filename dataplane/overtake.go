@@ -141,7 +141,7 @@ func (b *bolt) appendCopies(queued []input, c *frame.Cursor, from *sender) (_ []
 			return nil, false
 		}
 		in := view(stream, c.Source.Task(), slices.Concat(c.Values...))
-		queued = append(queued, input{task: b.bolts[c.Target], in: in, order: b.nextOrder()})
+		queued = append(queued, input{task: b.bolts[c.Target], in: in, round: c.Replay(), order: b.nextOrder()})
 	}
 	return queued, c.Err == nil
 }

@@ -80,7 +80,7 @@ func (r *receipts) add(t *spoutTask, id any, size int) {
 
 // addLetter keeps a dead letter for the next checkpoint.
 func (r *receipts) addLetter(l control.Letter) {
-	r.letters, r.open.bytes = append(r.letters, letter{l, r.spout.Component}), r.open.bytes+l.Size()
+	r.letters, r.open.bytes = append(r.letters, letter{Letter: l, source: r.spout.Component}), r.open.bytes+l.Size()
 	if r.count(0, l.Size()); r.full {
 		r.spout.waited = true
 	}

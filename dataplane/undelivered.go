@@ -57,5 +57,5 @@ func orphanedLetter(r *segment.Record) (letter, error) {
 	return letter{control.Letter{
 		Time: time.Now().UTC(), Stream: in.Stream, Fields: in.Fields, Values: in.Values, To: r.Component, Bolt: r.Component,
 		Error: "it had not been delivered when the bolt was removed, or its state dropped", Attempts: in.Attempts,
-	}, in.Source}, nil
+	}, in.Source, in.Round}, nil
 }

@@ -89,6 +89,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.named(cmd.Letters.Name, c.discardLetters)
 	case cmd.Letters != nil:
 		return c.named(cmd.Letters.Name, c.replayLetters)
+	case cmd.MergeLetters != nil:
+		return c.mergeLetters(*cmd.MergeLetters)
 	case cmd.Restore != nil:
 		return c.restore(*cmd.Restore)
 	case cmd.Depart != nil:

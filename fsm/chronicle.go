@@ -133,7 +133,7 @@ func (s story) tell(cmd Command) {
 	case cmd.Letters != nil && len(old.Letters) > 0 && cmd.Letters.Discard:
 		s.say(asked, "had %s discarded", counted(old.DeadLetters(), "dead letter"))
 	case cmd.Letters != nil && len(old.Letters) > 0:
-		s.say(asked, "is replaying %s", counted(t.DeadLetters()-t.RejectedLetters(), "dead letter"))
+		s.say(asked, "is replaying %s", counted(t.LettersToReplay(), "dead letter"))
 	case cmd.Assign != nil:
 		s.tellPlacement(cmd.Assign)
 	case cmd.FromWorker != nil && cmd.FromWorker.Request.Commit != nil && old.Checkpoint != t.Checkpoint:

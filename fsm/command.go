@@ -51,6 +51,8 @@ type Command struct {
 	Introduce  *Introduce  `json:"introduce,omitempty"`
 	Verdict    *Verdict    `json:"verdict,omitempty"`
 
+	MergeLetters *MergeLetters `json:"merge_letters,omitempty" since:"2"`
+
 	SetLogLevel *SetLogLevel `json:"set_log_level,omitempty"`
 	Elected     *Leader      `json:"elected,omitempty"`
 	Farewell    *Farewell    `json:"farewell,omitempty"`

@@ -58,12 +58,7 @@ func (c change) refuseTakenEndpoints(id string, spec *topology.Spec) (Result, bo
 // admit gives a new topology its name, and the dead letters of the ended one that had it.
 func (c change) admit(t *Topology) {
 	if old := c.edit(c.Names[t.Spec.Name]); old != nil {
-		own := map[string]bool{}
-		for _, letters := range t.Letters {
-			own[letters.Blob] = true
-		}
-		inherited := slices.DeleteFunc(withReplaying(old.Letters, false), func(l Letters) bool { return own[l.Blob] })
-		t.Letters, old.Letters = append(inherited, t.Letters...), nil
+		t.Letters, old.Letters = inheritLetters(old.Letters, t.Letters), nil
 		c.touch(old)
 	}
 	c.Names = maps.Clone(c.Names)

@@ -146,6 +146,7 @@ type Topology struct {
 	Totals control.Totals `json:"totals,omitempty"`
 
 	Letters []Letters `json:"letters,omitempty"`
+	Replay  Replay    `json:"replay,omitzero" since:"2,optional"`
 	// ReplayOnly marks a finished topology that was revived to replay its dead letters.
 	ReplayOnly bool `json:"replay_only,omitempty"`
 }
@@ -156,12 +157,6 @@ type Stop struct {
 	Deadline time.Time `json:"deadline"`
 	// Next is the job to go on with, for a rebalance or an update.
 	Next *Job `json:"next,omitempty"`
-}
-
-// Letters is a stored batch of dead letters. A later topology of the same name inherits it.
-type Letters struct {
-	control.LetterBatch
-	Replaying bool `json:"replaying,omitempty"`
 }
 
 // Worker is a slot's assignment and the process that last registered for it.

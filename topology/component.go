@@ -46,7 +46,7 @@ type Acker interface {
 }
 
 // Failer is a spout that replays failed tuples itself, by emitting them again under the same id from
-// a later Next. One that it has not emitted after two message timeouts counts as dropped on purpose.
+// a later Next. One that it has not emitted after two message timeouts becomes a dead letter, with no Ack.
 // Without this method Gale replays them, as it always does tuples that have no id.
 type Failer interface {
 	Fail(id any)

@@ -44,6 +44,7 @@ func Of(facts Facts) []types.Finding {
 	}
 	stalled := e.links()
 	e.cluster()
+	e.deadLetters()
 	e.stuck()
 	e.failures()
 	if !stalled {

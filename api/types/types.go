@@ -124,6 +124,9 @@ type Topology struct {
 	DeadLetters int         `json:"dead_letters"`
 	// Rejected is how many of the dead letters are input that a spout rejected.
 	Rejected int `json:"rejected,omitempty"`
+	// LetterStore is set while there are dead letters, and Replay once some have been replayed.
+	LetterStore *LetterStore `json:"letter_store,omitempty"`
+	Replay      *Replay      `json:"replay,omitempty"`
 	// Checkpoint is set in a topology that takes them.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	// Update is the latest, if there has been one.
@@ -287,4 +290,6 @@ type DeadLetter struct {
 	Attempts int    `json:"attempts"`
 	// Rejected says that Source could make no tuple of some input, which is the value "raw": text or, if it is not UTF-8, bytes.
 	Rejected bool `json:"rejected,omitempty"`
+	// NotReplayed says why a replay leaves it stored.
+	NotReplayed string `json:"not_replayed,omitempty"`
 }

@@ -11,6 +11,7 @@ declare namespace Api {
   interface Topology extends Summary {
     guarantee: string; reason?: string; draining?: boolean; resumable?: boolean; workers: Worker[]; components: Component[]; dead_letters: number;
     checkpoint?: { id: number; bytes: number; age_ms: number; rollbacks: number };
+    replay?: { running: boolean; total: number; done: number };
     errors?: TaskError[]; notes?: string[]; diagnosis?: Finding[];
   }
   interface Worker { node: string; pid: number; executors: Record<string, number> }
@@ -36,7 +37,7 @@ declare namespace Api {
   interface LogLine { time: string; level: string; node: string; component?: string; task?: number; message: string; details?: string }
   interface Tap { tuples: { time: string; task: number; stream: string; fields: string[]; values: string[] }[] }
   interface DeadLetters { total: number; letters: DeadLetter[] }
-  interface DeadLetter { time: string; source: string; values: Record<string, unknown>; bolt?: string; error: string; attempts: number }
+  interface DeadLetter { time: string; source: string; values: Record<string, unknown>; bolt?: string; error: string; attempts: number; not_replayed?: string }
   interface Plan {
     name: string; workers: { node: string; executors: Record<string, number> }[]; reason?: string; replaces?: boolean;
     disturbs?: { name: string; executors: number; evicted?: boolean }[];

@@ -136,6 +136,8 @@ type Commit struct {
 	Positions ByComponent   `json:"positions,omitempty"`
 	Letters   []LetterBatch `json:"letters,omitempty"`
 	Replayed  []string      `json:"replayed,omitempty"`
+
+	Replay ReplayProgress `json:"replay,omitzero" since:"2"`
 }
 
 // AddPositions adds or replaces some of a spout's positions.
