@@ -85,6 +85,8 @@ func (h *History) Choose(retained []Version, held func(blob string) bool) ([]Cho
 func (t *Topology) backAt(earlier *Topology, held func(blob string) bool) *Topology {
 	b := earlier.Detached()
 	b.Paused, b.LogLevel = t.Paused, t.LogLevel
+	// One that was running has its program and positions, so it can be resumed.
+	b.Kept = b.Kept || b.Outcome == ""
 	switch {
 	case b.Outcome == Finished: // Only a replay has come since.
 	case t.Outcome == Finished:

@@ -108,7 +108,7 @@ func TestAnEndedTopologyStaysEndedAtAnEarlierCheckpoint(t *testing.T) {
 			want = Killed
 		}
 		r.everyWorker("job", ended)
-		if _, got := r.survive("one"); got.Status() != want || got.Checkpoint.ID != 1 {
+		if _, got := r.survive("one"); got.Status() != want || got.Checkpoint.ID != 1 || !got.Kept {
 			t.Errorf("got %+v, not one that is %s", got, want)
 		}
 	}

@@ -87,3 +87,26 @@ func TestABackupLeavesOutOnlyTheDamagedTopology(t *testing.T) {
 	sound.awaitCheckpoints(1)
 	sound.finishCounting(text)
 }
+
+func TestAKilledTopologyResumesAfterARecoveryAndARestore(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	j := c.submitProgram("line -workers 1 -rate 200")
+	j.awaitProgress()
+	c.ok("kill", j.name)
+	j.awaitStatus(types.Killed)
+	n := c.Nodes[0]
+	n.Kill()
+	wantLines(t, c.ok("recover", "--data-dir", n.Dir), j.name+" killed stored positions the latest here, and whole")
+	c.startAll()
+	wantText(t, c.ok("backup", c.path("backup.tar")), "1 topology and 1 blob")
+	n.Kill()
+	check(t, os.RemoveAll(n.Dir))
+	c.startAll().ok("restore", c.path("backup.tar"))
+	c.ok("resume", j.name)
+	j.awaitProgress()
+	c.ok("kill", j.name)
+	j.awaitStatus(types.Killed)
+	// It went on from where it was, so no number is missing or repeated.
+	wantNumbers(t, j.results(), len(records[struct{ N int }](t, j.results())))
+}
