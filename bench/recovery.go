@@ -20,14 +20,15 @@ import (
 // noPause is the delay up to which records count as not having paused: that of a busy scheduler.
 const noPause = 0.1
 
-// recovery times each kind of fault with `gale chaos`.
+// recovery times each kind of failure with `gale chaos`.
 func (b *bench) recovery(ctx context.Context) error {
 	dir, err := os.MkdirTemp(b.dir, "chaos-")
 	if err != nil {
 		return err
 	}
+	kinds := []string{"leader", "daemons", "worker", "node", "freeze", "partition", "link", "leader-link"}
 	verdict, err := chaos.Run(ctx, chaos.Config{
-		Binary: b.gale, Dir: dir, Kinds: chaos.Kinds(), Count: b.rounds * len(chaos.Kinds()), Seed: 1, Rate: 5000, Patience: rig.AwaitLimit,
+		Binary: b.gale, Dir: dir, Kinds: kinds, Count: b.rounds * len(kinds), Seed: 1, Rate: 5000, Patience: rig.AwaitLimit,
 		Timeline: func(_ time.Duration, event string) { rig.Logf("%s", event) },
 	})
 	if err != nil {
@@ -54,6 +55,8 @@ func (b *bench) recovery(ctx context.Context) error {
 		{"node", "kill -9 of a node with its workers", 3},
 		{"freeze", "a frozen node or worker", 8},
 		{"partition", "a partition", 8},
+		{"link", "a cut between two workers", 10},
+		{"leader-link", "a cut between the leader and a node", 10},
 	} {
 		b.Record(row.fault+": longest delay of a record", "%.2f s", records[row.kind], rig.Target{AtMost: row.atMost})
 	}

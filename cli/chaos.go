@@ -26,7 +26,7 @@ func chaosCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "guarantee", Value: string(topology.AtLeastOnce), Usage: "the `GUARANTEE` to check: at-least-once or exactly-once"},
 			&cli.StringFlag{
-				Name: "faults", Value: "leader,worker,node,freeze,partition", DefaultText: "all but daemons, or with exactly-once all",
+				Name: "faults", DefaultText: "all but daemons, or with exactly-once all",
 				Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ") + ", and with exactly-once " + strings.Join(chaos.ExactKinds(), ", "),
 			},
 			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`, and until there has been one of each kind"},
@@ -49,6 +49,9 @@ func chaosConfig(c *cli.Context) (chaos.Config, error) {
 		config.Seed = rand.Uint64N(1e9)
 	}
 	known, asked := chaos.Kinds(), strings.Split(c.String("faults"), ",")
+	if !c.IsSet("faults") {
+		asked = slices.DeleteFunc(chaos.Kinds(), func(kind string) bool { return kind == "daemons" })
+	}
 	switch guarantee := topology.Guarantee(c.String("guarantee")); guarantee {
 	case topology.AtLeastOnce:
 	case topology.ExactlyOnce:

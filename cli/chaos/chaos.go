@@ -94,6 +94,10 @@ type run struct {
 	verdict Verdict
 	// size is the number of workers, after so many resizes.
 	size, resizes int
+	// version counts the updates.
+	version int
+	// reader is the index of the node through which the timeline is read.
+	reader int
 }
 
 // Run returns an error only if it could not come to a verdict.
@@ -203,18 +207,26 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	r.audit.schedule, r.audit.dir = schedule{Start: time.Now().UnixNano(), Rate: r.Rate}, r.Dir
-	spec := r.ackedSpec()
 	if r.ExactlyOnce {
-		spec, r.audit.shelf, r.audit.counts = r.exactSpec(), newShelf(r.recordsDir()), map[int64]int64{}
+		r.audit.shelf, r.audit.counts = newShelf(r.recordsDir()), map[int64]int64{}
 		if err := os.Mkdir(string(r.trap().Dir), 0o700); err != nil {
 			return err
 		}
 	}
-	_, err = r.cluster.Client.Submit(ctx, spec)
+	_, err = r.cluster.Client.Submit(ctx, r.spec())
 	r.say("%d nodes, led by %s, run %d records a second through %d workers", tasks, view.Leader, r.Rate, tasks)
 	return err
 }
 
+// spec is that of the present size and version.
+func (r *run) spec() []byte {
+	if r.ExactlyOnce {
+		return r.exactSpec()
+	}
+	return r.ackedSpec()
+}
+
+// ackedSpec gives the relay a new name in each version.
 func (r *run) ackedSpec() []byte {
 	return fmt.Appendf(nil, `
 name: %s
@@ -222,9 +234,9 @@ workers: %[2]d
 spouts:
   - {id: source, type: chaos-source, parallelism: %[2]d, with: {start: %d, rate: %d}}
 bolts:
-  - {id: relay, type: chaos-relay, parallelism: %[2]d, with: {drop_every: %[5]d}, inputs: [{from: source}]}
-  - {id: sink, type: chaos-sink, parallelism: %[2]d, with: {dir: %[6]q}, inputs: [{from: relay, grouping: fields, fields: [n]}]}
-`, topologyName, tasks, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir)
+  - {id: relay-%[7]d, type: chaos-relay, parallelism: %[2]d, with: {drop_every: %[5]d, poison: %[8]q}, inputs: [{from: source}]}
+  - {id: sink, type: chaos-sink, parallelism: %[2]d, with: {dir: %[6]q}, inputs: [{from: relay-%[7]d, grouping: fields, fields: [n]}]}
+`, topologyName, r.size, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir, r.version, r.poisonFile())
 }
 
 func (r *run) injectAll(ctx context.Context) error {
@@ -234,19 +246,38 @@ func (r *run) injectAll(ctx context.Context) error {
 			deck = slices.Clone(r.Kinds)
 			r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		before, err := r.calm(ctx)
-		var f fault
-		if err == nil {
-			f, err = r.choose(ctx, deck[0], before)
+		if err := r.injectOne(ctx, deck[0]); err != nil {
+			return err
 		}
-		if err == nil {
-			err = r.inject(ctx, f, before)
-		}
-		if deck = deck[1:]; err != nil {
+		deck = deck[1:]
+	}
+	return nil
+}
+
+func (r *run) injectOne(ctx context.Context, kind string) error {
+	if cutsLink(kind) && r.size == 1 {
+		description, resize := r.resize(ctx)
+		r.say("%s, to have a link", description)
+		if err := resize(); err != nil {
 			return err
 		}
 	}
-	return nil
+	before, err := r.calm(ctx)
+	if err != nil {
+		return err
+	}
+	lastEvent, err := r.lastEvent(ctx)
+	if err != nil {
+		return err
+	}
+	f, err := r.choose(ctx, kind, before)
+	if err != nil {
+		return err
+	}
+	if err := r.inject(ctx, f, before); err != nil || cutsLink(kind) {
+		return err
+	}
+	return r.checkNoFalseCut(ctx, f, lastEvent)
 }
 
 // scene is the cluster at rest.

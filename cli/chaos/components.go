@@ -114,6 +114,7 @@ func nth(n, every int64) bool { return every > 0 && n%every == every-1 }
 
 // relay passes records on, so that trees span workers.
 type relay struct {
+	poison
 	// DropEvery makes it ack, without passing on, one record in so many.
 	DropEvery int64 `json:"drop_every"`
 }
@@ -124,7 +125,11 @@ func (relay) Declare([]topology.Source) (topology.Declaration, error) {
 
 func (r relay) OpenBolt(topology.Task) (topology.Bolt, error) {
 	return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
-		if n := in.Int("n"); !nth(n, r.DropEvery) {
+		n := in.Int("n")
+		if err := r.check(n); err != nil {
+			return err
+		}
+		if !nth(n, r.DropEvery) {
 			out.Row().Int(n).Emit()
 		}
 		return nil

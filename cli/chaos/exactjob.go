@@ -27,25 +27,27 @@ const (
 // scaled lists the components whose tasks follow the number of workers.
 var scaled = []string{"source", "even", "odd", "tally", "sink"}
 
-// exactSpec has two relays, so that a tally has barriers to align even when each component has one task.
+// exactSpec has two relays, so that a tally has barriers to align even when each component has one task. Each
+// version has another max_attempts.
 func (r *run) exactSpec() []byte {
 	return fmt.Appendf(nil, `
 name: %s
 workers: %[2]d
-config: {guarantee: exactly-once, checkpoint_interval: %[3]v, max_attempts: 100}
+config: {guarantee: exactly-once, checkpoint_interval: %[3]v, max_attempts: %[13]d}
 spouts:
   - {id: source, type: chaos-source, parallelism: %[2]d, with: {start: %[4]d, rate: %[5]d, end: %[6]q}}
 bolts:
-  - {id: even, type: chaos-half, parallelism: %[2]d, with: {parity: 0, drop_every: %[7]d, repeat_every: %[8]d, trap: %[9]q}, inputs: [{from: source}]}
-  - {id: odd, type: chaos-half, parallelism: %[2]d, with: {parity: 1, drop_every: %[7]d, repeat_every: %[8]d, trap: %[9]q}, inputs: [{from: source}]}
+  - {id: even, type: chaos-half, parallelism: %[2]d, with: {parity: 0, drop_every: %[7]d, repeat_every: %[8]d, trap: %[9]q, poison: %[12]q}, inputs: [{from: source}]}
+  - {id: odd, type: chaos-half, parallelism: %[2]d, with: {parity: 1, drop_every: %[7]d, repeat_every: %[8]d, trap: %[9]q, poison: %[12]q}, inputs: [{from: source}]}
   - id: tally
     type: chaos-tally
     parallelism: %[2]d
-    with: {trap: %[9]q}
+    with: {trap: %[9]q, end: %[6]q}
     inputs: [{from: even, grouping: fields, fields: [key]}, {from: odd, grouping: fields, fields: [key]}]
   - {id: sink, type: chaos-file, parallelism: %[2]d, with: {dir: %[10]q, trap: %[9]q}, inputs: [{from: tally}]}
   - {id: totals, type: file, with: {dir: %[11]q}, inputs: [{from: tally, stream: totals}]}
-`, topologyName, tasks, checkpointEvery, r.audit.schedule.Start, r.Rate, r.endFile(), r.DropEvery, r.RepeatEvery, r.trap().Dir, r.recordsDir(), r.totalsDir())
+`, topologyName, r.size, checkpointEvery, r.audit.schedule.Start, r.Rate, r.endFile(), r.DropEvery, r.RepeatEvery, r.trap().Dir, r.recordsDir(), r.totalsDir(),
+		r.poisonFile(), 100+r.version)
 }
 
 func (r *run) endFile() string    { return filepath.Join(r.Dir, "end") }
@@ -80,6 +82,7 @@ func (s stumbles) once(n, every int64) error {
 // half is a relay for the even or the odd records, which gives each its key.
 type half struct {
 	trap
+	poison
 	Parity      int64 `json:"parity"`
 	DropEvery   int64 `json:"drop_every"`
 	RepeatEvery int64 `json:"repeat_every"`
@@ -104,6 +107,9 @@ func (h halfTask) Execute(in topology.Tuple, out topology.Output) error {
 	if n%2 != h.Parity || nth(n, h.DropEvery) {
 		return nil
 	}
+	if err := h.check(n); err != nil {
+		return err
+	}
 	if out.Row().Int(n).Int(keyOf(n)).Emit(); nth(n, h.RepeatEvery) {
 		out.Row().Int(n).Int(keyOf(n)).Emit()
 	}
@@ -124,7 +130,11 @@ type total struct{ Count, Sum int64 }
 
 // tally keeps the totals in managed state. It passes each record on with its key's count so far, and emits
 // all the totals at the end.
-type tally struct{ trap }
+type tally struct {
+	trap
+	// End is as for the source.
+	End topology.Path `json:"end"`
+}
 
 func (tally) Declare([]topology.Source) (topology.Declaration, error) {
 	d := topology.Fields("n", "count")
@@ -135,10 +145,11 @@ func (tally) Declare([]topology.Source) (topology.Declaration, error) {
 func (t tally) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	totals := topology.NewState[total](task, "totals")
 	t.pass(task.Context(), restoring)
-	return tallyTask{totals, stumbles{}}, nil
+	return tallyTask{t, totals, stumbles{}}, nil
 }
 
 type tallyTask struct {
+	tally
 	totals   *topology.State[total]
 	stumbles stumbles
 }
@@ -151,7 +162,11 @@ func (t tallyTask) Execute(in topology.Tuple, out topology.Output) error {
 	return t.stumbles.once(n, tallyFails)
 }
 
+// Finish is also called by a kill, after which the totals go on.
 func (t tallyTask) Finish(out topology.Output) error {
+	if !exists(string(t.End)) {
+		return nil
+	}
 	for key, total := range t.totals.All() {
 		out.Stream("totals").Row().Tuple(key).Int(total.Count).Int(total.Sum).Emit()
 	}

@@ -33,14 +33,26 @@ type fault struct {
 	strike             func() error
 	// mend undoes it, once the cluster has recovered without its help.
 	mend func() error
+	// answered, if set, says what the cluster has yet to do about it before it is mended.
+	answered func(context.Context) error
 	// lasts is the least time before that.
 	lasts time.Duration
 	// out lists the nodes that cannot take a write meanwhile.
 	out []*loopback.Node
-	// victims are the pids of the only workers that may be replaced.
+	// victims are the pids of the only workers that may be replaced, and spares is how many of them must not be.
 	victims []int
+	spares  int
 	// minority is a node that runs, but must commit nothing.
 	minority *loopback.Node
+}
+
+// staged are the faults that have to call the cluster to prepare or to strike.
+var staged = map[string]func(*run, context.Context, scene) (fault, error){
+	linkKind:       (*run).cutLink,
+	leaderLinkKind: (*run).cutFromLeader,
+	resumeKind:     (*run).killAndResume,
+	updateKind:     (*run).update,
+	replayKind:     (*run).replay,
 }
 
 var kinds = map[string]func(*run, scene) fault{
@@ -55,7 +67,12 @@ var kinds = map[string]func(*run, scene) fault{
 const rebalanceKind = "rebalance"
 
 // Kinds lists the kinds of fault that any run can have.
-func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
+func Kinds() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(staged)))
+}
+
+// cutsLink reports whether a kind of fault cuts one link, for which it needs two workers.
+func cutsLink(kind string) bool { return kind == linkKind || kind == leaderLinkKind }
 
 // ExactKinds lists those that only an exactly-once run can.
 func ExactKinds() []string {
@@ -70,6 +87,8 @@ func (r *run) choose(ctx context.Context, kind string, s scene) (fault, error) {
 	switch {
 	case kinds[kind] != nil:
 		return kinds[kind](r, s), nil
+	case staged[kind] != nil:
+		return staged[kind](r, ctx, s)
 	case kind == rebalanceKind:
 		return r.rebalanceFault(ctx, s), nil
 	}
@@ -182,7 +201,7 @@ func (r *run) inject(ctx context.Context, f fault, before scene) error {
 	r.say("%s", f.description)
 	struck := time.Now()
 	if err := f.strike(); err != nil {
-		return err
+		return fmt.Errorf("%s: %w", f.description, err)
 	}
 	var recovery Recovery
 	var err error
@@ -200,6 +219,9 @@ func (r *run) inject(ctx context.Context, f fault, before scene) error {
 		backoff.Sleep(ctx, f.lasts)
 	} else if err == nil {
 		err = r.awaitRecords(ctx, struck.Add(max(f.lasts, leastFault)))
+	}
+	if err == nil && f.answered != nil {
+		err = r.await(ctx, f.answered)
 	}
 	// What fell due during the recovery must get through too, while the fault lasts.
 	recovered := time.Now()
@@ -255,6 +277,10 @@ func (r *run) checkSurvivors(ctx context.Context, f fault, before scene) error {
 	after, err := r.awaitOwners(ctx)
 	if err != nil {
 		return fmt.Errorf("%s, once mended: %w", f.description, err)
+	}
+	spared := slices.DeleteFunc(pids(after.Workers), func(pid int) bool { return !slices.Contains(f.victims, pid) })
+	if len(spared) < f.spares {
+		r.broke(fmt.Errorf("%s: the workers at both ends were replaced", f.description))
 	}
 	for _, w := range before.workers {
 		if !slices.Contains(f.victims, w.PID) && !slices.Contains(pids(after.Workers), w.PID) {

@@ -7,13 +7,27 @@ import (
 
 func TestAShortRoundOfChaosPasses(t *testing.T) {
 	t.Parallel()
-	run := newShell(t).start("chaos", "--count", "5", "--seed", "7", "--rate", "500")
+	run := newShell(t).start("chaos", "--faults", "leader,worker,node,freeze,partition", "--count", "5", "--seed", "7", "--rate", "500")
 	// Each fault has its own patience.
 	for range 5 {
 		poll(run.ended)
 	}
 	wantLines(t, run.exits(0).stdout(), "seed 7, .*", "FAULT COUNT .*", `freeze \(\w+\) 1 .*`, "leader 1 .*", `node \(\w+\) 1 .*`, `partition \(\w+\) 1 .*`, "worker 1 .*",
 		"5 faults, [0-9,]+ records: 0 lost, [0-9,]+ duplicated", "PASS: .* [1-9][0-9]+ API calls is linearizable")
+}
+
+func TestChaosPassesWithACutLinkAndTheOperatorsCommands(t *testing.T) {
+	for guarantee, cut := range map[string]string{"at-least-once": "leader-link", "exactly-once": "link"} {
+		t.Run(guarantee, func(t *testing.T) {
+			t.Parallel()
+			run := newShell(t).start("chaos", "--guarantee", guarantee, "--faults", cut+",resume,update,replay", "--count", "4", "--seed", "3", "--rate", "500")
+			for range 4 {
+				poll(run.ended)
+			}
+			wantLines(t, run.exits(0).stdout(), cut+` \([\w-]+\) 1 .*`, `replay( \(crash\))? 1 .*`, `resume \([\w ]+\) 1 .*`, `update \([\w ]+\) 1 .*`,
+				"4 faults, [0-9,]+ records: 0 lost, [0-9,]+ duplicated", "PASS: .*")
+		})
+	}
 }
 
 func TestChaosCatchesATopologyThatDropsRecords(t *testing.T) {
