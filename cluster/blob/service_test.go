@@ -76,7 +76,7 @@ func TestABlobOnANodeThatCannotBeReachedIsNotLeftBehind(t *testing.T) {
 	nodes := startNodes(t, 3)
 	name := nodes[1].alone(t, "state")
 	nodes[1].server.Close()
-	err := nodes[0].Evacuate(t.Context(), name, nodes[2].Self(), func(string) bool { return true })
+	err := nodes[0].Evacuate(t.Context(), name, func(string) bool { return true })
 	if !errors.Is(err, consensus.ErrNoQuorum) {
 		t.Errorf("got %v", err)
 	}

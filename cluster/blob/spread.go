@@ -99,7 +99,7 @@ func (s *Service) awaitLate(results <-chan error, remaining int, cancel context.
 	limit := time.AfterFunc(lateCopyLimit, cancel)
 	go func() {
 		for range remaining {
-			<-results
+			_ = <-results // repair makes up for a failure
 		}
 		limit.Stop()
 		cancel()
@@ -113,7 +113,7 @@ func (s *Service) voters() []consensus.Member {
 
 // Evacuate makes sure that a blob will not miss a node that is leaving: it gives a copy to every live member
 // that stays, since any of them may get that node's vote. A blob that is already missing is no obstacle.
-func (s *Service) Evacuate(ctx context.Context, name string, _ consensus.Member, stays func(id string) bool) error {
+func (s *Service) Evacuate(ctx context.Context, name string, stays func(id string) bool) error {
 	if _, err := s.Path(ctx, name); errors.Is(err, ErrMissing) {
 		return nil
 	} else if err != nil {

@@ -47,7 +47,7 @@ func (n *nimbus) expelReady(ctx context.Context) error {
 
 func (n *nimbus) expel(ctx context.Context, state *fsm.State, m consensus.Member) error {
 	for name := range state.Blobs() {
-		if err := n.Blobs.Evacuate(ctx, name, m, func(id string) bool { return state.Departures[id] != fsm.Remove }); err != nil {
+		if err := n.Blobs.Evacuate(ctx, name, func(id string) bool { return state.Departures[id] != fsm.Remove }); err != nil {
 			return err
 		}
 	}
