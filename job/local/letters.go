@@ -66,8 +66,9 @@ func (c *cluster) buryNow(bury *control.Bury) error {
 	if err := c.bury(bury.Batch.Source, bury.Letters); err != nil {
 		return err
 	}
-	if key, old := bury.Batch.Key, c.store.Refused; key != "" {
-		c.store.Refused = append(old[max(0, len(old)-maxRefused):], key)
+	if key := bury.Batch.Key; key != "" {
+		c.store.Refused = c.store.Refused[max(0, len(c.store.Refused)-maxRefused):]
+		c.store.Refused = append(c.store.Refused, key)
 	}
 	return c.store.save()
 }
