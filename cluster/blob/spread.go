@@ -99,7 +99,9 @@ func (s *Service) awaitLate(results <-chan error, remaining int, cancel context.
 	limit := time.AfterFunc(lateCopyLimit, cancel)
 	go func() {
 		for range remaining {
-			_ = <-results // repair makes up for a failure
+			if err := <-results; err != nil {
+				s.log.Debug("a voter missed a blob, and will get it by repair", "error", err)
+			}
 		}
 		limit.Stop()
 		cancel()
