@@ -2,6 +2,7 @@ package ack
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 	"time"
 )
@@ -51,6 +52,12 @@ func (l *Ledger) Lend(r *Record) bool {
 	key := taskID{r.Task, r.ID}
 	loans.byID[key] = append(loans.byID[key], &loan{Record: r, serial: loans.serial})
 	return true
+}
+
+// Hasten offers every record that waits for a retry, due or not, and forgets those that lend reports it has passed to Lend.
+func (l *Ledger) Hasten(lend func(*Record) bool) {
+	l.retries = slices.DeleteFunc(l.retries, func(waiting retry) bool { return lend(waiting.record) })
+	heap.Init(&l.retries)
 }
 
 // borrowed ends the loan of a record that its spout emits again, and returns it, or nil if there is none.

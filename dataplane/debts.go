@@ -45,10 +45,22 @@ func (d *debts) tooHigh(x *exact) bool {
 			payable += old.bytes
 		}
 	}
-	// Each checkpoint that is given up lets more in. Going back to the last is the only way to be rid of it.
-	if n := len(d.closed); n > 2 && d.closed[n-3].id > committed && all-payable >= 3*maxDebt {
+	if d.piledUp(committed) {
 		x.bolt.run.rollBack("too much has piled up in memory while checkpoints were given up", control.Bystander)
 	}
 	// Only a checkpoint can clear the rest, and its barrier comes behind tuples.
 	return payable >= maxDebt || all >= maxDebt && x.checkpoints.due(x.bolt.executor) == 0
+}
+
+// piledUp reports whether checkpoints that were given up, each of which lets more in, have left too much. Going
+// back to the last one is then the only way to be rid of it.
+func (d *debts) piledUp(committed uint64) bool {
+	checkpoints, bytes := 0, 0
+	for _, old := range d.closed {
+		if old.id > committed {
+			checkpoints++
+			bytes += old.bytes
+		}
+	}
+	return checkpoints > 2 && bytes >= 3*maxDebt
 }

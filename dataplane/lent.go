@@ -9,7 +9,7 @@ import (
 // lend hands a due record back to a spout that replays for itself, and reports false if Gale is to retry it.
 func (s *spout) lend(r *ack.Record) bool {
 	t := s.spouts[r.Task]
-	if r.ID == nil || isReplayed(r) || t.failer == nil || !s.ledger.Lend(r) {
+	if r.ID == nil || isReplayed(r) || t.failer == nil || t.dropper != nil || !s.ledger.Lend(r) {
 		return false
 	}
 	t.hasLoans = true
@@ -19,6 +19,10 @@ func (s *spout) lend(r *ack.Record) bool {
 
 // reclaim makes dead letters of the failed records that a task has been told of, and will not be asked for again.
 func (s *spout) reclaim(orders *control.Orders) {
+	// The spout will not be asked for these either, and in an outage their turns might not come before it is stopped.
+	if orders.Mode == control.Drain && s.hearsFailures {
+		s.ledger.Hasten(s.lend)
+	}
 	if len(s.callbacks) > 0 {
 		return
 	}

@@ -91,3 +91,40 @@ func TestAFailedRecordThatIsNotEmittedAgainHaltsOnRequest(t *testing.T) {
 		t.Fatal(reason)
 	}
 }
+
+// deluge emits a great many records in one go, and does nothing about those that fail.
+type deluge struct{ emitted atomic.Int64 }
+
+func (s *deluge) Next(out topology.Output) error {
+	if n := s.emitted.Load(); n < 5000 {
+		out.WithID(n).Emit(n)
+		s.emitted.Add(1)
+	}
+	return nil
+}
+
+func (*deluge) Fail(any) {}
+
+func TestAKillInAnOutageStoresEveryFailedRecordThatWaitsForItsSpout(t *testing.T) {
+	t.Parallel()
+	s := new(deluge)
+	b := topology.New("deluge")
+	b.Config.MaxPending = 5000
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return s, nil }).Fields("n")
+	b.Bolt("down", func(topology.Task) (topology.Bolt, error) {
+		var held []*topology.Held
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			held = append(held, in.Hold())
+			for i := 0; len(held) == 5000 && i < len(held); i++ {
+				held[i].Fail(errors.New("down"))
+			}
+			return nil
+		}), nil
+	}).Shuffle("numbers")
+	r := start(t, b)
+	r.await("failures", func() bool { return r.figures("numbers").Failed == 5000 })
+	r.killAndWait()
+	if n := r.topology().DeadLetters(); n != 5000 {
+		t.Fatalf("there are %d letters", n)
+	}
+}

@@ -37,3 +37,18 @@ func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
 		t.Fatalf("%d blobs were stored again, for %d layers", puts-checkpoints, len(u.layers))
 	}
 }
+
+func TestDebtsPileUpOnlyThroughCheckpointsThatAreGivenUp(t *testing.T) {
+	d := debts{open: 4 * maxDebt}
+	d.close(1)
+	if d.piledUp(0) {
+		t.Fatal("one large checkpoint is taken for a pile")
+	}
+	for id := range uint64(3) {
+		d.open = maxDebt
+		d.close(id + 2)
+	}
+	if !d.piledUp(1) || d.piledUp(2) {
+		t.Fatalf("got %+v", d)
+	}
+}
