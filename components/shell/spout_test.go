@@ -34,6 +34,18 @@ func TestPystormSpout(t *testing.T) {
 	r.wantNumbers(300)
 }
 
+func TestWhatAPystormSpoutDoesNotEmitAgainIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: pystorm(t, "CarelessNumbers"), Conf: map[string]any{"count": 100}})
+	r.failOnce(int64(42))
+	wait := r.start()
+	r.await("the other numbers", func() bool { return len(r.collected()) == 99 })
+	close(r.drain)
+	if letters := wait().DeadLetters; len(letters) != 1 || !strings.Contains(letters[0].Error, "did not emit it again") {
+		t.Fatalf("the letters are %+v", letters)
+	}
+}
+
 func TestPystormReliableSpoutReplaysInsideFail(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).spout(shell.Spout{Command: pystorm(t, "ReliableNumbers"), Conf: map[string]any{"count": 100}})

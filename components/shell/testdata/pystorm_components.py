@@ -21,6 +21,15 @@ class Numbers(pystorm.Spout):
             self.emit([n])
 
 
+class CarelessNumbers(Numbers):
+    """Emits the same with ids, and leaves fail as it is."""
+
+    def next_tuple(self):
+        n = next(self.numbers, None)
+        if n is not None:
+            self.emit([n], tup_id=n)
+
+
 class ReliableNumbers(pystorm.ReliableSpout):
     """Emits the same with ids, and logs each ack and the tasks that each emit reached."""
 
