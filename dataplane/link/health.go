@@ -14,12 +14,16 @@ const (
 type health struct {
 	// deaf is how long nothing has come from the peer, and failing how long either direction has not worked.
 	deaf, failing time.Duration
+	sincePing     time.Duration
 }
 
 // check takes what has happened in the time since the last check: whether anything came from the peer, and
 // whether the peer says that it hears nothing. A check that is late adds no time, because a worker that was
-// frozen or starved cannot tell whose fault the silence is.
-func (h *health) check(elapsed time.Duration, heard, peerDeaf bool) {
+// frozen or starved cannot tell whose fault the silence is. It returns whether a ping is due.
+func (h *health) check(elapsed time.Duration, heard, peerDeaf bool) (ping bool) {
+	wasDeaf := h.isDeaf()
+	// This counts a pause too, so that a worker which runs only now and then is heard each time.
+	h.sincePing += elapsed
 	if elapsed > 2*checkEvery {
 		elapsed = 0
 	}
@@ -32,6 +36,11 @@ func (h *health) check(elapsed time.Duration, heard, peerDeaf bool) {
 	if heard && !peerDeaf {
 		h.failing = 0
 	}
+	if h.sincePing < pingEvery && h.isDeaf() == wasDeaf {
+		return false
+	}
+	h.sincePing = 0
+	return true
 }
 
 func (h *health) isDeaf() bool { return h.deaf >= outageAfter }

@@ -7,10 +7,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-// simulated is one end of a link, whose checks and pings follow Mesh.check.
+// simulated is one end of a link.
 type simulated struct {
 	health
-	checks          int
 	paused          time.Duration
 	heard, peerDeaf bool
 }
@@ -21,13 +20,11 @@ func (e *simulated) beat(peer *simulated, paused, lost bool) {
 		e.paused += checkEvery
 		return
 	}
-	wasDeaf := e.isDeaf()
-	e.check(checkEvery+e.paused, e.heard, e.peerDeaf)
+	ping := e.check(checkEvery+e.paused, e.heard, e.peerDeaf)
 	e.heard, e.paused = false, 0
-	if !lost && (e.checks%2 == 0 || e.isDeaf() != wasDeaf) {
+	if ping && !lost {
 		peer.heard, peer.peerDeaf = true, e.isDeaf()
 	}
-	e.checks++
 }
 
 func TestBothEndsLearnOfACutInEitherDirection(t *testing.T) {
@@ -57,7 +54,7 @@ func TestAWorkerThatFreezesReportsNoOutage(t *testing.T) {
 		steady, freezing := new(simulated), new(simulated)
 		for range 20 {
 			paused := rapid.Bool().Draw(t, "paused")
-			for range rapid.IntRange(1, 20).Draw(t, "beats") {
+			for range rapid.OneOf(rapid.IntRange(1, 4), rapid.IntRange(1, 20)).Draw(t, "beats") {
 				steady.beat(freezing, false, false)
 				freezing.beat(steady, paused, false)
 				if steady.isOut() && freezing.isOut() {

@@ -12,21 +12,21 @@ import (
 // watch checks and pings the links until ctx ends.
 func (m *Mesh) watch(ctx context.Context) {
 	last := time.Now()
-	for n := time.Duration(0); backoff.SleepToBeat(ctx, checkEvery); n++ {
+	for backoff.SleepToBeat(ctx, checkEvery) {
 		now := time.Now()
 		// Rounding keeps the timer's jitter out of the sums.
-		m.check(now.Sub(last).Round(checkEvery), n%(pingEvery/checkEvery) == 0)
+		m.check(now.Sub(last).Round(checkEvery))
 		last = now
 	}
 }
 
-func (m *Mesh) check(elapsed time.Duration, ping bool) {
+func (m *Mesh) check(elapsed time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, l := range m.links {
-		s, wasDeaf := l.session.Load(), l.health.isDeaf()
-		l.health.check(elapsed, s != nil && s.takeHeard(), s != nil && s.peerDeaf.Load())
-		if s != nil && (ping || l.health.isDeaf() != wasDeaf) {
+		s := l.session.Load()
+		ping := l.health.check(elapsed, s != nil && s.takeHeard(), s != nil && s.peerDeaf.Load())
+		if s != nil && ping {
 			s.ping(l.health.isDeaf())
 		}
 	}
