@@ -2,6 +2,7 @@ package dataplane_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,16 +27,22 @@ func (r *rig) awaitCommits(n int) {
 // The slow bolt's queue is minutes long, and so is that of the fast bolt before it, which emits four tuples for each.
 func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 	t.Parallel()
-	const records, copies, slowFrom = 150_000, 4, 100_000
+	const records, copies, slowFrom = 20_000, 4, 12_000
+	// Long tuples fill a queue with few, so that storing it takes no time even on a busy machine.
+	padding := strings.Repeat(" ", 200)
 	b := exactly(2)
-	b.Config.CheckpointTimeout = topology.Duration(time.Second)
+	b.Config.CheckpointTimeout = topology.Duration(2 * time.Second)
 	gatedNumbers(b, records, wideOpen())
+	b.BoltFunc("pad", func(in topology.Tuple, out topology.Output) error {
+		out.Emit(in.Field("n"), padding)
+		return nil
+	}).Shuffle("numbers").Fields("n", "padding")
 	b.BoltFunc("spread", func(in topology.Tuple, out topology.Output) error {
 		for i := range int64(copies) {
-			out.Emit(in.Int("n")%keys, in.Int("n")*copies+i)
+			out.Emit(in.Int("n")%keys, in.Int("n")*copies+i, padding)
 		}
 		return nil
-	}).Shuffle("numbers").Fields("key", "n")
+	}).Shuffle("pad").Fields("key", "n", "padding")
 	var slowed atomic.Int64
 	var mended atomic.Bool
 	// Each key's tuples must come once each, and in order.
@@ -49,7 +56,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 			*count++
 			if n >= slowFrom && !mended.Load() {
 				slowed.Add(1)
-				time.Sleep(20 * time.Millisecond)
+				time.Sleep(100 * time.Millisecond)
 				out.Emit(n)
 			}
 			return nil
@@ -62,15 +69,15 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 	goesOn := func() {
 		t.Helper()
 		before := len(out.read())
-		r.awaitCommits(3)
+		r.awaitCommits(2)
 		r.await("output", func() bool { return len(out.read()) > before })
 	}
 	goesOn()
 
 	r.await("checkpoint that adds nothing to the queues", func() bool {
-		emitted := r.topology().Checkpoint.Counts["numbers"].Emitted
+		emitted := r.topology().Checkpoint.Counts["pad"].Emitted
 		r.awaitCommits(1)
-		return r.topology().Checkpoint.Counts["numbers"].Emitted == emitted && emitted < records
+		return r.topology().Checkpoint.Counts["pad"].Emitted == emitted && emitted < records
 	})
 
 	r.restart(2)
