@@ -63,7 +63,7 @@ func TestProgramDeadLettersOfAFinishedTopology(t *testing.T) {
 	t.Parallel()
 	j := sharedCluster(t).newProgramJob()
 	// With more tasks, one's first failure could pass for an outage, and not count.
-	submit := j.submitting("line -count 40 -tasks 1 -fault 7=error -fault 27=panic", "--wait").exits(0)
+	submit := j.submitting("line -count 40 -tasks 1 -fault 7=error -fault 27=panic", "--wait").exits(3)
 	wantLines(t, submit.stdout(), j.name+" finished: 48 emitted, 38 acked, 10 failed, 2 dead letters .*gale dead-letters "+j.name+".*")
 	wantLines(t, j.ok("status", j.name), "2 dead letters; see `gale dead-letters "+j.name+"`")
 	list := j.ok("dead-letters", j.name)
@@ -105,7 +105,7 @@ func TestProgramDeadLettersAreInheritedReplayedAndDiscarded(t *testing.T) {
 	j.awaitProgress()
 
 	j.ok("kill", j.name)
-	j.submitting("line -count 20 -attempts 2 -fault 7=error", "--wait").exits(0)
+	j.submitting("line -count 20 -attempts 2 -fault 7=error", "--wait").exits(3)
 	wantLines(t, j.ok("dead-letters", j.name, "--discard"), "discarded 1 dead letter of "+j.name)
 	if status := j.awaitStatus(types.Finished); status.DeadLetters != 0 {
 		t.Errorf("%d dead letters are left", status.DeadLetters)

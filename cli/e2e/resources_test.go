@@ -32,7 +32,7 @@ func TestResourcesOutliveTheirFolderAndTheirCluster(t *testing.T) {
 	j := old.newProgramJob()
 	wantText(t, j.submitting("scripted").exits(1).stderr(), "scripts: no such file", "--resources")
 	old.writeScripts("scripts", "shipped")
-	j.submitting("scripted -count 10", "--wait").exits(0)
+	j.submitting("scripted -count 10", "--wait").exits(3)
 	check(t, os.RemoveAll(old.path("scripts")))
 	eventually(t, "the workers' copies to go", func() bool {
 		copies, _ := filepath.Glob(filepath.Join(old.Nodes[0].Dir, "workers", "*", "resources*"))
