@@ -47,7 +47,11 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	}
 	if cmd.Key != "" && result.Refusal == "" {
 		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
-		next.Receipts = append(slices.Clip(kept), Receipt{cmd.Key, cmd.Digest, result})
+		receipt := Receipt{cmd.Key, cmd.Digest, result}
+		if c.format < 2 {
+			receipt.Result.Letters = 0
+		}
+		next.Receipts = append(slices.Clip(kept), receipt)
 	}
 	return &next, result
 }

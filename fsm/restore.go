@@ -67,7 +67,7 @@ func (c change) restore(r Restore) Result {
 	}
 	for _, t := range wanted {
 		t = t.renewed(r.Suffix, c.Index)
-		t.Origin = r.Origin
+		t.Origin, t.Kept = r.Origin, t.Kept && c.format >= 2
 		c.admit(t)
 	}
 	c.forget()

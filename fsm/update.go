@@ -89,6 +89,11 @@ func (c change) beginTrial(t *Topology, next Job) {
 		t.Update = &Update{Index: u.Index, State: Undone, Reason: err.Error()}
 		return
 	}
+	if c.format < 2 && saved.Checkpoint != nil {
+		for i := range saved.Checkpoint.Shards {
+			saved.Checkpoint.Shards[i].Orphans = nil
+		}
+	}
 	u.State, u.Previous, u.Saved, u.Deadline = OnTrial, new(t.Job), new(t.Saved()), c.now.Add(time.Duration(u.Trial))
 	if saved.Checkpoint == nil && next.Spec.Checkpoints() {
 		saved.Checkpoint = &control.Checkpoint{Counts: t.Totals}

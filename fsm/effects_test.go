@@ -1,0 +1,43 @@
+package fsm
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"testing"
+
+	"github.com/hashicorp/raft"
+)
+
+// The file has random logs, with an empty line after each. Before each entry is the start of the hash of the
+// snapshot that the release which wrote format 1 made after it. It is never regenerated.
+func TestFormat1EntriesHaveTheEffectThatTheyHadWhenReleased(t *testing.T) {
+	f, err := os.Open("testdata/format1-effects.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	unzipped, err := gzip.NewReader(f)
+	if err != nil {
+		t.Fatal(err)
+	}
+	logs, err := io.ReadAll(unzipped)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for log := range bytes.SplitSeq(logs, []byte("\n\n")) {
+		m := NewMachine()
+		for line := range bytes.Lines(log) {
+			want, entry, _ := bytes.Cut(line, []byte(" "))
+			m.Apply(&raft.Log{Index: m.Index() + 1, Data: entry})
+			snapshot := persist(m.State())
+			if fmt.Sprintf("%.4x", sha256.Sum256([]byte(snapshot))) != string(want) {
+				t.Errorf("a node of the first release would disagree about %s\nHere it gives %s", entry, snapshot)
+				break
+			}
+		}
+	}
+}
