@@ -84,7 +84,7 @@ func TestBackupIsRestoredIntoAClusterWithAnotherSecret(t *testing.T) {
 	for want, spoiled := range map[string]string{
 		"cut short":      archive[:len(archive)/2],
 		"match its hash": strings.Replace(archive, "cannot digest 3", "cannot digest 4", 1),
-		"upgrade":        strings.Replace(archive, `"format":1`, `"format":2`, 1),
+		"upgrade":        strings.Replace(archive, `"format":2`, `"format":3`, 1),
 	} {
 		wantText(t, fresh.fails(1, "restore", fresh.write("spoiled.tar", spoiled)), "spoiled.tar", want)
 		wantText(t, fresh.api(fresh.Nodes[0]).refused(http.StatusBadRequest, "POST /api/v1/restore", spoiled), want)

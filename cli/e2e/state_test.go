@@ -129,7 +129,7 @@ func TestSavepointAndBackupCarryStateToAnotherCluster(t *testing.T) {
 	for want, spoiled := range map[string]string{
 		"cut short":                 archive[:len(archive)/2],
 		"match its hash":            strings.Replace(archive, "GALESTATE", "GALESTATF", 1),
-		"upgrade":                   strings.Replace(archive, `"format":1`, `"format":2`, 1),
+		"upgrade":                   strings.Replace(archive, `"format":2`, `"format":3`, 1),
 		"not from `gale savepoint`": contents(old.path("backup.tar")),
 	} {
 		wantText(t, fresh.fails(1, "submit", spec, "--from", fresh.write("spoiled", spoiled)), "spoiled", want)

@@ -16,8 +16,9 @@ import (
 	"time"
 )
 
-// Format is the version of an archive, and of the state in it.
-const Format = 1
+// Format is the version of an archive, and of the state in it. A reader of version 1 would miss spouts' state and
+// undelivered records, and bring back dead letters that have been replayed.
+const Format = 2
 
 const (
 	stateName  = "state.json"

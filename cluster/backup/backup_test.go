@@ -59,7 +59,7 @@ func TestNoFlipOrCutChangesWhatIsRead(t *testing.T) {
 
 func TestRefusalsSayWhy(t *testing.T) {
 	for want, archive := range map[string][]byte{
-		"upgrade":                 bytes.Replace(soundArchive(t), []byte(`"format":1`), []byte(`"format":2`), 1),
+		"upgrade":                 bytes.Replace(soundArchive(t), []byte(`"format":2`), []byte(`"format":3`), 1),
 		"not from `gale backup`":  []byte("a shopping list"),
 		"topology 1 is malformed": archiveOf(t, new(fsm.Stop)),
 	} {
