@@ -17,7 +17,7 @@ import (
 // end with a state that no other has. So a field that a Command can reach, and that the first version lacks, has a tag:
 //
 //	since:"2"           a command that sets the field is refused until then
-//	since:"2,optional"  the field is left out until then
+//	since:"2,optional"  the field is left out until then, unless it comes from a backup or a savepoint
 //
 // A rule of Apply that changes goes behind a test of change.format.
 const Format = 2
@@ -47,17 +47,15 @@ func commonFormat(nodes []Node) int {
 	return max(common, firstFormat)
 }
 
-func (s *State) refuseUntilUpgraded() Result {
-	var names []string
+// outdated names the members that do not know the latest format. A leader that does not know it either records
+// no formats, so what the members say counts too.
+func (s *State) outdated(log Log) (names []string) {
 	for _, n := range s.Nodes {
-		if n.Format < Format {
+		if max(n.Format, log.FormatOf(n.ID)) < Format {
 			names = append(names, n.Name)
 		}
 	}
-	if len(names) == 0 {
-		return refuse(Conflict, "the cluster is still starting; try again")
-	}
-	return refuse(Conflict, "this needs every node to run the new version of Gale; upgrade or remove %s", strings.Join(names, ", "))
+	return names
 }
 
 var errNeedsUpgrade = errors.New("the command needs a newer format")
@@ -72,10 +70,16 @@ func encodeCommand(cmd Command) ([]byte, error) {
 	if err := json.Unmarshal(data, &older); err != nil {
 		return nil, err
 	}
-	if !downgrade(reflect.ValueOf(&older), cmd.Format) {
+	if !downgrade(reflect.ValueOf(&older), cmd.Format) || archived(older) != archived(cmd) {
 		return nil, errNeedsUpgrade
 	}
 	return json.Marshal(older)
+}
+
+// archived returns what a command brings from a backup or a savepoint. That means what it did only with all its fields.
+func archived(cmd Command) string {
+	data, _ := json.Marshal([]any{cmd.Restore, cmd.From}) // the whole command has been encoded
+	return string(data)
 }
 
 // since reads a field's tag.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/hashicorp/raft"
 )
@@ -62,6 +63,8 @@ func (r *replica) Propose(_ context.Context, data []byte) ([]byte, error) {
 }
 
 func (r *replica) Sync(context.Context) error { return nil }
+
+func (*replica) FormatOf(node string) int { return map[string]int{"upgraded": Format}[node] }
 
 // propose goes through Commit, and returns the format of the last entry too.
 func (r *replica) propose(cmd Command) (Result, int) {
@@ -123,4 +126,26 @@ func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 			t.Errorf("%s was applied", entry)
 		}
 	}
+}
+
+func TestARefusalNamesOnlyTheNodesThatAreStillOld(t *testing.T) {
+	r := newReplica(t)
+	r.propose(Command{Members: &Members{Nodes: []Node{{ID: "upgraded", Name: "a"}, {ID: "leader", Name: "b"}}}}) // as an old leader records them
+	result, _ := r.propose(Command{Resume: &Resume{Name: "job"}})
+	wantRefusal(t, result, Conflict, "upgrade or remove b")
+}
+
+func TestACommandWaitsForTheLeaderToRecordTheLastUpgrade(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		r.propose(Command{Members: &Members{Nodes: []Node{{ID: "upgraded"}}}})
+		done := make(chan Result)
+		go func() {
+			result, _ := r.propose(Command{Resume: &Resume{Name: "job"}})
+			done <- result
+		}()
+		synctest.Wait()
+		r.Apply(&raft.Log{Index: 2, Data: []byte(`{"format":2,"members":{"nodes":[{"id":"upgraded","format":2}]}}`)})
+		wantRefusal(t, <-done, NotFound, "job")
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -127,6 +128,8 @@ type Log interface {
 	Propose(ctx context.Context, command []byte) ([]byte, error)
 	// Sync waits until the machine has applied all that was committed before the call.
 	Sync(ctx context.Context) error
+	// FormatOf returns the highest format that a member says it knows, or 0.
+	FormatOf(node string) int
 }
 
 // Commit stamps a command and puts it through the log, in a format that every member knows. A command that
@@ -138,11 +141,13 @@ func (m *Machine) Commit(ctx context.Context, log Log, now time.Time, cmd Comman
 			return Result{}, err
 		}
 	}
-	state := m.State()
-	cmd.Format, cmd.Time = state.formatFor(cmd), now.UTC()
-	data, err := encodeCommand(cmd)
+	cmd.Time = now.UTC()
+	data, err := m.encode(ctx, log, cmd)
 	if errors.Is(err, errNeedsUpgrade) {
-		return state.refuseUntilUpgraded(), nil
+		if names := m.State().outdated(log); len(names) > 0 {
+			return refuse(Conflict, "this needs every node to run the new version of Gale; upgrade or remove %s", strings.Join(names, ", ")), nil
+		}
+		return refuse(Conflict, "the cluster is still starting; try again"), nil
 	}
 	if err == nil {
 		data, err = log.Propose(ctx, data)
@@ -152,4 +157,22 @@ func (m *Machine) Commit(ctx context.Context, log Log, now time.Time, cmd Comman
 		err = json.Unmarshal(data, &result)
 	}
 	return result, err
+}
+
+// encode stamps a command with the format in force. If it needs a later one that every member knows, as in a
+// cluster that has just started, it waits for the leader to record that.
+func (m *Machine) encode(ctx context.Context, log Log, cmd Command) ([]byte, error) {
+	for {
+		changed, state := m.Changed(), m.State()
+		cmd.Format = state.formatFor(cmd)
+		data, err := encodeCommand(cmd)
+		if !errors.Is(err, errNeedsUpgrade) || len(state.outdated(log)) > 0 {
+			return data, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
 }

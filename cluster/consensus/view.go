@@ -128,6 +128,13 @@ func (g *Group) Self() Member {
 	return self
 }
 
+// FormatOf returns that of a member, or 0.
+func (g *Group) FormatOf(id string) int {
+	members, _ := g.view.current()
+	m, _ := find(members, id)
+	return m.Format
+}
+
 // Members returns the nodes in the Raft configuration and the live ones that
 // are not in it yet, sorted by name. Only among the Joined are names unique.
 func (g *Group) Members() []Member {
