@@ -101,12 +101,16 @@ func (s *server) restore(c call) (int, any, error) {
 	} else if err != nil {
 		return 0, nil, s.explainBlob(err)
 	}
+	fresh, err := c.flag("fresh", false)
+	if err != nil {
+		return 0, nil, err
+	}
 	whole := fsm.Restore{Origin: b.Hash, Suffix: fsm.NewSuffix(), Topologies: b.Topologies}
 	batches, err := split(whole)
 	if err != nil {
 		return 0, nil, err
 	}
-	view, err := s.rehearse(c.Context(), whole)
+	view, err := s.rehearse(c.Context(), whole, fresh)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -114,7 +118,7 @@ func (s *server) restore(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	for _, batch := range batches {
-		if _, err := s.apply(c.Context(), fsm.Command{Key: rand.Text(), Restore: &batch}); err != nil {
+		if _, err := s.apply(c.Context(), fsm.Command{Key: rand.Text(), Restore: &batch, Fresh: fresh}); err != nil {
 			return 0, nil, err
 		}
 	}
@@ -124,18 +128,21 @@ func (s *server) restore(c call) (int, any, error) {
 
 // rehearse tries a restore on a copy of the state, so that it is refused as a whole even if it takes
 // several commands.
-func (s *server) rehearse(ctx context.Context, r fsm.Restore) (types.Restored, error) {
+func (s *server) rehearse(ctx context.Context, r fsm.Restore, fresh bool) (types.Restored, error) {
 	view := types.Restored{Topologies: []types.Summary{}}
 	before, stale := s.read(ctx)
 	if stale {
 		return view, s.noQuorum("nothing was restored")
 	}
-	after, result := before.Apply(before.Index+1, fsm.Command{Restore: &r})
+	after, result := before.Apply(before.Index+1, fsm.Command{Restore: &r, Fresh: fresh})
 	for _, stored := range r.Topologies {
 		switch t := after.Named(stored.Spec.Name); {
 		case t == nil: // Only so many ended topologies are kept.
 		case before.Topologies[t.ID] == nil:
 			view.Topologies = append(view.Topologies, summaryOf(t, t.Status()))
+			if old := before.Named(t.Spec.Name); old != nil && old.StateDiffersFrom(t) {
+				view.Replaced = append(view.Replaced, summaryOf(old, old.Status()))
+			}
 		default:
 			view.Present = append(view.Present, summaryOf(t, t.Status()))
 		}

@@ -99,6 +99,7 @@ func restoreCommand() *cli.Command {
 		Name: "restore", Usage: "bring a backup's topologies into a running cluster", ArgsUsage: "FILE", Before: expect("FILE"),
 		Description: "Live topologies resume from their stored state and positions, so stop the old cluster and its workers first.\n" +
 			"It is safe to repeat.\n\nExample:\n   gale restore monday.tar",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "fresh", Usage: "discard the undelivered records of killed or failed topologies of the same names"}},
 		Action: withClient(restore),
 	}
 }
@@ -131,7 +132,11 @@ func restore(c *cli.Context, api *client.Client) error {
 		return err
 	}
 	defer f.Close()
-	restored, err := api.Restore(c.Context, f)
+	send := api.Restore
+	if c.Bool("fresh") {
+		send = api.RestoreFresh
+	}
+	restored, err := send(c.Context, f)
 	if err != nil {
 		return err
 	}
@@ -145,6 +150,9 @@ func restore(c *cli.Context, api *client.Client) error {
 	say(c.App.Writer, "restored %s from a backup taken %s", countedTopologies(len(restored.Topologies)), ago(restored.Taken))
 	if len(rows) > 1 {
 		table(c.App.Writer, rows)
+	}
+	for _, t := range restored.Replaced {
+		say(c.App.Writer, "The backup's state has replaced that of the %s topology %s. Input that it accepted since the backup, and cannot read again, is lost.", t.Status, t.Name)
 	}
 	if len(b.Omitted) > 0 {
 		say(c.App.Writer, "The backup left out %s", omissions(b))

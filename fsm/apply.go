@@ -96,7 +96,7 @@ func (c change) dispatch(cmd Command) Result {
 	case cmd.MergeLetters != nil:
 		return c.mergeLetters(*cmd.MergeLetters)
 	case cmd.Restore != nil:
-		return c.restore(*cmd.Restore)
+		return c.restore(*cmd.Restore, cmd.Fresh)
 	case cmd.Depart != nil:
 		return c.depart(*cmd.Depart)
 	case cmd.Configure != nil:

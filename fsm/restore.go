@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -22,7 +23,7 @@ func (s *State) Current() []*Topology {
 func (t *Topology) Detached() *Topology {
 	d := &Topology{
 		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, LogLevel: t.LogLevel, Outcome: t.Outcome, Epoch: 1, Generation: 1,
-		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
+		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, Replay: t.Replay, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
 	}
 	if d.adopt(t.Saved()); t.Outcome != "" {
 		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
@@ -31,6 +32,10 @@ func (t *Topology) Detached() *Topology {
 	}
 	if t.Stop != nil && t.Stop.Next != nil && !t.Update.Is(Stopping) {
 		d.Job = *t.Stop.Next
+	}
+	if t.Update.Is(OnTrial) && t.Update.Resuming {
+		d.Outcome, d.Reason, d.Kept = Failed, "it was restored while a new version was starting; resume it again", true
+		d.Letters = withReplaying(t.Letters, false)
 	}
 	if d.undoUpdate("the topology was restored while it was under way"); d.Spec.Checkpoints() {
 		d.rewind()
@@ -45,9 +50,9 @@ func (t *Topology) renewed(suffix string, index uint64) *Topology {
 	return r
 }
 
-func (c change) restore(r Restore) Result {
+func (c change) restore(r Restore, fresh bool) Result {
 	var wanted []*Topology
-	var taken []string
+	var taken, undelivered []string
 	for _, t := range r.Topologies {
 		holder := c.Named(t.Spec.Name)
 		switch {
@@ -56,11 +61,16 @@ func (c change) restore(r Restore) Result {
 			continue // It is back already. Only one that was since cut short is resumed again.
 		case holder.Outcome == "":
 			taken = append(taken, t.Spec.Name)
+		case !fresh && holder.losesUndelivered(t.Checkpoint):
+			undelivered = append(undelivered, fmt.Sprintf("%s (%s)", t.Spec.Name, counted(holder.UndeliveredRecords(), "undelivered record")))
 		}
 		wanted = append(wanted, t)
 	}
 	if len(taken) > 0 {
 		return refuse(Conflict, "names in the backup are in use: %.500s; kill those topologies first, or restore into another cluster", strings.Join(taken, ", "))
+	}
+	if len(undelivered) > 0 {
+		return refuse(Conflict, "ended topologies keep records that the backup lacks: %.500s; deliver them with `gale resume`, or discard them with `gale restore --fresh`", strings.Join(undelivered, ", "))
 	}
 	if len(c.Topologies)+len(wanted) > MaxTopologies {
 		return refuse(Conflict, "the cluster would have more than %d topologies, which is the limit; kill some first", MaxTopologies)

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/galestream/gale/internal/control"
@@ -79,6 +80,24 @@ func (t *Topology) UndeliveredRecords() (n int) {
 	return n
 }
 
+// losesUndelivered reports whether starting from another checkpoint would lose any. Only the last has them all, and
+// there a bolt that is dropped leaves its held tuples as dead letters, but its batches to nobody.
+func (t *Topology) losesUndelivered(next *control.Checkpoint) bool {
+	for bolt, u := range t.Checkpoint.Undelivered() {
+		covers := func(s control.Shard) bool { return s.Covers[bolt].Tasks > 0 }
+		if next == nil || !slices.Equal(next.Blobs(), t.Checkpoint.Blobs()) || u.Unpublished > 0 && !slices.ContainsFunc(next.Shards, covers) {
+			return true
+		}
+	}
+	return false
+}
+
+// StateDiffersFrom reports whether the topology was cut short with state or positions that are not those of another.
+func (t *Topology) StateDiffersFrom(other *Topology) bool {
+	same := slices.Equal(t.Checkpoint.Blobs(), other.Checkpoint.Blobs()) && maps.EqualFunc(t.Positions, other.Positions, maps.Equal)
+	return t.Outcome != Finished && t.hasState() && !same
+}
+
 // refuseErasing protects what an ended topology has stored from a submit that would take its name.
 func (c change) refuseErasing(old *Topology, from *control.Saved, fresh bool) (Result, bool) {
 	if old == nil || c.format < 2 {
@@ -91,11 +110,11 @@ func (c change) refuseErasing(old *Topology, from *control.Saved, fresh bool) (R
 	if fresh || old.Outcome == Finished || !old.hasState() {
 		return Result{}, false
 	}
-	kept, undelivered := "its state", old.UndeliveredRecords()
-	// A savepoint is a choice of state, but only the last checkpoint has all that is undelivered.
-	if from != nil && (undelivered == 0 || slices.Equal(from.Checkpoint.Blobs(), old.Checkpoint.Blobs())) {
+	// A savepoint is a choice of state.
+	if from != nil && !old.losesUndelivered(from.Checkpoint) {
 		return Result{}, false
 	}
+	kept, undelivered := "its state", old.UndeliveredRecords()
 	if undelivered > 0 {
 		kept = fmt.Sprintf("its state and %s", counted(undelivered, "undelivered record"))
 	}

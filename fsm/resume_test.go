@@ -153,3 +153,23 @@ func TestResumeWaitsUntilEveryNodeIsUpgraded(t *testing.T) {
 		t.Fatalf("the log has %s", r.log)
 	}
 }
+
+// The savepoint of a running topology has no counts, so nothing else refuses a spec that leaves out the sink.
+func TestASubmitFromTheLastCheckpointMustKeepItsUnpublishedBatches(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", true)
+	job := r.bringUp("job")
+	request := commit(job, 1, "state")
+	request.Commit.Checkpoint.Shards[0].Covers["out"] = control.Cover{Tasks: 2, Indexes: []int{0, 1}, Undelivered: &control.Undelivered{Unpublished: 5}}
+	r.from(job, job.Workers[0], request)
+	saved := r.killAtOnce("job").Saved()
+	saved.Checkpoint = saved.Checkpoint.Uncounted()
+	without, err := saved.For(withoutBolt(job).Spec, []string{"out"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantRefusal(t, r.submitWith("job", true, Command{From: &without}), Conflict, "5 undelivered records")
+	if result := r.submitWith("job", true, Command{From: &saved}); result.Refusal != "" {
+		t.Fatalf("got %+v", result)
+	}
+}

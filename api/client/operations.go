@@ -66,6 +66,11 @@ func (c *Client) Restore(ctx context.Context, from *os.File) (types.Restored, er
 	return send[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore", from)
 }
 
+// RestoreFresh is like Restore, and discards the undelivered records of killed or failed topologies of the same names.
+func (c *Client) RestoreFresh(ctx context.Context, from *os.File) (types.Restored, error) {
+	return send[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore?fresh=true", from)
+}
+
 func send[Reply any](ctx context.Context, c *Client, method, path string, from *os.File) (reply Reply, err error) {
 	info, err := from.Stat()
 	if err != nil {

@@ -106,6 +106,25 @@ bolts: [{id: %s, type: webhook, with: {%s}, inputs: [{from: in}]}]
 	c.ok("submit", spec("hook"), "--name", j.name, "--fresh")
 }
 
+func TestARestoreDoesNotSilentlyLoseWhatAKilledTopologyAccepted(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	server, j := startWebServer(c.shell), c.newJob()
+	server.stop()
+	c.ok("submit", "--name", j.name, c.write("job.yaml", fmt.Sprintf(`
+config: {guarantee: exactly-once, checkpoint_interval: 50ms}
+spouts: [{id: in, type: http, with: {name: %s, fields: [n]}}]
+bolts: [{id: hook, type: webhook, with: {%s}, inputs: [{from: in}]}]
+`, j.name, server.settings())))
+	j.awaitStatus(types.Active)
+	file := c.path("backup.tar")
+	c.ok("backup", file)
+	c.api(c.Nodes[0]).ingestAll(j.name, 0, 20)
+	c.ok("kill", j.name, "-w", "0")
+	wantText(t, c.fails(1, "restore", file), j.name+" (20 undelivered records)", "gale resume", "--fresh")
+	wantText(t, c.ok("restore", file, "--fresh"), "restored 1 topology", "replaced that of the killed topology "+j.name)
+}
+
 func TestWaitingForATopologyThatMakesDeadLettersExitsWith3(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
