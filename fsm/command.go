@@ -29,7 +29,7 @@ type Command struct {
 	OnlyID string `json:"only_id,omitempty"`
 	// From goes with Submit, and is what the topology starts from, already made fit for its spec.
 	From *control.Saved `json:"from,omitempty"`
-	// Fresh goes with Submit, and lets it discard what a killed or failed topology of that name keeps.
+	// Fresh goes with Submit or Restore, and lets it discard what a killed or failed topology of the same name keeps.
 	Fresh bool `json:"fresh,omitempty" since:"2,optional"`
 
 	Submit     *Job        `json:"submit,omitempty"`

@@ -152,7 +152,8 @@ func clusterCalls() []operation {
 		{route: "GET " + root + "/settings", id: "settings", summary: "Give the cluster's settings", reply: types.Settings{}},
 		{route: "PATCH " + root + "/settings", id: "configure", summary: "Change the cluster's settings, as an admin", once: true, body: types.SettingsChange{}, reply: types.Settings{}},
 		{route: "GET " + root + "/backup", id: "backup", summary: "Take a backup, as an admin", reply: archive},
-		{route: "POST " + root + "/restore", id: "restore", summary: "Restore a backup, as an admin", body: archive, reply: types.Restored{}},
+		{route: "POST " + root + "/restore", id: "restore", summary: "Restore a backup, as an admin", body: archive, reply: types.Restored{},
+			query: []parameter{flag("fresh", "Whether to discard the undelivered records of killed or failed topologies of the same names")}},
 		{route: "GET " + root + "/whoami", id: "whoami", summary: "Give the token's user and role", reply: types.Identity{}},
 		{route: "GET " + Path, id: "openapi", summary: "Give this document", reply: object},
 	}

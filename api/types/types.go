@@ -67,6 +67,8 @@ type Restored struct {
 	// Topologies were brought back by this call, and Present by an earlier one.
 	Topologies []Summary `json:"topologies"`
 	Present    []Summary `json:"present,omitempty"`
+	// Replaced were killed or had failed with other state than the backup's, which is gone.
+	Replaced []Summary `json:"replaced,omitempty"`
 }
 
 // The statuses of a topology.
