@@ -1,10 +1,12 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -16,13 +18,14 @@ const (
 	// readCount is the most entries in a reply, and idCount the most ids in a command.
 	readCount = 256
 	idCount   = 4096
-	// maxKept bounds the finished entries that a task leaves pending.
-	maxKept = 250_000
 	// longestWait bounds the wait for entries, or for room for them, and so how late an ack is.
 	longestWait = 100 * time.Millisecond
 	// scanStart is both the start of a scan of pending entries, and what the server returns at its end.
 	scanStart = "0-0"
 )
+
+// maxKept bounds the finished entries that a task remembers, so as to ack them later. Tests lower it.
+var maxKept = 250_000
 
 // consumer does all of a task's calls to the server, from one goroutine, so that they cannot cross.
 type consumer struct {
@@ -37,17 +40,26 @@ type consumer struct {
 	ready    []goredis.XMessage
 	caughtUp bool
 
-	joined, overflowed bool
+	// volatileSince is when the task opened, if it is in a run that does not keep its state.
+	volatileSince time.Time
+	// leftUpTo is the greatest id among the entries that it has left pending for the next run.
+	leftUpTo string
+
+	joined bool
 	// ownAfter is how far the consumer has read its own pending entries again, or "" once it has read all.
 	ownAfter, reclaimFrom         string
 	renewAt, reclaimAt, measureAt time.Time
 }
 
 func newConsumer(task topology.Task, settings Spout, conn *connection, name string) *consumer {
-	return &consumer{
-		Spout: settings, task: task, conn: conn, name: name, reclaimFrom: scanStart,
+	c := &consumer{
+		Spout: settings, task: task, conn: conn, name: name, reclaimFrom: scanStart, leftUpTo: scanStart,
 		held: held{touched: map[string]time.Time{}}, batches: make(chan []goredis.XMessage, 2),
 	}
+	if !task.Durable() {
+		c.volatileSince = time.Now()
+	}
+	return c
 }
 
 func (c *consumer) patience() time.Duration { return time.Duration(c.ReclaimAfter) }
@@ -114,7 +126,7 @@ func (c *consumer) join(ctx context.Context, now time.Time) error {
 		}
 	}
 	// An outage leaves every entry idle, so the other tasks get time to renew theirs.
-	if c.joined, c.ownAfter, c.renewAt = true, scanStart, now; c.conn.worked {
+	if c.joined, c.ownAfter, c.renewAt = true, c.leftUpTo, now; c.conn.worked {
 		c.reclaimAt = now.Add(c.patience() / 2)
 	}
 	return nil
@@ -136,8 +148,14 @@ func (c *consumer) start(ctx context.Context, existing []goredis.XInfoGroup) (st
 	return c.task.Agree(key, append(last, goredis.XMessage{ID: scanStart})[0].ID)
 }
 
+// ack tells the server of the entries that no later run needs. Those whose effect is in state that could end with
+// this process stay pending.
 func (c *consumer) ack(ctx context.Context) error {
-	for ids := range slices.Chunk(c.doneWith(), idCount) {
+	finished := c.held.toAck()
+	if !c.task.Durable() {
+		return c.leave(ctx, finished[:max(0, len(finished)-maxKept)])
+	}
+	for ids := range slices.Chunk(finished, idCount) {
 		if err := c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err(); err != nil {
 			return err
 		}
@@ -146,19 +164,40 @@ func (c *consumer) ack(ctx context.Context) error {
 	return nil
 }
 
-// doneWith returns the entries that no later run needs. Those whose effect is in state that could end with this
-// process stay pending, but for the oldest beyond maxKept.
-func (c *consumer) doneWith() []string {
-	finished := c.held.toAck()
-	if c.task.Durable() {
-		return finished
+// leave forgets the oldest finished entries without acking them. It claims them once more, so that they have been
+// touched well after every task of this run opened: see abandonedAfter.
+func (c *consumer) leave(ctx context.Context, oldest []string) error {
+	for ids := range slices.Chunk(oldest, idCount) {
+		if err := c.claim(ctx, ids); err != nil {
+			return err
+		}
+		if c.leftUpTo == scanStart {
+			c.task.Log().Warn("many entries are in state that this run does not keep, so they stay pending and the next run reads them again; use --state-dir to carry on instead", "stream", c.Stream)
+		}
+		c.leftUpTo = slices.MaxFunc([]string{c.leftUpTo, slices.MaxFunc(ids, compareIDs)}, compareIDs)
+		c.held.forget(ids)
 	}
-	excess := max(0, len(finished)-maxKept)
-	if excess > 0 && !c.overflowed {
-		c.overflowed = true
-		c.task.Report(fmt.Errorf("over %d entries are in state that this run does not keep, so the oldest are acked, and no later run will read them; use --state-dir", maxKept))
+	return nil
+}
+
+// compareIDs orders ids as the server does. Each is two numbers with no leading zeros.
+func compareIDs(a, b string) int {
+	timeA, serialA, _ := strings.Cut(a, "-")
+	timeB, serialB, _ := strings.Cut(b, "-")
+	return cmp.Or(len(timeA)-len(timeB), cmp.Compare(timeA, timeB), len(serialA)-len(serialB), cmp.Compare(serialA, serialB))
+}
+
+// abandonedAfter is how long an entry must have been idle for the task to take it over. A run that does not keep its
+// state takes only those from before it began, since later ones may be what its own tasks have left.
+func (c *consumer) abandonedAfter() time.Duration {
+	if c.volatileSince.IsZero() {
+		return c.patience()
 	}
-	return finished[:excess]
+	return max(c.patience(), time.Since(c.volatileSince))
+}
+
+func (c *consumer) claim(ctx context.Context, ids []string) error {
+	return c.conn.XClaimJustID(ctx, &goredis.XClaimArgs{Stream: c.Stream, Group: c.Group, Consumer: c.name, Messages: ids}).Err()
 }
 
 // renew claims the task's own entries again, which restarts their idle time. However slow the topology is, no
@@ -168,7 +207,7 @@ func (c *consumer) renew(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	for ids := range slices.Chunk(c.held.untouchedSince(now.Add(-c.patience()/6)), idCount) {
-		if err := c.conn.XClaimJustID(ctx, &goredis.XClaimArgs{Stream: c.Stream, Group: c.Group, Consumer: c.name, Messages: ids}).Err(); err != nil {
+		if err := c.claim(ctx, ids); err != nil {
 			return err
 		}
 		for _, id := range ids {
@@ -241,7 +280,7 @@ func (c *consumer) readOwn(ctx context.Context, now time.Time) error {
 
 func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
 	entries, next, gone, err := c.conn.XAutoClaimWithDeleted(ctx, &goredis.XAutoClaimArgs{
-		Stream: c.Stream, Group: c.Group, Consumer: c.name, MinIdle: c.patience(), Start: c.reclaimFrom, Count: readCount,
+		Stream: c.Stream, Group: c.Group, Consumer: c.name, MinIdle: c.abandonedAfter(), Start: c.reclaimFrom, Count: readCount,
 	}).Result()
 	if err != nil {
 		return err

@@ -17,6 +17,18 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+func init() { maxKept = 10 }
+
+func TestIDsAreOrderedAsNumbers(t *testing.T) {
+	want := []string{"0-0", "9-2", "9-10", "10-0", "11-0"}
+	got := slices.Clone(want)
+	slices.Reverse(got)
+	slices.SortFunc(got, compareIDs)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestDeclareNamesTheSettingAtFault(t *testing.T) {
 	url, fields := topology.Secret{Env: "URL"}, []string{"k"}
 	for _, c := range []struct {

@@ -1,9 +1,11 @@
 package redis_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -286,4 +288,45 @@ func TestWrongSettingsAreFatalAndShowNoPassword(t *testing.T) {
 	d := s.bolt(redis.Bolt{Stream: "in"})
 	d.Feed(1, 2)
 	wantFatal(d.AwaitReport(), "WRONGTYPE")
+}
+
+func TestEntriesInStateThatIsNotKeptStayPendingHoweverManyTheyAre(t *testing.T) {
+	const count = 50
+	s := newStore(t)
+	settings := redis.Spout{ReclaimAfter: topology.Duration(time.Second)}
+	tasks := []*jobtest.SpoutDriver{
+		s.spout(settings, jobtest.Volatile(), jobtest.AsTask(0, 2)),
+		s.spout(settings, jobtest.Volatile(), jobtest.AsTask(1, 2)),
+	}
+	opened, emitted := time.Now(), 0
+	readUntil := func(what string, done func() bool) {
+		s.Helper()
+		s.await(what, func() bool {
+			for _, d := range tasks {
+				s.check(d.Next())
+				emitted += len(d.Take())
+				s.check(d.AckAll())
+			}
+			return done()
+		})
+	}
+	// In a real run, a checkpoint lies between the opening and the first ack.
+	readUntil("the tasks to settle", func() bool { return time.Since(opened) > time.Second })
+	for n := range count {
+		s.add(n + 1)
+	}
+	readUntil("the first entries to lie idle", func() bool {
+		pending := s.pending()
+		return emitted >= count && (len(pending) < count || slices.ContainsFunc(pending, func(p goredis.XPendingExt) bool { return p.Idle > 2*time.Second }))
+	})
+
+	// After an error, a consumer reads its pending entries again.
+	s.Stop()
+	s.await("the outage", func() bool { return len(tasks[0].Reported()) > 0 && len(tasks[1].Reported()) > 0 })
+	s.check(s.Start())
+	s.add(count + 1)
+	readUntil("one more", func() bool { return emitted > count })
+	s.check(errors.Join(tasks[0].Close(), tasks[1].Close()))
+	s.same(emitted, count+1)
+	s.same(len(s.pending()), count+1)
 }
