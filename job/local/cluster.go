@@ -173,6 +173,7 @@ func (c *cluster) rollBack(why control.Rollback) {
 	c.orders.Epoch++
 	c.orders.Restarted, c.orders.Agreed = true, control.KeysOf(c.store.Agreed)
 	c.orders.StartDelay, c.orders.Checkpoint, c.before = c.rollbacks.Delay(), c.store.Checkpoint, c.atCheckpoint
+	c.check(c.store.removeUncommitted())
 	c.publish()
 }
 

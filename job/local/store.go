@@ -49,6 +49,8 @@ type store struct {
 
 	mu    sync.Mutex
 	blobs map[string]blob
+	// needed has the blobs of the checkpoint that was last saved.
+	needed []string
 }
 
 type blob struct {
@@ -56,6 +58,8 @@ type blob struct {
 	data []byte
 	put  time.Time
 }
+
+func (b blob) expired(now time.Time) bool { return now.Sub(b.put) >= unusedFor }
 
 func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
@@ -108,10 +112,13 @@ func (s *store) load(spec *topology.Spec, options Options) error {
 		return fmt.Errorf("it has the state of %s, not of %s; use another folder", old.Spec.Name, spec.Name)
 	}
 	s.Run, s.Letters, s.Refused = old.Run, old.Letters, old.Refused
-	if s.Saved, err = old.For(spec, options.DropState); err == nil {
-		options.Log.Info("carrying on from the stored state", "dir", s.dir)
+	s.Saved, err = old.For(spec, options.DropState)
+	if err != nil {
+		return err
 	}
-	return err
+	options.Log.Info("carrying on from the stored state", "dir", s.dir)
+	s.needed = old.Checkpoint.Blobs()
+	return s.removeUncommitted()
 }
 
 func (s *store) close() {
@@ -150,13 +157,17 @@ func nameOf(data []byte) string {
 }
 
 func (s *store) put(data []byte, now time.Time) (name string, err error) {
-	if name = nameOf(data); s.dir != "" {
-		data, err = nil, s.write(name+blobExt, data)
+	name = nameOf(data)
+	if s.dir != "" {
+		if err := s.write(name+blobExt, data); err != nil {
+			return "", err
+		}
+		data = nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.blobs[name] = blob{data, now}
-	return name, err
+	return name, s.remove(func(_ string, b blob) bool { return b.expired(now) })
 }
 
 func (s *store) get(name string) ([]byte, error) {
@@ -183,14 +194,31 @@ func (s *store) commit(commit *control.Commit, now time.Time) (err error) {
 	if err := s.save(); err != nil {
 		return err
 	}
-	needed := s.Checkpoint.Blobs()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.needed = s.Checkpoint.Blobs()
+	return s.remove(func(name string, b blob) bool { return b.expired(now) || slices.Contains(used, name) })
+}
+
+// removeUncommitted is for when tasks start from the last checkpoint, and so know of no other blob.
+func (s *store) removeUncommitted() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.remove(func(string, blob) bool { return true })
+}
+
+// remove deletes the chosen blobs, but for those of the checkpoint. It needs the lock.
+func (s *store) remove(chosen func(name string, b blob) bool) (err error) {
+	needed := make(map[string]bool, len(s.needed))
+	for _, name := range s.needed {
+		needed[name] = true
+	}
 	for name, b := range s.blobs {
-		if slices.Contains(needed, name) || now.Sub(b.put) < unusedFor && !slices.Contains(used, name) {
+		if needed[name] || !chosen(name, b) {
 			continue
 		}
-		if delete(s.blobs, name); s.dir != "" {
+		delete(s.blobs, name)
+		if s.dir != "" {
 			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name+blobExt)))
 		}
 	}

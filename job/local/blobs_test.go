@@ -1,0 +1,60 @@
+package local
+
+import (
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
+)
+
+func TestBlobsThatNoCheckpointGotAreRemovedThoughNoneIsCommitted(t *testing.T) {
+	spec := &topology.Spec{Name: "leaky", Config: topology.Config{Guarantee: topology.ExactlyOnce}}
+	options := Options{StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, err := openStore(spec, options)
+	check(err)
+	put := func(data string, at time.Time) string {
+		name, err := s.put([]byte(data), at)
+		check(err)
+		return name
+	}
+	want := func(when string, names ...string) {
+		t.Helper()
+		got, err := filepath.Glob(filepath.Join(s.dir, "*"+blobExt))
+		check(err)
+		for i, path := range got {
+			got[i] = strings.TrimSuffix(filepath.Base(path), blobExt)
+		}
+		if slices.Sort(names); !slices.Equal(got, names) {
+			t.Errorf("%s: the folder has %.6q, not %.6q", when, got, names)
+		}
+	}
+	now := time.Now()
+	committed, merging := put("committed", now), put("merging", now)
+	shard := control.Shard{Layers: []control.Layer{{Segments: []string{committed}}}}
+	check(s.commit(&control.Commit{Checkpoint: control.Checkpoint{ID: 1, Shards: []control.Shard{shard}}}, now))
+	want("after a commit", committed, merging)
+
+	newCluster(spec, s, options).rollBack(control.Rollback{Epoch: 1, Reason: "a panic"})
+	want("after a rollback", committed)
+
+	put("given up", now)
+	later := put("later", now.Add(unusedFor+time.Second))
+	want("in time", committed, later)
+
+	s.close()
+	s, err = openStore(spec, options)
+	check(err)
+	defer s.close()
+	want("after a crash", committed)
+}
