@@ -75,7 +75,7 @@ func TestMainRunsLocally(t *testing.T) {
 	t.Run("and says what went wrong", func(t *testing.T) {
 		poisoned := proctest.Command(t, program, "poison")
 		poisoned.Dir = t.TempDir()
-		wantEnding(t, poisoned, 3, "1 dead letter is in "+poisoned.Dir+"/dead-letters-")
+		wantEnding(t, poisoned, 3, "1 dead letter is in "+poisoned.Dir+"/gale-dead-letters/dead-letters-")
 		wantEnding(t, proctest.Command(t, program, "fatal"), 1, "error: sink: no such table")
 		wantEnding(t, proctest.Command(t, program, "invalid"), 1, "nowhere")
 	})

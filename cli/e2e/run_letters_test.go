@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -22,4 +23,18 @@ func TestALocalRunFilesItsDeadLettersAndExits3(t *testing.T) {
 	appendToFile(t, input, "worse\n{\"n\":1}\n")
 	wantLetter("worse", "letters", "--dead-letter-dir", "letters")
 	wantNumbers(t, sh.path("numbers"), 2)
+}
+
+func TestARunDoesNotReadTheLastOnesDeadLetters(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.write("in.jsonl", "{\"n\":0}\nbad\n")
+	spec := sh.write("job.yaml", "name: local"+fileSpec("exactly-once", `path: "*.jsonl", format: jsonl`))
+	for range 2 {
+		check(t, os.RemoveAll(sh.path("numbers")))
+		sh.start("run", spec).exits(3)
+		if got := records[object](t, sh.path("numbers")); len(got) != 1 {
+			t.Fatalf("the output is %v", got)
+		}
+	}
 }

@@ -28,7 +28,7 @@ const (
 )
 
 // DeadLetterDirVariable gives a Foreground run its Options.DeadLetterDir. By default that is the state folder, or else
-// the working directory or, if that cannot be written to, the one for temporary files.
+// gale-dead-letters in the working directory or, if that cannot be written to, the folder for temporary files.
 const DeadLetterDirVariable = "GALE_DEAD_LETTER_DIR"
 
 // DeadLettersError is what Foreground returns for a run that ended well, but made dead letters.
@@ -55,7 +55,8 @@ func deadLetterDir() string {
 	if unix.Access(".", unix.W_OK) != nil {
 		return os.TempDir()
 	}
-	return "."
+	// In the working directory itself, a spout that reads *.jsonl would take the letters for input.
+	return "gale-dead-letters"
 }
 
 // Foreground runs a topology as the whole purpose of a process, logging to standard error. The first
