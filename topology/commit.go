@@ -22,6 +22,8 @@ type Batch struct {
 	Shard      int    `json:"shard"`
 	Checkpoint uint64 `json:"checkpoint"`
 	Data       []byte `json:"data"`
+	// Owed marks a restored batch whose bolt, as far as Gale knows, had not published everything when it stopped.
+	Owed bool `json:"-"`
 
 	// Refuse stores records that the outside system will not take as dead letters, and returns once they are safe.
 	// Commit calls it with all of the batch's, in order, before it publishes the rest, and publishes nothing if it

@@ -181,7 +181,7 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 		return err
 	}
 	for _, part := range n.parts() {
-		if err = c.publish(part, batch.Run); err != nil {
+		if err = c.publish(part, batch); err != nil {
 			break
 		}
 	}
@@ -194,11 +194,15 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 	return err
 }
 
-func (c *committer) publish(n note, run string) error {
+func (c *committer) publish(n note, batch topology.Batch) error {
 	if n.Output.Dir == c.folder.dir {
 		return n.publish()
 	}
+	ours := batch.Run == c.task.Run()
 	if _, err := os.Stat(n.Output.staging()); errors.Is(err, fs.ErrNotExist) {
+		if ours && batch.Owed {
+			return fmt.Errorf("they are in %s, which the bolt wrote to before, and which is away; if it is gone for good, give them up with --drop-state %s", n.Output.Dir, c.task.Component())
+		}
 		c.task.Log().Warn("the folder that the bolt wrote to before is gone, so its last lines are taken to have been published", "dir", n.Output.Dir)
 		return nil
 	}
@@ -207,7 +211,7 @@ func (c *committer) publish(n note, run string) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if run == c.task.Run() && !n.Last && !slices.Contains(c.strays, n.Output) {
+	if ours && !n.Last && !slices.Contains(c.strays, n.Output) {
 		c.strays = append(c.strays, n.Output)
 	}
 	return nil

@@ -344,6 +344,20 @@ func TestAnUpdateChangesTheFolder(t *testing.T) {
 	updated.commit(restored)
 }
 
+func TestLinesThatAreOwedWaitForTheFolderThatTheBoltHasLeft(t *testing.T) {
+	absences(t, func(t *testing.T, before string, leave func() func()) {
+		run := jobtest.In(jobtest.NewRun())
+		restored := openExact(t, into(before), run).prepare(1)
+		restored.Owed = true
+		back := leave()
+		updated := openExact(t, into(t.TempDir()), run)
+		wantWaiting(t, updated.Commit(t.Context(), restored), before)
+		back()
+		updated.commit(restored)
+		wantVisible(t, before, records(1))
+	})
+}
+
 func TestACommitWaitsOutAnOutage(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
 	bolt := openExact(t, into(dir))
