@@ -68,16 +68,7 @@ func (t *Cells[V]) tidy() {
 		t.saved, t.encoded = nil, nil
 	}
 	clear(t.saved[:cap(t.saved)])
-	// With no checkpoints, nothing else would free these.
-	if 2*t.deaths > len(t.dirty) {
-		t.deaths, t.dirty = 0, slices.DeleteFunc(t.dirty, func(c *Cell[V]) bool {
-			if c.flags&(live|stored) != 0 {
-				return false
-			}
-			t.forget(c)
-			return true
-		})
-	}
+	t.sweep()
 	if len(t.changed) > 2*t.alive {
 		t.changed = slices.DeleteFunc(t.changed, func(c *Cell[V]) bool {
 			if c.flags&live == 0 {
@@ -86,6 +77,21 @@ func (t *Cells[V]) tidy() {
 			return c.flags&live == 0
 		})
 	}
+}
+
+// sweep frees the cells that were deleted and never stored, once there are enough. Otherwise only a checkpoint would.
+// The call in progress must not have changed the table.
+func (t *Cells[V]) sweep() {
+	if 2*t.deaths <= len(t.dirty) {
+		return
+	}
+	t.deaths, t.dirty = 0, slices.DeleteFunc(t.dirty, func(c *Cell[V]) bool {
+		if c.flags&(live|stored) != 0 {
+			return false
+		}
+		t.forget(c)
+		return true
+	})
 }
 
 func (t *Cells[V]) soil() {

@@ -88,6 +88,8 @@ func (t *Timers) Clock() int64 {
 // whether the call has emitted anything.
 func (t *Timers) Fire(out host.Output, emitted func() bool) error {
 	s, c := t.cells.store, t.queue[0]
+	// At the end of the input, any number fire with no Tidy between them.
+	t.cells.sweep()
 	t.cells.Remove(c)
 	s.firing = true
 	defer func() {
