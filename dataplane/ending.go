@@ -58,8 +58,11 @@ func (b *bolt) advance() time.Time {
 // finish reports whether the task's Finish has succeeded. A checkpoint may come before that of the other tasks has.
 func (t *boltTask) finish() bool {
 	done := catchUp(t, &t.finished, topology.Finisher.Finish)
-	if done && t.bolt.clock.input.Over {
+	if done && t.bolt.clock.input.Over && t.ended != t.progress() {
 		t.ended = t.progress()
+		if left := t.store.Timers(); left > 0 {
+			t.log.Info("the input has ended, so timers that keep being set again fire no more", "timers", left)
+		}
 	}
 	return done
 }

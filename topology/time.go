@@ -60,7 +60,8 @@ const (
 //
 //   - emits, and changes no state; or
 //   - emits, and sets it the same time ahead twice in a row; or
-//   - sets it again more than 32 times.
+//   - sets it again more than 32 times. Calls that only wait, with no emit and no change, do not count, up to
+//     1,000 for a key and about a million for all the task's keys.
 //
 // A call that leaves less state than there was, as when it emits one of several sessions, starts those counts anew.
 type Timers struct {

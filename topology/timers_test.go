@@ -100,7 +100,7 @@ func TestATimerThatIsSetAgainAtTheEndFiresUnlessItIsPeriodic(t *testing.T) {
 		"a beat by the clock":     {func(f firing) { f.emit(); f.own.Set(f.key, f.task.Now().Add(time.Millisecond)) }, 1, 1},
 		"a beat by the watermark": {func(f firing) { f.emit(); f.own.Set(f.key, f.task.Watermark().Add(time.Second)) }, 1, 1},
 		"a beat that counts":      {func(f firing) { *f.count++; f.emit(); f.own.Set(f.key, f.at.Add(time.Second)) }, 2, 1},
-		"a silent beat":           {func(f firing) { f.own.Set(f.key, f.at.Add(time.Second)) }, 33, 1},
+		"a silent beat":           {func(f firing) { f.own.Set(f.key, f.at.Add(time.Second)) }, 1033, 1},
 		"an uneven beat": {func(f firing) {
 			*f.count++
 			f.emit()
@@ -196,5 +196,76 @@ func TestATimerNeverFiresBeforeItsTime(t *testing.T) {
 	}
 	if !slices.Equal(fired, []time.Duration{2 * time.Millisecond, 2 * time.Millisecond, time.Hour, time.Hour}) {
 		t.Fatalf("got %v", fired)
+	}
+}
+
+// polling opens a bolt whose timers look every ten seconds whether a key has been silent for so long.
+func polling(gap time.Duration, clock topology.Clock) func(topology.Task) (topology.Bolt, error) {
+	return func(task topology.Task) (topology.Bolt, error) {
+		seen := topology.NewState[time.Time](task, "seen")
+		var timers *topology.Timers
+		timers = topology.NewTimers(task, "polls", clock, func(key topology.Tuple, at time.Time, out topology.Output) error {
+			if last, _ := seen.Get(key); at.Sub(last) < gap {
+				timers.Set(key, at.Add(10*time.Second))
+				return nil
+			}
+			out.Emit(key.At(0), 0)
+			seen.Delete(key)
+			return nil
+		})
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			seen.Set(in, task.Now())
+			timers.Set(in, task.Now().Add(10*time.Second))
+			return nil
+		}), nil
+	}
+}
+
+func TestASessionThatIsPolledIsCompletedAtTheEndOfTheInput(t *testing.T) {
+	const keys = 100
+	for _, clock := range []topology.Clock{topology.ProcessingTime, topology.Watermarks} {
+		d := openBolt(t, polling(30*time.Minute, clock), withTime...)
+		for key := range keys {
+			d.Feed(key, 0)
+		}
+		if err := d.Finish(); err != nil {
+			t.Fatal(err)
+		}
+		if got := len(d.Take()); got != keys {
+			t.Errorf("in event time %v: %d sessions of %d", clock, got, keys)
+		}
+	}
+}
+
+func TestAKeyWithManyTimersHasEachPutOff(t *testing.T) {
+	const items = 100
+	d := openBolt(t, func(task topology.Task) (topology.Bolt, error) {
+		// Each item is warned of when it is due, and given up an hour later.
+		warned := topology.NewTable[int64, bool](task, "warned")
+		var timers *topology.Timers
+		timers = topology.NewTimers(task, "due", topology.Watermarks, func(key topology.Tuple, at time.Time, out topology.Output) error {
+			item := at.UnixMilli() % time.Hour.Milliseconds()
+			out.Emit(key.At(0), item)
+			if was, _ := warned.Get(key, item); was {
+				warned.Delete(key, item)
+				return nil
+			}
+			warned.Set(key, item, true)
+			timers.Set(key, at.Add(time.Hour))
+			return nil
+		})
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			timers.Set(in, time.UnixMicro(in.Int("micros")))
+			return nil
+		}), nil
+	}, withTime...)
+	for item := range items {
+		d.Feed("a", 1000*item)
+	}
+	if err := d.Finish(); err != nil {
+		t.Fatal(err)
+	}
+	if got := len(d.Take()); got != 2*items {
+		t.Fatalf("%d emits, want %d", got, 2*items)
 	}
 }

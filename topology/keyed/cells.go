@@ -28,6 +28,8 @@ const (
 	borrowed
 	// parked says that a timer is not due, although its input has ended.
 	parked
+	// original says that a timer was set before its input ended.
+	original
 )
 
 // Cell is one record in memory.

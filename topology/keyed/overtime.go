@@ -7,8 +7,13 @@ import (
 	"github.com/galestream/gale/topology/wire"
 )
 
-// maxOvertime is how often in a row a key's timer may be set again past the end, unless it uses up state as it goes.
-const maxOvertime = 32
+const (
+	// maxOvertime is how often in a row a key's timer may be set again past the end, unless it uses up state as it goes.
+	maxOvertime = 32
+	// A wait is a firing that neither emits nor changes a value, as when it looks whether a session is over. So many
+	// in a row for one key, and so many in all for a table, do not count towards maxOvertime.
+	maxKeyWaits, maxWaits = 1000, 1 << 20
+)
 
 // ending is a table of timers whose input has ended.
 //
@@ -20,14 +25,15 @@ type ending struct {
 	last, horizon int64
 	// chains is by key.
 	chains map[string]chain
+	waits  int
 }
 
 // chain follows the firings of one key that have set timers in overtime.
 type chain struct {
 	// next is the time that the last firing set in its own table, and step is how far ahead that was.
 	next, step int64
-	// growth is the bytes that they have added to the state. length counts them since growth was at its least.
-	growth, least, length int
+	// growth is the bytes that they have added to the state. length and waits count them since growth was at its least.
+	growth, least, length, waits int
 }
 
 // Expedite makes all the timers of one kind due, because their input has ended.
@@ -47,7 +53,7 @@ func (s *Store) Expedite(event bool) {
 		}
 		t.ending = &ending{last: last, horizon: last, chains: map[string]chain{}}
 		for _, c := range t.queue {
-			c.flags &^= parked
+			c.flags = c.flags&^parked | original
 			t.ending.horizon = max(t.ending.horizon, c.time)
 		}
 		heap.Init(&t.queue)
@@ -64,22 +70,33 @@ type newTimer struct {
 func (t *Timers) judgeOvertime(fired *Cell[struct{}], emitted bool) {
 	s := t.cells.store
 	changed, growth := s.effect()
-	var past chain
-	if t.ending != nil {
-		past = t.ending.chains[fired.Key()]
+	// The other clock's input may have ended before this one's.
+	e := t.ending
+	if e == nil {
+		e = &ending{chains: map[string]chain{}}
 	}
-	now := chain{growth: past.growth + growth, least: past.least, length: past.length + 1}
-	if now.growth < now.least {
-		now.least, now.length = now.growth, 0
+	past := e.chains[fired.Key()]
+	now := chain{growth: past.growth + growth, least: past.least, length: past.length, waits: past.waits}
+	shrank := now.growth < now.least
+	switch {
+	case shrank:
+		now.least, now.length, now.waits = now.growth, 0, 0
+	case fired.flags&original != 0:
+		// A key may have any number of these.
+	case !emitted && !changed && now.waits < maxKeyWaits && e.waits < maxWaits:
+		now.waits++
+		e.waits++
+	default:
+		now.length++
 	}
 	for _, timer := range s.overtime {
-		c, periodic := timer.cell, now.length > maxOvertime
+		c, periodic := timer.cell, now.length >= maxOvertime
 		if c.flags&live == 0 {
 			continue
 		}
 		if timer.table == t {
 			now.next, now.step = c.time, c.time-fired.time
-			steady := past.next == fired.time && past.step == now.step && now.length > 0
+			steady := past.next == fired.time && past.step == now.step && !shrank
 			periodic = periodic || emitted && (!changed || steady)
 		}
 		if periodic {
@@ -89,9 +106,7 @@ func (t *Timers) judgeOvertime(fired *Cell[struct{}], emitted bool) {
 			timer.table.ending.horizon = max(timer.table.ending.horizon, c.time)
 		}
 	}
-	if t.ending != nil {
-		t.ending.chains[fired.Key()] = now
-	}
+	e.chains[fired.Key()] = now
 }
 
 // effect reports whether the call in progress has changed any value, and how many bytes that has added. Timers do not count.

@@ -10,8 +10,8 @@ import (
 )
 
 // endBeats ends the input of so many keys, each with a timer that only sets itself again. It returns how often they
-// fired, and the most cells that their table had in memory.
-func endBeats(t testing.TB, keys int) (calls, cells int) {
+// fired, and the most cells that their table had in memory. The table has so many waits left.
+func endBeats(t *testing.T, keys, waits int) (calls, cells int) {
 	s := NewStore(&host.Stream{}, 0, 1, func(string) iter.Seq[Record] { return slices.Values([]Record{}) })
 	var timers *Timers
 	timers, err := NewTimers(s, "beats", true, func(_ host.Tuple, at int64, _ host.Output) error {
@@ -28,6 +28,7 @@ func endBeats(t testing.TB, keys int) (calls, cells int) {
 	}
 	s.Watermark = Forever
 	s.Expedite(true)
+	timers.ending.waits = maxWaits - waits
 	for s.Due() != nil {
 		if err := timers.Fire(host.Output{}, func() bool { return false }); err != nil {
 			t.Fatal(err)
@@ -39,15 +40,14 @@ func endBeats(t testing.TB, keys int) (calls, cells int) {
 
 func TestTimersThatHaveFiredAtTheEndAreFreed(t *testing.T) {
 	const keys = 10
-	if _, cells := endBeats(t, keys); cells > 3*keys {
+	if _, cells := endBeats(t, keys, maxWaits); cells > 3*keys {
 		t.Fatalf("%d timers took %d cells", keys, cells)
 	}
 }
 
-func BenchmarkEndOfBeats(b *testing.B) {
-	for b.Loop() {
-		calls, cells := endBeats(b, 100_000)
-		b.ReportMetric(float64(calls), "calls")
-		b.ReportMetric(float64(cells), "cells")
+func TestTheKeysOfATableShareItsWaits(t *testing.T) {
+	const keys, waits = 10, 500
+	if calls, _ := endBeats(t, keys, waits); calls != keys*(1+maxOvertime)+waits {
+		t.Fatalf("%d timers fired %d times", keys, calls)
 	}
 }

@@ -32,7 +32,7 @@ func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at i
 			return
 		}
 		c.time, _ = wire.ToInt([]byte(c.Sub()))
-		c.flags &^= parked
+		c.flags &^= parked | original
 		heap.Push(&t.queue, c)
 		if s.firing && t.ending != nil && c.time > t.ending.last {
 			s.overtime = append(s.overtime, newTimer{t, c})
@@ -126,6 +126,14 @@ func (s *Store) NextTimer(event bool) int64 {
 		}
 	}
 	return next
+}
+
+// Timers is the number of timers that are set.
+func (s *Store) Timers() (n int) {
+	for _, t := range s.timers {
+		n += len(t.queue)
+	}
+	return n
 }
 
 // timerQueue is a heap by time, and then by key so that the order is the same in every run. Parked timers come last.
