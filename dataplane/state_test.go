@@ -121,14 +121,14 @@ func TestSessionsEndWithTheInputAndSoDoesABeat(t *testing.T) {
 }
 
 // update replaces the topology's code and spec, and waits for the outcome.
-func (r *rig) update(b *topology.Builder) *fsm.Update {
+func (r *rig) update(b *topology.Builder, drop ...string) *fsm.Update {
 	r.t.Helper()
 	built, err := b.Build()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 	old := r.code
-	r.apply(fsm.Command{Replace: &fsm.Replace{Job: fsm.Job{Spec: built.Spec}}})
+	r.apply(fsm.Command{Replace: &fsm.Replace{Job: fsm.Job{Spec: built.Spec}, Drop: drop}})
 	r.reschedule(built.Code, built.Spec.Workers)
 	r.await("the end of the trial", func() bool { return !r.topology().Update.Is(fsm.OnTrial) })
 	if r.topology().Update.Is(fsm.Undone) {

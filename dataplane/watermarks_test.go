@@ -206,3 +206,23 @@ func TestTheTimesOfTuplesFromACheckpointCountInABolt(t *testing.T) {
 	r.await("the windows", func() bool { return len(out.read()) == 2 })
 	out.want(t, "100 1", "200 1")
 }
+
+func TestInputThatIsReadAgainIsNotLateForItsOldTimes(t *testing.T) {
+	t.Parallel()
+	l := &logs{naming: "at open"}
+	l.add(0, 10, 110, 210)
+	l.mayIdle.Store(true)
+	b, out := windowsOver(l, true)
+	r := start(t, b)
+	r.await("the windows", func() bool { return len(out.read()) == 2 })
+	l.mu.Lock()
+	l.times[0] = nil
+	l.mu.Unlock()
+
+	b, out = windowsOver(l, true)
+	r.update(b, "logs", "window")
+	r.await("an idle source", func() bool { shown := r.figures("relay").Time; return shown != nil && shown.Idle })
+	l.add(0, 10, 11, 110)
+	r.await("a window", func() bool { return len(out.read()) == 1 || r.topology().Status() == fsm.Failed })
+	out.want(t, "100 2")
+}

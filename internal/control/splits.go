@@ -1,5 +1,11 @@
 package control
 
+import (
+	"slices"
+
+	"github.com/galestream/gale/topology"
+)
+
 // SourceTimes is how far event time has come in a source of watermarks: a spout's task, or a bolt's executor. It is
 // part of a stored format. Times are milliseconds since 1970, before the lag is taken off.
 type SourceTimes struct {
@@ -27,4 +33,26 @@ type SplitTime struct {
 	Future int      `json:"future,omitempty"`
 	// Floor is a time that counts while it is idle, which it took over when the number of tasks changed.
 	Floor *int64 `json:"floor,omitempty"`
+}
+
+// keepsTime reports whether the times that a source had still hold in the next version. They do not if it takes them
+// from another field, or if it or a spout upstream is gone, since the input may then start again from an earlier time.
+func keepsTime(old, next *topology.Spec, source string, gone map[string]bool) bool {
+	was, is := old.Component(source), next.Component(source)
+	if was == nil || is == nil || was.EventTime == nil || is.EventTime == nil || was.EventTime.Field != is.EventTime.Field {
+		return false
+	}
+	upstream := []string{source}
+	for i := 0; i < len(upstream); i++ {
+		c := old.Component(upstream[i])
+		if gone[c.ID] && len(c.Inputs) == 0 {
+			return false
+		}
+		for _, in := range c.Inputs {
+			if old.Component(in.From) != nil && !slices.Contains(upstream, in.From) {
+				upstream = append(upstream, in.From)
+			}
+		}
+	}
+	return !gone[source]
 }
