@@ -61,7 +61,7 @@ func (s *spout) saveTimes() (times []control.SourceTimes) {
 		if s.component.EventTime == nil || t.exhausted {
 			continue
 		}
-		if splits := watermark.Save(t.splits.all); len(splits) > 0 {
+		if splits := watermark.Save(t.splits.all, t.Count()); len(splits) > 0 {
 			times = append(times, control.SourceTimes{Component: s.Component, Tasks: t.taskRange(), Splits: splits})
 		}
 	}
@@ -105,7 +105,7 @@ func (b *bolt) saveTimes() []control.SourceTimes {
 	if b.clock.splits == nil {
 		return nil
 	}
-	splits := watermark.Save(maps.All(b.namedSplits()))
+	splits := watermark.Save(maps.All(b.namedSplits()), len(b.component.executors))
 	if len(splits) == 0 {
 		return nil
 	}

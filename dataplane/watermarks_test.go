@@ -226,3 +226,24 @@ func TestInputThatIsReadAgainIsNotLateForItsOldTimes(t *testing.T) {
 	r.await("a window", func() bool { return len(out.read()) == 1 || r.topology().Status() == fsm.Failed })
 	out.want(t, "100 2")
 }
+
+func TestTheTimesInACheckpointDoNotGrowWithTheSquareOfTheTasks(t *testing.T) {
+	t.Parallel()
+	const n, tasks = 5000, 24
+	b := exactly(1)
+	var gate atomic.Int64
+	gate.Store(n)
+	gatedNumbers(b, 2*n, &gate)
+	b.BoltFunc("spread", forward).Shuffle("numbers").Fields("n").Parallelism(tasks)
+	b.BoltFunc("relay", forward).ByFields("spread", "n").Fields("n").Parallelism(tasks).EventTime(topology.EventTime{Field: "n", Lag: topology.Duration(time.Hour)})
+	hundreds(b, "relay")
+	r := start(t, b)
+	r.awaitPosition(n)
+	splits := 0
+	for _, source := range r.topology().Checkpoint.Shards[0].Times {
+		splits += len(source.Splits)
+	}
+	if splits < tasks || splits > 4*tasks {
+		t.Fatalf("%d tasks have stored %d splits", tasks, splits)
+	}
+}

@@ -9,13 +9,14 @@ import (
 	"github.com/galestream/gale/topology/keyed"
 )
 
-// maxSaved bounds the splits of one source in a checkpoint. One that is left out holds time back after a restore
-// until it has had a few records or is idle, so that only delays results.
-const maxSaved = 256
+// maxSaved bounds the active splits of one component in a checkpoint, which go into every Raft entry. One that is left
+// out holds time back after a restore until it has had a few records or is idle, so that only delays results.
+const maxSaved = 64
 
 // Save returns what a checkpoint keeps of a source's splits. Of those that are idle that is only the one furthest
-// ahead, since no other can move the watermark. It is the same for as long as the splits are.
-func Save(splits iter.Seq2[string, *Split]) []control.SplitTime {
+// ahead, since no other can move the watermark. It is the same for as long as the splits are. The component has so
+// many sources, which share maxSaved, but each keeps its split that is furthest ahead.
+func Save(splits iter.Seq2[string, *Split], sources int) []control.SplitTime {
 	var active, idle []control.SplitTime
 	for name, s := range splits {
 		saved := control.SplitTime{Name: name, Idle: s.idleSince != 0, High: s.high, Recent: s.recent, Future: s.future}
@@ -31,7 +32,7 @@ func Save(splits iter.Seq2[string, *Split]) []control.SplitTime {
 		}
 	}
 	slices.SortFunc(active, furthestFirst)
-	return append(active[:min(len(active), maxSaved)], idle...)
+	return append(active[:min(len(active), max(1, maxSaved/sources))], idle...)
 }
 
 func furthestFirst(a, b control.SplitTime) int {

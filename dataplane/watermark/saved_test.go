@@ -25,7 +25,7 @@ func TestARestoredSplitKeepsUpWithAnUnbrokenOneAndNeverPassesIt(t *testing.T) {
 				restored.Rest(now)
 			},
 			"restore": func(*rapid.T) {
-				saved := Save(maps.All(map[string]*Split{"": restored}))
+				saved := Save(maps.All(map[string]*Split{"": restored}), 1)
 				restored = NewSplit(lag, keyed.Never)
 				for _, old := range saved {
 					restored.Resume(old)
@@ -43,14 +43,14 @@ func TestARestoredSplitKeepsUpWithAnUnbrokenOneAndNeverPassesIt(t *testing.T) {
 
 func TestWhatIsSavedIsBoundedAndHasTheSplitsFurthestAhead(t *testing.T) {
 	splits := map[string]*Split{}
-	for i := range int64(4 * maxSaved) {
+	for i := range int64(1024) {
 		s := NewSplit(0, keyed.Never)
 		if s.Observe(i, now); i%2 == 0 {
 			s.Rest(now)
 		}
 		splits[fmt.Sprint(i)] = s
 	}
-	saved := Save(maps.All(splits))
+	saved := Save(maps.All(splits), 1)
 	if len(saved) != maxSaved+1 || saved[0].Name != "1023" || saved[maxSaved].Name != "1022" {
 		t.Fatalf("%d were saved, from %+v to %+v", len(saved), saved[0], saved[len(saved)-1])
 	}
