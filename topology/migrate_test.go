@@ -123,6 +123,9 @@ func TestAChangeOfTypeThatLosesNothingIsTaken(t *testing.T) {
 		Total string
 		total
 	}
+	type interned struct {
+		From, To string `msgpack:",intern"`
+	}
 	for _, c := range []struct {
 		old, next version
 		want      string
@@ -140,6 +143,7 @@ func TestAChangeOfTypeThatLosesNothingIsTaken(t *testing.T) {
 		}](), "{7}"},
 		{storing(shadowed{"x", total{7}}), reading[shadowed](), "{x {7}}"},
 		{storing(positions[int8]{Total: 7}), reading[positions[int]](), "{{} 7}"},
+		{storing(interned{"Oslo", "Oslo"}), reading[interned](), "{Oslo Oslo}"},
 		{storing(float32(0.5)), reading[float64](), "0.5"},
 		{storing(2.0), reading[int](), "2"},
 		{storing([2]int{1, 2}), reading[[]uint16](), "[1 2]"},

@@ -123,6 +123,10 @@ func (f *fitting) checkPositions(fields []field, body []byte) error {
 }
 
 func (f *fitting) checkField(known field, value []byte) error {
+	// This refers to an earlier string of the value, and so cannot be decoded alone.
+	if wire.KindOf(value) == wire.Extension && slices.Contains(known.Options, "intern") {
+		return nil
+	}
 	f.path = append(f.path, known.Key)
 	err := f.check(known.shape, value)
 	f.path = f.path[:len(f.path)-1]
