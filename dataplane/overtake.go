@@ -63,11 +63,11 @@ func (c *checkpoints) inProgress() uint64 {
 	return 0
 }
 
-// mustWait reports whether something has to come before the next new tuple: credit that was overdrawn, or
-// tuples from a checkpoint that are still to be executed.
+// mustWait reports whether something has to come before the next new tuple: credit that was overdrawn, tuples
+// from a checkpoint that are still to be executed, or a retry that is due.
 func (x *exact) mustWait(now time.Time) bool {
 	due := x.retries.NextDue()
-	return x.bolt.out.overdrawn() || !due.IsZero() && !now.Before(due)
+	return x.bolt.out.overdrawn() || len(x.restored) > 0 || !due.IsZero() && !now.Before(due)
 }
 
 // overtake takes a late checkpoint between two tuples of a batch, if all its barriers have arrived.
@@ -78,7 +78,11 @@ func (x *exact) overtake() {
 	if id == 0 || id != b.out.late.Load() || x.failed || frame.Phase(b.phase.Load()) > frame.Draining {
 		return
 	}
-	if x.aligning != 0 && x.aligning != id {
+	// A later barrier says that the checkpoint has been aborted.
+	if x.aligning > id {
+		return
+	}
+	if x.aligning != 0 && x.aligning < id {
 		x.release()
 	}
 	batches, complete := b.batchesBefore(id)
@@ -141,7 +145,8 @@ func (b *bolt) appendCopies(queued []input, c *frame.Cursor, from *sender) (_ []
 			return nil, false
 		}
 		in := view(stream, c.Source.Task(), slices.Concat(c.Values...))
-		queued = append(queued, input{task: b.bolts[c.Target], in: in, round: c.Replay(), order: b.nextOrder()})
+		t := b.bolts[c.Target]
+		queued = append(queued, input{task: t, in: in, seen: t.watermark, round: c.Replay(), order: b.nextOrder()})
 	}
 	return queued, c.Err == nil
 }
