@@ -179,7 +179,7 @@ func (b *bolt) awaitProgress() (early bool) {
 	if !b.await(func() bool { return b.child != child || b.feed.halfFree() || b.overdue() || slow() }) || b.child != child {
 		return false
 	}
-	b.feed.adapt(time.Since(since))
+	b.feed.adapt(time.Since(since), b.checkpoints && !child.owesNothing.Load())
 	return slow()
 }
 
@@ -219,8 +219,8 @@ func (b *bolt) awaitChild(flush bool) {
 	b.await(func() bool { return b.child != child || b.feed.passed >= last })
 }
 
-// Flush waits for the child, which may emit or write after it acks. If it does neither, a checkpoint need not wait
-// long, since it stores the tuples that are still held.
+// Flush waits for the child, which may emit or write after it acks. If it is known to do neither, a checkpoint need
+// not wait long, since it stores the tuples that are still held.
 func (b *bolt) Flush(topology.Output) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -233,7 +233,7 @@ func (b *bolt) Flush(topology.Output) error {
 	last, giveUp := b.feed.sent, time.Now().Add(flushPatience)
 	defer time.AfterFunc(flushPatience, func() { ring(b.changed) }).Stop()
 	b.await(func() bool {
-		return b.child != child || b.feed.passed >= last || !child.needsFlush.Load() && !time.Now().Before(giveUp)
+		return b.child != child || b.feed.passed >= last || child.owesNothing.Load() && !time.Now().Before(giveUp)
 	})
 	return nil
 }

@@ -5,8 +5,9 @@ import "time"
 const (
 	minWindow = 16
 	maxWindow = 1024
-	// minBarrierWindow takes the place of minWindow where a checkpoint waits for the child to get through it.
+	// These take their places where a checkpoint waits for the child to get through the window.
 	minBarrierWindow = 2
+	maxBarrierWindow = 256
 	// The window grows while the child gets through half of it within briskWait, and shrinks past slowWait.
 	briskWait = 25 * time.Millisecond
 	slowWait  = 250 * time.Millisecond
@@ -67,11 +68,14 @@ func (f *feed) unread() int64  { return f.sent - f.passed }
 func (f *feed) full() bool     { return f.unread() >= f.window }
 func (f *feed) halfFree() bool { return f.unread() <= f.window/2 }
 
-// adapt is told how long a full window took to become half free.
-func (f *feed) adapt(waited time.Duration) {
+// adapt is told how long a full window took to become half free, and whether checkpoints have to wait for the child.
+func (f *feed) adapt(waited time.Duration, holdsBarriers bool) {
 	if waited < briskWait {
 		f.window = min(2*f.window, maxWindow)
 	} else if waited > slowWait {
 		f.window = max(f.window/2, f.least)
+	}
+	if holdsBarriers {
+		f.window = min(f.window, maxBarrierWindow)
 	}
 }

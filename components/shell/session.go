@@ -31,9 +31,9 @@ type session struct {
 
 	// started says that the child has answered more than the handshake, and expected that it owes a message.
 	started, expected atomic.Bool
-	// needsFlush says that a bolt's child may have work left for tuples that it has acked: it has said so, or
-	// has emitted with no anchor.
-	needsFlush atomic.Bool
+	// owesNothing says that a bolt's child has no work left for tuples that it has acked: it has said so, and
+	// has made no emit without an anchor.
+	owesNothing atomic.Bool
 	// turns counts the starts and ends of handling a message, so it is odd while the child is kept waiting.
 	turns atomic.Uint64
 
@@ -230,9 +230,7 @@ func (s *session) read(r role) error {
 			s.task.Report(s.measure(&m))
 		case m.Command == "":
 			greeted = true
-			if m.Flush {
-				s.needsFlush.Store(true)
-			}
+			s.owesNothing.Store(m.NoFlush)
 		case s.ctx.Err() != nil:
 		case m.Command == "error":
 			last = &reported{m.Text}

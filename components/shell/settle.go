@@ -159,7 +159,7 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 		}
 	}
 	if len(anchors) == 0 {
-		s.needsFlush.Store(true)
+		s.owesNothing.Store(false)
 	}
 	b.mu.Unlock()
 	if late {

@@ -63,12 +63,13 @@ func (w *tripwire) Prepare() ([]byte, error) {
 	return nil, nil
 }
 
-// The tuples in the child's pipe alone take longer than the test may.
+// The queue takes longer than the test may. So does the pipe alone, of the child that no checkpoint has to wait for.
 func TestCheckpointsGoOnWhenAChildTurnsSlow(t *testing.T) {
 	t.Parallel()
 	const count, slowFrom = 20_000, 12_000
 	for name, command := range map[string]func(*testing.T) []string{
 		"ours":    func(*testing.T) []string { return ours("Tiring") },
+		"flusher": func(*testing.T) []string { return ours("TiringFlusher") },
 		"pystorm": func(t *testing.T) []string { return pystorm(t, "Tiring") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -98,6 +99,13 @@ func TestCheckpointsGoOnWhenAChildTurnsSlow(t *testing.T) {
 
 func TestACheckpointWaitsForASlowChildThatWritesInFlush(t *testing.T) {
 	t.Parallel()
+	for name, command := range map[string][]string{"ours": ours("Buffering"), "no library": {"python3", "buffering.py"}} {
+		t.Run(name, func(t *testing.T) { testWritesInFlush(t, command) })
+	}
+}
+
+func testWritesInFlush(t *testing.T, command []string) {
+	t.Parallel()
 	const count = 3
 	r := newRig(t)
 	r.Config.Guarantee, r.Config.CheckpointInterval = topology.ExactlyOnce, seconds(0.05)
@@ -109,7 +117,7 @@ func TestACheckpointWaitsForASlowChildThatWritesInFlush(t *testing.T) {
 			}
 		}}, nil
 	}).Fields("n")
-	r.UseBolt("child", shell.Bolt{Command: ours("Buffering"), Env: r.env}).Shuffle("source")
+	r.UseBolt("child", shell.Bolt{Command: command, Env: r.env}).Shuffle("source")
 	r.run()
 	if n := early.Load(); n != nil {
 		t.Errorf("a checkpoint covered %d before the child had written it", n)

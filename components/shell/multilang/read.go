@@ -26,8 +26,8 @@ type Message struct {
 	// Command is empty in the reply to the handshake, which has PID.
 	Command string
 	PID     bool
-	// Flush is Gale's own key in that reply. It asks that no checkpoint pass the child before it has been flushed.
-	Flush bool
+	// NoFlush is for "flush": false in that reply, which is Gale's own. The child owes nothing to tuples that it has acked.
+	NoFlush bool
 	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
 	ID string
 
@@ -136,7 +136,7 @@ func (m *Message) set(key []byte, p *parser) {
 	case "pid":
 		m.PID = p.value(0) != nil
 	case "flush":
-		m.Flush = p.value(0) == true
+		m.NoFlush = p.value(0) == false
 	case "id":
 		p.value(0)
 		m.ID = string(p.text[start:p.at])

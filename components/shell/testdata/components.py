@@ -64,24 +64,35 @@ class Echo(gale.Bolt):
 class Tiring(gale.Bolt):
     """Emits its input: from conf["from"] on slowly, until the file "mended" is there."""
 
+    pause = 0.25
+
     def process(self, tup):
         if tup[0] >= self.conf["from"] and not Path(os.environ["SCRATCH"], "mended").exists():
             Path(os.environ["SCRATCH"], "slow").touch()
-            time.sleep(0.25)
+            time.sleep(self.pause)
         self.emit(*tup)
 
 
+class TiringFlusher(Tiring):
+    """Has checkpoints wait for it."""
+
+    pause = 0.02
+
+    def flush(self):
+        pass
+
+
 class Buffering(gale.Bolt):
-    """Acks slowly, and writes to the file "written" only when it is flushed."""
+    """Acks at once, and writes slowly to the file "written" when it is flushed."""
 
     def open(self):
         self.lines = []
 
     def process(self, tup):
-        time.sleep(0.7)
         self.lines.append(f"{tup[0]}\n")
 
     def flush(self):
+        time.sleep(1 if self.lines else 0)
         with open(Path(os.environ["SCRATCH"], "written"), "a") as file:
             file.writelines(self.lines)
         self.lines = []

@@ -76,7 +76,7 @@ class Tiring(pystorm.Bolt):
     def process(self, tup):
         if tup.values.n >= self.storm_conf["from"] and not Path(os.environ["SCRATCH"], "mended").exists():
             Path(os.environ["SCRATCH"], "slow").touch()
-            time.sleep(0.25)
+            time.sleep(0.02)
         self.emit(tup.values)
 
 
