@@ -33,6 +33,7 @@ type exact struct {
 	staged   staged
 	attempts attempts
 	retries  *ack.Retries
+	restored []*ack.Record
 	letters  []letter
 	replays  replays
 	debts    debts

@@ -123,7 +123,7 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 		c.heldBack.Store(seen != keyed.Forever || sent != keyed.Forever)
 	}
 	for _, t := range b.bolts {
-		t.setWatermark(min(c.input.Time, seen))
+		t.setWatermark(min(max(c.input.Time, t.watermark), seen))
 	}
 	if wakeAt = b.fireTimers(now); b.timersAreDue() {
 		c.stale = true
@@ -190,7 +190,7 @@ func (b *bolt) showTime(time int64) {
 
 func (t *boltTask) setWatermark(time int64) {
 	if t.store.Watermark = max(t.store.Watermark, time); t.store.Watermark != keyed.Forever {
-		t.watermark = t.store.Watermark
+		t.watermark = max(t.watermark, t.store.Watermark)
 	}
 }
 

@@ -120,21 +120,28 @@ func (x *exact) retry(now time.Time) (wakeAt time.Time) {
 	if b.out.overdrawn() {
 		return wakeAt
 	}
-	// A restore can bring minutes of work, which must not hold up the next checkpoint.
 	for r := x.retries.Due(now); r != nil; r = x.retries.Due(now) {
-		in := r.ID.(input)
-		if in.round != 0 && in.round < b.run.orders.Load().ReplayRound {
-			x.retries.Succeed(r, now) // It is a letter that has been discarded since.
-			continue
-		}
-		in.task.executeAgain(r)
+		x.executeStored(r, now)
 		if b.interrupted.Load() {
 			break
 		}
 	}
+	if !b.out.overdrawn() {
+		wakeAt = earliest(wakeAt, x.executeRestored(now))
+	}
 	b.retrying.Store(int64(x.retries.Len()))
 	b.down.Store(x.retries.Down())
 	return earliest(wakeAt, x.retries.NextDue())
+}
+
+// executeStored executes a tuple that has waited, unless it is a letter that has been discarded since.
+func (x *exact) executeStored(r *ack.Record, now time.Time) {
+	in := r.ID.(input)
+	if in.round != 0 && in.round < x.bolt.run.orders.Load().ReplayRound {
+		x.retries.Succeed(r, now)
+		return
+	}
+	in.task.executeAgain(r)
 }
 
 func (t *boltTask) executeAgain(r *ack.Record) {
@@ -177,16 +184,19 @@ func (x *exact) admit(now time.Time) (ok bool, again time.Time) {
 	return true, again
 }
 
-// unsettled reports whether any tuple is held or waits for a retry.
+// unsettled reports whether any tuple is held, or waits for a retry or since a restore.
 func (x *exact) unsettled() bool {
 	x.bolt.out.mu.Lock()
 	defer x.bolt.out.mu.Unlock()
-	return x.retries.Len()+x.attempts.open.Len() > 0
+	return len(x.restored)+x.retries.Len()+x.attempts.open.Len() > 0
 }
 
 // holdBack returns the least watermarks of the tuples that are not done with.
 func (x *exact) holdBack() (seen, sent int64) {
 	seen, sent = keyed.Forever, keyed.Forever
+	if len(x.restored) > 0 {
+		seen, sent = x.restored[0].ID.(input).seen, keyed.Never
+	}
 	for r := range x.retries.All() {
 		seen, sent = min(seen, r.ID.(input).seen), min(sent, r.ID.(input).sent)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/topology"
@@ -25,6 +24,8 @@ type storedInput struct {
 	Values   []byte   `json:"values"`
 	Attempts int      `json:"attempts"`
 	Round    uint32   `json:"round,omitempty"`
+	// Watermark is the one that the tuple is to meet. If it is nil, that is its task's.
+	Watermark *int64 `json:"watermark,omitempty"`
 }
 
 // saveUnsettled stores each tuple under its key, so that it moves with the state that it is for.
@@ -34,7 +35,7 @@ func (x *exact) saveUnsettled(held []*attempt) {
 			t.unsettled.Remove(c)
 		}
 	}
-	records := slices.Collect(x.retries.All())
+	records := slices.AppendSeq(slices.Clone(x.restored), x.retries.All())
 	for _, a := range held {
 		records = append(records, recordOf(a.input, a.record))
 	}
@@ -52,21 +53,29 @@ func (x *exact) saveUnsettled(held []*attempt) {
 		if in.Stream.Keyed && t.store.Owns(t.store.Key(in)) {
 			key = t.store.Key(in)
 		}
-		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = storedInput{in.Stream.Component, in.Stream.Name, in.Stream.Fields, r.Values, r.Attempts, round}
+		stored := storedInput{in.Stream.Component, in.Stream.Name, in.Stream.Fields, r.Values, r.Attempts, round, nil}
+		if x.bolt.run.timed {
+			stored.Watermark = new(min(max(r.ID.(input).seen, t.store.Watermark), t.watermark))
+		}
+		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = stored
 	}
 }
 
 // restoreUnsettled queues what saveUnsettled stored.
 func (x *exact) restoreUnsettled(t *boltTask) {
 	cells := slices.SortedFunc(t.unsettled.All(), func(a, b *keyed.Cell[storedInput]) int { return cmp.Compare(a.Sub(), b.Sub()) })
-	start := time.Now().Add(-time.Duration(len(cells)))
-	for i, c := range cells {
+	var records []*ack.Record
+	for _, c := range cells {
 		stored := c.Value
 		if !wire.Holds(stored.Values, len(stored.Fields)) {
 			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
 			return
 		}
-		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, round: stored.Round, order: x.bolt.nextOrder()}
+		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, round: stored.Round}
+		// A stream that has ended stays so while its letters are replayed.
+		if stored.Watermark != nil && in.seen != keyed.Forever {
+			in.seen = *stored.Watermark
+		}
 		r := &ack.Record{Values: stored.Values, Attempts: stored.Attempts, Replayed: stored.Round != 0}
 		stream, values, err := x.fitStored(stored)
 		if err != nil {
@@ -77,8 +86,13 @@ func (x *exact) restoreUnsettled(t *boltTask) {
 		in.in = view(stream, t.Tasks(stored.Source)[0], values)
 		in.in.Receiver = t.Component()
 		r.ID, r.Values = in, values
-		x.retries.Again(r, start.Add(time.Duration(i)))
+		if stream.Keyed && x.bolt.component.Declared.Stateful && !t.store.Owns(t.store.Key(in.in)) {
+			x.giveUp(in, r, "it was queued for another task when an update changed the bolt's grouping; replay it")
+			continue
+		}
+		records = append(records, r)
 	}
+	x.queueRestored(t, records)
 }
 
 // fitStored returns the stream of a stored tuple, and its values for the fields that the stream has now.
