@@ -161,3 +161,41 @@ func TestAReplayGetsOnWithinABatchAndKeepsEachLetterOnceThroughACrash(t *testing
 		}
 	})
 }
+
+func TestAReplayFreesASpoutThatAFullStoreHasStopped(t *testing.T) {
+	t.Parallel()
+	var gate atomic.Int64
+	var mended atomic.Bool
+	b := topology.New("exact")
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return &bulky{gate: &gate}, nil }).Fields("bulk")
+	b.BoltFunc("picky", func(topology.Tuple, topology.Output) error {
+		if mended.Load() {
+			return nil
+		}
+		return topology.BadRecord(errors.New("not yet"))
+	}).Shuffle("numbers")
+	r := start(t, b)
+	gate.Store(1)
+	r.await("letter", func() bool { return r.topology().DeadLetters() == 1 })
+	r.fillStore()
+	// A spout keeps no more than 64 MiB.
+	gate.Store(1 + 16)
+	r.await("failures", func() bool { return r.figures("numbers").Failed == 1+16 })
+	mended.Store(true)
+	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
+	r.await("end of the replay", func() bool { return r.topology().LettersToReplay() == 0 })
+}
+
+// bulky emits as many records of 4 MiB as its gate allows.
+type bulky struct {
+	emitted int64
+	gate    *atomic.Int64
+}
+
+func (s *bulky) Next(out topology.Output) error {
+	if s.emitted < s.gate.Load() {
+		out.Emit(make([]byte, 4<<20))
+		s.emitted++
+	}
+	return nil
+}

@@ -34,6 +34,14 @@ func (r *rig) storedBytes() (size int) {
 	return size
 }
 
+// fillStore adds a batch that leaves no room, and that no replay reads.
+func (r *rig) fillStore() {
+	r.apply(fsm.Command{FromWorker: &fsm.FromWorker{
+		Identity: control.Identity{Topology: runID, Worker: 1, Incarnation: 1},
+		Request:  control.Request{Bury: &control.Bury{Epoch: 1, Batch: control.LetterBatch{Blob: "all", Source: "numbers", Count: 1, Rejected: true, Bytes: fsm.MaxLetterBytes}}},
+	}})
+}
+
 // oversized has positions that the cluster refuses, for as long as it is told to.
 type oversized struct {
 	*gated
@@ -79,10 +87,7 @@ func TestACheckpointWaitsForRoomInTheStoreAndStoresNothingMeanwhile(t *testing.T
 	heavy(b)
 	r := start(t, b)
 	r.awaitStatus(fsm.Active)
-	r.apply(fsm.Command{FromWorker: &fsm.FromWorker{
-		Identity: control.Identity{Topology: runID, Worker: 1, Incarnation: 1},
-		Request:  control.Request{Bury: &control.Bury{Epoch: 1, Batch: control.LetterBatch{Blob: "all", Source: "numbers", Count: 1, Bytes: fsm.MaxLetterBytes}}},
-	}})
+	r.fillStore()
 	gate.Store(50)
 	r.awaitError("is full", "gale dead-letters exact")
 	stored, index := r.storedBytes(), r.current().Index

@@ -12,6 +12,9 @@ const (
 	MaxLetterBatches = 10_000
 )
 
+// replayLoad is how full a store may get while it is being replayed.
+const replayLoad = 2
+
 // Letters is a stored batch of dead letters. A later topology of the same name inherits it.
 type Letters struct {
 	control.LetterBatch
@@ -71,7 +74,7 @@ func (s *State) Forestall(id string, b *control.Bury) (Result, bool) {
 	case b.Replaces != nil:
 	case keeper.hasBatch(b.Batch):
 		return Result{}, true
-	case keeper.LetterLoad() >= 1:
+	case !s.hasRoom(t):
 		return refuseLetters(t), true
 	}
 	return Result{}, false
@@ -91,16 +94,19 @@ func (c change) bury(t *Topology, b *control.Bury) Result {
 	return Result{}
 }
 
-// takesLetters reports whether a checkpoint's letters fit. A replay makes room only through checkpoints, so it has more.
+// hasRoom reports whether the store takes more letters. It takes up to replayLoad during a replay, which cannot
+// get past those that already wait, in a spout or in a checkpoint.
+func (s *State) hasRoom(t *Topology) bool {
+	load := s.keeperOfLetters(t).LetterLoad()
+	return load < 1 || s.Format >= 2 && load < replayLoad && t.LettersToReplay() > 0
+}
+
+// takesLetters reports whether a checkpoint's letters fit.
 func (c change) takesLetters(t *Topology, commit *control.Commit) bool {
-	load := c.keeperOfLetters(t).LetterLoad()
-	switch {
-	case len(commit.Letters) == 0 || load < 1:
+	if len(commit.Letters) == 0 || c.hasRoom(t) {
 		return true
-	case c.format < 2:
-		return len(commit.Replayed) > 0
 	}
-	return load < 2 && (len(commit.Replayed) > 0 || t.LettersToReplay() > 0)
+	return len(commit.Replayed) > 0 && (c.format < 2 || c.keeperOfLetters(t).LetterLoad() < replayLoad)
 }
 
 func (c change) addLetters(t *Topology, batches ...control.LetterBatch) {
@@ -137,7 +143,7 @@ func (c change) discardLetters(t *Topology) Result {
 	return Result{}
 }
 
-// inheritLetters returns the letters of an ended topology, and after them those that a backup brings. Any that both have come once.
+// inheritLetters returns the letters of one version of a topology, and after them those of another, as from a backup. Any that both have come once.
 func inheritLetters(inherited, restored []Letters) []Letters {
 	inherited = slices.DeleteFunc(withReplaying(inherited, false), newContents(restored).has)
 	return append(inherited, slices.DeleteFunc(slices.Clone(restored), newContents(inherited).has)...)
