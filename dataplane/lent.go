@@ -6,6 +6,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+const notEmittedAgain = " (the spout did not emit it again)"
+
 // lend hands a due record back to a spout that replays for itself, and reports false if Gale is to retry it.
 func (s *spout) lend(r *ack.Record) bool {
 	t := s.spouts[r.Task]
@@ -44,8 +46,13 @@ func (s *spout) reclaim(orders *control.Orders) {
 
 // rereads reports whether the task's failed records can be left to the next, which starts from positions before them.
 func (t *spoutTask) rereads() bool {
-	_, resumes := t.code.(topology.Resumer)
-	return resumes && t.spout.ledger.EmitsAgain(t.place)
+	resumer, resumes := t.code.(topology.Resumer)
+	if !resumes || !t.spout.ledger.EmitsAgain(t.place) {
+		return false
+	}
+	var positions map[string]string
+	t.tell(func() { positions = resumer.Positions() })
+	return len(positions) > 0
 }
 
 func (s *spout) abandon(records []*ack.Record) {
@@ -60,7 +67,7 @@ func forgotten(r *ack.Record) *ack.Record {
 	if r.Last != nil {
 		last = *r.Last
 	}
-	last.Error += " (the spout did not emit it again)"
+	last.Error += notEmittedAgain
 	r.ID, r.Last, r.Attempts = nil, &last, max(r.Attempts, 1)
 	return r
 }

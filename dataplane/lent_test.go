@@ -128,3 +128,48 @@ func TestAKillInAnOutageStoresEveryFailedRecordThatWaitsForItsSpout(t *testing.T
 		t.Fatalf("there are %d letters", n)
 	}
 }
+
+// unplaced emits 1 and 2, and emits 1 again if that fails. It has no place to go back to.
+type unplaced struct {
+	unsent []int64
+	failed atomic.Bool
+}
+
+func (s *unplaced) Next(out topology.Output) error {
+	for _, n := range s.unsent {
+		out.WithID(n).Emit(n)
+	}
+	s.unsent = nil
+	return nil
+}
+
+func (s *unplaced) Fail(id any) {
+	if id == int64(1) {
+		s.unsent = append(s.unsent, 1)
+	} else {
+		s.failed.Store(true)
+	}
+}
+
+func (*unplaced) Positions() map[string]string { return nil }
+
+func TestAKillStoresTheFailedRecordOfASpoutWhosePositionsAreNil(t *testing.T) {
+	t.Parallel()
+	s := &unplaced{unsent: []int64{1, 2}}
+	b := topology.New("live")
+	b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return s, nil }).Fields("n")
+	var calls int
+	b.BoltFunc("picky", func(topology.Tuple, topology.Output) error {
+		calls++
+		if calls <= 2 {
+			return errors.New("not yet")
+		}
+		return nil
+	}).Shuffle("numbers")
+	r := start(t, b)
+	r.await("retry", func() bool { return s.failed.Load() && r.figures("numbers").Acked == 1 })
+	r.killAndWait()
+	if letters := r.deadLetters(); len(letters) != 1 {
+		t.Fatalf("the letters are %+v", letters)
+	}
+}
