@@ -61,6 +61,8 @@ type spout struct {
 	replays   trackedReplays
 	// receipts takes the place of those three, and of the ledger, in a topology with checkpoints.
 	receipts *receipts
+	// copies is nil without receipts, and may be with them.
+	copies *copies
 	// nextMark is when a watermark is next due, and pausedAt when the tasks were last deactivated.
 	nextMark, pausedAt time.Time
 
@@ -99,6 +101,7 @@ func newSpout(e *executor) *spout {
 	s.replays.spout = s
 	if r.checkpoints != nil {
 		s.receipts = newReceipts(s)
+		s.copies = s.takeCopies()
 	}
 	for place := range e.Tasks {
 		t := &spoutTask{spout: s, place: place}
@@ -122,6 +125,7 @@ func (s *spout) open() bool {
 		t.acker, _ = t.code.(topology.Acker)
 		t.failer, _ = t.code.(topology.Failer)
 		t.dropper, _ = t.code.(topology.Dropper)
+		t.copied = t.needsCopies()
 		s.hearsFailures = s.hearsFailures || t.failer != nil || t.dropper != nil
 		if err := t.admit(); err != nil && s.receipts != nil {
 			t.Report(err)
@@ -152,6 +156,9 @@ func (s *spout) loop() {
 			s.reclaim(orders)
 			wakeAt = earliest(wakeAt, s.replays.save())
 			wakeAt = earliest(earliest(wakeAt, s.positions.keep(s.atRest(orders))), s.letters.bury())
+		}
+		if s.copies != nil {
+			s.copies.follow(s, orders)
 		}
 		wakeAt = earliest(wakeAt, s.keepTime())
 		s.setPhase(s.phaseUnder(orders))

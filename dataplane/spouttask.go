@@ -31,6 +31,8 @@ type spoutTask struct {
 	failures           int
 	// hasLoans says that it may have failed records to emit again.
 	hasLoans bool
+	// copied says that the spout's copies has its records.
+	copied bool
 	// pollAt is when to call Next again, or zero for at once.
 	pollAt, idleSince time.Time
 	_                 cpu.CacheLinePad
@@ -104,6 +106,9 @@ func (t *spoutTask) emit(route host.Route, id any, values []byte, receivers *[]i
 	case s.receipts != nil && !route.Untracked:
 		if s.receipts.add(t, id, len(values)); s.latencies.Due() {
 			s.receipts.open.stamps.Add(s.latencies.Stamp(uptime()))
+		}
+		if t.copied && id != nil {
+			s.copies.add(s, route, values)
 		}
 	default:
 		s.finished(t, id)
