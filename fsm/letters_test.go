@@ -60,3 +60,19 @@ func TestTheReplayOfAKilledTopologyNamesResume(t *testing.T) {
 	r.do(Command{Kill: &Kill{Name: "job"}})
 	wantRefusal(t, r.do(Command{Letters: &LettersOp{Name: "job"}}), Conflict, "`gale resume job`")
 }
+
+func TestASurvivorHasALetterOnceThoughItWasMergedAfterItsVersion(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", false)
+	id := r.bringUp("job").ID
+	for _, blob := range []string{"one", "two", "lost", "four"} {
+		r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}})
+	}
+	merge := MergeLetters{Topology: id, Blobs: []string{"one", "two"}, Into: []control.LetterBatch{{Blob: "both", Source: "in", Count: 2}}}
+	if result := r.do(Command{MergeLetters: &merge}); result.Refusal != "" {
+		t.Fatal(result.Error)
+	}
+	if _, got := r.survive("one", "two", "both", "four"); got.DeadLetters() != 3 {
+		t.Errorf("got %+v", got.Letters)
+	}
+}
