@@ -57,6 +57,8 @@ type worker struct {
 	errors     errorLog
 	current    atomic.Pointer[run]
 	openTaps   atomic.Int32
+	// copies is by spout, and passes from one run to the next.
+	copies map[string]*copies
 
 	reportMu   sync.Mutex
 	last       control.Report
@@ -67,6 +69,7 @@ type worker struct {
 // but a task's failure to close is.
 func Run(ctx context.Context, config Config) error {
 	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Handshake, config.Network, config.Log)}
+	w.copies = map[string]*copies{}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if w.Listener != nil {
 		calls := network.NewHandoff(w.Listener.Addr())

@@ -96,12 +96,8 @@ func (t *Topology) backAt(earlier *Topology, held func(blob string) bool) *Topol
 	}
 	// Without checkpoints a record is acked once its letter is stored, so its source may not bring it again.
 	if !t.Spec.Checkpoints() && !b.Spec.Checkpoints() {
-		known := map[string]bool{}
-		for _, l := range b.Letters {
-			known[l.Blob] = true
-		}
-		later := slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return known[l.Blob] || !held(l.Blob) })
-		b.Letters = slices.Concat(b.Letters, later)
+		later := slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return !held(l.Blob) })
+		b.Letters = inheritLetters(b.Letters, later)
 	}
 	return b.Detached()
 }
