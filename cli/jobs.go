@@ -107,7 +107,7 @@ func runCommand() *cli.Command {
 			&cli.BoolFlag{Name: "debug", Usage: "print each emit"},
 			&cli.StringFlag{Name: "state-dir", Usage: "keep state and positions in `DIR`, and carry on from what is there", EnvVars: []string{local.StateDirVariable}},
 			&cli.StringFlag{
-				Name: "dead-letter-dir", Usage: "write dead letters to a new file in `DIR`", DefaultText: "the state folder, or else here",
+				Name: "dead-letter-dir", Usage: "write dead letters to a new file in `DIR`", DefaultText: "the state folder, or else ./gale-dead-letters",
 				EnvVars: []string{local.DeadLetterDirVariable},
 			},
 			dropStateFlag(),

@@ -56,7 +56,8 @@ func (s *sink) redo() bool {
 		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
 	})
 	t := s.task
-	if len(cells) > 0 && s.code == nil && t.executor.run.checkpoints.keeper.from.Undelivered()[t.Component()].Unpublished > 0 {
+	owed := len(cells) > 0 && t.executor.run.checkpoints.keeper.from.Undelivered()[t.Component()].Unpublished > 0
+	if owed && s.code == nil {
 		t.Report(topology.Fatal(fmt.Errorf("it has batches to publish, but is no longer a Committer; keep it one, or give them up with --drop-state %s", t.Component())))
 		<-t.Context().Done()
 		return false
@@ -64,7 +65,7 @@ func (s *sink) redo() bool {
 	var batch topology.Batch
 	for i, c := range cells {
 		p := c.Value
-		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...)}
+		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...), Owed: owed}
 		if s.pieces.Remove(c); i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
 			continue
 		}
