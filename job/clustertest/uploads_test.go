@@ -95,3 +95,18 @@ func TestStalledUploadsShutNobodyOutOfALocalRun(t *testing.T) {
 	testStalledPosts(t, server.URL)
 	must(run.Stop())(t)
 }
+
+func TestStalledHeadersShutNobodyOutOfANode(t *testing.T) {
+	c := clustertest.New(t, clustertest.Config{Nodes: 1})
+	must(c.Submit(t.Context(), served()))(t)
+	node := c.URLs[0]
+	wantServed(t, node+"/drpc/echo", "hello")
+	// Each of these is answered, and then sends only part of its next call. A server would wait a minute for the rest.
+	for range 2*ingest.MaxCalls + 1 {
+		conn := must(net.Dial("tcp", strings.TrimPrefix(node, "http://")))(t)
+		t.Cleanup(func() { conn.Close() })
+		must(0, conn.SetDeadline(time.Now().Add(30*time.Second)))(t)
+		must(fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: gale\r\n\r\nPO"))(t)
+		must(http.ReadResponse(bufio.NewReader(conn), nil))(t).Body.Close()
+	}
+}
