@@ -30,7 +30,6 @@ import (
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
-	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -79,7 +78,12 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	if config.Describe == nil {
 		config.Describe = describe
 	}
-	listener, err := listen(node, config.Certificate)
+	port, err := node.Config.Network.Listen(net.JoinHostPort(node.Config.Bind, strconv.Itoa(node.Config.Port)))
+	if err != nil {
+		return fmt.Errorf("open the API's port: %w", err)
+	}
+	limited := ingest.Limit(port, maxConnections)
+	listener, err := secure(limited, node, config.Certificate)
 	if err != nil {
 		return err
 	}
@@ -93,7 +97,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	srv := &http.Server{
 		Handler: ingest.LimitLeftovers(s.withFunctions(s.routes())), BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerLimit, ReadTimeout: callLimit, WriteTimeout: callLimit, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ConnState: limited.Track, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	group.Go(func() error {
 		defer srv.Close()
@@ -108,14 +112,10 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	return group.Wait()
 }
 
-// listen uses TLS unless the node is bound to loopback.
-func listen(node *cluster.Node, own *tls.Certificate) (net.Listener, error) {
+// secure uses TLS unless the node is bound to loopback.
+func secure(listener net.Listener, node *cluster.Node, own *tls.Certificate) (net.Listener, error) {
 	c := node.Config
-	listener, err := c.Network.Listen(net.JoinHostPort(c.Bind, strconv.Itoa(c.Port)))
-	if err != nil {
-		return nil, fmt.Errorf("open the API's port: %w", err)
-	}
-	if listener = netutil.LimitListener(listener, maxConnections); network.IsLoopback(c.Bind) {
+	if network.IsLoopback(c.Bind) {
 		return listener, nil
 	}
 	if own != nil {
