@@ -290,6 +290,37 @@ func TestOvertakenTuplesOutliveAnUpdateThatGroupsByAKey(t *testing.T) {
 	out.want(t, numerals(records)...)
 }
 
+// The end of the input arrives at once after the restore.
+func TestTheEndWaitsForOvertakenTuples(t *testing.T) {
+	t.Parallel()
+	const records = 11_000
+	b := overtaking(1)
+	gatedNumbers(b, records, wideOpen()).EventTime(topology.EventTime{Field: "n"})
+	slow := dawdler{from: 10_000}
+	b.Bolt("total", func(task topology.Task) (topology.Bolt, error) {
+		totals := topology.NewState[int](task, "totals")
+		end := topology.NewTimers(task, "end", topology.Watermarks, func(key topology.Tuple, _ time.Time, out topology.Output) error {
+			out.Emit(*totals.At(key))
+			return nil
+		})
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			slow.pass(in.Int("n"))
+			*totals.At(in)++
+			end.Set(in, time.UnixMilli(2*records))
+			return nil
+		}), nil
+	}).Global("numbers").Fields("total").Stateful()
+	var out book
+	b.Bolt("out", out.open).Shuffle("total")
+	r := start(t, b)
+	r.awaitStored("total", 500)
+	r.restart(1)
+	r.awaitCommits(2)
+	slow.mended.Store(true)
+	r.awaitStatus(fsm.Finished)
+	out.want(t, fmt.Sprint(records))
+}
+
 func numerals(n int) (lines []string) {
 	for i := range n {
 		lines = append(lines, fmt.Sprint(i))
