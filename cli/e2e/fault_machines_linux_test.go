@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/galestream/gale/api/types"
 	gale "github.com/galestream/gale/cluster"
@@ -117,19 +118,53 @@ func (m machines) sniff(firstPort, lastPort uint16) (stop func() []byte) {
 	}
 }
 
+func (m machines) dataDir(i int) string { return m.path(fmt.Sprint("data-", i)) }
+
+// startNodes starts one on each machine, and returns their addresses.
+func (m machines) startNodes() (seeds []string) {
+	for i := 1; i <= 3; i++ {
+		seeds = append(seeds, m.address(i)+":7700")
+		m.t.Cleanup(func() { gale.StopOrphans(m.dataDir(i)) })
+	}
+	for i := 1; i <= 3; i++ {
+		m.on(i, m.path("gale"), "node", "--name", fmt.Sprint(i), "--data-dir", m.dataDir(i), "--bind", m.address(i),
+			"--join", strings.Join(seeds, ","), "--expect", "3", "--worker-ports", "7800-7809")
+	}
+	return seeds
+}
+
+// TCP waits twice as long before each retransmission, so the links stay silent for seconds after the network is back.
+func TestAShortOutageOfTheWholeNetworkIsNoCut(t *testing.T) {
+	t.Parallel()
+	m := newMachines(t)
+	m.shell = m.with("GALE_ADDR=https://" + m.startNodes()[0])
+	ask := func(args ...string) string {
+		c := m.on(0, append([]string{m.path("gale")}, args...)...)
+		<-c.done
+		return c.stdout()
+	}
+	eventually(t, "three nodes", func() bool { return strings.Count(ask("nodes"), "voter") == 2 })
+	wantText(t, ask("submit", m.write("load.yaml", "name: load"+strings.Replace(loadSpec, "dir: load", "dir: "+m.path("load"), 1))), "submitted")
+	l := load{job: job{cluster: cluster{shell: m.shell}}}
+	l.wantFlow()
+
+	for i := 1; i <= 3; i++ {
+		m.ip("-n %s link set port%d nomaster", m.namespace(0), i)
+	}
+	time.Sleep(3500 * time.Millisecond) // the length of the fault
+	for i := 1; i <= 3; i++ {
+		m.ip("-n %s link set port%d master bridge0", m.namespace(0), i)
+	}
+	l.wantFlow()
+	if events := ask("events"); !strings.Contains(events, "load is active") || strings.Contains(events, "is cut") {
+		t.Errorf("the timeline is:\n%s", events)
+	}
+}
+
 func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 	t.Parallel()
 	m := newMachines(t)
-	dataDir := func(i int) string { return m.path(fmt.Sprint("data-", i)) }
-	var seeds []string
-	for i := 1; i <= 3; i++ {
-		seeds = append(seeds, m.address(i)+":7700")
-		t.Cleanup(func() { gale.StopOrphans(dataDir(i)) })
-	}
-	for i := 1; i <= 3; i++ {
-		m.on(i, m.path("gale"), "node", "--name", fmt.Sprint(i), "--data-dir", dataDir(i), "--bind", m.address(i),
-			"--join", strings.Join(seeds, ","), "--expect", "3", "--worker-ports", "7800-7809")
-	}
+	seeds := m.startNodes()
 	ca, token := m.write("ca.pem", m.ok("ca")), strings.TrimSpace(m.ok("token"))
 	// curl returns the reply and then its status.
 	curl := func(from, to int, path string, args ...string) string {
@@ -166,7 +201,7 @@ func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 
 	m.ip("-n %s link set port%d master bridge0", m.namespace(0), cut)
 	eventually(t, "the node to rejoin, and its old worker to go", func() bool {
-		return strings.HasSuffix(curl(cut, cut, "/topologies/load/activate", "-X", "POST"), fmt.Sprint(http.StatusOK)) && len(gale.WorkerProcesses(dataDir(cut))) == 0
+		return strings.HasSuffix(curl(cut, cut, "/topologies/load/activate", "-X", "POST"), fmt.Sprint(http.StatusOK)) && len(gale.WorkerProcesses(m.dataDir(cut))) == 0
 	})
 	after := status(other)
 	for _, w := range before.Workers {

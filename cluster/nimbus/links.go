@@ -1,6 +1,7 @@
 package nimbus
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,6 +16,12 @@ import (
 
 const (
 	linksEvery = time.Second
+	// freshTryLimit is how long a new connection has to show that an outage's network works, and maxFreshTries is how
+	// many are made at once.
+	freshTryLimit = time.Second
+	maxFreshTries = 256
+	// redialledAfter is how long after its first report a link has surely been given up for silence, and dialled again.
+	redialledAfter = 12 * time.Second
 	// secondOpinionLimit is how long the leader tries the workers at a cut itself, which only helps to choose an end.
 	secondOpinionLimit = 500 * time.Millisecond
 	// passesToHeal is how many tests in a row a cut link must pass.
@@ -23,15 +30,21 @@ const (
 
 // watchLinks records the cuts that workers report, until ctx ends.
 func (n *nimbus) watchLinks(ctx context.Context) {
+	// since gives, by topology, the time from which this leader has heard of outages without a break.
+	var since map[string]time.Time
 	for backoff.SleepToBeat(ctx, linksEvery) {
+		before := since
+		since = map[string]time.Time{}
 		if !slices.ContainsFunc(n.Machine.State().All(), func(t *fsm.Topology) bool { return len(t.Workers) > 1 }) {
 			continue
 		}
 		var surveys errgroup.Group
 		surveys.SetLimit(maxSurveys)
 		for _, id := range n.Surveyor.WithOutages(ctx) {
+			since[id] = cmp.Or(before[id], time.Now())
+			redialled := time.Since(since[id]) >= redialledAfter
 			surveys.Go(func() error {
-				n.judgeLinks(ctx, id)
+				n.judgeLinks(ctx, id, redialled)
 				return nil
 			})
 		}
@@ -39,16 +52,47 @@ func (n *nimbus) watchLinks(ctx context.Context) {
 	}
 }
 
-func (n *nimbus) judgeLinks(ctx context.Context, id string) {
+// judgeLinks records a topology's cuts. A connection stays silent for seconds after its network is back, while TCP
+// waits to retransmit. So until the workers have redialled, an outage is a cut only if a new connection fails too.
+func (n *nimbus) judgeLinks(ctx context.Context, id string, redialled bool) {
 	seen := n.Surveyor.Take(ctx, id)
 	state := n.Machine.State()
 	t := state.Topologies[id]
 	if t == nil || t.Outcome != "" {
 		return
 	}
-	if outages := openOutages(state, t, seen.Outages(t)); len(outages) > 0 {
+	outages := openOutages(state, t, seen.Outages(t))
+	if len(outages) > 0 && !redialled {
+		outages = n.confirmed(ctx, t, outages)
+	}
+	if len(outages) > 0 {
 		n.recordCuts(ctx, fsm.CutNews{Found: cutsFor(state, t, outages, n.unreached(ctx, t, outages))})
 	}
+}
+
+// confirmed returns the outages in which the node of the worker that dials cannot reach the other worker either.
+func (n *nimbus) confirmed(ctx context.Context, t *fsm.Topology, outages []survey.Outage) []survey.Outage {
+	ctx, cancel := context.WithTimeout(ctx, freshTryLimit)
+	defer cancel()
+	type path struct{ fromNode, toAddr string }
+	pathOf := func(o survey.Outage) path { return path{o.Ends[0].Slot.Node, o.Ends[1].Addr} }
+	members, works := n.members(), map[path]*bool{}
+	var tests errgroup.Group
+	tests.SetLimit(maxFreshTries)
+	for _, o := range outages {
+		p := pathOf(o)
+		if works[p] != nil {
+			continue
+		}
+		passed := new(bool)
+		works[p] = passed
+		tests.Go(func() error {
+			*passed = n.testWorker(ctx, members[p.fromNode].Peer, t.ID, p.toAddr) == nil
+			return nil
+		})
+	}
+	_ = tests.Wait() // none fails
+	return slices.DeleteFunc(outages, func(o survey.Outage) bool { return *works[pathOf(o)] })
 }
 
 // unreached returns the nodes at the ends of some outages at which the leader cannot reach the daemon or the worker.
@@ -63,7 +107,7 @@ func (n *nimbus) unreached(ctx context.Context, t *fsm.Topology, outages []surve
 	var wg sync.WaitGroup
 	for _, w := range ends {
 		wg.Go(func() {
-			err := n.greet(ctx, t, w)
+			err := n.greet(ctx, t.ID, w.Addr)
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			if _, missing := n.liveness.missing[w.Slot.Node]; missing || err != nil {

@@ -59,7 +59,7 @@ type nimbus struct {
 
 // Run does the leader's work whenever this node leads, until ctx ends.
 func Run(ctx context.Context, config Config) {
-	answerPathTests(config.Group, config.Network)
+	config.answerPathTests()
 	config.Group.Lead(ctx, func(spell context.Context) {
 		n := &nimbus{Config: config, term: config.Group.Term(), bell: watch.NewBell(), liveness: newLiveness()}
 		var wg sync.WaitGroup

@@ -10,13 +10,14 @@ import (
 
 	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
-	"github.com/galestream/gale/internal/network"
 )
 
 const (
 	// listenPath has a node listen at an address and ask another to dial it, by dialPath.
 	listenPath = "/nimbus/listen"
 	dialPath   = "/nimbus/dial"
+	// greetPath has a node greet a worker.
+	greetPath = "/nimbus/greet"
 	// echoSize needs packets of full size, which some faults alone drop.
 	echoSize = 16 << 10
 )
@@ -35,6 +36,12 @@ func (n *nimbus) testPath(ctx context.Context, fromPeer string, to consensus.Mem
 	return err
 }
 
+// testWorker has a node greet a topology's worker at an address.
+func (n *nimbus) testWorker(ctx context.Context, fromPeer, topology, addr string) error {
+	_, err := n.Group.Call(ctx, fromPeer, greetPath+"?"+url.Values{"topology": {topology}, "addr": {addr}}.Encode(), nil)
+	return err
+}
+
 // hostOf and portOf return "" for what is no address, which then cannot be dialled.
 func hostOf(addr string) string {
 	host, _, _ := net.SplitHostPort(addr)
@@ -47,7 +54,11 @@ func portOf(addr string) string {
 }
 
 // answerPathTests lets any leader test the paths to and from this node.
-func answerPathTests(group *consensus.Group, layer *network.Layer) {
+func (c Config) answerPathTests() {
+	group, layer := c.Group, c.Network
+	handle(group, greetPath, func(ctx context.Context, query url.Values) error {
+		return c.greet(ctx, query.Get("topology"), query.Get("addr"))
+	})
 	handle(group, listenPath, func(ctx context.Context, query url.Values) error {
 		// The address at which this call came in is one that the node has bound, as the advertised one need not be.
 		local := ctx.Value(http.LocalAddrContextKey).(net.Addr)

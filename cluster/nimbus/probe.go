@@ -144,7 +144,7 @@ func ping(ctx context.Context, group *consensus.Group, node, peer string) echo {
 func (n *nimbus) probeWorker(ctx context.Context, t *fsm.Topology, w fsm.Worker) {
 	e := refused // a worker that never registered has nobody to start it
 	if w.Addr != "" {
-		e = echoOf(n.greet(ctx, t, w))
+		e = echoOf(n.greet(ctx, t.ID, w.Addr))
 	}
 	alive := n.members()[w.Slot.Node].Alive
 	n.mu.Lock()
@@ -155,15 +155,15 @@ func (n *nimbus) probeWorker(ctx context.Context, t *fsm.Topology, w fsm.Worker)
 }
 
 // greet goes as far as the handshake, because the kernel accepts connections for a frozen process.
-func (n *nimbus) greet(ctx context.Context, t *fsm.Topology, w fsm.Worker) error {
+func (c Config) greet(ctx context.Context, topology, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	conn, err := n.Network.Dial(ctx, w.Addr)
+	conn, err := c.Network.Dial(ctx, addr)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { conn.Close() })
-	_, err = n.Keys.TopologyKey(t.ID).SecureLink(conn, true)
+	_, err = c.Keys.TopologyKey(topology).SecureLink(conn, true)
 	return err
 }
 
