@@ -84,13 +84,11 @@ func (s *State) LinkName(c Cut) string {
 }
 
 func (c change) noteCuts(news CutNews) Result {
-	c.Cuts = slices.DeleteFunc(slices.Clone(c.Cuts), func(cut Cut) bool {
-		_, keptStays := c.Node(cut.Kept.Node)
-		_, leftStays := c.Node(cut.Left.Node)
-		return !keptStays || !leftStays || !cut.Lasts() && c.now.Sub(cut.Healed) > cutMemory
-	})
+	c.forgetCuts()
 	for _, cut := range news.Found {
-		c.noteCut(cut)
+		if c.betweenMembers(cut) {
+			c.noteCut(cut)
+		}
 	}
 	for _, cut := range news.Healed {
 		if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 && c.Cuts[i].Lasts() {
@@ -101,6 +99,19 @@ func (c change) noteCuts(news CutNews) Result {
 	c.Cuts = c.Cuts[max(0, len(c.Cuts)-maxCuts):]
 	c.Plans++
 	return Result{}
+}
+
+// forgetCuts drops those that healed long ago, and those that never could, as a node has left. The rest are a copy.
+func (c change) forgetCuts() {
+	c.Cuts = slices.DeleteFunc(slices.Clone(c.Cuts), func(cut Cut) bool {
+		return !c.betweenMembers(cut) || !cut.Lasts() && c.now.Sub(cut.Healed) > cutMemory
+	})
+}
+
+func (s *State) betweenMembers(cut Cut) bool {
+	_, kept := s.Node(cut.Kept.Node)
+	_, left := s.Node(cut.Left.Node)
+	return kept && left
 }
 
 // noteCut puts a cut last on the record, in place of the same one from before.

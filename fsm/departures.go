@@ -86,6 +86,7 @@ func (c change) expel(id string) Result {
 // forgetDeparted drops what is kept about nodes that are no longer members.
 func (c change) forgetDeparted() {
 	c.Departures, c.Traits = ofMembers(c.Departures, c.Nodes), ofMembers(c.Traits, c.Nodes)
+	c.forgetCuts()
 }
 
 func ofMembers[V any](byNode map[string]V, members []Node) map[string]V {

@@ -202,6 +202,17 @@ func TestALaterTopologyKeepsOffAKnownCut(t *testing.T) {
 	n.want("fourth", "n1")
 }
 
+func TestACutIsForgottenWithTheNodeAtOneEnd(t *testing.T) {
+	n := newWorld(t, "default", 1, 1, 1)
+	n.submit("t", 3)
+	n.broken[[2]string{"n0", "n1"}], n.broken[[2]string{"n0", "n2"}] = true, true
+	n.react()
+	n.apply(fsm.Command{Members: &fsm.Members{Nodes: n.state.Nodes[:2]}})
+	if cuts := n.state.Cuts; len(cuts) != 1 || cuts[0].Kept.Node != "n1" {
+		t.Errorf("with n2 removed, the cuts are %+v", cuts)
+	}
+}
+
 func TestALinkThatKeepsFailingIsTrustedLessEachTime(t *testing.T) {
 	n := newWorld(t, "default", 1, 1)
 	n.submit("t", 2)
