@@ -21,6 +21,7 @@ import (
 
 	"github.com/galestream/gale/dataplane"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/workerdir"
@@ -100,7 +101,7 @@ func Serve(ctx context.Context, boot control.Boot, load Loader, layer *network.L
 
 func serve(ctx context.Context, boot control.Boot, config dataplane.Config) error {
 	layer, log := config.Network, config.Log
-	listener, err := listen(boot, layer)
+	listener, err := listen(ctx, boot, layer)
 	if err != nil {
 		return err
 	}
@@ -120,11 +121,21 @@ func serve(ctx context.Context, boot control.Boot, config dataplane.Config) erro
 	return dataplane.Run(ctx, config)
 }
 
-func listen(boot control.Boot, layer *network.Layer) (listener net.Listener, err error) {
-	for port := boot.FirstPort; port <= boot.LastPort; port++ {
-		if listener, err = layer.Listen(net.JoinHostPort(boot.Bind, strconv.Itoa(port))); err == nil {
-			return listener, nil
+// portWait outlasts a node's test of a cut link, which may hold the only port that no worker has.
+const portWait = 4 * time.Second
+
+func listen(ctx context.Context, boot control.Boot, layer *network.Layer) (listener net.Listener, err error) {
+	ctx, cancel := context.WithTimeout(ctx, portWait)
+	defer cancel()
+	for {
+		for port := boot.FirstPort; port <= boot.LastPort; port++ {
+			listener, err = layer.Listen(net.JoinHostPort(boot.Bind, strconv.Itoa(port)))
+			if err == nil {
+				return listener, nil
+			}
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) || !backoff.Sleep(ctx, 20*time.Millisecond) {
+			return nil, fmt.Errorf("no port for the worker's links; check the node's --worker-ports: %w", err)
 		}
 	}
-	return nil, fmt.Errorf("no port for the worker's links; check the node's --worker-ports: %w", err)
 }
