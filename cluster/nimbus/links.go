@@ -65,8 +65,12 @@ func (n *nimbus) judgeLinks(ctx context.Context, id string, redialled bool) {
 	if len(outages) > 0 && !redialled {
 		outages = n.confirmed(ctx, t, outages)
 	}
-	if len(outages) > 0 {
-		n.recordCuts(ctx, fsm.CutNews{Found: cutsFor(state, t, outages, n.unreached(ctx, t, outages))})
+	unreached := n.unreached(ctx, t, outages)
+	// The tests take time, in which one end may have been evicted or moved. The other must not follow it.
+	state = n.Machine.State()
+	outages = openOutages(state, t, outages)
+	if now := state.Topologies[id]; len(outages) > 0 && now != nil && now.Placement == t.Placement {
+		n.recordCuts(ctx, fsm.CutNews{Found: cutsFor(state, t, outages, unreached)})
 	}
 }
 
