@@ -74,6 +74,12 @@ func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
 	}
 }
 
+// needsWitnesses reports whether to ask other nodes about a daemon that the leader cannot reach. The leader's gossip
+// crosses the cut too, and may call the node dead for a moment, which does not outweigh their word.
+func (l *liveness) needsWitnesses(node string, gossipAlive bool) bool {
+	return gossipAlive || !l.missing[node].vouched.IsZero()
+}
+
 // heardWitnesses takes whether any other node could reach a daemon that the leader cannot.
 func (l *liveness) heardWitnesses(node string, reached bool, now time.Time) {
 	d, missing := l.missing[node]

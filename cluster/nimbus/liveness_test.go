@@ -119,6 +119,17 @@ func TestOnlyTheLeaderCannotReachANode(t *testing.T) {
 	}
 }
 
+func TestWitnessesAreAskedUntilBothTheyAndGossipHaveGivenUp(t *testing.T) {
+	l := newLiveness()
+	l.heardDaemon("n", silent, epoch)
+	for _, reached := range []bool{true, false} {
+		l.heardWitnesses("n", reached, epoch)
+		if !l.needsWitnesses("n", true) || l.needsWitnesses("n", false) != reached {
+			t.Errorf("wrong after the witnesses said %v", reached)
+		}
+	}
+}
+
 func TestARefusalThatOthersDoNotGetIsNoDeath(t *testing.T) {
 	_, id := oneWorker(1)
 	l := newLiveness()

@@ -109,9 +109,10 @@ func (n *nimbus) askWitnesses(ctx context.Context, subject consensus.Member) {
 	defer cancel()
 	self, members := n.Group.Self(), n.Group.Members()
 	n.mu.Lock()
+	wanted := n.liveness.needsWitnesses(subject.ID, subject.Alive)
 	witnesses := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
 		_, missing := n.liveness.missing[m.ID]
-		return missing || !subject.Alive || !m.Alive || m.ID == self.ID || m.ID == subject.ID
+		return missing || !wanted || !m.Alive || m.ID == self.ID || m.ID == subject.ID
 	})
 	n.mu.Unlock()
 	path := witnessPath + "?" + url.Values{"node": {subject.ID}, "peer": {subject.Peer}}.Encode()
