@@ -107,6 +107,10 @@ func TestStalledHeadersShutNobodyOutOfANode(t *testing.T) {
 		t.Cleanup(func() { conn.Close() })
 		must(0, conn.SetDeadline(time.Now().Add(30*time.Second)))(t)
 		must(fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: gale\r\n\r\nPO"))(t)
-		must(http.ReadResponse(bufio.NewReader(conn), nil))(t).Body.Close()
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
 	}
 }
