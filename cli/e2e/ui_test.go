@@ -106,7 +106,10 @@ func TestUISubmitsAndSteersByRole(t *testing.T) {
 	b.fill("[name=wait]", "0")
 	b.press("dialog button", "Kill")
 	b.shows("#status", "killed")
-	b.lacks(".heading button", "")
+	b.lacks(".heading button", "Kill|Rebalance|ctivate")
+	b.press(".heading button", "Resume")
+	b.press("dialog button", "Resume")
+	b.shows("#status", "active")
 	b.visit(page + "-not")
 	b.shows("main", "There is no topology")
 
