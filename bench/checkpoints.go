@@ -70,7 +70,7 @@ func (b *bench) checkpoints(ctx context.Context) error {
 // startCounting submits a job, and waits until every task of its count bolt is at work.
 func startCounting(ctx context.Context, api *client.Client, program string, args ...string) (types.Topology, error) {
 	start := time.Now()
-	submitted, err := api.SubmitProgram(ctx, client.Program{Path: program, Args: args})
+	submitted, err := api.SubmitProgram(ctx, client.Program{Path: program, Args: args, Fresh: true})
 	if err != nil {
 		return types.Topology{}, err
 	}

@@ -64,7 +64,7 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 		if kind == "spec" {
 			_, err = c.Client.Submit(ctx, spec)
 		} else {
-			_, err = c.Client.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.text}})
+			_, err = c.Client.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.text}, Fresh: true})
 		}
 		if err != nil {
 			return err

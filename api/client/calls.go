@@ -71,6 +71,8 @@ type Program struct {
 	Name string
 	// Resources is the folder to ship with it, if its builder names one.
 	Resources string
+	// Fresh is as in SubmitOptions, for SubmitProgram.
+	Fresh bool
 	// Progress, if set, is told how many bytes have been uploaded.
 	Progress func(sent, total int64)
 }
@@ -81,7 +83,7 @@ func (c *Client) SubmitProgram(ctx context.Context, p Program) (types.Summary, e
 	if err != nil {
 		return types.Summary{}, err
 	}
-	return c.Submit(ctx, spec)
+	return c.SubmitWith(ctx, spec, SubmitOptions{Fresh: p.Fresh})
 }
 
 // Upload stores a program in the cluster, and returns the spec that runs it.
