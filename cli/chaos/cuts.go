@@ -25,10 +25,7 @@ var manners = []loopback.Manner{loopback.Silent, loopback.Refused, loopback.OneW
 func (r *run) cutLink(ctx context.Context, s scene) (fault, error) {
 	order := r.random.Perm(len(s.workers))
 	cut := loopback.Cut{From: r.cluster.Named(s.workers[order[0]].Node), To: r.cluster.Named(s.workers[order[1]].Node), Workers: true}
-	f, err := r.cutFault(ctx, s, linkKind, cut, "cut the link between the workers on %s and %s")
-	// Either end may go, but not both.
-	f.spares = 1
-	return f, err
+	return r.cutFault(ctx, s, linkKind, cut, "cut the link between the workers on %s and %s")
 }
 
 // cutFromLeader cuts a node that has a worker from the leader alone, with or without the links between their workers.
@@ -41,7 +38,7 @@ func (r *run) cutFromLeader(ctx context.Context, s scene) (fault, error) {
 		description = "cut every link between the leader, %s, and %s"
 	}
 	f, err := r.cutFault(ctx, s, leaderLinkKind, cut, description)
-	f.out, f.spares = []*loopback.Node{node}, len(f.victims)-1
+	f.out = []*loopback.Node{node}
 	return f, err
 }
 
@@ -52,11 +49,7 @@ func (r *run) cutFault(ctx context.Context, s scene, kind string, cut loopback.C
 		description: fmt.Sprintf(description+": %s", cut.From.Name, cut.To.Name, cut.Manner),
 		strike:      func() error { return r.cluster.Cut(cut) },
 	}
-	for _, w := range s.workers {
-		if w.Node == cut.From.Name || w.Node == cut.To.Name {
-			f.victims = append(f.victims, w.PID)
-		}
-	}
+	f.victims, f.spares = atEnds(s.workers, cut.From.Name, cut.To.Name)
 	before, err := r.lastEvent(ctx)
 	// about lists the events since now that name the link, and have a phrase in their text.
 	about := func(ctx context.Context, phrase string) ([]types.Event, error) {
@@ -88,6 +81,22 @@ func (r *run) cutFault(ctx context.Context, s scene, kind string, cut loopback.C
 		})
 	}
 	return f, err
+}
+
+// atEnds returns the pids of the workers on two nodes, and how many must outlast a cut between those. Either
+// node's may go, all together, but not both's. Within one node, one worker must stay.
+func atEnds(workers []types.Worker, from, to string) (pids []int, spares int) {
+	count := map[string]int{}
+	for _, w := range workers {
+		if w.Node == from || w.Node == to {
+			pids = append(pids, w.PID)
+			count[w.Node]++
+		}
+	}
+	if from == to {
+		return pids, 1
+	}
+	return pids, min(count[from], count[to])
 }
 
 // deposed reports whether a node is known not to lead any more.
