@@ -61,7 +61,8 @@ func TestAckerAgreesWithAMapAtScale(t *testing.T) {
 	model := map[Root]uint64{}
 	for range 300_000 {
 		root, xor := makeRoot(0, random.IntN(4), random.IntN(2000), 1+random.Uint32N(3)), 1+random.Uint64N(3)
-		if model[root] ^= xor; model[root] == 0 {
+		model[root] ^= xor
+		if model[root] == 0 {
 			delete(model, root)
 		}
 		if complete := acker.add(root, xor, false); complete != (model[root] == 0) || acker.Len() != len(model) {

@@ -84,7 +84,8 @@ func (j *judge) sentence(r *Record, f Failure, maxAttempts int, last bool, now t
 		return v, false
 	}
 	r.Attempts++
-	if dead = f.BadRecord || r.Attempts >= maxAttempts && (v == guilty || last); dead {
+	dead = f.BadRecord || r.Attempts >= maxAttempts && (v == guilty || last)
+	if dead {
 		j.release(r, time.Time{})
 	}
 	return v, dead

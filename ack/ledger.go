@@ -180,12 +180,14 @@ func (l *Ledger) Peek(root Root) *Record {
 
 func (l *Ledger) ack(s *slot, now time.Time) (task int, id any) {
 	task, id = s.Task, s.ID
-	if l.acked++; s.Stamp != 0 {
+	l.acked++
+	if s.Stamp != 0 {
 		l.config.Timed(s.Stamp)
 	}
 	if s.suspect != nil {
 		l.judge.release(&s.Record, now)
-		if l.pace /= 4; l.pace < time.Millisecond {
+		l.pace /= 4
+		if l.pace < time.Millisecond {
 			l.pace = 0
 		}
 	}

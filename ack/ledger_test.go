@@ -38,7 +38,8 @@ func (s *simulation) run(t interface{ Fatalf(string, ...any) }) {
 	var successes uint64
 	now, emitted := start, 0
 	for emitted < s.records || l.Unfinished() > 0 {
-		if s.elapsed = now.Sub(start); s.elapsed > time.Hour {
+		s.elapsed = now.Sub(start)
+		if s.elapsed > time.Hour {
 			t.Fatalf("stuck: %d emitted, %d unfinished, %d dead", emitted, l.Unfinished(), len(s.dead))
 		}
 		fail := func(root Root, f Failure) {
@@ -94,7 +95,8 @@ func TestSlowBoltCausesNoReplays(t *testing.T) {
 	}
 	for name, cost := range map[string]func(time.Duration) time.Duration{"always": steady(20 * time.Millisecond), "suddenly": slowsDown} {
 		s := simulation{records: 5000, timeout: 5 * time.Second, cost: cost}
-		if s.run(t); s.executions != s.records {
+		s.run(t)
+		if s.executions != s.records {
 			t.Errorf("%s slow: %d executions of %d records", name, s.executions, s.records)
 		}
 	}
@@ -107,7 +109,8 @@ func TestStalledBoltKillsNoRecordAndCausesNoStorm(t *testing.T) {
 		}
 		return time.Millisecond
 	}}
-	if s.run(t); len(s.dead) > 0 || s.timeouts == 0 || s.executions > s.records*5/4 {
+	s.run(t)
+	if len(s.dead) > 0 || s.timeouts == 0 || s.executions > s.records*5/4 {
 		t.Fatalf("%d dead, %d timeouts, %d executions", len(s.dead), s.timeouts, s.executions)
 	}
 }
@@ -130,7 +133,8 @@ func TestExactlyTheBadRecordsDie(t *testing.T) {
 func TestLongRunOfBadRecordsDoesNotBlockTheRest(t *testing.T) {
 	s := simulation{records: 3000, timeout: 30 * time.Second, cost: steady(time.Millisecond),
 		fails: func(record int, _ time.Duration) bool { return record >= 500 && record < 1200 }}
-	if s.run(t); len(s.dead) != 700 {
+	s.run(t)
+	if len(s.dead) != 700 {
 		t.Fatalf("%d died", len(s.dead))
 	}
 }
@@ -139,7 +143,8 @@ func TestLoneBadRecordDiesPromptly(t *testing.T) {
 	for _, bad := range []int{0, 50, 99} {
 		s := simulation{records: 100, timeout: 30 * time.Second, cost: steady(time.Millisecond),
 			fails: func(record int, _ time.Duration) bool { return record == bad }}
-		if s.run(t); len(s.dead) != 1 || s.elapsed > 10*time.Second {
+		s.run(t)
+		if len(s.dead) != 1 || s.elapsed > 10*time.Second {
 			t.Errorf("record %d: %v dead after %v", bad, s.dead, s.elapsed)
 		}
 	}
@@ -194,7 +199,8 @@ func TestAttemptsFollowTheIDOfALentRecord(t *testing.T) {
 		if dead != (attempt == 3) {
 			t.Fatalf("attempt %d: dead is %v", attempt, dead)
 		}
-		if now = now.Add(lastRetry); !dead {
+		now = now.Add(lastRetry)
+		if !dead {
 			l.Lend(l.Due(now, false))
 		}
 	}
@@ -283,7 +289,8 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 		}
 		check(t)
 		mark(t)
-		if check(t); safe != emitted {
+		check(t)
+		if safe != emitted {
 			t.Fatalf("position %d after all %d are done", safe, emitted)
 		}
 	})
@@ -293,7 +300,8 @@ func TestOutageKillsNoRecordOfASlowStream(t *testing.T) {
 	for _, gap := range []time.Duration{2 * time.Second, 20 * time.Second, 5 * time.Minute} {
 		s := simulation{records: 10, gap: gap, timeout: 8 * time.Second, cost: steady(time.Millisecond),
 			fails: func(_ int, elapsed time.Duration) bool { return elapsed >= 2*gap && elapsed < 2*gap+time.Minute }}
-		if s.run(t); len(s.dead) > 0 {
+		s.run(t)
+		if len(s.dead) > 0 {
 			t.Errorf("with a record every %v, %v died", gap, s.dead)
 		}
 	}

@@ -42,7 +42,8 @@ func (p *pending) add() *slot {
 		p.slots = append(p.slots, slot{})
 	}
 	for p.next == len(p.slots) || p.slots[p.next].live {
-		if p.next++; p.next >= len(p.slots) {
+		p.next++
+		if p.next >= len(p.slots) {
 			p.next = 0
 		}
 	}

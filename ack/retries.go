@@ -31,7 +31,8 @@ func (q *Retries) Fail(r *Record, f Failure, last bool, now time.Time) (dead boo
 	if r.failures == 0 {
 		q.nextNew = now.Add(slowestPace)
 	}
-	if _, dead = q.judge.sentence(r, f, q.maxAttempts, last, now); !dead {
+	_, dead = q.judge.sentence(r, f, q.maxAttempts, last, now)
+	if !dead {
 		q.push(r, now.Add(r.backOff()))
 	}
 	return dead
@@ -49,7 +50,8 @@ func (q *Retries) push(r *Record, due time.Time) {
 }
 
 func (q *Retries) count(r *Record, n int) {
-	if q.bytes += n * len(r.Values); r.Last != nil && r.Last.Transient {
+	q.bytes += n * len(r.Values)
+	if r.Last != nil && r.Last.Transient {
 		q.transient += n
 	}
 }
@@ -63,7 +65,8 @@ func (q *Retries) Due(now time.Time) *Record {
 		return nil
 	}
 	r := heap.Pop(&q.queue).(retry).record
-	if q.count(r, -1); q.judge.anyDown() {
+	q.count(r, -1)
+	if q.judge.anyDown() {
 		q.nextRetry = now.Add(slowestPace)
 	}
 	return r

@@ -17,7 +17,8 @@ func failUntilDead(t *testing.T, q *Retries, f func(failures int) Failure, last 
 		if q.Due(now) != nil {
 			t.Fatal("it was retried with no delay")
 		}
-		if now = q.NextDue(); q.Due(now) != r {
+		now = q.NextDue()
+		if q.Due(now) != r {
 			t.Fatal("it was not retried on time")
 		}
 	}

@@ -106,7 +106,8 @@ func (a *Acker) Take(root Root, xor uint64, tell func(Root)) {
 	delete(a.detached, root)
 	for member, detached := range m.detached {
 		if one := root.WithMember(byte(member)); detached {
-			if tell(one); a.add(one.Own(), pendingShare, false) {
+			tell(one)
+			if a.add(one.Own(), pendingShare, false) {
 				tell(one.Own())
 			}
 		}
@@ -132,7 +133,8 @@ func (a *Acker) detach(root Root, edge uint64) {
 		m = new(members)
 		a.detached[root.Tree()] = m
 	}
-	if m.idle = false; !m.detached[root.Member()] {
+	m.idle = false
+	if !m.detached[root.Member()] {
 		m.detached[root.Member()], edge = true, edge^pendingShare
 	}
 	a.add(root.Own(), edge, false)

@@ -26,7 +26,8 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 		acks, left := map[int]int{}, map[int]int{}
 		tell := func(root Root) {
 			l.Complete(root, now, func(_ int, id any) {
-				if acks[id.(int)]++; left[id.(int)] > 0 {
+				acks[id.(int)]++
+				if left[id.(int)] > 0 {
 					t.Fatalf("record %d was acked with %d messages to come", id, left[id.(int)])
 				}
 			})
@@ -75,7 +76,8 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 				t.Fatalf("record %d was acked %d times, not %d", id, acks[id], n)
 			}
 		}
-		if acker.Sweep(); len(joined) > len(want)/10+8 || len(acker.detached) > 0 {
+		acker.Sweep()
+		if len(joined) > len(want)/10+8 || len(acker.detached) > 0 {
 			t.Fatalf("%d records had %d trees, and %d are left", len(want), len(joined), len(acker.detached))
 		}
 	})

@@ -48,7 +48,8 @@ func (w *window) left(round uint32, finished bool, now time.Time) {
 	if finished {
 		w.finished++
 	}
-	if w.waiting--; w.waiting == 0 {
+	w.waiting--
+	if w.waiting == 0 {
 		w.adjust(max(now.Sub(w.started), 1))
 	}
 }

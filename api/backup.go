@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/backup"
-	"github.com/galestream/gale/cluster/blob"
-	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/backup"
+	"github.com/galestream/gale/internal/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/consensus"
 )
 
 // maxRestoreBatch leaves room in a command for what surrounds its topologies.
@@ -96,7 +96,8 @@ func (s *server) secure(ctx context.Context, names []string) error {
 func (s *server) restore(c call) (int, any, error) {
 	c.allowTransfer()
 	b, err := backup.Read(c.Body, s.hold(c.Context()))
-	if c.discardBody(); errors.Is(err, backup.ErrUnusable) {
+	c.discardBody()
+	if errors.Is(err, backup.ErrUnusable) {
 		return 0, nil, failure{http.StatusBadRequest, err}
 	} else if err != nil {
 		return 0, nil, s.explainBlob(err)

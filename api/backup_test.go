@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/topology"
 )
 

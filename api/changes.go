@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -175,7 +175,8 @@ func (s *server) rebalance(c call) (int, any, error) {
 	if err := strictjson.Unmarshal(body, &r); err != nil && !errors.Is(err, io.EOF) {
 		return 0, nil, failf(http.StatusBadRequest, `the body should be like {"workers": 2, "executors": {"count": 8}}: %w`, err)
 	}
-	if r.Wait, err = c.wait(r.Wait); err != nil {
+	r.Wait, err = c.wait(r.Wait)
+	if err != nil {
 		return 0, nil, err
 	}
 	cmd := c.command(body)

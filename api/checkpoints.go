@@ -4,10 +4,10 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 func checkpoint(t *fsm.Topology, seen *survey.Survey, figures map[string]control.Figures, now time.Time) *types.Checkpoint {
@@ -20,7 +20,8 @@ func checkpoint(t *fsm.Topology, seen *survey.Survey, figures map[string]control
 	}
 	for _, w := range t.Workers {
 		c := seen.Report(t, w).Checkpoints
-		if view.Aborted += c.Aborted; !c.Last.IsZero() {
+		view.Aborted += c.Aborted
+		if !c.Last.IsZero() {
 			view.TookMillis, view.Written = float64(c.Took.Microseconds())/1000, c.Written
 		}
 		if c.Last.After(view.Time) {
@@ -42,7 +43,7 @@ func eventTime(e *control.EventTime) *types.EventTime {
 	if e == nil {
 		return nil
 	}
-	view := &types.EventTime{Ended: e.Watermark == keyed.Forever, Idle: e.Idle, Behind: e.Behind}
+	view := &types.EventTime{Ended: e.Watermark == state.Forever, Idle: e.Idle, Behind: e.Behind}
 	if at := time.UnixMilli(e.Watermark).UTC(); at.Year() > 0 && at.Year() < 10_000 {
 		view.Watermark = at
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/consensus"
 )
 
 //go:embed ui/*.html ui/*.svg ui/*.css ui/*.js

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/galestream/gale/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/consensus"
 )
 
 // askConsole sends a request with headers as pairs. Whatever reaches the API behind the console is answered 418.

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/api/diagnosis"
+	"github.com/galestream/gale/api/internal/diagnosis"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/control"
 )
 

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/workercall"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/ingest"
 )
 

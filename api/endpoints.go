@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/ingest"
 	"github.com/galestream/gale/topology"
 )

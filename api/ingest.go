@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/ingest"
 )
 

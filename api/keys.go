@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 )
 
 func TestKeysAreReadAsTuplesCarryThem(t *testing.T) {

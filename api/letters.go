@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/letters"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/letters"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/logs"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/logs"
 	"github.com/galestream/gale/internal/strictjson"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )
@@ -116,7 +116,8 @@ func componentMetrics(c *topology.Component, executors []executor, f control.Fig
 			view.FailRate += p.FailRate
 		}
 	}
-	if view.Latency = percentiles(latency); measured > 0 {
+	view.Latency = percentiles(latency)
+	if measured > 0 {
 		divide(&view.Pace, busy/measured, blocked/measured)
 	}
 	if view.ExecuteRate > 0 {

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/nimbus"
 )
 
 func (s *server) cluster(c call) (int, any, error) {

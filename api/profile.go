@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
 )
 

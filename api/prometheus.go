@@ -4,7 +4,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/galestream/gale/api/prom"
+	"github.com/galestream/gale/api/internal/prom"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
 )

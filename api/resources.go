@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/galestream/gale/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/blob"
 	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/topology"
 )

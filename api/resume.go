@@ -7,8 +7,8 @@ import (
 	"net/http"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/blob"
 )
 
 func (s *server) resume(c call) (int, any, error) {

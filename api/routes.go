@@ -3,9 +3,9 @@ package api
 import (
 	"net/http"
 
-	"github.com/galestream/gale/api/openapi"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/openapi"
 )
 
 // calls holds the handlers that need a token, by path and method.

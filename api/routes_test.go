@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/galestream/gale/api/openapi"
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/openapi"
 )
 
 func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
@@ -25,7 +25,8 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	described, ids := map[string]bool{}, map[string]bool{}
 	for path, methods := range document.Paths {
 		for method, operation := range methods {
-			if described[strings.ToUpper(method)+" "+path] = true; ids[operation.OperationID] {
+			described[strings.ToUpper(method)+" "+path] = true
+			if ids[operation.OperationID] {
 				t.Errorf("two operations are called %q", operation.OperationID)
 			}
 			ids[operation.OperationID] = true
@@ -47,7 +48,7 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	}
 	for _, route := range served {
 		if !described[route] {
-			t.Errorf("%s is served, and missing from api/openapi", route)
+			t.Errorf("%s is served, and missing from internal/openapi", route)
 		}
 		delete(described, route)
 	}

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/backup"
-	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/backup"
+	"github.com/galestream/gale/internal/cluster/blob"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )
@@ -42,7 +42,8 @@ func (s *server) savepoint(c call) (int, any, error) {
 	}
 	fresh := !stale && s.awaitCheckpoint(c.Context(), t.ID, asked)
 	state, stale := s.read(c.Context())
-	switch t = state.Topologies[t.ID]; {
+	t = state.Topologies[t.ID]
+	switch {
 	case stale:
 		return 0, nil, s.noQuorum("a savepoint from this node could be out of date")
 	case t == nil:
@@ -88,7 +89,8 @@ func (s *server) awaitCheckpoint(ctx context.Context, id string, after time.Time
 func (s *server) uploadSavepoint(c call) (int, any, error) {
 	c.allowTransfer()
 	saved, err := backup.ReadSavepoint(c.Body, s.hold(c.Context()))
-	if c.discardBody(); errors.Is(err, backup.ErrUnusable) {
+	c.discardBody()
+	if errors.Is(err, backup.ErrUnusable) {
 		return 0, nil, failure{http.StatusBadRequest, err}
 	} else if err != nil {
 		return 0, nil, s.explainBlob(err)

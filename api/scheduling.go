@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/nimbus"
 	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/topology"
 )

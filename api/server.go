@@ -23,9 +23,9 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
-	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/cluster/nimbus"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/nimbus"
 	"github.com/galestream/gale/internal/ingest"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // stateLimit is longer than a worker waits for a busy task.
@@ -36,7 +36,8 @@ func (s *server) state(c call) (int, any, error) {
 	}
 	find := s.liveValues
 	if t.AtRest() {
-		if find = s.storedValues; t.Checkpoint == nil {
+		find = s.storedValues
+		if t.Checkpoint == nil {
 			return 0, nil, failf(http.StatusNotFound, "%s has ended with no checkpoint, so its state is gone", t.Spec.Name)
 		}
 	}
@@ -68,7 +69,7 @@ func checkKey(spec *topology.Spec, id string, fields []string) error {
 
 func (s *server) liveValues(ctx context.Context, t *fsm.Topology, bolt string, key []byte) (values control.Values, err error) {
 	tasks := t.Spec.TaskIDs(bolt)
-	task := tasks[wire.Owner(keyed.Hash(key), len(tasks))]
+	task := tasks[wire.Owner(state.Hash(key), len(tasks))]
 	reply, err := s.Node.Workers.WorkerOf(ctx, t, task, workercall.Request{Method: http.MethodGet, Path: control.StatePath(task, key), Limit: stateLimit})
 	if err != nil {
 		return nil, err
@@ -82,9 +83,9 @@ func (s *server) liveValues(ctx context.Context, t *fsm.Topology, bolt string, k
 func (s *server) storedValues(ctx context.Context, t *fsm.Topology, bolt string, key []byte) (control.Values, error) {
 	values, now := control.Values{}, time.Now().UnixMilli()
 	for _, shard := range t.Checkpoint.Shards {
-		if cover := shard.Covers[bolt]; cover.Has(wire.Owner(keyed.Hash(key), cover.Tasks)) {
+		if cover := shard.Covers[bolt]; cover.Has(wire.Owner(state.Hash(key), cover.Tasks)) {
 			return values, shard.Read(0, s.fetcher(ctx)).Each(func(r *segment.Record) error {
-				if r.Component == bolt && bytes.Equal(r.Key, key) && !keyed.Reserved(r.Table) && (r.Time == 0 || r.Time > now) {
+				if r.Component == bolt && bytes.Equal(r.Key, key) && !state.Reserved(r.Table) && (r.Time == 0 || r.Time > now) {
 					values.Add(r.Table, r.Record)
 				}
 				return ctx.Err()

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/galestream/gale/api/storm"
+	"github.com/galestream/gale/api/internal/storm"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/version"
 	"github.com/galestream/gale/topology"
@@ -58,7 +58,8 @@ func stormReply(body storm.Object, stale bool) (int, any, error) {
 func (s *server) identified(c call) (v storm.View, t *fsm.Topology, stale bool, err error) {
 	v.State, stale = s.read(c.Context())
 	v.Now = time.Now()
-	switch t = v.Find(c.PathValue("id")); {
+	t = v.Find(c.PathValue("id"))
+	switch {
 	case t == nil && stale:
 		err = s.noQuorum("this node does not know the topology, but may be out of date")
 	case t == nil:

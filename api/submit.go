@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/blob"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/blob"
 	"github.com/galestream/gale/internal/program"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -30,12 +30,15 @@ func (s *server) submit(c call) (int, any, error) {
 		return 0, nil, err
 	}
 	cmd := c.command(body)
-	if cmd.Fresh, err = c.flag("fresh", false); err != nil {
+	cmd.Fresh, err = c.flag("fresh", false)
+	if err != nil {
 		return 0, nil, err
 	}
 	// A repeat gets its answer even if the savepoint has since been collected.
-	if cmd.Submit = job; !s.answered(cmd) {
-		if cmd.From, err = s.startingPoint(c, job.Spec); err != nil {
+	cmd.Submit = job
+	if !s.answered(cmd) {
+		cmd.From, err = s.startingPoint(c, job.Spec)
+		if err != nil {
 			return 0, nil, err
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )

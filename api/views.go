@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/survey"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -54,7 +54,8 @@ func summaryOf(t *fsm.Topology, status fsm.Status) types.Summary {
 func (s *server) named(c call) (state *fsm.State, t *fsm.Topology, stale bool, err error) {
 	state, stale = s.read(c.Context())
 	name := c.PathValue("name")
-	switch t = state.Named(name); {
+	t = state.Named(name)
+	switch {
 	case t == nil && stale:
 		err = s.noQuorum("this node does not know the topology, but may be out of date")
 	case t == nil:
@@ -98,7 +99,8 @@ func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bo
 	for _, e := range errs[:min(len(errs), maxErrors)] {
 		view.Errors = append(view.Errors, types.TaskError(e))
 	}
-	if view.Checkpoint = checkpoint(t, seen, figures, time.Now()); t.Update != nil {
+	view.Checkpoint = checkpoint(t, seen, figures, time.Now())
+	if t.Update != nil {
 		view.Update = &types.Update{ID: t.Update.Index, State: string(t.Update.State), Reason: t.Update.Reason}
 	}
 	view.LetterStore, view.Replay = letterStoreOf(t), replayOf(t)

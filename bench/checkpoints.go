@@ -9,11 +9,11 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/resumed"
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/resumed"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/corpus"
 )
 
 var (
@@ -23,7 +23,7 @@ var (
 
 // checkpoints times word count with checkpoints, in turn with the same managed state and no guarantee.
 func (b *bench) checkpoints(ctx context.Context) error {
-	lines, err := text.Lines(b.text)
+	lines, err := corpus.Lines(b.text)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (b *bench) checkpoints(ctx context.Context) error {
 	}
 	defer c.Stop()
 	counts := map[string]int{}
-	text.Count(lines, counts)
+	corpus.Count(lines, counts)
 	for _, mode := range [][]string{withCheckpoints, stateAlone} {
 		if err := b.checkCounts(ctx, c.Client, counts, mode...); err != nil {
 			return err
@@ -90,7 +90,8 @@ func (b *bench) countedWords(ctx context.Context, api *client.Client, flags []st
 	var at [2]time.Time
 	for i, pause := range []time.Duration{warmUp / 2, b.span} {
 		backoff.Sleep(ctx, pause)
-		if seen[i], err = api.Status(ctx, t.Name); err != nil {
+		seen[i], err = api.Status(ctx, t.Name)
+		if err != nil {
 			return 0, err
 		}
 		at[i] = time.Now()

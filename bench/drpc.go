@@ -10,7 +10,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 )
 
 const (
@@ -70,7 +70,8 @@ func callSteadily(ctx context.Context, api *client.Client, span time.Duration) (
 		wg.Go(func() {
 			argument := strconv.Itoa(i)
 			result, err := api.Call(ctx, "echo", argument)
-			if took[i] = time.Since(due).Seconds() * 1000; err != nil {
+			took[i] = time.Since(due).Seconds() * 1000
+			if err != nil {
 				fail(err)
 			} else if result != argument {
 				fail(fmt.Errorf("call %d got the result %q", i, result))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/components/kafka"
 	"github.com/galestream/gale/examples/ads"
@@ -72,13 +72,15 @@ func (b *bench) kafka(ctx context.Context) error {
 			start := time.Now()
 			n, err := consume(ctx, broker.Addr)
 			rates[i] = float64(n) / time.Since(start).Seconds() / 1e6
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				return err
 			} else if n != b.events {
 				return fmt.Errorf("%d records were read, not %d", n, b.events)
 			}
 		}
-		if rig.Logf("round %d: bare consumer %.2f, Gale %.2f M records/s", round, rates[0], rates[1]); round > 0 {
+		rig.Logf("round %d: bare consumer %.2f, Gale %.2f M records/s", round, rates[0], rates[1])
+		if round > 0 {
 			bare, gale, share = append(bare, rates[0]), append(gale, rates[1]), append(share, 100*rates[1]/rates[0])
 		}
 	}

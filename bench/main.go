@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 
@@ -71,11 +71,13 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		"checkpoints": b.checkpoints, "resume": b.resume, "state": b.state,
 	}
 	for _, path := range []*string{&b.gale, &b.wordcount, &b.keys, &b.text} {
-		if *path, err = filepath.Abs(*path); err != nil {
+		*path, err = filepath.Abs(*path)
+		if err != nil {
 			return err
 		}
 	}
-	if b.dir, err = os.MkdirTemp("", "gale-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "gale-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)

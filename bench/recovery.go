@@ -12,9 +12,9 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
-	"github.com/galestream/gale/cli/chaos"
+	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/internal/chaos"
+	"github.com/galestream/gale/internal/corpus"
 )
 
 // noPause is the delay up to which records count as not having paused: that of a busy scheduler.
@@ -65,7 +65,7 @@ func (b *bench) recovery(ctx context.Context) error {
 
 // steady runs word count flat out beside a busy loop on each core, and counts what the cluster takes for failures.
 func (b *bench) steady(ctx context.Context) error {
-	lines, err := text.Lines(b.text)
+	lines, err := corpus.Lines(b.text)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (b *bench) steady(ctx context.Context) error {
 	for range runtime.NumCPU() {
 		wg.Go(func() {
 			for counts := map[string]int{}; busy.Err() == nil; {
-				text.Count(lines, counts)
+				corpus.Count(lines, counts)
 			}
 		})
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 

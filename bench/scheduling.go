@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/cluster/nimbus"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/nimbus"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
@@ -84,13 +84,15 @@ func (b *bench) scheduling(ctx context.Context) error {
 		config, err := largeConfig(name)
 		var fresh, repair []float64
 		for round := 0; round < b.rounds && err == nil; round++ {
-			if placed, err = newLarge(fsm.SchedulerChoice{Name: name, Config: config}); err == nil {
+			placed, err = newLarge(fsm.SchedulerChoice{Name: name, Config: config})
+			if err == nil {
 				err = placed.plan(ctx, &fresh)
 			}
 			if err == nil {
 				lost := placed.state.Named("job-500").Workers[0].Slot.Node
 				placed.members = slices.DeleteFunc(placed.members, func(m consensus.Member) bool { return m.ID == lost })
-				if err = placed.plan(ctx, &repair); len(placed.state.On(lost)) > 0 {
+				err = placed.plan(ctx, &repair)
+				if len(placed.state.On(lost)) > 0 {
 					err = errors.Join(err, errors.New("workers were left on the lost node"))
 				}
 			}

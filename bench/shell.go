@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/components/shell"
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/corpus"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
 )
@@ -28,7 +28,7 @@ const shellTuples = 300_000
 // shell times a pystorm bolt in an acked topology, in turn with the same bolt reading the same tuples from
 // a file. Both times include the start of Python.
 func (b *bench) shell(ctx context.Context) error {
-	lines, err := text.Lines(b.text)
+	lines, err := corpus.Lines(b.text)
 	if err != nil {
 		return err
 	}

@@ -10,16 +10,16 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/corpus"
 )
 
 const warmUp = 2 * time.Second
 
 // speed times the acked 5/8/12 word count on 3 workers, in turn with a plain loop.
 func (b *bench) speed(ctx context.Context) error {
-	lines, err := text.Lines(b.text)
+	lines, err := corpus.Lines(b.text)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (b *bench) speed(ctx context.Context) error {
 	}
 	defer c.Stop()
 	counts := map[string]int{}
-	words := text.Count(lines, counts)
+	words := corpus.Count(lines, counts)
 	if err := b.checkCounts(ctx, c.Client, counts); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func plainLoop(lines []string, span time.Duration) float64 {
 	for range runtime.NumCPU() {
 		wg.Go(func() {
 			for counts := map[string]int{}; time.Since(start) < span; {
-				words.Add(int64(text.Count(lines, counts)))
+				words.Add(int64(corpus.Count(lines, counts)))
 			}
 		})
 	}

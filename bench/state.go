@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 
@@ -92,7 +92,8 @@ func (b *bench) fill(ctx context.Context, c *loopback.Cluster, keys int, interva
 		return t, err
 	}
 	for goal := 1_000_000; goal <= keys && err == nil; goal += 1_000_000 {
-		if t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) }); err == nil {
+		t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) })
+		if err == nil {
 			rig.Logf("%d keys, checkpoint %d took %.0f ms %s", t.Component("count").Executed, t.Checkpoint.ID, t.Checkpoint.TookMillis, strings.Join(t.Notes, "; "))
 		}
 	}
@@ -107,7 +108,8 @@ func (b *bench) wholeCheckpoint(ctx context.Context, c *loopback.Cluster, keys i
 			return nil, err
 		}
 		inTime := t.Checkpoint.ID == 0
-		if t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Checkpoint.ID > 0 && t.Checkpoint.Written > 0 }); err != nil {
+		t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Checkpoint.ID > 0 && t.Checkpoint.Written > 0 })
+		if err != nil {
 			return nil, err
 		}
 		if err := kill(ctx, c.Client, t.Name); err != nil || inTime && t.Checkpoint.Written == t.Checkpoint.Bytes && t.Component("count").StateRecords == keys {
@@ -136,7 +138,8 @@ func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys i
 		return float64(t.Component("count").Executed-first.Component("count").Executed) / float64(keys/100)
 	}
 	for changed() < turnover {
-		if t, err = awaitCheckpoints(ctx, c.Client, name, 1); err != nil {
+		t, err = awaitCheckpoints(ctx, c.Client, name, 1)
+		if err != nil {
 			return s, err
 		}
 		if t.Checkpoint.Rollbacks > 0 {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/api/client"
-	"github.com/galestream/gale/cluster/backup"
+	"github.com/galestream/gale/internal/cluster/backup"
 	"github.com/urfave/cli/v2"
 )
 
@@ -77,12 +77,14 @@ func saveArchive[A any](path string, replace bool, fetch func(*os.File) error, r
 		return nil, err
 	}
 	b, err := read(f, nil)
-	if err = errors.Join(err, f.Sync()); err != nil {
+	err = errors.Join(err, f.Sync())
+	if err != nil {
 		return nil, err
 	}
 	// Unlike a rename, a link spares a file that has appeared meanwhile. Some file systems have none.
 	if !replace {
-		if err = os.Link(f.Name(), path); errors.Is(err, fs.ErrExist) {
+		err = os.Link(f.Name(), path)
+		if errors.Is(err, fs.ErrExist) {
 			return nil, exists
 		}
 	}

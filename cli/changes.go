@@ -91,7 +91,8 @@ func settle(c *cli.Context, api *client.Client, changed types.Summary, err error
 		stuck := t.Reason != "" || len(t.Errors) > 0 && t.Errors[0].Time.After(asked)
 		return t.ID != changed.ID || !t.Draining && (t.Status != types.Rebalancing || stuck)
 	})
-	if line.clear(); err != nil {
+	line.clear()
+	if err != nil {
 		return fmt.Errorf("the change is committed, but its end cannot be seen: %w", err)
 	}
 	say(c.App.Writer, "%s %s", done, t.Name)

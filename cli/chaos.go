@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/galestream/gale/cli/chaos"
+	"github.com/galestream/gale/internal/chaos"
 	"github.com/galestream/gale/topology"
 	"github.com/urfave/cli/v2"
 )
@@ -55,14 +55,16 @@ func chaosConfig(c *cli.Context) (chaos.Config, error) {
 	switch guarantee := topology.Guarantee(c.String("guarantee")); guarantee {
 	case topology.AtLeastOnce:
 	case topology.ExactlyOnce:
-		if config.ExactlyOnce, known = true, append(known, chaos.ExactKinds()...); !c.IsSet("faults") {
+		config.ExactlyOnce, known = true, append(known, chaos.ExactKinds()...)
+		if !c.IsSet("faults") {
 			asked = known
 		}
 	default:
 		return config, misusef(c, "--guarantee must be %s or %s, not %q", topology.AtLeastOnce, topology.ExactlyOnce, guarantee)
 	}
 	for _, kind := range asked {
-		switch kind = strings.TrimSpace(kind); {
+		kind = strings.TrimSpace(kind)
+		switch {
 		case slices.Contains(known, kind):
 		case slices.Contains(chaos.ExactKinds(), kind):
 			return config, misusef(c, "the fault %q needs --guarantee exactly-once", kind)
@@ -89,7 +91,8 @@ func runChaos(c *cli.Context) error {
 	}
 	ctx, stop := untilSignal(c)
 	defer stop()
-	if config.Dir, err = os.MkdirTemp("", "gale-chaos-"); err == nil {
+	config.Dir, err = os.MkdirTemp("", "gale-chaos-")
+	if err == nil {
 		config.Dir, err = filepath.Abs(config.Dir)
 	}
 	if err != nil {
@@ -112,7 +115,8 @@ func runChaos(c *cli.Context) error {
 		return errors.Join(errors.New("interrupted"), os.RemoveAll(config.Dir))
 	}
 	if err == nil {
-		if showVerdict(out, verdict); verdict.Passed() {
+		showVerdict(out, verdict)
+		if verdict.Passed() {
 			return os.RemoveAll(config.Dir)
 		}
 		err = errors.New("the cluster failed the test")
@@ -136,7 +140,8 @@ func showVerdict(w io.Writer, v chaos.Verdict) {
 		}
 		rows, faults = append(rows, row), faults+len(records)
 	}
-	if say(w, ""); faults > 0 {
+	say(w, "")
+	if faults > 0 {
 		table(w, rows)
 		say(w, "")
 	}

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/galestream/gale/cli/chaos"
 	"github.com/galestream/gale/components"
-	"github.com/galestream/gale/dataplane/process"
+	"github.com/galestream/gale/internal/chaos"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/workerproc"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -36,7 +36,7 @@ type Config struct {
 // workers included.
 func Main(args []string, config Config) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
-		return process.Main(loadSpec)
+		return workerproc.Main(loadSpec)
 	}
 	app := newApp(config)
 	if len(args) > 1 && args[1] == completeWord {

@@ -90,7 +90,8 @@ func TestCompletionOfCommandsFlagsAndFixedWords(t *testing.T) {
 		"submit --name --wa": "", "submit --name x --wa": "--wait", "submit job -- --wa": "", "submit job ": "", "nosuch ": "",
 	} {
 		var got strings.Builder
-		if complete(&got, newApp(Config{}), strings.Split(line, " ")); strings.Join(strings.Fields(got.String()), " ") != want {
+		complete(&got, newApp(Config{}), strings.Split(line, " "))
+		if strings.Join(strings.Fields(got.String()), " ") != want {
 			t.Errorf("%q completes to %q, want %q", line, got.String(), want)
 		}
 	}

@@ -49,7 +49,8 @@ func TestEverySpecInTheManualLoads(t *testing.T) {
 			if err == nil {
 				_, err = components.Catalog().Load(file.Spec)
 			}
-			if loaded++; err != nil {
+			loaded++
+			if err != nil {
 				t.Errorf("%s: %v, in\n%s", page, err, match[1])
 			}
 		}

@@ -154,7 +154,8 @@ func countWords(ctx context.Context, api *client.Client, dir string, stage func(
 		}
 		return t.Ended()
 	})
-	if line.clear(); err != nil {
+	line.clear()
+	if err != nil {
 		return err
 	}
 	if t.Status != types.Finished {

@@ -18,7 +18,8 @@ const (
 // demos that were killed before they could.
 func makeDemoDir() (dir string, remove func(), err error) {
 	removeAbandonedDemoDirs()
-	if dir, err = os.MkdirTemp("", demoDirPrefix); err != nil {
+	dir, err = os.MkdirTemp("", demoDirPrefix)
+	if err != nil {
 		return "", nil, err
 	}
 	// The lock gets its name once it is held, so that no other demo finds it free.

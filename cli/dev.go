@@ -102,7 +102,8 @@ func claimDevDir(config *loopback.Config) (release func(), err error) {
 	} else if !locked {
 		return nil, fmt.Errorf("the data directory %s is in use by another `gale dev`; stop that one, or give another --data-dir and --port", config.Dir)
 	}
-	if config.Secret, err = devSecret(filepath.Join(config.Dir, "secret")); err != nil {
+	config.Secret, err = devSecret(filepath.Join(config.Dir, "secret"))
+	if err != nil {
 		lock.Close()
 		return nil, err
 	}
@@ -126,14 +127,16 @@ var errInterrupted = errors.New("interrupted")
 
 // startLocal starts a cluster, waits until it takes submissions, and lets other commands find it.
 func startLocal(ctx context.Context, config loopback.Config, brief bool) (cluster *loopback.Cluster, leader string, stop func(), err error) {
-	if cluster, err = loopback.Start(config); err != nil {
+	cluster, err = loopback.Start(config)
+	if err != nil {
 		return nil, "", nil, err
 	}
 	limited, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	view, err := cluster.AwaitReady(limited)
 	if err != nil {
-		if cluster.Stop(); ctx.Err() != nil {
+		cluster.Stop()
+		if ctx.Err() != nil {
 			err = errInterrupted
 		}
 		return nil, "", nil, err

@@ -28,7 +28,8 @@ func (job *jobFile) parse(c *cli.Context, data []byte) (*specfile.File, error) {
 	options := flux.Options{
 		Files: os.DirFS("/"), Dir: filepath.Dir(job.path), WorkDir: workDir, Filter: c.String("filter"), Resources: job.resources,
 		Warn: func(warning error) {
-			if warnings++; warnings <= shownWarnings {
+			warnings++
+			if warnings <= shownWarnings {
 				say(os.Stderr, "warning: %s: %s", c.Args().Get(c.NArg()-1), warning.Error())
 			}
 		},

@@ -49,7 +49,8 @@ func keepAsking(c *cli.Context, api *client.Client, next func(context.Context, *
 		case err != nil && !lost:
 			say(os.Stderr, "warning: still trying: %v", err)
 		}
-		if lost = err != nil; !more {
+		lost = err != nil
+		if !more {
 			backoff.Sleep(ctx, followEvery)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/backup"
 	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/internal/cluster/backup"
 	"github.com/galestream/gale/internal/program"
 	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/job/local"
@@ -42,11 +42,13 @@ type jobFile struct {
 // readJob checks a spec in full, with lines in its errors, and a program only for being one.
 func readJob(c *cli.Context) (job jobFile, err error) {
 	given := c.Args().Get(c.NArg() - 1)
-	if job.path, err = filepath.Abs(given); err != nil {
+	job.path, err = filepath.Abs(given)
+	if err != nil {
 		return job, err
 	}
 	job.args = programArgs(c)
-	if job.resources, err = resourceFolder(c.String("resources"), "."); err != nil {
+	job.resources, err = resourceFolder(c.String("resources"), ".")
+	if err != nil {
 		return job, fmt.Errorf("--resources: %w", err)
 	}
 	switch info, err := stat(given); {
@@ -75,14 +77,16 @@ func (job *jobFile) readSpec(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if job.file, err = job.parse(c, data); err != nil {
+	job.file, err = job.parse(c, data)
+	if err != nil {
 		if !flux.Is(data) && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(job.path))) {
 			return fmt.Errorf("this is not a built Go program, as `go build` makes one, and it is no valid spec either: %w", err)
 		}
 		return err
 	}
 	job.file.Spec.Name = cmp.Or(givenName(c), job.file.Spec.Name)
-	if job.file.Spec.Resources, err = resourceFolder(cmp.Or(job.resources, job.file.Spec.Resources), filepath.Dir(job.path)); err != nil {
+	job.file.Spec.Resources, err = resourceFolder(cmp.Or(job.resources, job.file.Spec.Resources), filepath.Dir(job.path))
+	if err != nil {
 		return job.file.Locate(&topology.SpecError{Path: "resources", Message: err.Error()})
 	}
 	if job.file.Program != "" {
@@ -208,7 +212,8 @@ func specFor(c *cli.Context, api *client.Client) ([]byte, error) {
 		return nil, err
 	}
 	if job.file != nil {
-		if job.file.Spec.Resources, err = api.UploadResources(c.Context, job.file.Spec.Resources); err != nil {
+		job.file.Spec.Resources, err = api.UploadResources(c.Context, job.file.Spec.Resources)
+		if err != nil {
 			return nil, err
 		}
 		return job.file.Marshal()
@@ -292,7 +297,8 @@ func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
 		line.show("%s: %s", t.Status, tally(t))
 		return false
 	})
-	switch line.clear(); {
+	line.clear()
+	switch {
 	case err != nil:
 		return err
 	case t.ID != submitted.ID:

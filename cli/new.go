@@ -3,7 +3,7 @@ package cli
 import (
 	"io/fs"
 
-	"github.com/galestream/gale/cli/scaffold"
+	"github.com/galestream/gale/cli/internal/scaffold"
 	"github.com/urfave/cli/v2"
 )
 

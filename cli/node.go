@@ -15,8 +15,8 @@ import (
 
 	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/cluster"
-	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/sched"
 	"github.com/urfave/cli/v2"
@@ -68,7 +68,8 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 		if _, bare, isURL := strings.Cut(addr, "://"); isURL {
 			addr = bare
 		}
-		if addr = strings.Trim(addr, " /"); addr != "" {
+		addr = strings.Trim(addr, " /")
+		if addr != "" {
 			config.Join = append(config.Join, addr)
 		}
 	}
@@ -86,7 +87,8 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 		config.FirstWorkerPort, config.LastWorkerPort = first, last
 	}
 	config.Traits, err = traitsOf(c)
-	if err = cmp.Or(err, config.Validate()); err != nil {
+	err = cmp.Or(err, config.Validate())
+	if err != nil {
 		return config, misusef(c, "%w", err)
 	}
 	return config, nil
@@ -138,7 +140,8 @@ func runNode(c *cli.Context, schedulers sched.Registry) error {
 	}
 	err = api.Run(ctx, node, api.Config{Catalog: catalog(), Certificate: certificate})
 	config.Log.Info("stopping")
-	if err = errors.Join(err, node.Close()); errors.Is(context.Cause(ctx), unleashed) || errors.Is(err, consensus.ErrRemoved) {
+	err = errors.Join(err, node.Close())
+	if errors.Is(context.Cause(ctx), unleashed) || errors.Is(err, consensus.ErrRemoved) {
 		node.StopWorkers()
 	}
 	return advisePort(err)

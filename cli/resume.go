@@ -42,7 +42,8 @@ func resume(c *cli.Context, api *client.Client) error {
 	}
 	var spec []byte
 	if c.NArg() > 1 {
-		if spec, err = specFor(c, api); err != nil {
+		spec, err = specFor(c, api)
+		if err != nil {
 			return err
 		}
 	}

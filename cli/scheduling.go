@@ -44,7 +44,8 @@ func schedulerChange(c *cli.Context) (change types.SettingsChange, err error) {
 	}
 	change.Scheduler = &types.Scheduler{Name: c.Args().First()}
 	var config map[string]any
-	if err = yaml.Unmarshal([]byte(c.String("config")), &config); err == nil && len(config) > 0 {
+	err = yaml.Unmarshal([]byte(c.String("config")), &config)
+	if err == nil && len(config) > 0 {
 		change.Scheduler.Config, err = json.Marshal(config)
 	}
 	if err != nil {

@@ -35,7 +35,8 @@ func takeScreen(quit func()) (restore func()) {
 	}
 	fmt.Print(enterScreen)
 	return func() {
-		if fmt.Print(leaveScreen); err == nil {
+		fmt.Print(leaveScreen)
+		if err == nil {
 			_ = term.Restore(keyboard, before) // it fails only if the terminal has gone
 		}
 	}

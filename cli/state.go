@@ -12,7 +12,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/cluster/backup"
+	"github.com/galestream/gale/internal/cluster/backup"
 	"github.com/galestream/gale/job/local"
 	"github.com/urfave/cli/v2"
 )

@@ -72,7 +72,8 @@ func followTap(c *cli.Context, api *client.Client) error {
 			say(os.Stderr, "%s", refusal.Message)
 			return nil
 		case (refusal.Status == http.StatusBadGateway || answered > 0 && client.Unavailable(err)) && lost < lostRounds:
-			if lost++; lost == 1 {
+			lost++
+			if lost == 1 {
 				say(os.Stderr, "still trying: %v", err)
 			}
 			backoff.Sleep(ctx, tapRound)
@@ -84,11 +85,13 @@ func followTap(c *cli.Context, api *client.Client) error {
 			if err := showTapped(c.App.Writer, tuple, c.Bool("json")); err != nil {
 				return err
 			}
-			if shown++; shown == c.Int("count") {
+			shown++
+			if shown == c.Int("count") {
 				return nil
 			}
 		}
-		if answered, lost = answered+1, 0; answered == quietRounds && shown == 0 {
+		answered, lost = answered+1, 0
+		if answered == quietRounds && shown == 0 {
 			say(os.Stderr, "no tuple from %s yet; `gale status %s` may say why", component, name)
 		}
 		// A worker that has no tasks yet answers at once.

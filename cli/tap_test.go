@@ -26,7 +26,8 @@ func TestAShortTapAsksOnceForItsTimeThoughTheAnswerComesAtOnce(t *testing.T) {
 	if err == nil {
 		err = followTap(c, api)
 	}
-	if node.Close(); err != nil || !slices.Equal(asked, []string{"count=5&wait=100ms"}) {
+	node.Close()
+	if err != nil || !slices.Equal(asked, []string{"count=5&wait=100ms"}) {
 		t.Errorf("it asked %d times, first %q (error %v)", len(asked), asked[:min(len(asked), 1)], err)
 	}
 }

@@ -65,14 +65,16 @@ func runTop(c *cli.Context, api *client.Client) error {
 	for at := time.Now(); ctx.Err() == nil; {
 		width, height := screenSize()
 		var frame strings.Builder
-		if say(&frame, "gale top at %s; q quits", at.Format(time.TimeOnly)); err != nil {
+		say(&frame, "gale top at %s; q quits", at.Format(time.TimeOnly))
+		if err != nil {
 			say(&frame, "%s", wrapped("! out of date: "+err.Error(), width))
 		}
 		last.show(&frame, name != "", width)
 		draw(frame.String())
 		backoff.Sleep(ctx, topEvery)
 		var next glance
-		if next, err = takeGlance(ctx, api.Reaching(last.Cluster), name, min(height, topMeasured)); err == nil {
+		next, err = takeGlance(ctx, api.Reaching(last.Cluster), name, min(height, topMeasured))
+		if err == nil {
 			last, at = next, time.Now()
 		}
 	}
@@ -81,7 +83,8 @@ func runTop(c *cli.Context, api *client.Client) error {
 
 // takeGlance covers the topology with a name or, without one, those that have not ended. It measures only the first few.
 func takeGlance(ctx context.Context, api *client.Client, name string, measured int) (g glance, err error) {
-	if g.Cluster, err = api.Cluster(ctx); err != nil {
+	g.Cluster, err = api.Cluster(ctx)
+	if err != nil {
 		return g, err
 	}
 	var list types.List
@@ -100,7 +103,8 @@ func takeGlance(ctx context.Context, api *client.Client, name string, measured i
 	calls.SetLimit(topAtOnce)
 	g.Topologies = make([]glanced, len(list.Topologies))
 	for i, summary := range list.Topologies {
-		if g.Topologies[i].Summary = summary; i < measured {
+		g.Topologies[i].Summary = summary
+		if i < measured {
 			calls.Go(func() (err error) {
 				g.Topologies[i].Metrics, err = api.Metrics(ctx, summary.Name, false)
 				if refusal := new(client.Error); errors.As(err, &refusal) && refusal.Status == http.StatusNotFound {
@@ -116,7 +120,8 @@ func takeGlance(ctx context.Context, api *client.Client, name string, measured i
 func (g glance) show(w io.Writer, one bool, width int) {
 	var alive, used, slots int
 	for _, n := range g.Cluster.Nodes {
-		if used += n.SlotsUsed; n.Alive {
+		used += n.SlotsUsed
+		if n.Alive {
 			alive, slots = alive+1, slots+n.Slots
 		}
 	}

@@ -25,7 +25,8 @@ func TestTopSumsUpEachTopologyAndWrapsItsTrouble(t *testing.T) {
 		}},
 	}}}
 	var got strings.Builder
-	if g.show(&got, false, 20); got.String() != `1 of 2 nodes up, leader none, 1 of 5 slots used
+	g.show(&got, false, 20)
+	if got.String() != `1 of 2 nodes up, leader none, 1 of 5 slots used
 
 TOPOLOGY  STATUS  INPUT/S  EXECUTED/S  FAIL/S  P99   LAG  BUSIEST
 job       active  1.5k     1.5k        2       1.5s  11   work 97%

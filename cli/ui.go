@@ -39,7 +39,8 @@ func printLink(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		if token, err = keys.Token(auth.Identity{User: c.String("user"), Role: role}); err != nil {
+		token, err = keys.Token(auth.Identity{User: c.String("user"), Role: role})
+		if err != nil {
 			return misusef(c, "%w", err)
 		}
 	}
@@ -60,7 +61,8 @@ func answering(ctx context.Context, config client.Config) (string, error) {
 			return "", err
 		}
 		_, err = api.Cluster(ctx)
-		if api.Close(); !client.Unavailable(err) {
+		api.Close()
+		if !client.Unavailable(err) {
 			return url, err
 		}
 		first = cmp.Or(first, err)

@@ -84,7 +84,8 @@ func showNodes(w io.Writer, cluster types.Cluster) {
 		}
 		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API, n.Capacity.CPU, n.Capacity.Memory, labelList(n.Labels)})
 	}
-	if table(w, rows); len(waits) > 0 {
+	table(w, rows)
+	if len(waits) > 0 {
 		say(w, "\n%s", strings.Join(waits, "\n"))
 	}
 }
@@ -200,7 +201,8 @@ func showTrouble(w io.Writer, t types.Topology) {
 	stackShown := map[string]bool{}
 	for _, e := range t.Errors {
 		first, rest, _ := strings.Cut(errorLine(e), "\n")
-		if say(w, "  %s (%s, last %s)", first, counted(e.Count, "time"), ago(e.Time)); rest != "" {
+		say(w, "  %s (%s, last %s)", first, counted(e.Count, "time"), ago(e.Time))
+		if rest != "" {
 			showStack(w, rest)
 		}
 		if e.Stack != "" && !stackShown[e.Component] {

@@ -17,17 +17,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/cluster/blob"
-	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/cluster/gateway"
-	"github.com/galestream/gale/cluster/letters"
-	"github.com/galestream/gale/cluster/logs"
-	"github.com/galestream/gale/cluster/nimbus"
-	"github.com/galestream/gale/cluster/retained"
-	"github.com/galestream/gale/cluster/supervisor"
-	"github.com/galestream/gale/cluster/survey"
-	"github.com/galestream/gale/cluster/workercall"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/gateway"
+	"github.com/galestream/gale/internal/cluster/letters"
+	"github.com/galestream/gale/internal/cluster/logs"
+	"github.com/galestream/gale/internal/cluster/nimbus"
+	"github.com/galestream/gale/internal/cluster/retained"
+	"github.com/galestream/gale/internal/cluster/supervisor"
+	"github.com/galestream/gale/internal/cluster/survey"
+	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/sched"
 )
@@ -75,7 +75,8 @@ func Start(config Config) (n *Node, err error) {
 	maps.Copy(schedulers, config.Schedulers)
 	config.Schedulers = schedulers
 	// Workers have working directories of their own.
-	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
+	config.DataDir, err = filepath.Abs(config.DataDir)
+	if err != nil {
 		return nil, err
 	}
 	n = &Node{Machine: fsm.NewMachine(), news: make(chan news, maxNews)}
@@ -84,7 +85,8 @@ func Start(config Config) (n *Node, err error) {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
 	}
 	n.Config = config
-	if n.Group, err = consensus.Open(config.Config); err != nil {
+	n.Group, err = consensus.Open(config.Config)
+	if err != nil {
 		return nil, err
 	}
 	n.Blobs = blob.New(config.DataDir, n.Group, config.Log)

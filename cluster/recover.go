@@ -1,10 +1,10 @@
 package cluster
 
 import (
-	"github.com/galestream/gale/cluster/blob"
-	"github.com/galestream/gale/cluster/consensus"
-	"github.com/galestream/gale/cluster/retained"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/retained"
 )
 
 // Survivor is the locked data directory of a stopped node whose cluster has lost its quorum.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -30,7 +30,8 @@ func (a *acker) loop() {
 	var arrivals []arrival
 	nextSweep := time.Now().Add(ackerMemory * a.run.timeout)
 	for a.ctx.Err() == nil {
-		if arrivals = a.in.take(arrivals); len(arrivals) == 0 {
+		arrivals = a.in.take(arrivals)
+		if len(arrivals) == 0 {
 			a.idle(nextSweep)
 		}
 		for _, arrived := range arrivals {

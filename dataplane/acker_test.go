@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 )
 
 func TestAnAckerMakesNoRoomForAStrangersTree(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // once reports true the first time for each key.
@@ -193,7 +193,8 @@ func TestBestEffortTuplesAreNeverReplayed(t *testing.T) {
 	for _, how := range []string{"no ackers", "untracked spout", "unanchored bolt"} {
 		t.Run(how, func(t *testing.T) {
 			b := topology.New("best-effort")
-			if b.Workers = 2; how == "no ackers" {
+			b.Workers = 2
+			if how == "no ackers" {
 				b.Config.Ackers = new(0)
 			}
 			loosen := func(out topology.Output, when string) topology.Output {
@@ -218,7 +219,8 @@ func TestBestEffortTuplesAreNeverReplayed(t *testing.T) {
 				return errors.New("always")
 			}).Shuffle("relay")
 			r := run(t, b)
-			if got.check(t, 200, 1, 1); len(spout.acked) != 200 || r.figures("numbers").Failed != 0 {
+			got.check(t, 200, 1, 1)
+			if len(spout.acked) != 200 || r.figures("numbers").Failed != 0 {
 				t.Fatalf("%d acked, with %+v", len(spout.acked), r.figures("numbers"))
 			}
 		})
@@ -243,7 +245,8 @@ func TestMaxPendingIsExactEvenWithinOneCall(t *testing.T) {
 		done.Add(1)
 		return nil
 	}).Shuffle("numbers")
-	if run(t, b); most.Load() > limit || done.Load() != n {
+	run(t, b)
+	if most.Load() > limit || done.Load() != n {
 		t.Fatalf("%d were in flight at once, and %d done", most.Load(), done.Load())
 	}
 }
@@ -255,7 +258,8 @@ type batcher struct {
 }
 
 func (b *batcher) Execute(in topology.Tuple, out topology.Output) error {
-	if b.held = append(b.held, in.Hold()); len(b.held) == b.size {
+	b.held = append(b.held, in.Hold())
+	if len(b.held) == b.size {
 		return b.Flush(out)
 	}
 	return nil
@@ -325,7 +329,8 @@ func TestABadRecordBecomesADeadLetterAndCanBeReplayed(t *testing.T) {
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "poison"}})
 	r.schedule(2)
 	r.awaitStatus(fsm.Finished)
-	if got.check(t, 1000, 1, 1); len(r.deadLetters()) != 0 {
+	got.check(t, 1000, 1, 1)
+	if len(r.deadLetters()) != 0 {
 		t.Fatalf("%+v are left", r.deadLetters())
 	}
 }
@@ -362,7 +367,8 @@ func TestAnOutageMakesNoDeadLetters(t *testing.T) {
 	})
 	over.Store(true)
 	r.awaitStatus(fsm.Finished)
-	if got.check(t, 1000, 1, 1); len(r.deadLetters()) > 0 {
+	got.check(t, 1000, 1, 1)
+	if len(r.deadLetters()) > 0 {
 		t.Fatalf("got %+v", r.deadLetters())
 	}
 }
@@ -465,7 +471,8 @@ func TestAtFullSpeedOnlyTheRecordsThatFailOrAreForgottenComeAgain(t *testing.T) 
 	seen := make([]atomic.Int32, n)
 	b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
 		number := in.Int("n")
-		switch seen[number].Add(1); {
+		seen[number].Add(1)
+		switch {
 		case number%10_000 == 9_999 && troubles.first(number):
 			return errors.New("unlucky")
 		case number >= n-2000 && number%1000 == 0 && troubles.first(number):
@@ -496,7 +503,8 @@ type oneStuck struct {
 }
 
 func (s *oneStuck) Next(out topology.Output) error {
-	switch s.next++; {
+	s.next++
+	switch {
 	case s.next > s.end:
 		return topology.ErrEnd
 	case s.next == s.stuck:
@@ -537,7 +545,8 @@ func TestASpoutIsNotToldThatARecordFailedForItsNeighboursTimeout(t *testing.T) {
 				<-released
 				return nil
 			}).Read(topology.Input{From: "numbers", Stream: "stuck", Grouping: topology.Shuffle})
-			if run(t, b); len(spout.givenUp) != 1 || spout.givenUp[0] != spout.stuck {
+			run(t, b)
+			if len(spout.givenUp) != 1 || spout.givenUp[0] != spout.stuck {
 				t.Fatalf("it was told of %v", spout.givenUp)
 			}
 		})

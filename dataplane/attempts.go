@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/internal/host"
 )
 
 const (
@@ -100,7 +100,8 @@ func (t *boltTask) currentAttempt(kept *host.Input) *attempt {
 		a.size += len(value)
 	}
 	a.entry = as.open.PushBack(a)
-	if as.bytes += a.size; as.full() {
+	as.bytes += a.size
+	if as.full() {
 		t.bolt.interrupted.Store(true)
 	}
 	t.eventful, t.attempt = true, a
@@ -177,7 +178,8 @@ func (as *attempts) cancel(a *attempt, why error) {
 	if a.void {
 		return
 	}
-	if a.void = true; a.acted {
+	a.void = true
+	if a.acted {
 		as.bolt.run.rollBack(fmt.Sprintf("%s failed a held tuple after acting on it: %s", as.bolt.Component, message(why)), blameFor(why))
 	}
 	for _, e := range a.emits {
@@ -193,13 +195,15 @@ func (as *attempts) release(a *attempt, cause error) {
 	if a.entry == nil || a.returned {
 		return // It has timed out.
 	}
-	if a.claims--; cause != nil {
+	a.claims--
+	if cause != nil {
 		a.cause = cmp.Or(a.cause, cause)
 		as.cancel(a, cause)
 	}
 	if a.claims == 0 && !a.void {
 		for _, e := range a.emits {
-			if e.waiting--; e.waiting == 0 && !e.over {
+			e.waiting--
+			if e.waiting == 0 && !e.over {
 				as.send(e)
 			}
 		}
@@ -218,10 +222,12 @@ func (as *attempts) conclude(a *attempt) {
 		as.remove(a)
 	}
 	// A void one stays open until the executor has taken it, so that no barrier misses it.
-	if a.returned = a.void || a.record != nil; a.returned {
+	a.returned = a.void || a.record != nil
+	if a.returned {
 		as.returned = append(as.returned, a)
 	}
-	if a.emits = nil; a.returned || wasFull || as.open.Len() == 0 || as.bolt.excused.Load() != nil || as.bolt.clock.heldBack.Load() {
+	a.emits = nil
+	if a.returned || wasFull || as.open.Len() == 0 || as.bolt.excused.Load() != nil || as.bolt.clock.heldBack.Load() {
 		as.bolt.in.bell.Ring()
 	}
 }
@@ -235,7 +241,8 @@ func (as *attempts) remove(a *attempt) {
 func (as *attempts) all(yield func(*attempt) bool) {
 	for entry := as.open.Front(); entry != nil; {
 		a := entry.Value.(*attempt)
-		if entry = entry.Next(); !yield(a) {
+		entry = entry.Next()
+		if !yield(a) {
 			return
 		}
 	}
@@ -284,11 +291,13 @@ func (g *grip) Settle(cause error) error {
 	if g.settled {
 		return host.ErrSettled
 	}
-	if g.settled, cause = true, cmp.Or(cause, g.mistake); cause == nil {
+	g.settled, cause = true, cmp.Or(cause, g.mistake)
+	if cause == nil {
 		t.ackedAt.Store(t.progress())
 	}
 	emitted := b.out.emitted
-	if b.exact.attempts.release(g.attempt, cause); b.out.emitted != emitted {
+	b.exact.attempts.release(g.attempt, cause)
+	if b.out.emitted != emitted {
 		b.out.awaitRoom()
 	}
 	return nil

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/checkpoint"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // exact is what a bolt executor adds in a topology with checkpoints: barriers in place of acks, and retries
@@ -162,16 +162,18 @@ func (t *boltTask) capture(c *capture) error {
 	if err := t.sink.prepare(c.id); err != nil {
 		return err
 	}
-	if t.store.Keep(); c.whole {
+	t.store.Keep()
+	if c.whole {
 		t.store.Soil()
 	}
 	component := t.Component()
 	if err := guard(func() error {
-		return t.store.Changes(func(table string, r keyed.Record) { c.changes.Add(component, table, r) })
+		return t.store.Changes(func(table string, r state.Record) { c.changes.Add(component, table, r) })
 	}); err != nil {
 		return topology.Fatal(err)
 	}
-	if c.cover.Watermarks = append(c.cover.Watermarks, t.watermark); t.ended == t.progress() {
+	c.cover.Watermarks = append(c.cover.Watermarks, t.watermark)
+	if t.ended == t.progress() {
 		c.cover.Ended = append(c.cover.Ended, t.Index())
 	}
 	c.cover.Undelivered = c.cover.Undelivered.Plus(t.undelivered())

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/measure"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/topology"
 )
 
@@ -28,11 +28,13 @@ func (b *bolt) take(a arrival, from *sender) error {
 	}
 	err := b.consume(a.Frame, from)
 	if x != nil {
-		if x.gauge.Consumed(len(a.Body), time.Since(start)); b.bolts[0].sink.code != nil {
+		x.gauge.Consumed(len(a.Body), time.Since(start))
+		if b.bolts[0].sink.code != nil {
 			x.debts.add(x, len(a.Body))
 		}
 	}
-	if from.owed += cost; from.owed >= from.window/4 {
+	from.owed += cost
+	if from.owed >= from.window/4 {
 		if x != nil {
 			from.window = x.gauge.Window(from.window, windowFor(len(b.senders)), len(b.senders))
 		}
@@ -54,13 +56,15 @@ func (b *bolt) consume(f *frame.Frame, from *sender) error {
 	b.current, b.source, b.sender, b.tuples = nil, nil, from, 0
 	var start time.Time
 	large := len(f.Body) >= briskBytes
-	if b.brisk = large && b.quick && !b.sampling(); large {
+	b.brisk = large && b.quick && !b.sampling()
+	if large {
 		start = time.Now()
 	}
 	for {
 		done, err := b.executeSome(from)
 		b.cursor.EndRun()
-		if b.report(); large {
+		b.report()
+		if large {
 			b.quick = time.Since(start) <= time.Duration(b.tuples+1)*briskTuple
 			b.brisk = b.quick
 		}
@@ -96,7 +100,8 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 				return true, errMisfit
 			}
 			if !b.brisk {
-				if b.report(); b.sampling() {
+				b.report()
+				if b.sampling() {
 					b.sample(c.Values)
 				}
 			}
@@ -110,13 +115,15 @@ func (b *bolt) executeSome(from *sender) (done bool, err error) {
 				t.conclude(err)
 			} else {
 				b.uncounted++
-				if t.store.Keep(); call.HasStaged() {
+				t.store.Keep()
+				if call.HasStaged() {
 					t.sendStaged()
 				}
 			}
 		case frame.NewAddress:
 			b.count()
-			if t = b.address(from); t == nil {
+			t = b.address(from)
+			if t == nil {
 				return true, errMisfit
 			}
 			t.call.Staging.On = t.mayStage()
@@ -157,7 +164,8 @@ func (b *bolt) count() {
 
 // report counts the tuples that have been executed, and acks the runs that have ended.
 func (b *bolt) report() {
-	if b.count(); len(b.cursor.Acks) == 0 {
+	b.count()
+	if len(b.cursor.Acks) == 0 {
 		return
 	}
 	b.out.mu.Lock()
@@ -187,7 +195,8 @@ func (b *bolt) interlude() {
 		b.out.flush()
 		b.await(earliest(wakeAt, again), measure.Busy)
 	}
-	if b.cursor.Roots = roots; b.current != nil {
+	b.cursor.Roots = roots
+	if b.current != nil {
 		b.calling.Store(&b.current.task)
 	}
 }

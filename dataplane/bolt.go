@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/measure"
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/measure"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 	"golang.org/x/sys/cpu"
 )
 
@@ -99,13 +99,14 @@ func newBolt(e *executor) *bolt {
 		from := e.run.componentOf[id]
 		b.senders[uint16(id)] = &sender{component: from, executor: e.run.executors[id], streams: e.component.inputs[from.ID], mark: watermark.Start}
 	}
-	if b.layEdges(); e.run.checkpoints != nil {
+	b.layEdges()
+	if e.run.checkpoints != nil {
 		b.exact = newExact(b)
 	}
 	b.usesTime = b.exact != nil || e.run.timed || e.component.Declared.Stateful
 	b.clock.init(b)
 	for range e.Tasks {
-		t := &boltTask{bolt: b, flushed: 1, watermark: keyed.Never}
+		t := &boltTask{bolt: b, flushed: 1, watermark: state.Never}
 		t.init(e, t)
 		t.sink.task = t
 		b.bolts = append(b.bolts, t)
@@ -182,11 +183,13 @@ func (b *bolt) attend() (wakeAt time.Time) {
 		b.interrupted.Store(true)
 		return wakeAt
 	}
-	if b.tickIfDue(); !b.usesTime {
+	b.tickIfDue()
+	if !b.usesTime {
 		return b.nextTick
 	}
 	now := time.Now()
-	if b.setNow(now); b.exact != nil {
+	b.setNow(now)
+	if b.exact != nil {
 		wakeAt = b.exact.retry(now)
 	}
 	if b.component.Declared.Stateful {
@@ -247,7 +250,8 @@ func (b *bolt) tickIfDue() {
 	}
 	// Ticks that were missed are skipped, and a slow Tick leaves a whole interval for tuples.
 	tick := time.Duration(b.component.Declared.Tick)
-	if b.nextTick, now = b.nextTick.Add(tick), time.Now(); !b.nextTick.After(now) {
+	b.nextTick, now = b.nextTick.Add(tick), time.Now()
+	if !b.nextTick.After(now) {
 		b.nextTick = now.Add(tick)
 	}
 	b.alarm.Reset(b.nextTick.Sub(now))
@@ -272,7 +276,8 @@ func (b *bolt) figures(now time.Time) control.Figures {
 		Counts: b.counts(), Retrying: int(b.retrying.Load()), BackingOff: b.down.Load(),
 		StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load(),
 	}
-	if f.Held, f.HeldFor = b.holds.figures(now); b.exact != nil && b.exact.attempts.open.Len() > 0 {
+	f.Held, f.HeldFor = b.holds.figures(now)
+	if b.exact != nil && b.exact.attempts.open.Len() > 0 {
 		open := &b.exact.attempts.open
 		f.Held, f.HeldFor = open.Len(), now.Sub(open.Front().Value.(*attempt).since)
 	}

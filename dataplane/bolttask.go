@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 	"golang.org/x/sys/cpu"
 )
 
@@ -51,7 +51,7 @@ type boltTask struct {
 
 	// These are set in a topology with checkpoints.
 	ownKey    []byte
-	unsettled *keyed.Cells[storedInput]
+	unsettled *state.Cells[storedInput]
 	sink      sink
 
 	// These are under the outbox's lock. unacked counts the executed tuples that failed or are still held.
@@ -132,7 +132,8 @@ func (t *boltTask) staging() host.Staging {
 	staging := host.Staging{Limit: briskStaged, Spill: t.unstage}
 	for i := range b.streams {
 		s := &b.streams[i]
-		if staging.Fields = append(staging.Fields, len(s.Fields)); len(s.Fields) == 0 || s.direct || s.custom || s.time >= 0 || b.run.debug {
+		staging.Fields = append(staging.Fields, len(s.Fields))
+		if len(s.Fields) == 0 || s.direct || s.custom || s.time >= 0 || b.run.debug {
 			staging.Fields[i] = -1
 		}
 	}
@@ -148,7 +149,8 @@ func (t *boltTask) mayStage() bool {
 func (t *boltTask) sendStaged() {
 	b := t.bolt
 	b.out.mu.Lock()
-	if b.cursor.XOR ^= b.sendStaged(&t.task, b.cursor.Roots); b.out.backlog.Load() > 0 {
+	b.cursor.XOR ^= b.sendStaged(&t.task, b.cursor.Roots)
+	if b.out.backlog.Load() > 0 {
 		b.out.awaitRoom()
 	}
 	b.out.mu.Unlock()
@@ -238,7 +240,8 @@ func (t *boltTask) Reject(call *host.Call, extra *host.Extra, err error) {
 // Hold implements host.Runner.
 func (t *boltTask) Hold(kept *host.Input) (host.Anchor, *host.Call) {
 	b := t.bolt
-	if t.eventful = true; b.exact == nil {
+	t.eventful = true
+	if b.exact == nil {
 		if t.call.HasStaged() {
 			t.sendStaged()
 		}
@@ -259,7 +262,8 @@ func (t *boltTask) invoke(f func(topology.Output) error) error {
 	t.call.Staging.On = false
 	err := t.task.invoke(f)
 	t.Report(t.mistake)
-	if err = cmp.Or(err, t.mistake); err != nil {
+	err = cmp.Or(err, t.mistake)
+	if err != nil {
 		t.undoCall(err, t.progress())
 	} else {
 		t.keepCall()
@@ -280,10 +284,12 @@ func (t *boltTask) conclude(err error) {
 	}
 	before := t.progress()
 	b.count()
-	if t.executed.Add(1); t.retrying == nil {
+	t.executed.Add(1)
+	if t.retrying == nil {
 		b.edge.received.Add(1)
 	}
-	if t.eventful, b.tuples = false, b.tuples+1; b.exact != nil {
+	t.eventful, b.tuples = false, b.tuples+1
+	if b.exact != nil {
 		t.concludeExactly(err, before)
 		return
 	}

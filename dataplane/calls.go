@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 // handler answers the calls that nodes make on the worker.

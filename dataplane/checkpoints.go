@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/checkpoint"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
@@ -195,7 +195,8 @@ func (c *checkpoints) conclude(step checkpoint.Step, err error) checkpoint.Messa
 	defer c.mu.Unlock()
 	m, now := step.Announce, time.Now()
 	if err != nil {
-		if m = c.coordinator.Refused(now); err.Error() != control.Overtaken {
+		m = c.coordinator.Refused(now)
+		if err.Error() != control.Overtaken {
 			c.run.report(fmt.Errorf("a checkpoint was refused: %w", err))
 		}
 	}

@@ -6,13 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // restAfter is how long an emit keeps a split awake whose sender says that it is idle. The emit may come from a
@@ -42,7 +42,7 @@ type clock struct {
 }
 
 func (c *clock) init(b *bolt) {
-	c.input, c.sent, c.reached = watermark.Start, watermark.Start, keyed.Never
+	c.input, c.sent, c.reached = watermark.Start, watermark.Start, state.Never
 	if settings := b.component.EventTime; settings != nil {
 		c.splits = map[int]*watermark.Split{}
 		restored := b.run.timeAfter(b.component)
@@ -51,7 +51,7 @@ func (c *clock) init(b *bolt) {
 				c.splits[s.executor.FirstTask+place] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), restored)
 			}
 		}
-		c.splits[restoredSplit] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), keyed.Never)
+		c.splits[restoredSplit] = watermark.NewSplit(time.Duration(settings.Lag).Milliseconds(), state.Never)
 		b.restoreTimes(time.Now())
 	}
 }
@@ -61,12 +61,14 @@ func (b *bolt) hear(from *sender) {
 	c, over := &b.clock, true
 	c.input, c.behind = watermark.Least(func(yield func(*sender, watermark.Mark) bool) {
 		for _, s := range b.senders {
-			if over = over && s.mark.Over; s.component.timed || !b.component.readsTime {
+			over = over && s.mark.Over
+			if s.component.timed || !b.component.readsTime {
 				yield(s, s.mark)
 			}
 		}
 	})
-	if c.input.Over, c.stale = over, true; c.splits == nil {
+	c.input.Over, c.stale = over, true
+	if c.splits == nil {
 		return
 	}
 	b.out.mu.Lock()
@@ -88,7 +90,8 @@ func (t *boltTask) observe(s *stream, call *host.Call, extra *host.Extra, values
 			from = g.split
 		}
 	} else if !call.Shared && !t.invoking {
-		if from = call.Task; t.retrying != nil {
+		from = call.Task
+		if t.retrying != nil {
 			from = t.retrying.ID.(input).split
 		}
 	}
@@ -103,15 +106,16 @@ func (t *boltTask) observe(s *stream, call *host.Call, extra *host.Extra, values
 // keepTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
 func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 	c := &b.clock
-	if c.stale = c.stale || c.splits != nil || c.heldBack.Load(); !c.stale {
+	c.stale = c.stale || c.splits != nil || c.heldBack.Load()
+	if !c.stale {
 		return b.fireTimers(now)
 	}
-	if now.Before(c.next) && (c.input.Time != keyed.Forever || c.heldBack.Load()) {
+	if now.Before(c.next) && (c.input.Time != state.Forever || c.heldBack.Load()) {
 		return earliest(c.next, b.fireTimers(now))
 	}
 	c.stale, c.next = false, now.Add(markGap)
-	seen, sent := keyed.Forever, keyed.Forever
-	mark, behind, ahead := c.input, "", keyed.Never
+	seen, sent := state.Forever, state.Forever
+	mark, behind, ahead := c.input, "", state.Never
 	if c.splits != nil {
 		mark, behind, ahead = b.ownMark(now)
 	}
@@ -120,19 +124,20 @@ func (b *bolt) keepTime(now time.Time) (wakeAt time.Time) {
 		// The flag is up during the search, so that a tuple which is settled meanwhile rings the bell.
 		c.heldBack.Store(true)
 		seen, sent = b.exact.holdBack()
-		c.heldBack.Store(seen != keyed.Forever || sent != keyed.Forever)
+		c.heldBack.Store(seen != state.Forever || sent != state.Forever)
 	}
 	for _, t := range b.bolts {
 		t.setWatermark(min(max(c.input.Time, t.watermark), seen))
 	}
-	if wakeAt = b.fireTimers(now); b.timersAreDue() {
+	wakeAt = b.fireTimers(now)
+	if b.timersAreDue() {
 		c.stale = true
 		return wakeAt
 	}
 	if b.component.Declared.Stateful && b.component.readsTime {
 		b.showTime(min(c.input.Time, seen))
 	}
-	if sent != keyed.Forever {
+	if sent != state.Forever {
 		mark.Time, mark.Idle = min(mark.Time, sent), false
 	}
 	// What Finish emits must not be late, so the end is passed on with the phase.
@@ -167,7 +172,7 @@ func (b *bolt) ownMark(now time.Time) (watermark.Mark, string, int64) {
 				yield(id, split.Mark(b.component.EventTime.FollowClock, now.UnixMilli()))
 			}
 		}
-		if mark := b.clock.splits[restoredSplit].Mark(false, 0); mark.Time != keyed.Never {
+		if mark := b.clock.splits[restoredSplit].Mark(false, 0); mark.Time != state.Never {
 			yield(restoredSplit, mark)
 		}
 	}
@@ -189,7 +194,8 @@ func (b *bolt) showTime(time int64) {
 }
 
 func (t *boltTask) setWatermark(time int64) {
-	if t.store.Watermark = max(t.store.Watermark, time); t.store.Watermark != keyed.Forever {
+	t.store.Watermark = max(t.store.Watermark, time)
+	if t.store.Watermark != state.Forever {
 		t.watermark = max(t.watermark, t.store.Watermark)
 	}
 }
@@ -197,7 +203,7 @@ func (t *boltTask) setWatermark(time int64) {
 // Watermark implements topology.Task.
 func (t *task) Watermark() time.Time {
 	if t.store == nil {
-		return time.UnixMilli(keyed.Never)
+		return time.UnixMilli(state.Never)
 	}
 	return time.UnixMilli(t.store.Watermark)
 }
@@ -238,10 +244,11 @@ func (b *bolt) fireTimers(now time.Time) (wakeAt time.Time) {
 		return wakeAt
 	}
 	for _, t := range b.bolts {
-		if t.store.Watermark == keyed.Forever {
+		if t.store.Watermark == state.Forever {
 			t.expedite(topology.Watermarks)
 		}
-		if t.fireTimers(now); t.timerFailures > 0 {
+		t.fireTimers(now)
+		if t.timerFailures > 0 {
 			wakeAt = earliest(wakeAt, t.timerRetryAt)
 		} else if next := t.store.NextTimer(false); next < now.Add(time.Hour).UnixMilli() {
 			wakeAt = earliest(wakeAt, time.UnixMilli(next))
@@ -265,7 +272,8 @@ func (t *boltTask) fireTimers(now time.Time) {
 			continue
 		}
 		t.timerRetryAt = now.Add(backoff.Delay(t.timerFailures, 100*time.Millisecond, 2*time.Second))
-		if t.timerFailures++; !topology.IsTransient(err) {
+		t.timerFailures++
+		if !topology.IsTransient(err) {
 			t.timerAttempts++
 		}
 		if t.timerAttempts == t.Spec().Config.MaxAttempts {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
 )
@@ -45,7 +45,8 @@ func (k *keeper) compact() {
 		var layer control.Layer
 		c := compaction{from: from, merged: shard.Layers[from:]}
 		fetch := func(name string) ([]byte, error) { return r.worker.Cluster.Fetch(r.ctx, name) }
-		if c.err = shard.Read(from, fetch).Into(k.upload(&layer)); layer.Bytes > 0 {
+		c.err = shard.Read(from, fetch).Into(k.upload(&layer))
+		if layer.Bytes > 0 {
 			c.into = []control.Layer{layer}
 		}
 		c.finished = time.Now()

@@ -6,8 +6,8 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 // maxUndone bounds the bytes of the records that wait to be emitted again. One rollback leaves fewer.

@@ -22,7 +22,8 @@ type debt struct {
 }
 
 func (d *debts) add(x *exact, bytes int) {
-	if d.open += bytes; d.open >= maxDebt/4 && d.open-bytes < maxDebt/4 {
+	d.open += bytes
+	if d.open >= maxDebt/4 && d.open-bytes < maxDebt/4 {
 		x.checkpoints.hurry()
 	}
 }
@@ -41,7 +42,8 @@ func (d *debts) tooHigh(x *exact) bool {
 	d.closed = slices.DeleteFunc(d.closed, func(old debt) bool { return old.id <= committed && old.id < unpublished })
 	all, payable := d.open, 0
 	for _, old := range d.closed {
-		if all += old.bytes; old.id <= committed {
+		all += old.bytes
+		if old.id <= committed {
 			payable += old.bytes
 		}
 	}

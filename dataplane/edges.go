@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 	"golang.org/x/sys/cpu"
 )
 
@@ -31,7 +31,8 @@ func (b *bolt) layEdges() {
 			bySource[in.From] = make([]*edge, len(source.Declared.Streams))
 		}
 		stream := source.StreamIndex(in.Stream)
-		if bySource[in.From][stream] = &b.edges[i]; in.Grouping != topology.ByFields && in.Grouping != topology.PartialKey {
+		bySource[in.From][stream] = &b.edges[i]
+		if in.Grouping != topology.ByFields && in.Grouping != topology.PartialKey {
 			continue
 		}
 		for _, field := range in.Fields {

@@ -3,11 +3,11 @@ package dataplane
 import (
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // advance follows the senders towards the end, and returns when it next needs to be called.
@@ -28,7 +28,8 @@ func (b *bolt) advance() time.Time {
 		ending = false
 	}
 	done := every(b.bolts, func(t *boltTask) bool { return catchUp(t, &t.flushed, topology.Flusher.Flush) })
-	if ending = ending && done && b.isSettled(now); ending && (b.clock.input.Over || !orders.Resumes || !b.component.Declared.Stateful) {
+	ending = ending && done && b.isSettled(now)
+	if ending && (b.clock.input.Over || !orders.Resumes || !b.component.Declared.Stateful) {
 		done = every(b.bolts, (*boltTask).finish)
 	}
 	if !done {
@@ -49,7 +50,7 @@ func (b *bolt) advance() time.Time {
 		return until
 	}
 	if b.clock.input.Over {
-		b.sendMark(watermark.End, "", keyed.Never)
+		b.sendMark(watermark.End, "", state.Never)
 	}
 	b.setPhase(b.upstream)
 	return time.Time{}

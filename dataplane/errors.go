@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/internal/host"
 )
 
 const (

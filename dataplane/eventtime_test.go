@@ -123,7 +123,8 @@ func TestATimerOutlastsACrashAndItsFailuresLeaveNothingBehind(t *testing.T) {
 	var crashed atomic.Bool
 	b.Bolt("alarm", func(t topology.Task) (topology.Bolt, error) {
 		timers := topology.NewTimers(t, "alarms", topology.ProcessingTime, func(key topology.Tuple, _ time.Time, out topology.Output) error {
-			if out.Row().Tuple(key).Emit(); !crashed.Load() {
+			out.Row().Tuple(key).Emit()
+			if !crashed.Load() {
 				return topology.Transient(errors.New("not yet"))
 			}
 			return nil

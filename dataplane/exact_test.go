@@ -101,7 +101,8 @@ func ranking(b *topology.Builder, from string, fails func(n int64) error) *topol
 func (r ranker) Execute(in topology.Tuple, out topology.Output) error {
 	n := r.totals.At(in)
 	*n++
-	if out.Emit(in.Field("key"), *n); r.fails == nil {
+	out.Emit(in.Field("key"), *n)
+	if r.fails == nil {
 		return nil
 	}
 	return r.fails(in.Int("n"))
@@ -158,7 +159,8 @@ func remote(fails func(int64) error) func(topology.Task) (topology.Bolt, error) 
 				select {
 				case h := <-held:
 					var receivers []int
-					if _ = keying(h.Tuple, h.Output().Receivers(&receivers)); len(receivers) != 1 {
+					_ = keying(h.Tuple, h.Output().Receivers(&receivers))
+					if len(receivers) != 1 {
 						return topology.Fatal(fmt.Errorf("it went to %v", receivers))
 					} else if err := fails(h.Int("n")); err != nil {
 						h.Fail(err)
@@ -283,7 +285,8 @@ func TestAnOutageKeepsTheOrderAndMakesNoDeadLetter(t *testing.T) {
 		if next == 100 && !over.Load() {
 			return topology.Transient(errors.New("no database"))
 		}
-		if next++; in.Int("n") != next-1 {
+		next++
+		if in.Int("n") != next-1 {
 			return topology.Fatal(errors.New("out of order"))
 		}
 		return nil
@@ -294,7 +297,8 @@ func TestAnOutageKeepsTheOrderAndMakesNoDeadLetter(t *testing.T) {
 		return f.Blocking != nil && strings.Contains(f.Blocking.Why, "no database")
 	})
 	over.Store(true)
-	if r.awaitStatus(fsm.Finished); next != 500 || len(r.deadLetters()) > 0 {
+	r.awaitStatus(fsm.Finished)
+	if next != 500 || len(r.deadLetters()) > 0 {
 		t.Fatalf("%d came", next)
 	}
 }
@@ -306,7 +310,8 @@ type summer struct {
 }
 
 func (s *summer) Execute(in topology.Tuple, out topology.Output) error {
-	if s.held = append(s.held, in.Hold()); len(s.held) < 7 {
+	s.held = append(s.held, in.Hold())
+	if len(s.held) < 7 {
 		return nil
 	}
 	return s.Tick(time.Time{}, out)
@@ -364,7 +369,8 @@ func TestABatchWithAFailedTupleIsDoneAgainWholeAndHeldTuplesOutlastACrash(t *tes
 	r.restart(2)
 	gate.Store(n)
 	r.awaitStatus(fsm.Finished)
-	if out.want(t, fmt.Sprint(n*(n-1)/2)); r.figures("batch").Failed == 0 {
+	out.want(t, fmt.Sprint(n*(n-1)/2))
+	if r.figures("batch").Failed == 0 {
 		t.Fatal("nothing failed")
 	}
 }
@@ -393,12 +399,15 @@ func TestAFailedHeldTupleThatChangedTheStateCausesARollback(t *testing.T) {
 		b.Bolt("out", out.open).Shuffle("add")
 		r := start(t, b)
 		if always {
-			if r.awaitStatus(fsm.Failed); !strings.Contains(r.topology().Reason, "after acting on it: bad") {
+			r.awaitStatus(fsm.Failed)
+			if !strings.Contains(r.topology().Reason, "after acting on it: bad") {
 				t.Fatal(r.topology().Reason)
 			}
-		} else if r.awaitStatus(fsm.Finished); r.topology().Rollbacks.Count != 1 {
-			t.Fatalf("got %+v", r.topology().Rollbacks)
 		} else {
+			r.awaitStatus(fsm.Finished)
+			if r.topology().Rollbacks.Count != 1 {
+				t.Fatalf("got %+v", r.topology().Rollbacks)
+			}
 			out.want(t, "4950")
 		}
 	}
@@ -501,7 +510,8 @@ func TestWithNoClusterItKeepsCountingAndPublishesLater(t *testing.T) {
 	early := len(out.read())
 	r.away.Unlock()
 	r.awaitStatus(fsm.Finished)
-	if out.want(t, ranks(5000)...); early != 100 || r.topology().Rollbacks.Count > 0 {
+	out.want(t, ranks(5000)...)
+	if early != 100 || r.topology().Rollbacks.Count > 0 {
 		t.Fatalf("%d lines were published early, with %+v", early, r.topology().Rollbacks)
 	}
 }
@@ -552,7 +562,8 @@ func TestLostStateIsStoredAgainOrElseStopsTheTopology(t *testing.T) {
 	clear(r.blobs)
 	r.mu.Unlock()
 	r.launch(1)
-	if r.awaitStatus(fsm.Failed); !strings.Contains(r.topology().Reason, "none has a good copy") {
+	r.awaitStatus(fsm.Failed)
+	if !strings.Contains(r.topology().Reason, "none has a good copy") {
 		t.Fatal(r.topology().Reason)
 	}
 	out.want(t, slices.DeleteFunc(ranks(int(gate.Load())), func(line string) bool { return strings.Contains(line, "total") })...)
@@ -602,7 +613,8 @@ func TestASpoutThatCannotRewindIsAckedByACommitAndFailedByARollback(t *testing.T
 	r.await("a fail", func() bool { acked, failed := q.update(func() {}); return acked == 2 && failed == 1 })
 	q.update(func() { q.waiting = append(q.waiting, 3) })
 	r.await("the rest", func() bool { acked, _ := q.update(func() {}); return acked == 4 && len(out.read()) == 4 })
-	if out.want(t, "0", "1", "2", "3"); r.topology().Guarantee() != topology.AtLeastOnce {
+	out.want(t, "0", "1", "2", "3")
+	if r.topology().Guarantee() != topology.AtLeastOnce {
 		t.Fatal(r.topology().Guarantee())
 	}
 }
@@ -611,7 +623,8 @@ func TestASpoutThatCouldNeitherRewindNorRepeatIsRefused(t *testing.T) {
 	b := exactly(1)
 	numbers(b, "numbers", 1)
 	r := start(t, b)
-	if r.awaitStatus(fsm.Failed); !strings.Contains(r.topology().Reason, "give it Positions") {
+	r.awaitStatus(fsm.Failed)
+	if !strings.Contains(r.topology().Reason, "give it Positions") {
 		t.Fatal(r.topology().Reason)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/link"
-	"github.com/galestream/gale/dataplane/measure"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/link"
+	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"

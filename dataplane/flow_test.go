@@ -136,7 +136,8 @@ func TestAnIdleSpoutIsPolledRarelyAndWakesOnRequest(t *testing.T) {
 	b.Spout("queue", func(task topology.Task) (topology.Spout, error) {
 		tasks <- task
 		return topology.SpoutFunc(func(out topology.Output) error {
-			if polls.Add(1); queued.Swap(0) > 0 {
+			polls.Add(1)
+			if queued.Swap(0) > 0 {
 				out.Emit(1)
 			}
 			return nil
@@ -150,12 +151,14 @@ func TestAnIdleSpoutIsPolledRarelyAndWakesOnRequest(t *testing.T) {
 	r := start(t, b)
 	task := <-tasks
 	// The gaps grow by an eighth from a millisecond to a tenth of a second, so these polls cannot come sooner.
-	if r.await("polls", func() bool { return polls.Load() >= 60 }); time.Since(began) < time.Second {
+	r.await("polls", func() bool { return polls.Load() >= 60 })
+	if time.Since(began) < time.Second {
 		t.Fatalf("60 polls in %v", time.Since(began))
 	}
 	// Were Wake ignored, each of these polls would wait its tenth of a second, and the test's patience would run out.
 	for deadline := time.Now().Add(patience); polls.Load() < 2000; runtime.Gosched() {
-		if task.Wake(); time.Now().After(deadline) {
+		task.Wake()
+		if time.Now().After(deadline) {
 			t.Fatalf("only %d polls", polls.Load())
 		}
 	}
@@ -185,12 +188,14 @@ func TestACallsEmitsKeepTheirOrderHoweverTheyAreMade(t *testing.T) {
 		}).Shuffle("numbers").Fields("n", "padding")
 		var next int64
 		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
-			if next++; in.Int("n") != next-1 {
+			next++
+			if in.Int("n") != next-1 {
 				return topology.Fatal(fmt.Errorf("%d came in place of %d", in.Int("n"), next-1))
 			}
 			return nil
 		}).Shuffle("several")
-		if run(t, b); next != n*each {
+		run(t, b)
+		if next != n*each {
 			t.Fatalf("%d came", next)
 		}
 	}
@@ -205,7 +210,8 @@ func TestEmitsThroughOtherOutputsDoNotOvertakeTheCalls(t *testing.T) {
 		b.Bolt("two", func(task topology.Task) (topology.Bolt, error) {
 			return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
 				first := 2 * in.Int("n")
-				switch out.Emit(first); {
+				out.Emit(first)
+				switch {
 				case !hold:
 					task.Output().Emit(first + 1)
 				case first < n:
@@ -220,12 +226,14 @@ func TestEmitsThroughOtherOutputsDoNotOvertakeTheCalls(t *testing.T) {
 		}).Shuffle("numbers").Fields("n")
 		var next int64
 		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
-			if next++; in.Int("n") != next-1 {
+			next++
+			if in.Int("n") != next-1 {
 				return topology.Fatal(fmt.Errorf("%d came in place of %d", in.Int("n"), next-1))
 			}
 			return nil
 		}).Shuffle("two")
-		if run(t, b); next != 2*n {
+		run(t, b)
+		if next != 2*n {
 			t.Fatalf("%d came", next)
 		}
 	}

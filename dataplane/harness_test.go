@@ -374,7 +374,8 @@ func (c *tally) check(t testing.TB, n int64, least, most int) {
 		for _, seen := range c.byTask {
 			times += seen[i]
 		}
-		if total += times; times < least || times > most {
+		total += times
+		if times < least || times > most {
 			t.Fatalf("%d came %d times", i, times)
 		}
 	}

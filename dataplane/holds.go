@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 // holds is what an executor knows of the tuples that its tasks hold, where there are no checkpoints.
@@ -74,7 +74,8 @@ func (hs *holds) add(t *boltTask) *hold {
 		edge := hs.edges.Next()
 		b.cursor.XOR ^= edge
 		for _, root := range roots {
-			if h.claims = append(h.claims, claim{root.Own(), edge}); root.Shared() {
+			h.claims = append(h.claims, claim{root.Own(), edge})
+			if root.Shared() {
 				b.acks.ack(root, edge)
 			}
 		}
@@ -96,7 +97,8 @@ func (hs *holds) join(h *hold, now time.Time) {
 		hs.groups = append(hs.groups, &holdGroup{since: now})
 	}
 	h.group = hs.groups[len(hs.groups)-1]
-	if h.count(1); len(h.claims) == 0 {
+	h.count(1)
+	if len(h.claims) == 0 {
 		hs.lastUntracked = now
 	}
 }
@@ -138,7 +140,8 @@ func (h *hold) Settle(cause error) error {
 	if h.group == nil {
 		return host.ErrSettled
 	}
-	if h.count(-1); len(h.claims) == 0 && b.holds.untracked == 0 {
+	h.count(-1)
+	if len(h.claims) == 0 && b.holds.untracked == 0 {
 		b.in.bell.Ring()
 	}
 	h.group, b.holds.quietSince = nil, time.Time{}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/watch"
 )
 

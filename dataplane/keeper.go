@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/watch"
@@ -193,7 +193,8 @@ func (k *keeper) fold() error {
 		k.letters = append(append(k.letters, c.letters...), c.replayed.kept...)
 		changes := c.changes
 		c.changes, c.letters, c.replayed.kept = segment.Heap{}, nil, nil
-		if heaps = append(heaps, &changes); i+1 == len(captures) || captures[i+1].id != c.id {
+		heaps = append(heaps, &changes)
+		if i+1 == len(captures) || captures[i+1].id != c.id {
 			layers, heaps = append(layers, segment.Sort(heaps...)), nil
 		}
 	}

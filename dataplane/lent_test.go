@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // careless emits the numbers below 10, and does nothing about those that fail.

@@ -47,12 +47,14 @@ func (l *letters) bury() time.Time {
 		n := len(bury.Letters)
 		l.dead[i], l.dead[n] = l.dead[n], r
 		bury.Letters = append(bury.Letters, l.letterOf(r))
-		if size += bury.Letters[n].Size(); size > control.BatchBytes {
+		size += bury.Letters[n].Size()
+		if size > control.BatchBytes {
 			break
 		}
 	}
 	// Waiting would not make a full batch any fuller.
-	if l.storing = len(bury.Letters); size <= control.BatchBytes {
+	l.storing = len(bury.Letters)
+	if size <= control.BatchBytes {
 		l.nextBury = s.now.Add(buryEvery)
 	}
 	l.burying.start(s.run, s.in.bell, func() error {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
 )
 

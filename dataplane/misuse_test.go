@@ -54,7 +54,8 @@ func TestABoltsMistakeFailsItsTupleAndIsNamed(t *testing.T) {
 		var got tally
 		b.Bolt("sink", got.open).Shuffle("bolt")
 		r := run(t, b)
-		if got.check(t, 10, 1, 1); r.figures("bolt").Failed != 1 || !strings.Contains(r.errors(), want) {
+		got.check(t, 10, 1, 1)
+		if r.figures("bolt").Failed != 1 || !strings.Contains(r.errors(), want) {
 			t.Errorf("want %q; got %+v and %s", want, r.figures("bolt"), r.errors())
 		}
 	}
@@ -65,7 +66,8 @@ func TestASecondAckIsReportedAndHarmsNoTree(t *testing.T) {
 	numbers(b, "numbers", 10)
 	b.BoltFunc("bolt", func(in topology.Tuple, _ topology.Output) error {
 		h := in.Hold()
-		if h.Ack(); h.Int("n") == 5 {
+		h.Ack()
+		if h.Int("n") == 5 {
 			h.Fail(errors.New("too late"))
 		}
 		return nil
@@ -94,7 +96,8 @@ func TestAMistakenEmitFromAnotherGoroutineFailsItsAnchor(t *testing.T) {
 		}), nil
 	}).Fields("n").Shuffle("numbers")
 	r := run(t, b)
-	if r.awaitError("emitted 2 values", "panic: after the work"); r.figures("numbers").Failed != 1 {
+	r.awaitError("emitted 2 values", "panic: after the work")
+	if r.figures("numbers").Failed != 1 {
 		t.Fatalf("got %+v", r.figures("numbers"))
 	}
 }
@@ -122,7 +125,8 @@ func TestWhatNoRetryCanCureFailsTheTopology(t *testing.T) {
 			sink.Tick(time.Second)
 		}
 		r := start(t, b)
-		if r.awaitStatus(fsm.Failed); !strings.Contains(r.topology().Reason, want) {
+		r.awaitStatus(fsm.Failed)
+		if !strings.Contains(r.topology().Reason, want) {
 			t.Errorf("want %q, got %q", want, r.topology().Reason)
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/measure"
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/measure"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/sys/cpu"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/topology"
 )
 

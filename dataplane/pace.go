@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/measure"
+	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 )
 
 const (
@@ -137,7 +137,8 @@ func (e *executor) paceOver(readings []reading) control.Pace {
 func (b *bolt) hottest() *control.HotKey {
 	key, task, share := b.keys.Commonest()
 	b.keys.Fade()
-	if b.keysWanted.Store(keysSampled); key == nil {
+	b.keysWanted.Store(keysSampled)
+	if key == nil {
 		return nil
 	}
 	hot := &control.HotKey{Task: task, Share: share}

@@ -48,7 +48,8 @@ func TestPaceShowsWhereTheTimeGoes(t *testing.T) {
 			b.Spout("keys", func(topology.Task) (topology.Spout, error) {
 				n := 0
 				return live{func(out topology.Output) error {
-					if n++; n%4 == 0 {
+					n++
+					if n%4 == 0 {
 						out.Emit(n, fmt.Sprint("cold", n))
 					} else {
 						out.Emit(n, "hot")

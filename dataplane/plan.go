@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 // plan is a topology laid out for running. It does not change within an epoch.

@@ -54,7 +54,8 @@ func (p *positions) keep(atRest bool) (due time.Time) {
 		emits += t.emits
 	}
 	if emits != p.marked {
-		if due = p.nextMark; atRest || !s.now.Before(due) {
+		due = p.nextMark
+		if atRest || !s.now.Before(due) {
 			p.marked, p.nextMark, due = emits, s.now.Add(markEvery), time.Time{}
 			s.ledger.Mark(p.ask())
 			p.collect()
@@ -87,7 +88,8 @@ func (p *positions) ask() map[string]string {
 			return nil
 		})
 		// With older positions, a checkpoint would have the records since then counted again.
-		if t.Report(err); err != nil && p.spout.receipts != nil {
+		t.Report(err)
+		if err != nil && p.spout.receipts != nil {
 			p.spout.run.rollBack(fmt.Sprintf("%s could not give its positions: %s", t.Component(), message(err)), blameFor(err))
 		}
 	}

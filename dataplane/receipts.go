@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/galestream/gale/dataplane/measure"
+	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
 )
@@ -73,7 +73,8 @@ func (r *receipts) add(t *spoutTask, id any, size int) {
 	}
 	size += 64
 	r.open.acks, r.open.bytes = append(r.open.acks, callback{task: t, id: id}), r.open.bytes+size
-	if r.count(1, size); r.full {
+	r.count(1, size)
+	if r.full {
 		r.spout.waited = true
 	}
 }
@@ -81,7 +82,8 @@ func (r *receipts) add(t *spoutTask, id any, size int) {
 // addLetter keeps a dead letter for the next checkpoint.
 func (r *receipts) addLetter(l control.Letter) {
 	r.letters, r.open.bytes = append(r.letters, letter{Letter: l, source: r.spout.Component}), r.open.bytes+l.Size()
-	if r.count(0, l.Size()); r.full {
+	r.count(0, l.Size())
+	if r.full {
 		r.spout.waited = true
 	}
 }
@@ -149,7 +151,8 @@ func (r *receipts) abandon() {
 	r.collect()
 	for _, lost := range append(r.closed, r.open) {
 		for _, c := range lost.acks {
-			if c.failed = true; c.task.failer != nil {
+			c.failed = true
+			if c.task.failer != nil {
 				s.callbacks = append(s.callbacks, c)
 			}
 		}

@@ -89,7 +89,8 @@ func TestNothingIsLostToBrokenLinksRestartsAndMoves(t *testing.T) {
 		r := start(t, b)
 		upset(r, n, &gate, func() int64 { return highest.Load() + 2000 }, seed)
 		r.awaitStatus(fsm.Finished)
-		if got.check(t, n, 1, math.MaxInt); len(r.deadLetters()) > 0 {
+		got.check(t, n, 1, math.MaxInt)
+		if len(r.deadLetters()) > 0 {
 			t.Fatalf("got %+v", r.deadLetters())
 		}
 	}

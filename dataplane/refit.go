@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 

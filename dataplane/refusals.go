@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 // refuse implements topology.Batch.Refuse. The letters cannot wait for the next checkpoint, since by then the sink
@@ -36,7 +36,8 @@ func (s *sink) refuse(ctx context.Context, batch topology.Batch, refusals []topo
 			To: t.Component(), Index: batch.Shard, Bolt: t.Component(), Error: message(refusal.Cause), Attempts: 1,
 		}
 		digest.Write(l.Values)
-		if letters, size = append(letters, l), size+l.Size(); size <= control.BatchBytes && i+1 < len(refusals) && refusals[i+1].Source == refusal.Source {
+		letters, size = append(letters, l), size+l.Size()
+		if size <= control.BatchBytes && i+1 < len(refusals) && refusals[i+1].Source == refusal.Source {
 			continue
 		}
 		stored := control.LetterBatch{Source: refusal.Source, AtBolt: true, Key: hex.EncodeToString(digest.Sum(nil)[:16])}

@@ -62,7 +62,8 @@ func TestARefusalHaltsATopologyThatAsksForThat(t *testing.T) {
 	b.Config.OnFailure = topology.Halt
 	fussy(b, &k, new(atomic.Int64))
 	r := start(t, b)
-	if r.awaitStatus(fsm.Failed); len(r.deadLetters()) > 0 || k.read()["8"] > 0 {
+	r.awaitStatus(fsm.Failed)
+	if len(r.deadLetters()) > 0 || k.read()["8"] > 0 {
 		t.Fatalf("it went on: %v", k.read())
 	}
 }

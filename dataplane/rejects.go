@@ -7,8 +7,8 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // noStream is the stream of a record that its spout rejected.
@@ -26,7 +26,8 @@ func (t *spoutTask) DeadLetter(id any, raw []byte, cause error) error {
 		return fmt.Errorf("the record %.200q was rejected, and on_failure is halt: %s", raw, message(cause))
 	}
 	if !s.room() || t.emits-t.emitsAtCall > burst {
-		if t.awaitTurn(); len(s.callbacks) > maxCallbacks || s.receipts != nil && s.receipts.open.bytes > maxRejectedInCall {
+		t.awaitTurn()
+		if len(s.callbacks) > maxCallbacks || s.receipts != nil && s.receipts.open.bytes > maxRejectedInCall {
 			return fmt.Errorf("too many rejected records are waiting for Next to return; reject no more than %d in one call", burst)
 		}
 		if s.ctx.Err() != nil {

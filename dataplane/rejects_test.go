@@ -159,7 +159,8 @@ func (flood) Positions() map[string]string     { return nil }
 func holds(t *testing.T, condition func() bool) {
 	t.Helper()
 	for range 50 {
-		if time.Sleep(2 * time.Millisecond); !condition() {
+		time.Sleep(2 * time.Millisecond)
+		if !condition() {
 			t.Error("the spout went past its bound")
 			return
 		}

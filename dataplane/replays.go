@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -110,7 +110,8 @@ func (r *replays) emit(l control.Letter, round uint32) error {
 	s := &e.streams[i]
 	tuple := emit{stream: s, source: frame.NewSource(e.FirstTask, i), fixed: l.To != ""}
 	if !tuple.fixed {
-		if tuple.chosen, err = s.choose(e.FirstTask, 0, values); err != nil {
+		tuple.chosen, err = s.choose(e.FirstTask, 0, values)
+		if err != nil {
 			return err
 		}
 	}

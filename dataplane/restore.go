@@ -11,13 +11,14 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 // restore reads the records of this worker's key groups, from whichever shards have any. A worker with the same tasks
 // as one shard builds on its layers. Any other stores what it has read anew, so no layer is ever shared.
 func (k *keeper) restore() (err error) {
-	if k.letters, err = k.orphanedLetters(); err != nil {
+	k.letters, err = k.orphanedLetters()
+	if err != nil {
 		return err
 	}
 	mine := k.covers()
@@ -53,7 +54,8 @@ func (k *keeper) restore() (err error) {
 		if heap == nil {
 			return nil
 		}
-		if heap.Add(bolt, r.Table, r.Record); inherits {
+		heap.Add(bolt, r.Table, r.Record)
+		if inherits {
 			return nil
 		}
 		return rewrite.Add(r)
@@ -72,7 +74,8 @@ func (k *keeper) fetch(name string) ([]byte, error) {
 		if err == nil {
 			return data, nil
 		}
-		if err = fmt.Errorf("blob %.12s: %w", name, err); !errors.Is(err, control.ErrUnavailable) {
+		err = fmt.Errorf("blob %.12s: %w", name, err)
+		if !errors.Is(err, control.ErrUnavailable) {
 			return nil, err
 		}
 		r.report(fmt.Errorf("waiting for part of the last checkpoint, which a node that is down may have: %w", err))
@@ -105,11 +108,11 @@ type past struct {
 // pastOf returns a task's own past or, if the number of tasks has changed, that of all the old ones together.
 // Time has then passed for all if it had for any, so that no window closes twice.
 func (k *keeper) pastOf(t *task) past {
-	all, seen := past{keyed.Never, true, true}, false
+	all, seen := past{state.Never, true, true}, false
 	for _, shard := range k.from.Shards {
 		cover := shard.Covers[t.Component()]
 		for place, index := range cover.Indexes {
-			p := past{keyed.Never, slices.Contains(cover.Ended, index), slices.Contains(cover.Finished, index)}
+			p := past{state.Never, slices.Contains(cover.Ended, index), slices.Contains(cover.Finished, index)}
 			if place < len(cover.Watermarks) {
 				p.watermark = cover.Watermarks[place]
 			}
@@ -120,7 +123,7 @@ func (k *keeper) pastOf(t *task) past {
 		}
 	}
 	if !seen {
-		return past{watermark: keyed.Never}
+		return past{watermark: state.Never}
 	}
 	return all
 }
@@ -136,15 +139,15 @@ func (r *run) timeAfter(source *component) int64 {
 		}
 	}
 	if len(marks) == 0 {
-		return keyed.Never
+		return state.Never
 	}
 	return slices.Min(marks)
 }
 
 // newStore returns a store for one attempt at opening the task.
-func (t *task) newStore(records *segment.Heap) *keyed.Store {
-	store := keyed.NewStore(t.executor.component.KeyStream(), t.Index(), t.Count(), func(table string) iter.Seq[keyed.Record] {
-		return func(yield func(keyed.Record) bool) {
+func (t *task) newStore(records *segment.Heap) *state.Store {
+	store := state.NewStore(t.executor.component.KeyStream(), t.Index(), t.Count(), func(table string) iter.Seq[state.Record] {
+		return func(yield func(state.Record) bool) {
 			for r := range records.Records(t.Component(), table) {
 				// A task that is stopped half restored is never captured.
 				if t.Context().Err() != nil || !yield(r) {

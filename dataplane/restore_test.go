@@ -93,7 +93,8 @@ func TestAFinishThatACheckpointCoversIsNotRepeated(t *testing.T) {
 		var out book
 		b.Bolt("out", out.open).Shuffle("rank")
 		r := start(t, b)
-		if r.await("output", func() bool { return len(out.read()) >= 100 }); killed {
+		r.await("output", func() bool { return len(out.read()) >= 100 })
+		if killed {
 			r.apply(fsm.Command{Kill: &fsm.Kill{Name: "exact"}})
 		}
 		r.await("the first task's totals", func() bool { return len(out.read()) > 100 })
@@ -162,7 +163,8 @@ func TestNoTupleOvertakesOneFromACheckpoint(t *testing.T) {
 	over.Store(true)
 	gate.Store(3)
 	r.Load().launch(1)
-	if r.Load().awaitStatus(fsm.Finished); !slices.Equal(got, []int64{0, 1, 2}) {
+	r.Load().awaitStatus(fsm.Finished)
+	if !slices.Equal(got, []int64{0, 1, 2}) {
 		t.Fatalf("got %v", got)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 // The tuples that a checkpoint had stored come before any new one, and are let in by the same rules: in order, and
@@ -53,7 +53,7 @@ func (x *exact) executeRestored(now time.Time) (wakeAt time.Time) {
 
 // catchUpWatermarks takes those that were put back as far as the tuples that are not done with allow.
 func (x *exact) catchUpWatermarks() {
-	next := keyed.Forever
+	next := state.Forever
 	if len(x.restored) > 0 {
 		next = x.restored[0].ID.(input).seen
 	}

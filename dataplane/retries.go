@@ -7,24 +7,26 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // concludeExactly follows an Execute that did anything but succeed plainly, given the task's progress during it.
 func (t *boltTask) concludeExactly(err error, progress uint64) {
 	b := t.bolt
 	x, a := b.exact, t.attempt
-	if t.attempt = nil; err != nil {
+	t.attempt = nil
+	if err != nil {
 		t.undoCall(err, progress)
 	}
 	switch {
 	case a != nil:
 		b.out.mu.Lock()
-		if a.acted = a.acted || t.store.Written() || t.irrevocable; a.acted && a.void {
+		a.acted = a.acted || t.store.Written() || t.irrevocable
+		if a.acted && a.void {
 			b.run.rollBack(fmt.Sprintf("%s failed a held tuple after acting on it: %s", b.Component, message(cmp.Or(a.cause, errShared))), blameFor(a.cause))
 		}
 		if len(x.staged.emits) > 0 {
@@ -42,7 +44,8 @@ func (t *boltTask) concludeExactly(err error, progress uint64) {
 		b.out.mu.Unlock()
 		x.fail(t.keep(nil), t.retrying, err)
 	default:
-		if t.keepCall(); t.retrying != nil {
+		t.keepCall()
+		if t.retrying != nil {
 			x.retries.Succeed(t.retrying, time.Now())
 		}
 	}
@@ -159,7 +162,8 @@ func (t *boltTask) executeAgain(r *ack.Record) {
 // admit reports whether the executor may go on to a new tuple and, if not, when to ask again.
 func (x *exact) admit(now time.Time) (ok bool, again time.Time) {
 	b := x.bolt
-	if ok, again = x.retries.Admit(now); !ok {
+	ok, again = x.retries.Admit(now)
+	if !ok {
 		for r := range x.retries.All() {
 			if r.Last != nil {
 				b.excuse(&r.ID.(input).task.task, "it keeps failing its tuples: "+r.Last.Error)
@@ -193,9 +197,9 @@ func (x *exact) unsettled() bool {
 
 // holdBack returns the least watermarks of the tuples that are not done with.
 func (x *exact) holdBack() (seen, sent int64) {
-	seen, sent = keyed.Forever, keyed.Forever
+	seen, sent = state.Forever, state.Forever
 	if len(x.restored) > 0 {
-		seen, sent = x.restored[0].ID.(input).seen, keyed.Never
+		seen, sent = x.restored[0].ID.(input).seen, state.Never
 	}
 	for r := range x.retries.All() {
 		seen, sent = min(seen, r.ID.(input).seen), min(sent, r.ID.(input).sent)

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/link"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/link"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/watch"
 )

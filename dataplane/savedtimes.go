@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
 )
 

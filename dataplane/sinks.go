@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
 )
 
 const (
@@ -34,7 +34,7 @@ type piece struct {
 type sink struct {
 	task   *boltTask
 	code   topology.Committer
-	pieces *keyed.Cells[piece]
+	pieces *state.Cells[piece]
 	// prepared is how many tuples the task had taken at its last checkpoint.
 	prepared uint64
 
@@ -51,7 +51,7 @@ type queuedBatch struct {
 // redo publishes the restored batches. That comes before the first barrier passes, and so before any task can
 // publish a later batch of the same shard. It reports false if the executor was stopped first.
 func (s *sink) redo() bool {
-	cells := slices.SortedFunc(s.pieces.All(), func(a, b *keyed.Cell[piece]) int {
+	cells := slices.SortedFunc(s.pieces.All(), func(a, b *state.Cell[piece]) int {
 		p, q := a.Value, b.Value
 		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
 	})
@@ -66,7 +66,8 @@ func (s *sink) redo() bool {
 	for i, c := range cells {
 		p := c.Value
 		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...), Owed: owed}
-		if s.pieces.Remove(c); i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
+		s.pieces.Remove(c)
+		if i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
 			continue
 		}
 		if s.code != nil && !s.commit(t.Context(), batch) {

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/internal/corpus"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,12 +24,12 @@ func (live) Positions() map[string]string { return nil }
 
 // wordCount emits so many lines in the shape of the benchmark job, and returns the words in them.
 func wordCount(t testing.TB, s shape, lines int) (b *topology.Builder, words int) {
-	all, err := text.Lines(filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"))
+	all, err := corpus.Lines(filepath.Join(build.Default.GOROOT, "src/testdata/Isaac.Newton-Opticks.txt"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, line := range all {
-		for range text.Words(line) {
+		for range corpus.Words(line) {
 			words += (lines - i + len(all) - 1) / len(all)
 		}
 	}
@@ -47,7 +47,7 @@ func wordCount(t testing.TB, s shape, lines int) (b *topology.Builder, words int
 		}}, nil
 	}).Fields("line").Parallelism(s.spouts)
 	b.BoltFunc("split", func(in topology.Tuple, out topology.Output) error {
-		for word := range text.Words(in.Bytes("line")) {
+		for word := range corpus.Words(in.Bytes("line")) {
 			out.Row().Text(word).Emit()
 		}
 		return nil

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"time"
 
-	"github.com/galestream/gale/dataplane/watermark"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 const (
@@ -155,7 +155,7 @@ func (s *spout) skipPause() {
 // keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
 func (s *spout) keepTime() (again time.Time) {
 	if s.exhausted() {
-		s.sendMark(watermark.End, "", keyed.Never)
+		s.sendMark(watermark.End, "", state.Never)
 		return again
 	}
 	if !s.run.timed {
@@ -193,13 +193,14 @@ func (s *spout) keepTime() (again time.Time) {
 func (e *executor) sendMark(mark watermark.Mark, behind string, ahead int64) {
 	e.out.mu.Lock()
 	defer e.out.mu.Unlock()
-	if e.out.mark.Time != keyed.Forever {
+	if e.out.mark.Time != state.Forever {
 		mark.Time = max(mark.Time, e.out.mark.Time)
 	}
 	if mark.Time != e.out.mark.Time || mark.Idle != e.out.mark.Idle || e.markMoved.IsZero() {
 		e.markMoved = time.Now().UTC()
 	}
-	if e.out.setProgress(e.out.phase, mark); e.component.EventTime != nil {
+	e.out.setProgress(e.out.phase, mark)
+	if e.component.EventTime != nil {
 		e.eventTime = &control.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind, Ahead: ahead, Moved: e.markMoved}
 	}
 }

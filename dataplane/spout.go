@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/measure"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/topology"
@@ -105,7 +105,8 @@ func newSpout(e *executor) *spout {
 	}
 	for place := range e.Tasks {
 		t := &spoutTask{spout: s, place: place}
-		if t.init(e, t); r.timed {
+		t.init(e, t)
+		if r.timed {
 			t.splits = new(newSplits(e))
 		}
 		s.spouts = append(s.spouts, t)
@@ -115,7 +116,8 @@ func newSpout(e *executor) *spout {
 
 func (s *spout) open() bool {
 	for _, t := range s.spouts {
-		if t.exhausted = s.run.orders.Load().ReplayOnly; t.exhausted {
+		t.exhausted = s.run.orders.Load().ReplayOnly
+		if t.exhausted {
 			continue
 		}
 		if !t.open() {
@@ -148,7 +150,8 @@ func (s *spout) loop() {
 			s.receipts.follow(orders)
 		}
 		s.callBack()
-		if s.setActive(orders.Mode == control.Run); s.receipts == nil {
+		s.setActive(orders.Mode == control.Run)
+		if s.receipts == nil {
 			s.replays.follow(orders)
 		}
 		busy, wakeAt := s.poll()
@@ -174,7 +177,8 @@ func (s *spout) loop() {
 
 // rest waits for work. A spout that is merely ahead of its bolts leaves its batches to fill.
 func (s *spout) rest(until time.Time) {
-	if s.closeTree(); s.out.backlog.Load() == 0 {
+	s.closeTree()
+	if s.out.backlog.Load() == 0 {
 		s.out.flush()
 	}
 	s.await(earliest(until, s.ledger.NextEvent(s.now)), s.waitsFor())
@@ -225,7 +229,8 @@ func (s *spout) setActive(active bool) {
 	if s.active == active {
 		return
 	}
-	if s.active = active; active {
+	s.active = active
+	if active {
 		s.skipPause()
 	} else {
 		s.pausedAt = time.Now()
@@ -308,7 +313,8 @@ func (s *spout) take(t *spoutTask) {
 			t.emitsAtCall = emits
 			err := t.code.Next(topology.Output(t.call.Output()))
 			t.call.Serial++
-			if idle = t.emits == emits; idle || err != nil || s.wanted() || !s.room() {
+			idle = t.emits == emits
+			if idle || err != nil || s.wanted() || !s.room() {
 				return err
 			}
 		}
@@ -342,7 +348,8 @@ func (s *spout) take(t *spoutTask) {
 			t.pollAt = backoff.Beat(now, longestIdle)
 		}
 	}
-	if t.failures = 0; t.splits != nil {
+	t.failures = 0
+	if t.splits != nil {
 		t.splits.polled(t.idleSince, s.now)
 	}
 }

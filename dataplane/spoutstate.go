@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // open makes the task's instance, with a store for its topology.SpoutState if there are checkpoints. It reports
@@ -16,15 +16,15 @@ func (t *spoutTask) open() bool {
 	s := t.spout
 	// Only a spout that has state waits for the restore.
 	records := sync.OnceValue(func() *segment.Heap { return s.run.checkpoints.keeper.recordsOf(&t.task) })
-	restored := func(table string) iter.Seq[keyed.Record] {
+	restored := func(table string) iter.Seq[state.Record] {
 		if records() == nil {
-			return func(func(keyed.Record) bool) {} // It has been stopped, and is never captured.
+			return func(func(state.Record) bool) {} // It has been stopped, and is never captured.
 		}
 		return records().Records(t.Component(), table)
 	}
 	opened := s.openTask(&t.task, func() (any, error) {
 		if s.receipts != nil {
-			t.store = keyed.NewStore(nil, t.Index(), t.Count(), restored)
+			t.store = state.NewStore(nil, t.Index(), t.Count(), restored)
 		}
 		return s.run.code.Spouts[s.Component].OpenSpout(&t.task)
 	})
@@ -48,7 +48,7 @@ func (s *spout) captureState(c *capture) bool {
 			t.store.Soil()
 		}
 		err := guard(func() error {
-			return t.store.Changes(func(table string, r keyed.Record) { c.changes.Add(s.Component, table, r) })
+			return t.store.Changes(func(table string, r state.Record) { c.changes.Add(s.Component, table, r) })
 		})
 		if err != nil {
 			t.Report(topology.Fatal(err))

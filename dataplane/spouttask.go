@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 	"golang.org/x/sys/cpu"
 )
 
@@ -47,7 +47,8 @@ func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 	var receivers *[]int
 	if extra != nil {
 		receivers = extra.Receivers
-		if id = extra.ID; len(extra.Anchors) > 0 {
+		id = extra.ID
+		if len(extra.Anchors) > 0 {
 			return errors.New("a spout cannot anchor its tuples")
 		} else if id != nil && !reflect.ValueOf(id).Comparable() {
 			return fmt.Errorf("a message id must be comparable, and this %T is not", id)
@@ -55,7 +56,8 @@ func (t *spoutTask) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 	}
 	s := t.spout
 	if !s.room() || t.emits-t.emitsAtCall > burst {
-		if t.awaitTurn(); len(s.callbacks) > maxCallbacks || s.receipts != nil && len(s.receipts.open.acks) > maxCallbacks {
+		t.awaitTurn()
+		if len(s.callbacks) > maxCallbacks || s.receipts != nil && len(s.receipts.open.acks) > maxCallbacks {
 			return fmt.Errorf("over %d acks are waiting for Next to return; emit fewer records in one call", maxCallbacks)
 		}
 		if s.ctx.Err() != nil {
@@ -104,7 +106,8 @@ func (t *spoutTask) emit(route host.Route, id any, values []byte, receivers *[]i
 			s.ledger.Peek(root).Stamp = uint64(s.latencies.Stamp(uptime()))
 		}
 	case s.receipts != nil && !route.Untracked:
-		if s.receipts.add(t, id, len(values)); s.latencies.Due() {
+		s.receipts.add(t, id, len(values))
+		if s.latencies.Due() {
 			s.receipts.open.stamps.Add(s.latencies.Stamp(uptime()))
 		}
 		if t.copied && id != nil {

@@ -3,8 +3,8 @@ package dataplane
 import (
 	"fmt"
 
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/internal/host"
 )
 
 // maxStaged is how many bytes of one call's emits are held back. More are sent, and then only a rollback can undo the call.
@@ -53,7 +53,8 @@ func (s *staged) send(o *outbox) {
 }
 
 func (s *staged) reset() {
-	if s.emits, s.values = s.emits[:0], s.values[:0]; cap(s.values) > maxStaged/8 {
+	s.emits, s.values = s.emits[:0], s.values[:0]
+	if cap(s.values) > maxStaged/8 {
 		*s = staged{}
 	}
 }
@@ -73,7 +74,8 @@ func (t *boltTask) emitExactly(call *host.Call, route host.Route, extra *host.Ex
 func (t *boltTask) holdBack(e emit, values []byte) {
 	x := t.bolt.exact
 	t.eventful = true
-	if x.staged.add(e, values); len(x.staged.values)+32*len(x.staged.emits) > maxStaged {
+	x.staged.add(e, values)
+	if len(x.staged.values)+32*len(x.staged.emits) > maxStaged {
 		t.irrevocable = true
 		x.sendStaged()
 	}
@@ -126,7 +128,8 @@ func (t *boltTask) emitAside(call *host.Call, route host.Route, extra *host.Extr
 func (x *exact) sendStaged() {
 	o := x.bolt.out
 	o.mu.Lock()
-	if x.staged.send(o); o.backlog.Load() > 0 {
+	x.staged.send(o)
+	if o.backlog.Load() > 0 {
 		o.awaitRoom()
 	}
 	o.mu.Unlock()

@@ -12,8 +12,8 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 const (
@@ -28,7 +28,8 @@ func (t *boltTask) open() bool {
 	b, records := t.bolt, new(segment.Heap)
 	if b.exact != nil {
 		b.excuse(&t.task, "it waits for its state to be restored")
-		if records = b.run.checkpoints.keeper.recordsOf(&t.task); records == nil {
+		records = b.run.checkpoints.keeper.recordsOf(&t.task)
+		if records == nil {
 			return false
 		}
 		b.excuse(nil, "")
@@ -36,8 +37,9 @@ func (t *boltTask) open() bool {
 	}
 	opened := b.openTask(&t.task, func() (any, error) {
 		t.store = t.newStore(records)
-		if t.store.Watermark = t.watermark; t.ended != 0 && b.run.orders.Load().ReplayOnly {
-			t.store.Watermark = keyed.Forever
+		t.store.Watermark = t.watermark
+		if t.ended != 0 && b.run.orders.Load().ReplayOnly {
+			t.store.Watermark = state.Forever
 		}
 		return b.run.code.Bolts[b.Component].OpenBolt(t)
 	})
@@ -64,7 +66,8 @@ func (t *boltTask) open() bool {
 
 func (t *boltTask) resume() {
 	p, orders, now := t.bolt.run.checkpoints.keeper.pastOf(&t.task), t.bolt.run.orders.Load(), t.progress()
-	if t.watermark = p.watermark; p.ended {
+	t.watermark = p.watermark
+	if p.ended {
 		t.ended, t.finished, t.expedited = now, now, [2]uint64{now, now}
 	}
 	// The Finish of a kill stands only for that kill, and not for a topology that starts from its savepoint.
@@ -81,14 +84,15 @@ func (t *boltTask) openOwnTables() (err error) {
 		return nil
 	}
 	t.ownKey = t.store.OwnKey()
-	if t.unsettled, err = keyed.NewCells[storedInput](t.store, unsettledTable, keyed.Options{}); err == nil {
-		t.sink.pieces, err = keyed.NewCells[piece](t.store, batchTable, keyed.Options{})
+	t.unsettled, err = state.NewCells[storedInput](t.store, unsettledTable, state.Options{})
+	if err == nil {
+		t.sink.pieces, err = state.NewCells[piece](t.store, batchTable, state.Options{})
 	}
 	return err
 }
 
 // Store implements topology.Task.
-func (t *task) Store() *keyed.Store { return t.store }
+func (t *task) Store() *state.Store { return t.store }
 
 func (b *bolt) setNow(now time.Time) {
 	ms := now.UnixMilli()

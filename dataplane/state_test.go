@@ -102,7 +102,8 @@ func TestSessionsEndWithTheInputAndSoDoesABeat(t *testing.T) {
 			return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
 				s := open.At(in)
 				s.Last = time.Now().Add(time.Duration(in.Int("n")) * time.Second)
-				if s.Count++; s.Count == 1 {
+				s.Count++
+				if s.Count == 1 {
 					ends.Set(in, s.Last.Add(gap))
 					beats.Set(in, s.Last.Add(gap))
 				}

@@ -6,11 +6,11 @@ import (
 	"sync"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
-	"github.com/galestream/gale/dataplane/route"
+	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/route"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
 	"golang.org/x/sys/cpu"
 )
 
@@ -53,7 +53,8 @@ type stream struct {
 func (p *plan) connect(c *component, out *outbox) []stream {
 	streams := make([]stream, len(c.streams))
 	for i := range streams {
-		if streams[i].Stream, streams[i].time = &c.streams[i], -1; c.EventTime != nil {
+		streams[i].Stream, streams[i].time = &c.streams[i], -1
+		if c.EventTime != nil {
 			streams[i].time = slices.Index(c.streams[i].Fields, c.EventTime.Field)
 		}
 	}
@@ -74,7 +75,8 @@ func (p *plan) connect(c *component, out *outbox) []stream {
 				}
 			}
 			sub.byWholeKey = sub.picker.ByWholeKey()
-			if s.subscriptions, s.only = append(s.subscriptions, sub), nil; len(s.subscriptions) == 1 && sub.picker != nil && len(s.Fields) < 16 {
+			s.subscriptions, s.only = append(s.subscriptions, sub), nil
+			if len(s.subscriptions) == 1 && sub.picker != nil && len(s.Fields) < 16 {
 				s.only = &s.subscriptions[0]
 			}
 			s.direct = s.direct || in.Grouping == topology.Direct
@@ -172,7 +174,8 @@ func (s *stream) fix(chosen choices, values []byte, receivers *[]int) choices {
 
 // sendTo is send for a tuple in no tree, whose targets are all fixed.
 func (s *stream) sendTo(o *outbox, source frame.Source, chosen choices, values []byte) {
-	if o.count(source.Task(), 1); o.taps.on() {
+	o.count(source.Task(), 1)
+	if o.taps.on() {
 		o.taps.offerEmit(source.Task(), s.Stream, values)
 	}
 	for i, tasks := range chosen {
@@ -190,7 +193,8 @@ const busySkips = 8
 // send adds a tuple to the batch of every task that is to get it, and returns the XOR of the new
 // edges. It needs the outbox's lock.
 func (s *stream) send(o *outbox, source frame.Source, chosen choices, roots []ack.Root, values []byte) (edges uint64) {
-	if o.count(source.Task(), 1); o.taps.on() {
+	o.count(source.Task(), 1)
+	if o.taps.on() {
 		o.taps.offerEmit(source.Task(), s.Stream, values)
 	}
 	for i := range s.subscriptions {
@@ -226,7 +230,8 @@ func (e *executor) sendStaged(t *task, roots []ack.Root) (edges uint64) {
 		short := s.only != nil && len(roots) <= 1 && !o.taps.hungry()
 		for ; len(emits) > 0 && emits[0].Stream == index; emits = emits[1:] {
 			values := all[start:emits[0].End]
-			if start = int(emits[0].End); !short || len(values) > wire.ShortSize {
+			start = int(emits[0].End)
+			if !short || len(values) > wire.ShortSize {
 				edges ^= s.send(o, source, nil, roots, values)
 				uncounted--
 				continue

@@ -13,8 +13,8 @@ import (
 
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 )
 
 const (
@@ -158,7 +158,8 @@ func (r *run) tap(ctx context.Context, component string, count int, wait time.Du
 		until := min(passed+tapTurn, wait)
 		due := min(count, 1+int(time.Duration(count)*until/wait), 1+int(control.MaxTapRate*until/time.Second))
 		t.room.Add(int32(due - given))
-		if given = due; !backoff.Sleep(ctx, until-passed) {
+		given = due
+		if !backoff.Sleep(ctx, until-passed) {
 			break
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
 )
 
 func TestATapIsBoundedAndEndsWithItsReader(t *testing.T) {

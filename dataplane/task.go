@@ -13,9 +13,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 const (
@@ -37,7 +37,7 @@ type task struct {
 	instance  any
 	restarted bool
 	// store is nil for a spout. splits is nil for a bolt, and where there is no event time.
-	store      *keyed.Store
+	store      *state.Store
 	splits     *splits
 	woken      atomic.Bool
 	goroutines sync.WaitGroup
@@ -134,7 +134,8 @@ func metric[M any](t *task, known map[string]*M, name string) *M {
 	defer t.mu.Unlock()
 	m := known[name]
 	if m == nil {
-		if m = new(M); len(known) < maxMetrics {
+		m = new(M)
+		if len(known) < maxMetrics {
 			known[name] = m
 		} else {
 			t.Report(fmt.Errorf("the task has %d metrics, which is the limit; more are not reported", maxMetrics))

@@ -6,7 +6,7 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/internal/host"
 )
 
 // No further batch is fetched while the open ones have so many letters, or so many bytes.

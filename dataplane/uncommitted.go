@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
@@ -22,7 +22,7 @@ func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
 	const checkpoints = 500
 	for i := range checkpoints {
 		w := segment.Writer{Label: fmt.Sprint(i), Put: func(data []byte) error { return u.addLayer([][]byte{data}, fmt.Sprint("merged", i)) }}
-		if err := w.Add(&segment.Record{Component: "bolt", Table: "t", Record: keyed.Record{Key: []byte{1}, Value: fmt.Append(nil, i)}}); err != nil || w.Flush() != nil {
+		if err := w.Add(&segment.Record{Component: "bolt", Table: "t", Record: state.Record{Key: []byte{1}, Value: fmt.Append(nil, i)}}); err != nil || w.Flush() != nil {
 			t.Fatal(err)
 		}
 		store()

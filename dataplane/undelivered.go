@@ -7,7 +7,7 @@ import (
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/segment"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // undelivered counts what a task leaves in the checkpoint that it is being captured for.

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // unsettledTable has the tuples that were held, waited for a retry or were overtaken by the last barrier.
@@ -63,7 +63,7 @@ func (x *exact) saveUnsettled(held []*attempt) {
 
 // restoreUnsettled queues what saveUnsettled stored.
 func (x *exact) restoreUnsettled(t *boltTask) {
-	cells := slices.SortedFunc(t.unsettled.All(), func(a, b *keyed.Cell[storedInput]) int { return cmp.Compare(a.Sub(), b.Sub()) })
+	cells := slices.SortedFunc(t.unsettled.All(), func(a, b *state.Cell[storedInput]) int { return cmp.Compare(a.Sub(), b.Sub()) })
 	var records []*ack.Record
 	for _, c := range cells {
 		stored := c.Value
@@ -71,9 +71,9 @@ func (x *exact) restoreUnsettled(t *boltTask) {
 			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
 			return
 		}
-		in := input{task: t, seen: t.store.Watermark, sent: keyed.Never, round: stored.Round}
+		in := input{task: t, seen: t.store.Watermark, sent: state.Never, round: stored.Round}
 		// A stream that has ended stays so while its letters are replayed.
-		if stored.Watermark != nil && in.seen != keyed.Forever {
+		if stored.Watermark != nil && in.seen != state.Forever {
 			in.seen = *stored.Watermark
 		}
 		r := &ack.Record{Values: stored.Values, Attempts: stored.Attempts, Replayed: stored.Round != 0}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/frame"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/topology"
 )
 
@@ -69,7 +69,8 @@ func (s *spout) handle(f *frame.Frame) error {
 
 func (s *spout) acked(root ack.Root) {
 	s.ledger.Complete(root, s.now, func(task int, id any) {
-		if s.counts.Acked++; id != nil {
+		s.counts.Acked++
+		if id != nil {
 			s.finished(s.spouts[task], id)
 		}
 	})
@@ -109,7 +110,8 @@ func (s *spout) finished(t *spoutTask, id any) {
 }
 
 func (s *spout) timedOut(root ack.Root) {
-	if s.counts.TimedOut++; s.ledger.Excuse(root, s.now) {
+	s.counts.TimedOut++
+	if s.ledger.Excuse(root, s.now) {
 		s.counts.Failed++
 		return
 	}

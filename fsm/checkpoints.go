@@ -68,7 +68,8 @@ func (c change) rollBack(t *Topology, why control.Rollback) {
 
 // rewind forgets the counts of what is about to be done again.
 func (t *Topology) rewind() {
-	if t.Totals = nil; t.Checkpoint != nil {
+	t.Totals = nil
+	if t.Checkpoint != nil {
 		t.Totals = t.Checkpoint.Counts
 	}
 }

@@ -58,7 +58,8 @@ func TestAFullDeadLetterStoreStillTakesTheCheckpointOfAReplay(t *testing.T) {
 	wantRefusal(t, r.from(job, job.Workers[0], next), Conflict, "is full")
 	next.Commit.Replayed = []string{"0", "1"}
 	r.from(job, job.Workers[0], next)
-	if job = r.State().Named("job"); job.Checkpoint.ID != 2 || len(job.Letters) != MaxLetterBatches-1 {
+	job = r.State().Named("job")
+	if job.Checkpoint.ID != 2 || len(job.Letters) != MaxLetterBatches-1 {
 		t.Fatalf("checkpoint %d has %d batches", job.Checkpoint.ID, len(job.Letters))
 	}
 }
@@ -89,12 +90,14 @@ func TestAnUpdateStandsOnlyOnceTheNewVersionHasCommitted(t *testing.T) {
 		r.submit("job", true)
 		r.bringUp("job")
 		r.update("job", []string{"out"}, func(*Job) {})
-		if r.checkpoint("job", 1, "one"); !r.State().Orders(r.State().Names["job"]).Resumes || !r.State().Blobs()["new"] {
+		r.checkpoint("job", 1, "one")
+		if !r.State().Orders(r.State().Names["job"]).Resumes || !r.State().Blobs()["new"] {
 			t.Fatalf("got %s", persist(r.State()))
 		}
 		r.everyWorker("job", ended)
 		job := r.bringUp("job")
-		if r.want("job", Rebalancing, 2); job.Program != "new" || len(job.Checkpoint.Shards[0].Covers) > 0 || job.Positions["in"]["split"] != "one" {
+		r.want("job", Rebalancing, 2)
+		if job.Program != "new" || len(job.Checkpoint.Shards[0].Covers) > 0 || job.Positions["in"]["split"] != "one" {
 			t.Fatalf("got %s", persist(r.State()))
 		}
 		wantRefusal(t, r.do(Command{Rebalance: &Rebalance{Name: "job"}}), Conflict, "being rebalanced or updated")

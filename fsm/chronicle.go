@@ -206,7 +206,8 @@ func (s story) tellPlacement(a *Assign) {
 			to = append(to, s.c.nodeName(w.Slot.Node))
 		}
 	}
-	if e.Cause = cmp.Or(distinct(causes, "; "), "the scheduler chose so"); len(from) > 0 {
+	e.Cause = cmp.Or(distinct(causes, "; "), "the scheduler chose so")
+	if len(from) > 0 {
 		e.Node = from[0]
 	}
 	switch taken, given := counted(len(from), "worker"), counted(len(to), "worker"); {

@@ -64,7 +64,8 @@ func (c change) depart(d Depart) Result {
 	}
 	departures := map[string]Departure{}
 	maps.Copy(departures, c.Departures)
-	if departures[node.ID] = d.How; d.How == Stay {
+	departures[node.ID] = d.How
+	if d.How == Stay {
 		delete(departures, node.ID)
 	}
 	c.Departures = departures

@@ -89,7 +89,8 @@ func (c change) record(e Event, format string, args ...any) {
 	}
 	if len(c.Events) > 0 {
 		last := c.Events[len(c.Events)-1]
-		if e.Serial = last.Serial + 1; e.Time.Before(last.Time) && last.Time.Sub(e.Time) < clockSlack {
+		e.Serial = last.Serial + 1
+		if e.Time.Before(last.Time) && last.Time.Sub(e.Time) < clockSlack {
 			e.Time = last.Time
 		}
 	}

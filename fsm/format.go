@@ -130,7 +130,8 @@ func decodeCommand(data []byte) (cmd Command, err error) {
 		return cmd, checkFormat(nil, cmd.Format)
 	}
 	err = json.Unmarshal(data, &cmd)
-	if err = checkFormat(err, cmd.Format); err != nil || cmd.Format == firstFormat {
+	err = checkFormat(err, cmd.Format)
+	if err != nil || cmd.Format == firstFormat {
 		return cmd, err
 	}
 	return cmd, fmt.Errorf("it has a part that this gale does not know (%w); upgrade it", strictErr)

@@ -188,7 +188,8 @@ func TestRebalance(t *testing.T) {
 		r.everyWorker("job", ended)
 		r.want("job", Rebalancing, 0)
 		out := r.bringUp("job").Spec.Component("out")
-		if r.want("job", Active, 3); fmt.Sprint(out.Parallelism, out.TaskCount()) != step.want {
+		r.want("job", Active, 3)
+		if fmt.Sprint(out.Parallelism, out.TaskCount()) != step.want {
 			t.Fatalf("%+v gave %+v", step, out)
 		}
 	}
@@ -217,7 +218,8 @@ func TestAnotherUserCannotInheritDeadLetters(t *testing.T) {
 	if result := r.do(another); result.Refusal != Conflict || r.State().Named("job").ID != job.ID {
 		t.Fatalf("got %+v", result)
 	}
-	if r.do(Command{Letters: &LettersOp{Name: "job", Discard: true}}); r.do(another).Refusal != "" {
+	r.do(Command{Letters: &LettersOp{Name: "job", Discard: true}})
+	if r.do(another).Refusal != "" {
 		t.Fatal("the name is still not free")
 	}
 }
@@ -231,7 +233,8 @@ func TestAKeyMakesACommandTakeEffectOnce(t *testing.T) {
 	if again := r.do(kill); again.Topology != first.Topology {
 		t.Fatalf("got %+v, then %+v", first, again)
 	}
-	if kill.Digest = "other"; r.do(kill).Refusal != Conflict {
+	kill.Digest = "other"
+	if r.do(kill).Refusal != Conflict {
 		t.Fatal("a key was taken for two requests")
 	}
 	r.want("job", Starting, 0)

@@ -35,7 +35,8 @@ func (c change) submit(job Job, from *control.Saved, fresh bool) Result {
 		return result
 	}
 	if from != nil {
-		if t.adopt(*from); t.Checkpoint != nil {
+		t.adopt(*from)
+		if t.Checkpoint != nil {
 			t.Checkpoint = &control.Checkpoint{ID: t.Checkpoint.ID, Time: t.Checkpoint.Time, Shards: t.Checkpoint.Shards}
 		}
 	}
@@ -110,7 +111,8 @@ func (c change) end(t *Topology, outcome Status, reason string, deadline time.Ti
 	t.Outcome, t.Reason, t.Rebalancing = outcome, reason, false
 	onTrial := t.Update.Is(OnTrial)
 	t.undoUpdate("the topology was " + string(outcome))
-	if c.stop(t, Stop{Deadline: deadline}); onTrial && t.Stop != nil {
+	c.stop(t, Stop{Deadline: deadline})
+	if onTrial && t.Stop != nil {
 		c.rest(t, nil)
 	}
 }
@@ -140,7 +142,8 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 		if n := r.Executors[id]; n < 1 || n > topology.MaxParallelism {
 			return refuse(Invalid, "%s cannot have %d executors; it must be from 1 to %d", id, n, topology.MaxParallelism)
 		}
-		if component.Parallelism = r.Executors[id]; component.Tasks != 0 {
+		component.Parallelism = r.Executors[id]
+		if component.Tasks != 0 {
 			component.Tasks = component.TaskCount()
 		}
 	}
@@ -149,7 +152,8 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 		if component == nil {
 			return refuseComponent(next, id)
 		}
-		if component.Tasks = r.Tasks[id]; component.Tasks < 1 {
+		component.Tasks = r.Tasks[id]
+		if component.Tasks < 1 {
 			return refuse(Invalid, "%s cannot have %d tasks; it needs at least 1", id, component.Tasks)
 		}
 		if _, given := r.Executors[id]; !given {

@@ -115,7 +115,8 @@ func (m *Machine) Restore(from io.ReadCloser) error {
 	defer from.Close()
 	s := snapshot{State: NewState()}
 	err := json.NewDecoder(from).Decode(&s)
-	if err = checkFormat(err, s.Format); err != nil {
+	err = checkFormat(err, s.Format)
+	if err != nil {
 		return fmt.Errorf("snapshot: %w", err)
 	}
 	m.publish(s.State)

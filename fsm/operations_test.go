@@ -55,7 +55,8 @@ func TestARemovalIsFinalOnceTheNodeIsEmpty(t *testing.T) {
 	if !r.Expelled("n") || r.Gone("n") {
 		t.Fatalf("got %s", persist(r.State()))
 	}
-	if r.members("m"); !r.Gone("n") || len(r.State().Departures) > 0 {
+	r.members("m")
+	if !r.Gone("n") || len(r.State().Departures) > 0 {
 		t.Fatalf("got %s", persist(r.State()))
 	}
 }
@@ -127,7 +128,8 @@ func TestRestoreIsWholeAndSafeToRepeat(t *testing.T) {
 	r.restore(backup)
 	wantCarriedOver(t, backup, r.State())
 	first := r.State().Names
-	if wantRefusal(t, r.restore(backup), "", ""); !maps.Equal(first, r.State().Names) {
+	wantRefusal(t, r.restore(backup), "", "")
+	if !maps.Equal(first, r.State().Names) {
 		t.Fatalf("%v became %v", first, r.State().Names)
 	}
 	r.do(Command{Kill: &Kill{Name: "paused"}})

@@ -25,7 +25,8 @@ func (t *Topology) Detached() *Topology {
 		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, LogLevel: t.LogLevel, Outcome: t.Outcome, Epoch: 1, Generation: 1,
 		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, Replay: t.Replay, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
 	}
-	if d.adopt(t.Saved()); t.Outcome != "" {
+	d.adopt(t.Saved())
+	if t.Outcome != "" {
 		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
 		d.Kept = t.Kept || t.Stop != nil
 		return d
@@ -37,7 +38,8 @@ func (t *Topology) Detached() *Topology {
 		d.Outcome, d.Reason, d.Kept = Failed, "it was restored while a new version was starting; resume it again", true
 		d.Letters = withReplaying(t.Letters, false)
 	}
-	if d.undoUpdate("the topology was restored while it was under way"); d.Spec.Checkpoints() {
+	d.undoUpdate("the topology was restored while it was under way")
+	if d.Spec.Checkpoints() {
 		d.rewind()
 	}
 	return d

@@ -22,8 +22,8 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/dataplane/process"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/workerproc"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
 )
@@ -73,7 +73,7 @@ func Serve(b *topology.Builder) {
 	case control.DescribeRole:
 		os.Exit(describe(b))
 	case control.WorkerRole:
-		os.Exit(process.Main(func(spec *topology.Spec) (topology.Code, error) { return load(b, spec) }))
+		os.Exit(workerproc.Main(func(spec *topology.Spec) (topology.Code, error) { return load(b, spec) }))
 	}
 }
 

@@ -36,7 +36,8 @@ func (n *node) free() int { return n.Slots - n.taken }
 func (n *node) load() int { return len(n.holders) }
 
 func (n *node) hold(number int, j *job) {
-	if n.holders[number] = j; number < n.Slots {
+	n.holders[number] = j
+	if number < n.Slots {
 		n.taken++
 	}
 }
@@ -117,7 +118,8 @@ func (b *board) remove(j *job, unwanted func(Worker) bool) (removed []Worker) {
 			return false
 		}
 		n := b.nodeOf(w)
-		if delete(n.holders, w.Slot.Number); w.Slot.Number < n.Slots {
+		delete(n.holders, w.Slot.Number)
+		if w.Slot.Number < n.Slots {
 			n.taken--
 		}
 		removed = append(removed, w)
@@ -179,7 +181,8 @@ func (b *board) countOwn(j *job) (undo func()) {
 // explain says why a job that may use some nodes, which are known to the user as where, lacks workers.
 func (j *job) explain(nodes []*node, where string) {
 	have, want := len(j.Workers), j.WantedWorkers()
-	if j.reason = ""; have >= want {
+	j.reason = ""
+	if have >= want {
 		return
 	}
 	labelled := func(n *node) bool { return n.Slots > 0 && n.hasLabels(&j.Topology) }
@@ -196,7 +199,8 @@ func (j *job) explain(nodes []*node, where string) {
 	default:
 		why = "it gets more once a node with a free slot has settled"
 	}
-	if j.reason = "waiting: " + why; have > 0 {
+	j.reason = "waiting: " + why
+	if have > 0 {
 		j.reason = fmt.Sprintf("running on %d of %d workers: %s", have, want, why)
 	}
 }

@@ -125,7 +125,8 @@ func (p pool) movable(from, to *node) (best *job, worker Worker) {
 			case to.ID:
 				gain--
 			case from.ID:
-				if gain++; other.Slot.Number == number {
+				gain++
+				if other.Slot.Number == number {
 					w = other
 				}
 			}

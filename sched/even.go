@@ -30,7 +30,8 @@ func (Even) Schedule(topologies []Topology, cluster Cluster) Plan {
 		}
 	}
 	for _, j := range b.jobs {
-		if j.explain(b.nodes, "the cluster"); j.reason != "" && len(j.Workers) > 0 {
+		j.explain(b.nodes, "the cluster")
+		if j.reason != "" && len(j.Workers) > 0 {
 			j.reason = fmt.Sprintf("running on %d of %d workers, as no more slots were free; rebalance once there are", len(j.Workers), j.WantedWorkers())
 		}
 	}

@@ -89,7 +89,8 @@ func TestEverySchedulerKeepsItsRules(t *testing.T) {
 					before := slices.Clone(w.topologies)
 					disturbed := w.schedule()
 					avoidanceHolds(w, before)
-					if labelsHold(w); rules[name] != nil {
+					labelsHold(w)
+					if rules[name] != nil {
 						rules[name](w)
 					}
 					harmless := (event == "unlist" || event == "drain") && !anySettled(w)
@@ -137,7 +138,8 @@ func exclusive(w *world, limits map[string]int, group func(Topology) string) {
 			}
 		}
 		g := group(tenants[0])
-		if nodes[g]++; limits[g] > 0 && nodes[g] > limits[g] {
+		nodes[g]++
+		if limits[g] > 0 && nodes[g] > limits[g] {
 			w.t.Fatalf("%s has over %d nodes", g, limits[g])
 		}
 	}
@@ -192,7 +194,8 @@ func TestDefaultSpreadsEveryComponentEvenlyAndRepairsOnlyWhatWasLost(t *testing.
 				even("a component by worker", len(top.Workers), func(i int) int { return census[i][c] })
 			}
 		}
-		if w.lose("0"); w.schedule() > 0 {
+		w.lose("0")
+		if w.schedule() > 0 {
 			t.Fatal("an executor that was not lost has moved")
 		}
 	})

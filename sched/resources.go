@@ -185,7 +185,8 @@ func (p *packer) place(j *job) bool {
 		fewest := max(min(j.WantedWorkers()-len(j.Workers), most), int(math.Ceil(need.shareOf(largest))), 1)
 		for count := fewest; count <= min(most, fewest+evenTries-1); count++ {
 			groups := make([]Worker, count)
-			if share(&j.Topology, unplaced, groups); p.seat(j, groups) || p.seat(j, p.byWeight(j, unplaced, count, largest)) {
+			share(&j.Topology, unplaced, groups)
+			if p.seat(j, groups) || p.seat(j, p.byWeight(j, unplaced, count, largest)) {
 				return true
 			}
 		}
@@ -241,7 +242,8 @@ func (p *packer) seat(j *job, groups []Worker) bool {
 		best.own++
 		inZone[best.zone]++
 	}
-	if undo(); len(j.Workers) == running+len(groups) {
+	undo()
+	if len(j.Workers) == running+len(groups) {
 		return true
 	}
 	p.reinstate(j, p.evict(j)[:running])
@@ -297,13 +299,15 @@ func (p *packer) squeeze(j *job, executors []int) bool {
 
 func (p *packer) explain(j *job) {
 	if have := len(j.Workers); have > 0 {
-		if j.reason = ""; have < j.WantedWorkers() {
+		j.reason = ""
+		if have < j.WantedWorkers() {
 			j.reason = fmt.Sprintf("running on %d of %d workers, as no more had room; rebalance once they have", have, j.WantedWorkers())
 		}
 		return
 	}
 	total, largest, slots := p.room(j)
-	if j.explain(p.nodes, "the cluster"); slots > 0 {
+	j.explain(p.nodes, "the cluster")
+	if slots > 0 {
 		j.reason = fmt.Sprintf("waiting: it needs %v, and the nodes with a free slot have %v left, at most %v on one", p.need(j, j.Unplaced()), total, largest)
 		if most := p.heaviest(j, j.Unplaced()); !most.within(largest) && len(j.Executors) > 1 {
 			j.reason += fmt.Sprintf("; one executor alone needs up to %v", most)

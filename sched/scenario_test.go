@@ -50,7 +50,8 @@ func play(t *testing.T, script string) string {
 			continue
 		}
 		out.WriteString(line)
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "" || line[0] == '#':
 		case line == "show":
 			out.WriteString(w.show(disturbed))

@@ -93,7 +93,8 @@ func (g graph) divide(executors []int, workers []Worker, neighboursFirst bool) (
 			for _, neighbour := range g.neighbours[c] {
 				pull += counts[i][neighbour]
 			}
-			if fewest = min(fewest, counts[i][c]); room[i] == 0 {
+			fewest = min(fewest, counts[i][c])
+			if room[i] == 0 {
 				continue
 			}
 			if best < 0 {

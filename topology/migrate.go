@@ -1,6 +1,6 @@
 package topology
 
-import "github.com/galestream/gale/topology/keyed"
+import "github.com/galestream/gale/internal/state"
 
 // MigrateFrom fills a State or a Table from the stored one of another name, whose values it converts:
 //
@@ -12,19 +12,19 @@ import "github.com/galestream/gale/topology/keyed"
 // and the option does nothing from then on. Keep it for as long as a savepoint may have the old state, and give
 // one for each old name. An error fails the task as it opens, which undoes an update.
 func MigrateFrom[Old, V any](name string, convert func(Old) (V, error)) StateOption {
-	return migration(name, keyed.MigrateValues(name, convert))
+	return migration(name, state.MigrateValues(name, convert))
 }
 
 // MigrateTableFrom is MigrateFrom for a Table whose entries get new names too. No two of a key may get the same.
 func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, convert func(OldK, Old) (K, V, error)) StateOption {
-	return migration(name, keyed.MigrateEntries(name, entryKind[OldK](), entryKind[K](), func(sub []byte, old Old) ([]byte, V, error) {
+	return migration(name, state.MigrateEntries(name, entryKind[OldK](), entryKind[K](), func(sub []byte, old Old) ([]byte, V, error) {
 		entry, value, err := convert(entryOf[OldK](sub), old)
 		return appendEntry(nil, entry), value, err
 	}))
 }
 
-func migration(name string, m keyed.Migration) StateOption {
-	return func(o *keyed.Options) {
+func migration(name string, m state.Migration) StateOption {
+	return func(o *state.Options) {
 		o.Migrations = append(o.Migrations, must(m, checkID("the name of a state", name)))
 	}
 }
@@ -33,7 +33,7 @@ func migration(name string, m keyed.Migration) StateOption {
 // under which the fields were stored, which are their tags if they had any, with dots between: "Address.Zip". Slices,
 // maps, pointers and embedded structs add nothing to it.
 func DropField(path string) StateOption {
-	return func(o *keyed.Options) { o.DropFields = append(o.DropFields, path) }
+	return func(o *state.Options) { o.DropFields = append(o.DropFields, path) }
 }
 
 // DropState gives up the stored State, Table or Timers of that name, if there is one. Call it in the function that

@@ -3,8 +3,8 @@ package topology
 import (
 	"slices"
 
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // Output emits tuples. Its options return a modified copy, so they chain:

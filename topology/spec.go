@@ -210,7 +210,8 @@ func (s *Spec) Clone() *Spec {
 	clone.Spouts, clone.Bolts = slices.Clone(s.Spouts), slices.Clone(s.Bolts)
 	for c := range clone.Components() {
 		c.With, c.Inputs, c.Declared.Streams = slices.Clone(c.With), slices.Clone(c.Inputs), slices.Clone(c.Declared.Streams)
-		if c.Sealed = slices.Clone(c.Sealed); c.EventTime != nil {
+		c.Sealed = slices.Clone(c.Sealed)
+		if c.EventTime != nil {
 			c.EventTime = new(*c.EventTime)
 		}
 		c.Declared.Endpoints = slices.Clone(c.Declared.Endpoints)

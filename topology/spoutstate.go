@@ -3,8 +3,8 @@ package topology
 import (
 	"iter"
 
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // spoutTablePrefix makes a table one of Gale's own, whose keys need not be those of a grouping.
@@ -20,8 +20,8 @@ const spoutTablePrefix = "__spout."
 // V is as for State.
 type SpoutState[V any] struct {
 	task  Task
-	store *keyed.Store
-	cells *keyed.Cells[V]
+	store *state.Store
+	cells *state.Cells[V]
 	key   []byte
 	// tidied is when expired values were last freed, in milliseconds.
 	tidied int64
@@ -32,17 +32,17 @@ type SpoutState[V any] struct {
 func NewSpoutState[V any](task Task, name string, options ...StateOption) *SpoutState[V] {
 	store := must(task.Store(), checkID("the name of a state", name))
 	if store == nil {
-		nothing := func(string) iter.Seq[keyed.Record] { return func(func(keyed.Record) bool) {} }
-		store = keyed.NewStore(nil, task.Index(), task.Count(), nothing)
+		nothing := func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
+		store = state.NewStore(nil, task.Index(), task.Count(), nothing)
 	}
 	store.Now = task.Now().UnixMilli()
-	cells := must(keyed.NewCells[V](store, spoutTablePrefix+name, keyed.Options{TTL: optionsOf(options).TTL}))
+	cells := must(state.NewCells[V](store, spoutTablePrefix+name, state.Options{TTL: optionsOf(options).TTL}))
 	return &SpoutState[V]{task: task, store: store, cells: cells}
 }
 
 // OwnerOf returns the Task.Index of the task, among so many, that owns a key of a SpoutState.
 func OwnerOf(key string, tasks int) int {
-	return wire.Owner(keyed.Hash(wire.AppendString(nil, key)), tasks)
+	return wire.Owner(state.Hash(wire.AppendString(nil, key)), tasks)
 }
 
 // prepare comes before each use. It ends the last, whose changes are never undone.

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // clockTask is the one task of a spout in a topology with no checkpoints.
@@ -15,7 +15,7 @@ type clockTask struct {
 }
 
 func (t *clockTask) Now() time.Time    { return t.now }
-func (*clockTask) Store() *keyed.Store { return nil }
+func (*clockTask) Store() *state.Store { return nil }
 func (*clockTask) Index() int          { return 0 }
 func (*clockTask) Count() int          { return 1 }
 

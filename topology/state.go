@@ -7,21 +7,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // StateOption adjusts a State or a Table.
-type StateOption func(*keyed.Options)
+type StateOption func(*state.Options)
 
 // TTL makes a value go once it has not been changed for so long, by the clock.
 func TTL(ttl time.Duration) StateOption {
-	return func(o *keyed.Options) { o.TTL = max(ttl.Milliseconds(), 1) }
+	return func(o *state.Options) { o.TTL = max(ttl.Milliseconds(), 1) }
 }
 
 // TrackChanges enables State.Changed.
-func TrackChanges() StateOption { return func(o *keyed.Options) { o.TrackChanges = true } }
+func TrackChanges() StateOption { return func(o *state.Options) { o.TrackChanges = true } }
 
 // State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
 // the bolt groups it by. The tuples that timers and iterators give stand for keys, and have just those fields.
@@ -32,8 +32,8 @@ func TrackChanges() StateOption { return func(o *keyed.Options) { o.TrackChanges
 // is copied when each call that uses it returns. So it may be made of a tuple's Bytes, or of a buffer that the next
 // call reuses, and a large collection belongs in a Table.
 type State[V any] struct {
-	store   *keyed.Store
-	cells   *keyed.Cells[V]
+	store   *state.Store
+	cells   *state.Cells[V]
 	tracked bool
 }
 
@@ -43,17 +43,17 @@ type State[V any] struct {
 func NewState[V any](task Task, name string, options ...StateOption) *State[V] {
 	o := optionsOf(options)
 	store := storeOf(task, name)
-	return &State[V]{store, must(keyed.NewCells[V](store, name, o)), o.TrackChanges}
+	return &State[V]{store, must(state.NewCells[V](store, name, o)), o.TrackChanges}
 }
 
-func optionsOf(options []StateOption) (o keyed.Options) {
+func optionsOf(options []StateOption) (o state.Options) {
 	for _, option := range options {
 		option(&o)
 	}
 	return o
 }
 
-func storeOf(task Task, name string) *keyed.Store {
+func storeOf(task Task, name string) *state.Store {
 	store := task.Store()
 	if store == nil || store.Keys == nil {
 		return must(store, errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
@@ -78,7 +78,7 @@ func (s *State[V]) Get(key Tuple) (V, bool) {
 	return valueOf(s.cells.Get(s.store.Key(key.input()), nil))
 }
 
-func valueOf[V any](c *keyed.Cell[V]) (value V, ok bool) {
+func valueOf[V any](c *state.Cell[V]) (value V, ok bool) {
 	if c == nil {
 		return value, false
 	}
@@ -110,14 +110,15 @@ func (s *State[V]) Changed() iter.Seq2[Tuple, V] {
 // keyChunk is how many bytes are allocated at a time for the keys of a loop.
 const keyChunk = 512
 
-func (s *State[V]) yield(cells iter.Seq[*keyed.Cell[V]]) iter.Seq2[Tuple, V] {
+func (s *State[V]) yield(cells iter.Seq[*state.Cell[V]]) iter.Seq2[Tuple, V] {
 	return func(yield func(Tuple, V) bool) {
 		var in host.Input
 		defer func() { in.Serial++ }()
 		var key []byte
 		for c := range cells {
 			// No key overwrites another, since the loop may put its bytes into a state.
-			if key = key[len(key):]; cap(key) < len(c.Key()) {
+			key = key[len(key):]
+			if cap(key) < len(c.Key()) {
 				key = make([]byte, 0, keyChunk)
 			}
 			key = append(key, c.Key()...)
@@ -130,8 +131,8 @@ func (s *State[V]) yield(cells iter.Seq[*keyed.Cell[V]]) iter.Seq2[Tuple, V] {
 
 // Table is like State, with a map for each key. Its entries are stored, copied and expired one by one.
 type Table[K string | int | int64, V any] struct {
-	store *keyed.Store
-	cells *keyed.Cells[V]
+	store *state.Store
+	cells *state.Cells[V]
 	sub   []byte
 }
 
@@ -140,7 +141,7 @@ func NewTable[K string | int | int64, V any](task Task, name string, options ...
 	o := optionsOf(options)
 	o.Subs, o.TrackChanges, o.Entries = true, false, entryKind[K]()
 	store := storeOf(task, name)
-	return &Table[K, V]{store: store, cells: must(keyed.NewCells[V](store, name, o))}
+	return &Table[K, V]{store: store, cells: must(state.NewCells[V](store, name, o))}
 }
 
 func (t *Table[K, V]) place(key Tuple, entry K) (_, sub []byte) {
@@ -202,7 +203,7 @@ func (t *Table[K, V]) Clear(key Tuple) {
 func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
 	type found struct {
 		entry K
-		cell  *keyed.Cell[V]
+		cell  *state.Cell[V]
 	}
 	return func(yield func(K, V) bool) {
 		var all []found

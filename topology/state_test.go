@@ -128,7 +128,8 @@ func TestStateFollowsAPlainMapThroughFailuresAndRestores(t *testing.T) {
 					}
 					return nil
 				}
-				if d.Feed(k); stop != nil {
+				d.Feed(k)
+				if stop != nil {
 					panic(stop)
 				}
 				if !fails {
@@ -162,7 +163,8 @@ func TestStateFollowsAPlainMapThroughFailuresAndRestores(t *testing.T) {
 					t.Fatalf("%d records for %v, %v", saved.Records(), want, err)
 				}
 				if rapid.Bool().Draw(t, "crash") {
-					if d, err = jobtest.Bolt(s.open, append(slices.Clone(byKey), jobtest.Restored(saved))...); err != nil {
+					d, err = jobtest.Bolt(s.open, append(slices.Clone(byKey), jobtest.Restored(saved))...)
+					if err != nil {
 						t.Fatal(err)
 					}
 				}
@@ -205,7 +207,8 @@ func TestChangedYieldsEachKeyOnceAndAgainAfterAFailure(t *testing.T) {
 			}
 			return c.fail
 		}
-		if d.Feed("a"); fmt.Sprint(slices.Sorted(slices.Values(got))) != c.want {
+		d.Feed("a")
+		if fmt.Sprint(slices.Sorted(slices.Values(got))) != c.want {
 			t.Fatalf("got %v, want %s", got, c.want)
 		}
 	}

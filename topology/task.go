@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 // Task is an instance's view of the running topology. Gale implements it, and every method may be
@@ -84,7 +84,7 @@ type Task interface {
 	// Idle says that a split has nothing to read, for now or for good. It holds time back again after Reading.
 	Idle(split string)
 	// Store is what NewState builds on.
-	Store() *keyed.Store
+	Store() *state.Store
 }
 
 // Counter is a metric that only grows.

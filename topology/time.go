@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 )
 
 // EventTime makes a component the source of watermarks, which tell the bolts downstream how far time has come
@@ -24,7 +24,7 @@ type EventTime struct {
 }
 
 // EndOfTime is the watermark once the input has ended.
-var EndOfTime = time.UnixMilli(keyed.Forever)
+var EndOfTime = time.UnixMilli(state.Forever)
 
 // Timed reports whether a component gives watermarks: its own, or those from upstream.
 func (s *Spec) Timed(component string) bool {
@@ -65,8 +65,8 @@ const (
 //
 // A call that leaves less state than there was, as when it emits one of several sessions, starts those counts anew.
 type Timers struct {
-	store  *keyed.Store
-	timers *keyed.Timers
+	store  *state.Store
+	timers *state.Timers
 }
 
 // NewTimers is like NewState. fire is called between tuples, in order of time. If it fails, its changes and
@@ -76,7 +76,7 @@ func NewTimers(task Task, name string, clock Clock, fire func(key Tuple, at time
 	if clock == Watermarks && !slices.ContainsFunc(spec.Component(task.Component()).Inputs, func(in Input) bool { return spec.Timed(in.From) }) {
 		must(store, errors.New("it has timers in event time, but no component upstream has an EventTime"))
 	}
-	return &Timers{store, must(keyed.NewTimers(store, name, bool(clock), func(key host.Tuple, at int64, out host.Output) error {
+	return &Timers{store, must(state.NewTimers(store, name, bool(clock), func(key host.Tuple, at int64, out host.Output) error {
 		return fire(Tuple(key), time.UnixMilli(at).UTC(), Output(out))
 	}))}
 }

@@ -31,7 +31,8 @@ func sessionsOf(gap time.Duration) func(topology.Task) (topology.Bolt, error) {
 				return nil
 			}
 			out.Emit(key.At(0), n)
-			if *times = (*times)[n:]; len(*times) > 0 {
+			*times = (*times)[n:]
+			if len(*times) > 0 {
 				timers.Set(key, time.UnixMicro((*times)[0]).Add(gap))
 			} else {
 				seen.Delete(key)
@@ -40,7 +41,8 @@ func sessionsOf(gap time.Duration) func(topology.Task) (topology.Bolt, error) {
 		})
 		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
 			times := seen.At(in)
-			if *times = append(*times, in.Int("micros")); len(*times) == 1 {
+			*times = append(*times, in.Int("micros"))
+			if len(*times) == 1 {
 				timers.Set(in, time.UnixMicro(in.Int("micros")).Add(gap))
 			}
 			return nil
@@ -108,13 +110,15 @@ func TestATimerThatIsSetAgainAtTheEndFiresUnlessItIsPeriodic(t *testing.T) {
 		}, 33, 1},
 		"a warning and then an expiry": {func(f firing) { f.emit(); f.others.Set(f.key, f.at.Add(time.Second)) }, 2, 0},
 		"a silent countdown": {func(f firing) {
-			if *f.count++; *f.count < 10 {
+			*f.count++
+			if *f.count < 10 {
 				f.own.Set(f.key, f.at.Add(time.Second))
 			}
 		}, 10, 0},
 		"two stages of one timer": {func(f firing) {
 			f.emit()
-			if *f.count++; *f.count == 1 {
+			*f.count++
+			if *f.count == 1 {
 				f.own.Set(f.key, f.at.Add(time.Second))
 			}
 		}, 2, 0},
@@ -126,7 +130,8 @@ func TestATimerThatIsSetAgainAtTheEndFiresUnlessItIsPeriodic(t *testing.T) {
 				var own *topology.Timers
 				others := topology.NewTimers(task, "others", !clock, func(topology.Tuple, time.Time, topology.Output) error { calls++; return nil })
 				own = topology.NewTimers(task, "own", clock, func(key topology.Tuple, at time.Time, out topology.Output) error {
-					if calls++; task.Watermark().Before(at) || clock == topology.ProcessingTime && task.Now().Before(at) {
+					calls++
+					if task.Watermark().Before(at) || clock == topology.ProcessingTime && task.Now().Before(at) {
 						return fmt.Errorf("the timer for %v fired at %v", at, task.Now())
 					}
 					c.fire(firing{task, key, at, out, counts.At(key), own, others})
@@ -154,7 +159,8 @@ func TestABeatDoesNotRunOnToATimerForTheEndOfTime(t *testing.T) {
 	d := openBolt(t, func(task topology.Task) (topology.Bolt, error) {
 		var timers *topology.Timers
 		timers = topology.NewTimers(task, "timers", topology.Watermarks, func(key topology.Tuple, at time.Time, out topology.Output) error {
-			if out.Emit(key.At(0), at.Equal(topology.EndOfTime)); at.Before(topology.EndOfTime) {
+			out.Emit(key.At(0), at.Equal(topology.EndOfTime))
+			if at.Before(topology.EndOfTime) {
 				timers.Set(key, at.Add(time.Second))
 			}
 			return nil

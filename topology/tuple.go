@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // Tuple is one record: a value for each field that its stream declares. It is valid until Execute

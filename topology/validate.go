@@ -117,7 +117,8 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 		if err != nil {
 			return err
 		}
-		if c.Declared, err = declare(c, sources); err != nil {
+		c.Declared, err = declare(c, sources)
+		if err != nil {
 			if fault, ok := err.(*SpecError); ok { //nolint:errorlint // a wrapped fault's path would be out of place
 				return faultf(paths[c.ID]+"."+fault.Path, "%s", fault.Message)
 			}

@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // Value is one field of a Tuple, valid as long as the tuple is. Emitting it copies it as it stands.

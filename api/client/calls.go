@@ -117,7 +117,8 @@ type progress struct {
 
 func (p *progress) Read(b []byte) (int, error) {
 	n, err := p.Reader.Read(b)
-	if p.sent += int64(n); n > 0 && p.report != nil {
+	p.sent += int64(n)
+	if n > 0 && p.report != nil {
 		p.report(p.sent, p.total)
 	}
 	return n, err
@@ -183,7 +184,8 @@ func (c *Client) Await(ctx context.Context, name string, done func(types.Topolog
 				return t, &Error{http.StatusServiceUnavailable, fmt.Sprintf("the cluster has had no quorum for %v", outageLimit)}
 			}
 		case err == nil:
-			if last, heard = t, time.Now(); done(t) {
+			last, heard = t, time.Now()
+			if done(t) {
 				return t, nil
 			}
 		case !Unavailable(err) || time.Since(heard) > outageLimit:

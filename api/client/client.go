@@ -65,7 +65,8 @@ func New(config Config) (*Client, error) {
 	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readLimit, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 32}
 	if config.CA != nil {
 		var err error
-		if transport.TLSClientConfig, err = auth.TrustCA(config.CA); err != nil {
+		transport.TLSClientConfig, err = auth.TrustCA(config.CA)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -132,8 +133,10 @@ func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err 
 	for i := range c.urls {
 		node := (first + i) % len(c.urls)
 		var data []byte
-		if data, err = c.try(ctx, c.urls[node], key, r); !Unavailable(err) {
-			if c.working.Store(int32(node)); err != nil || r.save != nil {
+		data, err = c.try(ctx, c.urls[node], key, r)
+		if !Unavailable(err) {
+			c.working.Store(int32(node))
+			if err != nil || r.save != nil {
 				return reply, err
 			}
 			dec := json.NewDecoder(bytes.NewReader(data))

@@ -32,7 +32,8 @@ type Config struct {
 func Environment() (Config, error) {
 	c := Config{Token: strings.TrimSpace(os.Getenv("GALE_TOKEN")), Secret: os.Getenv("GALE_SECRET")}
 	for addr := range strings.SplitSeq(os.Getenv("GALE_ADDR"), ",") {
-		if addr = strings.TrimSpace(addr); addr == "" {
+		addr = strings.TrimSpace(addr)
+		if addr == "" {
 			continue
 		}
 		base, err := baseURL(addr)
@@ -43,7 +44,8 @@ func Environment() (Config, error) {
 	}
 	if path := os.Getenv("GALE_CA"); path != "" {
 		var err error
-		if c.CA, err = os.ReadFile(path); err != nil {
+		c.CA, err = os.ReadFile(path)
+		if err != nil {
 			return c, fmt.Errorf("GALE_CA: %w", err)
 		}
 	}
@@ -52,7 +54,8 @@ func Environment() (Config, error) {
 			return !slices.Contains(dev.URLs, strings.Replace(u, "//localhost:", "//127.0.0.1:", 1))
 		})
 		if !foreign && (c.Secret == "" || c.Secret == dev.Secret) {
-			if c.Secret = dev.Secret; len(c.URLs) == 0 {
+			c.Secret = dev.Secret
+			if len(c.URLs) == 0 {
 				c.URLs = dev.URLs
 			}
 			break

@@ -50,7 +50,8 @@ func (c *Client) AwaitUpdate(ctx context.Context, u types.Updating, seen func(ty
 		case t.Update.State == types.UpdateUndone:
 			return t.Status != types.Rebalancing || time.Since(underWay) > comebackLimit
 		}
-		if underWay = time.Now(); seen != nil {
+		underWay = time.Now()
+		if seen != nil {
 			seen(t)
 		}
 		return false

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/galestream/gale/bench/resumed"
+	"github.com/galestream/gale/bench/internal/resumed"
 	"github.com/galestream/gale/job"
 	"github.com/galestream/gale/topology"
 )
@@ -48,7 +48,8 @@ type source struct {
 }
 
 func (s *source) allow() {
-	if s.limit = s.keys; s.next >= s.keys {
+	s.limit = s.keys
+	if s.next >= s.keys {
 		s.limit = s.next + s.keys/100
 	}
 }
@@ -74,7 +75,8 @@ type count struct {
 }
 
 func (c *count) Execute(in topology.Tuple, _ topology.Output) error {
-	if *c.counts.At(in)++; !c.began {
+	*c.counts.At(in)++
+	if !c.began {
 		c.began = true
 		resumed.Mark(c.task)
 	}

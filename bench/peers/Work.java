@@ -12,7 +12,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
 
-/** What both peers share: the rules of bench/text, and the figures that the harness reads. */
+/** What both peers share: the rules of internal/corpus, and the figures that the harness reads. */
 final class Work {
     /** The folder of this run. */
     static final Path DIR = Path.of(System.getProperty("dir"));

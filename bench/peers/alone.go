@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/internal/corpus"
 	"github.com/galestream/gale/topology"
 )
 
@@ -47,10 +47,12 @@ func (b *bench) tuples(ctx context.Context) error {
 // growth compares the acked word count with one of ten times the tasks, and one of ten times the keys.
 func (b *bench) growth(ctx context.Context) (err error) {
 	base, keys := galeAcked, galeAcked
-	if base.text, err = b.suffixed("0000000000"); err != nil {
+	base.text, err = b.suffixed("0000000000")
+	if err != nil {
 		return err
 	}
-	if keys.text, err = b.suffixed("0123456789"); err != nil {
+	keys.text, err = b.suffixed("0123456789")
+	if err != nil {
 		return err
 	}
 	tasks := base
@@ -75,7 +77,7 @@ func (b *bench) suffixed(digits string) (string, error) {
 	var out strings.Builder
 	for _, digit := range digits {
 		for _, line := range b.lines {
-			for word := range text.Words(line) {
+			for word := range corpus.Words(line) {
 				out.WriteString(word + string(digit) + " ")
 			}
 			out.WriteByte('\n')

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/topology"
 )

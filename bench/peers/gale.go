@@ -9,7 +9,7 @@ import (
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
 

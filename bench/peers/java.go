@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/internal/backoff"
 )
 

@@ -18,8 +18,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/internal/corpus"
 )
 
 // bench is one run of the command.
@@ -87,13 +87,14 @@ func (b *bench) validate(names []string) (err error) {
 		return errors.New("it takes at least one round, of at least 1s")
 	}
 	for _, path := range []*string{&b.bin, &b.text} {
-		if *path, err = filepath.Abs(*path); err != nil {
+		*path, err = filepath.Abs(*path)
+		if err != nil {
 			return err
 		}
 	}
 	b.counts = map[string]int{}
-	b.lines, err = text.Lines(b.text)
-	b.words = text.Count(b.lines, b.counts)
+	b.lines, err = corpus.Lines(b.text)
+	b.words = corpus.Count(b.lines, b.counts)
 	return err
 }
 
@@ -110,7 +111,8 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 	if err := raiseNetwork(ctx); err != nil {
 		return err
 	}
-	if b.dir, err = os.MkdirTemp("", "gale-peers-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "gale-peers-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/bench/rig"
+	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/topology"
 )
@@ -135,7 +135,8 @@ func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
 		}
 		after, cpuErr := cpuSeconds()
 		r.cores = (after - before) / time.Since(start).Seconds()
-		if err = cmp.Or(ctx.Err(), err, cpuErr); err == nil && j.rate > 0 {
+		err = cmp.Or(ctx.Err(), err, cpuErr)
+		if err == nil && j.rate > 0 {
 			r.p50, r.p99, err = b.latencies(ctx, dir, start)
 		}
 		if err == nil {
@@ -177,7 +178,8 @@ func (b *bench) watch(ctx context.Context, j job, e engine) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if last = f; i == 0 {
+		last = f
+		if i == 0 {
 			first = f
 		}
 		times, totals = append(times, time.Since(start).Seconds()), append(totals, b.progress(j, f))
@@ -187,7 +189,8 @@ func (b *bench) watch(ctx context.Context, j job, e engine) (float64, error) {
 	}
 	if j.checkpoints() {
 		taken := last["checkpoints"] - first["checkpoints"]
-		if rig.Logf("  %s: %.0f checkpoints in %v", j.name, taken, b.span); taken == 0 {
+		rig.Logf("  %s: %.0f checkpoints in %v", j.name, taken, b.span)
+		if taken == 0 {
 			return 0, errors.New("it completed no checkpoint while it was timed")
 		}
 	}

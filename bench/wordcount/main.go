@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/galestream/gale/bench/resumed"
-	"github.com/galestream/gale/bench/text"
+	"github.com/galestream/gale/bench/internal/resumed"
+	"github.com/galestream/gale/internal/corpus"
 	"github.com/galestream/gale/job"
 	"github.com/galestream/gale/topology"
 )
@@ -56,7 +56,7 @@ func main() {
 func build(path string, s shape) *topology.Builder {
 	b := topology.New("wordcount")
 	b.Workers, b.Config.Guarantee = s.workers, s.guarantee
-	read := sync.OnceValues(func() ([]string, error) { return text.Lines(path) })
+	read := sync.OnceValues(func() ([]string, error) { return corpus.Lines(path) })
 	b.Spout("lines", func(t topology.Task) (topology.Spout, error) {
 		all, err := read()
 		if err != nil {
@@ -110,7 +110,8 @@ func openLines(t topology.Task, all []string, s shape) (topology.Spout, error) {
 
 func (l *lines) Next(out topology.Output) error {
 	for range l.cursors {
-		if l.turn++; l.turn == len(l.cursors) {
+		l.turn++
+		if l.turn == len(l.cursors) {
 			l.turn = 0
 		}
 		c := &l.cursors[l.turn]
@@ -139,7 +140,7 @@ func (l *lines) Positions() map[string]string {
 }
 
 func split(in topology.Tuple, out topology.Output) error {
-	for word := range text.Words(in.Bytes("line")) {
+	for word := range corpus.Words(in.Bytes("line")) {
 		out.Row().Text(word).Emit()
 	}
 	return nil
@@ -177,7 +178,8 @@ type managedCount struct {
 }
 
 func (c *managedCount) Execute(in topology.Tuple, _ topology.Output) error {
-	if *c.counts.At(in)++; !c.began {
+	*c.counts.At(in)++
+	if !c.began {
 		c.began = true
 		resumed.Mark(c.task)
 	}

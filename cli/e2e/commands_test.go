@@ -105,7 +105,8 @@ func TestMisuseExitsWith2(t *testing.T) {
 		"dev --port 0 --nodes 0": "--nodes", "dev --port 65530": "--port", "dev --port 0 --restart-after -1s": "--restart-after",
 	} {
 		c := sh.start(strings.Fields(line)...).exits(2)
-		if wantText(t, c.stderr(), "gale: ", want); c.stdout() != "" {
+		wantText(t, c.stderr(), "gale: ", want)
+		if c.stdout() != "" {
 			t.Errorf("there is more than an error from %v", c)
 		}
 	}

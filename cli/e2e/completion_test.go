@@ -26,7 +26,8 @@ func TestBashCompletesNamesFromTheCluster(t *testing.T) {
 		{"logs " + j.name + " --component n", []string{"numbers"}},
 	} {
 		got := strings.Fields(c.startProgram("bash", append([]string{"-c", tab, "bash"}, strings.Split(test.line, " ")...)...).exits(0).stdout())
-		if slices.Sort(got); !slices.Equal(got, test.want) {
+		slices.Sort(got)
+		if !slices.Equal(got, test.want) {
 			t.Errorf("%q completes to %q, want %q", test.line, got, test.want)
 		}
 	}

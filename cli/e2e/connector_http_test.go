@@ -155,7 +155,8 @@ bolts: [{id: hook, type: webhook, with: {%s}, inputs: [{from: in}]}]
 		t.Fatalf("got %+v", got)
 	}
 	server.start()
-	if api.ingestAll(j.name, 30, 60); server.distinct() != 60 {
+	api.ingestAll(j.name, 30, 60)
+	if server.distinct() != 60 {
 		t.Errorf("the webhook has %d records", server.distinct())
 	}
 
@@ -198,7 +199,8 @@ bolts:
 	c.signalWorker(j.workerWith(j.await("both workers", func(s types.Topology) bool { return len(s.Workers) == 2 }), "feed").PID, syscall.SIGKILL)
 
 	eventually(t, "every record", func() bool { return written() >= fed && server.distinct() == fed+posted })
-	if wantNumbers(t, c.path("numbers"), fed); written() != fed {
+	wantNumbers(t, c.path("numbers"), fed)
+	if written() != fed {
 		t.Errorf("%d records were written, not %d", written(), fed)
 	}
 	if logs := c.home.logs(func(string) bool { return false }); strings.Contains(logs, webSecret) {

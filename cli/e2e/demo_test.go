@@ -19,7 +19,8 @@ func printedCounts(t *testing.T, out string) map[string]int {
 	for i, line := range slices.Collect(strings.Lines(table))[1:] {
 		var row total
 		_, err := fmt.Sscan(line, &row.Count, &row.Word)
-		if check(t, err); i > 0 && row.Count > last {
+		check(t, err)
+		if i > 0 && row.Count > last {
 			t.Fatalf("%q is out of order", line)
 		}
 		counts[row.Word], last = row.Count, row.Count

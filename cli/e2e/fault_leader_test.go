@@ -22,7 +22,8 @@ func (l *load) killLeaderDuring(delay time.Duration, change func(*client.Client)
 	check(l.t, err)
 	defer direct.Close()
 	time.AfterFunc(delay, leader.Kill)
-	if err = change(direct); err != nil && !client.Unavailable(err) {
+	err = change(direct)
+	if err != nil && !client.Unavailable(err) {
 		l.t.Fatal(err)
 	}
 	<-leader.Exited()
@@ -69,7 +70,8 @@ func TestAChangeIsWholeOrNothingWhenTheLeaderDies(t *testing.T) {
 				_, err := api.Kill(ctx, hoarder.name, &wait)
 				return err
 			})
-			if status = hoarder.await("any status", func(types.Topology) bool { return true }); accepted || status.Ended() {
+			status = hoarder.await("any status", func(types.Topology) bool { return true })
+			if accepted || status.Ended() {
 				hoarder.awaitStatus(types.Killed)
 				eventually(t, "its workers to exit", func() bool { return len(c.processesOf(status.ID)) == 0 })
 			} else {

@@ -19,7 +19,6 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	gale "github.com/galestream/gale/cluster"
-	"github.com/galestream/gale/dataplane/frame"
 	"github.com/galestream/gale/internal/auth"
 	"golang.org/x/sys/unix"
 )
@@ -180,7 +179,8 @@ func TestThreeMachinesUseTLSAndSurviveAPartition(t *testing.T) {
 	wantText(t, curl(0, 2, "/topologies", "--data-binary", "name: load"+strings.Replace(loadSpec, "dir: load", "dir: "+m.path("load"), 1)), fmt.Sprint(http.StatusCreated))
 	l := load{job: job{cluster: cluster{shell: m.shell}}}
 	l.wantFlow()
-	plainTuples := frame.Append(nil, frame.Header{Kind: frame.Tuples}, nil)[:6]
+	// A frame of tuples starts with an array of six, its kind and its epoch.
+	plainTuples := []byte{0x96, 1, 0xce, 0, 0, 0}
 	if links := stopSniffing(); bytes.Count(links, []byte("\x17\x03\x03")) < 50 || bytes.Contains(links, plainTuples) {
 		t.Errorf("the %d bytes on the links are not all TLS", len(links))
 	}

@@ -80,7 +80,8 @@ var shared struct {
 func sharedCluster(t *testing.T) cluster {
 	t.Helper()
 	shared.once.Do(func() {
-		if shared.home, shared.err = newSandbox(); shared.err == nil {
+		shared.home, shared.err = newSandbox()
+		if shared.err == nil {
 			shared.nodes, shared.err = loopback.Start(configIn(shared.home, 3, []string{"--slots", "50"}))
 		}
 	})

@@ -30,7 +30,8 @@ func (a caller) as(flags ...string) caller {
 // sending returns the caller with a header set or, if value is "", removed.
 func (a caller) sending(name, value string) caller {
 	a.header = a.header.Clone()
-	if a.header.Set(name, value); value == "" {
+	a.header.Set(name, value)
+	if value == "" {
 		a.header.Del(name)
 	}
 	return a

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/galestream/gale/api/openapi"
+	"github.com/galestream/gale/internal/openapi"
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
@@ -47,7 +47,8 @@ func wantDescribed(t *testing.T, req *http.Request, resp *http.Response, body []
 	operation, known := d.Paths[path][strings.ToLower(req.Method)]
 	status := strconv.Itoa(resp.StatusCode)
 	if resp.StatusCode >= 400 {
-		if status = "default"; !known {
+		status = "default"
+		if !known {
 			return
 		}
 	}

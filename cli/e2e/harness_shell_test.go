@@ -108,7 +108,8 @@ func (sh shell) startProgram(program string, args ...string) *command {
 		if c.ended() {
 			return
 		}
-		if c.signal(syscall.SIGTERM); !poll(c.ended) {
+		c.signal(syscall.SIGTERM)
+		if !poll(c.ended) {
 			sh.t.Error("a command outlasted SIGTERM")
 		}
 		if sh.t.Failed() {

@@ -36,11 +36,13 @@ func TestMain(m *testing.M) {
 	runtime.KeepAlive(cli.Main)
 	// The tests mostly wait, so more of them than there are cores can run at once. -parallel still wins.
 	err := flag.Set("test.parallel", "4")
-	if err = errors.Join(err, prepare()); err == nil {
+	err = errors.Join(err, prepare())
+	if err == nil {
 		m.Run()
 		err = stopSharedCluster()
 	}
-	if err = errors.Join(err, os.RemoveAll(scratch)); err != nil {
+	err = errors.Join(err, os.RemoveAll(scratch))
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -59,10 +61,12 @@ func prepare() error {
 		return err
 	}
 	opticks = filepath.Join(strings.TrimSpace(string(goroot)), "src", "testdata", "Isaac.Newton-Opticks.txt")
-	if scratch, err = os.MkdirTemp("", "gale-e2e-"); err != nil {
+	scratch, err = os.MkdirTemp("", "gale-e2e-")
+	if err != nil {
 		return err
 	}
-	if scratch, err = filepath.EvalSymlinks(scratch); err != nil {
+	scratch, err = filepath.EvalSymlinks(scratch)
+	if err != nil {
 		return err
 	}
 	return build(repo, filepath.Join(scratch, "gale"))

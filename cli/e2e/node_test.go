@@ -24,7 +24,8 @@ func TestNodesStartInAnyOrder(t *testing.T) {
 			t.Parallel()
 			c := newCluster(t, 3)
 			for i, n := range order {
-				if check(t, c.Nodes[n].Start()); i < 2 {
+				check(t, c.Nodes[n].Start())
+				if i < 2 {
 					c.awaitView(c.Nodes[n], "it to wait for the rest", waitingFor(fmt.Sprintf("3 nodes to found a cluster: %d so far", i+1)))
 				}
 			}
@@ -121,7 +122,8 @@ func TestWorkersKeepToTheirPorts(t *testing.T) {
 	c := startCluster(t, 1, "--slots", "3", "--worker-ports", fmt.Sprintf("%d-%d", first, first+2))
 	for _, w := range c.submit(endless(3)).awaitProgress().Workers {
 		addr, err := net.ResolveTCPAddr("tcp", w.Addr)
-		if check(t, err); addr.IP.String() != "127.0.0.1" || addr.Port < first || addr.Port > first+2 {
+		check(t, err)
+		if addr.IP.String() != "127.0.0.1" || addr.Port < first || addr.Port > first+2 {
 			t.Errorf("a worker listens on %s", w.Addr)
 		}
 	}

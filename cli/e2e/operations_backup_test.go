@@ -12,8 +12,8 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
-	"github.com/galestream/gale/cluster/backup"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/backup"
 )
 
 // withDeadLetter runs a program to its end. It leaves two blobs: itself, and the letter for the number 3.

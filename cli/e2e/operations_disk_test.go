@@ -26,7 +26,8 @@ func TestNodeWithADamagedFileSaysSoAndReturnsEmpty(t *testing.T) {
 			n.Kill()
 		}
 		path := filepath.Join(n.Dir, damage.file)
-		if check(t, os.Truncate(path, 10)); !damage.running {
+		check(t, os.Truncate(path, 10))
+		if !damage.running {
 			check(t, n.Start())
 		}
 		l.wantWrite(c.other(n))
@@ -53,7 +54,8 @@ func TestLeaderWithAFullDiskMakesWayAndReturns(t *testing.T) {
 	wantFull := func(node *command) {
 		t.Helper()
 		log := node.exits(1).stderr()
-		if wantText(t, log, "cannot use "+filepath.Join(full.Dir, "raft/log.db"), "free some space"); strings.Contains(log, "goroutine ") {
+		wantText(t, log, "cannot use "+filepath.Join(full.Dir, "raft/log.db"), "free some space")
+		if strings.Contains(log, "goroutine ") {
 			t.Errorf("there is a stack trace in:\n%s", log)
 		}
 	}

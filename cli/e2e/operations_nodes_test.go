@@ -61,7 +61,8 @@ func TestNodesRestartOneByOneAndLeadersHandOver(t *testing.T) {
 	leader := c.pick(true)
 	for _, n := range slices.Concat([]*loopback.Node{leader}, slices.DeleteFunc(slices.Clone(c.Nodes), func(n *loopback.Node) bool { return n == leader })) {
 		n.Signal(syscall.SIGTERM)
-		if c.awaitExit(n); n == leader {
+		c.awaitExit(n)
+		if n == leader {
 			wantLines(t, contents(n.Log()), `.*handed over leadership" to=node-\d`)
 		}
 		l.wantWrite(c.other(n))

@@ -10,8 +10,8 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
-	"github.com/galestream/gale/cluster/retained"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/retained"
 )
 
 // awaitRetained waits until a node has retained some state, and returns that version with its blobs.

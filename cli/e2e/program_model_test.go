@@ -92,7 +92,8 @@ func TestProgramGroupingsAcrossProcesses(t *testing.T) {
 				}
 			case "partial-key":
 				for key, got := range byKey {
-					if got = slices.Compact(got); len(got) > 2 || key == 0 && len(got) != 2 {
+					got = slices.Compact(got)
+					if len(got) > 2 || key == 0 && len(got) != 2 {
 						t.Errorf("key %d, where 0 is hot, went to the tasks %v", key, got)
 					}
 				}
@@ -161,8 +162,11 @@ func TestProgramStatusTellsTimeoutsFromFailures(t *testing.T) {
 			spout, text := status.Component("numbers"), j.ok("status", j.name)
 			if fault == "error" {
 				wantLines(t, text, `numbers 1 1 \d+ - 0 [1-9]\d* 0 3`, `work: cannot digest \d .*`, note+" .*")
-			} else if wantText(t, text, "records of numbers timed out", "not acked within 1s"); spout.TimedOut != spout.Failed || status.Component("work").Failed != 0 {
-				t.Errorf("want only timeouts in %+v", status.Components)
+			} else {
+				wantText(t, text, "records of numbers timed out", "not acked within 1s")
+				if spout.TimedOut != spout.Failed || status.Component("work").Failed != 0 {
+					t.Errorf("want only timeouts in %+v", status.Components)
+				}
 			}
 			if slices.ContainsFunc(remarks(status), func(note string) bool { return strings.HasPrefix(note, "out ") }) {
 				t.Errorf("the wrong bolt is named in %q", remarks(status))

@@ -104,7 +104,8 @@ func TestProgramIsRebalancedUpAndDownAndLosesNothing(t *testing.T) {
 		if written[r.N] {
 			t.Fatalf("%d was written twice", r.N)
 		}
-		if written[r.N] = true; r.Tasks == 8 {
+		written[r.N] = true
+		if r.Tasks == 8 {
 			processes[r.PID] = true
 		}
 	}

@@ -127,7 +127,8 @@ func TestProgramRunsLocally(t *testing.T) {
 		}
 	}
 	debug := sh.start("run", sh.program(), "--debug", "--", "line", "-count", "2", "-dir", "debug").exits(0).stderr()
-	if wantText(t, debug, "component=numbers", "{n=1}", "component=work"); strings.Count(debug, "msg=emit") != 4 {
+	wantText(t, debug, "component=numbers", "{n=1}", "component=work")
+	if strings.Count(debug, "msg=emit") != 4 {
 		t.Errorf("want 4 emits in:\n%s", debug)
 	}
 	wantText(t, sh.fails(1, "run", sh.program(), "--", "invalid"), `bolt "sink"`, `unknown field "m"`)

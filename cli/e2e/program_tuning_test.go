@@ -14,7 +14,8 @@ func TestProgramWithASlowBoltIsNotReplayed(t *testing.T) {
 	const count = 250 // over two timeouts of work
 	j := sharedCluster(t).submitProgram(fmt.Sprintf("line -count %d -tasks 1 -delay 20ms -timeout 2s", count))
 	status := j.awaitStatus(types.Finished)
-	if j.wantAllDone(status, count); status.Component("work").Executed >= count*105/100 {
+	j.wantAllDone(status, count)
+	if status.Component("work").Executed >= count*105/100 {
 		t.Errorf("%d records took %d executions", count, status.Component("work").Executed)
 	}
 }

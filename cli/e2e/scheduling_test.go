@@ -72,12 +72,14 @@ func TestDefaultSchedulerGivesAReturnedNodeItsShareByTwoMoves(t *testing.T) {
 	before := workers("3 3 0")
 	c.startAll()
 	flapping.Kill()
-	if c.startAll(); !maps.Equal(workers("3 3 0"), before) {
+	c.startAll()
+	if !maps.Equal(workers("3 3 0"), before) {
 		t.Fatal("a node that has not settled caused a move")
 	}
 	c.ok("scheduler", "default", "--config", "{settle: 2s}")
 	after := workers("2 2 2")
-	if maps.DeleteFunc(after, func(pid int, _ bool) bool { return before[pid] }); len(after) != 2 {
+	maps.DeleteFunc(after, func(pid int, _ bool) bool { return before[pid] })
+	if len(after) != 2 {
 		t.Errorf("%d workers were moved", len(after))
 	}
 }

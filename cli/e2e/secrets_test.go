@@ -74,7 +74,8 @@ bolts:
 	}))
 	stored := false
 	for where, text := range seen {
-		if stored = stored || strings.HasSuffix(where, "log.db") && strings.Contains(text, "webhook"); strings.Contains(text, marker) {
+		stored = stored || strings.HasSuffix(where, "log.db") && strings.Contains(text, "webhook")
+		if strings.Contains(text, marker) {
 			t.Errorf("%s has a secret", where)
 		}
 	}

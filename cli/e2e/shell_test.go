@@ -227,7 +227,8 @@ bolts:
 			j.await("the child's end", func(t types.Topology) bool { return len(t.Errors) > 0 })
 			status := j.awaitProgress()
 			c.signalWorker(j.workerWith(status, "child").PID, syscall.SIGKILL)
-			if status = j.awaitStatus(types.Finished); status.Guarantee != "exactly-once" {
+			status = j.awaitStatus(types.Finished)
+			if status.Guarantee != "exactly-once" {
 				t.Errorf("the guarantee is %q", status.Guarantee)
 			}
 			wantCounts(t, highestTotals(t, c.path("counts")), strings.Repeat("w0 w1 w2 w3 w4 w5 w6 w7 w8 w9\n", count/10))

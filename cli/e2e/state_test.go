@@ -12,7 +12,7 @@ import (
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
-	"github.com/galestream/gale/cluster/backup"
+	"github.com/galestream/gale/internal/cluster/backup"
 )
 
 // writeWords writes the input of counting, in which "the" comes 6,000 times.
@@ -141,7 +141,8 @@ func TestSavepointAndBackupCarryStateToAnotherCluster(t *testing.T) {
 		t.Helper()
 		wantLines(t, j.ok("state", "get", j.name, "count", "42"), "count 120")
 	}
-	if wantResumed(moved); moved.awaitStatus(types.Finished).Components[0].Emitted >= 6000 {
+	wantResumed(moved)
+	if moved.awaitStatus(types.Finished).Components[0].Emitted >= 6000 {
 		t.Error("the input was read from its beginning")
 	}
 
@@ -234,7 +235,8 @@ func TestOnlySupersededStateIsCollected(t *testing.T) {
 	early := j.savedBlobs()
 	j.finishCounting(text)
 	last := j.savedBlobs()
-	if early = slices.DeleteFunc(early, func(name string) bool { return slices.Contains(last, name) }); len(early) == 0 {
+	early = slices.DeleteFunc(early, func(name string) bool { return slices.Contains(last, name) })
+	if len(early) == 0 {
 		t.Fatal("nothing was superseded")
 	}
 	var left []string

@@ -26,7 +26,8 @@ func TestEventsAndLogsOutlastWorkersAndTheLeader(t *testing.T) {
 	logs := c.start("logs", j.name, "-f", "--component", "work", "-n", "10000")
 	logs.prints(`INFO  node-\d/\d work\[\d+\]: swallowed �\[2J� n=\d+$`)
 
-	if c.ok("log-level", j.name, "debug"); strings.Contains(logs.stdout(), "chewing n=0\n") || c.ok("log-level", j.name) != "debug\n" {
+	c.ok("log-level", j.name, "debug")
+	if strings.Contains(logs.stdout(), "chewing n=0\n") || c.ok("log-level", j.name) != "debug\n" {
 		t.Errorf("the level was debug from the start, or is not now: %v", logs)
 	}
 	logs.prints(`DEBUG .* chewing`)

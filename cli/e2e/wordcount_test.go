@@ -83,7 +83,8 @@ func TestPlacementIsEven(t *testing.T) {
 		for _, w := range status.Workers {
 			got = append(got, w.Executors[id])
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("the executors of %s are spread as %v, not %v", id, got, want)
 		}
 	}
@@ -111,7 +112,8 @@ func TestTotalsAreExactAfterAWorkerIsKilled(t *testing.T) {
 			j := c.submit(tc.spec)
 			status := j.await("the first totals", func(t types.Topology) bool { return t.Status == types.Active && t.Component("out").Executed > 0 })
 			c.signalWorker(j.workerWith(status, tc.victim).PID, syscall.SIGKILL)
-			if status = j.awaitStatus(types.Finished); status.Checkpoint.Rollbacks == 0 {
+			status = j.awaitStatus(types.Finished)
+			if status.Checkpoint.Rollbacks == 0 {
 				t.Error("the topology did not go back to a checkpoint")
 			}
 			wantCounts(t, highestTotals(t, c.path("counts")), text)

@@ -37,7 +37,8 @@ func TestKilledWorkerRestartsAlone(t *testing.T) {
 	j.awaitSuccessor(victim.PID)
 	after := j.awaitProgress()
 	want := pids(before)
-	if want[1] = after.Workers[1].PID; !slices.Equal(pids(after), want) || after.Workers[1].Node != victim.Node {
+	want[1] = after.Workers[1].PID
+	if !slices.Equal(pids(after), want) || after.Workers[1].Node != victim.Node {
 		t.Errorf("the workers were %+v, and are %+v", before.Workers, after.Workers)
 	}
 	wantText(t, j.ok("status", j.name), fmt.Sprintf("pid %d", victim.PID), "killed")

@@ -77,11 +77,13 @@ func Start(config Config) (*Cluster, error) {
 // New lays out a cluster and starts none of its nodes.
 func New(config Config) (c *Cluster, err error) {
 	if config.Binary == "" {
-		if config.Binary, err = os.Executable(); err != nil {
+		config.Binary, err = os.Executable()
+		if err != nil {
 			return nil, err
 		}
 	}
-	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
+	config.Dir, err = filepath.Abs(config.Dir)
+	if err != nil {
 		return nil, err
 	}
 	keys, err := auth.NewKeys(config.Secret)
@@ -90,7 +92,8 @@ func New(config Config) (c *Cluster, err error) {
 	}
 	config.Host, config.ca = cmp.Or(config.Host, "127.0.0.1"), keys.CAPEM()
 	c = &Cluster{config: config}
-	if c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin}); err != nil {
+	c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin})
+	if err != nil {
 		return nil, err
 	}
 	var addrs []string
@@ -103,11 +106,13 @@ func New(config Config) (c *Cluster, err error) {
 		addrs = append(addrs, n.Addr())
 	}
 	for _, n := range c.Nodes {
-		if n.Join, n.Expect = addrs, len(addrs); len(addrs) == 1 {
+		n.Join, n.Expect = addrs, len(addrs)
+		if len(addrs) == 1 {
 			n.Join, n.Expect = nil, 0
 		}
 	}
-	if c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: config.ca}); err != nil {
+	c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: config.ca})
+	if err != nil {
 		c.Stop()
 		return nil, err
 	}
@@ -162,7 +167,8 @@ func (c *Cluster) Named(name string) *Node {
 // once if a node exits.
 func (c *Cluster) AwaitReady(ctx context.Context) (view types.Cluster, err error) {
 	for _, n := range c.Nodes {
-		if view, err = c.awaitNode(ctx, n); err != nil {
+		view, err = c.awaitNode(ctx, n)
+		if err != nil {
 			break
 		}
 	}
@@ -197,7 +203,8 @@ func (c *Cluster) complete(view types.Cluster) bool {
 	alive, voters := 0, 0
 	for _, n := range view.Nodes {
 		if own := c.Named(n.Name); n.Alive && n.Capacity.CPU > 0 && own != nil && own.PID() == n.PID {
-			if alive++; n.Voter {
+			alive++
+			if n.Voter {
 				voters++
 			}
 		}
@@ -221,7 +228,8 @@ func (c *Cluster) Stop() {
 	for _, release := range c.releases {
 		release()
 	}
-	if c.releases = nil; c.Client != nil {
+	c.releases = nil
+	if c.Client != nil {
 		c.Client.Close()
 	}
 }

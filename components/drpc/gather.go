@@ -71,7 +71,8 @@ func (g *gatherer) Execute(in topology.Tuple, out topology.Output) error {
 	} else {
 		s.missing += sent
 	}
-	if s.done++; s.done == g.senders {
+	s.done++
+	if s.done == g.senders {
 		delete(g.open, s.id)
 		g.shown.Set(float64(len(g.open)))
 		g.finish(s, out)
@@ -210,7 +211,8 @@ func (g *gatherer) emit(s *share, out topology.Output, values []any) error {
 	for _, v := range values {
 		row.Any(v)
 	}
-	if row.String(s.id).Emit(); len(g.reached) == 0 {
+	row.String(s.id).Emit()
+	if len(g.reached) == 0 {
 		return errors.New("it emitted a tuple that cannot be sent; the topology's status has the cause")
 	}
 	if s.sent == nil {

@@ -42,7 +42,8 @@ func TestAResultIsWholeOrThereIsNone(t *testing.T) {
 			for request := range requests {
 				n := rapid.IntRange(0, 3).Draw(t, "tuples")
 				queues[sender] = append(queues[sender], slices.Repeat([]message{{request: request}}, n)...)
-				if tuples[request] += n; rapid.IntRange(0, 9).Draw(t, "fate") == 9 {
+				tuples[request] += n
+				if rapid.IntRange(0, 9).Draw(t, "fate") == 9 {
 					n, spoiled[request] = abandoned, true
 				}
 				queues[sender] = append(queues[sender], message{request, true, n})
@@ -59,7 +60,8 @@ func TestAResultIsWholeOrThereIsNone(t *testing.T) {
 			default:
 				d.Feed(1, id(m.request))
 			}
-			if queues[sender] = queues[sender][1:]; len(queues[sender]) == 0 {
+			queues[sender] = queues[sender][1:]
+			if len(queues[sender]) == 0 {
 				queues = slices.Delete(queues, sender, sender+1)
 			}
 		}

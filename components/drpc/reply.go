@@ -90,7 +90,8 @@ func resultText(value any) (text []byte, err error) {
 	case []byte:
 		text = bytes.Clone(v)
 	default:
-		if text, err = json.Marshal(v); err != nil {
+		text, err = json.Marshal(v)
+		if err != nil {
 			return nil, fmt.Errorf("the result is neither text nor fit for JSON: %w", err)
 		}
 	}

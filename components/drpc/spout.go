@@ -166,7 +166,8 @@ func (s *server) settle(id string, o outcome) {
 	if req == nil {
 		return
 	}
-	if delete(s.waiting, id); !req.emitted {
+	delete(s.waiting, id)
+	if !req.emitted {
 		s.queue = slices.DeleteFunc(s.queue, func(r *request) bool { return r == req })
 	}
 	s.showWaiting()

@@ -96,7 +96,8 @@ func TestWritesJSONLines(t *testing.T) {
 	}
 	bolt.Feed(math.MinInt64, "é\"<\\\n")
 	last := bolt.Feed(1.5, []any{true, []byte{0xff}, map[string]any{"t": time.Unix(0, 0)}})
-	if check(t, bolt.Finish()); last.Outcome() != jobtest.Acked {
+	check(t, bolt.Finish())
+	if last.Outcome() != jobtest.Acked {
 		t.Errorf("the last tuple is %s", last.Outcome())
 	}
 	wantVisible(t, dir, `{"n":18446744073709551615,"a":"<a&b>"}

@@ -96,7 +96,8 @@ func (c *committer) writeBuffer() (err error) {
 		return nil
 	}
 	if c.segment == nil {
-		if c.segment, err = c.folder.newSegment(c.task.Run(), c.tag, stagedExt); err != nil {
+		c.segment, err = c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
+		if err != nil {
 			return err
 		}
 	}
@@ -118,7 +119,8 @@ func (c *committer) Prepare() ([]byte, error) {
 	if c.broken == nil {
 		c.broken = c.folder.explain(errors.Join(c.noteLeftovers(&n), c.noteLines(&n)))
 	}
-	if c.sweep, c.ending = false, false; c.broken != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
+	c.sweep, c.ending = false, false
+	if c.broken != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
 		return nil, c.broken
 	}
 	return json.Marshal(n)
@@ -181,7 +183,8 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 		return err
 	}
 	for _, part := range n.parts() {
-		if err = c.publish(part, batch); err != nil {
+		err = c.publish(part, batch)
+		if err != nil {
 			break
 		}
 	}

@@ -218,7 +218,8 @@ func TestEachRecordOnceThroughAnyFailures(t *testing.T) {
 		c.barrier()
 		c.commit()
 		c.publishAll()
-		if c.read(t); len(c.seen) != len(c.committed) {
+		c.read(t)
+		if len(c.seen) != len(c.committed) {
 			t.Fatalf("%d of %d records are visible", len(c.seen), len(c.committed))
 		}
 		wantNoJournal(t, c.dir)
@@ -411,7 +412,8 @@ func TestAFullDiskLosesAndRepeatsNothing(t *testing.T) {
 	failsWhenFull := func(what string, call func() error) {
 		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1000, Max: roomy.Max}))
 		err := call()
-		if check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy)); !topology.IsTransient(err) || !errors.Is(err, syscall.EFBIG) {
+		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy))
+		if !topology.IsTransient(err) || !errors.Is(err, syscall.EFBIG) {
 			t.Fatalf("%s returned %v", what, err)
 		}
 	}

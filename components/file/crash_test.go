@@ -37,7 +37,8 @@ func TestKillLosesNoAckedLineAndTearsNone(t *testing.T) {
 	check(t, errors.Join(err, cmd.Start()))
 	acked := 0
 	for acks := bufio.NewScanner(stdout); acks.Scan(); {
-		if acked++; acked == 50 {
+		acked++
+		if acked == 50 {
 			check(t, cmd.Process.Kill())
 		}
 	}
@@ -67,7 +68,8 @@ func TestAShortWriteTearsNothing(t *testing.T) {
 		}
 		tooLarge, reported := bolt.Feed(tuples-1, strings.Repeat("x", 2000)), len(bolt.Reported())
 		eventually(t, "a failed write", func() bool { return len(bolt.Reported()) > reported })
-		if visible(t, dir); tooLarge.Outcome() != jobtest.Held {
+		visible(t, dir)
+		if tooLarge.Outcome() != jobtest.Held {
 			t.Errorf("a tuple that was not written is %s", tooLarge.Outcome())
 		}
 		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &before))

@@ -117,7 +117,8 @@ func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 		return nil, err
 	}
 	// A superseded task that is still running could have used the name since findLatest.
-	if _, err = os.Lstat(out.visible()); err == nil {
+	_, err = os.Lstat(out.visible())
+	if err == nil {
 		err = fmt.Errorf("%s: %w", out.visible(), fs.ErrExist)
 	} else {
 		err = syncPath(f.staging)

@@ -174,7 +174,8 @@ func TestFollowsEachRecordOnceThroughRotationsAndCrashes(t *testing.T) {
 		flush()
 		got := slices.Concat(kept, unsaved, l.after(time.Second), l.after(2*time.Hour))
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("got %.4q, want %.4q", got, want)
 		}
 	})

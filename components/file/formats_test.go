@@ -143,7 +143,8 @@ func TestAnObjectThatOutgrowsATupleIsADeadLetter(t *testing.T) {
 	spout := file.Spout{Path: topology.Glob(path), Format: file.JSONL, Fields: []string{"a", "a.b"}}
 	readAll(t, spout, 1).want(t, "[[next <nil>]]", "a, line 1: ")
 	l := newTail(t, dir, "a", spout)
-	if l.want(0, "next"); len(l.task.Rejected()) != 1 {
+	l.want(0, "next")
+	if len(l.task.Rejected()) != 1 {
 		t.Errorf("it rejected %d records", len(l.task.Rejected()))
 	}
 }
@@ -193,7 +194,8 @@ func TestDeadLettersNameTheirLineThroughRestarts(t *testing.T) {
 			got = append(got, where)
 		}
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

@@ -95,7 +95,8 @@ func (n note) publish() error {
 		}
 		return n.publishFinal()
 	}
-	if err = n.checkHidden(); err == nil {
+	err = n.checkHidden()
+	if err == nil {
 		err = o.publish(io.NewSectionReader(journal, 0, n.Size), n.approve)
 	}
 	if errors.Is(err, errShown) {

@@ -37,7 +37,8 @@ func (o output) publish(content io.Reader, approve func(path string) error) erro
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(pending, content); err == nil && approve != nil {
+	_, err = io.Copy(pending, content)
+	if err == nil && approve != nil {
 		err = approve(pending.Name())
 	}
 	if err == nil {

@@ -48,7 +48,8 @@ func (b *batches) run(calls int) (values []string) {
 	check(b.t, err)
 	defer d.Close()
 	for ; calls != 0 && !errors.Is(err, topology.ErrEnd); calls-- {
-		if err = d.Next(); !errors.Is(err, topology.ErrEnd) {
+		err = d.Next()
+		if !errors.Is(err, topology.ErrEnd) {
 			check(b.t, err)
 		}
 	}

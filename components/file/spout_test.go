@@ -120,7 +120,8 @@ func TestEachLineOnceThroughRestarts(t *testing.T) {
 			got = append(got, v.(string))
 		}
 		slices.Sort(want)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
@@ -151,11 +152,13 @@ func TestResumesFarIntoAGzippedFileInShortCalls(t *testing.T) {
 		check(t, first.Next())
 	}
 	positions, err := first.SavePositions()
-	if check(t, errors.Join(err, first.AckAll())); len(positions) != 1 {
+	check(t, errors.Join(err, first.AckAll()))
+	if len(positions) != 1 {
 		t.Errorf("one file has the positions %v", positions)
 	}
 	second := spouttest.Open(t, spout, run, 1)[0]
-	if check(t, second.Next()); len(second.Take()) != 0 {
+	check(t, second.Next())
+	if len(second.Take()) != 0 {
 		t.Error("one call skipped every line")
 	}
 	if emits, err := second.Poll(); !errors.Is(err, topology.ErrEnd) || fmt.Sprint(jobtest.Values(emits)) != "[[040000]]" {

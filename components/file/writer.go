@@ -260,7 +260,8 @@ func (w *writer) append(lines []byte) (n int, err error) {
 		}
 	}
 	if w.segment == nil {
-		if w.segment, err = w.folder.newSegment(w.folder.run, "", journalExt); err != nil {
+		w.segment, err = w.folder.newSegment(w.folder.run, "", journalExt)
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -68,7 +68,8 @@ func (b Bolt) plan(sources []topology.Source) (p plan, err error) {
 	case b.Time == "" && b.RightTime != "":
 		return p, pane.Fault("with.time", "with right_time set, the left input needs its time too, among %q", sources[left].Available)
 	}
-	if p.grid, err = pane.GridOf(b.Size, b.Slide); err != nil {
+	p.grid, err = pane.GridOf(b.Size, b.Slide)
+	if err != nil {
 		return p, err
 	}
 	for side, source := range sources {

@@ -99,7 +99,8 @@ func (d *Decoder) Parse(data []byte) error {
 // find returns a field's JSON, or nil if it is missing.
 func (d *Decoder) find(f *field) (raw []byte, err error) {
 	for _, r := range f.routes {
-		if raw = d.members[r.slot]; r.nested {
+		raw = d.members[r.slot]
+		if r.nested {
 			raw, err = d.descend(raw, r.path)
 		}
 		if raw != nil || err != nil {

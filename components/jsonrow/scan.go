@@ -52,7 +52,10 @@ func (s *scanner) members(data []byte, visit func(key, value []byte)) error {
 		}
 		if bytes.IndexByte(key, '\\') < 0 {
 			visit(key[1:len(key)-1], value)
-		} else if s.key, err = jsontext.AppendUnquote(s.key[:0], key); err == nil { // or else no field has that name
+			continue
+		}
+		s.key, err = jsontext.AppendUnquote(s.key[:0], key)
+		if err == nil { // or else no field has that name
 			visit(s.key, value)
 		}
 	}

@@ -87,7 +87,10 @@ func (d *Decoder) leaf(raw []byte) (scalar, error) {
 		var err error
 		if bytes.IndexByte(raw, '\\') < 0 {
 			d.texts = append(d.texts, raw[1:len(raw)-1]...)
-		} else if d.texts, err = jsontext.AppendUnquote(d.texts, raw); err != nil {
+		} else {
+			d.texts, err = jsontext.AppendUnquote(d.texts, raw)
+		}
+		if err != nil {
 			return scalar{}, errSurrogate
 		}
 		return scalar{kind: textKind, text: d.texts[start:]}, nil

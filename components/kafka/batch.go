@@ -71,7 +71,8 @@ func parseBatch(batch []byte) (entries []entry, err error) {
 	var from *origin
 	for len(rest) > 0 {
 		if described := cut(); len(described) > 0 || from == nil {
-			if from = new(origin); json.Unmarshal(described, from) != nil {
+			from = new(origin)
+			if json.Unmarshal(described, from) != nil {
 				return nil, errDamagedBatch
 			}
 		}

@@ -70,7 +70,8 @@ func (b Bolt) admit(in topology.Tuple, l *limits) (message, error) {
 // encode returns a message that shares no memory with the tuple.
 func (b Bolt) encode(in topology.Tuple) (m message, err error) {
 	if b.Key != "" {
-		if m.key, err = payload(in.Field(b.Key)); err != nil {
+		m.key, err = payload(in.Field(b.Key))
+		if err != nil {
 			return m, fmt.Errorf("field %s: %w", b.Key, err)
 		}
 	}

@@ -46,7 +46,8 @@ func (c *committer) Commit(ctx context.Context, batch topology.Batch) error {
 	}
 	p := newParcel(make([]message, len(entries)))
 	for i, e := range entries {
-		if p.messages[i], err = e.message(); err != nil {
+		p.messages[i], err = e.message()
+		if err != nil {
 			p.refused[i] = err
 		}
 	}

@@ -94,7 +94,8 @@ type producer struct {
 
 // connect returns the limits that the client, which is then not nil, keeps to.
 func (p *producer) connect() (l *limits, err error) {
-	if l = p.to.limits.Load(); p.client != nil && p.batchBytes == l.batchBytes {
+	l = p.to.limits.Load()
+	if p.client != nil && p.batchBytes == l.batchBytes {
 		return l, nil
 	}
 	p.drop()

@@ -56,7 +56,8 @@ func newEmitter(s Spout) (e *emitter, err error) {
 		e.binary, e.metadata = format == "bytes", e.keyFirst
 		e.declaration = topology.Fields(append([]string{"value"}, e.metadata...)...)
 	case "json":
-		if e.decoder, err = jsonrow.NewDecoder(s.Fields); err != nil {
+		e.decoder, err = jsonrow.NewDecoder(s.Fields)
+		if err != nil {
 			return nil, faultf("fields", "%v", err)
 		}
 		e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)

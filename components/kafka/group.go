@@ -30,9 +30,13 @@ func (k *groupKeeper) run() error {
 	defer close(k.done)
 	failures := 0
 	every(k.task.Context(), surveyEvery, func() {
-		if err := k.commit(k.task.Context()); err == nil {
+		err := k.commit(k.task.Context())
+		if err == nil {
 			failures = 0
-		} else if failures++; failures > 1 && k.task.Context().Err() == nil {
+			return
+		}
+		failures++
+		if failures > 1 && k.task.Context().Err() == nil {
 			k.task.Report(err)
 		}
 	})

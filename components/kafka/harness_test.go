@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "16"); err != nil {
 		panic(err)
 	}
-	if m.Run(); started != nil {
+	m.Run()
+	if started != nil {
 		started.Close()
 	}
 }

@@ -54,7 +54,8 @@ func (l limits) after(refusal error, sent []message) *limits {
 		l.step = total / 2
 		return &l
 	}
-	if l.step = fullStep; errors.Is(refusal, kerr.InvalidRecord) {
+	l.step = fullStep
+	if errors.Is(refusal, kerr.InvalidRecord) {
 		l.needsKey = l.needsKey || sent[0].key == nil
 	} else {
 		l.batchBytes = max(minBatchBytes, min(l.batchBytes, sent[0].size()-1))
@@ -89,13 +90,15 @@ func (p *parcel) send(l *limits, produce func([]message) error) (learned *limits
 			if p.refused[end] != nil {
 				continue
 			}
-			if size += m.size(); size > l.step && len(step) > 0 {
+			size += m.size()
+			if size > l.step && len(step) > 0 {
 				break
 			}
 			step, last = append(step, m), end
 		}
 		if len(step) > 0 {
-			if err = produce(step); isRefusal(err) {
+			err = produce(step)
+			if isRefusal(err) {
 				if len(step) == 1 {
 					p.refused[last] = err
 				}

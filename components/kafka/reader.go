@@ -64,7 +64,8 @@ func startReader(s *source, e *emitter, topic layout) *reader {
 		r.last.Store(&survey{layout: topic})
 		s.task.Report(r.follow(r.last.Load()))
 	}
-	if s.task.Go(r.run); s.Group != "" {
+	s.task.Go(r.run)
+	if s.Group != "" {
 		r.keeper = &groupKeeper{surveyor: r.surveyor, done: make(chan struct{})}
 		s.task.Go(r.keeper.run)
 	}
@@ -84,13 +85,15 @@ func (r *reader) Next(out topology.Output) error {
 			n, next = len(r.records), p.end
 			break
 		}
-		if next = record.Offset + 1; !record.Attrs.IsControl() {
+		next = record.Offset + 1
+		if !record.Attrs.IsControl() {
 			r.emitter.emit(record, out)
 			emitted = true
 		}
 	}
 	p.next.Store(next)
-	if r.records = r.records[n:]; !emitted {
+	r.records = r.records[n:]
+	if !emitted {
 		r.task.Wake()
 	}
 	return nil
@@ -180,7 +183,8 @@ func (r *reader) follow(s *survey) error {
 			p.next.Store(min(g.to, p.end))
 		}
 		end, answered := s.ends[id]
-		if p.quiet.observe(answered && p.next.Load() >= end, s.began); !p.over() {
+		p.quiet.observe(answered && p.next.Load() >= end, s.began)
+		if !p.over() {
 			from[id] = p.next.Load()
 		}
 	}
@@ -204,7 +208,8 @@ func (r *reader) adopt(s *survey) {
 			continue
 		}
 		p := &partition{name: splitName(r.Topic, id), end: math.MaxInt64}
-		if p.next.Store(r.complete(s.id(), id)); r.StopAtEnd {
+		p.next.Store(r.complete(s.id(), id))
+		if r.StopAtEnd {
 			p.end = r.ends.of(s.id(), id)
 		}
 		r.partitions[id] = p
@@ -260,7 +265,8 @@ func (r *reader) stir(now time.Time) {
 			return
 		}
 	}
-	if r.stirred.Store(true); r.task.Count() == 1 || !r.task.Spec().Timed(r.task.Component()) {
+	r.stirred.Store(true)
+	if r.task.Count() == 1 || !r.task.Spec().Timed(r.task.Component()) {
 		return
 	}
 	for _, task := range r.task.Tasks(r.task.Component()) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 )
@@ -95,7 +95,8 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 		var messages, want, written []message
 		for range rapid.IntRange(1, 40).Draw(t, "messages") {
 			m := message{rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
-			if messages = append(messages, m); truth.check(m) == nil && !invalid(m) {
+			messages = append(messages, m)
+			if truth.check(m) == nil && !invalid(m) {
 				want = append(want, m)
 			}
 		}
@@ -117,7 +118,8 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 			if inTransaction {
 				p.sent, written = 0, nil
 			}
-			if l, _ = p.send(l, broker); tries > 12*len(messages) {
+			l, _ = p.send(l, broker)
+			if tries > 12*len(messages) {
 				t.Fatal("it makes no headway")
 			}
 		}

@@ -74,7 +74,8 @@ func (s *source) agreeOnBounds() (layout, error) {
 	if err != nil {
 		return topic, s.cluster.cannotOpen(s.task, err)
 	}
-	if s.starts, err = s.agree(s.startKey(), starts); err == nil && s.StopAtEnd {
+	s.starts, err = s.agree(s.startKey(), starts)
+	if err == nil && s.StopAtEnd {
 		s.ends, err = s.agree(s.endKey(), ends)
 	}
 	return topic, err
@@ -96,7 +97,8 @@ func (s *source) proposeBounds(ctx context.Context, topic layout) (starts, ends 
 	}
 	var group offsets
 	if s.Group != "" {
-		if group, err = committed(ctx, s.admin, s.Group, s.Topic); err != nil {
+		group, err = committed(ctx, s.admin, s.Group, s.Topic)
+		if err != nil {
 			return starts, ends, err
 		}
 	}

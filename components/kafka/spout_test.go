@@ -36,7 +36,8 @@ func TestFormatsTombstonesAndBadRecords(t *testing.T) {
 	result, tuples = to.all(s)
 	equal(t, fmt.Sprint(tuples), fmt.Sprint([][]any{{9007199254740993, to.name, 0, 0, at, map[string]any{"h": "v"}}}))
 	equal(t, result.EmittedOn("in", kafka.TombstoneStream)[0].String("key"), "a")
-	if equal(t, result.Dead, 3); !strings.Contains(result.DeadLetters[0].Error, to.name+"/0, offset 2") {
+	equal(t, result.Dead, 3)
+	if !strings.Contains(result.DeadLetters[0].Error, to.name+"/0, offset 2") {
 		t.Errorf("the letter does not say where its record is: %s", result.DeadLetters[0].Error)
 	}
 }

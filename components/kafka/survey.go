@@ -70,7 +70,8 @@ func (s *surveyor) survey() (err error) {
 	ctx, cancel := context.WithTimeout(s.task.Context(), surveyLimit)
 	defer cancel()
 	found := &survey{began: s.task.Now(), gaps: map[int32]gap{}}
-	if found.layout, err = describe(ctx, s.admin, s.Topic, false); errors.Is(err, kerr.UnknownTopicOrPartition) {
+	found.layout, err = describe(ctx, s.admin, s.Topic, false)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return s.missing()
 	} else if err != nil {
 		return s.cluster.outage(err)

@@ -73,7 +73,8 @@ func (l layout) list(ctx context.Context, client *kgo.Client, which int64, wante
 		request := kmsg.NewPtrListOffsetsRequest()
 		request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: l.name, Partitions: partitions}}
 		reply, failed := request.RequestWith(ctx, client.Broker(int(leader)))
-		if err = cmp.Or(err, failed); failed != nil {
+		err = cmp.Or(err, failed)
+		if failed != nil {
 			continue
 		}
 		for _, topic := range reply.Topics {
@@ -126,7 +127,8 @@ func committed(ctx context.Context, client *kgo.Client, group, topic string) (of
 	err := persist(ctx, func() error {
 		reply, err := kadm.NewClient(client).FetchOffsets(ctx, group)
 		for partition, o := range reply[topic] {
-			if err = cmp.Or(err, o.Err); o.At >= 0 {
+			err = cmp.Or(err, o.Err)
+			if o.At >= 0 {
 				found[partition] = o.At
 			}
 		}

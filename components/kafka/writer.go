@@ -58,7 +58,8 @@ func (w *writer) Execute(in topology.Tuple, _ topology.Output) error {
 		case <-w.taken:
 		case <-w.task.Context().Done():
 		}
-		if w.mu.Lock(); w.task.Context().Err() != nil {
+		w.mu.Lock()
+		if w.task.Context().Err() != nil {
 			return topology.Transient(w.task.Context().Err())
 		}
 	}
@@ -96,7 +97,8 @@ func (w *writer) run() error {
 			}
 			continue
 		}
-		if outage = w.producer.to.outage(w.send(p)); ctx.Err() != nil {
+		outage = w.producer.to.outage(w.send(p))
+		if ctx.Err() != nil {
 			break
 		}
 		for i, h := range held {
@@ -127,7 +129,8 @@ func (w *writer) send(p *parcel) error {
 			return err
 		}
 		// A client that is only slow is kept, since a new one would have to connect and sign in within the same time.
-		if err = w.producer.send(w.task.Context(), l, p, w.patience); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		err = w.producer.send(w.task.Context(), l, p, w.patience)
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			w.producer.drop()
 		}
 		if !isRefusal(err) {

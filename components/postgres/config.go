@@ -70,7 +70,8 @@ func namesItsHosts(address string) bool {
 	hosts, err := url.PathUnescape(parts[1])
 	for parameter := range strings.SplitSeq(parts[2], "&") {
 		name, value, _ := strings.Cut(parameter, "=")
-		if name, _ = url.PathUnescape(name); strings.TrimSpace(name) == "host" { // the client refuses a bad escape
+		name, _ = url.PathUnescape(name)
+		if strings.TrimSpace(name) == "host" { // the client refuses a bad escape
 			hosts, err = url.PathUnescape(value)
 		}
 	}

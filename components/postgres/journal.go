@@ -68,8 +68,10 @@ func readJournal(data []byte, write func([]topology.Tuple, []*origin) error) err
 		if n <= 0 || i > uint64(len(known)) {
 			return errJournal
 		}
-		if part, rest = cutPart(rest[n:]); i == uint64(len(known)) {
-			if known = append(known, new(origin)); json.Unmarshal(part, known[i]) != nil {
+		part, rest = cutPart(rest[n:])
+		if i == uint64(len(known)) {
+			known = append(known, new(origin))
+			if json.Unmarshal(part, known[i]) != nil {
 				return errJournal
 			}
 			part, rest = cutPart(rest)

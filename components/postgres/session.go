@@ -42,7 +42,8 @@ func (s *session) connect(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if s.conn, err = pgconn.ConnectConfig(ctx, s.config); err != nil {
+	s.conn, err = pgconn.ConnectConfig(ctx, s.config)
+	if err != nil {
 		return s.giveUp(err)
 	}
 	t, err := describe(ctx, s.conn, s.layout)

@@ -83,7 +83,8 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	if len(unfilled) > 0 {
 		return nil, mismatch{fmt.Errorf("its columns %q cannot be null and have no default; give each a field in the setting columns", unfilled)}
 	}
-	if result = conn.ExecParams(ctx, keysQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read(); result.Err != nil {
+	result = conn.ExecParams(ctx, keysQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
+	if result.Err != nil {
 		return nil, result.Err
 	}
 	for _, r := range result.Rows {
@@ -108,7 +109,8 @@ func (l layout) onConflict() string {
 	}
 	var key, updates []string
 	for i, column := range l.columns {
-		if column = quote(column); slices.Contains(l.key, i) {
+		column = quote(column)
+		if slices.Contains(l.key, i) {
 			key = append(key, column)
 		} else {
 			updates = append(updates, column+" = excluded."+column)
@@ -118,7 +120,8 @@ func (l layout) onConflict() string {
 	if len(updates) == 0 {
 		return clause + "nothing"
 	}
-	if clause += "update set " + strings.Join(updates, ","); l.version != "" {
+	clause += "update set " + strings.Join(updates, ",")
+	if l.version != "" {
 		clause += fmt.Sprintf(" where stored.%[1]s is null or stored.%[1]s <= excluded.%[1]s", quote(l.version))
 	}
 	return clause
@@ -185,7 +188,8 @@ func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
 		}
 		parameters = append(parameters, r.values[i])
 		value := fmt.Sprintf("$%d::%s", len(parameters), t.types[i].name)
-		if conditions[i] = quote(column) + "::text = " + value + "::text"; t.types[i].unique {
+		conditions[i] = quote(column) + "::text = " + value + "::text"
+		if t.types[i].unique {
 			conditions[i] += " and " + quote(column) + " = " + value
 		}
 	}

@@ -36,7 +36,8 @@ func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, 
 	queue("savepoint try", nil)
 	add(queue)
 	queue("release try", nil)
-	if results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll(); err == nil {
+	results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll()
+	if err == nil {
 		return results[1 : len(results)-1], nil, nil
 	} else if blameFor(err) == outage {
 		return nil, nil, err
@@ -80,7 +81,8 @@ func (tx *transaction) sift(ctx context.Context, rows []row, refused map[int]err
 	case blameFor(refusal) != badRow:
 		return refusal
 	case hasCode(refusal, uniqueViolation) && len(tx.table.key) == 0:
-		if rows, err = tx.withoutStored(ctx, rows); err != nil || len(rows) == 0 {
+		rows, err = tx.withoutStored(ctx, rows)
+		if err != nil || len(rows) == 0 {
 			return err
 		}
 	}

@@ -36,7 +36,8 @@ func (t *table) values(tuple topology.Tuple) ([][]byte, error) {
 			return nil, fmt.Errorf("the record has no field %q", field)
 		}
 		var err error
-		if values[i], err = t.types[i].text(tuple.At(at)); err != nil {
+		values[i], err = t.types[i].text(tuple.At(at))
+		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", field, err)
 		}
 	}

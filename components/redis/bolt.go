@@ -83,7 +83,8 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	s := &sink{settings: b, key: key, conn: conn}
 	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
 	if err := conn.Ping(task.Context()).Err(); err != nil && !replied(err, "NOPERM") {
-		if err = s.explain(err); topology.IsFatal(err) {
+		err = s.explain(err)
+		if topology.IsFatal(err) {
 			return nil, errors.Join(err, conn.Close())
 		}
 		task.Report(err)
@@ -111,7 +112,8 @@ func (s *sink) write(ctx context.Context, batch []topology.Tuple) (map[int]error
 	var owners []int
 	for i, in := range batch {
 		var err error
-		if keys[i], err = s.queue(ctx, tx, in); err != nil {
+		keys[i], err = s.queue(ctx, tx, in)
+		if err != nil {
 			refused[i] = err
 		}
 		owners = append(owners, slices.Repeat([]int{i}, tx.Len()-len(owners))...)
@@ -147,7 +149,8 @@ func cause(commands []goredis.Cmder, err error) error {
 
 // queue adds a tuple's commands, unless it fails.
 func (s *sink) queue(ctx context.Context, tx goredis.Pipeliner, in topology.Tuple) (key string, err error) {
-	if key, err = s.key.fill(in); err != nil {
+	key, err = s.key.fill(in)
+	if err != nil {
 		return "", err
 	}
 	fields := s.settings.Fields

@@ -125,7 +125,8 @@ func (c *connection) judge(err error) error {
 // closeAfter lets stop, which waits for the goroutine that uses the client, finish a call to a server that answers.
 func (c *connection) closeAfter(stop func()) error {
 	impatient := time.AfterFunc(2*time.Second, func() { c.Close() })
-	if stop(); !impatient.Stop() {
+	stop()
+	if !impatient.Stop() {
 		return nil
 	}
 	return c.Close()

@@ -126,7 +126,8 @@ func (c *consumer) join(ctx context.Context, now time.Time) error {
 		}
 	}
 	// An outage leaves every entry idle, so the other tasks get time to renew theirs.
-	if c.joined, c.ownAfter, c.renewAt = true, c.leftUpTo, now; c.conn.worked {
+	c.joined, c.ownAfter, c.renewAt = true, c.leftUpTo, now
+	if c.conn.worked {
 		c.reclaimAt = now.Add(c.patience() / 2)
 	}
 	return nil
@@ -263,7 +264,8 @@ func (c *consumer) read(ctx context.Context, after string) ([]goredis.XMessage, 
 	if err != nil && !errors.Is(err, goredis.Nil) {
 		return nil, err
 	}
-	if c.conn.worked = true; len(streams) == 0 {
+	c.conn.worked = true
+	if len(streams) == 0 {
 		return nil, nil
 	}
 	return streams[0].Messages, nil
@@ -271,7 +273,8 @@ func (c *consumer) read(ctx context.Context, after string) ([]goredis.XMessage, 
 
 func (c *consumer) readOwn(ctx context.Context, now time.Time) error {
 	entries, err := c.read(ctx, c.ownAfter)
-	if c.ownAfter = ""; len(entries) > 0 {
+	c.ownAfter = ""
+	if len(entries) > 0 {
 		c.ownAfter = entries[len(entries)-1].ID
 	}
 	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
@@ -285,7 +288,8 @@ func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if c.reclaimFrom = next; next == scanStart {
+	c.reclaimFrom = next
+	if next == scanStart {
 		c.reclaimAt = now.Add(c.patience() / 4)
 	}
 	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
@@ -295,7 +299,8 @@ func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
 
 func (c *consumer) readNew(ctx context.Context, now time.Time) error {
 	entries, err := c.read(ctx, ">")
-	if c.accept(entries, now); err == nil && len(entries) == 0 && !c.caughtUp {
+	c.accept(entries, now)
+	if err == nil && len(entries) == 0 && !c.caughtUp {
 		c.ready, c.caughtUp = []goredis.XMessage{}, true
 	}
 	return err

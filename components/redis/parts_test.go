@@ -93,7 +93,8 @@ func TestAnEntryIsHeldOnceUntilTheServerHasItsAck(t *testing.T) {
 			"deliver": func(t *rapid.T) {
 				id := ids.Draw(t, "id")
 				done, known := finished[id]
-				if finished[id] = done; h.take(id, now) == known {
+				finished[id] = done
+				if h.take(id, now) == known {
 					t.Fatalf("%s is known: %v", id, known)
 				}
 			},

@@ -184,7 +184,8 @@ func (r *reader) parse(entry goredis.XMessage) (raw []byte, err error) {
 	}
 	for _, field := range fields {
 		value, _ := entry.Values[field].(string)
-		if size += len(value); size > maxEntry {
+		size += len(value)
+		if size > maxEntry {
 			return []byte(value[:min(len(value), maxEntry)]), fmt.Errorf("it is larger than %d bytes", maxEntry)
 		}
 	}

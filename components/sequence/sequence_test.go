@@ -35,7 +35,8 @@ func TestEachNumberOnceThroughRestarts(t *testing.T) {
 		for _, n := range spouttest.ReadWithRestarts(t, sequence.Spout{Count: &count}, 70) {
 			got = append(got, n.(int64))
 		}
-		if slices.Sort(got); !slices.Equal(got, upTo(count)) {
+		slices.Sort(got)
+		if !slices.Equal(got, upTo(count)) {
 			t.Fatalf("got %v", got)
 		}
 	})
@@ -92,7 +93,8 @@ func TestARaisedCountGoesOn(t *testing.T) {
 			got = append(got, numbers(emits)...)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, upTo(300)) {
+	slices.Sort(got)
+	if !slices.Equal(got, upTo(300)) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
 
@@ -81,7 +81,8 @@ type input struct {
 }
 
 func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
-	if b.values, err = appendValues(b.values[:0], in); err != nil {
+	b.values, err = appendValues(b.values[:0], in)
+	if err != nil {
 		return topology.BadRecord(err)
 	}
 	b.mu.Lock()
@@ -93,7 +94,8 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 	}
 	n := b.feed.next()
 	b.held[n] = &input{Held: in.Hold(), size: len(b.values), suspect: suspect}
-	if b.heldBytes += len(b.values); b.overdue() {
+	b.heldBytes += len(b.values)
+	if b.overdue() {
 		b.held[n].Extend()
 	}
 	b.message = multilang.AppendTuple(b.message[:0], n, in.Source(), in.Stream(), in.SourceTask(), b.values)
@@ -111,7 +113,8 @@ func appendValues(dst []byte, in topology.Tuple) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = multilang.AppendValue(dst, in.At(i).Any()); err != nil {
+		dst, err = multilang.AppendValue(dst, in.At(i).Any())
+		if err != nil {
 			return nil, fmt.Errorf("field %q from %s cannot cross to the child: %w", field, in.Source(), err)
 		}
 	}

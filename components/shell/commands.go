@@ -7,7 +7,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
 

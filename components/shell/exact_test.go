@@ -39,7 +39,8 @@ func (r *rig) wantEachOnce(count int) {
 	seen := map[int64]bool{}
 	for _, v := range r.collected() {
 		total := v.([2]int64)
-		if seen[total[0]] = true; total[1] != 1 {
+		seen[total[0]] = true
+		if total[1] != 1 {
 			r.t.Fatalf("%d was counted %d times", total[0], total[1])
 		}
 	}
@@ -73,7 +74,8 @@ func TestOnlyThePoisonIsLeftOutOfExactTotals(t *testing.T) {
 	r := newRig(t).numbers(600)
 	r.Config.MaxAttempts = 2
 	result := r.countedThrough(shell.Bolt{Command: pystorm(t, "Echo"), Conf: map[string]any{"poison": 300}}).run()
-	if r.wantEachOnce(599); result.Dead != 1 {
+	r.wantEachOnce(599)
+	if result.Dead != 1 {
 		t.Errorf("the dead letters are %v", result.DeadLetters)
 	}
 }

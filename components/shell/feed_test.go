@@ -12,7 +12,8 @@ func TestTheFeedIsNeverAheadOfAChildAndCatchesUpOnAHeartbeat(t *testing.T) {
 		var isHeartbeat []bool
 		var read int64
 		readOne := func(acks bool) {
-			if read++; isHeartbeat[read-1] {
+			read++
+			if isHeartbeat[read-1] {
 				f.synced()
 			} else if acks {
 				f.pass(read)

@@ -133,13 +133,15 @@ func (r *rig) start() (wait func() local.Result) {
 		result, err = local.Run(ctx, top, local.Options{Log: slog.New(slog.NewTextHandler(r, nil)), Drain: r.drain})
 	})
 	r.t.Cleanup(func() {
-		if running.Wait(); r.t.Failed() {
+		running.Wait()
+		if r.t.Failed() {
 			r.t.Logf("%.6000s", r.logged())
 		}
 	})
 	return func() local.Result {
 		r.t.Helper()
-		if running.Wait(); err != nil {
+		running.Wait()
+		if err != nil {
 			r.t.Fatal(err)
 		}
 		return result

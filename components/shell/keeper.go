@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
 

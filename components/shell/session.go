@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/components/shell/child"
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/components/shell/internal/child"
+	"github.com/galestream/gale/internal/multilang"
 )
 
 const (
@@ -174,7 +174,8 @@ func (s *session) watch(read <-chan error) error {
 		case <-ticker.C:
 		}
 		before, starting := turns, !s.started.Load()
-		if turns = s.turns.Load(); turns != before || turns%2 == 1 || !s.expected.Load() {
+		turns = s.turns.Load()
+		if turns != before || turns%2 == 1 || !s.expected.Load() {
 			p.reset()
 		} else if err := p.wait(step, starting); err != nil {
 			return err
@@ -245,7 +246,8 @@ func (s *session) read(r role) error {
 			}
 			err = r.handle(s, m)
 		}
-		if s.turns.Add(1); err != nil {
+		s.turns.Add(1)
+		if err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
 
@@ -183,13 +183,15 @@ func (b *bolt) check(step time.Duration) {
 	}
 	b.hearsay.checked = true
 	// Execute holds up Tick while it waits, and the child may be keeping its tuples for a tick.
-	if b.clocks.sinceTick += step; b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
+	b.clocks.sinceTick += step
+	if b.tick > 0 && b.clocks.sinceTick >= b.tick && b.holdsTooMuch() {
 		b.sendTick()
 	}
 	if len(b.feed.heartbeats) == 0 {
 		b.heartbeat(false)
 	}
-	if b.clocks.sinceReview += step; b.clocks.sinceReview >= b.messageTimeout/4 {
+	b.clocks.sinceReview += step
+	if b.clocks.sinceReview >= b.messageTimeout/4 {
 		b.review()
 	}
 }
@@ -221,13 +223,15 @@ func (b *bolt) end(cause error) {
 	b.mu.Lock()
 	defer b.unlock()
 	b.showReason()
-	if b.child = nil; cause == nil {
+	b.child = nil
+	if cause == nil {
 		return
 	}
 	culpritKnown := b.alone > b.feed.passed
 	for _, n := range slices.Sorted(maps.Keys(b.held)) {
 		in := b.release(n)
-		if b.suspects.add(in); culpritKnown && n != b.alone {
+		b.suspects.add(in)
+		if culpritKnown && n != b.alone {
 			in.Fail(topology.Transient(cause))
 		} else {
 			in.Fail(cause)

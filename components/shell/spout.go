@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/components/shell/multilang"
+	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
 
@@ -173,13 +173,15 @@ func (s *spout) Deactivate() {
 
 func (s *spout) Ack(id any) {
 	// Gale calls Next no more once the input has ended, except after a Fail.
-	if s.verdicts = append(s.verdicts, verdict{id.(*record), "ack"}); !s.active || s.ended && len(s.verdicts) == 1 {
+	s.verdicts = append(s.verdicts, verdict{id.(*record), "ack"})
+	if !s.active || s.ended && len(s.verdicts) == 1 {
 		s.giveVerdicts(s.postpone)
 	}
 }
 
 func (s *spout) Fail(id any) {
-	if s.verdicts = append(s.verdicts, verdict{id.(*record), "fail"}); !s.active {
+	s.verdicts = append(s.verdicts, verdict{id.(*record), "fail"})
+	if !s.active {
 		s.giveVerdicts(s.postpone)
 	}
 }

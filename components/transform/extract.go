@@ -120,7 +120,8 @@ func (g *group) read(text []byte, match []int) (err error) {
 	if g.parse == nil {
 		g.value = captured
 	} else if captured != "" {
-		if g.value, err = g.parse(captured); err != nil {
+		g.value, err = g.parse(captured)
+		if err != nil {
 			return topology.BadRecord(fmt.Errorf("group %q: %.80q is %w", g.name, captured, err))
 		}
 	}
@@ -135,7 +136,8 @@ func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
 	}
 	match := e.pattern.FindSubmatchIndex(text)
 	if match == nil {
-		if e.unmatched.Add(1); !e.unmatchedRead {
+		e.unmatched.Add(1)
+		if !e.unmatchedRead {
 			return topology.BadRecord(errUnmatched)
 		}
 		e.in.forward(out.Stream(UnmatchedStream))

@@ -91,7 +91,8 @@ func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
 		if _, copied := e.Field(); copied {
 			continue
 		}
-		if m.results[i], err = e.Eval(m.in); err != nil {
+		m.results[i], err = e.Eval(m.in)
+		if err != nil {
 			return topology.BadRecord(fmt.Errorf("field %q: %w", m.names[i], err))
 		}
 	}

@@ -92,7 +92,8 @@ func (b *backlog) take(most int) []*delivery {
 	}
 	n := 1
 	for size := len(b.queue[0].body); n < min(most, len(b.queue)); n++ {
-		if size += len(b.queue[n].body); size > maxBatchBytes {
+		size += len(b.queue[n].body)
+		if size > maxBatchBytes {
 			break
 		}
 	}

@@ -45,7 +45,8 @@ type eventReader struct {
 func (r *eventReader) readLine(ends string) (line []byte, err error) {
 	r.line = r.line[:0]
 	for {
-		if _, err = r.in.Peek(1); err != nil {
+		_, err = r.in.Peek(1)
+		if err != nil {
 			break
 		}
 		chunk, _ := r.in.Peek(r.in.Buffered()) // neither this nor Discard can fail within the buffer
@@ -55,11 +56,13 @@ func (r *eventReader) readLine(ends string) (line []byte, err error) {
 			continue
 		}
 		end := bytes.IndexAny(chunk, ends)
-		if r.afterCR = end >= 0 && chunk[end] == '\r'; end >= 0 {
+		r.afterCR = end >= 0 && chunk[end] == '\r'
+		if end >= 0 {
 			chunk = chunk[:end]
 		}
 		r.line = append(r.line, chunk[:min(len(chunk), maxLine+1-len(r.line))]...)
-		if _, _ = r.in.Discard(max(end+1, len(chunk))); end >= 0 {
+		_, _ = r.in.Discard(max(end+1, len(chunk)))
+		if end >= 0 {
 			break
 		}
 	}
@@ -97,7 +100,8 @@ func (r *eventReader) nextEvent() (event, error) {
 			r.set(&e, name, bytes.TrimPrefix(value, []byte(" ")))
 			continue
 		}
-		if e.data = bytes.TrimSuffix(e.data, []byte("\n")); len(e.data) > 0 || e.id != r.id {
+		e.data = bytes.TrimSuffix(e.data, []byte("\n"))
+		if len(e.data) > 0 || e.id != r.id {
 			r.id, e.kind = e.id, cmp.Or(e.kind, unnamedType)
 			return e, nil
 		}

@@ -120,7 +120,8 @@ func (s *feedSpout) emit(out topology.Output, e event) {
 	case e.oversized:
 		e.data, err = e.data[:min(len(e.data), oversizedSample)], fmt.Errorf("it is over the limit of %d bytes, and only its start is kept", MaxRecord)
 	case s.decoder != nil:
-		if err = s.decoder.Parse(e.data); err == nil {
+		err = s.decoder.Parse(e.data)
+		if err == nil {
 			s.decoder.AddTo(out.Row()).Emit()
 		}
 	case !utf8.Valid(e.data):

@@ -89,7 +89,8 @@ func TestAFeedGoesOnPastWhatIsTooLarge(t *testing.T) {
 	for kind, text := range map[string]string{"text/event-stream": "data: " + long + "\n\ndata: a\n\n", "application/json": long + "\r\na"} {
 		var calls atomic.Int32
 		server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-			if w.Header().Set("Content-Type", kind); calls.Add(1) > 1 {
+			w.Header().Set("Content-Type", kind)
+			if calls.Add(1) > 1 {
 				w.WriteHeader(http.StatusNoContent)
 			}
 			_, _ = io.WriteString(w, text)
@@ -120,7 +121,8 @@ func TestAFeedsOutageIsShownWithoutSecrets(t *testing.T) {
 		d := openFeed(t, web.Feed{URL: secretURL(serve(t, handler)), Headers: map[string]topology.Secret{"Key": {Text: hush}}})
 		var err error
 		eventually(t, want, func() bool { err = d.Next(); return err != nil })
-		if wantNoSecret(t, err.Error()); !topology.IsTransient(err) || !strings.Contains(err.Error(), want) {
+		wantNoSecret(t, err.Error())
+		if !topology.IsTransient(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

@@ -57,7 +57,8 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	case in.Public && !in.Token.IsZero():
 		return d, fault("public", "a spout with a token is not public; leave out one of the two settings")
 	}
-	if d = topology.Fields("data"); len(in.Fields) > 0 {
+	d = topology.Fields("data")
+	if len(in.Fields) > 0 {
 		d = topology.Fields(in.Fields...)
 	}
 	// With a token of its own it is the spout that checks callers, and not the node.
@@ -73,7 +74,8 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil, topology.Fatal(err)
 	}
 	s := &intake{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
-	if s.checker, err = in.Format.decoder(in.Fields); err != nil {
+	s.checker, err = in.Format.decoder(in.Fields)
+	if err != nil {
 		return nil, topology.Fatal(err)
 	}
 	s.decoder, _ = in.Format.decoder(in.Fields) // as above
@@ -81,7 +83,9 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		token, err := in.Token.Reveal()
 		if err != nil {
 			return nil, fmt.Errorf("token: %w", err)
-		} else if token = strings.TrimSpace(token); token == "" {
+		}
+		token = strings.TrimSpace(token)
+		if token == "" {
 			return nil, errors.New("token: it is empty, which would let anyone in")
 		}
 		digest := sha256.Sum256([]byte(token))
@@ -172,7 +176,8 @@ func (s *intake) admit(body []byte, key string) (p *post, refusal outcome) {
 	s.checking.Lock()
 	defer s.checking.Unlock()
 	// A topology that is behind has no time to parse what it will refuse.
-	if s.change(func(l *ledger) { refusal = l.refusal(len(body), s.task.Now()) }); refusal.status != 0 {
+	s.change(func(l *ledger) { refusal = l.refusal(len(body), s.task.Now()) })
+	if refusal.status != 0 {
 		return nil, refusal
 	}
 	var records [][]byte

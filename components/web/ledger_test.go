@@ -37,7 +37,8 @@ func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 			"": check,
 			"post": func(t *rapid.T) {
 				p := newPost(make([][]byte, rapid.IntRange(0, 3).Draw(t, "records")), rapid.SampledFrom([]int{10, maxUnsettled / 3}).Draw(t, "size"))
-				if l.admit(p, now); p.total > 0 {
+				l.admit(p, now)
+				if p.total > 0 {
 					posts = append(posts, p)
 				}
 			},

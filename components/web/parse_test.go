@@ -49,7 +49,8 @@ func TestEveryLayoutGivesTheSameRecords(t *testing.T) {
 		if rapid.Bool().Draw(t, "array") {
 			body = "[" + end + strings.Join(records, pick("", " ")+","+end) + end + "]"
 		}
-		if body = pick("", bom) + pick("", end) + body + pick("", end); rapid.IntRange(0, 9).Draw(t, "gzip") == 9 {
+		body = pick("", bom) + pick("", end) + body + pick("", end)
+		if rapid.IntRange(0, 9).Draw(t, "gzip") == 9 {
 			body = gzipped(body)
 		}
 		if got, err := split(body); err != nil || !slices.Equal(got, records) {

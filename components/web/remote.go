@@ -87,7 +87,8 @@ func (t target) open(connections int) (*remote, error) {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	r := &remote{secrets: http.Header{}}
-	if r.url, err = parseURL(text); err != nil {
+	r.url, err = parseURL(text)
+	if err != nil {
 		return nil, topology.Fatal(fmt.Errorf("url: %w", err))
 	}
 	if user := r.url.User; user != nil {
@@ -97,7 +98,8 @@ func (t target) open(connections int) (*remote, error) {
 	}
 	for name, secret := range t.headers {
 		value, err := secret.Reveal()
-		if err = cmp.Or(err, topology.Fatal(checkHeaderValue(value))); err != nil {
+		err = cmp.Or(err, topology.Fatal(checkHeaderValue(value)))
+		if err != nil {
 			return nil, fmt.Errorf("headers.%s: %w", name, err)
 		}
 		r.secrets.Set(name, value)
@@ -125,7 +127,8 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 			return nil, errors.New("the URL, or one that it redirects to, is not valid")
 		}
 		req.Header = header.Clone()
-		if req.Header.Set("User-Agent", "gale"); sameOrigin(at, r.url) {
+		req.Header.Set("User-Agent", "gale")
+		if sameOrigin(at, r.url) {
 			maps.Copy(req.Header, r.secrets)
 			req.Host = cmp.Or(r.secrets.Get("Host"), req.Host)
 		}
@@ -137,7 +140,8 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 			return resp, nil
 		}
 		resp.Body.Close()
-		if at, err = redirect(method, at, resp); err != nil {
+		at, err = redirect(method, at, resp)
+		if err != nil {
 			return nil, fmt.Errorf("%s, %w", answered(resp.StatusCode), err)
 		}
 	}

@@ -89,7 +89,10 @@ func TestAnOutageLongerThanTheMessageTimeoutRepeatsNothing(t *testing.T) {
 				notBefore = time.Now().Add(2 * time.Second)
 				w.Header().Set("Retry-After", "2")
 				w.WriteHeader(http.StatusTooManyRequests)
-			} else if seen = append(seen, bodyOf(r)); time.Now().Before(notBefore) {
+				return
+			}
+			seen = append(seen, bodyOf(r))
+			if time.Now().Before(notBefore) {
 				t.Error("Retry-After was ignored")
 			}
 		})
@@ -170,7 +173,8 @@ func TestAFullBacklogTurnsTuplesAwayInAnOutage(t *testing.T) {
 		}
 	}
 	err := d.Feed(1).Err()
-	if wantNoSecret(t, fmt.Sprint(err)); !topology.IsTransient(err) || !strings.Contains(err.Error(), "connection refused") {
+	wantNoSecret(t, fmt.Sprint(err))
+	if !topology.IsTransient(err) || !strings.Contains(err.Error(), "connection refused") {
 		t.Error(err)
 	}
 }

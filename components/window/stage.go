@@ -20,7 +20,8 @@ type plan struct {
 
 func (s Span) plan(sources []topology.Source) (p plan, err error) {
 	p.Span = s
-	if p.grid, err = s.grid(); err != nil {
+	p.grid, err = s.grid()
+	if err != nil {
 		return p, err
 	}
 	for i, source := range sources {

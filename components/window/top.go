@@ -28,7 +28,8 @@ func list(entries []ranked, n int, field, score string) []map[string]any {
 	entries = entries[:min(len(entries), n)]
 	objects := make([]map[string]any, len(entries))
 	for i, e := range entries {
-		if objects[i] = map[string]any{score: e.Score.value()}; field != "" {
+		objects[i] = map[string]any{score: e.Score.value()}
+		if field != "" {
 			objects[i][field] = e.Value.value()
 		}
 	}

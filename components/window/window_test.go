@@ -85,7 +85,8 @@ func TestAnEndlessSessionKeepsLittleState(t *testing.T) {
 		must(t, d.SetWatermark(at(ts)))
 	}
 	saved, err := d.Checkpoint()
-	if must(t, err); saved.Records() > 6 {
+	must(t, err)
+	if saved.Records() > 6 {
 		t.Errorf("the session takes %d records", saved.Records())
 	}
 	must(t, d.Finish())
@@ -98,7 +99,8 @@ func TestAFullCountWindowLeavesNoState(t *testing.T) {
 	d.Feed("a", 4, nil)
 	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(4), at(8), 2}})
 	saved, err := d.Checkpoint()
-	if must(t, err); saved.Records() > 0 {
+	must(t, err)
+	if saved.Records() > 0 {
 		t.Errorf("%d records are left", saved.Records())
 	}
 }
@@ -218,7 +220,8 @@ func TestALongTopListHasTheLargestInOrder(t *testing.T) {
 	d := bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{{Op: window.Top, By: "v", N: 100}}}, keyed)
 	var want []map[string]int
 	for i, v := range rand.New(rand.NewPCG(1, 1)).Perm(1000) {
-		if d.Feed("a", 0, v); i < 100 {
+		d.Feed("a", 0, v)
+		if i < 100 {
 			want = append(want, map[string]int{"v": 999 - i})
 		}
 	}

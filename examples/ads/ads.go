@@ -1,6 +1,4 @@
 // Package ads makes up the input of the job in ads.yaml, and knows what that job should make of it.
-//
-// It is Gale's own, and not for users' programs to import.
 package ads
 
 import (

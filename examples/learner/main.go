@@ -39,7 +39,8 @@ func generate(seed uint64, points int) func(topology.Task) (topology.Spout, erro
 	return func(topology.Task) (topology.Spout, error) {
 		random, n := rand.New(rand.NewPCG(seed, 0)), 0
 		return topology.SpoutFunc(func(out topology.Output) error {
-			if n++; n > points {
+			n++
+			if n > points {
 				return topology.ErrEnd
 			}
 			p := point{random.NormFloat64(), random.NormFloat64()}
@@ -96,7 +97,8 @@ func (s *score) Execute(in topology.Tuple, _ topology.Output) error {
 	if err := in.Decode("point", &p); err != nil {
 		return err
 	}
-	if s.all++; in.Bool("label") == p.truth() {
+	s.all++
+	if in.Bool("label") == p.truth() {
 		s.right++
 	}
 	s.accuracy.Set(float64(s.right) / float64(s.all))

@@ -68,7 +68,8 @@ func (key TopologyKey) secure(conn net.Conn, dialer, askTLS bool) (net.Conn, err
 		return nil, err
 	}
 	if wantsTLS {
-		if conn, err = key.encrypt(conn, dialer); err != nil {
+		conn, err = key.encrypt(conn, dialer)
+		if err != nil {
 			return nil, err
 		}
 	}

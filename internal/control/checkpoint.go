@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // Checkpoint says where the state of a topology's bolts is stored. It is part of a stored format.
@@ -186,7 +186,8 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 	}
 	gone := map[string]bool{}
 	for _, id := range drop {
-		if gone[id] = true; s.Spec.Component(id) == nil {
+		gone[id] = true
+		if s.Spec.Component(id) == nil {
 			return s, fmt.Errorf("there is no component %.80q whose state could be dropped; there are %q", id, s.Spec.ComponentIDs())
 		}
 	}

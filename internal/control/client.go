@@ -199,7 +199,8 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 			continue
 		}
 		delete(strangers, node)
-		if delete(absent, node); errors.Is(err, ErrDisowned) {
+		delete(absent, node)
+		if errors.Is(err, ErrDisowned) {
 			strangers[node] = true
 		} else if errors.As(err, new(*url.Error)) {
 			absent[node] = true

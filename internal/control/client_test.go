@@ -26,7 +26,8 @@ func TestAFetchLeavesANodeThatAnotherCallFoundGone(t *testing.T) {
 	}
 	fetching := make(chan struct{})
 	gone := node(func(_ http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); r.URL.Path == FetchPath {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.URL.Path == FetchPath {
 			close(fetching)
 			<-r.Context().Done()
 		}

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // LetterBatch refers to a blob of dead letters that one component emitted.

@@ -103,7 +103,8 @@ func (h Histogram) Quantile(share float64) time.Duration {
 	}
 	rank := max(uint64(math.Ceil(share*float64(total))), 1)
 	for middle, n := range h.All {
-		if seen += n; seen >= rank {
+		seen += n
+		if seen >= rank {
 			return middle
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 	"pgregory.net/rapid"
 )
 

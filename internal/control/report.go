@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 // Report is a worker's figures at one moment. It never enters the Raft log.
@@ -135,7 +135,7 @@ type Blocking struct {
 
 // EventTime is how far event time has come.
 type EventTime struct {
-	// Watermark is in milliseconds since 1970, from keyed.Never to keyed.Forever.
+	// Watermark is in milliseconds since 1970, from state.Never to state.Forever.
 	Watermark int64 `json:"watermark"`
 	Idle      bool  `json:"idle,omitempty"`
 	// Behind is the input or split that is furthest behind.
@@ -150,7 +150,7 @@ func (e *EventTime) before(o *EventTime) bool {
 	switch {
 	case e == nil || o == nil:
 		return o == nil
-	case e.Watermark == keyed.Forever || o.Watermark == keyed.Forever || !e.Idle && !o.Idle:
+	case e.Watermark == state.Forever || o.Watermark == state.Forever || !e.Idle && !o.Idle:
 		return e.Watermark <= o.Watermark
 	}
 	return !e.Idle || o.Idle && e.Watermark >= o.Watermark
@@ -173,7 +173,8 @@ func (f Figures) Plus(o Figures) Figures {
 	if !first.before(second) {
 		first, second = second, first
 	}
-	if f.Time = first; second != nil && second.Ahead > first.Ahead {
+	f.Time = first
+	if second != nil && second.Ahead > first.Ahead {
 		f.Time = new(*first)
 		f.Time.Ahead = second.Ahead
 	}

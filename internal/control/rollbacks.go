@@ -42,7 +42,8 @@ type Rollbacks struct {
 
 // Add records a rollback, or returns why the topology should fail instead.
 func (r *Rollbacks) Add(why Rollback, now time.Time) error {
-	if r.Blame += why.Blame; r.Blame >= maxBlame {
+	r.Blame += why.Blame
+	if r.Blame >= maxBlame {
 		return fmt.Errorf("gave up after going back to a checkpoint %d times: %s", r.Count, why.Reason)
 	}
 	r.Count, r.Streak, r.Last, r.Reason = r.Count+1, r.Streak+1, now, why.Reason

@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // The limits of a tap.

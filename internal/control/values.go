@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // StatePath is where the worker of a task gives the Values of a key in canonical form. It answers 503 if
@@ -19,7 +19,7 @@ func StatePath(task int, key []byte) string {
 type Values map[string]any
 
 // Add adds one of the key's records.
-func (v Values) Add(table string, r keyed.Record) {
+func (v Values) Add(table string, r state.Record) {
 	if !wire.Holds(r.Value, 1) {
 		return
 	}

@@ -165,7 +165,8 @@ func (p *partition) drain(chunks <-chan []byte, to net.Conn, addr string, oneWay
 	for chunk := range chunks {
 		if !broken && p.await(context.Background(), addr, Silent, oneWay) && !p.cuts(addr, Refused) {
 			_, err := to.Write(chunk)
-			if broken = err != nil; !broken {
+			broken = err != nil
+			if !broken {
 				continue
 			}
 		}

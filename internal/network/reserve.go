@@ -25,7 +25,8 @@ const (
 func ReserveBlock() (port int, release func(), err error) {
 	for range reserveAttempts {
 		port = firstBlockPort + blockSize*rand.IntN(blockCount)
-		if release, err = reserve(port); err == nil {
+		release, err = reserve(port)
+		if err == nil {
 			return port, release, nil
 		}
 	}

@@ -43,7 +43,8 @@ func scan(archive io.Reader, use func(entry) error) (top string, err error) {
 	limited := &io.LimitedReader{R: stream, N: maxStream}
 	for r := tar.NewReader(limited); err == nil; {
 		var h *tar.Header
-		if h, err = r.Next(); err == nil {
+		h, err = r.Next()
+		if err == nil {
 			if err := s.admit(h, r); err != nil {
 				return "", err
 			}

@@ -52,7 +52,8 @@ type packer struct {
 // else the same as name, and above lists the folders that hold it.
 func (p *packer) add(file, name, within string, above []fs.FileInfo) error {
 	if target, err := os.Readlink(file); err == nil {
-		if target = path.Clean(target); name != "." && staysInside(within, target) {
+		target = path.Clean(target)
+		if name != "." && staysInside(within, target) {
 			return p.begin(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
 		}
 		within = "."
@@ -93,7 +94,8 @@ func (p *packer) addFile(file, name string, info fs.FileInfo) error {
 	if err := p.begin(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(plainMode(info.Mode()))}); err != nil {
 		return err
 	}
-	if _, err = io.CopyN(p.tar, f, info.Size()); errors.Is(err, io.EOF) {
+	_, err = io.CopyN(p.tar, f, info.Size())
+	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s shrank while it was read", name)
 	}
 	return err
@@ -118,7 +120,8 @@ func plainMode(mode fs.FileMode) fs.FileMode {
 type tally struct{ entries, size int64 }
 
 func (t *tally) count(size int64) error {
-	if t.entries++; t.entries > MaxEntries {
+	t.entries++
+	if t.entries > MaxEntries {
 		return errTooMany
 	}
 	if size > MaxSize-t.size {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/galestream/gale/topology/keyed"
+	"github.com/galestream/gale/internal/state"
 )
 
 // Heap is records in memory, in no order and in their stored form. Adding one is a copy and nothing more.
@@ -27,7 +27,7 @@ type chunks [][]byte
 const chunkSize = 1 << 20
 
 // Add adds a record, which must not have the place of another.
-func (h *Heap) Add(component, table string, r keyed.Record) {
+func (h *Heap) Add(component, table string, r state.Record) {
 	if name := (place{component, table}); h.last == nil || name != h.lastName {
 		if h.tables == nil {
 			h.tables = map[place]*chunks{}
@@ -54,12 +54,13 @@ func (h *Heap) Tables() (names []string) {
 }
 
 // Records yields the records of one table.
-func (h *Heap) Records(component, table string) iter.Seq[keyed.Record] {
-	return func(yield func(keyed.Record) bool) {
+func (h *Heap) Records(component, table string) iter.Seq[state.Record] {
+	return func(yield func(state.Record) bool) {
 		for _, chunk := range *cmp.Or(h.tables[place{component, table}], new(chunks)) {
-			var r keyed.Record
+			var r state.Record
 			for in := (reader{rest: chunk}); len(in.rest) > 0; {
-				if in.record(&r); !yield(r) {
+				in.record(&r)
+				if !yield(r) {
 					return
 				}
 			}

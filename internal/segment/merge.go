@@ -15,12 +15,14 @@ func Merge(layers ...Source) Source {
 	usedA, usedB := true, true
 	return func() (_ *Record, err error) {
 		if usedA {
-			if a, err = older(); err != nil {
+			a, err = older()
+			if err != nil {
 				return nil, err
 			}
 		}
 		if usedB {
-			if b, err = newer(); err != nil {
+			b, err = newer()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -33,7 +35,8 @@ func Merge(layers ...Source) Source {
 			return b, nil
 		}
 		order := compare(a, b)
-		if usedA, usedB = order <= 0, order >= 0; order < 0 {
+		usedA, usedB = order <= 0, order >= 0
+		if order < 0 {
 			return a, nil
 		}
 		return b, nil

@@ -20,8 +20,8 @@ import (
 	"math/bits"
 	"strings"
 
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 	// Format is the version of a segment.
 	Format = 1
 	// MaxSize bounds a segment, which ends with the record that takes it past fullSize.
-	MaxSize  = fullSize + 2*keyed.MaxValueSize
+	MaxSize  = fullSize + 2*state.MaxValueSize
 	fullSize = 8 << 20
 )
 
@@ -40,13 +40,13 @@ var ErrDamaged = errors.New("the stored state is damaged")
 // Record is a record and its place.
 type Record struct {
 	Component, Table string
-	keyed.Record
+	state.Record
 	rank uint64
 }
 
 // rankOf puts the key group in the top bits.
 func rankOf(key []byte) uint64 {
-	return bits.RotateLeft64(keyed.Hash(key), -bits.TrailingZeros(wire.KeyGroups))
+	return bits.RotateLeft64(state.Hash(key), -bits.TrailingZeros(wire.KeyGroups))
 }
 
 // Owner returns which of so many tasks the record belongs to.
@@ -71,7 +71,7 @@ func appendField[T string | []byte](dst []byte, field T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 }
 
-func appendRecord(dst []byte, r *keyed.Record) []byte {
+func appendRecord(dst []byte, r *state.Record) []byte {
 	dst = append(binary.AppendUvarint(dst, 1+uint64(len(r.Key))), r.Key...)
 	return binary.AppendVarint(appendField(appendField(dst, r.Sub), r.Value), r.Time)
 }
@@ -106,7 +106,7 @@ func (r *reader) length() uint64 {
 
 func (r *reader) field() []byte { return r.take(r.length()) }
 
-func (r *reader) record(into *keyed.Record) {
+func (r *reader) record(into *state.Record) {
 	into.Key = r.take(r.length() - 1)
 	into.Sub, into.Value = r.field(), r.field()
 	var size int
@@ -133,7 +133,8 @@ func (w *Writer) Add(r *Record) error {
 	if fresh || r.Table != w.table || r.Component != w.component {
 		w.component, w.table, w.buf = r.Component, r.Table, appendField(appendField(append(w.buf, 0), r.Component), r.Table)
 	}
-	if w.buf = appendRecord(w.buf, &r.Record); len(w.buf) >= fullSize {
+	w.buf = appendRecord(w.buf, &r.Record)
+	if len(w.buf) >= fullSize {
 		return w.Flush()
 	}
 	return nil
@@ -142,7 +143,8 @@ func (w *Writer) Add(r *Record) error {
 // Flush ends the last segment. A layer with no records has none.
 func (w *Writer) Flush() error {
 	buf := w.buf
-	if w.buf = nil; buf == nil {
+	w.buf = nil
+	if buf == nil {
 		return nil
 	}
 	return w.Put(buf)
@@ -162,16 +164,19 @@ func Read(segments int, get func(i int) ([]byte, error)) Source {
 			if err == nil {
 				in, err = open(data)
 			}
-			if next++; err != nil {
+			next++
+			if err != nil {
 				return nil, err
 			}
 		}
-		if last = r; in.rest[0] == 0 {
+		last = r
+		if in.rest[0] == 0 {
 			in.take(1)
 			r.Component, r.Table = string(in.field()), string(in.field())
 		}
 		in.record(&r.Record)
-		if r.rank = rankOf(r.Key); in.bad || r.Table == "" || compare(&last, &r) >= 0 {
+		r.rank = rankOf(r.Key)
+		if in.bad || r.Table == "" || compare(&last, &r) >= 0 {
 			return nil, fmt.Errorf("%w: a record is cut short or out of order", ErrDamaged)
 		}
 		return &r, nil
@@ -180,12 +185,14 @@ func Read(segments int, get func(i int) ([]byte, error)) Source {
 
 func open(data []byte) (reader, error) {
 	rest, ok := bytes.CutPrefix(data, []byte(Magic))
-	if ok = ok && len(rest) > 0; ok && rest[0] > Format {
+	ok = ok && len(rest) > 0
+	if ok && rest[0] > Format {
 		return reader{}, fmt.Errorf("%w, or newer: it has format %d, but this gale reads only up to %d", ErrDamaged, rest[0], Format)
 	}
 	in := reader{rest: rest}
 	in.take(1)
-	if in.field(); !ok || in.bad {
+	in.field()
+	if !ok || in.bad {
 		return reader{}, fmt.Errorf("%w: a segment has no header", ErrDamaged)
 	}
 	return in, nil

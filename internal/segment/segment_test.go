@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 func write(s Source) (segments [][]byte, err error) {
@@ -30,7 +30,7 @@ func contents(s Source) (map[string]string, error) {
 	all := map[string]string{}
 	return all, s.Each(func(r *Record) error {
 		all[fmt.Sprintf("%s %s %x %x", r.Component, r.Table, r.Key, r.Sub)] = fmt.Sprintf("%s %d", r.Value, r.Time)
-		if r.Owner(7) != wire.Owner(keyed.Hash(r.Key), 7) {
+		if r.Owner(7) != wire.Owner(state.Hash(r.Key), 7) {
 			return errors.New("a record has the wrong owner")
 		}
 		return nil
@@ -47,7 +47,7 @@ func TestMergedLayersHaveTheNewestOfEachRecord(t *testing.T) {
 				name := rapid.SampledFrom([]string{"a", "ab", "b"})
 				short := rapid.SliceOfN(rapid.ByteRange(0, 2), 0, 2)
 				component, table := name.Draw(t, "component"), name.Draw(t, "table")
-				r := keyed.Record{Key: short.Draw(t, "key"), Sub: short.Draw(t, "sub"), Value: short.Draw(t, "value"), Time: int64(-n)}
+				r := state.Record{Key: short.Draw(t, "key"), Sub: short.Draw(t, "sub"), Value: short.Draw(t, "value"), Time: int64(-n)}
 				if id := fmt.Sprintf("%s %s %x %x", component, table, r.Key, r.Sub); !seen[id] {
 					seen[id], want[id] = true, fmt.Sprintf("%s %d", r.Value, r.Time)
 					heaps[len(seen)%2].Add(component, table, r)
@@ -72,7 +72,7 @@ func TestMergedLayersHaveTheNewestOfEachRecord(t *testing.T) {
 func TestALargeLayerIsCutIntoSegments(t *testing.T) {
 	var h Heap
 	for i := range int64(200) {
-		h.Add("c", "t", keyed.Record{Key: wire.AppendInt(nil, i), Value: make([]byte, 100<<10)})
+		h.Add("c", "t", state.Record{Key: wire.AppendInt(nil, i), Value: make([]byte, 100<<10)})
 	}
 	segments, err := write(Sort(&h))
 	if got, readErr := contents(read(segments...)); err != nil || readErr != nil || len(segments) != 3 || len(got) != 200 {

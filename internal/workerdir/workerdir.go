@@ -24,7 +24,8 @@ var held *os.File
 // Hold claims the folder until the process ends. The process must not open the lock file again, since
 // closing any descriptor of it would drop the lock.
 func Hold(dir string, id control.Identity) (err error) {
-	if held, err = os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	held, err = os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
 	if err := unix.FcntlFlock(held.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {

@@ -88,7 +88,8 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 			return fmt.Errorf("start %s: %w", n.name, err)
 		}
 	}
-	if c.Client, err = client.New(client.Config{URLs: c.URLs, Secret: c.Secret}); err != nil {
+	c.Client, err = client.New(client.Config{URLs: c.URLs, Secret: c.Secret})
+	if err != nil {
 		return err
 	}
 	ctx, cancel := bounded(ctx)

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/galestream/gale/cluster/supervisor"
-	"github.com/galestream/gale/dataplane/process"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/supervisor"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/workerproc"
 	"github.com/galestream/gale/topology"
 )
 
@@ -36,7 +36,7 @@ func (l *launcher) Launch(_ context.Context, job fsm.Job, boot control.Boot) (su
 		defer close(w.done)
 		defer cancel()
 		load := func(spec *topology.Spec) (topology.Code, error) { return l.jobs.code(job, spec) }
-		w.err = process.Serve(ctx, boot, load, new(network.Layer), l.log.With("in", fmt.Sprintf("%s.%d", w.id.Topology, w.id.Worker)))
+		w.err = workerproc.Serve(ctx, boot, load, new(network.Layer), l.log.With("in", fmt.Sprintf("%s.%d", w.id.Topology, w.id.Worker)))
 		w.killed = ctx.Err() != nil
 	}()
 	return w, nil

@@ -10,8 +10,8 @@ import (
 
 	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/cluster"
-	"github.com/galestream/gale/cluster/consensus"
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/network"
 )
 

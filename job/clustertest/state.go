@@ -33,7 +33,8 @@ func (c *Cluster) Resume(ctx context.Context, name string, b *topology.Builder, 
 	defer cancel()
 	var spec []byte
 	if b != nil {
-		if spec, err = c.upload(ctx, b); err != nil {
+		spec, err = c.upload(ctx, b)
+		if err != nil {
 			return err
 		}
 	}

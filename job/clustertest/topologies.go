@@ -47,7 +47,8 @@ func (c *Cluster) SubmitSpec(ctx context.Context, spec string) (types.Summary, e
 	if err != nil || file.Spec.Resources == "" {
 		return c.Client.Submit(ctx, []byte(spec))
 	}
-	if file.Spec.Resources, err = c.Client.UploadResources(ctx, file.Spec.Resources); err != nil {
+	file.Spec.Resources, err = c.Client.UploadResources(ctx, file.Spec.Resources)
+	if err != nil {
 		return types.Summary{}, err
 	}
 	shipped, err := file.Marshal()

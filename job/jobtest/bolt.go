@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // BoltDriver runs one task of a bolt.
@@ -98,7 +98,8 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 		clear(value)
 	}
 	d.task.update(func() {
-		if in.release(err); in.outcome() == Held {
+		in.release(err)
+		if in.outcome() == Held {
 			d.held = append(d.held, in)
 		}
 	})
@@ -120,7 +121,8 @@ func (d *BoltDriver) present(component, stream string, values []any) error {
 	encoded := make([][]byte, len(values))
 	for i, value := range values {
 		var err error
-		if encoded[i], err = wire.AppendAny(nil, value); err != nil {
+		encoded[i], err = wire.AppendAny(nil, value)
+		if err != nil {
 			return fmt.Errorf("cannot feed field %q: %w", fields[i], err)
 		}
 	}

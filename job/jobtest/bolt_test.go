@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 var errBroken = errors.New("broken")

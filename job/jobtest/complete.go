@@ -35,7 +35,8 @@ func Complete(ctx context.Context, b *topology.Builder, feeds ...Feed) (Result, 
 		return Result{}, err
 	}
 	recorder := new(recorder)
-	if t, err = recorder.attach(t); err != nil {
+	t, err = recorder.attach(t)
+	if err != nil {
 		return Result{}, err
 	}
 	if _, bounded := ctx.Deadline(); !bounded {

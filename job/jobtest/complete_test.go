@@ -63,7 +63,8 @@ func TestCompleteForgetsWhatARollbackUndoes(t *testing.T) {
 	b.Bolt("sink", func(task topology.Task) (topology.Bolt, error) {
 		seen := topology.NewState[bool](task, "seen")
 		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
-			if seen.Set(in, true); !failed {
+			seen.Set(in, true)
+			if !failed {
 				failed = true
 				in.Hold().Fail(errors.New("not yet"))
 			}
@@ -97,7 +98,8 @@ func TestCompleteSaysWhyATopologyDidNotEnd(t *testing.T) {
 	b, calls := topology.New("down"), 0
 	b.Spout("numbers", nil).Fields("n")
 	b.BoltFunc("store", func(topology.Tuple, topology.Output) error {
-		if calls++; calls == 2 {
+		calls++
+		if calls == 2 {
 			giveUp()
 		}
 		return topology.Transient(errors.New("the database is down"))

@@ -7,9 +7,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // Emit is a tuple that the task emitted.
@@ -66,7 +66,8 @@ func (d *driver) open(s *setup, runner host.Runner, add func(*topology.Builder),
 	d.task.shared = d.call
 	d.task.shared.Shared = true
 	err = protect(func() (err error) {
-		if d.instance, err = newInstance(); err == nil && d.instance == nil {
+		d.instance, err = newInstance()
+		if err == nil && d.instance == nil {
 			return fmt.Errorf("opening %s returned neither an instance nor an error", s.id)
 		}
 		return err

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/galestream/gale/topology/host"
+	"github.com/galestream/gale/internal/host"
 )
 
 // Outcome is what has become of an input.

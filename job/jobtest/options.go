@@ -121,7 +121,8 @@ func (s *setup) build(add func(*topology.Builder)) (*topology.Spec, error) {
 		if sources[in.From] == nil {
 			sources[in.From] = b.Spout(in.From, nil)
 		}
-		if sources[in.From].Stream(cmp.Or(in.Stream, topology.DefaultStream), in.Available...); len(in.Available) > 0 {
+		sources[in.From].Stream(cmp.Or(in.Stream, topology.DefaultStream), in.Available...)
+		if len(in.Available) > 0 {
 			// The test moves the watermark, so any field will do.
 			sources[in.From].EventTime(topology.EventTime{Field: in.Available[0]})
 		}

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
 )
 
 const (
@@ -272,7 +272,8 @@ func (r spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, 
 		return err
 	}
 	if extra != nil && extra.ID != nil {
-		if e.ID = extra.ID; !reflect.ValueOf(e.ID).Comparable() {
+		e.ID = extra.ID
+		if !reflect.ValueOf(e.ID).Comparable() {
 			return fmt.Errorf("%s emitted a tuple whose id, a %T, is not comparable", call.Receiver, e.ID)
 		}
 	}
@@ -287,7 +288,8 @@ func (r spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, 
 
 func (r spoutRunner) track(e Emit) {
 	number, isReplay := r.replaying[e.ID]
-	if delete(r.replaying, e.ID); !isReplay {
+	delete(r.replaying, e.ID)
+	if !isReplay {
 		number = r.emitted
 	}
 	r.pending = append(r.pending, root{e, number})

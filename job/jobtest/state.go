@@ -6,17 +6,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
-	"github.com/galestream/gale/topology/wire"
 )
 
 // Checkpoint is a bolt's state at one moment, encoded as a cluster would store it. See Restored.
 type Checkpoint struct {
 	now       time.Time
 	watermark int64
-	records   map[recordID]keyed.Record
+	records   map[recordID]state.Record
 }
 
 type recordID struct{ table, key, sub string }
@@ -24,17 +24,17 @@ type recordID struct{ table, key, sub string }
 // restore gives the task its store.
 func (d *BoltDriver) restore() {
 	t, s := d.task, d.task.setup
-	d.saved = Checkpoint{now: t.now, watermark: keyed.Never, records: map[recordID]keyed.Record{}}
+	d.saved = Checkpoint{now: t.now, watermark: state.Never, records: map[recordID]state.Record{}}
 	if s.saved != nil {
 		d.saved = *s.saved
 		d.saved.records = maps.Clone(s.saved.records)
-		maps.DeleteFunc(d.saved.records, func(_ recordID, r keyed.Record) bool { return wire.Owner(keyed.Hash(r.Key), s.count) != s.index })
+		maps.DeleteFunc(d.saved.records, func(_ recordID, r state.Record) bool { return wire.Owner(state.Hash(r.Key), s.count) != s.index })
 	}
-	tables := map[string][]keyed.Record{}
+	tables := map[string][]state.Record{}
 	for id, r := range d.saved.records {
 		tables[id.table] = append(tables[id.table], r)
 	}
-	t.store = keyed.NewStore(t.spec.Component(s.id).KeyStream(), s.index, s.count, func(table string) iter.Seq[keyed.Record] {
+	t.store = state.NewStore(t.spec.Component(s.id).KeyStream(), s.index, s.count, func(table string) iter.Seq[state.Record] {
 		return slices.Values(tables[table])
 	})
 	t.store.Restored = slices.Sorted(maps.Keys(tables))
@@ -63,7 +63,8 @@ func (d *BoltDriver) attempt(f func(out topology.Output) error) error {
 // SetWatermark moves event time forward, and fires the timers that fall due. It stops at the first that fails.
 func (d *BoltDriver) SetWatermark(t time.Time) error {
 	store := d.task.store
-	if store.Watermark = max(store.Watermark, min(t.UnixMilli(), keyed.Forever)); store.Watermark == keyed.Forever {
+	store.Watermark = max(store.Watermark, min(t.UnixMilli(), state.Forever))
+	if store.Watermark == state.Forever {
 		store.Expedite(true)
 	}
 	return d.fireTimers()
@@ -88,10 +89,11 @@ func (d *BoltDriver) Checkpoint() (*Checkpoint, error) {
 		return nil, err
 	}
 	store := d.task.store
-	err := store.Changes(func(table string, r keyed.Record) {
+	err := store.Changes(func(table string, r state.Record) {
 		id := recordID{table, string(r.Key), string(r.Sub)}
-		if delete(d.saved.records, id); len(r.Value) > 0 {
-			d.saved.records[id] = keyed.Record{Key: []byte(id.key), Sub: []byte(id.sub), Value: slices.Clone(r.Value), Time: r.Time}
+		delete(d.saved.records, id)
+		if len(r.Value) > 0 {
+			d.saved.records[id] = state.Record{Key: []byte(id.key), Sub: []byte(id.sub), Value: slices.Clone(r.Value), Time: r.Time}
 		}
 	})
 	return &Checkpoint{d.task.now, store.Watermark, maps.Clone(d.saved.records)}, err

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
-	"github.com/galestream/gale/topology/host"
-	"github.com/galestream/gale/topology/keyed"
 )
 
 // Patience is how long, in real time, a driver waits for a task's goroutines before it gives up.
@@ -32,7 +32,7 @@ type task struct {
 	shared host.Call
 	woken  chan struct{}
 	// store is nil for a spout.
-	store *keyed.Store
+	store *state.Store
 
 	// mu also guards the driver's records, and every Input.
 	mu sync.Mutex
@@ -71,13 +71,13 @@ func (t *task) Count() int                   { return t.setup.count }
 func (t *task) Tasks(component string) []int { return t.spec.TaskIDs(component) }
 func (t *task) Output() topology.Output      { return topology.Output(t.shared.Output()) }
 
-func (t *task) Store() *keyed.Store { return t.store }
+func (t *task) Store() *state.Store { return t.store }
 func (*task) Reading(string)        {}
 func (*task) Idle(string)           {}
 
 func (t *task) Watermark() time.Time {
 	if t.store == nil {
-		return time.UnixMilli(keyed.Never)
+		return time.UnixMilli(state.Never)
 	}
 	return time.UnixMilli(t.store.Watermark)
 }

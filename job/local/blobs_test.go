@@ -35,7 +35,8 @@ func TestBlobsThatNoCheckpointGotAreRemovedThoughNoneIsCommitted(t *testing.T) {
 		for i, path := range got {
 			got[i] = strings.TrimSuffix(filepath.Base(path), blobExt)
 		}
-		if slices.Sort(names); !slices.Equal(got, names) {
+		slices.Sort(names)
+		if !slices.Equal(got, names) {
 			t.Errorf("%s: the folder has %.6q, not %.6q", when, got, names)
 		}
 	}

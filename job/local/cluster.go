@@ -35,7 +35,8 @@ type cluster struct {
 
 func newCluster(spec *topology.Spec, store *store, options Options) *cluster {
 	spec = spec.Clone()
-	if spec.Workers = 1; spec.Ackers() > 0 {
+	spec.Workers = 1
+	if spec.Ackers() > 0 {
 		spec.Config.Ackers = new(1)
 	}
 	id := control.Identity{Topology: store.Run, Worker: 1, Incarnation: 1}

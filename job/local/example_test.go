@@ -43,7 +43,8 @@ func openReadings(task topology.Task) (topology.Spout, error) {
 type batcher struct{ held []*topology.Held }
 
 func (b *batcher) Execute(in topology.Tuple, out topology.Output) error {
-	if b.held = append(b.held, in.Hold()); len(b.held) < 3 {
+	b.held = append(b.held, in.Hold())
+	if len(b.held) < 3 {
 		return nil
 	}
 	return b.Flush(out)

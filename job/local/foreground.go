@@ -80,7 +80,8 @@ func Foreground(t *topology.Topology) error {
 	var listener net.Listener
 	if len(intakes) > 0 {
 		var err error
-		if listener, err = listenForIngest(); err != nil {
+		listener, err = listenForIngest()
+		if err != nil {
 			return err
 		}
 	}

@@ -115,7 +115,8 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 	}
 	cancel(nil)
 	wg.Wait()
-	if err = errors.Join(failure, err); err == nil {
+	err = errors.Join(failure, err)
+	if err == nil {
 		err = c.closeLetters()
 	}
 	return result, err

@@ -42,7 +42,8 @@ func TestWindowsOverAQuietFileCloseInTheNextRun(t *testing.T) {
 			EventTime(topology.EventTime{Field: "ts", Idle: topology.Duration(idle)})
 		b.UseBolt("minutes", window.Bolt{Span: window.Tumbling(time.Minute).By("ts")}).Global("in")
 		b.BoltFunc("watch", func(in topology.Tuple, _ topology.Output) error {
-			if seconds = append(seconds, in.Time(field).Unix()); len(seconds) == tuples {
+			seconds = append(seconds, in.Time(field).Unix())
+			if len(seconds) == tuples {
 				close(stop)
 			}
 			return nil

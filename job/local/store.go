@@ -70,10 +70,12 @@ func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if s.lock, err = os.Open(s.dir); err != nil {
+	s.lock, err = os.Open(s.dir)
+	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = errors.New("another run is using this folder")
 	}
 	if err == nil {

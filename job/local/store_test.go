@@ -101,7 +101,8 @@ func TestAStateFolderKeepsWindowsJoinsAndFilesExactThroughCrashesAndNewSizes(t *
 		j.stopAfter(t, int64(200+70*round), round%4 == 3)
 	}
 	result, err := j.run(t.Context(), nil)
-	if must(t, err); result.Dead > 0 || result.Counts["numbers"].Emitted >= uint64(j.count) {
+	must(t, err)
+	if result.Dead > 0 || result.Counts["numbers"].Emitted >= uint64(j.count) {
 		t.Fatalf("got %+v", result)
 	}
 	type pair struct {

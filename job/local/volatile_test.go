@@ -122,7 +122,8 @@ func TestARecordIsNotAckedWhileOnlyAVolatileCheckpointHoldsIt(t *testing.T) {
 			}
 			mended.Store(true)
 			_, err := r.Stop()
-			if must(t, err); !q.acked.Load() || !q.durable.Load() {
+			must(t, err)
+			if !q.acked.Load() || !q.durable.Load() {
 				t.Errorf("%s, once it is written: acked is %v, and durable %v", name, q.acked.Load(), q.durable.Load())
 			}
 		}
@@ -156,7 +157,8 @@ func TestRecordsInStateAreDurableWithAFolderOrAtTheEndOfTheInput(t *testing.T) {
 			eventually(t, "the end", q.durable.Load)
 		}
 		_, err := r.Stop()
-		if must(t, err); q.durable.Load() != c.durable {
+		must(t, err)
+		if q.durable.Load() != c.durable {
 			t.Errorf("%+v: durable is %v", c, q.durable.Load())
 		}
 	}

@@ -73,7 +73,8 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 // decodeSecret quotes nothing that may be the secret.
 func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path string) error {
 	if node.Kind == yaml.ScalarNode {
-		if secret.Text = node.Value; d.onSecret != nil {
+		secret.Text = node.Value
+		if d.onSecret != nil {
 			d.onSecret()
 		}
 		return nil

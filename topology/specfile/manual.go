@@ -50,7 +50,8 @@ func settingsOf(t reflect.Type, prefix string) []Setting {
 	for _, f := range fieldsOf(t) {
 		declared := t.FieldByIndex(f.index)
 		name, nested, suffix := describeType(declared.Type)
-		if settings = append(settings, Setting{prefix + f.key, name, declared.Tag.Get("doc")}); nested != nil {
+		settings = append(settings, Setting{prefix + f.key, name, declared.Tag.Get("doc")})
+		if nested != nil {
 			settings = append(settings, settingsOf(nested, prefix+f.key+suffix+".")...)
 		}
 	}

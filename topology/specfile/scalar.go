@@ -113,14 +113,16 @@ func numberOf(node *yaml.Node) *big.Rat {
 // tell whether 2024_01 is a number or a folder. A spelling that JSON lacks is therefore quoted.
 func appendJSON(dst []byte, node *yaml.Node, path string) ([]byte, error) {
 	var err error
-	switch node = dealias(node); {
+	node = dealias(node)
+	switch {
 	case node.Kind == yaml.SequenceNode:
 		dst = append(dst, '[')
 		for i, item := range node.Content {
 			if i > 0 {
 				dst = append(dst, ',')
 			}
-			if dst, err = appendJSON(dst, item, itemPath(path, i)); err != nil {
+			dst, err = appendJSON(dst, item, itemPath(path, i))
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -151,7 +153,8 @@ func appendObject(dst []byte, node *yaml.Node, path string) ([]byte, error) {
 			dst = append(dst, ',')
 		}
 		dst = append(appendQuoted(dst, p.key.Value), ':')
-		if dst, err = appendJSON(dst, p.value, keyPath(path, p.key.Value)); err != nil {
+		dst, err = appendJSON(dst, p.value, keyPath(path, p.key.Value))
+		if err != nil {
 			return nil, err
 		}
 	}

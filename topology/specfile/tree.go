@@ -51,7 +51,8 @@ func Text(data []byte) ([]byte, error) {
 	}
 	line := 0
 	for content := range bytes.Lines(text) {
-		if line++; !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+		line++
+		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
 			return nil, lineErrorf(line, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}
@@ -147,7 +148,8 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 			open = open[:len(open)-1]
 			continue
 		}
-		if values++; values > maxValues {
+		values++
+		if values > maxValues {
 			return nil, &lineError{line, errTooMany}
 		}
 		if len(open) > maxDepth {
@@ -175,7 +177,8 @@ func nodeOf(token json.Token) *yaml.Node {
 	case bool:
 		tag = tagBool
 	case json.Number:
-		if tag = tagInt; strings.ContainsAny(string(v), ".eE") {
+		tag = tagInt
+		if strings.ContainsAny(string(v), ".eE") {
 			tag = tagFloat
 		}
 	}
@@ -192,7 +195,8 @@ func (known extents) measure(node *yaml.Node, level int) (extent, error) {
 	e := extent{values: 1, bytes: len(node.Value), depth: 1}
 	if node.Kind == yaml.AliasNode {
 		var measured bool
-		if e, measured = known[node.Alias]; !measured {
+		e, measured = known[node.Alias]
+		if !measured {
 			return e, lineErrorf(node.Line, "the alias *%.80s does not follow a complete value with that anchor", node.Value)
 		}
 	}
@@ -250,7 +254,8 @@ func pairsOf(mapping *yaml.Node, path string) ([]pair, error) {
 		}
 	}
 	for _, source := range merged {
-		if source = dealias(source); source.Kind != yaml.MappingNode {
+		source = dealias(source)
+		if source.Kind != yaml.MappingNode {
 			return nil, wrongType(source, keyPath(path, "<<"), aMapping)
 		}
 		more, err := pairsOf(source, path)

@@ -174,7 +174,8 @@ func (w *Writer) settle(n int, refused map[int]error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, e := range w.queue[:n] {
-		if w.bytes -= e.size; refused[i] != nil {
+		w.bytes -= e.size
+		if refused[i] != nil {
 			e.Fail(topology.BadRecord(refused[i]))
 		} else {
 			e.Ack()

@@ -101,7 +101,8 @@ func (s Script) Play(t testing.TB, random *rand.Rand) map[string][][]any {
 		step := s.Steps[next]
 		must(moveTo(step.Now))
 		must(d.FeedFrom(step.From, topology.DefaultStream, step.Values...).Err())
-		switch next++; random.IntN(20) {
+		next++
+		switch random.IntN(20) {
 		case 0, 1, 2:
 			checkpoint()
 			covered = next
@@ -114,7 +115,8 @@ func (s Script) Play(t testing.TB, random *rand.Rand) map[string][][]any {
 	} else {
 		must(d.Finish())
 	}
-	if checkpoint(); saved.Records() > 0 {
+	checkpoint()
+	if saved.Records() > 0 {
 		t.Fatalf("%d records of state are left at the end", saved.Records())
 	}
 	return emitted
@@ -129,7 +131,8 @@ func Arrivals(random *rand.Rand, clock topology.Clock, n int) (times, nows []int
 		now = -100
 	}
 	for range n {
-		if now += random.Int64N(step); random.IntN(25) == 0 {
+		now += random.Int64N(step)
+		if random.IntN(25) == 0 {
 			now += random.Int64N(100)
 		}
 		if clock == topology.ProcessingTime {
@@ -165,7 +168,8 @@ func Same(t testing.TB, what string, got, want [][]any) {
 	for _, row := range want {
 		surplus[fmt.Sprint(row)]--
 	}
-	if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+	maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 })
+	if len(surplus) > 0 {
 		t.Fatalf("%s: of %d rows these are extra (above 0) or missing (below 0): %v", what, len(want), surplus)
 	}
 }

@@ -161,7 +161,8 @@ func sorted(args []any, key func(item any) any) (list []any, err error) {
 	}
 	sign := 1
 	if len(args) > 1 && args[1] != "asc" {
-		if sign = -1; args[1] != "desc" {
+		sign = -1
+		if args[1] != "desc" {
 			return nil, errors.New(`the order must be "asc" or "desc"`)
 		}
 	}

@@ -63,7 +63,8 @@ func (m *meter) weigh(value any, depth int) error {
 	err := m.spend(v.Len())
 	if v.Kind() == reflect.Map {
 		for entry := v.MapRange(); err == nil && entry.Next(); {
-			if err = m.weigh(entry.Key().Interface(), depth+1); err == nil {
+			err = m.weigh(entry.Key().Interface(), depth+1)
+			if err == nil {
 				err = m.weigh(entry.Value().Interface(), depth+1)
 			}
 		}

@@ -26,7 +26,8 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 	walk(root, func(node ast.Node) ast.Node {
 		switch n := node.(type) {
 		case *ast.VariableDeclaratorNode:
-			if variables[n.Name] = true; slices.Contains(e.fields, n.Name) {
+			variables[n.Name] = true
+			if slices.Contains(e.fields, n.Name) {
 				err = cmp.Or(err, faultAt(n, "the variable %.80q has the name of a field", n.Name))
 			}
 		case *ast.CallNode:

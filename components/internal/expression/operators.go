@@ -50,13 +50,15 @@ func (o arithmetic) apply(a, b any) (any, error) {
 	var result any
 	switch {
 	case mOK && nOK:
-		if result = o.integers(m, n); result == nil {
+		result = o.integers(m, n)
+		if result == nil {
 			return nil, overflow("%d %s %d", a, o.symbol, b)
 		}
 	case xOK && yOK && o.floats != nil:
 		result = o.floats(x, y)
 	case a != nil && b != nil && o.others != nil:
-		if result = o.others(bytesAsText(a), bytesAsText(b)); o.wrapped(a, b, result) {
+		result = o.others(bytesAsText(a), bytesAsText(b))
+		if o.wrapped(a, b, result) {
 			return nil, overflow("%v %s %v", a, o.symbol, b)
 		}
 	default:

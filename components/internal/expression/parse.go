@@ -69,7 +69,8 @@ func size(root ast.Node) (nodes int) {
 		}
 	}()
 	walk(&root, func(node ast.Node) ast.Node {
-		if nodes++; nodes > maxNodes {
+		nodes++
+		if nodes > maxNodes {
 			panic("the library's walk has no other way out")
 		}
 		return node

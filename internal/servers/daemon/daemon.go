@@ -42,7 +42,8 @@ func FreePort() (int, error) {
 func (d *Daemon) Start() (err error) {
 	for try := 0; d.server == nil && try < 5; try++ {
 		time.Sleep(time.Duration(try) * 200 * time.Millisecond)
-		if err = d.launch(); err == nil {
+		err = d.launch()
+		if err == nil {
 			err = d.await()
 		}
 		if err != nil {

@@ -81,7 +81,8 @@ func Start() (_ *Broker, err error) {
 			b.Close()
 		}
 	}()
-	if b.dir, err = os.MkdirTemp("", "gale-kafka-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "gale-kafka-")
+	if err != nil {
 		return nil, err
 	}
 	if err := b.configure(); err != nil {
@@ -140,7 +141,8 @@ func (b *Broker) Restart() error {
 		close(exited)
 	}()
 	for !b.answers(ctx) {
-		if backoff.Sleep(ctx, 50*time.Millisecond); ctx.Err() != nil {
+		backoff.Sleep(ctx, 50*time.Millisecond)
+		if ctx.Err() != nil {
 			text, _ := os.ReadFile(log.Name())
 			return fmt.Errorf("the Kafka broker did not start:\n%s", text)
 		}

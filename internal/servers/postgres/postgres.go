@@ -48,7 +48,8 @@ func New(settings ...string) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Password: rand.Text()}
-	if s.Port, err = daemon.FreePort(); err != nil {
+	s.Port, err = daemon.FreePort()
+	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "gale-postgres-")

@@ -45,7 +45,8 @@ func New(args ...string) (*Server, error) {
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
 		// Debian's redis-server is a link to this program, which goes by the name that it is run under.
-		if program, err = exec.LookPath("redis-check-rdb"); err != nil {
+		program, err = exec.LookPath("redis-check-rdb")
+		if err != nil {
 			return nil, errors.New("there is no Redis here; run .ci/servers/redis.sh")
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"log"
 	"os"
 
-	"github.com/galestream/gale/dataplane/process"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/workerproc"
 	"github.com/galestream/gale/job"
 	"github.com/galestream/gale/topology"
 )
@@ -26,7 +26,7 @@ func main() {
 		return
 	}
 	// job.Main would insist on the very description that the release's build of this program gave.
-	os.Exit(process.Main(func(*topology.Spec) (topology.Code, error) {
+	os.Exit(workerproc.Main(func(*topology.Spec) (topology.Code, error) {
 		t, err := b.Build()
 		if err != nil {
 			return topology.Code{}, err

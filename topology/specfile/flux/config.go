@@ -76,7 +76,8 @@ func (t *translator) limitPending(r *reader, at specfile.Value) {
 	if limit == 0 {
 		return
 	}
-	if limit = min(limit, topology.MaxPending); c.MaxPending != 0 && c.MaxPending != limit {
+	limit = min(limit, topology.MaxPending)
+	if c.MaxPending != 0 && c.MaxPending != limit {
 		t.Warn(at.Errorf("all spouts have the same limit, so the lowest applies"))
 	}
 	c.MaxPending = min(limit, cmp.Or(c.MaxPending, limit))

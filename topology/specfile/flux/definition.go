@@ -77,7 +77,8 @@ func (t *translator) load(data []byte) error {
 }
 
 func (t *translator) parse(file string, data []byte) (doc document, err error) {
-	if data, err = t.substitute(file, data); err != nil {
+	data, err = t.substitute(file, data)
+	if err != nil {
 		return doc, err
 	}
 	root, err := specfile.Read(file, data)

@@ -30,7 +30,8 @@ func (t *translator) readFilter() error {
 	if err != nil {
 		return fmt.Errorf("--filter: %w", err)
 	}
-	if t.properties, err = parseProperties(data); err != nil {
+	t.properties, err = parseProperties(data)
+	if err != nil {
 		return fmt.Errorf("--filter: %s: %w", t.Filter, err)
 	}
 	return nil
@@ -67,7 +68,8 @@ func (t *translator) substitute(file string, data []byte) ([]byte, error) {
 	var out []byte
 	number, size := 0, len(text)
 	for line := range bytes.Lines(text) {
-		if number++; bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
+		number++
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
 			out = append(out, line...)
 			continue
 		}
@@ -76,7 +78,8 @@ func (t *translator) substitute(file string, data []byte) ([]byte, error) {
 				return nil
 			}
 			value, lack := t.lookUp(string(match[2 : len(match)-1]))
-			switch size += len(value); {
+			size += len(value)
+			switch {
 			case lack != "":
 				t.Warn(fmt.Errorf("%sline %d: %.80s is left as it is: %s", file, number, match, lack))
 				return match

@@ -85,7 +85,8 @@ func Translate(data []byte, options Options) (*specfile.File, error) {
 	if err := t.translate(inputs); err != nil {
 		return nil, err
 	}
-	if t.spec.Resources = cmp.Or(t.Resources, t.findResources()); t.spec.Resources == "" {
+	t.spec.Resources = cmp.Or(t.Resources, t.findResources())
+	if t.spec.Resources == "" {
 		t.Warn(errors.New("found no folder called resources, multilang/resources or src/main/resources/resources; if the commands need scripts, give --resources DIR"))
 	}
 	return specfile.Translated(&t.spec, t.origins), nil
@@ -119,7 +120,8 @@ func (t *translator) translate(inputs map[string][]input) error {
 
 // spend counts bytes that were made for a value, so that a small file cannot grow without bound.
 func (t *translator) spend(at specfile.Value, bytes int) error {
-	if t.made += bytes; t.made > 4*specfile.MaxSize {
+	t.made += bytes
+	if t.made > 4*specfile.MaxSize {
 		return at.Errorf("%v, counting what each reference stands for, and the config once for each component", specfile.ErrTooLarge)
 	}
 	return nil

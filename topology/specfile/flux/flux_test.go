@@ -35,7 +35,8 @@ func (p project) translate(text string, adjust ...func(*Options)) (o outcome) {
 	for _, f := range adjust {
 		f(&options)
 	}
-	if o.file, o.err = Translate([]byte(classes.Replace(text)), options); o.err == nil {
+	o.file, o.err = Translate([]byte(classes.Replace(text)), options)
+	if o.err == nil {
 		_, err := components.Catalog().Load(o.file.Spec)
 		o.err = o.file.Locate(err)
 	}

@@ -75,7 +75,8 @@ func (t *translator) resolve(v specfile.Value) (specfile.Value, error) {
 			return v, err
 		}
 		for i, id := range items {
-			if items[i], err = t.referent(id); err != nil {
+			items[i], err = t.referent(id)
+			if err != nil {
 				return v, err
 			}
 		}
@@ -125,7 +126,8 @@ func (t *translator) gather(calls []call, method string, params int) (all []spec
 			return nil, c.at.Errorf("the only method here is %s, whose args have the length %d", method, params)
 		}
 		for _, arg := range c.Args {
-			if arg, err = t.resolve(arg); err != nil {
+			arg, err = t.resolve(arg)
+			if err != nil {
 				return nil, err
 			}
 			all = append(all, arg)

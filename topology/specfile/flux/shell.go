@@ -42,13 +42,15 @@ func (t *translator) component(o *object, path string, spout bool) (c topology.C
 	all := maps.Clone(t.config)
 	maps.Copy(all, w.config)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if w.Conf[key], err = jsonOf(all[key]); err != nil {
+		w.Conf[key], err = jsonOf(all[key])
+		if err != nil {
 			return c, err
 		}
 	}
 
 	var r reader
-	if w.Timeout = r.seconds(all[keyChildTimeout]); spout {
+	w.Timeout = r.seconds(all[keyChildTimeout])
+	if spout {
 		t.limitPending(&r, all[keyMaxPending])
 	} else {
 		w.Tick = r.seconds(all[keyTick])
@@ -61,7 +63,8 @@ func (t *translator) component(o *object, path string, spout bool) (c topology.C
 		w.Env = shared
 	}
 	c = sized(&r, o, all)
-	if c.With, err = json.Marshal(w.settings); err != nil {
+	c.With, err = json.Marshal(w.settings)
+	if err != nil {
 		return c, err
 	}
 	return c, cmp.Or(r.err, t.spend(o.at, len(c.With)))
@@ -117,7 +120,8 @@ func (t *translator) declare(w *wrapper, stream string, fields specfile.Value) e
 	if err := t.argument(fields, &names); err != nil {
 		return err
 	}
-	if names = append([]string{}, names...); stream == topology.DefaultStream {
+	names = append([]string{}, names...)
+	if stream == topology.DefaultStream {
 		w.Fields = names
 	} else {
 		w.Streams[stream] = names

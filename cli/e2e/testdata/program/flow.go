@@ -88,7 +88,8 @@ func branches(b *topology.Builder) {
 func openFlood(topology.Task) (topology.Spout, error) {
 	load, left := make([]byte, 4<<10), 1<<18
 	return topology.SpoutFunc(func(out topology.Output) error {
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			return topology.ErrEnd
 		}
 		out.Emit(load)

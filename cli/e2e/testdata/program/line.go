@@ -85,7 +85,8 @@ func misbehave(fault string, task topology.Task, in topology.Tuple, out topology
 	case "hold":
 		held := in.Hold()
 		task.Go(func() error {
-			if stall(task); task.Context().Err() == nil {
+			stall(task)
+			if task.Context().Err() == nil {
 				held.Ack()
 			}
 			return nil

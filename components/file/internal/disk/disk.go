@@ -86,7 +86,8 @@ var unreadable = map[string]string{"PK\x03\x04": "a zip archive or a spreadsheet
 func PackingOf(path string, file io.ReaderAt) (Packing, error) {
 	head := make([]byte, 4)
 	n, err := file.ReadAt(head, 0)
-	switch head = head[:n]; {
+	head = head[:n]
+	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return Plain, err
 	case strings.EqualFold(filepath.Ext(path), ".gz") || bytes.HasPrefix(head, []byte("\x1f\x8b")):
@@ -106,7 +107,8 @@ func (p Packing) Text(content io.Reader) (io.Reader, error) {
 	}
 	if p == Gzipped {
 		var err error
-		if content, err = gzip.NewReader(content); errors.Is(err, io.EOF) {
+		content, err = gzip.NewReader(content)
+		if errors.Is(err, io.EOF) {
 			return nil, io.ErrUnexpectedEOF
 		} else if err != nil {
 			return nil, fmt.Errorf("it cannot be gunzipped: %w", err)

@@ -82,18 +82,21 @@ func (e *entry) sample(headSize, offset int64) (sample, error) {
 }
 
 func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, err error) {
-	if s.packing, err = disk.PackingOf(e.path, handle); err != nil {
+	s.packing, err = disk.PackingOf(e.path, handle)
+	if err != nil {
 		return s, err
 	}
 	text, err := s.packing.Text(io.NewSectionReader(handle, 0, e.Size))
 	if err != nil {
 		return s, err
 	}
-	if s.head, err = io.ReadAll(io.LimitReader(text, headSize)); err != nil || s.packing != disk.Plain {
+	s.head, err = io.ReadAll(io.LimitReader(text, headSize))
+	if err != nil || s.packing != disk.Plain {
 		return s, err
 	}
 	s.behind = make([]byte, min(offset, record.BehindSize))
-	if _, err = handle.ReadAt(s.behind, offset-int64(len(s.behind))); errors.Is(err, io.EOF) {
+	_, err = handle.ReadAt(s.behind, offset-int64(len(s.behind)))
+	if errors.Is(err, io.EOF) {
 		s.behind, err = nil, nil
 	}
 	return s, err
@@ -176,7 +179,8 @@ func (l *listing) want(path, rotatedFrom string) {
 // look returns the entry of a regular file, or nil. A file that has several names has one entry.
 func (l *listing) look(path string) (e *entry, isNew bool) {
 	info, err := os.Stat(path)
-	if l.note(path, err); err != nil || !info.Mode().IsRegular() {
+	l.note(path, err)
+	if err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
 	e = entryOf(path, info)

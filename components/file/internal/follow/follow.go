@@ -109,7 +109,8 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	if history, err = task.Agree("rotated files "+s.ID, history); err != nil {
+	history, err = task.Agree("rotated files "+s.ID, history)
+	if err != nil {
 		return nil, err
 	}
 	s.history = map[string]bool{}
@@ -119,7 +120,8 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	for _, c := range cursors {
 		s.files, s.serial = append(s.files, &file{cursor: c}), max(s.serial, c.Serial+1)
 	}
-	if s.plan(task.Now()); len(s.files) == 0 {
+	s.plan(task.Now())
+	if len(s.files) == 0 {
 		task.Log().Warn("there is no file to follow yet", "path", s.Pattern)
 	}
 	return s, nil
@@ -132,7 +134,8 @@ func (spare) Next(topology.Output) error   { return topology.ErrEnd }
 func (spare) Positions() map[string]string { return nil }
 
 func (s *spout) Next(out topology.Output) error {
-	if s.allowed = s.allowed || s.limiter.Allow(); !s.allowed {
+	s.allowed = s.allowed || s.limiter.Allow()
+	if !s.allowed {
 		return nil
 	}
 	for steps := 0; steps < stepsPerCall; steps++ {
@@ -220,7 +223,8 @@ func (s *spout) attemptAt(f *file, now time.Time) attempt {
 
 // holdTime has a file hold event time back, until it has been idle for a while.
 func (s *spout) holdTime(f *file, now time.Time) {
-	if f.active = now; f.split == "" {
+	f.active = now
+	if f.split == "" {
 		f.split, s.holding = fmt.Sprintf("%s (%d)", f.Origin, f.Serial), append(s.holding, f)
 		s.task.Reading(f.split)
 	}
@@ -247,13 +251,15 @@ func (s *spout) beginTurn() bool {
 func (s *spout) endTurn(err error) {
 	t, now := s.turn, s.task.Now()
 	f := t.file
-	if t.end(); t.place.Offset > 0 {
+	t.end()
+	if t.place.Offset > 0 {
 		f.active, f.stuck, f.warned = now, time.Time{}, false
 	}
 	s.turn = nil
 	switch {
 	case errors.Is(err, errChanged):
-		if f.suspect, f.tried = true, (attempt{}); !f.missing.IsZero() {
+		f.suspect, f.tried = true, (attempt{})
+		if !f.missing.IsZero() {
 			s.detach(f)
 		}
 	case !errors.Is(err, io.EOF):

@@ -144,7 +144,8 @@ func (t *tracker) findByInode(f *file, l *listing, now time.Time) bool {
 		if unchanged := e.stamp == f.Done || known && e.stamp == f.entry.stamp && !f.suspect; !unchanged {
 			s, err := e.sample(headSize, f.Offset)
 			// If it cannot be read now, its turn will find out more.
-			if f.suspect = err != nil; err == nil && !s.continues(&f.cursor) {
+			f.suspect = err != nil
+			if err == nil && !s.continues(&f.cursor) {
 				t.detach(f)
 				f.Inode = 0
 				return false
@@ -259,7 +260,8 @@ func (t *tracker) admit(l *listing, now time.Time) (problem error) {
 		if known == nil || known.stamp != e.stamp {
 			known = &stranger{stamp: e.stamp, changed: now}
 		}
-		if strangers[e.node] = known; t.isHistory(e) {
+		strangers[e.node] = known
+		if t.isHistory(e) {
 			continue
 		}
 		if len(t.files) >= MaxFiles {
@@ -310,7 +312,8 @@ func (t *tracker) review(l *listing, now time.Time) {
 		}
 		f.replaced = f.entry != nil && (f.hasMoved() && filled[f.Origin] || filled[f.entry.rotatedFrom])
 		if f.entry != nil && f.handle == nil && t.handles < maxHandles {
-			if f.handle, _ = f.entry.open(); f.handle != nil { // its turn will tell of an error
+			f.handle, _ = f.entry.open()
+			if f.handle != nil { // its turn will tell of an error
 				t.handles++
 			}
 		}
@@ -332,7 +335,8 @@ func (f *file) head() (head []byte, ok bool) {
 	} else {
 		s, err = f.entry.sample(headSize, 0)
 	}
-	if ok = err == nil && f.startsAs(s.head); ok {
+	ok = err == nil && f.startsAs(s.head)
+	if ok {
 		f.entry.head = s.head
 	}
 	return s.head, ok

@@ -27,12 +27,15 @@ type turn struct {
 // begin returns io.EOF if the file has no header yet.
 func (t *turn) begin() (err error) {
 	f, r := t.file, t.records
-	if t.handle = f.handle; t.handle == nil {
-		if t.handle, err = f.entry.open(); err != nil {
+	t.handle = f.handle
+	if t.handle == nil {
+		t.handle, err = f.entry.open()
+		if err != nil {
 			return err
 		}
 	}
-	if t.sample, err = f.entry.sampleFrom(t.handle, headSize, f.Offset); err != nil {
+	t.sample, err = f.entry.sampleFrom(t.handle, headSize, f.Offset)
+	if err != nil {
 		return err
 	}
 	if !t.sample.continues(&f.cursor) {
@@ -44,13 +47,15 @@ func (t *turn) begin() (err error) {
 	}
 	// A gzipped file shows its own end.
 	r.Growing = r.Growing && t.sample.packing != disk.Gzipped
-	if r.Reset(text, record.Place{}, nil); f.Offset == 0 || r.SpansLines() {
+	r.Reset(text, record.Place{}, nil)
+	if f.Offset == 0 || r.SpansLines() {
 		r.SkipZeros()
 	}
 	if err := r.ReadHeader(); err != nil || f.Offset <= r.Place().Offset {
 		return err
 	}
-	if t.skipping = t.sample.packing != disk.Plain; !t.skipping {
+	t.skipping = t.sample.packing != disk.Plain
+	if !t.skipping {
 		text, err = t.textFrom(f.Offset, t.sample.behind)
 		r.Reset(text, f.place(), t.sample.behind)
 	}
@@ -71,7 +76,8 @@ func (t *turn) step() (found bool, err error) {
 	f, r := t.file, t.records
 	if t.skipping {
 		arrived, err := r.SkipTowards(f.place())
-		if t.skipping = !arrived; arrived && !f.follows(r.Behind()) {
+		t.skipping = !arrived
+		if arrived && !f.follows(r.Behind()) {
 			// It only starts as the cursor's text did, so all of it is new.
 			f.moveTo(record.Place{}, nil, nil)
 			return false, errChanged
@@ -94,7 +100,8 @@ func (t *turn) save() {
 }
 
 func (t *turn) end() {
-	if t.save(); t.handle != nil && t.handle != t.file.handle {
+	t.save()
+	if t.handle != nil && t.handle != t.file.handle {
 		t.handle.Close()
 	}
 }

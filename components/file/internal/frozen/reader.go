@@ -75,7 +75,8 @@ func (r *reader) turnTo(path string) {
 	if r.reading != "" {
 		r.task.Idle(r.reading)
 	}
-	if r.reading = path; path != "" {
+	r.reading = path
+	if path != "" {
 		r.task.Reading(path)
 	}
 }
@@ -131,7 +132,8 @@ func (r *reader) readRecord() error {
 			return nil
 		case errors.Is(err, io.EOF):
 			r.current.close()
-			if s.piece, s.offset = s.piece+1, 0; s.done() {
+			s.piece, s.offset = s.piece+1, 0
+			if s.done() {
 				r.positions[s.name] = s.position()
 				r.splits = r.splits[1:]
 			}

@@ -27,10 +27,12 @@ func Renew(stored topology.Stored, id, pattern string, spansLines bool) error {
 			return err
 		}
 	}
-	if inputs, err = carryOver(old, inputs); err != nil {
+	inputs, err = carryOver(old, inputs)
+	if err != nil {
 		return err
 	}
-	if stored.Agreed[first], err = packInputs(inputs); err != nil {
+	stored.Agreed[first], err = packInputs(inputs)
+	if err != nil {
 		return err
 	}
 	delete(stored.Agreed, later)
@@ -121,7 +123,8 @@ func carryOver(old, inputs []input) ([]input, error) {
 			continue
 		}
 		var err error
-		if in.Identity.Hash, err = in.hash(in.Size); err != nil {
+		in.Identity.Hash, err = in.hash(in.Size)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -70,7 +70,8 @@ func (b *buffer) lineEnd(from int) (int, error) {
 		if i := bytes.IndexByte(ahead[from:], '\n'); i >= 0 {
 			return from + i + 1, nil
 		}
-		if from = len(ahead); from > lookahead {
+		from = len(ahead)
+		if from > lookahead {
 			return from, errNoEnd
 		}
 		if !b.fill() {
@@ -93,7 +94,8 @@ func (b *buffer) skipLine() error {
 			b.consume(i+1, 1)
 			return nil
 		}
-		if b.consume(len(b.ahead()), 0); !b.fill() {
+		b.consume(len(b.ahead()), 0)
+		if !b.fill() {
 			return b.err
 		}
 	}

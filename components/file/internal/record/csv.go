@@ -51,7 +51,8 @@ func (c *cells) add(line []byte, delimiter byte) error {
 		}
 		i := bytes.IndexByte(line, stop)
 		if i < 0 {
-			if c.text = append(c.text, line...); !c.open {
+			c.text = append(c.text, line...)
+			if !c.open {
 				c.ends = append(c.ends, len(c.text))
 			}
 			return nil

@@ -41,7 +41,8 @@ func NewReader(f Format) (r *Reader, err error) {
 			return nil, fault("fields", "whole lines have just the field line; to take fields from them, set format to %s or %s", JSONL, CSV)
 		}
 	case JSONL:
-		if r.json, err = jsonrow.NewDecoder(f.Fields); err != nil {
+		r.json, err = jsonrow.NewDecoder(f.Fields)
+		if err != nil {
 			return nil, fault("fields", "%v", err)
 		}
 	case CSV:
@@ -69,7 +70,8 @@ func newTable(f Format) (*table, error) {
 	case "tab", `\t`:
 		t.delimiter = '\t'
 	default:
-		if t.delimiter = f.Delimiter[0]; len(f.Delimiter) > 1 || t.delimiter >= utf8.RuneSelf || slices.Contains([]byte("\"\r\n"), t.delimiter) {
+		t.delimiter = f.Delimiter[0]
+		if len(f.Delimiter) > 1 || t.delimiter >= utf8.RuneSelf || slices.Contains([]byte("\"\r\n"), t.delimiter) {
 			return nil, fault("delimiter", `%.20q is no delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
 		}
 	}

@@ -39,14 +39,16 @@ func (r *Reader) ReadHeader() error {
 			err = errors.New("it runs on into other rows")
 		}
 		if err == nil {
-			if named, err = t.adopt(&t.row); err == nil {
+			named, err = t.adopt(&t.row)
+			if err == nil {
 				t.width, t.header = len(t.row.ends), append(t.header[:0], r.raw...)
 				return nil
 			}
 		}
 		// The row that comes closest is the one to complain of.
 		hint, namedWithHint := t.hint(r.raw)
-		if named = max(named, namedWithHint); named > best {
+		named = max(named, namedWithHint)
+		if named > best {
 			best, complaint = named, fmt.Errorf("line %d is not the header that was expected: %w%s", r.line, err, hint)
 		}
 	}

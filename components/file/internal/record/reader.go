@@ -63,7 +63,8 @@ func (r *Reader) SkipLine() error { return r.text.skipLine() }
 // SkipTowards moves some way towards a place, and reports whether it is there.
 func (r *Reader) SkipTowards(to Place) (arrived bool, err error) {
 	b := &r.text
-	if b.consume(int(max(0, min(int64(len(b.ahead())), to.Offset-b.place.Offset))), 0); b.place.Offset >= to.Offset {
+	b.consume(int(max(0, min(int64(len(b.ahead())), to.Offset-b.place.Offset))), 0)
+	if b.place.Offset >= to.Offset {
 		b.place.Line = to.Line
 		return true, nil
 	}
@@ -77,7 +78,8 @@ func (r *Reader) SkipTowards(to Place) (arrived bool, err error) {
 func (r *Reader) SkipZeros() {
 	for b := &r.text; ; {
 		rest := len(bytes.TrimLeft(b.ahead(), "\x00"))
-		if b.consume(len(b.ahead())-rest, 0); rest > 0 || !b.fill() {
+		b.consume(len(b.ahead())-rest, 0)
+		if rest > 0 || !b.fill() {
 			return
 		}
 	}

@@ -61,7 +61,8 @@ func (t *table) convert(raw []byte) error {
 	for i := range t.fields {
 		f := &t.fields[i]
 		cell := t.row.at(f.column)
-		if size += len(cell) + valueOverhead; size > MaxSize {
+		size += len(cell) + valueOverhead
+		if size > MaxSize {
 			return errLong
 		}
 		if f.kind == text {
@@ -75,13 +76,15 @@ func (t *table) convert(raw []byte) error {
 }
 
 func (f *field) parse(cell []byte, decimalComma bool) (err error) {
-	if f.empty = len(cell) == 0; f.empty {
+	f.empty = len(cell) == 0
+	if f.empty {
 		return nil
 	}
 	switch f.kind {
 	case integer:
 		f.unsigned = 0
-		if f.signed, err = strconv.ParseInt(string(cell), 10, 64); err != nil {
+		f.signed, err = strconv.ParseInt(string(cell), 10, 64)
+		if err != nil {
 			f.unsigned, err = strconv.ParseUint(string(cell), 10, 64)
 		}
 		if err != nil {
@@ -90,7 +93,8 @@ func (f *field) parse(cell []byte, decimalComma bool) (err error) {
 	case float:
 		f.number, err = parseFloat(string(cell), decimalComma)
 	default:
-		if f.truth, err = strconv.ParseBool(string(cell)); err != nil {
+		f.truth, err = strconv.ParseBool(string(cell))
+		if err != nil {
 			return errors.New("which is not true, false, 1 or 0")
 		}
 	}

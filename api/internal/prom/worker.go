@@ -1,0 +1,99 @@
+package prom
+
+import (
+	"strconv"
+
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/state"
+)
+
+// collect gives the worker's own counts, which start again with its tasks. Those of the whole topology would
+// fall at a rollback, which Prometheus would take for a restart from zero.
+func (w Worker) collect(s series) {
+	s = s.with("topology", w.Spec.Name).with("worker", strconv.Itoa(w.ID))
+	s.gauge("worker_up", "Whether a worker's process is running.", oneIf(w.Report != nil))
+	s.counter("worker_starts_total", "How often a worker's process has been started.", float64(w.Starts))
+	if w.Report == nil {
+		return
+	}
+	paces := map[string][]control.Pace{}
+	for _, p := range w.Report.Paces {
+		paces[p.Component] = append(paces[p.Component], p)
+	}
+	for c := range w.Spec.Components() {
+		f, here := w.Report.Components[c.ID]
+		if !here {
+			continue
+		}
+		s := s.with("component", c.ID)
+		component(s, f)
+		shares(s, paces[c.ID])
+		if len(c.Inputs) == 0 {
+			spout(s, f, paces[c.ID])
+		} else {
+			bolt(s, f)
+		}
+	}
+	checkpoints(s, w.Report.Checkpoints)
+}
+
+func component(s series, f control.Figures) {
+	s.counter("tuples_emitted_total", "Tuples emitted, replays included.", float64(f.Emitted))
+	s.counter("tuples_acked_total", "A spout's records that are done with, or a bolt's input tuples that it has acked.", float64(f.Acked))
+	s.counter("tuples_failed_total", "A spout's records that have failed, or a bolt's input tuples that it has failed.", float64(f.Failed))
+	s.gauge("tuples_pending", "A spout's unfinished records, or the tuples that a bolt holds or is to retry.", float64(f.Pending+f.Held+f.Retrying))
+	if e := f.Time; e != nil && e.Watermark != state.Never && e.Watermark != state.Forever {
+		s.gauge("watermark_timestamp_seconds", "How far event time has come.", float64(e.Watermark)/1000)
+	}
+	for name, n := range f.Counters {
+		s.with("name", name).counter("user_total", "A component's own counter.", float64(n))
+	}
+	for name, value := range f.Gauges {
+		s.with("name", name).gauge("user_value", "A component's own gauge, summed over the worker's tasks.", value)
+	}
+}
+
+func shares(s series, paces []control.Pace) {
+	if len(paces) == 0 {
+		return
+	}
+	var busy, blocked float64
+	for _, p := range paces {
+		busy, blocked = busy+p.Busy/float64(len(paces)), blocked+p.Blocked()/float64(len(paces))
+	}
+	blocked = max(min(blocked, 1-busy), 0)
+	for state, share := range map[string]float64{"busy": busy, "blocked": blocked, "idle": max(1-busy-blocked, 0)} {
+		s.with("state", state).gauge("time_ratio", "The share of the last few seconds that executors spent in a state, as their mean.", share)
+	}
+}
+
+func spout(s series, f control.Figures, paces []control.Pace) {
+	s.counter("tuples_timed_out_total", "A spout's records that were not acked in time.", float64(f.TimedOut))
+	if lag, known := f.Gauges[control.LagGauge]; known {
+		s.gauge("lag_records", "The records that a spout has yet to read.", lag)
+	}
+	var latency control.Histogram
+	for _, p := range paces {
+		latency = latency.Plus(p.AllLatency)
+	}
+	s.histogram("latency_seconds", "The time from a record's emit to its ack, or to the checkpoint that covers it.", latency)
+}
+
+func bolt(s series, f control.Figures) {
+	s.counter("tuples_executed_total", "Tuples that a bolt has been given.", float64(f.Executed))
+	s.gauge("state_records", "The values and timers in a bolt's managed state.", float64(f.StateRecords))
+	s.gauge("state_bytes", "The size of a bolt's managed state, as it is stored.", float64(f.StateBytes))
+}
+
+// checkpoints has something only of the worker that coordinates them.
+func checkpoints(s series, c control.Checkpoints) {
+	if c.Last.IsZero() && c.Aborted == 0 {
+		return
+	}
+	s.counter("checkpoints_aborted_total", "Checkpoints that were given up.", float64(c.Aborted))
+	if !c.Last.IsZero() {
+		s.gauge("checkpoint_timestamp_seconds", "When the last checkpoint was committed, or found the same as the one before.", float64(c.Last.UnixMilli())/1000)
+		s.gauge("checkpoint_duration_seconds", "How long the last checkpoint took.", c.Took.Seconds())
+		s.gauge("checkpoint_written_bytes", "What the last checkpoint added.", float64(c.Written))
+	}
+}

@@ -1,0 +1,28 @@
+// Package resumed lets a benchmark job show when its tasks took up their work, to the millisecond, however
+// late the status is read.
+package resumed
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/topology"
+)
+
+func gauge(task int) string { return fmt.Sprint("began_ms_", task) }
+
+// Mark notes that a task has executed its first tuple.
+func Mark(task topology.Task) { task.Gauge(gauge(task.Index())).Set(float64(task.Now().UnixMilli())) }
+
+// Since returns how long after a time the last of a component's tasks began, if they all have since.
+func Since(c types.Component, from time.Time) (longest time.Duration, ok bool) {
+	for task := range c.Tasks {
+		took := time.UnixMilli(int64(c.Gauges[gauge(task)])).Sub(from)
+		if took < 0 {
+			return 0, false
+		}
+		longest = max(longest, took)
+	}
+	return longest, c.Tasks > 0
+}

@@ -1,0 +1,144 @@
+// Package route implements the groupings that pick one task for each tuple.
+package route
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology"
+	"golang.org/x/sys/cpu"
+)
+
+type method uint8
+
+const (
+	inTurn method = iota
+	byKey
+	byPartialKey
+	atRandom
+)
+
+// Picker is one sending executor's state for one subscription. Tasks are numbered from 0.
+type Picker struct {
+	_      cpu.CacheLinePad
+	method method
+	tasks  int
+
+	// turns lists the tasks that take turns, and turn is the index of the last to have one.
+	turns      []int
+	turn       int
+	localFirst bool
+
+	// key holds the positions of the key's fields. whole says that the key is the only field.
+	key     []int
+	whole   bool
+	scratch []byte
+	sent    []uint64
+	_       cpu.CacheLinePad
+}
+
+// New returns the Picker for an input, given its stream's fields. It returns nil for the groupings
+// that do not pick one task: All, Direct and Custom.
+func New(in topology.Input, fields []string, tasks int) *Picker {
+	p := &Picker{tasks: tasks, scratch: make([]byte, 0, 64)}
+	switch in.Grouping {
+	case topology.Shuffle, topology.LocalOrShuffle:
+		p.turns, p.localFirst = rand.Perm(tasks), in.Grouping == topology.LocalOrShuffle
+	case topology.Global:
+		p.turns = []int{0}
+	case topology.None:
+		p.method = atRandom
+	case topology.ByFields:
+		p.method = byKey
+	case topology.PartialKey:
+		p.method, p.sent = byPartialKey, make([]uint64, tasks)
+	default:
+		return nil
+	}
+	for _, field := range in.Fields {
+		p.key = append(p.key, slices.Index(fields, field))
+	}
+	p.whole = len(fields) == 1
+	return p
+}
+
+// Locate tells the Picker which tasks are in the sender's worker.
+func (p *Picker) Locate(isLocal func(task int) bool) {
+	if !p.localFirst {
+		return
+	}
+	p.turns = rand.Perm(p.tasks)
+	if slices.ContainsFunc(p.turns, isLocal) {
+		p.turns = slices.DeleteFunc(p.turns, func(task int) bool { return !isLocal(task) })
+	}
+}
+
+// ByWholeKey reports whether a tuple goes to the owner of its one value's key.
+func (p *Picker) ByWholeKey() bool { return p != nil && p.method == byKey && p.whole }
+
+// Free reports whether the sender may Skip a busy task.
+func (p *Picker) Free() bool { return p.method == inTurn }
+
+// Skip gives the last turn to the first of the next few tasks that is ready, if there is one.
+func (p *Picker) Skip(few int, ready func(task int) bool) (task int, ok bool) {
+	turn := p.turn
+	for range min(few, len(p.turns)-1) {
+		turn++
+		if turn >= len(p.turns) {
+			turn = 0
+		}
+		if ready(p.turns[turn]) {
+			p.turn = turn
+			return p.turns[turn], true
+		}
+	}
+	return 0, false
+}
+
+// Pick returns the task for a tuple, given its encoded values.
+func (p *Picker) Pick(values []byte) int {
+	switch p.method {
+	case byKey:
+		return wire.Owner(p.hash(values), p.tasks)
+	case inTurn:
+		p.turn++
+		if p.turn >= len(p.turns) {
+			p.turn = 0
+		}
+		return p.turns[p.turn]
+	case byPartialKey:
+		return p.lessUsed(p.hash(values))
+	}
+	return rand.IntN(p.tasks)
+}
+
+func (p *Picker) hash(values []byte) uint64 {
+	if p.whole && wire.IsShortString(values) {
+		return wire.HashKey(values)
+	}
+	key := p.scratch[:0]
+	for _, position := range p.key {
+		value, rest := wire.Cut(values)
+		for range position {
+			value, rest = wire.Cut(rest)
+		}
+		key = wire.AppendKey(key, value)
+	}
+	if cap(key) <= 4096 {
+		p.scratch = key
+	}
+	return wire.HashKey(key)
+}
+
+// lessUsed picks between two tasks that depend on the key alone.
+func (p *Picker) lessUsed(hash uint64) int {
+	task := wire.Owner(hash, p.tasks)
+	if p.tasks > 1 {
+		if other := (task + 1 + int(hash>>33)%(p.tasks-1)) % p.tasks; p.sent[other] < p.sent[task] {
+			task = other
+		}
+	}
+	p.sent[task]++
+	return task
+}

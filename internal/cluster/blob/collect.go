@@ -1,0 +1,155 @@
+package blob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/control"
+)
+
+// How long a blob is kept once nothing refers to it or uses it.
+const (
+	// unusedFor leaves time for the submit that may follow an upload.
+	unusedFor = time.Hour
+	// transientFor is for state and dead letters.
+	transientFor = 2 * control.BlobGrace
+	// supersededFor is for state that has been in a checkpoint, of which there is more every second.
+	supersededFor = 15 * time.Second
+
+	collectEvery = 5 * time.Second
+)
+
+// Collect removes the blobs that nothing needs, until ctx ends. referenced reads the replicated state.
+func (s *Service) Collect(ctx context.Context, referenced func() map[string]bool) {
+	for backoff.SleepToBeat(ctx, collectEvery) {
+		if err := s.collect(ctx, referenced, time.Now()); err != nil {
+			s.log.Warn("cannot collect unused blobs", "error", err)
+		}
+	}
+}
+
+func (s *Service) collect(ctx context.Context, referenced func() map[string]bool, now time.Time) error {
+	// Asking the leader is put off until there is something to collect.
+	if len(s.store.unused(referenced(), now)) == 0 || !s.catchUp(ctx) {
+		return nil
+	}
+	return s.store.collect(referenced(), now)
+}
+
+// catchUp reports whether this node has the latest state, without which it cannot tell what to collect.
+func (s *Service) catchUp(ctx context.Context) bool {
+	syncing, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	ok := s.group.Sync(syncing) == nil
+	s.behind.Store(!ok)
+	return ok
+}
+
+// admit refuses new blobs while this node cannot collect old ones, since its disk would fill.
+func (s *Service) admit(ctx context.Context) error {
+	if s.behind.Load() && !s.catchUp(ctx) {
+		return fmt.Errorf("%w: %s takes no blobs until it hears from a leader", consensus.ErrNoQuorum, s.group.Self().Name)
+	}
+	return nil
+}
+
+// NoteCommit says that a topology has committed a checkpoint of these blobs.
+func (s *Service) NoteCommit(topology string, names []string) {
+	s.store.noteEnded(topology, names, time.Now())
+}
+
+// NoteAbort says that a topology has given up a checkpoint.
+func (s *Service) NoteAbort(topology string) { s.store.noteEnded(topology, nil, time.Now()) }
+
+// NoteEpochEnded says that the workers of a topology have no more use for what they have stored and not committed.
+func (s *Service) NoteEpochEnded(topology string) {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	s.store.uploads.epochEnded(topology, time.Now())
+}
+
+func (s *store) noteEnded(topology string, committed []string, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uploads.checkpointEnded(topology, now)
+	for _, name := range committed {
+		s.references[name] = reference{seen: now, checkpoint: true}
+	}
+}
+
+func (s *store) noteUpload(name string, upload Upload, now time.Time) {
+	if upload.Topology == "" {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uploads.add(name, upload, now)
+}
+
+// reference is the last that this node has seen to a blob.
+type reference struct {
+	seen       time.Time
+	checkpoint bool
+}
+
+// expired needs the lock. pending says that the blob may be on its way into a checkpoint.
+func (s *store) expired(name string, pending bool, now time.Time) bool {
+	info, err := os.Stat(s.path(name))
+	if err != nil || s.pins[name] > 0 {
+		return false
+	}
+	last, referred := s.references[name]
+	idle := min(now.Sub(info.ModTime()), now.Sub(last.seen))
+	switch {
+	case last.checkpoint:
+		return idle > supersededFor
+	case !isTransient(info):
+		return idle > unusedFor
+	case pending && !referred:
+		return false
+	}
+	// A node that has just started has yet to hear which uploads go on.
+	return min(idle, now.Sub(s.opened)) > transientFor
+}
+
+// unused lists the files that are not to be kept, and have not been used for long enough.
+func (s *store) unused(keep map[string]bool, now time.Time) (names []string) {
+	entries, _ := os.ReadDir(s.dir) // it is made with the first blob
+	s.mu.Lock()
+	for name := range keep {
+		s.references[name] = reference{seen: now, checkpoint: s.references[name].checkpoint}
+	}
+	maps.DeleteFunc(s.references, func(name string, _ reference) bool { return !keep[name] && !s.has(name) })
+	pending := s.uploads.pending(now)
+	s.mu.Unlock()
+	for _, entry := range entries {
+		s.mu.Lock()
+		if name := entry.Name(); !keep[name] && s.expired(name, pending[name], now) {
+			names = append(names, name)
+		}
+		s.mu.Unlock()
+	}
+	return names
+}
+
+// collect removes the unused files.
+func (s *store) collect(keep map[string]bool, now time.Time) (err error) {
+	for _, name := range s.unused(keep, now) {
+		s.mu.Lock()
+		// It may have been touched or pinned meanwhile.
+		if s.expired(name, false, now) {
+			if removeErr := os.Remove(s.path(name)); !errors.Is(removeErr, fs.ErrNotExist) {
+				err = errors.Join(err, removeErr)
+			}
+		}
+		s.mu.Unlock()
+	}
+	return err
+}

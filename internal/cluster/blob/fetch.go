@@ -1,0 +1,173 @@
+package blob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/consensus"
+)
+
+// Why Path found no copy. Each rests only on what nodes have said, never on a timeout or a cancellation.
+var (
+	// ErrMissing means that every member that is up, a majority of the voters among them, has said that it has none.
+	ErrMissing = errors.New("no node that is up has a good copy")
+	// ErrLost is an ErrMissing too, and means that every member has.
+	ErrLost error = lostError{}
+)
+
+type lostError struct{}
+
+func (lostError) Error() string { return "no node has a good copy" }
+func (lostError) Unwrap() error { return ErrMissing }
+
+// unanswered is the error of a search that some node did not answer. To callers it is like a lack of quorum,
+// in that a later try, or another node, may do better.
+type unanswered struct{ cause error }
+
+func (u unanswered) Error() string {
+	return fmt.Sprintf("a node that may have it gave no copy (%v); try again", u.cause)
+}
+func (unanswered) Unwrap() error { return consensus.ErrNoQuorum }
+
+// stallLimit is how long a fetch may get nothing. All who want the blob wait for that one fetch.
+const stallLimit = 3 * time.Second
+
+// Path returns the file that holds a blob, fetching it if this node has no good copy. The fetch goes on if ctx
+// ends, for whoever else waits or asks next.
+func (s *Service) Path(ctx context.Context, name string) (string, error) {
+	if !namePattern.MatchString(name) {
+		return "", fmt.Errorf("%.80q is not a SHA-256: %w", name, ErrLost)
+	}
+	fetched := s.fetches.DoChan(name, func() (any, error) {
+		return nil, s.transfer(func() error { return s.fetch(s.life, name) })
+	})
+	select {
+	case result := <-fetched:
+		if result.Err != nil {
+			return "", fmt.Errorf("blob %.12s: %w", name, result.Err)
+		}
+		return s.store.path(name), nil
+	case <-ctx.Done():
+		return "", fmt.Errorf("blob %.12s: %w", name, ctx.Err())
+	}
+}
+
+// Gather fetches those of the blobs that this node lacks. Unlike Path, it does not read the others through.
+func (s *Service) Gather(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if s.store.has(name) {
+			continue
+		}
+		if _, err := s.Path(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) fetch(ctx context.Context, name string) error {
+	own := s.store.verify(name)
+	if own == nil {
+		return nil
+	}
+	var silence, down error
+	voters, denials := 0, 0
+	for _, m := range s.group.Members() {
+		err := own
+		if m.Voter {
+			voters++
+		}
+		if m.ID != s.group.Self().ID {
+			if !m.Alive {
+				down = fmt.Errorf("%s is down", m.Name)
+				continue
+			}
+			err = s.fetchFrom(ctx, m, name)
+		}
+		switch {
+		case err == nil || errors.Is(err, ErrNoRoom):
+			return err
+		case !errors.Is(err, errNoCopy):
+			silence = err
+		case m.Voter:
+			denials++
+		}
+	}
+	switch {
+	case s.store.has(name) && s.store.verify(name) == nil:
+		return nil // It was given to this node meanwhile.
+	case silence != nil || denials <= voters/2:
+		return unanswered{cmp.Or(silence, down, errors.New("this node does not know the others yet"))}
+	case down != nil:
+		return ErrMissing
+	}
+	return ErrLost
+}
+
+func (s *Service) fetchFrom(ctx context.Context, m consensus.Member, name string) error {
+	flowing, guard := unlessStalled(ctx, stallLimit)
+	defer guard.stop()
+	err := s.call(flowing, m, request{method: http.MethodGet, name: name, use: func(resp *http.Response) error {
+		_, err := s.store.put(guard.watch(resp.Body), name, modeIn(resp.Header))
+		return err
+	}})
+	if !errors.Is(err, errNoCopy) {
+		return err
+	}
+	// A node that is starting answers 404 to everything, so it must also say so in a way that only its store can.
+	asking, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	switch held, err := s.heldBy(asking, m, []string{name}); {
+	case err != nil:
+		return fmt.Errorf("%s: %w", m.Name, err)
+	case len(held) > 0:
+		return fmt.Errorf("%s has only just got it", m.Name)
+	}
+	return errNoCopy
+}
+
+const (
+	repairEvery = 2 * time.Second
+	checkEvery  = 10 * time.Minute
+)
+
+// Repair has a voter fetch the referenced blobs that it lacks, until ctx ends. It reads its copies through
+// every ten minutes, to find the damaged ones.
+func (s *Service) Repair(ctx context.Context, referenced func() map[string]bool) {
+	nextCheck, verified := time.Now().Add(checkEvery), map[string]bool{}
+	for failures := 0; backoff.SleepToBeat(ctx, backoff.Delay(failures, repairEvery, 30*time.Second)); {
+		if err := s.repair(ctx, referenced, verified); err != nil && ctx.Err() == nil {
+			failures++
+			if failures == 1 {
+				s.log.Warn("cannot repair the blob store yet", "error", err)
+			}
+		} else {
+			failures = 0
+		}
+		if now := time.Now(); now.After(nextCheck) {
+			nextCheck = now.Add(checkEvery)
+			clear(verified)
+		}
+	}
+}
+
+func (s *Service) repair(ctx context.Context, referenced func() map[string]bool, verified map[string]bool) (failure error) {
+	if !s.group.Self().Voter {
+		return nil
+	}
+	names := referenced()
+	maps.DeleteFunc(verified, func(name string, _ bool) bool { return !names[name] })
+	for name := range names {
+		if !verified[name] || !s.store.has(name) {
+			_, err := s.Path(ctx, name)
+			verified[name], failure = err == nil, cmp.Or(failure, err)
+		}
+	}
+	return failure
+}

@@ -1,0 +1,161 @@
+// Package datadir holds what a node must remember to keep its seat: its
+// identity, its Raft log and its snapshots, under one lock.
+//
+// The identity and the log live and die together. A voter that kept its id but
+// lost its log would vote as if it had promised nothing, and could cost the
+// cluster committed entries, so a directory with only one of them is refused.
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+)
+
+const (
+	lockName     = "node.lock"
+	identityName = "identity.json"
+	raftName     = "raft"
+	logName      = raftName + "/log.db"
+
+	privateDir  = 0o700
+	privateFile = 0o600
+)
+
+// Errors to test for with errors.Is.
+var (
+	ErrInUse   = errors.New("in use by another node")
+	ErrRemoved = errors.New("this node was removed from its cluster")
+)
+
+// Dir is an open data directory. Other parts of a node may keep their own
+// files in it.
+type Dir struct {
+	// Identity is as it was when the directory was opened.
+	Identity  Identity
+	Log       *raftboltdb.BoltStore
+	Snapshots raft.SnapshotStore
+
+	path string
+	lock *flock.Flock
+
+	faults   context.Context // Its cause is the Fault.
+	fail     context.CancelCauseFunc
+	panicked atomic.Bool
+}
+
+// Exists reports whether a node has ever used the directory.
+func Exists(path string) bool {
+	_, identityErr := os.Stat(filepath.Join(path, identityName))
+	_, logErr := os.Stat(filepath.Join(path, logName))
+	return !errors.Is(identityErr, os.ErrNotExist) || !errors.Is(logErr, os.ErrNotExist)
+}
+
+// Open locks the directory, making it and a new identity if need be.
+func Open(path string, log hclog.Logger) (*Dir, error) {
+	if err := os.MkdirAll(path, privateDir); err != nil {
+		return nil, fmt.Errorf("make the data directory: %w", err)
+	}
+	d := &Dir{path: path}
+	d.faults, d.fail = context.WithCancelCause(context.Background())
+	d.lock = flock.New(d.file(lockName), flock.SetPermissions(privateFile))
+	switch locked, err := d.lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("lock the data directory %s: %w", path, err)
+	case !locked:
+		return nil, fmt.Errorf("the data directory %s is %w: stop that one, or give this one its own --data-dir", path, ErrInUse)
+	}
+	if err := d.load(log); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Dir) load(log hclog.Logger) (err error) {
+	d.Identity, err = d.readIdentity()
+	fresh := errors.Is(err, os.ErrNotExist)
+	if err != nil && !fresh {
+		return err
+	}
+	if d.Identity.Removed {
+		return d.removed()
+	}
+	info, err := os.Stat(d.file(logName))
+	newLog := errors.Is(err, os.ErrNotExist) || (err == nil && info.Size() == 0)
+	if newLog && d.Identity.Cluster != "" {
+		return d.damaged(logName, errors.New("it is missing or empty"))
+	}
+	if err := os.MkdirAll(d.file(raftName), privateDir); err != nil {
+		return d.unusable(raftName, err)
+	}
+	if err := d.openSnapshots(log); err != nil {
+		return err
+	}
+	if err := d.guard(logName, d.openLog); err != nil {
+		if newLog {
+			_ = os.Remove(d.file(logName)) // Half made on a full disk, it would later pass for damaged.
+		}
+		return err
+	}
+	var used bool
+	if err := d.Use(func() (err error) {
+		used, err = raft.HasExistingState(d.Store(), d.Store(), d.Snapshots)
+		return err
+	}); err != nil {
+		return err
+	}
+	if used && d.Identity.Cluster == "" {
+		return d.damaged(identityName, errors.New("it is missing, or older than the Raft log"))
+	}
+	if !fresh {
+		return nil
+	}
+	d.Identity = Identity{Node: NewID()}
+	return errors.Join(syncDir(d.file(raftName)), d.Save(d.Identity))
+}
+
+func (d *Dir) openLog() (err error) {
+	d.Log, err = raftboltdb.New(raftboltdb.Options{
+		Path:                    d.file(logName),
+		BoltOptions:             &bbolt.Options{Timeout: time.Second},
+		MsgpackUseNewTimeFormat: true,
+	})
+	return err
+}
+
+// Bootstrap writes the founders as the first entry of the Raft log, unless the
+// log has begun. Raft must not be running.
+func (d *Dir) Bootstrap(config *raft.Config, founders []raft.Server) error {
+	return d.Use(func() error {
+		if last, err := d.Store().LastIndex(); err != nil || last > 0 {
+			return err
+		}
+		// Raft writes its term and then its first entry. After a crash between the
+		// two it would refuse to try again, so it is shown an empty term store; it
+		// starts as well from term 0.
+		_, transport := raft.NewInmemTransport("")
+		return raft.BootstrapCluster(config, d.Store(), raft.NewInmemStore(), d.Snapshots, transport, raft.Configuration{Servers: founders})
+	})
+}
+
+func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
+
+// Close closes the log and frees the directory.
+func (d *Dir) Close() error {
+	var err error
+	if d.Log != nil && !d.panicked.Load() { // A panic may have left bbolt's locks held.
+		err = d.Log.Close()
+	}
+	return errors.Join(err, d.lock.Unlock())
+}

@@ -1,0 +1,114 @@
+package datadir
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"runtime"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+)
+
+// LogStore is the log as Raft may use it. Raft panics on some failures of its store, and carries on after
+// others as a leader or voter that cannot write. So a failure never returns: it becomes the directory's
+// Fault, and ends the calling goroutine, which Raft's shutdown then counts as done.
+//
+// Entries are stored with a checksum, since bbolt has none for its data.
+type LogStore struct{ d *Dir }
+
+// Store returns the log for Raft. Outside Raft's own goroutines, it belongs inside Use.
+func (d *Dir) Store() LogStore { return LogStore{d} }
+
+// do returns only the errors that mean "not found".
+func (s LogStore) do(work func() error) (absent error) {
+	if s.d.Fault() == nil {
+		fault := s.d.guard(logName, func() error {
+			err := work()
+			if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
+				absent, err = err, nil
+			}
+			return err
+		})
+		if fault == nil {
+			return absent
+		}
+		s.d.fail(fault)
+	}
+	runtime.Goexit()
+	return nil
+}
+
+func get[T any](s LogStore, read func() (T, error)) (value T, err error) {
+	err = s.do(func() (err error) {
+		value, err = read()
+		return err
+	})
+	return value, err
+}
+
+func checksum(entry *raft.Log) []byte {
+	header := fmt.Appendf(nil, "%d %d %d ", entry.Index, entry.Term, entry.Type)
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, entry.Data))
+}
+
+// GetLog implements raft.LogStore.
+func (s LogStore) GetLog(index uint64, entry *raft.Log) error {
+	return s.do(func() error {
+		if err := s.d.Log.GetLog(index, entry); err != nil {
+			return err
+		}
+		sum := entry.Extensions
+		entry.Extensions = nil
+		if entry.Index != index || len(sum) > 0 && !bytes.Equal(sum, checksum(entry)) {
+			return fmt.Errorf("entry %d fails its checksum", index)
+		}
+		return nil
+	})
+}
+
+// StoreLogs implements raft.LogStore.
+func (s LogStore) StoreLogs(entries []*raft.Log) error {
+	summed := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
+		summed[i] = new(*entry)
+		summed[i].Extensions = checksum(entry)
+	}
+	return s.do(func() error { return s.d.Log.StoreLogs(summed) })
+}
+
+// StoreLog implements raft.LogStore.
+func (s LogStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+// FirstIndex implements raft.LogStore.
+func (s LogStore) FirstIndex() (uint64, error) { return get(s, s.d.Log.FirstIndex) }
+
+// LastIndex implements raft.LogStore.
+func (s LogStore) LastIndex() (uint64, error) { return get(s, s.d.Log.LastIndex) }
+
+// DeleteRange implements raft.LogStore.
+func (s LogStore) DeleteRange(first, last uint64) error {
+	return s.do(func() error { return s.d.Log.DeleteRange(first, last) })
+}
+
+// Set implements raft.StableStore.
+func (s LogStore) Set(key, value []byte) error {
+	return s.do(func() error { return s.d.Log.Set(key, value) })
+}
+
+// SetUint64 implements raft.StableStore.
+func (s LogStore) SetUint64(key []byte, value uint64) error {
+	return s.do(func() error { return s.d.Log.SetUint64(key, value) })
+}
+
+// Get implements raft.StableStore.
+func (s LogStore) Get(key []byte) ([]byte, error) {
+	return get(s, func() ([]byte, error) { return s.d.Log.Get(key) })
+}
+
+// GetUint64 implements raft.StableStore.
+func (s LogStore) GetUint64(key []byte) (uint64, error) {
+	return get(s, func() (uint64, error) { return s.d.Log.GetUint64(key) })
+}

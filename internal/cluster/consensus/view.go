@@ -1,0 +1,254 @@
+package consensus
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/internal/cluster/consensus/voters"
+	"github.com/galestream/gale/internal/cluster/gossip"
+	"github.com/galestream/gale/internal/network"
+)
+
+// refreshInterval catches the changes that Raft does not announce, such as a
+// configuration that arrives in a snapshot.
+const refreshInterval = 3 * time.Second
+
+// Member is a node of the cluster, or one that is about to join it.
+type Member struct {
+	ID, Name string
+	// API and Peer are IP:PORT.
+	API, Peer string
+	// PID, Slots and Format are zero for a node not seen alive since this one started.
+	PID, Slots, Format int
+	// Alive is gossip's verdict. Joined means in the Raft configuration.
+	Alive, Joined, Voter bool
+}
+
+func (m Member) node() voters.Node { return voters.Node{ID: m.ID, Name: m.Name, Peer: m.Peer} }
+
+// reign is a stretch of time with one leader in one term, or with no leader.
+type reign struct {
+	leader string
+	term   uint64
+	ctx    context.Context // Ends with the reign.
+	end    context.CancelFunc
+}
+
+// succeed ends r and begins the next reign in its place.
+func (r *reign) succeed(ctx context.Context, leader string, term uint64) {
+	if r.end != nil {
+		r.end()
+	}
+	*r = reign{leader: leader, term: term}
+	r.ctx, r.end = context.WithCancel(ctx)
+}
+
+// view is the cluster as this node last saw it. Readers get what the watch
+// goroutine stored, so nothing that they can see changes without a signal.
+type view struct {
+	stale chan struct{}
+
+	mu      sync.Mutex
+	members []Member // Replaced, never modified.
+	reign   reign
+	// tenure is the last reign with a leader. It lasts through any time without one, until another leader or term.
+	tenure  reign
+	changed chan struct{}
+	waiting string
+	// Parts of waiting that other goroutines find out.
+	founding, seedTrouble string
+}
+
+func newView() *view {
+	return &view{stale: make(chan struct{}, 1), changed: make(chan struct{})}
+}
+
+func (v *view) invalidate() { signal(v.stale) }
+
+func (v *view) current() ([]Member, reign) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.members, v.reign
+}
+
+// inOffice returns the node that leads, if one does, with its tenure.
+func (v *view) inOffice() (leader Member, tenure reign, led bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	leader, led = find(v.members, v.reign.leader)
+	return leader, v.tenure, led
+}
+
+// noteLeader takes who leads, or "", and reports whether that begins a reign. The caller holds mu.
+func (v *view) noteLeader(ctx context.Context, leader string, term uint64) bool {
+	led := leader != ""
+	if led && (v.tenure.leader != leader || v.tenure.term != term) {
+		v.tenure.succeed(ctx, leader, term)
+	}
+	newReign := v.reign.ctx == nil || v.reign.leader != leader || led && v.reign.term != term
+	if newReign {
+		v.reign.succeed(ctx, leader, term)
+	}
+	return newReign
+}
+
+// explain sets founding or seedTrouble.
+func (v *view) explain(part *string, text string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if *part != text {
+		*part = text
+		v.invalidate()
+	}
+}
+
+func (v *view) peerAddress(id string) (string, bool) {
+	members, _ := v.current()
+	m, _ := find(members, id)
+	return m.Peer, m.Alive
+}
+
+func find(members []Member, id string) (Member, bool) {
+	for _, m := range members {
+		if m.ID == id {
+			return m, true
+		}
+	}
+	return Member{}, false
+}
+
+// Self returns this node.
+func (g *Group) Self() Member {
+	members, _ := g.view.current()
+	self, _ := find(members, g.self.ID)
+	return self
+}
+
+// FormatOf returns that of a member, or 0.
+func (g *Group) FormatOf(id string) int {
+	members, _ := g.view.current()
+	m, _ := find(members, id)
+	return m.Format
+}
+
+// Members returns the nodes in the Raft configuration and the live ones that
+// are not in it yet, sorted by name. Only among the Joined are names unique.
+func (g *Group) Members() []Member {
+	members, _ := g.view.current()
+	return slices.Clone(members)
+}
+
+// Leader returns the node that this one believes to lead.
+func (g *Group) Leader() (Member, bool) {
+	members, reign := g.view.current()
+	return find(members, reign.leader)
+}
+
+// Term returns the latest Raft term that this node has seen.
+func (g *Group) Term() uint64 { return g.raft.CurrentTerm() }
+
+// Waiting says in plain words what keeps this node from working, or returns "".
+func (g *Group) Waiting() string {
+	g.view.mu.Lock()
+	defer g.view.mu.Unlock()
+	return g.view.waiting
+}
+
+// Changed returns a channel that is closed at the next change of Members,
+// Leader or Waiting. Take it before reading them.
+func (g *Group) Changed() <-chan struct{} {
+	g.view.mu.Lock()
+	defer g.view.mu.Unlock()
+	return g.view.changed
+}
+
+func (g *Group) watch() {
+	for pause(g.ctx, refreshInterval, g.view.stale) {
+		g.refresh()
+	}
+}
+
+func (g *Group) refresh() {
+	cluster := g.identity.Cluster()
+	g.gossip.SetCluster(cluster)
+	members := merge(seats(g.raft), g.gossip.Members())
+	term := g.raft.CurrentTerm()
+	_, leaderID := g.raft.LeaderWithID()
+	leader, led := find(members, string(leaderID))
+
+	v := g.view
+	v.mu.Lock()
+	waiting := v.founding
+	if cluster != "" {
+		waiting = describeWait(members, g.self.ID, led)
+	}
+	if waiting != "" && v.seedTrouble != "" {
+		waiting += "; " + v.seedTrouble
+	}
+	newReign := v.noteLeader(g.ctx, leader.ID, term)
+	newWait := waiting != v.waiting
+	if newReign || newWait || !slices.Equal(members, v.members) {
+		v.members, v.waiting = members, waiting
+		close(v.changed)
+		v.changed = make(chan struct{})
+	}
+	v.mu.Unlock()
+
+	if newReign && led {
+		g.config.Log.Info("the cluster has a leader", "leader", leader.Name, "term", term)
+	}
+	if newWait && waiting != "" {
+		g.config.Log.Info(waiting)
+	}
+}
+
+// merge joins the Raft configuration with what gossip knows.
+func merge(seated []voters.Seat, heard []gossip.Member) []Member {
+	var members []Member
+	for _, s := range seated {
+		members = append(members, Member{ID: s.ID, Name: s.Name, API: network.APIAddr(s.Peer), Peer: s.Peer, Joined: true, Voter: s.Voter})
+	}
+	for _, h := range heard {
+		at := slices.IndexFunc(members, func(m Member) bool { return m.ID == h.ID })
+		if at < 0 && !h.Alive {
+			continue
+		}
+		if at < 0 {
+			at, members = len(members), append(members, Member{ID: h.ID, Name: h.Name})
+		}
+		m := &members[at]
+		m.PID, m.Slots, m.Format, m.Alive = h.PID, h.Slots, h.Format, h.Alive
+		if h.Alive {
+			m.API, m.Peer = h.API, network.PeerAddr(h.API)
+		}
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return members
+}
+
+// describeWait is Waiting for a node that has entered a cluster.
+func describeWait(members []Member, selfID string, led bool) string {
+	if self, _ := find(members, selfID); !self.Joined {
+		return "waiting for the leader to add this node"
+	}
+	if led {
+		return ""
+	}
+	all, up := 0, 0
+	for _, m := range members {
+		if m.Voter {
+			all++
+			if m.Alive {
+				up++
+			}
+		}
+	}
+	if up > all/2 {
+		return "waiting for a leader to be elected"
+	}
+	return fmt.Sprintf("waiting for a leader: %d of %d voters are up, and an election needs %d", up, all, all/2+1)
+}

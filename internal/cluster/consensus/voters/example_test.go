@@ -1,0 +1,20 @@
+package voters_test
+
+import (
+	"fmt"
+
+	"github.com/galestream/gale/internal/cluster/consensus/voters"
+)
+
+// A newcomer first gets a seat with no vote.
+func ExampleNext() {
+	a := voters.Node{ID: "1", Name: "a", Peer: "127.0.0.1:7701"}
+	b := voters.Node{ID: "2", Name: "b", Peer: "127.0.0.1:7711"}
+	step, ok := voters.Next(voters.Cluster{
+		Leader: a.ID,
+		Seats:  []voters.Seat{{Node: a, Voter: true, Healthy: true}},
+		Live:   []voters.Node{a, b},
+	})
+	fmt.Println(step.Action, step.Node.Name, ok)
+	// Output: add b true
+}

@@ -1,0 +1,192 @@
+// Package gateway is a node's side of the calls that workers make. Any node serves any worker.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/survey"
+	"github.com/galestream/gale/internal/control"
+)
+
+// Gateway answers workers.
+type Gateway struct {
+	Group    *consensus.Group
+	Machine  *fsm.Machine
+	Surveyor *survey.Surveyor
+	Blobs    *blob.Service
+	Keys     *auth.Keys
+	// Reported is shown each report, and must not block.
+	Reported func(*control.Report)
+}
+
+// Serve adds the routes to the group's peer port.
+func (g *Gateway) Serve() {
+	g.route(control.OrdersPath, control.OrdersWait, g.orders)
+	g.route(control.CommitPath, control.CommitWait, g.commit)
+	g.route(control.ReportPath, control.CommitWait, g.report)
+	g.route(control.LettersPath, control.CommitWait, g.letters)
+	g.Group.HandleWorkers("POST "+control.StorePath, http.HandlerFunc(g.store))
+	g.Group.HandleWorkers("POST "+control.FetchPath, http.HandlerFunc(g.fetch))
+}
+
+var (
+	errIncomplete     = errors.New("the call is incomplete")
+	errUnknownRequest = errors.New("this node does not know the request; upgrade it")
+)
+
+// admit reads a call, or answers why it is refused.
+func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, body io.Reader) (call control.Call, ok bool) {
+	topology, cluster := r.Header.Get(control.TopologyHeader), g.Group.Cluster()
+	switch {
+	case !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
+		w.Header().Set("Connection", "close")
+		http.Error(w, "this is not the topology's key", http.StatusUnauthorized)
+	case json.NewDecoder(io.LimitReader(body, control.MaxCallSize)).Decode(&call) != nil || call.Topology != topology:
+		http.Error(w, "the call is malformed", http.StatusBadRequest)
+	case cluster != "" && cluster != call.Cluster:
+		http.Error(w, "this node is in another cluster", http.StatusMisdirectedRequest)
+	default:
+		return call, true
+	}
+	return call, false
+}
+
+// route serves one kind of call. A nil answer is a 204; an error is a 503, on which the worker tries another node.
+func (g *Gateway) route(path string, limit time.Duration, handle func(context.Context, control.Call) (any, error)) {
+	g.Group.HandleWorkers("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		call, ok := g.admit(w, r, r.Body)
+		if !ok {
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), limit)
+		defer cancel()
+		switch answer, err := handle(ctx, call); {
+		case errors.Is(err, errIncomplete):
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case answer == nil:
+			w.WriteHeader(http.StatusNoContent)
+		default:
+			_ = json.NewEncoder(w).Encode(answer) // the worker sees a short answer, and asks again
+		}
+	}))
+}
+
+func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
+	for fresh := false; ; {
+		changed, state := g.Machine.Changed(), g.Machine.State()
+		t := state.Topologies[call.Topology]
+		switch {
+		case t == nil && fresh:
+			return control.Orders{Index: call.After + 1}, nil // It is long gone.
+		case t == nil:
+			if err := g.Group.Sync(ctx); err != nil {
+				return nil, err
+			}
+			fresh = true
+			continue
+		case t.Revision > call.After:
+			orders := state.Orders(call.Topology)
+			orders.Spec = g.unsealed(orders.Spec)
+			return orders, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			// A node that is cut off would otherwise keep the worker from news that others have.
+			if _, led := g.Group.Leader(); !led {
+				return nil, consensus.ErrNoQuorum
+			}
+			return nil, nil
+		}
+	}
+}
+
+func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
+	if call.Request == nil {
+		return nil, errIncomplete
+	}
+	if *call.Request == (control.Request{}) {
+		return nil, errUnknownRequest
+	}
+	from := &fsm.FromWorker{Identity: call.Identity, Request: *call.Request}
+	if r := from.Request.Register; r != nil {
+		if r.Protocol != control.Protocol {
+			return control.Reply{Error: fmt.Sprintf("this worker speaks protocol %d and the cluster %d; rebuild the program with the cluster's version of Gale",
+				r.Protocol, control.Protocol)}, nil
+		}
+		from.Lost = g.countsOfPredecessor(call.Identity)
+	}
+	if bury := from.Request.Bury; bury != nil {
+		if result, answered := g.Machine.State().Forestall(call.Topology, bury); answered {
+			return result.Reply, nil
+		}
+		batch, err := g.Blobs.PutLetters(ctx, call.Topology+" "+bury.Batch.Source, bury.Batch.Kind(), bury.Letters)
+		if err != nil {
+			return nil, err
+		}
+		batch.Key = bury.Batch.Key
+		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch, Replaces: bury.Replaces}
+	}
+	if commit := from.Request.Commit; commit != nil {
+		var err error
+		from.Request, err = g.confirm(ctx, call.Topology, commit)
+		if err != nil {
+			return nil, err
+		}
+	}
+	result, err := g.Machine.Commit(ctx, g.Group, time.Now(), fsm.Command{FromWorker: from})
+	if errors.Is(err, consensus.ErrTooLarge) {
+		return control.Reply{Error: err.Error()}, nil
+	}
+	if why := from.Request.Rollback; why != nil && call.Request.Commit != nil {
+		result.Error = why.Reason
+	}
+	return result.Reply, err
+}
+
+// countsOfPredecessor keeps a topology's counts from falling when one of its workers starts again.
+func (g *Gateway) countsOfPredecessor(id control.Identity) control.Totals {
+	t := g.Machine.State().Topologies[id.Topology]
+	if t == nil || t.Worker(id.Worker) == nil {
+		return nil
+	}
+	return g.Surveyor.Local(t.ID).Report(t, *t.Worker(id.Worker)).Totals().Past()
+}
+
+func (g *Gateway) report(_ context.Context, call control.Call) (any, error) {
+	if call.Report == nil || call.Report.Identity != call.Identity {
+		return nil, errIncomplete
+	}
+	g.Surveyor.Receive(*call.Report)
+	g.Reported(call.Report)
+	return nil, nil
+}
+
+func (g *Gateway) letters(ctx context.Context, call control.Call) (any, error) {
+	if call.Batch == nil {
+		return nil, errIncomplete
+	}
+	if err := g.Group.Sync(ctx); err != nil {
+		return nil, err
+	}
+	if t := g.Machine.State().Topologies[call.Topology]; t != nil {
+		if i := slices.IndexFunc(t.Letters, func(l fsm.Letters) bool { return l.Blob == call.Batch.Blob }); i >= 0 {
+			return g.Blobs.Letters(ctx, t.Letters[i].LetterBatch)
+		}
+	}
+	return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
+}

@@ -1,0 +1,154 @@
+// Package nimbus is the leader's work: it keeps the list of members, ends the waits of topologies that
+// are stopping, finds lost workers and cut links, empties and removes nodes, and commits the scheduler's plans. All
+// that it knows for certain is in the replicated state, so the next leader carries on from wherever this
+// one stops.
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/blob"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/survey"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/watch"
+)
+
+const (
+	// reconcileEvery is the longest that the loop sleeps.
+	reconcileEvery = time.Second
+	commitLimit    = 5 * time.Second
+)
+
+// Config is what a nimbus works with.
+type Config struct {
+	Group    *consensus.Group
+	Machine  *fsm.Machine
+	Surveyor *survey.Surveyor
+	Blobs    *blob.Service
+	Planner  *Planner
+	Keys     *auth.Keys
+	Network  *network.Layer
+	Log      *slog.Logger
+}
+
+// nimbus is one spell of leadership.
+type nimbus struct {
+	Config
+	term uint64
+	// bell wakes the scheduling.
+	bell watch.Bell
+	// planned describes the input of the last plan, which need not be made again.
+	planned string
+
+	mu       sync.Mutex
+	liveness liveness
+}
+
+// Run does the leader's work whenever this node leads, until ctx ends.
+func Run(ctx context.Context, config Config) {
+	config.answerPathTests()
+	config.Group.Lead(ctx, func(spell context.Context) {
+		n := &nimbus{Config: config, term: config.Group.Term(), bell: watch.NewBell(), liveness: newLiveness()}
+		var wg sync.WaitGroup
+		wg.Go(func() { n.probe(spell, &wg) })
+		wg.Go(func() { n.finishRemovals(spell) })
+		wg.Go(func() { n.keepScheduling(spell) })
+		wg.Go(func() { n.watchLinks(spell) })
+		wg.Go(func() { n.watchHealing(spell) })
+		n.run(spell)
+		wg.Wait()
+	})
+}
+
+func (n *nimbus) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		stateChanged, groupChanged := n.Machine.Changed(), n.Group.Changed()
+		err := errors.Join(n.announce(ctx), n.keepMembers(ctx, n.Group.Members()))
+		wakeAt, restErr := n.endWaits(ctx)
+		err = errors.Join(err, restErr)
+		if err != nil && ctx.Err() == nil {
+			n.Log.Warn("the nimbus will try again", "error", err)
+		}
+		select {
+		case <-stateChanged:
+		case <-groupChanged:
+		case <-time.After(time.Until(wakeAt)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (n *nimbus) commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, commitLimit)
+	defer cancel()
+	return n.Machine.Commit(ctx, n.Group, time.Now(), cmd)
+}
+
+// announce puts this node's election on the timeline.
+func (n *nimbus) announce(ctx context.Context) error {
+	if n.Machine.State().Leader.Term >= n.term {
+		return nil
+	}
+	self := n.Group.Self()
+	_, err := n.commit(ctx, fsm.Command{Elected: &fsm.Leader{ID: self.ID, Name: self.Name, Term: n.term}})
+	return err
+}
+
+// keepMembers records the members.
+func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) error {
+	state := n.Machine.State()
+	var nodes []fsm.Node
+	now := time.Now()
+	n.mu.Lock()
+	for _, m := range members {
+		if m.Joined {
+			nodes = append(nodes, n.liveness.record(state, m, now))
+		}
+	}
+	n.mu.Unlock()
+	slices.SortFunc(nodes, fsm.Node.Compare)
+	if slices.Equal(nodes, state.Nodes) {
+		return nil
+	}
+	_, err := n.commit(ctx, fsm.Command{Members: &fsm.Members{Nodes: nodes}})
+	return err
+}
+
+// endWaits stops waiting for the workers of topologies whose time is up, and returns when to look again.
+func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
+	wakeAt = backoff.Beat(time.Now(), reconcileEvery)
+	for _, t := range n.Machine.State().Topologies {
+		switch now := time.Now(); {
+		case t.TrialDue(now):
+			_, commitErr := n.commit(ctx, fsm.Command{Expire: &fsm.Expire{Topology: t.ID, Update: t.Update.Index, Reason: n.whyNotStarted(ctx, t)}})
+			err = errors.Join(err, commitErr)
+		case t.StopDue(now):
+			counts := n.Surveyor.Take(ctx, t.ID).Totals(t, t.Workers)
+			_, commitErr := n.commit(ctx, fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch, Counts: counts}})
+			err = errors.Join(err, commitErr)
+		case t.Stop != nil && t.Stop.Deadline.Before(wakeAt):
+			wakeAt = t.Stop.Deadline
+		}
+	}
+	return wakeAt, err
+}
+
+func (n *nimbus) whyNotStarted(ctx context.Context, t *fsm.Topology) string {
+	trial := time.Duration(t.Update.Trial)
+	why := fmt.Sprintf("it had not started after %v", trial)
+	if errs := n.Surveyor.Take(ctx, t.ID).Errors(t); len(errs) > 0 && errs[0].Time.After(t.Update.Deadline.Add(-trial)) {
+		return why + "; its last error: " + strings.TrimPrefix(errs[0].Component+": "+errs[0].Message, ": ")
+	}
+	return strings.TrimSuffix(why+": "+t.Reason, ": ")
+}

@@ -1,0 +1,185 @@
+package nimbus
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/sched"
+)
+
+// introductionGrace is how long planning waits for a new node to say what it has, so that a topology
+// submitted as a cluster starts is not crowded onto the quickest.
+const introductionGrace = time.Second
+
+// situation is all that a plan is made from.
+type situation struct {
+	now    time.Time
+	choice fsm.SchedulerChoice
+	// live leaves out the topologies that have ended. The slots that they still have are Busy.
+	live    []*fsm.Topology
+	cluster sched.Cluster
+	// lost and evicted give workers' ids by topology. The evicted are on a node that is being emptied,
+	// is no longer a member or cannot start them, or are at a cut link.
+	lost, evicted map[string][]int
+	cuts          []fsm.Cut
+	// premature says that a node is about to introduce itself.
+	premature bool
+}
+
+// newSituation takes the nodes that can start workers, and adds what the state knows of them.
+func newSituation(state *fsm.State, members []consensus.Member, usable sched.Cluster, lost map[string][]int, now time.Time) situation {
+	welcoming := map[string]bool{}
+	for _, m := range members {
+		welcoming[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
+	}
+	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
+	// Nodes that cannot start workers are avoided as long as there is another.
+	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return welcoming[n.ID] && state.Traits[n.ID].Trouble == "" })
+	busy := map[string][]int{}
+	for _, t := range state.All() {
+		if t.Outcome == "" {
+			s.live = append(s.live, t)
+		}
+		for _, w := range t.Workers {
+			if t.Outcome != "" {
+				busy[w.Slot.Node] = append(busy[w.Slot.Node], w.Slot.Number)
+			}
+			// The workers of a topology that is stopping are about to go anyway, but across a cut they cannot finish.
+			_, cut := state.Evicting(t.ID, w.ID)
+			unwelcome := !welcoming[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
+			if (t.Stop == nil && unwelcome || cut) && !slices.Contains(lost[t.ID], w.ID) {
+				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
+			}
+		}
+	}
+	upFor := map[string]time.Duration{}
+	for _, n := range state.Nodes {
+		if !n.Since.IsZero() {
+			upFor[n.ID] = max(now.Sub(n.Since), 0)
+		}
+	}
+	for _, n := range usable.Nodes {
+		switch traits, introduced := state.Traits[n.ID]; {
+		case !welcoming[n.ID], avoiding && traits.Trouble != "":
+		case introduced:
+			n.Busy, n.Labels, n.Capacity, n.UpFor = busy[n.ID], traits.Labels, traits.Capacity, upFor[n.ID]
+			s.cluster.Nodes = append(s.cluster.Nodes, n)
+		case upFor[n.ID] < introductionGrace:
+			s.premature = true
+		}
+	}
+	return s
+}
+
+// String is the same for two situations that need the same plan, unless one has been committed between
+// them or time has passed.
+func (s situation) String() string {
+	var text strings.Builder
+	fmt.Fprint(&text, s.lost, s.evicted)
+	for _, n := range s.cluster.Nodes {
+		fmt.Fprint(&text, n.ID, n.Slots, n.Busy)
+	}
+	for _, t := range s.live {
+		text.WriteString(t.ID)
+	}
+	return text.String()
+}
+
+// plan also returns the workers that it drops, by topology. Evicted workers are dropped as lost ones
+// are, and nodes are avoided, except where that would leave a topology with none.
+func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
+	// anywhere holds the topologies that avoid no node.
+	evicted, anywhere := maps.Clone(s.evicted), map[string]bool{}
+	for {
+		dropped := map[string][]int{}
+		for _, t := range s.live {
+			dropped[t.ID] = slices.Concat(s.lost[t.ID], evicted[t.ID])
+		}
+		topologies := s.snapshot(dropped, anywhere)
+		plan, err := s.planAround(ctx, planner, topologies)
+		if err != nil {
+			return nil, nil, err
+		}
+		settled := true
+		for _, t := range topologies {
+			switch {
+			case len(plan[t.ID].Workers) > 0:
+			case len(t.Workers) == 0 && len(t.Avoid) > 0:
+				anywhere[t.ID], settled = true, false
+			case len(evicted[t.ID]) > 0:
+				delete(evicted, t.ID)
+				delete(anywhere, t.ID)
+				settled = false
+			}
+		}
+		if settled {
+			return plan, dropped, nil
+		}
+	}
+}
+
+// planAround hides a node from a scheduler that takes no notice of a topology's need to avoid it.
+func (s situation) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
+	cluster := sched.Cluster{Nodes: slices.Clone(s.cluster.Nodes)}
+	for {
+		plan, err := planner.schedule(ctx, s.choice, topologies, cluster)
+		nodes := trespassed(plan, topologies)
+		if len(nodes) == 0 {
+			return plan, err
+		}
+		cluster.Nodes = slices.DeleteFunc(cluster.Nodes, func(n sched.Node) bool { return slices.Contains(nodes, n.ID) })
+	}
+}
+
+func (s situation) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
+	var topologies []sched.Topology
+	for _, t := range s.live {
+		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
+		for _, w := range t.Workers {
+			w.Age = s.now.Sub(w.Since)
+			if !slices.Contains(dropped[t.ID], w.ID) {
+				view.Workers = append(view.Workers, w.Worker)
+			}
+		}
+		if !anywhere[t.ID] {
+			view.Avoid = avoided(view, s.cuts, s.cluster, s.now)
+		}
+		topologies = append(topologies, view)
+	}
+	return topologies
+}
+
+// Preview returns the plan that a state would get, from what gossip knows, and so works on any node. If
+// job is not nil it is added, in place of any live topology with its name.
+func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job *fsm.Job, now time.Time) (sched.Plan, error) {
+	var unprobed liveness
+	s := newSituation(state, members, unprobed.usable(members), nil, now)
+	if job != nil {
+		s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
+		s.live = append(s.live, &fsm.Topology{Job: *job})
+	}
+	plan, _, err := s.plan(ctx, p)
+	return plan, err
+}
+
+// Displaced counts the executors of a running topology that a plan would move or stop.
+func Displaced(t *fsm.Topology, plan sched.Plan) (executors int) {
+	planned, ok := plan[t.ID]
+	if !ok {
+		return 0
+	}
+	for _, w := range t.Workers {
+		var kept []int
+		if i := slices.IndexFunc(planned.Workers, func(p sched.Worker) bool { return p.Slot == w.Slot }); i >= 0 {
+			kept = planned.Workers[i].Executors
+		}
+		executors += len(slices.DeleteFunc(slices.Clone(w.Executors), func(e int) bool { return slices.Contains(kept, e) }))
+	}
+	return executors
+}

@@ -1,0 +1,264 @@
+// Package survey finds out how workers are doing. Their figures never enter the Raft log: each node
+// keeps the reports that it was sent, and whoever wants the whole picture asks every node.
+package survey
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/supervisor"
+	"github.com/galestream/gale/internal/control"
+)
+
+const (
+	path = "/survey"
+	// askLimit is how long a node has to answer.
+	askLimit = 750 * time.Millisecond
+	// liveFor is how long a report proves that a worker runs, when its own node cannot say.
+	liveFor = 4 * time.Second
+	// keepFor is how long the last report of a worker is kept, for its errors.
+	keepFor = time.Hour
+	// maxReports bounds those kept.
+	maxReports = 10_000
+)
+
+type key struct {
+	topology string
+	worker   int
+}
+
+type heard struct {
+	control.Report
+	// Age replaces at between nodes, whose clocks may differ.
+	Age time.Duration `json:"age"`
+	at  time.Time
+}
+
+func (h *heard) supersedes(o *heard) bool {
+	return o == nil || h.Incarnation > o.Incarnation || h.Incarnation == o.Incarnation && h.Serial > o.Serial
+}
+
+// answer is what one node knows.
+type answer struct {
+	Reports   []*heard              `json:"reports"`
+	Sightings []supervisor.Sighting `json:"sightings"`
+}
+
+// Surveyor keeps one node's reports, and asks the other nodes for theirs.
+type Surveyor struct {
+	group      *consensus.Group
+	supervisor *supervisor.Supervisor
+
+	mu      sync.Mutex
+	reports map[key]*heard
+	trails  map[key]trail
+}
+
+// New returns a surveyor that answers on the group's peer port.
+func New(group *consensus.Group, local *supervisor.Supervisor) *Surveyor {
+	s := &Surveyor{group: group, supervisor: local, reports: map[key]*heard{}, trails: map[key]trail{}}
+	group.HandleNodes("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.answer(r.URL.Query().Get("topology"))) // the asker sees a short answer
+	}))
+	group.HandleNodes("POST "+historyPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.recall(r.URL.Query().Get("topology"))) // as above
+	}))
+	group.HandleNodes("POST "+outagesPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(s.withOutages()) // as above
+	}))
+	return s
+}
+
+// Receive keeps a worker's report.
+func (s *Surveyor) Receive(report control.Report) {
+	s.supervisor.Heard(report.Identity)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k, h := key{report.Topology, report.Worker}, &heard{Report: report, at: time.Now()}
+	if s.reports[k] == nil {
+		for old, o := range s.reports {
+			if age := h.at.Sub(o.at); age > keepFor || len(s.reports) >= maxReports && age > liveFor {
+				delete(s.reports, old)
+				delete(s.trails, old)
+			} else if age > span {
+				delete(s.trails, old)
+			}
+		}
+	}
+	if h.supersedes(s.reports[k]) {
+		s.reports[k], s.trails[k] = h, s.trails[k].with(&report, h.at)
+	}
+}
+
+func (s *Surveyor) answer(topology string) answer {
+	a := answer{Sightings: slices.DeleteFunc(s.supervisor.Sightings(), func(w supervisor.Sighting) bool {
+		return topology != "" && w.Topology != topology
+	})}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for k, h := range s.reports {
+		if topology == "" {
+			a.Reports = append(a.Reports, &heard{Report: control.Report{Identity: h.Identity, Serial: h.Serial}, Age: time.Since(h.at)})
+		} else if k.topology == topology {
+			a.Reports = append(a.Reports, &heard{Report: h.Report, Age: time.Since(h.at)})
+		}
+	}
+	return a
+}
+
+// Take asks every live node about the topology with an id. With "" it covers all, but leaves out their figures.
+func (s *Surveyor) Take(ctx context.Context, topology string) *Survey {
+	survey := s.Local(topology)
+	for node, a := range gather[answer](ctx, s.group, path, topology) {
+		survey.add(node, a)
+	}
+	return survey
+}
+
+// gather asks every other live node about a topology, and returns the answers that come in time, by node.
+func gather[Answer any](ctx context.Context, group *consensus.Group, path, topology string) map[string]Answer {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	answers := map[string]Answer{}
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for _, m := range group.Members() {
+		if m.Alive && m.ID != group.Self().ID {
+			wg.Go(func() {
+				if a, err := ask[Answer](ctx, group, m, path, topology); err == nil {
+					mu.Lock()
+					defer mu.Unlock()
+					answers[m.ID] = a
+				}
+			})
+		}
+	}
+	wg.Wait()
+	return answers
+}
+
+// Local is like Take, from what this node alone knows.
+func (s *Surveyor) Local(topology string) *Survey {
+	survey := &Survey{answered: map[string]bool{}, reports: map[key]*heard{}, sightings: map[key]supervisor.Sighting{}}
+	survey.add(s.group.Self().ID, s.answer(topology))
+	return survey
+}
+
+func ask[Answer any](ctx context.Context, group *consensus.Group, m consensus.Member, path, topology string) (a Answer, err error) {
+	data, err := group.Call(ctx, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
+	if err != nil {
+		return a, err
+	}
+	err = json.Unmarshal(data, &a)
+	return a, err
+}
+
+// Processes asks a member how many workers it runs, counting those that are dismissed but have yet to exit.
+func (s *Surveyor) Processes(ctx context.Context, m consensus.Member) (running int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	a, err := ask[answer](ctx, s.group, m, path, "")
+	return len(slices.DeleteFunc(a.Sightings, func(w supervisor.Sighting) bool { return w.PID == 0 })), err
+}
+
+// Survey is what the nodes that answered know.
+type Survey struct {
+	answered  map[string]bool
+	reports   map[key]*heard
+	sightings map[key]supervisor.Sighting
+}
+
+func (s *Survey) add(node string, a answer) {
+	s.answered[node] = true
+	for _, h := range a.Reports {
+		if k := (key{h.Topology, h.Worker}); h.supersedes(s.reports[k]) {
+			s.reports[k] = h
+		}
+	}
+	for _, w := range a.Sightings {
+		s.sightings[key{w.Topology, w.Worker}] = w
+	}
+}
+
+// PID returns the id of a worker's process if it is running, and otherwise 0.
+func (s *Survey) PID(t *fsm.Topology, w fsm.Worker) int {
+	k := key{t.ID, w.ID}
+	if s.answered[w.Slot.Node] {
+		return s.sightings[k].PID
+	}
+	if h := s.reports[k]; h != nil && h.Incarnation == w.Incarnation && h.Age < liveFor {
+		return w.PID
+	}
+	return 0
+}
+
+// Report returns a worker's latest report from this epoch, or an empty one.
+func (s *Survey) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
+	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Epoch == t.Epoch {
+		return &h.Report
+	}
+	return new(control.Report)
+}
+
+// Paces returns those of a worker's executors, unless it has gone or fallen silent.
+func (s *Survey) Paces(t *fsm.Topology, w fsm.Worker) []control.Pace {
+	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
+		return nil
+	}
+	return s.Report(t, w).Paces
+}
+
+// Silence returns how long ago a worker last reported, if its next report is overdue, and otherwise 0.
+func (s *Survey) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
+	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Age >= liveFor {
+		return h.Age
+	}
+	return 0
+}
+
+// Totals sums the latest counts of some of a topology's workers.
+func (s *Survey) Totals(t *fsm.Topology, workers []fsm.Worker) control.Totals {
+	var totals control.Totals
+	for _, w := range workers {
+		totals = totals.Plus(s.Report(t, w).Totals())
+	}
+	return totals
+}
+
+// Errors lists what has gone wrong in a topology's workers, past and present, latest first.
+func (s *Survey) Errors(t *fsm.Topology) []control.Error {
+	var all []control.Error
+	add := func(e control.Error) {
+		i := slices.IndexFunc(all, func(o control.Error) bool { return o.Component == e.Component && o.Message == e.Message })
+		if i < 0 {
+			all = append(all, e)
+			return
+		}
+		count := all[i].Count + e.Count
+		if e.Time.After(all[i].Time) {
+			all[i] = e
+		}
+		all[i].Count = count
+	}
+	for k, h := range s.reports {
+		if k.topology == t.ID {
+			for _, e := range h.Errors {
+				add(e)
+			}
+		}
+	}
+	for k, sighting := range s.sightings {
+		if k.topology == t.ID && sighting.Problem != nil {
+			add(*sighting.Problem)
+		}
+	}
+	slices.SortFunc(all, func(a, b control.Error) int { return b.Time.Compare(a.Time) })
+	return all
+}

@@ -1,0 +1,120 @@
+package multilang_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/galestream/gale/internal/multilang"
+)
+
+func read(text string) (multilang.Message, error) {
+	return multilang.NewReader(strings.NewReader(text)).Read()
+}
+
+func emitOf(value string) string { return `{"command":"emit","tuple":[` + value + "]}\nend\n" }
+
+func TestEveryFramingGivesTheSameMessage(t *testing.T) {
+	const clean = "{\"command\": \"emit\", \"id\": 7,\n\"stream\": null, \"anchors\": \"4\", \"new\": {}, \"tuple\": [\"end\", 1.0]}\nend\n"
+	want := multilang.Message{Command: "emit", ID: "7", Anchors: []string{"4"}, Tuple: []any{"end", 1.0}, NeedTaskIDs: true, Level: 2}
+	for _, text := range []string{clean, "\ufeff" + clean, "\n\n" + strings.ReplaceAll(clean, "\n", "\r\n\r\n")} {
+		messages := multilang.NewReader(iotest.OneByteReader(strings.NewReader(text + text)))
+		for range 2 {
+			got, err := messages.Read()
+			got.Size = 0
+			if err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("%q gave %+v, %v", text, got, err)
+			}
+		}
+		if _, err := messages.Read(); err != io.EOF { //nolint:errorlint // a clean end has nothing joined to it
+			t.Errorf("%q ends with %v", text, err)
+		}
+	}
+}
+
+func TestStrayOutputIsShown(t *testing.T) {
+	for text, want := range map[string]string{
+		"hello\n":                            `wrote "hello" to stdout`,
+		"{'a': 1}\n" + emitOf("1"):           `wrote "{'a': 1}\n{`,
+		`{"command":"sync"}`:                 `no line "end" follows it`,
+		"{\"command\":\"sync\"} x\nend\n":    `expected the line "end"`,
+		"{}\nend\n":                          `it has no "command"`,
+		"end\n":                              "expected {",
+		"{\"command\":\"emit\"}\nend\n":      `it has no "tuple"`,
+		"{\"task\":\"3\"}\nend\n":            "expected a task id",
+		emitOf(`"\x"`):                       "expected an escape",
+		emitOf(strings.Repeat("[", 1000000)): "nests more than 10000 levels",
+	} {
+		if _, err := read(text); !errors.As(err, new(*multilang.StrayError)) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80q gave %v, not %q", text, err, want)
+		}
+	}
+}
+
+var braces = bytes.Repeat([]byte("{"), 64<<10)
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return copy(p, braces), nil }
+
+func TestAMessageWithNoEndIsRefused(t *testing.T) {
+	if _, err := multilang.NewReader(endless{}).Read(); !strings.Contains(fmt.Sprint(err), "no end within 64 MiB") {
+		t.Error(err)
+	}
+}
+
+func TestValuesThatCannotCrossLeaveTheMessageInOrder(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for value, fits := range map[string]bool{
+		"18446744073709551615": true, "18446744073709551616": false, "-9223372036854775808": true, "-9223372036854775809": false,
+		"1e999": false, "NaN": true, "-Infinity": true, `"\ud83d\ude00\ufffd"`: true, `"\ud83d"`: false, `"\ude00\ud83d"`: false,
+		"\"\xff\"": false, `{"\ud83d":1}`: false, nested(64): true, nested(65): false,
+	} {
+		if m, err := read(emitOf(value)); err != nil || (m.Unfit == nil) != fits {
+			t.Errorf("%s gave %v, %v", value, m.Unfit, err)
+		}
+	}
+}
+
+func TestValuesAreWrittenAsASCII(t *testing.T) {
+	got, err := multilang.AppendValue(nil, []any{"é\U0001F600\n", 2.0, math.Copysign(0, -1), time.Unix(1, 5).UTC()})
+	if want := `["\u00e9\ud83d\ude00\u000a",2.0,-0.0,"1970-01-01T00:00:01.000000005Z"]`; string(got) != want || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+// FuzzValue holds the codec to encoding/json, and to itself.
+func FuzzValue(f *testing.F) {
+	for _, seed := range []string{`"a\u00e9\ud83d\ude00\n\/"`, "-1.5e3", "18446744073709551615", `{"a":[null,true,{}]}`, "NaN", `"\ud800"`, "1],\"id\":[2"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		m, err := read(emitOf(value))
+		var want, got []any
+		standard := json.Valid([]byte(value)) && json.Unmarshal([]byte("["+value+"]"), &want) == nil
+		if standard && err != nil {
+			t.Fatal(err)
+		}
+		if err != nil || m.Unfit != nil {
+			return
+		}
+		written, err := multilang.AppendValue(nil, m.Tuple)
+		if err != nil && !standard {
+			return
+		}
+		if err := json.Unmarshal(written, &got); err != nil || standard && !reflect.DeepEqual(got, want) {
+			t.Fatalf("wrote %s, %v; want %v", written, err, want)
+		}
+		if again, err := read(emitOf(string(written[1 : len(written)-1]))); err != nil || len(m.Tuple) > 0 && !reflect.DeepEqual(again.Tuple, m.Tuple) {
+			t.Fatalf("%v came back as %v, %v", m.Tuple, again.Tuple, err)
+		}
+	})
+}

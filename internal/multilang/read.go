@@ -1,0 +1,187 @@
+// Package multilang reads and writes the messages of Storm's multilang protocol: JSON, each followed by
+// a line that says "end".
+//
+// It has a JSON codec of its own because values must cross exactly or not at all: encoding/json replaces
+// bad text without a word, loses the difference between 1 and 1.0, and refuses the NaN that Python prints.
+package multilang
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// MaxMessage bounds one message. The largest tuple fits even if every byte of it is escaped.
+const MaxMessage = 64 << 20
+
+// maxRaw is as much as a dead letter keeps of input that is no tuple.
+const maxRaw = 64 << 10
+
+// Message is what a child sends. Which fields are set depends on the command.
+type Message struct {
+	// Command is empty in the reply to the handshake, which has PID.
+	Command string
+	PID     bool
+	// NoFlush is for "flush": false in that reply, which is Gale's own. The child owes nothing to tuples that it has acked.
+	NoFlush bool
+	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
+	ID string
+
+	Tuple []any
+	// Unfit says why Tuple cannot cross. The message is in order otherwise.
+	Unfit error
+	// Raw is the start of Tuple's JSON, if that is Unfit or longer than it.
+	Raw         []byte
+	Stream      string
+	Task        int
+	Anchors     []string
+	NeedTaskIDs bool
+	// Replay is Gale's own key. It asks Gale to track a spout's tuple, and to replay it without telling the child.
+	Replay bool
+	// Size is the length of the message's JSON.
+	Size int
+
+	Text  string
+	Level int
+
+	Name   string
+	Params any
+}
+
+// StrayError is output that is no message.
+type StrayError struct {
+	// Text is the start of the output.
+	Text   string
+	Reason string
+}
+
+func (e *StrayError) Error() string {
+	return fmt.Sprintf("wrote %q to stdout, which is no multilang message (%s)", e.Text, e.Reason)
+}
+
+func stray(text []byte, reason string) error {
+	const shown = 300
+	text = bytes.TrimSpace(text)
+	return &StrayError{Text: string(text[:min(len(text), shown)]), Reason: reason}
+}
+
+// Reader reads a child's messages.
+type Reader struct {
+	in   *bufio.Reader
+	text []byte
+}
+
+// NewReader returns a Reader of a child's stdout.
+func NewReader(stdout io.Reader) *Reader { return &Reader{in: bufio.NewReaderSize(stdout, 64<<10)} }
+
+// Read returns the next message, a *StrayError, or the error of the underlying reader.
+func (r *Reader) Read() (Message, error) {
+	r.text = r.text[:0]
+	if cap(r.text) > 1<<20 {
+		r.text = nil
+	}
+	for lineStart := true; ; {
+		line, err := r.in.ReadSlice('\n')
+		if lineStart && (string(line) == "end\n" || string(line) == "end\r\n") {
+			return parse(r.text)
+		}
+		lineStart = err == nil
+		if len(r.text) == 0 {
+			line = bytes.TrimLeft(line, " \t\r\n\ufeff")
+		}
+		r.text = append(r.text, line...)
+		switch {
+		case len(r.text) > 0 && r.text[0] != '{':
+			return Message{}, stray(r.text, "logs belong on stderr")
+		case len(r.text) > MaxMessage:
+			return Message{}, stray(r.text, fmt.Sprintf("it has no end within %d MiB", MaxMessage>>20))
+		case err == nil || errors.Is(err, bufio.ErrBufferFull):
+		case len(r.text) > 0:
+			return Message{}, errors.Join(err, stray(r.text, `no line "end" follows it`))
+		default:
+			return Message{}, err
+		}
+	}
+}
+
+func parse(text []byte) (Message, error) {
+	m := Message{NeedTaskIDs: true, Level: 2, Size: len(text)}
+	p := parser{text: text}
+	p.members(func(key []byte) { m.set(key, &p) })
+	p.skipSpace()
+	switch {
+	case p.at < len(text):
+		p.expected(`the line "end"`)
+	case m.Command == "" && !m.PID:
+		p.refuse(`it has no "command"`)
+	case m.Command == "emit" && m.Tuple == nil:
+		p.refuse(`it has no "tuple"`)
+	}
+	if p.fault != "" {
+		return Message{}, stray(text, p.fault)
+	}
+	return m, nil
+}
+
+// set reads the value of one key. As in Storm, null stands for an absent key, and unknown keys are ignored.
+func (m *Message) set(key []byte, p *parser) {
+	if p.literal("null") {
+		return
+	}
+	p.unfit = nil
+	switch start := p.at; string(key) {
+	case "command":
+		m.Command = string(p.quoted())
+	case "pid":
+		m.PID = p.value(0) != nil
+	case "flush":
+		m.NoFlush = p.value(0) == false
+	case "id":
+		p.value(0)
+		m.ID = string(p.text[start:p.at])
+	case "tuple":
+		m.Tuple = p.list(0)
+		m.Unfit = p.unfit
+		if m.Unfit != nil || p.at-start > maxRaw {
+			m.Raw = bytes.Clone(p.text[start:min(p.at, start+maxRaw)])
+		}
+	case "stream":
+		m.Stream = string(p.quoted())
+	case "task":
+		m.Task = int(as[int64](p, "a task id"))
+	case "anchors":
+		if p.next() == '"' {
+			m.Anchors = []string{string(p.quoted())}
+		} else {
+			p.items('[', ']', func() { m.Anchors = append(m.Anchors, string(p.quoted())) })
+		}
+	case "need_task_ids":
+		m.NeedTaskIDs = as[bool](p, "true or false")
+	case "replay":
+		m.Replay = p.value(0) == true
+	case "msg":
+		m.Text = fmt.Sprint(p.value(0))
+	case "level":
+		if level, ok := p.value(0).(int64); ok {
+			m.Level = int(level)
+		}
+	case "name":
+		m.Name = fmt.Sprint(p.value(0))
+	case "params":
+		m.Params = p.value(0)
+	default:
+		p.value(0)
+	}
+}
+
+func as[T any](p *parser, what string) T {
+	start := p.at
+	v, ok := p.value(0).(T)
+	if !ok {
+		p.at = start
+		p.expected(what)
+	}
+	return v
+}

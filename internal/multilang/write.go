@@ -1,0 +1,177 @@
+package multilang
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// End follows every message.
+const End = "\nend\n"
+
+// AppendCommand appends a command for a spout. id is the JSON of a message id, or empty.
+func AppendCommand(dst []byte, command, id string) []byte {
+	if id == "" {
+		id = `""`
+	}
+	dst = append(append(dst, `{"command":"`...), command...)
+	dst = append(append(dst, `","id":`...), id...)
+	return append(dst, "}"+End...)
+}
+
+// AppendNext appends a next that offers a spout so many turns. Storm's clients take one.
+func AppendNext(dst []byte, turns int) []byte {
+	dst = strconv.AppendInt(append(dst, `{"command":"next","id":"","turns":`...), int64(turns), 10)
+	return append(dst, "}"+End...)
+}
+
+// AppendTuple appends a tuple for a bolt, whose values AppendValue has made into a JSON list. The names
+// of components and streams need no escapes.
+func AppendTuple(dst []byte, id int64, component, stream string, task int, values []byte) []byte {
+	dst = strconv.AppendInt(append(dst, `{"id":"`...), id, 10)
+	dst = append(append(dst, `","comp":"`...), component...)
+	dst = append(append(dst, `","stream":"`...), stream...)
+	dst = strconv.AppendInt(append(dst, `","task":`...), int64(task), 10)
+	dst = append(append(dst, `,"tuple":`...), values...)
+	return append(dst, "}"+End...)
+}
+
+// AppendTick appends a tick, whose one value is the interval in seconds.
+func AppendTick(dst []byte, id int64, interval time.Duration) []byte {
+	return AppendTuple(dst, id, "__system", "__tick", -1, fmt.Appendf(nil, "[%v]", interval.Seconds()))
+}
+
+// AppendHeartbeat appends a heartbeat. The key "flush" is Gale's own, and Storm's clients ignore it.
+func AppendHeartbeat(dst []byte, id int64, flush bool) []byte {
+	dst = fmt.Appendf(dst, `{"id":"%d","comp":null,"stream":"__heartbeat","task":-1,"tuple":[]`, id)
+	if flush {
+		dst = append(dst, `,"flush":true`...)
+	}
+	return append(dst, "}"+End...)
+}
+
+// AppendTasks appends the answer to an emit.
+func AppendTasks(dst []byte, tasks []int) []byte {
+	dst = append(dst, '[')
+	for i, task := range tasks {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = strconv.AppendInt(dst, int64(task), 10)
+	}
+	return append(dst, "]"+End...)
+}
+
+// AppendValue appends the JSON of a value as topology.Value.Any gives it, or says why it has none. The
+// JSON is ASCII, so that it means the same to a child in any locale.
+func AppendValue(dst []byte, value any) (_ []byte, err error) {
+	switch v := value.(type) {
+	case nil:
+		return append(dst, "null"...), nil
+	case bool:
+		return strconv.AppendBool(dst, v), nil
+	case int64:
+		return strconv.AppendInt(dst, v, 10), nil
+	case uint64:
+		return strconv.AppendUint(dst, v, 10), nil
+	case float64:
+		return appendFloat(dst, v)
+	case string:
+		return appendText(dst, v)
+	case time.Time:
+		return appendText(dst, v.Format(time.RFC3339Nano))
+	case []byte:
+		return nil, errors.New("it holds bytes, which JSON cannot carry; emit them as text, such as base64")
+	case []any:
+		dst = append(dst, '[')
+		for i, item := range v {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst, err = AppendValue(dst, item)
+			if err != nil {
+				return nil, err
+			}
+		}
+		return append(dst, ']'), nil
+	case map[string]any:
+		return appendMap(dst, v)
+	}
+	return nil, fmt.Errorf("it holds a %T, which JSON cannot carry", value)
+}
+
+func appendMap(dst []byte, members map[string]any) (_ []byte, err error) {
+	dst = append(dst, '{')
+	for i, key := range slices.Sorted(maps.Keys(members)) {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst, err = appendText(dst, key)
+		if err != nil {
+			return nil, err
+		}
+		dst, err = AppendValue(append(dst, ':'), members[key])
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(dst, '}'), nil
+}
+
+func appendFloat(dst []byte, v float64) ([]byte, error) {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return nil, fmt.Errorf("it holds %v, which JSON cannot carry", v)
+	}
+	start := len(dst)
+	dst = strconv.AppendFloat(dst, v, 'g', -1, 64)
+	if !bytes.ContainsAny(dst[start:], ".e") {
+		dst = append(dst, ".0"...)
+	}
+	return dst, nil
+}
+
+func appendText(dst []byte, text string) ([]byte, error) {
+	if !utf8.ValidString(text) {
+		return nil, fmt.Errorf("the text %.60q is not UTF-8", text)
+	}
+	dst = append(dst, '"')
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			dst = append(dst, '\\', byte(r))
+		case r >= ' ' && r <= '~':
+			dst = append(dst, byte(r))
+		default:
+			dst = appendEscaped(dst, r)
+		}
+	}
+	return append(dst, '"'), nil
+}
+
+// ASCII returns the same JSON with all that is beyond ASCII escaped.
+func ASCII(json []byte) (escaped []byte) {
+	for _, r := range string(json) {
+		if r < utf8.RuneSelf {
+			escaped = append(escaped, byte(r))
+		} else {
+			escaped = appendEscaped(escaped, r)
+		}
+	}
+	return escaped
+}
+
+func appendEscaped(dst []byte, r rune) []byte {
+	if r > math.MaxUint16 {
+		high, low := utf16.EncodeRune(r)
+		return appendEscaped(appendEscaped(dst, high), low)
+	}
+	const hex = "0123456789abcdef"
+	return append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+}

@@ -1,0 +1,153 @@
+package state
+
+import (
+	"bytes"
+	"container/heap"
+
+	"github.com/galestream/gale/internal/wire"
+)
+
+const (
+	// maxOvertime is how often in a row a key's timer may be set again past the end, unless it uses up state as it goes.
+	maxOvertime = 32
+	// A wait is a firing that neither emits nor changes a value, as when it looks whether a session is over. So many
+	// in a row for one key, and so many in all for a table, do not count towards maxOvertime.
+	maxKeyWaits, maxWaits = 1000, 1 << 20
+)
+
+// ending is a table of timers whose input has ended.
+//
+// The timers that were set by then all fire, and so does any that a firing sets for no later than the last of them.
+// One that a firing sets for later is in overtime. It fires too, so that a session can run to its end, unless it looks
+// periodic. Then it is parked: it stays stored, but is not due.
+type ending struct {
+	// last is the time of the last timer that was set when the input ended. horizon is how far timers are due.
+	last, horizon int64
+	// chains is by key.
+	chains map[string]chain
+	waits  int
+}
+
+// chain follows the firings of one key that have set timers in overtime.
+type chain struct {
+	// next is the time that the last firing set in its own table, and step is how far ahead that was.
+	next, step int64
+	// growth is the bytes that they have added to the state. length and waits count them since growth was at its least.
+	growth, least, length, waits int
+}
+
+// Expedite makes all the timers of one kind due, because their input has ended.
+func (s *Store) Expedite(event bool) {
+	last := Never
+	for _, t := range s.timers {
+		for i := 0; t.event == event && i < len(t.queue); i++ {
+			// A periodic timer would take for ever to reach one that waits for the end of time.
+			if c := t.queue[i]; c.time != endOfTime {
+				last = max(last, c.time)
+			}
+		}
+	}
+	for _, t := range s.timers {
+		if t.event != event {
+			continue
+		}
+		t.ending = &ending{last: last, horizon: last, chains: map[string]chain{}}
+		for _, c := range t.queue {
+			c.flags = c.flags&^parked | original
+			t.ending.horizon = max(t.ending.horizon, c.time)
+		}
+		heap.Init(&t.queue)
+	}
+}
+
+// newTimer is a timer in overtime that the firing in progress has set.
+type newTimer struct {
+	table *Timers
+	cell  *Cell[struct{}]
+}
+
+// judgeOvertime follows the firing of a timer of t, and lets those that it set in overtime fire, or parks them.
+func (t *Timers) judgeOvertime(fired *Cell[struct{}], emitted bool) {
+	s := t.cells.store
+	changed, growth := s.effect()
+	// The other clock's input may have ended before this one's.
+	e := t.ending
+	if e == nil {
+		e = &ending{chains: map[string]chain{}}
+	}
+	past := e.chains[fired.Key()]
+	now := chain{growth: past.growth + growth, least: past.least, length: past.length, waits: past.waits}
+	shrank := now.growth < now.least
+	switch {
+	case shrank:
+		now.least, now.length, now.waits = now.growth, 0, 0
+	case fired.flags&original != 0:
+		// A key may have any number of these.
+	case !emitted && !changed && now.waits < maxKeyWaits && e.waits < maxWaits:
+		now.waits++
+		e.waits++
+	default:
+		now.length++
+	}
+	for _, timer := range s.overtime {
+		c, periodic := timer.cell, now.length >= maxOvertime
+		if c.flags&live == 0 {
+			continue
+		}
+		if timer.table == t {
+			now.next, now.step = c.time, c.time-fired.time
+			steady := past.next == fired.time && past.step == now.step && !shrank
+			periodic = periodic || emitted && (!changed || steady)
+		}
+		if periodic {
+			c.flags |= parked
+			heap.Fix(&timer.table.queue, int(c.place))
+		} else {
+			timer.table.ending.horizon = max(timer.table.ending.horizon, c.time)
+		}
+	}
+	e.chains[fired.Key()] = now
+}
+
+// effect reports whether the call in progress has changed any value, and how many bytes that has added. Timers do not count.
+func (s *Store) effect() (changed bool, growth int) {
+	for _, t := range s.tables {
+		c, g := t.effect()
+		changed, growth = changed || c, growth+g
+	}
+	return changed, growth
+}
+
+func (t *Cells[V]) effect() (changed bool, growth int) {
+	if t.call != t.store.call || t.ofTimers {
+		return false, 0
+	}
+	seen := map[*Cell[V]]bool{}
+	for _, before := range t.saved {
+		c := before.cell
+		if seen[c] {
+			continue
+		}
+		seen[c] = true
+		var was, is []byte
+		if before.live && t.codec.flat {
+			was = t.canonical(c, &before.value)
+		} else if before.live {
+			was = wire.AppendKey([]byte(c.id), t.encoded[before.from:before.to])
+		}
+		if c.flags&live != 0 {
+			is = t.canonical(c, &c.Value)
+		}
+		changed, growth = changed || !bytes.Equal(was, is), growth+len(is)-len(was)
+	}
+	return changed, growth
+}
+
+// canonical returns a record in a form that does not depend on the order of a map.
+func (t *Cells[V]) canonical(c *Cell[V], value *V) []byte {
+	encoded, err := t.codec.encode(nil, value)
+	if err != nil {
+		return nil // The next checkpoint reports it.
+	}
+	return wire.AppendKey([]byte(c.id), encoded)
+}

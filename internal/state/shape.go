@@ -1,0 +1,104 @@
+package state
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/internal/wire"
+)
+
+// shape is what is known of a type whose values are stored.
+type shape struct {
+	reflect.Type
+	// flat says that assigning a value copies all that is stored of it.
+	flat bool
+	// encodes and decodes say that the type has its own methods for that.
+	encodes, decodes bool
+	// key is a map's, and elem that of a map, slice, array or pointer.
+	key, elem *shape
+	fields    []field
+	// list and byKey are a struct's fields as they are stored. See flatten.
+	list  []field
+	byKey map[string]field
+}
+
+type field struct {
+	wire.Field
+	shape *shape
+}
+
+// shapes holds the types that have been met, so that one can refer to itself.
+type shapes map[reflect.Type]*shape
+
+// of refuses a type whose values would not come back as they were stored.
+func (known shapes) of(t reflect.Type) (s *shape, err error) {
+	s = known[t]
+	if s != nil {
+		return s, nil
+	}
+	s = &shape{Type: t, encodes: wire.EncodesItself(t), decodes: wire.DecodesItself(t)}
+	known[t] = s
+	if s.encodes && !s.decodes {
+		return nil, fmt.Errorf("%s has a method that encodes it but none that decodes it, so it would not come back; keep a type that does, or use Tuple.Pack", t)
+	}
+	switch kind := t.Kind(); {
+	case kind == reflect.Struct:
+		err = known.addFields(s)
+	case s.encodes:
+	case kind == reflect.Array || kind == reflect.Pointer || kind == reflect.Slice:
+		s.elem, err = known.of(t.Elem())
+		s.flat = err == nil && kind == reflect.Array && s.elem.flat
+	case kind == reflect.Map:
+		s.key, err = known.of(t.Key())
+		if err == nil {
+			s.elem, err = known.of(t.Elem())
+		}
+	case kind == reflect.Interface:
+		err = fmt.Errorf("a value in an %s would come back with another type; use a concrete type, or Tuple.Pack", t)
+	case slices.Contains([]reflect.Kind{reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Uintptr, reflect.Complex64, reflect.Complex128}, kind):
+		err = fmt.Errorf("%s has no encoding", t)
+	default:
+		s.flat = true
+	}
+	if s.encodes {
+		s.flat = !hasReferences(t)
+	}
+	return s, err
+}
+
+func (known shapes) addFields(s *shape) error {
+	fields, err := wire.Fields(s.Type)
+	if err != nil {
+		return err
+	}
+	flat := true
+	for _, f := range fields {
+		if !f.IsExported() && f.Type.Kind() != reflect.Struct {
+			return fmt.Errorf("the field %s of %s is not exported, so it could not be restored; export it, or tag it `json:\"-\"`", f.Name, s.Type)
+		}
+		inner, err := known.of(f.Type)
+		if err != nil {
+			return err
+		}
+		s.fields = append(s.fields, field{f, inner})
+		flat = flat && inner.flat
+	}
+	s.flat = flat
+	return nil
+}
+
+// hasReferences reports whether any part of a value, exported or not, can point to memory that changes.
+func hasReferences(t reflect.Type) bool {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[time.Time]():
+		return false
+	case kind == reflect.Array:
+		return hasReferences(t.Elem())
+	case kind == reflect.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return hasReferences(f.Type) })
+	default:
+		return kind > reflect.Complex128 && kind != reflect.String
+	}
+}

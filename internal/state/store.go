@@ -1,0 +1,240 @@
+// Package state holds one task's managed state, for whatever runs the task: the worker, or the test kit.
+// Bolts never import it; package topology has their side.
+//
+// It knows what has changed since the last checkpoint, and can undo the call in progress. Time is an
+// input, in milliseconds since 1970. Nothing here is safe for concurrent use.
+package state
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/wire"
+	"golang.org/x/sys/cpu"
+)
+
+// The watermarks before the first record and after the last. Both leave room for arithmetic.
+const (
+	Never   int64 = -Forever
+	Forever int64 = 1 << 60
+)
+
+// Record is one stored value.
+type Record struct {
+	// Key is the canonical form of the key's fields. Sub is one more value, or empty, and tells apart the
+	// records that a key has in one table.
+	Key, Sub []byte
+	// Value is msgpack. It is empty for a record that was deleted.
+	Value []byte
+	// Time is when the record expires, or its timer fires. 0 in a table of values is never.
+	Time int64
+}
+
+// Hash is the hash of a key by which tasks own it. The empty key, of the global grouping, is the first task's.
+func Hash(key []byte) uint64 {
+	if len(key) == 0 {
+		return 0
+	}
+	return wire.HashKey(key)
+}
+
+// table is what a Store needs of its Cells, whatever their type.
+type table interface {
+	name() string
+	undo()
+	tidy()
+	soil()
+	effect() (changed bool, growth int)
+	changes(yield func(Record)) error
+	size() (keys int, bytes int64)
+	find(key []byte, yield func(sub, value []byte)) error
+}
+
+// Store is the tables of one task.
+type Store struct {
+	_ cpu.CacheLinePad
+	// Now and Watermark are set by the runner, before calls and timers that depend on them.
+	Now, Watermark int64
+	// Keys describes the tuples that stand for keys. It is nil unless the bolt is stateful.
+	Keys *host.Stream
+	// Restored is set by the runner, and names the tables that have records to start with.
+	Restored []string
+
+	index, count int
+	restored     func(table string) iter.Seq[Record]
+	tables       []table
+	timers       []*Timers
+	sealed       bool
+	// call numbers the call in progress, and written is the last that changed anything.
+	call, written uint64
+	// borrowers are the tables with references in their values that the call in progress has used.
+	borrowers []interface{ own() }
+	// firing says that the call is a timer's, and overtime is what that has set. See ending.
+	firing   bool
+	overtime []newTimer
+	scratch  []byte
+	_        cpu.CacheLinePad
+}
+
+// NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
+func NewStore(keys *host.Stream, index, count int, restored func(table string) iter.Seq[Record]) *Store {
+	return &Store{Watermark: Never, Keys: keys, index: index, count: count, restored: restored, call: 1, scratch: make([]byte, 0, 64)}
+}
+
+// Seal says that the task is open. A table that came later would find its records gone.
+func (s *Store) Seal() { s.sealed, s.restored = true, nil }
+
+func (s *Store) add(t table) error {
+	switch {
+	case s.sealed:
+		return fmt.Errorf("the state %q must be made in the function that opens the task", t.name())
+	case s.Has(t.name()):
+		return fmt.Errorf("the task has two states called %q, counting those that it drops or migrates from", t.name())
+	}
+	s.tables = append(s.tables, t)
+	return nil
+}
+
+// Has reports whether there is a table of that name.
+func (s *Store) Has(name string) bool {
+	return slices.ContainsFunc(s.tables, func(t table) bool { return t.name() == name })
+}
+
+// Owns reports whether a key is this task's.
+func (s *Store) Owns(key []byte) bool { return wire.Owner(Hash(key), s.count) == s.index }
+
+// OwnKey returns a key that is this task's, for what belongs to no tuple's key.
+func (s *Store) OwnKey() []byte {
+	for n := int64(0); ; n++ {
+		if key := wire.AppendInt(nil, n); s.Owns(key) {
+			return key
+		}
+	}
+}
+
+// Key returns the key of a tuple. It is valid until the tuple is not, or Key is called again.
+func (s *Store) Key(in *host.Input) []byte {
+	if positions := in.Stream.Key; len(positions) == 1 {
+		if value := in.Values[positions[0]]; wire.IsShortString(value) {
+			return value
+		}
+	}
+	return s.longKey(in)
+}
+
+func (s *Store) longKey(in *host.Input) []byte {
+	if !in.Stream.Keyed {
+		panic(host.Misuse{Err: fmt.Errorf("%s used its state with a tuple from %s, which it reads with neither the fields nor the global grouping, so it has no key",
+			in.Receiver, in.Stream.Component)})
+	}
+	s.scratch = s.scratch[:0]
+	for _, position := range in.Stream.Key {
+		s.scratch = wire.AppendKey(s.scratch, in.Values[position])
+	}
+	return s.scratch
+}
+
+// Present makes in the tuple that stands for a key, and invalidates what it was before.
+func (s *Store) Present(in *host.Input, key []byte) host.Tuple {
+	in.Serial++
+	in.Stream, in.Receiver, in.Values = s.Keys, s.Keys.Component, in.Values[:0]
+	for len(key) > 0 {
+		var value []byte
+		value, key = wire.Cut(key)
+		in.Values = append(in.Values, value)
+	}
+	return in.Tuple()
+}
+
+// Written reports whether the call in progress has changed anything.
+func (s *Store) Written() bool { return s.written == s.call }
+
+// Keep ends a call, and keeps its changes. The call's tuple must still be in its frame.
+func (s *Store) Keep() {
+	if len(s.borrowers) > 0 {
+		s.own()
+	}
+	s.call++
+}
+
+// own stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
+//
+//go:noinline
+func (s *Store) own() {
+	for _, t := range s.borrowers {
+		t.own()
+	}
+	s.borrowers = s.borrowers[:0]
+}
+
+// Undo ends a call, and takes back its changes.
+func (s *Store) Undo() {
+	for _, t := range s.tables {
+		t.undo()
+	}
+	s.Keep()
+}
+
+// Tidy deletes what has expired, and frees what is deleted and was never stored. Call it about once a second, between calls.
+func (s *Store) Tidy() {
+	s.Keep() // A spout may have used its state since the last.
+	for _, t := range s.tables {
+		t.tidy()
+	}
+	s.Keep()
+}
+
+// Soil makes the next Changes pass on every record.
+func (s *Store) Soil() {
+	for _, t := range s.tables {
+		t.soil()
+	}
+}
+
+// Changes passes on the records that have changed since the last time. Each is valid during its call.
+// After an error the store is of no more use.
+func (s *Store) Changes(yield func(table string, r Record)) error {
+	for _, t := range s.tables {
+		if err := t.changes(func(r Record) { yield(t.name(), r) }); err != nil {
+			return fmt.Errorf("cannot store the state %q: %w", t.name(), err)
+		}
+	}
+	return nil
+}
+
+// Size returns the number of records, and their bytes as of the last Changes. Gale's own are left out.
+func (s *Store) Size() (records int, bytes int64) {
+	for _, t := range s.tables {
+		if !Reserved(t.name()) {
+			n, size := t.size()
+			records, bytes = records+n, bytes+size
+		}
+	}
+	return records, bytes
+}
+
+// Empty reports whether no table has a record, not even Gale's own.
+func (s *Store) Empty() bool {
+	return !slices.ContainsFunc(s.tables, func(t table) bool {
+		records, _ := t.size()
+		return records > 0
+	})
+}
+
+// Reserved reports whether a table is Gale's own.
+func Reserved(table string) bool { return len(table) >= 2 && table[:2] == "__" }
+
+// Find passes on the records of one key, but not Gale's own.
+func (s *Store) Find(key []byte, yield func(table string, r Record)) error {
+	for _, t := range s.tables {
+		if Reserved(t.name()) {
+			continue
+		}
+		if err := t.find(key, func(sub, value []byte) { yield(t.name(), Record{Key: key, Sub: sub, Value: value}) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
