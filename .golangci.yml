@@ -9,21 +9,38 @@ linters:
         topology:
           files: ["**/topology/**", "!$test"]
           list-mode: lax
-          allow: [github.com/galestream/gale/topology]
+          allow:
+            - github.com/galestream/gale/topology
+            - github.com/galestream/gale/internal/host
+            - github.com/galestream/gale/internal/state
+            - github.com/galestream/gale/internal/wire
           deny: &ours
             - {pkg: github.com/galestream/gale, desc: see the layout in docs/architecture.md}
         leaves:
-          files: ["${base-path}/internal/**", "${base-path}/ack/**", "${base-path}/sched/**", "!$test"]
+          files:
+            - "${base-path}/internal/**"
+            - "${base-path}/ack/**"
+            - "${base-path}/sched/**"
+            - "!**/internal/cluster/**"
+            - "!**/internal/chaos/**"
+            - "!**/internal/openapi/**"
+            - "!**/internal/workerproc/**"
+            - "!$test"
           list-mode: lax
           allow: [github.com/galestream/gale/topology, github.com/galestream/gale/internal]
           deny: *ours
+        # A user's job links neither Raft nor gossip, and the worker knows nothing of a node's insides.
+        planes:
+          files: ["${base-path}/topology/**", "${base-path}/dataplane/**", "${base-path}/job/**", "${base-path}/fsm/**", "${base-path}/sched/**", "!**/clustertest/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/internal/cluster, desc: see the layout in docs/architecture.md}
         fsm:
           files: ["${base-path}/fsm/**", "!$test"]
           list-mode: lax
           allow: [github.com/galestream/gale/topology, github.com/galestream/gale/internal, github.com/galestream/gale/sched]
           deny: *ours
         dataplane:
-          files: ["${base-path}/dataplane/**", "!$test"]
+          files: ["${base-path}/dataplane/**", "${base-path}/internal/workerproc/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/galestream/gale/topology
@@ -38,9 +55,10 @@ linters:
             - github.com/galestream/gale/topology$
             - github.com/galestream/gale/topology/specfile
             - github.com/galestream/gale/components
+            - github.com/galestream/gale/internal/multilang
           deny: *ours
         cluster:
-          files: ["${base-path}/cluster/**", "!$test"]
+          files: ["${base-path}/cluster/**", "${base-path}/internal/cluster/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/galestream/gale/topology
@@ -60,7 +78,7 @@ linters:
             - github.com/galestream/gale/api
           deny: *ours
         client:
-          files: ["${base-path}/api/client/**", "${base-path}/api/types/**", "${base-path}/api/openapi/**", "!$test"]
+          files: ["${base-path}/api/client/**", "${base-path}/api/types/**", "${base-path}/internal/openapi/**", "!$test"]
           list-mode: lax
           allow: [github.com/galestream/gale/topology, github.com/galestream/gale/internal, github.com/galestream/gale/api/types]
           deny: *ours

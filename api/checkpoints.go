@@ -6,11 +6,11 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/survey"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 )
 
-func checkpoint(t *fsm.Topology, seen *survey.Survey, figures map[string]control.Figures, now time.Time) *types.Checkpoint {
+func checkpoint(t *fsm.Topology, seen *survey.Reports, figures map[string]metrics.Component, now time.Time) *types.Checkpoint {
 	if !t.Spec.Checkpoints() {
 		return nil
 	}
@@ -39,7 +39,7 @@ func checkpoint(t *fsm.Topology, seen *survey.Survey, figures map[string]control
 	return view
 }
 
-func eventTime(e *control.EventTime) *types.EventTime {
+func eventTime(e *metrics.EventTime) *types.EventTime {
 	if e == nil {
 		return nil
 	}

@@ -8,12 +8,12 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/survey"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 // diagnose gathers the facts for a status that lacks only its diagnosis.
-func diagnose(state *fsm.State, t *fsm.Topology, seen *survey.Survey, status types.Topology, figures map[string]control.Figures) []types.Finding {
-	facts := diagnosis.Facts{Now: time.Now(), Spec: t.Spec, Status: status, Figures: figures, Paces: map[string][]control.Pace{}}
+func diagnose(state *fsm.State, t *fsm.Topology, seen *survey.Reports, status types.Topology, figures map[string]metrics.Component) []types.Finding {
+	facts := diagnosis.Facts{Now: time.Now(), Spec: t.Spec, Status: status, Figures: figures, Paces: map[string][]metrics.Executor{}}
 	for _, w := range t.Workers {
 		for _, p := range seen.Paces(t, w) {
 			facts.Paces[p.Component] = append(facts.Paces[p.Component], p)

@@ -9,7 +9,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/survey"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
@@ -38,7 +38,7 @@ func (s *server) metrics(c call) (int, any, error) {
 }
 
 // metricsOf gives the components and the edges.
-func metricsOf(state *fsm.State, t *fsm.Topology, seen *survey.Survey) types.Metrics {
+func metricsOf(state *fsm.State, t *fsm.Topology, seen *survey.Reports) types.Metrics {
 	view := types.Metrics{Time: time.Now().UTC(), Edges: []types.Edge{}}
 	figures, executors := figures(t, seen), executorsOf(state, t, seen)
 	for c := range t.Spec.Components() {
@@ -64,15 +64,15 @@ type executor struct {
 	topology.Executor
 	node string
 	pid  int
-	pace control.Pace
+	pace metrics.Executor
 }
 
 // executorsOf lists every executor, by component.
-func executorsOf(state *fsm.State, t *fsm.Topology, seen *survey.Survey) map[string][]executor {
+func executorsOf(state *fsm.State, t *fsm.Topology, seen *survey.Reports) map[string][]executor {
 	known := map[int]executor{}
 	for _, w := range t.Workers {
 		node, _ := state.Node(w.Slot.Node)
-		paces := map[int]control.Pace{}
+		paces := map[int]metrics.Executor{}
 		for _, p := range seen.Paces(t, w) {
 			paces[p.Executor] = p
 		}
@@ -89,16 +89,16 @@ func executorsOf(state *fsm.State, t *fsm.Topology, seen *survey.Survey) map[str
 	return byComponent
 }
 
-func componentMetrics(c *topology.Component, executors []executor, f control.Figures) types.ComponentMetrics {
+func componentMetrics(c *topology.Component, executors []executor, f metrics.Component) types.ComponentMetrics {
 	view := types.ComponentMetrics{ID: c.ID, Type: c.Type, Spout: len(c.Inputs) == 0, Counters: f.Counters, Gauges: f.Gauges}
-	var latency control.Histogram
+	var latency metrics.Histogram
 	var busy, blocked, measured float64
 	for _, e := range executors {
 		if e.pace.Seconds > 0 {
 			latency, busy, blocked, measured = latency.Plus(e.pace.Latency), busy+e.pace.Busy, blocked+e.pace.Blocked(), measured+1
 		}
 		for place := range e.Tasks {
-			var p control.TaskPace
+			var p metrics.Task
 			if place < len(e.pace.Tasks) {
 				p = e.pace.Tasks[place]
 			}
@@ -123,7 +123,7 @@ func componentMetrics(c *topology.Component, executors []executor, f control.Fig
 	if view.ExecuteRate > 0 {
 		view.ExecuteMillis = 1000 * busy / view.ExecuteRate
 	}
-	if lag, known := f.Gauges[control.LagGauge]; known && view.Spout {
+	if lag, known := f.Gauges[metrics.LagGauge]; known && view.Spout {
 		view.Lag = &lag
 	}
 	return view
@@ -137,7 +137,7 @@ func divide(p *types.Pace, busy, blocked float64) {
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-func percentiles(h control.Histogram) *types.Latency {
+func percentiles(h metrics.Histogram) *types.Latency {
 	if len(h) == 0 {
 		return nil
 	}

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/galestream/gale/fsm"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 // notes says in plain words what has gone wrong so far. What is wrong now is for the diagnosis.
-func notes(t *fsm.Topology, figures map[string]control.Figures) (notes []string) {
+func notes(t *fsm.Topology, figures map[string]metrics.Component) (notes []string) {
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	for _, c := range t.Spec.Spouts {
 		f := figures[c.ID]

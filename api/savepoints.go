@@ -17,7 +17,7 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/backup"
 	"github.com/galestream/gale/internal/cluster/blob"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -108,7 +108,7 @@ func (s *server) uploadSavepoint(c call) (int, any, error) {
 }
 
 // startingPoint returns what a submit asks to start from, if anything: checked, fit for the spec, and on a majority.
-func (s *server) startingPoint(c call, spec *topology.Spec) (*control.Saved, error) {
+func (s *server) startingPoint(c call, spec *topology.Spec) (*manifest.Saved, error) {
 	query := c.URL.Query()
 	if !query.Has("from") && query.Has("drop_state") {
 		return nil, failf(http.StatusBadRequest, "drop_state goes with from")
@@ -151,6 +151,6 @@ func (s *server) loadSavepoint(ctx context.Context, name string) (*backup.Savepo
 	return saved, saved.CheckRecords(s.fetcher(ctx))
 }
 
-func (s *server) fetcher(ctx context.Context) control.Fetch {
+func (s *server) fetcher(ctx context.Context) manifest.Fetch {
 	return func(name string) ([]byte, error) { return s.Node.Blobs.Read(ctx, name) }
 }

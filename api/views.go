@@ -10,7 +10,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/survey"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
@@ -38,7 +38,7 @@ func (s *server) list(c call) (int, any, error) {
 	return http.StatusOK, view, nil
 }
 
-func summarize(t *fsm.Topology, seen *survey.Survey) types.Summary {
+func summarize(t *fsm.Topology, seen *survey.Reports) types.Summary {
 	status := t.Status()
 	if status == fsm.Active && slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return seen.PID(t, w) != w.PID }) {
 		status = fsm.Starting
@@ -76,7 +76,7 @@ func (s *server) describeTopology(ctx context.Context, state *fsm.State, t *fsm.
 	return statusView(state, t, s.Node.Surveyor.Take(ctx, t.ID), stale)
 }
 
-func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bool) types.Topology {
+func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Reports, stale bool) types.Topology {
 	view := types.Topology{
 		Summary: summarize(t, seen), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, seen), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Rejected: t.RejectedLetters(), Stale: stale,
@@ -109,7 +109,7 @@ func statusView(state *fsm.State, t *fsm.Topology, seen *survey.Survey, stale bo
 	return view
 }
 
-func workers(state *fsm.State, t *fsm.Topology, seen *survey.Survey) []types.Worker {
+func workers(state *fsm.State, t *fsm.Topology, seen *survey.Reports) []types.Worker {
 	executors, running := t.Spec.Executors(), []types.Worker{}
 	for _, w := range t.Workers {
 		node, _ := state.Node(w.Slot.Node)
@@ -126,13 +126,13 @@ func workers(state *fsm.State, t *fsm.Topology, seen *survey.Survey) []types.Wor
 }
 
 // figures adds what the present workers report to what earlier ones left.
-func figures(t *fsm.Topology, seen *survey.Survey) map[string]control.Figures {
-	totals, sums := t.Totals, map[string]control.Figures{}
+func figures(t *fsm.Topology, seen *survey.Reports) map[string]metrics.Component {
+	totals, sums := t.Totals, map[string]metrics.Component{}
 	if !t.AtRest() {
 		totals = totals.Past()
 	}
 	for id, counts := range totals {
-		sums[id] = control.Figures{Counts: counts}
+		sums[id] = metrics.Component{Counts: counts}
 	}
 	for _, w := range t.Workers {
 		for id, f := range seen.Report(t, w).Components {

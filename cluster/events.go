@@ -28,7 +28,7 @@ func (n *Node) announce(cmd news) {
 	}
 }
 
-func (n *Node) noteMishap(m fsm.Mishap) { n.announce(news{Mishap: &m}) }
+func (n *Node) noteWorkerExit(m fsm.WorkerExited) { n.announce(news{WorkerExited: &m}) }
 
 // noteAborts looks in a worker's report for checkpoints that the timeline lacks.
 func (n *Node) noteAborts(r *control.Report) {
@@ -69,10 +69,10 @@ func (n *Node) explain(ctx context.Context, a *fsm.Aborts) bool {
 	return true
 }
 
-// sayFarewell lets the timeline tell a stop from a crash.
-func (n *Node) sayFarewell() {
+// announceStop lets the timeline tell a stop from a crash.
+func (n *Node) announceStop() {
 	if _, led := n.Group.Leader(); led {
-		n.tell(context.Background(), farewellLimit, news{Farewell: &fsm.Farewell{Node: n.Group.Self().ID}})
+		n.tell(context.Background(), farewellLimit, news{NodeStopping: &fsm.NodeStopping{Node: n.Group.Self().ID}})
 	}
 }
 

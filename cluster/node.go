@@ -94,7 +94,7 @@ func Start(config Config) (n *Node, err error) {
 	n.Logs = logs.New(n.Group, workersDir(config.DataDir))
 	n.supervisor = supervisor.New(supervisor.Config{
 		Node: n.Group.Self().ID, Dir: workersDir(config.DataDir), Machine: n.Machine, Sync: n.Group.Sync,
-		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, Mishap: n.noteMishap, Log: config.Log,
+		Launcher: config.Launcher, Boot: n.workerBoot, Resources: n.workerResources, WorkerExited: n.noteWorkerExit, Log: config.Log,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
@@ -226,7 +226,7 @@ func (n *Node) Close() error {
 	n.stop()
 	n.goroutines.Wait()
 	if !n.failed.Load() {
-		n.sayFarewell()
+		n.announceStop()
 	}
 	n.Workers.Close()
 	n.Blobs.Close()

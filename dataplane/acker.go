@@ -6,7 +6,7 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/internal/frame"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 // acker is the role of the bolt that Gale adds to track trees.
@@ -19,8 +19,8 @@ type acker struct {
 
 func newAcker(e *executor) *acker { return &acker{executor: e, toSpout: make([]*lane, e.run.spouts)} }
 
-func (*acker) open() bool                        { return true }
-func (*acker) figures(time.Time) control.Figures { return control.Figures{} }
+func (*acker) open() bool                          { return true }
+func (*acker) figures(time.Time) metrics.Component { return metrics.Component{} }
 
 // ackerMemory is how many message timeouts a silent tree is kept for, at least. A spout that wants one
 // for longer says so in every timeout.

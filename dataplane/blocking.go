@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
@@ -44,7 +44,7 @@ type lookout struct {
 }
 
 // blocking returns nil if the executor is up to date, or only waits for another.
-func (e *executor) blocking(now time.Time) *control.Blocking {
+func (e *executor) blocking(now time.Time) *metrics.Blocking {
 	l := &e.lookout
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,7 +59,7 @@ func (e *executor) blocking(now time.Time) *control.Blocking {
 	e.out.mu.Unlock()
 	_, timeout := e.run.spec.CheckpointEvery()
 	patience := min(blockingAfter, timeout/2)
-	b := &control.Blocking{For: now.Sub(l.behind).Round(100 * time.Millisecond), Task: cmp.Or(e.calling.Load(), e.tasks[0]).id}
+	b := &metrics.Blocking{For: now.Sub(l.behind).Round(100 * time.Millisecond), Task: cmp.Or(e.calling.Load(), e.tasks[0]).id}
 	switch excuse := e.excused.Load(); {
 	case now.Sub(l.behind) < patience:
 		return nil

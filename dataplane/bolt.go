@@ -10,8 +10,8 @@ import (
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/dataplane/internal/watermark"
-	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/sys/cpu"
@@ -258,7 +258,7 @@ func (b *bolt) tickIfDue() {
 }
 
 // counts needs the outbox's lock.
-func (b *bolt) counts() (c control.Counts) {
+func (b *bolt) counts() (c metrics.Counts) {
 	for _, t := range b.bolts {
 		c.Executed += t.executed.Load()
 		c.Acked += t.successes()
@@ -267,12 +267,12 @@ func (b *bolt) counts() (c control.Counts) {
 	return c
 }
 
-func (b *bolt) figures(now time.Time) control.Figures {
+func (b *bolt) figures(now time.Time) metrics.Component {
 	// A brisk batch that has turned slow is found out here.
 	b.interrupted.Store(true)
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
-	f := control.Figures{
+	f := metrics.Component{
 		Counts: b.counts(), Retrying: int(b.retrying.Load()), BackingOff: b.down.Load(),
 		StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load(),
 	}

@@ -3,7 +3,6 @@ package dataplane
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,8 @@ import (
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/watch"
 )
 
@@ -30,14 +31,14 @@ type checkpoints struct {
 	// coordinator is nil in the other workers.
 	mu          sync.Mutex
 	coordinator *checkpoint.Coordinator
-	figures     control.Checkpoints
+	figures     metrics.Checkpoints
 	bell        watch.Bell
 }
 
-func newCheckpoints(r *run, from *control.Checkpoint) *checkpoints {
+func newCheckpoints(r *run, from *manifest.Checkpoint) *checkpoints {
 	c := &checkpoints{run: r, bell: watch.NewBell()}
 	if from == nil {
-		from = new(control.Checkpoint)
+		from = new(manifest.Checkpoint)
 	}
 	c.wanted.Store(from.ID)
 	c.committed.Store(from.ID)
@@ -179,7 +180,7 @@ func (c *checkpoints) commit(commit *control.Commit) error {
 	r := c.run
 	for refusals := 0; ; refusals++ {
 		_, err := r.commit(r.ctx, control.Request{Commit: commit})
-		if err == nil || !strings.HasPrefix(err.Error(), control.LettersFull) {
+		if !control.Refused(err, control.LettersFull) {
 			return err
 		}
 		r.report(fmt.Errorf("a checkpoint is waiting: %w", err))
@@ -196,7 +197,7 @@ func (c *checkpoints) conclude(step checkpoint.Step, err error) checkpoint.Messa
 	m, now := step.Announce, time.Now()
 	if err != nil {
 		m = c.coordinator.Refused(now)
-		if err.Error() != control.Overtaken {
+		if !control.Refused(err, control.StaleEpoch) {
 			c.run.report(fmt.Errorf("a checkpoint was refused: %w", err))
 		}
 	}
@@ -209,7 +210,7 @@ func (c *checkpoints) conclude(step checkpoint.Step, err error) checkpoint.Messa
 	return m
 }
 
-func (c *checkpoints) report() control.Checkpoints {
+func (c *checkpoints) report() metrics.Checkpoints {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.figures

@@ -9,8 +9,8 @@ import (
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/backoff"
-	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
@@ -184,7 +184,7 @@ func (b *bolt) ownMark(now time.Time) (watermark.Mark, string, int64) {
 }
 
 func (b *bolt) showTime(time int64) {
-	shown := &control.EventTime{Watermark: time, Idle: b.clock.input.Idle}
+	shown := &metrics.EventTime{Watermark: time, Idle: b.clock.input.Idle}
 	if s := b.clock.behind; s != nil {
 		shown.Behind = s.component.ID
 	}

@@ -7,14 +7,15 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 )
 
 // compaction is some layers merged into one, or into none if they cancel out.
 type compaction struct {
 	from   int
-	merged []control.Layer
-	into   []control.Layer
+	merged []manifest.Layer
+	into   []manifest.Layer
 	err    error
 	// finished is when it had all been stored, and offered says that a checkpoint has had it.
 	finished time.Time
@@ -40,14 +41,14 @@ func (k *keeper) compact() {
 	if !due || k.compactor.running() || k.compacted != nil || k.offer != nil || k.wantsWhole.Load() {
 		return
 	}
-	shard := control.Shard{Covers: k.covers(), Layers: k.layers}
+	shard := manifest.Shard{Covers: k.covers(), Layers: k.layers}
 	k.compactor.start(r, k.bell, func() compaction {
-		var layer control.Layer
+		var layer manifest.Layer
 		c := compaction{from: from, merged: shard.Layers[from:]}
 		fetch := func(name string) ([]byte, error) { return r.worker.Cluster.Fetch(r.ctx, name) }
 		c.err = shard.Read(from, fetch).Into(k.upload(&layer))
 		if layer.Bytes > 0 {
-			c.into = []control.Layer{layer}
+			c.into = []manifest.Layer{layer}
 		}
 		c.finished = time.Now()
 		return c
@@ -56,7 +57,7 @@ func (k *keeper) compact() {
 
 // compactedLayers returns a copy of the layers, with the latest compaction in place of what it merged. After a
 // checkpoint that was given up, that is offered again only for as long as the nodes are sure to have it.
-func (k *keeper) compactedLayers(now time.Time) []control.Layer {
+func (k *keeper) compactedLayers(now time.Time) []manifest.Layer {
 	c := k.compacted
 	if c == nil || c.offered && now.Sub(c.finished) > control.BlobGrace || c.from >= len(k.layers) || k.layers[c.from].Segments[0] != c.merged[0].Segments[0] {
 		k.compacted = nil

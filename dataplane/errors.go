@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
@@ -73,13 +73,13 @@ func message(err error) string { return clip(fmt.Sprint(err), maxMessage) }
 // errorLog keeps a worker's latest errors for the status.
 type errorLog struct {
 	mu          sync.Mutex
-	byComponent map[string][]control.Error
+	byComponent map[string][]metrics.Error
 	second      int64
 	logged      int
 }
 
 func (l *errorLog) add(component string, task int, err error, log *slog.Logger) {
-	entry := control.Error{Component: component, Task: task, Message: message(err), Count: 1, Time: time.Now()}
+	entry := metrics.Error{Component: component, Task: task, Message: message(err), Count: 1, Time: time.Now()}
 	if p := (*panicError)(nil); errors.As(err, &p) {
 		entry.Stack = p.stack
 	}
@@ -93,19 +93,19 @@ func (l *errorLog) add(component string, task int, err error, log *slog.Logger) 
 }
 
 // keep reports whether the entry should also be logged.
-func (l *errorLog) keep(entry control.Error) bool {
+func (l *errorLog) keep(entry metrics.Error) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byComponent == nil {
-		l.byComponent = map[string][]control.Error{}
+		l.byComponent = map[string][]metrics.Error{}
 	}
 	kept := l.byComponent[entry.Component]
-	if i := slices.IndexFunc(kept, func(e control.Error) bool { return e.Message == entry.Message }); i >= 0 {
+	if i := slices.IndexFunc(kept, func(e metrics.Error) bool { return e.Message == entry.Message }); i >= 0 {
 		entry.Count += kept[i].Count
 		kept = slices.Delete(kept, i, i+1)
 	} else if len(kept) == keptErrors {
 		// A flood of plain errors should not push out a panic.
-		oldest := max(0, slices.IndexFunc(kept, func(e control.Error) bool { return e.Stack == "" }))
+		oldest := max(0, slices.IndexFunc(kept, func(e metrics.Error) bool { return e.Stack == "" }))
 		kept = slices.Delete(kept, oldest, oldest+1)
 	}
 	l.byComponent[entry.Component] = append(kept, entry)
@@ -116,10 +116,10 @@ func (l *errorLog) keep(entry control.Error) bool {
 	return l.logged <= loggedPerSecond
 }
 
-func (l *errorLog) all() []control.Error {
+func (l *errorLog) all() []metrics.Error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var all []control.Error
+	var all []metrics.Error
 	for _, component := range slices.Sorted(maps.Keys(l.byComponent)) {
 		all = append(all, l.byComponent[component]...)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/link"
 	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/backoff"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/topology"
 )
@@ -24,7 +24,7 @@ type role interface {
 	// loop returns when the executor is stopped.
 	loop()
 	// figures is called from the worker's reporting goroutine.
-	figures(now time.Time) control.Figures
+	figures(now time.Time) metrics.Component
 }
 
 // executor is a goroutine that runs some tasks of one component. What it writes to for each tuple is padded to cache lines
@@ -60,7 +60,7 @@ type executor struct {
 		since            time.Time
 	}
 	// eventTime and markMoved are for the status, and under the outbox's lock.
-	eventTime *control.EventTime
+	eventTime *metrics.EventTime
 	markMoved time.Time
 
 	// captured is the last checkpoint that it has passed, and endedAt the first in its present phase, if that is an end.

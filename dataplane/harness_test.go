@@ -15,6 +15,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/sched"
@@ -193,9 +194,9 @@ func (r *rig) awaitStatus(want fsm.Status) {
 }
 
 // figures returns a component's final counts, or else its latest.
-func (r *rig) figures(component string) control.Figures {
+func (r *rig) figures(component string) metrics.Component {
 	t := r.topology()
-	sum := control.Figures{Counts: t.Totals[component]}
+	sum := metrics.Component{Counts: t.Totals[component]}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, w := range t.Workers {
@@ -308,7 +309,7 @@ func (c rigClient) Fetch(_ context.Context, name string) ([]byte, error) {
 }
 
 // checkpoints returns the figures of a topology with one worker.
-func (r *rig) checkpoints() control.Checkpoints {
+func (r *rig) checkpoints() metrics.Checkpoints {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.reports[1].Checkpoints

@@ -14,6 +14,8 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/watch"
 )
@@ -25,14 +27,14 @@ type capture struct {
 	changes  segment.Heap
 	// whole says that changes has all of the state.
 	whole  bool
-	counts control.Counts
+	counts metrics.Counts
 	// cover has how far a bolt's tasks have come.
-	cover     control.Cover
+	cover     manifest.Cover
 	positions map[string]string
 	letters   []letter
 	replayed  replayNews
 	// times has how far event time has come, if the executor is a source of watermarks.
-	times []control.SourceTimes
+	times []manifest.SourceTimes
 }
 
 // letter is a dead letter, the component that emitted its tuple, and the round of the replay that it comes back from, if any.
@@ -57,7 +59,7 @@ func compareBatches(a, b letter) int {
 // that an executor only encodes what has changed.
 type keeper struct {
 	*checkpoints
-	from *control.Checkpoint
+	from *manifest.Checkpoint
 	bell watch.Bell
 	// restored is closed once records has what each task starts with.
 	restored chan struct{}
@@ -71,7 +73,7 @@ type keeper struct {
 	// The rest belongs to the goroutine. latest is by executor.
 	latest map[int]*capture
 	// layers are committed. What follows them is not, and is kept until it is: a checkpoint may be given up.
-	layers      []control.Layer
+	layers      []manifest.Layer
 	uncommitted uncommitted
 	unstored    [][]byte
 	news        control.Commit
@@ -86,13 +88,13 @@ type keeper struct {
 
 type offer struct {
 	id     uint64
-	layers []control.Layer
+	layers []manifest.Layer
 	whole  bool
 	// compaction is the one that layers has, if any.
 	compaction *compaction
 }
 
-func newKeeper(c *checkpoints, from *control.Checkpoint) *keeper {
+func newKeeper(c *checkpoints, from *manifest.Checkpoint) *keeper {
 	return &keeper{checkpoints: c, from: from, closed: from.ID, bell: watch.NewBell(), restored: make(chan struct{}), latest: map[int]*capture{}}
 }
 
@@ -210,7 +212,7 @@ func (k *keeper) keepUnstored() *segment.Writer {
 }
 
 // upload returns a writer that stores its segments as a layer.
-func (k *keeper) upload(layer *control.Layer) *segment.Writer {
+func (k *keeper) upload(layer *manifest.Layer) *segment.Writer {
 	return &segment.Writer{Label: rand.Text(), Put: func(data []byte) error {
 		name, err := k.run.worker.Cluster.Store(k.run.ctx, data)
 		layer.Segments, layer.Bytes = append(layer.Segments, name), layer.Bytes+int64(len(data))
@@ -241,7 +243,7 @@ func (k *keeper) store(id uint64) error {
 	shard.Layers = append(shard.Layers, u.describeLayers()...)
 	part := k.news
 	part.Letters, part.Replay.Unsettled = u.describeLetters(), k.unsettledReplays()
-	part.Checkpoint = control.Checkpoint{Shards: []control.Shard{shard}, Counts: counts}
+	part.Checkpoint = manifest.Checkpoint{Shards: []manifest.Shard{shard}, Counts: counts}
 	// A wish to roll back that was made before a barrier passed may mean that something was lost.
 	if k.run.wish.Load() == nil {
 		k.offer = &offer{id, shard.Layers, whole, k.compacted}
@@ -251,10 +253,10 @@ func (k *keeper) store(id uint64) error {
 }
 
 // describe sums up the latest captures.
-func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole bool) {
+func (k *keeper) describe() (shard manifest.Shard, counts metrics.Totals, whole bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	shard.Covers, counts, whole = k.covers(), control.Totals{}, k.wantsWhole.Load()
+	shard.Covers, counts, whole = k.covers(), metrics.Totals{}, k.wantsWhole.Load()
 	for _, id := range slices.Sorted(maps.Keys(k.latest)) {
 		c := k.latest[id]
 		component := c.executor.Component
@@ -272,8 +274,8 @@ func (k *keeper) describe() (shard control.Shard, counts control.Totals, whole b
 }
 
 // covers returns which tasks of each component are here.
-func (k *keeper) covers() map[string]control.Cover {
-	covers := map[string]control.Cover{}
+func (k *keeper) covers() map[string]manifest.Cover {
+	covers := map[string]manifest.Cover{}
 	for e := range k.run.each {
 		cover := covers[e.Component]
 		for _, t := range e.tasks {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
+	"github.com/galestream/gale/internal/nodeclient"
 )
 
 var errSuperseded = errors.New("this worker has been superseded")
@@ -15,13 +17,13 @@ var errSuperseded = errors.New("this worker has been superseded")
 func (r *run) commit(ctx context.Context, request control.Request) (control.Reply, error) {
 	reply, err := r.worker.Cluster.Commit(ctx, request)
 	switch {
-	case err != nil && !errors.Is(err, control.ErrDisowned):
+	case err != nil && !errors.Is(err, nodeclient.ErrDisowned):
 		return reply, err
 	case err != nil || reply.Fenced:
 		r.worker.cancel()
 		return reply, errSuperseded
 	case reply.Error != "":
-		return reply, errors.New(reply.Error)
+		return reply, &control.Refusal{Code: reply.Code, Message: reply.Error}
 	}
 	return reply, nil
 }
@@ -115,8 +117,8 @@ func (r *run) repeaters() (spouts []string) {
 }
 
 // figures sums the executors' figures by component.
-func (r *run) figures(now time.Time) map[string]control.Figures {
-	sums := map[string]control.Figures{}
+func (r *run) figures(now time.Time) map[string]metrics.Component {
+	sums := map[string]metrics.Component{}
 	for e := range r.each {
 		if e.component == nil {
 			continue

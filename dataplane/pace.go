@@ -7,6 +7,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/wire"
 )
 
@@ -31,7 +32,7 @@ type reading struct {
 	tasks  []taskCounts
 	inputs []uint64
 	// latency is since the reading before.
-	latency control.Histogram
+	latency metrics.Histogram
 }
 
 type taskCounts struct{ emitted, executed, acked, failed uint64 }
@@ -40,8 +41,8 @@ type taskCounts struct{ emitted, executed, acked, failed uint64 }
 type meter struct {
 	// readings is oldest first, and never empty.
 	readings []reading
-	pace     *control.Pace
-	latency  control.Histogram
+	pace     *metrics.Executor
+	latency  metrics.Histogram
 }
 
 func (m *meter) init(e *executor) {
@@ -50,7 +51,7 @@ func (m *meter) init(e *executor) {
 }
 
 // paces lists those of the executors that have one yet.
-func (r *run) paces() (all []control.Pace) {
+func (r *run) paces() (all []metrics.Executor) {
 	now := uptime()
 	for e := range r.each {
 		if e.component == nil {
@@ -91,15 +92,15 @@ func (e *executor) read(now time.Duration) reading {
 	return r
 }
 
-func (e *executor) paceOver(readings []reading) control.Pace {
+func (e *executor) paceOver(readings []reading) metrics.Executor {
 	first, last := readings[0], readings[len(readings)-1]
 	span := (last.at - first.at).Seconds()
 	rate := func(from, to uint64) float64 { return float64(max(from, to)-from) / span }
-	p := control.Pace{Executor: e.ID, Component: e.Component, Spout: e.ID < e.run.spouts, Seconds: len(readings) - 1}
+	p := metrics.Executor{Executor: e.ID, Component: e.Component, Spout: e.ID < e.run.spouts, Seconds: len(readings) - 1}
 	var emitRate, executeRate float64
 	for i, to := range last.tasks {
 		from := first.tasks[i]
-		t := control.TaskPace{
+		t := metrics.Task{
 			Emitted: to.emitted, Executed: to.executed, EmitRate: rate(from.emitted, to.emitted),
 			ExecuteRate: rate(from.executed, to.executed), AckRate: rate(from.acked, to.acked), FailRate: rate(from.failed, to.failed),
 		}
@@ -134,14 +135,14 @@ func (e *executor) paceOver(readings []reading) control.Pace {
 }
 
 // hottest returns the commonest key, or nil, and asks for a fresh sample.
-func (b *bolt) hottest() *control.HotKey {
+func (b *bolt) hottest() *metrics.HotKey {
 	key, task, share := b.keys.Commonest()
 	b.keys.Fade()
 	b.keysWanted.Store(keysSampled)
 	if key == nil {
 		return nil
 	}
-	hot := &control.HotKey{Task: task, Share: share}
+	hot := &metrics.HotKey{Task: task, Share: share}
 	for len(key) > 0 {
 		var value []byte
 		value, key = wire.Cut(key)

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
 // paces returns the latest of a component's executors.
-func (r *rig) paces(component string) (all []control.Pace) {
+func (r *rig) paces(component string) (all []metrics.Executor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, report := range r.reports {
@@ -24,7 +24,7 @@ func (r *rig) paces(component string) (all []control.Pace) {
 	return all
 }
 
-func (r *rig) awaitPace(component, what string, wanted func(control.Pace) bool) (found control.Pace) {
+func (r *rig) awaitPace(component, what string, wanted func(metrics.Executor) bool) (found metrics.Executor) {
 	r.t.Helper()
 	r.await(what, func() bool {
 		all := r.paces(component)
@@ -67,22 +67,22 @@ func TestPaceShowsWhereTheTimeGoes(t *testing.T) {
 			b.BoltFunc("after", discard).Shuffle("slow")
 			r := start(t, b)
 
-			slow := r.awaitPace("slow", "busy bolt with a hot key", func(p control.Pace) bool { return p.Busy > 0.8 && p.Hottest != nil })
+			slow := r.awaitPace("slow", "busy bolt with a hot key", func(p metrics.Executor) bool { return p.Busy > 0.8 && p.Hottest != nil })
 			if hot := slow.Hottest; !slices.Equal(hot.Key, []string{`"hot"`}) || hot.Share < 0.6 || hot.Share > 0.9 {
 				t.Errorf("the hottest key is %+v", hot)
 			}
 			if task := slow.Tasks[0]; slow.Inputs[0] != 0 || slow.Inputs[1] == 0 || task.ExecuteRate > float64(time.Second/pause) || task.Emitted == 0 {
 				t.Errorf("the bolt's pace is %+v", slow)
 			}
-			r.awaitPace("keys", "blocked spout", func(p control.Pace) bool {
+			r.awaitPace("keys", "blocked spout", func(p metrics.Executor) bool {
 				return p.Blocked() > 0.5 && p.Tasks[0].Emitted > 0 && p.Tasks[1].Emitted > 0
 			})
-			timed := r.awaitPace("keys", "latency", func(p control.Pace) bool { return len(p.Latency) > 0 })
+			timed := r.awaitPace("keys", "latency", func(p metrics.Executor) bool { return len(p.Latency) > 0 })
 			if median := timed.Latency.Quantile(0.5); median < pause*9/10 {
 				t.Errorf("records took %v, which is less than the bolt does", median)
 			}
-			r.awaitPace("after", "idle bolt", func(p control.Pace) bool { return p.Tasks[0].Executed > 0 && p.Busy < 0.5 && p.Blocked() == 0 })
-			r.awaitPace("quiet", "idle spout", func(p control.Pace) bool { return p.Busy == 0 && p.Blocked() == 0 })
+			r.awaitPace("after", "idle bolt", func(p metrics.Executor) bool { return p.Tasks[0].Executed > 0 && p.Busy < 0.5 && p.Blocked() == 0 })
+			r.awaitPace("quiet", "idle spout", func(p metrics.Executor) bool { return p.Busy == 0 && p.Blocked() == 0 })
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
@@ -124,7 +125,7 @@ func (r *receipts) capture(id uint64) {
 	s.out.mu.Lock()
 	s.out.sendBarrier(id)
 	r.open.id, r.open.emitted, r.open.positions = id, s.out.emitted, maps.Clone(c.positions)
-	c.counts = control.Counts{Emitted: s.out.emitted, Acked: s.out.emitted}
+	c.counts = metrics.Counts{Emitted: s.out.emitted, Acked: s.out.emitted}
 	r.closed, r.open, r.hurried = append(r.closed, r.open), receipt{}, false
 	s.out.mu.Unlock()
 	s.pass(c)

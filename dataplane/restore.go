@@ -10,6 +10,7 @@ import (
 
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/state"
 )
@@ -22,7 +23,7 @@ func (k *keeper) restore() (err error) {
 		return err
 	}
 	mine := k.covers()
-	var shards []control.Shard
+	var shards []manifest.Shard
 	var sources []segment.Source
 	for _, shard := range k.from.Shards {
 		for bolt, cover := range shard.Covers {
@@ -32,7 +33,7 @@ func (k *keeper) restore() (err error) {
 			}
 		}
 	}
-	inherits := len(shards) == 1 && maps.EqualFunc(mine, shards[0].Covers, func(a, b control.Cover) bool {
+	inherits := len(shards) == 1 && maps.EqualFunc(mine, shards[0].Covers, func(a, b manifest.Cover) bool {
 		return a.Tasks == b.Tasks && slices.Equal(a.Indexes, b.Indexes)
 	})
 	if inherits {
@@ -99,7 +100,7 @@ func (k *keeper) recordsOf(t *task) *segment.Heap {
 	return new(segment.Heap)
 }
 
-// past is how far a task had come at the last checkpoint, as in control.Cover.
+// past is how far a task had come at the last checkpoint, as in manifest.Cover.
 type past struct {
 	watermark       int64
 	ended, finished bool

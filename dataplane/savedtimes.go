@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/watermark"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 )
 
 // savedTimes returns the splits that a source of watermarks had at the checkpoint that the run began with. If the
 // component's tasks were laid out otherwise then, exact is false, and they are those of all its sources.
-func (r *run) savedTimes(component string, tasks control.TaskRange) (splits []control.SplitTime, exact bool) {
+func (r *run) savedTimes(component string, tasks manifest.TaskRange) (splits []manifest.SplitTime, exact bool) {
 	if r.checkpoints == nil {
 		return nil, true
 	}
@@ -30,8 +30,8 @@ func (r *run) savedTimes(component string, tasks control.TaskRange) (splits []co
 	return splits, false
 }
 
-func (t *task) taskRange() control.TaskRange {
-	return control.TaskRange{From: t.Index(), Count: 1, Of: t.Count()}
+func (t *task) taskRange() manifest.TaskRange {
+	return manifest.TaskRange{From: t.Index(), Count: 1, Of: t.Count()}
 }
 
 // restore has a spout task's splits carry on from the checkpoint.
@@ -56,20 +56,20 @@ func (s *splits) restore(t *task, now time.Time) {
 }
 
 // saveTimes follows a barrier.
-func (s *spout) saveTimes() (times []control.SourceTimes) {
+func (s *spout) saveTimes() (times []manifest.SourceTimes) {
 	for _, t := range s.spouts {
 		if s.component.EventTime == nil || t.exhausted {
 			continue
 		}
 		if splits := watermark.Save(t.splits.all, t.Count()); len(splits) > 0 {
-			times = append(times, control.SourceTimes{Component: s.Component, Tasks: t.taskRange(), Splits: splits})
+			times = append(times, manifest.SourceTimes{Component: s.Component, Tasks: t.taskRange(), Splits: splits})
 		}
 	}
 	return times
 }
 
-func (b *bolt) taskRange() control.TaskRange {
-	return control.TaskRange{From: b.FirstTask - b.component.executors[0].FirstTask, Count: b.Tasks, Of: b.component.TaskCount()}
+func (b *bolt) taskRange() manifest.TaskRange {
+	return manifest.TaskRange{From: b.FirstTask - b.component.executors[0].FirstTask, Count: b.Tasks, Of: b.component.TaskCount()}
 }
 
 // namedSplits names a bolt's splits after the tasks upstream, in a way that holds for as long as their number does.
@@ -88,7 +88,7 @@ func (b *bolt) namedSplits() map[string]*watermark.Split {
 func (b *bolt) restoreTimes(now time.Time) {
 	named := b.namedSplits()
 	saved, exact := b.run.savedTimes(b.Component, b.taskRange())
-	exact = exact && !slices.ContainsFunc(saved, func(old control.SplitTime) bool { return named[old.Name] == nil })
+	exact = exact && !slices.ContainsFunc(saved, func(old manifest.SplitTime) bool { return named[old.Name] == nil })
 	for _, old := range saved {
 		if exact {
 			named[old.Name].Resume(old)
@@ -101,7 +101,7 @@ func (b *bolt) restoreTimes(now time.Time) {
 }
 
 // saveTimes needs the outbox's lock.
-func (b *bolt) saveTimes() []control.SourceTimes {
+func (b *bolt) saveTimes() []manifest.SourceTimes {
 	if b.clock.splits == nil {
 		return nil
 	}
@@ -109,5 +109,5 @@ func (b *bolt) saveTimes() []control.SourceTimes {
 	if len(splits) == 0 {
 		return nil
 	}
-	return []control.SourceTimes{{Component: b.Component, Tasks: b.taskRange(), Splits: splits}}
+	return []manifest.SourceTimes{{Component: b.Component, Tasks: b.taskRange(), Splits: splits}}
 }

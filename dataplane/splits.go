@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/watermark"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
@@ -32,7 +33,7 @@ type splits struct {
 	unclaimed       map[string]*watermark.Split
 	restUnclaimedAt time.Time
 	// inheritance has the splits of all the old tasks, if their number has changed.
-	inheritance []control.SplitTime
+	inheritance []manifest.SplitTime
 }
 
 // newSplits returns the splits of the task that the executor has just been given.
@@ -201,6 +202,6 @@ func (e *executor) sendMark(mark watermark.Mark, behind string, ahead int64) {
 	}
 	e.out.setProgress(e.out.phase, mark)
 	if e.component.EventTime != nil {
-		e.eventTime = &control.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind, Ahead: ahead, Moved: e.markMoved}
+		e.eventTime = &metrics.EventTime{Watermark: mark.Time, Idle: mark.Idle, Behind: behind, Ahead: ahead, Moved: e.markMoved}
 	}
 }

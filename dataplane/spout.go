@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/measure"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/sys/cpu"
 )
@@ -67,8 +68,8 @@ type spout struct {
 	nextMark, pausedAt time.Time
 
 	// counts belongs to the executor, and published is its copy under the outbox's lock, made turns times.
-	counts    control.Figures
-	published control.Figures
+	counts    metrics.Component
+	published metrics.Component
 	turns     uint64
 	latencies measure.Latencies
 	_         cpu.CacheLinePad
@@ -368,7 +369,7 @@ func (s *spout) publish() {
 	s.out.mu.Unlock()
 }
 
-func (s *spout) figures(now time.Time) control.Figures {
+func (s *spout) figures(now time.Time) metrics.Component {
 	s.out.mu.Lock()
 	defer s.out.mu.Unlock()
 	f := s.published

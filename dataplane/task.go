@@ -14,6 +14,7 @@ import (
 
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
@@ -144,10 +145,10 @@ func metric[M any](t *task, known map[string]*M, name string) *M {
 	return m
 }
 
-func (t *task) metrics() control.Counts {
+func (t *task) metrics() metrics.Counts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	values := control.Counts{Counters: map[string]int64{}, Gauges: map[string]float64{}}
+	values := metrics.Counts{Counters: map[string]int64{}, Gauges: map[string]float64{}}
 	for name, c := range t.counters {
 		values.Counters[name] = c.Value()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 )
 
@@ -113,9 +114,9 @@ func (u *upload) store(now time.Time, put func([]byte) (string, error)) error {
 	return err
 }
 
-func (u *uncommitted) describeLayers() (layers []control.Layer) {
+func (u *uncommitted) describeLayers() (layers []manifest.Layer) {
 	for _, uploads := range u.layers {
-		var layer control.Layer
+		var layer manifest.Layer
 		for _, up := range uploads {
 			layer.Segments = append(layer.Segments, up.name)
 			layer.Bytes += int64(len(up.data))

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/wire"
 )
 
 // undelivered counts what a task leaves in the checkpoint that it is being captured for.
-func (t *boltTask) undelivered() *control.Undelivered {
-	return &control.Undelivered{Held: t.unsettled.Len(), Unpublished: t.sink.unpublishedRecords()}
+func (t *boltTask) undelivered() *manifest.Undelivered {
+	return &manifest.Undelivered{Held: t.unsettled.Len(), Unpublished: t.sink.unpublishedRecords()}
 }
 
 // orphanedLetters makes dead letters of the tuples that the checkpoint has for bolts whose state was dropped.
@@ -25,9 +26,9 @@ func (k *keeper) orphanedLetters() (letters []letter, err error) {
 		if len(shard.Orphans) == 0 {
 			continue
 		}
-		shard.Covers = map[string]control.Cover{}
+		shard.Covers = map[string]manifest.Cover{}
 		for _, bolt := range shard.Orphans {
-			shard.Covers[bolt] = control.Cover{}
+			shard.Covers[bolt] = manifest.Cover{}
 		}
 		err := shard.Read(0, k.fetch).Each(func(r *segment.Record) error {
 			if r.Table != unsettledTable {

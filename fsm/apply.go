@@ -116,14 +116,14 @@ func (c change) dispatch(cmd Command) Result {
 		return c.forceRest(*cmd.Rest)
 	case cmd.Elected != nil:
 		return c.elect(*cmd.Elected)
-	case cmd.Farewell != nil:
-		return c.farewell(cmd.Farewell.Node)
+	case cmd.NodeStopping != nil:
+		return c.farewell(cmd.NodeStopping.Node)
 	case cmd.Aborts != nil:
 		return c.aborts(*cmd.Aborts)
 	case cmd.Cuts != nil:
 		return c.noteCuts(*cmd.Cuts)
-	case cmd.Mishap != nil:
-		return c.mishap(*cmd.Mishap)
+	case cmd.WorkerExited != nil:
+		return c.workerExited(*cmd.WorkerExited)
 	case cmd.FromWorker != nil:
 		return c.fromWorker(*cmd.FromWorker)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -16,11 +17,11 @@ func (t *Topology) Guarantee() topology.Guarantee {
 }
 
 // Saved returns what another topology could carry on from.
-func (t *Topology) Saved() control.Saved {
-	return control.Saved{Spec: t.Spec, Checkpoint: t.Checkpoint, Positions: t.Positions, Agreed: t.Agreed}
+func (t *Topology) Saved() manifest.Saved {
+	return manifest.Saved{Spec: t.Spec, Checkpoint: t.Checkpoint, Positions: t.Positions, Agreed: t.Agreed}
 }
 
-func (t *Topology) adopt(s control.Saved) {
+func (t *Topology) adopt(s manifest.Saved) {
 	t.Checkpoint, t.Positions, t.Agreed = s.Checkpoint, s.Positions, s.Agreed
 }
 
@@ -28,7 +29,7 @@ func (t *Topology) adopt(s control.Saved) {
 func (c change) commit(t *Topology, commit *control.Commit) Result {
 	switch {
 	case commit.Epoch != t.Epoch:
-		return refuse(Conflict, "%s", control.Overtaken)
+		return refuse(Conflict, "the topology has gone back to an earlier checkpoint").coded(control.StaleEpoch)
 	case t.Checkpoint != nil && commit.Checkpoint.ID <= t.Checkpoint.ID:
 		return Result{} // It is a repeat.
 	case !c.takesLetters(t, commit):

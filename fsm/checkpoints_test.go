@@ -6,13 +6,15 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 func commit(t *Topology, id uint64, blob string) control.Request {
 	return control.Request{Commit: &control.Commit{
-		Epoch: t.Epoch, Positions: control.ByComponent{"in": {"split": blob}},
-		Checkpoint: control.Checkpoint{ID: id, Counts: control.Totals{"in": {Acked: 5}}, Shards: []control.Shard{{
-			Covers: map[string]control.Cover{"out": {Tasks: 2, Indexes: []int{0, 1}}}, Layers: []control.Layer{{Segments: []string{blob}, Bytes: 1}},
+		Epoch: t.Epoch, Positions: manifest.ByComponent{"in": {"split": blob}},
+		Checkpoint: manifest.Checkpoint{ID: id, Counts: metrics.Totals{"in": {Acked: 5}}, Shards: []manifest.Shard{{
+			Covers: map[string]manifest.Cover{"out": {Tasks: 2, Indexes: []int{0, 1}}}, Layers: []manifest.Layer{{Segments: []string{blob}, Bytes: 1}},
 		}}},
 	}}
 }
@@ -31,7 +33,7 @@ func TestACommitIsWholeOnceAndOnlyFromThePresentEpoch(t *testing.T) {
 	r.from(job, job.Workers[0], first)
 	r.from(job, job.Workers[0], first)
 	r.register(job, job.Workers[1])
-	wantRefusal(t, r.from(job, job.Workers[0], commit(job, 2, "stale")), Conflict, control.Overtaken)
+	wantRefusal(t, r.from(job, job.Workers[0], commit(job, 2, "stale")), Conflict, "gone back to an earlier checkpoint")
 	if orders := r.State().Orders(job.ID); orders.Epoch != job.Epoch+1 || orders.Checkpoint.ID != 1 {
 		t.Fatalf("got %+v", orders)
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 )
@@ -28,7 +30,7 @@ type Command struct {
 	// OnlyID, if set, refuses a change to any topology but the one with this id.
 	OnlyID string `json:"only_id,omitempty"`
 	// From goes with Submit, and is what the topology starts from, already made fit for its spec.
-	From *control.Saved `json:"from,omitempty"`
+	From *manifest.Saved `json:"from,omitempty"`
 	// Fresh goes with Submit or Restore, and lets it discard what a killed or failed topology of the same name keeps.
 	Fresh bool `json:"fresh,omitempty" since:"2,optional"`
 
@@ -53,12 +55,12 @@ type Command struct {
 
 	MergeLetters *MergeLetters `json:"merge_letters,omitempty" since:"2"`
 
-	SetLogLevel *SetLogLevel `json:"set_log_level,omitempty"`
-	Elected     *Leader      `json:"elected,omitempty"`
-	Farewell    *Farewell    `json:"farewell,omitempty"`
-	Mishap      *Mishap      `json:"mishap,omitempty"`
-	Aborts      *Aborts      `json:"aborts,omitempty"`
-	Cuts        *CutNews     `json:"cuts,omitempty" since:"2"`
+	SetLogLevel  *SetLogLevel  `json:"set_log_level,omitempty"`
+	Elected      *Leader       `json:"elected,omitempty"`
+	NodeStopping *NodeStopping `json:"farewell,omitempty"`
+	WorkerExited *WorkerExited `json:"mishap,omitempty"`
+	Aborts       *Aborts       `json:"aborts,omitempty"`
+	Cuts         *CutNews      `json:"cuts,omitempty" since:"2"`
 }
 
 // SetLogLevel changes what a topology's workers log.
@@ -147,14 +149,14 @@ type Drop struct {
 	Workers  []int  `json:"workers"`
 	// Lost lists those of them that do not answer.
 	Lost   []int          `json:"lost,omitempty"`
-	Counts control.Totals `json:"counts,omitempty"`
+	Counts metrics.Totals `json:"counts,omitempty"`
 }
 
 // Rest ends a Stop without waiting for the workers, whose last known counts it records.
 type Rest struct {
 	Topology string         `json:"topology"`
 	Epoch    uint32         `json:"epoch"`
-	Counts   control.Totals `json:"counts,omitempty"`
+	Counts   metrics.Totals `json:"counts,omitempty"`
 }
 
 // FromWorker is a worker's request.
@@ -162,7 +164,7 @@ type FromWorker struct {
 	control.Identity
 	Request control.Request `json:"request"`
 	// Lost holds the last known counts of the incarnation that a Register replaces.
-	Lost control.Totals `json:"lost,omitempty"`
+	Lost metrics.Totals `json:"lost,omitempty"`
 }
 
 // Refusal says why a command changed nothing.
@@ -216,4 +218,10 @@ func Unknown(name string) string {
 
 func refuse(why Refusal, format string, args ...any) Result {
 	return Result{Refusal: why, Reply: control.Reply{Error: fmt.Sprintf(format, args...)}}
+}
+
+// coded lets a worker tell the refusal from others.
+func (r Result) coded(code control.Code) Result {
+	r.Code = code
+	return r
 }

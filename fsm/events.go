@@ -56,13 +56,13 @@ type Leader struct {
 	Term uint64 `json:"term"`
 }
 
-// Farewell says that a node has been told to stop.
-type Farewell struct {
+// NodeStopping says that a node has been told to stop.
+type NodeStopping struct {
 	Node string `json:"node"`
 }
 
-// Mishap says that a worker has ended, or could not start, and that its supervisor will try again.
-type Mishap struct {
+// WorkerExited says that a worker has ended, or could not start, and that its supervisor will try again.
+type WorkerExited struct {
 	Topology string `json:"topology"`
 	Worker   int    `json:"worker"`
 	Cause    string `json:"cause"`
@@ -166,13 +166,13 @@ func (c change) farewell(id string) Result {
 	return Result{}
 }
 
-func (c change) mishap(m Mishap) Result {
+func (c change) workerExited(m WorkerExited) Result {
 	t := c.edit(m.Topology)
-	if t == nil || t.Worker(m.Worker) == nil || t.Worker(m.Worker).Mishap.Equal(c.now) {
+	if t == nil || t.Worker(m.Worker) == nil || t.Worker(m.Worker).LastExit.Equal(c.now) {
 		return Result{}
 	}
 	w := t.Worker(m.Worker)
-	w.Mishap = c.now
+	w.LastExit = c.now
 	node := c.nodeName(w.Slot.Node)
 	c.record(Event{Kind: RestartEvent, Trouble: true, Topology: t.Spec.Name, Node: node, Cause: m.Cause}, "worker %d of %s is being restarted on %s", w.ID, t.Spec.Name, node)
 	return Result{}

@@ -32,7 +32,7 @@ func TestTheTimelineTellsAStopFromACrash(t *testing.T) {
 	elect("a", 2)
 	elect("a", 2)
 	members(Node{PID: 1}, Node{PID: 2})
-	r.do(Command{Farewell: &Farewell{"a"}})
+	r.do(Command{NodeStopping: &NodeStopping{"a"}})
 	elect("b", 3)
 	members(Node{PID: 1, Down: "silent"}, Node{PID: 2})
 	members(Node{PID: 3}, Node{PID: 2})
@@ -68,7 +68,7 @@ func TestCheckpointsMakeRunsAndRepeatsMakeNothing(t *testing.T) {
 	}
 	for range 2 {
 		r.now = job.Submitted
-		r.do(Command{Mishap: &Mishap{job.ID, 2, "it died"}})
+		r.do(Command{WorkerExited: &WorkerExited{job.ID, 2, "it died"}})
 		r.from(job, job.Workers[0], control.Request{Rollback: &control.Rollback{Epoch: job.Epoch, Reason: "a link broke"}})
 	}
 	for range 2 {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 	"github.com/hashicorp/raft"
@@ -94,7 +95,7 @@ func (r *replica) everyWorker(name string, request func(*Topology) control.Reque
 func up(t *Topology) control.Request { return control.Request{Up: &control.Up{Epoch: t.Epoch}} }
 
 func ended(t *Topology) control.Request {
-	return control.Request{Ended: &control.Ended{Generation: t.Generation, Counts: control.Totals{"in": {Acked: 5}}}}
+	return control.Request{Ended: &control.Ended{Generation: t.Generation, Counts: metrics.Totals{"in": {Acked: 5}}}}
 }
 
 func (r *replica) bringUp(name string) *Topology {

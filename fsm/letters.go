@@ -61,7 +61,7 @@ func (s *State) keeperOfLetters(t *Topology) *Topology {
 }
 
 func refuseLetters(t *Topology) Result {
-	return refuse(Conflict, "%s%s is full; replay or discard its letters with `gale dead-letters %[2]s`", control.LettersFull, t.Spec.Name)
+	return refuse(Conflict, "the dead-letter store of %s is full; replay or discard its letters with `gale dead-letters %[1]s`", t.Spec.Name).coded(control.LettersFull)
 }
 
 // Forestall returns the answer to a worker's Bury if it would store nothing, so that no blob need be written.

@@ -20,7 +20,10 @@ func TestTheStoreIsBoundedInBytesAndRefusesBeforeABlobIsWritten(t *testing.T) {
 	more := control.Bury{Batch: control.LetterBatch{Blob: "more", Source: "in", Count: 1, Bytes: 1}}
 	wantRefusal(t, r.bury("job", more), Conflict, "is full")
 	result, _ := r.State().Forestall(id, &control.Bury{})
-	wantRefusal(t, result, Conflict, control.LettersFull)
+	wantRefusal(t, result, Conflict, "is full")
+	if result.Code != control.LettersFull {
+		t.Errorf("the code is %q", result.Code)
+	}
 	if result, answered := r.State().Forestall(id, &control.Bury{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
 		t.Fatalf("a repeat got %+v", result)
 	}

@@ -8,13 +8,15 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
 // MaxTopologies bounds the topologies that have not ended.
 const MaxTopologies = 10_000
 
-func (c change) submit(job Job, from *control.Saved, fresh bool) Result {
+func (c change) submit(job Job, from *manifest.Saved, fresh bool) Result {
 	name := job.Spec.Name
 	t := &Topology{Job: job, Submitted: c.now, Born: c.Index, Revision: c.Index, Epoch: 1, Generation: 1}
 	old := c.Named(name)
@@ -37,7 +39,7 @@ func (c change) submit(job Job, from *control.Saved, fresh bool) Result {
 	if from != nil {
 		t.adopt(*from)
 		if t.Checkpoint != nil {
-			t.Checkpoint = &control.Checkpoint{ID: t.Checkpoint.ID, Time: t.Checkpoint.Time, Shards: t.Checkpoint.Shards}
+			t.Checkpoint = &manifest.Checkpoint{ID: t.Checkpoint.ID, Time: t.Checkpoint.Time, Shards: t.Checkpoint.Shards}
 		}
 	}
 	c.admit(t)
@@ -183,7 +185,7 @@ func (c change) forceRest(r Rest) Result {
 
 // rest lets the workers go and keeps their counts. A rebalance or an update then starts on its new job; a topology
 // that was not being stopped has finished.
-func (c change) rest(t *Topology, counts control.Totals) {
+func (c change) rest(t *Topology, counts metrics.Totals) {
 	stop := t.Stop
 	t.Totals = t.Totals.Past().Plus(counts)
 	t.Workers, t.Stop = nil, nil

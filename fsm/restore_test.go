@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 )
 
 func restoreOf(topologies ...*Topology) *Restore {
@@ -14,7 +15,7 @@ func TestARestoreDoesNotEraseUndeliveredRecords(t *testing.T) {
 	r := newReplica(t)
 	last := r.running("job", 3).Detached()
 	earlier := *last
-	earlier.Checkpoint = &control.Checkpoint{ID: 1}
+	earlier.Checkpoint = &manifest.Checkpoint{ID: 1}
 	killed := r.killAtOnce("job")
 	wantRefusal(t, r.do(Command{Restore: restoreOf(&earlier)}), Conflict, "job (3 undelivered records)")
 	if r.State().Named("job").ID != killed.ID {

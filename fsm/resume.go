@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -82,9 +82,9 @@ func (t *Topology) UndeliveredRecords() (n int) {
 
 // losesUndelivered reports whether starting from another checkpoint would lose any. Only the last has them all, and
 // there a bolt that is dropped leaves its held tuples as dead letters, but its batches to nobody.
-func (t *Topology) losesUndelivered(next *control.Checkpoint) bool {
+func (t *Topology) losesUndelivered(next *manifest.Checkpoint) bool {
 	for bolt, u := range t.Checkpoint.Undelivered() {
-		covers := func(s control.Shard) bool { return s.Covers[bolt].Tasks > 0 }
+		covers := func(s manifest.Shard) bool { return s.Covers[bolt].Tasks > 0 }
 		if next == nil || !slices.Equal(next.Blobs(), t.Checkpoint.Blobs()) || u.Unpublished > 0 && !slices.ContainsFunc(next.Shards, covers) {
 			return true
 		}
@@ -99,7 +99,7 @@ func (t *Topology) StateDiffersFrom(other *Topology) bool {
 }
 
 // refuseErasing protects what an ended topology has stored from a submit that would take its name.
-func (c change) refuseErasing(old *Topology, from *control.Saved, fresh bool) (Result, bool) {
+func (c change) refuseErasing(old *Topology, from *manifest.Saved, fresh bool) (Result, bool) {
 	if old == nil || c.format < 2 {
 		return Result{}, false
 	}

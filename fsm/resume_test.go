@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 )
 
 // running returns a topology with a checkpoint, which has so many tuples that its bolt holds.
@@ -13,7 +14,7 @@ func (r *replica) running(name string, held int) *Topology {
 	r.submit(name, true)
 	job := r.bringUp(name)
 	request := commit(job, 1, "state of "+name)
-	request.Commit.Checkpoint.Shards[0].Covers["out"] = control.Cover{Tasks: 2, Indexes: []int{0, 1}, Undelivered: &control.Undelivered{Held: held}}
+	request.Commit.Checkpoint.Shards[0].Covers["out"] = manifest.Cover{Tasks: 2, Indexes: []int{0, 1}, Undelivered: &manifest.Undelivered{Held: held}}
 	r.from(job, job.Workers[0], request)
 	return r.State().Named(name)
 }
@@ -85,7 +86,7 @@ func TestASubmitDoesNotEraseWhatAnEndedTopologyKeeps(t *testing.T) {
 	wantRefusal(t, r.submit("job", true), Conflict, "gale resume job") // Its first checkpoint is yet to come.
 	r.cutShort("job")
 	earlier := r.running("job", 3).Saved() // It stored nothing, so the name was free.
-	earlier.Checkpoint = &control.Checkpoint{ID: 1}
+	earlier.Checkpoint = &manifest.Checkpoint{ID: 1}
 	last := r.killAtOnce("job").Saved()
 	wantRefusal(t, r.submit("job", true), Conflict, "3 undelivered records")
 	wantRefusal(t, r.submitWith("job", true, Command{From: &earlier}), Conflict, "--fresh")
@@ -160,7 +161,7 @@ func TestASubmitFromTheLastCheckpointMustKeepItsUnpublishedBatches(t *testing.T)
 	r.submit("job", true)
 	job := r.bringUp("job")
 	request := commit(job, 1, "state")
-	request.Commit.Checkpoint.Shards[0].Covers["out"] = control.Cover{Tasks: 2, Indexes: []int{0, 1}, Undelivered: &control.Undelivered{Unpublished: 5}}
+	request.Commit.Checkpoint.Shards[0].Covers["out"] = manifest.Cover{Tasks: 2, Indexes: []int{0, 1}, Undelivered: &manifest.Undelivered{Unpublished: 5}}
 	r.from(job, job.Workers[0], request)
 	saved := r.killAtOnce("job").Saved()
 	saved.Checkpoint = saved.Checkpoint.Uncounted()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 )
@@ -132,7 +134,7 @@ type Topology struct {
 	Generation uint64            `json:"generation"`
 	Rollbacks  control.Rollbacks `json:"rollbacks,omitzero"`
 	// Checkpoint is the last that was committed. It outlives the topology's end, for as long as that has its name.
-	Checkpoint *control.Checkpoint `json:"checkpoint,omitempty"`
+	Checkpoint *manifest.Checkpoint `json:"checkpoint,omitempty"`
 	// Aborts is the latest on the timeline.
 	Aborts Aborts `json:"aborts,omitzero"`
 	// Repeaters is as in control.Up.
@@ -143,7 +145,7 @@ type Topology struct {
 	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
 	Positions map[string]map[string]string `json:"positions,omitempty"`
 	// Totals holds, by component, the counts of workers that have been brought to rest.
-	Totals control.Totals `json:"totals,omitempty"`
+	Totals metrics.Totals `json:"totals,omitempty"`
 
 	Letters []Letters `json:"letters,omitempty"`
 	Replay  Replay    `json:"replay,omitzero" since:"2,optional"`
@@ -174,8 +176,8 @@ type Worker struct {
 	Up uint32 `json:"up,omitempty"`
 	// Ended is its latest report that all its tasks have ended.
 	Ended *control.Ended `json:"ended,omitempty"`
-	// Mishap is the time of its latest, by which a repeat is known.
-	Mishap time.Time `json:"mishap,omitzero"`
+	// LastExit is when it last exited, by which a repeat is known.
+	LastExit time.Time `json:"mishap,omitzero"`
 }
 
 // Named returns the latest topology of a name, or nil.

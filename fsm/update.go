@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -25,9 +25,9 @@ type Update struct {
 	// Resuming says that the old version had ended, so it does not run again if the new one cannot start.
 	Resuming bool `json:"resuming,omitempty" since:"2,optional"`
 	// During the trial, Previous and Saved are what the topology goes back to at the Deadline.
-	Previous *Job           `json:"previous,omitempty"`
-	Saved    *control.Saved `json:"saved,omitempty"`
-	Deadline time.Time      `json:"deadline,omitzero"`
+	Previous *Job            `json:"previous,omitempty"`
+	Saved    *manifest.Saved `json:"saved,omitempty"`
+	Deadline time.Time       `json:"deadline,omitzero"`
 }
 
 // UpdateState is how far an update has come.
@@ -72,11 +72,11 @@ func newUpdate(index uint64, drop []string, trial topology.Duration) *Update {
 }
 
 // savedForGood counts on the checkpoint that a topology will take when it stops, having delivered all that it holds.
-func (t *Topology) savedForGood() control.Saved {
+func (t *Topology) savedForGood() manifest.Saved {
 	s := t.Saved()
 	s.Checkpoint = s.Checkpoint.Drained()
 	if s.Checkpoint == nil && t.Spec.Checkpoints() {
-		s.Checkpoint = new(control.Checkpoint)
+		s.Checkpoint = new(manifest.Checkpoint)
 	}
 	return s
 }
@@ -96,7 +96,7 @@ func (c change) beginTrial(t *Topology, next Job) {
 	}
 	u.State, u.Previous, u.Saved, u.Deadline = OnTrial, new(t.Job), new(t.Saved()), c.now.Add(time.Duration(u.Trial))
 	if saved.Checkpoint == nil && next.Spec.Checkpoints() {
-		saved.Checkpoint = &control.Checkpoint{Counts: t.Totals}
+		saved.Checkpoint = &manifest.Checkpoint{Counts: t.Totals}
 	}
 	t.Job, t.Update, t.Repeaters, t.Rollbacks.Blame = next, &u, nil, 0
 	t.adopt(saved)

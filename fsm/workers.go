@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 // maxStored bounds the agreed values of one component, and its positions, in bytes.
@@ -82,7 +83,7 @@ func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.R
 }
 
 func (c change) restIfAllEnded(t *Topology) {
-	var counts control.Totals
+	var counts metrics.Totals
 	for _, w := range t.Workers {
 		if w.Ended == nil || w.Ended.Generation != t.Generation {
 			return

@@ -39,9 +39,6 @@ func (b LetterBatch) Kind() LetterKind { return LetterKind{b.Source, b.AtBolt, b
 // BatchBytes is about the largest size of a batch.
 const BatchBytes = 2 << 20
 
-// LettersFull starts the Reply.Error of a request whose letters do not fit in the store.
-const LettersFull = "the dead-letter store of "
-
 // Remaining returns those of the blob's letters that are still in the batch.
 func (b LetterBatch) Remaining(all []Letter) []Letter { return all[max(0, len(all)-b.Count):] }
 

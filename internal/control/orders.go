@@ -1,10 +1,14 @@
-// Package control holds the messages between a worker and the cluster, and the worker's client for them.
+// Package control holds the messages between a worker and the cluster.
 package control
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -28,6 +32,12 @@ type Cluster interface {
 	// Fetch returns a blob of the topology's checkpoint. It gives up with ErrLost or ErrUnavailable.
 	Fetch(ctx context.Context, name string) ([]byte, error)
 }
+
+// Errors of Cluster.Fetch.
+var (
+	ErrLost        = errors.New("every node has been asked, and none has a good copy")
+	ErrUnavailable = errors.New("the nodes that answer have no good copy")
+)
 
 // Identity names one start of one worker.
 type Identity struct {
@@ -68,7 +78,7 @@ type Orders struct {
 	// Volatile says that there is one worker, and that its checkpoints end with its process.
 	Volatile bool `json:"-"`
 	// Checkpoint is the last that was committed, which the tasks of an epoch start from.
-	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Checkpoint *manifest.Checkpoint `json:"checkpoint,omitempty"`
 	// Epoch rises when every task is to be made anew, after StartDelay.
 	Epoch      uint32            `json:"epoch"`
 	StartDelay topology.Duration `json:"start_delay,omitempty"`
@@ -128,4 +138,16 @@ type Boot struct {
 	LastPort  int    `json:"last_port,omitempty"`
 	// PlainLinks asks for no TLS on links, even off loopback.
 	PlainLinks bool `json:"plain_links,omitempty"`
+}
+
+// KeysOf returns the keys of each component's values, in order, or nil if there are none.
+func KeysOf(values manifest.ByComponent) map[string][]string {
+	if len(values) == 0 {
+		return nil
+	}
+	keys := map[string][]string{}
+	for component, byKey := range values {
+		keys[component] = slices.Sorted(maps.Keys(byKey))
+	}
+	return keys
 }

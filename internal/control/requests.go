@@ -1,6 +1,11 @@
 package control
 
-import "slices"
+import (
+	"errors"
+	"slices"
+
+	"github.com/galestream/gale/internal/metrics"
+)
 
 // Request is one durable change that a worker asks for. Exactly one field is set. Each is safe to repeat.
 type Request struct {
@@ -23,11 +28,37 @@ type Reply struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Error is why the request was refused.
 	Error string `json:"error,omitempty"`
+	// Code tells apart the refusals that a worker acts on.
+	Code Code `json:"code,omitempty"`
 	// Index answers Register, with that of the first orders that include the worker.
 	Index uint64 `json:"index,omitempty"`
 	// Value answers Agree, and Positions answers Resume.
 	Value     string            `json:"value,omitempty"`
 	Positions map[string]string `json:"positions,omitempty"`
+}
+
+// Code names a kind of refusal.
+type Code string
+
+const (
+	// StaleEpoch refuses a Commit from before a rollback.
+	StaleEpoch Code = "stale_epoch"
+	// LettersFull refuses a request whose dead letters do not fit in the store.
+	LettersFull Code = "letters_full"
+)
+
+// Refusal is a Reply that has an Error.
+type Refusal struct {
+	Code    Code
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refused reports whether err is a Refusal with that code.
+func Refused(err error, code Code) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Code == code
 }
 
 // Register announces a worker that has just started.
@@ -46,8 +77,8 @@ type Up struct {
 
 // Ended says that every task of the worker has ended, and gives their final counts by component.
 type Ended struct {
-	Generation uint64 `json:"generation"`
-	Counts     Totals `json:"counts"`
+	Generation uint64         `json:"generation"`
+	Counts     metrics.Totals `json:"counts"`
 }
 
 // Rollback asks for a topology to go back to its last checkpoint.

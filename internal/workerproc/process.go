@@ -22,6 +22,7 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/nodeclient"
 	"github.com/galestream/gale/internal/workerdir"
 	"github.com/galestream/gale/topology"
 )
@@ -104,7 +105,7 @@ func serve(ctx context.Context, boot control.Boot, config dataplane.Config) erro
 		return err
 	}
 	defer listener.Close()
-	client, err := control.NewClient(boot, layer, log)
+	client, err := nodeclient.New(boot, layer, log)
 	if err != nil {
 		return err
 	}

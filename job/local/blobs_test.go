@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -42,8 +43,8 @@ func TestBlobsThatNoCheckpointGotAreRemovedThoughNoneIsCommitted(t *testing.T) {
 	}
 	now := time.Now()
 	committed, merging := put("committed", now), put("merging", now)
-	shard := control.Shard{Layers: []control.Layer{{Segments: []string{committed}}}}
-	check(s.commit(&control.Commit{Checkpoint: control.Checkpoint{ID: 1, Shards: []control.Shard{shard}}}, now))
+	shard := manifest.Shard{Layers: []manifest.Layer{{Segments: []string{committed}}}}
+	check(s.commit(&control.Commit{Checkpoint: manifest.Checkpoint{ID: 1, Shards: []manifest.Shard{shard}}}, now))
 	want("after a commit", committed, merging)
 
 	newCluster(spec, s, options).rollBack(control.Rollback{Epoch: 1, Reason: "a panic"})

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/topology"
 )
@@ -26,7 +28,7 @@ type cluster struct {
 	store     *store
 	rollbacks control.Rollbacks
 	// before holds the counts that the tasks of this epoch add to.
-	before, atCheckpoint control.Totals
+	before, atCheckpoint metrics.Totals
 	result               Result
 	failure              error
 	// letterDir is Options.DeadLetterDir.
@@ -121,7 +123,7 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 		add(&c.store.Positions, r.Save.Component, r.Save.Positions)
 		c.check(c.store.save())
 	case r.Commit != nil && r.Commit.Epoch != c.orders.Epoch:
-		return control.Reply{Error: control.Overtaken}, nil
+		return control.Reply{Error: "the topology has gone back to an earlier checkpoint", Code: control.StaleEpoch}, nil
 	case r.Commit != nil:
 		c.check(c.commit(r.Commit))
 	case r.Bury != nil && r.Bury.StandsIn(c.orders.Epoch) && !slices.Contains(c.store.Refused, r.Bury.Batch.Key):
@@ -130,7 +132,7 @@ func (c *cluster) Commit(_ context.Context, r control.Request) (control.Reply, e
 	return control.Reply{Fenced: c.failure != nil}, nil
 }
 
-func add(table *control.ByComponent, component string, values map[string]string) {
+func add(table *manifest.ByComponent, component string, values map[string]string) {
 	all := control.Commit{Positions: *table}
 	all.AddPositions(component, values)
 	*table = all.Positions

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/topology"
 )
@@ -50,7 +50,7 @@ type Result struct {
 const MaxDeadLetters = 10_000
 
 // Counts are one component's totals. A spout's Acked and Failed count trees, and a bolt's its input tuples.
-type Counts = control.Counts
+type Counts = metrics.Counts
 
 // DeadLetter is a tuple that used up its attempts.
 type DeadLetter struct {

@@ -19,6 +19,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -34,7 +35,7 @@ const (
 type stored struct {
 	Format int    `json:"format"`
 	Run    string `json:"run"`
-	control.Saved
+	manifest.Saved
 	// Letters is the file of a run that has not ended well, which the next one adds to.
 	Letters letterFile `json:"letters,omitzero"`
 	// Refused has the keys of the latest batches that sinks refused.
@@ -63,7 +64,7 @@ func (b blob) expired(now time.Time) bool { return now.Sub(b.put) >= unusedFor }
 
 func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
-	s.stored = stored{Format: stateFormat, Run: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Saved: control.Saved{Spec: spec}}
+	s.stored = stored{Format: stateFormat, Run: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Saved: manifest.Saved{Spec: spec}}
 	if s.dir == "" {
 		return s, nil
 	}
@@ -192,7 +193,7 @@ func (s *store) get(name string) ([]byte, error) {
 // commit stores a checkpoint, and removes the blobs that are of no more use.
 func (s *store) commit(commit *control.Commit, now time.Time) (err error) {
 	used := slices.Concat(s.Checkpoint.Blobs(), commit.Blobs())
-	s.Checkpoint = &control.Checkpoint{ID: commit.Checkpoint.ID, Time: now.UTC(), Shards: commit.Checkpoint.Shards}
+	s.Checkpoint = &manifest.Checkpoint{ID: commit.Checkpoint.ID, Time: now.UTC(), Shards: commit.Checkpoint.Shards}
 	if err := s.save(); err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
@@ -19,8 +19,8 @@ type Facts struct {
 	// Status is all that the status call says but for the diagnosis.
 	Status types.Topology
 	// Figures and Paces are by component.
-	Figures map[string]control.Figures
-	Paces   map[string][]control.Pace
+	Figures map[string]metrics.Component
+	Paces   map[string][]metrics.Executor
 	// Silent lists the workers that run, but have stopped reporting.
 	Silent []Silence
 	// Cuts lists the links that stall the topology, or that it is kept away from.
@@ -232,14 +232,14 @@ func (e *exam) health() string {
 }
 
 // total adds up the rates of a component's tasks.
-func (e *exam) total(component string) (sum control.TaskPace) {
+func (e *exam) total(component string) (sum metrics.Task) {
 	for _, p := range e.Paces[component] {
 		sum = plusTasks(sum, p)
 	}
 	return sum
 }
 
-func plusTasks(sum control.TaskPace, p control.Pace) control.TaskPace {
+func plusTasks(sum metrics.Task, p metrics.Executor) metrics.Task {
 	for _, t := range p.Tasks {
 		sum.EmitRate += t.EmitRate
 		sum.ExecuteRate += t.ExecuteRate

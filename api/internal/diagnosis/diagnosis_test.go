@@ -9,7 +9,7 @@ import (
 
 	"github.com/galestream/gale/api/internal/diagnosis"
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 	"pgregory.net/rapid"
@@ -24,7 +24,7 @@ func healthy() *facts {
 	timed := &topology.EventTime{Field: "at"}
 	f := &facts{
 		Now: now, Status: types.Topology{Summary: types.Summary{Name: "job", Status: types.Active}},
-		Figures: map[string]control.Figures{}, Paces: map[string][]control.Pace{},
+		Figures: map[string]metrics.Component{}, Paces: map[string][]metrics.Executor{},
 		Spec: &topology.Spec{
 			Config: topology.Config{Guarantee: topology.AtLeastOnce, MessageTimeout: topology.Duration(30 * time.Second)},
 			Spouts: []topology.Component{{ID: "lines", Parallelism: 1, EventTime: timed}, {ID: "other", Parallelism: 1, EventTime: timed}},
@@ -35,26 +35,26 @@ func healthy() *facts {
 		},
 	}
 	for _, e := range f.Spec.Executors()[:5] {
-		task := control.TaskPace{EmitRate: 100, AckRate: 100}
+		task := metrics.Task{EmitRate: 100, AckRate: 100}
 		if e.ID >= 2 {
 			task.ExecuteRate = 100
 		}
-		f.Paces[e.Component] = append(f.Paces[e.Component], control.Pace{Executor: e.ID, Component: e.Component, Seconds: 5, Busy: 0.1, Tasks: []control.TaskPace{task}})
+		f.Paces[e.Component] = append(f.Paces[e.Component], metrics.Executor{Executor: e.ID, Component: e.Component, Seconds: 5, Busy: 0.1, Tasks: []metrics.Task{task}})
 	}
 	return f
 }
 
-func pace(f *facts, component string) *control.Pace { return &f.Paces[component][0] }
+func pace(f *facts, component string) *metrics.Executor { return &f.Paces[component][0] }
 
 func heat(f *facts) {
 	p := pace(f, "count")
-	p.Tasks[0].ExecuteRate, p.Hottest = 900, &control.HotKey{Key: []string{`"the"`}, Task: 4, Share: 0.9}
+	p.Tasks[0].ExecuteRate, p.Hottest = 900, &metrics.HotKey{Key: []string{`"the"`}, Task: 4, Share: 0.9}
 }
 
 // stand puts a spout's event time so far behind the clock, where it has been for so long.
-func stand(f *facts, spout string, behind, still time.Duration) *control.EventTime {
+func stand(f *facts, spout string, behind, still time.Duration) *metrics.EventTime {
 	at := now.Add(-behind).UnixMilli()
-	f.Figures[spout] = control.Figures{Time: &control.EventTime{Watermark: at, Ahead: at, Behind: "part-0", Moved: now.Add(-still)}}
+	f.Figures[spout] = metrics.Component{Time: &metrics.EventTime{Watermark: at, Ahead: at, Behind: "part-0", Moved: now.Add(-still)}}
 	return f.Figures[spout].Time
 }
 
@@ -81,7 +81,7 @@ func TestFindings(t *testing.T) {
 		}, []string{"!count is the bottleneck: it is busy 100% of the time, at 10ms a tuple; make it faster", "!lines is paused 90% of the time: the queues downstream are full, because of count"}},
 		"busy bolt on another branch": {func(f *facts) { pace(f, "other").ForAcks, pace(f, "parse").Busy = 0.5, 1 }, []string{"healthy", "other is paused .*the busiest is count"}},
 		"slow bolt after the input's end": {func(f *facts) {
-			f.Figures["lines"], pace(f, "parse").Busy = control.Figures{Pending: 1000}, 1
+			f.Figures["lines"], pace(f, "parse").Busy = metrics.Component{Pending: 1000}, 1
 		}, []string{"!parse is the bottleneck"}},
 		"slow spout": {func(f *facts) { pace(f, "lines").Busy = 0.99 }, []string{"healthy", "lines sets the pace"}},
 		"hot key": {func(f *facts) {
@@ -90,21 +90,21 @@ func TestFindings(t *testing.T) {
 		}, []string{"!count is the bottleneck: task 4 .* the others 10%$", `!count has a hot key: "the" is 81% of its tuples, and goes to task 4`, "!lines is paused"}},
 		"hot key with time to spare": {heat, []string{"healthy", `count has a hot key: "the"`}},
 		"one key for each task": {func(f *facts) {
-			pace(f, "count").Hottest = &control.HotKey{Key: []string{"1"}, Task: 4, Share: 1}
+			pace(f, "count").Hottest = &metrics.HotKey{Key: []string{"1"}, Task: 4, Share: 1}
 		}, []string{"healthy"}},
 		"max_pending": {func(f *facts) { f.Spec.Config.MaxPending, pace(f, "lines").ForAcks = 1, 0.9 }, []string{"!lines is paused .* max_pending of 1, though no bolt"}},
 		"slow acks": {func(f *facts) {
-			pace(f, "lines").ForAcks, f.Figures["lines"], f.Figures["count"] = 0.9, control.Figures{Pending: 50}, control.Figures{Held: 50}
+			pace(f, "lines").ForAcks, f.Figures["lines"], f.Figures["count"] = 0.9, metrics.Component{Pending: 50}, metrics.Component{Held: 50}
 		}, []string{"!count is the bottleneck: it holds 50 tuples", "!lines is paused .* because of count"}},
 		"waiting for checkpoints": {func(f *facts) { pace(f, "lines").ForCheckpoint = 0.9 }, []string{"!lines is paused .* wait for a checkpoint$"}},
 		"dead link": {func(f *facts) {
-			pace(f, "lines").ForCredit, pace(f, "lines").Tasks[0] = 1, control.TaskPace{}
+			pace(f, "lines").ForCredit, pace(f, "lines").Tasks[0] = 1, metrics.Task{}
 		}, []string{"!lines is paused 100% .* nothing moves"}},
 		"stuck": {func(f *facts) {
-			f.Figures["parse"], pace(f, "parse").Busy, pace(f, "lines").ForAcks = control.Figures{StuckFor: time.Minute}, 1, 1
+			f.Figures["parse"], pace(f, "parse").Busy, pace(f, "lines").ForAcks = metrics.Component{StuckFor: time.Minute}, 1, 1
 		}, []string{"!parse has been in one call for 1m0s", "!lines is paused .* because of parse"}},
 		"outage": {func(f *facts) {
-			f.Figures["lines"], pace(f, "lines").ForAcks, pace(f, "parse").Tasks[0].FailRate = control.Figures{BackingOff: true}, 1, 100
+			f.Figures["lines"], pace(f, "lines").ForAcks, pace(f, "parse").Tasks[0].FailRate = metrics.Component{BackingOff: true}, 1, 100
 			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused\nmore", Time: now}}
 		}, []string{"!parse fails 100% of its tuples, 100 a second; the latest error: refused$", "!lines is backing off"}},
 		"Python's exception": {func(f *facts) {
@@ -161,8 +161,8 @@ func TestThereIsNoAlarmWhileNoSpoutWaitsAndNeverNonsense(t *testing.T) {
 			for i := range f.Paces[id] {
 				p, rate := &f.Paces[id][i], 1e7*share.Draw(t, "rate")
 				p.Seconds, p.Busy = rapid.IntRange(1, 5).Draw(t, "seconds"), share.Draw(t, "busy")
-				p.Tasks[0] = control.TaskPace{EmitRate: rate, ExecuteRate: rate, AckRate: rate}
-				p.Hottest = (&control.HotKey{Key: []string{"1"}, Share: share.Draw(t, "hot")})
+				p.Tasks[0] = metrics.Task{EmitRate: rate, ExecuteRate: rate, AckRate: rate}
+				p.Hottest = (&metrics.HotKey{Key: []string{"1"}, Share: share.Draw(t, "hot")})
 				if !calm {
 					p.ForCredit, p.Tasks[0].FailRate = (1-p.Busy)*share.Draw(t, "blocked"), share.Draw(t, "failing")
 				}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
@@ -23,7 +23,7 @@ const (
 // source is a component that makes watermarks.
 type source struct {
 	*topology.Component
-	time *control.EventTime
+	time *metrics.EventTime
 }
 
 // eventTime compares, for each stateful bolt, the sources that its time comes from.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 )
 
@@ -28,19 +28,19 @@ const (
 // load is how a component's work is spread over its executors.
 type load struct {
 	id        string
-	executors []control.Pace
+	executors []metrics.Executor
 	// busiest has covered no Seconds if there are no executors.
-	busiest control.Pace
+	busiest metrics.Executor
 }
 
 func (e *exam) loadOf(component string) load {
-	l := load{id: component, executors: slices.DeleteFunc(slices.Clone(e.Paces[component]), func(p control.Pace) bool { return p.Seconds < settled })}
-	l.busiest = greatest(l.executors, func(p control.Pace) float64 { return p.Busy })
+	l := load{id: component, executors: slices.DeleteFunc(slices.Clone(e.Paces[component]), func(p metrics.Executor) bool { return p.Seconds < settled })}
+	l.busiest = greatest(l.executors, func(p metrics.Executor) float64 { return p.Busy })
 	return l
 }
 
 // others is the mean of a measure over all executors but one, or 0 if that is alone.
-func (l load) others(but control.Pace, measure func(control.Pace) float64) (mean float64) {
+func (l load) others(but metrics.Executor, measure func(metrics.Executor) float64) (mean float64) {
 	for _, p := range l.executors {
 		if p.Executor != but.Executor {
 			mean += measure(p) / float64(len(l.executors)-1)
@@ -49,20 +49,20 @@ func (l load) others(but control.Pace, measure func(control.Pace) float64) (mean
 	return mean
 }
 
-func busy(p control.Pace) float64     { return p.Busy }
-func executes(p control.Pace) float64 { return plusTasks(control.TaskPace{}, p).ExecuteRate }
+func busy(p metrics.Executor) float64     { return p.Busy }
+func executes(p metrics.Executor) float64 { return plusTasks(metrics.Task{}, p).ExecuteRate }
 
 // flow follows each spout that is held back to the bolt that holds it back.
 func (e *exam) flow() {
 	type wait struct {
 		spout, culprit string
-		pace           control.Pace
+		pace           metrics.Executor
 		busiest        load
 	}
 	var waits []wait
 	for _, c := range e.Spec.Spouts {
 		own := e.loadOf(c.ID)
-		w := wait{spout: c.ID, pace: greatest(own.executors, control.Pace.Blocked)}
+		w := wait{spout: c.ID, pace: greatest(own.executors, metrics.Executor.Blocked)}
 		var bolts []load
 		for _, b := range e.downstream(c.ID, nil) {
 			bolts = append(bolts, e.loadOf(b.ID))
@@ -96,7 +96,7 @@ func (e *exam) flow() {
 }
 
 // culprit names the bolt that a spout waits for, or nobody, and says what is wrong with it unless that has been said.
-func (e *exam) culprit(spout string, pace control.Pace, bolts []load, busiest load) string {
+func (e *exam) culprit(spout string, pace metrics.Executor, bolts []load, busiest load) string {
 	if i := slices.IndexFunc(bolts, func(l load) bool { return e.ailing[l.id] }); i >= 0 {
 		return bolts[i].id
 	}
@@ -149,8 +149,8 @@ func (e *exam) remedy(c *topology.Component) string {
 }
 
 // busiestTask returns the id of the task that executes most in an executor.
-func (e *exam) busiestTask(p control.Pace) int {
-	place := slices.Index(p.Tasks, greatest(p.Tasks, func(t control.TaskPace) float64 { return t.ExecuteRate }))
+func (e *exam) busiestTask(p metrics.Executor) int {
+	place := slices.Index(p.Tasks, greatest(p.Tasks, func(t metrics.Task) float64 { return t.ExecuteRate }))
 	if all := e.Spec.Executors(); p.Executor < len(all) {
 		return all[p.Executor].FirstTask + max(place, 0)
 	}
@@ -158,7 +158,7 @@ func (e *exam) busiestTask(p control.Pace) int {
 }
 
 // hotShare returns the part of a component's tuples that have an executor's commonest key, or 0 if that key is not hot.
-func (e *exam) hotShare(l load, p control.Pace) float64 {
+func (e *exam) hotShare(l load, p metrics.Executor) float64 {
 	switch {
 	case p.Hottest == nil || p.Hottest.Share < dominant || executes(p) == 0:
 		return 0
@@ -168,7 +168,7 @@ func (e *exam) hotShare(l load, p control.Pace) float64 {
 	return p.Hottest.Share * executes(p) / e.total(l.id).ExecuteRate
 }
 
-func keyText(hot *control.HotKey) string {
+func keyText(hot *metrics.HotKey) string {
 	if len(hot.Key) == 1 {
 		return hot.Key[0]
 	}
@@ -176,7 +176,7 @@ func keyText(hot *control.HotKey) string {
 }
 
 // pause says why a spout waits.
-func (e *exam) pause(spout, culprit string, p control.Pace, busiest load) {
+func (e *exam) pause(spout, culprit string, p metrics.Executor, busiest load) {
 	limit := e.Spec.Config.MaxPending
 	text, trouble := fmt.Sprintf("%s is paused %s of the time: ", spout, percent(p.Blocked())), true
 	switch mostly := max(p.ForCredit, p.ForAcks, p.ForCheckpoint); {

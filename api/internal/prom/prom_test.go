@@ -10,6 +10,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/topology"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"pgregory.net/rapid"
@@ -22,15 +23,15 @@ func everything(leader string, names ...string) View {
 		Bolts:  []topology.Component{{ID: "out", Inputs: []topology.Input{{From: "in"}}, Declared: topology.Declaration{Stateful: true}}},
 	}
 	state, _ := fsm.NewState().Apply(1, fsm.Command{Submit: &fsm.Job{ID: "job-1", Spec: spec}})
-	counts := control.Counts{Emitted: 7, Counters: map[string]int64{}, Gauges: map[string]float64{control.LagGauge: 3}}
+	counts := metrics.Counts{Emitted: 7, Counters: map[string]int64{}, Gauges: map[string]float64{metrics.LagGauge: 3}}
 	for _, name := range names {
 		counts.Counters[name], counts.Gauges[name] = 1, 2
 	}
-	latency := control.Histogram{control.Bucket(2 * time.Millisecond): 3, control.Bucket(time.Hour): 1}
+	latency := metrics.Histogram{metrics.Bucket(2 * time.Millisecond): 3, metrics.Bucket(time.Hour): 1}
 	report := &control.Report{
-		Components:  map[string]control.Figures{"in": {Counts: counts, Time: &control.EventTime{Watermark: 1500}}, "out": {}},
-		Paces:       []control.Pace{{Component: "in", Busy: 0.5, AllLatency: latency}, {Component: "in", ForAcks: 0.25, AllLatency: latency}},
-		Checkpoints: control.Checkpoints{Last: time.Unix(1e9, 0)},
+		Components:  map[string]metrics.Component{"in": {Counts: counts, Time: &metrics.EventTime{Watermark: 1500}}, "out": {}},
+		Paces:       []metrics.Executor{{Component: "in", Busy: 0.5, AllLatency: latency}, {Component: "in", ForAcks: 0.25, AllLatency: latency}},
+		Checkpoints: metrics.Checkpoints{Last: time.Unix(1e9, 0)},
 	}
 	return View{
 		Self: "a", State: state, Cluster: types.Cluster{Leader: leader, Nodes: []types.Node{{Name: "a", Alive: true}, {Name: "b"}}},

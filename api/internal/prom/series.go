@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -35,7 +35,7 @@ func (s series) counter(name, help string, value float64) {
 var latencyBounds = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60}
 
 // histogram puts each of Gale's fine buckets into the coarse one that holds its middle.
-func (s series) histogram(name, help string, h control.Histogram) {
+func (s series) histogram(name, help string, h metrics.Histogram) {
 	var count uint64
 	var sum float64
 	buckets := map[float64]uint64{}

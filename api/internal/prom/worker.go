@@ -3,7 +3,7 @@ package prom
 import (
 	"strconv"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 )
 
@@ -16,7 +16,7 @@ func (w Worker) collect(s series) {
 	if w.Report == nil {
 		return
 	}
-	paces := map[string][]control.Pace{}
+	paces := map[string][]metrics.Executor{}
 	for _, p := range w.Report.Paces {
 		paces[p.Component] = append(paces[p.Component], p)
 	}
@@ -37,7 +37,7 @@ func (w Worker) collect(s series) {
 	checkpoints(s, w.Report.Checkpoints)
 }
 
-func component(s series, f control.Figures) {
+func component(s series, f metrics.Component) {
 	s.counter("tuples_emitted_total", "Tuples emitted, replays included.", float64(f.Emitted))
 	s.counter("tuples_acked_total", "A spout's records that are done with, or a bolt's input tuples that it has acked.", float64(f.Acked))
 	s.counter("tuples_failed_total", "A spout's records that have failed, or a bolt's input tuples that it has failed.", float64(f.Failed))
@@ -53,7 +53,7 @@ func component(s series, f control.Figures) {
 	}
 }
 
-func shares(s series, paces []control.Pace) {
+func shares(s series, paces []metrics.Executor) {
 	if len(paces) == 0 {
 		return
 	}
@@ -67,26 +67,26 @@ func shares(s series, paces []control.Pace) {
 	}
 }
 
-func spout(s series, f control.Figures, paces []control.Pace) {
+func spout(s series, f metrics.Component, paces []metrics.Executor) {
 	s.counter("tuples_timed_out_total", "A spout's records that were not acked in time.", float64(f.TimedOut))
-	if lag, known := f.Gauges[control.LagGauge]; known {
+	if lag, known := f.Gauges[metrics.LagGauge]; known {
 		s.gauge("lag_records", "The records that a spout has yet to read.", lag)
 	}
-	var latency control.Histogram
+	var latency metrics.Histogram
 	for _, p := range paces {
 		latency = latency.Plus(p.AllLatency)
 	}
 	s.histogram("latency_seconds", "The time from a record's emit to its ack, or to the checkpoint that covers it.", latency)
 }
 
-func bolt(s series, f control.Figures) {
+func bolt(s series, f metrics.Component) {
 	s.counter("tuples_executed_total", "Tuples that a bolt has been given.", float64(f.Executed))
 	s.gauge("state_records", "The values and timers in a bolt's managed state.", float64(f.StateRecords))
 	s.gauge("state_bytes", "The size of a bolt's managed state, as it is stored.", float64(f.StateBytes))
 }
 
 // checkpoints has something only of the worker that coordinates them.
-func checkpoints(s series, c control.Checkpoints) {
+func checkpoints(s series, c metrics.Checkpoints) {
 	if c.Last.IsZero() && c.Aborted == 0 {
 		return
 	}

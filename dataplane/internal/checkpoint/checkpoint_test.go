@@ -8,11 +8,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 func part(id uint64, worker int, emitted uint64) Message {
-	return Message{Kind: Stored, ID: id, Worker: worker, Part: &control.Commit{Checkpoint: control.Checkpoint{
-		Shards: []control.Shard{{}}, Counts: control.Totals{"in": {Emitted: emitted}},
+	return Message{Kind: Stored, ID: id, Worker: worker, Part: &control.Commit{Checkpoint: manifest.Checkpoint{
+		Shards: []manifest.Shard{{}}, Counts: metrics.Totals{"in": {Emitted: emitted}},
 	}}}
 }
 
@@ -65,14 +67,14 @@ func TestACheckpointIsCommittedOnlyWithAPartFromEveryWorker(t *testing.T) {
 
 func TestCompactionKeepsFewLayersAndCostsAboutWhatChanged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		layers := []control.Layer{{Bytes: rapid.Int64Range(1, 1<<34).Draw(t, "base")}}
+		layers := []manifest.Layer{{Bytes: rapid.Int64Range(1, 1<<34).Draw(t, "base")}}
 		change := rapid.Int64Range(1, 1<<24).Draw(t, "change")
 		var changed, rewritten int64
 		for i := range int64(3000) {
 			size := change * (1 + i%3)
-			changed, layers = changed+size, append(layers, control.Layer{Bytes: size})
+			changed, layers = changed+size, append(layers, manifest.Layer{Bytes: size})
 			if from, ok := Compact(layers); ok {
-				var merged control.Layer
+				var merged manifest.Layer
 				for _, l := range layers[from:] {
 					merged.Bytes += l.Bytes // no key is written twice, which is the worst case
 				}

@@ -1,6 +1,6 @@
 package checkpoint
 
-import "github.com/galestream/gale/internal/control"
+import "github.com/galestream/gale/internal/manifest"
 
 const (
 	// Layers of about one size are merged once there are so many, or three with so many bytes.
@@ -13,7 +13,7 @@ const (
 // Compact says from which layer on a shard's layers should be merged, if they should be. A layer is rewritten
 // only together with at least half as many newer bytes, so the cost follows what has changed and not the size
 // of the state.
-func Compact(layers []control.Layer) (from int, ok bool) {
+func Compact(layers []manifest.Layer) (from int, ok bool) {
 	var bytes int64
 	for from = len(layers); from > 0 && (bytes == 0 || layers[from-1].Bytes <= 2*bytes); from-- {
 		bytes += layers[from-1].Bytes

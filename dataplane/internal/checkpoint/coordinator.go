@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 )
 
 // Kind says what a Message is.
@@ -52,7 +53,7 @@ type Coordinator struct {
 	// parts is nil unless a checkpoint is open.
 	parts map[int]Message
 	// last is what was last committed in this epoch.
-	last      *control.Checkpoint
+	last      *manifest.Checkpoint
 	unsettled int
 }
 
@@ -125,7 +126,7 @@ func (c *Coordinator) Refused(now time.Time) Message {
 }
 
 func (c *Coordinator) assemble() (whole *control.Commit, written int64) {
-	whole = &control.Commit{Checkpoint: control.Checkpoint{ID: c.id}}
+	whole = &control.Commit{Checkpoint: manifest.Checkpoint{ID: c.id}}
 	for _, worker := range slices.Sorted(maps.Keys(c.parts)) {
 		part := c.parts[worker].Part
 		written += c.parts[worker].Written

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
@@ -25,7 +25,7 @@ type Latencies struct {
 	// skip counts the records before the next stamp, and stride those between two.
 	skip, stride int
 	last         time.Duration
-	counts       [control.Buckets]atomic.Uint64
+	counts       [metrics.Buckets]atomic.Uint64
 }
 
 // Due counts a record, and reports whether it is to get a Stamp.
@@ -56,24 +56,24 @@ func (l *Latencies) Notice(now time.Duration) {
 
 // Finish counts a stamped record that is done with.
 func (l *Latencies) Finish(s Stamp, now time.Duration) {
-	l.counts[control.Bucket(now-s.at())].Add(s.weight())
+	l.counts[metrics.Bucket(now-s.at())].Add(s.weight())
 }
 
 // FinishAll counts records that are done with together.
 func (l *Latencies) FinishAll(c *Cohort, now time.Duration) {
 	for _, g := range c.groups {
-		l.counts[control.Bucket(now-g.first-(g.last-g.first)/2)].Add(g.weight)
+		l.counts[metrics.Bucket(now-g.first-(g.last-g.first)/2)].Add(g.weight)
 	}
 }
 
 // Take returns what has been counted since the last call, or nil.
-func (l *Latencies) Take() (h control.Histogram) {
+func (l *Latencies) Take() (h metrics.Histogram) {
 	for bucket := range l.counts {
 		if l.counts[bucket].Load() == 0 {
 			continue
 		}
 		if h == nil {
-			h = control.Histogram{}
+			h = metrics.Histogram{}
 		}
 		h[bucket] = l.counts[bucket].Swap(0)
 	}

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/state"
 )
 
@@ -16,10 +16,10 @@ const maxSaved = 64
 // Save returns what a checkpoint keeps of a source's splits. Of those that are idle that is only the one furthest
 // ahead, since no other can move the watermark. It is the same for as long as the splits are. The component has so
 // many sources, which share maxSaved, but each keeps its split that is furthest ahead.
-func Save(splits iter.Seq2[string, *Split], sources int) []control.SplitTime {
-	var active, idle []control.SplitTime
+func Save(splits iter.Seq2[string, *Split], sources int) []manifest.SplitTime {
+	var active, idle []manifest.SplitTime
 	for name, s := range splits {
-		saved := control.SplitTime{Name: name, Idle: s.idleSince != 0, High: s.high, Recent: s.recent, Future: s.future}
+		saved := manifest.SplitTime{Name: name, Idle: s.idleSince != 0, High: s.high, Recent: s.recent, Future: s.future}
 		if floor := s.floor(); floor > s.high {
 			saved.Floor = &floor
 		}
@@ -35,12 +35,12 @@ func Save(splits iter.Seq2[string, *Split], sources int) []control.SplitTime {
 	return append(active[:min(len(active), max(1, maxSaved/sources))], idle...)
 }
 
-func furthestFirst(a, b control.SplitTime) int {
+func furthestFirst(a, b manifest.SplitTime) int {
 	return cmp.Or(cmp.Compare(latest(b), latest(a)), cmp.Compare(a.Name, b.Name))
 }
 
 // confirmed returns the time that a saved split has reached whatever comes next.
-func confirmed(saved control.SplitTime) int64 {
+func confirmed(saved manifest.SplitTime) int64 {
 	if saved.Floor != nil {
 		return max(saved.High, *saved.Floor)
 	}
@@ -48,7 +48,7 @@ func confirmed(saved control.SplitTime) int64 {
 }
 
 // latest returns the time that a saved split has reached if nothing else comes, once the clock has passed it.
-func latest(saved control.SplitTime) int64 {
+func latest(saved manifest.SplitTime) int64 {
 	if saved.Idle {
 		return confirmed(saved)
 	}
@@ -56,14 +56,14 @@ func latest(saved control.SplitTime) int64 {
 }
 
 // Resume carries on from a saved split. It is not idle, since records may have come while nothing was reading.
-func (s *Split) Resume(saved control.SplitTime) {
+func (s *Split) Resume(saved manifest.SplitTime) {
 	s.high, s.recent, s.future = saved.High, saved.Recent, saved.Future
 	s.inherited = max(s.inherited, confirmed(saved))
 }
 
 // Inherit takes over from a saved split that may have read other records than this one will. So its time counts
 // only while this one is idle, and its last record only until this one has any.
-func (s *Split) Inherit(saved control.SplitTime, now int64) {
+func (s *Split) Inherit(saved manifest.SplitTime, now int64) {
 	s.inherited = max(s.inherited, confirmed(saved))
 	if last := latest(saved); last <= now {
 		s.inheritedLast = max(s.inheritedLast, last)

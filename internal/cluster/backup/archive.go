@@ -52,7 +52,7 @@ type contents interface {
 	validate() error
 }
 
-type manifest struct {
+type header struct {
 	Format int    `json:"format"`
 	State  string `json:"state_sha256"`
 }
@@ -67,7 +67,7 @@ func (k kind) write(w io.Writer, s contents, taken time.Time, paths map[string]s
 	if err != nil {
 		return err
 	}
-	head, _ := json.Marshal(manifest{Format, hashOf(data)}) // a number and a string always encode
+	head, _ := json.Marshal(header{Format, hashOf(data)}) // a number and a string always encode
 	archive := writer{tar.NewWriter(w), taken.Truncate(time.Second)}
 	if err := archive.add(k.manifestName(), int64(len(head)), bytes.NewReader(head)); err != nil {
 		return err
@@ -158,7 +158,7 @@ func (k kind) readBlob(archive *tar.Reader, name string, keep Keep) error {
 }
 
 func (k kind) readState(archive *tar.Reader, into contents) (hash string, err error) {
-	var m manifest
+	var m header
 	data, err := readFile(archive, k.manifestName(), maxManifest)
 	if err == nil {
 		err = json.Unmarshal(data, &m)

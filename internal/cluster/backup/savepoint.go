@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
@@ -25,7 +25,7 @@ type Savepoint struct {
 	Taken time.Time `json:"taken"`
 	// Behind says that the topology was running, but took no checkpoint after it was asked for this.
 	Behind bool `json:"behind,omitempty"`
-	control.Saved
+	manifest.Saved
 }
 
 // Blobs lists the blobs of the state.
@@ -65,7 +65,7 @@ func (s *Savepoint) validate() error {
 }
 
 // validateSaved checks all that workers take on trust, short of what the blobs hold.
-func validateSaved(s control.Saved) error {
+func validateSaved(s manifest.Saved) error {
 	if err := s.Spec.Validate(); err != nil || s.Checkpoint == nil {
 		return err
 	}
@@ -77,9 +77,9 @@ func validateSaved(s control.Saved) error {
 			return fmt.Errorf("%.80q is not the name of a blob", name)
 		}
 	}
-	covers := map[string][]control.Cover{}
+	covers := map[string][]manifest.Cover{}
 	for _, shard := range s.Checkpoint.Shards {
-		if len(shard.Layers) > maxLayers || slices.ContainsFunc(shard.Layers, func(l control.Layer) bool { return l.Bytes < 0 }) {
+		if len(shard.Layers) > maxLayers || slices.ContainsFunc(shard.Layers, func(l manifest.Layer) bool { return l.Bytes < 0 }) {
 			return errors.New("the layers of a shard are out of range")
 		}
 		for bolt, cover := range shard.Covers {
@@ -99,7 +99,7 @@ func validateSaved(s control.Saved) error {
 }
 
 // whole reports whether the covers of a bolt share out its tasks.
-func whole(covers []control.Cover) bool {
+func whole(covers []manifest.Cover) bool {
 	tasks := covers[0].Tasks
 	var all []int
 	for _, c := range covers {
@@ -117,7 +117,7 @@ func whole(covers []control.Cover) bool {
 }
 
 // CheckRecords reads the state through, as a worker will. Its error is ErrUnusable, unless it is fetch's own.
-func (s *Savepoint) CheckRecords(fetch control.Fetch) error {
+func (s *Savepoint) CheckRecords(fetch manifest.Fetch) error {
 	keyFields := map[string]int{}
 	for c := range s.Spec.Components() {
 		keyFields[c.ID] = -1

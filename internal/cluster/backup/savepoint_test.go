@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
@@ -22,13 +22,13 @@ func soundSavepoint() *Savepoint {
 			Inputs: []topology.Input{{From: "in", Stream: "default", Grouping: topology.ByFields, Fields: []string{"n"}}},
 		}},
 	}
-	return &Savepoint{Saved: control.Saved{Spec: spec, Checkpoint: &control.Checkpoint{ID: 1, Shards: []control.Shard{{
-		Covers: map[string]control.Cover{"count": {Tasks: 2, Indexes: []int{0, 1}}},
-		Layers: []control.Layer{{Segments: []string{hashOf(nil)}}},
+	return &Savepoint{Saved: manifest.Saved{Spec: spec, Checkpoint: &manifest.Checkpoint{ID: 1, Shards: []manifest.Shard{{
+		Covers: map[string]manifest.Cover{"count": {Tasks: 2, Indexes: []int{0, 1}}},
+		Layers: []manifest.Layer{{Segments: []string{hashOf(nil)}}},
 	}}}}}
 }
 
-func segmentWith(key []byte) control.Fetch {
+func segmentWith(key []byte) manifest.Fetch {
 	return func(string) (data []byte, err error) {
 		w := segment.Writer{Put: func(s []byte) error { data = s; return nil }}
 		err = errors.Join(w.Add(&segment.Record{Component: "count", Table: "t", Record: state.Record{Key: key, Value: []byte{1}}}), w.Flush())
@@ -60,7 +60,7 @@ func TestSavepointIsRefusedForWhatNoWorkerCouldHaveStored(t *testing.T) {
 	if err := s.CheckRecords(segmentWith(wire.AppendInt(nil, 7))); err != nil {
 		t.Error(err)
 	}
-	for _, fetch := range []control.Fetch{segmentWith([]byte{0xa5, 'c'}), func(string) ([]byte, error) { return []byte(program), nil }} {
+	for _, fetch := range []manifest.Fetch{segmentWith([]byte{0xa5, 'c'}), func(string) ([]byte, error) { return []byte(program), nil }} {
 		if err := s.CheckRecords(fetch); !errors.Is(err, ErrUnusable) {
 			t.Errorf("a bad segment gave %v", err)
 		}

@@ -15,9 +15,9 @@ const handOverTimeout = time.Second
 // spell waits until it has.
 func (g *Group) Lead(ctx context.Context, work func(spell context.Context)) {
 	for ctx.Err() == nil && g.ctx.Err() == nil {
-		_, reign := g.view.current()
-		spell, cancel := within(ctx, reign.ctx)
-		if reign.leader == g.self.ID && g.catchUp(spell, reign.term) {
+		_, leaderTerm := g.view.current()
+		spell, cancel := within(ctx, leaderTerm.ctx)
+		if leaderTerm.leader == g.self.ID && g.catchUp(spell, leaderTerm.term) {
 			work(spell)
 		}
 		<-spell.Done()

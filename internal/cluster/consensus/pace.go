@@ -60,9 +60,9 @@ func (g *Group) setTimeout(timeout time.Duration) error {
 }
 
 func (g *Group) stagger() (delay time.Duration) {
-	members, reign := g.view.current()
+	members, leaderTerm := g.view.current()
 	for _, m := range members {
-		if m.Voter && m.ID < g.self.ID && m.ID != reign.leader {
+		if m.Voter && m.ID < g.self.ID && m.ID != leaderTerm.leader {
 			delay += voterStagger
 		}
 	}

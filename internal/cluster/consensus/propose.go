@@ -91,7 +91,7 @@ func (g *Group) onLeader(ctx context.Context, path string, call leaderCall, requ
 	defer cancel()
 	err := errors.New("there is no leader")
 	for retry := firstRetry; bounded.Err() == nil; retry = min(2*retry, lastRetry) {
-		_, reign := g.view.current()
+		_, leaderTerm := g.view.current()
 		if leader, tenure, led := g.view.inOffice(); led {
 			var answer []byte
 			answer, err = g.attempt(bounded, tenure, leader, path, call, request)
@@ -99,16 +99,16 @@ func (g *Group) onLeader(ctx context.Context, path string, call leaderCall, requ
 				return answer, nil
 			}
 		}
-		pause(bounded, retry, reign.ctx.Done())
+		pause(bounded, retry, leaderTerm.ctx.Done())
 	}
 	return nil, g.gaveUp(ctx, err)
 }
 
 // attempt ends once the leader is replaced, since a frozen one never answers. It outlasts a leader that
 // is only late with a heartbeat: to send the command again would add to the load that made it late.
-func (g *Group) attempt(ctx context.Context, tenure reign, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
+func (g *Group) attempt(ctx context.Context, tenure leaderTerm, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
 	if leader.ID == g.self.ID {
-		return call(ctx, request) // Raft itself fails this when the reign ends.
+		return call(ctx, request) // Raft itself fails this when the leaderTerm ends.
 	}
 	ctx, cancel := within(ctx, tenure.ctx)
 	defer cancel()

@@ -30,20 +30,20 @@ type Member struct {
 
 func (m Member) node() voters.Node { return voters.Node{ID: m.ID, Name: m.Name, Peer: m.Peer} }
 
-// reign is a stretch of time with one leader in one term, or with no leader.
-type reign struct {
+// leaderTerm is a stretch of time with one leader in one term, or with no leader.
+type leaderTerm struct {
 	leader string
 	term   uint64
-	ctx    context.Context // Ends with the reign.
+	ctx    context.Context // Ends with the leaderTerm.
 	end    context.CancelFunc
 }
 
-// succeed ends r and begins the next reign in its place.
-func (r *reign) succeed(ctx context.Context, leader string, term uint64) {
+// succeed ends r and begins the next leaderTerm in its place.
+func (r *leaderTerm) succeed(ctx context.Context, leader string, term uint64) {
 	if r.end != nil {
 		r.end()
 	}
-	*r = reign{leader: leader, term: term}
+	*r = leaderTerm{leader: leader, term: term}
 	r.ctx, r.end = context.WithCancel(ctx)
 }
 
@@ -52,11 +52,11 @@ func (r *reign) succeed(ctx context.Context, leader string, term uint64) {
 type view struct {
 	stale chan struct{}
 
-	mu      sync.Mutex
-	members []Member // Replaced, never modified.
-	reign   reign
-	// tenure is the last reign with a leader. It lasts through any time without one, until another leader or term.
-	tenure  reign
+	mu         sync.Mutex
+	members    []Member // Replaced, never modified.
+	leaderTerm leaderTerm
+	// tenure is the last leaderTerm with a leader. It lasts through any time without one, until another leader or term.
+	tenure  leaderTerm
 	changed chan struct{}
 	waiting string
 	// Parts of waiting that other goroutines find out.
@@ -69,29 +69,29 @@ func newView() *view {
 
 func (v *view) invalidate() { signal(v.stale) }
 
-func (v *view) current() ([]Member, reign) {
+func (v *view) current() ([]Member, leaderTerm) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.members, v.reign
+	return v.members, v.leaderTerm
 }
 
 // inOffice returns the node that leads, if one does, with its tenure.
-func (v *view) inOffice() (leader Member, tenure reign, led bool) {
+func (v *view) inOffice() (leader Member, tenure leaderTerm, led bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	leader, led = find(v.members, v.reign.leader)
+	leader, led = find(v.members, v.leaderTerm.leader)
 	return leader, v.tenure, led
 }
 
-// noteLeader takes who leads, or "", and reports whether that begins a reign. The caller holds mu.
+// noteLeader takes who leads, or "", and reports whether that begins a leaderTerm. The caller holds mu.
 func (v *view) noteLeader(ctx context.Context, leader string, term uint64) bool {
 	led := leader != ""
 	if led && (v.tenure.leader != leader || v.tenure.term != term) {
 		v.tenure.succeed(ctx, leader, term)
 	}
-	newReign := v.reign.ctx == nil || v.reign.leader != leader || led && v.reign.term != term
+	newReign := v.leaderTerm.ctx == nil || v.leaderTerm.leader != leader || led && v.leaderTerm.term != term
 	if newReign {
-		v.reign.succeed(ctx, leader, term)
+		v.leaderTerm.succeed(ctx, leader, term)
 	}
 	return newReign
 }
@@ -144,8 +144,8 @@ func (g *Group) Members() []Member {
 
 // Leader returns the node that this one believes to lead.
 func (g *Group) Leader() (Member, bool) {
-	members, reign := g.view.current()
-	return find(members, reign.leader)
+	members, leaderTerm := g.view.current()
+	return find(members, leaderTerm.leader)
 }
 
 // Term returns the latest Raft term that this node has seen.

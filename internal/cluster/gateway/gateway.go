@@ -18,6 +18,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 // Gateway answers workers.
@@ -159,7 +160,7 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 }
 
 // countsOfPredecessor keeps a topology's counts from falling when one of its workers starts again.
-func (g *Gateway) countsOfPredecessor(id control.Identity) control.Totals {
+func (g *Gateway) countsOfPredecessor(id control.Identity) metrics.Totals {
 	t := g.Machine.State().Topologies[id.Topology]
 	if t == nil || t.Worker(id.Worker) == nil {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/fsm"
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -43,7 +43,7 @@ func stateOf(blobs map[string]string) func() *fsm.State {
 	s := fsm.NewState()
 	for name, blob := range blobs {
 		t := &fsm.Topology{Job: fsm.Job{ID: name + "-id", Spec: &topology.Spec{Name: name}}}
-		t.Checkpoint = &control.Checkpoint{Shards: []control.Shard{{Layers: []control.Layer{{Segments: []string{blob}}}}}}
+		t.Checkpoint = &manifest.Checkpoint{Shards: []manifest.Shard{{Layers: []manifest.Layer{{Segments: []string{blob}}}}}}
 		s.Topologies[t.ID], s.Names[name] = t, t.ID
 	}
 	return func() *fsm.State { return s }

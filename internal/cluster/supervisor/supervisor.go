@@ -17,6 +17,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/internal/workerdir"
 )
@@ -67,9 +68,9 @@ type Config struct {
 	Boot func(control.Identity) control.Boot
 	// Resources returns the file that holds a blob of resources.
 	Resources func(ctx context.Context, blob string) (path string, err error)
-	// Mishap is told why a worker is to be started again. It must not block.
-	Mishap func(fsm.Mishap)
-	Log    *slog.Logger
+	// WorkerExited is told why a worker is to be started again. It must not block.
+	WorkerExited func(fsm.WorkerExited)
+	Log          *slog.Logger
 }
 
 type key struct {
@@ -83,7 +84,7 @@ type worker struct {
 	// misfires counts the launches in a row that this node was to blame for.
 	misfires int
 	process  Process
-	problem  *control.Error
+	problem  *metrics.Error
 	// unexplained is an exit that is a problem only if a fresh view shows that the worker is still wanted.
 	unexplained *Exit
 }
@@ -301,12 +302,12 @@ func (s *Supervisor) announce(k key, message, output string) {
 		crash, _, _ := strings.Cut(output, "\n")
 		message += ": " + crash
 	}
-	s.Mishap(fsm.Mishap{Topology: k.topology, Worker: k.worker, Cause: message})
+	s.WorkerExited(fsm.WorkerExited{Topology: k.topology, Worker: k.worker, Cause: message})
 }
 
 func (s *Supervisor) blame(k key, w *worker, message, output string) {
 	s.announce(k, message, output)
-	problem := &control.Error{Message: message, Stack: output, Count: 1, Time: time.Now()}
+	problem := &metrics.Error{Message: message, Stack: output, Count: 1, Time: time.Now()}
 	if w.problem != nil {
 		problem.Count += w.problem.Count
 	}
@@ -337,7 +338,7 @@ type Sighting struct {
 	// PID is 0 unless the process is running.
 	PID int `json:"pid,omitempty"`
 	// Problem is why the process last ended or failed to start.
-	Problem *control.Error `json:"problem,omitempty"`
+	Problem *metrics.Error `json:"problem,omitempty"`
 }
 
 // Sightings lists the workers.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 )
 
@@ -24,11 +25,11 @@ type Moment struct {
 	InputRate   float64           `json:"input_rate,omitempty"`
 	ExecuteRate float64           `json:"execute_rate,omitempty"`
 	FailRate    float64           `json:"fail_rate,omitempty"`
-	Latency     control.Histogram `json:"latency,omitempty"`
+	Latency     metrics.Histogram `json:"latency,omitempty"`
 	Lag         *float64          `json:"lag,omitempty"`
 	// WatermarkLag is how far the event time that is furthest behind was from the clock, in milliseconds.
 	WatermarkLag *float64            `json:"watermark_lag,omitempty"`
-	Checkpoints  control.Checkpoints `json:"checkpoints,omitzero"`
+	Checkpoints  metrics.Checkpoints `json:"checkpoints,omitzero"`
 }
 
 func momentOf(r *control.Report, now time.Time) Moment {
@@ -44,7 +45,7 @@ func momentOf(r *control.Report, now time.Time) Moment {
 		}
 	}
 	for id, f := range r.Components {
-		if lag, known := f.Gauges[control.LagGauge]; known && spouts[id] {
+		if lag, known := f.Gauges[metrics.LagGauge]; known && spouts[id] {
 			m = m.plus(Moment{Lag: &lag})
 		}
 		if e := f.Time; e != nil && !e.Idle && e.Watermark != state.Never && e.Watermark != state.Forever {

@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"pgregory.net/rapid"
 )
 
 // Two workers each report to two of three nodes, whose clocks differ. Any one node may be lost.
 func TestHistoryCountsEachWorkerOnceWhicheverNodeIsLost(t *testing.T) {
 	report := &control.Report{
-		Paces:      []control.Pace{{Component: "in", Spout: true, Tasks: []control.TaskPace{{EmitRate: 10}}}, {Component: "in", Spout: true}},
-		Components: map[string]control.Figures{"in": {Counts: control.Counts{Gauges: map[string]float64{control.LagGauge: 3}}}},
+		Paces:      []metrics.Executor{{Component: "in", Spout: true, Tasks: []metrics.Task{{EmitRate: 10}}}, {Component: "in", Spout: true}},
+		Components: map[string]metrics.Component{"in": {Counts: metrics.Counts{Gauges: map[string]float64{metrics.LagGauge: 3}}}},
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		start := time.Unix(1_800_000_000, 0)

@@ -40,7 +40,7 @@ func (o Outage) Link(t *fsm.Topology) fsm.Cut {
 
 // Outages lists a topology's. It takes the word of both ends, under the present orders, so a worker that is dead,
 // frozen, starting or behind with its orders is in none.
-func (s *Survey) Outages(t *fsm.Topology) []Outage {
+func (s *Reports) Outages(t *fsm.Topology) []Outage {
 	var outages []Outage
 	for _, dialler := range t.Workers {
 		for _, listener := range t.Workers {
@@ -66,7 +66,7 @@ func (s *Survey) Outages(t *fsm.Topology) []Outage {
 }
 
 // outage returns what one worker says of its link to another.
-func (s *Survey) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutage, bool) {
+func (s *Reports) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutage, bool) {
 	h := s.reports[key{t.ID, w.ID}]
 	if h == nil || h.Incarnation != w.Incarnation || h.Age >= outageFreshFor {
 		return control.LinkOutage{}, false

@@ -37,7 +37,7 @@ func TestAnOutageTakesTheWordOfBothEnds(t *testing.T) {
 		dialler, listener := report(1, 2), report(2, 1)
 		c.change(dialler, listener)
 		got := ""
-		for _, o := range (&Survey{reports: map[key]*heard{{job.ID, 1}: dialler, {job.ID, 2}: listener}}).Outages(job) {
+		for _, o := range (&Reports{reports: map[key]*heard{{job.ID, 1}: dialler, {job.ID, 2}: listener}}).Outages(job) {
 			got += fmt.Sprintf("%v: %s", o.Cut, o.Why)
 		}
 		if got != c.want {

@@ -15,6 +15,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/cluster/supervisor"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
@@ -114,7 +115,7 @@ func (s *Surveyor) answer(topology string) answer {
 }
 
 // Take asks every live node about the topology with an id. With "" it covers all, but leaves out their figures.
-func (s *Surveyor) Take(ctx context.Context, topology string) *Survey {
+func (s *Surveyor) Take(ctx context.Context, topology string) *Reports {
 	survey := s.Local(topology)
 	for node, a := range gather[answer](ctx, s.group, path, topology) {
 		survey.add(node, a)
@@ -145,8 +146,8 @@ func gather[Answer any](ctx context.Context, group *consensus.Group, path, topol
 }
 
 // Local is like Take, from what this node alone knows.
-func (s *Surveyor) Local(topology string) *Survey {
-	survey := &Survey{answered: map[string]bool{}, reports: map[key]*heard{}, sightings: map[key]supervisor.Sighting{}}
+func (s *Surveyor) Local(topology string) *Reports {
+	survey := &Reports{answered: map[string]bool{}, reports: map[key]*heard{}, sightings: map[key]supervisor.Sighting{}}
 	survey.add(s.group.Self().ID, s.answer(topology))
 	return survey
 }
@@ -168,14 +169,14 @@ func (s *Surveyor) Processes(ctx context.Context, m consensus.Member) (running i
 	return len(slices.DeleteFunc(a.Sightings, func(w supervisor.Sighting) bool { return w.PID == 0 })), err
 }
 
-// Survey is what the nodes that answered know.
-type Survey struct {
+// Reports is what the nodes that answered know.
+type Reports struct {
 	answered  map[string]bool
 	reports   map[key]*heard
 	sightings map[key]supervisor.Sighting
 }
 
-func (s *Survey) add(node string, a answer) {
+func (s *Reports) add(node string, a answer) {
 	s.answered[node] = true
 	for _, h := range a.Reports {
 		if k := (key{h.Topology, h.Worker}); h.supersedes(s.reports[k]) {
@@ -188,7 +189,7 @@ func (s *Survey) add(node string, a answer) {
 }
 
 // PID returns the id of a worker's process if it is running, and otherwise 0.
-func (s *Survey) PID(t *fsm.Topology, w fsm.Worker) int {
+func (s *Reports) PID(t *fsm.Topology, w fsm.Worker) int {
 	k := key{t.ID, w.ID}
 	if s.answered[w.Slot.Node] {
 		return s.sightings[k].PID
@@ -200,7 +201,7 @@ func (s *Survey) PID(t *fsm.Topology, w fsm.Worker) int {
 }
 
 // Report returns a worker's latest report from this epoch, or an empty one.
-func (s *Survey) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
+func (s *Reports) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Epoch == t.Epoch {
 		return &h.Report
 	}
@@ -208,7 +209,7 @@ func (s *Survey) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 }
 
 // Paces returns those of a worker's executors, unless it has gone or fallen silent.
-func (s *Survey) Paces(t *fsm.Topology, w fsm.Worker) []control.Pace {
+func (s *Reports) Paces(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
 	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
 		return nil
 	}
@@ -216,7 +217,7 @@ func (s *Survey) Paces(t *fsm.Topology, w fsm.Worker) []control.Pace {
 }
 
 // Silence returns how long ago a worker last reported, if its next report is overdue, and otherwise 0.
-func (s *Survey) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
+func (s *Reports) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
 	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Age >= liveFor {
 		return h.Age
 	}
@@ -224,8 +225,8 @@ func (s *Survey) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
 }
 
 // Totals sums the latest counts of some of a topology's workers.
-func (s *Survey) Totals(t *fsm.Topology, workers []fsm.Worker) control.Totals {
-	var totals control.Totals
+func (s *Reports) Totals(t *fsm.Topology, workers []fsm.Worker) metrics.Totals {
+	var totals metrics.Totals
 	for _, w := range workers {
 		totals = totals.Plus(s.Report(t, w).Totals())
 	}
@@ -233,10 +234,10 @@ func (s *Survey) Totals(t *fsm.Topology, workers []fsm.Worker) control.Totals {
 }
 
 // Errors lists what has gone wrong in a topology's workers, past and present, latest first.
-func (s *Survey) Errors(t *fsm.Topology) []control.Error {
-	var all []control.Error
-	add := func(e control.Error) {
-		i := slices.IndexFunc(all, func(o control.Error) bool { return o.Component == e.Component && o.Message == e.Message })
+func (s *Reports) Errors(t *fsm.Topology) []metrics.Error {
+	var all []metrics.Error
+	add := func(e metrics.Error) {
+		i := slices.IndexFunc(all, func(o metrics.Error) bool { return o.Component == e.Component && o.Message == e.Message })
 		if i < 0 {
 			all = append(all, e)
 			return
@@ -259,6 +260,6 @@ func (s *Survey) Errors(t *fsm.Topology) []control.Error {
 			add(*sighting.Problem)
 		}
 	}
-	slices.SortFunc(all, func(a, b control.Error) int { return b.Time.Compare(a.Time) })
+	slices.SortFunc(all, func(a, b metrics.Error) int { return b.Time.Compare(a.Time) })
 	return all
 }

@@ -1,4 +1,5 @@
-package control
+// Package nodeclient is how a worker calls the nodes. It tries each in turn until one answers.
+package nodeclient
 
 import (
 	"bytes"
@@ -16,55 +17,14 @@ import (
 
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/segment"
 )
 
-// The calls that a worker makes on a node's peer port. Each is a POST of a Call.
-const (
-	OrdersPath  = "/worker/orders"
-	CommitPath  = "/worker/commit"
-	ReportPath  = "/worker/report"
-	LettersPath = "/worker/letters"
-	// FetchPath answers with a blob: or 410 for ErrLost, or 424 for ErrUnavailable.
-	FetchPath = "/worker/fetch"
-	// StorePath has a blob as its body, and the Call in CallHeader. It answers with the name.
-	StorePath  = "/worker/store"
-	CallHeader = "Gale-Call"
-
-	// TopologyHeader names the topology whose key signs the call.
-	TopologyHeader = "Gale-Topology"
-	// MaxCallSize bounds a call and its answer.
-	MaxCallSize = 32 << 20
-	// OrdersWait is the longest that a node holds a call for orders before it answers 204.
-	OrdersWait = 2 * time.Second
-	// CommitWait is the longest that a node tries to commit before it answers 503.
-	CommitWait = 3 * time.Second
-	// FetchWait is the longest that it takes to find a blob.
-	FetchWait = 30 * time.Second
-)
-
-// StoreWait is the longest that a node tries to store a blob of some size.
-func StoreWait(size int64) time.Duration { return CommitWait + time.Duration(size>>20)*time.Second }
-
-// Call is the body of every call from a worker.
-type Call struct {
-	Identity
-	// Cluster is the id of the worker's cluster. A node of another answers 421.
-	Cluster string       `json:"cluster"`
-	After   uint64       `json:"after,omitempty"`
-	Request *Request     `json:"request,omitempty"`
-	Report  *Report      `json:"report,omitempty"`
-	Batch   *LetterBatch `json:"batch,omitempty"`
-	// Blob is the name of the one to fetch.
-	Blob string `json:"blob,omitempty"`
-
-	upload []byte
-}
-
 // Client reaches the cluster through whichever node answers.
 type Client struct {
-	id              Identity
+	id              control.Identity
 	cluster, bearer string
 	http            *http.Client
 	log             *slog.Logger
@@ -81,8 +41,8 @@ type Client struct {
 	reporting, failed map[string]bool
 }
 
-// NewClient returns the client of a worker.
-func NewClient(boot Boot, layer *network.Layer, log *slog.Logger) (*Client, error) {
+// New returns the client of a worker.
+func New(boot control.Boot, layer *network.Layer, log *slog.Logger) (*Client, error) {
 	tlsConfig, err := auth.WorkerClientTLS(boot.CA)
 	if err != nil {
 		return nil, err
@@ -101,11 +61,11 @@ func NewClient(boot Boot, layer *network.Layer, log *slog.Logger) (*Client, erro
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Orders implements Cluster.
-func (c *Client) Orders(ctx context.Context, after uint64) (Orders, error) {
+func (c *Client) Orders(ctx context.Context, after uint64) (control.Orders, error) {
 	for {
-		var orders Orders
-		if err := c.callAny(ctx, OrdersPath, OrdersWait, Call{After: after}, &orders); err != nil {
-			return Orders{}, err
+		var orders control.Orders
+		if err := c.callAny(ctx, control.OrdersPath, control.OrdersWait, control.Call{After: after}, &orders); err != nil {
+			return control.Orders{}, err
 		}
 		if orders.Index > after {
 			c.learn(orders.Nodes)
@@ -123,32 +83,32 @@ func (c *Client) learn(nodes []string) {
 }
 
 // Commit implements Cluster.
-func (c *Client) Commit(ctx context.Context, request Request) (reply Reply, err error) {
-	err = c.callAny(ctx, CommitPath, CommitWait, Call{Request: &request}, &reply)
+func (c *Client) Commit(ctx context.Context, request control.Request) (reply control.Reply, err error) {
+	err = c.callAny(ctx, control.CommitPath, control.CommitWait, control.Call{Request: &request}, &reply)
 	return reply, err
 }
 
 // Letters implements Cluster.
-func (c *Client) Letters(ctx context.Context, batch LetterBatch) (letters []Letter, err error) {
-	err = c.callAny(ctx, LettersPath, CommitWait, Call{Batch: &batch}, &letters)
+func (c *Client) Letters(ctx context.Context, batch control.LetterBatch) (letters []control.Letter, err error) {
+	err = c.callAny(ctx, control.LettersPath, control.CommitWait, control.Call{Batch: &batch}, &letters)
 	return letters, err
 }
 
 // Store implements Cluster.
 func (c *Client) Store(ctx context.Context, data []byte) (name string, err error) {
-	err = c.callAny(ctx, StorePath, StoreWait(int64(len(data))), Call{upload: data}, &name)
+	err = c.callAny(ctx, control.StorePath, control.StoreWait(int64(len(data))), control.Call{Upload: data}, &name)
 	return name, err
 }
 
 // Fetch implements Cluster.
 func (c *Client) Fetch(ctx context.Context, name string) (data []byte, err error) {
-	err = c.callAny(ctx, FetchPath, FetchWait, Call{Blob: name}, &data)
+	err = c.callAny(ctx, control.FetchPath, control.FetchWait, control.Call{Blob: name}, &data)
 	return data, err
 }
 
 // Report implements Cluster. It goes to the worker's own node, which takes silence for a hang, and to
 // one other that answers, so that a node's death leaves no gap in the figures. It does not wait.
-func (c *Client) Report(ctx context.Context, report Report) {
+func (c *Client) Report(ctx context.Context, report control.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	healthy := 0
@@ -164,7 +124,7 @@ func (c *Client) Report(ctx context.Context, report Report) {
 		}
 		c.reporting[node] = true
 		go func() {
-			err := c.call(ctx, node, ReportPath, 0, Call{Report: &report}, nil)
+			err := c.call(ctx, node, control.ReportPath, 0, control.Call{Report: &report}, nil)
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.reporting[node], c.failed[node] = false, err != nil
@@ -177,7 +137,7 @@ var ErrDisowned = errors.New("the only nodes that answer are in another cluster"
 
 const disownAfter = 3
 
-func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call Call, answer any) error {
+func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call control.Call, answer any) error {
 	// strangers and absent hold the nodes that are in another cluster, and those that do not answer.
 	strangers, absent := map[string]bool{}, map[string]bool{}
 	for failures := 0; ; failures++ {
@@ -192,7 +152,7 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if errors.Is(err, ErrLost) || errors.Is(err, ErrUnavailable) {
+		if errors.Is(err, control.ErrLost) || errors.Is(err, control.ErrUnavailable) {
 			return err
 		}
 		if trust.Err() != nil {
@@ -230,7 +190,7 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 // slack is how long past its own wait a node may take before it counts as silent.
 const slack = 2 * time.Second
 
-func (c *Client) call(ctx context.Context, node, path string, wait time.Duration, call Call, answer any) error {
+func (c *Client) call(ctx context.Context, node, path string, wait time.Duration, call control.Call, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, wait+slack)
 	defer cancel()
 	call.Identity, call.Cluster = c.id, c.cluster
@@ -239,9 +199,9 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 		return err
 	}
 	header := http.Header{}
-	if call.upload != nil {
-		header.Set(CallHeader, string(body))
-		body = call.upload
+	if call.Upload != nil {
+		header.Set(control.CallHeader, string(body))
+		body = call.Upload
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+node+path, bytes.NewReader(body))
 	if err != nil {
@@ -249,7 +209,7 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 	}
 	req.Header = header
 	req.Header.Set("Authorization", "Bearer "+c.bearer)
-	req.Header.Set(TopologyHeader, c.id.Topology)
+	req.Header.Set(control.TopologyHeader, c.id.Topology)
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return err
@@ -260,16 +220,16 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 		_, err := io.ReadFull(resp.Body, *blob)
 		return err
 	}
-	data, err := io.ReadAll(io.LimitReader(resp.Body, MaxCallSize))
+	data, err := io.ReadAll(io.LimitReader(resp.Body, control.MaxCallSize))
 	switch {
 	case err != nil || resp.StatusCode == http.StatusNoContent:
 		return err
 	case resp.StatusCode == http.StatusMisdirectedRequest:
 		return ErrDisowned
 	case resp.StatusCode == http.StatusGone:
-		return ErrLost
+		return control.ErrLost
 	case resp.StatusCode == http.StatusFailedDependency:
-		return ErrUnavailable
+		return control.ErrUnavailable
 	case resp.StatusCode != http.StatusOK:
 		return fmt.Errorf("%s: %.200s", resp.Status, bytes.TrimSpace(data))
 	}

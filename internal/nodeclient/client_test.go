@@ -1,4 +1,4 @@
-package control
+package nodeclient
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 )
 
@@ -27,23 +28,23 @@ func TestAFetchLeavesANodeThatAnotherCallFoundGone(t *testing.T) {
 	fetching := make(chan struct{})
 	gone := node(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		if r.URL.Path == FetchPath {
+		if r.URL.Path == control.FetchPath {
 			close(fetching)
 			<-r.Context().Done()
 		}
 		panic(http.ErrAbortHandler)
 	})
 	well := node(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") })
-	client, err := NewClient(Boot{CA: keys.CAPEM(), Key: keys.TopologyKey("t"), Nodes: []string{gone, well}}, network.FromEnvironment(), slog.New(slog.DiscardHandler))
+	client, err := New(control.Boot{CA: keys.CAPEM(), Key: keys.TopologyKey("t"), Nodes: []string{gone, well}}, network.FromEnvironment(), slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), FetchWait)
+	ctx, cancel := context.WithTimeout(t.Context(), control.FetchWait)
 	defer cancel()
 	go func() {
 		<-fetching
-		_, _ = client.Commit(ctx, Request{})
+		_, _ = client.Commit(ctx, control.Request{})
 	}()
 	if data, err := client.Fetch(ctx, "blob"); string(data) != "{}" {
 		t.Errorf("fetched %q, %v", data, err)

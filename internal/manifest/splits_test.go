@@ -1,9 +1,9 @@
-package control_test
+package manifest_test
 
 import (
 	"testing"
 
-	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,8 +24,8 @@ func timedBy(t *testing.T, field string) *topology.Spec {
 }
 
 func TestTheTimesOfASourceAreKeptOnlyForTheSameInput(t *testing.T) {
-	saved := control.Saved{Spec: timedBy(t, "received"), Checkpoint: &control.Checkpoint{Shards: []control.Shard{{
-		Times: []control.SourceTimes{{Component: "parse"}},
+	saved := manifest.Saved{Spec: timedBy(t, "received"), Checkpoint: &manifest.Checkpoint{Shards: []manifest.Shard{{
+		Times: []manifest.SourceTimes{{Component: "parse"}},
 	}}}}
 	for _, c := range []struct {
 		field string

@@ -1,4 +1,4 @@
-package control
+package metrics
 
 import (
 	"maps"
@@ -11,8 +11,8 @@ import (
 // LagGauge names the gauge in which a spout says how many records it has yet to read.
 const LagGauge = "lag"
 
-// Pace is how one executor has gone over the last few seconds. It stays the same while nothing happens.
-type Pace struct {
+// Executor is how one executor has gone over the last few seconds. It stays the same while nothing happens.
+type Executor struct {
 	Executor  int    `json:"executor"`
 	Component string `json:"component"`
 	Spout     bool   `json:"spout,omitempty"`
@@ -25,7 +25,7 @@ type Pace struct {
 	ForAcks       float64 `json:"for_acks,omitempty"`
 	ForCheckpoint float64 `json:"for_checkpoint,omitempty"`
 
-	Tasks []TaskPace `json:"tasks"`
+	Tasks []Task `json:"tasks"`
 	// Inputs has the rate of each of a bolt's inputs, in the order of the spec.
 	Inputs  []float64 `json:"inputs,omitempty"`
 	Latency Histogram `json:"latency,omitempty"`
@@ -35,10 +35,10 @@ type Pace struct {
 }
 
 // Blocked is the share of time spent waiting for those downstream.
-func (p Pace) Blocked() float64 { return p.ForCredit + p.ForAcks + p.ForCheckpoint }
+func (p Executor) Blocked() float64 { return p.ForCredit + p.ForAcks + p.ForCheckpoint }
 
-// TaskPace has a task's counts since it was made, and its rates for each second.
-type TaskPace struct {
+// Task has a task's counts since it was made, and its rates for each second.
+type Task struct {
 	Emitted     uint64  `json:"emitted,omitempty"`
 	Executed    uint64  `json:"executed,omitempty"`
 	EmitRate    float64 `json:"emit_rate,omitempty"`

@@ -1,4 +1,4 @@
-package control
+package manifest
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package control_test
+package metrics_test
 
 import (
 	"encoding/json"
@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/wire"
 	"pgregory.net/rapid"
 )
@@ -17,9 +18,9 @@ import (
 func TestMergedHistogramsGiveTheQuantilesOfTheWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := rapid.SliceOfN(rapid.Int64Range(0, int64(time.Hour)), 1, 200).Draw(t, "durations")
-		parts := []control.Histogram{{}, {}}
+		parts := []metrics.Histogram{{}, {}}
 		for i, d := range all {
-			parts[i%2][control.Bucket(time.Duration(d))]++
+			parts[i%2][metrics.Bucket(time.Duration(d))]++
 		}
 		slices.Sort(all)
 		share := rapid.Float64Range(0.01, 1).Draw(t, "share")

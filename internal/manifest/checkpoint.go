@@ -1,0 +1,122 @@
+// Package manifest describes a checkpoint: which blobs have its state, which tasks they cover, and what a new version
+// of a topology can take over from it. All of it is a stored format.
+package manifest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/internal/metrics"
+	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/wire"
+)
+
+// Checkpoint says where the state of a topology's bolts is stored. It is part of a stored format.
+type Checkpoint struct {
+	ID uint64 `json:"id"`
+	// Time is when it was committed.
+	Time   time.Time `json:"time,omitzero"`
+	Shards []Shard   `json:"shards,omitempty"`
+	// Counts are the components' totals at the barrier.
+	Counts metrics.Totals `json:"counts,omitempty"`
+}
+
+// Shard is the state of one worker's tasks.
+type Shard struct {
+	// Covers is by component. Records of any other are dead.
+	Covers map[string]Cover `json:"covers,omitempty"`
+	// Layers is oldest first.
+	Layers []Layer `json:"layers,omitempty"`
+	// Times has the shard's sources of watermarks.
+	Times []SourceTimes `json:"times,omitempty" since:"2,optional"`
+	// Orphans lists the bolts that are no longer covered, and whose held tuples are yet to become dead letters.
+	Orphans []string `json:"orphans,omitempty" since:"2,optional"`
+}
+
+// Cover is a shard's part of a component: the tasks at Indexes, among so many.
+type Cover struct {
+	Tasks   int   `json:"tasks"`
+	Indexes []int `json:"indexes"`
+	// Ended lists the indexes of those that have seen the end of their input, and Finished of those that have
+	// had no tuple since a Finish, which a kill brings too.
+	Ended    []int `json:"ended,omitempty"`
+	Finished []int `json:"finished,omitempty"`
+	// Watermarks has the latest that each has seen, short of the end of time, in the order of Indexes.
+	Watermarks []int64 `json:"watermarks,omitempty"`
+	// Undelivered is nil where it is not known.
+	Undelivered *Undelivered `json:"undelivered,omitempty" since:"2,optional"`
+	// SpoutState says that they are a spout's, and have values in a topology.SpoutState.
+	SpoutState bool `json:"spout_state,omitempty" since:"2,optional"`
+}
+
+// Overlaps reports whether the two have a key group in common.
+func (c Cover) Overlaps(o Cover) bool {
+	for group := range uint64(wire.KeyGroups) {
+		if c.Has(wire.Owner(group, c.Tasks)) && o.Has(wire.Owner(group, o.Tasks)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Has reports whether the task at an index is covered.
+func (c Cover) Has(index int) bool {
+	_, found := slices.BinarySearch(c.Indexes, index)
+	return found
+}
+
+// Layer names the blobs of one layer of package segment.
+type Layer struct {
+	Segments []string `json:"segments"`
+	Bytes    int64    `json:"bytes"`
+}
+
+// Fetch returns a blob.
+type Fetch = func(name string) ([]byte, error)
+
+// Read merges the shard's layers from one on, and leaves out dead records. From the first it leaves out deletions too.
+func (s Shard) Read(from int, fetch Fetch) segment.Source {
+	var layers []segment.Source
+	for _, l := range s.Layers[from:] {
+		layers = append(layers, segment.Read(len(l.Segments), func(i int) ([]byte, error) { return fetch(l.Segments[i]) }))
+	}
+	var component string
+	var covered bool
+	return segment.Merge(layers...).Filter(func(r *segment.Record) bool {
+		if r.Component != component {
+			component = r.Component
+			_, covered = s.Covers[component]
+		}
+		return covered && (from > 0 || len(r.Value) > 0)
+	})
+}
+
+// Blobs lists the blobs of a checkpoint, which may be nil.
+func (c *Checkpoint) Blobs() (names []string) {
+	for _, l := range c.layers() {
+		names = append(names, l.Segments...)
+	}
+	return names
+}
+
+// Bytes is the size of those blobs.
+func (c *Checkpoint) Bytes() (size int64) {
+	for _, l := range c.layers() {
+		size += l.Bytes
+	}
+	return size
+}
+
+func (c *Checkpoint) hasSpoutState(id string) bool {
+	return c != nil && slices.ContainsFunc(c.Shards, func(s Shard) bool { return s.Covers[id].SpoutState })
+}
+
+func (c *Checkpoint) layers() (all []Layer) {
+	for i := 0; c != nil && i < len(c.Shards); i++ {
+		all = append(all, c.Shards[i].Layers...)
+	}
+	return all
+}
+
+// ByComponent holds text by component, and then by key or split.
+type ByComponent = map[string]map[string]string
