@@ -13,10 +13,10 @@ import (
 
 // diagnose gathers the facts for a status that lacks only its diagnosis.
 func diagnose(state *fsm.State, t *fsm.Topology, seen *survey.Reports, status types.Topology, figures map[string]metrics.Component) []types.Finding {
-	facts := diagnosis.Facts{Now: time.Now(), Spec: t.Spec, Status: status, Figures: figures, Paces: map[string][]metrics.Executor{}}
+	facts := diagnosis.Facts{Now: time.Now(), Spec: t.Spec, Status: status, Components: figures, Executors: map[string][]metrics.Executor{}}
 	for _, w := range t.Workers {
 		for _, p := range seen.Paces(t, w) {
-			facts.Paces[p.Component] = append(facts.Paces[p.Component], p)
+			facts.Executors[p.Component] = append(facts.Executors[p.Component], p)
 		}
 		if silence := seen.Silence(t, w); silence > 0 && seen.PID(t, w) == w.PID {
 			node, _ := state.Node(w.Slot.Node)

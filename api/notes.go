@@ -29,20 +29,20 @@ func notes(t *fsm.Topology, figures map[string]metrics.Component) (notes []strin
 		}
 	}
 	if r := t.Rollbacks; r.Count > 0 {
-		note("went back to a checkpoint %s; the last time, %s", times(uint64(r.Count)), r.Reason)
+		note("rolled back to a checkpoint %s; the last time, %s", times(uint64(r.Count)), r.Reason)
 	}
 	if len(t.Repeaters) > 0 {
-		note("%s cannot go back to a checkpoint, so after a failure some of its records may count twice", strings.Join(t.Repeaters, " and "))
+		note("%s cannot rewind to a checkpoint, so after a failure some of its records may be duplicated", strings.Join(t.Repeaters, " and "))
 	}
 	records := undelivered(t)
 	for _, bolt := range slices.Sorted(maps.Keys(records)) {
 		note("%s has not delivered %d of the records that were accepted; they are kept for `gale resume %s`", bolt, records[bolt], t.Spec.Name)
 	}
 	if t.Outcome == fsm.Failed && t.Resumable() && len(records) == 0 {
-		note("once the cause is mended, `gale resume %s [JOB]` carries on from where it stopped", t.Spec.Name)
+		note("fix the cause, then run `gale resume %s [JOB]` to continue from where it stopped", t.Spec.Name)
 	}
 	if t.Update.Is(fsm.Undone) {
-		note("the last update was undone: %s", t.Update.Reason)
+		note("the last update was rolled back: %s", t.Update.Reason)
 	}
 	return notes
 }

@@ -17,7 +17,7 @@ var updateSteps = map[string]string{
 // showCheckpoint shows the last checkpoint, and any update that is under way.
 func showCheckpoint(w io.Writer, t types.Topology) {
 	if t.Update != nil && updateSteps[t.Update.State] != "" {
-		say(w, "an update is under way: %s", updateSteps[t.Update.State])
+		say(w, "an update is in progress: %s", updateSteps[t.Update.State])
 	}
 	c := t.Checkpoint
 	if c == nil {
@@ -29,7 +29,7 @@ func showCheckpoint(w io.Writer, t types.Topology) {
 	case c.TookMillis == 0:
 		say(w, "last checkpoint %v ago: %s", age, sized(c.Bytes))
 	default:
-		say(w, "last checkpoint %v ago: %s, of which it wrote %s, in %.1f ms", age, sized(c.Bytes), sized(c.Written), c.TookMillis)
+		say(w, "last checkpoint %v ago: %s in all, %s newly written, took %.1f ms", age, sized(c.Bytes), sized(c.Written), c.TookMillis)
 	}
 }
 

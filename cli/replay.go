@@ -96,6 +96,6 @@ func describeReplay(r types.Replay) string {
 // showReplay is a line of the status.
 func showReplay(w io.Writer, t types.Topology) {
 	if t.Replay != nil && t.Replay.Running {
-		say(w, "a replay is under way: %s", describeReplay(*t.Replay))
+		say(w, "a replay is in progress: %s", describeReplay(*t.Replay))
 	}
 }

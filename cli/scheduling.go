@@ -68,7 +68,7 @@ func showScheduler(w io.Writer, s types.Settings) {
 	say(w, "%s", strings.TrimSpace("scheduler: "+s.Scheduler.Name+" "+string(s.Scheduler.Config)))
 	say(w, "available: %s", strings.Join(s.Schedulers, ", "))
 	if s.SchedulerError != "" {
-		say(w, "nothing is placed or moved: %s", s.SchedulerError)
+		say(w, "no worker can be scheduled or moved: %s", s.SchedulerError)
 	}
 }
 

@@ -64,7 +64,7 @@ func showNodes(w io.Writer, cluster types.Cluster) {
 		waits = append(waits, cluster.Waiting)
 	}
 	if cluster.SchedulerError != "" {
-		waits = append(waits, "nothing is placed or moved: "+cluster.SchedulerError)
+		waits = append(waits, "no worker can be scheduled or moved: "+cluster.SchedulerError)
 	}
 	for _, n := range cluster.Nodes {
 		role, state, pid := "non-voter", "dead", "-"
@@ -112,7 +112,7 @@ func listCommand() *cli.Command {
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "show a topology's workers, counts and errors, and what limits or ails it", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{jsonFlag()},
+		Name: "status", Usage: "show a topology's workers, counts and errors, with a diagnosis of any problems", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{jsonFlag()},
 		Description: "Example:\n   gale status word-count",
 		Action: view(func(c *cli.Context, api *client.Client) (types.Topology, error) {
 			return api.Status(c.Context, c.Args().First())
@@ -123,7 +123,7 @@ func statusCommand() *cli.Command {
 func showStatus(w io.Writer, t types.Topology) {
 	status := t.Status
 	if t.Draining {
-		status += " (finishing what is pending)"
+		status += " (finishing pending records)"
 	}
 	say(w, "%s: %s, %s, submitted %s by %s", t.Name, status, t.Guarantee, ago(t.Submitted), t.Owner)
 	if t.Reason != "" {

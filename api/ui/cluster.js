@@ -38,7 +38,7 @@ export function clusterPage() {
     },
     view: () => [
       h("div.heading", {}, h("h1", {}, "Cluster"), maySubmit() && h("a.button.primary", { href: "#/submit" }, "Submit a topology")),
-      cluster.value?.scheduler_error && notice("bad", `Nothing is placed or moved: ${cluster.value.scheduler_error}`),
+      cluster.value?.scheduler_error && notice("bad", `No worker can be scheduled or moved: ${cluster.value.scheduler_error}`),
       cluster.value && tiles(cluster.value, list.value),
       h("div.columns", {},
         h("div.stack", {},

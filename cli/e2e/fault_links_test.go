@@ -58,7 +58,7 @@ func (l load) awaitOneSide(cut loopback.Cut, workers int) *loopback.Node {
 	l.t.Helper()
 	status := l.await("the work to leave the cut", func(t types.Topology) bool {
 		return t.Status == types.Active && !t.Stale && len(t.Workers) == workers && runsOn(t, cut.From) != runsOn(t, cut.To) &&
-			diagnoses(t, "the link between", cut.From.Name, cut.To.Name, "kept to one side")
+			diagnoses(t, "the link between", cut.From.Name, cut.To.Name, "kept on one side")
 	})
 	if moves := l.eventsWith("moved", "the link between", cut.From.Name, cut.To.Name, "is cut"); len(moves) != 1 || moves[0].Kind != types.EventMove {
 		l.t.Errorf("the timeline has %+v", l.eventsWith())

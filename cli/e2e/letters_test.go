@@ -14,7 +14,7 @@ func TestAReplayIsWatchedToItsEnd(t *testing.T) {
 	j.ok("deactivate", j.name)
 	j.mend()
 	wantLines(t, j.ok("dead-letters", j.name, "--replay"), "replayed 0 of 2 dead letters", "the rest wait for `gale activate "+j.name+"`")
-	wantLines(t, j.ok("status", j.name), "a replay is under way: replayed 0 of 2 dead letters")
+	wantLines(t, j.ok("status", j.name), "a replay is in progress: replayed 0 of 2 dead letters")
 	j.ok("activate", j.name)
 	j.await("the replay", func(s types.Topology) bool {
 		return s.DeadLetters == 0 && *s.Replay == types.Replay{Total: 2, Done: 2}

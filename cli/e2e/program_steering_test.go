@@ -43,7 +43,7 @@ func TestProgramKillAndRebalanceWaitWhileSomethingIsPending(t *testing.T) {
 			j := holding(t)
 			waiting := j.start(verb, "-w", "36000", j.name)
 			waiting.prints("waiting for what is pending")
-			wantText(t, j.ok("status", j.name), "(finishing what is pending)")
+			wantText(t, j.ok("status", j.name), "(finishing pending records)")
 			j.mend()
 			wantLines(t, waiting.exits(0).stdout(), done+" "+j.name)
 			j.ok("kill", j.name)

@@ -208,7 +208,7 @@ func TestAWaywardSchedulerChangesNothingAndIsReported(t *testing.T) {
 	c.ok("kill", doomed.name, "-w", "0")
 	c.ok("scheduler", "even")
 	waiting.awaitStatus(types.Active)
-	if after := running.awaitStatus(types.Active); !slices.Equal(pids(after), pids(before)) || strings.Contains(c.ok("scheduler"), "nothing is placed") {
+	if after := running.awaitStatus(types.Active); !slices.Equal(pids(after), pids(before)) || strings.Contains(c.ok("scheduler"), "no worker can be scheduled") {
 		t.Errorf("the workers were %v, and are %v", pids(before), pids(after))
 	}
 }

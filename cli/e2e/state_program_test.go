@@ -75,7 +75,7 @@ func TestUpdateThatCannotStartGoesBackAndKeysOfAllKindsAreRead(t *testing.T) {
 	j.await("a blocked checkpoint", func(t types.Topology) bool {
 		return len(t.Checkpoint.Blocked) > 0 && t.Checkpoint.Blocked[0].Stack != ""
 	})
-	wantText(t, j.ok("status", j.name), "an update is under way: starting", "of keys blocks the checkpoint at", "main.keys")
+	wantText(t, j.ok("status", j.name), "an update is in progress: starting", "of keys blocks the checkpoint at", "main.keys")
 	j.ok("kill", j.name, "-w", "0")
 	wantText(t, hanging.exits(1).stderr(), "not updated", "killed")
 

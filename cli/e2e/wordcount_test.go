@@ -118,7 +118,7 @@ func TestTotalsAreExactAfterAWorkerIsKilled(t *testing.T) {
 			}
 			wantCounts(t, highestTotals(t, c.path("counts")), text)
 			wantFinalCounts(t, status, text)
-			wantText(t, c.ok("status", j.name), "went back to a checkpoint")
+			wantText(t, c.ok("status", j.name), "rolled back to a checkpoint")
 		})
 	}
 }

@@ -24,7 +24,7 @@ func healthy() *facts {
 	timed := &topology.EventTime{Field: "at"}
 	f := &facts{
 		Now: now, Status: types.Topology{Summary: types.Summary{Name: "job", Status: types.Active}},
-		Figures: map[string]metrics.Component{}, Paces: map[string][]metrics.Executor{},
+		Components: map[string]metrics.Component{}, Executors: map[string][]metrics.Executor{},
 		Spec: &topology.Spec{
 			Config: topology.Config{Guarantee: topology.AtLeastOnce, MessageTimeout: topology.Duration(30 * time.Second)},
 			Spouts: []topology.Component{{ID: "lines", Parallelism: 1, EventTime: timed}, {ID: "other", Parallelism: 1, EventTime: timed}},
@@ -39,23 +39,23 @@ func healthy() *facts {
 		if e.ID >= 2 {
 			task.ExecuteRate = 100
 		}
-		f.Paces[e.Component] = append(f.Paces[e.Component], metrics.Executor{Executor: e.ID, Component: e.Component, Seconds: 5, Busy: 0.1, Tasks: []metrics.Task{task}})
+		f.Executors[e.Component] = append(f.Executors[e.Component], metrics.Executor{Executor: e.ID, Component: e.Component, Seconds: 5, Busy: 0.1, Tasks: []metrics.Task{task}})
 	}
 	return f
 }
 
-func pace(f *facts, component string) *metrics.Executor { return &f.Paces[component][0] }
+func stats(f *facts, component string) *metrics.Executor { return &f.Executors[component][0] }
 
 func heat(f *facts) {
-	p := pace(f, "count")
+	p := stats(f, "count")
 	p.Tasks[0].ExecuteRate, p.Hottest = 900, &metrics.HotKey{Key: []string{`"the"`}, Task: 4, Share: 0.9}
 }
 
 // stand puts a spout's event time so far behind the clock, where it has been for so long.
 func stand(f *facts, spout string, behind, still time.Duration) *metrics.EventTime {
 	at := now.Add(-behind).UnixMilli()
-	f.Figures[spout] = metrics.Component{Time: &metrics.EventTime{Watermark: at, Ahead: at, Behind: "part-0", Moved: now.Add(-still)}}
-	return f.Figures[spout].Time
+	f.Components[spout] = metrics.Component{Time: &metrics.EventTime{Watermark: at, Ahead: at, Behind: "part-0", Moved: now.Add(-still)}}
+	return f.Components[spout].Time
 }
 
 func TestFindings(t *testing.T) {
@@ -66,45 +66,45 @@ func TestFindings(t *testing.T) {
 	}{
 		"healthy": {func(*facts) {}, []string{"healthy: 200 records a second"}},
 		"idle": {func(f *facts) {
-			for _, paces := range f.Paces {
-				for _, p := range paces {
+			for _, executors := range f.Executors {
+				for _, p := range executors {
 					clear(p.Tasks)
 				}
 			}
 		}, []string{"healthy, and idle"}},
-		"busy, and keeping up": {func(f *facts) { pace(f, "parse").Busy = 0.95 }, []string{"healthy.* parse, works 95%"}},
+		"busy, and keeping up": {func(f *facts) { stats(f, "parse").Busy = 0.95 }, []string{"healthy.* parse, is busy 95%"}},
 		"scrambling to start": {func(f *facts) {
-			pace(f, "parse").Busy, pace(f, "lines").ForAcks, pace(f, "lines").Seconds = 1, 0.9, 1
+			stats(f, "parse").Busy, stats(f, "lines").ForAcks, stats(f, "lines").Seconds = 1, 0.9, 1
 		}, []string{"healthy"}},
 		"slow bolt behind a blocked one": {func(f *facts) {
-			pace(f, "lines").ForCredit, pace(f, "parse").ForCredit, pace(f, "count").Busy, f.Paces["count"][1].Busy = 0.9, 0.9, 1, 0.9
-		}, []string{"!count is the bottleneck: it is busy 100% of the time, at 10ms a tuple; make it faster", "!lines is paused 90% of the time: the queues downstream are full, because of count"}},
-		"busy bolt on another branch": {func(f *facts) { pace(f, "other").ForAcks, pace(f, "parse").Busy = 0.5, 1 }, []string{"healthy", "other is paused .*the busiest is count"}},
+			stats(f, "lines").ForCredit, stats(f, "parse").ForCredit, stats(f, "count").Busy, f.Executors["count"][1].Busy = 0.9, 0.9, 1, 0.9
+		}, []string{"!count is the bottleneck: it is busy 100% of the time, at 10ms a tuple; make it faster", "!lines is paused 90% of the time: the queues downstream are full \\(backpressure\\), because of count"}},
+		"busy bolt on another branch": {func(f *facts) { stats(f, "other").ForAcks, stats(f, "parse").Busy = 0.5, 1 }, []string{"healthy", "other is paused .*the busiest is count"}},
 		"slow bolt after the input's end": {func(f *facts) {
-			f.Figures["lines"], pace(f, "parse").Busy = metrics.Component{Pending: 1000}, 1
+			f.Components["lines"], stats(f, "parse").Busy = metrics.Component{Pending: 1000}, 1
 		}, []string{"!parse is the bottleneck"}},
-		"slow spout": {func(f *facts) { pace(f, "lines").Busy = 0.99 }, []string{"healthy", "lines sets the pace"}},
+		"slow spout": {func(f *facts) { stats(f, "lines").Busy = 0.99 }, []string{"healthy", "lines limits the throughput"}},
 		"hot key": {func(f *facts) {
 			heat(f)
-			pace(f, "count").Busy, pace(f, "lines").ForAcks = 1, 0.9
+			stats(f, "count").Busy, stats(f, "lines").ForAcks = 1, 0.9
 		}, []string{"!count is the bottleneck: task 4 .* the others 10%$", `!count has a hot key: "the" is 81% of its tuples, and goes to task 4`, "!lines is paused"}},
 		"hot key with time to spare": {heat, []string{"healthy", `count has a hot key: "the"`}},
 		"one key for each task": {func(f *facts) {
-			pace(f, "count").Hottest = &metrics.HotKey{Key: []string{"1"}, Task: 4, Share: 1}
+			stats(f, "count").Hottest = &metrics.HotKey{Key: []string{"1"}, Task: 4, Share: 1}
 		}, []string{"healthy"}},
-		"max_pending": {func(f *facts) { f.Spec.Config.MaxPending, pace(f, "lines").ForAcks = 1, 0.9 }, []string{"!lines is paused .* max_pending of 1, though no bolt"}},
+		"max_pending": {func(f *facts) { f.Spec.Config.MaxPending, stats(f, "lines").ForAcks = 1, 0.9 }, []string{"!lines is paused .* max_pending of 1, though no bolt"}},
 		"slow acks": {func(f *facts) {
-			pace(f, "lines").ForAcks, f.Figures["lines"], f.Figures["count"] = 0.9, metrics.Component{Pending: 50}, metrics.Component{Held: 50}
+			stats(f, "lines").ForAcks, f.Components["lines"], f.Components["count"] = 0.9, metrics.Component{Pending: 50}, metrics.Component{Held: 50}
 		}, []string{"!count is the bottleneck: it holds 50 tuples", "!lines is paused .* because of count"}},
-		"waiting for checkpoints": {func(f *facts) { pace(f, "lines").ForCheckpoint = 0.9 }, []string{"!lines is paused .* wait for a checkpoint$"}},
+		"waiting for checkpoints": {func(f *facts) { stats(f, "lines").ForCheckpoint = 0.9 }, []string{"!lines is paused .* wait for a checkpoint$"}},
 		"dead link": {func(f *facts) {
-			pace(f, "lines").ForCredit, pace(f, "lines").Tasks[0] = 1, metrics.Task{}
-		}, []string{"!lines is paused 100% .* nothing moves"}},
+			stats(f, "lines").ForCredit, stats(f, "lines").Tasks[0] = 1, metrics.Task{}
+		}, []string{"!lines is paused 100% .* no records are moving"}},
 		"stuck": {func(f *facts) {
-			f.Figures["parse"], pace(f, "parse").Busy, pace(f, "lines").ForAcks = metrics.Component{StuckFor: time.Minute}, 1, 1
+			f.Components["parse"], stats(f, "parse").Busy, stats(f, "lines").ForAcks = metrics.Component{StuckFor: time.Minute}, 1, 1
 		}, []string{"!parse has been in one call for 1m0s", "!lines is paused .* because of parse"}},
 		"outage": {func(f *facts) {
-			f.Figures["lines"], pace(f, "lines").ForAcks, pace(f, "parse").Tasks[0].FailRate = metrics.Component{BackingOff: true}, 1, 100
+			f.Components["lines"], stats(f, "lines").ForAcks, stats(f, "parse").Tasks[0].FailRate = metrics.Component{BackingOff: true}, 1, 100
 			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused\nmore", Time: now}}
 		}, []string{"!parse fails 100% of its tuples, 100 a second; the latest error: refused$", "!lines is backing off"}},
 		"Python's exception": {func(f *facts) {
@@ -116,7 +116,7 @@ func TestFindings(t *testing.T) {
 		}, []string{"healthy"}},
 		"cannot open": {func(f *facts) {
 			f.Status.Status, f.Status.Errors = types.Starting, []types.TaskError{{Component: "lines", Message: "no broker", Time: now}}
-		}, []string{"!lines has just had an error: no broker", "the topology waits for every worker"}},
+		}, []string{"!lines has just had an error: no broker", "the topology is waiting for every worker"}},
 		"blocked checkpoint": {func(f *facts) {
 			f.Status.Checkpoint = &types.Checkpoint{Blocked: []types.Blocked{{Component: "count", Task: 5, ForMillis: 2500, Why: "its Flush keeps failing"}}}
 		}, []string{"!a checkpoint has waited 2.5s for task 5 of count: its Flush"}},
@@ -135,9 +135,9 @@ func TestFindings(t *testing.T) {
 		"no time": {func(f *facts) {
 			at := stand(f, "lines", 0, time.Minute)
 			at.Watermark, at.Ahead = state.Never, state.Never
-		}, []string{`!lines .* no time in the field "at"`}},
+		}, []string{`!lines .* no timestamp in the field "at"`}},
 		"frozen worker": {func(f *facts) { f.Silent = []diagnosis.Silence{{Node: "node-2", For: 6 * time.Second}} }, []string{"!the worker on node-2 has not reported for 6s"}},
-		"no slot":       {func(f *facts) { f.Status.Status, f.Status.Reason = types.Starting, "waiting: no slot" }, []string{"!the topology lacks workers"}},
+		"no slot":       {func(f *facts) { f.Status.Status, f.Status.Reason = types.Starting, "waiting: no slot" }, []string{"!the topology does not have all of its workers"}},
 		"deactivated":   {func(f *facts) { f.Status.Status = types.Inactive }, []string{"the spouts are paused .* `gale activate job`"}},
 		"failed":        {func(f *facts) { f.Status.Status, f.Status.Reason = types.Failed, "no file" }, []string{"!the topology has failed: no file"}},
 	} {
@@ -158,8 +158,8 @@ func TestThereIsNoAlarmWhileNoSpoutWaitsAndNeverNonsense(t *testing.T) {
 		f, calm := healthy(), rapid.Bool().Draw(t, "calm")
 		share := rapid.OneOf(rapid.Float64Range(0, 1), rapid.SampledFrom([]float64{0, 1}))
 		for _, id := range f.Spec.ComponentIDs() {
-			for i := range f.Paces[id] {
-				p, rate := &f.Paces[id][i], 1e7*share.Draw(t, "rate")
+			for i := range f.Executors[id] {
+				p, rate := &f.Executors[id][i], 1e7*share.Draw(t, "rate")
 				p.Seconds, p.Busy = rapid.IntRange(1, 5).Draw(t, "seconds"), share.Draw(t, "busy")
 				p.Tasks[0] = metrics.Task{EmitRate: rate, ExecuteRate: rate, AckRate: rate}
 				p.Hottest = (&metrics.HotKey{Key: []string{"1"}, Share: share.Draw(t, "hot")})
@@ -183,7 +183,7 @@ func TestThereIsNoAlarmWhileNoSpoutWaitsAndNeverNonsense(t *testing.T) {
 
 func ExampleOf() {
 	facts := healthy()
-	facts.Paces["parse"][0].Busy, facts.Paces["lines"][0].ForCredit = 1, 0.9
+	facts.Executors["parse"][0].Busy, facts.Executors["lines"][0].ForCredit = 1, 0.9
 	for _, finding := range diagnosis.Of(*facts) {
 		fmt.Println(finding.Kind, finding.Component)
 	}

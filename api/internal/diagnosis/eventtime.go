@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// An input that is noticeable behind another is named. It is trouble if it is far behind, or has stood still for stalled,
-	// which is longer than an input takes to be called idle.
+	// An input that is noticeable behind another gets a remark. It counts as trouble if it is far behind, or if its
+	// watermark has not moved for stalled, which is longer than it takes for an input to be marked idle.
 	noticeable = 10 * time.Second
 	far        = time.Minute
 	stalled    = 10 * time.Second
@@ -27,10 +27,10 @@ type source struct {
 }
 
 // eventTime compares, for each stateful bolt, the sources that its time comes from.
-func (e *exam) eventTime() {
+func (e *analysis) eventTime() {
 	sources := map[string][]source{}
 	for c := range e.Spec.Components() {
-		at := e.Figures[c.ID].Time
+		at := e.Components[c.ID].Time
 		if c.EventTime == nil || at == nil || at.Watermark == state.Forever {
 			continue
 		}
@@ -54,13 +54,13 @@ func (e *exam) eventTime() {
 	}
 }
 
-// heldBack judges the source of a bolt's time that is furthest behind, given the one that is furthest ahead.
-func (e *exam) heldBack(bolt string, last, first source) {
+// heldBack reports on last, the slowest source of a bolt's watermark, by comparing it with first, the fastest.
+func (e *analysis) heldBack(bolt string, last, first source) {
 	at, ahead := last.time.Watermark, first.time.Ahead
 	still := e.Now.Sub(last.time.Moved)
 	who, other := last.ID, first.ID
 	if last.time.Behind != "" {
-		who += " (" + brief(last.time.Behind) + ")"
+		who += " (" + firstLine(last.time.Behind) + ")"
 	}
 	if first.ID == last.ID {
 		other = "another part of " + first.ID
@@ -68,13 +68,13 @@ func (e *exam) heldBack(bolt string, last, first source) {
 	text := fmt.Sprintf("%s holds back event time in %s: ", who, bolt)
 	if at == state.Never {
 		if still >= max(stalled, 2*time.Duration(last.EventTime.Idle)) || ahead != state.Never && still >= stalled {
-			e.trouble(types.FindingEventTime, last.ID, "%sin %v it has given no time in the field %q, and has not been idle", text, rounded(still), last.EventTime.Field)
+			e.trouble(types.FindingEventTime, last.ID, "%sfor %v its records have had no timestamp in the field %q; check event_time.field in the spec", text, rounded(still), last.EventTime.Field)
 		}
 		return
 	}
 	gap := time.Duration(min(float64(ahead)-float64(at), float64(maxGap.Milliseconds()))) * time.Millisecond
 	text += fmt.Sprintf("it is at %s, %v behind %s", time.UnixMilli(at).UTC().Format(time.RFC3339), rounded(gap), other)
-	// What the spec allows for disorder is no fault, and the parts of one source may well be read out of order.
+	// The lag that the spec allows is not a problem, and it is normal for the splits of one source to differ.
 	switch excess := gap - time.Duration(last.EventTime.Lag); {
 	case excess < noticeable:
 	case still >= stalled && first.ID != last.ID, still >= far:

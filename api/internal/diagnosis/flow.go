@@ -12,15 +12,16 @@ import (
 )
 
 const (
-	// settled is how many seconds a pace must cover to be judged: every start is a scramble.
+	// settled is how many seconds an executor's metrics must cover before they are used. Rates are erratic at a start.
 	settled = 3
-	// An executor that is busy for saturated of its time has none to spare. A spout that waits for paused of it is held back.
+	// saturated is the share of its time from which an executor counts as fully busy.
 	saturated = 0.85
-	paused    = 0.25
-	// queued is how many seconds of pending records show that a spout's are piling up.
+	// paused is the share of its time spent waiting from which a spout counts as under backpressure.
+	paused = 0.25
+	// queued is how many seconds' worth of pending records show that they are piling up.
 	queued = 3
-	// An executor with skewed times the tuples of its average peer has more than its share. A key that is dominant
-	// among them is the reason.
+	// An executor is overloaded if it gets skewed times as many tuples as the average of its peers. A key is hot if it
+	// has at least the dominant share of those tuples.
 	skewed   = 1.5
 	dominant = 0.3
 )
@@ -29,12 +30,12 @@ const (
 type load struct {
 	id        string
 	executors []metrics.Executor
-	// busiest has covered no Seconds if there are no executors.
+	// busiest is the zero value if there are no executors.
 	busiest metrics.Executor
 }
 
-func (e *exam) loadOf(component string) load {
-	l := load{id: component, executors: slices.DeleteFunc(slices.Clone(e.Paces[component]), func(p metrics.Executor) bool { return p.Seconds < settled })}
+func (e *analysis) loadOf(component string) load {
+	l := load{id: component, executors: slices.DeleteFunc(slices.Clone(e.Executors[component]), func(p metrics.Executor) bool { return p.Seconds < settled })}
 	l.busiest = greatest(l.executors, func(p metrics.Executor) float64 { return p.Busy })
 	return l
 }
@@ -52,37 +53,37 @@ func (l load) others(but metrics.Executor, measure func(metrics.Executor) float6
 func busy(p metrics.Executor) float64     { return p.Busy }
 func executes(p metrics.Executor) float64 { return plusTasks(metrics.Task{}, p).ExecuteRate }
 
-// flow follows each spout that is held back to the bolt that holds it back.
-func (e *exam) flow() {
+// flow finds, for each spout under backpressure, the bolt that causes it.
+func (e *analysis) flow() {
 	type wait struct {
 		spout, culprit string
-		pace           metrics.Executor
+		stats          metrics.Executor
 		busiest        load
 	}
 	var waits []wait
 	for _, c := range e.Spec.Spouts {
 		own := e.loadOf(c.ID)
-		w := wait{spout: c.ID, pace: greatest(own.executors, metrics.Executor.Blocked)}
+		w := wait{spout: c.ID, stats: greatest(own.executors, metrics.Executor.Blocked)}
 		var bolts []load
 		for _, b := range e.downstream(c.ID, nil) {
 			bolts = append(bolts, e.loadOf(b.ID))
 		}
 		w.busiest = greatest(bolts, func(l load) float64 { return l.busiest.Busy })
 		// With checkpoints, records are pending however fast the bolts are.
-		pilesUp := w.pace.Seconds > 0 && !e.Spec.Checkpoints() && float64(e.Figures[c.ID].Pending) > queued*e.total(c.ID).AckRate
-		if held := w.pace.Blocked() >= paused; held || pilesUp {
-			w.culprit = e.culprit(c.ID, w.pace, bolts, w.busiest)
+		pilesUp := w.stats.Seconds > 0 && !e.Spec.Checkpoints() && float64(e.Components[c.ID].Pending) > queued*e.total(c.ID).AckRate
+		if held := w.stats.Blocked() >= paused; held || pilesUp {
+			w.culprit = e.culprit(c.ID, w.stats, bolts, w.busiest)
 			if held {
 				waits = append(waits, w)
 			}
 		}
-		if own.busiest.Busy >= saturated && e.total(c.ID).EmitRate > 0 && w.pace.Blocked() < paused && w.culprit == "" && !e.ailing[c.ID] {
-			e.find(false, types.FindingBottleneck, c.ID, "%s sets the pace: it spends %s of its time in Next, and the bolts keep up", c.ID, percent(own.busiest.Busy))
+		if own.busiest.Busy >= saturated && e.total(c.ID).EmitRate > 0 && w.stats.Blocked() < paused && w.culprit == "" && !e.faulty[c.ID] {
+			e.find(false, types.FindingBottleneck, c.ID, "%s limits the throughput: it spends %s of its time in Next, and the bolts keep up", c.ID, percent(own.busiest.Busy))
 		}
 	}
 	for _, w := range waits {
 		if !e.found(types.FindingPaused, w.spout) {
-			e.pause(w.spout, w.culprit, w.pace, w.busiest)
+			e.pause(w.spout, w.culprit, w.stats, w.busiest)
 		}
 	}
 	for _, c := range e.Spec.Bolts {
@@ -95,9 +96,9 @@ func (e *exam) flow() {
 	}
 }
 
-// culprit names the bolt that a spout waits for, or nobody, and says what is wrong with it unless that has been said.
-func (e *exam) culprit(spout string, pace metrics.Executor, bolts []load, busiest load) string {
-	if i := slices.IndexFunc(bolts, func(l load) bool { return e.ailing[l.id] }); i >= 0 {
+// culprit returns the bolt that a spout waits for, or "". It adds a finding about that bolt, unless there is one already.
+func (e *analysis) culprit(spout string, stats metrics.Executor, bolts []load, busiest load) string {
+	if i := slices.IndexFunc(bolts, func(l load) bool { return e.faulty[l.id] }); i >= 0 {
 		return bolts[i].id
 	}
 	if busiest.busiest.Busy >= saturated {
@@ -107,9 +108,9 @@ func (e *exam) culprit(spout string, pace metrics.Executor, bolts []load, busies
 		return busiest.id
 	}
 	// A bolt that works on held tuples elsewhere looks idle.
-	holder := greatest(bolts, func(l load) float64 { return float64(e.Figures[l.id].Held) }).id
-	held := e.Figures[holder].Held
-	if pace.ForAcks < paused || held == 0 || 2*held < e.Figures[spout].Pending {
+	holder := greatest(bolts, func(l load) float64 { return float64(e.Components[l.id].Held) }).id
+	held := e.Components[holder].Held
+	if stats.ForAcks < paused || held == 0 || 2*held < e.Components[spout].Pending {
 		return ""
 	}
 	if !e.found(types.FindingBottleneck, holder) {
@@ -118,7 +119,7 @@ func (e *exam) culprit(spout string, pace metrics.Executor, bolts []load, busies
 	return holder
 }
 
-func (e *exam) bottleneck(l load) {
+func (e *analysis) bottleneck(l load) {
 	p, c := l.busiest, e.Spec.Component(l.id)
 	cost := ""
 	if rate := executes(p); rate >= 0.01 {
@@ -135,21 +136,21 @@ func (e *exam) bottleneck(l load) {
 	}
 	e.trouble(types.FindingBottleneck, l.id, "%s", text)
 	if share > 0 {
-		e.trouble(types.FindingHotKey, l.id, "%s has a hot key: %s is %s of its tuples, and goes to task %d; more tasks would not help, but combining its tuples upstream would",
+		e.trouble(types.FindingHotKey, l.id, "%s has a hot key: %s is %s of its tuples, and goes to task %d; more tasks would not help, so aggregate that key's tuples in an earlier bolt",
 			l.id, keyText(p.Hottest), percent(share), p.Hottest.Task)
 	}
 }
 
-func (e *exam) remedy(c *topology.Component) string {
+func (e *analysis) remedy(c *topology.Component) string {
 	spreads := func(in topology.Input) bool { return in.Grouping != topology.Global && in.Grouping != topology.All }
 	if !slices.ContainsFunc(c.Inputs, spreads) {
-		return "under its grouping more tasks would not share the work, so make it faster"
+		return "with its grouping, more tasks would not share the work, so make it faster"
 	}
 	return "make it faster, or give it more executors with `gale rebalance`"
 }
 
 // busiestTask returns the id of the task that executes most in an executor.
-func (e *exam) busiestTask(p metrics.Executor) int {
+func (e *analysis) busiestTask(p metrics.Executor) int {
 	place := slices.Index(p.Tasks, greatest(p.Tasks, func(t metrics.Task) float64 { return t.ExecuteRate }))
 	if all := e.Spec.Executors(); p.Executor < len(all) {
 		return all[p.Executor].FirstTask + max(place, 0)
@@ -158,7 +159,7 @@ func (e *exam) busiestTask(p metrics.Executor) int {
 }
 
 // hotShare returns the part of a component's tuples that have an executor's commonest key, or 0 if that key is not hot.
-func (e *exam) hotShare(l load, p metrics.Executor) float64 {
+func (e *analysis) hotShare(l load, p metrics.Executor) float64 {
 	switch {
 	case p.Hottest == nil || p.Hottest.Share < dominant || executes(p) == 0:
 		return 0
@@ -176,32 +177,32 @@ func keyText(hot *metrics.HotKey) string {
 }
 
 // pause says why a spout waits.
-func (e *exam) pause(spout, culprit string, p metrics.Executor, busiest load) {
+func (e *analysis) pause(spout, culprit string, p metrics.Executor, busiest load) {
 	limit := e.Spec.Config.MaxPending
 	text, trouble := fmt.Sprintf("%s is paused %s of the time: ", spout, percent(p.Blocked())), true
 	switch mostly := max(p.ForCredit, p.ForAcks, p.ForCheckpoint); {
 	case mostly == p.ForCredit:
-		text += "the queues downstream are full"
+		text += "the queues downstream are full (backpressure)"
 	case mostly == p.ForCheckpoint && limit > 0:
-		text += fmt.Sprintf("max_pending lets only %s wait for a checkpoint", counted(limit, "record"))
+		text += fmt.Sprintf("max_pending allows only %s to wait for a checkpoint", counted(limit, "record"))
 	case mostly == p.ForCheckpoint:
-		text += "as many records as it may keep wait for a checkpoint"
+		text += "it has reached the limit of records that can wait for a checkpoint"
 	case limit > 0:
 		text += fmt.Sprintf("it is at its max_pending of %s", number(float64(limit)))
 	default:
-		text += "it has as many records pending as it may"
+		text += "it has reached the limit of pending records"
 	}
 	switch {
 	case culprit != "":
 		text += ", because of " + culprit
 	case p.ForCheckpoint >= paused:
 	case limit > 0 && p.ForAcks >= paused:
-		text += ", though no bolt is fully busy; raise that, or leave it out"
+		text += ", though no bolt is fully busy; raise max_pending, or remove it"
 	case e.total(spout).EmitRate+e.total(spout).AckRate == 0:
-		text += ", and nothing moves"
+		text += ", and no records are moving"
 	default:
 		trouble = false
-		text += fmt.Sprintf("; no bolt is fully busy (the busiest is %s, at %s), so the cores or the network set the pace", busiest.id, percent(busiest.busiest.Busy))
+		text += fmt.Sprintf("; no bolt is fully busy (the busiest is %s, at %s), so the limit is the CPU or the network", busiest.id, percent(busiest.busiest.Busy))
 	}
 	e.find(trouble, types.FindingPaused, spout, "%s", text)
 }

@@ -17,7 +17,7 @@ func TestAStoreOfDeadLettersThatFillsIsFoundLongBeforeItIsFull(t *testing.T) {
 		{0.05, types.FindingHealthy, ""},
 		{0.1, types.FindingHealthy, "9,000 dead letters fill 10% of their store"},
 		{0.5, types.FindingDeadLetters, "fill 50%"},
-		{1.01, types.FindingDeadLetters, "the store is full"},
+		{1.01, types.FindingDeadLetters, "the dead-letter store is full"},
 	} {
 		status := types.Topology{Summary: types.Summary{Name: "job", Status: types.Active}, DeadLetters: 9000, LetterStore: &types.LetterStore{Full: c.full}}
 		findings := Of(Facts{Spec: new(topology.Spec), Status: status})

@@ -11,8 +11,8 @@ import (
 // maxQuoted bounds the characters of an error that a finding quotes.
 const maxQuoted = 200
 
-// brief returns the start of a message's first line, with the exception in place of the heading of a Python traceback.
-func brief(message string) string {
+// firstLine returns the start of a message's first line, with the exception in place of the heading of a Python traceback.
+func firstLine(message string) string {
 	line, rest, _ := strings.Cut(strings.TrimSpace(message), "\n")
 	if before, found := strings.CutSuffix(line, "Traceback (most recent call last):"); found {
 		for after := range strings.SplitSeq(rest[max(0, strings.LastIndex(rest, `  File "`)):], "\n") {
@@ -35,7 +35,7 @@ func percent(share float64) string {
 	return fmt.Sprintf("%.0f%%", 100*min(share, 1))
 }
 
-// number writes a rate or a count, with its thousands set apart.
+// number writes a rate or a count, with commas between the thousands.
 func number(n float64) string {
 	if n < 10 {
 		return strconv.FormatFloat(math.Round(n*10)/10, 'f', -1, 64)
@@ -54,7 +54,7 @@ func counted(n int, noun string) string {
 	return number(float64(n)) + " " + noun
 }
 
-// rounded leaves a duration no more digits than a reader wants.
+// rounded keeps two significant digits of a short duration, and the whole seconds of a long one.
 func rounded(d time.Duration) time.Duration {
 	for unit := time.Nanosecond; unit < time.Second; unit *= 10 {
 		if d < 100*unit {
