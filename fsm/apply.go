@@ -20,6 +20,14 @@ func NewState() *State {
 	return &State{Topologies: map[string]*Topology{}, Names: map[string]string{}}
 }
 
+// NewLocalState is NewState for a run in one process. Nothing is replicated there, so a component may store positions and
+// agreed values of any size. No worker can be lost either, so every rollback counts.
+func NewLocalState() *State {
+	s := NewState()
+	s.local = true
+	return s
+}
+
 // change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
 type change struct {
 	*State
@@ -85,6 +93,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.named(cmd.SetLogLevel.Name, func(t *Topology) Result { return c.setLogLevel(t, cmd.SetLogLevel.Level) })
 	case cmd.Kill != nil:
 		return c.named(cmd.Kill.Name, func(t *Topology) Result { return c.kill(t, *cmd.Kill) })
+	case cmd.Finish != nil:
+		return c.named(cmd.Finish.Name, c.finish)
 	case cmd.Resume != nil:
 		return c.named(cmd.Resume.Name, func(t *Topology) Result { return c.resume(t, *cmd.Resume) })
 	case cmd.Rebalance != nil:

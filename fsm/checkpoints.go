@@ -38,7 +38,7 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 	positions := t.Positions
 	for _, spout := range t.Spec.Spouts {
 		if moved := commit.Positions[spout.ID]; len(moved) > 0 {
-			if result := store(&positions, spout.ID, moved); result.Refusal != "" {
+			if result := c.store(&positions, spout.ID, moved); result.Refusal != "" {
 				return result
 			}
 		}
@@ -52,10 +52,10 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 	return Result{}
 }
 
-// rollBack takes a topology back to its last checkpoint, or fails it if that would do no good. One that had
-// not got going is not counted.
+// rollBack takes a topology back to its last checkpoint, or fails it if it has been rolled back too often. In a cluster, a
+// worker or link that is lost before any worker is up does not count as a rollback.
 func (c change) rollBack(t *Topology, why control.Rollback) {
-	if t.workersUp() > 0 || why.Blame != control.Bystander {
+	if c.local || t.workersUp() > 0 || why.Blame != control.Bystander {
 		if err := t.Rollbacks.Add(why, c.now); err != nil && t.Outcome == "" {
 			c.fail(t, err.Error())
 			return

@@ -39,6 +39,7 @@ type Command struct {
 	Expire     *Expire     `json:"expire,omitempty"`
 	Pause      *Pause      `json:"pause,omitempty"`
 	Kill       *Kill       `json:"kill,omitempty"`
+	Finish     *Finish     `json:"finish,omitempty" since:"2"`
 	Resume     *Resume     `json:"resume,omitempty" since:"2"`
 	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
 	Letters    *LettersOp  `json:"letters,omitempty"`
@@ -79,6 +80,12 @@ type Pause struct {
 type Kill struct {
 	Name string             `json:"name"`
 	Wait *topology.Duration `json:"wait,omitempty"`
+}
+
+// Finish pauses a topology's spouts, and lets it finish once nothing is pending. Unlike after a Kill, it can still
+// fail meanwhile. It is how a local run is stopped.
+type Finish struct {
+	Name string `json:"name"`
 }
 
 // Rebalance changes a topology's shape, after a Wait like that of Kill.

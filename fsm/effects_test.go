@@ -8,8 +8,6 @@ import (
 	"io"
 	"os"
 	"testing"
-
-	"github.com/hashicorp/raft"
 )
 
 // The file has random logs, with an empty line after each. Before each entry is the start of the hash of the
@@ -32,7 +30,7 @@ func TestFormat1EntriesHaveTheEffectThatTheyHadWhenReleased(t *testing.T) {
 		m := NewMachine()
 		for line := range bytes.Lines(log) {
 			want, entry, _ := bytes.Cut(line, []byte(" "))
-			m.Apply(&raft.Log{Index: m.Index() + 1, Data: entry})
+			m.Apply(m.Index()+1, entry)
 			snapshot := persist(m.State())
 			if fmt.Sprintf("%.4x", sha256.Sum256([]byte(snapshot))) != string(want) {
 				t.Errorf("a node of the first release would disagree about %s\nHere it gives %s", entry, snapshot)

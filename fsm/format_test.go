@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-
-	"github.com/hashicorp/raft"
 )
 
 // firstFormatFields lists, a line for each struct that a type reaches, the JSON names of the fields with no since tag.
@@ -59,7 +57,7 @@ func TestEveryFieldThatTheFirstFormatLacksSaysSince(t *testing.T) {
 
 func (r *replica) Propose(_ context.Context, data []byte) ([]byte, error) {
 	r.log = append(r.log, data)
-	return r.Apply(&raft.Log{Index: r.Index() + 1, Data: data}).([]byte), nil
+	return r.Apply(r.Index()+1, data), nil
 }
 
 func (r *replica) Sync(context.Context) error { return nil }
@@ -116,7 +114,7 @@ func TestAnOlderFormatLeavesOutOptionalFieldsAndRefusesOthers(t *testing.T) {
 func TestAnUnknownCommandStopsTheNode(t *testing.T) {
 	for _, entry := range []string{`{"format":2,"hibernate":{"name":"job"}}`, `{"format":2,"kill":{"name":"job","gently":true}}`} {
 		m := NewMachine()
-		m.Apply(&raft.Log{Index: 1, Data: []byte(entry)})
+		m.Apply(1, []byte(entry))
 		select {
 		case err := <-m.Broken():
 			if !strings.Contains(err.Error(), "upgrade it") || m.Index() != 0 {
@@ -145,7 +143,7 @@ func TestACommandWaitsForTheLeaderToRecordTheLastUpgrade(t *testing.T) {
 			done <- result
 		}()
 		synctest.Wait()
-		r.Apply(&raft.Log{Index: 2, Data: []byte(`{"format":2,"members":{"nodes":[{"id":"upgraded","format":2}]}}`)})
+		r.Apply(2, []byte(`{"format":2,"members":{"nodes":[{"id":"upgraded","format":2}]}}`))
 		wantRefusal(t, <-done, NotFound, "job")
 	})
 }

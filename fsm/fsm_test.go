@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
-	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 )
 
@@ -39,7 +37,7 @@ func (r *replica) do(cmd Command) (result Result) {
 	cmd.Format, cmd.Time = Format, r.now
 	data, _ := json.Marshal(cmd)
 	r.log = append(r.log, data)
-	if err := json.Unmarshal(r.Apply(&raft.Log{Index: r.Index() + 1, Data: data}).([]byte), &result); err != nil {
+	if err := json.Unmarshal(r.Apply(r.Index()+1, data), &result); err != nil {
 		r.t.Fatalf("%v", err)
 	}
 	return result
@@ -277,23 +275,15 @@ func TestAnOldTopologyThatHasJustEndedIsKept(t *testing.T) {
 	r.want("old", Finished, 0)
 }
 
-type sink struct {
-	bytes.Buffer
-	raft.SnapshotSink
-}
-
-func (s *sink) Write(p []byte) (int, error) { return s.Buffer.Write(p) }
-func (*sink) Close() error                  { return nil }
-
 func persist(s *State) string {
-	var out sink
-	_ = snapshotOf(s).Persist(&out)
+	var out strings.Builder
+	_ = snapshotOf(s).write(&out)
 	return out.String()
 }
 
 func restore(text string) (*Machine, error) {
 	m := NewMachine()
-	return m, m.Restore(io.NopCloser(strings.NewReader(text)))
+	return m, m.Restore(strings.NewReader(text))
 }
 
 var nodeNames = rapid.SampledFrom([]string{"n", "m", "o"})
@@ -373,7 +363,7 @@ func TestReplicasAgreeFromAnySnapshotAndOldStatesNeverChange(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, data := range r.log[other.Index():] {
-			other.Apply(&raft.Log{Index: other.Index() + 1, Data: data})
+			other.Apply(other.Index()+1, data)
 		}
 		if got, want := persist(other.State()), persist(r.State()); got != want {
 			t.Fatalf("got\n%s\nwant\n%s", got, want)
@@ -420,8 +410,8 @@ func TestANewerOrDamagedFormatStopsTheNode(t *testing.T) {
 			t.Errorf("snapshot %s: %v", text, err)
 		}
 		m := NewMachine()
-		m.Apply(&raft.Log{Index: 1, Data: []byte(text)})
-		m.Apply(&raft.Log{Index: 2, Data: []byte(`{"format": 1}`)})
+		m.Apply(1, []byte(text))
+		m.Apply(2, []byte(`{"format": 1}`))
 		if err := <-m.Broken(); m.Index() != 0 || !strings.Contains(err.Error(), want) {
 			t.Errorf("entry %s: %v, at index %d", text, err, m.Index())
 		}
@@ -440,7 +430,7 @@ func TestFormat1Opens(t *testing.T) {
 	}
 	replayed := NewMachine()
 	for line := range bytes.Lines(log) {
-		replayed.Apply(&raft.Log{Index: replayed.Index() + 1, Data: line})
+		replayed.Apply(replayed.Index()+1, line)
 	}
 	restored, err := restore(string(stored))
 	if err != nil {

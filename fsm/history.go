@@ -5,9 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 	"slices"
-
-	"github.com/hashicorp/raft"
 )
 
 // Version is a topology as it was at a Raft index. Its checkpoint, positions, agreed values, job and dead letters
@@ -27,14 +26,14 @@ type History struct {
 // NewHistory returns one with no state.
 func NewHistory() *History { return &History{NewMachine(), map[string][]Version{}} }
 
-// Apply implements raft.FSM.
-func (h *History) Apply(entry *raft.Log) any {
+// Apply is like Machine.Apply, and remembers the versions that it makes.
+func (h *History) Apply(index uint64, command []byte) []byte {
 	defer h.note()
-	return h.Machine.Apply(entry)
+	return h.Machine.Apply(index, command)
 }
 
-// Restore implements raft.FSM.
-func (h *History) Restore(from io.ReadCloser) error {
+// Restore is like Machine.Restore, and remembers the versions in the snapshot.
+func (h *History) Restore(from io.Reader) error {
 	defer h.note()
 	return h.Machine.Restore(from)
 }
@@ -110,4 +109,29 @@ func (c Choice) UndoesChange() bool {
 	chosen, _ := json.Marshal(c.Chosen().Job) // it came from JSON
 	latest, _ := json.Marshal(c.Latest.Job)
 	return !bytes.Equal(chosen, latest)
+}
+
+// Recovery is the machine into which `gale recover` replays a survivor's log. Its snapshot starts the new cluster.
+type Recovery struct {
+	*Machine
+	Survivor, Suffix string
+	// Choices come from a History of the same log.
+	Choices []Choice
+}
+
+// Snapshot returns a function that writes the Recovered state.
+func (r Recovery) Snapshot() (func(io.Writer) error, error) {
+	if r.stuck {
+		return nil, <-r.broken
+	}
+	state := *r.State()
+	state.Topologies = maps.Clone(state.Topologies)
+	for _, c := range r.Choices {
+		if c.Earlier != nil {
+			earlier := *c.Earlier
+			earlier.Born = state.Topologies[earlier.ID].Born
+			state.Topologies[earlier.ID] = &earlier
+		}
+	}
+	return snapshotOf(state.Recovered(r.Survivor, r.Suffix)).write, nil
 }

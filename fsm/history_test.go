@@ -1,15 +1,15 @@
 package fsm
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/galestream/gale/internal/control"
-	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 )
 
@@ -18,7 +18,7 @@ import (
 func (r *replica) survive(blobs ...string) (Choice, *Topology) {
 	h := NewHistory()
 	for i, data := range r.log {
-		h.Apply(&raft.Log{Index: uint64(i + 1), Data: data})
+		h.Apply(uint64(i+1), data)
 	}
 	return r.choose(h, nil, blobs)
 }
@@ -28,11 +28,16 @@ func (r *replica) choose(h *History, retained []Version, blobs []string) (Choice
 	if err != nil || len(choices) != 1 {
 		r.t.Fatalf("got %v and %v", choices, err)
 	}
-	recovered, err := Recovery{Machine: h.Machine, Survivor: "n", Suffix: "new", Choices: choices}.Snapshot()
+	write, err := Recovery{Machine: h.Machine, Survivor: "n", Suffix: "new", Choices: choices}.Snapshot()
 	if err != nil {
 		r.t.Fatalf("%v", err)
 	}
-	return choices[0], recovered.(snapshot).State.Named(choices[0].Latest.Spec.Name)
+	var stored bytes.Buffer
+	recovered := NewMachine()
+	if err := errors.Join(write(&stored), recovered.Restore(&stored)); err != nil {
+		r.t.Fatalf("%v", err)
+	}
+	return choices[0], recovered.State().Named(choices[0].Latest.Spec.Name)
 }
 
 func TestASurvivorUsesTheNewestVersionThatItHasWhole(t *testing.T) {
@@ -82,7 +87,7 @@ func TestASurvivorGoesBackBeyondItsSnapshotToWhatItRetained(t *testing.T) {
 	r.do(Command{Rebalance: &Rebalance{Name: "job", Workers: new(1)}})
 	r.do(Command{Pause: &Pause{Name: "job", Paused: true}})
 	h := NewHistory()
-	if err := h.Restore(io.NopCloser(strings.NewReader(persist(r.State())))); err != nil {
+	if err := h.Restore(strings.NewReader(persist(r.State()))); err != nil {
 		t.Fatal(err)
 	}
 	stranger := Version{retained.Index, retained.Topology.renewed("other", 0)}

@@ -109,6 +109,14 @@ func (c change) kill(t *Topology, k Kill) Result {
 	return Result{}
 }
 
+func (c change) finish(t *Topology) Result {
+	result, refused := refuseIfStopping(t)
+	if !refused {
+		c.stop(t, Stop{Deadline: c.deadline(t, nil)})
+	}
+	return result
+}
+
 func (c change) end(t *Topology, outcome Status, reason string, deadline time.Time) {
 	t.Outcome, t.Reason, t.Rebalancing = outcome, reason, false
 	onTrial := t.Update.Is(OnTrial)

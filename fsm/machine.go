@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/watch"
-	"github.com/hashicorp/raft"
 )
 
-// Machine is the state machine that Raft drives.
+// Machine holds the latest State of a node, and applies encoded commands to it as a Log commits them.
 type Machine struct {
 	state   atomic.Pointer[State]
 	changed watch.Signal
@@ -67,19 +66,19 @@ func (m *Machine) publish(s *State) {
 	m.changed.Notify()
 }
 
-// Apply implements raft.FSM. It returns a Result as JSON.
-func (m *Machine) Apply(entry *raft.Log) any {
+// Apply applies the encoded command at an index of the log, and returns its Result as JSON.
+func (m *Machine) Apply(index uint64, command []byte) []byte {
 	if m.stuck {
 		return nil
 	}
-	cmd, err := decodeCommand(entry.Data)
+	cmd, err := decodeCommand(command)
 	if err != nil {
 		// Skipping it would leave this node with a state that no other has.
 		m.stuck = true
-		m.broken <- fmt.Errorf("entry %d of the Raft log: %w", entry.Index, err)
+		m.broken <- fmt.Errorf("entry %d of the Raft log: %w", index, err)
 		return nil
 	}
-	next, result := m.State().Apply(entry.Index, cmd)
+	next, result := m.State().Apply(index, cmd)
 	m.publish(next)
 	data, _ := json.Marshal(result) // strings and numbers always encode
 	return data
@@ -92,27 +91,18 @@ type snapshot struct {
 
 func snapshotOf(s *State) snapshot { return snapshot{max(s.Format, firstFormat), s} }
 
-// Snapshot implements raft.FSM.
-func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
+// Snapshot returns a function that writes the state as it is now.
+func (m *Machine) Snapshot() (func(io.Writer) error, error) {
 	if m.stuck {
 		return nil, fmt.Errorf("the state stopped at entry %d", m.Index())
 	}
-	return snapshotOf(m.State()), nil
+	return snapshotOf(m.State()).write, nil
 }
 
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := json.NewEncoder(sink).Encode(s); err != nil {
-		_ = sink.Cancel()
-		return err
-	}
-	return sink.Close()
-}
+func (s snapshot) write(to io.Writer) error { return json.NewEncoder(to).Encode(s) }
 
-func (snapshot) Release() {}
-
-// Restore implements raft.FSM.
-func (m *Machine) Restore(from io.ReadCloser) error {
-	defer from.Close()
+// Restore replaces the state with a snapshot.
+func (m *Machine) Restore(from io.Reader) error {
 	s := snapshot{State: NewState()}
 	err := json.NewDecoder(from).Decode(&s)
 	err = checkFormat(err, s.Format)

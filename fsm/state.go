@@ -48,6 +48,9 @@ type State struct {
 	Events  []*Event `json:"events,omitempty"`
 	Leader  Leader   `json:"leader,omitzero"`
 	Stopped []string `json:"stopped,omitempty"`
+
+	// local is set by NewLocalState.
+	local bool
 }
 
 // Node is a member of the cluster.

@@ -45,11 +45,11 @@ func (c change) fromWorker(from FromWorker) Result {
 		if value, agreed := t.Agreed[r.Agree.Component][r.Agree.Key]; agreed {
 			return Result{Reply: control.Reply{Value: value}}
 		}
-		result := store(&t.Agreed, r.Agree.Component, map[string]string{r.Agree.Key: r.Agree.Value})
+		result := c.store(&t.Agreed, r.Agree.Component, map[string]string{r.Agree.Key: r.Agree.Value})
 		result.Value = r.Agree.Value
 		return result
 	case r.Save != nil && r.Save.Epoch == t.Epoch:
-		return store(&t.Positions, r.Save.Component, r.Save.Positions)
+		return c.store(&t.Positions, r.Save.Component, r.Save.Positions)
 	case r.Resume != nil:
 		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
 	case r.Bury != nil && r.Bury.StandsIn(t.Epoch):
@@ -98,7 +98,7 @@ func (c change) restIfAllEnded(t *Topology) {
 }
 
 // store merges values into one component's entry of a shared two-level map.
-func store(table *map[string]map[string]string, component string, values map[string]string) Result {
+func (c change) store(table *map[string]map[string]string, component string, values map[string]string) Result {
 	merged := map[string]string{}
 	maps.Copy(merged, (*table)[component])
 	maps.Copy(merged, values)
@@ -106,7 +106,7 @@ func store(table *map[string]map[string]string, component string, values map[str
 	for k, v := range merged {
 		size += len(k) + len(v)
 	}
-	if size > maxStored {
+	if size > maxStored && !c.local {
 		return refuse(Invalid, "%s would store %d bytes with the cluster; the limit is %d", component, size, maxStored)
 	}
 	next := map[string]map[string]string{}

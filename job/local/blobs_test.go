@@ -47,7 +47,11 @@ func TestBlobsThatNoCheckpointGotAreRemovedThoughNoneIsCommitted(t *testing.T) {
 	check(s.commit(&control.Commit{Checkpoint: manifest.Checkpoint{ID: 1, Shards: []manifest.Shard{shard}}}, now))
 	want("after a commit", committed, merging)
 
-	newCluster(spec, s, options).rollBack(control.Rollback{Epoch: 1, Reason: "a panic"})
+	c := newControlPlane(s, nil, options.Log)
+	for _, r := range []control.Request{{Register: new(control.Register)}, {Rollback: &control.Rollback{Epoch: 1, Reason: "a panic"}}} {
+		_, err := c.Commit(t.Context(), r)
+		check(err)
+	}
 	want("after a rollback", committed)
 
 	put("given up", now)

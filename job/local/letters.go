@@ -7,95 +7,125 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/durable"
 )
 
 // maxRefused bounds stored.Refused.
 const maxRefused = 1024
 
-// letterFile is a file of dead letters, and part of a stored format. Letters are synced to it before the state that
-// passes them is saved, so whatever a crash leaves beyond Size will be made again.
+// letterFile is a file of dead letters, and part of a stored format. Letters are synced to it before the state that covers
+// them is saved. So anything that a crash leaves beyond Size will be produced again, and can be cut off.
 type letterFile struct {
 	Path  string `json:"path"`
 	Size  int64  `json:"size"`
 	Count int    `json:"count"`
 }
 
-// resumeLetters takes over the file of a run that was cut short, unless it has been removed or changed since.
-func (c *cluster) resumeLetters() error {
-	f := &c.store.Letters
+// deadLetters logs a run's dead letters, and writes them to a file.
+type deadLetters struct {
+	store *store
+	log   *slog.Logger
+	// dir is Options.DeadLetterDir.
+	dir string
+	// result has only the fields that are about dead letters.
+	result Result
+}
+
+// resume takes over the file of a run that was interrupted, unless it has been removed or shortened since.
+func (d *deadLetters) resume() error {
+	f := &d.store.Letters
 	if f.Path == "" {
 		return nil
 	}
 	info, err := os.Stat(f.Path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (info.Size() < f.Size || c.letterDir == "") {
-		*f = letterFile{}
-		return nil
-	}
-	if err == nil && f.Size == 0 {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && (info.Size() < f.Size || d.dir == ""):
+		*f, err = letterFile{}, nil
+	case err == nil && f.Size == 0:
 		err = os.Remove(f.Path)
 		*f = letterFile{}
-	} else if err == nil {
+	case err == nil:
 		err = os.Truncate(f.Path, f.Size)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot go on with the last run's dead letters: %w", err)
 	}
-	c.result.Dead, c.result.DeadLetterFile = f.Count, f.Path
+	d.result.Dead, d.result.DeadLetterFile = f.Count, f.Path
 	return nil
 }
 
-// closeLetters follows a run that has ended well. The next starts a file of its own.
-func (c *cluster) closeLetters() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.store.Letters.Path == "" {
+// close follows a run that has succeeded, so that the next one starts a file of its own.
+func (d *deadLetters) close() error {
+	if d.store.Letters.Path == "" {
 		return nil
 	}
-	c.store.Letters = letterFile{}
-	return c.store.save()
+	d.store.Letters = letterFile{}
+	return d.store.save()
 }
 
-// buryNow stores letters that are part of no checkpoint.
-func (c *cluster) buryNow(bury *control.Bury) error {
-	if err := c.bury(bury.Batch.Source, bury.Letters); err != nil {
+// addNow adds letters that are part of no checkpoint, and saves the state. A batch with a key is added only once.
+func (d *deadLetters) addNow(batch control.LetterBatch, letters []control.Letter) error {
+	if slices.Contains(d.store.Refused, batch.Key) {
+		return nil
+	}
+	if err := d.add(batch.Source, letters); err != nil {
 		return err
 	}
-	if key := bury.Batch.Key; key != "" {
-		c.store.Refused = c.store.Refused[max(0, len(c.store.Refused)-maxRefused):]
-		c.store.Refused = append(c.store.Refused, key)
+	if batch.Key != "" {
+		d.store.Refused = append(d.store.Refused[max(0, len(d.store.Refused)-maxRefused):], batch.Key)
 	}
-	return c.store.save()
+	return d.store.save()
 }
 
-// bury writes letters, and logs them. They count once the caller has saved the state.
-func (c *cluster) bury(source string, letters []control.Letter) error {
-	if c.letterDir != "" {
-		if err := c.writeLetters(source, letters); err != nil {
+// addStored adds the letters of a checkpoint, which the worker has stored as blobs.
+func (d *deadLetters) addStored(batches []control.LetterBatch) error {
+	for _, batch := range batches {
+		data, err := d.store.get(batch.Blob)
+		if err != nil {
+			return err
+		}
+		letters, err := control.DecodeLetters(data)
+		if err != nil {
+			return err
+		}
+		if err := d.add(batch.Source, letters); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add writes letters, and logs them. They count once the caller has saved the state.
+func (d *deadLetters) add(source string, letters []control.Letter) error {
+	if d.dir != "" {
+		if err := d.write(source, letters); err != nil {
 			return fmt.Errorf("write dead letters: %w", err)
 		}
 	}
 	for _, l := range letters {
 		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Rejected: l.Rejected}
 		if l.Rejected {
-			c.log.Error("dead letter", "source", source, "raw", fmt.Sprintf("%.1000s", letter.Values["raw"]), "error", l.Error)
+			d.log.Error("dead letter", "source", source, "raw", fmt.Sprintf("%.1000s", letter.Values["raw"]), "error", l.Error)
 		} else {
-			c.log.Error("dead letter", "source", source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
+			d.log.Error("dead letter", "source", source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
 		}
-		c.result.Dead++
-		if len(c.result.DeadLetters) < MaxDeadLetters {
-			c.result.DeadLetters = append(c.result.DeadLetters, letter)
+		d.result.Dead++
+		if len(d.result.DeadLetters) < MaxDeadLetters {
+			d.result.DeadLetters = append(d.result.DeadLetters, letter)
 		}
 	}
 	return nil
 }
 
-func (c *cluster) writeLetters(source string, letters []control.Letter) error {
+func (d *deadLetters) write(source string, letters []control.Letter) error {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)
@@ -107,9 +137,9 @@ func (c *cluster) writeLetters(source string, letters []control.Letter) error {
 			return err
 		}
 	}
-	f := &c.store.Letters
+	f := &d.store.Letters
 	if f.Path == "" {
-		if err := c.startLetterFile(); err != nil {
+		if err := d.startFile(); err != nil {
 			return err
 		}
 	}
@@ -123,36 +153,27 @@ func (c *cluster) writeLetters(source string, letters []control.Letter) error {
 		return err
 	}
 	info, err := file.Stat()
-	if err := cmp.Or(err, file.Sync(), syncFolder(filepath.Dir(f.Path))); err != nil {
+	if err := cmp.Or(err, file.Sync(), durable.SyncDir(filepath.Dir(f.Path))); err != nil {
 		return err
 	}
 	f.Size, f.Count = info.Size(), f.Count+len(letters)
 	return nil
 }
 
-// startLetterFile makes an empty file with a new name, and saves that before any letter is in it.
-func (c *cluster) startLetterFile() error {
-	dir, err := filepath.Abs(c.letterDir)
+// startFile makes an empty file with a new name, and saves that before any letter is in it.
+func (d *deadLetters) startFile() error {
+	dir, err := filepath.Abs(d.dir)
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, fmt.Sprintf("dead-letters-%s-%s-*.jsonl", c.orders.Spec.Name, time.Now().UTC().Format("20060102T150405Z")))
+	file, err := os.CreateTemp(dir, fmt.Sprintf("dead-letters-%s-%s-*.jsonl", d.store.Spec.Name, time.Now().UTC().Format("20060102T150405Z")))
 	if err != nil {
 		return err
 	}
-	c.store.Letters, c.result.DeadLetterFile = letterFile{Path: file.Name()}, file.Name()
-	c.log.Warn("writing dead letters", "file", file.Name())
-	return cmp.Or(file.Close(), c.store.save())
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	d.store.Letters, d.result.DeadLetterFile = letterFile{Path: file.Name()}, file.Name()
+	d.log.Warn("writing dead letters", "file", file.Name())
+	return cmp.Or(file.Close(), d.store.save())
 }

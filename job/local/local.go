@@ -1,4 +1,4 @@
-// Package local runs a topology in this process, on the same engine as a cluster's workers.
+// Package local runs a topology in this process, with the same engine and state machine as a cluster.
 package local
 
 import (
@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane"
-	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/resources"
 	"github.com/galestream/gale/topology"
 )
@@ -31,7 +30,7 @@ type Options struct {
 	DeadLetterDir string
 }
 
-// Result is what a run came to.
+// Result is the outcome of a run.
 type Result struct {
 	// Counts is by component.
 	Counts map[string]Counts
@@ -49,8 +48,19 @@ type Result struct {
 // MaxDeadLetters bounds Result.DeadLetters.
 const MaxDeadLetters = 10_000
 
-// Counts are one component's totals. A spout's Acked and Failed count trees, and a bolt's its input tuples.
-type Counts = metrics.Counts
+// Counts are one component's totals. A spout's Acked and Failed count tuple trees, and a bolt's count its input tuples.
+type Counts struct {
+	Emitted  uint64 `json:"emitted"`
+	Executed uint64 `json:"executed"`
+	Acked    uint64 `json:"acked"`
+	// Failed includes a spout's TimedOut and Lost trees.
+	Failed   uint64 `json:"failed"`
+	TimedOut uint64 `json:"timed_out,omitempty"`
+	Lost     uint64 `json:"lost,omitempty"`
+	// Counters and Gauges are those that the component itself keeps, by name.
+	Counters map[string]int64   `json:"counters,omitempty"`
+	Gauges   map[string]float64 `json:"gauges,omitempty"`
+}
 
 // DeadLetter is a tuple that used up its attempts.
 type DeadLetter struct {
@@ -86,10 +96,11 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 	if err := store.renew(t); err != nil {
 		return Result{}, err
 	}
-	c := newCluster(t.Spec, store, options)
-	if err := c.resumeLetters(); err != nil {
+	letters := &deadLetters{store: store, log: options.Log, dir: options.DeadLetterDir}
+	if err := letters.resume(); err != nil {
 		return Result{}, err
 	}
+	c := newControlPlane(store, letters, options.Log)
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
@@ -109,15 +120,12 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 		Identity: c.id, Cluster: c, Log: options.Log, Serve: serve, Resources: folder,
 		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
 	})
-	result, over, failure := c.outcome()
-	if !over {
-		failure = context.Cause(ctx)
-	}
+	result, failure := c.outcome(context.Cause(ctx))
 	cancel(nil)
 	wg.Wait()
 	err = errors.Join(failure, err)
 	if err == nil {
-		err = c.closeLetters()
+		err = letters.close()
 	}
 	return result, err
 }

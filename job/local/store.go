@@ -1,13 +1,13 @@
 package local
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/durable"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/topology"
 )
@@ -42,7 +42,7 @@ type stored struct {
 	Refused []string `json:"refused,omitempty"`
 }
 
-// store keeps what a cluster would: in a folder, or else in memory.
+// store keeps a run's state and blobs: in a folder, or in memory if dir is "". The blobs have a lock of their own.
 type store struct {
 	stored
 	dir  string
@@ -64,7 +64,7 @@ func (b blob) expired(now time.Time) bool { return now.Sub(b.put) >= unusedFor }
 
 func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
-	s.stored = stored{Format: stateFormat, Run: spec.Name + "-" + strings.ToLower(rand.Text()[:10]), Saved: manifest.Saved{Spec: spec}}
+	s.stored = stored{Format: stateFormat, Run: fsm.ID(spec.Name, fsm.NewSuffix()), Saved: manifest.Saved{Spec: spec}}
 	if s.dir == "" {
 		return s, nil
 	}
@@ -140,19 +140,19 @@ func (s *store) save() error {
 	for c := range stored.Spec.Components() {
 		c.With = nil
 	}
+	if s.Checkpoint != nil {
+		// Each run counts from zero.
+		stored.Checkpoint = new(*s.Checkpoint)
+		stored.Checkpoint.Counts = nil
+	}
 	data, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
-	return s.write(stateName, data)
+	return durable.WriteFile(filepath.Join(s.dir, stateName), data)
 }
 
-func (s *store) write(name string, data []byte) error {
-	if err := renameio.WriteFile(filepath.Join(s.dir, name), data, 0o600, renameio.WithTempDir(s.dir)); err != nil {
-		return err
-	}
-	return s.lock.Sync()
-}
+func (s *store) blobPath(name string) string { return filepath.Join(s.dir, name+blobExt) }
 
 func nameOf(data []byte) string {
 	sum := sha256.Sum256(data)
@@ -162,7 +162,7 @@ func nameOf(data []byte) string {
 func (s *store) put(data []byte, now time.Time) (name string, err error) {
 	name = nameOf(data)
 	if s.dir != "" {
-		if err := s.write(name+blobExt, data); err != nil {
+		if err := durable.WriteFile(s.blobPath(name), data); err != nil {
 			return "", err
 		}
 		data = nil
@@ -178,11 +178,11 @@ func (s *store) get(name string) ([]byte, error) {
 	b, ok := s.blobs[name]
 	s.mu.Unlock()
 	if !ok {
-		return nil, fmt.Errorf("%s is missing", filepath.Join(s.dir, name+blobExt))
+		return nil, fmt.Errorf("%s is missing", s.blobPath(name))
 	} else if b.data != nil {
 		return b.data, nil
 	}
-	path := filepath.Join(s.dir, name+blobExt)
+	path := s.blobPath(name)
 	data, err := os.ReadFile(path)
 	if err == nil && nameOf(data) != name {
 		err = fmt.Errorf("%s is damaged", path)
@@ -210,7 +210,7 @@ func (s *store) removeUncommitted() error {
 	return s.remove(func(string, blob) bool { return true })
 }
 
-// remove deletes the chosen blobs, but for those of the checkpoint. It needs the lock.
+// remove deletes the chosen blobs, except those of the last checkpoint. It needs the lock.
 func (s *store) remove(chosen func(name string, b blob) bool) (err error) {
 	needed := make(map[string]bool, len(s.needed))
 	for _, name := range s.needed {
@@ -222,8 +222,41 @@ func (s *store) remove(chosen func(name string, b blob) bool) (err error) {
 		}
 		delete(s.blobs, name)
 		if s.dir != "" {
-			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name+blobExt)))
+			err = errors.Join(err, os.Remove(s.blobPath(name)))
 		}
 	}
 	return err
+}
+
+// renew lets each spout whose input has an end pick up what has been added to it since the last run.
+func (s *store) renew(t *topology.Topology) error {
+	if s.dir == "" {
+		return nil
+	}
+	for _, spout := range t.Spec.Spouts {
+		renewer, ok := t.Code.Spouts[spout.ID].(topology.Renewer)
+		if !ok {
+			continue
+		}
+		stored := topology.Stored{Agreed: map[string]string{}, Positions: map[string]string{}}
+		maps.Copy(stored.Agreed, s.Agreed[spout.ID])
+		maps.Copy(stored.Positions, s.Positions[spout.ID])
+		if err := renewer.Renew(stored); err != nil {
+			return fmt.Errorf("%s: %w", spout.ID, err)
+		}
+		replace(&s.Agreed, spout.ID, stored.Agreed)
+		replace(&s.Positions, spout.ID, stored.Positions)
+	}
+	// It is saved with the first change that the run makes.
+	return nil
+}
+
+func replace(table *manifest.ByComponent, component string, values map[string]string) {
+	if *table == nil {
+		*table = manifest.ByComponent{}
+	}
+	(*table)[component] = values
+	if len(values) == 0 {
+		delete(*table, component)
+	}
 }

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/galestream/gale/internal/durable"
 )
 
 // MaxSize is the size of the largest blob.
@@ -117,12 +119,7 @@ func (s *store) write(content io.Reader, want string, mode fs.FileMode) (name st
 	if err := s.install(f.Name(), name, want == ""); err != nil {
 		return "", err
 	}
-	dir, err := os.Open(s.dir)
-	if err != nil {
-		return "", err
-	}
-	defer dir.Close()
-	return name, dir.Sync()
+	return name, durable.SyncDir(s.dir)
 }
 
 // install gives a whole file its name. A blob that is stored anew, and not copied, starts with no past.

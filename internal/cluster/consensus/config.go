@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,24 +8,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
 )
-
-// StateMachine is the replicated state. Its Apply returns a []byte or nil.
-type StateMachine interface {
-	raft.FSM
-	// Index returns the Raft index of the last command applied or restored.
-	Index() uint64
-	// WaitIndex returns once Index has reached index, or with ctx's error.
-	WaitIndex(ctx context.Context, index uint64) error
-	// Expelled reports whether a node is to be taken out of Raft and kept out,
-	// and Gone whether that is committed, so that the node may exit.
-	Expelled(id string) bool
-	Gone(id string) bool
-}
 
 // Config describes a node.
 type Config struct {

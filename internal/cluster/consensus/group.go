@@ -133,7 +133,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 	g.refresh()
 	g.tasks.Go(g.watch)
 	g.tasks.Go(g.watchDisk)
-	g.tasks.Go(g.keepPace)
+	g.tasks.Go(g.keepTimeoutAdjusted)
 	g.tasks.Go(g.seekCluster)
 	g.tasks.Go(g.checkNeighbours)
 	g.tasks.Go(func() { g.barriers.run(g.ctx, g.raft) })

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/network"
 )
@@ -63,11 +61,11 @@ type wordsState struct {
 	Words []string
 }
 
-func (w *words) Apply(entry *raft.Log) any {
+func (w *words) Apply(index uint64, command []byte) []byte {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	word, _, _ := strings.Cut(string(entry.Data), " ")
-	w.state = wordsState{entry.Index, append(w.state.Words, strings.Clone(word))}
+	word, _, _ := strings.Cut(string(command), " ")
+	w.state = wordsState{index, append(w.state.Words, strings.Clone(word))}
 	return []byte("saw " + word)
 }
 
@@ -77,12 +75,12 @@ func (w *words) read() (state wordsState, restored bool) {
 	return w.state, w.restored
 }
 
-func (w *words) Snapshot() (raft.FSMSnapshot, error) {
+func (w *words) Snapshot() (func(io.Writer) error, error) {
 	state, _ := w.read()
-	return state, nil
+	return func(to io.Writer) error { return json.NewEncoder(to).Encode(state) }, nil
 }
 
-func (w *words) Restore(from io.ReadCloser) error {
+func (w *words) Restore(from io.Reader) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.state, w.restored = wordsState{}, true
@@ -105,10 +103,6 @@ func (w *words) WaitIndex(ctx context.Context, index uint64) error {
 
 func (*words) Expelled(string) bool { return false }
 func (*words) Gone(string) bool     { return false }
-
-func (s wordsState) Persist(sink raft.SnapshotSink) error { return json.NewEncoder(sink).Encode(s) }
-
-func (wordsState) Release() {}
 
 // node is a node's settings and, once started, its latest run.
 type node struct {

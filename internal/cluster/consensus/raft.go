@@ -1,9 +1,6 @@
 package consensus
 
 import (
-	"context"
-	"errors"
-	"reflect"
 	"strings"
 	"time"
 
@@ -54,7 +51,7 @@ func (g *Group) startRaft(log hclog.Logger) error {
 	}
 	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
 	if err := g.dir.Use(func() (err error) {
-		g.raft, err = raft.NewRaft(config, watchedFSM{g.config.FSM, g}, entries, g.dir.Store(), g.dir.Snapshots, g.transport)
+		g.raft, err = raft.NewRaft(config, watchedFSM{raftFSM{g.config.FSM}, g}, entries, g.dir.Store(), g.dir.Snapshots, g.transport)
 		return err
 	}); err != nil {
 		return err
@@ -88,16 +85,16 @@ func (g *Group) prepareLog(config *raft.Config) error {
 	return g.dir.Save(datadir.Identity{Node: stored.Node, Cluster: stored.Cluster})
 }
 
-// watchedFSM reports each committed command and configuration. Without the
-// latter Raft would also refuse a snapshot whose last entry is one.
+// watchedFSM tells the group of each committed command and configuration. Without StoreConfiguration, Raft would also
+// refuse to take a snapshot whose last entry is a configuration.
 type watchedFSM struct {
-	StateMachine
+	raftFSM
 	group *Group
 }
 
 func (f watchedFSM) Apply(entry *raft.Log) any {
 	f.group.spreadCommit()
-	return f.StateMachine.Apply(entry)
+	return f.raftFSM.Apply(entry)
 }
 
 func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) {
@@ -134,20 +131,4 @@ func seatsOf(configuration raft.Configuration) []voters.Seat {
 		all = append(all, voters.Seat{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
 	}
 	return all
-}
-
-// await waits for a future, or for ctx. Raft's own timeouts cover only the queueing, and a future that is
-// queued when Raft shuts down never finishes, so a goroutine that waited for it could not be stopped.
-func await(ctx context.Context, future raft.Future) error {
-	// A future that may have to wait is a pointer. It has this exported field, though its type is not exported.
-	if waiting := reflect.ValueOf(future); waiting.Kind() == reflect.Pointer {
-		giveUp := make(chan struct{})
-		defer context.AfterFunc(ctx, func() { close(giveUp) })()
-		waiting.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(giveUp))
-	}
-	err := future.Error()
-	if errors.Is(err, raft.ErrRaftShutdown) && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
 }

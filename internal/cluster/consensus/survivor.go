@@ -26,7 +26,7 @@ type Survivor struct {
 }
 
 // OpenSurvivor reads a data directory. It replays into machine all that Recover will.
-func OpenSurvivor(path string, machine raft.FSM) (*Survivor, error) {
+func OpenSurvivor(path string, machine Applier) (*Survivor, error) {
 	empty := fmt.Errorf("%s holds no member of a cluster: give the --data-dir of a node that was one", path)
 	if !datadir.Exists(path) {
 		return nil, empty
@@ -40,7 +40,7 @@ func OpenSurvivor(path string, machine raft.FSM) (*Survivor, error) {
 	}
 	s := &Survivor{dir: dir, config: raftConfig(dir.Identity.Node, log)}
 	_, s.transport = raft.NewInmemTransport("")
-	err = dir.Use(func() error { return s.read(machine) })
+	err = dir.Use(func() error { return s.read(raftFSM{machine}) })
 	if err == nil && s.ID == "" {
 		err = empty
 	}
@@ -88,17 +88,16 @@ func (s *Survivor) read(machine raft.FSM) error {
 	return nil
 }
 
-// Recover makes the survivor the only member of a new cluster. It replays every
-// entry into fsm, committed or not, and keeps fsm's snapshot. After a crash it
-// can be repeated.
-func (s *Survivor) Recover(fsm raft.FSM) error {
+// Recover makes the survivor the only member of a new cluster. It replays every entry into machine, committed or not, and
+// keeps machine's snapshot. After a crash it can be repeated.
+func (s *Survivor) Recover(machine Applier) error {
 	// The id changes first, so that the rewritten history can never reach an old member.
 	if err := s.dir.Save(datadir.Identity{Node: s.ID, Cluster: datadir.NewID()}); err != nil {
 		return err
 	}
 	alone := raft.Configuration{Servers: []raft.Server{server(s.Node)}}
 	return s.dir.Use(func() error {
-		return raft.RecoverCluster(s.config, fsm, s.dir.Store(), s.dir.Store(), s.dir.Snapshots, s.transport, alone)
+		return raft.RecoverCluster(s.config, raftFSM{machine}, s.dir.Store(), s.dir.Store(), s.dir.Snapshots, s.transport, alone)
 	})
 }
 

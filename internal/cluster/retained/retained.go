@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 
 	"github.com/galestream/gale/fsm"
-	"github.com/google/renameio/v2"
+	"github.com/galestream/gale/internal/durable"
 )
 
 // folder has a file for each topology, named by its id.
@@ -59,15 +59,7 @@ func (f folder) write(v fsm.Version) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(f.path(v.Topology.ID), data, 0o600, renameio.WithTempDir(string(f))); err != nil {
-		return err
-	}
-	dir, err := os.Open(string(f))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.WriteFile(f.path(v.Topology.ID), data)
 }
 
 // removeOthers removes every file that is not a wanted topology's, and so what a crash left half written.

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/internal/durable"
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -102,7 +103,7 @@ func (d *Dir) load(log hclog.Logger) (err error) {
 	if err := d.openSnapshots(log); err != nil {
 		return err
 	}
-	if err := d.guard(logName, d.openLog); err != nil {
+	if err := d.openLog(newLog); err != nil {
 		if newLog {
 			_ = os.Remove(d.file(logName)) // Half made on a full disk, it would later pass for damaged.
 		}
@@ -122,16 +123,31 @@ func (d *Dir) load(log hclog.Logger) (err error) {
 		return nil
 	}
 	d.Identity = Identity{Node: NewID()}
-	return errors.Join(syncDir(d.file(raftName)), d.Save(d.Identity))
+	return errors.Join(durable.SyncDir(d.file(raftName)), d.Save(d.Identity))
 }
 
-func (d *Dir) openLog() (err error) {
-	d.Log, err = raftboltdb.New(raftboltdb.Options{
-		Path:                    d.file(logName),
-		BoltOptions:             &bbolt.Options{Timeout: time.Second},
-		MsgpackUseNewTimeFormat: true,
+// openLog opens an existing log read-only first. Opening it for Raft also writes to it, and a failure to write must
+// not be taken for damage.
+func (d *Dir) openLog(isNew bool) error {
+	open := func(readOnly bool) (*raftboltdb.BoltStore, error) {
+		options := &bbolt.Options{Timeout: time.Second, ReadOnly: readOnly}
+		return raftboltdb.New(raftboltdb.Options{Path: d.file(logName), BoltOptions: options, MsgpackUseNewTimeFormat: true})
+	}
+	if !isNew {
+		if err := d.guard(logName, reading, func() error {
+			log, err := open(true)
+			if err != nil {
+				return err
+			}
+			return log.Close()
+		}); err != nil {
+			return err
+		}
+	}
+	return d.guard(logName, writing, func() (err error) {
+		d.Log, err = open(false)
+		return err
 	})
-	return err
 }
 
 // Bootstrap writes the founders as the first entry of the Raft log, unless the

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
 	"syscall"
 )
 
-// Failed is closed when the directory has let Raft down, and Fault then says how. The node must exit.
+// Failed is closed when a read or a write for Raft has failed. Fault then says why, and the node must exit.
 func (d *Dir) Failed() <-chan struct{} { return d.faults.Done() }
 
-// Fault names the file that could not be read or written, and the way out. It is nil until Failed.
+// Fault names the file that could not be read or written, and says what to do. It is nil until Failed is closed.
 func (d *Dir) Fault() error { return context.Cause(d.faults) }
 
 // Use runs a function that hands the stores to Raft, and returns the Fault if there is one. Any other
@@ -20,8 +19,8 @@ func (d *Dir) Fault() error { return context.Cause(d.faults) }
 func (d *Dir) Use(use func() error) (err error) {
 	done := make(chan struct{})
 	go func() {
-		defer close(done) // The log store ends the goroutine that it fails.
-		err = d.guard(raftName, use)
+		defer close(done) // After a fault the log store ends this goroutine.
+		err = d.guard(raftName, reading, use)
 	}()
 	<-done
 	if fault := d.Fault(); fault != nil {
@@ -30,9 +29,20 @@ func (d *Dir) Use(use func() error) (err error) {
 	return err
 }
 
-// guard explains the failure of some work on a file. It also catches panics and memory faults, which are
+// access is what some work does with a file. It decides how a failure is explained, because bbolt does not always wrap
+// the system's errors.
+type access int
+
+const (
+	// A read that fails has found damage, unless the system refused it.
+	reading access = iota
+	// A write that fails was refused by the system, as on a full disk, and the data may be sound.
+	writing
+)
+
+// guard runs some work on a file, and explains its failure. It also catches panics and memory faults, which are
 // how bbolt and Raft report some kinds of damage.
-func (d *Dir) guard(name string, work func() error) (err error) {
+func (d *Dir) guard(name string, how access, work func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -44,25 +54,14 @@ func (d *Dir) guard(name string, work func() error) (err error) {
 	switch {
 	case err == nil:
 		return nil
-	case fromSystem(err):
+	case how == writing || errors.As(err, new(syscall.Errno)):
 		return d.unusable(name, err)
 	}
 	return d.damaged(name, err)
 }
 
-// fromSystem reports whether the system refused a call, as on a full disk, so that the data may be sound.
-func fromSystem(err error) bool {
-	// bbolt and Raft keep only the text of these.
-	for _, text := range []string{"file resize error", "file sync error", "failed to save current term"} {
-		if strings.Contains(err.Error(), text) {
-			return true
-		}
-	}
-	return errors.As(err, new(syscall.Errno))
-}
-
 func (d *Dir) unusable(name string, cause error) error {
-	return fmt.Errorf("cannot use %s (%w): free some space on its disk, or mend what else is wrong, and start the node again",
+	return fmt.Errorf("cannot use %s (%w): free some space on its disk, or fix whatever else is wrong, and start the node again",
 		d.file(name), cause)
 }
 

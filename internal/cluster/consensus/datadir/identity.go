@@ -7,9 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
+	"github.com/galestream/gale/internal/durable"
 	"github.com/hashicorp/raft"
 )
 
@@ -72,15 +71,8 @@ func (d *Dir) readIdentity() (Identity, error) {
 
 // Save replaces the stored identity, atomically and durably.
 func (d *Dir) Save(identity Identity) error {
-	path := d.file(identityName)
-	data, err := json.Marshal(identityFile{Format: format, Identity: identity})
-	if err == nil {
-		err = renameio.WriteFile(path, append(data, '\n'), privateFile, renameio.WithTempDir(d.path))
-	}
-	if err == nil {
-		err = syncDir(filepath.Dir(path))
-	}
-	if err != nil {
+	data, _ := json.Marshal(identityFile{Format: format, Identity: identity}) // strings and numbers always encode
+	if err := durable.WriteFile(d.file(identityName), append(data, '\n')); err != nil {
 		return d.unusable(identityName, err)
 	}
 	return nil
@@ -93,13 +85,4 @@ func (d *Dir) Retire(cluster string) error {
 
 func (d *Dir) removed() error {
 	return fmt.Errorf("%w: to join again as a new member, empty its data directory %s and start it with --join", ErrRemoved, d.path)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

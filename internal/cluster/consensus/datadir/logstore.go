@@ -23,9 +23,9 @@ type LogStore struct{ d *Dir }
 func (d *Dir) Store() LogStore { return LogStore{d} }
 
 // do returns only the errors that mean "not found".
-func (s LogStore) do(work func() error) (absent error) {
+func (s LogStore) do(how access, work func() error) (absent error) {
 	if s.d.Fault() == nil {
-		fault := s.d.guard(logName, func() error {
+		fault := s.d.guard(logName, how, func() error {
 			err := work()
 			if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
 				absent, err = err, nil
@@ -42,7 +42,7 @@ func (s LogStore) do(work func() error) (absent error) {
 }
 
 func get[T any](s LogStore, read func() (T, error)) (value T, err error) {
-	err = s.do(func() (err error) {
+	err = s.do(reading, func() (err error) {
 		value, err = read()
 		return err
 	})
@@ -56,7 +56,7 @@ func checksum(entry *raft.Log) []byte {
 
 // GetLog implements raft.LogStore.
 func (s LogStore) GetLog(index uint64, entry *raft.Log) error {
-	return s.do(func() error {
+	return s.do(reading, func() error {
 		if err := s.d.Log.GetLog(index, entry); err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (s LogStore) StoreLogs(entries []*raft.Log) error {
 		summed[i] = new(*entry)
 		summed[i].Extensions = checksum(entry)
 	}
-	return s.do(func() error { return s.d.Log.StoreLogs(summed) })
+	return s.do(writing, func() error { return s.d.Log.StoreLogs(summed) })
 }
 
 // StoreLog implements raft.LogStore.
@@ -90,17 +90,17 @@ func (s LogStore) LastIndex() (uint64, error) { return get(s, s.d.Log.LastIndex)
 
 // DeleteRange implements raft.LogStore.
 func (s LogStore) DeleteRange(first, last uint64) error {
-	return s.do(func() error { return s.d.Log.DeleteRange(first, last) })
+	return s.do(writing, func() error { return s.d.Log.DeleteRange(first, last) })
 }
 
 // Set implements raft.StableStore.
 func (s LogStore) Set(key, value []byte) error {
-	return s.do(func() error { return s.d.Log.Set(key, value) })
+	return s.do(writing, func() error { return s.d.Log.Set(key, value) })
 }
 
 // SetUint64 implements raft.StableStore.
 func (s LogStore) SetUint64(key []byte, value uint64) error {
-	return s.do(func() error { return s.d.Log.SetUint64(key, value) })
+	return s.do(writing, func() error { return s.d.Log.SetUint64(key, value) })
 }
 
 // Get implements raft.StableStore.
