@@ -51,7 +51,7 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 	c := change{&next, max(next.Format, firstFormat), cmd.Time, cmd.OnlyOwner, cmd.OnlyID}
 	result := c.dispatch(cmd)
 	if result.Refusal == "" {
-		c.chronicle(s, cmd)
+		c.recordChanges(s, cmd)
 	}
 	if cmd.Key != "" && result.Refusal == "" {
 		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
@@ -127,7 +127,7 @@ func (c change) dispatch(cmd Command) Result {
 	case cmd.Elected != nil:
 		return c.elect(*cmd.Elected)
 	case cmd.NodeStopping != nil:
-		return c.farewell(cmd.NodeStopping.Node)
+		return c.nodeStopping(cmd.NodeStopping.Node)
 	case cmd.Aborts != nil:
 		return c.aborts(*cmd.Aborts)
 	case cmd.Cuts != nil:

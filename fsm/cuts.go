@@ -1,10 +1,11 @@
 package fsm
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/galestream/gale/internal/events"
 )
 
 const (
@@ -68,19 +69,14 @@ func (s *State) Evicting(topology string, worker int) (Cut, bool) {
 }
 
 // LinkName names the two ends of a cut.
-func (s *State) LinkName(c Cut) string {
-	switch {
-	case c.Topology == "" && c.Kept.Node == s.Leader.ID:
-		return fmt.Sprintf("the link between the leader, %s, and %s", s.nodeName(c.Kept.Node), s.nodeName(c.Left.Node))
-	case c.Topology == "":
-		return fmt.Sprintf("the link between %s and %s", s.nodeName(c.Kept.Node), s.nodeName(c.Left.Node))
+func (s *State) LinkName(c Cut) string { return s.link(c).String() }
+
+func (s *State) link(c Cut) events.Link {
+	end := func(e CutEnd) events.End { return events.End{Node: s.nodeName(e.Node), Worker: e.Worker, Addr: e.Addr} }
+	if c.Left.Worker < c.Kept.Worker {
+		return events.Link{Ends: [2]events.End{end(c.Left), end(c.Kept)}}
 	}
-	ends := []CutEnd{c.Kept, c.Left}
-	slices.SortFunc(ends, func(a, b CutEnd) int { return a.Worker - b.Worker })
-	name := func(e CutEnd) string {
-		return fmt.Sprintf("worker %d on %s (%s)", e.Worker, s.nodeName(e.Node), e.Addr)
-	}
-	return fmt.Sprintf("the link between %s and %s", name(ends[0]), name(ends[1]))
+	return events.Link{Ends: [2]events.End{end(c.Kept), end(c.Left)}, FromLeader: c.Topology == "" && c.Kept.Node == s.Leader.ID}
 }
 
 func (c change) noteCuts(news CutNews) Result {
@@ -93,7 +89,7 @@ func (c change) noteCuts(news CutNews) Result {
 	for _, cut := range news.Healed {
 		if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 && c.Cuts[i].Lasts() {
 			c.Cuts[i].Healed, c.Cuts[i].Evicted = c.now, nil
-			c.record(c.cutEvent(cut, false, "each node can reach the other's port"), "%s works again", c.LinkName(c.Cuts[i]))
+			c.record(c.cutEvent(cut, false, because(events.PortsReachable)), events.LinkHealed, c.link(c.Cuts[i]))
 		}
 	}
 	c.Cuts = c.Cuts[max(0, len(c.Cuts)-maxCuts):]
@@ -129,12 +125,12 @@ func (c change) noteCut(cut Cut) {
 	}
 	c.Cuts = append(c.Cuts, cut)
 	if !known {
-		c.record(c.cutEvent(cut, true, cut.Why), "%s is cut", c.LinkName(cut))
+		c.record(c.cutEvent(cut, true, because(events.Message, cut.Why)), events.LinkCut, c.link(cut))
 	}
 }
 
-func (c change) cutEvent(cut Cut, trouble bool, cause string) Event {
-	e := Event{Kind: NodeEvent, Trouble: trouble, Node: c.nodeName(cut.Left.Node), Cause: cause}
+func (c change) cutEvent(cut Cut, trouble bool, why []events.Fact) Event {
+	e := Event{Kind: NodeEvent, Trouble: trouble, Node: c.nodeName(cut.Left.Node), Why: why}
 	if t := c.Topologies[cut.Topology]; t != nil {
 		e.Topology = t.Spec.Name
 	}

@@ -120,3 +120,10 @@ func (c change) refuseErasing(old *Topology, from *manifest.Saved, fresh bool) (
 	}
 	return refuse(Conflict, "%s is %s, and keeps %s; carry on from there with `gale resume %[1]s [JOB]`, or discard that with `gale submit --fresh`", name, old.Outcome, kept), true
 }
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/cluster/survey"
+	"github.com/galestream/gale/internal/events"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 )
@@ -170,8 +171,9 @@ func TestTheNodeThatIsCutFromMostIsTheOneLeft(t *testing.T) {
 	n.broken[[2]string{"n0", "n1"}], n.broken[[2]string{"n0", "n2"}] = true, true
 	n.react()
 	n.want("t", "n1 n1 n2")
-	move := n.state.Events[slices.IndexFunc(n.state.Events, func(e *fsm.Event) bool { return strings.Contains(e.Text, "moved from n0") })]
-	if !move.Trouble || !strings.HasPrefix(move.Cause, "the link between worker 1 on n0") {
+	move := n.state.Events[slices.IndexFunc(n.state.Events, func(e *fsm.Event) bool { return e.What.Code == events.WorkersMoved })]
+	text, cause := move.Describe(events.Current)
+	if !move.Trouble || !strings.Contains(text, "moved from n0") || !strings.HasPrefix(cause, "the link between worker 1 on n0") {
 		t.Errorf("the move is %+v", move)
 	}
 }
