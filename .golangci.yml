@@ -92,6 +92,8 @@ linters:
             - github.com/galestream/gale/api/client
             - github.com/galestream/gale/api/types
             - github.com/galestream/gale/job
+            - github.com/galestream/gale/fsm
+            - github.com/galestream/gale/sched
           deny: *ours
   exclusions:
     rules:
