@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/galestream/gale/api/internal/rest"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/cluster/consensus"
 )
@@ -15,22 +16,15 @@ import (
 //go:embed ui/*.html ui/*.svg ui/*.css ui/*.js
 var consoleFiles embed.FS
 
-// consolePolicy lets the page run its own files and no other, and never parse text as markup. The cluster's origins follow it.
+// consolePolicy is the Content-Security-Policy. The page may load only its own files, and may never parse text as
+// markup. The origins of the cluster's nodes are appended to it.
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; " +
 	"frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'; connect-src 'self'"
 
-func (s *server) whoami(c call) (int, any, error) {
-	return http.StatusOK, types.Identity{User: c.user.User, Role: string(c.user.Role)}, nil
-}
-
-// withConsole serves the web UI, whose files need no token, and decides which pages may call the API.
-func (s *server) withConsole(api http.Handler) http.Handler {
-	return console{api, func() []string { return originsOf(s.Node.Group.Members()) }}
-}
-
+// console serves the web UI, whose files need no token, and decides which web pages may call the API.
 type console struct {
 	api http.Handler
-	// origins are those of the cluster's nodes. A page from one may call the others, so that it outlives its node.
+	// origins are those of the cluster's nodes. A page from one may call the others, so it keeps working if its node stops.
 	origins func() []string
 }
 
@@ -53,7 +47,7 @@ func (c console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if new(http.CrossOriginProtection).Check(r) != nil {
 		// A foreign page has no token, but a public ingest endpoint asks for none.
 		header.Set("Connection", "close")
-		reply(w, http.StatusForbidden, types.Error{Error: "a web page from another origin cannot change anything"})
+		rest.WriteJSON(w, http.StatusForbidden, types.Error{Error: "a web page from another origin cannot change anything"})
 		return
 	}
 	c.api.ServeHTTP(w, r)

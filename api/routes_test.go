@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/galestream/gale/api/internal/admin"
+	"github.com/galestream/gale/api/internal/endpoints"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/openapi"
 )
@@ -36,15 +38,10 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	// These check their methods by themselves. The tests in cli/e2e hold every reply to the document.
 	served := []string{
 		"GET /healthz", "POST " + types.IngestPath + "{name}",
-		"POST " + functionsPath + "{function}", "GET " + functionsPath + "{function}", "GET " + functionsPath + "{function}/{argument}",
+		"POST " + endpoints.FunctionsPath + "{function}", "GET " + endpoints.FunctionsPath + "{function}", "GET " + endpoints.FunctionsPath + "{function}/{argument}",
 	}
-	s := &server{}
-	for _, table := range []map[string]map[string]handler{s.calls(), s.stormCalls()} {
-		for path, methods := range table {
-			for method := range methods {
-				served = append(served, method+" "+path)
-			}
-		}
+	for _, r := range slices.Concat(routes(nil, admin.Settings{}), stormRoutes()) {
+		served = append(served, r.method+" "+r.path)
 	}
 	for _, route := range served {
 		if !described[route] {

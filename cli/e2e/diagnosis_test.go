@@ -98,7 +98,7 @@ bolts:
 	spout, bolt := c.start("tap", j.name, "lines", "-n", "2"), c.start("tap", j.name, "split", "-n", "1", "--json")
 	wantLines(t, spout.exits(0).stdout(), `\S+ task 1 line="one two"`, `\S+ task 1 line="one two"`)
 	wantLines(t, bolt.exits(0).stdout(), `\{"time":.*"stream":"default","fields":\["word"\],"values":\["\\"(one|two)\\""\]\}`)
-	wantText(t, c.fails(1, "tap", j.name, "splat"), `no component "splat"`, `"split"`)
+	wantText(t, c.fails(1, "tap", j.name, "splat"), `no component "splat"; there are `, ", split")
 	wantText(t, c.fails(2, "tap", j.name, "split", "--rate", "101"), "from 1 to 100")
 	viewer, path := c.api(c.Nodes[0]).as("--role", "viewer"), "GET /api/v1/topologies/"+j.name
 	if got := viewer.call(http.StatusOK, path+"/tap/split?count=2&wait=500ms", "")["tuples"].([]any); len(got) > 2 {

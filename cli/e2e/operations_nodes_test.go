@@ -128,7 +128,7 @@ func TestDeadNodeIsRemovedButNeverTheQuorumOrTheLastNode(t *testing.T) {
 	dead, second, last := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	dead.Kill()
 	c.awaitView(second, "gossip's verdict", func(view types.Cluster) bool { return view.Leader != "" && !view.Nodes[0].Alive })
-	wantText(t, c.fails(1, "remove", second.Name), "would cost the quorum", dead.Name)
+	wantText(t, c.fails(1, "remove", second.Name), "without a quorum", dead.Name)
 	c.ok("remove", dead.Name)
 	l.wantWorkers(3, dead.Name)
 

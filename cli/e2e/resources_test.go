@@ -60,7 +60,7 @@ func TestResourcesAreUploadedAsATar(t *testing.T) {
 	with := func(resources string) string { return fmt.Sprintf(`{"resources": %q, %s`, resources, spec[1:]) }
 	for body, want := range map[string]string{
 		spec:                           `"scripts", which did not come with it`,
-		with(c.path("other")):          "means nothing to a cluster",
+		with(c.path("other")):          "the cluster cannot read",
 		with(strings.Repeat("ab", 32)): "upload it first",
 		with(api.upload("no tar")):     "not a whole tar",
 	} {

@@ -1,4 +1,4 @@
-// Package storm words the API's answers as Storm's REST API does. A figure that Gale does not measure is left out.
+// Package storm serves the calls of Storm's REST API, with Storm's field names. A metric that Gale does not measure is left out.
 package storm
 
 import (
@@ -21,45 +21,45 @@ type View struct {
 	State *fsm.State
 	// Cluster is needed only for the summaries of the cluster, the nimbuses and the supervisors.
 	Cluster types.Cluster
+	Version string
 	Now     time.Time
 }
 
 // ClusterSummary answers /cluster/summary.
-func (v View) ClusterSummary(version string) Object {
-	var nodes, slots, used, executors, tasks int
+func (v View) ClusterSummary() Object {
+	var nodes, slots, used int
 	var total, assigned topology.Resources
 	loads := v.loads()
 	for _, n := range v.Cluster.Nodes {
 		if n.Alive {
-			nodes, slots, used = nodes+1, slots+n.Slots, used+n.SlotsUsed
-			total, assigned = plus(total, n.Capacity), plus(assigned, loads[n.ID])
+			nodes++
+			slots += n.Slots
+			used += n.SlotsUsed
+			total = plus(total, n.Capacity)
+			assigned = plus(assigned, loads[n.ID])
 		}
 	}
 	live := v.live()
-	for _, t := range live {
-		e, n := size(t.Spec)
-		executors, tasks = executors+e, tasks+n
-	}
+	executors, tasks := size(live...)
 	return Object{
-		"stormVersion": version, "supervisors": nodes, "topologies": len(live),
+		"stormVersion": v.Version, "supervisors": nodes, "topologies": len(live),
 		"slotsTotal": slots, "slotsUsed": used, "slotsFree": max(0, slots-used), "executorsTotal": executors, "tasksTotal": tasks,
 		"totalMem": megabytes(total), "totalCpu": percent(total),
 		"availMem": megabytes(total) - megabytes(assigned), "availCpu": percent(total) - percent(assigned),
 	}
 }
 
-// NimbusSummary answers /nimbus/summary. Any node can become the nimbus.
+// NimbusSummary answers /nimbus/summary. Every node is listed, since any can become the leader.
 func (v View) NimbusSummary() Object {
 	list := []Object{}
 	for _, n := range v.Cluster.Nodes {
 		host, port := hostPort(n.API)
-		o := Object{"host": host, "port": port, "status": "Not a Leader"}
+		o := Object{"host": host, "port": port, "status": "Offline"}
 		if n.Alive {
 			v.addNodeUptime(o, "nimbusUpTime", n)
+			o["status"] = "Not a Leader"
 		}
-		if !n.Alive {
-			o["status"] = "Offline"
-		} else if n.Name == v.Cluster.Leader {
+		if n.Alive && n.Name == v.Cluster.Leader {
 			o["status"] = "Leader"
 		}
 		list = append(list, o)

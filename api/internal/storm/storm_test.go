@@ -15,7 +15,7 @@ import (
 var now = time.Unix(1_000_000, 0)
 
 // view has a live node with a worker, a dead node, and a topology in each stage of ending.
-func view() View {
+func testView() View {
 	state := &fsm.State{
 		Nodes:      []fsm.Node{{ID: "1", Name: "a", Since: now.Add(-26*time.Hour - 5*time.Second)}, {ID: "2", Name: "b"}},
 		Topologies: map[string]*fsm.Topology{}, Names: map[string]string{},
@@ -46,8 +46,9 @@ func wantJSON(t *testing.T, got any, want string) {
 }
 
 func TestSummariesCountWhatIsAlive(t *testing.T) {
-	v := view()
-	wantJSON(t, v.ClusterSummary("v"), `{"stormVersion": "v", "supervisors": 1, "topologies": 2, "slotsTotal": 5, "slotsUsed": 1, "slotsFree": 4,
+	v := testView()
+	v.Version = "v"
+	wantJSON(t, v.ClusterSummary(), `{"stormVersion": "v", "supervisors": 1, "topologies": 2, "slotsTotal": 5, "slotsUsed": 1, "slotsFree": 4,
 		"executorsTotal": 8, "tasksTotal": 14, "totalMem": 1024, "totalCpu": 200, "availMem": 768, "availCpu": 160}`)
 	wantJSON(t, v.NimbusSummary(), `{"nimbuses": [
 		{"host": "127.0.0.1", "port": 7700, "status": "Leader", "nimbusUpTime": "1d 2h 0m 5s", "nimbusUpTimeSeconds": 93605},
@@ -67,7 +68,7 @@ func TestSummariesCountWhatIsAlive(t *testing.T) {
 }
 
 func TestATopologyHasItsFiguresAndLatestErrors(t *testing.T) {
-	v := view()
+	v := testView()
 	o := v.Topology(v.Find("live"), types.Topology{
 		Components: []types.Component{{ID: "in", Spout: true, Executors: 1, Tasks: 1, Emitted: 9, Acked: 7, Failed: 2}, {ID: "out", Executors: 2, Tasks: 5, Emitted: 20, Executed: 9, Acked: 8, Failed: 1}},
 		Errors:     []types.TaskError{{Component: "out", Message: "latest", Time: now.Add(-3 * time.Second)}, {Component: "out", Message: "older"}},

@@ -10,7 +10,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// allTime is the one window that there are figures for.
+// allTime is the one window that Gale has counts for.
 const allTime = ":all-time"
 
 // live lists the topologies that Storm would: those that have not ended, or still have workers.
@@ -51,7 +51,7 @@ func (v View) summary(t *fsm.Topology) Object {
 	for _, w := range t.Workers {
 		assigned = plus(assigned, t.Spec.NeedsOf(w.Executors))
 	}
-	executors, tasks := size(t.Spec)
+	executors, tasks := size(t)
 	o := Object{
 		"id": t.ID, "encodedId": t.ID, "name": t.Spec.Name, "owner": t.Owner, "status": strings.ToUpper(string(status)), "schedulerInfo": t.Reason,
 		"workersTotal": len(t.Workers), "executorsTotal": executors, "tasksTotal": tasks,
@@ -62,10 +62,13 @@ func (v View) summary(t *fsm.Topology) Object {
 	return o
 }
 
-// size includes the ackers, as Storm does.
-func size(spec *topology.Spec) (executors, tasks int) {
-	for _, e := range spec.Executors() {
-		executors, tasks = executors+1, tasks+e.Tasks
+// size counts the executors and the tasks of some topologies. As in Storm, that includes the ackers.
+func size(topologies ...*fsm.Topology) (executors, tasks int) {
+	for _, t := range topologies {
+		for _, e := range t.Spec.Executors() {
+			executors++
+			tasks += e.Tasks
+		}
 	}
 	return executors, tasks
 }
@@ -78,7 +81,8 @@ func (v View) Topology(t *fsm.Topology, status types.Topology) Object {
 		o := v.component(c, status.Errors)
 		emitted += c.Emitted
 		if c.Spout {
-			acked, failed = acked+c.Acked, failed+c.Failed
+			acked += c.Acked
+			failed += c.Failed
 			o["spoutId"], o["encodedSpoutId"] = c.ID, c.ID
 			spouts = append(spouts, o)
 		} else {

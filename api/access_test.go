@@ -1,0 +1,99 @@
+package api_test
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/openapi"
+	"github.com/galestream/gale/job/clustertest"
+)
+
+// callers is in order of rising rights. The topology belongs to ann, and the viewer has her name too.
+var callers = []struct {
+	name     string
+	identity auth.Identity
+}{
+	{"no token", auth.Identity{}},
+	{"viewer", auth.Identity{User: "ann", Role: auth.RoleViewer}},
+	{"operator", auth.Identity{User: "bob", Role: auth.RoleOperator}},
+	{"owner", auth.Identity{User: "ann", Role: auth.RoleOperator}},
+	{"admin", auth.Identity{User: "root", Role: auth.RoleAdmin}},
+}
+
+// leastCaller has the id of every operation in the OpenAPI document, under the first of the callers who may use it.
+var leastCaller = map[string]string{
+	"no token": "health",
+	"viewer": `list status metrics deadLetters state tap logs logLevel cluster node settings events whoami openapi prometheus
+		call callEmpty callInPath stormCluster stormNimbuses stormSupervisors stormTopologies stormWorkers stormTopology`,
+	"operator": "submit plan upload uploadSavepoint",
+	"owner": `update kill activate deactivate rebalance resume discardDeadLetters replayDeadLetters setLogLevel savepoint profile ingest
+		stormActivate stormDeactivate stormRebalance stormKill`,
+	"admin": "removeNode drain undoDrain configure backup restore",
+}
+
+const ownedSpec = `{name: owned, spouts: [{id: in, type: http, with: {name: owned, fields: [n]}}]}`
+
+// The document lists exactly the routes that are served, as another test shows.
+func TestEveryRouteAllowsExactlyItsRoles(t *testing.T) {
+	cluster := clustertest.New(t, clustertest.Config{Nodes: 1, Log: slog.New(slog.DiscardHandler)})
+	keys, err := auth.NewKeys(cluster.Secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	send := func(who auth.Identity, method, path, body string) (status int, reply []byte) {
+		request, err := http.NewRequestWithContext(t.Context(), method, cluster.URLs[0]+path, strings.NewReader(body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if token, err := keys.Token(who); err == nil {
+			request.Header.Set("Authorization", "Bearer "+token)
+		}
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		reply, _ = io.ReadAll(response.Body)
+		return response.StatusCode, reply
+	}
+	if status, reply := send(callers[3].identity, "POST", "/api/v1/topologies", ownedSpec); status != http.StatusCreated {
+		t.Fatalf("submit: %d %s", status, reply)
+	}
+
+	text, err := openapi.Document()
+	var document struct {
+		Paths map[string]map[string]struct{ OperationID string }
+	}
+	if err != nil || json.Unmarshal(text, &document) != nil {
+		t.Fatalf("cannot read the document: %v", err)
+	}
+	// The parameters and the body are invalid, so that an allowed call neither waits nor ends the topology. That also
+	// shows that a caller is refused by the route's rule, before the handler looks at them.
+	const query, body = "?wait=bad&kind=bad", "]"
+	fill := strings.NewReplacer("{name}", "owned", "{id}", "owned", "{", "no-", "}", "")
+	for path, operations := range document.Paths {
+		for method, operation := range operations {
+			allowed := false
+			for _, caller := range callers {
+				allowed = allowed || slices.Contains(strings.Fields(leastCaller[caller.name]), operation.OperationID)
+				status, reply := send(caller.identity, strings.ToUpper(method), fill.Replace(path)+query, body)
+				refusal := http.StatusForbidden
+				if caller.name == "no token" {
+					refusal = http.StatusUnauthorized
+				}
+				if allowed && (status == http.StatusUnauthorized || status == http.StatusForbidden) || !allowed && status != refusal {
+					t.Errorf("%s %s as %s (allowed: %v): %d %.200s", method, path, caller.name, allowed, status, reply)
+				}
+			}
+			if !allowed {
+				t.Errorf("%s is missing from leastCaller", operation.OperationID)
+			}
+		}
+	}
+}
