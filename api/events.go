@@ -1,21 +1,22 @@
 package api
 
 import (
-	"net/http"
 	"strconv"
 
+	"github.com/galestream/gale/api/internal/rest"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/events"
 )
 
-func (s *server) events(c call) (int, any, error) {
-	limit, err := c.number("limit", defaultPage, fsm.MaxEvents)
-	if err != nil {
-		return 0, nil, err
+func listEvents(c *rest.Call) (any, error) {
+	q := c.Query()
+	limit := q.Int("limit", rest.DefaultPage, 0, fsm.MaxEvents)
+	if q.Err != nil {
+		return nil, q.Err
 	}
-	state, stale := s.read(c.Context())
-	name, shown := c.URL.Query().Get("topology"), []types.Event{}
+	state, stale := c.State()
+	name, shown := q.Get("topology"), []types.Event{}
 	for _, e := range state.Events {
 		if name == "" || e.Topology == name {
 			text, cause := e.Describe(events.Current)
@@ -26,7 +27,7 @@ func (s *server) events(c call) (int, any, error) {
 		}
 	}
 	if name != "" && len(shown) == 0 && state.Named(name) == nil && !stale {
-		return 0, nil, failf(http.StatusNotFound, "%s", fsm.Unknown(name))
+		return nil, c.UnknownTopology(fsm.Unknown(name))
 	}
-	return http.StatusOK, types.Events{Events: shown[max(0, len(shown)-limit):], Stale: stale}, nil
+	return types.Events{Events: shown[max(0, len(shown)-limit):], Stale: stale}, nil
 }
