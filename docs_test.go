@@ -25,7 +25,7 @@ func anchors(page string) (slugs []string) {
 
 func TestTheManualsLinksLeadSomewhereAndTheREADMEListsEveryPage(t *testing.T) {
 	pages, _ := filepath.Glob("docs/*.md")
-	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md", "CONTRIBUTING.md") {
 		if page != "README.md" && !strings.Contains(read(t, "README.md"), "("+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
