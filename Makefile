@@ -19,7 +19,7 @@ dist:
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=gale_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
-		git ls-files README.md CHANGELOG.md docs examples | git checkout-index --stdin --prefix=dist/$$name/; \
+		git ls-files README.md CHANGELOG.md CONTRIBUTING.md docs examples | git checkout-index --stdin --prefix=dist/$$name/; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} go build -trimpath -o dist/$$name/gale \
 			-ldflags '-s -w -X github.com/galestream/gale/internal/version.release=$(VERSION)' .; \
 		tar -czf dist/$$name.tar.gz -C dist --owner=0 --group=0 $$name; rm -r dist/$$name; \
