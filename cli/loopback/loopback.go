@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,13 +35,14 @@ type Config struct {
 	// Dir holds each node's data directory and log.
 	Dir string
 	// Port is the first node's API port. With 0, free ports are found.
-	Port   int
+	Port int
+	// Secret is the cluster's: a random one by default.
 	Secret string
 	// Args are added to each node's command line, and Env to its environment.
 	Args, Env []string
 	// Host is another address of this machine to use, so that the nodes speak TLS as they would between machines.
 	Host string
-	// Breakable lets Partition work, at some cost in speed.
+	// Breakable lets Partition and Cut work, at some cost in speed.
 	Breakable bool
 
 	ca []byte
@@ -74,7 +74,7 @@ func Start(config Config) (*Cluster, error) {
 	return c, nil
 }
 
-// New lays out a cluster and starts none of its nodes.
+// New configures a cluster and starts none of its nodes.
 func New(config Config) (c *Cluster, err error) {
 	if config.Binary == "" {
 		config.Binary, err = os.Executable()
@@ -86,11 +86,13 @@ func New(config Config) (c *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Secret = cmp.Or(config.Secret, auth.NewSecret())
+	config.Host = cmp.Or(config.Host, "127.0.0.1")
 	keys, err := auth.NewKeys(config.Secret)
 	if err != nil {
 		return nil, err
 	}
-	config.Host, config.ca = cmp.Or(config.Host, "127.0.0.1"), keys.CAPEM()
+	config.ca = keys.CAPEM()
 	c = &Cluster{config: config}
 	c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin})
 	if err != nil {
@@ -105,10 +107,10 @@ func New(config Config) (c *Cluster, err error) {
 		}
 		addrs = append(addrs, n.Addr())
 	}
-	for _, n := range c.Nodes {
-		n.Join, n.Expect = addrs, len(addrs)
-		if len(addrs) == 1 {
-			n.Join, n.Expect = nil, 0
+	// A node with no others to join founds its cluster without waiting.
+	if len(addrs) > 1 {
+		for _, n := range c.Nodes {
+			n.Join, n.Expect = addrs, len(addrs)
 		}
 	}
 	c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: config.ca})
@@ -119,29 +121,33 @@ func New(config Config) (c *Cluster, err error) {
 	return c, nil
 }
 
-// Add lays out one more node, which will join the others once it is started.
-func (c *Cluster) Add() (*Node, error) {
+// Add configures one more node, which will join the others once it is started.
+func (c *Cluster) Add() (_ *Node, err error) {
 	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config, token: c.Token}
 	n.Dir = filepath.Join(c.config.Dir, n.Name)
 	if c.config.Port == 0 {
-		port, release, err := network.ReserveBlock()
-		if err != nil {
-			return nil, err
-		}
-		n.Port, c.releases = port, append(c.releases, release)
+		n.Port, err = c.reservePorts()
 	}
-	if c.config.Breakable {
-		port, release, err := network.ReserveBlock()
-		if err != nil {
-			return nil, err
-		}
-		n.firstWorkerPort, c.releases = port, append(c.releases, release)
+	if err == nil && c.config.Breakable {
+		n.firstWorkerPort, err = c.reservePorts()
+	}
+	if err != nil {
+		return nil, err
 	}
 	for _, other := range c.Nodes {
 		n.Join = append(n.Join, other.Addr())
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n, nil
+}
+
+// reservePorts returns the first of a block of free ports, which the cluster keeps until it stops.
+func (c *Cluster) reservePorts() (int, error) {
+	port, release, err := network.ReserveBlock()
+	if err == nil {
+		c.releases = append(c.releases, release)
+	}
+	return port, err
 }
 
 // URLs lists the nodes' APIs.
@@ -183,7 +189,7 @@ func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error)
 	defer direct.Close()
 	for waiting := ""; ; {
 		view, err := direct.Cluster(ctx)
-		if err == nil && c.complete(view) {
+		if err == nil && c.ready(view) {
 			return view, nil
 		} else if err == nil {
 			waiting = cmp.Or(view.Waiting, "some nodes have not joined")
@@ -199,7 +205,7 @@ func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error)
 	}
 }
 
-func (c *Cluster) complete(view types.Cluster) bool {
+func (c *Cluster) ready(view types.Cluster) bool {
 	alive, voters := 0, 0
 	for _, n := range view.Nodes {
 		if own := c.Named(n.Name); n.Alive && n.Capacity.CPU > 0 && own != nil && own.PID() == n.PID {
@@ -212,15 +218,15 @@ func (c *Cluster) complete(view types.Cluster) bool {
 	return view.Leader != "" && view.Waiting == "" && alive == len(c.Nodes) && voters >= min(3, alive)
 }
 
-// Stop ends every node and every worker, those of dead nodes too.
+// Stop ends every node and every worker, including the workers of dead nodes.
 func (c *Cluster) Stop() {
 	var wg sync.WaitGroup
 	for _, n := range c.Nodes {
-		wg.Go(n.unleash)
+		wg.Go(n.stop)
 	}
 	wg.Wait()
 	for _, n := range c.Nodes {
-		if n.everStarted() {
+		if n.PID() != 0 {
 			wg.Go(func() { cluster.StopOrphans(n.Dir) })
 		}
 	}
@@ -232,9 +238,4 @@ func (c *Cluster) Stop() {
 	if c.Client != nil {
 		c.Client.Close()
 	}
-}
-
-func lastLine(text string) string {
-	text = strings.TrimSpace(text)
-	return strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "gale: ")
 }

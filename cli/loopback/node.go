@@ -2,7 +2,6 @@ package loopback
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -10,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,10 +17,11 @@ import (
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/subprocess"
 )
 
-// stopLimit covers a node's own stop and the grace that it gives its workers.
-const stopLimit = 15 * time.Second
+// stopTimeout is long enough for a node to stop, after the grace period that it gives its workers.
+const stopTimeout = 15 * time.Second
 
 // Node is one node of a Cluster. Its exported fields may be changed while it is not running.
 type Node struct {
@@ -39,10 +39,8 @@ type Node struct {
 	// firstWorkerPort is 0 unless the cluster is Breakable.
 	firstWorkerPort int
 
-	mu      sync.Mutex
-	process *os.Process
-	leash   io.Closer
-	exited  chan struct{}
+	// process is the latest, whether or not it still runs. It is nil before the first Start.
+	process atomic.Pointer[subprocess.Process]
 }
 
 // Addr is the address of its API.
@@ -58,11 +56,12 @@ func (n *Node) Log() string { return filepath.Join(n.config.Dir, n.Name+".log") 
 
 // LastWords returns the last line of its log.
 func (n *Node) LastWords() string {
-	text, err := os.ReadFile(n.Log())
+	data, err := os.ReadFile(n.Log())
 	if err != nil {
 		return err.Error()
 	}
-	return lastLine(string(text))
+	text := strings.TrimSpace(string(data))
+	return strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "gale: ")
 }
 
 // Start starts the node's process, which must not be running.
@@ -70,11 +69,6 @@ func (n *Node) Start() error {
 	if err := os.MkdirAll(n.config.Dir, 0o700); err != nil {
 		return err
 	}
-	log, err := os.OpenFile(n.Log(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	args := []string{"node", "--leashed", "--name", n.Name, "--data-dir", n.Dir, "--bind", n.config.Host, "--port", strconv.Itoa(n.Port)}
 	if len(n.Join) > 0 {
 		args = append(args, "--join", strings.Join(n.Join, ","), "--expect", strconv.Itoa(n.Expect))
@@ -86,54 +80,36 @@ func (n *Node) Start() error {
 	}
 	cmd := exec.Command(n.config.Binary, slices.Concat(args, n.config.Args, n.Args)...)
 	cmd.Env = slices.Concat(os.Environ(), n.config.Env, env)
-	// In a session of its own it leaves a terminal's Ctrl-C to the process that started it, and gets as
-	// much CPU as each worker does where the kernel shares it out by session.
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
-	leash, err := cmd.StdinPipe()
-	if err != nil {
-		return err
+	// In a session of its own, the node does not get the terminal's Ctrl-C. It also gets as much CPU as each
+	// worker does, where the kernel divides the CPU between sessions.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	p, err := subprocess.Start(cmd, n.Log())
+	if err == nil {
+		n.process.Store(p)
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the log has the reason
-		close(exited)
-	}()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.process, n.leash, n.exited = cmd.Process, leash, exited
-	return nil
+	return err
 }
-
-func (n *Node) everStarted() bool { return n.Exited() != nil }
 
 // Exited returns a channel that is closed when the latest process exits. It is nil before the first Start.
 func (n *Node) Exited() <-chan struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.exited
+	if p := n.process.Load(); p != nil {
+		return p.Exited
+	}
+	return nil
 }
 
 // Running reports whether the node has a process.
 func (n *Node) Running() bool {
-	select {
-	case <-n.Exited():
-		return false
-	default:
-		return n.everStarted()
-	}
+	p := n.process.Load()
+	return p != nil && p.Running()
 }
 
 // PID is that of the latest process, or 0.
 func (n *Node) PID() int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.process == nil {
-		return 0
+	if p := n.process.Load(); p != nil {
+		return p.Pid
 	}
-	return n.process.Pid
+	return 0
 }
 
 // Workers returns the topology ids of the node's live worker processes, by pid, whether or not the node runs.
@@ -141,33 +117,23 @@ func (n *Node) Workers() map[int]string { return cluster.WorkerProcesses(n.Dir) 
 
 // Signal signals the node's process, if it has one, and none of its workers.
 func (n *Node) Signal(sig syscall.Signal) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.process != nil {
-		_ = n.process.Signal(sig) // it fails only if the process is gone
+	if p := n.process.Load(); p != nil {
+		_ = p.Signal(sig) // it fails only if the process is gone
 	}
 }
 
 // Kill is kill -9, and waits for the process to be gone.
 func (n *Node) Kill() {
-	if n.Running() {
-		n.Signal(syscall.SIGKILL)
-		<-n.Exited()
+	if p := n.process.Load(); p != nil {
+		p.KillAfter(0)
 	}
 }
 
-// unleash has the node stop its workers and exit.
-func (n *Node) unleash() {
-	if !n.Running() {
-		return
-	}
-	n.Signal(syscall.SIGCONT)
-	n.mu.Lock()
-	n.leash.Close()
-	n.mu.Unlock()
-	select {
-	case <-n.Exited():
-	case <-time.After(stopLimit):
-		n.Kill()
+// stop ends the node and its workers. A node that runs stops them itself when its standard input closes.
+func (n *Node) stop() {
+	if p := n.process.Load(); p != nil {
+		n.Signal(syscall.SIGCONT)
+		p.Stdin.Close()
+		p.KillAfter(stopTimeout)
 	}
 }

@@ -31,8 +31,8 @@ const (
 	OneWay  Manner = "one-way"
 )
 
-// Partition silences every link between some nodes, with their workers, and the rest. With none it
-// heals. Clients still reach every node's API.
+// Partition drops all traffic between some nodes, with their workers, and the rest. With no nodes it heals the cluster.
+// Clients still reach every node's API.
 func (c *Cluster) Partition(side ...*Node) error {
 	var cuts []Cut
 	for _, from := range side {
@@ -45,7 +45,7 @@ func (c *Cluster) Partition(side ...*Node) error {
 	return c.Cut(cuts...)
 }
 
-// Cut replaces the faults on the links, those of Partition too. With none it heals.
+// Cut replaces the faults on the links, including those of Partition. With no cuts it heals the cluster.
 func (c *Cluster) Cut(cuts ...Cut) error {
 	if !c.config.Breakable {
 		return errors.New("only a Breakable cluster can have its links cut")

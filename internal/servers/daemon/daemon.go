@@ -2,126 +2,121 @@
 package daemon
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"testing"
 	"time"
+
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/subprocess"
 )
 
-const patience = time.Minute
+// timeout bounds a server's start, and its stop.
+const timeout = 3 * time.Minute
 
 // Daemon is a server that can be stopped and started again. It is not safe for concurrent use.
 type Daemon struct {
-	// Dir holds the server's files and its log. Close removes it.
+	// Dir holds the server's files and its log.
 	Dir string
-	// Command returns what to run, and Ready whether that takes calls.
+	// Port is the first of nine ports on 127.0.0.1 that are reserved for it.
+	Port int
+	// Command returns what to run, and Ready returns nil once that takes calls. Set both before Start.
 	Command func() *exec.Cmd
-	Ready   func() error
-	// Abort is the signal that ends the server, and its children, at once.
-	Abort syscall.Signal
+	Ready   func(context.Context) error
 
-	server, guard *exec.Cmd
-	exited        chan struct{}
+	abort        syscall.Signal
+	releasePorts func()
+	// The watchdog ends the server, and removes Dir, if this process dies.
+	server, watchdog *subprocess.Process
 }
 
-// FreePort returns a port on 127.0.0.1 that nothing listens on.
-func FreePort() (int, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+// SkipUnlessAll skips a test that needs a server, unless TEST_ALL is 1.
+func SkipUnlessAll(t testing.TB, server string) {
+	t.Helper()
+	if os.Getenv("TEST_ALL") != "1" {
+		t.Skipf("needs %s; run make test-all", server)
 	}
-	return l.Addr().(*net.TCPAddr).Port, l.Close()
 }
 
-// Start returns once the server is ready. It tries a few times, since another process may have the port for a moment.
-func (d *Daemon) Start() (err error) {
-	for try := 0; d.server == nil && try < 5; try++ {
-		time.Sleep(time.Duration(try) * 200 * time.Millisecond)
-		err = d.launch()
-		if err == nil {
-			err = d.await()
-		}
-		if err != nil {
-			d.Stop(d.Abort)
-		}
-	}
+// New reserves ports and a temporary folder. abort is the signal that ends the server, and its children, at once.
+func New(name string, abort syscall.Signal) (*Daemon, error) {
+	port, release, err := network.ReserveBlock()
 	if err != nil {
-		log, _ := os.ReadFile(d.logPath()) // there may be none yet
-		return fmt.Errorf("the server did not start: %w\n%s", err, log[max(0, len(log)-2000):])
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "gale-"+name+"-")
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return &Daemon{Dir: dir, Port: port, abort: abort, releasePorts: release}, nil
+}
+
+// Start returns once the server is ready. After a Stop, the server has the same ports and data as before.
+func (d *Daemon) Start() error {
+	if d.server != nil {
+		return nil
+	}
+	logPath := filepath.Join(d.Dir, "server.log")
+	if err := d.launch(logPath); err != nil {
+		d.Stop()
+		log, _ := os.ReadFile(logPath) // there may be none yet
+		return fmt.Errorf("the server did not start: %w\n%s", err, log[max(0, len(log)-4000):])
 	}
 	return nil
 }
 
-func (d *Daemon) logPath() string { return filepath.Join(d.Dir, "server.log") }
-
-func (d *Daemon) launch() error {
-	log, err := os.OpenFile(d.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+func (d *Daemon) launch(logPath string) (err error) {
+	server := d.Command()
+	server.Dir = d.Dir
+	d.server, err = subprocess.Start(server, logPath)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	server := d.Command()
-	server.Dir, server.Stdout, server.Stderr = d.Dir, log, log
-	if err := server.Start(); err != nil {
+	watchdog := exec.Command("sh", "-c", `read -r line; kill -"$1" "$2"; sleep 1; rm -rf "$3"`,
+		"watchdog", strconv.Itoa(int(d.abort)), strconv.Itoa(d.server.Pid), d.Dir)
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	d.watchdog, err = subprocess.Start(watchdog, logPath)
+	if err != nil {
 		return err
 	}
-	exited := make(chan struct{})
-	go func() {
-		_ = server.Wait() // the log says why it ended
-		close(exited)
-	}()
-	// The guard's input ends when this process does, however that happens.
-	guard := exec.Command("sh", "-c", `read -r line; kill -"$1" "$2"; sleep 1; rm -rf "$3"`,
-		"guard", strconv.Itoa(int(d.Abort)), strconv.Itoa(server.Process.Pid), d.Dir)
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	d.server, d.guard, d.exited = server, guard, exited
-	if _, err := guard.StdinPipe(); err != nil {
-		return err
-	}
-	return guard.Start()
-}
-
-func (d *Daemon) await() error {
-	for deadline := time.Now().Add(patience); ; {
-		err := d.Ready()
-		if err == nil || time.Now().After(deadline) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	for {
+		err := d.Ready(ctx)
+		if err == nil || !d.server.Running() || !backoff.Sleep(ctx, 50*time.Millisecond) {
 			return err
 		}
-		select {
-		case <-d.exited:
-			return errors.New("it exited")
-		case <-time.After(20 * time.Millisecond):
-		}
 	}
 }
 
-// Stop sends a signal, and waits until the server has ended.
-func (d *Daemon) Stop(signal syscall.Signal) {
-	if d.server == nil {
-		return
+// Stop ends the server as a crash would, and waits until it is gone.
+func (d *Daemon) Stop() {
+	if d.server != nil {
+		_ = d.server.Signal(d.abort) // it fails only if the process has gone
+		d.server.KillAfter(timeout)
 	}
-	// Errors here mean that the process has ended already.
-	_ = d.server.Process.Signal(signal)
-	select {
-	case <-d.exited:
-	case <-time.After(patience):
-		_ = d.server.Process.Kill()
-		<-d.exited
+	if d.watchdog != nil {
+		d.watchdog.KillAfter(0)
 	}
-	if d.guard.Process != nil {
-		_ = d.guard.Process.Kill()
-		_ = d.guard.Wait()
-	}
-	d.server = nil
+	d.server, d.watchdog = nil, nil
+}
+
+// Restart is Stop and then Start.
+func (d *Daemon) Restart() error {
+	d.Stop()
+	return d.Start()
 }
 
 // Close ends the server, and removes its files.
-func (d *Daemon) Close() error {
-	d.Stop(d.Abort)
-	return os.RemoveAll(d.Dir)
+func (d *Daemon) Close() {
+	d.Stop()
+	d.releasePorts()
+	_ = os.RemoveAll(d.Dir) // it is a temporary folder
 }

@@ -61,7 +61,7 @@ func (b *Broker) configure() error {
 	b.Cert, b.Key = b.path("cert.pem"), b.path("key.pem")
 	return errors.Join(
 		os.WriteFile(b.Cert, cert, 0o600), os.WriteFile(b.Key, key, 0o600), os.WriteFile(b.path("keystore.pem"), slices.Concat(key, cert), 0o600),
-		os.WriteFile(b.path("server.properties"), fmt.Appendf(nil, properties, b.Addr, b.SASLAddr, b.MutualAddr, b.controller, b.dir, User, Password), 0o600))
+		os.WriteFile(b.path("server.properties"), fmt.Appendf(nil, properties, b.Addr, b.SASLAddr, b.MutualAddr, b.controller, b.Dir, User, Password), 0o600))
 }
 
 func selfSigned() (certPEM, keyPEM []byte, err error) {

@@ -5,18 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/galestream/gale/internal/backoff"
-	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/servers/daemon"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -27,20 +27,17 @@ const (
 	Password = "kafka-test-password"
 )
 
-const startLimit = 3 * time.Minute
+const timeout = 3 * time.Minute
 
 // Broker is a cluster of one, in KRaft mode. It creates no topic by itself.
 type Broker struct {
+	*daemon.Daemon
 	// Addr has neither TLS nor SASL. SASLAddr has both, and MutualAddr has TLS with a client certificate.
 	Addr, SASLAddr, MutualAddr string
 	// Cert and Key are PEM files. The certificate is the broker's, a client's, and its own authority.
 	Cert, Key string
 
-	dir, controller string
-	release         func()
-	// lifeline is the pipe whose end kills the process, and exited is closed once that has gone.
-	lifeline io.Closer
-	exited   chan struct{}
+	controller string
 }
 
 func jars() string {
@@ -60,9 +57,7 @@ func Installed() error {
 // Need skips a test unless TEST_ALL=1 is set.
 func Need(t testing.TB) {
 	t.Helper()
-	if os.Getenv("TEST_ALL") != "1" {
-		t.Skip("it needs a Kafka broker; run make test-all")
-	}
+	daemon.SkipUnlessAll(t, "a Kafka broker")
 }
 
 // Start returns a new broker once it is ready. It dies with this process, if it is not closed before.
@@ -70,25 +65,23 @@ func Start() (_ *Broker, err error) {
 	if err := Installed(); err != nil {
 		return nil, err
 	}
-	port, release, err := network.ReserveBlock()
+	d, err := daemon.New("kafka", syscall.SIGKILL)
 	if err != nil {
 		return nil, err
 	}
-	at := func(i int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port+i)) }
-	b := &Broker{Addr: at(0), SASLAddr: at(1), MutualAddr: at(2), controller: at(3), release: release}
+	at := func(i int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(d.Port+i)) }
+	b := &Broker{Daemon: d, Addr: at(0), SASLAddr: at(1), MutualAddr: at(2), controller: at(3)}
+	d.Command = func() *exec.Cmd { return exec.Command("java", b.java("kafka.Kafka", b.path("server.properties"))...) }
+	d.Ready = b.ready
 	defer func() {
 		if err != nil {
 			b.Close()
 		}
 	}()
-	b.dir, err = os.MkdirTemp("", "gale-kafka-")
-	if err != nil {
-		return nil, err
-	}
 	if err := b.configure(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), startLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	credentials := fmt.Sprintf("=[name=%s,password=%s]", User, Password)
 	format := b.java("kafka.tools.StorageTool", "format", "--cluster-id", "Z2FsZS10ZXN0LWthZmthIQ", "--config", b.path("server.properties"),
@@ -96,68 +89,32 @@ func Start() (_ *Broker, err error) {
 	if out, err := exec.CommandContext(ctx, "java", format...).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("formatting Kafka's storage: %w\n%s", err, out)
 	}
-	return b, b.Restart()
+	return b, b.Start()
 }
 
-func (b *Broker) path(name string) string { return filepath.Join(b.dir, name) }
+func (b *Broker) path(name string) string { return filepath.Join(b.Dir, name) }
 
 // java returns the arguments of a JVM that starts quickly, and opens no port of its own.
 func (b *Broker) java(args ...string) []string {
 	return append([]string{
 		"-Xms256m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
-		"-XX:+DisableAttachMechanism", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir, "-Dlog4j2.disable.jmx=true",
+		"-XX:+DisableAttachMechanism", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.Dir, "-Dlog4j2.disable.jmx=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(jars(), "*"),
 	}, args...)
 }
 
-// untilInputEnds becomes the command in its arguments, which is killed when its standard input is closed.
-const untilInputEnds = `exec 3<&0; (read -r _ <&3; kill -9 $$) & exec "$@"`
-
-// Restart kills the broker if it is running, starts it on the same data and ports, and waits until it is ready.
-func (b *Broker) Restart() error {
-	b.Stop()
-	log, err := os.Create(b.path("broker.log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd := exec.Command("sh", append([]string{"-c", untilInputEnds, "sh", "java"}, b.java("kafka.Kafka", b.path("server.properties"))...)...)
-	cmd.Stdout, cmd.Stderr = log, log
-	lifeline, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), startLimit)
-	defer cancel()
-	exited := make(chan struct{})
-	b.lifeline, b.exited = lifeline, exited
-	go func() {
-		_ = cmd.Wait() // it ends by a signal
-		cancel()
-		close(exited)
-	}()
-	for !b.answers(ctx) {
-		backoff.Sleep(ctx, 50*time.Millisecond)
-		if ctx.Err() != nil {
-			text, _ := os.ReadFile(log.Name())
-			return fmt.Errorf("the Kafka broker did not start:\n%s", text)
-		}
-	}
-	return nil
-}
-
-func (b *Broker) answers(ctx context.Context) bool {
+func (b *Broker) ready(ctx context.Context) error {
 	client, err := b.Client(kgo.RequestRetries(0))
 	if err != nil {
-		return false
+		return err
 	}
 	defer client.Close()
 	cluster, err := kadm.NewClient(client).BrokerMetadata(ctx)
-	return err == nil && len(cluster.Brokers) == 1
+	if err == nil && len(cluster.Brokers) != 1 {
+		return errors.New("the broker has not registered")
+	}
+	return err
 }
 
 // Client returns a client of the plain listener, which is quick to notice changes. The caller closes it.
@@ -168,7 +125,7 @@ func (b *Broker) Client(options ...kgo.Opt) (*kgo.Client, error) {
 	}, options...)...)
 }
 
-// CreateTopic makes a topic. settings are names and values in turn.
+// CreateTopic creates a topic, and waits until it has a leader. settings alternate between names and values.
 func (b *Broker) CreateTopic(ctx context.Context, topic string, partitions int32, settings ...string) error {
 	client, err := b.Client()
 	if err != nil {
@@ -183,7 +140,7 @@ func (b *Broker) CreateTopic(ctx context.Context, topic string, partitions int32
 	if _, err := admin.CreateTopic(ctx, partitions, 1, config, topic); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for ; ctx.Err() == nil; backoff.Sleep(ctx, 20*time.Millisecond) {
 		if ends, err := admin.ListEndOffsets(ctx, topic); err == nil && ends.Error() == nil && len(ends[topic]) == int(partitions) {
@@ -191,20 +148,4 @@ func (b *Broker) CreateTopic(ctx context.Context, topic string, partitions int32
 		}
 	}
 	return fmt.Errorf("topic %s has no leader: %w", topic, ctx.Err())
-}
-
-// Stop kills the broker, as a crash would.
-func (b *Broker) Stop() {
-	if b.lifeline != nil {
-		b.lifeline.Close()
-		<-b.exited
-		b.lifeline = nil
-	}
-}
-
-// Close stops the broker and removes its data.
-func (b *Broker) Close() {
-	b.Stop()
-	b.release()
-	_ = os.RemoveAll(b.dir) // it is a temporary folder
 }

@@ -22,22 +22,19 @@ import (
 
 // Server has one database, and the superuser gale. It ends with the process that started it.
 type Server struct {
-	Port     int
+	*daemon.Daemon
 	Password string
-	daemon   daemon.Daemon
 }
 
 // ForTest returns a server that is closed when the test ends. It skips the test unless TEST_ALL is 1.
 func ForTest(t testing.TB) *Server {
 	t.Helper()
-	if os.Getenv("TEST_ALL") != "1" {
-		t.Skip("needs PostgreSQL; run make test-all")
-	}
+	daemon.SkipUnlessAll(t, "PostgreSQL")
 	s, err := New("fsync=off")
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Close() }) // only a temporary folder would be left
+	t.Cleanup(s.Close)
 	return s
 }
 
@@ -47,35 +44,35 @@ func New(settings ...string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Password: rand.Text()}
-	s.Port, err = daemon.FreePort()
+	d, err := daemon.New("postgres", syscall.SIGQUIT)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "gale-postgres-")
-	if err != nil {
-		return nil, err
-	}
-	owner, err := s.initialize(bin, dir)
+	s := &Server{Daemon: d, Password: rand.Text()}
+	owner, err := s.initialize(bin, d.Dir)
 	args := []string{"-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-k", "", "-c", "log_min_error_statement=panic"}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	s.daemon = daemon.Daemon{
-		Dir: dir, Abort: syscall.SIGQUIT,
-		Command: func() *exec.Cmd { return command(owner, filepath.Join(bin, "postgres"), args...) },
-		Ready: func() error {
-			_, err := s.Query("select")
-			return err
-		},
+	d.Command = func() *exec.Cmd { return command(owner, filepath.Join(bin, "postgres"), args...) }
+	d.Ready = func(context.Context) error {
+		_, err := s.Query("select")
+		return err
 	}
 	if err == nil {
 		err = s.Start()
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		s.Close()
+		return nil, err
 	}
 	return s, nil
+}
+
+// Installed says what is missing, if anything.
+func Installed() error {
+	_, err := programs()
+	return err
 }
 
 // programs returns the folder that has initdb and postgres. Debian keeps it out of PATH.
@@ -96,7 +93,7 @@ func command(owner *syscall.Credential, program string, args ...string) *exec.Cm
 	return cmd
 }
 
-// initialize makes the database's files, and returns whom they belong to if that is another user.
+// initialize creates the database's files. If they belong to another user, it returns that user.
 func (s *Server) initialize(bin, dir string) (owner *syscall.Credential, err error) {
 	// PostgreSQL refuses to run as root.
 	if os.Geteuid() == 0 {
@@ -151,18 +148,3 @@ func (s *Server) Query(sql string) ([][]string, error) {
 	}
 	return rows, nil
 }
-
-// Start follows Stop, with the same port and data.
-func (s *Server) Start() error { return s.daemon.Start() }
-
-// Stop ends the server as a crash would, so that it recovers from its log when it starts.
-func (s *Server) Stop() { s.daemon.Stop(syscall.SIGQUIT) }
-
-// Restart is Stop and then Start.
-func (s *Server) Restart() error {
-	s.Stop()
-	return s.Start()
-}
-
-// Close ends the server, and removes its data.
-func (s *Server) Close() error { return s.daemon.Close() }
