@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// acceptRetry is the pause after a failed accept, such as one for want of file
-// descriptors.
+// acceptRetry is the pause after a failed accept, as when the process has run
+// out of file descriptors.
 const acceptRetry = 50 * time.Millisecond
 
 // Accept runs handle in a goroutine for each connection, until ctx ends. It

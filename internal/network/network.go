@@ -1,6 +1,6 @@
 // Package network is the one place where Gale dials and listens. Every
 // transport goes through a Layer, gossip's UDP included, so a rule about which
-// links may carry traffic has a single home.
+// links may carry traffic is applied in one place.
 package network
 
 import (

@@ -20,7 +20,7 @@ import (
 const ChaosVariable = "GALE_CHAOS"
 
 const (
-	// rereadEvery is how soon a cut, or its healing, takes effect.
+	// rereadEvery is how soon a change to the file takes effect.
 	rereadEvery = 10 * time.Millisecond
 	// abandonAfter is how long data waits at a cut before the connection breaks, as TCP's would.
 	abandonAfter = 2 * time.Minute
@@ -34,47 +34,28 @@ func FromEnvironment() *Layer {
 	return new(Layer)
 }
 
-// Failure is the way in which a port cannot be reached. No connection can be made through any.
+// Failure is the way in which a port cannot be reached. Under each of them, a dial fails.
 type Failure string
 
-// The failures. All but Refused are like a dead cable: nothing is refused or reset, and what was sent on a
-// connection arrives after the healing.
+// The failures. All but Refused are like a dead cable: nothing is refused or reset, and what was sent on a connection
+// arrives once the link works again.
 const (
 	Silent Failure = ""
 	// Refused also breaks the connections that are open, as a firewall that rejects does.
 	Refused Failure = "refused"
-	// Unsent holds up only what goes to the port, and Unanswered only what comes back from it.
+	// Unsent blocks only what goes to the port, and Unanswered only what comes back from it.
 	Unsent     Failure = "unsent"
 	Unanswered Failure = "unanswered"
 )
 
-// Barrier is a port that cannot be reached. In JSON a Silent one is just the number.
+// Barrier is a port that cannot be reached.
 type Barrier struct {
 	Port    int     `json:"port"`
 	Failure Failure `json:"failure"`
 }
 
-// barrierFields is a Barrier without its methods.
-type barrierFields Barrier
-
-// MarshalJSON implements json.Marshaler.
-func (b Barrier) MarshalJSON() ([]byte, error) {
-	if b.Failure == Silent {
-		return json.Marshal(b.Port)
-	}
-	return json.Marshal(barrierFields(b))
-}
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (b *Barrier) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, &b.Port) == nil {
-		return nil
-	}
-	return json.Unmarshal(data, (*barrierFields)(b))
-}
-
-// Cut replaces the barriers in each file, and returns once no process goes by older ones. A bare port is Silent.
-func Cut[B Barrier | int](barriersByFile map[string][]B) error {
+// Cut replaces the barriers in each file, and returns once every process obeys the new ones.
+func Cut(barriersByFile map[string][]Barrier) error {
 	for path, barriers := range barriersByFile {
 		data, err := json.Marshal(barriers)
 		if err != nil {
@@ -93,11 +74,11 @@ type partition struct {
 	path string
 
 	mu       sync.Mutex
-	read     time.Time
+	readAt   time.Time
 	barriers []Barrier
 }
 
-// cuts reports whether a barrier at addr has one of some failures.
+// cuts reports whether addr has a barrier with one of the failures.
 func (p *partition) cuts(addr string, failures ...Failure) bool {
 	to, err := netip.ParseAddrPort(addr)
 	if err != nil {
@@ -105,18 +86,20 @@ func (p *partition) cuts(addr string, failures ...Failure) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.read) >= rereadEvery {
-		p.read, p.barriers = time.Now(), nil
+	if time.Since(p.readAt) >= rereadEvery {
+		p.readAt = time.Now()
+		p.barriers = nil
 		data, _ := os.ReadFile(p.path) // no file is no cut
 		_ = json.Unmarshal(data, &p.barriers)
 	}
 	return slices.ContainsFunc(p.barriers, func(b Barrier) bool { return b.Port == int(to.Port()) && slices.Contains(failures, b.Failure) })
 }
 
-// await reports whether the link to addr is free of some failures, or comes to be before ctx ends.
+// await waits until the link to addr has none of the failures. It reports false if ctx ends first, or after
+// abandonAfter.
 func (p *partition) await(ctx context.Context, addr string, failures ...Failure) bool {
-	for giveUp := time.Now().Add(abandonAfter); p.cuts(addr, failures...); {
-		if !backoff.Sleep(ctx, rereadEvery) || time.Now().After(giveUp) {
+	for deadline := time.Now().Add(abandonAfter); p.cuts(addr, failures...); {
+		if !backoff.Sleep(ctx, rereadEvery) || time.Now().After(deadline) {
 			return false
 		}
 	}
@@ -159,19 +142,19 @@ func fill(chunks chan<- []byte, from net.Conn) {
 	}
 }
 
-// drain passes on the data, and then the close, whenever the link works. oneWay is the failure of its direction alone.
+// drain forwards the data, and then the close, whenever the link works. oneWay is the failure that blocks only this
+// direction. After the connection breaks it discards the rest, so that fill can end.
 func (p *partition) drain(chunks <-chan []byte, to net.Conn, addr string, oneWay Failure) {
 	broken := false
 	for chunk := range chunks {
-		if !broken && p.await(context.Background(), addr, Silent, oneWay) && !p.cuts(addr, Refused) {
+		broken = broken || !p.await(context.Background(), addr, Silent, oneWay) || p.cuts(addr, Refused)
+		if !broken {
 			_, err := to.Write(chunk)
 			broken = err != nil
-			if !broken {
-				continue
-			}
 		}
-		broken = true
-		to.Close()
+		if broken {
+			to.Close()
+		}
 	}
 	p.await(context.Background(), addr, Silent, oneWay)
 	to.Close()
