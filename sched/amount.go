@@ -22,7 +22,7 @@ func (a amount) atLeast(o amount) amount {
 	return amount{max(a.millicores, o.millicores), max(a.bytes, o.bytes)}
 }
 
-// shareOf is the larger of the two fractions.
+// shareOf is a's dominant share of o: the larger of its fraction of the CPU and its fraction of the memory.
 func (a amount) shareOf(o amount) float64 {
 	return max(float64(a.millicores)/float64(max(o.millicores, 1)), float64(a.bytes)/float64(max(o.bytes, 1)))
 }

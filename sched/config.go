@@ -1,10 +1,10 @@
 package sched
 
 import (
-	"bytes"
 	"encoding/json"
 	"time"
 
+	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/topology"
 )
 
@@ -25,14 +25,12 @@ func Builtin() Registry {
 	}
 }
 
-// ReadConfig decodes a scheduler's settings into a struct, and refuses a key that it lacks.
+// ReadConfig decodes a scheduler's settings into a struct, and refuses a key that the struct does not have.
 func ReadConfig(config json.RawMessage, into any) error {
 	if len(config) == 0 {
 		return nil
 	}
-	dec := json.NewDecoder(bytes.NewReader(config))
-	dec.DisallowUnknownFields()
-	return dec.Decode(into)
+	return strictjson.Unmarshal(config, into)
 }
 
 // settling is the setting of the schedulers that move running workers onto new nodes.

@@ -10,7 +10,7 @@ import (
 
 // Default spreads workers evenly over the nodes, and executors evenly over the workers, keeping those
 // that talk to each other together where that costs no balance. It moves a healthy worker only to a node
-// that was not there when the worker was placed, and has since settled.
+// that was not there when the worker was placed, and has since been up for the settle time.
 type Default struct{ config settling }
 
 // Prepare implements Scheduler. The one setting is settle, a duration.
@@ -18,36 +18,37 @@ func (d *Default) Prepare(config json.RawMessage) error { return ReadConfig(conf
 
 // Schedule implements Scheduler.
 func (d *Default) Schedule(topologies []Topology, cluster Cluster) Plan {
-	b := newBoard(topologies, cluster)
+	b := newPlacement(topologies, cluster)
 	return b.untilStable(func() {
-		pool{board: b, nodes: b.nodes, jobs: b.jobs, name: "the cluster", settle: d.config.settle()}.spread()
+		pool{placement: b, nodes: b.nodes, jobs: b.jobs, name: "the cluster", settle: d.config.settle()}.spread()
 	})
 }
 
-// pool is some jobs and the nodes that they alone use, on which all their workers are.
+// pool is a group of jobs and the nodes that only they use. All the workers of those jobs are on those nodes.
 type pool struct {
-	*board
+	*placement
 	nodes []*node
 	jobs  []*job
-	// name is what the user knows the nodes as.
+	// name is what messages call the nodes.
 	name   string
 	settle time.Duration
 	// eager moves workers to a settled node even if it was there when they were placed.
 	eager bool
 }
 
-func (p pool) settled(n *node) bool { return n.UpFor >= p.settle && !n.spared }
+func (p pool) settled(n *node) bool { return n.UpFor >= p.settle && !n.reserved }
 
-// spread is the Default scheduler within a pool. What is lost or waiting gets slots before what only wants more.
+// spread is the Default scheduler within a pool. Executors that have no worker get slots first, and then jobs that run
+// on fewer workers than they asked for.
 func (p pool) spread() {
 	// Among those that wait, the ones that ask for labels have the least choice.
 	urgency := func(j *job) int { return 2*min(len(j.Workers), 1) + min(len(j.Spec.Config.NodeLabels), 1) }
 	for _, j := range slices.SortedStableFunc(slices.Values(p.jobs), func(a, b *job) int { return urgency(b) - urgency(a) }) {
-		p.place(j)
+		j.place(func(count int) { p.addWorkers(j, count, false) }, distribute)
 	}
 	for _, j := range p.jobs {
 		for len(j.Workers) > 0 && len(j.Workers) < j.WantedWorkers() && p.addWorkers(j, 1, true) > 0 {
-			relieve(&j.Topology)
+			fillNewWorker(&j.Topology)
 		}
 	}
 	for moved := true; moved; {
@@ -58,37 +59,23 @@ func (p pool) spread() {
 	}
 }
 
-// place puts unplaced executors into new workers or, if no slot is free, into the surviving ones.
-func (p pool) place(j *job) {
-	unplaced, running := j.Unplaced(), len(j.Workers)
-	if len(unplaced) == 0 {
-		return
-	}
-	if p.addWorkers(j, min(j.WantedWorkers()-running, len(unplaced)), false) == 0 {
-		running = 0
-	}
-	if len(j.Workers) > 0 {
-		share(&j.Topology, unplaced, j.Workers[running:])
-	}
-}
-
 // addWorkers adds up to count empty workers on any nodes or only on settled ones, and returns how many.
 func (p pool) addWorkers(j *job, count int, onlySettled bool) (added int) {
-	defer p.countOwn(j)()
+	defer p.countJobWorkers(j)()
 	for ; added < count; added++ {
-		n := least(p.nodes,
+		n := bestNode(p.nodes,
 			func(n *node) bool { return n.free() > 0 && (!onlySettled || p.settled(n)) && n.Accepts(&j.Topology) },
-			func(a, b *node) int { return cmp.Or(a.own-b.own, byLoad(a, b)) })
+			func(a, b *node) int { return cmp.Or(a.jobWorkers-b.jobWorkers, byLoad(a, b)) })
 		if n == nil {
 			break
 		}
 		p.add(j, n, nil)
-		n.own++
+		n.jobWorkers++
 	}
 	return added
 }
 
-// moveOne moves a worker to a node with at least two fewer, from the fullest that has one which may go.
+// moveOne moves one worker to a node that has at least two workers fewer, from the fullest node that has a movable one.
 func (p pool) moveOne() bool {
 	nodes := slices.Clone(p.nodes)
 	slices.SortStableFunc(nodes, byLoad)
@@ -113,8 +100,8 @@ func (p pool) moveOne() bool {
 // movable picks the worker whose move spreads its own topology best, and then the one with the fewest executors.
 func (p pool) movable(from, to *node) (best *job, worker Worker) {
 	bestGain := 0
-	for _, number := range slices.Sorted(maps.Keys(from.holders)) {
-		j := from.holders[number]
+	for _, number := range slices.Sorted(maps.Keys(from.occupants)) {
+		j := from.occupants[number]
 		if j == nil || !to.Accepts(&j.Topology) {
 			continue
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Even deals executors round robin over free slots that are interleaved across the nodes. It leaves
+// Even assigns executors round robin over free slots that are interleaved across the nodes. It leaves
 // running workers where they are, and adds to them only when no slot is free.
 type Even struct{}
 
@@ -16,23 +16,18 @@ func (Even) Prepare(config json.RawMessage) error { return ReadConfig(config, &s
 
 // Schedule implements Scheduler.
 func (Even) Schedule(topologies []Topology, cluster Cluster) Plan {
-	b := newBoard(topologies, cluster)
+	b := newPlacement(topologies, cluster)
 	for _, j := range b.jobs {
-		if unplaced := j.Unplaced(); len(unplaced) > 0 {
-			running := len(j.Workers)
-			for _, n := range interleaved(b.nodes, j, min(j.WantedWorkers()-running, len(unplaced))) {
+		j.place(func(count int) {
+			for _, n := range interleaved(b.nodes, j, count) {
 				b.add(j, n, nil)
 			}
-			if running == len(j.Workers) {
-				running = 0
-			}
-			deal(unplaced, j.Workers[running:])
-		}
+		}, roundRobin)
 	}
 	for _, j := range b.jobs {
 		j.explain(b.nodes, "the cluster")
 		if j.reason != "" && len(j.Workers) > 0 {
-			j.reason = fmt.Sprintf("running on %d of %d workers, as no more slots were free; rebalance once there are", len(j.Workers), j.WantedWorkers())
+			j.reason = fmt.Sprintf("running on %d of %d workers, because no more slots were free; run `gale rebalance` when there are", len(j.Workers), j.WantedWorkers())
 		}
 	}
 	return b.plan()
@@ -56,17 +51,10 @@ func interleaved(nodes []*node, j *job, count int) []*node {
 	return picked
 }
 
-// deal gives each executor to the emptiest worker.
-func deal(executors []int, workers []Worker) {
+// roundRobin gives each executor to the emptiest worker.
+func roundRobin(_ *Topology, executors []int, workers []Worker) {
 	for _, e := range executors {
-		var emptiest *Worker
-		for i := range workers {
-			if emptiest == nil || len(workers[i].Executors) < len(emptiest.Executors) {
-				emptiest = &workers[i]
-			}
-		}
-		if emptiest != nil {
-			emptiest.Executors = append(emptiest.Executors, e)
-		}
+		emptiest := &workers[lowest(len(workers), func(i int) int { return len(workers[i].Executors) })]
+		emptiest.Executors = append(emptiest.Executors, e)
 	}
 }

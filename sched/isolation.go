@@ -26,21 +26,21 @@ func (s *Isolation) Prepare(config json.RawMessage) error {
 
 // Schedule implements Scheduler.
 func (s *Isolation) Schedule(topologies []Topology, cluster Cluster) Plan {
-	b := newBoard(topologies, cluster)
+	b := newPlacement(topologies, cluster)
 	return b.untilStable(func() {
 		for _, n := range b.nodes {
-			n.spared = false
+			n.reserved = false
 		}
 		var isolated []*pool
-		shared := &pool{board: b, nodes: slices.Clone(b.nodes), name: "the nodes that are not isolated", settle: s.config.settle()}
+		shared := &pool{placement: b, nodes: slices.Clone(b.nodes), name: "the nodes that are not isolated", settle: s.config.settle()}
 		for _, j := range b.jobs {
 			if s.nodesFor(j) == 0 {
 				shared.jobs = append(shared.jobs, j)
 				continue
 			}
-			p := &pool{board: b, jobs: []*job{j}, name: "its own nodes", settle: shared.settle, eager: true}
-			p.keepOwn(shared, s.nodesFor(j))
-			b.confine(p.jobs, p.nodes)
+			p := &pool{placement: b, jobs: []*job{j}, name: "its own nodes", settle: shared.settle, eager: true}
+			p.takeOwnNodes(shared, s.nodesFor(j))
+			b.evictOutside(p.jobs, p.nodes)
 			isolated = append(isolated, p)
 		}
 		for _, p := range isolated {
@@ -50,21 +50,22 @@ func (s *Isolation) Schedule(topologies []Topology, cluster Cluster) Plan {
 	})
 }
 
-// nodesFor is no more than the job has workers for, since a node is its own only by running one.
+// nodesFor returns how many nodes a job is isolated on. That is at most its number of workers, since a node belongs to
+// a job only while it runs one of them.
 func (s *Isolation) nodesFor(j *job) int { return min(s.config.Nodes[j.Spec.Name], j.WantedWorkers()) }
 
-// isolate starts a job only on all its nodes. One that runs and has lost some carries on with the rest.
+// isolate starts a job only when it can have all its nodes. A running job that has lost some carries on with the rest.
 func (s *Isolation) isolate(p, shared *pool) {
 	j := p.jobs[0]
 	want := s.nodesFor(j)
 	empty := slices.DeleteFunc(slices.Clone(shared.nodes), func(n *node) bool { return n.load() > 0 || n.Slots == 0 || !n.Accepts(&j.Topology) })
 	if len(j.Workers) == 0 && len(empty) < want {
-		j.reason = fmt.Sprintf("waiting: it is to be isolated on empty nodes, and nothing is evicted for it (needed: %d, empty: %d)", want, len(empty))
+		j.reason = fmt.Sprintf("waiting: it needs empty nodes to be isolated on, and other topologies are not evicted for it (needed: %d, empty: %d)", want, len(empty))
 		if labels := j.labels(); labels != "" {
 			j.reason += "; they need the labels " + labels
 		}
 		for _, n := range empty {
-			n.spared = true
+			n.reserved = true
 		}
 		return
 	}
@@ -75,6 +76,6 @@ func (s *Isolation) isolate(p, shared *pool) {
 	p.spread()
 	used := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.load() == 0 }))
 	if j.reason == "" && used < want {
-		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on: it takes the next that is empty and has settled", used, want)
+		j.reason = fmt.Sprintf("running on %d of the %d nodes that it is isolated on: it takes the next node that is empty and has been up for the settle time", used, want)
 	}
 }

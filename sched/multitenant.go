@@ -38,15 +38,16 @@ func checkNodeCounts(setting string, counts map[string]int) error {
 
 // Schedule implements Scheduler.
 func (m *Multitenant) Schedule(topologies []Topology, cluster Cluster) Plan {
-	b := newBoard(topologies, cluster)
+	b := newPlacement(topologies, cluster)
 	return b.untilStable(func() {
 		var tenants []*pool
-		byOwner, shared := map[string]*pool{}, &pool{board: b, nodes: slices.Clone(b.nodes), name: "the shared pool", settle: m.config.settle()}
+		byOwner := map[string]*pool{}
+		shared := &pool{placement: b, nodes: slices.Clone(b.nodes), name: "the shared pool", settle: m.config.settle()}
 		for _, j := range b.jobs {
 			p := shared
 			if quota := m.config.Quotas[j.Owner]; quota > 0 {
 				if byOwner[j.Owner] == nil {
-					byOwner[j.Owner] = &pool{board: b, settle: shared.settle}
+					byOwner[j.Owner] = &pool{placement: b, settle: shared.settle}
 					tenants = append(tenants, byOwner[j.Owner])
 				}
 				p = byOwner[j.Owner]
@@ -54,13 +55,13 @@ func (m *Multitenant) Schedule(topologies []Topology, cluster Cluster) Plan {
 			p.jobs = append(p.jobs, j)
 		}
 		for _, p := range tenants {
-			p.keepOwn(shared, m.config.Quotas[p.jobs[0].Owner])
+			p.takeOwnNodes(shared, m.config.Quotas[p.jobs[0].Owner])
 		}
 		for _, p := range tenants {
 			m.grow(p, shared)
 		}
 		for _, p := range append(tenants, shared) {
-			b.confine(p.jobs, p.nodes)
+			b.evictOutside(p.jobs, p.nodes)
 		}
 		for _, p := range append(tenants, shared) {
 			p.spread()
@@ -68,10 +69,10 @@ func (m *Multitenant) Schedule(topologies []Topology, cluster Cluster) Plan {
 	})
 }
 
-// keepOwn takes from the shared pool up to limit of the nodes that already run only this pool's jobs, the fullest first.
-func (p *pool) keepOwn(shared *pool, limit int) {
+// takeOwnNodes takes from the shared pool up to limit of the nodes that already run only this pool's jobs, the fullest first.
+func (p *pool) takeOwnNodes(shared *pool, limit int) {
 	own := slices.DeleteFunc(slices.Clone(shared.nodes), func(n *node) bool {
-		return !n.only(func(j *job) bool { return slices.Contains(p.jobs, j) })
+		return !n.runsOnly(func(j *job) bool { return slices.Contains(p.jobs, j) })
 	})
 	slices.SortStableFunc(own, func(a, b *node) int { return byLoad(b, a) })
 	for _, n := range own[:min(limit, len(own))] {
@@ -80,23 +81,24 @@ func (p *pool) keepOwn(shared *pool, limit int) {
 }
 
 func (p *pool) take(shared *pool, n *node) {
-	p.nodes, shared.nodes = append(p.nodes, n), slices.DeleteFunc(shared.nodes, func(other *node) bool { return other == n })
+	p.nodes = append(p.nodes, n)
+	shared.nodes = slices.DeleteFunc(shared.nodes, func(other *node) bool { return other == n })
 }
 
 // grow takes nodes for a tenant's jobs that lack workers, those that displace the fewest others first.
 func (m *Multitenant) grow(p, shared *pool) {
 	owner := p.jobs[0].Owner
 	quota := m.config.Quotas[owner]
-	foreign := func(n *node) int {
+	displaced := func(n *node) int {
 		count := 0
-		for _, j := range n.holders {
+		for _, j := range n.occupants {
 			if j == nil || j.Owner != owner {
 				count++
 			}
 		}
 		return count
 	}
-	p.confine(p.jobs, p.nodes)
+	p.evictOutside(p.jobs, p.nodes)
 	promised := map[*node]int{}
 	for _, j := range p.jobs {
 		lost := len(j.Unplaced()) > 0
@@ -104,9 +106,9 @@ func (m *Multitenant) grow(p, shared *pool) {
 			return n.Slots > 0 && len(n.Busy) == 0 && n.Accepts(&j.Topology) && (lost || p.settled(n))
 		}
 		for range j.WantedWorkers() - len(j.Workers) {
-			n := least(p.nodes, func(n *node) bool { return usable(n) && n.free()+foreign(n) > promised[n] }, byLoad)
+			n := bestNode(p.nodes, func(n *node) bool { return usable(n) && n.free()+displaced(n) > promised[n] }, byLoad)
 			if n == nil && len(p.nodes) < quota {
-				n = least(shared.nodes, usable, func(a, b *node) int { return cmp.Or(foreign(a)-foreign(b), b.Slots-a.Slots) })
+				n = bestNode(shared.nodes, usable, func(a, b *node) int { return cmp.Or(displaced(a)-displaced(b), b.Slots-a.Slots) })
 				if n != nil {
 					p.take(shared, n)
 				}

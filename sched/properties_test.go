@@ -189,7 +189,7 @@ func TestDefaultSpreadsEveryComponentEvenlyAndRepairsOnlyWhatWasLost(t *testing.
 		even("workers by node", nodes, func(i int) int { return len(w.tenants()[fmt.Sprint(i)]) })
 		for _, top := range w.topologies {
 			even("executors by worker", len(top.Workers), func(i int) int { return len(top.Workers[i].Executors) })
-			census := newGraph(&top).census(top.Workers)
+			census := newGraph(&top).countByComponent(top.Workers)
 			for c := range census[0] {
 				even("a component by worker", len(top.Workers), func(i int) int { return census[i][c] })
 			}

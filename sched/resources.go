@@ -14,16 +14,16 @@ import (
 const ZoneLabel = "zone"
 
 // ResourceAware places a topology whole or not at all, within the nodes' CPU and memory, on nodes with its
-// labels, and over as many zones as it can. It uses more workers than the spec asks for if only they fit.
+// labels, and over as many zones as it can. It uses more workers than the spec asks for if that is the only way to fit.
 // To fit a topology it evicts those of a lower priority, the lowest and youngest first.
 type ResourceAware struct{}
 
 // Prepare implements Scheduler. ResourceAware has no settings.
 func (ResourceAware) Prepare(config json.RawMessage) error { return ReadConfig(config, &struct{}{}) }
 
-// packer is a board with accounts of what each node has left.
+// packer is a placement that tracks how much CPU and memory each node has left.
 type packer struct {
-	*board
+	*placement
 	bins  []*bin
 	binOf map[string]*bin
 	// needs is by executor.
@@ -41,7 +41,7 @@ func (b *bin) fits(need amount) bool { return b.used.plus(need).within(b.capacit
 
 // Schedule implements Scheduler.
 func (ResourceAware) Schedule(topologies []Topology, cluster Cluster) Plan {
-	p := newPacker(newBoard(topologies, cluster))
+	p := newPacker(newPlacement(topologies, cluster))
 	ranked := slices.Clone(p.jobs)
 	slices.SortStableFunc(ranked, func(a, b *job) int { return b.Spec.Config.Priority - a.Spec.Config.Priority })
 	for _, j := range ranked {
@@ -59,8 +59,8 @@ func (ResourceAware) Schedule(topologies []Topology, cluster Cluster) Plan {
 	})
 }
 
-func newPacker(b *board) *packer {
-	p := &packer{board: b, binOf: map[string]*bin{}, needs: map[*job][]amount{}}
+func newPacker(b *placement) *packer {
+	p := &packer{placement: b, binOf: map[string]*bin{}, needs: map[*job][]amount{}}
 	zones := map[string]int{}
 	for _, n := range b.nodes {
 		if _, seen := zones[n.Labels[ZoneLabel]]; !seen {
@@ -93,7 +93,7 @@ func (p *packer) need(j *job, executors []int) (sum amount) {
 }
 
 // admit accounts for a job's running workers, and removes those that their nodes have no room
-// for. Of a node that cannot start workers nothing is known, so its own stay.
+// for. The capacity of a node that cannot start workers is not known, so workers there stay.
 func (p *packer) admit(j *job) {
 	p.remove(j, func(w Worker) bool {
 		b, need := p.binOf[w.Slot.Node], p.need(j, w.Executors)
@@ -113,11 +113,11 @@ func (p *packer) evict(j *job) []Worker {
 	return p.remove(j, func(Worker) bool { return true })
 }
 
-// reinstate undoes evict, if the same slots still have room.
-func (p *packer) reinstate(j *job, workers []Worker) {
+// undoEvict undoes evict, if the same slots still have room.
+func (p *packer) undoEvict(j *job, workers []Worker) {
 	for _, w := range workers {
 		b, need := p.binOf[w.Slot.Node], p.need(j, w.Executors)
-		if _, taken := b.holders[w.Slot.Number]; taken || b.Slots > 0 && !b.fits(need) {
+		if _, taken := b.occupants[w.Slot.Number]; taken || b.Slots > 0 && !b.fits(need) {
 			p.evict(j)
 			return
 		}
@@ -126,7 +126,7 @@ func (p *packer) reinstate(j *job, workers []Worker) {
 	}
 }
 
-// evictFor places a job at the cost of as few lower ones as it can find, or else changes nothing.
+// evictFor places a job by evicting as few jobs of a lower priority as it can. If that fails, it changes nothing.
 func (p *packer) evictFor(j *job, lower []*job) bool {
 	lower = slices.DeleteFunc(slices.Clone(lower), func(victim *job) bool {
 		return victim.Spec.Config.Priority == j.Spec.Config.Priority || len(victim.Workers) == 0
@@ -134,7 +134,8 @@ func (p *packer) evictFor(j *job, lower []*job) bool {
 	slices.Reverse(lower)
 	before, placed := p.changes, false
 	var held [][]Worker
-	// The victims double, which bounds the tries. Those that were not needed are reinstated.
+	// The number of victims doubles with each try, which bounds the tries. Victims that still fit afterwards are put
+	// back.
 	for batch := 1; len(held) < len(lower) && !placed; batch *= 2 {
 		for _, victim := range lower[len(held):min(batch, len(lower))] {
 			for _, w := range victim.Workers {
@@ -148,7 +149,7 @@ func (p *packer) evictFor(j *job, lower []*job) bool {
 		for _, w := range workers {
 			clear(p.nodeOf(w).vacated)
 		}
-		p.reinstate(lower[i], workers)
+		p.undoEvict(lower[i], workers)
 	}
 	if !placed {
 		p.changes = before
@@ -156,19 +157,21 @@ func (p *packer) evictFor(j *job, lower []*job) bool {
 	return placed
 }
 
-// room sums what the nodes that a job could use have left, and finds the most of each that any one has.
+// room returns the total that is left on the nodes that a job could use, the most CPU and the most memory that any one
+// of them has left, and their free slots.
 func (p *packer) room(j *job) (total, largest amount, slots int) {
 	for _, b := range p.bins {
 		if b.free() > 0 && b.Accepts(&j.Topology) {
 			left := b.capacity.minus(b.used)
-			total, slots = total.plus(left), slots+b.free()
+			slots += b.free()
+			total = total.plus(left)
 			largest = largest.atLeast(left)
 		}
 	}
 	return total, largest, slots
 }
 
-// heaviest returns the most of each that any one of some executors needs.
+// heaviest returns the most CPU and the most memory that any one of the executors needs.
 func (p *packer) heaviest(j *job, executors []int) (most amount) {
 	for _, e := range executors {
 		most = most.atLeast(p.needs[j][e])
@@ -185,13 +188,13 @@ func (p *packer) place(j *job) bool {
 		fewest := max(min(j.WantedWorkers()-len(j.Workers), most), int(math.Ceil(need.shareOf(largest))), 1)
 		for count := fewest; count <= min(most, fewest+evenTries-1); count++ {
 			groups := make([]Worker, count)
-			share(&j.Topology, unplaced, groups)
-			if p.seat(j, groups) || p.seat(j, p.byWeight(j, unplaced, count, largest)) {
+			distribute(&j.Topology, unplaced, groups)
+			if p.assignGroups(j, groups) || p.assignGroups(j, p.byWeight(j, unplaced, count, largest)) {
 				return true
 			}
 		}
 	}
-	return p.squeeze(j, unplaced)
+	return p.placeUnevenly(j, unplaced)
 }
 
 // evenTries is how many numbers of workers are tried before evenness is given up.
@@ -206,31 +209,27 @@ func (p *packer) heaviestFirst(j *job, executors []int, scale amount) []int {
 func (p *packer) byWeight(j *job, executors []int, count int, scale amount) []Worker {
 	groups, sums := make([]Worker, count), make([]amount, count)
 	for _, e := range p.heaviestFirst(j, executors, scale) {
-		lightest := 0
-		for i := range sums {
-			if sums[i].shareOf(scale) < sums[lightest].shareOf(scale) {
-				lightest = i
-			}
-		}
-		groups[lightest].Executors, sums[lightest] = append(groups[lightest].Executors, e), sums[lightest].plus(p.needs[j][e])
+		lightest := lowest(count, func(i int) float64 { return sums[i].shareOf(scale) })
+		groups[lightest].Executors = append(groups[lightest].Executors, e)
+		sums[lightest] = sums[lightest].plus(p.needs[j][e])
 	}
 	return groups
 }
 
-// seat finds a node for every group, or for none.
-func (p *packer) seat(j *job, groups []Worker) bool {
+// assignGroups finds a node for every group, or for none.
+func (p *packer) assignGroups(j *job, groups []Worker) bool {
 	before, running := p.changes, len(j.Workers)
 	inZone := make([]int, p.zones)
 	for _, w := range j.Workers {
 		inZone[p.binOf[w.Slot.Node].zone]++
 	}
-	undo := p.countOwn(j)
+	undo := p.countJobWorkers(j)
 	for _, group := range groups {
 		var best *bin
 		need := p.need(j, group.Executors)
 		for _, b := range p.bins {
 			if b.free() > 0 && b.fits(need) && b.Accepts(&j.Topology) && (best == nil ||
-				cmp.Or(inZone[b.zone]-inZone[best.zone], b.own-best.own, cmp.Compare(b.used.shareOf(b.capacity), best.used.shareOf(best.capacity))) < 0) {
+				cmp.Or(inZone[b.zone]-inZone[best.zone], b.jobWorkers-best.jobWorkers, cmp.Compare(b.used.shareOf(b.capacity), best.used.shareOf(best.capacity))) < 0) {
 				best = b
 			}
 		}
@@ -239,36 +238,36 @@ func (p *packer) seat(j *job, groups []Worker) bool {
 		}
 		p.add(j, best.node, group.Executors)
 		best.used = best.used.plus(need)
-		best.own++
+		best.jobWorkers++
 		inZone[best.zone]++
 	}
 	undo()
 	if len(j.Workers) == running+len(groups) {
 		return true
 	}
-	p.reinstate(j, p.evict(j)[:running])
+	p.undoEvict(j, p.evict(j)[:running])
 	p.changes = before
 	return false
 }
 
-// squeeze adds executors, all of them or none, to the job's emptiest worker whose node has room, and
-// starts a worker on the node with most room only when none has.
-func (p *packer) squeeze(j *job, executors []int) bool {
-	type taker struct {
+// placeUnevenly places all the executors or none. Each goes to the job's emptiest worker whose node has room. If there
+// is none, it starts a worker on the node with the most room.
+func (p *packer) placeUnevenly(j *job, executors []int) bool {
+	type target struct {
 		bin       *bin
 		size      int
 		executors []int
 	}
-	var takers []*taker
+	var targets []*target
 	for _, w := range j.Workers {
-		takers = append(takers, &taker{bin: p.binOf[w.Slot.Node], size: len(w.Executors)})
+		targets = append(targets, &target{bin: p.binOf[w.Slot.Node], size: len(w.Executors)})
 	}
 	extra, scale := map[*bin]amount{}, p.need(j, executors)
 	left := func(b *bin) float64 { return b.capacity.minus(b.used).shareOf(scale) }
 	for _, e := range p.heaviestFirst(j, executors, scale) {
 		need := p.needs[j][e]
-		var best *taker
-		for _, t := range takers {
+		var best *target
+		for _, t := range targets {
 			if (best == nil || t.size < best.size) && t.bin.fits(extra[t.bin].plus(need)) {
 				best = t
 			}
@@ -280,19 +279,22 @@ func (p *packer) squeeze(j *job, executors []int) bool {
 					roomiest = b
 				}
 			}
-			if roomiest == nil || len(takers) == topology.MaxWorkers {
+			if roomiest == nil || len(targets) == topology.MaxWorkers {
 				return false
 			}
-			best = &taker{bin: roomiest}
-			takers = append(takers, best)
+			best = &target{bin: roomiest}
+			targets = append(targets, best)
 		}
-		extra[best.bin], best.executors, best.size = extra[best.bin].plus(need), append(best.executors, e), best.size+1
+		extra[best.bin] = extra[best.bin].plus(need)
+		best.executors = append(best.executors, e)
+		best.size++
 	}
-	for i, t := range takers {
+	for i, t := range targets {
 		if i == len(j.Workers) {
 			p.add(j, t.bin.node, nil)
 		}
-		j.Workers[i].Executors, t.bin.used = append(j.Workers[i].Executors, t.executors...), t.bin.used.plus(p.need(j, t.executors))
+		j.Workers[i].Executors = append(j.Workers[i].Executors, t.executors...)
+		t.bin.used = t.bin.used.plus(p.need(j, t.executors))
 	}
 	return true
 }
@@ -301,7 +303,7 @@ func (p *packer) explain(j *job) {
 	if have := len(j.Workers); have > 0 {
 		j.reason = ""
 		if have < j.WantedWorkers() {
-			j.reason = fmt.Sprintf("running on %d of %d workers, as no more had room; rebalance once they have", have, j.WantedWorkers())
+			j.reason = fmt.Sprintf("running on %d of %d workers, because no node had room for more; run `gale rebalance` when one has", have, j.WantedWorkers())
 		}
 		return
 	}
@@ -314,8 +316,8 @@ func (p *packer) explain(j *job) {
 		}
 	}
 	for _, other := range p.jobs {
-		rival := slices.ContainsFunc(other.Workers, func(w Worker) bool { return p.nodeOf(w).Accepts(&j.Topology) })
-		if rival && other.Spec.Config.Priority > j.Spec.Config.Priority {
+		competes := slices.ContainsFunc(other.Workers, func(w Worker) bool { return p.nodeOf(w).Accepts(&j.Topology) })
+		if competes && other.Spec.Config.Priority > j.Spec.Config.Priority {
 			j.reason += fmt.Sprintf("; topologies of a higher priority, such as %s, come first", other.Spec.Name)
 			return
 		}

@@ -1,5 +1,5 @@
 // Package sched decides where executors run. A scheduler is a pure function from a snapshot of the
-// cluster to a plan; the nimbus checks the plan and commits it.
+// cluster to a plan; the leader checks the plan and commits it.
 package sched
 
 import (
@@ -15,7 +15,7 @@ type Scheduler interface {
 	// Prepare is called once, with the scheduler's settings as a JSON object. ReadConfig decodes them.
 	Prepare(config json.RawMessage) error
 	// Schedule is called after every change, and every few seconds. It must give the same plan for the
-	// same input, and leave a settled cluster as it is.
+	// same input, and change nothing in a cluster that needs no change.
 	Schedule(topologies []Topology, cluster Cluster) Plan
 }
 
@@ -28,12 +28,12 @@ type Topology struct {
 	Executors []topology.Executor
 	// Workers is the current assignment, without the workers that are known to be lost.
 	Workers []Worker
-	// Avoid lists the ids of the nodes that must get no new worker of it, because of a cut link. Those that it has
-	// there may stay.
+	// Avoid lists the ids of the nodes that must not get a new worker of this topology, because of a cut link. Workers
+	// that are already there may stay.
 	Avoid []string
 }
 
-// Cluster lists the nodes that can start workers, by name. A worker that outlived its node's daemon
+// Cluster lists the nodes that can start workers, by name. A worker that outlived its node's process
 // may be on a node that is not listed, and may stay there.
 type Cluster struct {
 	Nodes []Node

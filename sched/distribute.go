@@ -29,7 +29,7 @@ func newGraph(t *Topology) graph {
 		from, to := numbers[edge.From], numbers[edge.To]
 		g.neighbours[from], g.neighbours[to] = append(g.neighbours[from], to), append(g.neighbours[to], from)
 	}
-	// Ackers follow the spouts, and come last so that they draw nothing else together.
+	// Ackers follow the spouts, and come last so that they do not affect where the other components go.
 	if ackers, has := numbers[topology.AckerID]; has {
 		for _, spout := range t.Spec.Spouts {
 			g.neighbours[ackers] = append(g.neighbours[ackers], numbers[spout.ID])
@@ -39,7 +39,8 @@ func newGraph(t *Topology) graph {
 	var visit func(int)
 	visit = func(c int) {
 		if !visited[c] {
-			visited[c], g.order = true, append(g.order, c)
+			visited[c] = true
+			g.order = append(g.order, c)
 			for _, next := range g.neighbours[c] {
 				visit(next)
 			}
@@ -51,8 +52,8 @@ func newGraph(t *Topology) graph {
 	return g
 }
 
-// census counts each worker's executors by component.
-func (g graph) census(workers []Worker) [][]int {
+// countByComponent counts each worker's executors by component.
+func (g graph) countByComponent(workers []Worker) [][]int {
 	counts := make([][]int, len(workers))
 	for i, w := range workers {
 		counts[i] = make([]int, len(g.neighbours))
@@ -63,9 +64,9 @@ func (g graph) census(workers []Worker) [][]int {
 	return counts
 }
 
-// share adds executors to workers so that the workers end as equal in size as they can, and each
+// distribute adds executors to workers so that the workers end as equal in size as they can, and each
 // component is spread evenly. Where that leaves a choice, an executor joins those that it talks to.
-func share(t *Topology, executors []int, workers []Worker) {
+func distribute(t *Topology, executors []int, workers []Worker) {
 	g := newGraph(t)
 	shares, even := g.divide(executors, workers, true)
 	if !even {
@@ -76,40 +77,42 @@ func share(t *Topology, executors []int, workers []Worker) {
 	}
 }
 
-// divide returns each worker's new executors, and whether every component is spread evenly. Among the
-// workers that have fewest of a component it prefers either those that its neighbours are on or those with
-// most room. The first may leave the last components nowhere even to go; among empty workers the second cannot.
+// divide returns each worker's new executors, and whether every component is spread evenly. An executor goes to a
+// worker that has the fewest of its component. With neighboursFirst, a tie goes to the worker with the most executors
+// that it talks to, which may leave no way to spread the last components evenly. Otherwise a tie goes to the worker
+// with the most room, which always comes out even if the workers start empty.
 func (g graph) divide(executors []int, workers []Worker, neighboursFirst bool) (shares [][]int, even bool) {
-	counts, room := g.census(workers), levels(workers, len(executors))
+	counts, room := g.countByComponent(workers), evenShares(workers, len(executors))
 	waiting := make([][]int, len(g.neighbours))
 	for _, e := range executors {
 		waiting[g.of[e]] = append(waiting[g.of[e]], e)
 	}
 	shares, even = make([][]int, len(workers)), true
 	give := func(c int) {
-		best, bestPull, fewest := -1, 0, counts[0][c]
+		best, bestAffinity, fewest := -1, 0, counts[0][c]
 		for i := range workers {
-			pull := 0
+			affinity := 0
 			for _, neighbour := range g.neighbours[c] {
-				pull += counts[i][neighbour]
+				affinity += counts[i][neighbour]
 			}
 			fewest = min(fewest, counts[i][c])
 			if room[i] == 0 {
 				continue
 			}
 			if best < 0 {
-				best, bestPull = i, pull
+				best, bestAffinity = i, affinity
 			}
-			first, second := bestPull-pull, room[best]-room[i]
+			first, second := bestAffinity-affinity, room[best]-room[i]
 			if !neighboursFirst {
 				first, second = second, first
 			}
 			if cmp.Or(counts[i][c]-counts[best][c], first, second) < 0 {
-				best, bestPull = i, pull
+				best, bestAffinity = i, affinity
 			}
 		}
 		even = even && counts[best][c] == fewest
-		shares[best], waiting[c] = append(shares[best], waiting[c][0]), waiting[c][1:]
+		shares[best] = append(shares[best], waiting[c][0])
+		waiting[c] = waiting[c][1:]
 		counts[best][c]++
 		room[best]--
 	}
@@ -130,34 +133,33 @@ func (g graph) divide(executors []int, workers []Worker, neighboursFirst bool) (
 	return shares, even
 }
 
-// levels says how many of count more executors each worker gets if each goes to the emptiest.
-func levels(workers []Worker, count int) []int {
+// evenShares says how many of count more executors each worker gets if each goes to the emptiest.
+func evenShares(workers []Worker, count int) []int {
 	room := make([]int, len(workers))
 	for range count {
-		emptiest := 0
-		for i, w := range workers {
-			if len(w.Executors)+room[i] < len(workers[emptiest].Executors)+room[emptiest] {
-				emptiest = i
-			}
-		}
-		room[emptiest]++
+		room[lowest(len(workers), func(i int) int { return len(workers[i].Executors) + room[i] })]++
 	}
 	return room
 }
 
-// relieve fills a topology's last worker, which is empty, from the fullest of the others. It moves the
+// lowest returns the first index below n that has the lowest cost.
+func lowest[T cmp.Ordered](n int, cost func(i int) T) (best int) {
+	for i := 1; i < n; i++ {
+		if cost(i) < cost(best) {
+			best = i
+		}
+	}
+	return best
+}
+
+// fillNewWorker fills a topology's last worker, which is empty, from the fullest of the others. It moves the
 // fewest executors that give it an even share, and takes those of the components that it lacks most.
-func relieve(t *Topology) {
+func fillNewWorker(t *Topology) {
 	g := newGraph(t)
 	last := len(t.Workers) - 1
-	counts, fresh := g.census(t.Workers), &t.Workers[last]
+	counts, fresh := g.countByComponent(t.Workers), &t.Workers[last]
 	for range len(t.Executors) / len(t.Workers) {
-		fullest := 0
-		for i, w := range t.Workers[:last] {
-			if len(w.Executors) > len(t.Workers[fullest].Executors) {
-				fullest = i
-			}
-		}
+		fullest := lowest(last, func(i int) int { return -len(t.Workers[i].Executors) })
 		donor := &t.Workers[fullest]
 		surplus := func(e int) int { return counts[fullest][g.of[e]] - counts[last][g.of[e]] }
 		// On a tie the highest id goes, since ackers and then bolts cost less to move than spouts.
