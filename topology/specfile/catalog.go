@@ -23,7 +23,7 @@ type Catalog struct {
 }
 
 // Load gives each component of a spec its code and settings, and validates the whole. Every Path and
-// Glob must be absolute. A fault is a *topology.SpecError, for File.Locate. The spec is not modified.
+// Glob must be absolute. An error is a *topology.SpecError, for File.Locate. The spec is not modified.
 func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
 	code := topology.Code{Spouts: map[string]topology.SpoutType{}, Bolts: map[string]topology.BoltType{}}
 	for path, component := range components(spec) {
@@ -42,14 +42,14 @@ func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
 
 func refuseRelative(node *yaml.Node, _ bool) error {
 	if !filepath.IsAbs(node.Value) {
-		return fmt.Errorf("%.200q is a relative path, which means nothing to a cluster; make it absolute, or submit the file with `gale submit`", node.Value)
+		return fmt.Errorf("%.200q is a relative path, which a cluster cannot resolve; make it absolute, or submit the file with `gale submit`", node.Value)
 	}
 	return nil
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-// ResolvePaths makes every relative Path and Glob setting absolute, taking it to start in dir. A fault
+// ResolvePaths makes every relative Path and Glob setting absolute, taking it to start in dir. An error
 // is a *topology.SpecError, with its line.
 func (c Catalog) ResolvePaths(f *File, dir string) error {
 	dir, err := filepath.Abs(dir)
@@ -61,7 +61,7 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 			return nil
 		}
 		resolved := filepath.Join(dir, node.Value)
-		// A name that exists is read as it stands, so escapes would spoil it.
+		// A pattern that names an existing file is taken literally, so it must not be escaped.
 		if _, err := os.Lstat(resolved); glob && err != nil {
 			resolved = filepath.Join(globEscaper.Replace(dir), node.Value)
 		}
@@ -71,7 +71,7 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 	for path, component := range components(f.Spec) {
 		_, with, err := c.configure(path, component, decoder{onPath: resolve})
 		if err == nil && with != nil {
-			component.With, err = appendJSON(nil, with, path+".with")
+			component.With, err = toJSON(with, path+".with")
 		}
 		if err != nil {
 			return f.Locate(err)
@@ -80,7 +80,7 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 	return nil
 }
 
-// Seal replaces the settings of each component that has the text of a secret among them with what seal makes of them.
+// Seal encrypts, with seal, the settings of each component that has a secret written out in them.
 func (c Catalog) Seal(spec *topology.Spec, seal func([]byte) []byte) error {
 	for path, component := range components(spec) {
 		inline := false
@@ -106,11 +106,11 @@ func (c Catalog) configure(path string, component *topology.Component, d decoder
 	if err == nil && !isNull(with) {
 		err = d.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
 	}
-	// The line is one of the stored JSON, which the user has never seen.
-	if fault := (*topology.SpecError)(nil); errors.As(err, &fault) {
-		return nil, nil, fault
+	// Drop the error's line number: it refers to the stored JSON, which the user has never seen.
+	if specErr := (*topology.SpecError)(nil); errors.As(err, &specErr) {
+		return nil, nil, specErr
 	} else if err != nil {
-		return nil, nil, faultf(path+".with", "%v", errors.Unwrap(err))
+		return nil, nil, specErrorf(path+".with", "%v", errors.Unwrap(err))
 	}
 	return settings, with, nil
 }
@@ -132,5 +132,5 @@ func (c Catalog) lookUp(path, name string) (any, error) {
 	case newSpout != nil || newBolt != nil:
 		problem = fmt.Sprintf("%q is a %s, not a %s", name, other, kind)
 	}
-	return nil, faultf(path+".type", "%s; the %s types are %s", problem, kind, strings.Join(known, ", "))
+	return nil, specErrorf(path+".type", "%s; the %s types are %s", problem, kind, strings.Join(known, ", "))
 }

@@ -34,7 +34,7 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 		return nil
 	case *json.RawMessage:
 		var err error
-		*target, err = appendJSON(nil, node, path)
+		*target, err = toJSON(node, path)
 		return err
 	case *topology.Secret:
 		return d.decodeSecret(node, target, path)
@@ -44,7 +44,7 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 			return err
 		}
 		if err := target.UnmarshalText([]byte(text)); err != nil {
-			return faultAt(node, path, "%.300s", err)
+			return errorAt(node, path, "%.300s", err)
 		}
 		return nil
 	case *topology.Path, *topology.Glob:
@@ -52,7 +52,7 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 			return err
 		}
 		if err := d.onPath(node, v.Type() == reflect.TypeFor[topology.Glob]()); err != nil {
-			return faultAt(node, path, "%v", err)
+			return errorAt(node, path, "%v", err)
 		}
 		return nil
 	}
@@ -70,7 +70,7 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 	return decodeScalar(node, v, path)
 }
 
-// decodeSecret quotes nothing that may be the secret.
+// decodeSecret never quotes the value in an error, since that may be the secret.
 func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path string) error {
 	if node.Kind == yaml.ScalarNode {
 		secret.Text = node.Value
@@ -80,15 +80,15 @@ func (d decoder) decodeSecret(node *yaml.Node, secret *topology.Secret, path str
 		return nil
 	}
 	if d.decodeStruct(node, reflect.ValueOf(secret).Elem(), path) != nil || secret.IsZero() {
-		return faultAt(node, path, "expected {env: NAME}, {file: PATH} or the text itself, in quotes")
+		return errorAt(node, path, "expected {env: NAME}, {file: PATH} or the text itself, in quotes")
 	}
 	if err := secret.Check(); err != nil {
-		return faultAt(node, path, "%v", err)
+		return errorAt(node, path, "%v", err)
 	}
 	return nil
 }
 
-// decodeStruct takes a key with no value for an absent one.
+// decodeStruct treats a key with no value as absent.
 func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) error {
 	if node.Kind != yaml.MappingNode {
 		return wrongType(node, path, aMapping)
@@ -102,10 +102,10 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 		place := keyPath(path, p.key.Value)
 		i := slices.IndexFunc(fields, func(f field) bool { return f.key == p.key.Value })
 		// What follows the colon may be a secret.
-		if name, _, glued := strings.Cut(p.key.Value, ":"); i < 0 && glued {
-			return faultAt(p.key, path, "the colon after %.80q needs a space after it", name)
+		if name, _, noSpace := strings.Cut(p.key.Value, ":"); i < 0 && noSpace {
+			return errorAt(p.key, path, "the colon after %.80q needs a space after it", name)
 		} else if i < 0 {
-			return faultAt(p.key, place, "unknown key; %s", validKeys(fields))
+			return errorAt(p.key, place, "unknown key; %s", validKeys(fields))
 		}
 		if isNull(p.value) {
 			continue
@@ -119,7 +119,7 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 
 func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error {
 	if node.Kind != yaml.MappingNode {
-		return misshapen(node, path, aMapping, v.Type())
+		return wrongCollection(node, path, aMapping, v.Type())
 	}
 	pairs, err := pairsOf(node, path)
 	if err != nil || len(pairs) == 0 {
@@ -129,7 +129,7 @@ func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error 
 	for _, p := range pairs {
 		// The key is not named, since it may have run together with its secret.
 		if isNull(p.value) && v.Type().Elem() == reflect.TypeFor[topology.Secret]() {
-			return faultAt(p.key, path, "a name has no value; write NAME: VALUE, with a space after the colon")
+			return errorAt(p.key, path, "a name has no value; write NAME: VALUE, with a space after the colon")
 		}
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		place := keyPath(path, p.key.Value)
@@ -143,7 +143,7 @@ func (d decoder) decodeMap(node *yaml.Node, v reflect.Value, path string) error 
 
 func (d decoder) decodeSlice(node *yaml.Node, v reflect.Value, path string) error {
 	if node.Kind != yaml.SequenceNode {
-		return misshapen(node, path, "a list, as in [a, b]", v.Type())
+		return wrongCollection(node, path, "a list, as in [a, b]", v.Type())
 	}
 	v.SetZero()
 	for i, item := range node.Content {
@@ -189,16 +189,16 @@ func validKeys(fields []field) string {
 	return "the keys here are " + strings.Join(keys, ", ")
 }
 
-// misshapen is wrongType for a place in which the value, were it quoted, could be a secret that is out of place.
-func misshapen(node *yaml.Node, path, want string, t reflect.Type) error {
+// wrongCollection is wrongType for a list or a map. If that is to hold secrets, the error does not quote the value.
+func wrongCollection(node *yaml.Node, path, want string, t reflect.Type) error {
 	if t.Elem() == reflect.TypeFor[topology.Secret]() {
-		return faultAt(node, path, "expected %s", want)
+		return errorAt(node, path, "expected %s", want)
 	}
 	return wrongType(node, path, want)
 }
 
 func wrongType(node *yaml.Node, path, want string) error {
-	return faultAt(node, path, "expected %s, but found %s", want, describe(node))
+	return errorAt(node, path, "expected %s, but found %s", want, describe(node))
 }
 
 func describe(node *yaml.Node) string {

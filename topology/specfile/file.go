@@ -1,5 +1,5 @@
 // Package specfile reads a topology's spec from YAML or JSON, and joins it to the ready-made components
-// that it names. Reading is strict, and every error gives its cause and its place.
+// that it names. Reading is strict, and every error gives its cause and its line.
 package specfile
 
 import (
@@ -64,7 +64,7 @@ func Parse(data []byte) (*File, error) {
 	if has(f.root, "program") {
 		err = f.checkProgram()
 	} else {
-		err = f.settleDefaults()
+		err = f.applyDefaults()
 	}
 	if err != nil {
 		return nil, f.Locate(err)
@@ -74,23 +74,24 @@ func Parse(data []byte) (*File, error) {
 
 func (f *File) checkProgram() error {
 	if sum, err := hex.DecodeString(f.Program); err != nil || len(sum) != sha256.Size {
-		return faultf("program", "%.80q is not a SHA-256; give the 64 hex digits that uploading the program returned", f.Program)
+		return specErrorf("program", "%.80q is not a SHA-256; give the 64 hex digits that uploading the program returned", f.Program)
 	}
 	for _, field := range fieldsOf(reflect.TypeFor[topology.Spec]()) {
 		if field.key != "name" && field.key != "resources" && has(f.root, field.key) {
-			return faultf(field.key, "a program describes its own topology, so this key cannot go with `program`; remove one of them")
+			return specErrorf(field.key, "a program describes its own topology, so this key cannot go with `program`; remove one of them")
 		}
 	}
 	if err := topology.CheckName(f.Spec.Name); err != nil && f.Spec.Name != "" {
-		return faultf("name", "%v", err)
+		return specErrorf("name", "%v", err)
 	}
 	return nil
 }
 
-// settleDefaults tells an absent number from a written zero, which a Spec cannot.
-func (f *File) settleDefaults() error {
+// applyDefaults fills in the numbers that are absent, and refuses a 0 that was written. A Spec cannot tell the two
+// apart.
+func (f *File) applyDefaults() error {
 	if has(f.root, "args") {
-		return faultf("args", "arguments are for a program, and this spec has no `program`")
+		return specErrorf("args", "arguments are for a program, and this spec has no `program`")
 	}
 	s := f.Spec
 	err := cmp.Or(
@@ -99,10 +100,10 @@ func (f *File) settleDefaults() error {
 		refuseZero(f.root, "", "config.max_attempts", s.Config.MaxAttempts == 0),
 	)
 	s.Workers = cmp.Or(s.Workers, 1)
-	return cmp.Or(err, f.settleComponents("spouts", s.Spouts), f.settleComponents("bolts", s.Bolts))
+	return cmp.Or(err, f.applyComponentDefaults("spouts", s.Spouts), f.applyComponentDefaults("bolts", s.Bolts))
 }
 
-func (f *File) settleComponents(key string, list []topology.Component) error {
+func (f *File) applyComponentDefaults(key string, list []topology.Component) error {
 	nodes, _ := find(f.root, key)
 	for i := range list {
 		c, node, prefix := &list[i], dealias(nodes.Content[i]), itemPath(key, i)+"."
@@ -116,24 +117,24 @@ func (f *File) settleComponents(key string, list []topology.Component) error {
 
 func refuseZero(node *yaml.Node, prefix, path string, zero bool) error {
 	if zero && has(node, path) {
-		return faultf(prefix+path, "0 is out of range; give more than 0, or leave the key out for its default")
+		return specErrorf(prefix+path, "0 is out of range; give more than 0, or leave the key out for its default")
 	}
 	return nil
 }
 
 // Locate adds the line to an error that is, or wraps, a *topology.SpecError about this file. If the
-// key at fault is absent, that is the line of what should hold it. Other errors are returned as they are.
+// key in question is absent, that is the line of what should hold it. Other errors are returned as they are.
 func (f *File) Locate(err error) error {
-	var fault *topology.SpecError
-	if !errors.As(err, &fault) || errors.As(err, new(*lineError)) {
+	var specErr *topology.SpecError
+	if !errors.As(err, &specErr) || errors.As(err, new(*lineError)) {
 		return err
 	}
-	if origin := f.origin(fault.Path); origin.node != nil {
-		return origin.Errorf("%s", fault.Message)
+	if origin := f.origin(specErr.Path); origin.node != nil {
+		return origin.Errorf("%s", specErr.Message)
 	} else if f.root == nil {
 		return err
 	}
-	_, line := find(f.root, fault.Path)
+	_, line := find(f.root, specErr.Path)
 	return &lineError{line, err}
 }
 

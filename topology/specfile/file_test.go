@@ -169,6 +169,14 @@ func TestParseNamesCauseAndPlace(t *testing.T) {
 	}
 }
 
+func TestASyntaxErrorWhoseLineIsNotKnownIsGivenNone(t *testing.T) {
+	for _, text := range []string{"name: a\nworkers: *nowhere", "name: a\n# \x01"} {
+		if _, err := specfile.Parse([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), "malformed YAML") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
 func TestHostileInputIsRefusedCheaply(t *testing.T) {
 	bomb := func(level string) string {
 		text := "spouts:\n- with:\n    a0: &a0 {k: v}\n"

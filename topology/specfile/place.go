@@ -25,12 +25,12 @@ func lineErrorf(line int, format string, args ...any) error {
 	return &lineError{line, fmt.Errorf(format, args...)}
 }
 
-func faultf(path, format string, args ...any) error {
+func specErrorf(path, format string, args ...any) error {
 	return &topology.SpecError{Path: cmp.Or(path, "spec"), Message: fmt.Sprintf(format, args...)}
 }
 
-func faultAt(node *yaml.Node, path, format string, args ...any) error {
-	return &lineError{node.Line, faultf(path, format, args...)}
+func errorAt(node *yaml.Node, path, format string, args ...any) error {
+	return &lineError{node.Line, specErrorf(path, format, args...)}
 }
 
 // keyPath extends a path by a key, cut short and quoted where it would not print well.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"reflect"
@@ -38,15 +39,15 @@ func decodeScalar(node *yaml.Node, v reflect.Value, path string) error {
 		v.SetFloat(f)
 		return nil
 	}
-	// A setting of no fixed type, such as an any, gets what encoding/json makes of it.
-	data, err := appendJSON(nil, node, path)
+	// A setting of no fixed type, such as an any, is decoded by encoding/json.
+	data, err := toJSON(node, path)
 	if err != nil {
 		return err
 	}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
 	if err := dec.Decode(v.Addr().Interface()); err != nil {
-		return faultAt(node, path, "%v", err)
+		return errorAt(node, path, "%v", err)
 	}
 	return nil
 }
@@ -62,12 +63,12 @@ func decodeInteger(node *yaml.Node, v reflect.Value, path string) error {
 	case v.CanUint() && whole.IsUint64() && !v.OverflowUint(whole.Uint64()):
 		v.SetUint(whole.Uint64())
 	default:
-		return faultAt(node, path, "%.80s is out of range", node.Value)
+		return errorAt(node, path, "%.80s is out of range", node.Value)
 	}
 	return nil
 }
 
-// textOf takes a number, a boolean or a date as it was written.
+// textOf returns a scalar as text. A number, a boolean or a date is returned as it was written.
 func textOf(node *yaml.Node, path string) (string, error) {
 	switch node.ShortTag() {
 	case tagString, tagInt, tagFloat, tagBool, tagTime, tagMerge:
@@ -78,17 +79,16 @@ func textOf(node *yaml.Node, path string) (string, error) {
 	return "", wrongType(node, path, "text")
 }
 
-// tagOf is the node's tag, with the numbers and booleans that appendJSON had to quote restored.
+// tagOf returns a node's tag. toJSON quotes the numbers and booleans that JSON cannot spell, such as 0x10, so for
+// those it returns the tag that they had in YAML.
 func tagOf(node *yaml.Node) string {
-	if node.ShortTag() == tagString && !isJSONLiteral(node.Value) {
+	if node.ShortTag() == tagString && !jsonLiteral.MatchString(node.Value) {
 		return (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).ShortTag()
 	}
 	return node.ShortTag()
 }
 
 var jsonLiteral = regexp.MustCompile(`^(true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)$`)
-
-func isJSONLiteral(text string) bool { return jsonLiteral.MatchString(text) }
 
 // numberOf returns a number's exact value, or nil for what is not a finite number. As in YAML 1.2, a
 // leading zero does not make it octal.
@@ -109,59 +109,38 @@ func numberOf(node *yaml.Node) *big.Rat {
 	return n
 }
 
-// appendJSON writes a tree as JSON, with every scalar spelt as it was: only the setting's type can
-// tell whether 2024_01 is a number or a folder. A spelling that JSON lacks is therefore quoted.
-func appendJSON(dst []byte, node *yaml.Node, path string) ([]byte, error) {
-	var err error
+// toJSON writes a tree as JSON, with every scalar spelt as it was, since only the setting's type can tell whether
+// 2024_01 is a number or a folder. A spelling that JSON does not have is therefore quoted.
+func toJSON(node *yaml.Node, path string) ([]byte, error) {
+	var parts [][]byte
 	node = dealias(node)
 	switch {
 	case node.Kind == yaml.SequenceNode:
-		dst = append(dst, '[')
 		for i, item := range node.Content {
-			if i > 0 {
-				dst = append(dst, ',')
-			}
-			dst, err = appendJSON(dst, item, itemPath(path, i))
+			value, err := toJSON(item, itemPath(path, i))
 			if err != nil {
 				return nil, err
 			}
+			parts = append(parts, value)
 		}
-		return append(dst, ']'), nil
+		return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(","))), nil
 	case node.Kind == yaml.MappingNode:
-		return appendObject(dst, node, path)
+		pairs, err := pairsOf(node, path)
+		for _, p := range pairs {
+			key, _ := marshal(p.key.Value) // any string has an encoding
+			value, err := toJSON(p.value, keyPath(path, p.key.Value))
+			if err != nil {
+				return nil, err
+			}
+			parts = append(parts, fmt.Appendf(key, ":%s", value))
+		}
+		return fmt.Appendf(nil, "{%s}", bytes.Join(parts, []byte(","))), err
 	case isNull(node):
-		return append(dst, "null"...), nil
+		return []byte("null"), nil
 	}
 	text, err := textOf(node, path)
-	if err != nil {
-		return nil, err
+	if err != nil || node.ShortTag() != tagString && jsonLiteral.MatchString(text) {
+		return []byte(text), err
 	}
-	if node.ShortTag() != tagString && isJSONLiteral(text) {
-		return append(dst, text...), nil
-	}
-	return appendQuoted(dst, text), nil
-}
-
-func appendObject(dst []byte, node *yaml.Node, path string) ([]byte, error) {
-	pairs, err := pairsOf(node, path)
-	if err != nil {
-		return nil, err
-	}
-	dst = append(dst, '{')
-	for i, p := range pairs {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = append(appendQuoted(dst, p.key.Value), ':')
-		dst, err = appendJSON(dst, p.value, keyPath(path, p.key.Value))
-		if err != nil {
-			return nil, err
-		}
-	}
-	return append(dst, '}'), nil
-}
-
-func appendQuoted(dst []byte, text string) []byte {
-	quoted, _ := marshal(text) // any string has an encoding
-	return append(dst, quoted...)
+	return marshal(text)
 }

@@ -118,8 +118,9 @@ var (
 // malformedYAML puts the library's message in the form of ours.
 func malformedYAML(text []byte, err error) error {
 	m := yamlMessage.FindStringSubmatch(err.Error())
-	// The library leaves out line 1, and knows no line for these two faults.
-	if m[1] == "" && !strings.HasPrefix(m[2], "unknown anchor") && !strings.HasPrefix(m[2], "control characters") {
+	// The library gives no line for an error on line 1, and none for one whose line it does not know. Moving the text
+	// down by a line tells them apart: only the first then gets a line.
+	if m[1] == "" && syntaxError(append([]byte("\n"), text...)).Error() != err.Error() {
 		m[1] = "line 1: "
 	}
 	hint := ""
@@ -127,6 +128,14 @@ func malformedYAML(text []byte, err error) error {
 		hint = "; YAML is indented with spaces, not tabs"
 	}
 	return fmt.Errorf("%smalformed YAML: %.200s%s", m[1], m[2], hint)
+}
+
+// syntaxError returns the error at which the library stops reading a text, which is io.EOF for valid YAML.
+func syntaxError(text []byte) (err error) {
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
+		err = dec.Decode(new(yaml.Node))
+	}
+	return err
 }
 
 // parseJSON makes the tree that the YAML parser would make of valid JSON.
@@ -238,10 +247,10 @@ func pairsOf(mapping *yaml.Node, path string) ([]pair, error) {
 	for i := 0; i < len(mapping.Content); i += 2 {
 		key, value := dealias(mapping.Content[i]), dealias(mapping.Content[i+1])
 		if key.Kind != yaml.ScalarNode {
-			return nil, faultAt(key, path, "a key must be text, not %s", describe(key))
+			return nil, errorAt(key, path, "a key must be text, not %s", describe(key))
 		}
 		if line, seen := lines[key.Value]; seen {
-			return nil, faultAt(key, keyPath(path, key.Value), "duplicate key; it is on line %d too", line)
+			return nil, errorAt(key, keyPath(path, key.Value), "duplicate key; it is on line %d too", line)
 		}
 		lines[key.Value] = key.Line
 		switch {

@@ -9,7 +9,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Value is a part of a document that has yet to be decoded, and knows its place. It lets another format
+// Value is a part of a document that has yet to be decoded, and knows its file and line. It lets another format
 // be read as strictly as a spec, and be translated into one. The zero Value is an absent one.
 type Value struct {
 	node       *yaml.Node
@@ -42,9 +42,9 @@ func (v Value) Bare() string {
 	return v.node.Value
 }
 
-// Errorf returns an error with the place of a value that is in its document.
+// Errorf returns an error with the value's file, line and path. The value must not be the zero Value.
 func (v Value) Errorf(format string, args ...any) error {
-	return v.inFile(faultAt(v.node, v.path, format, args...))
+	return v.inFile(errorAt(v.node, v.path, format, args...))
 }
 
 func (v Value) inFile(err error) error {
@@ -54,8 +54,8 @@ func (v Value) inFile(err error) error {
 	return fmt.Errorf("%s: %w", v.file, err)
 }
 
-// Translated returns the File of a spec that was made from another format. origins gives, by paths in the
-// spec, the values that they came from, and Locate gives the place of the nearest.
+// Translated returns the File of a spec that was made from another format. origins maps paths in the spec to the values
+// that they came from. For an error at a path, Locate uses the longest prefix of it that origins has.
 func Translated(spec *topology.Spec, origins map[string]Value) *File {
 	return &File{Spec: spec, origins: origins}
 }
@@ -69,19 +69,19 @@ func (f *File) origin(path string) Value {
 	return Value{}
 }
 
-// Text makes a value that has v's place.
+// Text makes a value that has v's file and line.
 func (v Value) Text(text string) Value {
 	v.node = &yaml.Node{Kind: yaml.ScalarNode, Tag: tagString, Style: yaml.DoubleQuotedStyle, Value: text, Line: v.node.Line}
 	return v
 }
 
-// List makes a list that has v's place.
-func (v Value) List(items []Value) Value { return v.holding(yaml.SequenceNode, items) }
+// List makes a list that has v's file and line.
+func (v Value) List(items []Value) Value { return v.collection(yaml.SequenceNode, items) }
 
-// Mapping makes a mapping that has v's place, from keys and values in turn.
-func (v Value) Mapping(pairs []Value) Value { return v.holding(yaml.MappingNode, pairs) }
+// Mapping makes a mapping that has v's file and line, from keys and values in turn.
+func (v Value) Mapping(pairs []Value) Value { return v.collection(yaml.MappingNode, pairs) }
 
-func (v Value) holding(kind yaml.Kind, parts []Value) Value {
+func (v Value) collection(kind yaml.Kind, parts []Value) Value {
 	v.node = &yaml.Node{Kind: kind, Line: v.node.Line}
 	for _, part := range parts {
 		v.node.Content = append(v.node.Content, part.node)

@@ -49,30 +49,30 @@ const stormPriority = 29
 func (t *translator) configure() error {
 	var r reader
 	given, c := t.config, &t.spec.Config
-	t.spec.Workers = r.whole(given[keyWorkers], 1)
+	t.spec.Workers = r.integer(given[keyWorkers], 1)
 	c.MessageTimeout = r.seconds(given[keyTimeout])
-	c.Debug = r.flag(given[keyDebug], false)
-	c.Priority = stormPriority - r.whole(given[keyPriority], stormPriority)
+	c.Debug = r.boolean(given[keyDebug], false)
+	c.Priority = stormPriority - r.integer(given[keyPriority], stormPriority)
 	if !given[keyAckers].Absent() {
-		c.Ackers = new(r.whole(given[keyAckers], 0))
+		c.Ackers = new(r.integer(given[keyAckers], 0))
 	}
 	if !given[keyTimeout].Absent() && c.MessageTimeout == 0 {
 		r.refuse(given[keyTimeout], "more than 0 seconds")
 	}
-	if !r.flag(given[keyTimeoutsOn], true) {
+	if !r.boolean(given[keyTimeoutsOn], true) {
 		c.MessageTimeout = topology.Duration(24 * time.Hour)
-		t.Warn(given[keyTimeoutsOn].Errorf("trees always time out, so the timeout is set to its longest, a day"))
+		t.Warn(given[keyTimeoutsOn].Errorf("the message timeout cannot be turned off, so it is set to its maximum of one day"))
 	}
 	for path, key := range map[string]string{"workers": keyWorkers, "config.ackers": keyAckers, "config.message_timeout": keyTimeout, "config.priority": keyPriority} {
 		t.origins[path] = given[key]
 	}
-	t.warnOfIdleKeys(given, slices.Concat(topologyKeys, componentKeys))
+	t.warnOfUnusedKeys(given, slices.Concat(topologyKeys, componentKeys))
 	return r.err
 }
 
-// limitPending takes in one spout's limit. Gale has one for all spouts, which is the lowest.
+// limitPending applies one spout's limit. Gale has one for all spouts, which is the lowest.
 func (t *translator) limitPending(r *reader, at specfile.Value) {
-	limit, c := r.whole(at, 0), &t.spec.Config
+	limit, c := r.integer(at, 0), &t.spec.Config
 	if limit == 0 {
 		return
 	}
@@ -83,7 +83,7 @@ func (t *translator) limitPending(r *reader, at specfile.Value) {
 	c.MaxPending = min(limit, cmp.Or(c.MaxPending, limit))
 }
 
-func (t *translator) warnOfIdleKeys(given config, used []string) {
+func (t *translator) warnOfUnusedKeys(given config, used []string) {
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if at := given[key]; strings.HasPrefix(key, "topology.") && !slices.Contains(used, key) && !at.Absent() {
 			t.Warn(at.Errorf("this has no effect here, but scripts still find it in their conf"))
@@ -104,7 +104,7 @@ func jsonOf(v specfile.Value) (json.RawMessage, error) {
 	return data, err
 }
 
-// reader converts values, and keeps its first error. It takes quoted ones too, as placeholders often are.
+// reader converts values, and keeps its first error. It also accepts quoted numbers and booleans, since placeholders are often quoted.
 type reader struct{ err error }
 
 func (r *reader) refuse(v specfile.Value, want string) {
@@ -116,7 +116,7 @@ func (r *reader) text(v specfile.Value) (text string) {
 	return strings.TrimSpace(text)
 }
 
-func (r *reader) flag(v specfile.Value, absent bool) bool {
+func (r *reader) boolean(v specfile.Value, absent bool) bool {
 	if v.Absent() {
 		return absent
 	}
@@ -140,7 +140,7 @@ func (r *reader) number(v specfile.Value) float64 {
 	return n
 }
 
-func (r *reader) whole(v specfile.Value, absent int) int {
+func (r *reader) integer(v specfile.Value, absent int) int {
 	if v.Absent() {
 		return absent
 	}

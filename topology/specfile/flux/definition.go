@@ -85,7 +85,7 @@ func (t *translator) parse(file string, data []byte) (doc document, err error) {
 	if err != nil {
 		return doc, err
 	}
-	switch err := cmp.Or(t.spend(root, len(data)), root.Decode(&doc)); {
+	switch err := cmp.Or(t.countExpansion(root, len(data)), root.Decode(&doc)); {
 	case err != nil:
 		return doc, err
 	case !doc.TopologySource.Absent():
@@ -106,7 +106,7 @@ func (t *translator) include(at specfile.Value) error {
 		return err
 	}
 	var r reader
-	resource, override := r.flag(include.Resource, false), r.flag(include.Override, false)
+	resource, override := r.boolean(include.Resource, false), r.boolean(include.Override, false)
 	if r.err != nil {
 		return r.err
 	}
@@ -123,7 +123,7 @@ func (t *translator) include(at specfile.Value) error {
 		return err
 	}
 	if len(doc.Includes) > 0 {
-		t.Warn(doc.Includes[0].Errorf("the includes of an included file are passed over, as in Flux"))
+		t.Warn(doc.Includes[0].Errorf("the includes of an included file are ignored, as in Flux"))
 	}
 	return t.merge(doc, override)
 }

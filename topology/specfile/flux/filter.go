@@ -77,11 +77,11 @@ func (t *translator) substitute(file string, data []byte) ([]byte, error) {
 			if err != nil {
 				return nil
 			}
-			value, lack := t.lookUp(string(match[2 : len(match)-1]))
+			value, whyNot := t.lookUp(string(match[2 : len(match)-1]))
 			size += len(value)
 			switch {
-			case lack != "":
-				t.Warn(fmt.Errorf("%sline %d: %.80s is left as it is: %s", file, number, match, lack))
+			case whyNot != "":
+				t.Warn(fmt.Errorf("%sline %d: %.80s is left as it is: %s", file, number, match, whyNot))
 				return match
 			case strings.ContainsAny(value, "\r\n"):
 				err = fmt.Errorf("%sline %d: the value of %.80s has a line break, which would change the file's structure", file, number, match)
@@ -95,7 +95,7 @@ func (t *translator) substitute(file string, data []byte) ([]byte, error) {
 }
 
 // lookUp returns the value of a placeholder, or else why it has none.
-func (t *translator) lookUp(key string) (value, lack string) {
+func (t *translator) lookUp(key string) (value, whyNot string) {
 	name, fromEnv := strings.CutPrefix(key, "ENV-")
 	if fromEnv && t.Env != nil {
 		if value, set := t.Env(name); set {
@@ -118,7 +118,7 @@ func (t *translator) lookUp(key string) (value, lack string) {
 }
 
 // item picks from a list such as ["a", "b"].
-func item(list, index string) (value, lack string) {
+func item(list, index string) (value, whyNot string) {
 	var items []string
 	parsed, err := specfile.Read("", []byte(list))
 	if err != nil || parsed.Decode(&items) != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/galestream/gale/topology/specfile"
 )
 
-// Options say where a Flux file is, and what it may draw on.
+// Options say where a Flux file is, and what else it may read.
 type Options struct {
 	// Files is the whole file system. Dir is the Flux file's folder and WorkDir the user's, both absolute.
 	Files        fs.FS
@@ -24,7 +24,7 @@ type Options struct {
 	Env func(name string) (string, bool)
 	// Resources is the resource folder. By default it is searched for.
 	Resources string
-	// Warn is told of what is passed over or changed, even if an error follows.
+	// Warn is called for each thing that is ignored or changed, even if an error follows.
 	Warn func(warning error)
 }
 
@@ -55,8 +55,8 @@ type translator struct {
 	spec       topology.Spec
 	// origins is as for specfile.Translated.
 	origins map[string]specfile.Value
-	// made counts the bytes that references and settings have expanded to.
-	made int
+	// expanded counts the bytes that references and settings have expanded to.
+	expanded int
 }
 
 // Translate returns the spec that a Flux file stands for, not yet validated. Its errors, and those that the
@@ -111,17 +111,18 @@ func (t *translator) translate(inputs map[string][]input) error {
 			return err
 		}
 		for j, in := range inputs[o.ID] {
-			c.Inputs, t.origins[fmt.Sprintf("%s.inputs[%d]", path, j)] = append(c.Inputs, in.Input), in.at
+			c.Inputs = append(c.Inputs, in.Input)
+			t.origins[fmt.Sprintf("%s.inputs[%d]", path, j)] = in.at
 		}
 		t.spec.Bolts = append(t.spec.Bolts, c)
 	}
 	return nil
 }
 
-// spend counts bytes that were made for a value, so that a small file cannot grow without bound.
-func (t *translator) spend(at specfile.Value, bytes int) error {
-	t.made += bytes
-	if t.made > 4*specfile.MaxSize {
+// countExpansion counts the bytes that a value expands to, so that a small file cannot grow without bound.
+func (t *translator) countExpansion(at specfile.Value, bytes int) error {
+	t.expanded += bytes
+	if t.expanded > 4*specfile.MaxSize {
 		return at.Errorf("%v, counting what each reference stands for, and the config once for each component", specfile.ErrTooLarge)
 	}
 	return nil

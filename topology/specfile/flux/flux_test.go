@@ -187,7 +187,7 @@ name: main
 resources: /job/src/main/resources/resources
 spouts: [{id: s, type: shell, with: {command: [main], fields: [x], conf: &conf {a: main, b: weak, c: strong}}}]
 bolts: [{id: b, type: shell, with: {command: [strong], conf: *conf}, inputs: [{from: s, stream: default, grouping: all}]}]
-`, "weak.yaml: line 1: includes[0]: the includes of an included file are passed over")
+`, "weak.yaml: line 1: includes[0]: the includes of an included file are ignored")
 }
 
 const (
@@ -226,7 +226,7 @@ func referenceBomb() string {
 var faults = [][2]string{
 	{"spouts:\n- {id: s, className: org.apache.storm.testing.TestWordSpout}", "line 2: spouts[0].className: org.apache.storm.testing.TestWordSpout is a Java class, which Gale cannot run; use the `file` spout"},
 	{"spouts: [{id: s, className: a.B}]\nbolts: [{id: b, className: a.TestWordCounter}]\nstreams: [{from: s, to: b, grouping: {type: ALL}}]", "in Go\nline 2: bolts[0].className: a.TestWordCounter is a Java class, which Gale cannot run; use the `count` bolt"},
-	{"spouts: [{id: s, className: BOLT}]", "FluxShellBolt is no spout"},
+	{"spouts: [{id: s, className: BOLT}]", "FluxShellBolt is not a spout"},
 	{"topologySource:\n  className: a.Source", "line 2: topologySource.className: a.Source is a Java class"},
 	{oneSpout + "workerHooks: [{id: h, className: a.Hook}]", "line 3: workerHooks[0].className: a.Hook is a Java class"},
 	{oneBolt + "streams: [{from: s, to: b, grouping: {type: CUSTOM, customClass: {className: a.Mod}}}]", "a.Mod is a Java class"},

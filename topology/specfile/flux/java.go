@@ -13,8 +13,8 @@ const (
 	shellBolt  = "org.apache.storm.flux.wrappers.bolts.FluxShellBolt"
 )
 
-// counterparts says what to use for the classes whose own names have one of some words. The first match applies.
-var counterparts = []struct {
+// replacements says what to use for the classes whose own names have one of some words. The first match applies.
+var replacements = []struct {
 	kind   string
 	words  []string
 	advice string
@@ -42,9 +42,9 @@ func (t *translator) refuseJava() error {
 			switch o.ClassName {
 			case wrapper:
 			case shellSpout, shellBolt:
-				all = append(all, o.at.Errorf("%s is no %s; use %s", shortName(o.ClassName), kind, wrapper))
+				all = append(all, o.at.Errorf("%s is not a %s; use %s", shortName(o.ClassName), kind, wrapper))
 			default:
-				all = append(all, javaError(o.at, counterpart(o.ClassName, kind, wrapper)))
+				all = append(all, javaError(o.at, replacement(o.ClassName, kind, wrapper)))
 			}
 		}
 	}
@@ -53,8 +53,8 @@ func (t *translator) refuseJava() error {
 	return errors.Join(all...)
 }
 
-func counterpart(class, kind, wrapper string) string {
-	for _, c := range counterparts {
+func replacement(class, kind, wrapper string) string {
+	for _, c := range replacements {
 		for _, word := range c.words {
 			if c.kind == kind && strings.Contains(shortName(class), word) {
 				return c.advice
@@ -64,7 +64,7 @@ func counterpart(class, kind, wrapper string) string {
 	return "port it to a `shell` " + kind + ", which is " + wrapper + ", or to a " + kind + " in Go"
 }
 
-// javaError refuses the object at a place.
+// javaError returns the error for an object that needs Java.
 func javaError(at specfile.Value, advice string) error {
 	var keys map[string]specfile.Value
 	var class string

@@ -62,20 +62,20 @@ func (t *translator) resolve(v specfile.Value) (specfile.Value, error) {
 	if err != nil {
 		return v, err
 	}
-	if err := t.spend(v, len(data)); err != nil {
+	if err := t.countExpansion(v, len(data)); err != nil {
 		return v, err
 	}
 	var keys map[string]specfile.Value
 	switch isMapping := v.Decode(&keys) == nil; {
 	case isMapping && len(keys) == 1 && !keys["ref"].Absent():
-		return t.referent(keys["ref"])
+		return t.resolveRef(keys["ref"])
 	case isMapping && len(keys) == 1 && !keys["reflist"].Absent():
 		var items []specfile.Value
 		if err := keys["reflist"].Decode(&items); err != nil {
 			return v, err
 		}
 		for i, id := range items {
-			items[i], err = t.referent(id)
+			items[i], err = t.resolveRef(id)
 			if err != nil {
 				return v, err
 			}
@@ -85,8 +85,8 @@ func (t *translator) resolve(v specfile.Value) (specfile.Value, error) {
 	return v, nil
 }
 
-// referent returns the value of a component that is plain data: text, a list or a map.
-func (t *translator) referent(ref specfile.Value) (v specfile.Value, err error) {
+// resolveRef returns the value of a component that is plain data: text, a list or a map.
+func (t *translator) resolveRef(ref specfile.Value) (v specfile.Value, err error) {
 	var id string
 	if err := ref.Decode(&id); err != nil {
 		return v, err
@@ -110,20 +110,20 @@ func (t *translator) referent(ref specfile.Value) (v specfile.Value, err error) 
 	case (o.ClassName == "java.lang.String" || o.ClassName == "org.apache.storm.tuple.Fields") && len(args) == 1 && len(calls) == 0:
 		return t.resolve(args[0])
 	case o.ClassName == "java.util.ArrayList" && len(args) == 0:
-		items, err := t.gather(calls, "add", 1)
+		items, err := t.collectArgs(calls, "add", 1)
 		return o.at.List(items), err
 	case o.ClassName == "java.util.HashMap" && len(args) == 0:
-		pairs, err := t.gather(calls, "put", 2)
+		pairs, err := t.collectArgs(calls, "put", 2)
 		return o.at.Mapping(pairs), err
 	}
 	return v, javaError(o.at, "a `shell` component can refer only to a String or Fields with one argument, or to an ArrayList or HashMap that add or put fills")
 }
 
-// gather returns the arguments of the calls that fill a collection, in order.
-func (t *translator) gather(calls []call, method string, params int) (all []specfile.Value, err error) {
+// collectArgs returns the arguments of the calls that fill a collection, in order.
+func (t *translator) collectArgs(calls []call, method string, params int) (all []specfile.Value, err error) {
 	for _, c := range calls {
 		if c.Name != method || len(c.Args) != params {
-			return nil, c.at.Errorf("the only method here is %s, whose args have the length %d", method, params)
+			return nil, c.at.Errorf("the only method here is %s, and the length of its args must be %d", method, params)
 		}
 		for _, arg := range c.Args {
 			arg, err = t.resolve(arg)

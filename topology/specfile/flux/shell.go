@@ -38,7 +38,7 @@ func (t *translator) component(o *object, path string, spout bool) (c topology.C
 		return c, err
 	}
 	maps.Copy(w.config, o.Config)
-	t.warnOfIdleKeys(w.config, componentKeys)
+	t.warnOfUnusedKeys(w.config, componentKeys)
 	all := maps.Clone(t.config)
 	maps.Copy(all, w.config)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -67,7 +67,7 @@ func (t *translator) component(o *object, path string, spout bool) (c topology.C
 	if err != nil {
 		return c, err
 	}
-	return c, cmp.Or(r.err, t.spend(o.at, len(c.With)))
+	return c, cmp.Or(r.err, t.countExpansion(o.at, len(c.With)))
 }
 
 // sized returns a component with its executors, tasks and requests.
@@ -79,9 +79,9 @@ func sized(r *reader, o *object, all config) topology.Component {
 		}
 		return v
 	}
-	executors := r.whole(o.Parallelism, 1)
-	tasks := cmp.Or(r.whole(own(o.NumTasks, keyTasks), 0), executors)
-	tasks = min(tasks, cmp.Or(r.whole(all[keyMaxParallelism], 0), tasks))
+	executors := r.integer(o.Parallelism, 1)
+	tasks := cmp.Or(r.integer(own(o.NumTasks, keyTasks), 0), executors)
+	tasks = min(tasks, cmp.Or(r.integer(all[keyMaxParallelism], 0), tasks))
 	c := topology.Component{ID: o.ID, Type: "shell", Parallelism: min(executors, tasks)}
 	if tasks > c.Parallelism {
 		c.Tasks = tasks
@@ -160,7 +160,7 @@ func (t *translator) invoke(w *wrapper, c call) (err error) {
 		return t.argument(last, &w.Env)
 	default:
 		var r reader
-		if !r.flag(last, true) && r.err == nil {
+		if !r.boolean(last, true) && r.err == nil {
 			t.Warn(c.at.Errorf("this has no effect: a script always runs in the resource folder"))
 		}
 		return r.err

@@ -52,7 +52,8 @@ func (t *translator) inputs() (map[string][]input, error) {
 		if i, repeated := places[key]; repeated {
 			all[s.To][i] = in
 		} else {
-			places[key], all[s.To] = len(all[s.To]), append(all[s.To], in)
+			places[key] = len(all[s.To])
+			all[s.To] = append(all[s.To], in)
 		}
 	}
 	return all, nil
