@@ -14,25 +14,27 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 )
 
-// audit follows what has reached the sink.
+// audit tracks which records have reached the sink, and when.
 type audit struct {
 	schedule schedule
 	dir      string
 
 	mu sync.Mutex
-	// shelf is the sink of an exactly-once run, and counts the sum of the counts that each key's records carried there.
-	shelf  *shelf
+	// output is the sink's folder in an exactly-once run. counts has, for each key, the sum of the counts in its
+	// records there.
+	output *outputFolder
 	counts map[int64]int64
 	// err is the first thing found wrong, after which nothing more is read.
 	err error
 	// offsets is how far each sink task's file has been read.
 	offsets [tasks]int64
 
-	// delays has, for each record, the milliseconds from its due time to its first arrival plus one, or 0.
+	// delays has an entry for each record: 0 until it arrives, and then 1 more than the milliseconds from its due time
+	// to its first arrival.
 	delays []uint32
-	// frontier is the first record that has not arrived.
-	frontier   int64
-	duplicated int64
+	// nextMissing is the first record that has not arrived.
+	nextMissing int64
+	duplicated  int64
 }
 
 // watch reads until ctx ends, so that a file bolt's folder is also seen in the middle of a fault.
@@ -42,16 +44,16 @@ func (a *audit) watch(ctx context.Context) {
 	}
 }
 
-// read takes in the arrivals since the last call. thorough is as for a shelf.
-func (a *audit) read(thorough bool) error {
+// read records the arrivals since the last call. rereadAll is as for outputFolder.read.
+func (a *audit) read(rereadAll bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
 	case a.err != nil:
-	case a.shelf == nil:
+	case a.output == nil:
 		a.err = a.readArrivals()
 	default:
-		a.err = a.shelf.read(time.Now(), thorough, func(l line) error {
+		a.err = a.output.read(time.Now(), rereadAll, func(l line) error {
 			a.counts[keyOf(l.N)] += l.Count
 			return a.add(l.N, time.Now())
 		})
@@ -99,24 +101,24 @@ func (a *audit) add(n int64, at time.Time) error {
 		return nil
 	}
 	a.delays[n] = 1 + uint32(max(0, at.Sub(a.schedule.due(n)).Milliseconds()))
-	for a.frontier < int64(len(a.delays)) && a.delays[a.frontier] != 0 {
-		a.frontier++
+	for a.nextMissing < int64(len(a.delays)) && a.delays[a.nextMissing] != 0 {
+		a.nextMissing++
 	}
 	return nil
 }
 
-// awaited returns the first record that was due by a time and has not arrived, if there is one.
-func (a *audit) awaited(by time.Time) (n int64, ok bool, err error) {
+// firstMissing returns the first record that was due by a time and has not arrived, if there is one.
+func (a *audit) firstMissing(by time.Time) (n int64, ok bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.frontier, a.frontier < a.schedule.dueBy(by), a.err
+	return a.nextMissing, a.nextMissing < a.schedule.dueBy(by), a.err
 }
 
-// flaws counts the records that were due by a time and have not arrived, and the arrivals that were repeats.
-func (a *audit) flaws(by time.Time) (missing, duplicated int64) {
+// countErrors counts the records that were due by a time and have not arrived, and the arrivals that were repeats.
+func (a *audit) countErrors(by time.Time) (missing, duplicated int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for n := a.frontier; n < a.schedule.dueBy(by); n++ {
+	for n := a.nextMissing; n < a.schedule.dueBy(by); n++ {
 		if n >= int64(len(a.delays)) || a.delays[n] == 0 {
 			missing++
 		}

@@ -57,9 +57,9 @@ func TestTheAuditCountsGapsDuplicatesAndDelays(t *testing.T) {
 		}
 	}
 	end := a.schedule.due(5)
-	missing, duplicated := a.flaws(end)
-	first, waits, _ := a.awaited(end)
-	_, waitsEarlier, _ := a.awaited(a.schedule.due(2))
+	missing, duplicated := a.countErrors(end)
+	first, waits, _ := a.firstMissing(end)
+	_, waitsEarlier, _ := a.firstMissing(a.schedule.due(2))
 	if missing != 2 || duplicated != 1 || first != 2 || !waits || waitsEarlier || a.longestDelay(a.schedule.due(0), end).Round(time.Second) != 2*time.Second {
 		t.Fatalf("got %+v", &a)
 	}

@@ -12,18 +12,31 @@ import (
 	"github.com/galestream/gale/topology/specfile"
 )
 
-// AddComponents adds those of the topology under test, which only a chaos cluster's nodes and workers have.
+// AddComponents adds the components of the topology under test, which only a chaos cluster's nodes and workers have.
 func AddComponents(c specfile.Catalog) {
 	c.Spouts["chaos-source"] = func() topology.SpoutType { return new(schedule) }
 	c.Bolts["chaos-relay"] = func() topology.BoltType { return new(relay) }
 	c.Bolts["chaos-sink"] = func() topology.BoltType { return new(sink) }
-	c.Bolts["chaos-half"] = func() topology.BoltType { return new(half) }
+	c.Bolts["chaos-half"] = func() topology.BoltType { return new(parityRelay) }
 	c.Bolts["chaos-tally"] = func() topology.BoltType { return new(tally) }
-	c.Bolts["chaos-file"] = func() topology.BoltType { return new(trappedFile) }
+	c.Bolts["chaos-file"] = func() topology.BoltType { return new(pausableFile) }
 }
 
-// schedule is a spout like a log that others write: record n exists from its due time on, whether or
-// not anything reads it. So a record's delay at the sink measures a pause and a replay alike.
+// ackedSpec gives the relay a new name in each version.
+func (r *run) ackedSpec() []byte {
+	return fmt.Appendf(nil, `
+name: %s
+workers: %[2]d
+spouts:
+  - {id: source, type: chaos-source, parallelism: %[2]d, with: {start: %d, rate: %d}}
+bolts:
+  - {id: relay-%[7]d, type: chaos-relay, parallelism: %[2]d, with: {drop_every: %[5]d, poison: %[8]q}, inputs: [{from: source}]}
+  - {id: sink, type: chaos-sink, parallelism: %[2]d, with: {dir: %[6]q}, inputs: [{from: relay-%[7]d, grouping: fields, fields: [n]}]}
+`, topologyName, r.size, r.audit.schedule.Start, r.Rate, r.DropEvery, r.Dir, r.version, r.poisonFile())
+}
+
+// schedule is a spout that acts like a log which others write to: record n exists from its due time on, whether or not
+// anything reads it. So a record's delay at the sink measures both pauses and replays.
 type schedule struct {
 	// Start is in Unix nanoseconds, and Rate in records a second.
 	Start int64 `json:"start"`
@@ -48,14 +61,14 @@ func (s schedule) Declare([]topology.Source) (topology.Declaration, error) {
 	return topology.Fields("n"), nil
 }
 
-// lanes is the number of splits, which one, two or three tasks share evenly. Record n is in lane n mod lanes.
-const lanes = 6
+// splits is a number that one, two or three tasks can share evenly. Record n is in split n mod splits.
+const splits = 6
 
 func (s schedule) OpenSpout(task topology.Task) (topology.Spout, error) {
 	r := &reader{schedule: s, task: task}
-	for lane := task.Index(); lane < lanes; lane += task.Count() {
-		next := int64(lane)
-		if position, ok := task.Position(strconv.Itoa(lane)); ok {
+	for split := task.Index(); split < splits; split += task.Count() {
+		next := int64(split)
+		if position, ok := task.Position(strconv.Itoa(split)); ok {
 			var err error
 			next, err = strconv.ParseInt(position, 10, 64)
 			if err != nil {
@@ -70,7 +83,7 @@ func (s schedule) OpenSpout(task topology.Task) (topology.Spout, error) {
 type reader struct {
 	schedule
 	task topology.Task
-	// next has the next record of each of the task's lanes. Those below limit are known to exist.
+	// next has the next record of each of the task's splits. Those below limit are known to exist.
 	next  []int64
 	limit int64
 }
@@ -88,7 +101,7 @@ func (r *reader) Next(out topology.Output) error {
 	}
 	if n < r.limit {
 		out.Row().Int(n).Emit()
-		r.next[slices.Index(r.next, n)] += lanes
+		r.next[slices.Index(r.next, n)] += splits
 	}
 	return nil
 }
@@ -105,17 +118,18 @@ func (s schedule) end() (records int64, ok bool) {
 func (r *reader) Positions() map[string]string {
 	positions := map[string]string{}
 	for _, n := range r.next {
-		positions[strconv.FormatInt(n%lanes, 10)] = strconv.FormatInt(n, 10)
+		positions[strconv.FormatInt(n%splits, 10)] = strconv.FormatInt(n, 10)
 	}
 	return positions
 }
 
-// nth picks one record in so many, or none with 0.
+// nth is true for one record in every, and for none if every is 0.
 func nth(n, every int64) bool { return every > 0 && n%every == every-1 }
 
 // relay passes records on, so that trees span workers.
 type relay struct {
-	poison
+	// Poison names a file. While that exists, the relay turns some records into dead letters.
+	Poison topology.Path `json:"poison"`
 	// DropEvery makes it ack, without passing on, one record in so many.
 	DropEvery int64 `json:"drop_every"`
 }
@@ -135,6 +149,13 @@ func (r relay) OpenBolt(topology.Task) (topology.Bolt, error) {
 		}
 		return nil
 	}), nil
+}
+
+func (r relay) check(n int64) error {
+	if nth(n, poisonEvery) && exists(string(r.Poison)) {
+		return errPoisoned
+	}
+	return nil
 }
 
 // sink notes each record's number and time of arrival, before the ack, where kill -9 cannot undo it.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -18,12 +20,12 @@ import (
 )
 
 const (
-	callers   = 2
-	callEvery = 150 * time.Millisecond
-	callLimit = 5 * time.Second
+	callers     = 2
+	callEvery   = 150 * time.Millisecond
+	callTimeout = 5 * time.Second
 	// callsPerName keeps each name's history short enough to check.
 	callsPerName = 24
-	checkLimit   = time.Minute
+	checkTimeout = time.Minute
 )
 
 type verb string
@@ -39,7 +41,7 @@ type request struct {
 	name string
 }
 
-// answer is what a call came to. Its code is 0 if a change may or may not have been made.
+// answer is the outcome of a call. Its code is 0 if a change may or may not have been made.
 type answer struct {
 	code  int
 	id    string
@@ -52,7 +54,8 @@ type register struct {
 	id            string
 }
 
-// step is what a cluster of one reliable node would allow.
+// step is the sequential specification: it reports whether a single reliable node could give an answer, and returns the
+// next state.
 func step(r register, verb verb, a answer) (bool, register) {
 	live := r.exists && !r.ended
 	switch {
@@ -78,9 +81,9 @@ type progress struct {
 	submits, kills int
 }
 
-// turn is a request, and its place among those like it that got no answer. These are interchangeable, so they
-// are tried in that one order, where all orders would take exponential time.
-type turn struct {
+// numberedRequest is a request with its place among the equal requests that got no answer. Those are interchangeable,
+// so the checker tries them only in that order. Trying every order would take exponential time.
+type numberedRequest struct {
 	request
 	place int
 }
@@ -88,7 +91,7 @@ type turn struct {
 var model = porcupine.Model{
 	Init: func() any { return progress{} },
 	Step: func(state, input, output any) (ok bool, next any) {
-		p, t, a := state.(progress), input.(turn), output.(answer)
+		p, t, a := state.(progress), input.(numberedRequest), output.(answer)
 		if a.code == 0 {
 			placed := &p.kills
 			if t.verb == submit {
@@ -102,16 +105,13 @@ var model = porcupine.Model{
 		ok, p.register = step(p.register, t.verb, a)
 		return ok, p
 	},
-	Partition: func(all []porcupine.Operation) (parts [][]porcupine.Operation) {
-		index := map[string]int{}
+	Partition: func(all []porcupine.Operation) [][]porcupine.Operation {
+		byName := map[string][]porcupine.Operation{}
 		for _, op := range all {
-			name := op.Input.(turn).name
-			if _, seen := index[name]; !seen {
-				index[name], parts = len(parts), append(parts, nil)
-			}
-			parts[index[name]] = append(parts[index[name]], op)
+			name := op.Input.(numberedRequest).name
+			byName[name] = append(byName[name], op)
 		}
-		return parts
+		return slices.Collect(maps.Values(byName))
 	},
 	DescribeOperation: func(input, output any) string { return fmt.Sprintf("%v -> %v", input, output) },
 }
@@ -122,22 +122,19 @@ type history struct {
 
 	mu         sync.Mutex
 	operations []porcupine.Operation
-	issued     int
 }
 
 func nameOf(call int) string { return fmt.Sprint("churn-", call/callsPerName) }
 
-// churn makes calls until ctx ends.
-func (h *history) churn(ctx context.Context, nodes []*client.Client, seed uint64) {
+// runClients makes calls until ctx ends.
+func (h *history) runClients(ctx context.Context, nodes []*client.Client, seed uint64) {
+	var issued atomic.Int64
 	var wg sync.WaitGroup
 	for caller := range callers {
 		random := rand.New(rand.NewPCG(seed, uint64(1+caller)))
 		wg.Go(func() {
 			for backoff.Sleep(ctx, time.Duration(random.Int64N(int64(2*callEvery)))) {
-				h.mu.Lock()
-				n := h.issued
-				h.issued++
-				h.mu.Unlock()
+				n := int(issued.Add(1) - 1)
 				node := nodes[random.IntN(len(nodes))]
 				h.call(ctx, caller, node, request{[]verb{submit, kill, status}[random.IntN(3)], nameOf(n)})
 				// The next name's calls also kill the last, so that slots do not run out.
@@ -154,8 +151,8 @@ func (h *history) call(ctx context.Context, caller int, node *client.Client, r r
 	op := porcupine.Operation{ClientId: caller, Input: r, Call: int64(time.Since(h.began))}
 	a, err := send(ctx, node, r)
 	op.Return = int64(time.Since(h.began))
-	if refusal := new(client.Error); errors.As(err, &refusal) && !client.Unavailable(err) {
-		a = answer{code: refusal.Status}
+	if apiErr := new(client.Error); errors.As(err, &apiErr) && !client.Unavailable(err) {
+		a = answer{code: apiErr.Status}
 	} else if err != nil {
 		if r.verb == status {
 			return
@@ -171,7 +168,7 @@ func (h *history) call(ctx context.Context, caller int, node *client.Client, r r
 var errStale = errors.New("the reply is marked stale")
 
 func send(ctx context.Context, node *client.Client, r request) (answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	switch r.verb {
 	case submit:
@@ -197,7 +194,8 @@ func (h *history) answered() (calls int) {
 	changed := false
 	for _, op := range h.operations {
 		if op.Output.(answer).code != 0 {
-			calls, changed = calls+1, changed || op.Input.(request).verb != status
+			calls++
+			changed = changed || op.Input.(request).verb != status
 		}
 	}
 	if !changed {
@@ -206,8 +204,7 @@ func (h *history) answered() (calls int) {
 	return calls
 }
 
-// check says why the calls cannot be put in one order that agrees with their times and answers. It then
-// leaves a page that shows them at a path.
+// check returns an error if the history is not linearizable. It then writes an HTML page that shows the calls.
 func (h *history) check(page string) error {
 	operations, unanswered := slices.Clone(h.operations), map[request]int{}
 	slices.SortFunc(operations, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
@@ -216,14 +213,14 @@ func (h *history) check(page string) error {
 		if op.Output.(answer).code == 0 {
 			unanswered[r]++
 		}
-		operations[i].Input = turn{r, unanswered[r]}
+		operations[i].Input = numberedRequest{r, unanswered[r]}
 	}
-	result, info := porcupine.CheckOperationsVerbose(model, operations, checkLimit)
+	result, info := porcupine.CheckOperationsVerbose(model, operations, checkTimeout)
 	switch result {
 	case porcupine.Ok:
 		return nil
 	case porcupine.Unknown:
-		return fmt.Errorf("the API's history could not be checked within %v", checkLimit)
+		return fmt.Errorf("the API's history could not be checked within %v", checkTimeout)
 	}
 	return errors.Join(fmt.Errorf("the API's history is not linearizable; see %s", page), porcupine.VisualizePath(model, info, page))
 }

@@ -14,23 +14,21 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// endNotice is how far ahead the end of the input is set, so that no task has passed it.
-const endNotice = time.Second
+// endDelay is how far ahead the end of the input is set, so that no task has passed it.
+const endDelay = time.Second
 
 // finish ends the input of an exactly-once run, and checks the totals that were in managed state.
 func (r *run) finish(ctx context.Context) error {
-	end := time.Now().Add(endNotice)
+	end := time.Now().Add(endDelay)
 	records := r.audit.schedule.dueBy(end)
 	if err := renameio.WriteFile(r.endFile(), strconv.AppendInt(nil, records, 10), 0o600); err != nil {
 		return err
 	}
-	var t types.Topology
-	err := r.await(ctx, func(ctx context.Context) (err error) {
-		t, err = r.cluster.Client.Status(ctx, topologyName)
-		if err == nil && t.Status != types.Finished {
+	t, err := r.awaitStatus(ctx, func(t types.Topology) error {
+		if t.Status != types.Finished {
 			return fmt.Errorf("the input has ended, but the topology is %s %s", t.Status, t.Reason)
 		}
-		return err
+		return nil
 	})
 	r.count(end)
 	if err != nil {
@@ -45,18 +43,18 @@ func (r *run) finish(ctx context.Context) error {
 		v.Retried += c.Failed
 	}
 	if v.Retried == 0 && records >= tallyFails {
-		r.broke(errors.New("no tuple failed, so the run shows nothing about retries"))
+		r.violation(errors.New("no tuple failed, so retries were not tested"))
 	}
 	if v.Duplicated > 0 {
-		r.broke(fmt.Errorf("the sink shows %d records again", v.Duplicated))
+		r.violation(fmt.Errorf("the sink shows %d records again", v.Duplicated))
 	}
-	r.broke(deadLetters(t))
+	r.violation(checkNoDeadLetters(t))
 	var totals []line
-	if err := newShelf(r.totalsDir()).read(end, true, func(l line) error { totals = append(totals, l); return nil }); err != nil {
+	if err := newOutputFolder(r.totalsDir()).read(end, true, func(l line) error { totals = append(totals, l); return nil }); err != nil {
 		return err
 	}
 	v.Totals = len(totals)
-	r.broke(r.audit.checkTotals(records, totals))
+	r.violation(r.audit.checkTotals(records, totals))
 	return nil
 }
 
@@ -75,7 +73,7 @@ func (a *audit) checkTotals(records int64, totals []line) error {
 		delete(want, l.Key)
 		switch {
 		case !ok:
-			wrong = append(wrong, fmt.Errorf("key %d has a total too many", l.Key))
+			wrong = append(wrong, fmt.Errorf("key %d has an extra total", l.Key))
 		case t != total{l.Count, l.Sum}:
 			wrong = append(wrong, fmt.Errorf("key %d has %d records that sum to %d, and should have %d that sum to %d", l.Key, l.Count, l.Sum, t.Count, t.Sum))
 		case a.counts[l.Key] != t.Count*(t.Count+1)/2:

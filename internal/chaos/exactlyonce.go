@@ -27,9 +27,9 @@ const (
 // scaled lists the components whose tasks follow the number of workers.
 var scaled = []string{"source", "even", "odd", "tally", "sink"}
 
-// exactSpec has two relays, so that a tally has barriers to align even when each component has one task. Each
+// exactlyOnceSpec has two relays, so that a tally has barriers to align even when each component has one task. Each
 // version has another max_attempts.
-func (r *run) exactSpec() []byte {
+func (r *run) exactlyOnceSpec() []byte {
 	return fmt.Appendf(nil, `
 name: %s
 workers: %[2]d
@@ -46,14 +46,16 @@ bolts:
     inputs: [{from: even, grouping: fields, fields: [key]}, {from: odd, grouping: fields, fields: [key]}]
   - {id: sink, type: chaos-file, parallelism: %[2]d, with: {dir: %[10]q, trap: %[9]q}, inputs: [{from: tally}]}
   - {id: totals, type: file, with: {dir: %[11]q}, inputs: [{from: tally, stream: totals}]}
-`, topologyName, r.size, checkpointEvery, r.audit.schedule.Start, r.Rate, r.endFile(), r.DropEvery, r.RepeatEvery, r.trap().Dir, r.recordsDir(), r.totalsDir(),
+`, topologyName, r.size, checkpointEvery, r.audit.schedule.Start, r.Rate, r.endFile(), r.DropEvery, r.RepeatEvery, r.breakpoints().Dir, r.recordsDir(), r.totalsDir(),
 		r.poisonFile(), 100+r.version)
 }
 
 func (r *run) endFile() string    { return filepath.Join(r.Dir, "end") }
 func (r *run) recordsDir() string { return filepath.Join(r.Dir, "records") }
 func (r *run) totalsDir() string  { return filepath.Join(r.Dir, "totals") }
-func (r *run) trap() trap         { return trap{topology.Path(filepath.Join(r.Dir, "trap"))} }
+func (r *run) breakpoints() breakpoints {
+	return breakpoints{topology.Path(filepath.Join(r.Dir, "breakpoints"))}
+}
 
 // keyOf gives half of the records to keys that change all the time. The other keys change for a moment and
 // never again, so their totals must last through every later compaction and rebalance.
@@ -66,11 +68,11 @@ func keyOf(n int64) int64 {
 
 var errOnPurpose = errors.New("this attempt fails on purpose, after its effects")
 
-// stumbles has the records that have failed in this instance, and have yet to come again.
-type stumbles map[int64]bool
+// failedOnce has the records that have failed in this instance, and have yet to come again.
+type failedOnce map[int64]bool
 
-// once fails the first attempt at one record in so many.
-func (s stumbles) once(n, every int64) error {
+// failFirstAttempt fails the first attempt at one record in every.
+func (s failedOnce) failFirstAttempt(n, every int64) error {
 	if !nth(n, every) || s[n] {
 		delete(s, n)
 		return nil
@@ -79,49 +81,48 @@ func (s stumbles) once(n, every int64) error {
 	return errOnPurpose
 }
 
-// half is a relay for the even or the odd records, which gives each its key.
-type half struct {
-	trap
-	poison
+// parityRelay is a relay for the even or the odd records, which gives each its key.
+type parityRelay struct {
+	relay
+	breakpoints
 	Parity      int64 `json:"parity"`
-	DropEvery   int64 `json:"drop_every"`
 	RepeatEvery int64 `json:"repeat_every"`
 }
 
-func (half) Declare([]topology.Source) (topology.Declaration, error) {
+func (parityRelay) Declare([]topology.Source) (topology.Declaration, error) {
 	return topology.Fields("n", "key"), nil
 }
 
-func (h half) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	return halfTask{h, task, stumbles{}}, nil
+func (p parityRelay) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	return parityRelayTask{p, task, failedOnce{}}, nil
 }
 
-type halfTask struct {
-	half
-	task     topology.Task
-	stumbles stumbles
+type parityRelayTask struct {
+	parityRelay
+	task       topology.Task
+	failedOnce failedOnce
 }
 
-func (h halfTask) Execute(in topology.Tuple, out topology.Output) error {
+func (p parityRelayTask) Execute(in topology.Tuple, out topology.Output) error {
 	n := in.Int("n")
-	if n%2 != h.Parity || nth(n, h.DropEvery) {
+	if n%2 != p.Parity || nth(n, p.DropEvery) {
 		return nil
 	}
-	if err := h.check(n); err != nil {
+	if err := p.check(n); err != nil {
 		return err
 	}
 	out.Row().Int(n).Int(keyOf(n)).Emit()
-	if nth(n, h.RepeatEvery) {
+	if nth(n, p.RepeatEvery) {
 		out.Row().Int(n).Int(keyOf(n)).Emit()
 	}
-	return h.stumbles.once(n, relayFails)
+	return p.failedOnce.failFirstAttempt(n, relayFails)
 }
 
 // Flush comes just before the task passes a barrier on.
-func (h halfTask) Flush(topology.Output) error {
-	if h.Parity == 1 && exists(h.bait(aligning)) {
+func (p parityRelayTask) Flush(topology.Output) error {
+	if p.Parity == 1 && exists(p.armedFile(aligning)) {
 		time.Sleep(alignFor)
-		h.pass(h.task.Context(), aligning)
+		p.pauseIfArmed(p.task.Context(), aligning)
 	}
 	return nil
 }
@@ -132,27 +133,28 @@ type total struct{ Count, Sum int64 }
 // tally keeps the totals in managed state. It passes each record on with its key's count so far, and emits
 // all the totals at the end.
 type tally struct {
-	trap
+	breakpoints
 	// End is as for the source.
 	End topology.Path `json:"end"`
 }
 
 func (tally) Declare([]topology.Source) (topology.Declaration, error) {
 	d := topology.Fields("n", "count")
-	d.Streams, d.Stateful = append(d.Streams, topology.Stream{Name: "totals", Fields: []string{"key", "count", "sum"}}), true
+	d.Stateful = true
+	d.Streams = append(d.Streams, topology.Stream{Name: "totals", Fields: []string{"key", "count", "sum"}})
 	return d, nil
 }
 
 func (t tally) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	totals := topology.NewState[total](task, "totals")
-	t.pass(task.Context(), restoring)
-	return tallyTask{t, totals, stumbles{}}, nil
+	t.pauseIfArmed(task.Context(), restoring)
+	return tallyTask{t, totals, failedOnce{}}, nil
 }
 
 type tallyTask struct {
 	tally
-	totals   *topology.State[total]
-	stumbles stumbles
+	totals     *topology.State[total]
+	failedOnce failedOnce
 }
 
 func (t tallyTask) Execute(in topology.Tuple, out topology.Output) error {
@@ -160,7 +162,7 @@ func (t tallyTask) Execute(in topology.Tuple, out topology.Output) error {
 	total.Count++
 	total.Sum += n
 	out.Row().Int(n).Int(total.Count).Emit()
-	return t.stumbles.once(n, tallyFails)
+	return t.failedOnce.failFirstAttempt(n, tallyFails)
 }
 
 // Finish is also called by a kill, after which the totals go on.
@@ -174,13 +176,13 @@ func (t tallyTask) Finish(out topology.Output) error {
 	return nil
 }
 
-// trappedFile is the file bolt, with traps around its part in a checkpoint.
-type trappedFile struct {
-	trap
+// pausableFile is the file bolt, with breakpoints around its steps in a checkpoint.
+type pausableFile struct {
+	breakpoints
 	Folder topology.Path `json:"dir"`
 }
 
-func (f trappedFile) Declare(inputs []topology.Source) (topology.Declaration, error) {
+func (f pausableFile) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	return file.Bolt{Dir: f.Folder}.Declare(inputs)
 }
 
@@ -191,45 +193,46 @@ type fileBolt interface {
 	io.Closer
 }
 
-func (f trappedFile) OpenBolt(task topology.Task) (topology.Bolt, error) {
+func (f pausableFile) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	bolt, err := file.Bolt{Dir: f.Folder}.OpenBolt(task)
 	if err != nil {
 		return nil, err
 	}
-	return &trappedFileTask{fileBolt: bolt.(fileBolt), trap: f.trap, task: task}, nil
+	return &pausableFileTask{fileBolt: bolt.(fileBolt), breakpoints: f.breakpoints, task: task}, nil
 }
 
-type trappedFileTask struct {
+type pausableFileTask struct {
 	fileBolt
-	trap trap
-	task topology.Task
+	breakpoints breakpoints
+	task        topology.Task
 	// restored is set by the first Prepare, which follows the restored batches.
 	restored atomic.Bool
 	// took is the time of the last Commit.
 	took time.Duration
 }
 
-func (f *trappedFileTask) Prepare() ([]byte, error) {
+func (f *pausableFileTask) Prepare() ([]byte, error) {
 	f.restored.Store(true)
 	data, err := f.fileBolt.Prepare()
 	if len(data) > 0 {
-		f.trap.pass(f.task.Context(), prepared)
+		f.breakpoints.pauseIfArmed(f.task.Context(), prepared)
 	}
 	return data, err
 }
 
-func (f *trappedFileTask) Commit(ctx context.Context, batch topology.Batch) error {
+func (f *pausableFileTask) Commit(ctx context.Context, batch topology.Batch) error {
 	if !f.restored.Load() {
-		f.trap.pass(ctx, republishing)
+		f.breakpoints.pauseIfArmed(ctx, republishing)
 		return f.fileBolt.Commit(ctx, batch)
 	}
-	f.trap.pass(ctx, committed)
+	f.breakpoints.pauseIfArmed(ctx, committed)
 	began, done := time.Now(), make(chan error, 1)
 	go func() { done <- f.fileBolt.Commit(ctx, batch) }()
-	// Nothing can wait inside the file bolt, so the whole process stops, at any point of the time that a Commit takes.
-	if exists(f.trap.bait(publishing)) {
+	// The file bolt has no breakpoint inside it, so the whole process is stopped, at a random point in the time that a
+	// Commit takes.
+	if exists(f.breakpoints.armedFile(publishing)) {
 		time.Sleep(rand.N(f.took + 1))
-		if len(done) == 0 && f.trap.spring(publishing) {
+		if len(done) == 0 && f.breakpoints.tryHit(publishing) {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always signal itself
 		}
 	}

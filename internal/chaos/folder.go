@@ -13,51 +13,53 @@ import (
 )
 
 const (
-	// A file that has not changed for settledAfter is looked at only every sweepEvery.
-	settledAfter = 10 * time.Second
-	sweepEvery   = time.Second
+	// A file that has not changed for idleAfter is looked at only every scanEvery.
+	idleAfter = 10 * time.Second
+	scanEvery = time.Second
 )
 
 // line is what the job's file bolts write. Each has some of the fields.
 type line struct{ N, Key, Count, Sum int64 }
 
-// shelf follows a file bolt's folder as a reader would, and holds it to the rule that what was once visible stays so.
-type shelf struct {
-	dir   string
-	files map[string]*shelved
-	swept time.Time
+// outputFolder follows a file bolt's folder as a reader would, and checks that what was once visible never changes.
+type outputFolder struct {
+	dir      string
+	files    map[string]*outputFile
+	lastScan time.Time
 }
 
-type shelved struct {
+type outputFile struct {
 	info    fs.FileInfo
 	size    int
 	digest  [sha256.Size]byte
 	changed time.Time
 }
 
-func newShelf(dir string) *shelf { return &shelf{dir: dir, files: map[string]*shelved{}} }
+func newOutputFolder(dir string) *outputFolder {
+	return &outputFolder{dir: dir, files: map[string]*outputFile{}}
+}
 
-// read yields the lines that are new. With thorough, it reads every file again whether or not it seems changed.
-func (s *shelf) read(now time.Time, thorough bool, take func(line) error) error {
-	entries, err := os.ReadDir(s.dir)
+// read calls take with each new line. With rereadAll, it reads every file again whether or not it seems changed.
+func (o *outputFolder) read(now time.Time, rereadAll bool, take func(line) error) error {
+	entries, err := os.ReadDir(o.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); filepath.Ext(name) == ".jsonl" && s.files[name] == nil {
-			s.files[name] = &shelved{digest: sha256.Sum256(nil), changed: now}
+		if name := entry.Name(); filepath.Ext(name) == ".jsonl" && o.files[name] == nil {
+			o.files[name] = &outputFile{digest: sha256.Sum256(nil), changed: now}
 		}
 	}
-	sweep := thorough || now.Sub(s.swept) >= sweepEvery
-	if sweep {
-		s.swept = now
+	scanAll := rereadAll || now.Sub(o.lastScan) >= scanEvery
+	if scanAll {
+		o.lastScan = now
 	}
-	for name, f := range s.files {
-		if thorough {
+	for name, f := range o.files {
+		if rereadAll {
 			f.info = nil
 		}
-		if sweep || now.Sub(f.changed) < settledAfter {
-			if err := f.read(filepath.Join(s.dir, name), now, take); err != nil {
+		if scanAll || now.Sub(f.changed) < idleAfter {
+			if err := f.read(filepath.Join(o.dir, name), now, take); err != nil {
 				return fmt.Errorf("the sink's file %s: %w", name, err)
 			}
 		}
@@ -65,7 +67,7 @@ func (s *shelf) read(now time.Time, thorough bool, take func(line) error) error 
 	return nil
 }
 
-func (f *shelved) read(path string, now time.Time, take func(line) error) error {
+func (f *outputFile) read(path string, now time.Time, take func(line) error) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -91,6 +93,6 @@ func (f *shelved) read(path string, now time.Time, take func(line) error) error 
 			return err
 		}
 	}
-	*f = shelved{info, len(data), sha256.Sum256(data), now}
+	*f = outputFile{info, len(data), sha256.Sum256(data), now}
 	return nil
 }

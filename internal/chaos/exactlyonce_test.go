@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-func TestAShelfNoticesWhatVanishesOrChanges(t *testing.T) {
+func TestAnOutputFolderNoticesWhatVanishesOrChanges(t *testing.T) {
 	const first, second, third = `{"n":1}` + "\n", `{"n":2}` + "\n", `{"n":3}` + "\n"
 	for name, c := range map[string]struct{ then, want string }{
 		"a longer copy":    {first + second + third, ""},
@@ -19,7 +19,7 @@ func TestAShelfNoticesWhatVanishesOrChanges(t *testing.T) {
 		"part of a line":   {first + second + `{"n"`, "part of a line"},
 		"no file any more": {"", "has vanished"},
 	} {
-		s, now := newShelf(t.TempDir()), time.Now()
+		s, now := newOutputFolder(t.TempDir()), time.Now()
 		path := filepath.Join(s.dir, "a.jsonl")
 		var got []int64
 		show := func(content string, at time.Time) error {
@@ -48,7 +48,7 @@ func TestTheTotalsCheckTellsRightFromWrong(t *testing.T) {
 	}{
 		"":                             {[]line{c, a, b}, 1 + 2},
 		"key 1 has no total":           {[]line{a, b}, 1 + 2},
-		"key 1 has a total too many":   {[]line{a, b, c, c}, 1 + 2},
+		"key 1 has an extra total":     {[]line{a, b, c, c}, 1 + 2},
 		"key 0 has 3 records":          {[]line{{Key: 0, Count: 3, Sum: 1}, b, c}, 1 + 2},
 		"2 records that sum to 2":      {[]line{{Key: 0, Count: 2, Sum: 2}, b, c}, 1 + 2},
 		"were not counted from 1 to 2": {[]line{a, b, c}, 1 + 1},
