@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/client"
-	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/cli/loopback"
 )
 
 const (
@@ -22,16 +22,11 @@ const (
 )
 
 // drpc times a function of one bolt, from a client's HTTP call to its result, at a steady rate.
-func (b *bench) drpc(ctx context.Context) error {
-	c, err := b.cluster(ctx, 3)
-	if err != nil {
-		return err
-	}
-	defer c.Stop()
+func (b *bench) drpc(ctx context.Context, c *loopback.Cluster) error {
 	if _, err := c.Client.Submit(ctx, []byte(echoSpec)); err != nil {
 		return err
 	}
-	t, err := rig.Await(ctx, c.Client, "echo", func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == 2 })
+	t, err := rig.Await(ctx, c.Client, "echo", rig.ActiveOn(2))
 	if err != nil {
 		return err
 	}
@@ -42,8 +37,8 @@ func (b *bench) drpc(ctx context.Context) error {
 		return err
 	}
 	var p50, p99 []float64
-	for round := range b.rounds {
-		took, err := callSteadily(ctx, c.Client, b.span)
+	for round := range b.Rounds {
+		took, err := callSteadily(ctx, c.Client, b.Span)
 		if err != nil {
 			return err
 		}

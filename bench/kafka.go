@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/client"
-	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/components/kafka"
@@ -40,7 +39,7 @@ func (b *bench) adBroker(ctx context.Context) (_ *kafkaserver.Broker, err error)
 			broker.Close()
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, rig.AwaitLimit)
+	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 	defer cancel()
 	if err := broker.CreateTopic(ctx, ads.Topic, adPartitions); err != nil {
 		return nil, err
@@ -62,32 +61,24 @@ func (b *bench) kafka(ctx context.Context) error {
 		return err
 	}
 	defer broker.Close()
-	var bare, gale, share []float64
-	// Round 0 warms the broker up.
-	for round := range b.rounds + 1 {
-		var rates [2]float64
-		for i, consume := range []func(context.Context, string) (int, error){b.bareConsumer, nullTopology} {
+	speedOf := func(consume func(context.Context, string) (int, error)) func() (float64, error) {
+		return func() (float64, error) {
 			runtime.GC()
-			ctx, cancel := context.WithTimeout(ctx, rig.AwaitLimit)
+			ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
+			defer cancel()
 			start := time.Now()
 			n, err := consume(ctx, broker.Addr)
-			rates[i] = float64(n) / time.Since(start).Seconds() / 1e6
-			cancel()
-			if err != nil {
-				return err
-			} else if n != b.events {
-				return fmt.Errorf("%d records were read, not %d", n, b.events)
+			if err == nil && n != b.events {
+				err = fmt.Errorf("%d records were read, not %d", n, b.events)
 			}
-		}
-		rig.Logf("round %d: bare consumer %.2f, Gale %.2f M records/s", round, rates[0], rates[1])
-		if round > 0 {
-			bare, gale, share = append(bare, rates[0]), append(gale, rates[1]), append(share, 100*rates[1]/rates[0])
+			return float64(n) / time.Since(start).Seconds() / 1e6, err
 		}
 	}
-	b.Record("bare franz-go consumer, M records/s", "%.2f", bare, rig.Target{})
-	b.Record("Kafka spout into a null bolt, acked, M records/s", "%.2f", gale, rig.Target{})
-	b.Record("  as a share of the consumer", "%.0f%%", share, rig.Target{AtLeast: 70})
-	return nil
+	return b.compare(comparison{
+		baseline:   side{"bare franz-go consumer, M records/s", "%.2f", speedOf(b.bareConsumer)},
+		subject:    side{"Kafka spout into a null bolt, acked, M records/s", "%.2f", speedOf(nullTopology)},
+		shareTitle: "  as a share of the consumer", shareUnit: "%.0f%%", minShare: 70, warmUpRounds: 1,
+	})
 }
 
 func (b *bench) bareConsumer(ctx context.Context, broker string) (n int, err error) {
@@ -131,7 +122,7 @@ func (b *bench) etl(ctx context.Context) error {
 		return err
 	}
 	defer broker.Close()
-	c, err := rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: 3, Dir: b.dir, Env: []string{"ADS_DATABASE=" + db.URL()}})
+	c, err := rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: 3, Dir: b.Dir, Env: []string{"ADS_DATABASE=" + db.URL()}})
 	if err != nil {
 		return err
 	}
@@ -139,7 +130,7 @@ func (b *bench) etl(ctx context.Context) error {
 	spec := strings.NewReplacer(ads.Broker, broker.Addr, "format: json", "format: json\n      stop_at_end: true").Replace(ads.Spec)
 	want := adStream.Views(b.events)
 	var rates []float64
-	for round := range b.rounds {
+	for round := range b.Rounds {
 		took, err := runETL(ctx, c.Client, db, spec, want)
 		if err != nil {
 			return err
@@ -160,7 +151,7 @@ func runETL(ctx context.Context, api *client.Client, db *postgres.Server, spec s
 	if err != nil {
 		return 0, err
 	}
-	if _, err := rig.Await(ctx, api, submitted.Name, func(t types.Topology) bool { return t.Status == types.Finished }); err != nil {
+	if _, err := rig.Await(ctx, api, submitted.Name, rig.Finished); err != nil {
 		return 0, err
 	}
 	took := time.Since(start)

@@ -1,6 +1,6 @@
 // Command bench measures Gale on this machine. `make bench` builds what it needs and runs it.
 //
-// It prints each figure beside its target, and exits 1 if one is missed. Run nothing else meanwhile.
+// It prints each result beside its target, and exits 1 if one is missed. Run nothing else meanwhile.
 package main
 
 import (
@@ -9,10 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/galestream/gale/bench/internal/rig"
@@ -21,20 +18,16 @@ import (
 
 // bench is one run: its settings, and the rows measured so far.
 type bench struct {
-	rig.Table
-	gale, wordcount, text string
-	keys, millions        string
-	python                string
-	rounds, events        int
-	span, steadyFor       time.Duration
-
-	// chosen says that the parts were asked for by name.
+	rig.Run
+	gale, wordcount, keys, python string
+	millions                      string
+	events                        int
+	steadyFor                     time.Duration
+	// chosen is set if the parts were named with -only.
 	chosen bool
-
-	dir string
 }
 
-// notInstalled is the error of a part that lacks its servers. It is passed over, unless it was chosen.
+// notInstalled is the error of a part whose servers are not installed. The part is skipped, unless it was named with -only.
 type notInstalled struct{ error }
 
 func main() {
@@ -43,50 +36,40 @@ func main() {
 	flag.StringVar(&b.wordcount, "wordcount", "bin/wordcount", "the binary of bench/wordcount")
 	flag.StringVar(&b.keys, "keys", "bin/keys", "the binary of bench/keys")
 	flag.StringVar(&b.millions, "millions", "1,10", "the sizes that the part state measures, in millions of keys")
-	flag.StringVar(&b.text, "text", rig.DefaultText, "the text to count")
+	flag.StringVar(&b.Text, "text", rig.DefaultText, "the text to count")
 	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
-	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
-	flag.DurationVar(&b.span, "span", 8*time.Second, "how long each round of word count is timed for")
+	flag.IntVar(&b.Rounds, "rounds", 3, "rounds of each measure")
+	flag.DurationVar(&b.Span, "span", 8*time.Second, "how long each round of word count is timed for")
 	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,scheduling,drpc,reference,shell,kafka,etl", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.IntVar(&b.events, "events", 10_000_000, "how many ad events the parts kafka and etl read")
 	flag.Parse()
 	flag.Visit(func(f *flag.Flag) { b.chosen = b.chosen || f.Name == "only" })
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	err := b.run(ctx, strings.Split(*only, ","))
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	rig.Main("bench", func(ctx context.Context) error { return b.run(ctx, strings.Split(*only, ",")) })
 }
 
 func (b *bench) run(ctx context.Context, names []string) (err error) {
 	parts := map[string]func(context.Context) error{
-		"start": b.startUp, "speed": b.speed, "recovery": b.recovery, "steady": b.steady, "scheduling": b.scheduling, "reference": b.reference,
-		"drpc":  b.drpc,
-		"shell": b.shell,
-		"kafka": b.kafka, "etl": b.etl,
+		"start": b.startUp, "recovery": b.recovery, "state": b.state, "scheduling": b.scheduling, "reference": b.reference,
+		"shell": b.shell, "kafka": b.kafka, "etl": b.etl,
 
-		"checkpoints": b.checkpoints, "resume": b.resume, "state": b.state,
+		"speed": b.onCluster(b.speed), "checkpoints": b.onCluster(b.checkpoints), "resume": b.onCluster(b.resume),
+		"steady": b.onCluster(b.steady), "drpc": b.onCluster(b.drpc),
 	}
-	for _, path := range []*string{&b.gale, &b.wordcount, &b.keys, &b.text} {
-		*path, err = filepath.Abs(*path)
-		if err != nil {
-			return err
-		}
+	if err := b.Load(&b.gale, &b.wordcount, &b.keys); err != nil {
+		return err
 	}
-	b.dir, err = os.MkdirTemp("", "gale-bench-")
+	b.Dir, err = os.MkdirTemp("", "gale-bench-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.dir)
+	defer os.RemoveAll(b.Dir)
 	for _, name := range names {
 		if parts[name] == nil {
 			return fmt.Errorf("there is no part called %q", name)
 		}
 		if err := parts[name](ctx); errors.As(err, new(notInstalled)) && !b.chosen {
-			rig.Logf("the part %s is passed over: %v", name, err)
+			rig.Logf("the part %s is skipped: %v", name, err)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -96,5 +79,17 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 
 // cluster starts fresh nodes.
 func (b *bench) cluster(ctx context.Context, nodes int) (*loopback.Cluster, error) {
-	return rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: nodes, Dir: b.dir})
+	return rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: nodes, Dir: b.Dir})
+}
+
+// onCluster returns a part that runs on three fresh nodes.
+func (b *bench) onCluster(part func(context.Context, *loopback.Cluster) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		c, err := b.cluster(ctx, 3)
+		if err != nil {
+			return err
+		}
+		defer c.Stop()
+		return part(ctx, c)
+	}
 }

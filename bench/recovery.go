@@ -4,31 +4,30 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/chaos"
-	"github.com/galestream/gale/internal/corpus"
 )
 
-// noPause is the delay up to which records count as not having paused: that of a busy scheduler.
+// noPause is the longest delay of a record, in seconds, that does not count as a pause. A busy machine can cause that
+// much.
 const noPause = 0.1
 
 // recovery times each kind of failure with `gale chaos`.
 func (b *bench) recovery(ctx context.Context) error {
-	dir, err := os.MkdirTemp(b.dir, "chaos-")
+	dir, err := os.MkdirTemp(b.Dir, "chaos-")
 	if err != nil {
 		return err
 	}
 	kinds := []string{"leader", "daemons", "worker", "node", "freeze", "partition", "link", "leader-link"}
 	verdict, err := chaos.Run(ctx, chaos.Config{
-		Binary: b.gale, Dir: dir, Kinds: kinds, Count: b.rounds * len(kinds), Seed: 1, Rate: 5000, Patience: rig.AwaitLimit,
+		Binary: b.gale, Dir: dir, Kinds: kinds, Count: b.Rounds * len(kinds), Seed: 1, Rate: 5000, Patience: rig.Timeout,
 		Timeline: func(_ time.Duration, event string) { rig.Logf("%s", event) },
 	})
 	if err != nil {
@@ -63,23 +62,11 @@ func (b *bench) recovery(ctx context.Context) error {
 	return nil
 }
 
-// steady runs word count flat out beside a busy loop on each core, and counts what the cluster takes for failures.
-func (b *bench) steady(ctx context.Context) error {
-	lines, err := corpus.Lines(b.text)
-	if err != nil {
-		return err
-	}
-	c, err := b.cluster(ctx, 3)
-	if err != nil {
-		return err
-	}
-	defer c.Stop()
-	submitted, err := c.Client.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.text}})
-	if err != nil {
-		return err
-	}
+// steady runs word count at full speed beside a busy loop on each core, and counts the failures that the cluster
+// wrongly detects.
+func (b *bench) steady(ctx context.Context, c *loopback.Cluster) error {
 	active := func(t types.Topology) bool { return t.Status == types.Active }
-	before, err := rig.Await(ctx, c.Client, submitted.Name, active)
+	before, err := rig.Submit(ctx, c.Client, client.Program{Path: b.wordcount, Args: []string{b.Text}}, active)
 	if err != nil {
 		return err
 	}
@@ -88,18 +75,8 @@ func (b *bench) steady(ctx context.Context) error {
 		return err
 	}
 	rig.Logf("keeping the cores busy for %v", b.steadyFor)
-	busy, stop := context.WithTimeout(ctx, b.steadyFor)
-	defer stop()
-	var wg sync.WaitGroup
-	for range runtime.NumCPU() {
-		wg.Go(func() {
-			for counts := map[string]int{}; busy.Err() == nil; {
-				corpus.Count(lines, counts)
-			}
-		})
-	}
-	wg.Wait()
-	after, err := rig.Await(ctx, c.Client, submitted.Name, active)
+	b.plainLoop(ctx, b.steadyFor)
+	after, err := rig.Await(ctx, c.Client, before.Name, active)
 	if err != nil {
 		return err
 	}

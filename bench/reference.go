@@ -23,9 +23,9 @@ const (
 	referenceRecords, referenceRate  = 60_000, 2000
 )
 
-// reference runs a deployment of a real cluster's shape on this one machine, and kills two of its nodes.
+// reference runs a cluster of a realistic size on this one machine, and kills two of its nodes.
 func (b *bench) reference(ctx context.Context) error {
-	dir, err := os.MkdirTemp(b.dir, "reference-")
+	dir, err := os.MkdirTemp(b.Dir, "reference-")
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ bolts:
 	if err != nil {
 		return err
 	}
-	active := func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == referenceWorkers }
+	active := rig.ActiveOn(referenceWorkers)
 	if _, err := rig.Await(ctx, c.Client, "reference", active); err != nil {
 		return err
 	}
@@ -68,7 +68,8 @@ bolts:
 	}
 	var nodes, workers []int
 	for _, n := range c.Nodes {
-		nodes, workers = append(nodes, n.PID()), slices.AppendSeq(workers, maps.Keys(n.Workers()))
+		nodes = append(nodes, n.PID())
+		workers = slices.AppendSeq(workers, maps.Keys(n.Workers()))
 	}
 	for i, pids := range [][]int{nodes, workers} {
 		mebibytes, err := residentMemory(pids)
@@ -82,7 +83,7 @@ bolts:
 		return err
 	}
 	b.Record(title+"active again after losing the leader and another voter", "%.1f s", []float64{took.Seconds()}, rig.Target{})
-	if _, err := rig.Await(ctx, c.Client, "reference", func(t types.Topology) bool { return t.Status == types.Finished }); err != nil {
+	if _, err := rig.Await(ctx, c.Client, "reference", rig.Finished); err != nil {
 		return err
 	}
 	lost, err := missingRecords(dir)

@@ -37,7 +37,8 @@ func newLarge(choice fsm.SchedulerChoice) (*large, error) {
 	l, nodes := &large{state: fsm.NewState()}, new(fsm.Members)
 	for i := range largeSize {
 		n := fsm.Node{ID: fmt.Sprintf("%032x", i), Name: fmt.Sprint("node-", i), API: "192.0.2.100:7700", Peer: "192.0.2.100:7701", Slots: 5, Since: time.Now().Add(-time.Hour)}
-		nodes.Nodes, l.members = append(nodes.Nodes, n), append(l.members, consensus.Member{ID: n.ID, Name: n.Name, Slots: n.Slots, Alive: true, Joined: true})
+		nodes.Nodes = append(nodes.Nodes, n)
+		l.members = append(l.members, consensus.Member{ID: n.ID, Name: n.Name, Slots: n.Slots, Alive: true, Joined: true})
 	}
 	l.apply(fsm.Command{Members: nodes})
 	l.apply(fsm.Command{Configure: &fsm.Configure{Scheduler: &choice}})
@@ -77,13 +78,13 @@ func largeConfig(scheduler string) (json.RawMessage, error) {
 	return json.Marshal(config)
 }
 
-// scheduling times each scheduler as the nimbus calls it: with the snapshot, its copy and the check of the plan.
+// scheduling times each scheduler as the leader calls it: with the snapshot, its copy and the check of the plan.
 func (b *bench) scheduling(ctx context.Context) error {
 	var placed *large
 	for _, name := range slices.Sorted(maps.Keys(sched.Builtin())) {
 		config, err := largeConfig(name)
 		var fresh, repair []float64
-		for round := 0; round < b.rounds && err == nil; round++ {
+		for round := 0; round < b.Rounds && err == nil; round++ {
 			placed, err = newLarge(fsm.SchedulerChoice{Name: name, Config: config})
 			if err == nil {
 				err = placed.plan(ctx, &fresh)
@@ -126,7 +127,7 @@ func (l *large) plan(ctx context.Context, milliseconds *[]float64) error {
 	return err
 }
 
-// snapshotSize is that once every worker has registered.
+// snapshotSize registers every worker, and returns the size of the state's snapshot.
 func (l *large) snapshotSize() (int, error) {
 	for _, t := range l.state.All() {
 		for _, w := range t.Workers {

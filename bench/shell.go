@@ -14,7 +14,6 @@ import (
 
 	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/components/shell"
-	"github.com/galestream/gale/internal/corpus"
 	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
@@ -28,32 +27,16 @@ const shellTuples = 300_000
 // shell times a pystorm bolt in an acked topology, in turn with the same bolt reading the same tuples from
 // a file. Both times include the start of Python.
 func (b *bench) shell(ctx context.Context) error {
-	lines, err := corpus.Lines(b.text)
-	if err != nil {
-		return err
-	}
-	input := filepath.Join(b.dir, "multilang-input")
-	if err := writeMultilang(input, b.dir, lines); err != nil {
+	input := filepath.Join(b.Dir, "multilang-input")
+	if err := writeMultilang(input, b.Dir, b.Lines); err != nil {
 		return err
 	}
 	command := []string{b.python, "-c", pystormBolt}
-	var alone, through, share []float64
-	for round := range b.rounds {
-		file, err := fedFromFile(ctx, command, input)
-		if err != nil {
-			return err
-		}
-		gale, err := fedByGale(ctx, command, lines)
-		if err != nil {
-			return err
-		}
-		rig.Logf("round %d: from a file %.0f, through Gale %.0f tuples/s", round+1, file, gale)
-		alone, through, share = append(alone, file/1e3), append(through, gale/1e3), append(share, 100*gale/file)
-	}
-	b.Record("pystorm bolt fed from a file, k tuples/s", "%.1f", alone, rig.Target{})
-	b.Record("pystorm bolt in an acked topology, k tuples/s", "%.1f", through, rig.Target{})
-	b.Record("  as a share of that", "%.0f%%", share, rig.Target{AtLeast: 80})
-	return nil
+	return b.compare(comparison{
+		baseline:   side{"pystorm bolt fed from a file, k tuples/s", "%.1f", func() (float64, error) { return fedFromFile(ctx, command, input) }},
+		subject:    side{"pystorm bolt in an acked topology, k tuples/s", "%.1f", func() (float64, error) { return fedByGale(ctx, command, b.Lines) }},
+		shareTitle: "  as a share of that", shareUnit: "%.0f%%", minShare: 80,
+	})
 }
 
 func writeMultilang(path, pidDir string, lines []string) error {
@@ -69,7 +52,7 @@ func writeMultilang(path, pidDir string, lines []string) error {
 	return os.WriteFile(path, messages, 0o600)
 }
 
-// fedFromFile returns tuples a second. What the bolt writes goes to the null device.
+// fedFromFile returns thousands of tuples a second. What the bolt writes goes to the null device.
 func fedFromFile(ctx context.Context, command []string, input string) (float64, error) {
 	in, err := os.Open(input)
 	if err != nil {
@@ -85,7 +68,7 @@ func fedFromFile(ctx context.Context, command []string, input string) (float64, 
 	if cmd.ProcessState.ExitCode() != 2 {
 		return 0, errors.Join(fmt.Errorf("the bolt did not reach the end of its input: %s", &stderr), err)
 	}
-	return shellTuples / time.Since(start).Seconds(), nil
+	return shellTuples / time.Since(start).Seconds() / 1e3, nil
 }
 
 func fedByGale(ctx context.Context, command, lines []string) (float64, error) {
@@ -107,12 +90,12 @@ func fedByGale(ctx context.Context, command, lines []string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*rig.AwaitLimit)
+	ctx, cancel := context.WithTimeout(ctx, 5*rig.Timeout)
 	defer cancel()
 	start := time.Now()
 	result, err := local.Run(ctx, t, local.Options{Log: slog.New(slog.DiscardHandler)})
 	if err == nil && (result.Counts["lines"].Acked != shellTuples || result.Counts["sink"].Executed != shellTuples) {
 		err = fmt.Errorf("not every tuple went through once: %+v %q", result.Counts, result.Errors)
 	}
-	return shellTuples / time.Since(start).Seconds(), err
+	return shellTuples / time.Since(start).Seconds() / 1e3, err
 }

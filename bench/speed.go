@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/internal/rig"
+	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/corpus"
 )
@@ -18,47 +19,26 @@ import (
 const warmUp = 2 * time.Second
 
 // speed times the acked 5/8/12 word count on 3 workers, in turn with a plain loop.
-func (b *bench) speed(ctx context.Context) error {
-	lines, err := corpus.Lines(b.text)
-	if err != nil {
+func (b *bench) speed(ctx context.Context, c *loopback.Cluster) error {
+	if err := b.checkCounts(ctx, c.Client); err != nil {
 		return err
 	}
-	c, err := b.cluster(ctx, 3)
-	if err != nil {
-		return err
-	}
-	defer c.Stop()
-	counts := map[string]int{}
-	words := corpus.Count(lines, counts)
-	if err := b.checkCounts(ctx, c.Client, counts); err != nil {
-		return err
-	}
-	var plain, acked, share []float64
-	for round := range b.rounds {
-		loop := plainLoop(lines, b.span/2)
-		linesPerSecond, err := b.ackedLines(ctx, c.Client)
-		if err != nil {
-			return err
-		}
-		gale := linesPerSecond * float64(words) / float64(len(lines))
-		rig.Logf("round %d: plain loop %.1f, Gale %.1f M words/s", round+1, loop/1e6, gale/1e6)
-		plain, acked, share = append(plain, loop/1e6), append(acked, gale/1e6), append(share, 100*gale/loop)
-	}
-	b.Record("plain split-and-count loop on all cores, M words/s", "%.1f", plain, rig.Target{})
-	b.Record("acked 5/8/12 word count on 3 workers, M words/s", "%.1f", acked, rig.Target{})
-	b.Record("  as a share of the loop", "%.1f%%", share, rig.Target{AtLeast: 10})
-	return nil
+	return b.compare(comparison{
+		baseline:   side{"plain split-and-count loop on all cores, M words/s", "%.1f", func() (float64, error) { return b.plainLoop(ctx, b.Span/2) / 1e6, nil }},
+		subject:    side{"acked 5/8/12 word count on 3 workers, M words/s", "%.1f", func() (float64, error) { return b.ackedWords(ctx, c.Client) }},
+		shareTitle: "  as a share of the loop", shareUnit: "%.1f%%", minShare: 10,
+	})
 }
 
 // plainLoop returns the words a second of one loop on each core, each with a map of its own.
-func plainLoop(lines []string, span time.Duration) float64 {
+func (b *bench) plainLoop(ctx context.Context, span time.Duration) float64 {
 	var words atomic.Int64
 	var wg sync.WaitGroup
 	start := time.Now()
 	for range runtime.NumCPU() {
 		wg.Go(func() {
-			for counts := map[string]int{}; time.Since(start) < span; {
-				words.Add(int64(corpus.Count(lines, counts)))
+			for counts := map[string]int{}; time.Since(start) < span && ctx.Err() == nil; {
+				words.Add(int64(corpus.Count(b.Lines, counts)))
 			}
 		})
 	}
@@ -75,37 +55,37 @@ func kill(ctx context.Context, api *client.Client, name string) error {
 }
 
 // checkCounts makes sure, on a finite run, that what is timed also counts right.
-func (b *bench) checkCounts(ctx context.Context, api *client.Client, once map[string]int, flags ...string) error {
+func (b *bench) checkCounts(ctx context.Context, api *client.Client, flags ...string) error {
 	const passes = 20
-	submitted, err := api.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: append([]string{"-passes", strconv.Itoa(passes), b.text}, flags...)})
+	t, err := rig.Submit(ctx, api, client.Program{Path: b.wordcount, Args: append([]string{"-passes", strconv.Itoa(passes), b.Text}, flags...)}, rig.Finished)
 	if err != nil {
 		return err
 	}
-	t, err := rig.Await(ctx, api, submitted.Name, func(t types.Topology) bool { return t.Status == types.Finished })
-	if err != nil {
-		return err
-	}
-	return rig.CheckCounts(t.Component("count").Gauges, once, passes)
+	return b.CheckCounts(t.Component("count").Gauges, passes)
 }
 
-// ackedLines returns the lines a second whose trees complete, so that a replay adds nothing.
-func (b *bench) ackedLines(ctx context.Context, api *client.Client) (float64, error) {
-	submitted, err := api.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.text}})
+// ackedWords returns millions of words a second. It counts only the lines that are acked, so a replay adds nothing.
+func (b *bench) ackedWords(ctx context.Context, api *client.Client) (float64, error) {
+	t, err := rig.Submit(ctx, api, client.Program{Path: b.wordcount, Args: []string{b.Text}}, rig.ActiveOn(3))
 	if err != nil {
 		return 0, err
 	}
-	if _, err := rig.Await(ctx, api, submitted.Name, func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == 3 }); err != nil {
-		return 0, err
-	}
-	var acked [2]uint64
+	seen, seconds, err := b.timeSpan(ctx, api, t.Name, warmUp)
+	lines := seen[1].Component("lines").Acked - seen[0].Component("lines").Acked
+	return float64(lines) * float64(b.Words) / float64(len(b.Lines)) / seconds / 1e6, err
+}
+
+// timeSpan reads a topology's status after a warm-up and again a span later, and then kills the topology. It also
+// returns the seconds between the two readings.
+func (b *bench) timeSpan(ctx context.Context, api *client.Client, name string, warmUp time.Duration) (seen [2]types.Topology, seconds float64, err error) {
 	var at [2]time.Time
-	for i, pause := range []time.Duration{warmUp, b.span} {
+	for i, pause := range []time.Duration{warmUp, b.Span} {
 		backoff.Sleep(ctx, pause)
-		t, err := api.Status(ctx, submitted.Name)
+		seen[i], err = api.Status(ctx, name)
 		if err != nil {
-			return 0, err
+			return seen, 0, err
 		}
-		acked[i], at[i] = t.Component("lines").Acked, time.Now()
+		at[i] = time.Now()
 	}
-	return float64(acked[1]-acked[0]) / at[1].Sub(at[0]).Seconds(), kill(ctx, api, submitted.Name)
+	return seen, at[1].Sub(at[0]).Seconds(), kill(ctx, api, name)
 }

@@ -22,10 +22,10 @@ import (
 // idleFor is how long the nodes are left alone before their memory is read.
 const idleFor = 5 * time.Second
 
-// startUp times a fresh `gale dev` and a first submit, and weighs three idle nodes.
+// startUp times a fresh `gale dev` and a first submit, and measures the memory of three idle nodes.
 func (b *bench) startUp(ctx context.Context) error {
 	measured := map[string][]float64{}
-	for round := range b.rounds {
+	for round := range b.Rounds {
 		rig.Logf("start-up, round %d", round+1)
 		if err := b.startUpOnce(ctx, func(name string, v float64) { measured[name] = append(measured[name], v) }); err != nil {
 			return err
@@ -38,12 +38,12 @@ func (b *bench) startUp(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) error {
+func (b *bench) startUpOnce(ctx context.Context, record func(string, float64)) error {
 	ready, err := b.devReady(ctx)
 	if err != nil {
 		return err
 	}
-	note("dev", ready.Seconds())
+	record("dev", ready.Seconds())
 	c, err := b.cluster(ctx, 3)
 	if err != nil {
 		return err
@@ -54,17 +54,17 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 	if err != nil {
 		return err
 	}
-	note("memory", mebibytes)
+	record("memory", mebibytes)
 	spec := fmt.Appendf(nil, `{name: wordcount, workers: 3,
 		spouts: [{id: lines, type: file, parallelism: 5, with: {path: %q}}],
 		bolts: [{id: split, type: split, parallelism: 8, inputs: [{from: lines}]},
-			{id: count, type: count, parallelism: 12, inputs: [{from: split, grouping: fields, fields: [word]}]}]}`, b.text)
+			{id: count, type: count, parallelism: 12, inputs: [{from: split, grouping: fields, fields: [word]}]}]}`, b.Text)
 	for _, kind := range []string{"spec", "program"} {
 		start := time.Now()
 		if kind == "spec" {
 			_, err = c.Client.Submit(ctx, spec)
 		} else {
-			_, err = c.Client.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.text}, Fresh: true})
+			_, err = c.Client.SubmitProgram(ctx, client.Program{Path: b.wordcount, Args: []string{b.Text}, Fresh: true})
 		}
 		if err != nil {
 			return err
@@ -72,7 +72,7 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 		if _, err := rig.Await(ctx, c.Client, "wordcount", func(t types.Topology) bool { return t.Component("count").Executed > 0 }); err != nil {
 			return err
 		}
-		note(kind, time.Since(start).Seconds())
+		record(kind, time.Since(start).Seconds())
 		if err := kill(ctx, c.Client, "wordcount"); err != nil {
 			return err
 		}
@@ -81,11 +81,11 @@ func (b *bench) startUpOnce(ctx context.Context, note func(string, float64)) err
 }
 
 func (b *bench) devReady(ctx context.Context) (time.Duration, error) {
-	dir, err := os.MkdirTemp(b.dir, "dev-")
+	dir, err := os.MkdirTemp(b.Dir, "dev-")
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, rig.AwaitLimit)
+	ctx, cancel := context.WithTimeout(ctx, rig.Timeout)
 	defer cancel()
 	dev := exec.CommandContext(ctx, b.gale, "dev", "--port", "0", "--data-dir", filepath.Join(dir, "data"))
 	dev.Env, dev.Stderr = append(os.Environ(), "HOME="+dir, "XDG_CACHE_HOME="+dir), os.Stderr

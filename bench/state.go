@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// turnover is the number of checkpoints in which every key changes once, so that the largest compaction is among them.
+	// turnover is the number of checkpoints over which every key changes once. So they include the largest compaction.
 	turnover = 100
-	// quickInterval gets through those sooner than the default would. What each has to write is the same.
+	// quickInterval gets through those checkpoints sooner than the default. Each still writes the same amount.
 	quickInterval = 300 * time.Millisecond
 )
 
@@ -52,11 +52,11 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 	if err != nil {
 		return err
 	}
-	restores, err := restoreTimes(ctx, c, t.Name, b.rounds)
+	restores, err := restoreTimes(ctx, c, t.Name, b.Rounds)
 	if err != nil {
 		return err
 	}
-	heap, err := weigh(ctx, c, t.Name, keys)
+	heap, err := finalHeap(ctx, c, t.Name, keys)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 	if err != nil {
 		return err
 	}
-	over := func(values []float64, by float64) (scaled []float64) {
+	dividedBy := func(values []float64, by float64) (scaled []float64) {
 		for _, v := range values {
 			scaled = append(scaled, v/by)
 		}
@@ -73,13 +73,13 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 	percent := float64(whole.Written) / 100
 	b.Record(fmt.Sprintf("%d million keys: a checkpoint of them all, MB", millions), "%.1f", []float64{float64(whole.Written) / 1e6}, rig.Target{})
 	b.Record("  its time", "%.0f ms", []float64{whole.TookMillis}, rig.Target{})
-	b.Record("  a checkpoint of the 1% that changed, as a share of those bytes", "%.2f%%", over(steady.written, percent), rig.Target{AtMost: 2})
-	b.Record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenInAll / percent}, rig.Target{})
+	b.Record("  a checkpoint of the 1% that changed, as a share of those bytes", "%.2f%%", dividedBy(steady.written, percent), rig.Target{AtMost: 2})
+	b.Record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenWithCompaction / percent}, rig.Target{})
 	b.Record("  its time", "%.0f ms", steady.took, rig.Target{})
-	b.Record("  as a share of the time for all", "%.1f%%", over(steady.took, whole.TookMillis/100), rig.Target{})
+	b.Record("  as a share of the time for all", "%.1f%%", dividedBy(steady.took, whole.TookMillis/100), rig.Target{})
 	b.Record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, rig.Target{})
 	b.Record("  bytes a key, stored afresh", "%.1f", []float64{float64(whole.Written) / float64(keys)}, rig.Target{})
-	b.Record("  bytes a key, stored in layers", "%.1f", over(steady.stored, float64(keys)), rig.Target{})
+	b.Record("  bytes a key, stored in layers", "%.1f", dividedBy(steady.stored, float64(keys)), rig.Target{})
 	b.Record("  bytes a key, live in memory", "%.0f", []float64{heap / float64(keys)}, rig.Target{})
 	b.Record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, rig.Target{})
 	return nil
@@ -88,9 +88,6 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 // fill starts the job, and waits until it has every key.
 func (b *bench) fill(ctx context.Context, c *loopback.Cluster, keys int, interval time.Duration) (types.Topology, error) {
 	t, err := startCounting(ctx, c.Client, b.keys, "-keys", strconv.Itoa(keys), "-interval", interval.String())
-	if err != nil {
-		return t, err
-	}
 	for goal := 1_000_000; goal <= keys && err == nil; goal += 1_000_000 {
 		t, err = rig.Await(ctx, c.Client, t.Name, func(t types.Topology) bool { return t.Component("count").Executed >= uint64(goal) })
 		if err == nil {
@@ -115,15 +112,15 @@ func (b *bench) wholeCheckpoint(ctx context.Context, c *loopback.Cluster, keys i
 		if err := kill(ctx, c.Client, t.Name); err != nil || inTime && t.Checkpoint.Written == t.Checkpoint.Bytes && t.Component("count").StateRecords == keys {
 			return t.Checkpoint, err
 		}
-		rig.Logf("the keys did not all come in %v, so once more with twice that", interval)
+		rig.Logf("the keys did not all come in %v, so it is tried again with twice that", interval)
 	}
 }
 
 // steadyState has a sample of checkpoints. Sizes are in bytes.
 type steadyState struct {
 	written, took, stored []float64
-	// writtenInAll is the mean size of the blobs that one node gained for each 1% of the keys that changed.
-	writtenInAll, resident float64
+	// writtenWithCompaction is the mean size of the blobs that one node gained for each 1% of the keys that changed.
+	writtenWithCompaction, resident float64
 }
 
 func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys int) (s steadyState, err error) {
@@ -132,7 +129,7 @@ func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys i
 		return s, err
 	}
 	blobs := map[string]int64{}
-	before, t := noteBlobs(c, blobs), first
+	before, t := addBlobSizes(c, blobs), first
 	var after int64
 	changed := func() float64 {
 		return float64(t.Component("count").Executed-first.Component("count").Executed) / float64(keys/100)
@@ -143,10 +140,12 @@ func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys i
 			return s, err
 		}
 		if t.Checkpoint.Rollbacks > 0 {
-			return s, fmt.Errorf("with no fault, it %s", strings.Join(t.Notes, "; "))
+			return s, fmt.Errorf("it was rolled back with no fault: %s", strings.Join(t.Notes, "; "))
 		}
-		s.written, s.took, s.stored = append(s.written, float64(t.Checkpoint.Written)), append(s.took, t.Checkpoint.TookMillis), append(s.stored, float64(t.Checkpoint.Bytes))
-		after = noteBlobs(c, blobs)
+		s.written = append(s.written, float64(t.Checkpoint.Written))
+		s.took = append(s.took, t.Checkpoint.TookMillis)
+		s.stored = append(s.stored, float64(t.Checkpoint.Bytes))
+		after = addBlobSizes(c, blobs)
 	}
 	if each := changed() / float64(t.Checkpoint.ID-first.Checkpoint.ID); each < 0.9 {
 		return s, fmt.Errorf("only %.2f%% of the keys changed between checkpoints; the machine is too busy", each)
@@ -156,13 +155,14 @@ func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys i
 		pids = append(pids, w.PID)
 	}
 	mebibytes, err := residentMemory(pids)
-	s.writtenInAll, s.resident = float64(after-before)/changed(), mebibytes*(1<<20)
+	s.writtenWithCompaction = float64(after-before) / changed()
+	s.resident = mebibytes * (1 << 20)
 	return s, err
 }
 
-// noteBlobs adds the nodes' blobs to those seen before, and returns the size of them all. A blob outlasts its use
-// by many checkpoints, so none is missed.
-func noteBlobs(c *loopback.Cluster, sizes map[string]int64) (all int64) {
+// addBlobSizes adds the nodes' blobs to those seen before, and returns the size of them all. A blob is kept for many
+// checkpoints after its last use, so none is missed.
+func addBlobSizes(c *loopback.Cluster, sizes map[string]int64) (all int64) {
 	for _, n := range c.Nodes {
 		paths, _ := filepath.Glob(filepath.Join(n.Dir, "blobs", "v1", strings.Repeat("[0-9a-f]", 64))) // the pattern is good
 		for _, path := range paths {
@@ -177,8 +177,8 @@ func noteBlobs(c *loopback.Cluster, sizes map[string]int64) (all int64) {
 	return all
 }
 
-// weigh ends the job, checks its state after all that it has been through, and returns the size of its live heap.
-func weigh(ctx context.Context, c *loopback.Cluster, name string, keys int) (float64, error) {
+// finalHeap kills the job, checks that its state is still right, and returns the size of its live heap.
+func finalHeap(ctx context.Context, c *loopback.Cluster, name string, keys int) (float64, error) {
 	if _, err := awaitCheckpoints(ctx, c.Client, name, 3); err != nil {
 		return 0, err
 	}

@@ -32,7 +32,7 @@ func main() {
 		if position, ok := t.Position("all"); ok {
 			s.next, err = strconv.ParseInt(position, 10, 64)
 		}
-		s.allow()
+		s.raiseLimit()
 		return s, topology.Fatal(err)
 	}).Fields("key")
 	b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
@@ -47,7 +47,7 @@ type source struct {
 	key               []byte
 }
 
-func (s *source) allow() {
+func (s *source) raiseLimit() {
 	s.limit = s.keys
 	if s.next >= s.keys {
 		s.limit = s.next + s.keys/100
@@ -64,7 +64,7 @@ func (s *source) Next(out topology.Output) error {
 }
 
 func (s *source) Positions() map[string]string {
-	s.allow()
+	s.raiseLimit()
 	return map[string]string{"all": strconv.FormatInt(s.next, 10)}
 }
 
@@ -83,7 +83,7 @@ func (c *count) Execute(in topology.Tuple, _ topology.Output) error {
 	return nil
 }
 
-// Finish weighs the process, which has just this task of the bolt, and shows the sum of the counts.
+// Finish reports the heap of the process, which has just this task of the bolt, and the sum of the counts.
 func (c *count) Finish(topology.Output) error {
 	var sum int64
 	for _, n := range c.counts.All() {

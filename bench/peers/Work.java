@@ -12,7 +12,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
 
-/** What both peers share: the rules of internal/corpus, and the figures that the harness reads. */
+/** What both peers share: the rules of internal/corpus, and the metrics that the harness reads. */
 final class Work {
     /** The folder of this run. */
     static final Path DIR = Path.of(System.getProperty("dir"));
@@ -64,7 +64,7 @@ final class Work {
         }
     }
 
-    /** One counting task's figures. Those that check the counts are kept only in a finite run. */
+    /** One counting task's metrics. Those that check the counts are kept only in a finite run. */
     static final class Tally {
         private final Counter words = new Counter("words");
         private final Counter distinct = new Counter("distinct");
@@ -90,7 +90,7 @@ final class Work {
         COUNTERS.forEach(c -> text.append(c.getKey()).append(' ').append(c.getValue().cells.get(Counter.MIDDLE)).append('\n'));
         long pid = ProcessHandle.current().pid();
         try {
-            Files.move(Files.writeString(DIR.resolve(pid + ".new"), text), DIR.resolve(pid + ".figures"), StandardCopyOption.ATOMIC_MOVE);
+            Files.move(Files.writeString(DIR.resolve(pid + ".new"), text), DIR.resolve(pid + ".metrics"), StandardCopyOption.ATOMIC_MOVE);
         } catch (IOException e) {
             fail(e);
         }

@@ -19,7 +19,7 @@ func (b *bench) idle(ctx context.Context) error {
 	exact.name, exact.guarantee = "Gale, exactly once, 5/8/12 on 3 workers", topology.ExactlyOnce
 	all, err := b.interleave(ctx, acked, exact)
 	for _, j := range []job{acked, exact} {
-		b.row("CPU when idle, of one core: "+j.name, "%.1f%%", all.of(j, func(r result) float64 { return 100 * r.cores }), rig.Target{AtMost: 3})
+		b.Record("CPU when idle, of one core: "+j.name, "%.1f%%", all.of(j, func(r result) float64 { return 100 * r.cores }), rig.Target{AtMost: 3})
 	}
 	return err
 }
@@ -36,9 +36,9 @@ func (b *bench) tuples(ctx context.Context) error {
 	}
 	all, err := b.interleave(ctx, jobs...)
 	for _, j := range jobs {
-		b.row(j.name+": M tuples/s", "%.3f", all.of(j, millions), rig.Target{})
+		b.Record(j.name+": M tuples/s", "%.3f", all.of(j, millions), rig.Target{})
 		if j.shape == spread {
-			b.row("  MiB/s", "%.0f", all.of(j, func(r result) float64 { return r.speed * float64(j.size) / (1 << 20) }), rig.Target{})
+			b.Record("  MiB/s", "%.0f", all.of(j, func(r result) float64 { return r.speed * float64(j.size) / (1 << 20) }), rig.Target{})
 		}
 	}
 	return err
@@ -47,11 +47,11 @@ func (b *bench) tuples(ctx context.Context) error {
 // growth compares the acked word count with one of ten times the tasks, and one of ten times the keys.
 func (b *bench) growth(ctx context.Context) (err error) {
 	base, keys := galeAcked, galeAcked
-	base.text, err = b.suffixed("0000000000")
+	base.text, err = b.writeSuffixedText("0000000000")
 	if err != nil {
 		return err
 	}
-	keys.text, err = b.suffixed("0123456789")
+	keys.text, err = b.writeSuffixedText("0123456789")
 	if err != nil {
 		return err
 	}
@@ -61,28 +61,28 @@ func (b *bench) growth(ctx context.Context) (err error) {
 	all, err := b.interleave(ctx, base, tasks, keys)
 	cost := func(r result) float64 { return 1e9 * r.cores / r.speed }
 	for _, j := range []job{base, tasks, keys} {
-		b.row(j.name+": CPU for a word", "%.0f ns", all.of(j, cost), rig.Target{})
-		b.row("  summed PSS", "%.0f MiB", all.of(j, mebibytes), rig.Target{})
+		b.Record(j.name+": CPU for a word", "%.0f ns", all.of(j, cost), rig.Target{})
+		b.Record("  summed PSS", "%.0f MiB", all.of(j, mebibytes), rig.Target{})
 		if j != base {
-			b.row("  growth of the CPU for a word", "%.2f×", all.ratio(j, base, cost), rig.Target{})
-			b.row("  growth of the memory", "%.2f×", all.ratio(j, base, mebibytes), rig.Target{})
+			b.Record("  growth of the CPU for a word", "%.2f×", all.ratio(j, base, cost), rig.Target{})
+			b.Record("  growth of the memory", "%.2f×", all.ratio(j, base, mebibytes), rig.Target{})
 		}
 	}
 	return err
 }
 
-// suffixed writes a copy of the text for each digit, which ends all its words. So two texts can differ in nothing
+// writeSuffixedText writes a copy of the text for each digit, which ends all its words. So two texts can differ in nothing
 // but the number of keys.
-func (b *bench) suffixed(digits string) (string, error) {
+func (b *bench) writeSuffixedText(digits string) (string, error) {
 	var out strings.Builder
 	for _, digit := range digits {
-		for _, line := range b.lines {
+		for _, line := range b.Lines {
 			for word := range corpus.Words(line) {
 				out.WriteString(word + string(digit) + " ")
 			}
 			out.WriteByte('\n')
 		}
 	}
-	path := filepath.Join(b.dir, digits+".txt")
+	path := filepath.Join(b.Dir, digits+".txt")
 	return path, os.WriteFile(path, []byte(out.String()), 0o600)
 }

@@ -15,8 +15,8 @@ import (
 const (
 	latencyRate = 10_000
 	checkPasses = 5
-	// keptSpeed is the share of its speed that Flink must keep on a smaller heap.
-	keptSpeed = 0.95
+	// minSpeedShare is the share of its speed that Flink must keep on a smaller heap.
+	minSpeedShare = 0.95
 )
 
 var (
@@ -31,7 +31,7 @@ var (
 
 	// stormTunings starts with Storm's defaults.
 	stormTunings = []tuning{{1, 0}, {100, 500}, {500, 5000}}
-	// heaps are those, in MiB, among which Flink's smallest is sought.
+	// heaps are the sizes, in MiB, that are searched for Flink's smallest.
 	heaps = []int{32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024}
 )
 
@@ -67,17 +67,17 @@ func (b *bench) check(ctx context.Context) error {
 	unbatched := stormAcked(tuning{batch: 1, pending: 100})
 	for _, j := range b.chosen(galeAcked, galeExact, galeBare, flinkWide, flinkBest, flinkExact, unbatched) {
 		j.passes = checkPasses
-		err := b.with(ctx, j, func(e engine, _ string) error {
-			if _, err := await(ctx, e, func(f figures) bool { return f["ended"] >= float64(j.spouts) }); err != nil {
+		err := b.withJob(ctx, j, func(e engine, _ string) error {
+			if _, err := await(ctx, e, func(f metrics) bool { return f["ended"] >= float64(j.spouts) }); err != nil {
 				return err
 			}
 			// Another process may publish its last counts a moment later.
 			backoff.Sleep(ctx, 500*time.Millisecond)
-			f, err := e.figures(ctx)
+			f, err := e.metrics(ctx)
 			if err != nil {
 				return err
 			}
-			return rig.CheckCounts(f, b.counts, j.passes)
+			return b.CheckCounts(f, j.passes)
 		})
 		if err != nil {
 			return err
@@ -100,15 +100,15 @@ func (b *bench) speed(ctx context.Context) error {
 		return err
 	}
 	for _, j := range jobs {
-		b.row(j.name+": M words/s", "%.2f", all.of(j, millions), rig.Target{})
-		b.row("  M words a CPU-second", "%.2f", all.of(j, perCore), rig.Target{})
+		b.Record(j.name+": M words/s", "%.2f", all.of(j, millions), rig.Target{})
+		b.Record("  M words a CPU-second", "%.2f", all.of(j, perCore), rig.Target{})
 	}
-	b.row("acked, against Flink in the same shape", "%.2f×", all.ratio(galeAcked, flinkWide, millions), rig.Target{AtLeast: 1.5})
-	b.row("acked, against Flink's best shape", "%.2f×", all.ratio(galeAcked, flinkBest, millions), rig.Target{AtLeast: 1})
-	b.row("acked, against acked Storm", "%.1f×", all.ratio(galeAcked, stormBest, millions), rig.Target{AtLeast: 10})
-	b.row("exactly once, against Flink with keyed state", "%.2f×", all.ratio(galeExact, flinkExact, millions), rig.Target{AtLeast: 2})
-	b.row("no guarantee, against Flink's best shape", "%.2f×", all.ratio(galeBare, flinkBest, millions), rig.Target{AtLeast: 2.2})
-	b.row("acked in TLS, against plain links", "%.2f×", all.ratio(galeTLS, galeAcked, millions), rig.Target{})
+	b.Record("acked, against Flink in the same shape", "%.2f×", all.ratio(galeAcked, flinkWide, millions), rig.Target{AtLeast: 1.5})
+	b.Record("acked, against Flink's best shape", "%.2f×", all.ratio(galeAcked, flinkBest, millions), rig.Target{AtLeast: 1})
+	b.Record("acked, against acked Storm", "%.1f×", all.ratio(galeAcked, stormBest, millions), rig.Target{AtLeast: 10})
+	b.Record("exactly once, against Flink with keyed state", "%.2f×", all.ratio(galeExact, flinkExact, millions), rig.Target{AtLeast: 2})
+	b.Record("no guarantee, against Flink's best shape", "%.2f×", all.ratio(galeBare, flinkBest, millions), rig.Target{AtLeast: 2.2})
+	b.Record("acked in TLS, against plain links", "%.2f×", all.ratio(galeTLS, galeAcked, millions), rig.Target{})
 	if speeds := all.of(flinkWide, millions); len(speeds) > 0 {
 		b.flinkSpeed = rig.Median(speeds) * 1e6
 	}
@@ -128,12 +128,12 @@ func (b *bench) latency(ctx context.Context) error {
 	}
 	for _, p := range []struct {
 		name   string
-		figure func(result) float64
+		metric func(result) float64
 		atMost float64
 	}{{"p50", func(r result) float64 { return r.p50 }, 1}, {"p99", func(r result) float64 { return r.p99 }, 5}} {
-		b.row("due to acked at 10,000 lines/s, "+p.name+": Gale", "%.2f ms", all.of(ours, p.figure), rig.Target{AtMost: p.atMost})
-		b.row("  "+theirs.name, "%.2f ms", all.of(theirs, p.figure), rig.Target{})
-		b.row("  Gale against Storm", "%.2f×", all.ratio(ours, theirs, p.figure), rig.Target{AtMost: 1})
+		b.Record("due to acked at 10,000 lines/s, "+p.name+": Gale", "%.2f ms", all.of(ours, p.metric), rig.Target{AtMost: p.atMost})
+		b.Record("  "+theirs.name, "%.2f ms", all.of(theirs, p.metric), rig.Target{})
+		b.Record("  Gale against Storm", "%.2f×", all.ratio(ours, theirs, p.metric), rig.Target{AtMost: 1})
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func (b *bench) smallestFlink(ctx context.Context) (job, error) {
 	if !slices.Contains(b.engines, flink) {
 		return flinkWide, nil
 	}
-	rig.Logf("seeking Flink's smallest heap")
+	rig.Logf("searching for Flink's smallest heap")
 	if b.flinkSpeed == 0 {
 		r, err := b.measure(ctx, flinkWide)
 		if err != nil {
@@ -162,9 +162,9 @@ func (b *bench) smallestFlink(ctx context.Context) (job, error) {
 		if err != nil {
 			rig.Logf("  %.300v", err)
 		}
-		return err == nil && r.speed >= keptSpeed*b.flinkSpeed
+		return err == nil && r.speed >= minSpeedShare*b.flinkSpeed
 	})
-	return flinkOn(append(heaps, ampleHeap)[found]), ctx.Err()
+	return flinkOn(append(heaps, defaultHeap)[found]), ctx.Err()
 }
 
 func (b *bench) memory(ctx context.Context) error {
@@ -176,9 +176,9 @@ func (b *bench) memory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.row("summed PSS at full load: "+galeAcked.name+", with its 3 nodes", "%.0f MiB", all.of(galeAcked, mebibytes), rig.Target{})
-	b.row("  "+theirs.name, "%.0f MiB", all.of(theirs, mebibytes), rig.Target{})
-	b.row("  the speed that Flink keeps on that heap", "%.0f%%", all.of(theirs, func(r result) float64 { return 100 * r.speed / b.flinkSpeed }), rig.Target{})
-	b.row("  Gale against Flink", "%.3f×", all.ratio(galeAcked, theirs, mebibytes), rig.Target{AtMost: 1.0 / 3})
+	b.Record("summed PSS at full load: "+galeAcked.name+", with its 3 nodes", "%.0f MiB", all.of(galeAcked, mebibytes), rig.Target{})
+	b.Record("  "+theirs.name, "%.0f MiB", all.of(theirs, mebibytes), rig.Target{})
+	b.Record("  the speed that Flink keeps on that heap", "%.0f%%", all.of(theirs, func(r result) float64 { return 100 * r.speed / b.flinkSpeed }), rig.Target{})
+	b.Record("  Gale against Flink", "%.3f×", all.ratio(galeAcked, theirs, mebibytes), rig.Target{AtMost: 1.0 / 3})
 	return nil
 }

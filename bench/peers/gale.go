@@ -28,7 +28,7 @@ func (b *bench) program(j job, dir string) client.Program {
 	}
 	return client.Program{Path: filepath.Join(b.bin, "wordcount"), Args: append(args,
 		"-splits", n(j.splits), "-counts", n(j.counts), "-passes", n(j.passes), "-stay="+strconv.FormatBool(j.stay),
-		"-rate", n(j.rate), "-latencies", dir, cmp.Or(j.text, b.text))}
+		"-rate", n(j.rate), "-latencies", dir, cmp.Or(j.text, b.Text))}
 }
 
 func (b *bench) startGale(ctx context.Context, j job, dir string) (engine, error) {
@@ -38,7 +38,7 @@ func (b *bench) startGale(ctx context.Context, j job, dir string) (engine, error
 	}
 	submitted, err := c.Client.SubmitProgram(ctx, b.program(j, dir))
 	if err == nil && j.passes == 0 {
-		_, err = rig.Await(ctx, c.Client, submitted.Name, func(t types.Topology) bool { return t.Status == types.Active && len(t.Workers) == j.workers })
+		_, err = rig.Await(ctx, c.Client, submitted.Name, rig.ActiveOn(j.workers))
 	}
 	if err != nil {
 		c.Stop()
@@ -47,7 +47,7 @@ func (b *bench) startGale(ctx context.Context, j job, dir string) (engine, error
 	return &submission{j, c, submitted.Name}, nil
 }
 
-func (s *submission) figures(ctx context.Context) (figures, error) {
+func (s *submission) metrics(ctx context.Context) (metrics, error) {
 	t, err := s.cluster.Client.Status(ctx, s.topology)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (s *submission) figures(ctx context.Context) (figures, error) {
 		return nil, fmt.Errorf("it is %s: %s", t.Status, t.Reason)
 	}
 	spout, last := t.Components[0], t.Components[len(t.Components)-1]
-	f := figures{
+	f := metrics{
 		"lines": float64(spout.Acked), "replayed": float64(spout.Failed), "words": float64(last.Executed),
 		"distinct": last.Gauges["distinct"], "squares": last.Gauges["squares"],
 	}

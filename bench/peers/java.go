@@ -15,19 +15,20 @@ import (
 
 	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/subprocess"
 )
 
 const (
 	sources = "bench/peers"
-	// ampleHeap, in MiB, is what a JVM gets unless its memory is being measured.
-	ampleHeap = 2048
+	// defaultHeap, in MiB, is what a JVM gets unless its memory is being measured.
+	defaultHeap = 2048
 )
 
 func (b *bench) built(engine, suffix string) string {
 	return filepath.Join(b.bin, "peer-jobs", engine+suffix)
 }
 
-// buildPeers leaves out Storm if its libraries cannot be had.
+// buildPeers leaves out Storm if its libraries cannot be downloaded.
 func (b *bench) buildPeers(ctx context.Context) error {
 	for _, engine := range []string{flink, storm} {
 		if !slices.Contains(b.engines, engine) || b.upToDate(engine) {
@@ -37,7 +38,7 @@ func (b *bench) buildPeers(ctx context.Context) error {
 		err := runTool(ctx, "mvn", "--batch-mode", "--quiet", "--file", filepath.Join(sources, engine, "pom.xml"),
 			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath", "-Dmdep.outputFile="+b.built(engine, ".classpath"))
 		if err != nil && engine == storm && ctx.Err() == nil {
-			fmt.Println("Storm cannot be had, so its rows are left out:", err)
+			fmt.Println("Storm cannot be downloaded, so its rows are left out:", err)
 			b.engines = slices.DeleteFunc(b.engines, func(e string) bool { return e == storm })
 			continue
 		} else if err != nil {
@@ -73,9 +74,8 @@ func (b *bench) compile(ctx context.Context, engine string) error {
 
 // jvm is a peer's main process. Its group holds any workers too.
 type jvm struct {
-	dir    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	*subprocess.Process
+	dir string
 }
 
 func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
@@ -96,12 +96,12 @@ func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
 	}
 	hosts := filepath.Join(dir, "hosts")
 	args := []string{
-		"-XX:+UseParallelGC", fmt.Sprintf("-Xms%dm", cmp.Or(j.heap, ampleHeap)), fmt.Sprintf("-Xmx%dm", cmp.Or(j.heap, ampleHeap)), "-XX:MaxDirectMemorySize=1g",
+		"-XX:+UseParallelGC", fmt.Sprintf("-Xms%dm", cmp.Or(j.heap, defaultHeap)), fmt.Sprintf("-Xmx%dm", cmp.Or(j.heap, defaultHeap)), "-XX:MaxDirectMemorySize=1g",
 		"-XX:+ExitOnOutOfMemoryError", "-cp", b.built(j.engine, ".jar") + ":" + conf + ":" + string(libraries),
 	}
 	for name, value := range map[string]any{
 		"dir": dir, "java.io.tmpdir": dir, "jdk.net.hosts.file": hosts, "storm.home": dir, "storm.jar": b.built(j.engine, ".jar"),
-		"text": b.text, "workers": j.workers, "spouts": j.spouts, "splits": j.splits, "counts": j.counts,
+		"text": b.Text, "workers": j.workers, "spouts": j.spouts, "splits": j.splits, "counts": j.counts,
 		"passes": j.passes, "rate": j.rate, "state": j.checkpoints(), "batch": j.batch, "pending": j.pending,
 	} {
 		args = append(args, fmt.Sprintf("-D%s=%v", name, value))
@@ -120,41 +120,24 @@ func (b *bench) startJava(j job, dir string) (engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.Create(filepath.Join(dir, "log"))
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-	// The JVM ends, with its children, if this pipe closes.
-	if _, err := cmd.StdinPipe(); err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	v := &jvm{dir, cmd, make(chan struct{})}
-	go func() {
-		_ = cmd.Wait() // the log has the reason
-		close(v.exited)
-	}()
-	return v, nil
+	// The JVM ends, with its children, if its standard input closes.
+	p, err := subprocess.Start(cmd, filepath.Join(dir, "log"))
+	return &jvm{p, dir}, err
 }
 
-func (v *jvm) figures(context.Context) (figures, error) {
-	select {
-	case <-v.exited:
-		log, _ := os.ReadFile(filepath.Join(v.dir, "log")) // the exit is the error
+func (v *jvm) metrics(context.Context) (metrics, error) {
+	running := v.Running()
+	log, _ := os.ReadFile(filepath.Join(v.dir, "log")) // it only explains a failure
+	if !running {
 		return nil, fmt.Errorf("the JVM has ended: %s", bytes.TrimSpace(tail(log)))
-	default:
 	}
-	// Storm would start a worker again, with figures of its own.
-	if log, _ := os.ReadFile(filepath.Join(v.dir, "log")); bytes.Contains(log, []byte("main process has exited")) {
+	// Storm would start a worker again, with metrics of its own.
+	if bytes.Contains(log, []byte("main process has exited")) {
 		log, _ = os.ReadFile(filepath.Join(v.dir, "workers.log")) // the exit is the error
 		return nil, fmt.Errorf("a worker has ended: %s", bytes.TrimSpace(tail(log)))
 	}
-	sums := figures{}
-	return sums, eachLine(v.dir, "*.figures", func(line string) error {
+	sums := metrics{}
+	return sums, eachLine(v.dir, "*.metrics", func(line string) error {
 		var name string
 		var n float64
 		_, err := fmt.Sscan(line, &name, &n)
@@ -164,8 +147,8 @@ func (v *jvm) figures(context.Context) (figures, error) {
 }
 
 func (v *jvm) stop() {
-	_ = syscall.Kill(-v.cmd.Process.Pid, syscall.SIGKILL) // it fails only if they have all gone
-	<-v.exited
+	_ = syscall.Kill(-v.Pid, syscall.SIGKILL) // it fails only if they have all gone
+	<-v.Exited
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	for len(processes()) > 0 {

@@ -15,7 +15,7 @@ import (
 const (
 	// outerNetwork names the variable that holds the network namespace that the command has left.
 	outerNetwork = "GALE_PEERS_OUTER_NETWORK"
-	// tlsHost is an address on the loopback device that Gale does not take for loopback.
+	// tlsHost is an address on the loopback device that Gale does not treat as loopback.
 	tlsHost = "192.0.2.1"
 	// ticksPerSecond is the unit of CPU time in /proc.
 	ticksPerSecond = 100
@@ -48,7 +48,7 @@ func isolate(extra ...string) error {
 	return syscall.Exec(unshare, slices.Concat([]string{unshare, "--map-root-user", "--net", self}, os.Args[1:], extra), os.Environ())
 }
 
-func raiseNetwork(ctx context.Context) error {
+func setUpNetwork(ctx context.Context) error {
 	if err := runTool(ctx, "ip", "link", "set", "lo", "up"); err != nil {
 		return err
 	}
@@ -66,14 +66,14 @@ func tail(log []byte) []byte { return log[max(0, len(log)-3000):] }
 
 // processes lists the folders in /proc of the engine that is running: all in this network but the harness.
 func processes() []string {
-	all, _ := filepath.Glob("/proc/[0-9]*") // the pattern is sound
+	all, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
 	self := "/proc/" + strconv.Itoa(os.Getpid())
 	own := networkOf(self)
 	return slices.DeleteFunc(all, func(p string) bool { return p == self || networkOf(p) != own })
 }
 
-// sumOver adds up a figure that is in one file of each of the engine's processes.
-func sumOver(file string, figure func(text string) (float64, error)) (sum float64, err error) {
+// sumOver adds up a metric that is in one file of each of the engine's processes.
+func sumOver(file string, metric func(text string) (float64, error)) (sum float64, err error) {
 	for _, process := range processes() {
 		data, err := os.ReadFile(filepath.Join(process, file))
 		if err != nil && networkOf(process) == "" {
@@ -81,7 +81,7 @@ func sumOver(file string, figure func(text string) (float64, error)) (sum float6
 		} else if err != nil {
 			return 0, err
 		}
-		n, err := figure(string(data))
+		n, err := metric(string(data))
 		if err != nil {
 			return 0, fmt.Errorf("%s/%s: %w", process, file, err)
 		}

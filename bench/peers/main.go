@@ -1,7 +1,7 @@
 // Command peers measures Gale beside Apache Flink and Apache Storm, in turn and on the same work. `make bench-peers`
 // builds what it needs and runs it, from the top of the repository.
 //
-// It prints each figure beside its target, and exits 1 if one is missed. Run nothing else meanwhile.
+// It prints each result beside its target, and exits 1 if one is missed. Run nothing else meanwhile.
 package main
 
 import (
@@ -10,36 +10,25 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/galestream/gale/bench/internal/rig"
-	"github.com/galestream/gale/internal/corpus"
 )
 
 // bench is one run of the command.
 type bench struct {
-	rig.Table
-	bin, text    string
-	engines      []string
-	jobs         *regexp.Regexp
-	rounds       int
-	span, warmUp time.Duration
+	rig.Run
+	bin     string
+	engines []string
+	jobs    *regexp.Regexp
+	warmUp  time.Duration
 	// storm is Storm's best setting, once it is known.
 	storm tuning
-	// flinkSpeed is that of flinkWide on an ample heap, once it is known.
+	// flinkSpeed is that of flinkWide on the default heap, once it is known.
 	flinkSpeed float64
-
-	dir   string
-	lines []string
-	// counts and words are those of one pass.
-	counts map[string]int
-	words  int
 }
 
 var parts = map[string]func(*bench, context.Context) error{
@@ -51,9 +40,9 @@ func main() {
 	b := &bench{jobs: regexp.MustCompile("")}
 	flag.TextVar(b.jobs, "jobs", b.jobs, "a `pattern` for the names of the jobs to run")
 	flag.StringVar(&b.bin, "bin", "bin", "the folder that has gale, wordcount and tuples, and gets the peers' jobs")
-	flag.StringVar(&b.text, "text", rig.DefaultText, "the text to count")
-	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each measure")
-	flag.DurationVar(&b.span, "span", 5*time.Second, "how long each round is timed for")
+	flag.StringVar(&b.Text, "text", rig.DefaultText, "the text to count")
+	flag.IntVar(&b.Rounds, "rounds", 3, "rounds of each measure")
+	flag.DurationVar(&b.Span, "span", 5*time.Second, "how long each round is timed for")
 	flag.DurationVar(&b.warmUp, "warm-up", 15*time.Second, "how long a peer runs before it is timed, or a third of that at 5/8/12")
 	flag.Func("storm", "Storm's `BATCH,PENDING`, in place of a search for the best", func(s string) error {
 		_, err := fmt.Sscanf(s, "%d,%d", &b.storm.batch, &b.storm.pending)
@@ -63,16 +52,10 @@ func main() {
 	engines := flag.String("engines", "gale,flink,storm", "the engines to run")
 	flag.Parse()
 	b.engines = strings.Split(*engines, ",")
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	err := b.run(ctx, strings.Split(*only, ","))
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "peers:", err)
-		os.Exit(1)
-	}
+	rig.Main("peers", func(ctx context.Context) error { return b.run(ctx, strings.Split(*only, ",")) })
 }
 
-func (b *bench) validate(names []string) (err error) {
+func (b *bench) validate(names []string) error {
 	for _, name := range names {
 		if parts[name] == nil {
 			return fmt.Errorf("there is no part called %q", name)
@@ -83,19 +66,10 @@ func (b *bench) validate(names []string) (err error) {
 			return fmt.Errorf("there is no engine called %q", name)
 		}
 	}
-	if b.rounds < 1 || b.span < time.Second {
-		return errors.New("it takes at least one round, of at least 1s")
+	if b.Rounds < 1 || b.Span < time.Second {
+		return errors.New("-rounds must be at least 1, and -span at least 1s")
 	}
-	for _, path := range []*string{&b.bin, &b.text} {
-		*path, err = filepath.Abs(*path)
-		if err != nil {
-			return err
-		}
-	}
-	b.counts = map[string]int{}
-	b.lines, err = corpus.Lines(b.text)
-	b.words = corpus.Count(b.lines, b.counts)
-	return err
+	return b.Load(&b.bin)
 }
 
 func (b *bench) run(ctx context.Context, names []string) (err error) {
@@ -108,14 +82,14 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		}
 		return isolate("-engines", strings.Join(b.engines, ","))
 	}
-	if err := raiseNetwork(ctx); err != nil {
+	if err := setUpNetwork(ctx); err != nil {
 		return err
 	}
-	b.dir, err = os.MkdirTemp("", "gale-peers-")
+	b.Dir, err = os.MkdirTemp("", "gale-peers-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.dir)
+	defer os.RemoveAll(b.Dir)
 	for _, name := range names {
 		start := time.Now()
 		if failure := parts[name](b, ctx); ctx.Err() != nil {

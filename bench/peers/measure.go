@@ -19,15 +19,15 @@ const (
 
 	// galeWarmUp lets its pending limits adapt. It has nothing to compile.
 	galeWarmUp = 2 * time.Second
-	// patience bounds an engine's start, and a finite run.
-	patience = 8 * time.Minute
-	// samples is how often the figures are read in a span. They lag by up to a report, which a fitted line evens out.
+	// jobTimeout bounds an engine's start, and a finite run.
+	jobTimeout = 8 * time.Minute
+	// samples is how often the metrics are read in a span. They lag by up to a report, which a fitted line evens out.
 	samples = 14
 )
 
 type shape struct{ workers, spouts, splits, counts int }
 
-// tuning is Storm's batch size and pending limit, which 0 lifts.
+// tuning is Storm's batch size and pending limit, where 0 is no limit.
 type tuning struct{ batch, pending int }
 
 // job is something to run, on one engine.
@@ -49,13 +49,13 @@ type job struct {
 func (j job) acked() bool       { return j.guarantee == topology.AtLeastOnce }
 func (j job) checkpoints() bool { return j.guarantee == topology.ExactlyOnce }
 
-// figures are an engine's running totals: "lines" acked, "words" counted, lines "replayed", "checkpoints" taken,
+// metrics are an engine's running totals: "lines" acked, "words" counted, lines "replayed", "checkpoints" taken,
 // spouts "ended", and the "distinct" and "squares" of a finite run.
-type figures map[string]float64
+type metrics map[string]float64
 
 // engine is a running job with all its processes.
 type engine interface {
-	figures(context.Context) (figures, error)
+	metrics(context.Context) (metrics, error)
 	stop()
 }
 
@@ -67,12 +67,12 @@ type result struct {
 	p50, p99 float64
 }
 
-// with starts a job, and stops it after use.
-func (b *bench) with(ctx context.Context, j job, use func(e engine, dir string) error) error {
+// withJob starts a job, and stops it after use.
+func (b *bench) withJob(ctx context.Context, j job, use func(e engine, dir string) error) error {
 	if left := processes(); len(left) > 0 {
 		return fmt.Errorf("an earlier run has left %v", left)
 	}
-	dir, err := os.MkdirTemp(b.dir, j.engine+"-")
+	dir, err := os.MkdirTemp(b.Dir, j.engine+"-")
 	if err != nil {
 		return err
 	}
@@ -93,22 +93,22 @@ func (b *bench) with(ctx context.Context, j job, use func(e engine, dir string) 
 	return nil
 }
 
-func await(ctx context.Context, e engine, done func(figures) bool) (figures, error) {
-	for deadline := time.Now().Add(patience); ; {
-		f, err := e.figures(ctx)
+func await(ctx context.Context, e engine, done func(metrics) bool) (metrics, error) {
+	for deadline := time.Now().Add(jobTimeout); ; {
+		f, err := e.metrics(ctx)
 		if err != nil || done(f) {
 			return f, err
 		}
 		if !backoff.Sleep(ctx, 100*time.Millisecond) || time.Now().After(deadline) {
-			return nil, cmp.Or(ctx.Err(), fmt.Errorf("after %v its figures are only %v", patience, f))
+			return nil, cmp.Or(ctx.Err(), fmt.Errorf("after %v its metrics are only %v", jobTimeout, f))
 		}
 	}
 }
 
 // measure warms a job up from its first result on, and times it.
 func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
-	err = b.with(ctx, j, func(e engine, dir string) error {
-		if _, err := await(ctx, e, func(f figures) bool { return b.progress(j, f) > 0 }); err != nil {
+	err = b.withJob(ctx, j, func(e engine, dir string) error {
+		if _, err := await(ctx, e, func(f metrics) bool { return b.progress(j, f) > 0 }); err != nil {
 			return err
 		}
 		switch {
@@ -127,9 +127,9 @@ func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
 		}
 		switch {
 		case j.stay:
-			backoff.Sleep(ctx, 2*b.span)
+			backoff.Sleep(ctx, 2*b.Span)
 		case j.rate > 0:
-			backoff.Sleep(ctx, b.span)
+			backoff.Sleep(ctx, b.Span)
 		default:
 			r.speed, err = b.watch(ctx, j, e)
 		}
@@ -156,40 +156,39 @@ func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
 	return r, err
 }
 
-// progress takes an acked job's words from the lines whose trees are complete, so that a replay adds nothing.
-func (b *bench) progress(j job, f figures) float64 {
+// progress returns the words, or tuples, that a job has processed. For an acked job it counts only acked lines, so a
+// replay adds nothing.
+func (b *bench) progress(j job, f metrics) float64 {
 	switch {
 	case !j.acked():
 		return f["words"]
 	case j.size > 0:
 		return f["lines"]
 	}
-	return f["lines"] * float64(b.words) / float64(len(b.lines))
+	return f["lines"] * float64(b.Words) / float64(len(b.Lines))
 }
 
 // watch returns a job's speed over one span.
 func (b *bench) watch(ctx context.Context, j job, e engine) (float64, error) {
 	var times, totals []float64
-	var first, last figures
+	var seen []metrics
 	start := time.Now()
 	for i := range samples {
-		backoff.Sleep(ctx, time.Until(start.Add(b.span*time.Duration(i)/(samples-1))))
-		f, err := e.figures(ctx)
+		backoff.Sleep(ctx, time.Until(start.Add(b.Span*time.Duration(i)/(samples-1))))
+		f, err := e.metrics(ctx)
 		if err != nil {
 			return 0, err
 		}
-		last = f
-		if i == 0 {
-			first = f
-		}
+		seen = append(seen, f)
 		times, totals = append(times, time.Since(start).Seconds()), append(totals, b.progress(j, f))
 	}
+	first, last := seen[0], seen[samples-1]
 	if !j.acked() && last["replayed"] > 0 {
 		return 0, errors.New("it replayed words, which would add to its rate")
 	}
 	if j.checkpoints() {
 		taken := last["checkpoints"] - first["checkpoints"]
-		rig.Logf("  %s: %.0f checkpoints in %v", j.name, taken, b.span)
+		rig.Logf("  %s: %.0f checkpoints in %v", j.name, taken, b.Span)
 		if taken == 0 {
 			return 0, errors.New("it completed no checkpoint while it was timed")
 		}
@@ -204,17 +203,18 @@ func slope(xs, ys []float64) float64 {
 		mean += x / float64(len(xs))
 	}
 	for i, x := range xs {
-		above, below = above+(x-mean)*(ys[i]-ys[0]), below+(x-mean)*(x-mean)
+		above += (x - mean) * (ys[i] - ys[0])
+		below += (x - mean) * (x - mean)
 	}
 	return above / below
 }
 
 // latencies waits for the lines that were due in the span from start, however late they are acked.
 func (b *bench) latencies(ctx context.Context, dir string, start time.Time) (p50, p99 float64, err error) {
-	from, to := start.UnixMicro(), start.Add(b.span).UnixMicro()
+	from, to := start.UnixMicro(), start.Add(b.Span).UnixMicro()
 	// Each spout may have one line fewer in the span.
-	due := int(b.span.Seconds()*latencyRate) - wide.spouts
-	for deadline := time.Now().Add(rig.AwaitLimit); backoff.Sleep(ctx, 300*time.Millisecond); {
+	due := int(b.Span.Seconds()*latencyRate) - wide.spouts
+	for deadline := time.Now().Add(rig.Timeout); backoff.Sleep(ctx, 300*time.Millisecond); {
 		var took []float64
 		err := eachLine(dir, "*.latencies", func(line string) error {
 			var due, acked int64
@@ -245,10 +245,10 @@ func (b *bench) chosen(jobs ...job) []job {
 	return slices.DeleteFunc(jobs, func(j job) bool { return !slices.Contains(b.engines, j.engine) || !b.jobs.MatchString(j.name) })
 }
 
-// interleave runs every job once in each round, so that a drift in the machine's speed falls on all alike.
+// interleave runs every job once in each round, so that a drift in the machine's speed affects them all equally.
 func (b *bench) interleave(ctx context.Context, jobs ...job) (results, error) {
 	all, jobs := results{}, b.chosen(slices.Clone(jobs)...)
-	for round := range b.rounds {
+	for round := range b.Rounds {
 		rig.Logf("round %d", round+1)
 		for _, j := range jobs {
 			r, err := b.measure(ctx, j)
@@ -261,26 +261,19 @@ func (b *bench) interleave(ctx context.Context, jobs ...job) (results, error) {
 	return all, nil
 }
 
-// of is empty for a job that was not run.
-func (all results) of(j job, figure func(result) float64) (values []float64) {
+// of returns one metric from each of a job's rounds. It is empty for a job that was not run.
+func (all results) of(j job, metric func(result) float64) (values []float64) {
 	for _, r := range all[j.name] {
-		values = append(values, figure(r))
+		values = append(values, metric(r))
 	}
 	return values
 }
 
 // ratio compares two jobs round by round.
-func (all results) ratio(j, to job, figure func(result) float64) (ratios []float64) {
-	above, below := all.of(j, figure), all.of(to, figure)
+func (all results) ratio(j, to job, metric func(result) float64) (ratios []float64) {
+	above, below := all.of(j, metric), all.of(to, metric)
 	for i := range min(len(above), len(below)) {
 		ratios = append(ratios, above[i]/below[i])
 	}
 	return ratios
-}
-
-// row records a measure, unless it was not taken.
-func (b *bench) row(measure, unit string, values []float64, t rig.Target) {
-	if len(values) > 0 {
-		b.Record(measure, unit, values, t)
-	}
 }

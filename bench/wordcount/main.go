@@ -80,8 +80,8 @@ func build(path string, s shape) *topology.Builder {
 	return b
 }
 
-// lines emits its share of the file repeated. That is dealt line by line into as many splits as there were tasks
-// at first, so positions outlast a rebalance.
+// lines emits its share of the file repeated. That is divided line by line into as many splits as there were tasks
+// at first, so positions survive a rebalance.
 type lines struct {
 	all            []string
 	splits, passes int

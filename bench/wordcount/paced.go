@@ -14,7 +14,7 @@ import (
 
 const flushEvery = 100 * time.Millisecond
 
-// paced emits each line when it is due, or as soon after as it is let, and logs that time beside the time of the
+// paced emits each line when it is due, or as soon after as it is allowed to, and logs that time beside the time of the
 // ack, in microseconds. A tuple's id is its place in the repeated text.
 type paced struct {
 	task           topology.Task

@@ -10,7 +10,8 @@ import (
 	"text/tabwriter"
 )
 
-// Target bounds a median, and with Worst every round. With None, every round must be 0. The zero value is no target.
+// Target is what a measure should reach. AtLeast and AtMost bound the median, and Worst bounds every round. With None,
+// every round must be 0. The zero value is no target.
 type Target struct {
 	AtLeast, AtMost, Worst float64
 	None                   bool
@@ -28,8 +29,11 @@ func Median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// Record adds a row for the rounds of one measure. unit is a format for one value.
+// Record adds a row for the rounds of one measure. unit is a format for one value. With no values it adds none.
 func (b *Table) Record(measure, unit string, values []float64, t Target) {
+	if len(values) == 0 {
+		return
+	}
 	median, highest := Median(values), slices.Max(values)
 	goal, verdict := "", ""
 	if t.AtLeast > 0 {
@@ -43,7 +47,8 @@ func (b *Table) Record(measure, unit string, values []float64, t Target) {
 		goal, verdict = "none", "ok"
 	}
 	if median < t.AtLeast || t.AtMost > 0 && median > t.AtMost || (t.Worst > 0 || t.None) && highest > t.Worst {
-		verdict, b.missed = "MISSED", true
+		verdict = "MISSED"
+		b.missed = true
 	}
 	b.rows = append(b.rows, fmt.Sprintf("%s\t"+unit+"\t"+unit+" to "+unit+"\t%s\t%s", measure, median, slices.Min(values), highest, goal, verdict))
 }
