@@ -1,4 +1,4 @@
-// Package ads makes up the input of the job in ads.yaml, and knows what that job should make of it.
+// Package ads generates the input of the job in ads.yaml, and computes the results that the job should have.
 package ads
 
 import (
@@ -30,7 +30,7 @@ const (
 	campaigns    = 100
 	adsEach      = 10
 	windowMillis = 10_000
-	// disorderMillis is within the job's lag.
+	// disorderMillis is how far out of order an event can be. It is less than the job's lag.
 	disorderMillis = 1000
 )
 
@@ -58,10 +58,10 @@ func (e event) campaign() string { return "campaign-" + strconv.Itoa(e.ad/adsEac
 
 // Produce writes the events with numbers from first up to end, keyed by their user, and waits until Kafka has them.
 func (s Stream) Produce(ctx context.Context, client *kgo.Client, first, end int) error {
-	const atOnce = 10_000
-	for ; first < end; first += atOnce {
+	const batchSize = 10_000
+	for ; first < end; first += batchSize {
 		var records []*kgo.Record
-		for n := first; n < min(first+atOnce, end); n++ {
+		for n := first; n < min(first+batchSize, end); n++ {
 			e := s.event(n)
 			value := fmt.Appendf(nil, `{"id":%d,"user":"user-%d","ad":"ad-%d","campaign":"%s","type":"%s","time":%d}`, n, e.user, e.ad, e.campaign(), e.kind, e.millis)
 			records = append(records, &kgo.Record{Topic: Topic, Key: strconv.AppendInt(nil, int64(e.user), 10), Value: value})

@@ -41,17 +41,18 @@ func (p *pack) Schedule(topologies []sched.Topology, cluster sched.Cluster) sche
 		workers, missing := t.Workers, min(t.WantedWorkers()-len(t.Workers), len(unplaced))
 		for i, node := range cluster.Nodes {
 			for ; missing > 0 && len(free[i]) > p.Spare && node.Accepts(&t); missing-- {
-				workers, free[i] = append(workers, sched.Worker{Slot: free[i][0]}), free[i][1:]
+				workers = append(workers, sched.Worker{Slot: free[i][0]})
+				free[i] = free[i][1:]
 			}
 		}
 		if len(workers) == 0 {
 			plan[t.ID] = sched.Assignment{Reason: "waiting: no slot is free"}
 			continue
 		}
-		// The new workers take the executors or, if there are none, those that run.
-		takers := workers[len(t.Workers)%len(workers):]
+		// The executors go to the new workers or, if there are none, to the running ones.
+		targets := workers[len(t.Workers)%len(workers):]
 		for i, executor := range unplaced {
-			takers[i%len(takers)].Executors = append(takers[i%len(takers)].Executors, executor)
+			targets[i%len(targets)].Executors = append(targets[i%len(targets)].Executors, executor)
 		}
 		plan[t.ID] = sched.Assignment{Workers: workers}
 	}

@@ -38,15 +38,15 @@ var lines = []string{
 	"the north wind drops",
 }
 
-// chatter emits about a hundred lines a second.
-type chatter struct {
+// lineSpout emits about a hundred lines a second.
+type lineSpout struct {
 	task topology.Task
 	due  time.Time
 }
 
-func openLines(task topology.Task) (topology.Spout, error) { return &chatter{task: task}, nil }
+func openLines(task topology.Task) (topology.Spout, error) { return &lineSpout{task: task}, nil }
 
-func (c *chatter) Next(out topology.Output) error {
+func (c *lineSpout) Next(out topology.Output) error {
 	if now := c.task.Now(); !now.Before(c.due) {
 		out.Emit(lines[rand.IntN(len(lines))], now)
 		c.due = now.Add(10 * time.Millisecond)
@@ -55,7 +55,7 @@ func (c *chatter) Next(out topology.Output) error {
 }
 
 // Positions says that this is a live source, with no place to go back to.
-func (*chatter) Positions() map[string]string { return nil }
+func (*lineSpout) Positions() map[string]string { return nil }
 
 func split(in topology.Tuple, out topology.Output) error {
 	for word := range strings.FieldsSeq(in.String("line")) {

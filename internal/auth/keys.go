@@ -26,7 +26,7 @@ const (
 	stretchSalt   = "gale cluster secret v1"
 )
 
-// Keys holds what a cluster secret yields. It is safe for concurrent use.
+// Keys holds the keys that are derived from a cluster secret. It is safe for concurrent use.
 type Keys struct {
 	root      []byte
 	authority *authority

@@ -24,7 +24,7 @@ import (
 //	listener  proof: the same under the listener's key
 //
 // The nonces defeat replay and the two keys defeat reflection. The listener
-// proves last, so a stranger who dials gets nothing to test guesses against.
+// proves last, so an attacker who dials gets nothing to test guesses against.
 const (
 	linkMagic = "GLK1"
 	tlsFlagAt = len(linkMagic)
@@ -49,14 +49,14 @@ func (key TopologyKey) PlainLink(conn net.Conn, dialer bool) (net.Conn, error) {
 }
 
 func (key TopologyKey) link(conn net.Conn, dialer, askTLS bool) (net.Conn, error) {
-	link, err := key.secure(conn, dialer, askTLS)
+	link, err := key.handshake(conn, dialer, askTLS)
 	if err != nil {
 		return nil, fmt.Errorf("link handshake with %s: %w", conn.RemoteAddr(), err)
 	}
 	return link, nil
 }
 
-func (key TopologyKey) secure(conn net.Conn, dialer, askTLS bool) (net.Conn, error) {
+func (key TopologyKey) handshake(conn net.Conn, dialer, askTLS bool) (net.Conn, error) {
 	if len(key) != keySize {
 		return nil, fmt.Errorf("the topology key has %d bytes, not %d", len(key), keySize)
 	}
@@ -76,8 +76,8 @@ func (key TopologyKey) secure(conn net.Conn, dialer, askTLS bool) (net.Conn, err
 	return conn, conn.SetDeadline(time.Time{})
 }
 
-// prove runs the four messages and reports whether either end wants TLS. Both
-// have a say because a proxy can make a link look local to one of them.
+// prove runs the four messages and reports whether either end wants TLS. Either
+// may ask, because a proxy can make a link look local to the other.
 func (key TopologyKey) prove(conn net.Conn, dialer, askTLS bool) (wantsTLS bool, err error) {
 	ours := newHello(askTLS)
 	theirs, err := exchange(conn, dialer, ours, func(hello []byte) error {

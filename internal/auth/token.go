@@ -28,7 +28,7 @@ func ParseRole(name string) (Role, error) {
 	}
 }
 
-// Identity is who an API token speaks for.
+// Identity is the user and the role in an API token.
 type Identity struct {
 	User string
 	Role Role

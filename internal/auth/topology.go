@@ -5,8 +5,8 @@ import (
 	"encoding/hex"
 )
 
-// TopologyKey is all that a worker knows of the cluster secret. It opens the
-// links and the node routes of one topology, and nothing else.
+// TopologyKey is all that a worker knows of the cluster secret. It authenticates the links of one topology, and its
+// workers' calls to nodes, and nothing else.
 type TopologyKey []byte
 
 // TopologyKey returns the key for the workers of one topology.
@@ -14,7 +14,7 @@ func (k *Keys) TopologyKey(topologyID string) TopologyKey {
 	return derive(k.root, "topology "+topologyID)
 }
 
-// Bearer returns what a worker shows to a node. It does not reveal the key.
+// Bearer returns the token that a worker sends to a node. It does not reveal the key.
 func (key TopologyKey) Bearer() string {
 	return hex.EncodeToString(derive(key, "bearer"))
 }

@@ -1,4 +1,4 @@
-// Package corpus is the work that the benchmarks share, so that Gale and what it is compared with do the same.
+// Package corpus splits and counts words for the benchmarks, so that Gale and its baselines do the same work.
 package corpus
 
 import (

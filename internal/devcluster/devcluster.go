@@ -18,7 +18,7 @@ type Record struct {
 	URLs    []string  `json:"urls"`
 	Secret  string    `json:"secret"`
 	Started time.Time `json:"started"`
-	// Brief marks a cluster that is about to go, and so is the last choice.
+	// Brief marks a short-lived cluster, such as that of `gale demo`. Commands choose it last.
 	Brief bool `json:"brief,omitempty"`
 }
 
@@ -36,10 +36,10 @@ func folder() (string, error) {
 // Announce publishes a record until withdraw is called or the process ends.
 func Announce(r Record) (withdraw func(), err error) {
 	dir, err := folder()
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	path := filepath.Join(dir, strconv.Itoa(os.Getpid())+".json")
@@ -59,9 +59,10 @@ func Announce(r Record) (withdraw func(), err error) {
 	return withdraw, nil
 }
 
-// remove needs the lock. What it fails to remove, Running skips.
+// remove deletes a record and releases its lock, which the caller holds. If that fails, Running still skips the record.
 func remove(path string, lock *flock.Flock) {
-	_, _ = os.Remove(path), os.Remove(lock.Path())
+	_ = os.Remove(path)
+	_ = os.Remove(lock.Path())
 	_ = lock.Unlock()
 }
 

@@ -15,8 +15,8 @@ const (
 	MaxCalls = 512
 	// MaxBytes bounds the records in them.
 	MaxBytes = 128 << 20
-	// leftoverLimit is how long a body that nobody wants may keep a connection while it sends under steadyRate bytes.
-	leftoverLimit = time.Second
+	// drainTimeout is how long an unwanted body may keep a connection open without sending another minRate bytes.
+	drainTimeout = time.Second
 )
 
 // Error is why a call is refused, with its HTTP status.
@@ -41,13 +41,13 @@ var (
 // Gate bounds the calls that a server holds for spouts, so that uploads which stall cannot keep others out. It is
 // safe for concurrent use.
 type Gate struct {
-	mu   sync.Mutex
-	room room
+	mu    sync.Mutex
+	quota quota
 }
 
 // NewGate returns a gate with no calls.
 func NewGate() *Gate {
-	return &Gate{room: room{maxCalls: MaxCalls, maxBytes: MaxBytes, uploading: map[*claim]bool{}}}
+	return &Gate{quota: quota{maxCalls: MaxCalls, maxBytes: MaxBytes, uploading: map[*call]bool{}}}
 }
 
 // Body says how much of a call's body to read.
@@ -58,14 +58,14 @@ type Body struct {
 	Records bool
 }
 
-// Admit gives a call a place, and reads its body. Unless it fails, the caller must call leave once it has answered.
-func (g *Gate) Admit(w http.ResponseWriter, r *http.Request, want Body) (body []byte, leave func(), refusal *Error) {
+// Admit counts a call against the limits, and reads its body. Unless it fails, the caller must call release once it has answered.
+func (g *Gate) Admit(w http.ResponseWriter, r *http.Request, want Body) (body []byte, release func(), refusal *Error) {
 	// A deadline in the past ends the read. It fails only where there is no connection.
-	c := &claim{onEvict: func() { _ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0)) }}
+	c := &call{onEvict: func() { _ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0)) }}
 	g.mu.Lock()
-	entered := g.room.enter(c, time.Now())
+	admitted := g.quota.admit(c, time.Now())
 	g.mu.Unlock()
-	if !entered {
+	if !admitted {
 		w.Header().Set("Connection", "close")
 		return nil, nil, errTooMany
 	}
@@ -73,12 +73,12 @@ func (g *Gate) Admit(w http.ResponseWriter, r *http.Request, want Body) (body []
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.room.uploaded(c)
+	g.quota.uploaded(c)
 	switch {
 	case c.evicted:
 		refusal = errEvicted
 	case err == nil:
-		return body, func() { g.leave(c) }, nil
+		return body, func() { g.release(c) }, nil
 	case errors.Is(err, errFull):
 		refusal = errFull
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -86,21 +86,21 @@ func (g *Gate) Admit(w http.ResponseWriter, r *http.Request, want Body) (body []
 	default:
 		refusal = errorf(http.StatusBadRequest, "cannot read the body: %v", err)
 	}
-	g.room.leave(c)
+	g.quota.release(c)
 	w.Header().Set("Connection", "close")
 	return nil, nil, refusal
 }
 
-func (g *Gate) leave(c *claim) {
+func (g *Gate) release(c *call) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.room.leave(c)
+	g.quota.release(c)
 }
 
-// upload takes room for bytes as they come, so that a slow sender has no more than it has sent.
+// upload reserves bytes as they arrive, so that a slow sender holds no more of the quota than it has sent.
 type upload struct {
 	gate    *Gate
-	claim   *claim
+	call    *call
 	source  io.Reader
 	records bool
 }
@@ -110,8 +110,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.gate.mu.Lock()
 	defer u.gate.mu.Unlock()
 	now := time.Now()
-	u.claim.advance(n, now)
-	if u.records && !u.gate.room.hold(u.claim, n, now) {
+	u.call.advance(n, now)
+	if u.records && !u.gate.quota.reserve(u.call, n, now) {
 		return 0, errFull
 	}
 	return n, err
@@ -120,9 +120,9 @@ func (u *upload) Read(p []byte) (int, error) {
 // Discard reads what is left of a refused call's body, up to a limit and for as long as it comes steadily. A
 // client that is still sending might not see the answer otherwise.
 func Discard(w http.ResponseWriter, r *http.Request, limit int64) {
-	for ; limit > 0; limit -= steadyRate {
-		limitLeftovers(w)
-		if _, err := io.CopyN(io.Discard, r.Body, steadyRate); err != nil {
+	for ; limit > 0; limit -= minRate {
+		setDrainDeadline(w)
+		if _, err := io.CopyN(io.Discard, r.Body, minRate); err != nil {
 			return
 		}
 	}
@@ -134,11 +134,11 @@ func LimitLeftovers(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r)
 		if r.ContentLength != 0 {
-			limitLeftovers(w)
+			setDrainDeadline(w)
 		}
 	})
 }
 
-func limitLeftovers(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(leftoverLimit)) // it fails only where there is no connection
+func setDrainDeadline(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTimeout)) // it fails only where there is no connection
 }

@@ -1,4 +1,4 @@
-// Package ingest has what a node and a local run both do between a caller and an http spout.
+// Package ingest is the HTTP handling between a caller and an http spout, which nodes and local runs share.
 package ingest
 
 import (
@@ -15,8 +15,8 @@ import (
 
 const keyHeader = "Key-Digest"
 
-// Header returns what the spout is told of a call. It gets only a digest of the token, which may be one of
-// the cluster's and so not for a job's eyes, and of the Idempotency-Key, which may be long.
+// Header returns the headers that the spout gets for a call. It gets only a digest of the token, which may be a cluster
+// token that a job must not see. It also gets only a digest of the Idempotency-Key, which may be long.
 func Header(r *http.Request) (http.Header, *Error) {
 	digest := sha256.Sum256([]byte(Token(r)))
 	header := http.Header{"Token-Digest": {hex.EncodeToString(digest[:])}}
@@ -32,7 +32,8 @@ func Header(r *http.Request) (http.Header, *Error) {
 	return header, nil
 }
 
-// Candidates returns those of a spout's tasks that can take a call with a Header: the one that owns its key, or else all.
+// Candidates returns the tasks that can take a call, given its Header: the one that owns its idempotency key, or all of
+// them if it has none.
 func Candidates(header http.Header, tasks []int) []int {
 	if key := header.Get(keyHeader); key != "" {
 		return []int{tasks[topology.OwnerOf(key, len(tasks))]}
@@ -48,8 +49,8 @@ func Token(r *http.Request) string {
 	return ""
 }
 
-// Reply answers a caller. With status 200 text is the spout's JSON, and otherwise the cause. A spout's 504, for
-// a call that it may have taken, becomes a 503, since the caller's cure is the same.
+// Reply answers a caller. With status 200, text is the spout's JSON, and otherwise it is the error. A spout gives 504
+// for a call that it may have taken. That becomes 503, since the caller should retry in both cases.
 func Reply(w http.ResponseWriter, status int, text []byte) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")

@@ -11,22 +11,22 @@ import (
 )
 
 // Listener bounds a server's connections, so that those which send no call cannot keep others out. When it is
-// full, the one that has gone longest without the headers of a call makes way. The server's ConnState must be Track.
+// full, the one that has gone longest without the headers of a call is closed. The server's ConnState must be Track.
 type Listener struct {
 	net.Listener
 	limit int
-	// freed rings when a connection closes.
+	// freed is signalled when a connection closes.
 	freed watch.Bell
 
 	mu sync.Mutex
-	// quietSince has every open connection, with a zero time while it has a call.
-	quietSince map[*connection]time.Time
-	closed     bool
+	// idleSince has every open connection, with a zero time while it has a call.
+	idleSince map[*connection]time.Time
+	closed    bool
 }
 
 // Limit returns a listener with at most so many connections.
 func Limit(inner net.Listener, limit int) *Listener {
-	return &Listener{Listener: inner, limit: limit, freed: watch.NewBell(), quietSince: map[*connection]time.Time{}}
+	return &Listener{Listener: inner, limit: limit, freed: watch.NewBell(), idleSince: map[*connection]time.Time{}}
 }
 
 // Accept waits for a connection, and then for a place for it.
@@ -37,12 +37,12 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 	c := &connection{inner, l}
 	for {
-		entered, stalled, err := l.enter(c, time.Now())
+		admitted, stalled, err := l.admit(c, time.Now())
 		switch {
 		case err != nil:
 			inner.Close()
 			return nil, err
-		case entered:
+		case admitted:
 			return c, nil
 		case stalled != nil:
 			stalled.Close()
@@ -55,19 +55,19 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 }
 
-// enter gives a connection a place, or else returns the one that is to make way, if any.
-func (l *Listener) enter(c *connection, now time.Time) (entered bool, stalled *connection, err error) {
+// admit adds a connection if it is within the limit. If not, it returns the idle connection to close for it, if any.
+func (l *Listener) admit(c *connection, now time.Time) (admitted bool, stalled *connection, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
 		return false, nil, net.ErrClosed
 	}
-	if len(l.quietSince) < l.limit {
-		l.quietSince[c] = now
+	if len(l.idleSince) < l.limit {
+		l.idleSince[c] = now
 		return true, nil, nil
 	}
 	oldest := now.Add(-stalledAfter)
-	for other, since := range l.quietSince {
+	for other, since := range l.idleSince {
 		if !since.IsZero() && since.Before(oldest) {
 			stalled, oldest = other, since
 		}
@@ -83,12 +83,12 @@ func (l *Listener) Track(conn net.Conn, state http.ConnState) {
 	c, _ := conn.(*connection)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, open := l.quietSince[c]
+	_, open := l.idleSince[c]
 	switch {
 	case open && state == http.StateActive:
-		l.quietSince[c] = time.Time{}
+		l.idleSince[c] = time.Time{}
 	case open && state == http.StateIdle:
-		l.quietSince[c] = time.Now()
+		l.idleSince[c] = time.Now()
 	}
 }
 
@@ -108,7 +108,7 @@ type connection struct {
 func (c *connection) Close() error {
 	l := c.listener
 	l.mu.Lock()
-	delete(l.quietSince, c)
+	delete(l.idleSince, c)
 	l.mu.Unlock()
 	l.freed.Ring()
 	return c.Conn.Close()

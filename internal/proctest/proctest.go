@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// limit allows for a build with a cold cache.
-const limit = 5 * time.Minute
+// timeout allows for a build with a cold cache.
+const timeout = 5 * time.Minute
 
 // Build builds a package, with the race detector if the test has it, and returns the program's path.
 func Build(t testing.TB, importPath string) string {
@@ -25,7 +25,7 @@ func Build(t testing.TB, importPath string) string {
 	return program
 }
 
-// BuildFlags turn on the race detector if the test has it. They leave out a debugger's tables, which
+// BuildFlags turn on the race detector if the test has it. They leave out the debug symbols, which
 // are slow to link, and to upload to a cluster.
 func BuildFlags() []string {
 	flags := []string{"-ldflags=-s"}
@@ -53,7 +53,7 @@ func Command(t testing.TB, program string, args ...string) *exec.Cmd {
 }
 
 func command(t testing.TB, program string, args []string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.WaitDelay = time.Second

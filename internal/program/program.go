@@ -29,7 +29,7 @@ const Module = "github.com/galestream/gale"
 
 const (
 	maxDescription = 4 << 20
-	shownOutput    = 2 << 10
+	maxOutput      = 2 << 10
 )
 
 // Refusal is an error that is the program's fault.
@@ -68,7 +68,7 @@ func Describe(ctx context.Context, path string, args []string, dir string) (*top
 	if err := Check(path); err != nil {
 		return nil, err
 	}
-	answer, output, err := ask(ctx, path, args, dir)
+	answer, outcome, err := runDescribe(ctx, path, args, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func Describe(ctx context.Context, path string, args []string, dir string) (*top
 	var d control.Description
 	switch {
 	case json.Unmarshal(answer, &version) != nil:
-		return nil, refusef("the program did not describe a topology; its main function must reach job.Main with the arguments %q. %s", args, output)
+		return nil, refusef("the program did not describe a topology; its main function must reach job.Main with the arguments %q. %s", args, outcome)
 	case version.Protocol != control.Protocol:
 		return nil, refusef("the program speaks protocol %d, and this gale %d; rebuild it with this version of Gale", version.Protocol, control.Protocol)
 	case json.Unmarshal(answer, &d) != nil || d.Spec == nil && d.Error == "":
@@ -90,41 +90,41 @@ func Describe(ctx context.Context, path string, args []string, dir string) (*top
 	return d.Spec, nil
 }
 
-// ask returns what the program wrote to its pipe, and a sentence on how it ended.
-func ask(parent context.Context, path string, args []string, dir string) (answer []byte, ending string, err error) {
+// runDescribe runs the program. It returns what that wrote to its pipe, and a sentence that says how it ended.
+func runDescribe(parent context.Context, path string, args []string, dir string) (answer []byte, outcome string, err error) {
 	ctx, cancel := context.WithTimeout(parent, control.DescribeLimit)
 	defer cancel()
-	ours, theirs, err := os.Pipe()
+	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, "", err
 	}
-	defer ours.Close()
-	output := new(head)
-	cmd, err := start(ctx, path, args, dir, theirs, output)
-	theirs.Close()
+	defer reader.Close()
+	output := new(headBuffer)
+	cmd, err := start(ctx, path, args, dir, writer, output)
+	writer.Close()
 	if err != nil {
 		return nil, "", CannotStart(err)
 	}
 	deadline, _ := ctx.Deadline()
-	_ = ours.SetReadDeadline(deadline) // a pipe takes deadlines
+	_ = reader.SetReadDeadline(deadline) // pipes support deadlines
 	var raw json.RawMessage
-	_ = json.NewDecoder(io.LimitReader(ours, maxDescription)).Decode(&raw) // no answer is told from its absence
+	_ = json.NewDecoder(io.LimitReader(reader, maxDescription)).Decode(&raw) // after an error raw is nil, which Describe reports
 	if raw != nil {
 		cancel()
 	}
-	_ = cmd.Wait() // the state says more
+	_ = cmd.Wait() // ProcessState has the details
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-	ending = "It ended with " + cmd.ProcessState.String()
+	outcome = "It ended with " + cmd.ProcessState.String()
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		ending = fmt.Sprintf("It was stopped after %v", control.DescribeLimit)
+		outcome = fmt.Sprintf("It was stopped after %v", control.DescribeLimit)
 	}
 	if text := strings.TrimSpace(strings.ToValidUTF8(output.text.String(), "")); text != "" {
-		ending += ", and printed: " + text
+		outcome += ", and printed: " + text
 	}
-	return raw, ending, parent.Err()
+	return raw, outcome, parent.Err()
 }
 
-// CannotStart adds the likely remedy to the failure to execute a program.
+// CannotStart adds the likely fix to an error from starting a program.
 func CannotStart(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return refusef("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
@@ -145,10 +145,10 @@ func start(ctx context.Context, path string, args []string, dir string, pipe *os
 	}
 }
 
-// head keeps the start of what is written to it.
-type head struct{ text bytes.Buffer }
+// headBuffer keeps the start of what is written to it.
+type headBuffer struct{ text bytes.Buffer }
 
-func (h *head) Write(p []byte) (int, error) {
-	h.text.Write(p[:min(len(p), shownOutput-h.text.Len())])
+func (h *headBuffer) Write(p []byte) (int, error) {
+	h.text.Write(p[:min(len(p), maxOutput-h.text.Len())])
 	return len(p), nil
 }

@@ -18,7 +18,7 @@ import (
 // maxStream bounds what a gzipped tar may expand to: its files, and room for their headers.
 const maxStream = MaxSize + MaxEntries*(4<<10)
 
-// entry is a member of an archive that is safe to make.
+// entry is a member of an archive that is safe to create.
 type entry struct {
 	// name and target are clean. kind is tar.TypeDir, TypeReg, TypeSymlink or TypeLink.
 	name, target string
@@ -33,7 +33,7 @@ func Check(archive io.Reader) error {
 	return err
 }
 
-// scan gives use each entry, after the folders that hold it, and returns the name of the resource folder.
+// scan calls use with each entry, parent folders first, and returns the name of the resource folder.
 func scan(archive io.Reader, use func(entry) error) (top string, err error) {
 	stream, err := decompress(archive)
 	if err != nil {
@@ -45,7 +45,7 @@ func scan(archive io.Reader, use func(entry) error) (top string, err error) {
 		var h *tar.Header
 		h, err = r.Next()
 		if err == nil {
-			if err := s.admit(h, r); err != nil {
+			if err := s.add(h, r); err != nil {
 				return "", err
 			}
 		}
@@ -60,7 +60,7 @@ func scan(archive io.Reader, use func(entry) error) (top string, err error) {
 		return "", unreadable(err)
 	case s.entries == 0:
 		return "", errors.New("the tar is empty")
-	case !s.rooted && s.kinds[wrapper] == tar.TypeDir:
+	case !s.outsideWrapper && s.kinds[wrapper] == tar.TypeDir:
 		return wrapper, nil
 	}
 	return ".", nil
@@ -82,14 +82,14 @@ func unreadable(err error) error {
 }
 
 type scanner struct {
-	tally
+	usage
 	use   func(entry) error
 	kinds map[string]byte
-	// rooted says that there is an entry outside the wrapper.
-	rooted bool
+	// outsideWrapper says that there is an entry outside the wrapper.
+	outsideWrapper bool
 }
 
-func (s *scanner) admit(h *tar.Header, content io.Reader) error {
+func (s *scanner) add(h *tar.Header, content io.Reader) error {
 	e := entry{name: path.Clean(h.Name), target: path.Clean(h.Linkname), kind: h.Typeflag, mode: plainMode(h.FileInfo().Mode()), content: content}
 	switch e.kind {
 	case tar.TypeXGlobalHeader:
@@ -97,19 +97,19 @@ func (s *scanner) admit(h *tar.Header, content io.Reader) error {
 	case tar.TypeGNUSparse:
 		e.kind = tar.TypeReg
 	}
-	if problem := s.judge(e); problem != "" {
+	if problem := s.check(e); problem != "" {
 		return fmt.Errorf("%.200q %s", h.Name, problem)
 	}
 	// The tar of macOS adds a file of attributes for each entry.
 	first, _, _ := strings.Cut(e.name, "/")
-	s.rooted = s.rooted || first != wrapper && first != "._"+wrapper
-	if err := s.makeFolder(path.Dir(e.name)); err != nil {
+	s.outsideWrapper = s.outsideWrapper || first != wrapper && first != "._"+wrapper
+	if err := s.addFolder(path.Dir(e.name)); err != nil {
 		return err
 	}
-	return s.make(e, max(h.Size, 0))
+	return s.emit(e, max(h.Size, 0))
 }
 
-func (s *scanner) judge(e entry) (problem string) {
+func (s *scanner) check(e entry) (problem string) {
 	was, seen := s.kinds[e.name]
 	switch {
 	case !filepath.IsLocal(e.name):
@@ -128,19 +128,19 @@ func (s *scanner) judge(e entry) (problem string) {
 	return ""
 }
 
-func (s *scanner) makeFolder(name string) error {
+func (s *scanner) addFolder(name string) error {
 	if kind, seen := s.kinds[name]; seen && kind != tar.TypeDir {
 		return fmt.Errorf("%.200q has entries within it, but is not a folder", name)
 	} else if seen {
 		return nil
 	}
-	if err := s.makeFolder(path.Dir(name)); err != nil {
+	if err := s.addFolder(path.Dir(name)); err != nil {
 		return err
 	}
-	return s.make(entry{name: name, kind: tar.TypeDir}, 0)
+	return s.emit(entry{name: name, kind: tar.TypeDir}, 0)
 }
 
-func (s *scanner) make(e entry, size int64) error {
+func (s *scanner) emit(e entry, size int64) error {
 	// A file that tar is given twice becomes a hard link to itself.
 	if err := s.count(size); err != nil || e.kind == tar.TypeLink && e.target == e.name {
 		return err

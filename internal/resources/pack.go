@@ -12,8 +12,8 @@ import (
 	"slices"
 )
 
-// leftOut are folders that tools keep beside scripts, and that no script needs.
-var leftOut = []string{".git", "__pycache__"}
+// excluded are folders that tools keep beside scripts, and that no script needs.
+var excluded = []string{".git", "__pycache__"}
 
 // Folder returns the absolute path of a folder that exists, or "" for "".
 func Folder(dir string) (string, error) {
@@ -45,16 +45,16 @@ func Pack(w io.Writer, dir string) error {
 
 type packer struct {
 	tar *tar.Writer
-	tally
+	usage
 }
 
-// add packs what file leads to as name. within is its name in the last folder that a link led to, or
-// else the same as name, and above lists the folders that hold it.
-func (p *packer) add(file, name, within string, above []fs.FileInfo) error {
+// add packs file under a name. within is its name relative to the last folder that was reached through a link, or the
+// same as name if there was none. parents lists the folders that hold it, to detect a cycle.
+func (p *packer) add(file, name, within string, parents []fs.FileInfo) error {
 	if target, err := os.Readlink(file); err == nil {
 		target = path.Clean(target)
 		if name != "." && staysInside(within, target) {
-			return p.begin(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
+			return p.writeHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777})
 		}
 		within = "."
 	}
@@ -65,21 +65,21 @@ func (p *packer) add(file, name, within string, above []fs.FileInfo) error {
 		return p.addFile(file, name, info)
 	case !info.IsDir():
 		return nil // A socket or a pipe has nothing to ship.
-	case slices.ContainsFunc(above, func(o fs.FileInfo) bool { return os.SameFile(o, info) }):
+	case slices.ContainsFunc(parents, func(o fs.FileInfo) bool { return os.SameFile(o, info) }):
 		return fmt.Errorf("%s is a folder that holds itself, by way of a link", name)
 	default:
-		return p.addFolder(file, name, within, append(above, info))
+		return p.addFolder(file, name, within, append(parents, info))
 	}
 }
 
-func (p *packer) addFolder(dir, name, within string, above []fs.FileInfo) error {
+func (p *packer) addFolder(dir, name, within string, parents []fs.FileInfo) error {
 	entries, err := os.ReadDir(dir)
 	if err == nil {
-		err = p.begin(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755})
+		err = p.writeHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755})
 	}
 	for _, entry := range entries {
-		if base := entry.Name(); err == nil && !slices.Contains(leftOut, base) {
-			err = p.add(filepath.Join(dir, base), path.Join(name, base), path.Join(within, base), above)
+		if base := entry.Name(); err == nil && !slices.Contains(excluded, base) {
+			err = p.add(filepath.Join(dir, base), path.Join(name, base), path.Join(within, base), parents)
 		}
 	}
 	return err
@@ -91,7 +91,7 @@ func (p *packer) addFile(file, name string, info fs.FileInfo) error {
 		return err
 	}
 	defer f.Close()
-	if err := p.begin(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(plainMode(info.Mode()))}); err != nil {
+	if err := p.writeHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(plainMode(info.Mode()))}); err != nil {
 		return err
 	}
 	_, err = io.CopyN(p.tar, f, info.Size())
@@ -101,14 +101,14 @@ func (p *packer) addFile(file, name string, info fs.FileInfo) error {
 	return err
 }
 
-func (p *packer) begin(h *tar.Header) error {
+func (p *packer) writeHeader(h *tar.Header) error {
 	if err := p.count(h.Size); err != nil {
 		return err
 	}
 	return p.tar.WriteHeader(h)
 }
 
-// plainMode keeps of a file's mode only whether it can be run.
+// plainMode reduces a file's mode to whether it is executable.
 func plainMode(mode fs.FileMode) fs.FileMode {
 	if mode&0o111 != 0 {
 		return 0o755
@@ -116,10 +116,10 @@ func plainMode(mode fs.FileMode) fs.FileMode {
 	return 0o644
 }
 
-// tally holds a folder to the limits.
-type tally struct{ entries, size int64 }
+// usage counts a folder's entries and bytes, and enforces the limits on them.
+type usage struct{ entries, size int64 }
 
-func (t *tally) count(size int64) error {
+func (t *usage) count(size int64) error {
 	t.entries++
 	if t.entries > MaxEntries {
 		return errTooMany

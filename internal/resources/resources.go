@@ -25,8 +25,8 @@ var (
 // IsBlob reports whether a spec's resources are the SHA-256 of an uploaded tar, and not a folder.
 func IsBlob(resources string) bool { return blobName.MatchString(resources) }
 
-// staysInside reports whether a symbolic link with a clean target leads to a place within the folder.
-// A clean target climbs first, through real folders, so no chain of such links can lead out either.
+// staysInside reports whether a symbolic link with a clean target leads to a place within the folder. In a clean target
+// any .. comes first, and so passes only through real folders. So no chain of such links can lead out either.
 func staysInside(name, target string) bool {
 	return !path.IsAbs(target) && filepath.IsLocal(path.Join(path.Dir(name), target))
 }

@@ -19,11 +19,11 @@ func Unpack(archive io.Reader, dir string) (folder string, err error) {
 		return "", err
 	}
 	defer root.Close()
-	top, err := scan(archive, func(e entry) error { return e.makeIn(root) })
+	top, err := scan(archive, func(e entry) error { return e.createIn(root) })
 	return filepath.Join(dir, top), err
 }
 
-func (e entry) makeIn(root *os.Root) error {
+func (e entry) createIn(root *os.Root) error {
 	if info, err := root.Lstat(e.name); err == nil {
 		if e.kind == tar.TypeDir && info.IsDir() {
 			return nil
