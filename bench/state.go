@@ -164,7 +164,7 @@ func watchTurnover(ctx context.Context, c *loopback.Cluster, name string, keys i
 // checkpoints after its last use, so none is missed.
 func addBlobSizes(c *loopback.Cluster, sizes map[string]int64) (all int64) {
 	for _, n := range c.Nodes {
-		paths, _ := filepath.Glob(filepath.Join(n.Dir, "blobs", "v1", strings.Repeat("[0-9a-f]", 64))) // the pattern is good
+		paths, _ := filepath.Glob(filepath.Join(n.Dir, "blobs", "v1", strings.Repeat("[0-9a-f]", 64))) // the pattern is valid
 		for _, path := range paths {
 			if info, err := os.Stat(path); err == nil {
 				sizes[info.Name()] = info.Size()

@@ -123,7 +123,7 @@ func (r *reader) Positions() map[string]string {
 	return positions
 }
 
-// nth is true for one record in every, and for none if every is 0.
+// nth picks records at regular intervals, such as each 50th. With an interval of 0 it picks none.
 func nth(n, every int64) bool { return every > 0 && n%every == every-1 }
 
 // relay passes records on, so that trees span workers.

@@ -71,7 +71,7 @@ var errOnPurpose = errors.New("this attempt fails on purpose, after its effects"
 // failedOnce has the records that have failed in this instance, and have yet to come again.
 type failedOnce map[int64]bool
 
-// failFirstAttempt fails the first attempt at one record in every.
+// failFirstAttempt fails the first attempt at each record that nth picks.
 func (s failedOnce) failFirstAttempt(n, every int64) error {
 	if !nth(n, every) || s[n] {
 		delete(s, n)
