@@ -196,7 +196,7 @@ func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error)
 		}
 		for _, other := range c.Nodes {
 			if !other.Running() {
-				return view, fmt.Errorf("%s has stopped: %s", other.Name, other.LastWords())
+				return view, fmt.Errorf("%s has stopped: %s", other.Name, other.LastLogLine())
 			}
 		}
 		if !backoff.Sleep(ctx, 15*time.Millisecond) {

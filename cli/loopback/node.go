@@ -54,8 +54,8 @@ func (n *Node) Client() (*client.Client, error) {
 // Log is the file that it logs to.
 func (n *Node) Log() string { return filepath.Join(n.config.Dir, n.Name+".log") }
 
-// LastWords returns the last line of its log.
-func (n *Node) LastWords() string {
+// LastLogLine returns the last line of its log.
+func (n *Node) LastLogLine() string {
 	data, err := os.ReadFile(n.Log())
 	if err != nil {
 		return err.Error()

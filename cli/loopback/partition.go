@@ -18,17 +18,17 @@ type Cut struct {
 	From, To *Node
 	// Daemons cuts the ports of the nodes themselves, and Workers those of their workers.
 	Daemons, Workers bool
-	Manner           Manner
+	Mode             CutMode
 }
 
-// Manner is the way in which links fail.
-type Manner string
+// CutMode is the way in which links fail.
+type CutMode string
 
-// The manners. OneWay silences only what From sends.
+// The modes. OneWay silences only what From sends.
 const (
-	Silent  Manner = "silent"
-	Refused Manner = "refused"
-	OneWay  Manner = "one-way"
+	Silent  CutMode = "silent"
+	Refused CutMode = "refused"
+	OneWay  CutMode = "one-way"
 )
 
 // Partition drops all traffic between some nodes, with their workers, and the rest. With no nodes it heals the cluster.
@@ -38,7 +38,7 @@ func (c *Cluster) Partition(side ...*Node) error {
 	for _, from := range side {
 		for _, to := range c.Nodes {
 			if !slices.Contains(side, to) {
-				cuts = append(cuts, Cut{From: from, To: to, Daemons: true, Workers: true, Manner: Silent})
+				cuts = append(cuts, Cut{From: from, To: to, Daemons: true, Workers: true, Mode: Silent})
 			}
 		}
 	}
@@ -56,7 +56,7 @@ func (c *Cluster) Cut(cuts ...Cut) error {
 	}
 	for _, cut := range cuts {
 		there, back := network.Silent, network.Silent
-		switch cut.Manner {
+		switch cut.Mode {
 		case Refused:
 			there, back = network.Refused, network.Refused
 		case OneWay:

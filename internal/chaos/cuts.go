@@ -19,7 +19,7 @@ const (
 	eventsKept = 1000
 )
 
-var cutModes = []loopback.Manner{loopback.Silent, loopback.Refused, loopback.OneWay}
+var cutModes = []loopback.CutMode{loopback.Silent, loopback.Refused, loopback.OneWay}
 
 // cutLink cuts the links between the workers of two nodes, while the nodes themselves still reach each other.
 func (r *run) cutLink(ctx context.Context, s snapshot) (fault, error) {
@@ -43,10 +43,10 @@ func (r *run) cutFromLeader(ctx context.Context, s snapshot) (fault, error) {
 }
 
 func (r *run) cutFault(ctx context.Context, s snapshot, kind string, cut loopback.Cut, description string) (fault, error) {
-	cut.Manner = cutModes[r.random.IntN(len(cutModes))]
+	cut.Mode = cutModes[r.random.IntN(len(cutModes))]
 	f := fault{
-		label:       fmt.Sprintf("%s (%s)", kind, cut.Manner),
-		description: fmt.Sprintf(description+": %s", cut.From.Name, cut.To.Name, cut.Manner),
+		label:       fmt.Sprintf("%s (%s)", kind, cut.Mode),
+		description: fmt.Sprintf(description+": %s", cut.From.Name, cut.To.Name, cut.Mode),
 		inject:      func() error { return r.cluster.Cut(cut) },
 	}
 	f.victims, f.minSurvivors = atEnds(s.workers, cut.From.Name, cut.To.Name)

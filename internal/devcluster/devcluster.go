@@ -18,8 +18,8 @@ type Record struct {
 	URLs    []string  `json:"urls"`
 	Secret  string    `json:"secret"`
 	Started time.Time `json:"started"`
-	// Brief marks a short-lived cluster, such as that of `gale demo`. Commands choose it last.
-	Brief bool `json:"brief,omitempty"`
+	// Temporary marks a short-lived cluster, such as that of `gale demo`. Commands choose it last.
+	Temporary bool `json:"brief,omitempty"`
 }
 
 // Home is the user's folder for Gale's development files.
@@ -91,9 +91,9 @@ func Running() []Record {
 	}
 	slices.SortFunc(records, func(a, b Record) int {
 		switch {
-		case a.Brief == b.Brief:
+		case a.Temporary == b.Temporary:
 			return b.Started.Compare(a.Started)
-		case a.Brief:
+		case a.Temporary:
 			return 1
 		}
 		return -1

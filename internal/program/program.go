@@ -32,10 +32,10 @@ const (
 	maxOutput      = 2 << 10
 )
 
-// Refusal is an error that is the program's fault.
-type Refusal struct{ error }
+// InvalidError is an error that is the program's fault.
+type InvalidError struct{ error }
 
-func refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+func invalidf(format string, args ...any) error { return InvalidError{fmt.Errorf(format, args...)} }
 
 // IsGo reports whether a file is a Go executable, for any platform.
 func IsGo(path string) bool {
@@ -47,17 +47,17 @@ func IsGo(path string) bool {
 func Check(path string) error {
 	info, err := buildinfo.ReadFile(path)
 	if err != nil {
-		return refusef("this is not a built Go program; build your job with `go build`, or write a YAML spec")
+		return invalidf("this is not a built Go program; build your job with `go build`, or write a YAML spec")
 	}
 	if info.Main.Path != Module && !slices.ContainsFunc(info.Deps, func(m *debug.Module) bool { return m.Path == Module }) {
-		return refusef("this Go program is not a Gale job; its main function must call job.Main (`gale new` writes an example)")
+		return invalidf("this Go program is not a Gale job; its main function must call job.Main (`gale new` writes an example)")
 	}
 	built := map[string]string{}
 	for _, s := range info.Settings {
 		built[s.Key] = s.Value
 	}
 	if built["GOOS"] != runtime.GOOS || built["GOARCH"] != runtime.GOARCH {
-		return refusef("this program is built for %s/%s, but is to run on %s/%s; build it with `GOOS=%[3]s GOARCH=%[4]s go build`",
+		return invalidf("this program is built for %s/%s, but is to run on %s/%s; build it with `GOOS=%[3]s GOARCH=%[4]s go build`",
 			built["GOOS"], built["GOARCH"], runtime.GOOS, runtime.GOARCH)
 	}
 	return nil
@@ -76,16 +76,16 @@ func Describe(ctx context.Context, path string, args []string, dir string) (*top
 	var d control.Description
 	switch {
 	case json.Unmarshal(answer, &version) != nil:
-		return nil, refusef("the program did not describe a topology; its main function must reach job.Main with the arguments %q. %s", args, outcome)
+		return nil, invalidf("the program did not describe a topology; its main function must reach job.Main with the arguments %q. %s", args, outcome)
 	case version.Protocol != control.Protocol:
-		return nil, refusef("the program speaks protocol %d, and this gale %d; rebuild it with this version of Gale", version.Protocol, control.Protocol)
+		return nil, invalidf("the program speaks protocol %d, and this gale %d; rebuild it with this version of Gale", version.Protocol, control.Protocol)
 	case json.Unmarshal(answer, &d) != nil || d.Spec == nil && d.Error == "":
-		return nil, refusef("the program's description of its topology is malformed; rebuild it with this version of Gale")
+		return nil, invalidf("the program's description of its topology is malformed; rebuild it with this version of Gale")
 	case d.Error != "":
-		return nil, refusef("the program's topology is not valid: %s", d.Error)
+		return nil, invalidf("the program's topology is not valid: %s", d.Error)
 	}
 	if err := d.Spec.Validate(); err != nil {
-		return nil, refusef("the program's topology is not valid: %w", err)
+		return nil, invalidf("the program's topology is not valid: %w", err)
 	}
 	return d.Spec, nil
 }
@@ -127,9 +127,9 @@ func runDescribe(parent context.Context, path string, args []string, dir string)
 // CannotStart adds the likely fix to an error from starting a program.
 func CannotStart(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return refusef("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
+		return invalidf("the program cannot be started; it needs `chmod +x`, and a disk that is not mounted noexec: %w", err)
 	}
-	return refusef("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
+	return invalidf("the program cannot be started; build it with CGO_ENABLED=0 if it needs libraries that are not here: %w", err)
 }
 
 func start(ctx context.Context, path string, args []string, dir string, pipe *os.File, output io.Writer) (*exec.Cmd, error) {
