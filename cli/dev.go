@@ -126,7 +126,7 @@ func devSecret(path string) (string, error) {
 var errInterrupted = errors.New("interrupted")
 
 // startLocal starts a cluster, waits until it takes submissions, and lets other commands find it.
-func startLocal(ctx context.Context, config loopback.Config, brief bool) (cluster *loopback.Cluster, leader string, stop func(), err error) {
+func startLocal(ctx context.Context, config loopback.Config, temporary bool) (cluster *loopback.Cluster, leader string, stop func(), err error) {
 	cluster, err = loopback.Start(config)
 	if err != nil {
 		return nil, "", nil, err
@@ -141,7 +141,7 @@ func startLocal(ctx context.Context, config loopback.Config, brief bool) (cluste
 		}
 		return nil, "", nil, err
 	}
-	withdraw, err := devcluster.Announce(devcluster.Record{URLs: cluster.URLs(), Secret: config.Secret, Started: time.Now(), Brief: brief})
+	withdraw, err := devcluster.Announce(devcluster.Record{URLs: cluster.URLs(), Secret: config.Secret, Started: time.Now(), Temporary: temporary})
 	if err != nil {
 		say(os.Stderr, "other commands will need GALE_ADDR and GALE_SECRET to find this cluster: %v", err)
 		withdraw = func() {}

@@ -70,13 +70,13 @@ func (l load) awaitOneSide(cut loopback.Cut, workers int) *loopback.Node {
 }
 
 func TestWorkLeavesALinkThatIsCutBetweenTwoWorkers(t *testing.T) {
-	for manner, spec := range map[loopback.Manner]string{loopback.Silent: exactly(loadSpec), loopback.Refused: exactly(loadSpec), loopback.OneWay: loadSpec} {
-		t.Run(string(manner), func(t *testing.T) {
+	for mode, spec := range map[loopback.CutMode]string{loopback.Silent: exactly(loadSpec), loopback.Refused: exactly(loadSpec), loopback.OneWay: loadSpec} {
+		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			c := startBreakable(t)
 			j := c.submit(spec)
 			l, ends := load{j, j.awaitProgress()}, c.followers()
-			cut := loopback.Cut{From: ends[0], To: ends[1], Workers: true, Manner: manner}
+			cut := loopback.Cut{From: ends[0], To: ends[1], Workers: true, Mode: mode}
 			check(t, c.Cut(cut))
 			stalled := l.await("the link to be named", func(t types.Topology) bool {
 				return diagnoses(t, "the link between worker", "on "+cut.From.Name, "on "+cut.To.Name)
@@ -96,7 +96,7 @@ func TestWorkKeepsOffACutFromTheStartUntilItHeals(t *testing.T) {
 	// With no time to settle, the scheduler would fill the empty node at once.
 	c.ok("scheduler", "default", "--config", "{settle: 1ms}")
 	ends := c.followers()
-	cut := loopback.Cut{From: ends[0], To: ends[1], Workers: true, Manner: loopback.Refused}
+	cut := loopback.Cut{From: ends[0], To: ends[1], Workers: true, Mode: loopback.Refused}
 	check(t, c.Cut(cut))
 	l := load{job: c.submit(loadSpec)}
 	l.awaitOneSide(cut, 2)
@@ -126,8 +126,8 @@ func TestWorkKeepsOffACutFromTheStartUntilItHeals(t *testing.T) {
 }
 
 func TestWorkLeavesANodeThatOnlyTheLeaderCannotReach(t *testing.T) {
-	for _, cut := range []loopback.Cut{{Manner: loopback.Silent, Workers: true}, {Manner: loopback.Refused}} {
-		t.Run(string(cut.Manner), func(t *testing.T) {
+	for _, cut := range []loopback.Cut{{Mode: loopback.Silent, Workers: true}, {Mode: loopback.Refused}} {
+		t.Run(string(cut.Mode), func(t *testing.T) {
 			t.Parallel()
 			c := startBreakable(t)
 			j := c.submit(exactly(loadSpec))

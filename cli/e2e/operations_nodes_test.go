@@ -30,7 +30,7 @@ func (c cluster) awaitExit(n *loopback.Node) string {
 	if log := contents(n.Log()); strings.Contains(log, "goroutine ") {
 		c.t.Errorf("%s has a stack trace in its log", n.Name)
 	}
-	return n.LastWords()
+	return n.LastLogLine()
 }
 
 // awaitVoters waits until a node knows of a leader, and of so many members and voters.

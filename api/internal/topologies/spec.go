@@ -64,7 +64,7 @@ func (j *Jobs) programSpec(c *rest.Call, file *specfile.File) (spec *topology.Sp
 		spec, err = j.Describe(c.Context(), path, file.Args)
 		return err
 	})
-	if errors.As(err, new(program.Refusal)) {
+	if errors.As(err, new(program.InvalidError)) {
 		return nil, rest.WithStatus(http.StatusBadRequest, err)
 	} else if err != nil {
 		return nil, err
