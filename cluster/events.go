@@ -10,39 +10,36 @@ import (
 )
 
 const (
-	// maxNews bounds what waits to be put on the timeline. More is dropped.
-	maxNews   = 64
-	newsLimit = 10 * time.Second
-	// farewellLimit is how long a node that is stopping tries to say so.
-	farewellLimit = 300 * time.Millisecond
+	// maxPendingEvents bounds the events that wait to be committed. Any more are dropped.
+	maxPendingEvents = 64
+	eventTimeout     = 10 * time.Second
+	// stopEventTimeout is how long a node that is stopping tries to say so.
+	stopEventTimeout = 300 * time.Millisecond
 )
 
-// news is a command that only the timeline needs.
-type news = fsm.Command
-
-// announce never blocks.
-func (n *Node) announce(cmd news) {
+// queueEvent takes a command that only the timeline needs. It never blocks.
+func (n *Node) queueEvent(cmd fsm.Command) {
 	select {
-	case n.news <- cmd:
+	case n.pendingEvents <- cmd:
 	default:
 	}
 }
 
-func (n *Node) noteWorkerExit(m fsm.WorkerExited) { n.announce(news{WorkerExited: &m}) }
+func (n *Node) noteWorkerExit(m fsm.WorkerExited) { n.queueEvent(fsm.Command{WorkerExited: &m}) }
 
-// noteAborts looks in a worker's report for checkpoints that the timeline lacks.
+// noteAborts looks in a worker's report for aborted checkpoints that are not on the timeline yet.
 func (n *Node) noteAborts(r *control.Report) {
 	if a := (fsm.Aborts{Topology: r.Topology, Epoch: r.Epoch, Count: r.Checkpoints.Aborted}); n.Machine.State().Lacks(a) {
-		n.announce(news{Aborts: &a})
+		n.queueEvent(fsm.Command{Aborts: &a})
 	}
 }
 
-func (n *Node) spreadNews(ctx context.Context) {
+func (n *Node) commitEvents(ctx context.Context) {
 	for {
 		select {
-		case cmd := <-n.news:
-			if cmd.Aborts == nil || n.explain(ctx, cmd.Aborts) {
-				n.tell(ctx, newsLimit, cmd)
+		case cmd := <-n.pendingEvents:
+			if cmd.Aborts == nil || n.explainAborts(ctx, cmd.Aborts) {
+				n.commitEvent(ctx, eventTimeout, cmd)
 			}
 		case <-ctx.Done():
 			return
@@ -50,8 +47,8 @@ func (n *Node) spreadNews(ctx context.Context) {
 	}
 }
 
-// explain gives aborts their cause, or reports that they are no longer news.
-func (n *Node) explain(ctx context.Context, a *fsm.Aborts) bool {
+// explainAborts sets the cause of some aborts. It reports false if they are on the timeline by now.
+func (n *Node) explainAborts(ctx context.Context, a *fsm.Aborts) bool {
 	state := n.Machine.State()
 	if !state.Lacks(*a) {
 		return false
@@ -69,14 +66,14 @@ func (n *Node) explain(ctx context.Context, a *fsm.Aborts) bool {
 	return true
 }
 
-// announceStop lets the timeline tell a stop from a crash.
-func (n *Node) announceStop() {
+// commitStopEvent lets the timeline tell a stop from a crash.
+func (n *Node) commitStopEvent() {
 	if _, led := n.Group.Leader(); led {
-		n.tell(context.Background(), farewellLimit, news{NodeStopping: &fsm.NodeStopping{Node: n.Group.Self().ID}})
+		n.commitEvent(context.Background(), stopEventTimeout, fsm.Command{NodeStopping: &fsm.NodeStopping{Node: n.Group.Self().ID}})
 	}
 }
 
-func (n *Node) tell(ctx context.Context, limit time.Duration, cmd news) {
+func (n *Node) commitEvent(ctx context.Context, limit time.Duration, cmd fsm.Command) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if _, err := n.Commit(ctx, cmd); err != nil {

@@ -1,7 +1,8 @@
-// Package cluster assembles a node: its seat in gossip and Raft, the replicated state, the nimbus, the
-// supervisor, the blob store and the gateway for workers.
+// Package cluster assembles a node: gossip, Raft, the replicated state, the leader's loop, the supervisor, the blob store
+// and the gateway for workers.
 //
-// It is Gale's own, and not for users' programs to import.
+// This package is a part of the gale binary, and not a library for jobs. Its Go API carries no compatibility promise, and
+// may change in any release. To run a cluster in a test, use job/clustertest.
 package cluster
 
 import (
@@ -38,13 +39,13 @@ type Config struct {
 	consensus.Config
 	// Workers listen on a port from FirstWorkerPort to LastWorkerPort, or on any if both are 0.
 	FirstWorkerPort, LastWorkerPort int
-	// Traits has the machine's cores and memory unless it says otherwise.
+	// Traits.Capacity is the machine's cores and memory, unless it is set.
 	Traits fsm.Traits
 	// Schedulers are added to the built-in ones. Every node of a cluster should have the same.
 	Schedulers sched.Registry
 	// Launcher starts the workers. By default they are processes.
 	Launcher supervisor.Launcher
-	// LogLevel, if set, is that of Log, and follows the cluster's settings.
+	// LogLevel, if set, is the level of Log. The node keeps it equal to the cluster's setting.
 	LogLevel *slog.LevelVar
 }
 
@@ -58,11 +59,11 @@ type Node struct {
 	Workers  *workercall.Pool
 	Logs     *logs.Service
 
-	news       chan news
-	supervisor *supervisor.Supervisor
-	stop       context.CancelFunc
-	goroutines sync.WaitGroup
-	failed     atomic.Bool
+	pendingEvents chan fsm.Command
+	supervisor    *supervisor.Supervisor
+	stop          context.CancelFunc
+	goroutines    sync.WaitGroup
+	failed        atomic.Bool
 }
 
 func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers") }
@@ -79,7 +80,7 @@ func Start(config Config) (n *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	n = &Node{Machine: fsm.NewMachine(), news: make(chan news, maxNews)}
+	n = &Node{Machine: fsm.NewMachine(), pendingEvents: make(chan fsm.Command, maxPendingEvents)}
 	config.FSM, config.Format = n.Machine, fsm.Format
 	if config.Launcher == nil {
 		config.Launcher = supervisor.Subprocesses{Command: n.workerCommand}
@@ -104,12 +105,12 @@ func Start(config Config) (n *Node, err error) {
 	(&gateway.Gateway{Group: n.Group, Machine: n.Machine, Surveyor: n.Surveyor, Blobs: n.Blobs, Keys: config.Keys, Reported: n.noteAborts}).Serve()
 
 	n.goroutines.Go(func() { n.supervisor.Run(ctx) })
-	n.goroutines.Go(func() { n.keepIntroduced(ctx) })
+	n.goroutines.Go(func() { n.publishTraits(ctx) })
 	n.goroutines.Go(func() { n.followState(ctx) })
-	n.goroutines.Go(func() { n.spreadNews(ctx) })
+	n.goroutines.Go(func() { n.commitEvents(ctx) })
 	referenced := func() map[string]bool { return n.Machine.State().Blobs() }
-	keeper := retained.Open(config.DataDir, n.Blobs)
-	n.goroutines.Go(func() { keeper.Run(ctx, n.Group, n.Machine, config.Log) })
+	retainer := retained.Open(config.DataDir, n.Blobs)
+	n.goroutines.Go(func() { retainer.Run(ctx, n.Group, n.Machine, config.Log) })
 	n.goroutines.Go(func() { n.Blobs.Collect(ctx, referenced) })
 	n.goroutines.Go(func() { n.Blobs.Repair(ctx, referenced) })
 	merger := &letters.Merger{State: n.Machine.State, Commit: n.Commit, Blobs: n.Blobs, Log: config.Log}
@@ -140,12 +141,13 @@ func (n *Node) workerResources(ctx context.Context, name string) (path string, e
 	return n.jobFile(ctx, name, "its resources are", "tar")
 }
 
-// jobFile finds a blob that a worker needs to start. It is no fault of this node's if the others have no copy.
+// jobFile finds a blob that a worker needs to start. If no other node has a copy, the fault is the job's and not this
+// node's.
 func (n *Node) jobFile(ctx context.Context, name, subject, upload string) (string, error) {
 	path, err := n.Blobs.Path(ctx, name)
 	switch {
 	case errors.Is(err, blob.ErrLost):
-		err = supervisor.JobFault{Err: fmt.Errorf("%s lost (%w); upload the same %s again, or submit the topology anew", subject, err, upload)}
+		err = supervisor.JobFault{Err: fmt.Errorf("%s lost (%w); upload the same %s again, or submit the topology again", subject, err, upload)}
 	case errors.Is(err, blob.ErrMissing):
 		err = supervisor.JobFault{Err: fmt.Errorf("%s out of reach (%w); start the nodes that are down, or upload the same %s again", subject, err, upload)}
 	}
@@ -156,11 +158,8 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 	c, self := n.Config, n.Group.Self()
 	boot := control.Boot{
 		Identity: id, Cluster: n.Group.Cluster(), Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
-		Bind: c.Bind, Advertise: c.Advertise, FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
+		Bind: c.Bind, Advertise: cmp.Or(c.Advertise, c.Bind), FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
 		PlainLinks: n.Machine.State().Settings.PlainLinks,
-	}
-	if boot.Advertise == "" {
-		boot.Advertise = c.Bind
 	}
 	for _, node := range n.Machine.State().Nodes {
 		if node.Peer != self.Peer {
@@ -226,7 +225,7 @@ func (n *Node) Close() error {
 	n.stop()
 	n.goroutines.Wait()
 	if !n.failed.Load() {
-		n.announceStop()
+		n.commitStopEvent()
 	}
 	n.Workers.Close()
 	n.Blobs.Close()
@@ -237,12 +236,12 @@ func (n *Node) Close() error {
 func (n *Node) StopWorkers() { n.supervisor.StopAll() }
 
 // StopOrphans ends the worker processes of a data directory that no node is using.
-func StopOrphans(dataDir string) { bystander(dataDir).StopAll() }
+func StopOrphans(dataDir string) { idleSupervisor(dataDir).StopAll() }
 
 // WorkerProcesses returns the topology ids of a data directory's live workers, by pid.
-func WorkerProcesses(dataDir string) map[int]string { return bystander(dataDir).Living() }
+func WorkerProcesses(dataDir string) map[int]string { return idleSupervisor(dataDir).LiveWorkers() }
 
-// bystander is a supervisor that is never run, and only looks at the folders.
-func bystander(dataDir string) *supervisor.Supervisor {
+// idleSupervisor is a supervisor that never runs, and only looks at the workers' folders.
+func idleSupervisor(dataDir string) *supervisor.Supervisor {
 	return supervisor.New(supervisor.Config{Dir: workersDir(dataDir), Launcher: supervisor.Subprocesses{}})
 }

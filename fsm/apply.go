@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	// maxReceipts is how many later keyed commands a key is remembered through.
+	// maxReceipts is how many idempotency keys are remembered.
 	maxReceipts = 1024
-	// maxAtRest is how many ended topologies are remembered, besides those with dead letters or undelivered records.
-	// Those that can be resumed from something stored are counted apart, so that no run of short jobs pushes one out.
-	maxAtRest = 100
+	// maxEnded is how many ended topologies are remembered, besides those with dead letters or undelivered records. Those
+	// that can be resumed from stored state are counted separately, so that many short jobs do not push one out.
+	maxEnded = 100
 )
 
 // NewState returns the state before any command.
@@ -31,7 +31,7 @@ func NewLocalState() *State {
 // change builds the next state. It starts as a shallow copy of the last, and copies what it modifies.
 type change struct {
 	*State
-	// format says whose rules apply. An entry must have the same effect in every later version of Gale.
+	// format decides which rules apply. An entry must have the same effect in every later version of Gale.
 	format            int
 	now               time.Time
 	onlyOwner, onlyID string
@@ -54,17 +54,16 @@ func (s *State) Apply(index uint64, cmd Command) (*State, Result) {
 		c.recordChanges(s, cmd)
 	}
 	if cmd.Key != "" && result.Refusal == "" {
-		kept := s.Receipts[max(0, len(s.Receipts)+1-maxReceipts):]
 		receipt := Receipt{cmd.Key, cmd.Digest, result}
 		if c.format < 2 {
 			receipt.Result.Letters = 0
 		}
-		next.Receipts = append(slices.Clip(kept), receipt)
+		next.Receipts = appendBounded(s.Receipts, receipt, maxReceipts)
 	}
 	return &next, result
 }
 
-// receipt returns the result that a command with a key will get, if the key has been seen.
+// receipt returns the result of the earlier command with the same idempotency key, if there was one.
 func (s *State) receipt(key, digest string) (Result, bool) {
 	if key == "" {
 		return Result{}, false
@@ -111,10 +110,10 @@ func (c change) dispatch(cmd Command) Result {
 		return c.depart(*cmd.Depart)
 	case cmd.Configure != nil:
 		return c.configure(*cmd.Configure)
-	case cmd.Introduce != nil:
-		return c.introduce(*cmd.Introduce)
-	case cmd.Verdict != nil:
-		c.SchedulerProblem = cmd.Verdict.Problem
+	case cmd.SetTraits != nil:
+		return c.setTraits(*cmd.SetTraits)
+	case cmd.SchedulerStatus != nil:
+		c.SchedulerProblem = cmd.SchedulerStatus.Problem
 		return Result{}
 	case cmd.Expel != nil:
 		return c.expel(cmd.Expel.Node)
@@ -123,7 +122,7 @@ func (c change) dispatch(cmd Command) Result {
 	case cmd.Assign != nil:
 		return c.assign(*cmd.Assign)
 	case cmd.Rest != nil:
-		return c.forceRest(*cmd.Rest)
+		return c.stopWaiting(*cmd.Rest)
 	case cmd.Elected != nil:
 		return c.elect(*cmd.Elected)
 	case cmd.NodeStopping != nil:
@@ -131,7 +130,7 @@ func (c change) dispatch(cmd Command) Result {
 	case cmd.Aborts != nil:
 		return c.aborts(*cmd.Aborts)
 	case cmd.Cuts != nil:
-		return c.noteCuts(*cmd.Cuts)
+		return c.recordCuts(*cmd.Cuts)
 	case cmd.WorkerExited != nil:
 		return c.workerExited(*cmd.WorkerExited)
 	case cmd.FromWorker != nil:
@@ -167,23 +166,23 @@ func (c change) named(name string, apply func(*Topology) Result) Result {
 	return resultFor(t)
 }
 
-// touch gives the topology's workers new orders.
-func (c change) touch(t *Topology) { t.Revision = c.Index }
+// reviseOrders makes the topology's workers fetch their orders again.
+func (c change) reviseOrders(t *Topology) { t.Revision = c.Index }
 
 func (c change) members(nodes []Node) Result {
 	samePeers := slices.EqualFunc(c.Nodes, nodes, func(a, b Node) bool { return a.Peer == b.Peer })
 	c.Nodes = nodes
-	c.forgetDeparted()
+	c.pruneDeparted()
 	for id, t := range c.Topologies {
 		if len(t.Workers) > 0 && !samePeers {
-			c.touch(c.edit(id))
+			c.reviseOrders(c.edit(id))
 		}
 	}
 	return Result{}
 }
 
-// forget drops the ended topologies that have lost their name, and beyond maxAtRest those that ended first.
-func (c change) forget() {
+// pruneEnded drops the ended topologies whose name another has taken, and the oldest of the rest beyond maxEnded.
+func (c change) pruneEnded() {
 	c.Names = maps.Clone(c.Names)
 	kept, all := map[bool]int{}, c.All()
 	slices.SortStableFunc(all, func(a, b *Topology) int { return cmp.Compare(a.Revision, b.Revision) })
@@ -198,11 +197,24 @@ func (c change) forget() {
 			}
 			stored := c.format >= 2 && t.Resumable() && (t.hasState() || len(t.Positions) > 0)
 			kept[stored]++
-			if kept[stored] <= maxAtRest {
+			if kept[stored] <= maxEnded {
 				continue
 			}
 			delete(c.Names, t.Spec.Name)
 		}
 		delete(c.Topologies, t.ID)
 	}
+}
+
+// The slices and maps of a State are shared with earlier ones, so these two return copies.
+
+func appendBounded[T any](list []T, item T, limit int) []T {
+	return append(slices.Clip(list[max(0, len(list)+1-limit):]), item)
+}
+
+func withEntry[V any](m map[string]V, key string, value V) map[string]V {
+	next := map[string]V{}
+	maps.Copy(next, m)
+	next[key] = value
+	return next
 }

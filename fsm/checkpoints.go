@@ -8,7 +8,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Guarantee is the guarantee in force.
+// Guarantee is the one that the topology really has, which is weaker than its spec's if a spout cannot roll back.
 func (t *Topology) Guarantee() topology.Guarantee {
 	if len(t.Repeaters) > 0 {
 		return topology.AtLeastOnce
@@ -21,19 +21,19 @@ func (t *Topology) Saved() manifest.Saved {
 	return manifest.Saved{Spec: t.Spec, Checkpoint: t.Checkpoint, Positions: t.Positions, Agreed: t.Agreed}
 }
 
-func (t *Topology) adopt(s manifest.Saved) {
+func (t *Topology) startFrom(s manifest.Saved) {
 	t.Checkpoint, t.Positions, t.Agreed = s.Checkpoint, s.Positions, s.Agreed
 }
 
-// commit takes all of a checkpoint, or nothing.
+// commit applies all of a checkpoint, or none of it.
 func (c change) commit(t *Topology, commit *control.Commit) Result {
 	switch {
 	case commit.Epoch != t.Epoch:
 		return refuse(Conflict, "the topology has gone back to an earlier checkpoint").coded(control.StaleEpoch)
 	case t.Checkpoint != nil && commit.Checkpoint.ID <= t.Checkpoint.ID:
 		return Result{} // It is a repeat.
-	case !c.takesLetters(t, commit):
-		return refuseLetters(t)
+	case !c.lettersFit(t, commit):
+		return refuseLettersFull(t)
 	}
 	positions := t.Positions
 	for _, spout := range t.Spec.Spouts {
@@ -63,12 +63,12 @@ func (c change) rollBack(t *Topology, why control.Rollback) {
 	}
 	t.Epoch++
 	t.Generation++
-	t.rewind()
-	c.touch(t)
+	t.resetCounts()
+	c.reviseOrders(t)
 }
 
-// rewind forgets the counts of what is about to be done again.
-func (t *Topology) rewind() {
+// resetCounts goes back to the counts of the last checkpoint, since what came after it will be done again.
+func (t *Topology) resetCounts() {
 	t.Totals = nil
 	if t.Checkpoint != nil {
 		t.Totals = t.Checkpoint.Counts

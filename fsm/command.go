@@ -18,8 +18,8 @@ type Command struct {
 	Format int `json:"format"`
 	// Time is when it was proposed.
 	Time time.Time `json:"time"`
-	// Key makes a command safe to repeat: one whose key has been seen gets the first one's result.
-	// Digest identifies what was asked, so that a key reused for something else is refused.
+	// Key is an idempotency key: a command whose key has been seen gets the first one's result. Digest identifies what was
+	// asked, so that a key reused for something else is refused.
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
 	// By is the user who asked for it, if one did.
@@ -29,30 +29,30 @@ type Command struct {
 
 	// OnlyID, if set, refuses a change to any topology but the one with this id.
 	OnlyID string `json:"only_id,omitempty"`
-	// From goes with Submit, and is what the topology starts from, already made fit for its spec.
+	// From goes with Submit. It is the state that the topology starts from, already adapted to its spec.
 	From *manifest.Saved `json:"from,omitempty"`
 	// Fresh goes with Submit or Restore, and lets it discard what a killed or failed topology of the same name keeps.
 	Fresh bool `json:"fresh,omitempty" since:"2,optional"`
 
-	Submit     *Job        `json:"submit,omitempty"`
-	Replace    *Replace    `json:"replace,omitempty"`
-	Expire     *Expire     `json:"expire,omitempty"`
-	Pause      *Pause      `json:"pause,omitempty"`
-	Kill       *Kill       `json:"kill,omitempty"`
-	Finish     *Finish     `json:"finish,omitempty" since:"2"`
-	Resume     *Resume     `json:"resume,omitempty" since:"2"`
-	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
-	Letters    *LettersOp  `json:"letters,omitempty"`
-	Restore    *Restore    `json:"restore,omitempty"`
-	Depart     *Depart     `json:"depart,omitempty"`
-	Expel      *Expel      `json:"expel,omitempty"`
-	Members    *Members    `json:"members,omitempty"`
-	Assign     *Assign     `json:"assign,omitempty"`
-	Rest       *Rest       `json:"rest,omitempty"`
-	FromWorker *FromWorker `json:"from_worker,omitempty"`
-	Configure  *Configure  `json:"configure,omitempty"`
-	Introduce  *Introduce  `json:"introduce,omitempty"`
-	Verdict    *Verdict    `json:"verdict,omitempty"`
+	Submit          *Job             `json:"submit,omitempty"`
+	Replace         *Replace         `json:"replace,omitempty"`
+	Expire          *Expire          `json:"expire,omitempty"`
+	Pause           *Pause           `json:"pause,omitempty"`
+	Kill            *Kill            `json:"kill,omitempty"`
+	Finish          *Finish          `json:"finish,omitempty" since:"2"`
+	Resume          *Resume          `json:"resume,omitempty" since:"2"`
+	Rebalance       *Rebalance       `json:"rebalance,omitempty"`
+	Letters         *LettersOp       `json:"letters,omitempty"`
+	Restore         *Restore         `json:"restore,omitempty"`
+	Depart          *Depart          `json:"depart,omitempty"`
+	Expel           *Expel           `json:"expel,omitempty"`
+	Members         *Members         `json:"members,omitempty"`
+	Assign          *Assign          `json:"assign,omitempty"`
+	Rest            *Rest            `json:"rest,omitempty"`
+	FromWorker      *FromWorker      `json:"from_worker,omitempty"`
+	Configure       *Configure       `json:"configure,omitempty"`
+	SetTraits       *SetTraits       `json:"introduce,omitempty"`
+	SchedulerStatus *SchedulerStatus `json:"verdict,omitempty"`
 
 	MergeLetters *MergeLetters `json:"merge_letters,omitempty" since:"2"`
 
@@ -61,7 +61,7 @@ type Command struct {
 	NodeStopping *NodeStopping `json:"farewell,omitempty"`
 	WorkerExited *WorkerExited `json:"mishap,omitempty"`
 	Aborts       *Aborts       `json:"aborts,omitempty"`
-	Cuts         *CutNews      `json:"cuts,omitempty" since:"2"`
+	Cuts         *CutChanges   `json:"cuts,omitempty" since:"2"`
 }
 
 // SetLogLevel changes what a topology's workers log.
@@ -103,11 +103,11 @@ type Replace struct {
 	Job   Job                `json:"job"`
 	Wait  *topology.Duration `json:"wait,omitempty"`
 	Trial topology.Duration  `json:"trial,omitempty"`
-	// Drop lists the components whose state and positions are given up.
+	// Drop lists the components whose state and positions are discarded.
 	Drop []string `json:"drop,omitempty"`
 }
 
-// Expire ends the trial of the Update with an index, which has taken too long.
+// Expire undoes an update whose new version has taken too long to start. Update is the update's Index.
 type Expire struct {
 	Topology string `json:"topology"`
 	Update   uint64 `json:"update"`
@@ -120,14 +120,14 @@ type LettersOp struct {
 	Discard bool   `json:"discard,omitempty"`
 }
 
-// Restore brings back topologies from the backup that Origin identifies, all or none, with ids that end in Suffix.
+// Restore adds the topologies of the backup that Origin identifies, all or none, with ids that end in Suffix.
 type Restore struct {
 	Origin     string      `json:"origin"`
 	Suffix     string      `json:"suffix"`
 	Topologies []*Topology `json:"topologies"`
 }
 
-// Depart starts to drain or remove the node with a name, or calls that off.
+// Depart starts to drain or remove the node with a name, or cancels that.
 type Depart struct {
 	Name string    `json:"name"`
 	How  Departure `json:"how,omitempty"`
@@ -143,7 +143,7 @@ type Members struct {
 	Nodes []Node `json:"nodes"`
 }
 
-// Assign commits a plan. It is ignored unless Plans is still that of the state.
+// Assign commits a scheduler's plan. It is refused unless Plans still equals State.Plans.
 type Assign struct {
 	Plans uint64     `json:"plans"`
 	Plan  sched.Plan `json:"plan"`
@@ -185,7 +185,7 @@ const (
 	Forbidden Refusal = "forbidden"
 )
 
-// Result is what a command came to.
+// Result is the outcome of a command.
 type Result struct {
 	// Refusal comes with Reply.Error.
 	Refusal Refusal `json:"refusal,omitempty"`
@@ -194,7 +194,7 @@ type Result struct {
 	Status    Status    `json:"status,omitempty"`
 	Owner     string    `json:"owner,omitempty"`
 	Submitted time.Time `json:"submitted,omitzero"`
-	// Update is the index of the topology's latest.
+	// Update is the Index of the topology's latest update.
 	Update uint64 `json:"update,omitempty"`
 	// Letters counts its dead letters.
 	Letters int `json:"letters,omitempty"`
@@ -218,7 +218,7 @@ func resultFor(t *Topology) Result {
 	return result
 }
 
-// Unknown is what a user is told of a name that no topology has.
+// Unknown is the message for a name that no topology has.
 func Unknown(name string) string {
 	return fmt.Sprintf("there is no topology called %.80q; `gale list` shows those there are", name)
 }
@@ -227,7 +227,7 @@ func refuse(why Refusal, format string, args ...any) Result {
 	return Result{Refusal: why, Reply: control.Reply{Error: fmt.Sprintf(format, args...)}}
 }
 
-// coded lets a worker tell the refusal from others.
+// coded adds the code by which a worker recognises the refusal.
 func (r Result) coded(code control.Code) Result {
 	r.Code = code
 	return r

@@ -11,15 +11,15 @@ import (
 const (
 	// maxCuts bounds the cuts on record.
 	maxCuts = 1024
-	// cutMemory is how long a healed cut stays on record, so that one which keeps coming back is known.
+	// cutMemory is how long a healed cut is remembered, so that one which keeps coming back is recognised.
 	cutMemory = 24 * time.Hour
 )
 
-// Cut is a link that was found not to work while both of its ends ran.
+// Cut is a network partition: a link that does not work though both of its ends are running.
 type Cut struct {
-	// Topology is the id of the one whose workers it is between, or "" if it is between the leader and another node.
+	// Topology is the id of the topology whose workers it separates, or "" if it separates the leader from another node.
 	Topology string `json:"topology,omitempty"`
-	// Kept is the end at which work stays, and Left the one that it leaves. They may be on one node.
+	// Work stays at the Kept end, and moves away from the Left end. Both may be on one node.
 	Kept CutEnd `json:"kept"`
 	Left CutEnd `json:"left"`
 	Why  string `json:"why"`
@@ -37,13 +37,13 @@ type CutEnd struct {
 	Addr   string `json:"addr"`
 }
 
-// CutNews records the cuts that the leader has found, and those that have healed.
-type CutNews struct {
+// CutChanges records the cuts that the leader has found, and those that have healed.
+type CutChanges struct {
 	Found  []Cut `json:"found,omitempty"`
 	Healed []Cut `json:"healed,omitempty"`
 }
 
-// Lasts reports whether the cut has yet to heal.
+// Lasts reports whether the link is still cut.
 func (c Cut) Lasts() bool { return c.Healed.IsZero() }
 
 // Same reports whether two cuts share a record: they are of one topology, or none, and between the same nodes.
@@ -58,7 +58,7 @@ func (c Cut) Concerns(topology string) bool {
 	return slices.ContainsFunc(c.Evicted, func(name string) bool { return strings.HasPrefix(name, topology+".") })
 }
 
-// Evicting returns the lasting cut that a worker has to move for, if there is one.
+// Evicting returns the unhealed cut that a worker has to move away from, if there is one.
 func (s *State) Evicting(topology string, worker int) (Cut, bool) {
 	for _, cut := range s.Cuts {
 		if cut.Lasts() && slices.Contains(cut.Evicted, WorkerName(topology, worker)) {
@@ -79,14 +79,14 @@ func (s *State) link(c Cut) events.Link {
 	return events.Link{Ends: [2]events.End{end(c.Kept), end(c.Left)}, FromLeader: c.Topology == "" && c.Kept.Node == s.Leader.ID}
 }
 
-func (c change) noteCuts(news CutNews) Result {
-	c.forgetCuts()
-	for _, cut := range news.Found {
+func (c change) recordCuts(changes CutChanges) Result {
+	c.pruneCuts()
+	for _, cut := range changes.Found {
 		if c.betweenMembers(cut) {
-			c.noteCut(cut)
+			c.recordCut(cut)
 		}
 	}
-	for _, cut := range news.Healed {
+	for _, cut := range changes.Healed {
 		if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 && c.Cuts[i].Lasts() {
 			c.Cuts[i].Healed, c.Cuts[i].Evicted = c.now, nil
 			c.record(c.cutEvent(cut, false, because(events.PortsReachable)), events.LinkHealed, c.link(c.Cuts[i]))
@@ -97,8 +97,8 @@ func (c change) noteCuts(news CutNews) Result {
 	return Result{}
 }
 
-// forgetCuts drops those that healed long ago, and those that never could, as a node has left. The rest are a copy.
-func (c change) forgetCuts() {
+// pruneCuts drops the cuts that healed long ago, and those with an end that has left the cluster. It makes c.Cuts a copy.
+func (c change) pruneCuts() {
 	c.Cuts = slices.DeleteFunc(slices.Clone(c.Cuts), func(cut Cut) bool {
 		return !c.betweenMembers(cut) || !cut.Lasts() && c.now.Sub(cut.Healed) > cutMemory
 	})
@@ -110,8 +110,8 @@ func (s *State) betweenMembers(cut Cut) bool {
 	return kept && left
 }
 
-// noteCut puts a cut last on the record, in place of the same one from before.
-func (c change) noteCut(cut Cut) {
+// recordCut appends a cut, and removes any earlier record of the same link.
+func (c change) recordCut(cut Cut) {
 	known := false
 	if i := slices.IndexFunc(c.Cuts, cut.Same); i >= 0 {
 		old := c.Cuts[i]

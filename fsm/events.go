@@ -151,7 +151,8 @@ func (c change) recordInRun(e Event, single, many events.Code, args ...any) {
 		}
 		run := *last
 		run.Count++
-		run.Until, run.Text, run.What = c.now, "", many.With(append([]any{run.Count}, args...)...)
+		run.Until = c.now
+		run.Text, run.What = "", many.With(append([]any{run.Count}, args...)...)
 		c.Events = slices.Clone(c.Events)
 		c.Events[i] = c.storable(run)
 		return

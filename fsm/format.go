@@ -47,8 +47,8 @@ func commonFormat(nodes []Node) int {
 	return max(common, firstFormat)
 }
 
-// outdated names the members that do not know the latest format. A leader that does not know it either records
-// no formats, so what the members say counts too.
+// outdated names the members that do not know the latest format. An outdated leader records no formats, so what the members
+// themselves gossip counts too.
 func (s *State) outdated(log Log) (names []string) {
 	for _, n := range s.Nodes {
 		if max(n.Format, log.FormatOf(n.ID)) < Format {
@@ -76,7 +76,8 @@ func encodeCommand(cmd Command) ([]byte, error) {
 	return json.Marshal(older)
 }
 
-// archived returns what a command brings from a backup or a savepoint. That means what it did only with all its fields.
+// archived returns the part of a command that comes from a backup or a savepoint. No field may be left out of that part, or
+// its meaning would change.
 func archived(cmd Command) string {
 	data, _ := json.Marshal([]any{cmd.Restore, cmd.From}) // the whole command has been encoded
 	return string(data)

@@ -81,7 +81,7 @@ func TestANewFormatIsUsedOnlyOnceEveryMemberKnowsIt(t *testing.T) {
 	r := newReplica(t)
 	for _, step := range []struct{ a, b, want int }{{Format, 0, 1}, {Format, Format, Format}, {Format, 0, Format}, {Format + 1, Format + 1, Format}} {
 		_, members := r.propose(Command{Members: &Members{Nodes: []Node{{ID: "a", Format: step.a}, {ID: "b", Format: step.b}}}})
-		_, other := r.propose(Command{Verdict: &Verdict{}})
+		_, other := r.propose(Command{SchedulerStatus: &SchedulerStatus{}})
 		if stored := snapshotOf(r.State()).Format; members != step.want || other != step.want || stored != step.want {
 			t.Fatalf("%+v: commands have the formats %d and %d, and a snapshot %d", step, members, other, stored)
 		}

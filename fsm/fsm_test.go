@@ -251,11 +251,11 @@ func TestAStalePlanIsRefused(t *testing.T) {
 
 func TestOnlySoManyEndedTopologiesAreKept(t *testing.T) {
 	r := newReplica(t)
-	for i := range maxAtRest + 5 {
+	for i := range maxEnded + 5 {
 		r.submit(fmt.Sprint(i), false)
 		r.do(Command{Kill: &Kill{Name: fmt.Sprint(i)}})
 	}
-	if s := r.State(); len(s.Topologies) != maxAtRest || len(s.Names) != maxAtRest || s.Named("4") != nil || s.Named("5") == nil {
+	if s := r.State(); len(s.Topologies) != maxEnded || len(s.Names) != maxEnded || s.Named("4") != nil || s.Named("5") == nil {
 		t.Fatalf("%d are kept", len(s.Topologies))
 	}
 }
@@ -264,7 +264,7 @@ func TestAnOldTopologyThatHasJustEndedIsKept(t *testing.T) {
 	r := newReplica(t)
 	r.submit("old", true)
 	r.bringUp("old")
-	for i := range maxAtRest {
+	for i := range maxEnded {
 		r.submit(fmt.Sprint(i), false)
 		r.do(Command{Kill: &Kill{Name: fmt.Sprint(i)}})
 	}
@@ -307,12 +307,12 @@ func (r *replica) act(t *rapid.T) {
 		},
 		func() { r.do(Command{Expel: &Expel{Node: nodeNames.Draw(t, "node")}}) },
 		func() {
-			r.do(Command{Introduce: &Introduce{Node: nodeNames.Draw(t, "node"), Traits: Traits{Labels: map[string]string{"zone": name}}}})
+			r.do(Command{SetTraits: &SetTraits{Node: nodeNames.Draw(t, "node"), Traits: Traits{Labels: map[string]string{"zone": name}}}})
 		},
 		func() {
 			r.do(Command{Configure: &Configure{Scheduler: &SchedulerChoice{Name: name, Config: []byte(`{"a": 1}`)}}})
 		},
-		func() { r.do(Command{Verdict: &Verdict{Problem: name}}) },
+		func() { r.do(Command{SchedulerStatus: &SchedulerStatus{Problem: name}}) },
 		func() { r.backup = r.State() },
 		func() { r.restore(r.backup) },
 	}

@@ -49,17 +49,17 @@ func (h *History) note() {
 
 // Choice is what a survivor will do with a topology.
 type Choice struct {
-	// Latest is the topology as the log left it, and Lacking the number of its blobs that the survivor lacks.
+	// Latest is the topology at the end of the log. Lacking is the number of its blobs that the survivor does not have.
 	Latest  *Topology
 	Lacking int
-	// Earlier is nil unless some are lacking. It is then the newest version that is whole, if there is one.
+	// Earlier is nil unless blobs are lacking. It is then the newest version for which the survivor has every blob, if any.
 	Earlier *Topology
 }
 
 // Choose makes a Choice for each current topology, from the versions in the log and those that the survivor has
 // retained. held reports whether it has a good copy of a blob.
 func (h *History) Choose(retained []Version, held func(blob string) bool) ([]Choice, error) {
-	if h.stuck {
+	if h.halted {
 		return nil, <-h.broken
 	}
 	lacks := func(blob string) bool { return !held(blob) }
@@ -71,7 +71,7 @@ func (h *History) Choose(retained []Version, held func(blob string) bool) ([]Cho
 		slices.SortStableFunc(versions, func(a, b Version) int { return cmp.Compare(b.Index, a.Index) })
 		for _, v := range versions {
 			if c.Lacking > 0 && v.Topology.ID == t.ID && !slices.ContainsFunc(v.Topology.Detached().Blobs(), lacks) {
-				c.Earlier = c.Latest.backAt(v.Topology, held)
+				c.Earlier = c.Latest.revertedTo(v.Topology, held)
 				break
 			}
 		}
@@ -80,8 +80,8 @@ func (h *History) Choose(retained []Version, held func(blob string) bool) ([]Cho
 	return choices, nil
 }
 
-// backAt returns an earlier version of a topology, but paused, killed or failed as it is now.
-func (t *Topology) backAt(earlier *Topology, held func(blob string) bool) *Topology {
+// revertedTo returns an earlier version of the topology, but paused, killed or failed as it is now.
+func (t *Topology) revertedTo(earlier *Topology, held func(blob string) bool) *Topology {
 	b := earlier.Detached()
 	b.Paused, b.LogLevel = t.Paused, t.LogLevel
 	// One that was running has its program and positions, so it can be resumed.
@@ -104,7 +104,7 @@ func (t *Topology) backAt(earlier *Topology, held func(blob string) bool) *Topol
 // Chosen is the version that the survivor goes on with.
 func (c Choice) Chosen() *Topology { return cmp.Or(c.Earlier, c.Latest) }
 
-// UndoesChange reports whether that has another program or spec than the latest.
+// UndoesChange reports whether the chosen version has a different program or spec from the latest.
 func (c Choice) UndoesChange() bool {
 	chosen, _ := json.Marshal(c.Chosen().Job) // it came from JSON
 	latest, _ := json.Marshal(c.Latest.Job)
@@ -121,7 +121,7 @@ type Recovery struct {
 
 // Snapshot returns a function that writes the Recovered state.
 func (r Recovery) Snapshot() (func(io.Writer) error, error) {
-	if r.stuck {
+	if r.halted {
 		return nil, <-r.broken
 	}
 	state := *r.State()

@@ -90,7 +90,7 @@ func TestASurvivorGoesBackBeyondItsSnapshotToWhatItRetained(t *testing.T) {
 	if err := h.Restore(strings.NewReader(persist(r.State()))); err != nil {
 		t.Fatal(err)
 	}
-	stranger := Version{retained.Index, retained.Topology.renewed("other", 0)}
+	stranger := Version{retained.Index, retained.Topology.withNewID("other", 0)}
 	if choice, got := r.choose(h, []Version{stranger}, []string{"one"}); choice.Earlier != nil || choice.Lacking != 1 || got.Checkpoint.ID != 2 {
 		t.Errorf("with nothing of its own retained, it chose %+v", choice)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-func (r *replica) bury(name string, b control.Bury) Result {
+func (r *replica) storeLetters(name string, b control.Bury) Result {
 	job := r.State().Named(name)
 	b.Epoch = job.Epoch
 	return r.from(job, job.Workers[0], control.Request{Bury: &b})
@@ -16,22 +16,22 @@ func TestTheStoreIsBoundedInBytesAndRefusesBeforeABlobIsWritten(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	id := r.bringUp("job").ID
-	r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: "large", Key: "key", Source: "in", Count: 10, Bytes: MaxLetterBytes}})
+	r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: "large", Key: "key", Source: "in", Count: 10, Bytes: MaxLetterBytes}})
 	more := control.Bury{Batch: control.LetterBatch{Blob: "more", Source: "in", Count: 1, Bytes: 1}}
-	wantRefusal(t, r.bury("job", more), Conflict, "is full")
-	result, _ := r.State().Forestall(id, &control.Bury{})
+	wantRefusal(t, r.storeLetters("job", more), Conflict, "is full")
+	result, _ := r.State().PrecheckLetters(id, &control.Bury{})
 	wantRefusal(t, result, Conflict, "is full")
 	if result.Code != control.LettersFull {
 		t.Errorf("the code is %q", result.Code)
 	}
-	if result, answered := r.State().Forestall(id, &control.Bury{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
+	if result, answered := r.State().PrecheckLetters(id, &control.Bury{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
 		t.Fatalf("a repeat got %+v", result)
 	}
 	// What a replay gives back is taken, and only once.
 	r.do(Command{Letters: &LettersOp{Name: "job"}})
 	more.Replaces = &control.Replayed{Blob: "large", Left: 6}
-	r.bury("job", more)
-	r.bury("job", more)
+	r.storeLetters("job", more)
+	r.storeLetters("job", more)
 	if job := r.State().Named("job"); job.DeadLetters() != 7 || job.Replay != (Replay{Total: 10, Removed: 4, Returned: 1}) {
 		t.Fatalf("got %+v and %+v", job.Letters, job.Replay)
 	}
@@ -59,7 +59,7 @@ func TestTheReplayOfAKilledTopologyNamesResume(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	r.bringUp("job")
-	r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: "one", Source: "in", Count: 1}})
+	r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: "one", Source: "in", Count: 1}})
 	r.do(Command{Kill: &Kill{Name: "job"}})
 	wantRefusal(t, r.do(Command{Letters: &LettersOp{Name: "job"}}), Conflict, "`gale resume job`")
 }
@@ -69,7 +69,7 @@ func TestASurvivorHasALetterOnceThoughItWasMergedAfterItsVersion(t *testing.T) {
 	r.submit("job", false)
 	id := r.bringUp("job").ID
 	for _, blob := range []string{"one", "two", "lost", "four"} {
-		r.bury("job", control.Bury{Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}})
+		r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}})
 	}
 	merge := MergeLetters{Topology: id, Blobs: []string{"one", "two"}, Into: []control.LetterBatch{{Blob: "both", Source: "in", Count: 2}}}
 	if result := r.do(Command{MergeLetters: &merge}); result.Refusal != "" {
@@ -77,5 +77,16 @@ func TestASurvivorHasALetterOnceThoughItWasMergedAfterItsVersion(t *testing.T) {
 	}
 	if _, got := r.survive("one", "two", "both", "four"); got.DeadLetters() != 3 {
 		t.Errorf("got %+v", got.Letters)
+	}
+}
+
+func TestAMatchAcrossTwoFingerprintsDoesNotCount(t *testing.T) {
+	l := Letters{Merged: []byte("....abcdefgh....")}
+	if l.hasMerged([]byte("abcdefgh")) {
+		t.Error("it counted")
+	}
+	l.Merged = append(l.Merged, "abcdefgh"...)
+	if !l.hasMerged([]byte("abcdefgh")) {
+		t.Error("it hid a later match")
 	}
 }

@@ -37,13 +37,13 @@ func (c change) submit(job Job, from *manifest.Saved, fresh bool) Result {
 		return result
 	}
 	if from != nil {
-		t.adopt(*from)
+		t.startFrom(*from)
 		if t.Checkpoint != nil {
 			t.Checkpoint = &manifest.Checkpoint{ID: t.Checkpoint.ID, Time: t.Checkpoint.Time, Shards: t.Checkpoint.Shards}
 		}
 	}
-	c.admit(t)
-	c.forget()
+	c.claimName(t)
+	c.pruneEnded()
 	return resultFor(t)
 }
 
@@ -58,35 +58,40 @@ func (c change) refuseTakenEndpoints(id string, spec *topology.Spec) (Result, bo
 	return Result{}, false
 }
 
-// admit gives a new topology its name, and the dead letters of the ended one that had it.
-func (c change) admit(t *Topology) {
+// claimName gives a new topology its name, and the dead letters of the ended one that had it.
+func (c change) claimName(t *Topology) {
 	if old := c.edit(c.Names[t.Spec.Name]); old != nil {
 		t.Letters, old.Letters = inheritLetters(old.Letters, t.Letters), nil
-		c.touch(old)
+		c.reviseOrders(old)
 	}
-	c.Names = maps.Clone(c.Names)
-	c.Topologies[t.ID], c.Names[t.Spec.Name] = t, t.ID
+	c.Topologies[t.ID] = t
+	c.Names = withEntry(c.Names, t.Spec.Name, t.ID)
 }
 
-func refuseIfStopping(t *Topology) (Result, bool) {
-	if t.Outcome == "" && t.Stop == nil && !t.Update.Is(OnTrial) {
-		return Result{}, false
-	}
-	if t.Outcome == "" {
+// refuseUnlessRunning refuses a change to a topology that has ended, or that is in the middle of another change.
+func refuseUnlessRunning(t *Topology) (Result, bool) {
+	switch {
+	case t.Outcome != "":
+		return refuseEnded(t), true
+	case t.Stop != nil || t.Update.Is(OnTrial):
 		return refuse(Conflict, "%s is being rebalanced or updated; try again when that is done", t.Spec.Name), true
 	}
+	return Result{}, false
+}
+
+func refuseEnded(t *Topology) Result {
 	if t.Outcome == Finished {
-		return refuse(Conflict, "%s is finished; submit it again to run it", t.Spec.Name), true
+		return refuse(Conflict, "%s is finished; submit it again to run it", t.Spec.Name)
 	}
-	return refuse(Conflict, "%s is %s; carry on from where it stopped with `gale resume %[1]s [JOB]`", t.Spec.Name, t.Outcome), true
+	return refuse(Conflict, "%s is %s; carry on from where it stopped with `gale resume %[1]s [JOB]`", t.Spec.Name, t.Outcome)
 }
 
 func (c change) pause(t *Topology, paused bool) Result {
-	if result, refused := refuseIfStopping(t); refused && t.Outcome != "" {
-		return result
+	if t.Outcome != "" {
+		return refuseEnded(t)
 	}
 	t.Paused = paused
-	c.touch(t)
+	c.reviseOrders(t)
 	return Result{}
 }
 
@@ -97,7 +102,7 @@ func (c change) deadline(t *Topology, wait *topology.Duration) time.Time {
 	return c.now.Add(time.Duration(*wait))
 }
 
-// kill leaves an ended topology as it is, but may cut short the wait of one that is being killed.
+// kill leaves an ended topology as it is, but may shorten the wait of one that is still draining.
 func (c change) kill(t *Topology, k Kill) Result {
 	deadline := c.deadline(t, k.Wait)
 	switch {
@@ -110,7 +115,7 @@ func (c change) kill(t *Topology, k Kill) Result {
 }
 
 func (c change) finish(t *Topology) Result {
-	result, refused := refuseIfStopping(t)
+	result, refused := refuseUnlessRunning(t)
 	if !refused {
 		c.stop(t, Stop{Deadline: c.deadline(t, nil)})
 	}
@@ -123,21 +128,21 @@ func (c change) end(t *Topology, outcome Status, reason string, deadline time.Ti
 	t.undoUpdate("the topology was " + string(outcome))
 	c.stop(t, Stop{Deadline: deadline})
 	if onTrial && t.Stop != nil {
-		c.rest(t, nil)
+		c.retireWorkers(t, nil)
 	}
 }
 
 func (c change) stop(t *Topology, stop Stop) {
 	t.Stop = &stop
 	t.Generation++
-	c.touch(t)
+	c.reviseOrders(t)
 	if len(t.Workers) == 0 {
-		c.rest(t, nil)
+		c.retireWorkers(t, nil)
 	}
 }
 
 func (c change) rebalance(t *Topology, r Rebalance) Result {
-	if result, refused := refuseIfStopping(t); refused {
+	if result, refused := refuseUnlessRunning(t); refused {
 		return result
 	}
 	next := t.Spec.Clone()
@@ -170,7 +175,7 @@ func (c change) rebalance(t *Topology, r Rebalance) Result {
 			component.Parallelism = min(component.Parallelism, component.Tasks)
 		}
 	}
-	if fault := (*topology.SpecError)(nil); errors.As(next.Validate(), &fault) {
+	if fault, invalid := errors.AsType[*topology.SpecError](next.Validate()); invalid {
 		return refuse(Invalid, "%v", next.Describe(fault))
 	}
 	t.Rebalancing = true
@@ -184,25 +189,25 @@ func refuseComponent(spec *topology.Spec, id string) Result {
 	return refuse(Invalid, "%s has no component %.80q; there are %s", spec.Name, id, strings.Join(spec.ComponentIDs(), ", "))
 }
 
-func (c change) forceRest(r Rest) Result {
+func (c change) stopWaiting(r Rest) Result {
 	if t := c.edit(r.Topology); t != nil && t.Stop != nil && t.Epoch == r.Epoch {
-		c.rest(t, r.Counts)
+		c.retireWorkers(t, r.Counts)
 	}
 	return Result{}
 }
 
-// rest lets the workers go and keeps their counts. A rebalance or an update then starts on its new job; a topology
-// that was not being stopped has finished.
-func (c change) rest(t *Topology, counts metrics.Totals) {
+// retireWorkers removes the topology's workers and keeps their counts. A rebalance or an update then starts its new job. A
+// topology that was not killed and has not failed is then finished.
+func (c change) retireWorkers(t *Topology, counts metrics.Totals) {
 	stop := t.Stop
 	t.Totals = t.Totals.Past().Plus(counts)
 	t.Workers, t.Stop = nil, nil
 	t.Epoch++
 	c.Plans++
-	c.touch(t)
+	c.reviseOrders(t)
 	if stop != nil && stop.Next != nil {
 		if t.Spec.Checkpoints() {
-			t.rewind()
+			t.resetCounts()
 		}
 		if t.Update.Is(Stopping) {
 			c.beginTrial(t, *stop.Next)
@@ -219,7 +224,7 @@ func (c change) rest(t *Topology, counts metrics.Totals) {
 	if t.Checkpoint == nil && !t.Kept {
 		t.Agreed, t.Positions = nil, nil
 	}
-	c.forget()
+	c.pruneEnded()
 }
 
 func (c change) assign(a Assign) Result {
@@ -237,7 +242,8 @@ func (c change) assign(a Assign) Result {
 		moved := len(workers) != len(t.Workers)
 		var drop Drop
 		if i := slices.IndexFunc(a.Drop, func(d Drop) bool { return d.Topology == id }); i >= 0 {
-			drop, t.Totals = a.Drop[i], t.Totals.Plus(a.Drop[i].Counts)
+			drop = a.Drop[i]
+			t.Totals = t.Totals.Plus(drop.Counts)
 		}
 		for i, planned := range assignment.Workers {
 			if j := slices.IndexFunc(t.Workers, func(w Worker) bool { return w.Slot == planned.Slot && !slices.Contains(drop.Workers, w.ID) }); j >= 0 {
@@ -258,7 +264,7 @@ func (c change) assign(a Assign) Result {
 		t.Workers, t.Placement = workers, c.Index
 		t.noteWorkersUp()
 		t.Generation++
-		c.touch(t)
+		c.reviseOrders(t)
 	}
 	return Result{}
 }

@@ -18,7 +18,7 @@ type Machine struct {
 	state   atomic.Pointer[State]
 	changed watch.Signal
 	broken  chan error
-	stuck   bool
+	halted  bool
 }
 
 // NewMachine returns a machine with no state.
@@ -28,7 +28,7 @@ func NewMachine() *Machine {
 	return m
 }
 
-// State returns the latest state. After a restart it walks through the past until Raft has caught up.
+// State returns the latest state. After a restart it is an old one, until Raft has replayed the log.
 func (m *Machine) State() *State { return m.state.Load() }
 
 // Changed returns a channel that is closed at the next change. Take it before calling State.
@@ -40,10 +40,10 @@ func (m *Machine) Broken() <-chan error { return m.broken }
 // Index returns the Raft index of the last command applied.
 func (m *Machine) Index() uint64 { return m.State().Index }
 
-// Expelled is that of the latest state.
+// Expelled is State.Expelled of the latest state.
 func (m *Machine) Expelled(id string) bool { return m.State().Expelled(id) }
 
-// Gone is that of the latest state.
+// Gone is State.Gone of the latest state.
 func (m *Machine) Gone(id string) bool { return m.State().Gone(id) }
 
 // WaitIndex waits until Index has reached index.
@@ -68,13 +68,13 @@ func (m *Machine) publish(s *State) {
 
 // Apply applies the encoded command at an index of the log, and returns its Result as JSON.
 func (m *Machine) Apply(index uint64, command []byte) []byte {
-	if m.stuck {
+	if m.halted {
 		return nil
 	}
 	cmd, err := decodeCommand(command)
 	if err != nil {
 		// Skipping it would leave this node with a state that no other has.
-		m.stuck = true
+		m.halted = true
 		m.broken <- fmt.Errorf("entry %d of the Raft log: %w", index, err)
 		return nil
 	}
@@ -93,7 +93,7 @@ func snapshotOf(s *State) snapshot { return snapshot{max(s.Format, firstFormat),
 
 // Snapshot returns a function that writes the state as it is now.
 func (m *Machine) Snapshot() (func(io.Writer) error, error) {
-	if m.stuck {
+	if m.halted {
 		return nil, fmt.Errorf("the state stopped at entry %d", m.Index())
 	}
 	return snapshotOf(m.State()).write, nil
@@ -123,8 +123,8 @@ type Log interface {
 	FormatOf(node string) int
 }
 
-// Commit stamps a command and puts it through the log, in a format that every member knows. A command that
-// has no such form is refused. After an error it may or may not take effect.
+// Commit gives a command its time and puts it through the log, in a format that every member knows. A command that needs a
+// newer format is refused. After an error the command may or may not take effect.
 func (m *Machine) Commit(ctx context.Context, log Log, now time.Time, cmd Command) (Result, error) {
 	// A node that has just started may not have heard that the others are upgraded.
 	if m.State().formatFor(cmd) < Format {
@@ -150,8 +150,8 @@ func (m *Machine) Commit(ctx context.Context, log Log, now time.Time, cmd Comman
 	return result, err
 }
 
-// encode stamps a command with the format in force. If it needs a later one that every member knows, as in a
-// cluster that has just started, it waits for the leader to record that.
+// encode writes a command in the current format. If the command needs a newer one that every member knows, as in a cluster
+// that has just started, it waits for the leader to record that.
 func (m *Machine) encode(ctx context.Context, log Log, cmd Command) ([]byte, error) {
 	for {
 		changed, state := m.Changed(), m.State()

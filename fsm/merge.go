@@ -9,10 +9,10 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-// MergeLetters tidies a topology's store of dead letters, and changes no letter.
+// MergeLetters merges batches in a topology's dead-letter store, and changes no letter.
 type MergeLetters struct {
 	Topology string `json:"topology" since:"2"`
-	// Sizes has those of blobs whose batches lack one.
+	// Sizes has the sizes of blobs whose batches were stored without one.
 	Sizes map[string]int64 `json:"sizes,omitempty" since:"2"`
 	// Blobs names batches that are next to each other, and Into has all their letters in one batch of each kind.
 	Blobs []string              `json:"blobs,omitempty" since:"2"`
@@ -37,7 +37,7 @@ func (c change) mergeLetters(m MergeLetters) Result {
 			return stale
 		}
 		letters = slices.Replace(letters, from, to, c.merged(t, letters[from:to], m.Into)...)
-		forgetOldest(letters)
+		pruneFingerprints(letters)
 	}
 	t.Letters = letters
 	return Result{}
@@ -72,7 +72,7 @@ func (c change) merged(t *Topology, batches []Letters, into []control.LetterBatc
 			if l.Key != "" {
 				m.Merged = append(m.Merged, fingerprint(l.Key)...)
 			}
-			// A spout repeats a Bury that got no answer, and a backup may bring a batch that has no Run.
+			// A spout sends a batch again if it got no answer, and a backup may bring a batch that has no Run.
 			if l.Run == "" || l.Group == 0 && !t.Spec.Checkpoints() {
 				m.Merged = append(m.Merged, fingerprint(l.Blob)...)
 			}
@@ -93,8 +93,8 @@ func fingerprint(keyOrBlob string) []byte {
 	return sum[:fingerprintSize]
 }
 
-// forgetOldest keeps the latest maxFingerprints.
-func forgetOldest(letters []Letters) {
+// pruneFingerprints keeps the latest maxFingerprints.
+func pruneFingerprints(letters []Letters) {
 	room := maxFingerprints * fingerprintSize
 	for i, l := range slices.Backward(letters) {
 		if len(l.Merged) > room {
@@ -111,23 +111,33 @@ func (t *Topology) hasBatch(batch control.LetterBatch) bool {
 		if l.Blob == batch.Blob || batch.Key != "" && l.Key == batch.Key {
 			return true
 		}
-		for merged := range slices.Chunk(l.Merged, fingerprintSize) {
-			if bytes.Equal(merged, key) || bytes.Equal(merged, blob) {
-				return true
-			}
+		if l.hasMerged(key) || l.hasMerged(blob) {
+			return true
 		}
 	}
 	return false
 }
 
-// contents tells whether the letters of a batch are among some others, however those have been merged.
-type contents struct {
+// hasMerged searches with bytes.Index, which is much faster than comparing thousands of fingerprints one by one.
+func (l Letters) hasMerged(fingerprint []byte) bool {
+	for rest := l.Merged; ; {
+		at := bytes.Index(rest, fingerprint)
+		if at < 0 || at%fingerprintSize == 0 {
+			return at >= 0
+		}
+		// That match straddles two fingerprints.
+		rest = rest[at-at%fingerprintSize+fingerprintSize:]
+	}
+}
+
+// letterIndex tells whether the letters of a batch are among some others, however those have been merged.
+type letterIndex struct {
 	fingerprints map[string]bool
 	merged       []Letters
 }
 
-func newContents(letters []Letters) contents {
-	c := contents{fingerprints: map[string]bool{}}
+func newLetterIndex(letters []Letters) letterIndex {
+	c := letterIndex{fingerprints: map[string]bool{}}
 	for _, l := range letters {
 		c.fingerprints[string(fingerprint(l.Blob))] = true
 		for merged := range slices.Chunk(l.Merged, fingerprintSize) {
@@ -140,7 +150,7 @@ func newContents(letters []Letters) contents {
 	return c
 }
 
-func (c contents) has(l Letters) bool {
+func (c letterIndex) has(l Letters) bool {
 	return c.fingerprints[string(fingerprint(l.Blob))] || l.First != 0 && slices.ContainsFunc(c.merged, func(m Letters) bool {
 		return m.Run == l.Run && m.Kind() == l.Kind() && m.First <= l.First && l.Last <= m.Last
 	})

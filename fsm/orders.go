@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"slices"
+
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -37,4 +39,15 @@ func (s *State) Orders(id string) control.Orders {
 		o.Nodes = append(o.Nodes, n.Peer)
 	}
 	return o
+}
+
+// restarted reports whether the tasks that open now are not the first of this version: an epoch has ended, or a
+// worker has been replaced, started again or given other executors.
+func (t *Topology) restarted() bool {
+	if t.Update.Is(OnTrial) {
+		return false
+	}
+	return t.Epoch > 1 || t.LastWorker > len(t.Workers) || slices.ContainsFunc(t.Workers, func(w Worker) bool {
+		return w.Incarnation > 1 || w.Assigned != t.Placement
+	})
 }

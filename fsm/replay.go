@@ -9,17 +9,18 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Replay is how far the latest replay of a topology's dead letters has come.
+// Replay is the progress of the latest replay of a topology's dead letters.
 type Replay struct {
 	// Discards counts the times that the letters have been discarded.
 	Discards uint32 `json:"discards,omitempty" since:"2,optional"`
-	// Total is the number of letters that it set out with, of which Removed have left the store and Returned are back.
+	// Total is the number of letters that it started with. Removed of them have left the store, and Returned of those have
+	// failed again and are back in it.
 	Total    int `json:"total,omitempty" since:"2,optional"`
 	Removed  int `json:"removed,omitempty" since:"2,optional"`
 	Returned int `json:"returned,omitempty" since:"2,optional"`
 	// Unsettled is as in control.ReplayProgress.
 	Unsettled int `json:"unsettled,omitempty" since:"2,optional"`
-	// Kept counts those of Returned that could not be emitted. Reason is that of one of them.
+	// Kept counts the Returned letters that could not even be emitted. Reason says why, for one of them.
 	Kept   int    `json:"kept,omitempty" since:"2,optional"`
 	Reason string `json:"reason,omitempty" since:"2,optional"`
 }
@@ -49,18 +50,11 @@ func (t *Topology) WhyNotReplayable(l Letters) string {
 	return ""
 }
 
-// replays allows for an update since the replay was asked for.
+// replays reports whether a batch is being replayed. An update since the replay began may have made that impossible.
 func (t *Topology) replays(l Letters) bool { return l.Replaying && t.WhyNotReplayable(l) == "" }
 
 // LettersToReplay is the number of letters that a replay has yet to remove from the store.
-func (t *Topology) LettersToReplay() (n int) {
-	for _, letters := range t.Letters {
-		if t.replays(letters) {
-			n += letters.Count
-		}
-	}
-	return n
-}
+func (t *Topology) LettersToReplay() int { return t.countLetters(t.replays) }
 
 func (c change) replayLetters(t *Topology) Result {
 	name := t.Spec.Name
@@ -68,22 +62,23 @@ func (c change) replayLetters(t *Topology) Result {
 	case len(t.Letters) == 0:
 		return Result{}
 	case !slices.ContainsFunc(t.Letters, func(l Letters) bool { return !l.Rejected }):
-		return refuse(Conflict, "the dead letters of %s are input that its spouts rejected, so there is no tuple to replay; mend that input and send it again, then discard them", name)
+		return refuse(Conflict, "the dead letters of %s are input that its spouts rejected, so there is no tuple to replay; fix that input and send it again, then discard them", name)
 	case t.Spec.Guarantee() == topology.AtMostOnce:
 		return refuse(Conflict, "%s has no ackers, so a replay could lose the letters; give it ackers first", name)
 	case t.Outcome != "" && t.Outcome != Finished:
 		return refuse(Conflict, "%s is %s; start it with `gale resume %[1]s`, and then replay", name, t.Outcome)
 	}
-	letters, total, obstacle := withReplaying(t.Letters, true), 0, ""
+	letters, total, whyNot := withReplaying(t.Letters, true), 0, ""
 	for i, l := range letters {
 		if why := t.WhyNotReplayable(l); why != "" {
-			letters[i].Replaying, obstacle = false, cmp.Or(obstacle, why)
+			letters[i].Replaying = false
+			whyNot = cmp.Or(whyNot, why)
 		} else if l.Replaying {
 			total += l.Count
 		}
 	}
-	if obstacle != "" && (total == 0 || c.format < 2) {
-		return refuse(Conflict, "dead letters cannot be replayed, and stay stored: %s", obstacle)
+	if whyNot != "" && (total == 0 || c.format < 2) {
+		return refuse(Conflict, "dead letters cannot be replayed, and stay stored: %s", whyNot)
 	}
 	if t.Outcome == Finished {
 		t.Outcome, t.ReplayOnly = "", true
@@ -93,7 +88,7 @@ func (c change) replayLetters(t *Topology) Result {
 		t.Replay = Replay{Discards: t.Replay.Discards, Total: total}
 	}
 	t.Generation++
-	c.touch(t)
+	c.reviseOrders(t)
 	return Result{}
 }
 
@@ -101,7 +96,7 @@ func (c change) replayLetters(t *Topology) Result {
 func (c change) replayed(t *Topology, r control.Replayed) bool {
 	if c.format < 2 {
 		t.Letters = slices.DeleteFunc(slices.Clone(t.Letters), func(l Letters) bool { return l.Blob == r.Blob })
-		c.touch(t)
+		c.reviseOrders(t)
 		return true
 	}
 	i := slices.IndexFunc(t.Letters, func(l Letters) bool { return l.Blob == r.Blob })
@@ -114,15 +109,15 @@ func (c change) replayed(t *Topology, r control.Replayed) bool {
 	t.Letters = slices.Clone(t.Letters)
 	if r.Left == 0 {
 		t.Letters = slices.Delete(t.Letters, i, i+1)
-		c.touch(t)
+		c.reviseOrders(t)
 		return true
 	}
-	// It no longer has all that was stored from First to Last.
+	// The batch no longer has every letter from First to Last, so that range is cleared.
 	t.Letters[i].Count, t.Letters[i].First, t.Letters[i].Last = r.Left, 0, 0
 	return true
 }
 
-// commitLetters takes what a checkpoint says of dead letters.
+// commitLetters stores a checkpoint's new dead letters, and removes those that it has replayed.
 func (c change) commitLetters(t *Topology, commit *control.Commit) {
 	c.addLetters(t, commit.Letters...)
 	for _, progress := range commit.Replay.Batches {

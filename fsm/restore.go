@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// NewSuffix returns what makes a topology's id unique.
+// NewSuffix returns the random part of a topology's id.
 func NewSuffix() string { return strings.ToLower(rand.Text()[:10]) }
 
 // ID returns the id of a topology.
@@ -25,9 +25,10 @@ func (t *Topology) Detached() *Topology {
 		Job: t.Job, Submitted: t.Submitted, Origin: t.Origin, Paused: t.Paused, LogLevel: t.LogLevel, Outcome: t.Outcome, Epoch: 1, Generation: 1,
 		Rollbacks: t.Rollbacks, Totals: t.Totals, Letters: t.Letters, Replay: t.Replay, ReplayOnly: t.ReplayOnly, Repeaters: t.Repeaters, Update: t.Update,
 	}
-	d.adopt(t.Saved())
+	d.startFrom(t.Saved())
 	if t.Outcome != "" {
-		d.Reason, d.Letters = t.Reason, withReplaying(t.Letters, false)
+		d.Reason = t.Reason
+		d.Letters = withReplaying(t.Letters, false)
 		d.Kept = t.Kept || t.Stop != nil
 		return d
 	}
@@ -40,13 +41,13 @@ func (t *Topology) Detached() *Topology {
 	}
 	d.undoUpdate("the topology was restored while it was under way")
 	if d.Spec.Checkpoints() {
-		d.rewind()
+		d.resetCounts()
 	}
 	return d
 }
 
-// renewed is Detached under a new id. Keys derive from ids, so no earlier worker can act for it.
-func (t *Topology) renewed(suffix string, index uint64) *Topology {
+// withNewID is Detached under a new id. A topology's key derives from its id, so no earlier worker can act for it.
+func (t *Topology) withNewID(suffix string, index uint64) *Topology {
 	r := t.Detached()
 	r.ID, r.Born, r.Revision = ID(t.Spec.Name, suffix), index, index
 	return r
@@ -60,7 +61,7 @@ func (c change) restore(r Restore, fresh bool) Result {
 		switch {
 		case holder == nil:
 		case holder.Origin == r.Origin && (holder.Outcome == "" || holder.Outcome == Finished || t.Outcome != ""):
-			continue // It is back already. Only one that was since cut short is resumed again.
+			continue // It was restored already, and has not been killed or failed since.
 		case holder.Outcome == "":
 			taken = append(taken, t.Spec.Name)
 		case !fresh && holder.losesUndelivered(t.Checkpoint):
@@ -78,11 +79,12 @@ func (c change) restore(r Restore, fresh bool) Result {
 		return refuse(Conflict, "the cluster would have more than %d topologies, which is the limit; kill some first", MaxTopologies)
 	}
 	for _, t := range wanted {
-		t = t.renewed(r.Suffix, c.Index)
-		t.Origin, t.Kept = r.Origin, t.Kept && c.format >= 2
-		c.admit(t)
+		t = t.withNewID(r.Suffix, c.Index)
+		t.Origin = r.Origin
+		t.Kept = t.Kept && c.format >= 2
+		c.claimName(t)
 	}
-	c.forget()
+	c.pruneEnded()
 	return Result{}
 }
 
@@ -96,7 +98,7 @@ func (s *State) Recovered(survivor, suffix string) *State {
 		next.Nodes = []Node{node}
 	}
 	for _, t := range s.Current() {
-		r := t.renewed(suffix, s.Index)
+		r := t.withNewID(suffix, s.Index)
 		r.Born = t.Born
 		next.Topologies[r.ID], next.Names[r.Spec.Name] = r, r.ID
 	}

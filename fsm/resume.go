@@ -16,11 +16,11 @@ type Resume struct {
 	// again with its old version and state.
 	Job   *Job              `json:"job,omitempty"`
 	Trial topology.Duration `json:"trial,omitempty"`
-	// Drop lists the components whose state and positions are given up.
+	// Drop lists the components whose state and positions are discarded.
 	Drop []string `json:"drop,omitempty"`
 }
 
-// Resumable reports whether the topology was cut short, and has what it needs to carry on.
+// Resumable reports whether the topology was killed or has failed, and has kept what it needs to carry on.
 func (t *Topology) Resumable() bool {
 	return t.Kept || t.Checkpoint != nil && (t.Outcome == Killed || t.Outcome == Failed)
 }
@@ -48,10 +48,12 @@ func (c change) resume(t *Topology, r Resume) Result {
 	if _, err := t.Saved().For(job.Spec, r.Drop); err != nil {
 		return refuse(Conflict, "%v", err)
 	}
-	t.Outcome, t.Reason, t.Kept, t.Paused, t.Update = "", "", false, false, nil
+	t.Outcome, t.Reason = "", ""
+	t.Kept, t.Paused = false, false
+	t.Update = nil
 	t.Rollbacks.Blame, t.Rollbacks.Streak = 0, 0
 	if t.Spec.Checkpoints() {
-		t.rewind()
+		t.resetCounts()
 	}
 	if r.Job != nil || len(r.Drop) > 0 {
 		t.Update = newUpdate(c.Index, r.Drop, r.Trial)
@@ -60,7 +62,7 @@ func (c change) resume(t *Topology, r Resume) Result {
 	}
 	t.Generation++
 	c.Plans++
-	c.touch(t)
+	c.reviseOrders(t)
 	return Result{}
 }
 
@@ -72,7 +74,7 @@ func (t *Topology) hasState() bool {
 	return t.Checkpoint != nil && (len(t.Checkpoint.Blobs()) > 0 || len(t.Positions) > 0)
 }
 
-// UndeliveredRecords counts those in the last checkpoint.
+// UndeliveredRecords counts the records in the last checkpoint that bolts have yet to deliver.
 func (t *Topology) UndeliveredRecords() (n int) {
 	for _, u := range t.Checkpoint.Undelivered() {
 		n += u.Records()
@@ -80,8 +82,9 @@ func (t *Topology) UndeliveredRecords() (n int) {
 	return n
 }
 
-// losesUndelivered reports whether starting from another checkpoint would lose any. Only the last has them all, and
-// there a bolt that is dropped leaves its held tuples as dead letters, but its batches to nobody.
+// losesUndelivered reports whether starting from another checkpoint would lose undelivered records. Only the last checkpoint
+// has them all. Even from that one, dropping a bolt loses its unpublished batches, though its held tuples become dead
+// letters.
 func (t *Topology) losesUndelivered(next *manifest.Checkpoint) bool {
 	for bolt, u := range t.Checkpoint.Undelivered() {
 		covers := func(s manifest.Shard) bool { return s.Covers[bolt].Tasks > 0 }
@@ -92,7 +95,7 @@ func (t *Topology) losesUndelivered(next *manifest.Checkpoint) bool {
 	return false
 }
 
-// StateDiffersFrom reports whether the topology was cut short with state or positions that are not those of another.
+// StateDiffersFrom reports whether the topology was killed or has failed with state or positions that differ from another's.
 func (t *Topology) StateDiffersFrom(other *Topology) bool {
 	same := slices.Equal(t.Checkpoint.Blobs(), other.Checkpoint.Blobs()) && maps.EqualFunc(t.Positions, other.Positions, maps.Equal)
 	return t.Outcome != Finished && t.hasState() && !same
@@ -110,7 +113,7 @@ func (c change) refuseErasing(old *Topology, from *manifest.Saved, fresh bool) (
 	if fresh || old.Outcome == Finished || !old.hasState() {
 		return Result{}, false
 	}
-	// A savepoint is a choice of state.
+	// A user who gives a savepoint has chosen which state to keep.
 	if from != nil && !old.losesUndelivered(from.Checkpoint) {
 		return Result{}, false
 	}

@@ -129,14 +129,14 @@ func TestLaterJobsDoNotPushOutWhatCanBeResumed(t *testing.T) {
 		r.running(name, held)
 		r.killAtOnce(name)
 	}
-	for i := range maxAtRest + 1 {
+	for i := range maxEnded + 1 {
 		r.submit(fmt.Sprint("short", i), false)
 		r.killAtOnce(fmt.Sprint("short", i))
 	}
 	if s := r.State(); s.Named("state") == nil || s.Named("short0") != nil {
 		t.Fatalf("after short jobs there are %v", s.Names)
 	}
-	for i := range maxAtRest {
+	for i := range maxEnded {
 		r.running(fmt.Sprint("long", i), 0)
 		r.killAtOnce(fmt.Sprint("long", i))
 	}

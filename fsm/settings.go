@@ -13,9 +13,9 @@ import (
 // Settings apply to the whole cluster, so every leader acts alike.
 type Settings struct {
 	Scheduler SchedulerChoice `json:"scheduler,omitzero"`
-	// PlainLinks keeps the tuple links of workers that start from now on out of TLS, off loopback too.
+	// PlainLinks turns off TLS on the tuple links of workers that start from now on, even off loopback.
 	PlainLinks bool `json:"plain_links,omitempty"`
-	// LogLevel is that of the nodes.
+	// LogLevel is the log level of the nodes.
 	LogLevel slog.Level `json:"log_level,omitzero"`
 }
 
@@ -32,11 +32,12 @@ type Configure struct {
 	LogLevel   *slog.Level      `json:"log_level,omitempty"`
 }
 
-// Traits are what a node says of itself to the schedulers.
+// Traits are what a node tells the schedulers about itself.
 type Traits struct {
 	Labels   map[string]string  `json:"labels,omitempty"`
 	Capacity topology.Resources `json:"capacity"`
-	// Trouble says why it cannot start workers, and Stranded lists, by WorkerName, those that it has failed to.
+	// Trouble says why the node cannot start workers. Stranded lists, by WorkerName, the workers that it has failed to
+	// start.
 	Trouble  string   `json:"trouble,omitempty"`
 	Stranded []string `json:"stranded,omitempty"`
 }
@@ -49,20 +50,21 @@ func (t Traits) Equal(o Traits) bool {
 	return t.Capacity == o.Capacity && maps.Equal(t.Labels, o.Labels) && t.Trouble == o.Trouble && slices.Equal(t.Stranded, o.Stranded)
 }
 
-// Introduce records a member's traits.
-type Introduce struct {
+// SetTraits records a member's traits.
+type SetTraits struct {
 	Node   string `json:"node"`
 	Traits Traits `json:"traits"`
 }
 
-// Verdict records why the scheduler gives no plan, or that it does again.
-type Verdict struct {
+// SchedulerStatus records why the scheduler gives no plan. An empty Problem says that it works again.
+type SchedulerStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
 func (c change) configure(k Configure) Result {
 	if k.Scheduler != nil {
-		c.Settings.Scheduler, c.SchedulerProblem = *k.Scheduler, ""
+		c.Settings.Scheduler = *k.Scheduler
+		c.SchedulerProblem = ""
 		c.Plans++
 	}
 	if k.PlainLinks != nil {
@@ -75,21 +77,19 @@ func (c change) configure(k Configure) Result {
 }
 
 func (c change) setLogLevel(t *Topology, level slog.Level) Result {
-	if result, refused := refuseIfStopping(t); refused && t.Outcome != "" {
-		return result
+	if t.Outcome != "" {
+		return refuseEnded(t)
 	}
 	t.LogLevel = level
-	c.touch(t)
+	c.reviseOrders(t)
 	return Result{}
 }
 
-func (c change) introduce(i Introduce) Result {
+func (c change) setTraits(i SetTraits) Result {
 	if _, member := c.Node(i.Node); !member {
 		return refuse(NotFound, "the node is not a member")
 	}
-	traits := map[string]Traits{}
-	maps.Copy(traits, c.Traits)
-	traits[i.Node], c.Traits = i.Traits, traits
+	c.Traits = withEntry(c.Traits, i.Node, i.Traits)
 	c.Plans++
 	return Result{}
 }

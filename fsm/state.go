@@ -1,7 +1,9 @@
-// Package fsm is the cluster's replicated state, the commands that change it, and its snapshot format.
-// Applying a command uses no clock, randomness or map order, so every node reaches the same state.
+// Package fsm is the cluster's replicated state, the commands that change it, and its snapshot format. Applying a command
+// uses no clock, randomness or map order, so every node reaches the same state. A local run uses the same state machine, so
+// the package imports no Raft.
 //
-// It is Gale's own, and not for users' programs to import.
+// This package is a part of the gale binary, and not a library for jobs. Its Go API carries no compatibility promise, and
+// may change in any release.
 package fsm
 
 import (
@@ -22,29 +24,30 @@ import (
 type State struct {
 	// Index is the Raft index of the last command.
 	Index uint64 `json:"index"`
-	// Format is the highest that a command has had, or 0 for the first. It never falls.
+	// Format is the highest format of any command applied, or 0 for the first format. It never falls.
 	Format int `json:"format,omitempty"`
 	// Nodes lists the members by name, so that dead ones can be named too.
 	Nodes    []Node   `json:"nodes"`
 	Settings Settings `json:"settings,omitzero"`
 	// SchedulerProblem says why the scheduler gives no plan.
 	SchedulerProblem string `json:"scheduler_problem,omitempty"`
-	// Traits is keyed by the ids of members.
+	// Traits has each member's labels, capacity and ability to start workers, by node id.
 	Traits map[string]Traits `json:"traits,omitempty"`
-	// Departures is keyed by the ids of members. ExpelledIDs holds those of the latest removed, oldest first.
+	// Departures has the members that are being drained or removed, by node id. ExpelledIDs has the ids of the nodes that
+	// were removed most recently, oldest first.
 	Departures  map[string]Departure `json:"departures,omitempty"`
 	ExpelledIDs []string             `json:"expelled,omitempty"`
-	// Cuts lists the links that are cut, or lately were, the latest last.
+	// Cuts lists the links that are cut, or were recently, oldest first.
 	Cuts []Cut `json:"cuts,omitempty"`
 	// Topologies is keyed by id. Names gives the id of the latest topology of each name.
 	Topologies map[string]*Topology `json:"topologies"`
 	Names      map[string]string    `json:"names"`
 	// Plans counts the plans committed, so that one made from an older state can be refused.
 	Plans uint64 `json:"plans"`
-	// Receipts holds the results of the latest commands that had a key, oldest first.
+	// Receipts has the results of the latest commands that had an idempotency key, oldest first.
 	Receipts []Receipt `json:"receipts"`
-	// Events is the timeline, oldest first. Leader and Stopped, which lists the ids of the nodes that were told
-	// to stop and are not back, only give it causes.
+	// Events is the timeline, oldest first. Leader and Stopped are kept only to give events their causes. Stopped has the
+	// ids of the nodes that were told to stop and have not come back.
 	Events  []*Event `json:"events,omitempty"`
 	Leader  Leader   `json:"leader,omitzero"`
 	Stopped []string `json:"stopped,omitempty"`
@@ -60,13 +63,13 @@ type Node struct {
 	API   string `json:"api"`
 	Peer  string `json:"peer"`
 	Slots int    `json:"slots"`
-	// Since is when it last became able to take work, and is zero while it cannot. PID tells of a restart.
+	// Since is when the node last became able to take work, and is zero while it cannot. A new PID shows a restart.
 	Since time.Time `json:"since,omitzero"`
 	PID   int       `json:"pid,omitempty"`
-	// Down says why it is taken to be.
+	// Down says why the leader considers the node down, and is "" while it is up.
 	Down string `json:"down,omitempty"`
-	// Format is the highest that it knows, or 0 for the first. Nodes that know only the first ignore this field,
-	// which is safe because applying a command never reads it.
+	// Format is the highest format that the node knows, or 0 for the first. Nodes that know only the first ignore this
+	// field, which is safe because applying a command never reads it.
 	Format int `json:"format,omitempty"`
 }
 
@@ -75,7 +78,7 @@ func (n Node) Compare(o Node) int {
 	return cmp.Or(cmp.Compare(n.Name, o.Name), cmp.Compare(n.ID, o.ID))
 }
 
-// Status is a topology's place in its life.
+// Status is where a topology is in its life cycle.
 type Status string
 
 // The statuses.
@@ -105,7 +108,7 @@ func (j *Job) Files() []string {
 	return slices.DeleteFunc([]string{j.Program, j.Spec.Resources}, func(name string) bool { return name == "" })
 }
 
-// Topology is a job and all that has become of it.
+// Topology is a submitted job, with its workers, progress and outcome.
 type Topology struct {
 	Job
 	Submitted time.Time `json:"submitted"`
@@ -120,11 +123,11 @@ type Topology struct {
 	// Outcome is Finished, Failed or Killed, or "" while the topology lives. Its workers may still be
 	// draining: see Stop.
 	Outcome Status `json:"outcome,omitempty"`
-	// Kept says that it was killed or has failed, is at rest, and keeps its program and positions for a Resume.
+	// Kept says that it was killed or has failed, its workers are gone, and it keeps its program and positions for a Resume.
 	Kept bool `json:"kept,omitempty" since:"2,optional"`
 	// Reason says why it failed, or why it lacks workers.
 	Reason string `json:"reason,omitempty"`
-	// Stop is set while the workers are being brought to rest, for the Outcome or for a rebalance.
+	// Stop is set while the workers are draining, because the topology has ended or is being rebalanced or updated.
 	Stop *Stop `json:"stop,omitempty"`
 	// Rebalancing lasts from the request for a rebalance or an update until the new workers are up.
 	Rebalancing bool `json:"rebalancing,omitempty"`
@@ -136,9 +139,9 @@ type Topology struct {
 	Placement  uint64            `json:"placement"`
 	Generation uint64            `json:"generation"`
 	Rollbacks  control.Rollbacks `json:"rollbacks,omitzero"`
-	// Checkpoint is the last that was committed. It outlives the topology's end, for as long as that has its name.
+	// Checkpoint is the last one committed. An ended topology keeps it until another topology takes its name.
 	Checkpoint *manifest.Checkpoint `json:"checkpoint,omitempty"`
-	// Aborts is the latest on the timeline.
+	// Aborts counts the aborted checkpoints that are on the timeline.
 	Aborts Aborts `json:"aborts,omitzero"`
 	// Repeaters is as in control.Up.
 	Repeaters []string `json:"repeaters,omitempty"`
@@ -147,12 +150,12 @@ type Topology struct {
 	// Agreed and Positions are keyed by component, and then by key or split.
 	Agreed    map[string]map[string]string `json:"agreed,omitempty"`
 	Positions map[string]map[string]string `json:"positions,omitempty"`
-	// Totals holds, by component, the counts of workers that have been brought to rest.
+	// Totals has, by component, the counts of workers that are gone.
 	Totals metrics.Totals `json:"totals,omitempty"`
 
 	Letters []Letters `json:"letters,omitempty"`
 	Replay  Replay    `json:"replay,omitzero" since:"2,optional"`
-	// ReplayOnly marks a finished topology that was revived to replay its dead letters.
+	// ReplayOnly marks a finished topology that was started again to replay its dead letters.
 	ReplayOnly bool `json:"replay_only,omitempty"`
 }
 
@@ -179,7 +182,7 @@ type Worker struct {
 	Up uint32 `json:"up,omitempty"`
 	// Ended is its latest report that all its tasks have ended.
 	Ended *control.Ended `json:"ended,omitempty"`
-	// LastExit is when it last exited, by which a repeat is known.
+	// LastExit is the time of its last WorkerExited command, so that a repeat of that command is ignored.
 	LastExit time.Time `json:"mishap,omitzero"`
 }
 
@@ -192,7 +195,7 @@ func (s *State) All() []*Topology {
 }
 
 func older(a, b *Topology) int {
-	// A restore brings many at one index.
+	// A restore adds many topologies at one index.
 	return cmp.Or(cmp.Compare(a.Born, b.Born), a.Submitted.Compare(b.Submitted), cmp.Compare(a.ID, b.ID))
 }
 
@@ -200,7 +203,7 @@ func older(a, b *Topology) int {
 func (s *State) Serving(kind, name string) (*Topology, string, topology.Endpoint) {
 	var found *Topology
 	for _, t := range s.Topologies {
-		// A topology that is revived or restored may share the name, and the oldest keeps it.
+		// A topology that was restored, or started again for a replay, may have the same endpoint. The oldest keeps it.
 		if c, _ := t.Spec.Serving(kind, name); c != nil && t.Outcome == "" && (found == nil || older(t, found) < 0) {
 			found = t
 		}
@@ -270,7 +273,7 @@ func (t *Topology) Status() Status {
 // AtRest reports whether the topology has ended and its workers are gone.
 func (t *Topology) AtRest() bool { return t.Outcome != "" && t.Stop == nil }
 
-// StopDue reports whether the workers of a stopping topology need not be waited for any longer.
+// StopDue reports whether the leader should stop waiting for the workers of a stopping topology.
 func (t *Topology) StopDue(now time.Time) bool {
 	return t.Stop != nil && (t.workersUp() == 0 || !now.Before(t.Stop.Deadline))
 }
@@ -293,13 +296,4 @@ func (t *Topology) Worker(id int) *Worker {
 		}
 	}
 	return nil
-}
-
-// DeadLetters is the number of dead letters stored.
-func (t *Topology) DeadLetters() int {
-	n := 0
-	for _, letters := range t.Letters {
-		n += letters.Count
-	}
-	return n
 }

@@ -18,9 +18,9 @@ func (c change) recordChanges(before *State, cmd Command) {
 	switch {
 	case cmd.Members != nil:
 		c.recordMembers(before)
-	case cmd.Depart != nil || cmd.Introduce != nil:
+	case cmd.Depart != nil || cmd.SetTraits != nil:
 		c.recordAvailability(before, asked)
-	case cmd.Configure != nil || cmd.Verdict != nil:
+	case cmd.Configure != nil || cmd.SchedulerStatus != nil:
 		c.recordSettings(before, asked)
 	}
 	var changed []*Topology

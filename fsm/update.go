@@ -46,23 +46,24 @@ const (
 // Is reports whether an update, which may be nil, is in a state.
 func (u *Update) Is(state UpdateState) bool { return u != nil && u.State == state }
 
-// TrialDue reports whether the new version of a topology has had its time to start.
+// TrialDue reports whether the new version of a topology has run out of time to start.
 func (t *Topology) TrialDue(now time.Time) bool {
 	return t.Update.Is(OnTrial) && !now.Before(t.Update.Deadline)
 }
 
 func (c change) replace(t *Topology, r Replace) Result {
-	if result, refused := refuseIfStopping(t); refused {
+	if result, refused := refuseUnlessRunning(t); refused {
 		return result
 	}
 	if result, refused := c.refuseTakenEndpoints(t.ID, r.Job.Spec); refused {
 		return result
 	}
-	if _, err := t.savedForGood().For(r.Job.Spec, r.Drop); err != nil {
+	if _, err := t.savedAfterDrain().For(r.Job.Spec, r.Drop); err != nil {
 		return refuse(Conflict, "%v", err)
 	}
 	r.Job.ID, r.Job.Owner = t.ID, t.Owner
-	t.Rebalancing, t.Update = true, newUpdate(c.Index, r.Drop, r.Trial)
+	t.Rebalancing = true
+	t.Update = newUpdate(c.Index, r.Drop, r.Trial)
 	c.stop(t, Stop{Deadline: c.deadline(t, r.Wait), Next: &r.Job})
 	return Result{}
 }
@@ -71,8 +72,8 @@ func newUpdate(index uint64, drop []string, trial topology.Duration) *Update {
 	return &Update{Index: index, State: Stopping, Drop: drop, Trial: cmp.Or(trial, topology.Duration(DefaultTrial))}
 }
 
-// savedForGood counts on the checkpoint that a topology will take when it stops, having delivered all that it holds.
-func (t *Topology) savedForGood() manifest.Saved {
+// savedAfterDrain is what the topology will have saved once it has drained: a checkpoint, with no undelivered records.
+func (t *Topology) savedAfterDrain() manifest.Saved {
 	s := t.Saved()
 	s.Checkpoint = s.Checkpoint.Drained()
 	if s.Checkpoint == nil && t.Spec.Checkpoints() {
@@ -81,7 +82,7 @@ func (t *Topology) savedForGood() manifest.Saved {
 	return s
 }
 
-// beginTrial starts the next version of a topology that is at rest.
+// beginTrial starts the next version of a topology whose workers are gone.
 func (c change) beginTrial(t *Topology, next Job) {
 	u := *t.Update
 	saved, err := t.Saved().For(next.Spec, u.Drop)
@@ -94,12 +95,20 @@ func (c change) beginTrial(t *Topology, next Job) {
 			saved.Checkpoint.Shards[i].Orphans = nil
 		}
 	}
-	u.State, u.Previous, u.Saved, u.Deadline = OnTrial, new(t.Job), new(t.Saved()), c.now.Add(time.Duration(u.Trial))
+	u.State, u.Deadline = OnTrial, c.now.Add(time.Duration(u.Trial))
+	u.Previous, u.Saved = new(t.Job), new(t.Saved())
 	if saved.Checkpoint == nil && next.Spec.Checkpoints() {
 		saved.Checkpoint = &manifest.Checkpoint{Counts: t.Totals}
 	}
-	t.Job, t.Update, t.Repeaters, t.Rollbacks.Blame = next, &u, nil, 0
-	t.adopt(saved)
+	t.Update = &u
+	t.switchTo(next, saved)
+}
+
+// switchTo makes the topology run another version, and forgets the faults of the last.
+func (t *Topology) switchTo(job Job, from manifest.Saved) {
+	t.Job = job
+	t.Repeaters, t.Rollbacks.Blame = nil, 0
+	t.startFrom(from)
 }
 
 func (t *Topology) endTrial() {
@@ -109,12 +118,11 @@ func (t *Topology) endTrial() {
 	}
 }
 
-// undoUpdate forgets a version that has not begun, or goes back from one on trial. Its caller lets the workers go.
+// undoUpdate drops a new version that has not started, or reverts one that is on trial. The caller retires the workers.
 func (t *Topology) undoUpdate(reason string) {
 	u := t.Update
 	if u.Is(OnTrial) {
-		t.Job, t.Repeaters, t.Rollbacks.Blame = *u.Previous, nil, 0
-		t.adopt(*u.Saved)
+		t.switchTo(*u.Previous, *u.Saved)
 	}
 	if u.Is(OnTrial) || u.Is(Stopping) {
 		t.Update = &Update{Index: u.Index, State: Undone, Reason: reason}
@@ -126,12 +134,12 @@ func (c change) fail(t *Topology, reason string) {
 	if t.Update.Is(OnTrial) && !t.Update.Resuming {
 		t.undoUpdate(reason)
 		t.Stop = &Stop{Next: new(t.Job)}
-		c.rest(t, nil)
+		c.retireWorkers(t, nil)
 		return
 	}
-	// Mending a topology that is about to fail is what an update is for.
+	// The old version has failed while it was stopping for an update. The update may be the fix, so it goes ahead.
 	if t.Update.Is(Stopping) {
-		c.rest(t, nil)
+		c.retireWorkers(t, nil)
 		return
 	}
 	c.end(t, Failed, reason, c.now)

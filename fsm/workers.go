@@ -34,7 +34,7 @@ func (c change) fromWorker(from FromWorker) Result {
 		t.noteWorkersUp()
 	case r.Ended != nil && r.Ended.Generation == t.Generation:
 		w.Ended = r.Ended
-		c.restIfAllEnded(t)
+		c.retireIfAllEnded(t)
 	case r.Commit != nil:
 		return c.commit(t, r.Commit)
 	case r.Rollback != nil && r.Rollback.Epoch == t.Epoch:
@@ -53,7 +53,7 @@ func (c change) fromWorker(from FromWorker) Result {
 	case r.Resume != nil:
 		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
 	case r.Bury != nil && r.Bury.StandsIn(t.Epoch):
-		return c.bury(t, r.Bury)
+		return c.storeLetters(t, r.Bury)
 	case r.Replayed != nil:
 		c.replayed(t, *r.Replayed)
 	}
@@ -76,13 +76,14 @@ func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.R
 		node, _ := c.Node(w.Slot.Node)
 		c.rollBack(t, control.Rollback{Reason: fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name)})
 	}
-	w.Incarnation, w.Addr, w.PID, w.Up, w.Ended = incarnation, r.Addr, r.PID, 0, nil
+	w.Incarnation, w.Addr, w.PID = incarnation, r.Addr, r.PID
+	w.Up, w.Ended = 0, nil
 	t.Generation++
-	c.touch(t)
+	c.reviseOrders(t)
 	return Result{Reply: control.Reply{Index: t.Revision}}
 }
 
-func (c change) restIfAllEnded(t *Topology) {
+func (c change) retireIfAllEnded(t *Topology) {
 	var counts metrics.Totals
 	for _, w := range t.Workers {
 		if w.Ended == nil || w.Ended.Generation != t.Generation {
@@ -94,10 +95,10 @@ func (c change) restIfAllEnded(t *Topology) {
 	if c.format >= 2 {
 		t.Checkpoint = t.Checkpoint.Drained()
 	}
-	c.rest(t, counts)
+	c.retireWorkers(t, counts)
 }
 
-// store merges values into one component's entry of a shared two-level map.
+// store merges values into one component's entry of a table. It copies the table, which earlier states share.
 func (c change) store(table *map[string]map[string]string, component string, values map[string]string) Result {
 	merged := map[string]string{}
 	maps.Copy(merged, (*table)[component])
@@ -109,9 +110,6 @@ func (c change) store(table *map[string]map[string]string, component string, val
 	if size > maxStored && !c.local {
 		return refuse(Invalid, "%s would store %d bytes with the cluster; the limit is %d", component, size, maxStored)
 	}
-	next := map[string]map[string]string{}
-	maps.Copy(next, *table)
-	next[component] = merged
-	*table = next
+	*table = withEntry(*table, component, merged)
 	return Result{}
 }

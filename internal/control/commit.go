@@ -44,6 +44,6 @@ func (c *Commit) Blobs() []string {
 	return names
 }
 
-// BlobGrace is how long a worker may count on a blob that it has stored and not yet committed, whatever becomes
-// of the checkpoint that it was stored for. After that, the worker must store it again to use it in another.
+// BlobGrace is how long a blob that a worker has stored but not committed is sure to stay, whatever happens to the
+// checkpoint that it was for. After that, the worker must store it again to use it in another.
 const BlobGrace = 30 * time.Second

@@ -17,9 +17,10 @@ type LetterBatch struct {
 	Count int `json:"count"`
 	// AtBolt says that each is one bolt's input, as in a topology with checkpoints, and not a spout's record.
 	AtBolt bool `json:"at_bolt,omitempty"`
-	// Rejected says that each letter is, so there is no tuple to replay.
+	// Rejected says that each letter is input that a spout rejected, so there is no tuple to replay.
 	Rejected bool `json:"rejected,omitempty"`
-	// Key is set on what a sink refused of a committed checkpoint. That stands in any epoch, and is stored once for each Key.
+	// Key is set on records that a sink refused after their checkpoint was committed. Such a batch is stored in any epoch,
+	// once for each Key.
 	Key string `json:"key,omitempty"`
 	// Bytes is the size of the blob, or 0 if that is not known yet.
 	Bytes int64 `json:"bytes,omitempty" since:"2,optional"`
@@ -33,7 +34,7 @@ type LetterKind struct {
 	AtBolt, Rejected bool
 }
 
-// Kind returns that of the batch.
+// Kind returns the batch's kind.
 func (b LetterBatch) Kind() LetterKind { return LetterKind{b.Source, b.AtBolt, b.Rejected} }
 
 // BatchBytes is about the largest size of a batch.
@@ -49,7 +50,7 @@ type Letter struct {
 	Fields []string  `json:"fields"`
 	// Values holds one msgpack value for each field.
 	Values []byte `json:"values"`
-	// To is the only bolt that is to get the tuple, if there is one, and Index that of the task that did.
+	// To, if set, is the only bolt that gets the tuple in a replay. Index is the index of the task that got it before.
 	To    string `json:"to,omitempty"`
 	Index int    `json:"index,omitempty"`
 	// Bolt failed the last attempt, with Error. It is empty after a tree's timeout.

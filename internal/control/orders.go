@@ -16,14 +16,14 @@ import (
 // built with another version is refused.
 const Protocol = 1
 
-// Cluster is what a worker needs of the control plane. Every call retries until it has an answer, ctx
-// ends or it is ErrDisowned, except Report.
+// Cluster is what a worker needs of the control plane. Every call but Report retries until it has an answer, ctx ends, or
+// the worker finds that its cluster is gone (nodeclient.ErrDisowned).
 type Cluster interface {
 	// Orders waits for orders with an Index above after.
 	Orders(ctx context.Context, after uint64) (Orders, error)
 	// Commit makes a durable change.
 	Commit(ctx context.Context, request Request) (Reply, error)
-	// Report passes on the worker's figures, if it can.
+	// Report passes on the worker's metrics, if it can.
 	Report(ctx context.Context, report Report)
 	// Letters fetches a stored batch of dead letters.
 	Letters(ctx context.Context, batch LetterBatch) ([]Letter, error)
@@ -67,7 +67,7 @@ type Orders struct {
 	Index uint64         `json:"index"`
 	Spec  *topology.Spec `json:"spec,omitempty"`
 	Mode  Mode           `json:"mode,omitempty"`
-	// Resumes says that a Drain is no end: other tasks will carry on from the last checkpoint.
+	// Resumes says that a Drain does not end the topology: other tasks will carry on from the last checkpoint.
 	Resumes bool `json:"resumes,omitempty"`
 	// OnTrial says that an update will be undone unless a checkpoint is committed soon.
 	OnTrial bool `json:"on_trial,omitempty"`
@@ -75,16 +75,16 @@ type Orders struct {
 	Restarted bool `json:"restarted,omitempty"`
 	// Agreed has, by component, the keys whose values are agreed on.
 	Agreed map[string][]string `json:"agreed,omitempty"`
-	// Volatile says that there is one worker, and that its checkpoints end with its process.
+	// Volatile says that there is one worker, and that its checkpoints are lost when its process ends.
 	Volatile bool `json:"-"`
 	// Checkpoint is the last that was committed, which the tasks of an epoch start from.
 	Checkpoint *manifest.Checkpoint `json:"checkpoint,omitempty"`
-	// Epoch rises when every task is to be made anew, after StartDelay.
+	// Epoch rises when every task is to be restarted, which happens after StartDelay.
 	Epoch      uint32            `json:"epoch"`
 	StartDelay topology.Duration `json:"start_delay,omitempty"`
 	// Placement changes when executors move between workers.
 	Placement uint64 `json:"placement"`
-	// Generation rises with whatever makes the ending start again.
+	// Generation rises with every change after which the workers must report again that their tasks have ended.
 	Generation uint64 `json:"generation"`
 	Workers    []Peer `json:"workers,omitempty"`
 	// Replays are the dead letters to emit again. With ReplayOnly the spouts' own input is over.
@@ -92,7 +92,7 @@ type Orders struct {
 	ReplayOnly bool          `json:"replay_only,omitempty"`
 	// ReplayRound rises whenever the dead letters are discarded. It is 0 while some node can remove only whole batches.
 	ReplayRound uint32 `json:"replay_round,omitempty"`
-	// LogLevel is the least that is logged.
+	// LogLevel is the lowest level that is logged.
 	LogLevel slog.Level `json:"log_level,omitzero"`
 	// Nodes lists the peer addresses of the cluster.
 	Nodes []string `json:"nodes,omitempty"`

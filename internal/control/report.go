@@ -6,7 +6,7 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 )
 
-// Report is a worker's figures at one moment. It never enters the Raft log.
+// Report is a worker's metrics at one moment. It never enters the Raft log.
 type Report struct {
 	Identity
 	Epoch uint32 `json:"epoch"`
@@ -14,7 +14,7 @@ type Report struct {
 	Serial     uint64                       `json:"serial"`
 	Components map[string]metrics.Component `json:"components"`
 	Errors     []metrics.Error              `json:"errors,omitempty"`
-	// Paces has an entry for each executor of a spout or bolt that is a second old.
+	// Paces has the recent metrics of each executor of a spout or bolt that has run for at least a second.
 	Paces []metrics.Executor `json:"paces,omitempty"`
 	// Checkpoints is set by the worker that coordinates them.
 	Checkpoints metrics.Checkpoints `json:"checkpoints,omitzero"`
@@ -25,13 +25,13 @@ type Report struct {
 // Totals returns the report's counts.
 func (r *Report) Totals() metrics.Totals {
 	totals := metrics.Totals{}
-	for id, figures := range r.Components {
-		totals[id] = figures.Counts
+	for id, component := range r.Components {
+		totals[id] = component.Counts
 	}
 	return totals
 }
 
-// LinkOutage is one worker's word that its link to another does not work in both directions.
+// LinkOutage is one worker's report that its link to another does not work, in one direction or both.
 type LinkOutage struct {
 	// Peer and Incarnation name the other worker. Epoch and Placement are those of the orders that call for the link.
 	Peer        int    `json:"peer"`
@@ -40,7 +40,7 @@ type LinkOutage struct {
 	Placement   uint64 `json:"placement"`
 	// For leaves out any time in which the worker itself was frozen or starved of CPU.
 	For time.Duration `json:"for"`
-	// Deaf says that nothing comes from the peer. Otherwise it is the peer that hears nothing.
+	// Deaf says that nothing arrives from the peer. Otherwise it is the peer that receives nothing.
 	Deaf bool `json:"deaf,omitempty"`
 	// Error is why the last dial failed, if this worker is the one that dials.
 	Error string `json:"error,omitempty"`

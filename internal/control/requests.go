@@ -28,9 +28,9 @@ type Reply struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Error is why the request was refused.
 	Error string `json:"error,omitempty"`
-	// Code tells apart the refusals that a worker acts on.
+	// Code identifies the refusals that a worker acts on.
 	Code Code `json:"code,omitempty"`
-	// Index answers Register, with that of the first orders that include the worker.
+	// Index answers Register. It is the Index of the first orders that include the worker.
 	Index uint64 `json:"index,omitempty"`
 	// Value answers Agree, and Positions answers Resume.
 	Value     string            `json:"value,omitempty"`
@@ -71,7 +71,8 @@ type Register struct {
 // Up says that the worker has linked to its peers and opened its tasks.
 type Up struct {
 	Epoch uint32 `json:"epoch"`
-	// Repeaters lists its spouts that cannot go back to a checkpoint, and repeat what was not acked instead.
+	// Repeaters lists the worker's spouts that cannot go back to a checkpoint. They emit again whatever was not acked, so
+	// they may cause duplicates.
 	Repeaters []string `json:"repeaters,omitempty"`
 }
 
@@ -93,7 +94,7 @@ type Fail struct {
 	Reason string `json:"reason"`
 }
 
-// Agree proposes a value for a key, which the first proposal wins.
+// Agree proposes a value for a key. The first proposal wins.
 type Agree struct {
 	Component string `json:"component"`
 	Key       string `json:"key"`
@@ -133,7 +134,7 @@ type Replayed struct {
 	Reason string `json:"reason,omitempty" since:"2,optional"`
 }
 
-// Note takes a letter that is stored again.
+// Note counts a letter that is stored again because it could not be emitted.
 func (r *Replayed) Note(l Letter) {
 	if l.NotReplayed != "" {
 		r.Kept++
@@ -141,7 +142,7 @@ func (r *Replayed) Note(l Letter) {
 	}
 }
 
-// ReplayProgress is what a checkpoint says of a replay, besides the batches that are over.
+// ReplayProgress is a checkpoint's record of the batches that are partly replayed.
 type ReplayProgress struct {
 	// Batches is oldest first.
 	Batches []Replayed `json:"batches,omitempty" since:"2"`

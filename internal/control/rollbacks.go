@@ -11,11 +11,12 @@ import (
 // Blame says how likely a rollback is to happen again on the same input.
 type Blame int
 
-// The values are weights: a topology is given up once its rollbacks add up to maxBlame.
+// The values are weights: a topology fails once those of its rollbacks add up to maxBlame.
 const (
 	// Bystander is a lost worker or link, or a transient error.
 	Bystander Blame = 0
-	// Suspect is a bolt that times out or fails nearly everything. Its delays let an outage of a minute pass.
+	// Suspect is a bolt that times out or fails nearly everything. The delays before the topology fails outlast an outage of
+	// a minute.
 	Suspect Blame = 1
 	// Culprit is a bolt that fails one record and takes the others.
 	Culprit Blame = 4
@@ -26,8 +27,8 @@ const (
 const (
 	// freeRollbacks is how many rollbacks to one checkpoint happen with no delay.
 	freeRollbacks = 3
-	// forgivenAfter, beyond two message timeouts, is how long a topology must have run well for its blame to be forgotten.
-	forgivenAfter = 30 * time.Second
+	// Blame is reset once a topology has run without a rollback for resetBlameAfter plus two message timeouts.
+	resetBlameAfter = 30 * time.Second
 )
 
 // Rollbacks records how often a topology has gone back to a checkpoint.
@@ -35,7 +36,7 @@ type Rollbacks struct {
 	Count  int       `json:"count"`
 	Last   time.Time `json:"last"`
 	Reason string    `json:"reason"`
-	// Streak counts those with no checkpoint between them.
+	// Streak counts the rollbacks since the topology last ran well.
 	Streak int   `json:"streak"`
 	Blame  Blame `json:"blame"`
 }
@@ -46,13 +47,16 @@ func (r *Rollbacks) Add(why Rollback, now time.Time) error {
 	if r.Blame >= maxBlame {
 		return fmt.Errorf("gave up after going back to a checkpoint %d times: %s", r.Count, why.Reason)
 	}
-	r.Count, r.Streak, r.Last, r.Reason = r.Count+1, r.Streak+1, now, why.Reason
+	r.Count++
+	r.Streak++
+	r.Last, r.Reason = now, why.Reason
 	return nil
 }
 
-// Committed records a checkpoint. One that follows a rollback closely may just be on the way to the same fault.
+// Committed records a checkpoint. One that comes soon after a rollback resets nothing, as the same fault may be about to
+// happen again.
 func (r *Rollbacks) Committed(config topology.Config, now time.Time) {
-	if now.Sub(r.Last) > forgivenAfter+2*time.Duration(config.MessageTimeout) {
+	if now.Sub(r.Last) > resetBlameAfter+2*time.Duration(config.MessageTimeout) {
 		r.Blame = 0
 	}
 	if r.Blame == 0 {

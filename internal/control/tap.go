@@ -19,14 +19,15 @@ const (
 	// MaxTapCount bounds the tuples of one call, and MaxTapRate those that it takes in a second.
 	MaxTapCount = 100
 	MaxTapRate  = 100
-	// MinTapWait keeps calls that follow one another within the rate of one.
+	// MinTapWait keeps back-to-back calls within MaxTapRate.
 	MinTapWait = 100 * time.Millisecond
 	MaxTapWait = 30 * time.Second
 	// MaxTaps bounds those that are open in one worker.
 	MaxTaps = 8
 )
 
-// TapPath is where a worker gives up to so many Tapped tuples of a component, spread over a time. It answers 429 if it has MaxTaps open.
+// TapPath is where a worker answers with up to count Tapped tuples of a component, sampled over the time wait. It answers
+// 429 if it has MaxTaps open.
 func TapPath(component string, count int, wait time.Duration) string {
 	return "/tap?" + url.Values{"component": {component}, "count": {strconv.Itoa(count)}, "wait": {wait.String()}}.Encode()
 }

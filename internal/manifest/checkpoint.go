@@ -23,7 +23,7 @@ type Checkpoint struct {
 
 // Shard is the state of one worker's tasks.
 type Shard struct {
-	// Covers is by component. Records of any other are dead.
+	// Covers says which tasks of each component the shard has. Records of any other component are ignored.
 	Covers map[string]Cover `json:"covers,omitempty"`
 	// Layers is oldest first.
 	Layers []Layer `json:"layers,omitempty"`
@@ -33,19 +33,19 @@ type Shard struct {
 	Orphans []string `json:"orphans,omitempty" since:"2,optional"`
 }
 
-// Cover is a shard's part of a component: the tasks at Indexes, among so many.
+// Cover is a shard's part of a component: the tasks at Indexes, out of Tasks.
 type Cover struct {
 	Tasks   int   `json:"tasks"`
 	Indexes []int `json:"indexes"`
-	// Ended lists the indexes of those that have seen the end of their input, and Finished of those that have
-	// had no tuple since a Finish, which a kill brings too.
+	// Ended lists the indexes of the tasks that have seen the end of their input. Finished lists those that have had no
+	// tuple since their Finish was called, which a kill does too.
 	Ended    []int `json:"ended,omitempty"`
 	Finished []int `json:"finished,omitempty"`
-	// Watermarks has the latest that each has seen, short of the end of time, in the order of Indexes.
+	// Watermarks has the latest watermark that each task has seen before the end of its input, in the order of Indexes.
 	Watermarks []int64 `json:"watermarks,omitempty"`
 	// Undelivered is nil where it is not known.
 	Undelivered *Undelivered `json:"undelivered,omitempty" since:"2,optional"`
-	// SpoutState says that they are a spout's, and have values in a topology.SpoutState.
+	// SpoutState says that the tasks are a spout's, and have values in a topology.SpoutState.
 	SpoutState bool `json:"spout_state,omitempty" since:"2,optional"`
 }
 
@@ -74,7 +74,8 @@ type Layer struct {
 // Fetch returns a blob.
 type Fetch = func(name string) ([]byte, error)
 
-// Read merges the shard's layers from one on, and leaves out dead records. From the first it leaves out deletions too.
+// Read merges the shard's layers from an index on, and leaves out the records of components that it no longer covers. When
+// it reads from the first layer, it leaves out deletions too.
 func (s Shard) Read(from int, fetch Fetch) segment.Source {
 	var layers []segment.Source
 	for _, l := range s.Layers[from:] {

@@ -18,8 +18,8 @@ type Saved struct {
 	Agreed     ByComponent    `json:"agreed,omitempty"`
 }
 
-// For returns what a topology with another spec is to start from. It is an error if that would lose state,
-// positions or undelivered records, unless drop names their component. A component that it names starts afresh.
+// For adapts what was saved to a new spec. It is an error if that would lose a component's state, positions or undelivered
+// records, unless drop names the component. A component in drop starts empty.
 func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 	if s.Checkpoint != nil && !next.Checkpoints() {
 		return s, fmt.Errorf("the new version would be %s, with no use for a checkpoint; set config.guarantee to %s, or submit it as a new topology", next.Guarantee(), topology.ExactlyOnce)
@@ -33,7 +33,7 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 	}
 	undelivered := s.Checkpoint.Undelivered()
 	for old := range s.Spec.Components() {
-		why := misfit(old, next.Component(old.ID))
+		why := whyIncompatible(old, next.Component(old.ID))
 		if u, has := undelivered[old.ID]; has && why != "" && !gone[old.ID] {
 			return s, errUndelivered(old.ID, u, why)
 		}
@@ -57,8 +57,8 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 	return kept, nil
 }
 
-// misfit says why a component cannot take over what an old one of the same id stored.
-func misfit(old, next *topology.Component) string {
+// whyIncompatible says why a component cannot take over what an old one of the same id stored.
+func whyIncompatible(old, next *topology.Component) string {
 	switch {
 	case next == nil:
 		return "the new version has no component of that id"

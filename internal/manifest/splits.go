@@ -10,12 +10,12 @@ import (
 // part of a stored format. Times are milliseconds since 1970, before the lag is taken off.
 type SourceTimes struct {
 	Component string `json:"component"`
-	// Tasks is where it stands among the component's.
+	// Tasks says which of the component's tasks the source is.
 	Tasks  TaskRange   `json:"tasks"`
 	Splits []SplitTime `json:"splits"`
 }
 
-// TaskRange is so many tasks from an index on, of a component that has Of.
+// TaskRange is Count tasks, starting at index From, of a component that has Of tasks.
 type TaskRange struct {
 	From  int `json:"from"`
 	Count int `json:"count"`

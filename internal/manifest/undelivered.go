@@ -43,10 +43,11 @@ func (c *Checkpoint) Undelivered() map[string]Undelivered {
 	return all
 }
 
-// Drained returns the last checkpoint of workers that went on to finish all that was pending.
+// Drained returns the checkpoint with no undelivered records, for workers that went on to finish all that was pending.
 func (c *Checkpoint) Drained() *Checkpoint { return c.withUndelivered(new(Undelivered)) }
 
-// Uncounted returns a checkpoint whose workers go on running, so that its counts of undelivered records mean nothing.
+// Uncounted returns the checkpoint without its counts of undelivered records, which mean nothing while its workers go on
+// running.
 func (c *Checkpoint) Uncounted() *Checkpoint { return c.withUndelivered(nil) }
 
 func (c *Checkpoint) withUndelivered(u *Undelivered) *Checkpoint {
@@ -68,11 +69,11 @@ func (c *Checkpoint) withUndelivered(u *Undelivered) *Checkpoint {
 
 // errUndelivered refuses a new version in which a bolt cannot take over its records.
 func errUndelivered(bolt string, u Undelivered, why string) error {
-	fate := "make them dead letters"
+	remedy := "make them dead letters"
 	if u.Unpublished > 0 {
-		fate = "give them up"
+		remedy = "give them up"
 	}
-	return fmt.Errorf("%s has yet to deliver %d of the records that the topology accepted, but %s; mend it under the same id and type, or %s with --drop-state %[1]s", bolt, u.Records(), why, fate)
+	return fmt.Errorf("%s has yet to deliver %d of the records that the topology accepted, but %s; fix it under the same id and type, or %s with --drop-state %[1]s", bolt, u.Records(), why, remedy)
 }
 
 // orphans returns the shard's Orphans once some of its components are gone.

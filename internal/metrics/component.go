@@ -8,13 +8,14 @@ import (
 	"github.com/galestream/gale/internal/state"
 )
 
-// Checkpoints is how a topology's checkpoints are going.
+// Checkpoints is the metrics of a topology's checkpoints.
 type Checkpoints struct {
-	// Last is when the last one was committed, or found the same as the one before. It took so long, and wrote so many bytes.
+	// Last is when the last checkpoint was committed, or found to equal the one before. Took is its duration, and Written
+	// its bytes.
 	Last    time.Time     `json:"last,omitzero"`
 	Took    time.Duration `json:"took,omitempty"`
 	Written int64         `json:"written,omitempty"`
-	// Aborted counts those that were given up in this epoch.
+	// Aborted counts the checkpoints that were aborted in this epoch.
 	Aborted int `json:"aborted,omitempty"`
 }
 
@@ -78,7 +79,7 @@ func (t Totals) Past() Totals {
 	return past
 }
 
-// Component are Counts together with how things stand.
+// Component is the metrics of some of a component's tasks: their Counts, and their present condition.
 type Component struct {
 	Counts
 	// Pending counts a spout's unfinished records.
@@ -116,7 +117,8 @@ type EventTime struct {
 	Idle      bool  `json:"idle,omitempty"`
 	// Behind is the input or split that is furthest behind.
 	Behind string `json:"behind,omitempty"`
-	// Where a component makes its own watermarks, Ahead is that of the split which is furthest ahead, and Moved is when Watermark last did.
+	// Ahead and Moved are set where a component makes its own watermarks. Ahead is the watermark of the split that is
+	// furthest ahead, and Moved is when Watermark last advanced.
 	Ahead int64     `json:"ahead,omitempty"`
 	Moved time.Time `json:"moved,omitzero"`
 }
@@ -132,7 +134,7 @@ func (e *EventTime) before(o *EventTime) bool {
 	return !e.Idle || o.Idle && e.Watermark >= o.Watermark
 }
 
-// Plus returns the figures of both sets of tasks together.
+// Plus returns the metrics of both sets of tasks together.
 func (f Component) Plus(o Component) Component {
 	f.Counts = f.Counts.Plus(o.Counts)
 	f.Pending += o.Pending

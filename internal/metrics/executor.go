@@ -11,7 +11,7 @@ import (
 // LagGauge names the gauge in which a spout says how many records it has yet to read.
 const LagGauge = "lag"
 
-// Executor is how one executor has gone over the last few seconds. It stays the same while nothing happens.
+// Executor is one executor's metrics over the last few seconds. They stay the same while nothing happens.
 type Executor struct {
 	Executor  int    `json:"executor"`
 	Component string `json:"component"`
@@ -68,7 +68,7 @@ func Bucket(d time.Duration) int {
 	return min(shift*8+int(micros>>shift), Buckets-1)
 }
 
-// middleOf is within a sixteenth, or a microsecond, of every duration in a bucket.
+// middleOf returns the middle of a bucket, which is within a sixteenth, or a microsecond, of every duration in it.
 func middleOf(bucket int) time.Duration {
 	shift := max(bucket/8-1, 0)
 	return time.Duration(2*(bucket-shift*8)+1) << shift * time.Microsecond / 2

@@ -34,9 +34,9 @@ type Client struct {
 	nodes []string
 	// working is the node that last answered.
 	working string
-	// trust ends when that node is found silent, and with it the longer calls that still wait for it.
-	trust    context.Context
-	distrust context.CancelFunc
+	// attempts ends when that node is found silent, which cancels the longer calls that still wait for it.
+	attempts       context.Context
+	cancelAttempts context.CancelFunc
 	// reporting holds the nodes that a report is on its way to, and failed those that missed the last.
 	reporting, failed map[string]bool
 }
@@ -53,7 +53,7 @@ func New(boot control.Boot, layer *network.Layer, log *slog.Logger) (*Client, er
 		id: boot.Identity, cluster: boot.Cluster, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
 		nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
 	}
-	c.trust, c.distrust = context.WithCancel(context.Background())
+	c.attempts, c.cancelAttempts = context.WithCancel(context.Background())
 	return c, nil
 }
 
@@ -68,13 +68,13 @@ func (c *Client) Orders(ctx context.Context, after uint64) (control.Orders, erro
 			return control.Orders{}, err
 		}
 		if orders.Index > after {
-			c.learn(orders.Nodes)
+			c.setNodes(orders.Nodes)
 			return orders, nil
 		}
 	}
 }
 
-func (c *Client) learn(nodes []string) {
+func (c *Client) setNodes(nodes []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if own := c.nodes[0]; len(nodes) > 0 {
@@ -107,7 +107,7 @@ func (c *Client) Fetch(ctx context.Context, name string) (data []byte, err error
 }
 
 // Report implements Cluster. It goes to the worker's own node, which takes silence for a hang, and to
-// one other that answers, so that a node's death leaves no gap in the figures. It does not wait.
+// one other that answers, so that a node's death leaves no gap in the metrics. It does not wait.
 func (c *Client) Report(ctx context.Context, report control.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,17 +135,17 @@ func (c *Client) Report(ctx context.Context, report control.Report) {
 // ErrDisowned ends a worker whose cluster has been wiped, or recovered without it.
 var ErrDisowned = errors.New("the only nodes that answer are in another cluster")
 
-const disownAfter = 3
+const disownRounds = 3
 
 func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call control.Call, answer any) error {
-	// strangers and absent hold the nodes that are in another cluster, and those that do not answer.
-	strangers, absent := map[string]bool{}, map[string]bool{}
+	// foreign has the nodes that are in another cluster, and absent those that do not answer.
+	foreign, absent := map[string]bool{}, map[string]bool{}
 	for failures := 0; ; failures++ {
 		c.mu.Lock()
-		node, count, trust := c.working, len(c.nodes), c.trust
+		node, count, attempts := c.working, len(c.nodes), c.attempts
 		c.mu.Unlock()
 		attempt, cancel := context.WithCancel(ctx)
-		detach := context.AfterFunc(trust, cancel)
+		detach := context.AfterFunc(attempts, cancel)
 		err := c.call(attempt, node, path, wait, call, answer)
 		detach()
 		cancel()
@@ -155,18 +155,18 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		if errors.Is(err, control.ErrLost) || errors.Is(err, control.ErrUnavailable) {
 			return err
 		}
-		if trust.Err() != nil {
+		if attempts.Err() != nil {
 			continue
 		}
-		delete(strangers, node)
+		delete(foreign, node)
 		delete(absent, node)
 		if errors.Is(err, ErrDisowned) {
-			strangers[node] = true
+			foreign[node] = true
 		} else if errors.As(err, new(*url.Error)) {
 			absent[node] = true
 		}
 		// One wiped node says nothing of the rest, so it takes a few rounds in which no other is heard from.
-		if len(strangers) > 0 && len(strangers)+len(absent) >= count && failures >= disownAfter*count {
+		if len(foreign) > 0 && len(foreign)+len(absent) >= count && failures >= disownRounds*count {
 			return ErrDisowned
 		}
 		if failures == 0 {
@@ -176,9 +176,9 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		if c.working == node {
 			c.working = c.nodes[(slices.Index(c.nodes, node)+1)%len(c.nodes)]
 		}
-		if absent[node] && c.trust == trust && c.working != node {
-			c.distrust()
-			c.trust, c.distrust = context.WithCancel(context.Background())
+		if absent[node] && c.attempts == attempts && c.working != node {
+			c.cancelAttempts()
+			c.attempts, c.cancelAttempts = context.WithCancel(context.Background())
 		}
 		c.mu.Unlock()
 		if !backoff.Sleep(ctx, backoff.Delay(failures/count, 10*time.Millisecond, 250*time.Millisecond)) {
@@ -187,11 +187,11 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 	}
 }
 
-// slack is how long past its own wait a node may take before it counts as silent.
-const slack = 2 * time.Second
+// answerMargin is how long past its own wait a node may take before it counts as silent.
+const answerMargin = 2 * time.Second
 
 func (c *Client) call(ctx context.Context, node, path string, wait time.Duration, call control.Call, answer any) error {
-	ctx, cancel := context.WithTimeout(ctx, wait+slack)
+	ctx, cancel := context.WithTimeout(ctx, wait+answerMargin)
 	defer cancel()
 	call.Identity, call.Cluster = c.id, c.cluster
 	body, err := json.Marshal(call)

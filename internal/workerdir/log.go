@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // The shape of a log.
@@ -77,4 +78,9 @@ func DateLog(dir string) error {
 		_, err = f.WriteString(StampPrefix + info.ModTime().Format(TimeLayout) + "\n")
 	}
 	return err
+}
+
+// StartsCrash reports whether a line of a log is the first that the Go runtime prints as a program dies.
+func StartsCrash(line string) bool {
+	return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")
 }

@@ -24,10 +24,11 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
-// patience bounds a call whose context has no deadline.
-const patience = time.Minute
+// defaultTimeout bounds a call whose context has no deadline.
+const defaultTimeout = time.Minute
 
 // Config describes a cluster. The zero value is fine.
 type Config struct {
@@ -64,7 +65,8 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Secret: rand.Text(), dir: dir, jobs: &jobs{catalog: components.Catalog()}}
-	c.workers, c.close = &launcher{jobs: c.jobs, log: config.Log}, sync.OnceValue(c.stop)
+	c.workers = &launcher{jobs: c.jobs, log: config.Log}
+	c.close = sync.OnceValue(c.stop)
 	if err := c.start(ctx, config); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -78,7 +80,9 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 		if err != nil {
 			return err
 		}
-		c.nodes, addrs, c.URLs = append(c.nodes, n), append(addrs, n.addr()), append(c.URLs, api.URL(n.addr()))
+		c.nodes = append(c.nodes, n)
+		addrs = append(addrs, n.addr())
+		c.URLs = append(c.URLs, api.URL(n.addr()))
 	}
 	if len(addrs) == 1 {
 		addrs = nil // a node with nobody to join founds its cluster without waiting
@@ -92,7 +96,7 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withTimeout(ctx)
 	defer cancel()
 	for {
 		view, err := c.Client.Cluster(ctx)
@@ -119,12 +123,7 @@ func (c *Cluster) stop() error {
 	if c.Client != nil {
 		c.Client.Close()
 	}
-	errs := make([]error, len(c.nodes))
-	var wg sync.WaitGroup
-	for i, n := range c.nodes {
-		wg.Go(func() { errs[i] = n.stop() })
-	}
-	wg.Wait()
+	errs := wait.All(wait.Unlimited, c.nodes, (*node).stop)
 	errs = append(errs, c.workers.stop(), os.RemoveAll(c.dir))
 	// Until now a worker could have dialled these ports.
 	for _, n := range c.nodes {
@@ -133,9 +132,9 @@ func (c *Cluster) stop() error {
 	return errors.Join(errs...)
 }
 
-func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+func withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, has := ctx.Deadline(); has {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, patience)
+	return context.WithTimeout(ctx, defaultTimeout)
 }

@@ -61,7 +61,7 @@ func (r *Running) Call(ctx context.Context, function, argument string) (string, 
 	} else if !utf8.ValidString(argument) {
 		return "", types.NewCallError(http.StatusBadRequest, "the argument is not UTF-8 text")
 	}
-	reply, err := r.pass(ctx, spout.ID, nil, []byte(argument))
+	reply, err := r.callSpout(ctx, spout.ID, nil, []byte(argument))
 	if err != nil {
 		return "", err
 	} else if reply.status != http.StatusOK {
@@ -70,8 +70,8 @@ func (r *Running) Call(ctx context.Context, function, argument string) (string, 
 	return reply.String(), nil
 }
 
-// pass gives a call to a task of a spout, and again for as long as the answer is that none has taken it.
-func (r *Running) pass(ctx context.Context, spout string, header http.Header, body []byte) (*recorded, error) {
+// callSpout sends a call to one of a spout's tasks, and retries for as long as no task takes it.
+func (r *Running) callSpout(ctx context.Context, spout string, header http.Header, body []byte) (*recorded, error) {
 	tasks := ingest.Candidates(header, r.spec.TaskIDs(spout))
 	for giveUp := time.Now().Add(time.Duration(r.spec.Config.MessageTimeout)); time.Now().Before(giveUp); {
 		select {
@@ -79,7 +79,7 @@ func (r *Running) pass(ctx context.Context, spout string, header http.Header, bo
 			return nil, r.ended()
 		default:
 		}
-		if reply, err := r.ask(ctx, tasks[rand.IntN(len(tasks))], header, body); err != nil || reply.status != http.StatusServiceUnavailable {
+		if reply, err := r.callTask(ctx, tasks[rand.IntN(len(tasks))], header, body); err != nil || reply.status != http.StatusServiceUnavailable {
 			return reply, err
 		}
 		backoff.Sleep(ctx, 2*time.Millisecond)
@@ -94,7 +94,7 @@ func (r *Running) ended() error {
 	return types.NewCallError(http.StatusServiceUnavailable, "the run has ended")
 }
 
-func (r *Running) ask(ctx context.Context, task int, header http.Header, body []byte) (*recorded, error) {
+func (r *Running) callTask(ctx context.Context, task int, header http.Header, body []byte) (*recorded, error) {
 	select {
 	case <-r.serving:
 	case <-r.done:

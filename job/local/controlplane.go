@@ -100,7 +100,7 @@ func (c *controlPlane) Commit(_ context.Context, r control.Request) (control.Rep
 		c.storeErr = fmt.Errorf("cannot store the run's state: %w", err)
 		c.apply(c.command(control.Request{Fail: &control.Fail{Reason: c.storeErr.Error()}}))
 	}
-	// As a leader would, dismiss the worker of a topology that has failed.
+	// As a leader would, stop the worker of a topology that has failed.
 	if t := c.topology(); t.Outcome == fsm.Failed {
 		c.apply(fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch}})
 		return control.Reply{Fenced: true}, nil

@@ -67,18 +67,18 @@ func Foreground(t *topology.Topology) error {
 		t.Spec.Config.Debug = true
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	var intakes []string
+	var endpoints []string
 	for c := range t.Spec.Components() {
 		for _, e := range c.Declared.Endpoints {
 			if e.Kind == types.IngestEndpoint {
-				intakes = append(intakes, e.Name)
+				endpoints = append(endpoints, e.Name)
 			} else {
 				log.Warn("nothing can call this in a local run; submit the topology to a cluster, such as that of `gale dev`", e.Kind, e.Name)
 			}
 		}
 	}
 	var listener net.Listener
-	if len(intakes) > 0 {
+	if len(endpoints) > 0 {
 		var err error
 		listener, err = listenForIngest()
 		if err != nil {
@@ -99,7 +99,7 @@ func Foreground(t *topology.Topology) error {
 	}
 	r := Start(ctx, t, options)
 	if listener != nil {
-		defer r.serveIngest(listener, intakes, log)()
+		defer r.serveIngest(listener, endpoints, log)()
 	}
 	go func() {
 		for _, act := range []func(){

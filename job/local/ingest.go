@@ -42,14 +42,14 @@ func (r *Running) ingest(w http.ResponseWriter, req *http.Request, token string,
 	if refusal != nil {
 		return refusal.Status, refusal.Text
 	}
-	// The spout refuses the byte too many.
+	// The gate reads one byte beyond the limit, so that the spout can refuse a body that is too large.
 	body, leave, refusal := gate.Admit(w, req, ingest.Body{Limit: types.MaxIngest, Records: true})
 	if refusal != nil {
 		ingest.Discard(w, req, types.MaxIngest)
 		return refusal.Status, refusal.Text
 	}
 	defer leave()
-	reply, err := r.pass(req.Context(), spout.ID, header, body)
+	reply, err := r.callSpout(req.Context(), spout.ID, header, body)
 	if err != nil {
 		return http.StatusServiceUnavailable, err.Error()
 	}

@@ -39,7 +39,7 @@ type Result struct {
 	DeadLetters []DeadLetter
 	Dead        int
 	// DeadLetterFile has them all, if Options.DeadLetterDir is set. It may start with those of an earlier run with the
-	// same state folder that was cut short, which Dead then includes.
+	// same state folder that was interrupted, which Dead then includes.
 	DeadLetterFile string
 	// Errors holds the latest errors of each component.
 	Errors []string

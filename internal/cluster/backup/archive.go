@@ -30,7 +30,7 @@ const (
 // ErrUnusable means that an archive is damaged, cut short, too new, or something else altogether.
 var ErrUnusable = errors.New("cannot be used")
 
-// Keep is given each blob of an archive, with the name that it claims.
+// Keep is called with each blob of an archive, and its name, before that name has been checked.
 type Keep = func(name string, blob io.Reader) error
 
 // kind is a sort of archive, named as the command that writes it.

@@ -64,7 +64,7 @@ func (s *Savepoint) validate() error {
 	return validateSaved(s.Saved)
 }
 
-// validateSaved checks all that workers take on trust, short of what the blobs hold.
+// validateSaved checks everything that workers assume to be valid, except the content of the blobs.
 func validateSaved(s manifest.Saved) error {
 	if err := s.Spec.Validate(); err != nil || s.Checkpoint == nil {
 		return err
@@ -91,15 +91,15 @@ func validateSaved(s manifest.Saved) error {
 			return fmt.Errorf("it has state for %.80q, which is not in its spec", bolt)
 		}
 		// A worker of an older gale leaves its spouts out.
-		if isSpout := len(s.Spec.Component(bolt).Inputs) == 0; !isSpout && !whole(covers[bolt]) {
+		if isSpout := len(s.Spec.Component(bolt).Inputs) == 0; !isSpout && !coversEachTaskOnce(covers[bolt]) {
 			return fmt.Errorf("its shards do not have each task of %s exactly once", bolt)
 		}
 	}
 	return nil
 }
 
-// whole reports whether the covers of a bolt share out its tasks.
-func whole(covers []manifest.Cover) bool {
+// coversEachTaskOnce reports whether the shards together have each task of a bolt exactly once.
+func coversEachTaskOnce(covers []manifest.Cover) bool {
 	tasks := covers[0].Tasks
 	var all []int
 	for _, c := range covers {

@@ -20,7 +20,7 @@ const (
 	unusedFor = time.Hour
 	// transientFor is for state and dead letters.
 	transientFor = 2 * control.BlobGrace
-	// supersededFor is for state that has been in a checkpoint, of which there is more every second.
+	// supersededFor is for state that has been in a checkpoint. It is short, as every checkpoint supersedes some.
 	supersededFor = 15 * time.Second
 
 	collectEvery = 5 * time.Second
@@ -52,8 +52,8 @@ func (s *Service) catchUp(ctx context.Context) bool {
 	return ok
 }
 
-// admit refuses new blobs while this node cannot collect old ones, since its disk would fill.
-func (s *Service) admit(ctx context.Context) error {
+// checkCanCollect refuses new blobs while this node cannot collect old ones, since its disk would fill.
+func (s *Service) checkCanCollect(ctx context.Context) error {
 	if s.behind.Load() && !s.catchUp(ctx) {
 		return fmt.Errorf("%w: %s takes no blobs until it hears from a leader", consensus.ErrNoQuorum, s.group.Self().Name)
 	}
@@ -65,7 +65,7 @@ func (s *Service) NoteCommit(topology string, names []string) {
 	s.store.noteEnded(topology, names, time.Now())
 }
 
-// NoteAbort says that a topology has given up a checkpoint.
+// NoteAbort says that a topology has aborted a checkpoint.
 func (s *Service) NoteAbort(topology string) { s.store.noteEnded(topology, nil, time.Now()) }
 
 // NoteEpochEnded says that the workers of a topology have no more use for what they have stored and not committed.
@@ -93,7 +93,7 @@ func (s *store) noteUpload(name string, upload Upload, now time.Time) {
 	s.uploads.add(name, upload, now)
 }
 
-// reference is the last that this node has seen to a blob.
+// reference is the last time that this node saw the state refer to a blob, and whether that was in a checkpoint.
 type reference struct {
 	seen       time.Time
 	checkpoint bool
@@ -152,4 +152,21 @@ func (s *store) collect(keep map[string]bool, now time.Time) (err error) {
 		s.mu.Unlock()
 	}
 	return err
+}
+
+// Pin keeps this node's copies of blobs, which it need not have yet, from being collected until release is called.
+func (s *Service) Pin(names ...string) (release func()) {
+	s.store.pin(names, 1)
+	return func() { s.store.pin(names, -1) }
+}
+
+func (s *store) pin(names []string, by int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names {
+		s.pins[name] += by
+		if s.pins[name] == 0 {
+			delete(s.pins, name)
+		}
+	}
 }

@@ -22,12 +22,12 @@ func wantCopy(t *testing.T, n *node, name string, want bool, when string) {
 
 func TestTransientBlobsGoSoonOnEveryNodeAndAfterARestart(t *testing.T) {
 	nodes := startNodes(t, 3)
-	name, err := nodes[0].PutTransient(t.Context(), strings.NewReader("state"))
+	name, err := nodes[0].PutUpload(t.Context(), strings.NewReader("state"), Upload{})
 	state := everywhere(t, nodes, name, err)
 	name, err = nodes[0].Put(t.Context(), strings.NewReader("program"))
 	program := everywhere(t, nodes, name, err)
 	// The same bytes do not cut short a program's stay.
-	if _, err := nodes[0].PutTransient(t.Context(), strings.NewReader("program")); err != nil {
+	if _, err := nodes[0].PutUpload(t.Context(), strings.NewReader("program"), Upload{}); err != nil {
 		t.Fatal(err)
 	}
 	if err := os.Remove(nodes[1].store.path(state)); err != nil {
@@ -51,7 +51,7 @@ func TestTransientBlobsGoSoonOnEveryNodeAndAfterARestart(t *testing.T) {
 func TestABlobsTimeRunsFromItsLastReference(t *testing.T) {
 	nodes := startNodes(t, 1)
 	n := nodes[0]
-	name, err := n.PutTransient(t.Context(), strings.NewReader("letters"))
+	name, err := n.PutUpload(t.Context(), strings.NewReader("letters"), Upload{})
 	letters := everywhere(t, nodes, name, err)
 	state := n.alone(t, "state")
 	n.NoteCommit("job", []string{state})
@@ -82,7 +82,7 @@ func TestEveryNodeKeepsASlowCheckpointUntilItIsRolledBack(t *testing.T) {
 
 func TestANodeThatCannotCollectTakesNoMore(t *testing.T) {
 	nodes := startNodes(t, 3)
-	name, err := nodes[0].PutTransient(t.Context(), strings.NewReader("first"))
+	name, err := nodes[0].PutUpload(t.Context(), strings.NewReader("first"), Upload{})
 	first := everywhere(t, nodes, name, err)
 	cut := nodes[2]
 	cut.leaderless.Store(true)
@@ -92,14 +92,14 @@ func TestANodeThatCannotCollectTakesNoMore(t *testing.T) {
 		t.Errorf("an upload got %v", err)
 	}
 	third := nodes[0].alone(t, "third")
-	if err := nodes[0].give(t.Context(), cut.Self(), third, Upload{}); err == nil {
+	if err := nodes[0].copyTo(t.Context(), cut.Self(), third, Upload{}); err == nil {
 		t.Error("it took a copy")
 	}
 	if err := nodes[0].Spread(t.Context(), third); err != nil {
 		t.Errorf("the majority got %v", err)
 	}
 	cut.leaderless.Store(false)
-	name, err = nodes[0].PutTransient(t.Context(), strings.NewReader("fourth"))
+	name, err = nodes[0].PutUpload(t.Context(), strings.NewReader("fourth"), Upload{})
 	everywhere(t, nodes, name, err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"time"
@@ -17,7 +18,7 @@ import (
 var (
 	// ErrMissing means that every member that is up, a majority of the voters among them, has said that it has none.
 	ErrMissing = errors.New("no node that is up has a good copy")
-	// ErrLost is an ErrMissing too, and means that every member has.
+	// ErrLost is an ErrMissing too. It means that every member, with none down, has said so.
 	ErrLost error = lostError{}
 )
 
@@ -26,14 +27,14 @@ type lostError struct{}
 func (lostError) Error() string { return "no node has a good copy" }
 func (lostError) Unwrap() error { return ErrMissing }
 
-// unanswered is the error of a search that some node did not answer. To callers it is like a lack of quorum,
+// unansweredError is the error of a search that some node did not answer. To callers it is like a lack of quorum,
 // in that a later try, or another node, may do better.
-type unanswered struct{ cause error }
+type unansweredError struct{ cause error }
 
-func (u unanswered) Error() string {
+func (u unansweredError) Error() string {
 	return fmt.Sprintf("a node that may have it gave no copy (%v); try again", u.cause)
 }
-func (unanswered) Unwrap() error { return consensus.ErrNoQuorum }
+func (unansweredError) Unwrap() error { return consensus.ErrNoQuorum }
 
 // stallLimit is how long a fetch may get nothing. All who want the blob wait for that one fetch.
 const stallLimit = 3 * time.Second
@@ -45,7 +46,7 @@ func (s *Service) Path(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("%.80q is not a SHA-256: %w", name, ErrLost)
 	}
 	fetched := s.fetches.DoChan(name, func() (any, error) {
-		return nil, s.transfer(func() error { return s.fetch(s.life, name) })
+		return nil, s.transfer(func() error { return s.fetch(s.lifetime, name) })
 	})
 	select {
 	case result := <-fetched:
@@ -76,8 +77,8 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 	if own == nil {
 		return nil
 	}
-	var silence, down error
-	voters, denials := 0, 0
+	var noAnswer, down error
+	voters, votersWithout := 0, 0
 	for _, m := range s.group.Members() {
 		err := own
 		if m.Voter {
@@ -94,16 +95,16 @@ func (s *Service) fetch(ctx context.Context, name string) error {
 		case err == nil || errors.Is(err, ErrNoRoom):
 			return err
 		case !errors.Is(err, errNoCopy):
-			silence = err
+			noAnswer = err
 		case m.Voter:
-			denials++
+			votersWithout++
 		}
 	}
 	switch {
 	case s.store.has(name) && s.store.verify(name) == nil:
 		return nil // It was given to this node meanwhile.
-	case silence != nil || denials <= voters/2:
-		return unanswered{cmp.Or(silence, down, errors.New("this node does not know the others yet"))}
+	case noAnswer != nil || votersWithout <= voters/2:
+		return unansweredError{cmp.Or(noAnswer, down, errors.New("this node does not know the others yet"))}
 	case down != nil:
 		return ErrMissing
 	}
@@ -120,7 +121,7 @@ func (s *Service) fetchFrom(ctx context.Context, m consensus.Member, name string
 	if !errors.Is(err, errNoCopy) {
 		return err
 	}
-	// A node that is starting answers 404 to everything, so it must also say so in a way that only its store can.
+	// A node that is starting answers 404 to everything, so a 404 counts only if its store confirms that it has no copy.
 	asking, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	switch held, err := s.heldBy(asking, m, []string{name}); {
@@ -166,8 +167,41 @@ func (s *Service) repair(ctx context.Context, referenced func() map[string]bool,
 	for name := range names {
 		if !verified[name] || !s.store.has(name) {
 			_, err := s.Path(ctx, name)
-			verified[name], failure = err == nil, cmp.Or(failure, err)
+			verified[name] = err == nil
+			failure = cmp.Or(failure, err)
 		}
 	}
 	return failure
+}
+
+var errStalled = errors.New("the transfer has stalled")
+
+// stallGuard ends a transfer whose other end has gone silent, however long a healthy one may take.
+type stallGuard struct {
+	limit   time.Duration
+	timer   *time.Timer
+	cancel  context.CancelCauseFunc
+	content io.Reader
+}
+
+// unlessStalled returns a context that ends if the content does not begin within limit, or a read of it takes longer.
+func unlessStalled(ctx context.Context, limit time.Duration) (context.Context, *stallGuard) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return ctx, &stallGuard{limit: limit, cancel: cancel, timer: time.AfterFunc(limit, func() { cancel(errStalled) })}
+}
+
+func (g *stallGuard) watch(content io.Reader) io.Reader {
+	g.content = content
+	return g
+}
+
+func (g *stallGuard) Read(p []byte) (int, error) {
+	g.timer.Reset(g.limit)
+	defer g.timer.Stop()
+	return g.content.Read(p)
+}
+
+func (g *stallGuard) stop() {
+	g.timer.Stop()
+	g.cancel(nil)
 }

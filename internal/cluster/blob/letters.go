@@ -8,13 +8,13 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-// PutLetters stores a batch of dead letters, as PutTransient does. origin is as in control.EncodeLetters.
+// PutLetters stores a batch of dead letters, as PutUpload does. origin is as in control.EncodeLetters.
 func (s *Service) PutLetters(ctx context.Context, origin string, kind control.LetterKind, letters []control.Letter) (control.LetterBatch, error) {
 	data, err := control.EncodeLetters(origin, letters)
 	if err != nil {
 		return control.LetterBatch{}, err
 	}
-	name, err := s.PutTransient(ctx, bytes.NewReader(data))
+	name, err := s.PutUpload(ctx, bytes.NewReader(data), Upload{})
 	batch := control.BatchOf(name, kind.Source, letters)
 	batch.AtBolt, batch.Bytes = kind.AtBolt, int64(len(data))
 	return batch, err
@@ -30,7 +30,7 @@ func (s *Service) Letters(ctx context.Context, batch control.LetterBatch) ([]con
 	return batch.Remaining(letters), err
 }
 
-// Read returns what Path finds.
+// Read returns the content of a blob, which it fetches as Path does.
 func (s *Service) Read(ctx context.Context, name string) ([]byte, error) {
 	path, err := s.Path(ctx, name)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *Service) Read(ctx context.Context, name string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// Size returns that of what Path finds.
+// Size returns the size of a blob, which it fetches as Path does.
 func (s *Service) Size(ctx context.Context, name string) (int64, error) {
 	path, err := s.Path(ctx, name)
 	if err != nil {

@@ -46,13 +46,14 @@ type Service struct {
 	group   Group
 	log     *slog.Logger
 	fetches singleflight.Group
-	// behind is set while there are blobs to collect, and no leader to say that they may go.
+	// behind is set while there are blobs to collect, but no leader to confirm that they are unused.
 	behind atomic.Bool
 	// lateCopies has a token for each Spread that has returned while copies are still on their way.
 	lateCopies chan struct{}
 
-	// life ends the transfers that outlast their callers. closing keeps Close from missing one that is starting.
-	life      context.Context
+	// lifetime ends the transfers that outlast their callers. closing keeps Close from missing a transfer that is just
+	// starting.
+	lifetime  context.Context
 	end       context.CancelFunc
 	closing   sync.RWMutex
 	transfers sync.WaitGroup
@@ -61,10 +62,10 @@ type Service struct {
 // New opens the store in a node's data directory, and serves it on the group's peer port. The caller closes it.
 func New(dataDir string, group Group, log *slog.Logger) *Service {
 	s := &Service{store: openStore(dataDir, log), group: group, log: log, lateCopies: make(chan struct{}, maxLateCopies)}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.lifetime, s.end = context.WithCancel(context.Background())
 	group.HandleNodes("GET /blobs/{name}", http.HandlerFunc(s.serve))
 	group.HandleNodes("PUT /blobs/{name}", http.HandlerFunc(s.receive))
-	group.HandleNodes("POST "+confirmPath, http.HandlerFunc(s.serveConfirm))
+	group.HandleNodes("POST "+confirmPath, consensus.HandleJSON(func(_ *http.Request, names []string) []string { return s.held(names) }))
 	return s
 }
 
@@ -79,7 +80,7 @@ func (s *Service) Close() {
 // transfer runs f, which Close then waits for. Its error is context.Canceled if the service is closed.
 func (s *Service) transfer(f func() error) error {
 	s.closing.RLock()
-	if err := s.life.Err(); err != nil {
+	if err := s.lifetime.Err(); err != nil {
 		s.closing.RUnlock()
 		return err
 	}
@@ -89,7 +90,7 @@ func (s *Service) transfer(f func() error) error {
 	return f()
 }
 
-func describe(h http.Header, mode fs.FileMode, upload Upload) http.Header {
+func blobHeader(h http.Header, mode fs.FileMode, upload Upload) http.Header {
 	if mode == transientMode {
 		h.Set(transientHeader, "1")
 	}
@@ -117,13 +118,14 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 	if namePattern.MatchString(name) {
 		s.store.noteUpload(name, uploadIn(r.Header), time.Now())
 	}
-	switch err := s.store.verify(name); {
+	err := s.store.verify(name)
+	switch {
 	case errors.Is(err, errNoCopy):
 		http.NotFound(w, r)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	default:
-		describe(w.Header(), s.store.mode(name), Upload{})
+		blobHeader(w.Header(), s.store.mode(name), Upload{})
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit)) // without it, the server's own applies
 		http.ServeFile(w, r, s.store.path(name))
 	}
@@ -132,7 +134,7 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
 	control, deadline := http.NewResponseController(w), time.Now().Add(transferLimit)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // as above
-	if err := s.admit(r.Context()); err != nil {
+	if err := s.checkCanCollect(r.Context()); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}

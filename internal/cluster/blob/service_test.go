@@ -86,7 +86,7 @@ func TestTheSlowestVoterStillGetsItsCopy(t *testing.T) {
 	nodes := startNodes(t, 3)
 	_, release := nodes[2].holdBack(t, http.MethodHead)
 	ctx, cancel := context.WithCancel(t.Context())
-	name, err := nodes[0].PutTransient(ctx, strings.NewReader("state"))
+	name, err := nodes[0].PutUpload(ctx, strings.NewReader("state"), Upload{})
 	cancel()
 	release()
 	everywhere(t, nodes, name, err)

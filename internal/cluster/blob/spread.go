@@ -21,9 +21,9 @@ const (
 	maxLateCopies = 32
 )
 
-// Hold stores a blob on this node alone, for a Spread that may follow.
+// Hold stores a blob on this node only. Spread can then copy it to the others.
 func (s *Service) Hold(content io.Reader) (name string, err error) {
-	if err := s.admit(s.life); err != nil {
+	if err := s.checkCanCollect(s.lifetime); err != nil {
 		return "", err
 	}
 	return s.store.put(content, "", lastingMode)
@@ -34,19 +34,15 @@ func (s *Service) Put(ctx context.Context, content io.Reader) (name string, err 
 	return s.put(ctx, content, lastingMode, Upload{})
 }
 
-// PutTransient is like Put, for state and dead letters. Every node collects its copy about a minute after
-// nothing refers to it, and not within control.BlobGrace.
-func (s *Service) PutTransient(ctx context.Context, content io.Reader) (name string, err error) {
-	return s.put(ctx, content, transientMode, Upload{})
-}
-
-// PutUpload is like PutTransient, and also keeps the blob while the checkpoint that it is for may yet be committed.
+// PutUpload is like Put, for state and dead letters. Every node collects its copy about a minute after nothing refers to it,
+// and not within control.BlobGrace. If upload names a topology, the blob is also kept while the checkpoint that it is for
+// may yet be committed.
 func (s *Service) PutUpload(ctx context.Context, content io.Reader, upload Upload) (name string, err error) {
 	return s.put(ctx, content, transientMode, upload)
 }
 
 func (s *Service) put(ctx context.Context, content io.Reader, mode fs.FileMode, upload Upload) (string, error) {
-	if err := s.admit(ctx); err != nil {
+	if err := s.checkCanCollect(ctx); err != nil {
 		return "", err
 	}
 	name, err := s.store.put(content, "", mode)
@@ -65,11 +61,11 @@ func (s *Service) Spread(ctx context.Context, name string) error {
 
 func (s *Service) spread(ctx context.Context, name string, upload Upload) error {
 	voters := s.voters()
-	copying, cancel := context.WithCancel(s.life)
+	copying, cancel := context.WithCancel(s.lifetime)
 	defer context.AfterFunc(ctx, cancel)()
 	results := make(chan error, len(voters))
 	for _, m := range voters {
-		go func() { results <- s.transfer(func() error { return s.give(copying, m, name, upload) }) }()
+		go func() { results <- s.transfer(func() error { return s.copyTo(copying, m, name, upload) }) }()
 	}
 	var failures error
 	holders := 0
@@ -113,8 +109,8 @@ func (s *Service) voters() []consensus.Member {
 	return slices.DeleteFunc(s.group.Members(), func(m consensus.Member) bool { return !m.Voter })
 }
 
-// Evacuate makes sure that a blob will not miss a node that is leaving: it gives a copy to every live member
-// that stays, since any of them may get that node's vote. A blob that is already missing is no obstacle.
+// Evacuate prepares for the removal of a node. It copies a blob to every live member that stays, since any of them may get
+// that node's vote. A blob that is already missing is not an error.
 func (s *Service) Evacuate(ctx context.Context, name string, stays func(id string) bool) error {
 	if _, err := s.Path(ctx, name); errors.Is(err, ErrMissing) {
 		return nil
@@ -125,19 +121,19 @@ func (s *Service) Evacuate(ctx context.Context, name string, stays func(id strin
 		if !m.Joined || !m.Alive || !stays(m.ID) {
 			continue
 		}
-		if err := s.give(ctx, m, name, Upload{}); err != nil {
+		if err := s.copyTo(ctx, m, name, Upload{}); err != nil {
 			return fmt.Errorf("copy blob %.12s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (s *Service) give(ctx context.Context, m consensus.Member, name string, upload Upload) error {
+func (s *Service) copyTo(ctx context.Context, m consensus.Member, name string, upload Upload) error {
 	if m.ID == s.group.Self().ID {
 		return nil
 	}
 	mode := s.store.mode(name)
-	err := s.call(ctx, m, request{method: http.MethodHead, name: name, header: describe(http.Header{}, mode, upload)})
+	err := s.call(ctx, m, request{method: http.MethodHead, name: name, header: blobHeader(http.Header{}, mode, upload)})
 	if !errors.Is(err, errNoCopy) {
 		return err
 	}
@@ -146,5 +142,50 @@ func (s *Service) give(ctx context.Context, m consensus.Member, name string, upl
 		return err
 	}
 	defer f.Close()
-	return s.call(ctx, m, request{method: http.MethodPut, name: name, header: describe(http.Header{}, mode, Upload{}), body: f})
+	return s.call(ctx, m, request{method: http.MethodPut, name: name, header: blobHeader(http.Header{}, mode, Upload{}), body: f})
+}
+
+const confirmPath = "/blobs/confirm"
+
+// held returns the names of the blobs that this node has, and postpones their collection.
+func (s *Service) held(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !namePattern.MatchString(name) || !s.store.touch(name) })
+}
+
+func (s *Service) heldBy(ctx context.Context, m consensus.Member, names []string) ([]string, error) {
+	if m.ID == s.group.Self().ID {
+		return s.held(names), nil
+	}
+	return consensus.CallJSON[[]string](ctx, s.group, m.Peer, confirmPath, names)
+}
+
+// Confirm makes sure that blobs which were Put some time ago are still on a majority of the voters, and will
+// stay there until the state can refer to them.
+func (s *Service) Confirm(ctx context.Context, names []string) error {
+	voters := s.voters()
+	asking, cancel := context.WithTimeout(ctx, answerLimit/2)
+	defer cancel()
+	answers := make(chan []string, len(voters))
+	for i := 0; i < len(voters) && len(names) > 0; i++ {
+		go func() {
+			held, _ := s.heldBy(asking, voters[i], names) // a node that does not answer holds none
+			answers <- held
+		}()
+	}
+	copies, short := map[string]int{}, slices.Clone(names)
+	for i := 0; i < len(voters) && len(short) > 0; i++ {
+		for _, name := range <-answers {
+			copies[name]++
+		}
+		short = slices.DeleteFunc(short, func(name string) bool { return copies[name] > len(voters)/2 })
+	}
+	for _, name := range short {
+		if _, err := s.Path(ctx, name); err != nil {
+			return err
+		}
+		if err := s.Spread(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -122,17 +122,18 @@ func (s *store) write(content io.Reader, want string, mode fs.FileMode) (name st
 	return name, durable.SyncDir(s.dir)
 }
 
-// install gives a whole file its name. A blob that is stored anew, and not copied, starts with no past.
-func (s *store) install(file, name string, anew bool) error {
+// install renames a complete file to its blob's name. An original, unlike a copy from another node, starts with no record of
+// earlier references.
+func (s *store) install(file, name string, original bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if anew {
+	if original {
 		delete(s.references, name)
 	}
 	return os.Rename(file, s.path(name))
 }
 
-// errNoCopy is one node's word that it has no good copy of a blob.
+// errNoCopy means that one node has no good copy of a blob.
 var errNoCopy = errors.New("there is no good copy")
 
 var errDamaged = fmt.Errorf("%w: it is damaged", errNoCopy)
@@ -170,7 +171,7 @@ func (s *store) verify(name string) error {
 	return err
 }
 
-// mode returns that of a blob which is here.
+// mode returns the file mode of a blob that this node has.
 func (s *store) mode(name string) fs.FileMode {
 	if info, err := os.Stat(s.path(name)); err == nil && isTransient(info) {
 		return transientMode

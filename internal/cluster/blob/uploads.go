@@ -16,9 +16,9 @@ type Upload struct {
 // outcomeLag is how late a node may hear that a checkpoint has ended.
 const outcomeLag = 2 * time.Second
 
-// uploads decides which blobs may still be on their way into a checkpoint, which can take far longer than
-// control.BlobGrace. A layer is not once two checkpoints have ended since its last segment, because the first of
-// them may have begun before a compaction finished. Nor is it after a rollback, or after unusedFor.
+// uploads decides which blobs may still be on their way into a checkpoint, which can take far longer than control.BlobGrace.
+// A layer is abandoned once two checkpoints have ended since its last segment. One is not enough, because it may have begun
+// before a compaction finished. A layer is also abandoned after a rollback, or after unusedFor.
 type uploads map[string]*topologyUploads
 
 type topologyUploads struct {
@@ -43,7 +43,7 @@ func (u uploads) add(name string, upload Upload, now time.Time) {
 	t.added[layer] = now
 }
 
-// checkpointEnded takes a commit, an abort or a refusal.
+// checkpointEnded records that a checkpoint was committed, aborted or refused.
 func (u uploads) checkpointEnded(topology string, now time.Time) {
 	if t := u[topology]; t != nil {
 		t.abandonBefore(t.ended.Add(-outcomeLag))
@@ -51,7 +51,7 @@ func (u uploads) checkpointEnded(topology string, now time.Time) {
 	}
 }
 
-// epochEnded takes a rollback, or anything else that makes the workers forget what they have stored.
+// epochEnded records a rollback, or anything else that makes the workers forget what they have stored.
 func (u uploads) epochEnded(topology string, now time.Time) {
 	if t := u[topology]; t != nil {
 		t.abandonBefore(now)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/galestream/gale/internal/watch"
 	"github.com/hashicorp/raft"
 )
 
@@ -11,7 +12,7 @@ import (
 // time. A caller never shares the one in flight: that may have been appended
 // before a write which the caller has already seen.
 type barriers struct {
-	wanted chan struct{}
+	wanted watch.Bell
 
 	mu   sync.Mutex
 	next *barrier
@@ -22,7 +23,7 @@ type barrier struct {
 	err  error
 }
 
-func newBarriers() *barriers { return &barriers{wanted: make(chan struct{}, 1)} }
+func newBarriers() *barriers { return &barriers{wanted: watch.NewBell()} }
 
 // request returns a barrier that has not started yet.
 func (b *barriers) request() *barrier {
@@ -30,7 +31,7 @@ func (b *barriers) request() *barrier {
 	defer b.mu.Unlock()
 	if b.next == nil {
 		b.next = &barrier{done: make(chan struct{})}
-		signal(b.wanted)
+		b.wanted.Ring()
 	}
 	return b.next
 }

@@ -1,9 +1,7 @@
-// Package consensus gives one node its seat in a cluster. It founds or joins
-// the cluster, runs Raft over the peer port, keeps the right nodes voting, and
-// lets any node write to or catch up with the replicated state machine.
+// Package consensus makes a node a member of a cluster. It founds or joins the cluster, runs Raft over the peer port, keeps
+// the right nodes voting, and lets any node write to or catch up with the replicated state machine.
 //
-// The decisions are pure functions in the founding and voters packages. This
-// package is the goroutines and I/O around them.
+// The decisions are pure functions in the founding and voters packages. This package is the goroutines and I/O around them.
 package consensus
 
 import (
@@ -24,6 +22,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/gossip"
 	"github.com/galestream/gale/internal/cluster/gossip/liblog"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/watch"
 )
 
 // Errors to test for with errors.Is.
@@ -35,7 +34,7 @@ var (
 	ErrRemoved  = datadir.ErrRemoved
 )
 
-// Group is one node's seat in the cluster. It is safe for concurrent use.
+// Group is one node's membership of the cluster. It is safe for concurrent use.
 type Group struct {
 	config Config
 	self   Member // Only what never changes: not Joined or Voter.
@@ -72,12 +71,12 @@ func Open(config Config) (*Group, error) {
 	g := &Group{
 		config:   config,
 		dir:      dir,
-		view:     newView(),
+		view:     &view{stale: watch.NewBell()},
 		barriers: newBarriers(),
 		applying: make(chan struct{}, maxApplying),
 		failed:   make(chan error, 1),
 	}
-	g.identity = newIdentity(dir, g.view.invalidate, g.fail)
+	g.identity = &identity{dir: dir, changed: g.view.stale.Ring, fail: g.fail, cluster: dir.Identity.Cluster}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.close = sync.OnceValue(g.shutDown)
 	if err := g.start(raftLog); err != nil {
@@ -116,7 +115,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 		Bind:     bind,
 		Key:      c.Keys.GossipKey(),
 		Contacts: g.contacts,
-		Changed:  g.view.invalidate,
+		Changed:  g.view.stale.Ring,
 		Network:  c.Network,
 		Log:      c.Log,
 	})
@@ -124,27 +123,27 @@ func (g *Group) start(raftLog hclog.Logger) error {
 		return err
 	}
 
-	g.port.HandleNodes("POST "+statusPath, http.HandlerFunc(g.serveStatus))
+	g.port.HandleNodes("POST "+statusPath, HandleJSON(g.serveStatus))
 	g.port.HandleMembers("POST "+proposePath, g.serveAsLeader(g.applyHere))
 	g.port.HandleMembers("POST "+syncPath, g.serveAsLeader(g.indexHere))
 	g.port.Serve()
 
-	g.view.explain(&g.view.founding, g.seedsWait())
+	g.view.explain(&g.view.founding, g.waitingForSeeds())
 	g.refresh()
 	g.tasks.Go(g.watch)
-	g.tasks.Go(g.watchDisk)
+	context.AfterFunc(g.dir.Faults(), func() { g.fail(g.dir.Fault()) })
 	g.tasks.Go(g.keepTimeoutAdjusted)
-	g.tasks.Go(g.seekCluster)
+	g.tasks.Go(g.joinOrFound)
 	g.tasks.Go(g.checkNeighbours)
 	g.tasks.Go(func() { g.barriers.run(g.ctx, g.raft) })
-	g.tasks.Go(func() { g.Lead(g.ctx, g.keepVoters) })
+	g.tasks.Go(func() { g.Lead(g.ctx, g.maintainVoters) })
 	return nil
 }
 
 // contacts returns the nodes that gossip should keep looking for.
 func (g *Group) contacts() []string {
 	contacts := g.config.seeds()
-	for _, s := range seats(g.raft) {
+	for _, s := range servers(g.raft) {
 		if s.ID != g.self.ID {
 			contacts = append(contacts, network.APIAddr(s.Peer))
 		}
@@ -152,8 +151,8 @@ func (g *Group) contacts() []string {
 	return contacts
 }
 
-// Close hands over leadership if this node has it, leaves gossip and frees the
-// ports and the data directory. The node keeps its seat for when it returns.
+// Close hands over leadership if this node has it, leaves gossip and frees the ports and the data directory. The node stays
+// in the Raft configuration, for when it returns.
 func (g *Group) Close() error { return g.close() }
 
 func (g *Group) shutDown() error {
@@ -199,14 +198,6 @@ func (g *Group) release() error {
 // Failed delivers the reason why this node cannot go on. The caller then
 // closes the Group.
 func (g *Group) Failed() <-chan error { return g.failed }
-
-func (g *Group) watchDisk() {
-	select {
-	case <-g.dir.Failed():
-		g.fail(g.dir.Fault())
-	case <-g.ctx.Done():
-	}
-}
 
 func (g *Group) fail(err error) {
 	select {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/auth"
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/network"
 )
 
@@ -94,7 +95,7 @@ func (w *words) Index() uint64 {
 
 func (w *words) WaitIndex(ctx context.Context, index uint64) error {
 	for w.Index() < index {
-		if !pause(ctx, time.Millisecond, nil) {
+		if !backoff.Sleep(ctx, time.Millisecond) {
 			return ctx.Err()
 		}
 	}

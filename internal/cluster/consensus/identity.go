@@ -25,10 +25,6 @@ type identity struct {
 	pledge  founding.Pledge
 }
 
-func newIdentity(dir *datadir.Dir, changed func(), fail func(error)) *identity {
-	return &identity{dir: dir, changed: changed, fail: fail, cluster: dir.Identity.Cluster}
-}
-
 func (i *identity) Cluster() string {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -103,7 +103,7 @@ func TestEveryNodeReturnsAtANewAddress(t *testing.T) {
 	startAll(nodes...)
 	nodes[2].has("kept")
 	eventually(t, "the configuration has the new addresses", func() bool {
-		return !slices.ContainsFunc(seats(nodes[1].raft), func(s voters.Seat) bool {
+		return !slices.ContainsFunc(servers(nodes[1].raft), func(s voters.Server) bool {
 			return !slices.ContainsFunc(nodes, func(n *node) bool { return network.PeerAddr(n.api()) == s.Peer })
 		})
 	})

@@ -6,17 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/internal/cluster/consensus/voters"
+
 	"github.com/galestream/gale/internal/cluster/gossip"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 const neighbourCheck = time.Second
 
-// checkNeighbours looks for what only other nodes can show, a mistake in this
-// one's settings or its removal, for as long as it is not established.
+// checkNeighbours asks other nodes whether this one has been removed, has a name that is taken, or has seeds that it can
+// never join. It does so for as long as this node is not established in a cluster.
 func (g *Group) checkNeighbours() {
 	for {
 		changed := g.Changed()
-		trouble, wait := "", refreshInterval
+		trouble, delay := "", refreshInterval
 		if self := g.status(""); !self.Established {
 			err := g.checkRemoval(self)
 			if err == nil {
@@ -26,10 +29,10 @@ func (g *Group) checkNeighbours() {
 				g.fail(err)
 				return
 			}
-			trouble, wait = g.checkSeeds(self), neighbourCheck
+			trouble, delay = g.checkSeeds(self), neighbourCheck
 		}
 		g.view.explain(&g.view.seedTrouble, trouble)
-		if !pause(g.ctx, wait, changed) {
+		if !wait.Any(g.ctx, delay, changed) {
 			return
 		}
 	}
@@ -46,16 +49,16 @@ func (g *Group) checkName() error {
 		}
 		rival := g.ask([]string{m.API}, "")[0]
 		rivalIsOlder := cmp.Or(cmp.Compare(m.Boot, own.Boot), cmp.Compare(m.ID, own.ID)) < 0
-		if rival.ID == m.ID && yieldsName(g.status(""), rival.status, rivalIsOlder) {
+		if rival.ID == m.ID && losesNameTo(g.status(""), rival.status, rivalIsOlder) {
 			return fmt.Errorf("the live node at %s is already named %q: give this one another --name", m.API, m.Name)
 		}
 	}
 	return nil
 }
 
-// yieldsName decides between two live nodes with one name. It never holds both
-// ways round. Two that both have Raft state wait for a leader to settle it.
-func yieldsName(self, rival status, rivalIsOlder bool) bool {
+// losesNameTo decides which of two live nodes with one name must give it up. It is never true for both. If both have Raft
+// state, they wait for a leader to decide.
+func losesNameTo(self, rival status, rivalIsOlder bool) bool {
 	switch {
 	case self.Established:
 		return false
@@ -78,4 +81,38 @@ func (g *Group) checkSeeds(self status) string {
 		}
 	}
 	return ""
+}
+
+// CanSpare reports whether the cluster would keep its quorum without the nodes that leaving picks. Gossip says which of the
+// others are alive.
+func (g *Group) CanSpare(leaving func(id string) bool) bool {
+	cluster := voters.Cluster{Expelled: map[string]bool{}}
+	for _, m := range g.Members() {
+		if m.Joined {
+			cluster.Expelled[m.ID] = leaving(m.ID)
+			cluster.Servers = append(cluster.Servers, voters.Server{Node: m.node(), Voter: m.Voter, Healthy: m.Alive})
+		}
+		if m.Alive {
+			cluster.Live = append(cluster.Live, m.node())
+		}
+	}
+	return cluster.CanExpel()
+}
+
+// checkRemoval fails if the cluster has removed this node. It has to ask, as a
+// node that is out of Raft gets no more of the log.
+func (g *Group) checkRemoval(self status) error {
+	if self.Cluster == "" {
+		return nil
+	}
+	apis := g.contacts()
+	for _, m := range g.Members() {
+		apis = append(apis, m.API)
+	}
+	for _, r := range g.ask(slices.Compact(slices.Sorted(slices.Values(apis))), "") {
+		if r.AskerGone && r.Cluster == self.Cluster {
+			return g.dir.Retire(self.Cluster)
+		}
+	}
+	return nil
 }

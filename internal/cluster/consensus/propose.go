@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 // MaxCommandSize is the most that Propose takes, in bytes.
@@ -18,7 +20,6 @@ const (
 	proposePath = "/consensus/propose"
 	syncPath    = "/consensus/sync"
 
-	maxResultSize  = 8 * MaxCommandSize
 	maxApplying    = 256
 	enqueueTimeout = time.Second
 
@@ -57,7 +58,7 @@ func (g *Group) Sync(ctx context.Context) error {
 	waitCtx, cancel := within(ctx, g.ctx)
 	defer cancel()
 	if err := g.config.FSM.WaitIndex(waitCtx, index); err != nil {
-		return g.gaveUp(ctx, fmt.Errorf("this node has not caught up with entry %d: %w", index, err))
+		return g.noQuorumError(ctx, fmt.Errorf("this node has not caught up with entry %d: %w", index, err))
 	}
 	return nil
 }
@@ -92,33 +93,33 @@ func (g *Group) onLeader(ctx context.Context, path string, call leaderCall, requ
 	err := errors.New("there is no leader")
 	for retry := firstRetry; bounded.Err() == nil; retry = min(2*retry, lastRetry) {
 		_, leaderTerm := g.view.current()
-		if leader, tenure, led := g.view.inOffice(); led {
+		if leader, lastLeader, led := g.view.currentLeader(); led {
 			var answer []byte
-			answer, err = g.attempt(bounded, tenure, leader, path, call, request)
+			answer, err = g.attempt(bounded, lastLeader, leader, path, call, request)
 			if err == nil {
 				return answer, nil
 			}
 		}
-		pause(bounded, retry, leaderTerm.ctx.Done())
+		wait.Any(bounded, retry, leaderTerm.ctx.Done())
 	}
-	return nil, g.gaveUp(ctx, err)
+	return nil, g.noQuorumError(ctx, err)
 }
 
-// attempt ends once the leader is replaced, since a frozen one never answers. It outlasts a leader that
-// is only late with a heartbeat: to send the command again would add to the load that made it late.
-func (g *Group) attempt(ctx context.Context, tenure leaderTerm, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
+// attempt makes one call on the leader. It ends once that leader is replaced, since a frozen one never answers. It goes on
+// if the leader is only late with a heartbeat, because sending the command again would add to the load that made it late.
+func (g *Group) attempt(ctx context.Context, lastLeader leaderTerm, leader Member, path string, call leaderCall, request []byte) ([]byte, error) {
 	if leader.ID == g.self.ID {
-		return call(ctx, request) // Raft itself fails this when the leaderTerm ends.
+		return call(ctx, request) // Raft itself fails this when leadership is lost.
 	}
-	ctx, cancel := within(ctx, tenure.ctx)
+	ctx, cancel := within(ctx, lastLeader.ctx)
 	defer cancel()
 	ctx, cancel = context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	return g.Call(ctx, leader.Peer, path, request)
 }
 
-// gaveUp explains why ctx ended, or the Group closed, before the work was done.
-func (g *Group) gaveUp(ctx context.Context, last error) error {
+// noQuorumError explains why ctx ended, or the Group closed, before the work was done.
+func (g *Group) noQuorumError(ctx context.Context, last error) error {
 	if g.ctx.Err() != nil {
 		return fmt.Errorf("%w: %w", ErrNoQuorum, ErrClosed)
 	}

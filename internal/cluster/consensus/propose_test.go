@@ -124,12 +124,12 @@ func TestLeadRunsOnTheLeaderWithItsStateCurrent(t *testing.T) {
 	nodes = settle(t, 3, nodes...)
 	for i, n := range nodes {
 		loops.Go(func() {
-			n.Lead(ctx, func(spell context.Context) {
+			n.Lead(ctx, func(termCtx context.Context) {
 				if want := written.Load(); n.fsm.Index() < want {
 					t.Errorf("a spell began before entry %d was applied", want)
 				}
 				leading[i].Store(true)
-				<-spell.Done()
+				<-termCtx.Done()
 				leading[i].Store(false)
 			})
 		})

@@ -57,11 +57,11 @@ func (g *Group) startRaft(log hclog.Logger) error {
 		return err
 	}
 	g.transport.raft.Store(g.raft)
-	// The filter does the work, and so no channel can overflow.
+	// The work is done in the filter, which passes nothing on, so there is no channel that could overflow.
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		switch o.Data.(type) {
 		case raft.LeaderObservation, raft.RaftState:
-			g.view.invalidate()
+			g.view.stale.Ring()
 		}
 		return false
 	}))
@@ -93,18 +93,18 @@ type watchedFSM struct {
 }
 
 func (f watchedFSM) Apply(entry *raft.Log) any {
-	f.group.spreadCommit()
+	f.group.announceCommit()
 	return f.raftFSM.Apply(entry)
 }
 
 func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) {
-	f.group.spreadCommit()
-	f.group.view.invalidate()
+	f.group.announceCommit()
+	f.group.view.stale.Ring()
 }
 
-// spreadCommit has a leader append a barrier, because followers learn that an
+// announceCommit has a leader append a barrier, because followers learn that an
 // entry is committed only from the next one.
-func (g *Group) spreadCommit() {
+func (g *Group) announceCommit() {
 	if r := g.transport.raft.Load(); r != nil && r.State() == raft.Leader {
 		g.barriers.request()
 	}
@@ -121,14 +121,14 @@ func splitAddress(address raft.ServerAddress) (name, peer string) {
 	return name, peer
 }
 
-// seats returns the latest Raft configuration, which may be uncommitted.
-func seats(r *raft.Raft) []voters.Seat { return seatsOf(r.GetConfiguration().Configuration()) }
+// servers returns the latest Raft configuration, which may be uncommitted.
+func servers(r *raft.Raft) []voters.Server { return serversOf(r.GetConfiguration().Configuration()) }
 
-func seatsOf(configuration raft.Configuration) []voters.Seat {
-	var all []voters.Seat
+func serversOf(configuration raft.Configuration) []voters.Server {
+	var all []voters.Server
 	for _, s := range configuration.Servers {
 		name, peer := splitAddress(s.Address)
-		all = append(all, voters.Seat{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
+		all = append(all, voters.Server{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
 	}
 	return all
 }

@@ -3,16 +3,14 @@ package consensus
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/galestream/gale/internal/cluster/consensus/founding"
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/network"
 )
 
@@ -23,8 +21,8 @@ const (
 	parallelAsks = 64
 )
 
-// status is a node's own word on where it stands. Unlike gossip, it is never
-// stale and never comes from a node that has died.
+// status is what a node answers when it is asked directly. Unlike gossip, it is never stale and never comes from a node that
+// has died.
 type status struct {
 	founding.Node
 	// Established means that it holds its name in a cluster that has a leader.
@@ -39,18 +37,18 @@ type status struct {
 func (g *Group) status(founder string) status {
 	pledged := founder != "" && g.identity.grant(founder)
 	_, led := g.Leader()
-	named := func(s voters.Seat) bool { return s.ID == g.self.ID && s.Name == g.self.Name }
+	named := func(s voters.Server) bool { return s.ID == g.self.ID && s.Name == g.self.Name }
 	return status{
 		Node:        founding.Node{ID: g.self.ID, Name: g.self.Name, API: g.self.API, Expect: g.config.Expect, Cluster: g.identity.Cluster()},
-		Established: led && slices.ContainsFunc(seats(g.raft), named),
+		Established: led && slices.ContainsFunc(servers(g.raft), named),
 		Pledged:     pledged,
 	}
 }
 
-func (g *Group) serveStatus(w http.ResponseWriter, r *http.Request) {
+func (g *Group) serveStatus(r *http.Request, _ struct{}) status {
 	s := g.status(r.URL.Query().Get("founder"))
 	s.AskerGone = g.config.FSM.Gone(r.URL.Query().Get("asker"))
-	_ = json.NewEncoder(w).Encode(s) // A lost reply counts as silence.
+	return s
 }
 
 // reply is a status, or why there is none.
@@ -59,39 +57,17 @@ type reply struct {
 	err error
 }
 
-func (r reply) wrongSecret() bool {
-	var untrusted *tls.CertificateVerificationError
-	return errors.As(r.err, &untrusted)
-}
+func (r reply) wrongSecret() bool { return errors.As(r.err, new(*tls.CertificateVerificationError)) }
 
 // ask gets the status of the node at each API address, all at once.
 func (g *Group) ask(apis []string, founder string) []reply {
 	ctx, cancel := context.WithTimeout(g.ctx, askTimeout)
 	defer cancel()
-	replies := make([]reply, len(apis))
-	var asks errgroup.Group
-	asks.SetLimit(parallelAsks)
-	for i, api := range apis {
-		asks.Go(func() error {
-			replies[i].status, replies[i].err = g.askOne(ctx, api, founder)
-			return nil
-		})
-	}
-	_ = asks.Wait() // Each failure is in its reply.
-	return replies
-}
-
-func (g *Group) askOne(ctx context.Context, api, founder string) (status, error) {
-	if api == g.self.API {
-		return g.status(founder), nil
-	}
-	body, err := g.Call(ctx, network.PeerAddr(api), statusPath+"?asker="+g.self.ID+"&founder="+founder, nil)
-	if err != nil {
-		return status{}, err
-	}
-	var s status
-	if err := json.Unmarshal(body, &s); err != nil {
-		return status{}, err
-	}
-	return s, nil
+	return wait.All(parallelAsks, apis, func(api string) reply {
+		if api == g.self.API {
+			return reply{status: g.status(founder)}
+		}
+		s, err := CallJSON[status](ctx, g, network.PeerAddr(api), statusPath+"?asker="+g.self.ID+"&founder="+founder, nil)
+		return reply{s, err}
+	})
 }

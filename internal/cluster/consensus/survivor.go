@@ -57,11 +57,11 @@ func (s *Survivor) read(machine raft.FSM) error {
 	if err != nil {
 		return err
 	}
-	for _, seat := range seatsOf(configuration) {
-		if seat.ID == s.dir.Identity.Node {
-			s.Node = seat.Node
+	for _, srv := range serversOf(configuration) {
+		if srv.ID == s.dir.Identity.Node {
+			s.Node = srv.Node
 		} else {
-			s.Others = append(s.Others, seat.Name)
+			s.Others = append(s.Others, srv.Name)
 		}
 	}
 	snapshots, err := s.dir.Snapshots.List()

@@ -3,6 +3,7 @@ package consensus
 import (
 	"time"
 
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/hashicorp/raft"
 )
 
@@ -15,7 +16,7 @@ const (
 	electionTimeout = 450 * time.Millisecond
 	// leaderTimeout gives a heartbeat every 100 to 200 ms.
 	leaderTimeout = time.Second
-	// voterStagger keeps voters from standing at once and splitting the vote.
+	// voterStagger keeps voters from starting elections at the same moment and splitting the vote.
 	voterStagger = 30 * time.Millisecond
 )
 
@@ -23,12 +24,12 @@ const (
 func (g *Group) keepTimeoutAdjusted() {
 	for {
 		changed := g.Changed()
-		wait, err := g.adjustTimeout()
+		delay, err := g.adjustTimeout()
 		if err != nil {
 			g.fail(err)
 			return
 		}
-		if !pause(g.ctx, wait, changed) {
+		if !wait.Any(g.ctx, delay, changed) {
 			return
 		}
 	}

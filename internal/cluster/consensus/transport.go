@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/consensus/peerport"
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
 )
@@ -36,7 +37,7 @@ type transport struct {
 	locate func(id string) (peer string, ok bool)
 	raft   atomic.Pointer[raft.Raft]
 
-	// replies keeps the results of appends from Raft while it is locked.
+	// While replies is locked, the results of appends are held back from Raft. See changeAddress.
 	replies sync.RWMutex
 
 	mu        sync.Mutex
@@ -76,9 +77,8 @@ func (t *transport) route(id raft.ServerID, recorded raft.ServerAddress) raft.Se
 	return peerport.StreamAddress(id, peer)
 }
 
-// AppendEntries repeats a failed call for as long as this node leads that term.
-// Each failure that Raft saw would double its pause, up to ten seconds for
-// which a returning node would stay stale.
+// AppendEntries retries a failed call for as long as this node leads that term. Raft would double its pause after each
+// failure, up to ten seconds, and a node that came back would stay stale for that long.
 func (t *transport) AppendEntries(id raft.ServerID, recorded raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if !isHeartbeat(req) {
 		defer func() {
@@ -106,10 +106,10 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 // awaitRetry reports whether to send req again. Only heartbeats look for a lost
 // follower; entries wait until one has found it.
 func (t *transport) awaitRetry(id raft.ServerID, req *raft.AppendEntriesRequest) bool {
-	for pause(t.ctx, appendRetry, nil) {
+	for backoff.Sleep(t.ctx, appendRetry) {
 		r := t.raft.Load()
 		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != req.Term ||
-			!slices.ContainsFunc(seats(r), func(s voters.Seat) bool { return s.ID == string(id) }) {
+			!slices.ContainsFunc(servers(r), func(s voters.Server) bool { return s.ID == string(id) }) {
 			return false
 		}
 		if isHeartbeat(req) || !t.progress(id).answered.IsZero() {
@@ -154,18 +154,18 @@ func (t *transport) healthy(id string) bool {
 }
 
 func (t *transport) RequestVote(id raft.ServerID, recorded raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return pastStaleStreams(func() error { return t.NetworkTransport.RequestVote(id, t.route(id, recorded), req, resp) })
+	return retryOnStaleStream(func() error { return t.NetworkTransport.RequestVote(id, t.route(id, recorded), req, resp) })
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, recorded raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return pastStaleStreams(func() error { return t.NetworkTransport.RequestPreVote(id, t.route(id, recorded), req, resp) })
+	return retryOnStaleStream(func() error { return t.NetworkTransport.RequestPreVote(id, t.route(id, recorded), req, resp) })
 }
 
-// pastStaleStreams repeats a call until it has had a fresh stream. A pooled
+// retryOnStaleStream repeats a call until it has had a fresh stream. A pooled
 // one may date from before the peer's restart, and would cost an election.
 // A call that timed out is not repeated: its election is over, and on a starved
 // machine the handshakes of the next ones would pile up behind it.
-func pastStaleStreams(call func() error) (err error) {
+func retryOnStaleStream(call func() error) (err error) {
 	for range pooledStreams + 1 {
 		var netErr net.Error
 		err = call()

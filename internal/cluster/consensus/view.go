@@ -10,7 +10,9 @@ import (
 
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
 	"github.com/galestream/gale/internal/cluster/gossip"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/watch"
 )
 
 // refreshInterval catches the changes that Raft does not announce, such as a
@@ -24,7 +26,7 @@ type Member struct {
 	API, Peer string
 	// PID, Slots and Format are zero for a node not seen alive since this one started.
 	PID, Slots, Format int
-	// Alive is gossip's verdict. Joined means in the Raft configuration.
+	// Alive is according to gossip. Joined means that it is in the Raft configuration.
 	Alive, Joined, Voter bool
 }
 
@@ -38,8 +40,8 @@ type leaderTerm struct {
 	end    context.CancelFunc
 }
 
-// succeed ends r and begins the next leaderTerm in its place.
-func (r *leaderTerm) succeed(ctx context.Context, leader string, term uint64) {
+// advance ends r and begins the next leaderTerm in its place.
+func (r *leaderTerm) advance(ctx context.Context, leader string, term uint64) {
 	if r.end != nil {
 		r.end()
 	}
@@ -50,24 +52,19 @@ func (r *leaderTerm) succeed(ctx context.Context, leader string, term uint64) {
 // view is the cluster as this node last saw it. Readers get what the watch
 // goroutine stored, so nothing that they can see changes without a signal.
 type view struct {
-	stale chan struct{}
+	stale   watch.Bell
+	changed watch.Signal
 
 	mu         sync.Mutex
 	members    []Member // Replaced, never modified.
 	leaderTerm leaderTerm
-	// tenure is the last leaderTerm with a leader. It lasts through any time without one, until another leader or term.
-	tenure  leaderTerm
-	changed chan struct{}
-	waiting string
+	// lastLeader is the latest leaderTerm that had a leader. It goes on while there is none, and ends only with another
+	// leader or term.
+	lastLeader leaderTerm
+	waiting    string
 	// Parts of waiting that other goroutines find out.
 	founding, seedTrouble string
 }
-
-func newView() *view {
-	return &view{stale: make(chan struct{}, 1), changed: make(chan struct{})}
-}
-
-func (v *view) invalidate() { signal(v.stale) }
 
 func (v *view) current() ([]Member, leaderTerm) {
 	v.mu.Lock()
@@ -75,25 +72,25 @@ func (v *view) current() ([]Member, leaderTerm) {
 	return v.members, v.leaderTerm
 }
 
-// inOffice returns the node that leads, if one does, with its tenure.
-func (v *view) inOffice() (leader Member, tenure leaderTerm, led bool) {
+// currentLeader returns the node that leads, if one does, and lastLeader.
+func (v *view) currentLeader() (leader Member, lastLeader leaderTerm, led bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	leader, led = find(v.members, v.leaderTerm.leader)
-	return leader, v.tenure, led
+	return leader, v.lastLeader, led
 }
 
-// noteLeader takes who leads, or "", and reports whether that begins a leaderTerm. The caller holds mu.
+// noteLeader takes the leader's id, or "", and reports whether that begins a new leaderTerm. The caller holds mu.
 func (v *view) noteLeader(ctx context.Context, leader string, term uint64) bool {
 	led := leader != ""
-	if led && (v.tenure.leader != leader || v.tenure.term != term) {
-		v.tenure.succeed(ctx, leader, term)
+	if led && (v.lastLeader.leader != leader || v.lastLeader.term != term) {
+		v.lastLeader.advance(ctx, leader, term)
 	}
-	newReign := v.leaderTerm.ctx == nil || v.leaderTerm.leader != leader || led && v.leaderTerm.term != term
-	if newReign {
-		v.leaderTerm.succeed(ctx, leader, term)
+	newTerm := v.leaderTerm.ctx == nil || v.leaderTerm.leader != leader || led && v.leaderTerm.term != term
+	if newTerm {
+		v.leaderTerm.advance(ctx, leader, term)
 	}
-	return newReign
+	return newTerm
 }
 
 // explain sets founding or seedTrouble.
@@ -102,7 +99,7 @@ func (v *view) explain(part *string, text string) {
 	defer v.mu.Unlock()
 	if *part != text {
 		*part = text
-		v.invalidate()
+		v.stale.Ring()
 	}
 }
 
@@ -128,7 +125,7 @@ func (g *Group) Self() Member {
 	return self
 }
 
-// FormatOf returns that of a member, or 0.
+// FormatOf returns the highest command format that a member says it knows, or 0.
 func (g *Group) FormatOf(id string) int {
 	members, _ := g.view.current()
 	m, _ := find(members, id)
@@ -148,6 +145,9 @@ func (g *Group) Leader() (Member, bool) {
 	return find(members, leaderTerm.leader)
 }
 
+// Cluster returns the cluster's id, or "" until this node has one.
+func (g *Group) Cluster() string { return g.identity.Cluster() }
+
 // Term returns the latest Raft term that this node has seen.
 func (g *Group) Term() uint64 { return g.raft.CurrentTerm() }
 
@@ -160,14 +160,10 @@ func (g *Group) Waiting() string {
 
 // Changed returns a channel that is closed at the next change of Members,
 // Leader or Waiting. Take it before reading them.
-func (g *Group) Changed() <-chan struct{} {
-	g.view.mu.Lock()
-	defer g.view.mu.Unlock()
-	return g.view.changed
-}
+func (g *Group) Changed() <-chan struct{} { return g.view.changed.Changed() }
 
 func (g *Group) watch() {
-	for pause(g.ctx, refreshInterval, g.view.stale) {
+	for wait.Any(g.ctx, refreshInterval, g.view.stale) {
 		g.refresh()
 	}
 }
@@ -175,7 +171,7 @@ func (g *Group) watch() {
 func (g *Group) refresh() {
 	cluster := g.identity.Cluster()
 	g.gossip.SetCluster(cluster)
-	members := merge(seats(g.raft), g.gossip.Members())
+	members := merge(servers(g.raft), g.gossip.Members())
 	term := g.raft.CurrentTerm()
 	_, leaderID := g.raft.LeaderWithID()
 	leader, led := find(members, string(leaderID))
@@ -189,16 +185,15 @@ func (g *Group) refresh() {
 	if waiting != "" && v.seedTrouble != "" {
 		waiting += "; " + v.seedTrouble
 	}
-	newReign := v.noteLeader(g.ctx, leader.ID, term)
+	newTerm := v.noteLeader(g.ctx, leader.ID, term)
 	newWait := waiting != v.waiting
-	if newReign || newWait || !slices.Equal(members, v.members) {
+	if newTerm || newWait || !slices.Equal(members, v.members) {
 		v.members, v.waiting = members, waiting
-		close(v.changed)
-		v.changed = make(chan struct{})
+		v.changed.Notify()
 	}
 	v.mu.Unlock()
 
-	if newReign && led {
+	if newTerm && led {
 		g.config.Log.Info("the cluster has a leader", "leader", leader.Name, "term", term)
 	}
 	if newWait && waiting != "" {
@@ -207,18 +202,19 @@ func (g *Group) refresh() {
 }
 
 // merge joins the Raft configuration with what gossip knows.
-func merge(seated []voters.Seat, heard []gossip.Member) []Member {
+func merge(configured []voters.Server, gossiped []gossip.Member) []Member {
 	var members []Member
-	for _, s := range seated {
+	for _, s := range configured {
 		members = append(members, Member{ID: s.ID, Name: s.Name, API: network.APIAddr(s.Peer), Peer: s.Peer, Joined: true, Voter: s.Voter})
 	}
-	for _, h := range heard {
+	for _, h := range gossiped {
 		at := slices.IndexFunc(members, func(m Member) bool { return m.ID == h.ID })
 		if at < 0 && !h.Alive {
 			continue
 		}
 		if at < 0 {
-			at, members = len(members), append(members, Member{ID: h.ID, Name: h.Name})
+			at = len(members)
+			members = append(members, Member{ID: h.ID, Name: h.Name})
 		}
 		m := &members[at]
 		m.PID, m.Slots, m.Format, m.Alive = h.PID, h.Slots, h.Format, h.Alive

@@ -19,12 +19,12 @@ import (
 )
 
 func (g *Gateway) store(w http.ResponseWriter, r *http.Request) {
-	call, ok := g.admit(w, r, strings.NewReader(r.Header.Get(control.CallHeader)))
+	call, ok := g.authenticate(w, r, strings.NewReader(r.Header.Get(control.CallHeader)))
 	if !ok {
 		return
 	}
 	limit := control.StoreWait(min(r.ContentLength, segment.MaxSize))
-	allow(w, limit)
+	extendDeadlines(w, limit)
 	ctx, cancel := context.WithTimeout(r.Context(), limit)
 	defer cancel()
 	content := bufio.NewReader(http.MaxBytesReader(w, r.Body, segment.MaxSize))
@@ -36,7 +36,7 @@ func (g *Gateway) store(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(name) // the worker sees a short answer, and asks again
 }
 
-// layerOf returns what the segments of one layer start with, and no other blob does. It is "" for what is no segment.
+// layerOf returns the label that the segments of one layer start with, or "" if the content is not a segment.
 func layerOf(content *bufio.Reader) string {
 	const beforeLabel = len(segment.Magic) + 2 // the format, and the label's length
 	head, err := content.Peek(beforeLabel)
@@ -47,20 +47,21 @@ func layerOf(content *bufio.Reader) string {
 	return hex.EncodeToString(head[beforeLabel:])
 }
 
-func allow(w http.ResponseWriter, limit time.Duration) {
+func extendDeadlines(w http.ResponseWriter, limit time.Duration) {
 	control, deadline := http.NewResponseController(w), time.Now().Add(limit+time.Second)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // without them, the server's own apply
 }
 
 func (g *Gateway) fetch(w http.ResponseWriter, r *http.Request) {
-	call, ok := g.admit(w, r, r.Body)
+	call, ok := g.authenticate(w, r, r.Body)
 	if !ok {
 		return
 	}
-	allow(w, control.FetchWait)
+	extendDeadlines(w, control.FetchWait)
 	ctx, cancel := context.WithTimeout(r.Context(), control.FetchWait)
 	defer cancel()
-	switch path, err := g.find(ctx, call); {
+	path, err := g.find(ctx, call)
+	switch {
 	case errors.Is(err, control.ErrLost):
 		http.Error(w, err.Error(), http.StatusGone)
 	case errors.Is(err, control.ErrUnavailable):
@@ -101,8 +102,8 @@ func (g *Gateway) find(ctx context.Context, call control.Call) (string, error) {
 	return path, err
 }
 
-// confirm checks on the blobs that a checkpoint adds. They were stored a moment ago, unless the cluster was away.
-// If one is gone, it returns a rollback to ask for instead.
+// confirm checks that the blobs which a checkpoint adds are still stored, as they may have been collected during an outage.
+// It returns the request to commit: the checkpoint, or a rollback if a blob is gone.
 func (g *Gateway) confirm(ctx context.Context, id string, commit *control.Commit) (control.Request, error) {
 	known := map[string]bool{}
 	if t := g.Machine.State().Topologies[id]; t != nil {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/galestream/gale/topology"
+
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/cluster/blob"
@@ -28,7 +30,7 @@ type Gateway struct {
 	Surveyor *survey.Surveyor
 	Blobs    *blob.Service
 	Keys     *auth.Keys
-	// Reported is shown each report, and must not block.
+	// Reported is called with each report, and must not block.
 	Reported func(*control.Report)
 }
 
@@ -47,8 +49,8 @@ var (
 	errUnknownRequest = errors.New("this node does not know the request; upgrade it")
 )
 
-// admit reads a call, or answers why it is refused.
-func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, body io.Reader) (call control.Call, ok bool) {
+// authenticate reads a call and checks its key. If it refuses the call, it has answered it.
+func (g *Gateway) authenticate(w http.ResponseWriter, r *http.Request, body io.Reader) (call control.Call, ok bool) {
 	topology, cluster := r.Header.Get(control.TopologyHeader), g.Group.Cluster()
 	switch {
 	case !g.Keys.VerifyWorker(topology, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")):
@@ -67,13 +69,14 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, body io.Reader) 
 // route serves one kind of call. A nil answer is a 204; an error is a 503, on which the worker tries another node.
 func (g *Gateway) route(path string, limit time.Duration, handle func(context.Context, control.Call) (any, error)) {
 	g.Group.HandleWorkers("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		call, ok := g.admit(w, r, r.Body)
+		call, ok := g.authenticate(w, r, r.Body)
 		if !ok {
 			return
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), limit)
 		defer cancel()
-		switch answer, err := handle(ctx, call); {
+		answer, err := handle(ctx, call)
+		switch {
 		case errors.Is(err, errIncomplete):
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case err != nil:
@@ -107,7 +110,7 @@ func (g *Gateway) orders(ctx context.Context, call control.Call) (any, error) {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			// A node that is cut off would otherwise keep the worker from news that others have.
+			// A node with no leader may be cut off and have old orders, so the worker is sent to another.
 			if _, led := g.Group.Leader(); !led {
 				return nil, consensus.ErrNoQuorum
 			}
@@ -129,18 +132,18 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 			return control.Reply{Error: fmt.Sprintf("this worker speaks protocol %d and the cluster %d; rebuild the program with the cluster's version of Gale",
 				r.Protocol, control.Protocol)}, nil
 		}
-		from.Lost = g.countsOfPredecessor(call.Identity)
+		from.Lost = g.countsOfLastIncarnation(call.Identity)
 	}
-	if bury := from.Request.Bury; bury != nil {
-		if result, answered := g.Machine.State().Forestall(call.Topology, bury); answered {
+	if request := from.Request.Bury; request != nil {
+		if result, answered := g.Machine.State().PrecheckLetters(call.Topology, request); answered {
 			return result.Reply, nil
 		}
-		batch, err := g.Blobs.PutLetters(ctx, call.Topology+" "+bury.Batch.Source, bury.Batch.Kind(), bury.Letters)
+		batch, err := g.Blobs.PutLetters(ctx, call.Topology+" "+request.Batch.Source, request.Batch.Kind(), request.Letters)
 		if err != nil {
 			return nil, err
 		}
-		batch.Key = bury.Batch.Key
-		from.Request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: batch, Replaces: bury.Replaces}
+		batch.Key = request.Batch.Key
+		from.Request.Bury = &control.Bury{Epoch: request.Epoch, Batch: batch, Replaces: request.Replaces}
 	}
 	if commit := from.Request.Commit; commit != nil {
 		var err error
@@ -159,8 +162,8 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 	return result.Reply, err
 }
 
-// countsOfPredecessor keeps a topology's counts from falling when one of its workers starts again.
-func (g *Gateway) countsOfPredecessor(id control.Identity) metrics.Totals {
+// countsOfLastIncarnation keeps a topology's counts from falling when one of its workers starts again.
+func (g *Gateway) countsOfLastIncarnation(id control.Identity) metrics.Totals {
 	t := g.Machine.State().Topologies[id.Topology]
 	if t == nil || t.Worker(id.Worker) == nil {
 		return nil
@@ -190,4 +193,19 @@ func (g *Gateway) letters(ctx context.Context, call control.Call) (any, error) {
 		}
 	}
 	return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
+}
+
+// unsealed returns a spec with its secret settings decrypted, for workers. Settings that were sealed under another
+// GALE_SECRET stay sealed, and the worker then says what to do.
+func (g *Gateway) unsealed(spec *topology.Spec) *topology.Spec {
+	if spec == nil || spec.Sealed() == nil {
+		return spec
+	}
+	spec = spec.Clone()
+	for c := range spec.Components() {
+		if with, err := g.Keys.Unseal(c.Sealed); err == nil {
+			c.With, c.Sealed = with, nil
+		}
+	}
+	return spec
 }

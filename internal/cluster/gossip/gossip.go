@@ -26,12 +26,12 @@ const (
 	probeInterval   = 500 * time.Millisecond
 	suspicionProbes = 5
 
-	// News also rides on probes. A faster tick would be the main cost of idling.
+	// Probes carry updates too. A faster tick would be the main cost of an idle node.
 	spreadInterval = 500 * time.Millisecond
 	syncInterval   = 5 * time.Second
 	streamTimeout  = 2 * time.Second
 
-	// announceTimeout bounds the wait for news of this node to be sent.
+	// announceTimeout bounds the wait for an update about this node to be sent.
 	announceTimeout = spreadInterval + 50*time.Millisecond
 )
 
@@ -54,11 +54,11 @@ type Config struct {
 
 // Pool is one node's view of the live and the lately dead.
 type Pool struct {
-	config Config
-	roster *roster
-	list   *memberlist.Memberlist
-	stop   context.CancelFunc
-	tasks  sync.WaitGroup
+	config     Config
+	memberView *memberView
+	list       *memberlist.Memberlist
+	stop       context.CancelFunc
+	tasks      sync.WaitGroup
 }
 
 // Start binds the gossip port and looks for the contacts in the background.
@@ -75,7 +75,7 @@ func Start(config Config) (*Pool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the gossip port: %w", err)
 	}
-	p := &Pool{config: config, roster: newRoster(config.Self, config.Changed)}
+	p := &Pool{config: config, memberView: newMemberView(config.Self, config.Changed)}
 	p.list, err = memberlist.Create(p.listConfig(transport))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), transport.Shutdown())
@@ -92,12 +92,12 @@ func (p *Pool) listConfig(transport *transport) *memberlist.Config {
 	c.Name = p.config.Self.ID
 	c.Transport = transport
 	c.SecretKey = p.config.Key
-	c.Delegate, c.Events, c.Alive, c.Merge = p.roster, p.roster, p.roster, p.roster
+	c.Delegate, c.Events, c.Alive, c.Merge = p.memberView, p.memberView, p.memberView, p.memberView
 	c.Logger = log.New(liblog.Writer(p.config.Log), "", 0)
 
 	c.ProbeInterval, c.ProbeTimeout = probeInterval, probeInterval/2
 	c.SuspicionMult = suspicionProbes
-	c.SuspicionMaxTimeoutMult = 1 // The verdict does not wait for witnesses that may be cut off too.
+	c.SuspicionMaxTimeoutMult = 1 // Declaring a node dead does not wait for confirmations from nodes that may be cut off too.
 	c.AwarenessMaxMultiplier = 3
 	c.GossipInterval = spreadInterval
 	c.PushPullInterval = syncInterval
@@ -108,21 +108,21 @@ func (p *Pool) listConfig(transport *transport) *memberlist.Config {
 }
 
 // Members returns this node and every other that it knows of, sorted by id.
-func (p *Pool) Members() []Member { return p.roster.members() }
+func (p *Pool) Members() []Member { return p.memberView.members() }
 
 // SetCluster records the cluster that this node has entered. From then on the
 // members of any other are refused. The id, of at most 64 letters and digits,
 // never changes once it is set.
-func (p *Pool) SetCluster(id string) { p.roster.setCluster(id) }
+func (p *Pool) SetCluster(id string) { p.memberView.setCluster(id) }
 
 // announce publishes this node's cluster id once it has one. Memberlist drops
 // an update that races with a refutation, so it repeats until one has taken.
 func (p *Pool) announce(ctx context.Context) {
 	select {
-	case <-p.roster.entered:
+	case <-p.memberView.entered:
 	case <-ctx.Done():
 	}
-	for ctx.Err() == nil && !p.roster.announced() {
+	for ctx.Err() == nil && !p.memberView.announced() {
 		if err := p.list.UpdateNode(announceTimeout); err != nil {
 			p.config.Log.Debug("the cluster id is still spreading", "error", err)
 		}

@@ -98,7 +98,7 @@ func TestAnotherClusterIsRefusedWithItsEmptyNodes(t *testing.T) {
 }
 
 func TestRosterDropsFormerTenantsAndDefectors(t *testing.T) {
-	r := newRoster(Member{ID: "self", API: "here", Cluster: "one", Alive: true}, func() {})
+	r := newMemberView(Member{ID: "self", API: "here", Cluster: "one", Alive: true}, func() {})
 	record := func(m Member) *memberlist.Node { return &memberlist.Node{Name: m.ID, Meta: m.encode()} }
 	for _, m := range []Member{
 		{ID: "new", API: "there", Boot: 2}, {ID: "old", API: "there", Boot: 1},

@@ -2,12 +2,13 @@ package gossip
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/network"
 )
 
@@ -28,19 +29,13 @@ func (p *Pool) rejoin(ctx context.Context) {
 		for _, m := range p.Members() {
 			present[m.API] = present[m.API] || m.Alive
 		}
-		var joins errgroup.Group
-		joins.SetLimit(parallelJoins)
-		for _, contact := range slices.Compact(slices.Sorted(slices.Values(p.config.Contacts()))) {
-			if !present[contact] {
-				joins.Go(func() error { return p.join(ctx, contact, present) })
-			}
-		}
-		if err := joins.Wait(); err != nil {
+		contacts := slices.Compact(slices.Sorted(slices.Values(p.config.Contacts())))
+		absent := slices.DeleteFunc(contacts, func(contact string) bool { return present[contact] })
+		errs := wait.All(parallelJoins, absent, func(contact string) error { return p.join(ctx, contact, present) })
+		if err := errors.Join(errs...); err != nil {
 			p.config.Log.Debug("a node is out of reach", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 	}

@@ -20,8 +20,8 @@ const (
 	retryUnreadable = time.Minute
 )
 
-// Merger keeps the replicated state small however many batches of dead letters come. It stores a merged batch
-// before one command puts that in the place of its parts, so it may be stopped anywhere.
+// Merger merges small batches of dead letters, so that the replicated state stays small however many arrive. It stores the
+// merged batch first, and then one command puts that in place of its parts, so it can be stopped at any point.
 type Merger struct {
 	State  func() *fsm.State
 	Commit func(context.Context, fsm.Command) (fsm.Result, error)
@@ -33,10 +33,10 @@ type Merger struct {
 
 // Run merges until ctx ends. It is the leader's work.
 func (m *Merger) Run(ctx context.Context) {
-	var forgotten time.Time
+	var lastRetry time.Time
 	for busy := false; busy && ctx.Err() == nil || backoff.SleepToBeat(ctx, mergeEvery); {
-		if time.Since(forgotten) > retryUnreadable {
-			forgotten, m.unreadable = time.Now(), nil
+		if time.Since(lastRetry) > retryUnreadable {
+			lastRetry, m.unreadable = time.Now(), nil
 		}
 		busy = m.step(ctx)
 	}
@@ -52,16 +52,16 @@ func (m *Merger) step(ctx context.Context) (changed bool) {
 		if len(t.Letters) == 0 {
 			continue
 		}
-		tidied, err := m.tidy(ctx, t)
+		merged, err := m.mergeNext(ctx, t)
 		if err != nil && ctx.Err() == nil {
 			m.Log.Warn("cannot merge dead letters yet", "topology", t.Spec.Name, "error", err)
 		}
-		changed = changed || tidied
+		changed = changed || merged
 	}
 	return changed
 }
 
-func (m *Merger) tidy(ctx context.Context, t *fsm.Topology) (changed bool, err error) {
+func (m *Merger) mergeNext(ctx context.Context, t *fsm.Topology) (changed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, mergeLimit)
 	defer cancel()
 	merge := &fsm.MergeLetters{Topology: t.ID}
@@ -81,7 +81,7 @@ func (m *Merger) tidy(ctx context.Context, t *fsm.Topology) (changed bool, err e
 	return more && commitErr == nil && result.Refusal == "", errors.Join(err, commitErr)
 }
 
-// measure finds the sizes of some of the batches that have none. Its error is about the last that it could not.
+// measure finds the sizes of some of the batches that have none. Its error is about the last one that it could not read.
 func (m *Merger) measure(ctx context.Context, batches []fsm.Letters) (sizes map[string]int64, failure error) {
 	sizes = map[string]int64{}
 	for _, l := range batches {
@@ -90,7 +90,7 @@ func (m *Merger) measure(ctx context.Context, batches []fsm.Letters) (sizes map[
 		}
 		size, err := m.Blobs.Size(ctx, l.Blob)
 		if err != nil {
-			failure = m.passOver(l, err)
+			failure = m.skipUnreadable(l, err)
 			continue
 		}
 		sizes[l.Blob] = size
@@ -105,12 +105,13 @@ func (m *Merger) merge(ctx context.Context, batches []fsm.Letters) (blobs []stri
 	for _, l := range batches {
 		letters, err := read(ctx, m.Blobs, l)
 		if err != nil {
-			return nil, nil, m.passOver(l, err)
+			return nil, nil, m.skipUnreadable(l, err)
 		}
 		if !slices.Contains(kinds, l.Kind()) {
 			kinds = append(kinds, l.Kind())
 		}
-		blobs, byKind[l.Kind()] = append(blobs, l.Blob), append(byKind[l.Kind()], letters...)
+		blobs = append(blobs, l.Blob)
+		byKind[l.Kind()] = append(byKind[l.Kind()], letters...)
 	}
 	for i, kind := range kinds {
 		batch, err := m.Blobs.PutLetters(ctx, fmt.Sprint(blobs[0], " ", i), kind, byKind[kind])
@@ -122,8 +123,8 @@ func (m *Merger) merge(ctx context.Context, batches []fsm.Letters) (blobs []stri
 	return blobs, into, nil
 }
 
-// passOver keeps a batch that cannot be read from holding up the others.
-func (m *Merger) passOver(l fsm.Letters, err error) error {
+// skipUnreadable keeps a batch that cannot be read from holding up the others.
+func (m *Merger) skipUnreadable(l fsm.Letters, err error) error {
 	if m.unreadable == nil {
 		m.unreadable = map[string]bool{}
 	}

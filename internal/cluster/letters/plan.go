@@ -13,7 +13,7 @@ const (
 	maxMerged = 512
 )
 
-// group is the batches that one merge made, or a batch that none did.
+// group is the batches that one merge made, or a single batch that was never merged.
 type group []fsm.Letters
 
 func groupsOf(batches []fsm.Letters) (groups []group) {
@@ -63,7 +63,8 @@ func plan(batches []fsm.Letters, unreadable map[string]bool) []group {
 			size += g.bytes()
 			merged += len(g)
 		}
-		// More will join the newest, so one of those is rewritten only with as many newer bytes.
+		// The newest groups will get more neighbours. To bound rewriting, the first of them is merged only with at least as
+		// many newer bytes.
 		growing := to == len(groups) || groups[to][0].Bytes == 0
 		if to-from > 1 && (!growing || to-from >= manyGroups && 2*groups[from].bytes() <= size) {
 			return groups[from:to]

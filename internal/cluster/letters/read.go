@@ -60,7 +60,8 @@ func (g group) read(ctx context.Context, blobs Blobs) ([]Letter, error) {
 				oldest = i
 			}
 		}
-		letters[n], rest[oldest] = Letter{rest[oldest][0], &g[oldest]}, rest[oldest][1:]
+		letters[n] = Letter{rest[oldest][0], &g[oldest]}
+		rest[oldest] = rest[oldest][1:]
 	}
 	return letters, nil
 }

@@ -19,8 +19,8 @@ const (
 	maxLine = 32 << 10
 	// block is about how much is read at a time.
 	block = 64 << 10
-	// settle is how long a line with no end is taken to be still in the writing.
-	settle = time.Second
+	// partialLineAge is how long a line with no end is assumed to be still being written.
+	partialLineAge = time.Second
 )
 
 // Position is a place in a worker's log. It names the file by its inode, which a rotation keeps.
@@ -38,7 +38,7 @@ type excerpt struct {
 	More bool     `json:"more,omitempty"`
 }
 
-// file is one of a log's, as it was when it was opened.
+// file is one file of a log, with its size and time when it was opened.
 type file struct {
 	*os.File
 	inode   uint64
@@ -63,7 +63,7 @@ func open(dir string, now time.Time) (files []file) {
 			f.Close()
 			continue
 		}
-		if len(files) == 0 && now.Sub(f.written) < settle {
+		if len(files) == 0 && now.Sub(f.written) < partialLineAge {
 			f.size = f.lineStart(f.size)
 		}
 		files = append(files, f)
@@ -86,8 +86,8 @@ func (f file) lineStart(offset int64) int64 {
 	return 0
 }
 
-// reading is one pass over a worker's log.
-type reading struct {
+// reader is one pass over a worker's log.
+type reader struct {
 	files []file
 	// component, if set, picks the lines. The pass stops once it has limit of them, or has used up bytes.
 	component    string
@@ -97,7 +97,7 @@ type reading struct {
 
 // scan returns the lines that begin from one offset and before another, and where the next begins. Those that
 // the program printed have no time yet.
-func (r *reading) scan(f file, from, to int64) (lines []Line, next int64) {
+func (r *reader) scan(f file, from, to int64) (lines []Line, next int64) {
 	r.buffer.Reset(io.NewSectionReader(f, from, f.size-from))
 	wanted := []byte("component=" + r.component)
 	add := func(text []byte, offset int64) {
@@ -117,7 +117,7 @@ func (r *reading) scan(f file, from, to int64) (lines []Line, next int64) {
 		if errors.Is(err, bufio.ErrBufferFull) {
 			text = append(slices.Clip(text), "…"...)
 		}
-		at := glued(text)
+		at := embeddedLine(text)
 		if at > 0 {
 			add(text[:at], start)
 		}
@@ -131,28 +131,30 @@ func (r *reading) scan(f file, from, to int64) (lines []Line, next int64) {
 	return lines, next
 }
 
-// pick returns the lines that are wanted, and charges for them.
-func (r *reading) pick(lines []Line) []Line {
-	lines = slices.DeleteFunc(lines, func(l Line) bool { return l.mark || r.component != "" && l.Component != r.component })
+// pick returns the lines that are wanted, and counts them against the limits.
+func (r *reader) pick(lines []Line) []Line {
+	lines = slices.DeleteFunc(lines, func(l Line) bool { return l.timeOnly || r.component != "" && l.Component != r.component })
 	for _, l := range lines {
-		r.limit, r.bytes = r.limit-1, r.bytes-len(l.Message)-len(l.Details)
+		r.limit--
+		r.bytes -= len(l.Message) + len(l.Details)
 	}
 	return lines
 }
 
-func (r *reading) done(ctx context.Context) bool {
+func (r *reader) done(ctx context.Context) bool {
 	return r.limit <= 0 || r.bytes <= 0 || ctx.Err() != nil
 }
 
 // latest reads backwards from the end.
-func (r *reading) latest(ctx context.Context) excerpt {
+func (r *reader) latest(ctx context.Context) excerpt {
 	newest, limit := r.files[len(r.files)-1], r.limit
 	var blocks [][]Line
 	for _, f := range slices.Backward(r.files) {
 		for end, later := f.size, f.written; end > 0 && !r.done(ctx); {
 			start := f.lineStart(max(0, end-block))
 			lines, _ := r.scan(f, start, end)
-			end, later = start, date(lines, later)
+			later = fillTimes(lines, later)
+			end = start
 			blocks = append(blocks, r.pick(lines))
 		}
 	}
@@ -162,7 +164,7 @@ func (r *reading) latest(ctx context.Context) excerpt {
 }
 
 // after reads on from a position or, if its file has gone, from the oldest line there is.
-func (r *reading) after(ctx context.Context, from Position) excerpt {
+func (r *reader) after(ctx context.Context, from Position) excerpt {
 	first := slices.IndexFunc(r.files, func(f file) bool { return f.inode == from.File })
 	if first < 0 {
 		first, from = 0, Position{}
@@ -170,7 +172,7 @@ func (r *reading) after(ctx context.Context, from Position) excerpt {
 	var e excerpt
 	limit := r.limit
 	for _, f := range r.files[first:] {
-		e.Next = (Position{File: f.inode})
+		e.Next = Position{File: f.inode}
 		if f.inode == from.File && f.holds(from.Offset) {
 			e.Next = from
 		}
@@ -178,7 +180,7 @@ func (r *reading) after(ctx context.Context, from Position) excerpt {
 			var lines []Line
 			lines, e.Next.Offset = r.scan(f, e.Next.Offset, min(f.size, e.Next.Offset+block))
 			if len(lines) > 0 {
-				date(lines, r.timeAfter(f, lines, e.Next.Offset))
+				fillTimes(lines, r.timeAfter(f, lines, e.Next.Offset))
 			}
 			e.Lines = append(e.Lines, r.pick(lines)...)
 		}
@@ -200,11 +202,11 @@ func (f file) holds(offset int64) bool {
 }
 
 // timeAfter returns the time that dates the last of some lines, which end at an offset. It does not look far.
-func (r *reading) timeAfter(f file, lines []Line, offset int64) time.Time {
+func (r *reader) timeAfter(f file, lines []Line, offset int64) time.Time {
 	for far := min(f.size, offset+16*block); offset < far && lines[len(lines)-1].Time.IsZero(); {
 		var following []Line
 		following, offset = r.scan(f, offset, min(far, offset+block))
-		if when := date(following, time.Time{}); !when.IsZero() {
+		if when := fillTimes(following, time.Time{}); !when.IsZero() {
 			return when
 		}
 	}

@@ -20,8 +20,8 @@ type Line struct {
 	Task      int        `json:"task,omitempty"`
 	Message   string     `json:"message"`
 	Details   string     `json:"details,omitempty"`
-	// mark is set in a line that only dates those before it.
-	mark bool
+	// timeOnly marks a line that has only a time, which applies to the lines before it.
+	timeOnly bool
 }
 
 // parse reads a line of slog's text format. Any other is a message with no time.
@@ -49,8 +49,8 @@ func parse(text string) Line {
 	if err != nil || when.Year() < 2000 {
 		return Line{Message: text}
 	}
-	line.Time, line.mark = when.UTC(), rest == ""
-	if line.mark {
+	line.Time, line.timeOnly = when.UTC(), rest == ""
+	if line.timeOnly {
 		return line
 	}
 	if level, _ := take(slog.LevelKey); line.Level.UnmarshalText([]byte(level)) != nil {
@@ -69,8 +69,8 @@ func parse(text string) Line {
 	return line
 }
 
-// glued returns where a line of Gale's begins after something that was printed with no line end, or 0.
-func glued(text []byte) int {
+// embeddedLine returns where a line of Gale's begins after text that was printed with no line end, or 0.
+func embeddedLine(text []byte) int {
 	at := bytes.Index(text, []byte(workerdir.StampPrefix+"2"))
 	if at <= 0 || parse(string(text[at:min(len(text), at+64)])).Time.IsZero() {
 		return 0
@@ -82,15 +82,15 @@ func glued(text []byte) int {
 func markCrashes(lines []Line) {
 	crashing := false
 	for i, line := range lines {
-		crashing = line.Time.IsZero() && (crashing || strings.HasPrefix(line.Message, "panic: ") || strings.HasPrefix(line.Message, "fatal error: "))
+		crashing = line.Time.IsZero() && (crashing || workerdir.StartsCrash(line.Message))
 		if crashing {
 			lines[i].Level = slog.LevelError
 		}
 	}
 }
 
-// date gives each line that has no time that of the next that has one, or else end. It returns the earliest.
-func date(lines []Line, end time.Time) time.Time {
+// fillTimes gives each line that has no time that of the next that has one, or else end. It returns the earliest.
+func fillTimes(lines []Line, end time.Time) time.Time {
 	for i := len(lines) - 1; i >= 0; i-- {
 		if lines[i].Time.IsZero() {
 			lines[i].Time = end

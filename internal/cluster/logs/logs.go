@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"os"
@@ -14,10 +13,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 const (
@@ -37,13 +36,8 @@ type Service struct {
 
 // New returns a service that answers on the group's peer port. dir holds the workers' folders.
 func New(group *consensus.Group, dir string) *Service {
-	group.HandleNodes("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var q question
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&q); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(q.answer(r.Context(), dir, time.Now())) // the asker sees a short answer
+	group.HandleNodes("POST "+path, consensus.HandleJSON(func(r *http.Request, q nodeQuery) []excerpt {
+		return q.answer(r.Context(), dir, time.Now())
 	}))
 	return &Service{group, dir}
 }
@@ -55,15 +49,15 @@ type Query struct {
 	Limit     int    `json:"limit"`
 }
 
-// question is a query as one node gets it.
-type question struct {
+// nodeQuery is a query as one node gets it.
+type nodeQuery struct {
 	Query
 	// Latest asks for the end of each log, in place of what follows After.
 	Latest bool             `json:"latest,omitempty"`
 	After  map[int]Position `json:"after,omitempty"`
 }
 
-func (q question) answer(ctx context.Context, dir string, now time.Time) (excerpts []excerpt) {
+func (q nodeQuery) answer(ctx context.Context, dir string, now time.Time) (excerpts []excerpt) {
 	ctx, cancel := context.WithTimeout(ctx, readLimit)
 	defer cancel()
 	entries, _ := os.ReadDir(dir) // it is made with the first worker
@@ -74,7 +68,7 @@ func (q question) answer(ctx context.Context, dir string, now time.Time) (excerp
 		if err != nil {
 			continue
 		}
-		r := reading{files: open(filepath.Join(dir, entry.Name()), now), component: q.Component, limit: q.Limit, bytes: answerBytes / len(entries), buffer: buffer}
+		r := reader{files: open(filepath.Join(dir, entry.Name()), now), component: q.Component, limit: q.Limit, bytes: answerBytes / len(entries), buffer: buffer}
 		var e excerpt
 		switch {
 		case len(r.files) == 0:
@@ -97,8 +91,8 @@ func (q question) answer(ctx context.Context, dir string, now time.Time) (excerp
 type Cursor struct {
 	Topology string           `json:"t"`
 	Workers  map[int]Position `json:"w,omitempty"`
-	// Unheard names the nodes that have not answered yet, whose logs are to be joined near their end.
-	Unheard []string `json:"u,omitempty"`
+	// Unanswered names the nodes that have not answered yet. When they do, their logs are read from near the end.
+	Unanswered []string `json:"u,omitempty"`
 }
 
 // Entry is a line and its source.
@@ -128,48 +122,39 @@ func (s *Service) Read(ctx context.Context, query Query, after *Cursor) Page {
 		from = *after
 	}
 	maps.Copy(page.Cursor.Workers, from.Workers)
-	var mu sync.Mutex
-	var wg sync.WaitGroup
+	members := slices.DeleteFunc(s.group.Members(), func(m consensus.Member) bool { return !m.Joined })
+	latest := func(m consensus.Member) bool { return after == nil || slices.Contains(from.Unanswered, m.Name) }
+	answers := wait.All(wait.Unlimited, members, func(m consensus.Member) *[]excerpt {
+		return s.ask(ctx, m, nodeQuery{query, latest(m), from.Workers})
+	})
 	var sources []source
-	for _, m := range s.group.Members() {
-		if !m.Joined {
+	for i, m := range members {
+		if answers[i] == nil {
+			page.Missing = append(page.Missing, m.Name)
+			if latest(m) {
+				page.Cursor.Unanswered = append(page.Cursor.Unanswered, m.Name)
+			}
 			continue
 		}
-		wg.Go(func() {
-			q := question{query, after == nil || slices.Contains(from.Unheard, m.Name), from.Workers}
-			excerpts, answered := s.ask(ctx, m, q)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, e := range excerpts {
-				sources = append(sources, source{m.Name, e})
-			}
-			if !answered {
-				page.Missing = append(page.Missing, m.Name)
-				if q.Latest {
-					page.Cursor.Unheard = append(page.Cursor.Unheard, m.Name)
-				}
-			}
-		})
+		for _, e := range *answers[i] {
+			sources = append(sources, source{m.Name, e})
+		}
 	}
-	wg.Wait()
-	slices.Sort(page.Missing)
 	page.fill(sources, query.Limit, after == nil)
 	return page
 }
 
-func (s *Service) ask(ctx context.Context, m consensus.Member, q question) (excerpts []excerpt, answered bool) {
+// ask returns nil if the member does not answer.
+func (s *Service) ask(ctx context.Context, m consensus.Member, q nodeQuery) *[]excerpt {
 	if m.ID == s.group.Self().ID {
-		return q.answer(ctx, s.dir, time.Now()), true
+		return new(q.answer(ctx, s.dir, time.Now()))
 	}
-	if !m.Alive {
-		return nil, false
+	if m.Alive {
+		if excerpts, err := consensus.CallJSON[[]excerpt](ctx, s.group, m.Peer, path, q); err == nil {
+			return &excerpts
+		}
 	}
-	body, _ := json.Marshal(q) // strings and numbers always encode
-	data, err := s.group.Call(ctx, m.Peer, path, body)
-	if err != nil || json.Unmarshal(data, &excerpts) != nil {
-		return nil, false
-	}
-	return excerpts, true
+	return nil
 }
 
 type source struct {

@@ -35,7 +35,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(`time=2030-01-01T00:00:00.000Z level=INFO msg="cut`, "a b")
 	f.Fuzz(func(t *testing.T, message, component string) {
 		parse(message)
-		if glued([]byte(message)) > len(message) {
+		if embeddedLine([]byte(message)) > len(message) {
 			t.Error("a line is cut past its end")
 		}
 		got := parse(strings.TrimSuffix(stamped(5, component, message, "k", "v w"), "\n"))
@@ -66,7 +66,7 @@ func (n node) write(worker int, text string) {
 }
 
 func (n node) read(component string, limit int, after *Cursor, now time.Time) Page {
-	q := question{Query: Query{"job", component, limit}, Latest: after == nil}
+	q := nodeQuery{Query: Query{"job", component, limit}, Latest: after == nil}
 	if after != nil {
 		q.After = after.Workers
 	}

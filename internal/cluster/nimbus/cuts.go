@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	// firstHold is how long after a cut has healed a running topology may spread across it again. Each relapse
-	// makes that four times as long, up to longestHold.
-	firstHold   = 30 * time.Second
-	longestHold = 2 * time.Hour
+	// firstCooldown is how long after a cut has healed a running topology may spread across it again. Each relapse
+	// makes that four times as long, up to longestCooldown.
+	firstCooldown   = 30 * time.Second
+	longestCooldown = 2 * time.Hour
 )
 
-func holdAfter(cut fsm.Cut) time.Duration {
-	return min(firstHold<<(2*min(cut.Relapses, 8)), longestHold)
+func cooldownAfter(cut fsm.Cut) time.Duration {
+	return min(firstCooldown<<(2*min(cut.Relapses, 8)), longestCooldown)
 }
 
-// openOutages leaves out those that already have a worker evicted. It returns none until one of the rest is a cut.
-// Then all count as cut, since one fault breaks many links, and the reports of them do not come together.
+// openOutages returns the outages that have no evicted worker yet, or none if none of those has lasted long enough to be a
+// cut. Once one has, all count as cuts, because one fault breaks many links and their reports do not arrive together.
 func openOutages(state *fsm.State, t *fsm.Topology, outages []survey.Outage) []survey.Outage {
 	open := slices.DeleteFunc(slices.Clone(outages), func(o survey.Outage) bool {
 		return slices.ContainsFunc(o.Ends[:], func(w fsm.Worker) bool {
@@ -58,9 +58,9 @@ func cutsFor(state *fsm.State, t *fsm.Topology, outages []survey.Outage, unreach
 		links[o.Ends[0].ID]++
 		links[o.Ends[1].ID]++
 	}
-	// The likeliest fault is at the node that is cut from most others, and then at one that the leader cannot reach
-	// either. After that the fewest workers move, and last of all it is the port that is dialled.
-	blame := func(w fsm.Worker) []int {
+	// The worker that moves is, in order of priority: the one on the node that is cut from most others, the one that the
+	// leader cannot reach either, the one with most outages, so that fewest workers move, and the one that listens.
+	suspicion := func(w fsm.Worker) []int {
 		rank := []int{len(peers[w.Slot.Node]), 0, links[w.ID], w.ID}
 		if unreached[w.Slot.Node] {
 			rank[1] = 1
@@ -71,7 +71,7 @@ func cutsFor(state *fsm.State, t *fsm.Topology, outages []survey.Outage, unreach
 	for _, o := range outages {
 		suspects = append(suspects, o.Ends[:]...)
 	}
-	slices.SortFunc(suspects, func(a, b fsm.Worker) int { return slices.Compare(blame(b), blame(a)) })
+	slices.SortFunc(suspects, func(a, b fsm.Worker) int { return slices.Compare(suspicion(b), suspicion(a)) })
 
 	var cuts []fsm.Cut
 	open := slices.Clone(outages)
@@ -96,8 +96,8 @@ func cutsFor(state *fsm.State, t *fsm.Topology, outages []survey.Outage, unreach
 	return cuts
 }
 
-// leaderCut returns the cut between the leader and a node, and whether the state lacks any of it.
-func leaderCut(state *fsm.State, leader, node fsm.CutEnd, why string) (cut fsm.Cut, news bool) {
+// leaderCut returns the cut between the leader and a node, and whether it adds anything to the state.
+func leaderCut(state *fsm.State, leader, node fsm.CutEnd, why string) (cut fsm.Cut, isNew bool) {
 	cut = fsm.Cut{Kept: leader, Left: node, Why: why}
 	for _, t := range state.All() {
 		for _, w := range t.Workers {
@@ -120,23 +120,23 @@ func avoided(t sched.Topology, cuts []fsm.Cut, cluster sched.Cluster, now time.T
 		return slices.ContainsFunc(t.Workers, func(w sched.Worker) bool { return w.Slot.Node == node })
 	}
 	var avoid []string
-	var unsettled []fsm.Cut
+	var onNeitherSide []fsm.Cut
 	for _, cut := range cuts {
 		kept, left := cut.Kept.Node, cut.Left.Node
 		switch {
-		// The hold spares only what runs. A topology that starts anew loses little if the cut comes back.
-		case !cut.Lasts() && (len(t.Workers) == 0 || now.Sub(cut.Healed) >= holdAfter(cut)):
+		// The cooldown protects only running topologies. One that is starting loses little if the cut comes back.
+		case !cut.Lasts() && (len(t.Workers) == 0 || now.Sub(cut.Healed) >= cooldownAfter(cut)):
 		case has(kept) && has(left) && kept != left && cut.Topology != t.ID:
 		case has(kept):
 			avoid = append(avoid, left)
 		case has(left):
 			avoid = append(avoid, kept)
 		default:
-			unsettled = append(unsettled, cut)
+			onNeitherSide = append(onNeitherSide, cut)
 		}
 	}
-	// Where it is on neither side, it may have one. The latest cut has the best guess at which.
-	for _, cut := range slices.Backward(unsettled) {
+	// A topology that is on neither side of a cut may use one side. The latest cut is the best guide to which.
+	for _, cut := range slices.Backward(onNeitherSide) {
 		usable := slices.ContainsFunc(cluster.Nodes, func(n sched.Node) bool { return n.ID == cut.Kept.Node })
 		if usable && !slices.Contains(avoid, cut.Kept.Node) {
 			avoid = append(avoid, cut.Left.Node)
@@ -146,8 +146,8 @@ func avoided(t sched.Topology, cuts []fsm.Cut, cluster sched.Cluster, now time.T
 	return slices.Compact(avoid)
 }
 
-// trespassed lists the nodes on which a plan starts a worker of a topology that avoids them.
-func trespassed(plan sched.Plan, topologies []sched.Topology) (nodes []string) {
+// avoidedButUsed lists the nodes on which a plan starts a worker of a topology that avoids them.
+func avoidedButUsed(plan sched.Plan, topologies []sched.Topology) (nodes []string) {
 	for _, t := range topologies {
 		for _, w := range plan[t.ID].Workers {
 			running := slices.ContainsFunc(t.Workers, func(old sched.Worker) bool { return old.Slot == w.Slot })

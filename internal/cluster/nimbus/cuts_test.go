@@ -70,7 +70,7 @@ func (n *world) submit(name string, workers int) {
 
 // schedule returns how many workers it has taken away or added.
 func (n *world) schedule() (changes int) {
-	plan, dropped, err := newSituation(n.state, n.members, new(newLiveness()).usable(n.members), nil, n.now).plan(context.Background(), n.planner)
+	plan, dropped, err := newPlanInput(n.state, n.members, new(newLiveness()).usable(n.members), nil, n.now).plan(context.Background(), n.planner)
 	if err != nil {
 		n.t.Fatalf("%v", err)
 	}
@@ -100,7 +100,7 @@ func (n *world) outages(t *fsm.Topology) (outages []survey.Outage) {
 func (n *world) react() (found bool) {
 	for _, t := range n.state.All() {
 		if outages := openOutages(n.state, t, n.outages(t)); len(outages) > 0 {
-			n.apply(fsm.Command{Cuts: &fsm.CutNews{Found: cutsFor(n.state, t, outages, nil)}})
+			n.apply(fsm.Command{Cuts: &fsm.CutChanges{Found: cutsFor(n.state, t, outages, nil)}})
 			found = true
 		}
 	}
@@ -114,7 +114,7 @@ func (n *world) react() (found bool) {
 
 func (n *world) heal() {
 	clear(n.broken)
-	n.apply(fsm.Command{Cuts: &fsm.CutNews{Healed: n.state.Cuts}})
+	n.apply(fsm.Command{Cuts: &fsm.CutChanges{Healed: n.state.Cuts}})
 }
 
 func (n *world) nodesOf(id string) string {
@@ -239,13 +239,13 @@ func TestWorkLeavesANodeThatTheLeaderCannotReachIfItHasAnywhereToGo(t *testing.T
 	n.submit("narrow", 1)
 	n.members[1].Alive = false // which makes it unusable, as a failed probe does
 	leader, node := fsm.CutEnd{Node: "n0"}, fsm.CutEnd{Node: "n1"}
-	cut, news := leaderCut(n.state, leader, node, "silence")
-	n.apply(fsm.Command{Cuts: &fsm.CutNews{Found: []fsm.Cut{cut}}})
+	cut, isNew := leaderCut(n.state, leader, node, "silence")
+	n.apply(fsm.Command{Cuts: &fsm.CutChanges{Found: []fsm.Cut{cut}}})
 	n.schedule()
 	n.want("wide", "n0")
 	n.want("narrow", "n1")
-	if _, again := leaderCut(n.state, leader, node, "silence"); !news || again {
-		t.Errorf("it was news at first: %v, and then: %v", news, again)
+	if _, again := leaderCut(n.state, leader, node, "silence"); !isNew || again {
+		t.Errorf("it was news at first: %v, and then: %v", isNew, again)
 	}
 	n.heal()
 	if _, evicted := n.state.Evicting("narrow", 1); evicted {

@@ -10,21 +10,21 @@ import (
 	"github.com/galestream/gale/sched"
 )
 
-// daemonGrace is how long a daemon has to come back and restart its own workers. It also lets the
-// nodes of a cluster that starts together find their old assignments.
+// daemonGrace is how long a node's process, its daemon, has to come back and restart its own workers. It also lets the nodes
+// of a cluster that starts together find their old assignments.
 const daemonGrace = time.Second
 
-// outOfTouch is how long a daemon that other nodes can reach may be silent to the leader.
-const outOfTouch = 5 * time.Second
+// maxSilence is how long a daemon that other nodes can reach may be silent to the leader.
+const maxSilence = 5 * time.Second
 
 // cutOffAfter is how long the leader must go on failing to reach a daemon, while others do reach it, to call that a cut.
 const cutOffAfter = 3 * time.Second
 
-// echo is what a probe found.
-type echo int
+// probeResult is what a probe found.
+type probeResult int
 
 const (
-	answered echo = iota
+	answered probeResult = iota
 	// refused proves that the process is gone.
 	refused
 	silent
@@ -42,9 +42,9 @@ func idOf(t *fsm.Topology, w fsm.Worker) workerID { return workerID{t.ID, w.ID, 
 type daemon struct {
 	// since and last are the times of the first and the latest probe that failed.
 	since, last time.Time
-	echo        echo
-	// vouched is since when other nodes have reached it every time that they were asked to, or zero.
-	vouched time.Time
+	result      probeResult
+	// reachedByOthers is the time from which every indirect probe has reached it, or zero.
+	reachedByOthers time.Time
 }
 
 // liveness decides which workers are lost. A dead daemon alone loses none: its workers are probed, and
@@ -60,64 +60,65 @@ func newLiveness() liveness {
 	return liveness{missing: map[string]daemon{}, lost: map[workerID]string{}}
 }
 
-func (l *liveness) heardDaemon(node string, e echo, now time.Time) {
+func (l *liveness) noteDaemonProbe(node string, e probeResult, now time.Time) {
 	d, missing := l.missing[node]
 	switch {
 	case e == answered:
 		delete(l.missing, node)
 		maps.DeleteFunc(l.lost, func(_ workerID, on string) bool { return on == node })
 	case missing:
-		d.last, d.echo = now, e
+		d.last, d.result = now, e
 		l.missing[node] = d
 	default:
-		l.missing[node] = daemon{since: now, last: now, echo: e}
+		l.missing[node] = daemon{since: now, last: now, result: e}
 	}
 }
 
-// needsWitnesses reports whether to ask other nodes about a daemon that the leader cannot reach. The leader's gossip
-// crosses the cut too, and may call the node dead for a moment, which does not outweigh their word.
-func (l *liveness) needsWitnesses(node string, gossipAlive bool) bool {
-	return gossipAlive || !l.missing[node].vouched.IsZero()
+// needsIndirectProbe reports whether to have other nodes probe a daemon that the leader cannot reach. The leader's gossip
+// crosses the same cut, and may call the node dead for a moment. That does not outweigh other nodes reaching it.
+func (l *liveness) needsIndirectProbe(node string, gossipAlive bool) bool {
+	return gossipAlive || !l.missing[node].reachedByOthers.IsZero()
 }
 
-// heardWitnesses takes whether any other node could reach a daemon that the leader cannot.
-func (l *liveness) heardWitnesses(node string, reached bool, now time.Time) {
+// noteIndirectProbe records whether any other node could reach a daemon that the leader cannot.
+func (l *liveness) noteIndirectProbe(node string, reached bool, now time.Time) {
 	d, missing := l.missing[node]
 	if !missing {
 		return
 	}
 	if !reached {
-		d.vouched = time.Time{}
-	} else if d.vouched.IsZero() {
-		d.vouched = now
+		d.reachedByOthers = time.Time{}
+	} else if d.reachedByOthers.IsZero() {
+		d.reachedByOthers = now
 	}
 	l.missing[node] = d
 }
 
-// whyCutOff is "" unless only the leader cannot reach a node. A daemon that is dead, frozen or slow is so for every caller.
+// whyCutOff is "" unless the leader is the only node that cannot reach a daemon. One that is dead, frozen or slow is so for
+// every caller.
 func (l *liveness) whyCutOff(node string) string {
 	switch d := l.missing[node]; {
-	case d.vouched.IsZero() || d.last.Sub(d.vouched) < cutOffAfter:
+	case d.reachedByOthers.IsZero() || d.last.Sub(d.reachedByOthers) < cutOffAfter:
 		return ""
-	case d.echo == refused:
+	case d.result == refused:
 		return "the leader's connections are refused, though other nodes reach it"
 	}
 	return "the leader gets no answer, though other nodes do"
 }
 
-// gone reports whether the daemon's process has ended. A refusal that other nodes do not get is a firewall's.
-func (d daemon) gone() bool { return d.echo == refused && d.vouched.IsZero() }
+// gone reports whether the daemon's process has ended. If other nodes reach it, the refusals come from a firewall.
+func (d daemon) gone() bool { return d.result == refused && d.reachedByOthers.IsZero() }
 
-// unattended reports whether a node's workers have no supervisor, and so need probing. Silence waits for
-// gossip's verdict, or until it has lasted so long that the daemon cannot be hearing from the leader.
-func (l *liveness) unattended(node string, gossipAlive bool, now time.Time) bool {
+// unsupervised reports whether a node's workers have no supervisor, and so need probing. A silent daemon counts once gossip
+// calls it dead, or once it has been silent for so long that it cannot be hearing from the leader.
+func (l *liveness) unsupervised(node string, gossipAlive bool, now time.Time) bool {
 	d, missing := l.missing[node]
-	return missing && now.Sub(d.since) >= daemonGrace && (d.gone() || !gossipAlive || now.Sub(d.since) >= outOfTouch)
+	return missing && now.Sub(d.since) >= daemonGrace && (d.gone() || !gossipAlive || now.Sub(d.since) >= maxSilence)
 }
 
-// heardWorker takes the probe of a worker, and reports whether that makes it lost.
-func (l *liveness) heardWorker(id workerID, node string, e echo, gossipAlive bool, now time.Time) bool {
-	if l.unattended(node, gossipAlive, now) && (e == refused || e == silent && !gossipAlive) {
+// noteWorkerProbe records the probe of a worker, and reports whether the worker is now lost.
+func (l *liveness) noteWorkerProbe(id workerID, node string, e probeResult, gossipAlive bool, now time.Time) bool {
+	if l.unsupervised(node, gossipAlive, now) && (e == refused || e == silent && !gossipAlive) {
 		l.lost[id] = node
 		return true
 	}
@@ -163,7 +164,7 @@ func (l *liveness) record(state *fsm.State, m consensus.Member, now time.Time) f
 	}
 	node.Down = l.whyDown(m, now)
 	if node.Down != "" {
-		// A new pid is news only once the node answers.
+		// A new pid is recorded only once the node answers.
 		node.Down, node.PID = cmp.Or(old.Down, node.Down), old.PID
 	}
 	switch {
@@ -179,7 +180,7 @@ func (l *liveness) whyDown(m consensus.Member, now time.Time) string {
 	switch {
 	case m.Alive && l.whyCutOff(m.ID) != "":
 		return l.whyCutOff(m.ID)
-	case m.Alive && !l.unattended(m.ID, m.Alive, now):
+	case m.Alive && !l.unsupervised(m.ID, m.Alive, now):
 		return ""
 	case l.missing[m.ID].gone():
 		return "its port refuses connections, so its process has ended"

@@ -24,7 +24,7 @@ func oneWorker(incarnation uint64) (*fsm.State, workerID) {
 
 func TestWhenAWorkerIsLost(t *testing.T) {
 	for name, tc := range map[string]struct {
-		daemon, worker echo
+		daemon, worker probeResult
 		after          time.Duration
 		gossipAlive    bool
 		lost           bool
@@ -33,17 +33,17 @@ func TestWhenAWorkerIsLost(t *testing.T) {
 		"the daemon will restart it":               {answered, refused, time.Hour, false, false},
 		"the daemon may yet come back":             {refused, refused, daemonGrace - 1, false, false},
 		"both refuse, which needs no gossip":       {refused, refused, daemonGrace, true, true},
-		"the daemon is only slow":                  {silent, refused, outOfTouch - 1, true, false},
-		"the leader alone cannot reach the daemon": {silent, refused, outOfTouch, true, true},
+		"the daemon is only slow":                  {silent, refused, maxSilence - 1, true, false},
+		"the leader alone cannot reach the daemon": {silent, refused, maxSilence, true, true},
 		"nor the worker, which may be well":        {silent, silent, time.Hour, true, false},
 		"the worker is only slow":                  {refused, silent, time.Hour, true, false},
 		"gossip confirms the silence":              {silent, silent, daemonGrace, false, true},
 	} {
 		state, id := oneWorker(1)
 		l, now := newLiveness(), epoch.Add(tc.after)
-		l.heardDaemon("n", tc.daemon, epoch)
-		l.heardDaemon("n", tc.daemon, now)
-		if lost := l.heardWorker(id, "n", tc.worker, tc.gossipAlive, now); lost != tc.lost || (len(l.lostWorkers(state)) > 0) != tc.lost {
+		l.noteDaemonProbe("n", tc.daemon, epoch)
+		l.noteDaemonProbe("n", tc.daemon, now)
+		if lost := l.noteWorkerProbe(id, "n", tc.worker, tc.gossipAlive, now); lost != tc.lost || (len(l.lostWorkers(state)) > 0) != tc.lost {
 			t.Errorf("%s: lost is %v, and the list %v", name, lost, l.lostWorkers(state))
 		}
 	}
@@ -52,7 +52,7 @@ func TestWhenAWorkerIsLost(t *testing.T) {
 func TestNoWorkerIsLostWithoutPresentEvidence(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l, now, incarnation := newLiveness(), epoch, uint64(1)
-		echoes := rapid.SampledFrom([]echo{answered, refused, refused, silent})
+		echoes := rapid.SampledFrom([]probeResult{answered, refused, refused, silent})
 		// missingSince is zero while the daemon answers. condemned is the verdict on this incarnation, in this absence.
 		var missingSince time.Time
 		var condemned bool
@@ -62,7 +62,7 @@ func TestNoWorkerIsLostWithoutPresentEvidence(t *testing.T) {
 			},
 			"the daemon is probed": func(t *rapid.T) {
 				e := echoes.Draw(t, "echo")
-				l.heardDaemon("n", e, now)
+				l.noteDaemonProbe("n", e, now)
 				if e == answered {
 					missingSince, condemned = time.Time{}, false
 				} else if missingSince.IsZero() {
@@ -72,7 +72,7 @@ func TestNoWorkerIsLostWithoutPresentEvidence(t *testing.T) {
 			"the worker is probed": func(t *rapid.T) {
 				e, gossipAlive := echoes.Draw(t, "echo"), rapid.Bool().Draw(t, "gossip")
 				_, id := oneWorker(incarnation)
-				condemned = l.heardWorker(id, "n", e, gossipAlive, now)
+				condemned = l.noteWorkerProbe(id, "n", e, gossipAlive, now)
 				if condemned && (e == answered || e == silent && gossipAlive || missingSince.IsZero() || now.Sub(missingSince) < daemonGrace) {
 					t.Fatal("the worker is lost on too little evidence")
 				}
@@ -109,9 +109,9 @@ func TestOnlyTheLeaderCannotReachANode(t *testing.T) {
 		l, now := newLiveness(), epoch
 		for step := range slices.Chunk([]byte(steps), 2) {
 			now = now.Add(time.Second)
-			l.heardDaemon("n", map[byte]echo{'a': answered, 'r': refused, 's': silent}[step[0]], now)
+			l.noteDaemonProbe("n", map[byte]probeResult{'a': answered, 'r': refused, 's': silent}[step[0]], now)
 			if step[1] != '.' {
-				l.heardWitnesses("n", step[1] == '+', now)
+				l.noteIndirectProbe("n", step[1] == '+', now)
 			}
 		}
 		if why := l.whyCutOff("n"); (why == "") != (want == "") || !strings.Contains(why, want) {
@@ -122,10 +122,10 @@ func TestOnlyTheLeaderCannotReachANode(t *testing.T) {
 
 func TestWitnessesAreAskedUntilBothTheyAndGossipHaveGivenUp(t *testing.T) {
 	l := newLiveness()
-	l.heardDaemon("n", silent, epoch)
+	l.noteDaemonProbe("n", silent, epoch)
 	for _, reached := range []bool{true, false} {
-		l.heardWitnesses("n", reached, epoch)
-		if !l.needsWitnesses("n", true) || l.needsWitnesses("n", false) != reached {
+		l.noteIndirectProbe("n", reached, epoch)
+		if !l.needsIndirectProbe("n", true) || l.needsIndirectProbe("n", false) != reached {
 			t.Errorf("wrong after the witnesses said %v", reached)
 		}
 	}
@@ -134,9 +134,9 @@ func TestWitnessesAreAskedUntilBothTheyAndGossipHaveGivenUp(t *testing.T) {
 func TestARefusalThatOthersDoNotGetIsNoDeath(t *testing.T) {
 	_, id := oneWorker(1)
 	l := newLiveness()
-	l.heardDaemon("n", refused, epoch)
-	l.heardWitnesses("n", true, epoch)
-	if l.heardWorker(id, "n", refused, true, epoch.Add(cutOffAfter)) {
+	l.noteDaemonProbe("n", refused, epoch)
+	l.noteIndirectProbe("n", true, epoch)
+	if l.noteWorkerProbe(id, "n", refused, true, epoch.Add(cutOffAfter)) {
 		t.Error("the worker is lost before the cut can be named")
 	}
 }
@@ -144,10 +144,10 @@ func TestARefusalThatOthersDoNotGetIsNoDeath(t *testing.T) {
 func TestADaemonsReturnClearsItsWorkers(t *testing.T) {
 	state, id := oneWorker(1)
 	l, now := newLiveness(), epoch.Add(daemonGrace)
-	l.heardDaemon("n", refused, epoch)
-	l.heardWorker(id, "n", silent, false, now)
-	l.heardDaemon("n", answered, now)
-	l.heardDaemon("n", silent, now)
+	l.noteDaemonProbe("n", refused, epoch)
+	l.noteWorkerProbe(id, "n", silent, false, now)
+	l.noteDaemonProbe("n", answered, now)
+	l.noteDaemonProbe("n", silent, now)
 	if lost := l.lostWorkers(state); len(lost) > 0 {
 		t.Errorf("%v are lost on a verdict from an earlier absence", lost)
 	}

@@ -1,7 +1,6 @@
-// Package nimbus is the leader's work: it keeps the list of members, ends the waits of topologies that
-// are stopping, finds lost workers and cut links, empties and removes nodes, and commits the scheduler's plans. All
-// that it knows for certain is in the replicated state, so the next leader carries on from wherever this
-// one stops.
+// Package nimbus is the leader's work, and has Storm's name for it. It keeps the list of members, enforces the deadlines of
+// topologies that are stopping, finds lost workers and cut links, drains and removes nodes, and commits the scheduler's
+// plans. Everything that must last is in the replicated state, so the next leader carries on from wherever this one stops.
 package nimbus
 
 import (
@@ -20,6 +19,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/blob"
 	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/cluster/survey"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/watch"
 )
@@ -42,13 +42,13 @@ type Config struct {
 	Log      *slog.Logger
 }
 
-// nimbus is one spell of leadership.
+// nimbus is the leader's state for one term.
 type nimbus struct {
 	Config
 	term uint64
 	// bell wakes the scheduling.
 	bell watch.Bell
-	// planned describes the input of the last plan, which need not be made again.
+	// planned describes the input of the last plan, so that the same plan is not made again.
 	planned string
 
 	mu       sync.Mutex
@@ -58,15 +58,15 @@ type nimbus struct {
 // Run does the leader's work whenever this node leads, until ctx ends.
 func Run(ctx context.Context, config Config) {
 	config.answerPathTests()
-	config.Group.Lead(ctx, func(spell context.Context) {
+	config.Group.Lead(ctx, func(termCtx context.Context) {
 		n := &nimbus{Config: config, term: config.Group.Term(), bell: watch.NewBell(), liveness: newLiveness()}
 		var wg sync.WaitGroup
-		wg.Go(func() { n.probe(spell, &wg) })
-		wg.Go(func() { n.finishRemovals(spell) })
-		wg.Go(func() { n.keepScheduling(spell) })
-		wg.Go(func() { n.watchLinks(spell) })
-		wg.Go(func() { n.watchHealing(spell) })
-		n.run(spell)
+		wg.Go(func() { n.probe(termCtx, &wg) })
+		wg.Go(func() { n.finishRemovals(termCtx) })
+		wg.Go(func() { n.scheduleLoop(termCtx) })
+		wg.Go(func() { n.watchLinks(termCtx) })
+		wg.Go(func() { n.watchHealing(termCtx) })
+		n.run(termCtx)
 		wg.Wait()
 	})
 }
@@ -74,18 +74,13 @@ func Run(ctx context.Context, config Config) {
 func (n *nimbus) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		stateChanged, groupChanged := n.Machine.Changed(), n.Group.Changed()
-		err := errors.Join(n.announce(ctx), n.keepMembers(ctx, n.Group.Members()))
-		wakeAt, restErr := n.endWaits(ctx)
+		err := errors.Join(n.recordElection(ctx), n.recordMembers(ctx, n.Group.Members()))
+		wakeAt, restErr := n.enforceDeadlines(ctx)
 		err = errors.Join(err, restErr)
 		if err != nil && ctx.Err() == nil {
-			n.Log.Warn("the nimbus will try again", "error", err)
+			n.Log.Warn("the leader cannot commit a change yet, and will try again", "error", err)
 		}
-		select {
-		case <-stateChanged:
-		case <-groupChanged:
-		case <-time.After(time.Until(wakeAt)):
-		case <-ctx.Done():
-		}
+		wait.Any(ctx, time.Until(wakeAt), stateChanged, groupChanged)
 	}
 }
 
@@ -95,8 +90,8 @@ func (n *nimbus) commit(ctx context.Context, cmd fsm.Command) (fsm.Result, error
 	return n.Machine.Commit(ctx, n.Group, time.Now(), cmd)
 }
 
-// announce puts this node's election on the timeline.
-func (n *nimbus) announce(ctx context.Context) error {
+// recordElection puts this node's election on the timeline.
+func (n *nimbus) recordElection(ctx context.Context) error {
 	if n.Machine.State().Leader.Term >= n.term {
 		return nil
 	}
@@ -105,8 +100,8 @@ func (n *nimbus) announce(ctx context.Context) error {
 	return err
 }
 
-// keepMembers records the members.
-func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) error {
+// recordMembers commits the list of members, if it has changed.
+func (n *nimbus) recordMembers(ctx context.Context, members []consensus.Member) error {
 	state := n.Machine.State()
 	var nodes []fsm.Node
 	now := time.Now()
@@ -125,8 +120,8 @@ func (n *nimbus) keepMembers(ctx context.Context, members []consensus.Member) er
 	return err
 }
 
-// endWaits stops waiting for the workers of topologies whose time is up, and returns when to look again.
-func (n *nimbus) endWaits(ctx context.Context) (wakeAt time.Time, err error) {
+// enforceDeadlines ends the updates and the drains whose time is up, and returns when to check again.
+func (n *nimbus) enforceDeadlines(ctx context.Context) (wakeAt time.Time, err error) {
 	wakeAt = backoff.Beat(time.Now(), reconcileEvery)
 	for _, t := range n.Machine.State().Topologies {
 		switch now := time.Now(); {

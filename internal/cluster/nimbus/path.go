@@ -16,14 +16,14 @@ const (
 	// listenPath has a node listen at an address and ask another to dial it, by dialPath.
 	listenPath = "/nimbus/listen"
 	dialPath   = "/nimbus/dial"
-	// greetPath has a node greet a worker.
-	greetPath = "/nimbus/greet"
-	// echoSize needs packets of full size, which some faults alone drop.
+	// handshakePath has a node make a handshake with a worker.
+	handshakePath = "/nimbus/greet"
+	// echoSize is large enough to need full-size packets, since some faults drop only those.
 	echoSize = 16 << 10
 )
 
-// testPath has one node dial the end of a cut on another. A firewall may close the ports of workers and no others, so
-// the test uses the very port, though its worker has gone.
+// testPath has one node dial the end of a cut on another. A firewall may block only the workers' ports, so the test uses the
+// same port, even though its worker has gone.
 func (n *nimbus) testPath(ctx context.Context, fromPeer string, to consensus.Member, end fsm.CutEnd) error {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
@@ -36,9 +36,9 @@ func (n *nimbus) testPath(ctx context.Context, fromPeer string, to consensus.Mem
 	return err
 }
 
-// testWorker has a node greet a topology's worker at an address.
+// testWorker has a node make a handshake with a topology's worker at an address.
 func (n *nimbus) testWorker(ctx context.Context, fromPeer, topology, addr string) error {
-	_, err := n.Group.Call(ctx, fromPeer, greetPath+"?"+url.Values{"topology": {topology}, "addr": {addr}}.Encode(), nil)
+	_, err := n.Group.Call(ctx, fromPeer, handshakePath+"?"+url.Values{"topology": {topology}, "addr": {addr}}.Encode(), nil)
 	return err
 }
 
@@ -56,13 +56,13 @@ func portOf(addr string) string {
 // answerPathTests lets any leader test the paths to and from this node.
 func (c Config) answerPathTests() {
 	group, layer := c.Group, c.Network
-	handle(group, greetPath, func(ctx context.Context, query url.Values) error {
-		return c.greet(ctx, query.Get("topology"), query.Get("addr"))
+	handle(group, handshakePath, func(ctx context.Context, query url.Values) error {
+		return c.handshake(ctx, query.Get("topology"), query.Get("addr"))
 	})
 	handle(group, listenPath, func(ctx context.Context, query url.Values) error {
 		// The address at which this call came in is one that the node has bound, as the advertised one need not be.
 		local := ctx.Value(http.LocalAddrContextKey).(net.Addr)
-		// If the port is in use, whatever has it takes the connection.
+		// If the port is in use, its owner accepts the connection, and there is no echo.
 		listener, err := layer.Listen(net.JoinHostPort(hostOf(local.String()), portOf(query.Get("addr"))))
 		if err == nil {
 			defer listener.Close()

@@ -13,12 +13,12 @@ import (
 	"github.com/galestream/gale/sched"
 )
 
-// introductionGrace is how long planning waits for a new node to say what it has, so that a topology
-// submitted as a cluster starts is not crowded onto the quickest.
-const introductionGrace = time.Second
+// traitsGrace is how long planning waits for a new node to publish its traits, so that a topology which is submitted as a
+// cluster starts is not crowded onto the first node to do so.
+const traitsGrace = time.Second
 
-// situation is all that a plan is made from.
-type situation struct {
+// planInput is all that a plan is made from.
+type planInput struct {
 	now    time.Time
 	choice fsm.SchedulerChoice
 	// live leaves out the topologies that have ended. The slots that they still have are Busy.
@@ -28,19 +28,19 @@ type situation struct {
 	// is no longer a member or cannot start them, or are at a cut link.
 	lost, evicted map[string][]int
 	cuts          []fsm.Cut
-	// premature says that a node is about to introduce itself.
-	premature bool
+	// awaitsTraits says that a new node is about to publish its traits.
+	awaitsTraits bool
 }
 
-// newSituation takes the nodes that can start workers, and adds what the state knows of them.
-func newSituation(state *fsm.State, members []consensus.Member, usable sched.Cluster, lost map[string][]int, now time.Time) situation {
-	welcoming := map[string]bool{}
+// newPlanInput takes the nodes that can start workers, and adds what the state knows of them.
+func newPlanInput(state *fsm.State, members []consensus.Member, usable sched.Cluster, lost map[string][]int, now time.Time) planInput {
+	takesWork := map[string]bool{}
 	for _, m := range members {
-		welcoming[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
+		takesWork[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
-	s := situation{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
+	s := planInput{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
 	// Nodes that cannot start workers are avoided as long as there is another.
-	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return welcoming[n.ID] && state.Traits[n.ID].Trouble == "" })
+	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return takesWork[n.ID] && state.Traits[n.ID].Trouble == "" })
 	busy := map[string][]int{}
 	for _, t := range state.All() {
 		if t.Outcome == "" {
@@ -52,8 +52,8 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 			}
 			// The workers of a topology that is stopping are about to go anyway, but across a cut they cannot finish.
 			_, cut := state.Evicting(t.ID, w.ID)
-			unwelcome := !welcoming[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
-			if (t.Stop == nil && unwelcome || cut) && !slices.Contains(lost[t.ID], w.ID) {
+			mustLeave := !takesWork[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
+			if (t.Stop == nil && mustLeave || cut) && !slices.Contains(lost[t.ID], w.ID) {
 				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
 			}
 		}
@@ -65,21 +65,20 @@ func newSituation(state *fsm.State, members []consensus.Member, usable sched.Clu
 		}
 	}
 	for _, n := range usable.Nodes {
-		switch traits, introduced := state.Traits[n.ID]; {
-		case !welcoming[n.ID], avoiding && traits.Trouble != "":
-		case introduced:
+		switch traits, hasTraits := state.Traits[n.ID]; {
+		case !takesWork[n.ID], avoiding && traits.Trouble != "":
+		case hasTraits:
 			n.Busy, n.Labels, n.Capacity, n.UpFor = busy[n.ID], traits.Labels, traits.Capacity, upFor[n.ID]
 			s.cluster.Nodes = append(s.cluster.Nodes, n)
-		case upFor[n.ID] < introductionGrace:
-			s.premature = true
+		case upFor[n.ID] < traitsGrace:
+			s.awaitsTraits = true
 		}
 	}
 	return s
 }
 
-// String is the same for two situations that need the same plan, unless one has been committed between
-// them or time has passed.
-func (s situation) String() string {
+// String is equal for two inputs that need the same plan, unless a plan was committed between them or time has passed.
+func (s planInput) String() string {
 	var text strings.Builder
 	fmt.Fprint(&text, s.lost, s.evicted)
 	for _, n := range s.cluster.Nodes {
@@ -93,7 +92,7 @@ func (s situation) String() string {
 
 // plan also returns the workers that it drops, by topology. Evicted workers are dropped as lost ones
 // are, and nodes are avoided, except where that would leave a topology with none.
-func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
+func (s planInput) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
 	// anywhere holds the topologies that avoid no node.
 	evicted, anywhere := maps.Clone(s.evicted), map[string]bool{}
 	for {
@@ -111,7 +110,8 @@ func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[
 			switch {
 			case len(plan[t.ID].Workers) > 0:
 			case len(t.Workers) == 0 && len(t.Avoid) > 0:
-				anywhere[t.ID], settled = true, false
+				anywhere[t.ID] = true
+				settled = false
 			case len(evicted[t.ID]) > 0:
 				delete(evicted, t.ID)
 				delete(anywhere, t.ID)
@@ -124,12 +124,12 @@ func (s situation) plan(ctx context.Context, planner *Planner) (sched.Plan, map[
 	}
 }
 
-// planAround hides a node from a scheduler that takes no notice of a topology's need to avoid it.
-func (s situation) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
+// planAround calls the scheduler. If that ignores a topology's Avoid list, it hides those nodes and calls it again.
+func (s planInput) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
 	cluster := sched.Cluster{Nodes: slices.Clone(s.cluster.Nodes)}
 	for {
 		plan, err := planner.schedule(ctx, s.choice, topologies, cluster)
-		nodes := trespassed(plan, topologies)
+		nodes := avoidedButUsed(plan, topologies)
 		if len(nodes) == 0 {
 			return plan, err
 		}
@@ -137,7 +137,7 @@ func (s situation) planAround(ctx context.Context, planner *Planner, topologies 
 	}
 }
 
-func (s situation) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
+func (s planInput) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
 	var topologies []sched.Topology
 	for _, t := range s.live {
 		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
@@ -159,7 +159,7 @@ func (s situation) snapshot(dropped map[string][]int, anywhere map[string]bool) 
 // job is not nil it is added, in place of any live topology with its name.
 func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job *fsm.Job, now time.Time) (sched.Plan, error) {
 	var unprobed liveness
-	s := newSituation(state, members, unprobed.usable(members), nil, now)
+	s := newPlanInput(state, members, unprobed.usable(members), nil, now)
 	if job != nil {
 		s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
 		s.live = append(s.live, &fsm.Topology{Job: *job})

@@ -16,7 +16,7 @@ import (
 )
 
 func planEvenly(state *fsm.State, members []consensus.Member, usable sched.Cluster) (sched.Plan, map[string][]int, error) {
-	return newSituation(state, members, usable, nil, time.Time{}).plan(context.Background(), NewPlanner(sched.Builtin()))
+	return newPlanInput(state, members, usable, nil, time.Time{}).plan(context.Background(), NewPlanner(sched.Builtin()))
 }
 
 // drawPlaced returns nodes, and a state whose topologies have been scheduled on them.

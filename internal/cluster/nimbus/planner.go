@@ -19,8 +19,8 @@ import (
 // scheduleLimit is how long a scheduler has for one call.
 const scheduleLimit = 5 * time.Second
 
-// Planner calls schedulers, which may be users' code, at arm's length: it gives them a copy of the
-// snapshot, survives their panics, stops waiting for them, and checks their plans.
+// Planner calls schedulers, which may be users' code, defensively. It gives them a copy of the snapshot, recovers from their
+// panics, stops waiting for them, and checks their plans.
 type Planner struct {
 	registry sched.Registry
 	limit    time.Duration

@@ -8,22 +8,22 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 const (
 	probeEvery = 500 * time.Millisecond
 	probeLimit = 1500 * time.Millisecond
 	pingPath   = "/nimbus/ping"
-	// witnessPath has a node ping another for the leader, which asks up to maxWitnesses.
-	witnessPath  = "/nimbus/witness"
-	maxWitnesses = 3
+	// indirectPingPath has a node ping another for the leader, which asks up to maxIndirectProbes.
+	indirectPingPath  = "/nimbus/witness"
+	maxIndirectProbes = 3
 )
 
 // AnswerProbes lets the leader check on this node's daemon.
@@ -31,7 +31,7 @@ func AnswerProbes(group *consensus.Group) {
 	group.HandleNodes("POST "+pingPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, group.Self().ID) // a failure is the prober's to notice
 	}))
-	handle(group, witnessPath, func(ctx context.Context, query url.Values) error {
+	handle(group, indirectPingPath, func(ctx context.Context, query url.Values) error {
 		if ping(ctx, group, query.Get("node"), query.Get("peer")) != answered {
 			return errors.New("the node does not answer here either")
 		}
@@ -39,8 +39,8 @@ func AnswerProbes(group *consensus.Group) {
 	})
 }
 
-// witnessed is the subject of the probes of a daemon through other nodes.
-type witnessed string
+// indirectProbe is a node's id, as the key of the probes that other nodes make of it.
+type indirectProbe string
 
 // probe checks on the daemons that have workers or were missing, and on the workers of those that are gone.
 // Each has at most one probe under way.
@@ -60,7 +60,7 @@ func (n *nimbus) probe(ctx context.Context, wg *sync.WaitGroup) {
 		for _, t := range n.Machine.State().Topologies {
 			for _, w := range t.Workers {
 				watched[w.Slot.Node] = true
-				if n.liveness.unattended(w.Slot.Node, members[w.Slot.Node].Alive, time.Now()) {
+				if n.liveness.unsupervised(w.Slot.Node, members[w.Slot.Node].Alive, time.Now()) {
 					once(idOf(t, w), func() { n.probeWorker(ctx, t, w) })
 				}
 			}
@@ -68,7 +68,7 @@ func (n *nimbus) probe(ctx context.Context, wg *sync.WaitGroup) {
 		for node := range n.liveness.missing {
 			if _, member := members[node]; member {
 				watched[node] = true
-				once(witnessed(node), func() { n.askWitnesses(ctx, members[node]) })
+				once(indirectProbe(node), func() { n.probeIndirectly(ctx, members[node]) })
 			} else if !watched[node] {
 				delete(n.liveness.missing, node)
 			}
@@ -98,65 +98,61 @@ func (n *nimbus) probeDaemon(ctx context.Context, node, peer string) {
 	if _, missing := n.liveness.missing[node]; missing == (e == answered) {
 		n.bell.Ring()
 	}
-	n.liveness.heardDaemon(node, e, time.Now())
+	n.liveness.noteDaemonProbe(node, e, time.Now())
 	n.mu.Unlock()
-	n.judgeNode(ctx, node, peer)
+	n.findLeaderCut(ctx, node, peer)
 }
 
-// askWitnesses has other nodes try a daemon that does not answer the leader.
-func (n *nimbus) askWitnesses(ctx context.Context, subject consensus.Member) {
+// probeIndirectly has other nodes try a daemon that does not answer the leader.
+func (n *nimbus) probeIndirectly(ctx context.Context, subject consensus.Member) {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	self, members := n.Group.Self(), n.Group.Members()
 	n.mu.Lock()
-	wanted := n.liveness.needsWitnesses(subject.ID, subject.Alive)
-	witnesses := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
+	wanted := n.liveness.needsIndirectProbe(subject.ID, subject.Alive)
+	helpers := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
 		_, missing := n.liveness.missing[m.ID]
 		return missing || !wanted || !m.Alive || m.ID == self.ID || m.ID == subject.ID
 	})
 	n.mu.Unlock()
-	path := witnessPath + "?" + url.Values{"node": {subject.ID}, "peer": {subject.Peer}}.Encode()
-	var reached atomic.Bool
-	var wg sync.WaitGroup
-	for _, m := range witnesses[:min(len(witnesses), maxWitnesses)] {
-		wg.Go(func() {
-			if _, err := n.Group.Call(ctx, m.Peer, path, nil); err == nil {
-				reached.Store(true)
-				cancel()
-			}
-		})
-	}
-	wg.Wait()
+	path := indirectPingPath + "?" + url.Values{"node": {subject.ID}, "peer": {subject.Peer}}.Encode()
+	reached := wait.All(wait.Unlimited, helpers[:min(len(helpers), maxIndirectProbes)], func(m consensus.Member) bool {
+		_, err := n.Group.Call(ctx, m.Peer, path, nil)
+		if err == nil {
+			cancel()
+		}
+		return err == nil
+	})
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.liveness.heardWitnesses(subject.ID, reached.Load(), time.Now())
+	n.liveness.noteIndirectProbe(subject.ID, slices.Contains(reached, true), time.Now())
 }
 
-func ping(ctx context.Context, group *consensus.Group, node, peer string) echo {
+func ping(ctx context.Context, group *consensus.Group, node, peer string) probeResult {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	id, err := group.Call(ctx, peer, pingPath, nil)
 	if err == nil && string(id) != node {
 		return refused // another node has its address
 	}
-	return echoOf(err)
+	return resultOf(err)
 }
 
 func (n *nimbus) probeWorker(ctx context.Context, t *fsm.Topology, w fsm.Worker) {
 	e := refused // a worker that never registered has nobody to start it
 	if w.Addr != "" {
-		e = echoOf(n.greet(ctx, t.ID, w.Addr))
+		e = resultOf(n.handshake(ctx, t.ID, w.Addr))
 	}
 	alive := n.members()[w.Slot.Node].Alive
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if ctx.Err() == nil && n.liveness.heardWorker(idOf(t, w), w.Slot.Node, e, alive, time.Now()) {
+	if ctx.Err() == nil && n.liveness.noteWorkerProbe(idOf(t, w), w.Slot.Node, e, alive, time.Now()) {
 		n.bell.Ring()
 	}
 }
 
-// greet goes as far as the handshake, because the kernel accepts connections for a frozen process.
-func (c Config) greet(ctx context.Context, topology, addr string) error {
+// handshake does more than connect, because the kernel accepts connections for a frozen process.
+func (c Config) handshake(ctx context.Context, topology, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
 	conn, err := c.Network.Dial(ctx, addr)
@@ -168,7 +164,7 @@ func (c Config) greet(ctx context.Context, topology, addr string) error {
 	return err
 }
 
-func echoOf(err error) echo {
+func resultOf(err error) probeResult {
 	switch {
 	case err == nil:
 		return answered

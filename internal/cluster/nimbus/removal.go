@@ -7,6 +7,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 // lastRemovalRetry is the longest pause after a failure to copy blobs.
@@ -24,11 +25,7 @@ func (n *nimbus) finishRemovals(ctx context.Context) {
 			continue
 		}
 		failures = 0
-		select {
-		case <-changed:
-		case <-time.After(reconcileEvery):
-		case <-ctx.Done():
-		}
+		wait.Any(ctx, reconcileEvery, changed)
 	}
 }
 
@@ -51,7 +48,7 @@ func (n *nimbus) expel(ctx context.Context, state *fsm.State, m consensus.Member
 			return err
 		}
 	}
-	// A refusal means that the removal was called off meanwhile.
+	// A refusal means that the removal was cancelled meanwhile.
 	_, err := n.commit(ctx, fsm.Command{Expel: &fsm.Expel{Node: m.ID}})
 	return err
 }

@@ -31,7 +31,7 @@ type file struct {
 	fsm.Version
 }
 
-// Read returns the versions in a data directory. It passes over a file that it cannot read, as if it were not there.
+// Read returns the versions in a data directory. It skips a file that it cannot read.
 func Read(dataDir string) []fsm.Version { return folderOf(dataDir).read() }
 
 func (f folder) read() (versions []fsm.Version) {

@@ -63,11 +63,11 @@ func wantRetained(t *testing.T, dir string, p pins, want string) {
 func TestAVersionIsKeptUntilALaterOneIsWhole(t *testing.T) {
 	dir, p := t.TempDir(), pins{}
 	k := Open(dir, p)
-	if err := k.renew(t.Context(), stateOf(map[string]string{"a": "a1", "b": "b1"})); err != nil {
+	if err := k.refresh(t.Context(), stateOf(map[string]string{"a": "a1", "b": "b1"})); err != nil {
 		t.Fatal(err)
 	}
 	wantRetained(t, dir, p, "[a1 b1]")
-	if err := k.renew(t.Context(), stateOf(map[string]string{"a": "lost", "b": "b2"})); err == nil {
+	if err := k.refresh(t.Context(), stateOf(map[string]string{"a": "lost", "b": "b2"})); err == nil {
 		t.Error("a lost blob went unnoticed")
 	}
 	wantRetained(t, dir, p, "[a1 b2]")
@@ -78,7 +78,7 @@ func TestAVersionIsKeptUntilALaterOneIsWhole(t *testing.T) {
 	p = pins{}
 	k = Open(dir, p)
 	wantRetained(t, dir, p, "[a1 b2]")
-	if err := k.renew(t.Context(), stateOf(map[string]string{"a": "a3"})); err != nil {
+	if err := k.refresh(t.Context(), stateOf(map[string]string{"a": "a3"})); err != nil {
 		t.Fatal(err)
 	}
 	wantRetained(t, dir, p, "[a3]")

@@ -36,7 +36,7 @@ func (l Subprocesses) Launch(ctx context.Context, job fsm.Job, boot control.Boot
 	if err != nil {
 		return nil, err
 	}
-	// A program that dies early, time after time, never comes to rotate its own log.
+	// A program that keeps dying as it starts never gets to rotate its own log.
 	if info, err := os.Stat(workerdir.Log(boot.Dir)); err == nil && info.Size() >= workerdir.LogLimit {
 		if err := workerdir.RotateLog(boot.Dir); err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func exitOf(state *os.ProcessState, dir string, logStart int64) Exit {
 	return Exit{Cause: "ended with " + state.String(), Output: logSince(dir, logStart)}
 }
 
-// logSince returns the telling part of what a worker logged: the start of a crash dump, or else the end.
+// logSince returns the most useful part of what a worker logged: the start of a crash dump, or else the end.
 func logSince(dir string, start int64) string {
 	f, err := os.Open(workerdir.Log(dir))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,8 +27,8 @@ const (
 	// syncLimit bounds one wait for a fresh view, and retryEvery spaces out the tries.
 	syncLimit  = time.Second
 	retryEvery = 100 * time.Millisecond
-	// lookEvery is the longest that the loop sleeps. A gap of pauseLimit means that the daemon was frozen.
-	lookEvery  = time.Second
+	// checkEvery is the longest that the loop sleeps. A gap of pauseLimit means that the daemon was frozen.
+	checkEvery = time.Second
 	pauseLimit = 3 * time.Second
 )
 
@@ -79,14 +80,14 @@ type key struct {
 }
 
 type worker struct {
-	life
+	lifecycle
 	incarnation uint64
-	// misfires counts the launches in a row that this node was to blame for.
-	misfires int
-	process  Process
-	problem  *metrics.Error
-	// unexplained is an exit that is a problem only if a fresh view shows that the worker is still wanted.
-	unexplained *Exit
+	// launchFailures counts the launches in a row that failed through a fault of this node.
+	launchFailures int
+	process        Process
+	problem        *metrics.Error
+	// pendingExit is an exit that is a problem only if a fresh view shows that the worker is still wanted.
+	pendingExit *Exit
 }
 
 // Supervisor runs one node's workers.
@@ -95,12 +96,12 @@ type Supervisor struct {
 	bell       watch.Bell
 	goroutines sync.WaitGroup
 
-	mu         sync.Mutex
-	workers    map[key]*worker
-	trouble    string
-	troubledAt time.Time
-	// untidy says that a worker has gone since the last tidy. Only Run's goroutine uses it.
-	untidy bool
+	mu          sync.Mutex
+	workers     map[key]*worker
+	trouble     string
+	troubleTime time.Time
+	// foldersChanged says that a worker has gone since old folders were last removed. Only Run's goroutine uses it.
+	foldersChanged bool
 }
 
 // New returns a supervisor that has yet to Run.
@@ -125,7 +126,7 @@ func (s *Supervisor) folders() []key {
 	return keys
 }
 
-// Adopt takes on the workers that are already running. It comes before Run, with the same context.
+// Adopt takes over the workers that are already running. Call it before Run, with the same context.
 func (s *Supervisor) Adopt(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,12 +138,12 @@ func (s *Supervisor) Adopt(ctx context.Context) {
 // Run supervises until ctx ends. It leaves the workers running.
 func (s *Supervisor) Run(ctx context.Context) {
 	defer s.goroutines.Wait()
-	tidy := time.NewTicker(time.Hour)
-	defer tidy.Stop()
+	hourly := time.NewTicker(time.Hour)
+	defer hourly.Stop()
 	for last := time.Now(); ctx.Err() == nil; {
 		changed, now := s.Machine.Changed(), time.Now()
 		if now.Sub(last) > pauseLimit {
-			s.excuse(now)
+			s.resetSilence(now)
 		}
 		last = now
 		wakeAt, needsSync := s.step(ctx, false)
@@ -152,15 +153,15 @@ func (s *Supervisor) Run(ctx context.Context) {
 				wakeAt, _ = s.step(ctx, true)
 			}
 		}
-		if s.untidy && !needsSync {
-			s.tidy()
+		if s.foldersChanged && !needsSync {
+			s.removeOldFolders()
 		}
 		select {
 		case <-changed:
 		case <-s.bell:
 		case <-time.After(time.Until(wakeAt)):
-		case <-tidy.C:
-			s.tidy()
+		case <-hourly.C:
+			s.removeOldFolders()
 		case <-ctx.Done():
 		}
 	}
@@ -172,8 +173,8 @@ func (s *Supervisor) sync(ctx context.Context) bool {
 	return s.Sync(ctx) == nil
 }
 
-// step acts on every worker. Unless the state is known to be fresh it starts and dismisses none, and
-// says instead that it needs to be.
+// step acts on every worker. It starts and stops workers only if the state is known to be fresh, and otherwise reports that
+// it needs a sync.
 func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, needsSync bool) {
 	state, now := s.Machine.State(), time.Now()
 	s.mu.Lock()
@@ -189,16 +190,17 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 			}
 		}
 	}
-	wakeAt = backoff.Beat(now, lookEvery)
+	wakeAt = backoff.Beat(now, checkEvery)
 	for k, w := range s.workers {
-		if exit := w.unexplained; exit != nil && wanted[k] {
+		if exit := w.pendingExit; exit != nil && wanted[k] {
 			needsSync = true
 			if fresh {
-				w.unexplained = nil
-				s.blame(k, w, exit.Cause, exit.Output)
+				w.pendingExit = nil
+				s.recordProblem(k, w, exit.Cause, exit.Output)
 			}
 		}
-		switch action, at := w.next(wanted[k], now); {
+		action, at := w.next(wanted[k], now)
+		switch {
 		case action == wait && !at.IsZero() && at.Before(wakeAt):
 			wakeAt = at
 		case (action == start || action == terminate) && !fresh:
@@ -210,20 +212,20 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 			w.process.Terminate()
 		case action == kill:
 			if w.stage == running {
-				s.blame(k, w, fmt.Sprintf("the worker with pid %d stopped answering, and was killed", w.process.PID()), "")
+				s.recordProblem(k, w, fmt.Sprintf("the worker with pid %d stopped answering, and was killed", w.process.PID()), "")
 			}
 			w.enter(killed, now)
 			w.process.Kill()
-		case action == forget:
+		case action == remove:
 			delete(s.workers, k)
 			s.dropResources(k)
-			s.untidy = true
+			s.foldersChanged = true
 		}
 	}
 	return wakeAt, needsSync
 }
 
-// The methods from here to blame need the lock.
+// The methods from here to recordProblem need the lock.
 
 func (s *Supervisor) adopt(ctx context.Context, k key, w *worker) bool {
 	process, id := s.Launcher.Adopt(s.dir(k))
@@ -231,15 +233,16 @@ func (s *Supervisor) adopt(ctx context.Context, k key, w *worker) bool {
 		return false
 	}
 	s.Log.Info("adopted a worker", "topology", k.topology, "worker", k.worker, "pid", process.PID())
-	s.workers[k], w.incarnation = w, max(w.incarnation, id.Incarnation)
-	w.heard = time.Now()
+	s.workers[k] = w
+	w.incarnation = max(w.incarnation, id.Incarnation)
+	w.lastReport = time.Now()
 	s.watch(ctx, w, process)
 	return true
 }
 
 func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topology) {
 	if before := t.Worker(k.worker); w.incarnation == 0 && before.Incarnation > 0 {
-		s.announce(k, fmt.Sprintf("the worker with pid %d ended while its node was down", before.PID), "")
+		s.reportRestart(k, fmt.Sprintf("the worker with pid %d ended while its node was down", before.PID), "")
 	}
 	w.enter(launching, time.Now())
 	w.incarnation = max(w.incarnation, t.Worker(k.worker).Incarnation) + 1
@@ -258,17 +261,17 @@ func (s *Supervisor) launch(ctx context.Context, k key, w *worker, t *fsm.Topolo
 		defer s.mu.Unlock()
 		defer s.bell.Ring()
 		if err != nil {
-			s.blame(k, w, "cannot start a worker: "+err.Error(), "")
-			w.misfires++
+			s.recordProblem(k, w, "cannot start a worker: "+err.Error(), "")
+			w.launchFailures++
 			if errors.As(err, new(JobFault)) {
-				w.misfires = 0
-			} else if w.misfires >= unfitAfter {
-				s.trouble, s.troubledAt = w.problem.Message, time.Now()
+				w.launchFailures = 0
+			} else if w.launchFailures >= unfitAfter {
+				s.trouble, s.troubleTime = w.problem.Message, time.Now()
 			}
 			w.ended(false, time.Now())
 			return
 		}
-		w.misfires = 0
+		w.launchFailures = 0
 		s.Log.Info("started a worker", "topology", k.topology, "worker", k.worker, "pid", process.PID())
 		s.watch(ctx, w, process)
 	})
@@ -285,7 +288,7 @@ func (s *Supervisor) watch(ctx context.Context, w *worker, process Process) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if w.stage == running {
-			w.unexplained = &exit
+			w.pendingExit = &exit
 			exit.Cause = fmt.Sprintf("the worker with pid %d %s", process.PID(), exit.Cause)
 		}
 		w.process = nil
@@ -294,19 +297,19 @@ func (s *Supervisor) watch(ctx context.Context, w *worker, process Process) {
 	})
 }
 
-// announce tells the node's log, the worker's and the timeline why a worker is to be started again.
-func (s *Supervisor) announce(k key, message, output string) {
+// reportRestart tells the node's log, the worker's and the timeline why a worker is to be started again.
+func (s *Supervisor) reportRestart(k key, message, output string) {
 	s.Log.Warn(message, "topology", k.topology, "worker", k.worker)
 	workerdir.LogError(s.dir(k), message)
-	if strings.HasPrefix(output, "panic: ") || strings.HasPrefix(output, "fatal error: ") {
+	if workerdir.StartsCrash(output) {
 		crash, _, _ := strings.Cut(output, "\n")
 		message += ": " + crash
 	}
 	s.WorkerExited(fsm.WorkerExited{Topology: k.topology, Worker: k.worker, Cause: message})
 }
 
-func (s *Supervisor) blame(k key, w *worker, message, output string) {
-	s.announce(k, message, output)
+func (s *Supervisor) recordProblem(k key, w *worker, message, output string) {
+	s.reportRestart(k, message, output)
 	problem := &metrics.Error{Message: message, Stack: output, Count: 1, Time: time.Now()}
 	if w.problem != nil {
 		problem.Count += w.problem.Count
@@ -314,11 +317,11 @@ func (s *Supervisor) blame(k key, w *worker, message, output string) {
 	w.problem = problem
 }
 
-func (s *Supervisor) excuse(now time.Time) {
+func (s *Supervisor) resetSilence(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
-		w.excuse(now)
+		w.resetSilence(now)
 	}
 }
 
@@ -327,12 +330,12 @@ func (s *Supervisor) Heard(id control.Identity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w := s.workers[key{id.Topology, id.Worker}]; w != nil && id.Incarnation >= w.incarnation {
-		w.heard = time.Now()
+		w.lastReport = time.Now()
 	}
 }
 
-// Sighting is what a supervisor knows of one of its workers.
-type Sighting struct {
+// WorkerStatus is what a supervisor knows of one of its workers.
+type WorkerStatus struct {
 	Topology string `json:"topology"`
 	Worker   int    `json:"worker"`
 	// PID is 0 unless the process is running.
@@ -341,23 +344,23 @@ type Sighting struct {
 	Problem *metrics.Error `json:"problem,omitempty"`
 }
 
-// Sightings lists the workers.
-func (s *Supervisor) Sightings() []Sighting {
+// Workers lists the workers.
+func (s *Supervisor) Workers() []WorkerStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all []Sighting
+	var all []WorkerStatus
 	for k, w := range s.workers {
-		sighting := Sighting{Topology: k.topology, Worker: k.worker, Problem: w.problem}
+		status := WorkerStatus{Topology: k.topology, Worker: k.worker, Problem: w.problem}
 		if w.process != nil {
-			sighting.PID = w.process.PID()
+			status.PID = w.process.PID()
 		}
-		all = append(all, sighting)
+		all = append(all, status)
 	}
 	return all
 }
 
-// Living returns the topology ids of the live workers that have a folder, by pid.
-func (s *Supervisor) Living() map[int]string {
+// LiveWorkers returns the topology ids of the live workers that have a folder, by pid.
+func (s *Supervisor) LiveWorkers() map[int]string {
 	living := map[int]string{}
 	for _, k := range s.folders() {
 		if process, _ := s.Launcher.Adopt(s.dir(k)); process != nil {
@@ -394,4 +397,32 @@ func stop(process Process) {
 			return
 		}
 	}
+}
+
+const (
+	// After unfitAfter failed launches of one worker, the node calls itself unfit for unfitFor.
+	unfitAfter = 3
+	unfitFor   = time.Minute
+)
+
+// JobFault is a failure to launch that would happen on any node.
+type JobFault struct{ Err error }
+
+func (f JobFault) Error() string { return f.Err.Error() }
+
+// Trouble says why this node cannot start workers, as with a full disk, or returns "". stranded lists, by fsm.WorkerName,
+// the workers that it has failed to start.
+func (s *Supervisor) Trouble() (why string, stranded []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.troubleTime) > unfitFor {
+		return "", nil
+	}
+	for k, w := range s.workers {
+		if w.launchFailures >= unfitAfter {
+			stranded = append(stranded, fsm.WorkerName(k.topology, k.worker))
+		}
+	}
+	slices.Sort(stranded)
+	return s.trouble, stranded
 }

@@ -19,7 +19,7 @@ const (
 	span = 5 * time.Minute
 )
 
-// Moment is how some workers of a topology were going at one time.
+// Moment is the metrics of some of a topology's workers at one time.
 type Moment struct {
 	Time        time.Time         `json:"time"`
 	InputRate   float64           `json:"input_rate,omitempty"`
@@ -35,12 +35,14 @@ type Moment struct {
 func momentOf(r *control.Report, now time.Time) Moment {
 	m, spouts := Moment{Time: now.Truncate(step).UTC(), Checkpoints: r.Checkpoints}, map[string]bool{}
 	for _, p := range r.Paces {
-		m.Latency, spouts[p.Component] = m.Latency.Plus(p.Latency), p.Spout
+		m.Latency = m.Latency.Plus(p.Latency)
+		spouts[p.Component] = p.Spout
 		for _, t := range p.Tasks {
 			if p.Spout {
 				m.InputRate += t.EmitRate
 			} else {
-				m.ExecuteRate, m.FailRate = m.ExecuteRate+t.ExecuteRate, m.FailRate+t.FailRate
+				m.ExecuteRate += t.ExecuteRate
+				m.FailRate += t.FailRate
 			}
 		}
 	}
@@ -74,33 +76,33 @@ func (m Moment) plus(o Moment) Moment {
 	return m
 }
 
-// trail is one worker's moments, oldest first.
-type trail []Moment
+// series is one worker's moments, oldest first.
+type series []Moment
 
 // with adds a report, if it is the first of its step.
-func (t trail) with(r *control.Report, now time.Time) trail {
+func (t series) with(r *control.Report, now time.Time) series {
 	at := now.Truncate(step)
 	if len(r.Paces) == 0 || len(t) > 0 && t[len(t)-1].Time.Equal(at) {
 		return t
 	}
-	// What is ahead of the clock is from before that was set back.
+	// Moments that are ahead of the clock are from before it was set back.
 	t = slices.DeleteFunc(t, func(m Moment) bool { return at.Sub(m.Time) > span || !m.Time.Before(at) })
 	return append(t, momentOf(r, now))
 }
 
-// recollection is what one node remembers of a topology, by worker, and the time by its clock.
-type recollection struct {
-	Now    time.Time     `json:"now"`
-	Trails map[int]trail `json:"trails"`
+// nodeHistory is what one node remembers of a topology, by worker, and the time by its clock.
+type nodeHistory struct {
+	Now    time.Time      `json:"now"`
+	Series map[int]series `json:"trails"`
 }
 
-func (s *Surveyor) recall(topology string) recollection {
+func (s *Surveyor) localHistory(topology string) nodeHistory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := recollection{Now: time.Now(), Trails: map[int]trail{}}
-	for k, t := range s.trails {
+	r := nodeHistory{Now: time.Now(), Series: map[int]series{}}
+	for k, t := range s.history {
 		if k.topology == topology {
-			r.Trails[k.worker] = slices.Clone(t)
+			r.Series[k.worker] = slices.Clone(t)
 		}
 	}
 	return r
@@ -109,10 +111,10 @@ func (s *Surveyor) recall(topology string) recollection {
 // History returns the last minutes of the topology with an id, oldest first. Each worker's part is on the two
 // nodes that it reports to, so it outlasts the worker and either node.
 func (s *Surveyor) History(ctx context.Context, topology string) []Moment {
-	own := s.recall(topology)
-	byNode := gather[recollection](ctx, s.group, historyPath, topology)
+	own := s.localHistory(topology)
+	byNode := gather[nodeHistory](ctx, s.group, historyPath, topology)
 	byNode[s.group.Self().ID] = own
-	var all []recollection
+	var all []nodeHistory
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		all = append(all, byNode[node])
 	}
@@ -120,11 +122,11 @@ func (s *Surveyor) History(ctx context.Context, topology string) []Moment {
 }
 
 // combine adds up the workers' moments, each from the first node that has it.
-func combine(all []recollection, now time.Time) []Moment {
+func combine(all []nodeHistory, now time.Time) []Moment {
 	workers := map[int]map[int64]Moment{}
 	for _, r := range all {
 		skew := now.Sub(r.Now).Round(step)
-		for worker, t := range r.Trails {
+		for worker, t := range r.Series {
 			if workers[worker] == nil {
 				workers[worker] = map[int64]Moment{}
 			}
@@ -146,7 +148,8 @@ func combine(all []recollection, now time.Time) []Moment {
 			if _, goesOn := workers[id][at.Add(step).Unix()]; !known && (goesOn || at.Equal(latest)) {
 				m, known = workers[id][at.Add(-step).Unix()]
 			}
-			sum, found = sum.plus(m), found || known
+			sum = sum.plus(m)
+			found = found || known
 		}
 		if found {
 			history = append(history, sum)

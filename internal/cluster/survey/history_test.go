@@ -20,15 +20,15 @@ func TestHistoryCountsEachWorkerOnceWhicheverNodeIsLost(t *testing.T) {
 		every := rapid.SampledFrom([]time.Duration{250 * time.Millisecond, step, step + 100*time.Millisecond}).Draw(t, "every")
 		lasts := time.Duration(rapid.IntRange(1, 400).Draw(t, "seconds")) * time.Second
 		lost := rapid.IntRange(0, 3).Draw(t, "lost")
-		var all []recollection
+		var all []nodeHistory
 		for node := range 3 {
 			skew := time.Duration(rapid.IntRange(-100, 100).Draw(t, "skew")) * step
-			r := recollection{Now: start.Add(lasts + skew), Trails: map[int]trail{}}
+			r := nodeHistory{Now: start.Add(lasts + skew), Series: map[int]series{}}
 			for worker := max(node-1, 0); worker <= min(node, 1); worker++ {
 				for at := time.Duration(0); at <= lasts; at += every {
-					r.Trails[worker] = r.Trails[worker].with(report, start.Add(at+skew))
+					r.Series[worker] = r.Series[worker].with(report, start.Add(at+skew))
 				}
-				if n := len(r.Trails[worker]); n > int(span/step)+1 {
+				if n := len(r.Series[worker]); n > int(span/step)+1 {
 					t.Fatalf("a trail has %d moments", n)
 				}
 			}

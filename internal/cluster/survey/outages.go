@@ -32,14 +32,14 @@ type Outage struct {
 	Cut bool
 }
 
-// Link returns the outage as a cut that the second of its Ends would leave.
+// Link returns the outage as a cut, in which the second of its Ends is the one to move.
 func (o Outage) Link(t *fsm.Topology) fsm.Cut {
 	end := func(w fsm.Worker) fsm.CutEnd { return fsm.CutEnd{Node: w.Slot.Node, Worker: w.ID, Addr: w.Addr} }
 	return fsm.Cut{Topology: t.ID, Kept: end(o.Ends[0]), Left: end(o.Ends[1]), Why: o.Why}
 }
 
-// Outages lists a topology's. It takes the word of both ends, under the present orders, so a worker that is dead,
-// frozen, starting or behind with its orders is in none.
+// Outages lists a topology's outages. Both ends must report one, under the current orders, so a worker that is dead, frozen,
+// starting or behind with its orders is in none.
 func (s *Reports) Outages(t *fsm.Topology) []Outage {
 	var outages []Outage
 	for _, dialler := range t.Workers {
@@ -57,7 +57,7 @@ func (s *Reports) Outages(t *fsm.Topology) []Outage {
 			}
 			longest, shortest := max(near.For, far.For), min(near.For, far.For)
 			outages = append(outages, Outage{
-				Ends: [2]fsm.Worker{dialler, listener}, For: longest, Why: whyOut(near, far),
+				Ends: [2]fsm.Worker{dialler, listener}, For: longest, Why: describeOutage(near, far),
 				Cut: longest >= cutAfter && shortest >= confirmedAfter,
 			})
 		}
@@ -79,8 +79,8 @@ func (s *Reports) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutag
 	return control.LinkOutage{}, false
 }
 
-// whyOut takes the word of the worker that dials, and then that of the one that listens.
-func whyOut(near, far control.LinkOutage) string {
+// describeOutage takes the report of the worker that dials, and then that of the one that listens.
+func describeOutage(near, far control.LinkOutage) string {
 	const oneWay = "nothing gets from worker %d to worker %d"
 	switch {
 	case near.Deaf && !far.Deaf:

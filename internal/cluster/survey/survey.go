@@ -1,10 +1,9 @@
-// Package survey finds out how workers are doing. Their figures never enter the Raft log: each node
-// keeps the reports that it was sent, and whoever wants the whole picture asks every node.
+// Package survey collects the workers' metrics. They never enter the Raft log: each node keeps the reports that it was sent,
+// and a node that wants them all asks every other.
 package survey
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,14 +13,15 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/consensus"
 	"github.com/galestream/gale/internal/cluster/supervisor"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/metrics"
 )
 
 const (
 	path = "/survey"
-	// askLimit is how long a node has to answer.
-	askLimit = 750 * time.Millisecond
+	// askTimeout is how long a node has to answer.
+	askTimeout = 750 * time.Millisecond
 	// liveFor is how long a report proves that a worker runs, when its own node cannot say.
 	liveFor = 4 * time.Second
 	// keepFor is how long the last report of a worker is kept, for its errors.
@@ -35,21 +35,21 @@ type key struct {
 	worker   int
 }
 
-type heard struct {
+type receivedReport struct {
 	control.Report
-	// Age replaces at between nodes, whose clocks may differ.
+	// Age is sent to other nodes in place of at, because their clocks may differ.
 	Age time.Duration `json:"age"`
 	at  time.Time
 }
 
-func (h *heard) supersedes(o *heard) bool {
+func (h *receivedReport) supersedes(o *receivedReport) bool {
 	return o == nil || h.Incarnation > o.Incarnation || h.Incarnation == o.Incarnation && h.Serial > o.Serial
 }
 
 // answer is what one node knows.
 type answer struct {
-	Reports   []*heard              `json:"reports"`
-	Sightings []supervisor.Sighting `json:"sightings"`
+	Reports []*receivedReport         `json:"reports"`
+	Workers []supervisor.WorkerStatus `json:"sightings"`
 }
 
 // Surveyor keeps one node's reports, and asks the other nodes for theirs.
@@ -58,23 +58,24 @@ type Surveyor struct {
 	supervisor *supervisor.Supervisor
 
 	mu      sync.Mutex
-	reports map[key]*heard
-	trails  map[key]trail
+	reports map[key]*receivedReport
+	history map[key]series
 }
 
 // New returns a surveyor that answers on the group's peer port.
 func New(group *consensus.Group, local *supervisor.Supervisor) *Surveyor {
-	s := &Surveyor{group: group, supervisor: local, reports: map[key]*heard{}, trails: map[key]trail{}}
-	group.HandleNodes("POST "+path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(s.answer(r.URL.Query().Get("topology"))) // the asker sees a short answer
-	}))
-	group.HandleNodes("POST "+historyPath, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(s.recall(r.URL.Query().Get("topology"))) // as above
-	}))
-	group.HandleNodes("POST "+outagesPath, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(s.withOutages()) // as above
-	}))
+	s := &Surveyor{group: group, supervisor: local, reports: map[key]*receivedReport{}, history: map[key]series{}}
+	serve(group, path, s.answer)
+	serve(group, historyPath, s.localHistory)
+	serve(group, outagesPath, func(string) []string { return s.withOutages() })
 	return s
+}
+
+// serve answers ask.
+func serve[Answer any](group *consensus.Group, path string, answer func(topology string) Answer) {
+	group.HandleNodes("POST "+path, consensus.HandleJSON(func(r *http.Request, _ struct{}) Answer {
+		return answer(r.URL.Query().Get("topology"))
+	}))
 }
 
 // Receive keeps a worker's report.
@@ -82,98 +83,92 @@ func (s *Surveyor) Receive(report control.Report) {
 	s.supervisor.Heard(report.Identity)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k, h := key{report.Topology, report.Worker}, &heard{Report: report, at: time.Now()}
+	k, h := key{report.Topology, report.Worker}, &receivedReport{Report: report, at: time.Now()}
 	if s.reports[k] == nil {
 		for old, o := range s.reports {
 			if age := h.at.Sub(o.at); age > keepFor || len(s.reports) >= maxReports && age > liveFor {
 				delete(s.reports, old)
-				delete(s.trails, old)
+				delete(s.history, old)
 			} else if age > span {
-				delete(s.trails, old)
+				delete(s.history, old)
 			}
 		}
 	}
 	if h.supersedes(s.reports[k]) {
-		s.reports[k], s.trails[k] = h, s.trails[k].with(&report, h.at)
+		s.reports[k] = h
+		s.history[k] = s.history[k].with(&report, h.at)
 	}
 }
 
 func (s *Surveyor) answer(topology string) answer {
-	a := answer{Sightings: slices.DeleteFunc(s.supervisor.Sightings(), func(w supervisor.Sighting) bool {
+	a := answer{Workers: slices.DeleteFunc(s.supervisor.Workers(), func(w supervisor.WorkerStatus) bool {
 		return topology != "" && w.Topology != topology
 	})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for k, h := range s.reports {
 		if topology == "" {
-			a.Reports = append(a.Reports, &heard{Report: control.Report{Identity: h.Identity, Serial: h.Serial}, Age: time.Since(h.at)})
+			a.Reports = append(a.Reports, &receivedReport{Report: control.Report{Identity: h.Identity, Serial: h.Serial}, Age: time.Since(h.at)})
 		} else if k.topology == topology {
-			a.Reports = append(a.Reports, &heard{Report: h.Report, Age: time.Since(h.at)})
+			a.Reports = append(a.Reports, &receivedReport{Report: h.Report, Age: time.Since(h.at)})
 		}
 	}
 	return a
 }
 
-// Take asks every live node about the topology with an id. With "" it covers all, but leaves out their figures.
+// Take asks every live node for its reports on the topology with an id. With "" it covers all topologies, but leaves out
+// their metrics.
 func (s *Surveyor) Take(ctx context.Context, topology string) *Reports {
-	survey := s.Local(topology)
+	reports := s.Local(topology)
 	for node, a := range gather[answer](ctx, s.group, path, topology) {
-		survey.add(node, a)
+		reports.add(node, a)
 	}
-	return survey
+	return reports
 }
 
 // gather asks every other live node about a topology, and returns the answers that come in time, by node.
 func gather[Answer any](ctx context.Context, group *consensus.Group, path, topology string) map[string]Answer {
-	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
+	others := slices.DeleteFunc(group.Members(), func(m consensus.Member) bool { return !m.Alive || m.ID == group.Self().ID })
 	answers := map[string]Answer{}
 	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for _, m := range group.Members() {
-		if m.Alive && m.ID != group.Self().ID {
-			wg.Go(func() {
-				if a, err := ask[Answer](ctx, group, m, path, topology); err == nil {
-					mu.Lock()
-					defer mu.Unlock()
-					answers[m.ID] = a
-				}
-			})
+	wait.All(wait.Unlimited, others, func(m consensus.Member) error {
+		a, err := ask[Answer](ctx, group, m, path, topology)
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil {
+			answers[m.ID] = a
 		}
-	}
-	wg.Wait()
+		return err
+	})
 	return answers
 }
 
 // Local is like Take, from what this node alone knows.
 func (s *Surveyor) Local(topology string) *Reports {
-	survey := &Reports{answered: map[string]bool{}, reports: map[key]*heard{}, sightings: map[key]supervisor.Sighting{}}
-	survey.add(s.group.Self().ID, s.answer(topology))
-	return survey
+	reports := &Reports{answered: map[string]bool{}, reports: map[key]*receivedReport{}, statuses: map[key]supervisor.WorkerStatus{}}
+	reports.add(s.group.Self().ID, s.answer(topology))
+	return reports
 }
 
-func ask[Answer any](ctx context.Context, group *consensus.Group, m consensus.Member, path, topology string) (a Answer, err error) {
-	data, err := group.Call(ctx, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
-	if err != nil {
-		return a, err
-	}
-	err = json.Unmarshal(data, &a)
-	return a, err
+func ask[Answer any](ctx context.Context, group *consensus.Group, m consensus.Member, path, topology string) (Answer, error) {
+	return consensus.CallJSON[Answer](ctx, group, m.Peer, path+"?topology="+url.QueryEscape(topology), nil)
 }
 
-// Processes asks a member how many workers it runs, counting those that are dismissed but have yet to exit.
+// Processes asks a member how many workers it runs, including those that have been told to stop and have yet to exit.
 func (s *Surveyor) Processes(ctx context.Context, m consensus.Member) (running int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	a, err := ask[answer](ctx, s.group, m, path, "")
-	return len(slices.DeleteFunc(a.Sightings, func(w supervisor.Sighting) bool { return w.PID == 0 })), err
+	return len(slices.DeleteFunc(a.Workers, func(w supervisor.WorkerStatus) bool { return w.PID == 0 })), err
 }
 
 // Reports is what the nodes that answered know.
 type Reports struct {
-	answered  map[string]bool
-	reports   map[key]*heard
-	sightings map[key]supervisor.Sighting
+	answered map[string]bool
+	reports  map[key]*receivedReport
+	statuses map[key]supervisor.WorkerStatus
 }
 
 func (s *Reports) add(node string, a answer) {
@@ -183,8 +178,8 @@ func (s *Reports) add(node string, a answer) {
 			s.reports[k] = h
 		}
 	}
-	for _, w := range a.Sightings {
-		s.sightings[key{w.Topology, w.Worker}] = w
+	for _, w := range a.Workers {
+		s.statuses[key{w.Topology, w.Worker}] = w
 	}
 }
 
@@ -192,7 +187,7 @@ func (s *Reports) add(node string, a answer) {
 func (s *Reports) PID(t *fsm.Topology, w fsm.Worker) int {
 	k := key{t.ID, w.ID}
 	if s.answered[w.Slot.Node] {
-		return s.sightings[k].PID
+		return s.statuses[k].PID
 	}
 	if h := s.reports[k]; h != nil && h.Incarnation == w.Incarnation && h.Age < liveFor {
 		return w.PID
@@ -208,7 +203,7 @@ func (s *Reports) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 	return new(control.Report)
 }
 
-// Paces returns those of a worker's executors, unless it has gone or fallen silent.
+// Paces returns the recent metrics of a worker's executors, unless it has gone or fallen silent.
 func (s *Reports) Paces(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
 	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
 		return nil
@@ -255,9 +250,9 @@ func (s *Reports) Errors(t *fsm.Topology) []metrics.Error {
 			}
 		}
 	}
-	for k, sighting := range s.sightings {
-		if k.topology == t.ID && sighting.Problem != nil {
-			add(*sighting.Problem)
+	for k, status := range s.statuses {
+		if k.topology == t.ID && status.Problem != nil {
+			add(*status.Problem)
 		}
 	}
 	slices.SortFunc(all, func(a, b metrics.Error) int { return b.Time.Compare(a.Time) })

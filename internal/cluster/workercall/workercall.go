@@ -30,8 +30,8 @@ const (
 	idlePerWorker = 64
 )
 
-// ErrUnreached is wrapped by the error of a call that surely never came to the worker, and so can be made
-// again. After any other error the worker may have acted on it.
+// ErrUnreached is wrapped by the error of a call that certainly never reached the worker, and so can be retried. After any
+// other error the worker may have acted on it.
 var ErrUnreached = errors.New("the worker cannot be reached")
 
 // Request is one call.

@@ -1,4 +1,4 @@
-// Package datadir holds what a node must remember to keep its seat: its
+// Package datadir holds what a node must remember to stay a member: its
 // identity, its Raft log and its snapshots, under one lock.
 //
 // The identity and the log live and die together. A voter that kept its id but

@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// Failed is closed when a read or a write for Raft has failed. Fault then says why, and the node must exit.
-func (d *Dir) Failed() <-chan struct{} { return d.faults.Done() }
+// Faults ends when a read or a write for Raft has failed. Fault then says why, and the node must exit.
+func (d *Dir) Faults() context.Context { return d.faults }
 
-// Fault names the file that could not be read or written, and says what to do. It is nil until Failed is closed.
+// Fault names the file that could not be read or written, and says what to do. It is nil until Faults ends.
 func (d *Dir) Fault() error { return context.Cause(d.faults) }
 
 // Use runs a function that hands the stores to Raft, and returns the Fault if there is one. Any other

@@ -52,25 +52,25 @@ func (s stream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Con
 		return nil, err
 	}
 	conn := tls.Client(raw, p.raftTLS)
-	if err := introduce(conn, p.config.Membership.Cluster(), id, deadline); err != nil {
+	if err := sendHello(conn, p.config.Membership.Cluster(), id, deadline); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("open a Raft stream to %s: %w", peer, err)
 	}
 	return conn, nil
 }
 
-func introduce(conn net.Conn, cluster, addressee string, deadline time.Time) error {
+func sendHello(conn net.Conn, cluster, addressee string, deadline time.Time) error {
 	if err := conn.SetDeadline(deadline); err != nil {
 		return err
 	}
 	if _, err := io.WriteString(conn, cluster+addressee); err != nil {
 		return err
 	}
-	var verdict [1]byte
-	if _, err := io.ReadFull(conn, verdict[:]); err != nil {
+	var answer [1]byte
+	if _, err := io.ReadFull(conn, answer[:]); err != nil {
 		return err
 	}
-	switch verdict[0] {
+	switch answer[0] {
 	case accepted:
 		return conn.SetDeadline(time.Time{})
 	case wrongNode:
@@ -88,8 +88,8 @@ func (p *Port) acceptRaft(conn *tls.Conn) error {
 	if _, err := io.ReadFull(conn, hello[:]); err != nil {
 		return err
 	}
-	verdict, refusal := p.judge(string(hello[:datadir.IDLength]), string(hello[datadir.IDLength:]))
-	_, err := conn.Write([]byte{verdict})
+	answer, refusal := p.checkHello(string(hello[:datadir.IDLength]), string(hello[datadir.IDLength:]))
+	_, err := conn.Write([]byte{answer})
 	if err := errors.Join(refusal, err, conn.SetDeadline(time.Time{})); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (p *Port) acceptRaft(conn *tls.Conn) error {
 	return nil
 }
 
-func (p *Port) judge(cluster, addressee string) (verdict byte, refusal error) {
+func (p *Port) checkHello(cluster, addressee string) (answer byte, refusal error) {
 	if addressee != p.config.NodeID {
 		return wrongNode, fmt.Errorf("the stream is for node %q", addressee)
 	}

@@ -11,9 +11,9 @@ func ExampleNext() {
 	a := voters.Node{ID: "1", Name: "a", Peer: "127.0.0.1:7701"}
 	b := voters.Node{ID: "2", Name: "b", Peer: "127.0.0.1:7711"}
 	step, ok := voters.Next(voters.Cluster{
-		Leader: a.ID,
-		Seats:  []voters.Seat{{Node: a, Voter: true, Healthy: true}},
-		Live:   []voters.Node{a, b},
+		Leader:  a.ID,
+		Servers: []voters.Server{{Node: a, Voter: true, Healthy: true}},
+		Live:    []voters.Node{a, b},
 	})
 	fmt.Println(step.Action, step.Node.Name, ok)
 	// Output: add b true

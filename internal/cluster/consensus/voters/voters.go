@@ -23,8 +23,8 @@ type Node struct {
 	ID, Name, Peer string
 }
 
-// Seat is a node as the Raft configuration records it.
-type Seat struct {
+// Server is a node as the Raft configuration records it.
+type Server struct {
 	Node
 	Voter bool
 	// Healthy means that it answers the leader and has what is committed.
@@ -35,12 +35,12 @@ type Seat struct {
 
 // Cluster is what the leader knows.
 type Cluster struct {
-	Leader string
-	Seats  []Seat
-	// Live is the nodes that gossip holds alive, as they describe themselves.
-	// Of two newcomers with one name, the earlier in the list gets it.
+	Leader  string
+	Servers []Server
+	// Live has the nodes that are alive according to gossip, as they describe themselves. Of two new nodes with one name,
+	// the earlier in the list gets it.
 	Live []Node
-	// Expelled holds the ids that must lose their seats, and never get one.
+	// Expelled has the ids of the nodes that must leave the configuration, and never join it.
 	Expelled map[string]bool
 }
 
@@ -78,29 +78,29 @@ func Next(c Cluster) (Step, bool) {
 // dropSuperseded removes what a wiped node leaves behind: a dead identity
 // whose name a live node has, or whose address a newcomer has.
 func (c Cluster) dropSuperseded() (Step, bool) {
-	for _, seat := range c.Seats {
-		if seat.Healthy || c.live(seat.ID) || seat.ID == c.Leader {
+	for _, server := range c.Servers {
+		if server.Healthy || c.live(server.ID) || server.ID == c.Leader {
 			continue
 		}
 		for _, n := range c.Live {
-			if _, seated := c.seat(n.ID); n.Name == seat.Name || (n.Peer == seat.Peer && !seated) {
-				return Step{Remove, seat.Node}, true
+			if _, known := c.server(n.ID); n.Name == server.Name || (n.Peer == server.Peer && !known) {
+				return Step{Remove, server.Node}, true
 			}
 		}
 	}
 	return Step{}, false
 }
 
-// recordLive seats newcomers, and follows nodes to a new address or name.
+// recordLive adds new nodes, and records a node's new address or name.
 func (c Cluster) recordLive() (Step, bool) {
 	for _, n := range c.Live {
-		if slices.ContainsFunc(c.Seats, func(s Seat) bool { return s.Name == n.Name && s.ID != n.ID }) {
+		if slices.ContainsFunc(c.Servers, func(s Server) bool { return s.Name == n.Name && s.ID != n.ID }) {
 			continue
 		}
-		switch seat, seated := c.seat(n.ID); {
-		case !seated:
+		switch server, known := c.server(n.ID); {
+		case !known:
 			return Step{Add, n}, true
-		case seat.Node != n:
+		case server.Node != n:
 			return Step{Update, n}, true
 		}
 	}
@@ -111,24 +111,24 @@ func (c Cluster) recordLive() (Step, bool) {
 func (c Cluster) CanExpel() bool {
 	staying := c.staying()
 	voters, healthy := staying.votes()
-	promoted := min(len(staying.spares()), max(0, Target(len(staying.Seats))-voters))
+	promoted := min(len(staying.spares()), max(0, Target(len(staying.Servers))-voters))
 	return majority(healthy+promoted, voters+promoted)
 }
 
-// expel takes a seat away, once a spare has its vote and another node leads.
+// expel removes a server, once a spare has its vote and another node leads.
 func (c Cluster) expel() (Step, bool) {
 	staying := c.staying()
-	if len(staying.Seats) == len(c.Seats) {
+	if len(staying.Servers) == len(c.Servers) {
 		return Step{}, false
 	}
-	if voters, _ := staying.votes(); voters < Target(len(staying.Seats)) && len(staying.spares()) > 0 {
+	if voters, _ := staying.votes(); voters < Target(len(staying.Servers)) && len(staying.spares()) > 0 {
 		return Step{Promote, staying.spares()[0].Node}, true
 	}
-	if heir := slices.IndexFunc(staying.Seats, func(s Seat) bool { return s.Voter && s.Healthy }); heir >= 0 && c.Expelled[c.Leader] {
-		return Step{HandOver, staying.Seats[heir].Node}, true
+	if successor := slices.IndexFunc(staying.Servers, func(s Server) bool { return s.Voter && s.Healthy }); successor >= 0 && c.Expelled[c.Leader] {
+		return Step{HandOver, staying.Servers[successor].Node}, true
 	}
 	voters, healthy := c.votes()
-	for _, s := range c.Seats {
+	for _, s := range c.Servers {
 		if c.Expelled[s.ID] && s.ID != c.Leader && (!s.Voter || !s.Healthy || majority(healthy-1, voters-1)) {
 			return Step{Remove, s.Node}, true
 		}
@@ -137,23 +137,23 @@ func (c Cluster) expel() (Step, bool) {
 }
 
 func (c Cluster) staying() Cluster {
-	c.Seats = slices.DeleteFunc(slices.Clone(c.Seats), func(s Seat) bool { return c.Expelled[s.ID] })
+	c.Servers = slices.DeleteFunc(slices.Clone(c.Servers), func(s Server) bool { return c.Expelled[s.ID] })
 	return c
 }
 
-// spares lists the seats that could be given a vote.
-func (c Cluster) spares() []Seat {
-	return slices.DeleteFunc(slices.Clone(c.Seats), func(s Seat) bool { return s.Voter || !s.Healthy || !c.live(s.ID) })
+// spares lists the non-voters that could be given a vote.
+func (c Cluster) spares() []Server {
+	return slices.DeleteFunc(slices.Clone(c.Servers), func(s Server) bool { return s.Voter || !s.Healthy || !c.live(s.ID) })
 }
 
 // demoteSurplus takes the vote of the voter that is of least use.
 func (c Cluster) demoteSurplus() (Step, bool) {
 	voters, healthy := c.votes()
-	if voters <= Target(len(c.Seats)) {
+	if voters <= Target(len(c.Servers)) {
 		return Step{}, false
 	}
-	var worst Seat
-	for _, s := range c.Seats {
+	var worst Server
+	for _, s := range c.Servers {
 		if s.Voter && s.ID != c.Leader && (worst.ID == "" || (!s.Healthy && (worst.Healthy || s.DeadFor > worst.DeadFor))) {
 			worst = s
 		}
@@ -168,8 +168,8 @@ func (c Cluster) demoteSurplus() (Step, bool) {
 // gets its vote first; the dead one is then surplus.
 func (c Cluster) promoteSpare() (Step, bool) {
 	voters, healthy := c.votes()
-	target := Target(len(c.Seats))
-	if slices.ContainsFunc(c.Seats, func(s Seat) bool { return s.Voter && s.DeadFor >= ReplaceAfter }) {
+	target := Target(len(c.Servers))
+	if slices.ContainsFunc(c.Servers, func(s Server) bool { return s.Voter && s.DeadFor >= ReplaceAfter }) {
 		target++
 	}
 	spares := c.spares()
@@ -182,7 +182,7 @@ func (c Cluster) promoteSpare() (Step, bool) {
 func majority(part, whole int) bool { return 2*part > whole }
 
 func (c Cluster) votes() (voters, healthy int) {
-	for _, s := range c.Seats {
+	for _, s := range c.Servers {
 		if s.Voter {
 			voters++
 			if s.Healthy {
@@ -197,11 +197,11 @@ func (c Cluster) live(id string) bool {
 	return slices.ContainsFunc(c.Live, func(n Node) bool { return n.ID == id })
 }
 
-func (c Cluster) seat(id string) (Seat, bool) {
-	for _, s := range c.Seats {
+func (c Cluster) server(id string) (Server, bool) {
+	for _, s := range c.Servers {
 		if s.ID == id {
 			return s, true
 		}
 	}
-	return Seat{}, false
+	return Server{}, false
 }

@@ -15,18 +15,18 @@ func node(id, name, peer int) Node {
 
 // apply does what Raft would. A node that is added catches up at once.
 func apply(c *Cluster, step Step) {
-	at := slices.IndexFunc(c.Seats, func(s Seat) bool { return s.ID == step.Node.ID })
+	at := slices.IndexFunc(c.Servers, func(s Server) bool { return s.ID == step.Node.ID })
 	switch step.Action {
 	case Add:
-		c.Seats = append(c.Seats, Seat{Node: step.Node, Healthy: true})
+		c.Servers = append(c.Servers, Server{Node: step.Node, Healthy: true})
 	case Update:
-		c.Seats[at].Node = step.Node
+		c.Servers[at].Node = step.Node
 	case Promote, Demote:
-		c.Seats[at].Voter = step.Action == Promote
+		c.Servers[at].Voter = step.Action == Promote
 	case HandOver:
 		c.Leader = step.Node.ID
 	case Remove:
-		c.Seats = slices.Delete(c.Seats, at, at+1)
+		c.Servers = slices.Delete(c.Servers, at, at+1)
 	}
 }
 
@@ -34,24 +34,24 @@ func apply(c *Cluster, step Step) {
 // or an address with anyone.
 func drawCluster(t *rapid.T) Cluster {
 	leader := node(0, 0, 0)
-	c := Cluster{Leader: leader.ID, Seats: []Seat{{Node: leader, Voter: true, Healthy: true}}, Live: []Node{leader}}
+	c := Cluster{Leader: leader.ID, Servers: []Server{{Node: leader, Voter: true, Healthy: true}}, Live: []Node{leader}}
 	for i := range rapid.IntRange(0, 7).Draw(t, "followers") {
-		seat := Seat{Node: node(i+1, i+1, i+1)}
+		server := Server{Node: node(i+1, i+1, i+1)}
 		switch rapid.SampledFrom([]string{"well", "well", "behind", "moved", "dead"}).Draw(t, "state") {
 		case "well":
-			seat.Healthy = true
-			c.Live = append(c.Live, seat.Node)
+			server.Healthy = true
+			c.Live = append(c.Live, server.Node)
 		case "behind":
-			c.Live = append(c.Live, seat.Node)
+			c.Live = append(c.Live, server.Node)
 		case "moved":
-			seat.Healthy = true
+			server.Healthy = true
 			c.Live = append(c.Live, node(i+1, i+1, 100+i))
 		default:
-			seat.DeadFor = time.Duration(rapid.IntRange(0, 4).Draw(t, "dead for")) * ReplaceAfter / 2
+			server.DeadFor = time.Duration(rapid.IntRange(0, 4).Draw(t, "dead for")) * ReplaceAfter / 2
 		}
 		voters, healthy := c.votes()
-		seat.Voter = rapid.Bool().Draw(t, "voter") && (seat.Healthy || majority(healthy, voters+1))
-		c.Seats = append(c.Seats, seat)
+		server.Voter = rapid.Bool().Draw(t, "voter") && (server.Healthy || majority(healthy, voters+1))
+		c.Servers = append(c.Servers, server)
 	}
 	for i := range rapid.IntRange(0, 3).Draw(t, "newcomers") {
 		c.Live = append(c.Live, node(50+i, rapid.IntRange(0, 12).Draw(t, "name"), rapid.IntRange(0, 12).Draw(t, "peer")))
@@ -67,13 +67,13 @@ func TestPlanIsSafeAndSettles(t *testing.T) {
 			if !ok {
 				break
 			}
-			before, _ := c.seat(step.Node.ID)
+			before, _ := c.server(step.Node.ID)
 			if steps > 40 || (step.Action == Promote && !before.Healthy) || (step.Action == Remove && c.live(before.ID)) {
 				t.Fatalf("step %d is %v", steps, step)
 			}
 			apply(&c, step)
 			voters, healthy := c.votes()
-			if leader, _ := c.seat(c.Leader); !leader.Voter || !majority(healthy, voters) {
+			if leader, _ := c.server(c.Leader); !leader.Voter || !majority(healthy, voters) {
 				t.Fatalf("%v lost the quorum: %+v", step, c)
 			}
 		}
@@ -85,7 +85,7 @@ func TestExpulsionKeepsTheQuorumAndFinishesIfItCan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawCluster(t)
 		c.Expelled = map[string]bool{}
-		for _, s := range c.Seats {
+		for _, s := range c.Servers {
 			c.Expelled[s.ID] = rapid.IntRange(0, 2).Draw(t, "expelled") == 0
 		}
 		possible := c.CanExpel()
@@ -99,20 +99,20 @@ func TestExpulsionKeepsTheQuorumAndFinishesIfItCan(t *testing.T) {
 			}
 			apply(&c, step)
 			voters, healthy := c.votes()
-			if leader, _ := c.seat(c.Leader); !leader.Voter || !leader.Healthy || !majority(healthy, voters) {
+			if leader, _ := c.server(c.Leader); !leader.Voter || !leader.Healthy || !majority(healthy, voters) {
 				t.Fatalf("%v lost the quorum: %+v", step, c)
 			}
 		}
-		if possible && len(c.staying().Seats) < len(c.Seats) {
+		if possible && len(c.staying().Servers) < len(c.Servers) {
 			t.Fatalf("an expelled node keeps its seat: %+v", c)
 		}
 	})
 }
 
 func checkSettled(t *rapid.T, c Cluster) {
-	holders := map[string]Seat{}
+	holders := map[string]Server{}
 	spare, longDead := false, false
-	for _, s := range c.Seats {
+	for _, s := range c.Servers {
 		if _, taken := holders[s.Name]; taken {
 			t.Fatalf("two seats are named %s", s.Name)
 		}
@@ -126,7 +126,7 @@ func checkSettled(t *rapid.T, c Cluster) {
 		}
 	}
 	voters, _ := c.votes()
-	if target := Target(len(c.Seats)); voters > target || (spare && (voters < target || longDead)) {
+	if target := Target(len(c.Servers)); voters > target || (spare && (voters < target || longDead)) {
 		t.Fatalf("the votes are not where they belong: %+v", c)
 	}
 }
@@ -134,14 +134,14 @@ func checkSettled(t *rapid.T, c Cluster) {
 func TestDeadVoterIsReplacedOnlyAfterAWhile(t *testing.T) {
 	c := Cluster{Leader: "id0"}
 	for i := range 3 {
-		c.Seats = append(c.Seats, Seat{Node: node(i, i, i), Voter: i < 2, Healthy: true})
+		c.Servers = append(c.Servers, Server{Node: node(i, i, i), Voter: i < 2, Healthy: true})
 		c.Live = append(c.Live, node(i, i, i))
 	}
-	c.Seats = append(c.Seats, Seat{Node: node(3, 3, 3), Voter: true, DeadFor: ReplaceAfter - 1})
+	c.Servers = append(c.Servers, Server{Node: node(3, 3, 3), Voter: true, DeadFor: ReplaceAfter - 1})
 	if step, ok := Next(c); ok {
 		t.Fatalf("too early: %v", step)
 	}
-	c.Seats[3].DeadFor++
+	c.Servers[3].DeadFor++
 	for _, want := range []Step{{Promote, node(2, 2, 2)}, {Demote, node(3, 3, 3)}} {
 		if got, _ := Next(c); got != want {
 			t.Fatalf("got %v, want %v", got, want)

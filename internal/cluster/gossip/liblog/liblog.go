@@ -18,8 +18,8 @@ const (
 	maxKinds    = 256
 )
 
-// levels lowers each line by one step: what the libraries call an error is, to
-// a cluster, a fault that it is built to ride out.
+// levels lowers each line by one step. What the libraries call an error is, to a cluster, a fault that it is built to
+// tolerate.
 var levels = map[string]slog.Level{
 	"[ERR]":   slog.LevelWarn,
 	"[ERROR]": slog.LevelWarn,

@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	renewEvery = 2 * time.Second
+	refreshEvery = 2 * time.Second
 	// gatherLimit keeps one topology from holding up the others. Its fetches go on meanwhile.
 	gatherLimit = 5 * time.Second
 )
 
-// Blobs is what a Keeper needs of a blob.Service.
+// Blobs is what a Retainer needs of a blob.Service.
 type Blobs interface {
 	Pin(names ...string) (release func())
 	Gather(ctx context.Context, names []string) error
 }
 
-// Keeper renews what one node retains.
-type Keeper struct {
+// Retainer keeps the versions that one node retains up to date.
+type Retainer struct {
 	folder folder
 	blobs  Blobs
 	// kept is keyed by id.
@@ -39,8 +39,8 @@ type kept struct {
 }
 
 // Open pins the blobs of what a node has retained, so it must come before any are collected.
-func Open(dataDir string, blobs Blobs) *Keeper {
-	k := &Keeper{folder: folderOf(dataDir), blobs: blobs, kept: map[string]kept{}}
+func Open(dataDir string, blobs Blobs) *Retainer {
+	k := &Retainer{folder: folderOf(dataDir), blobs: blobs, kept: map[string]kept{}}
 	for _, v := range k.folder.read() {
 		k.kept[v.Topology.ID] = kept{unpin: blobs.Pin(v.Topology.Blobs()...)}
 	}
@@ -48,13 +48,13 @@ func Open(dataDir string, blobs Blobs) *Keeper {
 }
 
 // Run keeps up with the state until ctx ends.
-func (k *Keeper) Run(ctx context.Context, group *consensus.Group, machine *fsm.Machine, log *slog.Logger) {
+func (k *Retainer) Run(ctx context.Context, group *consensus.Group, machine *fsm.Machine, log *slog.Logger) {
 	// A node that has just started has an older state than the one that it retained.
 	for caughtUp := false; !caughtUp; {
-		syncing, cancel := context.WithTimeout(ctx, renewEvery)
+		syncing, cancel := context.WithTimeout(ctx, refreshEvery)
 		caughtUp = group.Sync(syncing) == nil
 		cancel()
-		if !caughtUp && !backoff.SleepToBeat(ctx, renewEvery) {
+		if !caughtUp && !backoff.SleepToBeat(ctx, refreshEvery) {
 			return
 		}
 	}
@@ -63,19 +63,19 @@ func (k *Keeper) Run(ctx context.Context, group *consensus.Group, machine *fsm.M
 		if !group.Self().Voter {
 			state = fsm.NewState
 		}
-		err := k.renew(ctx, state)
+		err := k.refresh(ctx, state)
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("this node has no whole copy of a topology's last checkpoint yet, and keeps any earlier one", "error", err)
 		}
 		failing = err != nil
-		if !backoff.SleepToBeat(ctx, renewEvery) {
+		if !backoff.SleepToBeat(ctx, refreshEvery) {
 			return
 		}
 	}
 }
 
-// renew retains the latest version of each current topology whose blobs it can get, and drops the other topologies.
-func (k *Keeper) renew(ctx context.Context, latest func() *fsm.State) (failures error) {
+// refresh retains the latest version of each current topology whose blobs it can get, and drops the other topologies.
+func (k *Retainer) refresh(ctx context.Context, latest func() *fsm.State) (failures error) {
 	current := map[string]bool{}
 	for _, listed := range latest().Current() {
 		current[listed.ID] = true
@@ -95,7 +95,7 @@ func (k *Keeper) renew(ctx context.Context, latest func() *fsm.State) (failures 
 	return errors.Join(failures, k.folder.removeOthers(current))
 }
 
-func (k *Keeper) retain(ctx context.Context, index uint64, t *fsm.Topology) error {
+func (k *Retainer) retain(ctx context.Context, index uint64, t *fsm.Topology) error {
 	ctx, cancel := context.WithTimeout(ctx, gatherLimit)
 	defer cancel()
 	v := fsm.Version{Index: index, Topology: t.Detached()}

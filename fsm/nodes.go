@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -10,8 +9,8 @@ import (
 // maxExpelled is how many removed identities are remembered.
 const maxExpelled = 1024
 
-// Departure is what an admin has asked of a node. A removal goes from Remove, while the node is emptied,
-// through Expelled, while it is taken out of Raft, to Gone.
+// Departure says whether an admin is draining or removing a node. A removal has three steps: Remove while the node is
+// emptied, Expelled while it is taken out of Raft, and then Gone.
 type Departure string
 
 // The departures.
@@ -58,17 +57,14 @@ func (c change) depart(d Depart) Result {
 	case d.How != Remove && c.Expelled(node.ID):
 		return refuse(Conflict, "the removal of %s can no longer be undone; once it has exited, start it with an empty data directory", node.Name)
 	case d.How == Drain && c.Departures[node.ID] == Remove:
-		return refuse(Conflict, "%s is being removed; `gale drain %[1]s --undo` calls that off", node.Name)
+		return refuse(Conflict, "%s is being removed; `gale drain %[1]s --undo` cancels that", node.Name)
 	case d.How == Remove && !slices.ContainsFunc(c.Nodes, stays):
 		return refuse(Conflict, "%s is the last node, and a cluster needs one; add another first, or just stop it", node.Name)
 	}
-	departures := map[string]Departure{}
-	maps.Copy(departures, c.Departures)
-	departures[node.ID] = d.How
+	c.Departures = withEntry(c.Departures, node.ID, d.How)
 	if d.How == Stay {
-		delete(departures, node.ID)
+		delete(c.Departures, node.ID)
 	}
-	c.Departures = departures
 	c.Plans++ // A plan that is under way may place work there.
 	return Result{Node: node.ID}
 }
@@ -78,16 +74,15 @@ func (c change) expel(id string) Result {
 		return refuse(Conflict, "the node is not ready to be removed")
 	}
 	if !c.Expelled(id) {
-		kept := c.ExpelledIDs[max(0, len(c.ExpelledIDs)+1-maxExpelled):]
-		c.ExpelledIDs = append(slices.Clip(kept), id)
+		c.ExpelledIDs = appendBounded(c.ExpelledIDs, id, maxExpelled)
 	}
 	return Result{}
 }
 
-// forgetDeparted drops what is kept about nodes that are no longer members.
-func (c change) forgetDeparted() {
+// pruneDeparted drops what is kept about nodes that are no longer members.
+func (c change) pruneDeparted() {
 	c.Departures, c.Traits = ofMembers(c.Departures, c.Nodes), ofMembers(c.Traits, c.Nodes)
-	c.forgetCuts()
+	c.pruneCuts()
 }
 
 func ofMembers[V any](byNode map[string]V, members []Node) map[string]V {

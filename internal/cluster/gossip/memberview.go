@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/galestream/gale/internal/watch"
 	"github.com/hashicorp/memberlist"
 )
 
@@ -15,12 +16,12 @@ const maxDeparted = 256
 
 var errForeign = errors.New("it belongs to another cluster")
 
-// roster keeps copies of the members, because memberlist's own records race
+// memberView keeps copies of the members, because memberlist's own records race
 // with its updates. It is every memberlist delegate; those run under
 // memberlist's lock, so nothing here blocks or calls memberlist.
-type roster struct {
+type memberView struct {
 	changed func()
-	entered chan struct{} // Gets a token when the cluster id is set.
+	entered watch.Bell // Rings when the cluster id is set.
 
 	mu        sync.Mutex
 	self      Member
@@ -29,15 +30,15 @@ type roster struct {
 	departed  []string // Oldest first.
 }
 
-func newRoster(self Member, changed func()) *roster {
-	return &roster{changed: changed, entered: make(chan struct{}, 1), self: self, others: map[string]Member{}}
+func newMemberView(self Member, changed func()) *memberView {
+	return &memberView{changed: changed, entered: watch.NewBell(), self: self, others: map[string]Member{}}
 }
 
-func (r *roster) members() []Member {
+func (r *memberView) members() []Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// One address has one node. An earlier tenant is dead, and need not wait
-	// for the verdict.
+	// Only one node can be at an address. One that started there earlier is dead, even if memberlist has not found that out
+	// yet.
 	latestBoot := map[string]int64{}
 	for _, m := range r.others {
 		if m.Alive {
@@ -54,14 +55,14 @@ func (r *roster) members() []Member {
 }
 
 // update runs change under the lock and then tells the owner.
-func (r *roster) update(change func()) {
+func (r *memberView) update(change func()) {
 	r.mu.Lock()
 	change()
 	r.mu.Unlock()
 	r.changed()
 }
 
-func (r *roster) setCluster(id string) {
+func (r *memberView) setCluster(id string) {
 	if id == r.local().Cluster {
 		return
 	}
@@ -69,27 +70,24 @@ func (r *roster) setCluster(id string) {
 		r.self.Cluster = id
 		maps.DeleteFunc(r.others, func(_ string, m Member) bool { return m.foreignTo(r.self) })
 	})
-	select {
-	case r.entered <- struct{}{}:
-	default:
-	}
+	r.entered.Ring()
 }
 
-func (r *roster) announced() bool {
+func (r *memberView) announced() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.published == r.self.Cluster
 }
 
-func (r *roster) local() Member {
+func (r *memberView) local() Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.self
 }
 
-func (r *roster) NotifyJoin(node *memberlist.Node) { r.NotifyUpdate(node) }
+func (r *memberView) NotifyJoin(node *memberlist.Node) { r.NotifyUpdate(node) }
 
-func (r *roster) NotifyUpdate(node *memberlist.Node) {
+func (r *memberView) NotifyUpdate(node *memberlist.Node) {
 	m, err := decodeMember(node)
 	if err != nil {
 		return // NotifyAlive has already refused it.
@@ -104,7 +102,7 @@ func (r *roster) NotifyUpdate(node *memberlist.Node) {
 	})
 }
 
-func (r *roster) NotifyLeave(node *memberlist.Node) {
+func (r *memberView) NotifyLeave(node *memberlist.Node) {
 	r.update(func() {
 		m, known := r.others[node.Name]
 		if !known {
@@ -122,7 +120,7 @@ func (r *roster) NotifyLeave(node *memberlist.Node) {
 
 // NotifyAlive refuses a member of another cluster, and forgets one that was
 // met while it was still empty.
-func (r *roster) NotifyAlive(node *memberlist.Node) error {
+func (r *memberView) NotifyAlive(node *memberlist.Node) error {
 	m, err := decodeMember(node)
 	if err != nil || !m.foreignTo(r.local()) {
 		return err
@@ -133,29 +131,29 @@ func (r *roster) NotifyAlive(node *memberlist.Node) error {
 
 // NotifyMerge refuses the whole list of another cluster, so that the empty
 // nodes waiting to enter that one are not drawn into this one.
-func (r *roster) NotifyMerge(nodes []*memberlist.Node) error {
+func (r *memberView) NotifyMerge(nodes []*memberlist.Node) error {
 	self := r.local()
-	var verdict error
+	var refusal error
 	for _, node := range nodes {
 		m, err := decodeMember(node)
 		switch {
 		case err != nil:
 			return err
 		case m.foreignTo(self):
-			verdict = errForeign
+			refusal = errForeign
 		case m.Cluster != "" && node.State == memberlist.StateAlive:
 			return nil
 		}
 	}
-	return verdict
+	return refusal
 }
 
-func (r *roster) NodeMeta(int) []byte { return r.local().encode() }
+func (r *memberView) NodeMeta(int) []byte { return r.local().encode() }
 
 // Gossip carries nothing but membership, so the rest of memberlist.Delegate
 // has nothing to do.
 
-func (*roster) NotifyMsg([]byte)                {}
-func (*roster) GetBroadcasts(int, int) [][]byte { return nil }
-func (*roster) LocalState(bool) []byte          { return nil }
-func (*roster) MergeRemoteState([]byte, bool)   {}
+func (*memberView) NotifyMsg([]byte)                {}
+func (*memberView) GetBroadcasts(int, int) [][]byte { return nil }
+func (*memberView) LocalState(bool) []byte          { return nil }
+func (*memberView) MergeRemoteState([]byte, bool)   {}

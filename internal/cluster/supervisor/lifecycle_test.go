@@ -11,12 +11,12 @@ import (
 var epoch = time.Unix(1e9, 0)
 
 // runFor starts the worker as soon as it may, ends it after a time, and returns how long it must then wait.
-func runFor(l *life, d time.Duration, reports, wasKilled bool) time.Duration {
+func runFor(l *lifecycle, d time.Duration, reports, wasKilled bool) time.Duration {
 	now := l.since
 	l.enter(launching, now)
 	l.enter(running, now)
 	if reports {
-		l.heard = now
+		l.lastReport = now
 	}
 	now = now.Add(d)
 	l.ended(wasKilled, now)
@@ -27,7 +27,7 @@ func runFor(l *life, d time.Duration, reports, wasKilled bool) time.Duration {
 }
 
 func TestCrashesBackOffUntilAWorkerRunsSteadily(t *testing.T) {
-	l := &life{since: epoch}
+	l := &lifecycle{since: epoch}
 	var delays []time.Duration
 	for range 100 {
 		delays = append(delays, runFor(l, time.Second, true, false))
@@ -41,7 +41,7 @@ func TestCrashesBackOffUntilAWorkerRunsSteadily(t *testing.T) {
 	if d := runFor(l, time.Second, false, true); d != slowestRestart {
 		t.Errorf("a worker that was killed before it ever reported waits only %v", d)
 	}
-	if d := runFor(l, steadyAfter, true, false); d != 0 {
+	if d := runFor(l, stableAfter, true, false); d != 0 {
 		t.Errorf("after a steady run it waits %v", d)
 	}
 }
@@ -49,7 +49,7 @@ func TestCrashesBackOffUntilAWorkerRunsSteadily(t *testing.T) {
 // The test plays the supervisor, and keeps its own record of the process to judge each decision by.
 func TestLifeUnderAnyEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var l life
+		var l lifecycle
 		now, wanted := epoch, true
 		var exists, up, reported, termed, shot bool
 		var lastSign, termedAt, endedAt time.Time
@@ -66,11 +66,11 @@ func TestLifeUnderAnyEvents(t *testing.T) {
 			},
 			"it reports": func(*rapid.T) {
 				if up {
-					l.heard, reported, lastSign = now, true, now
+					l.lastReport, reported, lastSign = now, true, now
 				}
 			},
 			"the supervisor wakes from a freeze": func(*rapid.T) {
-				l.excuse(now)
+				l.resetSilence(now)
 				if reported {
 					lastSign = now
 				}
@@ -90,7 +90,7 @@ func TestLifeUnderAnyEvents(t *testing.T) {
 				want := wait
 				switch {
 				case !exists && !wanted:
-					want = forget
+					want = remove
 				case !exists && (a == start || now.Sub(endedAt) >= slowestRestart):
 					want = start
 				case !up || shot:
@@ -118,8 +118,8 @@ func TestLifeUnderAnyEvents(t *testing.T) {
 				case kill:
 					l.enter(killed, now)
 					shot = true
-				case forget:
-					l = life{}
+				case remove:
+					l = lifecycle{}
 				}
 			},
 		})

@@ -12,41 +12,41 @@ import (
 	"github.com/galestream/gale/internal/cluster/consensus/founding"
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
 	"github.com/galestream/gale/internal/cluster/gossip"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/network"
 )
 
 const (
 	foundingRetry = 200 * time.Millisecond
-	// loneFounderDelay is for a node whose only seed is itself. Nobody that it
-	// can ask knows whether it was wiped, so it gives a cluster that misses it
-	// the time to call.
+	// loneFounderDelay is for a node whose only seed is itself. It may be a member whose disk was wiped, and it has nobody
+	// to ask. So it gives its old cluster time to dial it before it founds a new one.
 	loneFounderDelay = 3 * gossip.RejoinInterval
 )
 
-// seeker is what an empty node remembers from one attempt to the next.
-type seeker struct {
+// joiner is what an empty node remembers from one attempt to the next.
+type joiner struct {
 	*Group
 	started time.Time
-	// witness is a node that was seen in a cluster. Having seen one, this node
-	// never founds another, even if that cluster then goes silent.
-	witness string
+	// memberSeen names a node that was seen to be in a cluster. After that this node never founds a cluster, even if that
+	// one goes silent.
+	memberSeen string
 }
 
-// seekCluster runs until this node has founded a cluster or a leader has
+// joinOrFound runs until this node has founded a cluster or a leader has
 // called it into one.
-func (g *Group) seekCluster() {
-	s := seeker{Group: g, started: time.Now()}
+func (g *Group) joinOrFound() {
+	s := joiner{Group: g, started: time.Now()}
 	for g.identity.Cluster() == "" {
 		changed := g.Changed()
 		g.view.explain(&g.view.founding, s.attempt())
-		if !pause(g.ctx, foundingRetry, changed) {
+		if !wait.Any(g.ctx, foundingRetry, changed) {
 			return
 		}
 	}
 }
 
 // attempt founds the cluster if this node may, and says what it waits for.
-func (s *seeker) attempt() string {
+func (s *joiner) attempt() string {
 	self := s.status("").Node
 	var visible []founding.Node
 	for _, m := range s.gossip.Members() {
@@ -56,17 +56,17 @@ func (s *seeker) attempt() string {
 		}
 	}
 	switch {
-	case s.witness != "":
-		return fmt.Sprintf("waiting for the leader of %s's cluster to add this node", s.witness)
+	case s.memberSeen != "":
+		return fmt.Sprintf("waiting for the leader of %s's cluster to add this node", s.memberSeen)
 	case self.Expect == 0:
-		return s.seedsWait()
+		return s.waitingForSeeds()
 	}
 	if waiting := founding.Nominate(self, visible); waiting != "" {
 		return waiting
 	}
 
 	asked := time.Now()
-	founders, waiting := founding.Decide(self, s.canvass(visible))
+	founders, waiting := founding.Decide(self, s.askForPledges(visible))
 	switch {
 	case waiting != "":
 		return waiting
@@ -81,14 +81,14 @@ func (s *seeker) attempt() string {
 	return "waiting for the new cluster's first election"
 }
 
-func (s *seeker) observe(name, cluster string) {
-	if s.witness == "" && cluster != "" {
-		s.witness = name
+func (s *joiner) observe(name, cluster string) {
+	if s.memberSeen == "" && cluster != "" {
+		s.memberSeen = name
 	}
 }
 
-// canvass asks every seed and every visible node for its pledge.
-func (s *seeker) canvass(visible []founding.Node) []founding.Answer {
+// askForPledges asks every seed and every visible node for its pledge.
+func (s *joiner) askForPledges(visible []founding.Node) []founding.Answer {
 	apis := s.config.seeds()
 	seeds := len(apis)
 	for _, n := range visible {
@@ -104,24 +104,24 @@ func (s *seeker) canvass(visible []founding.Node) []founding.Answer {
 	return answers
 }
 
-// seedsWait is what a node waits for until it has heard from anyone.
-func (g *Group) seedsWait() string {
+// waitingForSeeds is what a node waits for until it has heard from anyone.
+func (g *Group) waitingForSeeds() string {
 	return "waiting to reach a cluster through " + strings.Join(g.config.Join, ", ")
 }
 
 // found bootstraps Raft. The other founders enter the cluster when this node
 // asks for their votes.
 func (g *Group) found(founders []founding.Node) error {
-	var servers []raft.Server
+	var initial []raft.Server
 	for i, n := range founders {
 		entry := server(voters.Node{ID: n.ID, Name: n.Name, Peer: network.PeerAddr(n.API)})
 		if i >= voters.Target(len(founders)) {
 			entry.Suffrage = raft.Nonvoter
 		}
-		servers = append(servers, entry)
+		initial = append(initial, entry)
 	}
-	if err := g.identity.found(servers, func() error {
-		return await(g.ctx, g.raft.BootstrapCluster(raft.Configuration{Servers: servers}))
+	if err := g.identity.found(initial, func() error {
+		return await(g.ctx, g.raft.BootstrapCluster(raft.Configuration{Servers: initial}))
 	}); err != nil {
 		return err
 	}

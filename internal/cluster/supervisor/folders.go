@@ -15,15 +15,15 @@ const (
 	keptBytes   = 256 << 20
 )
 
-// remains is the folder of a worker that is gone.
-type remains struct {
+// oldFolder is the folder of a worker that is gone.
+type oldFolder struct {
 	dir     string
 	written time.Time
 	bytes   int64
 }
 
-func remainsIn(dir string) remains {
-	r := remains{dir: dir}
+func oldFolderAt(dir string) oldFolder {
+	r := oldFolder{dir: dir}
 	for _, path := range workerdir.Logs(dir) {
 		if info, err := os.Stat(path); err == nil {
 			r.bytes += info.Size()
@@ -35,9 +35,9 @@ func remainsIn(dir string) remains {
 	return r
 }
 
-// surplus returns those that are not to be kept. The latest is, whatever its size.
-func surplus(all []remains, now time.Time) []remains {
-	slices.SortFunc(all, func(a, b remains) int { return b.written.Compare(a.written) })
+// expiredFolders returns the folders that are not to be kept. The newest is kept whatever its size.
+func expiredFolders(all []oldFolder, now time.Time) []oldFolder {
+	slices.SortFunc(all, func(a, b oldFolder) int { return b.written.Compare(a.written) })
 	var bytes int64
 	for i, r := range all {
 		bytes += r.bytes
@@ -48,18 +48,18 @@ func surplus(all []remains, now time.Time) []remains {
 	return nil
 }
 
-// tidy runs on the goroutine that starts workers, so no folder comes back into use meanwhile.
-func (s *Supervisor) tidy() {
+// removeOldFolders runs on the goroutine that starts workers, so no folder comes back into use meanwhile.
+func (s *Supervisor) removeOldFolders() {
 	folders := s.folders()
 	s.mu.Lock()
 	folders = slices.DeleteFunc(folders, func(k key) bool { return s.workers[k] != nil })
-	s.untidy = false
+	s.foldersChanged = false
 	s.mu.Unlock()
-	var all []remains
+	var all []oldFolder
 	for _, k := range folders {
-		all = append(all, remainsIn(s.dir(k)))
+		all = append(all, oldFolderAt(s.dir(k)))
 	}
-	for _, r := range surplus(all, time.Now()) {
+	for _, r := range expiredFolders(all, time.Now()) {
 		if err := os.RemoveAll(r.dir); err != nil {
 			s.Log.Warn("cannot remove an old worker's folder", "error", err)
 		}

@@ -14,8 +14,8 @@ const (
 	silenceLimit = 5 * time.Second
 	startLimit   = time.Minute
 
-	// steadyAfter is how long a worker must live for its earlier failures to be forgotten.
-	steadyAfter  = 5 * time.Second
+	// stableAfter is how long a worker must live for its earlier failures to be forgotten.
+	stableAfter  = 5 * time.Second
 	firstRestart = 50 * time.Millisecond
 	// A worker that exits by itself will probably do so again; one that was killed will not.
 	slowestRestart     = 15 * time.Second
@@ -29,7 +29,7 @@ const (
 	start
 	terminate
 	kill
-	forget
+	remove
 )
 
 type stage int
@@ -42,18 +42,18 @@ const (
 	killed
 )
 
-// life decides what to do about one worker. It has no clock and touches no process.
-type life struct {
+// lifecycle decides what to do about one worker. It has no clock and touches no process.
+type lifecycle struct {
 	stage stage
 	// since is when the stage began or, while absent, when the worker may next start.
 	since time.Time
-	// heard is the time of the last report, or zero before the first.
-	heard    time.Time
-	failures int
+	// lastReport is the time of the last report, or zero before the first.
+	lastReport time.Time
+	failures   int
 }
 
 // next returns what to do now and, for wait, when to ask again, or zero if only an event can change the answer.
-func (l *life) next(wanted bool, now time.Time) (action, time.Time) {
+func (l *lifecycle) next(wanted bool, now time.Time) (action, time.Time) {
 	after := func(deadline time.Time, a action) (action, time.Time) {
 		if now.Before(deadline) {
 			return wait, deadline
@@ -64,34 +64,34 @@ func (l *life) next(wanted bool, now time.Time) (action, time.Time) {
 	case l.stage == absent && wanted:
 		return after(l.since, start)
 	case l.stage == absent:
-		return forget, time.Time{}
+		return remove, time.Time{}
 	case l.stage == running && !wanted:
 		return terminate, time.Time{}
-	case l.stage == running && l.heard.IsZero():
+	case l.stage == running && l.lastReport.IsZero():
 		return after(l.since.Add(startLimit), kill)
 	case l.stage == running:
-		return after(l.heard.Add(silenceLimit), kill)
+		return after(l.lastReport.Add(silenceLimit), kill)
 	case l.stage == terminated:
 		return after(l.since.Add(termGrace), kill)
 	}
 	return wait, time.Time{}
 }
 
-func (l *life) enter(s stage, now time.Time) {
+func (l *lifecycle) enter(s stage, now time.Time) {
 	l.stage, l.since = s, now
 	if s == launching {
-		l.heard = time.Time{}
+		l.lastReport = time.Time{}
 	}
 }
 
 // ended follows the exit of the process, or a failure to launch it.
-func (l *life) ended(wasKilled bool, now time.Time) {
-	if l.stage == running && now.Sub(l.since) >= steadyAfter {
+func (l *lifecycle) ended(wasKilled bool, now time.Time) {
+	if l.stage == running && now.Sub(l.since) >= stableAfter {
 		l.failures = 0
 	}
 	var delay time.Duration
 	if limit := slowestRestart; l.failures > 0 {
-		if wasKilled && !l.heard.IsZero() {
+		if wasKilled && !l.lastReport.IsZero() {
 			limit = slowestAfterKilled
 		}
 		delay = backoff.Delay(l.failures, firstRestart, limit)
@@ -100,9 +100,9 @@ func (l *life) ended(wasKilled bool, now time.Time) {
 	l.stage, l.since = absent, now.Add(delay)
 }
 
-// excuse forgives silence during a time in which the supervisor itself was not listening.
-func (l *life) excuse(now time.Time) {
-	if !l.heard.IsZero() {
-		l.heard = now
+// resetSilence restarts the wait for a report, after a time in which the supervisor itself was frozen.
+func (l *lifecycle) resetSilence(now time.Time) {
+	if !l.lastReport.IsZero() {
+		l.lastReport = now
 	}
 }

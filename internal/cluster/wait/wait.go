@@ -1,0 +1,40 @@
+// Package wait has the two waits that a node's loops share: for the first of several things, and for all of them.
+package wait
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Any waits for one of up to three channels, or for the timeout. It reports false if ctx has ended.
+func Any(ctx context.Context, timeout time.Duration, wake ...<-chan struct{}) bool {
+	wake = append(wake, nil, nil, nil)
+	select {
+	case <-wake[0]:
+	case <-wake[1]:
+	case <-wake[2]:
+	case <-time.After(timeout):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Unlimited lets All make every call at once.
+const Unlimited = -1
+
+// All calls f for each item, up to limit at a time, and returns the results in the order of the items.
+func All[T, R any](limit int, items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	var calls errgroup.Group
+	calls.SetLimit(limit)
+	for i, item := range items {
+		calls.Go(func() error {
+			results[i] = f(item)
+			return nil
+		})
+	}
+	_ = calls.Wait() // none fails
+	return results
+}
