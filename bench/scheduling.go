@@ -47,7 +47,7 @@ func newLarge(choice fsm.SchedulerChoice) (*large, error) {
 	}
 	for i, n := range nodes.Nodes {
 		traits := fsm.Traits{Labels: map[string]string{sched.ZoneLabel: strconv.Itoa(i % 3)}, Capacity: topology.Resources{CPU: 16, Memory: 64 << 30}}
-		l.apply(fsm.Command{Introduce: &fsm.Introduce{Node: n.ID, Traits: traits}})
+		l.apply(fsm.Command{SetTraits: &fsm.SetTraits{Node: n.ID, Traits: traits}})
 		spec := &topology.Spec{Name: fmt.Sprint("job-", i), Workers: 4, Config: topology.Config{Priority: i % 10},
 			Spouts: []topology.Component{{ID: "source", Type: "sequence", Parallelism: 15, Declared: topology.Fields("n")}},
 			Bolts:  []topology.Component{stage("parse", "source", 42), stage("enrich", "parse", 22), stage("group", "enrich", 16), stage("sink", "group", 1)},
