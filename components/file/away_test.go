@@ -48,14 +48,14 @@ func wantWaiting(t *testing.T, err error, dir string) {
 func TestARestartedBoltWaitsForItsFolder(t *testing.T) {
 	absences(t, func(t *testing.T, dir string, leave func() func()) {
 		run := jobtest.In(jobtest.NewRun())
-		check(t, sink(t, dir, run).Close())
+		check(t, mustOpenSink(t, dir, run).Close())
 		back := leave()
 		_, err := openSink(dir, run, jobtest.Restarted())
 		wantWaiting(t, err, dir)
 		_, err = openSink(dir, run)
 		wantFatal(t, err, "is not the folder that the run began with")
 		back()
-		bolt := sink(t, dir, run, jobtest.Restarted())
+		bolt := mustOpenSink(t, dir, run, jobtest.Restarted())
 		check(t, errors.Join(bolt.Feed(1, nil).Wait(), bolt.Finish()))
 		wantVisible(t, dir, records(1))
 	})
@@ -63,7 +63,7 @@ func TestARestartedBoltWaitsForItsFolder(t *testing.T) {
 
 func TestARunningBoltWaitsForItsFolder(t *testing.T) {
 	absences(t, func(t *testing.T, dir string, leave func() func()) {
-		bolt := sink(t, dir)
+		bolt := mustOpenSink(t, dir)
 		check(t, errors.Join(bolt.Feed(1, nil).Wait(), bolt.Feed(2, nil).Wait()))
 		back := leave()
 		held := bolt.Feed(3, nil)
@@ -88,11 +88,11 @@ func TestNoCheckpointStartsAFileInPlaceOfTheFolder(t *testing.T) {
 
 func TestAFolderThatIsGoneForGoodCanBeMadeAnew(t *testing.T) {
 	dir, run := filepath.Join(t.TempDir(), "out"), jobtest.In(jobtest.NewRun())
-	check(t, errors.Join(sink(t, dir, run).Close(), os.RemoveAll(dir)))
+	check(t, errors.Join(mustOpenSink(t, dir, run).Close(), os.RemoveAll(dir)))
 	_, err := openSink(dir, run, jobtest.Restarted())
 	_, marker, _ := strings.Cut(err.Error(), "make the empty file ")
 	write(t, "", marker, "")
-	sink(t, dir, run, jobtest.Restarted())
+	mustOpenSink(t, dir, run, jobtest.Restarted())
 }
 
 func TestAPathThatNeverWorkedIsAMistakeAfterARestartToo(t *testing.T) {

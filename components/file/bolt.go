@@ -3,6 +3,7 @@ package file
 import (
 	"path/filepath"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
@@ -48,24 +49,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	}
 	f.rolling = newRolling(b)
 	if task.Spec().Checkpoints() {
-		return newCommitter(f), nil
+		return sink.NewTwoPhase(task, newCommitter(f)), nil
 	}
-	return &sink{writer: startWriter(task, f), encoder: newEncoder()}, nil
+	return newTimedBolt(f), nil
 }
-
-// sink is the bolt in a topology without checkpoints.
-type sink struct {
-	writer  *writer
-	encoder *encoder
-}
-
-func (s *sink) Execute(in topology.Tuple, _ topology.Output) error {
-	line, err := s.encoder.line(in)
-	if err != nil {
-		return err
-	}
-	return s.writer.add(line, in)
-}
-
-func (s *sink) Finish(topology.Output) error { return s.writer.finish() }
-func (s *sink) Close() error                 { return s.writer.close() }

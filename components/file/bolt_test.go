@@ -22,7 +22,7 @@ func openSink(dir string, options ...jobtest.Option) (*jobtest.BoltDriver, error
 	return jobtest.UseBolt(file.Bolt{Dir: topology.Path(dir)}, append(options, jobtest.From("in", "n", "a"))...)
 }
 
-func sink(t *testing.T, dir string, options ...jobtest.Option) *jobtest.BoltDriver {
+func mustOpenSink(t *testing.T, dir string, options ...jobtest.Option) *jobtest.BoltDriver {
 	t.Helper()
 	bolt, err := openSink(dir, options...)
 	check(t, err)
@@ -87,7 +87,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 
 func TestWritesJSONLines(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "out")
-	bolt := sink(t, dir)
+	bolt := mustOpenSink(t, dir)
 	bolt.Feed(uint64(math.MaxUint64), "<a&b>")
 	for _, bad := range []any{math.NaN(), math.Inf(1), "\xff", []string{"\xff"}, map[string]int{"\xff": 1}} {
 		if err := bolt.Feed(0, bad).Wait(); err == nil || !strings.Contains(err.Error(), `field "a"`) || topology.IsTransient(err) {
@@ -109,7 +109,7 @@ func TestWritesJSONLines(t *testing.T) {
 func TestLinesAppearUnaskedInOneFileThatIsNeverWrittenTo(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	bolt := sink(t, dir)
+	bolt := mustOpenSink(t, dir)
 	check(t, bolt.Feed(1, nil).Wait())
 	eventually(t, "the first line", func() bool { return visible(t, dir) == records(1) })
 	reader, err := os.Open(glob(t, dir+"/*.jsonl")[0])
@@ -129,7 +129,7 @@ func TestLaterFilesSortLaterAndNoneIsEmpty(t *testing.T) {
 	dir, run := t.TempDir(), jobtest.NewRun()
 	// Every driver's clock starts at the same time, so for the later ones it has gone back.
 	for n, in := range []*jobtest.Run{run, run, jobtest.NewRun(), jobtest.NewRun()} {
-		bolt := sink(t, dir, jobtest.In(in))
+		bolt := mustOpenSink(t, dir, jobtest.In(in))
 		check(t, errors.Join(bolt.Finish(), bolt.Advance(time.Hour/time.Duration(n+1))))
 		bolt.Feed(2*n, nil)
 		check(t, bolt.Finish())
@@ -145,8 +145,8 @@ func TestLaterFilesSortLaterAndNoneIsEmpty(t *testing.T) {
 func TestOutputMustBeShared(t *testing.T) {
 	dir, run := t.TempDir(), jobtest.NewRun()
 	t.Chdir(dir)
-	sink(t, "out", jobtest.In(run), jobtest.AsTask(0, 3))
-	sink(t, "out", jobtest.In(run), jobtest.AsTask(1, 3))
+	mustOpenSink(t, "out", jobtest.In(run), jobtest.AsTask(0, 3))
+	mustOpenSink(t, "out", jobtest.In(run), jobtest.AsTask(1, 3))
 	t.Chdir(t.TempDir()) // another node
 	_, err := openSink("out", jobtest.In(run), jobtest.AsTask(2, 3))
 	wantFatal(t, err, "must be shared by all nodes")
@@ -157,7 +157,7 @@ func TestOutputMustBeShared(t *testing.T) {
 func TestAnOutageBlocksAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "out")
-	bolt := sink(t, dir)
+	bolt := mustOpenSink(t, dir)
 	check(t, errors.Join(os.Rename(dir, dir+".away"), os.WriteFile(dir, nil, 0o644)))
 	first := bolt.Feed(0, nil)
 	if err := bolt.AwaitReport(); !topology.IsTransient(err) || !strings.Contains(err.Error(), dir) {
@@ -191,14 +191,14 @@ func TestAnOutageBlocksAndLosesNothing(t *testing.T) {
 
 func TestAnHeirShowsWhatACrashLeftHidden(t *testing.T) {
 	dir, run := t.TempDir(), jobtest.NewRun()
-	name := "20200101T000000.000000Z-" + sink(t, dir, jobtest.In(run)).Task().Run() + "-bolt-3"
+	name := "20200101T000000.000000Z-" + mustOpenSink(t, dir, jobtest.In(run)).Task().Run() + "-bolt-3"
 	write(t, dir, name+".jsonl", records(1))
 	write(t, dir, ".gale/"+name+".part", records(1, 2, 3)+"\x00\x00l}\n"+`{"n":5,`)
 	write(t, dir, ".gale/."+name+".jsonl123", `{"n":1`)
 
-	sink(t, dir, jobtest.In(run), jobtest.AsTask(0, 2))
+	mustOpenSink(t, dir, jobtest.In(run), jobtest.AsTask(0, 2))
 	wantVisible(t, dir, records(1))
-	sink(t, dir, jobtest.In(run), jobtest.AsTask(1, 2))
+	mustOpenSink(t, dir, jobtest.In(run), jobtest.AsTask(1, 2))
 	wantVisible(t, dir, records(1, 2, 3))
 	if staged := glob(t, dir+"/.gale/*"); len(staged) != 1 {
 		t.Errorf("left %q", staged)
@@ -207,9 +207,9 @@ func TestAnHeirShowsWhatACrashLeftHidden(t *testing.T) {
 
 func TestSalvageUnderALiveWriterLosesNothing(t *testing.T) {
 	dir, run := t.TempDir(), jobtest.NewRun()
-	old := sink(t, dir, jobtest.In(run))
+	old := mustOpenSink(t, dir, jobtest.In(run))
 	check(t, errors.Join(old.Feed(1, nil).Wait(), old.Feed(2, nil).Wait()))
-	sink(t, dir, jobtest.In(run))
+	mustOpenSink(t, dir, jobtest.In(run))
 	check(t, errors.Join(old.Feed(3, nil).Wait(), old.Finish(), errors.Join(old.Reported()...)))
 	got := visible(t, dir)
 	for n := range 3 {

@@ -16,32 +16,25 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-const (
-	// bufferSize is how much is gathered for one write to the journal.
-	bufferSize = 256 << 10
-	// tagLength is that of the suffix which tells one instance's files from another's: "_" and 40 random bits.
-	tagLength = 9
-)
+// tagLength is that of the suffix which tells one instance's files from another's: "_" and 40 random bits.
+const tagLength = 9
 
-// committer is the bolt in a topology that takes checkpoints. Lines go to a journal as they come, and
+// committer is the publisher in a topology that takes checkpoints. Lines go to a journal as they come, and
 // each checkpoint holds a note of how far it may be shown.
 //
 // Its files are named after Task.Run, and it removes no journal of another run: the job whose savepoint
 // this one began from may still be running.
 type committer struct {
-	task    topology.Task
-	folder  *folder
-	encoder *encoder
-	tag     string
+	writer
+	task topology.Task
+	tag  string
 
-	buffer  []byte
-	segment *segment
 	// filled has the segments that have reached their size since the last note. They are synced and closed.
 	filled []*segment
 	// sweep has the next note list the journals of earlier instances, and ending makes it the segment's last.
 	sweep, ending bool
-	// broken is why a Prepare failed. A failed sync may have dropped lines, even if the next succeeds.
-	broken error
+	// unsynced is why a filled segment could not be synced.
+	unsynced error
 
 	mu sync.Mutex
 	// strays are the journals that restored batches had in a folder which the bolt has left.
@@ -49,62 +42,22 @@ type committer struct {
 }
 
 func newCommitter(f *folder) *committer {
-	return &committer{task: f.task, folder: f, encoder: newEncoder(), tag: "_" + strings.ToLower(rand.Text()[:tagLength-1]), sweep: true}
+	c := &committer{task: f.task, tag: "_" + strings.ToLower(rand.Text()[:tagLength-1]), sweep: true}
+	c.writer = writer{folder: f, publisher: c}
+	return c
 }
 
-// Execute makes room before it takes the line, so that a tuple that fails leaves nothing behind.
-func (c *committer) Execute(in topology.Tuple, _ topology.Output) error {
-	line, err := c.encoder.line(in)
-	if err != nil {
-		return err
-	}
-	if c.folder.rolling.fit(c.size(), line) == 0 {
-		if err := c.roll(); err != nil {
-			return c.folder.explain(err)
-		}
-	}
-	if len(c.buffer)+len(line) > bufferSize {
-		if err := c.writeBuffer(); err != nil {
-			return c.folder.explain(err)
-		}
-	}
-	c.buffer = append(c.buffer, line...)
-	return nil
+func (c *committer) newSegment() (*segment, error) {
+	return c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
 }
 
-// size is that of the file which the next line would go to.
-func (c *committer) size() int64 {
-	if c.segment == nil {
-		return int64(len(c.buffer))
-	}
-	return c.segment.size + int64(len(c.buffer))
-}
+func (c *committer) appendLines(lines []byte) error { return c.segment.write(lines) }
 
-// roll leaves a failure to sync for Prepare to return, since it is no fault of one tuple's.
-func (c *committer) roll() error {
-	if err := c.writeBuffer(); err != nil {
-		return err
-	}
-	s := c.segment
-	c.broken = cmp.Or(c.broken, c.folder.explain(errors.Join(s.sync(), s.journal.Close())))
-	c.segment, c.filled = nil, append(c.filled, s)
-	return nil
-}
-
-func (c *committer) writeBuffer() (err error) {
-	if len(c.buffer) == 0 {
-		return nil
-	}
-	if c.segment == nil {
-		c.segment, err = c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
-		if err != nil {
-			return err
-		}
-	}
-	if err := c.segment.write(c.buffer); err != nil {
-		return err
-	}
-	c.buffer = c.buffer[:0]
+// endSegment leaves a failure to sync for Prepare to return, since it is no fault of one tuple's.
+func (c *committer) endSegment() error {
+	c.unsynced = cmp.Or(c.unsynced, errors.Join(c.segment.sync(), c.segment.journal.Close()))
+	c.filled = append(c.filled, c.segment)
+	c.segment = nil
 	return nil
 }
 
@@ -116,20 +69,18 @@ func (c *committer) Finish(topology.Output) error {
 
 func (c *committer) Prepare() ([]byte, error) {
 	n := note{Version: noteVersion}
-	if c.broken == nil {
-		c.broken = c.folder.explain(errors.Join(c.noteLeftovers(&n), c.noteLines(&n)))
+	if c.unsynced != nil {
+		return nil, c.folder.explain(c.unsynced)
 	}
+	err := errors.Join(c.noteLeftovers(&n), c.noteLines(&n))
 	c.sweep, c.ending = false, false
-	if c.broken != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
-		return nil, c.broken
+	if err != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
+		return nil, c.folder.explain(err)
 	}
 	return json.Marshal(n)
 }
 
 func (c *committer) noteLines(n *note) error {
-	if err := c.writeBuffer(); err != nil {
-		return err
-	}
 	for _, s := range c.filled {
 		n.Version, n.Filled = filledVersion, append(n.Filled, filledFile{s.output, s.size})
 	}
@@ -138,7 +89,7 @@ func (c *committer) noteLines(n *note) error {
 	if s == nil {
 		return nil
 	}
-	last := c.ending || c.folder.rolling.timeLeft(s, c.task.Now()) <= 0
+	last := c.ending || c.timeLeft() <= 0
 	if s.size == s.noted && !last {
 		return nil
 	}

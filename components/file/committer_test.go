@@ -319,7 +319,7 @@ func TestAJobFromASavepointLeavesTheOriginalRunning(t *testing.T) {
 	fork := openExact(t, forked{into(dir)}, jobtest.In(run))
 	fork.commit(saved)
 	fork.end(10)
-	check(t, sink(t, dir).Finish()) // nor does a run without checkpoints salvage anything
+	check(t, mustOpenSink(t, dir).Finish()) // nor does a run without checkpoints salvage anything
 	wantVisible(t, dir, records(1, 10))
 
 	original.commit(saved, later)

@@ -25,7 +25,7 @@ func child(t *testing.T, dir string) *exec.Cmd {
 
 func TestKillLosesNoAckedLineAndTearsNone(t *testing.T) {
 	if dir := os.Getenv(childDirVariable); dir != "" {
-		for bolt, n := sink(t, dir), 0; ; n++ {
+		for bolt, n := mustOpenSink(t, dir), 0; ; n++ {
 			check(t, bolt.Feed(n, strings.Repeat("x", 10_000)).Wait())
 			fmt.Println(n)
 		}
@@ -51,7 +51,7 @@ func TestKillLosesNoAckedLineAndTearsNone(t *testing.T) {
 	for _, journal := range glob(t, dir+"/.gale/*.part") {
 		check(t, os.Chtimes(journal, longAgo, longAgo))
 	}
-	sink(t, dir)
+	mustOpenSink(t, dir)
 	wantNumbered(t, visible(t, dir), acked)
 }
 
@@ -62,7 +62,7 @@ func TestAShortWriteTearsNothing(t *testing.T) {
 		var before syscall.Rlimit
 		check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &before))
 		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1000, Max: before.Max}))
-		bolt := sink(t, dir)
+		bolt := mustOpenSink(t, dir)
 		for n := range tuples - 1 {
 			check(t, bolt.Feed(n, strings.Repeat("x", 300)).Wait())
 		}

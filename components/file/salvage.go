@@ -56,7 +56,7 @@ func (f *folder) inherits(name string, entry fs.DirEntry) bool {
 }
 
 // salvage can be repeated after a crash. It loses nothing even if the journal's writer is still running:
-// see segment.append.
+// see segment.sync.
 func (o output) salvage(ext string) error {
 	claimed, rest := o.hidden(claimedExt), output{o.Dir, o.Name + restSuffix}
 	if ext == journalExt {

@@ -26,21 +26,8 @@ type segment struct {
 	// noted is the size in its latest note, in a topology with checkpoints.
 	noted   int64
 	started time.Time
-	// sealing is set once the journal may have become visible, after which it must not be written to.
+	// sealing is set once the segment is to end. The journal may then have become visible, so it must not be written to.
 	sealing bool
-}
-
-// append returns nil once lines are durable, and certain to become visible even after a crash.
-func (s *segment) append(lines []byte) error {
-	before := s.size
-	err := s.write(lines)
-	if err == nil {
-		err = s.sync()
-	}
-	if err != nil {
-		s.size = before
-	}
-	return err
 }
 
 // write adds lines. What a failure leaves of them is overwritten by the next call.
@@ -75,9 +62,6 @@ func (s *segment) checkOwned() error {
 	}
 	return errTaken
 }
-
-// hasNews reports whether a segment, which may be nil, has lines that are not yet visible.
-func (s *segment) hasNews() bool { return s != nil && s.shown < s.size }
 
 // publish shows the lines so far.
 func (s *segment) publish() error {

@@ -1,9 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
+	"math"
 
+	"github.com/galestream/gale/components/internal/setting"
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
@@ -29,14 +32,14 @@ func (b Bolt) address() address { return address{b.Brokers, b.Topic, b.TLS, b.SA
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
-	for _, in := range inputs {
-		for _, s := range []struct{ setting, field string }{{"key", b.Key}, {"value", b.Value}} {
-			if s.field != "" && !slices.Contains(in.Available, s.field) {
-				return topology.Declaration{}, faultf(s.setting, "%s emits no field %.80q; its fields are %q", in.From, s.field, in.Available)
-			}
-		}
+	var err error
+	if b.Key != "" {
+		err = setting.CheckField(inputs, "key", b.Key)
 	}
-	return topology.Declaration{}, b.address().check()
+	if b.Value != "" {
+		err = cmp.Or(err, setting.CheckField(inputs, "value", b.Value))
+	}
+	return topology.Declaration{}, cmp.Or(err, b.address().check())
 }
 
 // OpenBolt implements topology.BoltType.
@@ -49,26 +52,26 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err := to.watch(task); err != nil {
 		return nil, err
 	}
+	w := &writer{settings: b, task: task, producer: producer{to: to}}
 	if task.Spec().Checkpoints() {
-		return &committer{settings: b, task: task, to: to}, nil
+		return sink.NewWriteAhead(w), nil
 	}
-	return startWriter(b, task, to), nil
+	return sink.NewAcking(task, w, sink.Options{
+		Batch:        sink.Limit{Tuples: math.MaxInt, Bytes: fullStep},
+		Held:         sink.Limit{Tuples: math.MaxInt, Bytes: 2 * fullStep},
+		FailOnOutage: true,
+	}), nil
 }
 
 // message is a record to write. A nil key or value is Kafka's null, which differs from an empty one.
-type message struct{ key, value []byte }
-
-// admit returns a tuple's message, or the reason why the topic would not take it.
-func (b Bolt) admit(in topology.Tuple, l *limits) (message, error) {
-	m, err := b.encode(in)
-	if err != nil {
-		return m, err
-	}
-	return m, topology.BadRecord(l.check(m))
+type message struct {
+	topic      string
+	key, value []byte
 }
 
 // encode returns a message that shares no memory with the tuple.
 func (b Bolt) encode(in topology.Tuple) (m message, err error) {
+	m.topic = b.Topic
 	if b.Key != "" {
 		m.key, err = payload(in.Field(b.Key))
 		if err != nil {

@@ -16,7 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/components/internal/outage"
+	"github.com/galestream/gale/components/internal/retry"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,20 +48,13 @@ func (s *SASL) check() error {
 	case s == nil:
 		return nil
 	case mechanisms[strings.ToLower(s.Mechanism)] == nil:
-		return faultf("sasl.mechanism", "unknown mechanism %.80q; use plain, scram-sha-256 or scram-sha-512", s.Mechanism)
+		return setting.Errorf("sasl.mechanism", "unknown mechanism %.80q; use plain, scram-sha-256 or scram-sha-512", s.Mechanism)
 	case s.User == "":
-		return faultf("sasl.user", "SASL needs a user")
+		return setting.Errorf("sasl.user", "SASL needs a user")
 	case s.Password.IsZero():
-		return faultf("sasl.password", "SASL needs a password, as in {env: KAFKA_PASSWORD}")
+		return setting.Errorf("sasl.password", "SASL needs a password, as in {env: KAFKA_PASSWORD}")
 	}
-	if err := s.Password.Check(); err != nil {
-		return faultf("sasl.password", "%v", err)
-	}
-	return nil
-}
-
-func faultf(setting, format string, args ...any) error {
-	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
+	return setting.Wrap("sasl.password", s.Password.Check())
 }
 
 // address is the settings that the spout and the bolt share.
@@ -75,20 +69,20 @@ var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 func (a address) check() error {
 	if len(a.brokers) == 0 {
-		return faultf("brokers", "it needs at least one broker, as in [kafka-1:9092]")
+		return setting.Errorf("brokers", "it needs at least one broker, as in [kafka-1:9092]")
 	}
 	for i, broker := range a.brokers {
 		host, port, _ := net.SplitHostPort(broker)
 		// The text is not quoted, since a URL may hold a password.
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@, ") {
-			return faultf(fmt.Sprintf("brokers[%d]", i), "a broker is one HOST:PORT, with no scheme or user")
+			return setting.Errorf(fmt.Sprintf("brokers[%d]", i), "a broker is one HOST:PORT, with no scheme or user")
 		}
 	}
 	switch {
 	case a.topic == "":
-		return faultf("topic", "it needs a topic")
+		return setting.Errorf("topic", "it needs a topic")
 	case !topicName.MatchString(a.topic) || a.topic == "." || a.topic == "..":
-		return faultf("topic", "%.80q is not a topic's name, which has up to 249 letters, digits, dots, - and _", a.topic)
+		return setting.Errorf("topic", "%.80q is not a topic's name, which has up to 249 letters, digits, dots, - and _", a.topic)
 	}
 	return cmp.Or(a.tls.Check(), a.sasl.check())
 }
@@ -158,7 +152,7 @@ func (c *cluster) cannotOpen(task topology.Task, err error) error {
 	err = c.outage(err)
 	if errors.As(err, new(*tls.CertificateVerificationError)) ||
 		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed) {
-		return outage.OrMistake(task, errors.Unwrap(err))
+		return retry.IfRestarted(task, errors.Unwrap(err))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -114,10 +115,10 @@ func (p *producer) drop() {
 	}
 }
 
-// send writes the rest of a parcel, and allows each step so long. After a refusal, the next call gets further.
-func (p *producer) send(ctx context.Context, l *limits, parcel *parcel, patience time.Duration) error {
-	learned, err := parcel.send(l, func(step []message) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+// send writes the rest of a batch, with a timeout for each step. After a refusal, the next call gets further.
+func (p *producer) send(ctx context.Context, l *limits, batch *sink.Batch[message], timeout time.Duration) error {
+	learned, err := sendInSteps(batch, l, func(step []message) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return p.produce(ctx, step)
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -39,11 +40,12 @@ var metadataFields = []string{"key", "topic", "partition", "offset", "timestamp"
 func newEmitter(s Spout) (e *emitter, err error) {
 	e = &emitter{metadata: s.Metadata, keyFirst: []string{"key"}, limit: maxRecord}
 	for i, name := range s.Metadata {
-		switch setting := fmt.Sprintf("metadata[%d]", i); {
+		path := fmt.Sprintf("metadata[%d]", i)
+		switch {
 		case !slices.Contains(metadataFields, name):
-			return nil, faultf(setting, "a record has no %.80q; choose from %q", name, metadataFields)
+			return nil, setting.Errorf(path, "a record has no %.80q; choose from %q", name, metadataFields)
 		case slices.Contains(s.Metadata[:i], name) || slices.Contains(s.Fields, name):
-			return nil, faultf(setting, "there is already a field called %s", name)
+			return nil, setting.Errorf(path, "there is already a field called %s", name)
 		case name != "key":
 			e.keyFirst = append(e.keyFirst, name)
 		}
@@ -51,19 +53,19 @@ func newEmitter(s Spout) (e *emitter, err error) {
 	switch format := cmp.Or(s.Format, "text"); format {
 	case "text", "bytes":
 		if len(s.Fields) > 0 {
-			return nil, faultf("fields", "only JSON has fields; add format: json")
+			return nil, setting.Errorf("fields", "only JSON has fields; add format: json")
 		}
 		e.binary, e.metadata = format == "bytes", e.keyFirst
 		e.declaration = topology.Fields(append([]string{"value"}, e.metadata...)...)
 	case "json":
 		e.decoder, err = jsonrow.NewDecoder(s.Fields)
 		if err != nil {
-			return nil, faultf("fields", "%v", err)
+			return nil, setting.Errorf("fields", "%v", err)
 		}
 		e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)
 		e.declaration.Streams = append(e.declaration.Streams, topology.Stream{Name: TombstoneStream, Fields: e.keyFirst})
 	default:
-		return nil, faultf("format", "unknown format %.80q; use text, bytes or json", format)
+		return nil, setting.Errorf("format", "unknown format %.80q; use text, bytes or json", format)
 	}
 	return e, nil
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/galestream/gale/components/internal/sink"
 )
 
 const (
@@ -63,31 +65,18 @@ func (l limits) after(refusal error, sent []message) *limits {
 	return &l
 }
 
-// parcel is messages on their way, and what has become of them.
-type parcel struct {
-	messages []message
-	// refused has, by index, why the topic will never take a message.
-	refused map[int]error
-	// sent counts the messages at the front that are written or refused.
-	sent int
-}
-
-func newParcel(messages []message) *parcel {
-	return &parcel{messages: messages, refused: map[int]error{}}
-}
-
-// send passes the rest of the messages to produce, step by step, and stops at its first error. After a refusal
+// sendInSteps passes the rest of a batch to produce, step by step, and stops at its first error. After a refusal
 // it also returns other limits, with which repeated calls are sure to get to the end.
-func (p *parcel) send(l *limits, produce func([]message) error) (learned *limits, err error) {
-	for p.sent < len(p.messages) {
+func sendInSteps(b *sink.Batch[message], l *limits, produce func([]message) error) (learned *limits, err error) {
+	for b.Done < len(b.Records) {
 		var step []message
-		end, last := p.sent, 0
-		for size := 0; end < len(p.messages); end++ {
-			m := p.messages[end]
-			if err := l.check(m); err != nil && p.refused[end] == nil {
-				p.refused[end] = err
+		end, last := b.Done, 0
+		for size := 0; end < len(b.Records); end++ {
+			m := b.Records[end]
+			if err := l.check(m); err != nil && b.Failed[end] == nil {
+				b.Refuse(end, err)
 			}
-			if p.refused[end] != nil {
+			if b.Failed[end] != nil {
 				continue
 			}
 			size += m.size()
@@ -100,14 +89,14 @@ func (p *parcel) send(l *limits, produce func([]message) error) (learned *limits
 			err = produce(step)
 			if isRefusal(err) {
 				if len(step) == 1 {
-					p.refused[last] = err
+					b.Refuse(last, err)
 				}
 				return l.after(err, step), err
 			} else if err != nil {
 				return nil, err
 			}
 		}
-		p.sent = end
+		b.Done = end
 	}
 	return nil, nil
 }

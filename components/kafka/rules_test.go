@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
@@ -94,7 +97,7 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 		invalid := func(m message) bool { return string(m.key) == "invalid" || m.key == nil && truth.needsKey }
 		var messages, want, written []message
 		for range rapid.IntRange(1, 40).Draw(t, "messages") {
-			m := message{rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
+			m := message{"", rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
 			messages = append(messages, m)
 			if truth.check(m) == nil && !invalid(m) {
 				want = append(want, m)
@@ -113,45 +116,68 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 			written = append(written, step...)
 			return nil
 		}
-		p, l := newParcel(messages), &limits{batchBytes: defaultBatchBytes, step: fullStep}
+		p, l := &sink.Batch[message]{Records: messages}, &limits{batchBytes: defaultBatchBytes, step: fullStep}
 		for tries := 0; l != nil; tries++ {
 			if inTransaction {
-				p.sent, written = 0, nil
+				p.Done, written = 0, nil
 			}
-			l, _ = p.send(l, broker)
+			l, _ = sendInSteps(p, l, broker)
 			if tries > 12*len(messages) {
 				t.Fatal("it makes no headway")
 			}
 		}
-		if !reflect.DeepEqual(written, want) || len(p.refused) != len(messages)-len(want) {
-			t.Fatalf("%d written and %d refused, where %d of %d are good", len(written), len(p.refused), len(want), len(messages))
+		if !reflect.DeepEqual(written, want) || len(p.Failed) != len(messages)-len(want) {
+			t.Fatalf("%d written and %d refused, where %d of %d are good", len(written), len(p.Failed), len(want), len(messages))
 		}
 	})
 }
 
+func load(data []byte) (messages []message, encoding, err error) {
+	err = new(writer).Load(data, func(_ sink.Stored, m message, err error) {
+		messages = append(messages, m)
+		encoding = errors.Join(encoding, err)
+	})
+	return messages, encoding, err
+}
+
+func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
+	const released = "\x01U" + `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"}` + "\x01\x01" + "\x00\x02\xa1z"
+	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
+		return sink.NewWriteAhead(&writer{settings: Bolt{Topic: "topic", Value: "v"}, producer: producer{to: newDestination(nil, "topic")}}), nil
+	}, jobtest.From("a", "v"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		d.Feed(1)
+		d.Feed("z")
+		if data, err := d.Instance().(topology.Committer).Prepare(); err != nil || string(data) != released {
+			t.Fatalf("it stores %q, %v", data, err)
+		}
+	}
+}
+
 func FuzzBatch(f *testing.F) {
 	f.Add([]byte{})
-	f.Add(appendItem(appendItem([]byte{batchVersion}, "{}"), "values"))
+	f.Add(sink.AppendItem(sink.AppendItem([]byte{storedFormat}, "{}"), "values"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if entries, err := parseBatch(data); err == nil && (len(entries) == 0 || len(entries) > len(data)/2) {
-			t.Fatalf("%d entries in %d bytes", len(entries), len(data))
+		if messages, _, err := load(data); err == nil && (len(messages) == 0 || len(messages) > len(data)/2) {
+			t.Fatalf("%d messages in %d bytes", len(messages), len(data))
 		}
 		in, err := topology.Unpack([]string{"v"}, string(wire.AppendBytes(nil, data)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		var b batchBuilder
-		for range 2 {
-			b.add(Bolt{Topic: "topic", Value: "v"}, in)
+		w := &writer{settings: Bolt{Topic: "topic", Value: "v"}}
+		stored := w.Store(w.Store(nil, in), in)
+		messages, encoding, err := load(stored)
+		if err != nil || encoding != nil || len(messages) != 2 {
+			t.Fatalf("got %v, %v, %v", messages, encoding, err)
 		}
-		entries, err := parseBatch(b.data)
-		if err != nil || len(entries) != 2 || entries[1].Topic != "topic" {
-			t.Fatalf("got %v, %v", entries, err)
+		if m := messages[1]; m.topic != "topic" || m.key != nil || !bytes.Equal(m.value, data) {
+			t.Fatalf("got %q", m)
 		}
-		if m, err := entries[1].message(); err != nil || m.key != nil || !bytes.Equal(m.value, data) {
-			t.Fatalf("got %q, %v", m, err)
-		}
-		if _, err := parseBatch(b.data[:len(b.data)-1]); err == nil {
+		if _, _, err := load(stored[:len(stored)-1]); err == nil {
 			t.Fatal("a batch that is cut short was taken")
 		}
 	})

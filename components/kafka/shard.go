@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/galestream/gale/components/internal/sink"
 )
 
 // transactionLimit is when the brokers abort a transaction whose writer has no successor.
@@ -29,12 +31,11 @@ func newShard(name string, to *destination) *shard {
 	return &shard{producer{to: to, options: []kgo.Opt{kgo.TransactionalID(name), kgo.TransactionTimeout(transactionLimit), kgo.MaxVersions(versions)}}, name}
 }
 
-// publish writes a parcel and the marker in one transaction, unless the marker says that this has been done. If the
-// topic refuses any of the parcel, bury is called before the commit.
+// publish writes a batch and the marker in one transaction, unless the marker says that this has been done.
 //
 // After an error the client is dropped. The next one fences it, as it does a crashed or frozen writer: the broker
 // then aborts or completes what was open, so that the marker tells the truth.
-func (s *shard) publish(ctx context.Context, checkpoint uint64, p *parcel, bury func() error) (err error) {
+func (s *shard) publish(ctx context.Context, checkpoint uint64, batch *sink.Batch[message], beforeCommit func() error) (err error) {
 	defer func() {
 		if err != nil {
 			s.drop()
@@ -51,19 +52,17 @@ func (s *shard) publish(ctx context.Context, checkpoint uint64, p *parcel, bury 
 	if err := s.client.BeginTransaction(); err != nil {
 		return err
 	}
-	p.sent = 0
-	if err := s.send(ctx, l, p, requestLimit); err != nil {
+	batch.Done = 0
+	if err := s.send(ctx, l, batch, requestLimit); err != nil {
 		return err
 	}
-	if len(p.refused) > 0 {
-		if err := bury(); err != nil {
-			return err
-		}
+	if err := beforeCommit(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	// The client ends no transaction that has no record, so a marker alone would stay open.
-	if len(p.refused) < len(p.messages) {
+	if len(batch.Failed) < len(batch.Records) {
 		if err := persist(ctx, func() error { return s.writeMarker(ctx, session, checkpoint) }); err != nil {
 			return fmt.Errorf("group %s: %w", s.name, err)
 		}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/galestream/gale/components/internal/outage"
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -66,7 +66,7 @@ func (s *source) agreeOnBounds() (layout, error) {
 		if !s.task.Agreed(s.endKey()) {
 			return topic, topology.Fatal(s.missing())
 		}
-		return topic, outage.OrMistake(s.task, s.missing())
+		return topic, retry.IfRestarted(s.task, s.missing())
 	} else if err != nil && !missing {
 		return topic, s.cluster.cannotOpen(s.task, err)
 	}

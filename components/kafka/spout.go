@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -40,7 +41,7 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 		return topology.Declaration{}, err
 	}
 	if start := cmp.Or(s.Start, earliest); start != earliest && start != latest {
-		return topology.Declaration{}, faultf("start", "unknown start %.80q; use %s or %s", start, earliest, latest)
+		return topology.Declaration{}, setting.Errorf("start", "unknown start %.80q; use %s or %s", start, earliest, latest)
 	}
 	e, err := newEmitter(s)
 	if err != nil {

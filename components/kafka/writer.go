@@ -3,138 +3,96 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
-// writer is the bolt in a topology without checkpoints. It sends one parcel while it gathers the next.
+// writer is the sink.Transactional of one task.
 type writer struct {
 	settings Bolt
 	task     topology.Task
-	producer producer
-	// patience lets an outage fail tuples as transient well before they would time out, which could count against them.
-	patience time.Duration
-	// arrived and taken are bells, for the goroutine that sends and for Execute.
-	arrived, taken chan struct{}
+	// lastStored is the origin of the last tuple in the data for the next checkpoint.
+	lastStored sink.Origin
 
+	// mu keeps Close from a write.
 	mu       sync.Mutex
-	messages []message
-	held     []*topology.Held
-	bytes    int
-	sending  bool
-	// outage is the error of the last parcel.
-	outage error
+	producer producer
+	// shard wrote the last transaction, and is nil until there has been one.
+	shard *shard
 }
 
-func startWriter(b Bolt, task topology.Task, to *destination) *writer {
-	w := &writer{settings: b, task: task, producer: producer{to: to}, arrived: make(chan struct{}, 1), taken: make(chan struct{}, 1)}
-	w.patience = max(time.Second, min(time.Duration(task.Spec().Config.MessageTimeout)/4, requestLimit))
-	task.Go(w.run)
-	return w
-}
-
-func ring(bell chan struct{}) {
-	select {
-	case bell <- struct{}{}:
-	default:
+func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
+	m, err := w.settings.encode(in)
+	if err == nil {
+		err = topology.BadRecord(w.producer.to.limits.Load().check(m))
 	}
+	return append(messages, m), m.size(), err
 }
 
-func (w *writer) Execute(in topology.Tuple, _ topology.Output) error {
-	m, err := w.settings.admit(in, w.producer.to.limits.Load())
-	if err != nil {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for w.bytes >= fullStep {
-		if w.outage != nil {
-			return w.outage
-		}
-		w.mu.Unlock()
-		select {
-		case <-w.taken:
-		case <-w.task.Context().Done():
-		}
-		w.mu.Lock()
-		if w.task.Context().Err() != nil {
-			return topology.Transient(w.task.Context().Err())
-		}
-	}
-	w.messages, w.held, w.bytes = append(w.messages, m), append(w.held, in.Hold()), w.bytes+m.size()
-	ring(w.arrived)
-	return nil
-}
-
-// Behind implements topology.Queuer.
-func (w *writer) Behind() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.sending || len(w.held) > 0
-}
-
-// take empties the queue.
-func (w *writer) take(outage error) (*parcel, []*topology.Held) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p, held := newParcel(w.messages), w.held
-	w.messages, w.held, w.bytes, w.sending, w.outage = nil, nil, 0, len(held) > 0, outage
-	ring(w.taken)
-	return p, held
-}
-
-func (w *writer) run() error {
-	defer w.producer.drop()
-	var outage error
-	for ctx := w.task.Context(); ctx.Err() == nil; {
-		p, held := w.take(outage)
-		if len(held) == 0 {
-			select {
-			case <-w.arrived:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		outage = w.producer.to.outage(w.send(p))
-		if ctx.Err() != nil {
-			break
-		}
-		for i, h := range held {
-			switch {
-			case p.refused[i] != nil:
-				h.Fail(topology.BadRecord(p.refused[i]))
-			case i < p.sent:
-				h.Ack()
-			default:
-				h.Fail(outage)
-			}
-		}
-		if outage != nil {
-			// What has waited behind it has little time left.
-			_, waiting := w.take(outage)
-			for _, h := range waiting {
-				h.Fail(outage)
-			}
-		}
-	}
-	return nil
-}
-
-func (w *writer) send(p *parcel) error {
-	for {
+func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
+	// An outage must fail tuples as transient well before they would time out, which could count against them.
+	timeout := max(time.Second, min(time.Duration(w.task.Spec().Config.MessageTimeout)/4, requestLimit))
+	return w.untilNoRefusal(func() error {
 		l, err := w.producer.connect()
 		if err != nil {
 			return err
 		}
+		err = w.producer.send(ctx, l, batch, timeout)
 		// A client that is only slow is kept, since a new one would have to connect and sign in within the same time.
-		err = w.producer.send(w.task.Context(), l, p, w.patience)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			w.producer.drop()
 		}
-		if !isRefusal(err) {
+		return err
+	})
+}
+
+func (w *writer) WriteOnce(ctx context.Context, id topology.Batch, batch *sink.Batch[message], beforeCommit func() error) error {
+	return w.untilNoRefusal(func() error {
+		w.useShard(fmt.Sprintf("gale-%s-%s-%d", id.Run, w.task.Component(), id.Shard), batch.Records[0].topic)
+		return w.shard.publish(ctx, id.Checkpoint, batch, beforeCommit)
+	})
+}
+
+// untilNoRefusal repeats a write while the brokers refuse records, since each try narrows down which those are.
+func (w *writer) untilNoRefusal(write func() error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for {
+		err := write()
+		switch {
+		case topology.IsFatal(err):
 			return err
+		case !isRefusal(err):
+			return w.producer.to.outage(err)
 		}
 	}
+}
+
+// useShard changes the shard for a restored batch, which may be another task's, or from before an update changed the topic.
+func (w *writer) useShard(name, topic string) {
+	if w.shard != nil {
+		if w.shard.name == name && w.shard.to.topic == topic {
+			return
+		}
+		w.shard.drop()
+	}
+	to := w.producer.to
+	if topic != to.topic {
+		to = newDestination(to.cluster, topic)
+	}
+	w.shard = newShard(name, to)
+}
+
+func (w *writer) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.producer.drop()
+	if w.shard != nil {
+		w.shard.drop()
+	}
+	return nil
 }

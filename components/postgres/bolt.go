@@ -3,14 +3,12 @@ package postgres
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/galestream/gale/components/internal/batching"
+	"github.com/galestream/gale/components/internal/setting"
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -36,21 +34,10 @@ func (Bolt) About() string {
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	if b.URL.IsZero() {
-		return topology.Declaration{}, fault("url", "a postgres bolt needs the database's URL, such as postgres://user@host:5432/database")
+		return topology.Declaration{}, setting.Errorf("url", "a postgres bolt needs the database's URL, such as postgres://user@host:5432/database")
 	}
 	_, err := b.layout(inputs)
-	return topology.Declaration{}, cmp.Or(checkSecret("url", b.URL), checkSecret("password", b.Password), b.TLS.Check(), err)
-}
-
-func fault(setting, format string, args ...any) error {
-	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-}
-
-func checkSecret(setting string, s topology.Secret) error {
-	if err := s.Check(); err != nil {
-		return fault(setting, "%v", err)
-	}
-	return nil
+	return topology.Declaration{}, cmp.Or(setting.Wrap("url", b.URL.Check()), setting.Wrap("password", b.Password.Check()), b.TLS.Check(), err)
 }
 
 // layout is what the settings say about the table.
@@ -84,27 +71,27 @@ func (b Bolt) layout(inputs []topology.Source) (layout, error) {
 		}
 	}
 	for _, column := range slices.Sorted(maps.Keys(columns)) {
-		if err := cmp.Or(checkName("columns", column), batching.CheckField(inputs, "with.columns", columns[column])); err != nil {
+		if err := cmp.Or(checkName("columns", column), setting.CheckField(inputs, "columns", columns[column])); err != nil {
 			return l, err
 		}
 		l.columns, l.fields = append(l.columns, column), append(l.fields, columns[column])
 	}
 	if len(l.columns) == 0 || len(l.columns) > maxColumns {
-		return l, fault("columns", "there are %d columns to write; there must be from 1 to %d", len(l.columns), maxColumns)
+		return l, setting.Errorf("columns", "there are %d columns to write; there must be from 1 to %d", len(l.columns), maxColumns)
 	}
 	var keyFields []string
 	for _, column := range b.Key {
 		i := slices.Index(l.columns, column)
 		if i < 0 || slices.Contains(l.key, i) {
-			return l, fault("key", "%.100q is named twice, or is not among the columns that are written, %q", column, l.columns)
+			return l, setting.Errorf("key", "%.100q is named twice, or is not among the columns that are written, %q", column, l.columns)
 		}
 		l.key, keyFields = append(l.key, i), append(keyFields, l.fields[i])
 	}
 	switch {
 	case b.Version != "" && (len(b.Key) == 0 || !slices.Contains(l.columns, b.Version) || slices.Contains(b.Key, b.Version)):
-		return l, fault("version", "it needs a key, and must be another of the columns that are written, %q", l.columns)
+		return l, setting.Errorf("version", "it needs a key, and must be another of the columns that are written, %q", l.columns)
 	case len(b.Key) > 0 && len(b.Key) < len(l.columns) && b.Version == "":
-		return l, batching.CheckOrder(inputs, keyFields)
+		return l, setting.CheckOrder(inputs, keyFields)
 	}
 	return l, nil
 }
@@ -115,16 +102,16 @@ const (
 	maxColumns = 1600
 )
 
-func checkName(setting, name string) error {
+func checkName(settingName, name string) error {
 	if name == "" || len(name) > maxName || strings.Contains(name, "\x00") {
-		return fault(setting, "%.100q is not a name in PostgreSQL, which has 1 to %d bytes and no NUL", name, maxName)
+		return setting.Errorf(settingName, "%.100q is not a name in PostgreSQL, which has 1 to %d bytes and no NUL", name, maxName)
 	}
 	return nil
 }
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	l, err := b.layout(batching.Inputs(task))
+	l, err := b.layout(setting.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -132,31 +119,16 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{task: task, config: config, layout: l}
+	exactlyOnce := task.Spec().Checkpoints()
+	s := &session{task: task, config: config, layout: l, needsMarkers: exactlyOnce}
 	// Wrong settings show at once. A database that is down is waited for only when there is something to write.
-	if err := s.connect(task.Context()); topology.IsFatal(err) {
+	err = s.connect(task.Context())
+	if topology.IsFatal(err) {
 		return nil, err
-	} else if err != nil {
-		task.Report(err)
 	}
-	if task.Spec().Checkpoints() {
-		return &committer{session: s}, nil
+	task.Report(err)
+	if exactlyOnce {
+		return sink.NewWriteAhead(&writer{session: s}), nil
 	}
-	return sink{batching.Start(task, s.writeBatch), s}, nil
-}
-
-// sink is the bolt in a topology without checkpoints.
-type sink struct {
-	*batching.Writer
-	session *session
-}
-
-func (s sink) Close() error { return errors.Join(s.Writer.Close(), s.session.Close()) }
-
-func (s *session) writeBatch(ctx context.Context, batch []topology.Tuple) (refused map[int]error, err error) {
-	err = s.transact(ctx, func(tx *transaction) (err error) {
-		refused, err = tx.write(ctx, batch)
-		return err
-	})
-	return refused, err
+	return sink.NewAcking(task, &writer{session: s}, sink.DatabaseOptions(task)), nil
 }

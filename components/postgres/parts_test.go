@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"pgregory.net/rapid"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 )
@@ -87,27 +88,35 @@ func TestAStatementHasNoKeyTwiceAndFitsTheProtocol(t *testing.T) {
 	})
 }
 
-func FuzzJournal(f *testing.F) {
-	var j journal
-	j.add(origin{"a", "default", []string{"x"}}, "\x01")
-	j.add(origin{"b", "default", []string{"x", "y"}}, "\x02\xa1z")
-	j.add(origin{"a", "default", []string{"x"}}, "\x03")
-	read := func(data []byte) (all []string, again journal, err error) {
-		err = readJournal(data, func(tuples []topology.Tuple, origins []*origin) error {
-			for i, tuple := range tuples {
-				all = append(all, origins[i].Source+":"+tuple.Pack())
-				again.add(*origins[i], tuple.Pack())
-			}
-			return nil
-		})
-		return all, again, err
+// releasedRows is what 215fff7 stores for a tuple from a, one from b, and another from a.
+const releasedRows = "\x01\x000" + `{"source":"a","stream":"default","fields":["x"]}` + "\x01\x01" +
+	"\x014" + `{"source":"b","stream":"default","fields":["x","y"]}` + "\x03\x02\xa1z" + "\x00\x01\x03"
+
+func TestRowsAreStoredAsTheyWereReleased(t *testing.T) {
+	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) { return sink.NewWriteAhead(new(writer)), nil }, jobtest.From("a", "x"), jobtest.From("b", "x", "y"))
+	if err != nil {
+		t.Fatal(err)
 	}
-	if all, again, err := read(j.data); err != nil || !slices.Equal(again.data, j.data) || len(all) != 3 {
-		f.Fatal(all, err)
+	for range 2 {
+		d.FeedFrom("a", topology.DefaultStream, 1)
+		d.FeedFrom("b", topology.DefaultStream, 2, "z")
+		d.FeedFrom("a", topology.DefaultStream, 3)
+		if data, err := d.Instance().(topology.Committer).Prepare(); err != nil || string(data) != releasedRows {
+			t.Fatalf("it stores %q, %v", data, err)
+		}
 	}
-	f.Add(j.data)
+	var all []string
+	err = new(writer).Load([]byte(releasedRows), func(s sink.Stored, r record, _ error) { all = append(all, fmt.Sprint(s.Source, r.fields, r.packed)) })
+	if err != nil || !slices.Equal(all, []string{"a[x]\x01", "b[x y]\x02\xa1z", "a[x]\x03"}) {
+		t.Fatalf("it loads %q, %v", all, err)
+	}
+}
+
+func FuzzStoredRows(f *testing.F) {
+	f.Add([]byte(releasedRows))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, _, err := read(data); err != nil && !topology.IsFatal(err) {
+		err := new(writer).Load(data, func(_ sink.Stored, r record, _ error) { _, _ = topology.Unpack(r.fields, r.packed) })
+		if err != nil && !topology.IsFatal(err) {
 			t.Fatal(err)
 		}
 	})

@@ -28,6 +28,8 @@ type session struct {
 	task   topology.Task
 	config *pgconn.Config
 	layout layout
+	// needsMarkers has each new connection make the marker table if it is missing.
+	needsMarkers bool
 
 	// mu keeps Close from a transaction.
 	mu   sync.Mutex
@@ -47,7 +49,7 @@ func (s *session) connect(ctx context.Context) (err error) {
 		return s.giveUp(err)
 	}
 	t, err := describe(ctx, s.conn, s.layout)
-	if err == nil && s.task.Spec().Checkpoints() {
+	if err == nil && s.needsMarkers {
 		err = t.ensureMarkers(ctx, s.conn)
 	}
 	if err != nil {

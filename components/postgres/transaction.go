@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
@@ -45,22 +46,36 @@ func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, 
 	return nil, err, tx.run(ctx, "rollback to try; release try")
 }
 
-// write returns why it left out some tuples, by their index.
-func (tx *transaction) write(ctx context.Context, batch []topology.Tuple) (map[int]error, error) {
-	rows, refused := make([]row, 0, len(batch)), map[int]error{}
-	for i, tuple := range batch {
-		if values, err := tx.table.values(tuple); err != nil {
-			refused[i] = err
-		} else {
-			rows = append(rows, row{i, values})
+// write writes a batch in parts, since that of a checkpoint can be large.
+func (tx *transaction) write(ctx context.Context, batch *sink.Batch[record]) error {
+	clear(batch.Failed) // what an earlier try refused may be taken now
+	var rows []row
+	size := 0
+	for i, r := range batch.Records {
+		tuple, err := topology.Unpack(r.fields, r.packed)
+		if err != nil {
+			return errStoredFormat
+		}
+		values, err := tx.table.values(tuple)
+		if err != nil {
+			batch.Refuse(i, err)
+			continue
+		}
+		rows = append(rows, row{i, values})
+		size += len(r.packed)
+		if len(rows) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
+			if err := tx.sift(ctx, rows, batch); err != nil {
+				return err
+			}
+			rows, size = rows[:0], 0
 		}
 	}
-	return refused, tx.sift(ctx, rows, refused)
+	return tx.sift(ctx, rows, batch)
 }
 
 // sift writes rows in order, and halves them until each that fails is alone. That also parts two keys which differ
 // as text and are equal to the server.
-func (tx *transaction) sift(ctx context.Context, rows []row, refused map[int]error) error {
+func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[record]) error {
 	if len(rows) == 0 {
 		return nil
 	}
@@ -87,13 +102,13 @@ func (tx *transaction) sift(ctx context.Context, rows []row, refused map[int]err
 		}
 	}
 	if alone {
-		refused[rows[0].index] = detailed(refusal)
+		batch.Refuse(rows[0].index, detailed(refusal))
 		return nil
 	}
-	if err := tx.sift(ctx, rows[:len(rows)/2], refused); err != nil {
+	if err := tx.sift(ctx, rows[:len(rows)/2], batch); err != nil {
 		return err
 	}
-	return tx.sift(ctx, rows[len(rows)/2:], refused)
+	return tx.sift(ctx, rows[len(rows)/2:], batch)
 }
 
 // withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or

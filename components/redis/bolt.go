@@ -10,7 +10,8 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/galestream/gale/components/internal/batching"
+	"github.com/galestream/gale/components/internal/setting"
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
@@ -44,30 +45,30 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 func (b Bolt) check(inputs []topology.Source) error {
 	switch {
 	case (b.Hash == "") == (b.Stream == ""):
-		return fault("hash", "a redis bolt needs either hash or stream: the key to write to")
+		return setting.Errorf("hash", "a redis bolt needs either hash or stream: the key to write to")
 	case b.TTL != 0 && (b.Hash == "" || time.Duration(b.TTL) < time.Millisecond):
-		return fault("ttl", "it is for a hash, and must be at least 1ms")
+		return setting.Errorf("ttl", "it is for a hash, and must be at least 1ms")
 	case b.MaxLen != 0 && (b.Stream == "" || b.MaxLen < 0):
-		return fault("max_len", "it is for a stream, and must be positive")
+		return setting.Errorf("max_len", "it is for a stream, and must be positive")
 	}
-	setting := "hash"
+	keySetting := "hash"
 	if b.Hash == "" {
-		setting = "stream"
+		keySetting = "stream"
 	}
 	key, err := parseTemplate(b.Hash + b.Stream)
 	if err != nil {
-		return fault(setting, "%v", err)
+		return setting.Wrap(keySetting, err)
 	}
 	for _, field := range key.fields {
-		err = cmp.Or(err, batching.CheckField(inputs, "with."+setting, field))
+		err = cmp.Or(err, setting.CheckField(inputs, keySetting, field))
 	}
 	for _, field := range b.Fields {
-		err = cmp.Or(err, batching.CheckField(inputs, "with.fields", field))
+		err = cmp.Or(err, setting.CheckField(inputs, "fields", field))
 	}
 	if err != nil || b.Hash == "" {
 		return err
 	}
-	return batching.CheckOrder(inputs, key.fields)
+	return setting.CheckOrder(inputs, key.fields)
 }
 
 // OpenBolt implements topology.BoltType.
@@ -80,7 +81,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{settings: b, key: key, conn: conn}
+	s := &writer{settings: b, key: key, conn: conn}
 	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
 	if err := conn.Ping(task.Context()).Err(); err != nil && !replied(err, "NOPERM") {
 		err = s.explain(err)
@@ -89,54 +90,68 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		}
 		task.Report(err)
 	}
-	s.Writer = batching.Start(task, s.write)
-	return s, nil
+	options := sink.DatabaseOptions(task)
+	return bolt{sink.NewAcking(task, s, options), conn, options.MaxBlock}, nil
 }
 
-type sink struct {
-	*batching.Writer
+// bolt is one task of a Bolt.
+type bolt struct {
+	*sink.Acking[record]
+	conn     *connection
+	maxBlock time.Duration
+}
+
+// Flush waits until every tuple is written, so that a checkpoint need not store any.
+func (b bolt) Flush(topology.Output) error { return b.Drain(b.maxBlock) }
+
+func (b bolt) Close() error { return b.conn.closeAfter(func() { b.Acking.Close() }) }
+
+// writer is the sink.Sink of one task.
+type writer struct {
 	settings Bolt
 	key      template
 	conn     *connection
 }
 
-func (s *sink) Close() error { return s.conn.closeAfter(func() { s.Writer.Close() }) }
+// record is a tuple's key, the names and values of its fields in turn, and the names of those that are nil.
+type record struct {
+	key           string
+	pairs, absent []string
+}
 
-func (s *sink) explain(err error) error {
+// Close leaves the connection to bolt.Close, which also closes it to interrupt a write.
+func (*writer) Close() error { return nil }
+
+func (s *writer) explain(err error) error {
 	return s.conn.judge(fmt.Errorf("cannot write to %s: %w", s.settings.Hash+s.settings.Stream, err))
 }
 
-// write sends a batch as one transaction. A server that is full or read-only then takes none of it, so a retry repeats nothing.
-func (s *sink) write(ctx context.Context, batch []topology.Tuple) (map[int]error, error) {
-	refused, keys, tx := map[int]error{}, make([]string, len(batch)), s.conn.TxPipeline()
+// Write sends a batch as one transaction. A server that is full or read-only then takes none of it, so a retry repeats nothing.
+func (s *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
+	clear(batch.Failed) // what an earlier try refused may be taken now
+	tx := s.conn.TxPipeline()
+	// owners has, for each command, the number of its record.
 	var owners []int
-	for i, in := range batch {
-		var err error
-		keys[i], err = s.queue(ctx, tx, in)
-		if err != nil {
-			refused[i] = err
-		}
+	for i, r := range batch.Records {
+		s.queue(ctx, tx, r)
 		owners = append(owners, slices.Repeat([]int{i}, tx.Len()-len(owners))...)
-	}
-	if len(owners) == 0 {
-		return refused, nil
 	}
 	commands, err := tx.Exec(ctx)
 	if _, isReply := errors.AsType[goredis.Error](err); err != nil && !isReply {
-		return nil, s.explain(err)
+		return s.explain(err)
 	}
 	for i, command := range commands {
 		switch err := command.Err(); {
 		case err == nil:
 		// A key that no field is part of is the settings' fault.
 		case len(s.key.fields) > 0 && replied(err, "WRONGTYPE", "ERR The stream has exhausted"):
-			refused[owners[i]] = fmt.Errorf("key %.200q: %w", keys[owners[i]], err)
+			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
 		default:
-			return nil, s.explain(cause(commands, err))
+			return s.explain(cause(commands, err))
 		}
 	}
 	s.conn.worked = true
-	return refused, s.expire(ctx, keys, refused)
+	return s.expire(ctx, batch)
 }
 
 // cause returns the error for which the server aborted a transaction, or else err.
@@ -147,51 +162,58 @@ func cause(commands []goredis.Cmder, err error) error {
 	return err
 }
 
-// queue adds a tuple's commands, unless it fails.
-func (s *sink) queue(ctx context.Context, tx goredis.Pipeliner, in topology.Tuple) (key string, err error) {
-	key, err = s.key.fill(in)
+func (s *writer) Encode(records []record, in topology.Tuple) (_ []record, size int, err error) {
+	var r record
+	r.key, err = s.key.fill(in)
 	if err != nil {
-		return "", err
+		return nil, 0, topology.BadRecord(err)
 	}
 	fields := s.settings.Fields
 	if len(fields) == 0 {
 		fields = in.Fields()
 	}
-	var pairs, absent []string
 	for _, field := range fields {
-		if value := in.Field(field); value.IsNil() {
-			absent = append(absent, field)
-		} else if text, err := textOf(value); err != nil {
-			return "", fmt.Errorf("field %q: %w", field, err)
-		} else {
-			pairs = append(pairs, field, text)
+		value := in.Field(field)
+		if value.IsNil() {
+			r.absent = append(r.absent, field)
+			continue
 		}
+		text, err := textOf(value)
+		if err != nil {
+			return nil, 0, topology.BadRecord(fmt.Errorf("field %q: %w", field, err))
+		}
+		r.pairs = append(r.pairs, field, text)
+		size += len(text)
 	}
+	if s.settings.Stream != "" && len(r.pairs) == 0 {
+		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
+	}
+	return append(records, r), size + len(r.key), nil
+}
+
+// queue adds a record's commands to a transaction.
+func (s *writer) queue(ctx context.Context, tx goredis.Pipeliner, r record) {
 	if s.settings.Stream != "" {
-		if len(pairs) == 0 {
-			return "", errors.New("every field is nil, and a stream's entry needs one")
-		}
-		tx.XAdd(ctx, &goredis.XAddArgs{Stream: key, MaxLen: s.settings.MaxLen, Approx: true, Values: pairs})
-		return key, nil
+		tx.XAdd(ctx, &goredis.XAddArgs{Stream: r.key, MaxLen: s.settings.MaxLen, Approx: true, Values: r.pairs})
+		return
 	}
-	if len(pairs) > 0 {
-		tx.HSet(ctx, key, pairs)
+	if len(r.pairs) > 0 {
+		tx.HSet(ctx, r.key, r.pairs)
 	}
-	if len(absent) > 0 {
-		tx.HDel(ctx, key, absent...)
+	if len(r.absent) > 0 {
+		tx.HDel(ctx, r.key, r.absent...)
 	}
-	return key, nil
 }
 
 // expire follows the writes, since inside their transaction it would also expire a key that turned out to be no hash.
-func (s *sink) expire(ctx context.Context, keys []string, refused map[int]error) error {
+func (s *writer) expire(ctx context.Context, batch *sink.Batch[record]) error {
 	if s.settings.TTL == 0 {
 		return nil
 	}
 	pipe := s.conn.Pipeline()
-	for i, key := range keys {
-		if refused[i] == nil {
-			pipe.PExpire(ctx, key, time.Duration(s.settings.TTL))
+	for i, r := range batch.Records {
+		if batch.Failed[i] == nil {
+			pipe.PExpire(ctx, r.key, time.Duration(s.settings.TTL))
 		}
 	}
 	if _, err := pipe.Exec(ctx); err != nil {

@@ -15,6 +15,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -38,21 +39,11 @@ type server struct {
 	tls           *tlsconfig.Settings
 }
 
-func fault(setting, format string, args ...any) error {
-	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-}
-
 func (s server) check() error {
 	if s.url.IsZero() {
-		return fault("url", "give the server's URL, such as redis://host:6379/0")
+		return setting.Errorf("url", "give the server's URL, such as redis://host:6379/0")
 	}
-	if err := s.url.Check(); err != nil {
-		return fault("url", "%v", err)
-	}
-	if err := s.password.Check(); err != nil {
-		return fault("password", "%v", err)
-	}
-	return s.tls.Check()
+	return cmp.Or(setting.Wrap("url", s.url.Check()), setting.Wrap("password", s.password.Check()), s.tls.Check())
 }
 
 var errURL = topology.Fatal(errors.New("url must be like redis://user:password@host:6379/0, rediss://host or unix:///path, with a host, and any /, ?, # or % in the password escaped"))

@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 )
 
@@ -65,20 +66,16 @@ func newConsumer(task topology.Task, settings Spout, conn *connection, name stri
 func (c *consumer) patience() time.Duration { return time.Duration(c.ReclaimAfter) }
 
 func (c *consumer) run(ctx context.Context) {
-	const shortestPause, longestPause = 50 * time.Millisecond, 2 * time.Second
-	for pause := shortestPause; ctx.Err() == nil; {
+	for failures := 0; ctx.Err() == nil; {
 		err := c.step(ctx, time.Now())
 		if err == nil || ctx.Err() != nil {
-			pause = shortestPause
+			failures = 0
 			continue
 		}
 		c.task.Report(c.conn.judge(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
 		c.joined = false
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-		pause = min(2*pause, longestPause, c.patience()/4)
+		retry.Sleep(ctx, min(retry.Delay(failures), c.patience()/4))
+		failures++
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
@@ -56,22 +57,22 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 func (s Spout) check() error {
 	switch {
 	case s.Stream == "":
-		return fault("stream", "a redis spout needs the key of the stream to read")
+		return setting.Errorf("stream", "a redis spout needs the key of the stream to read")
 	case !slices.Contains([]string{"", "earliest", "latest"}, s.Start):
-		return fault("start", "%.100q is neither earliest nor latest", s.Start)
+		return setting.Errorf("start", "%.100q is neither earliest nor latest", s.Start)
 	case !slices.Contains([]string{"", "text", "json"}, s.Format):
-		return fault("format", "%.100q is neither text nor json", s.Format)
+		return setting.Errorf("format", "%.100q is neither text nor json", s.Format)
 	case s.JSONField != "" && s.Format != "json":
-		return fault("json_field", "it goes with the format json")
+		return setting.Errorf("json_field", "it goes with the format json")
 	case len(s.Fields) == 0:
-		return fault("fields", "name the fields to emit")
+		return setting.Errorf("fields", "name the fields to emit")
 	case s.IDField != "" && slices.Contains(s.Fields, s.IDField):
-		return fault("id_field", "%.100q is in fields too", s.IDField)
+		return setting.Errorf("id_field", "%.100q is in fields too", s.IDField)
 	case s.ReclaimAfter != 0 && s.ReclaimAfter < minReclaimAfter:
-		return fault("reclaim_after", "it must be at least %v", time.Duration(minReclaimAfter))
+		return setting.Errorf("reclaim_after", "it must be at least %v", time.Duration(minReclaimAfter))
 	}
 	if _, err := s.decoder(); err != nil {
-		return fault("fields", "%v", err)
+		return setting.Errorf("fields", "%v", err)
 	}
 	return nil
 }

@@ -1,13 +1,19 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/components/internal/retry"
+	"github.com/galestream/gale/components/internal/sink"
+	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
 
@@ -51,95 +57,90 @@ func judge(status, faults int, working bool) verdict {
 	return postponed
 }
 
-// courier sends a backlog to the server, from any number of goroutines.
+// courier is the sink.Sink of one task of a Webhook. A record is a tuple's JSON.
 type courier struct {
 	task    topology.Task
 	remote  *remote
-	backlog *backlog
 	method  string
-	// batch is 0 if a body is one object.
-	batch   int
 	timeout time.Duration
+	// arrays makes each body an array of records. replayed says that a tuple which fails will come again.
+	arrays, replayed bool
 
 	mu sync.Mutex
 	// notBefore is when the server has asked to be called again, and lastTaken when it last answered 2xx.
 	notBefore, lastTaken time.Time
 }
 
-func (c *courier) run() error {
-	for {
-		batch := c.backlog.take(max(c.batch, 1))
-		if batch == nil {
-			return nil
-		}
-		c.deliver(batch)
+func (*courier) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, error) {
+	object, err := jsonrow.AppendObject(nil, in)
+	if err != nil {
+		return nil, 0, topology.BadRecord(fmt.Errorf("the tuple cannot be written as JSON: %w", err))
 	}
+	return append(records, object), len(object), nil
 }
 
-// keepAlive stops held tuples from timing out, which would have them sent twice.
-func (c *courier) keepAlive() error {
-	for sleep(c.task.Context(), time.Duration(c.task.Spec().Config.MessageTimeout)/4) {
-		for _, d := range c.backlog.all() {
-			d.held.Extend()
-		}
-	}
+// Write retries by itself, since what it does next depends on the server's earlier answers. It fails only once ctx has ended.
+func (c *courier) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
+	return c.deliver(ctx, batch, len(batch.Records))
+}
+
+func (c *courier) Close() error {
+	c.remote.transport.CloseIdleConnections()
 	return nil
 }
 
-// deliver returns once a batch is settled, or the task is stopping.
-func (c *courier) deliver(batch []*delivery) {
-	ctx, body := c.task.Context(), c.bodyOf(batch)
-	for failures, faults := 1, 0; c.awaitTurn(ctx); failures++ {
+// deliver sends the next n records of a batch, until each is delivered or has failed.
+func (c *courier) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
+	body := c.bodyOf(batch.Records[batch.Done:][:n])
+	for failures, faults := 0, 0; c.awaitTurn(ctx); failures++ {
 		status, err := c.send(ctx, body)
 		if ctx.Err() != nil && err != nil {
-			return
+			break
 		}
 		if status == http.StatusInternalServerError {
 			faults++
 		}
 		v := judge(status, faults, c.working())
-		if v == postponed && c.task.Spec().Guarantee() == topology.AtMostOnce {
-			v = retried // Nothing would bring them back.
+		if v != retried && (v != postponed || c.replayed) {
+			return c.conclude(ctx, batch, n, v, err)
 		}
-		if v == postponed || v == retried {
-			c.backlog.setOutage(err)
-		} else {
-			c.backlog.setOutage(nil)
-		}
-		if v != retried {
-			c.conclude(batch, v, err)
-			return
-		}
+		batch.Progress(err)
 		c.task.Counter("retries").Add(1)
 		c.task.Report(topology.Transient(err))
-		sleep(ctx, backOff(failures-1, firstRetry, longestRetry))
+		retry.Sleep(ctx, backOff(failures, firstRetry, longestRetry))
 	}
+	return ctx.Err()
 }
 
-func (c *courier) conclude(batch []*delivery, v verdict, cause error) {
+// conclude acts on the last answer to a request with n records.
+func (c *courier) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v verdict, cause error) error {
+	var outage error
 	switch {
 	case v == postponed:
-		c.backlog.settle(batch, topology.Transient(cause))
-	case v != delivered && len(batch) > 1: // Halving finds the records that are at fault.
-		c.deliver(batch[:len(batch)/2])
-		c.deliver(batch[len(batch)/2:])
+		outage = cause
+		cause = topology.Transient(cause)
+	case v != delivered && n > 1: // Halving finds the records that are at fault.
+		batch.Progress(nil)
+		if err := c.deliver(ctx, batch, n/2); err != nil {
+			return err
+		}
+		return c.deliver(ctx, batch, n-n/2)
 	case v == refused:
-		c.backlog.settle(batch, topology.BadRecord(cause))
-	default:
-		c.backlog.settle(batch, cause)
+		cause = topology.BadRecord(cause)
 	}
+	for i := 0; cause != nil && i < n; i++ {
+		batch.Fail(batch.Done+i, cause)
+	}
+	batch.Done += n
+	batch.Progress(outage)
+	return nil
 }
 
-func (c *courier) bodyOf(batch []*delivery) []byte {
-	if c.batch == 0 {
-		return batch[0].body
+func (c *courier) bodyOf(records [][]byte) []byte {
+	if !c.arrays {
+		return records[0]
 	}
-	body := []byte{'['}
-	for _, d := range batch {
-		body = append(append(body, d.body...), ',')
-	}
-	body[len(body)-1] = ']'
-	return body
+	return slices.Concat([]byte("["), bytes.Join(records, []byte(",")), []byte("]"))
 }
 
 // awaitTurn waits out any Retry-After, and reports false if ctx ended first.
@@ -148,7 +149,7 @@ func (c *courier) awaitTurn(ctx context.Context) bool {
 		c.mu.Lock()
 		wait := time.Until(c.notBefore)
 		c.mu.Unlock()
-		if wait <= 0 || !sleep(ctx, wait) {
+		if wait <= 0 || !retry.Sleep(ctx, wait) {
 			return ctx.Err() == nil
 		}
 	}

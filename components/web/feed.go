@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
@@ -48,7 +49,7 @@ func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
 	}
 	_, err := f.Format.decoder(f.Fields)
 	if slices.Contains(f.Events, "") {
-		err = fault("events", "a type is empty; events that have none are of the type %s", unnamedType)
+		err = setting.Errorf("events", "a type is empty; events that have none are of the type %s", unnamedType)
 	}
 	return d, cmp.Or(f.target().check(), err, checkDuration("idle_timeout", f.IdleTimeout))
 }

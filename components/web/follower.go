@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/sync/semaphore"
 )
@@ -60,7 +61,7 @@ func (f *follower) run() error {
 		if worked && err != nil {
 			f.task.Log().Info("connecting to the feed again", "cause", err)
 		}
-		if !sleep(ctx, max(wait, backOff(failures, cmp.Or(f.reader.retry, firstReconnect), longestReconnect))) {
+		if !retry.Sleep(ctx, max(wait, backOff(failures, cmp.Or(f.reader.retry, firstReconnect), longestReconnect))) {
 			return nil
 		}
 		f.task.Counter("reconnects").Add(1)

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
@@ -49,13 +50,13 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	_, err = in.Format.decoder(in.Fields)
 	switch badName, badToken := topology.CheckName(in.Name), in.Token.Check(); {
 	case in.Name == "":
-		return d, fault("name", "the spout needs a name, for records to be posted to /api/v1/ingest/NAME")
+		return d, setting.Errorf("name", "the spout needs a name, for records to be posted to /api/v1/ingest/NAME")
 	case badName != nil:
-		return d, fault("name", "%v", badName)
+		return d, setting.Errorf("name", "%v", badName)
 	case badToken != nil:
-		return d, fault("token", "%v", badToken)
+		return d, setting.Errorf("token", "%v", badToken)
 	case in.Public && !in.Token.IsZero():
-		return d, fault("public", "a spout with a token is not public; leave out one of the two settings")
+		return d, setting.Errorf("public", "a spout with a token is not public; leave out one of the two settings")
 	}
 	d = topology.Fields("data")
 	if len(in.Fields) > 0 {

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/net/http/httpguts"
@@ -34,24 +35,24 @@ type target struct {
 
 func (t target) check() error {
 	if t.url.IsZero() {
-		return fault("url", "a URL is required")
+		return setting.Errorf("url", "a URL is required")
 	} else if err := t.url.Check(); err != nil {
-		return fault("url", "%v", err)
+		return setting.Errorf("url", "%v", err)
 	} else if _, err := parseURL(t.url.Text); err != nil && t.url.Text != "" {
-		return fault("url", "%v", err)
+		return setting.Errorf("url", "%v", err)
 	}
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(t.headers)) {
 		value, canonical := t.headers[name], http.CanonicalHeaderKey(name)
 		switch err := cmp.Or(value.Check(), checkHeaderValue(value.Text)); {
 		case !httpguts.ValidHeaderFieldName(name): // It may be a whole header, with its secret.
-			return fault("headers", "a name is empty, or has a space, a colon or the like; write NAME: VALUE")
+			return setting.Errorf("headers", "a name is empty, or has a space, a colon or the like; write NAME: VALUE")
 		case seen[canonical]:
-			return fault("headers."+name, "the header is given twice")
+			return setting.Errorf("headers."+name, "the header is given twice")
 		case canonical == "Content-Length" || canonical == "Transfer-Encoding" || canonical == "Accept-Encoding":
-			return fault("headers."+name, "Gale sets this header itself")
+			return setting.Errorf("headers."+name, "Gale sets this header itself")
 		case err != nil:
-			return fault("headers."+name, "%v", err)
+			return setting.Errorf("headers."+name, "%v", err)
 		}
 		seen[canonical] = true
 	}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -33,16 +32,4 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 func backOff(failures int, first, limit time.Duration) time.Duration {
 	delay := max(first, min(first<<min(failures, 16), limit))
 	return delay + rand.N(delay/4+1)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

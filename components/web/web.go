@@ -4,9 +4,9 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
@@ -31,36 +31,32 @@ const bom = "\ufeff"
 func (f Format) decoder(fields []string) (*jsonrow.Decoder, error) {
 	switch {
 	case f != "" && f != JSON && f != Text:
-		return nil, fault("format", "unknown format %.80q; use %s or %s", f, JSON, Text)
+		return nil, setting.Errorf("format", "unknown format %.80q; use %s or %s", f, JSON, Text)
 	case f == JSON && len(fields) == 0:
-		return nil, fault("fields", "the format %s needs the names of the fields to emit", JSON)
+		return nil, setting.Errorf("fields", "the format %s needs the names of the fields to emit", JSON)
 	case f == Text && len(fields) > 0:
-		return nil, fault("fields", "only the format %s takes fields", JSON)
+		return nil, setting.Errorf("fields", "only the format %s takes fields", JSON)
 	case len(fields) == 0:
 		return nil, nil
 	}
 	decoder, err := jsonrow.NewDecoder(fields)
 	if err != nil {
-		return nil, fault("fields", "%v", err)
+		return nil, setting.Errorf("fields", "%v", err)
 	}
 	return decoder, nil
 }
 
-func fault(setting, format string, args ...any) error {
-	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-}
-
 // checkCount lets 0 through, which stands for the default.
-func checkCount(setting string, n, most int) error {
+func checkCount(name string, n, most int) error {
 	if n < 0 || n > most {
-		return fault(setting, "%d is out of range; it must be from 1 to %d", n, most)
+		return setting.Errorf(name, "%d is out of range; it must be from 1 to %d", n, most)
 	}
 	return nil
 }
 
-func checkDuration(setting string, d topology.Duration) error {
+func checkDuration(name string, d topology.Duration) error {
 	if d < 0 {
-		return fault(setting, "%v is negative", time.Duration(d))
+		return setting.Errorf(name, "%v is negative", time.Duration(d))
 	}
 	return nil
 }

@@ -2,11 +2,11 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/components/internal/setting"
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -15,6 +15,9 @@ const (
 	defaultConcurrency, highestConcurrency = 8, 1024
 	highestBatch                           = 10_000
 	defaultRequestTimeout                  = 10 * time.Second
+	// maxHeld and maxHeldBytes bound the tuples that one task holds, and maxBatchBytes those in one request.
+	maxHeld, maxHeldBytes = 16_384, 16 << 20
+	maxBatchBytes         = 1 << 20
 )
 
 // Webhook is a bolt that sends tuples to a URL as JSON objects, and acks each once the server has answered 2xx.
@@ -41,7 +44,7 @@ func (w Webhook) Declare([]topology.Source) (d topology.Declaration, err error) 
 	switch w.Method {
 	case "", http.MethodPost, http.MethodPut, http.MethodPatch:
 	default:
-		return d, fault("method", "%.20q cannot carry records; use POST, PUT or PATCH", w.Method)
+		return d, setting.Errorf("method", "%.20q cannot carry records; use POST, PUT or PATCH", w.Method)
 	}
 	return d, cmp.Or(w.target().check(), checkCount("batch", w.Batch, highestBatch),
 		checkCount("concurrency", w.Concurrency, highestConcurrency), checkDuration("timeout", w.Timeout))
@@ -54,47 +57,24 @@ func (w Webhook) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &courier{
-		task: task, remote: remote, backlog: newBacklog(task.Context(), task.Gauge("records_waiting")),
-		method: cmp.Or(w.Method, http.MethodPost), batch: w.Batch, timeout: durationOr(w.Timeout, defaultRequestTimeout),
+	options := sink.Options{
+		Batch:   sink.Limit{Tuples: max(w.Batch, 1), Bytes: maxBatchBytes},
+		Held:    sink.Limit{Tuples: maxHeld, Bytes: maxHeldBytes},
+		Writers: concurrency,
+		Gauge:   task.Gauge("records_waiting"),
 	}
-	for range concurrency {
-		task.Go(c.run)
+	s := &courier{
+		task: task, remote: remote, method: cmp.Or(w.Method, http.MethodPost), arrays: w.Batch > 0,
+		timeout: durationOr(w.Timeout, defaultRequestTimeout), replayed: task.Spec().Guarantee() != topology.AtMostOnce,
 	}
-	task.Go(c.keepAlive)
-	return &webhookBolt{courier: c, replayed: task.Spec().Guarantee() != topology.AtMostOnce}, nil
-}
-
-// webhookBolt is one task of a Webhook. It holds each tuple until the server has it. A checkpoint stores those
-// that are held, so it need not wait for the server.
-type webhookBolt struct {
-	*courier
-	// replayed says that a tuple which fails will come again.
-	replayed bool
-}
-
-func (b *webhookBolt) Execute(in topology.Tuple, _ topology.Output) error {
-	body, err := jsonrow.AppendObject(nil, in)
-	if err != nil {
-		return topology.BadRecord(fmt.Errorf("the tuple cannot be written as JSON: %w", err))
+	if !s.replayed {
+		options.MaxBlock = sink.Forever
 	}
-	// Tuples that waited out an outage in the inbox would time out, and in the end be blamed for that.
-	if err := b.backlog.awaitRoom(b.replayed); err != nil {
-		return topology.Transient(err)
-	}
-	b.backlog.add(&delivery{in.Hold(), body})
-	return nil
+	return webhookBolt{sink.NewAcking(task, s, options)}, nil
 }
 
-// Behind implements topology.Queuer.
-func (b *webhookBolt) Behind() bool { return b.backlog.queued() }
+// webhookBolt is one task of a Webhook. A checkpoint stores the tuples that it holds, and so need not wait for the server.
+type webhookBolt struct{ *sink.Acking[[]byte] }
 
-// Finish waits for untracked tuples, which have no spout to wait for them.
-func (b *webhookBolt) Finish(topology.Output) error {
-	return topology.Transient(b.backlog.awaitEmpty())
-}
-
-func (b *webhookBolt) Close() error {
-	b.remote.transport.CloseIdleConnections()
-	return nil
-}
+// Behind implements topology.Queuer. While no batch is queued, more tuples could be sent at once.
+func (b webhookBolt) Behind() bool { return b.Queued() }

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/components/file/internal/disk"
-	"github.com/galestream/gale/components/internal/outage"
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 )
 
@@ -56,7 +56,7 @@ func checkShared(task topology.Task, settings Settings, pattern string, read []c
 	if first.Inode == here.Inode || l.hasAny(slices.Concat(first.Files, read[max(0, len(read)-maxWitnesses):])) {
 		return home{folder, here.Inode}, nil
 	}
-	return home{}, outage.OrMistake(task, fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
+	return home{}, retry.IfRestarted(task, fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
 }
 
 func (s Settings) folderKey() string { return "folder " + s.ID }
@@ -66,7 +66,7 @@ func cannotOpen(task topology.Task, settings Settings, err error) error {
 	if !task.Agreed(settings.folderKey()) {
 		return topology.Fatal(err)
 	}
-	return outage.OrMistake(task, err)
+	return retry.IfRestarted(task, err)
 }
 
 // home is the deepest folder that holds all that the pattern can match.

@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/galestream/gale/components/file/internal/disk"
-	"github.com/galestream/gale/components/internal/outage"
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 )
 
@@ -101,7 +101,7 @@ func checkPresent(task topology.Task, splits []*split) error {
 				err = fmt.Errorf("%s has %d bytes, but had %d", p.Path, got.Size, p.Size)
 			}
 			if err != nil {
-				return outage.OrMistake(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
+				return retry.IfRestarted(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
 			}
 		}
 	}

@@ -2,13 +2,12 @@
 package record
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
-	"github.com/galestream/gale/topology"
 )
 
 // The formats.
@@ -28,35 +27,29 @@ type Format struct {
 	DecimalComma bool
 }
 
-func fault(setting, format string, args ...any) error {
-	return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-}
-
 // NewReader returns a reader that has no text yet, or a *topology.SpecError.
 func NewReader(f Format) (r *Reader, err error) {
 	r = new(Reader)
 	switch f.Name {
 	case "", Lines:
 		if len(f.Fields) > 0 {
-			return nil, fault("fields", "whole lines have just the field line; to take fields from them, set format to %s or %s", JSONL, CSV)
+			return nil, setting.Errorf("fields", "whole lines have just the field line; to take fields from them, set format to %s or %s", JSONL, CSV)
 		}
 	case JSONL:
 		r.json, err = jsonrow.NewDecoder(f.Fields)
 		if err != nil {
-			return nil, fault("fields", "%v", err)
+			return nil, setting.Errorf("fields", "%v", err)
 		}
 	case CSV:
 		r.table, err = newTable(f)
 		return r, err
 	default:
-		return nil, fault("format", "unknown format %.40q; use %s, %s or %s", f.Name, Lines, JSONL, CSV)
+		return nil, setting.Errorf("format", "unknown format %.40q; use %s, %s or %s", f.Name, Lines, JSONL, CSV)
 	}
-	for _, setting := range []struct {
-		name  string
-		isSet bool
-	}{{"header", f.Header != nil}, {"delimiter", f.Delimiter != ""}, {"types", len(f.Types) > 0}, {"decimal_comma", f.DecimalComma}} {
-		if setting.isSet {
-			return nil, fault(setting.name, "this setting is only for the format %s", CSV)
+	csvOnly := map[string]bool{"header": f.Header != nil, "delimiter": f.Delimiter != "", "types": len(f.Types) > 0, "decimal_comma": f.DecimalComma}
+	for _, name := range []string{"header", "delimiter", "types", "decimal_comma"} {
+		if csvOnly[name] {
+			return nil, setting.Errorf(name, "this setting is only for the format %s", CSV)
 		}
 	}
 	return r, nil
@@ -72,15 +65,15 @@ func newTable(f Format) (*table, error) {
 	default:
 		t.delimiter = f.Delimiter[0]
 		if len(f.Delimiter) > 1 || t.delimiter >= utf8.RuneSelf || slices.Contains([]byte("\"\r\n"), t.delimiter) {
-			return nil, fault("delimiter", `%.20q is no delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
+			return nil, setting.Errorf("delimiter", `%.20q is no delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
 		}
 	}
 	if len(f.Fields) == 0 {
-		return nil, fault("fields", "list the columns to take, by their names in the header; with header: false, name every column")
+		return nil, setting.Errorf("fields", "list the columns to take, by their names in the header; with header: false, name every column")
 	}
 	for i, name := range f.Fields {
 		if name == "" || slices.Contains(f.Fields[:i], name) {
-			return nil, fault("fields", "each field needs a name of its own, and %.80q is none", name)
+			return nil, setting.Errorf("fields", "each field needs a name of its own, and %.80q is none", name)
 		}
 		t.fields = append(t.fields, field{name: name, column: i})
 	}
@@ -88,9 +81,9 @@ func newTable(f Format) (*table, error) {
 		i, known := slices.Index(f.Fields, name), slices.Index(typeNames, f.Types[name])
 		switch {
 		case i < 0:
-			return nil, fault("types", "%.80q is not among the fields, which are %q", name, f.Fields)
+			return nil, setting.Errorf("types", "%.80q is not among the fields, which are %q", name, f.Fields)
 		case known < 0:
-			return nil, fault("types", "%s has the unknown type %.40q; the types are %q", name, f.Types[name], typeNames)
+			return nil, setting.Errorf("types", "%s has the unknown type %.40q; the types are %q", name, f.Types[name], typeNames)
 		}
 		t.fields[i].kind = kind(known)
 	}

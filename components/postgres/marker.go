@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -14,44 +12,6 @@ import (
 
 // markerTable is beside the bolt's table. It has the last checkpoint that each task has published.
 const markerTable = "gale_commits"
-
-// committer is the bolt in a topology that takes checkpoints. Gale bounds what it gathers.
-type committer struct {
-	*session
-	pending journal
-}
-
-func (c *committer) Execute(in topology.Tuple, _ topology.Output) error {
-	c.pending.add(origin{in.Source(), in.Stream(), in.Fields()}, in.Pack())
-	return nil
-}
-
-func (c *committer) Prepare() ([]byte, error) {
-	data := c.pending.data
-	c.pending = journal{}
-	return data, nil
-}
-
-func (c *committer) Commit(ctx context.Context, batch topology.Batch) error {
-	return c.transact(ctx, func(tx *transaction) error {
-		if fresh, err := tx.mark(ctx, c.task.Component(), batch); !fresh {
-			return err
-		}
-		var refusals []topology.Refusal
-		err := readJournal(batch.Data, func(tuples []topology.Tuple, origins []*origin) error {
-			refused, err := tx.write(ctx, tuples)
-			for _, i := range slices.Sorted(maps.Keys(refused)) {
-				o := origins[i]
-				refusals = append(refusals, topology.Refusal{Source: o.Source, Stream: o.Stream, Fields: o.Fields, Packed: tuples[i].Pack(), Cause: refused[i]})
-			}
-			return err
-		})
-		if err != nil || len(refusals) == 0 {
-			return err
-		}
-		return batch.Refuse(ctx, refusals)
-	})
-}
 
 func (t *table) markers() string { return quote(t.schema) + "." + markerTable }
 

@@ -1,4 +1,5 @@
-package batching
+// Package setting checks the settings of components, and words the errors.
+package setting
 
 import (
 	"fmt"
@@ -7,8 +8,21 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
+// Errorf returns the error for a mistake in the setting with this name.
+func Errorf(name, format string, args ...any) error {
+	return &topology.SpecError{Path: "with." + name, Message: fmt.Sprintf(format, args...)}
+}
+
+// Wrap makes err, unless it is nil, the error of the setting with this name.
+func Wrap(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return Errorf(name, "%v", err)
+}
+
 // CheckOrder is for a bolt in which the last write to a key wins. It refuses an input that can send one key to
-// two tasks, since an older value could then overwrite a newer. A rebalance can add tasks, so their number is no help.
+// two tasks, since an older value could then overwrite a newer. A rebalance can add tasks, so it does so even if there is one task.
 func CheckOrder(inputs []topology.Source, key []string) error {
 	for i, in := range inputs {
 		inKey := !slices.ContainsFunc(in.Fields, func(field string) bool { return !slices.Contains(key, field) })
@@ -26,10 +40,10 @@ func CheckOrder(inputs []topology.Source, key []string) error {
 }
 
 // CheckField refuses a setting that names a field which an input lacks.
-func CheckField(inputs []topology.Source, path, field string) error {
+func CheckField(inputs []topology.Source, name, field string) error {
 	for _, in := range inputs {
 		if !slices.Contains(in.Available, field) {
-			return &topology.SpecError{Path: path, Message: fmt.Sprintf("%s has no field %.100q; its fields are %q", in.From, field, in.Available)}
+			return Errorf(name, "%s has no field %.100q; its fields are %q", in.From, field, in.Available)
 		}
 	}
 	return nil
