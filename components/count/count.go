@@ -2,10 +2,10 @@
 package count
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,16 +24,13 @@ func (Bolt) About() string {
 func (Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	var key []string
 	for i, in := range inputs {
-		fault := func(setting, format string, args ...any) (topology.Declaration, error) {
-			return topology.Declaration{}, &topology.SpecError{Path: fmt.Sprintf("inputs[%d].%s", i, setting), Message: fmt.Sprintf(format, args...)}
-		}
 		switch {
 		case in.Grouping != topology.ByFields:
-			return fault("grouping", "a count bolt needs the fields grouping, not %s, so that each key has one total; group by what is to be counted, among %q", in.Grouping, in.Available)
+			return topology.Declaration{}, setting.InputErrorf(i, ".grouping", "a count bolt needs the fields grouping, not %s, so that each key has one total; group by what is to be counted, among %q", in.Grouping, in.Available)
 		case slices.Contains(in.Fields, countField):
-			return fault("fields", "a count bolt adds the field %q, so its key cannot have a field of that name", countField)
+			return topology.Declaration{}, setting.InputErrorf(i, ".fields", "a count bolt adds the field %q, so its key cannot have a field of that name", countField)
 		case i > 0 && !slices.Equal(in.Fields, key):
-			return fault("fields", "the key is %q here but %q on the first input; a count bolt needs the same on all", in.Fields, key)
+			return topology.Declaration{}, setting.InputErrorf(i, ".fields", "the key is %q here but %q on the first input; a count bolt needs the same on all", in.Fields, key)
 		}
 		key = in.Fields
 	}
@@ -44,24 +41,20 @@ func (Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	interval, _ := task.Spec().CheckpointEvery()
-	return &counter{task: task, totals: topology.NewState[int64](task, "count", topology.TrackChanges()), flushed: task.Now(), patience: patienceFor(task, interval)}, nil
-}
-
-// patienceFor leaves the emitting to the checkpoints, if they come often enough, so that it is not done twice a second.
-func patienceFor(task topology.Task, interval time.Duration) time.Duration {
-	if task.Spec().Checkpoints() && interval <= time.Second {
-		return 5 * time.Second / 4
+	c := &counter{task: task, totals: topology.NewState[int64](task, "count", topology.TrackChanges()), flushed: task.Now()}
+	// Each checkpoint flushes. If they come often enough the ticks leave the emitting to them, or it would be done twice a second.
+	if interval, _ := task.Spec().CheckpointEvery(); task.Spec().Checkpoints() && interval <= time.Second {
+		c.skipTicksFor = 5 * time.Second / 4
 	}
-	return 0
+	return c, nil
 }
 
 type counter struct {
 	task   topology.Task
 	totals *topology.State[int64]
-	// flushed is the time of the last Flush, which a tick lets stand for patience.
-	flushed  time.Time
-	patience time.Duration
+	// flushed is the time of the last Flush. A tick within skipTicksFor of it emits nothing.
+	flushed      time.Time
+	skipTicksFor time.Duration
 }
 
 func (c *counter) Execute(in topology.Tuple, _ topology.Output) error {
@@ -75,7 +68,7 @@ func (c *counter) Flush(out topology.Output) error {
 }
 
 func (c *counter) Tick(now time.Time, out topology.Output) error {
-	if now.Sub(c.flushed) < c.patience {
+	if now.Sub(c.flushed) < c.skipTicksFor {
 		return nil
 	}
 	return c.emit(out)

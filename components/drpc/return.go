@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -28,10 +29,7 @@ func (Return) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	for i, in := range inputs {
 		fields := in.Available
 		if len(fields) < 2 || fields[1] != ReturnInfo && slices.Contains(fields, ReturnInfo) || slices.Contains(fields[:2], errorField) {
-			return topology.Declaration{}, &topology.SpecError{
-				Path:    fmt.Sprintf("inputs[%d]", i),
-				Message: fmt.Sprintf("%s emits %q; its first field must be the result, and its second the request's %s", in.From, fields, ReturnInfo),
-			}
+			return topology.Declaration{}, setting.InputErrorf(i, "", "%s emits %q; its first field must be the result, and its second the request's %s", in.From, fields, ReturnInfo)
 		}
 	}
 	return topology.Declaration{}, nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -34,33 +35,23 @@ func (Spout) About() string {
 
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
-	fault := func(setting, format string, args ...any) (topology.Declaration, error) {
-		return topology.Declaration{}, &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-	}
-	switch err := topology.CheckName(s.Function); {
-	case s.Function == "":
-		return fault("function", "the function needs a name")
-	case err != nil:
-		return fault("function", "%v", err)
-	case s.Timeout < 0:
-		return fault("timeout", "%v is negative", time.Duration(s.Timeout))
-	case s.MaxWaiting < 0 || s.MaxWaiting > highestWaiting:
-		return fault("max_waiting", "%d is out of range; it must be from 1 to %d", s.MaxWaiting, highestWaiting)
+	if s.Function == "" {
+		return topology.Declaration{}, setting.Errorf("function", "the function needs a name")
 	}
 	d := topology.Fields(Args, ReturnInfo)
 	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: s.Function, Public: s.Public}}
-	return d, nil
+	return d, cmp.Or(setting.Wrap("function", topology.CheckName(s.Function)), setting.CheckDuration("timeout", s.Timeout),
+		setting.CheckCount("max_waiting", s.MaxWaiting, highestWaiting))
 }
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	longest := task.Spec().Config.MessageTimeout
-	if s.Timeout > longest {
-		return nil, topology.Fatal(fmt.Errorf("its timeout of %v is longer than the message timeout of %v; raise config.message_timeout",
-			time.Duration(s.Timeout), time.Duration(longest)))
+	timeout, err := setting.CallTimeout(task.Spec(), s.Timeout)
+	if err != nil {
+		return nil, err
 	}
 	return &server{
-		task: task, timeout: time.Duration(cmp.Or(s.Timeout, longest)), limit: cmp.Or(s.MaxWaiting, defaultWaiting),
+		task: task, timeout: timeout, limit: cmp.Or(s.MaxWaiting, defaultWaiting),
 		opening: rand.Text()[:12], waiting: map[string]*request{},
 	}, nil
 }

@@ -3,6 +3,7 @@ package file
 import (
 	"path/filepath"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
@@ -30,13 +31,13 @@ func (Bolt) About() string {
 // Declare implements topology.BoltType.
 func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 	if b.Dir == "" {
-		return topology.Declaration{}, &topology.SpecError{Path: "with.dir", Message: "a file bolt needs the folder to write to"}
+		return topology.Declaration{}, setting.Errorf("dir", "a file bolt needs the folder to write to")
 	}
 	if b.RollSize < 0 || b.RollSize > maxRollSize {
-		return topology.Declaration{}, &topology.SpecError{Path: "with.roll_size", Message: "give a size of up to 256MiB; a file is copied whole each time that it shows new lines"}
+		return topology.Declaration{}, setting.Errorf("roll_size", "give a size of up to 256MiB; a file is copied whole each time that it shows new lines")
 	}
 	if b.RollAfter < 0 {
-		return topology.Declaration{}, &topology.SpecError{Path: "with.roll_after", Message: "give a time above 0, such as 10m"}
+		return topology.Declaration{}, setting.Errorf("roll_after", "give a time above 0, such as 10m")
 	}
 	return topology.Declaration{}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/galestream/gale/components/file/internal/frozen"
 	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -64,9 +65,9 @@ func (s Spout) newReader() (*record.Reader, error) {
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	switch _, err := s.newReader(); {
 	case s.Path == "":
-		return topology.Declaration{}, &topology.SpecError{Path: "with.path", Message: "a file spout needs the path of a file, or a pattern such as books/*.txt"}
+		return topology.Declaration{}, setting.Errorf("path", "a file spout needs the path of a file, or a pattern such as books/*.txt")
 	case s.LastLineAfter < 0 || s.LastLineAfter > 0 && !s.Follow:
-		return topology.Declaration{}, &topology.SpecError{Path: "with.last_line_after", Message: "this is a time above 0, and only for follow: true"}
+		return topology.Declaration{}, setting.Errorf("last_line_after", "this is a time above 0, and only for follow: true")
 	case err != nil:
 		return topology.Declaration{}, err
 	case len(s.Fields) > 0:

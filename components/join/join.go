@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -62,27 +64,27 @@ type plan struct {
 func (b Bolt) plan(sources []topology.Source) (p plan, err error) {
 	switch {
 	case b.Kind != "" && b.Kind != Inner && b.Kind != Left:
-		return p, pane.Fault("with.kind", "unknown kind %.80q; use %s or %s", b.Kind, Inner, Left)
+		return p, setting.Errorf("kind", "unknown kind %.80q; use %s or %s", b.Kind, Inner, Left)
 	case len(sources) != 2:
-		return p, pane.Fault("inputs", "a join needs two inputs, the left and then the right, but has %d", len(sources))
+		return p, &topology.SpecError{Path: "inputs", Message: fmt.Sprintf("a join needs two inputs, the left and then the right, but has %d", len(sources))}
 	case b.Time == "" && b.RightTime != "":
-		return p, pane.Fault("with.time", "with right_time set, the left input needs its time too, among %q", sources[left].Available)
+		return p, setting.Errorf("time", "with right_time set, the left input needs its time too, among %q", sources[left].Available)
 	}
 	p.grid, err = pane.GridOf(b.Size, b.Slide)
 	if err != nil {
 		return p, err
 	}
 	for side, source := range sources {
-		path, setting, time := fmt.Sprintf("inputs[%d]", side), "with.time", b.Time
+		timeSetting, time := "time", b.Time
 		switch {
 		case source.Grouping != topology.ByFields:
-			return p, pane.Fault(path+".grouping", "a join needs the fields grouping, not %s; group by what is to match, among %q", source.Grouping, source.Available)
+			return p, setting.InputErrorf(side, ".grouping", "a join needs the fields grouping, not %s; group by what is to match, among %q", source.Grouping, source.Available)
 		case len(source.Fields) != len(sources[left].Fields):
-			return p, pane.Fault(path+".fields", "the key is %q here but %q on the left; a join needs as many fields in both", source.Fields, sources[left].Fields)
+			return p, setting.InputErrorf(side, ".fields", "the key is %q here but %q on the left; a join needs as many fields in both", source.Fields, sources[left].Fields)
 		case side == right && (b.RightTime != "" || !slices.Contains(source.Available, time)):
-			setting, time = "with.right_time", cmp.Or(b.RightTime, time)
+			timeSetting, time = "right_time", cmp.Or(b.RightTime, time)
 		}
-		input, err := pane.InputOf(source, setting, time)
+		input, err := pane.InputOf(source, timeSetting, time)
 		if err != nil {
 			return p, err
 		}
@@ -145,7 +147,7 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	p, err := b.plan(pane.Sources(task))
+	p, err := b.plan(graph.Inputs(task))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/pane"
 	"github.com/galestream/gale/topology"
 )
@@ -79,14 +80,10 @@ func (j *joiner) stored(key topology.Tuple, pane int64, side int) iter.Seq[topol
 
 // emit emits a pair, or with no r a left tuple alone.
 func (j *joiner) emit(out topology.Output, start int64, l topology.Tuple, r *topology.Tuple) {
-	row, lefts := out.Row(), j.inputs[left].Places
-	for _, place := range lefts[:j.keys] {
-		row.Value(l.At(place))
-	}
+	lefts := j.inputs[left].Places
+	row := graph.CopyFields(out.Row(), l, lefts[:j.keys]...)
 	row.Any(pane.Time(start)).Any(pane.Time(start + j.grid.Size))
-	for _, place := range lefts[j.keys:j.rights] {
-		row.Value(l.At(place))
-	}
+	graph.CopyFields(row, l, lefts[j.keys:j.rights]...)
 	for _, place := range j.inputs[right].Places[j.rights:] {
 		if r == nil {
 			row.Any(nil)

@@ -32,14 +32,7 @@ func (b Bolt) address() address { return address{b.Brokers, b.Topic, b.TLS, b.SA
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
-	var err error
-	if b.Key != "" {
-		err = setting.CheckField(inputs, "key", b.Key)
-	}
-	if b.Value != "" {
-		err = cmp.Or(err, setting.CheckField(inputs, "value", b.Value))
-	}
-	return topology.Declaration{}, cmp.Or(err, b.address().check())
+	return topology.Declaration{}, cmp.Or(setting.CheckOptionalField(inputs, "key", b.Key), setting.CheckOptionalField(inputs, "value", b.Value), b.address().check())
 }
 
 // OpenBolt implements topology.BoltType.

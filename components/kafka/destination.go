@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -44,14 +45,10 @@ func (d *destination) watch(task topology.Task) error {
 	}
 	task.Go(func() error {
 		defer admin.Close()
-		for {
-			select {
-			case <-time.After(describeEvery):
-				_ = d.readLimits(task.Context(), admin) // the writes report an outage
-			case <-task.Context().Done():
-				return nil
-			}
+		for retry.Sleep(task.Context(), describeEvery) {
+			_ = d.readLimits(task.Context(), admin) // the writes report an outage
 		}
+		return nil
 	})
 	return nil
 }

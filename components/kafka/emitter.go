@@ -60,7 +60,7 @@ func newEmitter(s Spout) (e *emitter, err error) {
 	case "json":
 		e.decoder, err = jsonrow.NewDecoder(s.Fields)
 		if err != nil {
-			return nil, setting.Errorf("fields", "%v", err)
+			return nil, setting.Wrap("fields", err)
 		}
 		e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)
 		e.declaration.Streams = append(e.declaration.Streams, topology.Stream{Name: TombstoneStream, Fields: e.keyFirst})

@@ -1,13 +1,13 @@
 package kafka
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -15,8 +15,6 @@ import (
 const (
 	// recordsPerCall keeps Next short.
 	recordsPerCall = 64
-	// defaultIdle is that of topology.EventTime.
-	defaultIdle = 5 * time.Second
 	// stirPause is the head start that the other tasks get when records come after a silence.
 	stirPause = 200 * time.Millisecond
 )
@@ -56,10 +54,7 @@ type reader struct {
 }
 
 func startReader(s *source, e *emitter, topic layout) *reader {
-	r := &reader{surveyor: &surveyor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: defaultIdle}
-	if c := s.task.Spec().Component(s.task.Component()); c != nil && c.EventTime != nil {
-		r.idleAfter = cmp.Or(time.Duration(c.EventTime.Idle), defaultIdle)
-	}
+	r := &reader{surveyor: &surveyor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: graph.IdleTimeout(s.task)}
 	if len(topic.leaders) > 0 {
 		r.last.Store(&survey{layout: topic})
 		s.task.Report(r.follow(r.last.Load()))

@@ -80,16 +80,18 @@ type session struct {
 func (s *shard) readMarker(ctx context.Context) (in session, marker int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	if err := persist(ctx, func() (err error) {
+	err = persist(ctx, func() (err error) {
 		in.id, in.epoch, err = s.client.ProducerID(ctx)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return in, 0, fmt.Errorf("transactional id %s: %w", s.name, err)
 	}
-	if err := persist(ctx, func() (err error) {
+	err = persist(ctx, func() (err error) {
 		marker, err = s.fetchMarker(ctx)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return in, 0, fmt.Errorf("group %s: %w", s.name, err)
 	}
 	return in, marker, nil

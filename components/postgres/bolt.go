@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/tlsconfig"
@@ -111,7 +112,7 @@ func checkName(settingName, name string) error {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	l, err := b.layout(setting.Inputs(task))
+	l, err := b.layout(graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}

@@ -34,18 +34,12 @@ func blameFor(err error) blame {
 	if !ok || len(e.Code) != 5 {
 		return outage
 	}
-	// Some types, such as tsquery and hstore, report bad text as a syntax error or an internal one.
-	inValue := strings.Contains(e.Where, "portal parameter $")
 	switch e.Code[:2] {
-	case "08", "25", "40", "53", "55", "57", "58", "72", "F0", "HV", "26", "2D", "3B":
+	case "08", "25", "40", "53", "55", "57", "58", "72", "F0", "HV", "26", "2D", "3B", "XX":
 		return outage
-	case "XX":
-		if !inValue {
-			return outage
-		}
 	case "28", "3D", "3F", "0A", "42":
 		// A row that a security policy turns down has the code of a missing privilege.
-		if !inValue && e.Routine != "ExecWithCheckOptions" {
+		if e.Routine != "ExecWithCheckOptions" {
 			return setup
 		}
 	}
@@ -54,6 +48,13 @@ func blameFor(err error) blame {
 		return outage
 	}
 	return badRow
+}
+
+// mayBeBadValue reports whether an error that blameFor does not put down to a row could be a row's fault after all.
+// Some types, such as tsquery and hstore, report bad text as a syntax error or an internal one.
+func mayBeBadValue(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.SeverityUnlocalized == "ERROR" && (blameFor(err) == setup || strings.HasPrefix(e.Code, "XX"))
 }
 
 func hasCode(err error, code string) bool {

@@ -91,8 +91,11 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 		t.keys[string(r[0])] = append(t.keys[string(r[0])], slices.Index(l.columns, string(r[1])))
 	}
 	// Planning checks the privileges, and that the key has an index.
-	nulls := strings.Repeat(",null", len(l.columns))[1:]
-	return t, conn.Exec(ctx, "explain "+t.into()+" select "+nulls+" where false"+t.onConflict()).Close()
+	return t, conn.Exec(ctx, "explain "+t.insertNothing()).Close()
+}
+
+func (l layout) insertNothing() string {
+	return l.into() + " select " + strings.Repeat(",null", len(l.columns))[1:] + " where false" + l.onConflict()
 }
 
 func (l layout) into() string {

@@ -40,7 +40,7 @@ func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, 
 	results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll()
 	if err == nil {
 		return results[1 : len(results)-1], nil, nil
-	} else if blameFor(err) == outage {
+	} else if blameFor(err) == outage && !mayBeBadValue(err) {
 		return nil, nil, err
 	}
 	return nil, err, tx.run(ctx, "rollback to try; release try")
@@ -79,13 +79,7 @@ func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[r
 	if len(rows) == 0 {
 		return nil
 	}
-	_, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
-		for rest := rows; len(rest) > 0; {
-			n := tx.table.oneStatement(rest)
-			queue(tx.table.insert(rest[:n]))
-			rest = rest[n:]
-		}
-	})
+	refusal, err := tx.insert(ctx, "", rows)
 	alone := len(rows) == 1
 	switch {
 	case err != nil:
@@ -93,7 +87,7 @@ func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[r
 	case refusal == nil:
 		tx.written += int64(len(rows))
 		return nil
-	case blameFor(refusal) != badRow:
+	case blameFor(refusal) != badRow && !tx.hasBadValue(ctx, rows):
 		return refusal
 	case hasCode(refusal, uniqueViolation) && len(tx.table.key) == 0:
 		rows, err = tx.withoutStored(ctx, rows)
@@ -111,6 +105,29 @@ func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[r
 	return tx.sift(ctx, rows[len(rows)/2:], batch)
 }
 
+// insert tries to insert rows. With the prefix "explain ", the server only reads their values and makes a plan.
+func (tx *transaction) insert(ctx context.Context, prefix string, rows []row) (refusal, err error) {
+	_, refusal, err = tx.try(ctx, func(queue func(string, [][]byte)) {
+		for len(rows) > 0 {
+			n := tx.table.oneStatement(rows)
+			sql, parameters := tx.table.insert(rows[:n])
+			queue(prefix+sql, parameters)
+			rows = rows[n:]
+		}
+	})
+	return refusal, err
+}
+
+// hasBadValue reports whether the server can plan an insert with no values, and not one with those of the rows.
+func (tx *transaction) hasBadValue(ctx context.Context, rows []row) bool {
+	_, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) { queue("explain "+tx.table.insertNothing(), nil) })
+	if refusal != nil || err != nil {
+		return false
+	}
+	refusal, err = tx.insert(ctx, "explain ", rows)
+	return refusal != nil && err == nil
+}
+
 // withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or
 // from a commit whose reply was lost, and are no fault of the record's.
 //
@@ -124,6 +141,9 @@ func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []ro
 			}
 		}
 	})
+	if len(rows) == 1 && refusal != nil && blameFor(refusal) == outage {
+		return nil, refusal
+	}
 	if err != nil || refusal != nil {
 		return rows, err
 	}

@@ -83,7 +83,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	}
 	s := &writer{settings: b, key: key, conn: conn}
 	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
-	if err := conn.Ping(task.Context()).Err(); err != nil && !replied(err, "NOPERM") {
+	if err := conn.Ping(task.Context()).Err(); err != nil && !hasCode(err, "NOPERM") {
 		err = s.explain(err)
 		if topology.IsFatal(err) {
 			return nil, errors.Join(err, conn.Close())
@@ -143,8 +143,7 @@ func (s *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 	for i, command := range commands {
 		switch err := command.Err(); {
 		case err == nil:
-		// A key that no field is part of is the settings' fault.
-		case len(s.key.fields) > 0 && replied(err, "WRONGTYPE", "ERR The stream has exhausted"):
+		case s.isKeysFault(ctx, batch.Records[owners[i]].key, err):
 			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
 		default:
 			return s.explain(cause(commands, err))
@@ -154,9 +153,23 @@ func (s *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 	return s.expire(ctx, batch)
 }
 
+// isKeysFault reports whether a command failed because of the key that a record chose: that holds another type, or a
+// stream that has used up its ids. A key that no field is part of is the settings' fault.
+func (s *writer) isKeysFault(ctx context.Context, key string, err error) bool {
+	const lastID = "18446744073709551615-18446744073709551615"
+	switch {
+	case len(s.key.fields) == 0:
+		return false
+	case hasCode(err, "ERR") && s.settings.Stream != "":
+		info, err := s.conn.XInfoStream(ctx, key).Result()
+		return err == nil && info.LastGeneratedID == lastID
+	}
+	return hasCode(err, "WRONGTYPE")
+}
+
 // cause returns the error for which the server aborted a transaction, or else err.
 func cause(commands []goredis.Cmder, err error) error {
-	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !replied(c.Err(), "EXECABORT") }); i >= 0 && replied(err, "EXECABORT") {
+	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !hasCode(c.Err(), "EXECABORT") }); i >= 0 && hasCode(err, "EXECABORT") {
 		return commands[i].Err()
 	}
 	return err

@@ -96,18 +96,25 @@ func (s server) open(task topology.Task) (*connection, error) {
 	return &connection{Client: goredis.NewClient(o), restarted: task.Restarted()}, nil
 }
 
-// replied reports whether err is a reply from the server that starts in one of these ways.
-func replied(err error, starts ...string) bool {
+// hasCode reports whether err is a reply from the server with one of these error codes. The protocol puts the code
+// before the first space. Many errors share the code ERR, and the text that follows it is free to change.
+func hasCode(err error, codes ...string) bool {
 	reply, ok := errors.AsType[goredis.Error](err)
-	return ok && slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(reply.Error(), start) })
+	if !ok {
+		return false
+	}
+	code, _, _ := strings.Cut(reply.Error(), " ")
+	return slices.Contains(codes, code)
 }
 
 // judge marks an error that is no record's. Once the settings have worked, any is waited out.
 func (c *connection) judge(err error) error {
 	switch {
-	case replied(err, "MOVED", "ASK", "CROSSSLOT"):
+	case hasCode(err, "MOVED", "ASK", "CROSSSLOT"):
 		return topology.Fatal(fmt.Errorf("the server is part of a Redis Cluster, which is not supported: %w", err))
-	case !c.worked && !c.restarted && replied(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR AUTH", "ERR DB index", "ERR unknown command"):
+	case c.worked || c.restarted || goredis.IsMaxClientsError(err):
+	// ERR is the code for a database or a command that the server lacks, and for a password that it does not need.
+	case hasCode(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR"):
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)

@@ -225,6 +225,15 @@ func TestHashesGetTheirFieldsAndBadRecordsGoAlone(t *testing.T) {
 	s.same(s.do("ttl", "{h}:1").(int64) > 0, true)
 }
 
+func TestAStreamThatHasUsedUpItsIDsRefusesOnlyItsOwnRecords(t *testing.T) {
+	s := newStore(t)
+	s.do("xadd", "out:full", "18446744073709551615-18446744073709551615", "v", 0)
+	d := s.bolt(redis.Bolt{Stream: "out:{k}"})
+	full, other := d.Feed("full", 1), d.Feed("other", 2)
+	s.same(topology.IsBadRecord(full.Wait()), true)
+	s.check(other.Wait())
+}
+
 func TestAnOutageHoldsEntriesBackAndRepeatsNone(t *testing.T) {
 	s := newStore(t)
 	d := s.bolt(redis.Bolt{Stream: "out", Fields: []string{"v"}})

@@ -71,10 +71,8 @@ func (s Spout) check() error {
 	case s.ReclaimAfter != 0 && s.ReclaimAfter < minReclaimAfter:
 		return setting.Errorf("reclaim_after", "it must be at least %v", time.Duration(minReclaimAfter))
 	}
-	if _, err := s.decoder(); err != nil {
-		return setting.Errorf("fields", "%v", err)
-	}
-	return nil
+	_, err := s.decoder()
+	return setting.Wrap("fields", err)
 }
 
 // decoder returns nil for the format text.
@@ -97,13 +95,11 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	}
 	name := task.Spec().Name + "." + task.Component()
 	s.Group, s.JSONField, s.ReclaimAfter = cmp.Or(s.Group, name), cmp.Or(s.JSONField, "data"), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(task.Context())
 	r := &reader{consumer: newConsumer(task, s, conn, fmt.Sprint(name, ".", task.Index())), decoder: decoder, stop: stop, stopped: make(chan struct{})}
 	task.Reading(r.name)
-	unlink := context.AfterFunc(task.Context(), stop)
 	task.Go(func() error {
 		defer close(r.stopped)
-		defer unlink()
 		r.run(ctx)
 		return nil
 	})

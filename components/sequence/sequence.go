@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -31,7 +32,7 @@ func (Spout) About() string {
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	if s.Count != nil && *s.Count < 0 {
-		return topology.Declaration{}, &topology.SpecError{Path: "with.count", Message: fmt.Sprintf("%d is negative; give 0 or more, or leave it out for no end", *s.Count)}
+		return topology.Declaration{}, setting.Errorf("count", "%d is negative; give 0 or more, or leave it out for no end", *s.Count)
 	}
 	return topology.Fields("n"), pace.Check(s.Rate)
 }

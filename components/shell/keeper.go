@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
 )
@@ -56,9 +57,7 @@ func (k *keeper) start(r role) {
 			if time.Since(born) > steadyAfter {
 				delay = firstRestart
 			}
-			select {
-			case <-time.After(delay):
-			case <-k.ctx.Done():
+			if !retry.Sleep(k.ctx, delay) {
 				return nil
 			}
 		}

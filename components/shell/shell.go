@@ -5,12 +5,12 @@ package shell
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -84,27 +84,24 @@ func (p program) declare() (d topology.Declaration, _ error) {
 }
 
 func (p program) check() error {
-	fault := func(setting, format string, args ...any) error {
-		return &topology.SpecError{Path: "with." + setting, Message: fmt.Sprintf(format, args...)}
-	}
 	switch {
 	case len(p.Command) == 0 || p.Command[0] == "":
-		return fault("command", "a shell component needs a program and its arguments, as in [python3, split.py]")
+		return setting.Errorf("command", "a shell component needs a program and its arguments, as in [python3, split.py]")
 	case strings.Contains(strings.Join(p.Command, ""), "\x00"):
-		return fault("command", "an argument cannot hold a NUL")
+		return setting.Errorf("command", "an argument cannot hold a NUL")
 	case p.timeout() < minTimeout || p.timeout() > maxTimeout:
-		return fault("timeout", "%v is out of range; it must be from %v to %v", p.timeout(), minTimeout, maxTimeout)
+		return setting.Errorf("timeout", "%v is out of range; it must be from %v to %v", p.timeout(), minTimeout, maxTimeout)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		switch {
 		case name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(p.Env[name], "\x00"):
-			return fault("env", "%.80q cannot be set: a name must be text with no = or NUL, and a value text with no NUL", name)
+			return setting.Errorf("env", "%.80q cannot be set: a name must be text with no = or NUL, and a value text with no NUL", name)
 		case slices.Contains(withheld, name):
-			return fault("env", "%s is never given to a child", name)
+			return setting.Errorf("env", "%s is never given to a child", name)
 		}
 	}
 	if _, err := json.Marshal(p.Conf); err != nil {
-		return fault("conf", "it has no form in JSON: %v", err)
+		return setting.Errorf("conf", "it has no form in JSON: %v", err)
 	}
 	return nil
 }

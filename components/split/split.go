@@ -2,11 +2,10 @@
 package split
 
 import (
-	"fmt"
-	"slices"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -23,15 +22,7 @@ func (Bolt) About() string {
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
-	for i, in := range inputs {
-		switch {
-		case len(in.Available) == 0:
-			return topology.Declaration{}, &topology.SpecError{Path: fmt.Sprintf("inputs[%d]", i), Message: in.From + " emits no field to split"}
-		case b.Field != "" && !slices.Contains(in.Available, b.Field):
-			return topology.Declaration{}, &topology.SpecError{Path: "with.field", Message: fmt.Sprintf("unknown field %.80q; %s emits %q", b.Field, in.From, in.Available)}
-		}
-	}
-	return topology.Fields("word"), nil
+	return topology.Fields("word"), setting.CheckTextField(inputs, b.Field, "split")
 }
 
 // OpenBolt implements topology.BoltType.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -21,7 +22,7 @@ type Settings struct {
 // Check belongs in Declare. It takes the settings to be those under the key tls, and s may be nil.
 func (s *Settings) Check() error {
 	if s != nil && (s.Cert == "") != (s.Key == "") {
-		return &topology.SpecError{Path: "with.tls", Message: "cert and key go together; give both or neither"}
+		return setting.Errorf("tls", "cert and key go together; give both or neither")
 	}
 	return nil
 }

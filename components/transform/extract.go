@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -46,25 +48,25 @@ func (e Extract) Declare(sources []topology.Source) (topology.Declaration, error
 
 // OpenBolt implements topology.BoltType.
 func (e Extract) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := e.build(sourcesOf(task))
+	b, err := e.build(graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	b.unmatchedRead, b.unmatched = isRead(task, UnmatchedStream), task.Counter(UnmatchedStream)
+	b.unmatchedRead, b.unmatched = graph.IsRead(task, UnmatchedStream), task.Counter(UnmatchedStream)
 	return b, nil
 }
 
 func (e Extract) build(sources []topology.Source) (*extractor, error) {
 	in := newInput(sources)
-	if err := in.checkText(e.Field); err != nil {
+	if err := setting.CheckTextField(sources, e.Field, "parse"); err != nil {
 		return nil, err
 	}
 	if len(e.Pattern) > maxPatternLength {
-		return nil, faultf("with.pattern", "the pattern has %d bytes; the limit is %d", len(e.Pattern), maxPatternLength)
+		return nil, setting.Errorf("pattern", "the pattern has %d bytes; the limit is %d", len(e.Pattern), maxPatternLength)
 	}
 	pattern, err := regexp.Compile(e.Pattern)
 	if err != nil {
-		return nil, faultf("with.pattern", "%.300v", err)
+		return nil, setting.Errorf("pattern", "%.300v", err)
 	}
 	b := &extractor{field: e.Field, pattern: pattern}
 	var names []string
@@ -76,14 +78,14 @@ func (e Extract) build(sources []topology.Source) (*extractor, error) {
 		}
 	}
 	if len(names) == 0 {
-		return nil, faultf("with.pattern", `an extract bolt needs a pattern with named groups, as in (?P<status>\d+)`)
+		return nil, setting.Errorf("pattern", `an extract bolt needs a pattern with named groups, as in (?P<status>\d+)`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Types)) {
 		if !slices.Contains(names, name) {
-			return nil, faultf("with.types", "unknown group %.80q; the pattern has %q", name, names)
+			return nil, setting.Errorf("types", "unknown group %.80q; the pattern has %q", name, names)
 		}
 		if t := e.Types[name]; t != Text && parsers[t] == nil {
-			return nil, faultf("with.types."+name, "unknown type %.80q; use text, int, float, bool or time", t)
+			return nil, setting.Errorf("types."+name, "unknown type %.80q; use text, int, float, bool or time", t)
 		}
 	}
 	b.shape, err = newShape(in, names, e.Keep, e.Drop)

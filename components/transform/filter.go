@@ -2,6 +2,8 @@ package transform
 
 import (
 	"github.com/galestream/gale/components/internal/expression"
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -26,7 +28,7 @@ func (f Filter) Declare(sources []topology.Source) (topology.Declaration, error)
 
 // OpenBolt implements topology.BoltType.
 func (f Filter) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := f.build(sourcesOf(task))
+	b, err := f.build(graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -38,7 +40,7 @@ func (f Filter) build(sources []topology.Source) (*filter, error) {
 	in := newInput(sources)
 	where, err := expression.CompileCondition(f.Where, in.fields)
 	if err != nil {
-		return nil, faultf("with.where", "%v", err)
+		return nil, setting.Wrap("where", err)
 	}
 	return &filter{in: in, where: where}, nil
 }

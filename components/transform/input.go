@@ -6,67 +6,27 @@ package transform
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/topology"
 )
-
-func faultf(path, format string, args ...any) error {
-	return &topology.SpecError{Path: path, Message: fmt.Sprintf(format, args...)}
-}
 
 // input shows the tuples of all a bolt's sources as having the same fields.
 type input struct {
 	fields  []string
-	sources []source
+	sources []topology.Source
+	// indexes gives, for each source, where each field is in its tuples. See graph.Union.
+	indexes [][]int
 
-	tuple topology.Tuple
-	// places is that of the tuple's source.
-	places []int
-}
-
-type source struct {
-	topology.Source
-	// places gives, for each of the input's fields, its place in this source's tuples or -1.
+	// tuple is the current one, and places is the entry of indexes for its source.
+	tuple  topology.Tuple
 	places []int
 }
 
 func newInput(sources []topology.Source) *input {
-	in := new(input)
-	for _, s := range sources {
-		for _, field := range s.Available {
-			if !slices.Contains(in.fields, field) {
-				in.fields = append(in.fields, field)
-			}
-		}
-	}
-	for _, s := range sources {
-		places := make([]int, len(in.fields))
-		for i, field := range in.fields {
-			places[i] = slices.Index(s.Available, field)
-		}
-		in.sources = append(in.sources, source{s, places})
-	}
+	in := &input{sources: sources}
+	in.fields, in.indexes = graph.Union(sources)
 	return in
-}
-
-// sourcesOf returns what the task's bolt was given when it declared itself.
-func sourcesOf(task topology.Task) (sources []topology.Source) {
-	spec := task.Spec()
-	for _, in := range spec.Component(task.Component()).Inputs {
-		from := spec.Component(in.From)
-		sources = append(sources, topology.Source{Input: in, Available: from.Declared.Streams[from.StreamIndex(in.Stream)].Fields})
-	}
-	return sources
-}
-
-// isRead reports whether any bolt reads a stream of the task's.
-func isRead(task topology.Task, stream string) bool {
-	return slices.ContainsFunc(task.Spec().Bolts, func(c topology.Component) bool {
-		return slices.ContainsFunc(c.Inputs, func(in topology.Input) bool {
-			return in.From == task.Component() && (in.Stream == stream || in.Stream == "" && stream == topology.DefaultStream)
-		})
-	})
 }
 
 // take makes t the current tuple.
@@ -75,7 +35,7 @@ func (in *input) take(t topology.Tuple) {
 	for i < len(in.sources)-1 && (in.sources[i].From != t.Source() || in.sources[i].Stream != t.Stream()) {
 		i++
 	}
-	in.tuple, in.places = t, in.sources[i].places
+	in.tuple, in.places = t, in.indexes[i]
 }
 
 // Value implements expression.Record.
@@ -86,38 +46,12 @@ func (in *input) Value(field int) any {
 	return nil
 }
 
-// copyTo adds a field as it is encoded.
-func (in *input) copyTo(row *topology.Row, field int) {
-	if place := in.places[field]; place >= 0 {
-		row.Value(in.tuple.At(place))
-	} else {
-		row.Any(nil)
-	}
-}
-
 // forward emits the current tuple with all the input's fields.
 func (in *input) forward(out topology.Output) {
-	row := out.Row()
-	for field := range in.fields {
-		in.copyTo(row, field)
-	}
-	row.Emit()
+	graph.CopyFields(out.Row(), in.tuple, in.places...).Emit()
 }
 
-// checkText checks the setting that names the field to parse, where "" is the first.
-func (in *input) checkText(field string) error {
-	for i, s := range in.sources {
-		switch {
-		case len(s.Available) == 0:
-			return faultf(fmt.Sprintf("inputs[%d]", i), "%s emits no field to parse", s.From)
-		case field != "" && !slices.Contains(s.Available, field):
-			return faultf("with.field", "unknown field %.80q; %s emits %q", field, s.From, s.Available)
-		}
-	}
-	return nil
-}
-
-// text returns a view of the field that checkText has checked.
+// text returns a view of a field, or with "" of the first.
 func (in *input) text(field string) (text []byte, err error) {
 	if field == "" {
 		field = in.tuple.Fields()[0]

@@ -1,6 +1,8 @@
 package transform
 
 import (
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
@@ -29,24 +31,21 @@ func (j JSON) Declare(sources []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (j JSON) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := j.build(sourcesOf(task))
-	if err != nil {
-		return nil, topology.Fatal(err)
-	}
-	return b, nil
+	b, err := j.build(graph.Inputs(task))
+	return b, topology.Fatal(err)
 }
 
 func (j JSON) build(sources []topology.Source) (*jsonParser, error) {
 	in := newInput(sources)
-	if err := in.checkText(j.Field); err != nil {
+	if err := setting.CheckTextField(sources, j.Field, "parse"); err != nil {
 		return nil, err
 	}
-	if err := checkCount("with.fields", len(j.Fields), topology.MaxFields); err != nil {
+	if err := checkCount("fields", len(j.Fields), topology.MaxFields); err != nil {
 		return nil, err
 	}
 	decoder, err := jsonrow.NewDecoder(j.Fields)
 	if err != nil {
-		return nil, faultf("with.fields", "%v", err)
+		return nil, setting.Wrap("fields", err)
 	}
 	shape, err := newShape(in, j.Fields, j.Keep, j.Drop)
 	return &jsonParser{shape, j.Field, decoder}, err

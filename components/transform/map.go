@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/galestream/gale/components/internal/expression"
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -38,36 +40,33 @@ func (m Map) Declare(sources []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (m Map) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := m.build(sourcesOf(task))
-	if err != nil {
-		return nil, topology.Fatal(err)
-	}
-	return b, nil
+	b, err := m.build(graph.Inputs(task))
+	return b, topology.Fatal(err)
 }
 
 func (m Map) build(sources []topology.Source) (*mapper, error) {
 	if len(m.Fields) == 0 && len(m.Drop) == 0 {
-		return nil, faultf("with.fields", "a map bolt needs fields to compute, as in [{name: total, expr: price * quantity}], or to drop")
+		return nil, setting.Errorf("fields", "a map bolt needs fields to compute, as in [{name: total, expr: price * quantity}], or to drop")
 	}
-	if err := checkCount("with.fields", len(m.Fields), topology.MaxFields); err != nil {
+	if err := checkCount("fields", len(m.Fields), topology.MaxFields); err != nil {
 		return nil, err
 	}
 	in, b := newInput(sources), &mapper{results: make([]any, len(m.Fields))}
 	for i, field := range m.Fields {
-		path := fmt.Sprintf("with.fields[%d]", i)
+		path := fmt.Sprintf("fields[%d]", i)
 		switch {
 		case field.Name == "":
-			return nil, faultf(path+".name", "a field needs a name")
+			return nil, setting.Errorf(path+".name", "a field needs a name")
 		case slices.Contains(b.names, field.Name):
-			return nil, faultf(path+".name", "the field %.80q is listed twice", field.Name)
+			return nil, setting.Errorf(path+".name", "the field %.80q is listed twice", field.Name)
 		case field.Expr == "" && !slices.Contains(in.fields, field.Name):
-			return nil, faultf(path+".name", "%.80q needs an expr, since the input has only %q", field.Name, in.fields)
+			return nil, setting.Errorf(path+".name", "%.80q needs an expr, since the input has only %q", field.Name, in.fields)
 		case field.Expr == "":
 			field.Expr = "$env[" + strconv.Quote(field.Name) + "]"
 		}
 		e, err := expression.Compile(field.Expr, in.fields)
 		if err != nil {
-			return nil, faultf(path+".expr", "%v", err)
+			return nil, setting.Wrap(path+".expr", err)
 		}
 		b.names, b.expressions = append(b.names, field.Name), append(b.expressions, e)
 	}
@@ -99,7 +98,7 @@ func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
 	row := m.row(out)
 	for i, e := range m.expressions {
 		if field, copied := e.Field(); copied {
-			m.in.copyTo(row, field)
+			graph.CopyFields(row, m.in.tuple, m.in.places[field])
 		} else {
 			row.Any(m.results[i])
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/components/internal/expression"
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -48,36 +50,36 @@ func (r Route) Declare(sources []topology.Source) (topology.Declaration, error) 
 
 // OpenBolt implements topology.BoltType.
 func (r Route) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := r.build(sourcesOf(task))
+	b, err := r.build(graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
 	for i := range b.rules {
-		b.rules[i].read = isRead(task, b.rules[i].stream)
+		b.rules[i].read = graph.IsRead(task, b.rules[i].stream)
 	}
-	b.defaultRead, b.dropped = isRead(task, topology.DefaultStream), task.Counter("dropped")
+	b.defaultRead, b.dropped = graph.IsRead(task, topology.DefaultStream), task.Counter("dropped")
 	return b, nil
 }
 
 func (r Route) build(sources []topology.Source) (*router, error) {
 	if len(r.Routes) == 0 {
-		return nil, faultf("with.routes", "a route bolt needs rules, as in [{stream: errors, when: status >= 500}]")
+		return nil, setting.Errorf("routes", "a route bolt needs rules, as in [{stream: errors, when: status >= 500}]")
 	}
-	if err := checkCount("with.routes", len(r.Routes), maxRules); err != nil {
+	if err := checkCount("routes", len(r.Routes), maxRules); err != nil {
 		return nil, err
 	}
 	b := &router{in: newInput(sources)}
 	for i, route := range r.Routes {
-		path := fmt.Sprintf("with.routes[%d]", i)
+		path := fmt.Sprintf("routes[%d]", i)
 		if err := topology.CheckName(route.Stream); err != nil {
-			return nil, faultf(path+".stream", "%v", err)
+			return nil, setting.Wrap(path+".stream", err)
 		}
 		if strings.HasPrefix(route.Stream, "__") {
-			return nil, faultf(path+".stream", "%q starts with __, which is reserved for Gale", route.Stream)
+			return nil, setting.Errorf(path+".stream", "%q starts with __, which is reserved for Gale", route.Stream)
 		}
 		when, err := expression.CompileCondition(route.When, b.in.fields)
 		if err != nil {
-			return nil, faultf(path+".when", "%v", err)
+			return nil, setting.Wrap(path+".when", err)
 		}
 		b.rules = append(b.rules, rule{stream: route.Stream, when: when})
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -18,7 +20,7 @@ type shape struct {
 func newShape(in *input, made []string, keep bool, drop []string) (shape, error) {
 	for i, field := range drop {
 		if !slices.Contains(in.fields, field) {
-			return shape{}, faultf(fmt.Sprintf("with.drop[%d]", i), "unknown field %.80q; the input has %q", field, in.fields)
+			return shape{}, setting.Errorf(fmt.Sprintf("drop[%d]", i), "unknown field %.80q; the input has %q", field, in.fields)
 		}
 	}
 	s := shape{in: in}
@@ -35,15 +37,15 @@ func newShape(in *input, made []string, keep bool, drop []string) (shape, error)
 func (s shape) row(out topology.Output) *topology.Row {
 	row := out.Row()
 	for _, field := range s.kept {
-		s.in.copyTo(row, field)
+		graph.CopyFields(row, s.in.tuple, s.in.places[field])
 	}
 	return row
 }
 
 // checkCount refuses a long list before any work is done on its items.
-func checkCount(path string, n, limit int) error {
+func checkCount(name string, n, limit int) error {
 	if n > limit {
-		return faultf(path, "%d are too many; the limit is %d", n, limit)
+		return setting.Errorf(name, "%d are too many; the limit is %d", n, limit)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
 	if slices.Contains(f.Events, "") {
 		err = setting.Errorf("events", "a type is empty; events that have none are of the type %s", unnamedType)
 	}
-	return d, cmp.Or(f.target().check(), err, checkDuration("idle_timeout", f.IdleTimeout))
+	return d, cmp.Or(f.target().check(), err, setting.CheckDuration("idle_timeout", f.IdleTimeout))
 }
 
 // OpenSpout implements topology.SpoutType.

@@ -52,9 +52,9 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	case in.Name == "":
 		return d, setting.Errorf("name", "the spout needs a name, for records to be posted to /api/v1/ingest/NAME")
 	case badName != nil:
-		return d, setting.Errorf("name", "%v", badName)
+		return d, setting.Wrap("name", badName)
 	case badToken != nil:
-		return d, setting.Errorf("token", "%v", badToken)
+		return d, setting.Wrap("token", badToken)
 	case in.Public && !in.Token.IsZero():
 		return d, setting.Errorf("public", "a spout with a token is not public; leave out one of the two settings")
 	}
@@ -64,15 +64,18 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	}
 	// With a token of its own it is the spout that checks callers, and not the node.
 	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: in.Name, Public: in.Public || !in.Token.IsZero()}}
-	return d, cmp.Or(err, checkDuration("timeout", in.Timeout), checkCount("max_waiting", in.MaxWaiting, highestWaiting),
-		checkDuration("key_ttl", in.KeyTTL), checkCount("max_keys", in.MaxKeys, highestKeys))
+	return d, cmp.Or(err, setting.CheckDuration("timeout", in.Timeout), setting.CheckCount("max_waiting", in.MaxWaiting, highestWaiting),
+		setting.CheckDuration("key_ttl", in.KeyTTL), setting.CheckCount("max_keys", in.MaxKeys, highestKeys))
 }
 
 // OpenSpout implements topology.SpoutType.
 func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
-	timeout, err := in.timeoutIn(task.Spec())
+	timeout, err := setting.CallTimeout(task.Spec(), in.Timeout)
 	if err != nil {
-		return nil, topology.Fatal(err)
+		return nil, err
+	}
+	if interval, _ := task.Spec().CheckpointEvery(); task.Spec().Checkpoints() && interval >= timeout {
+		return nil, topology.Fatal(fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval))
 	}
 	s := &intake{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
 	s.checker, err = in.Format.decoder(in.Fields)
@@ -98,18 +101,6 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		durable: task.Spec().Checkpoints(),
 	})
 	return s, nil
-}
-
-func (in Ingest) timeoutIn(spec *topology.Spec) (time.Duration, error) {
-	longest := time.Duration(spec.Config.MessageTimeout)
-	timeout := durationOr(in.Timeout, longest)
-	if timeout > longest {
-		return 0, fmt.Errorf("its timeout of %v is longer than the message timeout of %v; raise config.message_timeout", timeout, longest)
-	}
-	if interval, _ := spec.CheckpointEvery(); spec.Checkpoints() && interval >= timeout {
-		return 0, fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval)
-	}
-	return timeout, nil
 }
 
 // intake is one task of an Ingest, to which nodes post their callers' bodies.

@@ -36,10 +36,13 @@ type target struct {
 func (t target) check() error {
 	if t.url.IsZero() {
 		return setting.Errorf("url", "a URL is required")
-	} else if err := t.url.Check(); err != nil {
-		return setting.Errorf("url", "%v", err)
-	} else if _, err := parseURL(t.url.Text); err != nil && t.url.Text != "" {
-		return setting.Errorf("url", "%v", err)
+	}
+	err := t.url.Check()
+	if err == nil && t.url.Text != "" {
+		_, err = parseURL(t.url.Text)
+	}
+	if err != nil {
+		return setting.Wrap("url", err)
 	}
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(t.headers)) {
@@ -52,7 +55,7 @@ func (t target) check() error {
 		case canonical == "Content-Length" || canonical == "Transfer-Encoding" || canonical == "Accept-Encoding":
 			return setting.Errorf("headers."+name, "Gale sets this header itself")
 		case err != nil:
-			return setting.Errorf("headers."+name, "%v", err)
+			return setting.Wrap("headers."+name, err)
 		}
 		seen[canonical] = true
 	}

@@ -40,25 +40,7 @@ func (f Format) decoder(fields []string) (*jsonrow.Decoder, error) {
 		return nil, nil
 	}
 	decoder, err := jsonrow.NewDecoder(fields)
-	if err != nil {
-		return nil, setting.Errorf("fields", "%v", err)
-	}
-	return decoder, nil
-}
-
-// checkCount lets 0 through, which stands for the default.
-func checkCount(name string, n, most int) error {
-	if n < 0 || n > most {
-		return setting.Errorf(name, "%d is out of range; it must be from 1 to %d", n, most)
-	}
-	return nil
-}
-
-func checkDuration(name string, d topology.Duration) error {
-	if d < 0 {
-		return setting.Errorf(name, "%v is negative", time.Duration(d))
-	}
-	return nil
+	return decoder, setting.Wrap("fields", err)
 }
 
 func durationOr(d topology.Duration, otherwise time.Duration) time.Duration {

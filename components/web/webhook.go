@@ -46,8 +46,8 @@ func (w Webhook) Declare([]topology.Source) (d topology.Declaration, err error) 
 	default:
 		return d, setting.Errorf("method", "%.20q cannot carry records; use POST, PUT or PATCH", w.Method)
 	}
-	return d, cmp.Or(w.target().check(), checkCount("batch", w.Batch, highestBatch),
-		checkCount("concurrency", w.Concurrency, highestConcurrency), checkDuration("timeout", w.Timeout))
+	return d, cmp.Or(w.target().check(), setting.CheckCount("batch", w.Batch, highestBatch),
+		setting.CheckCount("concurrency", w.Concurrency, highestConcurrency), setting.CheckDuration("timeout", w.Timeout))
 }
 
 // OpenBolt implements topology.BoltType.

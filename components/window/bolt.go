@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -69,25 +70,17 @@ func (a Aggregate) stateName() string {
 func (a Aggregate) check(path string, inputs []topology.Source) error {
 	switch {
 	case !slices.Contains(ops, a.Op):
-		return pane.Fault(path+".op", "unknown op %.80q; use one of %q", a.Op, ops)
+		return setting.Errorf(path+".op", "unknown op %.80q; use one of %q", a.Op, ops)
 	case a.Op != Top && a.By != "":
-		return pane.Fault(path+".by", "only top takes by; for a %s for each value of a field, group the input by that field", a.Op)
+		return setting.Errorf(path+".by", "only top takes by; for a %s for each value of a field, group the input by that field", a.Op)
 	case a.Op != Top && a.N != 0:
-		return pane.Fault(path+".n", "only top takes n")
+		return setting.Errorf(path+".n", "only top takes n")
 	case a.N < 0 || a.N > maxTop:
-		return pane.Fault(path+".n", "%d is out of range; it must be from 1 to %d", a.N, maxTop)
+		return setting.Errorf(path+".n", "%d is out of range; it must be from 1 to %d", a.N, maxTop)
 	case a.Op != Count && a.Field == "" && a.By == "":
-		return pane.Fault(path+".field", "%s needs a field, among %q", a.Op, inputs[0].Available)
+		return setting.Errorf(path+".field", "%s needs a field, among %q", a.Op, inputs[0].Available)
 	}
-	for _, in := range inputs {
-		if a.Field != "" && !slices.Contains(in.Available, a.Field) {
-			return pane.UnknownField(path+".field", a.Field, in)
-		}
-		if a.By != "" && !slices.Contains(in.Available, a.By) {
-			return pane.UnknownField(path+".by", a.By, in)
-		}
-	}
-	return nil
+	return cmp.Or(setting.CheckOptionalField(inputs, path+".field", a.Field), setting.CheckOptionalField(inputs, path+".by", a.By))
 }
 
 func (a Aggregate) column(task topology.Task, name string) column {
@@ -122,15 +115,15 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	}
 	fields, states := p.leading(), []string{}
 	for i, a := range b.aggregates() {
-		path := fmt.Sprintf("with.aggregates[%d]", i)
+		path := fmt.Sprintf("aggregates[%d]", i)
 		if err := a.check(path, inputs); err != nil {
 			return topology.Declaration{}, err
 		}
 		if first := slices.Index(states, a.stateName()); first >= 0 {
-			return topology.Declaration{}, pane.Fault(path, "it computes the same as aggregates[%d]", first)
+			return topology.Declaration{}, setting.Errorf(path, "it computes the same as aggregates[%d]", first)
 		}
 		if slices.Contains(fields, a.name()) {
-			return topology.Declaration{}, pane.Fault(path+".as", "the result already has a field %.80q; give this one another name with as", a.name())
+			return topology.Declaration{}, setting.Errorf(path+".as", "the result already has a field %.80q; give this one another name with as", a.name())
 		}
 		fields, states = append(fields, a.name()), append(states, a.stateName())
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -58,24 +59,24 @@ func (s Span) grid() (g pane.Grid, err error) {
 	const one = "a window has only one of size, gap and tuples"
 	switch {
 	case s.Gap != 0 && s.Size != 0:
-		return g, pane.Fault("with.gap", one)
+		return g, setting.Errorf("gap", one)
 	case s.Tuples != 0 && (s.Gap != 0 || s.Size != 0):
-		return g, pane.Fault("with.tuples", one)
+		return g, setting.Errorf("tuples", one)
 	case s.Slide != 0 && s.Size == 0:
-		return g, pane.Fault("with.slide", "slide goes with size; a window of tuples moves by every, and a session does not move")
+		return g, setting.Errorf("slide", "slide goes with size; a window of tuples moves by every, and a session does not move")
 	case s.Every != 0 && s.Tuples == 0:
-		return g, pane.Fault("with.every", "every goes with tuples; a window with a size moves by slide, and a session does not move")
+		return g, setting.Errorf("every", "every goes with tuples; a window with a size moves by slide, and a session does not move")
 	case s.Size != 0:
 		return pane.GridOf(s.Size, s.Slide)
 	case s.Gap != 0:
-		return g, pane.CheckDuration("with.gap", s.Gap)
+		return g, pane.CheckDuration("gap", s.Gap)
 	case s.Tuples == 0:
-		return g, pane.Fault("with.size", "a window needs a length above 0: a time, as in size: 1m, a session's gap, as in gap: 30s, or a count, as in tuples: 100")
+		return g, setting.Errorf("size", "a window needs a length above 0: a time, as in size: 1m, a session's gap, as in gap: 30s, or a count, as in tuples: 100")
 	case s.Tuples < 0 || s.Tuples > maxTuples:
-		return g, pane.Fault("with.tuples", "%d is out of range; it must be from 1 to %d", s.Tuples, int64(maxTuples))
+		return g, setting.Errorf("tuples", "%d is out of range; it must be from 1 to %d", s.Tuples, int64(maxTuples))
 	case s.Every < 0:
-		return g, pane.Fault("with.every", "%d is negative", s.Every)
+		return g, setting.Errorf("every", "%d is negative", s.Every)
 	}
 	g = pane.Grid{Size: s.Tuples, Slide: cmp.Or(s.Every, s.Tuples)}
-	return g, g.Check("with.every", g.Size, g.Slide)
+	return g, g.Check("every", g.Size, g.Slide)
 }

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,29 +26,21 @@ func (s Span) plan(sources []topology.Source) (p plan, err error) {
 	if err != nil {
 		return p, err
 	}
+	var indexes [][]int
+	p.late, indexes = graph.Union(sources)
 	for i, source := range sources {
-		path := fmt.Sprintf("inputs[%d]", i)
 		switch {
 		case source.Grouping != topology.ByFields && source.Grouping != topology.Global:
-			return p, pane.Fault(path+".grouping", "a window needs the fields grouping, for a result for each key, or the global one, for a result over all; not %s", source.Grouping)
+			return p, setting.InputErrorf(i, ".grouping", "a window needs the fields grouping, for a result for each key, or the global one, for a result over all; not %s", source.Grouping)
 		case i == 0 && (slices.Contains(source.Fields, pane.Start) || slices.Contains(source.Fields, pane.End)):
-			return p, pane.Fault(path+".fields", "a window adds the fields start and end, so its key cannot have them; to gather the results of another window, set time: %s", Results)
+			return p, setting.InputErrorf(i, ".fields", "a window adds the fields start and end, so its key cannot have them; to gather the results of another window, set time: %s", Results)
 		}
-		input, err := pane.InputOf(source, "with.time", s.Time)
+		input, err := pane.InputOf(source, "time", s.Time)
 		if err != nil {
 			return p, err
 		}
+		input.Places = indexes[i]
 		p.inputs = append(p.inputs, input)
-		for _, field := range source.Available {
-			if !slices.Contains(p.late, field) {
-				p.late = append(p.late, field)
-			}
-		}
-	}
-	for i, source := range sources {
-		for _, field := range p.late {
-			p.inputs[i].Places = append(p.inputs[i].Places, slices.Index(source.Available, field))
-		}
 	}
 	return p, nil
 }
@@ -73,7 +67,7 @@ func (p plan) declare(fields []string) topology.Declaration {
 
 // open opens a task. Its columns pass the names of their states through name.
 func open(task topology.Task, span Span, columns func(name func(string) string) []column) (topology.Bolt, error) {
-	p, err := span.plan(pane.Sources(task))
+	p, err := span.plan(graph.Inputs(task))
 	if err != nil {
 		return nil, err
 	}

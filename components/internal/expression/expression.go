@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/expr-lang/expr/builtin"
@@ -161,7 +162,8 @@ func (e *Expression) define(name string, f function) {
 	e.config.Functions[name] = &builtin.Function{Name: name, Func: f}
 }
 
-var failedAssertion = regexp.MustCompile(`^interface conversion: interface(?: \{\})? is (.+), not (.+)$`)
+// assertedTypes finds the names of the types in a runtime.TypeAssertionError, which has no other way to give them.
+var assertedTypes = regexp.MustCompile(`^interface conversion: interface(?: \{\})? is (.+), not (.+)$`)
 
 // explain puts an error on one line, with the expression and the position in it.
 func (e *Expression) explain(err error) error {
@@ -175,5 +177,9 @@ func (e *Expression) explain(err error) error {
 	if strings.Contains(strings.TrimSpace(e.text), "\n") {
 		position = fmt.Sprintf("line %d, %s", fault.Line, position)
 	}
-	return fmt.Errorf("at %s of %s: %.500s", position, quoted, failedAssertion.ReplaceAllString(fault.Message, "expected $2, but found $1"))
+	message := fault.Message
+	if errors.As(err, new(*runtime.TypeAssertionError)) {
+		message = assertedTypes.ReplaceAllString(message, "expected $2, but found $1")
+	}
+	return fmt.Errorf("at %s of %s: %.500s", position, quoted, message)
 }

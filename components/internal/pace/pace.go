@@ -2,10 +2,10 @@
 package pace
 
 import (
-	"fmt"
 	"math"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -16,7 +16,7 @@ const catchUp = 200 * time.Millisecond
 // Check refuses a `rate` setting that makes no sense.
 func Check(rate float64) error {
 	if rate < 0 || math.IsNaN(rate) || math.IsInf(rate, 0) {
-		return &topology.SpecError{Path: "with.rate", Message: fmt.Sprintf("%v is not a rate; give a number above 0, or leave it out for no limit", rate)}
+		return setting.Errorf("rate", "%v is not a rate; give a number above 0, or leave it out for no limit", rate)
 	}
 	return nil
 }

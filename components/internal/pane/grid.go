@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -20,38 +21,33 @@ type Grid struct{ Size, Slide int64 }
 // GridOf checks the settings size and slide. With no slide the windows tumble.
 func GridOf(size, slide topology.Duration) (Grid, error) {
 	if size == 0 {
-		return Grid{}, Fault("with.size", "give the length of a window, as in size: 1m")
+		return Grid{}, setting.Errorf("size", "give the length of a window, as in size: 1m")
 	}
 	slide = cmp.Or(slide, size)
-	if err := cmp.Or(CheckDuration("with.size", size), CheckDuration("with.slide", slide)); err != nil {
+	if err := cmp.Or(CheckDuration("size", size), CheckDuration("slide", slide)); err != nil {
 		return Grid{}, err
 	}
 	g := Grid{time.Duration(size).Milliseconds(), time.Duration(slide).Milliseconds()}
-	return g, g.Check("with.slide", time.Duration(size), time.Duration(slide))
+	return g, g.Check("slide", time.Duration(size), time.Duration(slide))
 }
 
 // Check refuses a slide that leaves tuples out, or puts them in too many windows. size and slide are as the user wrote them.
-func (g Grid) Check(path string, size, slide any) error {
+func (g Grid) Check(name string, size, slide any) error {
 	switch {
 	case g.Slide > g.Size:
-		return Fault(path, "%v is more than the window's length of %v, so the tuples between two windows would be lost", slide, size)
+		return setting.Errorf(name, "%v is more than the window's length of %v, so the tuples between two windows would be lost", slide, size)
 	case (g.Size-1)/g.Slide >= MaxOverlap:
-		return Fault(path, "a window of %v that moves by %v puts a tuple in %d windows, and the limit is %d; move it in longer steps", size, slide, (g.Size-1)/g.Slide+1, MaxOverlap)
+		return setting.Errorf(name, "a window of %v that moves by %v puts a tuple in %d windows, and the limit is %d; move it in longer steps", size, slide, (g.Size-1)/g.Slide+1, MaxOverlap)
 	}
 	return nil
 }
 
 // CheckDuration refuses what is not a positive number of milliseconds.
-func CheckDuration(path string, setting topology.Duration) error {
-	if d := time.Duration(setting); d <= 0 || d%time.Millisecond != 0 {
-		return Fault(path, "%v is out of range; it must be a whole number of milliseconds, and at least 1ms", d)
+func CheckDuration(name string, length topology.Duration) error {
+	if d := time.Duration(length); d <= 0 || d%time.Millisecond != 0 {
+		return setting.Errorf(name, "%v is out of range; it must be a whole number of milliseconds, and at least 1ms", d)
 	}
 	return nil
-}
-
-// Fault is an error in the setting at path.
-func Fault(path, format string, args ...any) error {
-	return &topology.SpecError{Path: path, Message: fmt.Sprintf(format, args...)}
 }
 
 // Floor rounds t down to a multiple of step, before 1970 too.

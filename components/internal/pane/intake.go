@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
@@ -30,18 +32,18 @@ type Input struct {
 	shift int64
 }
 
-// InputOf checks that a source has the time that the setting at path names, if it names one.
-func InputOf(source topology.Source, path, setting string) (Input, error) {
+// InputOf checks that a source has the time that the setting with this name gives, if it names one.
+func InputOf(source topology.Source, name, field string) (Input, error) {
 	switch {
-	case setting == "" || slices.Contains(source.Available, setting):
-		return Input{Source: source, field: setting}, nil
-	case setting == Results && slices.Contains(source.Available, End):
+	case field == "" || slices.Contains(source.Available, field):
+		return Input{Source: source, field: field}, nil
+	case field == Results && slices.Contains(source.Available, End):
 		// The end is not part of its window, and the start is behind the watermark by the time the result comes.
 		return Input{Source: source, field: End, shift: -1}, nil
-	case setting == Results:
-		return Input{}, Fault(path, "%q is for the results of windows, which have the field %q, but %s emits %q", Results, End, source.From, source.Available)
+	case field == Results:
+		return Input{}, setting.Errorf(name, "%q is for the results of windows, which have the field %q, but %s emits %q", Results, End, source.From, source.Available)
 	}
-	return Input{}, UnknownField(path, setting, source)
+	return Input{}, setting.CheckField([]topology.Source{source}, name, field)
 }
 
 // Timing says which time the input goes by, for a Declaration.StateShape.
@@ -50,21 +52,6 @@ func (in Input) Timing() string {
 		return "in processing time"
 	}
 	return "in event time"
-}
-
-// UnknownField is the fault of a setting that names a field which a source lacks.
-func UnknownField(path, field string, source topology.Source) error {
-	return Fault(path, "unknown field %.80q; %s emits %q", field, source.From, source.Available)
-}
-
-// Sources returns the inputs of a task's bolt, as Declare was given them.
-func Sources(task topology.Task) []topology.Source {
-	var sources []topology.Source
-	for _, in := range task.Spec().Component(task.Component()).Inputs {
-		from := task.Spec().Component(in.From)
-		sources = append(sources, topology.Source{Input: in, Available: from.Declared.Streams[from.StreamIndex(in.Stream)].Fields})
-	}
-	return sources
 }
 
 // Intake tells the time of a bolt's tuples, and deals with those that are late.
@@ -81,10 +68,7 @@ type Intake struct {
 
 // NewIntake returns a task's Intake. layout is the settings under which alone the bolt's state makes sense.
 func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
-	read := slices.ContainsFunc(task.Spec().Bolts, func(c topology.Component) bool {
-		return slices.ContainsFunc(c.Inputs, func(in topology.Input) bool { return in.From == task.Component() && in.Stream == Late })
-	})
-	return &Intake{Inputs: inputs, task: task, layout: layout, late: task.Counter(Late), lateRead: read}
+	return &Intake{Inputs: inputs, task: task, layout: layout, late: task.Counter(Late), lateRead: graph.IsRead(task, Late)}
 }
 
 // Clock is the time that the bolt goes by.
@@ -126,15 +110,7 @@ func (k *Intake) Late(in topology.Tuple, out topology.Output) error {
 	k.late.Add(1)
 	input := &k.Inputs[k.Index(in)]
 	if k.lateRead {
-		row := out.Stream(Late).Row()
-		for _, place := range input.Places {
-			if place < 0 {
-				row.Any(nil)
-			} else {
-				row.Value(in.At(place))
-			}
-		}
-		row.Emit()
+		graph.CopyFields(out.Stream(Late).Row(), in, input.Places...).Emit()
 		return nil
 	}
 	t, now := k.Time(in)

@@ -2,8 +2,10 @@
 package setting
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/galestream/gale/topology"
 )
@@ -11,6 +13,11 @@ import (
 // Errorf returns the error for a mistake in the setting with this name.
 func Errorf(name, format string, args ...any) error {
 	return &topology.SpecError{Path: "with." + name, Message: fmt.Sprintf(format, args...)}
+}
+
+// InputErrorf returns the error for a mistake in one of a bolt's inputs. part is empty, or is like ".grouping".
+func InputErrorf(input int, part, format string, args ...any) error {
+	return &topology.SpecError{Path: fmt.Sprintf("inputs[%d]%s", input, part), Message: fmt.Sprintf(format, args...)}
 }
 
 // Wrap makes err, unless it is nil, the error of the setting with this name.
@@ -30,10 +37,9 @@ func CheckOrder(inputs []topology.Source, key []string) error {
 		case in.Grouping == topology.Global, in.Grouping == topology.Direct, in.Grouping == topology.Custom:
 		case in.Grouping == topology.ByFields && inKey:
 		case len(key) == 0:
-			return &topology.SpecError{Path: fmt.Sprintf("inputs[%d].grouping", i), Message: "writes to one key must keep their order, so give the input the grouping global"}
+			return InputErrorf(i, ".grouping", "writes to one key must keep their order, so give the input the grouping global")
 		default:
-			return &topology.SpecError{Path: fmt.Sprintf("inputs[%d].grouping", i), Message: fmt.Sprintf(
-				"writes to one key must keep their order, so give the input the grouping fields, with some or all of %q, or the grouping global", key)}
+			return InputErrorf(i, ".grouping", "writes to one key must keep their order, so give the input the grouping fields, with some or all of %q, or the grouping global", key)
 		}
 	}
 	return nil
@@ -43,18 +49,51 @@ func CheckOrder(inputs []topology.Source, key []string) error {
 func CheckField(inputs []topology.Source, name, field string) error {
 	for _, in := range inputs {
 		if !slices.Contains(in.Available, field) {
-			return Errorf(name, "%s has no field %.100q; its fields are %q", in.From, field, in.Available)
+			return Errorf(name, "unknown field %.80q; %s emits %q", field, in.From, in.Available)
 		}
 	}
 	return nil
 }
 
-// Inputs returns what a task's bolt was given in Declare.
-func Inputs(task topology.Task) (inputs []topology.Source) {
-	spec := task.Spec()
-	for _, in := range spec.Component(task.Component()).Inputs {
-		from := spec.Component(in.From)
-		inputs = append(inputs, topology.Source{Input: in, Available: from.Declared.Streams[from.StreamIndex(in.Stream)].Fields})
+// CheckOptionalField is CheckField for a setting that may be left out.
+func CheckOptionalField(inputs []topology.Source, name, field string) error {
+	if field == "" {
+		return nil
 	}
-	return inputs
+	return CheckField(inputs, name, field)
+}
+
+// CheckTextField is CheckField for the setting field, which by default is the first. verb is what the bolt does with it.
+func CheckTextField(inputs []topology.Source, field, verb string) error {
+	for i, in := range inputs {
+		if len(in.Available) == 0 {
+			return InputErrorf(i, "", "%s emits no field to %s", in.From, verb)
+		}
+	}
+	return CheckOptionalField(inputs, "field", field)
+}
+
+// CheckCount refuses a number that is not from 1 to most. It lets 0 through, which stands for the default.
+func CheckCount(name string, n, most int) error {
+	if n < 0 || n > most {
+		return Errorf(name, "%d is out of range; it must be from 1 to %d", n, most)
+	}
+	return nil
+}
+
+// CheckDuration refuses a negative duration.
+func CheckDuration(name string, d topology.Duration) error {
+	if d < 0 {
+		return Errorf(name, "%v is negative", time.Duration(d))
+	}
+	return nil
+}
+
+// CallTimeout returns the timeout of a spout that answers calls. The message timeout is its default and its limit.
+func CallTimeout(spec *topology.Spec, timeout topology.Duration) (time.Duration, error) {
+	longest := spec.Config.MessageTimeout
+	if timeout > longest {
+		return 0, topology.Fatal(fmt.Errorf("its timeout of %v is longer than the message timeout of %v; raise config.message_timeout", time.Duration(timeout), time.Duration(longest)))
+	}
+	return time.Duration(cmp.Or(timeout, longest)), nil
 }

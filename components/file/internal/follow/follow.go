@@ -17,6 +17,7 @@ import (
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
+	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/pace"
 	"github.com/galestream/gale/topology"
 )
@@ -28,8 +29,6 @@ const (
 	settleTime = 5 * time.Second
 	// retryEvery is how often a file that cannot be read to its end is tried again without having changed.
 	retryEvery = 10 * time.Second
-	// defaultIdle is that of topology.EventTime.
-	defaultIdle = 5 * time.Second
 	// stepsPerCall keeps Next short while it passes blank rows, and skipCost is what passing packed text counts as.
 	stepsPerCall, skipCost = 1 << 14, 1 << 7
 )
@@ -101,10 +100,7 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	if task.Index() > 0 {
 		return spare{}, nil
 	}
-	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, home: home}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: defaultIdle}
-	if eventTime := task.Spec().Component(task.Component()).EventTime; eventTime != nil {
-		s.idle = cmp.Or(time.Duration(eventTime.Idle), defaultIdle)
-	}
+	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, home: home}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: graph.IdleTimeout(task)}
 	history, err := survey(s.pattern)
 	if err != nil {
 		return nil, topology.Fatal(err)

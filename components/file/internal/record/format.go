@@ -38,7 +38,7 @@ func NewReader(f Format) (r *Reader, err error) {
 	case JSONL:
 		r.json, err = jsonrow.NewDecoder(f.Fields)
 		if err != nil {
-			return nil, setting.Errorf("fields", "%v", err)
+			return nil, setting.Wrap("fields", err)
 		}
 	case CSV:
 		r.table, err = newTable(f)

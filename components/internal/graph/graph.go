@@ -1,0 +1,69 @@
+// Package graph answers a component's questions about its place in the topology.
+package graph
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+// Inputs returns what a task's bolt was given in Declare.
+func Inputs(task topology.Task) (inputs []topology.Source) {
+	spec := task.Spec()
+	for _, in := range spec.Component(task.Component()).Inputs {
+		from := spec.Component(in.From)
+		inputs = append(inputs, topology.Source{Input: in, Available: from.Declared.Streams[from.StreamIndex(in.Stream)].Fields})
+	}
+	return inputs
+}
+
+// IsRead reports whether any bolt reads one of a task's streams.
+func IsRead(task topology.Task, stream string) bool {
+	return slices.ContainsFunc(task.Spec().Bolts, func(c topology.Component) bool {
+		return slices.ContainsFunc(c.Inputs, func(in topology.Input) bool {
+			return in.From == task.Component() && cmp.Or(in.Stream, topology.DefaultStream) == stream
+		})
+	})
+}
+
+// Union returns every field that any input has, in the order in which they first appear. indexes gives, for each
+// input, where each of those fields is in its tuples, or -1 if it lacks the field.
+func Union(inputs []topology.Source) (fields []string, indexes [][]int) {
+	for _, in := range inputs {
+		for _, field := range in.Available {
+			if !slices.Contains(fields, field) {
+				fields = append(fields, field)
+			}
+		}
+	}
+	indexes = make([][]int, len(inputs))
+	for i, in := range inputs {
+		for _, field := range fields {
+			indexes[i] = append(indexes[i], slices.Index(in.Available, field))
+		}
+	}
+	return fields, indexes
+}
+
+// CopyFields adds the values at some indexes of a tuple to a row, with nil for each -1.
+func CopyFields(row *topology.Row, from topology.Tuple, indexes ...int) *topology.Row {
+	for _, i := range indexes {
+		if i < 0 {
+			row.Any(nil)
+		} else {
+			row.Value(from.At(i))
+		}
+	}
+	return row
+}
+
+// IdleTimeout is how long a split of a task's spout may have no records before it stops holding event time back.
+func IdleTimeout(task topology.Task) time.Duration {
+	const byDefault = 5 * time.Second // as topology.EventTime says
+	if c := task.Spec().Component(task.Component()); c != nil && c.EventTime != nil {
+		return cmp.Or(time.Duration(c.EventTime.Idle), byDefault)
+	}
+	return byDefault
+}
