@@ -2,6 +2,7 @@ package specfile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -20,6 +21,14 @@ type lineError struct {
 
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
 func (e *lineError) Unwrap() error { return e.err }
+
+// LineOf returns the line of the spec that an error from Parse or Locate is about, or 0 if it has none.
+func LineOf(err error) int {
+	if located, ok := errors.AsType[*lineError](err); ok {
+		return located.line
+	}
+	return 0
+}
 
 func lineErrorf(line int, format string, args ...any) error {
 	return &lineError{line, fmt.Errorf(format, args...)}

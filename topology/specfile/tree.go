@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -111,7 +112,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 }
 
 var (
-	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(line \d+: )?(.*)$`)
+	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	tabIndent   = regexp.MustCompile(`(?m)^ *\t`)
 )
 
@@ -121,13 +122,17 @@ func malformedYAML(text []byte, err error) error {
 	// The library gives no line for an error on line 1, and none for one whose line it does not know. Moving the text
 	// down by a line tells them apart: only the first then gets a line.
 	if m[1] == "" && syntaxError(append([]byte("\n"), text...)).Error() != err.Error() {
-		m[1] = "line 1: "
+		m[1] = "1"
 	}
 	hint := ""
 	if tabIndent.Match(text) {
 		hint = "; YAML is indented with spaces, not tabs"
 	}
-	return fmt.Errorf("%smalformed YAML: %.200s%s", m[1], m[2], hint)
+	err = fmt.Errorf("malformed YAML: %.200s%s", m[2], hint)
+	if line, _ := strconv.Atoi(m[1]); line > 0 {
+		return &lineError{line, err}
+	}
+	return err
 }
 
 // syntaxError returns the error at which the library stops reading a text, which is io.EOF for valid YAML.
