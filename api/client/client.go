@@ -1,5 +1,5 @@
-// Package client calls Gale's HTTP API. It tries each of a cluster's nodes in turn, and a change that it
-// repeats takes effect once.
+// Package client calls Gale's HTTP API. It tries each of a cluster's nodes in turn. A change that it retries takes
+// effect only once.
 package client
 
 import (
@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -26,10 +27,10 @@ import (
 
 // How long one node has to answer.
 const (
-	readLimit   = 5 * time.Second
-	changeLimit = 7 * time.Second
-	submitLimit = 2 * time.Minute
-	uploadLimit = 30 * time.Minute
+	readTimeout   = 5 * time.Second
+	changeTimeout = 7 * time.Second
+	submitTimeout = 2 * time.Minute
+	uploadTimeout = 30 * time.Minute
 
 	maxReply = 128 << 20
 )
@@ -38,18 +39,18 @@ const (
 type Client struct {
 	urls  []string
 	token string
-	// unwelcome says what is wrong if a node refuses the token.
-	unwelcome string
-	http      *http.Client
-	// working indexes the node that last answered.
+	// authAdvice says what to do if a node refuses the token.
+	authAdvice string
+	http       *http.Client
+	// working is the index in urls of the node that last answered.
 	working atomic.Int32
 }
 
 // New returns a client.
 func New(config Config) (*Client, error) {
-	unwelcome := "the token is not this cluster's; set GALE_TOKEN to one from `gale token`"
+	authAdvice := "the token is not this cluster's; set GALE_TOKEN to one from `gale token`"
 	if config.Token == "" {
-		unwelcome = "the secret is not this cluster's; check GALE_SECRET and GALE_ADDR"
+		authAdvice = "the secret is not this cluster's; check GALE_SECRET and GALE_ADDR"
 	}
 	if err := config.credentials(); err != nil {
 		return nil, err
@@ -58,11 +59,11 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("a client needs the URL of at least one node")
 	}
 	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, readLimit)
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		return new(network.Layer).Dial(ctx, addr)
 	}
-	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readLimit, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 32}
+	transport := &http.Transport{DialContext: dial, TLSHandshakeTimeout: readTimeout, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 32}
 	if config.CA != nil {
 		var err error
 		transport.TLSClientConfig, err = auth.TrustCA(config.CA)
@@ -70,7 +71,7 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	return &Client{urls: config.URLs, token: config.Token, unwelcome: unwelcome, http: &http.Client{Transport: transport}}, nil
+	return &Client{urls: config.URLs, token: config.Token, authAdvice: authAdvice, http: &http.Client{Transport: transport}}, nil
 }
 
 // FromEnvironment returns a client for the cluster that Environment finds.
@@ -85,7 +86,7 @@ func FromEnvironment() (*Client, error) {
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Error is a node's refusal.
+// Error is an error that a node has answered with. Status is its HTTP status.
 type Error struct {
 	Status  int
 	Message string
@@ -93,7 +94,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// Unavailable reports whether an error may pass: no node answered, or there was no quorum.
+// Unavailable reports whether a call may succeed if it is retried later: no node answered, or there was no quorum.
 func Unavailable(err error) bool {
 	refusal := new(Error)
 	return err != nil && !errors.As(err, new(*fs.PathError)) && (!errors.As(err, &refusal) || refusal.Status == http.StatusServiceUnavailable)
@@ -101,11 +102,11 @@ func Unavailable(err error) bool {
 
 type request struct {
 	method, path string
-	// body returns a fresh reader for each try.
+	// body returns a new reader for each attempt.
 	body  func() io.Reader
 	size  int64
 	limit time.Duration
-	// save, if set, takes the body of a success in place of a JSON reply. It is called afresh for each try.
+	// save, if set, takes the body of a success, which is then not decoded as JSON. It is called again for each attempt.
 	save func(io.Reader) error
 }
 
@@ -114,17 +115,43 @@ func (r request) with(body []byte) request {
 	return r
 }
 
-func get(path string) request { return request{method: http.MethodGet, path: path, limit: readLimit} }
+// upload is do with a file as the request's body. report, if it is not nil, is told how much has been sent.
+func upload[Reply any](ctx context.Context, c *Client, method, path string, f *os.File, report func(sent, total int64)) (reply Reply, err error) {
+	info, err := f.Stat()
+	if err != nil {
+		return reply, err
+	}
+	return do[Reply](ctx, c, request{method: method, path: path, limit: uploadTimeout, size: info.Size(), body: func() io.Reader {
+		return &progress{Reader: io.NewSectionReader(f, 0, info.Size()), total: info.Size(), report: report}
+	}})
+}
+
+// doJSON is do with a value as the request's body.
+func doJSON[Reply any](ctx context.Context, c *Client, r request, value any) (reply Reply, err error) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return reply, err
+	}
+	return do[Reply](ctx, c, r.with(body))
+}
+
+// slow is a request that a node may need long for, because it runs a program or fetches blobs.
+func slow(method, path string) request {
+	return request{method: method, path: path, limit: submitTimeout}
+}
+
+func get(path string) request { return request{method: http.MethodGet, path: path, limit: readTimeout} }
 
 func change(method, path string) request {
-	return request{method: method, path: path, limit: changeLimit}
+	return request{method: method, path: path, limit: changeTimeout}
 }
 
 func topologyPath(name string) string { return "/api/v1/topologies/" + url.PathEscape(name) }
 
-// do returns the first node's answer that is not a 503. Failing that, it prefers a 503 to no answer.
+// do asks each node in turn, and returns the first answer that is not a 503. If there is none, it returns a 503 if any
+// node gave one.
 func do[Reply any](ctx context.Context, c *Client, r request) (reply Reply, err error) {
-	// A node would redirect such a path to another call, as it does the logs of "" to the status of "logs".
+	// A node would redirect such a path to another call. For example, the logs of "" would become the status of "logs".
 	if route, _, _ := strings.Cut(r.path, "?"); route != path.Clean(route) {
 		return reply, &Error{http.StatusNotFound, `a name cannot be empty, "." or ".."`}
 	}
@@ -200,7 +227,7 @@ func (c *Client) try(ctx context.Context, base, key string, r request) ([]byte, 
 	if json.Unmarshal(data, &refusal) != nil || refusal.Error == "" {
 		refusal.Error = fmt.Sprintf("%s answered %s", base, resp.Status)
 	} else if resp.StatusCode == http.StatusUnauthorized {
-		refusal.Error = fmt.Sprintf("%s refused the call: %s", base, c.unwelcome)
+		refusal.Error = fmt.Sprintf("%s refused the call: %s", base, c.authAdvice)
 	}
 	return nil, &Error{resp.StatusCode, refusal.Error}
 }

@@ -17,15 +17,15 @@ import (
 	"github.com/galestream/gale/api/types"
 )
 
-// callLimit bounds a Call whose context has no deadline, in case its node hangs.
-const callLimit = 10 * time.Minute
+// callTimeout bounds a Call whose context has no deadline, in case its node hangs.
+const callTimeout = 10 * time.Minute
 
-// Call calls a DRPC function. A node's refusal, and a request that failed or was late, is a *types.CallError.
-// The function runs at most once: another node is tried only if the call surely has not started.
+// Call calls a DRPC function. If a node refuses the call, or the request fails or times out, the error is a *types.CallError.
+// The function runs at most once: another node is tried only if it is certain that the call has not started.
 func (c *Client) Call(ctx context.Context, function, argument string) (result string, err error) {
 	if _, has := ctx.Deadline(); !has {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callLimit)
+		ctx, cancel = context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 	}
 	if strings.Contains(function, "/") {
@@ -76,7 +76,7 @@ func (c *Client) call(ctx context.Context, base, function, argument string) (str
 	if json.Unmarshal(data, refusal) != nil || refusal.Message == "" {
 		refusal.Type, refusal.Message = types.InternalError, fmt.Sprintf("%s answered %s", base, resp.Status)
 	} else if resp.StatusCode == http.StatusUnauthorized {
-		refusal.Message = fmt.Sprintf("%s refused the call: %s", base, c.unwelcome)
+		refusal.Message = fmt.Sprintf("%s refused the call: %s", base, c.authAdvice)
 	}
 	return "", refusal
 }

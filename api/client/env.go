@@ -20,7 +20,7 @@ const DefaultURL = "http://127.0.0.1:7700"
 type Config struct {
 	// URLs are those of any of its nodes.
 	URLs []string
-	// Token signs the calls. Without one, an admin's is made from Secret.
+	// Token is sent with every call. Without one, an admin's is made from Secret.
 	Token  string
 	Secret string
 	// CA is the PEM certificate that HTTPS is checked against. Without one it is that of Secret, or else the system's.
@@ -81,15 +81,15 @@ func baseURL(addr string) (string, error) {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 		return "", fmt.Errorf("%q is not a URL like %s", addr, DefaultURL)
 	case u.Scheme == "http" && !network.IsLoopback(u.Hostname()):
-		return "", fmt.Errorf("%s would send the token in the clear; off loopback the API is https", addr)
+		return "", fmt.Errorf("%s would send the token unencrypted; use https, which the API serves on every address but loopback", addr)
 	}
 	return strings.TrimRight(addr, "/"), nil
 }
 
-// ErrNoSecret means that nothing gives a way into a cluster.
+// ErrNoSecret means that there is neither a secret nor a token.
 var ErrNoSecret = errors.New("no cluster to use: start one with `gale dev`, or set GALE_SECRET (or GALE_TOKEN) and GALE_ADDR")
 
-// credentials fills in what the secret implies.
+// credentials derives the token and the CA from the secret, where they are not given.
 func (c *Config) credentials() error {
 	if c.Secret == "" {
 		if c.Token == "" {

@@ -6,7 +6,7 @@ import "time"
 // first: the latest or, given a cursor, those that follow it.
 type Logs struct {
 	Lines []LogLine `json:"lines"`
-	// Cursor is what to ask after next.
+	// Cursor is the value of `after` for the next call.
 	Cursor string `json:"cursor"`
 	// More says that lines after the cursor are already there.
 	More bool `json:"more,omitempty"`
@@ -14,7 +14,7 @@ type Logs struct {
 	Missing []string `json:"missing,omitempty"`
 }
 
-// LogLine is one line of a worker's log. Of what a program printed by itself, only the Message is its own.
+// LogLine is one line of a worker's log. For a line that a program printed itself, only Message comes from the program.
 type LogLine struct {
 	Time time.Time `json:"time"`
 	// Level is debug, info, warn or error.

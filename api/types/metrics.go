@@ -1,6 +1,8 @@
 package types
 
-import "time"
+import (
+	"time"
+)
 
 // Metrics answers GET /api/v1/topologies/NAME/metrics. Rates are for each second, and like shares and percentiles
 // they cover the last few seconds. They are zero while nothing runs.
@@ -15,7 +17,7 @@ type Metrics struct {
 	Stale     bool      `json:"stale,omitempty"`
 }
 
-// Pace is how fast a task or a component goes, and how it spends its time.
+// Pace holds the rates of a task or a component, and how it spends its time.
 type Pace struct {
 	EmitRate    float64 `json:"emit_rate"`
 	ExecuteRate float64 `json:"execute_rate"`
@@ -28,7 +30,7 @@ type Pace struct {
 	Blocked float64 `json:"blocked"`
 }
 
-// ComponentMetrics is a spout or bolt at work.
+// ComponentMetrics holds the metrics of a spout or bolt.
 type ComponentMetrics struct {
 	ID string `json:"id"`
 	// Type is empty for a program's own component.
@@ -47,7 +49,7 @@ type ComponentMetrics struct {
 	Tasks    []TaskMetrics      `json:"tasks"`
 }
 
-// TaskMetrics is one task at work. Its counts begin when it opens. Spout tasks that share an executor share its acks and
+// TaskMetrics holds the metrics of one task. Its counts begin when it opens. Spout tasks that share an executor share its acks and
 // failures too, in proportion to their emits.
 type TaskMetrics struct {
 	ID    int    `json:"id"`
@@ -96,7 +98,7 @@ type Sample struct {
 type Finding struct {
 	// Kind is one of those below.
 	Kind string `json:"kind"`
-	// Trouble is false for what is only worth knowing.
+	// Trouble is true for a problem, and false for a remark.
 	Trouble   bool   `json:"trouble"`
 	Component string `json:"component,omitempty"`
 	Text      string `json:"text"`
@@ -130,3 +132,6 @@ type TappedTuple struct {
 	// Values has each field's value as JSON text, so that large integers stay exact. A long one is cut short.
 	Values []string `json:"values"`
 }
+
+// ProfileTime is how long a worker is watched for a profile, by default.
+const ProfileTime = 10 * time.Second

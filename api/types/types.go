@@ -10,65 +10,8 @@ import (
 // Error is the body of every reply that is not a success.
 type Error struct {
 	Error string `json:"error"`
-}
-
-// Cluster answers GET /api/v1/cluster.
-type Cluster struct {
-	// Leader is a node's name, or "" while there is none.
-	Leader string `json:"leader"`
-	// Term is the Raft term, as the answering node sees it. It rises with every election.
-	Term  uint64 `json:"term"`
-	Nodes []Node `json:"nodes"`
-	// Scheduler and SchedulerError are as in Settings.
-	Scheduler      string `json:"scheduler"`
-	SchedulerError string `json:"scheduler_error,omitempty"`
-	// Waiting says what keeps the answering node from working.
-	Waiting string `json:"waiting,omitempty"`
-}
-
-// Node is a member of the cluster.
-type Node struct {
-	Name string `json:"name"`
-	// ID tells this member from earlier ones of the same name.
-	ID string `json:"id"`
-	// API is a URL.
-	API       string `json:"api"`
-	PID       int    `json:"pid"`
-	Alive     bool   `json:"alive"`
-	Voter     bool   `json:"voter"`
-	Slots     int    `json:"slots"`
-	SlotsUsed int    `json:"slots_used"`
-	// Labels and Capacity are what the schedulers go by.
-	Labels   map[string]string  `json:"labels,omitempty"`
-	Capacity topology.Resources `json:"capacity,omitzero"`
-	// Departure is Draining, Drained or Removing, or "" for a node that takes work.
-	Departure string `json:"departure,omitempty"`
-	// Waiting says what a drain or a removal waits for.
-	Waiting string `json:"waiting,omitempty"`
-}
-
-// The departures of a node.
-const (
-	Draining = "draining"
-	Drained  = "drained"
-	Removing = "removing"
-)
-
-// NodeChange answers a drain, its undoing, or a removal, once that is committed.
-type NodeChange struct {
-	Name string `json:"name"`
-	ID   string `json:"id"`
-}
-
-// Restored answers POST /api/v1/restore.
-type Restored struct {
-	// Taken is when the backup was.
-	Taken time.Time `json:"taken"`
-	// Topologies were brought back by this call, and Present by an earlier one.
-	Topologies []Summary `json:"topologies"`
-	Present    []Summary `json:"present,omitempty"`
-	// Replaced were killed or had failed with other state than the backup's, which is gone.
-	Replaced []Summary `json:"replaced,omitempty"`
+	// Line is the line of the posted spec that the error is about, if it is about one.
+	Line int `json:"line,omitempty"`
 }
 
 // The statuses of a topology.
@@ -82,7 +25,7 @@ const (
 	Killed      = "killed"
 )
 
-// Summary names a topology. It answers every change to one.
+// Summary names a topology. It is the reply to every call that changes one.
 type Summary struct {
 	Name   string `json:"name"`
 	Status string `json:"status"`
@@ -114,7 +57,7 @@ type Topology struct {
 	Reason string `json:"reason,omitempty"`
 	// Draining says that the workers are finishing what is pending, for a kill or a rebalance.
 	Draining bool `json:"draining,omitempty"`
-	// Resumable says that it was killed or has failed, and can carry on from where it stopped.
+	// Resumable says that it was killed or has failed, and can continue from where it stopped.
 	Resumable bool `json:"resumable,omitempty"`
 	// Undelivered counts, by bolt, the records that an ended topology accepted and keeps for a resume. A sink that
 	// was stopped in mid-write may have written some of them.
@@ -137,13 +80,13 @@ type Topology struct {
 	Errors []TaskError `json:"errors,omitempty"`
 	// Notes say in plain words what has gone wrong so far.
 	Notes []string `json:"notes,omitempty"`
-	// Diagnosis says what limits or ails the topology now, the gravest first.
+	// Diagnosis says what slows the topology down or is wrong with it now, the most serious first.
 	Diagnosis []Finding `json:"diagnosis,omitempty"`
 	// Stale is as in List.
 	Stale bool `json:"stale,omitempty"`
 }
 
-// Component returns the figures of the spout or bolt with an id, or zeros.
+// Component returns the counts of the spout or bolt with an id, or zeros.
 func (t *Topology) Component(id string) Component {
 	for _, c := range t.Components {
 		if c.ID == id {
@@ -155,7 +98,7 @@ func (t *Topology) Component(id string) Component {
 
 // Checkpoint is how a topology's checkpoints are going.
 type Checkpoint struct {
-	// ID is that of the last that was stored, or 0. Bytes is its size.
+	// ID is that of the last checkpoint that was stored, or 0. Bytes is its size.
 	ID    uint64 `json:"id"`
 	Bytes int64  `json:"bytes"`
 	// Time is when the topology was last known to be safe: an idle one takes checkpoints, but need not store them.
@@ -165,10 +108,10 @@ type Checkpoint struct {
 	// TookMillis and Written are the duration of the last, and the bytes that it added.
 	TookMillis float64 `json:"took_ms"`
 	Written    int64   `json:"written"`
-	// Aborted counts those given up since the tasks were made, and Rollbacks how often the topology has gone back to one.
+	// Aborted counts the checkpoints aborted since the tasks last started, and Rollbacks how often the topology has rolled back to one.
 	Aborted   int `json:"aborted"`
 	Rollbacks int `json:"rollbacks"`
-	// Blocked lists the tasks that hold up the next.
+	// Blocked lists the tasks that the next checkpoint is waiting for.
 	Blocked []Blocked `json:"blocked,omitempty"`
 }
 
@@ -184,7 +127,7 @@ type Blocked struct {
 // Update is a request to replace a topology's code or spec.
 type Update struct {
 	ID uint64 `json:"id"`
-	// State is one of those below. Reason says why it was undone.
+	// State is one of those below. Reason says why it was rolled back, which is the state "undone".
 	State  string `json:"state"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -219,7 +162,7 @@ type Worker struct {
 	MemoryLimit topology.Size `json:"memory_limit,omitempty"`
 }
 
-// Component is a spout's or a bolt's shape and figures. A spout's Acked and Failed count trees, and a
+// Component is a spout's or a bolt's parallelism and counts. A spout's Acked and Failed count records, and a
 // bolt's count its input tuples. Emitted includes replays.
 type Component struct {
 	ID        string `json:"id"`
@@ -230,13 +173,13 @@ type Component struct {
 	Executed  uint64 `json:"executed"`
 	Acked     uint64 `json:"acked"`
 	Failed    uint64 `json:"failed"`
-	// TimedOut and Lost are the parts of a spout's Failed that no bolt asked for.
+	// TimedOut and Lost are the parts of a spout's Failed that timed out, and that were lost with a worker or a link.
 	TimedOut uint64 `json:"timed_out"`
 	Lost     uint64 `json:"lost"`
 	// Pending counts a spout's unfinished records, and Held the tuples that a bolt holds.
 	Pending int `json:"pending"`
 	Held    int `json:"held"`
-	// Retrying counts the failed tuples that wait at a bolt, in a topology with checkpoints.
+	// Retrying counts the failed tuples that a bolt is waiting to retry, in a topology with checkpoints.
 	Retrying int `json:"retrying,omitempty"`
 	// StateRecords counts a bolt's values and timers. StateBytes is their size as stored, which is a fraction of that in memory.
 	StateRecords int                `json:"state_records,omitempty"`
@@ -263,7 +206,7 @@ type Rebalance struct {
 	// Executors and Tasks are by component.
 	Executors map[string]int `json:"executors,omitempty"`
 	Tasks     map[string]int `json:"tasks,omitempty"`
-	// Wait is the longest to wait for pending trees: the message timeout by default.
+	// Wait is the longest to wait for pending records: the message timeout by default.
 	Wait *topology.Duration `json:"wait,omitempty"`
 }
 
@@ -272,26 +215,19 @@ type Blob struct {
 	SHA256 string `json:"sha256"`
 }
 
-// DeadLetters answers GET /api/v1/topologies/NAME/dead-letters with a page of them, oldest first.
-type DeadLetters struct {
-	Total   int          `json:"total"`
-	Letters []DeadLetter `json:"letters"`
+// Updating answers PUT /api/v1/topologies/NAME.
+type Updating struct {
+	Summary
+	// Update is the ID that this update has in Topology.Update, which shows its progress.
+	Update uint64 `json:"update"`
 }
 
-// DeadLetter is a tuple that used up its attempts. Source emitted it: a spout or, in a topology with
-// checkpoints, whatever Bolt reads from.
-type DeadLetter struct {
-	Time   time.Time `json:"time"`
-	Source string    `json:"source"`
-	Stream string    `json:"stream"`
-	// Values is by field.
+// State answers GET /api/v1/topologies/NAME/state/BOLT with what one key has.
+type State struct {
+	// Key has a value for each of the key's fields, as they were understood.
+	Key []any `json:"key"`
+	// Values is by the name of the state. That of a table is an object.
 	Values map[string]any `json:"values"`
-	// Bolt failed the last attempt, with Error. It is empty after a timeout.
-	Bolt     string `json:"bolt,omitempty"`
-	Error    string `json:"error"`
-	Attempts int    `json:"attempts"`
-	// Rejected says that Source could make no tuple of some input, which is the value "raw": text or, if it is not UTF-8, bytes.
-	Rejected bool `json:"rejected,omitempty"`
-	// NotReplayed says why a replay leaves it stored.
-	NotReplayed string `json:"not_replayed,omitempty"`
+	// Live says that a running task gave the values, and not the last checkpoint of a topology that has ended.
+	Live bool `json:"live"`
 }

@@ -109,7 +109,7 @@ func (op operation) parameters() []parameter {
 		list = append(list, parameter{Name: match[1], In: "path", Required: true, Schema: aString})
 	}
 	if op.once {
-		list = append(list, parameter{Name: "Idempotency-Key", In: "header", Description: "A call that is repeated with the same key takes effect once", Schema: aString})
+		list = append(list, parameter{Name: "Idempotency-Key", In: "header", Description: "A call that is retried with the same key takes effect once", Schema: aString})
 	}
 	return append(list, op.query...)
 }
@@ -150,7 +150,8 @@ func (known schemas) content(body any) (node, error) {
 		if err != nil {
 			return nil, err
 		}
-		known[t.Name()], kinds = allowNewFields(schema), media{"application/json": {"$ref": "#/components/schemas/" + t.Name()}}
+		known[t.Name()] = allowNewFields(schema)
+		kinds = media{"application/json": {"$ref": "#/components/schemas/" + t.Name()}}
 	}
 	content := node{}
 	for kind, schema := range kinds {

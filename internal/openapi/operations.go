@@ -30,7 +30,7 @@ const (
 	open
 )
 
-// section is a group of calls that fail in one shape.
+// section is a group of calls whose errors have the same JSON.
 type section struct {
 	tag        string
 	failure    any
@@ -44,7 +44,7 @@ func sections() []section {
 		{"cluster", types.Error{}, clusterCalls()},
 		{"ingest", types.Error{}, []operation{{
 			route: "POST " + types.IngestPath + "{name}", id: "ingest", once: true, access: tokenUnlessPublic, body: records, reply: types.Ingested{},
-			summary: "Give records to an http spout, and wait until they are acked or checkpointed",
+			summary: "Post records to an http spout, and wait until they are acked or checkpointed",
 		}}},
 		{"functions", types.CallError{}, []operation{
 			{route: "POST /drpc/{function}", id: "call", summary: "Call a function with the body as its argument", access: tokenUnlessPublic, body: plainText, reply: plainText},
@@ -62,9 +62,9 @@ const (
 
 var (
 	rename    = text("name", "Replaces the name in the spec")
-	drainWait = text("wait", "The longest to wait for pending trees, as 10s or a number of seconds. By default, the message timeout")
-	trial     = text("start_timeout", "How long the new version has to start before the old one is put back")
-	dropState = texts("drop_state", "A bolt whose state is to be left behind")
+	drainWait = text("wait", "The longest to wait for pending records, as 10s or a number of seconds. By default, the message timeout")
+	trial     = text("start_timeout", "How long the new version has to start before the update is rolled back")
+	dropState = texts("drop_state", "A bolt whose state is to be discarded")
 )
 
 func topologyCalls() []operation {
@@ -100,29 +100,29 @@ func topologyCalls() []operation {
 		{route: "PUT " + root + "/blobs", id: "upload", summary: "Upload a program, or a tar of resources", body: binary, status: http.StatusCreated, reply: types.Blob{}},
 		{
 			route: "GET " + one + "/dead-letters", id: "deadLetters", summary: "List dead letters, oldest first", reply: types.DeadLetters{},
-			query: []parameter{number("offset", "How many to skip"), number("limit", "How many to give")},
+			query: []parameter{number("offset", "How many to skip"), number("limit", "How many to return")},
 		},
 		{route: "DELETE " + one + "/dead-letters", id: "discardDeadLetters", summary: "Discard the dead letters", once: true, reply: summary},
 		{route: "POST " + one + "/dead-letters/replay", id: "replayDeadLetters", summary: "Replay the dead letters", once: true, reply: summary},
-		{route: "POST " + root + "/plans", id: "plan", summary: "Tell where a topology would run", query: []parameter{rename}, body: spec, reply: types.Plan{}},
+		{route: "POST " + root + "/plans", id: "plan", summary: "Show where a topology would run", query: []parameter{rename}, body: spec, reply: types.Plan{}},
 	}
 }
 
 func watchingCalls() []operation {
 	return []operation{
 		{
-			route: "GET " + one + "/metrics", id: "metrics", summary: "Give rates, shares of time, latencies and their history",
-			query: []parameter{flag("history", "Whether to give the last minutes too; true by default")}, reply: types.Metrics{},
+			route: "GET " + one + "/metrics", id: "metrics", summary: "Get metrics: rates, shares of time, latencies and their history",
+			query: []parameter{flag("history", "Whether to include the last minutes too; true by default")}, reply: types.Metrics{},
 		},
 		{
 			route: "GET " + one + "/tap/{component}", id: "tap", summary: "Sample a component's live tuples", reply: types.Tap{},
 			query: []parameter{number("count", "How many tuples to take"), text("wait", "The longest to wait for them")},
 		},
 		{
-			route: "GET " + one + "/logs", id: "logs", summary: "Give log lines of all a topology's workers, oldest first", reply: types.Logs{},
-			query: []parameter{text("component", "Only this component's"), number("limit", "How many to give"), text("after", "The cursor of an earlier reply")},
+			route: "GET " + one + "/logs", id: "logs", summary: "Get log lines of all a topology's workers, oldest first", reply: types.Logs{},
+			query: []parameter{text("component", "Only this component's"), number("limit", "How many to return"), text("after", "The cursor of an earlier reply")},
 		},
-		{route: "GET " + one + "/log-level", id: "logLevel", summary: "Give a topology's log level", reply: types.LogLevel{}},
+		{route: "GET " + one + "/log-level", id: "logLevel", summary: "Get a topology's log level", reply: types.LogLevel{}},
 		{route: "PUT " + one + "/log-level", id: "setLogLevel", summary: "Change a topology's log level", once: true, body: types.LogLevel{}, reply: types.LogLevel{}},
 		{
 			route: "GET " + one + "/profile", id: "profile", summary: "Take a worker's pprof profile, as an admin or the owner", reply: binary,
@@ -132,11 +132,11 @@ func watchingCalls() []operation {
 			},
 		},
 		{
-			route: "GET " + root + "/events", id: "events", summary: "Give the latest events, oldest first", reply: types.Events{},
-			query: []parameter{text("topology", "Only this topology's"), number("limit", "How many to give")},
+			route: "GET " + root + "/events", id: "events", summary: "Get the latest events, oldest first", reply: types.Events{},
+			query: []parameter{text("topology", "Only this topology's"), number("limit", "How many to return")},
 		},
-		{route: "GET /metrics", id: "prometheus", summary: "Give metrics in Prometheus's text format", reply: plainText},
-		{route: "GET /healthz", id: "health", summary: "Tell that the node is alive", access: open, reply: object},
+		{route: "GET /metrics", id: "prometheus", summary: "Get metrics in Prometheus's text format", reply: plainText},
+		{route: "GET /healthz", id: "health", summary: "Check that the node is alive", access: open, reply: object},
 	}
 }
 
@@ -144,23 +144,23 @@ func clusterCalls() []operation {
 	const node = root + "/nodes/{name}"
 	change := types.NodeChange{}
 	return []operation{
-		{route: "GET " + root + "/cluster", id: "cluster", summary: "Give the leader and the nodes", reply: types.Cluster{}},
+		{route: "GET " + root + "/cluster", id: "cluster", summary: "Get the leader and the nodes", reply: types.Cluster{}},
 		{route: "GET " + node, id: "node", summary: "Describe a node", reply: types.Node{}},
 		{route: "DELETE " + node, id: "removeNode", summary: "Start to remove a node, as an admin", once: true, reply: change},
 		{route: "POST " + node + "/drain", id: "drain", summary: "Start to drain a node, as an admin", once: true, reply: change},
 		{route: "DELETE " + node + "/drain", id: "undoDrain", summary: "Let a node take work again, as an admin", once: true, reply: change},
-		{route: "GET " + root + "/settings", id: "settings", summary: "Give the cluster's settings", reply: types.Settings{}},
+		{route: "GET " + root + "/settings", id: "settings", summary: "Get the cluster's settings", reply: types.Settings{}},
 		{route: "PATCH " + root + "/settings", id: "configure", summary: "Change the cluster's settings, as an admin", once: true, body: types.SettingsChange{}, reply: types.Settings{}},
 		{route: "GET " + root + "/backup", id: "backup", summary: "Take a backup, as an admin", reply: archive},
 		{route: "POST " + root + "/restore", id: "restore", summary: "Restore a backup, as an admin", body: archive, reply: types.Restored{},
 			query: []parameter{flag("fresh", "Whether to discard the undelivered records of killed or failed topologies of the same names")}},
-		{route: "GET " + root + "/whoami", id: "whoami", summary: "Give the token's user and role", reply: types.Identity{}},
-		{route: "GET " + Path, id: "openapi", summary: "Give this document", reply: object},
+		{route: "GET " + root + "/whoami", id: "whoami", summary: "Get the token's user and role", reply: types.Identity{}},
+		{route: "GET " + Path, id: "openapi", summary: "Get this document", reply: object},
 	}
 }
 
 func stormCalls() []operation {
-	const topology, ignored = root + "/topology/{id}", "Taken as Storm takes it, and without effect"
+	const topology, ignored = root + "/topology/{id}", "Accepted for compatibility with Storm, and ignored"
 	reads := []operation{
 		{route: "GET " + root + "/cluster/summary", id: "stormCluster", summary: "Summarize the cluster"},
 		{route: "GET " + root + "/nimbus/summary", id: "stormNimbuses", summary: "List the nodes as nimbuses"},
@@ -172,8 +172,8 @@ func stormCalls() []operation {
 	changes := []operation{
 		{route: "POST " + topology + "/activate", id: "stormActivate", summary: "Resume a topology's spouts"},
 		{route: "POST " + topology + "/deactivate", id: "stormDeactivate", summary: "Pause a topology's spouts"},
-		{route: "POST " + topology + "/rebalance/{wait}", id: "stormRebalance", summary: "Rebalance a topology, after at most so many seconds", body: object},
-		{route: "POST " + topology + "/kill/{wait}", id: "stormKill", summary: "Kill a topology, after at most so many seconds"},
+		{route: "POST " + topology + "/rebalance/{wait}", id: "stormRebalance", summary: "Rebalance a topology, after at most the given number of seconds", body: object},
+		{route: "POST " + topology + "/kill/{wait}", id: "stormKill", summary: "Kill a topology, after at most the given number of seconds"},
 	}
 	calls := slices.Concat(reads, changes)
 	for i := range calls {

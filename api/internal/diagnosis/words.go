@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // maxQuoted bounds the characters of an error that a finding quotes.
@@ -40,19 +43,10 @@ func number(n float64) string {
 	if n < 10 {
 		return strconv.FormatFloat(math.Round(n*10)/10, 'f', -1, 64)
 	}
-	digits := strconv.FormatFloat(n, 'f', 0, 64)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
+	return humanize.Commaf(math.Round(n))
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(float64(n)) + " " + noun
-}
+func counted(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // rounded keeps two significant digits of a short duration, and the whole seconds of a long one.
 func rounded(d time.Duration) time.Duration {

@@ -1,4 +1,4 @@
-// Package prom writes a node's metrics in Prometheus's text format. Each figure comes from one node alone, so
+// Package prom writes a node's metrics in Prometheus's text format. Each series comes from only one node, so
 // sums over all of them count nothing twice: a node gives its own and its workers', and the leader the cluster's.
 package prom
 
@@ -101,7 +101,7 @@ func (v View) cluster(s series) {
 		s.gauge("topology_workers_wanted", "The workers that a topology asks for.", float64(t.Spec.Workers))
 		s.gauge("topology_dead_letters", "The dead letters that are stored.", float64(t.DeadLetters()))
 		if t.Spec.Checkpoints() {
-			s.counter("topology_rollbacks_total", "How often a topology has gone back to a checkpoint.", float64(t.Rollbacks.Count))
+			s.counter("topology_rollbacks_total", "How often a topology has rolled back to a checkpoint.", float64(t.Rollbacks.Count))
 			s.gauge("checkpoint_size_bytes", "The size of the last checkpoint.", float64(t.Checkpoint.Bytes()))
 		}
 	}

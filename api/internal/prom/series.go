@@ -43,7 +43,8 @@ func (s series) histogram(name, help string, h metrics.Histogram) {
 		buckets[bound] = 0
 	}
 	for latency, n := range h.All {
-		count, sum = count+n, sum+latency.Seconds()*float64(n)
+		count += n
+		sum += latency.Seconds() * float64(n)
 		for _, bound := range latencyBounds {
 			if latency.Seconds() <= bound {
 				buckets[bound] += n

@@ -7,7 +7,7 @@ import (
 	"github.com/galestream/gale/internal/state"
 )
 
-// collect gives the worker's own counts, which start again with its tasks. Those of the whole topology would
+// collect gives the worker's own counts, which are reset when its tasks restart. Those of the whole topology would
 // fall at a rollback, which Prometheus would take for a restart from zero.
 func (w Worker) collect(s series) {
 	s = s.with("topology", w.Spec.Name).with("worker", strconv.Itoa(w.ID))
@@ -16,9 +16,9 @@ func (w Worker) collect(s series) {
 	if w.Report == nil {
 		return
 	}
-	paces := map[string][]metrics.Executor{}
+	executors := map[string][]metrics.Executor{}
 	for _, p := range w.Report.Paces {
-		paces[p.Component] = append(paces[p.Component], p)
+		executors[p.Component] = append(executors[p.Component], p)
 	}
 	for c := range w.Spec.Components() {
 		f, here := w.Report.Components[c.ID]
@@ -27,9 +27,9 @@ func (w Worker) collect(s series) {
 		}
 		s := s.with("component", c.ID)
 		component(s, f)
-		shares(s, paces[c.ID])
+		shares(s, executors[c.ID])
 		if len(c.Inputs) == 0 {
-			spout(s, f, paces[c.ID])
+			spout(s, f, executors[c.ID])
 		} else {
 			bolt(s, f)
 		}
@@ -39,7 +39,7 @@ func (w Worker) collect(s series) {
 
 func component(s series, f metrics.Component) {
 	s.counter("tuples_emitted_total", "Tuples emitted, replays included.", float64(f.Emitted))
-	s.counter("tuples_acked_total", "A spout's records that are done with, or a bolt's input tuples that it has acked.", float64(f.Acked))
+	s.counter("tuples_acked_total", "A spout's records that have been acked, or a bolt's input tuples that it has acked.", float64(f.Acked))
 	s.counter("tuples_failed_total", "A spout's records that have failed, or a bolt's input tuples that it has failed.", float64(f.Failed))
 	s.gauge("tuples_pending", "A spout's unfinished records, or the tuples that a bolt holds or is to retry.", float64(f.Pending+f.Held+f.Retrying))
 	if e := f.Time; e != nil && e.Watermark != state.Never && e.Watermark != state.Forever {
@@ -53,13 +53,14 @@ func component(s series, f metrics.Component) {
 	}
 }
 
-func shares(s series, paces []metrics.Executor) {
-	if len(paces) == 0 {
+func shares(s series, executors []metrics.Executor) {
+	if len(executors) == 0 {
 		return
 	}
 	var busy, blocked float64
-	for _, p := range paces {
-		busy, blocked = busy+p.Busy/float64(len(paces)), blocked+p.Blocked()/float64(len(paces))
+	for _, p := range executors {
+		busy += p.Busy / float64(len(executors))
+		blocked += p.Blocked() / float64(len(executors))
 	}
 	blocked = max(min(blocked, 1-busy), 0)
 	for state, share := range map[string]float64{"busy": busy, "blocked": blocked, "idle": max(1-busy-blocked, 0)} {
@@ -67,13 +68,13 @@ func shares(s series, paces []metrics.Executor) {
 	}
 }
 
-func spout(s series, f metrics.Component, paces []metrics.Executor) {
+func spout(s series, f metrics.Component, executors []metrics.Executor) {
 	s.counter("tuples_timed_out_total", "A spout's records that were not acked in time.", float64(f.TimedOut))
 	if lag, known := f.Gauges[metrics.LagGauge]; known {
 		s.gauge("lag_records", "The records that a spout has yet to read.", lag)
 	}
 	var latency metrics.Histogram
-	for _, p := range paces {
+	for _, p := range executors {
 		latency = latency.Plus(p.AllLatency)
 	}
 	s.histogram("latency_seconds", "The time from a record's emit to its ack, or to the checkpoint that covers it.", latency)
@@ -85,12 +86,12 @@ func bolt(s series, f metrics.Component) {
 	s.gauge("state_bytes", "The size of a bolt's managed state, as it is stored.", float64(f.StateBytes))
 }
 
-// checkpoints has something only of the worker that coordinates them.
+// checkpoints gives series only for the worker that coordinates the checkpoints.
 func checkpoints(s series, c metrics.Checkpoints) {
 	if c.Last.IsZero() && c.Aborted == 0 {
 		return
 	}
-	s.counter("checkpoints_aborted_total", "Checkpoints that were given up.", float64(c.Aborted))
+	s.counter("checkpoints_aborted_total", "Checkpoints that were aborted.", float64(c.Aborted))
 	if !c.Last.IsZero() {
 		s.gauge("checkpoint_timestamp_seconds", "When the last checkpoint was committed, or found the same as the one before.", float64(c.Last.UnixMilli())/1000)
 		s.gauge("checkpoint_duration_seconds", "How long the last checkpoint took.", c.Took.Seconds())

@@ -7,9 +7,15 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 
 	"github.com/galestream/gale/api/types"
 )
+
+// Cluster describes the nodes.
+func (c *Client) Cluster(ctx context.Context) (types.Cluster, error) {
+	return do[types.Cluster](ctx, c, get("/api/v1/cluster"))
+}
 
 func nodePath(name string) string { return "/api/v1/nodes/" + url.PathEscape(name) }
 
@@ -23,19 +29,19 @@ func (c *Client) Drain(ctx context.Context, name string) (types.NodeChange, erro
 	return do[types.NodeChange](ctx, c, change(http.MethodPost, nodePath(name)+"/drain"))
 }
 
-// Undrain lets a node take work again. It also calls off a removal that is still waiting.
+// Undrain lets a node take work again. It also cancels a removal that is still waiting.
 func (c *Client) Undrain(ctx context.Context, name string) (types.NodeChange, error) {
 	return do[types.NodeChange](ctx, c, change(http.MethodDelete, nodePath(name)+"/drain"))
 }
 
-// Remove starts to drain a node and take it out of the cluster for good.
+// Remove starts to drain a node and take it out of the cluster permanently.
 func (c *Client) Remove(ctx context.Context, name string) (types.NodeChange, error) {
 	return do[types.NodeChange](ctx, c, change(http.MethodDelete, nodePath(name)))
 }
 
 // Reaching returns a client that also tries a cluster's other nodes, when its own do not answer.
 func (c *Client) Reaching(cluster types.Cluster) *Client {
-	wider := &Client{urls: slices.Clone(c.urls), token: c.token, unwelcome: c.unwelcome, http: c.http}
+	wider := &Client{urls: slices.Clone(c.urls), token: c.token, authAdvice: c.authAdvice, http: c.http}
 	for _, n := range cluster.Nodes {
 		if base, err := baseURL(n.API); err == nil && !slices.Contains(wider.urls, base) {
 			wider.urls = append(wider.urls, base)
@@ -51,7 +57,7 @@ func (c *Client) Backup(ctx context.Context, to *os.File) error {
 }
 
 func (c *Client) download(ctx context.Context, path string, to *os.File) error {
-	_, err := do[struct{}](ctx, c, request{method: http.MethodGet, path: path, limit: uploadLimit, save: func(archive io.Reader) error {
+	_, err := do[struct{}](ctx, c, request{method: http.MethodGet, path: path, limit: uploadTimeout, save: func(archive io.Reader) error {
 		err := to.Truncate(0)
 		if err == nil {
 			_, err = io.Copy(io.NewOffsetWriter(to, 0), archive)
@@ -63,21 +69,26 @@ func (c *Client) download(ctx context.Context, path string, to *os.File) error {
 
 // Restore brings back the topologies in an archive from Backup.
 func (c *Client) Restore(ctx context.Context, from *os.File) (types.Restored, error) {
-	return send[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore", from)
+	return upload[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore", from, nil)
 }
 
 // RestoreFresh is like Restore, and discards the undelivered records of killed or failed topologies of the same names.
 func (c *Client) RestoreFresh(ctx context.Context, from *os.File) (types.Restored, error) {
-	return send[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore?fresh=true", from)
+	return upload[types.Restored](ctx, c, http.MethodPost, "/api/v1/restore?fresh=true", from, nil)
 }
 
-func send[Reply any](ctx context.Context, c *Client, method, path string, from *os.File) (reply Reply, err error) {
-	info, err := from.Stat()
-	if err != nil {
-		return reply, err
-	}
-	return do[Reply](ctx, c, request{
-		method: method, path: path, limit: uploadLimit, size: info.Size(),
-		body: func() io.Reader { return io.NewSectionReader(from, 0, info.Size()) },
-	})
+// Settings returns the cluster's settings.
+func (c *Client) Settings(ctx context.Context) (types.Settings, error) {
+	return do[types.Settings](ctx, c, get("/api/v1/settings"))
+}
+
+// Configure changes some of the cluster's settings, and returns them all.
+func (c *Client) Configure(ctx context.Context, settings types.SettingsChange) (types.Settings, error) {
+	return doJSON[types.Settings](ctx, c, slow(http.MethodPatch, "/api/v1/settings"), settings)
+}
+
+// Events returns the latest events of a topology or, if name is "", of the whole cluster.
+func (c *Client) Events(ctx context.Context, name string, limit int) (types.Events, error) {
+	query := url.Values{"topology": {name}, "limit": {strconv.Itoa(limit)}}
+	return do[types.Events](ctx, c, get("/api/v1/events?"+query.Encode()))
 }
