@@ -143,7 +143,7 @@ func mount(mux *http.ServeMux, node *cluster.Node, routes []route, errorBody fun
 	}
 }
 
-func errorBody(err error) any { return types.Error{Error: err.Error()} }
+func errorBody(err error) any { return types.Error{Error: err.Error(), Line: specfile.LineOf(err)} }
 
 func (p pathHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := p.dispatch(&rest.Call{Request: r, Writer: w, Node: p.node})

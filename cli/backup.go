@@ -17,8 +17,8 @@ import (
 func backupCommand() *cli.Command {
 	return &cli.Command{
 		Name: "backup", Usage: "save every topology, with its state, positions, program and dead letters", ArgsUsage: "FILE", Before: expect("FILE"),
-		Description: "The topologies keep running. The file holds neither the secret nor their input and output.\n" +
-			"A topology that has lost a blob is left out: the file is written, and the exit status is 1.\n\n" +
+		Description: "The topologies keep running. The file does not contain the cluster's secret, or their input and output.\n" +
+			"A topology with a missing blob (its program, state or dead letters) is left out: the file is written, and the exit status is 1.\n\n" +
 			"Example:\n   gale backup monday.tar",
 		Flags: []cli.Flag{forceFlag()},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {
@@ -28,9 +28,9 @@ func backupCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), countedTopologies(len(b.Topologies)), counted(len(b.Blobs()), "blob"))
+			say(c.App.Writer, "wrote %s: %s and %s", c.Args().First(), counted(len(b.Topologies), "topology"), counted(len(b.Blobs()), "blob"))
 			if len(b.Omitted) > 0 {
-				return fmt.Errorf("the backup is good, but leaves out %s; start any nodes that are down, or restore that from an earlier backup", omissions(b))
+				return fmt.Errorf("the backup is valid, but leaves out %s; start any nodes that are down, or restore what is left out from an earlier backup", omissions(b))
 			}
 			return nil
 		}),
@@ -38,23 +38,13 @@ func backupCommand() *cli.Command {
 }
 
 func omissions(b *backup.Backup) string {
-	var each []string
-	for _, o := range b.Omitted {
-		each = append(each, fmt.Sprintf("%s (%s)", o.Name, o.Reason))
-	}
-	return strings.Join(each, ", ")
+	return strings.Join(each(b.Omitted, func(o backup.Omission) string { return o.Name + " (" + o.Reason + ")" }), ", ")
 }
 
 func forceFlag() cli.Flag { return &cli.BoolFlag{Name: "force", Usage: "replace FILE if it exists"} }
 
-func countedTopologies(n int) string {
-	if n == 1 {
-		return "1 topology"
-	}
-	return grouped(n) + " topologies"
-}
-
-// saveArchive gives the file its name only once all of it is on disk and has been read back.
+// saveArchive downloads an archive to a temporary file. It gives the file its name only once all of it is on disk and
+// has been read back.
 func saveArchive[A any](path string, replace bool, fetch func(*os.File) error, read func(io.Reader, backup.Keep) (*A, error)) (*A, error) {
 	exists := fmt.Errorf("%s exists; choose another name, or replace it with --force", path)
 	if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe|fs.ModeSocket) != 0) {
@@ -81,7 +71,7 @@ func saveArchive[A any](path string, replace bool, fetch func(*os.File) error, r
 	if err != nil {
 		return nil, err
 	}
-	// Unlike a rename, a link spares a file that has appeared meanwhile. Some file systems have none.
+	// Unlike a rename, a hard link does not overwrite a file that has appeared meanwhile. Some file systems have no links.
 	if !replace {
 		err = os.Link(f.Name(), path)
 		if errors.Is(err, fs.ErrExist) {
@@ -98,38 +88,35 @@ func saveArchive[A any](path string, replace bool, fetch func(*os.File) error, r
 
 func restoreCommand() *cli.Command {
 	return &cli.Command{
-		Name: "restore", Usage: "bring a backup's topologies into a running cluster", ArgsUsage: "FILE", Before: expect("FILE"),
-		Description: "Live topologies resume from their stored state and positions, so stop the old cluster and its workers first.\n" +
-			"It is safe to repeat.\n\nExample:\n   gale restore monday.tar",
+		Name: "restore", Usage: "restore a backup's topologies into a running cluster", ArgsUsage: "FILE", Before: expect("FILE"),
+		Description: "Topologies that were running resume from their stored state and positions, so stop the old cluster and its workers first.\n" +
+			"It is safe to retry.\n\nExample:\n   gale restore monday.tar",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "fresh", Usage: "discard the undelivered records of killed or failed topologies of the same names"}},
 		Action: withClient(restore),
 	}
 }
 
-// openArchive returns a file that read has found good. command is the one that writes such files.
-func openArchive[A any](path, command string, read func(io.Reader, backup.Keep) (*A, error)) (*os.File, error) {
+// openArchive opens a file and checks it with read. command is the one that writes such files.
+func openArchive[A any](path, command string, read func(io.Reader, backup.Keep) (*A, error)) (*os.File, *A, error) {
 	if info, err := stat(path); err != nil {
-		return nil, err
+		return nil, nil, err
 	} else if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a file; give one from `gale %s`", path, command)
+		return nil, nil, fmt.Errorf("%s is not a file; give one from `gale %s`", path, command)
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if _, err := read(f, nil); err != nil {
+	archive, err := read(f, nil)
+	if err != nil {
 		f.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return f, nil
+	return f, archive, nil
 }
 
 func restore(c *cli.Context, api *client.Client) error {
-	var b *backup.Backup
-	f, err := openArchive(c.Args().First(), "backup", func(r io.Reader, keep backup.Keep) (_ *backup.Backup, err error) {
-		b, err = backup.Read(r, keep)
-		return b, err
-	})
+	f, b, err := openArchive(c.Args().First(), "backup", backup.Read)
 	if err != nil {
 		return err
 	}
@@ -149,7 +136,7 @@ func restore(c *cli.Context, api *client.Client) error {
 	for _, t := range restored.Present {
 		rows = append(rows, []any{t.Name, t.Status, "earlier"})
 	}
-	say(c.App.Writer, "restored %s from a backup taken %s", countedTopologies(len(restored.Topologies)), ago(restored.Taken))
+	say(c.App.Writer, "restored %s from a backup taken %s", counted(len(restored.Topologies), "topology"), ago(restored.Taken))
 	if len(rows) > 1 {
 		table(c.App.Writer, rows)
 	}
@@ -160,4 +147,27 @@ func restore(c *cli.Context, api *client.Client) error {
 		say(c.App.Writer, "The backup left out %s", omissions(b))
 	}
 	return nil
+}
+
+func savepointCommand() *cli.Command {
+	return &cli.Command{
+		Name: "savepoint", Usage: "export a topology's state and positions", ArgsUsage: "NAME FILE", Before: expect("NAME", "FILE"),
+		Description: "It works on a topology that has ended, and on one that is running, which keeps running. `gale submit JOB --from FILE` starts from the file.\n\n" +
+			"Example:\n   gale savepoint word-count monday.savepoint",
+		Flags: []cli.Flag{forceFlag()},
+		Action: withClient(func(c *cli.Context, api *client.Client) error {
+			ctx, stop := untilSignal(c)
+			defer stop()
+			name, path := c.Args().Get(0), c.Args().Get(1)
+			saved, err := saveArchive(path, c.Bool("force"), func(f *os.File) error { return api.Savepoint(ctx, name, f) }, backup.ReadSavepoint)
+			if err != nil {
+				return err
+			}
+			if saved.Behind {
+				say(os.Stderr, "warning: %s took no new checkpoint in time, so this is the last one, stored %s", name, ago(saved.Checkpoint.Time))
+			}
+			say(c.App.Writer, "wrote %s: checkpoint %d of %s, with %s of state", path, saved.Checkpoint.ID, name, sized(saved.Checkpoint.Bytes()))
+			return nil
+		}),
+	}
 }

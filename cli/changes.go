@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,9 +20,10 @@ func activateCommand() *cli.Command {
 }
 
 func deactivateCommand() *cli.Command {
-	return verb("deactivate", "pause a topology's spouts; what is pending still finishes", "deactivated", (*client.Client).Deactivate)
+	return verb("deactivate", "pause a topology's spouts; pending records still finish", "deactivated", (*client.Client).Deactivate)
 }
 
+// verb makes a command that calls one method of the client with a topology's name.
 func verb(name, usage, done string, call func(*client.Client, context.Context, string) (types.Summary, error)) *cli.Command {
 	return &cli.Command{
 		Name: name, Usage: usage, ArgsUsage: "NAME", Before: expect("NAME"), Description: "Example:\n   gale " + name + " word-count",
@@ -35,65 +38,42 @@ func verb(name, usage, done string, call func(*client.Client, context.Context, s
 }
 
 func waitFlag() cli.Flag {
-	return &cli.StringFlag{Name: "wait", Aliases: []string{"w"}, Usage: "wait at most `SECS` for pending tuples", DefaultText: "the message timeout"}
-}
-
-func waitOf(c *cli.Context) (*time.Duration, error) { return durationOf(c, "wait", "-w") }
-
-// durationOf takes seconds, as Storm does, or a duration. It is nil if the flag is not given.
-func durationOf(c *cli.Context, flag, shownAs string) (*time.Duration, error) {
-	if !c.IsSet(flag) {
-		return nil, nil
-	}
-	d, err := time.ParseDuration(c.String(flag))
-	if err != nil {
-		d, err = time.ParseDuration(c.String(flag) + "s")
-	}
-	if err != nil || d < 0 {
-		return nil, misusef(c, "%s %q is not a number of seconds", shownAs, c.String(flag))
-	}
-	return &d, nil
+	return secondsFlag(cli.StringFlag{Name: "wait", Aliases: []string{"w"}, Usage: "wait at most `SECS` for pending records", DefaultText: "the message timeout"}, "-w")
 }
 
 func killCommand() *cli.Command {
 	return &cli.Command{
-		Name: "kill", Usage: "end a topology, once what is pending has finished", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{waitFlag()},
-		Description: "It keeps its state and positions, and `gale resume` carries on from them.\n\nExample:\n   gale kill word-count -w 10",
-		Action: func(c *cli.Context) error {
-			wait, err := waitOf(c)
+		Name: "kill", Usage: "stop a topology, once its pending records have finished", ArgsUsage: "NAME", Before: expect("NAME"), Flags: []cli.Flag{waitFlag()},
+		Description: "It keeps its state and positions, and `gale resume` continues from them.\n\nExample:\n   gale kill word-count -w 10",
+		Action: withClient(func(c *cli.Context, api *client.Client) error {
+			killed, err := api.Kill(c.Context, c.Args().First(), durationOf(c, "wait"))
 			if err != nil {
 				return err
 			}
-			return withClient(func(c *cli.Context, api *client.Client) error {
-				killed, err := api.Kill(c.Context, c.Args().First(), wait)
-				if err == nil && killed.Status != types.Killed {
-					say(c.App.Writer, "%s has already %s", killed.Name, killed.Status)
-					return nil
-				}
-				return settle(c, api, killed, err, "killed")
-			})(c)
-		},
+			if killed.Status != types.Killed {
+				say(c.App.Writer, "%s has already %s", killed.Name, killed.Status)
+				return nil
+			}
+			return awaitChange(c, api, killed, "killed")
+		}),
 	}
 }
 
-// settle follows a committed kill or rebalance until the old workers are done, and any new ones up.
-func settle(c *cli.Context, api *client.Client, changed types.Summary, err error, done string) error {
-	if err != nil {
-		return err
-	}
+// awaitChange waits after a kill or a rebalance until the old workers have finished and any new ones are running.
+func awaitChange(c *cli.Context, api *client.Client, changed types.Summary, done string) error {
 	var line progress
 	asked := time.Now()
 	t, err := api.Await(c.Context, changed.Name, func(t types.Topology) bool {
 		if t.Draining && time.Since(asked) > time.Second {
-			line.show("%s: waiting for what is pending; %s", t.Name, tally(t))
+			line.show("%s: waiting for pending records; %s", t.Name, tally(t))
 		}
-		// New workers that cannot come up are for `gale status` to explain.
+		// Stop waiting for new workers that cannot start; `gale status` says why.
 		stuck := t.Reason != "" || len(t.Errors) > 0 && t.Errors[0].Time.After(asked)
 		return t.ID != changed.ID || !t.Draining && (t.Status != types.Rebalancing || stuck)
 	})
 	line.clear()
 	if err != nil {
-		return fmt.Errorf("the change is committed, but its end cannot be seen: %w", err)
+		return fmt.Errorf("the change is committed, but checking on its progress failed: %w", err)
 	}
 	say(c.App.Writer, "%s %s", done, t.Name)
 	if t.ID == changed.ID && t.Ended() {
@@ -105,7 +85,7 @@ func settle(c *cli.Context, api *client.Client, changed types.Summary, err error
 func rebalanceCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rebalance", Usage: "change a topology's workers, executors and tasks", ArgsUsage: "NAME", Before: expect("NAME"),
-		Description: "What is pending finishes first. Then every task is made anew, and placed from scratch.\n\n" +
+		Description: "Pending records finish first. Then every task is restarted, and the scheduler places them all again.\n\n" +
 			"Example:\n   gale rebalance word-count -n 2 -e split=4 -e count=16",
 		Flags: []cli.Flag{
 			&cli.IntFlag{Name: "workers", Aliases: []string{"n"}, Usage: "use `N` workers", DefaultText: "as many as now"},
@@ -113,21 +93,12 @@ func rebalanceCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "tasks", Aliases: []string{"t"}, Usage: "give a component N tasks, as `ID=N`"},
 			waitFlag(),
 		},
-		Action: func(c *cli.Context) error {
-			r, err := rebalanceOf(c)
-			if err != nil {
-				return err
-			}
-			return withClient(func(c *cli.Context, api *client.Client) error {
-				changed, err := api.Rebalance(c.Context, c.Args().First(), r)
-				return settle(c, api, changed, err, "rebalanced")
-			})(c)
-		},
+		Action: runRebalance,
 	}
 }
 
-func rebalanceOf(c *cli.Context) (types.Rebalance, error) {
-	r := types.Rebalance{Executors: map[string]int{}, Tasks: map[string]int{}}
+func runRebalance(c *cli.Context) error {
+	r := types.Rebalance{Executors: map[string]int{}, Tasks: map[string]int{}, Wait: (*topology.Duration)(durationOf(c, "wait"))}
 	if c.IsSet("workers") {
 		r.Workers = new(c.Int("workers"))
 	}
@@ -136,12 +107,32 @@ func rebalanceOf(c *cli.Context) (types.Rebalance, error) {
 			id, number, _ := strings.Cut(setting, "=")
 			n, err := strconv.Atoi(number)
 			if err != nil {
-				return r, misusef(c, "--%s %q should be like count=8", flag, setting)
+				return misusef(c, "--%s %q should be like count=8", flag, setting)
 			}
 			sizes[id] = n
 		}
 	}
-	wait, err := waitOf(c)
-	r.Wait = (*topology.Duration)(wait)
-	return r, err
+	return withClient(func(c *cli.Context, api *client.Client) error {
+		changed, err := api.Rebalance(c.Context, c.Args().First(), r)
+		if err != nil {
+			return err
+		}
+		return awaitChange(c, api, changed, "rebalanced")
+	})(c)
+}
+
+// undeliveredText describes the records that an ended topology has accepted and not delivered, or is empty.
+func undeliveredText(t types.Topology) string {
+	bolts := slices.Sorted(maps.Keys(t.Undelivered))
+	return strings.Join(each(bolts, func(bolt string) string { return grouped(t.Undelivered[bolt]) + " not delivered by " + bolt }), ", ")
+}
+
+// tellWhatIsKept says what has become of the records of a topology that was killed.
+func tellWhatIsKept(c *cli.Context, t types.Topology) {
+	if text := undeliveredText(t); text != "" {
+		say(c.App.Writer, "records that it accepted are kept for `gale resume %s`: %s", t.Name, text)
+	}
+	if t.DeadLetters > 0 {
+		say(c.App.Writer, "it has %s; see `gale dead-letters %s`", counted(t.DeadLetters, "dead letter"), t.Name)
+	}
 }

@@ -19,9 +19,9 @@ import (
 
 func chaosCommand() *cli.Command {
 	return &cli.Command{
-		Name: "chaos", Usage: "break a cluster of its own, and check that it loses nothing", Before: expect(), Action: runChaos,
+		Name: "chaos", Usage: "inject faults into a temporary cluster, and check that it loses nothing", Before: expect(), Action: runChaos,
 		Description: "It runs numbered records through three nodes on this machine, injects faults while clients submit and kill\n" +
-			"topologies, and prints a timeline and a verdict. On a loss or a broken rule it exits 1 and keeps the logs.\n\n" +
+			"topologies, and prints a timeline and a verdict. If a record is lost or another check fails, it exits 1 and keeps the logs.\n\n" +
 			"Example:\n   gale chaos --faults leader,worker --duration 30s\n   gale chaos --guarantee exactly-once",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "guarantee", Value: string(topology.AtLeastOnce), Usage: "the `GUARANTEE` to check: at-least-once or exactly-once"},
@@ -29,13 +29,13 @@ func chaosCommand() *cli.Command {
 				Name: "faults", DefaultText: "all but daemons, or with exactly-once all",
 				Usage: "the `KINDS` to inject, out of " + strings.Join(chaos.Kinds(), ", ") + ", and with exactly-once " + strings.Join(chaos.ExactKinds(), ", "),
 			},
-			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "start faults for this `TIME`, and until there has been one of each kind"},
+			&cli.DurationFlag{Name: "duration", Value: time.Minute, Usage: "keep injecting faults for this `TIME`, and until there has been one of each kind"},
 			&cli.UintFlag{Name: "count", Usage: "inject `N` faults, however long that takes", DefaultText: "as many as fit"},
 			&cli.Uint64Flag{Name: "seed", Usage: "choose the faults by this `NUMBER`", DefaultText: "random"},
-			&cli.Int64Flag{Name: "rate", Value: 5000, Usage: "run `N` records a second"},
+			&cli.Int64Flag{Name: "rate", Value: 5000, Usage: "run `N` records a second", Action: between[int64]("rate", 100, 100_000)},
 			&cli.DurationFlag{Name: "patience", Value: 25 * time.Second, Usage: "the `TIME` that any one recovery may take"},
 			&cli.Int64Flag{Name: "drop-every", Usage: "make the topology drop one record in `N`, to see the check fail", DefaultText: "none"},
-			&cli.Int64Flag{Name: "repeat-every", Usage: "make an exactly-once topology repeat one record in `N`, likewise", DefaultText: "none"},
+			&cli.Int64Flag{Name: "repeat-every", Usage: "make an exactly-once topology duplicate one record in `N`, to see the check fail", DefaultText: "none"},
 		},
 	}
 }
@@ -55,7 +55,8 @@ func chaosConfig(c *cli.Context) (chaos.Config, error) {
 	switch guarantee := topology.Guarantee(c.String("guarantee")); guarantee {
 	case topology.AtLeastOnce:
 	case topology.ExactlyOnce:
-		config.ExactlyOnce, known = true, append(known, chaos.ExactKinds()...)
+		config.ExactlyOnce = true
+		known = append(known, chaos.ExactKinds()...)
 		if !c.IsSet("faults") {
 			asked = known
 		}
@@ -74,8 +75,6 @@ func chaosConfig(c *cli.Context) (chaos.Config, error) {
 		config.Kinds = append(config.Kinds, kind)
 	}
 	switch {
-	case config.Rate < 100 || config.Rate > 100_000:
-		return config, misusef(c, "--rate must be from 100 to 100000")
 	case config.Duration <= 0 || config.Patience <= 0 || config.DropEvery < 0 || config.RepeatEvery < 0:
 		return config, misusef(c, "--duration, --patience, --drop-every and --repeat-every must be above 0")
 	case config.RepeatEvery > 0 && !config.ExactlyOnce:
@@ -112,7 +111,7 @@ func runChaos(c *cli.Context) error {
 	say(out, "seed %d, faults %s", config.Seed, strings.Join(config.Kinds, ","))
 	verdict, err := chaos.Run(ctx, config)
 	if ctx.Err() != nil {
-		return errors.Join(errors.New("interrupted"), os.RemoveAll(config.Dir))
+		return errors.Join(errInterrupted, os.RemoveAll(config.Dir))
 	}
 	if err == nil {
 		showVerdict(out, verdict)
@@ -130,7 +129,8 @@ func showVerdict(w io.Writer, v chaos.Verdict) {
 	for _, label := range slices.Sorted(maps.Keys(v.Recoveries)) {
 		var records, writes []time.Duration
 		for _, r := range v.Recoveries[label] {
-			records, writes = append(records, r.Records), append(writes, r.Writes)
+			records = append(records, r.Records)
+			writes = append(writes, r.Writes)
 		}
 		row := []any{label, len(records)}
 		for _, times := range [][]time.Duration{records, writes} {
@@ -138,7 +138,8 @@ func showVerdict(w io.Writer, v chaos.Verdict) {
 			n := len(times)
 			row = append(row, fmt.Sprintf("%.2fs", (times[(n-1)/2]+times[n/2]).Seconds()/2), fmt.Sprintf("%.2fs", times[n-1].Seconds()))
 		}
-		rows, faults = append(rows, row), faults+len(records)
+		rows = append(rows, row)
+		faults += len(records)
 	}
 	say(w, "")
 	if faults > 0 {
@@ -148,7 +149,7 @@ func showVerdict(w io.Writer, v chaos.Verdict) {
 	say(w, "%s, %s: %s lost, %s duplicated", counted(faults, "fault"), counted(uint64(v.Records), "record"), grouped(v.Lost), grouped(v.Duplicated))
 	kept := "nothing was lost"
 	if v.Totals > 0 {
-		kept = "every total is exact, the sink has no gap and no duplicate, nothing visible vanished"
+		kept = "every total is exact, the sink has no gap and no duplicate, no published output disappeared"
 		say(w, "%s checked, after %s, %s and %s", counted(v.Totals, "total"), counted(v.Checkpoints, "checkpoint"), counted(v.Rollbacks, "rollback"), counted(v.Retried, "retried tuple"))
 	}
 	for _, broken := range v.Broken {

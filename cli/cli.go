@@ -5,17 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
+	"runtime"
 	"syscall"
 
+	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/chaos"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/version"
 	"github.com/galestream/gale/internal/workerproc"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
@@ -32,8 +34,8 @@ type Config struct {
 }
 
 // Main runs the command line, whose first word is the program's name. It returns the exit status: 0 for
-// done, 1 for failed, 2 for misuse and 3 for done with dead letters. A program that calls it is a whole gale, its own
-// workers included.
+// success, 1 for failure, 2 for a mistake in the command line, and 3 for a job that finished with dead letters. A
+// program that calls it is a complete gale, and its nodes run it as their worker too.
 func Main(args []string, config Config) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
 		return workerproc.Main(loadSpec)
@@ -82,7 +84,7 @@ func newApp(config Config) *cli.App {
 	app := &cli.App{
 		Name: "gale", Usage: "a distributed stream processor", HideVersion: true, DisableSliceFlagSeparator: true,
 		Description: "Try `gale demo`, or start a cluster on this machine with `gale dev`.\n" +
-			"Clients read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; they find a running `gale dev` by themselves.",
+			"Commands read GALE_ADDR, and GALE_TOKEN or GALE_SECRET; without them, they use a running `gale dev`.",
 		Commands: []*cli.Command{
 			demoCommand(), devCommand(), nodeCommand(config.Schedulers), chaosCommand(),
 			newCommand(config.Library), componentsCommand(), runCommand(), validateCommand(), planCommand(), submitCommand(),
@@ -114,96 +116,7 @@ func newApp(config Config) *cli.App {
 	return app
 }
 
-// misuse is an error in the command line.
-type misuse struct{ error }
-
-func misusef(c *cli.Context, format string, args ...any) error {
-	help := "gale --help"
-	if c.Command != nil && c.Command.Name != c.App.Name {
-		help = "gale " + c.Command.Name + " --help"
-	}
-	return misuse{fmt.Errorf("%w; see `%s`", fmt.Errorf(format, args...), help)}
-}
-
-func usageError(c *cli.Context, err error, _ bool) error { return misusef(c, "%w", err) }
-
-const programArgsKey = "program arguments"
-
-// arrange puts a command's flags before its other arguments, where the library needs them, and sets
-// aside what follows "--" for programArgs.
-func arrange(app *cli.App, args []string) ([]string, error) {
-	if len(args) < 2 || app.Command(args[1]) == nil {
-		return args, nil
-	}
-	command, rest := app.Command(args[1]), args[2:]
-	var after []string
-	if i := slices.Index(rest, "--"); i >= 0 {
-		rest, after = rest[:i], rest[i+1:]
-	}
-	takesValue := valuedFlags(command)
-	var flags, positional []string
-	var help bool
-	for i := 0; i < len(rest); i++ {
-		switch arg := rest[i]; {
-		case !isFlag(arg):
-			positional = append(positional, arg)
-		case !takesValue[strings.TrimLeft(arg, "-")]:
-			flags, help = append(flags, arg), help || arg == "--help" || arg == "-h"
-		case i+1 == len(rest):
-			return nil, misuse{fmt.Errorf("%s needs a value; see `gale %s --help`", arg, command.Name)}
-		default:
-			flags = append(flags, arg, rest[i+1])
-			i++
-		}
-	}
-	if strings.Contains(command.ArgsUsage, "-- ARGS") {
-		app.Metadata[programArgsKey] = after
-	} else {
-		positional = append(positional, after...)
-	}
-	if help {
-		positional = nil
-	}
-	return slices.Concat(args[:2], flags, []string{"--"}, positional), nil
-}
-
-// isFlag takes a negative number, and a lone dash, for arguments.
-func isFlag(word string) bool {
-	return len(word) > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9')
-}
-
-// valuedFlags tells for each name of a command's flags whether a value follows it.
-func valuedFlags(command *cli.Command) map[string]bool {
-	valued := map[string]bool{}
-	for _, flag := range command.Flags {
-		for _, name := range flag.Names() {
-			valued[name] = flag.(cli.DocGenerationFlag).TakesValue()
-		}
-	}
-	return valued
-}
-
-func programArgs(c *cli.Context) []string {
-	args, _ := c.App.Metadata[programArgsKey].([]string)
-	return args
-}
-
-// expect checks that the command has exactly the arguments with these names.
-func expect(names ...string) cli.BeforeFunc {
-	return func(c *cli.Context) error {
-		switch n := c.NArg(); {
-		case n < len(names):
-			return misusef(c, "%s is missing", names[n])
-		case n > len(names) && strings.HasSuffix(c.Command.ArgsUsage, jobUsage):
-			return misusef(c, "unexpected argument %q; a program's own go after --", c.Args().Get(len(names)))
-		case n > len(names):
-			return misusef(c, "unexpected argument %q", c.Args().Get(len(names)))
-		}
-		return nil
-	}
-}
-
-// stat is os.Stat for a path that the user gave, whose errors leave out the name of the system call.
+// stat is os.Stat for a path that the user gave, and its errors leave out the name of the system call.
 func stat(path string) (fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -219,4 +132,53 @@ func untilSignal(c *cli.Context) (context.Context, context.CancelFunc) {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	return signal.NotifyContext(c.Context, signals...)
+}
+
+// withClient gives an action the cluster that the environment points to.
+func withClient(action func(*cli.Context, *client.Client) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		api, err := client.FromEnvironment()
+		if err != nil {
+			return err
+		}
+		defer api.Close()
+		return action(c, api)
+	}
+}
+
+// httpStatus returns the status that a node answered with, or 0 if the error is not a node's answer.
+func httpStatus(err error) int {
+	if answer, ok := errors.AsType[*client.Error](err); ok {
+		return answer.Status
+	}
+	return 0
+}
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the API's reply"} }
+
+// view makes the action of a command that shows one reply of the API.
+func view[Reply any](fetch func(*cli.Context, *client.Client) (Reply, error), show func(io.Writer, Reply)) cli.ActionFunc {
+	return withClient(func(c *cli.Context, api *client.Client) error {
+		reply, err := fetch(c, api)
+		switch {
+		case err != nil:
+			return err
+		case c.Bool("json"):
+			return printJSON(c.App.Writer, reply)
+		}
+		show(c.App.Writer, reply)
+		return nil
+	})
+}
+
+func versionCommand() *cli.Command {
+	return &cli.Command{
+		Name: "version", Usage: "print the version", Before: expect(), Description: "Example:\n   gale version",
+		Action: showVersion,
+	}
+}
+
+func showVersion(c *cli.Context) error {
+	say(c.App.Writer, "gale %s, protocol %d, %s, %s/%s", version.String(), control.Protocol, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/api/types"
 	"github.com/urfave/cli/v2"
 )
 
@@ -39,7 +40,7 @@ func completionCommand() *cli.Command {
 	}
 }
 
-// complete prints what the last of the words may become, a line each. Given nothing, the shells offer files.
+// complete prints the completions of the last word, one to a line. If it prints none, the shells offer file names.
 func complete(w io.Writer, app *cli.App, words []string) {
 	if len(words) == 0 {
 		return
@@ -81,7 +82,7 @@ func choices(ctx context.Context, app *cli.App, before []string, typed string) [
 	return argumentChoices(ctx, command, arguments)
 }
 
-// argumentChoices goes by the word that the command's usage has in the next place.
+// argumentChoices finds the next argument's placeholder in the command's usage, such as NAME, and returns what fits it.
 func argumentChoices(ctx context.Context, command *cli.Command, arguments []string) []string {
 	usage := strings.Fields(strings.NewReplacer("[", "", "]", "").Replace(command.ArgsUsage))
 	if len(usage) == 0 || len(arguments) >= len(usage) && !strings.HasSuffix(usage[len(usage)-1], "...") {
@@ -93,19 +94,15 @@ func argumentChoices(ctx context.Context, command *cli.Command, arguments []stri
 	case place == strings.ToLower(place):
 		return strings.Split(place, "|")
 	case place == "TYPE":
-		var names []string
-		for _, manual := range catalog().Manuals() {
-			names = append(names, manual.Type)
-		}
-		return slices.Compact(slices.Sorted(slices.Values(names)))
+		return typeNames(catalog().Manuals())
 	default:
 		return fromCluster(ctx, place, arguments)
 	}
 }
 
-// fromCluster asks for the names that fit a place. A component is one of the topology that the last argument names.
+// fromCluster asks the cluster for the names that fit a placeholder. A component is one of the topology that the last argument names.
 // Errors are dropped, since they would land in the middle of the user's line.
-func fromCluster(ctx context.Context, place string, arguments []string) (names []string) {
+func fromCluster(ctx context.Context, place string, arguments []string) []string {
 	cluster, err := client.FromEnvironment()
 	if err != nil {
 		return nil
@@ -114,32 +111,17 @@ func fromCluster(ctx context.Context, place string, arguments []string) (names [
 	switch {
 	case place == "NAME":
 		list, _ := cluster.List(ctx)
-		for _, t := range list.Topologies {
-			names = append(names, t.Name)
-		}
+		return each(list.Topologies, func(t types.Summary) string { return t.Name })
 	case place == "NODE":
 		view, _ := cluster.Cluster(ctx)
-		for _, n := range view.Nodes {
-			names = append(names, n.Name)
-		}
+		return each(view.Nodes, func(n types.Node) string { return n.Name })
 	case place == "SCHEDULER":
 		settings, _ := cluster.Settings(ctx)
-		names = settings.Schedulers
+		return settings.Schedulers
 	case (place == "COMPONENT" || place == "BOLT") && len(arguments) > 0:
 		status, _ := cluster.Status(ctx, arguments[len(arguments)-1])
-		for _, c := range status.Components {
-			if place == "COMPONENT" || !c.Spout {
-				names = append(names, c.ID)
-			}
-		}
+		fitting := slices.DeleteFunc(status.Components, func(c types.Component) bool { return place == "BOLT" && c.Spout })
+		return each(fitting, func(c types.Component) string { return c.ID })
 	}
-	return names
-}
-
-func each[T any](items []T, name func(T) string) []string {
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = name(item)
-	}
-	return names
+	return nil
 }

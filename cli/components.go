@@ -35,16 +35,17 @@ func componentsCommand() *cli.Command {
 	}
 }
 
+// typeNames lists each type once, though some are both a spout and a bolt.
+func typeNames(manuals []specfile.Manual) []string {
+	return slices.Compact(slices.Sorted(slices.Values(each(manuals, func(m specfile.Manual) string { return m.Type }))))
+}
+
 func chooseManuals(c *cli.Context) ([]specfile.Manual, error) {
 	manuals, wanted := components.Catalog().Manuals(), c.Args().Slice()
-	var known []string
-	for _, m := range manuals {
-		known = append(known, m.Type)
-	}
-	slices.Sort(known)
+	known := typeNames(manuals)
 	for _, name := range wanted {
 		if !slices.Contains(known, name) {
-			return nil, misusef(c, "unknown type %q; the types are %s", name, strings.Join(slices.Compact(known), ", "))
+			return nil, misusef(c, "unknown type %q; the types are %s", name, strings.Join(known, ", "))
 		}
 	}
 	return slices.DeleteFunc(manuals, func(m specfile.Manual) bool { return len(wanted) > 0 && !slices.Contains(wanted, m.Type) }), nil

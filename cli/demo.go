@@ -21,6 +21,7 @@ import (
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/topology/specfile"
+	"github.com/gofrs/flock"
 	"github.com/urfave/cli/v2"
 )
 
@@ -42,7 +43,7 @@ func demoCommand() *cli.Command {
 	return &cli.Command{
 		Name: "demo", Usage: "count words on a three-node cluster, and clean up", ArgsUsage: "[FILE...]", Action: runDemo,
 		Description: "With no file it counts a short text of its own.\n\nExample:\n   gale demo book.txt",
-		Flags:       []cli.Flag{&cli.UintFlag{Name: "top", Value: 10, Usage: "print the `N` commonest words; 0 prints all"}},
+		Flags:       []cli.Flag{&cli.UintFlag{Name: "top", Value: 10, Usage: "print the `N` most common words; 0 prints all"}},
 	}
 }
 
@@ -69,10 +70,7 @@ func runDemo(c *cli.Context) error {
 		return err
 	}
 	defer stopCluster()
-	var nodes []string
-	for _, n := range cluster.Nodes {
-		nodes = append(nodes, fmt.Sprintf("%s (pid %d)", n.Name, n.PID()))
-	}
+	nodes := each(cluster.Nodes, func(n *loopback.Node) string { return fmt.Sprintf("%s (pid %d)", n.Name, n.PID()) })
 	stage("nodes joined: %s", strings.Join(nodes, ", "))
 	stage("leader elected: %s", leader)
 	if err := countWords(ctx, cluster.Client, dir, stage); ctx.Err() != nil {
@@ -87,7 +85,7 @@ func runDemo(c *cli.Context) error {
 	return err
 }
 
-// gatherInput links the files into one folder, and returns what puts their own names back into a message.
+// gatherInput links the files into one folder, and returns a replacer that turns the links in a message back into their names.
 func gatherInput(dir string, files []string) (*strings.Replacer, error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
@@ -137,10 +135,7 @@ func countWords(ctx context.Context, api *client.Client, dir string, stage func(
 	var line progress
 	t, err := api.Await(ctx, submitted.Name, func(t types.Topology) bool {
 		if len(t.Workers) == file.Spec.Workers {
-			workers = nil
-			for _, w := range t.Workers {
-				workers = append(workers, fmt.Sprintf("pid %d on %s", w.PID, w.Node))
-			}
+			workers = each(t.Workers, func(w types.Worker) string { return fmt.Sprintf("pid %d on %s", w.PID, w.Node) })
 		}
 		if !started && (workers != nil || t.Status == types.Finished) {
 			started = true
@@ -211,5 +206,48 @@ func printTop(out io.Writer, counts map[string]int, n int) {
 	say(out, "\ntop %d of %s:", len(words), counted(len(counts), "distinct word"))
 	for _, word := range words {
 		say(out, "%8d  %s", counts[word], word)
+	}
+}
+
+const (
+	demoDirPrefix = "gale-demo-"
+	demoLock      = "demo.lock"
+)
+
+// makeDemoDir returns a temporary folder that is locked while this process lives. It first removes those of
+// demos that were killed before they could clean up.
+func makeDemoDir() (dir string, remove func(), err error) {
+	removeAbandonedDemoDirs()
+	dir, err = os.MkdirTemp("", demoDirPrefix)
+	if err != nil {
+		return "", nil, err
+	}
+	// The lock gets its name once it is held, so that no other demo finds it free.
+	lock := flock.New(filepath.Join(dir, demoLock+".new"))
+	remove = func() { removeDemoDir(dir, lock) }
+	if err := errors.Join(lock.Lock(), os.Rename(lock.Path(), filepath.Join(dir, demoLock))); err != nil {
+		remove()
+		return "", nil, err
+	}
+	return dir, remove, nil
+}
+
+func removeDemoDir(dir string, lock *flock.Flock) {
+	_ = os.RemoveAll(dir) // the next demo tries again
+	lock.Close()
+}
+
+// removeAbandonedDemoDirs skips the folders that it cannot read or remove, which are other users'.
+func removeAbandonedDemoDirs() {
+	entries, _ := os.ReadDir(os.TempDir())
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), demoDirPrefix) {
+			continue
+		}
+		dir := filepath.Join(os.TempDir(), entry.Name())
+		lock := flock.New(filepath.Join(dir, demoLock), flock.SetFlag(os.O_RDONLY))
+		if abandoned, _ := lock.TryLock(); abandoned {
+			removeDemoDir(dir, lock)
+		}
 	}
 }

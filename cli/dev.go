@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	maxDevNodes = 32
-	readyLimit  = time.Minute
+	maxDevNodes  = 32
+	readyTimeout = time.Minute
 )
 
 func devCommand() *cli.Command {
@@ -32,7 +32,7 @@ func devCommand() *cli.Command {
 		Name: "dev", Usage: "run a cluster on this machine", Before: expect(), Action: runDev,
 		Description: "Ctrl-C stops the nodes and their workers, and the same command resumes them.\n\nExample:\n   gale dev --nodes 3",
 		Flags: []cli.Flag{
-			&cli.IntFlag{Name: "nodes", Value: 3, Usage: "run `N` node processes"},
+			&cli.IntFlag{Name: "nodes", Value: 3, Usage: "run `N` node processes", Action: between("nodes", 1, maxDevNodes)},
 			&cli.StringFlag{Name: "data-dir", Usage: "the `DIR` for their state and logs", DefaultText: "gale/dev in your cache folder"},
 			&cli.IntFlag{Name: "port", Value: 7700, Usage: "the first node's API `PORT`, with the others 10 apart; 0 finds free ones"},
 			&cli.DurationFlag{Name: "restart-after", Value: 5 * time.Second, Usage: "restart a dead node after this `TIME`; 0 is never"},
@@ -43,8 +43,6 @@ func devCommand() *cli.Command {
 func runDev(c *cli.Context) error {
 	config := loopback.Config{Nodes: c.Int("nodes"), Port: c.Int("port"), Dir: c.String("data-dir")}
 	switch {
-	case config.Nodes < 1 || config.Nodes > maxDevNodes:
-		return misusef(c, "--nodes must be from 1 to %d", maxDevNodes)
 	case config.Port < 0 || config.Port+config.Nodes*loopback.PortStep > 65536:
 		return misusef(c, "--port %d leaves no room for %d nodes", config.Port, config.Nodes)
 	case c.Duration("restart-after") < 0:
@@ -69,7 +67,7 @@ func runDev(c *cli.Context) error {
 		say(out, "%s  pid %d  http://%s  log %s", n.Name, n.PID(), n.Addr(), n.Log())
 	}
 	say(out, "web UI: %s", signInLink(cluster.URLs()[0], cluster.Token))
-	say(out, "ready at %s with %s, led by %s; try `gale submit` in another terminal, and Ctrl-C to stop",
+	say(out, "ready at %s with %s, and %s is the leader; try `gale submit` in another terminal, and Ctrl-C to stop",
 		cluster.URLs()[0], counted(config.Nodes, "node"), leader)
 	var wg sync.WaitGroup
 	for _, n := range cluster.Nodes {
@@ -81,7 +79,7 @@ func runDev(c *cli.Context) error {
 	return nil
 }
 
-// claimDevDir settles the folder and the secret, and keeps a second `gale dev` out.
+// claimDevDir fills in the folder and the secret, and locks the folder against a second `gale dev`.
 func claimDevDir(config *loopback.Config) (release func(), err error) {
 	if config.Dir == "" {
 		home, err := devcluster.Home()
@@ -131,7 +129,7 @@ func startLocal(ctx context.Context, config loopback.Config, temporary bool) (cl
 	if err != nil {
 		return nil, "", nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, readyLimit)
+	limited, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	view, err := cluster.AwaitReady(limited)
 	if err != nil {

@@ -21,7 +21,7 @@ func newCommand(library fs.FS) *cli.Command {
 			case c.IsSet("sdk"):
 				err = scaffold.WithCheckout(dir, c.String("sdk"))
 			case library == nil:
-				return misusef(c, "this build of gale does not carry the library, so --sdk is required")
+				return misusef(c, "this build of gale does not include the library, so --sdk is required")
 			default:
 				err = scaffold.WithCopy(dir, library)
 			}

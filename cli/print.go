@@ -4,19 +4,21 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/term"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 )
 
-// printable keeps users' text from steering the terminal.
+// printable replaces control characters, so that users' text cannot send commands to the terminal.
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
@@ -26,7 +28,7 @@ func printable(s string) string {
 	}, s)
 }
 
-// say prints a line. As everywhere in the commands, there is nobody to tell if that fails.
+// say prints a line. It ignores a failure to write, since there would be nowhere to report that.
 func say(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
 }
@@ -52,7 +54,16 @@ func printJSON(w io.Writer, v any) error {
 	return enc.Encode(v)
 }
 
-// controlEscaper takes whole JSON values, and escapes the control characters that JSON allows raw.
+// jsonText returns a value from the API as JSON on one line.
+func jsonText(v any) string {
+	var text strings.Builder
+	enc := json.NewEncoder(controlEscaper{&text})
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(v) // it was decoded from JSON
+	return strings.TrimSpace(text.String())
+}
+
+// controlEscaper is written whole JSON values, and escapes the control characters that JSON allows unescaped.
 type controlEscaper struct{ io.Writer }
 
 func (w controlEscaper) Write(p []byte) (int, error) {
@@ -68,27 +79,16 @@ func (w controlEscaper) Write(p []byte) (int, error) {
 	return len(p), err
 }
 
-// grouped writes a number with its thousands set apart.
-func grouped(n any) string { return message.NewPrinter(language.English).Sprint(n) }
+// grouped writes a number with commas between the thousands.
+func grouped[N int | int64 | uint64](n N) string { return humanize.Comma(int64(n)) }
 
-func counted[N int | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
+func counted[N int | uint64](n N, noun string) string { return english.Plural(int(n), noun, "") }
 
-// sized writes a number of bytes for people.
-func sized(bytes int64) string {
-	switch n := float64(bytes); {
-	case n >= 1<<30:
-		return fmt.Sprintf("%.1f GiB", n/(1<<30))
-	case n >= 1<<20:
-		return fmt.Sprintf("%.1f MiB", n/(1<<20))
-	case n >= 1<<10:
-		return fmt.Sprintf("%.1f KiB", n/(1<<10))
-	}
-	return fmt.Sprintf("%d B", bytes)
+func sized(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// listed writes each key of a map and its value with a format, in the order of the keys.
+func listed[V any](m map[string]V, format, separator string) string {
+	return strings.Join(each(slices.Sorted(maps.Keys(m)), func(key string) string { return fmt.Sprintf(format, key, m[key]) }), separator)
 }
 
 func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }
@@ -110,13 +110,22 @@ func (p *progress) show(format string, args ...any) {
 	default:
 		say(os.Stderr, "%s", line)
 	}
-	p.shown, p.line = time.Now(), line
+	p.shown = time.Now()
+	p.line = line
 }
 
-// clear makes way for ordinary output.
+// clear removes the line from a terminal, before ordinary output.
 func (p *progress) clear() {
 	if p.line != "" && term.IsTerminal(int(os.Stderr.Fd())) {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 		p.line = ""
 	}
+}
+
+func each[T any](items []T, name func(T) string) []string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
+	}
+	return names
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-const recoveryLosses = "Changes that only the other nodes had are lost, and one that was never confirmed may take effect."
+const recoveryLosses = "Changes that only the other nodes had are lost, and a change that was never confirmed may take effect."
 
 const recoveryRepeats = "What a topology did after the point that it resumes from is done again. Its state stays exact, but its sinks, even exactly-once\n" +
-	"ones, publish that output a second time. Input that cannot be read again, such as HTTP posts accepted since then, is lost."
+	"ones, write duplicates of that output. Input that cannot be read again, such as HTTP posts accepted since then, is lost."
 
 func recoverCommand() *cli.Command {
 	return &cli.Command{
-		Name: "recover", Usage: "make a stopped node a cluster of one, after a quorum is lost for good", Before: expect(), Action: runRecover,
+		Name: "recover", Usage: "make a stopped node a cluster of one, after the quorum is permanently lost", Before: expect(), Action: runRecover,
 		Description: "Stop every node, and run this on one survivor only. Start it, and then the others with empty data directories.\n" +
-			"Each topology resumes from the newest checkpoint that the survivor has whole.\n" +
+			"Each topology resumes from the newest checkpoint of which the survivor has a complete copy.\n" +
 			recoveryLosses + "\n\nExample:\n   gale recover --data-dir /var/lib/gale",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "data-dir", Usage: "the survivor's data `DIR` (required)"},
@@ -43,7 +43,7 @@ func runRecover(c *cli.Context) error {
 	say(out, "%s has the log up to term %d, entry %d", survivor.Name, survivor.Term, survivor.Index)
 	showChoices(out, survivor.Choices)
 	if c.Bool("dry-run") {
-		say(out, "Nothing was changed. Recover the survivor with the highest term, and then entry.")
+		say(out, "Nothing was changed. Recover the survivor with the highest term or, if the terms are equal, the highest entry.")
 		if slices.ContainsFunc(survivor.Choices, func(c fsm.Choice) bool { return c.Lacking > 0 }) {
 			say(out, "Another node may have the blobs that this one lacks. Before you recover it, copy the files in their blobs/v1 to it, and look again.")
 		}
@@ -66,7 +66,7 @@ func runRecover(c *cli.Context) error {
 		heading string
 		names   []string
 	}{
-		{"These resume from their stored state and positions, and may repeat records", resuming},
+		{"These resume from their stored state and positions, and may duplicate records", resuming},
 		{"These lack a program, state or dead letters; copy blobs/v1 from another node before you empty it", incomplete},
 		{"These can join again only with an empty data directory", survivor.Others},
 	} {
@@ -104,11 +104,11 @@ func explainChoice(c fsm.Choice) string {
 	lacking := counted(c.Lacking, "blob")
 	switch {
 	case c.Lacking == 0:
-		return "the latest here, and whole"
+		return "the latest here, and complete"
 	case c.Earlier == nil:
-		return fmt.Sprintf("NOT WHOLE: this node lacks %s, and has nothing earlier that is whole", lacking)
+		return fmt.Sprintf("INCOMPLETE: this node lacks %s, and has nothing earlier that is complete", lacking)
 	}
-	text := fmt.Sprintf("the newest that is whole; the latest, with %s, lacks %s", recoveryPoint(c.Latest), lacking)
+	text := fmt.Sprintf("the newest that is complete; the latest, with %s, lacks %s", recoveryPoint(c.Latest), lacking)
 	if c.UndoesChange() {
 		text += "; an update or a rebalance since then is undone"
 	}

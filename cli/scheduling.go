@@ -15,7 +15,7 @@ import (
 func schedulerCommand() *cli.Command {
 	return &cli.Command{
 		Name: "scheduler", Usage: "show the cluster's scheduler, or choose another", ArgsUsage: "[SCHEDULER]", Before: atMostOne,
-		Description: "Choosing one replaces the settings of the last, and may move running workers.\n\n" +
+		Description: "Choosing one replaces the previous one's settings, and may move running workers.\n\n" +
 			"Example:\n   gale scheduler multitenant --config '{quotas: {ads: 2, search: 1}}'",
 		Flags: []cli.Flag{&cli.StringFlag{Name: "config", Usage: "its settings, as `YAML` or JSON"}, jsonFlag()},
 		Action: func(c *cli.Context) error {
@@ -26,13 +26,6 @@ func schedulerCommand() *cli.Command {
 			return settingsAction(change, showScheduler)(c)
 		},
 	}
-}
-
-func atMostOne(c *cli.Context) error {
-	if c.NArg() == 0 {
-		return nil
-	}
-	return expect("")(c)
 }
 
 func schedulerChange(c *cli.Context) (change types.SettingsChange, err error) {
@@ -74,8 +67,8 @@ func showScheduler(w io.Writer, s types.Settings) {
 
 func linksCommand() *cli.Command {
 	return &cli.Command{
-		Name: "links", Usage: "show or choose whether tuples cross between machines in TLS", ArgsUsage: "[tls|plain]", Before: atMostOne,
-		Description: "Plain links still prove the topology's key when they connect, but anyone on the network can read and alter\n" +
+		Name: "links", Usage: "show or choose whether tuples between machines are encrypted with TLS", ArgsUsage: "[tls|plain]", Before: atMostOne,
+		Description: "With plain links, workers still authenticate each other, but anyone on the network can read and alter\n" +
 			"their tuples. A choice applies to the workers that start after it.\n\nExample:\n   gale links plain",
 		Flags: []cli.Flag{jsonFlag()},
 		Action: func(c *cli.Context) error {

@@ -18,12 +18,12 @@ const (
 
 func hasScreen() bool { return term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" }
 
-// takeScreen takes over the terminal until restore is called. A key that means to quit calls quit.
+// takeScreen takes over the terminal until restore is called. Any of the quitKeys calls quit.
 func takeScreen(quit func()) (restore func()) {
 	keyboard := int(os.Stdin.Fd())
 	before, err := term.MakeRaw(keyboard)
 	if err == nil {
-		// A read of the terminal cannot be called off, so this may last as long as the process.
+		// A read of the terminal cannot be cancelled, so this may last as long as the process.
 		go func() {
 			defer quit()
 			for key := make([]byte, 1); !strings.Contains(quitKeys, string(key)); {

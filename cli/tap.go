@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,7 +19,7 @@ import (
 const (
 	// tapRound is how long each call samples for.
 	tapRound = time.Second
-	// A tap says so after quietRounds with no tuple. It gives up after lostRounds with no answer.
+	// The command prints a hint after quietRounds with no tuple, and gives up after lostRounds with no answer.
 	quietRounds = 3
 	lostRounds  = 15
 )
@@ -30,17 +28,15 @@ func tapCommand() *cli.Command {
 	return &cli.Command{
 		Name: "tap", Usage: "print a sample of a component's live tuples", ArgsUsage: "NAME COMPONENT", Before: expect("NAME", "COMPONENT"),
 		Description: "It shows what the component emits or, if it has no output, what it is given. Long values are cut short.\n" +
-			"It goes on until Ctrl-C or the topology's end, and the topology never waits for it.\n\nExample:\n   gale tap word-count split -n 20",
+			"It runs until Ctrl-C or until the topology ends, and never blocks the topology.\n\nExample:\n   gale tap word-count split -n 20",
 		Flags: []cli.Flag{
-			&cli.IntFlag{Name: "rate", Value: 10, Usage: fmt.Sprintf("at most `N` tuples a second, up to %d", control.MaxTapRate)},
+			&cli.IntFlag{Name: "rate", Value: 10, Usage: fmt.Sprintf("at most `N` tuples a second, up to %d", control.MaxTapRate), Action: between("rate", 1, control.MaxTapRate)},
 			&cli.IntFlag{Name: "count", Aliases: []string{"n"}, Usage: "stop after `N` tuples", DefaultText: "no limit"},
 			&cli.DurationFlag{Name: "for", Usage: "stop after this `TIME`", DefaultText: "no limit"},
 			&cli.BoolFlag{Name: "json", Usage: "print each tuple as the API gives it, on a line of its own"},
 		},
 		Action: func(c *cli.Context) error {
 			switch {
-			case c.Int("rate") < 1 || c.Int("rate") > control.MaxTapRate:
-				return misusef(c, "--rate must be from 1 to %d", control.MaxTapRate)
 			case c.IsSet("count") && c.Int("count") < 1:
 				return misusef(c, "--count must be at least 1")
 			case c.IsSet("for") && c.Duration("for") <= 0:
@@ -63,18 +59,16 @@ func followTap(c *cli.Context, api *client.Client) error {
 		}
 		next := time.Now().Add(round)
 		sample, err := api.Tap(ctx, name, component, max(1, int(time.Duration(c.Int("rate"))*round/time.Second)), round)
-		refusal := new(client.Error)
-		errors.As(err, &refusal)
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case refusal.Status == http.StatusConflict && answered > 0:
-			say(os.Stderr, "%s", refusal.Message)
+		case httpStatus(err) == http.StatusConflict && answered > 0:
+			say(os.Stderr, "%v", err)
 			return nil
-		case (refusal.Status == http.StatusBadGateway || answered > 0 && client.Unavailable(err)) && lost < lostRounds:
+		case (httpStatus(err) == http.StatusBadGateway || answered > 0 && client.Unavailable(err)) && lost < lostRounds:
 			lost++
 			if lost == 1 {
-				say(os.Stderr, "still trying: %v", err)
+				say(os.Stderr, "retrying: %v", err)
 			}
 			backoff.Sleep(ctx, tapRound)
 			continue
@@ -90,7 +84,8 @@ func followTap(c *cli.Context, api *client.Client) error {
 				return nil
 			}
 		}
-		answered, lost = answered+1, 0
+		answered++
+		lost = 0
 		if answered == quietRounds && shown == 0 {
 			say(os.Stderr, "no tuple from %s yet; `gale status %s` may say why", component, name)
 		}
@@ -100,12 +95,11 @@ func followTap(c *cli.Context, api *client.Client) error {
 	return nil
 }
 
-// showTapped fails if the reader has gone.
+// showTapped returns an error if the output has been closed, as by `| head`.
 func showTapped(w io.Writer, t types.TappedTuple, asJSON bool) error {
 	if asJSON {
-		enc := json.NewEncoder(w)
-		enc.SetEscapeHTML(false)
-		return enc.Encode(t)
+		_, err := fmt.Fprintln(w, jsonText(t))
+		return err
 	}
 	var line strings.Builder
 	fmt.Fprintf(&line, "%s  task %d", t.Time.Local().Format("15:04:05.000"), t.Task)

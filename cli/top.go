@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -21,35 +20,35 @@ import (
 
 const (
 	topEvery = time.Second
-	// topMeasured bounds the topologies whose metrics are asked for, and topAtOnce the calls under way.
+	// topMeasured bounds the topologies whose metrics are asked for, and topAtOnce the calls in flight.
 	topMeasured = 100
 	topAtOnce   = 8
 )
 
 func topCommand() *cli.Command {
 	return &cli.Command{
-		Name: "top", Usage: "watch the running topologies, or the components of one", ArgsUsage: "[NAME]", Before: atMostOne,
+		Name: "top", Usage: "watch live metrics of the running topologies, or of one's components", ArgsUsage: "[NAME]", Before: atMostOne,
 		Description: "It shows rates, latency, lag and shares of time over the last few seconds, until q is pressed.\n" +
-			"Off a terminal it prints them once.\n\nExample:\n   gale top\n   gale top word-count",
+			"If the output is not a terminal, it prints them once.\n\nExample:\n   gale top\n   gale top word-count",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the cluster and the topologies' metrics once, as JSON"}},
 		Action: withClient(runTop),
 	}
 }
 
-// glance is one frame.
-type glance struct {
+// topSnapshot is what the screen shows at one time.
+type topSnapshot struct {
 	Cluster    types.Cluster `json:"cluster"`
-	Topologies []glanced     `json:"topologies"`
+	Topologies []topEntry    `json:"topologies"`
 }
 
-type glanced struct {
+type topEntry struct {
 	types.Summary
 	Metrics types.Metrics `json:"metrics"`
 }
 
 func runTop(c *cli.Context, api *client.Client) error {
 	name := c.Args().First()
-	last, err := takeGlance(c.Context, api, name, topMeasured)
+	last, err := takeSnapshot(c.Context, api, name, topMeasured)
 	switch {
 	case err != nil:
 		return err
@@ -72,17 +71,18 @@ func runTop(c *cli.Context, api *client.Client) error {
 		last.show(&frame, name != "", width)
 		draw(frame.String())
 		backoff.Sleep(ctx, topEvery)
-		var next glance
-		next, err = takeGlance(ctx, api.Reaching(last.Cluster), name, min(height, topMeasured))
+		var next topSnapshot
+		next, err = takeSnapshot(ctx, api.Reaching(last.Cluster), name, min(height, topMeasured))
 		if err == nil {
-			last, at = next, time.Now()
+			last = next
+			at = time.Now()
 		}
 	}
 	return nil
 }
 
-// takeGlance covers the topology with a name or, without one, those that have not ended. It measures only the first few.
-func takeGlance(ctx context.Context, api *client.Client, name string, measured int) (g glance, err error) {
+// takeSnapshot covers the topology with a name or, without one, those that have not ended. It measures only the first few.
+func takeSnapshot(ctx context.Context, api *client.Client, name string, measured int) (g topSnapshot, err error) {
 	g.Cluster, err = api.Cluster(ctx)
 	if err != nil {
 		return g, err
@@ -101,14 +101,14 @@ func takeGlance(ctx context.Context, api *client.Client, name string, measured i
 	}
 	var calls errgroup.Group
 	calls.SetLimit(topAtOnce)
-	g.Topologies = make([]glanced, len(list.Topologies))
+	g.Topologies = make([]topEntry, len(list.Topologies))
 	for i, summary := range list.Topologies {
 		g.Topologies[i].Summary = summary
 		if i < measured {
 			calls.Go(func() (err error) {
 				g.Topologies[i].Metrics, err = api.Metrics(ctx, summary.Name, false)
-				if refusal := new(client.Error); errors.As(err, &refusal) && refusal.Status == http.StatusNotFound {
-					return nil // It has just been forgotten.
+				if httpStatus(err) == http.StatusNotFound {
+					return nil // It has just been deleted.
 				}
 				return err
 			})
@@ -117,12 +117,13 @@ func takeGlance(ctx context.Context, api *client.Client, name string, measured i
 	return g, calls.Wait()
 }
 
-func (g glance) show(w io.Writer, one bool, width int) {
+func (g topSnapshot) show(w io.Writer, one bool, width int) {
 	var alive, used, slots int
 	for _, n := range g.Cluster.Nodes {
 		used += n.SlotsUsed
 		if n.Alive {
-			alive, slots = alive+1, slots+n.Slots
+			alive++
+			slots += n.Slots
 		}
 	}
 	say(w, "%d of %s up, leader %s, %d of %s used\n", alive, counted(len(g.Cluster.Nodes), "node"), cmp.Or(g.Cluster.Leader, "none"), used, counted(slots, "slot"))
@@ -162,7 +163,7 @@ func topComponents(m types.Metrics) [][]any {
 	return rows
 }
 
-func topTopologies(all []glanced) [][]any {
+func topTopologies(all []topEntry) [][]any {
 	rows := [][]any{{"TOPOLOGY", "STATUS", "INPUT/S", "EXECUTED/S", "FAIL/S", "P99", "LAG", "BUSIEST"}}
 	for _, t := range all {
 		components := t.Metrics.Components
@@ -175,7 +176,8 @@ func topTopologies(all []glanced) [][]any {
 			if c.Spout {
 				input += c.EmitRate
 			} else {
-				executed, failed = executed+c.ExecuteRate, failed+c.FailRate
+				executed += c.ExecuteRate
+				failed += c.FailRate
 			}
 		}
 		busiest := slices.MaxFunc(components, func(a, b types.ComponentMetrics) int { return cmp.Compare(a.Busy, b.Busy) })

@@ -16,7 +16,7 @@ func TestBriefly(t *testing.T) {
 }
 
 func TestTopSumsUpEachTopologyAndWrapsItsTrouble(t *testing.T) {
-	g := glance{Cluster: types.Cluster{Nodes: []types.Node{{Alive: true, Slots: 5, SlotsUsed: 1}, {Slots: 5}}}, Topologies: []glanced{{
+	g := topSnapshot{Cluster: types.Cluster{Nodes: []types.Node{{Alive: true, Slots: 5, SlotsUsed: 1}, {Slots: 5}}}, Topologies: []topEntry{{
 		Summary: types.Summary{Name: "job", Status: types.Active},
 		Metrics: types.Metrics{Diagnosis: []types.Finding{{Trouble: true, Text: "work is\n\x1b[2J the bottleneck"}}, Components: []types.ComponentMetrics{
 			{ID: "a", Spout: true, Pace: types.Pace{EmitRate: 1000, FailRate: 2}, Lag: new(5.0), Latency: &types.Latency{P99: 1500}},

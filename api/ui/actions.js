@@ -29,7 +29,7 @@ function activate(t) {
 /** @param {Api.Topology} t */
 function deactivate(t) {
   ask({
-    title: `Deactivate ${t.name}?`, verb: "Deactivate", body: h("p", {}, "Its spouts will pause. What is pending still finishes, and the workers stay up."),
+    title: `Deactivate ${t.name}?`, verb: "Deactivate", body: h("p", {}, "Its spouts will pause. Pending records still finish, and the workers stay up."),
     act: () => call("POST", `${topologyPath(t.name)}/deactivate`),
   });
 }
@@ -37,13 +37,13 @@ function deactivate(t) {
 /** @param {Api.Topology} t */
 function resume(t) {
   ask({
-    title: `Resume ${t.name}?`, verb: "Resume", body: h("p", {}, "It will carry on from its last checkpoint or positions, with the same code."),
+    title: `Resume ${t.name}?`, verb: "Resume", body: h("p", {}, "It will continue from its last checkpoint or positions, with the same code."),
     act: () => call("POST", `${topologyPath(t.name)}/resume`),
   });
 }
 
 const waitField = () =>
-  h("label.field", {}, "Seconds to wait for pending tuples, at most",
+  h("label.field", {}, "Seconds to wait for pending records, at most",
     h("input", { name: "wait", type: "number", min: 0, step: "any", placeholder: "The message timeout" }));
 
 /** @param {FormData} form */
@@ -53,7 +53,7 @@ const waitQuery = (form) => (form.get("wait") ? `?wait=${Number(form.get("wait")
 function kill(t) {
   ask({
     title: `Kill ${t.name}?`, verb: "Kill", grave: true,
-    body: [h("p", {}, "Its workers will stop once what is pending has finished. It keeps its state and positions, so it can be resumed."), waitField()],
+    body: [h("p", {}, "Its workers will stop once pending records have finished. It keeps its state and positions, so it can be resumed."), waitField()],
     act: (form) => call("DELETE", topologyPath(t.name) + waitQuery(form)),
   });
 }
@@ -66,7 +66,7 @@ function rebalance(t) {
   ask({
     title: `Rebalance ${t.name}?`, verb: "Rebalance",
     body: [
-      h("p", {}, "What is pending finishes first. Then every task is made anew, and placed from scratch."),
+      h("p", {}, "Pending records finish first. Then every task is restarted, and the scheduler places them all again."),
       h("label.field", {}, "Workers", h("input", { name: "workers", type: "number", min: 1, placeholder: `As before (${t.workers.length} running)` })),
       table("Executors", t.components, (c) => c.id, [["Component", (c) => c.id, "wide"], ["Tasks", (c) => c.tasks, "number"], ["Executors", executorsField, "number"]]),
       waitField(),

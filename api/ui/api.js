@@ -8,12 +8,13 @@ const home = new URL(".", location.href).href.replace(/\/$/, "");
 let nodes = [home];
 let working = home;
 
-/** A node's refusal or, with a status of 0, the lack of any answer. */
+/** An error that a node answered with or, with a status of 0, the lack of any answer. */
 export class Failure extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status @param {string} message @param {number} [line] The line of a posted spec that is at fault. */
+  constructor(status, message, line) {
     super(message);
     this.status = status;
+    this.line = line;
   }
 }
 
@@ -62,7 +63,7 @@ export async function call(method, path, { body, limit = method === "GET" ? read
     if (response.status !== 503) working = node;
     if (response.ok) return reply;
     if (response.status === 401 && session.token === token) signOut("That token is not this cluster's.");
-    failure = new Failure(response.status, reply?.error ?? response.statusText);
+    failure = new Failure(response.status, reply?.error ?? response.statusText, reply?.line);
     if (response.status !== 503) break;
   }
   throw failure;

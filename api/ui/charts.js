@@ -1,4 +1,4 @@
-// Charts of a topology's last minutes. The pointer or the arrow keys pick a time, whose figures all the legends then show.
+// Charts of a topology's last minutes. The pointer or the arrow keys pick a time, whose values all the legends then show.
 import { h, redraw } from "./dom.js";
 import { bytes, clock, compact, duration, rate } from "./format.js";
 
@@ -20,7 +20,7 @@ const kinds = {
     ],
   },
   latency: {
-    title: "Latency", unit: duration, absent: "No record was tracked to its end lately.",
+    title: "Latency", unit: duration, absent: "No record has been acked in the last few minutes.",
     series: [
       { name: "p50", tone: "first", of: (s) => s.latency?.p50_ms },
       { name: "p90", tone: "second", of: (s) => s.latency?.p90_ms },
@@ -30,7 +30,7 @@ const kinds = {
   lag: { title: "Lag", unit: compact, absent: "No spout reports how far behind it is.", series: [{ name: "unread", tone: "first", of: (s) => s.lag }] },
   eventTime: { title: "Event-time lag", unit: duration, absent: "", series: [{ name: "behind the clock", tone: "first", of: (s) => s.watermark_lag_ms }] },
   checkpoints: {
-    title: "Checkpoints", unit: duration, absent: "None was taken lately.",
+    title: "Checkpoints", unit: duration, absent: "No checkpoint was taken in the last few minutes.",
     series: [{ name: "took", tone: "first", of: (s) => s.checkpoint_ms }],
     aside: (s) => (s.checkpoint_bytes === undefined ? "" : `wrote ${bytes(s.checkpoint_bytes)}`),
   },
@@ -59,7 +59,7 @@ export function charts() {
     const values = valuesOf(chart, samples);
     /** @param {...import("./dom.js").Content} body */
     const frame = (...body) => h("section.card.chart", { key: chart.title, "aria-label": chart.title }, h("h2", {}, chart.title), body);
-    if (!values.length) return frame(h("p.empty", {}, samples.length ? chart.absent : "No figures yet."));
+    if (!values.length) return frame(h("p.empty", {}, samples.length ? chart.absent : "No metrics yet."));
 
     const times = samples.map((sample) => Date.parse(sample.time));
     const end = times[times.length - 1];
@@ -114,7 +114,7 @@ export function charts() {
   /** @param {Api.Sample[]} samples @param {Api.Topology} topology */
   return (samples, topology) => {
     const lags = [kinds.lag, kinds.eventTime].filter((chart) => valuesOf(chart, samples).length);
-    const checkpoints = topology.checkpoint ? kinds.checkpoints : { ...kinds.checkpoints, absent: `None are taken for ${topology.guarantee}.` };
+    const checkpoints = topology.checkpoint ? kinds.checkpoints : { ...kinds.checkpoints, absent: `This topology is ${topology.guarantee}, and takes no checkpoints.` };
     return h("div.charts", {}, [kinds.throughput, kinds.latency, ...(lags.length ? lags : [kinds.lag]), checkpoints].map((chart) => view(chart, samples)));
   };
 }

@@ -8,7 +8,7 @@ import { Source } from "./source.js";
 import { timeline } from "./timeline.js";
 import { badge, card, empty, findingTone, hasEnded, icon, loaded, meter, notice, statusBadge, table, topologyAddress, withCommands } from "./widgets.js";
 
-/** How many topologies are asked for their figures each second. The others wait their turn. */
+/** How many topologies are asked for their metrics each second. The others wait their turn. */
 const askedAtOnce = 4;
 
 /** @param {Api.Summary} t */
@@ -16,7 +16,7 @@ const stateOf = (t) => `${t.id} ${t.status}`;
 
 /** @returns {Page} */
 export function clusterPage() {
-  /** @type {Map<string, Source<Api.Metrics>>} The figures of live and failed topologies, by id and status. */
+  /** @type {Map<string, Source<Api.Metrics>>} The metrics of live and failed topologies, by id and status. */
   let figures = new Map();
   const events = timeline();
   const list = new Source(async () => {

@@ -9,7 +9,7 @@ import { tuples } from "./tuples.js";
 import { topologyAddress } from "./widgets.js";
 
 /**
- * What a tab shows. It is made anew whenever the tab or the component changes.
+ * What a tab shows. It is created again whenever the tab or the component changes.
  * @typedef {{refresh?(): void, view(t: Api.Topology, metrics: Api.Metrics | undefined): import("./dom.js").Content}} Panel
  */
 /** @typedef {{id: string, label: string, open(): Panel, whole?: boolean, alarms?(t: Api.Topology): number}} Tab A whole one is not by component. */

@@ -1,4 +1,4 @@
-// Figures as people read them.
+// Formats numbers, sizes and times for people to read.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });

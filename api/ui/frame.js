@@ -40,11 +40,11 @@ function warning() {
   const { value, error, received } = cluster;
   if (error) {
     const age = value ? ` What you see is from ${clock(received)}.` : "";
-    return notice("bad", h("strong", {}, "Disconnected. "), `${sentence(error.message)}, and this page keeps trying.${age}`);
+    return notice("bad", h("strong", {}, "Disconnected. "), `${sentence(error.message)}, and this page keeps retrying.${age}`);
   }
   if (!value || value.leader) return null;
-  const why = sentence(value.waiting ?? "an election is under way");
-  return notice("warn", h("strong", {}, "The cluster has no leader. "), `${why}. Running topologies go on, but nothing can be changed and figures may be old.`);
+  const why = sentence(value.waiting ?? "the nodes are electing a leader");
+  return notice("warn", h("strong", {}, "The cluster has no leader. "), `${why}. Topologies keep running, but nothing can be changed and metrics may be out of date.`);
 }
 
 /** @param {Page} page */

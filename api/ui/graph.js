@@ -104,7 +104,7 @@ export function graph(select) {
   }
   /** @param {string} sign @param {string} label @param {number} by */
   const zoomButton = (sign, label, by) => h("button.button.quiet", { type: "button", "aria-label": label, title: label, onclick: () => zoomTo(scale * by) }, sign);
-  const meanings = { busy: "In its own code", blocked: "Waiting for those downstream", idle: "Waiting for input" };
+  const meanings = { busy: "Running its own code", blocked: "Waiting for the components downstream (backpressure)", idle: "Waiting for input" };
 
   /** @param {import("./source.js").Source<Api.Metrics>} source @param {Api.Topology} topology @param {string} selected */
   return (source, topology, selected) =>

@@ -103,8 +103,8 @@ function arrange(columns, gap, thorough) {
   let best = { columns, tangle: Infinity };
   for (let sweep = 0; sweep < sweeps; sweep++) {
     for (const column of inTurn(sweep)) {
-      const wishes = new Map(column.map((p) => [p, meanY(sweep % 2 ? p.after : p.before, p.y)]));
-      column.sort((a, b) => (wishes.get(a) ?? 0) - (wishes.get(b) ?? 0));
+      const targets = new Map(column.map((p) => [p, meanY(sweep % 2 ? p.after : p.before, p.y)]));
+      column.sort((a, b) => (targets.get(a) ?? 0) - (targets.get(b) ?? 0));
       stack(column);
     }
     if (!thorough) continue;
@@ -139,13 +139,13 @@ function untangle(column) {
   }
 }
 
-/** Puts a column's places as near their wishes as order and gaps allow: those that would collide move as one run. @param {Place[]} column @param {number[]} wishes @param {number} gap */
-function spread(column, wishes, gap) {
+/** Puts a column's places as near their targets as order and gaps allow: those that would collide move as one run. @param {Place[]} column @param {number[]} targets @param {number} gap */
+function spread(column, targets, gap) {
   let offset = 0;
   const offsets = column.map((p, i) => (offset += i && (column[i - 1].height + p.height) / 2 + gap));
   /** @type {{sum: number, size: number}[]} */
   const runs = [];
-  wishes.forEach((wish, i) => {
+  targets.forEach((wish, i) => {
     const run = { sum: wish - offsets[i], size: 1 };
     for (let last; (last = runs.at(-1)) && last.sum / last.size > run.sum / run.size; runs.pop()) {
       run.sum += last.sum;

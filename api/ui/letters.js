@@ -39,7 +39,7 @@ export function letters(name) {
   const refresh = () => source.refresh(source.value?.total === total && source.value.offset === starts.at(-1) ? 5 : 0);
 
   const replay = () => ask({
-    title: `Replay the dead letters of ${name}?`, verb: "Replay", body: h("p", {}, "All of them are tried again. Those that still fail come back here."),
+    title: `Replay the dead letters of ${name}?`, verb: "Replay", body: h("p", {}, "All of them are retried. Those that still fail are stored here again."),
     act: () => call("POST", `${path}/replay`),
   });
   const discard = () => ask({

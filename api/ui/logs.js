@@ -37,7 +37,7 @@ export function logs(name, component) {
   return {
     refresh: () => source.refresh(),
     view: () => loaded(source, ({ missing }) => [
-      missing?.length ? notice("warn", `The lines from ${missing.join(", ")} are missing, for lack of an answer.`) : null,
+      missing?.length ? notice("warn", `There is no answer from ${missing.join(", ")}, so any logs there are left out.`) : null,
       lines.length ? h("div.log.mono", { tabindex: 0, role: "group", "aria-label": "Log lines" }, h("div", {}, lines.map(row))) : empty("Nothing has been logged."),
     ]),
   };

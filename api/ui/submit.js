@@ -46,8 +46,8 @@ export function submitPage() {
     try {
       then(await call("POST", path, { body: spec, limit }));
     } catch (error) {
-      const refusal = /** @type {Error} */ (error).message;
-      outcome = { refusal, line: Number(/^line (\d+)\b/.exec(refusal)?.[1]) || undefined };
+      const { message, line } = /** @type {import("./api.js").Failure} */ (error);
+      outcome = { refusal: message, line };
     }
     busy = false;
     drawNow();
@@ -121,7 +121,7 @@ const help = () =>
 const planView = (plan) => [
   notice("good", `The spec is valid, and ${plan.name} would have ${counted(plan.workers?.length ?? 0, "worker")}.`),
   plan.reason && notice("warn", plan.reason),
-  plan.replaces && notice("warn", "A live topology has this name, so a submit is refused until that has ended."),
+  plan.replaces && notice("warn", "A running topology has this name, so a submit is refused until that has ended."),
   plan.disturbs?.map((other) => notice("warn", `It would ${other.evicted ? "stop" : "move"} ${counted(other.executors, "executor")} of ${other.name}.`)),
   plan.workers?.length > 0 && table("Workers", plan.workers, (_, i) => i, [["Node", (w) => w.node], ["Executors", (w) => executorList(w.executors), "wide"]]),
 ];

@@ -36,7 +36,7 @@ export function componentTable(t, metrics, select) {
 export function ownMetricTable(t, only) {
   const rows = t.components.filter((c) => !only || c.id === only).flatMap((c) =>
     [...Object.entries(c.counters ?? {}), ...Object.entries(c.gauges ?? {})].map(([name, value]) => ({ id: c.id, name, value })));
-  if (!rows.length) return empty("No counters or gauges. A component's own appear here.");
+  if (!rows.length) return empty("No counters or gauges. Metrics that a component defines appear here.");
   return table("Metrics", rows, (m) => `${m.id} ${m.name}`, [
     ["Component", (m) => h("span.name", {}, m.id)],
     ["Metric", (m) => m.name],

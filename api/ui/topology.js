@@ -56,9 +56,10 @@ function heading(t) {
 
 /** @param {Api.Topology} t @param {Api.Finding[]} findings */
 function diagnosis(t, findings) {
+  // A finding quotes only the start of a long reason, so the reason is shown too unless one has all of it.
   const { reason } = t;
   return h("div.card.diagnosis", { role: "group", "aria-label": "Diagnosis" },
-    t.draining && notice("info", "The workers are finishing what is pending."),
+    t.draining && notice("info", "The workers are finishing pending records."),
     reason && !findings.some((finding) => finding.text.includes(reason)) && notice(t.status === "failed" ? "bad" : "warn", withCommands(reason)),
     findings.map((finding) => notice(findingTone(finding, t), withCommands(finding.text))),
     t.notes?.map((note) => notice("info", withCommands(note))));

@@ -57,8 +57,8 @@ func TestASurvivorThatLacksPartOfTheLastCheckpointUsesAnEarlierOne(t *testing.T)
 	for name, content := range blobs {
 		check(t, os.WriteFile(blobPath(survivor, name), []byte(content), 0o600))
 	}
-	choice := fmt.Sprintf(`%s \w+ checkpoint %d of \S+ the newest that is whole; the latest, with checkpoint \d+ of \S+, lacks \d+ blobs?`, j.name, earlier.Checkpoint.ID)
-	wantLines(t, c.ok("recover", "--data-dir", survivor.Dir, "--dry-run"), choice, ".*publish that output a second time.*", "Nothing was changed.*", ".*copy the files.*")
+	choice := fmt.Sprintf(`%s \w+ checkpoint %d of \S+ the newest that is complete; the latest, with checkpoint \d+ of \S+, lacks \d+ blobs?`, j.name, earlier.Checkpoint.ID)
+	wantLines(t, c.ok("recover", "--data-dir", survivor.Dir, "--dry-run"), choice, ".*write duplicates of that output.*", "Nothing was changed.*", ".*copy the files.*")
 	wantLines(t, c.ok("recover", "--data-dir", survivor.Dir), choice, "These resume .*: "+j.name)
 	check(t, survivor.Start())
 	j.await("the recovery", func(t types.Topology) bool { return !t.Stale && t.ID != before.ID && t.Status == types.Active })
@@ -97,7 +97,7 @@ func TestAKilledTopologyResumesAfterARecoveryAndARestore(t *testing.T) {
 	j.awaitStatus(types.Killed)
 	n := c.Nodes[0]
 	n.Kill()
-	wantLines(t, c.ok("recover", "--data-dir", n.Dir), j.name+" killed stored positions the latest here, and whole")
+	wantLines(t, c.ok("recover", "--data-dir", n.Dir), j.name+" killed stored positions the latest here, and complete")
 	c.startAll()
 	wantText(t, c.ok("backup", c.path("backup.tar")), "1 topology and 1 blob")
 	n.Kill()

@@ -42,7 +42,7 @@ func TestProgramKillAndRebalanceWaitWhileSomethingIsPending(t *testing.T) {
 			t.Parallel()
 			j := holding(t)
 			waiting := j.start(verb, "-w", "36000", j.name)
-			waiting.prints("waiting for what is pending")
+			waiting.prints("waiting for pending records")
 			wantText(t, j.ok("status", j.name), "(finishing pending records)")
 			j.mend()
 			wantLines(t, waiting.exits(0).stdout(), done+" "+j.name)

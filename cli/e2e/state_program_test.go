@@ -67,8 +67,8 @@ func TestUpdateThatCannotStartGoesBackAndKeysOfAllKindsAreRead(t *testing.T) {
 	viewer.call(http.StatusNotFound, "GET /api/v1/topologies/"+j.name+"/state/number?key=7", "")
 	viewer.call(http.StatusForbidden, "GET /api/v1/topologies/"+j.name+"/savepoint", "")
 
-	wantText(t, update("--start-timeout=4", "-fault", "crash").exits(1).stderr(), "gone back to its old version", "this version cannot start")
-	wantText(t, update("--start-timeout=1m", "-fault", "retype").exits(1).stderr(), "gone back to its old version", "seen")
+	wantText(t, update("--start-timeout=4", "-fault", "crash").exits(1).stderr(), "rolled back to its old version", "this version cannot start")
+	wantText(t, update("--start-timeout=1m", "-fault", "retype").exits(1).stderr(), "rolled back to its old version", "seen")
 	j.awaitTallies()
 
 	hanging := update("--start-timeout=1m", "-fault", "hang")

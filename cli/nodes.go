@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/galestream/gale/api/client"
@@ -13,16 +15,57 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+func nodesCommand() *cli.Command {
+	return &cli.Command{
+		Name: "nodes", Usage: "list the cluster's nodes", Before: expect(), Flags: []cli.Flag{jsonFlag()},
+		Description: "Example:\n   gale nodes",
+		Action:      view(func(c *cli.Context, api *client.Client) (types.Cluster, error) { return api.Cluster(c.Context) }, showNodes),
+	}
+}
+
+func showNodes(w io.Writer, cluster types.Cluster) {
+	rows := [][]any{{"NAME", "ROLE", "STATE", "SLOTS", "PID", "API", "CPU", "MEMORY", "LABELS"}}
+	var waits []string
+	if cluster.Waiting != "" {
+		waits = append(waits, cluster.Waiting)
+	}
+	if cluster.SchedulerError != "" {
+		waits = append(waits, "no worker can be scheduled or moved: "+cluster.SchedulerError)
+	}
+	for _, n := range cluster.Nodes {
+		role, state, pid := "non-voter", "dead", "-"
+		if n.Name == cluster.Leader {
+			role = "leader"
+		} else if n.Voter {
+			role = "voter"
+		}
+		if n.Alive {
+			state, pid = "alive", fmt.Sprint(n.PID)
+		}
+		if n.Departure != "" {
+			state += ", " + n.Departure
+		}
+		if n.Waiting != "" {
+			waits = append(waits, n.Name+": "+n.Waiting)
+		}
+		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API, n.Capacity.CPU, n.Capacity.Memory, cmp.Or(listed(n.Labels, "%s=%s", ","), "-")})
+	}
+	table(w, rows)
+	if len(waits) > 0 {
+		say(w, "\n%s", strings.Join(waits, "\n"))
+	}
+}
+
 func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Value: 10 * time.Minute, Usage: "stop waiting after `DURATION`; the cluster carries on regardless"}
+	return &cli.DurationFlag{Name: "timeout", Value: 10 * time.Minute, Usage: "stop waiting after `DURATION`; this does not cancel it"}
 }
 
 func drainCommand() *cli.Command {
 	return &cli.Command{
 		Name: "drain", Usage: "move a node's workers away, and keep new ones off it", ArgsUsage: "NODE", Before: expect("NODE"),
-		Description: "It returns when the node is empty. A topology with nowhere else to run stays until a slot is free.\n\n" +
+		Description: "It returns when the node is empty. A worker that has nowhere else to run stays until another node has a free slot.\n\n" +
 			"Example:\n   gale drain node-2\n   gale drain node-2 --undo",
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "undo", Usage: "let it take work again; this also calls off a removal that still waits"}, timeoutFlag()},
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "undo", Usage: "let it take work again; this also cancels a removal that is still waiting"}, timeoutFlag()},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {
 			if !c.Bool("undo") {
 				return depart(c, api, (*client.Client).Drain, types.Draining)
@@ -38,7 +81,7 @@ func drainCommand() *cli.Command {
 
 func removeCommand() *cli.Command {
 	return &cli.Command{
-		Name: "remove", Usage: "drain a node, live or dead, and take it out of the cluster for good", ArgsUsage: "NODE", Before: expect("NODE"),
+		Name: "remove", Usage: "drain a node, live or dead, and take it out of the cluster permanently", ArgsUsage: "NODE", Before: expect("NODE"),
 		Description: "The node exits. It can join again only with an empty data directory.\n\nExample:\n   gale remove node-2",
 		Flags:       []cli.Flag{timeoutFlag()},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {
@@ -47,7 +90,7 @@ func removeCommand() *cli.Command {
 	}
 }
 
-// depart starts a drain or a removal, and follows it for as long as the node's departure is the one given.
+// depart starts a drain or a removal, and waits for as long as the node's Departure is the one given.
 func depart(c *cli.Context, api *client.Client, start func(*client.Client, context.Context, string) (types.NodeChange, error), departure string) error {
 	cluster, err := api.Cluster(c.Context)
 	if err != nil {
@@ -68,20 +111,19 @@ func depart(c *cli.Context, api *client.Client, start func(*client.Client, conte
 	case node.Departure == types.Drained && departure == types.Draining:
 		say(c.App.Writer, "drained %s", asked.Name)
 	default:
-		return fmt.Errorf("%s %s was called off by another command; see `gale nodes`", departure, asked.Name)
+		return fmt.Errorf("%s %s was cancelled by another command; see `gale nodes`", departure, asked.Name)
 	}
 	return nil
 }
 
-// awaitDeparture returns a node with another id, or none, once the one that was asked is no longer a member.
+// awaitDeparture returns the node once its Departure has changed. If it has left the cluster, the result has another id or none.
 func awaitDeparture(c *cli.Context, api *client.Client, asked types.NodeChange, departure string) (types.Node, error) {
 	var line progress
 	defer line.clear()
 	for polls, began := 0, time.Now(); ; polls++ {
 		node, err := api.Node(c.Context, asked.Name)
-		refusal := new(client.Error)
 		switch {
-		case errors.As(err, &refusal) && refusal.Status == http.StatusNotFound:
+		case httpStatus(err) == http.StatusNotFound:
 			return types.Node{}, nil
 		case client.Unavailable(err):
 			node.Waiting = err.Error()
@@ -90,7 +132,7 @@ func awaitDeparture(c *cli.Context, api *client.Client, asked types.NodeChange, 
 		}
 		waited := time.Since(began)
 		if waited >= c.Duration("timeout") {
-			return node, fmt.Errorf("still %s %s: %s; that goes on until it is done, or until `gale drain %[2]s --undo`", departure, asked.Name, node.Waiting)
+			return node, fmt.Errorf("still %s %s: %s; it continues until it is done, or until you run `gale drain %[2]s --undo`", departure, asked.Name, node.Waiting)
 		}
 		if waited > time.Second {
 			line.show("%s %s: %s", departure, asked.Name, node.Waiting)

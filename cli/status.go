@@ -8,85 +8,16 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/urfave/cli/v2"
 )
 
-// withClient gives an action the cluster that the environment points to.
-func withClient(action func(*cli.Context, *client.Client) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		api, err := client.FromEnvironment()
-		if err != nil {
-			return err
-		}
-		defer api.Close()
-		return action(c, api)
-	}
-}
-
-func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print the API's reply"} }
-
-// view makes the action of a command that shows one reply of the API.
-func view[Reply any](fetch func(*cli.Context, *client.Client) (Reply, error), show func(io.Writer, Reply)) cli.ActionFunc {
-	return withClient(func(c *cli.Context, api *client.Client) error {
-		reply, err := fetch(c, api)
-		switch {
-		case err != nil:
-			return err
-		case c.Bool("json"):
-			return printJSON(c.App.Writer, reply)
-		}
-		show(c.App.Writer, reply)
-		return nil
-	})
-}
-
 func warnIfStale(stale bool) {
 	if stale {
 		say(os.Stderr, "warning: the node has no leader, so this may be out of date")
-	}
-}
-
-func nodesCommand() *cli.Command {
-	return &cli.Command{
-		Name: "nodes", Usage: "list the cluster's nodes", Before: expect(), Flags: []cli.Flag{jsonFlag()},
-		Description: "Example:\n   gale nodes",
-		Action:      view(func(c *cli.Context, api *client.Client) (types.Cluster, error) { return api.Cluster(c.Context) }, showNodes),
-	}
-}
-
-func showNodes(w io.Writer, cluster types.Cluster) {
-	rows := [][]any{{"NAME", "ROLE", "STATE", "SLOTS", "PID", "API", "CPU", "MEMORY", "LABELS"}}
-	var waits []string
-	if cluster.Waiting != "" {
-		waits = append(waits, cluster.Waiting)
-	}
-	if cluster.SchedulerError != "" {
-		waits = append(waits, "no worker can be scheduled or moved: "+cluster.SchedulerError)
-	}
-	for _, n := range cluster.Nodes {
-		role, state, pid := "non-voter", "dead", "-"
-		if n.Name == cluster.Leader {
-			role = "leader"
-		} else if n.Voter {
-			role = "voter"
-		}
-		if n.Alive {
-			state, pid = "alive", fmt.Sprint(n.PID)
-		}
-		if n.Departure != "" {
-			state += ", " + n.Departure
-		}
-		if n.Waiting != "" {
-			waits = append(waits, n.Name+": "+n.Waiting)
-		}
-		rows = append(rows, []any{n.Name, role, state, fmt.Sprintf("%d/%d", n.SlotsUsed, n.Slots), pid, n.API, n.Capacity.CPU, n.Capacity.Memory, labelList(n.Labels)})
-	}
-	table(w, rows)
-	if len(waits) > 0 {
-		say(w, "\n%s", strings.Join(waits, "\n"))
 	}
 }
 
@@ -133,7 +64,9 @@ func showStatus(w io.Writer, t types.Topology) {
 	if t.DeadLetters > 0 {
 		say(w, "%s; see `gale dead-letters %s`", counted(t.DeadLetters, "dead letter"), t.Name)
 	}
-	showReplay(w, t)
+	if t.Replay != nil && t.Replay.Running {
+		say(w, "a replay is in progress: %s", describeReplay(*t.Replay))
+	}
 	components := [][]any{{"COMPONENT", "EXECUTORS", "TASKS", "EMITTED", "EXECUTED", "ACKED", "FAILED", "TIMED OUT", "PENDING"}}
 	metrics := [][]any{{"COMPONENT", "METRIC", "VALUE"}}
 	for _, c := range t.Components {
@@ -179,19 +112,7 @@ func showDiagnosis(w io.Writer, findings []types.Finding) {
 }
 
 func executorList(counts map[string]int) string {
-	var parts []string
-	for _, id := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf("%d %s", counts[id], id))
-	}
-	return strings.Join(parts, ", ")
-}
-
-func labelList(labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
-	}
-	return cmp.Or(strings.Join(pairs, ","), "-")
+	return listed(counts, "%[2]d %[1]s", ", ")
 }
 
 func showTrouble(w io.Writer, t types.Topology) {
@@ -225,4 +146,69 @@ func errorLine(e types.TaskError) string {
 		return e.Message
 	}
 	return cmp.Or(e.Component, "worker") + ": " + e.Message
+}
+
+// updateSteps describes the states of an update that is in progress.
+var updateSteps = map[string]string{
+	types.UpdateStopping: "stopping the old version",
+	types.UpdateStarting: "starting the new version",
+}
+
+// showCheckpoint shows the last checkpoint, and any update that is in progress.
+func showCheckpoint(w io.Writer, t types.Topology) {
+	if t.Update != nil && updateSteps[t.Update.State] != "" {
+		say(w, "an update is in progress: %s", updateSteps[t.Update.State])
+	}
+	c := t.Checkpoint
+	if c == nil {
+		return
+	}
+	switch age := (time.Duration(c.AgeMillis) * time.Millisecond).Round(100 * time.Millisecond); {
+	case c.Time.IsZero():
+		say(w, "no checkpoint yet")
+	case c.TookMillis == 0:
+		say(w, "last checkpoint %v ago: %s", age, sized(c.Bytes))
+	default:
+		say(w, "last checkpoint %v ago: %s in all, %s newly written, took %.1f ms", age, sized(c.Bytes), sized(c.Written), c.TookMillis)
+	}
+}
+
+// stateRows is a table of the components that have state or event time.
+func stateRows(t types.Topology) [][]any {
+	rows := [][]any{{"COMPONENT", "STATE RECORDS", "STATE SIZE", "EVENT TIME", "FURTHEST BEHIND"}}
+	for _, c := range t.Components {
+		records, size, at, behind := "-", "-", "-", "-"
+		if c.StateRecords > 0 {
+			records, size = grouped(c.StateRecords), sized(c.StateBytes)
+		}
+		if c.EventTime != nil {
+			at, behind = eventTimeText(c.EventTime), cmp.Or(c.EventTime.Behind, behind)
+		}
+		if c.StateRecords > 0 || c.EventTime != nil {
+			rows = append(rows, []any{c.ID, records, size, at, behind})
+		}
+	}
+	return rows
+}
+
+func eventTimeText(e *types.EventTime) string {
+	switch {
+	case e.Ended:
+		return "ended"
+	case e.Watermark.IsZero():
+		return "none yet"
+	case e.Idle:
+		return e.Watermark.Format(time.RFC3339) + " (idle)"
+	}
+	return e.Watermark.Format(time.RFC3339)
+}
+
+// showBlocked shows the stacks of the tasks that the diagnosis names, one for each component.
+func showBlocked(w io.Writer, c *types.Checkpoint) {
+	for _, b := range cmp.Or(c, new(types.Checkpoint)).Blocked {
+		if b.Stack != "" {
+			say(w, "\nTask %d of %s blocks the checkpoint at:", b.Task, b.Component)
+			showStack(w, b.Stack)
+		}
+	}
 }
