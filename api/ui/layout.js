@@ -145,8 +145,8 @@ function spread(column, targets, gap) {
   const offsets = column.map((p, i) => (offset += i && (column[i - 1].height + p.height) / 2 + gap));
   /** @type {{sum: number, size: number}[]} */
   const runs = [];
-  targets.forEach((wish, i) => {
-    const run = { sum: wish - offsets[i], size: 1 };
+  targets.forEach((target, i) => {
+    const run = { sum: target - offsets[i], size: 1 };
     for (let last; (last = runs.at(-1)) && last.sum / last.size > run.sum / run.size; runs.pop()) {
       run.sum += last.sum;
       run.size += last.size;
