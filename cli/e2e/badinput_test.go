@@ -62,7 +62,11 @@ bolts:
 		{strings.Repeat("[", 500_000), []string{"line 1", "depth"}},
 		{strings.Repeat(`{"a":`, 100) + "1" + strings.Repeat("}", 100), []string{"levels deep"}},
 	} {
-		wantText(t, api.refused(400, post, tc.spec), tc.want...)
+		reply := api.call(400, post, tc.spec)
+		wantText(t, reply["error"].(string), tc.want...)
+		if strings.HasPrefix(tc.want[0], "line ") && tc.want[0] != fmt.Sprint("line ", reply["line"]) {
+			t.Errorf("the field line should give %s: %v", tc.want[0], reply)
+		}
 	}
 	for _, size := range []int{1<<20 + 1, 20 << 20} {
 		wantText(t, api.refused(413, post, good+strings.Repeat(" ", size-len(good))), "too large", "1048576 bytes")
