@@ -75,7 +75,7 @@ func (job *jobFile) readSpec(c *cli.Context) error {
 	job.file, err = job.parse(c, data)
 	if err != nil {
 		if !flux.Is(data) && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(job.path))) {
-			return fmt.Errorf("this is neither a Go program built with `go build` nor a valid spec: %w", err)
+			return fmt.Errorf("this is not a built Go program (make one with `go build`), and it is not a valid spec either: %w", err)
 		}
 		return err
 	}

@@ -49,7 +49,7 @@ func TestASurvivorThatLacksPartOfTheLastCheckpointUsesAnEarlierOne(t *testing.T)
 		c.signalNodeAndWorkers(n, syscall.SIGKILL)
 		<-n.Exited()
 	}
-	wantLines(t, c.ok("recover", "--data-dir", survivor.Dir, "--dry-run"), j.name+` \w+ checkpoint \d+ of .*whole.*`)
+	wantLines(t, c.ok("recover", "--data-dir", survivor.Dir, "--dry-run"), j.name+` \w+ checkpoint \d+ of .*complete.*`)
 	// It is as if no later blob had reached the survivor.
 	for _, path := range blobsOf(t, survivor.Dir) {
 		check(t, os.Remove(path))
