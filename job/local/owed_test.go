@@ -24,13 +24,13 @@ func TestABatchThatARunLeftUnpublishedIsOwed(t *testing.T) {
 	t.Parallel()
 	options := local.Options{Log: slog.New(slog.DiscardHandler), StateDir: t.TempDir()}
 	var owed []bool
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	run := func() error {
 		b := topology.New("owing")
 		b.Config.Guarantee = topology.ExactlyOnce
 		b.UseSpout("numbers", sequence.Spout{Count: new(int64(1))})
 		b.Bolt("out", func(topology.Task) (topology.Bolt, error) {
-			o := &watchedOutlet{outlet: outlet{mended: &mended}}
+			o := &watchedOutlet{outlet: outlet{fixed: &fixed}}
 			o.commit = func(batch topology.Batch) error {
 				owed = append(owed, batch.Owed)
 				return topology.Fatal(o.write())
@@ -43,7 +43,7 @@ func TestABatchThatARunLeftUnpublishedIsOwed(t *testing.T) {
 		return err
 	}
 	wantError(t, run(), "down")
-	mended.Store(true)
+	fixed.Store(true)
 	must(t, run())
 	must(t, run())
 	if !slices.Equal(owed, []bool{false, true}) {

@@ -69,14 +69,14 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-// outlet is a sink whose server is down until it is mended.
+// outlet is a sink whose server is down until it is fixed.
 type outlet struct {
-	mended *atomic.Bool
-	rows   []byte
+	fixed *atomic.Bool
+	rows  []byte
 }
 
 func (o *outlet) write() error {
-	if !o.mended.Load() {
+	if !o.fixed.Load() {
 		return topology.Transient(errors.New("down"))
 	}
 	return nil
@@ -112,15 +112,15 @@ func TestARecordIsNotAckedWhileOnlyAVolatileCheckpointHoldsIt(t *testing.T) {
 	} {
 		for _, stateDir := range []string{"", t.TempDir()} {
 			var q queue
-			var mended atomic.Bool
+			var fixed atomic.Bool
 			r := q.start(t, stateDir, func(b *topology.Builder) {
-				b.Bolt("out", func(topology.Task) (topology.Bolt, error) { return sink(&outlet{mended: &mended}), nil }).Shuffle("in")
+				b.Bolt("out", func(topology.Task) (topology.Bolt, error) { return sink(&outlet{fixed: &fixed}), nil }).Shuffle("in")
 			})
 			eventually(t, "checkpoints of "+name+stateDir, func() bool { return q.checkpoints.Load() >= 5 })
 			if q.acked.Load() != (stateDir != "") {
 				t.Errorf("%s, with the state folder %q: acked is %v", name, stateDir, q.acked.Load())
 			}
-			mended.Store(true)
+			fixed.Store(true)
 			_, err := r.Stop()
 			must(t, err)
 			if !q.acked.Load() || !q.durable.Load() {

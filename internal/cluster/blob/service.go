@@ -90,7 +90,7 @@ func (s *Service) transfer(f func() error) error {
 	return f()
 }
 
-func blobHeader(h http.Header, mode fs.FileMode, upload Upload) http.Header {
+func setBlobHeader(h http.Header, mode fs.FileMode, upload Upload) http.Header {
 	if mode == transientMode {
 		h.Set(transientHeader, "1")
 	}
@@ -125,7 +125,7 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	default:
-		blobHeader(w.Header(), s.store.mode(name), Upload{})
+		setBlobHeader(w.Header(), s.store.mode(name), Upload{})
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit)) // without it, the server's own applies
 		http.ServeFile(w, r, s.store.path(name))
 	}

@@ -133,7 +133,7 @@ func (s *Service) copyTo(ctx context.Context, m consensus.Member, name string, u
 		return nil
 	}
 	mode := s.store.mode(name)
-	err := s.call(ctx, m, request{method: http.MethodHead, name: name, header: blobHeader(http.Header{}, mode, upload)})
+	err := s.call(ctx, m, request{method: http.MethodHead, name: name, header: setBlobHeader(http.Header{}, mode, upload)})
 	if !errors.Is(err, errNoCopy) {
 		return err
 	}
@@ -142,7 +142,7 @@ func (s *Service) copyTo(ctx context.Context, m consensus.Member, name string, u
 		return err
 	}
 	defer f.Close()
-	return s.call(ctx, m, request{method: http.MethodPut, name: name, header: blobHeader(http.Header{}, mode, Upload{}), body: f})
+	return s.call(ctx, m, request{method: http.MethodPut, name: name, header: setBlobHeader(http.Header{}, mode, Upload{}), body: f})
 }
 
 const confirmPath = "/blobs/confirm"

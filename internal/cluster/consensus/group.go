@@ -128,7 +128,7 @@ func (g *Group) start(raftLog hclog.Logger) error {
 	g.port.HandleMembers("POST "+syncPath, g.serveAsLeader(g.indexHere))
 	g.port.Serve()
 
-	g.view.explain(&g.view.founding, g.waitingForSeeds())
+	g.view.setWaiting(&g.view.founding, g.waitingForSeeds())
 	g.refresh()
 	g.tasks.Go(g.watch)
 	context.AfterFunc(g.dir.Faults(), func() { g.fail(g.dir.Fault()) })

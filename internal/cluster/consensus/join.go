@@ -38,7 +38,7 @@ func (g *Group) joinOrFound() {
 	s := joiner{Group: g, started: time.Now()}
 	for g.identity.Cluster() == "" {
 		changed := g.Changed()
-		g.view.explain(&g.view.founding, s.attempt())
+		g.view.setWaiting(&g.view.founding, s.attempt())
 		if !wait.Any(g.ctx, foundingRetry, changed) {
 			return
 		}

@@ -31,7 +31,7 @@ func (g *Group) checkNeighbours() {
 			}
 			trouble, delay = g.checkSeeds(self), neighbourCheck
 		}
-		g.view.explain(&g.view.seedTrouble, trouble)
+		g.view.setWaiting(&g.view.seedTrouble, trouble)
 		if !wait.Any(g.ctx, delay, changed) {
 			return
 		}

@@ -126,7 +126,7 @@ func TestLeadRunsOnTheLeaderWithItsStateCurrent(t *testing.T) {
 		loops.Go(func() {
 			n.Lead(ctx, func(termCtx context.Context) {
 				if want := written.Load(); n.fsm.Index() < want {
-					t.Errorf("a spell began before entry %d was applied", want)
+					t.Errorf("the leader's work began before entry %d was applied", want)
 				}
 				leading[i].Store(true)
 				<-termCtx.Done()

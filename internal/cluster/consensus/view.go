@@ -93,8 +93,8 @@ func (v *view) noteLeader(ctx context.Context, leader string, term uint64) bool 
 	return newTerm
 }
 
-// explain sets founding or seedTrouble.
-func (v *view) explain(part *string, text string) {
+// setWaiting sets founding or seedTrouble.
+func (v *view) setWaiting(part *string, text string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if *part != text {

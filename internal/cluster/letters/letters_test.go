@@ -119,7 +119,7 @@ func TestMergingKeepsEachLetterOnceAndInOrder(t *testing.T) {
 		var want []int
 		var sent []control.Request
 		actions := map[string]func(*rapid.T){
-			"bury": func(t *rapid.T) {
+			"store": func(t *rapid.T) {
 				for range rapid.IntRange(1, 12).Draw(t, "batches") {
 					r := w.newBatch(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "source"), rapid.IntRange(1, 3).Draw(t, "letters"))
 					if rapid.Bool().Draw(t, "keyed") {
@@ -166,7 +166,7 @@ func TestMergingKeepsEachLetterOnceAndInOrder(t *testing.T) {
 				}
 			},
 		}
-		others := []string{"bury", "repeat", "replay some", "discard"}
+		others := []string{"store", "repeat", "replay some", "discard"}
 		actions["merge"] = func(t *rapid.T) {
 			w.beforeCommit = func() error {
 				switch meanwhile := rapid.IntRange(-4, len(others)).Draw(t, "meanwhile"); {

@@ -44,19 +44,18 @@ func (n *nimbus) watchLinks(ctx context.Context) {
 		for _, id := range ids {
 			since[id] = cmp.Or(before[id], time.Now())
 		}
-		// What findCuts fails to record, it finds again in the next round.
-		wait.All(maxParallel, ids, func(id string) error { return n.findCuts(ctx, id, time.Since(since[id]) >= redialledAfter) })
+		wait.Each(maxParallel, ids, func(_ int, id string) { n.findCuts(ctx, id, time.Since(since[id]) >= redialledAfter) })
 	}
 }
 
 // findCuts records a topology's cuts. A connection stays silent for seconds after its network is back, while TCP
 // waits to retransmit. So until the workers have redialled, an outage is a cut only if a new connection fails too.
-func (n *nimbus) findCuts(ctx context.Context, id string, redialled bool) error {
+func (n *nimbus) findCuts(ctx context.Context, id string, redialled bool) {
 	seen := n.Surveyor.Take(ctx, id)
 	state := n.Machine.State()
 	t := state.Topologies[id]
 	if t == nil || t.Outcome != "" {
-		return nil
+		return
 	}
 	outages := openOutages(state, t, seen.Outages(t))
 	if len(outages) > 0 && !redialled {
@@ -67,9 +66,8 @@ func (n *nimbus) findCuts(ctx context.Context, id string, redialled bool) error 
 	state = n.Machine.State()
 	outages = openOutages(state, t, outages)
 	if now := state.Topologies[id]; len(outages) > 0 && now != nil && now.Placement == t.Placement {
-		return n.recordCuts(ctx, fsm.CutChanges{Found: cutsFor(state, t, outages, unreached)})
+		n.recordCuts(ctx, fsm.CutChanges{Found: cutsFor(state, t, outages, unreached)})
 	}
-	return nil
 }
 
 // confirmed returns the outages in which the node of the worker that dials cannot reach the other worker either.
@@ -120,12 +118,12 @@ func (n *nimbus) findLeaderCut(ctx context.Context, node, peer string) {
 	}
 	self := n.Group.Self()
 	if cut, isNew := leaderCut(n.Machine.State(), fsm.CutEnd{Node: self.ID, Addr: self.Peer}, fsm.CutEnd{Node: node, Addr: peer}, why); isNew {
-		_ = n.recordCuts(ctx, fsm.CutChanges{Found: []fsm.Cut{cut}})
+		n.recordCuts(ctx, fsm.CutChanges{Found: []fsm.Cut{cut}})
 	}
 }
 
-// recordCuts logs its error. Its callers find the same changes again, and so retry.
-func (n *nimbus) recordCuts(ctx context.Context, changes fsm.CutChanges) error {
+// recordCuts only logs a failure. Its callers find the same changes again, and so retry.
+func (n *nimbus) recordCuts(ctx context.Context, changes fsm.CutChanges) {
 	result, err := n.commit(ctx, fsm.Command{Cuts: &changes})
 	if err == nil && result.Refusal != "" {
 		err = fmt.Errorf("%s: %s", result.Refusal, result.Error)
@@ -133,7 +131,6 @@ func (n *nimbus) recordCuts(ctx context.Context, changes fsm.CutChanges) error {
 	if err != nil && ctx.Err() == nil {
 		n.Log.Warn("cannot record a cut link, or its healing, yet", "error", err)
 	}
-	return err
 }
 
 // watchHealing tests the links that are cut, until ctx ends.
@@ -160,7 +157,7 @@ func (n *nimbus) watchHealing(ctx context.Context) {
 			}
 		}
 		if len(changes.Healed) > 0 {
-			_ = n.recordCuts(ctx, changes)
+			n.recordCuts(ctx, changes)
 		}
 	}
 }

@@ -120,7 +120,7 @@ func TestOnlyTheLeaderCannotReachANode(t *testing.T) {
 	}
 }
 
-func TestWitnessesAreAskedUntilBothTheyAndGossipHaveGivenUp(t *testing.T) {
+func TestIndirectProbesGoOnUntilBothTheyAndGossipFail(t *testing.T) {
 	l := newLiveness()
 	l.noteDaemonProbe("n", silent, epoch)
 	for _, reached := range []bool{true, false} {

@@ -75,8 +75,8 @@ func (n *nimbus) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		stateChanged, groupChanged := n.Machine.Changed(), n.Group.Changed()
 		err := errors.Join(n.recordElection(ctx), n.recordMembers(ctx, n.Group.Members()))
-		wakeAt, restErr := n.enforceDeadlines(ctx)
-		err = errors.Join(err, restErr)
+		wakeAt, deadlineErr := n.enforceDeadlines(ctx)
+		err = errors.Join(err, deadlineErr)
 		if err != nil && ctx.Err() == nil {
 			n.Log.Warn("the leader cannot commit a change yet, and will try again", "error", err)
 		}

@@ -110,13 +110,13 @@ func (n *nimbus) probeIndirectly(ctx context.Context, subject consensus.Member) 
 	self, members := n.Group.Self(), n.Group.Members()
 	n.mu.Lock()
 	wanted := n.liveness.needsIndirectProbe(subject.ID, subject.Alive)
-	helpers := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
+	probers := slices.DeleteFunc(slices.Clone(members), func(m consensus.Member) bool {
 		_, missing := n.liveness.missing[m.ID]
 		return missing || !wanted || !m.Alive || m.ID == self.ID || m.ID == subject.ID
 	})
 	n.mu.Unlock()
 	path := indirectPingPath + "?" + url.Values{"node": {subject.ID}, "peer": {subject.Peer}}.Encode()
-	reached := wait.All(wait.Unlimited, helpers[:min(len(helpers), maxIndirectProbes)], func(m consensus.Member) bool {
+	reached := wait.All(wait.Unlimited, probers[:min(len(probers), maxIndirectProbes)], func(m consensus.Member) bool {
 		_, err := n.Group.Call(ctx, m.Peer, path, nil)
 		if err == nil {
 			cancel()

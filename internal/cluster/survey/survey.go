@@ -133,14 +133,12 @@ func gather[Answer any](ctx context.Context, group *consensus.Group, path, topol
 	others := slices.DeleteFunc(group.Members(), func(m consensus.Member) bool { return !m.Alive || m.ID == group.Self().ID })
 	answers := map[string]Answer{}
 	var mu sync.Mutex
-	wait.All(wait.Unlimited, others, func(m consensus.Member) error {
-		a, err := ask[Answer](ctx, group, m, path, topology)
-		mu.Lock()
-		defer mu.Unlock()
-		if err == nil {
+	wait.Each(wait.Unlimited, others, func(_ int, m consensus.Member) {
+		if a, err := ask[Answer](ctx, group, m, path, topology); err == nil {
+			mu.Lock()
+			defer mu.Unlock()
 			answers[m.ID] = a
 		}
-		return err
 	})
 	return answers
 }

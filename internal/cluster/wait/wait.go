@@ -21,20 +21,25 @@ func Any(ctx context.Context, timeout time.Duration, wake ...<-chan struct{}) bo
 	return ctx.Err() == nil
 }
 
-// Unlimited lets All make every call at once.
+// Unlimited is the limit that lets every call run at once.
 const Unlimited = -1
 
-// All calls f for each item, up to limit at a time, and returns the results in the order of the items.
-func All[T, R any](limit int, items []T, f func(T) R) []R {
-	results := make([]R, len(items))
+// Each calls f for each item, up to limit at a time, and returns when every call has.
+func Each[T any](limit int, items []T, f func(i int, item T)) {
 	var calls errgroup.Group
 	calls.SetLimit(limit)
 	for i, item := range items {
 		calls.Go(func() error {
-			results[i] = f(item)
+			f(i, item)
 			return nil
 		})
 	}
 	_ = calls.Wait() // none fails
+}
+
+// All is like Each, and returns the results in the order of the items.
+func All[T, R any](limit int, items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	Each(limit, items, func(i int, item T) { results[i] = f(item) })
 	return results
 }

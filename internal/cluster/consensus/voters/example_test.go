@@ -6,7 +6,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
 )
 
-// A newcomer first gets a seat with no vote.
+// A newcomer is first added as a non-voter.
 func ExampleNext() {
 	a := voters.Node{ID: "1", Name: "a", Peer: "127.0.0.1:7701"}
 	b := voters.Node{ID: "2", Name: "b", Peer: "127.0.0.1:7711"}

@@ -104,7 +104,7 @@ func TestExpulsionKeepsTheQuorumAndFinishesIfItCan(t *testing.T) {
 			}
 		}
 		if possible && len(c.staying().Servers) < len(c.Servers) {
-			t.Fatalf("an expelled node keeps its seat: %+v", c)
+			t.Fatalf("an expelled node is still a server: %+v", c)
 		}
 	})
 }
@@ -114,7 +114,7 @@ func checkSettled(t *rapid.T, c Cluster) {
 	spare, longDead := false, false
 	for _, s := range c.Servers {
 		if _, taken := holders[s.Name]; taken {
-			t.Fatalf("two seats are named %s", s.Name)
+			t.Fatalf("two servers are named %s", s.Name)
 		}
 		holders[s.Name] = s
 		spare = spare || (s.Healthy && !s.Voter)
@@ -122,7 +122,7 @@ func checkSettled(t *rapid.T, c Cluster) {
 	}
 	for _, n := range c.Live {
 		if holder := holders[n.Name]; !c.live(holder.ID) || (holder.ID == n.ID && holder.Node != n) {
-			t.Fatalf("%v is not seated as it is: %+v", n, c)
+			t.Fatalf("%v is not recorded as it is: %+v", n, c)
 		}
 	}
 	voters, _ := c.votes()
