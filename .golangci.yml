@@ -77,6 +77,26 @@ linters:
             - github.com/galestream/gale/fsm
             - github.com/galestream/gale/api
           deny: *ours
+        # Within api/internal, handlers import rest, view and prom; view imports diagnosis; and rest, diagnosis and prom import nothing there.
+        # The one import between handlers is that of backups, for a submit from a savepoint.
+        api-base:
+          files: ["**/api/internal/rest/**", "**/api/internal/diagnosis/**", "**/api/internal/prom/**", "!$test"]
+          deny: &api-internal
+            - {pkg: github.com/galestream/gale/api/internal, desc: see the layout in docs/architecture.md}
+        api-view:
+          files: ["**/api/internal/view/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/galestream/gale/api/internal/diagnosis]
+          deny: *api-internal
+        api-handlers:
+          files: ["**/api/internal/**", "!**/api/internal/view/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/galestream/gale/api/internal/rest
+            - github.com/galestream/gale/api/internal/view
+            - github.com/galestream/gale/api/internal/prom
+            - github.com/galestream/gale/api/internal/backups
+          deny: *api-internal
         client:
           files: ["${base-path}/api/client/**", "${base-path}/api/types/**", "${base-path}/internal/openapi/**", "!$test"]
           list-mode: lax
