@@ -17,6 +17,7 @@ func TestAShortRoundOfChaosPasses(t *testing.T) {
 }
 
 func TestChaosPassesWithACutLinkAndTheOperatorsCommands(t *testing.T) {
+	t.Parallel()
 	for guarantee, cut := range map[string]string{"at-least-once": "leader-link", "exactly-once": "link"} {
 		t.Run(guarantee, func(t *testing.T) {
 			t.Parallel()

@@ -33,6 +33,7 @@ func (l *load) killLeaderDuring(delay time.Duration, change func(*client.Client)
 }
 
 func TestAChangeIsWholeOrNothingWhenTheLeaderDies(t *testing.T) {
+	t.Parallel()
 	ctx, wait := context.Background(), 1500*time.Millisecond
 	for _, delay := range []time.Duration{0, 2 * time.Millisecond, 30 * time.Millisecond, time.Second} {
 		t.Run(fmt.Sprint(delay), func(t *testing.T) {

@@ -70,6 +70,7 @@ func (l load) awaitOneSide(cut loopback.Cut, workers int) *loopback.Node {
 }
 
 func TestWorkLeavesALinkThatIsCutBetweenTwoWorkers(t *testing.T) {
+	t.Parallel()
 	for mode, spec := range map[loopback.CutMode]string{loopback.Silent: exactly(loadSpec), loopback.Refused: exactly(loadSpec), loopback.OneWay: loadSpec} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
@@ -126,6 +127,7 @@ func TestWorkKeepsOffACutFromTheStartUntilItHeals(t *testing.T) {
 }
 
 func TestWorkLeavesANodeThatOnlyTheLeaderCannotReach(t *testing.T) {
+	t.Parallel()
 	for _, cut := range []loopback.Cut{{Mode: loopback.Silent, Workers: true}, {Mode: loopback.Refused}} {
 		t.Run(string(cut.Mode), func(t *testing.T) {
 			t.Parallel()

@@ -137,6 +137,7 @@ func (c cluster) submitFaulty(mode string) job {
 }
 
 func eachSide(t *testing.T, test func(t *testing.T, leader bool)) {
+	t.Parallel()
 	for name, leader := range map[string]bool{"leader": true, "follower": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

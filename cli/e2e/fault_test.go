@@ -62,6 +62,7 @@ func TestAKilledOrFrozenWorkerIsReplacedAlone(t *testing.T) {
 }
 
 func TestTheExecutorsOfADeadNodeMove(t *testing.T) {
+	t.Parallel()
 	for slots, workers := range map[int]int{1: 2, 2: 3} {
 		t.Run(fmt.Sprint(slots, " slots"), func(t *testing.T) {
 			t.Parallel()
