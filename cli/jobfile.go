@@ -46,7 +46,8 @@ func readJob(c *cli.Context) (job jobFile, err error) {
 	if err != nil {
 		return job, fmt.Errorf("--resources: %w", err)
 	}
-	switch info, err := stat(given); {
+	info, err := stat(given)
+	switch {
 	case err != nil:
 		return job, err
 	case info.IsDir() || filepath.Ext(given) == ".go":

@@ -18,7 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// maxLogLines is the most that the API gives at once.
+// maxLogLines is the most lines that the API sends in one reply.
 const maxLogLines = 10_000
 
 func logsCommand() *cli.Command {
@@ -45,7 +45,7 @@ func showLogs(c *cli.Context, api *client.Client) error {
 			}
 		}
 		missing = logs.Missing
-		query.After, query.Limit = logs.Cursor, maxLogLines
+		query = client.LogQuery{Component: query.Component, After: logs.Cursor, Limit: maxLogLines}
 		return logs.More, printItems(c, logs, logs.Lines, showLogLine)
 	})
 }

@@ -19,9 +19,9 @@ func TestTopSumsUpEachTopologyAndWrapsItsTrouble(t *testing.T) {
 	g := topSnapshot{Cluster: types.Cluster{Nodes: []types.Node{{Alive: true, Slots: 5, SlotsUsed: 1}, {Slots: 5}}}, Topologies: []topEntry{{
 		Summary: types.Summary{Name: "job", Status: types.Active},
 		Metrics: types.Metrics{Diagnosis: []types.Finding{{Trouble: true, Text: "work is\n\x1b[2J the bottleneck"}}, Components: []types.ComponentMetrics{
-			{ID: "a", Spout: true, Pace: types.Pace{EmitRate: 1000, FailRate: 2}, Lag: new(5.0), Latency: &types.Latency{P99: 1500}},
-			{ID: "b", Spout: true, Pace: types.Pace{EmitRate: 500}, Lag: new(6.0), Latency: &types.Latency{P99: 3}},
-			{ID: "work", Pace: types.Pace{ExecuteRate: 1500, FailRate: 2, Busy: 0.97}},
+			{ID: "a", Spout: true, Activity: types.Activity{EmitRate: 1000, FailRate: 2}, Lag: new(5.0), Latency: &types.Latency{P99: 1500}},
+			{ID: "b", Spout: true, Activity: types.Activity{EmitRate: 500}, Lag: new(6.0), Latency: &types.Latency{P99: 3}},
+			{ID: "work", Activity: types.Activity{ExecuteRate: 1500, FailRate: 2, Busy: 0.97}},
 		}},
 	}}}
 	var got strings.Builder

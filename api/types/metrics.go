@@ -17,8 +17,8 @@ type Metrics struct {
 	Stale     bool      `json:"stale,omitempty"`
 }
 
-// Pace holds the rates of a task or a component, and how it spends its time.
-type Pace struct {
+// Activity holds the rates of a task or a component, and how it spends its time.
+type Activity struct {
 	EmitRate    float64 `json:"emit_rate"`
 	ExecuteRate float64 `json:"execute_rate"`
 	AckRate     float64 `json:"ack_rate"`
@@ -36,7 +36,7 @@ type ComponentMetrics struct {
 	// Type is empty for a program's own component.
 	Type  string `json:"type,omitempty"`
 	Spout bool   `json:"spout"`
-	Pace
+	Activity
 	// Latency is a spout's time from emit to ack, or to the checkpoint that covers the record.
 	Latency *Latency `json:"latency,omitempty"`
 	// ExecuteMillis is a bolt's mean time for a tuple.
@@ -56,7 +56,7 @@ type TaskMetrics struct {
 	Index int    `json:"index"`
 	Node  string `json:"node"`
 	PID   int    `json:"pid"`
-	Pace
+	Activity
 	Emitted  uint64 `json:"emitted"`
 	Executed uint64 `json:"executed"`
 }

@@ -17,15 +17,15 @@ const stateOf = (t) => `${t.id} ${t.status}`;
 /** @returns {Page} */
 export function clusterPage() {
   /** @type {Map<string, Source<Api.Metrics>>} The metrics of live and failed topologies, by id and status. */
-  let figures = new Map();
+  let sources = new Map();
   const events = timeline();
   const list = new Source(async () => {
     /** @type {Api.List} */
     const { topologies } = await call("GET", "/topologies");
     /** @param {Api.Summary} t */
-    const sourceOf = (t) => figures.get(stateOf(t)) ?? new Source(() => call("GET", `${topologyPath(t.name)}/metrics?history=false`));
+    const sourceOf = (t) => sources.get(stateOf(t)) ?? new Source(() => call("GET", `${topologyPath(t.name)}/metrics?history=false`));
     const watched = topologies.filter((t) => !hasEnded(t) || t.status === "failed");
-    figures = new Map(watched.map((t) => [stateOf(t), sourceOf(t)]));
+    sources = new Map(watched.map((t) => [stateOf(t), sourceOf(t)]));
     const due = watched.filter((t) => !hasEnded(t) || !sourceOf(t).value).map(sourceOf);
     for (const source of due.sort((a, b) => a.asked - b.asked).slice(0, askedAtOnce)) source.refresh(2);
     return topologies.toSorted((a, b) => Number(hasEnded(a)) - Number(hasEnded(b)));
@@ -42,7 +42,7 @@ export function clusterPage() {
       cluster.value && tiles(cluster.value, list.value),
       h("div.columns", {},
         h("div.stack", {},
-          card("Topologies", null, loaded(list, (topologies) => topologyTable(topologies, (t) => figures.get(stateOf(t))?.value))),
+          card("Topologies", null, loaded(list, (topologies) => topologyTable(topologies, (t) => sources.get(stateOf(t))?.value))),
           card("Nodes", null, loaded(cluster, nodeTable))),
         card("Events", null, events.view())),
     ],

@@ -78,18 +78,18 @@ export function graph(select) {
     const byID = new Map(metrics.components.map((c) => [c.id, c]));
     const boxes = [...layout.boxes].map(([id, corner]) => {
       const c = /** @type {Api.ComponentMetrics} */ (byID.get(id));
-      const ailing = metrics.diagnosis?.some((finding) => finding.trouble && finding.component === id);
+      const unhealthy = metrics.diagnosis?.some((finding) => finding.trouble && finding.component === id);
       const kind = `${c.type ?? ""} ${c.spout ? "spout" : "bolt"} × ${topology.components.find((other) => other.id === id)?.tasks ?? 0}`.trim();
       const style = { left: `${corner.x}px`, top: `${corner.y}px`, width: `${sizes.width}px`, height: `${sizes.height}px` };
       return h("button.box", {
-        key: id, type: "button", class: ailing && "ailing", "data-component": id, "aria-pressed": id === selected, onclick: () => select(id),
-        title: `${id}: ${kind}`, "aria-label": `${id}, ${kind}, ${timeText(c)}${ailing ? ", in trouble" : ""}`,
+        key: id, type: "button", class: unhealthy && "unhealthy", "data-component": id, "aria-pressed": id === selected, onclick: () => select(id),
+        title: `${id}: ${kind}`, "aria-label": `${id}, ${kind}, ${timeText(c)}${unhealthy ? ", in trouble" : ""}`,
         style: { ...style, ...Object.fromEntries(timeShares.map((name) => [`--${name}-share`, c[name].toFixed(2)])) },
       },
-        h("span.title", {}, h("span.name", {}, id), ailing && icon("warn")),
+        h("span.title", {}, h("span.name", {}, id), unhealthy && icon("warn")),
         h("span.kind", {}, kind),
         timeBar(c),
-        h("span.pace", {}, h("span", {}, mainShare(c)), h("span.speed", {}, rate(c.spout ? c.emit_rate : c.execute_rate))));
+        h("span.activity", {}, h("span", {}, mainShare(c)), h("span.speed", {}, rate(c.spout ? c.emit_rate : c.execute_rate))));
     });
     const size = (/** @type {number} */ by) => ({ width: `${layout.width * by}px`, height: `${layout.height * by}px` });
     return h("div.graph", { class: sizes.height === dense.height && "dense", style: { padding: `${margin}px` } },

@@ -22,9 +22,9 @@ declare namespace Api {
   interface TaskError { component?: string; task?: number; message: string; stack?: string; count: number; time: string }
   interface Finding { kind: string; trouble: boolean; component?: string; text: string }
   interface Metrics { time: string; components: ComponentMetrics[]; edges: Edge[]; history?: Sample[]; diagnosis: Finding[] }
-  interface Pace { emit_rate: number; execute_rate: number; ack_rate: number; fail_rate: number; busy: number; idle: number; blocked: number }
-  interface ComponentMetrics extends Pace { id: string; type?: string; spout: boolean; latency?: Latency; execute_ms?: number; tasks: TaskMetrics[] }
-  interface TaskMetrics extends Pace { id: number; index: number; node: string; pid: number; emitted: number; executed: number }
+  interface Activity { emit_rate: number; execute_rate: number; ack_rate: number; fail_rate: number; busy: number; idle: number; blocked: number }
+  interface ComponentMetrics extends Activity { id: string; type?: string; spout: boolean; latency?: Latency; execute_ms?: number; tasks: TaskMetrics[] }
+  interface TaskMetrics extends Activity { id: number; index: number; node: string; pid: number; emitted: number; executed: number }
   interface Latency { p50_ms: number; p90_ms: number; p99_ms: number }
   interface Edge { from: string; to: string; stream: string; grouping: string; fields?: string[]; rate: number }
   interface Sample {

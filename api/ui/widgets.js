@@ -88,22 +88,22 @@ export const meter = (share, label, tone) =>
 
 export const timeShares = /** @type {const} */ (["busy", "blocked", "idle"]);
 
-/** @param {Api.Pace} pace */
-export const isMeasured = (pace) => pace.busy + pace.blocked + pace.idle > 0;
+/** @param {Api.Activity} activity */
+export const isMeasured = (activity) => activity.busy + activity.blocked + activity.idle > 0;
 
-/** @param {Api.Pace} pace */
-export const timeText = (pace) => (isMeasured(pace) ? timeShares.map((name) => `${percent(pace[name])} ${name}`).join(", ") : "not running");
+/** @param {Api.Activity} activity */
+export const timeText = (activity) => (isMeasured(activity) ? timeShares.map((name) => `${percent(activity[name])} ${name}`).join(", ") : "not running");
 
-/** @param {Api.Pace} pace */
-export function mainShare(pace) {
-  const name = timeShares.reduce((most, name) => (pace[name] > pace[most] ? name : most));
-  return isMeasured(pace) ? `${percent(pace[name])} ${name}` : "–";
+/** @param {Api.Activity} activity */
+export function mainShare(activity) {
+  const name = timeShares.reduce((most, name) => (activity[name] > activity[most] ? name : most));
+  return isMeasured(activity) ? `${percent(activity[name])} ${name}` : "–";
 }
 
-/** @param {Api.Pace} pace */
-export const timeBar = (pace) =>
-  h("span.bar", { role: "img", "aria-label": timeText(pace), title: timeText(pace) },
-    timeShares.map((name) => h("i", { class: name, style: { width: `${100 * pace[name]}%` } })));
+/** @param {Api.Activity} activity */
+export const timeBar = (activity) =>
+  h("span.bar", { role: "img", "aria-label": timeText(activity), title: timeText(activity) },
+    timeShares.map((name) => h("i", { class: name, style: { width: `${100 * activity[name]}%` } })));
 
-/** @param {Api.Pace} pace */
-export const timeCell = (pace) => h("span.metered", {}, timeBar(pace), h("span", {}, mainShare(pace)));
+/** @param {Api.Activity} activity */
+export const timeCell = (activity) => h("span.metered", {}, timeBar(activity), h("span", {}, mainShare(activity)));

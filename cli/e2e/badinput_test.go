@@ -81,7 +81,7 @@ bolts:
 func send(t *testing.T, conn net.Conn, data []byte) net.Conn {
 	t.Helper()
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	check(t, conn.SetDeadline(time.Now().Add(waitLimit)))
 	_, _ = conn.Write(data)
 	return conn
 }

@@ -89,7 +89,7 @@ func (a caller) ingest(name string, from, to int) answer {
 	}
 	req, _ := http.NewRequest("POST", a.url+types.IngestPath+name, strings.NewReader(body.String())) // the URL is sound
 	req.Header = a.header
-	resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
 		return answer{body: err.Error()}
 	}

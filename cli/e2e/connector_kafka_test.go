@@ -43,7 +43,7 @@ func kafkaTrickle(t *testing.T, broker *kafka.Broker, topic string) (stop func()
 	written, done := 0, make(chan error, 1)
 	go func() {
 		var err error
-		for pace := time.Tick(50 * time.Millisecond); err == nil && ctx.Err() == nil && written < most; <-pace {
+		for tick := time.Tick(50 * time.Millisecond); err == nil && ctx.Err() == nil && written < most; <-tick {
 			var records []*kgo.Record
 			for range 20 {
 				records = append(records, kgo.KeyStringRecord(strconv.Itoa(written), strconv.Itoa(written)))

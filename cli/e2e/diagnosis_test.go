@@ -42,8 +42,8 @@ func (j job) awaitMetrics(what string, wanted func(types.Metrics) bool) (m types
 func TestDiagnosisNamesEachFault(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
-	program := c.path("ailing")
-	check(t, build("./testdata/ailing", program))
+	program := c.path("unhealthy")
+	check(t, build("./testdata/unhealthy", program))
 	submit := func(faults ...string) job {
 		j := c.newProgramJob().job
 		c.ok(append([]string{"submit", program, "--name", j.name, "--"}, faults...)...)

@@ -51,7 +51,7 @@ func (a caller) invoke(ctx context.Context, request, body string) answer {
 		return answer{body: err.Error()}
 	}
 	req.Header = a.header
-	resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
 		return answer{body: err.Error()}
 	}
@@ -213,7 +213,7 @@ func TestCallsAreBoundedAndOutliveWorkersAndTheQuorum(t *testing.T) {
 		c.signalWorker(victim.PID, syscall.SIGKILL)
 		(<-answers).wantError(t, 400, "FAILED_REQUEST")
 		eventually(t, "calls to work again", func() bool { return api.invoke(t.Context(), "GET "+f+"/x", "").body == "x!" })
-		j.await("fresh figures", func(t types.Topology) bool {
+		j.await("fresh metrics", func(t types.Topology) bool {
 			return len(t.Workers) == 2 && t.Workers[0].PID != victim.PID && t.Workers[1].PID != victim.PID
 		})
 	}

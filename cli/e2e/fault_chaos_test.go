@@ -8,7 +8,7 @@ import (
 func TestAShortRoundOfChaosPasses(t *testing.T) {
 	t.Parallel()
 	run := newShell(t).start("chaos", "--faults", "leader,worker,node,freeze,partition", "--count", "5", "--seed", "7", "--rate", "500")
-	// Each fault has its own patience.
+	// Each fault has its own time limit.
 	for range 5 {
 		poll(run.ended)
 	}

@@ -85,12 +85,12 @@ func TestAKilledTopologyLeavesNoOrphan(t *testing.T) {
 	l.wantWrite(c.other(node))
 	c.ok("kill", deaf.name)
 	c.ok("kill", l.name)
-	eventually(t, "the sound workers to exit with no supervisor", func() bool { return len(c.processesOf(l.before.ID)) == 0 })
+	eventually(t, "the sound workers to exit with no node", func() bool { return len(c.processesOf(l.before.ID)) == 0 })
 	if !slices.Contains(c.processesOf(status.ID), status.Workers[0].PID) {
 		t.Fatal("the deaf worker has gone by itself")
 	}
 	c.startAll()
-	eventually(t, "the supervisor to kill it", func() bool { return len(c.processesOf(status.ID)) == 0 })
+	eventually(t, "the node to kill it", func() bool { return len(c.processesOf(status.ID)) == 0 })
 	spout := l.awaitStatus(types.Killed).Components[0]
 	if seen, _ := l.written(); uint64(len(seen)) != spout.Emitted {
 		t.Errorf("%d numbers were written of %+v", len(seen), spout)

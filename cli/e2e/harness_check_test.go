@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is far longer than anything should take, as no test judges speed.
-const patience = time.Minute
+// waitLimit bounds every wait. It is far longer than anything should take, as no test judges speed.
+const waitLimit = time.Minute
 
 // poll reports whether done came true in time.
 func poll(done func() bool) bool {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for pause := 10 * time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false

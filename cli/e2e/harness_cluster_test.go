@@ -110,7 +110,7 @@ func stopSharedCluster() error {
 // ready waits until every node runs, and knows the leader and all the others.
 func (c cluster) ready() types.Cluster {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	view, err := c.AwaitReady(ctx)
 	check(c.t, err)

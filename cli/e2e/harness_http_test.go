@@ -37,6 +37,8 @@ func (a caller) sending(name, value string) caller {
 	return a
 }
 
+var httpClient = &http.Client{Timeout: waitLimit, Transport: &http.Transport{DisableKeepAlives: true}}
+
 // object is a JSON reply, as a script sees it.
 type object = map[string]any
 
@@ -47,7 +49,7 @@ func (a caller) call(status int, request, body string) (reply object) {
 	req, err := http.NewRequest(method, a.url+path, strings.NewReader(body))
 	check(a.t, err)
 	req.Header = a.header
-	resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+	resp, err := httpClient.Do(req)
 	check(a.t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)

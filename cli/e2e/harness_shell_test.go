@@ -158,7 +158,7 @@ const killed = -1
 // exits waits for the command to end with a status.
 func (c *command) exits(status int) *command {
 	c.t.Helper()
-	return c.exitsWithin(patience, status)
+	return c.exitsWithin(waitLimit, status)
 }
 
 func (c *command) exitsWithin(limit time.Duration, status int) *command {

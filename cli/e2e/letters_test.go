@@ -12,7 +12,7 @@ func TestAReplayIsWatchedToItsEnd(t *testing.T) {
 	j.await("2 dead letters", func(s types.Topology) bool { return s.DeadLetters == 2 })
 	wantLines(t, j.ok("dead-letters", j.name, "--replay"), "replaying 2 dead letters of "+j.name, "replayed 2 of 2 dead letters, of which 2 failed again")
 	j.ok("deactivate", j.name)
-	j.mend()
+	j.fix()
 	wantLines(t, j.ok("dead-letters", j.name, "--replay"), "replayed 0 of 2 dead letters", "the rest will be replayed after `gale activate "+j.name+"`")
 	wantLines(t, j.ok("status", j.name), "a replay is in progress: replayed 0 of 2 dead letters")
 	j.ok("activate", j.name)

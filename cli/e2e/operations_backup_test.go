@@ -99,7 +99,7 @@ func TestBackupIsRestoredIntoAClusterWithAnotherSecret(t *testing.T) {
 	if got := ended.awaitStatus(types.Finished).Components; !reflect.DeepEqual(got, counts) {
 		t.Errorf("the counts were %+v, and are %+v", counts, got)
 	}
-	ended.mend()
+	ended.fix()
 	fresh.ok("dead-letters", ended.name, "--replay")
 	ended.await("the replay", func(t types.Topology) bool { return t.Status == types.Finished && t.DeadLetters == 0 })
 	wantNumbers(t, ended.results(), 200)

@@ -34,7 +34,7 @@ func TestNodeWithADamagedFileSaysSoAndReturnsEmpty(t *testing.T) {
 		wantText(t, c.awaitExit(n), path+" is damaged", "move the directory "+n.Dir+" away")
 		check(t, os.Rename(n.Dir, fmt.Sprint(n.Dir, ".damaged-", i)))
 		c.startAll().awaitVoters(n, 3, 3)
-		// The workers of the old identity have no supervisor, so they are moved.
+		// The workers of the old identity have no node, so they are moved.
 		l.await("supervised workers", func(t types.Topology) bool {
 			return t.Status == types.Active && len(t.Workers) == 3 && len(c.processesOf(t.ID)) == 3
 		})

@@ -28,7 +28,7 @@ func TestProgramIsDeactivatedAndActivated(t *testing.T) {
 	}
 }
 
-// holding returns a line that holds one record until it is mended, and whose timeout outlasts any test.
+// holding returns a line that holds one record until it is fixed, and whose timeout outlasts any test.
 func holding(t *testing.T) programJob {
 	j := sharedCluster(t).submitProgram("line -rate 100 -timeout 10h -fault 5=hold")
 	j.await("the held record", func(s types.Topology) bool { return s.Component("work").Held == 1 && s.Component("numbers").Acked > 5 })
@@ -44,7 +44,7 @@ func TestProgramKillAndRebalanceWaitWhileSomethingIsPending(t *testing.T) {
 			waiting := j.start(verb, "-w", "36000", j.name)
 			waiting.prints("waiting for pending records")
 			wantText(t, j.ok("status", j.name), "(finishing pending records)")
-			j.mend()
+			j.fix()
 			wantLines(t, waiting.exits(0).stdout(), done+" "+j.name)
 			j.ok("kill", j.name)
 			j.awaitNoWorker()

@@ -142,7 +142,7 @@ func TestProgramAndDeadLettersAreOnAMajority(t *testing.T) {
 	if letters := c.api(lost).call(200, "GET /api/v1/topologies/"+j.name+"/dead-letters", ""); !strings.Contains(fmt.Sprint(letters), "cannot digest 7") {
 		t.Errorf("the letters are %v", letters)
 	}
-	j.mend()
+	j.fix()
 	c.ok("dead-letters", j.name, "--replay")
 	j.await("the replay", func(s types.Topology) bool { return s.DeadLetters == 0 })
 	c.ok("kill", j.name)

@@ -25,7 +25,7 @@ func (sh shell) program() string {
 	return sh.path("program")
 }
 
-// programJob is a topology of testdata/program. Its faults are on until mend is called.
+// programJob is a topology of testdata/program. Its faults are on until fix is called.
 type programJob struct{ job }
 
 // newProgramJob is like newJob, whose wait for the workers to go knows only those of specs.
@@ -42,7 +42,7 @@ func (c cluster) newProgramJob() programJob {
 
 func (j programJob) results() string { return j.path(j.name) }
 func (j programJob) spoil()          { j.write(j.name+".broken", "") }
-func (j programJob) mend()           { check(j.t, os.Remove(j.path(j.name+".broken"))) }
+func (j programJob) fix()            { check(j.t, os.Remove(j.path(j.name+".broken"))) }
 
 // args completes the program's arguments, which are given with spaces between them.
 func (j programJob) args(args string) []string {

@@ -26,7 +26,7 @@ func TestProgramWithAStalledSinkSlowsOnlyItsOwnBranch(t *testing.T) {
 		t.Run(guarantee, func(t *testing.T) {
 			t.Parallel()
 			j := sharedCluster(t).newProgramJob()
-			j.mend()
+			j.fix()
 			j.submitting("branches " + flags).exits(0)
 			status := j.await("the flood", func(s types.Topology) bool { return s.Component("sink").Executed > 500 && len(s.Workers) == 2 })
 			for _, w := range status.Workers {
@@ -52,7 +52,7 @@ func TestProgramWithAStalledSinkSlowsOnlyItsOwnBranch(t *testing.T) {
 			if before == 0 || after > before+4<<20 || after > 256<<20 {
 				t.Errorf("the workers' live memory went from %.0f to %.0f bytes", before, after)
 			}
-			j.mend()
+			j.fix()
 			j.await("the flood to resume", func(s types.Topology) bool {
 				return s.Component("flood").Emitted > stalled.Component("flood").Emitted+100
 			})
@@ -75,7 +75,7 @@ func TestProgramDeadLettersOfAFinishedTopology(t *testing.T) {
 	}) {
 		t.Errorf("the letters are %+v", letters)
 	}
-	j.mend()
+	j.fix()
 	wantLines(t, j.ok("dead-letters", "--replay", j.name), "replaying 2 dead letters of "+j.name)
 	j.wantAllDone(j.awaitStatus(types.Finished), 40)
 	if n := len(records[worked](t, j.results())); n != 40 {
@@ -126,7 +126,7 @@ func TestProgramHaltsOnABadRecordIfAsked(t *testing.T) {
 func TestProgramOutageMakesNoDeadLetter(t *testing.T) {
 	t.Parallel()
 	j := sharedCluster(t).newProgramJob()
-	j.mend()
+	j.fix()
 	j.submitting("line -rate 100 -attempts 2 -fault error").exits(0)
 	j.awaitProgress()
 	j.spoil()
@@ -135,7 +135,7 @@ func TestProgramOutageMakesNoDeadLetter(t *testing.T) {
 		spout := s.Component("numbers")
 		return spout.Pending > 20 && spout.Failed > uint64(spout.Pending)+20
 	})
-	j.mend()
+	j.fix()
 	j.await("the flow to resume", func(s types.Topology) bool { return s.Component("numbers").Acked > down.Component("numbers").Emitted })
 	j.ok("kill", j.name)
 	j.wantNoGap()
@@ -148,6 +148,6 @@ func TestProgramCrashElsewhereMakesNoDeadLetter(t *testing.T) {
 	elsewhere := slices.IndexFunc(status.Workers, func(w types.Worker) bool { return w.Executors["numbers"] == 0 })
 	j.signalWorker(status.Workers[elsewhere].PID, syscall.SIGKILL)
 	j.awaitNote("after a worker or a link was lost")
-	j.mend()
+	j.fix()
 	j.wantAllDone(j.awaitStatus(types.Finished), 50)
 }

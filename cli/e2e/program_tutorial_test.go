@@ -31,7 +31,7 @@ func TestProgramTutorial(t *testing.T) {
 		case language == "sh":
 			text = strings.Replace(text, "gale new words", `gale new words --sdk "$CHECKOUT"`, 1)
 			// Some of these compile, on cores that they share with several clusters.
-			printed += sh.startProgram("bash", "-euc", cd+text).exitsWithin(4*patience, 0).stdout()
+			printed += sh.startProgram("bash", "-euc", cd+text).exitsWithin(4*waitLimit, 0).stdout()
 			cd = "cd words\n"
 		case strings.HasPrefix(text, "package main"):
 			sh.write("words/cluster_test.go", text)

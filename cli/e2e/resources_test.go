@@ -42,7 +42,7 @@ func TestResourcesOutliveTheirFolderAndTheirCluster(t *testing.T) {
 
 	fresh := startCluster(t, 1)
 	fresh.ok("restore", old.path("backup.tar"))
-	j.mend()
+	j.fix()
 	fresh.ok("dead-letters", j.name, "--replay")
 	job{fresh, j.name}.await("the replay", func(s types.Topology) bool { return s.DeadLetters == 0 && s.Status == types.Finished })
 	j.wantSaid(10, "shipped")
@@ -53,7 +53,7 @@ func TestResourcesAreUploadedAsATar(t *testing.T) {
 	needTools(t, "tar")
 	c := sharedCluster(t)
 	j, api := c.newProgramJob(), c.api(c.Nodes[0])
-	j.mend()
+	j.fix()
 	c.writeScripts("other", "from a tar")
 	tarred := api.upload(c.startProgram("tar", "-cz", "-C", "other", ".").exits(0).stdout())
 	spec := programSpec(t, j.name, api.upload(contents(c.program())), j.args("scripted -count 10"))

@@ -30,7 +30,7 @@ func (c cluster) scrapeAll() (all string) {
 		req, err := http.NewRequest(http.MethodGet, "http://"+n.Addr()+"/metrics", nil)
 		check(c.t, err)
 		req.Header = c.api(n).header
-		resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+		resp, err := httpClient.Do(req)
 		check(c.t, err)
 		text, err := io.ReadAll(resp.Body)
 		resp.Body.Close()
@@ -67,7 +67,7 @@ func TestMetricsAddUpOverTheNodesAndTopShowsThem(t *testing.T) {
 		check(t, err)
 		defer conn.Close()
 		check(t, conn.(*net.TCPConn).SetReadBuffer(1))
-		check(t, conn.SetWriteDeadline(time.Now().Add(patience)))
+		check(t, conn.SetWriteDeadline(time.Now().Add(waitLimit)))
 		go func() {
 			_, _ = io.WriteString(conn, strings.Repeat(fmt.Sprintf("GET %s HTTP/1.1\r\nHost: gale\r\nAuthorization: Bearer %s\r\n\r\n", path, c.Token), 300)) // it ends with the test
 		}()

@@ -53,7 +53,7 @@ func TestEventsAndLogsOutlastWorkersAndTheLeader(t *testing.T) {
 
 	crashing := c.submitProgram("line -workers 1 -count 1 -fault crash")
 	events.prints(`! restart +worker 1 of ` + crashing.name + ` is being restarted on node-\d: the worker with pid \d+ ended with exit status 2: panic: out of biscuits`)
-	crashing.mend()
+	crashing.fix()
 	crashing.awaitStatus(types.Finished)
 	wantLines(t, c.ok("logs", crashing.name, "-n", "10000"), `.* INFO .*: worker started .*`, `.* INFO .*: last words�`, `.* ERROR .*: panic: out of biscuits`, `.*: goroutine \d+ .*`, `.* ERROR .*: the worker with pid \d+ ended with exit status 2`)
 

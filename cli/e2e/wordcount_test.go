@@ -30,7 +30,7 @@ func firstLines(n int) string {
 	return strings.Join(slices.Collect(strings.Lines(contents(opticks)))[:n], "")
 }
 
-// wantFinalCounts checks the figures of a word count that has read text once.
+// wantFinalCounts checks the counts of a word count that has read text once.
 func wantFinalCounts(t *testing.T, status types.Topology, text string) {
 	t.Helper()
 	lines, words := uint64(strings.Count(text, "\n")), uint64(len(strings.Fields(text)))

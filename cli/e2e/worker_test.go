@@ -94,7 +94,7 @@ func TestWorkerOutlivesItsSupervisorAndIsAdopted(t *testing.T) {
 		return view.Leader != "" && slices.ContainsFunc(view.Nodes, func(n types.Node) bool { return n.Name == node.Name && !n.Alive })
 	})
 	wantLines(t, c.ok("nodes"), node.Name+" voter dead 1/5 - .*")
-	wantSameWorkers("without the supervisor")
+	wantSameWorkers("without the node")
 
 	check(t, node.Start())
 	c.ready()

@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// DefaultPage and MaxPage are the default and the highest limit of a list.
+	// DefaultPage is how many items of a list are sent when the request gives no limit.
 	DefaultPage = 100
-	MaxPage     = 10_000
+	// MaxPage is the highest limit that a request may give.
+	MaxPage = 10_000
 	// MaxWait is the longest duration that a request may give.
 	MaxWait = 24 * time.Hour
 )

@@ -33,7 +33,7 @@ func (c *Call) State() (state *fsm.State, stale bool) {
 	return c.state, c.stale
 }
 
-// Sync reads the state anew for State, waiting for the leader for at most timeout.
+// Sync reads the state again for State, waiting for the leader for at most timeout.
 func (c *Call) Sync(timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()

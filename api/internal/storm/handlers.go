@@ -33,7 +33,8 @@ func Topology(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	state, stale := c.State()
-	return markStale(c, viewOf(c).Topology(t, view.Status(state, t, c.Node.Surveyor.Take(c.Context(), t.ID), stale))), nil
+	status := view.Status(state, t, c.Node.Surveyor.Take(c.Context(), t.ID), stale)
+	return markStale(c, viewOf(c).Topology(t, status)), nil
 }
 
 // Workers lists a topology's workers.
@@ -144,7 +145,7 @@ func Rebalance(body []byte) (r types.Rebalance, err error) {
 	if err := strictjson.Unmarshal(body, &given); err != nil {
 		return r, rest.BadRequestf(`the body should be like {"rebalanceOptions": {"numWorkers": 2, "executors": {"count": 8}}}: %w`, err)
 	}
-	r.Workers, r.Executors = (*int)(given.Options.Workers), map[string]int{}
+	r = types.Rebalance{Workers: (*int)(given.Options.Workers), Executors: map[string]int{}}
 	for id, n := range given.Options.Executors {
 		r.Executors[id] = int(n)
 	}

@@ -84,10 +84,10 @@ func componentMetrics(c *topology.Component, executors []executor, f metrics.Com
 			}
 			task := types.TaskMetrics{
 				ID: e.FirstTask + place, Index: len(view.Tasks), Node: e.node, PID: e.pid, Emitted: p.Emitted, Executed: p.Executed,
-				Pace: types.Pace{EmitRate: p.EmitRate, ExecuteRate: p.ExecuteRate, AckRate: p.AckRate, FailRate: p.FailRate},
+				Activity: types.Activity{EmitRate: p.EmitRate, ExecuteRate: p.ExecuteRate, AckRate: p.AckRate, FailRate: p.FailRate},
 			}
 			if e.stats.Seconds > 0 {
-				setShares(&task.Pace, e.stats.Busy, e.stats.Blocked())
+				setShares(&task.Activity, e.stats.Busy, e.stats.Blocked())
 			}
 			view.Tasks = append(view.Tasks, task)
 			view.EmitRate += p.EmitRate
@@ -98,7 +98,7 @@ func componentMetrics(c *topology.Component, executors []executor, f metrics.Com
 	}
 	view.Latency = percentiles(latency)
 	if measured > 0 {
-		setShares(&view.Pace, busy/measured, blocked/measured)
+		setShares(&view.Activity, busy/measured, blocked/measured)
 	}
 	if view.ExecuteRate > 0 {
 		view.ExecuteMillis = 1000 * busy / view.ExecuteRate
@@ -110,7 +110,7 @@ func componentMetrics(c *topology.Component, executors []executor, f metrics.Com
 }
 
 // setShares sets the shares of time so that they add up to 1, however the given ones were rounded.
-func setShares(p *types.Pace, busy, blocked float64) {
+func setShares(p *types.Activity, busy, blocked float64) {
 	p.Busy, p.Blocked = busy, min(blocked, 1-busy)
 	p.Idle = max(1-p.Busy-p.Blocked, 0)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// maxReadings bounds the keys that one request is tried as.
+// maxReadings bounds how many keys are looked up for one request.
 const maxReadings = 16
 
 // reading is one way to understand what a user typed as a key.
@@ -21,8 +21,8 @@ type reading struct {
 	canonical []byte
 }
 
-// readings takes each field as the JSON value that it spells, if any, and then as plain text. So 42 finds the
-// number, or else the word, and "42" never finds the number.
+// readings lists the keys that the user may mean, in the order to try them. Each field is read first as JSON, if it
+// is valid JSON, and then as plain text. So 42 finds the number, or else the string, and "42" never finds the number.
 func readings(fields []string) []reading {
 	all := []reading{{values: []any{}}}
 	for _, text := range fields {
@@ -52,7 +52,7 @@ func jsonValue(text string) (value any, ok bool) {
 	return value, err == nil
 }
 
-// decodeExactly leaves numbers as they are written.
+// decodeExactly decodes numbers as json.Number, so that large integers lose no digits.
 func decodeExactly(data []byte, into any) error {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()

@@ -34,7 +34,8 @@ func Tap(c *rest.Call) (any, error) {
 	count := q.Int("count", defaultTapCount, 1, control.MaxTapCount)
 	wait := time.Duration(*q.Duration("wait", new(topology.Duration(defaultTapWait)), control.MinTapWait, control.MaxTapWait))
 	t, err := c.Topology()
-	switch err := cmp.Or(q.Err, err); {
+	err = cmp.Or(q.Err, err)
+	switch {
 	case err != nil:
 		return nil, err
 	case t.Spec.Component(component) == nil:

@@ -11,11 +11,11 @@ import (
 	"github.com/galestream/gale/internal/program"
 )
 
-// copyDir starts with an underscore so that no program that nameFor names can clash with it. Its own
+// copyDir starts with an underscore so that it cannot clash with the built program, whose name comes from nameFor. Its own
 // go.mod keeps it out of the user's ./... pattern.
 const copyDir = "_gale"
 
-// copyOf returns the library's files under copyDir, less the tests and their data.
+// copyOf returns the library's files under copyDir, without the tests and their data.
 func copyOf(library fs.FS) (files, error) {
 	copied := files{}
 	err := fs.WalkDir(library, ".", func(name string, entry fs.DirEntry, err error) error {

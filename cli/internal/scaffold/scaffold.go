@@ -1,4 +1,4 @@
-// Package scaffold writes the module that `gale new` makes: a small job, its tests, and the way to Gale's library.
+// Package scaffold writes the module that `gale new` makes: a small job, its tests, and a copy of Gale's library or a path to it.
 package scaffold
 
 import (
@@ -54,7 +54,8 @@ func create(dir string, m module, library fs.FS, content files) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s is not a checkout of Gale: %w", m.Library, err)
 	}
-	switch entries, err := os.ReadDir(dir); {
+	entries, err := os.ReadDir(dir)
+	switch {
 	case len(entries) > 0:
 		return fmt.Errorf("%s is not empty; name a new folder", dir)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
@@ -83,7 +84,8 @@ func (f files) render(m module) error {
 		}
 		f[strings.TrimSuffix(t.Name(), ".tmpl")] = text.Bytes()
 	}
-	f["go.sum"], f[".gitignore"] = m.Sums, []byte("/"+m.Name+"\n")
+	f["go.sum"] = m.Sums
+	f[".gitignore"] = []byte("/"+m.Name+"\n")
 	return nil
 }
 

@@ -1,4 +1,4 @@
-// Command ailing is a job with a fault for each branch that its arguments name.
+// Command unhealthy is a job with a fault for each branch that its arguments name.
 package main
 
 import (
@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	b := topology.New("ailing")
+	b := topology.New("unhealthy")
 	b.Workers = 1
 	for _, fault := range os.Args[1:] {
 		map[string]func(*topology.Builder){"slow": slow, "hot": hot, "limited": limited, "late": late, "blocking": blocking}[fault](b)
@@ -30,7 +30,8 @@ func spout(b *topology.Builder, id string, gap time.Duration, value func(n int) 
 		n, last := 0, time.Time{}
 		return live{func(out topology.Output) error {
 			if time.Since(last) >= gap {
-				n, last = n+1, time.Now()
+				n++
+				last = time.Now()
 				out.Emit(n, value(n))
 			}
 			return nil
