@@ -75,8 +75,6 @@ func tapWorker(c *rest.Call, t *fsm.Topology, w fsm.Worker, request workercall.R
 	switch {
 	case err != nil:
 		return nil, errNoAnswer
-	case answer.Status == http.StatusNotFound:
-		return nil, rest.Errorf(http.StatusConflict, "the program of %s has no tap; rebuild it with the cluster's version of Gale", t.Spec.Name)
 	case answer.Status != http.StatusOK:
 		return nil, rest.Errorf(answer.Status, "%s", bytes.TrimSpace(answer.Body))
 	case json.Unmarshal(answer.Body, &tuples) != nil:
