@@ -18,22 +18,22 @@ type gatherer struct {
 	senders int
 	// receivers are the tasks of the next step.
 	receivers []int
-	open      map[string]*share
-	shown     *topology.Gauge
+	open      map[string]*requestState
+	openGauge *topology.Gauge
 	// reached is where the latest emit went.
 	reached []int
 	// loggedStack keeps a flood of panics out of the log.
 	loggedStack time.Time
 }
 
-// share is what a task knows of one request. After a failure it lives on without its batch, until the
-// senders are done.
-type share struct {
+// requestState is what a task knows of one request. After a failure it is kept, without its batch, until all senders
+// are done.
+type requestState struct {
 	id     string
 	since  time.Time
 	batch  Batch
 	failed bool
-	// done counts the senders that are, and missing the tuples that they sent less those that came.
+	// done counts the senders that are done, and missing is the tuples that they sent less those that came.
 	done    int
 	missing int64
 	// sent counts the emits by receiver.
@@ -45,7 +45,7 @@ type share struct {
 
 // executeWhole serves the first step, to which a request is one tuple.
 func (g *gatherer) executeWhole(in topology.Tuple, out topology.Output) error {
-	s := &share{id: in.String(ReturnInfo)}
+	s := &requestState{id: in.String(ReturnInfo)}
 	g.run(s, out, func(out Output) error { return s.batch.Execute(in, out) })
 	g.finish(s, out)
 	return nil
@@ -57,9 +57,9 @@ func (g *gatherer) Execute(in topology.Tuple, out topology.Output) error {
 	}
 	s := g.open[string(in.Bytes(ReturnInfo))]
 	if s == nil {
-		s = &share{id: in.String(ReturnInfo), since: g.task.Now()}
+		s = &requestState{id: in.String(ReturnInfo), since: g.task.Now()}
 		g.open[s.id] = s
-		g.shown.Set(float64(len(g.open)))
+		g.openGauge.Set(float64(len(g.open)))
 	}
 	if in.Stream() != doneStream {
 		s.missing--
@@ -74,7 +74,7 @@ func (g *gatherer) Execute(in topology.Tuple, out topology.Output) error {
 	s.done++
 	if s.done == g.senders {
 		delete(g.open, s.id)
-		g.shown.Set(float64(len(g.open)))
+		g.openGauge.Set(float64(len(g.open)))
 		g.finish(s, out)
 	}
 	return nil
@@ -87,12 +87,12 @@ func (g *gatherer) Tick(now time.Time, _ topology.Output) error {
 			delete(g.open, id)
 		}
 	}
-	g.shown.Set(float64(len(g.open)))
+	g.openGauge.Set(float64(len(g.open)))
 	return nil
 }
 
-// finish follows the last word of a request's senders.
-func (g *gatherer) finish(s *share, out topology.Output) {
+// finish is called once all of a request's senders are done.
+func (g *gatherer) finish(s *requestState, out topology.Output) {
 	if s.missing != 0 {
 		g.fail(s, errors.New("some of the request's tuples were lost on their way"))
 	}
@@ -111,7 +111,7 @@ func (g *gatherer) finish(s *share, out topology.Output) {
 	}
 }
 
-func (s *share) count(receivers ...int) (sent int64) {
+func (s *requestState) count(receivers ...int) (sent int64) {
 	if s.failed {
 		return abandoned
 	}
@@ -121,10 +121,10 @@ func (s *share) count(receivers ...int) (sent int64) {
 	return sent
 }
 
-func (s *share) abandon() { s.failed, s.batch, s.result = true, nil, nil }
+func (s *requestState) abandon() { s.failed, s.batch, s.result = true, nil, nil }
 
 // fail tells the caller and the status of a request's first failure.
-func (g *gatherer) fail(s *share, cause error) {
+func (g *gatherer) fail(s *requestState, cause error) {
 	if !s.failed {
 		s.abandon()
 		fail(g.task, s.id, g.ID, cause)
@@ -133,7 +133,7 @@ func (g *gatherer) fail(s *share, cause error) {
 }
 
 // run calls the user's code, unless the request has failed.
-func (g *gatherer) run(s *share, out topology.Output, call func(Output) error) {
+func (g *gatherer) run(s *requestState, out topology.Output, call func(Output) error) {
 	if s.failed {
 		return
 	}
@@ -167,15 +167,15 @@ func (each) Finish(Output) error                           { return nil }
 
 // Output emits a request's tuples. It is valid until the call that was given it returns.
 type Output struct {
-	gatherer *gatherer
-	share    *share
-	out      topology.Output
+	gatherer     *gatherer
+	requestState *requestState
+	out          topology.Output
 }
 
 // Emit sends a value for each of the step's Fields to the next step. In the last step it gives the result:
 // text or bytes as they are, and anything else as JSON. A mistaken emit fails the request.
 func (o Output) Emit(values ...any) {
-	g, s := o.gatherer, o.share
+	g, s := o.gatherer, o.requestState
 	if s.failed {
 		return
 	}
@@ -190,7 +190,7 @@ func (o Output) Emit(values ...any) {
 	}
 }
 
-func (s *share) answer(values []any) (err error) {
+func (s *requestState) answer(values []any) (err error) {
 	switch {
 	case len(values) != 1:
 		return fmt.Errorf("it emitted %d values, but a result is one", len(values))
@@ -202,7 +202,7 @@ func (s *share) answer(values []any) (err error) {
 	return err
 }
 
-func (g *gatherer) emit(s *share, out topology.Output, values []any) error {
+func (g *gatherer) emit(s *requestState, out topology.Output, values []any) error {
 	if len(values) != len(g.Fields) {
 		return fmt.Errorf("it emitted %d values, but its fields are %q", len(values), g.Fields)
 	}

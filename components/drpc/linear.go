@@ -97,8 +97,8 @@ func (stepless) Declare([]topology.Source) (topology.Declaration, error) {
 }
 
 const (
-	// doneStream carries a task's word that it is done with a request, and how many tuples it sent to
-	// the receiver. That follows the tuples, since two executors keep their order.
+	// doneStream carries a task's message that it is done with a request, with how many tuples it sent to the receiver.
+	// That arrives after those tuples, since the order between two executors is kept.
 	doneStream = "done"
 	sentField  = "sent"
 	// abandoned stands for the count after a failure.
@@ -146,7 +146,7 @@ func (s *stage) Declare([]topology.Source) (d topology.Declaration, err error) {
 }
 
 func (s *stage) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	g := &gatherer{stage: s, task: task, senders: 1, open: map[string]*share{}, shown: task.Gauge("requests_open")}
+	g := &gatherer{stage: s, task: task, senders: 1, open: map[string]*requestState{}, openGauge: task.Gauge("requests_open")}
 	if s.Lookup != nil {
 		g.lookup = s.Lookup(task)
 	}

@@ -29,9 +29,9 @@ const (
 	maxCause    = 2 << 10
 )
 
-// requestID names the spout's task, one opening of it, and one of its requests.
-func requestID(task int, opening string, serial uint64) string {
-	return strconv.Itoa(task) + "-" + opening + "-" + strconv.FormatUint(serial, 10)
+// requestID names the spout's task, one instance of that task, and one of its requests.
+func requestID(task int, instance string, serial uint64) string {
+	return strconv.Itoa(task) + "-" + instance + "-" + strconv.FormatUint(serial, 10)
 }
 
 // spoutOf returns the task that waits for a request.
@@ -73,10 +73,10 @@ func (r reply) send(from topology.Task) {
 	}
 }
 
-// fail tells a request's caller why it failed. That goes round the ackers, to which a failure means a
-// replay, a dead letter or a reason to slow down.
-func fail(from topology.Task, id, culprit string, cause error) {
-	text := culprit + ": " + cause.Error()
+// fail tells a request's caller why it failed. It bypasses the ackers, for which a failure means a replay, a dead
+// letter or a reason to slow down.
+func fail(from topology.Task, id, component string, cause error) {
+	text := component + ": " + cause.Error()
 	reply{id: id, failed: true, text: []byte(strings.ToValidUTF8(text[:min(len(text), maxCause)], "\uFFFD"))}.send(from)
 }
 

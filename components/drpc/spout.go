@@ -52,17 +52,17 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	}
 	return &server{
 		task: task, timeout: timeout, limit: cmp.Or(s.MaxWaiting, defaultWaiting),
-		opening: rand.Text()[:12], waiting: map[string]*request{},
+		instance: rand.Text()[:12], waiting: map[string]*request{},
 	}, nil
 }
 
 // server is one task of a Spout. A node posts an argument to it, and gets the result or a cause, as text.
 // Statuses 429 and 503 promise that the request was never emitted.
 type server struct {
-	task    topology.Task
-	timeout time.Duration
-	limit   int
-	opening string
+	task     topology.Task
+	timeout  time.Duration
+	limit    int
+	instance string
 
 	mu     sync.Mutex
 	active bool
@@ -76,7 +76,7 @@ type request struct {
 	id       string
 	argument []byte
 	emitted  bool
-	// outcome has room for the one that it gets.
+	// outcome is buffered, and gets one value.
 	outcome chan outcome
 }
 
@@ -139,8 +139,9 @@ func (s *server) admit(argument []byte) *request {
 		req.outcome <- failure(http.StatusTooManyRequests, "%d calls are waiting already, which is the function's max_waiting; try again later", s.limit)
 	default:
 		s.serial++
-		req.id = requestID(s.task.ID(), s.opening, s.serial)
-		s.waiting[req.id], s.queue = req, append(s.queue, req)
+		req.id = requestID(s.task.ID(), s.instance, s.serial)
+		s.waiting[req.id] = req
+		s.queue = append(s.queue, req)
 		s.showWaiting()
 	}
 	return req

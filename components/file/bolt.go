@@ -8,22 +8,23 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Bolt writes each tuple as one JSON object on a line, with its fields in order, to *.jsonl files.
-// In a topology that takes checkpoints each line is shown exactly once, when its checkpoint is committed.
-// In any other a tuple is acked once it is on disk, and can be read about a second later at most.
+// Bolt writes each tuple as one JSON object on a line, with its fields in order, to *.jsonl files. In a topology that
+// takes checkpoints, each line is written exactly once, and becomes visible when its checkpoint is committed. In any
+// other, a tuple is acked once it is on disk, and becomes visible within about a second.
 //
 // A reader never sees part of a line, because a visible file is never written to: it is replaced, by
 // rename, with a longer copy. Names sort in the order in which the files were started.
 type Bolt struct {
 	// Dir is the folder, which is made if need be. The bolt keeps its own files in .gale inside it.
 	Dir topology.Path `json:"dir" doc:"Required. The folder, which is made if need be."`
-	// RollSize and RollAfter say when the next file is started. A file also ends once keeping it up to date has cost
-	// too much copying: 32 MiB with neither, and otherwise 16 times RollSize, or 512 MiB if that is more.
-	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default. A file that grows slowly ends sooner, to bound the copying that shows its new lines."`
-	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"How long after its first line a file is complete, at the latest. 15m by default."`
+	// RollSize and RollAfter say when the next file is started. Since a file is copied each time that new lines become
+	// visible, it also ends once too much has been copied for it: 32 MiB if neither is set, and otherwise 16 times
+	// RollSize, or 512 MiB if that is more.
+	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default. A file that grows slowly ends sooner, since it is copied each time that new lines become visible."`
+	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"The longest time from a file's first line until the next file is started. 15m by default."`
 }
 
-// About describes the component.
+// About describes it for `gale components`.
 func (Bolt) About() string {
 	return "Writes each tuple as a JSON object on a line, to files that roll by size and by age. It emits nothing."
 }
@@ -34,7 +35,7 @@ func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 		return topology.Declaration{}, setting.Errorf("dir", "a file bolt needs the folder to write to")
 	}
 	if b.RollSize < 0 || b.RollSize > maxRollSize {
-		return topology.Declaration{}, setting.Errorf("roll_size", "give a size of up to 256MiB; a file is copied whole each time that it shows new lines")
+		return topology.Declaration{}, setting.Errorf("roll_size", "give a size of up to 256MiB; a file is copied whole each time that new lines become visible")
 	}
 	if b.RollAfter < 0 {
 		return topology.Declaration{}, setting.Errorf("roll_after", "give a time above 0, such as 10m")

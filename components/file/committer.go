@@ -16,11 +16,11 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// tagLength is that of the suffix which tells one instance's files from another's: "_" and 40 random bits.
+// tagLength is the length of the suffix that tells one instance's files from another's: "_" and 40 random bits.
 const tagLength = 9
 
-// committer is the publisher in a topology that takes checkpoints. Lines go to a journal as they come, and
-// each checkpoint holds a note of how far it may be shown.
+// committer is the publisher in a topology that takes checkpoints. Lines go to a hidden journal as they come, and each
+// checkpoint stores a committable, which says how much of the journal may become visible.
 //
 // Its files are named after Task.Run, and it removes no journal of another run: the job whose savepoint
 // this one began from may still be running.
@@ -29,20 +29,20 @@ type committer struct {
 	task topology.Task
 	tag  string
 
-	// filled has the segments that have reached their size since the last note. They are synced and closed.
-	filled []*segment
-	// sweep has the next note list the journals of earlier instances, and ending makes it the segment's last.
-	sweep, ending bool
-	// unsynced is why a filled segment could not be synced.
-	unsynced error
+	// rolled has the segments that have reached their size since the last Prepare. They are synced and closed.
+	rolled []*segment
+	// listLeftovers makes the next Prepare list the journals of earlier instances, and ending makes it end the segment.
+	listLeftovers, ending bool
+	// syncErr is why a rolled segment could not be synced.
+	syncErr error
 
 	mu sync.Mutex
-	// strays are the journals that restored batches had in a folder which the bolt has left.
-	strays []output
+	// oldJournals are those of restored batches, in a folder that the bolt wrote to before an update.
+	oldJournals []output
 }
 
 func newCommitter(f *folder) *committer {
-	c := &committer{task: f.task, tag: "_" + strings.ToLower(rand.Text()[:tagLength-1]), sweep: true}
+	c := &committer{task: f.task, tag: "_" + strings.ToLower(rand.Text()[:tagLength-1]), listLeftovers: true}
 	c.writer = writer{folder: f, publisher: c}
 	return c
 }
@@ -55,49 +55,52 @@ func (c *committer) appendLines(lines []byte) error { return c.segment.write(lin
 
 // endSegment leaves a failure to sync for Prepare to return, since it is no fault of one tuple's.
 func (c *committer) endSegment() error {
-	c.unsynced = cmp.Or(c.unsynced, errors.Join(c.segment.sync(), c.segment.journal.Close()))
-	c.filled = append(c.filled, c.segment)
+	c.syncErr = cmp.Or(c.syncErr, errors.Join(c.segment.sync(), c.segment.journal.Close()))
+	c.rolled = append(c.rolled, c.segment)
 	c.segment = nil
 	return nil
 }
 
-// Finish leaves the work to the checkpoint that follows it.
+// Finish only makes the next checkpoint end the file, since nothing may become visible before that is committed.
 func (c *committer) Finish(topology.Output) error {
-	c.sweep, c.ending = true, true
+	c.listLeftovers, c.ending = true, true
 	return nil
 }
 
 func (c *committer) Prepare() ([]byte, error) {
-	n := note{Version: noteVersion}
-	if c.unsynced != nil {
-		return nil, c.folder.explain(c.unsynced)
+	n := committable{Version: firstVersion}
+	if c.syncErr != nil {
+		return nil, c.folder.outage(c.syncErr)
 	}
-	err := errors.Join(c.noteLeftovers(&n), c.noteLines(&n))
-	c.sweep, c.ending = false, false
-	if err != nil || n.Size == 0 && len(n.Filled)+len(n.Discard) == 0 {
-		return nil, c.folder.explain(err)
+	err := errors.Join(c.addLeftovers(&n), c.addLines(&n))
+	c.listLeftovers, c.ending = false, false
+	if err != nil || n.Size == 0 && len(n.Rolled)+len(n.Discard) == 0 {
+		return nil, c.folder.outage(err)
 	}
 	return json.Marshal(n)
 }
 
-func (c *committer) noteLines(n *note) error {
-	for _, s := range c.filled {
-		n.Version, n.Filled = filledVersion, append(n.Filled, filledFile{s.output, s.size})
+func (c *committer) addLines(n *committable) error {
+	for _, s := range c.rolled {
+		n.Version = rolledVersion
+		n.Rolled = append(n.Rolled, rolledFile{s.output, s.size})
 	}
-	c.filled = nil
+	c.rolled = nil
 	s := c.segment
 	if s == nil {
 		return nil
 	}
 	last := c.ending || c.timeLeft() <= 0
-	if s.size == s.noted && !last {
+	if s.size == s.prepared && !last {
 		return nil
 	}
 	if err := s.sync(); err != nil {
 		return err
 	}
-	n.Output, n.Size, n.Last = s.output, s.size, last || c.folder.rolling.isFull(s)
-	s.noted, s.copied = s.size, s.copied+s.size
+	n.Output = s.output
+	n.Size = s.size
+	n.Last = last || c.folder.rolling.isFull(s)
+	s.prepared, s.copied = s.size, s.copied+s.size
 	if !n.Last {
 		return nil
 	}
@@ -105,20 +108,20 @@ func (c *committer) noteLines(n *note) error {
 	return s.journal.Close()
 }
 
-// noteLeftovers lists the journals that this task inherits. If it has been superseded they may be those of
-// a newer instance, but then its note is never committed.
-func (c *committer) noteLeftovers(n *note) error {
+// addLeftovers lists the journals that earlier instances left to this task, for Commit to remove. If this instance has
+// itself been replaced, they may be a newer one's, but then its checkpoint is never committed.
+func (c *committer) addLeftovers(n *committable) error {
 	c.mu.Lock()
-	n.Discard, c.strays = c.strays, nil
+	n.Discard, c.oldJournals = c.oldJournals, nil
 	c.mu.Unlock()
-	if !c.sweep {
+	if !c.listLeftovers {
 		return nil
 	}
 	entries, err := os.ReadDir(c.folder.staging)
 	for _, entry := range entries {
 		name, staged := strings.CutSuffix(entry.Name(), stagedExt)
-		heir, ours := c.folder.heir(name[:max(0, len(name)-tagLength)], c.task.Run())
-		if staged && ours && heir == c.task.Index() && !strings.HasSuffix(name, c.tag) {
+		owner, ours := c.folder.ownerOf(name[:max(0, len(name)-tagLength)], c.task.Run())
+		if staged && ours && owner == c.task.Index() && !strings.HasSuffix(name, c.tag) {
 			n.Discard = append(n.Discard, output{c.folder.dir, name})
 		}
 	}
@@ -129,7 +132,7 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 	if len(batch.Data) == 0 {
 		return nil
 	}
-	n, err := parseNote(batch.Data)
+	n, err := parseCommittable(batch.Data)
 	if err != nil {
 		return err
 	}
@@ -148,14 +151,14 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 	return err
 }
 
-func (c *committer) publish(n note, batch topology.Batch) error {
+func (c *committer) publish(n committable, batch topology.Batch) error {
 	if n.Output.Dir == c.folder.dir {
 		return n.publish()
 	}
 	ours := batch.Run == c.task.Run()
 	if _, err := os.Stat(n.Output.staging()); errors.Is(err, fs.ErrNotExist) {
 		if ours && batch.Owed {
-			return fmt.Errorf("they are in %s, which the bolt wrote to before, and which is away; if it is gone for good, give them up with --drop-state %s", n.Output.Dir, c.task.Component())
+			return fmt.Errorf("they are in %s, which the bolt wrote to before, and which is unavailable; if it is gone for good, discard them with --drop-state %s", n.Output.Dir, c.task.Component())
 		}
 		c.task.Log().Warn("the folder that the bolt wrote to before is gone, so its last lines are taken to have been published", "dir", n.Output.Dir)
 		return nil
@@ -165,25 +168,25 @@ func (c *committer) publish(n note, batch topology.Batch) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if ours && !n.Last && !slices.Contains(c.strays, n.Output) {
-		c.strays = append(c.strays, n.Output)
+	if ours && !n.Last && !slices.Contains(c.oldJournals, n.Output) {
+		c.oldJournals = append(c.oldJournals, n.Output)
 	}
 	return nil
 }
 
 // Close keeps a journal only if it has lines that may be committed, and are not visible.
-func (c *committer) Close() (problem error) {
-	segments := c.filled
+func (c *committer) Close() (firstErr error) {
+	segments := c.rolled
 	if c.segment != nil {
 		c.segment.journal.Close()
 		segments = append(segments, c.segment)
 	}
 	for _, s := range segments {
-		shown, err := s.output.shown()
-		if err == nil && shown >= s.noted {
+		visible, err := s.output.visibleSize()
+		if err == nil && visible >= s.prepared {
 			err = s.output.discard()
 		}
-		problem = cmp.Or(problem, err)
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return c.folder.explain(problem)
+	return c.folder.outage(firstErr)
 }

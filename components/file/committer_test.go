@@ -385,9 +385,9 @@ func TestDamageIsFatal(t *testing.T) {
 
 	for data, want := range map[string]string{
 		`{"version":3}`:          "has version 3",
-		`{"version":1,"size":5}`: "not a note",
-		`{"version":1,"discard":[{"dir":"a","name":"20200101T000000.000000Z/../b"}]}`: "not a note",
-		"\x00": "not a note",
+		`{"version":1,"size":5}`: "not a record",
+		`{"version":1,"discard":[{"dir":"a","name":"20200101T000000.000000Z/../b"}]}`: "not a record",
+		"\x00": "not a record",
 	} {
 		wantFatal(t, bolt.Commit(t.Context(), topology.Batch{Data: []byte(data)}), want)
 	}

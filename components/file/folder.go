@@ -35,17 +35,17 @@ type folder struct {
 	// run is the id that the run began with. A restore gives it another, but its tasks must still
 	// inherit the journals of their predecessors.
 	run string
-	// latest is the newest stamp seen, which new names follow even if the clock has gone back.
+	// latest is the newest timestamp in any name. New names sort after it, even if the clock has gone back.
 	latest  time.Time
 	rolling rolling
 }
 
-// openFolder makes the folder unless the run has had it before, checks that all tasks see the same one, and salvages
+// openFolder makes the folder unless the run has used it before, checks that all tasks see the same one, and recovers
 // what crashed tasks left in it.
 func openFolder(task topology.Task, dir string) (*folder, error) {
 	f := &folder{task: task, dir: dir, staging: filepath.Join(dir, stagingName)}
-	// Salvage takes what is missing for done, so it counts only if the folder is still there afterwards.
-	for _, step := range []func() error{f.agreeOnMarker, f.checkMarker, f.findLatest, f.salvageAll, f.checkMarker} {
+	// Recovery treats a missing file as already recovered, so check afterwards that the folder has not gone meanwhile.
+	for _, step := range []func() error{f.agreeOnMarker, f.checkMarker, f.findLatest, f.recoverAll, f.checkMarker} {
 		if err := step(); err != nil {
 			return nil, f.cannotOpen(err)
 		}
@@ -53,11 +53,12 @@ func openFolder(task topology.Task, dir string) (*folder, error) {
 	return f, nil
 }
 
-// cannotOpen waits for a folder that has worked before, and takes any other's lasting error for a mistake.
+// cannotOpen marks an error from openFolder. One that will not pass by itself is fatal, unless the folder has worked
+// before.
 func (f *folder) cannotOpen(err error) error {
-	lasting := errors.Is(err, errAway) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS)
-	if !lasting || f.task.Restarted() && f.task.Agreed(f.markerKey()) {
-		return f.explain(err)
+	permanent := errors.Is(err, errUnavailable) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS)
+	if !permanent || f.task.Restarted() && f.task.Agreed(f.markerKey()) {
+		return f.outage(err)
 	}
 	return topology.Fatal(fmt.Errorf("cannot write to %s: %w", f.dir, err))
 }
@@ -83,19 +84,19 @@ func cutStamp(name string) (stamp time.Time, rest string, ok bool) {
 	return stamp, name[n:], err == nil
 }
 
-// owner is the part of a name between its stamp and the task's index.
-func (f *folder) owner(run string) string { return "-" + run + "-" + f.task.Component() + "-" }
+// nameInfix is the part of a name between its timestamp and the task's index.
+func (f *folder) nameInfix(run string) string { return "-" + run + "-" + f.task.Component() + "-" }
 
-// heir gives each file that this component made in a run one heir among the tasks, whatever their number
-// was when it was made. ours is false for any other name.
-func (f *folder) heir(name, run string) (index int, ours bool) {
+// ownerOf returns the task that is responsible for a file which this component made in a run, even if the number of
+// tasks has changed since. ours is false for any other name.
+func (f *folder) ownerOf(name, run string) (index int, ours bool) {
 	_, rest, stamped := cutStamp(name)
-	rest, owned := strings.CutPrefix(rest, f.owner(run))
+	rest, owned := strings.CutPrefix(rest, f.nameInfix(run))
 	maker, err := strconv.ParseUint(rest, 10, 16)
 	return int(maker) % f.task.Count(), stamped && owned && err == nil
 }
 
-func (f *folder) explain(err error) error {
+func (f *folder) outage(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -111,12 +112,12 @@ func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 	if now := f.task.Now(); now.After(f.latest) {
 		f.latest = now
 	}
-	out := output{f.dir, fmt.Sprintf("%s%s%d%s", f.latest.UTC().Format(stampLayout), f.owner(run), f.task.Index(), suffix)}
+	out := output{f.dir, fmt.Sprintf("%s%s%d%s", f.latest.UTC().Format(stampLayout), f.nameInfix(run), f.task.Index(), suffix)}
 	journal, err := os.OpenFile(out.hidden(ext), os.O_RDWR|os.O_CREATE|os.O_EXCL, filePermissions)
 	if err != nil {
 		return nil, err
 	}
-	// A superseded task that is still running could have used the name since findLatest.
+	// A task that has been replaced, but is still running, could have used the name since findLatest.
 	_, err = os.Lstat(out.visible())
 	if err == nil {
 		err = fmt.Errorf("%s: %w", out.visible(), fs.ErrExist)

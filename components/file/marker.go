@@ -16,12 +16,12 @@ import (
 // A run knows its output folder by a marker file in it. Each folder has its own, since an update may name another.
 const markerPrefix = "run-"
 
-var errAway = errors.New("it is away, or is not the folder that the run began with")
+var errUnavailable = errors.New("it is away, or is not the folder that the run began with")
 
 func (f *folder) markerKey() string { return "marker in " + f.dir }
 
-// agreeOnMarker has the first tasks each make a marker, and keep the one that won. Later ones make nothing, since
-// a folder that is missing by then is to be waited for.
+// agreeOnMarker finds the run's marker. The first tasks each make one and propose it, and all but the winner's are
+// removed. Later tasks make nothing: if the folder is missing by then, they must wait for it and not make a new one.
 func (f *folder) agreeOnMarker() error {
 	mine := filepath.Join(f.staging, markerPrefix+f.task.Run()+"-"+rand.Text())
 	isFirst := !f.task.Agreed(f.markerKey())
@@ -46,19 +46,19 @@ func (f *folder) makeMarker(path string) error {
 	if err := makeFolders(f.staging); err != nil {
 		return err
 	}
-	note := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
-	err := cmp.Or(os.WriteFile(path, []byte(note), filePermissions), syncPath(path), syncPath(f.staging))
+	committable := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
+	err := cmp.Or(os.WriteFile(path, []byte(committable), filePermissions), syncPath(path), syncPath(f.staging))
 	if err != nil {
 		_ = os.Remove(path) // it may not exist
 	}
 	return err
 }
 
-// checkMarker returns errAway if the folder is missing, or another is in its place.
+// checkMarker returns errUnavailable if the folder is missing, or another is in its place.
 func (f *folder) checkMarker() error {
 	_, err := os.Stat(f.marker)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w; %s, and %s in it must stay until the run ends; if it is gone for good, make the empty file %s", errAway, disk.MustBeShared, stagingName, f.marker)
+		return fmt.Errorf("%w; %s, and %s in it must stay until the run ends; if it is gone for good, make the empty file %s", errUnavailable, disk.MustBeShared, stagingName, f.marker)
 	}
 	return err
 }

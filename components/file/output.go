@@ -21,8 +21,8 @@ func (o output) staging() string          { return filepath.Join(o.Dir, stagingN
 func (o output) visible() string          { return filepath.Join(o.Dir, o.Name+visibleExt) }
 func (o output) hidden(ext string) string { return filepath.Join(o.staging(), o.Name+ext) }
 
-// shown is the size of the visible file, or 0 if there is none.
-func (o output) shown() (int64, error) {
+// visibleSize is the size of the visible file, or 0 if there is none.
+func (o output) visibleSize() (int64, error) {
 	info, err := os.Stat(o.visible())
 	if err != nil {
 		return 0, ignoreMissing(err)
@@ -30,16 +30,16 @@ func (o output) shown() (int64, error) {
 	return info.Size(), nil
 }
 
-// publish makes or replaces the visible file, all at once, by way of a hidden copy. Once that is written,
-// approve, which may be nil, is given its path and can call the rename off.
-func (o output) publish(content io.Reader, approve func(path string) error) error {
+// publish makes or replaces the visible file atomically, by renaming a hidden copy. Before the rename, fence, which may
+// be nil, is given the copy's path, and can prevent the rename by returning an error.
+func (o output) publish(content io.Reader, fence func(path string) error) error {
 	pending, err := renameio.NewPendingFile(o.visible(), renameio.WithTempDir(o.staging()), renameio.WithPermissions(filePermissions))
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(pending, content)
-	if err == nil && approve != nil {
-		err = approve(pending.Name())
+	if err == nil && fence != nil {
+		err = fence(pending.Name())
 	}
 	if err == nil {
 		err = pending.CloseAtomicallyReplace()
@@ -50,7 +50,7 @@ func (o output) publish(content io.Reader, approve func(path string) error) erro
 	return syncPath(o.Dir)
 }
 
-// removeCopies removes the hidden copies but one. Whoever is making them can then no longer show them.
+// removeCopies removes all hidden copies but one. The tasks that are making them can then no longer publish them.
 func (o output) removeCopies(except string) error {
 	entries, err := os.ReadDir(o.staging())
 	for _, entry := range entries {

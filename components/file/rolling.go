@@ -15,26 +15,26 @@ const (
 	// settings say when. It trades disk traffic against the number of files: at 100 bytes a second a file lasts
 	// about a quarter of an hour, and at a megabyte a second seven seconds.
 	copyBudget = 32 << 20
-	// With either setting, the budget is so many times the size to roll at, or the default size if that is more. It
-	// ends no file that is cheap to copy.
-	copiesWhenSet, cheapSize = 16, 4 << 20
+	// With either setting, the budget is budgetFactor times the size to roll at, or times the default size if that is
+	// more. A file of up to cheapSize is never ended for the budget's sake.
+	budgetFactor, cheapSize = 16, 4 << 20
 )
 
 // rolling decides when a file is complete.
 type rolling struct {
-	size    int64
-	age     time.Duration
-	thrifty bool
+	size         int64
+	age          time.Duration
+	usesDefaults bool
 }
 
 func newRolling(b Bolt) rolling {
 	return rolling{
 		size: cmp.Or(int64(b.RollSize), defaultRollSize), age: cmp.Or(time.Duration(b.RollAfter), defaultRollAfter),
-		thrifty: b.RollSize == 0 && b.RollAfter == 0,
+		usesDefaults: b.RollSize == 0 && b.RollAfter == 0,
 	}
 }
 
-// fit returns the size of as many of the lines as a file of some size has room for. An empty one takes a line of any size.
+// fit returns how many bytes of whole lines a file of this size has room for. An empty file takes one line of any size.
 func (r rolling) fit(size int64, lines []byte) int {
 	room := max(0, r.size-size)
 	if int64(len(lines)) <= room {
@@ -49,10 +49,10 @@ func (r rolling) fit(size int64, lines []byte) int {
 // isFull reports whether a segment is to be ended, rather than copied again.
 func (r rolling) isFull(s *segment) bool {
 	cost := s.copied + 2*s.size
-	if r.thrifty {
+	if r.usesDefaults {
 		return s.size >= r.size || cost > copyBudget
 	}
-	return s.size >= r.size || s.size > cheapSize && cost > copiesWhenSet*max(r.size, defaultRollSize)
+	return s.size >= r.size || s.size > cheapSize && cost > budgetFactor*max(r.size, defaultRollSize)
 }
 
 func (r rolling) timeLeft(s *segment, now time.Time) time.Duration { return r.age - now.Sub(s.started) }

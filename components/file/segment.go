@@ -9,23 +9,24 @@ import (
 	"time"
 )
 
-var errTaken = errors.New("the file being written was removed, or salvaged by another task")
+var errTaken = errors.New("the file being written was removed, or recovered by another task")
 
 // segment is one output file while it grows.
 //
-// No system promises that a write is seen whole, or survives whole a kill -9 or a full disk. So lines
-// are appended to a hidden journal, and readers get only complete files, by rename: copies of the
-// journal while it grows, and at last the journal itself.
+// No file system promises that a reader sees a write whole, or that a write stays whole through a kill -9 or a full
+// disk. So lines are appended to a hidden journal, and readers get only complete files, by rename: copies of the
+// journal while it grows, and in the end the journal itself.
 type segment struct {
 	folder  *folder
 	output  output
 	journal *os.File
-	// size counts the journal's bytes that are whole lines, and shown those that are visible.
-	size, shown int64
-	copied      int64
-	// noted is the size in its latest note, in a topology with checkpoints.
-	noted   int64
-	started time.Time
+	// size counts the journal's bytes that are whole lines, published those that are visible, and copied all that
+	// publishing has copied so far.
+	size, published int64
+	copied          int64
+	// prepared is the size at the last Prepare, in a topology with checkpoints.
+	prepared int64
+	started  time.Time
 	// sealing is set once the segment is to end. The journal may then have become visible, so it must not be written to.
 	sealing bool
 }
@@ -43,12 +44,12 @@ func (s *segment) sync() error {
 	if err := s.journal.Sync(); err != nil {
 		return err
 	}
-	// Salvage renames a journal before reading it, so if the name is still there it will see these lines.
+	// Recovery renames a journal before it reads it. So if the name is still there, any recovery will see these lines.
 	return s.checkOwned()
 }
 
-// checkOwned returns errTaken only if the journal is missing from a folder that is there. One that is away with its
-// folder will come back, with lines that may be acked and not yet visible.
+// checkOwned returns errTaken if the journal is missing from a folder that is there. If the whole folder is unavailable
+// the error is another, since the journal will come back, perhaps with lines that are acked and not yet visible.
 func (s *segment) checkOwned() error {
 	if _, err := os.Stat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -63,7 +64,7 @@ func (s *segment) checkOwned() error {
 	return errTaken
 }
 
-// publish shows the lines so far.
+// publish makes the lines so far visible.
 func (s *segment) publish() error {
 	if err := s.checkOwned(); err != nil {
 		return err
@@ -71,7 +72,7 @@ func (s *segment) publish() error {
 	if err := s.output.publish(io.NewSectionReader(s.journal, 0, s.size), nil); err != nil {
 		return err
 	}
-	s.shown, s.copied = s.size, s.copied+s.size
+	s.published, s.copied = s.size, s.copied+s.size
 	return nil
 }
 

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/galestream/gale/components/file/internal/bounded"
 	"github.com/galestream/gale/components/file/internal/follow"
-	"github.com/galestream/gale/components/file/internal/frozen"
 	"github.com/galestream/gale/components/file/internal/record"
-	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
@@ -25,7 +25,7 @@ const (
 
 const (
 	// MaxFiles is the number of files that one spout can read.
-	MaxFiles = frozen.MaxFiles
+	MaxFiles = bounded.MaxFiles
 	// MaxFollowed is the number of files that one spout can follow.
 	MaxFollowed = follow.MaxFiles
 	// MaxLine is the size in bytes of the longest record, which is what a tuple has room for.
@@ -46,13 +46,13 @@ type Spout struct {
 	Types        map[string]string `json:"types,omitempty" doc:"For csv: int, float or bool for each field that is one. The others are text, exactly as written."`
 	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether floats are written as 1,5 rather than 1.5. False by default."`
 
-	Follow        bool              `json:"follow,omitempty" doc:"Whether to go on for ever, through growth, new files and rotation. False by default."`
+	Follow        bool              `json:"follow,omitempty" doc:"Whether to keep reading as files grow, appear and are rotated, like tail -F. False by default."`
 	LastLineAfter topology.Duration `json:"last_line_after,omitempty" doc:"With follow: how long a file must stay unchanged for a last line without an ending to count as whole. By default it waits for its ending, or for a rotation."`
 
 	Rate float64 `json:"rate,omitempty" doc:"Records a second, over all tasks. No limit by default."`
 }
 
-// About describes the component.
+// About describes it for `gale components`.
 func (Spout) About() string {
 	return "Reads lines, JSON Lines or CSV from files, plain or gzipped, and can follow them as they grow and are rotated. It emits the field line, or the fields that are listed."
 }
@@ -67,13 +67,13 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	case s.Path == "":
 		return topology.Declaration{}, setting.Errorf("path", "a file spout needs the path of a file, or a pattern such as books/*.txt")
 	case s.LastLineAfter < 0 || s.LastLineAfter > 0 && !s.Follow:
-		return topology.Declaration{}, setting.Errorf("last_line_after", "this is a time above 0, and only for follow: true")
+		return topology.Declaration{}, setting.Errorf("last_line_after", "give a time above 0, and only with follow: true")
 	case err != nil:
 		return topology.Declaration{}, err
 	case len(s.Fields) > 0:
-		return topology.Fields(s.Fields...), pace.Check(s.Rate)
+		return topology.Fields(s.Fields...), ratelimit.Check(s.Rate)
 	}
-	return topology.Fields("line"), pace.Check(s.Rate)
+	return topology.Fields("line"), ratelimit.Check(s.Rate)
 }
 
 // OpenSpout implements topology.SpoutType.
@@ -85,7 +85,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	case s.Follow:
 		return follow.Open(task, records, follow.Settings{ID: s.inputID(), Pattern: string(s.Path), Rate: s.Rate, LastLineAfter: time.Duration(s.LastLineAfter)})
 	}
-	return frozen.Open(task, s.inputID(), string(s.Path), records, s.Rate)
+	return bounded.Open(task, s.inputID(), string(s.Path), records, s.Rate)
 }
 
 // Renew implements topology.Renewer. The next tasks read what is left of the files, and all that has been added.
@@ -94,11 +94,11 @@ func (s Spout) Renew(stored topology.Stored) error {
 	if err != nil || s.Follow {
 		return err
 	}
-	return frozen.Renew(stored, s.inputID(), string(s.Path), records.SpansLines())
+	return bounded.Renew(stored, s.inputID(), string(s.Path), records.SpansLines())
 }
 
-// inputID is in the name of all that is stored about an input, so that none of it is applied to another
-// after an update. CSV is divided in another way than lines are.
+// inputID is part of the name of everything that is stored about an input, so that after an update none of it is
+// applied to another input. CSV counts as another, since it is divided among tasks differently.
 func (s Spout) inputID() string {
 	input := filepath.Clean(string(s.Path))
 	if s.Format == CSV {

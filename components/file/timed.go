@@ -49,7 +49,7 @@ func (b timedBolt) Finish(out topology.Output) error {
 		}
 		b.publisher.mu.Lock()
 		defer b.publisher.mu.Unlock()
-		return b.publisher.folder.explain(b.publisher.endSegment())
+		return b.publisher.folder.outage(b.publisher.endSegment())
 	})
 }
 
@@ -126,7 +126,7 @@ func (p *timedPublisher) run() error {
 	for failures := 0; task.Context().Err() == nil; {
 		wait, err := p.publishIfDue()
 		if err != nil {
-			task.Report(p.folder.explain(err))
+			task.Report(p.folder.outage(err))
 			retry.Sleep(task.Context(), retry.Delay(failures))
 			failures++
 			continue
@@ -141,7 +141,7 @@ func (p *timedPublisher) run() error {
 	return nil
 }
 
-// publishIfDue shows the new lines or ends the file, if it is time. It returns how long it may be left alone.
+// publishIfDue publishes the new lines or ends the file, if it is time. It returns how long until the next call is due.
 func (p *timedPublisher) publishIfDue() (wait time.Duration, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -151,13 +151,13 @@ func (p *timedPublisher) publishIfDue() (wait time.Duration, err error) {
 		return sink.Forever, nil
 	case s.sealing || p.timeLeft() <= 0:
 		return 0, p.endSegment()
-	case s.shown == s.size:
+	case s.published == s.size:
 		return p.timeLeft(), nil
 	case time.Since(p.published) < publishEvery:
 		return publishEvery - time.Since(p.published), nil
 	}
 	p.published = time.Now()
-	// Ending the file shows the lines too, and does so even on a full disk.
+	// Ending the file publishes the lines too, and works even on a full disk.
 	if p.folder.rolling.isFull(s) || s.publish() != nil {
 		return 0, p.endSegment()
 	}
@@ -173,5 +173,5 @@ func (p *timedPublisher) Close() error {
 		p.segment.journal.Close()
 		p.segment = nil
 	}
-	return p.folder.explain(err)
+	return p.folder.outage(err)
 }

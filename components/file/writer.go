@@ -48,7 +48,7 @@ func (w *writer) Write(_ context.Context, batch *sink.Batch[byte]) error {
 			n, err = w.writeSome(batch.Records[w.written:])
 		}
 		if err != nil {
-			return w.folder.explain(err)
+			return w.folder.outage(err)
 		}
 		w.written += n
 	}

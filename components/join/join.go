@@ -98,7 +98,7 @@ func (b Bolt) plan(sources []topology.Source) (p plan, err error) {
 func (p *plan) layOut() {
 	l, r := &p.inputs[left], &p.inputs[right]
 	add := func(field string, inLeft, inRight int) {
-		p.fields, l.Places, r.Places = append(p.fields, field), append(l.Places, inLeft), append(r.Places, inRight)
+		p.fields, l.Indexes, r.Indexes = append(p.fields, field), append(l.Indexes, inLeft), append(r.Indexes, inRight)
 	}
 	for i, field := range l.Fields {
 		add(field, slices.Index(l.Available, field), slices.Index(r.Available, r.Fields[i]))

@@ -80,11 +80,11 @@ func (j *joiner) stored(key topology.Tuple, pane int64, side int) iter.Seq[topol
 
 // emit emits a pair, or with no r a left tuple alone.
 func (j *joiner) emit(out topology.Output, start int64, l topology.Tuple, r *topology.Tuple) {
-	lefts := j.inputs[left].Places
+	lefts := j.inputs[left].Indexes
 	row := graph.CopyFields(out.Row(), l, lefts[:j.keys]...)
 	row.Any(pane.Time(start)).Any(pane.Time(start + j.grid.Size))
 	graph.CopyFields(row, l, lefts[j.keys:j.rights]...)
-	for _, place := range j.inputs[right].Places[j.rights:] {
+	for _, place := range j.inputs[right].Indexes[j.rights:] {
 		if r == nil {
 			row.Any(nil)
 		} else {

@@ -19,25 +19,27 @@ type Bolt struct {
 	Topic   string              `json:"topic" doc:"Required. The topic to write to"`
 	Key     string              `json:"key,omitempty" doc:"The field that is the record's key, which picks its partition. By default there is no key"`
 	Value   string              `json:"value,omitempty" doc:"The field that is the record's value; nil makes a tombstone. By default the value is the whole tuple, as a JSON object"`
-	TLS     *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's authorities"`
+	TLS     *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`
 	SASL    *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Bolt) About() string {
 	return "Writes each tuple to a Kafka topic, in transactions if the topology is exactly once. It emits nothing."
 }
 
-func (b Bolt) address() address { return address{b.Brokers, b.Topic, b.TLS, b.SASL} }
+func (b Bolt) connectionSettings() connectionSettings {
+	return connectionSettings{b.Brokers, b.Topic, b.TLS, b.SASL}
+}
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
-	return topology.Declaration{}, cmp.Or(setting.CheckOptionalField(inputs, "key", b.Key), setting.CheckOptionalField(inputs, "value", b.Value), b.address().check())
+	return topology.Declaration{}, cmp.Or(setting.CheckOptionalField(inputs, "key", b.Key), setting.CheckOptionalField(inputs, "value", b.Value), b.connectionSettings().check())
 }
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	cluster, err := b.address().load()
+	cluster, err := b.connectionSettings().load()
 	if err != nil {
 		return nil, err
 	}

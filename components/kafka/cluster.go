@@ -27,8 +27,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
-// requestLimit is how long the brokers may take over one step, retries included, before it counts as an outage.
-const requestLimit = 10 * time.Second
+// requestTimeout is how long the brokers may take over one step, retries included, before that counts as an outage.
+const requestTimeout = 10 * time.Second
 
 // SASL is how a client signs in to the brokers.
 type SASL struct {
@@ -57,8 +57,8 @@ func (s *SASL) check() error {
 	return setting.Wrap("sasl.password", s.Password.Check())
 }
 
-// address is the settings that the spout and the bolt share.
-type address struct {
+// connectionSettings is the settings that the spout and the bolt share.
+type connectionSettings struct {
 	brokers []string
 	topic   string
 	tls     *tlsconfig.Settings
@@ -67,7 +67,7 @@ type address struct {
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-func (a address) check() error {
+func (a connectionSettings) check() error {
 	if len(a.brokers) == 0 {
 		return setting.Errorf("brokers", "it needs at least one broker, as in [kafka-1:9092]")
 	}
@@ -96,7 +96,7 @@ type cluster struct {
 }
 
 // load reads the secrets and certificates.
-func (a address) load() (*cluster, error) {
+func (a connectionSettings) load() (*cluster, error) {
 	c := &cluster{name: strings.Join(a.brokers, ",")}
 	c.options = []kgo.Opt{
 		kgo.SeedBrokers(a.brokers...), kgo.ClientID("gale"), kgo.WithHooks(c), kgo.DisableClientMetrics(), kgo.MetadataMinAge(250 * time.Millisecond),
@@ -132,7 +132,7 @@ func (c *cluster) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.C
 	}
 }
 
-// outage marks the error of a request as transient, and gives a timeout its cause.
+// outage marks the error of a request as transient. For a timeout it gives the cause, if a failed connection shows one.
 func (c *cluster) outage(err error) error {
 	if err == nil {
 		return nil
@@ -147,7 +147,8 @@ func (c *cluster) outage(err error) error {
 	return topology.Transient(fmt.Errorf("kafka at %s: %w", c.name, err))
 }
 
-// cannotOpen is outage for a task that is opening, where a refusal may mean that the settings are wrong.
+// cannotOpen is outage for a task that is opening, for which a failed sign-in or a missing permission may mean wrong
+// settings.
 func (c *cluster) cannotOpen(task topology.Task, err error) error {
 	err = c.outage(err)
 	if errors.As(err, new(*tls.CertificateVerificationError)) ||
@@ -161,8 +162,8 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// persist repeats a request while its coordinator is starting, or is still ending a transaction.
-func persist(ctx context.Context, request func() error) error {
+// retryCoordinator repeats a request while its coordinator is starting, or is still ending a transaction.
+func retryCoordinator(ctx context.Context, request func() error) error {
 	for {
 		err := request()
 		if !isAny(err, kerr.ConcurrentTransactions, kerr.UnstableOffsetCommit, kerr.CoordinatorNotAvailable, kerr.CoordinatorLoadInProgress, kerr.NotCoordinator) {

@@ -55,7 +55,7 @@ func (d *destination) watch(task topology.Task) error {
 
 // readLimits leaves them as they are for a user who may write to the topic but not read its settings.
 func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if _, err := describe(ctx, admin, d.topic, true); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("there is no topic %s", d.topic)
@@ -71,7 +71,7 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 		switch setting.Key {
 		case "max.message.bytes":
 			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil {
-				l.batchBytes = max(minBatchBytes, min(n, mostBatchBytes))
+				l.batchBytes = max(minBatchBytes, min(n, highestBatchBytes))
 			}
 		case "cleanup.policy":
 			l.needsKey = strings.Contains(setting.MaybeValue(), "compact")
@@ -85,18 +85,18 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 type producer struct {
 	to      *destination
 	options []kgo.Opt
-	// client is nil until it is needed, and was made for batchBytes.
+	// client is nil until it is needed. batchBytes is the limit that it was made with.
 	client     *kgo.Client
 	batchBytes int
 }
 
-// connect returns the limits that the client, which is then not nil, keeps to.
+// connect makes sure that there is a client, and returns the limits that it keeps to.
 func (p *producer) connect() (l *limits, err error) {
 	l = p.to.limits.Load()
 	if p.client != nil && p.batchBytes == l.batchBytes {
 		return l, nil
 	}
-	p.drop()
+	p.disconnect()
 	p.batchBytes = l.batchBytes
 	p.client, err = p.to.client(append([]kgo.Opt{
 		kgo.DefaultProduceTopic(p.to.topic), kgo.ProducerBatchMaxBytes(int32(l.batchBytes)), kgo.MaxBufferedRecords(fullStep/recordOverhead + 1),
@@ -104,8 +104,8 @@ func (p *producer) connect() (l *limits, err error) {
 	return l, err
 }
 
-// drop gives up the client, with all that it still holds.
-func (p *producer) drop() {
+// disconnect closes the client, and discards the records that it still holds.
+func (p *producer) disconnect() {
 	if p.client != nil {
 		p.client.Close()
 		p.client = nil
@@ -127,7 +127,7 @@ func (p *producer) send(ctx context.Context, l *limits, batch *sink.Batch[messag
 
 // produce waits for the outcome of each message, and returns the first failure.
 func (p *producer) produce(ctx context.Context, messages []message) error {
-	// What an earlier call gave up waiting for is settled first, or a refusal of it would be blamed on these.
+	// First wait for the records that an earlier call timed out on, or a refusal of those would be blamed on these.
 	if err := p.client.Flush(ctx); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ type emitter struct {
 	decoder *jsonrow.Decoder
 	binary  bool
 	limit   int
-	// metadata follows the value or the fields, and keyFirst is what a tombstone has.
+	// metadata lists the fields that follow the value or the JSON's fields. keyFirst lists those of a tombstone.
 	metadata, keyFirst []string
 	tombstones         *topology.Counter
 }

@@ -10,26 +10,27 @@ import (
 )
 
 const (
-	// commitLimit is short so that a worker which was frozen after it read the group's offsets does not act on them.
-	commitLimit = 3 * time.Second
+	// commitTimeout is short, so that a worker which was suspended after it read the group's offsets does not act on
+	// them.
+	commitTimeout = 3 * time.Second
 	// The offsets of a group without members expire unless they are committed again, so that is done every refreshEvery.
 	refreshEvery = time.Minute
 )
 
-// groupKeeper copies to a consumer group the offsets that Gale has stored for a task's partitions.
-type groupKeeper struct {
-	*surveyor
+// offsetCommitter copies to a consumer group the offsets that Gale has stored for a task's partitions.
+type offsetCommitter struct {
+	*monitor
 	done chan struct{}
-	// sent is what the group was last known to have reached, at refreshed or since.
+	// sent is the offsets that the group is known to have reached, and refreshed is when they were committed.
 	sent      offsets
 	refreshed time.Time
 	warned    bool
 }
 
-func (k *groupKeeper) run() error {
+func (k *offsetCommitter) run() error {
 	defer close(k.done)
 	failures := 0
-	every(k.task.Context(), surveyEvery, func() {
+	every(k.task.Context(), pollEvery, func() {
 		err := k.commit(k.task.Context())
 		if err == nil {
 			failures = 0
@@ -44,29 +45,29 @@ func (k *groupKeeper) run() error {
 }
 
 // close makes the last commit, once the task has been told to stop.
-func (k *groupKeeper) close() error {
+func (k *offsetCommitter) close() error {
 	<-k.done
 	return k.commit(context.Background())
 }
 
-func (k *groupKeeper) commit(ctx context.Context) error {
+func (k *offsetCommitter) commit(ctx context.Context) error {
 	topic := k.last.Load()
 	if topic == nil {
 		return nil
 	}
-	complete := k.doneWith(topic.layout)
+	complete := k.safeOffsets(topic.topicMetadata)
 	now := time.Now()
 	if len(complete) == 0 || maps.Equal(complete, k.sent) && now.Sub(k.refreshed) < refreshEvery {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, commitLimit)
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	current, err := committed(ctx, k.admin, k.Group, k.Topic)
 	if err != nil {
 		return k.cluster.outage(err)
 	}
 	// After a freeze, the timer of ctx may have yet to fire.
-	if time.Since(now) >= commitLimit {
+	if time.Since(now) >= commitTimeout {
 		return k.cluster.outage(context.DeadlineExceeded)
 	}
 	var request kadm.Offsets
@@ -82,13 +83,13 @@ func (k *groupKeeper) commit(ctx context.Context) error {
 	return nil
 }
 
-// doneWith returns the offsets before which a later run needs no record. While the state that holds them could end
-// with this process, those are the ones at which the run began.
-func (k *groupKeeper) doneWith(topic layout) offsets {
+// safeOffsets returns the offsets before which a later run needs no record. If the state that those records went into
+// would be lost with this process, that is only the offsets at which the run began.
+func (k *offsetCommitter) safeOffsets(topic topicMetadata) offsets {
 	complete, starts := offsets{}, offsets{}
 	for partition := range topic.leaders {
 		if k.owns(partition) {
-			complete[partition] = k.complete(topic.id(), partition)
+			complete[partition] = k.storedOffset(topic.id(), partition)
 			starts[partition] = k.starts.of(topic.id(), partition)
 		}
 	}

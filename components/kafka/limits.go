@@ -11,10 +11,10 @@ import (
 
 const (
 	// defaultBatchBytes is Kafka's default for max.message.bytes. The client takes no limit under minBatchBytes,
-	// and no tuple needs more than mostBatchBytes.
+	// and no tuple needs more than highestBatchBytes.
 	defaultBatchBytes = 1<<20 + 12
 	minBatchBytes     = 512
-	mostBatchBytes    = 64 << 20
+	highestBatchBytes = 64 << 20
 	// recordOverhead is more than a batch of one record adds to its key and value.
 	recordOverhead = 100
 	// fullStep is how many bytes are sent before an answer is waited for.
@@ -46,7 +46,8 @@ func isRefusal(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
 }
 
-// after returns the limits to try next, now that these messages have been refused together.
+// after returns the limits to try next, now that the brokers have refused these messages together. It halves the step
+// until one message is alone, and learns the topic's limit from that one.
 func (l limits) after(refusal error, sent []message) *limits {
 	if len(sent) > 1 {
 		total := 0
@@ -83,7 +84,8 @@ func sendInSteps(b *sink.Batch[message], l *limits, produce func([]message) erro
 			if size > l.step && len(step) > 0 {
 				break
 			}
-			step, last = append(step, m), end
+			step = append(step, m)
+			last = end
 		}
 		if len(step) > 0 {
 			err = produce(step)

@@ -15,54 +15,55 @@ import (
 const (
 	// recordsPerCall keeps Next short.
 	recordsPerCall = 64
-	// stirPause is the head start that the other tasks get when records come after a silence.
-	stirPause = 200 * time.Millisecond
+	// wakeDelay is how long a task holds back the first records after a silence, so that the other tasks can mark their
+	// partitions active.
+	wakeDelay = 200 * time.Millisecond
 )
 
 // partition is one split.
 type partition struct {
 	name string
 	// next is the offset after the last record emitted, and end the one at which to stop.
-	next  atomic.Int64
-	end   int64
-	quiet quiet
-	idle  bool
+	next         atomic.Int64
+	end          int64
+	idleDetector idleDetector
+	idle         bool
 }
 
-func (p *partition) over() bool { return p.next.Load() >= p.end }
+func (p *partition) finished() bool { return p.next.Load() >= p.end }
 
 // reader is a task of the spout.
 type reader struct {
-	*surveyor
+	*monitor
 	emitter *emitter
-	// keeper is nil without a group.
-	keeper    *groupKeeper
+	// committer is nil without a group.
+	committer *offsetCommitter
 	idleAfter time.Duration
 
-	applied    *survey
+	applied    *topicStatus
 	partitions map[int32]*partition
-	// feed is nil until there is a partition, and from an error to the next survey.
-	feed *feed
+	// fetcher is nil until there is a partition, and from an error until the next poll.
+	fetcher *fetcher
 	// records, of the partition current, are being emitted, and fetched comes after them.
 	current *partition
 	records []*kgo.Record
 	fetched []kgo.FetchPartition
 
-	// stirred is set by another task, and nothing is emitted before resumeAt. See stir.
-	stirred  atomic.Bool
+	// woken is set by wakeAll, in this task or another. Nothing is emitted before resumeAt.
+	woken    atomic.Bool
 	resumeAt time.Time
 }
 
-func startReader(s *source, e *emitter, topic layout) *reader {
-	r := &reader{surveyor: &surveyor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: graph.IdleTimeout(s.task)}
+func startReader(s *source, e *emitter, topic topicMetadata) *reader {
+	r := &reader{monitor: &monitor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: graph.IdleTimeout(s.task)}
 	if len(topic.leaders) > 0 {
-		r.last.Store(&survey{layout: topic})
-		s.task.Report(r.follow(r.last.Load()))
+		r.last.Store(&topicStatus{topicMetadata: topic})
+		s.task.Report(r.apply(r.last.Load()))
 	}
 	s.task.Go(r.run)
 	if s.Group != "" {
-		r.keeper = &groupKeeper{surveyor: r.surveyor, done: make(chan struct{})}
-		s.task.Go(r.keeper.run)
+		r.committer = &offsetCommitter{monitor: r.monitor, done: make(chan struct{})}
+		s.task.Go(r.committer.run)
 	}
 	return r
 }
@@ -94,24 +95,24 @@ func (r *reader) Next(out topology.Output) error {
 	return nil
 }
 
-// refill catches up with the surveys, and turns to the next records if there are any.
+// refill applies the latest topicStatus, and takes the next records if there are any.
 func (r *reader) refill() error {
-	if err := r.follow(r.last.Load()); err != nil || r.applied == nil {
+	if err := r.apply(r.last.Load()); err != nil || r.applied == nil {
 		return err
 	}
 	now := r.task.Now()
-	if len(r.fetched) == 0 && r.feed != nil {
+	if len(r.fetched) == 0 && r.fetcher != nil {
 		select {
-		case r.fetched = <-r.feed.polls:
-			r.stir(now)
+		case r.fetched = <-r.fetcher.fetches:
+			r.wakeAll(now)
 		default:
 		}
 	}
-	if len(r.fetched) == 0 || r.stirred.Load() {
-		r.keepTime(now)
+	if len(r.fetched) == 0 || r.woken.Load() {
+		r.updateIdleness(now)
 	}
-	if r.StopAtEnd && r.over() {
-		r.stopFeed()
+	if r.StopAtEnd && r.finished() {
+		r.stopFetcher()
 		return topology.ErrEnd
 	}
 	for len(r.fetched) > 0 && len(r.records) == 0 && !now.Before(r.resumeAt) {
@@ -121,7 +122,7 @@ func (r *reader) refill() error {
 			return err
 		}
 	}
-	r.starved.Store(len(r.records) == 0 && len(r.fetched) == 0)
+	r.drained.Store(len(r.records) == 0 && len(r.fetched) == 0)
 	return nil
 }
 
@@ -130,7 +131,7 @@ func (r *reader) take(f kgo.FetchPartition) error {
 		err := r.cluster.outage(fmt.Errorf("%s: %w", splitName(r.Topic, f.Partition), f.Err))
 		if !errors.As(f.Err, new(*kgo.ErrDataLoss)) {
 			// The client may have given the partition up.
-			r.stopFeed()
+			r.stopFetcher()
 			return err
 		}
 		r.task.Report(err)
@@ -138,13 +139,16 @@ func (r *reader) take(f kgo.FetchPartition) error {
 	p := r.partitions[f.Partition]
 	switch {
 	case p == nil || len(f.Records) == 0:
-	case p.over():
-		r.feed.client.PauseFetchPartitions(map[string][]int32{r.Topic: {f.Partition}})
+	case p.finished():
+		r.fetcher.client.PauseFetchPartitions(map[string][]int32{r.Topic: {f.Partition}})
 	default:
 		if first := min(f.LogStartOffset, f.Records[0].Offset); first > p.next.Load() {
 			r.reportDeleted(p, first)
 		}
-		r.current, r.records, p.quiet, p.idle = p, f.Records, quiet{}, false
+		r.current = p
+		r.records = f.Records
+		p.idleDetector = idleDetector{}
+		p.idle = false
 		r.task.Reading(p.name)
 	}
 	return nil
@@ -155,8 +159,8 @@ func (r *reader) reportDeleted(p *partition, start int64) {
 	r.task.Report(fmt.Errorf("%s: Kafka deleted offsets %d to %d before they were read", p.name, p.next.Load(), start-1))
 }
 
-// follow acts on a survey, once.
-func (r *reader) follow(s *survey) error {
+// apply acts on a topicStatus, unless it has already.
+func (r *reader) apply(s *topicStatus) error {
 	if s == r.applied {
 		return nil
 	}
@@ -167,7 +171,7 @@ func (r *reader) follow(s *survey) error {
 		}
 		r.partitions = nil
 	}
-	r.adopt(s)
+	r.assignNew(s)
 	r.applied = s
 	from := offsets{}
 	for id, p := range r.partitions {
@@ -178,24 +182,24 @@ func (r *reader) follow(s *survey) error {
 			p.next.Store(min(g.to, p.end))
 		}
 		end, answered := s.ends[id]
-		p.quiet.observe(answered && p.next.Load() >= end, s.began)
-		if !p.over() {
+		p.idleDetector.observe(answered && p.next.Load() >= end, s.began)
+		if !p.finished() {
 			from[id] = p.next.Load()
 		}
 	}
-	r.keepTime(r.task.Now())
-	if r.feed != nil || len(from) == 0 {
+	r.updateIdleness(r.task.Now())
+	if r.fetcher != nil || len(from) == 0 {
 		return nil
 	}
 	var err error
-	r.feed, err = startFeed(r.source, from)
+	r.fetcher, err = startFetcher(r.source, from)
 	return err
 }
 
-// adopt takes on the task's partitions that it does not have yet.
-func (r *reader) adopt(s *survey) {
+// assignNew adds the task's partitions that it does not have yet.
+func (r *reader) assignNew(s *topicStatus) {
 	if r.partitions == nil {
-		r.stopFeed()
+		r.stopFetcher()
 		r.partitions = map[int32]*partition{}
 	}
 	for id := range s.leaders {
@@ -203,46 +207,46 @@ func (r *reader) adopt(s *survey) {
 			continue
 		}
 		p := &partition{name: splitName(r.Topic, id), end: math.MaxInt64}
-		p.next.Store(r.complete(s.id(), id))
+		p.next.Store(r.storedOffset(s.id(), id))
 		if r.StopAtEnd {
 			p.end = r.ends.of(s.id(), id)
 		}
 		r.partitions[id] = p
 		r.task.Reading(p.name)
-		r.stopFeed()
+		r.stopFetcher()
 	}
-	shown := &progress{s.id(), map[int32]*atomic.Int64{}}
+	current := &progress{s.id(), map[int32]*atomic.Int64{}}
 	for id, p := range r.partitions {
-		shown.next[id] = &p.next
+		current.next[id] = &p.next
 	}
-	r.progress.Store(shown)
+	r.progress.Store(current)
 }
 
-// stopFeed also drops what has been fetched, which the next feed brings again.
-func (r *reader) stopFeed() {
-	if r.feed != nil {
-		r.feed.stop()
+// stopFetcher also drops what has been fetched, which the next fetcher brings again.
+func (r *reader) stopFetcher() {
+	if r.fetcher != nil {
+		r.fetcher.stop()
 	}
-	r.feed, r.fetched = nil, nil
+	r.fetcher, r.fetched = nil, nil
 }
 
-func (r *reader) over() bool {
+func (r *reader) finished() bool {
 	for _, p := range r.partitions {
-		if !p.over() {
+		if !p.finished() {
 			return false
 		}
 	}
 	return true
 }
 
-// keepTime tells Gale which partitions hold event time back.
-func (r *reader) keepTime(now time.Time) {
-	stirred := r.stirred.Swap(false)
+// updateIdleness tells Gale which partitions hold event time back.
+func (r *reader) updateIdleness(now time.Time) {
+	woken := r.woken.Swap(false)
 	for _, p := range r.partitions {
-		if stirred {
-			p.quiet = quiet{}
+		if woken {
+			p.idleDetector = idleDetector{}
 		}
-		idle := p.over() || p.quiet.idle(r.idleAfter, now)
+		idle := p.finished() || p.idleDetector.idle(r.idleAfter, now)
 		if idle && !p.idle {
 			r.task.Idle(p.name)
 		} else if !idle && p.idle {
@@ -252,15 +256,15 @@ func (r *reader) keepTime(now time.Time) {
 	}
 }
 
-// stir wakes the partitions of every task when records come to one whose own were all idle. A producer that
-// starts up writes to them all, and the first to be fetched would otherwise make the others' records late.
-func (r *reader) stir(now time.Time) {
+// wakeAll marks the partitions of every task as active when records come to a task whose own were all idle. A producer
+// that starts up writes to all partitions, and the first to be fetched would otherwise make the others' records late.
+func (r *reader) wakeAll(now time.Time) {
 	for _, p := range r.partitions {
 		if !p.idle {
 			return
 		}
 	}
-	r.stirred.Store(true)
+	r.woken.Store(true)
 	if r.task.Count() == 1 || !r.task.Spec().Timed(r.task.Component()) {
 		return
 	}
@@ -269,13 +273,13 @@ func (r *reader) stir(now time.Time) {
 			r.task.Send(task, []byte{0})
 		}
 	}
-	r.resumeAt = now.Add(stirPause)
-	time.AfterFunc(stirPause, r.task.Wake)
+	r.resumeAt = now.Add(wakeDelay)
+	time.AfterFunc(wakeDelay, r.task.Wake)
 }
 
 // Receive implements topology.Receiver.
 func (r *reader) Receive([]byte) {
-	r.stirred.Store(true)
+	r.woken.Store(true)
 	r.task.Wake()
 }
 
@@ -290,8 +294,8 @@ func (r *reader) Positions() map[string]string {
 
 func (r *reader) Close() error {
 	defer r.admin.Close()
-	if r.keeper == nil {
+	if r.committer == nil {
 		return nil
 	}
-	return r.keeper.close()
+	return r.committer.close()
 }

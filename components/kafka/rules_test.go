@@ -61,12 +61,12 @@ func TestLatestSkipsNothingOfAGroupThatHasReadTheTopic(t *testing.T) {
 func TestAPartitionIsIdleOnlyOnTheBrokersRecentWord(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const after = 3 * time.Second
-		var q quiet
+		var q idleDetector
 		now := time.Unix(1e9, 0)
 		// doubted is the last moment at which there may have been something to read.
 		doubted, heard, streak := now, now, 0
 		for range 60 {
-			now = now.Add(surveyEvery)
+			now = now.Add(pollEvery)
 			switch rapid.SampledFrom([]string{"end", "end", "end", "end", "records", "silence", "outage"}).Draw(t, "survey") {
 			case "end":
 				q.observe(true, now)
@@ -75,15 +75,15 @@ func TestAPartitionIsIdleOnlyOnTheBrokersRecentWord(t *testing.T) {
 				q.observe(false, now)
 				doubted, streak = now, 0
 			case "outage":
-				now = now.Add(surveyLimit)
+				now = now.Add(pollTimeout)
 				fallthrough
 			default:
 				streak = 0
 			}
-			if now.Sub(heard) > surveyLimit {
+			if now.Sub(heard) > pollTimeout {
 				doubted = now
 			}
-			if idle := q.idle(after, now); idle && now.Sub(doubted) < after || !idle && time.Duration(streak-1)*surveyEvery >= after {
+			if idle := q.idle(after, now); idle && now.Sub(doubted) < after || !idle && time.Duration(streak-1)*pollEvery >= after {
 				t.Fatalf("idle is %v, %v after the last doubt and with %d surveys at the end", idle, now.Sub(doubted), streak)
 			}
 		}

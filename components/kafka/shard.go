@@ -14,11 +14,11 @@ import (
 	"github.com/galestream/gale/components/internal/sink"
 )
 
-// transactionLimit is when the brokers abort a transaction whose writer has no successor.
-const transactionLimit = 2 * time.Minute
+// transactionTimeout is when the brokers abort a transaction whose writer has no successor.
+const transactionTimeout = 2 * time.Minute
 
-// shard publishes the batches of one task's place in a run. Its name is a transactional id, and also a consumer
-// group, whose offset in the topic's first partition is the marker: the last checkpoint that was published.
+// shard writes the batches of one task index in a run. Its name is a transactional id, and also a consumer group. That
+// group's offset in the topic's first partition is the marker: the number of the last checkpoint that was written.
 type shard struct {
 	producer
 	name string
@@ -28,24 +28,24 @@ func newShard(name string, to *destination) *shard {
 	// From version 5 on, the meaning of this request depends on a feature of the cluster.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
-	return &shard{producer{to: to, options: []kgo.Opt{kgo.TransactionalID(name), kgo.TransactionTimeout(transactionLimit), kgo.MaxVersions(versions)}}, name}
+	return &shard{producer{to: to, options: []kgo.Opt{kgo.TransactionalID(name), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}}, name}
 }
 
 // publish writes a batch and the marker in one transaction, unless the marker says that this has been done.
 //
-// After an error the client is dropped. The next one fences it, as it does a crashed or frozen writer: the broker
-// then aborts or completes what was open, so that the marker tells the truth.
+// After an error the client is closed. The next client fences it, as it does a crashed or suspended writer: the broker
+// then aborts or completes the open transaction, so that the marker is accurate.
 func (s *shard) publish(ctx context.Context, checkpoint uint64, batch *sink.Batch[message], beforeCommit func() error) (err error) {
 	defer func() {
 		if err != nil {
-			s.drop()
+			s.disconnect()
 		}
 	}()
 	l, err := s.connect()
 	if err != nil {
 		return err
 	}
-	session, marker, err := s.readMarker(ctx)
+	producerEpoch, marker, err := s.readMarker(ctx)
 	if err != nil || marker >= int64(checkpoint) {
 		return err
 	}
@@ -53,41 +53,41 @@ func (s *shard) publish(ctx context.Context, checkpoint uint64, batch *sink.Batc
 		return err
 	}
 	batch.Done = 0
-	if err := s.send(ctx, l, batch, requestLimit); err != nil {
+	if err := s.send(ctx, l, batch, requestTimeout); err != nil {
 		return err
 	}
 	if err := beforeCommit(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// The client ends no transaction that has no record, so a marker alone would stay open.
 	if len(batch.Failed) < len(batch.Records) {
-		if err := persist(ctx, func() error { return s.writeMarker(ctx, session, checkpoint) }); err != nil {
+		if err := retryCoordinator(ctx, func() error { return s.writeMarker(ctx, producerEpoch, checkpoint) }); err != nil {
 			return fmt.Errorf("group %s: %w", s.name, err)
 		}
 	}
 	return s.client.EndTransaction(ctx, kgo.TryCommit)
 }
 
-// session is a producer's id and epoch. A marker is written in the session in which the last was read, which
+// producerEpoch is a producer's id and epoch. A marker is written under the one under which the last was read, and so
 // fails if another writer has come between.
-type session struct {
+type producerEpoch struct {
 	id    int64
 	epoch int16
 }
 
-func (s *shard) readMarker(ctx context.Context) (in session, marker int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+func (s *shard) readMarker(ctx context.Context) (in producerEpoch, marker int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err = persist(ctx, func() (err error) {
+	err = retryCoordinator(ctx, func() (err error) {
 		in.id, in.epoch, err = s.client.ProducerID(ctx)
 		return err
 	})
 	if err != nil {
 		return in, 0, fmt.Errorf("transactional id %s: %w", s.name, err)
 	}
-	err = persist(ctx, func() (err error) {
+	err = retryCoordinator(ctx, func() (err error) {
 		marker, err = s.fetchMarker(ctx)
 		return err
 	})
@@ -119,9 +119,12 @@ func (s *shard) fetchMarker(ctx context.Context) (int64, error) {
 	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
 }
 
-func (s *shard) writeMarker(ctx context.Context, in session, checkpoint uint64) error {
+func (s *shard) writeMarker(ctx context.Context, in producerEpoch, checkpoint uint64) error {
 	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = s.name, s.name, in.id, in.epoch
+	add.TransactionalID = s.name
+	add.Group = s.name
+	add.ProducerID = in.id
+	add.ProducerEpoch = in.epoch
 	added, err := add.RequestWith(ctx, s.client)
 	if err != nil {
 		return err
@@ -132,7 +135,10 @@ func (s *shard) writeMarker(ctx context.Context, in session, checkpoint uint64) 
 	marker := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 	marker.Offset = int64(checkpoint)
 	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = s.name, s.name, in.id, in.epoch
+	commit.TransactionalID = s.name
+	commit.Group = s.name
+	commit.ProducerID = in.id
+	commit.ProducerEpoch = in.epoch
 	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: s.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{marker}}}
 	reply, err := commit.RequestWith(ctx, s.client)
 	if err != nil {

@@ -25,7 +25,7 @@ type source struct {
 	starts, ends bound
 }
 
-// bound is a place in a topic that all tasks agree on. It is a stored format.
+// bound is a set of offsets that all tasks agree on: where a run starts, or where it ends. It is a stored format.
 type bound struct {
 	TopicID string  `json:"topic_id"`
 	Offsets offsets `json:"offsets"`
@@ -46,8 +46,9 @@ func splitName(topic string, partition int32) string { return fmt.Sprint(topic, 
 // position is a stored format. It names the topic's id, since one that is made anew counts from 0 again.
 func position(topicID string, offset int64) string { return fmt.Sprint(offset, "@", topicID) }
 
-// complete returns the offset before which a partition is done with, and from which a new task reads.
-func (s *source) complete(topicID string, partition int32) int64 {
+// storedOffset returns the offset before which all of a partition's records are complete, and from which a new task
+// reads.
+func (s *source) storedOffset(topicID string, partition int32) int64 {
 	stored, _ := s.task.Position(splitName(s.Topic, partition))
 	number, id, _ := strings.Cut(stored, "@")
 	if offset, err := strconv.ParseInt(number, 10, 64); err == nil && id == topicID {
@@ -57,9 +58,9 @@ func (s *source) complete(topicID string, partition int32) int64 {
 }
 
 // agreeOnBounds fixes them before anything is read, so that "latest" is the same place after a crash. It returns
-// the topic's layout, which has no partitions if the topic has yet to be made.
-func (s *source) agreeOnBounds() (layout, error) {
-	ctx, cancel := context.WithTimeout(s.task.Context(), requestLimit)
+// the topic's metadata, which has no partitions if the topic has yet to be made.
+func (s *source) agreeOnBounds() (topicMetadata, error) {
+	ctx, cancel := context.WithTimeout(s.task.Context(), requestTimeout)
 	defer cancel()
 	topic, err := describe(ctx, s.admin, s.Topic, false)
 	if missing := errors.Is(err, kerr.UnknownTopicOrPartition); missing && s.StopAtEnd {
@@ -88,7 +89,7 @@ func (s *source) missing() error {
 	return fmt.Errorf("kafka at %s has no topic %s", s.cluster.name, s.Topic)
 }
 
-func (s *source) proposeBounds(ctx context.Context, topic layout) (starts, ends bound, err error) {
+func (s *source) proposeBounds(ctx context.Context, topic topicMetadata) (starts, ends bound, err error) {
 	all := func(int32) bool { return true }
 	first, noFirst := topic.list(ctx, s.admin, logStart, all)
 	last, noLast := topic.list(ctx, s.admin, logEnd, all)
@@ -105,8 +106,8 @@ func (s *source) proposeBounds(ctx context.Context, topic layout) (starts, ends 
 	return bound{topic.id(), chooseStarts(s.Start, first, last, group)}, bound{topic.id(), last}, nil
 }
 
-// chooseStarts applies the setting only to a group that has never read the topic. A partition that it lacks
-// otherwise is new, and none of that may be skipped.
+// chooseStarts applies the setting start only if the group has never read the topic. If it has, a partition without an
+// offset is new, and is read from its beginning.
 func chooseStarts(setting string, first, last, group offsets) offsets {
 	starts := offsets{}
 	for partition := range first {

@@ -8,22 +8,22 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Spout emits the committed records of a topic. Its partitions are its splits: Gale deals them to the tasks and
+// Spout emits the committed records of a topic. Its partitions are its splits: Gale divides them among the tasks and
 // keeps their offsets, so the spout joins no consumer group.
 type Spout struct {
 	Brokers   []string            `json:"brokers" doc:"Required. One or more brokers, each as HOST:PORT"`
 	Topic     string              `json:"topic" doc:"Required. The topic to read"`
-	Group     string              `json:"group,omitempty" doc:"A consumer group in which to commit the offsets of what is complete, and from which a new submission carries on. By default there is none"`
+	Group     string              `json:"group,omitempty" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
 	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
-	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Ends with the records that the topic had when the run began. By default the spout never ends"`
+	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that the topic had when the run began. By default the spout never ends"`
 	Format    string              `json:"format,omitempty" doc:"text, the default, or bytes, which both emit value and key; or json, which emits fields"`
 	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
 	Metadata  []string            `json:"metadata,omitempty" doc:"More fields to emit, from key, topic, partition, offset, timestamp and headers. None by default"`
-	TLS       *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's authorities"`
+	TLS       *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`
 	SASL      *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Spout) About() string {
 	return "Reads a Kafka topic, and shares its partitions among the tasks. It emits value and key, or the chosen fields of JSON records."
 }
@@ -33,11 +33,13 @@ const (
 	latest   = "latest"
 )
 
-func (s Spout) address() address { return address{s.Brokers, s.Topic, s.TLS, s.SASL} }
+func (s Spout) connectionSettings() connectionSettings {
+	return connectionSettings{s.Brokers, s.Topic, s.TLS, s.SASL}
+}
 
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
-	if err := s.address().check(); err != nil {
+	if err := s.connectionSettings().check(); err != nil {
 		return topology.Declaration{}, err
 	}
 	if start := cmp.Or(s.Start, earliest); start != earliest && start != latest {
@@ -62,7 +64,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	cluster, err := s.address().load()
+	cluster, err := s.connectionSettings().load()
 	if err != nil {
 		return nil, err
 	}

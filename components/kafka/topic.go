@@ -15,8 +15,8 @@ import (
 // offsets has an offset for each of some partitions.
 type offsets map[int32]int64
 
-// layout is a topic as the brokers last described it.
-type layout struct {
+// topicMetadata is a topic as the brokers last described it.
+type topicMetadata struct {
 	name string
 	// uuid changes when the topic is deleted and made again. It is zero on brokers that have none.
 	uuid [16]byte
@@ -24,23 +24,23 @@ type layout struct {
 	leaders map[int32]int32
 }
 
-func (l layout) id() string { return hex.EncodeToString(l.uuid[:]) }
+func (l topicMetadata) id() string { return hex.EncodeToString(l.uuid[:]) }
 
-// describe asks for a topic's layout. With create, brokers that make topics on demand do so.
-func describe(ctx context.Context, client *kgo.Client, topic string, create bool) (layout, error) {
+// describe asks for a topic's metadata. With create, brokers that make topics on demand do so.
+func describe(ctx context.Context, client *kgo.Client, topic string, create bool) (topicMetadata, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics, request.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &topic}}, create
 	reply, err := request.RequestWith(ctx, client)
 	if err != nil {
-		return layout{}, err
+		return topicMetadata{}, err
 	}
 	if len(reply.Topics) != 1 {
-		return layout{}, fmt.Errorf("asked about topic %s, the broker described %d", topic, len(reply.Topics))
+		return topicMetadata{}, fmt.Errorf("asked about topic %s, the broker described %d", topic, len(reply.Topics))
 	}
 	if err := kerr.ErrorForCode(reply.Topics[0].ErrorCode); err != nil {
-		return layout{}, fmt.Errorf("topic %s: %w", topic, err)
+		return topicMetadata{}, fmt.Errorf("topic %s: %w", topic, err)
 	}
-	l := layout{topic, reply.Topics[0].TopicID, map[int32]int32{}}
+	l := topicMetadata{topic, reply.Topics[0].TopicID, map[int32]int32{}}
 	for _, p := range reply.Topics[0].Partitions {
 		l.leaders[p.Partition] = p.Leader
 	}
@@ -54,7 +54,7 @@ const (
 )
 
 // list asks the leaders of the wanted partitions for logStart or logEnd. With an error it returns those that answered.
-func (l layout) list(ctx context.Context, client *kgo.Client, which int64, wanted func(int32) bool) (found offsets, err error) {
+func (l topicMetadata) list(ctx context.Context, client *kgo.Client, which int64, wanted func(int32) bool) (found offsets, err error) {
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
 	for partition, leader := range l.leaders {
 		if !wanted(partition) {
@@ -90,8 +90,8 @@ func (l layout) list(ctx context.Context, client *kgo.Client, which int64, wante
 	return found, err
 }
 
-// gap is a range of offsets that holds nothing to read. The client passes one in silence, which matters when
-// no record follows it.
+// gap is a range of offsets that holds nothing to read. The client skips one without saying so, which matters when no
+// record follows it.
 type gap struct {
 	from, to int64
 	// deleted says that the partition now starts at to.
@@ -99,7 +99,7 @@ type gap struct {
 }
 
 // gapAt returns the gap that starts at an offset, which is empty if a record or an open transaction is there.
-func (l layout) gapAt(ctx context.Context, client *kgo.Client, partition int32, offset int64) (gap, error) {
+func (l topicMetadata) gapAt(ctx context.Context, client *kgo.Client, partition int32, offset int64) (gap, error) {
 	starts, err := l.list(ctx, client, logStart, func(p int32) bool { return p == partition })
 	if err != nil || starts[partition] > offset {
 		return gap{offset, max(offset, starts[partition]), true}, err
@@ -124,7 +124,7 @@ func (l layout) gapAt(ctx context.Context, client *kgo.Client, partition int32, 
 // committed returns a group's offsets in a topic.
 func committed(ctx context.Context, client *kgo.Client, group, topic string) (offsets, error) {
 	found := offsets{}
-	err := persist(ctx, func() error {
+	err := retryCoordinator(ctx, func() error {
 		reply, err := kadm.NewClient(client).FetchOffsets(ctx, group)
 		for partition, o := range reply[topic] {
 			err = cmp.Or(err, o.Err)

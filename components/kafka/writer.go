@@ -35,7 +35,7 @@ func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, 
 
 func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
 	// An outage must fail tuples as transient well before they would time out, which could count against them.
-	timeout := max(time.Second, min(time.Duration(w.task.Spec().Config.MessageTimeout)/4, requestLimit))
+	timeout := max(time.Second, min(time.Duration(w.task.Spec().Config.MessageTimeout)/4, requestTimeout))
 	return w.untilNoRefusal(func() error {
 		l, err := w.producer.connect()
 		if err != nil {
@@ -44,7 +44,7 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
 		err = w.producer.send(ctx, l, batch, timeout)
 		// A client that is only slow is kept, since a new one would have to connect and sign in within the same time.
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			w.producer.drop()
+			w.producer.disconnect()
 		}
 		return err
 	})
@@ -78,7 +78,7 @@ func (w *writer) useShard(name, topic string) {
 		if w.shard.name == name && w.shard.to.topic == topic {
 			return
 		}
-		w.shard.drop()
+		w.shard.disconnect()
 	}
 	to := w.producer.to
 	if topic != to.topic {
@@ -90,9 +90,9 @@ func (w *writer) useShard(name, topic string) {
 func (w *writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.producer.drop()
+	w.producer.disconnect()
 	if w.shard != nil {
-		w.shard.drop()
+		w.shard.disconnect()
 	}
 	return nil
 }

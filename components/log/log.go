@@ -19,7 +19,7 @@ const maxValue = 16 << 10
 // escapes control characters.
 type Bolt struct{}
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Bolt) About() string {
 	return "Prints each tuple on one line: to the terminal under gale run, and to the worker's log on a cluster. Emits nothing."
 }

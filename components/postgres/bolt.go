@@ -24,10 +24,10 @@ type Bolt struct {
 	Schema   string              `json:"schema,omitempty" doc:"The table's schema. With this set, a dot in table is part of the name. By default the search path decides"`
 	Columns  map[string]string   `json:"columns,omitempty" doc:"The columns to write, each with the field that fills it. By default every field goes to the column of its name"`
 	Key      []string            `json:"key,omitempty" doc:"The columns of a primary key or unique index. A row whose key is there already updates the other columns. By default rows are only inserted"`
-	Version  string              `json:"version,omitempty" doc:"With key, a column that never falls, such as a time or a running total. A row with a lower value than the stored one is skipped. By default the last row wins"`
+	Version  string              `json:"version,omitempty" doc:"With key, a column that never decreases, such as a time or a running total. A row with a lower value than the stored one is skipped. By default the last row wins"`
 }
 
-// About describes the type for the reference.
+// About describes it for `gale components`.
 func (Bolt) About() string {
 	return "Inserts or upserts each tuple as a row of a PostgreSQL table, in batches, and exactly once in a topology with checkpoints. It emits nothing."
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// blame says whose fault an error is.
-type blame int
+// errorClass says whose fault an error is.
+type errorClass int
 
 const (
 	// outage passes by itself, or with an operator's help.
-	outage blame = iota
+	outage errorClass = iota
 	// setup is a mismatch between the settings and the database.
 	setup
 	// badRow is the fault of a row in the statement.
@@ -22,11 +22,11 @@ const (
 
 const uniqueViolation = "23505"
 
-// mismatch is a fault in the setup that the bolt finds itself.
+// mismatch is a difference between the settings and the table that the bolt finds by itself.
 type mismatch struct{ error }
 
-// blameFor goes by the SQLSTATE, as PostgreSQL's appendix of error codes has them.
-func blameFor(err error) blame {
+// classify goes by the SQLSTATE, as listed in PostgreSQL's appendix of error codes.
+func classify(err error) errorClass {
 	if errors.As(err, new(mismatch)) {
 		return setup
 	}
@@ -50,11 +50,11 @@ func blameFor(err error) blame {
 	return badRow
 }
 
-// mayBeBadValue reports whether an error that blameFor does not put down to a row could be a row's fault after all.
+// mayBeBadValue reports whether an error that classify does not blame on a row could be a row's fault after all.
 // Some types, such as tsquery and hstore, report bad text as a syntax error or an internal one.
 func mayBeBadValue(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.SeverityUnlocalized == "ERROR" && (blameFor(err) == setup || strings.HasPrefix(e.Code, "XX"))
+	return ok && e.SeverityUnlocalized == "ERROR" && (classify(err) == setup || strings.HasPrefix(e.Code, "XX"))
 }
 
 func hasCode(err error, code string) bool {

@@ -59,13 +59,13 @@ func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
 }
 
 func TestOnlyARowsOwnFaultIsBlamedOnIt(t *testing.T) {
-	for want, codes := range map[blame]string{
+	for want, codes := range map[errorClass]string{
 		outage: "08006 25006 25P03 40001 40P01 53100 53300 55P03 57014 57P01 57P03 58030 XX001",
 		setup:  "28P01 3D000 42501 42703 42P01 42P10",
 		badRow: "21000 22001 22003 22021 22P02 23502 23503 23505 23514 23P01 44000 54000 P0001",
 	} {
 		for code := range strings.FieldsSeq(codes) {
-			if got := blameFor(fmt.Errorf("writing: %w", &pgconn.PgError{Code: code, SeverityUnlocalized: "ERROR"})); got != want {
+			if got := classify(fmt.Errorf("writing: %w", &pgconn.PgError{Code: code, SeverityUnlocalized: "ERROR"})); got != want {
 				t.Errorf("%s: got %d, want %d", code, got, want)
 			}
 		}

@@ -31,10 +31,10 @@ type session struct {
 	// needsMarkers has each new connection make the marker table if it is missing.
 	needsMarkers bool
 
-	// mu keeps Close from a transaction.
+	// mu makes Close wait for a transaction.
 	mu   sync.Mutex
 	conn *pgconn.PgConn
-	// table is as of the last connection, and nil until one has worked.
+	// table is what the last connection found, and nil until one has worked.
 	table *table
 }
 
@@ -46,25 +46,25 @@ func (s *session) connect(ctx context.Context) (err error) {
 	defer cancel()
 	s.conn, err = pgconn.ConnectConfig(ctx, s.config)
 	if err != nil {
-		return s.giveUp(err)
+		return s.fail(err)
 	}
 	t, err := describe(ctx, s.conn, s.layout)
 	if err == nil && s.needsMarkers {
 		err = t.ensureMarkers(ctx, s.conn)
 	}
 	if err != nil {
-		return s.giveUp(err)
+		return s.fail(err)
 	}
 	s.table = t
 	return nil
 }
 
-// giveUp drops the connection, and marks the error. Once the settings have worked, or after a restart, a missing
-// table or a refused password is taken for a migration that is under way.
-func (s *session) giveUp(err error) error {
+// fail closes the connection, and marks the error. Once the settings have worked, or after a restart, even a missing
+// table or a refused password is transient, since a migration may be under way.
+func (s *session) fail(err error) error {
 	s.disconnect()
 	err = fmt.Errorf("cannot write to the table %s: %w", s.layout.name(), err)
-	if s.table == nil && !s.task.Restarted() && blameFor(err) == setup {
+	if s.table == nil && !s.task.Restarted() && classify(err) == setup {
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)
@@ -105,7 +105,7 @@ func (s *session) transact(ctx context.Context, work func(*transaction) error) e
 		err = tx.run(ctx, "commit")
 	}
 	if err != nil {
-		return s.giveUp(err)
+		return s.fail(err)
 	}
 	s.task.Counter("rows").Add(tx.written)
 	s.task.Counter("duplicates").Add(tx.duplicates)

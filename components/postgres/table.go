@@ -58,7 +58,8 @@ const keysQuery = `
 select indexrelid, attname from pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)
 where indrelid = $1::text::regclass and indisunique and indisvalid and indpred is null and indexprs is null`
 
-// describe finds the faults that every row would have, so that none becomes a dead letter for them.
+// describe reads the table's columns and keys. It fails on a problem that every row would have, so that no row becomes
+// a dead letter for it.
 func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error) {
 	result := conn.ExecParams(ctx, columnsQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
 	if result.Err != nil {
@@ -68,7 +69,8 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	var names, unfilled []string
 	for _, r := range result.Rows {
 		name, yes := string(r[0]), func(i int) bool { return string(r[i]) == "t" }
-		t.schema, names = string(r[1]), append(names, name)
+		t.schema = string(r[1])
+		names = append(names, name)
 		if i := slices.Index(l.columns, name); i >= 0 {
 			t.types[i] = columnType{kind: kinds[string(r[2])], array: yes(3), name: string(r[4]), unique: yes(5)}
 		} else if yes(6) {
@@ -130,8 +132,8 @@ func (l layout) onConflict() string {
 	return clause
 }
 
-// insert gives the parameters no type. The server then reads each as its column's, and refuses text that is too
-// long, which a cast would cut short.
+// insert returns a statement for some rows. Its parameters have no type, so the server reads each as its column's type,
+// and refuses text that is too long, which a cast would cut short.
 func (l layout) insert(rows []row) (sql string, parameters [][]byte) {
 	text := append([]byte(l.into()), " values "...)
 	for _, r := range rows {

@@ -40,7 +40,7 @@ func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, 
 	results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll()
 	if err == nil {
 		return results[1 : len(results)-1], nil, nil
-	} else if blameFor(err) == outage && !mayBeBadValue(err) {
+	} else if classify(err) == outage && !mayBeBadValue(err) {
 		return nil, nil, err
 	}
 	return nil, err, tx.run(ctx, "rollback to try; release try")
@@ -64,18 +64,18 @@ func (tx *transaction) write(ctx context.Context, batch *sink.Batch[record]) err
 		rows = append(rows, row{i, values})
 		size += len(r.packed)
 		if len(rows) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
-			if err := tx.sift(ctx, rows, batch); err != nil {
+			if err := tx.bisect(ctx, rows, batch); err != nil {
 				return err
 			}
 			rows, size = rows[:0], 0
 		}
 	}
-	return tx.sift(ctx, rows, batch)
+	return tx.bisect(ctx, rows, batch)
 }
 
-// sift writes rows in order, and halves them until each that fails is alone. That also parts two keys which differ
-// as text and are equal to the server.
-func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[record]) error {
+// bisect writes rows in order. If the server refuses them it halves them, until each bad row is alone. That also
+// separates two keys that differ as text but are equal to the server.
+func (tx *transaction) bisect(ctx context.Context, rows []row, batch *sink.Batch[record]) error {
 	if len(rows) == 0 {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[r
 	case refusal == nil:
 		tx.written += int64(len(rows))
 		return nil
-	case blameFor(refusal) != badRow && !tx.hasBadValue(ctx, rows):
+	case classify(refusal) != badRow && !tx.hasBadValue(ctx, rows):
 		return refusal
 	case hasCode(refusal, uniqueViolation) && len(tx.table.key) == 0:
 		rows, err = tx.withoutStored(ctx, rows)
@@ -99,10 +99,10 @@ func (tx *transaction) sift(ctx context.Context, rows []row, batch *sink.Batch[r
 		batch.Refuse(rows[0].index, detailed(refusal))
 		return nil
 	}
-	if err := tx.sift(ctx, rows[:len(rows)/2], batch); err != nil {
+	if err := tx.bisect(ctx, rows[:len(rows)/2], batch); err != nil {
 		return err
 	}
-	return tx.sift(ctx, rows[len(rows)/2:], batch)
+	return tx.bisect(ctx, rows[len(rows)/2:], batch)
 }
 
 // insert tries to insert rows. With the prefix "explain ", the server only reads their values and makes a plan.
@@ -131,7 +131,8 @@ func (tx *transaction) hasBadValue(ctx context.Context, rows []row) bool {
 // withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or
 // from a commit whose reply was lost, and are no fault of the record's.
 //
-// A row with no key may rightly be there twice, so it is left out only if it was refused by itself.
+// A row with no unique key may rightly be in the table twice, so it is left out only if the server refused it on its
+// own.
 func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []row, err error) {
 	mayRepeat := func(r row) bool { return len(rows) == 1 || tx.table.hasKey(r) }
 	results, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
@@ -141,7 +142,7 @@ func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []ro
 			}
 		}
 	})
-	if len(rows) == 1 && refusal != nil && blameFor(refusal) == outage {
+	if len(rows) == 1 && refusal != nil && classify(refusal) == outage {
 		return nil, refusal
 	}
 	if err != nil || refusal != nil {

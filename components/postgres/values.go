@@ -97,7 +97,8 @@ func isDocument(s string) bool {
 	return s != "" && (s[0] == '{' || s[0] == '[') && json.Valid([]byte(s))
 }
 
-// asTime reads a number as milliseconds since 1970. It reads text too, whose offset a timestamp column would ignore.
+// asTime reads a number as milliseconds since 1970. It parses text too, since a timestamp column would ignore the
+// text's offset.
 func asTime(v any) any {
 	switch v := v.(type) {
 	case int64:

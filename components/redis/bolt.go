@@ -30,7 +30,7 @@ type Bolt struct {
 	MaxLen   int64               `json:"max_len,omitempty" doc:"Trims a stream to about this many entries, whether they have been read or not. By default it is not trimmed"`
 }
 
-// About describes the type for the reference.
+// About describes it for `gale components`.
 func (Bolt) About() string {
 	return "Sets each tuple's fields in a Redis hash, or adds them to a stream as an entry, at least once. It emits nothing."
 }
@@ -123,7 +123,7 @@ type record struct {
 func (*writer) Close() error { return nil }
 
 func (s *writer) explain(err error) error {
-	return s.conn.judge(fmt.Errorf("cannot write to %s: %w", s.settings.Hash+s.settings.Stream, err))
+	return s.conn.classify(fmt.Errorf("cannot write to %s: %w", s.settings.Hash+s.settings.Stream, err))
 }
 
 // Write sends a batch as one transaction. A server that is full or read-only then takes none of it, so a retry repeats nothing.
@@ -146,7 +146,7 @@ func (s *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 		case s.isKeysFault(ctx, batch.Records[owners[i]].key, err):
 			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
 		default:
-			return s.explain(cause(commands, err))
+			return s.explain(abortCause(commands, err))
 		}
 	}
 	s.conn.worked = true
@@ -167,8 +167,8 @@ func (s *writer) isKeysFault(ctx context.Context, key string, err error) bool {
 	return hasCode(err, "WRONGTYPE")
 }
 
-// cause returns the error for which the server aborted a transaction, or else err.
-func cause(commands []goredis.Cmder, err error) error {
+// abortCause returns the error for which the server aborted a transaction, or else err.
+func abortCause(commands []goredis.Cmder, err error) error {
 	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !hasCode(c.Err(), "EXECABORT") }); i >= 0 && hasCode(err, "EXECABORT") {
 		return commands[i].Err()
 	}

@@ -82,9 +82,9 @@ func (s server) options() (*goredis.Options, error) {
 // connection is a task's client.
 type connection struct {
 	*goredis.Client
-	// worked says that the settings have proved right.
+	// worked says that a command has succeeded with these settings.
 	worked bool
-	// restarted says that they probably did so in an earlier task.
+	// restarted says that one probably did in an earlier task.
 	restarted bool
 }
 
@@ -107,8 +107,8 @@ func hasCode(err error, codes ...string) bool {
 	return slices.Contains(codes, code)
 }
 
-// judge marks an error that is no record's. Once the settings have worked, any is waited out.
-func (c *connection) judge(err error) error {
+// classify marks an error that is not a record's fault. Once the settings have worked, it is transient.
+func (c *connection) classify(err error) error {
 	switch {
 	case hasCode(err, "MOVED", "ASK", "CROSSSLOT"):
 		return topology.Fatal(fmt.Errorf("the server is part of a Redis Cluster, which is not supported: %w", err))
@@ -120,11 +120,12 @@ func (c *connection) judge(err error) error {
 	return topology.Transient(err)
 }
 
-// closeAfter lets stop, which waits for the goroutine that uses the client, finish a call to a server that answers.
+// closeAfter closes the client after stop, which waits for the goroutine that uses it. If that takes 2 s the server is
+// not answering, so the client is closed early to interrupt the call.
 func (c *connection) closeAfter(stop func()) error {
-	impatient := time.AfterFunc(2*time.Second, func() { c.Close() })
+	interrupt := time.AfterFunc(2*time.Second, func() { c.Close() })
 	stop()
-	if !impatient.Stop() {
+	if !interrupt.Stop() {
 		return nil
 	}
 	return c.Close()

@@ -28,13 +28,13 @@ const (
 // maxKept bounds the finished entries that a task remembers, so as to ack them later. Tests lower it.
 var maxKept = 250_000
 
-// consumer does all of a task's calls to the server, from one goroutine, so that they cannot cross.
+// consumer makes all of a task's calls to the server, from one goroutine, so that they cannot race.
 type consumer struct {
 	Spout
 	task topology.Task
 	conn *connection
 	name string
-	held held
+	held pendingEntries
 	// batches goes to Next. An empty one says that the stream has nothing more for now.
 	batches chan []goredis.XMessage
 	// ready waits for room in batches, if it is not nil.
@@ -48,14 +48,14 @@ type consumer struct {
 
 	joined bool
 	// ownAfter is how far the consumer has read its own pending entries again, or "" once it has read all.
-	ownAfter, reclaimFrom         string
-	renewAt, reclaimAt, measureAt time.Time
+	ownAfter, reclaimFrom        string
+	renewAt, reclaimAt, gaugesAt time.Time
 }
 
 func newConsumer(task topology.Task, settings Spout, conn *connection, name string) *consumer {
 	c := &consumer{
 		Spout: settings, task: task, conn: conn, name: name, reclaimFrom: scanStart, leftUpTo: scanStart,
-		held: held{touched: map[string]time.Time{}}, batches: make(chan []goredis.XMessage, 2),
+		held: pendingEntries{touched: map[string]time.Time{}}, batches: make(chan []goredis.XMessage, 2),
 	}
 	if !task.Durable() {
 		c.volatileSince = time.Now()
@@ -63,7 +63,7 @@ func newConsumer(task topology.Task, settings Spout, conn *connection, name stri
 	return c
 }
 
-func (c *consumer) patience() time.Duration { return time.Duration(c.ReclaimAfter) }
+func (c *consumer) reclaimAfter() time.Duration { return time.Duration(c.ReclaimAfter) }
 
 func (c *consumer) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
@@ -72,9 +72,9 @@ func (c *consumer) run(ctx context.Context) {
 			failures = 0
 			continue
 		}
-		c.task.Report(c.conn.judge(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
+		c.task.Report(c.conn.classify(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
 		c.joined = false
-		retry.Sleep(ctx, min(retry.Delay(failures), c.patience()/4))
+		retry.Sleep(ctx, min(retry.Delay(failures), c.reclaimAfter()/4))
 		failures++
 	}
 }
@@ -89,12 +89,12 @@ func (c *consumer) step(ctx context.Context, now time.Time) error {
 	if err := c.renew(ctx, now); err != nil {
 		return err
 	}
-	if err := c.measure(ctx, now); err != nil {
+	if err := c.updateGauges(ctx, now); err != nil {
 		return err
 	}
 	switch {
 	case c.ready != nil:
-		c.handOver(ctx)
+		c.deliver(ctx)
 		return nil
 	case c.ownAfter != "":
 		return c.readOwn(ctx, now)
@@ -126,7 +126,7 @@ func (c *consumer) join(ctx context.Context, now time.Time) error {
 	// An outage leaves every entry idle, so the other tasks get time to renew theirs.
 	c.joined, c.ownAfter, c.renewAt = true, c.leftUpTo, now
 	if c.conn.worked {
-		c.reclaimAt = now.Add(c.patience() / 2)
+		c.reclaimAt = now.Add(c.reclaimAfter() / 2)
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (c *consumer) start(ctx context.Context, existing []goredis.XInfoGroup) (st
 func (c *consumer) ack(ctx context.Context) error {
 	finished := c.held.toAck()
 	if !c.task.Durable() {
-		return c.leave(ctx, finished[:max(0, len(finished)-maxKept)])
+		return c.leavePending(ctx, finished[:max(0, len(finished)-maxKept)])
 	}
 	for ids := range slices.Chunk(finished, idCount) {
 		if err := c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err(); err != nil {
@@ -163,9 +163,9 @@ func (c *consumer) ack(ctx context.Context) error {
 	return nil
 }
 
-// leave forgets the oldest finished entries without acking them. It claims them once more, so that they have been
-// touched well after every task of this run opened: see abandonedAfter.
-func (c *consumer) leave(ctx context.Context, oldest []string) error {
+// leavePending forgets the oldest finished entries without acking them. It claims them once more, so that their idle
+// time starts well after every task of this run opened: see abandonedAfter.
+func (c *consumer) leavePending(ctx context.Context, oldest []string) error {
 	for ids := range slices.Chunk(oldest, idCount) {
 		if err := c.claim(ctx, ids); err != nil {
 			return err
@@ -190,9 +190,9 @@ func compareIDs(a, b string) int {
 // state takes only those from before it began, since later ones may be what its own tasks have left.
 func (c *consumer) abandonedAfter() time.Duration {
 	if c.volatileSince.IsZero() {
-		return c.patience()
+		return c.reclaimAfter()
 	}
-	return max(c.patience(), time.Since(c.volatileSince))
+	return max(c.reclaimAfter(), time.Since(c.volatileSince))
 }
 
 func (c *consumer) claim(ctx context.Context, ids []string) error {
@@ -205,7 +205,7 @@ func (c *consumer) renew(ctx context.Context, now time.Time) error {
 	if now.Before(c.renewAt) {
 		return nil
 	}
-	for ids := range slices.Chunk(c.held.untouchedSince(now.Add(-c.patience()/6)), idCount) {
+	for ids := range slices.Chunk(c.held.untouchedSince(now.Add(-c.reclaimAfter()/6)), idCount) {
 		if err := c.claim(ctx, ids); err != nil {
 			return err
 		}
@@ -213,13 +213,13 @@ func (c *consumer) renew(ctx context.Context, now time.Time) error {
 			c.held.take(id, now)
 		}
 	}
-	c.renewAt = now.Add(c.patience() / 6)
+	c.renewAt = now.Add(c.reclaimAfter() / 6)
 	return nil
 }
 
-// measure is for the first task alone, since the status sums a gauge over the tasks.
-func (c *consumer) measure(ctx context.Context, now time.Time) error {
-	if c.task.Index() > 0 || now.Before(c.measureAt) {
+// updateGauges does so only in the first task, since the status adds up a gauge over the tasks.
+func (c *consumer) updateGauges(ctx context.Context, now time.Time) error {
+	if c.task.Index() > 0 || now.Before(c.gaugesAt) {
 		return nil
 	}
 	groups, err := c.conn.XInfoGroups(ctx, c.Stream).Result()
@@ -241,11 +241,11 @@ func (c *consumer) measure(ctx context.Context, now time.Time) error {
 		c.task.Gauge("lag").Set(float64(lag))
 		c.task.Gauge("pending").Set(float64(group.Pending))
 	}
-	c.measureAt = now.Add(time.Second)
+	c.gaugesAt = now.Add(time.Second)
 	return nil
 }
 
-func (c *consumer) handOver(ctx context.Context) {
+func (c *consumer) deliver(ctx context.Context) {
 	select {
 	case c.batches <- c.ready:
 		c.ready = nil
@@ -288,7 +288,7 @@ func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
 	}
 	c.reclaimFrom = next
 	if next == scanStart {
-		c.reclaimAt = now.Add(c.patience() / 4)
+		c.reclaimAt = now.Add(c.reclaimAfter() / 4)
 	}
 	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
 	c.task.Counter("trimmed").Add(int64(len(gone)))
@@ -304,7 +304,8 @@ func (c *consumer) readNew(ctx context.Context, now time.Time) error {
 	return err
 }
 
-// accept makes the new entries ready, and returns their number. One that was deleted while it was pending has no values.
+// accept adds the new entries to ready, and returns how many are ready. An entry that was deleted while it was pending
+// has no values.
 func (c *consumer) accept(entries []goredis.XMessage, now time.Time) int {
 	for _, entry := range entries {
 		switch {
@@ -313,7 +314,8 @@ func (c *consumer) accept(entries []goredis.XMessage, now time.Time) int {
 			c.task.Counter("trimmed").Add(1)
 			c.held.finish(entry.ID)
 		default:
-			c.ready, c.caughtUp = append(c.ready, entry), false
+			c.ready = append(c.ready, entry)
+			c.caughtUp = false
 		}
 	}
 	return len(c.ready)

@@ -79,7 +79,7 @@ func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
 
 func TestAnEntryIsHeldOnceUntilTheServerHasItsAck(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		h, now := held{touched: map[string]time.Time{}}, time.Unix(0, 0)
+		h, now := pendingEntries{touched: map[string]time.Time{}}, time.Unix(0, 0)
 		finished := map[string]bool{}
 		ids := rapid.SampledFrom([]string{"1", "2", "3", "4"})
 		finish := func(t *rapid.T) {

@@ -35,10 +35,10 @@ type Spout struct {
 	Format       string              `json:"format,omitempty" doc:"With text, the default, the fields are the entry's own. With json they are those of a JSON object in the entry"`
 	JSONField    string              `json:"json_field,omitempty" doc:"The entry's field that has the JSON object: data by default"`
 	IDField      string              `json:"id_field,omitempty" doc:"The name of one more field to emit, last, with the entry's id. By default there is none"`
-	ReclaimAfter topology.Duration   `json:"reclaim_after,omitempty" doc:"How long another consumer must have left an entry alone before a task takes it over: 30s by default, and at least 1s"`
+	ReclaimAfter topology.Duration   `json:"reclaim_after,omitempty" doc:"How long another consumer's pending entry must have been idle before a task claims it: 30s by default, and at least 1s"`
 }
 
-// About describes the type for the reference.
+// About describes it for `gale components`.
 func (Spout) About() string {
 	return "Emits the named fields of each entry of a Redis stream, at least once. It reads as a consumer group, and takes over the pending entries of consumers that are gone."
 }
@@ -116,7 +116,7 @@ type reader struct {
 	idle    bool
 }
 
-// emitsInACall leaves room for barriers and acks.
+// emitsInACall keeps Next short, so that barriers and acks do not wait long.
 const emitsInACall = 32
 
 func (r *reader) Next(out topology.Output) error {

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
 )
 
-// lanes is the number of splits: n belongs to lane n mod lanes. Lanes keep the tasks abreast of each
-// other and all busy, even with a low count or rate, and bound a save to that many short positions.
-// Stored positions depend on it.
+// lanes is the number of splits: n belongs to lane n mod lanes. Interleaving them keeps all tasks busy and at about the
+// same numbers, even with a low count or rate. Stored positions depend on it.
 const lanes = 64
 
 // Spout emits each number once, in the field n: in order from one task, and roughly so from several.
@@ -34,7 +33,7 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	if s.Count != nil && *s.Count < 0 {
 		return topology.Declaration{}, setting.Errorf("count", "%d is negative; give 0 or more, or leave it out for no end", *s.Count)
 	}
-	return topology.Fields("n"), pace.Check(s.Rate)
+	return topology.Fields("n"), ratelimit.Check(s.Rate)
 }
 
 // OpenSpout implements topology.SpoutType.
@@ -57,7 +56,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 		}
 	}
 	slices.Sort(g.next)
-	g.limiter = pace.New(task, s.Rate, mine, total)
+	g.limiter = ratelimit.New(task, s.Rate, mine, total)
 	return g, nil
 }
 
@@ -78,7 +77,7 @@ type generator struct {
 	// next holds the next number of each of the task's lanes, ascending.
 	next    []int64
 	end     int64
-	limiter *pace.Limiter
+	limiter *ratelimit.Limiter
 }
 
 func (g *generator) Next(out topology.Output) error {

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// maxHeld and maxHeldBytes bound the tuples that a child has yet to settle.
+	// maxHeld and maxHeldBytes bound the tuples that a child has yet to ack or fail.
 	maxHeld      = 1 << 18
 	maxHeldBytes = 128 << 20
-	// flushPatience is how long a checkpoint waits for a child whose tuples it can store instead.
-	flushPatience = 500 * time.Millisecond
-	// leastProgress is two tuples with a heartbeat each. A child that passes so many messages for each tuple that it
-	// is sent is catching up.
+	// flushTimeout is how long a checkpoint waits for a child, if it can store the child's tuples instead.
+	flushTimeout = 500 * time.Millisecond
+	// leastProgress is the messages in two tuples with a heartbeat each. A child that reads so many for each tuple that
+	// it is sent is catching up.
 	leastProgress = 4
 )
 
@@ -25,7 +25,7 @@ const (
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	spec := task.Spec()
 	instance := &bolt{
-		keeper:         newKeeper(task, b.program()),
+		launcher:       newLauncher(task, b.program()),
 		tick:           time.Duration(spec.Component(task.Component()).Declared.Tick),
 		messageTimeout: time.Duration(spec.Config.MessageTimeout),
 		checkpoints:    spec.Checkpoints(),
@@ -40,43 +40,43 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	return instance, nil
 }
 
-// bolt sends tuples to its child and holds them. What comes back is dealt with in settle.go.
+// bolt sends tuples to its child and holds them. The child's replies are handled in settle.go.
 type bolt struct {
-	*keeper
+	*launcher
 	tick, messageTimeout time.Duration
 	checkpoints          bool
 	// values and message are Execute's scratch.
 	values, message []byte
-	// changed rings when awaited has come true.
+	// changed is signalled when awaited has become true.
 	changed chan struct{}
 
 	mu sync.Mutex
 	// child is nil between one child and the next.
 	child     *session
 	awaited   func() bool
-	feed      feed
+	flow      flowControl
 	held      map[int64]*input
 	heldBytes int
 	suspects  suspects
-	// alone is the number of the suspect that the child has been given by itself, or 0.
-	alone int64
+	// isolated is the number of the suspect that the child has been sent on its own, or 0.
+	isolated int64
 	// lastTick is the number of the latest tick.
 	lastTick int64
-	// sentAtLook is how many messages had been sent when Behind was last called.
-	sentAtLook int64
-	clocks     clocks
-	hearsay    hearsay
+	// sentAtBehind is how many messages had been sent when Behind was last called.
+	sentAtBehind int64
+	clocks       clocks
+	history      history
 }
 
-// input is a tuple that the child has yet to settle.
+// input is a tuple that the child has yet to ack or fail.
 type input struct {
 	*topology.Held
 	size int
 	// suspect is the tuple's hash if it is a suspect.
 	suspect uint64
-	// mistake turns an ack into a fail, after an emit anchored to the tuple could not cross.
-	mistake error
-	// kept is how long the child has had it, while free to settle it.
+	// emitErr is the error of an invalid emit that was anchored to the tuple. It turns an ack into a fail.
+	emitErr error
+	// kept is how long the child has had the tuple, not counting the time that it was busy with earlier ones.
 	kept time.Duration
 }
 
@@ -92,7 +92,7 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 		in.Hold() // the task is stopping, so the tuple is left unsettled like those that the child has
 		return nil
 	}
-	n := b.feed.next()
+	n := b.flow.next()
 	b.held[n] = &input{Held: in.Hold(), size: len(b.values), suspect: suspect}
 	b.heldBytes += len(b.values)
 	if b.overdue() {
@@ -101,7 +101,7 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 	b.message = multilang.AppendTuple(b.message[:0], n, in.Source(), in.Stream(), in.SourceTask(), b.values)
 	b.child.send(b.message)
 	if suspect != 0 {
-		b.alone = n
+		b.isolated = n
 		b.awaitChild(false)
 	}
 	return nil
@@ -115,13 +115,13 @@ func appendValues(dst []byte, in topology.Tuple) (_ []byte, err error) {
 		}
 		dst, err = multilang.AppendValue(dst, in.At(i).Any())
 		if err != nil {
-			return nil, fmt.Errorf("field %q from %s cannot cross to the child: %w", field, in.Source(), err)
+			return nil, fmt.Errorf("field %q from %s cannot be sent to the child: %w", field, in.Source(), err)
 		}
 	}
 	return append(dst, ']'), nil
 }
 
-// await needs the lock, and gives it up until done is true. It reports false if the task stopped first.
+// await is called with the lock held, and releases it until done is true. It reports false if the task stopped first.
 func (b *bolt) await(done func() bool) bool {
 	for b.ctx.Err() == nil && !done() {
 		b.awaited = done
@@ -139,28 +139,28 @@ func (b *bolt) await(done func() bool) bool {
 // unlock gives up the lock after a change that await may be waiting for.
 func (b *bolt) unlock() {
 	if b.awaited != nil && b.awaited() {
-		ring(b.changed)
+		signal(b.changed)
 	}
 	b.mu.Unlock()
 }
 
 func (b *bolt) holdsTooMuch() bool { return len(b.held) >= maxHeld || b.heldBytes >= maxHeldBytes }
 
-// overdue reports whether the child is so slow, to start or to work, that the tuples that wait for it would
-// time out. They are then taken in, so that their timeouts can be extended. With checkpoints only a tuple
-// that is held can time out.
+// overdue reports whether the child is so slow, to start or to work, that the tuples queued for it would time out.
+// Execute then holds them although the window is full, so that their timeouts can be extended. With checkpoints there
+// is no need, since only a held tuple can time out.
 func (b *bolt) overdue() bool {
-	return !b.checkpoints && b.clocks.lagging && (!b.child.started.Load() || b.feed.unread() < maxWindow)
+	return !b.checkpoints && b.clocks.lagging && (!b.child.started.Load() || b.flow.unread() < maxWindow)
 }
 
 // awaitRoom waits until there is a child that can take a tuple or, for a suspect, that has nothing else to do.
 func (b *bolt) awaitRoom(suspect bool) bool {
 	for b.await(func() bool { return b.child != nil && !b.holdsTooMuch() }) {
-		if suspect && b.feed.unread() > 0 {
+		if suspect && b.flow.unread() > 0 {
 			b.awaitChild(false)
 			continue
 		}
-		if !b.feed.full() || b.overdue() {
+		if !b.flow.full() || b.overdue() {
 			return true
 		}
 		if b.awaitProgress() {
@@ -170,44 +170,45 @@ func (b *bolt) awaitRoom(suspect bool) bool {
 	return false
 }
 
-// awaitProgress waits for the child to work off half of its window. One that has turned slow needs minutes for
-// that, and no checkpoint passes during an Execute. So the wait may end early, with true: the tuple is then
-// sent although the window is full.
+// awaitProgress waits for the child to read half of its window. A child that has turned slow may need minutes for that,
+// and no checkpoint passes during an Execute. So the wait may end early, with true: the tuple is then sent although the
+// window is full.
 func (b *bolt) awaitProgress() (early bool) {
-	child, passed, since := b.child, b.feed.passed, time.Now()
+	child, passed, since := b.child, b.flow.passed, time.Now()
 	slow := func() bool {
-		return b.checkpoints && b.feed.passed >= passed+leastProgress && time.Since(since) > slowWait
+		return b.checkpoints && b.flow.passed >= passed+leastProgress && time.Since(since) > slowWait
 	}
-	b.ask()
-	if !b.await(func() bool { return b.child != child || b.feed.halfFree() || b.overdue() || slow() }) || b.child != child {
+	b.requestSync()
+	if !b.await(func() bool { return b.child != child || b.flow.halfFree() || b.overdue() || slow() }) || b.child != child {
 		return false
 	}
-	b.feed.adapt(time.Since(since), b.checkpoints && !child.owesNothing.Load())
+	b.flow.adapt(time.Since(since), b.checkpoints && !child.doneAtAck.Load())
 	return slow()
 }
 
-// ask has the child say when it has passed all that it has been sent.
-func (b *bolt) ask() {
-	if !b.feed.endsInHeartbeat() {
+// requestSync makes the child answer once it has read all that it has been sent.
+func (b *bolt) requestSync() {
+	if !b.flow.endsInHeartbeat() {
 		b.heartbeat(false)
 	}
 }
 
-// Ticks and heartbeats have their numbers as negative ids, which tells them from tuples that are settled.
+// heartbeat sends one. Its id, like a tick's, is its number negated, which tells an ack of it from a late ack of a
+// tuple.
 func (b *bolt) heartbeat(flush bool) {
-	b.child.send(multilang.AppendHeartbeat(nil, -b.feed.nextHeartbeat(), flush))
+	b.child.send(multilang.AppendHeartbeat(nil, -b.flow.nextHeartbeat(), flush))
 }
 
 // sendTick skips the tick if the child has yet to get to the last one.
 func (b *bolt) sendTick() {
-	if b.child != nil && b.lastTick <= b.feed.passed {
-		b.lastTick, b.clocks.sinceTick = b.feed.next(), 0
+	if b.child != nil && b.lastTick <= b.flow.passed {
+		b.lastTick, b.clocks.sinceTick = b.flow.next(), 0
 		b.child.send(multilang.AppendTick(nil, -b.lastTick, b.tick))
 		b.heartbeat(false)
 	}
 }
 
-// awaitChild waits until the child has passed all that it has been sent, or has ended.
+// awaitChild waits until the child has read all that it has been sent, or has ended.
 func (b *bolt) awaitChild(flush bool) {
 	child := b.child
 	if child == nil {
@@ -216,10 +217,10 @@ func (b *bolt) awaitChild(flush bool) {
 	if flush {
 		b.heartbeat(true)
 	} else {
-		b.ask()
+		b.requestSync()
 	}
-	last := b.feed.sent
-	b.await(func() bool { return b.child != child || b.feed.passed >= last })
+	last := b.flow.sent
+	b.await(func() bool { return b.child != child || b.flow.passed >= last })
 }
 
 // Flush waits for the child, which may emit or write after it acks. If it is known to do neither, a checkpoint need
@@ -233,10 +234,10 @@ func (b *bolt) Flush(topology.Output) error {
 		return nil
 	}
 	b.heartbeat(true)
-	last, giveUp := b.feed.sent, time.Now().Add(flushPatience)
-	defer time.AfterFunc(flushPatience, func() { ring(b.changed) }).Stop()
+	last, deadline := b.flow.sent, time.Now().Add(flushTimeout)
+	defer time.AfterFunc(flushTimeout, func() { signal(b.changed) }).Stop()
 	b.await(func() bool {
-		return b.child != child || b.feed.passed >= last || child.owesNothing.Load() && !time.Now().Before(giveUp)
+		return b.child != child || b.flow.passed >= last || child.doneAtAck.Load() && !time.Now().Before(deadline)
 	})
 	return nil
 }
@@ -249,18 +250,18 @@ func (b *bolt) Finish(topology.Output) error {
 	return nil
 }
 
-// Behind implements topology.Queuer. A child that gathers a batch is silent, like one that is at work, so
-// it is asked once the tuples stop coming.
+// Behind implements topology.Queuer. A child that is gathering a batch is as silent as one that is busy, so once the
+// tuples stop coming a heartbeat finds out which it is.
 func (b *bolt) Behind() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.child == nil || b.feed.unread() == 0 {
+	if b.child == nil || b.flow.unread() == 0 {
 		return false
 	}
-	if b.feed.sent == b.sentAtLook {
-		b.ask()
+	if b.flow.sent == b.sentAtBehind {
+		b.requestSync()
 	}
-	b.sentAtLook = b.feed.sent
+	b.sentAtBehind = b.flow.sent
 	return true
 }
 

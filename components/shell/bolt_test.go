@@ -68,14 +68,14 @@ func TestAKeyFromPythonMeetsTheSameKeyFromGo(t *testing.T) {
 
 func TestWhatCannotCrossFailsItsTupleAlone(t *testing.T) {
 	t.Parallel()
-	r := newRig(t).values(0, 1, 2, 3, []byte{1}, "\xff", math.NaN(), 7).through(shell.Bolt{Command: ours("Unfit")})
+	r := newRig(t).values(0, 1, 2, 3, []byte{1}, "\xff", math.NaN(), 7).through(shell.Bolt{Command: ours("ValueErr")})
 	result := r.run()
 	var reasons strings.Builder
 	for _, letter := range result.DeadLetters {
 		reasons.WriteString(letter.Error + "\n")
 	}
 	wantText(t, reasons.String(), "18446744073709551616 does not fit in 64 bits", `\ud800`, "more than 64 levels", "the limit is 8388608",
-		`field "n" from source cannot cross to the child: it holds bytes`, "is not UTF-8", "holds NaN")
+		`field "n" from source cannot be sent to the child: it holds bytes`, "is not UTF-8", "holds NaN")
 	if got := r.collected(); result.Dead != 7 || !slices.Equal(got, []any{int64(7)}) || strings.Count(r.logged(), "printed at import: é") != 1 {
 		t.Errorf("got %v and %d dead letters, or the child was restarted", got, result.Dead)
 	}

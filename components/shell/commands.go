@@ -14,11 +14,11 @@ import (
 // maxTupleSize is the limit of a tuple. Gale would fail the topology of a spout that went past it.
 const maxTupleSize = 8 << 20
 
-// reported is an error that a child has sent.
-type reported struct{ text string }
+// childError is an error that a child has sent.
+type childError struct{ text string }
 
 // Error leaves out the middle of a long text, since a stack trace says the most at its ends.
-func (r *reported) Error() string {
+func (r *childError) Error() string {
 	const head, tail = 300, 900
 	text := strings.TrimSpace(r.text)
 	if len(text) > head+tail {
@@ -29,12 +29,12 @@ func (r *reported) Error() string {
 
 var logLevels = map[int]slog.Level{0: slog.LevelDebug, 1: slog.LevelDebug, 3: slog.LevelWarn, 4: slog.LevelError}
 
-func (k *keeper) log(m *multilang.Message) {
+func (k *launcher) log(m *multilang.Message) {
 	k.task.Log().Log(k.ctx, logLevels[m.Level], m.Text)
 }
 
-// measure updates a metric. Storm has its kind from the Java side; here the value's type decides.
-func (k *keeper) measure(m *multilang.Message) error {
+// updateMetric updates a counter or a gauge. In Storm the Java side registers the kind; here the value's type decides.
+func (k *launcher) updateMetric(m *multilang.Message) error {
 	switch v := m.Params.(type) {
 	case nil:
 		k.task.Counter(m.Name).Add(1)
@@ -53,12 +53,12 @@ func (k *keeper) measure(m *multilang.Message) error {
 
 func wantsTasks(emit *multilang.Message) bool { return emit.NeedTaskIDs && emit.Task == 0 }
 
-// unfit says why an emit's values cannot cross, or returns nil.
-func (k *keeper) unfit(emit *multilang.Message) error {
-	if emit.Unfit != nil {
-		return k.errorf("emitted a tuple that cannot cross: %w", emit.Unfit)
+// checkEmit says why an emit's values cannot be a tuple, or returns nil.
+func (k *launcher) checkEmit(emit *multilang.Message) error {
+	if emit.ValueErr != nil {
+		return k.errorf("emitted an invalid tuple: %w", emit.ValueErr)
 	}
-	// No value takes three times the room of its JSON.
+	// No value is more than three times the size of its JSON, so only a large emit needs measuring.
 	if emit.Size > maxTupleSize/3 {
 		var size byteCount
 		encoder := msgpack.NewEncoder(&size)

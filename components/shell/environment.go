@@ -12,12 +12,12 @@ import (
 //go:embed python/gale.py
 var pythonModule []byte
 
-// withheld are the cluster's credentials, and the variable that would make a child written with Gale
-// take itself for a worker.
-var withheld = []string{"GALE_SECRET", "GALE_TOKEN", "GALE_ROLE"}
+// hiddenVariables are not passed to a child: the cluster's credentials, and the variable that would make a child
+// written with Gale act as a worker.
+var hiddenVariables = []string{"GALE_SECRET", "GALE_TOKEN", "GALE_ROLE"}
 
-// furnish fills a child's folder, and returns the places for its pid file and for our Python module.
-func furnish(folder string) (pidDir, pythonDir string, err error) {
+// prepareFolder fills a child's folder, and returns the places for its pid file and for our Python module.
+func prepareFolder(folder string) (pidDir, pythonDir string, err error) {
 	pidDir, pythonDir = filepath.Join(folder, "pids"), filepath.Join(folder, "python")
 	return pidDir, pythonDir, errors.Join(
 		os.Mkdir(pidDir, 0o700), os.Mkdir(pythonDir, 0o700), os.WriteFile(filepath.Join(pythonDir, "gale.py"), pythonModule, 0o600))
@@ -45,7 +45,7 @@ func environment(inherited []string, extra map[string]string, pythonDir string) 
 	extend("PYTHONPATH", pythonDir)
 	var env []string
 	for name, value := range values {
-		if !slices.Contains(withheld, name) {
+		if !slices.Contains(hiddenVariables, name) {
 			env = append(env, name+"="+value)
 		}
 	}

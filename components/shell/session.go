@@ -14,34 +14,36 @@ import (
 )
 
 const (
-	// A child that is to stop gets exitLimit after its stdin is closed, and as long again after SIGTERM.
-	exitLimit = time.Second
+	// A child that is to stop gets exitTimeout after its stdin is closed, and as long again after SIGTERM.
+	exitTimeout = time.Second
 	// maxUnsent bounds what waits to be written to a child.
 	maxUnsent = 4 * multilang.MaxMessage
 )
 
 // session is the life of one child. Reading and writing have a goroutine each, or the pipes would deadlock.
 type session struct {
-	*keeper
+	*launcher
 	process *child.Process
 
 	mu     sync.Mutex
 	unsent []byte
-	bell   chan struct{}
+	wake   chan struct{}
 
-	// started says that the child has answered more than the handshake, and expected that it owes a message.
+	// started says that the child has answered more than the handshake, and expected that Gale is waiting for a message
+	// from it.
 	started, expected atomic.Bool
-	// owesNothing says that a bolt's child has no work left for tuples that it has acked: it has said so, and
-	// has made no emit without an anchor.
-	owesNothing atomic.Bool
-	// turns counts the starts and ends of handling a message, so it is odd while the child is kept waiting.
-	turns atomic.Uint64
+	// doneAtAck says that a bolt's child has no work left for the tuples that it has acked: it has said so in the
+	// handshake, and has made no emit without an anchor.
+	doneAtAck atomic.Bool
+	// handled rises when Gale starts and when it ends handling a message, so it is odd while the child is waiting for
+	// Gale.
+	handled atomic.Uint64
 
 	// ending is closed when the child is about to be killed.
 	ending chan struct{}
 }
 
-func startSession(k *keeper) (_ *session, err error) {
+func startSession(k *launcher) (_ *session, err error) {
 	process, err := child.New()
 	if err != nil {
 		return nil, err
@@ -51,7 +53,7 @@ func startSession(k *keeper) (_ *session, err error) {
 			process.Kill()
 		}
 	}()
-	pidDir, pythonDir, err := furnish(process.Folder)
+	pidDir, pythonDir, err := prepareFolder(process.Folder)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +65,7 @@ func startSession(k *keeper) (_ *session, err error) {
 	if err := process.Start(k.program.Command, k.task.Resources(), env, k.task.Log()); err != nil {
 		return nil, err
 	}
-	s := &session{keeper: k, process: process, bell: make(chan struct{}, 1), ending: make(chan struct{})}
+	s := &session{launcher: k, process: process, wake: make(chan struct{}, 1), ending: make(chan struct{})}
 	s.send(greeting)
 	return s, nil
 }
@@ -73,12 +75,12 @@ func (s *session) send(message []byte) {
 	s.mu.Lock()
 	s.unsent = append(s.unsent, message...)
 	s.mu.Unlock()
-	ring(s.bell)
+	signal(s.wake)
 }
 
-func ring(bell chan struct{}) {
+func signal(wake chan struct{}) {
 	select {
-	case bell <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -91,7 +93,7 @@ func (s *session) answer(emit *multilang.Message, tasks []int) {
 }
 
 // run returns when the child and its descendants are gone, with the reason unless the task is stopping.
-func (s *session) run(r role) error {
+func (s *session) run(r handler) error {
 	var goroutines sync.WaitGroup
 	read := make(chan error, 1)
 	goroutines.Go(s.write)
@@ -99,17 +101,17 @@ func (s *session) run(r role) error {
 		defer s.process.Stdout.Close()
 		read <- s.read(r)
 	})
-	goroutines.Go(func() { s.checkOn(r) })
+	goroutines.Go(func() { s.checkLoop(r) })
 	err := s.watch(read)
 	close(s.ending)
 	if err == nil {
 		s.process.Stdin.Close()
-		if !s.process.Await(exitLimit) {
+		if !s.process.Await(exitTimeout) {
 			s.process.Terminate()
-			s.process.Await(exitLimit)
+			s.process.Await(exitTimeout)
 		}
 	} else if errors.Is(err, io.EOF) {
-		err = s.lastWords(err)
+		err = s.exitError(err)
 	}
 	s.process.Kill()
 	goroutines.Wait()
@@ -122,16 +124,16 @@ func (s *session) run(r role) error {
 	return s.errorf("%w", err)
 }
 
-// lastWords describes a child whose output has ended.
-func (s *session) lastWords(eof error) error {
+// exitError describes a child whose output has ended.
+func (s *session) exitError(eof error) error {
 	err := errors.New("closed its stdout")
-	if s.process.Await(exitLimit) {
+	if s.process.Await(exitTimeout) {
 		err = fmt.Errorf("ended with %s", s.process.Status())
 	}
-	if stray := (*multilang.StrayError)(nil); errors.As(eof, &stray) {
-		return fmt.Errorf("%w, and %w", stray, err)
+	if protocolErr := (*multilang.ProtocolError)(nil); errors.As(eof, &protocolErr) {
+		return fmt.Errorf("%w, and %w", protocolErr, err)
 	}
-	if last := (*reported)(nil); errors.As(eof, &last) {
+	if last := (*childError)(nil); errors.As(eof, &last) {
 		return fmt.Errorf("%w after the error: %w", err, last)
 	}
 	return err
@@ -141,8 +143,9 @@ func (s *session) step() time.Duration {
 	return min(s.program.timeout()/4, time.Duration(s.task.Spec().Config.MessageTimeout)/8, time.Second)
 }
 
-// checkOn is apart from watch, whose look at the processes can take long enough for tuples to time out.
-func (s *session) checkOn(r role) {
+// checkLoop has its own goroutine, since watch reads the processes' CPU times, which can take long enough for tuples to
+// time out.
+func (s *session) checkLoop(r handler) {
 	step := s.step()
 	ticker := time.NewTicker(step)
 	defer ticker.Stop()
@@ -161,8 +164,8 @@ func (s *session) watch(read <-chan error) error {
 	timeout, step := s.program.timeout(), s.step()
 	ticker := time.NewTicker(step)
 	defer ticker.Stop()
-	p := patience{timeout: timeout, cpu: s.process.CPU}
-	for turns, warned := uint64(0), false; ; {
+	p := hangDetector{timeout: timeout, cpu: s.process.CPU}
+	for handled, warned := uint64(0), false; ; {
 		select {
 		case <-s.ctx.Done():
 			return nil
@@ -173,14 +176,14 @@ func (s *session) watch(read <-chan error) error {
 			return err
 		case <-ticker.C:
 		}
-		before, starting := turns, !s.started.Load()
-		turns = s.turns.Load()
-		if turns != before || turns%2 == 1 || !s.expected.Load() {
+		before, starting := handled, !s.started.Load()
+		handled = s.handled.Load()
+		if handled != before || handled%2 == 1 || !s.expected.Load() {
 			p.reset()
 		} else if err := p.wait(step, starting); err != nil {
 			return err
 		} else if starting && p.silence >= timeout && !warned {
-			s.task.Log().Warn("the child is slow to start", "limit", grace*timeout)
+			s.task.Log().Warn("the child is slow to start", "limit", maxTimeouts*timeout)
 			warned = true
 		}
 	}
@@ -190,7 +193,7 @@ func (s *session) write() {
 	var writing []byte
 	for {
 		select {
-		case <-s.bell:
+		case <-s.wake:
 		case <-s.ending:
 			return
 		}
@@ -212,7 +215,7 @@ func (s *session) flooded() bool {
 	return len(s.unsent) > maxUnsent
 }
 
-func (s *session) read(r role) error {
+func (s *session) read(r handler) error {
 	messages := multilang.NewReader(s.process.Stdout)
 	// last is the error that the child has reported since it last got any work done.
 	var last error
@@ -223,18 +226,18 @@ func (s *session) read(r role) error {
 		} else if err != nil {
 			return err
 		}
-		s.turns.Add(1)
+		s.handled.Add(1)
 		switch {
 		case m.Command == "log":
 			s.log(&m)
 		case m.Command == "metrics":
-			s.task.Report(s.measure(&m))
+			s.task.Report(s.updateMetric(&m))
 		case m.Command == "":
 			greeted = true
-			s.owesNothing.Store(m.NoFlush)
+			s.doneAtAck.Store(m.NoFlush)
 		case s.ctx.Err() != nil:
 		case m.Command == "error":
-			last = &reported{m.Text}
+			last = &childError{m.Text}
 			err = r.handle(s, m)
 		case !greeted:
 			err = fmt.Errorf("sent %.40q before it answered the handshake with its pid", m.Command)
@@ -246,7 +249,7 @@ func (s *session) read(r role) error {
 			}
 			err = r.handle(s, m)
 		}
-		s.turns.Add(1)
+		s.handled.Add(1)
 		if err != nil {
 			return err
 		}

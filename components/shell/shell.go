@@ -27,7 +27,7 @@ type Spout struct {
 	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
 	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
 	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
-	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long a silence counts as a hang. 30s by default"`
+	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long the child may be silent before it counts as hung. 30s by default"`
 }
 
 // About describes it for `gale components`.
@@ -42,7 +42,7 @@ type Bolt struct {
 	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
 	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
 	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
-	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long a silence counts as a hang. 30s by default"`
+	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long the child may be silent before it counts as hung. 30s by default"`
 	Tick    topology.Duration   `json:"tick,omitempty" doc:"The interval of tick tuples. There are none by default"`
 }
 
@@ -96,7 +96,7 @@ func (p program) check() error {
 		switch {
 		case name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(p.Env[name], "\x00"):
 			return setting.Errorf("env", "%.80q cannot be set: a name must be text with no = or NUL, and a value text with no NUL", name)
-		case slices.Contains(withheld, name):
+		case slices.Contains(hiddenVariables, name):
 			return setting.Errorf("env", "%s is never given to a child", name)
 		}
 	}

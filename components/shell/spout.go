@@ -14,15 +14,15 @@ import (
 const maxKept = 2 * topology.MaxPending
 
 const (
-	// A round trip for each record is most of a spout's cost, so one next offers the child up to maxTurns
-	// turns. The offer doubles for as long as its emits are taken within briskNext.
-	maxTurns  = 256
-	briskNext = 200 * time.Millisecond
+	// A round trip for each record is most of a spout's cost, so one next command lets the child emit in up to maxTurns
+	// turns. The number doubles for as long as a command takes less than fastNext.
+	maxTurns = 256
+	fastNext = 200 * time.Millisecond
 )
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	instance := &spout{keeper: newKeeper(task, program(s)), turns: 1}
+	instance := &spout{launcher: newLauncher(task, program(s)), turns: 1}
 	instance.start(instance)
 	return instance, nil
 }
@@ -32,12 +32,12 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 // A child may emit in any command, but Gale takes emits only from Next. So while Next is being called,
 // the other commands wait for it. Otherwise they are given at once, and it is their emits that wait.
 type spout struct {
-	*keeper
+	*launcher
 	// latest is the newest child. The rest belongs to the executor's goroutine.
 	latest atomic.Pointer[spoutChild]
 
 	active, ended bool
-	verdicts      []verdict
+	outcomes      []outcome
 	waiting       []*record
 	command       []byte
 	turns         int
@@ -54,16 +54,16 @@ type spoutChild struct {
 	failed map[string]*record
 }
 
-// record is an emit. One that has an id is its own message id to Gale, which keeps the ids of one child
-// from being confused with those of the next, and lets it be replayed when its child is gone.
+// record is an emit. If it has an id, the *record itself is its message id in Gale. So the ids of one child are not
+// confused with those of the next, and the record can be replayed when its child is gone.
 type record struct {
 	multilang.Message
 	child *spoutChild
-	// rejected is why it cannot cross, and so goes out as a dead letter.
+	// rejected is why its values cannot be a tuple. It is then stored as a dead letter.
 	rejected error
 }
 
-type verdict struct {
+type outcome struct {
 	*record
 	command string
 }
@@ -76,7 +76,7 @@ func (s *spout) begin(child *session) {
 func (s *spout) handle(child *session, m multilang.Message) error {
 	switch m.Command {
 	case "error":
-		child.task.Report(&reported{m.Text})
+		child.task.Report(&childError{m.Text})
 	case "emit", "sync", "end":
 		select {
 		case s.latest.Load().messages <- m:
@@ -104,13 +104,13 @@ func (s *spout) Next(out topology.Output) error {
 	child := s.latest.Load()
 	if child != nil && !child.active {
 		child.active = true
-		s.exchange(child, "activate", "", emit)
+		s.sendCommand(child, "activate", "", emit)
 	}
-	s.giveVerdicts(emit)
+	s.sendOutcomes(emit)
 	if child != nil && !emitted && !s.ended {
 		s.next(child, emit)
 	}
-	if s.ended && len(s.verdicts) == 0 {
+	if s.ended && len(s.outcomes) == 0 {
 		return topology.ErrEnd
 	}
 	return nil
@@ -119,9 +119,9 @@ func (s *spout) Next(out topology.Output) error {
 func (s *spout) next(child *spoutChild, emit func(*record) []int) {
 	start := time.Now()
 	s.command = multilang.AppendNext(s.command[:0], s.turns)
-	s.converse(child, emit)
+	s.roundTrip(child, emit)
 	// A user who limits what is pending does not expect the child to read ahead.
-	if time.Since(start) < briskNext && s.task.Spec().Config.MaxPending == 0 {
+	if time.Since(start) < fastNext && s.task.Spec().Config.MaxPending == 0 {
 		s.turns = min(2*s.turns, maxTurns)
 	} else {
 		s.turns = max(s.turns/4, 1)
@@ -164,62 +164,63 @@ func (s *spout) Activate() { s.active = true }
 
 func (s *spout) Deactivate() {
 	s.active = false
-	s.giveVerdicts(s.postpone)
+	s.sendOutcomes(s.postpone)
 	if child := s.latest.Load(); child != nil && child.active {
 		child.active = false
-		s.exchange(child, "deactivate", "", s.postpone)
+		s.sendCommand(child, "deactivate", "", s.postpone)
 	}
 }
 
 func (s *spout) Ack(id any) {
 	// Gale calls Next no more once the input has ended, except after a Fail.
-	s.verdicts = append(s.verdicts, verdict{id.(*record), "ack"})
-	if !s.active || s.ended && len(s.verdicts) == 1 {
-		s.giveVerdicts(s.postpone)
+	s.outcomes = append(s.outcomes, outcome{id.(*record), "ack"})
+	if !s.active || s.ended && len(s.outcomes) == 1 {
+		s.sendOutcomes(s.postpone)
 	}
 }
 
 func (s *spout) Fail(id any) {
-	s.verdicts = append(s.verdicts, verdict{id.(*record), "fail"})
+	s.outcomes = append(s.outcomes, outcome{id.(*record), "fail"})
 	if !s.active {
-		s.giveVerdicts(s.postpone)
+		s.sendOutcomes(s.postpone)
 	}
 }
 
-// giveVerdicts gives only those so far, since the child may answer a fail with an emit that cannot cross.
-func (s *spout) giveVerdicts(emit func(*record) []int) {
-	verdicts := s.verdicts
-	s.verdicts = nil
-	for _, v := range verdicts {
+// sendOutcomes sends the acks and fails that have come so far. More may come meanwhile, since the child can answer a
+// fail with an invalid emit.
+func (s *spout) sendOutcomes(emit func(*record) []int) {
+	outcomes := s.outcomes
+	s.outcomes = nil
+	for _, v := range outcomes {
 		switch alive := v.child == s.latest.Load(); {
 		case v.command == "ack":
 			if alive {
-				s.exchange(v.child, "ack", v.ID, emit)
+				s.sendCommand(v.child, "ack", v.ID, emit)
 			}
-		case alive && !v.Replay && s.handBack(v.record, emit):
+		case alive && !v.Replay && s.sendFail(v.record, emit):
 		case v.rejected == nil:
 			emit(v.record)
 		}
 	}
 }
 
-// handBack tells a child that its record has failed, and reports false if it ended before it could act on that.
-func (s *spout) handBack(r *record, emit func(*record) []int) bool {
+// sendFail tells a child that its record has failed, and reports false if the child ended before it could act on that.
+func (s *spout) sendFail(r *record, emit func(*record) []int) bool {
 	child, id := r.child, r.ID
 	if len(child.failed) >= maxKept {
 		clear(child.failed)
 	}
 	child.failed[id] = r
-	return s.exchange(child, "fail", id, emit) || child.failed[id] != r
+	return s.sendCommand(child, "fail", id, emit) || child.failed[id] != r
 }
 
-// exchange gives a command, and reports whether the child saw it through.
-func (s *spout) exchange(child *spoutChild, command, id string, emit func(*record) []int) bool {
+// sendCommand sends a command, and reports whether the child completed it.
+func (s *spout) sendCommand(child *spoutChild, command, id string, emit func(*record) []int) bool {
 	s.command = multilang.AppendCommand(s.command[:0], command, id)
-	return s.converse(child, emit)
+	return s.roundTrip(child, emit)
 }
 
-func (s *spout) converse(child *spoutChild, emit func(*record) []int) bool {
+func (s *spout) roundTrip(child *spoutChild, emit func(*record) []int) bool {
 	child.send(s.command)
 	for {
 		child.expected.Store(true)
@@ -240,7 +241,7 @@ func (s *spout) converse(child *spoutChild, emit func(*record) []int) bool {
 }
 
 func (s *spout) take(child *spoutChild, m multilang.Message, emit func(*record) []int) []int {
-	if err := s.unfit(&m); err != nil {
+	if err := s.checkEmit(&m); err != nil {
 		s.reject(&record{m, child, err}, emit)
 		return nil
 	}
@@ -253,14 +254,14 @@ func (s *spout) take(child *spoutChild, m multilang.Message, emit func(*record) 
 	return emit(r)
 }
 
-// reject tells the child of a record that cannot cross, and stores it, since most children ignore that. One that
-// the child emits again is stored only once.
+// reject fails an invalid record to the child, and also stores it as a dead letter, since most children ignore a fail.
+// If the child emits it again, it is not stored again.
 func (s *spout) reject(r *record, emit func(*record) []int) {
 	s.task.Report(r.rejected)
 	if before := r.child.failed[r.ID]; before == nil || before.rejected == nil || !bytes.Equal(before.Raw, r.Raw) {
 		emit(r)
 	}
 	if r.ID != "" {
-		s.verdicts = append(s.verdicts, verdict{r, "fail"})
+		s.outcomes = append(s.outcomes, outcome{r, "fail"})
 	}
 }

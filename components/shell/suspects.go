@@ -16,7 +16,7 @@ func (s *suspects) add(in *input) {
 	if s.hashes == nil || len(s.hashes) >= maxSuspects {
 		s.hashes = map[uint64]bool{}
 	}
-	values, _ := appendValues(nil, in.Tuple) // it has crossed once
+	values, _ := appendValues(nil, in.Tuple) // it was encoded once before
 	s.hashes[maphash.Bytes(s.seed, values)] = true
 }
 

@@ -11,12 +11,12 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Settings say whom a connector trusts, and who it says it is. The files are on the nodes.
+// Settings say which servers a connector trusts, and which certificate it presents. The files are on the nodes.
 type Settings struct {
-	CA         topology.Path `json:"ca,omitempty" doc:"A PEM file of the authorities to trust, in place of the system's"`
+	CA         topology.Path `json:"ca,omitempty" doc:"A PEM file of the certificate authorities to trust, in place of the system's"`
 	Cert       topology.Path `json:"cert,omitempty" doc:"A PEM file with the client's certificate, for mutual TLS"`
 	Key        topology.Path `json:"key,omitempty" doc:"A PEM file with that certificate's key"`
-	ServerName string        `json:"server_name,omitempty" doc:"The name that the server's certificate must have. By default, the host that is dialled"`
+	ServerName string        `json:"server_name,omitempty" doc:"The name that the server's certificate must have. By default, the host that is connected to"`
 }
 
 // Check belongs in Declare. It takes the settings to be those under the key tls, and s may be nil.

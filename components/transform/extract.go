@@ -30,7 +30,7 @@ type Extract struct {
 	Drop    []string        `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Extract) About() string {
 	return "Matches a regular expression against a field, and emits its named groups. Tuples that do not match go to the stream unmatched."
 }

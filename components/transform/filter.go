@@ -12,7 +12,7 @@ type Filter struct {
 	Where string `json:"where" doc:"Required. An expression that gives true for the tuples to keep, such as: status >= 500."`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Filter) About() string {
 	return "Passes on, unchanged, the tuples for which an expression is true."
 }

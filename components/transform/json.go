@@ -15,7 +15,7 @@ type JSON struct {
 	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (JSON) About() string {
 	return "Parses a JSON object in a field. Emits the input's fields that it keeps, and then the listed keys."
 }

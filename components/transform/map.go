@@ -24,7 +24,7 @@ type Field struct {
 	Expr string `json:"expr,omitempty" doc:"An expression over the input's fields. By default it is the input's field of the same name."`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Map) About() string {
 	return "Computes fields with expressions. Emits the input's fields that it keeps, and then the computed ones in order."
 }

@@ -28,7 +28,7 @@ type Rule struct {
 	When   string `json:"when" doc:"Required. An expression that gives true for the tuples that go there."`
 }
 
-// About describes the type.
+// About describes it for `gale components`.
 func (Route) About() string {
 	return "Sends each tuple, unchanged, to the stream of the first rule that it matches, or else to the default stream."
 }
@@ -42,7 +42,8 @@ func (r Route) Declare(sources []topology.Source) (topology.Declaration, error) 
 	d, declared := topology.Fields(b.in.fields...), map[string]bool{topology.DefaultStream: true}
 	for _, rule := range r.Routes {
 		if !declared[rule.Stream] {
-			d.Streams, declared[rule.Stream] = append(d.Streams, topology.Stream{Name: rule.Stream, Fields: b.in.fields}), true
+			d.Streams = append(d.Streams, topology.Stream{Name: rule.Stream, Fields: b.in.fields})
+			declared[rule.Stream] = true
 		}
 	}
 	return d, nil

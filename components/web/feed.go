@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	feedSplit      = "feed"
-	defaultSilence = 2 * time.Minute
+	feedSplit          = "feed"
+	defaultIdleTimeout = 2 * time.Minute
 	// oversizedSample is how much of an oversized event its dead letter has.
 	oversizedSample = 4 << 10
 )
@@ -27,14 +27,14 @@ const (
 type Feed struct {
 	URL         topology.Secret            `json:"url,omitzero" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
 	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
-	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's authorities are trusted."`
+	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
 	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if there are fields, and else text."`
 	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
 	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit, where one with no type is a message. All by default."`
 	IdleTimeout topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
 }
 
-// About describes the type for its reference.
+// About describes it for `gale components`.
 func (Feed) About() string {
 	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and carries on from the last event's id."
 }
@@ -63,41 +63,41 @@ func (f Feed) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	remote, err := f.target().open(1)
+	client, err := f.target().open(1)
 	if err != nil {
 		return nil, err
 	}
 	s := &feedSpout{decoder: decoder, kinds: f.Events}
 	s.id, s.hasID = task.Position(feedSplit)
-	s.follower = &follower{
-		task: task, remote: remote, silence: durationOr(f.IdleTimeout, defaultSilence), reader: eventReader{id: s.id},
+	s.feedClient = &feedClient{
+		task: task, client: client, idleTimeout: durationOr(f.IdleTimeout, defaultIdleTimeout), reader: eventReader{id: s.id},
 		events: make(chan event, maxBufferedEvents), room: semaphore.NewWeighted(maxBuffered),
 	}
-	task.Go(s.follower.run)
+	task.Go(s.feedClient.run)
 	return s, nil
 }
 
 // feedSpout is one task of a Feed.
 type feedSpout struct {
-	// follower is nil in all tasks but the first.
-	follower *follower
-	decoder  *jsonrow.Decoder
-	kinds    []string
-	id       string
-	hasID    bool
+	// feedClient is nil in all tasks but the first.
+	feedClient *feedClient
+	decoder    *jsonrow.Decoder
+	kinds      []string
+	id         string
+	hasID      bool
 }
 
 func (s *feedSpout) Next(out topology.Output) error {
-	if s.follower == nil {
+	if s.feedClient == nil {
 		return topology.ErrEnd
 	}
 	for range maxBufferedEvents {
 		select {
-		case e, more := <-s.follower.events:
+		case e, more := <-s.feedClient.events:
 			if !more {
 				return topology.ErrEnd
 			}
-			s.follower.room.Release(int64(len(e.data)))
+			s.feedClient.room.Release(int64(len(e.data)))
 			s.id, s.hasID = e.id, s.hasID || e.id != ""
 			if len(e.data) > 0 && (len(s.kinds) == 0 || slices.Contains(s.kinds, e.kind)) {
 				s.emit(out, e)
@@ -105,13 +105,13 @@ func (s *feedSpout) Next(out topology.Output) error {
 			}
 		default:
 			// As an error, an outage shows in the status, and does not pass for idleness in event time.
-			if outage := s.follower.outage.Load(); outage != nil {
+			if outage := s.feedClient.outage.Load(); outage != nil {
 				return topology.Transient(fmt.Errorf("cannot read the feed: %w", *outage))
 			}
 			return nil
 		}
 	}
-	s.follower.task.Wake()
+	s.feedClient.task.Wake()
 	return nil
 }
 

@@ -32,7 +32,7 @@ type Ingest struct {
 	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may have the same."`
 	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if there are fields, and else text."`
 	Fields     []string          `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
-	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which is good for nothing else. By default they need the cluster token of an admin or of the topology's owner."`
+	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which gives no other access. By default they need the cluster token of an admin or of the topology's owner."`
 	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node post records, with no token. False by default."`
 	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout by default, and at most."`
 	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have under way before more get a 429. 256 by default."`
@@ -40,7 +40,7 @@ type Ingest struct {
 	MaxKeys    int               `json:"max_keys,omitempty" doc:"How many idempotency keys each task may remember before new ones get a 429. 1000000 by default."`
 }
 
-// About describes the type for its reference.
+// About describes it for `gale components`.
 func (Ingest) About() string {
 	return "Emits each record of the JSON or JSON Lines that is posted to any node, and answers 200 once all are acked or checkpointed."
 }
@@ -77,7 +77,7 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if interval, _ := task.Spec().CheckpointEvery(); task.Spec().Checkpoints() && interval >= timeout {
 		return nil, topology.Fatal(fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval))
 	}
-	s := &intake{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
+	s := &ingestSpout{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
 	s.checker, err = in.Format.decoder(in.Fields)
 	if err != nil {
 		return nil, topology.Fatal(err)
@@ -95,7 +95,7 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		digest := sha256.Sum256([]byte(token))
 		s.digest = hex.AppendEncode(nil, digest[:])
 	}
-	s.ledger = newLedger(cmp.Or(in.MaxWaiting, defaultWaiting), timeout/4, keys{
+	s.callTracker = newCallTracker(cmp.Or(in.MaxWaiting, defaultWaiting), timeout/4, idempotencyKeys{
 		store:   topology.NewSpoutState[progress](task, "keys", topology.TTL(durationOr(in.KeyTTL, defaultKeyTTL))),
 		limit:   cmp.Or(in.MaxKeys, defaultKeys),
 		durable: task.Spec().Checkpoints(),
@@ -103,11 +103,11 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 	return s, nil
 }
 
-// intake is one task of an Ingest, to which nodes post their callers' bodies.
-type intake struct {
+// ingestSpout is one task of an Ingest, to which nodes post their callers' bodies.
+type ingestSpout struct {
 	task    topology.Task
 	timeout time.Duration
-	// digest is nil if any caller that a node lets through will do.
+	// digest is that of the spout's token, or nil if it has none.
 	digest  []byte
 	waiting *topology.Gauge
 	// decoder belongs to Next. It and checker are nil for Text.
@@ -117,13 +117,13 @@ type intake struct {
 	checking sync.Mutex
 	checker  *jsonrow.Decoder
 
-	mu     sync.Mutex
-	ledger ledger
+	mu          sync.Mutex
+	callTracker callTracker
 }
 
 var callCounters = map[int]string{http.StatusOK: "calls_answered", http.StatusBadRequest: "calls_malformed", http.StatusGatewayTimeout: "calls_unfinished"}
 
-func (s *intake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *ingestSpout) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	o := s.serve(r)
 	s.task.Counter(cmp.Or(callCounters[o.status], "calls_refused")).Add(1)
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -131,20 +131,20 @@ func (s *intake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, o.text) // it fails only if the caller has gone
 }
 
-func (s *intake) serve(r *http.Request) outcome {
+func (s *ingestSpout) serve(r *http.Request) response {
 	late := time.NewTimer(s.timeout)
 	defer late.Stop()
 	// Even a body that is refused is read, or the node might not get to see the answer.
 	body, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
 	if err != nil {
-		return outcomef(http.StatusServiceUnavailable, "cannot read the body: %v", err)
+		return responsef(http.StatusServiceUnavailable, "cannot read the body: %v", err)
 	}
 	if s.digest != nil && subtle.ConstantTimeCompare(s.digest, []byte(r.Header.Get(digestHeader))) == 0 {
-		return outcomef(http.StatusUnauthorized, "the token is missing or not this endpoint's; send `Authorization: Bearer TOKEN`, with the one that its spout has")
+		return responsef(http.StatusUnauthorized, "the token is missing or not this endpoint's; send `Authorization: Bearer TOKEN`, with the one that its spout has")
 	}
 	key := r.Header.Get(keyHeader)
 	if key != "" && topology.OwnerOf(key, s.task.Count()) != s.task.Index() {
-		return outcomef(http.StatusServiceUnavailable, "the key belongs to another task") // The node has yet to hear of a rebalance.
+		return responsef(http.StatusServiceUnavailable, "the key belongs to another task") // The node has yet to hear of a rebalance.
 	}
 	p, refusal := s.admit(body, key)
 	if p == nil {
@@ -153,22 +153,22 @@ func (s *intake) serve(r *http.Request) outcome {
 	s.task.Wake()
 	why := "the caller gave up"
 	select {
-	case o := <-p.outcome:
+	case o := <-p.response:
 		return o
 	case <-late.C:
-		why = fmt.Sprintf("the records were not all done with in %v", s.timeout)
+		why = fmt.Sprintf("the records were not all processed within %v", s.timeout)
 	case <-r.Context().Done():
 	}
-	s.change(func(l *ledger) { l.giveUp(p, why) })
-	return <-p.outcome
+	s.change(func(l *callTracker) { l.abort(p, why) })
+	return <-p.response
 }
 
-// admit returns a post that is sure to get an outcome, or else the outcome.
-func (s *intake) admit(body []byte, key string) (p *post, refusal outcome) {
+// admit returns a call that is sure to get a response, or else the response that refuses it.
+func (s *ingestSpout) admit(body []byte, key string) (p *call, refusal response) {
 	s.checking.Lock()
 	defer s.checking.Unlock()
-	// A topology that is behind has no time to parse what it will refuse.
-	s.change(func(l *ledger) { refusal = l.refusal(len(body), s.task.Now()) })
+	// If the call is going to be refused, do not spend time on parsing it.
+	s.change(func(l *callTracker) { refusal = l.refusal(len(body), s.task.Now()) })
 	if refusal.status != 0 {
 		return nil, refusal
 	}
@@ -178,36 +178,36 @@ func (s *intake) admit(body []byte, key string) (p *post, refusal outcome) {
 		records, err = splitBody(body, s.check)
 	}
 	if errors.As(err, new(tooLarge)) {
-		return nil, outcome{http.StatusRequestEntityTooLarge, err.Error()}
+		return nil, response{http.StatusRequestEntityTooLarge, err.Error()}
 	} else if err != nil {
-		return nil, outcome{http.StatusBadRequest, err.Error()}
+		return nil, response{http.StatusBadRequest, err.Error()}
 	}
-	p = newPost(records, len(body))
+	p = newCall(records, len(body))
 	if key != "" {
 		p.key, p.digest = key, digestOf(body)
 	}
-	s.change(func(l *ledger) { l.admit(p, s.task.Now()) })
+	s.change(func(l *callTracker) { l.admit(p, s.task.Now()) })
 	return p, refusal
 }
 
-func (s *intake) check(record []byte) error {
+func (s *ingestSpout) check(record []byte) error {
 	if s.checker == nil {
 		return nil
 	}
 	return s.checker.Parse(record)
 }
 
-func (s *intake) change(f func(*ledger)) {
+func (s *ingestSpout) change(f func(*callTracker)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f(&s.ledger)
-	s.waiting.Set(float64(len(s.ledger.open)))
+	f(&s.callTracker)
+	s.waiting.Set(float64(len(s.callTracker.open)))
 }
 
-func (s *intake) Next(out topology.Output) error {
+func (s *ingestSpout) Next(out topology.Output) error {
 	var record []byte
-	var p *post
-	s.change(func(l *ledger) { record, p = l.take() })
+	var p *call
+	s.change(func(l *callTracker) { record, p = l.take() })
 	switch {
 	case p == nil:
 	case s.decoder == nil:
@@ -222,16 +222,16 @@ func (s *intake) Next(out topology.Output) error {
 }
 
 // Ack implements topology.Acker.
-func (s *intake) Ack(id any) { s.change(func(l *ledger) { l.ack(id.(*post)) }) }
+func (s *ingestSpout) Ack(id any) { s.change(func(l *callTracker) { l.ack(id.(*call)) }) }
 
 // Activate implements topology.Activator.
-func (s *intake) Activate() { s.change(func(l *ledger) { l.active = true }) }
+func (s *ingestSpout) Activate() { s.change(func(l *callTracker) { l.active = true }) }
 
 // Deactivate implements topology.Activator.
-func (s *intake) Deactivate() { s.change((*ledger).pause) }
+func (s *ingestSpout) Deactivate() { s.change((*callTracker).pause) }
 
 // Close comes after the last Ack, even in a rollback.
-func (s *intake) Close() error {
-	s.change((*ledger).stop)
+func (s *ingestSpout) Close() error {
+	s.change((*callTracker).stop)
 	return nil
 }

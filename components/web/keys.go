@@ -28,40 +28,40 @@ func digestOf(body []byte) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// keyStore is the part of a topology.SpoutState that keys needs.
+// keyStore is the part of a topology.SpoutState that idempotencyKeys needs.
 type keyStore interface {
 	Get(key string) (progress, bool)
 	Set(key string, value progress)
 	Len() int
 }
 
-// keys makes a call that is repeated emit only what its earlier tries did not. The count changes with each emit,
-// so a checkpoint has exactly the count that goes with the rest of its state, even in the middle of a call.
+// idempotencyKeys makes a repeated call emit only the records that its earlier tries did not. The count changes with
+// each emit, so a checkpoint has exactly the count that goes with the rest of its state, even in the middle of a call.
 // Only Next may use it.
-type keys struct {
+type idempotencyKeys struct {
 	store keyStore
 	limit int
-	// durable says that there are checkpoints, and so a promise to keep.
+	// durable says that there are checkpoints. A key that does not fit is then refused, and not silently ignored.
 	durable bool
 }
 
-// resume returns how many of a post's records have been emitted before, and whether its own are to be counted.
-// A refusal has a status.
-func (k keys) resume(p *post) (emitted int, remember bool, refusal outcome) {
+// resume returns how many of a call's records were emitted before, and whether to record its progress. If refusal has a
+// status, the call is refused.
+func (k idempotencyKeys) resume(p *call) (emitted int, remember bool, refusal response) {
 	known, found := k.store.Get(p.key)
 	switch {
 	case found && known.Body != p.digest:
-		refusal = outcomef(http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body; give each body a key of its own")
+		refusal = responsef(http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body; give each body a key of its own")
 	case found || k.store.Len() < k.limit:
 		return known.Emitted, true, refusal
 	case k.durable:
-		refusal = outcomef(http.StatusTooManyRequests,
+		refusal = responsef(http.StatusTooManyRequests,
 			"a task of the spout remembers %d idempotency keys, which is its max_keys; try again later, or raise that or lower key_ttl", k.limit)
 	}
 	return 0, false, refusal
 }
 
-// note records how far a post has come.
-func (k keys) note(p *post) {
+// save records how far a call has come.
+func (k idempotencyKeys) save(p *call) {
 	k.store.Set(p.key, progress{Body: p.digest, Emitted: p.skipped + p.emitted})
 }

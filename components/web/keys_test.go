@@ -35,21 +35,21 @@ func TestAKeyTakesEffectOnceThroughRetriesCheckpointsAndCrashes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		committed := snapshot{mapStore{}, map[string][]byte{}}
 		var live, captured snapshot
-		var l ledger
-		var waiting, unacked []*post
+		var l callTracker
+		var waiting, unacked []*call
 		var covered int
 		restore := func() {
 			live, captured, unacked, covered = committed.clone(), committed.clone(), nil, 0
-			l = newLedger(4, time.Hour, keys{live.keys, limit, true})
+			l = newCallTracker(4, time.Hour, idempotencyKeys{live.keys, limit, true})
 			l.active = true
 		}
 		restore()
 		check := func(t *rapid.T) {
-			waiting = slices.DeleteFunc(waiting, func(p *post) bool {
-				if len(p.outcome) == 0 {
+			waiting = slices.DeleteFunc(waiting, func(p *call) bool {
+				if len(p.response) == 0 {
 					return false
 				}
-				switch status := (<-p.outcome).status; {
+				switch status := (<-p.response).status; {
 				case status == http.StatusOK && (!slices.Equal(committed.effects[p.key], whole) || committed.keys[p.key].Body != p.digest):
 					t.Fatalf("200 for %s with %+v committed", p.key, committed)
 				case status == http.StatusUnprocessableEntity && live.keys[p.key].Body == p.digest:
@@ -85,7 +85,7 @@ func TestAKeyTakesEffectOnceThroughRetriesCheckpointsAndCrashes(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"": check, "emit": emit, "emit again": emit, "barrier": barrier, "commit": commit,
 			"post": func(t *rapid.T) {
-				p := newPost([][]byte{{0}, {1}, {2}}, 10)
+				p := newCall([][]byte{{0}, {1}, {2}}, 10)
 				p.key = rapid.SampledFrom([]string{"a", "a", "b", "c"}).Draw(t, "key")
 				p.digest = rapid.SampledFrom([]uint64{1, 1, 1, 2}).Draw(t, "body")
 				l.admit(p, time.Time{})
@@ -93,7 +93,7 @@ func TestAKeyTakesEffectOnceThroughRetriesCheckpointsAndCrashes(t *testing.T) {
 			},
 			"give up": func(t *rapid.T) {
 				if len(waiting) > 0 {
-					l.giveUp(rapid.SampledFrom(waiting).Draw(t, "post"), "late")
+					l.abort(rapid.SampledFrom(waiting).Draw(t, "post"), "late")
 				}
 			},
 			"crash": func(t *rapid.T) {

@@ -27,8 +27,8 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 	return min(max(until.Sub(now), 0), longestRetryAfter)
 }
 
-// backOff doubles from first up to limit as failures, counted from 0, mount. It adds up to a quarter, so that
-// those who failed together do not return together.
+// backOff is first after the first failure, and doubles with each further one up to limit. It adds up to a quarter at
+// random, so that tasks which failed together do not retry together.
 func backOff(failures int, first, limit time.Duration) time.Duration {
 	delay := max(first, min(first<<min(failures, 16), limit))
 	return delay + rand.N(delay/4+1)

@@ -26,13 +26,13 @@ type Webhook struct {
 	URL         topology.Secret            `json:"url,omitzero" doc:"Required. Where to send the tuples."`
 	Method      string                     `json:"method,omitempty" doc:"POST, PUT or PATCH. POST by default."`
 	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
-	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's authorities are trusted."`
+	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
 	Batch       int                        `json:"batch,omitempty" doc:"Makes each body a JSON array of up to this many tuples, of those that are waiting. By default a body is one object."`
 	Concurrency int                        `json:"concurrency,omitempty" doc:"How many requests each task may have under way. 8 by default."`
 	Timeout     topology.Duration          `json:"timeout,omitempty" doc:"How long one request may take before it is made again. 10s by default."`
 }
 
-// About describes the type for its reference.
+// About describes it for `gale components`.
 func (Webhook) About() string {
 	return "Sends each tuple to a URL as a JSON object, alone or in batches, and tries again until the server takes it or refuses it. It emits nothing."
 }
@@ -53,7 +53,7 @@ func (w Webhook) Declare([]topology.Source) (d topology.Declaration, err error) 
 // OpenBolt implements topology.BoltType.
 func (w Webhook) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	concurrency := cmp.Or(w.Concurrency, defaultConcurrency)
-	remote, err := w.target().open(concurrency)
+	client, err := w.target().open(concurrency)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +63,8 @@ func (w Webhook) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		Writers: concurrency,
 		Gauge:   task.Gauge("records_waiting"),
 	}
-	s := &courier{
-		task: task, remote: remote, method: cmp.Or(w.Method, http.MethodPost), arrays: w.Batch > 0,
+	s := &sender{
+		task: task, client: client, method: cmp.Or(w.Method, http.MethodPost), arrays: w.Batch > 0,
 		timeout: durationOr(w.Timeout, defaultRequestTimeout), replayed: task.Spec().Guarantee() != topology.AtMostOnce,
 	}
 	if !s.replayed {

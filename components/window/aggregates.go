@@ -42,11 +42,11 @@ func summing(a Aggregate, result func(total) any) Fold[total] {
 				t.merge(total{N: 1, Low: v})
 			case float64:
 				if !finite(v) {
-					return unfit(a.Op, in, a.Field, "finite numbers")
+					return wrongType(a.Op, in, a.Field, "finite numbers")
 				}
 				t.merge(total{N: 1, Floats: v, HasFloat: true})
 			default:
-				return unfit(a.Op, in, a.Field, "numbers")
+				return wrongType(a.Op, in, a.Field, "numbers")
 			}
 			return nil
 		},
@@ -112,14 +112,14 @@ func extreme(a Aggregate) Fold[scalar] {
 func ordered(op Op, in topology.Tuple, field string) (scalar, error) {
 	v := scalarOf(in.Field(field))
 	if v.Kind == other {
-		return v, unfit(op, in, field, "finite numbers, times or text")
+		return v, wrongType(op, in, field, "finite numbers, times or text")
 	}
 	return v, nil
 }
 
 func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
-func unfit(op Op, in topology.Tuple, field, want string) error {
+func wrongType(op Op, in topology.Tuple, field, want string) error {
 	v := in.Field(field).Any()
 	if text, ok := v.(string); ok {
 		v = fmt.Sprintf("the text %.60q", text)

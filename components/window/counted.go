@@ -10,27 +10,27 @@ import (
 
 // counted is the bolt of windows that hold a number of tuples. Its grid is over the places of a key's tuples, from 0.
 type counted struct {
-	stage *stage
-	grid  pane.Grid
-	seen  *topology.State[int64]
-	open  *topology.Table[int64, extent]
+	aggregator *aggregator
+	grid       pane.Grid
+	seen       *topology.State[int64]
+	open       *topology.Table[int64, extent]
 	// rest has a timer for each key with an open window, which only the end of the input reaches.
 	rest  *topology.Timers
 	panes []int64 // scratch
 }
 
-func newCounted(task topology.Task, s *stage, grid pane.Grid) *counted {
-	w := &counted{stage: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
+func newCounted(task topology.Task, s *aggregator, grid pane.Grid) *counted {
+	w := &counted{aggregator: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
 	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
-	// Where there are watermarks, the last results must go out before the last of those.
-	// But an input that has none may go on after that.
+	// If every input has watermarks, the timer is in event time, so that the last results go out before the last
+	// watermark. If one has none, it may go on after that watermark, so the timer is in processing time.
 	timed := !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return !task.Spec().Timed(in.From) })
 	w.rest = topology.NewTimers(task, s.StateName("rest"), topology.Clock(timed), w.closeRest)
 	return w
 }
 
 func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
-	t, _ := w.stage.Time(in)
+	t, _ := w.aggregator.Time(in)
 	seen := w.seen.At(in)
 	if *seen == 0 {
 		w.rest.Set(in, topology.EndOfTime)
@@ -40,7 +40,7 @@ func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
 		e = e.with(before)
 	}
 	w.open.Set(in, p, e)
-	if err := w.stage.add(in, p); err != nil {
+	if err := w.aggregator.add(in, p); err != nil {
 		return err
 	}
 	*seen++
@@ -49,7 +49,7 @@ func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
 		return nil
 	}
 	row := out.Row()
-	for _, field := range w.stage.Inputs[w.stage.Index(in)].Fields {
+	for _, field := range w.aggregator.Inputs[w.aggregator.Index(in)].Fields {
 		row.Value(in.Field(field))
 	}
 	w.close(row, in, start, *seen)
@@ -77,9 +77,9 @@ func (w *counted) close(row *topology.Row, key topology.Tuple, start, end int64)
 		e, _ := w.open.Get(key, p)
 		whole = whole.with(e)
 	}
-	w.stage.emit(row, key, whole.First, whole.Last+1, w.panes)
+	w.aggregator.emit(row, key, whole.First, whole.Last+1, w.panes)
 	for p := range w.grid.Panes(start, start+w.grid.Slide) {
-		w.stage.Drop(key, p)
+		w.aggregator.Drop(key, p)
 		w.open.Delete(key, p)
 	}
 }

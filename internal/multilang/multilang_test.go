@@ -53,7 +53,7 @@ func TestStrayOutputIsShown(t *testing.T) {
 		emitOf(`"\x"`):                       "expected an escape",
 		emitOf(strings.Repeat("[", 1000000)): "nests more than 10000 levels",
 	} {
-		if _, err := read(text); !errors.As(err, new(*multilang.StrayError)) || !strings.Contains(err.Error(), want) {
+		if _, err := read(text); !errors.As(err, new(*multilang.ProtocolError)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q gave %v, not %q", text, err, want)
 		}
 	}
@@ -78,8 +78,8 @@ func TestValuesThatCannotCrossLeaveTheMessageInOrder(t *testing.T) {
 		"1e999": false, "NaN": true, "-Infinity": true, `"\ud83d\ude00\ufffd"`: true, `"\ud83d"`: false, `"\ude00\ud83d"`: false,
 		"\"\xff\"": false, `{"\ud83d":1}`: false, nested(64): true, nested(65): false,
 	} {
-		if m, err := read(emitOf(value)); err != nil || (m.Unfit == nil) != fits {
-			t.Errorf("%s gave %v, %v", value, m.Unfit, err)
+		if m, err := read(emitOf(value)); err != nil || (m.ValueErr == nil) != fits {
+			t.Errorf("%s gave %v, %v", value, m.ValueErr, err)
 		}
 	}
 }
@@ -103,7 +103,7 @@ func FuzzValue(f *testing.F) {
 		if standard && err != nil {
 			t.Fatal(err)
 		}
-		if err != nil || m.Unfit != nil {
+		if err != nil || m.ValueErr != nil {
 			return
 		}
 		written, err := multilang.AppendValue(nil, m.Tuple)

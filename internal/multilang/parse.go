@@ -17,19 +17,20 @@ const (
 	maxParsedDepth = 10_000
 )
 
-// parser reads JSON, and the NaN and Infinity that Python adds to it. After a fault it is at the end of its text.
+// parser reads JSON, and the NaN and Infinity that Python adds to it. After a syntax error it skips to the end of its
+// text.
 type parser struct {
 	text []byte
 	at   int
-	// fault says why the text is not JSON, and unfit why a value in it has no exact form in a tuple.
-	fault string
-	unfit error
+	// syntaxErr says why the text is not JSON, and valueErr why a value in it has no exact form in a tuple.
+	syntaxErr string
+	valueErr  error
 }
 
 func (p *parser) refuse(reason string) {
 	p.at = len(p.text)
-	if p.fault == "" {
-		p.fault = reason
+	if p.syntaxErr == "" {
+		p.syntaxErr = reason
 	}
 }
 
@@ -37,9 +38,9 @@ func (p *parser) expected(what string) {
 	p.refuse(fmt.Sprintf("expected %s at %.40q", what, p.text[p.at:]))
 }
 
-func (p *parser) misfit(format string, args ...any) {
-	if p.unfit == nil {
-		p.unfit = fmt.Errorf(format, args...)
+func (p *parser) badValue(format string, args ...any) {
+	if p.valueErr == nil {
+		p.valueErr = fmt.Errorf(format, args...)
 	}
 }
 
@@ -104,7 +105,7 @@ func (p *parser) list(depth int) []any {
 func (p *parser) value(depth int) any {
 	c := p.next()
 	if depth == maxDepth && (c == '[' || c == '{') {
-		p.misfit("a value nests more than %d levels deep", maxDepth)
+		p.badValue("a value nests more than %d levels deep", maxDepth)
 	}
 	switch {
 	case depth > maxParsedDepth:
@@ -151,7 +152,7 @@ func (p *parser) number() any {
 		}
 	}
 	if errors.Is(err, strconv.ErrRange) {
-		p.misfit("the number %.60s does not fit in 64 bits", text)
+		p.badValue("the number %.60s does not fit in 64 bits", text)
 	} else if err != nil {
 		p.at = start
 		p.expected("a value")
@@ -172,7 +173,7 @@ func (p *parser) quoted() []byte {
 		plain := p.text[start:p.at]
 		p.at++
 		if !utf8.Valid(plain) {
-			p.misfit("the text %.60q is not UTF-8", plain)
+			p.badValue("the text %.60q is not UTF-8", plain)
 		}
 		switch {
 		case c == '\\':
@@ -208,7 +209,7 @@ func (p *parser) escaped() rune {
 	low, _ := codeUnit(p.text[p.at:])
 	whole := utf16.DecodeRune(r, low)
 	if whole == utf8.RuneError {
-		p.misfit(`a text holds \u%04x, which is half of a surrogate pair and no character`, r)
+		p.badValue(`a text holds \u%04x, which is half of a surrogate pair and no character`, r)
 	} else {
 		p.at += len(`\u0000`)
 	}

@@ -1,8 +1,8 @@
 // Package multilang reads and writes the messages of Storm's multilang protocol: JSON, each followed by
 // a line that says "end".
 //
-// It has a JSON codec of its own because values must cross exactly or not at all: encoding/json replaces
-// bad text without a word, loses the difference between 1 and 1.0, and refuses the NaN that Python prints.
+// It has a JSON codec of its own because a value must be passed exactly or not at all: encoding/json silently replaces
+// bad text, loses the difference between 1 and 1.0, and refuses the NaN that Python prints.
 package multilang
 
 import (
@@ -24,15 +24,16 @@ type Message struct {
 	// Command is empty in the reply to the handshake, which has PID.
 	Command string
 	PID     bool
-	// NoFlush is for "flush": false in that reply, which is Gale's own. The child owes nothing to tuples that it has acked.
+	// NoFlush is "flush": false in that reply, a key that Gale adds. It says that the child has no work left for a
+	// tuple once it has acked it.
 	NoFlush bool
 	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
 	ID string
 
 	Tuple []any
-	// Unfit says why Tuple cannot cross. The message is in order otherwise.
-	Unfit error
-	// Raw is the start of Tuple's JSON, if that is Unfit or longer than it.
+	// ValueErr says why Tuple's values cannot be a tuple in Gale. The message is valid otherwise.
+	ValueErr error
+	// Raw is the start of Tuple's JSON, for a dead letter. It is set if there is a ValueErr, or the JSON is long.
 	Raw         []byte
 	Stream      string
 	Task        int
@@ -50,21 +51,21 @@ type Message struct {
 	Params any
 }
 
-// StrayError is output that is no message.
-type StrayError struct {
+// ProtocolError is output that is not a message.
+type ProtocolError struct {
 	// Text is the start of the output.
 	Text   string
 	Reason string
 }
 
-func (e *StrayError) Error() string {
-	return fmt.Sprintf("wrote %q to stdout, which is no multilang message (%s)", e.Text, e.Reason)
+func (e *ProtocolError) Error() string {
+	return fmt.Sprintf("wrote %q to stdout, which is not a multilang message (%s)", e.Text, e.Reason)
 }
 
-func stray(text []byte, reason string) error {
+func protocolError(text []byte, reason string) error {
 	const shown = 300
 	text = bytes.TrimSpace(text)
-	return &StrayError{Text: string(text[:min(len(text), shown)]), Reason: reason}
+	return &ProtocolError{Text: string(text[:min(len(text), shown)]), Reason: reason}
 }
 
 // Reader reads a child's messages.
@@ -76,7 +77,7 @@ type Reader struct {
 // NewReader returns a Reader of a child's stdout.
 func NewReader(stdout io.Reader) *Reader { return &Reader{in: bufio.NewReaderSize(stdout, 64<<10)} }
 
-// Read returns the next message, a *StrayError, or the error of the underlying reader.
+// Read returns the next message, a *ProtocolError, or the error of the underlying reader.
 func (r *Reader) Read() (Message, error) {
 	r.text = r.text[:0]
 	if cap(r.text) > 1<<20 {
@@ -94,12 +95,12 @@ func (r *Reader) Read() (Message, error) {
 		r.text = append(r.text, line...)
 		switch {
 		case len(r.text) > 0 && r.text[0] != '{':
-			return Message{}, stray(r.text, "logs belong on stderr")
+			return Message{}, protocolError(r.text, "logs belong on stderr")
 		case len(r.text) > MaxMessage:
-			return Message{}, stray(r.text, fmt.Sprintf("it has no end within %d MiB", MaxMessage>>20))
+			return Message{}, protocolError(r.text, fmt.Sprintf("it has no end within %d MiB", MaxMessage>>20))
 		case err == nil || errors.Is(err, bufio.ErrBufferFull):
 		case len(r.text) > 0:
-			return Message{}, errors.Join(err, stray(r.text, `no line "end" follows it`))
+			return Message{}, errors.Join(err, protocolError(r.text, `no line "end" follows it`))
 		default:
 			return Message{}, err
 		}
@@ -119,8 +120,8 @@ func parse(text []byte) (Message, error) {
 	case m.Command == "emit" && m.Tuple == nil:
 		p.refuse(`it has no "tuple"`)
 	}
-	if p.fault != "" {
-		return Message{}, stray(text, p.fault)
+	if p.syntaxErr != "" {
+		return Message{}, protocolError(text, p.syntaxErr)
 	}
 	return m, nil
 }
@@ -130,7 +131,7 @@ func (m *Message) set(key []byte, p *parser) {
 	if p.literal("null") {
 		return
 	}
-	p.unfit = nil
+	p.valueErr = nil
 	switch start := p.at; string(key) {
 	case "command":
 		m.Command = string(p.quoted())
@@ -143,8 +144,8 @@ func (m *Message) set(key []byte, p *parser) {
 		m.ID = string(p.text[start:p.at])
 	case "tuple":
 		m.Tuple = p.list(0)
-		m.Unfit = p.unfit
-		if m.Unfit != nil || p.at-start > maxRaw {
+		m.ValueErr = p.valueErr
+		if m.ValueErr != nil || p.at-start > maxRaw {
 			m.Raw = bytes.Clone(p.text[start:min(p.at, start+maxRaw)])
 		}
 	case "stream":

@@ -40,9 +40,9 @@ type Expression struct {
 	config  *conf.Config
 	program *vm.Program
 	machine vm.VM
-	// kind is that of the result, where it is known beforehand, and alone is what Field returns.
-	kind  reflect.Kind
-	alone int
+	// kind is that of the result, if it is known at compile time. onlyField is what Field returns.
+	kind      reflect.Kind
+	onlyField int
 
 	record Record
 	// values holds the fields that are listed in loaded, during an evaluation.
@@ -101,14 +101,14 @@ func (e *Expression) compile() error {
 }
 
 // Field reports whether the expression is one field and nothing else, which then needs no evaluation.
-func (e *Expression) Field() (field int, ok bool) { return e.alone, e.alone >= 0 }
+func (e *Expression) Field() (field int, ok bool) { return e.onlyField, e.onlyField >= 0 }
 
 // Eval returns a value that a tuple can hold. An error quotes the expression.
 func (e *Expression) Eval(record Record) (any, error) {
 	e.record, e.meter = record, meter{}
 	result, err := e.machine.Run(e.program, nil)
 	if err == nil {
-		err = e.meter.weigh(result, 0)
+		err = e.meter.charge(result, 0)
 	}
 	for _, i := range e.loaded {
 		e.values[i] = nil
@@ -133,7 +133,8 @@ func (e *Expression) Test(record Record) (bool, error) {
 func (e *Expression) load(field int) any {
 	if e.values[field] == nil {
 		if value := e.record.Value(field); value != nil {
-			e.values[field], e.loaded = withInts(value), append(e.loaded, field)
+			e.values[field] = withInts(value)
+			e.loaded = append(e.loaded, field)
 		}
 	}
 	return e.values[field]

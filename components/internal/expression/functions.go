@@ -197,7 +197,8 @@ func distinct(args ...any) (any, error) {
 			return nil, err
 		}
 		if !seen[key] {
-			kept, seen[key] = append(kept, item), true
+			kept = append(kept, item)
+			seen[key] = true
 		}
 	}
 	return kept, nil

@@ -30,18 +30,18 @@ func (m *meter) spend(steps int) error {
 	return nil
 }
 
-func (m *meter) weighAll(values []any) error {
+func (m *meter) chargeAll(values []any) error {
 	for _, value := range values {
-		if err := m.weigh(value, 0); err != nil {
+		if err := m.charge(value, 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// weigh spends what it takes to go through a value, which can be far more than it took to build: a list may
-// hold another many times over.
-func (m *meter) weigh(value any, depth int) error {
+// charge spends the steps that it takes to go through a value. That can be far more than it took to build, since a list
+// may hold another many times over.
+func (m *meter) charge(value any, depth int) error {
 	switch v := value.(type) {
 	case nil, bool, int, float64:
 		return nil
@@ -63,15 +63,15 @@ func (m *meter) weigh(value any, depth int) error {
 	err := m.spend(v.Len())
 	if v.Kind() == reflect.Map {
 		for entry := v.MapRange(); err == nil && entry.Next(); {
-			err = m.weigh(entry.Key().Interface(), depth+1)
+			err = m.charge(entry.Key().Interface(), depth+1)
 			if err == nil {
-				err = m.weigh(entry.Value().Interface(), depth+1)
+				err = m.charge(entry.Value().Interface(), depth+1)
 			}
 		}
 		return err
 	}
 	for i := 0; err == nil && i < v.Len(); i++ {
-		err = m.weigh(v.Index(i).Interface(), depth+1)
+		err = m.charge(v.Index(i).Interface(), depth+1)
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 		case *ast.VariableDeclaratorNode:
 			variables[n.Name] = true
 			if slices.Contains(e.fields, n.Name) {
-				err = cmp.Or(err, faultAt(n, "the variable %.80q has the name of a field", n.Name))
+				err = cmp.Or(err, errorAt(n, "the variable %.80q has the name of a field", n.Name))
 			}
 		case *ast.CallNode:
 			if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
@@ -41,9 +41,9 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 		}
 		return node
 	})
-	e.alone = -1
+	e.onlyField = -1
 	if name, ok := (*root).(*ast.IdentifierNode); ok {
-		e.alone = slices.Index(e.fields, name.Value)
+		e.onlyField = slices.Index(e.fields, name.Value)
 	}
 	walk(root, func(node ast.Node) ast.Node {
 		name, ok := node.(*ast.IdentifierNode)
@@ -56,7 +56,7 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 		if name.Value == wholeRecord {
 			return e.call(wholeRecord, e.loadAll)
 		}
-		err = cmp.Or(err, faultAt(name, "unknown field %.80q%s; the input has %q", name.Value, e.hint(name.Value), e.fields))
+		err = cmp.Or(err, errorAt(name, "unknown field %.80q%s; the input has %q", name.Value, e.hint(name.Value), e.fields))
 		return node
 	})
 	return err
@@ -65,9 +65,9 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 func (e *Expression) bindFunction(callee *ast.IdentifierNode, args int) error {
 	switch {
 	case callee.Value != "div":
-		return faultAt(callee, "unknown function %.80q", callee.Value)
+		return errorAt(callee, "unknown function %.80q", callee.Value)
 	case args != 2:
-		return faultAt(callee, "div takes two integers")
+		return errorAt(callee, "div takes two integers")
 	}
 	e.define("div", func(args ...any) (any, error) { return quotient(args[0], args[1]) })
 	return nil

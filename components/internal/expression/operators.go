@@ -167,12 +167,12 @@ func equal(a, b any) bool {
 func (e *Expression) contains(args ...any) (any, error) {
 	wanted := bytesAsText(args[0])
 	if list, ok := asList(args[1]); ok {
-		if err := e.meter.weighAll(args); err != nil {
+		if err := e.meter.chargeAll(args); err != nil {
 			return nil, err
 		}
 		return slices.ContainsFunc(list, func(item any) bool { return equal(wanted, item) }), nil
 	}
-	return runtime.In(wanted, args[1]), e.meter.weighAll(args[:1])
+	return runtime.In(wanted, args[1]), e.meter.chargeAll(args[:1])
 }
 
 // inRange is x in low..high, without the list.

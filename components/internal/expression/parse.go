@@ -90,6 +90,6 @@ func (r replacer) Visit(node *ast.Node) {
 	}
 }
 
-func faultAt(node ast.Node, format string, args ...any) error {
+func errorAt(node ast.Node, format string, args ...any) error {
 	return &file.Error{Location: node.Location(), Message: fmt.Sprintf(format, args...)}
 }

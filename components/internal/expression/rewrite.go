@@ -6,9 +6,9 @@ import (
 	"github.com/expr-lang/expr/ast"
 )
 
-// unweighed are the functions whose cost does not grow with their arguments, or that take a time zone, which
-// the library must see as one.
-var unweighed = []string{"first", "last", "get", "type", "now", "date"}
+// uncharged are the functions whose arguments are passed as they are: their cost does not grow with them, or one is a
+// time zone, which the library must see as one.
+var uncharged = []string{"first", "last", "get", "type", "now", "date"}
 
 // rewrite puts exact operators and functions in place of the library's, and meters whatever can be costly.
 // It may come to a shared node twice, which at worst meters it twice.
@@ -36,7 +36,7 @@ func (e *Expression) rewrite(root *ast.Node) {
 			return e.builtin(n)
 		case *ast.CallNode:
 			if _, method := n.Callee.(*ast.MemberNode); method {
-				return &ast.CallNode{Callee: n.Callee, Arguments: e.weighed(n.Arguments...)}
+				return &ast.CallNode{Callee: n.Callee, Arguments: e.charged(n.Arguments...)}
 			}
 		}
 		return node
@@ -57,7 +57,7 @@ func (e *Expression) binary(n *ast.BinaryNode) ast.Node {
 		return n
 	}
 	return e.call(n.Operator, func(args ...any) (any, error) {
-		if err := e.meter.weighAll(args); err != nil {
+		if err := e.meter.chargeAll(args); err != nil {
 			return nil, err
 		}
 		return operator(args[0], args[1])
@@ -101,13 +101,13 @@ func (e *Expression) builtin(n *ast.BuiltinNode) ast.Node {
 		return e.call("date", toTime, args...)
 	case n.Name == "len":
 		return &ast.BuiltinNode{Name: n.Name, Arguments: []ast.Node{e.call("measured", e.measured, args...)}}
-	case slices.Contains(unweighed, n.Name) || slices.ContainsFunc(args, isPredicate):
+	case slices.Contains(uncharged, n.Name) || slices.ContainsFunc(args, isPredicate):
 		return n
 	}
 	if f, ok := functions[n.Name]; ok {
-		return e.call(n.Name, f, e.weighed(args...)...)
+		return e.call(n.Name, f, e.charged(args...)...)
 	}
-	return &ast.BuiltinNode{Name: n.Name, Arguments: e.weighed(args...)}
+	return &ast.BuiltinNode{Name: n.Name, Arguments: e.charged(args...)}
 }
 
 func isPredicate(node ast.Node) bool {
@@ -115,22 +115,23 @@ func isPredicate(node ast.Node) bool {
 	return ok
 }
 
-// weighed makes each argument cost its size.
-func (e *Expression) weighed(args ...ast.Node) []ast.Node {
-	weighed := make([]ast.Node, len(args))
+// charged makes each argument cost its size.
+func (e *Expression) charged(args ...ast.Node) []ast.Node {
+	charged := make([]ast.Node, len(args))
 	for i, arg := range args {
-		weighed[i] = e.call("weigh", func(args ...any) (any, error) { return args[0], e.meter.weighAll(args) }, arg)
-		weighed[i].SetLocation(arg.Location())
+		charged[i] = e.call("weigh", func(args ...any) (any, error) { return args[0], e.meter.chargeAll(args) }, arg)
+		charged[i].SetLocation(arg.Location())
 	}
-	return weighed
+	return charged
 }
 
-// asText weighs an operand, and lets bytes stand for text. A literal stays, so that a pattern is compiled once.
+// asText charges for an operand, and lets bytes stand for text. A literal is left alone, so that a pattern is compiled
+// once.
 func (e *Expression) asText(operand ast.Node) ast.Node {
 	if _, ok := operand.(*ast.StringNode); ok {
 		return operand
 	}
-	text := e.call("text", func(args ...any) (any, error) { return bytesAsText(args[0]), e.meter.weighAll(args) }, operand)
+	text := e.call("text", func(args ...any) (any, error) { return bytesAsText(args[0]), e.meter.chargeAll(args) }, operand)
 	text.SetLocation(operand.Location())
 	return text
 }

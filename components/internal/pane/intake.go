@@ -24,8 +24,8 @@ const (
 // Input is what a bolt knows of one of its inputs.
 type Input struct {
 	topology.Source
-	// Places has, for each field of the late stream, its index in this input or -1.
-	Places []int
+	// Indexes has, for each field of the late stream, its index in this input or -1.
+	Indexes []int
 
 	// field is empty in processing time.
 	field string
@@ -54,7 +54,7 @@ func (in Input) Timing() string {
 	return "in event time"
 }
 
-// Intake tells the time of a bolt's tuples, and deals with those that are late.
+// Intake gives the time of a bolt's tuples, and handles those that are late.
 type Intake struct {
 	Inputs []Input
 
@@ -66,7 +66,7 @@ type Intake struct {
 	lateRead bool
 }
 
-// NewIntake returns a task's Intake. layout is the settings under which alone the bolt's state makes sense.
+// NewIntake returns a task's Intake. layout is the settings that give the bolt's state its meaning.
 func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
 	return &Intake{Inputs: inputs, task: task, layout: layout, late: task.Counter(Late), lateRead: graph.IsRead(task, Late)}
 }
@@ -110,7 +110,7 @@ func (k *Intake) Late(in topology.Tuple, out topology.Output) error {
 	k.late.Add(1)
 	input := &k.Inputs[k.Index(in)]
 	if k.lateRead {
-		graph.CopyFields(out.Stream(Late).Row(), in, input.Places...).Emit()
+		graph.CopyFields(out.Stream(Late).Row(), in, input.Indexes...).Emit()
 		return nil
 	}
 	t, now := k.Time(in)

@@ -242,7 +242,8 @@ func (a *Acking[E]) take() *heldBatch[E] {
 	return b
 }
 
-// write returns once a batch's tuples are settled, or the task is stopping. It is where an outage is handled.
+// write returns once a batch's tuples are acked or failed, or the task is stopping. This is the one place that decides
+// what an outage does to held tuples.
 func (a *Acking[E]) write(b *heldBatch[E]) {
 	var began time.Time
 	reportsItself := false
@@ -257,6 +258,7 @@ func (a *Acking[E]) write(b *heldBatch[E]) {
 		if err != nil && a.ctx.Err() != nil {
 			return
 		}
+		// A Write that reports its own progress may have ended by failing its tuples, in an outage that goes on.
 		if err != nil || !reportsItself {
 			a.setOutage(err, began)
 		}

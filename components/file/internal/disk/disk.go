@@ -14,13 +14,13 @@ import (
 	"syscall"
 )
 
-// MustBeShared is the advice for a file that only some nodes see.
+// MustBeShared is the advice in an error about a file that only some nodes see.
 const MustBeShared = "the folder must be shared by all nodes, at the same path"
 
 // ErrFolder is wrapped by the error of Stat for a folder.
 var ErrFolder = errors.New("is a folder")
 
-// IsLiteral reports whether a pattern is just a name. One that exists always is.
+// IsLiteral reports whether a pattern is a plain path: it has no wildcards, or a file has exactly that name.
 func IsLiteral(pattern string) bool {
 	_, err := os.Lstat(pattern)
 	return err == nil || !strings.ContainsAny(pattern, `*?[\`)
@@ -64,26 +64,26 @@ func CannotRead(path string, err error) error {
 	return fmt.Errorf("cannot read %s: %w", path, err)
 }
 
-// IsAway reports whether an error came from the file system, and not from what a file holds.
-func IsAway(err error) bool {
+// IsIOError reports whether an error came from the file system, and not from a file's content.
+func IsIOError(err error) bool {
 	return errors.As(err, new(syscall.Errno)) || errors.Is(err, fs.ErrNotExist)
 }
 
-// Packing is how a file holds its text. Only a Plain one can be entered midway.
-type Packing int
+// Encoding is how a file holds its text. Only a Plain file can be read from the middle.
+type Encoding int
 
-// The packings.
+// The encodings.
 const (
-	Plain Packing = iota
+	Plain Encoding = iota
 	UTF16
 	Gzipped
 )
 
 // unreadable has the first bytes of archives, which would otherwise make a dead letter of every line.
-var unreadable = map[string]string{"PK\x03\x04": "a zip archive or a spreadsheet", "\x28\xb5\x2f\xfd": "packed with zstd", "\xfd7zX": "packed with xz"}
+var unreadable = map[string]string{"PK\x03\x04": "a zip archive or a spreadsheet", "\x28\xb5\x2f\xfd": "compressed with zstd", "\xfd7zX": "compressed with xz"}
 
-// PackingOf goes by a file's name and its first bytes.
-func PackingOf(path string, file io.ReaderAt) (Packing, error) {
+// EncodingOf tells a file's encoding from its name and its first bytes.
+func EncodingOf(path string, file io.ReaderAt) (Encoding, error) {
 	head := make([]byte, 4)
 	n, err := file.ReadAt(head, 0)
 	head = head[:n]
@@ -100,8 +100,8 @@ func PackingOf(path string, file io.ReaderAt) (Packing, error) {
 	return Plain, nil
 }
 
-// Text unpacks a file's content, from its start.
-func (p Packing) Text(content io.Reader) (io.Reader, error) {
+// Text decodes a file's content, from its start.
+func (p Encoding) Text(content io.Reader) (io.Reader, error) {
 	if p == Plain {
 		return content, nil
 	}

@@ -15,13 +15,13 @@ import (
 const (
 	// headSize is how much of a text's start goes into recognising it.
 	headSize = 4 << 10
-	markSize = 4
-	// splitCount is the number of positions that the cursors are spread over. A stored position cannot be
-	// removed, so none is named after a file; and only those that change are sent.
+	hashSize = 4
+	// splitCount is the number of positions that the cursors are spread over. A stored position cannot be removed, so
+	// they are not named after files. There are several because only those that change are sent.
 	splitCount = 64
 )
 
-// cursor is how far one file has been read, and what it can be known by under any name. It is a stored format.
+// cursor is how far one file has been read, and how to recognise the file under any name. It is a stored format.
 type cursor struct {
 	Serial int `json:"n"`
 	// Origin is the path under which it was first seen.
@@ -30,7 +30,7 @@ type cursor struct {
 	Inode  uint64 `json:"ino,omitempty"`
 	Offset int64  `json:"at,omitempty"`
 	Line   int64  `json:"line,omitempty"`
-	// Head has marks of the text's start, and Tail is the hash of what comes just before Offset.
+	// Head is the prefixHashes of the text's start, and Tail is the hash of what comes just before Offset.
 	Head []byte `json:"head,omitempty"`
 	Tail uint64 `json:"tail,omitempty"`
 	// Done is the stamp that the file had when nothing of it was left to read.
@@ -45,14 +45,17 @@ type stamp struct {
 
 func (c *cursor) place() record.Place { return record.Place{Offset: c.Offset, Line: c.Line} }
 
-// moveTo is given the text's start and what comes just before the place.
+// moveTo moves the cursor to a place. head is the start of the text, and behind is what comes just before the place.
 func (c *cursor) moveTo(place record.Place, head, behind []byte) {
-	c.Offset, c.Line, c.Tail = place.Offset, place.Line, xxh3.Hash(behind)
-	c.Head = marks(head[:min(int64(len(head)), place.Offset)])
+	c.Offset = place.Offset
+	c.Line = place.Line
+	c.Tail = xxh3.Hash(behind)
+	c.Head = prefixHashes(head[:min(int64(len(head)), place.Offset)])
 }
 
-// marks hashes the first 1, 4, 16… bytes of head, and last all of it. So a part of head has all but one of its own.
-func marks(head []byte) (all []byte) {
+// prefixHashes hashes the first 1, 4, 16… bytes of head, and last all of it. So the hashes of any prefix of head,
+// without their last, are a prefix of head's hashes.
+func prefixHashes(head []byte) (all []byte) {
 	for n := 1; n/4 < len(head); n *= 4 {
 		all = binary.BigEndian.AppendUint32(all, uint32(xxh3.Hash(head[:min(n, len(head))])))
 	}
@@ -62,7 +65,7 @@ func marks(head []byte) (all []byte) {
 // startsAs reports whether a text starts as the cursor's did.
 func (c *cursor) startsAs(head []byte) bool {
 	n := min(c.Offset, headSize)
-	return int64(len(head)) >= n && bytes.Equal(marks(head[:n]), c.Head)
+	return int64(len(head)) >= n && bytes.Equal(prefixHashes(head[:n]), c.Head)
 }
 
 // startsAsPart is startsAs for a text that may end before the cursor.
@@ -70,8 +73,8 @@ func (c *cursor) startsAsPart(head []byte) bool {
 	if int64(len(head)) >= min(c.Offset, headSize) {
 		return c.startsAs(head)
 	}
-	all := marks(head)
-	return bytes.HasPrefix(c.Head, all[:max(0, len(all)-markSize)])
+	all := prefixHashes(head)
+	return bytes.HasPrefix(c.Head, all[:max(0, len(all)-hashSize)])
 }
 
 func (c *cursor) follows(behind []byte) bool { return c.Offset == 0 || xxh3.Hash(behind) == c.Tail }

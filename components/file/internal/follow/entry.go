@@ -15,19 +15,19 @@ import (
 	"github.com/galestream/gale/components/file/internal/record"
 )
 
-// node tells files apart on one machine. Only the inode means the same on another.
-type node struct{ device, inode uint64 }
+// fileID identifies a file on one machine. On another machine, only the inode is the same.
+type fileID struct{ device, inode uint64 }
 
-// entry is a file as one look at its folder found it.
+// entry is a file as one scan of its folder found it.
 type entry struct {
 	path string
-	node
+	fileID
 	stamp
 	// matches says that the pattern names it.
 	matches bool
-	// rotatedFrom is the path of which its own looks like a rotated form, or "".
+	// rotatedFrom is, if the path looks like that of a rotated file, the path before the rotation.
 	rotatedFrom string
-	// taken says that a followed file has turned out to be this one.
+	// taken says that this scan has matched the entry to a followed file.
 	taken bool
 	// head is the start of its text, if that has been needed.
 	head []byte
@@ -36,7 +36,7 @@ type entry struct {
 func entryOf(path string, info fs.FileInfo) *entry {
 	e := &entry{path: path, stamp: stamp{info.Size(), info.ModTime().UnixNano()}}
 	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
-		e.node = node{uint64(sys.Dev), sys.Ino} //nolint:unconvert // Dev is narrower on some systems
+		e.fileID = fileID{uint64(sys.Dev), sys.Ino} //nolint:unconvert // Dev is narrower on some systems
 	}
 	return e
 }
@@ -54,7 +54,7 @@ func (e *entry) open() (*os.File, error) {
 		return nil, err
 	}
 	info, err := handle.Stat()
-	if err == nil && entryOf(e.path, info).node != e.node {
+	if err == nil && entryOf(e.path, info).fileID != e.fileID {
 		err = errChanged
 	}
 	if err != nil {
@@ -66,8 +66,8 @@ func (e *entry) open() (*os.File, error) {
 
 // sample is enough of a file's text to recognise it.
 type sample struct {
-	packing disk.Packing
-	head    []byte
+	encoding disk.Encoding
+	head     []byte
 	// behind is what comes just before some offset of a plain file. It is nil if the file ends sooner.
 	behind []byte
 }
@@ -82,16 +82,16 @@ func (e *entry) sample(headSize, offset int64) (sample, error) {
 }
 
 func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, err error) {
-	s.packing, err = disk.PackingOf(e.path, handle)
+	s.encoding, err = disk.EncodingOf(e.path, handle)
 	if err != nil {
 		return s, err
 	}
-	text, err := s.packing.Text(io.NewSectionReader(handle, 0, e.Size))
+	text, err := s.encoding.Text(io.NewSectionReader(handle, 0, e.Size))
 	if err != nil {
 		return s, err
 	}
 	s.head, err = io.ReadAll(io.LimitReader(text, headSize))
-	if err != nil || s.packing != disk.Plain {
+	if err != nil || s.encoding != disk.Plain {
 		return s, err
 	}
 	s.behind = make([]byte, min(offset, record.BehindSize))
@@ -102,12 +102,13 @@ func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, e
 	return s, err
 }
 
-// continues reports whether the sample is of the text that a cursor is in. For a packed file that goes by its start alone.
+// continues reports whether the sample is of the text that a cursor is in. For a file that is not plain, only its start
+// is compared.
 func (s sample) continues(c *cursor) bool {
-	return c.startsAs(s.head) && (s.packing != disk.Plain || c.follows(s.behind))
+	return c.startsAs(s.head) && (s.encoding != disk.Plain || c.follows(s.behind))
 }
 
-// isUnfinished reports whether an error may only mean that a packed file is still being written.
+// isUnfinished reports whether an error may only mean that a gzipped or UTF-16 file is still being written.
 func isUnfinished(err error) bool {
 	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, disk.ErrNotUTF16)
 }
@@ -130,15 +131,15 @@ func isRelated(path, origin string) bool {
 	return starts && (rest == "" || strings.IndexByte("._-", rest[0]) >= 0) && !strings.ContainsRune(rest, filepath.Separator)
 }
 
-// listing is one look at the files that a pattern names, and at their rotated forms.
+// listing is one scan of the files that a pattern names, and of their rotated forms.
 type listing struct {
-	// wanted is by length of path, so that a file comes before its copies.
+	// wanted is sorted by length of path, so that a file comes before its copies.
 	wanted  []*entry
-	byNode  map[node]*entry
+	byID    map[fileID]*entry
 	byInode map[uint64][]*entry
-	// folders holds all that is in those that have been searched.
+	// folders has every file of each folder that search was called for.
 	folders map[string][]*entry
-	// problem is why some file could not be looked at.
+	// problem is why some file or folder could not be listed.
 	problem error
 }
 
@@ -149,7 +150,7 @@ func list(pattern string) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{byNode: map[node]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
+	l := &listing{byID: map[fileID]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
 	for _, path := range matches {
 		l.want(path, "")
 	}
@@ -167,31 +168,33 @@ func list(pattern string) (*listing, error) {
 }
 
 func (l *listing) want(path, rotatedFrom string) {
-	e, isNew := l.look(path)
+	e, isNew := l.stat(path)
 	if isNew {
-		e.matches, l.wanted = rotatedFrom == "", append(l.wanted, e)
+		e.matches = rotatedFrom == ""
+		l.wanted = append(l.wanted, e)
 	}
 	if e != nil && e.path == path {
 		e.rotatedFrom = rotatedFrom
 	}
 }
 
-// look returns the entry of a regular file, or nil. A file that has several names has one entry.
-func (l *listing) look(path string) (e *entry, isNew bool) {
+// stat returns the entry of a regular file, or nil. A file that has several names has one entry.
+func (l *listing) stat(path string) (e *entry, isNew bool) {
 	info, err := os.Stat(path)
-	l.note(path, err)
+	l.recordError(path, err)
 	if err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
 	e = entryOf(path, info)
-	if known := l.byNode[e.node]; known != nil {
+	if known := l.byID[e.fileID]; known != nil {
 		return known, false
 	}
-	l.byNode[e.node], l.byInode[e.inode] = e, append(l.byInode[e.inode], e)
+	l.byID[e.fileID] = e
+	l.byInode[e.inode] = append(l.byInode[e.inode], e)
 	return e, true
 }
 
-func (l *listing) note(path string, err error) {
+func (l *listing) recordError(path string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.problem = disk.CannotRead(path, err)
 	}
@@ -204,9 +207,9 @@ func (l *listing) search(folder string) []*entry {
 		return entries
 	}
 	names, err := os.ReadDir(folder)
-	l.note(folder, err)
+	l.recordError(folder, err)
 	for _, name := range names {
-		if e, _ := l.look(filepath.Join(folder, name.Name())); e != nil {
+		if e, _ := l.stat(filepath.Join(folder, name.Name())); e != nil {
 			entries = append(entries, e)
 		}
 	}

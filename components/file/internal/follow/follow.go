@@ -18,18 +18,19 @@ import (
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/components/internal/graph"
-	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/topology"
 )
 
 const (
-	// Folders are looked at this often, and less often for each file in them.
+	// The time between two scans is scanEvery, plus scanPerFile for each followed file.
 	scanEvery, scanPerFile = 50 * time.Millisecond, 200 * time.Microsecond
-	// settleTime is how long a rotated file must be quiet, once its writer has turned to the next, to be over.
+	// settleTime is how long a rotated file must stay unchanged, once its successor has data, to count as complete.
 	settleTime = 5 * time.Second
 	// retryEvery is how often a file that cannot be read to its end is tried again without having changed.
 	retryEvery = 10 * time.Second
-	// stepsPerCall keeps Next short while it passes blank rows, and skipCost is what passing packed text counts as.
+	// stepsPerCall keeps Next short while it skips blank rows. Opening a file, or decoding a block only to skip it,
+	// counts as skipCost steps.
 	stepsPerCall, skipCost = 1 << 14, 1 << 7
 )
 
@@ -40,23 +41,25 @@ type Settings struct {
 	LastLineAfter time.Duration
 }
 
-// progress is what the spout remembers of a file's turns.
+// progress is what the spout remembers of a file from one turn to the next.
 type progress struct {
 	tried attempt
-	// suspect says that the file may no longer be the cursor's, whatever its stamp.
-	suspect bool
-	// stuck is since when the cursor has stood before a record that is not whole, and warned whether that is logged.
+	// mustVerify says that the file may no longer be the cursor's, even if its stamp is unchanged.
+	mustVerify bool
+	// stuck is when the cursor first stood before an incomplete record, and warned says that this has been logged.
 	stuck  time.Time
 	warned bool
-	// split is its name in event time while it holds that back, and active when it last had a record.
+	// split is the file's name for Task.Reading while it holds event time back, and active is when it last had a
+	// record.
 	split  string
 	active time.Time
 }
 
-// attempt is what a turn had to go on. Another with the same would get no further, unless it failed.
+// attempt is the conditions under which a file had a turn. Another turn under the same ones would get no further,
+// unless the first failed. complete says that the file is taken to have stopped growing.
 type attempt struct {
 	stamp
-	over, impatient bool
+	complete, stopWaiting bool
 }
 
 type spout struct {
@@ -64,7 +67,7 @@ type spout struct {
 	tracker
 	task    topology.Task
 	records *record.Reader
-	limiter *pace.Limiter
+	limiter *ratelimit.Limiter
 	// allowed says that the limiter has counted a record which is yet to be found.
 	allowed bool
 	idle    time.Duration
@@ -73,10 +76,10 @@ type spout struct {
 	// queue has the files that are due a turn, oldest first. failed has those whose last ended in an error.
 	queue, failed []*file
 	turn          *turn
-	// holding has the files that hold event time back.
-	holding []*file
-	// shown is the error of the last scan.
-	shown string
+	// activeSplits has the files that hold event time back.
+	activeSplits []*file
+	// lastReported is the last scan error that was reported, so that the same one is not reported at every scan.
+	lastReported string
 }
 
 // Open returns a task's spout.
@@ -93,28 +96,29 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 		return nil, topology.Fatal(err)
 	}
 	slices.SortFunc(cursors, func(a, b cursor) int { return cmp.Compare(a.Serial, b.Serial) })
-	home, err := checkShared(task, settings, pattern, cursors)
+	rootFolder, err := checkShared(task, settings, pattern, cursors)
 	if err != nil {
 		return nil, err
 	}
 	if task.Index() > 0 {
-		return spare{}, nil
+		return idleSpout{}, nil
 	}
-	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, home: home}, task: task, records: records, limiter: pace.New(task, settings.Rate, 1, 1), idle: graph.IdleTimeout(task)}
-	history, err := survey(s.pattern)
+	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, rootFolder: rootFolder}, task: task, records: records, limiter: ratelimit.New(task, settings.Rate, 1, 1), idle: graph.IdleTimeout(task)}
+	preexisting, err := rotatedFingerprints(s.pattern)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	history, err = task.Agree("rotated files "+s.ID, history)
+	preexisting, err = task.Agree("rotated files "+s.ID, preexisting)
 	if err != nil {
 		return nil, err
 	}
-	s.history = map[string]bool{}
-	for hash := range strings.FieldsSeq(history) {
-		s.history[hash] = true
+	s.preexisting = map[string]bool{}
+	for hash := range strings.FieldsSeq(preexisting) {
+		s.preexisting[hash] = true
 	}
 	for _, c := range cursors {
-		s.files, s.serial = append(s.files, &file{cursor: c}), max(s.serial, c.Serial+1)
+		s.files = append(s.files, &file{cursor: c})
+		s.serial = max(s.serial, c.Serial+1)
 	}
 	s.plan(task.Now())
 	if len(s.files) == 0 {
@@ -123,11 +127,11 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	return s, nil
 }
 
-// spare is any task but the first.
-type spare struct{}
+// idleSpout is every task but the first. It reads nothing.
+type idleSpout struct{}
 
-func (spare) Next(topology.Output) error   { return topology.ErrEnd }
-func (spare) Positions() map[string]string { return nil }
+func (idleSpout) Next(topology.Output) error   { return topology.ErrEnd }
+func (idleSpout) Positions() map[string]string { return nil }
 
 func (s *spout) Next(out topology.Output) error {
 	s.allowed = s.allowed || s.limiter.Allow()
@@ -164,17 +168,19 @@ func (s *spout) Next(out topology.Output) error {
 	return nil
 }
 
-// plan looks at the folders, and queues the files that have something new.
+// plan scans the folders, and queues the files that have something new.
 func (s *spout) plan(now time.Time) {
 	s.nextScan = now.Add(scanEvery + time.Duration(len(s.files))*scanPerFile)
 	if !now.Before(s.nextRetry) {
 		for _, f := range s.failed {
 			f.tried = attempt{}
 		}
-		s.failed, s.shown, s.nextRetry = nil, "", now.Add(retryEvery)
+		s.failed = nil
+		s.lastReported = ""
+		s.nextRetry = now.Add(retryEvery)
 	}
-	if err := s.scan(now); err != nil && err.Error() != s.shown {
-		s.shown = err.Error()
+	if err := s.scan(now); err != nil && err.Error() != s.lastReported {
+		s.lastReported = err.Error()
 		s.task.Report(err)
 	}
 	for _, f := range s.files {
@@ -182,12 +188,13 @@ func (s *spout) plan(now time.Time) {
 			continue
 		}
 		if next := s.attemptAt(f, now); next != f.tried {
-			f.tried, s.queue = next, append(s.queue, f)
-			s.holdTime(f, now)
+			f.tried = next
+			s.queue = append(s.queue, f)
+			s.markActive(f, now)
 		}
 	}
 	slices.SortStableFunc(s.queue, byAge)
-	s.holding = slices.DeleteFunc(s.holding, func(f *file) bool {
+	s.activeSplits = slices.DeleteFunc(s.activeSplits, func(f *file) bool {
 		if now.Sub(f.active) < s.idle {
 			return false
 		}
@@ -197,7 +204,7 @@ func (s *spout) plan(now time.Time) {
 	})
 }
 
-// byAge puts rotated files first, since packing one may have renewed its time.
+// byAge puts rotated files first, since compressing one may have given it a newer modification time.
 func byAge(a, b *file) int {
 	switch {
 	case a.replaced == b.replaced:
@@ -209,24 +216,25 @@ func byAge(a, b *file) int {
 }
 
 func (s *spout) attemptAt(f *file, now time.Time) attempt {
-	quiet := now.Sub(f.changed)
+	unchangedFor := now.Sub(f.changed)
 	return attempt{
-		stamp:     f.entry.stamp,
-		over:      f.replaced && quiet >= settleTime || f.hasMoved() && quiet >= patience || s.LastLineAfter > 0 && quiet >= s.LastLineAfter,
-		impatient: !f.stuck.IsZero() && now.Sub(f.stuck) >= retryEvery,
+		stamp:       f.entry.stamp,
+		complete:    f.replaced && unchangedFor >= settleTime || f.hasMoved() && unchangedFor >= rotationTimeout || s.LastLineAfter > 0 && unchangedFor >= s.LastLineAfter,
+		stopWaiting: !f.stuck.IsZero() && now.Sub(f.stuck) >= retryEvery,
 	}
 }
 
-// holdTime has a file hold event time back, until it has been idle for a while.
-func (s *spout) holdTime(f *file, now time.Time) {
+// markActive makes a file hold event time back, until it has been idle for the idle timeout.
+func (s *spout) markActive(f *file, now time.Time) {
 	f.active = now
 	if f.split == "" {
-		f.split, s.holding = fmt.Sprintf("%s (%d)", f.Origin, f.Serial), append(s.holding, f)
+		f.split = fmt.Sprintf("%s (%d)", f.Origin, f.Serial)
+		s.activeSplits = append(s.activeSplits, f)
 		s.task.Reading(f.split)
 	}
 }
 
-// beginTurn reports whether any file was due one.
+// beginTurn starts to read the next file in the queue, and reports false if there is none.
 func (s *spout) beginTurn() bool {
 	if now := s.task.Now(); len(s.queue) == 0 && !now.Before(s.nextScan) {
 		s.plan(now)
@@ -236,7 +244,7 @@ func (s *spout) beginTurn() bool {
 	}
 	f := s.queue[0]
 	s.queue, s.turn = s.queue[1:], &turn{file: f, records: s.records}
-	s.records.Growing, s.records.Impatient = !f.tried.over, f.tried.impatient
+	s.records.Growing, s.records.StopWaiting = !f.tried.complete, f.tried.stopWaiting
 	s.task.Reading(f.split)
 	if err := s.turn.begin(); err != nil {
 		s.endTurn(err)
@@ -254,7 +262,7 @@ func (s *spout) endTurn(err error) {
 	s.turn = nil
 	switch {
 	case errors.Is(err, errChanged):
-		f.suspect, f.tried = true, (attempt{})
+		f.mustVerify, f.tried = true, (attempt{})
 		if !f.missing.IsZero() {
 			s.detach(f)
 		}
@@ -269,7 +277,7 @@ func (s *spout) endTurn(err error) {
 		f.Done = f.entry.stamp
 	case f.stuck.IsZero():
 		f.stuck = now
-	case f.tried.impatient && !f.warned:
+	case f.tried.stopWaiting && !f.warned:
 		f.warned = true
 		s.task.Log().Warn("a file's last record has no LF or CRLF, and waits for one; set last_line_after if such files are complete", "path", f.entry.path, "line", f.Line+1)
 	}

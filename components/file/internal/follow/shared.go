@@ -14,19 +14,20 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// maxWitnesses bounds the files that are agreed on, and the cursors that are compared with a folder's files.
-const maxWitnesses = 64
+// maxSamples bounds the files that a folderIdentity has, and the cursors that are compared with a folder's files.
+const maxSamples = 64
 
-// sighting is the folder as the first task to open saw it. It is a stored format.
-type sighting struct {
+// folderIdentity is the folder as the first task to open saw it. It is a stored format.
+type folderIdentity struct {
 	Inode uint64   `json:"ino"`
 	Files []cursor `json:"files,omitempty"`
 }
 
-// checkShared keeps a misspelt path, or a node with no such folder or one of its own, from passing for a folder in
-// which nothing happens. It leaves no marker, since the spout may have no right to write there. A folder is the run's
-// if it has the same inode, or a file that starts as one which the run began with or has read.
-func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) (home, error) {
+// checkShared makes sure that this task sees the run's folder. Otherwise a misspelt path, or a node that lacks the
+// folder or has one of its own, would look like a folder in which nothing happens. It leaves no marker, since the spout
+// may not be allowed to write there. A folder is the run's if it has the same inode, or a file that starts like one
+// which the run began with or has read.
+func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) (rootFolder, error) {
 	folder := filepath.Dir(settings.Pattern)
 	for !disk.IsLiteral(folder) {
 		folder = filepath.Dir(folder)
@@ -34,34 +35,34 @@ func checkShared(task topology.Task, settings Settings, pattern string, read []c
 	info, err := os.Stat(folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return home{}, cannotOpen(task, settings, fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared))
+		return rootFolder{}, cannotOpen(task, settings, fmt.Errorf("%w; the files to follow may come later, but not their folder, and on several machines %s", disk.CannotRead(folder, err), disk.MustBeShared))
 	case err != nil:
-		return home{}, cannotOpen(task, settings, disk.CannotRead(folder, err))
+		return rootFolder{}, cannotOpen(task, settings, disk.CannotRead(folder, err))
 	}
 	l, err := list(pattern)
 	if err != nil {
-		return home{}, topology.Fatal(err)
+		return rootFolder{}, topology.Fatal(err)
 	}
-	here := sighting{entryOf(folder, info).inode, l.witnesses()}
+	here := folderIdentity{entryOf(folder, info).inode, l.samples()}
 	proposal, _ := json.Marshal(here) // strings and numbers always encode
 	agreed, err := task.Agree(settings.folderKey(), string(proposal))
 	if err != nil {
-		return home{}, err
+		return rootFolder{}, err
 	}
-	var first sighting
+	var first folderIdentity
 	if err := json.Unmarshal([]byte(agreed), &first); err != nil {
-		return home{}, topology.Fatal(fmt.Errorf("what is stored about %s is damaged: %w", folder, err))
+		return rootFolder{}, topology.Fatal(fmt.Errorf("what is stored about %s is damaged: %w", folder, err))
 	}
 	read = slices.DeleteFunc(slices.Clone(read), func(c cursor) bool { return c.Offset == 0 })
-	if first.Inode == here.Inode || l.hasAny(slices.Concat(first.Files, read[max(0, len(read)-maxWitnesses):])) {
-		return home{folder, here.Inode}, nil
+	if first.Inode == here.Inode || l.hasAny(slices.Concat(first.Files, read[max(0, len(read)-maxSamples):])) {
+		return rootFolder{folder, here.Inode}, nil
 	}
-	return home{}, retry.IfRestarted(task, fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
+	return rootFolder{}, retry.IfRestarted(task, fmt.Errorf("%s is not the folder that the run began with, and has none of its files; on several machines %s", folder, disk.MustBeShared))
 }
 
 func (s Settings) folderKey() string { return "folder " + s.ID }
 
-// cannotOpen waits only for a folder that the run has seen.
+// cannotOpen marks an error as fatal, unless the task was restarted and the run has seen the folder before.
 func cannotOpen(task topology.Task, settings Settings, err error) error {
 	if !task.Agreed(settings.folderKey()) {
 		return topology.Fatal(err)
@@ -69,14 +70,15 @@ func cannotOpen(task topology.Task, settings Settings, err error) error {
 	return retry.IfRestarted(task, err)
 }
 
-// home is the deepest folder that holds all that the pattern can match.
-type home struct {
+// rootFolder is the deepest folder that holds all that the pattern can match.
+type rootFolder struct {
 	path  string
 	inode uint64
 }
 
-// check returns an error while the folder is away, or another with nothing to follow is in its place, as a mount point is.
-func (h *home) check(l *listing) error {
+// check returns an error while the folder is unavailable. So it does if another folder with no file to follow is in its
+// place, such as an empty mount point.
+func (h *rootFolder) check(l *listing) error {
 	info, err := os.Stat(h.path)
 	if err != nil {
 		return disk.CannotRead(h.path, err)
@@ -89,14 +91,14 @@ func (h *home) check(l *listing) error {
 	return nil
 }
 
-// witnesses returns the starts of some files that are not empty.
-func (l *listing) witnesses() (some []cursor) {
+// samples returns the starts of some files that are not empty.
+func (l *listing) samples() (some []cursor) {
 	for _, e := range l.wanted {
-		if len(some) == maxWitnesses {
+		if len(some) == maxSamples {
 			break
 		}
 		if s, err := e.sample(headSize, 0); err == nil && len(s.head) > 0 {
-			some = append(some, cursor{Offset: int64(len(s.head)), Head: marks(s.head)})
+			some = append(some, cursor{Offset: int64(len(s.head)), Head: prefixHashes(s.head)})
 		}
 	}
 	return some

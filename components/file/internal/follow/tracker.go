@@ -22,12 +22,14 @@ const (
 	MaxFiles = 5000
 	// maxHandles is how many files are kept open between turns, which lets them be read after they are moved or deleted.
 	maxHandles = 512
-	// patience is how long a rotation may take: for so long a missing file is looked for, and a copy is left alone.
-	patience = time.Minute
-	// strayPatience is how long a quiet file is followed under a name that is neither wanted nor rotated.
-	strayPatience = time.Hour
-	// printSize is how much of an old file's text goes into its print.
-	printSize = 64 << 10
+	// rotationTimeout is how long a rotation may take. For so long a missing file is looked for, and a new copy is not
+	// read.
+	rotationTimeout = time.Minute
+	// renamedTimeout is how long an unchanging file is still followed after it gets a name that is neither matched nor
+	// rotated.
+	renamedTimeout = time.Hour
+	// fingerprintSize is how much of a file's text goes into its fingerprint.
+	fingerprintSize = 64 << 10
 )
 
 // file is a followed file.
@@ -43,57 +45,58 @@ type file struct {
 	progress
 }
 
-// tracker knows which file is which, from one look at their folders to the next.
+// tracker recognises the followed files from one scan to the next.
 type tracker struct {
-	pattern string
-	home    home
-	// history has the prints of the files that had been rotated before the run began, which are not to be read.
-	history map[string]bool
-	files   []*file
-	serial  int
-	handles int
-	// strangers has what is known of the wanted files that are not followed.
-	strangers map[node]*stranger
+	pattern    string
+	rootFolder rootFolder
+	// preexisting has the fingerprints of the files that were rotated before the run began. They are not read.
+	preexisting map[string]bool
+	files       []*file
+	serial      int
+	handles     int
+	// candidates has what is known of the wanted files that are not followed yet.
+	candidates map[fileID]*candidate
 }
 
-type stranger struct {
+type candidate struct {
 	stamp
-	changed time.Time
-	print   string
+	changed     time.Time
+	fingerprint string
 }
 
-// survey returns the prints of the rotated files that the pattern does not name, as text to agree on.
-func survey(pattern string) (string, error) {
+// rotatedFingerprints returns the fingerprints of the rotated files that the pattern does not match, as text for
+// Task.Agree.
+func rotatedFingerprints(pattern string) (string, error) {
 	l, err := list(pattern)
 	if err != nil {
 		return "", err
 	}
-	var prints []string
+	var fingerprints []string
 	for _, e := range l.wanted {
 		if e.matches {
 			continue
 		}
-		if hash, err := e.print(); err == nil {
-			prints = append(prints, hash)
+		if hash, err := e.fingerprint(); err == nil {
+			fingerprints = append(fingerprints, hash)
 		}
 	}
-	return strings.Join(prints, " "), nil
+	return strings.Join(fingerprints, " "), nil
 }
 
-// print identifies a finished file by its text, under any name and packing.
-func (e *entry) print() (string, error) {
-	s, err := e.sample(printSize, 0)
+// fingerprint identifies a finished file by its text, under any name and encoding.
+func (e *entry) fingerprint() (string, error) {
+	s, err := e.sample(fingerprintSize, 0)
 	return strconv.FormatUint(xxh3.Hash(s.head), 36), err
 }
 
-// scan brings the files up to date. Its error is one to show, after which it has still done what it can.
+// scan brings the files up to date. An error is only to be reported: scan has still done what it can.
 func (t *tracker) scan(now time.Time) error {
 	l, err := list(t.pattern)
 	if err != nil {
 		return err
 	}
-	// A file that is away with its folder must be neither forgotten nor taken for rotated.
-	if err := t.home.check(l); err != nil {
+	// While the folder is unavailable, its files must be neither forgotten nor taken to be rotated.
+	if err := t.rootFolder.check(l); err != nil {
 		return err
 	}
 	var missing []*file
@@ -104,7 +107,7 @@ func (t *tracker) scan(now time.Time) error {
 	}
 	for _, f := range missing {
 		if !t.findByText(f, l, now) {
-			t.miss(f, now)
+			t.markMissing(f, now)
 		}
 	}
 	if l.problem != nil {
@@ -114,8 +117,8 @@ func (t *tracker) scan(now time.Time) error {
 		}
 	}
 	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.entry == nil && f.Inode == 0 && f.Offset == 0 })
-	err = t.admit(l, now)
-	t.review(l, now)
+	err = t.addNew(l, now)
+	t.prune(l, now)
 	return errors.Join(l.problem, err)
 }
 
@@ -125,26 +128,27 @@ func (t *tracker) findByInode(f *file, l *listing, now time.Time) bool {
 		return false
 	}
 	if len(l.byInode[f.Inode]) == 0 && f.entry != nil {
-		l.look(f.entry.path)
+		l.stat(f.entry.path)
 	}
 	if len(l.byInode[f.Inode]) == 0 {
 		l.search(filepath.Dir(f.Origin))
 	}
 	for _, e := range l.byInode[f.Inode] {
-		known := f.entry != nil && f.entry.node == e.node
+		known := f.entry != nil && f.entry.fileID == e.fileID
 		// A deleted file's inode is soon given to another.
 		if e.taken || f.entry != nil && !known {
 			continue
 		}
-		// With nothing read, no text can show that this is the same file. If it is wanted, admit will judge it as a new one.
+		// Nothing has been read, so no text can show that this is the same file. If it is wanted, addNew treats it as a
+		// new one.
 		if f.Offset == 0 && !known && (e.isWanted() || !isRelated(e.path, f.Origin)) {
 			f.Inode = 0
 			return false
 		}
-		if unchanged := e.stamp == f.Done || known && e.stamp == f.entry.stamp && !f.suspect; !unchanged {
+		if unchanged := e.stamp == f.Done || known && e.stamp == f.entry.stamp && !f.mustVerify; !unchanged {
 			s, err := e.sample(headSize, f.Offset)
-			// If it cannot be read now, its turn will find out more.
-			f.suspect = err != nil
+			// If it cannot be read now, its turn checks it again and reports the error.
+			f.mustVerify = err != nil
 			if err == nil && !s.continues(&f.cursor) {
 				t.detach(f)
 				f.Inode = 0
@@ -162,43 +166,43 @@ func (t *tracker) findByText(f *file, l *listing, now time.Time) bool {
 	if f.Offset == 0 || f.handle != nil && !isDeleted(f.handle) {
 		return false
 	}
-	var heir *entry
-	var heirs sample
+	var best *entry
+	var bestSample sample
 	for _, e := range l.search(filepath.Dir(f.Origin)) {
-		if e.taken || e.Size == 0 || !isRelated(e.path, f.Origin) || t.isHistory(e) {
+		if e.taken || e.Size == 0 || !isRelated(e.path, f.Origin) || t.isPreexisting(e) {
 			continue
 		}
 		s, err := e.sample(headSize, f.Offset)
 		if err == nil && s.continues(&f.cursor) {
-			t.adopt(f, e, now)
+			t.reattach(f, e, now)
 			return true
 		}
 		// A copy lacks what was written between the copying and the truncation, which may have been read.
-		isShort := s.packing != disk.Plain || e.Size < f.Offset
-		if err == nil && f.Inode == 0 && isShort && isRotated(e.path, f.Origin) && f.startsAsPart(s.head) && (heir == nil || e.Modified < heir.Modified) {
-			heir, heirs = e, s
+		isShort := s.encoding != disk.Plain || e.Size < f.Offset
+		if err == nil && f.Inode == 0 && isShort && isRotated(e.path, f.Origin) && f.startsAsPart(s.head) && (best == nil || e.Modified < best.Modified) {
+			best, bestSample = e, s
 		}
 	}
-	if heir == nil {
+	if best == nil {
 		return false
 	}
-	end := heir.Size
-	if heirs.packing != disk.Plain {
-		end = int64(len(heirs.head))
+	end := best.Size
+	if bestSample.encoding != disk.Plain {
+		end = int64(len(bestSample.head))
 	}
-	s, err := heir.sample(headSize, end)
+	s, err := best.sample(headSize, end)
 	if err != nil {
 		return false
 	}
-	if s.packing != disk.Plain {
+	if s.encoding != disk.Plain {
 		s.behind = s.head[max(0, len(s.head)-record.BehindSize):]
 	}
 	f.moveTo(record.Place{Offset: end, Line: f.Line}, s.head, s.behind)
-	t.adopt(f, heir, now)
+	t.reattach(f, best, now)
 	return true
 }
 
-func (t *tracker) adopt(f *file, e *entry, now time.Time) {
+func (t *tracker) reattach(f *file, e *entry, now time.Time) {
 	t.detach(f)
 	f.attach(e, now)
 }
@@ -207,7 +211,10 @@ func (f *file) attach(e *entry, now time.Time) {
 	if f.entry == nil || f.entry.stamp != e.stamp || f.entry.path != e.path {
 		f.changed = now
 	}
-	f.entry, f.Inode, f.missing, e.taken = e, e.inode, time.Time{}, true
+	f.entry = e
+	f.Inode = e.inode
+	f.missing = time.Time{}
+	e.taken = true
 }
 
 func (t *tracker) detach(f *file) {
@@ -215,11 +222,14 @@ func (t *tracker) detach(f *file) {
 		f.handle.Close()
 		t.handles--
 	}
-	f.entry, f.handle, f.Done, f.tried = nil, nil, stamp{}, attempt{}
+	f.entry = nil
+	f.handle = nil
+	f.Done = stamp{}
+	f.tried = attempt{}
 }
 
-// miss goes on with a file that no folder shows, if it is still open.
-func (t *tracker) miss(f *file, now time.Time) {
+// markMissing handles a file that is in no folder. If it is still open, reading goes on.
+func (t *tracker) markMissing(f *file, now time.Time) {
 	since := f.missing
 	if since.IsZero() {
 		since = now
@@ -234,41 +244,41 @@ func (t *tracker) miss(f *file, now time.Time) {
 	f.missing = since
 }
 
-func (t *tracker) isHistory(e *entry) bool {
-	if e.matches || len(t.history) == 0 {
+func (t *tracker) isPreexisting(e *entry) bool {
+	if e.matches || len(t.preexisting) == 0 {
 		return false
 	}
-	if s := t.strangers[e.node]; s != nil && s.stamp == e.stamp && s.print != "" {
-		return t.history[s.print]
+	if s := t.candidates[e.fileID]; s != nil && s.stamp == e.stamp && s.fingerprint != "" {
+		return t.preexisting[s.fingerprint]
 	}
-	hash, err := e.print()
-	if s := t.strangers[e.node]; s != nil && s.stamp == e.stamp && err == nil {
-		s.print = hash
+	hash, err := e.fingerprint()
+	if s := t.candidates[e.fileID]; s != nil && s.stamp == e.stamp && err == nil {
+		s.fingerprint = hash
 	}
-	return err == nil && t.history[hash]
+	return err == nil && t.preexisting[hash]
 }
 
-// admit starts to follow the wanted files that are new.
-func (t *tracker) admit(l *listing, now time.Time) (problem error) {
-	strangers := map[node]*stranger{}
-	defer func() { t.strangers = strangers }()
+// addNew starts to follow the wanted files that are new.
+func (t *tracker) addNew(l *listing, now time.Time) (problem error) {
+	candidates := map[fileID]*candidate{}
+	defer func() { t.candidates = candidates }()
 	for _, e := range l.wanted {
 		if e.taken {
 			continue
 		}
-		known := t.strangers[e.node]
+		known := t.candidates[e.fileID]
 		if known == nil || known.stamp != e.stamp {
-			known = &stranger{stamp: e.stamp, changed: now}
+			known = &candidate{stamp: e.stamp, changed: now}
 		}
-		strangers[e.node] = known
-		if t.isHistory(e) {
+		candidates[e.fileID] = known
+		if t.isPreexisting(e) {
 			continue
 		}
 		if len(t.files) >= MaxFiles {
 			return fmt.Errorf("%s matches more than %d files, which is the limit; the rest wait until some that have been read are removed", t.pattern, MaxFiles)
 		}
 		s, err := e.sample(headSize, 0)
-		isFresh := now.Sub(known.changed) < patience
+		isFresh := now.Sub(known.changed) < rotationTimeout
 		switch {
 		case errors.Is(err, errChanged) || isFresh && isUnfinished(err):
 		case err != nil:
@@ -277,7 +287,8 @@ func (t *tracker) admit(l *listing, now time.Time) (problem error) {
 		default:
 			f := &file{cursor: cursor{Serial: t.serial, Origin: e.path}}
 			f.attach(e, now)
-			t.files, t.serial = append(t.files, f), t.serial+1
+			t.files = append(t.files, f)
+			t.serial++
 		}
 	}
 	return problem
@@ -297,16 +308,16 @@ func (f *file) mayBeCopiedTo(e *entry, head []byte) bool {
 	return f.Offset > 0 && f.startsAsPart(head)
 }
 
-// review forgets the files that are done with, and keeps the others open.
-func (t *tracker) review(l *listing, now time.Time) {
+// prune forgets the files that are finished and gone, and keeps the others open.
+func (t *tracker) prune(l *listing, now time.Time) {
 	wanted, filled := map[*entry]bool{}, map[string]bool{}
 	for _, e := range l.wanted {
 		wanted[e], filled[e.path] = true, e.Size > 0
 	}
 	t.files = slices.DeleteFunc(t.files, func(f *file) bool {
-		isGone := !f.missing.IsZero() && now.Sub(f.missing) >= patience
-		quiet := now.Sub(f.changed)
-		if isGone && f.entry == nil || f.isDone() && (isGone && quiet >= patience || !wanted[f.entry] && quiet >= strayPatience) {
+		isGone := !f.missing.IsZero() && now.Sub(f.missing) >= rotationTimeout
+		unchangedFor := now.Sub(f.changed)
+		if isGone && f.entry == nil || f.isDone() && (isGone && unchangedFor >= rotationTimeout || !wanted[f.entry] && unchangedFor >= renamedTimeout) {
 			t.detach(f)
 			return true
 		}
@@ -342,7 +353,7 @@ func (f *file) head() (head []byte, ok bool) {
 	return s.head, ok
 }
 
-// hasMoved is for a file that has an entry.
+// hasMoved reports whether a file, which must have an entry, has been renamed or deleted.
 func (f *file) hasMoved() bool {
 	return f.entry.path != f.Origin || !f.missing.IsZero()
 }

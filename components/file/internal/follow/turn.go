@@ -16,9 +16,10 @@ type turn struct {
 	records *record.Reader
 	handle  *os.File
 	sample  sample
-	// skipping says that a packed file is being unpacked up to the cursor.
+	// skipping says that a file which is not plain is being decoded up to the cursor.
 	skipping bool
-	// moved says that records is ahead of the cursor, at the end of a record, which is place with behind before it.
+	// moved says that records have been read since the cursor was saved. place is the end of the last, and behind is
+	// the text before that.
 	moved  bool
 	place  record.Place
 	behind []byte
@@ -46,7 +47,7 @@ func (t *turn) begin() (err error) {
 		return err
 	}
 	// A gzipped file shows its own end.
-	r.Growing = r.Growing && t.sample.packing != disk.Gzipped
+	r.Growing = r.Growing && t.sample.encoding != disk.Gzipped
 	r.Reset(text, record.Place{}, nil)
 	if f.Offset == 0 || r.SpansLines() {
 		r.SkipZeros()
@@ -54,7 +55,7 @@ func (t *turn) begin() (err error) {
 	if err := r.ReadHeader(); err != nil || f.Offset <= r.Place().Offset {
 		return err
 	}
-	t.skipping = t.sample.packing != disk.Plain
+	t.skipping = t.sample.encoding != disk.Plain
 	if !t.skipping {
 		text, err = t.textFrom(f.Offset, t.sample.behind)
 		r.Reset(text, f.place(), t.sample.behind)
@@ -64,10 +65,10 @@ func (t *turn) begin() (err error) {
 
 func (t *turn) textFrom(offset int64, behind []byte) (io.Reader, error) {
 	size := t.file.entry.Size
-	if t.sample.packing != disk.Plain {
-		return t.sample.packing.Text(io.NewSectionReader(t.handle, 0, size))
+	if t.sample.encoding != disk.Plain {
+		return t.sample.encoding.Text(io.NewSectionReader(t.handle, 0, size))
 	}
-	return &steadyFile{handle: t.handle, offset: offset, size: size, head: t.sample.head, last: bytes.Clone(behind)}, nil
+	return &checkedReader{handle: t.handle, offset: offset, size: size, head: t.sample.head, last: bytes.Clone(behind)}, nil
 }
 
 // step reports whether it has read a record that is not blank, which the caller must emit or reject at once.
@@ -78,7 +79,7 @@ func (t *turn) step() (found bool, err error) {
 		arrived, err := r.SkipTowards(f.place())
 		t.skipping = !arrived
 		if arrived && !f.follows(r.Behind()) {
-			// It only starts as the cursor's text did, so all of it is new.
+			// It is another text that happens to start the same way, so read it from the start.
 			f.moveTo(record.Place{}, nil, nil)
 			return false, errChanged
 		}
@@ -87,7 +88,9 @@ func (t *turn) step() (found bool, err error) {
 	if err := r.Next(); err != nil {
 		return false, err
 	}
-	t.moved, t.place, t.behind = true, r.Place(), append(t.behind[:0], r.Behind()...)
+	t.moved = true
+	t.place = r.Place()
+	t.behind = append(t.behind[:0], r.Behind()...)
 	return !r.Blank(), nil
 }
 
@@ -106,8 +109,9 @@ func (t *turn) end() {
 	}
 }
 
-// steadyFile reads a plain file up to a size, and gives nothing that was written after a truncation.
-type steadyFile struct {
+// checkedReader reads a plain file up to a size. After each read it checks that the file has not been truncated and
+// written anew.
+type checkedReader struct {
 	handle       *os.File
 	offset, size int64
 	// head is the file's start, and last what comes just before offset.
@@ -115,7 +119,7 @@ type steadyFile struct {
 	scratch    [headSize]byte
 }
 
-func (s *steadyFile) Read(p []byte) (int, error) {
+func (s *checkedReader) Read(p []byte) (int, error) {
 	if s.offset >= s.size {
 		return 0, io.EOF
 	}
@@ -129,11 +133,12 @@ func (s *steadyFile) Read(p []byte) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	s.offset, s.last = s.offset+int64(len(p)), append(s.last[:0], p[max(0, len(p)-record.BehindSize):]...)
+	s.offset += int64(len(p))
+	s.last = append(s.last[:0], p[max(0, len(p)-record.BehindSize):]...)
 	return len(p), nil
 }
 
-func (s *steadyFile) expect(want []byte, offset int64) error {
+func (s *checkedReader) expect(want []byte, offset int64) error {
 	got := s.scratch[:len(want)]
 	_, err := s.handle.ReadAt(got, offset)
 	if err == nil && !bytes.Equal(got, want) {

@@ -26,7 +26,7 @@ type Place struct {
 	Offset, Line int64
 }
 
-// buffer looks ahead in a text by lines, and gives none up until it is told to.
+// buffer reads ahead in a text by lines, and keeps them until they are consumed.
 type buffer struct {
 	source io.Reader
 	// data has up to BehindSize bytes that are consumed, and from start those that are not.

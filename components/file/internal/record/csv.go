@@ -57,12 +57,14 @@ func (c *cells) add(line []byte, delimiter byte) error {
 			}
 			return nil
 		}
-		c.text, line = append(c.text, line[:i]...), line[i+1:]
+		c.text = append(c.text, line[:i]...)
+		line = line[i+1:]
 		switch {
 		case !c.open:
 			c.ends = append(c.ends, len(c.text))
 		case len(line) > 0 && line[0] == '"':
-			c.text, line = append(c.text, '"'), line[1:]
+			c.text = append(c.text, '"')
+			line = line[1:]
 		case len(line) > 0 && line[0] != delimiter:
 			return errAfterQuote
 		default:
@@ -106,7 +108,7 @@ func (r *Reader) splitRow(from, firstEnd int) error {
 			r.problem = fmt.Errorf("%w within %d lines or %d bytes", errOpenQuote, MaxRowLines, MaxSize)
 		case err != nil && !atEnd:
 			return err
-		case atEnd && r.Growing && (!r.Impatient || !t.startsWithRow(b.ahead()[firstEnd:end])):
+		case atEnd && r.Growing && (!r.StopWaiting || !t.startsWithRow(b.ahead()[firstEnd:end])):
 			return io.EOF
 		case atEnd && (r.Growing || next == end):
 			r.problem = errOpenQuote

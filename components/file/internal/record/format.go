@@ -65,7 +65,7 @@ func newTable(f Format) (*table, error) {
 	default:
 		t.delimiter = f.Delimiter[0]
 		if len(f.Delimiter) > 1 || t.delimiter >= utf8.RuneSelf || slices.Contains([]byte("\"\r\n"), t.delimiter) {
-			return nil, setting.Errorf("delimiter", `%.20q is no delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
+			return nil, setting.Errorf("delimiter", `%.20q is not a delimiter; give one ASCII character such as ";", or the word tab`, f.Delimiter)
 		}
 	}
 	if len(f.Fields) == 0 {
@@ -73,7 +73,7 @@ func newTable(f Format) (*table, error) {
 	}
 	for i, name := range f.Fields {
 		if name == "" || slices.Contains(f.Fields[:i], name) {
-			return nil, setting.Errorf("fields", "each field needs a name of its own, and %.80q is none", name)
+			return nil, setting.Errorf("fields", "the name %.80q is empty or listed twice", name)
 		}
 		t.fields = append(t.fields, field{name: name, column: i})
 	}

@@ -21,10 +21,10 @@ func (r *Reader) ReadHeader() error {
 	}
 	t.seeking = true
 	defer func() { t.seeking = false }()
-	var complaint error
+	var closest error
 	best := -1
 	for rows := 0; rows <= MaxTitleRows; {
-		if err := r.Next(); errors.Is(err, io.EOF) && complaint != nil {
+		if err := r.Next(); errors.Is(err, io.EOF) && closest != nil {
 			break
 		} else if err != nil {
 			return err
@@ -39,24 +39,25 @@ func (r *Reader) ReadHeader() error {
 			err = errors.New("it runs on into other rows")
 		}
 		if err == nil {
-			named, err = t.adopt(&t.row)
+			named, err = t.findColumns(&t.row)
 			if err == nil {
-				t.width, t.header = len(t.row.ends), append(t.header[:0], r.raw...)
+				t.width = len(t.row.ends)
+				t.header = append(t.header[:0], r.raw...)
 				return nil
 			}
 		}
-		// The row that comes closest is the one to complain of.
+		// Report the row that comes closest to being the header.
 		hint, namedWithHint := t.hint(r.raw)
 		named = max(named, namedWithHint)
 		if named > best {
-			best, complaint = named, fmt.Errorf("line %d is not the header that was expected: %w%s", r.line, err, hint)
+			best, closest = named, fmt.Errorf("line %d is not the header that was expected: %w%s", r.line, err, hint)
 		}
 	}
-	return complaint
+	return closest
 }
 
-// adopt finds the fields' columns in a header, and returns how many of the fields it names.
-func (t *table) adopt(header *cells) (named int, err error) {
+// findColumns finds the fields' columns in a header, and returns how many of the fields it names.
+func (t *table) findColumns(header *cells) (named int, err error) {
 	for i := range t.fields {
 		f := &t.fields[i]
 		columns := header.find(func(name string) bool { return name == f.name })
@@ -107,7 +108,7 @@ func (t *table) hint(line []byte) (hint string, named int) {
 		return "; " + errCR.Error(), 0
 	}
 	if hint, row := t.otherDelimiter(line); hint != "" {
-		named, _ = t.adopt(row)
+		named, _ = t.findColumns(row)
 		return hint, named
 	}
 	return "; correct fields, or set header: false if the file has none", 0

@@ -26,8 +26,9 @@ var (
 type Reader struct {
 	// Growing says that more may be written, so a record without its ending is left where it is.
 	Growing bool
-	// Impatient lets a quote that is open at the end of a growing text count as broken, if a whole row follows its line.
-	Impatient bool
+	// StopWaiting makes a quote that is still open at the end of a growing text count as broken, if a whole row follows
+	// its line.
+	StopWaiting bool
 
 	text buffer
 	// With neither json nor table, a record is a line.
@@ -90,26 +91,28 @@ func (r *Reader) SkipZeros() {
 // After an error, Place may be within an overlong line.
 func (r *Reader) Next() error {
 	b := &r.text
-	r.line, r.problem, r.blank = b.place.Line+1, nil, false
+	r.line = b.place.Line + 1
+	r.problem = nil
+	r.blank = false
 	end, err := b.lineEnd(0)
 	from := 0
 	if b.place.Offset == 0 && bytes.HasPrefix(b.ahead(), bom) {
 		from = len(bom)
 	}
-	feeds := 1
+	newlines := 1
 	if err != nil {
 		switch {
 		case errors.Is(err, errNoEnd):
-			return r.passOverlong(from)
+			return r.skipOverlong(from)
 		case !errors.Is(err, io.EOF):
 			return err
-		// An object shows its own end.
+		// A JSON object that parses is complete, even without a line ending.
 		case end == from || r.Growing && (r.json == nil || r.json.Parse(b.ahead()) != nil):
 			return io.EOF
 		case b.place.Offset == 0 && hasCR(chomp(b.ahead())) && (r.json == nil || r.json.Parse(b.ahead()) != nil):
 			return errCR
 		}
-		feeds = 0
+		newlines = 0
 	}
 	r.raw = chomp(b.ahead()[from:end])
 	switch {
@@ -120,18 +123,18 @@ func (r *Reader) Next() error {
 	case !utf8.Valid(r.raw):
 		r.problem = errNotUTF8
 	case r.json == nil:
-		// The ending of a line that was taken without it is no line of its own.
+		// If the last line was read before its ending was written, that ending is not an empty line.
 		r.blank = len(r.raw) == 0 && b.start > 0 && b.data[b.start-1] != '\n'
 	case len(bytes.TrimSpace(r.raw)) == 0:
 		r.blank = true
 	default:
 		r.problem = r.json.Parse(r.raw)
 	}
-	b.consume(end, feeds)
+	b.consume(end, newlines)
 	return nil
 }
 
-func (r *Reader) passOverlong(from int) error {
+func (r *Reader) skipOverlong(from int) error {
 	r.raw, r.problem = bytes.Clone(r.text.ahead()[from:sampleSize]), errLong
 	isFirst := r.text.place.Offset == 0
 	switch err := r.text.skipLine(); {

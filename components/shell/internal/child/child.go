@@ -22,8 +22,8 @@ import (
 //go:embed guard.sh
 var guardScript string
 
-// drainLimit is how long the stderr of a dead child is read for, should a descendant keep it open.
-const drainLimit = 500 * time.Millisecond
+// drainTimeout is how long the stderr of a dead child is read for, should a descendant keep it open.
+const drainTimeout = 500 * time.Millisecond
 
 // Process is a child and its guard.
 type Process struct {
@@ -33,9 +33,9 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout *Stdout
 
-	mark     string
-	guard    *exec.Cmd
-	lifeline io.Closer
+	mark      string
+	guard     *exec.Cmd
+	guardPipe io.Closer
 
 	cmd    *exec.Cmd
 	stderr *stderr
@@ -61,10 +61,10 @@ func New() (*Process, error) {
 
 func (p *Process) startGuard() (err error) {
 	p.guard = exec.Command("/bin/sh", "-c", guardScript)
-	// Its command line does not name Gale, so whoever kills Gale's processes by name spares it.
+	// Its command line does not name Gale, so it survives if someone kills Gale's processes by name.
 	p.guard.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "folder=" + p.Folder, "mark=" + p.mark}
 	p.guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	p.lifeline, err = p.guard.StdinPipe()
+	p.guardPipe, err = p.guard.StdinPipe()
 	if err != nil {
 		return err
 	}
@@ -86,11 +86,11 @@ func (p *Process) startGuard() (err error) {
 func (p *Process) Start(argv []string, dir string, env []string, log *slog.Logger) error {
 	p.exited, p.stderr = make(chan struct{}), &stderr{log: log}
 	cmd := &exec.Cmd{
-		Args: argv, Dir: dir, Env: append(env, "GALE_CHILD="+p.mark), Stderr: p.stderr, WaitDelay: drainLimit,
+		Args: argv, Dir: dir, Env: append(env, "GALE_CHILD="+p.mark), Stderr: p.stderr, WaitDelay: drainTimeout,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pgid: p.group()},
 	}
 	var err error
-	cmd.Path, err = lookUp(argv[0], dir, cmd.Environ())
+	cmd.Path, err = lookPath(argv[0], dir, cmd.Environ())
 	if err != nil {
 		return err
 	}
@@ -116,8 +116,8 @@ func (p *Process) Start(argv []string, dir string, env []string, log *slog.Logge
 	return nil
 }
 
-// lookUp finds a program as a shell in dir would, on the child's PATH and not this process's.
-func lookUp(program, dir string, env []string) (string, error) {
+// lookPath finds a program as a shell in dir would, on the child's PATH and not this process's.
+func lookPath(program, dir string, env []string) (string, error) {
 	if strings.Contains(program, "/") {
 		return program, nil
 	}
@@ -145,7 +145,7 @@ func lookUp(program, dir string, env []string) (string, error) {
 	return "", fmt.Errorf("%q is not on the PATH; a program in the working directory is written ./%s", program, program)
 }
 
-// group is not reused before the guard has been waited for.
+// group returns the process group's id, which is not reused before the guard has been waited for.
 func (p *Process) group() int { return p.guard.Process.Pid }
 
 // Await reports whether the child exits within a time.
@@ -164,7 +164,7 @@ func (p *Process) Terminate() { _ = syscall.Kill(-p.group(), syscall.SIGTERM) } 
 // Kill ends the child and its descendants, and waits for that. Stdout is left for its reader to finish and close.
 func (p *Process) Kill() {
 	_ = syscall.Kill(-p.group(), syscall.SIGCONT) // a stopped guard would do nothing
-	p.lifeline.Close()
+	p.guardPipe.Close()
 	_ = p.guard.Wait() // it kills itself
 	if p.cmd != nil {
 		_ = p.cmd.Process.Kill() // in case it has left the group

@@ -31,7 +31,7 @@ func (s *stderr) Write(text []byte) (int, error) {
 	s.tail = s.tail[max(0, len(s.tail)-keptStderr):]
 	if now := time.Now().Unix(); now != s.second {
 		s.second, s.logged = now, 0
-		s.admitSkipped()
+		s.warnSkipped()
 	}
 	for line := range bytes.Lines(text) {
 		s.line = append(s.line, line...)
@@ -52,7 +52,7 @@ func (s *stderr) logLine() {
 	s.line = s.line[:0]
 }
 
-func (s *stderr) admitSkipped() {
+func (s *stderr) warnSkipped() {
 	if s.skipped > 0 {
 		s.log.Warn("stderr came too fast, and some of it was not logged", "bytes", s.skipped)
 		s.skipped = 0
@@ -61,7 +61,7 @@ func (s *stderr) admitSkipped() {
 
 func (s *stderr) flush() {
 	s.logLine()
-	s.admitSkipped()
+	s.warnSkipped()
 }
 
 func (s *stderr) end() string { return strings.ToValidUTF8(strings.TrimSpace(string(s.tail)), "") }

@@ -13,9 +13,9 @@ import (
 const (
 	// exitPoll is how often a reader with nothing to read looks whether the child has exited.
 	exitPoll = 100 * time.Millisecond
-	// nap is how long output is left to gather, when the last read brought under fullRead bytes.
-	nap      = time.Millisecond
-	fullRead = 16 << 10
+	// gatherDelay is how long output is left to gather, when the last read brought under fullRead bytes.
+	gatherDelay = time.Millisecond
+	fullRead    = 16 << 10
 	// Any more than fullPipe after the child has exited is from a descendant.
 	fullPipe = 1 << 20
 )
@@ -48,7 +48,7 @@ func newStdout(exited <-chan struct{}) (ours *Stdout, theirs *os.File, err error
 
 func (s *Stdout) Read(buf []byte) (int, error) {
 	if s.last < fullRead && s.Lazy != nil && s.Lazy() {
-		time.Sleep(nap)
+		time.Sleep(gatherDelay)
 	}
 	for s.afterExit < fullPipe {
 		exited, wait := false, exitPoll

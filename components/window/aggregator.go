@@ -39,7 +39,7 @@ func (s Span) plan(sources []topology.Source) (p plan, err error) {
 		if err != nil {
 			return p, err
 		}
-		input.Places = indexes[i]
+		input.Indexes = indexes[i]
 		p.inputs = append(p.inputs, input)
 	}
 	return p, nil
@@ -71,7 +71,7 @@ func open(task topology.Task, span Span, columns func(name func(string) string) 
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{Intake: pane.NewIntake(task, p.inputs, p.grid, int64(span.Gap), span.Tuples)}
+	s := &aggregator{Intake: pane.NewIntake(task, p.inputs, p.grid, int64(span.Gap), span.Tuples)}
 	s.columns = columns(s.StateName)
 	switch {
 	case span.Gap != 0:
@@ -92,14 +92,15 @@ type column interface {
 	result(values []any, key topology.Tuple, panes []int64) []any
 }
 
-// stage is what the kinds of window share. They decide which pane a tuple is in, and when panes make a result.
-type stage struct {
+// aggregator is what all kinds of window share. Each kind decides which pane a tuple is in, and when panes make a
+// result.
+type aggregator struct {
 	*pane.Intake
 	columns []column
 	values  []any // scratch
 }
 
-func (s *stage) add(in topology.Tuple, pane int64) error {
+func (s *aggregator) add(in topology.Tuple, pane int64) error {
 	for _, c := range s.columns {
 		if err := c.add(in, pane); err != nil {
 			return err
@@ -109,19 +110,19 @@ func (s *stage) add(in topology.Tuple, pane int64) error {
 }
 
 // Drop implements pane.Contents.
-func (s *stage) Drop(key topology.Tuple, pane int64) {
+func (s *aggregator) Drop(key topology.Tuple, pane int64) {
 	for _, c := range s.columns {
 		c.drop(key, pane)
 	}
 }
 
 // Close implements pane.Contents.
-func (s *stage) Close(key topology.Tuple, start, end int64, panes []int64, out topology.Output) {
+func (s *aggregator) Close(key topology.Tuple, start, end int64, panes []int64, out topology.Output) {
 	s.emit(out.Row().Tuple(key), key, start, end, panes)
 }
 
 // emit completes a row that has the key's fields.
-func (s *stage) emit(row *topology.Row, key topology.Tuple, start, end int64, panes []int64) {
+func (s *aggregator) emit(row *topology.Row, key topology.Tuple, start, end int64, panes []int64) {
 	s.values = append(s.values[:0], pane.Time(start), pane.Time(end))
 	for _, c := range s.columns {
 		s.values = c.result(s.values, key, panes)
@@ -134,16 +135,16 @@ func (s *stage) emit(row *topology.Row, key topology.Tuple, start, end int64, pa
 
 // timed is the bolt of tumbling and sliding windows of time.
 type timed struct {
-	stage    *stage
-	schedule *pane.Schedule[struct{}]
+	aggregator *aggregator
+	schedule   *pane.Schedule[struct{}]
 }
 
 func (w timed) Execute(in topology.Tuple, out topology.Output) error {
-	t, now := w.stage.Time(in)
+	t, now := w.aggregator.Time(in)
 	if first, last := w.schedule.Windows(t, now); first > last {
-		return w.stage.Late(in, out)
+		return w.aggregator.Late(in, out)
 	}
-	return w.stage.add(in, w.schedule.Enter(in, t, now))
+	return w.aggregator.add(in, w.schedule.Enter(in, t, now))
 }
 
 // extent is the earliest and the latest time of some tuples.

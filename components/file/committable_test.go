@@ -17,11 +17,11 @@ func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
 			if err := errors.Join(makeFolders(o.staging()), os.WriteFile(o.hidden(stagedExt), []byte("1\n2\n"), filePermissions)); err != nil {
 				t.Fatal(err)
 			}
-			frozen, successor := note{Output: o, Size: 2}, note{Output: o, Size: 4, Last: last}
+			frozen, successor := committable{Output: o, Size: 2}, committable{Output: o, Size: 4, Last: last}
 			woken := o.publish(strings.NewReader("1\n"), func(path string) error {
 				var err error
 				if approved {
-					err = frozen.approve(path)
+					err = frozen.fence(path)
 				}
 				if err := errors.Join(err, successor.publish()); err != nil {
 					t.Fatal(err)
@@ -29,7 +29,7 @@ func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
 				if approved {
 					return nil
 				}
-				return frozen.approve(path)
+				return frozen.fence(path)
 			})
 			retried := frozen.publish()
 			if data, err := os.ReadFile(o.visible()); string(data) != "1\n2\n" || woken == nil || retried != nil {
@@ -43,7 +43,7 @@ func FuzzANoteNamesOnlyJournals(f *testing.F) {
 	f.Add([]byte(`{"version":1,"output":{"dir":"out","name":"20300101T000000.000000Z-r-out-0_a"},"size":9,"last":true}`))
 	f.Add([]byte(`{"version":1,"discard":[{"dir":"out","name":"20300101T000000.000000Z/../../a"}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		n, err := parseNote(data)
+		n, err := parseCommittable(data)
 		if err != nil {
 			if !topology.IsFatal(err) {
 				t.Fatalf("%v would be retried for ever", err)

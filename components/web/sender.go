@@ -19,31 +19,32 @@ import (
 
 const (
 	firstRetry, longestRetry = 100 * time.Millisecond, 10 * time.Second
-	// A batch is handed back after triesAt500, so that records which break the server cannot take up every sender.
+	// A batch is failed after triesAt500 answers of 500, so that records which crash the server cannot occupy every
+	// sender.
 	triesAt500 = 3
-	// A server that has taken a request within workingFor may be at fault only for some records. That is less than
-	// the time after which Gale blames records that fail while no others succeed.
+	// If the server has accepted a request within workingFor, a 500 may be a record's fault. This is shorter than the
+	// time after which Gale blames records that fail while no others succeed.
 	workingFor = time.Minute
 	// maxReply is how much of a reply is read, so that its connection can be used again.
 	maxReply = 64 << 10
 )
 
-// verdict is what to do about the outcome of a request.
-type verdict int
+// action is what to do about the answer to a request.
+type action int
 
 const (
-	delivered verdict = iota
-	// refused is surely the fault of a record, and suspect may be.
+	delivered action = iota
+	// refused records are surely at fault, and suspect ones may be.
 	refused
 	suspect
-	// postponed records go back to Gale, blameless, and retried ones stay with their sender.
+	// postponed records are failed as transient, for Gale to replay. retried ones are sent again by the bolt.
 	postponed
 	retried
 )
 
-// judge takes a status, or 0 if none came, how often the request has now got 500, and whether the server has
-// lately taken another.
-func judge(status, faults int, working bool) verdict {
+// classify picks the action for a status, which is 0 if no answer came. faults counts this request's answers of 500,
+// and working says that the server has lately accepted another.
+func classify(status, faults int, working bool) action {
 	switch {
 	case status/100 == 2:
 		return delivered
@@ -57,21 +58,21 @@ func judge(status, faults int, working bool) verdict {
 	return postponed
 }
 
-// courier is the sink.Sink of one task of a Webhook. A record is a tuple's JSON.
-type courier struct {
+// sender is the sink.Sink of one task of a Webhook. A record is a tuple's JSON.
+type sender struct {
 	task    topology.Task
-	remote  *remote
+	client  *client
 	method  string
 	timeout time.Duration
 	// arrays makes each body an array of records. replayed says that a tuple which fails will come again.
 	arrays, replayed bool
 
 	mu sync.Mutex
-	// notBefore is when the server has asked to be called again, and lastTaken when it last answered 2xx.
-	notBefore, lastTaken time.Time
+	// notBefore is the time that Retry-After has asked for, and lastAccepted is when the server last answered 2xx.
+	notBefore, lastAccepted time.Time
 }
 
-func (*courier) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, error) {
+func (*sender) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, error) {
 	object, err := jsonrow.AppendObject(nil, in)
 	if err != nil {
 		return nil, 0, topology.BadRecord(fmt.Errorf("the tuple cannot be written as JSON: %w", err))
@@ -80,17 +81,17 @@ func (*courier) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, erro
 }
 
 // Write retries by itself, since what it does next depends on the server's earlier answers. It fails only once ctx has ended.
-func (c *courier) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
+func (c *sender) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
 	return c.deliver(ctx, batch, len(batch.Records))
 }
 
-func (c *courier) Close() error {
-	c.remote.transport.CloseIdleConnections()
+func (c *sender) Close() error {
+	c.client.transport.CloseIdleConnections()
 	return nil
 }
 
 // deliver sends the next n records of a batch, until each is delivered or has failed.
-func (c *courier) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
+func (c *sender) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
 	body := c.bodyOf(batch.Records[batch.Done:][:n])
 	for failures, faults := 0, 0; c.awaitTurn(ctx); failures++ {
 		status, err := c.send(ctx, body)
@@ -100,7 +101,7 @@ func (c *courier) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int)
 		if status == http.StatusInternalServerError {
 			faults++
 		}
-		v := judge(status, faults, c.working())
+		v := classify(status, faults, c.working())
 		if v != retried && (v != postponed || c.replayed) {
 			return c.conclude(ctx, batch, n, v, err)
 		}
@@ -113,7 +114,7 @@ func (c *courier) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int)
 }
 
 // conclude acts on the last answer to a request with n records.
-func (c *courier) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v verdict, cause error) error {
+func (c *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v action, cause error) error {
 	var outage error
 	switch {
 	case v == postponed:
@@ -136,7 +137,7 @@ func (c *courier) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int
 	return nil
 }
 
-func (c *courier) bodyOf(records [][]byte) []byte {
+func (c *sender) bodyOf(records [][]byte) []byte {
 	if !c.arrays {
 		return records[0]
 	}
@@ -144,7 +145,7 @@ func (c *courier) bodyOf(records [][]byte) []byte {
 }
 
 // awaitTurn waits out any Retry-After, and reports false if ctx ended first.
-func (c *courier) awaitTurn(ctx context.Context) bool {
+func (c *sender) awaitTurn(ctx context.Context) bool {
 	for {
 		c.mu.Lock()
 		wait := time.Until(c.notBefore)
@@ -155,18 +156,18 @@ func (c *courier) awaitTurn(ctx context.Context) bool {
 	}
 }
 
-func (c *courier) working() bool {
+func (c *sender) working() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return time.Since(c.lastTaken) < workingFor
+	return time.Since(c.lastAccepted) < workingFor
 }
 
 // send makes one request. Any status but 2xx comes with an error.
-func (c *courier) send(ctx context.Context, body []byte) (status int, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, silence(c.timeout))
+func (c *sender) send(ctx context.Context, body []byte) (status int, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, timeoutError(c.timeout))
 	defer cancel()
 	c.task.Counter("requests").Add(1)
-	resp, err := c.remote.do(ctx, c.method, http.Header{"Content-Type": {"application/json"}}, body)
+	resp, err := c.client.do(ctx, c.method, http.Header{"Content-Type": {"application/json"}}, body)
 	if err != nil {
 		return 0, err
 	}
@@ -176,11 +177,11 @@ func (c *courier) send(ctx context.Context, body []byte) (status int, err error)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if resp.StatusCode/100 == 2 {
-		c.lastTaken = now
+		c.lastAccepted = now
 		return resp.StatusCode, nil
 	}
 	if until := now.Add(retryAfter(resp.Header, now)); until.After(c.notBefore) {
 		c.notBefore = until
 	}
-	return resp.StatusCode, errors.New(answered(resp.StatusCode))
+	return resp.StatusCode, errors.New(statusMessage(resp.StatusCode))
 }

@@ -1,5 +1,5 @@
-// Package frozen reads some files as they were when the run began, shared among tasks by ranges of bytes.
-package frozen
+// Package bounded reads some files as they were when the run began, shared among tasks by ranges of bytes.
+package bounded
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
-	"github.com/galestream/gale/components/internal/pace"
+	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/topology"
 )
 
@@ -34,28 +34,29 @@ func Open(task topology.Task, id, pattern string, records *record.Reader, rate f
 			mine += split.bytesLeft()
 		}
 	}
-	r.nameFiles()
-	r.limiter = pace.New(task, rate, mine, total)
+	r.registerSplits()
+	r.limiter = ratelimit.New(task, rate, mine, total)
 	return r, nil
 }
 
 // reader reads one split at a time, so that few positions change between saves.
 type reader struct {
 	task    topology.Task
-	limiter *pace.Limiter
+	limiter *ratelimit.Limiter
 	// splits are the task's unfinished ones. The first is being read.
 	splits    []*split
 	positions map[string]string
 	current   pieceReader
-	// hasRecord says that one is read ahead of the limiter, so that the end of the input need not wait for it.
+	// hasRecord says that a record has been read and not emitted. Reading one ahead finds the end of the input without
+	// a wait for the limiter.
 	hasRecord bool
 	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
 	// read in order, so for event time it is one split.
 	reading string
 }
 
-// nameFiles has the files that the task has yet to start hold event time back.
-func (r *reader) nameFiles() {
+// registerSplits makes the files that the task has yet to start hold event time back.
+func (r *reader) registerSplits() {
 	named := ""
 	for _, s := range r.splits {
 		for _, p := range s.pieces[s.piece:] {
@@ -67,8 +68,8 @@ func (r *reader) nameFiles() {
 	}
 }
 
-// turnTo says which file the next lines come from, or with "" that there are no more.
-func (r *reader) turnTo(path string) {
+// switchTo tells Gale which file the next lines come from, or with "" that there are no more.
+func (r *reader) switchTo(path string) {
 	if path == r.reading {
 		return
 	}
@@ -97,7 +98,7 @@ func (r *reader) Next(out topology.Output) error {
 	if p.records.Bad() {
 		before, known, err := p.linesBefore()
 		if err != nil {
-			return r.stumble(err)
+			return r.classify(err)
 		}
 		if !known {
 			r.task.Wake()
@@ -121,7 +122,7 @@ func (r *reader) readRecord() error {
 		s := r.splits[0]
 		var err error
 		if !r.current.isOpen() {
-			r.turnTo(s.pieces[s.piece].Path)
+			r.switchTo(s.pieces[s.piece].Path)
 			err = r.current.open(s.pieces[s.piece], s.offset)
 		}
 		if err == nil {
@@ -138,16 +139,17 @@ func (r *reader) readRecord() error {
 				r.splits = r.splits[1:]
 			}
 		case err != nil:
-			return r.stumble(err)
+			return r.classify(err)
 		}
 	}
-	r.turnTo("")
+	r.switchTo("")
 	return topology.ErrEnd
 }
 
-// stumble marks an error. After one that may pass, the next call opens the file anew, behind the last record emitted.
-func (r *reader) stumble(err error) error {
-	if !disk.IsAway(err) {
+// classify marks an error as transient or fatal. After a transient one, the next call opens the file again, just after
+// the last record emitted.
+func (r *reader) classify(err error) error {
+	if !disk.IsIOError(err) {
 		return topology.Fatal(err)
 	}
 	r.current.close()

@@ -1,4 +1,4 @@
-package frozen
+package bounded
 
 import (
 	"bytes"
@@ -58,7 +58,7 @@ func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 	proposal := ""
 	found, listErr := listInputs(pattern)
 	if listErr == nil {
-		proposal, listErr = packInputs(found)
+		proposal, listErr = encodeInputs(found)
 	}
 	if len(proposal) > maxListSize {
 		proposal = ""
@@ -80,7 +80,7 @@ func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 	case agreed == proposal:
 		return found, nil
 	}
-	inputs, err := unpackInputs(agreed)
+	inputs, err := decodeInputs(agreed)
 	if err != nil {
 		return nil, topology.Fatal(fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err))
 	}
@@ -147,24 +147,24 @@ func inspect(path string) (input, error) {
 		return input{}, disk.CannotRead(path, err)
 	}
 	defer f.Close()
-	packing, err := disk.PackingOf(path, f)
+	encoding, err := disk.EncodingOf(path, f)
 	if err != nil {
 		return input{}, disk.CannotRead(path, err)
 	}
-	return input{Path: path, Size: info.Size(), Whole: packing != disk.Plain}, nil
+	return input{Path: path, Size: info.Size(), Whole: encoding != disk.Plain}, nil
 }
 
-// packers are shared because each takes a megabyte, and every task needs one as it opens.
-var packers = sync.Pool{New: func() any {
+// compressors are pooled because each takes a megabyte, and every task needs one as it opens.
+var compressors = sync.Pool{New: func() any {
 	w, _ := flate.NewWriter(nil, flate.BestSpeed) // the level is valid
 	return w
 }}
 
-// packInputs compresses the list, whose paths mostly repeat each other.
-func packInputs(inputs []input) (string, error) {
+// encodeInputs compresses the list, whose paths mostly repeat each other.
+func encodeInputs(inputs []input) (string, error) {
 	var packed bytes.Buffer
-	w := packers.Get().(*flate.Writer)
-	defer packers.Put(w)
+	w := compressors.Get().(*flate.Writer)
+	defer compressors.Put(w)
 	w.Reset(&packed)
 	if err := errors.Join(gob.NewEncoder(w).Encode(inputs), w.Close()); err != nil {
 		return "", err
@@ -172,7 +172,7 @@ func packInputs(inputs []input) (string, error) {
 	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
 }
 
-func unpackInputs(packed string) ([]input, error) {
+func decodeInputs(packed string) ([]input, error) {
 	var inputs []input
 	err := gob.NewDecoder(flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))).Decode(&inputs)
 	return inputs, err

@@ -14,14 +14,14 @@ const (
 	maxBatchBytes = 256 << 20
 )
 
-// feed fetches a fixed set of partitions, a little ahead of Next.
-type feed struct {
-	client *kgo.Client
-	polls  chan []kgo.FetchPartition
-	stop   context.CancelFunc
+// fetcher fetches a fixed set of partitions, a little ahead of Next.
+type fetcher struct {
+	client  *kgo.Client
+	fetches chan []kgo.FetchPartition
+	stop    context.CancelFunc
 }
 
-func startFeed(s *source, from offsets) (*feed, error) {
+func startFetcher(s *source, from offsets) (*fetcher, error) {
 	partitions := map[int32]kgo.Offset{}
 	for partition, offset := range from {
 		partitions[partition] = kgo.NewOffset().At(offset)
@@ -29,12 +29,12 @@ func startFeed(s *source, from offsets) (*feed, error) {
 	// The markers of transactions are kept because they move the offset.
 	client, err := s.cluster.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.Topic: partitions}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(fetchBytes), kgo.MaxConcurrentFetches(maxFetches), kgo.FetchMaxWait(surveyEvery/2), kgo.MaxDecompressBatchBytes(maxBatchBytes))
+		kgo.FetchMaxBytes(fetchBytes), kgo.MaxConcurrentFetches(maxFetches), kgo.FetchMaxWait(pollEvery/2), kgo.MaxDecompressBatchBytes(maxBatchBytes))
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(s.task.Context())
-	f := &feed{client, make(chan []kgo.FetchPartition, 1), stop}
+	f := &fetcher{client, make(chan []kgo.FetchPartition, 1), stop}
 	s.task.Go(func() error {
 		defer client.Close()
 		for ctx.Err() == nil {
@@ -44,7 +44,7 @@ func startFeed(s *source, from offsets) (*feed, error) {
 				break
 			}
 			select {
-			case f.polls <- poll:
+			case f.fetches <- poll:
 				s.task.Wake()
 			case <-ctx.Done():
 			}

@@ -1,4 +1,4 @@
-package frozen
+package bounded
 
 import (
 	"cmp"
@@ -31,7 +31,7 @@ func Renew(stored topology.Stored, id, pattern string, spansLines bool) error {
 	if err != nil {
 		return err
 	}
-	stored.Agreed[first], err = packInputs(inputs)
+	stored.Agreed[first], err = encodeInputs(inputs)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func leftOver(stored topology.Stored, id, list string, spansLines bool) ([]input
 	if list == "" {
 		return nil, nil
 	}
-	inputs, err := unpackInputs(list)
+	inputs, err := decodeInputs(list)
 	if err != nil {
 		return nil, err
 	}

@@ -26,23 +26,24 @@ const (
 
 var errFeedOver = errors.New("the feed is over")
 
-// follower keeps a feed's connection, and reads it in a goroutine of its own.
-type follower struct {
-	task    topology.Task
-	remote  *remote
-	silence time.Duration
-	reader  eventReader
+// feedClient connects to a feed, and reads it in a goroutine of its own.
+type feedClient struct {
+	task        topology.Task
+	client      *client
+	idleTimeout time.Duration
+	reader      eventReader
 
-	// events is closed when the server says that there will be no more. Each has taken room for its data.
+	// events is closed when the server says that there will be no more. Each event in it has acquired its size from
+	// room.
 	events chan event
 	room   *semaphore.Weighted
 	// outage is why there is no connection, after an attempt has failed.
 	outage atomic.Pointer[error]
 }
 
-func (f *follower) run() error {
+func (f *feedClient) run() error {
 	ctx := f.task.Context()
-	defer f.remote.transport.CloseIdleConnections()
+	defer f.client.transport.CloseIdleConnections()
 	defer f.task.Wake()
 	for failures := 0; ; failures++ {
 		worked, wait, err := f.follow(ctx)
@@ -69,16 +70,16 @@ func (f *follower) run() error {
 }
 
 // follow reads one connection to its end. wait is what the server asks for before the next.
-func (f *follower) follow(parent context.Context) (worked bool, wait time.Duration, err error) {
+func (f *feedClient) follow(parent context.Context) (worked bool, wait time.Duration, err error) {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
-	alarm := time.AfterFunc(f.silence, func() { cancel(silence(f.silence)) })
-	defer alarm.Stop()
+	timer := time.AfterFunc(f.idleTimeout, func() { cancel(timeoutError(f.idleTimeout)) })
+	defer timer.Stop()
 	header := http.Header{"Accept": {"text/event-stream, application/x-ndjson;q=0.9, */*;q=0.8"}, "Cache-Control": {"no-cache"}}
 	if f.reader.id != "" {
 		header.Set("Last-Event-ID", f.reader.id)
 	}
-	resp, err := f.remote.do(ctx, http.MethodGet, header, nil)
+	resp, err := f.client.do(ctx, http.MethodGet, header, nil)
 	if err != nil {
 		return false, 0, err
 	}
@@ -88,18 +89,18 @@ func (f *follower) follow(parent context.Context) (worked bool, wait time.Durati
 	case resp.StatusCode == http.StatusNoContent:
 		return true, 0, errFeedOver
 	case resp.StatusCode != http.StatusOK:
-		return false, retryAfter(resp.Header, time.Now()), errors.New(answered(resp.StatusCode))
+		return false, retryAfter(resp.Header, time.Now()), errors.New(statusMessage(resp.StatusCode))
 	case kind == "text/html":
 		return false, 0, errors.New("the server sent a web page, and not server-sent events or JSON Lines")
 	case kind == "text/event-stream":
 		next = f.reader.nextEvent
 	}
 	f.outage.Store(nil)
-	f.reader = eventReader{in: bufio.NewReaderSize(watched{resp.Body, alarm, f.silence}, 64<<10), id: f.reader.id, retry: f.reader.retry}
+	f.reader = eventReader{in: bufio.NewReaderSize(timedReader{resp.Body, timer, f.idleTimeout}, 64<<10), id: f.reader.id, retry: f.reader.retry}
 	for began := time.Now(); ; worked = true {
 		e, err := next()
 		if err == nil {
-			err = f.hand(parent, e)
+			err = f.deliver(parent, e)
 		}
 		if err != nil {
 			worked = worked || time.Since(began) > steadyAfter
@@ -111,8 +112,8 @@ func (f *follower) follow(parent context.Context) (worked bool, wait time.Durati
 	}
 }
 
-// hand waits for room, and passes an event to the spout.
-func (f *follower) hand(ctx context.Context, e event) error {
+// deliver waits for room, and passes an event to the spout.
+func (f *feedClient) deliver(ctx context.Context, e event) error {
 	if err := f.room.Acquire(ctx, int64(len(e.data))); err != nil {
 		return err
 	}
@@ -125,15 +126,16 @@ func (f *follower) hand(ctx context.Context, e event) error {
 	}
 }
 
-// watched runs an alarm only while it is being read, since a topology that is behind is not a silent server.
-type watched struct {
+// timedReader runs a timer only during a Read, so that a topology which is slow to read is not taken for a silent
+// server.
+type timedReader struct {
 	io.Reader
-	alarm *time.Timer
+	timer *time.Timer
 	after time.Duration
 }
 
-func (w watched) Read(p []byte) (int, error) {
-	w.alarm.Reset(w.after)
-	defer w.alarm.Stop()
+func (w timedReader) Read(p []byte) (int, error) {
+	w.timer.Reset(w.after)
+	defer w.timer.Stop()
 	return w.Reader.Read(p)
 }

@@ -13,18 +13,18 @@ import (
 )
 
 const (
-	// claimedExt marks a journal that is being salvaged.
+	// claimedExt marks a journal that is being recovered.
 	claimedExt = ".claimed"
-	// restSuffix names the file of a journal's lines that its writer never showed. It sorts just after
-	// the file of those that it did.
+	// restSuffix names the file for the lines of a journal that its writer never published. It sorts just after the
+	// file with those that it did.
 	restSuffix = "_rest"
-	// abandonedAfter is how long another run's journal must have been idle to be salvaged. If its writer
-	// is alive after all, it has long since shown every line, and just starts a new file.
+	// abandonedAfter is how long another run's journal must have been idle before it is recovered. If its writer is
+	// alive after all, it has long since published every line, and just starts a new file.
 	abandonedAfter = 10 * publishEvery
 )
 
-// salvageAll shows the lines that crashed tasks had acked but not yet published.
-func (f *folder) salvageAll() error {
+// recoverAll publishes the lines that crashed tasks had acked but not yet published.
+func (f *folder) recoverAll() error {
 	entries, err := os.ReadDir(f.staging)
 	if err != nil {
 		return err
@@ -35,29 +35,29 @@ func (f *folder) salvageAll() error {
 		if ext != journalExt && ext != claimedExt || !f.inherits(name, entry) {
 			continue
 		}
-		// What does not exist has been sealed or salvaged by another task meanwhile.
-		if err := (output{f.dir, name}).salvage(ext); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// If it does not exist, another task has completed or recovered it meanwhile.
+		if err := (output{f.dir, name}).recoverJournal(ext); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-// inherits leaves the abandoned journals of other runs to the first task.
+// inherits reports whether this task is to recover a journal. The first task gets the abandoned ones of other runs.
 func (f *folder) inherits(name string, entry fs.DirEntry) bool {
 	if _, _, ok := cutStamp(name); !ok {
 		return false
 	}
-	if heir, ours := f.heir(name, f.run); ours {
-		return heir == f.task.Index()
+	if owner, ours := f.ownerOf(name, f.run); ours {
+		return owner == f.task.Index()
 	}
 	info, err := entry.Info()
 	return f.task.Index() == 0 && err == nil && time.Since(info.ModTime()) > abandonedAfter
 }
 
-// salvage can be repeated after a crash. It loses nothing even if the journal's writer is still running:
-// see segment.sync.
-func (o output) salvage(ext string) error {
+// recoverJournal publishes a journal's hidden lines as a file of their own. It can be repeated after a crash, and loses
+// nothing even if the journal's writer is still running: see segment.sync.
+func (o output) recoverJournal(ext string) error {
 	claimed, rest := o.hidden(claimedExt), output{o.Dir, o.Name + restSuffix}
 	if ext == journalExt {
 		if err := os.Rename(o.hidden(ext), claimed); err != nil {
@@ -72,16 +72,16 @@ func (o output) salvage(ext string) error {
 		return err
 	}
 	defer journal.Close()
-	shown, err := o.shown()
+	visible, err := o.visibleSize()
 	if err != nil {
 		return err
 	}
-	if _, err := journal.Seek(shown, io.SeekStart); err != nil {
+	if _, err := journal.Seek(visible, io.SeekStart); err != nil {
 		return err
 	}
 	size, err := wholeLines(journal)
 	if err == nil && size > 0 {
-		err = rest.publish(io.NewSectionReader(journal, shown, size), nil)
+		err = rest.publish(io.NewSectionReader(journal, visible, size), nil)
 	}
 	if err != nil {
 		return err

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	surveyEvery = time.Second
-	// surveyLimit is how long a survey may take, and how long what it found is believed.
-	surveyLimit = 4 * time.Second
+	pollEvery = time.Second
+	// pollTimeout is how long a poll may take, and how long its result counts as current.
+	pollTimeout = 4 * time.Second
 )
 
-// survey is one look at a task's partitions.
-type survey struct {
-	layout
+// topicStatus is the result of one poll of a task's partitions.
+type topicStatus struct {
+	topicMetadata
 	// began is when the brokers were asked.
 	began time.Time
 	// ends lacks the partitions whose leader did not answer.
@@ -31,21 +31,22 @@ type progress struct {
 	next    map[int32]*atomic.Int64
 }
 
-// surveyor looks for new partitions and for the ends of all, and keeps the lag. Backpressure does not hold it up.
-type surveyor struct {
+// monitor polls the brokers for new partitions and for the end offsets, and updates the lag. It goes on under
+// backpressure.
+type monitor struct {
 	*source
-	last     atomic.Pointer[survey]
+	last     atomic.Pointer[topicStatus]
 	progress atomic.Pointer[progress]
-	// starved says that Next last found nothing to emit.
-	starved atomic.Bool
+	// drained says that the last call to Next found nothing to emit.
+	drained atomic.Bool
 
-	// known has the last ends that were found, and reached is the progress at the last survey.
+	// known has the last end offsets that were found, and reached is the progress at the last poll.
 	known, reached offsets
 }
 
-func (s *surveyor) run() error {
-	every(s.task.Context(), surveyEvery, func() {
-		if err := s.survey(); s.task.Context().Err() == nil {
+func (s *monitor) run() error {
+	every(s.task.Context(), pollEvery, func() {
+		if err := s.poll(); s.task.Context().Err() == nil {
 			s.task.Report(err)
 		}
 		s.task.Wake()
@@ -66,11 +67,11 @@ func every(ctx context.Context, interval time.Duration, f func()) {
 	}
 }
 
-func (s *surveyor) survey() (err error) {
-	ctx, cancel := context.WithTimeout(s.task.Context(), surveyLimit)
+func (s *monitor) poll() (err error) {
+	ctx, cancel := context.WithTimeout(s.task.Context(), pollTimeout)
 	defer cancel()
-	found := &survey{began: s.task.Now(), gaps: map[int32]gap{}}
-	found.layout, err = describe(ctx, s.admin, s.Topic, false)
+	found := &topicStatus{began: s.task.Now(), gaps: map[int32]gap{}}
+	found.topicMetadata, err = describe(ctx, s.admin, s.Topic, false)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return s.missing()
 	} else if err != nil {
@@ -87,8 +88,8 @@ func (s *surveyor) survey() (err error) {
 		if answered {
 			s.known[partition] = end
 		}
-		if before, seen := s.reached[partition]; seen && before == next && next < end && s.starved.Load() {
-			// Whatever keeps this from working also keeps the feed from it, which reports that.
+		if before, seen := s.reached[partition]; seen && before == next && next < end && s.drained.Load() {
+			// An error here would stop the fetcher too, which reports it.
 			found.gaps[partition], _ = found.gapAt(ctx, s.admin, partition, next)
 		}
 		s.reached[partition] = next
@@ -99,9 +100,9 @@ func (s *surveyor) survey() (err error) {
 	return s.cluster.outage(err)
 }
 
-func (s *surveyor) nextOf(topicID string, partition int32) int64 {
+func (s *monitor) nextOf(topicID string, partition int32) int64 {
 	if p := s.progress.Load(); p != nil && p.topicID == topicID && p.next[partition] != nil {
 		return p.next[partition].Load()
 	}
-	return s.complete(topicID, partition)
+	return s.storedOffset(topicID, partition)
 }

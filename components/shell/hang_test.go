@@ -15,15 +15,15 @@ func TestPatienceEndsSoonForAnIdleChildAndLateForABusyOrStartingOne(t *testing.T
 		busyFor := time.Duration(rapid.IntRange(0, 12).Draw(t, "timeouts of work")) * timeout
 		starting := rapid.Bool().Draw(t, "starting")
 		var now time.Duration
-		p := patience{timeout: timeout, cpu: func() time.Duration { return min(now, busyFor)/4 + now/100 }}
+		p := hangDetector{timeout: timeout, cpu: func() time.Duration { return min(now, busyFor)/4 + now/100 }}
 		var err error
 		for err == nil {
 			now += step
 			err = p.wait(step, starting)
 		}
-		earliest, latest := min(max(timeout, busyFor), grace*timeout), min(busyFor+timeout+2*step, grace*timeout)
+		earliest, latest := min(max(timeout, busyFor), maxTimeouts*timeout), min(busyFor+timeout+2*step, maxTimeouts*timeout)
 		if starting {
-			earliest, latest = grace*timeout, grace*timeout
+			earliest, latest = maxTimeouts*timeout, maxTimeouts*timeout
 		}
 		if now < earliest || now > latest+step || strings.Contains(err.Error(), "did not start") != starting {
 			t.Fatalf("after %v, and not from %v to %v: %v", now, earliest, latest, err)

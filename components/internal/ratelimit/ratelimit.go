@@ -1,5 +1,5 @@
-// Package pace holds a spout to a rate, which its tasks share without talking to each other.
-package pace
+// Package ratelimit limits a spout to a rate, which its tasks share without talking to each other.
+package ratelimit
 
 import (
 	"math"
@@ -9,8 +9,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// catchUp is how much of a pause is made up for. It must exceed the tenth of a second for which Gale
-// may leave an idle spout alone, or the rate would never be reached.
+// catchUp is how much of a pause is made up for by a burst. It must exceed the tenth of a second for which Gale may not
+// call an idle spout, or the rate would never be reached.
 const catchUp = 200 * time.Millisecond
 
 // Check refuses a `rate` setting that makes no sense.
@@ -29,8 +29,8 @@ type Limiter struct {
 	last   time.Time
 }
 
-// New returns a limiter for a task that has mine of the total work left, in any unit. Shares in that
-// proportion add up to the whole rate however the work is spread. A rate of 0 is no limit.
+// New returns a limiter for a task that has mine of the total work that is left, in any unit. Its part of the rate is
+// mine/total, so the parts add up to the whole rate however the work is spread. A rate of 0 is no limit.
 func New(task topology.Task, rate float64, mine, total int64) *Limiter {
 	if rate == 0 || mine == 0 {
 		return nil

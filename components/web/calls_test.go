@@ -11,14 +11,14 @@ import (
 
 func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		l := &ledger{maxPosts: 4, maxDelay: time.Second, open: map[*post]bool{}, active: true}
+		l := &callTracker{maxCalls: 4, maxDelay: time.Second, open: map[*call]bool{}, active: true}
 		var now time.Time
-		var posts, unacked []*post
-		emitted, acked, status := map[*post]int{}, map[*post]int{}, map[*post]int{}
+		var posts, unacked []*call
+		emitted, acked, status := map[*call]int{}, map[*call]int{}, map[*call]int{}
 		check := func(t *rapid.T) {
 			for _, p := range posts {
-				if len(p.outcome) > 0 {
-					status[p] = (<-p.outcome).status
+				if len(p.response) > 0 {
+					status[p] = (<-p.response).status
 				}
 				switch s := status[p]; {
 				case s == http.StatusOK && acked[p] != p.total, s == 0 && acked[p] == p.total:
@@ -29,14 +29,14 @@ func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 					t.Fatal("unacked records take no room")
 				}
 			}
-			if l.bytes > maxUnsettled || len(l.open) > l.maxPosts {
+			if l.bytes > maxOpenBytes || len(l.open) > l.maxCalls {
 				t.Fatalf("%d bytes in %d posts", l.bytes, len(l.open))
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"": check,
 			"post": func(t *rapid.T) {
-				p := newPost(make([][]byte, rapid.IntRange(0, 3).Draw(t, "records")), rapid.SampledFrom([]int{10, maxUnsettled / 3}).Draw(t, "size"))
+				p := newCall(make([][]byte, rapid.IntRange(0, 3).Draw(t, "records")), rapid.SampledFrom([]int{10, maxOpenBytes / 3}).Draw(t, "size"))
 				l.admit(p, now)
 				if p.total > 0 {
 					posts = append(posts, p)
@@ -60,7 +60,7 @@ func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 			},
 			"give up": func(t *rapid.T) {
 				if len(posts) > 0 {
-					l.giveUp(rapid.SampledFrom(posts).Draw(t, "post"), "late")
+					l.abort(rapid.SampledFrom(posts).Draw(t, "post"), "late")
 				}
 			},
 			"pause":  func(*rapid.T) { l.pause() },
@@ -78,9 +78,9 @@ func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 }
 
 func TestAQueueThatDoesNotMoveRefusesPosts(t *testing.T) {
-	l := &ledger{maxPosts: 9, maxDelay: time.Second, open: map[*post]bool{}, active: true}
+	l := &callTracker{maxCalls: 9, maxDelay: time.Second, open: map[*call]bool{}, active: true}
 	var start time.Time
-	l.admit(newPost(make([][]byte, 1), 2), start)
+	l.admit(newCall(make([][]byte, 1), 2), start)
 	if early, late := l.refusal(1, start.Add(time.Second)), l.refusal(1, start.Add(2*time.Second)); early.status != 0 || late.status != http.StatusTooManyRequests {
 		t.Errorf("got %v and %v", early, late)
 	}

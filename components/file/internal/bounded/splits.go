@@ -1,4 +1,4 @@
-package frozen
+package bounded
 
 import (
 	"fmt"

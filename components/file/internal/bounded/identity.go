@@ -1,4 +1,4 @@
-package frozen
+package bounded
 
 import (
 	"bufio"
@@ -15,7 +15,7 @@ import (
 // hashedEnd is how much of each end of a file goes into its hash.
 const hashedEnd = 16 << 20
 
-// identity lets a later local run know a file. It is zero in a list that tasks made.
+// identity lets a later local run recognise a file. Only Renew sets it.
 type identity struct {
 	Inode    uint64
 	Modified int64
@@ -44,7 +44,7 @@ func (in input) hash(size int64) (uint64, error) {
 	defer file.Close()
 	head := min(size, hashedEnd)
 	h := xxh3.New()
-	if _, err := io.Copy(h, io.MultiReader(&frozenFile{file, 0, head}, &frozenFile{file, max(head, size-hashedEnd), size})); err != nil {
+	if _, err := io.Copy(h, io.MultiReader(&boundedReader{file, 0, head}, &boundedReader{file, max(head, size-hashedEnd), size})); err != nil {
 		return 0, disk.CannotRead(in.Path, err)
 	}
 	return h.Sum64(), nil
@@ -67,60 +67,60 @@ func (in input) continues(old input) (bool, error) {
 	return hash == old.Identity.Hash, err
 }
 
-// mark is the start of a line, in the text of a file.
-type mark struct{ offset, lines int64 }
+// lineStart is where a line starts in the text of a file.
+type lineStart struct{ offset, lines int64 }
 
 // firstNewLine returns where to go on in a file that was read when it had size bytes. A last line that had no
 // ending then, and has since been made longer, is new.
-func (in input) firstNewLine(size int64) (mark, error) {
+func (in input) firstNewLine(size int64) (lineStart, error) {
 	file, err := os.Open(in.Path)
 	if err != nil {
-		return mark{}, err
+		return lineStart{}, err
 	}
 	defer file.Close()
 	if size == 0 {
-		return mark{}, nil
+		return lineStart{}, nil
 	}
 	if !in.Whole {
 		var last [1]byte
 		if _, err := file.ReadAt(last[:], size-1); err != nil || last[0] == '\n' {
-			return mark{offset: size}, err
+			return lineStart{offset: size}, err
 		}
 	}
-	packing, err := disk.PackingOf(in.Path, file)
+	encoding, err := disk.EncodingOf(in.Path, file)
 	if err != nil {
-		return mark{}, err
+		return lineStart{}, err
 	}
-	oldText, err := packing.Text(&frozenFile{file, 0, size})
+	oldText, err := encoding.Text(&boundedReader{file, 0, size})
 	if err != nil {
-		return mark{}, err
+		return lineStart{}, err
 	}
 	last, length, err := lastLine(oldText)
 	if err != nil || last.offset == length {
 		return last, err
 	}
-	text, err := packing.Text(&frozenFile{file, 0, in.Size})
+	text, err := encoding.Text(&boundedReader{file, 0, in.Size})
 	if err != nil {
-		return mark{}, err
+		return lineStart{}, err
 	}
 	if _, err := io.CopyN(io.Discard, text, length); err != nil {
-		return mark{}, err
+		return lineStart{}, err
 	}
 	next, err := bufio.NewReader(text).ReadByte()
 	if errors.Is(err, io.EOF) || next == '\n' || next == '\r' {
-		return mark{length, last.lines + 1}, nil
+		return lineStart{length, last.lines + 1}, nil
 	}
 	return last, err
 }
 
 // lastLine returns the place after the last line ending, and the length of the text.
-func lastLine(text io.Reader) (last mark, length int64, err error) {
+func lastLine(text io.Reader) (last lineStart, length int64, err error) {
 	for lines := bufio.NewReaderSize(text, 64<<10); ; {
 		line, err := lines.ReadSlice('\n')
 		length += int64(len(line))
 		switch {
 		case err == nil:
-			last = mark{length, last.lines + 1}
+			last = lineStart{length, last.lines + 1}
 		case errors.Is(err, io.EOF):
 			return last, length, nil
 		case !errors.Is(err, bufio.ErrBufferFull):

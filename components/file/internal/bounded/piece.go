@@ -1,4 +1,4 @@
-package frozen
+package bounded
 
 import (
 	"bytes"
@@ -60,11 +60,11 @@ func (r *pieceReader) open(p piece, offset int64) error {
 }
 
 func (r *pieceReader) rewind() error {
-	packing, err := disk.PackingOf(r.piece.Path, r.file)
+	encoding, err := disk.EncodingOf(r.piece.Path, r.file)
 	if err != nil {
 		return err
 	}
-	text, err := packing.Text(&frozenFile{r.file, 0, r.piece.Size})
+	text, err := encoding.Text(&boundedReader{r.file, 0, r.piece.Size})
 	if err != nil {
 		return err
 	}
@@ -72,17 +72,18 @@ func (r *pieceReader) rewind() error {
 	return r.records.ReadHeader()
 }
 
-// seek looks one byte back, to learn whether a line starts exactly at offset.
+// seek goes to the first line that starts at or after offset. It reads one byte back, to learn whether one starts
+// exactly there.
 func (r *pieceReader) seek(offset int64) error {
 	if offset > 0 {
 		// The search stops with the piece, or each piece within a long line would read to its end.
-		r.records.Reset(&frozenFile{r.file, offset - 1, r.piece.to}, record.Place{Offset: offset - 1}, nil)
+		r.records.Reset(&boundedReader{r.file, offset - 1, r.piece.to}, record.Place{Offset: offset - 1}, nil)
 		if err := r.records.SkipLine(); err != nil {
 			return err
 		}
 		r.entered = r.records.Place().Offset
 	}
-	r.records.Reset(&frozenFile{r.file, r.entered, r.piece.Size}, record.Place{Offset: r.entered}, nil)
+	r.records.Reset(&boundedReader{r.file, r.entered, r.piece.Size}, record.Place{Offset: r.entered}, nil)
 	return nil
 }
 
@@ -122,29 +123,29 @@ func (r *pieceReader) next(after int64) (found bool, err error) {
 // linesBefore counts the lines before the place where the file was entered, over as many calls as that takes.
 func (r *pieceReader) linesBefore() (lines int64, known bool, err error) {
 	if to := min(r.entered, r.counted.Offset+countPerCall); to > r.counted.Offset {
-		var feeds feedCounter
-		if _, err := io.Copy(&feeds, &frozenFile{r.file, r.counted.Offset, to}); err != nil {
+		var newlines newlineCounter
+		if _, err := io.Copy(&newlines, &boundedReader{r.file, r.counted.Offset, to}); err != nil {
 			return 0, false, disk.CannotRead(r.piece.Path, err)
 		}
-		r.counted = record.Place{Offset: to, Line: r.counted.Line + int64(feeds)}
+		r.counted = record.Place{Offset: to, Line: r.counted.Line + int64(newlines)}
 	}
 	return r.counted.Line, r.counted.Offset >= r.entered, nil
 }
 
-type feedCounter int64
+type newlineCounter int64
 
-func (c *feedCounter) Write(p []byte) (int, error) {
-	*c += feedCounter(bytes.Count(p, []byte("\n")))
+func (c *newlineCounter) Write(p []byte) (int, error) {
+	*c += newlineCounter(bytes.Count(p, []byte("\n")))
 	return len(p), nil
 }
 
-// frozenFile reads a file up to a size that it once had, and fails if it ends sooner.
-type frozenFile struct {
+// boundedReader reads a file up to a size that it once had, and fails if it ends sooner.
+type boundedReader struct {
 	file         *os.File
 	offset, size int64
 }
 
-func (f *frozenFile) Read(p []byte) (int, error) {
+func (f *boundedReader) Read(p []byte) (int, error) {
 	if f.offset >= f.size {
 		return 0, io.EOF
 	}

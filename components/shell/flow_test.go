@@ -8,7 +8,7 @@ import (
 
 func TestTheFeedIsNeverAheadOfAChildAndCatchesUpOnAHeartbeat(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		f := newFeed(false)
+		f := newFlowControl(false)
 		var isHeartbeat []bool
 		var read int64
 		readOne := func(acks bool) {

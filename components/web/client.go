@@ -77,20 +77,20 @@ func checkHeaderValue(value string) error {
 	return nil
 }
 
-// remote calls a target. Its errors are in its own words, since those of net/http quote the URL, and a server's
-// may quote anything that it was sent.
-type remote struct {
+// client calls a target. It words its errors itself, since those of net/http quote the URL, and a server's may quote
+// anything that it was sent.
+type client struct {
 	url       *url.URL
 	secrets   http.Header
 	transport *http.Transport
 }
 
-func (t target) open(connections int) (*remote, error) {
+func (t target) open(connections int) (*client, error) {
 	text, err := t.url.Reveal()
 	if err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	r := &remote{secrets: http.Header{}}
+	r := &client{secrets: http.Header{}}
 	r.url, err = parseURL(text)
 	if err != nil {
 		return nil, topology.Fatal(fmt.Errorf("url: %w", err))
@@ -123,7 +123,7 @@ func (t target) open(connections int) (*remote, error) {
 }
 
 // do sends a request, and follows the redirects that are safe. The secret headers go only to the URL's own origin.
-func (r *remote) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+func (r *client) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
 	at := r.url
 	for range maxRedirects + 1 {
 		req, err := http.NewRequestWithContext(ctx, method, at.String(), bytes.NewReader(body))
@@ -146,7 +146,7 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 		resp.Body.Close()
 		at, err = redirect(method, at, resp)
 		if err != nil {
-			return nil, fmt.Errorf("%s, %w", answered(resp.StatusCode), err)
+			return nil, fmt.Errorf("%s, %w", statusMessage(resp.StatusCode), err)
 		}
 	}
 	return nil, fmt.Errorf("the server redirected more than %d times", maxRedirects)
@@ -154,18 +154,18 @@ func (r *remote) do(ctx context.Context, method string, header http.Header, body
 
 // redirect returns where to go next.
 func redirect(method string, from *url.URL, resp *http.Response) (*url.URL, error) {
-	const cure = "; set url to the final address"
+	const advice = "; set url to the final address"
 	to, err := from.Parse(resp.Header.Get("Location"))
 	switch {
 	case err != nil || resp.Header.Get("Location") == "" || to.Scheme != "http" && to.Scheme != "https":
 		return nil, errors.New("with no location to go to")
 	case from.Scheme == "https" && to.Scheme == "http":
-		return nil, errors.New("which leads from https to http" + cure)
+		return nil, errors.New("which leads from https to http" + advice)
 	case method == http.MethodGet:
 	case resp.StatusCode != http.StatusTemporaryRedirect && resp.StatusCode != http.StatusPermanentRedirect:
-		return nil, errors.New("which would have the request made again without its records" + cure)
+		return nil, errors.New("which would have the request made again without its records" + advice)
 	case !sameOrigin(from, to):
-		return nil, errors.New("which leads to another server" + cure)
+		return nil, errors.New("which leads to another server" + advice)
 	}
 	return to, nil
 }
@@ -177,28 +177,28 @@ func sameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
 }
 
-func answered(status int) string {
+func statusMessage(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("the server answered %d %s", status, http.StatusText(status)))
 }
 
-// silence is the cause of a request that is given up because nothing came for so long.
-type silence time.Duration
+// timeoutError is the cause of a request that is cancelled because nothing came for so long.
+type timeoutError time.Duration
 
-func (s silence) Error() string {
+func (s timeoutError) Error() string {
 	return fmt.Sprintf("the server sent nothing for %v", time.Duration(s))
 }
 
 // describe says what went wrong with a connection, without quoting any part of an address or a reply.
 func describe(err error) error {
 	var (
-		quiet   silence
+		timeout timeoutError
 		errno   syscall.Errno
 		op      *net.OpError
 		network net.Error
 	)
 	switch {
-	case errors.As(err, &quiet):
-		return quiet
+	case errors.As(err, &timeout):
+		return timeout
 	case errors.As(err, new(*net.DNSError)):
 		return errors.New("the URL's host name cannot be looked up")
 	case errors.As(err, new(x509.HostnameError)):

@@ -14,12 +14,12 @@ import (
 const (
 	firstRestart = 100 * time.Millisecond
 	lastRestart  = 5 * time.Second
-	// A child that has lived for steadyAfter is started again as if for the first time.
+	// After a child has run for steadyAfter, the delay before a restart is firstRestart again.
 	steadyAfter = 10 * time.Second
 )
 
-// role is what a spout and a bolt do differently with their children, of which they have one at a time.
-type role interface {
+// handler is what a spout and a bolt do differently with their child. Each has one child at a time.
+type handler interface {
 	// begin is called when a child has been sent the handshake.
 	begin(s *session)
 	// handle is given the child's messages in order. An error ends the child.
@@ -30,8 +30,8 @@ type role interface {
 	end(cause error)
 }
 
-// keeper keeps one task's child running.
-type keeper struct {
+// launcher starts one task's child, and restarts it whenever it fails.
+type launcher struct {
 	task    topology.Task
 	program program
 	ctx     context.Context
@@ -39,22 +39,22 @@ type keeper struct {
 	done    chan struct{}
 }
 
-func newKeeper(task topology.Task, p program) *keeper {
-	k := &keeper{task: task, program: p, done: make(chan struct{})}
+func newLauncher(task topology.Task, p program) *launcher {
+	k := &launcher{task: task, program: p, done: make(chan struct{})}
 	k.ctx, k.cancel = context.WithCancel(task.Context())
 	return k
 }
 
-func (k *keeper) start(r role) {
+func (k *launcher) start(r handler) {
 	k.task.Go(func() error {
 		defer close(k.done)
 		for delay := firstRestart; ; delay = min(2*delay, lastRestart) {
-			born := time.Now()
+			started := time.Now()
 			err := k.runOnce(r)
 			if err == nil {
 				return nil
 			}
-			if time.Since(born) > steadyAfter {
+			if time.Since(started) > steadyAfter {
 				delay = firstRestart
 			}
 			if !retry.Sleep(k.ctx, delay) {
@@ -64,8 +64,8 @@ func (k *keeper) start(r role) {
 	})
 }
 
-// runOnce sees one child through its life, and returns nil if that ended because the task did.
-func (k *keeper) runOnce(r role) error {
+// runOnce starts a child and waits for it to end. It returns nil if that was because the task is stopping.
+func (k *launcher) runOnce(r handler) error {
 	s, err := startSession(k)
 	if err != nil {
 		err = k.errorf("could not be started: %w", err)
@@ -80,12 +80,12 @@ func (k *keeper) runOnce(r role) error {
 }
 
 // errorf describes something that the child did.
-func (k *keeper) errorf(format string, args ...any) error {
+func (k *launcher) errorf(format string, args ...any) error {
 	return fmt.Errorf("`%.100s` %w", strings.Join(k.program.Command, " "), fmt.Errorf(format, args...))
 }
 
 // Close stops the child.
-func (k *keeper) Close() error {
+func (k *launcher) Close() error {
 	k.cancel()
 	<-k.done
 	return nil
