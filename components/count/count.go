@@ -17,7 +17,7 @@ type Bolt struct{}
 
 // About describes it for `gale components`.
 func (Bolt) About() string {
-	return "Counts the tuples of each key of its fields grouping. Every second and at the end, it emits each key that has changed, and count."
+	return "Counts the tuples of each key of its fields grouping. Every second and at the end, it emits each key that has changed, with its running total in the field count."
 }
 
 // Declare implements topology.BoltType.

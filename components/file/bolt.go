@@ -15,8 +15,8 @@ import (
 // A reader never sees part of a line, because a visible file is never written to: it is replaced, by
 // rename, with a longer copy. Names sort in the order in which the files were started.
 type Bolt struct {
-	// Dir is the folder, which is made if need be. The bolt keeps its own files in .gale inside it.
-	Dir topology.Path `json:"dir" doc:"Required. The folder, which is made if need be."`
+	// Dir is the folder, which is created if it is missing. The bolt keeps its own files in .gale inside it.
+	Dir topology.Path `json:"dir" doc:"Required. The folder, which is created if it is missing."`
 	// RollSize and RollAfter say when the next file is started. Since a file is copied each time that new lines become
 	// visible, it also ends once too much has been copied for it: 32 MiB if neither is set, and otherwise 16 times
 	// RollSize, or 512 MiB if that is more.

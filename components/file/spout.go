@@ -43,7 +43,7 @@ type Spout struct {
 
 	Header       *bool             `json:"header,omitempty" doc:"For csv: whether a file starts with the names of its columns, true by default. If not, fields names every column, in order."`
 	Delimiter    string            `json:"delimiter,omitempty" doc:"For csv: the character between values, or the word tab. A comma by default."`
-	Types        map[string]string `json:"types,omitempty" doc:"For csv: int, float or bool for each field that is one. The others are text, exactly as written."`
+	Types        map[string]string `json:"types,omitempty" doc:"For csv: the type of each field that is an int, float or bool. The others are text, exactly as written."`
 	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether floats are written as 1,5 rather than 1.5. False by default."`
 
 	Follow        bool              `json:"follow,omitempty" doc:"Whether to keep reading as files grow, appear and are rotated, like tail -F. False by default."`

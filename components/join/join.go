@@ -37,7 +37,7 @@ type Bolt struct {
 	Kind      Kind              `json:"kind,omitempty" doc:"inner, the default, gives only pairs. left also gives each left tuple that has no match, with nil for the right's fields"`
 	Size      topology.Duration `json:"size" doc:"Required. The length of a window"`
 	Slide     topology.Duration `json:"slide,omitempty" doc:"The time from one window's start to the next's. By default, size"`
-	Time      string            `json:"time,omitempty" doc:"The field that holds a tuple's event time, or window for the results of other windows. By default a tuple's time is when it arrives"`
+	Time      string            `json:"time,omitempty" doc:"The field that holds a tuple's event time. If the input is the results of other windows, write window. By default a tuple's time is when it arrives"`
 	RightTime string            `json:"right_time,omitempty" doc:"The right input's time field, if it has another name"`
 }
 

@@ -20,7 +20,7 @@ type Bolt struct {
 	Key     string              `json:"key,omitempty" doc:"The field that is the record's key, which picks its partition. By default there is no key"`
 	Value   string              `json:"value,omitempty" doc:"The field that is the record's value; nil makes a tombstone. By default the value is the whole tuple, as a JSON object"`
 	TLS     *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`
-	SASL    *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
+	SASL    *SASL               `json:"sasl,omitempty" doc:"Authenticates with SASL, which is off by default"`
 }
 
 // About describes it for `gale components`.

@@ -16,11 +16,11 @@ type Spout struct {
 	Group     string              `json:"group,omitempty" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
 	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
 	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that the topic had when the run began. By default the spout never ends"`
-	Format    string              `json:"format,omitempty" doc:"text, the default, or bytes, which both emit value and key; or json, which emits fields"`
+	Format    string              `json:"format,omitempty" doc:"text (the default), bytes or json. With text or bytes the spout emits value and key, and with json the keys listed in fields"`
 	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
 	Metadata  []string            `json:"metadata,omitempty" doc:"More fields to emit, from key, topic, partition, offset, timestamp and headers. None by default"`
 	TLS       *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`
-	SASL      *SASL               `json:"sasl,omitempty" doc:"Signs in with SASL, which is off by default"`
+	SASL      *SASL               `json:"sasl,omitempty" doc:"Authenticates with SASL, which is off by default"`
 }
 
 // About describes it for `gale components`.

@@ -25,7 +25,7 @@ type Spout struct {
 
 // About describes it for `gale components`.
 func (Spout) About() string {
-	return "Emits n: each number from 0."
+	return "Emits the numbers 0, 1, 2 and so on, in the field n."
 }
 
 // Declare implements topology.SpoutType.

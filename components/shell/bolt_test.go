@@ -68,7 +68,7 @@ func TestAKeyFromPythonMeetsTheSameKeyFromGo(t *testing.T) {
 
 func TestWhatCannotCrossFailsItsTupleAlone(t *testing.T) {
 	t.Parallel()
-	r := newRig(t).values(0, 1, 2, 3, []byte{1}, "\xff", math.NaN(), 7).through(shell.Bolt{Command: ours("ValueErr")})
+	r := newRig(t).values(0, 1, 2, 3, []byte{1}, "\xff", math.NaN(), 7).through(shell.Bolt{Command: ours("Unfit")})
 	result := r.run()
 	var reasons strings.Builder
 	for _, letter := range result.DeadLetters {

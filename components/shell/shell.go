@@ -26,7 +26,7 @@ type Spout struct {
 	Fields  []string            `json:"fields,omitempty" doc:"The fields of the default stream, if there is one"`
 	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
 	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
-	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
+	Conf    map[string]any      `json:"conf,omitempty" doc:"Values to add to the configuration that the child gets in its handshake"`
 	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long the child may be silent before it counts as hung. 30s by default"`
 }
 
@@ -41,14 +41,14 @@ type Bolt struct {
 	Fields  []string            `json:"fields,omitempty" doc:"The fields of the default stream, if there is one"`
 	Streams map[string][]string `json:"streams,omitempty" doc:"Other streams, as in {alarms: [meter]}"`
 	Env     map[string]string   `json:"env,omitempty" doc:"Variables to add to those of the node. A PATH is appended to the node's. These are not secrets: set a password on the nodes instead"`
-	Conf    map[string]any      `json:"conf,omitempty" doc:"Any values, for the child's configuration"`
+	Conf    map[string]any      `json:"conf,omitempty" doc:"Values to add to the configuration that the child gets in its handshake"`
 	Timeout topology.Duration   `json:"timeout,omitempty" doc:"How long the child may be silent before it counts as hung. 30s by default"`
 	Tick    topology.Duration   `json:"tick,omitempty" doc:"The interval of tick tuples. There are none by default"`
 }
 
 // About describes it for `gale components`.
 func (Bolt) About() string {
-	return "Hands its tuples to a program in any language that speaks Storm's multilang protocol, and emits what it emits."
+	return "Passes its tuples to a program in any language that speaks Storm's multilang protocol, and emits what it emits."
 }
 
 // program is the settings that a spout and a bolt share.

@@ -17,7 +17,7 @@ type Bolt struct {
 
 // About describes it for `gale components`.
 func (Bolt) About() string {
-	return "Emits word: each run of text between Unicode white space, otherwise unchanged."
+	return "Splits text at Unicode white space, and emits each word unchanged, in the field word."
 }
 
 // Declare implements topology.BoltType.

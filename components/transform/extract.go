@@ -26,8 +26,8 @@ type Extract struct {
 	Field   string          `json:"field,omitempty" doc:"The field that holds the text. The input's first by default."`
 	Pattern string          `json:"pattern" doc:"Required. A regular expression in Go's syntax, in which each named group becomes a field."`
 	Types   map[string]Type `json:"types,omitempty" doc:"The types of groups, by name: text, int, float, bool or time. A group is text by default."`
-	Keep    bool            `json:"keep,omitempty" doc:"Emits the input's fields first, but for those with the name of a group. False by default."`
-	Drop    []string        `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
+	Keep    bool            `json:"keep,omitempty" doc:"Emits the input's fields first, except those with the name of a group. False by default."`
+	Drop    []string        `json:"drop,omitempty" doc:"Keeps all the input's fields except these. None by default."`
 }
 
 // About describes it for `gale components`.

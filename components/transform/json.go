@@ -11,8 +11,8 @@ import (
 type JSON struct {
 	Field  string   `json:"field,omitempty" doc:"The field that holds the JSON, as text or bytes. The input's first by default."`
 	Fields []string `json:"fields" doc:"Required. The keys to take, in order. A name with dots reaches into nested objects, and a missing key gives nil."`
-	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, but for those named in fields. False by default."`
-	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields but these. None by default."`
+	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, except those named in fields. False by default."`
+	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields except these. None by default."`
 }
 
 // About describes it for `gale components`.

@@ -28,15 +28,15 @@ type Feed struct {
 	URL         topology.Secret            `json:"url,omitzero" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
 	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
 	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
-	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if there are fields, and else text."`
+	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if fields is set, and otherwise text."`
 	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
-	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit, where one with no type is a message. All by default."`
+	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit. An event with no type has the type message. All by default."`
 	IdleTimeout topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
 }
 
 // About describes it for `gale components`.
 func (Feed) About() string {
-	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and carries on from the last event's id."
+	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and resumes from the last event's id."
 }
 
 func (f Feed) target() target { return target{f.URL, f.Headers, f.TLS} }

@@ -29,13 +29,13 @@ const (
 // is told 200 only once all its records are acked or checkpointed. One that repeats a call
 // with the same Idempotency-Key header repeats no record. It never ends.
 type Ingest struct {
-	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may have the same."`
-	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if there are fields, and else text."`
+	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may use the same name."`
+	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if fields is set, and otherwise text."`
 	Fields     []string          `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
 	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which gives no other access. By default they need the cluster token of an admin or of the topology's owner."`
 	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node post records, with no token. False by default."`
-	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout by default, and at most."`
-	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have under way before more get a 429. 256 by default."`
+	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout is both the default and the limit."`
+	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have in progress before more get a 429. 256 by default."`
 	KeyTTL     topology.Duration `json:"key_ttl,omitempty" doc:"How long an Idempotency-Key is remembered after the last of its records was emitted. 1h by default."`
 	MaxKeys    int               `json:"max_keys,omitempty" doc:"How many idempotency keys each task may remember before new ones get a 429. 1000000 by default."`
 }

@@ -27,9 +27,9 @@ type Webhook struct {
 	Method      string                     `json:"method,omitempty" doc:"POST, PUT or PATCH. POST by default."`
 	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
 	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
-	Batch       int                        `json:"batch,omitempty" doc:"Makes each body a JSON array of up to this many tuples, of those that are waiting. By default a body is one object."`
-	Concurrency int                        `json:"concurrency,omitempty" doc:"How many requests each task may have under way. 8 by default."`
-	Timeout     topology.Duration          `json:"timeout,omitempty" doc:"How long one request may take before it is made again. 10s by default."`
+	Batch       int                        `json:"batch,omitempty" doc:"Makes each body a JSON array of up to this many tuples. No tuple waits for a batch to fill. By default a body is one object."`
+	Concurrency int                        `json:"concurrency,omitempty" doc:"How many requests each task may have in progress. 8 by default."`
+	Timeout     topology.Duration          `json:"timeout,omitempty" doc:"How long one request may take before it is retried. 10s by default."`
 }
 
 // About describes it for `gale components`.

@@ -28,7 +28,7 @@ type Span struct {
 	Gap    topology.Duration `json:"gap,omitempty" doc:"How long a key must go without a tuple for its session to end"`
 	Tuples int64             `json:"tuples,omitempty" doc:"The number of tuples in a window"`
 	Every  int64             `json:"every,omitempty" doc:"The number of tuples from one window's start to the next's. By default, tuples"`
-	Time   string            `json:"time,omitempty" doc:"The field that holds a tuple's event time, or window for the results of other windows. By default a tuple's time is when it arrives"`
+	Time   string            `json:"time,omitempty" doc:"The field that holds a tuple's event time. If the input is the results of other windows, write window. By default a tuple's time is when it arrives"`
 }
 
 // Tumbling windows follow each other, starting at the multiples of size since 1970.

@@ -324,7 +324,7 @@ func (t *tracker) prune(l *listing, now time.Time) {
 		f.replaced = f.entry != nil && (f.hasMoved() && filled[f.Origin] || filled[f.entry.rotatedFrom])
 		if f.entry != nil && f.handle == nil && t.handles < maxHandles {
 			f.handle, _ = f.entry.open()
-			if f.handle != nil { // its turn will tell of an error
+			if f.handle != nil { // its turn reports any error
 				t.handles++
 			}
 		}
