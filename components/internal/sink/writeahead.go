@@ -3,8 +3,6 @@ package sink
 import (
 	"context"
 	"encoding/binary"
-	"maps"
-	"slices"
 
 	"github.com/galestream/gale/topology"
 )
@@ -83,28 +81,35 @@ func (w *writeAhead[E]) Prepare() ([]byte, error) {
 // Commit returns an outage to Gale, which calls it again.
 func (w *writeAhead[E]) Commit(ctx context.Context, stored topology.Batch) error {
 	var batch Batch[E]
-	var tuples []Stored
-	err := w.sink.Load(stored.Data, func(tuple Stored, record E, err error) {
+	err := w.sink.Load(stored.Data, func(_ Stored, record E, err error) {
 		if err != nil {
-			batch.Refuse(len(tuples), err)
+			batch.Refuse(len(batch.Records), err)
 		}
-		tuples = append(tuples, tuple)
 		batch.Records = append(batch.Records, record)
 	})
 	if err != nil {
 		return topology.Fatal(err)
 	}
-	return w.sink.WriteOnce(ctx, stored, &batch, func() error {
-		var refusals []topology.Refusal
-		for _, i := range slices.Sorted(maps.Keys(batch.Failed)) {
-			t := tuples[i]
-			refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: batch.Failed[i]})
+	return w.sink.WriteOnce(ctx, stored, &batch, func() error { return w.storeRefused(ctx, stored, batch.Failed) })
+}
+
+// storeRefused makes dead letters. It loads the tuples again, since refusals are rare and a checkpoint can be large.
+func (w *writeAhead[E]) storeRefused(ctx context.Context, stored topology.Batch, failed map[int]error) error {
+	if len(failed) == 0 {
+		return nil
+	}
+	var refusals []topology.Refusal
+	number := 0
+	err := w.sink.Load(stored.Data, func(t Stored, _ E, _ error) {
+		if cause := failed[number]; cause != nil {
+			refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: cause})
 		}
-		if len(refusals) == 0 {
-			return nil
-		}
-		return stored.Refuse(ctx, refusals)
+		number++
 	})
+	if err != nil {
+		return err
+	}
+	return stored.Refuse(ctx, refusals)
 }
 
 func (w *writeAhead[E]) Close() error { return w.sink.Close() }
