@@ -77,7 +77,7 @@ func showLogLine(w io.Writer, l types.LogLine) {
 
 func logLevelCommand() *cli.Command {
 	return &cli.Command{
-		Name: "log-level", Usage: "show or change how much a topology's workers log, or the nodes", ArgsUsage: "[NAME] [" + strings.Join(types.LogLevels, "|") + "]",
+		Name: "log-level", Usage: "show or change the log level of a topology's workers, or of the nodes", ArgsUsage: "[NAME] [" + strings.Join(types.LogLevels, "|") + "]",
 		Description: "Without a NAME it is the level of every node, which needs an admin's token to change. Nothing is restarted,\n" +
 			"and the level lasts until it is changed again.\n\nExample:\n   gale log-level word-count debug\n   gale log-level word-count\n   gale log-level warn",
 		Flags: []cli.Flag{jsonFlag()},

@@ -27,7 +27,7 @@ const (
 
 func topCommand() *cli.Command {
 	return &cli.Command{
-		Name: "top", Usage: "watch live metrics of the running topologies, or of one's components", ArgsUsage: "[NAME]", Before: atMostOne,
+		Name: "top", Usage: "watch live metrics of the running topologies, or of one topology's components", ArgsUsage: "[NAME]", Before: atMostOne,
 		Description: "It shows rates, latency, lag and shares of time over the last few seconds, until q is pressed.\n" +
 			"If the output is not a terminal, it prints them once.\n\nExample:\n   gale top\n   gale top word-count",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print the cluster and the topologies' metrics once, as JSON"}},

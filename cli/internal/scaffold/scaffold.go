@@ -85,7 +85,7 @@ func (f files) render(m module) error {
 		f[strings.TrimSuffix(t.Name(), ".tmpl")] = text.Bytes()
 	}
 	f["go.sum"] = m.Sums
-	f[".gitignore"] = []byte("/"+m.Name+"\n")
+	f[".gitignore"] = []byte("/" + m.Name + "\n")
 	return nil
 }
 
