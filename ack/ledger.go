@@ -155,9 +155,9 @@ func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, no
 	return l.join(s)
 }
 
-// Condemn adds a record that is dead from the start, and keeps its values. The caller has checked for room, and
+// AddDead adds a record that is dead from the start, and keeps its values. The caller has checked for room, and
 // must store the record and Release it.
-func (l *Ledger) Condemn(task int, stream int16, id any, values []byte) *Record {
+func (l *Ledger) AddDead(task int, stream int16, id any, values []byte) *Record {
 	r := &Record{Task: task, Stream: stream, ID: id, Values: values, cohort: l.current}
 	if old := l.borrowed(task, id); old != nil {
 		r.cohort = old.cohort

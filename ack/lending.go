@@ -54,8 +54,8 @@ func (l *Ledger) Lend(r *Record) bool {
 	return true
 }
 
-// Hasten offers every record that waits for a retry, due or not, and forgets those that lend reports it has passed to Lend.
-func (l *Ledger) Hasten(lend func(*Record) bool) {
+// LendAll offers every record that waits for a retry, due or not, and forgets those that lend reports it has passed to Lend.
+func (l *Ledger) LendAll(lend func(*Record) bool) {
 	l.retries = slices.DeleteFunc(l.retries, func(waiting retry) bool { return lend(waiting.record) })
 	heap.Init(&l.retries)
 }

@@ -67,9 +67,9 @@ func (l *Ledger) Complete(root Root, now time.Time, finished func(task int, id a
 	}
 }
 
-// Excuse closes an open tree that has timed out, if it is shared, and queues its record for a retry that
+// RetryShared closes an open tree that has timed out, if it is shared, and queues its record for a retry that
 // counts as no attempt, since the fault may be another's.
-func (l *Ledger) Excuse(root Root, now time.Time) bool {
+func (l *Ledger) RetryShared(root Root, now time.Time) bool {
 	s := l.pending.get(root)
 	if s == nil || !s.shared {
 		return false

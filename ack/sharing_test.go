@@ -87,11 +87,11 @@ func TestASharedTreesTimeoutIsNoAttempt(t *testing.T) {
 	l, now := busyLedger(), time.Time{}
 	l.Track(0, 0, 0, nil, nil, now)
 	root := l.Track(0, 0, 0, "id", nil, now)
-	if !root.Shared() || !l.Excuse(root.Own(), now) {
+	if !root.Shared() || !l.RetryShared(root.Own(), now) {
 		t.Fatalf("got %x", root)
 	}
 	r := l.Due(now, false)
-	if again := l.Retry(r); r.ID != "id" || r.Attempts != 0 || again.Shared() || l.Excuse(again, now) {
+	if again := l.Retry(r); r.ID != "id" || r.Attempts != 0 || again.Shared() || l.RetryShared(again, now) {
 		t.Fatalf("got %+v", r)
 	}
 }
@@ -99,11 +99,11 @@ func TestASharedTreesTimeoutIsNoAttempt(t *testing.T) {
 func TestARecordThatItsSpoutEmitsAgainSharesNoTree(t *testing.T) {
 	l, now := busyLedger(), time.Time{}
 	l.Track(0, 0, 0, nil, nil, now)
-	if root := l.Track(0, 0, 0, "id", nil, now); !l.Excuse(root, now) {
+	if root := l.Track(0, 0, 0, "id", nil, now); !l.RetryShared(root, now) {
 		t.Fatalf("got %x", root)
 	}
 	l.Lend(l.Due(now, false))
-	if again := l.Track(0, 0, 0, "id", nil, now); again.Shared() || l.Excuse(again, now) {
+	if again := l.Track(0, 0, 0, "id", nil, now); again.Shared() || l.RetryShared(again, now) {
 		t.Fatalf("its timeouts are excused for ever, under %x", again)
 	}
 }

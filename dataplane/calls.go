@@ -1,33 +1,28 @@
 package dataplane
 
 import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/dataplane/internal/exec"
+	"github.com/galestream/gale/dataplane/internal/inspect"
 	"github.com/galestream/gale/internal/control"
-	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/network"
-	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/internal/task"
 )
 
 // handler answers the calls that nodes make on the worker.
 func (w *worker) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/tasks/{task}/", func(out http.ResponseWriter, r *http.Request) {
-		id, _ := strconv.Atoi(r.PathValue("task")) // 0 is no task
-		if handler, ok := w.current.Load().instance(id).(http.Handler); ok {
-			http.StripPrefix(control.TaskPath(id), handler).ServeHTTP(out, r)
-		} else {
-			http.Error(out, "the task is not open in this worker", http.StatusServiceUnavailable)
-		}
-	})
+	mux.HandleFunc("/tasks/{task}/", w.serveTask)
 	mux.HandleFunc("GET /state/{task}", w.serveState)
 	mux.HandleFunc("GET /tap", w.serveTap)
-	mux.HandleFunc("GET /profile/{kind}", serveProfile)
+	mux.HandleFunc("GET /profile/{kind}", inspect.ServeProfile)
 	return mux
 }
 
@@ -37,66 +32,79 @@ func (w *worker) serveCalls(calls *network.Handoff) {
 		Handler: w.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
 		ErrorLog: slog.NewLogLogger(w.Log.Handler(), slog.LevelError),
 	}
-	w.goroutines.Go(func() {
+	w.Go(func() {
 		<-w.ctx.Done()
 		server.Close()
 	})
 	_ = server.Serve(calls) // it fails only by being closed
 }
 
-// executorOf returns the id of the executor that runs a task, or -1.
-func (p *plan) executorOf(task int) int {
-	id, found := slices.BinarySearchFunc(p.executors[:p.firstAcker], task, func(e topology.Executor, task int) int {
-		return min(e.FirstTask+e.Tasks-1-task, 0) + max(e.FirstTask-task, 0)
-	})
-	if !found {
-		return -1
+const notOpen = "the task is not open in this worker"
+
+// taskOf returns the task that a call's path names, and its executor. The task is nil unless it is open here.
+func (w *worker) taskOf(request *http.Request) (*task.Task, *exec.Executor) {
+	id, _ := strconv.Atoi(request.PathValue("task")) // 0 is no task
+	r := w.current.Load()
+	if r == nil {
+		return nil, nil
 	}
-	return id
+	if executor, ok := r.ExecutorOf(id); ok {
+		if e := r.local[executor].Load(); e != nil {
+			return e.Task(id), e
+		}
+	}
+	return nil, nil
 }
 
-// task returns a task that is open in this worker, or nil. r may be nil.
-func (r *run) task(id int) *task {
-	if r == nil || r.executorOf(id) < 0 {
-		return nil
+// serveTask answers at control.TaskPath.
+func (w *worker) serveTask(out http.ResponseWriter, r *http.Request) {
+	if t, _ := w.taskOf(r); t != nil {
+		if handler, ok := t.Instance.(http.Handler); ok {
+			http.StripPrefix(control.TaskPath(t.ID()), handler).ServeHTTP(out, r)
+			return
+		}
 	}
-	e := r.local[r.executorOf(id)].Load()
-	if e == nil || !e.opened.Load() || e.ctx.Err() != nil {
-		return nil
-	}
-	return e.tasks[id-e.FirstTask]
+	http.Error(out, notOpen, http.StatusServiceUnavailable)
 }
 
-func (r *run) instance(id int) any {
-	if t := r.task(id); t != nil {
-		return t.instance
-	}
-	return nil
-}
-
-// Send implements topology.Task.
-func (t *task) Send(to int, message []byte) {
-	e := t.executor
-	id := e.run.executorOf(to)
-	if id < 0 || len(message) > host.MaxTupleSize {
+// serveState answers at control.StatePath.
+func (w *worker) serveState(out http.ResponseWriter, r *http.Request) {
+	t, e := w.taskOf(r)
+	key, err := hex.DecodeString(r.URL.Query().Get("key"))
+	if err != nil || t == nil || !e.Component.Declared.Stateful {
+		http.Error(out, notOpen, http.StatusServiceUnavailable)
 		return
 	}
-	e.out.mu.Lock()
-	via := e.out.route(uint16(id))
-	e.out.mu.Unlock()
-	if via != nil {
-		via.Send(e.out.header(frame.Message, uint16(id), uint64(to)), message)
-	}
-}
-
-// receive passes on what another task sent.
-func (r *run) receive(f *frame.Frame) {
-	defer f.Release()
-	t := r.task(int(min(f.Arg, topology.MaxTasks+1)))
-	if t == nil {
+	values, err := e.ReadState(t, key)
+	if err != nil {
+		http.Error(out, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	if receiver, ok := t.instance.(topology.Receiver); ok {
-		t.tell(func() { receiver.Receive(f.Body) })
+	_ = json.NewEncoder(out).Encode(values) // it fails only if the caller has gone
+}
+
+// serveTap answers at control.TapPath.
+func (w *worker) serveTap(out http.ResponseWriter, r *http.Request) {
+	count, _ := strconv.Atoi(r.FormValue("count"))
+	wait, _ := time.ParseDuration(r.FormValue("wait"))
+	if count < 1 || count > control.MaxTapCount || wait <= 0 || wait > control.MaxTapWait {
+		http.Error(out, "the count or the wait is out of range", http.StatusBadRequest)
+		return
 	}
+	defer w.openTaps.Add(-1)
+	if w.openTaps.Add(1) > control.MaxTaps {
+		http.Error(out, fmt.Sprintf("a worker has %d taps open, which is the limit; try again when one has ended", control.MaxTaps), http.StatusTooManyRequests)
+		return
+	}
+	tuples := []control.Tapped{}
+	if run := w.current.Load(); run != nil {
+		var taps []*inspect.Taps
+		for e := range run.executors {
+			if e.Layout.Component == r.FormValue("component") {
+				taps = append(taps, &e.Probe.Taps)
+			}
+		}
+		tuples = inspect.Tap(r.Context(), taps, count, wait)
+	}
+	_ = json.NewEncoder(out).Encode(tuples) // it fails only if the caller has gone
 }

@@ -1,7 +1,8 @@
-// Package dataplane is the worker: it runs a share of one topology's executors, moves their tuples in
-// batches, and tracks the tuples' trees. It needs the cluster only to learn of changes and to record them.
+// Package dataplane is the worker: it runs a share of one topology's executors, and needs the cluster only to learn
+// of changes and to record them. This package has a worker's life: its orders, its epochs and the placement of its
+// executors. The work itself is in the packages under internal, which docs/architecture.md describes.
 //
-// It is Gale's own, and not for users' programs to import.
+// It is part of the gale binary and of every job. Programs do not call it, and its API may change in any release.
 package dataplane
 
 import (
@@ -12,13 +13,15 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/dataplane/internal/aligned"
+	"github.com/galestream/gale/dataplane/internal/epoch"
 	"github.com/galestream/gale/dataplane/internal/link"
-	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/dataplane/internal/plan"
+	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/topology"
@@ -41,66 +44,84 @@ type Config struct {
 	Serve func(http.Handler)
 
 	// Listener takes the peers' links, and Addr is where they reach it. A lone worker needs none of these.
-	Listener  net.Listener
-	Addr      string
-	Handshake link.Handshake
+	Listener net.Listener
+	Addr     string
+	// Handshake proves the topology's key on a new connection, and returns the one to use.
+	Handshake func(conn net.Conn, dialer bool) (net.Conn, error)
 	Network   *network.Layer
 }
 
-type worker struct {
-	Config
-	ctx    context.Context
-	cancel context.CancelFunc
-	// goroutines are those that end with the worker whatever user code does.
-	goroutines sync.WaitGroup
-	mesh       *link.Mesh
-	errors     errorLog
-	current    atomic.Pointer[run]
-	openTaps   atomic.Int32
-	// copies is by spout, and passes from one run to the next.
-	copies map[string]*copies
+// links is a worker's end of its links to the others, as in link.Mesh.
+type links interface {
+	Update(ctx context.Context, v link.View)
+	Outages() []control.LinkOutage
+}
 
-	reportMu   sync.Mutex
-	last       control.Report
-	lastReport time.Time
+type worker struct {
+	*epoch.Worker
+	config Config
+	// ctx ends with the worker.
+	ctx      context.Context
+	links    links
+	current  atomic.Pointer[run]
+	copies   aligned.Copies
+	openTaps atomic.Int32
+
+	// reportMu guards the last report, and the executors' meters.
+	reportMu     sync.Mutex
+	lastReport   control.Report
+	lastReportAt time.Time
 }
 
 // Run follows the cluster's orders until they no longer include this worker, or ctx ends. Neither is an error,
 // but a task's failure to close is.
 func Run(ctx context.Context, config Config) error {
-	w := &worker{Config: config, mesh: link.NewMesh(config.Identity, config.Handshake, config.Network, config.Log)}
-	w.copies = map[string]*copies{}
-	w.ctx, w.cancel = context.WithCancel(ctx)
-	if w.Listener != nil {
-		calls := network.NewHandoff(w.Listener.Addr())
-		w.goroutines.Go(func() { w.mesh.Serve(w.ctx, w.Listener, calls) })
-		w.goroutines.Go(func() { w.serveCalls(calls) })
+	mesh := link.NewMesh(config.Identity, config.Handshake, config.Network, config.Log)
+	w := newWorker(ctx, config, system.Real{}, mesh)
+	if config.Listener != nil {
+		calls := network.NewHandoff(config.Listener.Addr())
+		w.Go(func() { mesh.Serve(w.ctx, config.Listener, calls) })
+		w.Go(func() { w.serveCalls(calls) })
 	}
-	if w.Serve != nil {
-		w.Serve(w.handler())
+	if config.Serve != nil {
+		config.Serve(w.handler())
 	}
-	w.goroutines.Go(w.keepReporting)
+	defer w.AwaitGoroutines()
+	return w.run()
+}
+
+func newWorker(ctx context.Context, config Config, sys system.System, links links) *worker {
+	ctx, exit := context.WithCancel(ctx)
+	return &worker{
+		Worker: &epoch.Worker{System: sys, Identity: config.Identity, Cluster: config.Cluster, Log: config.Log, Resources: config.Resources, Exit: exit},
+		config: config, ctx: ctx, links: links, copies: aligned.Copies{},
+	}
+}
+
+func (w *worker) run() error {
+	defer w.Exit()
+	w.Go(w.keepReporting)
 	err := w.followOrders()
 	if w.ctx.Err() != nil {
 		err = nil
 	}
-	if r := w.current.Load(); r != nil && !errors.Is(err, errStuck) {
-		if stopErr := r.stop(); stopErr != nil {
-			err = errors.Join(err, stopErr)
-		} else {
-			for e := range r.each {
-				err = errors.Join(err, e.closeErr)
-			}
-		}
-		w.report()
+	r := w.current.Load()
+	if r == nil || errors.Is(err, errStuck) {
+		return err
 	}
-	w.cancel()
-	w.goroutines.Wait()
+	defer w.report()
+	if stopErr := r.stop(); stopErr != nil {
+		return errors.Join(err, stopErr)
+	}
+	for e := range r.executors {
+		err = errors.Join(err, e.CloseErr())
+	}
 	return err
 }
 
 func (w *worker) followOrders() error {
-	reply, err := w.Cluster.Commit(w.ctx, control.Request{Register: &control.Register{Protocol: control.Protocol, Addr: w.Addr, PID: os.Getpid()}})
+	register := &control.Register{Protocol: control.Protocol, Addr: w.config.Addr, PID: os.Getpid()}
+	reply, err := w.Cluster.Commit(w.ctx, control.Request{Register: register})
 	switch {
 	case err != nil:
 		return err
@@ -111,11 +132,8 @@ func (w *worker) followOrders() error {
 	}
 	for after := reply.Index - 1; ; {
 		orders, err := w.Cluster.Orders(w.ctx, after)
-		if err != nil {
+		if err != nil || !orders.Includes(w.Identity) {
 			return err
-		}
-		if !orders.Includes(w.Identity) {
-			return nil
 		}
 		if err := w.follow(&orders); err != nil {
 			return err
@@ -125,69 +143,43 @@ func (w *worker) followOrders() error {
 }
 
 func (w *worker) follow(orders *control.Orders) error {
-	if w.LogLevel != nil {
-		w.LogLevel.Set(orders.LogLevel)
+	if w.config.LogLevel != nil {
+		w.config.LogLevel.Set(orders.LogLevel)
 	}
 	w.Log.Debug("following orders", "index", orders.Index, "mode", orders.Mode, "epoch", orders.Epoch, "workers", len(orders.Workers))
 	r := w.current.Load()
-	if r != nil && r.epoch == orders.Epoch {
+	if r != nil && r.Number == orders.Epoch {
 		return r.follow(orders)
 	}
 	if r != nil {
-		// The news of a commit may have been lost with the link, and spouts are about to fail all that it leaves out.
-		if r.checkpoints != nil && orders.Checkpoint != nil {
-			r.checkpoints.committed.Store(max(r.checkpoints.committed.Load(), orders.Checkpoint.ID))
-		}
+		r.guarantee.Supersede(orders)
 		if err := r.stop(); err != nil {
 			return err
 		}
 	}
-	// This does not fail the topology, which an update can still mend.
-	if c := orders.Spec.Sealed(); c != nil {
-		return fmt.Errorf("the spec has a secret for %s written in it, and was stored under another GALE_SECRET; give it again with `gale update`", c.ID)
+	code, err := w.load(orders.Spec)
+	if err != nil {
+		return err
 	}
-	code, err := w.Load(orders.Spec)
+	if r != nil {
+		w.Log.Info("restarting every task", "epoch", orders.Epoch)
+	}
+	r = newRun(w, plan.New(orders.Spec, code), orders)
+	w.current.Store(r)
+	r.start()
+	return nil
+}
+
+func (w *worker) load(spec *topology.Spec) (topology.Code, error) {
+	// This does not fail the topology, which an update can still fix.
+	if c := spec.Sealed(); c != nil {
+		return topology.Code{}, fmt.Errorf("the spec has a secret for %s written in it, and was stored under another GALE_SECRET; give it again with `gale update`", c.ID)
+	}
+	code, err := w.config.Load(spec)
 	if err != nil {
 		err = fmt.Errorf("the worker cannot run this topology: %w", err)
 		_, commitErr := w.Cluster.Commit(w.ctx, control.Request{Fail: &control.Fail{Reason: err.Error()}})
-		return errors.Join(err, commitErr)
+		return code, errors.Join(err, commitErr)
 	}
-	if r != nil {
-		w.Log.Info("making every task anew", "epoch", orders.Epoch)
-	}
-	r = newRun(w.ctx, w, newPlan(orders.Spec, code), orders)
-	w.current.Store(r)
-	return r.follow(orders)
-}
-
-const (
-	// reportEvery is how often figures that change are sent, and heartbeatEvery those that do not.
-	reportEvery    = 250 * time.Millisecond
-	heartbeatEvery = 2 * time.Second
-)
-
-// keepReporting starts fast, since someone is probably watching a new worker.
-func (w *worker) keepReporting() {
-	for n := 0; backoff.SleepToBeat(w.ctx, backoff.Delay(n/8, reportEvery/8, reportEvery)); n++ {
-		w.report()
-	}
-}
-
-func (w *worker) report() {
-	w.reportMu.Lock()
-	defer w.reportMu.Unlock()
-	now := time.Now()
-	report := control.Report{Identity: w.Identity, Serial: w.last.Serial, Errors: w.errors.all(), Outages: w.mesh.Outages()}
-	if r := w.current.Load(); r != nil {
-		report.Epoch, report.Components, report.Paces = r.epoch, r.figures(now), r.paces()
-		if r.checkpoints != nil {
-			report.Checkpoints = r.checkpoints.report()
-		}
-	}
-	if reflect.DeepEqual(report, w.last) && now.Sub(w.lastReport) < heartbeatEvery-reportEvery/2 {
-		return
-	}
-	report.Serial++
-	w.last, w.lastReport = report, now
-	w.Cluster.Report(w.ctx, report)
+	return code, nil
 }

@@ -24,7 +24,7 @@ func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, con
 }
 
 func migration(name string, m state.Migration) StateOption {
-	return func(o *state.Options) {
+	return func(o *stateOptions) {
 		o.Migrations = append(o.Migrations, must(m, checkID("the name of a state", name)))
 	}
 }
@@ -33,7 +33,7 @@ func migration(name string, m state.Migration) StateOption {
 // under which the fields were stored, which are their tags if they had any, with dots between: "Address.Zip". Slices,
 // maps, pointers and embedded structs add nothing to it.
 func DropField(path string) StateOption {
-	return func(o *state.Options) { o.DropFields = append(o.DropFields, path) }
+	return func(o *stateOptions) { o.DropFields = append(o.DropFields, path) }
 }
 
 // DropState gives up the stored State, Table or Timers of that name, if there is one. Call it in the function that
@@ -46,7 +46,7 @@ func DropState(task Task, name string) {
 // UnopenedStates names the stored states that the task has so far not opened, migrated or dropped. It is for a bolt
 // whose settings decide which states it has.
 func UnopenedStates(task Task) []string {
-	if store := task.Store(); store != nil {
+	if store := storeOrNil(task); store != nil {
 		return store.Unopened()
 	}
 	return nil

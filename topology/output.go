@@ -15,7 +15,7 @@ import (
 //
 // A mistaken emit, such as one with the wrong number of values, is not sent. In a bolt it fails the
 // tuples that it was anchored to; in a spout it fails the topology. Either way the status names it.
-type Output host.Output
+type Output output
 
 // Emit sends one tuple, with a value for each declared field. Values are copied, and may be nil,
 // booleans, numbers, strings, bytes, times, a Value, and slices, maps and structs of those. A struct with
@@ -77,7 +77,7 @@ func (o Output) Receivers(tasks *[]int) Output {
 func (o Output) Row() *Row { return (*Row)(host.Output(o).Row()) }
 
 // Row is a tuple under construction. It must not be used after Emit.
-type Row host.Row
+type Row row
 
 func (r *Row) buffer() []byte { return (*host.Row)(r).Buffer() }
 

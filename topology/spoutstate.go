@@ -30,7 +30,7 @@ type SpoutState[V any] struct {
 // NewSpoutState returns the state of that name, as the last checkpoint had it. Call it in the function that opens
 // a spout's task. Of the options it takes TTL. A mistake panics, which there fails the topology.
 func NewSpoutState[V any](task Task, name string, options ...StateOption) *SpoutState[V] {
-	store := must(task.Store(), checkID("the name of a state", name))
+	store := must(storeOrNil(task), checkID("the name of a state", name))
 	if store == nil {
 		nothing := func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
 		store = state.NewStore(nil, task.Index(), task.Count(), nothing)

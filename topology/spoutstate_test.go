@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
 
@@ -14,10 +13,10 @@ type clockTask struct {
 	now time.Time
 }
 
-func (t *clockTask) Now() time.Time    { return t.now }
-func (*clockTask) Store() *state.Store { return nil }
-func (*clockTask) Index() int          { return 0 }
-func (*clockTask) Count() int          { return 1 }
+func (t *clockTask) Now() time.Time { return t.now }
+func (*clockTask) Store() any       { return nil }
+func (*clockTask) Index() int       { return 0 }
+func (*clockTask) Count() int       { return 1 }
 
 func TestASpoutsValuesLastUntilTheyExpireOrAreDeleted(t *testing.T) {
 	task := &clockTask{now: time.Unix(1000, 0)}

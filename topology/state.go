@@ -13,15 +13,17 @@ import (
 )
 
 // StateOption adjusts a State or a Table.
-type StateOption func(*state.Options)
+type StateOption func(*stateOptions)
+
+type stateOptions state.Options
 
 // TTL makes a value go once it has not been changed for so long, by the clock.
 func TTL(ttl time.Duration) StateOption {
-	return func(o *state.Options) { o.TTL = max(ttl.Milliseconds(), 1) }
+	return func(o *stateOptions) { o.TTL = max(ttl.Milliseconds(), 1) }
 }
 
 // TrackChanges enables State.Changed.
-func TrackChanges() StateOption { return func(o *state.Options) { o.TrackChanges = true } }
+func TrackChanges() StateOption { return func(o *stateOptions) { o.TrackChanges = true } }
 
 // State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
 // the bolt groups it by. The tuples that timers and iterators give stand for keys, and have just those fields.
@@ -46,15 +48,22 @@ func NewState[V any](task Task, name string, options ...StateOption) *State[V] {
 	return &State[V]{store, must(state.NewCells[V](store, name, o)), o.TrackChanges}
 }
 
-func optionsOf(options []StateOption) (o state.Options) {
+func optionsOf(options []StateOption) state.Options {
+	var o stateOptions
 	for _, option := range options {
 		option(&o)
 	}
-	return o
+	return state.Options(o)
+}
+
+// storeOrNil returns nil for a spout whose state is not kept.
+func storeOrNil(task Task) *state.Store {
+	store, _ := task.Store().(*state.Store)
+	return store
 }
 
 func storeOf(task Task, name string) *state.Store {
-	store := task.Store()
+	store := storeOrNil(task)
 	if store == nil || store.Keys == nil {
 		return must(store, errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
 	}
@@ -220,21 +229,12 @@ func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
 }
 
 // KeyStream describes the tuples that stand for a stateful bolt's keys. It is nil for any other component.
-func (c *Component) KeyStream() *host.Stream {
+func (c *Component) KeyStream() *Stream {
 	i := slices.IndexFunc(c.Inputs, Input.keyed)
 	if !c.Declared.Stateful || i < 0 {
 		return nil
 	}
-	return c.Inputs[i].Present(host.Stream{Component: c.ID, Name: "key", Fields: c.Inputs[i].Fields})
+	return &Stream{Name: "key", Fields: c.Inputs[i].Fields}
 }
 
 func (in Input) keyed() bool { return in.Grouping == ByFields || in.Grouping == Global }
-
-// Present returns a stream as the bolt with this input sees it.
-func (in Input) Present(s host.Stream) *host.Stream {
-	s.Keyed, s.Key = in.keyed(), nil
-	for i := 0; s.Keyed && i < len(in.Fields); i++ {
-		s.Key = append(s.Key, slices.Index(s.Fields, in.Fields[i]))
-	}
-	return &s
-}

@@ -6,8 +6,6 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
-
-	"github.com/galestream/gale/internal/state"
 )
 
 // Task is an instance's view of the running topology. Gale implements it, and every method may be
@@ -83,8 +81,8 @@ type Task interface {
 	Reading(split string)
 	// Idle says that a split has nothing to read, for now or for good. It holds time back again after Reading.
 	Idle(split string)
-	// Store is what NewState builds on.
-	Store() *state.Store
+	// Store is what NewState builds on. It is of no use otherwise.
+	Store() any
 }
 
 // Counter is a metric that only grows.

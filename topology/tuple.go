@@ -15,7 +15,14 @@ import (
 //
 // Asking for a field that is missing, or as the wrong type, panics with an error that names it. Inside
 // Execute that fails the tuple, as a returned error would.
-type Tuple host.Tuple
+type Tuple tuple
+
+// The runner converts its own handles to these at no cost, and their insides stay out of the API.
+type (
+	tuple  host.Tuple
+	output host.Output
+	row    host.Row
+)
 
 func (t Tuple) input() *host.Input { return host.Tuple(t).Input() }
 
@@ -163,7 +170,7 @@ func (h *Held) Fail(cause error) {
 
 func (h *Held) settle(cause error) {
 	if err := h.anchor.Settle(cause); err != nil {
-		h.call.Runner.Reject(h.call, nil, fmt.Errorf("%s settled %v from %s twice: %w", h.in.Receiver, h.Tuple, h.in.Stream.Component, err))
+		h.call.Runner.Mistake(h.call, nil, fmt.Errorf("%s settled %v from %s twice: %w", h.in.Receiver, h.Tuple, h.in.Stream.Component, err))
 	}
 }
 

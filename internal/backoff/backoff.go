@@ -33,3 +33,23 @@ func Beat(now time.Time, period time.Duration) time.Time {
 func SleepToBeat(ctx context.Context, period time.Duration) bool {
 	return Sleep(ctx, time.Until(Beat(time.Now(), period)))
 }
+
+// Retry spaces out the tries at something whose owner does not sleep between them. The zero value has not failed.
+type Retry struct {
+	// At is when to try next.
+	At       time.Time
+	failures int
+}
+
+// Failed notes a failure, and returns when to try again: after a tenth of a second at first, and at most after limit.
+func (r *Retry) Failed(now time.Time, limit time.Duration) time.Time {
+	r.At = now.Add(Delay(r.failures, 100*time.Millisecond, limit))
+	r.failures++
+	return r.At
+}
+
+// Failing reports whether it has failed since the last Reset.
+func (r *Retry) Failing() bool { return r.failures > 0 }
+
+// Reset follows a success.
+func (r *Retry) Reset() { *r = Retry{} }

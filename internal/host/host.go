@@ -1,5 +1,4 @@
-// Package host is the contract between package topology and whatever runs spouts and bolts: the
-// worker, or the test kit.
+// Package host is the contract between package topology and package task, which calls spouts and bolts.
 //
 // The public Tuple, Output and Row types are defined on this package's, so a runner converts between
 // them at no cost while their insides stay out of the public API.
@@ -76,11 +75,11 @@ type Extra struct {
 // Runner is the side of one task that the engine implements.
 type Runner interface {
 	// Emit sends values, which is one encoded value for each field of the route's stream and is only
-	// valid during the call. extra may be nil. An error is passed on to Reject.
+	// valid during the call. extra may be nil. An error is passed on to Mistake.
 	Emit(call *Call, route Route, extra *Extra, values []byte) error
-	// Reject is told of an emit that was not sent. It must make the mistake visible and fail
+	// Mistake is told of an emit that was not sent. It must make the mistake visible and fail
 	// whatever the emit was anchored to. extra may be nil.
-	Reject(call *Call, extra *Extra, err error)
+	Mistake(call *Call, extra *Extra, err error)
 	// Hold keeps the current input's tree open until the Anchor is settled. kept is a copy of the input.
 	// The Call is the task's shared one.
 	Hold(kept *Input) (Anchor, *Call)

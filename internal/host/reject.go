@@ -3,7 +3,6 @@ package host
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"unicode/utf8"
 )
 
@@ -13,9 +12,9 @@ const MaxRejected = 64 << 10
 // SpoutRunner is the Runner of a spout's task.
 type SpoutRunner interface {
 	Runner
-	// DeadLetter stores input that the spout can make no tuple of. id is nil or comparable, and raw is only valid
-	// during the call. An error is passed on to Reject.
-	DeadLetter(id any, raw []byte, cause error) error
+	// Reject stores input that the spout can make no tuple of. id may be nil, and raw is only valid
+	// during the call. An error is passed on to Mistake.
+	Reject(id any, raw []byte, cause error) error
 }
 
 // Reject hands the runner input for a dead letter, cut to MaxRejected.
@@ -25,7 +24,7 @@ func (o Output) Reject(raw []byte, cause error) {
 		panic(errStaleOutput)
 	}
 	if err := o.reject(raw, cause); err != nil {
-		c.Runner.Reject(c, o.extra, err)
+		c.Runner.Mistake(c, o.extra, err)
 	}
 }
 
@@ -40,8 +39,6 @@ func (o Output) reject(raw []byte, cause error) error {
 		return fmt.Errorf("%s called Reject, which is for spouts; a bolt returns topology.BadRecord", o.call.Receiver)
 	case o.call.Shared:
 		return errors.New("a spout can reject input only from Next; hand the record to it, and call Task.Wake")
-	case id != nil && !reflect.ValueOf(id).Comparable():
-		return fmt.Errorf("a message id must be comparable, and this %T is not", id)
 	case cause == nil:
 		cause = errors.New("the spout gave no cause")
 	}
@@ -53,5 +50,5 @@ func (o Output) reject(raw []byte, cause error) error {
 		}
 		raw, cause = raw[:end], fmt.Errorf("%w (only its first %d bytes are kept)", cause, end)
 	}
-	return runner.DeadLetter(id, raw, cause)
+	return runner.Reject(id, raw, cause)
 }

@@ -165,7 +165,7 @@ func (r *Row) emitSlowly() {
 		err = c.Runner.Emit(c, route, o.extra, values)
 	}
 	if err != nil {
-		c.Runner.Reject(c, o.extra, err)
+		c.Runner.Mistake(c, o.extra, err)
 	}
 	r.release()
 }

@@ -96,7 +96,7 @@ func (t *Cells[V]) sweep() {
 	})
 }
 
-func (t *Cells[V]) soil() {
+func (t *Cells[V]) markAllChanged() {
 	for _, c := range t.cells {
 		t.mark(c, dirty)
 	}

@@ -188,7 +188,7 @@ type dropped struct {
 func (d *dropped) name() string                             { return d.title }
 func (*dropped) undo()                                      {}
 func (*dropped) tidy()                                      {}
-func (*dropped) soil()                                      {}
+func (*dropped) markAllChanged()                                      {}
 func (*dropped) effect() (changed bool, growth int)         { return false, 0 }
 func (*dropped) size() (int, int64)                         { return 0, 0 }
 func (*dropped) find([]byte, func(sub, value []byte)) error { return nil }

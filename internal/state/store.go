@@ -45,7 +45,7 @@ type table interface {
 	name() string
 	undo()
 	tidy()
-	soil()
+	markAllChanged()
 	effect() (changed bool, growth int)
 	changes(yield func(Record)) error
 	size() (keys int, bytes int64)
@@ -186,10 +186,10 @@ func (s *Store) Tidy() {
 	s.Keep()
 }
 
-// Soil makes the next Changes pass on every record.
-func (s *Store) Soil() {
+// MarkAllChanged makes the next Changes pass on every record.
+func (s *Store) MarkAllChanged() {
 	for _, t := range s.tables {
-		t.soil()
+		t.markAllChanged()
 	}
 }
 

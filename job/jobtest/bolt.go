@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
@@ -14,12 +15,14 @@ import (
 // BoltDriver runs one task of a bolt.
 type BoltDriver struct {
 	driver
-	bolt topology.Bolt
+	bolt task.Bolt
 	// current is the tuple that Execute has been given, and nil during any other call.
-	current  *Input
-	held     []*Input
-	tick     time.Duration
-	nextTick time.Time
+	current *Input
+	// revocable has the places in emits of those of the call in progress that its failure drops. It is guarded by env.mu.
+	revocable []int
+	held      []*Input
+	tick      time.Duration
+	nextTick  time.Time
 	// saved is the task's last checkpoint.
 	saved Checkpoint
 }
@@ -44,7 +47,7 @@ func openBolt(open func(topology.Task) (topology.Bolt, error), options []Option,
 	if len(s.inputs) == 0 {
 		return nil, errors.New("a bolt needs an input; add the option jobtest.From or jobtest.Read")
 	}
-	err := d.open(s, boltRunner{d}, func(b *topology.Builder) {
+	identity, err := d.init(s, &d.bolt.Task, func(b *topology.Builder) {
 		node := add(b, s.id).Parallelism(s.count).Tick(s.tick)
 		if s.stateful {
 			node.Stateful()
@@ -55,99 +58,90 @@ func openBolt(open func(topology.Task) (topology.Bolt, error), options []Option,
 		for _, in := range s.inputs {
 			node.Read(in.Input)
 		}
-	}, func() (any, error) {
-		d.restore()
-		defer d.task.store.Seal()
-		return open(d.task)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := d.task.store.CheckOpened(); err != nil {
-		return nil, errors.Join(topology.Fatal(err), d.Close())
+	d.bolt.Init(identity, d.env, boltEngine{d})
+	if err := d.bolt.Open(open, d.restore()); err != nil {
+		return nil, errors.Join(withStack(err), d.Close())
 	}
-	d.task.store.Keep()
-	d.bolt = d.instance.(topology.Bolt)
-	d.tick = time.Duration(d.task.spec.Component(s.id).Declared.Tick)
-	d.nextTick = d.task.Now().Add(d.tick)
-	if _, ticks := d.bolt.(topology.Ticker); d.tick > 0 && !ticks {
-		return nil, errors.Join(fmt.Errorf("%s declares a tick, but %T has no Tick method", s.id, d.bolt), d.Close())
-	}
+	d.tick = time.Duration(identity.Component.Declared.Tick)
+	d.nextTick = d.env.Now().Add(d.tick)
 	return d, nil
 }
 
 // Feed executes one tuple from the bolt's first input. It panics as FeedFrom does.
 func (d *BoltDriver) Feed(values ...any) *Input {
-	first := d.task.spec.Component(d.task.Component()).Inputs[0]
+	first := d.task.Spec().Component(d.task.Component()).Inputs[0]
 	return d.FeedFrom(first.From, first.Stream, values...)
 }
 
 // FeedFrom executes one tuple from a stream of a component. A stream that the bolt does not read, or
 // values that do not fit its fields, are the test's mistake and not the bolt's, so they panic.
 func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
-	if err := d.present(component, stream, values); err != nil {
+	d.checkOpen()
+	tuple, err := d.encode(component, stream, values)
+	if err != nil {
 		panic("jobtest: " + err.Error())
 	}
-	in := &Input{task: d.task, claims: 1}
-	d.task.update(in.restartTimeout)
+	in := &Input{driver: &d.driver, claims: 1}
+	claim{in}.Extend()
 	d.current = in
-	err := d.attempt(func(out topology.Output) error { return d.bolt.Execute(topology.Tuple(d.call.Tuple()), out) })
+	d.bolt.Retry(tuple, tuple.Task)
 	d.current = nil
 	// The engine reuses its buffers, so a view that the bolt has kept must not stay readable here either.
-	for _, value := range d.call.Values {
+	for _, value := range tuple.Values {
 		clear(value)
 	}
-	d.task.update(func() {
-		in.release(err)
-		if in.outcome() == Held {
-			d.held = append(d.held, in)
-		}
-	})
+	if in.Outcome() == Held {
+		d.held = append(d.held, in)
+	}
 	return in
 }
 
-// present makes values the tuple of the next call.
-func (d *BoltDriver) present(component, stream string, values []any) error {
-	source := d.task.spec.Component(component)
-	inputs := d.task.spec.Component(d.task.Component()).Inputs
+// encode makes a tuple of values.
+func (d *BoltDriver) encode(component, stream string, values []any) (*host.Input, error) {
+	source := d.task.Spec().Component(component)
+	inputs := d.task.Spec().Component(d.task.Component()).Inputs
 	read := slices.IndexFunc(inputs, func(in topology.Input) bool { return in.From == component && in.Stream == stream })
 	if read < 0 {
-		return fmt.Errorf("%s does not read stream %q of %q", d.task.Component(), stream, component)
+		return nil, fmt.Errorf("%s does not read stream %q of %q", d.task.Component(), stream, component)
 	}
 	fields := source.Declared.Streams[source.StreamIndex(stream)].Fields
 	if len(values) != len(fields) {
-		return fmt.Errorf("fed %d values, but stream %q of %s has the fields %q", len(values), stream, component, fields)
+		return nil, fmt.Errorf("fed %d values, but stream %q of %s has the fields %q", len(values), stream, component, fields)
 	}
 	encoded := make([][]byte, len(values))
 	for i, value := range values {
 		var err error
 		encoded[i], err = wire.AppendAny(nil, value)
 		if err != nil {
-			return fmt.Errorf("cannot feed field %q: %w", fields[i], err)
+			return nil, fmt.Errorf("cannot feed field %q: %w", fields[i], err)
 		}
 	}
-	d.call.Stream = inputs[read].Present(host.Stream{Component: component, Name: stream, Fields: fields})
-	d.call.Task, d.call.Values = d.task.Tasks(component)[0], encoded
-	return nil
+	seen := task.InputStream(inputs[read], host.Stream{Component: component, Name: stream, Fields: fields})
+	return &host.Input{Stream: seen, Task: d.task.Tasks(component)[0], Values: encoded}, nil
 }
 
 // Advance moves the clock forward. On the way it fires each Tick and each timer that falls due, and fails with
 // ErrTimedOut the inputs held for too long. It returns the errors of the calls.
 func (d *BoltDriver) Advance(by time.Duration) error {
+	d.checkOpen()
 	var errs []error
 	end := d.task.Now().Add(by)
 	for d.tick > 0 && !d.nextTick.After(end) {
 		now := d.nextTick
 		d.nextTick = now.Add(d.tick)
 		errs = append(errs, d.setClock(now))
-		errs = append(errs, d.attempt(func(out topology.Output) error { return d.bolt.(topology.Ticker).Tick(now, out) }))
+		errs = append(errs, withStack(d.bolt.Tick(now)))
 	}
 	return errors.Join(append(errs, d.setClock(end))...)
 }
 
 func (d *BoltDriver) setClock(now time.Time) error {
-	d.task.update(func() {
-		d.task.now = now
+	d.env.update(func() {
+		d.env.now = now
 		d.held = slices.DeleteFunc(d.held, func(in *Input) bool {
 			if now.After(in.deadline) {
 				in.fail(ErrTimedOut)
@@ -155,17 +149,16 @@ func (d *BoltDriver) setClock(now time.Time) error {
 			return in.outcome() != Held
 		})
 	})
-	d.task.store.Now = now.UnixMilli()
-	defer d.task.store.Tidy()
+	d.task.State.Now = now.UnixMilli()
+	defer d.task.State.Tidy()
 	return d.fireTimers()
 }
 
 // Flush calls the bolt's Flush, if it has one.
 func (d *BoltDriver) Flush() error {
-	if flusher, ok := d.bolt.(topology.Flusher); ok {
-		return d.attempt(flusher.Flush)
-	}
-	return nil
+	d.checkOpen()
+	_, err := d.bolt.Flush()
+	return withStack(err)
 }
 
 // Finish ends the input: it fires every timer, and calls the bolt's Finish once, if it has one.
@@ -173,73 +166,64 @@ func (d *BoltDriver) Finish() error {
 	if err := d.SetWatermark(topology.EndOfTime); err != nil {
 		return err
 	}
-	d.task.store.Expedite(false)
+	d.task.State.Expedite(false)
 	if err := d.fireTimers(); err != nil {
 		return err
 	}
-	if finisher, ok := d.bolt.(topology.Finisher); ok {
-		return d.attempt(finisher.Finish)
-	}
-	return nil
+	_, err := d.bolt.Finish()
+	return withStack(err)
 }
 
 // Await is Take for a bolt that emits from its own goroutines: it first waits for at least n tuples.
 func (d *BoltDriver) Await(n int) ([]Emit, error) {
-	err := d.task.await(fmt.Sprintf("%d tuples", n), func() bool { return len(d.emits) >= n })
+	err := d.env.await(fmt.Sprintf("%d tuples", n), func() bool { return len(d.emits) >= n })
 	return d.Take(), err
 }
 
-// boltRunner implements host.Runner, apart from the driver so as to stay out of its API.
-type boltRunner struct{ *BoltDriver }
+// boltEngine implements task.BoltEngine, apart from the driver so as to stay out of its API.
+type boltEngine struct{ *BoltDriver }
 
-func (r boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
-	e, err := r.newEmit(route, extra, values)
-	if err != nil {
-		return err
+func (d boltEngine) Emit(from task.Emit) error {
+	e := d.newEmit(from.Route, from.Values, from.Receivers)
+	if from.Anchored {
+		e.Anchors = append(e.Anchors, d.current)
 	}
-	if !call.Shared && r.current != nil && !route.Untracked {
-		e.Anchors = append(e.Anchors, r.current)
-	}
-	r.task.update(func() {
-		for _, h := range holdsOf(extra) {
-			if h.settled {
-				err = fmt.Errorf("%s anchored an emit to a held tuple: %w", call.Receiver, host.ErrSettled)
-				return
-			}
-			if !slices.Contains(e.Anchors, h.input) {
-				e.Anchors = append(e.Anchors, h.input)
-			}
+	for _, anchor := range from.Anchors {
+		if in := anchor.(claim).Input; !slices.Contains(e.Anchors, in) {
+			e.Anchors = append(e.Anchors, in)
 		}
-		e.Tracked = len(e.Anchors) > 0 && r.task.spec.Ackers() > 0
-		r.emits = append(r.emits, e)
+	}
+	e.Tracked = len(e.Anchors) > 0 && d.task.Spec().Ackers() > 0
+	// An emit that is anchored only to held tuples follows those, and not its call.
+	revocable := from.Revocable && (from.Anchored || len(from.Anchors) == 0) && d.task.Spec().Checkpoints()
+	d.env.update(func() {
+		if revocable {
+			d.revocable = append(d.revocable, len(d.emits))
+		}
+		d.emits = append(d.emits, e)
 	})
-	return err
+	return nil
 }
 
-func (r boltRunner) Reject(call *host.Call, extra *host.Extra, err error) {
-	r.task.Report(err)
-	r.task.update(func() {
-		if !call.Shared && r.current != nil {
-			r.current.fail(err)
+func (boltEngine) AwaitRoom() {}
+
+func (d boltEngine) Hold(*host.Input) task.Claim {
+	d.env.update(func() { d.current.claims++ })
+	return claim{d.current}
+}
+
+func (d boltEngine) EndCall(o task.Outcome) {
+	d.task.Report(o.Mistake)
+	d.env.update(func() {
+		for _, place := range slices.Backward(d.revocable) {
+			// Another goroutine may have taken it.
+			if o.Err != nil && place < len(d.emits) {
+				d.emits = slices.Delete(d.emits, place, place+1)
+			}
 		}
-		for _, h := range holdsOf(extra) {
-			h.input.fail(err)
-		}
+		d.revocable = nil
 	})
-}
-
-func (r boltRunner) Hold(*host.Input) (host.Anchor, *host.Call) {
-	r.task.update(func() { r.current.claims++ })
-	return &hold{input: r.current}, &r.task.shared
-}
-
-func holdsOf(extra *host.Extra) []*hold {
-	if extra == nil {
-		return nil
+	if o.Execute {
+		claim{d.current}.Release(o.Err)
 	}
-	holds := make([]*hold, len(extra.Anchors))
-	for i, anchor := range extra.Anchors {
-		holds[i] = anchor.(*hold)
-	}
-	return holds
 }

@@ -1,13 +1,14 @@
 package jobtest
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/task"
+	"github.com/galestream/gale/internal/watch"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
@@ -36,84 +37,50 @@ func Values(emits []Emit) [][]any {
 	return values
 }
 
-// driver is what the drivers of spouts and bolts share.
+// driver is what the drivers of spouts and bolts share. It takes the place of the worker around package task.
 type driver struct {
-	task     *task
-	call     host.Call
-	instance any
-	closed   bool
-	emits    []Emit // guarded by task.mu
+	env    *env
+	task   *task.Task
+	closed bool
+	emits  []Emit // guarded by env.mu
 }
 
-// open builds the topology, and then has newInstance open the task.
-func (d *driver) open(s *setup, runner host.Runner, add func(*topology.Builder), newInstance func() (any, error)) error {
+// init builds the topology around the task, which add puts in.
+func (d *driver) init(s *setup, t *task.Task, add func(*topology.Builder)) (task.Identity, error) {
 	if s.index < 0 || s.index >= s.count {
-		return fmt.Errorf("there is no task %d among %d", s.index, s.count)
+		return task.Identity{}, fmt.Errorf("there is no task %d among %d", s.index, s.count)
 	}
 	spec, err := s.build(add)
 	if err != nil {
-		return err
+		return task.Identity{}, err
 	}
-	component := spec.Component(s.id)
-	d.call = host.Call{
-		Input:   host.Input{Receiver: s.id, Runner: runner},
-		Default: int16(component.StreamIndex(topology.DefaultStream)),
-	}
-	for _, stream := range component.Declared.Streams {
-		d.call.Streams = append(d.call.Streams, host.Stream{Component: s.id, Name: stream.Name, Fields: stream.Fields})
-	}
-	d.task = newTask(s, spec)
-	d.task.shared = d.call
-	d.task.shared.Shared = true
-	err = protect(func() (err error) {
-		d.instance, err = newInstance()
-		if err == nil && d.instance == nil {
-			return fmt.Errorf("opening %s returned neither an instance nor an error", s.id)
-		}
-		return err
-	})
-	if err != nil {
-		d.instance = nil
-		return errors.Join(err, d.Close())
-	}
-	return nil
+	id := spec.TaskIDs(s.id)[s.index]
+	d.task = t
+	d.env = &env{setup: s, log: s.log.With("component", s.id, "task", id), now: clockStart, woken: watch.NewBell()}
+	d.env.ctx, d.env.cancel = context.WithCancel(context.Background())
+	return task.Identity{Spec: spec, Component: spec.Component(s.id), ID: id, Index: s.index}, nil
 }
 
-// invoke makes one call into the instance, after which the handles that it was given are stale.
-func (d *driver) invoke(f func(out topology.Output) error) error {
+// checkOpen comes before a call into the instance.
+func (d *driver) checkOpen() {
 	if d.closed {
 		panic("jobtest: the task is closed")
 	}
-	defer func() { d.call.Serial++ }()
-	return protect(func() error { return f(topology.Output(d.call.Output())) })
 }
 
-// newEmit decodes an emit, and checks its route against the stream's subscribers.
-func (d *driver) newEmit(route host.Route, extra *host.Extra, values []byte) (Emit, error) {
-	s := d.task.setup
-	e := Emit{Stream: d.call.Streams[route.Stream].Name, Task: int(route.Task)}
-	var targets []int
-	for _, r := range s.receivers {
-		if cmp.Or(r.stream, topology.DefaultStream) == e.Stream {
-			targets = append(targets, d.task.Tasks(r.id)...)
-		}
-	}
-	switch {
-	case e.Task == 0 && len(targets) > 0:
-		return e, fmt.Errorf("%s emitted on the direct stream %q without naming a task", s.id, e.Stream)
-	case e.Task != 0 && !slices.Contains(targets, e.Task):
-		return e, fmt.Errorf("%s emitted directly to task %d, which does not read stream %q with the direct grouping", s.id, e.Task, e.Stream)
-	}
+// newEmit decodes an emit.
+func (d *driver) newEmit(route host.Route, values []byte, receivers *[]int) Emit {
+	e := Emit{Stream: d.task.Call.Streams[route.Stream].Name, Task: int(route.Task)}
 	// Only direct subscribers exist around a driver.
-	if extra != nil && extra.Receivers != nil && e.Task != 0 {
-		*extra.Receivers = append(*extra.Receivers, e.Task)
+	if receivers != nil && e.Task != 0 {
+		*receivers = append(*receivers, e.Task)
 	}
 	for len(values) > 0 {
 		var value []byte
 		value, values = wire.Cut(values)
 		e.Values = append(e.Values, wire.ToAny(value))
 	}
-	return e, nil
+	return e
 }
 
 // Task returns what the instance was opened with, for its metrics, its clock and the ids of tasks.
@@ -122,7 +89,7 @@ func (d *driver) Task() topology.Task { return d.task }
 // Take returns the tuples emitted since the last Take.
 func (d *driver) Take() []Emit {
 	var emits []Emit
-	d.task.update(func() { emits, d.emits = d.emits, nil })
+	d.env.update(func() { emits, d.emits = d.emits, nil })
 	return emits
 }
 
@@ -134,26 +101,22 @@ type Message struct {
 
 // Sent returns the messages sent so far.
 func (d *driver) Sent() []Message {
-	d.task.mu.Lock()
-	defer d.task.mu.Unlock()
-	return slices.Clone(d.task.sent)
+	return read(d.env, func() []Message { return slices.Clone(d.env.sent) })
 }
 
 // Instance returns the spout or bolt.
-func (d *driver) Instance() any { return d.instance }
+func (d *driver) Instance() any { return d.task.Instance }
 
 // Reported returns what the status would show so far: what was given to Task.Report, the errors of
 // Task.Go, and mistakes such as a wrong emit or a second ack.
 func (d *driver) Reported() []error {
-	d.task.mu.Lock()
-	defer d.task.mu.Unlock()
-	return slices.Clone(d.task.reported)
+	return read(d.env, func() []error { return slices.Clone(d.env.reported) })
 }
 
 // AwaitReport waits until there is something in Reported, and returns the first error there. If
 // nothing comes, that is an error which wraps ErrImpatient.
 func (d *driver) AwaitReport() error {
-	if err := d.task.await("a report", func() bool { return len(d.task.reported) > 0 }); err != nil {
+	if err := d.env.await("a report", func() bool { return len(d.env.reported) > 0 }); err != nil {
 		return err
 	}
 	return d.Reported()[0]
@@ -166,10 +129,12 @@ func (d *driver) Close() error {
 		return nil
 	}
 	d.closed = true
-	d.task.cancel()
-	var err error
-	if closer, ok := d.instance.(io.Closer); ok {
-		err = protect(closer.Close)
-	}
-	return errors.Join(err, d.task.await("the task's goroutines to return", func() bool { return d.task.goroutines == 0 }))
+	d.env.cancel()
+	err := withStack(d.task.Close())
+	returned := false
+	go func() {
+		d.task.AwaitGoroutines()
+		d.env.update(func() { returned = true })
+	}()
+	return errors.Join(err, d.env.await("the task's goroutines to return", func() bool { return returned }))
 }

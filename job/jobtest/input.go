@@ -3,8 +3,6 @@ package jobtest
 import (
 	"errors"
 	"time"
-
-	"github.com/galestream/gale/internal/host"
 )
 
 // Outcome is what has become of an input.
@@ -22,7 +20,7 @@ var ErrTimedOut = errors.New("the tuple was held for longer than the message tim
 
 // Input is a tuple that was fed to a bolt.
 type Input struct {
-	task *task
+	driver *driver
 	// claims counts the call to Execute and each Hold, until they are settled.
 	claims   int
 	err      error
@@ -30,29 +28,21 @@ type Input struct {
 }
 
 // Outcome says what has become of the tuple so far.
-func (in *Input) Outcome() Outcome {
-	in.task.mu.Lock()
-	defer in.task.mu.Unlock()
-	return in.outcome()
-}
+func (in *Input) Outcome() Outcome { return read(in.driver.env, in.outcome) }
 
 // Err returns why the tuple failed, or nil if it is acked or still held.
-func (in *Input) Err() error {
-	in.task.mu.Lock()
-	defer in.task.mu.Unlock()
-	return in.err
-}
+func (in *Input) Err() error { return read(in.driver.env, func() error { return in.err }) }
 
 // Wait waits until the tuple is settled. It returns nil if it was acked, the cause if it failed, and
 // an error that wraps ErrImpatient if it stays held.
 func (in *Input) Wait() error {
-	if err := in.task.await("the tuple to be acked or failed", func() bool { return in.outcome() != Held }); err != nil {
+	if err := in.driver.env.await("the tuple to be acked or failed", func() bool { return in.outcome() != Held }); err != nil {
 		return err
 	}
 	return in.Err()
 }
 
-// The methods below are called under the task's lock.
+// The next two are called under the lock.
 
 func (in *Input) outcome() Outcome {
 	switch {
@@ -70,31 +60,17 @@ func (in *Input) fail(cause error) {
 	}
 }
 
-// release settles one claim, as an ack if cause is nil.
-func (in *Input) release(cause error) {
-	in.fail(cause)
-	in.claims--
-}
+// claim implements task.Claim, apart from the Input so as to stay out of its API.
+type claim struct{ *Input }
 
-func (in *Input) restartTimeout() {
-	in.deadline = in.task.now.Add(time.Duration(in.task.spec.Config.MessageTimeout))
-}
-
-// hold implements host.Anchor.
-type hold struct {
-	input   *Input
-	settled bool
-}
-
-func (h *hold) Settle(cause error) error {
-	err := host.ErrSettled
-	h.input.task.update(func() {
-		if !h.settled {
-			h.settled, err = true, nil
-			h.input.release(cause)
-		}
+func (in claim) Release(cause error) {
+	in.driver.env.update(func() {
+		in.fail(withStack(cause))
+		in.claims--
 	})
-	return err
 }
 
-func (h *hold) Extend() { h.input.task.update(h.input.restartTimeout) }
+func (in claim) Extend() {
+	v := in.driver.env
+	v.update(func() { in.deadline = v.now.Add(time.Duration(in.driver.task.Spec().Config.MessageTimeout)) })
+}

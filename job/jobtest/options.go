@@ -1,6 +1,6 @@
 // Package jobtest tests a job without a cluster. Complete runs a whole topology to its end.
 //
-// The rest drives one spout or bolt, with no engine and with a clock that moves only when told to. Open
+// The rest drives one spout or bolt, through the same code as a worker does, with a clock that moves only when told to. Open
 // a task with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods of topology.Builder,
 // and Close it at the end.
 //

@@ -2,13 +2,9 @@ package jobtest
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"sync"
 )
-
-// maxAgreedSize is the limit that topology.Task states for Agree.
-const maxAgreedSize = 1 << 20
 
 // Run stands for one submission of a topology. The tasks opened In it, together or one after another,
 // share its id, the values that they agree on, and their stored positions.
@@ -49,15 +45,12 @@ func (r *Run) hasAgreed(component, key string) bool {
 	return ok
 }
 
-func (r *Run) agree(component, key, value string) (string, error) {
-	if len(value) > maxAgreedSize {
-		return "", fmt.Errorf("%s proposed %d bytes for %q; the limit is %d", component, len(value), key, maxAgreedSize)
-	}
+func (r *Run) agree(component, key, value string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if first, ok := r.agreed[componentKey{component, key}]; ok {
-		return first, nil
+		return first
 	}
 	r.agreed[componentKey{component, key}] = value
-	return value, nil
+	return value
 }

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/topology"
 )
 
@@ -23,14 +23,11 @@ const (
 // SpoutDriver runs one task of a spout.
 type SpoutDriver struct {
 	driver
-	spout topology.Spout
-	// mistake is the first wrong emit of the current call.
-	mistake error
-	emitted int
+	spout task.Spout
 	// pending holds the tracked tuples that are not yet acked or failed, oldest first.
 	pending []root
 	// replaying numbers, by id, the failed tuples that a Failer has yet to emit again.
-	replaying map[any]int
+	replaying map[any]uint64
 	unsaved   []snapshot
 	rejected  []Rejection
 }
@@ -49,13 +46,13 @@ func (d *SpoutDriver) Rejected() []Rejection { return slices.Clone(d.rejected) }
 // root is a tracked tuple, and the number of tuples emitted before it.
 type root struct {
 	Emit
-	number int
+	number uint64
 }
 
 // snapshot is an answer of Positions, and the number of tuples emitted before it.
 type snapshot struct {
 	positions map[string]string
-	emitted   int
+	emitted   uint64
 }
 
 // Spout opens a task of a spout, and activates it.
@@ -69,21 +66,25 @@ func UseSpout(spout topology.SpoutType, options ...Option) (*SpoutDriver, error)
 }
 
 func openSpout(open func(topology.Task) (topology.Spout, error), options []Option, add func(*topology.Builder, string) *topology.SpoutNode) (*SpoutDriver, error) {
-	s, d := newSetup("spout", options), &SpoutDriver{replaying: map[any]int{}}
+	s, d := newSetup("spout", options), &SpoutDriver{replaying: map[any]uint64{}}
 	if len(s.inputs) > 0 || s.tick != 0 {
 		return nil, errors.New("a spout has no inputs and no ticks")
 	}
-	err := d.open(s, spoutRunner{d}, func(b *topology.Builder) {
+	identity, err := d.init(s, &d.spout.Task, func(b *topology.Builder) {
 		node := add(b, s.id).Parallelism(s.count)
 		for _, stream := range s.streams {
 			node.Stream(stream.Name, stream.Fields...)
 		}
-	}, func() (any, error) { return open(d.task) })
+	})
 	if err != nil {
 		return nil, err
 	}
-	d.spout = d.instance.(topology.Spout)
-	if err := d.Activate(); err != nil {
+	d.spout.Init(identity, d.env, spoutEngine{d})
+	err = withStack(d.spout.Open(open, nil))
+	if err == nil {
+		err = d.Activate()
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -92,9 +93,9 @@ func openSpout(open func(topology.Task) (topology.Spout, error), options []Optio
 // Next calls the spout's Next once and returns its error, which may be topology.ErrEnd. A mistaken
 // emit gives a Fatal error. Take returns what was emitted.
 func (d *SpoutDriver) Next() error {
-	d.mistake = nil
-	err := d.invoke(d.spout.Next)
-	return cmp.Or(d.mistake, err)
+	d.checkOpen()
+	_, err := d.spout.Poll(1, nil)
+	return cmp.Or(d.spout.Mistake, withStack(err))
 }
 
 // Poll calls Next until the spout is idle or returns an error, and then Take. The clock stands still.
@@ -104,29 +105,22 @@ func (d *SpoutDriver) Poll() ([]Emit, error) {
 }
 
 func (d *SpoutDriver) poll(deadline time.Time) error {
-	for d.untaken() <= maxTaken {
+	for read(d.env, func() int { return len(d.emits) }) <= maxTaken {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("waiting for the spout to end: %w", ErrImpatient)
 		}
-		before := d.emitted
 		if err := d.Next(); err != nil {
 			return err
 		}
-		if d.emitted == before {
+		if d.spout.RecordsInCall() == 0 {
 			select {
-			case <-d.task.woken:
+			case <-d.env.woken:
 			default:
 				return nil
 			}
 		}
 	}
 	return fmt.Errorf("the spout emitted more than %d tuples; drive an endless one with Next", maxTaken)
-}
-
-func (d *SpoutDriver) untaken() int {
-	d.task.mu.Lock()
-	defer d.task.mu.Unlock()
-	return len(d.emits)
 }
 
 // Drain calls Next until the input ends, and then Take. It returns nil in place of topology.ErrEnd.
@@ -139,7 +133,7 @@ func (d *SpoutDriver) Drain() ([]Emit, error) {
 			return d.Take(), err
 		}
 		select { // give a goroutine that feeds the spout a moment
-		case <-d.task.woken:
+		case <-d.env.woken:
 		case <-time.After(time.Millisecond):
 		}
 	}
@@ -147,35 +141,32 @@ func (d *SpoutDriver) Drain() ([]Emit, error) {
 
 // Advance moves the clock forward.
 func (d *SpoutDriver) Advance(by time.Duration) {
-	d.task.update(func() { d.task.now = d.task.now.Add(by) })
+	d.env.update(func() { d.env.now = d.env.now.Add(by) })
 }
 
 // Activate calls the spout's Activate, if it has one. The error is its panic.
-func (d *SpoutDriver) Activate() error { return notify(d, topology.Activator.Activate) }
+func (d *SpoutDriver) Activate() error { return d.setActive(true) }
 
 // Deactivate calls the spout's Deactivate, if it has one. The error is its panic.
-func (d *SpoutDriver) Deactivate() error { return notify(d, topology.Activator.Deactivate) }
+func (d *SpoutDriver) Deactivate() error { return d.setActive(false) }
 
-// notify calls f if the spout implements the interface that f takes.
-func notify[I any](d *SpoutDriver, f func(I)) error {
-	return d.invoke(func(topology.Output) error {
-		if spout, ok := d.spout.(I); ok {
-			f(spout)
-		}
-		return nil
-	})
+func (d *SpoutDriver) setActive(active bool) error {
+	d.checkOpen()
+	return withStack(d.spout.SetActive(active))
 }
 
 // Ack completes the oldest pending tuple with that id, which is nil for a tuple without one.
 func (d *SpoutDriver) Ack(id any) error {
-	if _, err := d.removePending(id); err != nil {
+	i, err := d.findPending(id)
+	if err != nil {
 		return err
 	}
+	d.removePending(i)
 	d.storePositions()
 	if id == nil {
 		return nil
 	}
-	return notify(d, func(spout topology.Acker) { spout.Ack(id) })
+	return withStack(d.spout.Ack(id))
 }
 
 // AckAll completes every pending tuple, in order.
@@ -188,25 +179,30 @@ func (d *SpoutDriver) AckAll() error {
 	return nil
 }
 
-// Fail fails the oldest pending tuple with that id, which is nil for a tuple without one. A Failer is
-// told. Otherwise the tuple is replayed, as Gale would: it stays pending, and Take returns it again.
+// Fail fails the oldest pending tuple with that id, which is nil for a tuple without one. As in Gale, a Dropper
+// is told and the tuple is given up, or else a Failer is told. Any other tuple is replayed: it stays pending, and
+// Take returns it again.
 func (d *SpoutDriver) Fail(id any) error {
-	if _, replays := d.spout.(topology.Failer); !replays || id == nil {
-		i, err := d.findPending(id)
-		if err == nil {
-			d.task.update(func() { d.emits = append(d.emits, d.pending[i].Emit) })
-		}
-		return err
-	}
-	failed, err := d.removePending(id)
+	i, err := d.findPending(id)
 	if err != nil {
 		return err
 	}
-	d.replaying[id] = failed.number
-	return notify(d, func(spout topology.Failer) { spout.Fail(id) })
+	switch d.spout.RecoveryOf(id) {
+	case task.Drop:
+		d.removePending(i)
+		d.storePositions()
+		return withStack(d.spout.Drop(id, errors.New("the test failed the tuple")))
+	case task.HandBack:
+		d.replaying[id] = d.pending[i].number
+		d.removePending(i)
+		return withStack(d.spout.Fail(id))
+	}
+	d.env.update(func() { d.emits = append(d.emits, d.pending[i].Emit) })
+	return nil
 }
 
 func (d *SpoutDriver) findPending(id any) (int, error) {
+	d.checkOpen()
 	i := slices.IndexFunc(d.pending, func(r root) bool { return r.ID == id })
 	if i < 0 {
 		return i, fmt.Errorf("no pending tuple has the id %#v", id)
@@ -214,29 +210,24 @@ func (d *SpoutDriver) findPending(id any) (int, error) {
 	return i, nil
 }
 
-func (d *SpoutDriver) removePending(id any) (root, error) {
-	i, err := d.findPending(id)
-	if err != nil {
-		return root{}, err
-	}
-	// Acks mostly come in order, so close the gap from the front.
-	removed := d.pending[i]
+// removePending closes the gap from the front, since acks mostly come in order.
+func (d *SpoutDriver) removePending(i int) {
 	copy(d.pending[1:], d.pending[:i])
 	d.pending = d.pending[1:]
-	return removed, nil
 }
 
 // SavePositions asks a Resumer for its positions and returns them. As in Gale, they are stored in the
 // Run once every tuple emitted before the call is acked.
 func (d *SpoutDriver) SavePositions() (map[string]string, error) {
-	if _, ok := d.spout.(topology.Resumer); !ok {
-		return nil, fmt.Errorf("%T has no Positions method", d.spout)
+	d.checkOpen()
+	if d.spout.Resumer == nil {
+		return nil, fmt.Errorf("%T has no Positions method", d.spout.Code)
 	}
-	var positions map[string]string
-	if err := notify(d, func(spout topology.Resumer) { positions = maps.Clone(spout.Positions()) }); err != nil {
-		return nil, err
+	positions, err := d.spout.Positions()
+	if err != nil {
+		return nil, withStack(err)
 	}
-	d.unsaved = append(d.unsaved, snapshot{positions, d.emitted})
+	d.unsaved = append(d.unsaved, snapshot{positions, d.spout.Records})
 	d.storePositions()
 	return maps.Clone(positions), nil
 }
@@ -244,14 +235,14 @@ func (d *SpoutDriver) SavePositions() (map[string]string, error) {
 func (d *SpoutDriver) storePositions() {
 	for len(d.unsaved) > 0 && d.ackedBefore(d.unsaved[0].emitted) {
 		for split, position := range d.unsaved[0].positions {
-			d.task.setup.run.SetPosition(d.task.Component(), split, position)
+			d.env.setup.run.SetPosition(d.task.Component(), split, position)
 		}
 		d.unsaved = d.unsaved[1:]
 	}
 }
 
 // ackedBefore reports whether the first n tuples are all done with.
-func (d *SpoutDriver) ackedBefore(n int) bool {
+func (d *SpoutDriver) ackedBefore(n uint64) bool {
 	for _, number := range d.replaying {
 		if number < n {
 			return false
@@ -260,60 +251,31 @@ func (d *SpoutDriver) ackedBefore(n int) bool {
 	return !slices.ContainsFunc(d.pending, func(r root) bool { return r.number < n })
 }
 
-// spoutRunner implements host.Runner, apart from the driver so as to stay out of its API.
-type spoutRunner struct{ *SpoutDriver }
+// spoutEngine implements task.SpoutEngine, apart from the driver so as to stay out of its API.
+type spoutEngine struct{ *SpoutDriver }
 
-func (r spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
-	if call.Shared {
-		return fmt.Errorf("%s is a spout, so it may emit only with the Output that Next is given", call.Receiver)
-	}
-	e, err := r.newEmit(route, extra, values)
-	if err != nil {
-		return err
-	}
-	if extra != nil && extra.ID != nil {
-		e.ID = extra.ID
-		if !reflect.ValueOf(e.ID).Comparable() {
-			return fmt.Errorf("%s emitted a tuple whose id, a %T, is not comparable", call.Receiver, e.ID)
-		}
-	}
-	e.Tracked = !route.Untracked && r.task.spec.Ackers() > 0
+func (d spoutEngine) Emit(route host.Route, id any, values []byte, receivers *[]int) error {
+	e := d.newEmit(route, values, receivers)
+	e.ID = id
+	e.Tracked = !route.Untracked && d.task.Spec().Ackers() > 0
 	if !route.Untracked {
-		r.track(e)
+		d.track(e)
 	}
-	r.emitted++
-	r.task.update(func() { r.emits = append(r.emits, e) })
+	d.env.update(func() { d.emits = append(d.emits, e) })
 	return nil
 }
 
-func (r spoutRunner) track(e Emit) {
-	number, isReplay := r.replaying[e.ID]
-	delete(r.replaying, e.ID)
+func (d spoutEngine) Reject(id any, raw []byte, cause error) error {
+	d.track(Emit{ID: id})
+	d.rejected = append(d.rejected, Rejection{string(raw), cause, id})
+	return nil
+}
+
+func (d spoutEngine) track(e Emit) {
+	number, isReplay := d.replaying[e.ID]
+	delete(d.replaying, e.ID)
 	if !isReplay {
-		number = r.emitted
+		number = d.spout.Records
 	}
-	r.pending = append(r.pending, root{e, number})
-}
-
-func (r spoutRunner) DeadLetter(id any, raw []byte, cause error) error {
-	if r.task.spec.Config.OnFailure == topology.Halt {
-		return fmt.Errorf("a record was rejected, and on_failure is halt: %w", cause)
-	}
-	r.track(Emit{ID: id})
-	r.emitted++
-	r.rejected = append(r.rejected, Rejection{string(raw), cause, id})
-	return nil
-}
-
-func (r spoutRunner) Reject(call *host.Call, _ *host.Extra, err error) {
-	err = topology.Fatal(err)
-	r.task.Report(err)
-	if !call.Shared && r.mistake == nil {
-		r.mistake = err
-	}
-}
-
-// Hold is never reached, because a spout is given no tuples.
-func (spoutRunner) Hold(*host.Input) (host.Anchor, *host.Call) {
-	panic("jobtest: a spout has no tuple to hold")
+	d.pending = append(d.pending, root{e, number})
 }

@@ -26,7 +26,7 @@ func TestACheckpointIsCommittedOnlyWithAPartFromEveryWorker(t *testing.T) {
 		parts, durable := map[int]uint64{}, ""
 		t.Repeat(map[string]func(*rapid.T){
 			"wait":  func(*rapid.T) { now = now.Add(600 * time.Millisecond) },
-			"hurry": func(*rapid.T) { c.Receive(Message{Kind: Hurry}) },
+			"hurry": func(*rapid.T) { c.Receive(Message{Kind: Request}) },
 			"send": func(t *rapid.T) {
 				m := part(id-rapid.Uint64Range(0, 1).Draw(t, "stale"), rapid.IntRange(1, workers).Draw(t, "worker"), rapid.Uint64Range(0, 1).Draw(t, "emitted"))
 				if rapid.IntRange(0, 9).Draw(t, "overdue") == 0 {

@@ -25,8 +25,8 @@ const (
 	Stored Kind = "stored"
 	// Overdue gives up a checkpoint that has not passed all of a worker's executors in time.
 	Overdue Kind = "overdue"
-	// Hurry asks for the next checkpoint at once.
-	Hurry Kind = "hurry"
+	// Request asks for the next checkpoint at once.
+	Request Kind = "hurry"
 )
 
 // Message passes between the coordinator and a worker.
@@ -39,7 +39,7 @@ type Message struct {
 	Written int64           `json:"written,omitempty"`
 }
 
-// shortestGap is the least time from the start of one checkpoint to that of the next, however they are hurried.
+// shortestGap is the least time from the start of one checkpoint to that of the next, however often they are requested.
 const shortestGap = 10 * time.Millisecond
 
 // Coordinator runs one checkpoint at a time, for one epoch.
@@ -47,9 +47,9 @@ type Coordinator struct {
 	interval time.Duration
 	workers  int
 
-	id               uint64
-	started          time.Time
-	hurried, overdue bool
+	id                 uint64
+	started            time.Time
+	requested, overdue bool
 	// parts is nil unless a checkpoint is open.
 	parts map[int]Message
 	// last is what was last committed in this epoch.
@@ -65,8 +65,8 @@ func NewCoordinator(last uint64, workers int, interval time.Duration, now time.T
 // Receive takes a worker's message.
 func (c *Coordinator) Receive(m Message) {
 	switch {
-	case m.Kind == Hurry:
-		c.hurried = true
+	case m.Kind == Request:
+		c.requested = true
 	case c.parts == nil || m.ID != c.id:
 	case m.Kind == Overdue:
 		c.overdue = true
@@ -92,14 +92,14 @@ func (c *Coordinator) Step(now time.Time) Step {
 	switch {
 	case c.parts == nil:
 		gap := c.interval
-		if c.hurried {
+		if c.requested {
 			gap = shortestGap
 		}
 		if due := c.started.Add(gap); now.Before(due) {
 			return Step{WaitUntil: due}
 		}
 		c.id++
-		c.started, c.parts, c.hurried, c.overdue = now, map[int]Message{}, false, false
+		c.started, c.parts, c.requested, c.overdue = now, map[int]Message{}, false, false
 		return Step{Announce: Message{Kind: Trigger, ID: c.id}}
 	case c.overdue:
 		// The next starts an interval from now, which gives the inputs that were blocked a turn.
@@ -121,7 +121,7 @@ func (c *Coordinator) Step(now time.Time) Step {
 
 // Refused follows a commit that failed.
 func (c *Coordinator) Refused(now time.Time) Message {
-	c.last, c.started, c.hurried = nil, now, false
+	c.last, c.started, c.requested = nil, now, false
 	return Message{Kind: Aborted, ID: c.id}
 }
 

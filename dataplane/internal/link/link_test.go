@@ -30,9 +30,9 @@ type end struct {
 	frames chan *frame.Frame
 }
 
-func (e *end) Up(s *Session) { e.ups <- s }
-func (e *end) Down(*Session) {}
-func (e *end) Deliver(f *frame.Frame, _ *Session) error {
+func (e *end) Up(_ int, c Conn) { e.ups <- c.(*Session) }
+func (e *end) Down(int, Conn)   {}
+func (e *end) Deliver(f *frame.Frame, _ Conn) error {
 	e.frames <- f
 	return nil
 }

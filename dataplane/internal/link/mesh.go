@@ -31,10 +31,16 @@ const (
 // Handler is told what happens on the links. For one peer, calls come in the order Up, Deliver, Down.
 // None may block.
 type Handler interface {
-	Up(s *Session)
-	// Deliver takes over a frame. An error closes the session.
-	Deliver(f *frame.Frame, s *Session) error
-	Down(s *Session)
+	Up(peer int, c Conn)
+	// Deliver takes over a frame. An error closes the connection.
+	Deliver(f *frame.Frame, c Conn) error
+	Down(peer int, c Conn)
+}
+
+// Conn is what a Handler sees of a Session.
+type Conn interface {
+	Send(h frame.Header, body []byte)
+	Close(reason error)
 }
 
 // View is the set of links to keep. Two workers link only while they agree on the epoch, on the
@@ -141,7 +147,7 @@ func (m *Mesh) keep(ctx context.Context, l *link) {
 		}
 		s := newSession(conn, l.peer.ID, l.hello.Epoch)
 		l.session.Store(s)
-		l.handler.Up(s)
+		l.handler.Up(s.Peer, s)
 		ended := make(chan error, 1)
 		go func() { ended <- s.run(l.handler.Deliver) }()
 		select {
@@ -155,7 +161,7 @@ func (m *Mesh) keep(ctx context.Context, l *link) {
 		}
 		err := <-ended
 		l.session.Store(nil)
-		l.handler.Down(s)
+		l.handler.Down(s.Peer, s)
 		if ctx.Err() == nil {
 			m.log.Info("link closed", "peer", l.peer.ID, "addr", l.peer.Addr, "cause", err)
 		}

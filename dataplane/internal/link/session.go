@@ -95,7 +95,7 @@ func (s *Session) closeLocked(reason error) {
 }
 
 // run moves frames until the session closes, and returns why it did.
-func (s *Session) run(deliver func(*frame.Frame, *Session) error) error {
+func (s *Session) run(deliver func(*frame.Frame, Conn) error) error {
 	var wg sync.WaitGroup
 	wg.Go(func() { s.Close(s.write()) })
 	wg.Go(func() { s.Close(s.read(deliver)) })
@@ -146,7 +146,7 @@ func (s *Session) next(used []byte) []byte {
 	return out
 }
 
-func (s *Session) read(deliver func(*frame.Frame, *Session) error) error {
+func (s *Session) read(deliver func(*frame.Frame, Conn) error) error {
 	r := bufio.NewReaderSize(peerReader{s}, readBuffer)
 	for {
 		f, err := frame.Read(r)

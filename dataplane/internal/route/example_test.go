@@ -11,7 +11,7 @@ import (
 // The fields grouping sends equal keys to one task, whatever the other values are.
 func ExamplePicker() {
 	byWord := topology.Input{Grouping: topology.ByFields, Fields: []string{"word"}}
-	picker := route.New(byWord, []string{"word", "line"}, 4)
+	picker := route.New(byWord, []string{"word", "line"}, 4, 1)
 	for line, word := range []string{"wind", "rain", "wind"} {
 		values := wire.AppendInt(wire.AppendString(nil, word), int64(line))
 		fmt.Println(word, "goes to task", picker.Pick(values))

@@ -28,6 +28,7 @@ type Picker struct {
 	// turns lists the tasks that take turns, and turn is the index of the last to have one.
 	turns      []int
 	turn       int
+	random     *rand.Rand
 	localFirst bool
 
 	// key holds the positions of the key's fields. whole says that the key is the only field.
@@ -40,11 +41,11 @@ type Picker struct {
 
 // New returns the Picker for an input, given its stream's fields. It returns nil for the groupings
 // that do not pick one task: All, Direct and Custom.
-func New(in topology.Input, fields []string, tasks int) *Picker {
-	p := &Picker{tasks: tasks, scratch: make([]byte, 0, 64)}
+func New(in topology.Input, fields []string, tasks int, seed uint64) *Picker {
+	p := &Picker{random: rand.New(rand.NewPCG(seed, 0)), tasks: tasks, scratch: make([]byte, 0, 64)}
 	switch in.Grouping {
 	case topology.Shuffle, topology.LocalOrShuffle:
-		p.turns, p.localFirst = rand.Perm(tasks), in.Grouping == topology.LocalOrShuffle
+		p.turns, p.localFirst = p.random.Perm(tasks), in.Grouping == topology.LocalOrShuffle
 	case topology.Global:
 		p.turns = []int{0}
 	case topology.None:
@@ -68,7 +69,7 @@ func (p *Picker) Locate(isLocal func(task int) bool) {
 	if !p.localFirst {
 		return
 	}
-	p.turns = rand.Perm(p.tasks)
+	p.turns = p.random.Perm(p.tasks)
 	if slices.ContainsFunc(p.turns, isLocal) {
 		p.turns = slices.DeleteFunc(p.turns, func(task int) bool { return !isLocal(task) })
 	}
@@ -110,7 +111,7 @@ func (p *Picker) Pick(values []byte) int {
 	case byPartialKey:
 		return p.lessUsed(p.hash(values))
 	}
-	return rand.IntN(p.tasks)
+	return p.random.IntN(p.tasks)
 }
 
 func (p *Picker) hash(values []byte) uint64 {

@@ -1,0 +1,105 @@
+package aligned
+
+import (
+	"time"
+
+	"github.com/galestream/gale/dataplane/internal/exchange"
+	"github.com/galestream/gale/dataplane/internal/snapshot"
+	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/internal/manifest"
+)
+
+// EndTurn moves a checkpoint on.
+func (b *bolt) EndTurn(_ bool, now time.Time) time.Time {
+	switch al := &b.alignment; {
+	case al.id == 0 || b.Ctx.Err() != nil:
+	case al.id <= b.checkpoints.Aborted():
+		b.endAlignment()
+	case !al.complete() || b.captureFailed:
+	case !b.flush(now):
+		return b.flushing.At
+	case b.capture(al.id, nil):
+		b.endAlignment()
+	}
+	return system.Never
+}
+
+func (b *bolt) endAlignment() {
+	b.Probe.Unblock()
+	b.resume(b.alignment.release())
+}
+
+// resume takes up frames that an alignment has released.
+func (b *bolt) resume(released []exchange.Arrival) {
+	if len(released) > 0 {
+		b.Queue = append(released, b.Queue...)
+	}
+}
+
+// flush reports whether every task has been flushed since it last did anything.
+func (b *bolt) flush(now time.Time) bool {
+	if now.Before(b.flushing.At) {
+		return false
+	}
+	for _, t := range b.Tasks {
+		if !t.FlushAll() {
+			b.Probe.Block(t.ID(), "its Flush keeps failing")
+			b.flushing.Failed(time.Now(), 5*time.Second)
+			return false
+		}
+	}
+	b.flushing.Reset()
+	return true
+}
+
+// capture takes a checkpoint of the tasks and passes its barrier on, unless a tuple that one holds is in the way.
+// overtaken has the tuples from before the barrier that are still in the queue.
+func (b *bolt) capture(id uint64, overtaken []tuple) bool {
+	c := b.snapshotter.NewCapture(b.Layout, id)
+	held, inTheWay := b.attempts.atBarrier(func() {
+		c.Counts = b.Counts()
+		c.Times = b.Bolt.SaveTimes()
+		b.Out.SendBarrier(id)
+	})
+	if inTheWay != nil {
+		b.Probe.Block(inTheWay.ID(), "it still holds tuples after its Flush, and may have acted on them; it must ack them, and keep what it needs in managed state")
+		return false
+	}
+	// The held tuples are executed again after a restore.
+	c.Counts.Executed -= min(uint64(len(held)), c.Counts.Executed)
+	for _, in := range overtaken {
+		held = append(held, in.record(nil))
+	}
+	c.UnsettledReplays = b.saveUnsettled(held)
+	for _, t := range b.tasks {
+		if err := t.capture(c); err != nil {
+			b.captureFailed = true
+			t.Report(err)
+			rollBackFor(b.Executor, "%s could not take part in a checkpoint", err)
+			return false
+		}
+	}
+	b.unpublished.close(id)
+	b.MeasureState()
+	b.noteLeftovers(id)
+	b.pass(c)
+	return true
+}
+
+func (t *boltTask) capture(c *snapshot.Capture) error {
+	if err := t.prepare(c.ID); err != nil {
+		return err
+	}
+	if err := addChanges(c, &t.Task); err != nil {
+		return err
+	}
+	c.Cover.Watermarks = append(c.Cover.Watermarks, t.Reached)
+	if t.Ended() {
+		c.Cover.Ended = append(c.Cover.Ended, t.Index())
+	}
+	if t.Finished() {
+		c.Cover.Finished = append(c.Cover.Finished, t.Index())
+	}
+	c.Cover.Undelivered = c.Cover.Undelivered.Plus(&manifest.Undelivered{Held: t.unsettled.Len(), Unpublished: t.sink.records()})
+	return nil
+}

@@ -1,0 +1,93 @@
+package exec
+
+import (
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/dataplane/internal/inspect"
+	"github.com/galestream/gale/internal/metrics"
+)
+
+// Other goroutines than the executor's call all that is here.
+
+// TaskMetrics sums the counters and gauges of the executor's tasks.
+func (e *Executor) TaskMetrics() (sum metrics.Counts) {
+	for _, t := range e.tasks {
+		sum = sum.Plus(t.Metrics())
+	}
+	return sum
+}
+
+// Metrics returns the counts and the condition of a spout or bolt executor.
+func (e *Executor) Metrics(now time.Time) metrics.Component {
+	m := e.role.(measured).metrics(now)
+	m.Counts = m.Counts.Plus(e.TaskMetrics())
+	m.Time = e.eventTime.Load()
+	return m
+}
+
+// Rates returns how a spout or bolt executor has gone lately, or nil in its first second. Calls must not overlap.
+func (e *Executor) Rates() *metrics.Executor {
+	now := inspect.Uptime()
+	if !e.meter.Due(now) {
+		return e.rates
+	}
+	var reading inspect.Reading
+	for _, emitted := range e.Out.EmittedBy() {
+		reading.Tasks = append(reading.Tasks, inspect.TaskCounts{Emitted: emitted})
+	}
+	e.role.(measured).read(&reading)
+	rates := e.meter.Add(reading, now)
+	rates.Executor, rates.Component = e.Layout.ID, e.Component.ID
+	executes := slices.ContainsFunc(rates.Tasks, func(t metrics.Task) bool { return t.ExecuteRate > 0 })
+	if b, ok := e.role.(*Bolt); ok && b.keyed && executes {
+		rates.Hottest = b.keys.Hottest()
+	}
+	e.rates = &rates
+	return e.rates
+}
+
+// Counts sums those of the bolt's tasks.
+func (b *Bolt) Counts() metrics.Counts {
+	c := metrics.Counts{Emitted: b.Out.Emitted()}
+	for _, t := range b.Tasks {
+		c.Acked += t.Successes()
+		c.Executed += t.executed.Load()
+		c.Failed += t.failed.Load()
+	}
+	return c
+}
+
+func (b *Bolt) metrics(now time.Time) metrics.Component {
+	// This finds out a batch on the fast path that has turned slow.
+	b.Interrupted.Store(true)
+	m := metrics.Component{Counts: b.Counts(), StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load()}
+	m.StuckFor = b.Probe.StuckFor(m.Executed, now)
+	b.guarantee.Metrics(&m, now)
+	return m
+}
+
+func (b *Bolt) read(r *inspect.Reading) {
+	for i, t := range b.Tasks {
+		r.Tasks[i].Acked = t.Successes()
+		r.Tasks[i].Executed = t.executed.Load()
+		r.Tasks[i].Failed = t.failed.Load()
+	}
+	for i := range b.inputs {
+		r.Inputs = append(r.Inputs, b.inputs[i].received.Load())
+	}
+}
+
+func (s *Spout) metrics(now time.Time) metrics.Component {
+	var m metrics.Component
+	m.Emitted = s.Out.Emitted()
+	m.StuckFor = s.Probe.StuckFor(m.Emitted+s.services.Load(), now)
+	s.guarantee.Metrics(&m, now)
+	return m
+}
+
+func (s *Spout) read(r *inspect.Reading) {
+	m := s.metrics(time.Now())
+	r.Tasks[0].Acked, r.Tasks[0].Failed = m.Acked, m.Failed
+	r.Latency = s.Latencies.Take()
+}

@@ -1,0 +1,204 @@
+package exec
+
+import (
+	"errors"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/internal/eventtime"
+	"github.com/galestream/gale/dataplane/internal/exchange"
+	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/task"
+	"github.com/galestream/gale/topology"
+	"golang.org/x/sys/cpu"
+)
+
+// SpoutTask is one instance of a spout, with what its executor knows of it.
+type SpoutTask struct {
+	_ cpu.CacheLinePad
+	task.Spout
+	// Place is its index within the executor.
+	Place int
+	// Exhausted says that its input has ended.
+	Exhausted bool
+
+	spout  *Spout
+	splits *eventtime.Splits
+	woken  atomic.Bool
+	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
+	pollAt, idleSince time.Time
+	failures          int
+	_                 cpu.CacheLinePad
+}
+
+// Record is what a spout emits.
+type Record struct {
+	To     host.Route
+	Route  exchange.Route
+	Values []byte
+	// ID is the spout's message id, or nil.
+	ID any
+}
+
+func newSpoutTask(s *Spout) *SpoutTask {
+	t := &SpoutTask{spout: s, Place: len(s.Tasks)}
+	identity, env := s.addTask(&t.Task)
+	t.Init(identity, spoutEnv{env, t}, spoutEngine{t})
+	t.splits = eventtime.NewSplits(s.Epoch.Plan, s.Component, t.ID(), s.Epoch.From, time.Now())
+	return t
+}
+
+// OpenFrom makes the instance, and reports false if the executor was stopped first. saved is as for task.Spout.Open.
+func (t *SpoutTask) OpenFrom(saved func(table string) iter.Seq[state.Record]) bool {
+	s := t.spout
+	return s.openTask(&t.Task, func() error { return t.Open(s.Epoch.Code.Spouts[s.Component.ID].OpenSpout, saved) })
+}
+
+// pollIfDue calls Next for as long as it emits, there is room, and nothing else needs the executor.
+func (t *SpoutTask) pollIfDue() {
+	s := t.spout
+	if woken := t.woken.Load() && t.failures == 0; !woken && s.Now.Before(t.pollAt) {
+		return
+	}
+	t.woken.Store(false)
+	s.Probe.Calling(t.ID())
+	before := t.Records
+	idle, err := t.Poll(Burst, s.mayGoOn)
+	s.Broken = s.Broken || t.Mistake != nil
+	t.pollAt = time.Time{}
+	if t.Records != before {
+		t.idleSince = time.Time{}
+	}
+	switch {
+	case errors.Is(err, topology.ErrEnd):
+		t.Exhausted = true
+		// The next turn of the loop asks for the checkpoint that acks the last records.
+		s.Again = true
+	case err != nil:
+		t.nextFailed(err, time.Now())
+		return
+	case idle:
+		t.pollLater(time.Now())
+	}
+	t.failures = 0
+	t.splits.Polled(t.idleSince, s.Now)
+}
+
+func (t *SpoutTask) nextFailed(err error, now time.Time) {
+	s := t.spout
+	if s.Ctx.Err() == nil {
+		t.Report(err)
+	}
+	s.Broken = s.Broken || topology.IsFatal(err)
+	t.pollAt = now.Add(backoff.Delay(t.failures, 10*time.Millisecond, 5*time.Second))
+	t.failures++
+}
+
+func (t *SpoutTask) pollLater(now time.Time) {
+	if t.idleSince.IsZero() {
+		t.idleSince = now
+	}
+	if wait := now.Sub(t.idleSince) / 8; wait < longestIdle {
+		t.pollAt = now.Add(max(wait, shortestIdle))
+	} else {
+		t.pollAt = backoff.Beat(now, longestIdle)
+	}
+}
+
+// skip keeps a pause from counting as idle time for the watermark.
+func (t *SpoutTask) skip(pause time.Duration) {
+	if t.splits == nil {
+		return
+	}
+	t.splits.Skip(pause)
+	if !t.idleSince.IsZero() {
+		t.idleSince = t.idleSince.Add(pause)
+	}
+}
+
+// awaitTurn does the executor's work from inside an emit, since one call to Next may emit any amount. It waits for
+// room and, in a long call, for the end of a pause. It reports false if the executor is stopped first.
+func (t *SpoutTask) awaitTurn() (ok bool, err error) {
+	s := t.spout
+	long := t.RecordsInCall() > Burst
+	if !long && s.HasRoom() {
+		return true, nil
+	}
+	for s.Ctx.Err() == nil {
+		if len(s.In.Bell) > 0 {
+			s.Again = true
+			s.service()
+		}
+		if paused := long && s.Epoch.Orders().Mode == control.Pause; s.HasRoom() && !paused {
+			err := s.CheckCallbacks(0)
+			return err == nil, err
+		}
+		s.Again = true
+		s.rest(system.Never)
+		s.service()
+	}
+	return false, nil
+}
+
+// EmitRecord hands the guarantee a new record, for which there is room.
+func (t *SpoutTask) EmitRecord(to host.Route, id any, values []byte, receivers *[]int) error {
+	s := t.spout
+	route, err := s.Out.Route(t.ID(), to, values)
+	if err != nil {
+		return err
+	}
+	route.Receivers = receivers
+	if field := s.Component.TimeFields[to.Stream]; field >= 0 {
+		t.splits.Observe(values, field, s.Now)
+	}
+	return s.guarantee.Emit(t, Record{to, route, values, id})
+}
+
+// Send sends a record into the trees of some roots, and returns the XOR of its edges.
+func (t *SpoutTask) Send(route *exchange.Route, roots []ack.Root, values []byte) (edges uint64) {
+	s := t.spout
+	if s.Epoch.Spec.Config.Debug {
+		s.logEmit(&t.Task, route.Stream, values)
+	}
+	return s.Out.Send(route, roots, values)
+}
+
+// spoutEngine implements task.SpoutEngine.
+type spoutEngine struct{ *SpoutTask }
+
+func (t spoutEngine) Emit(to host.Route, id any, values []byte, receivers *[]int) error {
+	if ok, err := t.awaitTurn(); !ok {
+		return err
+	}
+	return t.EmitRecord(to, id, values, receivers)
+}
+
+func (t spoutEngine) Reject(id any, raw []byte, cause error) error {
+	if ok, err := t.awaitTurn(); !ok {
+		return err
+	}
+	return t.spout.guarantee.Reject(t.SpoutTask, id, raw, cause)
+}
+
+// spoutEnv implements task.Env.
+type spoutEnv struct {
+	*env
+	task *SpoutTask
+}
+
+func (v spoutEnv) Wake() {
+	if !v.task.woken.Swap(true) {
+		v.executor.In.Bell.Ring()
+	}
+}
+
+func (v spoutEnv) Position(split string) (string, bool) { return v.task.spout.positions.last(split) }
+func (v spoutEnv) Durable() bool                        { return v.task.spout.guarantee.Durable() }
+func (v spoutEnv) Reading(split string)                 { v.task.splits.Reading(split, time.Now) }
+func (v spoutEnv) Idle(split string)                    { v.task.splits.Idle(split, time.Now()) }

@@ -1,0 +1,136 @@
+package exec
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/dataplane/internal/eventtime"
+	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
+	"github.com/galestream/gale/internal/state"
+)
+
+// clock is event time in a bolt executor.
+type clock struct {
+	*eventtime.Inputs
+	// sent is the last watermark that it sent, and reached what that would have been but for unsettled tuples.
+	sent, reached int64
+	// stale says that there is a change to act on, at next. heldBack says that unsettled tuples are in its way.
+	stale    bool
+	next     time.Time
+	heldBack atomic.Bool
+}
+
+// Watermarks returns that of the bolt's input, and that of its output if nothing held it back.
+func (b *Bolt) Watermarks() (input, output int64) { return b.clock.Mark.Time, b.clock.reached }
+
+// HeldBack reports whether unsettled tuples hold the watermark back. If so, settling one must ring the executor's
+// bell. Any goroutine may call it.
+func (b *Bolt) HeldBack() bool { return b.clock.heldBack.Load() }
+
+// ReviewWatermarks has the executor work them out again.
+func (b *Bolt) ReviewWatermarks() { b.clock.stale = true }
+
+// SaveTimes returns what a checkpoint keeps of the bolt's event time.
+func (b *Bolt) SaveTimes() []manifest.SourceTimes { return b.clock.Save() }
+
+// keepTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
+func (b *Bolt) keepTime(now time.Time) (wakeAt time.Time) {
+	c := &b.clock
+	c.stale = c.stale || c.MakesOwn() || b.HeldBack()
+	if !c.stale {
+		return b.fireTimers(now)
+	}
+	if now.Before(c.next) && (c.Mark.Time != state.Forever || b.HeldBack()) {
+		return system.Earliest(c.next, b.fireTimers(now))
+	}
+	c.stale = false
+	c.next = now.Add(eventtime.Gap)
+	output := c.Output(now)
+	c.reached = output.Time
+	seen, sent := b.holdBack()
+	for _, t := range b.Tasks {
+		t.SetWatermark(min(max(c.Mark.Time, t.Reached), seen))
+	}
+	wakeAt = b.fireTimers(now)
+	if b.timersAreDue() {
+		c.stale = true
+		return wakeAt
+	}
+	if b.Component.Declared.Stateful && b.Component.ReadsTime {
+		b.eventTime.Store(&metrics.EventTime{Watermark: min(c.Mark.Time, seen), Idle: c.Mark.Idle, Behind: c.Behind})
+	}
+	// What Finish emits must not be late, so the end is passed on with the phase.
+	if c.Mark.Over {
+		return wakeAt
+	}
+	if sent != state.Forever {
+		output.Time, output.Idle = min(output.Time, sent), false
+	}
+	output.Time = max(output.Time, c.sent)
+	c.sent = output.Time
+	b.sendWatermark(output, now)
+	if c.MakesOwn() {
+		return system.Earliest(wakeAt, now.Add(eventtime.IdleAfter))
+	}
+	return wakeAt
+}
+
+func (b *Bolt) holdBack() (seen, sent int64) {
+	if !b.Epoch.Timed {
+		return state.Forever, state.Forever
+	}
+	// The flag is up during the search, so that a tuple which is settled meanwhile rings the bell.
+	b.clock.heldBack.Store(true)
+	seen, sent = b.guarantee.HoldBack()
+	b.clock.heldBack.Store(seen != state.Forever || sent != state.Forever)
+	return seen, sent
+}
+
+// SetWatermark moves the one that the task sees forward.
+func (t *BoltTask) SetWatermark(time int64) {
+	t.State.Watermark = max(t.State.Watermark, time)
+	if t.State.Watermark != state.Forever {
+		t.Reached = max(t.Reached, t.State.Watermark)
+	}
+}
+
+// keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
+func (s *Spout) keepTime() time.Time {
+	switch {
+	case s.Exhausted():
+		s.sendWatermark(endOfInput, s.Now)
+	case !s.Epoch.Timed:
+	case s.Now.Before(s.nextWatermark):
+		return s.nextWatermark
+	default:
+		s.nextWatermark = s.Now.Add(eventtime.Gap)
+		// Time does not follow the clock through a pause.
+		at := s.Now
+		if !s.Active {
+			at = s.pausedAt
+		}
+		progress := eventtime.Least(s.liveSplits, at)
+		progress.Idle = progress.Idle && s.Active
+		s.sendWatermark(progress, s.Now)
+	}
+	return system.Never
+}
+
+// liveSplits yields those of the tasks whose input has not ended.
+func (s *Spout) liveSplits(yield func(*eventtime.Splits) bool) {
+	for _, t := range s.Tasks {
+		if !t.Exhausted && !yield(t.splits) {
+			return
+		}
+	}
+}
+
+// SaveTimes returns what a checkpoint keeps of the spout's event time.
+func (s *Spout) SaveTimes() (times []manifest.SourceTimes) {
+	for splits := range s.liveSplits {
+		times = append(times, splits.Save()...)
+	}
+	return times
+}

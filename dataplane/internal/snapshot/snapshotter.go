@@ -1,0 +1,292 @@
+package snapshot
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
+	"github.com/galestream/gale/dataplane/internal/deadletter"
+	"github.com/galestream/gale/dataplane/internal/epoch"
+	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/metrics"
+	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/topology"
+)
+
+// Capture is one executor at a barrier. Its changes, positions, letters and replays are those since its last.
+type Capture struct {
+	Executor topology.Executor
+	ID       uint64
+	Changes  segment.Heap
+	// Full says that Changes has all of the state.
+	Full   bool
+	Counts metrics.Counts
+	// Cover has how far a bolt's tasks have come.
+	Cover     manifest.Cover
+	Positions map[string]string
+	Letters   []deadletter.Letter
+	Replayed  []deadletter.Progress
+	// UnsettledReplays counts the replayed tuples that a bolt holds or retries.
+	UnsettledReplays int
+	// Times has how far event time has come, if the executor is a source of watermarks.
+	Times []manifest.SourceTimes
+}
+
+// Snapshotter restores and stores a worker's shard of the state. It does the sorting, merging and copying, so
+// that an executor only encodes what has changed.
+type Snapshotter struct {
+	checkpoints *Checkpoints
+	epoch       *epoch.Epoch
+	// executors are those of this worker, and covers says which tasks of each component they have.
+	executors []int
+	covers    map[string]manifest.Cover
+	// restored is closed once records has what each task starts with.
+	restored chan struct{}
+	// wantsFull asks the executors for all of their state, because some of what was stored is lost.
+	wantsFull atomic.Bool
+
+	mu sync.Mutex
+	// records is by task, and latest by executor.
+	records  map[int]*segment.Heap
+	latest   map[int]*Capture
+	captures []*Capture
+
+	// The rest belongs to the goroutine. layers are committed. What follows them is not, and is kept until it is,
+	// since a checkpoint may be given up.
+	layers      []manifest.Layer
+	uncommitted uncommitted
+	unstored    [][]byte
+	delta       control.Commit
+	letters     []deadletter.Letter
+	// proposal is what the coordinator has been told, and has not answered.
+	proposal *proposal
+
+	compactor epoch.Job[compaction]
+	compacted *compaction
+}
+
+type proposal struct {
+	id     uint64
+	layers []manifest.Layer
+	full   bool
+	// compaction is the one that layers has, if any.
+	compaction *compaction
+}
+
+// NewSnapshotter returns that of an epoch.
+func NewSnapshotter(c *Checkpoints) *Snapshotter {
+	e := c.epoch
+	s := &Snapshotter{
+		checkpoints: c, epoch: e, executors: e.Placement().In(e.Identity.Worker), covers: map[string]manifest.Cover{},
+		restored: make(chan struct{}), latest: map[int]*Capture{},
+	}
+	for _, id := range s.executors {
+		component, executor := e.ComponentOf[id], e.Executors[id]
+		cover := s.covers[component.ID]
+		cover.Tasks = component.TaskCount()
+		for place := range executor.Tasks {
+			cover.Indexes = append(cover.Indexes, component.Index(executor.FirstTask+place))
+		}
+		s.covers[component.ID] = cover
+	}
+	return s
+}
+
+// NewCapture starts an executor's part of a checkpoint.
+func (s *Snapshotter) NewCapture(executor topology.Executor, id uint64) *Capture {
+	return &Capture{Executor: executor, ID: id, Full: s.wantsFull.Load()}
+}
+
+// Add takes over a capture, once its executor has sent the barrier on.
+func (s *Snapshotter) Add(c *Capture) {
+	s.mu.Lock()
+	s.captures = append(s.captures, c)
+	s.latest[c.Executor.ID] = c
+	s.mu.Unlock()
+	s.checkpoints.bell.Ring()
+}
+
+// Run restores the state, and then stores the worker's part of each checkpoint until the epoch ends.
+func (s *Snapshotter) Run() {
+	e, c := s.epoch, s.checkpoints
+	if err := s.restore(); err != nil {
+		if e.Ctx.Err() == nil {
+			e.Fail(fmt.Sprintf("its state cannot be restored from checkpoint %d: %v; it will not start without it", e.From.ID, err))
+		}
+		return
+	}
+	close(s.restored)
+	_, timeout := e.Spec.CheckpointEvery()
+	wait := e.System.NewWaiter()
+	// watched is the checkpoint that deadline is for, and closed the last that needs no more work.
+	watched, closed, deadline := e.From.ID, e.From.ID, system.Never
+	for e.Ctx.Err() == nil {
+		// This is read first: by then every earlier checkpoint has been announced as committed or aborted.
+		id := c.Triggered()
+		s.settleProposal()
+		s.compact()
+		if id != watched {
+			watched, deadline = id, time.Now().Add(timeout)
+		}
+		var err error
+		switch {
+		case id <= closed:
+			deadline = system.Never
+		case id <= c.Aborted():
+			closed = id
+			err = s.fold()
+		case s.allPassed(id):
+			closed = id
+			err = s.propose(id, time.Now())
+		case !deadline.IsZero() && !time.Now().Before(deadline):
+			deadline = system.Never
+			c.tell(checkpoint.Message{Kind: checkpoint.Overdue, ID: id})
+		}
+		if err != nil && e.Ctx.Err() == nil {
+			e.Fail("cannot store a checkpoint: " + err.Error())
+		}
+		wait(e.Ctx, c.bell, deadline)
+	}
+}
+
+// allPassed reports whether a barrier has passed every executor here.
+func (s *Snapshotter) allPassed(id uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !slices.ContainsFunc(s.executors, func(e int) bool { return s.latest[e] == nil || s.latest[e].ID != id })
+}
+
+// settleProposal acts on the coordinator's answer.
+func (s *Snapshotter) settleProposal() {
+	switch p := s.proposal; {
+	case p == nil:
+	case s.checkpoints.Committed() >= p.id:
+		if p.full {
+			s.wantsFull.Store(false)
+		}
+		if s.compacted == p.compaction {
+			s.compacted = nil
+		}
+		s.layers = p.layers
+		s.uncommitted, s.delta, s.proposal = uncommitted{}, control.Commit{}, nil
+	case s.checkpoints.Aborted() >= p.id:
+		s.proposal = nil
+	}
+}
+
+// fold merges the captures so far into what is not yet committed.
+func (s *Snapshotter) fold() error {
+	s.mu.Lock()
+	captures := s.captures
+	s.captures = nil
+	s.mu.Unlock()
+	slices.SortStableFunc(captures, func(a, b *Capture) int { return cmp.Compare(a.ID, b.ID) })
+	older := s.unstored
+	layers := []segment.Source{segment.Read(len(older), func(i int) ([]byte, error) { return older[i], nil })}
+	var heaps []*segment.Heap
+	for i, c := range captures {
+		s.delta.AddPositions(c.Executor.Component, c.Positions)
+		s.letters = append(s.letters, c.Letters...)
+		for _, progress := range c.Replayed {
+			s.foldReplay(c.Executor.Component, progress)
+		}
+		heaps = append(heaps, new(c.Changes))
+		// The capture may stay in latest, which needs none of these.
+		c.Changes, c.Letters, c.Replayed = segment.Heap{}, nil, nil
+		if i+1 == len(captures) || captures[i+1].ID != c.ID {
+			layers = append(layers, segment.Sort(heaps...))
+			heaps = nil
+		}
+	}
+	s.unstored = nil
+	return segment.Merge(layers...).Into(s.unstoredWriter())
+}
+
+// foldReplay has the checkpoint with the effects of some replayed letters also remove them from the store.
+func (s *Snapshotter) foldReplay(source string, p deadletter.Progress) {
+	if p.Round != 0 {
+		s.delta.Replay.Batches = append(s.delta.Replay.Batches, p.Replayed)
+	}
+	if p.Left == 0 {
+		s.delta.Replayed = append(s.delta.Replayed, p.Blob)
+	}
+	for _, l := range p.Returned {
+		s.letters = append(s.letters, deadletter.Letter{Letter: l, Source: source, Round: p.Round})
+	}
+}
+
+func (s *Snapshotter) unstoredWriter() *segment.Writer {
+	return &segment.Writer{Label: s.epoch.Label(), Put: func(data []byte) error {
+		s.unstored = append(s.unstored, data)
+		return nil
+	}}
+}
+
+func (s *Snapshotter) put(data []byte) (string, error) {
+	return s.epoch.Cluster.Store(s.epoch.Ctx, data)
+}
+
+// propose puts the worker's part of a checkpoint on the nodes, and tells the coordinator.
+func (s *Snapshotter) propose(id uint64, now time.Time) error {
+	shard, counts, unsettledReplays, full := s.summarize()
+	if err := s.fold(); err != nil {
+		return err
+	}
+	u := &s.uncommitted
+	if err := errors.Join(u.addLayer(s.unstored, s.epoch.Label()), u.addLetters(s.letters, s.epoch.Label())); err != nil {
+		return err
+	}
+	s.unstored, s.letters = nil, nil
+	written, err := u.store(now, s.put)
+	if err != nil {
+		return err
+	}
+	if full {
+		s.compacted = nil
+	} else {
+		shard.Layers = s.compactedLayers(now)
+	}
+	shard.Layers = append(shard.Layers, u.describeLayers()...)
+	part := s.delta
+	part.Letters = u.describeLetters()
+	part.Replay.Unsettled = unsettledReplays
+	part.Checkpoint = manifest.Checkpoint{Shards: []manifest.Shard{shard}, Counts: counts}
+	// A failure from before a barrier passed may mean that something was lost.
+	if s.epoch.PendingFailure() == nil {
+		s.proposal = &proposal{id, shard.Layers, full, s.compacted}
+		s.checkpoints.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: s.epoch.Identity.Worker, Part: &part, Written: written})
+	}
+	return nil
+}
+
+// summarize adds up the latest captures. full says that together they have all of the state, as was asked for.
+func (s *Snapshotter) summarize() (shard manifest.Shard, counts metrics.Totals, unsettledReplays int, full bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	shard.Covers, counts, full = maps.Clone(s.covers), metrics.Totals{}, s.wantsFull.Load()
+	for _, id := range s.executors {
+		c := s.latest[id]
+		component := c.Executor.Component
+		counts[component] = counts[component].Plus(c.Counts)
+		shard.Times = append(shard.Times, c.Times...)
+		unsettledReplays += c.UnsettledReplays
+		full = full && c.Full
+
+		cover := shard.Covers[component]
+		cover.Ended = append(cover.Ended, c.Cover.Ended...)
+		cover.Finished = append(cover.Finished, c.Cover.Finished...)
+		cover.Watermarks = append(cover.Watermarks, c.Cover.Watermarks...)
+		cover.Undelivered = cover.Undelivered.Plus(c.Cover.Undelivered)
+		cover.SpoutState = cover.SpoutState || c.Cover.SpoutState
+		shard.Covers[component] = cover
+	}
+	return shard, counts.Past(), unsettledReplays, full
+}

@@ -1,0 +1,253 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/topology"
+)
+
+// BoltEngine takes what one bolt task does.
+type BoltEngine interface {
+	// Emit sends a tuple that has been checked, and must not block. An error is treated as the bolt's mistake.
+	Emit(e Emit) error
+	// AwaitRoom follows each Emit, and blocks while the receivers are too far behind.
+	AwaitRoom()
+	// Hold keeps the tuple being executed open until the Claim is released. kept is a copy of the tuple.
+	Hold(kept *host.Input) Claim
+	// EndCall follows each call, once its changes to the state have been kept or undone. Execute leaves it out
+	// for a tuple that simply succeeds.
+	EndCall(o Outcome)
+}
+
+// Outcome is how a call went.
+type Outcome struct {
+	// Execute says that the call was to Execute, and Retry that it came from Bolt.Retry.
+	Execute, Retry bool
+	// Err is why it failed. It is one of the next two: what the call returned or panicked with, and its first wrong emit.
+	Err, Returned, Mistake error
+	// Wrote says that it changed the state, and Acked that a held tuple was acked meanwhile.
+	Wrote, Acked bool
+}
+
+// Bolt is one task of a bolt. Unless a method says otherwise, the engine calls it from one goroutine at a time.
+type Bolt struct {
+	Task
+	Code   topology.Bolt
+	engine BoltEngine
+
+	// These describe the call in progress. watched says that EndCall is to follow it in any case.
+	executing, watched, emitted, retry bool
+	mistake                            error
+	// retrySource stands in for Call.Task during a retry.
+	retrySource int
+	acked       atomic.Bool
+
+	// holdsMu guards the task's holds, and keeps each from being settled while an emit is anchored to it.
+	holdsMu sync.Mutex
+}
+
+// Init comes before any other method.
+func (t *Bolt) Init(id Identity, env Env, engine BoltEngine) {
+	t.init(id, env, boltRunner{t})
+	t.engine = engine
+}
+
+// Saved is the state that a task starts with. The zero value has no records.
+type Saved struct {
+	// Tables names those that have Records.
+	Tables    []string
+	Records   func(table string) iter.Seq[state.Record]
+	Watermark int64
+	// OwnTables, if set, opens the tables that the engine keeps beside the bolt's.
+	OwnTables func(*state.Store) error
+}
+
+// Open makes the instance, with its state. After an error that is not Fatal, it may be called again.
+func (t *Bolt) Open(open func(topology.Task) (topology.Bolt, error), saved Saved) error {
+	if saved.Records == nil {
+		saved.Records = func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
+	}
+	t.State = state.NewStore(keyStream(t.identity.Component), t.Index(), t.Count(), saved.Records)
+	t.State.Now = t.Now().UnixMilli()
+	t.State.Watermark = saved.Watermark
+	t.State.Restored = saved.Tables
+	if err := t.open(func() (any, error) { return open(&t.Task) }); err != nil {
+		return err
+	}
+	t.Code = t.Instance.(topology.Bolt)
+	if saved.OwnTables != nil {
+		if err := saved.OwnTables(t.State); err != nil {
+			return topology.Fatal(err)
+		}
+	}
+	if err := t.State.CheckOpened(); err != nil {
+		return topology.Fatal(err)
+	}
+	t.State.Seal()
+	t.State.Keep()
+
+	_, ticks := t.Code.(topology.Ticker)
+	interval := t.identity.Component.Declared.Tick
+	if !ticks && interval > 0 {
+		return topology.Fatal(fmt.Errorf("it has a tick interval, but %T has no method Tick(time.Time, topology.Output) error", t.Code))
+	}
+	if ticks && interval == 0 {
+		t.Log().Warn("the bolt has a Tick method, which is never called because it has no tick interval")
+	}
+	return nil
+}
+
+// Execute executes a tuple from Call.Stream and Call.Task. It reports whether the tuple simply succeeded. The
+// engine then sends the emits that are staged in Call, and gets no EndCall.
+//
+// To spare each tuple the cost, it does not recover from a panic: the caller must defer Recover.
+func (t *Bolt) Execute(values [][]byte) (simple bool) {
+	call := &t.Call
+	call.Values = values
+	if t.acked.Load() {
+		t.acked.Store(false)
+	}
+	t.executing = true
+	err := t.Code.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output()))
+	if err != nil || t.watched {
+		_ = t.endCall(err) // the engine is told
+		return false
+	}
+	t.executing = false
+	call.Serial++
+	t.State.Keep()
+	return true
+}
+
+// Executing reports whether a call to Execute has begun and not ended.
+func (t *Bolt) Executing() bool { return t.executing }
+
+// Recover fails the tuple whose Execute has panicked, given what recover returned. It does nothing with nil.
+func (t *Bolt) Recover(value any) {
+	if value != nil {
+		_ = t.endCall(recovered(value)) // the engine is told
+	}
+}
+
+// Retry executes a tuple that is in no batch. It recovers from a panic, and EndCall always follows. source is the
+// Emit.Source of what it emits.
+func (t *Bolt) Retry(in *host.Input, source int) {
+	call := &t.Call
+	// A batch may be under way.
+	stream, task := call.Stream, call.Task
+	defer func() {
+		if t.executing {
+			t.Recover(recover())
+		}
+		call.Stream, call.Task = stream, task
+	}()
+	call.Stream, call.Task = in.Stream, in.Task
+	t.watched, t.retry, t.retrySource = true, true, source
+	t.Execute(in.Values)
+}
+
+// WatchCall makes EndCall follow the call in progress, even if it succeeds.
+func (t *Bolt) WatchCall() { t.watched = true }
+
+// Source is the Emit.Source of the tuple being executed.
+func (t *Bolt) Source() int {
+	if t.retry {
+		return t.retrySource
+	}
+	return t.Call.Task
+}
+
+func (t *Bolt) endCall(returned error) error {
+	t.Call.Serial++
+	t.spill()
+	o := Outcome{
+		Execute: t.executing, Retry: t.retry, Err: cmp.Or(returned, t.mistake), Returned: returned, Mistake: t.mistake,
+		Wrote: t.State.Written(), Acked: t.acked.Load(),
+	}
+	if o.Execute {
+		o.Err = cmp.Or(t.mistake, returned)
+	}
+	if o.Err != nil {
+		t.State.Undo()
+	} else {
+		t.State.Keep()
+	}
+	t.executing, t.watched, t.retry, t.mistake = false, false, false, nil
+	t.engine.EndCall(o)
+	return o.Err
+}
+
+// spill hands the engine the emits that are staged, so that nothing overtakes them.
+func (t *Bolt) spill() {
+	if t.Call.HasStaged() {
+		t.Call.Staging.Spill()
+	}
+}
+
+// call makes a call, other than Execute, that may emit.
+func (t *Bolt) call(f func(topology.Output) error) error {
+	t.emitted = false
+	t.acked.Store(false)
+	t.Call.Staging.On = false
+	return t.endCall(Guard(func() error { return f(topology.Output(t.Call.Output())) }))
+}
+
+// Tick calls the bolt's Tick. The bolt must have a tick interval.
+func (t *Bolt) Tick(now time.Time) error {
+	return t.call(func(out topology.Output) error { return t.Code.(topology.Ticker).Tick(now, out) })
+}
+
+// Flush calls the bolt's Flush, and reports whether it has one.
+func (t *Bolt) Flush() (called bool, err error) {
+	flusher, has := t.Code.(topology.Flusher)
+	if !has {
+		return false, nil
+	}
+	return true, t.call(flusher.Flush)
+}
+
+// Finish calls the bolt's Finish, and reports whether it has one.
+func (t *Bolt) Finish() (called bool, err error) {
+	finisher, has := t.Code.(topology.Finisher)
+	if !has {
+		return false, nil
+	}
+	return true, t.call(finisher.Finish)
+}
+
+// FireTimer fires the first of the timers that State says are due.
+func (t *Bolt) FireTimer() error {
+	timers := t.State.Due()
+	t.lastTimer.Store(max(t.lastTimer.Load(), timers.Clock()))
+	return t.call(func(out topology.Output) error {
+		return timers.Fire(host.Output(out), func() bool { return t.emitted })
+	})
+}
+
+// Behind reports whether the bolt is a Queuer that has work in hand.
+func (t *Bolt) Behind() (behind bool) {
+	t.Report(notify(&t.Task, func(q topology.Queuer) { behind = q.Behind() }))
+	return behind
+}
+
+// Prepare calls that of a bolt which is a Committer.
+func (t *Bolt) Prepare() (data []byte, err error) {
+	err = Guard(func() (err error) {
+		data, err = t.Code.(topology.Committer).Prepare()
+		return err
+	})
+	return data, err
+}
+
+// Commit calls that of a bolt which is a Committer, from a goroutine other than the engine's.
+func (t *Bolt) Commit(ctx context.Context, batch topology.Batch) error {
+	return Guard(func() error { return t.Code.(topology.Committer).Commit(ctx, batch) })
+}

@@ -1,0 +1,144 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/galestream/gale/internal/host"
+)
+
+// NoSource is the Source of an emit that follows from no tuple.
+const NoSource = -1
+
+// Emit is a tuple that a bolt emits.
+type Emit struct {
+	host.Route
+	// Values is valid until BoltEngine.Emit returns.
+	Values []byte
+	// InCall says that it went through the Output of the call in progress. Any other may come from any goroutine.
+	InCall bool
+	// Anchored says that it is anchored to the tuple being executed, and Anchors has the held tuples that it is anchored to.
+	Anchored bool
+	Anchors  []Claim
+	// Revocable says that, in a topology with checkpoints, it is dropped if its call fails.
+	Revocable bool
+	// Source is the task that sent the tuple which it follows from.
+	Source int
+	// Receivers, if set, is to have the ids of the receiving tasks appended.
+	Receivers *[]int
+}
+
+// Claim is the engine's side of a held tuple. Any goroutine may call its methods.
+type Claim interface {
+	// Release acks the tuple if cause is nil, and otherwise fails it. It is the last use of the claim.
+	Release(cause error)
+	// Extend restarts the tuple's message timeout.
+	Extend()
+}
+
+// boltRunner implements host.Runner.
+type boltRunner struct{ *Bolt }
+
+func (t boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, values []byte) error {
+	if err := t.CheckRoute(route); err != nil {
+		return err
+	}
+	e := Emit{Route: route, Values: values, InCall: !call.Shared, Source: NoSource}
+	if e.InCall {
+		t.spill()
+		t.emitted = true
+		e.Revocable = t.executing || t.identity.Component.Declared.Stateful
+	}
+	if e.InCall && t.executing {
+		e.Anchored = !route.Untracked
+		e.Source = t.Source()
+	}
+	var err error
+	if extra == nil {
+		err = t.engine.Emit(e)
+	} else {
+		err = t.emitWith(e, extra)
+	}
+	t.engine.AwaitRoom()
+	return err
+}
+
+func (t *Bolt) emitWith(e Emit, extra *host.Extra) error {
+	if extra.ID != nil {
+		return fmt.Errorf("%s gave a tuple an id, which only a spout can do", t.Component())
+	}
+	e.Receivers = extra.Receivers
+	t.holdsMu.Lock()
+	defer t.holdsMu.Unlock()
+	for i, anchor := range extra.Anchors {
+		h := anchor.(*hold)
+		if h.task != t {
+			return fmt.Errorf("%s anchored an emit to a tuple that another task holds", t.Component())
+		}
+		if h.settled {
+			return fmt.Errorf("%s anchored an emit to a held tuple too late: %w", t.Component(), host.ErrSettled)
+		}
+		if i == 0 {
+			e.Source = h.source
+		}
+		e.Anchors = append(e.Anchors, h.claim)
+	}
+	return t.engine.Emit(e)
+}
+
+func (t boltRunner) Mistake(call *host.Call, extra *host.Extra, err error) {
+	for i := 0; extra != nil && i < len(extra.Anchors); i++ {
+		extra.Anchors[i].(*hold).noteMistake(err)
+	}
+	if call.Shared {
+		t.Report(err)
+		return
+	}
+	t.watched = true
+	t.mistake = cmp.Or(t.mistake, err)
+}
+
+func (t boltRunner) Hold(kept *host.Input) (host.Anchor, *host.Call) {
+	t.watched = true
+	return &hold{task: t.Bolt, claim: t.engine.Hold(kept), source: t.Source()}, t.share()
+}
+
+// hold implements host.Anchor, under every guarantee.
+type hold struct {
+	task    *Bolt
+	claim   Claim
+	source  int
+	settled bool
+	// mistake turns an ack into a failure, after an emit anchored to the tuple could not be sent.
+	mistake error
+}
+
+func (h *hold) noteMistake(err error) {
+	h.task.holdsMu.Lock()
+	defer h.task.holdsMu.Unlock()
+	h.mistake = err
+}
+
+func (h *hold) Settle(cause error) error {
+	h.task.holdsMu.Lock()
+	again := h.settled
+	h.settled = true
+	cause = cmp.Or(cause, h.mistake)
+	h.task.holdsMu.Unlock()
+	if again {
+		return host.ErrSettled
+	}
+	if cause == nil {
+		h.task.acked.Store(true)
+	}
+	h.claim.Release(cause)
+	return nil
+}
+
+func (h *hold) Extend() {
+	h.task.holdsMu.Lock()
+	defer h.task.holdsMu.Unlock()
+	if !h.settled {
+		h.claim.Extend()
+	}
+}
