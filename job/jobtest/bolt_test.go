@@ -54,7 +54,7 @@ func boltFunc(t *testing.T, f topology.BoltFunc, options ...jobtest.Option) *job
 func TestMistakesFailTheInput(t *testing.T) {
 	for want, f := range map[string]topology.BoltFunc{
 		"broken":               func(topology.Tuple, topology.Output) error { return errBroken },
-		"panic: oh\ngoroutine": func(topology.Tuple, topology.Output) error { panic("oh") },
+		"panic: oh\npanic(": func(topology.Tuple, topology.Output) error { panic("oh") },
 		`asked for field "m"`:  func(in topology.Tuple, _ topology.Output) error { in.Int("m"); return nil },
 		"emitted 2 values":     func(_ topology.Tuple, out topology.Output) error { out.Emit(1, 2); return nil },
 		`stream "other"`:       func(_ topology.Tuple, out topology.Output) error { out.Stream("other").Emit(1); return nil },
@@ -116,6 +116,7 @@ func TestHeldTuples(t *testing.T) {
 		held[0].Ack()
 		held[1].Fail(errBroken)
 		held[2].Output().Emit()
+		held[2].Ack()
 		return nil
 	})
 	emits, err := d.Await(1)
@@ -173,7 +174,7 @@ func TestOpenErrors(t *testing.T) {
 	_, err := jobtest.BoltFunc(nil)
 	wantError(t, err, "needs an input")
 	_, err = jobtest.BoltFunc(nil, jobtest.From("in"), jobtest.Tick(time.Second))
-	wantError(t, err, "has no Tick method")
+	wantError(t, err, "has no method Tick")
 	_, err = jobtest.BoltFunc(nil, jobtest.From("in"), jobtest.AsTask(2, 2))
 	wantError(t, err, "no task 2 among 2")
 	_, err = jobtest.Bolt(func(topology.Task) (topology.Bolt, error) { return nil, errBroken }, jobtest.From("in"))

@@ -77,7 +77,7 @@ func TestTheDriverReplaysForASimpleSpout(t *testing.T) {
 func TestMistakenEmitsAreFatal(t *testing.T) {
 	for want, emit := range map[string]func(topology.Output){
 		"emitted 0 values": func(out topology.Output) { out.Emit() },
-		"not comparable":   func(out topology.Output) { out.WithID([]int{1}).Emit(1) },
+		"must be comparable":   func(out topology.Output) { out.WithID([]int{1}).Emit(1) },
 	} {
 		_, err := spoutOf(t, topology.SpoutFunc(func(out topology.Output) error { emit(out); return nil })).Poll()
 		wantError(t, err, want)
@@ -85,7 +85,7 @@ func TestMistakenEmitsAreFatal(t *testing.T) {
 	}
 	d := spoutOf(t, new(counter))
 	d.Task().Output().Emit(1)
-	wantError(t, d.AwaitReport(), "may emit only")
+	wantError(t, d.AwaitReport(), "can emit only")
 }
 
 func TestTasksOfARunAgree(t *testing.T) {
