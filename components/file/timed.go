@@ -80,9 +80,12 @@ type timedPublisher struct {
 func (p *timedPublisher) Write(ctx context.Context, batch *sink.Batch[byte]) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	select {
-	case p.appended <- struct{}{}:
-	default:
+	// While some lines are hidden, run is already waiting to publish them.
+	if p.segment == nil || p.segment.published == p.segment.size {
+		select {
+		case p.appended <- struct{}{}:
+		default:
+		}
 	}
 	if p.segment != nil && p.timeLeft() <= 0 {
 		p.segment.sealing = true

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -84,11 +85,7 @@ func validText(value any) bool {
 	case string:
 		return utf8.ValidString(v)
 	case []any:
-		for _, item := range v {
-			if !validText(item) {
-				return false
-			}
-		}
+		return !slices.ContainsFunc(v, func(item any) bool { return !validText(item) })
 	case map[string]any:
 		for key, item := range v {
 			if !utf8.ValidString(key) || !validText(item) {

@@ -47,7 +47,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err := to.watch(task); err != nil {
 		return nil, err
 	}
-	w := &writer{settings: b, task: task, producer: producer{to: to}}
+	w := &writer{settings: b, task: task, to: to, producer: producer{to: to}}
 	if task.Spec().Checkpoints() {
 		return sink.NewWriteAhead(w), nil
 	}

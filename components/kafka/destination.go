@@ -85,6 +85,8 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 type producer struct {
 	to      *destination
 	options []kgo.Opt
+	// id is its transactional id, if it has one.
+	id string
 	// client is nil until it is needed. batchBytes is the limit that it was made with.
 	client     *kgo.Client
 	batchBytes int

@@ -143,7 +143,7 @@ func load(data []byte) (messages []message, encoding, err error) {
 func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
 	const released = "\x01U" + `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"}` + "\x01\x01" + "\x00\x02\xa1z"
 	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
-		return sink.NewWriteAhead(&writer{settings: Bolt{Topic: "topic", Value: "v"}, producer: producer{to: newDestination(nil, "topic")}}), nil
+		return sink.NewWriteAhead(&writer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic")}), nil
 	}, jobtest.From("a", "v"))
 	if err != nil {
 		t.Fatal(err)

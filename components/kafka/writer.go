@@ -15,20 +15,19 @@ import (
 type writer struct {
 	settings Bolt
 	task     topology.Task
+	to       *destination
 	// lastStored is the origin of the last tuple in the data for the next checkpoint.
 	lastStored sink.Origin
 
 	// mu keeps Close from a write.
 	mu       sync.Mutex
 	producer producer
-	// shard wrote the last transaction, and is nil until there has been one.
-	shard *shard
 }
 
 func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
 	m, err := w.settings.encode(in)
 	if err == nil {
-		err = topology.BadRecord(w.producer.to.limits.Load().check(m))
+		err = topology.BadRecord(w.to.limits.Load().check(m))
 	}
 	return append(messages, m), m.size(), err
 }
@@ -52,8 +51,8 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
 
 func (w *writer) WriteOnce(ctx context.Context, id topology.Batch, batch *sink.Batch[message], beforeCommit func() error) error {
 	return w.untilNoRefusal(func() error {
-		w.useShard(fmt.Sprintf("gale-%s-%s-%d", id.Run, w.task.Component(), id.Shard), batch.Records[0].topic)
-		return w.shard.publish(ctx, id.Checkpoint, batch, beforeCommit)
+		w.useTransactionalID(fmt.Sprintf("gale-%s-%s-%d", id.Run, w.task.Component(), id.Shard), batch.Records[0].topic)
+		return w.producer.publish(ctx, id.Checkpoint, batch, beforeCommit)
 	})
 }
 
@@ -67,32 +66,28 @@ func (w *writer) untilNoRefusal(write func() error) error {
 		case topology.IsFatal(err):
 			return err
 		case !isRefusal(err):
-			return w.producer.to.outage(err)
+			return w.to.outage(err)
 		}
 	}
 }
 
-// useShard changes the shard for a restored batch, which may be another task's, or from before an update changed the topic.
-func (w *writer) useShard(name, topic string) {
-	if w.shard != nil {
-		if w.shard.name == name && w.shard.to.topic == topic {
-			return
-		}
-		w.shard.disconnect()
+// useTransactionalID replaces the producer unless it has this id and topic. A restored batch may be another task's, or
+// from before an update changed the topic.
+func (w *writer) useTransactionalID(id, topic string) {
+	if w.producer.id == id && w.producer.to.topic == topic {
+		return
 	}
-	to := w.producer.to
+	w.producer.disconnect()
+	to := w.to
 	if topic != to.topic {
 		to = newDestination(to.cluster, topic)
 	}
-	w.shard = newShard(name, to)
+	w.producer = transactionalProducer(id, to)
 }
 
 func (w *writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.producer.disconnect()
-	if w.shard != nil {
-		w.shard.disconnect()
-	}
 	return nil
 }

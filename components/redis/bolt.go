@@ -81,17 +81,17 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &writer{settings: b, key: key, conn: conn}
+	w := &writer{settings: b, key: key, conn: conn}
 	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
 	if err := conn.Ping(task.Context()).Err(); err != nil && !hasCode(err, "NOPERM") {
-		err = s.explain(err)
+		err = w.explain(err)
 		if topology.IsFatal(err) {
 			return nil, errors.Join(err, conn.Close())
 		}
 		task.Report(err)
 	}
 	options := sink.DatabaseOptions(task)
-	return bolt{sink.NewAcking(task, s, options), conn, options.MaxBlock}, nil
+	return bolt{sink.NewAcking(task, w, options), conn, options.MaxBlock}, nil
 }
 
 // bolt is one task of a Bolt.
@@ -122,46 +122,46 @@ type record struct {
 // Close leaves the connection to bolt.Close, which also closes it to interrupt a write.
 func (*writer) Close() error { return nil }
 
-func (s *writer) explain(err error) error {
-	return s.conn.classify(fmt.Errorf("cannot write to %s: %w", s.settings.Hash+s.settings.Stream, err))
+func (w *writer) explain(err error) error {
+	return w.conn.classify(fmt.Errorf("cannot write to %s: %w", w.settings.Hash+w.settings.Stream, err))
 }
 
 // Write sends a batch as one transaction. A server that is full or read-only then takes none of it, so a retry repeats nothing.
-func (s *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
+func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 	clear(batch.Failed) // what an earlier try refused may be taken now
-	tx := s.conn.TxPipeline()
+	tx := w.conn.TxPipeline()
 	// owners has, for each command, the number of its record.
 	var owners []int
 	for i, r := range batch.Records {
-		s.queue(ctx, tx, r)
+		w.queue(ctx, tx, r)
 		owners = append(owners, slices.Repeat([]int{i}, tx.Len()-len(owners))...)
 	}
 	commands, err := tx.Exec(ctx)
 	if _, isReply := errors.AsType[goredis.Error](err); err != nil && !isReply {
-		return s.explain(err)
+		return w.explain(err)
 	}
 	for i, command := range commands {
 		switch err := command.Err(); {
 		case err == nil:
-		case s.isKeysFault(ctx, batch.Records[owners[i]].key, err):
+		case w.isKeysFault(ctx, batch.Records[owners[i]].key, err):
 			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
 		default:
-			return s.explain(abortCause(commands, err))
+			return w.explain(abortCause(commands, err))
 		}
 	}
-	s.conn.worked = true
-	return s.expire(ctx, batch)
+	w.conn.worked = true
+	return w.expire(ctx, batch)
 }
 
 // isKeysFault reports whether a command failed because of the key that a record chose: that holds another type, or a
 // stream that has used up its ids. A key that no field is part of is the settings' fault.
-func (s *writer) isKeysFault(ctx context.Context, key string, err error) bool {
+func (w *writer) isKeysFault(ctx context.Context, key string, err error) bool {
 	const lastID = "18446744073709551615-18446744073709551615"
 	switch {
-	case len(s.key.fields) == 0:
+	case len(w.key.fields) == 0:
 		return false
-	case hasCode(err, "ERR") && s.settings.Stream != "":
-		info, err := s.conn.XInfoStream(ctx, key).Result()
+	case hasCode(err, "ERR") && w.settings.Stream != "":
+		info, err := w.conn.XInfoStream(ctx, key).Result()
 		return err == nil && info.LastGeneratedID == lastID
 	}
 	return hasCode(err, "WRONGTYPE")
@@ -175,13 +175,13 @@ func abortCause(commands []goredis.Cmder, err error) error {
 	return err
 }
 
-func (s *writer) Encode(records []record, in topology.Tuple) (_ []record, size int, err error) {
+func (w *writer) Encode(records []record, in topology.Tuple) (_ []record, size int, err error) {
 	var r record
-	r.key, err = s.key.fill(in)
+	r.key, err = w.key.fill(in)
 	if err != nil {
 		return nil, 0, topology.BadRecord(err)
 	}
-	fields := s.settings.Fields
+	fields := w.settings.Fields
 	if len(fields) == 0 {
 		fields = in.Fields()
 	}
@@ -198,16 +198,16 @@ func (s *writer) Encode(records []record, in topology.Tuple) (_ []record, size i
 		r.pairs = append(r.pairs, field, text)
 		size += len(text)
 	}
-	if s.settings.Stream != "" && len(r.pairs) == 0 {
+	if w.settings.Stream != "" && len(r.pairs) == 0 {
 		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
 	}
 	return append(records, r), size + len(r.key), nil
 }
 
 // queue adds a record's commands to a transaction.
-func (s *writer) queue(ctx context.Context, tx goredis.Pipeliner, r record) {
-	if s.settings.Stream != "" {
-		tx.XAdd(ctx, &goredis.XAddArgs{Stream: r.key, MaxLen: s.settings.MaxLen, Approx: true, Values: r.pairs})
+func (w *writer) queue(ctx context.Context, tx goredis.Pipeliner, r record) {
+	if w.settings.Stream != "" {
+		tx.XAdd(ctx, &goredis.XAddArgs{Stream: r.key, MaxLen: w.settings.MaxLen, Approx: true, Values: r.pairs})
 		return
 	}
 	if len(r.pairs) > 0 {
@@ -219,18 +219,18 @@ func (s *writer) queue(ctx context.Context, tx goredis.Pipeliner, r record) {
 }
 
 // expire follows the writes, since inside their transaction it would also expire a key that turned out to be no hash.
-func (s *writer) expire(ctx context.Context, batch *sink.Batch[record]) error {
-	if s.settings.TTL == 0 {
+func (w *writer) expire(ctx context.Context, batch *sink.Batch[record]) error {
+	if w.settings.TTL == 0 {
 		return nil
 	}
-	pipe := s.conn.Pipeline()
+	pipe := w.conn.Pipeline()
 	for i, r := range batch.Records {
 		if batch.Failed[i] == nil {
-			pipe.PExpire(ctx, r.key, time.Duration(s.settings.TTL))
+			pipe.PExpire(ctx, r.key, time.Duration(w.settings.TTL))
 		}
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return s.explain(err)
+		return w.explain(err)
 	}
 	return nil
 }

@@ -46,10 +46,10 @@ func newCall(records [][]byte, size int) *call {
 	return &call{unsent: records, total: len(records), cost: size + recordCost*len(records), response: make(chan response, 1)}
 }
 
-func (p *call) answer(o response) {
-	if !p.answered {
-		p.answered = true
-		p.response <- o
+func (c *call) answer(o response) {
+	if !c.answered {
+		c.answered = true
+		c.response <- o
 	}
 }
 
@@ -77,137 +77,137 @@ func newCallTracker(maxCalls int, maxDelay time.Duration, keys idempotencyKeys) 
 }
 
 // refusal says why a call of that cost cannot be accepted now. Its status is 0 if it can.
-func (l *callTracker) refusal(cost int, now time.Time) response {
+func (t *callTracker) refusal(cost int, now time.Time) response {
 	const behind = "the topology is behind: "
 	switch {
-	case !l.active:
+	case !t.active:
 		return responsef(http.StatusServiceUnavailable, "its spout is not active")
-	case len(l.open) >= l.maxCalls:
-		return responsef(http.StatusTooManyRequests, behind+"%d calls are still in progress, which is the spout's max_waiting; try again later", l.maxCalls)
-	case l.bytes+cost > maxOpenBytes:
-		return responsef(http.StatusTooManyRequests, behind+"%d bytes of records are still in progress; try again later", l.bytes)
-	case len(l.queue) > 0 && now.Sub(l.queue[0].since) > l.maxDelay:
-		return responsef(http.StatusTooManyRequests, behind+"records have waited over %v to enter it; try again later", l.maxDelay)
+	case len(t.open) >= t.maxCalls:
+		return responsef(http.StatusTooManyRequests, behind+"%d calls are still in progress, which is the spout's max_waiting; try again later", t.maxCalls)
+	case t.bytes+cost > maxOpenBytes:
+		return responsef(http.StatusTooManyRequests, behind+"%d bytes of records are still in progress; try again later", t.bytes)
+	case len(t.queue) > 0 && now.Sub(t.queue[0].since) > t.maxDelay:
+		return responsef(http.StatusTooManyRequests, behind+"records have waited over %v to enter it; try again later", t.maxDelay)
 	}
 	return response{}
 }
 
-func (l *callTracker) admit(p *call, now time.Time) {
-	if o := l.refusal(p.cost, now); o.status != 0 {
-		p.answer(o)
+func (t *callTracker) admit(c *call, now time.Time) {
+	if o := t.refusal(c.cost, now); o.status != 0 {
+		c.answer(o)
 		return
 	}
-	p.since = now
-	l.open[p] = true
-	l.bytes += p.cost
-	if len(p.unsent) > 0 || p.key != "" {
-		l.queue = append(l.queue, p)
+	c.since = now
+	t.open[c] = true
+	t.bytes += c.cost
+	if len(c.unsent) > 0 || c.key != "" {
+		t.queue = append(t.queue, c)
 	} else {
-		l.settle(p)
+		t.settle(c)
 	}
 }
 
 // take returns the next record to emit and its call, or nils. Only Next may use it.
-func (l *callTracker) take() ([]byte, *call) {
-	for len(l.queue) > 0 {
-		p := l.queue[0]
-		if p.key != "" && !p.resumed {
-			l.resume(p)
+func (t *callTracker) take() ([]byte, *call) {
+	for len(t.queue) > 0 {
+		c := t.queue[0]
+		if c.key != "" && !c.resumed {
+			t.resume(c)
 		}
-		if len(p.unsent) > 0 {
-			return l.takeFrom(p), p
+		if len(c.unsent) > 0 {
+			return t.takeFrom(c), c
 		}
-		l.dequeue()
-		l.settle(p)
+		t.dequeue()
+		t.settle(c)
 	}
 	return nil, nil
 }
 
 // resume skips what earlier calls with the same key have emitted. Those emit no more, since this one is first in the
 // queue.
-func (l *callTracker) resume(p *call) {
+func (t *callTracker) resume(c *call) {
 	var refusal response
-	p.resumed = true
-	p.skipped, p.remember, refusal = l.keys.resume(p)
-	p.unsent = p.unsent[min(p.skipped, p.total):]
+	c.resumed = true
+	c.skipped, c.remember, refusal = t.keys.resume(c)
+	c.unsent = c.unsent[min(c.skipped, c.total):]
 	if refusal.status != 0 {
-		p.answer(refusal)
-		p.unsent = nil
+		c.answer(refusal)
+		c.unsent = nil
 	}
 }
 
-func (l *callTracker) takeFrom(p *call) []byte {
-	record := p.unsent[0]
-	p.unsent = p.unsent[1:]
-	p.emitted++
-	if len(p.unsent) == 0 {
-		l.dequeue()
+func (t *callTracker) takeFrom(c *call) []byte {
+	record := c.unsent[0]
+	c.unsent = c.unsent[1:]
+	c.emitted++
+	if len(c.unsent) == 0 {
+		t.dequeue()
 	}
-	if p.remember {
-		l.unacked[p.key]++
-		l.keys.save(p)
+	if c.remember {
+		t.unacked[c.key]++
+		t.keys.save(c)
 	}
 	return record
 }
 
-func (l *callTracker) dequeue() {
-	l.queue[0].unsent, l.queue[0] = nil, nil
-	l.queue = l.queue[1:]
+func (t *callTracker) dequeue() {
+	t.queue[0].unsent, t.queue[0] = nil, nil
+	t.queue = t.queue[1:]
 }
 
-func (l *callTracker) ack(p *call) {
-	p.acked++
-	if !p.remember {
-		l.settle(p)
+func (t *callTracker) ack(c *call) {
+	c.acked++
+	if !c.remember {
+		t.settle(c)
 		return
 	}
-	l.unacked[p.key]--
-	if l.unacked[p.key] > 0 {
-		l.settle(p)
+	t.unacked[c.key]--
+	if t.unacked[c.key] > 0 {
+		t.settle(c)
 		return
 	}
-	delete(l.unacked, p.key)
-	for other := range l.open {
-		if other.key == p.key && other.resumed {
-			l.settle(other)
+	delete(t.unacked, c.key)
+	for other := range t.open {
+		if other.key == c.key && other.resumed {
+			t.settle(other)
 		}
 	}
 }
 
 // settle answers a call whose records are all acked, and forgets an answered call once none of its records is pending.
-func (l *callTracker) settle(p *call) {
-	if p.skipped+p.acked >= p.total && l.unacked[p.key] == 0 {
-		p.answer(responsef(http.StatusOK, `{"records":%d}`, p.total))
+func (t *callTracker) settle(c *call) {
+	if c.skipped+c.acked >= c.total && t.unacked[c.key] == 0 {
+		c.answer(responsef(http.StatusOK, `{"records":%d}`, c.total))
 	}
-	if l.open[p] && p.answered && p.acked == p.emitted {
-		delete(l.open, p)
-		l.bytes -= p.cost
+	if t.open[c] && c.answered && c.acked == c.emitted {
+		delete(t.open, c)
+		t.bytes -= c.cost
 	}
 }
 
 // abort answers a call with 504, unless it has its answer, and emits no more of it.
-func (l *callTracker) abort(p *call, why string) {
-	p.answer(responsef(http.StatusGatewayTimeout, "%s; of %d records, %d had entered the topology and %d were processed; send them again",
-		why, p.total, p.skipped+p.emitted, p.acked))
-	p.unsent, l.queue = nil, slices.DeleteFunc(l.queue, func(q *call) bool { return q == p })
-	l.settle(p)
+func (t *callTracker) abort(c *call, why string) {
+	c.answer(responsef(http.StatusGatewayTimeout, "%s; of %d records, %d had entered the topology and %d were processed; send them again",
+		why, c.total, c.skipped+c.emitted, c.acked))
+	c.unsent, t.queue = nil, slices.DeleteFunc(t.queue, func(q *call) bool { return q == c })
+	t.settle(c)
 }
 
 // pause aborts the calls that still have records to emit. Those that are wholly emitted go on.
-func (l *callTracker) pause() {
-	l.active = false
-	for _, p := range slices.Clone(l.queue) {
-		if p.emitted == 0 {
-			p.answer(l.refusal(0, p.since))
+func (t *callTracker) pause() {
+	t.active = false
+	for _, c := range slices.Clone(t.queue) {
+		if c.emitted == 0 {
+			c.answer(t.refusal(0, c.since))
 		}
-		l.abort(p, "the topology was paused")
+		t.abort(c, "the topology was paused")
 	}
 }
 
 // stop answers every call.
-func (l *callTracker) stop() {
-	l.pause()
-	for p := range l.open {
-		l.abort(p, "the topology stopped or restarted")
+func (t *callTracker) stop() {
+	t.pause()
+	for c := range t.open {
+		t.abort(c, "the topology stopped or restarted")
 	}
 }

@@ -95,7 +95,7 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		digest := sha256.Sum256([]byte(token))
 		s.digest = hex.AppendEncode(nil, digest[:])
 	}
-	s.callTracker = newCallTracker(cmp.Or(in.MaxWaiting, defaultWaiting), timeout/4, idempotencyKeys{
+	s.calls = newCallTracker(cmp.Or(in.MaxWaiting, defaultWaiting), timeout/4, idempotencyKeys{
 		store:   topology.NewSpoutState[progress](task, "keys", topology.TTL(durationOr(in.KeyTTL, defaultKeyTTL))),
 		limit:   cmp.Or(in.MaxKeys, defaultKeys),
 		durable: task.Spec().Checkpoints(),
@@ -117,8 +117,8 @@ type ingestSpout struct {
 	checking sync.Mutex
 	checker  *jsonrow.Decoder
 
-	mu          sync.Mutex
-	callTracker callTracker
+	mu    sync.Mutex
+	calls callTracker
 }
 
 var callCounters = map[int]string{http.StatusOK: "calls_answered", http.StatusBadRequest: "calls_malformed", http.StatusGatewayTimeout: "calls_unfinished"}
@@ -146,29 +146,29 @@ func (s *ingestSpout) serve(r *http.Request) response {
 	if key != "" && topology.OwnerOf(key, s.task.Count()) != s.task.Index() {
 		return responsef(http.StatusServiceUnavailable, "the key belongs to another task") // The node has yet to hear of a rebalance.
 	}
-	p, refusal := s.admit(body, key)
-	if p == nil {
+	c, refusal := s.admit(body, key)
+	if c == nil {
 		return refusal
 	}
 	s.task.Wake()
 	why := "the caller gave up"
 	select {
-	case o := <-p.response:
+	case o := <-c.response:
 		return o
 	case <-late.C:
 		why = fmt.Sprintf("the records were not all processed within %v", s.timeout)
 	case <-r.Context().Done():
 	}
-	s.change(func(l *callTracker) { l.abort(p, why) })
-	return <-p.response
+	s.change(func(t *callTracker) { t.abort(c, why) })
+	return <-c.response
 }
 
 // admit returns a call that is sure to get a response, or else the response that refuses it.
-func (s *ingestSpout) admit(body []byte, key string) (p *call, refusal response) {
+func (s *ingestSpout) admit(body []byte, key string) (c *call, refusal response) {
 	s.checking.Lock()
 	defer s.checking.Unlock()
 	// If the call is going to be refused, do not spend time on parsing it.
-	s.change(func(l *callTracker) { refusal = l.refusal(len(body), s.task.Now()) })
+	s.change(func(t *callTracker) { refusal = t.refusal(len(body), s.task.Now()) })
 	if refusal.status != 0 {
 		return nil, refusal
 	}
@@ -182,12 +182,12 @@ func (s *ingestSpout) admit(body []byte, key string) (p *call, refusal response)
 	} else if err != nil {
 		return nil, response{http.StatusBadRequest, err.Error()}
 	}
-	p = newCall(records, len(body))
+	c = newCall(records, len(body))
 	if key != "" {
-		p.key, p.digest = key, digestOf(body)
+		c.key, c.digest = key, digestOf(body)
 	}
-	s.change(func(l *callTracker) { l.admit(p, s.task.Now()) })
-	return p, refusal
+	s.change(func(t *callTracker) { t.admit(c, s.task.Now()) })
+	return c, refusal
 }
 
 func (s *ingestSpout) check(record []byte) error {
@@ -200,32 +200,32 @@ func (s *ingestSpout) check(record []byte) error {
 func (s *ingestSpout) change(f func(*callTracker)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f(&s.callTracker)
-	s.waiting.Set(float64(len(s.callTracker.open)))
+	f(&s.calls)
+	s.waiting.Set(float64(len(s.calls.open)))
 }
 
 func (s *ingestSpout) Next(out topology.Output) error {
 	var record []byte
-	var p *call
-	s.change(func(l *callTracker) { record, p = l.take() })
+	var c *call
+	s.change(func(t *callTracker) { record, c = t.take() })
 	switch {
-	case p == nil:
+	case c == nil:
 	case s.decoder == nil:
-		out.WithID(p).Row().Text(record).Emit()
+		out.WithID(c).Row().Text(record).Emit()
 	default:
 		if err := s.decoder.Parse(record); err != nil {
 			return topology.Fatal(fmt.Errorf("a record that was checked does not parse: %w", err))
 		}
-		s.decoder.AddTo(out.WithID(p).Row()).Emit()
+		s.decoder.AddTo(out.WithID(c).Row()).Emit()
 	}
 	return nil
 }
 
 // Ack implements topology.Acker.
-func (s *ingestSpout) Ack(id any) { s.change(func(l *callTracker) { l.ack(id.(*call)) }) }
+func (s *ingestSpout) Ack(id any) { s.change(func(t *callTracker) { t.ack(id.(*call)) }) }
 
 // Activate implements topology.Activator.
-func (s *ingestSpout) Activate() { s.change(func(l *callTracker) { l.active = true }) }
+func (s *ingestSpout) Activate() { s.change(func(t *callTracker) { t.active = true }) }
 
 // Deactivate implements topology.Activator.
 func (s *ingestSpout) Deactivate() { s.change((*callTracker).pause) }

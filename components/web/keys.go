@@ -47,10 +47,10 @@ type idempotencyKeys struct {
 
 // resume returns how many of a call's records were emitted before, and whether to record its progress. If refusal has a
 // status, the call is refused.
-func (k idempotencyKeys) resume(p *call) (emitted int, remember bool, refusal response) {
-	known, found := k.store.Get(p.key)
+func (k idempotencyKeys) resume(c *call) (emitted int, remember bool, refusal response) {
+	known, found := k.store.Get(c.key)
 	switch {
-	case found && known.Body != p.digest:
+	case found && known.Body != c.digest:
 		refusal = responsef(http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body; give each body a key of its own")
 	case found || k.store.Len() < k.limit:
 		return known.Emitted, true, refusal
@@ -62,6 +62,6 @@ func (k idempotencyKeys) resume(p *call) (emitted int, remember bool, refusal re
 }
 
 // save records how far a call has come.
-func (k idempotencyKeys) save(p *call) {
-	k.store.Set(p.key, progress{Body: p.digest, Emitted: p.skipped + p.emitted})
+func (k idempotencyKeys) save(c *call) {
+	k.store.Set(c.key, progress{Body: c.digest, Emitted: c.skipped + c.emitted})
 }

@@ -81,40 +81,40 @@ func (*sender) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, error
 }
 
 // Write retries by itself, since what it does next depends on the server's earlier answers. It fails only once ctx has ended.
-func (c *sender) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
-	return c.deliver(ctx, batch, len(batch.Records))
+func (s *sender) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
+	return s.deliver(ctx, batch, len(batch.Records))
 }
 
-func (c *sender) Close() error {
-	c.client.transport.CloseIdleConnections()
+func (s *sender) Close() error {
+	s.client.transport.CloseIdleConnections()
 	return nil
 }
 
 // deliver sends the next n records of a batch, until each is delivered or has failed.
-func (c *sender) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
-	body := c.bodyOf(batch.Records[batch.Done:][:n])
-	for failures, faults := 0, 0; c.awaitTurn(ctx); failures++ {
-		status, err := c.send(ctx, body)
+func (s *sender) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
+	body := s.bodyOf(batch.Records[batch.Done:][:n])
+	for failures, faults := 0, 0; s.awaitTurn(ctx); failures++ {
+		status, err := s.send(ctx, body)
 		if ctx.Err() != nil && err != nil {
 			break
 		}
 		if status == http.StatusInternalServerError {
 			faults++
 		}
-		v := classify(status, faults, c.working())
-		if v != retried && (v != postponed || c.replayed) {
-			return c.conclude(ctx, batch, n, v, err)
+		v := classify(status, faults, s.working())
+		if v != retried && (v != postponed || s.replayed) {
+			return s.conclude(ctx, batch, n, v, err)
 		}
 		batch.Progress(err)
-		c.task.Counter("retries").Add(1)
-		c.task.Report(topology.Transient(err))
+		s.task.Counter("retries").Add(1)
+		s.task.Report(topology.Transient(err))
 		retry.Sleep(ctx, backOff(failures, firstRetry, longestRetry))
 	}
 	return ctx.Err()
 }
 
 // conclude acts on the last answer to a request with n records.
-func (c *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v action, cause error) error {
+func (s *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v action, cause error) error {
 	var outage error
 	switch {
 	case v == postponed:
@@ -122,10 +122,10 @@ func (c *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int,
 		cause = topology.Transient(cause)
 	case v != delivered && n > 1: // Halving finds the records that are at fault.
 		batch.Progress(nil)
-		if err := c.deliver(ctx, batch, n/2); err != nil {
+		if err := s.deliver(ctx, batch, n/2); err != nil {
 			return err
 		}
-		return c.deliver(ctx, batch, n-n/2)
+		return s.deliver(ctx, batch, n-n/2)
 	case v == refused:
 		cause = topology.BadRecord(cause)
 	}
@@ -137,51 +137,51 @@ func (c *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int,
 	return nil
 }
 
-func (c *sender) bodyOf(records [][]byte) []byte {
-	if !c.arrays {
+func (s *sender) bodyOf(records [][]byte) []byte {
+	if !s.arrays {
 		return records[0]
 	}
 	return slices.Concat([]byte("["), bytes.Join(records, []byte(",")), []byte("]"))
 }
 
 // awaitTurn waits out any Retry-After, and reports false if ctx ended first.
-func (c *sender) awaitTurn(ctx context.Context) bool {
+func (s *sender) awaitTurn(ctx context.Context) bool {
 	for {
-		c.mu.Lock()
-		wait := time.Until(c.notBefore)
-		c.mu.Unlock()
+		s.mu.Lock()
+		wait := time.Until(s.notBefore)
+		s.mu.Unlock()
 		if wait <= 0 || !retry.Sleep(ctx, wait) {
 			return ctx.Err() == nil
 		}
 	}
 }
 
-func (c *sender) working() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return time.Since(c.lastAccepted) < workingFor
+func (s *sender) working() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.lastAccepted) < workingFor
 }
 
 // send makes one request. Any status but 2xx comes with an error.
-func (c *sender) send(ctx context.Context, body []byte) (status int, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, timeoutError(c.timeout))
+func (s *sender) send(ctx context.Context, body []byte) (status int, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, timeoutError(s.timeout))
 	defer cancel()
-	c.task.Counter("requests").Add(1)
-	resp, err := c.client.do(ctx, c.method, http.Header{"Content-Type": {"application/json"}}, body)
+	s.task.Counter("requests").Add(1)
+	resp, err := s.client.do(ctx, s.method, http.Header{"Content-Type": {"application/json"}}, body)
 	if err != nil {
 		return 0, err
 	}
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, maxReply) // the status has said it all
 	now := time.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if resp.StatusCode/100 == 2 {
-		c.lastAccepted = now
+		s.lastAccepted = now
 		return resp.StatusCode, nil
 	}
-	if until := now.Add(retryAfter(resp.Header, now)); until.After(c.notBefore) {
-		c.notBefore = until
+	if until := now.Add(retryAfter(resp.Header, now)); until.After(s.notBefore) {
+		s.notBefore = until
 	}
 	return resp.StatusCode, errors.New(statusMessage(resp.StatusCode))
 }

@@ -18,10 +18,10 @@ import (
 // functions take the place of those of the library that would round or wrap an integer. The library has
 // checked the number of their arguments.
 var functions = map[string]function{
-	"abs":      absolute,
-	"ceil":     rounding(math.Ceil),
-	"floor":    rounding(math.Floor),
-	"round":    rounding(math.Round),
+	"abs":      numeric(absolute, math.Abs),
+	"ceil":     numeric(unchanged, math.Ceil),
+	"floor":    numeric(unchanged, math.Floor),
+	"round":    numeric(unchanged, math.Round),
 	"int":      toInteger,
 	"string":   toText,
 	"min":      extreme(-1),
@@ -38,27 +38,21 @@ func expected(want string, found any) error {
 	return fmt.Errorf("expected %s, but found %s", want, kindOf(found))
 }
 
-func absolute(args ...any) (any, error) {
-	if n, ok := asInteger(args[0]); ok {
-		return integer{false, n.magnitude}.value(), nil
-	}
-	if f, ok := args[0].(float64); ok {
-		return math.Abs(f), nil
-	}
-	return nil, expected("a number", args[0])
-}
-
-func rounding(round func(float64) float64) function {
+// numeric returns a function of one number, which keeps an integer exact.
+func numeric(ofInteger func(integer) integer, ofFloat func(float64) float64) function {
 	return func(args ...any) (any, error) {
 		if n, ok := asInteger(args[0]); ok {
-			return n.value(), nil
+			return ofInteger(n).value(), nil
 		}
 		if f, ok := args[0].(float64); ok {
-			return round(f), nil
+			return ofFloat(f), nil
 		}
 		return nil, expected("a number", args[0])
 	}
 }
+
+func absolute(n integer) integer  { return integer{false, n.magnitude} }
+func unchanged(n integer) integer { return n }
 
 func toInteger(args ...any) (any, error) {
 	switch v := bytesAsText(args[0]).(type) {

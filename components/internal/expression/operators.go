@@ -3,6 +3,7 @@ package expression
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -142,15 +143,7 @@ func equal(a, b any) bool {
 		return ok && x.Equal(y)
 	case map[string]any:
 		y, ok := b.(map[string]any)
-		if !ok || len(x) != len(y) {
-			return false
-		}
-		for key, item := range x {
-			if other, ok := y[key]; !ok || !equal(item, other) {
-				return false
-			}
-		}
-		return true
+		return ok && maps.EqualFunc(x, y, equal)
 	}
 	if _, ok := asFloat(a); ok {
 		order, ok := compareNumbers(a, b)

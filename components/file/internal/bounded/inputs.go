@@ -89,20 +89,13 @@ func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 
 // checkPresent makes sure that the task sees every file that is yet to be read to its end.
 func checkPresent(task topology.Task, splits []*split) error {
-	checked := ""
-	for _, s := range splits {
-		for _, p := range s.pieces[s.piece:] {
-			if p.Path == checked {
-				continue
-			}
-			checked = p.Path
-			got, err := inspect(p.Path)
-			if err == nil && got.Size < p.Size {
-				err = fmt.Errorf("%s has %d bytes, but had %d", p.Path, got.Size, p.Size)
-			}
-			if err != nil {
-				return retry.IfRestarted(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
-			}
+	for _, in := range unfinishedFiles(splits) {
+		got, err := inspect(in.Path)
+		if err == nil && got.Size < in.Size {
+			err = fmt.Errorf("%s has %d bytes, but had %d", in.Path, got.Size, in.Size)
+		}
+		if err != nil {
+			return retry.IfRestarted(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
 		}
 	}
 	return nil

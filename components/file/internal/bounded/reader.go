@@ -34,7 +34,10 @@ func Open(task topology.Task, id, pattern string, records *record.Reader, rate f
 			mine += split.bytesLeft()
 		}
 	}
-	r.registerSplits()
+	// A file holds event time back even before the task starts it.
+	for _, in := range unfinishedFiles(r.splits) {
+		task.Reading(in.Path)
+	}
 	r.limiter = ratelimit.New(task, rate, mine, total)
 	return r, nil
 }
@@ -53,19 +56,6 @@ type reader struct {
 	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
 	// read in order, so for event time it is one split.
 	reading string
-}
-
-// registerSplits makes the files that the task has yet to start hold event time back.
-func (r *reader) registerSplits() {
-	named := ""
-	for _, s := range r.splits {
-		for _, p := range s.pieces[s.piece:] {
-			if p.Path != named {
-				named = p.Path
-				r.task.Reading(named)
-			}
-		}
-	}
 }
 
 // switchTo tells Gale which file the next lines come from, or with "" that there are no more.

@@ -2,6 +2,7 @@ package bounded
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/galestream/gale/topology"
@@ -76,6 +77,16 @@ func resumeAll(id string, inputs []input, spansLines bool, stored func(split str
 		}
 	}
 	return splits, nil
+}
+
+// unfinishedFiles returns, in order, the files of which some splits have a part left to read.
+func unfinishedFiles(splits []*split) (files []input) {
+	for _, s := range splits {
+		for _, p := range s.pieces[s.piece:] {
+			files = append(files, p.input)
+		}
+	}
+	return slices.CompactFunc(files, func(a, b input) bool { return a.Path == b.Path })
 }
 
 func (s *split) begun() bool { return s.piece > 0 || s.offset > 0 }

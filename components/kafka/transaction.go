@@ -17,43 +17,38 @@ import (
 // transactionTimeout is when the brokers abort a transaction whose writer has no successor.
 const transactionTimeout = 2 * time.Minute
 
-// shard writes the batches of one task index in a run. Its name is a transactional id, and also a consumer group. That
+// transactionalProducer returns the producer for one task index in a run. Its id also names a consumer group. That
 // group's offset in the topic's first partition is the marker: the number of the last checkpoint that was written.
-type shard struct {
-	producer
-	name string
-}
-
-func newShard(name string, to *destination) *shard {
+func transactionalProducer(id string, to *destination) producer {
 	// From version 5 on, the meaning of this request depends on a feature of the cluster.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
-	return &shard{producer{to: to, options: []kgo.Opt{kgo.TransactionalID(name), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}}, name}
+	return producer{to: to, id: id, options: []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}}
 }
 
 // publish writes a batch and the marker in one transaction, unless the marker says that this has been done.
 //
 // After an error the client is closed. The next client fences it, as it does a crashed or suspended writer: the broker
 // then aborts or completes the open transaction, so that the marker is accurate.
-func (s *shard) publish(ctx context.Context, checkpoint uint64, batch *sink.Batch[message], beforeCommit func() error) (err error) {
+func (p *producer) publish(ctx context.Context, checkpoint uint64, batch *sink.Batch[message], beforeCommit func() error) (err error) {
 	defer func() {
 		if err != nil {
-			s.disconnect()
+			p.disconnect()
 		}
 	}()
-	l, err := s.connect()
+	l, err := p.connect()
 	if err != nil {
 		return err
 	}
-	producerEpoch, marker, err := s.readMarker(ctx)
+	producerEpoch, marker, err := p.readMarker(ctx)
 	if err != nil || marker >= int64(checkpoint) {
 		return err
 	}
-	if err := s.client.BeginTransaction(); err != nil {
+	if err := p.client.BeginTransaction(); err != nil {
 		return err
 	}
 	batch.Done = 0
-	if err := s.send(ctx, l, batch, requestTimeout); err != nil {
+	if err := p.send(ctx, l, batch, requestTimeout); err != nil {
 		return err
 	}
 	if err := beforeCommit(); err != nil {
@@ -63,11 +58,11 @@ func (s *shard) publish(ctx context.Context, checkpoint uint64, batch *sink.Batc
 	defer cancel()
 	// The client ends no transaction that has no record, so a marker alone would stay open.
 	if len(batch.Failed) < len(batch.Records) {
-		if err := retryCoordinator(ctx, func() error { return s.writeMarker(ctx, producerEpoch, checkpoint) }); err != nil {
-			return fmt.Errorf("group %s: %w", s.name, err)
+		if err := retryCoordinator(ctx, func() error { return p.writeMarker(ctx, producerEpoch, checkpoint) }); err != nil {
+			return fmt.Errorf("group %s: %w", p.id, err)
 		}
 	}
-	return s.client.EndTransaction(ctx, kgo.TryCommit)
+	return p.client.EndTransaction(ctx, kgo.TryCommit)
 }
 
 // producerEpoch is a producer's id and epoch. A marker is written under the one under which the last was read, and so
@@ -77,33 +72,33 @@ type producerEpoch struct {
 	epoch int16
 }
 
-func (s *shard) readMarker(ctx context.Context) (in producerEpoch, marker int64, err error) {
+func (p *producer) readMarker(ctx context.Context) (in producerEpoch, marker int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err = retryCoordinator(ctx, func() (err error) {
-		in.id, in.epoch, err = s.client.ProducerID(ctx)
+		in.id, in.epoch, err = p.client.ProducerID(ctx)
 		return err
 	})
 	if err != nil {
-		return in, 0, fmt.Errorf("transactional id %s: %w", s.name, err)
+		return in, 0, fmt.Errorf("transactional id %s: %w", p.id, err)
 	}
 	err = retryCoordinator(ctx, func() (err error) {
-		marker, err = s.fetchMarker(ctx)
+		marker, err = p.fetchMarker(ctx)
 		return err
 	})
 	if err != nil {
-		return in, 0, fmt.Errorf("group %s: %w", s.name, err)
+		return in, 0, fmt.Errorf("group %s: %w", p.id, err)
 	}
 	return in, marker, nil
 }
 
 // fetchMarker returns -1 if there is none, and an error while a transaction that has one is ending. It has to name
 // the partition: asked for all of a group's offsets, a broker says nothing of a first one that is still pending.
-func (s *shard) fetchMarker(ctx context.Context) (int64, error) {
+func (p *producer) fetchMarker(ctx context.Context) (int64, error) {
 	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group, request.RequireStable = s.name, true
-	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: s.to.topic, Partitions: []int32{0}}}
-	reply, err := request.RequestWith(ctx, s.client)
+	request.Group, request.RequireStable = p.id, true
+	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: p.to.topic, Partitions: []int32{0}}}
+	reply, err := request.RequestWith(ctx, p.client)
 	if err != nil {
 		return 0, err
 	}
@@ -119,13 +114,11 @@ func (s *shard) fetchMarker(ctx context.Context) (int64, error) {
 	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
 }
 
-func (s *shard) writeMarker(ctx context.Context, in producerEpoch, checkpoint uint64) error {
+func (p *producer) writeMarker(ctx context.Context, in producerEpoch, checkpoint uint64) error {
 	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID = s.name
-	add.Group = s.name
-	add.ProducerID = in.id
-	add.ProducerEpoch = in.epoch
-	added, err := add.RequestWith(ctx, s.client)
+	add.TransactionalID, add.Group = p.id, p.id
+	add.ProducerID, add.ProducerEpoch = in.id, in.epoch
+	added, err := add.RequestWith(ctx, p.client)
 	if err != nil {
 		return err
 	}
@@ -135,12 +128,10 @@ func (s *shard) writeMarker(ctx context.Context, in producerEpoch, checkpoint ui
 	marker := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 	marker.Offset = int64(checkpoint)
 	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID = s.name
-	commit.Group = s.name
-	commit.ProducerID = in.id
-	commit.ProducerEpoch = in.epoch
-	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: s.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{marker}}}
-	reply, err := commit.RequestWith(ctx, s.client)
+	commit.TransactionalID, commit.Group = p.id, p.id
+	commit.ProducerID, commit.ProducerEpoch = in.id, in.epoch
+	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: p.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{marker}}}
+	reply, err := commit.RequestWith(ctx, p.client)
 	if err != nil {
 		return err
 	}
