@@ -119,7 +119,7 @@ func (s *spout) HasRoom() bool {
 	return s.ledger.Room(s.Now)
 }
 
-func (s *spout) Emit(t *exec.SpoutTask, r exec.Record) error {
+func (s *spout) Emit(t *exec.SpoutTask, r *exec.Record) error {
 	if r.To.Untracked {
 		t.Send(&r.Route, nil, r.Values)
 		s.finished(t, r.ID)
@@ -205,7 +205,7 @@ func (s *spout) Metrics(m *metrics.Component, _ time.Time) {
 // untrackedSpout is the spout of a topology with no ackers.
 type untrackedSpout struct{ *spout }
 
-func (s untrackedSpout) Emit(t *exec.SpoutTask, r exec.Record) error {
+func (s untrackedSpout) Emit(t *exec.SpoutTask, r *exec.Record) error {
 	r.To.Untracked = true
 	return s.spout.Emit(t, r)
 }

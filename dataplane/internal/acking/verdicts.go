@@ -169,8 +169,8 @@ func (s *spout) retry() {
 
 func (s *spout) resend(r *ack.Record) {
 	t := s.Tasks[r.Task]
-	route, err := s.Out.Route(t.ID(), host.Route{Stream: r.Stream, Task: r.Direct}, r.Values)
-	if err != nil {
+	var route exchange.Route
+	if err := s.Out.Route(&route, t.ID(), host.Route{Stream: r.Stream, Task: r.Direct}, r.Values); err != nil {
 		t.Report(topology.Fatal(err))
 		s.Broken = true
 		return

@@ -64,7 +64,7 @@ func (all Copies) take(spout *plan.Component, from uint64) *copies {
 }
 
 // letterOf returns the dead letter that a record is if a rollback loses it.
-func (s *spout) letterOf(r exec.Record) control.Letter {
+func (s *spout) letterOf(r *exec.Record) control.Letter {
 	lost := &ack.Record{Stream: r.To.Stream, Direct: r.To.Task, Values: slices.Clone(r.Values), Last: &rolledBack, Attempts: 1}
 	return deadletter.OfRecord(s.Epoch.Plan, s.Component, lost, s.Now)
 }

@@ -41,13 +41,9 @@ func (p *participant) replaying(orders *control.Orders) bool {
 func (p *participant) sendLetter(l deadletter.Tuple) error {
 	out, from := p.executor.Out, p.executor.Layout.FirstTask
 	var route exchange.Route
-	var err error
 	if l.To != "" {
 		route = out.RouteTo(from, l.Stream, l.To, l.Index, l.Values)
-	} else {
-		route, err = out.Route(from, host.Route{Stream: int16(l.Stream)}, l.Values)
-	}
-	if err != nil {
+	} else if err := out.Route(&route, from, host.Route{Stream: int16(l.Stream)}, l.Values); err != nil {
 		return err
 	}
 	out.SendLetter(&route, max(l.Round, 1), l.Values)

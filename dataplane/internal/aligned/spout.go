@@ -106,7 +106,7 @@ func (s *spout) MayPoll() bool { return !s.full }
 // HasRoom is always true, since only a checkpoint makes room, and none can come during a call.
 func (*spout) HasRoom() bool { return true }
 
-func (s *spout) Emit(t *exec.SpoutTask, r exec.Record) error {
+func (s *spout) Emit(t *exec.SpoutTask, r *exec.Record) error {
 	t.Send(&r.Route, nil, r.Values)
 	if r.To.Untracked {
 		t.QueueAck(r.ID)

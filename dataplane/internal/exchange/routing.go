@@ -114,13 +114,13 @@ func (o *Outbox) NeedsRoute(stream int) bool {
 	return o.streams[stream].direct || o.streams[stream].custom
 }
 
-// Route settles the receivers that depend on the caller or on user code. to has been checked by package task.
-func (o *Outbox) Route(from int, to host.Route, values []byte) (r Route, err error) {
-	r = Route{Task: from, Stream: int(to.Stream)}
+// Route fills in r, with the receivers that depend on the caller or on user code. to has been checked by package task.
+func (o *Outbox) Route(r *Route, from int, to host.Route, values []byte) (err error) {
+	*r = Route{Task: from, Stream: int(to.Stream)}
 	if o.NeedsRoute(r.Stream) {
 		r.chosen, err = o.streams[r.Stream].choose(from, int(to.Task), values)
 	}
-	return r, err
+	return err
 }
 
 func (s *stream) choose(from, direct int, values []byte) ([][]int, error) {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
@@ -135,8 +136,8 @@ type boltEngine struct{ *BoltTask }
 
 func (t boltEngine) Emit(e task.Emit) error {
 	b := t.bolt
-	route, err := b.Out.Route(t.ID(), e.Route, e.Values)
-	if err != nil {
+	var route exchange.Route
+	if err := b.Out.Route(&route, t.ID(), e.Route, e.Values); err != nil {
 		return err
 	}
 	route.Receivers = e.Receivers

@@ -69,7 +69,7 @@ type SpoutGuarantee interface {
 	MayPoll() bool
 	HasRoom() bool
 	// Emit passes a record to SpoutTask.Send, and Reject takes input for a dead letter. There is room for either.
-	Emit(t *SpoutTask, r Record) error
+	Emit(t *SpoutTask, r *Record) error
 	Reject(t *SpoutTask, id any, raw []byte, cause error) error
 
 	// Pending says what the guarantee has left to do, given that the tasks will emit no more.

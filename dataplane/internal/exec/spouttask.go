@@ -29,6 +29,7 @@ type SpoutTask struct {
 	Exhausted bool
 
 	spout  *Spout
+	record Record
 	splits *eventtime.Splits
 	woken  atomic.Bool
 	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
@@ -37,7 +38,7 @@ type SpoutTask struct {
 	_                 cpu.CacheLinePad
 }
 
-// Record is what a spout emits.
+// Record is what a spout emits. It is valid until the emit returns.
 type Record struct {
 	To     host.Route
 	Route  exchange.Route
@@ -149,15 +150,17 @@ func (t *SpoutTask) awaitTurn() (ok bool, err error) {
 // EmitRecord hands the guarantee a new record, for which there is room.
 func (t *SpoutTask) EmitRecord(to host.Route, id any, values []byte, receivers *[]int) error {
 	s := t.spout
-	route, err := s.Out.Route(t.ID(), to, values)
-	if err != nil {
+	// Filling in a record in place is measurably quicker than passing one down.
+	r := &t.record
+	r.To, r.Values, r.ID = to, values, id
+	if err := s.Out.Route(&r.Route, t.ID(), to, values); err != nil {
 		return err
 	}
-	route.Receivers = receivers
+	r.Route.Receivers = receivers
 	if field := s.Component.TimeFields[to.Stream]; field >= 0 {
 		t.splits.Observe(values, field, s.Now)
 	}
-	return s.guarantee.Emit(t, Record{to, route, values, id})
+	return s.guarantee.Emit(t, r)
 }
 
 // Send sends a record into the trees of some roots, and returns the XOR of its edges.
