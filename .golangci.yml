@@ -48,6 +48,44 @@ linters:
             - github.com/galestream/gale/ack
             - github.com/galestream/gale/dataplane
           deny: *ours
+        # Each layer of the worker imports only those below it. The loops know neither guarantee, nor one guarantee the other.
+        worker-base:
+          files:
+            - "**/dataplane/internal/**"
+            - "!**/dataplane/internal/{exchange,deadletter,snapshot,exec,acking,aligned}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/exchange, desc: &layers see the worker's layers in docs/architecture.md}
+            - {pkg: github.com/galestream/gale/dataplane/internal/deadletter, desc: *layers}
+        worker-exchange:
+          files: ["**/dataplane/internal/exchange/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/deadletter, desc: *layers}
+            - {pkg: github.com/galestream/gale/dataplane/internal/snapshot, desc: *layers}
+            - {pkg: github.com/galestream/gale/dataplane/internal/checkpoint, desc: *layers}
+        worker-deadletter:
+          files: ["**/dataplane/internal/deadletter/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/exchange, desc: *layers}
+        worker-snapshot:
+          files: ["**/dataplane/internal/snapshot/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/exec, desc: *layers}
+        worker-exec:
+          files: ["**/dataplane/internal/exec/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/snapshot, desc: *layers}
+            - {pkg: github.com/galestream/gale/dataplane/internal/checkpoint, desc: *layers}
+        worker-acking:
+          files: ["**/dataplane/internal/acking/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/snapshot, desc: *layers}
+            - {pkg: github.com/galestream/gale/dataplane/internal/checkpoint, desc: *layers}
+        worker-guarantees:
+          files: ["**/dataplane/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/galestream/gale/dataplane/internal/acking, desc: *layers}
+            - {pkg: github.com/galestream/gale/dataplane/internal/aligned, desc: *layers}
         components:
           files: ["${base-path}/components/**", "!**/spouttest/**", "!**/bolttest/**", "!$test"]
           list-mode: lax
