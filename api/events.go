@@ -22,7 +22,7 @@ func listEvents(c *rest.Call) (any, error) {
 			text, cause := e.Describe(events.Current)
 			shown = append(shown, types.Event{
 				ID: strconv.FormatUint(e.Serial, 10), Time: e.Time, Kind: string(e.Kind), Trouble: e.Trouble,
-				Topology: e.Topology, Node: e.Node, Text: text, Cause: cause, Count: e.Count, Until: e.Until,
+				Topology: e.Topology, Node: e.Node, Text: text, Cause: cause, Links: linksOf(e), Count: e.Count, Until: e.Until,
 			})
 		}
 	}
@@ -30,4 +30,13 @@ func listEvents(c *rest.Call) (any, error) {
 		return nil, c.UnknownTopology(fsm.Unknown(name))
 	}
 	return types.Events{Events: shown[max(0, len(shown)-limit):], Stale: stale}, nil
+}
+
+func linksOf(e *fsm.Event) (links []types.Link) {
+	for _, fact := range append([]events.Fact{e.What}, e.Why...) {
+		if l := fact.Link; l != nil {
+			links = append(links, types.Link{Nodes: []string{l.Ends[0].Node, l.Ends[1].Node}})
+		}
+	}
+	return links
 }

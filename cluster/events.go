@@ -53,7 +53,7 @@ func (n *Node) explainAborts(ctx context.Context, a *fsm.Aborts) bool {
 	if !state.Lacks(*a) {
 		return false
 	}
-	t, seen := state.Topologies[a.Topology], n.Surveyor.Take(ctx, a.Topology)
+	t, seen := state.Topologies[a.Topology], n.Surveyor.Collect(ctx, a.Topology)
 	a.Cause = "it was refused, or not done in time; see `gale status " + t.Spec.Name + "`"
 	var longest time.Duration
 	for _, w := range t.Workers {

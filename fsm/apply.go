@@ -121,8 +121,8 @@ func (c change) dispatch(cmd Command) Result {
 		return c.members(cmd.Members.Nodes)
 	case cmd.Assign != nil:
 		return c.assign(*cmd.Assign)
-	case cmd.Rest != nil:
-		return c.stopWaiting(*cmd.Rest)
+	case cmd.ForceStop != nil:
+		return c.forceStop(*cmd.ForceStop)
 	case cmd.Elected != nil:
 		return c.elect(*cmd.Elected)
 	case cmd.NodeStopping != nil:
@@ -188,7 +188,7 @@ func (c change) pruneEnded() {
 	slices.SortStableFunc(all, func(a, b *Topology) int { return cmp.Compare(a.Revision, b.Revision) })
 	for _, t := range slices.Backward(all) {
 		superseded := c.Names[t.Spec.Name] != t.ID
-		if !t.AtRest() || len(t.Letters) > 0 {
+		if !t.Terminated() || len(t.Letters) > 0 {
 			continue
 		}
 		if !superseded {

@@ -55,7 +55,7 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 // rollBack takes a topology back to its last checkpoint, or fails it if it has been rolled back too often. In a cluster, a
 // worker or link that is lost before any worker is up does not count as a rollback.
 func (c change) rollBack(t *Topology, why control.Rollback) {
-	if c.local || t.workersUp() > 0 || why.Blame != control.Bystander {
+	if c.local || t.workersUp() > 0 || why.Penalty != control.Transient {
 		if err := t.Rollbacks.Add(why, c.now); err != nil && t.Outcome == "" {
 			c.fail(t, err.Error())
 			return

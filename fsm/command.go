@@ -48,7 +48,7 @@ type Command struct {
 	Expel           *Expel           `json:"expel,omitempty"`
 	Members         *Members         `json:"members,omitempty"`
 	Assign          *Assign          `json:"assign,omitempty"`
-	Rest            *Rest            `json:"rest,omitempty"`
+	ForceStop       *ForceStop       `json:"rest,omitempty"`
 	FromWorker      *FromWorker      `json:"from_worker,omitempty"`
 	Configure       *Configure       `json:"configure,omitempty"`
 	SetTraits       *SetTraits       `json:"introduce,omitempty"`
@@ -159,8 +159,8 @@ type Drop struct {
 	Counts metrics.Totals `json:"counts,omitempty"`
 }
 
-// Rest ends a Stop without waiting for the workers, whose last known counts it records.
-type Rest struct {
+// ForceStop ends a Stop without waiting for the workers, whose last known counts it records.
+type ForceStop struct {
 	Topology string         `json:"topology"`
 	Epoch    uint32         `json:"epoch"`
 	Counts   metrics.Totals `json:"counts,omitempty"`

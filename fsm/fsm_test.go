@@ -67,7 +67,7 @@ func (r *replica) schedule() {
 		for _, w := range t.Workers {
 			view.Workers = append(view.Workers, w.Worker)
 		}
-		if !t.AtRest() {
+		if !t.Terminated() {
 			topologies = append(topologies, view)
 		}
 	}
@@ -149,8 +149,8 @@ func TestAKilledTopologyFreesItsNameAtOnceAndItsSlotsWhenItHasDrained(t *testing
 		t.Fatalf("got %+v", old.Stop)
 	}
 	r.submit("job", false)
-	r.from(old, old.Workers[0], control.Request{Bury: &control.Bury{Epoch: old.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 3}}})
-	r.do(Command{Rest: &Rest{Topology: old.ID, Epoch: old.Epoch}})
+	r.from(old, old.Workers[0], control.Request{StoreLetters: &control.StoreLetters{Epoch: old.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 3}}})
+	r.do(Command{ForceStop: &ForceStop{Topology: old.ID, Epoch: old.Epoch}})
 	if s := r.State(); len(s.Topologies) != 1 || s.Named("job").DeadLetters() != 3 || !s.Blobs()["b"] || len(s.Orders(old.ID).Workers) > 0 {
 		t.Fatalf("got %+v", s)
 	}
@@ -211,7 +211,7 @@ func TestAnotherUserCannotInheritDeadLetters(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	job := r.bringUp("job")
-	r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 1}}})
+	r.from(job, job.Workers[0], control.Request{StoreLetters: &control.StoreLetters{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 1}}})
 	r.everyWorker("job", ended)
 	another := Command{OnlyOwner: "another", Submit: &Job{ID: "new", Owner: "another", Spec: job.Spec}}
 	if result := r.do(another); result.Refusal != Conflict || r.State().Named("job").ID != job.ID {
@@ -324,16 +324,16 @@ func (r *replica) act(t *rapid.T) {
 			func() { r.update(name, nil, func(j *Job) { j.Args = []string{unique} }) },
 			func() { r.do(Command{Expire: &Expire{Topology: job.ID, Update: resultFor(job).Update}}) },
 			func() { r.everyWorker(name, ended) },
-			func() { r.do(Command{Rest: &Rest{Topology: job.ID, Epoch: job.Epoch}}) },
+			func() { r.do(Command{ForceStop: &ForceStop{Topology: job.ID, Epoch: job.Epoch}}) },
 		)
 		for _, request := range []control.Request{
 			ended(job),
 			commit(job, r.Index(), unique),
 			{Fail: &control.Fail{Reason: unique}},
-			{Rollback: &control.Rollback{Epoch: job.Epoch, Blame: control.Culprit}},
+			{Rollback: &control.Rollback{Epoch: job.Epoch, Penalty: control.PoisonRecord}},
 			{Agree: &control.Agree{Component: "in", Key: unique, Value: fmt.Sprint(r.Index())}},
 			{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{unique: fmt.Sprint(r.Index())}}},
-			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: unique, Source: "in", Count: 1}}},
+			{StoreLetters: &control.StoreLetters{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: unique, Source: "in", Count: 1}}},
 			{Replayed: &control.Replayed{Blob: unique}},
 		} {
 			actions = append(actions, func() { r.from(job, w, request) })
@@ -390,7 +390,7 @@ func checkStep(t *rapid.T, before, after *State) {
 	slots := map[sched.Slot]bool{}
 	for id, job := range after.Topologies {
 		for _, w := range job.Workers {
-			if slots[w.Slot] || job.AtRest() {
+			if slots[w.Slot] || job.Terminated() {
 				t.Fatalf("%s should not have %+v", id, w)
 			}
 			slots[w.Slot] = true

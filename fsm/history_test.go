@@ -124,7 +124,7 @@ func TestASurvivorKeepsTheLaterLettersOfAnAckedTopology(t *testing.T) {
 	r.submit("job", false)
 	job := r.bringUp("job")
 	for _, blob := range []string{"one", "two", "three"} {
-		r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}}})
+		r.from(job, job.Workers[0], control.Request{StoreLetters: &control.StoreLetters{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}}})
 		r.from(job, job.Workers[0], control.Request{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{"split": blob}}})
 	}
 	if _, got := r.survive("one", "three"); fmt.Sprint(got.Blobs(), got.Positions) != "[one three] map[in:map[split:one]]" {

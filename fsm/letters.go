@@ -75,7 +75,7 @@ func refuseLettersFull(t *Topology) Result {
 
 // PrecheckLetters returns the result of a request to store dead letters, and true, if the request would store nothing. The
 // node then need not write a blob for it.
-func (s *State) PrecheckLetters(id string, b *control.Bury) (Result, bool) {
+func (s *State) PrecheckLetters(id string, b *control.StoreLetters) (Result, bool) {
 	t := s.Topologies[id]
 	if t == nil {
 		return Result{}, false
@@ -90,7 +90,7 @@ func (s *State) PrecheckLetters(id string, b *control.Bury) (Result, bool) {
 	return Result{}, false
 }
 
-func (c change) storeLetters(t *Topology, b *control.Bury) Result {
+func (c change) storeLetters(t *Topology, b *control.StoreLetters) Result {
 	if result, answered := c.PrecheckLetters(t.ID, b); answered {
 		return result
 	}

@@ -6,25 +6,25 @@ import (
 	"github.com/galestream/gale/internal/control"
 )
 
-func (r *replica) storeLetters(name string, b control.Bury) Result {
+func (r *replica) storeLetters(name string, b control.StoreLetters) Result {
 	job := r.State().Named(name)
 	b.Epoch = job.Epoch
-	return r.from(job, job.Workers[0], control.Request{Bury: &b})
+	return r.from(job, job.Workers[0], control.Request{StoreLetters: &b})
 }
 
 func TestTheStoreIsBoundedInBytesAndRefusesBeforeABlobIsWritten(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	id := r.bringUp("job").ID
-	r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: "large", Key: "key", Source: "in", Count: 10, Bytes: MaxLetterBytes}})
-	more := control.Bury{Batch: control.LetterBatch{Blob: "more", Source: "in", Count: 1, Bytes: 1}}
+	r.storeLetters("job", control.StoreLetters{Batch: control.LetterBatch{Blob: "large", Key: "key", Source: "in", Count: 10, Bytes: MaxLetterBytes}})
+	more := control.StoreLetters{Batch: control.LetterBatch{Blob: "more", Source: "in", Count: 1, Bytes: 1}}
 	wantRefusal(t, r.storeLetters("job", more), Conflict, "is full")
-	result, _ := r.State().PrecheckLetters(id, &control.Bury{})
+	result, _ := r.State().PrecheckLetters(id, &control.StoreLetters{})
 	wantRefusal(t, result, Conflict, "is full")
 	if result.Code != control.LettersFull {
 		t.Errorf("the code is %q", result.Code)
 	}
-	if result, answered := r.State().PrecheckLetters(id, &control.Bury{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
+	if result, answered := r.State().PrecheckLetters(id, &control.StoreLetters{Batch: control.LetterBatch{Key: "key"}}); !answered || result.Refusal != "" {
 		t.Fatalf("a repeat got %+v", result)
 	}
 	// What a replay gives back is taken, and only once.
@@ -59,7 +59,7 @@ func TestTheReplayOfAKilledTopologyNamesResume(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", false)
 	r.bringUp("job")
-	r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: "one", Source: "in", Count: 1}})
+	r.storeLetters("job", control.StoreLetters{Batch: control.LetterBatch{Blob: "one", Source: "in", Count: 1}})
 	r.do(Command{Kill: &Kill{Name: "job"}})
 	wantRefusal(t, r.do(Command{Letters: &LettersOp{Name: "job"}}), Conflict, "`gale resume job`")
 }
@@ -69,7 +69,7 @@ func TestASurvivorHasALetterOnceThoughItWasMergedAfterItsVersion(t *testing.T) {
 	r.submit("job", false)
 	id := r.bringUp("job").ID
 	for _, blob := range []string{"one", "two", "lost", "four"} {
-		r.storeLetters("job", control.Bury{Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}})
+		r.storeLetters("job", control.StoreLetters{Batch: control.LetterBatch{Blob: blob, Source: "in", Count: 1}})
 	}
 	merge := MergeLetters{Topology: id, Blobs: []string{"one", "two"}, Into: []control.LetterBatch{{Blob: "both", Source: "in", Count: 2}}}
 	if result := r.do(Command{MergeLetters: &merge}); result.Refusal != "" {

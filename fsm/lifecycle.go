@@ -25,7 +25,7 @@ func (c change) submit(job Job, from *manifest.Saved, fresh bool) Result {
 		return resultFor(c.Topologies[job.ID])
 	case old != nil && old.Outcome == "":
 		return refuse(Conflict, "the name %q is in use by a topology that is %s; kill it first, or choose another name", name, old.Status())
-	case old != nil && c.onlyOwner != "" && c.onlyOwner != old.Owner && (len(old.Letters) > 0 || !old.AtRest()):
+	case old != nil && c.onlyOwner != "" && c.onlyOwner != old.Owner && (len(old.Letters) > 0 || !old.Terminated()):
 		return refuse(Conflict, "the name %q belongs to %s until that topology has drained and its dead letters are dealt with; choose another", name, old.Owner)
 	case len(c.Topologies) >= MaxTopologies:
 		return refuse(Conflict, "the cluster has %d topologies, which is the limit; kill some first", len(c.Topologies))
@@ -189,7 +189,7 @@ func refuseComponent(spec *topology.Spec, id string) Result {
 	return refuse(Invalid, "%s has no component %.80q; there are %s", spec.Name, id, strings.Join(spec.ComponentIDs(), ", "))
 }
 
-func (c change) stopWaiting(r Rest) Result {
+func (c change) forceStop(r ForceStop) Result {
 	if t := c.edit(r.Topology); t != nil && t.Stop != nil && t.Epoch == r.Epoch {
 		c.retireWorkers(t, r.Counts)
 	}

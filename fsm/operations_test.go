@@ -86,7 +86,7 @@ func busyState(t *testing.T) *replica {
 		r.everyWorker(name, up)
 		for _, request := range []control.Request{
 			{Save: &control.Save{Epoch: job.Epoch, Component: "in", Positions: map[string]string{"split": "7"}}},
-			{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: name, Source: "in", Count: 1}}},
+			{StoreLetters: &control.StoreLetters{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: name, Source: "in", Count: 1}}},
 		} {
 			r.everyWorker(name, func(*Topology) control.Request { return request })
 		}

@@ -49,7 +49,7 @@ func TestADetachedTopologyKeepsItsReplay(t *testing.T) {
 	r := newReplica(t)
 	job := r.running("job", 0)
 	r.do(Command{Letters: &LettersOp{Name: "job", Discard: true}})
-	r.from(job, job.Workers[0], control.Request{Bury: &control.Bury{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 3}}})
+	r.from(job, job.Workers[0], control.Request{StoreLetters: &control.StoreLetters{Epoch: job.Epoch, Batch: control.LetterBatch{Blob: "b", Source: "in", Count: 3}}})
 	r.do(Command{Letters: &LettersOp{Name: "job"}})
 	if got := r.State().Named("job").Detached().Replay; got != (Replay{Discards: 1, Total: 3}) {
 		t.Fatalf("got %+v", got)

@@ -32,7 +32,7 @@ func (c change) resume(t *Topology, r Resume) Result {
 		return refuse(Conflict, "%s is %s, and only a killed or failed topology can be resumed; see `gale activate` and `gale update`", name, t.Status())
 	case t.Outcome == Finished:
 		return refuse(Conflict, "%s has finished its input, so there is nothing to resume; submit it to run it again", name)
-	case !t.AtRest():
+	case !t.Terminated():
 		return refuse(Conflict, "%s is still finishing what is pending; try again when its workers have stopped", name)
 	case !t.Resumable():
 		return refuse(Conflict, "%s ended under an older version of Gale, which did not keep its positions; submit it to run it from the start", name)
@@ -51,7 +51,7 @@ func (c change) resume(t *Topology, r Resume) Result {
 	t.Outcome, t.Reason = "", ""
 	t.Kept, t.Paused = false, false
 	t.Update = nil
-	t.Rollbacks.Blame, t.Rollbacks.Streak = 0, 0
+	t.Rollbacks.Penalty, t.Rollbacks.Streak = 0, 0
 	if t.Spec.Checkpoints() {
 		t.resetCounts()
 	}

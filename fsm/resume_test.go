@@ -22,7 +22,7 @@ func (r *replica) running(name string, held int) *Topology {
 // cutShort ends the wait for a stopping topology's workers.
 func (r *replica) cutShort(name string) *Topology {
 	job := r.State().Named(name)
-	r.do(Command{Rest: &Rest{Topology: job.ID, Epoch: job.Epoch}})
+	r.do(Command{ForceStop: &ForceStop{Topology: job.ID, Epoch: job.Epoch}})
 	return r.State().Named(name)
 }
 

@@ -239,7 +239,7 @@ func (s *State) Blobs() map[string]bool {
 // Blobs returns the names of the blobs that the topology needs.
 func (t *Topology) Blobs() (names []string) {
 	// An ended topology needs its program only to be resumed, or to replay dead letters.
-	if !t.AtRest() || t.Kept || len(t.Letters) > 0 {
+	if !t.Terminated() || t.Kept || len(t.Letters) > 0 {
 		names = t.Files()
 	}
 	if t.Stop != nil && t.Stop.Next != nil {
@@ -270,8 +270,8 @@ func (t *Topology) Status() Status {
 	return Active
 }
 
-// AtRest reports whether the topology has ended and its workers are gone.
-func (t *Topology) AtRest() bool { return t.Outcome != "" && t.Stop == nil }
+// Terminated reports whether the topology has ended and its workers are gone.
+func (t *Topology) Terminated() bool { return t.Outcome != "" && t.Stop == nil }
 
 // StopDue reports whether the leader should stop waiting for the workers of a stopping topology.
 func (t *Topology) StopDue(now time.Time) bool {

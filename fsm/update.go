@@ -107,7 +107,7 @@ func (c change) beginTrial(t *Topology, next Job) {
 // switchTo makes the topology run another version, and forgets the faults of the last.
 func (t *Topology) switchTo(job Job, from manifest.Saved) {
 	t.Job = job
-	t.Repeaters, t.Rollbacks.Blame = nil, 0
+	t.Repeaters, t.Rollbacks.Penalty = nil, 0
 	t.startFrom(from)
 }
 

@@ -52,8 +52,8 @@ func (c change) fromWorker(from FromWorker) Result {
 		return c.store(&t.Positions, r.Save.Component, r.Save.Positions)
 	case r.Resume != nil:
 		return Result{Reply: control.Reply{Positions: t.Positions[r.Resume.Component]}}
-	case r.Bury != nil && r.Bury.StandsIn(t.Epoch):
-		return c.storeLetters(t, r.Bury)
+	case r.StoreLetters != nil && r.StoreLetters.AppliesIn(t.Epoch):
+		return c.storeLetters(t, r.StoreLetters)
 	case r.Replayed != nil:
 		c.replayed(t, *r.Replayed)
 	}

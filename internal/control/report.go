@@ -14,8 +14,8 @@ type Report struct {
 	Serial     uint64                       `json:"serial"`
 	Components map[string]metrics.Component `json:"components"`
 	Errors     []metrics.Error              `json:"errors,omitempty"`
-	// Paces has the recent metrics of each executor of a spout or bolt that has run for at least a second.
-	Paces []metrics.Executor `json:"paces,omitempty"`
+	// Executors has the recent metrics of each executor of a spout or bolt that has run for at least a second.
+	Executors []metrics.Executor `json:"paces,omitempty"`
 	// Checkpoints is set by the worker that coordinates them.
 	Checkpoints metrics.Checkpoints `json:"checkpoints,omitzero"`
 	// Outages lists the links to other workers that do not work.
@@ -40,8 +40,8 @@ type LinkOutage struct {
 	Placement   uint64 `json:"placement"`
 	// For leaves out any time in which the worker itself was frozen or starved of CPU.
 	For time.Duration `json:"for"`
-	// Deaf says that nothing arrives from the peer. Otherwise it is the peer that receives nothing.
-	Deaf bool `json:"deaf,omitempty"`
+	// Inbound says that the direction which fails is from the peer: nothing arrives. Otherwise it is the peer that receives nothing.
+	Inbound bool `json:"deaf,omitempty"`
 	// Error is why the last dial failed, if this worker is the one that dials.
 	Error string `json:"error,omitempty"`
 }

@@ -9,17 +9,17 @@ import (
 
 // Request is one durable change that a worker asks for. Exactly one field is set. Each is safe to repeat.
 type Request struct {
-	Register *Register `json:"register,omitempty"`
-	Up       *Up       `json:"up,omitempty"`
-	Ended    *Ended    `json:"ended,omitempty"`
-	Commit   *Commit   `json:"commit,omitempty"`
-	Rollback *Rollback `json:"rollback,omitempty"`
-	Fail     *Fail     `json:"fail,omitempty"`
-	Agree    *Agree    `json:"agree,omitempty"`
-	Save     *Save     `json:"save,omitempty"`
-	Resume   *Resume   `json:"resume,omitempty"`
-	Bury     *Bury     `json:"bury,omitempty"`
-	Replayed *Replayed `json:"replayed,omitempty"`
+	Register     *Register     `json:"register,omitempty"`
+	Up           *Up           `json:"up,omitempty"`
+	Ended        *Ended        `json:"ended,omitempty"`
+	Commit       *Commit       `json:"commit,omitempty"`
+	Rollback     *Rollback     `json:"rollback,omitempty"`
+	Fail         *Fail         `json:"fail,omitempty"`
+	Agree        *Agree        `json:"agree,omitempty"`
+	Save         *Save         `json:"save,omitempty"`
+	Resume       *Resume       `json:"resume,omitempty"`
+	StoreLetters *StoreLetters `json:"bury,omitempty"`
+	Replayed     *Replayed     `json:"replayed,omitempty"`
 }
 
 // Reply answers a Request.
@@ -84,9 +84,9 @@ type Ended struct {
 
 // Rollback asks for a topology to go back to its last checkpoint.
 type Rollback struct {
-	Epoch  uint32 `json:"epoch"`
-	Reason string `json:"reason"`
-	Blame  Blame  `json:"blame,omitempty"`
+	Epoch   uint32  `json:"epoch"`
+	Reason  string  `json:"reason"`
+	Penalty Penalty `json:"blame,omitempty"`
 }
 
 // Fail ends the topology with an error.
@@ -113,8 +113,8 @@ type Resume struct {
 	Component string `json:"component"`
 }
 
-// Bury stores dead letters. The node that takes it moves Letters into a blob before it commits the rest.
-type Bury struct {
+// StoreLetters stores dead letters. The node that takes it moves Letters into a blob before it commits the rest.
+type StoreLetters struct {
 	Epoch   uint32      `json:"epoch"`
 	Batch   LetterBatch `json:"batch"`
 	Letters []Letter    `json:"letters,omitempty"`
@@ -122,8 +122,8 @@ type Bury struct {
 	Replaces *Replayed `json:"replaces,omitempty" since:"2"`
 }
 
-// StandsIn reports whether the letters are to be stored, given the topology's epoch.
-func (b *Bury) StandsIn(epoch uint32) bool { return b.Epoch == epoch || b.Batch.Key != "" }
+// AppliesIn reports whether the letters are to be stored, given the topology's epoch.
+func (b *StoreLetters) AppliesIn(epoch uint32) bool { return b.Epoch == epoch || b.Batch.Key != "" }
 
 // Replayed says that the letters of a batch, but for the last Left, have been processed or stored again.
 type Replayed struct {

@@ -65,7 +65,7 @@ func (c *controlPlane) apply(cmd fsm.Command) (result fsm.Result) {
 // persist stores what a request has done to the topology.
 func (c *controlPlane) persist(r control.Request, before, after *fsm.Topology) error {
 	switch {
-	case before.AtRest() || after.Outcome == fsm.Failed:
+	case before.Terminated() || after.Outcome == fsm.Failed:
 		return nil
 	case after.Outcome == fsm.Finished:
 		// A cluster may now forget the positions, but the next local run carries on from them.
@@ -74,8 +74,8 @@ func (c *controlPlane) persist(r control.Request, before, after *fsm.Topology) e
 	case r.Rollback != nil && after.Epoch != before.Epoch:
 		c.log.Warn("rolling back to the last checkpoint", "cause", r.Rollback.Reason)
 		return c.store.removeUncommitted()
-	case r.Bury != nil && r.Bury.StandsIn(after.Epoch):
-		return c.letters.addNow(r.Bury.Batch, r.Bury.Letters)
+	case r.StoreLetters != nil && r.StoreLetters.AppliesIn(after.Epoch):
+		return c.letters.addNow(r.StoreLetters.Batch, r.StoreLetters.Letters)
 	}
 	c.store.Positions, c.store.Agreed = after.Positions, after.Agreed
 	switch {
@@ -102,7 +102,7 @@ func (c *controlPlane) Commit(_ context.Context, r control.Request) (control.Rep
 	}
 	// As a leader would, stop the worker of a topology that has failed.
 	if t := c.topology(); t.Outcome == fsm.Failed {
-		c.apply(fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch}})
+		c.apply(fsm.Command{ForceStop: &fsm.ForceStop{Topology: t.ID, Epoch: t.Epoch}})
 		return control.Reply{Fenced: true}, nil
 	}
 	reply.Positions, reply.Fenced = maps.Clone(reply.Positions), reply.Fenced || c.storeErr != nil
@@ -111,7 +111,7 @@ func (c *controlPlane) Commit(_ context.Context, r control.Request) (control.Rep
 
 // command leaves the dead letters out of a request. They go to a file, so the limits of a cluster's store do not apply.
 func (c *controlPlane) command(r control.Request) fsm.Command {
-	r.Bury = nil
+	r.StoreLetters = nil
 	if r.Commit != nil {
 		r.Commit = new(*r.Commit)
 		r.Commit.Letters = nil

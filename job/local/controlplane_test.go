@@ -36,7 +36,7 @@ func TestAClustersLimitsDoNotApply(t *testing.T) {
 		t.Error("a large value was not agreed on")
 	}
 	for range fsm.MaxLetterBatches + 1 {
-		request(control.Request{Bury: &control.Bury{Epoch: 1, Letters: make([]control.Letter, 1)}})
+		request(control.Request{StoreLetters: &control.StoreLetters{Epoch: 1, Letters: make([]control.Letter, 1)}})
 	}
 	if result, _ := c.outcome(nil); result.Dead != fsm.MaxLetterBatches+1 {
 		t.Errorf("there are %d dead letters", result.Dead)
@@ -56,7 +56,7 @@ func TestARunThatIsDrainingCanStillFail(t *testing.T) {
 func TestRollbacksAreDelayedThoughTheWorkerIsNeverUp(t *testing.T) {
 	c, request := registered(t)
 	for epoch := range uint32(5) {
-		request(control.Request{Rollback: &control.Rollback{Epoch: epoch + 1, Blame: control.Bystander}})
+		request(control.Request{Rollback: &control.Rollback{Epoch: epoch + 1, Penalty: control.Transient}})
 	}
 	if orders, _ := c.Orders(t.Context(), 0); orders.StartDelay == 0 || !orders.Restarted {
 		t.Errorf("got %+v", orders)

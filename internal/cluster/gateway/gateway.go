@@ -134,7 +134,7 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 		}
 		from.Lost = g.countsOfLastIncarnation(call.Identity)
 	}
-	if request := from.Request.Bury; request != nil {
+	if request := from.Request.StoreLetters; request != nil {
 		if result, answered := g.Machine.State().PrecheckLetters(call.Topology, request); answered {
 			return result.Reply, nil
 		}
@@ -143,7 +143,7 @@ func (g *Gateway) commit(ctx context.Context, call control.Call) (any, error) {
 			return nil, err
 		}
 		batch.Key = request.Batch.Key
-		from.Request.Bury = &control.Bury{Epoch: request.Epoch, Batch: batch, Replaces: request.Replaces}
+		from.Request.StoreLetters = &control.StoreLetters{Epoch: request.Epoch, Batch: batch, Replaces: request.Replaces}
 	}
 	if commit := from.Request.Commit; commit != nil {
 		var err error

@@ -95,7 +95,7 @@ func (w *world) newBatch(source string, n int) control.Request {
 	if w.format < 2 {
 		batch.Bytes = 0
 	}
-	return control.Request{Bury: &control.Bury{Epoch: 1, Batch: batch}}
+	return control.Request{StoreLetters: &control.StoreLetters{Epoch: 1, Batch: batch}}
 }
 
 func (w *world) settle() {
@@ -123,14 +123,14 @@ func TestMergingKeepsEachLetterOnceAndInOrder(t *testing.T) {
 				for range rapid.IntRange(1, 12).Draw(t, "batches") {
 					r := w.newBatch(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "source"), rapid.IntRange(1, 3).Draw(t, "letters"))
 					if rapid.Bool().Draw(t, "keyed") {
-						r.Bury.Batch.Key = fmt.Sprint("key", w.next)
+						r.StoreLetters.Batch.Key = fmt.Sprint("key", w.next)
 					}
 					if rapid.IntRange(0, 9).Draw(t, "unsized") == 0 {
-						r.Bury.Batch.Bytes = 0
+						r.StoreLetters.Batch.Bytes = 0
 					}
 					w.request(r)
 					sent = append(sent, r)
-					for _, l := range w.blobs[r.Bury.Batch.Blob] {
+					for _, l := range w.blobs[r.StoreLetters.Batch.Blob] {
 						want = append(want, l.Attempts)
 					}
 				}
@@ -139,11 +139,11 @@ func TestMergingKeepsEachLetterOnceAndInOrder(t *testing.T) {
 				if len(sent) == 0 {
 					return
 				}
-				again := *rapid.SampledFrom(sent).Draw(t, "request").Bury
+				again := *rapid.SampledFrom(sent).Draw(t, "request").StoreLetters
 				if again.Batch.Key != "" {
 					again.Batch.Blob = "made at another time"
 				}
-				w.request(control.Request{Bury: &again})
+				w.request(control.Request{StoreLetters: &again})
 			},
 			"replay some": func(t *rapid.T) {
 				if rapid.IntRange(0, 3).Draw(t, "seldom") > 0 || len(want) == 0 {

@@ -51,7 +51,7 @@ func (n *nimbus) watchLinks(ctx context.Context) {
 // findCuts records a topology's cuts. A connection stays silent for seconds after its network is back, while TCP
 // waits to retransmit. So until the workers have redialled, an outage is a cut only if a new connection fails too.
 func (n *nimbus) findCuts(ctx context.Context, id string, redialled bool) {
-	seen := n.Surveyor.Take(ctx, id)
+	seen := n.Surveyor.Collect(ctx, id)
 	state := n.Machine.State()
 	t := state.Topologies[id]
 	if t == nil || t.Outcome != "" {
@@ -174,5 +174,5 @@ func (n *nimbus) linkWorks(ctx context.Context, state *fsm.State, cut fsm.Cut) b
 		return false
 	}
 	t := state.Topologies[cut.Topology]
-	return t == nil || t.Worker(cut.Left.Worker) == nil || len(n.Surveyor.Take(ctx, t.ID).Outages(t)) == 0
+	return t == nil || t.Worker(cut.Left.Worker) == nil || len(n.Surveyor.Collect(ctx, t.ID).Outages(t)) == 0
 }

@@ -129,8 +129,8 @@ func (n *nimbus) enforceDeadlines(ctx context.Context) (wakeAt time.Time, err er
 			_, commitErr := n.commit(ctx, fsm.Command{Expire: &fsm.Expire{Topology: t.ID, Update: t.Update.Index, Reason: n.whyNotStarted(ctx, t)}})
 			err = errors.Join(err, commitErr)
 		case t.StopDue(now):
-			counts := n.Surveyor.Take(ctx, t.ID).Totals(t, t.Workers)
-			_, commitErr := n.commit(ctx, fsm.Command{Rest: &fsm.Rest{Topology: t.ID, Epoch: t.Epoch, Counts: counts}})
+			counts := n.Surveyor.Collect(ctx, t.ID).Totals(t, t.Workers)
+			_, commitErr := n.commit(ctx, fsm.Command{ForceStop: &fsm.ForceStop{Topology: t.ID, Epoch: t.Epoch, Counts: counts}})
 			err = errors.Join(err, commitErr)
 		case t.Stop != nil && t.Stop.Deadline.Before(wakeAt):
 			wakeAt = t.Stop.Deadline
@@ -142,7 +142,7 @@ func (n *nimbus) enforceDeadlines(ctx context.Context) (wakeAt time.Time, err er
 func (n *nimbus) whyNotStarted(ctx context.Context, t *fsm.Topology) string {
 	trial := time.Duration(t.Update.Trial)
 	why := fmt.Sprintf("it had not started after %v", trial)
-	if errs := n.Surveyor.Take(ctx, t.ID).Errors(t); len(errs) > 0 && errs[0].Time.After(t.Update.Deadline.Add(-trial)) {
+	if errs := n.Surveyor.Collect(ctx, t.ID).Errors(t); len(errs) > 0 && errs[0].Time.After(t.Update.Deadline.Add(-trial)) {
 		return why + "; its last error: " + strings.TrimPrefix(errs[0].Component+": "+errs[0].Message, ": ")
 	}
 	return strings.TrimSuffix(why+": "+t.Reason, ": ")

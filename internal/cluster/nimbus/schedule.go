@@ -97,7 +97,7 @@ func (n *nimbus) changes(ctx context.Context, s planInput, plan sched.Plan, drop
 	}
 	// The workers' last counts are fetched side by side, since a silent node delays each fetch.
 	assign.Drop = wait.All(maxParallel, losing, func(t *fsm.Topology) fsm.Drop {
-		drop := fsm.Drop{Topology: t.ID, Lost: s.lost[t.ID], Counts: n.Surveyor.Take(ctx, t.ID).Totals(t, gone[t.ID]).Past()}
+		drop := fsm.Drop{Topology: t.ID, Lost: s.lost[t.ID], Counts: n.Surveyor.Collect(ctx, t.ID).Totals(t, gone[t.ID]).Past()}
 		for _, w := range gone[t.ID] {
 			drop.Workers = append(drop.Workers, w.ID)
 		}

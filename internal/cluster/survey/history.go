@@ -34,7 +34,7 @@ type Moment struct {
 
 func momentOf(r *control.Report, now time.Time) Moment {
 	m, spouts := Moment{Time: now.Truncate(step).UTC(), Checkpoints: r.Checkpoints}, map[string]bool{}
-	for _, p := range r.Paces {
+	for _, p := range r.Executors {
 		m.Latency = m.Latency.Plus(p.Latency)
 		spouts[p.Component] = p.Spout
 		for _, t := range p.Tasks {
@@ -82,7 +82,7 @@ type series []Moment
 // with adds a report, if it is the first of its step.
 func (t series) with(r *control.Report, now time.Time) series {
 	at := now.Truncate(step)
-	if len(r.Paces) == 0 || len(t) > 0 && t[len(t)-1].Time.Equal(at) {
+	if len(r.Executors) == 0 || len(t) > 0 && t[len(t)-1].Time.Equal(at) {
 		return t
 	}
 	// Moments that are ahead of the clock are from before it was set back.

@@ -12,7 +12,7 @@ import (
 // Two workers each report to two of three nodes, whose clocks differ. Any one node may be lost.
 func TestHistoryCountsEachWorkerOnceWhicheverNodeIsLost(t *testing.T) {
 	report := &control.Report{
-		Paces:      []metrics.Executor{{Component: "in", Spout: true, Tasks: []metrics.Task{{EmitRate: 10}}}, {Component: "in", Spout: true}},
+		Executors:  []metrics.Executor{{Component: "in", Spout: true, Tasks: []metrics.Task{{EmitRate: 10}}}, {Component: "in", Spout: true}},
 		Components: map[string]metrics.Component{"in": {Counts: metrics.Counts{Gauges: map[string]float64{metrics.LagGauge: 3}}}},
 	}
 	rapid.Check(t, func(t *rapid.T) {

@@ -83,9 +83,9 @@ func (s *Reports) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutag
 func describeOutage(near, far control.LinkOutage) string {
 	const oneWay = "nothing gets from worker %d to worker %d"
 	switch {
-	case near.Deaf && !far.Deaf:
+	case near.Inbound && !far.Inbound:
 		return fmt.Sprintf(oneWay, near.Peer, far.Peer)
-	case far.Deaf && !near.Deaf:
+	case far.Inbound && !near.Inbound:
 		return fmt.Sprintf(oneWay, far.Peer, near.Peer)
 	}
 	return cmp.Or(near.Error, "nothing gets through in either direction")

@@ -17,8 +17,8 @@ func TestAnOutageTakesTheWordOfBothEnds(t *testing.T) {
 	}{
 		"a silent cut":   {func(_, _ *receivedReport) {}, "true: nothing gets through in either direction"},
 		"a refusal":      {func(d, _ *receivedReport) { d.Outages[0].Error = "refused" }, "true: refused"},
-		"one way":        {func(d, _ *receivedReport) { d.Outages[0].Deaf, d.Outages[0].For = false, confirmedAfter }, "true: nothing gets from worker 1 to worker 2"},
-		"the other way":  {func(_, l *receivedReport) { l.Outages[0].Deaf = false }, "true: nothing gets from worker 2 to worker 1"},
+		"one way":        {func(d, _ *receivedReport) { d.Outages[0].Inbound, d.Outages[0].For = false, confirmedAfter }, "true: nothing gets from worker 1 to worker 2"},
+		"the other way":  {func(_, l *receivedReport) { l.Outages[0].Inbound = false }, "true: nothing gets from worker 2 to worker 1"},
 		"not yet":        {func(d, l *receivedReport) { d.Outages[0].For--; l.Outages[0].For-- }, "false: nothing gets through in either direction"},
 		"not confirmed":  {func(_, l *receivedReport) { l.Outages[0].For = confirmedAfter - 1 }, "false: nothing gets through in either direction"},
 		"one is content": {func(_, l *receivedReport) { l.Outages = nil }, ""},
@@ -31,7 +31,7 @@ func TestAnOutageTakesTheWordOfBothEnds(t *testing.T) {
 		report := func(worker, peer int) *receivedReport {
 			return &receivedReport{Report: control.Report{
 				Identity: control.Identity{Topology: job.ID, Worker: worker, Incarnation: 1},
-				Outages:  []control.LinkOutage{{Peer: peer, Incarnation: 1, Epoch: 4, Placement: 9, For: cutAfter, Deaf: true}},
+				Outages:  []control.LinkOutage{{Peer: peer, Incarnation: 1, Epoch: 4, Placement: 9, For: cutAfter, Inbound: true}},
 			}, Age: time.Second}
 		}
 		dialler, listener := report(1, 2), report(2, 1)

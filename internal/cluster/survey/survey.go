@@ -116,9 +116,9 @@ func (s *Surveyor) answer(topology string) answer {
 	return a
 }
 
-// Take asks every live node for its reports on the topology with an id. With "" it covers all topologies, but leaves out
+// Collect asks every live node for its reports on the topology with an id. With "" it covers all topologies, but leaves out
 // their metrics.
-func (s *Surveyor) Take(ctx context.Context, topology string) *Reports {
+func (s *Surveyor) Collect(ctx context.Context, topology string) *Reports {
 	reports := s.Local(topology)
 	for node, a := range gather[answer](ctx, s.group, path, topology) {
 		reports.add(node, a)
@@ -143,7 +143,7 @@ func gather[Answer any](ctx context.Context, group *consensus.Group, path, topol
 	return answers
 }
 
-// Local is like Take, from what this node alone knows.
+// Local is like Collect, from what this node alone knows.
 func (s *Surveyor) Local(topology string) *Reports {
 	reports := &Reports{answered: map[string]bool{}, reports: map[key]*receivedReport{}, statuses: map[key]supervisor.WorkerStatus{}}
 	reports.add(s.group.Self().ID, s.answer(topology))
@@ -201,12 +201,12 @@ func (s *Reports) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
 	return new(control.Report)
 }
 
-// Paces returns the recent metrics of a worker's executors, unless it has gone or fallen silent.
-func (s *Reports) Paces(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
+// Executors returns the recent metrics of a worker's executors, unless it has gone or fallen silent.
+func (s *Reports) Executors(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
 	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
 		return nil
 	}
-	return s.Report(t, w).Paces
+	return s.Report(t, w).Executors
 }
 
 // Silence returns how long ago a worker last reported, if its next report is overdue, and otherwise 0.
