@@ -442,7 +442,7 @@ func TestALongCallToNextStoresDeadLettersAndPauses(t *testing.T) {
 	r.await("pause", func() bool { return r.figures("numbers").Acked == uint64(emitted.Load()-2) })
 	stop.Store(true)
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "long"}})
-	r.await("end", func() bool { return r.topology().AtRest() })
+	r.await("end", func() bool { return r.topology().Terminated() })
 }
 
 func TestRecordsThatAreSurelyBadDieThoughNoneSucceeds(t *testing.T) {

@@ -66,7 +66,7 @@ func TestAStalledSinkSlowsOnlyItsOwnBranch(t *testing.T) {
 		r.await("rest of the tuples", func() bool { return got.size() == 50_000 })
 		got.check(t, 50_000, 1, 1)
 		r.apply(fsm.Command{Kill: &fsm.Kill{Name: "stall"}})
-		r.await("end", func() bool { return r.topology().AtRest() })
+		r.await("end", func() bool { return r.topology().Terminated() })
 	}
 }
 

@@ -260,11 +260,11 @@ func (c rigClient) Commit(ctx context.Context, request control.Request) (control
 	if err := ctx.Err(); err != nil {
 		return control.Reply{}, err
 	}
-	if bury := request.Bury; bury != nil {
-		data, _ := control.EncodeLetters("", bury.Letters)
+	if store := request.StoreLetters; store != nil {
+		data, _ := control.EncodeLetters("", store.Letters)
 		name, _ := c.Store(ctx, data)
-		request.Bury = &control.Bury{Epoch: bury.Epoch, Batch: control.BatchOf(name, bury.Batch.Source, bury.Letters), Replaces: bury.Replaces}
-		request.Bury.Batch.AtBolt, request.Bury.Batch.Key = bury.Batch.AtBolt, bury.Batch.Key
+		request.StoreLetters = &control.StoreLetters{Epoch: store.Epoch, Batch: control.BatchOf(name, store.Batch.Source, store.Letters), Replaces: store.Replaces}
+		request.StoreLetters.Batch.AtBolt, request.StoreLetters.Batch.Key = store.Batch.AtBolt, store.Batch.Key
 	}
 	c.away.RLock()
 	defer c.away.RUnlock()

@@ -77,7 +77,7 @@ func TestAFailedRecordIsALetterWhenTheTopologyIsKilled(t *testing.T) {
 	r := start(t, carelessly(s, time.Hour))
 	r.await("failure", func() bool { return s.failed.Load() > 0 })
 	r.apply(fsm.Command{Kill: &fsm.Kill{Name: "careless"}})
-	r.await("end", func() bool { return r.topology().AtRest() })
+	r.await("end", func() bool { return r.topology().Terminated() })
 	r.wantForgotten()
 }
 

@@ -85,7 +85,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 	r.restart(2)
 	goesOn()
 	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "exact", Wait: new(topology.Duration(0)), Executors: map[string]int{"slow": 3}, Tasks: map[string]int{"slow": 3}}})
-	r.apply(fsm.Command{Rest: &fsm.Rest{Topology: runID, Epoch: r.topology().Epoch}})
+	r.apply(fsm.Command{ForceStop: &fsm.ForceStop{Topology: runID, Epoch: r.topology().Epoch}})
 	r.await("rest", func() bool { return len(r.topology().Workers) == 0 })
 	r.schedule(2)
 	goesOn()
@@ -131,7 +131,7 @@ func (r *rig) awaitStored(bolt string, tuples int) {
 func (r *rig) halt(change fsm.Command) {
 	r.t.Helper()
 	r.apply(change)
-	r.apply(fsm.Command{Rest: &fsm.Rest{Topology: runID, Epoch: r.topology().Epoch}})
+	r.apply(fsm.Command{ForceStop: &fsm.ForceStop{Topology: runID, Epoch: r.topology().Epoch}})
 	r.await("rest", func() bool { return len(r.topology().Workers) == 0 })
 	for _, w := range r.workers {
 		w.stop()

@@ -15,7 +15,7 @@ func (r *rig) paces(component string) (all []metrics.Executor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, report := range r.reports {
-		for _, p := range report.Paces {
+		for _, p := range report.Executors {
 			if p.Component == component {
 				all = append(all, p)
 			}

@@ -163,7 +163,7 @@ func TestPauseRebalanceAndKillWaitOnlyForWhatIsPending(t *testing.T) {
 	r.schedule(3)
 	emit(100)
 	r.apply(fsm.Command{Kill: &fsm.Kill{Name: "life"}})
-	r.await("drain", func() bool { return r.topology().AtRest() })
+	r.await("drain", func() bool { return r.topology().Terminated() })
 	r.workers[3].stop()
 	got.check(t, 300, 1, 1)
 	want := "[activate next deactivate activate next deactivate close activate next deactivate close]"
@@ -184,7 +184,7 @@ func TestTheEndWaitsForUntrackedTuplesThatAreHeld(t *testing.T) {
 	var got tally
 	b.Bolt("sink", got.open).Shuffle("async")
 	r := start(t, b)
-	r.await("report of the hold", func() bool { return r.figures("async").HeldFor > 100*time.Millisecond || r.topology().AtRest() })
+	r.await("report of the hold", func() bool { return r.figures("async").HeldFor > 100*time.Millisecond || r.topology().Terminated() })
 	h := <-held
 	h.Output().Emit(0)
 	h.Ack()

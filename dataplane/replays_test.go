@@ -61,7 +61,7 @@ func (m *mendable) replay(with func(topology.Tuple, topology.Output) error) {
 
 func (r *rig) killAndWait() {
 	r.apply(fsm.Command{Kill: &fsm.Kill{Name: r.topology().Spec.Name}})
-	r.await("end", func() bool { return r.topology().AtRest() })
+	r.await("end", func() bool { return r.topology().Terminated() })
 }
 
 func TestLettersThatStillFailComeBackPromptlyAndHoldUpNoOther(t *testing.T) {

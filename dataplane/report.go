@@ -33,7 +33,7 @@ func (w *worker) report() {
 	if r := w.current.Load(); r != nil {
 		report.Epoch = r.Number
 		report.Components = r.metrics(now)
-		report.Paces = r.rates()
+		report.Executors = r.rates()
 		report.Checkpoints = r.guarantee.Checkpoints()
 	}
 	if reflect.DeepEqual(report, w.lastReport) && now.Sub(w.lastReportAt) < heartbeatEvery-inspect.ReportEvery/2 {

@@ -101,7 +101,7 @@ func TestAFinishThatACheckpointCoversIsNotRepeated(t *testing.T) {
 		r.workers[1].stop()
 		let.Store(true)
 		r.launch(1)
-		r.await("the end", func() bool { return r.topology().AtRest() })
+		r.await("the end", func() bool { return r.topology().Terminated() })
 		out.want(t, ranks(100)...)
 	}
 }

@@ -38,7 +38,7 @@ func (r *rig) storedBytes() (size int) {
 func (r *rig) fillStore() {
 	r.apply(fsm.Command{FromWorker: &fsm.FromWorker{
 		Identity: control.Identity{Topology: runID, Worker: 1, Incarnation: 1},
-		Request:  control.Request{Bury: &control.Bury{Epoch: 1, Batch: control.LetterBatch{Blob: "all", Source: "numbers", Count: 1, Rejected: true, Bytes: fsm.MaxLetterBytes}}},
+		Request:  control.Request{StoreLetters: &control.StoreLetters{Epoch: 1, Batch: control.LetterBatch{Blob: "all", Source: "numbers", Count: 1, Rejected: true, Bytes: fsm.MaxLetterBytes}}},
 	}})
 }
 

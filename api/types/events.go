@@ -24,9 +24,17 @@ type Event struct {
 	// Text says what happened, and Cause why.
 	Text  string `json:"text"`
 	Cause string `json:"cause,omitempty"`
+	// Links has the link that was cut or has healed, or the cut links that caused a move.
+	Links []Link `json:"links,omitempty"`
 	// Count and Until are set in a run of checkpoints, which lasts from Time to Until.
 	Count int       `json:"count,omitempty"`
 	Until time.Time `json:"until,omitzero"`
+}
+
+// Link is a connection between two nodes, or between workers on them.
+type Link struct {
+	// Nodes has their two names, which are the same for two workers on one node.
+	Nodes []string `json:"nodes"`
 }
 
 // The kinds of event.

@@ -62,6 +62,8 @@ func (l load) awaitOneSide(cut loopback.Cut, workers int) *loopback.Node {
 	})
 	if moves := l.eventsWith("moved", "the link between", cut.From.Name, cut.To.Name, "is cut"); len(moves) != 1 || moves[0].Kind != types.EventMove {
 		l.t.Errorf("the timeline has %+v", l.eventsWith())
+	} else if links := moves[0].Links; len(links) == 0 || !slices.Contains(links[0].Nodes, cut.From.Name) || !slices.Contains(links[0].Nodes, cut.To.Name) {
+		l.t.Errorf("the move has the links %v", links)
 	}
 	if runsOn(status, cut.From) {
 		return cut.To

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
@@ -129,20 +128,20 @@ func (r *run) eventsAfter(ctx context.Context, after uint64) ([]types.Event, err
 // linkEvents is what the timeline says about cut links. moves are the topology's moves that a cut caused.
 type linkEvents struct{ cuts, healings, moves []types.Event }
 
-// linkEventsAfter returns the events about links that name all the given nodes. An event has no field for a link,
-// so that is found in its text or its cause.
+// linkEventsAfter returns the events about links that have all the given nodes among their ends.
 func (r *run) linkEventsAfter(ctx context.Context, after uint64, nodes ...string) (found linkEvents, err error) {
-	names := func(text string) bool {
-		return strings.Contains(text, "the link between") && !slices.ContainsFunc(nodes, func(node string) bool { return !strings.Contains(text, node) })
+	joinsNodes := func(link types.Link) bool {
+		return !slices.ContainsFunc(nodes, func(node string) bool { return !slices.Contains(link.Nodes, node) })
 	}
 	events, err := r.eventsAfter(ctx, after)
 	for _, e := range events {
 		switch {
-		case e.Kind == types.EventMove && e.Topology == topologyName && names(e.Cause):
+		case !slices.ContainsFunc(e.Links, joinsNodes):
+		case e.Kind == types.EventMove && e.Topology == topologyName:
 			found.moves = append(found.moves, e)
-		case e.Kind == types.EventNode && names(e.Text) && e.Trouble:
+		case e.Kind == types.EventNode && e.Trouble:
 			found.cuts = append(found.cuts, e)
-		case e.Kind == types.EventNode && names(e.Text):
+		case e.Kind == types.EventNode:
 			found.healings = append(found.healings, e)
 		}
 	}

@@ -45,7 +45,7 @@ func Backup(c *rest.Call) (any, error) {
 	for _, t := range state.Current() {
 		counted := *t
 		if len(t.Workers) > 0 {
-			counted.Totals = t.Totals.Plus(c.Node.Surveyor.Take(c.Context(), t.ID).Totals(t, t.Workers)).Past()
+			counted.Totals = t.Totals.Plus(c.Node.Surveyor.Collect(c.Context(), t.ID).Totals(t, t.Workers)).Past()
 		}
 		detached := counted.Detached()
 		err := fetchBlobs(c, t, detached.Blobs(), paths)

@@ -69,10 +69,10 @@ func awaitCheckpoint(c *rest.Call, id string, after time.Time) bool {
 	defer cancel()
 	for {
 		t := c.Node.Machine.State().Topologies[id]
-		if t == nil || t.AtRest() {
+		if t == nil || t.Terminated() {
 			return true
 		}
-		reports := c.Node.Surveyor.Take(ctx, id)
+		reports := c.Node.Surveyor.Collect(ctx, id)
 		for _, w := range t.Workers {
 			if latest := reports.Report(t, w).Checkpoints; latest.Last.Add(-latest.Took).After(after) {
 				return true

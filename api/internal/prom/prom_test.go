@@ -30,7 +30,7 @@ func everything(leader string, names ...string) View {
 	latency := metrics.Histogram{metrics.Bucket(2 * time.Millisecond): 3, metrics.Bucket(time.Hour): 1}
 	report := &control.Report{
 		Components:  map[string]metrics.Component{"in": {Counts: counts, Time: &metrics.EventTime{Watermark: 1500}}, "out": {}},
-		Paces:       []metrics.Executor{{Component: "in", Busy: 0.5, AllLatency: latency}, {Component: "in", ForAcks: 0.25, AllLatency: latency}},
+		Executors:   []metrics.Executor{{Component: "in", Busy: 0.5, AllLatency: latency}, {Component: "in", ForAcks: 0.25, AllLatency: latency}},
 		Checkpoints: metrics.Checkpoints{Last: time.Unix(1e9, 0)},
 	}
 	return View{

@@ -17,7 +17,7 @@ func (w Worker) collect(s series) {
 		return
 	}
 	executors := map[string][]metrics.Executor{}
-	for _, p := range w.Report.Paces {
+	for _, p := range w.Report.Executors {
 		executors[p.Component] = append(executors[p.Component], p)
 	}
 	for c := range w.Spec.Components() {

@@ -33,7 +33,7 @@ func Topology(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	state, stale := c.State()
-	status := view.Status(state, t, c.Node.Surveyor.Take(c.Context(), t.ID), stale)
+	status := view.Status(state, t, c.Node.Surveyor.Collect(c.Context(), t.ID), stale)
 	return markStale(c, viewOf(c).Topology(t, status)), nil
 }
 

@@ -15,7 +15,7 @@ const allTime = ":all-time"
 
 // live lists the topologies that Storm would: those that have not ended, or still have workers.
 func (v View) live() []*fsm.Topology {
-	return slices.DeleteFunc(v.State.All(), (*fsm.Topology).AtRest)
+	return slices.DeleteFunc(v.State.All(), (*fsm.Topology).Terminated)
 }
 
 // Find returns the topology with an id, or else a name. As in Storm, a killed one is gone once its workers are.
@@ -24,7 +24,7 @@ func (v View) Find(id string) *fsm.Topology {
 	if t == nil {
 		t = v.State.Named(id)
 	}
-	if t == nil || t.AtRest() && t.Outcome == fsm.Killed {
+	if t == nil || t.Terminated() && t.Outcome == fsm.Killed {
 		return nil
 	}
 	return t

@@ -17,7 +17,7 @@ import (
 // List lists the topologies, including those that have ended.
 func List(c *rest.Call) (any, error) {
 	state, stale := c.State()
-	return view.List(state, c.Node.Surveyor.Take(c.Context(), ""), stale), nil
+	return view.List(state, c.Node.Surveyor.Collect(c.Context(), ""), stale), nil
 }
 
 // Status describes a topology.
@@ -27,7 +27,7 @@ func Status(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	state, stale := c.State()
-	return view.Status(state, t, c.Node.Surveyor.Take(c.Context(), t.ID), stale), nil
+	return view.Status(state, t, c.Node.Surveyor.Collect(c.Context(), t.ID), stale), nil
 }
 
 // Metrics gives a topology's rates and latencies, and their history.
@@ -43,7 +43,7 @@ func Metrics(c *rest.Call) (any, error) {
 	if wantsHistory {
 		wg.Go(func() { history = c.Node.Surveyor.History(c.Context(), t.ID) })
 	}
-	reports := c.Node.Surveyor.Take(c.Context(), t.ID)
+	reports := c.Node.Surveyor.Collect(c.Context(), t.ID)
 	wg.Wait()
 	state, stale := c.State()
 	return view.Metrics(state, t, reports, history, stale), nil

@@ -18,7 +18,7 @@ import (
 func diagnose(state *fsm.State, t *fsm.Topology, reports *survey.Reports, status types.Topology, totals map[string]metrics.Component) []types.Finding {
 	facts := diagnosis.Facts{Now: time.Now(), Spec: t.Spec, Status: status, Components: totals, Executors: map[string][]metrics.Executor{}}
 	for _, w := range t.Workers {
-		for _, p := range reports.Paces(t, w) {
+		for _, p := range reports.Executors(t, w) {
 			facts.Executors[p.Component] = append(facts.Executors[p.Component], p)
 		}
 		if silence := reports.Silence(t, w); silence > 0 && reports.PID(t, w) == w.PID {

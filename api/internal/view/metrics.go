@@ -50,7 +50,7 @@ func executorsOf(state *fsm.State, t *fsm.Topology, reports *survey.Reports) map
 	for _, w := range t.Workers {
 		node, _ := state.Node(w.Slot.Node)
 		reported := map[int]metrics.Executor{}
-		for _, p := range reports.Paces(t, w) {
+		for _, p := range reports.Executors(t, w) {
 			reported[p.Executor] = p
 		}
 		for _, id := range w.Executors {

@@ -51,7 +51,7 @@ func Status(state *fsm.State, t *fsm.Topology, reports *survey.Reports, stale bo
 	view := types.Topology{
 		Summary: liveSummary(t, reports), Guarantee: string(t.Guarantee()), Reason: t.Reason, Draining: t.Stop != nil,
 		Workers: workers(state, t, reports), Ackers: t.Spec.Ackers(), DeadLetters: t.DeadLetters(), Rejected: t.RejectedLetters(), Stale: stale,
-		Resumable: t.AtRest() && t.Resumable(), Undelivered: undelivered(t), LetterStore: letterStore(t), Replay: replay(t),
+		Resumable: t.Terminated() && t.Resumable(), Undelivered: undelivered(t), LetterStore: letterStore(t), Replay: replay(t),
 	}
 	if state.SchedulerProblem != "" && !view.Ended() && len(view.Workers) < max(1, len(t.Workers)) {
 		view.Reason = "waiting: " + state.SchedulerProblem
@@ -120,7 +120,7 @@ func replay(t *fsm.Topology) *types.Replay {
 		return nil
 	}
 	return &types.Replay{
-		Running: left+r.Unsettled > 0 && !t.AtRest(), Total: max(r.Total, r.Removed+left), Done: max(0, r.Removed-r.Unsettled),
+		Running: left+r.Unsettled > 0 && !t.Terminated(), Total: max(r.Total, r.Removed+left), Done: max(0, r.Removed-r.Unsettled),
 		Failed: max(0, r.Returned-r.Kept), Kept: r.Kept, Reason: r.Reason,
 	}
 }
@@ -144,7 +144,7 @@ func workers(state *fsm.State, t *fsm.Topology, reports *survey.Reports) []types
 // componentTotals adds the counts that the current workers report to those of earlier workers, by component.
 func componentTotals(t *fsm.Topology, reports *survey.Reports) map[string]metrics.Component {
 	totals, sums := t.Totals, map[string]metrics.Component{}
-	if !t.AtRest() {
+	if !t.Terminated() {
 		totals = totals.Past()
 	}
 	for id, counts := range totals {

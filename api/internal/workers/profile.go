@@ -36,7 +36,7 @@ func Profile(c *rest.Call) (any, error) {
 	if err := cmp.Or(q.Err, err); err != nil {
 		return nil, err
 	}
-	reports := c.Node.Surveyor.Take(c.Context(), t.ID)
+	reports := c.Node.Surveyor.Collect(c.Context(), t.ID)
 	running := slices.DeleteFunc(slices.Clone(t.Workers), func(w fsm.Worker) bool { return reports.PID(t, w) == 0 })
 	if len(running) == 0 {
 		return nil, rest.Errorf(http.StatusConflict, "%s has no running worker", t.Spec.Name)

@@ -36,7 +36,7 @@ func State(c *rest.Call) (any, error) {
 		return nil, err
 	}
 	find := liveValues
-	if t.AtRest() {
+	if t.Terminated() {
 		find = storedValues
 		if t.Checkpoint == nil {
 			return nil, rest.Errorf(http.StatusNotFound, "%s has ended with no checkpoint, so its state is gone", t.Spec.Name)
@@ -46,7 +46,7 @@ func State(c *rest.Call) (any, error) {
 		if values, err := find(c, t, id, key.canonical); err != nil {
 			return nil, rest.Errorf(http.StatusServiceUnavailable, "cannot read the state of %s now: %w", id, err)
 		} else if len(values) > 0 {
-			return types.State{Key: key.values, Values: values, Live: !t.AtRest()}, nil
+			return types.State{Key: key.values, Values: values, Live: !t.Terminated()}, nil
 		}
 	}
 	return nil, rest.Errorf(http.StatusNotFound, "%s has nothing for the key %.200q", id, fields)

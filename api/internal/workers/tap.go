@@ -40,7 +40,7 @@ func Tap(c *rest.Call) (any, error) {
 		return nil, err
 	case t.Spec.Component(component) == nil:
 		return nil, unknownComponent(t, component)
-	case t.AtRest():
+	case t.Terminated():
 		return nil, rest.Errorf(http.StatusConflict, "%s has ended (%s), so it has no tuples to sample", t.Spec.Name, t.Outcome)
 	}
 	executors := t.Spec.Executors()

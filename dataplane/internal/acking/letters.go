@@ -67,12 +67,12 @@ func (s *spout) storeLetters() time.Time {
 	if size <= control.BatchBytes {
 		l.nextAt = s.Now.Add(storeEvery)
 	}
-	s.commit(&l.storing, control.Request{Bury: s.storeRequest(batch)})
+	s.commit(&l.storing, control.Request{StoreLetters: s.storeRequest(batch)})
 	return system.Never
 }
 
-func (s *spout) storeRequest(letters []control.Letter) *control.Bury {
-	return &control.Bury{Epoch: s.Epoch.Number, Batch: control.LetterBatch{Source: s.Component.ID}, Letters: letters}
+func (s *spout) storeRequest(letters []control.Letter) *control.StoreLetters {
+	return &control.StoreLetters{Epoch: s.Epoch.Number, Batch: control.LetterBatch{Source: s.Component.ID}, Letters: letters}
 }
 
 // releaseLetters finishes the records of a batch that is now on a majority.

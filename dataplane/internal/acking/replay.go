@@ -74,10 +74,10 @@ func (s *spout) saveReplay() time.Time {
 // That is one change, unless the cluster has no rounds.
 func (s *spout) requestsFor(p deadletter.Progress) (requests []control.Request) {
 	if len(p.Returned) > 0 {
-		requests = append(requests, control.Request{Bury: s.storeRequest(p.Returned)})
+		requests = append(requests, control.Request{StoreLetters: s.storeRequest(p.Returned)})
 	}
 	if p.Round != 0 && len(p.Returned) > 0 {
-		requests[0].Bury.Replaces = &p.Replayed
+		requests[0].StoreLetters.Replaces = &p.Replayed
 	} else if p.Round != 0 || p.Left == 0 {
 		requests = append(requests, control.Request{Replayed: &p.Replayed})
 	}

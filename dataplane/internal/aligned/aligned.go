@@ -70,7 +70,7 @@ func (*Guarantee) FirstWindow(int) int { return checkpoint.FirstWindow }
 
 // LinkBroke implements exchange.Policy.
 func (g *Guarantee) LinkBroke() {
-	g.epoch.RollBack("a link between two workers broke", control.Bystander)
+	g.epoch.RollBack("a link between two workers broke", control.Transient)
 }
 
 // FramesLost implements exchange.Policy. The workers at the ends of the link have asked for a rollback already.
@@ -121,11 +121,11 @@ func (g *Guarantee) Checkpoints() metrics.Checkpoints { return g.checkpoints.Met
 
 // rollBackFor asks for a rollback because of an error in a task, and judges how likely that is to happen again.
 func rollBackFor(e *exec.Executor, what string, err error) {
-	blame := control.Suspect
+	penalty := control.FailingBolt
 	if topology.IsBadRecord(err) {
-		blame = control.Culprit
+		penalty = control.PoisonRecord
 	} else if topology.IsTransient(err) {
-		blame = control.Bystander
+		penalty = control.Transient
 	}
-	e.Epoch.RollBack(fmt.Sprintf(what, e.Component.ID)+": "+task.Message(err), blame)
+	e.Epoch.RollBack(fmt.Sprintf(what, e.Component.ID)+": "+task.Message(err), penalty)
 }

@@ -218,7 +218,7 @@ func (t *boltTask) storeRefusals(ctx context.Context, batch topology.Batch, refu
 			digest.Write(l.Values)
 		}
 		stored.Key = hex.EncodeToString(digest.Sum(nil)[:16])
-		if _, err := e.Commit(ctx, control.Request{Bury: &control.Bury{Epoch: e.Number, Batch: stored, Letters: some}}); err != nil {
+		if _, err := e.Commit(ctx, control.Request{StoreLetters: &control.StoreLetters{Epoch: e.Number, Batch: stored, Letters: some}}); err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,7 @@ func (b *bolt) tooMuchUnpublished() bool {
 		}
 	}
 	if u.piledUp(committed) {
-		b.Epoch.RollBack("too much has piled up in memory while checkpoints were given up", control.Bystander)
+		b.Epoch.RollBack("too much has piled up in memory while checkpoints were given up", control.Transient)
 	}
 	// Only a checkpoint can clear the rest, and its barrier comes behind tuples.
 	return publishable >= maxUnpublished || all >= maxUnpublished && b.due() == 0

@@ -101,8 +101,8 @@ func (e *Epoch) Commit(ctx context.Context, request control.Request) (control.Re
 }
 
 // RollBack asks for the topology to go back to its last checkpoint.
-func (e *Epoch) RollBack(reason string, blame control.Blame) {
-	e.noteFailure(control.Request{Rollback: &control.Rollback{Epoch: e.Number, Reason: reason, Blame: blame}})
+func (e *Epoch) RollBack(reason string, penalty control.Penalty) {
+	e.noteFailure(control.Request{Rollback: &control.Rollback{Epoch: e.Number, Reason: reason, Penalty: penalty}})
 }
 
 // Fail asks for the topology to be failed.

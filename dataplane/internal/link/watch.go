@@ -43,7 +43,7 @@ func (m *Mesh) Outages() []control.LinkOutage {
 		}
 		o := control.LinkOutage{
 			Peer: l.peer.ID, Incarnation: l.peer.Incarnation, Epoch: h.Epoch, Placement: h.Placement,
-			For: l.health.failing, Deaf: l.health.isDeaf(),
+			For: l.health.failing, Inbound: l.health.isDeaf(),
 		}
 		if err := l.dialError.Load(); err != nil {
 			o.Error = *err
