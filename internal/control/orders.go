@@ -17,7 +17,7 @@ import (
 const Protocol = 1
 
 // Cluster is what a worker needs of the control plane. Every call but Report retries until it has an answer, ctx ends, or
-// the worker finds that its cluster is gone (nodeclient.ErrDisowned).
+// the worker finds that its cluster is gone (ErrDisowned).
 type Cluster interface {
 	// Orders waits for orders with an Index above after.
 	Orders(ctx context.Context, after uint64) (Orders, error)
@@ -32,6 +32,9 @@ type Cluster interface {
 	// Fetch returns a blob of the topology's checkpoint. It gives up with ErrLost or ErrUnavailable.
 	Fetch(ctx context.Context, name string) ([]byte, error)
 }
+
+// ErrDisowned ends a worker whose cluster has been wiped, or recovered without it.
+var ErrDisowned = errors.New("the only nodes that answer are in another cluster")
 
 // Errors of Cluster.Fetch.
 var (

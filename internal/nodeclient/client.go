@@ -132,9 +132,6 @@ func (c *Client) Report(ctx context.Context, report control.Report) {
 	}
 }
 
-// ErrDisowned ends a worker whose cluster has been wiped, or recovered without it.
-var ErrDisowned = errors.New("the only nodes that answer are in another cluster")
-
 const disownRounds = 3
 
 func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call control.Call, answer any) error {
@@ -160,14 +157,14 @@ func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, c
 		}
 		delete(foreign, node)
 		delete(absent, node)
-		if errors.Is(err, ErrDisowned) {
+		if errors.Is(err, control.ErrDisowned) {
 			foreign[node] = true
 		} else if errors.As(err, new(*url.Error)) {
 			absent[node] = true
 		}
 		// One wiped node says nothing of the rest, so it takes a few rounds in which no other is heard from.
 		if len(foreign) > 0 && len(foreign)+len(absent) >= count && failures >= disownRounds*count {
-			return ErrDisowned
+			return control.ErrDisowned
 		}
 		if failures == 0 {
 			c.log.Warn("a node did not answer; trying the others", "node", node, "error", err)
@@ -225,7 +222,7 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 	case err != nil || resp.StatusCode == http.StatusNoContent:
 		return err
 	case resp.StatusCode == http.StatusMisdirectedRequest:
-		return ErrDisowned
+		return control.ErrDisowned
 	case resp.StatusCode == http.StatusGone:
 		return control.ErrLost
 	case resp.StatusCode == http.StatusFailedDependency:

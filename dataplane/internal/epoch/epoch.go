@@ -17,7 +17,6 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/manifest"
-	"github.com/galestream/gale/internal/nodeclient"
 	"github.com/galestream/gale/internal/watch"
 )
 
@@ -89,7 +88,7 @@ var errSuperseded = errors.New("this worker has been superseded")
 func (e *Epoch) Commit(ctx context.Context, request control.Request) (control.Reply, error) {
 	reply, err := e.Cluster.Commit(ctx, request)
 	switch {
-	case err != nil && !errors.Is(err, nodeclient.ErrDisowned):
+	case err != nil && !errors.Is(err, control.ErrDisowned):
 		return reply, err
 	case err != nil || reply.Fenced:
 		e.Exit()
