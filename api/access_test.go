@@ -1,13 +1,16 @@
 package api_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/openapi"
@@ -96,4 +99,48 @@ func TestEveryRouteAllowsExactlyItsRoles(t *testing.T) {
 			}
 		}
 	}
+}
+
+// beforeRead is a request's body that calls first when the server asks for it.
+type beforeRead struct {
+	io.Reader
+	first func()
+}
+
+func (b beforeRead) Read(p []byte) (int, error) {
+	b.first()
+	return b.Reader.Read(p)
+}
+
+// The route's rule lets both of these calls through, so only the state machine can refuse them.
+func TestAnotherOperatorCannotSlipPastTheOwnerRule(t *testing.T) {
+	cluster := clustertest.New(t, clustertest.Config{Nodes: 1, Log: slog.New(slog.DiscardHandler)})
+	keys, err := auth.NewKeys(cluster.Secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// With Expect, a body is read only once the handler runs, which is after the rule.
+	client := &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Hour}}
+	defer client.CloseIdleConnections()
+	post := func(user, path, key string, body io.Reader, want int) {
+		token, _ := keys.Token(auth.Identity{User: user, Role: auth.RoleOperator})
+		request, _ := http.NewRequestWithContext(t.Context(), "POST", cluster.URLs[0]+"/api/v1/topologies"+path, body)
+		request.Header = http.Header{"Authorization": {"Bearer " + token}, "Idempotency-Key": {key}, "Expect": {"100-continue"}}
+		request.ContentLength = cmp.Or(request.ContentLength, int64(len("{}")))
+		response, err := client.Do(request)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer response.Body.Close()
+		if reply, _ := io.ReadAll(response.Body); response.StatusCode != want {
+			t.Errorf("%s's POST %s: %d %s, and it should be %d", user, path, response.StatusCode, reply, want)
+		}
+	}
+
+	submit := sync.OnceFunc(func() { post("ann", "", "first", strings.NewReader(ownedSpec), http.StatusCreated) })
+	post("bob", "/owned/rebalance", "raced", beforeRead{strings.NewReader("{}"), submit}, http.StatusForbidden)
+
+	post("bob", "", "used", strings.NewReader(`{name: other, spouts: [{id: n, type: sequence, with: {rate: 1}}]}`), http.StatusCreated)
+	post("bob", "/owned/rebalance", "used", strings.NewReader("{}"), http.StatusConflict)
 }
