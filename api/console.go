@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/api/internal/rest"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/network"
 )
 
 //go:embed ui/*.html ui/*.svg ui/*.css ui/*.js
@@ -85,7 +86,7 @@ func originsOf(members []consensus.Member) (origins []string) {
 		if err != nil || !m.Joined {
 			continue
 		}
-		origin := URL(addr.String())
+		origin := network.APIURL(addr.String())
 		if addr.Addr().IsLoopback() {
 			origin = strings.TrimSuffix(origin, ":80")
 		} else {

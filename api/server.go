@@ -22,7 +22,6 @@ import (
 	"github.com/galestream/gale/api/internal/admin"
 	"github.com/galestream/gale/api/internal/rest"
 	"github.com/galestream/gale/api/internal/topologies"
-	"github.com/galestream/gale/api/internal/view"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/internal/auth"
@@ -54,7 +53,7 @@ type Config struct {
 }
 
 // URL returns the URL of the API at an address: HTTPS unless it is on loopback.
-func URL(addr string) string { return view.URL(addr) }
+func URL(addr string) string { return network.APIURL(addr) }
 
 // Run serves a node's API until ctx ends or the node cannot go on.
 func Run(ctx context.Context, node *cluster.Node, config Config) error {
@@ -71,7 +70,7 @@ func Run(ctx context.Context, node *cluster.Node, config Config) error {
 		return err
 	}
 	log := node.Config.Log
-	log.Info("serving the API", "node", node.Config.Name, "url", URL(node.Group.Self().API))
+	log.Info("serving the API", "node", node.Config.Name, "url", network.APIURL(node.Group.Self().API))
 	// The API has a planner of its own, so that a slow preview never holds up the leader's scheduling.
 	planner := nimbus.NewPlanner(node.Config.Schedulers)
 	jobs := &topologies.Jobs{Catalog: config.Catalog, Describe: config.Describe, Planner: planner, Inspecting: semaphore.NewWeighted(maxInspecting)}

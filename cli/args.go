@@ -9,15 +9,13 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// misuse is an error in the command line, for which gale exits with the status 2.
-type misuse struct{ error }
-
+// misusef returns the error for a mistake in the command line.
 func misusef(c *cli.Context, format string, args ...any) error {
 	help := "gale --help"
 	if c.Command != nil && c.Command.Name != c.App.Name {
 		help = "gale " + c.Command.Name + " --help"
 	}
-	return misuse{fmt.Errorf("%w; see `%s`", fmt.Errorf(format, args...), help)}
+	return exitError{exitMisuse, fmt.Errorf("%w; see `%s`", fmt.Errorf(format, args...), help)}
 }
 
 func usageError(c *cli.Context, err error, _ bool) error { return misusef(c, "%w", err) }
@@ -46,7 +44,7 @@ func arrange(app *cli.App, args []string) ([]string, error) {
 			flags = append(flags, arg)
 			help = help || arg == "--help" || arg == "-h"
 		case i+1 == len(rest):
-			return nil, misuse{fmt.Errorf("%s needs a value; see `gale %s --help`", arg, command.Name)}
+			return nil, exitError{exitMisuse, fmt.Errorf("%s needs a value; see `gale %s --help`", arg, command.Name)}
 		default:
 			flags = append(flags, arg, rest[i+1])
 			i++

@@ -57,11 +57,21 @@ func Main(args []string, config Config) int {
 	if errors.As(err, &own) {
 		return own.ExitStatus()
 	}
-	if errors.As(err, new(misuse)) || errors.As(err, new(cli.ExitCoder)) {
-		return 2
+	if errors.As(err, new(cli.ExitCoder)) {
+		return exitMisuse
 	}
 	return 1
 }
+
+const exitMisuse, exitDeadLetters = 2, 3
+
+// exitError is an error with an exit status other than 1.
+type exitError struct {
+	status int
+	error
+}
+
+func (e exitError) ExitStatus() int { return e.status }
 
 // catalog has the components that nodes and their workers know.
 func catalog() specfile.Catalog {

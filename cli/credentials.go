@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
 
 	"github.com/galestream/gale/api/client"
@@ -96,28 +94,15 @@ func printLink(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	url, err := answering(c.Context, config)
-	if err == nil {
-		say(c.App.Writer, "%s", signInLink(url, token))
+	api, err := client.New(config)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// answering returns the URL of the first node that takes the client's credentials.
-func answering(ctx context.Context, config client.Config) (string, error) {
-	var first error
-	for _, url := range config.URLs {
-		config.URLs = []string{url}
-		api, err := client.New(config)
-		if err != nil {
-			return "", err
-		}
-		_, err = api.Cluster(ctx)
-		api.Close()
-		if !client.Unavailable(err) {
-			return url, err
-		}
-		first = cmp.Or(first, err)
+	defer api.Close()
+	// Any call finds a node that is up and takes the credentials.
+	if _, err := api.Cluster(c.Context); err != nil {
+		return err
 	}
-	return "", first
+	say(c.App.Writer, "%s", signInLink(api.URL(), token))
+	return nil
 }

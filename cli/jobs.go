@@ -36,13 +36,7 @@ func runCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			job, err := readJob(c)
 			if err == nil {
-				err = passStateFlags(c)
-			}
-			if err == nil && c.IsSet("dead-letter-dir") {
-				err = os.Setenv(local.DeadLetterDirVariable, c.String("dead-letter-dir"))
-			}
-			if err == nil && c.Bool("debug") {
-				err = os.Setenv(local.DebugVariable, "1")
+				err = passFlags(c)
 			}
 			switch {
 			case err != nil:
@@ -169,22 +163,10 @@ func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
 	}
 	say(c.App.Writer, "%s finished: %s", t.Name, tally(t))
 	if made := t.DeadLetters - submitted.EarlierLetters; made > 0 {
-		return madeLetters{t.Name, made}
+		return exitError{exitDeadLetters, fmt.Errorf("%s made %s", t.Name, counted(made, "dead letter"))}
 	}
 	return nil
 }
-
-// madeLetters is the outcome of a topology that finished, but could not process every record.
-type madeLetters struct {
-	topology string
-	count    int
-}
-
-func (e madeLetters) Error() string {
-	return fmt.Sprintf("%s made %s", e.topology, counted(e.count, "dead letter"))
-}
-
-func (madeLetters) ExitStatus() int { return 3 }
 
 // tally describes a topology's progress, from the counts of its spouts.
 func tally(t types.Topology) string {
@@ -206,14 +188,22 @@ func tally(t types.Topology) string {
 	return text
 }
 
-// passStateFlags gives a local run its flags through the environment, which a program gets too.
-func passStateFlags(c *cli.Context) error {
-	switch dir := c.String("state-dir"); {
+// passFlags gives a local run its flags through the environment, which a program gets too.
+func passFlags(c *cli.Context) error {
+	dir := c.String("state-dir")
+	switch {
 	case dir == "" && c.IsSet("drop-state"):
 		return misusef(c, "--drop-state can only be used with --state-dir")
 	case dir == "" && c.IsSet("state-dir"):
 		return misusef(c, "--state-dir is empty; name a folder")
-	default:
-		return errors.Join(os.Setenv(local.StateDirVariable, dir), os.Setenv(local.DropStateVariable, strings.Join(c.StringSlice("drop-state"), " ")))
 	}
+	err := errors.Join(
+		os.Setenv(local.StateDirVariable, dir),
+		os.Setenv(local.DropStateVariable, strings.Join(c.StringSlice("drop-state"), " ")),
+		os.Setenv(local.DeadLetterDirVariable, c.String("dead-letter-dir")),
+	)
+	if err == nil && c.Bool("debug") {
+		return os.Setenv(local.DebugVariable, "1")
+	}
+	return err
 }

@@ -58,7 +58,7 @@ func nodeConfig(c *cli.Context) (config cluster.Config, err error) {
 	}
 	keys, err := auth.NewKeys(os.Getenv("GALE_SECRET"))
 	if err != nil {
-		return config, misuse{err}
+		return config, exitError{exitMisuse, err}
 	}
 	level := new(slog.LevelVar)
 	config = cluster.Config{LogLevel: level, Config: consensus.Config{

@@ -83,6 +83,9 @@ func FromEnvironment() (*Client, error) {
 	return New(config)
 }
 
+// URL returns that of the node that last answered.
+func (c *Client) URL() string { return c.urls[c.working.Load()] }
+
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 

@@ -70,11 +70,7 @@ func Environment() (Config, error) {
 // baseURL takes a URL or a bare HOST:PORT.
 func baseURL(addr string) (string, error) {
 	if !strings.Contains(addr, "://") {
-		if network.IsLoopback(addr) {
-			addr = "http://" + addr
-		} else {
-			addr = "https://" + addr
-		}
+		addr = network.APIURL(addr)
 	}
 	u, err := url.Parse(addr)
 	switch {

@@ -18,11 +18,8 @@ import (
 func (l *load) killLeaderDuring(delay time.Duration, change func(*client.Client) error) (accepted bool) {
 	l.t.Helper()
 	leader := l.pick(true)
-	direct, err := leader.Client()
-	check(l.t, err)
-	defer direct.Close()
 	time.AfterFunc(delay, leader.Kill)
-	err = change(direct)
+	err := change(leader.Client)
 	if err != nil && !client.Unavailable(err) {
 		l.t.Fatal(err)
 	}

@@ -110,15 +110,12 @@ func (c cluster) signalNodeAndWorkers(n *loopback.Node, sig syscall.Signal) {
 // wantWrite commits a change through one node, and sends the cluster's later calls there.
 func (l *load) wantWrite(n *loopback.Node) {
 	l.t.Helper()
-	direct, err := n.Client()
-	check(l.t, err)
-	l.t.Cleanup(direct.Close)
 	eventually(l.t, "a write through "+n.Name, func() bool {
-		_, err := direct.Activate(context.Background(), l.name)
+		_, err := n.Client.Activate(context.Background(), l.name)
 		return err == nil
 	})
 	through := *l.Cluster
-	through.Client, l.Cluster = direct, &through
+	through.Client, l.Cluster = n.Client, &through
 }
 
 var faultyProgram = sync.OnceValues(func() (string, error) {

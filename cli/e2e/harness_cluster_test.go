@@ -120,11 +120,9 @@ func (c cluster) ready() types.Cluster {
 // awaitView waits until one node's view of the cluster is as wanted.
 func (c cluster) awaitView(n *loopback.Node, what string, wanted func(types.Cluster) bool) (view types.Cluster) {
 	c.t.Helper()
-	direct, err := n.Client()
-	check(c.t, err)
-	defer direct.Close()
+	var err error
 	if !poll(func() bool {
-		view, err = direct.Cluster(context.Background())
+		view, err = n.Client.Cluster(context.Background())
 		return err == nil && wanted(view)
 	}) {
 		c.t.Fatalf("gave up waiting for %s; %s says %+v (error %v)", what, n.Name, view, err)

@@ -151,10 +151,7 @@ func TestRemovalLeavesTheBlobsWithTheNodesThatStay(t *testing.T) {
 	heir := c.grow()
 	c.ok("remove", "node-1")
 	c.awaitExit(c.Nodes[0])
-	direct, err := heir.Client()
-	check(t, err)
-	defer direct.Close()
-	if page, err := direct.DeadLetters(context.Background(), j.name, 0, 1); err != nil || len(page.Letters) != 1 || len(blobsOf(t, heir.Dir)) != 2 {
+	if page, err := heir.Client.DeadLetters(context.Background(), j.name, 0, 1); err != nil || len(page.Letters) != 1 || len(blobsOf(t, heir.Dir)) != 2 {
 		t.Errorf("the letters are %+v (error %v), and the blobs %v", page, err, blobsOf(t, heir.Dir))
 	}
 }

@@ -11,11 +11,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
@@ -44,8 +44,6 @@ type Config struct {
 	Host string
 	// Breakable lets Partition and Cut work, at some cost in speed.
 	Breakable bool
-
-	ca []byte
 }
 
 // Cluster is a set of node processes.
@@ -56,6 +54,7 @@ type Cluster struct {
 	Client *client.Client
 
 	config   Config
+	ca       []byte
 	releases []func()
 }
 
@@ -92,8 +91,7 @@ func New(config Config) (c *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	config.ca = keys.CAPEM()
-	c = &Cluster{config: config}
+	c = &Cluster{config: config, ca: keys.CAPEM()}
 	c.Token, err = keys.Token(auth.Identity{User: "admin", Role: auth.RoleAdmin})
 	if err != nil {
 		return nil, err
@@ -113,7 +111,7 @@ func New(config Config) (c *Cluster, err error) {
 			n.Join, n.Expect = addrs, len(addrs)
 		}
 	}
-	c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: config.ca})
+	c.Client, err = client.New(client.Config{URLs: c.URLs(), Token: c.Token, CA: c.ca})
 	if err != nil {
 		c.Stop()
 		return nil, err
@@ -123,7 +121,7 @@ func New(config Config) (c *Cluster, err error) {
 
 // Add configures one more node, which will join the others once it is started.
 func (c *Cluster) Add() (_ *Node, err error) {
-	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config, token: c.Token}
+	n := &Node{Name: "node-" + strconv.Itoa(len(c.Nodes)+1), Port: c.config.Port + PortStep*len(c.Nodes), config: &c.config}
 	n.Dir = filepath.Join(c.config.Dir, n.Name)
 	if c.config.Port == 0 {
 		n.Port, err = c.reservePorts()
@@ -131,6 +129,10 @@ func (c *Cluster) Add() (_ *Node, err error) {
 	if err == nil && c.config.Breakable {
 		n.firstWorkerPort, err = c.reservePorts()
 	}
+	if err != nil {
+		return nil, err
+	}
+	n.Client, err = client.New(client.Config{URLs: []string{network.APIURL(n.Addr())}, Token: c.Token, CA: c.ca})
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +156,7 @@ func (c *Cluster) reservePorts() (int, error) {
 func (c *Cluster) URLs() []string {
 	var urls []string
 	for _, n := range c.Nodes {
-		urls = append(urls, api.URL(n.Addr()))
+		urls = append(urls, network.APIURL(n.Addr()))
 	}
 	return urls
 }
@@ -182,13 +184,8 @@ func (c *Cluster) AwaitReady(ctx context.Context) (view types.Cluster, err error
 }
 
 func (c *Cluster) awaitNode(ctx context.Context, n *Node) (types.Cluster, error) {
-	direct, err := n.Client()
-	if err != nil {
-		return types.Cluster{}, err
-	}
-	defer direct.Close()
 	for waiting := ""; ; {
-		view, err := direct.Cluster(ctx)
+		view, err := n.Client.Cluster(ctx)
 		if err == nil && c.ready(view) {
 			return view, nil
 		} else if err == nil {
@@ -238,4 +235,72 @@ func (c *Cluster) Stop() {
 	if c.Client != nil {
 		c.Client.Close()
 	}
+}
+
+// Cut is a fault on the links between two nodes.
+type Cut struct {
+	From, To *Node
+	// Daemons cuts the ports of the nodes themselves, and Workers those of their workers.
+	Daemons, Workers bool
+	Mode             CutMode
+}
+
+// CutMode is the way in which links fail.
+type CutMode string
+
+// The modes. OneWay silences only what From sends.
+const (
+	Silent  CutMode = "silent"
+	Refused CutMode = "refused"
+	OneWay  CutMode = "one-way"
+)
+
+// Partition drops all traffic between some nodes, with their workers, and the rest. With no nodes it heals the cluster.
+// Clients still reach every node's API.
+func (c *Cluster) Partition(side ...*Node) error {
+	var cuts []Cut
+	for _, from := range side {
+		for _, to := range c.Nodes {
+			if !slices.Contains(side, to) {
+				cuts = append(cuts, Cut{From: from, To: to, Daemons: true, Workers: true, Mode: Silent})
+			}
+		}
+	}
+	return c.Cut(cuts...)
+}
+
+// Cut replaces the faults on the links, including those of Partition. With no cuts it heals the cluster.
+func (c *Cluster) Cut(cuts ...Cut) error {
+	if !c.config.Breakable {
+		return errors.New("only a Breakable cluster can have its links cut")
+	}
+	barriers := map[string][]network.Barrier{}
+	for _, n := range c.Nodes {
+		barriers[n.cutFile()] = nil
+	}
+	for _, cut := range cuts {
+		there, back := network.Silent, network.Silent
+		switch cut.Mode {
+		case Refused:
+			there, back = network.Refused, network.Refused
+		case OneWay:
+			there, back = network.Unsent, network.Unanswered
+		}
+		from, to := cut.From.cutFile(), cut.To.cutFile()
+		barriers[from] = append(barriers[from], cut.barriers(cut.To, there)...)
+		barriers[to] = append(barriers[to], cut.barriers(cut.From, back)...)
+	}
+	return network.Cut(barriers)
+}
+
+func (c Cut) barriers(at *Node, failure network.Failure) (all []network.Barrier) {
+	for i := range usablePorts {
+		if c.Daemons {
+			all = append(all, network.Barrier{Port: at.Port + i, Failure: failure})
+		}
+		if c.Workers {
+			all = append(all, network.Barrier{Port: at.firstWorkerPort + i, Failure: failure})
+		}
+	}
+	return all
 }

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/internal/network"
@@ -22,6 +21,9 @@ import (
 
 // stopTimeout is long enough for a node to stop, after the grace period that it gives its workers.
 const stopTimeout = 15 * time.Second
+
+// usablePorts is how many ports of a reserved block may be bound.
+const usablePorts = 9
 
 // Node is one node of a Cluster. Its exported fields may be changed while it is not running.
 type Node struct {
@@ -33,9 +35,10 @@ type Node struct {
 	Expect int
 	// Args are added to its command line, after the cluster's.
 	Args []string
+	// Client is an admin's, and calls this node alone.
+	Client *client.Client
 
 	config *Config
-	token  string
 	// firstWorkerPort is 0 unless the cluster is Breakable.
 	firstWorkerPort int
 
@@ -46,13 +49,10 @@ type Node struct {
 // Addr is the address of its API.
 func (n *Node) Addr() string { return net.JoinHostPort(n.config.Host, strconv.Itoa(n.Port)) }
 
-// Client returns an admin's client that calls this node alone.
-func (n *Node) Client() (*client.Client, error) {
-	return client.New(client.Config{URLs: []string{api.URL(n.Addr())}, Token: n.token, CA: n.config.ca})
-}
-
 // Log is the file that it logs to.
 func (n *Node) Log() string { return filepath.Join(n.config.Dir, n.Name+".log") }
+
+func (n *Node) cutFile() string { return filepath.Join(n.config.Dir, n.Name+".cut") }
 
 // LastLogLine returns the last line of its log.
 func (n *Node) LastLogLine() string {
@@ -131,6 +131,7 @@ func (n *Node) Kill() {
 
 // stop ends the node and its workers. A node that runs stops them itself when its standard input closes.
 func (n *Node) stop() {
+	n.Client.Close()
 	if p := n.process.Load(); p != nil {
 		n.Signal(syscall.SIGCONT)
 		p.Stdin.Close()

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -135,4 +137,35 @@ func (a *audit) longestDelay(from, to time.Time) time.Duration {
 		longest = max(longest, a.delays[n])
 	}
 	return time.Duration(longest) * time.Millisecond
+}
+
+// checkTotals compares the final totals, and the counts that records carried, with plain arithmetic.
+func (a *audit) checkTotals(records int64, totals []line) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	want := map[int64]total{}
+	for n := range records {
+		t := want[keyOf(n)]
+		want[keyOf(n)] = total{t.Count + 1, t.Sum + n}
+	}
+	var wrong []error
+	for _, l := range totals {
+		t, ok := want[l.Key]
+		delete(want, l.Key)
+		switch {
+		case !ok:
+			wrong = append(wrong, fmt.Errorf("key %d has an extra total", l.Key))
+		case t != total{l.Count, l.Sum}:
+			wrong = append(wrong, fmt.Errorf("key %d has %d records that sum to %d, and should have %d that sum to %d", l.Key, l.Count, l.Sum, t.Count, t.Sum))
+		case a.counts[l.Key] != t.Count*(t.Count+1)/2:
+			wrong = append(wrong, fmt.Errorf("the records of key %d were not counted from 1 to %d", l.Key, t.Count))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(want)) {
+		wrong = append(wrong, fmt.Errorf("key %d has no total", key))
+	}
+	if len(wrong) > 0 {
+		return fmt.Errorf("%d of the totals are wrong: %w", len(wrong), wrong[0])
+	}
+	return nil
 }

@@ -9,13 +9,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/sched"
+	"github.com/galestream/gale/topology"
+	"github.com/google/renameio/v2"
 )
 
 const (
@@ -82,8 +84,6 @@ type Recovery struct {
 type run struct {
 	Config
 	cluster *loopback.Cluster
-	// direct has a client for each node.
-	direct  []*client.Client
 	random  *rand.Rand
 	began   time.Time
 	audit   audit
@@ -106,14 +106,6 @@ func Run(ctx context.Context, config Config) (Verdict, error) {
 		return Verdict{}, err
 	}
 	defer r.cluster.Stop()
-	for _, n := range r.cluster.Nodes {
-		direct, err := n.Client()
-		if err != nil {
-			return Verdict{}, err
-		}
-		defer direct.Close()
-		r.direct = append(r.direct, direct)
-	}
 	if err := r.start(ctx); err != nil {
 		return Verdict{}, err
 	}
@@ -126,7 +118,7 @@ func Run(ctx context.Context, config Config) (Verdict, error) {
 	calls := &history{began: r.began}
 	clientsCtx, stopClients := context.WithCancel(ctx)
 	var wg sync.WaitGroup
-	wg.Go(func() { calls.runClients(clientsCtx, r.direct, config.Seed) })
+	wg.Go(func() { calls.runClients(clientsCtx, r.cluster.Nodes, config.Seed) })
 	err = r.injectAll(ctx)
 	stopClients()
 	wg.Wait()
@@ -229,3 +221,47 @@ func (r *run) count(end time.Time) {
 // countOverdue completes the verdict of a run that ended early. It counts only records that were due at least Patience
 // ago.
 func (r *run) countOverdue() { r.count(time.Now().Add(-r.Patience)) }
+
+// endDelay is how far ahead the end of the input is set, so that no task has passed it.
+const endDelay = time.Second
+
+// finish ends the input of an exactly-once run, and checks the totals that were in managed state.
+func (r *run) finish(ctx context.Context) error {
+	end := time.Now().Add(endDelay)
+	records := r.audit.schedule.dueBy(end)
+	if err := renameio.WriteFile(r.endFile(), strconv.AppendInt(nil, records, 10), 0o600); err != nil {
+		return err
+	}
+	t, err := r.awaitStatus(ctx, func(t types.Topology) error {
+		if t.Status != types.Finished {
+			return fmt.Errorf("the input has ended, but the topology is %s %s", t.Status, t.Reason)
+		}
+		return nil
+	})
+	r.count(end)
+	if err != nil {
+		return err
+	}
+	if t.Guarantee != string(topology.ExactlyOnce) || t.Checkpoint == nil {
+		return fmt.Errorf("the topology ran %s", t.Guarantee)
+	}
+	v := &r.verdict
+	v.Checkpoints, v.Rollbacks = t.Checkpoint.ID, t.Checkpoint.Rollbacks
+	for _, c := range t.Components {
+		v.Retried += c.Failed
+	}
+	if v.Retried == 0 && records >= tallyFails {
+		r.violation(errors.New("no tuple failed, so retries were not tested"))
+	}
+	if v.Duplicated > 0 {
+		r.violation(fmt.Errorf("the sink shows %d records again", v.Duplicated))
+	}
+	r.violation(checkNoDeadLetters(t))
+	var totals []line
+	if err := newOutputFolder(r.totalsDir()).read(end, true, func(l line) error { totals = append(totals, l); return nil }); err != nil {
+		return err
+	}
+	v.Totals = len(totals)
+	r.violation(r.audit.checkTotals(records, totals))
+	return nil
+}

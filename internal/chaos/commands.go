@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	resumeKind = "resume"
-	updateKind = "update"
-	replayKind = "replay"
+	resumeKind    = "resume"
+	updateKind    = "update"
+	replayKind    = "replay"
+	rebalanceKind = "rebalance"
 )
 
 // stopMode is how a kill or an update stops the workers.
@@ -139,4 +140,22 @@ func (r *run) causeDeadLetters(ctx context.Context) (letters int, err error) {
 		return nil
 	})
 	return t.DeadLetters, err
+}
+
+// sizes are the numbers of workers and tasks that rebalances go through, over and over.
+var sizes = []int{1, 3, 2}
+
+// resize returns the fault that rebalances to the next size. It may replace any of the workers.
+func (r *run) resize(ctx context.Context, workers []types.Worker) fault {
+	from, to := r.size, sizes[r.resizes%len(sizes)]
+	r.size = to
+	r.resizes++
+	each := map[string]int{}
+	for _, id := range scaled {
+		each[id] = to
+	}
+	return fault{
+		label: rebalanceKind, description: fmt.Sprintf("rebalance from %d to %d workers and tasks", from, to), victims: pids(workers),
+		inject: func() error { return r.rebalance(ctx, types.Rebalance{Workers: &to, Executors: each, Tasks: each}) },
+	}
 }

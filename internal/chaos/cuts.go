@@ -53,7 +53,7 @@ func (r *run) cutFault(ctx context.Context, s snapshot, kind string, cut loopbac
 	f.awaitReaction = func() error {
 		return r.await(ctx, func(ctx context.Context) error {
 			events, err := r.linkEventsAfter(ctx, before, cut.From.Name, cut.To.Name)
-			if len(events.moves) > 0 || !cut.Workers && r.lostLeadership(ctx, s.leader) {
+			if len(events.moves) > 0 || !cut.Workers && lostLeadership(ctx, s.leader) {
 				return nil
 			}
 			return errors.Join(errors.New("the timeline has no move that the cut link caused"), err)
@@ -91,8 +91,8 @@ func atEnds(workers []types.Worker, from, to string) (pids []int, minSurvivors i
 }
 
 // lostLeadership reports whether a node is known not to lead any more.
-func (r *run) lostLeadership(ctx context.Context, leader *loopback.Node) bool {
-	view, err := r.direct[slices.Index(r.cluster.Nodes, leader)].Cluster(ctx)
+func lostLeadership(ctx context.Context, leader *loopback.Node) bool {
+	view, err := leader.Client.Cluster(ctx)
 	return err == nil && view.Leader != "" && view.Leader != leader.Name
 }
 
@@ -114,7 +114,7 @@ func (r *run) lastEvent(ctx context.Context) (last uint64, err error) {
 
 // eventsAfter reads the timeline through one node. After an error or a stale reply, the next call tries the next node.
 func (r *run) eventsAfter(ctx context.Context, after uint64) ([]types.Event, error) {
-	all, err := r.direct[r.reader].Events(ctx, "", eventsKept)
+	all, err := r.cluster.Nodes[r.reader].Client.Events(ctx, "", eventsKept)
 	if err == nil && all.Stale {
 		err = errStale
 	}

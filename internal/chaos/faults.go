@@ -62,8 +62,6 @@ var kinds = map[string]func(*run, snapshot) fault{
 	"partition": (*run).partition,
 }
 
-const rebalanceKind = "rebalance"
-
 // Kinds lists the kinds of fault that any run can have.
 func Kinds() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(stagedFaults)))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 	"github.com/galestream/gale/api/client"
+	"github.com/galestream/gale/cli/loopback"
 	"github.com/galestream/gale/internal/backoff"
 )
 
@@ -127,7 +128,7 @@ type history struct {
 func nameOf(call int) string { return fmt.Sprint("churn-", call/callsPerName) }
 
 // runClients makes calls until ctx ends.
-func (h *history) runClients(ctx context.Context, nodes []*client.Client, seed uint64) {
+func (h *history) runClients(ctx context.Context, nodes []*loopback.Node, seed uint64) {
 	var issued atomic.Int64
 	var wg sync.WaitGroup
 	for caller := range callers {
@@ -135,7 +136,7 @@ func (h *history) runClients(ctx context.Context, nodes []*client.Client, seed u
 		wg.Go(func() {
 			for backoff.Sleep(ctx, time.Duration(random.Int64N(int64(2*callEvery)))) {
 				n := int(issued.Add(1) - 1)
-				node := nodes[random.IntN(len(nodes))]
+				node := nodes[random.IntN(len(nodes))].Client
 				h.call(ctx, caller, node, request{[]verb{submit, kill, status}[random.IntN(3)], nameOf(n)})
 				// The next name's calls also kill the last, so that slots do not run out.
 				if n >= callsPerName && n%4 == 0 {

@@ -4,10 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/topology"
+)
+
+// phase is a point in a checkpoint or a restore at which a task can be paused, so that a fault hits just then.
+type phase string
+
+const (
+	// aligning is a relay that delays a barrier which the tallies already have from the other relay.
+	aligning phase = "aligning"
+	// prepared is a sink after its Prepare, so the checkpoint cannot have been committed.
+	prepared phase = "prepared"
+	// committed is a sink that is about to publish a committed batch, and publishing one in the middle of that.
+	committed  phase = "committed"
+	publishing phase = "publishing"
+	// restoring is a tally that has read its state, and republishing a sink that is given a restored batch.
+	restoring    phase = "restoring"
+	republishing phase = "republishing"
 )
 
 // phases says what the paused worker is doing in each phase.
@@ -20,23 +43,62 @@ var phases = map[phase]string{
 	republishing: "is about to publish a restored batch",
 }
 
-// sizes are the numbers of workers and tasks that rebalances go through, over and over.
-var sizes = []int{1, 3, 2}
+const (
+	// maxPause releases a task if the chaos run has died.
+	maxPause = 5 * time.Minute
+	// alignFor is long enough for the other relay's barrier to arrive.
+	alignFor = 25 * time.Millisecond
+)
 
-// resize returns the fault that rebalances to the next size. It may replace any of the workers.
-func (r *run) resize(ctx context.Context, workers []types.Worker) fault {
-	from, to := r.size, sizes[r.resizes%len(sizes)]
-	r.size = to
-	r.resizes++
-	each := map[string]int{}
-	for _, id := range scaled {
-		each[id] = to
+// breakpoints is a folder through which a run pauses its workers' tasks. The run creates a file that is named after a
+// phase. The first task to reach that phase renames the file after its own pid, and waits until the run removes it.
+type breakpoints struct {
+	Dir topology.Path `json:"trap"`
+}
+
+const pausedPrefix = "caught-"
+
+func (b breakpoints) armedFile(p phase) string { return filepath.Join(string(b.Dir), string(p)) }
+func (b breakpoints) pausedFile(pid int) string {
+	return filepath.Join(string(b.Dir), fmt.Sprint(pausedPrefix, pid))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (b breakpoints) arm(p phase) error { return os.WriteFile(b.armedFile(p), nil, 0o600) }
+
+// tryHit reports whether the breakpoint was armed and the caller is the first to reach it.
+func (b breakpoints) tryHit(p phase) bool {
+	return os.Rename(b.armedFile(p), b.pausedFile(os.Getpid())) == nil
+}
+
+// pauseIfArmed blocks the first caller to reach an armed breakpoint, until the run releases it.
+func (b breakpoints) pauseIfArmed(ctx context.Context, p phase) {
+	if !b.tryHit(p) {
+		return
 	}
-	return fault{
-		label: rebalanceKind, description: fmt.Sprintf("rebalance from %d to %d workers and tasks", from, to), victims: pids(workers),
-		inject: func() error { return r.rebalance(ctx, types.Rebalance{Workers: &to, Executors: each, Tasks: each}) },
+	ctx, cancel := context.WithTimeout(ctx, maxPause)
+	defer cancel()
+	for ctx.Err() == nil && exists(b.pausedFile(os.Getpid())) {
+		backoff.Sleep(ctx, pollEvery)
 	}
 }
+
+// paused returns the process that has hit a breakpoint, if any.
+func (b breakpoints) paused() (pid int, ok bool) {
+	entries, _ := os.ReadDir(string(b.Dir)) // after an error the run times out, and says so
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(strings.TrimPrefix(entry.Name(), pausedPrefix)); err == nil {
+			return pid, true
+		}
+	}
+	return 0, false
+}
+
+func (b breakpoints) release(pid int) error { return os.Remove(b.pausedFile(pid)) }
 
 // faultInPhase waits until a worker is paused in a phase, and returns a fault to inject while it stays there.
 func (r *run) faultInPhase(ctx context.Context, p phase, s snapshot) (fault, error) {

@@ -26,6 +26,14 @@ func IsLoopback(hostport string) bool {
 	return strings.EqualFold(host, "localhost")
 }
 
+// APIURL returns the URL of the API at an address: HTTPS unless it is on loopback.
+func APIURL(hostport string) string {
+	if IsLoopback(hostport) {
+		return "http://" + hostport
+	}
+	return "https://" + hostport
+}
+
 // PeerAddr returns the address of the peer port of the node whose API is at
 // api, or "" if api is not a HOST:PORT that a node could have.
 func PeerAddr(api string) string { return shiftPort(api, PeerOffset) }

@@ -61,10 +61,10 @@ const (
 )
 
 var (
-	rename    = text("name", "Replaces the name in the spec")
-	drainWait = text("wait", "The longest to wait for pending records, as 10s or a number of seconds. By default, the message timeout")
-	trial     = text("start_timeout", "How long the new version has to start before the update is rolled back")
-	dropState = texts("drop_state", "A bolt whose state is to be discarded")
+	rename       = text("name", "Replaces the name in the spec")
+	drainWait    = text("wait", "The longest to wait for pending records, as 10s or a number of seconds. By default, the message timeout")
+	startTimeout = text("start_timeout", "How long the new version has to start before the update is rolled back")
+	dropState    = texts("drop_state", "A bolt whose state is to be discarded")
 )
 
 func topologyCalls() []operation {
@@ -78,12 +78,12 @@ func topologyCalls() []operation {
 		{route: "GET " + one, id: "status", summary: "Describe a topology, with its counts, errors and diagnosis", reply: types.Topology{}},
 		{
 			route: "PUT " + one, id: "update", summary: "Replace a topology's code or spec, and keep its state", once: true, body: spec, reply: types.Updating{},
-			query: []parameter{drainWait, trial, dropState},
+			query: []parameter{drainWait, startTimeout, dropState},
 		},
 		{route: "DELETE " + one, id: "kill", summary: "Kill a topology", once: true, query: []parameter{drainWait}, reply: summary},
 		{
 			route: "POST " + one + "/resume", id: "resume", summary: "Start a killed or failed topology from where it stopped, with new code if there is a body",
-			once: true, body: spec, query: []parameter{trial, dropState}, reply: types.Updating{},
+			once: true, body: spec, query: []parameter{startTimeout, dropState}, reply: types.Updating{},
 		},
 		{route: "POST " + one + "/activate", id: "activate", summary: "Let a topology's spouts emit again", once: true, reply: summary},
 		{route: "POST " + one + "/deactivate", id: "deactivate", summary: "Pause a topology's spouts", once: true, reply: summary},

@@ -8,11 +8,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/galestream/gale/api/internal/rest"
+	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/cluster"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/ingest"
@@ -121,4 +125,128 @@ func (f forwarder) unknown(name string) error {
 		why += ", as far as this node knows without a leader"
 	}
 	return rest.Errorf(http.StatusNotFound, "there is no %s %.80q: %s", f.noun, name, why)
+}
+
+var errLargeIngest = rest.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes; send the records in several calls", types.MaxIngest)
+
+// Ingest passes posted records on to http spouts. Unless an endpoint is public, the caller needs a token that
+// authorize accepts for the endpoint's topology.
+func Ingest(node *cluster.Node, gate *ingest.Gate, authorize func(auth.Identity, *fsm.Topology) error) http.HandlerFunc {
+	// This is not a 503, because the records would then be given to another task without the caller's knowing.
+	lost := rest.Errorf(http.StatusGatewayTimeout, "the worker that had the records was lost, and may have processed some; send them again")
+	f := forwarder{node, gate, types.IngestEndpoint, "ingest endpoint", lost}
+	return func(w http.ResponseWriter, r *http.Request) {
+		result, err := f.ingest(&rest.Call{Request: r, Writer: w, Node: node}, authorize)
+		if err == nil {
+			ingest.Reply(w, http.StatusOK, result)
+			return
+		}
+		status := rest.StatusOf(err)
+		if status != http.StatusUnauthorized && r.Header.Get("Expect") == "" {
+			ingest.Discard(w, r, rest.MaxDiscarded)
+		}
+		ingest.Reply(w, status, []byte(err.Error()))
+	}
+}
+
+func (f forwarder) ingest(c *rest.Call, authorize func(auth.Identity, *fsm.Topology) error) ([]byte, error) {
+	name := c.PathValue("name")
+	t, endpoint, err := f.find(c, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Method != http.MethodPost:
+		return nil, rest.NotAllowed(c.Writer, c.Request, http.MethodPost)
+	case t == nil && f.node.Group.Waiting() != "": // After a 404 a sender would drop its records.
+		return nil, rest.WithStatus(http.StatusServiceUnavailable, f.unknown(name))
+	case t == nil:
+		return nil, f.unknown(name)
+	}
+	if err := authorize(c.User, t); err != nil && !endpoint.Public {
+		return nil, fmt.Errorf("%w; to let others post records, give its spout a token of its own", err)
+	}
+	if c.ContentLength > types.MaxIngest {
+		return nil, errLargeIngest
+	}
+	header, refusal := ingest.Header(c.Request)
+	if refusal != nil {
+		return nil, rest.WithStatus(refusal.Status, refusal)
+	}
+	body, release, refusal := f.gate.Admit(c.Writer, c.Request, ingest.Body{Limit: types.MaxIngest, Records: true})
+	if refusal != nil {
+		return nil, rest.WithStatus(refusal.Status, refusal)
+	}
+	defer release()
+	if len(body) > types.MaxIngest {
+		return nil, errLargeIngest
+	}
+	return f.forward(c, t.ID, name, workercall.Request{Header: header, Body: body})
+}
+
+const (
+	// FunctionsPath is where functions are called, with a function's name after it.
+	FunctionsPath = "/drpc/"
+	maxArgument   = 1 << 20
+)
+
+// WithFunctions serves Storm's distributed RPC, and passes other paths to next. It must come before any
+// http.ServeMux, which would clean the slashes and dots out of an argument.
+func WithFunctions(node *cluster.Node, gate *ingest.Gate, next http.Handler) http.Handler {
+	f := forwarder{node, gate, types.FunctionEndpoint, "function", rest.BadRequestf("the worker that had the request was lost")}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.URL.Path, FunctionsPath) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		result, err := f.callFunction(&rest.Call{Request: r, Writer: w, Node: node})
+		if err != nil {
+			refusal := types.NewCallError(rest.StatusOf(err), err.Error())
+			rest.WriteJSON(w, refusal.Status, refusal)
+			return
+		}
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Content-Security-Policy", "sandbox")
+		_, _ = w.Write(result) // it fails only if the client has gone
+	})
+}
+
+func (f forwarder) callFunction(c *rest.Call) ([]byte, error) {
+	w, r := c.Writer, c.Request
+	// A function may change something whatever the method, and a public one asks for no token.
+	if new(http.CrossOriginProtection).Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil {
+		w.Header().Set("Connection", "close")
+		return nil, rest.Errorf(http.StatusForbidden, "a web page from another origin cannot call a function")
+	}
+	name, argument, inPath := strings.Cut(strings.TrimPrefix(r.URL.Path, FunctionsPath), "/")
+	t, _, err := f.find(c, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Method != http.MethodGet && inPath && argument != "":
+		return nil, rest.NotAllowed(w, r, http.MethodGet)
+	case r.Method != http.MethodGet && r.Method != http.MethodPost:
+		return nil, rest.NotAllowed(w, r, http.MethodGet, http.MethodPost)
+	case t == nil:
+		return nil, f.unknown(name)
+	}
+	body, release, refusal := f.gate.Admit(w, r, ingest.Body{Limit: maxArgument})
+	switch {
+	case refusal != nil && refusal.Status == http.StatusRequestTimeout: // Storm has no such error.
+		return nil, rest.WithStatus(http.StatusBadRequest, refusal)
+	case refusal != nil:
+		return nil, rest.WithStatus(refusal.Status, refusal)
+	}
+	defer release()
+	if r.Method == http.MethodGet {
+		body = []byte(argument)
+	}
+	switch {
+	case len(body) > maxArgument:
+		return nil, rest.Errorf(http.StatusRequestEntityTooLarge, "the argument is over the limit of %d bytes", maxArgument)
+	case !utf8.Valid(body):
+		return nil, rest.BadRequestf("the argument is not UTF-8 text; encode binary data, as with base64")
+	}
+	return f.forward(c, t.ID, name, workercall.Request{Body: body})
 }

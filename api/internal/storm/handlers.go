@@ -3,16 +3,16 @@ package storm
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/galestream/gale/api/internal/rest"
 	"github.com/galestream/gale/api/internal/view"
-	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/fsm"
-	"github.com/galestream/gale/internal/strictjson"
 	"github.com/galestream/gale/internal/version"
 	"github.com/galestream/gale/topology"
 )
@@ -102,9 +102,9 @@ func command(c *rest.Call, operation, name string) (cmd fsm.Command, body []byte
 	case "kill":
 		return fsm.Command{Kill: &fsm.Kill{Name: name, Wait: wait}}, nil, waitErr
 	case "rebalance":
-		body, err := c.ReadBody()
-		r, parseErr := Rebalance(body)
-		return fsm.Command{Rebalance: &fsm.Rebalance{Name: name, Wait: wait, Workers: r.Workers, Executors: r.Executors}}, body, cmp.Or(err, parseErr, waitErr)
+		cmd.Rebalance = &fsm.Rebalance{Name: name, Wait: wait}
+		body, err = readRebalance(c, cmd.Rebalance)
+		return cmd, body, cmp.Or(err, waitErr)
 	}
 	return fsm.Command{Pause: &fsm.Pause{Name: name, Paused: operation == "deactivate"}}, nil, nil
 }
@@ -130,11 +130,8 @@ func (n *count) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Rebalance reads the body of a rebalance, which may be empty.
-func Rebalance(body []byte) (r types.Rebalance, err error) {
-	if len(bytes.TrimSpace(body)) == 0 {
-		return r, nil
-	}
+// readRebalance reads the sizes from the body of a rebalance, which may be empty.
+func readRebalance(c *rest.Call, into *fsm.Rebalance) (body []byte, err error) {
 	var given struct {
 		Options struct {
 			Workers   *count           `json:"numWorkers"`
@@ -142,12 +139,13 @@ func Rebalance(body []byte) (r types.Rebalance, err error) {
 		} `json:"rebalanceOptions"`
 		Callback any `json:"callback"`
 	}
-	if err := strictjson.Unmarshal(body, &given); err != nil {
-		return r, rest.BadRequestf(`the body should be like {"rebalanceOptions": {"numWorkers": 2, "executors": {"count": 8}}}: %w`, err)
+	body, err = c.ReadJSON(&given, `{"rebalanceOptions": {"numWorkers": 2, "executors": {"count": 8}}}`)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
 	}
-	r = types.Rebalance{Workers: (*int)(given.Options.Workers), Executors: map[string]int{}}
+	into.Workers, into.Executors = (*int)(given.Options.Workers), map[string]int{}
 	for id, n := range given.Options.Executors {
-		r.Executors[id] = int(n)
+		into.Executors[id] = int(n)
 	}
-	return r, nil
+	return body, nil
 }

@@ -13,14 +13,6 @@ import (
 	"github.com/galestream/gale/internal/network"
 )
 
-// URL returns the URL of the API at an address: HTTPS unless it is on loopback.
-func URL(addr string) string {
-	if network.IsLoopback(addr) {
-		return "http://" + addr
-	}
-	return "https://" + addr
-}
-
 // LogLevel rounds a level down to one of types.LogLevels, which are evenly spaced like slog's own.
 func LogLevel(level slog.Level) string {
 	const step = slog.LevelInfo - slog.LevelDebug
@@ -48,7 +40,7 @@ func Node(group *consensus.Group, state *fsm.State, m consensus.Member) types.No
 	stored, _ := state.Node(m.ID)
 	traits := state.Traits[m.ID]
 	node := types.Node{
-		Name: m.Name, ID: m.ID, API: URL(m.API), Alive: m.Alive, Voter: m.Voter, Slots: cmp.Or(m.Slots, stored.Slots),
+		Name: m.Name, ID: m.ID, API: network.APIURL(m.API), Alive: m.Alive, Voter: m.Voter, Slots: cmp.Or(m.Slots, stored.Slots),
 		Labels: traits.Labels, Capacity: traits.Capacity,
 	}
 	if m.Alive {
