@@ -52,9 +52,6 @@ type Config struct {
 	Describe func(ctx context.Context, path string, args []string) (*topology.Spec, error)
 }
 
-// URL returns the URL of the API at an address: HTTPS unless it is on loopback.
-func URL(addr string) string { return network.APIURL(addr) }
-
 // Run serves a node's API until ctx ends or the node cannot go on.
 func Run(ctx context.Context, node *cluster.Node, config Config) error {
 	if config.Describe == nil {

@@ -19,12 +19,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/galestream/gale/api"
 	"github.com/galestream/gale/api/client"
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/components"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/wait"
+	"github.com/galestream/gale/internal/network"
 )
 
 // defaultTimeout bounds a call whose context has no deadline.
@@ -82,7 +82,7 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 		}
 		c.nodes = append(c.nodes, n)
 		addrs = append(addrs, n.addr())
-		c.URLs = append(c.URLs, api.URL(n.addr()))
+		c.URLs = append(c.URLs, network.APIURL(n.addr()))
 	}
 	if len(addrs) == 1 {
 		addrs = nil // a node with nobody to join founds its cluster without waiting
