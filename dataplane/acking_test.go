@@ -552,3 +552,17 @@ func TestASpoutIsNotToldThatARecordFailedForItsNeighboursTimeout(t *testing.T) {
 		})
 	}
 }
+
+// A cluster that is being upgraded stores the letters that failed again in a request of its own, which a full store refuses.
+func TestLettersThatAFullStoreRefusedStayGoneOnceTheyAreDiscarded(t *testing.T) {
+	t.Parallel()
+	m := spoil(t, 1, topology.New("exact"), 3)
+	m.fillStore()
+	m.replay(func(topology.Tuple, topology.Output) error { return topology.BadRecord(errors.New("again")) })
+	m.awaitError("is full")
+	m.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact", Discard: true}})
+	m.killAndWait()
+	if letters := m.deadLetters(); len(letters) > 0 {
+		t.Fatalf("got %+v", letters)
+	}
+}

@@ -241,3 +241,41 @@ func TestPositionFollowsWhatTheTaskStores(t *testing.T) {
 		}
 	}
 }
+
+// endless emits in one call to Next until it is stopped, and then once more. Its position is its count of emits.
+type endless struct {
+	task           topology.Task
+	emitted        atomic.Int64
+	askedAfterStop atomic.Bool
+}
+
+func (s *endless) Next(out topology.Output) error {
+	for stopped := false; !stopped; {
+		stopped = s.task.Context().Err() != nil
+		out.Emit(s.emitted.Add(1))
+	}
+	return nil
+}
+
+func (s *endless) Positions() map[string]string {
+	s.askedAfterStop.Store(s.task.Context().Err() != nil)
+	return map[string]string{"all": strconv.FormatInt(s.emitted.Load(), 10)}
+}
+
+// A stop drops the emits of a call that is under way, so the spout's position is then past records that nobody got.
+func TestASpoutThatIsStoppedInACallIsNotAskedForItsPositions(t *testing.T) {
+	t.Parallel()
+	b := topology.New("endless")
+	s := new(endless)
+	b.Spout("numbers", func(t topology.Task) (topology.Spout, error) {
+		s.task = t
+		return s, nil
+	}).Fields("n")
+	b.BoltFunc("sink", discard).Shuffle("numbers")
+	r := start(t, b)
+	r.await("a long call", func() bool { return s.emitted.Load() > 2000 })
+	r.workers[1].stop()
+	if s.askedAfterStop.Load() {
+		t.Fatal("it was asked")
+	}
+}

@@ -28,7 +28,8 @@ func (p *positions) saved() bool { return len(p.unsent) == 0 && !p.saving.Runnin
 // returns when it is next due.
 func (s *spout) savePositions(ended bool) (due time.Time) {
 	p := &s.positions
-	if s.Tasks[0].Resumer == nil || s.Broken {
+	// After a mistake or a stop, the spout may have gone past records that were never sent.
+	if s.Tasks[0].Resumer == nil || s.Broken || s.Ctx.Err() != nil {
 		return system.Never
 	}
 	s.outcome(&p.saving)

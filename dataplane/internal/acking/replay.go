@@ -1,6 +1,7 @@
 package acking
 
 import (
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/deadletter"
@@ -13,8 +14,10 @@ import (
 // replay emits a spout's dead letters again, as records of its first task. A letter is settled when its tree is.
 type replay struct {
 	*deadletter.Replayer
-	// requests tell the cluster of some progress, and are kept until they have succeeded.
+	// requests tell the cluster of some progress in the batch that blob names. They are kept until they have
+	// succeeded, or the batch has been discarded.
 	requests []control.Request
+	blob     string
 	saving   epoch.Job[error]
 	// partAt spaces out the saves of parts of batches, and retryAt all saves after a refusal.
 	partAt, retryAt time.Time
@@ -45,14 +48,20 @@ func (s *spout) sendLetter(l deadletter.Tuple) error {
 }
 
 // saveReplay tells the cluster of the letters that are settled, and returns when it is next due.
-func (s *spout) saveReplay() time.Time {
+func (s *spout) saveReplay(orders *control.Orders) time.Time {
 	r := &s.replay
 	if done, succeeded := s.outcome(&r.saving); succeeded {
 		r.requests = nil
 	} else if done {
 		r.retryAt = s.Now.Add(storeRetry)
 	}
-	if r.saving.Running() || !r.unsaved() {
+	if r.saving.Running() {
+		return system.Never
+	}
+	if len(r.requests) > 0 && !slices.ContainsFunc(orders.Replays, func(b control.LetterBatch) bool { return b.Blob == r.blob }) {
+		r.requests = nil
+	}
+	if !r.unsaved() {
 		return system.Never
 	}
 	if s.Now.Before(r.retryAt) {
@@ -63,7 +72,7 @@ func (s *spout) saveReplay() time.Time {
 		if !due {
 			return r.partAt
 		}
-		r.requests = s.requestsFor(progress)
+		r.requests, r.blob = s.requestsFor(progress), progress.Blob
 		r.partAt = s.Now.Add(storeEvery)
 	}
 	s.commit(&r.saving, r.requests...)

@@ -92,7 +92,7 @@ func (s *spout) BeginTurn(orders *control.Orders) { s.replayLetters(orders) }
 
 func (s *spout) EndTurn(orders *control.Orders) time.Time {
 	s.takeBack(orders)
-	wakeAt := s.saveReplay()
+	wakeAt := s.saveReplay(orders)
 	wakeAt = system.Earliest(wakeAt, s.savePositions(s.Over(orders) && s.allFinished(orders)))
 	wakeAt = system.Earliest(wakeAt, s.storeLetters())
 	s.publish()
