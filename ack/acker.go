@@ -10,9 +10,8 @@ type tree struct {
 
 // Acker keeps one small entry for each incomplete tree. The zero value is ready to use.
 type Acker struct {
-	// bySlot is indexed by a root's spout and whether it is shared, and then by its slot.
-	// A tree whose place there is taken, by an earlier
-	// one that its spout has given up, is in table.
+	// bySlot is indexed by a root's spout and whether it is shared, and then by its slot. A tree whose place there is
+	// taken by an earlier one is in table. placed and count are the numbers in each.
 	bySlot [][]tree
 	placed int
 	// detached is by shared tree.
@@ -58,7 +57,8 @@ func (a *Acker) add(root Root, xor uint64, failed bool) (acked bool) {
 }
 
 func (t *tree) add(xor uint64, failed bool) (complete bool) {
-	t.xor, t.failed, t.idle = t.xor^xor, t.failed || failed, false
+	t.xor ^= xor
+	t.failed, t.idle = t.failed || failed, false
 	return t.xor == 0
 }
 
@@ -112,27 +112,30 @@ func (a *Acker) remove(gap int) {
 
 // Extend keeps a record's trees from being forgotten by the next Sweep.
 func (a *Acker) Extend(root Root) {
-	tree := (root | sharedFlag).Tree()
-	if m := a.detached[tree]; m != nil {
+	shared := (root | sharedFlag).Tree()
+	if m := a.detached[shared]; m != nil {
 		m.idle = false
 	}
-	a.keep(root.Own())
-	a.keep(tree)
+	a.entry(root.Own()).idle = false
+	a.entry(shared).idle = false
 }
 
-func (a *Acker) keep(root Root) {
+// entry returns a tree, or an empty entry if there is none.
+func (a *Acker) entry(root Root) *tree {
 	if t := a.place(root); t != nil {
-		t.idle = false
-	} else if a.count > 0 {
-		a.table[a.find(root)].idle = false
+		return t
 	}
+	if a.count == 0 {
+		return new(tree)
+	}
+	return &a.table[a.find(root)]
 }
 
 // Sweep forgets the trees that have had no message since the Sweep before. Their spouts time them out.
 func (a *Acker) Sweep() {
 	for tree, m := range a.detached {
 		// Without this its tree could be acked for all its members, so it goes only after that has.
-		if m.idle && !a.has(tree) {
+		if m.idle && a.entry(tree).root == 0 {
 			delete(a.detached, tree)
 		}
 		m.idle = true
@@ -142,11 +145,6 @@ func (a *Acker) Sweep() {
 	}
 	a.count -= sweep(a.table)
 	a.rebuild()
-}
-
-func (a *Acker) has(root Root) bool {
-	t := a.place(root)
-	return t != nil && t.root == root || t == nil && a.count > 0 && a.table[a.find(root)].root == root
 }
 
 func sweep(trees []tree) (forgotten int) {

@@ -13,15 +13,15 @@ func Example() {
 	now := time.Unix(0, 0)
 	ledger := ack.NewLedger(ack.Config{Seed: 1, Timeout: 30 * time.Second, MaxAttempts: 5})
 	var acker ack.Acker
-	tell := func(root ack.Root) {
+	notify := func(root ack.Root) {
 		ledger.Complete(root, now, func(_ int, id any) { fmt.Println(id, "is acked") })
 	}
 
 	root := ledger.Track(0, 0, 0, "line 1", nil, now)
-	acker.Take(root, line, tell)      // The spout has emitted the line.
-	acker.Take(root, line^word, tell) // A bolt is done with it, and has emitted the word.
+	acker.Ack(root, line, notify)      // The spout has emitted the line.
+	acker.Ack(root, line^word, notify) // A bolt is done with it, and has emitted the word.
 	fmt.Println(ledger.Unfinished(), "pending")
-	acker.Take(root, word, tell) // The next is done with the word.
+	acker.Ack(root, word, notify) // The next is done with the word.
 	fmt.Println(ledger.Unfinished(), "pending")
 	// Output:
 	// 1 pending

@@ -2,6 +2,7 @@ package ack
 
 import (
 	"container/heap"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/cpu"
@@ -14,8 +15,8 @@ const (
 
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 2 * time.Second
-	// slowestPace is the gap between emits while a bolt is down.
-	slowestPace = 50 * time.Millisecond
+	// maxEmitGap is the longest gap between emits while a bolt is down.
+	maxEmitGap = 50 * time.Millisecond
 )
 
 // Record is a spout tuple that is kept for replay.
@@ -24,7 +25,7 @@ type Record struct {
 	Task int
 	// Stream and Direct say where the tuple goes.
 	Stream, Direct int16
-	// Replayed says that it has been a dead letter. Its failures are then its own fault, unless they are transient.
+	// Replayed says that it has been a dead letter. Its failures then count as attempts, unless they are transient.
 	Replayed bool
 	// ID is the spout's message id, or nil.
 	ID     any
@@ -38,8 +39,8 @@ type Record struct {
 
 	failures int
 	cohort   *cohort
-	suspect  *suspicion
-	spell    uint32
+	failedBy *componentFailures
+	streak   uint32
 }
 
 // Config sets up a Ledger.
@@ -58,22 +59,22 @@ type Config struct {
 
 // Ledger is one spout executor's account of its records, from emit until each is acked or given up.
 type Ledger struct {
-	_       cpu.CacheLinePad
-	config  Config
-	pending pending
-	window  window
-	judge   judge
-	sharing sharing
-	acked   uint64
+	_          cpu.CacheLinePad
+	config     Config
+	pending    pending
+	window     window
+	classifier classifier
+	sharing    sharing
+	acked      uint64
 
-	retries retryQueue
-	loans   loans
-	// records and bytes count what is unfinished, lent records apart.
+	retries   retryQueue
+	handBacks handBacks
+	// records and bytes count what is unfinished, except what has been handed back.
 	records, bytes int
 
-	// While a bolt is down, emits are pace apart, and retries take turns with new records: if the
+	// While a bolt is down, emits are emitGap apart, and retries take turns with new records: if the
 	// failures were a run of bad records after all, only new ones can show it.
-	pace      time.Duration
+	emitGap   time.Duration
 	nextEmit  time.Time
 	retryTurn bool
 
@@ -85,13 +86,13 @@ type Ledger struct {
 // NewLedger returns an empty ledger.
 func NewLedger(c Config) *Ledger {
 	l := &Ledger{
-		config:  c,
-		pending: pending{acker: c.Acker, spout: c.Spout, generation: c.Seed & generationMask},
-		window:  window{limit: firstWindow, target: c.Timeout * 2 / 5},
-		judge:   judge{components: map[string]*suspicion{}, patience: max(minPatience, 10*c.Timeout)},
-		loans:   loans{byID: map[taskID][]*loan{}, returning: map[int]bool{}},
-		current: new(cohort),
-		sharing: sharing{unshared: unsharedAtFirst},
+		config:     c,
+		pending:    pending{acker: c.Acker, spout: c.Spout, generation: c.Seed & generationMask},
+		window:     window{limit: firstWindow, target: roundTarget(c.Timeout)},
+		classifier: classifier{components: map[string]*componentFailures{}, timeoutGrace: max(minGrace, 10*c.Timeout)},
+		handBacks:  handBacks{byID: map[taskID][]*handBack{}, emitsAgain: map[int]bool{}},
+		current:    new(cohort),
+		sharing:    sharing{unshared: unsharedAtFirst},
 	}
 	if c.Limit > 0 {
 		l.window = window{limit: c.Limit, fixed: true}
@@ -102,23 +103,23 @@ func NewLedger(c Config) *Ledger {
 // Unfinished is the number of records that are in flight, waiting for a retry, or dead and not yet released.
 func (l *Ledger) Unfinished() int { return l.records }
 
-// BackingOff reports whether failures are being put down to a bolt that fails nearly everything.
-func (l *Ledger) BackingOff() bool { return l.pace > 0 || l.judge.anyOutage() }
+// BackingOff reports whether failures are being counted as the outage of a bolt that fails nearly everything.
+func (l *Ledger) BackingOff() bool { return l.emitGap > 0 || l.classifier.anyOutage() }
 
 // Widen raises an adaptive limit, for a bolt that holds tuples until it has more.
 func (l *Ledger) Widen(limit int) { l.window.widen(limit) }
 
-// Open reports whether a new record may be tracked now, without needing the time. If not, ask Room.
-func (l *Ledger) Open() bool {
-	return l.pending.count < l.window.limit && l.pace == 0 && l.records < maxRecords && l.bytes < maxBytes
+// HasRoomAnyTime reports whether a new record may be tracked, without needing the time. If not, ask HasRoomAt.
+func (l *Ledger) HasRoomAnyTime() bool {
+	return l.pending.count < l.window.limit && l.emitGap == 0 && l.records < maxRecords && l.bytes < maxBytes
 }
 
-// Room reports whether a new record may be tracked now.
-func (l *Ledger) Room(now time.Time) bool {
+// HasRoomAt reports whether a new record may be tracked now.
+func (l *Ledger) HasRoomAt(now time.Time) bool {
 	if !l.mayEmit(now) || l.records >= maxRecords || l.bytes >= maxBytes {
 		return false
 	}
-	return l.pace == 0 || !l.retryTurn || !l.retries.due(now)
+	return l.emitGap == 0 || !l.retryTurn || !l.retries.due(now)
 }
 
 func (l *Ledger) mayEmit(now time.Time) bool {
@@ -126,7 +127,7 @@ func (l *Ledger) mayEmit(now time.Time) bool {
 		l.window.filled(l.pending.count, now)
 		return false
 	}
-	return l.pace == 0 || !now.Before(l.nextEmit)
+	return l.emitGap == 0 || !now.Before(l.nextEmit)
 }
 
 // Track opens a tree for a new record, copying its values. The caller has checked for room; now
@@ -134,7 +135,7 @@ func (l *Ledger) mayEmit(now time.Time) bool {
 func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, now time.Time) Root {
 	s := l.pending.add()
 	s.round = l.window.round
-	old := l.borrowed(task, id)
+	old := l.handBacks.match(task, id)
 	if old != nil {
 		old.Values = s.Values
 		s.Record = *old
@@ -143,10 +144,9 @@ func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, no
 		l.current.unfinished++
 	}
 	s.Stream, s.Direct, s.Values = stream, direct, append(s.Values, values...)
-	l.records++
-	l.bytes += len(values)
-	if l.pace > 0 {
-		l.nextEmit, l.retryTurn = now.Add(l.pace), true
+	l.count(&s.Record, 1)
+	if l.emitGap > 0 {
+		l.nextEmit, l.retryTurn = now.Add(l.emitGap), true
 	}
 	if old != nil {
 		// A replay has a tree of its own, so that its next timeout is its own fault.
@@ -159,14 +159,13 @@ func (l *Ledger) Track(task int, stream, direct int16, id any, values []byte, no
 // must store the record and Release it.
 func (l *Ledger) AddDead(task int, stream int16, id any, values []byte) *Record {
 	r := &Record{Task: task, Stream: stream, ID: id, Values: values, cohort: l.current}
-	if old := l.borrowed(task, id); old != nil {
+	if old := l.handBacks.match(task, id); old != nil {
 		r.cohort = old.cohort
-		l.judge.release(old, time.Time{})
+		old.stopFailing(time.Time{})
 	} else {
 		r.cohort.unfinished++
 	}
-	l.records++
-	l.bytes += len(values)
+	l.count(r, 1)
 	return r
 }
 
@@ -184,37 +183,37 @@ func (l *Ledger) ack(s *slot, now time.Time) (task int, id any) {
 	if s.Stamp != 0 {
 		l.config.Timed(s.Stamp)
 	}
-	if s.suspect != nil {
-		l.judge.release(&s.Record, now)
-		l.pace /= 4
-		if l.pace < time.Millisecond {
-			l.pace = 0
+	if s.failedBy != nil {
+		s.stopFailing(now)
+		l.emitGap /= 4
+		if l.emitGap < time.Millisecond {
+			l.emitGap = 0
 		}
 	}
-	l.finish(&s.Record)
+	l.Release(&s.Record)
 	l.pending.noteAck(s)
 	l.window.left(s.round, true, now)
 	l.pending.remove(s)
 	return task, id
 }
 
-func (l *Ledger) finish(r *Record) {
-	r.cohort.unfinished--
-	l.records--
-	l.bytes -= len(r.Values)
+// count adds a record to those that are unfinished, or with -1 takes it away.
+func (l *Ledger) count(r *Record, n int) {
+	l.records += n
+	l.bytes += n * len(r.Values)
 }
 
 // Extend restarts a tree's timeout.
 func (l *Ledger) Extend(root Root) {
 	if s := l.pending.get(root); s != nil {
-		s.born = l.pending.sweeps
+		s.startSweep = l.pending.sweeps
 	}
 }
 
 // Fail closes a tree and returns its record, or nil if it was not open. The record is queued for a
 // retry, unless it has used up its attempts: then it is dead, and the caller must store it and Release it.
-// last says that the spout's input is over, so no later record can show whether the bolt works.
-func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record, dead bool) {
+// inputOver says that no later record will come to show whether the bolt works.
+func (l *Ledger) Fail(root Root, f Failure, inputOver bool, now time.Time) (r *Record, dead bool) {
 	s := l.pending.get(root)
 	if s == nil {
 		return nil, false
@@ -224,11 +223,11 @@ func (l *Ledger) Fail(root Root, f Failure, last bool, now time.Time) (r *Record
 	}
 	l.window.left(s.round, f.Component != "", now)
 	r = l.take(s)
-	verdict, dead := l.judge.sentence(r, f, l.config.MaxAttempts, last, now)
-	if verdict == down {
-		l.pace = min(max(2*l.pace, time.Millisecond), slowestPace)
-	} else if l.pace > 0 {
-		l.resumePace()
+	why, dead := l.classifier.fail(r, f, l.config.MaxAttempts, inputOver, now)
+	if why == componentDown {
+		l.emitGap = min(max(2*l.emitGap, time.Millisecond), maxEmitGap)
+	} else if l.emitGap > 0 {
+		l.endBackOff()
 	}
 	if !dead {
 		heap.Push(&l.retries, retry{r, now.Add(r.backOff())})
@@ -242,11 +241,11 @@ func (r *Record) backOff() time.Duration {
 	return min(firstRetry<<min(r.failures-1, 8), lastRetry)
 }
 
-// Drop closes an open tree and finishes its record, with no retry and no blame.
+// Drop closes an open tree and finishes its record, with no retry, and without counting it towards an outage.
 func (l *Ledger) Drop(root Root, f Failure, now time.Time) {
 	s := l.pending.get(root)
 	l.window.left(s.round, f.Component != "", now)
-	l.finish(&s.Record)
+	l.Release(&s.Record)
 	l.pending.remove(s)
 }
 
@@ -257,32 +256,36 @@ func (l *Ledger) take(s *slot) *Record {
 	return &r
 }
 
-// Release finishes a dead record.
-func (l *Ledger) Release(r *Record) { l.finish(r) }
+// Release finishes a record. The caller does so for one that is dead, once it has stored it.
+func (l *Ledger) Release(r *Record) {
+	r.cohort.unfinished--
+	l.count(r, -1)
+}
 
 // Cancel finishes a record that Due returned, with no retry.
 func (l *Ledger) Cancel(r *Record) {
-	l.judge.release(r, time.Time{})
-	l.finish(r)
-	l.resumePace()
+	r.stopFailing(time.Time{})
+	l.Release(r)
+	l.endBackOff()
 }
 
-// resumePace ends the backing off, if the records that caused it are gone.
-func (l *Ledger) resumePace() {
-	if !l.judge.anyDown() {
-		l.pace = 0
+// endBackOff ends the backing off, if the records that caused it are gone.
+func (l *Ledger) endBackOff() {
+	if !l.classifier.anyDown() {
+		l.emitGap = 0
 	}
 }
 
-// Sweep returns the trees that have timed out, for the caller to Fail, and those that are overdue but
-// spared, which their acker should be told to keep. Call it by NextEvent. polled says that the spout
-// is being asked for records.
-func (l *Ledger) Sweep(polled bool, now time.Time) (expired, spared []Root) {
+// Sweep returns the trees that have timed out, for the caller to Fail, and those that are overdue but still waited
+// for, which their acker should be told to keep. dead has, as TakeBack does, records that their spout has not emitted
+// again for two timeouts. Call it by NextEvent. polled says that the spout is being asked for records.
+func (l *Ledger) Sweep(polled bool, now time.Time) (expired, kept []Root, dead []*Record) {
 	if now.Before(l.pending.nextSweep) {
-		return nil, nil
+		return nil, nil, nil
 	}
-	l.sweepLoans(polled)
-	return l.pending.sweep(now, l.config.Timeout)
+	dead = l.sweepHandBacks(polled)
+	expired, kept = l.pending.sweep(now, l.config.Timeout)
+	return expired, kept, dead
 }
 
 // Lose closes every open tree, because tuples or acks may have been lost on the way, and queues the
@@ -301,17 +304,17 @@ func (l *Ledger) Lose(now time.Time) int {
 func (l *Ledger) retryNow(s *slot, now time.Time) { heap.Push(&l.retries, retry{l.take(s), now}) }
 
 // Due returns the next record whose retry is due and has room, or nil. The caller must pass it to
-// Retry, Lend or Cancel. wantsNew says that the spout would use a turn for a new record.
+// Retry, HandBack or Cancel. wantsNew says that the spout would use a turn for a new record.
 func (l *Ledger) Due(now time.Time, wantsNew bool) *Record {
 	if !l.retries.due(now) || !l.mayEmit(now) {
 		return nil
 	}
-	if l.pace > 0 {
+	if l.emitGap > 0 {
 		// A spout that lets its turn pass must not hold up the retries.
-		if wantsNew && !l.retryTurn && now.Before(l.nextEmit.Add(l.pace)) {
+		if wantsNew && !l.retryTurn && now.Before(l.nextEmit.Add(l.emitGap)) {
 			return nil
 		}
-		l.nextEmit, l.retryTurn = now.Add(l.pace), false
+		l.nextEmit, l.retryTurn = now.Add(l.emitGap), false
 	}
 	return heap.Pop(&l.retries).(retry).record
 }
@@ -334,9 +337,9 @@ func (l *Ledger) NextEvent(now time.Time) time.Time {
 	if len(l.retries) > 0 {
 		consider(l.retries[0].at)
 	}
-	if l.pace > 0 {
+	if l.emitGap > 0 {
 		consider(l.nextEmit)
-		consider(l.nextEmit.Add(l.pace))
+		consider(l.nextEmit.Add(l.emitGap))
 	}
 	return next
 }
@@ -359,6 +362,34 @@ func (q *retryQueue) Push(x any)        { *q = append(*q, x.(retry)) }
 func (q *retryQueue) Pop() any {
 	last := len(*q) - 1
 	r := (*q)[last]
-	(*q)[last], *q = retry{}, (*q)[:last]
+	*q = slices.Delete(*q, last, last+1)
 	return r
+}
+
+// maxCohorts bounds the positions that wait behind one slow record.
+const maxCohorts = 64
+
+// cohort is the records emitted between two marks.
+type cohort struct {
+	unfinished int
+	positions  map[string]string
+}
+
+// Mark notes the spout's positions, which Safe gives back once every record emitted so far is
+// finished. A mark is dropped if too many are waiting.
+func (l *Ledger) Mark(positions map[string]string) {
+	if len(l.marked) < maxCohorts {
+		l.current.positions = positions
+		l.marked = append(l.marked, l.current)
+		l.current = new(cohort)
+	}
+}
+
+// Safe returns the latest marked positions that have become safe to store since the last call, or nil.
+func (l *Ledger) Safe() map[string]string {
+	var positions map[string]string
+	for len(l.marked) > 0 && l.marked[0].unfinished == 0 {
+		positions, l.marked = l.marked[0].positions, l.marked[1:]
+	}
+	return positions
 }

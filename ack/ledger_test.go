@@ -48,7 +48,7 @@ func (s *simulation) run(t interface{ Fatalf(string, ...any) }) {
 				l.Release(r)
 			}
 		}
-		expired, _ := l.Sweep(true, now)
+		expired, _, _ := l.Sweep(true, now)
 		for _, root := range expired {
 			s.timeouts++
 			fail(root, Failure{})
@@ -56,7 +56,7 @@ func (s *simulation) run(t interface{ Fatalf(string, ...any) }) {
 		for r := l.Due(now, emitted < s.records); r != nil; r = l.Due(now, emitted < s.records) {
 			queue = append(queue, queued{l.Retry(r), r.ID.(int)})
 		}
-		for ; emitted < s.records && s.elapsed >= time.Duration(emitted)*s.gap && l.Room(now); emitted++ {
+		for ; emitted < s.records && s.elapsed >= time.Duration(emitted)*s.gap && l.HasRoomAt(now); emitted++ {
 			queue = append(queue, queued{l.Track(0, 0, 0, emitted, []byte{1}, now), emitted})
 		}
 		if len(queue) == 0 || s.cost(s.elapsed) < 0 {
@@ -190,7 +190,7 @@ func TestTransientFailuresAndLossesAreNoAttempts(t *testing.T) {
 	}
 }
 
-func TestAttemptsFollowTheIDOfALentRecord(t *testing.T) {
+func TestAttemptsFollowTheIDOfARecordThatIsHandedBack(t *testing.T) {
 	l := NewLedger(Config{Timeout: time.Minute, MaxAttempts: 3})
 	now := start
 	for attempt := 1; attempt <= 3; attempt++ {
@@ -201,7 +201,7 @@ func TestAttemptsFollowTheIDOfALentRecord(t *testing.T) {
 		}
 		now = now.Add(lastRetry)
 		if !dead {
-			l.Lend(l.Due(now, false))
+			l.HandBack(l.Due(now, false))
 		}
 	}
 }
@@ -213,7 +213,7 @@ func TestTimeoutComesOnTimeAndCanBeExtended(t *testing.T) {
 	plain, extended := l.Track(0, 0, 0, nil, nil, start), l.Track(0, 0, 0, nil, nil, start)
 	expired := map[Root]time.Duration{}
 	for now := start; len(expired) < 2; now = l.NextEvent(now) {
-		roots, _ := l.Sweep(true, now)
+		roots, _, _ := l.Sweep(true, now)
 		for _, root := range roots {
 			expired[root] = now.Sub(start)
 			l.Fail(root, Failure{}, true, now)
@@ -234,7 +234,7 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 		l := NewLedger(Config{Timeout: time.Hour, Limit: 1000, MaxAttempts: 1000})
 		now, emitted, safe := start, 0, 0
 		var open []Root
-		var lent []int
+		var handedBack []int
 		done := map[int]bool{}
 		pick := func() Root {
 			if len(open) == 0 {
@@ -250,15 +250,15 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 				done[id.(int)] = true
 			}
 		}
-		retry := func(lend bool) {
+		retry := func(handBack bool) {
 			now = now.Add(lastRetry)
-			for _, id := range lent {
+			for _, id := range handedBack {
 				open = append(open, l.Track(0, 0, 0, id, nil, now))
 			}
-			lent = nil
-			if r := l.Due(now, false); r != nil && lend {
-				l.Lend(r)
-				lent = append(lent, r.ID.(int))
+			handedBack = nil
+			if r := l.Due(now, false); r != nil && handBack {
+				l.HandBack(r)
+				handedBack = append(handedBack, r.ID.(int))
 			} else if r != nil {
 				open = append(open, l.Retry(r))
 			}
@@ -279,7 +279,7 @@ func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 			"ack":   func(*rapid.T) { ack(pick()) },
 			"fail":  func(*rapid.T) { l.Fail(pick(), Failure{Component: "bolt"}, true, now) },
 			"lose":  func(*rapid.T) { l.Lose(now) },
-			"retry": func(t *rapid.T) { retry(rapid.Bool().Draw(t, "lend")) },
+			"retry": func(t *rapid.T) { retry(rapid.Bool().Draw(t, "handBack")) },
 			"mark":  mark,
 			"":      check,
 		})
@@ -310,12 +310,11 @@ func TestOutageKillsNoRecordOfASlowStream(t *testing.T) {
 func TestARecordThatItsSpoutDropsHoldsPositionsBackUntilItIsStored(t *testing.T) {
 	l := NewLedger(Config{Timeout: 8 * time.Second, MaxAttempts: 5})
 	l.Fail(l.Track(0, 0, 0, "id", []byte("values"), start), Failure{Component: "bolt"}, false, start)
-	l.Lend(l.Due(start.Add(lastRetry), false))
+	l.HandBack(l.Due(start.Add(lastRetry), false))
 	l.Mark(map[string]string{"split": "1"})
 	for sweep := range 117 {
 		// The first hundred find the spout paused.
-		l.Sweep(sweep >= 100, start.Add(time.Duration(sweep)*time.Second))
-		overdue := l.Overdue()
+		_, _, overdue := l.Sweep(sweep >= 100, start.Add(time.Duration(sweep)*time.Second))
 		if l.Safe() != nil || (len(overdue) == 1) != (sweep == 116) {
 			t.Fatalf("after sweep %d, %v are overdue", sweep, overdue)
 		}
@@ -340,14 +339,14 @@ func TestRecordsDroppedInAnOutageAreAllReclaimedAndEndTheBackingOff(t *testing.T
 	}
 	for range 2 * certainOutage {
 		now = now.Add(lastRetry)
-		l.Lend(l.Due(now, false))
+		l.HandBack(l.Due(now, false))
 	}
 	var dead []*Record
 	for range 2*sweepsPerTimeout + 2 {
 		now = now.Add(time.Second)
 		acked(l, l.Track(0, 0, 0, nil, nil, now), now)
-		l.Sweep(true, now)
-		dead = append(dead, l.Overdue()...)
+		_, _, overdue := l.Sweep(true, now)
+		dead = append(dead, overdue...)
 	}
 	if len(dead) != 2*certainOutage || dead[7].Values[0] != 7 || l.BackingOff() {
 		t.Fatalf("%d are dead, and backing off is %v", len(dead), l.BackingOff())

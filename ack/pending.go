@@ -12,9 +12,9 @@ type slot struct {
 	root Root
 	// shared says that it is acked with the tree that it shares.
 	live, shared bool
-	// born is the sweep count when the tree was emitted or last extended.
-	born  uint32
-	round uint32
+	// startSweep is the sweep count when the tree was emitted or last extended.
+	startSweep uint32
+	round      uint32
 	Record
 }
 
@@ -52,7 +52,7 @@ func (p *pending) add() *slot {
 	// Generation zero is skipped so that no root is zero.
 	p.generation = max(1, (p.generation+1)&generationMask)
 	s.root = makeRoot(p.acker, p.spout, i, p.generation)
-	s.live, s.shared, s.born = true, false, p.sweeps
+	s.live, s.shared, s.startSweep = true, false, p.sweeps
 	p.count++
 	return s
 }
@@ -73,12 +73,12 @@ func (p *pending) remove(s *slot) {
 	p.count--
 }
 
-func (p *pending) noteAck(s *slot) { p.oldestAcked[0] = max(p.oldestAcked[0], p.sweeps-s.born+1) }
+func (p *pending) noteAck(s *slot) { p.oldestAcked[0] = max(p.oldestAcked[0], p.sweeps-s.startSweep+1) }
 
-// sweep returns the trees that have expired. One that is past the timeout is spared while trees at
+// sweep returns the trees that have expired. One that is past the timeout is kept while trees at
 // least as old are still being acked: it is then in a queue that moves, and a replay would only
 // lengthen that queue. Those are listed once in each timeout.
-func (p *pending) sweep(now time.Time, timeout time.Duration) (expired, spared []Root) {
+func (p *pending) sweep(now time.Time, timeout time.Duration) (expired, kept []Root) {
 	p.nextSweep = now.Add(timeout / sweepsPerTimeout)
 	p.sweeps++
 	var moving uint32
@@ -90,13 +90,13 @@ func (p *pending) sweep(now time.Time, timeout time.Duration) (expired, spared [
 	copy(p.oldestAcked[1:], p.oldestAcked[:])
 	p.oldestAcked[0] = 0
 	for i := range p.slots {
-		switch s, age := &p.slots[i], p.sweeps-p.slots[i].born; {
+		switch s, age := &p.slots[i], p.sweeps-p.slots[i].startSweep; {
 		case !s.live || age <= sweepsPerTimeout:
 		case age > moving:
 			expired = append(expired, s.root)
 		case age%sweepsPerTimeout == 1:
-			spared = append(spared, s.root)
+			kept = append(kept, s.root)
 		}
 	}
-	return expired, spared
+	return expired, kept
 }

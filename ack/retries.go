@@ -10,35 +10,35 @@ import (
 const maxRetries = 1 << 16
 
 // Retries is one bolt executor's account of the tuples that it has failed, where there are no ackers to
-// replay them. It judges them as a Ledger does.
+// replay them. It tells bad records from outages as a Ledger does.
 type Retries struct {
 	maxAttempts int
-	judge       judge
+	classifier  classifier
 	queue       retryQueue
 	// bytes and transient are of the records in the queue.
 	bytes, transient int
-	// While the bolt is down, retries are slowestPace apart, and so are new tuples.
+	// While the bolt is down, retries are maxEmitGap apart, and so are new tuples.
 	nextRetry, nextNew time.Time
 }
 
 // NewRetries returns an empty account.
 func NewRetries(maxAttempts int) *Retries {
-	return &Retries{maxAttempts: maxAttempts, judge: judge{components: map[string]*suspicion{}}}
+	return &Retries{maxAttempts: maxAttempts, classifier: classifier{components: map[string]*componentFailures{}}}
 }
 
-// Fail queues a record for a retry, unless it is dead. last says that no other tuple will come to show that the bolt works.
-func (q *Retries) Fail(r *Record, f Failure, last bool, now time.Time) (dead bool) {
+// Fail queues a record for a retry, unless it is dead. inputOver says that no other tuple will come to show that the bolt works.
+func (q *Retries) Fail(r *Record, f Failure, inputOver bool, now time.Time) (dead bool) {
 	if r.failures == 0 {
-		q.nextNew = now.Add(slowestPace)
+		q.nextNew = now.Add(maxEmitGap)
 	}
-	_, dead = q.judge.sentence(r, f, q.maxAttempts, last, now)
+	_, dead = q.classifier.fail(r, f, q.maxAttempts, inputOver, now)
 	if !dead {
 		q.push(r, now.Add(r.backOff()))
 	}
 	return dead
 }
 
-// Again queues a record whose attempt came to nothing through no fault of its own.
+// Again queues a record whose attempt was undone because of another, and does not count.
 func (q *Retries) Again(r *Record, now time.Time) {
 	r.Last = nil
 	q.push(r, now)
@@ -57,7 +57,7 @@ func (q *Retries) count(r *Record, n int) {
 }
 
 // Succeed finishes a record that Due returned.
-func (q *Retries) Succeed(r *Record, now time.Time) { q.judge.release(r, now) }
+func (q *Retries) Succeed(r *Record, now time.Time) { r.stopFailing(now) }
 
 // Due returns a record to try again, or nil. The caller must pass it to Fail, Again or Succeed.
 func (q *Retries) Due(now time.Time) *Record {
@@ -66,8 +66,8 @@ func (q *Retries) Due(now time.Time) *Record {
 	}
 	r := heap.Pop(&q.queue).(retry).record
 	q.count(r, -1)
-	if q.judge.anyDown() {
-		q.nextRetry = now.Add(slowestPace)
+	if q.classifier.anyDown() {
+		q.nextRetry = now.Add(maxEmitGap)
 	}
 	return r
 }
@@ -77,7 +77,7 @@ func (q *Retries) NextDue() time.Time {
 	if len(q.queue) == 0 {
 		return time.Time{}
 	}
-	if due := q.queue[0].at; due.After(q.nextRetry) || !q.judge.anyDown() {
+	if due := q.queue[0].at; due.After(q.nextRetry) || !q.classifier.anyDown() {
 		return due
 	}
 	return q.nextRetry
@@ -89,16 +89,14 @@ func (q *Retries) Admit(now time.Time) (ok bool, again time.Time) {
 	switch {
 	case q.transient > 0 || len(q.queue) >= maxRetries || q.bytes >= maxBytes:
 		return false, again
-	case !q.judge.anyDown():
-		return true, again
-	case now.Before(q.nextNew):
+	case q.Down() && now.Before(q.nextNew):
 		return false, q.nextNew
 	}
 	return true, again
 }
 
 // Down reports whether the bolt fails nearly everything.
-func (q *Retries) Down() bool { return q.judge.anyDown() }
+func (q *Retries) Down() bool { return q.classifier.anyDown() }
 
 // Len is the number of records that wait.
 func (q *Retries) Len() int { return len(q.queue) }

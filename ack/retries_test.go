@@ -76,12 +76,12 @@ func TestRetriesSlowDownInAnOutageAndSpeedUpAfterIt(t *testing.T) {
 			t.Fatal("an outage killed a record")
 		}
 	}
-	if ok, again := q.Admit(now); ok || !q.Down() || again != now.Add(slowestPace) || len(slices.Collect(q.All())) != certainOutage {
+	if ok, again := q.Admit(now); ok || !q.Down() || again != now.Add(maxEmitGap) || len(slices.Collect(q.All())) != certainOutage {
 		t.Fatalf("admits is %v until %v, and down is %v", ok, again, q.Down())
 	}
 	now = now.Add(time.Minute)
 	probe := q.Due(now)
-	if q.Due(now) != nil || q.NextDue() != now.Add(slowestPace) {
+	if q.Due(now) != nil || q.NextDue() != now.Add(maxEmitGap) {
 		t.Fatalf("the next retry is at %v", q.NextDue())
 	}
 	q.Succeed(probe, now)

@@ -9,7 +9,7 @@
 // together. Each is still failed alone. One that a bolt holds is detached: it gets a tree of its own besides,
 // and is acked when both are complete.
 //
-// It is Gale's own, and not for users' programs to import.
+// It is part of the gale binary and of every job. Programs do not call it, and its API may change in any release.
 package ack
 
 // Root identifies one attempt at one spout tuple. It carries its own addresses, so that any task can
@@ -71,5 +71,5 @@ func (r Root) Own() Root { return r &^ sharedFlag }
 // Bounds is how many spout executors and ackers a topology has.
 type Bounds struct{ Spouts, Ackers int }
 
-// Hold reports whether a root's addresses are within the topology.
-func (b Bounds) Hold(r Root) bool { return r != 0 && r.Spout() < b.Spouts && r.Acker() < b.Ackers }
+// Contain reports whether a root's addresses are within the topology.
+func (b Bounds) Contain(r Root) bool { return r != 0 && r.Spout() < b.Spouts && r.Acker() < b.Ackers }

@@ -3,11 +3,11 @@ package ack
 import "time"
 
 const (
-	// Records share trees only while so many are in flight, and so many finish in a second. A record then
-	// waits only a moment for its neighbours.
+	// Records share trees only while shareFrom are in flight, and shareRate finish in a second. A record then
+	// waits only a moment for the others in its tree.
 	shareFrom = 512
 	shareRate = 2000
-	// The first so many records share nothing, so that a shuffle deals a short input exactly evenly.
+	// The first so many records share nothing, so that a shuffle divides a short input exactly evenly.
 	unsharedAtFirst = 1 << 13
 	// After a record is detached, so many get trees of their own, which is cheaper if bolts hold them.
 	unsharedAfterDetach = 1 << 20
@@ -15,7 +15,7 @@ const (
 
 // sharing is a ledger's part in shared trees.
 type sharing struct {
-	// open is the tree that records are joining, or 0. It has room for so many more, of most.
+	// open is the tree that records are joining, or 0. room more can join it, and most can join the next.
 	open       Root
 	room, most int
 	// unshared counts the records that are still to get trees of their own.
@@ -33,7 +33,7 @@ func (l *Ledger) join(s *slot) Root {
 		sh.unshared--
 		return s.root
 	}
-	if sh.most <= 1 || !l.window.brisk || l.pending.count < shareFrom || l.pace > 0 || s.root.Member() == 0 {
+	if sh.most <= 1 || !l.window.fast || l.pending.count < shareFrom || l.emitGap > 0 || s.root.Member() == 0 {
 		return s.root
 	}
 	tree := (s.root | sharedFlag).Tree()
@@ -47,7 +47,7 @@ func (l *Ledger) join(s *slot) Root {
 }
 
 // Complete takes what an acker says of a root, and passes on each record that is thereby finished. A root
-// that is not open, because it was failed or is a stranger, is ignored.
+// that is not open, because it has failed or is from an earlier process, is ignored.
 func (l *Ledger) Complete(root Root, now time.Time, finished func(task int, id any)) {
 	switch {
 	case !root.Shared():
@@ -85,12 +85,12 @@ type members struct {
 	idle     bool
 }
 
-// pendingShare keeps a detached record's own tree open for as long as the shared one is.
-const pendingShare = 0x9e3779b97f4a7c15
+// sharedEdge keeps a detached record's own tree open for as long as the shared one is.
+const sharedEdge = 0x9e3779b97f4a7c15
 
-// Take folds edge ids into a tree, and passes on what the spout is to be told, for Ledger.Complete. The root of
+// Ack folds edge ids into a tree, and passes on what the spout is to be told, for Ledger.Complete. The root of
 // one member of a shared tree moves an edge from that into the member's own, and so detaches it.
-func (a *Acker) Take(root Root, xor uint64, tell func(Root)) {
+func (a *Acker) Ack(root Root, xor uint64, notify func(Root)) {
 	if root.Shared() && root.Member() != 0 {
 		a.detach(root, xor)
 		root = root.Tree()
@@ -100,25 +100,25 @@ func (a *Acker) Take(root Root, xor uint64, tell func(Root)) {
 	}
 	m := a.detached[root]
 	if m == nil {
-		tell(root)
+		notify(root)
 		return
 	}
 	delete(a.detached, root)
 	for member, detached := range m.detached {
 		if one := root.WithMember(byte(member)); detached {
-			tell(one)
-			if a.add(one.Own(), pendingShare, false) {
-				tell(one.Own())
+			notify(one)
+			if a.add(one.Own(), sharedEdge, false) {
+				notify(one.Own())
 			}
 		}
 	}
-	tell(root)
+	notify(root)
 }
 
-// Fail is Take for a tuple that has failed, which the spout must have been told of first.
-func (a *Acker) Fail(root Root, xor uint64, tell func(Root)) {
+// Fail is Ack for a tuple that has failed, which the spout must have been told of first.
+func (a *Acker) Fail(root Root, xor uint64, notify func(Root)) {
 	if root.Shared() {
-		a.Take(root.Tree(), xor, tell)
+		a.Ack(root.Tree(), xor, notify)
 	} else {
 		a.add(root, xor, true)
 	}
@@ -135,7 +135,8 @@ func (a *Acker) detach(root Root, edge uint64) {
 	}
 	m.idle = false
 	if !m.detached[root.Member()] {
-		m.detached[root.Member()], edge = true, edge^pendingShare
+		m.detached[root.Member()] = true
+		edge ^= sharedEdge
 	}
 	a.add(root.Own(), edge, false)
 }

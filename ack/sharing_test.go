@@ -11,7 +11,7 @@ import (
 // busyLedger has so much going on that its next records share trees.
 func busyLedger() *Ledger {
 	l := NewLedger(Config{Timeout: time.Minute, MaxAttempts: 1})
-	l.window.limit, l.window.brisk, l.sharing.unshared = maxWindow, true, 0
+	l.window.limit, l.window.fast, l.sharing.unshared = maxWindow, true, 0
 	for range shareFrom {
 		l.Track(0, 0, 0, nil, nil, time.Time{})
 	}
@@ -24,7 +24,7 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 		random, l, now := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 1)), busyLedger(), time.Time{}
 		var acker Acker
 		acks, left := map[int]int{}, map[int]int{}
-		tell := func(root Root) {
+		notify := func(root Root) {
 			l.Complete(root, now, func(_ int, id any) {
 				acks[id.(int)]++
 				if left[id.(int)] > 0 {
@@ -47,17 +47,17 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 				switch fate := random.IntN(40); {
 				case fate == 0:
 					want[id] = 0
-					send(id, func() { l.Fail(root, Failure{Component: "bolt"}, false, now); acker.Fail(root, edge, tell) })
+					send(id, func() { l.Fail(root, Failure{Component: "bolt"}, false, now); acker.Fail(root, edge, notify) })
 				case fate < 5 && root.Shared():
-					send(id, func() { acker.Take(root.Tree(), edge^hold, tell) })
-					send(id, func() { acker.Take(root, hold, tell) })
+					send(id, func() { acker.Ack(root.Tree(), edge^hold, notify) })
+					send(id, func() { acker.Ack(root, hold, notify) })
 					if fate == 1 {
 						want[id] = 0 // It is held for ever.
 					} else {
-						send(id, func() { acker.Take(root.Own(), hold, tell) })
+						send(id, func() { acker.Ack(root.Own(), hold, notify) })
 					}
 				default:
-					send(id, func() { acker.Take(root.Tree(), edge, tell) })
+					send(id, func() { acker.Ack(root.Tree(), edge, notify) })
 				}
 			}
 			if random.IntN(100) == 0 {
@@ -65,7 +65,7 @@ func TestRecordsThatShareATreeKeepTheirOwnAckOrFail(t *testing.T) {
 			}
 		}
 		for tree, edges := range joined {
-			messages = append(messages, func() { acker.Take(tree, edges, tell) })
+			messages = append(messages, func() { acker.Ack(tree, edges, notify) })
 		}
 		random.Shuffle(len(messages), func(i, j int) { messages[i], messages[j] = messages[j], messages[i] })
 		for _, message := range messages {
@@ -102,8 +102,8 @@ func TestARecordThatItsSpoutEmitsAgainSharesNoTree(t *testing.T) {
 	if root := l.Track(0, 0, 0, "id", nil, now); !l.RetryShared(root, now) {
 		t.Fatalf("got %x", root)
 	}
-	l.Lend(l.Due(now, false))
+	l.HandBack(l.Due(now, false))
 	if again := l.Track(0, 0, 0, "id", nil, now); again.Shared() || l.RetryShared(again, now) {
-		t.Fatalf("its timeouts are excused for ever, under %x", again)
+		t.Fatalf("its timeouts never count as attempts, under %x", again)
 	}
 }

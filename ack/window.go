@@ -3,14 +3,20 @@ package ack
 import "time"
 
 const (
+	// firstWindow is small because nothing is known yet of the bolts. Even one that takes seconds for each tuple
+	// finishes so many within the default timeout, and with fast ones the limit doubles in each round trip.
 	firstWindow = 8
 	maxWindow   = 1 << 16
-	// Beyond ampleWindow more trees in flight only fill queues and caches, so the limit grows further only
-	// while a whole window finishes within briskRound, or within a few of the quickest round trips.
-	ampleWindow = 8192
-	briskRound  = 10 * time.Millisecond
-	roundTrips  = 4
+	// Beyond softMaxWindow more trees in flight only fill queues and caches, so the limit grows further only
+	// while a whole window finishes within fastRound, or within a few of the quickest round trips.
+	softMaxWindow = 8192
+	fastRound     = 10 * time.Millisecond
+	roundTrips    = 4
 )
+
+// roundTarget is how long a full window should take to finish. Two fifths of the message timeout leaves room for
+// the bolts to slow down to half their speed before any tree times out.
+func roundTarget(timeout time.Duration) time.Duration { return timeout * 2 / 5 }
 
 // window limits the trees in flight to what the bolts can finish within a target time.
 //
@@ -23,8 +29,8 @@ type window struct {
 	// wanted is what bolts that hold tuples have asked for. It halves with each round.
 	wanted   int
 	quickest time.Duration
-	// brisk says that the last round went at shareRate or better.
-	brisk bool
+	// fast says that the last round went at shareRate or better.
+	fast bool
 
 	// round numbers the measurements. Trees that carry an earlier number are being timed.
 	round    uint32
@@ -61,9 +67,9 @@ func (w *window) adjust(took time.Duration) {
 	fits := func(target time.Duration) int {
 		return int(min(float64(w.finished)*float64(target)/float64(took), maxWindow))
 	}
-	useful := max(ampleWindow, w.wanted, fits(max(briskRound, roundTrips*w.quickest)))
+	useful := max(softMaxWindow, w.wanted, fits(max(fastRound, roundTrips*w.quickest)))
 	w.limit = max(1, min(2*w.limit, fits(w.target), useful))
-	w.wanted, w.brisk = w.wanted/2, fits(time.Second) >= shareRate
+	w.wanted, w.fast = w.wanted/2, fits(time.Second) >= shareRate
 }
 
 // abandon drops a measurement that says nothing about the bolts' speed.

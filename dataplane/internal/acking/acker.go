@@ -57,25 +57,25 @@ func (a *acker) receive(f *frame.Frame) error {
 	case f.Kind == frame.Acks && len(f.Body)%frame.PairSize == 0:
 		for body := f.Body; len(body) > 0; body = body[frame.PairSize:] {
 			root, xor := frame.Pair(body)
-			if !a.bounds.Hold(root) {
+			if !a.bounds.Contain(root) {
 				return errBadRoot
 			}
-			a.trees.Take(root, xor, a.noteComplete)
+			a.trees.Ack(root, xor, a.noteComplete)
 		}
-	case f.Kind == frame.Fail && a.bounds.Hold(root):
+	case f.Kind == frame.Fail && a.bounds.Contain(root):
 		failure, err := frame.ReadFailure(f.Body)
 		if err != nil {
 			return err
 		}
 		a.Out.Tell(frame.Fail, root.Spout(), f.Arg, f.Body)
 		a.trees.Fail(root, failure.XOR, a.noteComplete)
-	case f.Kind == frame.Extend && a.bounds.Hold(root):
+	case f.Kind == frame.Extend && a.bounds.Contain(root):
 		a.trees.Extend(root)
 		a.Out.Tell(frame.Extend, root.Spout(), f.Arg, nil)
 	case f.Kind == frame.Keep && len(f.Body)%frame.RootSize == 0:
 		for body := f.Body; len(body) > 0; body = body[frame.RootSize:] {
 			root := frame.Root(body)
-			if !a.bounds.Hold(root) {
+			if !a.bounds.Contain(root) {
 				return errBadRoot
 			}
 			a.trees.Extend(root)

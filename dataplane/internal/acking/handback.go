@@ -12,7 +12,7 @@ import (
 
 // handBack gives a due record to a spout that replays for itself, and reports false if Gale is to retry it.
 func (s *spout) handBack(r *ack.Record) bool {
-	if s.recoveryOf(r) != task.HandBack || !s.ledger.Lend(r) {
+	if s.recoveryOf(r) != task.HandBack || !s.ledger.HandBack(r) {
 		return false
 	}
 	s.handedBack[r.Task] = true
@@ -24,7 +24,7 @@ func (s *spout) handBack(r *ack.Record) bool {
 func (s *spout) takeBack(orders *control.Orders) {
 	// The spout will not be asked for these either, and in an outage their turns might not come before it is stopped.
 	if orders.Mode == control.Drain && s.hearsFailures {
-		s.ledger.LendAll(s.handBack)
+		s.ledger.HandBackAll(s.handBack)
 	}
 	if s.HasCallbacks() {
 		return
@@ -34,11 +34,11 @@ func (s *spout) takeBack(orders *control.Orders) {
 		case !s.handedBack[place]:
 		case t.Exhausted:
 			s.handedBack[place] = false
-			s.abandon(s.ledger.Reclaim(place))
+			s.abandon(s.ledger.TakeBack(place))
 		case orders.Mode == control.Drain && !s.rereads(t):
 			s.handedBack[place] = false
 			// The spout was given no time, so this is no reason to halt.
-			for _, r := range s.ledger.Reclaim(place) {
+			for _, r := range s.ledger.TakeBack(place) {
 				s.letters.add(notEmittedAgain(r))
 			}
 		}

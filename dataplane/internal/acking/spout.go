@@ -103,7 +103,7 @@ func (s *spout) Rest() (time.Time, measure.Activity) {
 	s.closeTree()
 	s.publish()
 	until := system.Earliest(s.storeLetters(), s.ledger.NextEvent(s.Now))
-	if !s.ledger.Open() {
+	if !s.ledger.HasRoomAnyTime() {
 		return until, measure.ForAcks
 	}
 	return until, measure.Idle
@@ -112,11 +112,11 @@ func (s *spout) Rest() (time.Time, measure.Activity) {
 func (s *spout) MayPoll() bool { return s.HasRoom() }
 
 func (s *spout) HasRoom() bool {
-	if s.ledger.Open() {
+	if s.ledger.HasRoomAnyTime() {
 		return true
 	}
 	s.Now = time.Now()
-	return s.ledger.Room(s.Now)
+	return s.ledger.HasRoomAt(s.Now)
 }
 
 func (s *spout) Emit(t *exec.SpoutTask, r *exec.Record) error {

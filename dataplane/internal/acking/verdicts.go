@@ -30,17 +30,17 @@ func (s *spout) Service(arrivals []exchange.Arrival) {
 		s.counts.Failed += lost
 		s.counts.Lost += lost
 	}
-	expired, spared := s.ledger.Sweep(s.Active && !s.Again && !s.Out.Backlogged(), s.Now)
+	expired, kept, dead := s.ledger.Sweep(s.Active && !s.Again && !s.Out.Backlogged(), s.Now)
 	for _, root := range expired {
 		s.timedOut(root)
 	}
-	s.abandon(s.ledger.Overdue())
-	if len(spared) > 0 {
+	s.abandon(dead)
+	if len(kept) > 0 {
 		var body []byte
-		for _, root := range spared {
+		for _, root := range kept {
 			body = frame.AppendRoot(body, root)
 		}
-		tellAcker(s.Executor, frame.Keep, spared[0], body)
+		tellAcker(s.Executor, frame.Keep, kept[0], body)
 	}
 	s.releaseLetters()
 	s.retry()

@@ -223,7 +223,7 @@ func (c *Cursor) Next() Step {
 			c.Acks = append(c.Acks, Ack{c.Roots[0].Tree(), c.XOR})
 		}
 		c.Roots[0], c.XOR = ack.Root(binary.BigEndian.Uint64(body[at+1:])), 0
-		if !c.Bounds.Hold(c.Roots[0]) {
+		if !c.Bounds.Contain(c.Roots[0]) {
 			return c.fail(badRoot)
 		}
 		at += 9
@@ -325,7 +325,7 @@ func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) (step Step, s
 		for at := size; at < size+n; at += 8 {
 			root := ack.Root(binary.BigEndian.Uint64(rest[at:]))
 			c.Roots = append(c.Roots, root)
-			if !c.Bounds.Hold(root) {
+			if !c.Bounds.Contain(root) {
 				return c.fail(badRoot), true
 			}
 		}
