@@ -49,7 +49,10 @@ func (b *bolt) saveUnsettled(records []*ack.Record) (replayed int) {
 
 // restoreUnsettled queues what saveUnsettled stored. A tuple that no longer fits the topology becomes a dead letter.
 func (b *bolt) restoreUnsettled(t *boltTask) {
-	cells := slices.SortedFunc(t.unsettled.All(), func(x, y *state.Cell[snapshot.Unsettled]) int { return cmp.Compare(x.Sub(), y.Sub()) })
+	// After a change in the number of tasks, tuples from different executors can have the same place in the order.
+	cells := slices.SortedFunc(t.unsettled.All(), func(x, y *state.Cell[snapshot.Unsettled]) int {
+		return cmp.Or(cmp.Compare(x.Sub(), y.Sub()), cmp.Compare(x.Key(), y.Key()))
+	})
 	var records []*ack.Record
 	for _, c := range cells {
 		stored := c.Value
