@@ -11,7 +11,8 @@ import (
 )
 
 // The file has random logs, with an empty line after each. Before each entry is the start of the hash of the
-// snapshot that the release which wrote format 1 made after it. It is never regenerated.
+// snapshot that the release which wrote format 1 made after it. Only that release may make more. Between them the logs
+// record every kind of event that it had, so the test fails if events.Format1 lacks a sentence that was reworded.
 func TestFormat1EntriesHaveTheEffectThatTheyHadWhenReleased(t *testing.T) {
 	f, err := os.Open("testdata/format1-effects.gz")
 	if err != nil {
