@@ -14,9 +14,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pbnjay/memory"
 
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/blob"
@@ -31,6 +34,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/sched"
+	"github.com/galestream/gale/topology"
 )
 
 // Config describes a node.
@@ -70,8 +74,9 @@ func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers"
 
 // Start opens a node. It founds or joins its cluster in the background.
 func Start(config Config) (n *Node, err error) {
-	capacity, machine := &config.Traits.Capacity, machineCapacity()
-	capacity.CPU, capacity.Memory = cmp.Or(capacity.CPU, machine.CPU), cmp.Or(capacity.Memory, machine.Memory)
+	capacity := &config.Traits.Capacity
+	capacity.CPU = cmp.Or(capacity.CPU, float64(runtime.GOMAXPROCS(0)))
+	capacity.Memory = cmp.Or(capacity.Memory, topology.Size(memory.TotalMemory()))
 	schedulers := sched.Builtin()
 	maps.Copy(schedulers, config.Schedulers)
 	config.Schedulers = schedulers

@@ -119,7 +119,7 @@ type Recovery struct {
 	Choices []Choice
 }
 
-// Snapshot returns a function that writes the Recovered state.
+// Snapshot returns a function that writes the state of the new cluster.
 func (r Recovery) Snapshot() (func(io.Writer) error, error) {
 	if r.halted {
 		return nil, <-r.broken
@@ -133,5 +133,5 @@ func (r Recovery) Snapshot() (func(io.Writer) error, error) {
 			state.Topologies[earlier.ID] = &earlier
 		}
 	}
-	return snapshotOf(state.Recovered(r.Survivor, r.Suffix)).write, nil
+	return snapshotOf(state.recovered(r.Survivor, r.Suffix)).write, nil
 }

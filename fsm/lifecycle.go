@@ -189,9 +189,9 @@ func refuseComponent(spec *topology.Spec, id string) Result {
 	return refuse(Invalid, "%s has no component %.80q; there are %s", spec.Name, id, strings.Join(spec.ComponentIDs(), ", "))
 }
 
-func (c change) forceStop(r ForceStop) Result {
-	if t := c.edit(r.Topology); t != nil && t.Stop != nil && t.Epoch == r.Epoch {
-		c.retireWorkers(t, r.Counts)
+func (c change) forceStop(stop ForceStop) Result {
+	if t := c.edit(stop.Topology); t != nil && t.Stop != nil && t.Epoch == stop.Epoch {
+		c.retireWorkers(t, stop.Counts)
 	}
 	return Result{}
 }

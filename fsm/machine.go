@@ -105,8 +105,7 @@ func (s snapshot) write(to io.Writer) error { return json.NewEncoder(to).Encode(
 func (m *Machine) Restore(from io.Reader) error {
 	s := snapshot{State: NewState()}
 	err := json.NewDecoder(from).Decode(&s)
-	err = checkFormat(err, s.Format)
-	if err != nil {
+	if err := checkFormat(err, s.Format); err != nil {
 		return fmt.Errorf("snapshot: %w", err)
 	}
 	m.publish(s.State)

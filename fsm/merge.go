@@ -137,21 +137,21 @@ type letterIndex struct {
 }
 
 func newLetterIndex(letters []Letters) letterIndex {
-	c := letterIndex{fingerprints: map[string]bool{}}
+	index := letterIndex{fingerprints: map[string]bool{}}
 	for _, l := range letters {
-		c.fingerprints[string(fingerprint(l.Blob))] = true
+		index.fingerprints[string(fingerprint(l.Blob))] = true
 		for merged := range slices.Chunk(l.Merged, fingerprintSize) {
-			c.fingerprints[string(merged)] = true
+			index.fingerprints[string(merged)] = true
 		}
 		if l.Group != 0 {
-			c.merged = append(c.merged, l)
+			index.merged = append(index.merged, l)
 		}
 	}
-	return c
+	return index
 }
 
-func (c letterIndex) has(l Letters) bool {
-	return c.fingerprints[string(fingerprint(l.Blob))] || l.First != 0 && slices.ContainsFunc(c.merged, func(m Letters) bool {
+func (index letterIndex) has(l Letters) bool {
+	return index.fingerprints[string(fingerprint(l.Blob))] || l.First != 0 && slices.ContainsFunc(index.merged, func(m Letters) bool {
 		return m.Run == l.Run && m.Kind() == l.Kind() && m.First <= l.First && l.Last <= m.Last
 	})
 }

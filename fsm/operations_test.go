@@ -141,7 +141,7 @@ func TestARecoveredSurvivorTakesWorkWhateverWasAskedOfIt(t *testing.T) {
 	r := busyState(t)
 	r.depart("m", Remove)
 	r.do(Command{Expel: &Expel{Node: "m"}})
-	s := r.State().Recovered("m", "new")
+	s := r.State().recovered("m", "new")
 	wantCarriedOver(t, r.State(), s)
 	if len(s.Nodes) != 1 || s.Expelled("m") || s.Departures["m"] != Stay || s.Index != r.Index() {
 		t.Errorf("got %s", persist(s))

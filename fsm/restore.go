@@ -88,9 +88,9 @@ func (c change) restore(r Restore, fresh bool) Result {
 	return Result{}
 }
 
-// Recovered returns the state with which one survivor starts a new cluster. Its topologies get new ids,
+// recovered returns the state with which one survivor starts a new cluster. Its topologies get new ids,
 // because the old members may still be running them.
-func (s *State) Recovered(survivor, suffix string) *State {
+func (s *State) recovered(survivor, suffix string) *State {
 	next := NewState()
 	next.Index, next.Plans, next.Receipts, next.Settings = s.Index, s.Plans, s.Receipts, s.Settings
 	next.Format, next.Events = s.Format, s.Events

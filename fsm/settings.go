@@ -61,17 +61,17 @@ type SchedulerStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-func (c change) configure(k Configure) Result {
-	if k.Scheduler != nil {
-		c.Settings.Scheduler = *k.Scheduler
+func (c change) configure(set Configure) Result {
+	if set.Scheduler != nil {
+		c.Settings.Scheduler = *set.Scheduler
 		c.SchedulerProblem = ""
 		c.Plans++
 	}
-	if k.PlainLinks != nil {
-		c.Settings.PlainLinks = *k.PlainLinks
+	if set.PlainLinks != nil {
+		c.Settings.PlainLinks = *set.PlainLinks
 	}
-	if k.LogLevel != nil {
-		c.Settings.LogLevel = *k.LogLevel
+	if set.LogLevel != nil {
+		c.Settings.LogLevel = *set.LogLevel
 	}
 	return Result{}
 }
@@ -85,11 +85,11 @@ func (c change) setLogLevel(t *Topology, level slog.Level) Result {
 	return Result{}
 }
 
-func (c change) setTraits(i SetTraits) Result {
-	if _, member := c.Node(i.Node); !member {
+func (c change) setTraits(set SetTraits) Result {
+	if _, member := c.Node(set.Node); !member {
 		return refuse(NotFound, "the node is not a member")
 	}
-	c.Traits = withEntry(c.Traits, i.Node, i.Traits)
+	c.Traits = withEntry(c.Traits, set.Node, set.Traits)
 	c.Plans++
 	return Result{}
 }

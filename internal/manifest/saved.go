@@ -74,6 +74,28 @@ func whyIncompatible(old, next *topology.Component) string {
 	return ""
 }
 
+// keepsTime reports whether the times that a source had still hold in the next version. They do not if it takes them
+// from another field, or if it or a spout upstream is gone, since the input may then start again from an earlier time.
+func keepsTime(old, next *topology.Spec, source string, gone map[string]bool) bool {
+	was, is := old.Component(source), next.Component(source)
+	if was == nil || is == nil || was.EventTime == nil || is.EventTime == nil || was.EventTime.Field != is.EventTime.Field {
+		return false
+	}
+	upstream := []string{source}
+	for i := 0; i < len(upstream); i++ {
+		c := old.Component(upstream[i])
+		if gone[c.ID] && len(c.Inputs) == 0 {
+			return false
+		}
+		for _, in := range c.Inputs {
+			if old.Component(in.From) != nil && !slices.Contains(upstream, in.From) {
+				upstream = append(upstream, in.From)
+			}
+		}
+	}
+	return !gone[source]
+}
+
 func without[V any](m map[string]V, gone map[string]bool) map[string]V {
 	m = maps.Clone(m)
 	maps.DeleteFunc(m, func(id string, _ V) bool { return gone[id] })

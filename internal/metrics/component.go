@@ -135,28 +135,28 @@ func (e *EventTime) before(o *EventTime) bool {
 }
 
 // Plus returns the metrics of both sets of tasks together.
-func (f Component) Plus(o Component) Component {
-	f.Counts = f.Counts.Plus(o.Counts)
-	f.Pending += o.Pending
-	f.BackingOff = f.BackingOff || o.BackingOff
-	f.Held += o.Held
-	f.HeldFor, f.StuckFor = max(f.HeldFor, o.HeldFor), max(f.StuckFor, o.StuckFor)
-	f.Retrying += o.Retrying
-	f.StateRecords += o.StateRecords
-	f.StateBytes += o.StateBytes
-	if f.Blocking == nil || o.Blocking != nil && o.Blocking.For > f.Blocking.For {
-		f.Blocking = o.Blocking
+func (c Component) Plus(o Component) Component {
+	c.Counts = c.Counts.Plus(o.Counts)
+	c.Pending += o.Pending
+	c.BackingOff = c.BackingOff || o.BackingOff
+	c.Held += o.Held
+	c.HeldFor, c.StuckFor = max(c.HeldFor, o.HeldFor), max(c.StuckFor, o.StuckFor)
+	c.Retrying += o.Retrying
+	c.StateRecords += o.StateRecords
+	c.StateBytes += o.StateBytes
+	if c.Blocking == nil || o.Blocking != nil && o.Blocking.For > c.Blocking.For {
+		c.Blocking = o.Blocking
 	}
-	first, second := f.Time, o.Time
+	first, second := c.Time, o.Time
 	if !first.before(second) {
 		first, second = second, first
 	}
-	f.Time = first
+	c.Time = first
 	if second != nil && second.Ahead > first.Ahead {
-		f.Time = new(*first)
-		f.Time.Ahead = second.Ahead
+		c.Time = new(*first)
+		c.Time.Ahead = second.Ahead
 	}
-	return f
+	return c
 }
 
 // Error is something that went wrong in a component, or in a worker if Component is empty.

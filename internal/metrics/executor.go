@@ -35,7 +35,7 @@ type Executor struct {
 }
 
 // Blocked is the share of time spent waiting for those downstream.
-func (p Executor) Blocked() float64 { return p.ForCredit + p.ForAcks + p.ForCheckpoint }
+func (e Executor) Blocked() float64 { return e.ForCredit + e.ForAcks + e.ForCheckpoint }
 
 // Task has a task's counts since it was made, and its rates for each second.
 type Task struct {

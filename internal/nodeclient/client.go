@@ -60,7 +60,7 @@ func New(boot control.Boot, layer *network.Layer, log *slog.Logger) (*Client, er
 // Close drops the client's idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Orders implements Cluster.
+// Orders implements control.Cluster.
 func (c *Client) Orders(ctx context.Context, after uint64) (control.Orders, error) {
 	for {
 		var orders control.Orders
@@ -82,31 +82,31 @@ func (c *Client) setNodes(nodes []string) {
 	}
 }
 
-// Commit implements Cluster.
+// Commit implements control.Cluster.
 func (c *Client) Commit(ctx context.Context, request control.Request) (reply control.Reply, err error) {
 	err = c.callAny(ctx, control.CommitPath, control.CommitWait, control.Call{Request: &request}, &reply)
 	return reply, err
 }
 
-// Letters implements Cluster.
+// Letters implements control.Cluster.
 func (c *Client) Letters(ctx context.Context, batch control.LetterBatch) (letters []control.Letter, err error) {
 	err = c.callAny(ctx, control.LettersPath, control.CommitWait, control.Call{Batch: &batch}, &letters)
 	return letters, err
 }
 
-// Store implements Cluster.
+// Store implements control.Cluster.
 func (c *Client) Store(ctx context.Context, data []byte) (name string, err error) {
 	err = c.callAny(ctx, control.StorePath, control.StoreWait(int64(len(data))), control.Call{Upload: data}, &name)
 	return name, err
 }
 
-// Fetch implements Cluster.
+// Fetch implements control.Cluster.
 func (c *Client) Fetch(ctx context.Context, name string) (data []byte, err error) {
 	err = c.callAny(ctx, control.FetchPath, control.FetchWait, control.Call{Blob: name}, &data)
 	return data, err
 }
 
-// Report implements Cluster. It goes to the worker's own node, which takes silence for a hang, and to
+// Report implements control.Cluster. It goes to the worker's own node, which takes silence for a hang, and to
 // one other that answers, so that a node's death leaves no gap in the metrics. It does not wait.
 func (c *Client) Report(ctx context.Context, report control.Report) {
 	c.mu.Lock()
@@ -132,6 +132,7 @@ func (c *Client) Report(ctx context.Context, report control.Report) {
 	}
 }
 
+// disownRounds is how many times each node is tried before control.ErrDisowned.
 const disownRounds = 3
 
 func (c *Client) callAny(ctx context.Context, path string, wait time.Duration, call control.Call, answer any) error {
@@ -195,7 +196,7 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 	if err != nil {
 		return err
 	}
-	header := http.Header{}
+	header := http.Header{"Authorization": {"Bearer " + c.bearer}, control.TopologyHeader: {c.id.Topology}}
 	if call.Upload != nil {
 		header.Set(control.CallHeader, string(body))
 		body = call.Upload
@@ -205,8 +206,6 @@ func (c *Client) call(ctx context.Context, node, path string, wait time.Duration
 		return err
 	}
 	req.Header = header
-	req.Header.Set("Authorization", "Bearer "+c.bearer)
-	req.Header.Set(control.TopologyHeader, c.id.Topology)
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return err

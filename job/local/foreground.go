@@ -3,14 +3,17 @@ package local
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +33,10 @@ const (
 // DeadLetterDirVariable gives a Foreground run its Options.DeadLetterDir. By default that is the state folder, or else
 // gale-dead-letters in the working directory or, if that cannot be written to, the folder for temporary files.
 const DeadLetterDirVariable = "GALE_DEAD_LETTER_DIR"
+
+// IngestPortVariable gives the loopback port on which a Foreground run takes records for its http spouts. By
+// default it picks a free one.
+const IngestPortVariable = "GALE_INGEST_PORT"
 
 // DeadLettersError is what Foreground returns for a run that ended well, but made dead letters.
 type DeadLettersError struct {
@@ -122,4 +129,35 @@ func Foreground(t *topology.Topology) error {
 		return fmt.Errorf("%w; %s", r.err, letters.Error())
 	}
 	return letters
+}
+
+// serveIngest serves Ingest, and logs how to call the named endpoints. The token is that of GALE_TOKEN, or else
+// one that it makes for this run and logs.
+func (r *Running) serveIngest(listener net.Listener, names []string, log *slog.Logger) (stop func()) {
+	given := os.Getenv("GALE_TOKEN")
+	token := cmp.Or(given, rand.Text())
+	for _, name := range names {
+		how := []any{"url", "http://" + listener.Addr().String() + types.IngestPath + name}
+		if _, endpoint := r.spec.Serving(types.IngestEndpoint, name); !endpoint.Public && given == "" {
+			how = append(how, "token", token)
+		}
+		log.Info("taking records", how...)
+	}
+	server := &http.Server{Handler: r.Ingest(token), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // it fails only by being closed
+	return func() {
+		// The last callers have yet to be told of their acks.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = server.Shutdown(ctx) // Close ends what is left
+		server.Close()
+	}
+}
+
+func listenForIngest() (net.Listener, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", cmp.Or(os.Getenv(IngestPortVariable), "0")))
+	if err != nil {
+		return nil, fmt.Errorf("open the port that %s gives: %w", IngestPortVariable, err)
+	}
+	return listener, nil
 }

@@ -2,7 +2,6 @@ package local
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -154,10 +153,7 @@ func (s *store) save() error {
 
 func (s *store) blobPath(name string) string { return filepath.Join(s.dir, name+blobExt) }
 
-func nameOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func nameOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 func (s *store) put(data []byte, now time.Time) (name string, err error) {
 	name = nameOf(data)

@@ -57,10 +57,7 @@ type header struct {
 	State  string `json:"state_sha256"`
 }
 
-func hashOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func hashOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 func (k kind) write(w io.Writer, s contents, taken time.Time, paths map[string]string) error {
 	data, err := json.Marshal(s)

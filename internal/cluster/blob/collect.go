@@ -11,6 +11,7 @@ import (
 
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -45,9 +46,7 @@ func (s *Service) collect(ctx context.Context, referenced func() map[string]bool
 
 // catchUp reports whether this node has the latest state, without which it cannot tell what to collect.
 func (s *Service) catchUp(ctx context.Context) bool {
-	syncing, cancel := context.WithTimeout(ctx, answerLimit)
-	defer cancel()
-	ok := s.group.Sync(syncing) == nil
+	ok := wait.Within(ctx, answerLimit, s.group.Sync) == nil
 	s.behind.Store(!ok)
 	return ok
 }
@@ -62,26 +61,23 @@ func (s *Service) checkCanCollect(ctx context.Context) error {
 
 // NoteCommit says that a topology has committed a checkpoint of these blobs.
 func (s *Service) NoteCommit(topology string, names []string) {
-	s.store.noteEnded(topology, names, time.Now())
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	now := time.Now()
+	s.store.uploads.checkpointEnded(topology, now)
+	for _, name := range names {
+		s.store.references[name] = reference{seen: now, checkpoint: true}
+	}
 }
 
 // NoteAbort says that a topology has aborted a checkpoint.
-func (s *Service) NoteAbort(topology string) { s.store.noteEnded(topology, nil, time.Now()) }
+func (s *Service) NoteAbort(topology string) { s.NoteCommit(topology, nil) }
 
 // NoteEpochEnded says that the workers of a topology have no more use for what they have stored and not committed.
 func (s *Service) NoteEpochEnded(topology string) {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	s.store.uploads.epochEnded(topology, time.Now())
-}
-
-func (s *store) noteEnded(topology string, committed []string, now time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uploads.checkpointEnded(topology, now)
-	for _, name := range committed {
-		s.references[name] = reference{seen: now, checkpoint: true}
-	}
 }
 
 func (s *store) noteUpload(name string, upload Upload, now time.Time) {

@@ -8,10 +8,12 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/control"
 )
 
 // Why Path found no copy. Each rests only on what nodes have said, never on a timeout or a cancellation.
@@ -57,6 +59,38 @@ func (s *Service) Path(ctx context.Context, name string) (string, error) {
 	case <-ctx.Done():
 		return "", fmt.Errorf("blob %.12s: %w", name, ctx.Err())
 	}
+}
+
+// Letters reads a batch of dead letters.
+func (s *Service) Letters(ctx context.Context, batch control.LetterBatch) ([]control.Letter, error) {
+	data, err := s.Read(ctx, batch.Blob)
+	if err != nil {
+		return nil, err
+	}
+	letters, err := control.DecodeLetters(data)
+	return batch.Remaining(letters), err
+}
+
+// Read returns the content of a blob, which it fetches as Path does.
+func (s *Service) Read(ctx context.Context, name string) ([]byte, error) {
+	path, err := s.Path(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
+// Size returns the size of a blob, which it fetches as Path does.
+func (s *Service) Size(ctx context.Context, name string) (int64, error) {
+	path, err := s.Path(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 // Gather fetches those of the blobs that this node lacks. Unlike Path, it does not read the others through.

@@ -112,6 +112,12 @@ func uploadIn(h http.Header) Upload {
 	return Upload{Topology: h.Get(topologyHeader), Layer: h.Get(layerHeader)}
 }
 
+// ExtendDeadlines gives a request that carries a blob, and its reply, that long from now.
+func ExtendDeadlines(w http.ResponseWriter, limit time.Duration) {
+	control, deadline := http.NewResponseController(w), time.Now().Add(limit)
+	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // without them, the server's own apply
+}
+
 // serve answers a HEAD too, which comes before each copy.
 func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
@@ -126,14 +132,13 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	default:
 		setBlobHeader(w.Header(), s.store.mode(name), Upload{})
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferLimit)) // without it, the server's own applies
+		ExtendDeadlines(w, transferLimit)
 		http.ServeFile(w, r, s.store.path(name))
 	}
 }
 
 func (s *Service) receive(w http.ResponseWriter, r *http.Request) {
-	control, deadline := http.NewResponseController(w), time.Now().Add(transferLimit)
-	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // as above
+	ExtendDeadlines(w, transferLimit)
 	if err := s.checkCanCollect(r.Context()); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/cluster/consensus"
+	"github.com/galestream/gale/internal/control"
 )
 
 // Once a majority has a blob, the other voters have lateCopyLimit to take theirs, so that whichever survives is
@@ -39,6 +41,18 @@ func (s *Service) Put(ctx context.Context, content io.Reader) (name string, err 
 // may yet be committed.
 func (s *Service) PutUpload(ctx context.Context, content io.Reader, upload Upload) (name string, err error) {
 	return s.put(ctx, content, transientMode, upload)
+}
+
+// PutLetters stores a batch of dead letters, as PutUpload does. origin is as in control.EncodeLetters.
+func (s *Service) PutLetters(ctx context.Context, origin string, kind control.LetterKind, letters []control.Letter) (control.LetterBatch, error) {
+	data, err := control.EncodeLetters(origin, letters)
+	if err != nil {
+		return control.LetterBatch{}, err
+	}
+	name, err := s.PutUpload(ctx, bytes.NewReader(data), Upload{})
+	batch := control.BatchOf(name, kind.Source, letters)
+	batch.AtBolt, batch.Bytes = kind.AtBolt, int64(len(data))
+	return batch, err
 }
 
 func (s *Service) put(ctx context.Context, content io.Reader, mode fs.FileMode, upload Upload) (string, error) {

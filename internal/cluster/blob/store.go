@@ -81,15 +81,12 @@ func Held(dataDir, name string) bool {
 func (s *store) path(name string) string { return filepath.Join(s.dir, name) }
 
 // put stores a blob durably. If want is not "", content with another name is refused.
-func (s *store) put(content io.Reader, want string, mode fs.FileMode) (string, error) {
-	name, err := s.write(content, want, mode)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
-		err = fmt.Errorf("%w; %w", err, ErrNoRoom)
-	}
-	return name, err
-}
-
-func (s *store) write(content io.Reader, want string, mode fs.FileMode) (name string, err error) {
+func (s *store) put(content io.Reader, want string, mode fs.FileMode) (name string, err error) {
+	defer func() {
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+			err = fmt.Errorf("%w; %w", err, ErrNoRoom)
+		}
+	}()
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"cmp"
 	"maps"
 	"time"
 )
@@ -35,10 +36,7 @@ func (u uploads) add(name string, upload Upload, now time.Time) {
 		t = &topologyUploads{layers: map[string]string{}, added: map[string]time.Time{}}
 		u[upload.Topology] = t
 	}
-	layer := upload.Layer
-	if layer == "" {
-		layer = name
-	}
+	layer := cmp.Or(upload.Layer, name)
 	t.layers[name] = layer
 	t.added[layer] = now
 }

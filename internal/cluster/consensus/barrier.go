@@ -23,8 +23,6 @@ type barrier struct {
 	err  error
 }
 
-func newBarriers() *barriers { return &barriers{wanted: watch.NewBell()} }
-
 // request returns a barrier that has not started yet.
 func (b *barriers) request() *barrier {
 	b.mu.Lock()

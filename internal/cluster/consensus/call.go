@@ -59,3 +59,15 @@ func HandleJSON[Question, Answer any](answer func(*http.Request, Question) Answe
 		_ = json.NewEncoder(w).Encode(answer(r, question)) // the caller sees a short answer
 	})
 }
+
+// HandleNodes adds a peer-port route that only this cluster's nodes can call.
+// The pattern is that of http.ServeMux; paths under /consensus/ are taken.
+func (g *Group) HandleNodes(pattern string, h http.Handler) { g.port.HandleMembers(pattern, h) }
+
+// HandleWorkers adds a peer-port route that needs no client certificate. The
+// handler must authenticate its caller, and bound what it reads.
+func (g *Group) HandleWorkers(pattern string, h http.Handler) { g.port.HandleAnyone(pattern, h) }
+
+// PeerClient returns the client for "https://"+member.Peer. It has no overall
+// timeout, so each request needs a context with a deadline.
+func (g *Group) PeerClient() *http.Client { return g.port.Client() }

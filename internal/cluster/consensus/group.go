@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"sync"
@@ -72,7 +71,7 @@ func Open(config Config) (*Group, error) {
 		config:   config,
 		dir:      dir,
 		view:     &view{stale: watch.NewBell()},
-		barriers: newBarriers(),
+		barriers: &barriers{wanted: watch.NewBell()},
 		applying: make(chan struct{}, maxApplying),
 		failed:   make(chan error, 1),
 	}
@@ -205,15 +204,3 @@ func (g *Group) fail(err error) {
 	default:
 	}
 }
-
-// HandleNodes adds a peer-port route that only this cluster's nodes can call.
-// The pattern is that of http.ServeMux; paths under /consensus/ are taken.
-func (g *Group) HandleNodes(pattern string, h http.Handler) { g.port.HandleMembers(pattern, h) }
-
-// HandleWorkers adds a peer-port route that needs no client certificate. The
-// handler must authenticate its caller, and bound what it reads.
-func (g *Group) HandleWorkers(pattern string, h http.Handler) { g.port.HandleAnyone(pattern, h) }
-
-// PeerClient returns the client for "https://"+member.Peer. It has no overall
-// timeout, so each request needs a context with a deadline.
-func (g *Group) PeerClient() *http.Client { return g.port.Client() }

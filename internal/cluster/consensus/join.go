@@ -35,10 +35,10 @@ type joiner struct {
 // joinOrFound runs until this node has founded a cluster or a leader has
 // called it into one.
 func (g *Group) joinOrFound() {
-	s := joiner{Group: g, started: time.Now()}
+	j := joiner{Group: g, started: time.Now()}
 	for g.identity.Cluster() == "" {
 		changed := g.Changed()
-		g.view.setWaiting(&g.view.founding, s.attempt())
+		g.view.setWaiting(&g.view.founding, j.attempt())
 		if !wait.Any(g.ctx, foundingRetry, changed) {
 			return
 		}
@@ -46,50 +46,50 @@ func (g *Group) joinOrFound() {
 }
 
 // attempt founds the cluster if this node may, and says what it waits for.
-func (s *joiner) attempt() string {
-	self := s.status("").Node
+func (j *joiner) attempt() string {
+	self := j.status("").Node
 	var visible []founding.Node
-	for _, m := range s.gossip.Members() {
-		s.observe(m.Name, m.Cluster)
+	for _, m := range j.gossip.Members() {
+		j.observe(m.Name, m.Cluster)
 		if m.Alive {
 			visible = append(visible, founding.Node{ID: m.ID, Name: m.Name, API: m.API, Expect: m.Expect})
 		}
 	}
 	switch {
-	case s.memberSeen != "":
-		return fmt.Sprintf("waiting for the leader of %s's cluster to add this node", s.memberSeen)
+	case j.memberSeen != "":
+		return fmt.Sprintf("waiting for the leader of %s's cluster to add this node", j.memberSeen)
 	case self.Expect == 0:
-		return s.waitingForSeeds()
+		return j.waitingForSeeds()
 	}
 	if waiting := founding.Nominate(self, visible); waiting != "" {
 		return waiting
 	}
 
 	asked := time.Now()
-	founders, waiting := founding.Decide(self, s.askForPledges(visible))
+	founders, waiting := founding.Decide(self, j.askForPledges(visible))
 	switch {
 	case waiting != "":
 		return waiting
-	case len(founders) == 1 && time.Since(s.started) < loneFounderDelay:
+	case len(founders) == 1 && time.Since(j.started) < loneFounderDelay:
 		return "waiting a moment before founding a cluster, in case one already knows this address"
 	case time.Since(asked) > founding.Window:
 		return "waiting for the other nodes to answer in time"
 	}
-	if err := s.found(founders); err != nil && !errors.Is(err, errOtherCluster) && s.ctx.Err() == nil {
-		s.fail(fmt.Errorf("found the cluster: %w", err))
+	if err := j.found(founders); err != nil && !errors.Is(err, errOtherCluster) && j.ctx.Err() == nil {
+		j.fail(fmt.Errorf("found the cluster: %w", err))
 	}
 	return "waiting for the new cluster's first election"
 }
 
-func (s *joiner) observe(name, cluster string) {
-	if s.memberSeen == "" && cluster != "" {
-		s.memberSeen = name
+func (j *joiner) observe(name, cluster string) {
+	if j.memberSeen == "" && cluster != "" {
+		j.memberSeen = name
 	}
 }
 
 // askForPledges asks every seed and every visible node for its pledge.
-func (s *joiner) askForPledges(visible []founding.Node) []founding.Answer {
-	apis := s.config.seeds()
+func (j *joiner) askForPledges(visible []founding.Node) []founding.Answer {
+	apis := j.config.seeds()
 	seeds := len(apis)
 	for _, n := range visible {
 		if !slices.Contains(apis, n.API) {
@@ -97,8 +97,8 @@ func (s *joiner) askForPledges(visible []founding.Node) []founding.Answer {
 		}
 	}
 	var answers []founding.Answer
-	for i, r := range s.ask(apis, s.self.ID) {
-		s.observe(r.Name, r.Cluster)
+	for i, r := range j.ask(apis, j.self.ID) {
+		j.observe(r.Name, r.Cluster)
 		answers = append(answers, founding.Answer{Node: r.Node, Pledged: r.Pledged, Seed: i < seeds})
 	}
 	return answers

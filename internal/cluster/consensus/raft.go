@@ -9,6 +9,7 @@ import (
 
 	"github.com/galestream/gale/internal/cluster/consensus/datadir"
 	"github.com/galestream/gale/internal/cluster/consensus/voters"
+	"github.com/galestream/gale/internal/cluster/wait"
 )
 
 const (
@@ -49,7 +50,7 @@ func (g *Group) startRaft(log hclog.Logger) error {
 	if err != nil {
 		return err
 	}
-	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.peerAddress, log)
+	g.transport = newTransport(g.ctx, g.port.Stream(), g.view.member, log)
 	if err := g.dir.Use(func() (err error) {
 		g.raft, err = raft.NewRaft(config, watchedFSM{raftFSM{g.config.FSM}, g}, entries, g.dir.Store(), g.dir.Snapshots, g.transport)
 		return err
@@ -85,31 +86,6 @@ func (g *Group) prepareLog(config *raft.Config) error {
 	return g.dir.Save(datadir.Identity{Node: stored.Node, Cluster: stored.Cluster})
 }
 
-// watchedFSM tells the group of each committed command and configuration. Without StoreConfiguration, Raft would also
-// refuse to take a snapshot whose last entry is a configuration.
-type watchedFSM struct {
-	raftFSM
-	group *Group
-}
-
-func (f watchedFSM) Apply(entry *raft.Log) any {
-	f.group.announceCommit()
-	return f.raftFSM.Apply(entry)
-}
-
-func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) {
-	f.group.announceCommit()
-	f.group.view.stale.Ring()
-}
-
-// announceCommit has a leader append a barrier, because followers learn that an
-// entry is committed only from the next one.
-func (g *Group) announceCommit() {
-	if r := g.transport.raft.Load(); r != nil && r.State() == raft.Leader {
-		g.barriers.request()
-	}
-}
-
 // server returns a node's entry in the Raft configuration. Its address is
 // NAME@HOST:PORT, so that a name stays taken, and known, while its node is down.
 func server(n voters.Node) raft.Server {
@@ -124,11 +100,69 @@ func splitAddress(address raft.ServerAddress) (name, peer string) {
 // servers returns the latest Raft configuration, which may be uncommitted.
 func servers(r *raft.Raft) []voters.Server { return serversOf(r.GetConfiguration().Configuration()) }
 
-func serversOf(configuration raft.Configuration) []voters.Server {
-	var all []voters.Server
+func serversOf(configuration raft.Configuration) (all []voters.Server) {
 	for _, s := range configuration.Servers {
 		name, peer := splitAddress(s.Address)
 		all = append(all, voters.Server{Node: voters.Node{ID: string(s.ID), Name: name, Peer: peer}, Voter: s.Suffrage == raft.Voter})
 	}
 	return all
+}
+
+// Raft uses one timeout for two things. A leader sends heartbeats ten times in each timeout. A follower checks on the leader
+// at random moments, so it may take three timeouts to notice a dead one. A timeout short enough for a quick failover would
+// make an idle cluster burn 5% of a core. So the leader has a long timeout, and each follower is told exactly when to check.
+const (
+	// electionTimeout is how long a leader and its followers may go without
+	// hearing from each other.
+	electionTimeout = 450 * time.Millisecond
+	// leaderTimeout gives a heartbeat every 100 to 200 ms.
+	leaderTimeout = time.Second
+	// voterStagger keeps voters from starting elections at the same moment and splitting the vote.
+	voterStagger = 30 * time.Millisecond
+)
+
+// keepTimeoutAdjusted fits Raft's timeout to this node's role.
+func (g *Group) keepTimeoutAdjusted() {
+	for {
+		changed := g.Changed()
+		delay, err := g.adjustTimeout()
+		if err != nil {
+			g.fail(err)
+			return
+		}
+		if !wait.Any(g.ctx, delay, changed) {
+			return
+		}
+	}
+}
+
+// adjustTimeout returns how long it may be until the next call, if nothing changes.
+func (g *Group) adjustTimeout() (time.Duration, error) {
+	switch g.raft.State() {
+	case raft.Leader:
+		return refreshInterval, setTimeout(g.raft, leaderTimeout)
+	case raft.Follower:
+		if left := electionTimeout + g.stagger() - time.Since(g.raft.LastContact()); left > 0 {
+			return left, setTimeout(g.raft, electionTimeout)
+		}
+		return electionTimeout, checkLeaderNow(g.raft, electionTimeout)
+	default:
+		return electionTimeout, setTimeout(g.raft, electionTimeout)
+	}
+}
+
+func setTimeout(r *raft.Raft, timeout time.Duration) error {
+	config := r.ReloadableConfig()
+	config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
+	return r.ReloadConfig(config)
+}
+
+func (g *Group) stagger() (delay time.Duration) {
+	members, leaderTerm := g.view.current()
+	for _, m := range members {
+		if m.Voter && m.ID < g.self.ID && m.ID != leaderTerm.leader {
+			delay += voterStagger
+		}
+	}
+	return delay
 }

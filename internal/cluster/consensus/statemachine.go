@@ -57,3 +57,28 @@ func (write raftSnapshot) Persist(sink raft.SnapshotSink) error {
 }
 
 func (raftSnapshot) Release() {}
+
+// watchedFSM tells the group of each committed command and configuration. Without StoreConfiguration, Raft would also
+// refuse to take a snapshot whose last entry is a configuration.
+type watchedFSM struct {
+	raftFSM
+	group *Group
+}
+
+func (f watchedFSM) Apply(entry *raft.Log) any {
+	f.group.announceCommit()
+	return f.raftFSM.Apply(entry)
+}
+
+func (f watchedFSM) StoreConfiguration(uint64, raft.Configuration) {
+	f.group.announceCommit()
+	f.group.view.stale.Ring()
+}
+
+// announceCommit has a leader append a barrier, because followers learn that an
+// entry is committed only from the next one.
+func (g *Group) announceCommit() {
+	if r := g.transport.raft.Load(); r != nil && r.State() == raft.Leader {
+		g.barriers.request()
+	}
+}

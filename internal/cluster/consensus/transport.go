@@ -34,7 +34,7 @@ type transport struct {
 	*raft.NetworkTransport
 	ctx    context.Context
 	log    hclog.Logger
-	locate func(id string) (peer string, ok bool)
+	member func(id string) Member
 	raft   atomic.Pointer[raft.Raft]
 
 	// While replies is locked, the results of appends are held back from Raft. See changeAddress.
@@ -50,7 +50,7 @@ type progress struct {
 	caughtUp bool
 }
 
-func newTransport(ctx context.Context, stream raft.StreamLayer, locate func(string) (string, bool), log hclog.Logger) *transport {
+func newTransport(ctx context.Context, stream raft.StreamLayer, member func(string) Member, log hclog.Logger) *transport {
 	return &transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream:                  stream,
@@ -62,7 +62,7 @@ func newTransport(ctx context.Context, stream raft.StreamLayer, locate func(stri
 		}),
 		ctx:       ctx,
 		log:       log,
-		locate:    locate,
+		member:    member,
 		followers: map[raft.ServerID]progress{},
 	}
 }
@@ -70,10 +70,10 @@ func newTransport(ctx context.Context, stream raft.StreamLayer, locate func(stri
 // route prefers gossip's address to the configuration's. Only a leader can
 // change the configuration, and electing one may need the new addresses.
 func (t *transport) route(id raft.ServerID, recorded raft.ServerAddress) raft.ServerAddress {
-	peer, live := t.locate(string(id))
-	if !live {
-		_, peer = splitAddress(recorded)
+	if m := t.member(string(id)); m.Alive {
+		return peerport.StreamAddress(id, m.Peer)
 	}
+	_, peer := splitAddress(recorded)
 	return peerport.StreamAddress(id, peer)
 }
 
@@ -167,9 +167,8 @@ func (t *transport) RequestPreVote(id raft.ServerID, recorded raft.ServerAddress
 // machine the handshakes of the next ones would pile up behind it.
 func retryOnStaleStream(call func() error) (err error) {
 	for range pooledStreams + 1 {
-		var netErr net.Error
 		err = call()
-		if err == nil || errors.As(err, &netErr) && netErr.Timeout() {
+		if netErr, ok := errors.AsType[net.Error](err); err == nil || ok && netErr.Timeout() {
 			break
 		}
 	}

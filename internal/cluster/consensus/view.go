@@ -40,13 +40,13 @@ type leaderTerm struct {
 	end    context.CancelFunc
 }
 
-// advance ends r and begins the next leaderTerm in its place.
-func (r *leaderTerm) advance(ctx context.Context, leader string, term uint64) {
-	if r.end != nil {
-		r.end()
+// advance ends t and begins the next leaderTerm in its place.
+func (t *leaderTerm) advance(ctx context.Context, leader string, term uint64) {
+	if t.end != nil {
+		t.end()
 	}
-	*r = leaderTerm{leader: leader, term: term}
-	r.ctx, r.end = context.WithCancel(ctx)
+	*t = leaderTerm{leader: leader, term: term}
+	t.ctx, t.end = context.WithCancel(ctx)
 }
 
 // view is the cluster as this node last saw it. Readers get what the watch
@@ -103,10 +103,11 @@ func (v *view) setWaiting(part *string, text string) {
 	}
 }
 
-func (v *view) peerAddress(id string) (string, bool) {
+// member returns the zero value for an id that no member has.
+func (v *view) member(id string) Member {
 	members, _ := v.current()
 	m, _ := find(members, id)
-	return m.Peer, m.Alive
+	return m
 }
 
 func find(members []Member, id string) (Member, bool) {
@@ -119,18 +120,10 @@ func find(members []Member, id string) (Member, bool) {
 }
 
 // Self returns this node.
-func (g *Group) Self() Member {
-	members, _ := g.view.current()
-	self, _ := find(members, g.self.ID)
-	return self
-}
+func (g *Group) Self() Member { return g.view.member(g.self.ID) }
 
 // FormatOf returns the highest command format that a member says it knows, or 0.
-func (g *Group) FormatOf(id string) int {
-	members, _ := g.view.current()
-	m, _ := find(members, id)
-	return m.Format
-}
+func (g *Group) FormatOf(id string) int { return g.view.member(id).Format }
 
 // Members returns the nodes in the Raft configuration and the live ones that
 // are not in it yet, sorted by name. Only among the Joined are names unique.
@@ -207,19 +200,19 @@ func merge(configured []voters.Server, gossiped []gossip.Member) []Member {
 	for _, s := range configured {
 		members = append(members, Member{ID: s.ID, Name: s.Name, API: network.APIAddr(s.Peer), Peer: s.Peer, Joined: true, Voter: s.Voter})
 	}
-	for _, h := range gossiped {
-		at := slices.IndexFunc(members, func(m Member) bool { return m.ID == h.ID })
-		if at < 0 && !h.Alive {
+	for _, heard := range gossiped {
+		at := slices.IndexFunc(members, func(m Member) bool { return m.ID == heard.ID })
+		if at < 0 && !heard.Alive {
 			continue
 		}
 		if at < 0 {
 			at = len(members)
-			members = append(members, Member{ID: h.ID, Name: h.Name})
+			members = append(members, Member{ID: heard.ID, Name: heard.Name})
 		}
 		m := &members[at]
-		m.PID, m.Slots, m.Format, m.Alive = h.PID, h.Slots, h.Format, h.Alive
-		if h.Alive {
-			m.API, m.Peer = h.API, network.PeerAddr(h.API)
+		m.PID, m.Slots, m.Format, m.Alive = heard.PID, heard.Slots, heard.Format, heard.Alive
+		if heard.Alive {
+			m.API, m.Peer = heard.API, network.PeerAddr(heard.API)
 		}
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })

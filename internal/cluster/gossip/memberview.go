@@ -34,20 +34,20 @@ func newMemberView(self Member, changed func()) *memberView {
 	return &memberView{changed: changed, entered: watch.NewBell(), self: self, others: map[string]Member{}}
 }
 
-func (r *memberView) members() []Member {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (v *memberView) members() []Member {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	// Only one node can be at an address. One that started there earlier is dead, even if memberlist has not found that out
 	// yet.
 	latestBoot := map[string]int64{}
-	for _, m := range r.others {
+	for _, m := range v.others {
 		if m.Alive {
 			latestBoot[m.API] = max(latestBoot[m.API], m.Boot)
 		}
 	}
-	all := []Member{r.self}
-	for _, m := range r.others {
-		m.Alive = m.Alive && m.API != r.self.API && m.Boot == latestBoot[m.API]
+	all := []Member{v.self}
+	for _, m := range v.others {
+		m.Alive = m.Alive && m.API != v.self.API && m.Boot == latestBoot[m.API]
 		all = append(all, m)
 	}
 	slices.SortFunc(all, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
@@ -55,84 +55,84 @@ func (r *memberView) members() []Member {
 }
 
 // update runs change under the lock and then tells the owner.
-func (r *memberView) update(change func()) {
-	r.mu.Lock()
+func (v *memberView) update(change func()) {
+	v.mu.Lock()
 	change()
-	r.mu.Unlock()
-	r.changed()
+	v.mu.Unlock()
+	v.changed()
 }
 
-func (r *memberView) setCluster(id string) {
-	if id == r.local().Cluster {
+func (v *memberView) setCluster(id string) {
+	if id == v.local().Cluster {
 		return
 	}
-	r.update(func() {
-		r.self.Cluster = id
-		maps.DeleteFunc(r.others, func(_ string, m Member) bool { return m.foreignTo(r.self) })
+	v.update(func() {
+		v.self.Cluster = id
+		maps.DeleteFunc(v.others, func(_ string, m Member) bool { return m.foreignTo(v.self) })
 	})
-	r.entered.Ring()
+	v.entered.Ring()
 }
 
-func (r *memberView) announced() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.published == r.self.Cluster
+func (v *memberView) announced() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.published == v.self.Cluster
 }
 
-func (r *memberView) local() Member {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.self
+func (v *memberView) local() Member {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.self
 }
 
-func (r *memberView) NotifyJoin(node *memberlist.Node) { r.NotifyUpdate(node) }
+func (v *memberView) NotifyJoin(node *memberlist.Node) { v.NotifyUpdate(node) }
 
-func (r *memberView) NotifyUpdate(node *memberlist.Node) {
+func (v *memberView) NotifyUpdate(node *memberlist.Node) {
 	m, err := decodeMember(node)
 	if err != nil {
 		return // NotifyAlive has already refused it.
 	}
-	r.update(func() {
-		if m.ID == r.self.ID {
-			r.published = m.Cluster
-		} else if !m.foreignTo(r.self) {
-			r.others[m.ID] = m
-			r.departed = slices.DeleteFunc(r.departed, func(id string) bool { return id == m.ID })
+	v.update(func() {
+		if m.ID == v.self.ID {
+			v.published = m.Cluster
+		} else if !m.foreignTo(v.self) {
+			v.others[m.ID] = m
+			v.departed = slices.DeleteFunc(v.departed, func(id string) bool { return id == m.ID })
 		}
 	})
 }
 
-func (r *memberView) NotifyLeave(node *memberlist.Node) {
-	r.update(func() {
-		m, known := r.others[node.Name]
+func (v *memberView) NotifyLeave(node *memberlist.Node) {
+	v.update(func() {
+		m, known := v.others[node.Name]
 		if !known {
 			return
 		}
 		m.Alive = false
-		r.others[m.ID] = m
-		r.departed = append(r.departed, m.ID)
-		if len(r.departed) > maxDeparted {
-			delete(r.others, r.departed[0])
-			r.departed = r.departed[1:]
+		v.others[m.ID] = m
+		v.departed = append(v.departed, m.ID)
+		if len(v.departed) > maxDeparted {
+			delete(v.others, v.departed[0])
+			v.departed = v.departed[1:]
 		}
 	})
 }
 
 // NotifyAlive refuses a member of another cluster, and forgets one that was
 // met while it was still empty.
-func (r *memberView) NotifyAlive(node *memberlist.Node) error {
+func (v *memberView) NotifyAlive(node *memberlist.Node) error {
 	m, err := decodeMember(node)
-	if err != nil || !m.foreignTo(r.local()) {
+	if err != nil || !m.foreignTo(v.local()) {
 		return err
 	}
-	r.update(func() { delete(r.others, m.ID) })
+	v.update(func() { delete(v.others, m.ID) })
 	return errForeign
 }
 
 // NotifyMerge refuses the whole list of another cluster, so that the empty
 // nodes waiting to enter that one are not drawn into this one.
-func (r *memberView) NotifyMerge(nodes []*memberlist.Node) error {
-	self := r.local()
+func (v *memberView) NotifyMerge(nodes []*memberlist.Node) error {
+	self := v.local()
 	var refusal error
 	for _, node := range nodes {
 		m, err := decodeMember(node)
@@ -148,7 +148,7 @@ func (r *memberView) NotifyMerge(nodes []*memberlist.Node) error {
 	return refusal
 }
 
-func (r *memberView) NodeMeta(int) []byte { return r.local().encode() }
+func (v *memberView) NodeMeta(int) []byte { return v.local().encode() }
 
 // Gossip carries nothing but membership, so the rest of memberlist.Delegate
 // has nothing to do.

@@ -18,6 +18,10 @@ const (
 	mergeLimit = 30 * time.Second
 	// retryUnreadable is how often the blobs that could not be read are tried again.
 	retryUnreadable = time.Minute
+	// The newest groups are merged once there are manyGroups.
+	manyGroups = 16
+	// maxMerged bounds the batches of one merge, and so its Raft entry.
+	maxMerged = 512
 )
 
 // Merger merges small batches of dead letters, so that the replicated state stays small however many arrive. It stores the
@@ -130,4 +134,36 @@ func (m *Merger) skipUnreadable(l fsm.Letters, err error) error {
 	}
 	m.unreadable[l.Blob] = true
 	return err
+}
+
+func (g group) mergeable(unreadable map[string]bool) bool {
+	for _, l := range g {
+		if l.Replaying || l.Bytes == 0 || unreadable[l.Blob] {
+			return false
+		}
+	}
+	return true
+}
+
+// plan returns the groups to merge next, if any. They are next to each other, so the letters keep their order.
+func plan(batches []fsm.Letters, unreadable map[string]bool) []group {
+	groups := groupsOf(batches)
+	for from := range groups {
+		to, size, merged := from, int64(0), 0
+		for ; to < len(groups) && merged < maxMerged; to++ {
+			g := groups[to]
+			if !g.mergeable(unreadable) || g[0].Run != groups[from][0].Run || size+g.bytes() > control.BatchBytes {
+				break
+			}
+			size += g.bytes()
+			merged += len(g)
+		}
+		// The newest groups will get more neighbours. To bound rewriting, the first of them is merged only with at least as
+		// many newer bytes.
+		growing := to == len(groups) || groups[to][0].Bytes == 0
+		if to-from > 1 && (!growing || to-from >= manyGroups && 2*groups[from].bytes() <= size) {
+			return groups[from:to]
+		}
+	}
+	return nil
 }

@@ -60,17 +60,17 @@ func newLiveness() liveness {
 	return liveness{missing: map[string]daemon{}, lost: map[workerID]string{}}
 }
 
-func (l *liveness) noteDaemonProbe(node string, e probeResult, now time.Time) {
+func (l *liveness) noteDaemonProbe(node string, result probeResult, now time.Time) {
 	d, missing := l.missing[node]
 	switch {
-	case e == answered:
+	case result == answered:
 		delete(l.missing, node)
 		maps.DeleteFunc(l.lost, func(_ workerID, on string) bool { return on == node })
 	case missing:
-		d.last, d.result = now, e
+		d.last, d.result = now, result
 		l.missing[node] = d
 	default:
-		l.missing[node] = daemon{since: now, last: now, result: e}
+		l.missing[node] = daemon{since: now, last: now, result: result}
 	}
 }
 
@@ -117,8 +117,8 @@ func (l *liveness) unsupervised(node string, gossipAlive bool, now time.Time) bo
 }
 
 // noteWorkerProbe records the probe of a worker, and reports whether the worker is now lost.
-func (l *liveness) noteWorkerProbe(id workerID, node string, e probeResult, gossipAlive bool, now time.Time) bool {
-	if l.unsupervised(node, gossipAlive, now) && (e == refused || e == silent && !gossipAlive) {
+func (l *liveness) noteWorkerProbe(id workerID, node string, result probeResult, gossipAlive bool, now time.Time) bool {
+	if l.unsupervised(node, gossipAlive, now) && (result == refused || result == silent && !gossipAlive) {
 		l.lost[id] = node
 		return true
 	}

@@ -38,13 +38,13 @@ func newPlanInput(state *fsm.State, members []consensus.Member, usable sched.Clu
 	for _, m := range members {
 		takesWork[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
-	s := planInput{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
+	in := planInput{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
 	// Nodes that cannot start workers are avoided as long as there is another.
 	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return takesWork[n.ID] && state.Traits[n.ID].Trouble == "" })
 	busy := map[string][]int{}
 	for _, t := range state.All() {
 		if t.Outcome == "" {
-			s.live = append(s.live, t)
+			in.live = append(in.live, t)
 		}
 		for _, w := range t.Workers {
 			if t.Outcome != "" {
@@ -54,7 +54,7 @@ func newPlanInput(state *fsm.State, members []consensus.Member, usable sched.Clu
 			_, cut := state.Evicting(t.ID, w.ID)
 			mustLeave := !takesWork[w.Slot.Node] || avoiding && slices.Contains(state.Traits[w.Slot.Node].Stranded, fsm.WorkerName(t.ID, w.ID))
 			if (t.Stop == nil && mustLeave || cut) && !slices.Contains(lost[t.ID], w.ID) {
-				s.evicted[t.ID] = append(s.evicted[t.ID], w.ID)
+				in.evicted[t.ID] = append(in.evicted[t.ID], w.ID)
 			}
 		}
 	}
@@ -69,22 +69,22 @@ func newPlanInput(state *fsm.State, members []consensus.Member, usable sched.Clu
 		case !takesWork[n.ID], avoiding && traits.Trouble != "":
 		case hasTraits:
 			n.Busy, n.Labels, n.Capacity, n.UpFor = busy[n.ID], traits.Labels, traits.Capacity, upFor[n.ID]
-			s.cluster.Nodes = append(s.cluster.Nodes, n)
+			in.cluster.Nodes = append(in.cluster.Nodes, n)
 		case upFor[n.ID] < traitsGrace:
-			s.awaitsTraits = true
+			in.awaitsTraits = true
 		}
 	}
-	return s
+	return in
 }
 
 // String is equal for two inputs that need the same plan, unless a plan was committed between them or time has passed.
-func (s planInput) String() string {
+func (in planInput) String() string {
 	var text strings.Builder
-	fmt.Fprint(&text, s.lost, s.evicted)
-	for _, n := range s.cluster.Nodes {
+	fmt.Fprint(&text, in.lost, in.evicted)
+	for _, n := range in.cluster.Nodes {
 		fmt.Fprint(&text, n.ID, n.Slots, n.Busy)
 	}
-	for _, t := range s.live {
+	for _, t := range in.live {
 		text.WriteString(t.ID)
 	}
 	return text.String()
@@ -92,16 +92,16 @@ func (s planInput) String() string {
 
 // plan also returns the workers that it drops, by topology. Evicted workers are dropped as lost ones
 // are, and nodes are avoided, except where that would leave a topology with none.
-func (s planInput) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
+func (in planInput) plan(ctx context.Context, planner *Planner) (sched.Plan, map[string][]int, error) {
 	// anywhere holds the topologies that avoid no node.
-	evicted, anywhere := maps.Clone(s.evicted), map[string]bool{}
+	evicted, anywhere := maps.Clone(in.evicted), map[string]bool{}
 	for {
 		dropped := map[string][]int{}
-		for _, t := range s.live {
-			dropped[t.ID] = slices.Concat(s.lost[t.ID], evicted[t.ID])
+		for _, t := range in.live {
+			dropped[t.ID] = slices.Concat(in.lost[t.ID], evicted[t.ID])
 		}
-		topologies := s.snapshot(dropped, anywhere)
-		plan, err := s.planAround(ctx, planner, topologies)
+		topologies := in.snapshot(dropped, anywhere)
+		plan, err := in.planAround(ctx, planner, topologies)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -125,10 +125,10 @@ func (s planInput) plan(ctx context.Context, planner *Planner) (sched.Plan, map[
 }
 
 // planAround calls the scheduler. If that ignores a topology's Avoid list, it hides those nodes and calls it again.
-func (s planInput) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
-	cluster := sched.Cluster{Nodes: slices.Clone(s.cluster.Nodes)}
+func (in planInput) planAround(ctx context.Context, planner *Planner, topologies []sched.Topology) (sched.Plan, error) {
+	cluster := sched.Cluster{Nodes: slices.Clone(in.cluster.Nodes)}
 	for {
-		plan, err := planner.schedule(ctx, s.choice, topologies, cluster)
+		plan, err := planner.schedule(ctx, in.choice, topologies, cluster)
 		nodes := avoidedButUsed(plan, topologies)
 		if len(nodes) == 0 {
 			return plan, err
@@ -137,18 +137,18 @@ func (s planInput) planAround(ctx context.Context, planner *Planner, topologies 
 	}
 }
 
-func (s planInput) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
+func (in planInput) snapshot(dropped map[string][]int, anywhere map[string]bool) []sched.Topology {
 	var topologies []sched.Topology
-	for _, t := range s.live {
+	for _, t := range in.live {
 		view := sched.Topology{ID: t.ID, Owner: t.Owner, Spec: t.Spec, Executors: t.Spec.Executors()}
 		for _, w := range t.Workers {
-			w.Age = s.now.Sub(w.Since)
+			w.Age = in.now.Sub(w.Since)
 			if !slices.Contains(dropped[t.ID], w.ID) {
 				view.Workers = append(view.Workers, w.Worker)
 			}
 		}
 		if !anywhere[t.ID] {
-			view.Avoid = avoided(view, s.cuts, s.cluster, s.now)
+			view.Avoid = avoided(view, in.cuts, in.cluster, in.now)
 		}
 		topologies = append(topologies, view)
 	}
@@ -159,12 +159,12 @@ func (s planInput) snapshot(dropped map[string][]int, anywhere map[string]bool) 
 // job is not nil it is added, in place of any live topology with its name.
 func (p *Planner) Preview(ctx context.Context, state *fsm.State, members []consensus.Member, job *fsm.Job, now time.Time) (sched.Plan, error) {
 	var unprobed liveness
-	s := newPlanInput(state, members, unprobed.usable(members), nil, now)
+	in := newPlanInput(state, members, unprobed.usable(members), nil, now)
 	if job != nil {
-		s.live = slices.DeleteFunc(s.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
-		s.live = append(s.live, &fsm.Topology{Job: *job})
+		in.live = slices.DeleteFunc(in.live, func(t *fsm.Topology) bool { return t.Spec.Name == job.Spec.Name })
+		in.live = append(in.live, &fsm.Topology{Job: *job})
 	}
-	plan, _, err := s.plan(ctx, p)
+	plan, _, err := in.plan(ctx, p)
 	return plan, err
 }
 

@@ -90,15 +90,15 @@ func (n *nimbus) members() map[string]consensus.Member {
 }
 
 func (n *nimbus) probeDaemon(ctx context.Context, node, peer string) {
-	e := refused // a node that is no longer a member has no daemon
+	result := refused // a node that is no longer a member has no daemon
 	if peer != "" {
-		e = ping(ctx, n.Group, node, peer)
+		result = ping(ctx, n.Group, node, peer)
 	}
 	n.mu.Lock()
-	if _, missing := n.liveness.missing[node]; missing == (e == answered) {
+	if _, missing := n.liveness.missing[node]; missing == (result == answered) {
 		n.bell.Ring()
 	}
-	n.liveness.noteDaemonProbe(node, e, time.Now())
+	n.liveness.noteDaemonProbe(node, result, time.Now())
 	n.mu.Unlock()
 	n.findLeaderCut(ctx, node, peer)
 }
@@ -139,14 +139,14 @@ func ping(ctx context.Context, group *consensus.Group, node, peer string) probeR
 }
 
 func (n *nimbus) probeWorker(ctx context.Context, t *fsm.Topology, w fsm.Worker) {
-	e := refused // a worker that never registered has nobody to start it
+	result := refused // a worker that never registered has nobody to start it
 	if w.Addr != "" {
-		e = resultOf(n.handshake(ctx, t.ID, w.Addr))
+		result = resultOf(n.handshake(ctx, t.ID, w.Addr))
 	}
 	alive := n.members()[w.Slot.Node].Alive
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if ctx.Err() == nil && n.liveness.noteWorkerProbe(idOf(t, w), w.Slot.Node, e, alive, time.Now()) {
+	if ctx.Err() == nil && n.liveness.noteWorkerProbe(idOf(t, w), w.Slot.Node, result, alive, time.Now()) {
 		n.bell.Ring()
 	}
 }

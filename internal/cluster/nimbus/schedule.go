@@ -34,16 +34,16 @@ func (n *nimbus) schedule(ctx context.Context) error {
 	n.mu.Lock()
 	usable, lost := n.liveness.usable(members), n.liveness.lostWorkers(state)
 	n.mu.Unlock()
-	s := newPlanInput(state, members, usable, lost, now)
-	input := fmt.Sprint(state.Plans, s, now.Truncate(replanEvery))
-	if input == n.planned || s.awaitsTraits {
+	in := newPlanInput(state, members, usable, lost, now)
+	input := fmt.Sprint(state.Plans, in, now.Truncate(replanEvery))
+	if input == n.planned || in.awaitsTraits {
 		return nil
 	}
-	plan, dropped, planErr := s.plan(ctx, n.Planner)
+	plan, dropped, planErr := in.plan(ctx, n.Planner)
 	if err := n.recordSchedulerProblem(ctx, state, planErr); err != nil {
 		return err
 	}
-	if assign := n.changes(ctx, s, plan, dropped); len(assign.Plan) > 0 {
+	if assign := n.changes(ctx, in, plan, dropped); len(assign.Plan) > 0 {
 		assign.Plans = state.Plans
 		if result, err := n.commit(ctx, fsm.Command{Assign: assign}); err != nil || result.Refusal != "" {
 			return err
@@ -70,11 +70,11 @@ func (n *nimbus) recordSchedulerProblem(ctx context.Context, state *fsm.State, p
 }
 
 // changes returns the part of a plan that differs from what runs.
-func (n *nimbus) changes(ctx context.Context, s planInput, plan sched.Plan, dropped map[string][]int) *fsm.Assign {
+func (n *nimbus) changes(ctx context.Context, in planInput, plan sched.Plan, dropped map[string][]int) *fsm.Assign {
 	assign := &fsm.Assign{Plan: sched.Plan{}}
 	var losing []*fsm.Topology
 	gone := map[string][]fsm.Worker{}
-	for _, t := range s.live {
+	for _, t := range in.live {
 		planned, ok := plan[t.ID]
 		if !ok {
 			continue
@@ -97,7 +97,7 @@ func (n *nimbus) changes(ctx context.Context, s planInput, plan sched.Plan, drop
 	}
 	// The workers' last counts are fetched side by side, since a silent node delays each fetch.
 	assign.Drop = wait.All(maxParallel, losing, func(t *fsm.Topology) fsm.Drop {
-		drop := fsm.Drop{Topology: t.ID, Lost: s.lost[t.ID], Counts: n.Surveyor.Collect(ctx, t.ID).Totals(t, gone[t.ID]).Past()}
+		drop := fsm.Drop{Topology: t.ID, Lost: in.lost[t.ID], Counts: n.Surveyor.Collect(ctx, t.ID).Totals(t, gone[t.ID]).Past()}
 		for _, w := range gone[t.ID] {
 			drop.Workers = append(drop.Workers, w.ID)
 		}

@@ -92,11 +92,12 @@ func FuzzRead(f *testing.F) {
 	f.Add(`{"format":1,"topology":{"id":"a"}}`)
 	f.Add(`{"format":99,"topology":{"id":"a","spec":{}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		dir := folder(t.TempDir())
-		if err := os.WriteFile(dir.path("a"), []byte(text), 0o600); err != nil {
+		dir := t.TempDir()
+		f := folderOf(dir)
+		if err := errors.Join(os.Mkdir(string(f), 0o700), os.WriteFile(f.path("a"), []byte(text), 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		for _, v := range dir.read() {
+		for _, v := range Read(dir) {
 			if v.Topology.ID != "a" || v.Topology.Spec == nil {
 				t.Errorf("got %+v", v.Topology)
 			}

@@ -25,7 +25,7 @@ const (
 type action int
 
 const (
-	wait action = iota
+	nothing action = iota
 	start
 	terminate
 	kill
@@ -52,11 +52,11 @@ type lifecycle struct {
 	failures   int
 }
 
-// next returns what to do now and, for wait, when to ask again, or zero if only an event can change the answer.
+// next returns what to do now and, if that is nothing, when to ask again, or zero if only an event can change the answer.
 func (l *lifecycle) next(wanted bool, now time.Time) (action, time.Time) {
 	after := func(deadline time.Time, a action) (action, time.Time) {
 		if now.Before(deadline) {
-			return wait, deadline
+			return nothing, deadline
 		}
 		return a, time.Time{}
 	}
@@ -74,7 +74,7 @@ func (l *lifecycle) next(wanted bool, now time.Time) (action, time.Time) {
 	case l.stage == terminated:
 		return after(l.since.Add(termGrace), kill)
 	}
-	return wait, time.Time{}
+	return nothing, time.Time{}
 }
 
 func (l *lifecycle) enter(s stage, now time.Time) {

@@ -20,7 +20,7 @@ func runFor(l *lifecycle, d time.Duration, reports, wasKilled bool) time.Duratio
 	}
 	now = now.Add(d)
 	l.ended(wasKilled, now)
-	if a, at := l.next(true, now); a == wait {
+	if a, at := l.next(true, now); a == nothing {
 		return at.Sub(now)
 	}
 	return 0
@@ -87,7 +87,7 @@ func TestLifeUnderAnyEvents(t *testing.T) {
 					limit = silenceLimit
 				}
 				a, at := l.next(wanted, now)
-				want := wait
+				want := nothing
 				switch {
 				case !exists && !wanted:
 					want = remove
@@ -103,10 +103,10 @@ func TestLifeUnderAnyEvents(t *testing.T) {
 					t.Fatalf("the action is %d, not %d", a, want)
 				}
 				switch a {
-				case wait:
+				case nothing:
 					if onlyEvents := exists && !up || shot; at.IsZero() != onlyEvents {
 						t.Fatalf("it would look again at %v", at)
-					} else if then, _ := l.next(wanted, at); !onlyEvents && (then == wait || !at.After(now)) {
+					} else if then, _ := l.next(wanted, at); !onlyEvents && (then == nothing || !at.After(now)) {
 						t.Fatalf("there is nothing to do at %v", at)
 					}
 				case start:

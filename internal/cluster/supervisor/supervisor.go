@@ -8,15 +8,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/watch"
@@ -109,23 +108,6 @@ func New(config Config) *Supervisor {
 	return &Supervisor{Config: config, bell: watch.NewBell(), workers: map[key]*worker{}}
 }
 
-func (s *Supervisor) dir(k key) string {
-	return filepath.Join(s.Dir, fsm.WorkerName(k.topology, k.worker))
-}
-
-// folders lists the workers that have a folder.
-func (s *Supervisor) folders() []key {
-	entries, _ := os.ReadDir(s.Dir) // it is made with the first worker
-	var keys []key
-	for _, entry := range entries {
-		topology, number, _ := strings.Cut(entry.Name(), ".")
-		if n, err := strconv.Atoi(number); err == nil {
-			keys = append(keys, key{topology, n})
-		}
-	}
-	return keys
-}
-
 // Adopt takes over the workers that are already running. Call it before Run, with the same context.
 func (s *Supervisor) Adopt(ctx context.Context) {
 	s.mu.Lock()
@@ -149,7 +131,7 @@ func (s *Supervisor) Run(ctx context.Context) {
 		wakeAt, needsSync := s.step(ctx, false)
 		if needsSync {
 			wakeAt = now.Add(retryEvery)
-			if s.sync(ctx) {
+			if wait.Within(ctx, syncLimit, s.Sync) == nil {
 				wakeAt, _ = s.step(ctx, true)
 			}
 		}
@@ -165,12 +147,6 @@ func (s *Supervisor) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-func (s *Supervisor) sync(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, syncLimit)
-	defer cancel()
-	return s.Sync(ctx) == nil
 }
 
 // step acts on every worker. It starts and stops workers only if the state is known to be fresh, and otherwise reports that
@@ -201,7 +177,7 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 		}
 		action, at := w.next(wanted[k], now)
 		switch {
-		case action == wait && !at.IsZero() && at.Before(wakeAt):
+		case action == nothing && !at.IsZero() && at.Before(wakeAt):
 			wakeAt = at
 		case (action == start || action == terminate) && !fresh:
 			needsSync = true

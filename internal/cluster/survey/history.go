@@ -34,11 +34,11 @@ type Moment struct {
 
 func momentOf(r *control.Report, now time.Time) Moment {
 	m, spouts := Moment{Time: now.Truncate(step).UTC(), Checkpoints: r.Checkpoints}, map[string]bool{}
-	for _, p := range r.Executors {
-		m.Latency = m.Latency.Plus(p.Latency)
-		spouts[p.Component] = p.Spout
-		for _, t := range p.Tasks {
-			if p.Spout {
+	for _, executor := range r.Executors {
+		m.Latency = m.Latency.Plus(executor.Latency)
+		spouts[executor.Component] = executor.Spout
+		for _, t := range executor.Tasks {
+			if executor.Spout {
 				m.InputRate += t.EmitRate
 			} else {
 				m.ExecuteRate += t.ExecuteRate
@@ -46,11 +46,11 @@ func momentOf(r *control.Report, now time.Time) Moment {
 			}
 		}
 	}
-	for id, f := range r.Components {
-		if lag, known := f.Gauges[metrics.LagGauge]; known && spouts[id] {
+	for id, component := range r.Components {
+		if lag, known := component.Gauges[metrics.LagGauge]; known && spouts[id] {
 			m = m.plus(Moment{Lag: &lag})
 		}
-		if e := f.Time; e != nil && !e.Idle && e.Watermark != state.Never && e.Watermark != state.Forever {
+		if e := component.Time; e != nil && !e.Idle && e.Watermark != state.Never && e.Watermark != state.Forever {
 			m = m.plus(Moment{WatermarkLag: new(max(float64(now.UnixMilli())-float64(e.Watermark), 0))})
 		}
 	}
@@ -80,14 +80,14 @@ func (m Moment) plus(o Moment) Moment {
 type series []Moment
 
 // with adds a report, if it is the first of its step.
-func (t series) with(r *control.Report, now time.Time) series {
+func (s series) with(r *control.Report, now time.Time) series {
 	at := now.Truncate(step)
-	if len(r.Executors) == 0 || len(t) > 0 && t[len(t)-1].Time.Equal(at) {
-		return t
+	if len(r.Executors) == 0 || len(s) > 0 && s[len(s)-1].Time.Equal(at) {
+		return s
 	}
 	// Moments that are ahead of the clock are from before it was set back.
-	t = slices.DeleteFunc(t, func(m Moment) bool { return at.Sub(m.Time) > span || !m.Time.Before(at) })
-	return append(t, momentOf(r, now))
+	s = slices.DeleteFunc(s, func(m Moment) bool { return at.Sub(m.Time) > span || !m.Time.Before(at) })
+	return append(s, momentOf(r, now))
 }
 
 // nodeHistory is what one node remembers of a topology, by worker, and the time by its clock.

@@ -40,19 +40,13 @@ func (o Outage) Link(t *fsm.Topology) fsm.Cut {
 
 // Outages lists a topology's outages. Both ends must report one, under the current orders, so a worker that is dead, frozen,
 // starting or behind with its orders is in none.
-func (s *Reports) Outages(t *fsm.Topology) []Outage {
+func (r *Reports) Outages(t *fsm.Topology) []Outage {
 	var outages []Outage
 	for _, dialler := range t.Workers {
 		for _, listener := range t.Workers {
-			if dialler.ID >= listener.ID {
-				continue
-			}
-			near, ok := s.outage(t, dialler, listener)
-			if !ok {
-				continue
-			}
-			far, ok := s.outage(t, listener, dialler)
-			if !ok {
+			near, nearReports := r.outage(t, dialler, listener)
+			far, farReports := r.outage(t, listener, dialler)
+			if dialler.ID >= listener.ID || !nearReports || !farReports {
 				continue
 			}
 			longest, shortest := max(near.For, far.For), min(near.For, far.For)
@@ -66,12 +60,12 @@ func (s *Reports) Outages(t *fsm.Topology) []Outage {
 }
 
 // outage returns what one worker says of its link to another.
-func (s *Reports) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutage, bool) {
-	h := s.reports[key{t.ID, w.ID}]
-	if h == nil || h.Incarnation != w.Incarnation || h.Age >= outageFreshFor {
+func (r *Reports) outage(t *fsm.Topology, w, peer fsm.Worker) (control.LinkOutage, bool) {
+	received := r.reports[key{t.ID, w.ID}]
+	if received == nil || received.Incarnation != w.Incarnation || received.Age >= outageFreshFor {
 		return control.LinkOutage{}, false
 	}
-	for _, o := range h.Outages {
+	for _, o := range received.Outages {
 		if o.Peer == peer.ID && o.Incarnation == peer.Incarnation && o.Epoch == t.Epoch && o.Placement == t.Placement {
 			return o, true
 		}
@@ -95,8 +89,8 @@ func describeOutage(near, far control.LinkOutage) string {
 func (s *Surveyor) withOutages() (topologies []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for k, h := range s.reports {
-		if len(h.Outages) > 0 && time.Since(h.at) < outageFreshFor {
+	for k, received := range s.reports {
+		if len(received.Outages) > 0 && time.Since(received.at) < outageFreshFor {
 			topologies = append(topologies, k.topology)
 		}
 	}

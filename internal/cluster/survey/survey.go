@@ -42,8 +42,8 @@ type receivedReport struct {
 	at  time.Time
 }
 
-func (h *receivedReport) supersedes(o *receivedReport) bool {
-	return o == nil || h.Incarnation > o.Incarnation || h.Incarnation == o.Incarnation && h.Serial > o.Serial
+func (r *receivedReport) supersedes(o *receivedReport) bool {
+	return o == nil || r.Incarnation > o.Incarnation || r.Incarnation == o.Incarnation && r.Serial > o.Serial
 }
 
 // answer is what one node knows.
@@ -83,10 +83,10 @@ func (s *Surveyor) Receive(report control.Report) {
 	s.supervisor.Heard(report.Identity)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k, h := key{report.Topology, report.Worker}, &receivedReport{Report: report, at: time.Now()}
+	k, received := key{report.Topology, report.Worker}, &receivedReport{Report: report, at: time.Now()}
 	if s.reports[k] == nil {
 		for old, o := range s.reports {
-			if age := h.at.Sub(o.at); age > keepFor || len(s.reports) >= maxReports && age > liveFor {
+			if age := received.at.Sub(o.at); age > keepFor || len(s.reports) >= maxReports && age > liveFor {
 				delete(s.reports, old)
 				delete(s.history, old)
 			} else if age > span {
@@ -94,9 +94,9 @@ func (s *Surveyor) Receive(report control.Report) {
 			}
 		}
 	}
-	if h.supersedes(s.reports[k]) {
-		s.reports[k] = h
-		s.history[k] = s.history[k].with(&report, h.at)
+	if received.supersedes(s.reports[k]) {
+		s.reports[k] = received
+		s.history[k] = s.history[k].with(&report, received.at)
 	}
 }
 
@@ -106,11 +106,11 @@ func (s *Surveyor) answer(topology string) answer {
 	})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for k, h := range s.reports {
+	for k, received := range s.reports {
 		if topology == "" {
-			a.Reports = append(a.Reports, &receivedReport{Report: control.Report{Identity: h.Identity, Serial: h.Serial}, Age: time.Since(h.at)})
+			a.Reports = append(a.Reports, &receivedReport{Report: control.Report{Identity: received.Identity, Serial: received.Serial}, Age: time.Since(received.at)})
 		} else if k.topology == topology {
-			a.Reports = append(a.Reports, &receivedReport{Report: h.Report, Age: time.Since(h.at)})
+			a.Reports = append(a.Reports, &receivedReport{Report: received.Report, Age: time.Since(received.at)})
 		}
 	}
 	return a
@@ -169,65 +169,65 @@ type Reports struct {
 	statuses map[key]supervisor.WorkerStatus
 }
 
-func (s *Reports) add(node string, a answer) {
-	s.answered[node] = true
-	for _, h := range a.Reports {
-		if k := (key{h.Topology, h.Worker}); h.supersedes(s.reports[k]) {
-			s.reports[k] = h
+func (r *Reports) add(node string, a answer) {
+	r.answered[node] = true
+	for _, received := range a.Reports {
+		if k := (key{received.Topology, received.Worker}); received.supersedes(r.reports[k]) {
+			r.reports[k] = received
 		}
 	}
 	for _, w := range a.Workers {
-		s.statuses[key{w.Topology, w.Worker}] = w
+		r.statuses[key{w.Topology, w.Worker}] = w
 	}
 }
 
 // PID returns the id of a worker's process if it is running, and otherwise 0.
-func (s *Reports) PID(t *fsm.Topology, w fsm.Worker) int {
+func (r *Reports) PID(t *fsm.Topology, w fsm.Worker) int {
 	k := key{t.ID, w.ID}
-	if s.answered[w.Slot.Node] {
-		return s.statuses[k].PID
+	if r.answered[w.Slot.Node] {
+		return r.statuses[k].PID
 	}
-	if h := s.reports[k]; h != nil && h.Incarnation == w.Incarnation && h.Age < liveFor {
+	if received := r.reports[k]; received != nil && received.Incarnation == w.Incarnation && received.Age < liveFor {
 		return w.PID
 	}
 	return 0
 }
 
 // Report returns a worker's latest report from this epoch, or an empty one.
-func (s *Reports) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
-	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Epoch == t.Epoch {
-		return &h.Report
+func (r *Reports) Report(t *fsm.Topology, w fsm.Worker) *control.Report {
+	if received := r.reports[key{t.ID, w.ID}]; received != nil && received.Incarnation == w.Incarnation && received.Epoch == t.Epoch {
+		return &received.Report
 	}
 	return new(control.Report)
 }
 
 // Executors returns the recent metrics of a worker's executors, unless it has gone or fallen silent.
-func (s *Reports) Executors(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
-	if s.Silence(t, w) > 0 || s.PID(t, w) != w.PID {
+func (r *Reports) Executors(t *fsm.Topology, w fsm.Worker) []metrics.Executor {
+	if r.Silence(t, w) > 0 || r.PID(t, w) != w.PID {
 		return nil
 	}
-	return s.Report(t, w).Executors
+	return r.Report(t, w).Executors
 }
 
 // Silence returns how long ago a worker last reported, if its next report is overdue, and otherwise 0.
-func (s *Reports) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
-	if h := s.reports[key{t.ID, w.ID}]; h != nil && h.Incarnation == w.Incarnation && h.Age >= liveFor {
-		return h.Age
+func (r *Reports) Silence(t *fsm.Topology, w fsm.Worker) time.Duration {
+	if received := r.reports[key{t.ID, w.ID}]; received != nil && received.Incarnation == w.Incarnation && received.Age >= liveFor {
+		return received.Age
 	}
 	return 0
 }
 
 // Totals sums the latest counts of some of a topology's workers.
-func (s *Reports) Totals(t *fsm.Topology, workers []fsm.Worker) metrics.Totals {
+func (r *Reports) Totals(t *fsm.Topology, workers []fsm.Worker) metrics.Totals {
 	var totals metrics.Totals
 	for _, w := range workers {
-		totals = totals.Plus(s.Report(t, w).Totals())
+		totals = totals.Plus(r.Report(t, w).Totals())
 	}
 	return totals
 }
 
 // Errors lists what has gone wrong in a topology's workers, past and present, latest first.
-func (s *Reports) Errors(t *fsm.Topology) []metrics.Error {
+func (r *Reports) Errors(t *fsm.Topology) []metrics.Error {
 	var all []metrics.Error
 	add := func(e metrics.Error) {
 		i := slices.IndexFunc(all, func(o metrics.Error) bool { return o.Component == e.Component && o.Message == e.Message })
@@ -241,14 +241,14 @@ func (s *Reports) Errors(t *fsm.Topology) []metrics.Error {
 		}
 		all[i].Count = count
 	}
-	for k, h := range s.reports {
+	for k, received := range r.reports {
 		if k.topology == t.ID {
-			for _, e := range h.Errors {
+			for _, e := range received.Errors {
 				add(e)
 			}
 		}
 	}
-	for k, status := range s.statuses {
+	for k, status := range r.statuses {
 		if k.topology == t.ID && status.Problem != nil {
 			add(*status.Problem)
 		}

@@ -1,4 +1,4 @@
-// Package wait has the two waits that a node's loops share: for the first of several things, and for all of them.
+// Package wait has the waits that a node's loops share: for the first of several things, for all of them, and for one call.
 package wait
 
 import (
@@ -19,6 +19,13 @@ func Any(ctx context.Context, timeout time.Duration, wake ...<-chan struct{}) bo
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// Within calls f with a context that ends after limit.
+func Within(ctx context.Context, limit time.Duration, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return f(ctx)
 }
 
 // Unlimited is the limit that lets every call run at once.

@@ -1,10 +1,12 @@
 package datadir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"syscall"
 )
 
@@ -17,16 +19,11 @@ func (d *Dir) Fault() error { return context.Cause(d.faults) }
 // Use runs a function that hands the stores to Raft, and returns the Fault if there is one. Any other
 // failure is taken for damage.
 func (d *Dir) Use(use func() error) (err error) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done) // After a fault the log store ends this goroutine.
-		err = d.guard(raftName, reading, use)
-	}()
-	<-done
-	if fault := d.Fault(); fault != nil {
-		return fault
-	}
-	return err
+	// It has a goroutine of its own, which the log store ends after a fault.
+	var running sync.WaitGroup
+	running.Go(func() { err = d.guard(raftName, reading, use) })
+	running.Wait()
+	return cmp.Or(d.Fault(), err)
 }
 
 // access is what some work does with a file. It decides how a failure is explained, because bbolt does not always wrap

@@ -33,8 +33,7 @@ func (d *Dir) openSnapshots(log hclog.Logger) error {
 	d.Snapshots = snapshotStore{files, d}
 	entries, listErr := os.ReadDir(d.file(snapshotsName))
 	listed, err := files.List()
-	err = errors.Join(listErr, err)
-	if err != nil {
+	if err := errors.Join(listErr, err); err != nil {
 		return d.unusable(snapshotsName, err)
 	}
 	for _, entry := range entries {

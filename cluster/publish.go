@@ -1,11 +1,16 @@
 package cluster
 
+// This file has what a node commits about itself and its workers: events for the timeline, and its traits.
+
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/control"
 )
 
@@ -13,6 +18,7 @@ const (
 	// maxPendingEvents bounds the events that wait to be committed. Any more are dropped.
 	maxPendingEvents = 64
 	eventTimeout     = 10 * time.Second
+	traitsTimeout    = 5 * time.Second
 	// stopEventTimeout is how long a node that is stopping tries to say so.
 	stopEventTimeout = 300 * time.Millisecond
 )
@@ -57,8 +63,8 @@ func (n *Node) explainAborts(ctx context.Context, a *fsm.Aborts) bool {
 	a.Cause = "it was refused, or not done in time; see `gale status " + t.Spec.Name + "`"
 	var longest time.Duration
 	for _, w := range t.Workers {
-		for id, f := range seen.Report(t, w).Components {
-			if b := f.Blocking; b != nil && b.For > longest {
+		for id, component := range seen.Report(t, w).Components {
+			if b := component.Blocking; b != nil && b.For > longest {
 				longest, a.Cause = b.For, fmt.Sprintf("task %d of %s held it up: %s", b.Task, id, b.Why)
 			}
 		}
@@ -79,4 +85,29 @@ func (n *Node) commitEvent(ctx context.Context, limit time.Duration, cmd fsm.Com
 	if _, err := n.Commit(ctx, cmd); err != nil {
 		n.Config.Log.Debug("an event may be missing from the timeline", "error", err)
 	}
+}
+
+// publishTraits keeps this node's traits up to date in the replicated state. They are too large for gossip.
+func (n *Node) publishTraits(ctx context.Context) {
+	self := n.Group.Self().ID
+	for ctx.Err() == nil {
+		changed, state := n.Machine.Changed(), n.Machine.State()
+		traits := n.Config.Traits
+		traits.Trouble, traits.Stranded = n.supervisor.Trouble()
+		traits.Trouble = strings.ToValidUTF8(traits.Trouble, "") // or it would differ after a trip through JSON
+		if _, member := state.Node(self); member && !state.Traits[self].Equal(traits) {
+			n.commitTraits(ctx, self, traits)
+			backoff.Sleep(ctx, 100*time.Millisecond)
+			continue
+		}
+		wait.Any(ctx, time.Second, changed)
+	}
+}
+
+func (n *Node) commitTraits(ctx context.Context, self string, traits fsm.Traits) {
+	ctx, cancel := context.WithTimeout(ctx, traitsTimeout)
+	defer cancel()
+	// Errors are ignored, because the caller compares the state again and retries.
+	_, _ = n.Commit(ctx, fsm.Command{SetTraits: &fsm.SetTraits{Node: self, Traits: traits}})
+	_ = n.Group.Sync(ctx)
 }

@@ -3,6 +3,7 @@ package local
 import (
 	"bytes"
 	"context"
+	"crypto/subtle"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -68,6 +69,42 @@ func (r *Running) Call(ctx context.Context, function, argument string) (string, 
 		return "", types.NewCallError(reply.status, reply.String())
 	}
 	return reply.String(), nil
+}
+
+// Ingest returns a handler that takes records for the http spouts, at the paths and with the replies that a
+// node has. Where a node wants one of the cluster's tokens, it wants this one; "" stands for none.
+func (r *Running) Ingest(token string) http.Handler {
+	mux, gate := http.NewServeMux(), ingest.NewGate()
+	mux.HandleFunc("POST "+types.IngestPath+"{name}", func(w http.ResponseWriter, req *http.Request) {
+		status, text := r.ingest(w, req, token, gate)
+		ingest.Reply(w, status, []byte(text))
+	})
+	return ingest.LimitLeftovers(mux)
+}
+
+func (r *Running) ingest(w http.ResponseWriter, req *http.Request, token string, gate *ingest.Gate) (status int, text string) {
+	spout, endpoint := r.spec.Serving(types.IngestEndpoint, req.PathValue("name"))
+	if !endpoint.Public && subtle.ConstantTimeCompare([]byte(ingest.Token(req)), []byte(token)) == 0 {
+		return http.StatusUnauthorized, "the token is missing or not this run's; send `Authorization: Bearer TOKEN`"
+	} else if spout == nil {
+		return http.StatusNotFound, fmt.Sprintf("%s has no ingest endpoint %.80q", r.spec.Name, req.PathValue("name"))
+	}
+	header, refusal := ingest.Header(req)
+	if refusal != nil {
+		return refusal.Status, refusal.Text
+	}
+	// The gate reads one byte beyond the limit, so that the spout can refuse a body that is too large.
+	body, leave, refusal := gate.Admit(w, req, ingest.Body{Limit: types.MaxIngest, Records: true})
+	if refusal != nil {
+		ingest.Discard(w, req, types.MaxIngest)
+		return refusal.Status, refusal.Text
+	}
+	defer leave()
+	reply, err := r.callSpout(req.Context(), spout.ID, header, body)
+	if err != nil {
+		return http.StatusServiceUnavailable, err.Error()
+	}
+	return reply.status, reply.String()
 }
 
 // callSpout sends a call to one of a spout's tasks, and retries for as long as no task takes it.

@@ -1,3 +1,4 @@
+// Package letters merges a topology's small batches of dead letters, and reads them in order.
 package letters
 
 import (
@@ -40,6 +41,34 @@ func Each(ctx context.Context, blobs Blobs, batches []fsm.Letters, skip int, vis
 		skip = 0
 	}
 	return nil
+}
+
+// group is the batches that one merge made, or a single batch that was never merged.
+type group []fsm.Letters
+
+func groupsOf(batches []fsm.Letters) (groups []group) {
+	for len(batches) > 0 {
+		n := 1
+		for n < len(batches) && batches[0].Group != 0 && batches[n].Group == batches[0].Group {
+			n++
+		}
+		groups, batches = append(groups, batches[:n]), batches[n:]
+	}
+	return groups
+}
+
+func (g group) bytes() (size int64) {
+	for _, l := range g {
+		size += l.Bytes
+	}
+	return size
+}
+
+func (g group) count() (n int) {
+	for _, l := range g {
+		n += l.Count
+	}
+	return n
 }
 
 // read interleaves the group's batches by time, and keeps the order within each.
