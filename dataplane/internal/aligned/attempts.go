@@ -194,20 +194,22 @@ func (as *attempts) takeReturned(now time.Time) (returned []*attempt, again time
 }
 
 // atBarrier returns the held tuples, and calls sendBarrier before any other goroutine can settle one or emit. If the
-// state or the output may already owe something to a held tuple, it returns only that tuple's task.
-func (as *attempts) atBarrier(sendBarrier func()) (held []*ack.Record, inTheWay *boltTask) {
+// state or the output may already owe something to a held tuple, it reports false instead.
+func (as *attempts) atBarrier(sendBarrier func()) (held []*ack.Record, ok bool) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	for a := range as.all {
 		if !a.void && (a.acted || a.serial <= as.tainted || as.bolt.Component.Declared.Stateful || a.task.sink.commits) {
-			return nil, a.task
+			// This is said under the lock, so that settling the tuple is sure to wake the executor.
+			as.bolt.Probe.Block(a.task.ID(), "it still holds tuples after its Flush, and may have acted on them; it must ack them, and keep what it needs in managed state")
+			return nil, false
 		}
 	}
 	sendBarrier()
 	for a := range as.all {
 		held = append(held, a.record(a.history))
 	}
-	return held, nil
+	return held, true
 }
 
 // The rest needs the lock.

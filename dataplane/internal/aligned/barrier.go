@@ -56,13 +56,12 @@ func (b *bolt) flush(now time.Time) bool {
 // overtaken has the tuples from before the barrier that are still in the queue.
 func (b *bolt) capture(id uint64, overtaken []tuple) bool {
 	c := b.snapshotter.NewCapture(b.Layout, id)
-	held, inTheWay := b.attempts.atBarrier(func() {
+	held, ok := b.attempts.atBarrier(func() {
 		c.Counts = b.Counts()
 		c.Times = b.Bolt.SaveTimes()
 		b.Out.SendBarrier(id)
 	})
-	if inTheWay != nil {
-		b.Probe.Block(inTheWay.ID(), "it still holds tuples after its Flush, and may have acted on them; it must ack them, and keep what it needs in managed state")
+	if !ok {
 		return false
 	}
 	// The held tuples are executed again after a restore.

@@ -20,9 +20,10 @@ type participant struct {
 	executor *exec.Executor
 	// passed is the last checkpoint that the executor has been captured for.
 	passed atomic.Uint64
-	// letters has the dead letters since then.
-	letters  []deadletter.Letter
-	replayer *deadletter.Replayer
+	// letters has the dead letters since then, and requested says that it has asked for the next checkpoint.
+	letters   []deadletter.Letter
+	requested bool
+	replayer  *deadletter.Replayer
 }
 
 func newParticipant(g *Guarantee, e *exec.Executor) *participant {
@@ -33,6 +34,14 @@ func newParticipant(g *Guarantee, e *exec.Executor) *participant {
 
 // due returns the checkpoint that the executor has yet to pass, or 0.
 func (p *participant) due() uint64 { return p.checkpoints.After(p.passed.Load()) }
+
+// requestCheckpoint asks for one at once, unless the executor has since its last.
+func (p *participant) requestCheckpoint() {
+	if !p.requested {
+		p.requested = true
+		p.checkpoints.Request()
+	}
+}
 
 // addChanges adds what has changed in a task's state to a capture.
 func addChanges(c *snapshot.Capture, t *task.Task) error {
@@ -51,6 +60,7 @@ func (p *participant) pass(c *snapshot.Capture) {
 	if e.Phase() > frame.Draining {
 		e.EndSavedIn.CompareAndSwap(0, c.ID)
 	}
+	p.requested = false
 	p.passed.Store(c.ID)
 	p.snapshotter.Add(c)
 }

@@ -27,8 +27,9 @@ func (p *participant) replayLetters(orders *control.Orders) {
 		}
 		e.In.Bell.Ring()
 	}
+	// Only a checkpoint makes room for the next batch.
 	if !r.HasNext() && r.Full() && r.HasProgress() {
-		p.checkpoints.Request()
+		p.requestCheckpoint()
 	}
 }
 

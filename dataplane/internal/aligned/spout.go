@@ -28,7 +28,7 @@ import (
 const (
 	// maxUnacked bounds the bytes of a spout executor's records whose ids wait for a checkpoint, and of its dead letters.
 	maxUnacked = 64 << 20
-	// maxRejectedInCall bounds the bytes that one call to Next can reject, since no checkpoint can take them before it returns.
+	// maxRejectedInCall bounds the bytes that one long call to Next can reject, since no checkpoint can take them before it returns.
 	maxRejectedInCall = 4 * maxUnacked
 )
 
@@ -46,8 +46,8 @@ type spout struct {
 	// open is since the last barrier. ids and bytes are of that and of the closed spans together.
 	open       span
 	ids, bytes int
-	// full stops the calls to Next. requested says that a checkpoint has been asked for since the last.
-	full, requested bool
+	// full stops the calls to Next.
+	full bool
 
 	// closed is oldest first, and acked counts the records before it. They change under mu, for the sake of Metrics.
 	mu     sync.Mutex
@@ -126,7 +126,7 @@ func (s *spout) Emit(t *exec.SpoutTask, r *exec.Record) error {
 }
 
 func (s *spout) Reject(t *exec.SpoutTask, id any, raw []byte, cause error) error {
-	if s.open.bytes > maxRejectedInCall {
+	if s.open.bytes > maxRejectedInCall && t.RecordsInCall() > exec.Burst {
 		return fmt.Errorf("too many rejected records are waiting for Next to return; reject no more than %d in one call", exec.Burst)
 	}
 	s.addLetter(deadletter.OfRejected(deadletter.PackRejected(raw, cause), s.Now))
@@ -166,9 +166,8 @@ func (s *spout) BeginTurn(orders *control.Orders) {
 		s.capture(id)
 	}
 	s.ackCommitted()
-	if waits := s.full || orders.Mode == control.Drain || s.Exhausted(); waits && s.open.bytes > 0 && !s.requested {
-		s.requested = true
-		s.checkpoints.Request()
+	if waits := s.full || orders.Mode == control.Drain || s.Exhausted(); waits && s.open.bytes > 0 {
+		s.requestCheckpoint()
 	}
 }
 
@@ -219,7 +218,7 @@ func (s *spout) capture(id uint64) {
 	s.mu.Lock()
 	s.closed = append(s.closed, s.open)
 	s.mu.Unlock()
-	s.open, s.requested = span{}, false
+	s.open = span{}
 	s.pass(c)
 }
 
