@@ -18,14 +18,14 @@ type flags uint8
 const (
 	// live is clear in a cell that was deleted, and is kept only until a checkpoint has recorded that.
 	live flags = 1 << iota
-	// dirty, changed and queued say that the cell is in the list of that name.
+	// dirty says that the next checkpoint is to have the cell, changed that Changed is to yield it, and queued that it is in expiry.
 	dirty
 	changed
 	queued
 	// stored says that a checkpoint has the cell.
 	stored
-	// borrowed says that the call in progress has reached the value, which may now share memory with anything.
-	borrowed
+	// aliased says that the call in progress has been given the value, which may now share memory with anything.
+	aliased
 	// parked says that a timer is not due, although its input has ended.
 	parked
 	// original says that a timer was set before its input ended.
@@ -71,45 +71,38 @@ const anyEntries = ^wire.Kind(0)
 
 // Cells is a table of values.
 type Cells[V any] struct {
-	_       cpu.CacheLinePad
-	store   *Store
-	title   string
-	options Options
-	codec   codec[V]
-	cells   map[string]*Cell[V]
-	hot     hot[V]
-	alive   int
-	bytes   int64
+	_         cpu.CacheLinePad
+	store     *Store
+	tableName string
+	options   Options
+	codec     codec[V]
+	cells     map[string]*Cell[V]
+	cache     cache[V]
+	liveCells int
+	bytes     int64
 
-	// touched are the flags of a cell that a change need not enter in any list.
+	// touched are the flags that a write sets. A cell that has them all is in the right lists already.
 	touched        flags
 	dirty, changed []*Cell[V]
-	// deaths counts the deletions since dirty was last searched for them.
-	deaths int
-	expiry expiry[V]
-	// byKey has the live cells of each key, if there are sub-keys. watch is told when a cell's life begins and ends.
+	// deletions counts those since the last sweep.
+	deletions int
+	// expiry has the cells with a time to live. A write does not move its cell in this queue: one that reaches the front
+	// too early goes to the back. So memory is freed at most one time to live late, while reads check the exact time.
+	expiry []deadline[V]
+	// byKey has the live cells of each key, if there are sub-keys. watch is told when a cell is added or deleted.
 	byKey map[string][]*Cell[V]
-	watch func(c *Cell[V], born bool)
+	watch func(c *Cell[V], added bool)
 
-	// saved is what call has changed, as it was before.
+	// undoLog has the old values of what was changed in the call with the number call.
 	call    uint64
-	saved   []saved[V]
+	undoLog []undoEntry[V]
 	encoded []byte
 	id      []byte
 
-	// broken is why a value could not be copied.
+	// broken is why a value could not be copied. ofTimers says that the table belongs to a Timers.
 	broken   error
 	ofTimers bool
 	_        cpu.CacheLinePad
-}
-
-type saved[V any] struct {
-	cell  *Cell[V]
-	value V
-	time  int64
-	// from and to place the value in Cells.encoded, if a copy would share memory with it.
-	from, to int
-	live     bool
 }
 
 // NewCells adds a table to a store, with its restored records.
@@ -121,9 +114,17 @@ func NewCells[V any](s *Store, name string, options Options) (*Cells[V], error) 
 	return t, t.open(s, name)
 }
 
-func (t *Cells[V]) open(s *Store, name string) (err error) {
-	t.store, t.title, t.touched = s, name, live|dirty
-	t.hot, t.id = make(hot[V], fewestHot), make([]byte, 0, 64)
+func (t *Cells[V]) open(s *Store, name string) error {
+	if err := t.join(s, name); err != nil {
+		return err
+	}
+	return t.load()
+}
+
+// join adds the table to a store, with no records yet.
+func (t *Cells[V]) join(s *Store, name string) (err error) {
+	t.store, t.tableName, t.touched = s, name, live|dirty
+	t.cache, t.id = make(cache[V], minCache), make([]byte, 0, 64)
 	if t.options.TrackChanges {
 		t.touched |= changed
 	}
@@ -131,21 +132,18 @@ func (t *Cells[V]) open(s *Store, name string) (err error) {
 	if err != nil {
 		return fmt.Errorf("the state %q cannot be stored: %w", name, err)
 	}
-	if err := s.add(t); err != nil {
-		return err
-	}
 	if Reserved(name) {
 		t.options.Entries = anyEntries
 	}
-	return t.load()
+	return s.add(t)
 }
 
-func (t *Cells[V]) name() string { return t.title }
+func (t *Cells[V]) name() string { return t.tableName }
 
-func (t *Cells[V]) size() (int, int64) { return t.alive, t.bytes }
+func (t *Cells[V]) size() (int, int64) { return t.liveCells, t.bytes }
 
 // Len is the number of cells, which includes those that have only just expired.
-func (t *Cells[V]) Len() int { return t.alive }
+func (t *Cells[V]) Len() int { return t.liveCells }
 
 func (t *Cells[V]) create(key, sub []byte) *Cell[V] {
 	c := &Cell[V]{id: string(key) + string(sub), keyLen: uint32(len(key))}
@@ -161,7 +159,8 @@ func (t *Cells[V]) lookUp(key, sub []byte) *Cell[V] {
 	return t.byID(t.id)
 }
 
-func (t *Cells[V]) present(c *Cell[V]) bool {
+// Present reports whether a cell, which may be nil, still has its value.
+func (t *Cells[V]) Present(c *Cell[V]) bool {
 	return c != nil && c.flags&live != 0 && (t.options.TTL == 0 || c.time > t.store.Now)
 }
 
@@ -170,7 +169,7 @@ func (t *Cells[V]) At(key, sub []byte) *Cell[V] {
 	c := t.lookUp(key, sub)
 	if c == nil {
 		if !t.store.Owns(key) {
-			panic(host.Misuse{Err: fmt.Errorf("the state %q was used with a key that belongs to another task", t.title)})
+			panic(host.Misuse{Err: fmt.Errorf("the state %q was used with a key that belongs to another task", t.tableName)})
 		}
 		c = t.create(key, sub)
 	}
@@ -182,21 +181,21 @@ func (t *Cells[V]) At(key, sub []byte) *Cell[V] {
 }
 
 func (t *Cells[V]) write(c *Cell[V]) {
-	if !t.present(c) {
+	if !t.Present(c) {
 		c.Value = *new(V)
 	}
-	t.revive(c)
+	t.setLive(c)
 	t.mark(c, t.touched)
 	if t.options.TTL > 0 {
 		c.time = t.store.Now + t.options.TTL
-		t.expiry.push(c)
+		t.queueExpiry(c)
 	}
 }
 
 // Get returns a cell, or nil. Whatever its value points to may be changed too.
 func (t *Cells[V]) Get(key, sub []byte) *Cell[V] {
 	c := t.lookUp(key, sub)
-	if !t.present(c) {
+	if !t.Present(c) {
 		return nil
 	}
 	if !t.codec.flat {
@@ -217,30 +216,30 @@ func (t *Cells[V]) Delete(key, sub []byte) {
 func (t *Cells[V]) Remove(c *Cell[V]) {
 	if c.flags&live != 0 {
 		t.save(c)
-		t.kill(c)
+		t.setDeleted(c)
 	}
 }
 
-func (t *Cells[V]) revive(c *Cell[V]) {
+func (t *Cells[V]) setLive(c *Cell[V]) {
 	if c.flags&live == 0 {
 		c.flags |= live
-		t.alive++
+		t.liveCells++
 		if t.watch != nil {
 			t.watch(c, true)
 		}
 	}
 }
 
-func (t *Cells[V]) kill(c *Cell[V]) {
+func (t *Cells[V]) setDeleted(c *Cell[V]) {
 	if c.flags&live != 0 {
 		c.flags &^= live
-		t.alive--
+		t.liveCells--
 		if t.watch != nil {
 			t.watch(c, false)
 		}
 	}
 	c.Value = *new(V)
-	t.deaths++
+	t.deletions++
 	t.mark(c, dirty)
 }
 
@@ -255,9 +254,9 @@ func (t *Cells[V]) mark(c *Cell[V], lists flags) {
 	c.flags |= lists & (dirty | changed)
 }
 
-func (t *Cells[V]) index(c *Cell[V], born bool) {
+func (t *Cells[V]) index(c *Cell[V], added bool) {
 	list := t.byKey[c.Key()]
-	if born {
+	if added {
 		c.place, t.byKey[c.Key()] = int32(len(list)), append(list, c)
 		return
 	}
@@ -273,17 +272,14 @@ func (t *Cells[V]) index(c *Cell[V], born bool) {
 
 // Of returns the cells of a key, in no order.
 func (t *Cells[V]) Of(key []byte) []*Cell[V] {
-	return slices.DeleteFunc(slices.Clone(t.byKey[string(key)]), func(c *Cell[V]) bool { return !t.present(c) })
+	return slices.DeleteFunc(slices.Clone(t.byKey[string(key)]), func(c *Cell[V]) bool { return !t.Present(c) })
 }
-
-// Present reports whether a cell still has its value.
-func (t *Cells[V]) Present(c *Cell[V]) bool { return t.present(c) }
 
 // All yields every cell, in no order.
 func (t *Cells[V]) All() iter.Seq[*Cell[V]] {
 	return func(yield func(*Cell[V]) bool) {
 		for _, c := range t.cells {
-			if t.present(c) && !yield(c) {
+			if t.Present(c) && !yield(c) {
 				return
 			}
 		}
@@ -299,12 +295,38 @@ func (t *Cells[V]) Changed() iter.Seq[*Cell[V]] {
 			c := t.changed[taken]
 			taken++
 			c.flags &^= changed
-			if t.present(c) {
+			if t.Present(c) {
 				t.save(c)
 				if !yield(c) {
 					return
 				}
 			}
+		}
+	}
+}
+
+type deadline[V any] struct {
+	cell *Cell[V]
+	time int64
+}
+
+func (t *Cells[V]) queueExpiry(c *Cell[V]) {
+	if c.flags&queued == 0 {
+		c.flags |= queued
+		t.expiry = append(t.expiry, deadline[V]{c, c.time})
+	}
+}
+
+// expire deletes the cells that have outlived their time to live.
+func (t *Cells[V]) expire() {
+	for len(t.expiry) > 0 && t.expiry[0].time <= t.store.Now {
+		c := t.expiry[0].cell
+		t.expiry[0], t.expiry = deadline[V]{}, t.expiry[1:]
+		c.flags &^= queued
+		if t.Present(c) {
+			t.queueExpiry(c)
+		} else if c.flags&live != 0 {
+			t.setDeleted(c)
 		}
 	}
 }

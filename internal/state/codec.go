@@ -1,13 +1,15 @@
 package state
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
 
 	"github.com/galestream/gale/internal/wire"
 )
 
-// codec turns values into msgpack and back.
+// codec turns values into msgpack and back, and copies them.
 type codec[V any] struct {
 	// flat is the shape's, and is here because every call reads it.
 	flat  bool
@@ -42,21 +44,21 @@ func (codec[V]) encode(dst []byte, value *V) ([]byte, error) {
 
 var errNotOneValue = errors.New("it is not one msgpack value")
 
-// decodeFitting decodes a value that may have been stored with another type, unless that would lose part of it.
-func (c codec[V]) decodeFitting(data []byte, fit *fitting, value *V) error {
+// decodeChecked decodes a value that may have been stored with another type, unless that would lose part of it.
+func (c codec[V]) decodeChecked(data []byte, types *typeCheck, value *V) error {
 	if !wire.Holds(data, 1) {
 		return errNotOneValue
 	}
 	if decodePlain(data, value) {
 		return nil
 	}
-	if err := fit.check(c.shape, data); err != nil {
+	if err := types.check(c.shape, data); err != nil {
 		return err
 	}
 	return c.decode(data, value)
 }
 
-// decode decodes a value that is known to fit.
+// decode decodes a value that is known to types.
 func (codec[V]) decode(data []byte, value *V) error {
 	*value = *new(V)
 	return wire.Decode(data, value)
@@ -76,4 +78,91 @@ func decodePlain(data []byte, value any) (ok bool) {
 		ok = wire.KindOf(data) == wire.Nil
 	}
 	return ok
+}
+
+// detach replaces whatever a value refers to with a copy.
+func (c codec[V]) detach(value *V) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("copying a value panicked: %v", cause)
+		}
+	}()
+	return c.shape.detach(reflect.ValueOf(value).Elem(), 0)
+}
+
+func (s *shape) detach(v reflect.Value, depth int) error {
+	switch kind := v.Kind(); {
+	case s.flat:
+		return nil
+	case depth > wire.MaxNesting:
+		return wire.ErrTooDeep
+	case kind != reflect.Struct && kind != reflect.Array && v.IsZero():
+		return nil
+	case s.encodes:
+		return recode(v)
+	case kind == reflect.Struct:
+		return s.detachFields(v, depth)
+	case kind == reflect.Map:
+		return s.detachMap(v, depth)
+	case kind == reflect.Pointer:
+		target := reflect.New(s.elem.Type)
+		target.Elem().Set(v.Elem())
+		v.Set(target)
+		return s.elem.detach(target.Elem(), depth+1)
+	case kind == reflect.Slice && s.elem.Kind() == reflect.Uint8:
+		v.SetBytes(bytes.Clone(v.Bytes()))
+		return nil
+	case kind == reflect.Slice:
+		items := reflect.MakeSlice(s.Type, v.Len(), v.Len())
+		reflect.Copy(items, v)
+		v.Set(items)
+	}
+	for i := 0; !s.elem.flat && i < v.Len(); i++ {
+		if err := s.elem.detach(v.Index(i), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shape) detachFields(v reflect.Value, depth int) error {
+	for i := range s.fields {
+		f := &s.fields[i]
+		if err := f.shape.detach(v.Field(f.Index[0]), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shape) detachMap(v reflect.Value, depth int) error {
+	entries := reflect.MakeMapWithSize(s.Type, v.Len())
+	key, elem := reflect.New(s.key.Type).Elem(), reflect.New(s.elem.Type).Elem()
+	for it := v.MapRange(); it.Next(); {
+		key.SetIterKey(it)
+		elem.SetIterValue(it)
+		if err := s.key.detach(key, depth+1); err != nil {
+			return err
+		}
+		if err := s.elem.detach(elem, depth+1); err != nil {
+			return err
+		}
+		entries.SetMapIndex(key, elem)
+	}
+	v.Set(entries)
+	return nil
+}
+
+// recode copies a value whose insides only its own methods can reach.
+func recode(v reflect.Value) error {
+	encoded, err := wire.AppendAny(nil, v.Addr().Interface())
+	if err != nil {
+		return err
+	}
+	fresh := reflect.New(v.Type())
+	if err := wire.Decode(encoded, fresh.Interface()); err != nil {
+		return fmt.Errorf("%s does not decode what it has encoded: %w", v.Type(), err)
+	}
+	v.Set(fresh.Elem())
+	return nil
 }

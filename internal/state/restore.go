@@ -1,9 +1,9 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 
@@ -13,46 +13,48 @@ import (
 // load fills a table with its restored records, and with those that migrate into it.
 func (t *Cells[V]) load() error {
 	s, records := t.store, 0
-	for range s.records(t.title) {
+	for range s.restored(t.tableName) {
 		records++
 	}
 	t.cells = make(map[string]*Cell[V], records)
-	fit := fitting{drop: t.options.DropFields}
-	for r := range s.records(t.title) {
+	types := typeCheck{drop: t.options.DropFields}
+	for r := range s.restored(t.tableName) {
 		c := t.create(r.Key, r.Sub)
-		fit.dropped = false
-		if err := t.codec.restore(r, t.options.Entries, &fit, &c.Value); err != nil {
-			return fmt.Errorf("the stored state %q does not fit the type that it is opened with: %w; to convert it, open it under a new name with topology.MigrateFrom", t.title, err)
+		types.dropped = false
+		if err := t.codec.restore(r, t.options.Entries, &types, &c.Value); err != nil {
+			return fmt.Errorf("the stored state %q does not fit the type that it is opened with: %w; to convert it, open it under a new name with topology.MigrateFrom", t.tableName, err)
 		}
 		c.flags = stored
 		t.resize(c, len(c.id)+len(r.Value))
 		t.admit(c, r.Time)
-		if fit.dropped {
+		if types.dropped {
 			t.mark(c, dirty)
 		}
 	}
 	for _, m := range t.options.Migrations {
 		if err := t.migrate(m); err != nil {
-			return fmt.Errorf("cannot migrate the state %q to %q: %w", m.from, t.title, err)
+			return fmt.Errorf("cannot migrate the state %q to %q: %w", m.from, t.tableName, err)
 		}
 	}
 	return nil
 }
 
-// admit brings a restored cell to life.
+// admit makes a restored cell live. It may have been stored with a longer time to live, or with none.
 func (t *Cells[V]) admit(c *Cell[V], time int64) {
 	c.time = time
-	t.revive(c)
+	t.setLive(c)
 	if t.options.TTL > 0 {
-		t.expiry.adopt(c, t.store.Now+t.options.TTL)
+		latest := t.store.Now + t.options.TTL
+		c.time = min(cmp.Or(time, latest), latest)
+		t.queueExpiry(c)
 	}
 }
 
 // restore decodes a record that an earlier version of the code may have stored. entries is as in Options.
-func (c codec[V]) restore(r Record, entries wire.Kind, fit *fitting, value *V) error {
+func (c codec[V]) restore(r Record, entries wire.Kind, types *typeCheck, value *V) error {
 	err := checkEntry(r.Sub, entries)
 	if err == nil {
-		err = c.decodeFitting(r.Value, fit, value)
+		err = c.decodeChecked(r.Value, types, value)
 	}
 	if err != nil && len(r.Key) > 0 {
 		return fmt.Errorf("for the key %s, %w", show(r.Key), err)
@@ -98,13 +100,13 @@ func MigrateValues[Old, V any](from string, convert func(Old) (V, error)) Migrat
 func MigrateEntries[Old, V any](from string, oldEntries, entries wire.Kind, convert func(sub []byte, old Old) ([]byte, V, error)) Migration {
 	return Migration{from, reflect.TypeFor[V](), entries, func(o Options) (func(Record, any) ([]byte, error), error) {
 		codec, err := codecOf[Old]()
-		fit, want := fitting{drop: o.DropFields}, oldEntries
+		types, want := typeCheck{drop: o.DropFields}, oldEntries
 		if want == anyEntries {
 			want = o.Entries
 		}
 		return func(r Record, value any) (sub []byte, err error) {
 			var old Old
-			if err := codec.restore(r, want, &fit, &old); err != nil {
+			if err := codec.restore(r, want, &types, &old); err != nil {
 				return nil, err
 			}
 			sub, *value.(*V), err = convert(r.Sub, old)
@@ -118,7 +120,7 @@ func MigrateEntries[Old, V any](from string, oldEntries, entries wire.Kind, conv
 
 func (t *Cells[V]) migrate(m Migration) error {
 	switch {
-	case m.from == t.title:
+	case m.from == t.tableName:
 		return errors.New("the new state needs a new name, which is how Gale tells the values that it has converted from the rest")
 	case m.to != reflect.TypeFor[V]():
 		return fmt.Errorf("the function returns %s, but the state holds %s", m.to, reflect.TypeFor[V]())
@@ -129,7 +131,7 @@ func (t *Cells[V]) migrate(m Migration) error {
 	if err != nil {
 		return err
 	}
-	for r := range t.store.records(m.from) {
+	for r := range t.store.restored(m.from) {
 		var value V
 		sub, err := convert(r, &value)
 		if err != nil {
@@ -149,16 +151,9 @@ func (t *Cells[V]) migrate(m Migration) error {
 	return t.store.Drop(m.from)
 }
 
-func (s *Store) records(table string) iter.Seq[Record] {
-	if s.sealed {
-		return func(func(Record) bool) {}
-	}
-	return s.restored(table)
-}
-
 // Unopened names the restored tables that nothing has opened, migrated or dropped, but not Gale's own.
 func (s *Store) Unopened() []string {
-	return slices.DeleteFunc(slices.Clone(s.Restored), func(name string) bool { return Reserved(name) || s.Has(name) })
+	return slices.DeleteFunc(slices.Clone(s.Restored), func(name string) bool { return Reserved(name) || s.has(name) })
 }
 
 // CheckOpened refuses a task that has opened and would leave restored records behind.
@@ -171,32 +166,15 @@ func (s *Store) CheckOpened() error {
 
 // Drop has the next Changes delete the restored records of a table, which cannot be opened as well.
 func (s *Store) Drop(name string) error {
-	d := &dropped{title: name}
-	for r := range s.records(name) {
-		d.places = append(d.places, [2]string{string(r.Key), string(r.Sub)})
+	t := new(Cells[struct{}])
+	if err := t.join(s, name); err != nil {
+		return err
 	}
-	return s.add(d)
-}
-
-// dropped is a table that has only deletions to pass on.
-type dropped struct {
-	title string
-	// places has each record's key and sub-key.
-	places [][2]string
-}
-
-func (d *dropped) name() string                             { return d.title }
-func (*dropped) undo()                                      {}
-func (*dropped) tidy()                                      {}
-func (*dropped) markAllChanged()                                      {}
-func (*dropped) effect() (changed bool, growth int)         { return false, 0 }
-func (*dropped) size() (int, int64)                         { return 0, 0 }
-func (*dropped) find([]byte, func(sub, value []byte)) error { return nil }
-
-func (d *dropped) changes(yield func(Record)) error {
-	for _, place := range d.places {
-		yield(Record{Key: []byte(place[0]), Sub: []byte(place[1])})
+	t.cells = map[string]*Cell[struct{}]{}
+	for r := range s.restored(name) {
+		c := t.create(r.Key, r.Sub)
+		c.flags = stored
+		t.mark(c, dirty)
 	}
-	d.places = nil
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/galestream/gale/internal/wire"
@@ -101,4 +102,36 @@ func hasReferences(t reflect.Type) bool {
 	default:
 		return kind > reflect.Complex128 && kind != reflect.String
 	}
+}
+
+// flatten fills in list and byKey as the library does, which takes the fields of an embedded struct for the outer
+// one's own unless that has one of the same name.
+func (s *shape) flatten() *shape {
+	if s.byKey != nil {
+		return s
+	}
+	s.byKey = map[string]field{}
+	taken := func(f field) bool { return s.byKey[f.Key].shape != nil }
+	for _, f := range s.fields {
+		stored, inner := []field{f}, f.shape
+		for inner.Kind() == reflect.Pointer {
+			inner = inner.elem
+		}
+		if f.Anonymous && inner.Kind() == reflect.Struct && !slices.Contains(f.Options, "noinline") {
+			promoted := inner.flatten().list
+			if slices.Contains(f.Options, "inline") || !inner.encodes && !inner.decodes && !slices.ContainsFunc(promoted, taken) {
+				stored = slices.DeleteFunc(slices.Clone(promoted), taken)
+			}
+		}
+		s.list = append(s.list, stored...)
+		for _, named := range append(stored, f) {
+			s.byKey[named.Key] = named
+		}
+		for _, option := range f.Options {
+			if alias, ok := strings.CutPrefix(option, "alias:"); ok {
+				s.byKey[alias] = f
+			}
+		}
+	}
+	return s
 }

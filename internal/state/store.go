@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
@@ -63,19 +64,19 @@ type Store struct {
 	Restored []string
 
 	index, count int
-	restored     func(table string) iter.Seq[Record]
-	tables       []table
-	timers       []*Timers
-	sealed       bool
+	// restored is nil once the store is sealed.
+	restored func(table string) iter.Seq[Record]
+	tables   []table
+	timers   []*Timers
 	// call numbers the call in progress, and written is the last that changed anything.
 	call, written uint64
-	// borrowers are the tables with references in their values that the call in progress has used.
-	borrowers []interface{ own() }
-	// firing says that the call is a timer's, and overtime is what that has set. See ending.
-	firing   bool
-	overtime []newTimer
-	scratch  []byte
-	_        cpu.CacheLinePad
+	// toDetach has the tables in which the call in progress has been given values that hold references.
+	toDetach []interface{ detachValues() }
+	// firing says that the call is a timer's, and followUps has those that it has set. See ending.
+	firing    bool
+	followUps []followUp
+	scratch   []byte
+	_         cpu.CacheLinePad
 }
 
 // NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
@@ -84,21 +85,20 @@ func NewStore(keys *host.Stream, index, count int, restored func(table string) i
 }
 
 // Seal says that the task is open. A table that came later would find its records gone.
-func (s *Store) Seal() { s.sealed, s.restored = true, nil }
+func (s *Store) Seal() { s.restored = nil }
 
 func (s *Store) add(t table) error {
 	switch {
-	case s.sealed:
+	case s.restored == nil:
 		return fmt.Errorf("the state %q must be made in the function that opens the task", t.name())
-	case s.Has(t.name()):
+	case s.has(t.name()):
 		return fmt.Errorf("the task has two states called %q, counting those that it drops or migrates from", t.name())
 	}
 	s.tables = append(s.tables, t)
 	return nil
 }
 
-// Has reports whether there is a table of that name.
-func (s *Store) Has(name string) bool {
+func (s *Store) has(name string) bool {
 	return slices.ContainsFunc(s.tables, func(t table) bool { return t.name() == name })
 }
 
@@ -153,20 +153,20 @@ func (s *Store) Written() bool { return s.written == s.call }
 
 // Keep ends a call, and keeps its changes. The call's tuple must still be in its frame.
 func (s *Store) Keep() {
-	if len(s.borrowers) > 0 {
-		s.own()
+	if len(s.toDetach) > 0 {
+		s.detachValues()
 	}
 	s.call++
 }
 
-// own stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
+// detachValues stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
 //
 //go:noinline
-func (s *Store) own() {
-	for _, t := range s.borrowers {
-		t.own()
+func (s *Store) detachValues() {
+	for _, t := range s.toDetach {
+		t.detachValues()
 	}
-	s.borrowers = s.borrowers[:0]
+	s.toDetach = s.toDetach[:0]
 }
 
 // Undo ends a call, and takes back its changes.
@@ -224,7 +224,7 @@ func (s *Store) Empty() bool {
 }
 
 // Reserved reports whether a table is Gale's own.
-func Reserved(table string) bool { return len(table) >= 2 && table[:2] == "__" }
+func Reserved(table string) bool { return strings.HasPrefix(table, "__") }
 
 // Find passes on the records of one key, but not Gale's own.
 func (s *Store) Find(key []byte, yield func(table string, r Record)) error {

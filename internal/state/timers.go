@@ -26,8 +26,8 @@ type Timers struct {
 func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at int64, out host.Output) error) (*Timers, error) {
 	t := &Timers{event: event, fire: fire}
 	t.cells.options.Entries, t.cells.ofTimers = wire.Int, true
-	t.cells.watch = func(c *Cell[struct{}], born bool) {
-		if !born {
+	t.cells.watch = func(c *Cell[struct{}], added bool) {
+		if !added {
 			heap.Remove(&t.queue, int(c.place))
 			return
 		}
@@ -35,7 +35,7 @@ func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at i
 		c.flags &^= parked | original
 		heap.Push(&t.queue, c)
 		if s.firing && t.ending != nil && c.time > t.ending.last {
-			s.overtime = append(s.overtime, newTimer{t, c})
+			s.followUps = append(s.followUps, followUp{t, c})
 		}
 	}
 	if err := t.cells.open(s, name); err != nil {
@@ -95,15 +95,15 @@ func (t *Timers) Fire(out host.Output, emitted func() bool) error {
 	s.firing = true
 	defer func() {
 		t.key.Serial++
-		s.firing, s.overtime = false, nil
+		s.firing, s.followUps = false, nil
 	}()
 	at := c.time
 	if at == endOfTime {
 		at = Forever
 	}
 	err := t.fire(s.Present(&t.key, []byte(c.Key())), at, out)
-	if err == nil && len(s.overtime) > 0 {
-		t.judgeOvertime(c, emitted())
+	if err == nil && len(s.followUps) > 0 {
+		t.judgeFollowUps(c, emitted())
 	}
 	return err
 }

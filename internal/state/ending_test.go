@@ -47,7 +47,7 @@ func TestTimersThatHaveFiredAtTheEndAreFreed(t *testing.T) {
 
 func TestTheKeysOfATableShareItsWaits(t *testing.T) {
 	const keys, waits = 10, 500
-	if calls, _ := endBeats(t, keys, waits); calls != keys*(1+maxOvertime)+waits {
+	if calls, _ := endBeats(t, keys, waits); calls != keys*(1+maxFollowUps)+waits {
 		t.Fatalf("%d timers fired %d times", keys, calls)
 	}
 }

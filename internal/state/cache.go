@@ -4,12 +4,12 @@ import "github.com/galestream/gale/internal/wire"
 
 // A table's cache has about two places for each cell, within these bounds.
 const (
-	fewestHot = 16
-	mostHot   = 1 << 15
+	minCache = 16
+	maxCache = 1 << 15
 )
 
-// hot finds the cells with short ids that were used lately, in a fraction of the time that the map takes.
-type hot[V any] []struct {
+// cache finds the cells with short ids that were used lately, in a fraction of the time that the map takes.
+type cache[V any] []struct {
 	id   wire.Short
 	cell *Cell[V]
 }
@@ -19,7 +19,7 @@ func (t *Cells[V]) byID(id []byte) *Cell[V] {
 		return t.cells[string(id)]
 	}
 	short := wire.ShortOf(id)
-	place := &t.hot[t.hot.index(short)]
+	place := &t.cache[t.cache.index(short)]
 	if c := place.cell; place.id == short && c != nil && len(c.id) == len(id) {
 		return c
 	}
@@ -28,20 +28,20 @@ func (t *Cells[V]) byID(id []byte) *Cell[V] {
 		return nil
 	}
 	place.id, place.cell = short, c
-	if len(t.hot) < min(2*len(t.cells), mostHot) {
-		t.hot = make(hot[V], 2*len(t.hot))
+	if len(t.cache) < min(2*len(t.cells), maxCache) {
+		t.cache = make(cache[V], 2*len(t.cache))
 	}
 	return c
 }
 
 // index leaves out the low bits of the hash, which a task's keys have in common.
-func (h hot[V]) index(id wire.Short) int { return int(id.Hash()>>32) & (len(h) - 1) }
+func (c cache[V]) index(id wire.Short) int { return int(id.Hash()>>32) & (len(c) - 1) }
 
-// forget takes a dead cell out of the table.
+// forget frees a cell that has been deleted.
 func (t *Cells[V]) forget(c *Cell[V]) {
 	delete(t.cells, c.id)
 	if len(c.id) <= wire.ShortSize {
 		var id [wire.ShortSize]byte
-		t.hot[t.hot.index(wire.FirstOf(&id, copy(id[:], c.id)))].cell = nil
+		t.cache[t.cache.index(wire.FirstOf(&id, copy(id[:], c.id)))].cell = nil
 	}
 }

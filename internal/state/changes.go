@@ -7,71 +7,82 @@ import (
 	"github.com/galestream/gale/internal/host"
 )
 
-// keptSaved is the longest list of saved values that a table keeps for its next call.
-const keptSaved = 1024
+// A table keeps track of its changes twice: for Undo, in a log of the call in progress, and for the next checkpoint,
+// in a list of dirty cells.
+
+// keptUndoLog is the longest undo log that a table keeps for its next call.
+const keptUndoLog = 1024
+
+// undoEntry is a cell as it was before a call changed it.
+type undoEntry[V any] struct {
+	cell  *Cell[V]
+	value V
+	time  int64
+	// from and to place the value in Cells.encoded, if a copy would share memory with it.
+	from, to int
+	live     bool
+}
 
 // save records a cell as it is, for undo.
 func (t *Cells[V]) save(c *Cell[V]) {
 	if s := t.store; t.call != s.call {
 		t.call, s.written = s.call, s.call
-		t.saved, t.encoded = t.saved[:0], t.encoded[:0]
-		if t.saved == nil {
-			t.saved = make([]saved[V], 0, 8) // It fills whole cache lines.
+		t.undoLog, t.encoded = t.undoLog[:0], t.encoded[:0]
+		if t.undoLog == nil {
+			t.undoLog = make([]undoEntry[V], 0, 8) // It fills whole cache lines.
 		}
 	}
 	if t.codec.flat {
-		t.saved = append(t.saved, saved[V]{cell: c, value: c.Value, time: c.time, live: c.flags&live != 0})
-	} else if n := len(t.saved); n == 0 || t.saved[n-1].cell != c {
+		t.undoLog = append(t.undoLog, undoEntry[V]{cell: c, value: c.Value, time: c.time, live: c.flags&live != 0})
+	} else if n := len(t.undoLog); n == 0 || t.undoLog[n-1].cell != c {
 		t.saveEncoded(c)
 	}
 }
 
 func (t *Cells[V]) saveEncoded(c *Cell[V]) {
-	before := saved[V]{cell: c, time: c.time, from: len(t.encoded), live: c.flags&live != 0}
+	before := undoEntry[V]{cell: c, time: c.time, from: len(t.encoded), live: c.flags&live != 0}
 	if before.live {
 		var err error
 		t.encoded, err = t.codec.encode(t.encoded, &c.Value)
 		if err != nil {
-			panic(host.Misuse{Err: fmt.Errorf("a value of the state %q cannot be stored: %w", t.title, err)})
+			panic(host.Misuse{Err: fmt.Errorf("a value of the state %q cannot be stored: %w", t.tableName, err)})
 		}
 	}
 	before.to = len(t.encoded)
-	if len(t.saved) == 0 {
-		t.store.borrowers = append(t.store.borrowers, t)
+	if len(t.undoLog) == 0 {
+		t.store.toDetach = append(t.store.toDetach, t)
 	}
-	c.flags |= borrowed
-	t.saved = append(t.saved, before)
+	c.flags |= aliased
+	t.undoLog = append(t.undoLog, before)
 }
 
 func (t *Cells[V]) undo() {
 	if t.call != t.store.call {
 		return
 	}
-	for _, before := range slices.Backward(t.saved) {
+	for _, before := range slices.Backward(t.undoLog) {
 		c := before.cell
 		if !before.live {
-			t.kill(c)
+			t.setDeleted(c)
 			continue
 		}
 		c.Value, c.time = before.value, before.time
 		if !t.codec.flat {
 			_ = t.codec.decode(t.encoded[before.from:before.to], &c.Value) // it was encoded from the same type
 		}
-		t.revive(c)
+		t.setLive(c)
 		t.mark(c, t.touched)
 	}
 }
 
 func (t *Cells[V]) tidy() {
-	for c := range t.expiry.due(t.store.Now) {
-		t.kill(c)
+	t.expire()
+	if cap(t.undoLog) > keptUndoLog {
+		t.undoLog, t.encoded = nil, nil
 	}
-	if cap(t.saved) > keptSaved {
-		t.saved, t.encoded = nil, nil
-	}
-	clear(t.saved[:cap(t.saved)])
+	clear(t.undoLog[:cap(t.undoLog)])
 	t.sweep()
-	if len(t.changed) > 2*t.alive {
+	if len(t.changed) > 2*t.liveCells {
 		t.changed = slices.DeleteFunc(t.changed, func(c *Cell[V]) bool {
 			if c.flags&live == 0 {
 				c.flags &^= changed
@@ -84,10 +95,10 @@ func (t *Cells[V]) tidy() {
 // sweep frees the cells that were deleted and never stored, once there are enough. Otherwise only a checkpoint would.
 // The call in progress must not have changed the table.
 func (t *Cells[V]) sweep() {
-	if 2*t.deaths <= len(t.dirty) {
+	if 2*t.deletions <= len(t.dirty) {
 		return
 	}
-	t.deaths, t.dirty = 0, slices.DeleteFunc(t.dirty, func(c *Cell[V]) bool {
+	t.deletions, t.dirty = 0, slices.DeleteFunc(t.dirty, func(c *Cell[V]) bool {
 		if c.flags&(live|stored) != 0 {
 			return false
 		}
@@ -135,16 +146,16 @@ func (t *Cells[V]) changes(yield func(Record)) (err error) {
 		yield(Record{Key: buf[:c.keyLen], Sub: buf[c.keyLen:len(c.id)], Value: buf[len(c.id):], Time: c.time})
 	}
 	clear(t.dirty)
-	if cap(t.dirty) > 4*len(t.dirty)+keptSaved {
+	if cap(t.dirty) > 4*len(t.dirty)+keptUndoLog {
 		t.dirty = nil
 	}
-	t.dirty, t.deaths = t.dirty[:0], 0
+	t.dirty, t.deletions = t.dirty[:0], 0
 	return nil
 }
 
 func (t *Cells[V]) find(key []byte, yield func(sub, value []byte)) error {
 	cells := t.Of(key)
-	if c := t.lookUp(key, nil); t.present(c) {
+	if c := t.lookUp(key, nil); t.Present(c) {
 		cells = append(cells, c)
 	}
 	for _, c := range cells {
@@ -155,4 +166,18 @@ func (t *Cells[V]) find(key []byte, yield func(sub, value []byte)) error {
 		yield([]byte(c.Sub()), value)
 	}
 	return nil
+}
+
+// detachValues gives each value that the call has used memory of its own. Until now it may have pointed into the tuple,
+// whose frame is about to be reused, or into anything else of the caller's. It cannot be done any sooner, since At
+// hands out a pointer.
+func (t *Cells[V]) detachValues() {
+	for _, before := range t.undoLog {
+		if c := before.cell; c.flags&aliased != 0 {
+			c.flags &^= aliased
+			if err := t.codec.detach(&c.Value); err != nil && t.broken == nil {
+				t.broken = err
+			}
+		}
+	}
 }

@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// maxOvertime is how often in a row a key's timer may be set again past the end, unless it uses up state as it goes.
-	maxOvertime = 32
+	// maxFollowUps is how many a key may set in a row, unless its state shrinks as it goes.
+	maxFollowUps = 32
 	// A wait is a firing that neither emits nor changes a value, as when it looks whether a session is over. So many
-	// in a row for one key, and so many in all for a table, do not count towards maxOvertime.
+	// in a row for one key, and so many in all for a table, do not count towards maxFollowUps.
 	maxKeyWaits, maxWaits = 1000, 1 << 20
 )
 
-// ending is a table of timers whose input has ended.
+// ending is the state of a table of timers whose input has ended.
 //
 // The timers that were set by then all fire, and so does any that a firing sets for no later than the last of them.
-// One that a firing sets for later is in overtime. It fires too, so that a session can run to its end, unless it looks
+// One that a firing sets for later is a follow-up. It fires too, so that a session can run to its end, unless it looks
 // periodic. Then it is parked: it stays stored, but is not due.
 type ending struct {
 	// last is the time of the last timer that was set when the input ended. horizon is how far timers are due.
@@ -28,11 +28,12 @@ type ending struct {
 	waits  int
 }
 
-// chain follows the firings of one key that have set timers in overtime.
+// chain follows the firings of one key that have set follow-ups.
 type chain struct {
 	// next is the time that the last firing set in its own table, and step is how far ahead that was.
 	next, step int64
-	// growth is the bytes that they have added to the state. length and waits count them since growth was at its least.
+	// growth is the bytes that they have added to the state, and least is the lowest that has been. Since then there
+	// have been so many waits, and length other firings.
 	growth, least, length, waits int
 }
 
@@ -60,14 +61,14 @@ func (s *Store) Expedite(event bool) {
 	}
 }
 
-// newTimer is a timer in overtime that the firing in progress has set.
-type newTimer struct {
+// followUp is one that the firing in progress has set.
+type followUp struct {
 	table *Timers
 	cell  *Cell[struct{}]
 }
 
-// judgeOvertime follows the firing of a timer of t, and lets those that it set in overtime fire, or parks them.
-func (t *Timers) judgeOvertime(fired *Cell[struct{}], emitted bool) {
+// judgeFollowUps comes after a timer of t has fired. It lets the follow-ups fire too, or parks them.
+func (t *Timers) judgeFollowUps(fired *Cell[struct{}], emitted bool) {
 	s := t.cells.store
 	changed, growth := s.effect()
 	// The other clock's input may have ended before this one's.
@@ -89,8 +90,8 @@ func (t *Timers) judgeOvertime(fired *Cell[struct{}], emitted bool) {
 	default:
 		now.length++
 	}
-	for _, timer := range s.overtime {
-		c, periodic := timer.cell, now.length >= maxOvertime
+	for _, timer := range s.followUps {
+		c, periodic := timer.cell, now.length >= maxFollowUps
 		if c.flags&live == 0 {
 			continue
 		}
@@ -123,7 +124,7 @@ func (t *Cells[V]) effect() (changed bool, growth int) {
 		return false, 0
 	}
 	seen := map[*Cell[V]]bool{}
-	for _, before := range t.saved {
+	for _, before := range t.undoLog {
 		c := before.cell
 		if seen[c] {
 			continue

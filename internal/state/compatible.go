@@ -11,9 +11,9 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// fitting checks that stored values decode into a type with nothing lost. The library would skip a field that it
+// typeCheck checks that stored values decode into a type with nothing lost. The library would skip a field that it
 // does not know, and wrap a number that is too large. It goes by the values, so no schema has to be stored.
-type fitting struct {
+type typeCheck struct {
 	// drop lists the paths of the fields that may be gone. dropped is set when a value has one.
 	drop    []string
 	dropped bool
@@ -22,7 +22,7 @@ type fitting struct {
 }
 
 // check takes one value that wire.Size has accepted.
-func (f *fitting) check(s *shape, value []byte) error {
+func (tc *typeCheck) check(s *shape, value []byte) error {
 	stored, header, n := wire.Header(value)
 	switch kind, body := s.Kind(), value[header:]; {
 	case stored == wire.Nil:
@@ -31,27 +31,27 @@ func (f *fitting) check(s *shape, value []byte) error {
 		return nil
 	case s.decodes:
 	case kind == reflect.Pointer:
-		return f.check(s.elem, value)
+		return tc.check(s.elem, value)
 	case stored == wire.Int && kind >= reflect.Int && kind <= reflect.Float64:
 		if !holdsInteger(s.Type, value) {
-			return f.misfit(s, value)
+			return tc.mismatch(s, value)
 		}
 		return nil
 	case stored == wire.Map && kind == reflect.Struct:
-		return f.checkFields(s, body, n)
+		return tc.checkFields(s, body, n)
 	case stored == wire.Map && kind == reflect.Map:
-		return f.checkItems(body, 2*n, s.key, s.elem)
+		return tc.checkItems(body, 2*n, s.key, s.elem)
 	case stored == wire.Array && (kind == reflect.Slice || kind == reflect.Array && n <= s.Len()) && s.elem.Kind() != reflect.Uint8:
-		return f.checkItems(body, n, s.elem)
+		return tc.checkItems(body, n, s.elem)
 	case stored == wire.Array && kind == reflect.Struct && n == len(s.flatten().list):
-		return f.checkPositions(s.list, body)
+		return tc.checkPositions(s.list, body)
 	case stored == wire.String && kind == reflect.String, stored == wire.Bool && kind == reflect.Bool, stored == wire.Float && kind == reflect.Float64,
 		stored == wire.Bytes && kind == reflect.Slice && s.elem.Kind() == reflect.Uint8:
 		return nil
 	}
 	// The library either refuses what is left or reads it whole. Asking it here lets the error name the field.
 	if err := wire.Decode(value, reflect.New(s.Type).Interface()); err != nil {
-		return fmt.Errorf("%w (%w)", f.misfit(s, value), err)
+		return fmt.Errorf("%w (%w)", tc.mismatch(s, value), err)
 	}
 	return nil
 }
@@ -74,35 +74,35 @@ func holdsInteger(t reflect.Type, value []byte) bool {
 func equalsInteger(f float64, n int64) bool { return f < math.MaxInt64 && int64(f) == n }
 
 // checkItems checks n values against the shapes in turn.
-func (f *fitting) checkItems(body []byte, n int, turns ...*shape) error {
+func (tc *typeCheck) checkItems(body []byte, n int, turns ...*shape) error {
 	for i := range n {
 		var item []byte
 		item, body = wire.Cut(body)
-		if err := f.check(turns[i%len(turns)], item); err != nil {
+		if err := tc.check(turns[i%len(turns)], item); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *fitting) checkFields(s *shape, body []byte, n int) error {
+func (tc *typeCheck) checkFields(s *shape, body []byte, n int) error {
 	for range n {
 		var key, value []byte
 		key, body = wire.Cut(body)
 		value, body = wire.Cut(body)
 		name, isText := wire.Payload(key)
 		if !isText {
-			return f.misfit(s, key)
+			return tc.mismatch(s, key)
 		}
 		if known, ok := s.flatten().byKey[string(name)]; ok {
-			if err := f.checkField(known, value); err != nil {
+			if err := tc.checkField(known, value); err != nil {
 				return err
 			}
 			continue
 		}
-		path := strings.Join(append(f.path, string(name)), ".")
-		if slices.Contains(f.drop, path) {
-			f.dropped = true
+		path := strings.Join(append(tc.path, string(name)), ".")
+		if slices.Contains(tc.drop, path) {
+			tc.dropped = true
 		} else if !isZero(wire.ToAny(value)) {
 			return fmt.Errorf("the field %s holds %s, but is gone; give it up with the option topology.DropField(%q)", path, show(value), path)
 		}
@@ -111,32 +111,32 @@ func (f *fitting) checkFields(s *shape, body []byte, n int) error {
 }
 
 // checkPositions checks a struct that was stored as an array.
-func (f *fitting) checkPositions(fields []field, body []byte) error {
+func (tc *typeCheck) checkPositions(fields []field, body []byte) error {
 	for _, known := range fields {
 		var value []byte
 		value, body = wire.Cut(body)
-		if err := f.checkField(known, value); err != nil {
+		if err := tc.checkField(known, value); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *fitting) checkField(known field, value []byte) error {
+func (tc *typeCheck) checkField(known field, value []byte) error {
 	// This refers to an earlier string of the value, and so cannot be decoded alone.
 	if wire.KindOf(value) == wire.Extension && slices.Contains(known.Options, "intern") {
 		return nil
 	}
-	f.path = append(f.path, known.Key)
-	err := f.check(known.shape, value)
-	f.path = f.path[:len(f.path)-1]
+	tc.path = append(tc.path, known.Key)
+	err := tc.check(known.shape, value)
+	tc.path = tc.path[:len(tc.path)-1]
 	return err
 }
 
-func (f *fitting) misfit(s *shape, value []byte) error {
+func (tc *typeCheck) mismatch(s *shape, value []byte) error {
 	what := "the value"
-	if len(f.path) > 0 {
-		what = "the field " + strings.Join(f.path, ".")
+	if len(tc.path) > 0 {
+		what = "the field " + strings.Join(tc.path, ".")
 	}
 	return fmt.Errorf("%s holds %s, which does not fit %s", what, show(value), s.Type)
 }
@@ -166,36 +166,4 @@ func show(values []byte) string {
 		values = values[n:]
 	}
 	return fmt.Sprintf("%.80s", strings.Join(shown, ", "))
-}
-
-// flatten fills in list and byKey as the library does, which takes the fields of an embedded struct for the outer
-// one's own unless that has one of the same name.
-func (s *shape) flatten() *shape {
-	if s.byKey != nil {
-		return s
-	}
-	s.byKey = map[string]field{}
-	taken := func(f field) bool { return s.byKey[f.Key].shape != nil }
-	for _, f := range s.fields {
-		stored, inner := []field{f}, f.shape
-		for inner.Kind() == reflect.Pointer {
-			inner = inner.elem
-		}
-		if f.Anonymous && inner.Kind() == reflect.Struct && !slices.Contains(f.Options, "noinline") {
-			promoted := inner.flatten().list
-			if slices.Contains(f.Options, "inline") || !inner.encodes && !inner.decodes && !slices.ContainsFunc(promoted, taken) {
-				stored = slices.DeleteFunc(slices.Clone(promoted), taken)
-			}
-		}
-		s.list = append(s.list, stored...)
-		for _, named := range append(stored, f) {
-			s.byKey[named.Key] = named
-		}
-		for _, option := range f.Options {
-			if alias, ok := strings.CutPrefix(option, "alias:"); ok {
-				s.byKey[alias] = f
-			}
-		}
-	}
-	return s
 }
