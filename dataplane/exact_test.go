@@ -240,11 +240,11 @@ func TestABadRecordCountsNothingUntilItIsReplayed(t *testing.T) {
 	b.Config.MaxAttempts = 2
 	gatedNumbers(b, 1000, wideOpen())
 	b.BoltFunc("key", keying).Shuffle("numbers").Fields("key", "n")
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	ranking(b, "key", func(n int64) error {
-		if n == 300 && !mended.Load() {
+		if n == 300 && !fixed.Load() {
 			return errors.New("unlucky")
-		} else if n == 301 && !mended.Load() {
+		} else if n == 301 && !fixed.Load() {
 			panic(topology.BadRecord(errors.New("bad")))
 		}
 		return nil
@@ -258,7 +258,7 @@ func TestABadRecordCountsNothingUntilItIsReplayed(t *testing.T) {
 	if letters := r.deadLetters(); len(letters) != 2 || letters[0].Attempts+letters[1].Attempts != 3 || letters[0].Bolt != "rank" {
 		t.Fatalf("got %+v", letters)
 	}
-	mended.Store(true)
+	fixed.Store(true)
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
 	r.schedule(2)
 	r.awaitStatus(fsm.Finished)
@@ -457,9 +457,9 @@ func TestATaskThatWaitsToOpenAgainIsNamedWithItsErrorAndNoStack(t *testing.T) {
 	b.Config.CheckpointTimeout = topology.Duration(200 * time.Millisecond)
 	var gate atomic.Int64
 	gatedNumbers(b, 10, &gate)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	b.Bolt("key", func(topology.Task) (topology.Bolt, error) {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return nil, errors.New("no database")
 		}
 		return topology.BoltFunc(keying), nil
@@ -470,7 +470,7 @@ func TestATaskThatWaitsToOpenAgainIsNamedWithItsErrorAndNoStack(t *testing.T) {
 		blocking := r.figures("key").Blocking
 		return blocking != nil && strings.Contains(blocking.Why, "no database") && blocking.Stack == ""
 	})
-	mended.Store(true)
+	fixed.Store(true)
 	gate.Store(10)
 	r.awaitStatus(fsm.Finished)
 }

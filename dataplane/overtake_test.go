@@ -46,7 +46,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 		return nil
 	}).Shuffle("pad").Fields("key", "n", "padding")
 	var slowed atomic.Int64
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	// Each key's tuples must come once each, and in order.
 	b.Bolt("slow", func(task topology.Task) (topology.Bolt, error) {
 		counts := topology.NewState[int64](task, "counts")
@@ -56,7 +56,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 				return topology.Fatal(fmt.Errorf("got %d in place of %d", n, want))
 			}
 			*count++
-			if n >= slowFrom && !mended.Load() {
+			if n >= slowFrom && !fixed.Load() {
 				slowed.Add(1)
 				time.Sleep(100 * time.Millisecond)
 				out.Emit(n)
@@ -90,7 +90,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 	r.schedule(2)
 	goesOn()
 
-	mended.Store(true)
+	fixed.Store(true)
 	r.awaitStatus(fsm.Finished)
 	if got := r.figures("slow"); got.Acked != records*copies || len(r.deadLetters()) > 0 {
 		t.Errorf("got %+v", got)
@@ -102,14 +102,14 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 	}
 }
 
-// dawdler makes a bolt slow from some number on, until it is mended.
+// dawdler makes a bolt slow from some number on, until it is fixed.
 type dawdler struct {
-	from   int64
-	mended atomic.Bool
+	from  int64
+	fixed atomic.Bool
 }
 
 func (d *dawdler) pass(n int64) {
-	if n >= d.from && !d.mended.Load() {
+	if n >= d.from && !d.fixed.Load() {
 		time.Sleep(20 * time.Millisecond)
 	}
 }
@@ -210,7 +210,7 @@ func TestOvertakenTuplesStayInOrderThroughAnOutageAfterARestore(t *testing.T) {
 	r := start(t, b)
 	r.awaitStored("slow", 500)
 	r.workers[1].stop()
-	slow.mended.Store(true)
+	slow.fixed.Store(true)
 	outages.Store(2)
 	r.launch(1)
 	r.awaitStatus(fsm.Finished)
@@ -316,7 +316,7 @@ func TestTheEndWaitsForOvertakenTuples(t *testing.T) {
 	r.awaitStored("total", 500)
 	r.restart(1)
 	r.awaitCommits(2)
-	slow.mended.Store(true)
+	slow.fixed.Store(true)
 	r.awaitStatus(fsm.Finished)
 	out.want(t, fmt.Sprint(records))
 }

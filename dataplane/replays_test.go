@@ -125,9 +125,9 @@ func TestAReplayGetsOnWithinABatchAndKeepsEachLetterOnceThroughACrash(t *testing
 	eachGuarantee(t, func(t *testing.T, b *topology.Builder) {
 		const n = 600
 		m := spoil(t, fsm.Format, b, n)
-		var hurry atomic.Bool
+		var fast atomic.Bool
 		m.replay(func(topology.Tuple, topology.Output) error {
-			if !hurry.Load() {
+			if !fast.Load() {
 				time.Sleep(10 * time.Millisecond)
 			}
 			return topology.BadRecord(errors.New("again"))
@@ -142,7 +142,7 @@ func TestAReplayGetsOnWithinABatchAndKeepsEachLetterOnceThroughACrash(t *testing
 		})
 		m.restart(1)
 		m.restart(2)
-		hurry.Store(true)
+		fast.Store(true)
 		m.await("end of the replay", func() bool { return m.topology().LettersToReplay() == 0 && m.topology().Replay.Returned >= n })
 		var returned tally
 		for _, l := range m.deadLetters() {
@@ -165,11 +165,11 @@ func TestAReplayGetsOnWithinABatchAndKeepsEachLetterOnceThroughACrash(t *testing
 func TestAReplayFreesASpoutThatAFullStoreHasStopped(t *testing.T) {
 	t.Parallel()
 	var gate atomic.Int64
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	b := topology.New("exact")
 	b.Spout("numbers", func(topology.Task) (topology.Spout, error) { return &bulky{gate: &gate}, nil }).Fields("bulk")
 	b.BoltFunc("picky", func(topology.Tuple, topology.Output) error {
-		if mended.Load() {
+		if fixed.Load() {
 			return nil
 		}
 		return topology.BadRecord(errors.New("not yet"))
@@ -181,9 +181,36 @@ func TestAReplayFreesASpoutThatAFullStoreHasStopped(t *testing.T) {
 	// A spout keeps no more than 64 MiB.
 	gate.Store(1 + 16)
 	r.await("failures", func() bool { return r.figures("numbers").Failed == 1+16 })
-	mended.Store(true)
+	fixed.Store(true)
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
 	r.await("end of the replay", func() bool { return r.topology().LettersToReplay() == 0 })
+}
+
+func TestABoltsLargeReplayAsksForTheCheckpointsThatMakeRoomForIt(t *testing.T) {
+	t.Parallel()
+	var gate, replayed atomic.Int64
+	b := exactly(1)
+	b.Config.CheckpointInterval = topology.Duration(time.Hour)
+	gatedNumbers(b, 1<<40, &gate)
+	b.BoltFunc("bulky", func(_ topology.Tuple, out topology.Output) error {
+		out.Emit(make([]byte, 4<<20))
+		return nil
+	}).Fields("bulk").Shuffle("numbers")
+	var fixed atomic.Bool
+	b.BoltFunc("picky", func(topology.Tuple, topology.Output) error {
+		if !fixed.Load() {
+			return topology.BadRecord(errors.New("not yet"))
+		}
+		replayed.Add(1)
+		return nil
+	}).Shuffle("bulky")
+	r := start(t, b)
+	// Four of these letters bring a checkpoint on, and eight are all that a replay keeps in memory.
+	gate.Store(12)
+	r.await("letters", func() bool { return r.topology().DeadLetters() > 8 && r.figures("picky").Failed == 12 })
+	fixed.Store(true)
+	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
+	r.await("ninth letter", func() bool { return replayed.Load() > 8 })
 }
 
 // bulky emits as many records of 4 MiB as its gate allows.

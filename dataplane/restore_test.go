@@ -114,12 +114,12 @@ func TestATupleThatWaitsForARetryIsNotLateAfterARestore(t *testing.T) {
 	gate.Store(1000)
 	gatedNumbers(b, 1001, &gate).EventTime(topology.EventTime{Field: "n"})
 	b.BoltFunc("key", keying).Shuffle("numbers").Fields("key", "n")
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	b.Bolt("timed", func(t topology.Task) (topology.Bolt, error) {
 		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
 			if n := in.Int("n"); n < t.Watermark().UnixMilli() {
 				return topology.Fatal(fmt.Errorf("%d is late at %d", n, t.Watermark().UnixMilli()))
-			} else if n == 100 && !mended.Load() {
+			} else if n == 100 && !fixed.Load() {
 				return errors.New("unlucky")
 			}
 			return nil
@@ -129,7 +129,7 @@ func TestATupleThatWaitsForARetryIsNotLateAfterARestore(t *testing.T) {
 	r.await("the input", func() bool { return r.figures("timed").Acked == 999 })
 	r.awaitCheckpoints()
 	r.workers[1].stop()
-	mended.Store(true)
+	fixed.Store(true)
 	gate.Store(1001)
 	r.launch(1)
 	r.awaitStatus(fsm.Finished)

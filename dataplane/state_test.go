@@ -11,19 +11,19 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// keeperOfBytes keeps each key's only body, and gives them all at the end.
-type keeperOfBytes struct {
+// bodyHolder keeps each key's only body, and gives them all at the end.
+type bodyHolder struct {
 	bodies *topology.State[struct{ Body []byte }]
 	parts  *topology.Table[int, []byte]
 }
 
-func (k keeperOfBytes) Execute(in topology.Tuple, _ topology.Output) error {
+func (k bodyHolder) Execute(in topology.Tuple, _ topology.Output) error {
 	k.bodies.At(in).Body = in.Bytes("body")
 	k.parts.Set(in, 0, in.Bytes("body"))
 	return nil
 }
 
-func (k keeperOfBytes) Finish(out topology.Output) error {
+func (k bodyHolder) Finish(out topology.Output) error {
 	for key, kept := range k.bodies.All() {
 		part, _ := k.parts.Get(key, 0)
 		out.Emit(key.At(0), string(kept.Body)+string(part))
@@ -43,7 +43,7 @@ func TestStateKeepsNoViewOfAFrame(t *testing.T) {
 		return nil
 	}).Shuffle("numbers").Fields("n", "body")
 	b.Bolt("keep", func(t topology.Task) (topology.Bolt, error) {
-		return keeperOfBytes{topology.NewState[struct{ Body []byte }](t, "bodies"), topology.NewTable[int, []byte](t, "parts")}, nil
+		return bodyHolder{topology.NewState[struct{ Body []byte }](t, "bodies"), topology.NewTable[int, []byte](t, "parts")}, nil
 	}).ByFields("body", "n").Fields("n", "bodies").Stateful().Parallelism(2)
 	var out book
 	b.Bolt("out", out.open).Shuffle("keep")
