@@ -74,3 +74,12 @@ func (s Source) Into(w *Writer) error {
 	}
 	return w.Flush()
 }
+
+// Segments is Into for a layer that stays in memory. label is as in Writer.
+func (s Source) Segments(label string) (segments [][]byte, err error) {
+	err = s.Into(&Writer{Label: label, Put: func(segment []byte) error {
+		segments = append(segments, segment)
+		return nil
+	}})
+	return segments, err
+}

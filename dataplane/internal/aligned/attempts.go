@@ -35,28 +35,27 @@ type attempts struct {
 	// open is oldest first.
 	open                list.List
 	bytes, pendingBytes int
-	// serial numbers the attempts. Those up to tainted were open during an emit that has no anchor.
+	// serial numbers the attempts. Those up to tainted were open during an emit that had no anchor, and so may have caused it.
 	serial, tainted uint64
-	// returned holds those that the executor has to see to: the void, and retries that have succeeded.
-	returned  []*attempt
-	nextSweep time.Time
+	// returned waits for the executor. It has the attempts that were cancelled, and the retries that have succeeded.
+	returned []*attempt
+	// nextExpiry is when to look for attempts that have timed out.
+	nextExpiry time.Time
 }
 
 // attempt is one execution of a tuple that is held, or is anchored together with one that is. It is the task.Claim
 // of each hold on the tuple.
 type attempt struct {
 	tuple
-	// history is the tuple's record, if it has failed before.
-	history *ack.Record
-	size    int
+	size int
 	// claims counts the call and the holds that are not yet settled, and unsent the emits that wait.
 	claims, unsent int
 	emits          []*pendingEmit
 	// acted says that it has had an effect that only a rollback can undo.
 	acted bool
-	// void says that it is to be done again, because of cause or else of a tuple that shares an emit with it.
-	void  bool
-	cause error
+	// cancelled says that it is to be done again. cause is its own failure, or nil if a tuple that shares an emit with it failed.
+	cancelled bool
+	cause     error
 
 	serial uint64
 	// since is when it began, or was last extended.
@@ -97,11 +96,11 @@ func (a *attempt) Extend() {
 }
 
 // begin opens an attempt, on which the call in progress has a claim.
-func (as *attempts) begin(t tuple, history *ack.Record, now time.Time) *attempt {
+func (as *attempts) begin(t tuple, now time.Time) *attempt {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	as.serial++
-	a := &attempt{tuple: t, history: history, claims: 1, serial: as.serial, since: now}
+	a := &attempt{tuple: t, claims: 1, serial: as.serial, since: now}
 	for _, value := range a.in.Values {
 		a.size += len(value)
 	}
@@ -124,7 +123,7 @@ func (as *attempts) endCall(a *attempt, emits exchange.Buffer, acted bool, cause
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	a.acted = a.acted || acted
-	if a.acted && a.void {
+	if a.acted && a.cancelled {
 		as.rollBack(cmp.Or(a.cause, errShared))
 	}
 	if emits.Size() > 0 {
@@ -141,7 +140,7 @@ func (as *attempts) emitAnchored(emits exchange.Buffer, anchors []*attempt) {
 	as.addPending(emits, slices.Compact(anchors))
 }
 
-// emitUnanchored sends a tuple at once. It may owe something to any tuple that is held.
+// emitUnanchored sends a tuple at once. Any tuple that is held may have caused it.
 func (as *attempts) emitUnanchored(route *exchange.Route, values []byte) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
@@ -149,10 +148,11 @@ func (as *attempts) emitUnanchored(route *exchange.Route, values []byte) {
 	as.bolt.Out.Send(route, nil, values)
 }
 
-func (as *attempts) isFull() bool {
+// load returns the number of open attempts, and whether there is no room for more.
+func (as *attempts) load() (open int, full bool) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	return as.full()
+	return as.open.Len(), as.full()
 }
 
 // measure returns the number of open attempts, and how long the first has been held.
@@ -182,11 +182,12 @@ func (as *attempts) takeReturned(now time.Time) (returned []*attempt, again time
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	if as.open.Len() > 0 {
-		again = as.sweep(now)
+		as.expire(now)
+		again = as.nextExpiry
 	}
 	returned, as.returned = as.returned, nil
 	for _, a := range returned {
-		if a.void {
+		if a.cancelled {
 			as.remove(a)
 		}
 	}
@@ -194,12 +195,12 @@ func (as *attempts) takeReturned(now time.Time) (returned []*attempt, again time
 }
 
 // atBarrier returns the held tuples, and calls sendBarrier before any other goroutine can settle one or emit. If the
-// state or the output may already owe something to a held tuple, it reports false instead.
+// state or the output may already show the effect of a held tuple, it reports false instead.
 func (as *attempts) atBarrier(sendBarrier func()) (held []*ack.Record, ok bool) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	for a := range as.all {
-		if !a.void && (a.acted || a.serial <= as.tainted || as.bolt.Component.Declared.Stateful || a.task.sink.commits) {
+		if !a.cancelled && (a.acted || a.serial <= as.tainted || as.bolt.Component.Declared.Stateful || a.task.sink.commits) {
 			// This is said under the lock, so that settling the tuple is sure to wake the executor.
 			as.bolt.Probe.Block(a.task.ID(), "it still holds tuples after its Flush, and may have acted on them; it must ack them, and keep what it needs in managed state")
 			return nil, false
@@ -207,7 +208,7 @@ func (as *attempts) atBarrier(sendBarrier func()) (held []*ack.Record, ok bool) 
 	}
 	sendBarrier()
 	for a := range as.all {
-		held = append(held, a.record(a.history))
+		held = append(held, a.record())
 	}
 	return held, true
 }
@@ -223,25 +224,25 @@ func (as *attempts) addPending(emits exchange.Buffer, anchors []*attempt) {
 		a.emits = append(a.emits, e)
 		a.unsent++
 	}
-	if slices.ContainsFunc(anchors, func(a *attempt) bool { return a.void }) {
+	if slices.ContainsFunc(anchors, func(a *attempt) bool { return a.cancelled }) {
 		as.drop(e)
 	} else if as.pendingBytes > maxPendingBytes {
 		as.send(e)
 	}
 }
 
-// end returns what an emit had.
-func (as *attempts) end(e *pendingEmit) pendingEmit {
-	was := *e
+// takeOut ends an emit's wait, and returns what it had.
+func (as *attempts) takeOut(e *pendingEmit) pendingEmit {
+	taken := *e
 	as.pendingBytes -= e.cost()
 	*e = pendingEmit{over: true}
-	return was
+	return taken
 }
 
 func (as *attempts) send(e *pendingEmit) {
-	was := as.end(e)
-	as.bolt.Out.SendBuffer(&was.tuples)
-	for _, a := range was.anchors {
+	taken := as.takeOut(e)
+	as.bolt.Out.SendBuffer(&taken.tuples)
+	for _, a := range taken.anchors {
 		a.acted = true
 		a.unsent--
 		as.conclude(a)
@@ -250,9 +251,9 @@ func (as *attempts) send(e *pendingEmit) {
 
 var errShared = errors.New("a tuple that shares an emit with it failed")
 
-// drop voids all the anchors of an emit, since doing any of them again would repeat its share of it.
+// drop cancels all the anchors of an emit, since doing any of them again would repeat its share of it.
 func (as *attempts) drop(e *pendingEmit) {
-	anchors, why := as.end(e).anchors, errShared
+	anchors, why := as.takeOut(e).anchors, errShared
 	if i := slices.IndexFunc(anchors, func(a *attempt) bool { return a.cause != nil }); i >= 0 {
 		why = anchors[i].cause
 	}
@@ -265,12 +266,11 @@ func (as *attempts) rollBack(why error) {
 	rollBackFor(as.bolt.Executor, "%s failed a held tuple after acting on it", why)
 }
 
-// cancel voids an attempt.
 func (as *attempts) cancel(a *attempt, why error) {
-	if a.void {
+	if a.cancelled {
 		return
 	}
-	a.void = true
+	a.cancelled = true
 	if a.acted {
 		as.rollBack(why)
 	}
@@ -292,7 +292,7 @@ func (as *attempts) release(a *attempt, cause error) {
 		a.cause = cmp.Or(a.cause, cause)
 		as.cancel(a, cause)
 	}
-	if a.claims == 0 && !a.void {
+	if a.claims == 0 && !a.cancelled {
 		for _, e := range a.emits {
 			e.waiting--
 			if e.waiting == 0 && !e.over {
@@ -305,16 +305,16 @@ func (as *attempts) release(a *attempt, cause error) {
 
 // conclude ends an attempt that nothing more can happen to.
 func (as *attempts) conclude(a *attempt) {
-	if a.claims > 0 || a.unsent > 0 && !a.void || a.entry == nil || a.returned {
+	if a.claims > 0 || a.unsent > 0 && !a.cancelled || a.entry == nil || a.returned {
 		return
 	}
 	wasFull := as.full()
-	if !a.void {
+	if !a.cancelled {
 		a.task.AddUnacked(-1)
 		as.remove(a)
 	}
-	// A void one stays open until the executor has taken it, so that no barrier misses it.
-	a.returned = a.void || a.history != nil
+	// A cancelled one stays open until the executor has taken it, so that no barrier misses it.
+	a.returned = a.cancelled || a.history != nil
 	if a.returned {
 		as.returned = append(as.returned, a)
 	}
@@ -336,16 +336,17 @@ func (as *attempts) all(yield func(*attempt) bool) {
 	}
 }
 
-// sweep fails the attempts that have been held for too long, and returns when to look again.
-func (as *attempts) sweep(now time.Time) time.Time {
-	if timeout := as.bolt.Epoch.Timeout; !now.Before(as.nextSweep) {
-		as.nextSweep = now.Add(timeout / 8)
-		for _, a := range slices.Collect(as.all) {
-			if a.claims > 0 && now.Sub(a.since) > timeout {
-				a.claims = 1
-				as.release(a, fmt.Errorf("it held a tuple for longer than the message timeout of %v", timeout))
-			}
+// expire fails the attempts that have been held for too long.
+func (as *attempts) expire(now time.Time) {
+	if now.Before(as.nextExpiry) {
+		return
+	}
+	timeout := as.bolt.Epoch.Timeout
+	as.nextExpiry = now.Add(timeout / 8)
+	for _, a := range slices.Collect(as.all) {
+		if a.claims > 0 && now.Sub(a.since) > timeout {
+			a.claims = 1
+			as.release(a, fmt.Errorf("it held a tuple for longer than the message timeout of %v", timeout))
 		}
 	}
-	return as.nextSweep
 }

@@ -21,10 +21,10 @@ func TestAnAckOfTheTupleThatHoldsUpABarrierWakesTheExecutor(t *testing.T) {
 	as := &b.attempts
 	as.bolt = b.Bolt
 	in := tuple{task: &boltTask{BoltTask: new(exec.BoltTask), bolt: b}, in: new(host.Input)}
-	acted := as.begin(in, nil, time.Time{})
+	acted := as.begin(in, time.Time{})
 	acted.acted = true
 	// This one stays held, and the checkpoint can store it.
-	as.begin(in, nil, time.Time{})
+	as.begin(in, time.Time{})
 
 	if _, ok := as.atBarrier(func() { t.Fatal("the barrier was sent") }); ok {
 		t.Fatal("no tuple was in the way")

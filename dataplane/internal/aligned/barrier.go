@@ -44,6 +44,7 @@ func (b *bolt) flush(now time.Time) bool {
 	for _, t := range b.Tasks {
 		if !t.FlushAll() {
 			b.Probe.Block(t.ID(), "its Flush keeps failing")
+			// The pause starts when the Flush has returned, however long that took.
 			b.flushing.Failed(time.Now(), 5*time.Second)
 			return false
 		}
@@ -58,7 +59,7 @@ func (b *bolt) capture(id uint64, overtaken []tuple) bool {
 	c := b.snapshotter.NewCapture(b.Layout, id)
 	held, ok := b.attempts.atBarrier(func() {
 		c.Counts = b.Counts()
-		c.Times = b.Bolt.SaveTimes()
+		c.Times = b.SaveTimes()
 		b.Out.SendBarrier(id)
 	})
 	if !ok {
@@ -67,7 +68,7 @@ func (b *bolt) capture(id uint64, overtaken []tuple) bool {
 	// The held tuples are executed again after a restore.
 	c.Counts.Executed -= min(uint64(len(held)), c.Counts.Executed)
 	for _, in := range overtaken {
-		held = append(held, in.record(nil))
+		held = append(held, in.record())
 	}
 	c.UnsettledReplays = b.saveUnsettled(held)
 	for _, t := range b.tasks {

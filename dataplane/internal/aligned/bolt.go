@@ -21,8 +21,8 @@ import (
 type bolt struct {
 	*exec.Bolt
 	*participant
-	tasks []*boltTask
-	gauge checkpoint.Gauge
+	tasks     []*boltTask
+	debloater checkpoint.Debloater
 
 	alignment alignment
 	// flushing spaces out the tries at the Flush before a checkpoint.
@@ -36,12 +36,12 @@ type bolt struct {
 	retries  *ack.Retries
 	// restored has the tuples from the checkpoint that are still to be executed.
 	restored []*ack.Record
-	// kept counts the tuples that have outlived their calls.
-	kept        uint64
+	// lastOrder is that of the latest tuple to outlive its call.
+	lastOrder   uint64
 	unpublished unpublishedBytes
 	leftovers   leftovers
 
-	// publishers is done when the sinks' goroutines are, which stopPublishing brings about.
+	// publishers has a channel for each sink's goroutine, which is closed once stopPublishing has ended that.
 	publishers     []<-chan struct{}
 	publishing     context.Context
 	stopPublishing context.CancelFunc
@@ -86,14 +86,14 @@ func (b *bolt) execute(a exchange.Arrival, from *exec.Sender) {
 		b.Interrupted.Store(true)
 	}
 	b.Process(a, from)
-	b.gauge.Consumed(size, time.Since(start))
+	b.debloater.Consumed(size, time.Since(start))
 	if b.tasks[0].sink.commits {
 		b.addUnpublished(size)
 	}
 }
 
 func (b *bolt) Window(last int) int {
-	return b.gauge.Window(last, exchange.FullWindow(len(b.Senders)), len(b.Senders))
+	return b.debloater.Window(last, exchange.FullWindow(len(b.Senders)), len(b.Senders))
 }
 
 func (b *bolt) Attend(now time.Time) time.Time {
@@ -107,7 +107,7 @@ func (b *bolt) Admit(now time.Time) (bool, time.Time) {
 	}
 	b.overtake(now)
 	switch {
-	case !b.mustWait(time.Now()):
+	case !b.mustWait(now):
 		return true, system.Never
 	case b.Out.Overdrawn():
 		return false, system.Never
@@ -119,6 +119,7 @@ func (b *bolt) Admit(now time.Time) (bool, time.Time) {
 // hasRoom reports whether the executor may take on a new tuple and, if not, when to ask again.
 func (b *bolt) hasRoom(now time.Time) (ok bool, again time.Time) {
 	ok, again = b.retries.Admit(now)
+	_, full := b.attempts.load()
 	switch {
 	case !ok:
 		for r := range b.retries.All() {
@@ -128,7 +129,7 @@ func (b *bolt) hasRoom(now time.Time) (ok bool, again time.Time) {
 			}
 		}
 		return false, again
-	case b.attempts.isFull():
+	case full:
 		b.Probe.Block(b.Layout.FirstTask, "it holds too many tuples to be given more")
 		b.flush(now)
 		return false, b.flushing.At
@@ -149,7 +150,7 @@ func (b *bolt) mustWait(now time.Time) bool {
 
 // MayFinish waits for the orders too, which say what kind of ending it is, and whether there are letters to replay first.
 func (b *bolt) MayFinish(orders *control.Orders) bool {
-	held, _ := b.attempts.measure(time.Now())
+	held, _ := b.attempts.load()
 	return b.Upstream <= frame.Ended(orders.Generation) && !b.replaying(orders) && len(b.restored)+b.retries.Len()+held == 0
 }
 

@@ -16,7 +16,7 @@ const maxUndone = 4 * maxUnacked
 
 var rolledBack = ack.Failure{Error: "the topology went back to a checkpoint" + deadletter.NotEmittedAgain}
 
-// Copies is by spout, and passes from one epoch of a worker to the next.
+// Copies has those of each spout, by its id. It passes from one epoch of a worker to the next.
 type Copies map[string]*copies
 
 // copies keeps the records of a Failer with no positions until a checkpoint covers them. Those that a rollback
@@ -101,13 +101,13 @@ func (c *copies) forget(committed uint64) {
 
 // followCopies gives the next checkpoint the missing records, once the spout has had its chance to emit them.
 func (s *spout) followCopies(orders *control.Orders) {
-	c, patience := s.copies, 2*s.Epoch.Timeout
+	c := s.copies
 	c.forget(s.checkpoints.Committed())
 	if len(c.undone) == 0 {
 		return
 	}
 	if !s.Active || c.deadline.IsZero() && !c.tooLarge() {
-		c.deadline = s.Now.Add(patience)
+		c.deadline = s.Now.Add(2 * s.Epoch.Timeout)
 	}
 	if s.Now.Before(c.deadline) && orders.Mode != control.Drain && !s.Exhausted() {
 		return

@@ -25,19 +25,21 @@ type tuple struct {
 	round uint32
 	// order rises from each tuple that an executor is given to the next.
 	order uint64
+	// history is its record, if it has waited before.
+	history *ack.Record
 }
 
 func (b *bolt) nextOrder() uint64 {
-	b.kept++
-	return b.kept
+	b.lastOrder++
+	return b.lastOrder
 }
 
-// record returns the tuple as one that can wait for a retry: history, if it has waited before, or else a new one.
-func (t tuple) record(history *ack.Record) *ack.Record {
-	if history != nil {
-		return history
+// record returns the tuple as one that can wait for a retry or go into a checkpoint.
+func (t tuple) record() *ack.Record {
+	if t.history == nil {
+		t.history = &ack.Record{ID: &t, Values: slices.Concat(t.in.Values...), Replayed: t.round != 0}
 	}
-	return &ack.Record{ID: &t, Values: slices.Concat(t.in.Values...), Replayed: t.round != 0}
+	return t.history
 }
 
 func tupleOf(r *ack.Record) *tuple { return r.ID.(*tuple) }
@@ -72,12 +74,12 @@ func (b *bolt) retry(now time.Time) time.Time {
 	returned, wakeAt := b.attempts.takeReturned(now)
 	for _, a := range returned {
 		switch {
-		case !a.void:
+		case !a.cancelled:
 			b.retries.Succeed(a.history, now)
 		case a.cause == nil:
-			b.retries.Again(a.record(a.history), now)
+			b.retries.Again(a.record(), now)
 		default:
-			b.fail(a.record(a.history), a.cause, now)
+			b.fail(a.record(), a.cause, now)
 		}
 	}
 	if b.Out.Overdrawn() {

@@ -75,7 +75,7 @@ type unacked struct {
 
 func newSpout(executor *exec.Spout, p *participant) *spout {
 	s := &spout{Spout: executor, participant: p, sent: map[string]string{}}
-	s.copies = p.Guarantee.copies.take(s.Component, s.Epoch.From.ID)
+	s.copies = p.copies.take(s.Component, s.Epoch.From.ID)
 	return s
 }
 
@@ -228,7 +228,7 @@ func (s *spout) captureState(c *snapshot.Capture) bool {
 		if t.State == nil {
 			continue // It is not opened while the topology only replays dead letters.
 		}
-		t.State.Now = time.Now().UnixMilli()
+		t.State.Now = s.Now.UnixMilli()
 		t.State.Tidy()
 		c.Cover.SpoutState = c.Cover.SpoutState || !t.State.Empty()
 		if err := addChanges(c, &t.Task); err != nil {

@@ -26,7 +26,7 @@ type boltTask struct {
 	retrying    *ack.Record
 	irrevocable bool
 
-	// ownKey is for what it stores that belongs to no tuple's key.
+	// ownKey is the key of what it stores that belongs to no tuple's key.
 	ownKey    []byte
 	unsettled *state.Cells[snapshot.Unsettled]
 	sink      sink
@@ -58,7 +58,7 @@ func (t *boltTask) Open() bool {
 	}
 	// The restored tuples and timers come before any new tuple.
 	b.Interrupted.Store(true)
-	b.restoreUnsettled(t)
+	b.restoreUnsettled(t, time.Now())
 	defer t.State.Keep()
 	return t.openSink()
 }
@@ -132,7 +132,7 @@ func (t *boltTask) Hold(kept *host.Input) task.Claim {
 func (t *boltTask) currentAttempt(kept *host.Input) *attempt {
 	if t.attempt == nil {
 		t.WatchCall()
-		t.attempt = t.bolt.attempts.begin(t.currentTuple(kept), t.retrying, time.Now())
+		t.attempt = t.bolt.attempts.begin(t.currentTuple(kept), time.Now())
 	}
 	return t.attempt
 }
@@ -164,7 +164,7 @@ func (t *boltTask) EndCall(o task.Outcome) {
 		b.buffer.Reset()
 	case o.Err != nil && o.Execute:
 		t.AddUnacked(1)
-		b.fail(t.currentTuple(nil).record(t.retrying), o.Err, time.Now())
+		b.fail(t.currentTuple(nil).record(), o.Err, time.Now())
 		return
 	case o.Retry:
 		b.retries.Succeed(t.retrying, time.Now())

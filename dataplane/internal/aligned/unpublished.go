@@ -30,16 +30,21 @@ func (u *unpublishedBytes) close(id uint64) {
 	}
 }
 
-// piledUp reports whether checkpoints that were given up, each of which lets more in, have left too much. Going
-// back to the last one is then the only way to be rid of it.
-func (u *unpublishedBytes) piledUp(committed uint64) bool {
-	checkpoints, bytes := 0, 0
+// after adds up the checkpoints that are later than one.
+func (u *unpublishedBytes) after(id uint64) (checkpoints, bytes int) {
 	for _, old := range u.closed {
-		if old.id > committed {
+		if old.id > id {
 			checkpoints++
 			bytes += old.bytes
 		}
 	}
+	return checkpoints, bytes
+}
+
+// piledUp reports whether checkpoints that were given up, each of which lets more in, have left too much. Going
+// back to the last one is then the only way to be rid of it.
+func (u *unpublishedBytes) piledUp(committed uint64) bool {
+	checkpoints, bytes := u.after(committed)
 	return checkpoints > 2 && bytes >= 3*maxUnpublished
 }
 
@@ -59,16 +64,11 @@ func (b *bolt) tooMuchUnpublished() bool {
 	}
 	committed, first := b.checkpoints.Committed(), b.firstUnpublished()
 	u.closed = slices.DeleteFunc(u.closed, func(old checkpointBytes) bool { return old.id <= committed && old.id < first })
-	all, publishable := u.open, 0
-	for _, old := range u.closed {
-		all += old.bytes
-		if old.id <= committed {
-			publishable += old.bytes
-		}
-	}
+	_, closed := u.after(0)
+	_, uncommitted := u.after(committed)
 	if u.piledUp(committed) {
 		b.Epoch.RollBack("too much has piled up in memory while checkpoints were given up", control.Transient)
 	}
-	// Only a checkpoint can clear the rest, and its barrier comes behind tuples.
-	return publishable >= maxUnpublished || all >= maxUnpublished && b.due() == 0
+	// Only a checkpoint can clear what is not committed, so the tuples ahead of a barrier that is due are let in.
+	return closed-uncommitted >= maxUnpublished || u.open+closed >= maxUnpublished && b.due() == 0
 }

@@ -11,12 +11,20 @@ import (
 	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/snapshot"
+	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
+
+// A checkpoint stores the tuples that are unsettled at its barrier: held, waiting for a retry, or overtaken. After a
+// restore they come before any new one, and are let in by the same rules: in order, and none past a transient failure.
+//
+// Each meets the watermark that its task had then. After a change in the number of tasks, a task starts with the
+// highest watermark of the old ones, for which the queue of one that was behind would be late. So its state's
+// watermark is put back, and climbs to that again as the tuples are done with.
 
 // saveUnsettled stores some tuples in the tasks' state, with those that wait for a retry or since a restore. Each goes
 // under its key, so that it moves with the state that it is for. It returns how many are replayed letters.
@@ -48,7 +56,7 @@ func (b *bolt) saveUnsettled(records []*ack.Record) (replayed int) {
 }
 
 // restoreUnsettled queues what saveUnsettled stored. A tuple that no longer fits the topology becomes a dead letter.
-func (b *bolt) restoreUnsettled(t *boltTask) {
+func (b *bolt) restoreUnsettled(t *boltTask, now time.Time) {
 	// After a change in the number of tasks, tuples from different executors can have the same place in the order.
 	cells := slices.SortedFunc(t.unsettled.All(), func(x, y *state.Cell[snapshot.Unsettled]) int {
 		return cmp.Or(cmp.Compare(x.Sub(), y.Sub()), cmp.Compare(x.Key(), y.Key()))
@@ -66,25 +74,33 @@ func (b *bolt) restoreUnsettled(t *boltTask) {
 		if stored.Watermark != nil && u.seen != state.Forever {
 			u.seen = *stored.Watermark
 		}
-		r := &ack.Record{ID: u, Values: stored.Values, Attempts: stored.Attempts, Replayed: stored.Round != 0}
-		if err := b.refit(r); err != nil {
-			b.giveUp(r, err.Error(), time.Now())
+		r := u.record()
+		r.Attempts = stored.Attempts
+		if err := b.adapt(r); err != nil {
+			b.giveUp(r, err.Error(), now)
 		} else {
 			records = append(records, r)
 		}
 	}
-	b.queueRestored(t, records)
+	for _, r := range records {
+		t.State.Watermark = min(t.State.Watermark, tupleOf(r).seen)
+	}
+	b.restored = append(b.restored, records...)
+	slices.SortStableFunc(b.restored, func(x, y *ack.Record) int { return cmp.Compare(tupleOf(x).seen, tupleOf(y).seen) })
+	for _, r := range b.restored {
+		tupleOf(r).order = b.nextOrder()
+	}
 }
 
-// refit arranges a stored tuple for the stream as it is now, or says why its task cannot take it.
-func (b *bolt) refit(r *ack.Record) error {
+// adapt arranges a stored tuple for the stream as it is now, or says why its task cannot take it.
+func (b *bolt) adapt(r *ack.Record) error {
 	u := tupleOf(r)
 	t, old := u.task, u.in.Stream
 	stream := b.Component.Input(old.Component, old.Name)
 	if stream == nil {
 		return fmt.Errorf("the bolt no longer reads stream %q of %s", old.Name, old.Component)
 	}
-	values, err := deadletter.Refit(r.Values, old.Fields, stream.Fields)
+	values, err := deadletter.MatchFields(r.Values, old.Fields, stream.Fields)
 	if err != nil {
 		return err
 	}
@@ -95,4 +111,40 @@ func (b *bolt) refit(r *ack.Record) error {
 		return errors.New("it was queued for another task when an update changed the bolt's grouping; replay it")
 	}
 	return nil
+}
+
+// executeRestored goes on until the executor is wanted elsewhere. It returns when it is next needed.
+func (b *bolt) executeRestored(now time.Time) time.Time {
+	for len(b.restored) > 0 {
+		if admitted, again := b.retries.Admit(now); !admitted {
+			return again
+		}
+		r := b.restored[0]
+		b.catchUpWatermarks()
+		b.restored[0] = nil
+		b.restored = b.restored[1:]
+		b.executeAgain(r, now)
+		if len(b.restored) == 0 {
+			b.restored = nil
+			b.catchUpWatermarks()
+		} else if b.Interrupted.Load() {
+			return now
+		}
+	}
+	return system.Never
+}
+
+// catchUpWatermarks takes those that were put back as far as the tuples that are not done with allow.
+func (b *bolt) catchUpWatermarks() {
+	next := state.Forever
+	if len(b.restored) > 0 {
+		next = tupleOf(b.restored[0]).seen
+	}
+	for _, t := range b.Tasks {
+		if t.State.Watermark < min(t.Reached, next) {
+			seen, _ := b.HoldBack()
+			t.SetWatermark(min(t.Reached, seen))
+			b.ReviewWatermarks()
+		}
+	}
 }

@@ -12,9 +12,9 @@ import (
 
 const (
 	// A spout whose acks are held up looks at the sinks every recheckEvery. While unsettled tuples are the cause
-	// and it can do nothing else, it asks for a checkpoint every retakeEvery.
+	// and it can do nothing else, it asks for a checkpoint every requestEvery.
 	recheckEvery = 10 * time.Millisecond
-	retakeEvery  = 250 * time.Millisecond
+	requestEvery = 250 * time.Millisecond
 )
 
 // leftovers has the last checkpoints in which a bolt executor left tuples, and state whose input had not ended.
@@ -34,14 +34,14 @@ func (b *bolt) noteLeftovers(id uint64) {
 
 // volatile is what a spout executor knows of the checkpoints of such a run.
 type volatile struct {
-	// released is the last whose records need nothing more of it but its state.
+	// released is the last whose records may be acked.
 	released uint64
-	// clear is a committed one with no tuple in it, which is released once it is published. empty says that it has no state either.
-	clear uint64
-	empty bool
-	// retaken is when a checkpoint was last asked for, and recheckAt when to look again.
-	retaken, recheckAt time.Time
-	durable            atomic.Bool
+	// settled is a committed one with no tuple in it, which is released once it is published. empty says that it has no state either.
+	settled uint64
+	empty   bool
+	// requestedAt is when a checkpoint was last asked for, and recheckAt when to look again.
+	requestedAt, recheckAt time.Time
+	durable                atomic.Bool
 }
 
 // released returns the last checkpoint whose records may be acked.
@@ -51,36 +51,36 @@ func (s *spout) released() uint64 {
 		return committed
 	}
 	for v.released < committed {
-		if v.clear == v.released {
+		if v.settled == v.released {
 			tuples, state := s.lastLeftovers()
 			if tuples >= committed {
-				s.retake()
+				s.requestAgain()
 				break
 			}
-			v.clear, v.empty = committed, state < committed
+			v.settled, v.empty = committed, state < committed
 		}
-		if slices.ContainsFunc(s.bolts, func(b *bolt) bool { return b.firstUnpublished() <= v.clear }) {
+		if slices.ContainsFunc(s.bolts, func(b *bolt) bool { return b.firstUnpublished() <= v.settled }) {
 			v.recheckAt = s.Now.Add(recheckEvery)
 			break
 		}
-		v.released = v.clear
+		v.released = v.settled
 		// Durable must turn false before the spout hears of these records.
 		v.durable.Store(v.empty)
 	}
 	return v.released
 }
 
-// retake keeps a spout that waits for its acks from waiting a whole interval after the last tuple is settled.
-func (s *spout) retake() {
+// requestAgain keeps a spout that waits for its acks from waiting a whole interval after the last tuple is settled.
+func (s *spout) requestAgain() {
 	v := &s.volatile
 	if s.ids == 0 || !s.full && s.Active && !s.Exhausted() {
 		return
 	}
-	if s.Now.Sub(v.retaken) >= retakeEvery {
-		v.retaken = s.Now
+	if s.Now.Sub(v.requestedAt) >= requestEvery {
+		v.requestedAt = s.Now
 		s.checkpoints.Request()
 	}
-	v.recheckAt = v.retaken.Add(retakeEvery)
+	v.recheckAt = v.requestedAt.Add(requestEvery)
 }
 
 // lastLeftovers sums up those of the worker's bolts.

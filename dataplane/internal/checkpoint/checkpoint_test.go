@@ -25,8 +25,8 @@ func TestACheckpointIsCommittedOnlyWithAPartFromEveryWorker(t *testing.T) {
 		id, open, overdue := uint64(7), false, false
 		parts, durable := map[int]uint64{}, ""
 		t.Repeat(map[string]func(*rapid.T){
-			"wait":  func(*rapid.T) { now = now.Add(600 * time.Millisecond) },
-			"hurry": func(*rapid.T) { c.Receive(Message{Kind: Request}) },
+			"wait":    func(*rapid.T) { now = now.Add(600 * time.Millisecond) },
+			"request": func(*rapid.T) { c.Receive(Message{Kind: Request}) },
 			"send": func(t *rapid.T) {
 				m := part(id-rapid.Uint64Range(0, 1).Draw(t, "stale"), rapid.IntRange(1, workers).Draw(t, "worker"), rapid.Uint64Range(0, 1).Draw(t, "emitted"))
 				if rapid.IntRange(0, 9).Draw(t, "overdue") == 0 {
@@ -91,7 +91,7 @@ func TestCompactionKeepsFewLayersAndCostsAboutWhatChanged(t *testing.T) {
 }
 
 func TestTheWindowFollowsTheSpeedOfTheBolt(t *testing.T) {
-	var g Gauge
+	var g Debloater
 	window := FirstWindow
 	for _, c := range []struct {
 		perByte time.Duration

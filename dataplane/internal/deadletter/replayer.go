@@ -27,10 +27,12 @@ const (
 // A letter is fetched, sent, settled, and then reported to the cluster, which removes it from the store. Several
 // batches are open at once, so a letter that is slow to settle holds up no other.
 type Replayer struct {
-	ctx      context.Context
-	epoch    *epoch.Epoch
-	executor topology.Executor
-	bell     watch.Bell
+	ctx   context.Context
+	epoch *epoch.Epoch
+	// source is the executor's component, and first says that the executor is its first.
+	source *plan.Component
+	first  bool
+	bell   watch.Bell
 
 	orders *control.Orders
 	// fetched has the component's batches in the orders, and says which have been fetched or are being.
@@ -67,12 +69,13 @@ const (
 
 // NewReplayer returns that of an executor, whose bell it rings when a batch has been fetched.
 func NewReplayer(ctx context.Context, e *epoch.Epoch, executor topology.Executor, bell watch.Bell) *Replayer {
-	return &Replayer{ctx: ctx, epoch: e, executor: executor, bell: bell}
+	source := e.ComponentOf[executor.ID]
+	return &Replayer{ctx: ctx, epoch: e, source: source, first: executor.ID == source.Executors[0].ID, bell: bell}
 }
 
 // Follow takes the latest orders, and opens the next batch if there is room.
 func (r *Replayer) Follow(orders *control.Orders) {
-	if len(orders.Replays) == 0 && r.orders == nil || r.executor.ID != r.component().Executors[0].ID {
+	if !r.first || len(orders.Replays) == 0 && r.orders == nil {
 		return
 	}
 	if orders != r.orders {
@@ -89,13 +92,11 @@ func (r *Replayer) Follow(orders *control.Orders) {
 	}
 }
 
-func (r *Replayer) component() *plan.Component { return r.epoch.ComponentOf[r.executor.ID] }
-
 func (r *Replayer) list(orders *control.Orders) {
 	before := r.fetched
 	r.orders, r.fetched, r.waiting = orders, map[string]bool{}, nil
 	for _, stored := range orders.Replays {
-		if stored.Source != r.executor.Component {
+		if stored.Source != r.source.ID {
 			continue
 		}
 		r.fetched[stored.Blob] = before[stored.Blob]
@@ -168,7 +169,7 @@ func (r *Replayer) SendNext(now time.Time, send func(Tuple) error) {
 	b := r.open[len(r.open)-1]
 	ticket, l := Ticket{b, b.sent}, &b.letters[b.sent]
 	b.sent++
-	stream, values, err := fit(r.epoch.Plan, r.component(), *l)
+	stream, values, err := streamOf(r.epoch.Plan, r.source, *l)
 	if err == nil {
 		err = send(Tuple{ticket, stream, values, l.To, l.Index, b.round})
 	}

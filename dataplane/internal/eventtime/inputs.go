@@ -3,6 +3,8 @@ package eventtime
 import (
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// IdleAfter is how long an emit keeps a split awake whose sender says that it is idle. The emit may come from a
+// IdleAfter is how long an emit keeps a split active whose sender says that it is idle. The emit may come from a
 // held or retried tuple, and then no marker follows it.
 const IdleAfter = 5 * Gap
 
@@ -41,9 +43,7 @@ type Inputs struct {
 func NewInputs(p *plan.Plan, e topology.Executor, from *manifest.Checkpoint, now time.Time) *Inputs {
 	c := p.ComponentOf[e.ID]
 	in := &Inputs{Mark: watermark.Start, plan: p, component: c, executor: e}
-	for range c.Senders {
-		in.marks = append(in.marks, watermark.Start)
-	}
+	in.marks = slices.Repeat([]watermark.Mark{watermark.Start}, len(c.Senders))
 	if c.EventTime == nil {
 		return in
 	}
@@ -96,9 +96,9 @@ func (in *Inputs) Receive(sender int, mark watermark.Mark, now time.Time) {
 	defer in.mu.Unlock()
 	for id := range in.tasksOf(sender) {
 		if mark.Idle || mark.Over {
-			in.splits[id].Rest(now.UnixMilli())
+			in.splits[id].MarkIdle(now.UnixMilli())
 		} else {
-			in.splits[id].Wake()
+			in.splits[id].MarkActive()
 		}
 	}
 }
@@ -122,7 +122,7 @@ func (in *Inputs) Output(now time.Time) Progress {
 	defer in.mu.Unlock()
 	idleIfQuiet := func(split *watermark.Split) {
 		if now.Sub(time.UnixMilli(split.Observed())) >= IdleAfter {
-			split.Rest(now.UnixMilli())
+			split.MarkIdle(now.UnixMilli())
 		}
 	}
 	idleIfQuiet(in.splits[Restored])
@@ -148,4 +148,45 @@ func (in *Inputs) Output(now time.Time) Progress {
 		return Progress{mark, "the tuples from the last checkpoint", watermark.Furthest(marks)}
 	}
 	return Progress{mark, fmt.Sprintf("task %d of %s", behind, in.componentOf(behind).ID), watermark.Furthest(marks)}
+}
+
+func (in *Inputs) taskRange() manifest.TaskRange {
+	return manifest.TaskRange{From: in.component.Index(in.executor.FirstTask), Count: in.executor.Tasks, Of: in.component.TaskCount()}
+}
+
+// named names the splits after the tasks upstream, in a way that holds for as long as their number does.
+func (in *Inputs) named() map[string]*watermark.Split {
+	named := map[string]*watermark.Split{"": in.splits[Restored]}
+	for id, split := range in.splits {
+		if id != Restored {
+			c := in.componentOf(id)
+			named[fmt.Sprintf("%s %d/%d", c.ID, c.Index(id), c.TaskCount())] = split
+		}
+	}
+	return named
+}
+
+// Save returns what a checkpoint keeps of a bolt that makes its own watermarks.
+func (in *Inputs) Save() []manifest.SourceTimes {
+	if !in.MakesOwn() {
+		return nil
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return sourceTimes(in.component, in.taskRange(), watermark.Save(maps.All(in.named()), len(in.component.Executors)))
+}
+
+func (in *Inputs) restore(from *manifest.Checkpoint, now time.Time) {
+	named := in.named()
+	saved, exact := savedSplits(from, in.component.ID, in.taskRange())
+	exact = exact && !slices.ContainsFunc(saved, func(old manifest.SplitTime) bool { return named[old.Name] == nil })
+	for _, old := range saved {
+		if exact {
+			named[old.Name].Resume(old)
+			continue
+		}
+		for _, split := range named {
+			split.Inherit(old, now.UnixMilli())
+		}
+	}
 }

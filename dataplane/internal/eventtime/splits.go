@@ -1,5 +1,3 @@
-// Package eventtime works out an executor's watermark: from its splits for a spout, and from its senders for a bolt.
-// It saves those in checkpoints, and carries on from there. The clock is an input.
 package eventtime
 
 import (
@@ -12,34 +10,14 @@ import (
 	"github.com/galestream/gale/dataplane/internal/plan"
 	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/manifest"
-	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
 
 const (
-	// Gap is the least time between two watermarks from one executor.
-	Gap         = 20 * time.Millisecond
 	defaultIdle = topology.Duration(5 * time.Second)
 	// Past maxSplits, a task forgets its idle splits.
 	maxSplits = 1 << 16
 )
-
-// Progress is a watermark, and what the status says of it.
-type Progress struct {
-	watermark.Mark
-	// Behind names the split that is furthest behind, and Ahead is the time of the one that is furthest ahead.
-	Behind string
-	Ahead  int64
-}
-
-// Of returns the event time in one field of a tuple. A tuple that has none is left to the bolt that needs it.
-func Of(values []byte, field int) (millis int64, ok bool) {
-	value, rest := wire.Cut(values)
-	for range field {
-		value, rest = wire.Cut(rest)
-	}
-	return wire.ToMillis(value)
-}
 
 // Splits follows event time in one spout task. It is nil in a topology that has none, and the methods that
 // report what the task does then do nothing.
@@ -69,6 +47,7 @@ func NewSplits(p *plan.Plan, c *plan.Component, task int, from *manifest.Checkpo
 		component: c, task: task, settings: *cmp.Or(c.EventTime, new(topology.EventTime)), readersAt: readersAt(p, c, from),
 		named: map[string]*watermark.Split{}, unclaimed: map[string]*watermark.Split{},
 	}
+	s.settings.Idle = cmp.Or(s.settings.Idle, defaultIdle)
 	s.current = s.newSplit()
 	s.restore(from, now)
 	return s
@@ -78,28 +57,22 @@ func (s *Splits) newSplit() *watermark.Split {
 	return watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds(), s.readersAt)
 }
 
+// get returns the split of a name. One that is new to the task carries on from the checkpoint.
 func (s *Splits) get(name string, now time.Time) *watermark.Split {
-	if s.named[name] == nil {
-		if len(s.named)%maxSplits == 0 {
-			maps.DeleteFunc(s.named, func(_ string, split *watermark.Split) bool { return split.Mark(false, 0).Idle })
-		}
-		s.named[name] = s.claim(name, now)
-	}
-	return s.named[name]
-}
-
-// claim returns a split that the spout has just named, as the checkpoint had it.
-func (s *Splits) claim(name string, now time.Time) *watermark.Split {
-	if split := s.unclaimed[name]; split != nil {
-		delete(s.unclaimed, name)
+	if split := s.named[name]; split != nil {
 		return split
 	}
-	split := s.newSplit()
+	if len(s.named)%maxSplits == 0 {
+		maps.DeleteFunc(s.named, func(_ string, split *watermark.Split) bool { return split.Mark(false, 0).Idle })
+	}
+	split := cmp.Or(s.unclaimed[name], s.newSplit())
+	delete(s.unclaimed, name)
 	for _, old := range s.inherited {
 		if old.Name == name {
 			split.Inherit(old, now.UnixMilli())
 		}
 	}
+	s.named[name] = split
 	return split
 }
 
@@ -116,10 +89,6 @@ func (s *Splits) all(yield func(string, *watermark.Split) bool) {
 	}
 }
 
-func (s *Splits) idleAfter() time.Duration {
-	return time.Duration(cmp.Or(s.settings.Idle, defaultIdle))
-}
-
 // Reading is as in topology.Task. The spout may call it for every record, so it reads the clock only for a new split.
 func (s *Splits) Reading(split string, now func() time.Time) {
 	if s == nil {
@@ -129,13 +98,13 @@ func (s *Splits) Reading(split string, now func() time.Time) {
 	if s.current == nil {
 		s.current = s.get(split, now())
 	}
-	s.current.Wake()
+	s.current.MarkActive()
 }
 
 // Idle is as in topology.Task.
 func (s *Splits) Idle(split string, now time.Time) {
 	if s != nil {
-		s.get(split, now).Rest(now.UnixMilli())
+		s.get(split, now).MarkIdle(now.UnixMilli())
 	}
 }
 
@@ -157,21 +126,21 @@ func (s *Splits) Polled(idleSince, now time.Time) {
 	switch {
 	case len(s.named) > 0:
 	case idleSince.IsZero():
-		s.current.Wake()
-	case now.Sub(idleSince) >= s.idleAfter():
-		s.current.Rest(now.UnixMilli())
+		s.current.MarkActive()
+	case now.Sub(idleSince) >= time.Duration(s.settings.Idle):
+		s.current.MarkIdle(now.UnixMilli())
 	}
 }
 
 func (s *Splits) idleUnclaimed(now time.Time) {
 	if s.unclaimedIdleAt.IsZero() {
-		s.unclaimedIdleAt = now.Add(s.idleAfter())
+		s.unclaimedIdleAt = now.Add(time.Duration(s.settings.Idle))
 	}
 	if now.Before(s.unclaimedIdleAt) {
 		return
 	}
 	for _, split := range s.unclaimed {
-		split.Rest(now.UnixMilli())
+		split.MarkIdle(now.UnixMilli())
 	}
 	s.unclaimedIdleAt = topology.EndOfTime
 }
@@ -201,4 +170,36 @@ func Least(tasks iter.Seq[*Splits], now time.Time) Progress {
 	}
 	mark, behind := watermark.Least(marks)
 	return Progress{mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task)), watermark.Furthest(marks)}
+}
+
+func (s *Splits) taskRange() manifest.TaskRange {
+	return manifest.TaskRange{From: s.component.Index(s.task), Count: 1, Of: s.component.TaskCount()}
+}
+
+// Save returns what a checkpoint keeps of the task's splits.
+func (s *Splits) Save() []manifest.SourceTimes {
+	if s == nil || s.component.EventTime == nil {
+		return nil
+	}
+	return sourceTimes(s.component, s.taskRange(), watermark.Save(s.all, s.component.TaskCount()))
+}
+
+func (s *Splits) restore(from *manifest.Checkpoint, now time.Time) {
+	saved, exact := savedSplits(from, s.component.ID, s.taskRange())
+	for _, old := range saved {
+		switch {
+		case !exact:
+			s.current.Inherit(old, now.UnixMilli())
+			s.inherited = append(s.inherited, old)
+		case old.Name == "":
+			s.current.Resume(old)
+		default:
+			split := s.newSplit()
+			split.Resume(old)
+			if old.Idle {
+				split.MarkIdle(now.UnixMilli())
+			}
+			s.unclaimed[old.Name] = split
+		}
+	}
 }

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // restore reads the records of this worker's key groups, from whichever shards have any. A worker with the same tasks
@@ -40,10 +42,11 @@ func (s *Snapshotter) restore() (err error) {
 	if inherits {
 		s.layers = shards[0].Layers
 	}
-	records, rewrite := map[int]*segment.Heap{}, s.unstoredWriter()
+	records := map[int]*segment.Heap{}
 	var bolt string
 	var heaps []*segment.Heap
-	err = segment.Merge(sources...).Each(func(r *segment.Record) error {
+	// keep gives a record to its task if that is here, and reports whether it is to be stored anew.
+	keep := func(r *segment.Record) bool {
 		if r.Component != bolt {
 			bolt, heaps = r.Component, make([]*segment.Heap, max(1, s.covers[r.Component].Tasks))
 			ids := s.epoch.Spec.TaskIDs(bolt)
@@ -53,19 +56,16 @@ func (s *Snapshotter) restore() (err error) {
 			}
 		}
 		heap := heaps[r.Owner(len(heaps))]
-		if heap == nil {
-			return nil
+		if heap != nil {
+			heap.Add(bolt, r.Table, r.Record)
 		}
-		heap.Add(bolt, r.Table, r.Record)
-		if inherits {
-			return nil
-		}
-		return rewrite.Add(r)
-	})
+		return heap != nil && !inherits
+	}
+	s.unstored, err = segment.Merge(sources...).Filter(keep).Segments(s.epoch.Label())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.records = records
-	return errors.Join(err, rewrite.Flush())
+	return err
 }
 
 // fetch waits for a node that may have the only good copy.
@@ -124,4 +124,57 @@ func PastOf(from *manifest.Checkpoint, component string, index, count int) Past 
 		return Past{Watermark: state.Never}
 	}
 	return all
+}
+
+// UnsettledTable has the tuples that were held, waited for a retry or were overtaken by the last barrier.
+const UnsettledTable = "__unsettled"
+
+// Unsettled is a value in UnsettledTable, and part of a stored format.
+type Unsettled struct {
+	Source   string   `json:"source"`
+	Stream   string   `json:"stream"`
+	Fields   []string `json:"fields"`
+	Values   []byte   `json:"values"`
+	Attempts int      `json:"attempts"`
+	Round    uint32   `json:"round,omitempty"`
+	// Watermark is the one that the tuple is to meet. If it is nil, that is its task's.
+	Watermark *int64 `json:"watermark,omitempty"`
+}
+
+// orphanedLetters makes dead letters of the tuples that the checkpoint has for bolts whose state was dropped.
+// One worker does it for all, and the next commit both stores the letters and forgets the tuples.
+func (s *Snapshotter) orphanedLetters() (letters []deadletter.Letter, err error) {
+	if s.checkpoints.coordinator == nil {
+		return nil, nil
+	}
+	for _, shard := range s.epoch.From.Shards {
+		if len(shard.Orphans) == 0 {
+			continue
+		}
+		shard.Covers = map[string]manifest.Cover{}
+		for _, bolt := range shard.Orphans {
+			shard.Covers[bolt] = manifest.Cover{}
+		}
+		err := shard.Read(0, s.fetch).Each(func(r *segment.Record) error {
+			if r.Table != UnsettledTable {
+				return nil
+			}
+			var in Unsettled
+			if err := wire.Decode(r.Value, &in); err != nil {
+				return errors.Join(segment.ErrDamaged, err)
+			}
+			letters = append(letters, deadletter.Letter{Source: in.Source, Round: in.Round, Letter: control.Letter{
+				Time: time.Now().UTC(), Stream: in.Stream, Fields: in.Fields, Values: in.Values, To: r.Component, Bolt: r.Component,
+				Error: "it had not been delivered when the bolt was removed, or its state dropped", Attempts: in.Attempts,
+			}})
+			return nil
+		})
+		// Dropping state is also the way to go on without a part that is lost.
+		if errors.Is(err, control.ErrLost) || errors.Is(err, segment.ErrDamaged) {
+			s.epoch.Report(fmt.Errorf("any tuples that were held by %q are lost: %w", shard.Orphans, err))
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return letters, nil
 }

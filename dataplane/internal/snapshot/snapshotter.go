@@ -59,12 +59,13 @@ type Snapshotter struct {
 	latest   map[int]*Capture
 	captures []*Capture
 
-	// The rest belongs to the goroutine. layers are committed. What follows them is not, and is kept until it is,
-	// since a checkpoint may be given up.
-	layers      []manifest.Layer
+	// The rest belongs to the goroutine. layers are those of the last committed checkpoint.
+	layers []manifest.Layer
+	// These are kept until a commit has them, since a checkpoint may be given up. delta has the positions and the
+	// progress of replays. unstored, which is the segments of a layer, and letters have yet to go into uncommitted.
 	uncommitted uncommitted
-	unstored    [][]byte
 	delta       control.Commit
+	unstored    [][]byte
 	letters     []deadletter.Letter
 	// proposal is what the coordinator has been told, and has not answered.
 	proposal *proposal
@@ -183,7 +184,7 @@ func (s *Snapshotter) settleProposal() {
 }
 
 // fold merges the captures so far into what is not yet committed.
-func (s *Snapshotter) fold() error {
+func (s *Snapshotter) fold() (err error) {
 	s.mu.Lock()
 	captures := s.captures
 	s.captures = nil
@@ -206,8 +207,8 @@ func (s *Snapshotter) fold() error {
 			heaps = nil
 		}
 	}
-	s.unstored = nil
-	return segment.Merge(layers...).Into(s.unstoredWriter())
+	s.unstored, err = segment.Merge(layers...).Segments(s.epoch.Label())
+	return err
 }
 
 // foldReplay has the checkpoint with the effects of some replayed letters also remove them from the store.
@@ -221,13 +222,6 @@ func (s *Snapshotter) foldReplay(source string, p deadletter.Progress) {
 	for _, l := range p.Returned {
 		s.letters = append(s.letters, deadletter.Letter{Letter: l, Source: source, Round: p.Round})
 	}
-}
-
-func (s *Snapshotter) unstoredWriter() *segment.Writer {
-	return &segment.Writer{Label: s.epoch.Label(), Put: func(data []byte) error {
-		s.unstored = append(s.unstored, data)
-		return nil
-	}}
 }
 
 func (s *Snapshotter) put(data []byte) (string, error) {

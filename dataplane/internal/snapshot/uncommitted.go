@@ -17,7 +17,7 @@ import (
 type uncommitted struct {
 	// layers is oldest first.
 	layers  [][]*upload
-	letters []letterUpload
+	letters []*upload
 }
 
 // upload is a blob, and when it was last stored.
@@ -25,11 +25,8 @@ type upload struct {
 	data   []byte
 	name   string
 	stored time.Time
-}
-
-type letterUpload struct {
-	*upload
-	batch control.LetterBatch
+	// batch describes a blob of dead letters, and is nil for a segment.
+	batch *control.LetterBatch
 }
 
 // addLayer takes the segments of the latest changes. It merges the newest layers when that is due, so that
@@ -38,11 +35,7 @@ func (u *uncommitted) addLayer(segments [][]byte, label string) error {
 	if len(segments) == 0 {
 		return nil
 	}
-	var layer []*upload
-	for _, data := range segments {
-		layer = append(layer, &upload{data: data})
-	}
-	u.layers = append(u.layers, layer)
+	u.layers = append(u.layers, uploadsOf(segments))
 	from, due := checkpoint.Compact(u.describeLayers())
 	if !due {
 		return nil
@@ -51,13 +44,16 @@ func (u *uncommitted) addLayer(segments [][]byte, label string) error {
 	for _, l := range u.layers[from:] {
 		sources = append(sources, segment.Read(len(l), func(i int) ([]byte, error) { return l[i].data, nil }))
 	}
-	var merged []*upload
-	err := segment.Merge(sources...).Into(&segment.Writer{Label: label, Put: func(data []byte) error {
-		merged = append(merged, &upload{data: data})
-		return nil
-	}})
-	u.layers = append(slices.Delete(u.layers, from, len(u.layers)), merged)
+	merged, err := segment.Merge(sources...).Segments(label)
+	u.layers = append(slices.Delete(u.layers, from, len(u.layers)), uploadsOf(merged))
 	return err
+}
+
+func uploadsOf(segments [][]byte) (layer []*upload) {
+	for _, data := range segments {
+		layer = append(layer, &upload{data: data})
+	}
+	return layer
 }
 
 // addLetters divides letters into batches. origin must be new each time.
@@ -68,41 +64,28 @@ func (u *uncommitted) addLetters(letters []deadletter.Letter, origin string) err
 			return err
 		}
 		described.Bytes = int64(len(data))
-		u.letters = append(u.letters, letterUpload{&upload{data: data}, described})
+		u.letters = append(u.letters, &upload{data: data, batch: &described})
 	}
 	return nil
 }
 
-// store puts the blobs that the nodes lack, or may have collected by now. It returns the bytes of state among them.
+// store puts the blobs that the nodes lack, or may have collected by now. A second time takes no more disk, since the
+// same bytes have the same name. It returns the bytes of state that it has put.
 func (u *uncommitted) store(now time.Time, put func([]byte) (string, error)) (written int64, err error) {
-	for _, up := range slices.Concat(u.layers...) {
-		if up.due(now) {
+	for _, up := range append(slices.Concat(u.layers...), u.letters...) {
+		if now.Sub(up.stored) <= control.BlobGrace {
+			continue
+		}
+		up.name, err = put(up.data)
+		if err != nil {
+			return 0, err
+		}
+		up.stored = now
+		if up.batch == nil {
 			written += int64(len(up.data))
-		}
-		if err := up.store(now, put); err != nil {
-			return 0, err
-		}
-	}
-	for _, up := range u.letters {
-		if err := up.store(now, put); err != nil {
-			return 0, err
 		}
 	}
 	return written, nil
-}
-
-func (u *upload) due(now time.Time) bool { return now.Sub(u.stored) > control.BlobGrace }
-
-// store takes no more disk the second time, since the same bytes have the same name.
-func (u *upload) store(now time.Time, put func([]byte) (string, error)) error {
-	if !u.due(now) {
-		return nil
-	}
-	name, err := put(u.data)
-	if err == nil {
-		u.name, u.stored = name, now
-	}
-	return err
 }
 
 func (u *uncommitted) describeLayers() (layers []manifest.Layer) {
@@ -120,7 +103,7 @@ func (u *uncommitted) describeLayers() (layers []manifest.Layer) {
 func (u *uncommitted) describeLetters() (batches []control.LetterBatch) {
 	for _, up := range u.letters {
 		up.batch.Blob = up.name
-		batches = append(batches, up.batch)
+		batches = append(batches, *up.batch)
 	}
 	return batches
 }

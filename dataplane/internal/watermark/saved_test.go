@@ -21,8 +21,8 @@ func TestARestoredSplitKeepsUpWithAnUnbrokenOneAndNeverPassesIt(t *testing.T) {
 				restored.Observe(at, now)
 			},
 			"rest": func(*rapid.T) {
-				unbroken.Rest(now)
-				restored.Rest(now)
+				unbroken.MarkIdle(now)
+				restored.MarkIdle(now)
 			},
 			"restore": func(*rapid.T) {
 				saved := Save(maps.All(map[string]*Split{"": restored}), 1)
@@ -30,7 +30,7 @@ func TestARestoredSplitKeepsUpWithAnUnbrokenOneAndNeverPassesIt(t *testing.T) {
 				for _, old := range saved {
 					restored.Resume(old)
 				}
-				unbroken.Wake()
+				unbroken.MarkActive()
 			},
 			"": func(t *rapid.T) {
 				if got, want := restored.Mark(false, now), unbroken.Mark(false, now); got != want {
@@ -47,7 +47,7 @@ func TestWhatIsSavedIsBoundedAndHasTheSplitsFurthestAhead(t *testing.T) {
 		s := NewSplit(0, state.Never)
 		s.Observe(i, now)
 		if i%2 == 0 {
-			s.Rest(now)
+			s.MarkIdle(now)
 		}
 		splits[fmt.Sprint(i)] = s
 	}

@@ -41,9 +41,9 @@ func TestASplitAtRestCountsItsLastRecordUnlessThatIsInTheFuture(t *testing.T) {
 	if m := s.Mark(true, now); m != Start {
 		t.Fatalf("got %+v", m)
 	}
-	s.Rest(now)
+	s.MarkIdle(now)
 	s.Observe(now+1000, now)
-	s.Rest(now)
+	s.MarkIdle(now)
 	if still, moving := s.Mark(false, now+7), s.Mark(true, now+7); still != (Mark{Time: 95, Idle: true}) || moving.Time != 102 {
 		t.Fatalf("got %+v and %+v", still, moving)
 	}

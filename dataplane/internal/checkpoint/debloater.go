@@ -10,23 +10,23 @@ const (
 	queueTime = 200 * time.Millisecond
 )
 
-// Gauge sizes the credit of an executor's channels to its speed. A barrier waits behind every tuple that was
-// sent before it, so with a fixed number of bytes a slow bolt would never finish a checkpoint.
-type Gauge struct {
+// Debloater sizes the credit of an executor's channels to its speed, as Flink's buffer debloating does. A barrier
+// waits behind every tuple that was sent before it, so with a fixed number of bytes a slow bolt would never finish a checkpoint.
+type Debloater struct {
 	bytes float64
 	busy  time.Duration
 }
 
 // Consumed records the size of a batch, and how long it took, waits included.
-func (g *Gauge) Consumed(size int, took time.Duration) {
-	g.bytes, g.busy = g.bytes+float64(size), g.busy+took
-	if g.busy > 2*queueTime {
-		g.bytes, g.busy = g.bytes*float64(queueTime)/float64(g.busy), queueTime
+func (d *Debloater) Consumed(size int, took time.Duration) {
+	d.bytes, d.busy = d.bytes+float64(size), d.busy+took
+	if d.busy > 2*queueTime {
+		d.bytes, d.busy = d.bytes*float64(queueTime)/float64(d.busy), queueTime
 	}
 }
 
 // Window returns the next window of one of so many channels, which is at most limit.
-func (g *Gauge) Window(last, limit, channels int) int {
-	fitting := g.bytes * float64(queueTime) / float64(max(g.busy, 1)) / float64(channels)
+func (d *Debloater) Window(last, limit, channels int) int {
+	fitting := d.bytes * float64(queueTime) / float64(max(d.busy, 1)) / float64(channels)
 	return min(FirstWindow+int(min(fitting, float64(2*(last-FirstWindow)+8))), limit)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// Refit arranges a stored tuple for the fields that its stream has now, by name. A new field is nil.
-func Refit(values []byte, stored, fields []string) ([]byte, error) {
+// MatchFields arranges a stored tuple for the fields that its stream has now, by name. A new field is nil.
+func MatchFields(values []byte, stored, fields []string) ([]byte, error) {
 	if !wire.Holds(values, len(stored)) {
 		return nil, errors.New("its values are damaged")
 	}
@@ -23,24 +23,24 @@ func Refit(values []byte, stored, fields []string) ([]byte, error) {
 	for i := range each {
 		each[i], values = wire.Cut(values)
 	}
-	var fitted []byte
+	var arranged []byte
 	matched := len(stored) == 0
 	for _, field := range fields {
 		if i := slices.Index(stored, field); i >= 0 {
-			fitted = append(fitted, each[i]...)
+			arranged = append(arranged, each[i]...)
 			matched = true
 		} else {
-			fitted = append(fitted, msgpcode.Nil)
+			arranged = append(arranged, msgpcode.Nil)
 		}
 	}
 	if !matched {
 		return nil, fmt.Errorf("it has the fields %q, and its stream now has %q", stored, fields)
 	}
-	return fitted, nil
+	return arranged, nil
 }
 
-// fit returns the index of the stream that a letter is to be emitted on and its values for that, or why it cannot be.
-func fit(p *plan.Plan, source *plan.Component, l control.Letter) (int, []byte, error) {
+// streamOf returns the index of the stream that a letter is to be emitted on and its values for that, or why it cannot be.
+func streamOf(p *plan.Plan, source *plan.Component, l control.Letter) (int, []byte, error) {
 	index := source.StreamIndex(l.Stream)
 	if index < 0 {
 		return 0, nil, fmt.Errorf("%s no longer has the stream %q", source.ID, l.Stream)
@@ -64,6 +64,6 @@ func fit(p *plan.Plan, source *plan.Component, l control.Letter) (int, []byte, e
 	case readers == 0:
 		return 0, nil, fmt.Errorf("no bolt reads stream %q of %s", l.Stream, source.ID)
 	}
-	values, err := Refit(l.Values, l.Fields, source.Streams[index].Fields)
+	values, err := MatchFields(l.Values, l.Fields, source.Streams[index].Fields)
 	return index, values, err
 }
