@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"context"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -32,10 +33,7 @@ func (w *worker) serveCalls(calls *network.Handoff) {
 		Handler: w.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
 		ErrorLog: slog.NewLogLogger(w.Log.Handler(), slog.LevelError),
 	}
-	w.Go(func() {
-		<-w.ctx.Done()
-		server.Close()
-	})
+	context.AfterFunc(w.ctx, func() { server.Close() })
 	_ = server.Serve(calls) // it fails only by being closed
 }
 

@@ -16,18 +16,18 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 )
 
-// Guarantee is that of one epoch of a worker.
-type Guarantee struct {
+// guarantee implements exec.Guarantee. It has nothing to do with checkpoints. A spout ends only once its positions are
+// stored, and the next epoch simply reads again what is pending.
+type guarantee struct {
 	router *exchange.Router
 	// losses counts the times that frames may have been lost.
 	losses atomic.Uint64
 }
 
 // New returns the guarantee for the executors behind a router.
-func New(router *exchange.Router) *Guarantee { return &Guarantee{router: router} }
+func New(router *exchange.Router) exec.Guarantee { return &guarantee{router: router} }
 
-// NewRole returns what an executor is to do.
-func (g *Guarantee) NewRole(e *exec.Executor) exec.Role {
+func (g *guarantee) NewRole(e *exec.Executor) exec.Role {
 	switch {
 	case e.Component == nil:
 		return &acker{Executor: e, bounds: e.Epoch.Bounds}
@@ -42,34 +42,20 @@ func (g *Guarantee) NewRole(e *exec.Executor) exec.Role {
 	})
 }
 
-// FirstWindow implements exchange.Policy.
-func (*Guarantee) FirstWindow(senders int) int { return exchange.FullWindow(senders) }
-
-// LinkBroke implements exchange.Policy.
-func (*Guarantee) LinkBroke() {}
-
-// FramesLost implements exchange.Policy. It makes this worker's spouts replay all that is pending.
-func (g *Guarantee) FramesLost() {
+// FramesLost makes this worker's spouts replay all that is pending.
+func (g *guarantee) FramesLost() {
 	g.losses.Add(1)
 	g.router.WakeAll()
 }
 
-// Control implements exchange.Policy.
-func (*Guarantee) Control([]byte) error {
+func (*guarantee) Control([]byte) error {
 	return fmt.Errorf("%w: a message about checkpoints, in a topology that takes none", frame.ErrMalformed)
 }
 
-// Start has nothing to start.
-func (*Guarantee) Start() {}
-
-// Supersede has nothing to do, since records that are pending are simply read again.
-func (*Guarantee) Supersede(*control.Orders) {}
-
-// Repeaters is empty.
-func (*Guarantee) Repeaters() []string { return nil }
-
-// EndIsDurable is true: a spout ends only once its positions are stored.
-func (*Guarantee) EndIsDurable(uint64) bool { return true }
-
-// Checkpoints is zero.
-func (*Guarantee) Checkpoints() (none metrics.Checkpoints) { return none }
+func (*guarantee) FirstWindow(senders int) int      { return exchange.FullWindow(senders) }
+func (*guarantee) LinkBroke()                       {}
+func (*guarantee) Start()                           {}
+func (*guarantee) Supersede(*control.Orders)        {}
+func (*guarantee) Repeaters() []string              { return nil }
+func (*guarantee) EndIsDurable(uint64) bool         { return true }
+func (*guarantee) Checkpoints() metrics.Checkpoints { return metrics.Checkpoints{} }

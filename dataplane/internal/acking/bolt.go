@@ -43,7 +43,7 @@ func (*bolt) HoldBack() (seen, sent int64)      { return state.Forever, state.Fo
 func (*bolt) MayFinish(*control.Orders) bool    { return true }
 func (*bolt) Close()                            {}
 
-// EndTurn looks after a bolt that holds tuples until it has a batch. It may be waiting for spouts that are waiting
+// EndTurn helps a bolt that holds tuples until it has a batch. It may be waiting for spouts that are waiting
 // for acks, so they are told to allow more. A bolt that is working through what it holds asks for nothing.
 func (b *bolt) EndTurn(idle bool, now time.Time) time.Time {
 	if !idle || b.holds.lastRoot == 0 {

@@ -12,7 +12,7 @@ import (
 // askEvery is how often spouts are asked for their positions.
 const askEvery = time.Second
 
-// positions is on its way to storing, for a spout executor, the places up to which everything is acked.
+// positions stores the places in a spout executor's input up to which everything is acked.
 type positions struct {
 	nextAsk time.Time
 	// askedAt is the number of records when the tasks were last asked.

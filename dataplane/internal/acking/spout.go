@@ -28,9 +28,9 @@ type spout struct {
 	shared frame.Ack
 	// acker is the index of its own, and widest the most tasks that a bolt which reads from it has.
 	acker, widest int
-	// hearsFailures says that a task is a Failer or a Dropper. Its records share no tree, since a neighbour's
-	// timeout could be the end of them.
-	hearsFailures bool
+	// getsFailures says that a task is a Failer or a Dropper. Its records share no tree, since it would be
+	// told that one had failed when another timed out.
+	getsFailures bool
 	// handedBack says, for each task, that it may have failed records to emit again.
 	handedBack []bool
 	// losses is the guarantee's, of which lossesSeen have been acted on.
@@ -84,7 +84,7 @@ func ackerFor(e *epoch.Epoch, spout int) int {
 
 func (s *spout) Open(t *exec.SpoutTask) bool {
 	opened := t.OpenFrom(nil)
-	s.hearsFailures = s.hearsFailures || t.Failer != nil || t.Dropper != nil
+	s.getsFailures = s.getsFailures || t.Failer != nil || t.Dropper != nil
 	return opened
 }
 
@@ -163,13 +163,13 @@ func (s *spout) closeTree() {
 	// A shuffle sends a tree's records to one task, so each task must have several trees in flight.
 	most := s.ledger.Unfinished() * len(s.Component.Executors) / (8 * s.widest)
 	// Only an acker in this worker is sure to pass on a failure before the ack.
-	if s.hearsFailures || s.Epoch.Bounds.Ackers == 0 || !s.Out.IsLocal(s.Epoch.FirstAcker+s.acker) {
+	if s.getsFailures || s.Epoch.Bounds.Ackers == 0 || !s.Out.IsLocal(s.Epoch.FirstAcker+s.acker) {
 		most = 1
 	}
 	s.ledger.Share(most)
 }
 
-// allFinished reports whether every record and every replayed letter is, as far as the orders need.
+// allFinished reports whether every record is finished, and every replayed letter that the orders wait for.
 func (s *spout) allFinished(orders *control.Orders) bool {
 	return s.ledger.Unfinished() == 0 && !s.replay.unsaved() && (orders.Mode == control.Drain || !s.replay.Unreported())
 }

@@ -133,5 +133,5 @@ func (o *Outbox) setOverdrawn(ch *channel, overdrawn bool) {
 }
 
 func (o *Outbox) noteCongestion() {
-	o.probe.Stopwatch.Congest(o.Backlogged() || o.Overdrawn(), inspect.Uptime())
+	o.probe.Stopwatch.SetCongested(o.Backlogged() || o.Overdrawn(), inspect.Uptime())
 }

@@ -129,7 +129,9 @@ func (o *Outbox) EmittedBy() []uint64 {
 func (o *Outbox) markDirty() {
 	if !o.dirty.Load() {
 		o.dirty.Store(true)
-		o.router.linger.wake()
+		if !o.router.awake.Load() {
+			o.router.dirtied.Ring()
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/galestream/gale/dataplane/internal/epoch"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -52,8 +53,10 @@ type Router struct {
 	epoch *epoch.Epoch
 	// local is indexed by executor id, and is nil for those in other workers.
 	local  []atomic.Pointer[Endpoint]
-	linger linger
 	linked chan struct{}
+	// The goroutine of flushLingering waits for dirtied unless it is awake.
+	awake   atomic.Bool
+	dirtied watch.Bell
 
 	mu        sync.Mutex
 	placement plan.Placement
@@ -67,10 +70,10 @@ type Router struct {
 // NewRouter returns one with no executors and no links.
 func NewRouter(e *epoch.Epoch) *Router {
 	r := &Router{
-		epoch: e, local: make([]atomic.Pointer[Endpoint], len(e.Executors)), linger: linger{bell: watch.NewBell()},
+		epoch: e, local: make([]atomic.Pointer[Endpoint], len(e.Executors)), dirtied: watch.NewBell(),
 		linked: make(chan struct{}), links: map[int]link.Conn{}, met: map[int]bool{},
 	}
-	e.Go(func() { r.linger.run(e, r.endpoints) })
+	e.Go(r.flushLingering)
 	return r
 }
 
@@ -219,5 +222,31 @@ func (r *Router) BroadcastControl(body []byte) {
 func (r *Router) broadcast(kind frame.Kind, body []byte) {
 	for _, worker := range slices.Sorted(maps.Keys(r.links)) {
 		r.links[worker].Send(frame.Header{Kind: kind, Epoch: r.epoch.Number}, body)
+	}
+}
+
+// lingerTime is the longest that a batch waits behind slow user code.
+const lingerTime = time.Millisecond
+
+// flushLingering flushes the outboxes of executors that are too busy to. It sleeps while all are clean.
+func (r *Router) flushLingering() {
+	flush := func() (found bool) {
+		for e := range r.endpoints {
+			found = found || e.Out.dirty.Load()
+			e.Out.Flush()
+		}
+		return found
+	}
+	ctx, wait := r.epoch.Ctx, r.epoch.System.NewWaiter()
+	for ctx.Err() == nil {
+		r.awake.Store(true)
+		wait(ctx, nil, time.Now().Add(lingerTime))
+		if flush() {
+			continue
+		}
+		// An outbox that became dirty before this store rang no bell, so look once more after it.
+		r.awake.Store(false)
+		flush()
+		wait(ctx, r.dirtied, system.Never)
 	}
 }

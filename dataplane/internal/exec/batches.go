@@ -11,7 +11,7 @@ import (
 )
 
 // When a bolt is fast, its acks and counters are updated once for each batch and not for each tuple. It counts as
-// fast if its last large batch took little time for each tuple. One that turns slow is found out by the next report.
+// fast if its last large batch took little time for each tuple. One that turns slow is interrupted by the next report.
 const (
 	largeBatch = 512
 	fastTuple  = 20 * time.Microsecond
@@ -36,11 +36,11 @@ func (b *Bolt) executeBatch(f *frame.Frame, from *Sender) error {
 			b.Cursor.Roots = b.Cursor.Roots[:0]
 			return errors.Join(err, b.Cursor.Err)
 		}
-		b.interlude()
+		b.betweenTuples()
 	}
 }
 
-var errMisfit = fmt.Errorf("%w: a tuple does not fit its stream, sender or receiver", frame.ErrMalformed)
+var errMismatch = fmt.Errorf("%w: a tuple does not fit its stream, sender or receiver", frame.ErrMalformed)
 
 // executeSome runs to the end of the batch, or until a tuple panics or the executor is interrupted.
 func (b *Bolt) executeSome() (done bool, err error) {
@@ -57,7 +57,7 @@ func (b *Bolt) executeSome() (done bool, err error) {
 		switch c.Next() {
 		case frame.Tuple:
 			if t == nil || len(c.Values) != len(b.source.Fields) {
-				return true, errMisfit
+				return true, errMismatch
 			}
 			if !b.FastPath {
 				b.countAndAck()
@@ -72,7 +72,7 @@ func (b *Bolt) executeSome() (done bool, err error) {
 		case frame.NewAddress:
 			b.count()
 			if !b.Fits(c, b.Sender) {
-				return true, errMisfit
+				return true, errMismatch
 			}
 			t = b.followAddress()
 			t.beginRun()
@@ -131,8 +131,8 @@ func (b *Bolt) sample(values [][]byte) {
 	}
 }
 
-// interlude keeps a long batch of slow tuples from holding up the rest, and waits until the next may be executed.
-func (b *Bolt) interlude() {
+// betweenTuples keeps a long batch of slow tuples from holding up the rest, and waits until the next may be executed.
+func (b *Bolt) betweenTuples() {
 	for {
 		wakeAt := b.attend()
 		if b.Ctx.Err() != nil {

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,8 +13,10 @@ import (
 	"github.com/galestream/gale/dataplane/internal/inspect"
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/backoff"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/topology"
 	"golang.org/x/sys/cpu"
 )
@@ -24,8 +28,8 @@ type Bolt struct {
 	// Cursor is at the tuple being executed, in a batch from Sender.
 	Cursor frame.Cursor
 	Sender *Sender
-	// FastPath says that the batch is expected to take no time to speak of. Its acks and counts then wait for its
-	// end, and are not made for each tuple. wasFast says that the last large batch did.
+	// FastPath says that the batch is expected to be quick. Its acks and counts then wait for its end, and are not
+	// made for each tuple. wasFast says that the last large batch was quick.
 	FastPath, wasFast bool
 	// uncounted tuples of the current task are not yet in its count. counted has the others of the batch.
 	uncounted, counted uint64
@@ -230,9 +234,9 @@ func (b *Bolt) attend() (wakeAt time.Time) {
 	b.setNow(now)
 	wakeAt = system.Earliest(b.nextTick, b.guarantee.Attend(now))
 	if b.Component.Declared.Stateful {
-		wakeAt = system.Earliest(wakeAt, b.tendState(now))
+		wakeAt = system.Earliest(wakeAt, b.maintainState(now))
 	}
-	return system.Earliest(wakeAt, b.keepTime(now))
+	return system.Earliest(wakeAt, b.advanceTime(now))
 }
 
 func (b *Bolt) setNow(now time.Time) {
@@ -263,4 +267,60 @@ func (b *Bolt) tickIfDue() {
 		b.nextTick = now.Add(tick)
 	}
 	b.tickAlarm.Reset(b.nextTick.Sub(now))
+}
+
+const (
+	tidyEvery = time.Second
+	// An executor has room for maxReads of its state, each of which waits for readLimit.
+	maxReads  = 64
+	readLimit = 3 * time.Second
+)
+
+// maintainState answers reads, and frees what has expired. It returns when it is next due.
+func (b *Bolt) maintainState(now time.Time) time.Time {
+	for len(b.reads) > 0 {
+		(<-b.reads)()
+	}
+	if !now.Before(b.nextTidy) {
+		b.nextTidy = backoff.Beat(now, tidyEvery)
+		for _, t := range b.Tasks {
+			t.State.Tidy()
+		}
+		b.MeasureState()
+	}
+	return b.nextTidy
+}
+
+// MeasureState brings the size of the state up to date in the metrics.
+func (b *Bolt) MeasureState() {
+	var records, bytes int64
+	for _, t := range b.Tasks {
+		n, size := t.State.Size()
+		records += int64(n)
+		bytes += size
+	}
+	b.stateRecords.Store(records)
+	b.stateBytes.Store(bytes)
+}
+
+// ReadState returns what an open task of a stateful bolt has for a key, from between two of its calls. It is for
+// other goroutines.
+func (e *Executor) ReadState(t *task.Task, key []byte) (control.Values, error) {
+	values, done := control.Values{}, make(chan error, 1)
+	read := func() { done <- task.Guard(func() error { return t.State.Find(key, values.Add) }) }
+	select {
+	case e.role.(*Bolt).reads <- read:
+	default:
+		return nil, errors.New("too many reads are waiting for the task")
+	}
+	e.Interrupted.Store(true)
+	e.In.Bell.Ring()
+	select {
+	case err := <-done:
+		return values, err
+	case <-e.Ctx.Done():
+		return nil, errors.New("the task is being restarted")
+	case <-time.After(readLimit):
+		return nil, fmt.Errorf("the task has been in one call, or has waited for a bolt downstream, for %v", readLimit)
+	}
 }

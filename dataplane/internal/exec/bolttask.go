@@ -32,7 +32,7 @@ type BoltTask struct {
 	// These are the task's progress when Flush and Finish last succeeded, when it last came to the end of its
 	// input, and when the timers of each clock were last made due.
 	flushed, finished, ended uint64
-	expedited                map[topology.Clock]uint64
+	madeDue                  map[topology.Clock]uint64
 	// woken says that it has had a tick or a timer since the Flush of the last checkpoint.
 	woken bool
 	// Reached is the latest watermark that it has seen, short of the end of time.
@@ -44,7 +44,7 @@ type BoltTask struct {
 }
 
 func newBoltTask(b *Bolt) *BoltTask {
-	t := &BoltTask{bolt: b, Reached: state.Never, expedited: map[topology.Clock]uint64{}}
+	t := &BoltTask{bolt: b, Reached: state.Never, madeDue: map[topology.Clock]uint64{}}
 	t.flushed = t.progress()
 	identity, env := b.addTask(&t.Task)
 	t.Init(identity, env, boltEngine{t})
@@ -68,8 +68,8 @@ func (t *BoltTask) Resume(watermark int64, ended, finished bool) {
 	t.Reached = watermark
 	if ended {
 		t.ended = t.progress()
-		t.expedited[topology.ProcessingTime] = t.progress()
-		t.expedited[topology.Watermarks] = t.progress()
+		t.madeDue[topology.ProcessingTime] = t.progress()
+		t.madeDue[topology.Watermarks] = t.progress()
 	}
 	if ended || finished {
 		t.finished = t.progress()

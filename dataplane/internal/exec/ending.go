@@ -104,14 +104,14 @@ func (b *Bolt) fireLastTimers(now time.Time) bool {
 	}
 	for _, t := range b.Tasks {
 		t.SetWatermark(state.Forever)
-		t.expedite(topology.Watermarks)
-		t.expedite(topology.ProcessingTime)
+		t.makeTimersDue(topology.Watermarks)
+		t.makeTimersDue(topology.ProcessingTime)
 		t.fireTimers(now)
 	}
 	return !b.timersAreDue()
 }
 
-// Over reports whether the tasks will emit no more under some orders, and have heard of all their records that are done with.
+// Over reports whether the tasks will emit no more under some orders, and have no call to Ack or Fail waiting.
 func (s *Spout) Over(orders *control.Orders) bool {
 	return (orders.Mode == control.Drain || s.Exhausted()) && len(s.callbacks) == 0 && !s.Broken
 }

@@ -40,7 +40,7 @@ type Role interface {
 // measured is the Role of a component. Other goroutines call its methods.
 type measured interface {
 	metrics(now time.Time) metrics.Component
-	read(*inspect.Reading)
+	read() inspect.Reading
 }
 
 // Executor is a goroutine that runs some tasks of one component. What it writes to for each tuple is padded to cache lines
@@ -114,7 +114,7 @@ func (e *Executor) run() {
 	e.opened.Store(true)
 	e.Epoch.Milestone.Ring()
 	if system.Await(e.Ctx, e.Epoch.System, e.linked) {
-		e.Probe.Turn(measure.Busy)
+		e.Probe.Switch(measure.Busy)
 		e.role.Loop()
 	}
 }
@@ -178,9 +178,9 @@ func (e *Executor) Idle(until time.Time) {
 
 // await is the wait of Idle, whose time counts as an activity.
 func (e *Executor) await(until time.Time, as measure.Activity) {
-	e.Probe.Turn(as)
+	e.Probe.Switch(as)
 	e.wait(e.Ctx, e.In.Bell, until)
-	e.Probe.Turn(measure.Busy)
+	e.Probe.Switch(measure.Busy)
 }
 
 // Phase is the last that the executor sent downstream. Any goroutine may call it.

@@ -11,6 +11,21 @@ import (
 	"github.com/galestream/gale/internal/task"
 )
 
+// Guarantee is how a topology keeps from losing records, in one epoch of one worker.
+type Guarantee interface {
+	exchange.Policy
+	// NewRole returns what an executor is to do. Start follows the making of the epoch's first executors.
+	NewRole(*Executor) Role
+	Start()
+	// Supersede comes before the executors are stopped for the orders of another epoch.
+	Supersede(next *control.Orders)
+	// Repeaters lists the spouts here that cannot go back to a checkpoint.
+	Repeaters() []string
+	// EndIsDurable is asked once every executor here has ended. It reports whether that would outlast a crash.
+	EndIsDurable(generation uint64) bool
+	Checkpoints() metrics.Checkpoints
+}
+
 // BoltGuarantee is what a bolt executor does differently under each guarantee. It is called for each frame and each
 // turn of the loop, and never for a tuple that simply succeeds. Times that it returns are when it wants its next turn.
 type BoltGuarantee interface {

@@ -32,11 +32,10 @@ func (e *Executor) Rates() *metrics.Executor {
 	if !e.meter.Due(now) {
 		return e.rates
 	}
-	var reading inspect.Reading
-	for _, emitted := range e.Out.EmittedBy() {
-		reading.Tasks = append(reading.Tasks, inspect.TaskCounts{Emitted: emitted})
+	reading := e.role.(measured).read()
+	for i, emitted := range e.Out.EmittedBy() {
+		reading.Tasks[i].Emitted = emitted
 	}
-	e.role.(measured).read(&reading)
 	rates := e.meter.Add(reading, now)
 	rates.Executor, rates.Component = e.Layout.ID, e.Component.ID
 	executes := slices.ContainsFunc(rates.Tasks, func(t metrics.Task) bool { return t.ExecuteRate > 0 })
@@ -47,19 +46,21 @@ func (e *Executor) Rates() *metrics.Executor {
 	return e.rates
 }
 
+func (t *BoltTask) counts() metrics.Counts {
+	return metrics.Counts{Acked: t.Successes(), Executed: t.executed.Load(), Failed: t.failed.Load()}
+}
+
 // Counts sums those of the bolt's tasks.
 func (b *Bolt) Counts() metrics.Counts {
-	c := metrics.Counts{Emitted: b.Out.Emitted()}
+	sum := metrics.Counts{Emitted: b.Out.Emitted()}
 	for _, t := range b.Tasks {
-		c.Acked += t.Successes()
-		c.Executed += t.executed.Load()
-		c.Failed += t.failed.Load()
+		sum = sum.Plus(t.counts())
 	}
-	return c
+	return sum
 }
 
 func (b *Bolt) metrics(now time.Time) metrics.Component {
-	// This finds out a batch on the fast path that has turned slow.
+	// This takes a batch off the fast path if it has turned slow.
 	b.Interrupted.Store(true)
 	m := metrics.Component{Counts: b.Counts(), StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load()}
 	m.StuckFor = b.Probe.StuckFor(m.Executed, now)
@@ -67,15 +68,14 @@ func (b *Bolt) metrics(now time.Time) metrics.Component {
 	return m
 }
 
-func (b *Bolt) read(r *inspect.Reading) {
-	for i, t := range b.Tasks {
-		r.Tasks[i].Acked = t.Successes()
-		r.Tasks[i].Executed = t.executed.Load()
-		r.Tasks[i].Failed = t.failed.Load()
+func (b *Bolt) read() (r inspect.Reading) {
+	for _, t := range b.Tasks {
+		r.Tasks = append(r.Tasks, t.counts())
 	}
 	for i := range b.inputs {
 		r.Inputs = append(r.Inputs, b.inputs[i].received.Load())
 	}
+	return r
 }
 
 func (s *Spout) metrics(now time.Time) metrics.Component {
@@ -86,8 +86,8 @@ func (s *Spout) metrics(now time.Time) metrics.Component {
 	return m
 }
 
-func (s *Spout) read(r *inspect.Reading) {
-	m := s.metrics(time.Now())
-	r.Tasks[0].Acked, r.Tasks[0].Failed = m.Acked, m.Failed
-	r.Latency = s.Latencies.Take()
+func (s *Spout) read() inspect.Reading {
+	tasks := make([]metrics.Counts, len(s.Tasks))
+	tasks[0] = s.metrics(time.Now()).Counts
+	return inspect.Reading{Tasks: tasks, Latency: s.Latencies.Take()}
 }

@@ -1,6 +1,9 @@
 package exec
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,7 +46,9 @@ type Spout struct {
 	arrivals []exchange.Arrival
 	// callbacks wait until no call to a task is in progress.
 	callbacks []callback
-	positions positions
+	// oldPositions fetches what earlier tasks stored, and newPositions has, by split, what has been stored since.
+	oldPositions func() map[string]string
+	newPositions sync.Map
 	// pausedAt is when the tasks were last deactivated.
 	pausedAt, nextWatermark time.Time
 	// services counts the looks at the inbox.
@@ -54,7 +59,7 @@ type Spout struct {
 // NewSpout returns the Role of a spout executor, under the guarantee that newGuarantee returns.
 func NewSpout(e *Executor, newGuarantee func(*Spout) SpoutGuarantee) *Spout {
 	s := &Spout{Executor: e}
-	s.positions.stored = sync.OnceValue(s.fetchPositions)
+	s.oldPositions = sync.OnceValue(s.fetchPositions)
 	for range e.Layout.Tasks {
 		s.Tasks = append(s.Tasks, newSpoutTask(s))
 	}
@@ -90,7 +95,7 @@ func (s *Spout) Loop() {
 		s.setActive(orders.Mode == control.Run)
 		busy, wakeAt := s.pollTasks()
 		wakeAt = system.Earliest(wakeAt, s.guarantee.EndTurn(orders))
-		wakeAt = system.Earliest(wakeAt, s.keepTime())
+		wakeAt = system.Earliest(wakeAt, s.advanceTime())
 		s.setPhase(s.phaseUnder(orders))
 		if !busy && !s.Again && len(s.callbacks) == 0 {
 			s.rest(wakeAt)
@@ -102,7 +107,7 @@ func (s *Spout) Loop() {
 func (s *Spout) service() {
 	s.arrivals = s.In.Take(s.arrivals)
 	s.Now = time.Now()
-	s.Latencies.Notice(inspect.Uptime())
+	s.Latencies.ResetIfIdle(inspect.Uptime())
 	s.guarantee.Service(s.arrivals)
 	for _, a := range s.arrivals {
 		a.Release()
@@ -142,8 +147,6 @@ func (s *Spout) setActive(active bool) {
 		if active && !s.pausedAt.IsZero() {
 			t.skip(time.Since(s.pausedAt))
 		}
-	}
-	for _, t := range s.Tasks {
 		t.Report(t.SetActive(active))
 	}
 }
@@ -174,4 +177,88 @@ func (s *Spout) mayPoll() bool { return !s.Out.Backlogged() && s.guarantee.MayPo
 // mayGoOn reports whether Next may be called again before the loop has seen to anything else.
 func (s *Spout) mayGoOn() bool {
 	return len(s.In.Bell) == 0 && !s.Again && !s.Broken && len(s.callbacks) == 0 && s.mayPoll()
+}
+
+// maxCallbacks bounds the calls to Ack and Fail that one call to Next can hold up.
+const maxCallbacks = 1 << 22
+
+// callback is a call to Ack, Fail or Drop.
+type callback struct {
+	task   *SpoutTask
+	id     any
+	failed bool
+	// dropped is the cause of a failure that is final.
+	dropped error
+}
+
+// QueueAck tells the task, once no call to it is in progress, that a record is done with. id may be nil.
+func (t *SpoutTask) QueueAck(id any) {
+	if id != nil && t.Acker != nil {
+		t.spout.callbacks = append(t.spout.callbacks, callback{task: t, id: id})
+	}
+}
+
+// QueueFail is like QueueAck, for a record that a Failer is to emit again.
+func (t *SpoutTask) QueueFail(id any) {
+	t.spout.callbacks = append(t.spout.callbacks, callback{task: t, id: id, failed: true})
+}
+
+// QueueDrop is like QueueAck, for a record of a Dropper that is given up.
+func (t *SpoutTask) QueueDrop(id any, cause error) {
+	t.spout.callbacks = append(t.spout.callbacks, callback{task: t, id: id, dropped: cause})
+}
+
+// HasCallbacks reports whether any of those is queued.
+func (s *Spout) HasCallbacks() bool { return len(s.callbacks) > 0 }
+
+// CheckCallbacks returns an error if so many more would be too many.
+func (s *Spout) CheckCallbacks(more int) error {
+	if len(s.callbacks)+more > maxCallbacks {
+		return fmt.Errorf("over %d acks are waiting for Next to return; emit fewer records in one call", maxCallbacks)
+	}
+	return nil
+}
+
+// CallBack makes the calls that are queued.
+func (s *Spout) CallBack() {
+	for _, c := range s.callbacks {
+		t := c.task
+		switch {
+		case c.dropped != nil:
+			t.Report(t.Drop(c.id, c.dropped))
+		case c.failed:
+			t.Report(t.Fail(c.id))
+			t.Exhausted = false
+		default:
+			t.Report(t.Ack(c.id))
+		}
+		t.woken.Store(true)
+	}
+	clear(s.callbacks)
+	s.callbacks = s.callbacks[:0]
+}
+
+func (s *Spout) fetchPositions() map[string]string {
+	// An error means that the executor is stopping, so the answer no longer matters.
+	reply, _ := s.Epoch.Commit(s.Ctx, control.Request{Resume: &control.Resume{Component: s.Component.ID}})
+	return reply.Positions
+}
+
+// NoteStored makes Task.Position give positions that the cluster now has. Any goroutine may call it.
+func (s *Spout) NoteStored(positions map[string]string) {
+	for split, position := range positions {
+		s.newPositions.Store(split, position)
+	}
+}
+
+// AskPositions returns those of all the tasks that give theirs, and the error, which has been reported, of one that did not.
+func (s *Spout) AskPositions() (all map[string]string, failed error) {
+	all = map[string]string{}
+	for _, t := range s.Tasks {
+		positions, err := t.Positions()
+		t.Report(err)
+		maps.Copy(all, positions)
+		failed = cmp.Or(failed, err)
+	}
+	return all, failed
 }

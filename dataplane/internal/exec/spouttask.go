@@ -123,9 +123,9 @@ func (t *SpoutTask) skip(pause time.Duration) {
 	}
 }
 
-// awaitTurn does the executor's work from inside an emit, since one call to Next may emit any amount. It waits for
+// awaitRoom does the executor's work from inside an emit, since one call to Next may emit any amount. It waits for
 // room and, in a long call, for the end of a pause. It reports false if the executor is stopped first.
-func (t *SpoutTask) awaitTurn() (ok bool, err error) {
+func (t *SpoutTask) awaitRoom() (ok bool, err error) {
 	s := t.spout
 	long := t.RecordsInCall() > Burst
 	if !long && s.HasRoom() {
@@ -176,14 +176,14 @@ func (t *SpoutTask) Send(route *exchange.Route, roots []ack.Root, values []byte)
 type spoutEngine struct{ *SpoutTask }
 
 func (t spoutEngine) Emit(to host.Route, id any, values []byte, receivers *[]int) error {
-	if ok, err := t.awaitTurn(); !ok {
+	if ok, err := t.awaitRoom(); !ok {
 		return err
 	}
 	return t.EmitRecord(to, id, values, receivers)
 }
 
 func (t spoutEngine) Reject(id any, raw []byte, cause error) error {
-	if ok, err := t.awaitTurn(); !ok {
+	if ok, err := t.awaitRoom(); !ok {
 		return err
 	}
 	return t.spout.guarantee.Reject(t.SpoutTask, id, raw, cause)
@@ -201,7 +201,14 @@ func (v spoutEnv) Wake() {
 	}
 }
 
-func (v spoutEnv) Position(split string) (string, bool) { return v.task.spout.positions.last(split) }
-func (v spoutEnv) Durable() bool                        { return v.task.spout.guarantee.Durable() }
-func (v spoutEnv) Reading(split string)                 { v.task.splits.Reading(split, time.Now) }
-func (v spoutEnv) Idle(split string)                    { v.task.splits.Idle(split, time.Now()) }
+func (v spoutEnv) Position(split string) (string, bool) {
+	if position, ok := v.task.spout.newPositions.Load(split); ok {
+		return position.(string), true
+	}
+	position, ok := v.task.spout.oldPositions()[split]
+	return position, ok
+}
+
+func (v spoutEnv) Durable() bool        { return v.task.spout.guarantee.Durable() }
+func (v spoutEnv) Reading(split string) { v.task.splits.Reading(split, time.Now) }
+func (v spoutEnv) Idle(split string)    { v.task.splits.Idle(split, time.Now()) }

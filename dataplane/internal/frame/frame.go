@@ -49,7 +49,7 @@ const (
 	Message
 	// Checkpoint passes between a worker and the one that coordinates checkpoints. Its body is JSON.
 	Checkpoint
-	// Ping keeps a quiet link from being taken for dead.
+	// Ping keeps a quiet link from timing out.
 	Ping
 
 	kinds

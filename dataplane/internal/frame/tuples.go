@@ -82,15 +82,18 @@ func (b *Batch) Reset() {
 func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, values []byte) (edge uint64) {
 	be, body := binary.BigEndian, b.Body
 	if source != b.source {
-		b.source, body = source, be.AppendUint32(append(body, msgpcode.Uint32), uint32(source))
+		b.source = source
+		body = be.AppendUint32(append(body, msgpcode.Uint32), uint32(source))
 	}
 	if target != b.target {
-		b.target, body = target, be.AppendUint16(append(body, msgpcode.Uint16), target)
+		b.target = target
+		body = be.AppendUint16(append(body, msgpcode.Uint16), target)
 	}
 	switch len(roots) {
 	case 1:
 		if tree := roots[0].Tree(); tree != b.root {
-			b.root, b.several, body = tree, false, be.AppendUint64(append(body, msgpcode.Uint64), uint64(tree))
+			b.root, b.several = tree, false
+			body = be.AppendUint64(append(body, msgpcode.Uint64), uint64(tree))
 		}
 		if roots[0].Shared() {
 			body = append(body, roots[0].Member())
@@ -98,10 +101,12 @@ func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, 
 		edge = b.edges.Next()
 	case 0:
 		if b.root != 0 || b.several {
-			b.root, b.several, body = 0, false, append(body, msgpcode.Nil)
+			b.root, b.several = 0, false
+			body = append(body, msgpcode.Nil)
 		}
 	default:
-		b.root, b.several, body = 0, true, be.AppendUint32(append(body, msgpcode.Bin32), uint32(8*len(roots)))
+		b.root, b.several = 0, true
+		body = be.AppendUint32(append(body, msgpcode.Bin32), uint32(8*len(roots)))
 		for _, root := range roots {
 			body = be.AppendUint64(body, uint64(root))
 		}
@@ -150,7 +155,7 @@ func (b *Batch) addSlowly(source Source, target uint16, root ack.Root, fields in
 	return b.Add(source, target, roots, fields, bytes[:n])
 }
 
-// Step is what Cursor.Next came to.
+// Step is what Cursor.Next has read.
 type Step uint8
 
 // The steps.
@@ -261,14 +266,15 @@ func (c *Cursor) nextSlowly() Step {
 		rest := c.body[c.at:]
 		kind, size, n := wire.Header(rest)
 		if kind != wire.Array {
-			if step, stop := c.setting(rest, kind, size, n); stop {
+			if step, stop := c.readPrefix(rest, kind, size, n); stop {
 				return step
 			}
 			continue
 		}
-		if n != len(c.Values) && !c.resize(n) {
+		if n > maxValues {
 			return c.fail("a tuple has too many values")
 		}
+		c.Values = slices.Grow(c.Values[:0], n)[:n]
 		return c.tuple(c.at+size, 0)
 	}
 	return Done
@@ -296,15 +302,8 @@ const badRoot = "a root that no spout could have made"
 // maxValues is above what a valid spec can declare.
 const maxValues = 1024
 
-func (c *Cursor) resize(fields int) bool {
-	if fields > maxValues {
-		return false
-	}
-	c.Values = slices.Grow(c.Values[:0], fields)[:fields]
-	return true
-}
-
-func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) (step Step, stop bool) {
+// readPrefix reads a value that says something about the tuples after it.
+func (c *Cursor) readPrefix(rest []byte, kind wire.Kind, size, n int) (step Step, stop bool) {
 	if kind == wire.Invalid {
 		return c.fail("a value is cut short"), true
 	}
@@ -337,4 +336,19 @@ func (c *Cursor) setting(rest []byte, kind wire.Kind, size, n int) (step Step, s
 func (c *Cursor) fail(why string) Step {
 	c.Err, c.at = fmt.Errorf("%w: %s", ErrMalformed, why), len(c.body)
 	return Done
+}
+
+// A topology with checkpoints draws no edge ids, so there the argument of a Tuples frame is free to say that its
+// tuples are dead letters being replayed. It then has replayTag in its high half, and their round in its low half.
+const replayTag = 0xdead1e77
+
+// MarkReplay says that the body, which must be empty, will have only dead letters of a round. Reset undoes that.
+func (b *Batch) MarkReplay(round uint32) { b.Seed = Edges(replayTag<<32 | uint64(round)) }
+
+// Replay returns what MarkReplay was given for the batch, or 0.
+func (c *Cursor) Replay() (round uint32) {
+	if c.edges>>32 != replayTag {
+		return 0
+	}
+	return uint32(c.edges)
 }

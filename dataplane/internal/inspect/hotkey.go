@@ -17,7 +17,7 @@ const (
 	keyText       = 80
 )
 
-// KeySampler finds the commonest key of a bolt executor. Only the executor calls Add.
+// KeySampler finds the most frequent key of a bolt executor. Only the executor calls Add.
 type KeySampler struct {
 	wanted  atomic.Int32
 	keys    measure.Keys
@@ -45,10 +45,9 @@ func (s *KeySampler) Add(task int, values [][]byte, positions []int) {
 	s.scratch = key
 }
 
-// Hottest returns the commonest key, or nil, and starts the next sample.
+// Hottest returns the most frequent key, or nil, and starts the next sample.
 func (s *KeySampler) Hottest() *metrics.HotKey {
-	key, task, share := s.keys.Commonest()
-	s.keys.Fade()
+	key, task, share := s.keys.MostFrequent()
 	s.Start()
 	if key == nil {
 		return nil

@@ -19,7 +19,8 @@ const (
 
 // Reading is an executor's counts at one moment.
 type Reading struct {
-	Tasks []TaskCounts
+	// A spout executor gives all its acks and failures as its first task's.
+	Tasks []metrics.Counts
 	// Inputs counts the tuples that a bolt has had from each of its inputs.
 	Inputs []uint64
 	// Latency is since the reading before.
@@ -28,9 +29,6 @@ type Reading struct {
 	at    time.Duration
 	spent measure.Spent
 }
-
-// TaskCounts is one task's part of a Reading. A spout executor gives all its acks and failures as its first task's.
-type TaskCounts struct{ Emitted, Executed, Acked, Failed uint64 }
 
 // Meter turns an executor's counts into rates. It belongs to the worker's reports.
 type Meter struct {
@@ -42,7 +40,7 @@ type Meter struct {
 
 // NewMeter returns the meter of an executor that has done nothing yet.
 func NewMeter(p *Probe, tasks, inputs int, now time.Duration) *Meter {
-	first := Reading{Tasks: make([]TaskCounts, tasks), Inputs: make([]uint64, inputs), at: now, spent: p.Stopwatch.Read(now)}
+	first := Reading{Tasks: make([]metrics.Counts, tasks), Inputs: make([]uint64, inputs), at: now, spent: p.Stopwatch.Read(now)}
 	return &Meter{stopwatch: &p.Stopwatch, readings: []Reading{first}}
 }
 

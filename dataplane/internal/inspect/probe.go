@@ -32,8 +32,8 @@ type Probe struct {
 	Stopwatch measure.Stopwatch
 	Taps      Taps
 
-	// turns counts the changes between waiting and working, so it is odd while the executor works.
-	turns atomic.Uint64
+	// switches counts the changes between waiting and working, so it is odd while the executor works.
+	switches atomic.Uint64
 	// creditWaits counts the waits for credit, and waiters the goroutines that are in one.
 	creditWaits atomic.Uint64
 	waiters     atomic.Int32
@@ -43,8 +43,8 @@ type Probe struct {
 
 	// mu guards what the observer saw last.
 	mu sync.Mutex
-	// call changes whenever the executor is seen to have got on, and work whenever it is seen to have waited.
-	call, work, checkpoint sighting
+	// call changes whenever the executor is seen to have made progress, and work whenever it is seen to have waited.
+	call, work, checkpoint observation
 	stack                  string
 	stackTaken             time.Time
 }
@@ -54,16 +54,16 @@ type blockReason struct {
 	why  string
 }
 
-// sighting is a value, and since when the observer has seen it.
-type sighting struct {
+// observation is a value, and since when the observer has seen it.
+type observation struct {
 	value uint64
 	since time.Time
 }
 
 // age returns how long the value has been the same, and 0 if restart is set.
-func (s *sighting) age(value uint64, restart bool, now time.Time) time.Duration {
+func (s *observation) age(value uint64, restart bool, now time.Time) time.Duration {
 	if restart || value != s.value || s.since.IsZero() {
-		*s = sighting{value, now}
+		*s = observation{value, now}
 	}
 	return now.Sub(s.since)
 }
@@ -76,10 +76,10 @@ func (p *Probe) Attach() {
 	p.goroutine.Store(new(buf[:bytes.IndexByte(buf, '[')+1]))
 }
 
-// Turn says that the executor changes from waiting to working, or back, and what its time counts as from now on.
-func (p *Probe) Turn(to measure.Activity) {
-	p.turns.Add(1)
-	p.Stopwatch.Turn(to, Uptime())
+// Switch says that the executor changes from waiting to working, or back, and what its time counts as from now on.
+func (p *Probe) Switch(to measure.Activity) {
+	p.switches.Add(1)
+	p.Stopwatch.Switch(to, Uptime())
 }
 
 // WaitForCredit runs a wait of the executor, or of one of its tasks' goroutines, for a receiver.
@@ -97,7 +97,7 @@ func (p *Probe) Calling(task int) {
 	}
 }
 
-// Block says why the executor waits of its own accord, because of a task.
+// Block says why the executor has chosen to wait, because of a task.
 func (p *Probe) Block(task int, why string) { p.reason.Store(&blockReason{task, why}) }
 
 // Unblock ends that.
@@ -110,13 +110,13 @@ func (p *Probe) Unblock() {
 // Blocked reports whether Block is in force.
 func (p *Probe) Blocked() bool { return p.reason.Load() != nil }
 
-func (p *Probe) waiting() bool { return p.turns.Load()%2 == 0 || p.waiters.Load() > 0 }
+func (p *Probe) waiting() bool { return p.switches.Load()%2 == 0 || p.waiters.Load() > 0 }
 
-// StuckFor returns how long the executor has been in one call, given a count that grows as it gets on.
+// StuckFor returns how long the executor has been in one call, given a count that grows with its progress.
 func (p *Probe) StuckFor(progress uint64, now time.Time) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.call.age(p.turns.Load()+progress, p.waiting(), now)
+	return p.call.age(p.switches.Load()+progress, p.waiting(), now)
 }
 
 // Progress is how an executor stands with the checkpoints.
@@ -132,16 +132,16 @@ func (p *Probe) Blocking(at Progress, now time.Time) *metrics.Blocking {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	behind := p.checkpoint.age(at.Passed, at.Passed >= at.Latest, now)
-	busy := p.work.age(p.turns.Load()+p.creditWaits.Load(), at.Opened && p.waiting(), now)
-	patience := min(blockingAfter, at.Timeout/2)
+	busy := p.work.age(p.switches.Load()+p.creditWaits.Load(), at.Opened && p.waiting(), now)
+	threshold := min(blockingAfter, at.Timeout/2)
 	b := &metrics.Blocking{For: behind.Round(100 * time.Millisecond), Task: int(p.calling.Load())}
 	switch reason := p.reason.Load(); {
-	case behind < patience:
+	case behind < threshold:
 		return nil
 	case reason != nil:
 		b.Task, b.Why = reason.task, reason.why
 		return b
-	case busy < patience/2:
+	case busy < threshold/2:
 		return nil
 	case at.Opened:
 		b.Why = "it is busy, in one long call or with the tuples ahead of the barrier"

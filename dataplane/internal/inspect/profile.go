@@ -20,7 +20,7 @@ var profiling sync.Mutex
 func ServeProfile(out http.ResponseWriter, r *http.Request) {
 	kind := r.PathValue("kind")
 	if slices.Contains(control.InstantProfiles, kind) {
-		runtime.GC()                           // The heap's figures are those of the last collection.
+		runtime.GC()                           // The heap's numbers are those of the last collection.
 		_ = pprof.Lookup(kind).WriteTo(out, 0) // it fails only if the caller has gone
 		return
 	}

@@ -12,36 +12,36 @@ const (
 
 // health measures how long a link has failed. It has no clock.
 type health struct {
-	// deaf is how long nothing has come from the peer, and failing how long either direction has not worked.
-	deaf, failing time.Duration
-	sincePing     time.Duration
+	// silence is how long nothing has come from the peer, and failing how long either direction has not worked.
+	silence, failing time.Duration
+	sincePing        time.Duration
 }
 
 // check takes what has happened in the time since the last check: whether anything came from the peer, and
-// whether the peer says that it hears nothing. A check that is late adds no time, because a worker that was
+// whether the peer says that it receives nothing. A check that is late adds no time, because a worker that was
 // frozen or starved cannot tell whose fault the silence is. It returns whether a ping is due.
-func (h *health) check(elapsed time.Duration, heard, peerDeaf bool) (ping bool) {
-	wasDeaf := h.isDeaf()
-	// This counts a pause too, so that a worker which runs only now and then is heard each time.
+func (h *health) check(elapsed time.Duration, received, peerTimedOut bool) (ping bool) {
+	hadTimedOut := h.timedOut()
+	// This counts a pause too, so that a worker which runs only now and then gets a ping through each time.
 	h.sincePing += elapsed
 	if elapsed > 2*checkEvery {
 		elapsed = 0
 	}
 	elapsed = min(elapsed, checkEvery)
-	h.deaf += elapsed
+	h.silence += elapsed
 	h.failing += elapsed
-	if heard {
-		h.deaf = 0
+	if received {
+		h.silence = 0
 	}
-	if heard && !peerDeaf {
+	if received && !peerTimedOut {
 		h.failing = 0
 	}
-	if h.sincePing < pingEvery && h.isDeaf() == wasDeaf {
+	if h.sincePing < pingEvery && h.timedOut() == hadTimedOut {
 		return false
 	}
 	h.sincePing = 0
 	return true
 }
 
-func (h *health) isDeaf() bool { return h.deaf >= outageAfter }
-func (h *health) isOut() bool  { return h.failing >= outageAfter }
+func (h *health) timedOut() bool { return h.silence >= outageAfter }
+func (h *health) inOutage() bool { return h.failing >= outageAfter }

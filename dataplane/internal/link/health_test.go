@@ -10,8 +10,8 @@ import (
 // simulated is one end of a link.
 type simulated struct {
 	health
-	paused          time.Duration
-	heard, peerDeaf bool
+	paused                 time.Duration
+	received, peerTimedOut bool
 }
 
 // beat lets checkEvery pass for an end that may be paused, and whose pings may be lost.
@@ -20,10 +20,10 @@ func (e *simulated) beat(peer *simulated, paused, lost bool) {
 		e.paused += checkEvery
 		return
 	}
-	ping := e.check(checkEvery+e.paused, e.heard, e.peerDeaf)
-	e.heard, e.paused = false, 0
+	ping := e.check(checkEvery+e.paused, e.received, e.peerTimedOut)
+	e.received, e.paused = false, 0
 	if ping && !lost {
-		peer.heard, peer.peerDeaf = true, e.isDeaf()
+		peer.received, peer.peerTimedOut = true, e.timedOut()
 	}
 }
 
@@ -39,11 +39,11 @@ func TestBothEndsLearnOfACutInEitherDirection(t *testing.T) {
 		run(time.Duration(rapid.IntRange(0, 5).Draw(t, "beats"))*checkEvery, false, false)
 		lost := rapid.SampledFrom([][2]bool{{true, true}, {true, false}, {false, true}}).Draw(t, "lost")
 		run(6*time.Second, lost[0], lost[1])
-		if max(a.failing, b.failing) < 5*time.Second || min(a.failing, b.failing) < 3*time.Second || b.isDeaf() != lost[0] || a.isDeaf() != lost[1] {
+		if max(a.failing, b.failing) < 5*time.Second || min(a.failing, b.failing) < 3*time.Second || b.timedOut() != lost[0] || a.timedOut() != lost[1] {
 			t.Fatalf("during the cut: %+v and %+v", a, b)
 		}
 		run(2*time.Second, false, false)
-		if a.isOut() || b.isOut() {
+		if a.inOutage() || b.inOutage() {
 			t.Fatalf("after the healing: %+v and %+v", a, b)
 		}
 	})
@@ -57,7 +57,7 @@ func TestAWorkerThatFreezesReportsNoOutage(t *testing.T) {
 			for range rapid.OneOf(rapid.IntRange(1, 4), rapid.IntRange(1, 20)).Draw(t, "beats") {
 				steady.beat(freezing, false, false)
 				freezing.beat(steady, paused, false)
-				if steady.isOut() && freezing.isOut() {
+				if steady.inOutage() && freezing.inOutage() {
 					t.Fatalf("both report an outage: %+v and %+v", steady, freezing)
 				}
 			}

@@ -141,7 +141,7 @@ func TestStrangersAndBadFramesCloseOnlyTheirOwnConnection(t *testing.T) {
 }
 
 func TestAnAckDoesNotWaitBehindData(t *testing.T) {
-	s := newSession(nil, 1, 1)
+	s := newSession(nil, 1)
 	for range 100 {
 		s.Send(frame.Header{Kind: frame.Tuples}, make([]byte, 16<<10))
 	}

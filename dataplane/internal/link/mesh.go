@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,9 +23,9 @@ import (
 )
 
 const (
-	// handshakeLimit covers a dial and its greeting.
+	// handshakeLimit covers a dial and its hello.
 	handshakeLimit = 2 * time.Second
-	// maxInbound leaves room for every peer, for nodes' calls, and for strangers until their handshakes fail.
+	// maxInbound leaves room for every peer, for nodes' calls, and for other connections until their handshakes fail.
 	maxInbound = 4*topology.MaxWorkers + 8192
 )
 
@@ -53,7 +54,7 @@ type View struct {
 	Handler Handler
 }
 
-// hello is the dialler's greeting, and so the identity of a link.
+// hello is the dialler's first message, and so the identity of a link.
 type hello struct {
 	Protocol, Epoch                uint32
 	Placement                      uint64
@@ -123,7 +124,7 @@ func (m *Mesh) Update(ctx context.Context, v View) {
 		if links[h] == nil {
 			ctx, stop := context.WithCancel(ctx)
 			links[h] = &link{hello: h, peer: p, handler: v.Handler, accepted: make(chan net.Conn), stop: stop, stopped: make(chan struct{})}
-			go m.keep(ctx, links[h])
+			go m.maintain(ctx, links[h])
 		}
 	}
 	m.mu.Lock()
@@ -134,36 +135,31 @@ func (m *Mesh) Update(ctx context.Context, v View) {
 
 var errReplaced = errors.New("the peer dialled again")
 
-// keep runs one session after another.
-func (m *Mesh) keep(ctx context.Context, l *link) {
+// maintain runs one session after another.
+func (m *Mesh) maintain(ctx context.Context, l *link) {
 	defer close(l.stopped)
-	var conn net.Conn
-	for {
-		if conn == nil {
-			conn = m.connect(ctx, l)
-			if conn == nil {
-				return
-			}
-		}
-		s := newSession(conn, l.peer.ID, l.hello.Epoch)
+	for conn := m.connect(ctx, l); conn != nil; {
+		s := newSession(conn, l.hello.Epoch)
 		l.session.Store(s)
-		l.handler.Up(s.Peer, s)
+		l.handler.Up(l.peer.ID, s)
 		ended := make(chan error, 1)
 		go func() { ended <- s.run(l.handler.Deliver) }()
+		conn = nil
 		select {
 		case <-s.done:
-			conn = nil
 		case conn = <-l.accepted:
 			s.Close(errReplaced)
 		case <-ctx.Done():
-			conn = nil
 			s.Close(ctx.Err())
 		}
 		err := <-ended
 		l.session.Store(nil)
-		l.handler.Down(s.Peer, s)
+		l.handler.Down(l.peer.ID, s)
 		if ctx.Err() == nil {
 			m.log.Info("link closed", "peer", l.peer.ID, "addr", l.peer.Addr, "cause", err)
+		}
+		if conn == nil {
+			conn = m.connect(ctx, l)
 		}
 	}
 }
@@ -200,7 +196,7 @@ func (m *Mesh) dial(ctx context.Context, l *link) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	detach := context.AfterFunc(ctx, func() { raw.Close() })
 	conn, err := m.secure(raw, true)
 	if err == nil {
 		greeting, _ := binary.Append([]byte{control.ForLink}, binary.BigEndian, l.hello) // its size is fixed
@@ -209,14 +205,14 @@ func (m *Mesh) dial(ctx context.Context, l *link) (net.Conn, error) {
 	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
 	}
-	if !keep() || err != nil {
+	if !detach() || err != nil {
 		raw.Close()
 		return nil, fmt.Errorf("handshake: %w", errors.Join(err, ctx.Err()))
 	}
 	return bareClose{conn, raw}, nil
 }
 
-// bareClose closes the socket under a connection, since TLS would wait to say goodbye to a dead peer.
+// bareClose closes the socket under a connection, since TLS would wait to send its close_notify to a dead peer.
 type bareClose struct {
 	net.Conn
 	raw net.Conn
@@ -239,14 +235,14 @@ func (m *Mesh) Serve(ctx context.Context, listener net.Listener, calls *network.
 func (m *Mesh) accept(ctx context.Context, raw net.Conn, calls *network.Handoff) bool {
 	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	detach := context.AfterFunc(ctx, func() { raw.Close() })
 	conn, err := m.secure(raw, false)
 	var purpose byte
 	if err != nil || binary.Read(conn, binary.BigEndian, &purpose) != nil {
 		return false
 	}
 	if purpose == control.ForCalls {
-		return keep() && calls.Give(bareClose{conn, raw}) == nil
+		return detach() && calls.Give(bareClose{conn, raw}) == nil
 	}
 	var h hello
 	if purpose != control.ForLink || binary.Read(conn, binary.BigEndian, &h) != nil || h.To != uint64(m.self.Worker) {
@@ -256,7 +252,7 @@ func (m *Mesh) accept(ctx context.Context, raw net.Conn, calls *network.Handoff)
 	if l == nil {
 		return false
 	}
-	if _, err := conn.Write([]byte{1}); err != nil || !keep() {
+	if _, err := conn.Write([]byte{1}); err != nil || !detach() {
 		return false
 	}
 	select {
@@ -284,4 +280,49 @@ func (m *Mesh) await(ctx context.Context, h hello) *link {
 			return nil
 		}
 	}
+}
+
+// watch checks and pings the links until ctx ends.
+func (m *Mesh) watch(ctx context.Context) {
+	last := time.Now()
+	for backoff.SleepToBeat(ctx, checkEvery) {
+		now := time.Now()
+		// Rounding keeps the timer's jitter out of the sums.
+		m.check(now.Sub(last).Round(checkEvery))
+		last = now
+	}
+}
+
+func (m *Mesh) check(elapsed time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, l := range m.links {
+		s := l.session.Load()
+		ping := l.health.check(elapsed, s != nil && s.takeReceived(), s != nil && s.peerTimedOut.Load())
+		if s != nil && ping {
+			s.ping(l.health.timedOut())
+		}
+	}
+}
+
+// Outages lists the links that have not worked for a while, by peer.
+func (m *Mesh) Outages() []control.LinkOutage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var outages []control.LinkOutage
+	for h, l := range m.links {
+		if !l.health.inOutage() {
+			continue
+		}
+		o := control.LinkOutage{
+			Peer: l.peer.ID, Incarnation: l.peer.Incarnation, Epoch: h.Epoch, Placement: h.Placement,
+			For: l.health.failing, Inbound: l.health.timedOut(),
+		}
+		if err := l.dialError.Load(); err != nil {
+			o.Error = *err
+		}
+		outages = append(outages, o)
+	}
+	slices.SortFunc(outages, func(a, b control.LinkOutage) int { return a.Peer - b.Peer })
+	return outages
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,9 +26,6 @@ const (
 
 // Session is one connection to a peer. Frames that were on their way when it closes are lost.
 type Session struct {
-	// Peer is the id of the worker at the other end.
-	Peer int
-
 	conn  net.Conn
 	epoch uint32
 	bell  watch.Bell
@@ -35,8 +33,8 @@ type Session struct {
 
 	// waiting is set while the reader waits for the peer, and received whenever it gets anything.
 	waiting, received atomic.Bool
-	// peerDeaf is what the peer's last ping said: that it hears nothing from here.
-	peerDeaf atomic.Bool
+	// peerTimedOut is what the peer's last ping said: that it has received nothing from here for a while.
+	peerTimedOut atomic.Bool
 
 	mu sync.Mutex
 	// chunks holds the ordered frames, and urgent the rest.
@@ -46,8 +44,8 @@ type Session struct {
 	err    error
 }
 
-func newSession(conn net.Conn, peer int, epoch uint32) *Session {
-	return &Session{Peer: peer, conn: conn, epoch: epoch, bell: watch.NewBell(), done: make(chan struct{})}
+func newSession(conn net.Conn, epoch uint32) *Session {
+	return &Session{conn: conn, epoch: epoch, bell: watch.NewBell(), done: make(chan struct{})}
 }
 
 // Send queues a copy of a frame. It never blocks.
@@ -141,8 +139,8 @@ func (s *Session) next(used []byte) []byte {
 	}
 	out := s.chunks[0]
 	out = append(out, s.urgent...)
-	n := copy(s.chunks, s.chunks[1:])
-	s.chunks[n], s.chunks, s.urgent = nil, s.chunks[:n], s.urgent[:0]
+	s.chunks = slices.Delete(s.chunks, 0, 1)
+	s.urgent = s.urgent[:0]
 	return out
 }
 
@@ -157,7 +155,7 @@ func (s *Session) read(deliver func(*frame.Frame, Conn) error) error {
 		case f.Epoch != s.epoch:
 			return fmt.Errorf("%w: epoch %d on a link of epoch %d", frame.ErrMalformed, f.Epoch, s.epoch)
 		case f.Kind == frame.Ping:
-			s.peerDeaf.Store(f.Arg == pingDeaf)
+			s.peerTimedOut.Store(f.Arg == pingTimedOut)
 			f.Release()
 		default:
 			if err := deliver(f, s); err != nil {
@@ -167,20 +165,20 @@ func (s *Session) read(deliver func(*frame.Frame, Conn) error) error {
 	}
 }
 
-// pingDeaf is the argument of a ping whose sender hears nothing. It is how the other end learns of a one-way cut.
-const pingDeaf = 1
+// pingTimedOut is the argument of a ping whose sender receives nothing. It is how the other end learns of a one-way cut.
+const pingTimedOut = 1
 
-func (s *Session) ping(deaf bool) {
+func (s *Session) ping(timedOut bool) {
 	h := frame.Header{Kind: frame.Ping, Epoch: s.epoch}
-	if deaf {
-		h.Arg = pingDeaf
+	if timedOut {
+		h.Arg = pingTimedOut
 	}
 	s.Send(h, nil)
 }
 
-// takeHeard reports whether anything has come since the last call. A reader that is busy with what came earlier
+// takeReceived reports whether anything has come since the last call. A reader that is busy with what came earlier
 // counts too, since that silence is not the link's.
-func (s *Session) takeHeard() bool {
+func (s *Session) takeReceived() bool {
 	waiting := s.waiting.Load()
 	return s.received.Swap(false) || !waiting
 }

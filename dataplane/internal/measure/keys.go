@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// candidates is how many keys are followed. Any with more than that part of a sample is among them.
+	// candidates is how many keys are followed. Any key with over a sixteenth of a sample is among them.
 	candidates = 16
-	// A sample of fewer than fewestKeys says nothing. One of more than freshKeys fades.
+	// A sample of fewer than fewestKeys says nothing. One of more than freshKeys decays.
 	fewestKeys = 20
 	freshKeys  = 64
-	fading     = 0.75
+	decay      = 0.75
 )
 
-// Keys finds the commonest of the keys that it is shown, in fixed space, by the Space-Saving algorithm. It is safe
+// Keys finds the most frequent of the keys that it is shown, in fixed space, by the Space-Saving algorithm. It is safe
 // for concurrent use.
 type Keys struct {
 	mu    sync.Mutex
@@ -52,27 +52,21 @@ func (k *Keys) Add(key []byte, task int) {
 	*least = candidate{append(least.key[:0], key...), task, least.count + 1, least.count}
 }
 
-// Fade makes what has been counted so far matter less.
-func (k *Keys) Fade() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.total <= freshKeys {
-		return
-	}
-	k.total *= fading
-	for i := range k.top {
-		k.top[i].count *= fading
-		k.top[i].inherited *= fading
-	}
-}
-
-// Commonest returns a key, its task, and a share of the tuples that it surely has. The key is nil if too few were counted.
-func (k *Keys) Commonest() (key []byte, task int, share float64) {
+// MostFrequent returns a key, its task, and a share of the tuples that it surely has. The key is nil if too few were
+// counted. What has been counted so far then decays, so that the next answer follows the newer keys.
+func (k *Keys) MostFrequent() (key []byte, task int, share float64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, c := range k.top {
 		if own := (c.count - c.inherited) / k.total; k.total >= fewestKeys && own > share {
 			key, task, share = c.key, c.task, own
+		}
+	}
+	if k.total > freshKeys {
+		k.total *= decay
+		for i := range k.top {
+			k.top[i].count *= decay
+			k.top[i].inherited *= decay
 		}
 	}
 	return slices.Clone(key), task, share

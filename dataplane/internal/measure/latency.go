@@ -20,7 +20,7 @@ type Stamp uint64
 func (s Stamp) at() time.Duration { return time.Duration(s>>weightBits) * time.Microsecond }
 func (s Stamp) weight() uint64    { return uint64(s) & (1<<weightBits - 1) }
 
-// Latencies times a sample of a spout's records, so that most cost no look at the clock. Only Take is for other goroutines.
+// Latencies times a sample of a spout's records, so that most need no reading of the clock. Only Take is for other goroutines.
 type Latencies struct {
 	// skip counts the records before the next stamp, and stride those between two.
 	skip, stride int
@@ -47,8 +47,8 @@ func (l *Latencies) Stamp(now time.Duration) Stamp {
 	return Stamp(now/time.Microsecond)<<weightBits | Stamp(l.stride)
 }
 
-// Notice lets the sample follow a spout that has slowed down.
-func (l *Latencies) Notice(now time.Duration) {
+// ResetIfIdle makes the next record Due if none has been for a while, so that a spout which slows down is still sampled.
+func (l *Latencies) ResetIfIdle(now time.Duration) {
 	if now-l.last > 50*stampEvery {
 		l.skip, l.stride = 0, 0
 	}
@@ -86,8 +86,8 @@ const maxGroups = 64
 // Cohort holds the stamps of records that wait for one checkpoint.
 type Cohort struct {
 	groups []group
-	// grain is the time that one group may cover.
-	grain time.Duration
+	// width is the time that one group may cover.
+	width time.Duration
 }
 
 type group struct {
@@ -102,14 +102,14 @@ func (c *Cohort) Add(s Stamp) {
 		return
 	}
 	fine := c.groups
-	c.groups, c.grain = fine[:0], (s.at()-fine[0].first)/(maxGroups/4)+1
+	c.groups, c.width = fine[:0], (s.at()-fine[0].first)/(maxGroups/4)+1
 	for _, g := range fine {
 		c.add(g)
 	}
 }
 
 func (c *Cohort) add(g group) {
-	if n := len(c.groups); n > 0 && g.last-c.groups[n-1].first <= c.grain {
+	if n := len(c.groups); n > 0 && g.last-c.groups[n-1].first <= c.width {
 		c.groups[n-1].last = g.last
 		c.groups[n-1].weight += g.weight
 	} else {

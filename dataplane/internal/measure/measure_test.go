@@ -18,10 +18,10 @@ func TestAStopwatchCountsEveryMomentOnce(t *testing.T) {
 		for range rapid.IntRange(0, 50).Draw(t, "changes") {
 			if rapid.Bool().Draw(t, "congestion") {
 				congested = !congested
-				s.Congest(congested, now)
+				s.SetCongested(congested, now)
 			} else {
 				doing = Activity(rapid.IntRange(0, int(activities)-1).Draw(t, "activity"))
-				s.Turn(doing, now)
+				s.Switch(doing, now)
 			}
 			lasts := time.Duration(rapid.IntRange(0, 1000).Draw(t, "lasts"))
 			now += lasts
@@ -65,14 +65,14 @@ func TestFewStampsStandForManyRecords(t *testing.T) {
 		if median := each.Quantile(0.5); (median-time.Second).Abs() > time.Second/16 || alone.Take() != nil {
 			t.Errorf("%v apart: the median is %v, or was not taken", gap, median)
 		}
-		alone.Notice(records*gap + time.Second)
+		alone.ResetIfIdle(records*gap + time.Second)
 		if !alone.Due() {
 			t.Errorf("%v apart: the first record after a lull is not timed", gap)
 		}
 	}
 }
 
-func TestTheCommonestKeyIsFoundAndNeverOverstated(t *testing.T) {
+func TestTheMostFrequentKeyIsFoundAndNeverOverstated(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var keys Keys
 		counts, most := map[string]int{}, 0
@@ -82,8 +82,8 @@ func TestTheCommonestKeyIsFoundAndNeverOverstated(t *testing.T) {
 			counts[fmt.Sprint(n)]++
 			most = max(most, counts[fmt.Sprint(n)])
 		}
-		keys.Fade()
-		key, task, share := keys.Commonest()
+		keys.MostFrequent() // This makes the counts decay.
+		key, task, share := keys.MostFrequent()
 		total := float64(len(sample))
 		if task != 7 || share > float64(counts[string(key)])/total+1e-9 || share < float64(most)/total-1.0/candidates-1e-9 {
 			t.Fatalf("%s of task %d has %v; the counts are %v", key, task, share, counts)
@@ -93,8 +93,8 @@ func TestTheCommonestKeyIsFoundAndNeverOverstated(t *testing.T) {
 
 func ExampleStopwatch() {
 	var s Stopwatch
-	s.Turn(Busy, time.Second)
-	s.Congest(true, 4*time.Second)
+	s.Switch(Busy, time.Second)
+	s.SetCongested(true, 4*time.Second)
 	spent := s.Read(10 * time.Second)
 	fmt.Println(spent[Idle], spent[Busy], spent[ForCredit])
 	// Output: 1s 3s 6s

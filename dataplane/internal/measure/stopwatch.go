@@ -1,5 +1,5 @@
 // Package measure has the instruments that executors carry: where their time goes, how long records take, and
-// which key is commonest. Time is an input, as a duration since any fixed moment.
+// which key is most frequent. Time is an input, as a duration since any fixed moment.
 package measure
 
 import (
@@ -32,19 +32,19 @@ type Stopwatch struct {
 	spent     Spent
 }
 
-// Turn says what the executor does from now on.
-func (s *Stopwatch) Turn(to Activity, now time.Duration) {
+// Switch says what the executor does from now on.
+func (s *Stopwatch) Switch(to Activity, now time.Duration) {
 	s.mu.Lock()
-	s.lap(now)
+	s.advance(now)
 	s.doing = to
 	s.mu.Unlock()
 }
 
-// Congest says whether a batch waits for credit. While one does, all time is ForCredit: the emit that waits
+// SetCongested says whether a batch waits for credit. While one does, all time is ForCredit: the emit that waits
 // may be another goroutine's, with the executor idle or waiting for that.
-func (s *Stopwatch) Congest(congested bool, now time.Duration) {
+func (s *Stopwatch) SetCongested(congested bool, now time.Duration) {
 	s.mu.Lock()
-	s.lap(now)
+	s.advance(now)
 	s.congested = congested
 	s.mu.Unlock()
 }
@@ -53,12 +53,12 @@ func (s *Stopwatch) Congest(congested bool, now time.Duration) {
 func (s *Stopwatch) Read(now time.Duration) Spent {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lap(now)
+	s.advance(now)
 	return s.spent
 }
 
-// lap ignores a time that is past, as callers read the clock before they have the lock.
-func (s *Stopwatch) lap(now time.Duration) {
+// advance ignores a time that is past, as callers read the clock before they have the lock.
+func (s *Stopwatch) advance(now time.Duration) {
 	doing := s.doing
 	if s.congested {
 		doing = ForCredit

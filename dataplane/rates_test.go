@@ -37,7 +37,7 @@ func (r *rig) awaitPace(component, what string, wanted func(metrics.Executor) bo
 	return found
 }
 
-func TestPaceShowsWhereTheTimeGoes(t *testing.T) {
+func TestRatesShowWhereTheTimeGoes(t *testing.T) {
 	t.Parallel()
 	const pause = 2 * time.Millisecond
 	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.ExactlyOnce} {

@@ -1,6 +1,7 @@
 package acking
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -9,12 +10,13 @@ import (
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
+	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/topology"
 )
 
-const lostOnTheWay = "a worker or a link was lost"
+const lostInTransit = "a worker or a link was lost"
 
 // Service acts on what has become of the spout's trees: acks, failures, losses, timeouts and retries.
 func (s *spout) Service(arrivals []exchange.Arrival) {
@@ -47,7 +49,7 @@ func (s *spout) Service(arrivals []exchange.Arrival) {
 	s.publish()
 }
 
-// receive takes an acker's word on some trees, or a bolt's request for more.
+// receive takes an acker's report on some trees, or a bolt's request for more.
 func (s *spout) receive(f *frame.Frame) error {
 	switch root := ack.Root(f.Arg); {
 	case f.Kind == frame.Acked && len(f.Body)%frame.RootSize == 0:
@@ -159,7 +161,7 @@ func (s *spout) retry() {
 		case replayed && s.replay.Discarded(ticket):
 			s.ledger.Cancel(r)
 		case s.recoveryOf(r) == task.Drop:
-			s.Tasks[r.Task].QueueDrop(r.ID, errors.New(lostOnTheWay))
+			s.Tasks[r.Task].QueueDrop(r.ID, errors.New(lostInTransit))
 			s.ledger.Cancel(r)
 		case !s.handBack(r):
 			s.resend(r)
@@ -176,4 +178,63 @@ func (s *spout) resend(r *ack.Record) {
 		return
 	}
 	s.startTree(t, s.ledger.Retry(r), &route, r.Values)
+}
+
+// handBack gives a due record to a spout that replays for itself, and reports false if Gale is to retry it.
+func (s *spout) handBack(r *ack.Record) bool {
+	if s.recoveryOf(r) != task.HandBack || !s.ledger.HandBack(r) {
+		return false
+	}
+	s.handedBack[r.Task] = true
+	s.Tasks[r.Task].QueueFail(r.ID)
+	return true
+}
+
+// takeBack makes dead letters of the failed records that a task has been told of, and will not be asked for again.
+func (s *spout) takeBack(orders *control.Orders) {
+	// The spout will not be asked for these either, and in an outage their turns might not come before it is stopped.
+	if orders.Mode == control.Drain && s.getsFailures {
+		s.ledger.HandBackAll(s.handBack)
+	}
+	if s.HasCallbacks() {
+		return
+	}
+	for place, t := range s.Tasks {
+		switch {
+		case !s.handedBack[place]:
+		case t.Exhausted:
+			s.handedBack[place] = false
+			s.abandon(s.ledger.TakeBack(place))
+		case orders.Mode == control.Drain && !s.rereads(t):
+			s.handedBack[place] = false
+			// The spout was given no time, so this is no reason to halt.
+			for _, r := range s.ledger.TakeBack(place) {
+				s.letters.add(notEmittedAgain(r))
+			}
+		}
+	}
+}
+
+// rereads reports whether a task's failed records can be left to the next, which starts from positions before them.
+func (s *spout) rereads(t *exec.SpoutTask) bool {
+	if !s.ledger.EmitsAgain(t.Place) {
+		return false
+	}
+	positions, err := t.Positions()
+	t.Report(err)
+	return len(positions) > 0
+}
+
+func (s *spout) abandon(records []*ack.Record) {
+	for _, r := range records {
+		s.giveUp(notEmittedAgain(r))
+	}
+}
+
+// notEmittedAgain says why a record that was handed back is dead. It loses its id, since the spout has been told that it failed.
+func notEmittedAgain(r *ack.Record) *ack.Record {
+	last := *cmp.Or(r.Last, &ack.Failure{Error: lostInTransit})
+	last.Error += deadletter.NotEmittedAgain
+	r.ID, r.Last, r.Attempts = nil, &last, max(r.Attempts, 1)
+	return r
 }

@@ -1,14 +1,19 @@
 package exec
 
 import (
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/eventtime"
+	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/topology"
 )
 
 // clock is event time in a bolt executor.
@@ -35,8 +40,8 @@ func (b *Bolt) ReviewWatermarks() { b.clock.stale = true }
 // SaveTimes returns what a checkpoint keeps of the bolt's event time.
 func (b *Bolt) SaveTimes() []manifest.SourceTimes { return b.clock.Save() }
 
-// keepTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
-func (b *Bolt) keepTime(now time.Time) (wakeAt time.Time) {
+// advanceTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
+func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
 	c := &b.clock
 	c.stale = c.stale || c.MakesOwn() || b.HeldBack()
 	if !c.stale {
@@ -96,8 +101,8 @@ func (t *BoltTask) SetWatermark(time int64) {
 	}
 }
 
-// keepTime tells the bolts how far the spout's input has come, and returns when to do so again.
-func (s *Spout) keepTime() time.Time {
+// advanceTime tells the bolts how far the spout's input has come, and returns when to do so again.
+func (s *Spout) advanceTime() time.Time {
 	switch {
 	case s.Exhausted():
 		s.sendWatermark(endOfInput, s.Now)
@@ -133,4 +138,63 @@ func (s *Spout) SaveTimes() (times []manifest.SourceTimes) {
 		times = append(times, splits.Save()...)
 	}
 	return times
+}
+
+// makeTimersDue makes all the timers of one clock due, unless that has been done since the last tuple.
+func (t *BoltTask) makeTimersDue(clock topology.Clock) {
+	if t.madeDue[clock] != t.progress() {
+		t.madeDue[clock] = t.progress()
+		t.State.Expedite(bool(clock))
+	}
+}
+
+func (b *Bolt) timersAreDue() bool {
+	return slices.ContainsFunc(b.Tasks, func(t *BoltTask) bool { return t.State.Due() != nil })
+}
+
+// fireTimers returns when it is next due.
+func (b *Bolt) fireTimers(now time.Time) (wakeAt time.Time) {
+	if !b.Component.Declared.Stateful || b.Phase() > frame.Draining {
+		return system.Never
+	}
+	for _, t := range b.Tasks {
+		if t.State.Watermark == state.Forever {
+			t.makeTimersDue(topology.Watermarks)
+		}
+		t.fireTimers(now)
+		if t.timers.Failing() {
+			wakeAt = system.Earliest(wakeAt, t.timers.At)
+		} else if next := t.State.NextTimer(false); next < now.Add(time.Hour).UnixMilli() {
+			wakeAt = system.Earliest(wakeAt, time.UnixMilli(next))
+		}
+	}
+	return wakeAt
+}
+
+func (t *BoltTask) fireTimers(now time.Time) {
+	if now.Before(t.timers.At) {
+		return
+	}
+	for t.State.Due() != nil && t.bolt.Ctx.Err() == nil {
+		t.woken = true
+		t.bolt.Probe.Calling(t.ID())
+		if err := t.FireTimer(); err != nil {
+			t.timerFailed(err, now)
+			return
+		}
+		t.timers.Reset()
+		t.timerAttempts = 0
+	}
+	t.timers.Reset()
+}
+
+func (t *BoltTask) timerFailed(err error, now time.Time) {
+	t.timers.Failed(now, 2*time.Second)
+	if topology.IsTransient(err) {
+		return
+	}
+	t.timerAttempts++
+	if t.timerAttempts == t.Spec().Config.MaxAttempts {
+		t.Report(topology.Fatal(fmt.Errorf("a timer failed %s: %w", deadletter.Times(t.timerAttempts), err)))
+	}
 }
