@@ -1,6 +1,8 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 FUZZTIME ?= 10s
+FAULTS ?= 10000
+FIRST_SEED ?= 1
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 SHA256SUM = $(or $(shell command -v sha256sum),shasum -a 256)
@@ -9,7 +11,7 @@ SHA256SUM = $(or $(shell command -v sha256sum),shasum -a 256)
 VENV := .ci/venv
 NODE_MODULES := .ci/node_modules
 
-.PHONY: build dist test test-all servers docs lint lint-go lint-python lint-js fuzz bench bench-peers clean
+.PHONY: build dist test test-all simulate servers docs lint lint-go lint-python lint-js fuzz bench bench-peers clean
 
 build:
 	go build -o bin/gale .
@@ -31,9 +33,14 @@ dist:
 test:
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" go test $(if $(RACE),-race) -vet=off -timeout 20m ./...
 
-# This adds the tests that need PostgreSQL, Redis, Kafka or a browser, which each start their own on loopback, and that of the release.
+# This adds the tests that need PostgreSQL, Redis, Kafka or a browser, which each start their own on loopback,
+# that of the release, and those that plant bugs for the simulation to catch.
 test-all: export TEST_ALL = 1
 test-all: servers test
+
+# Takes simulated workers through FAULTS faults. The same FIRST_SEED gives the same runs.
+simulate:
+	GOGC=400 go test ./dataplane -vet=off -count 1 -timeout 1h -v -run 'TestSimulation$$|TestTheSameSeed' -faults $(FAULTS) -first-seed $(FIRST_SEED)
 
 # Installs what is missing: with apt-get, which needs root, and with Maven.
 servers:

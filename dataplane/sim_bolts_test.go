@@ -1,0 +1,195 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/topology"
+)
+
+func (s *simulation) stateless(execute func(topology.Task, topology.Tuple, topology.Output) error) func(topology.Task) (topology.Bolt, error) {
+	return func(t topology.Task) (topology.Bolt, error) {
+		return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+			s.work(t)
+			return execute(t, in, out)
+		}), nil
+	}
+}
+
+// relay fails after it has emitted.
+func (s *simulation) relay(_ topology.Task, in topology.Tuple, out topology.Output) error {
+	out.Row().Tuple(in).Emit()
+	return s.mayFail(recordOf(in))
+}
+
+func (s *simulation) screen(_ topology.Task, in topology.Tuple, out topology.Output) error {
+	err := s.validate(recordOf(in))
+	if err == nil {
+		out.Row().Tuple(in).Emit()
+	}
+	return err
+}
+
+// write is a sink that takes no part in checkpoints.
+func (s *simulation) write(t topology.Task, in topology.Tuple, _ topology.Output) error {
+	err := s.mayFail(recordOf(in))
+	if err == nil && !s.current.process.dead {
+		s.written[t.Component()][recordOf(in)]++
+	}
+	return err
+}
+
+func line(values ...any) string { return strings.TrimSuffix(fmt.Sprintln(values...), "\n") }
+
+// gatherer holds tuples, and passes them on in batches in which each is anchored to all.
+type gatherer struct {
+	*simulation
+	task topology.Task
+	held []*topology.Held
+}
+
+// flushingGatherer lets go of its tuples before a checkpoint, which otherwise stores them.
+type flushingGatherer struct{ *gatherer }
+
+// remoteGatherer settles each tuple from another goroutine, as a shell bolt does.
+type remoteGatherer struct{ *gatherer }
+
+// openGatherer picks one of the three kinds.
+func (s *simulation) openGatherer() func(topology.Task) (topology.Bolt, error) {
+	kind := s.IntN(3)
+	if s.flood {
+		kind = s.IntN(2)
+	}
+	return func(t topology.Task) (topology.Bolt, error) {
+		g := &gatherer{simulation: s, task: t}
+		return []topology.Bolt{g, flushingGatherer{g}, remoteGatherer{g}}[kind], nil
+	}
+}
+
+func (g remoteGatherer) Execute(in topology.Tuple, _ topology.Output) error {
+	g.work(g.task)
+	h := in.Hold()
+	g.current.process.Go(func() {
+		if g.sleep(g.task.Context(), g.spread(50*time.Millisecond)) {
+			h.Output().Row().Tuple(h.Tuple).Emit()
+			g.work(g.task)
+			g.settle(h)
+		}
+	})
+	return nil
+}
+
+func (g *gatherer) Execute(in topology.Tuple, out topology.Output) error {
+	g.work(g.task)
+	// After a hold, a spout's records share no trees for a long time.
+	if g.flood && !g.oneIn(20_000) {
+		out.Row().Tuple(in).Emit()
+		return nil
+	}
+	g.held = append(g.held, in.Hold())
+	if len(g.held) == 4 {
+		g.release(out)
+	}
+	return nil
+}
+
+func (g *gatherer) Tick(_ time.Time, out topology.Output) error {
+	g.release(out)
+	return nil
+}
+
+func (g flushingGatherer) Flush(out topology.Output) error {
+	g.release(out)
+	return nil
+}
+
+func (g *gatherer) release(out topology.Output) {
+	for _, h := range g.held {
+		out.Anchor(g.held...).Row().Tuple(h.Tuple).Emit()
+	}
+	for _, h := range g.held {
+		g.settle(h)
+	}
+	g.held = nil
+}
+
+func (g *gatherer) settle(h *topology.Held) {
+	if err := g.mayFail(recordOf(h.Tuple)); err != nil {
+		h.Fail(err)
+	} else {
+		h.Ack()
+	}
+}
+
+// openRanker numbers the records of each key, and keeps each until a timer in event time gives it up. It fails after
+// it has changed its state and emitted.
+func (s *simulation) openRanker(t topology.Task) (topology.Bolt, error) {
+	const keepFor = 60 * time.Millisecond
+	counts := topology.NewState[int](t, "counts")
+	kept := topology.NewTable[int64, int64](t, "kept")
+	timers := topology.NewTimers(t, "due", topology.Watermarks, func(key topology.Tuple, at time.Time, out topology.Output) error {
+		id, _ := kept.Get(key, at.UnixMilli())
+		kept.Delete(key, at.UnixMilli())
+		out.Emit(line("due", id))
+		if s.oneIn(s.rarer(200)) {
+			return topology.Transient(errUnlucky)
+		}
+		return nil
+	})
+	return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+		s.work(t)
+		r, count := recordOf(in), counts.At(in)
+		*count++
+		out.Emit(line("rank", r.key(), *count))
+		due := r.time().Add(keepFor)
+		kept.Set(in, due.UnixMilli(), int64(r))
+		timers.Set(in, due)
+		return s.validate(r)
+	}), nil
+}
+
+// publisher is a Committer. Its Execute never fails or holds a tuple.
+type publisher struct {
+	*simulation
+	task    topology.Task
+	pending []byte
+}
+
+func (s *simulation) openPublisher(t topology.Task) (topology.Bolt, error) {
+	return &publisher{simulation: s, task: t}, nil
+}
+
+func (p *publisher) Execute(in topology.Tuple, _ topology.Output) error {
+	p.work(p.task)
+	if in.Source() == "window" {
+		p.pending = fmt.Appendln(p.pending, "window", in.Int("key"), in.Time("start").UnixMilli(), in.Int("count"), in.Int("sum_id"))
+	} else {
+		p.pending = fmt.Appendln(p.pending, in.String("line"))
+	}
+	return nil
+}
+
+func (p *publisher) Prepare() (data []byte, _ error) {
+	data, p.pending = p.pending, nil
+	return data, nil
+}
+
+// Commit may fail before the batch is published, or after.
+func (p *publisher) Commit(ctx context.Context, batch topology.Batch) error {
+	p.sleep(ctx, p.spread(20*time.Millisecond))
+	if p.current.process.dead || p.oneIn(50) {
+		return errUnlucky
+	}
+	if batch.Checkpoint > p.published[batch.Shard] {
+		p.published[batch.Shard] = batch.Checkpoint
+		p.publish(batch)
+	} else {
+		p.effects[repeatedBatches]++
+	}
+	if p.oneIn(50) {
+		return errUnlucky
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package dataplane
+
+import (
+	"errors"
+	"time"
+
+	"github.com/galestream/gale/components/window"
+	"github.com/galestream/gale/topology"
+)
+
+// Both guarantees run the same graph, but for its ends. Only rank and screen refuse bad records.
+//
+//	left ──┐            ┌─▶ rank ─────────────┬─▶ publish       exactly once
+//	       ├─▶ relay ───┤                     │
+//	right ─┘            └─▶ gather ─▶ window ─┘
+//
+//	left ──┐            ┌─▶ screen ─▶ store                     at least once
+//	       ├─▶ relay ───┤
+//	right ─┘            └─▶ gather ─▶ archive
+func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology, error) {
+	b := topology.New(simName)
+	b.Workers = 1 + s.IntN(mostWorkers)
+	if s.flood {
+		b.Workers = 3
+	}
+	b.Config = topology.Config{Guarantee: guarantee, MessageTimeout: topology.Duration(pick(s.scheduler, time.Second, 5*time.Second))}
+	if !s.flood && s.oneIn(4) {
+		b.Config.MaxPending = 5 + s.IntN(50)
+	}
+	width := func() int { return 1 + s.IntN(mostExecutors) }
+	for _, id := range simSpouts {
+		spout := b.Spout(id, s.openReader()).Fields(recordFields...)
+		if !s.flood {
+			spout.Parallelism(width())
+		}
+		if guarantee == topology.ExactlyOnce {
+			// No spout is ever taken to be idle, so no record is late.
+			spout.EventTime(topology.EventTime{Field: "time", Idle: topology.Duration(time.Hour)})
+		}
+	}
+	b.Bolt("relay", s.stateless(s.relay)).Shuffle("left").ByFields("right", "key").Fields(recordFields...).Parallelism(width())
+	b.Bolt("gather", s.openGatherer()).Shuffle("relay").Fields(recordFields...).Tick(50 * time.Millisecond).Parallelism(width())
+	if guarantee == topology.AtLeastOnce {
+		b.Bolt("screen", s.stateless(s.screen)).ByFields("relay", "key").Fields(recordFields...).Parallelism(width())
+		b.Bolt("store", s.stateless(s.write)).Shuffle("screen").Parallelism(width())
+		b.Bolt("archive", s.stateless(s.write)).ByFields("gather", "key").Parallelism(width())
+		return b.Build()
+	}
+	b.Config.CheckpointInterval = topology.Duration(pick(s.scheduler, 20*time.Millisecond, 50*time.Millisecond, 150*time.Millisecond))
+	b.Config.CheckpointTimeout = topology.Duration(checkpointTimeout)
+	b.Bolt("rank", s.openRanker).ByFields("relay", "key").Fields("line").Stateful().Parallelism(width())
+	span := window.Tumbling(windowSize)
+	span.Time = "time"
+	b.UseBolt("window", window.Bolt{Span: span, Aggregates: []window.Aggregate{{Op: window.Count}, {Op: window.Sum, Field: "id"}}}).
+		ByFields("gather", "key").Parallelism(width())
+	b.Bolt("publish", s.openPublisher).Shuffle("rank").Shuffle("window").Parallelism(width())
+	return b.Build()
+}
+
+const (
+	mostWorkers       = 4
+	mostExecutors     = 2
+	checkpointTimeout = 200 * time.Millisecond
+	windowSize        = 100 * time.Millisecond
+)
+
+var recordFields = []string{"id", "key", "time"}
+
+// record is the id of one, from which all else about it follows.
+type record int64
+
+func (r record) key() int64      { return int64(r) % 7 }
+func (r record) time() time.Time { return time.UnixMilli(1e12 + 3*int64(r)) }
+
+// bad says that a record is always refused, and fixable that it is until dead letters are first replayed.
+func (s *simulation) bad(r record) bool     { return int(r)%s.rarer(53) == 11 }
+func (s *simulation) fixable(r record) bool { return int(r)%s.rarer(47) == 5 }
+
+// rarer lengthens the odds in a flood, where the fast paths would otherwise never be reached.
+func (s *simulation) rarer(oneIn int) int {
+	if s.flood {
+		return 101 * oneIn
+	}
+	return oneIn
+}
+
+func recordOf(in topology.Tuple) record { return record(in.Int("id")) }
+
+// outside is what the job reads and writes. It outlasts every worker.
+type outside struct {
+	// input is how many records there are so far, and closed says that there will be no more.
+	input  record
+	closed bool
+	fixed  bool
+	// written counts, for each sink of the at-least-once job, how often it has had each record.
+	written map[string]map[record]int
+	// output counts how often each line has been published, and published has the last batch of each shard.
+	output    map[string]int
+	published map[int]uint64
+	// failedOnce has the records that have had their one failure with no cause.
+	failedOnce map[record]bool
+	// Until slowCodeUntil, each call to the component slowCode takes up to slowCall.
+	slowCode      string
+	slowCall      time.Duration
+	slowCodeUntil time.Time
+}
+
+func newOutside() outside {
+	return outside{
+		written: map[string]map[record]int{"store": {}, "archive": {}},
+		output:  map[string]int{}, published: map[int]uint64{}, failedOnce: map[record]bool{},
+	}
+}
+
+// work takes the time of a call to user code. Other goroutines may run meanwhile.
+func (s *simulation) work(t topology.Task) {
+	if t.Component() == s.slowCode && s.now.Before(s.slowCodeUntil) {
+		s.sleep(t.Context(), min(s.slowCall, s.slowCodeUntil.Sub(s.now)))
+	} else if s.oneIn(s.rarer(16)) {
+		s.sleep(t.Context(), s.spread(2*time.Millisecond))
+	}
+}
+
+var errUnlucky = errors.New("unlucky")
+
+// mayFail now and then returns an error that a retry cures.
+func (s *simulation) mayFail(r record) error {
+	switch {
+	case !s.oneIn(s.rarer(100)):
+		return nil
+	case s.failedOnce[r] || s.oneIn(2):
+		return topology.Transient(errUnlucky)
+	}
+	s.failedOnce[r] = true
+	return errUnlucky
+}
+
+func (s *simulation) validate(r record) error {
+	if s.bad(r) || s.fixable(r) && !s.fixed {
+		return topology.BadRecord(errors.New("bad"))
+	}
+	return s.mayFail(r)
+}
