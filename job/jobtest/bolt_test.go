@@ -53,12 +53,12 @@ func boltFunc(t *testing.T, f topology.BoltFunc, options ...jobtest.Option) *job
 
 func TestMistakesFailTheInput(t *testing.T) {
 	for want, f := range map[string]topology.BoltFunc{
-		"broken":               func(topology.Tuple, topology.Output) error { return errBroken },
-		"panic: oh\npanic(": func(topology.Tuple, topology.Output) error { panic("oh") },
-		`asked for field "m"`:  func(in topology.Tuple, _ topology.Output) error { in.Int("m"); return nil },
-		"emitted 2 values":     func(_ topology.Tuple, out topology.Output) error { out.Emit(1, 2); return nil },
-		`stream "other"`:       func(_ topology.Tuple, out topology.Output) error { out.Stream("other").Emit(1); return nil },
-		"directly to task 9":   func(_ topology.Tuple, out topology.Output) error { out.Direct(9).Emit(1); return nil },
+		"broken":              func(topology.Tuple, topology.Output) error { return errBroken },
+		"panic: oh\npanic(":   func(topology.Tuple, topology.Output) error { panic("oh") },
+		`asked for field "m"`: func(in topology.Tuple, _ topology.Output) error { in.Int("m"); return nil },
+		"emitted 2 values":    func(_ topology.Tuple, out topology.Output) error { out.Emit(1, 2); return nil },
+		`stream "other"`:      func(_ topology.Tuple, out topology.Output) error { out.Stream("other").Emit(1); return nil },
+		"directly to task 9":  func(_ topology.Tuple, out topology.Output) error { out.Direct(9).Emit(1); return nil },
 	} {
 		d := boltFunc(t, f)
 		in := d.Feed(1)

@@ -76,8 +76,8 @@ func TestTheDriverReplaysForASimpleSpout(t *testing.T) {
 
 func TestMistakenEmitsAreFatal(t *testing.T) {
 	for want, emit := range map[string]func(topology.Output){
-		"emitted 0 values": func(out topology.Output) { out.Emit() },
-		"must be comparable":   func(out topology.Output) { out.WithID([]int{1}).Emit(1) },
+		"emitted 0 values":   func(out topology.Output) { out.Emit() },
+		"must be comparable": func(out topology.Output) { out.WithID([]int{1}).Emit(1) },
 	} {
 		_, err := spoutOf(t, topology.SpoutFunc(func(out topology.Output) error { emit(out); return nil })).Poll()
 		wantError(t, err, want)
