@@ -72,10 +72,7 @@ type Saved struct {
 
 // Open makes the instance, with its state. After an error that is not Fatal, it may be called again.
 func (t *Bolt) Open(open func(topology.Task) (topology.Bolt, error), saved Saved) error {
-	if saved.Records == nil {
-		saved.Records = func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
-	}
-	t.State = state.NewStore(keyStream(t.identity.Component), t.Index(), t.Count(), saved.Records)
+	t.newState(saved.Records)
 	t.State.Now = t.Now().UnixMilli()
 	t.State.Watermark = saved.Watermark
 	t.State.Restored = saved.Tables
@@ -94,6 +91,9 @@ func (t *Bolt) Open(open func(topology.Task) (topology.Bolt, error), saved Saved
 	t.State.Seal()
 	t.State.Keep()
 
+	if _, commits := t.Code.(topology.Committer); commits && !t.Spec().Checkpoints() {
+		return topology.Fatal(fmt.Errorf("it is a Committer, which needs checkpoints; set the guarantee to %s", topology.ExactlyOnce))
+	}
 	_, ticks := t.Code.(topology.Ticker)
 	interval := t.identity.Component.Declared.Tick
 	if !ticks && interval > 0 {

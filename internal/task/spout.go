@@ -59,16 +59,20 @@ func (t *Spout) Init(id Identity, env Env, engine SpoutEngine) {
 	t.engine = engine
 }
 
-// Open makes the instance. saved gives the records of its state, and is nil if that is not kept. After an error
-// that is not Fatal, it may be called again.
+var errNoRewind = errors.New("it has neither a Positions nor an Ack method, so after a failure the topology would count its records twice or miss some; " +
+	"give it Positions, which may return nil if its source is live and has nothing to go back to")
+
+// Open makes the instance. saved gives the records of its state, which only checkpoints keep, and may be nil. After
+// an error that is not Fatal, Open may be called again.
 func (t *Spout) Open(open func(topology.Task) (topology.Spout, error), saved func(table string) iter.Seq[state.Record]) error {
-	if saved != nil {
-		t.State = state.NewStore(nil, t.Index(), t.Count(), saved)
+	checkpoints := t.Spec().Checkpoints()
+	if checkpoints {
+		t.newState(saved)
 	}
 	if err := t.open(func() (any, error) { return open(&t.Task) }); err != nil {
 		return err
 	}
-	if saved != nil {
+	if checkpoints {
 		t.State.Seal()
 	}
 	t.Code = t.Instance.(topology.Spout)
@@ -76,6 +80,9 @@ func (t *Spout) Open(open func(topology.Task) (topology.Spout, error), saved fun
 	t.Failer, _ = t.Code.(topology.Failer)
 	t.Dropper, _ = t.Code.(topology.Dropper)
 	t.Resumer, _ = t.Code.(topology.Resumer)
+	if checkpoints && t.Resumer == nil && t.Acker == nil && t.Failer == nil && t.Dropper == nil {
+		return topology.Fatal(errNoRewind)
+	}
 	return nil
 }
 

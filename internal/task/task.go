@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"math"
 	"sync"
@@ -95,7 +96,15 @@ func (t *Task) init(id Identity, env Env, runner host.Runner) {
 	t.shared.Shared = true
 }
 
-// open takes what a component's open function returns.
+// newState gives the task a store, whose tables start with the saved records. saved may be nil.
+func (t *Task) newState(saved func(table string) iter.Seq[state.Record]) {
+	if saved == nil {
+		saved = func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
+	}
+	t.State = state.NewStore(keyStream(t.identity.Component), t.Index(), t.Count(), saved)
+}
+
+// open calls a component's open function, and keeps the instance.
 func (t *Task) open(open func() (any, error)) error {
 	return Guard(func() error {
 		instance, err := open()

@@ -16,13 +16,11 @@ import (
 type BoltDriver struct {
 	driver
 	bolt task.Bolt
-	// current is the tuple that Execute has been given, and nil during any other call.
-	current *Input
-	// revocable has the places in emits of those of the call in progress that its failure drops. It is guarded by env.mu.
-	revocable []int
-	held      []*Input
-	tick      time.Duration
-	nextTick  time.Time
+	// current is the tuple of the call in progress, or of the next call. For a call other than Execute it only has the outcome.
+	current  *Input
+	held     []*Input
+	tick     time.Duration
+	nextTick time.Time
 	// saved is the task's last checkpoint.
 	saved Checkpoint
 }
@@ -62,6 +60,7 @@ func openBolt(open func(topology.Task) (topology.Bolt, error), options []Option,
 	if err != nil {
 		return nil, err
 	}
+	d.current = d.newInput()
 	d.bolt.Init(identity, d.env, boltEngine{d})
 	if err := d.bolt.Open(open, d.restore()); err != nil {
 		return nil, errors.Join(withStack(err), d.Close())
@@ -85,11 +84,9 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 	if err != nil {
 		panic("jobtest: " + err.Error())
 	}
-	in := &Input{driver: &d.driver, claims: 1}
+	in := d.current
 	claim{in}.Extend()
-	d.current = in
 	d.bolt.Retry(tuple, tuple.Task)
-	d.current = nil
 	// The engine reuses its buffers, so a view that the bolt has kept must not stay readable here either.
 	for _, value := range tuple.Values {
 		clear(value)
@@ -99,6 +96,8 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 	}
 	return in
 }
+
+func (d *BoltDriver) newInput() *Input { return &Input{driver: &d.driver, claims: 1} }
 
 // encode makes a tuple of values.
 func (d *BoltDriver) encode(component, stream string, values []any) (*host.Input, error) {
@@ -176,7 +175,7 @@ func (d *BoltDriver) Finish() error {
 
 // Await is Take for a bolt that emits from its own goroutines: it first waits for at least n tuples.
 func (d *BoltDriver) Await(n int) ([]Emit, error) {
-	err := d.env.await(fmt.Sprintf("%d tuples", n), func() bool { return len(d.emits) >= n })
+	err := d.env.await(fmt.Sprintf("%d tuples", n), func() bool { return len(d.emits) >= n && len(d.liveEmits()) >= n })
 	return d.Take(), err
 }
 
@@ -194,14 +193,14 @@ func (d boltEngine) Emit(from task.Emit) error {
 		}
 	}
 	e.Tracked = len(e.Anchors) > 0 && d.task.Spec().Ackers() > 0
-	// An emit that is anchored only to held tuples follows those, and not its call.
-	revocable := from.Revocable && (from.Anchored || len(from.Anchors) == 0) && d.task.Spec().Checkpoints()
-	d.env.update(func() {
-		if revocable {
-			d.revocable = append(d.revocable, len(d.emits))
-		}
-		d.emits = append(d.emits, e)
-	})
+	switch {
+	case !d.task.Spec().Checkpoints():
+		d.addEmit(e)
+	case len(e.Anchors) == 0 && from.Revocable:
+		d.addEmit(e, d.current)
+	default:
+		d.addEmit(e, e.Anchors...)
+	}
 	return nil
 }
 
@@ -214,16 +213,6 @@ func (d boltEngine) Hold(*host.Input) task.Claim {
 
 func (d boltEngine) EndCall(o task.Outcome) {
 	d.task.Report(o.Mistake)
-	d.env.update(func() {
-		for _, place := range slices.Backward(d.revocable) {
-			// Another goroutine may have taken it.
-			if o.Err != nil && place < len(d.emits) {
-				d.emits = slices.Delete(d.emits, place, place+1)
-			}
-		}
-		d.revocable = nil
-	})
-	if o.Execute {
-		claim{d.current}.Release(o.Err)
-	}
+	claim{d.current}.Release(o.Err)
+	d.current = d.newInput()
 }

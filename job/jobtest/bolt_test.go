@@ -180,3 +180,9 @@ func TestOpenErrors(t *testing.T) {
 	_, err = jobtest.Bolt(func(topology.Task) (topology.Bolt, error) { return nil, errBroken }, jobtest.From("in"))
 	wantError(t, err, "broken")
 }
+
+func TestOptionsReachTheTask(t *testing.T) {
+	describe := func(task topology.Task) []any { return []any{task.Resources(), task.Restarted(), task.Durable()} }
+	equal(t, describe(boltFunc(t, nil).Task()), []any{"", false, true})
+	equal(t, describe(boltFunc(t, nil, jobtest.Resources("/data"), jobtest.Restarted(), jobtest.Volatile()).Task()), []any{"/data", true, false})
+}

@@ -42,7 +42,27 @@ type driver struct {
 	env    *env
 	task   *task.Task
 	closed bool
-	emits  []Emit // guarded by env.mu
+	emits  []untaken // guarded by env.mu
+}
+
+// untaken is an emit that Take has yet to return. It is dropped if one of the inputs that it depends on fails first.
+type untaken struct {
+	Emit
+	dependsOn []*Input
+}
+
+func (d *driver) addEmit(e Emit, dependsOn ...*Input) {
+	d.env.update(func() { d.emits = append(d.emits, untaken{e, dependsOn}) })
+}
+
+// liveEmits returns those that have not been dropped. It is called under the lock.
+func (d *driver) liveEmits() (emits []Emit) {
+	for _, e := range d.emits {
+		if !slices.ContainsFunc(e.dependsOn, func(in *Input) bool { return in.outcome() == Failed }) {
+			emits = append(emits, e.Emit)
+		}
+	}
+	return emits
 }
 
 // init builds the topology around the task, which add puts in.
@@ -86,10 +106,11 @@ func (d *driver) newEmit(route host.Route, values []byte, receivers *[]int) Emit
 // Task returns what the instance was opened with, for its metrics, its clock and the ids of tasks.
 func (d *driver) Task() topology.Task { return d.task }
 
-// Take returns the tuples emitted since the last Take.
+// Take returns the tuples emitted since the last Take. With checkpoints, it leaves out those that a worker would never
+// send: the emits of an input that has failed, and those of a stateful bolt's failed call.
 func (d *driver) Take() []Emit {
 	var emits []Emit
-	d.env.update(func() { emits, d.emits = d.emits, nil })
+	d.env.update(func() { emits, d.emits = d.liveEmits(), nil })
 	return emits
 }
 

@@ -30,6 +30,8 @@ type SpoutDriver struct {
 	replaying map[any]uint64
 	unsaved   []snapshot
 	rejected  []Rejection
+	// untracked has the ids of the current call's untracked tuples.
+	untracked []any
 }
 
 // Rejection is what the spout gave to Output.Reject. Raw is as much as Gale would keep.
@@ -91,10 +93,15 @@ func openSpout(open func(topology.Task) (topology.Spout, error), options []Optio
 }
 
 // Next calls the spout's Next once and returns its error, which may be topology.ErrEnd. A mistaken
-// emit gives a Fatal error. Take returns what was emitted.
+// emit gives a Fatal error. Take returns what was emitted. An untracked tuple, which under AtMostOnce is
+// any, is never pending: if it has an id, the spout's Ack follows the call.
 func (d *SpoutDriver) Next() error {
 	d.checkOpen()
 	_, err := d.spout.Poll(1, nil)
+	for _, id := range d.untracked {
+		d.task.Report(d.spout.Ack(id))
+	}
+	d.untracked = nil
 	return cmp.Or(d.spout.Mistake, withStack(err))
 }
 
@@ -197,7 +204,7 @@ func (d *SpoutDriver) Fail(id any) error {
 		d.removePending(i)
 		return withStack(d.spout.Fail(id))
 	}
-	d.env.update(func() { d.emits = append(d.emits, d.pending[i].Emit) })
+	d.addEmit(d.pending[i].Emit)
 	return nil
 }
 
@@ -258,10 +265,12 @@ func (d spoutEngine) Emit(route host.Route, id any, values []byte, receivers *[]
 	e := d.newEmit(route, values, receivers)
 	e.ID = id
 	e.Tracked = !route.Untracked && d.task.Spec().Ackers() > 0
-	if !route.Untracked {
+	if !route.Untracked && d.task.Spec().Guarantee() != topology.AtMostOnce {
 		d.track(e)
+	} else if id != nil {
+		d.untracked = append(d.untracked, id)
 	}
-	d.env.update(func() { d.emits = append(d.emits, e) })
+	d.addEmit(e)
 	return nil
 }
 
