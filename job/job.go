@@ -66,7 +66,7 @@ func Submit(ctx context.Context, b *topology.Builder) (types.Summary, error) {
 	return c.SubmitProgram(ctx, client.Program{Path: self, Args: os.Args[1:], Resources: b.Resources})
 }
 
-// Serve does what a node has started the program for, and exits. If no node has, it returns at once.
+// Serve runs the program as a worker, or describes its topology, and exits, if a node has started it. Otherwise it returns.
 // Only a program that has work of its own to do before Main or Submit needs to call it.
 func Serve(b *topology.Builder) {
 	switch os.Getenv(control.RoleVariable) {

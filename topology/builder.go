@@ -32,7 +32,8 @@ func (b *Builder) Spout(id string, open func(Task) (Spout, error)) *SpoutNode {
 
 // UseSpout adds a ready-made spout.
 func (b *Builder) UseSpout(id string, spout SpoutType) *SpoutNode {
-	n := &SpoutNode{node: node{spec: Component{ID: id, Parallelism: 1}}, code: spout}
+	n := &SpoutNode{code: spout}
+	n.self, n.spec = n, Component{ID: id, Parallelism: 1}
 	b.spouts = append(b.spouts, n)
 	return n
 }
@@ -43,14 +44,15 @@ func (b *Builder) Bolt(id string, open func(Task) (Bolt, error)) *BoltNode {
 	return b.UseBolt(id, boltOpener(open))
 }
 
-// BoltFunc adds a bolt that is a plain function. All its tasks share the function, and may call it at once.
+// BoltFunc adds a bolt that is a plain function. All its tasks share the function, and may call it concurrently.
 func (b *Builder) BoltFunc(id string, execute func(in Tuple, out Output) error) *BoltNode {
 	return b.Bolt(id, func(Task) (Bolt, error) { return BoltFunc(execute), nil })
 }
 
 // UseBolt adds a ready-made bolt.
 func (b *Builder) UseBolt(id string, bolt BoltType) *BoltNode {
-	n := &BoltNode{node: node{spec: Component{ID: id, Parallelism: 1}}, code: bolt, choosers: map[int]Chooser{}}
+	n := &BoltNode{code: bolt, choosers: map[int]Chooser{}}
+	n.self, n.spec = n, Component{ID: id, Parallelism: 1}
 	b.bolts = append(b.bolts, n)
 	return n
 }
@@ -69,89 +71,63 @@ func (b *Builder) Build() (*Topology, error) {
 		code.Choosers[n.spec.ID] = n.choosers
 	}
 	t, err := Assemble(spec, code)
-	if fault := (*SpecError)(nil); errors.As(err, &fault) {
+	if fault, ok := errors.AsType[*SpecError](err); ok {
 		return nil, spec.Describe(fault)
 	}
 	return t, err
 }
 
-type node struct{ spec Component }
-
-func (n *node) declare(stream string, fields []string) {
-	n.spec.Declared.Streams = append(n.spec.Declared.Streams, Stream{Name: stream, Fields: fields})
+// node has the methods that SpoutNode and BoltNode share.
+type node[Self any] struct {
+	self Self
+	spec Component
 }
 
-// SpoutNode is a spout in a Builder.
+// Fields declares the fields of the default stream.
+func (n *node[Self]) Fields(names ...string) Self { return n.Stream(DefaultStream, names...) }
+
+// Stream declares a named stream and its fields.
+func (n *node[Self]) Stream(name string, fields ...string) Self {
+	n.spec.Declared.Streams = append(n.spec.Declared.Streams, Stream{Name: name, Fields: fields})
+	return n.self
+}
+
+// Parallelism sets the number of executors (goroutines), which is 1 by default.
+func (n *node[Self]) Parallelism(executors int) Self {
+	n.spec.Parallelism = executors
+	return n.self
+}
+
+// Tasks sets the number of instances, which is one for each executor by default.
+func (n *node[Self]) Tasks(tasks int) Self {
+	n.spec.Tasks = tasks
+	return n.self
+}
+
+// Requests says how much CPU and memory each executor needs.
+func (n *node[Self]) Requests(r Resources) Self {
+	n.spec.Requests = r
+	return n.self
+}
+
+// EventTime makes the component a source of watermarks, for a time in the tuples that it emits. Set it on a bolt
+// if that is what parses the time. Each task upstream of the bolt then counts as a split.
+func (n *node[Self]) EventTime(e EventTime) Self {
+	n.spec.EventTime = &e
+	return n.self
+}
+
+// SpoutNode is a spout in a Builder. Its methods return the node itself, so that calls chain.
 type SpoutNode struct {
-	node
+	node[*SpoutNode]
 	code SpoutType
 }
 
-// Fields declares the fields of the default stream.
-func (n *SpoutNode) Fields(names ...string) *SpoutNode { return n.Stream(DefaultStream, names...) }
-
-// Stream declares a named stream and its fields.
-func (n *SpoutNode) Stream(name string, fields ...string) *SpoutNode {
-	n.declare(name, fields)
-	return n
-}
-
-// Parallelism sets the number of executors, which is 1 by default.
-func (n *SpoutNode) Parallelism(executors int) *SpoutNode {
-	n.spec.Parallelism = executors
-	return n
-}
-
-// Tasks sets the number of instances, which is one for each executor by default.
-func (n *SpoutNode) Tasks(tasks int) *SpoutNode {
-	n.spec.Tasks = tasks
-	return n
-}
-
-// Requests says what each executor needs.
-func (n *SpoutNode) Requests(r Resources) *SpoutNode {
-	n.spec.Requests = r
-	return n
-}
-
-// EventTime makes the spout a source of watermarks.
-func (n *SpoutNode) EventTime(e EventTime) *SpoutNode {
-	n.spec.EventTime = &e
-	return n
-}
-
-// BoltNode is a bolt in a Builder.
+// BoltNode is a bolt in a Builder. Its methods return the node itself, so that calls chain.
 type BoltNode struct {
-	node
+	node[*BoltNode]
 	code     BoltType
 	choosers map[int]Chooser
-}
-
-// Fields declares the fields of the default stream.
-func (n *BoltNode) Fields(names ...string) *BoltNode { return n.Stream(DefaultStream, names...) }
-
-// Stream declares a named stream and its fields.
-func (n *BoltNode) Stream(name string, fields ...string) *BoltNode {
-	n.declare(name, fields)
-	return n
-}
-
-// Parallelism sets the number of executors, which is 1 by default.
-func (n *BoltNode) Parallelism(executors int) *BoltNode {
-	n.spec.Parallelism = executors
-	return n
-}
-
-// Tasks sets the number of instances, which is one for each executor by default.
-func (n *BoltNode) Tasks(tasks int) *BoltNode {
-	n.spec.Tasks = tasks
-	return n
-}
-
-// Requests says what each executor needs.
-func (n *BoltNode) Requests(r Resources) *BoltNode {
-	n.spec.Requests = r
-	return n
 }
 
 // Tick sets how often the bolt, which must be a Ticker, is called.
@@ -166,13 +142,7 @@ func (n *BoltNode) Stateful() *BoltNode {
 	return n
 }
 
-// EventTime makes the bolt the source of watermarks, for a time that it finds in its input. Each task upstream counts as a split.
-func (n *BoltNode) EventTime(e EventTime) *BoltNode {
-	n.spec.EventTime = &e
-	return n
-}
-
-// Shuffle reads a component's default stream, dealt evenly to the bolt's tasks.
+// Shuffle reads a component's default stream, spread evenly over the bolt's tasks.
 func (n *BoltNode) Shuffle(from string) *BoltNode {
 	return n.Read(Input{From: from, Grouping: Shuffle})
 }
@@ -238,6 +208,8 @@ func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
 
 func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
 	d, err := t.Declare(inputs)
-	d.Streams, d.Tick, d.Stateful = slices.Concat(d.Streams, extra.Streams), cmp.Or(extra.Tick, d.Tick), d.Stateful || extra.Stateful
+	d.Streams = slices.Concat(d.Streams, extra.Streams)
+	d.Tick = cmp.Or(extra.Tick, d.Tick)
+	d.Stateful = d.Stateful || extra.Stateful
 	return d, err
 }

@@ -5,7 +5,7 @@ import "errors"
 // ErrEnd is what Spout.Next returns when its input is over.
 var ErrEnd = errors.New("end of input")
 
-// marked is an error with what Gale is to do about it.
+// marked wraps an error. The type Mark says how Gale is to handle it.
 type marked[Mark any] struct{ error }
 
 func (e marked[Mark]) Unwrap() error { return e.error }
@@ -25,7 +25,7 @@ type (
 	badRecord struct{}
 )
 
-// Fatal marks an error that no retry can cure. Returned from any call but Close, it fails the whole topology.
+// Fatal marks an error that no retry can fix. Returned from any call but Close, it fails the whole topology.
 func Fatal(err error) error { return mark[fatal](err) }
 
 // IsFatal reports whether err was marked by Fatal.
@@ -38,8 +38,8 @@ func Transient(err error) error { return mark[transient](err) }
 // IsTransient reports whether err was marked by Transient.
 func IsTransient(err error) bool { return has[transient](err) }
 
-// BadRecord marks a failure that is surely the tuple's fault, such as text that does not parse. Its record
-// has then used up its attempts. With an unmarked error Gale retries, and works out whose fault it is.
+// BadRecord marks a failure that is surely the tuple's fault, such as text that does not parse. Its record is not
+// retried, and Config.OnFailure applies at once. After an unmarked error Gale retries, and works out whose fault it is.
 func BadRecord(err error) error { return mark[badRecord](err) }
 
 // IsBadRecord reports whether err was marked by BadRecord.

@@ -7,23 +7,23 @@ import (
 	"time"
 )
 
-// Guarantee says how often a record has its effect, whatever fails.
+// Guarantee says how many times each record can take effect when something fails.
 type Guarantee string
 
 // The guarantees.
 const (
-	// AtMostOnce tracks nothing, and stores no state.
+	// AtMostOnce tracks nothing and stores no state, so a failure can lose records.
 	AtMostOnce Guarantee = "at-most-once"
-	// AtLeastOnce replays what is not acked.
+	// AtLeastOnce replays records that are not acked, so a failure can cause duplicates.
 	AtLeastOnce Guarantee = "at-least-once"
-	// ExactlyOnce takes checkpoints, and goes back to the last after a failure.
+	// ExactlyOnce takes checkpoints, and rolls state and input back to the last one after a failure.
 	ExactlyOnce Guarantee = "exactly-once"
 )
 
 const (
 	defaultCheckpointInterval = Duration(time.Second)
 	defaultCheckpointTimeout  = Duration(30 * time.Second)
-	minCheckpointInterval     = Duration(10 * time.Millisecond)
+	minCheckpointInterval     = 10 * time.Millisecond
 )
 
 // Guarantee returns the guarantee that was asked for, or else the default.
@@ -64,7 +64,6 @@ func (s *Spec) Ackers() int {
 }
 
 func (s *Spec) checkGuarantee(paths map[string]string) error {
-	c := s.Config
 	stateful := slices.IndexFunc(s.Bolts, func(c Component) bool { return c.Declared.Stateful })
 	switch g := s.Guarantee(); {
 	case g != AtMostOnce && g != AtLeastOnce && g != ExactlyOnce:
@@ -74,13 +73,12 @@ func (s *Spec) checkGuarantee(paths map[string]string) error {
 	case g == AtLeastOnce && stateful >= 0:
 		return faultf("config.guarantee", "%s keeps state, which %s would lose in a crash and count twice on a replay; leave the setting out", s.Bolts[stateful].ID, g)
 	}
-	for _, setting := range []struct {
-		path       string
-		value, low Duration
-	}{{"config.checkpoint_interval", c.CheckpointInterval, minCheckpointInterval}, {"config.checkpoint_timeout", c.CheckpointTimeout, minMessageTimeout}} {
-		if v := setting.value; v != 0 && (v < setting.low || v > maxMessageTimeout) {
-			return faultf(setting.path, "%v is out of range; it must be from %v to %v", time.Duration(v), time.Duration(setting.low), time.Duration(maxMessageTimeout))
-		}
+	interval, timeout := s.CheckpointEvery()
+	if err := cmp.Or(
+		checkRange("config.checkpoint_interval", interval, minCheckpointInterval, maxMessageTimeout),
+		checkRange("config.checkpoint_timeout", timeout, minMessageTimeout, maxMessageTimeout),
+	); err != nil {
+		return err
 	}
 	for component := range s.Components() {
 		if err := cmp.Or(checkKeys(paths[component.ID], component), s.checkEventTime(paths[component.ID], component)); err != nil {

@@ -2,7 +2,7 @@ package topology
 
 import "strconv"
 
-// Items returns a spout that emits each item once, as a tuple of one field, and carries on where it was after a
+// Items returns a spout that emits each item once, as a tuple of one field, and resumes from its position after a
 // failure. Every task must be given the same items; the first emits them all.
 func Items[T any](task Task, items []T) Spout {
 	if task.Index() > 0 {

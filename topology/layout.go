@@ -3,7 +3,7 @@ package topology
 // AckerID is the id of the bolt that Gale adds to track tuple trees.
 const AckerID = "__acker"
 
-// Executor is a run of one component's tasks that share a goroutine. It is the unit of scheduling.
+// Executor is a range of one component's tasks that share a goroutine. It is the unit of scheduling.
 type Executor struct {
 	// ID is the executor's index in Spec.Executors.
 	ID        int

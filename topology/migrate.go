@@ -8,14 +8,14 @@ import "github.com/galestream/gale/internal/state"
 //		return stats{Total: old}, nil
 //	}))
 //
-// The old state goes in the checkpoint that first has the new one. So no value is converted twice, whatever fails,
-// and the option does nothing from then on. Keep it for as long as a savepoint may have the old state, and give
-// one for each old name. An error fails the task as it opens, which undoes an update.
+// The first checkpoint that has the new state also deletes the old one. So no failure converts a value twice, and the
+// option then does nothing. Keep it for as long as a savepoint may have the old state, and give one for each old
+// name. If convert returns an error, the task fails to open, and an update is rolled back.
 func MigrateFrom[Old, V any](name string, convert func(Old) (V, error)) StateOption {
 	return migration(name, state.MigrateValues(name, convert))
 }
 
-// MigrateTableFrom is MigrateFrom for a Table whose entries get new names too. No two of a key may get the same.
+// MigrateTableFrom is MigrateFrom for a Table whose entries get new names too. Within one key, the new names must differ.
 func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, convert func(OldK, Old) (K, V, error)) StateOption {
 	return migration(name, state.MigrateEntries(name, entryKind[OldK](), entryKind[K](), func(sub []byte, old Old) ([]byte, V, error) {
 		entry, value, err := convert(entryOf[OldK](sub), old)
@@ -25,23 +25,21 @@ func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, con
 
 func migration(name string, m state.Migration) StateOption {
 	return func(o *stateOptions) {
-		o.Migrations = append(o.Migrations, must(m, checkID("the name of a state", name)))
+		checkStateName(name)
+		o.Migrations = append(o.Migrations, m)
 	}
 }
 
-// DropField gives up a field that stored values have and the state's type no longer does. The path has the names
-// under which the fields were stored, which are their tags if they had any, with dots between: "Address.Zip". Slices,
-// maps, pointers and embedded structs add nothing to it.
+// DropField discards a field that is in the stored values but no longer in the state's type. The path is the stored
+// field names (their tags, if they had any) joined by dots, as in "Address.Zip". Slices, maps, pointers and embedded
+// structs add nothing to the path.
 func DropField(path string) StateOption {
 	return func(o *stateOptions) { o.DropFields = append(o.DropFields, path) }
 }
 
-// DropState gives up the stored State, Table or Timers of that name, if there is one. Call it in the function that
+// DropState discards the stored State, Table or Timers of that name, if there is one. Call it in the function that
 // opens the task, in place of the call that made it. Otherwise a stored state that is not opened fails the task.
-func DropState(task Task, name string) {
-	store := storeOf(task, name)
-	must(store, store.Drop(name))
-}
+func DropState(task Task, name string) { failOn(storeOf(task, name).Drop(name)) }
 
 // UnopenedStates names the stored states that the task has so far not opened, migrated or dropped. It is for a bolt
 // whose settings decide which states it has.

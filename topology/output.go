@@ -35,8 +35,8 @@ func (o Output) Emit(values ...any) {
 // letter has the first 64 KiB of raw, which is copied, and the text of cause, which should say where the input
 // was and must hold no secret.
 //
-// It counts as an emitted record that is done with once the letter is stored: positions wait for that, and an id
-// given with WithID then gets its Ack. Under the policy Halt it fails the topology. A bolt returns BadRecord instead.
+// It counts as an emitted record, which is complete once the letter is stored. Only then are later positions stored,
+// and Ack called for an id given with WithID. Under Halt it fails the topology. A bolt returns BadRecord instead.
 func (o Output) Reject(raw []byte, cause error) { host.Output(o).Reject(raw, cause) }
 
 // Stream emits on a named stream in place of the default one.
@@ -116,7 +116,7 @@ func (r *Row) Bool(v bool) *Row { return r.add(wire.AppendBool(r.buffer(), v)) }
 // Value adds a value of another tuple.
 func (r *Row) Value(v Value) *Row { return r.add(append(r.buffer(), v.encoded()...)) }
 
-// Tuple adds all the values of another tuple, such as one that stands for a key.
+// Tuple adds all the values of another tuple, such as a key from a State or a timer.
 func (r *Row) Tuple(t Tuple) *Row {
 	for _, value := range t.input().Values {
 		r.add(append(r.buffer(), value...))

@@ -15,7 +15,7 @@ type Resources struct {
 	Memory Size    `json:"memory,omitempty"`
 }
 
-// What an executor is taken to need if it requests nothing.
+// What an executor is assumed to need if it requests nothing.
 const (
 	DefaultCPU         = 0.1
 	DefaultMemory Size = 64 << 20
@@ -40,7 +40,8 @@ func (s *Spec) NeedsOf(executors []int) (sum Resources) {
 	all := s.Executors()
 	for _, id := range executors {
 		need := s.Needs(all[id].Component)
-		sum.CPU, sum.Memory = sum.CPU+need.CPU, sum.Memory+need.Memory
+		sum.CPU += need.CPU
+		sum.Memory += need.Memory
 	}
 	sum.CPU = math.Round(sum.CPU/minCPU) / (1 / minCPU)
 	return sum
@@ -74,7 +75,7 @@ type Size int64
 // String rounds the size for a person to read.
 func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }
 
-// MarshalText implements encoding.TextMarshaler, exactly.
+// MarshalText implements encoding.TextMarshaler. Unlike String, it does not round.
 func (s Size) MarshalText() ([]byte, error) {
 	if s%(1<<20) == 0 {
 		return fmt.Appendf(nil, "%dMiB", s>>20), nil

@@ -13,7 +13,7 @@ import (
 type Secret struct {
 	// Env names a variable in the environment of the nodes.
 	Env string `json:"env,omitempty"`
-	// File is the absolute path of a file on the nodes. Line ends at its end are left out.
+	// File is the absolute path of a file on the nodes. Trailing newlines are ignored.
 	File string `json:"file,omitempty"`
 	// Text is the secret itself.
 	Text string `json:"-"`

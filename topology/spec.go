@@ -28,25 +28,25 @@ type Spec struct {
 type Config struct {
 	// Guarantee is ExactlyOnce by default if any bolt is stateful, and else AtLeastOnce.
 	Guarantee Guarantee `json:"guarantee,omitempty"`
-	// CheckpointInterval is 1s by default. CheckpointTimeout, 30s by default, is when one is given up.
+	// CheckpointInterval is 1s by default. A checkpoint that takes longer than CheckpointTimeout, 30s by default, is aborted.
 	CheckpointInterval Duration `json:"checkpoint_interval,omitempty"`
 	CheckpointTimeout  Duration `json:"checkpoint_timeout,omitempty"`
-	// MessageTimeout is how long a tuple's tree may stay open before it is replayed. It is 30s by default.
+	// MessageTimeout is how long a spout's tuple may take to be fully processed before it is replayed. It is 30s by default.
 	MessageTimeout Duration `json:"message_timeout,omitempty"`
-	// MaxPending fixes how many trees each spout task may have open. By default the limit adapts to
+	// MaxPending fixes how many unacked tuples each spout task may have. By default the limit adapts to
 	// what the bolts can finish well within the timeout.
 	MaxPending int `json:"max_pending,omitempty"`
 	// Ackers is the number of acker executors: one for each worker by default. With none, nothing is
 	// tracked and the guarantee is at most once.
 	Ackers *int `json:"ackers,omitempty"`
-	// MaxAttempts is how often a record may fail through its own fault before OnFailure applies. It is
+	// MaxAttempts is how many times a record may fail through its own fault before OnFailure applies. It is
 	// 5 by default.
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// OnFailure says what becomes of a record that has used up its attempts.
 	OnFailure FailurePolicy `json:"on_failure,omitempty"`
 	// Priority orders topologies for the resource-aware scheduler, which evicts lower ones to fit higher ones.
 	Priority int `json:"priority,omitempty"`
-	// NodeLabels keeps the workers to the nodes that have all these labels.
+	// NodeLabels restricts the workers to the nodes that have all these labels.
 	NodeLabels map[string]string `json:"node_labels,omitempty"`
 	// Debug logs every emit.
 	Debug bool `json:"debug,omitempty"`
@@ -72,7 +72,7 @@ type Component struct {
 	// program's own components.
 	Type string          `json:"type,omitempty"`
 	With json.RawMessage `json:"with,omitempty"`
-	// Sealed takes the place of With in what a cluster stores, if that has a Secret's text. A spec file cannot set it.
+	// Sealed takes the place of With in a cluster's stored copy, if With has a Secret's text. A spec file cannot set it.
 	Sealed Sealed `json:"sealed,omitempty"`
 	// Parallelism is the number of executors, which are goroutines.
 	Parallelism int `json:"parallelism"`
@@ -98,15 +98,15 @@ type Declaration struct {
 	// Stateful marks a bolt that uses managed state, and NeedsEventTime one that needs watermarks on its keyed inputs.
 	Stateful       bool `json:"stateful,omitempty"`
 	NeedsEventTime bool `json:"needs_event_time,omitempty"`
-	// StateShape names, for people, the settings under which alone the state makes sense, as in "windows of 1m".
-	// A version with another cannot take the state over.
+	// StateShape describes, in words, the settings that give the state its meaning, as in "windows of 1m".
+	// An update that changes it cannot keep the state.
 	StateShape string `json:"state_shape,omitempty"`
 	// Endpoints are what it serves to callers outside the cluster. Its instances are then http.Handlers, which
 	// are called from other goroutines.
 	Endpoints []Endpoint `json:"endpoints,omitempty"`
 }
 
-// Endpoint is a name under which nodes pass calls on to a component. No two live topologies can have the same.
+// Endpoint is a name under which nodes forward calls to a component. Two live topologies cannot share one.
 type Endpoint struct {
 	// Kind is the sort of call, such as "drpc".
 	Kind string `json:"kind"`
@@ -154,7 +154,7 @@ type Grouping string
 
 // The groupings.
 const (
-	// Shuffle deals tuples evenly to all tasks.
+	// Shuffle spreads tuples evenly over all tasks.
 	Shuffle Grouping = "shuffle"
 	// ByFields sends equal keys to the same task.
 	ByFields Grouping = "fields"
@@ -199,7 +199,7 @@ func (s *Spec) Component(id string) *Component {
 	return nil
 }
 
-// StreamIndex returns the place of a stream among the component's, or -1.
+// StreamIndex returns the index of a stream among the component's, or -1.
 func (c *Component) StreamIndex(name string) int {
 	return slices.IndexFunc(c.Declared.Streams, func(s Stream) bool { return s.Name == name })
 }

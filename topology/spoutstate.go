@@ -10,9 +10,9 @@ import (
 // spoutTablePrefix makes a table one of Gale's own, whose keys need not be those of a grouping.
 const spoutTablePrefix = "__spout."
 
-// SpoutState is what a spout remembers under keys of its own choosing, where that is too much for its positions.
-// A checkpoint stores the values that have changed, together with the effects of all that the spout has emitted
-// by then. Without checkpoints the values last only as long as the task.
+// SpoutState is keyed state for a spout, for data that is too large for its positions. The spout chooses the keys.
+// Each checkpoint stores the values that have changed, so they stay consistent with what the spout has emitted.
+// Without checkpoints the values last only as long as the task.
 //
 // Each key belongs to one task, which OwnerOf names, and moves if the number of tasks changes. Use the state only
 // in the calls that Gale makes, not from other goroutines. A call that fails does not undo its changes.
@@ -28,9 +28,10 @@ type SpoutState[V any] struct {
 }
 
 // NewSpoutState returns the state of that name, as the last checkpoint had it. Call it in the function that opens
-// a spout's task. Of the options it takes TTL. A mistake panics, which there fails the topology.
+// a spout's task. TTL is the only option that applies. A mistake panics, and so fails the topology.
 func NewSpoutState[V any](task Task, name string, options ...StateOption) *SpoutState[V] {
-	store := must(storeOrNil(task), checkID("the name of a state", name))
+	checkStateName(name)
+	store := storeOrNil(task)
 	if store == nil {
 		nothing := func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
 		store = state.NewStore(nil, task.Index(), task.Count(), nothing)
@@ -40,12 +41,12 @@ func NewSpoutState[V any](task Task, name string, options ...StateOption) *Spout
 	return &SpoutState[V]{task: task, store: store, cells: cells}
 }
 
-// OwnerOf returns the Task.Index of the task, among so many, that owns a key of a SpoutState.
+// OwnerOf returns the Task.Index of the task, out of that many tasks, that owns a key of a SpoutState.
 func OwnerOf(key string, tasks int) int {
 	return wire.Owner(state.Hash(wire.AppendString(nil, key)), tasks)
 }
 
-// prepare comes before each use. It ends the last, whose changes are never undone.
+// prepare comes before each use. It commits the changes of the last, and frees expired values once a second.
 func (s *SpoutState[V]) prepare() {
 	s.store.Keep()
 	s.store.Now = s.task.Now().UnixMilli()
@@ -79,7 +80,7 @@ func (s *SpoutState[V]) Delete(key string) {
 	s.cells.Delete(s.encode(key), nil)
 }
 
-// Len is the number of keys that this task has in memory, where one that has expired can stay for up to its TTL more.
+// Len is the number of keys that this task has in memory. An expired key can be counted for up to one more TTL.
 func (s *SpoutState[V]) Len() int {
 	s.prepare()
 	return s.cells.Len()

@@ -17,7 +17,7 @@ type StateOption func(*stateOptions)
 
 type stateOptions state.Options
 
-// TTL makes a value go once it has not been changed for so long, by the clock.
+// TTL makes a value expire when it has not been changed for that long, in processing time.
 func TTL(ttl time.Duration) StateOption {
 	return func(o *stateOptions) { o.TTL = max(ttl.Milliseconds(), 1) }
 }
@@ -26,13 +26,13 @@ func TTL(ttl time.Duration) StateOption {
 func TrackChanges() StateOption { return func(o *stateOptions) { o.TrackChanges = true } }
 
 // State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
-// the bolt groups it by. The tuples that timers and iterators give stand for keys, and have just those fields.
+// the bolt groups it by. Timers and iterators give a key as a Tuple that has only those fields.
 //
 // Use it only in the calls that Gale makes, not from other goroutines. If a call fails, its changes are undone.
 //
 // V is anything that a tuple can carry, with no interface or Value in it. A value that holds a slice, map or pointer
-// is copied when each call that uses it returns. So it may be made of a tuple's Bytes, or of a buffer that the next
-// call reuses, and a large collection belongs in a Table.
+// is copied when each call that uses it returns. So it can safely refer to a tuple's Bytes or to a reused buffer.
+// The copy takes time, so put a large collection in a Table.
 type State[V any] struct {
 	store   *state.Store
 	cells   *state.Cells[V]
@@ -40,7 +40,7 @@ type State[V any] struct {
 }
 
 // NewState returns the state of that name, as the last checkpoint had it. Call it in the function that opens
-// a task of a bolt that is marked Stateful. A mistake panics, which there fails the topology. So does a stored
+// a task of a bolt that is marked Stateful. A mistake panics, and so fails the topology. So does a stored
 // value that V cannot hold in full; see MigrateFrom and DropField.
 func NewState[V any](task Task, name string, options ...StateOption) *State[V] {
 	o := optionsOf(options)
@@ -65,15 +65,23 @@ func storeOrNil(task Task) *state.Store {
 func storeOf(task Task, name string) *state.Store {
 	store := storeOrNil(task)
 	if store == nil || store.Keys == nil {
-		return must(store, errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
+		failOn(errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
 	}
-	return must(store, checkID("the name of a state", name))
+	checkStateName(name)
+	return store
 }
 
-func must[T any](v T, err error) T {
+func checkStateName(name string) { failOn(checkID("the name of a state", name)) }
+
+// failOn fails the topology, by a panic, unless err is nil.
+func failOn(err error) {
 	if err != nil {
 		panic(host.Misuse{Err: Fatal(err)})
 	}
+}
+
+func must[T any](v T, err error) T {
+	failOn(err)
 	return v
 }
 
@@ -103,15 +111,15 @@ func (s *State[V]) Delete(key Tuple) { s.cells.Delete(s.store.Key(key.input()), 
 // Len is the number of keys that this task has.
 func (s *State[V]) Len() int { return s.cells.Len() }
 
-// All yields this task's keys and their values, in no order. A key is valid for its turn of the loop. Change
+// All yields this task's keys and their values, in no order. A key is valid for one iteration. Change
 // a value through At or Set, not through what is yielded.
 func (s *State[V]) All() iter.Seq2[Tuple, V] { return s.yield(s.cells.All()) }
 
-// Changed is like All, for the keys that were set since Changed last yielded them. It needs TrackChanges. Which
-// keys those are is not stored, so go through them in Flush, which comes before every checkpoint.
+// Changed is like All, for the keys that were set since Changed last yielded them. It needs TrackChanges. A
+// checkpoint does not store which keys have changed, so iterate in Flush, which is called before each checkpoint.
 func (s *State[V]) Changed() iter.Seq2[Tuple, V] {
 	if !s.tracked {
-		must(s, errors.New("it asks for the changed keys of a state that was made without TrackChanges"))
+		failOn(errors.New("it asks for the changed keys of a state that was made without TrackChanges"))
 	}
 	return s.yield(s.cells.Changed())
 }
@@ -145,7 +153,7 @@ type Table[K string | int | int64, V any] struct {
 	sub   []byte
 }
 
-// NewTable is like NewState.
+// NewTable returns the table of that name. Call it as you would NewState.
 func NewTable[K string | int | int64, V any](task Task, name string, options ...StateOption) *Table[K, V] {
 	o := optionsOf(options)
 	o.Subs, o.TrackChanges, o.Entries = true, false, entryKind[K]()
@@ -228,7 +236,7 @@ func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
 	}
 }
 
-// KeyStream describes the tuples that stand for a stateful bolt's keys. It is nil for any other component.
+// KeyStream gives the fields of a stateful bolt's keys. It is nil for any other component.
 func (c *Component) KeyStream() *Stream {
 	i := slices.IndexFunc(c.Inputs, Input.keyed)
 	if !c.Declared.Stateful || i < 0 {

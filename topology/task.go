@@ -22,9 +22,9 @@ type Task interface {
 	Spec() *Spec
 	// Run identifies this submission of the topology. It is safe to use in a file name.
 	Run() string
-	// Restarted reports whether the task takes the place of an earlier one, as after a crash, a rebalance or a resume.
-	// What it cannot reach has then probably gone away for a while, and is worth waiting for. At the start of a
-	// submission, an update or a local run, a mistake in the settings is more likely.
+	// Restarted reports whether the task replaces an earlier one, as after a crash, a rebalance or a resume. Use it to
+	// decide what to do if a server cannot be reached. After a restart that is probably an outage, which is worth
+	// waiting out. At the start of a submission, an update or a local run, it is more likely a wrong setting.
 	Restarted() bool
 	// Resources is where the folder that Spec.Resources names is on this machine, or "".
 	Resources() string
@@ -41,8 +41,8 @@ type Task interface {
 
 	// Output emits from a bolt's own goroutines. Spouts emit only from Next.
 	Output() Output
-	// Send passes a message, no larger than a tuple, to a task that is a Receiver. It is outside the graph and
-	// its guarantees: it does not wait, nothing slows its sender, and a failure may lose it.
+	// Send passes a message, no larger than a tuple, to a task that is a Receiver. No guarantee covers it: Send
+	// never blocks, there is no backpressure, and a failure may lose the message.
 	Send(task int, message []byte)
 	// Wake makes an idle spout's Next be called at once.
 	Wake()
@@ -57,12 +57,12 @@ type Task interface {
 	// Gauge returns the task's gauge of that name. The status shows the sum over all tasks.
 	Gauge(name string) *Gauge
 
-	// Position returns the last stored position of one of this spout's splits. See Resumer. It follows
-	// what this task stores, so it also tells how far the source may be told that its records are done with.
+	// Position returns the last stored position of one of this spout's splits. See Resumer. It advances as this
+	// task's positions are stored, so it is also the offset that can safely be committed to the source.
 	Position(split string) (position string, ok bool)
-	// Durable reports whether all that Position and Ack have told this spout so far would outlast the process. It is
-	// false only in a local run with no state folder, while managed state may hold the effect of those records. Ask
-	// after noting what is done with, and before telling a source that would not deliver it again.
+	// Durable reports whether the effects of the records that Position and Ack have so far called complete would survive
+	// the process. It is false only in a local run with no state folder, while those effects may be in managed state.
+	// First note which records are complete, then check Durable, and only then let the source delete them.
 	Durable() bool
 	// Agree proposes a value, of at most 1 MiB of UTF-8 text, and returns the one that was proposed first under
 	// that key by any task of this component during this run. It waits for the cluster, so it belongs
@@ -76,12 +76,12 @@ type Task interface {
 
 	// Watermark is the event time up to which a bolt has had all its input: what comes with an earlier time is late.
 	Watermark() time.Time
-	// Reading says that a spout's next records come from a split, which from then on holds event time back to its
-	// own. Name every split when the task opens. A spout that names none counts as one.
+	// Reading says which split a spout's next records come from. From then on the watermark cannot pass that split's
+	// event time. Name every split when the task opens. A spout that names none counts as one split.
 	Reading(split string)
-	// Idle says that a split has nothing to read, for now or for good. It holds time back again after Reading.
+	// Idle says that a split has nothing to read, for now or for good. The watermark ignores it until the next Reading.
 	Idle(split string)
-	// Store is what NewState builds on. It is of no use otherwise.
+	// Store is for NewState and the like. Programs have no use for it.
 	Store() any
 }
 

@@ -9,16 +9,16 @@ import (
 	"github.com/galestream/gale/internal/state"
 )
 
-// EventTime makes a component the source of watermarks, which tell the bolts downstream how far time has come
+// EventTime makes a component the source of watermarks, which tell the bolts downstream how far time has advanced
 // in the data.
 type EventTime struct {
 	// Field holds the time of each tuple that the component emits, as Value.Time reads it.
 	Field string `json:"field"`
 	// Lag is how far out of order one split's records may be without being late.
 	Lag Duration `json:"lag,omitempty"`
-	// Idle is how long a spout's task must have had nothing to emit before it stops holding time back: 5s by default.
+	// Idle is how long a spout's task must have had nothing to emit before the watermark ignores it: 5s by default.
 	Idle Duration `json:"idle,omitempty"`
-	// FollowClock lets time go on with the clock while there is nothing to read, so that the last windows
+	// FollowClock advances the watermark with the clock while there is nothing to read, so that the last windows
 	// close. Records that were only delayed are then late.
 	FollowClock bool `json:"follow_clock,omitempty"`
 }
@@ -52,29 +52,32 @@ const (
 	Watermarks Clock = true
 )
 
-// Timers call a function for a key at a time, which is rounded up to a millisecond. They are kept as a State is.
+// Timers call a function for a key at a set time, rounded up to a millisecond. Checkpoints store them, as they do State.
 //
-// When the input ends they all fire, in order. Task.Watermark is then EndOfTime, and Task.Now keeps up with those in
-// processing time. A timer that one of them sets fires too, so a session that puts off its end is completed. Only a
-// periodic timer stops, once it is past the last timer that was set when the input ended. That is one whose call
+// When the input ends, all timers fire in order. Task.Watermark is then EndOfTime, and Task.Now jumps ahead to each
+// processing-time timer. Timers that are set meanwhile fire too, so a session that keeps extending itself is completed.
+//
+// A periodic timer would fire forever, so it stops once it is later than every timer that was set when the input
+// ended. A timer counts as periodic if its call
 //
 //   - emits, and changes no state; or
 //   - emits, and sets it the same time ahead twice in a row; or
 //   - sets it again more than 32 times. Calls that only wait, with no emit and no change, do not count, up to
 //     1,000 for a key and about a million for all the task's keys.
 //
-// A call that leaves less state than there was, as when it emits one of several sessions, starts those counts anew.
+// A call that leaves less state than there was, as when it emits one of several sessions, resets those counts.
 type Timers struct {
 	store  *state.Store
 	timers *state.Timers
 }
 
-// NewTimers is like NewState. fire is called between tuples, in order of time. If it fails, its changes and
-// emits are undone and it is called again; if it keeps failing with an error that is not Transient, so does the topology.
+// NewTimers returns the timers of that name. Call it as you would NewState. fire is called between tuples, in order of
+// time. If it fails, its changes and (under ExactlyOnce) its emits are undone, and it is called again. After
+// Config.MaxAttempts errors that are not Transient, the topology fails.
 func NewTimers(task Task, name string, clock Clock, fire func(key Tuple, at time.Time, out Output) error) *Timers {
 	store, spec := storeOf(task, name), task.Spec()
 	if clock == Watermarks && !slices.ContainsFunc(spec.Component(task.Component()).Inputs, func(in Input) bool { return spec.Timed(in.From) }) {
-		must(store, errors.New("it has timers in event time, but no component upstream has an EventTime"))
+		failOn(errors.New("it has timers in event time, but no component upstream has an EventTime"))
 	}
 	return &Timers{store, must(state.NewTimers(store, name, bool(clock), func(key host.Tuple, at int64, out host.Output) error {
 		return fire(Tuple(key), time.UnixMilli(at).UTC(), Output(out))

@@ -9,7 +9,7 @@ import (
 type Declarer interface {
 	// Declare checks the type's settings against its inputs, of which a spout has none, and says what
 	// it emits. It runs when the topology is built and must not touch the outside world. A *SpecError
-	// gives the fault's place within the component, as in "with.path".
+	// says where in the component the mistake is, as in "with.path".
 	Declare(inputs []Source) (Declaration, error)
 }
 
@@ -21,13 +21,13 @@ type SpoutType interface {
 }
 
 // Renewer is a SpoutType whose tasks agree on where its input ends. A local run with a state folder calls Renew
-// before it opens any task, so that the spout can take in the input that has come since the last run.
+// before it opens any task, so that the spout can include the input that has arrived since the last run.
 type Renewer interface {
 	// Renew changes the maps in place. Its changes are stored all at once, or after an error not at all.
 	Renew(stored Stored) error
 }
 
-// Stored is what earlier runs have left of one spout.
+// Stored is what earlier runs have stored for one spout.
 type Stored struct {
 	// Agreed is by the keys of Task.Agree, and Positions by split. Neither is nil.
 	Agreed, Positions map[string]string
@@ -59,7 +59,7 @@ type Topology struct {
 	Code Code
 }
 
-// Assemble has every component of a spec declare itself, and validates the result. A fault is
+// Assemble has every component of a spec declare itself, and validates the result. A mistake is
 // returned as a *SpecError. The spec is not modified.
 func Assemble(spec *Spec, code Code) (*Topology, error) {
 	spec = spec.Clone()

@@ -109,7 +109,7 @@ func (t Tuple) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "{%s}", strings.Join(parts, " "))
 }
 
-// Clone returns a copy that stays valid. It has no bearing on acking.
+// Clone returns a copy that stays valid. It does not affect acking.
 func (t Tuple) Clone() Tuple {
 	in := t.input().Clone()
 	return Tuple(in.Tuple())
@@ -120,19 +120,16 @@ func (t Tuple) Pack() string { return string(slices.Concat(t.input().Values...))
 
 // Unpack returns a tuple with these fields, and the values that Pack returned.
 func Unpack(fields []string, packed string) (Tuple, error) {
-	rest := []byte(packed)
-	if !wire.Holds(rest, len(fields)) {
+	values := []byte(packed)
+	if !wire.Holds(values, len(fields)) {
 		return Tuple{}, fmt.Errorf("the packed tuple does not have the fields %q", fields)
 	}
-	in := &host.Input{Stream: &host.Stream{Component: "a packed tuple", Fields: fields}, Receiver: "a bolt", Values: make([][]byte, len(fields))}
-	for i := range fields {
-		in.Values[i], rest = wire.Cut(rest)
-	}
+	in := &host.Input{Stream: &host.Stream{Component: "a packed tuple", Fields: fields}, Receiver: "a bolt", Values: wire.Split(values, len(fields))}
 	return Tuple(in.Tuple()), nil
 }
 
-// Hold takes over the tuple's acking: its tree stays open after Execute returns, until the copy that
-// Hold returns is acked or failed.
+// Hold lets the bolt ack the tuple later. It returns a copy, and the tuple is not complete until that copy is acked
+// or failed.
 func (t Tuple) Hold() *Held {
 	in := t.input()
 	if in.Runner == nil {
@@ -148,7 +145,7 @@ func misuse(in *host.Input, format string, args ...any) host.Misuse {
 	return host.Misuse{Err: fmt.Errorf("%s, reading from %s: %s", in.Receiver, in.Stream.Component, fmt.Sprintf(format, args...))}
 }
 
-// Held is a tuple that a bolt settles in its own time, from any goroutine. It must be acked or failed
+// Held is a tuple that a bolt acks or fails after Execute has returned, from any goroutine. It must do one or the other,
 // once, within the message timeout.
 type Held struct {
 	Tuple
@@ -157,10 +154,10 @@ type Held struct {
 	call   *host.Call
 }
 
-// Ack says that the bolt is done with the tuple. Settling it a second time is shown in the status.
+// Ack says that the bolt is done with the tuple. A second Ack or Fail is shown as an error in the status.
 func (h *Held) Ack() { h.settle(nil) }
 
-// Fail makes the tuple's tree be replayed. cause must not be nil.
+// Fail fails the tuple, as an error from Execute would. cause must not be nil.
 func (h *Held) Fail(cause error) {
 	if cause == nil {
 		cause = fmt.Errorf("%s failed the tuple and gave no cause", h.in.Receiver)
@@ -177,5 +174,5 @@ func (h *Held) settle(cause error) {
 // Extend restarts the message timeout of the tuple's tree.
 func (h *Held) Extend() { h.anchor.Extend() }
 
-// Output emits tuples anchored to this one, from any goroutine, until it is settled.
+// Output emits tuples anchored to this one, from any goroutine, until it is acked or failed.
 func (h *Held) Output() Output { return Output(h.call.Output()).Anchor(h) }

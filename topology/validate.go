@@ -23,15 +23,15 @@ const (
 
 const (
 	defaultMessageTimeout = Duration(30 * time.Second)
-	minMessageTimeout     = Duration(100 * time.Millisecond)
-	maxMessageTimeout     = Duration(24 * time.Hour)
+	minMessageTimeout     = 100 * time.Millisecond
+	maxMessageTimeout     = 24 * time.Hour
 	minTick               = Duration(time.Millisecond)
 	defaultMaxAttempts    = 5
 )
 
-// SpecError is a fault in a spec, with its place.
+// SpecError is a mistake in a spec, and says where it is.
 type SpecError struct {
-	// Path leads to the fault, as in "bolts[1].inputs[0].from".
+	// Path leads to the mistake, as in "bolts[1].inputs[0].from".
 	Path    string
 	Message string
 }
@@ -40,8 +40,8 @@ func (e *SpecError) Error() string { return e.Path + ": " + e.Message }
 
 var listedComponent = regexp.MustCompile(`^(spout|bolt)s\[(\d+)\]`)
 
-// Describe rewrites one of the spec's faults to name its component by id, for a reader who has no
-// file to count in.
+// Describe rewrites an error's path to name its component by id and not by position, as in `bolt "count".inputs[0]`.
+// That suits a topology that was built in Go, and has no spec file.
 func (s *Spec) Describe(fault *SpecError) *SpecError {
 	m := listedComponent.FindStringSubmatch(fault.Path)
 	if m == nil {
@@ -79,15 +79,15 @@ func checkID(path, id string) error {
 	return nil
 }
 
-func checkRange(path string, n, low, high int) error {
+func checkRange[N int | time.Duration](path string, n, low, high N) error {
 	if n < low || n > high {
-		return faultf(path, "%d is out of range; it must be from %d to %d", n, low, high)
+		return faultf(path, "%v is out of range; it must be from %v to %v", n, low, high)
 	}
 	return nil
 }
 
 // Validate fills in the defaults of a spec whose components have been declared, and returns its first
-// fault as a *SpecError.
+// mistake as a *SpecError.
 func (s *Spec) Validate() error {
 	return s.resolve(func(c *Component, _ []Source) (Declaration, error) { return c.Declared, nil })
 }
@@ -150,9 +150,8 @@ func (s *Spec) checkSettings() error {
 	c.MessageTimeout = cmp.Or(c.MessageTimeout, defaultMessageTimeout)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
 	c.OnFailure = cmp.Or(c.OnFailure, DeadLetter)
-	if c.MessageTimeout < minMessageTimeout || c.MessageTimeout > maxMessageTimeout {
-		return faultf("config.message_timeout", "%v is out of range; it must be from %v to %v",
-			time.Duration(c.MessageTimeout), time.Duration(minMessageTimeout), time.Duration(maxMessageTimeout))
+	if err := checkRange("config.message_timeout", time.Duration(c.MessageTimeout), minMessageTimeout, maxMessageTimeout); err != nil {
+		return err
 	}
 	if c.OnFailure != DeadLetter && c.OnFailure != Halt {
 		return faultf("config.on_failure", "unknown policy %.80q; use %s or %s", c.OnFailure, DeadLetter, Halt)

@@ -9,7 +9,7 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// Value is one field of a Tuple, valid as long as the tuple is. Emitting it copies it as it stands.
+// Value is one field of a Tuple, valid as long as the tuple is. Emitting it copies it without decoding it.
 type Value struct {
 	tuple Tuple
 	index int
@@ -38,48 +38,30 @@ func (v Value) String() string { return string(v.Bytes()) }
 // Bytes returns a view of text or binary data, valid as long as the tuple is. Do not modify it.
 func (v Value) Bytes() []byte { return payload(v.tuple.input(), v.index) }
 
-// Int returns a whole number.
-func (v Value) Int() int64 {
-	n, ok := wire.ToInt(v.encoded())
+// convert reads a value with one of wire's functions, and panics if it is not the kind of value that is wanted.
+func convert[T any](v Value, read func([]byte) (T, bool), want string) T {
+	result, ok := read(v.encoded())
 	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "an integer that fits int64"))
+		panic(wrongType(v.tuple.input(), v.index, want))
 	}
-	return n
+	return result
 }
+
+// Int returns a whole number.
+func (v Value) Int() int64 { return convert(v, wire.ToInt, "an integer that fits int64") }
 
 // Uint returns a whole number that is not negative.
-func (v Value) Uint() uint64 {
-	n, ok := wire.ToUint(v.encoded())
-	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "an integer that fits uint64"))
-	}
-	return n
-}
+func (v Value) Uint() uint64 { return convert(v, wire.ToUint, "an integer that fits uint64") }
 
 // Float returns any number.
-func (v Value) Float() float64 {
-	f, ok := wire.ToFloat(v.encoded())
-	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "a number"))
-	}
-	return f
-}
+func (v Value) Float() float64 { return convert(v, wire.ToFloat, "a number") }
 
 // Bool returns a boolean.
-func (v Value) Bool() bool {
-	b, ok := wire.ToBool(v.encoded())
-	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "a boolean"))
-	}
-	return b
-}
+func (v Value) Bool() bool { return convert(v, wire.ToBool, "a boolean") }
 
-// Time returns a time, a number of milliseconds since 1970, or RFC 3339 text, in UTC and to the millisecond.
+// Time reads a time.Time, a number of milliseconds since 1970, or RFC 3339 text. The result is in UTC, to the millisecond.
 func (v Value) Time() time.Time {
-	ms, ok := wire.ToMillis(v.encoded())
-	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z"))
-	}
+	ms := convert(v, wire.ToMillis, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z")
 	return time.UnixMilli(ms).UTC()
 }
 
@@ -101,8 +83,8 @@ func (v Value) Decode(target any) error {
 	return nil
 }
 
-// AppendKey appends bytes that are equal exactly when fields grouping takes two values for the same
-// key, so that any value, or several in a row, can key a map.
+// AppendKey appends the value in a form that can be used as a map key, alone or followed by other values. Two values
+// give the same bytes exactly when the fields grouping treats them as the same key.
 func (v Value) AppendKey(dst []byte) []byte { return wire.AppendKey(dst, v.encoded()) }
 
 // MarshalMsgpack lets a Value be emitted inside a slice, map or struct.

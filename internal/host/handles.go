@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"unicode/utf8"
 )
 
 // Tuple is a handle on an Input.
@@ -117,4 +118,40 @@ func (o Output) With(edit func(*Extra)) Output {
 	edit(extra)
 	o.extra, o.key = extra, o.key|keyExtra
 	return o
+}
+
+// Reject hands the runner input for a dead letter, cut to maxRejected.
+func (o Output) Reject(raw []byte, cause error) {
+	c := o.call
+	if c.Serial != o.key.serial() {
+		panic(errStaleOutput)
+	}
+	if err := o.reject(raw, cause); err != nil {
+		c.Runner.Mistake(c, o.extra, err)
+	}
+}
+
+func (o Output) reject(raw []byte, cause error) error {
+	var id any
+	if o.extra != nil {
+		id = o.extra.ID
+	}
+	runner, isSpout := o.call.Runner.(SpoutRunner)
+	switch {
+	case !isSpout:
+		return fmt.Errorf("%s called Reject, which is for spouts; a bolt returns topology.BadRecord", o.call.Receiver)
+	case o.call.Shared:
+		return errors.New("a spout can reject input only from Next; hand the record to it, and call Task.Wake")
+	case cause == nil:
+		cause = errors.New("the spout gave no cause")
+	}
+	if len(raw) > maxRejected {
+		// Text stays text only if it is cut between characters.
+		end := maxRejected
+		for end > maxRejected-utf8.UTFMax && !utf8.RuneStart(raw[end]) {
+			end--
+		}
+		raw, cause = raw[:end], fmt.Errorf("%w (only its first %d bytes are kept)", cause, end)
+	}
+	return runner.Reject(id, raw, cause)
 }

@@ -9,12 +9,15 @@ import "errors"
 // MaxTupleSize bounds the encoded values of one tuple.
 const MaxTupleSize = 8 << 20
 
+// maxRejected bounds the bytes of rejected input that a dead letter keeps.
+const maxRejected = 64 << 10
+
 // Stream describes one declared stream.
 type Stream struct {
 	Component string
 	Name      string
 	Fields    []string
-	// Keyed says that the receiver reads it with the fields or the global grouping, and Key places the former's fields.
+	// Keyed says that the receiver reads it with the fields or the global grouping, and Key has the indexes of the key's fields.
 	Keyed bool
 	Key   []int
 }
@@ -72,7 +75,7 @@ type Extra struct {
 	Err error
 }
 
-// Runner is the side of one task that the engine implements.
+// Runner takes the emits and holds of one task. Package task implements it.
 type Runner interface {
 	// Emit sends values, which is one encoded value for each field of the route's stream and is only
 	// valid during the call. extra may be nil. An error is passed on to Mistake.
@@ -83,6 +86,14 @@ type Runner interface {
 	// Hold keeps the current input's tree open until the Anchor is settled. kept is a copy of the input.
 	// The Call is the task's shared one.
 	Hold(kept *Input) (Anchor, *Call)
+}
+
+// SpoutRunner is the Runner of a spout's task.
+type SpoutRunner interface {
+	Runner
+	// Reject stores input that the spout can make no tuple of. id may be nil, and raw is only valid
+	// during the call. An error is passed on to Mistake.
+	Reject(id any, raw []byte, cause error) error
 }
 
 // Anchor is a held tuple's claim on its trees. Its methods may be called from any goroutine.

@@ -10,7 +10,7 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// Row collects the encoded values of one emit. A Call's own also keeps the emits that are staged, ahead of those.
+// Row collects the encoded values of one emit. The Row inside a Call also keeps the staged emits, earlier in its buffer.
 type Row struct {
 	buf []byte
 	// start is where the values of the open row begin.
@@ -19,20 +19,20 @@ type Row struct {
 	err          error
 	open         bool
 	staged       []Staged
-	// fields is the count at which the row can be staged, or -1. room is how long buf may be for that to need no more checks.
+	// Emit can stage the row with no other check if count equals fields and buf is shorter than room. fields is -1 if it may not.
 	fields, room int
 	stream       int16
-	// ready is the key of the last emit, if that was staged and no row has been started since. The next may well be like it.
+	// ready is the key of the last emit, if that was staged and no row has been started since. An emit with the same key needs no setup.
 	ready outputKey
 }
 
-// Staged is an emit that its runner has yet to look at. Its values end at End, and begin where those before it end.
+// Staged is an emit that is buffered for its runner. Its values begin where the previous emit's end, and end at End.
 type Staged struct {
 	End    int32
 	Stream int16
 }
 
-// Staging lets a call's plain emits pile up, for its runner to send in one go.
+// Staging buffers a call's plain emits, which have no option but the stream, for its runner to send together.
 type Staging struct {
 	// On may change only while nothing is staged.
 	On bool

@@ -22,8 +22,8 @@ type BoltEngine interface {
 	AwaitRoom()
 	// Hold keeps the tuple being executed open until the Claim is released. kept is a copy of the tuple.
 	Hold(kept *host.Input) Claim
-	// EndCall follows each call, once its changes to the state have been kept or undone. Execute leaves it out
-	// for a tuple that simply succeeds.
+	// EndCall follows each call, once its changes to the state have been kept or undone. For speed it is skipped
+	// after an Execute that succeeds, unless that called Hold or the engine called WatchCall.
 	EndCall(o Outcome)
 }
 
@@ -31,7 +31,7 @@ type BoltEngine interface {
 type Outcome struct {
 	// Execute says that the call was to Execute, and Retry that it came from Bolt.Retry.
 	Execute, Retry bool
-	// Err is why it failed. It is one of the next two: what the call returned or panicked with, and its first wrong emit.
+	// Err is why it failed. It is either Returned, the call's error or panic, or Mistake, its first wrong emit.
 	Err, Returned, Mistake error
 	// Wrote says that it changed the state, and Acked that a held tuple was acked meanwhile.
 	Wrote, Acked bool
@@ -62,7 +62,7 @@ func (t *Bolt) Init(id Identity, env Env, engine BoltEngine) {
 
 // Saved is the state that a task starts with. The zero value has no records.
 type Saved struct {
-	// Tables names those that have Records.
+	// Tables names the tables that have Records.
 	Tables    []string
 	Records   func(table string) iter.Seq[state.Record]
 	Watermark int64
@@ -105,8 +105,8 @@ func (t *Bolt) Open(open func(topology.Task) (topology.Bolt, error), saved Saved
 	return nil
 }
 
-// Execute executes a tuple from Call.Stream and Call.Task. It reports whether the tuple simply succeeded. The
-// engine then sends the emits that are staged in Call, and gets no EndCall.
+// Execute executes a tuple from Call.Stream and Call.Task. It returns true if the tuple succeeded and EndCall was
+// skipped. The engine must then send the emits that are staged in Call.
 //
 // To spare each tuple the cost, it does not recover from a panic: the caller must defer Recover.
 func (t *Bolt) Execute(values [][]byte) (simple bool) {
@@ -137,7 +137,7 @@ func (t *Bolt) Recover(value any) {
 	}
 }
 
-// Retry executes a tuple that is in no batch. It recovers from a panic, and EndCall always follows. source is the
+// Retry executes a single tuple, outside any batch. It recovers from a panic, and EndCall always follows. source is the
 // Emit.Source of what it emits.
 func (t *Bolt) Retry(in *host.Input, source int) {
 	call := &t.Call
@@ -232,13 +232,13 @@ func (t *Bolt) FireTimer() error {
 	})
 }
 
-// Behind reports whether the bolt is a Queuer that has work in hand.
+// Behind reports whether the bolt is a Queuer that has queued work.
 func (t *Bolt) Behind() (behind bool) {
 	t.Report(notify(&t.Task, func(q topology.Queuer) { behind = q.Behind() }))
 	return behind
 }
 
-// Prepare calls that of a bolt which is a Committer.
+// Prepare calls the bolt's Prepare. The bolt must be a Committer.
 func (t *Bolt) Prepare() (data []byte, err error) {
 	err = Guard(func() (err error) {
 		data, err = t.Code.(topology.Committer).Prepare()
@@ -247,7 +247,7 @@ func (t *Bolt) Prepare() (data []byte, err error) {
 	return data, err
 }
 
-// Commit calls that of a bolt which is a Committer, from a goroutine other than the engine's.
+// Commit calls the bolt's Commit, from a goroutine other than the engine's. The bolt must be a Committer.
 func (t *Bolt) Commit(ctx context.Context, batch topology.Batch) error {
 	return Guard(func() error { return t.Code.(topology.Committer).Commit(ctx, batch) })
 }

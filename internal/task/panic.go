@@ -28,7 +28,7 @@ func (e *panicError) Unwrap() error {
 	return err
 }
 
-// Stack returns that of the panic behind an error, or "".
+// Stack returns the stack trace of the panic behind an error, or "".
 func Stack(err error) string {
 	if p, ok := errors.AsType[*panicError](err); ok {
 		return p.stack
@@ -59,7 +59,7 @@ func Guard(f func() error) (err error) {
 	return f()
 }
 
-// Clip cuts text to so many bytes, and marks the cut.
+// Clip truncates text to limit bytes, and marks the cut.
 func Clip(s string, limit int) string {
 	if len(s) > limit {
 		return strings.ToValidUTF8(s[:limit], "") + "…"

@@ -38,13 +38,13 @@ const (
 // Spout is one task of a spout. The engine calls it from one goroutine at a time.
 type Spout struct {
 	Task
-	// Code is nil until the task is open. So are the others, and after that if the spout lacks their methods.
+	// Code is nil until the task is open. The next four are the same instance, or nil if it lacks their method.
 	Code    topology.Spout
 	Acker   topology.Acker
 	Failer  topology.Failer
 	Dropper topology.Dropper
 	Resumer topology.Resumer
-	// Records counts those that it has emitted or rejected.
+	// Records counts the records that it has emitted or rejected.
 	Records uint64
 	// Mistake is the first wrong emit since Poll was last called. It is Fatal, and has been reported.
 	Mistake error
@@ -86,7 +86,7 @@ func (t *Spout) Open(open func(topology.Task) (topology.Spout, error), saved fun
 	return nil
 }
 
-// Poll calls Next up to so many times, for as long as it emits and more allows. It returns the last call's error,
+// Poll calls Next at most calls times, while it emits and more returns true. It returns the last call's error,
 // and whether that call emitted nothing.
 func (t *Spout) Poll(calls int, more func() bool) (idle bool, err error) {
 	t.Mistake = nil
@@ -119,7 +119,7 @@ func (t *Spout) RecoveryOf(id any) Recovery {
 	return Replay
 }
 
-// Ack calls the spout's Ack, if it has one. Like those of the next three, the error is its panic.
+// Ack calls the spout's Ack, if it has one. Here and in Fail, Drop and SetActive, an error is from a panic.
 func (t *Spout) Ack(id any) error { return notify(&t.Task, func(s topology.Acker) { s.Ack(id) }) }
 
 // Fail calls the spout's Fail, if it has one.

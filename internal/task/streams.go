@@ -40,11 +40,7 @@ func keyStream(c *topology.Component) *host.Stream {
 
 // View presents values, which are encoded one after another, as a tuple that a task has emitted.
 func View(s *host.Stream, task int, values []byte) *host.Input {
-	in := &host.Input{Stream: s, Task: task, Values: make([][]byte, len(s.Fields))}
-	for i := range in.Values {
-		in.Values[i], values = wire.Cut(values)
-	}
-	return in
+	return &host.Input{Stream: s, Task: task, Values: wire.Split(values, len(s.Fields))}
 }
 
 // taskRange is the ids of one component's tasks.

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// maxMetrics bounds a task's counters, and its gauges. Any more work but are not reported.
+	// maxMetrics bounds a task's counters, and separately its gauges. Further ones can be used, but are not reported.
 	maxMetrics = 256
 	maxAgreed  = 1 << 20
 )
@@ -127,7 +127,7 @@ func (t *Task) Close() error {
 	return nil
 }
 
-// AwaitGoroutines waits for those that Go has started.
+// AwaitGoroutines waits for the goroutines that Go has started.
 func (t *Task) AwaitGoroutines() { t.goroutines.Wait() }
 
 // Receive passes on a message from another task, if the instance takes any. Any goroutine may call it.
@@ -266,7 +266,7 @@ func (t *Task) Metrics() metrics.Counts {
 		values.Counters[name] = c.Value()
 	}
 	for name, g := range t.gauges {
-		// JSON has no room for the rest, and a sum of these cannot overflow.
+		// JSON cannot hold NaN or infinity, and a sum of values in this range cannot overflow.
 		if v := g.Value(); math.Abs(v) < 1e300 {
 			values.Gauges[name] = v
 		}

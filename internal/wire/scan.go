@@ -124,7 +124,7 @@ func Header(b []byte) (kind Kind, size, n int) {
 // Size checks the value that starts b and returns its size in bytes. What passes is safe to hand to
 // the msgpack library, which trusts declared lengths and recurses without limit.
 func Size(b []byte) (int, error) {
-	if len(b) > 0 && b[0]&0xe0 == msgpcode.FixedStrLow {
+	if len(b) > 0 && IsShortString(b) {
 		if n := 1 + int(b[0]&msgpcode.FixedStrMask); n <= len(b) {
 			return n, nil
 		}
@@ -160,6 +160,15 @@ func sizeAt(b []byte, depth int) (int, error) {
 func Cut(b []byte) (value, rest []byte) {
 	n, _ := Size(b)
 	return b[:n], b[n:]
+}
+
+// Split cuts b into its n values, which must be as Cut needs them.
+func Split(b []byte, n int) [][]byte {
+	values := make([][]byte, n)
+	for i := range values {
+		values[i], b = Cut(b)
+	}
+	return values
 }
 
 // Holds reports whether b is exactly n valid values.

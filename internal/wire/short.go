@@ -8,8 +8,8 @@ import (
 // ShortSize is the most bytes that a Short holds.
 const ShortSize = 16
 
-// Short is a few bytes, padded with zeros. Copying, comparing and hashing them in this form takes no branch on
-// their number, which for words and ids a processor cannot predict.
+// Short is a few bytes, padded with zeros. In this form they are copied, compared and hashed with no branch on their
+// length. For words and ids the processor would often mispredict such a branch.
 type Short struct{ Low, High uint64 }
 
 var shortMasks = func() (masks [ShortSize + 1]Short) {

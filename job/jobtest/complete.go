@@ -15,7 +15,7 @@ import (
 // completeLimit bounds a Complete whose context has no deadline.
 const completeLimit = time.Minute
 
-// Result is what a whole topology came to: its counts, dead letters and errors, and all that it emitted.
+// Result is the outcome of a whole topology: its counts, dead letters and errors, and all that it emitted.
 type Result struct {
 	local.Result
 	emitted map[streamKey][]topology.Tuple
@@ -57,9 +57,8 @@ func (r Result) Emitted(component string) []topology.Tuple {
 	return r.EmittedOn(component, topology.DefaultStream)
 }
 
-// EmittedOn returns the tuples of a stream, each task's in order, and replays too unless there are checkpoints.
-// Asking for a stream
-// that is not declared, or is read with the direct grouping, is the test's mistake and panics.
+// EmittedOn returns the tuples of a stream, with each task's in order. Without checkpoints, replays appear as duplicates.
+// It panics if the stream is not declared, or is read with the direct grouping.
 func (r Result) EmittedOn(component, stream string) []topology.Tuple {
 	tuples, recorded := r.emitted[streamKey{component, stream}]
 	if !recorded {

@@ -90,14 +90,13 @@ func (d *driver) checkOpen() {
 
 // newEmit decodes an emit.
 func (d *driver) newEmit(route host.Route, values []byte, receivers *[]int) Emit {
-	e := Emit{Stream: d.task.Call.Streams[route.Stream].Name, Task: int(route.Task)}
+	stream := d.task.Call.Streams[route.Stream]
+	e := Emit{Stream: stream.Name, Task: int(route.Task)}
 	// Only direct subscribers exist around a driver.
 	if receivers != nil && e.Task != 0 {
 		*receivers = append(*receivers, e.Task)
 	}
-	for len(values) > 0 {
-		var value []byte
-		value, values = wire.Cut(values)
+	for _, value := range wire.Split(values, len(stream.Fields)) {
 		e.Values = append(e.Values, wire.ToAny(value))
 	}
 	return e

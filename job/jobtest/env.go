@@ -44,12 +44,17 @@ func (v *env) Durable() bool                        { return !v.setup.volatile }
 func (v *env) Resources() string                    { return v.setup.resources }
 func (v *env) Wake()                                { v.woken.Ring() }
 func (v *env) Position(split string) (string, bool) { return v.setup.run.Position(v.setup.id, split) }
-func (v *env) Agreed(key string) bool               { return v.setup.run.hasAgreed(v.setup.id, key) }
 func (*env) Reading(string)                         {}
 func (*env) Idle(string)                            {}
 
 func (v *env) Agree(key, value string) (string, error) {
-	return v.setup.run.agree(v.setup.id, key, value), nil
+	first, _ := v.setup.run.agreed.LoadOrStore(componentKey{v.setup.id, key}, value)
+	return first.(string), nil
+}
+
+func (v *env) Agreed(key string) bool {
+	_, ok := v.setup.run.agreed.Load(componentKey{v.setup.id, key})
+	return ok
 }
 
 func (v *env) Now() time.Time { return read(v, func() time.Time { return v.now }) }
@@ -93,7 +98,7 @@ func (v *env) await(what string, done func() bool) error {
 	}
 }
 
-// withStack puts that of a panic into its error's text, where a test's failure shows it.
+// withStack puts a panic's stack trace into its error's text, where a test's failure shows it.
 func withStack(err error) error {
 	if stack := task.Stack(err); stack != "" {
 		return fmt.Errorf("%w\n%s", err, stack)

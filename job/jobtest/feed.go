@@ -1,6 +1,7 @@
 package jobtest
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/galestream/gale/topology"
@@ -56,10 +57,7 @@ func (f *feeder) Next(out topology.Output) error {
 		return topology.ErrEnd
 	}
 	for _, feed := range f.feeds {
-		stream := out
-		if feed.Stream != "" {
-			stream = out.Stream(feed.Stream)
-		}
+		stream := out.Stream(cmp.Or(feed.Stream, topology.DefaultStream))
 		for _, values := range feed.Tuples {
 			stream.Emit(values...)
 		}

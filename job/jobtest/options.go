@@ -1,7 +1,7 @@
 // Package jobtest tests a job without a cluster. Complete runs a whole topology to its end.
 //
-// The rest drives one spout or bolt, through the same code as a worker does, with a clock that moves only when told to. Open
-// a task with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods of topology.Builder,
+// A driver runs one spout or bolt, through the same code as a worker, with a clock that moves only when told to. Open
+// one with Bolt, BoltFunc, UseBolt, Spout or UseSpout, which mirror the methods of topology.Builder,
 // and Close it at the end.
 //
 // Call a driver from one goroutine at a time, as Gale calls a task. Reading what was emitted, what was

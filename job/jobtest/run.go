@@ -10,47 +10,23 @@ import (
 // share its id, the values that they agree on, and their stored positions.
 type Run struct {
 	id string
-
-	mu        sync.Mutex
-	agreed    map[componentKey]string
-	positions map[componentKey]string
+	// These map a componentKey to a string.
+	agreed, positions sync.Map
 }
 
 type componentKey struct{ component, key string }
 
 // NewRun starts a run in which nothing is agreed or stored.
-func NewRun() *Run {
-	return &Run{id: strings.ToLower(rand.Text()[:10]), agreed: map[componentKey]string{}, positions: map[componentKey]string{}}
-}
+func NewRun() *Run { return &Run{id: strings.ToLower(rand.Text()[:10])} }
 
 // SetPosition stores the position of one split of a spout, as an earlier task might have.
 func (r *Run) SetPosition(component, split, position string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.positions[componentKey{component, split}] = position
+	r.positions.Store(componentKey{component, split}, position)
 }
 
 // Position returns the stored position of one split of a spout.
 func (r *Run) Position(component, split string) (position string, ok bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	position, ok = r.positions[componentKey{component, split}]
+	stored, _ := r.positions.Load(componentKey{component, split})
+	position, ok = stored.(string)
 	return position, ok
-}
-
-func (r *Run) hasAgreed(component, key string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, ok := r.agreed[componentKey{component, key}]
-	return ok
-}
-
-func (r *Run) agree(component, key, value string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if first, ok := r.agreed[componentKey{component, key}]; ok {
-		return first
-	}
-	r.agreed[componentKey{component, key}] = value
-	return value
 }

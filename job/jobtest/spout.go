@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// idlePause is the longest that Gale leaves an idle spout alone.
+	// idlePause is how far Drain moves the clock each time that the spout is idle.
 	idlePause = 100 * time.Millisecond
 	// maxTaken stops Poll and Drain from filling memory with the tuples of an endless spout.
 	maxTaken = 1 << 20
@@ -248,7 +248,7 @@ func (d *SpoutDriver) storePositions() {
 	}
 }
 
-// ackedBefore reports whether the first n tuples are all done with.
+// ackedBefore reports whether the first n tuples are all complete.
 func (d *SpoutDriver) ackedBefore(n uint64) bool {
 	for _, number := range d.replaying {
 		if number < n {
