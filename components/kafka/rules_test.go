@@ -144,7 +144,7 @@ func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
 	const released = "\x01U" + `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"}` + "\x01\x01" + "\x00\x02\xa1z"
 	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
 		return sink.NewWriteAhead(&writer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic")}), nil
-	}, jobtest.From("a", "v"))
+	}, jobtest.From("a", "v"), jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce}))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,7 +1,6 @@
 package acking
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/task"
-	"github.com/galestream/gale/topology"
 )
 
 // bolt implements exec.BoltGuarantee. It has little to do: the cursor gathers the acks of tuples that succeed, and
@@ -81,16 +79,7 @@ type boltTask struct {
 	bolt *bolt
 }
 
-func (t *boltTask) Open() bool {
-	if !t.OpenFrom(task.Saved{}) {
-		return false
-	}
-	if _, commits := t.Code.(topology.Committer); commits {
-		t.bolt.Halt(&t.Task, errors.New("it is a Committer, which needs checkpoints; set the guarantee to "+string(topology.ExactlyOnce)))
-		return false
-	}
-	return true
-}
+func (t *boltTask) Open() bool { return t.OpenFrom(task.Saved{}) }
 
 // MayStage is false for a task with other Outputs than its call's, whose emits would overtake those that are staged.
 func (t *boltTask) MayStage() bool { return t.bolt.FastPath && !t.SharesOutput() }

@@ -2,7 +2,6 @@ package aligned
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -79,20 +78,10 @@ func newSpout(executor *exec.Spout, p *participant) *spout {
 	return s
 }
 
-var errNoRewind = errors.New("it has neither a Positions nor an Ack method, so after a failure the topology would count its records twice or miss some; " +
-	"give it Positions, which may return nil if its source is live and has nothing to go back to")
-
 func (s *spout) Open(t *exec.SpoutTask) bool {
 	// Only a spout that has state waits for the restore. One that is stopped meanwhile is never captured.
 	records := sync.OnceValue(func() *segment.Heap { return cmp.Or(s.snapshotter.RecordsOf(s.Ctx, t.ID()), new(segment.Heap)) })
-	if !t.OpenFrom(func(table string) iter.Seq[state.Record] { return records().Records(t.Component(), table) }) {
-		return false
-	}
-	if t.Resumer == nil && t.Acker == nil && t.Failer == nil && t.Dropper == nil {
-		s.Halt(&t.Task, errNoRewind)
-		return false
-	}
-	return true
+	return t.OpenFrom(func(table string) iter.Seq[state.Record] { return records().Records(t.Component(), table) })
 }
 
 func (s *spout) Service(arrivals []exchange.Arrival) {
