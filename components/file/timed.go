@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -30,10 +31,9 @@ func newTimedBolt(f *folder) timedBolt {
 	p.writer = writer{folder: f, publisher: p}
 	f.task.Go(p.run)
 	return timedBolt{publisher: p, driver: sink.NewAcking(f.task, p, sink.Options{
-		Batch: sink.Limit{Tuples: 1 << 15, Bytes: 4 << 20},
-		Held:  sink.Limit{Tuples: 1 << 16, Bytes: 6 << 20},
-		// An untracked tuple that failed would never be replayed.
-		MaxBlock: sink.Forever,
+		Batch:       sink.Limit{Tuples: 1 << 15, Bytes: 4 << 20},
+		Held:        sink.Limit{Tuples: 1 << 16, Bytes: 6 << 20},
+		AlwaysBlock: true,
 	})}
 }
 
@@ -151,7 +151,7 @@ func (p *timedPublisher) publishIfDue() (wait time.Duration, err error) {
 	s := p.segment
 	switch {
 	case s == nil:
-		return sink.Forever, nil
+		return math.MaxInt64, nil // until a Write
 	case s.sealing || p.timeLeft() <= 0:
 		return 0, p.endSegment()
 	case s.published == s.size:

@@ -131,5 +131,5 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if exactlyOnce {
 		return sink.NewWriteAhead(&writer{session: s}), nil
 	}
-	return sink.NewAcking(task, &writer{session: s}, sink.DatabaseOptions(task)), nil
+	return sink.NewDatabase(task, &writer{session: s}), nil
 }

@@ -83,28 +83,23 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	}
 	w := &writer{settings: b, key: key, conn: conn}
 	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
-	if err := conn.Ping(task.Context()).Err(); err != nil && !hasCode(err, "NOPERM") {
+	if err := conn.Ping(task.Context()).Err(); err != nil && !isReply(err, "NOPERM") {
 		err = w.explain(err)
 		if topology.IsFatal(err) {
 			return nil, errors.Join(err, conn.Close())
 		}
 		task.Report(err)
 	}
-	options := sink.DatabaseOptions(task)
-	return bolt{sink.NewAcking(task, w, options), conn, options.MaxBlock}, nil
+	return bolt{sink.NewDatabase(task, w), conn}, nil
 }
 
 // bolt is one task of a Bolt.
 type bolt struct {
-	*sink.Acking[record]
-	conn     *connection
-	maxBlock time.Duration
+	sink.Database[record]
+	conn *connection
 }
 
-// Flush waits until every tuple is written, so that a checkpoint need not store any.
-func (b bolt) Flush(topology.Output) error { return b.Drain(b.maxBlock) }
-
-func (b bolt) Close() error { return b.conn.closeAfter(func() { b.Acking.Close() }) }
+func (b bolt) Close() error { return b.conn.closeAfter(func() { b.Database.Close() }) }
 
 // writer is the sink.Sink of one task.
 type writer struct {
@@ -137,13 +132,14 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 		owners = append(owners, slices.Repeat([]int{i}, tx.Len()-len(owners))...)
 	}
 	commands, err := tx.Exec(ctx)
-	if _, isReply := errors.AsType[goredis.Error](err); err != nil && !isReply {
+	if err != nil && !errors.As(err, new(goredis.Error)) {
 		return w.explain(err)
 	}
 	for i, command := range commands {
 		switch err := command.Err(); {
 		case err == nil:
-		case w.isKeysFault(ctx, batch.Records[owners[i]].key, err):
+		// A key that no field is part of is the settings' fault, and not a record's.
+		case len(w.key.fields) > 0 && isReply(err, "WRONGTYPE", streamExhausted):
 			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
 		default:
 			return w.explain(abortCause(commands, err))
@@ -153,34 +149,20 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 	return w.expire(ctx, batch)
 }
 
-// isKeysFault reports whether a command failed because of the key that a record chose: that holds another type, or a
-// stream that has used up its ids. A key that no field is part of is the settings' fault.
-func (w *writer) isKeysFault(ctx context.Context, key string, err error) bool {
-	const lastID = "18446744073709551615-18446744073709551615"
-	switch {
-	case len(w.key.fields) == 0:
-		return false
-	case hasCode(err, "ERR") && w.settings.Stream != "":
-		info, err := w.conn.XInfoStream(ctx, key).Result()
-		return err == nil && info.LastGeneratedID == lastID
-	}
-	return hasCode(err, "WRONGTYPE")
-}
-
 // abortCause returns the error for which the server aborted a transaction, or else err.
 func abortCause(commands []goredis.Cmder, err error) error {
-	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !hasCode(c.Err(), "EXECABORT") }); i >= 0 && hasCode(err, "EXECABORT") {
+	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !isReply(c.Err(), "EXECABORT") }); i >= 0 && isReply(err, "EXECABORT") {
 		return commands[i].Err()
 	}
 	return err
 }
 
-func (w *writer) Encode(records []record, in topology.Tuple) (_ []record, size int, err error) {
-	var r record
-	r.key, err = w.key.fill(in)
+func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, error) {
+	key, err := w.key.fill(in)
 	if err != nil {
 		return nil, 0, topology.BadRecord(err)
 	}
+	r := record{key: key}
 	fields := w.settings.Fields
 	if len(fields) == 0 {
 		fields = in.Fields()
@@ -196,12 +178,11 @@ func (w *writer) Encode(records []record, in topology.Tuple) (_ []record, size i
 			return nil, 0, topology.BadRecord(fmt.Errorf("field %q: %w", field, err))
 		}
 		r.pairs = append(r.pairs, field, text)
-		size += len(text)
 	}
 	if w.settings.Stream != "" && len(r.pairs) == 0 {
 		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
 	}
-	return append(records, r), size + len(r.key), nil
+	return append(records, r), len(in.Pack()), nil // the whole tuple is held, with the fields that are not written
 }
 
 // queue adds a record's commands to a transaction.

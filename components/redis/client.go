@@ -96,25 +96,28 @@ func (s server) open(task topology.Task) (*connection, error) {
 	return &connection{Client: goredis.NewClient(o), restarted: task.Restarted()}, nil
 }
 
-// hasCode reports whether err is a reply from the server with one of these error codes. The protocol puts the code
-// before the first space. Many errors share the code ERR, and the text that follows it is free to change.
-func hasCode(err error, codes ...string) bool {
+// An error reply starts with a code, such as NOPERM. These share the code ERR with errors that pass by themselves, and
+// Redis offers only their text to tell them apart.
+const (
+	noSuchKey       = "ERR no such key"
+	streamExhausted = "ERR The stream has exhausted"
+	needsNoPassword = "ERR AUTH"
+	noSuchDatabase  = "ERR DB index"
+	noSuchCommand   = "ERR unknown command"
+)
+
+// isReply reports whether err is a reply from the server that starts with one of these codes or texts.
+func isReply(err error, starts ...string) bool {
 	reply, ok := errors.AsType[goredis.Error](err)
-	if !ok {
-		return false
-	}
-	code, _, _ := strings.Cut(reply.Error(), " ")
-	return slices.Contains(codes, code)
+	return ok && slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(reply.Error(), start) })
 }
 
 // classify marks an error that is not a record's fault. Once the settings have worked, it is transient.
 func (c *connection) classify(err error) error {
 	switch {
-	case hasCode(err, "MOVED", "ASK", "CROSSSLOT"):
+	case isReply(err, "MOVED", "ASK", "CROSSSLOT"):
 		return topology.Fatal(fmt.Errorf("the server is part of a Redis Cluster, which is not supported: %w", err))
-	case c.worked || c.restarted || goredis.IsMaxClientsError(err):
-	// ERR is the code for a database or a command that the server lacks, and for a password that it does not need.
-	case hasCode(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", "ERR"):
+	case !c.worked && !c.restarted && isReply(err, "WRONGPASS", "NOAUTH", "NOPERM", "WRONGTYPE", needsNoPassword, noSuchDatabase, noSuchCommand):
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)

@@ -109,8 +109,7 @@ func (c *consumer) step(ctx context.Context, now time.Time) error {
 func (c *consumer) join(ctx context.Context, now time.Time) error {
 	// Looking first lets a user who may not make groups read with one.
 	groups, err := c.conn.XInfoGroups(ctx, c.Stream).Result()
-	// ERR is the code for a missing stream. If it meant something else, the commands below fail too.
-	if err != nil && !hasCode(err, "ERR") {
+	if err != nil && !isReply(err, noSuchKey) {
 		return err
 	}
 	groups = slices.DeleteFunc(groups, func(g goredis.XInfoGroup) bool { return g.Name != c.Group })
@@ -119,7 +118,7 @@ func (c *consumer) join(ctx context.Context, now time.Time) error {
 		return err
 	}
 	if len(groups) == 0 {
-		if err := c.conn.XGroupCreateMkStream(ctx, c.Stream, c.Group, start).Err(); err != nil && !hasCode(err, "BUSYGROUP") {
+		if err := c.conn.XGroupCreateMkStream(ctx, c.Stream, c.Group, start).Err(); err != nil && !isReply(err, "BUSYGROUP") {
 			return err
 		}
 	}

@@ -1,9 +1,11 @@
 package redis_test
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -228,10 +230,83 @@ func TestHashesGetTheirFieldsAndBadRecordsGoAlone(t *testing.T) {
 func TestAStreamThatHasUsedUpItsIDsRefusesOnlyItsOwnRecords(t *testing.T) {
 	s := newStore(t)
 	s.do("xadd", "out:full", "18446744073709551615-18446744073709551615", "v", 0)
+	s.do("acl", "setuser", "default", "-xinfo")
 	d := s.bolt(redis.Bolt{Stream: "out:{k}"})
 	full, other := d.Feed("full", 1), d.Feed("other", 2)
 	s.same(topology.IsBadRecord(full.Wait()), true)
 	s.check(other.Wait())
+}
+
+// refusingServer answers every command with one error.
+func refusingServer(t *testing.T, reply string) topology.Secret {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				for lines := bufio.NewScanner(conn); lines.Scan(); {
+					if strings.HasPrefix(lines.Text(), "*") {
+						fmt.Fprintf(conn, "-%s\r\n", reply)
+					}
+				}
+			}()
+		}
+	}()
+	return topology.Secret{Text: "redis://" + listener.Addr().String()}
+}
+
+func TestOnlyAReplyThatShowsWrongSettingsFailsANewTask(t *testing.T) {
+	t.Parallel()
+	for reply, fatal := range map[string]bool{
+		"ERR the primary is failing over":                            false,
+		"ERR max number of clients reached":                          false,
+		"LOADING Redis is loading the dataset in memory":             false,
+		"ERR DB index is out of range":                               true,
+		"ERR unknown command 'xinfo'":                                true,
+		"ERR AUTH <password> called without any password configured": true,
+	} {
+		url := refusingServer(t, reply)
+		spout, err := jobtest.UseSpout(redis.Spout{URL: url, Stream: "in", Fields: []string{"n"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := spout.AwaitReport(); topology.IsFatal(err) != fatal || !strings.Contains(fmt.Sprint(err), reply) {
+			t.Errorf("after %q the spout reported %v; fatal: %v", reply, err, !fatal)
+		}
+		spout.Close()
+		bolt, err := jobtest.UseBolt(redis.Bolt{URL: url, Stream: "out"}, jobtest.From("rows", "k"))
+		if topology.IsFatal(err) != fatal {
+			t.Errorf("after %q the bolt opened with %v", reply, err)
+		}
+		if err == nil {
+			bolt.Close()
+		}
+	}
+}
+
+func TestFieldsThatAreNotWrittenCountTowardsWhatIsHeld(t *testing.T) {
+	t.Parallel()
+	d, err := jobtest.UseBolt(redis.Bolt{URL: refusingServer(t, "LOADING"), Stream: "out", Fields: []string{"k"}},
+		jobtest.From("rows", "k", "large"), jobtest.Config(topology.Config{MessageTimeout: topology.Duration(100 * time.Millisecond)}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	large := make([]byte, 4<<20)
+	for range 8 {
+		d.Feed(1, large)
+	}
+	if in := d.Feed(1, large); !topology.IsTransient(in.Err()) {
+		t.Errorf("a tuple past the limit is %s", in.Outcome())
+	}
 }
 
 func TestAnOutageHoldsEntriesBackAndRepeatsNone(t *testing.T) {

@@ -57,20 +57,17 @@ func (w Webhook) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := sink.Options{
-		Batch:   sink.Limit{Tuples: max(w.Batch, 1), Bytes: maxBatchBytes},
-		Held:    sink.Limit{Tuples: maxHeld, Bytes: maxHeldBytes},
-		Writers: concurrency,
-		Gauge:   task.Gauge("records_waiting"),
-	}
 	s := &sender{
 		task: task, client: client, method: cmp.Or(w.Method, http.MethodPost), arrays: w.Batch > 0,
 		timeout: durationOr(w.Timeout, defaultRequestTimeout), replayed: task.Spec().Guarantee() != topology.AtMostOnce,
 	}
-	if !s.replayed {
-		options.MaxBlock = sink.Forever
-	}
-	return webhookBolt{sink.NewAcking(task, s, options)}, nil
+	return webhookBolt{sink.NewAcking(task, s, sink.Options{
+		Batch:       sink.Limit{Tuples: max(w.Batch, 1), Bytes: maxBatchBytes},
+		Held:        sink.Limit{Tuples: maxHeld, Bytes: maxHeldBytes},
+		Writers:     concurrency,
+		AlwaysBlock: !s.replayed,
+		Gauge:       task.Gauge("records_waiting"),
+	})}, nil
 }
 
 // webhookBolt is one task of a Webhook. A checkpoint stores the tuples that it holds, and so need not wait for the server.

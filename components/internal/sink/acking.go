@@ -3,7 +3,6 @@ package sink
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -22,29 +21,34 @@ type Options struct {
 	Batch, Held Limit
 	// Writers is how many batches may be written at once. With 1, or 0, they are written in order.
 	Writers int
-	// MaxBlock is how long an outage may have lasted for Execute to go on waiting for room. After that it fails its
-	// tuple as transient, since the tuples queued behind it would time out, and in the end be blamed for that.
+	// MaxBlock is how long an outage may have lasted for Execute and Finish to go on waiting. After that they fail as
+	// transient, since the tuples queued behind them would time out, and in the end be blamed for that.
 	MaxBlock time.Duration
+	// AlwaysBlock has Execute wait through any outage, for tuples that would not be replayed if they failed.
+	AlwaysBlock bool
 	// FailOnOutage fails all held tuples after an error. By default the batch is written again, which keeps the order.
 	FailOnOutage bool
 	// Gauge, if it is set, shows the number of held tuples.
 	Gauge *topology.Gauge
 }
 
-// Forever is a MaxBlock that never ends.
-const Forever = time.Duration(math.MaxInt64)
-
 // DatabaseBatch is a batch that is large enough to make a transaction cheap, and small enough to keep it short.
 var DatabaseBatch = Limit{Tuples: 1000, Bytes: 4 << 20}
 
-// DatabaseOptions suit a system in which the order of writes matters.
-func DatabaseOptions(task topology.Task) Options {
-	return Options{
+// Database is Acking for a system in which the order of writes matters.
+type Database[E any] struct{ *Acking[E] }
+
+// NewDatabase starts its one writer.
+func NewDatabase[E any](task topology.Task, sink Sink[E]) Database[E] {
+	return Database[E]{NewAcking(task, sink, Options{
 		Batch:    DatabaseBatch,
 		Held:     Limit{Tuples: 8 * DatabaseBatch.Tuples, Bytes: 8 * DatabaseBatch.Bytes},
 		MaxBlock: time.Duration(task.Spec().Config.MessageTimeout) / 2,
-	}
+	})}
 }
+
+// Flush waits until every tuple is written, so that a checkpoint need not store any.
+func (d Database[E]) Flush(out topology.Output) error { return d.Finish(out) }
 
 // Acking is a bolt that holds each tuple until its sink has written it. A batch is whatever came while the writers
 // were busy, so no tuple waits for a timer. Held tuples do not time out, since a replay would write them twice.
@@ -59,7 +63,7 @@ type Acking[E any] struct {
 	encoded []E
 
 	mu sync.Mutex
-	// arrived wakes a writer. changed wakes Execute, Drain and Finish.
+	// arrived wakes a writer. changed wakes Execute and Finish.
 	arrived, changed sync.Cond
 	// queue has the batches that no writer has taken, and writing the others. spare is an empty one to use again.
 	queue, writing []*heldBatch[E]
@@ -117,7 +121,7 @@ func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.tuples >= a.options.Held.Tuples || a.bytes >= a.options.Held.Bytes {
-		if err := a.wait(a.options.MaxBlock); err != nil {
+		if err := a.wait(a.options.AlwaysBlock); err != nil {
 			return err
 		}
 	}
@@ -158,32 +162,30 @@ func (a *Acking[E]) count(tuples, bytes int) {
 	}
 }
 
-// wait waits for a change, unless the task is stopping or an outage has lasted for maxBlock. The lock is held.
-func (a *Acking[E]) wait(maxBlock time.Duration) error {
+// wait waits for a change. It fails if the task is stopping or, unless it is to block always, if an outage has lasted
+// for MaxBlock. The lock is held.
+func (a *Acking[E]) wait(always bool) error {
 	switch {
 	case a.ctx.Err() != nil:
 		return topology.Transient(a.ctx.Err())
-	case a.outage != nil && time.Since(a.outageSince) >= maxBlock:
+	case a.outage != nil && !always && time.Since(a.outageSince) >= a.options.MaxBlock:
 		return topology.Transient(a.outage)
 	}
 	a.changed.Wait()
 	return nil
 }
 
-// Drain waits until no tuple is held, or an outage has lasted for maxBlock.
-func (a *Acking[E]) Drain(maxBlock time.Duration) error {
+// Finish waits for the untracked tuples, which no spout waits for. If it fails in an outage, Gale calls it again.
+func (a *Acking[E]) Finish(topology.Output) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.tuples > 0 {
-		if err := a.wait(maxBlock); err != nil {
+		if err := a.wait(false); err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-// Finish waits for the untracked tuples, which no spout waits for. In an outage it fails, and Gale calls it again.
-func (a *Acking[E]) Finish(topology.Output) error { return a.Drain(0) }
 
 // Behind implements topology.Queuer.
 func (a *Acking[E]) Behind() bool {

@@ -37,7 +37,7 @@ func TestAnOutageOfManyTimeoutsLosesNothing(t *testing.T) {
 	b.Config = hasty
 	b.UseSpout("numbers", sequence.Spout{Count: new(int64(count))})
 	b.Bolt("out", func(task topology.Task) (topology.Bolt, error) {
-		return sink.NewAcking(task, fake(func(batch *sink.Batch[topology.Tuple]) error {
+		return sink.NewDatabase(task, fake(func(batch *sink.Batch[topology.Tuple]) error {
 			if len(written) > 100 && failures < 5 {
 				failures++
 				return errDown
@@ -50,7 +50,7 @@ func TestAnOutageOfManyTimeoutsLosesNothing(t *testing.T) {
 				}
 			}
 			return nil
-		}), sink.DatabaseOptions(task)), nil
+		})), nil
 	}).Shuffle("numbers")
 	built, err := b.Build()
 	if err != nil {
@@ -67,7 +67,7 @@ func TestAnOutageOfManyTimeoutsLosesNothing(t *testing.T) {
 func TestTheQueueIsBounded(t *testing.T) {
 	t.Parallel()
 	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
-		return sink.NewAcking(task, fake(func(*sink.Batch[topology.Tuple]) error { return errDown }), sink.DatabaseOptions(task)), nil
+		return sink.NewDatabase(task, fake(func(*sink.Batch[topology.Tuple]) error { return errDown })), nil
 	}, jobtest.From("rows", "text"), jobtest.Config(hasty))
 	if err != nil {
 		t.Fatal(err)
@@ -79,8 +79,8 @@ func TestTheQueueIsBounded(t *testing.T) {
 			t.Fatalf("tuple %d is %s: %v", i, in.Outcome(), in.Err())
 		}
 	}
-	if err := d.Instance().(*sink.Acking[topology.Tuple]).Drain(time.Millisecond); !topology.IsTransient(err) {
-		t.Errorf("Drain returned %v", err)
+	if err := d.Flush(); !topology.IsTransient(err) {
+		t.Errorf("Flush returned %v", err)
 	}
 }
 
@@ -113,5 +113,28 @@ func TestFailOnOutageSparesWhatWasWritten(t *testing.T) {
 	}
 	if !topology.IsBadRecord(refused.Wait()) || !topology.IsTransient(unwritten.Wait()) || !topology.IsTransient(queued.Wait()) {
 		t.Errorf("got %v, %v and %v", refused.Err(), unwritten.Err(), queued.Err())
+	}
+}
+
+func TestFinishWaitsOutAShortOutage(t *testing.T) {
+	t.Parallel()
+	failures := 0
+	write := fake(func(*sink.Batch[topology.Tuple]) error {
+		if failures == 3 {
+			return nil
+		}
+		failures++
+		return errDown
+	})
+	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
+		return sink.NewDatabase(task, write), nil
+	}, jobtest.From("rows", "n"), jobtest.Config(topology.Config{MessageTimeout: topology.Duration(10 * time.Minute)}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	in := d.Feed(1)
+	if err := d.Finish(); err != nil || in.Outcome() != jobtest.Acked {
+		t.Errorf("Finish returned %v, and the tuple is %s", err, in.Outcome())
 	}
 }
