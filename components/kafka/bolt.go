@@ -59,14 +59,10 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 }
 
 // message is a record to write. A nil key or value is Kafka's null, which differs from an empty one.
-type message struct {
-	topic      string
-	key, value []byte
-}
+type message struct{ key, value []byte }
 
 // encode returns a message that shares no memory with the tuple.
 func (b Bolt) encode(in topology.Tuple) (m message, err error) {
-	m.topic = b.Topic
 	if b.Key != "" {
 		m.key, err = payload(in.Field(b.Key))
 		if err != nil {

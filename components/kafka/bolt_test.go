@@ -91,6 +91,14 @@ func TestKeysValuesAndRecordsThatTheTopicCannotTake(t *testing.T) {
 	check(t, pairs.Feed("k", noise(1899)).Wait())
 }
 
+func TestFinishWaitsForTuplesThatNoSpoutWaitsFor(t *testing.T) {
+	to := newTopic(t, 1)
+	d := to.openBolt(to.pairs(), jobtest.Config(topology.Config{Guarantee: topology.AtMostOnce}))
+	last := d.Feed(nil, "last")
+	check(t, d.Finish())
+	equal(t, last.Outcome(), jobtest.Acked)
+}
+
 func TestARecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 	to := newTopic(t, 1)
 	d := to.openBolt(to.pairs())

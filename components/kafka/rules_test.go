@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -97,7 +96,7 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 		invalid := func(m message) bool { return string(m.key) == "invalid" || m.key == nil && truth.needsKey }
 		var messages, want, written []message
 		for range rapid.IntRange(1, 40).Draw(t, "messages") {
-			m := message{"", rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
+			m := message{rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
 			messages = append(messages, m)
 			if truth.check(m) == nil && !invalid(m) {
 				want = append(want, m)
@@ -132,14 +131,6 @@ func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
 	})
 }
 
-func load(data []byte) (messages []message, encoding, err error) {
-	err = new(writer).Load(data, func(_ sink.Stored, m message, err error) {
-		messages = append(messages, m)
-		encoding = errors.Join(encoding, err)
-	})
-	return messages, encoding, err
-}
-
 func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
 	const released = "\x01U" + `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"}` + "\x01\x01" + "\x00\x02\xa1z"
 	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
@@ -155,29 +146,37 @@ func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
 			t.Fatalf("it stores %q, %v", data, err)
 		}
 	}
+	l, err := load([]byte(released))
+	if want := []message{{value: []byte("1")}, {value: []byte("z")}}; err != nil || l.topic != "topic" || !reflect.DeepEqual(l.Records, want) {
+		t.Fatalf("it loads %v, %v", l, err)
+	}
 }
 
 func FuzzBatch(f *testing.F) {
 	f.Add([]byte{})
 	f.Add(sink.AppendItem(sink.AppendItem([]byte{storedFormat}, "{}"), "values"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if messages, _, err := load(data); err == nil && (len(messages) == 0 || len(messages) > len(data)/2) {
-			t.Fatalf("%d messages in %d bytes", len(messages), len(data))
+		if l, err := load(data); err == nil && (len(l.Records) == 0 || len(l.Records) > len(data)/2) {
+			t.Fatalf("%d messages in %d bytes", len(l.Records), len(data))
 		}
 		in, err := topology.Unpack([]string{"v"}, string(wire.AppendBytes(nil, data)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := &writer{settings: Bolt{Topic: "topic", Value: "v"}}
-		stored := w.Store(w.Store(nil, in), in)
-		messages, encoding, err := load(stored)
-		if err != nil || encoding != nil || len(messages) != 2 {
-			t.Fatalf("got %v, %v, %v", messages, encoding, err)
+		w := &writer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic")}
+		first, _ := w.Store(nil, in)
+		stored, err := w.Store(first, in)
+		if topology.IsBadRecord(err) {
+			t.Skip("too large for the topic")
 		}
-		if m := messages[1]; m.topic != "topic" || m.key != nil || !bytes.Equal(m.value, data) {
-			t.Fatalf("got %q", m)
+		l, err := load(stored)
+		if err != nil || len(l.Failed) > 0 || len(l.Records) != 2 {
+			t.Fatalf("got %v, %v", l, err)
 		}
-		if _, _, err := load(stored[:len(stored)-1]); err == nil {
+		if m := l.Records[1]; l.topic != "topic" || m.key != nil || !bytes.Equal(m.value, data) {
+			t.Fatalf("got %q for %s", m, l.topic)
+		}
+		if _, err := load(stored[:len(stored)-1]); err == nil {
 			t.Fatal("a batch that is cut short was taken")
 		}
 	})

@@ -22,7 +22,11 @@ type origin struct {
 	Value string `json:"value"`
 }
 
-func (w *writer) Store(data []byte, in topology.Tuple) []byte {
+// Store encodes the tuple only to fail a bad one now, and not at the commit.
+func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
+	if _, err := w.admit(in); err != nil {
+		return nil, err
+	}
 	var text []byte
 	if data == nil || !w.lastStored.Is(in) {
 		w.lastStored = sink.OriginOf(in)
@@ -31,13 +35,20 @@ func (w *writer) Store(data []byte, in topology.Tuple) []byte {
 	if data == nil {
 		data = []byte{storedFormat}
 	}
-	return sink.AppendItem(sink.AppendItem(data, text), in.Pack())
+	return sink.AppendItem(sink.AppendItem(data, text), in.Pack()), nil
 }
 
-// Load adds at least one tuple, or fails.
-func (*writer) Load(data []byte, add func(sink.Stored, message, error)) error {
+// loaded is a checkpoint's tuples, and a record for each. All are for one topic.
+type loaded struct {
+	sink.Batch[message]
+	tuples []sink.Stored
+	topic  string
+}
+
+// load returns at least one tuple, or fails.
+func load(data []byte) (l loaded, err error) {
 	if len(data) < 2 || data[0] != storedFormat {
-		return errStoredFormat
+		return l, errStoredFormat
 	}
 	var from *origin
 	for data = data[1:]; len(data) > 0; {
@@ -48,16 +59,24 @@ func (*writer) Load(data []byte, add func(sink.Stored, message, error)) error {
 			ok = ok && json.Unmarshal(text, from) == nil
 		}
 		if !ok {
-			return errStoredFormat
+			return l, errStoredFormat
 		}
-		packed := string(item)
-		m := message{topic: from.Topic}
-		in, err := topology.Unpack(from.Fields, packed)
-		if err == nil {
-			m, err = Bolt{Topic: from.Topic, Key: from.Key, Value: from.Value}.encode(in)
-		}
-		add(sink.Stored{Origin: &from.Origin, Packed: packed}, m, err)
+		l.add(from, string(item))
 		data = rest
 	}
-	return nil
+	return l, nil
+}
+
+func (l *loaded) add(from *origin, packed string) {
+	var m message
+	in, err := topology.Unpack(from.Fields, packed)
+	if err == nil {
+		m, err = Bolt{Key: from.Key, Value: from.Value}.encode(in)
+	}
+	if err != nil {
+		l.Refuse(len(l.Records), err)
+	}
+	l.topic = from.Topic
+	l.Records = append(l.Records, m)
+	l.tuples = append(l.tuples, sink.Stored{Origin: &from.Origin, Packed: packed})
 }

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"github.com/galestream/gale/components/internal/sink"
 )
 
 // transactionTimeout is when the brokers abort a transaction whose writer has no successor.
@@ -30,7 +29,7 @@ func transactionalProducer(id string, to *destination) producer {
 //
 // After an error the client is closed. The next client fences it, as it does a crashed or suspended writer: the broker
 // then aborts or completes the open transaction, so that the marker is accurate.
-func (p *producer) publish(ctx context.Context, checkpoint uint64, batch *sink.Batch[message], beforeCommit func() error) (err error) {
+func (p *producer) publish(ctx context.Context, stored topology.Batch, batch *loaded) (err error) {
 	defer func() {
 		if err != nil {
 			p.disconnect()
@@ -41,31 +40,33 @@ func (p *producer) publish(ctx context.Context, checkpoint uint64, batch *sink.B
 		return err
 	}
 	producerEpoch, marker, err := p.readMarker(ctx)
-	if err != nil || marker >= int64(checkpoint) {
+	if err != nil || marker >= int64(stored.Checkpoint) {
 		return err
 	}
 	if err := p.client.BeginTransaction(); err != nil {
 		return err
 	}
 	batch.Done = 0
-	if err := p.send(ctx, l, batch, requestTimeout); err != nil {
+	if err := p.send(ctx, l, &batch.Batch, requestTimeout); err != nil {
 		return err
 	}
-	if err := beforeCommit(); err != nil {
-		return err
+	if len(batch.Failed) > 0 {
+		if err := stored.Refuse(ctx, batch.Refusals(batch.tuples)); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// The client ends no transaction that has no record, so a marker alone would stay open.
 	if len(batch.Failed) < len(batch.Records) {
-		if err := retryCoordinator(ctx, func() error { return p.writeMarker(ctx, producerEpoch, checkpoint) }); err != nil {
+		if err := retryCoordinator(ctx, func() error { return p.writeMarker(ctx, producerEpoch, stored.Checkpoint) }); err != nil {
 			return fmt.Errorf("group %s: %w", p.id, err)
 		}
 	}
 	return p.client.EndTransaction(ctx, kgo.TryCommit)
 }
 
-// producerEpoch is a producer's id and epoch. A marker is written under the one under which the last was read, and so
+// producerEpoch is a producer's id and epoch. A marker is written with the pair that read the last one, so the write
 // fails if another writer has come between.
 type producerEpoch struct {
 	id    int64

@@ -24,11 +24,17 @@ type writer struct {
 	producer producer
 }
 
-func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
+// admit returns a tuple's message, or the reason why the topic would not take it.
+func (w *writer) admit(in topology.Tuple) (message, error) {
 	m, err := w.settings.encode(in)
-	if err == nil {
-		err = topology.BadRecord(w.to.limits.Load().check(m))
+	if err != nil {
+		return m, err
 	}
+	return m, topology.BadRecord(w.to.limits.Load().check(m))
+}
+
+func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
+	m, err := w.admit(in)
 	return append(messages, m), m.size(), err
 }
 
@@ -49,10 +55,14 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
 	})
 }
 
-func (w *writer) WriteOnce(ctx context.Context, id topology.Batch, batch *sink.Batch[message], beforeCommit func() error) error {
+func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
+	l, err := load(stored.Data)
+	if err != nil {
+		return topology.Fatal(err)
+	}
 	return w.untilNoRefusal(func() error {
-		w.useTransactionalID(fmt.Sprintf("gale-%s-%s-%d", id.Run, w.task.Component(), id.Shard), batch.Records[0].topic)
-		return w.producer.publish(ctx, id.Checkpoint, batch, beforeCommit)
+		w.useTransactionalID(fmt.Sprintf("gale-%s-%s-%d", stored.Run, w.task.Component(), stored.Shard), l.topic)
+		return w.producer.publish(ctx, stored, &l)
 	})
 }
 

@@ -169,6 +169,7 @@ func TestWithARealServer(t *testing.T) {
 	run(aRestartedTaskWaitsForItsTable, "restart", once)
 	run(outagesLoseNothingAndKeepTheOrder, "outages", once, exact)
 	run(aBatchIsPublishedOnce, "markers", exact)
+	run(aLargeCheckpointRefusesTheRightRows, "large", exact)
 }
 
 func valuesKeepTheirMeaning(d database) {
@@ -403,6 +404,32 @@ func aRestartedTaskWaitsForItsTable(d database) {
 		d.Fatal(err)
 	}
 	d.want("select n from t", "1")
+}
+
+func aLargeCheckpointRefusesTheRightRows(d database) {
+	d.sql("create table t (n int check (n % 1000 <> 7))")
+	var rows [][]any
+	for n := range 2500 {
+		rows = append(rows, []any{n})
+	}
+	c, batch := d.prepare([]string{"n"}, rows)
+	var dead []int64
+	batch.Refuse = func(_ context.Context, refusals []topology.Refusal) error {
+		for _, r := range refusals {
+			tuple, err := topology.Unpack(r.Fields, r.Packed)
+			if err != nil {
+				return err
+			}
+			dead = append(dead, tuple.Int("n"))
+		}
+		return nil
+	}
+	if err := c.Commit(d.Context(), batch); err != nil {
+		d.Fatal(err)
+	}
+	d.wantDead(fmt.Sprint(dead), "[7 1007 2007]")
+	d.want("select count(distinct n) from t", "2497")
+	d.want("select count(*) from t", "2497")
 }
 
 func aBatchIsPublishedOnce(d database) {

@@ -107,16 +107,37 @@ func TestRowsAreStoredAsTheyWereReleased(t *testing.T) {
 		}
 	}
 	var all []string
-	err = new(writer).Load([]byte(releasedRows), func(s sink.Stored, r record, _ error) { all = append(all, fmt.Sprint(s.Source, r.fields, r.packed)) })
+	err = load([]byte(releasedRows), func(tuples []sink.Stored) error {
+		for _, s := range tuples {
+			all = append(all, fmt.Sprint(s.Source, s.Fields, s.Packed))
+		}
+		return nil
+	})
 	if err != nil || !slices.Equal(all, []string{"a[x]\x01", "b[x y]\x02\xa1z", "a[x]\x03"}) {
 		t.Fatalf("it loads %q, %v", all, err)
+	}
+}
+
+func TestACheckpointIsLoadedABatchAtATime(t *testing.T) {
+	var sizes []int
+	err := load([]byte(releasedRows+strings.Repeat("\x00\x01\x03", 2000)), func(tuples []sink.Stored) error {
+		sizes = append(sizes, len(tuples))
+		return nil
+	})
+	if err != nil || !slices.Equal(sizes, []int{1000, 1000, 3}) {
+		t.Fatalf("it loads %v, %v", sizes, err)
 	}
 }
 
 func FuzzStoredRows(f *testing.F) {
 	f.Add([]byte(releasedRows))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := new(writer).Load(data, func(_ sink.Stored, r record, _ error) { _, _ = topology.Unpack(r.fields, r.packed) })
+		err := load(data, func(tuples []sink.Stored) error {
+			for _, s := range tuples {
+				_, _ = topology.Unpack(s.Fields, s.Packed)
+			}
+			return nil
+		})
 		if err != nil && !topology.IsFatal(err) {
 			t.Fatal(err)
 		}

@@ -46,11 +46,9 @@ func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, 
 	return nil, err, tx.run(ctx, "rollback to try; release try")
 }
 
-// write writes a batch in parts, since that of a checkpoint can be large.
 func (tx *transaction) write(ctx context.Context, batch *sink.Batch[record]) error {
 	clear(batch.Failed) // what an earlier try refused may be taken now
 	var rows []row
-	size := 0
 	for i, r := range batch.Records {
 		tuple, err := topology.Unpack(r.fields, r.packed)
 		if err != nil {
@@ -62,13 +60,6 @@ func (tx *transaction) write(ctx context.Context, batch *sink.Batch[record]) err
 			continue
 		}
 		rows = append(rows, row{i, values})
-		size += len(r.packed)
-		if len(rows) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
-			if err := tx.bisect(ctx, rows, batch); err != nil {
-				return err
-			}
-			rows, size = rows[:0], 0
-		}
 	}
 	return tx.bisect(ctx, rows, batch)
 }

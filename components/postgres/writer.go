@@ -39,20 +39,30 @@ func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
 	return w.transact(ctx, func(tx *transaction) error { return tx.write(ctx, batch) })
 }
 
-func (w *writer) WriteOnce(ctx context.Context, id topology.Batch, batch *sink.Batch[record], beforeCommit func() error) error {
+func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
 	return w.transact(ctx, func(tx *transaction) error {
-		isNew, err := tx.mark(ctx, w.task.Component(), id)
+		isNew, err := tx.mark(ctx, w.task.Component(), stored)
 		if !isNew {
 			return err
 		}
-		if err := tx.write(ctx, batch); err != nil {
+		var refusals []topology.Refusal
+		err = load(stored.Data, func(tuples []sink.Stored) error {
+			var batch sink.Batch[record]
+			for _, t := range tuples {
+				batch.Records = append(batch.Records, record{t.Fields, t.Packed})
+			}
+			err := tx.write(ctx, &batch)
+			refusals = append(refusals, batch.Refusals(tuples)...)
+			return err
+		})
+		if err != nil || len(refusals) == 0 {
 			return err
 		}
-		return beforeCommit()
+		return stored.Refuse(ctx, refusals)
 	})
 }
 
-func (w *writer) Store(data []byte, in topology.Tuple) []byte {
+func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
 	if data == nil {
 		data = []byte{storedFormat}
 		w.origins = nil
@@ -64,14 +74,17 @@ func (w *writer) Store(data []byte, in topology.Tuple) []byte {
 		data = sink.AppendItem(binary.AppendUvarint(data, uint64(len(w.origins))), text)
 		w.origins = append(w.origins, sink.OriginOf(in))
 	}
-	return sink.AppendItem(data, in.Pack())
+	return sink.AppendItem(data, in.Pack()), nil
 }
 
-func (*writer) Load(data []byte, add func(sink.Stored, record, error)) error {
+// load passes a checkpoint's tuples to write in order. It does so a batch at a time, since a checkpoint can be large.
+func load(data []byte, write func([]sink.Stored) error) error {
 	if len(data) == 0 || data[0] != storedFormat {
 		return errStoredFormat
 	}
 	var origins []*sink.Origin
+	var tuples []sink.Stored
+	size := 0
 	for data = data[1:]; len(data) > 0; {
 		i, n := binary.Uvarint(data)
 		if n <= 0 || i > uint64(len(origins)) {
@@ -88,9 +101,15 @@ func (*writer) Load(data []byte, add func(sink.Stored, record, error)) error {
 		if !ok {
 			return errStoredFormat
 		}
-		packed := string(item)
-		add(sink.Stored{Origin: origins[i], Packed: packed}, record{origins[i].Fields, packed}, nil)
 		data = rest
+		tuples = append(tuples, sink.Stored{Origin: origins[i], Packed: string(item)})
+		size += len(item)
+		if len(data) == 0 || len(tuples) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
+			if err := write(tuples); err != nil {
+				return err
+			}
+			tuples, size = nil, 0
+		}
 	}
 	return nil
 }

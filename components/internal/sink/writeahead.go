@@ -3,22 +3,43 @@ package sink
 import (
 	"context"
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/galestream/gale/topology"
 )
 
-// Transactional is a Sink that can write a batch together with a marker, which says that the batch is written.
-// It encodes each tuple as one record.
-type Transactional[E any] interface {
-	Sink[E]
+// Transactional is a Sink that can write tuples together with a marker, which says that they are written.
+type Transactional interface {
 	// Store appends a tuple to the data for the next checkpoint, which is nil at first. The data has tuples and not
-	// records, so that one which is refused can become a dead letter.
-	Store(data []byte, in topology.Tuple) []byte
-	// Load calls add for each tuple in a checkpoint's data, with its record, or else why that cannot be encoded.
-	Load(data []byte, add func(tuple Stored, record E, err error)) error
-	// WriteOnce is Write in one transaction with the marker of id, and does nothing if that marker is there already.
-	// It calls beforeCommit just before it commits, and aborts if that fails.
-	WriteOnce(ctx context.Context, id topology.Batch, batch *Batch[E], beforeCommit func() error) error
+	// records, so that one which is refused can become a dead letter. An error fails the tuple.
+	Store(data []byte, in topology.Tuple) ([]byte, error)
+	// Commit writes a checkpoint's data as Write does, in one transaction with the checkpoint's marker, unless that
+	// marker is there already. It stores the dead letters just before it commits. After an outage Gale calls it again.
+	Commit(ctx context.Context, stored topology.Batch) error
+	Close() error
+}
+
+// NewWriteAhead returns a bolt that is a topology.Committer. Gale bounds the data that it gathers.
+func NewWriteAhead(sink Transactional) topology.Bolt { return &writeAhead{Transactional: sink} }
+
+type writeAhead struct {
+	Transactional
+	data []byte
+}
+
+func (w *writeAhead) Execute(in topology.Tuple, _ topology.Output) error {
+	data, err := w.Store(w.data, in)
+	if err == nil {
+		w.data = data
+	}
+	return err
+}
+
+func (w *writeAhead) Prepare() ([]byte, error) {
+	data := w.data
+	w.data = nil
+	return data, nil
 }
 
 // Origin is the stream that a tuple came on. It is part of stored formats.
@@ -40,6 +61,15 @@ type Stored struct {
 	Packed string
 }
 
+// Refusals returns the dead letters of a batch that was made of these tuples, one record for each.
+func (b *Batch[E]) Refusals(tuples []Stored) (refusals []topology.Refusal) {
+	for _, i := range slices.Sorted(maps.Keys(b.Failed)) {
+		t := tuples[i]
+		refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: b.Failed[i]})
+	}
+	return refusals
+}
+
 // AppendItem adds an item to a checkpoint's data: its length as a uvarint, and then its bytes.
 func AppendItem[T string | []byte](data []byte, item T) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(item))), item...)
@@ -53,63 +83,3 @@ func CutItem(data []byte) (item, rest []byte, ok bool) {
 	}
 	return data[n:][:length], data[n:][length:], true
 }
-
-// NewWriteAhead returns a bolt that is a topology.Committer. Gale bounds the data that it gathers.
-func NewWriteAhead[E any](sink Transactional[E]) topology.Bolt { return &writeAhead[E]{sink: sink} }
-
-type writeAhead[E any] struct {
-	sink    Transactional[E]
-	encoded []E
-	data    []byte
-}
-
-// Execute encodes the tuple only to fail a bad one now, and not at the commit.
-func (w *writeAhead[E]) Execute(in topology.Tuple, _ topology.Output) (err error) {
-	w.encoded, _, err = w.sink.Encode(w.encoded[:0], in)
-	if err == nil {
-		w.data = w.sink.Store(w.data, in)
-	}
-	return err
-}
-
-func (w *writeAhead[E]) Prepare() ([]byte, error) {
-	data := w.data
-	w.data = nil
-	return data, nil
-}
-
-// Commit returns an outage to Gale, which calls it again.
-func (w *writeAhead[E]) Commit(ctx context.Context, stored topology.Batch) error {
-	var batch Batch[E]
-	err := w.sink.Load(stored.Data, func(_ Stored, record E, err error) {
-		if err != nil {
-			batch.Refuse(len(batch.Records), err)
-		}
-		batch.Records = append(batch.Records, record)
-	})
-	if err != nil {
-		return topology.Fatal(err)
-	}
-	return w.sink.WriteOnce(ctx, stored, &batch, func() error { return w.storeRefused(ctx, stored, batch.Failed) })
-}
-
-// storeRefused makes dead letters. It loads the tuples again, since refusals are rare and a checkpoint can be large.
-func (w *writeAhead[E]) storeRefused(ctx context.Context, stored topology.Batch, failed map[int]error) error {
-	if len(failed) == 0 {
-		return nil
-	}
-	var refusals []topology.Refusal
-	number := 0
-	err := w.sink.Load(stored.Data, func(t Stored, _ E, _ error) {
-		if cause := failed[number]; cause != nil {
-			refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: cause})
-		}
-		number++
-	})
-	if err != nil {
-		return err
-	}
-	return stored.Refuse(ctx, refusals)
-}
-
-func (w *writeAhead[E]) Close() error { return w.sink.Close() }
