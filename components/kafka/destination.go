@@ -9,12 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/components/internal/retry"
-	"github.com/galestream/gale/components/internal/sink"
-	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/galestream/gale/components/internal/retry"
+	"github.com/galestream/gale/components/internal/sink"
+	"github.com/galestream/gale/topology"
 )
 
 // describeEvery is how often a topic's settings are read again.
@@ -81,77 +82,96 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 	return nil
 }
 
-// producer is a client that writes to a destination.
-type producer struct {
-	to      *destination
-	options []kgo.Opt
-	// id is its transactional id, if it has one.
-	id string
-	// client is nil until it is needed. batchBytes is the limit that it was made with.
-	client     *kgo.Client
+const (
+	// defaultBatchBytes is Kafka's default for max.message.bytes. The client takes no limit under minBatchBytes,
+	// and no tuple needs more than highestBatchBytes.
+	defaultBatchBytes = 1<<20 + 12
+	minBatchBytes     = 512
+	highestBatchBytes = 64 << 20
+	// recordOverhead is more than a batch of one record adds to its key and value.
+	recordOverhead = 100
+	// fullStep is how many bytes are sent before an answer is waited for.
+	fullStep = 4 << 20
+)
+
+// limits is what a topic is known to take.
+type limits struct {
 	batchBytes int
+	needsKey   bool
+	// step is fullStep, or less while the record behind a refusal is being looked for.
+	step int
 }
 
-// connect makes sure that there is a client, and returns the limits that it keeps to.
-func (p *producer) connect() (l *limits, err error) {
-	l = p.to.limits.Load()
-	if p.client != nil && p.batchBytes == l.batchBytes {
-		return l, nil
-	}
-	p.disconnect()
-	p.batchBytes = l.batchBytes
-	p.client, err = p.to.client(append([]kgo.Opt{
-		kgo.DefaultProduceTopic(p.to.topic), kgo.ProducerBatchMaxBytes(int32(l.batchBytes)), kgo.MaxBufferedRecords(fullStep/recordOverhead + 1),
-	}, p.options...)...)
-	return l, err
-}
+func (m message) size() int { return len(m.key) + len(m.value) + recordOverhead }
 
-// disconnect closes the client, and discards the records that it still holds.
-func (p *producer) disconnect() {
-	if p.client != nil {
-		p.client.Close()
-		p.client = nil
-	}
-}
-
-// send writes the rest of a batch, with a timeout for each step. After a refusal, the next call gets further.
-func (p *producer) send(ctx context.Context, l *limits, batch *sink.Batch[message], timeout time.Duration) error {
-	learned, err := sendInSteps(batch, l, func(step []message) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		return p.produce(ctx, step)
-	})
-	if learned != nil {
-		p.to.limits.Store(learned)
-	}
-	return err
-}
-
-// produce waits for the outcome of each message, and returns the first failure.
-func (p *producer) produce(ctx context.Context, messages []message) error {
-	// First wait for the records that an earlier call timed out on, or a refusal of those would be blamed on these.
-	if err := p.client.Flush(ctx); err != nil {
-		return err
-	}
-	outcomes := make(chan error, len(messages))
-	promise := func(_ *kgo.Record, err error) { outcomes <- err }
-	records := make([]kgo.Record, len(messages))
-	for i, m := range messages {
-		records[i].Key, records[i].Value = m.key, m.value
-		p.client.Produce(ctx, &records[i], promise)
-	}
-	if err := p.client.Flush(ctx); err != nil {
-		return err
-	}
-	for range messages {
-		select {
-		case err := <-outcomes:
-			if err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+func (l *limits) check(m message) error {
+	switch {
+	case m.size() > l.batchBytes:
+		return fmt.Errorf("the record has %d bytes; the topic's max.message.bytes allows %d", m.size()-recordOverhead, l.batchBytes-recordOverhead)
+	case m.key == nil && l.needsKey:
+		return errors.New("the record has no key, which a compacted topic needs")
 	}
 	return nil
+}
+
+// isRefusal reports whether an error is about some record of a batch, which fails with all its neighbours.
+func isRefusal(err error) bool {
+	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
+}
+
+// after returns the limits to try next, now that the brokers have refused these messages together. It halves the step
+// until one message is alone, and learns the topic's limit from that one.
+func (l limits) after(refusal error, sent []message) *limits {
+	if len(sent) > 1 {
+		total := 0
+		for _, m := range sent {
+			total += m.size()
+		}
+		l.step = total / 2
+		return &l
+	}
+	l.step = fullStep
+	if errors.Is(refusal, kerr.InvalidRecord) {
+		l.needsKey = l.needsKey || sent[0].key == nil
+	} else {
+		l.batchBytes = max(minBatchBytes, min(l.batchBytes, sent[0].size()-1))
+	}
+	return &l
+}
+
+// sendInSteps passes the rest of a batch to produce, step by step, and stops at its first error. After a refusal
+// it also returns other limits, with which repeated calls are sure to get to the end.
+func sendInSteps(b *sink.Batch[message], l *limits, produce func([]message) error) (learned *limits, err error) {
+	for b.Done < len(b.Records) {
+		var step []message
+		end, last := b.Done, 0
+		for size := 0; end < len(b.Records); end++ {
+			m := b.Records[end]
+			if err := l.check(m); err != nil && b.Failed[end] == nil {
+				b.Refuse(end, err)
+			}
+			if b.Failed[end] != nil {
+				continue
+			}
+			size += m.size()
+			if size > l.step && len(step) > 0 {
+				break
+			}
+			step = append(step, m)
+			last = end
+		}
+		if len(step) > 0 {
+			err = produce(step)
+			if isRefusal(err) {
+				if len(step) == 1 {
+					b.Refuse(last, err)
+				}
+				return l.after(err, step), err
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		b.Done = end
+	}
+	return nil, nil
 }

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/setting"
@@ -57,7 +60,6 @@ func (e Extract) OpenBolt(task topology.Task) (topology.Bolt, error) {
 }
 
 func (e Extract) build(sources []topology.Source) (*extractor, error) {
-	in := newInput(sources)
 	if err := setting.CheckTextField(sources, e.Field, "parse"); err != nil {
 		return nil, err
 	}
@@ -88,7 +90,7 @@ func (e Extract) build(sources []topology.Source) (*extractor, error) {
 			return nil, setting.Errorf("types."+name, "unknown type %.80q; use text, int, float, bool or time", t)
 		}
 	}
-	b.shape, err = newShape(in, names, e.Keep, e.Drop)
+	b.shape, err = newShape(newInput(sources), names, e.Keep, e.Drop)
 	return b, err
 }
 
@@ -155,4 +157,49 @@ func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
 		row.Any(e.groups[i].value)
 	}
 	return topology.BadRecord(row.TryEmit())
+}
+
+// Type is what an Extract makes of a group's text. A group that is empty is nil, unless it is Text.
+type Type string
+
+// The types.
+const (
+	Text Type = "text"
+	// Int is decimal, and exact over the ranges of int64 and uint64.
+	Int   Type = "int"
+	Float Type = "float"
+	// Bool is what strconv.ParseBool takes.
+	Bool Type = "bool"
+	// Time is RFC 3339.
+	Time Type = "time"
+)
+
+var parsers = map[Type]func(text string) (any, error){
+	Int: func(text string) (any, error) {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return n, nil
+		}
+		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+			return n, nil
+		}
+		return nil, errors.New("not an integer of 64 bits")
+	},
+	Float: func(text string) (any, error) {
+		if f, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return f, nil
+		}
+		return nil, errors.New("not a finite number")
+	},
+	Bool: func(text string) (any, error) {
+		if b, err := strconv.ParseBool(text); err == nil {
+			return b, nil
+		}
+		return nil, errors.New("not true or false")
+	},
+	Time: func(text string) (any, error) {
+		if t, err := time.Parse(time.RFC3339, text); err == nil {
+			return t, nil
+		}
+		return nil, errors.New("not a time such as 2030-01-31T12:00:00Z")
+	},
 }

@@ -20,29 +20,20 @@ func (Filter) About() string {
 // Declare implements topology.BoltType.
 func (f Filter) Declare(sources []topology.Source) (topology.Declaration, error) {
 	b, err := f.build(sources)
-	if err != nil {
-		return topology.Declaration{}, err
-	}
-	return topology.Fields(b.in.fields...), nil
+	return topology.Fields(b.in.fields...), err
 }
 
 // OpenBolt implements topology.BoltType.
 func (f Filter) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	b, err := f.build(graph.Inputs(task))
-	if err != nil {
-		return nil, topology.Fatal(err)
-	}
 	b.dropped = task.Counter("dropped")
-	return b, nil
+	return &b, topology.Fatal(err)
 }
 
-func (f Filter) build(sources []topology.Source) (*filter, error) {
+func (f Filter) build(sources []topology.Source) (filter, error) {
 	in := newInput(sources)
 	where, err := expression.CompileCondition(f.Where, in.fields)
-	if err != nil {
-		return nil, setting.Wrap("where", err)
-	}
-	return &filter{in: in, where: where}, nil
+	return filter{in: in, where: where}, setting.Wrap("where", err)
 }
 
 type filter struct {

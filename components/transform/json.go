@@ -1,6 +1,8 @@
 package transform
 
 import (
+	"cmp"
+
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
@@ -22,33 +24,26 @@ func (JSON) About() string {
 
 // Declare implements topology.BoltType.
 func (j JSON) Declare(sources []topology.Source) (topology.Declaration, error) {
-	b, err := j.build(sources)
-	if err != nil {
-		return topology.Declaration{}, err
-	}
-	return topology.Fields(b.fields...), nil
+	p, err := j.build(sources)
+	return topology.Fields(p.fields...), err
 }
 
 // OpenBolt implements topology.BoltType.
 func (j JSON) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := j.build(graph.Inputs(task))
-	return b, topology.Fatal(err)
+	p, err := j.build(graph.Inputs(task))
+	return &p, topology.Fatal(err)
 }
 
-func (j JSON) build(sources []topology.Source) (*jsonParser, error) {
-	in := newInput(sources)
-	if err := setting.CheckTextField(sources, j.Field, "parse"); err != nil {
-		return nil, err
-	}
-	if err := checkCount("fields", len(j.Fields), topology.MaxFields); err != nil {
-		return nil, err
+func (j JSON) build(sources []topology.Source) (jsonParser, error) {
+	if err := cmp.Or(setting.CheckTextField(sources, j.Field, "parse"), checkCount("fields", len(j.Fields), topology.MaxFields)); err != nil {
+		return jsonParser{}, err
 	}
 	decoder, err := jsonrow.NewDecoder(j.Fields)
 	if err != nil {
-		return nil, setting.Wrap("fields", err)
+		return jsonParser{}, setting.Wrap("fields", err)
 	}
-	shape, err := newShape(in, j.Fields, j.Keep, j.Drop)
-	return &jsonParser{shape, j.Field, decoder}, err
+	shape, err := newShape(newInput(sources), j.Fields, j.Keep, j.Drop)
+	return jsonParser{shape, j.Field, decoder}, err
 }
 
 type jsonParser struct {

@@ -32,45 +32,42 @@ func (Map) About() string {
 // Declare implements topology.BoltType.
 func (m Map) Declare(sources []topology.Source) (topology.Declaration, error) {
 	b, err := m.build(sources)
-	if err != nil {
-		return topology.Declaration{}, err
-	}
-	return topology.Fields(b.fields...), nil
+	return topology.Fields(b.fields...), err
 }
 
 // OpenBolt implements topology.BoltType.
 func (m Map) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	b, err := m.build(graph.Inputs(task))
-	return b, topology.Fatal(err)
+	return &b, topology.Fatal(err)
 }
 
-func (m Map) build(sources []topology.Source) (*mapper, error) {
+func (m Map) build(sources []topology.Source) (b mapper, err error) {
 	if len(m.Fields) == 0 && len(m.Drop) == 0 {
-		return nil, setting.Errorf("fields", "a map bolt needs fields to compute, as in [{name: total, expr: price * quantity}], or to drop")
+		return b, setting.Errorf("fields", "a map bolt needs fields to compute, as in [{name: total, expr: price * quantity}], or to drop")
 	}
 	if err := checkCount("fields", len(m.Fields), topology.MaxFields); err != nil {
-		return nil, err
+		return b, err
 	}
-	in, b := newInput(sources), &mapper{results: make([]any, len(m.Fields))}
+	in := newInput(sources)
 	for i, field := range m.Fields {
 		path := fmt.Sprintf("fields[%d]", i)
 		switch {
 		case field.Name == "":
-			return nil, setting.Errorf(path+".name", "a field needs a name")
+			return b, setting.Errorf(path+".name", "a field needs a name")
 		case slices.Contains(b.names, field.Name):
-			return nil, setting.Errorf(path+".name", "the field %.80q is listed twice", field.Name)
+			return b, setting.Errorf(path+".name", "the field %.80q is listed twice", field.Name)
 		case field.Expr == "" && !slices.Contains(in.fields, field.Name):
-			return nil, setting.Errorf(path+".name", "%.80q needs an expr, since the input has only %q", field.Name, in.fields)
+			return b, setting.Errorf(path+".name", "%.80q needs an expr, since the input has only %q", field.Name, in.fields)
 		case field.Expr == "":
 			field.Expr = "$env[" + strconv.Quote(field.Name) + "]"
 		}
 		e, err := expression.Compile(field.Expr, in.fields)
 		if err != nil {
-			return nil, setting.Wrap(path+".expr", err)
+			return b, setting.Wrap(path+".expr", err)
 		}
 		b.names, b.expressions = append(b.names, field.Name), append(b.expressions, e)
 	}
-	var err error
+	b.results = make([]any, len(m.Fields))
 	b.shape, err = newShape(in, b.names, m.Keep, m.Drop)
 	return b, err
 }

@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// The delay before connecting again doubles with each failure, from firstReconnect up to longestReconnect. A feed may
+	// give its own first delay, down to shortestReconnect.
 	shortestReconnect, firstReconnect, longestReconnect = 10 * time.Millisecond, 250 * time.Millisecond, 30 * time.Second
 	// A connection that lasts steadyAfter was a success, even if it brought nothing.
 	steadyAfter = 10 * time.Second

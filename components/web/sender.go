@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	// A request that fails is sent again after firstRetry. The delay doubles with each failure, up to longestRetry.
 	firstRetry, longestRetry = 100 * time.Millisecond, 10 * time.Second
 	// A batch is failed after triesAt500 answers of 500, so that records which crash the server cannot occupy every
 	// sender.

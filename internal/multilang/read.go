@@ -2,7 +2,8 @@
 // a line that says "end".
 //
 // It has a JSON codec of its own because a value must be passed exactly or not at all: encoding/json silently replaces
-// bad text, loses the difference between 1 and 1.0, and refuses the NaN that Python prints.
+// bad text, and loses the difference between 1 and 1.0. It and jsontext both refuse the NaN that Python prints, and a
+// tab that a script has not escaped.
 package multilang
 
 import (

@@ -6,12 +6,88 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 )
+
+// producer is a client that writes to a destination.
+type producer struct {
+	to      *destination
+	options []kgo.Opt
+	// id is its transactional id, if it has one.
+	id string
+	// client is nil until it is needed. batchBytes is the limit that it was made with.
+	client     *kgo.Client
+	batchBytes int
+}
+
+// connect makes sure that there is a client, and returns the limits that it keeps to.
+func (p *producer) connect() (l *limits, err error) {
+	l = p.to.limits.Load()
+	if p.client != nil && p.batchBytes == l.batchBytes {
+		return l, nil
+	}
+	p.disconnect()
+	p.batchBytes = l.batchBytes
+	p.client, err = p.to.client(append([]kgo.Opt{
+		kgo.DefaultProduceTopic(p.to.topic), kgo.ProducerBatchMaxBytes(int32(l.batchBytes)), kgo.MaxBufferedRecords(fullStep/recordOverhead + 1),
+	}, p.options...)...)
+	return l, err
+}
+
+// disconnect closes the client, and discards the records that it still holds.
+func (p *producer) disconnect() {
+	if p.client != nil {
+		p.client.Close()
+		p.client = nil
+	}
+}
+
+// send writes the rest of a batch, with a timeout for each step. After a refusal, the next call gets further.
+func (p *producer) send(ctx context.Context, l *limits, batch *sink.Batch[message], timeout time.Duration) error {
+	learned, err := sendInSteps(batch, l, func(step []message) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return p.produce(ctx, step)
+	})
+	if learned != nil {
+		p.to.limits.Store(learned)
+	}
+	return err
+}
+
+// produce waits for the outcome of each message, and returns the first failure.
+func (p *producer) produce(ctx context.Context, messages []message) error {
+	// First wait for the records that an earlier call timed out on, or a refusal of those would be blamed on these.
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
+	outcomes := make(chan error, len(messages))
+	promise := func(_ *kgo.Record, err error) { outcomes <- err }
+	records := make([]kgo.Record, len(messages))
+	for i, m := range messages {
+		records[i].Key, records[i].Value = m.key, m.value
+		p.client.Produce(ctx, &records[i], promise)
+	}
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
+	for range messages {
+		select {
+		case err := <-outcomes:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
 
 // transactionTimeout is when the brokers abort a transaction whose writer has no successor.
 const transactionTimeout = 2 * time.Minute
