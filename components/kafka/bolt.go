@@ -28,18 +28,16 @@ func (Bolt) About() string {
 	return "Writes each tuple to a Kafka topic, in transactions if the topology is exactly once. It emits nothing."
 }
 
-func (b Bolt) connectionSettings() connectionSettings {
-	return connectionSettings{b.Brokers, b.Topic, b.TLS, b.SASL}
-}
+func (b Bolt) target() target { return target{b.Brokers, b.Topic, b.TLS, b.SASL} }
 
 // Declare implements topology.BoltType.
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
-	return topology.Declaration{}, cmp.Or(setting.CheckOptionalField(inputs, "key", b.Key), setting.CheckOptionalField(inputs, "value", b.Value), b.connectionSettings().check())
+	return topology.Declaration{}, cmp.Or(setting.CheckOptionalField(inputs, "key", b.Key), setting.CheckOptionalField(inputs, "value", b.Value), b.target().check())
 }
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	cluster, err := b.connectionSettings().load()
+	cluster, err := b.target().load()
 	if err != nil {
 		return nil, err
 	}

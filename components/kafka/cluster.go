@@ -57,8 +57,8 @@ func (s *SASL) check() error {
 	return setting.Wrap("sasl.password", s.Password.Check())
 }
 
-// connectionSettings is the settings that the spout and the bolt share.
-type connectionSettings struct {
+// target is the settings that the spout and the bolt share.
+type target struct {
 	brokers []string
 	topic   string
 	tls     *tlsconfig.Settings
@@ -67,7 +67,7 @@ type connectionSettings struct {
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-func (a connectionSettings) check() error {
+func (a target) check() error {
 	if len(a.brokers) == 0 {
 		return setting.Errorf("brokers", "it needs at least one broker, as in [kafka-1:9092]")
 	}
@@ -96,7 +96,7 @@ type cluster struct {
 }
 
 // load reads the secrets and certificates.
-func (a connectionSettings) load() (*cluster, error) {
+func (a target) load() (*cluster, error) {
 	c := &cluster{name: strings.Join(a.brokers, ",")}
 	c.options = []kgo.Opt{
 		kgo.SeedBrokers(a.brokers...), kgo.ClientID("gale"), kgo.WithHooks(c), kgo.DisableClientMetrics(), kgo.MetadataMinAge(250 * time.Millisecond),

@@ -33,13 +33,11 @@ const (
 	latest   = "latest"
 )
 
-func (s Spout) connectionSettings() connectionSettings {
-	return connectionSettings{s.Brokers, s.Topic, s.TLS, s.SASL}
-}
+func (s Spout) target() target { return target{s.Brokers, s.Topic, s.TLS, s.SASL} }
 
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
-	if err := s.connectionSettings().check(); err != nil {
+	if err := s.target().check(); err != nil {
 		return topology.Declaration{}, err
 	}
 	if start := cmp.Or(s.Start, earliest); start != earliest && start != latest {
@@ -64,7 +62,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	cluster, err := s.connectionSettings().load()
+	cluster, err := s.target().load()
 	if err != nil {
 		return nil, err
 	}

@@ -254,7 +254,7 @@ func refusingServer(t *testing.T, reply string) topology.Secret {
 				defer conn.Close()
 				for lines := bufio.NewScanner(conn); lines.Scan(); {
 					if strings.HasPrefix(lines.Text(), "*") {
-						fmt.Fprintf(conn, "-%s\r\n", reply)
+						_, _ = fmt.Fprintf(conn, "-%s\r\n", reply) // the client may have gone
 					}
 				}
 			}()

@@ -2,7 +2,8 @@
 //
 // A connector says how to encode a tuple and how to write a batch. When its task opens, it picks a driver:
 //
-//   - Acking gives at least once. It holds each tuple, and acks it when its batch is written.
+//   - Acking gives at least once. It holds each tuple, and acks it when its batch is written. Database is
+//     Acking with one writer and the limits that suit a database.
 //   - WriteAhead gives exactly once. It stores the tuples in the checkpoint, and writes them in one transaction
 //     when the checkpoint is committed.
 //   - TwoPhase gives exactly once to a system that can hide what is written. It writes at once, and has the
