@@ -315,9 +315,9 @@ func poisoned(policy topology.FailurePolicy, bad func(n int64) bool, got *tally)
 
 func TestABadRecordBecomesADeadLetterAndCanBeReplayed(t *testing.T) {
 	t.Parallel()
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	var got tally
-	r := run(t, poisoned("", func(n int64) bool { return n == 321 && !mended.Load() }, &got))
+	r := run(t, poisoned("", func(n int64) bool { return n == 321 && !fixed.Load() }, &got))
 	letters := r.deadLetters()
 	if len(letters) != 1 || got.size() != 999 {
 		t.Fatalf("%d done, and letters %+v", got.size(), letters)
@@ -325,7 +325,7 @@ func TestABadRecordBecomesADeadLetterAndCanBeReplayed(t *testing.T) {
 	if l := letters[0]; wire.ToAny(l.Values) != int64(321) || l.Bolt != "picky" || l.Error != "cannot bear 321" || l.Attempts != 3 {
 		t.Fatalf("got %+v", l)
 	}
-	mended.Store(true)
+	fixed.Store(true)
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "poison"}})
 	r.schedule(2)
 	r.awaitStatus(fsm.Finished)

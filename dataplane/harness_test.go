@@ -381,7 +381,7 @@ func (c *tally) check(t testing.TB, n int64, least, most int) {
 		}
 	}
 	if total != c.total {
-		t.Fatalf("%d strangers came", c.total-total)
+		t.Fatalf("%d other numbers came", c.total-total)
 	}
 }
 

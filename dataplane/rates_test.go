@@ -10,8 +10,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// paces returns the latest of a component's executors.
-func (r *rig) paces(component string) (all []metrics.Executor) {
+// rates returns the latest of a component's executors.
+func (r *rig) rates(component string) (all []metrics.Executor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, report := range r.reports {
@@ -27,7 +27,7 @@ func (r *rig) paces(component string) (all []metrics.Executor) {
 func (r *rig) awaitPace(component, what string, wanted func(metrics.Executor) bool) (found metrics.Executor) {
 	r.t.Helper()
 	r.await(what, func() bool {
-		all := r.paces(component)
+		all := r.rates(component)
 		i := slices.IndexFunc(all, wanted)
 		if i >= 0 {
 			found = all[i]
@@ -72,7 +72,7 @@ func TestRatesShowWhereTheTimeGoes(t *testing.T) {
 				t.Errorf("the hottest key is %+v", hot)
 			}
 			if task := slow.Tasks[0]; slow.Inputs[0] != 0 || slow.Inputs[1] == 0 || task.ExecuteRate > float64(time.Second/pause) || task.Emitted == 0 {
-				t.Errorf("the bolt's pace is %+v", slow)
+				t.Errorf("the bolt's rates are %+v", slow)
 			}
 			r.awaitPace("keys", "blocked spout", func(p metrics.Executor) bool {
 				return p.Blocked() > 0.5 && p.Tasks[0].Emitted > 0 && p.Tasks[1].Emitted > 0

@@ -87,18 +87,18 @@ func TestRejectedInputAppearsOnceThroughARollback(t *testing.T) {
 
 func TestAReplayLeavesRejectedInputStored(t *testing.T) {
 	for _, b := range []*topology.Builder{topology.New("rejects"), exactly(1)} {
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		var seen tally
 		addPicky(b, 10)
 		b.BoltFunc("sink", func(in topology.Tuple, _ topology.Output) error {
-			if in.Int("n") == 4 && !mended.Load() {
+			if in.Int("n") == 4 && !fixed.Load() {
 				return topology.BadRecord(errors.New("not yet"))
 			}
 			seen.add(0, in.Int("n")/2)
 			return nil
 		}).Shuffle("picky")
 		r := run(t, b)
-		mended.Store(true)
+		fixed.Store(true)
 		replay := fsm.Command{Letters: &fsm.LettersOp{Name: r.topology().Spec.Name}}
 		r.apply(replay)
 		r.schedule(1)

@@ -58,9 +58,6 @@ func (r *run) metrics(now time.Time) map[string]metrics.Component {
 // rates lists those of the executors that have any yet.
 func (r *run) rates() (all []metrics.Executor) {
 	for e := range r.executors {
-		if e.Component == nil {
-			continue
-		}
 		if rates := e.Rates(); rates != nil {
 			all = append(all, *rates)
 		}

@@ -26,10 +26,10 @@ func (e *Executor) Metrics(now time.Time) metrics.Component {
 	return m
 }
 
-// Rates returns how a spout or bolt executor has gone lately, or nil in its first second. Calls must not overlap.
+// Rates returns the executor's recent rates. They are nil for an acker, and in the first second. Calls must not overlap.
 func (e *Executor) Rates() *metrics.Executor {
 	now := inspect.Uptime()
-	if !e.meter.Due(now) {
+	if e.meter == nil || !e.meter.Due(now) {
 		return e.rates
 	}
 	reading := e.role.(measured).read()

@@ -7,12 +7,14 @@ package frame
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math/bits"
 	"sync"
 
+	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -184,3 +186,48 @@ func (f *Frame) Release() {
 
 // Cost is the credit that a Tuples frame with a body of this size uses.
 func Cost(bodySize int) int { return bodySize + 1<<smallestPooled }
+
+// Sizes of the records in the bodies of Acked and Keep frames, and of Acks frames.
+const (
+	RootSize = 8
+	PairSize = 16
+)
+
+// AppendRoot appends a record of an Acked or Keep frame.
+func AppendRoot(dst []byte, root ack.Root) []byte {
+	return binary.LittleEndian.AppendUint64(dst, uint64(root))
+}
+
+// Root reads the root that starts a record.
+func Root(record []byte) ack.Root { return ack.Root(binary.LittleEndian.Uint64(record)) }
+
+// AppendPair appends a record of an Acks frame.
+func AppendPair(dst []byte, root ack.Root, value uint64) []byte {
+	return binary.LittleEndian.AppendUint64(AppendRoot(dst, root), value)
+}
+
+// Pair reads what AppendPair wrote.
+func Pair(record []byte) (ack.Root, uint64) {
+	return Root(record), binary.LittleEndian.Uint64(record[RootSize:])
+}
+
+// Failure is the body of a Fail frame, as JSON.
+type Failure struct {
+	// XOR is what an ack of the tuple would have carried.
+	XOR uint64
+	ack.Failure
+}
+
+// AppendFailure appends the body of a Fail frame.
+func AppendFailure(dst []byte, f Failure) []byte {
+	body, _ := json.Marshal(f) // strings and numbers always encode
+	return append(dst, body...)
+}
+
+// ReadFailure reads what AppendFailure wrote.
+func ReadFailure(body []byte) (f Failure, err error) {
+	if err := json.Unmarshal(body, &f); err != nil {
+		return f, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return f, nil
+}

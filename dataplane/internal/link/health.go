@@ -20,8 +20,8 @@ type health struct {
 // check takes what has happened in the time since the last check: whether anything came from the peer, and
 // whether the peer says that it receives nothing. A check that is late adds no time, because a worker that was
 // frozen or starved cannot tell whose fault the silence is. It returns whether a ping is due.
-func (h *health) check(elapsed time.Duration, received, peerTimedOut bool) (ping bool) {
-	hadTimedOut := h.timedOut()
+func (h *health) check(elapsed time.Duration, received, peerCutOff bool) (ping bool) {
+	wasCutOff := h.cutOff()
 	// This counts a pause too, so that a worker which runs only now and then gets a ping through each time.
 	h.sincePing += elapsed
 	if elapsed > 2*checkEvery {
@@ -33,15 +33,16 @@ func (h *health) check(elapsed time.Duration, received, peerTimedOut bool) (ping
 	if received {
 		h.silence = 0
 	}
-	if received && !peerTimedOut {
+	if received && !peerCutOff {
 		h.failing = 0
 	}
-	if h.sincePing < pingEvery && h.timedOut() == hadTimedOut {
+	if h.sincePing < pingEvery && h.cutOff() == wasCutOff {
 		return false
 	}
 	h.sincePing = 0
 	return true
 }
 
-func (h *health) timedOut() bool { return h.silence >= outageAfter }
+// cutOff reports whether nothing has come from the peer for long enough to tell it so.
+func (h *health) cutOff() bool   { return h.silence >= outageAfter }
 func (h *health) inOutage() bool { return h.failing >= outageAfter }

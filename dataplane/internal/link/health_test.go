@@ -10,8 +10,8 @@ import (
 // simulated is one end of a link.
 type simulated struct {
 	health
-	paused                 time.Duration
-	received, peerTimedOut bool
+	paused               time.Duration
+	received, peerCutOff bool
 }
 
 // beat lets checkEvery pass for an end that may be paused, and whose pings may be lost.
@@ -20,10 +20,10 @@ func (e *simulated) beat(peer *simulated, paused, lost bool) {
 		e.paused += checkEvery
 		return
 	}
-	ping := e.check(checkEvery+e.paused, e.received, e.peerTimedOut)
+	ping := e.check(checkEvery+e.paused, e.received, e.peerCutOff)
 	e.received, e.paused = false, 0
 	if ping && !lost {
-		peer.received, peer.peerTimedOut = true, e.timedOut()
+		peer.received, peer.peerCutOff = true, e.cutOff()
 	}
 }
 
@@ -39,7 +39,7 @@ func TestBothEndsLearnOfACutInEitherDirection(t *testing.T) {
 		run(time.Duration(rapid.IntRange(0, 5).Draw(t, "beats"))*checkEvery, false, false)
 		lost := rapid.SampledFrom([][2]bool{{true, true}, {true, false}, {false, true}}).Draw(t, "lost")
 		run(6*time.Second, lost[0], lost[1])
-		if max(a.failing, b.failing) < 5*time.Second || min(a.failing, b.failing) < 3*time.Second || b.timedOut() != lost[0] || a.timedOut() != lost[1] {
+		if max(a.failing, b.failing) < 5*time.Second || min(a.failing, b.failing) < 3*time.Second || b.cutOff() != lost[0] || a.cutOff() != lost[1] {
 			t.Fatalf("during the cut: %+v and %+v", a, b)
 		}
 		run(2*time.Second, false, false)

@@ -298,9 +298,9 @@ func (m *Mesh) check(elapsed time.Duration) {
 	defer m.mu.Unlock()
 	for _, l := range m.links {
 		s := l.session.Load()
-		ping := l.health.check(elapsed, s != nil && s.takeReceived(), s != nil && s.peerTimedOut.Load())
+		ping := l.health.check(elapsed, s != nil && s.takeReceived(), s != nil && s.peerCutOff.Load())
 		if s != nil && ping {
-			s.ping(l.health.timedOut())
+			s.ping(l.health.cutOff())
 		}
 	}
 }
@@ -316,7 +316,7 @@ func (m *Mesh) Outages() []control.LinkOutage {
 		}
 		o := control.LinkOutage{
 			Peer: l.peer.ID, Incarnation: l.peer.Incarnation, Epoch: h.Epoch, Placement: h.Placement,
-			For: l.health.failing, Inbound: l.health.timedOut(),
+			For: l.health.failing, Inbound: l.health.cutOff(),
 		}
 		if err := l.dialError.Load(); err != nil {
 			o.Error = *err

@@ -33,8 +33,8 @@ type Session struct {
 
 	// waiting is set while the reader waits for the peer, and received whenever it gets anything.
 	waiting, received atomic.Bool
-	// peerTimedOut is what the peer's last ping said: that it has received nothing from here for a while.
-	peerTimedOut atomic.Bool
+	// peerCutOff is what the peer's last ping said: that it has received nothing from here for a while.
+	peerCutOff atomic.Bool
 
 	mu sync.Mutex
 	// chunks holds the ordered frames, and urgent the rest.
@@ -155,7 +155,7 @@ func (s *Session) read(deliver func(*frame.Frame, Conn) error) error {
 		case f.Epoch != s.epoch:
 			return fmt.Errorf("%w: epoch %d on a link of epoch %d", frame.ErrMalformed, f.Epoch, s.epoch)
 		case f.Kind == frame.Ping:
-			s.peerTimedOut.Store(f.Arg == pingTimedOut)
+			s.peerCutOff.Store(f.Arg == pingCutOff)
 			f.Release()
 		default:
 			if err := deliver(f, s); err != nil {
@@ -165,13 +165,13 @@ func (s *Session) read(deliver func(*frame.Frame, Conn) error) error {
 	}
 }
 
-// pingTimedOut is the argument of a ping whose sender receives nothing. It is how the other end learns of a one-way cut.
-const pingTimedOut = 1
+// pingCutOff is the argument of a ping whose sender receives nothing. It is how the other end learns of a one-way cut.
+const pingCutOff = 1
 
-func (s *Session) ping(timedOut bool) {
+func (s *Session) ping(cutOff bool) {
 	h := frame.Header{Kind: frame.Ping, Epoch: s.epoch}
-	if timedOut {
-		h.Arg = pingTimedOut
+	if cutOff {
+		h.Arg = pingCutOff
 	}
 	s.Send(h, nil)
 }
