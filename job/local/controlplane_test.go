@@ -62,3 +62,19 @@ func TestRollbacksAreDelayedThoughTheWorkerIsNeverUp(t *testing.T) {
 		t.Errorf("got %+v", orders)
 	}
 }
+
+func TestARunGivesUpOnARecordThatKeepsRollingItBack(t *testing.T) {
+	c, request := registered(t)
+	var reply control.Reply
+	for epoch := range uint32(4) {
+		if reply.Fenced {
+			t.Fatalf("it gave up after %d rollbacks", epoch)
+		}
+		reply = request(control.Request{Rollback: &control.Rollback{Epoch: epoch + 1, Reason: "a bolt failed", Penalty: control.PoisonRecord}})
+	}
+	orders, _ := c.Orders(t.Context(), 0)
+	_, err := c.outcome(nil)
+	if !reply.Fenced || orders.Includes(c.id) || err == nil || !strings.HasSuffix(err.Error(), "3 times: a bolt failed") {
+		t.Errorf("got %+v and %v, and the orders %+v", reply, err, orders)
+	}
+}

@@ -123,11 +123,8 @@ func (s *store) load(spec *topology.Spec, options Options) error {
 	return s.removeUncommitted()
 }
 
-func (s *store) close() {
-	if s.lock != nil {
-		s.lock.Close()
-	}
-}
+// close frees the folder. With no folder the lock is nil, which is safe to close.
+func (s *store) close() { s.lock.Close() }
 
 func (s *store) save() error {
 	if s.dir == "" {

@@ -12,18 +12,24 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-// LogStore is the log as Raft may use it. Raft panics on some failures of its store, and carries on after
+// logStore is the log as Raft may use it. Raft panics on some failures of its store, and carries on after
 // others as a leader or voter that cannot write. So a failure never returns: it becomes the directory's
 // Fault, and ends the calling goroutine, which Raft's shutdown then counts as done.
 //
 // Entries are stored with a checksum, since bbolt has none for its data.
-type LogStore struct{ d *Dir }
+type logStore struct{ d *Dir }
+
+// LogStore is both of the stores that Raft needs.
+type LogStore interface {
+	raft.LogStore
+	raft.StableStore
+}
 
 // Store returns the log for Raft. Outside Raft's own goroutines, it belongs inside Use.
-func (d *Dir) Store() LogStore { return LogStore{d} }
+func (d *Dir) Store() LogStore { return logStore{d} }
 
 // do returns only the errors that mean "not found".
-func (s LogStore) do(how access, work func() error) (absent error) {
+func (s logStore) do(how access, work func() error) (absent error) {
 	if s.d.Fault() == nil {
 		fault := s.d.guard(logName, how, func() error {
 			err := work()
@@ -41,7 +47,7 @@ func (s LogStore) do(how access, work func() error) (absent error) {
 	return nil
 }
 
-func get[T any](s LogStore, read func() (T, error)) (value T, err error) {
+func get[T any](s logStore, read func() (T, error)) (value T, err error) {
 	err = s.do(reading, func() (err error) {
 		value, err = read()
 		return err
@@ -54,8 +60,7 @@ func checksum(entry *raft.Log) []byte {
 	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, entry.Data))
 }
 
-// GetLog implements raft.LogStore.
-func (s LogStore) GetLog(index uint64, entry *raft.Log) error {
+func (s logStore) GetLog(index uint64, entry *raft.Log) error {
 	return s.do(reading, func() error {
 		if err := s.d.Log.GetLog(index, entry); err != nil {
 			return err
@@ -69,8 +74,7 @@ func (s LogStore) GetLog(index uint64, entry *raft.Log) error {
 	})
 }
 
-// StoreLogs implements raft.LogStore.
-func (s LogStore) StoreLogs(entries []*raft.Log) error {
+func (s logStore) StoreLogs(entries []*raft.Log) error {
 	summed := make([]*raft.Log, len(entries))
 	for i, entry := range entries {
 		summed[i] = new(*entry)
@@ -79,36 +83,28 @@ func (s LogStore) StoreLogs(entries []*raft.Log) error {
 	return s.do(writing, func() error { return s.d.Log.StoreLogs(summed) })
 }
 
-// StoreLog implements raft.LogStore.
-func (s LogStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+func (s logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-// FirstIndex implements raft.LogStore.
-func (s LogStore) FirstIndex() (uint64, error) { return get(s, s.d.Log.FirstIndex) }
+func (s logStore) FirstIndex() (uint64, error) { return get(s, s.d.Log.FirstIndex) }
 
-// LastIndex implements raft.LogStore.
-func (s LogStore) LastIndex() (uint64, error) { return get(s, s.d.Log.LastIndex) }
+func (s logStore) LastIndex() (uint64, error) { return get(s, s.d.Log.LastIndex) }
 
-// DeleteRange implements raft.LogStore.
-func (s LogStore) DeleteRange(first, last uint64) error {
+func (s logStore) DeleteRange(first, last uint64) error {
 	return s.do(writing, func() error { return s.d.Log.DeleteRange(first, last) })
 }
 
-// Set implements raft.StableStore.
-func (s LogStore) Set(key, value []byte) error {
+func (s logStore) Set(key, value []byte) error {
 	return s.do(writing, func() error { return s.d.Log.Set(key, value) })
 }
 
-// SetUint64 implements raft.StableStore.
-func (s LogStore) SetUint64(key []byte, value uint64) error {
+func (s logStore) SetUint64(key []byte, value uint64) error {
 	return s.do(writing, func() error { return s.d.Log.SetUint64(key, value) })
 }
 
-// Get implements raft.StableStore.
-func (s LogStore) Get(key []byte) ([]byte, error) {
+func (s logStore) Get(key []byte) ([]byte, error) {
 	return get(s, func() ([]byte, error) { return s.d.Log.Get(key) })
 }
 
-// GetUint64 implements raft.StableStore.
-func (s LogStore) GetUint64(key []byte) (uint64, error) {
+func (s logStore) GetUint64(key []byte) (uint64, error) {
 	return get(s, func() (uint64, error) { return s.d.Log.GetUint64(key) })
 }
