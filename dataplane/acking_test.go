@@ -78,7 +78,7 @@ func TestAFailureDeepInATreeReplaysItsRoot(t *testing.T) {
 			}).Parallelism(2).Shuffle("fan")
 			r := run(t, b)
 			got.check(t, n, 2, 3)
-			if s, f := r.figures("numbers"), r.figures("flaky"); s.Acked != n || s.Failed != 10 || s.TimedOut != 0 || s.Emitted != n+10 ||
+			if s, f := r.metricsOf("numbers"), r.metricsOf("flaky"); s.Acked != n || s.Failed != 10 || s.TimedOut != 0 || s.Emitted != n+10 ||
 				f.Failed != 10 || f.Executed != 2*(n+10) || f.Acked != f.Executed-10 {
 				t.Errorf("the spout has %+v and the bolt %+v", s, f)
 			}
@@ -131,8 +131,8 @@ func TestATupleWithTwoAnchorsFailsBothTrees(t *testing.T) {
 		return nil
 	}).Shuffle("relay")
 	r := run(t, b)
-	if len(spout.acked) != 100 || fmt.Sprint(spout.failed) != "map[10:1 11:1]" || r.figures("pairs").Acked != 102 {
-		t.Fatalf("%d acked, %v failed, %+v", len(spout.acked), spout.failed, r.figures("pairs"))
+	if len(spout.acked) != 100 || fmt.Sprint(spout.failed) != "map[10:1 11:1]" || r.metricsOf("pairs").Acked != 102 {
+		t.Fatalf("%d acked, %v failed, %+v", len(spout.acked), spout.failed, r.metricsOf("pairs"))
 	}
 }
 
@@ -148,8 +148,8 @@ func TestTwoAnchorsInOneTreeKeepItOpen(t *testing.T) {
 		return nil
 	}).Shuffle("pairs")
 	r := start(t, b)
-	r.await("ack of both anchors", func() bool { return r.figures("pairs").Acked == 2 && r.figures("sink").Held == 1 })
-	if f := r.figures("numbers"); f.Acked != 0 || f.Pending != 1 {
+	r.await("ack of both anchors", func() bool { return r.metricsOf("pairs").Acked == 2 && r.metricsOf("sink").Held == 1 })
+	if f := r.metricsOf("numbers"); f.Acked != 0 || f.Pending != 1 {
 		t.Fatalf("the spout has %+v while a tuple is held", f)
 	}
 	(<-last).Ack()
@@ -184,7 +184,7 @@ func TestAForgottenTupleTimesOutUnlessItIsExtended(t *testing.T) {
 		}), nil
 	}).Shuffle("numbers")
 	r := run(t, b)
-	if f := r.figures("numbers"); fmt.Sprint(spout.failed) != "map[0:2]" || f.TimedOut != 2 || f.Acked != 2 {
+	if f := r.metricsOf("numbers"); fmt.Sprint(spout.failed) != "map[0:2]" || f.TimedOut != 2 || f.Acked != 2 {
 		t.Fatalf("failed %v, with %+v", spout.failed, f)
 	}
 }
@@ -220,8 +220,8 @@ func TestBestEffortTuplesAreNeverReplayed(t *testing.T) {
 			}).Shuffle("relay")
 			r := run(t, b)
 			got.check(t, 200, 1, 1)
-			if len(spout.acked) != 200 || r.figures("numbers").Failed != 0 {
-				t.Fatalf("%d acked, with %+v", len(spout.acked), r.figures("numbers"))
+			if len(spout.acked) != 200 || r.metricsOf("numbers").Failed != 0 {
+				t.Fatalf("%d acked, with %+v", len(spout.acked), r.metricsOf("numbers"))
 			}
 		})
 	}
@@ -278,7 +278,7 @@ func TestABoltThatWaitsForALargeBatchGetsIt(t *testing.T) {
 	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(time.Hour)
 	numbers(b, "numbers", 50_123).Parallelism(2)
 	b.Bolt("batcher", func(topology.Task) (topology.Bolt, error) { return &batcher{size: 5000}, nil }).Parallelism(3).Shuffle("numbers")
-	if f := run(t, b).figures("numbers"); f.Acked != 50_123 || f.Failed != 0 {
+	if f := run(t, b).metricsOf("numbers"); f.Acked != 50_123 || f.Failed != 0 {
 		t.Fatalf("got %+v", f)
 	}
 }
@@ -294,8 +294,8 @@ func TestASlowBoltNeedsNoTuning(t *testing.T) {
 		return nil
 	}).Shuffle("numbers")
 	t.Parallel()
-	if r := run(t, b); r.figures("numbers").Acked != n || float64(r.figures("slow").Executed) >= 1.05*n {
-		t.Fatalf("the spout has %+v and the bolt %+v", r.figures("numbers"), r.figures("slow"))
+	if r := run(t, b); r.metricsOf("numbers").Acked != n || float64(r.metricsOf("slow").Executed) >= 1.05*n {
+		t.Fatalf("the spout has %+v and the bolt %+v", r.metricsOf("numbers"), r.metricsOf("slow"))
 	}
 }
 
@@ -363,7 +363,7 @@ func TestAnOutageMakesNoDeadLetters(t *testing.T) {
 	r.await("record past its attempts while the spout backs off", func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		return most > 3 && r.figures("numbers").BackingOff
+		return most > 3 && r.metricsOf("numbers").BackingOff
 	})
 	over.Store(true)
 	r.awaitStatus(fsm.Finished)
@@ -379,7 +379,7 @@ func TestABatchIsFedByWhicheverSpoutHasRecordsLeft(t *testing.T) {
 	numbers(b, "many", 2000)
 	numbers(b, "few", 20)
 	b.Bolt("batcher", func(topology.Task) (topology.Bolt, error) { return &batcher{size: 500}, nil }).Shuffle("many").Shuffle("few")
-	if f := run(t, b).figures("batcher"); f.Executed != 2020 {
+	if f := run(t, b).metricsOf("batcher"); f.Executed != 2020 {
 		t.Fatalf("got %+v", f)
 	}
 }
@@ -409,7 +409,7 @@ func TestASlowQueueBehindAHoldCausesNoReplays(t *testing.T) {
 			return nil
 		}), nil
 	}).Shuffle("numbers")
-	if f := run(t, b).figures("async"); float64(f.Executed) >= 1.05*n {
+	if f := run(t, b).metricsOf("async"); float64(f.Executed) >= 1.05*n {
 		t.Fatalf("got %+v", f)
 	}
 }
@@ -439,7 +439,7 @@ func TestALongCallToNextStoresDeadLettersAndPauses(t *testing.T) {
 	r.await("dead letter", func() bool { return len(r.deadLetters()) == 1 })
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "long", Paused: true}})
 	// Reports lag, so they can match the live count only once it stands still.
-	r.await("pause", func() bool { return r.figures("numbers").Acked == uint64(emitted.Load()-2) })
+	r.await("pause", func() bool { return r.metricsOf("numbers").Acked == uint64(emitted.Load()-2) })
 	stop.Store(true)
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "long"}})
 	r.await("end", func() bool { return r.topology().Terminated() })
@@ -490,7 +490,7 @@ func TestAtFullSpeedOnlyTheRecordsThatFailOrAreForgottenComeAgain(t *testing.T) 
 			t.Fatalf("%d came %d times", number, got)
 		}
 	}
-	if f := r.figures("numbers"); f.Acked != n || f.Failed != 42 || f.TimedOut != 2 {
+	if f := r.metricsOf("numbers"); f.Acked != n || f.Failed != 42 || f.TimedOut != 2 {
 		t.Fatalf("got %+v", f)
 	}
 }

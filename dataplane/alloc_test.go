@@ -20,7 +20,7 @@ func checkAllocations(t *testing.T, s shape) {
 	runtime.ReadMemStats(&before)
 	r := run(t, b)
 	runtime.ReadMemStats(&after)
-	if counted := r.figures("count").Executed; counted != uint64(words) {
+	if counted := r.metricsOf("count").Executed; counted != uint64(words) {
 		t.Fatalf("%d of %d words were counted", counted, words)
 	}
 	// What remains is the set-up, the maps of words and the buffers. One for each line would be 500,000.

@@ -96,7 +96,7 @@ func TestWhatARollbackUndoesIsALetterUnlessItsSpoutEmitsItAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := startPopping(t, time.Hour)
 			p.source <- 1
-			p.await("checkpoint", func() bool { return p.figures("numbers").Acked == 1 })
+			p.await("checkpoint", func() bool { return p.metricsOf("numbers").Acked == 1 })
 			p.lose(2)
 			p.lose(3)
 			p.lose(4)

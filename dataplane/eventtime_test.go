@@ -102,7 +102,7 @@ func TestAnInputHoldsTimeBackUntilItIsIdleAndTheStatusNamesIt(t *testing.T) {
 	out := hundreds(b, "numbers", "silent")
 	r := start(t, b)
 	r.await("the status", func() bool {
-		window, source := r.figures("window"), r.figures("silent").Time
+		window, source := r.metricsOf("window"), r.metricsOf("silent").Time
 		return window.Executed == 301 && window.Time != nil && window.Time.Behind == "silent" && source != nil && source.Behind == "empty"
 	})
 	out.want(t)
@@ -154,7 +154,7 @@ func followingTheClock(n int64, gate *atomic.Int64) (*topology.Builder, *book) {
 }
 
 func (r *rig) watermark(component string) int64 {
-	if at := r.figures(component).Time; at != nil {
+	if at := r.metricsOf(component).Time; at != nil {
 		return at.Watermark
 	}
 	return -1
@@ -168,7 +168,7 @@ func TestTimeDoesNotFollowTheClockWhileATopologyIsDeactivated(t *testing.T) {
 	r := start(t, b)
 	r.await("time", func() bool { return r.watermark("window") > 0 })
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "exact", Paused: true}})
-	r.await("the pause", func() bool { return !r.figures("numbers").Time.Idle })
+	r.await("the pause", func() bool { return !r.metricsOf("numbers").Time.Idle })
 	paused, before := time.Now(), r.watermark("numbers")
 	for range 3 {
 		r.awaitCheckpoints()
@@ -212,7 +212,7 @@ func TestAnInputThatHasEndedDoesNotHoldTimeBackAfterARetry(t *testing.T) {
 		return forward(in, out)
 	}).Shuffle("numbers").Shuffle("one").Fields("n").EventTime(topology.EventTime{Field: "n"})
 	r := start(t, b)
-	r.await("the retry", func() bool { return r.figures("parse").Acked == 1 })
+	r.await("the retry", func() bool { return r.metricsOf("parse").Acked == 1 })
 	gate.Store(999)
 	r.await("time", func() bool { return r.watermark("parse") > 900 })
 }

@@ -229,7 +229,7 @@ func TestEveryRecordCountsOnceThroughFaultsFailuresAndRebalances(t *testing.T) {
 	gate.Store(n)
 	r.awaitStatus(fsm.Finished)
 	out.want(t, ranks(n)...)
-	if in, rank := r.figures("numbers"), r.figures("rank"); in.Emitted != n || in.Acked != n || rank.Acked != n || rank.Emitted != n+keys || len(r.deadLetters()) > 0 {
+	if in, rank := r.metricsOf("numbers"), r.metricsOf("rank"); in.Emitted != n || in.Acked != n || rank.Acked != n || rank.Emitted != n+keys || len(r.deadLetters()) > 0 {
 		t.Fatalf("got %+v and %+v", in, rank)
 	}
 }
@@ -293,7 +293,7 @@ func TestAnOutageKeepsTheOrderAndMakesNoDeadLetter(t *testing.T) {
 	}).Shuffle("numbers")
 	r := start(t, b)
 	r.await("a blocked checkpoint", func() bool {
-		f := r.figures("sink")
+		f := r.metricsOf("sink")
 		return f.Blocking != nil && strings.Contains(f.Blocking.Why, "no database")
 	})
 	over.Store(true)
@@ -370,7 +370,7 @@ func TestABatchWithAFailedTupleIsDoneAgainWholeAndHeldTuplesOutlastACrash(t *tes
 	gate.Store(n)
 	r.awaitStatus(fsm.Finished)
 	out.want(t, fmt.Sprint(n*(n-1)/2))
-	if r.figures("batch").Failed == 0 {
+	if r.metricsOf("batch").Failed == 0 {
 		t.Fatal("nothing failed")
 	}
 }
@@ -434,14 +434,14 @@ func TestAStuckTaskIsNamedWithItsStackAndHoldsUpNoOtherBranch(t *testing.T) {
 	var out book
 	b.Bolt("out", out.open).Shuffle("rank")
 	r := start(t, b)
-	r.await("the culprit", func() bool { return r.figures("stuck").Blocking != nil })
+	r.await("the culprit", func() bool { return r.metricsOf("stuck").Blocking != nil })
 	for range 4 {
 		want := uint64(gate.Add(200))
-		r.await("tuples between the aborts", func() bool { return r.figures("rank").Executed == want })
+		r.await("tuples between the aborts", func() bool { return r.metricsOf("rank").Executed == want })
 	}
-	if blocking := r.figures("stuck").Blocking; !strings.Contains(blocking.Stack, "stuckInAVeryLongCall") || blocking.Task != 3 ||
-		r.figures("key").Blocking != nil || r.figures("numbers").Blocking != nil || len(out.read()) > 0 {
-		t.Fatalf("got %+v, and %+v", blocking, r.figures("key").Blocking)
+	if blocking := r.metricsOf("stuck").Blocking; !strings.Contains(blocking.Stack, "stuckInAVeryLongCall") || blocking.Task != 3 ||
+		r.metricsOf("key").Blocking != nil || r.metricsOf("numbers").Blocking != nil || len(out.read()) > 0 {
+		t.Fatalf("got %+v, and %+v", blocking, r.metricsOf("key").Blocking)
 	}
 	free()
 	r.await("a commit of what the aborts left", func() bool { return len(out.read()) == 801 })
@@ -467,7 +467,7 @@ func TestATaskThatWaitsToOpenAgainIsNamedWithItsErrorAndNoStack(t *testing.T) {
 	ranking(b, "key", nil)
 	r := start(t, b)
 	r.await("the cause", func() bool {
-		blocking := r.figures("key").Blocking
+		blocking := r.metricsOf("key").Blocking
 		return blocking != nil && strings.Contains(blocking.Why, "no database") && blocking.Stack == ""
 	})
 	fixed.Store(true)
@@ -483,7 +483,7 @@ func TestASlowBoltStillTakesCheckpoints(t *testing.T) {
 	b.BoltFunc("slow", func(topology.Tuple, topology.Output) error { time.Sleep(20 * time.Millisecond); return nil }).Shuffle("fast")
 	r := start(t, b)
 	r.await("checkpoints", func() bool { c := r.topology().Checkpoint; return c != nil && c.ID >= 4 })
-	if ahead := r.figures("numbers").Emitted - r.figures("slow").Executed; ahead > 100 {
+	if ahead := r.metricsOf("numbers").Emitted - r.metricsOf("slow").Executed; ahead > 100 {
 		t.Fatalf("%d tuples are ahead of a barrier", ahead)
 	}
 }
@@ -506,7 +506,7 @@ func TestWithNoClusterItKeepsCountingAndPublishesLater(t *testing.T) {
 	r.await("output", func() bool { return len(out.read()) == 100 })
 	r.away.Lock()
 	gate.Store(5000)
-	r.await("counting", func() bool { return r.figures("out").Executed == 5000+keys })
+	r.await("counting", func() bool { return r.metricsOf("out").Executed == 5000+keys })
 	early := len(out.read())
 	r.away.Unlock()
 	r.awaitStatus(fsm.Finished)
@@ -608,7 +608,7 @@ func TestASpoutThatCannotRewindIsAckedByACommitAndFailedByARollback(t *testing.T
 	var out book
 	b.Bolt("out", out.open).Shuffle("numbers")
 	r := start(t, b)
-	r.await("a checkpoint for the limit", func() bool { return r.figures("out").Executed == 3 && len(out.read()) == 2 })
+	r.await("a checkpoint for the limit", func() bool { return r.metricsOf("out").Executed == 3 && len(out.read()) == 2 })
 	r.cutLinks(2)
 	r.await("a fail", func() bool { acked, failed := q.update(func() {}); return acked == 2 && failed == 1 })
 	q.update(func() { q.waiting = append(q.waiting, 3) })

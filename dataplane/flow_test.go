@@ -54,12 +54,12 @@ func TestAStalledSinkSlowsOnlyItsOwnBranch(t *testing.T) {
 		r := start(t, b)
 		<-stalled
 		before := other.Load()
-		r.await("progress on the other branch", func() bool { return other.Load() > before+300_000 && r.figures("sink").StuckFor > 0 })
+		r.await("progress on the other branch", func() bool { return other.Load() > before+300_000 && r.metricsOf("sink").StuckFor > 0 })
 		// Six channels of 128 KiB, and a batch or two at each.
 		if ahead := emitted.Load() - int64(got.size()); ahead > 1200 {
 			t.Errorf("with %d ackers the spout is %d tuples ahead", ackers, ahead)
 		}
-		if stuck := r.figures("relay").StuckFor; stuck > 0 {
+		if stuck := r.metricsOf("relay").StuckFor; stuck > 0 {
 			t.Errorf("a bolt that only waits for credit is called stuck for %v", stuck)
 		}
 		close(resume)
@@ -123,8 +123,8 @@ func TestTicksInterruptALongBatch(t *testing.T) {
 	numbers(b, "numbers", 300)
 	ticker := new(slowTicker)
 	b.Bolt("ticker", func(topology.Task) (topology.Bolt, error) { return ticker, nil }).Tick(10 * time.Millisecond).Shuffle("numbers")
-	if r := run(t, b); ticker.ticksInBatch < 5 || r.figures("numbers").Failed > 0 {
-		t.Fatalf("%d ticks, and %+v", ticker.ticksInBatch, r.figures("numbers"))
+	if r := run(t, b); ticker.ticksInBatch < 5 || r.metricsOf("numbers").Failed > 0 {
+		t.Fatalf("%d ticks, and %+v", ticker.ticksInBatch, r.metricsOf("numbers"))
 	}
 }
 

@@ -54,7 +54,7 @@ func TestGroupings(t *testing.T) {
 	})
 	r := run(t, b)
 
-	if acked := r.figures("numbers").Acked; acked != n {
+	if acked := r.metricsOf("numbers").Acked; acked != n {
 		t.Errorf("%d trees were acked", acked)
 	}
 	for _, id := range []string{"shuffle", "global", "none", "local-or-shuffle", "direct"} {

@@ -122,7 +122,7 @@ func TestAKillInAnOutageStoresEveryFailedRecordThatWaitsForItsSpout(t *testing.T
 		}), nil
 	}).Shuffle("numbers")
 	r := start(t, b)
-	r.await("failures", func() bool { return r.figures("numbers").Failed == 5000 })
+	r.await("failures", func() bool { return r.metricsOf("numbers").Failed == 5000 })
 	r.killAndWait()
 	if n := r.topology().DeadLetters(); n != 5000 {
 		t.Fatalf("there are %d letters", n)
@@ -167,7 +167,7 @@ func TestAKillStoresTheFailedRecordOfASpoutWhosePositionsAreNil(t *testing.T) {
 		return nil
 	}).Shuffle("numbers")
 	r := start(t, b)
-	r.await("retry", func() bool { return s.failed.Load() && r.figures("numbers").Acked == 1 })
+	r.await("retry", func() bool { return s.failed.Load() && r.metricsOf("numbers").Acked == 1 })
 	r.killAndWait()
 	if letters := r.deadLetters(); len(letters) != 1 {
 		t.Fatalf("the letters are %+v", letters)

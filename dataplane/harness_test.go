@@ -193,8 +193,8 @@ func (r *rig) awaitStatus(want fsm.Status) {
 	}
 }
 
-// figures returns a component's final counts, or else its latest.
-func (r *rig) figures(component string) metrics.Component {
+// metricsOf returns a component's final counts, or else its latest.
+func (r *rig) metricsOf(component string) metrics.Component {
 	t := r.topology()
 	sum := metrics.Component{Counts: t.Totals[component]}
 	r.mu.Lock()
@@ -308,7 +308,7 @@ func (c rigClient) Fetch(_ context.Context, name string) ([]byte, error) {
 	return c.blobs[name], nil
 }
 
-// checkpoints returns the figures of a topology with one worker.
+// checkpoints returns the metrics of a topology with one worker.
 func (r *rig) checkpoints() metrics.Checkpoints {
 	r.mu.Lock()
 	defer r.mu.Unlock()

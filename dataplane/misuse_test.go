@@ -55,8 +55,8 @@ func TestABoltsMistakeFailsItsTupleAndIsNamed(t *testing.T) {
 		b.Bolt("sink", got.open).Shuffle("bolt")
 		r := run(t, b)
 		got.check(t, 10, 1, 1)
-		if r.figures("bolt").Failed != 1 || !strings.Contains(r.errors(), want) {
-			t.Errorf("want %q; got %+v and %s", want, r.figures("bolt"), r.errors())
+		if r.metricsOf("bolt").Failed != 1 || !strings.Contains(r.errors(), want) {
+			t.Errorf("want %q; got %+v and %s", want, r.metricsOf("bolt"), r.errors())
 		}
 	}
 }
@@ -73,7 +73,7 @@ func TestASecondAckIsReportedAndHarmsNoTree(t *testing.T) {
 		return nil
 	}).Shuffle("numbers")
 	r := run(t, b)
-	if f := r.figures("numbers"); f.Acked != 10 || f.Failed != 0 || !strings.Contains(r.errors(), "bolt settled {n=5} from numbers twice") {
+	if f := r.metricsOf("numbers"); f.Acked != 10 || f.Failed != 0 || !strings.Contains(r.errors(), "bolt settled {n=5} from numbers twice") {
 		t.Fatalf("got %+v and %s", f, r.errors())
 	}
 }
@@ -97,8 +97,8 @@ func TestAMistakenEmitFromAnotherGoroutineFailsItsAnchor(t *testing.T) {
 	}).Fields("n").Shuffle("numbers")
 	r := run(t, b)
 	r.awaitError("emitted 2 values", "panic: after the work")
-	if r.figures("numbers").Failed != 1 {
-		t.Fatalf("got %+v", r.figures("numbers"))
+	if r.metricsOf("numbers").Failed != 1 {
+		t.Fatalf("got %+v", r.metricsOf("numbers"))
 	}
 }
 
@@ -167,7 +167,7 @@ func TestOtherErrorsAreShownAndRetried(t *testing.T) {
 	r := run(t, b)
 	r.awaitError("spout: not listening yet", "spout: panic: hiccup", "sink: not durable yet")
 	r.await("Close", func() bool { return closes.Load() == 1 })
-	if finishes.Load() != 3 || r.figures("sink").Acked != 1 {
-		t.Fatalf("%d calls to Finish, and %+v", finishes.Load(), r.figures("sink"))
+	if finishes.Load() != 3 || r.metricsOf("sink").Acked != 1 {
+		t.Fatalf("%d calls to Finish, and %+v", finishes.Load(), r.metricsOf("sink"))
 	}
 }

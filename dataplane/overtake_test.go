@@ -92,7 +92,7 @@ func TestCheckpointsOvertakeTheQueueOfABoltThatTurnsSlow(t *testing.T) {
 
 	fixed.Store(true)
 	r.awaitStatus(fsm.Finished)
-	if got := r.figures("slow"); got.Acked != records*copies || len(r.deadLetters()) > 0 {
+	if got := r.metricsOf("slow"); got.Acked != records*copies || len(r.deadLetters()) > 0 {
 		t.Errorf("got %+v", got)
 	}
 	for line, times := range out.read() {
@@ -177,7 +177,7 @@ func TestOvertakenTuplesAreNotLateAfterARescale(t *testing.T) {
 	gate.Store(records)
 	r.schedule(1)
 	r.awaitStatus(fsm.Finished)
-	if got := r.figures("window"); late.Load() > 0 || got.Acked != records {
+	if got := r.metricsOf("window"); late.Load() > 0 || got.Acked != records {
 		t.Errorf("%d were late, and %d of %d were acked", late.Load(), got.Acked, records)
 	}
 	if lastSeen.Load() <= records-10 {
@@ -236,7 +236,7 @@ func TestCheckpointsGoOnAfterALongQueueIsRestored(t *testing.T) {
 		return nil
 	}).Shuffle("spread")
 	r := start(t, b)
-	r.await("credit for large batches", func() bool { return r.figures("slow").Executed == queued })
+	r.await("credit for large batches", func() bool { return r.metricsOf("slow").Executed == queued })
 	gate.Store(2)
 	r.awaitStored("slow", 70_000)
 	r.restart(1)

@@ -154,7 +154,7 @@ func TestPauseRebalanceAndKillWaitOnlyForWhatIsPending(t *testing.T) {
 	}
 	emit(100)
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "life", Paused: true}})
-	r.await("acks while paused", func() bool { return r.figures("numbers").Acked == 100 })
+	r.await("acks while paused", func() bool { return r.metricsOf("numbers").Acked == 100 })
 	r.apply(fsm.Command{Pause: &fsm.Pause{Name: "life"}})
 	emit(100)
 	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "life", Workers: new(3), Executors: map[string]int{"sink": 8}}})
@@ -167,7 +167,7 @@ func TestPauseRebalanceAndKillWaitOnlyForWhatIsPending(t *testing.T) {
 	r.workers[3].stop()
 	got.check(t, 300, 1, 1)
 	want := "[activate next deactivate activate next deactivate close activate next deactivate close]"
-	if f := r.figures("numbers"); f.Acked != 300 || len(got.byTask) != 8 || fmt.Sprint(calls) != want {
+	if f := r.metricsOf("numbers"); f.Acked != 300 || len(got.byTask) != 8 || fmt.Sprint(calls) != want {
 		t.Fatalf("got %+v over %d tasks, with calls %v", f, len(got.byTask), calls)
 	}
 }
@@ -184,7 +184,7 @@ func TestTheEndWaitsForUntrackedTuplesThatAreHeld(t *testing.T) {
 	var got tally
 	b.Bolt("sink", got.open).Shuffle("async")
 	r := start(t, b)
-	r.await("report of the hold", func() bool { return r.figures("async").HeldFor > 100*time.Millisecond || r.topology().Terminated() })
+	r.await("report of the hold", func() bool { return r.metricsOf("async").HeldFor > 100*time.Millisecond || r.topology().Terminated() })
 	h := <-held
 	h.Output().Emit(0)
 	h.Ack()

@@ -180,7 +180,7 @@ func TestAReplayFreesASpoutThatAFullStoreHasStopped(t *testing.T) {
 	r.fillStore()
 	// A spout keeps no more than 64 MiB.
 	gate.Store(1 + 16)
-	r.await("failures", func() bool { return r.figures("numbers").Failed == 1+16 })
+	r.await("failures", func() bool { return r.metricsOf("numbers").Failed == 1+16 })
 	fixed.Store(true)
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
 	r.await("end of the replay", func() bool { return r.topology().LettersToReplay() == 0 })
@@ -207,7 +207,7 @@ func TestABoltsLargeReplayAsksForTheCheckpointsThatMakeRoomForIt(t *testing.T) {
 	r := start(t, b)
 	// Four of these letters bring a checkpoint on, and eight are all that a replay keeps in memory.
 	gate.Store(12)
-	r.await("letters", func() bool { return r.topology().DeadLetters() > 8 && r.figures("picky").Failed == 12 })
+	r.await("letters", func() bool { return r.topology().DeadLetters() > 8 && r.metricsOf("picky").Failed == 12 })
 	fixed.Store(true)
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact"}})
 	r.await("ninth letter", func() bool { return replayed.Load() > 8 })

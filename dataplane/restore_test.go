@@ -126,7 +126,7 @@ func TestATupleThatWaitsForARetryIsNotLateAfterARestore(t *testing.T) {
 		}), nil
 	}).ByFields("key", "key").Stateful().Parallelism(2)
 	r := start(t, b)
-	r.await("the input", func() bool { return r.figures("timed").Acked == 999 })
+	r.await("the input", func() bool { return r.metricsOf("timed").Acked == 999 })
 	r.awaitCheckpoints()
 	r.workers[1].stop()
 	fixed.Store(true)
@@ -146,7 +146,7 @@ func TestNoTupleOvertakesOneFromACheckpoint(t *testing.T) {
 	var r atomic.Pointer[rig]
 	b.Bolt("sink", func(topology.Task) (topology.Bolt, error) {
 		if over.Load() {
-			r.Load().await("tuples in the inbox", func() bool { return r.Load().figures("numbers").Emitted == 3 })
+			r.Load().await("tuples in the inbox", func() bool { return r.Load().metricsOf("numbers").Emitted == 3 })
 		}
 		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
 			if !over.Load() {

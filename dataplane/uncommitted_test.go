@@ -98,7 +98,7 @@ func TestACheckpointWaitsForRoomInTheStoreAndStoresNothingMeanwhile(t *testing.T
 	}
 	r.apply(fsm.Command{Letters: &fsm.LettersOp{Name: "exact", Discard: true}})
 	r.awaitStatus(fsm.Finished)
-	if len(r.deadLetters()) != 1 || r.figures("heavy").Acked != 99 {
-		t.Fatalf("got %+v and %+v", r.deadLetters(), r.figures("heavy"))
+	if len(r.deadLetters()) != 1 || r.metricsOf("heavy").Acked != 99 {
+		t.Fatalf("got %+v and %+v", r.deadLetters(), r.metricsOf("heavy"))
 	}
 }

@@ -166,7 +166,7 @@ func TestARestoreMakesNoRecordLate(t *testing.T) {
 			r := start(t, b)
 			r.awaitLogs("4", "3")
 			interrupt(r)
-			r.await("the tasks", func() bool { return r.figures("logs").Time != nil })
+			r.await("the tasks", func() bool { return r.metricsOf("logs").Time != nil })
 			l.add(0, 13, 110, 111, 112)
 			r.awaitLogs("8", "3")
 			if name == "a crash" {
@@ -221,7 +221,7 @@ func TestInputThatIsReadAgainIsNotLateForItsOldTimes(t *testing.T) {
 
 	b, out = windowsOver(l, true)
 	r.update(b, "logs", "window")
-	r.await("an idle source", func() bool { shown := r.figures("relay").Time; return shown != nil && shown.Idle })
+	r.await("an idle source", func() bool { shown := r.metricsOf("relay").Time; return shown != nil && shown.Idle })
 	l.add(0, 10, 11, 110)
 	r.await("a window", func() bool { return len(out.read()) == 1 || r.topology().Status() == fsm.Failed })
 	out.want(t, "100 2")
