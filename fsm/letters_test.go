@@ -37,6 +37,29 @@ func TestTheStoreIsBoundedInBytesAndRefusesBeforeABlobIsWritten(t *testing.T) {
 	}
 }
 
+func TestWhatASinkRefusesAgainAfterItsReplayIsNotStoredAgain(t *testing.T) {
+	r := newReplica(t)
+	r.submit("job", true)
+	job := r.bringUp("job")
+	refuse := func(key, blob string) {
+		r.storeLetters("job", control.StoreLetters{Batch: control.LetterBatch{Blob: blob, Key: key, Source: "in", Count: 1, AtBolt: true}})
+	}
+	for _, key := range []string{"a", "b", "c"} {
+		refuse(key, key)
+	}
+	r.do(Command{MergeLetters: &MergeLetters{Topology: job.ID, Blobs: []string{"a", "b"}, Into: []control.LetterBatch{{Blob: "ab", Source: "in", Count: 2, AtBolt: true}}}})
+	r.do(Command{Letters: &LettersOp{Name: "job"}})
+	request := commit(job, 1, "state")
+	request.Commit.Replayed = []string{"ab", "c"}
+	r.from(job, job.Workers[0], request)
+	for _, key := range []string{"a", "b", "c", "new"} {
+		refuse(key, key+" later")
+	}
+	if letters := r.State().Named("job").Letters; len(letters) != 1 || letters[0].Key != "new" {
+		t.Fatalf("got %+v", letters)
+	}
+}
+
 func TestAReplayLetsCheckpointsIntoAFullStoreOnlySoFar(t *testing.T) {
 	r := newReplica(t)
 	r.submit("job", true)
@@ -82,11 +105,11 @@ func TestASurvivorHasALetterOnceThoughItWasMergedAfterItsVersion(t *testing.T) {
 
 func TestAMatchAcrossTwoFingerprintsDoesNotCount(t *testing.T) {
 	l := Letters{Merged: []byte("....abcdefgh....")}
-	if l.hasMerged([]byte("abcdefgh")) {
+	if hasFingerprint(l.Merged, []byte("abcdefgh")) {
 		t.Error("it counted")
 	}
 	l.Merged = append(l.Merged, "abcdefgh"...)
-	if !l.hasMerged([]byte("abcdefgh")) {
+	if !hasFingerprint(l.Merged, []byte("abcdefgh")) {
 		t.Error("it hid a later match")
 	}
 }

@@ -104,23 +104,23 @@ func pruneFingerprints(letters []Letters) {
 	}
 }
 
-// hasBatch reports whether a batch with the same key or blob has been stored, and is still here.
+// hasBatch reports whether a batch with the same key or blob has been stored, and is still here or was recently replayed.
 func (t *Topology) hasBatch(batch control.LetterBatch) bool {
 	key, blob := fingerprint(batch.Key), fingerprint(batch.Blob)
 	for _, l := range t.Letters {
 		if l.Blob == batch.Blob || batch.Key != "" && l.Key == batch.Key {
 			return true
 		}
-		if l.hasMerged(key) || l.hasMerged(blob) {
+		if hasFingerprint(l.Merged, key) || hasFingerprint(l.Merged, blob) {
 			return true
 		}
 	}
-	return false
+	return hasFingerprint(t.ReplayedKeys, key)
 }
 
-// hasMerged searches with bytes.Index, which is much faster than comparing thousands of fingerprints one by one.
-func (l Letters) hasMerged(fingerprint []byte) bool {
-	for rest := l.Merged; ; {
+// hasFingerprint searches with bytes.Index, which is much faster than comparing thousands of fingerprints one by one.
+func hasFingerprint(among, fingerprint []byte) bool {
+	for rest := among; ; {
 		at := bytes.Index(rest, fingerprint)
 		if at < 0 || at%fingerprintSize == 0 {
 			return at >= 0

@@ -108,6 +108,7 @@ func (c change) replayed(t *Topology, r control.Replayed) bool {
 	t.Replay.Reason = cmp.Or(r.Reason, t.Replay.Reason)
 	t.Letters = slices.Clone(t.Letters)
 	if r.Left == 0 {
+		t.rememberKeys(t.Letters[i])
 		t.Letters = slices.Delete(t.Letters, i, i+1)
 		c.reviseOrders(t)
 		return true
@@ -115,6 +116,20 @@ func (c change) replayed(t *Topology, r control.Replayed) bool {
 	// The batch no longer has every letter from First to Last, so that range is cleared.
 	t.Letters[i].Count, t.Letters[i].First, t.Letters[i].Last = r.Left, 0, 0
 	return true
+}
+
+// maxReplayedKeys bounds Topology.ReplayedKeys.
+const maxReplayedKeys = 1024
+
+func (t *Topology) rememberKeys(l Letters) {
+	keys := slices.Clip(t.ReplayedKeys)
+	if l.AtBolt {
+		keys = append(keys, l.Merged...)
+	}
+	if l.Key != "" {
+		keys = append(keys, fingerprint(l.Key)...)
+	}
+	t.ReplayedKeys = keys[max(0, len(keys)-maxReplayedKeys*fingerprintSize):]
 }
 
 // commitLetters stores a checkpoint's new dead letters, and removes those that it has replayed.

@@ -155,6 +155,9 @@ type Topology struct {
 
 	Letters []Letters `json:"letters,omitempty"`
 	Replay  Replay    `json:"replay,omitzero" since:"2,optional"`
+	// ReplayedKeys has fingerprints of the keys of the latest batches that replays have removed. A sink that has yet to
+	// publish the rest of its batch refuses the same records again, and they must not become dead letters a second time.
+	ReplayedKeys []byte `json:"replayed_keys,omitempty" since:"2,optional"`
 	// ReplayOnly marks a finished topology that was started again to replay its dead letters.
 	ReplayOnly bool `json:"replay_only,omitempty"`
 }
