@@ -1,18 +1,21 @@
 package main
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/galestream/gale/internal/program"
+	"github.com/galestream/gale/topology"
 )
 
 // parseTree parses the repository's Go files that wanted picks by path, whatever their build constraints.
@@ -223,6 +226,10 @@ func importPath(file *ast.File, name string) string {
 	return ""
 }
 
+// opaque lists the private types on which a package for users defines unexported ones. Such a type has none of the
+// methods, so it shows nothing as long as it has no exported field. That is checked by reflection.
+var opaque = map[string]bool{"topology/tuple.go host.Tuple": true, "topology/tuple.go host.Output": true, "topology/tuple.go host.Row": true}
+
 func TestNoPackageForUsersShowsAPrivateType(t *testing.T) {
 	positions := token.NewFileSet()
 	packages := map[string][]*ast.File{}
@@ -235,7 +242,17 @@ func TestNoPackageForUsersShowsAPrivateType(t *testing.T) {
 	}
 	for _, dir := range slices.Sorted(maps.Keys(packages)) {
 		for _, private := range privateTypesShown(packages[dir]) {
-			t.Errorf("%v: users can see %s.%s, which is Gale's own", positions.Position(private.Pos()), private.X, private.Sel)
+			at := positions.Position(private.Pos())
+			if !opaque[fmt.Sprintf("%s %s.%s", filepath.ToSlash(at.Filename), private.X, private.Sel)] {
+				t.Errorf("%v: users can see %s.%s, which is Gale's own", at, private.X, private.Sel)
+			}
+		}
+	}
+	for _, handle := range []reflect.Type{reflect.TypeFor[topology.Tuple](), reflect.TypeFor[topology.Output](), reflect.TypeFor[topology.Row]()} {
+		for _, field := range reflect.VisibleFields(handle) {
+			if field.IsExported() || field.Anonymous {
+				t.Errorf("users can see the field %s of %v", field.Name, handle)
+			}
 		}
 	}
 }

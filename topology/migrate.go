@@ -26,7 +26,7 @@ func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, con
 func migration(name string, m state.Migration) StateOption {
 	return func(o *stateOptions) {
 		checkStateName(name)
-		o.Migrations = append(o.Migrations, m)
+		o.set.Migrations = append(o.set.Migrations, m)
 	}
 }
 
@@ -34,7 +34,7 @@ func migration(name string, m state.Migration) StateOption {
 // field names (their tags, if they had any) joined by dots, as in "Address.Zip". Slices, maps, pointers and embedded
 // structs add nothing to the path.
 func DropField(path string) StateOption {
-	return func(o *stateOptions) { o.DropFields = append(o.DropFields, path) }
+	return func(o *stateOptions) { o.set.DropFields = append(o.set.DropFields, path) }
 }
 
 // DropState discards the stored State, Table or Timers of that name, if there is one. Call it in the function that

@@ -15,15 +15,15 @@ import (
 // StateOption adjusts a State or a Table.
 type StateOption func(*stateOptions)
 
-type stateOptions state.Options
+type stateOptions struct{ set state.Options }
 
 // TTL makes a value expire when it has not been changed for that long, in processing time.
 func TTL(ttl time.Duration) StateOption {
-	return func(o *stateOptions) { o.TTL = max(ttl.Milliseconds(), 1) }
+	return func(o *stateOptions) { o.set.TTL = max(ttl.Milliseconds(), 1) }
 }
 
 // TrackChanges enables State.Changed.
-func TrackChanges() StateOption { return func(o *stateOptions) { o.TrackChanges = true } }
+func TrackChanges() StateOption { return func(o *stateOptions) { o.set.TrackChanges = true } }
 
 // State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
 // the bolt groups it by. Timers and iterators give a key as a Tuple that has only those fields.
@@ -53,7 +53,7 @@ func optionsOf(options []StateOption) state.Options {
 	for _, option := range options {
 		option(&o)
 	}
-	return state.Options(o)
+	return o.set
 }
 
 // storeOrNil returns nil for a spout whose state is not kept.

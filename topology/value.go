@@ -38,30 +38,48 @@ func (v Value) String() string { return string(v.Bytes()) }
 // Bytes returns a view of text or binary data, valid as long as the tuple is. Do not modify it.
 func (v Value) Bytes() []byte { return payload(v.tuple.input(), v.index) }
 
-// convert reads a value with one of wire's functions, and panics if it is not the kind of value that is wanted.
-func convert[T any](v Value, read func([]byte) (T, bool), want string) T {
-	result, ok := read(v.encoded())
+// Int returns a whole number.
+func (v Value) Int() int64 {
+	n, ok := wire.ToInt(v.encoded())
 	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, want))
+		panic(wrongType(v.tuple.input(), v.index, "an integer that fits int64"))
 	}
-	return result
+	return n
 }
 
-// Int returns a whole number.
-func (v Value) Int() int64 { return convert(v, wire.ToInt, "an integer that fits int64") }
-
 // Uint returns a whole number that is not negative.
-func (v Value) Uint() uint64 { return convert(v, wire.ToUint, "an integer that fits uint64") }
+func (v Value) Uint() uint64 {
+	n, ok := wire.ToUint(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "an integer that fits uint64"))
+	}
+	return n
+}
 
 // Float returns any number.
-func (v Value) Float() float64 { return convert(v, wire.ToFloat, "a number") }
+func (v Value) Float() float64 {
+	f, ok := wire.ToFloat(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a number"))
+	}
+	return f
+}
 
 // Bool returns a boolean.
-func (v Value) Bool() bool { return convert(v, wire.ToBool, "a boolean") }
+func (v Value) Bool() bool {
+	b, ok := wire.ToBool(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a boolean"))
+	}
+	return b
+}
 
 // Time reads a time.Time, a number of milliseconds since 1970, or RFC 3339 text. The result is in UTC, to the millisecond.
 func (v Value) Time() time.Time {
-	ms := convert(v, wire.ToMillis, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z")
+	ms, ok := wire.ToMillis(v.encoded())
+	if !ok {
+		panic(wrongType(v.tuple.input(), v.index, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z"))
+	}
 	return time.UnixMilli(ms).UTC()
 }
 
