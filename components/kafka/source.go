@@ -43,7 +43,7 @@ func (s *source) owns(partition int32) bool { return int(partition)%s.task.Count
 
 func splitName(topic string, partition int32) string { return fmt.Sprint(topic, "/", partition) }
 
-// position is a stored format. It names the topic's id, since one that is made anew counts from 0 again.
+// position is a stored format. It names the topic's id, since one that is created again counts from 0 again.
 func position(topicID string, offset int64) string { return fmt.Sprint(offset, "@", topicID) }
 
 // storedOffset returns the offset before which all of a partition's records are complete, and from which a new task

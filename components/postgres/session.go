@@ -23,7 +23,7 @@ set constraints all immediate;
 set local idle_in_transaction_session_timeout = '15s';
 select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'`
 
-// session is a task's connection, which is made anew after any error that is not a row's.
+// session is a task's connection, which is opened again after any error that is not a row's.
 type session struct {
 	task   topology.Task
 	config *pgconn.Config

@@ -14,7 +14,7 @@ import (
 // Map emits one tuple for each: the input's fields that it keeps, and then Fields in order.
 type Map struct {
 	Fields []Field  `json:"fields,omitempty" doc:"The fields to compute, in order. Required unless drop is set."`
-	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, except those that are computed anew. False by default."`
+	Keep   bool     `json:"keep,omitempty" doc:"Emits the input's fields first, except those that the bolt computes. False by default."`
 	Drop   []string `json:"drop,omitempty" doc:"Keeps all the input's fields except these. None by default."`
 }
 

@@ -16,7 +16,7 @@ type shape struct {
 	fields []string
 }
 
-// newShape keeps nothing unless keep or drop is set, and never a field that the bolt makes anew.
+// newShape keeps nothing unless keep or drop is set, and never a field that the bolt computes.
 func newShape(in *input, made []string, keep bool, drop []string) (shape, error) {
 	for i, field := range drop {
 		if !slices.Contains(in.fields, field) {

@@ -19,7 +19,7 @@ import (
 )
 
 // restore reads the records of this worker's key groups, from whichever shards have any. A worker with the same tasks
-// as one shard builds on its layers. Any other stores what it has read anew, so no layer is ever shared.
+// as one shard builds on its layers. Any other stores what it has read again, so no layer is ever shared.
 func (s *Snapshotter) restore() (err error) {
 	s.letters, err = s.orphanedLetters()
 	if err != nil {
@@ -45,7 +45,7 @@ func (s *Snapshotter) restore() (err error) {
 	records := map[int]*segment.Heap{}
 	var bolt string
 	var heaps []*segment.Heap
-	// keep gives a record to its task if that is here, and reports whether it is to be stored anew.
+	// keep gives a record to its task if that is here, and reports whether it is to be stored again.
 	keep := func(r *segment.Record) bool {
 		if r.Component != bolt {
 			bolt, heaps = r.Component, make([]*segment.Heap, max(1, s.covers[r.Component].Tasks))

@@ -110,7 +110,7 @@ func (t *turn) end() {
 }
 
 // checkedReader reads a plain file up to a size. After each read it checks that the file has not been truncated and
-// written anew.
+// written again from the start.
 type checkedReader struct {
 	handle       *os.File
 	offset, size int64
