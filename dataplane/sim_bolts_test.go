@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
 
@@ -73,6 +74,9 @@ func (g remoteGatherer) Execute(in topology.Tuple, _ topology.Output) error {
 	h := in.Hold()
 	g.current.process.Go(func() {
 		if g.sleep(g.task.Context(), g.spread(50*time.Millisecond)) {
+			if g.oneIn(10) {
+				h.Extend()
+			}
 			h.Output().Row().Tuple(h.Tuple).Emit()
 			g.work(g.task)
 			g.settle(h)
@@ -101,6 +105,9 @@ func (g *gatherer) Tick(_ time.Time, out topology.Output) error {
 }
 
 func (g flushingGatherer) Flush(out topology.Output) error {
+	if err := g.mayBeDown(300); err != nil {
+		return err
+	}
 	g.release(out)
 	return nil
 }
@@ -115,8 +122,12 @@ func (g *gatherer) release(out topology.Output) {
 	g.held = nil
 }
 
+// settle now and then forgets the tuple, which then times out.
 func (g *gatherer) settle(h *topology.Held) {
-	if err := g.mayFail(recordOf(h.Tuple)); err != nil {
+	if r := recordOf(h.Tuple); g.oneIn(1000) && !g.failedOnce[r] {
+		g.failedOnce[r] = true
+		g.effects[forgottenTuples]++
+	} else if err := g.mayFail(r); err != nil {
 		h.Fail(err)
 	} else {
 		h.Ack()
@@ -133,10 +144,7 @@ func (s *simulation) openRanker(t topology.Task) (topology.Bolt, error) {
 		id, _ := kept.Get(key, at.UnixMilli())
 		kept.Delete(key, at.UnixMilli())
 		out.Emit(line("due", id))
-		if s.oneIn(s.rarer(200)) {
-			return topology.Transient(errUnlucky)
-		}
-		return nil
+		return s.mayBeDown(200)
 	})
 	return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
 		s.work(t)
@@ -150,6 +158,9 @@ func (s *simulation) openRanker(t topology.Task) (topology.Bolt, error) {
 	}), nil
 }
 
+// refusedMark starts a line that the outside system will not take.
+const refusedMark = "!"
+
 // publisher is a Committer. Its Execute never fails or holds a tuple.
 type publisher struct {
 	*simulation
@@ -158,33 +169,44 @@ type publisher struct {
 }
 
 func (s *simulation) openPublisher(t topology.Task) (topology.Bolt, error) {
-	return &publisher{simulation: s, task: t}, nil
+	return &publisher{simulation: s, task: t}, s.mayBeDown(100)
 }
 
 func (p *publisher) Execute(in topology.Tuple, _ topology.Output) error {
 	p.work(p.task)
 	if in.Source() == "window" {
 		p.pending = fmt.Appendln(p.pending, "window", in.Int("key"), in.Time("start").UnixMilli(), in.Int("count"), in.Int("sum_id"))
-	} else {
-		p.pending = fmt.Appendln(p.pending, in.String("line"))
+		return nil
 	}
+	text := in.String("line")
+	if id, ok := strings.CutPrefix(text, "due "); ok && p.unpublishable(parseRecord(id)) && (!p.fixed || p.oneIn(2)) {
+		text = refusedMark + text
+	}
+	p.pending = fmt.Appendln(p.pending, text)
 	return nil
 }
 
 func (p *publisher) Prepare() (data []byte, _ error) {
 	data, p.pending = p.pending, nil
-	return data, nil
+	return data, p.mayBeDown(1000)
 }
 
 // Commit may fail before the batch is published, or after.
 func (p *publisher) Commit(ctx context.Context, batch topology.Batch) error {
 	p.sleep(ctx, p.spread(20*time.Millisecond))
-	if p.current.process.dead || p.oneIn(50) {
+	lines, refusals := partLines(batch)
+	if len(refusals) > 0 && batch.Checkpoint > p.published[batch.Shard] {
+		if err := batch.Refuse(ctx, refusals); err != nil {
+			return err
+		}
+		p.effects[refusedRecords] += len(refusals)
+	}
+	if p.current.process.dead || p.now.Before(p.sinkDownUntil) || p.oneIn(50) {
 		return errUnlucky
 	}
 	if batch.Checkpoint > p.published[batch.Shard] {
 		p.published[batch.Shard] = batch.Checkpoint
-		p.publish(batch)
+		p.publish(batch, lines)
 	} else {
 		p.effects[repeatedBatches]++
 	}
@@ -192,4 +214,18 @@ func (p *publisher) Commit(ctx context.Context, batch topology.Batch) error {
 		return errUnlucky
 	}
 	return nil
+}
+
+// partLines divides a batch into what can be published and what cannot.
+func partLines(batch topology.Batch) (lines []string, refusals []topology.Refusal) {
+	for text := range strings.Lines(string(batch.Data)) {
+		text, refused := strings.CutPrefix(strings.TrimSpace(text), refusedMark)
+		if refused {
+			packed := string(wire.AppendString(nil, text))
+			refusals = append(refusals, topology.Refusal{Source: "rank", Stream: topology.DefaultStream, Fields: []string{"line"}, Packed: packed, Cause: errBad})
+		} else {
+			lines = append(lines, text)
+		}
+	}
+	return lines, refusals
 }

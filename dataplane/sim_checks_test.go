@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -21,18 +22,20 @@ const (
 	repeatedBatches    = "batches given to the sink again"
 	repeatedRecords    = "records written again"
 	replayedLetters    = "dead letters replayed"
-	storedPositions    = "positions stored by acking"
+	storedPositions    = "checks of positions stored by acking"
 	handedBackRecords  = "records that a spout emitted again itself"
+	forgottenTuples    = "held tuples left to time out"
+	refusedRecords     = "records refused by the sink"
 	sharedTrees        = "acks of shared trees"
 	lostFrames         = "frames lost"
 	lateRequests       = "requests that outlived their caller"
 	fencedRequests     = "requests fenced"
 )
 
-var simEffects = []string{
-	rollbacks, abortedCheckpoints, overtakenBarriers, storedHolds, repeatedBatches, repeatedRecords, replayedLetters,
-	storedPositions, handedBackRecords, lostFrames, lateRequests, fencedRequests,
-}
+var (
+	commonEffects = []string{rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames}
+	rareEffects   = []string{storedHolds, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
+)
 
 // checkChange follows every change to the replicated state.
 func (s *simulation) checkChange(before, after *fsm.Topology) {
@@ -71,14 +74,13 @@ func (s *simulation) checkCheckpoint(t *fsm.Topology) {
 }
 
 // publish writes a batch that the sink has not had before.
-func (s *simulation) publish(batch topology.Batch) {
+func (s *simulation) publish(batch topology.Batch, lines []string) {
 	s.record(uint64(crc32.ChecksumIEEE(batch.Data)))
 	s.log.Info("published", "checkpoint", batch.Checkpoint, "shard", batch.Shard, "data", batch.Data)
 	if c := s.topology().Checkpoint; c == nil || c.ID < batch.Checkpoint {
 		s.failf("a batch was published before its checkpoint, %d, was committed", batch.Checkpoint)
 	}
-	for text := range strings.Lines(string(batch.Data)) {
-		text = strings.TrimSpace(text)
+	for _, text := range lines {
 		s.output[text]++
 		if s.output[text] > 1 {
 			s.failf("counted twice: %q was published again", text)
@@ -95,11 +97,16 @@ func (s *simulation) deadLetters() map[record][]control.Letter {
 			s.failf("cannot read the dead letters: %v", err)
 		}
 		for _, l := range batch.Remaining(letters) {
-			id, _ := l.ByField()["id"].(int64)
-			byRecord[record(id)] = append(byRecord[record(id)], l)
+			r := recordOfLetter(l)
+			byRecord[r] = append(byRecord[r], l)
 		}
 	}
 	return byRecord
+}
+
+func recordOfLetter(l control.Letter) record {
+	first := fmt.Sprint(l.ByField()[l.Fields[0]])
+	return parseRecord(strings.TrimPrefix(first, "due "))
 }
 
 // arrived reports whether a record has reached both sinks of the at-least-once job.
@@ -119,7 +126,7 @@ func (s *simulation) checkPositions() {
 
 // passed reports whether a record is before the stored position of its split.
 func (s *simulation) passed(r record) bool {
-	return r < parsePosition(s.topology().Positions[r.spout()][r.split()])
+	return r < parseRecord(s.topology().Positions[r.spout()][r.split()])
 }
 
 // checkAck holds that a spout is told that a record is done with only once no crash could lose it.
@@ -142,7 +149,7 @@ func (s *simulation) checkAtLeastOnce() {
 			return
 		}
 		// A spout that replays for itself may be frozen, or stopped, before it has.
-		if !s.arrived(r) && !s.bad(r) && !s.fixable(r) && !strings.HasSuffix(letters[r][0].Error, deadletter.NotEmittedAgain) {
+		if !s.arrived(r) && !s.deserves(r, letters[r][0]) && !strings.HasSuffix(letters[r][0].Error, deadletter.NotEmittedAgain) {
 			s.failf("lost: the good record %d is a dead letter of %s: %s", r, letters[r][0].Bolt, letters[r][0].Error)
 		}
 		s.effects[repeatedRecords] += max(0, s.written["store"][r]-1)
@@ -156,13 +163,13 @@ func (s *simulation) checkExactlyOnce() {
 		switch found := letters[r]; {
 		case len(found) > 1:
 			s.failf("counted twice: record %d is a dead letter %d times", r, len(found))
-		case len(found) == 0 && s.bad(r):
+		case len(found) == 0 && (s.bad(r) || s.unreadable(r)):
 			s.failf("lost: the bad record %d is no dead letter", r)
-		case len(found) == 1 && (found[0].Bolt != "rank" || !s.bad(r) && !s.fixable(r)):
-			s.failf("lost: record %d is a dead letter of %s: %s", r, found[0].Bolt, found[0].Error)
+		case len(found) == 1 && !s.deserves(r, found[0]):
+			s.failf("lost: the good record %d is a dead letter of %s: %s", r, found[0].Bolt, found[0].Error)
 		}
 	}
-	want := expectedOutput(s.input, letters)
+	want, read := s.expectedOutput(letters)
 	for _, text := range slices.Sorted(maps.Keys(want)) {
 		if s.output[text] == 0 {
 			s.failf("lost: %q was never published", text)
@@ -174,28 +181,45 @@ func (s *simulation) checkExactlyOnce() {
 		}
 	}
 	totals := s.topology().Totals
-	if emitted := totals["left"].Emitted + totals["right"].Emitted; emitted != uint64(s.input) {
-		s.failf("miscounted: the totals have %d records emitted, of %d", emitted, s.input)
+	if emitted := totals["left"].Emitted + totals["right"].Emitted; emitted != read {
+		s.failf("miscounted: the totals have %d records emitted, of %d", emitted, read)
 	}
 }
 
-// expectedOutput does the work of the exactly-once job in a plain loop.
-func expectedOutput(input record, letters map[record][]control.Letter) map[string]bool {
+// deserves reports whether the job had a reason to make a dead letter of a record.
+func (s *simulation) deserves(r record, l control.Letter) bool {
+	switch l.Bolt {
+	case "rank", "screen":
+		return s.bad(r) || s.fixable(r)
+	case "publish":
+		return s.unpublishable(r)
+	}
+	return l.Rejected && s.unreadable(r)
+}
+
+// expectedOutput does the work of the exactly-once job in a plain loop. It also returns how many records can be read.
+func (s *simulation) expectedOutput(letters map[record][]control.Letter) (lines map[string]bool, read uint64) {
 	type pane struct{ key, start int64 }
-	lines, ranks := map[string]bool{}, map[int64]int{}
-	counts, sums := map[pane]int{}, map[pane]record{}
-	for r := range input {
+	lines = map[string]bool{}
+	ranks, counts, sums := map[int64]int{}, map[pane]int{}, map[pane]record{}
+	for r := range s.input {
+		if s.unreadable(r) {
+			continue
+		}
+		read++
 		p := pane{r.key(), r.time().Truncate(windowSize).UnixMilli()}
 		counts[p]++
 		sums[p] += r
-		if letters[r] == nil {
+		if letters[r] == nil || letters[r][0].Bolt == "publish" {
 			ranks[r.key()]++
 			lines[line("rank", r.key(), ranks[r.key()])] = true
+		}
+		if letters[r] == nil {
 			lines[line("due", r)] = true
 		}
 	}
 	for p, count := range counts {
 		lines[line("window", p.key, p.start, count, sums[p])] = true
 	}
-	return lines
+	return lines, read
 }

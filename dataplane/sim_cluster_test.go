@@ -129,7 +129,7 @@ func (w *simWorker) call(ctx context.Context, effect func()) error {
 	for ctx.Err() == nil {
 		if !w.sleep(ctx, w.latency()) {
 			w.world.Go(func() {
-				if w.oneIn(2) && w.sleep(w.simulation.ctx, w.spread(200*time.Millisecond)) {
+				if w.oneIn(2) && w.sleep(w.ctx, w.spread(200*time.Millisecond)) {
 					w.effects[lateRequests]++
 					effect()
 				}
@@ -158,12 +158,13 @@ func (w *simWorker) Orders(ctx context.Context, after uint64) (control.Orders, e
 func (w *simWorker) Commit(ctx context.Context, request control.Request) (control.Reply, error) {
 	if request.StoreLetters != nil {
 		stored := *request.StoreLetters
-		data, err := control.EncodeLetters(fmt.Sprint(w.Uint64()), stored.Letters)
+		data, err := control.EncodeLetters(stored.Batch.Source, stored.Letters)
 		if err != nil {
 			return control.Reply{}, err
 		}
-		stored.Batch = control.BatchOf(w.storeBlob(data), stored.Batch.Source, stored.Letters)
-		stored.Letters = nil
+		batch := control.BatchOf(w.storeBlob(data), stored.Batch.Source, stored.Letters)
+		batch.AtBolt, batch.Key = stored.Batch.AtBolt, stored.Batch.Key
+		stored.Batch, stored.Letters = batch, nil
 		request.StoreLetters = &stored
 	}
 	var reply control.Reply

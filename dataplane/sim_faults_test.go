@@ -25,11 +25,13 @@ var simFaults = []fault{
 	{name: "freezes", weight: 2, inject: (*simWorker).freeze},
 	{name: "slow components", weight: 2, inject: (*simWorker).slowComponent},
 	{name: "aborts", weight: 3, inject: (*simWorker).abortCheckpoint},
+	{name: "sink outages", weight: 1, inject: (*simWorker).stopSink},
 	{name: "rescales", weight: 3, inject: (*simWorker).rescale, stopsAll: true},
 	{name: "executor moves", weight: 1, inject: (*simWorker).moveExecutor},
 	{name: "replaced workers", weight: 1, inject: (*simWorker).replace},
 	{name: "pauses", weight: 1, inject: (*simWorker).pause},
 	{name: "kills and resumes", weight: 1, inject: (*simWorker).kill, stopsAll: true},
+	{name: "updates", weight: 1, inject: (*simWorker).update, stopsAll: true},
 	{name: "dead-letter replays", weight: 1, inject: (*simWorker).replayLetters},
 }
 
@@ -161,6 +163,17 @@ func (w *simWorker) slowComponent() bool {
 	return true
 }
 
+// stopSink makes the Committer fail, so that committed batches pile up. Someone may replay what it has refused meanwhile.
+func (w *simWorker) stopSink() bool {
+	w.sinkDownUntil = w.now.Add(w.upTo(time.Second))
+	if w.oneIn(2) {
+		w.feed(60)
+		w.sleep(w.ctx, w.upTo(500*time.Millisecond))
+		w.replayLetters()
+	}
+	return w.topology().Spec.Checkpoints()
+}
+
 // abortCheckpoint holds up a bolt until a checkpoint has timed out. It counts only if that is seen to happen.
 func (w *simWorker) abortCheckpoint() bool {
 	if !w.topology().Spec.Checkpoints() || len(w.topology().Workers) < 2 {
@@ -170,7 +183,7 @@ func (w *simWorker) abortCheckpoint() bool {
 	w.slowCode = pick(w.simulation.scheduler, "relay", "gather", "rank", "publish")
 	w.slowCall, w.slowCodeUntil = time.Hour, w.now.Add(2*checkpointTimeout)
 	w.feed(simSplits)
-	w.sleep(w.simulation.ctx, 2*checkpointTimeout)
+	w.sleep(w.ctx, 2*checkpointTimeout)
 	return w.effects[abortedCheckpoints] > aborted
 }
 
@@ -219,7 +232,7 @@ func (w *simWorker) replace() bool {
 func (w *simWorker) pause() bool {
 	paused := w.command(fsm.Command{Pause: &fsm.Pause{Name: simName, Paused: true}})
 	w.world.Go(func() {
-		w.sleep(w.simulation.ctx, w.spread(500*time.Millisecond))
+		w.sleep(w.ctx, w.spread(500*time.Millisecond))
 		w.command(fsm.Command{Pause: &fsm.Pause{Name: simName}})
 	})
 	return paused
@@ -228,6 +241,11 @@ func (w *simWorker) pause() bool {
 // kill is followed by a resume, once the topology is at rest; see lead.
 func (w *simWorker) kill() bool {
 	return w.command(fsm.Command{Kill: &fsm.Kill{Name: simName, Wait: new(topology.Duration(w.spread(2 * time.Second)))}})
+}
+
+// update replaces the job with itself.
+func (w *simWorker) update() bool {
+	return w.command(fsm.Command{Replace: &fsm.Replace{Job: w.topology().Job, Wait: new(topology.Duration(w.spread(2 * time.Second)))}})
 }
 
 func (w *simWorker) replayLetters() bool {

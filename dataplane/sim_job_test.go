@@ -8,7 +8,7 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// Both guarantees run the same graph, but for its ends. Only rank and screen refuse bad records.
+// Both guarantees run the same graph, but for its ends. Both spouts, rank, screen and publish each refuse some records.
 //
 //	left ──┐            ┌─▶ rank ─────────────┬─▶ publish       exactly once
 //	       ├─▶ relay ───┤                     │
@@ -76,6 +76,10 @@ func (r record) time() time.Time { return time.UnixMilli(1e12 + 3*int64(r)) }
 func (s *simulation) bad(r record) bool     { return int(r)%s.rarer(53) == 11 }
 func (s *simulation) fixable(r record) bool { return int(r)%s.rarer(47) == 5 }
 
+// unreadable says that its spout rejects it, and unpublishable that the exactly-once sink may refuse it.
+func (s *simulation) unreadable(r record) bool    { return int(r)%s.rarer(101) == 40 }
+func (s *simulation) unpublishable(r record) bool { return int(r)%s.rarer(61) == 7 }
+
 // rarer lengthens the odds in a flood, where the fast paths would otherwise never be reached.
 func (s *simulation) rarer(oneIn int) int {
 	if s.flood {
@@ -97,6 +101,8 @@ type outside struct {
 	// output counts how often each line has been published, and published has the last batch of each shard.
 	output    map[string]int
 	published map[int]uint64
+	// Until sinkDownUntil, no batch can be published.
+	sinkDownUntil time.Time
 	// failedOnce has the records that have had their one failure with no cause.
 	failedOnce map[record]bool
 	// Until slowCodeUntil, each call to the component slowCode takes up to slowCall.
@@ -121,7 +127,7 @@ func (s *simulation) work(t topology.Task) {
 	}
 }
 
-var errUnlucky = errors.New("unlucky")
+var errUnlucky, errBad = errors.New("unlucky"), errors.New("bad")
 
 // mayFail now and then returns an error that a retry cures.
 func (s *simulation) mayFail(r record) error {
@@ -135,9 +141,17 @@ func (s *simulation) mayFail(r record) error {
 	return errUnlucky
 }
 
+// mayBeDown is mayFail for a call that has no record.
+func (s *simulation) mayBeDown(oneIn int) error {
+	if s.oneIn(s.rarer(oneIn)) {
+		return topology.Transient(errUnlucky)
+	}
+	return nil
+}
+
 func (s *simulation) validate(r record) error {
 	if s.bad(r) || s.fixable(r) && !s.fixed {
-		return topology.BadRecord(errors.New("bad"))
+		return topology.BadRecord(errBad)
 	}
 	return s.mayFail(r)
 }

@@ -56,14 +56,14 @@ func (s *simulation) openReader() func(topology.Task) (topology.Spout, error) {
 func (r *reader) open(first record) {
 	next := first
 	if position, ok := r.task.Position(first.split()); ok {
-		next = parsePosition(position)
+		next = parseRecord(position)
 	}
 	r.next = append(r.next, next)
 	r.task.Reading(first.split())
 }
 
-// parsePosition returns 0 for none.
-func parsePosition(text string) record {
+// parseRecord returns 0 for no text.
+func parseRecord(text string) record {
 	n, _ := strconv.Atoi(text)
 	return record(n)
 }
@@ -95,6 +95,10 @@ func (r *reader) emit(next record, out topology.Output) {
 		r.unacked[next] = true
 	}
 	r.task.Reading(next.split())
+	if r.unreadable(next) {
+		out.WithID(next).Reject(fmt.Append(nil, next), errBad)
+		return
+	}
 	out.WithID(next).Emit(int64(next), next.key(), next.time())
 }
 

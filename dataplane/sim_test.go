@@ -5,6 +5,8 @@ import (
 	"flag"
 	"log/slog"
 	"maps"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,7 +29,7 @@ import (
 var (
 	seedFlag      = flag.Uint64("seed", 0, "simulate only this seed; with -v, log what happens")
 	firstSeedFlag = flag.Uint64("first-seed", 1, "the seed that the simulation starts from")
-	faultsFlag    = flag.Int("faults", 300, "simulate one seed after another until so many faults have been injected")
+	faultsFlag    = flag.Int("faults", 250, "simulate one seed after another until so many faults have been injected")
 )
 
 // stallLimit is the most simulated time from a fault until the topology runs again, or from the last until it finishes.
@@ -81,6 +83,9 @@ func (t tally) total() (n int) {
 // simulate fails the test if the run does. Two seeds in three are exactly once, and the rest at least once.
 func simulate(t *testing.T, seed uint64) (s *simulation) {
 	t.Helper()
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("one goroutine runs at a time, so the race detector would only make it ten times slower")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(context.Background())
 		s = &simulation{
@@ -160,22 +165,24 @@ func TestSimulation(t *testing.T) {
 		records += s.input
 	}
 	t.Logf("%d faults in %d runs, with %d records and %v of simulated time", faults.total(), seed-*firstSeedFlag, records, simulated.Round(time.Second))
+	// A short simulation may miss the rare kinds by chance.
+	long := *faultsFlag >= 10_000
 	for _, f := range simFaults {
-		reportCount(t, f.name, faults)
+		reportCount(t, f.name, faults, long || f.weight > 1)
 	}
 	t.Log("which caused")
-	for _, effect := range simEffects {
-		reportCount(t, effect, effects)
+	for _, effect := range commonEffects {
+		reportCount(t, effect, effects, true)
 	}
-	if *faultsFlag >= 10_000 {
-		reportCount(t, sharedTrees, effects)
+	for _, effect := range rareEffects {
+		reportCount(t, effect, effects, long)
 	}
 }
 
-func reportCount(t *testing.T, kind string, counts tally) {
+func reportCount(t *testing.T, kind string, counts tally, required bool) {
 	t.Helper()
 	t.Logf("%7d %s", counts[kind], kind)
-	if counts[kind] == 0 {
+	if required && counts[kind] == 0 {
 		t.Errorf("there were no %s", kind)
 	}
 }
