@@ -48,14 +48,14 @@ linters:
             - github.com/galestream/gale/ack
             - github.com/galestream/gale/dataplane
           deny: *ours
-        # Each layer of the worker imports only those below it. The loops know neither guarantee, nor one guarantee the other.
+        # Each level of the worker imports only those below it. The loops know neither guarantee, nor one guarantee the other.
         worker-base:
           files:
             - "**/dataplane/internal/**"
             - "!**/dataplane/internal/{exchange,deadletter,snapshot,exec,acking,aligned}/**"
             - "!$test"
           deny:
-            - {pkg: github.com/galestream/gale/dataplane/internal/exchange, desc: &layers see the worker's layers in docs/architecture.md}
+            - {pkg: github.com/galestream/gale/dataplane/internal/exchange, desc: &layers see the worker's levels in docs/architecture.md}
             - {pkg: github.com/galestream/gale/dataplane/internal/deadletter, desc: *layers}
         worker-exchange:
           files: ["**/dataplane/internal/exchange/**", "!$test"]

@@ -43,13 +43,13 @@ func (b *bench) recovery(ctx context.Context) error {
 			records[kind], writes[kind] = append(records[kind], r.Records.Seconds()), append(writes[kind], r.Writes.Seconds())
 		}
 	}
-	b.Record("kill -9 of the leader's daemon: to the next write", "%.2f s", writes["leader"], rig.Target{AtMost: 1, Worst: 2})
+	b.Record("kill -9 of the leading node alone: to the next write", "%.2f s", writes["leader"], rig.Target{AtMost: 1, Worst: 2})
 	for _, row := range []struct {
 		kind, fault string
 		atMost      float64
 	}{
-		{"leader", "kill -9 of the leader's daemon", noPause},
-		{"daemons", "kill -9 of every daemon", noPause},
+		{"leader", "kill -9 of the leading node alone", noPause},
+		{"daemons", "kill -9 of every node, with the workers left running", noPause},
 		{"worker", "kill -9 of a worker", 1},
 		{"node", "kill -9 of a node with its workers", 3},
 		{"freeze", "a frozen node or worker", 8},
