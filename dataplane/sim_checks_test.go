@@ -47,7 +47,8 @@ func (s *simulation) checkChange(before, after *fsm.Topology) {
 		s.effects[rollbacks]++
 	}
 	s.effects[replayedLetters] += max(0, before.DeadLetters()-after.DeadLetters())
-	if after.Checkpoint != before.Checkpoint {
+	// Undoing an update can go back to having none.
+	if after.Checkpoint != before.Checkpoint && after.Checkpoint != nil {
 		s.checkCheckpoint(after)
 	}
 	moved := !maps.EqualFunc(before.Positions, after.Positions, maps.Equal)
