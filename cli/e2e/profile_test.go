@@ -29,7 +29,7 @@ func TestProfile(t *testing.T) {
 	status := j.awaitProgress()
 	for i, place := range []string{"1", "2"} {
 		c.ok("profile", j.name, "--kind", "goroutine", "--worker", place, "-o", "stacks")
-		if got, want := strings.Contains(profileText(t, c.path("stacks")), "dataplane/spout.go"), status.Workers[i].Executors["numbers"] > 0; got != want {
+		if got, want := strings.Contains(profileText(t, c.path("stacks")), "exec/spout.go"), status.Workers[i].Executors["numbers"] > 0; got != want {
 			t.Errorf("worker %s: a spout in its stacks is %v, but in its status %v", place, got, want)
 		}
 	}
