@@ -137,12 +137,16 @@ func (r *rig) schedule(slots int, lost ...int) {
 
 // launch starts the next incarnation of a worker.
 func (r *rig) launch(id int) {
+	assigned := r.topology().Worker(id)
+	if assigned == nil {
+		return // One that started before it has already failed the topology, or had its update undone.
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		r.t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	identity := control.Identity{Topology: runID, Worker: id, Incarnation: r.topology().Worker(id).Incarnation + 1}
+	identity := control.Identity{Topology: runID, Worker: id, Incarnation: assigned.Incarnation + 1}
 	done := make(chan struct{})
 	w := &rigWorker{Listener: listener, stop: func() { cancel(); <-done }}
 	r.workers[id] = w
