@@ -22,7 +22,7 @@ const (
 
 // Spout serves a function. It emits each call once, as the fields args and return_info, and never ends.
 type Spout struct {
-	Function   string            `json:"function" doc:"Required. The name that callers use: 1 to 63 letters, digits, - or _. No other topology of the cluster may serve it"`
+	Function   string            `json:"function" place:"name" doc:"Required. The name that callers use: 1 to 63 letters, digits, - or _. No other topology of the cluster may serve it"`
 	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node call it, with no token"`
 	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call may take. The topology's message timeout is both the default and the limit"`
 	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls may wait for each task. 256 by default"`

@@ -15,8 +15,8 @@ import (
 // Bolt writes a record for each tuple. In a topology that takes checkpoints, a consumer that reads only committed
 // records sees each once. In any other, a tuple is acked once all in-sync replicas have its record.
 type Bolt struct {
-	Brokers []string            `json:"brokers" doc:"Required. One or more brokers, each as HOST:PORT"`
-	Topic   string              `json:"topic" doc:"Required. The topic to write to"`
+	Brokers []string            `json:"brokers" place:"name" doc:"Required. One or more brokers, each as HOST:PORT"`
+	Topic   string              `json:"topic" place:"name" doc:"Required. The topic to write to"`
 	Key     string              `json:"key,omitempty" doc:"The field that is the record's key, which picks its partition. By default there is no key"`
 	Value   string              `json:"value,omitempty" doc:"The field that is the record's value; nil makes a tombstone. By default the value is the whole tuple, as a JSON object"`
 	TLS     *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`

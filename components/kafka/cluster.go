@@ -33,7 +33,7 @@ const requestTimeout = 10 * time.Second
 // SASL is how a client signs in to the brokers.
 type SASL struct {
 	Mechanism string          `json:"mechanism" doc:"Required. plain, scram-sha-256 or scram-sha-512"`
-	User      string          `json:"user" doc:"Required. The user's name"`
+	User      string          `json:"user" place:"name" doc:"Required. The user's name"`
 	Password  topology.Secret `json:"password" doc:"Required. The user's password. With plain, it is sent in the clear unless tls is set"`
 }
 

@@ -11,9 +11,9 @@ import (
 // Spout emits the committed records of a topic. Its partitions are its splits: Gale divides them among the tasks and
 // keeps their offsets, so the spout joins no consumer group.
 type Spout struct {
-	Brokers   []string            `json:"brokers" doc:"Required. One or more brokers, each as HOST:PORT"`
-	Topic     string              `json:"topic" doc:"Required. The topic to read"`
-	Group     string              `json:"group,omitempty" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
+	Brokers   []string            `json:"brokers" place:"name" doc:"Required. One or more brokers, each as HOST:PORT"`
+	Topic     string              `json:"topic" place:"name" doc:"Required. The topic to read"`
+	Group     string              `json:"group,omitempty" place:"name" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
 	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
 	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that the topic had when the run began. By default the spout never ends"`
 	Format    string              `json:"format,omitempty" doc:"text (the default), bytes or json. With text or bytes the spout emits value and key, and with json the keys listed in fields"`

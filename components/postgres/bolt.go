@@ -26,11 +26,11 @@ import (
 // Bolt writes each tuple as a row. In a topology that takes checkpoints each row is written exactly once, when its
 // checkpoint is committed. In any other a tuple is acked once its transaction is.
 type Bolt struct {
-	URL      topology.Secret     `json:"url" doc:"Required. The database, as postgres://user@host:5432/database, with any of libpq's usual parameters. It must name the host"`
+	URL      topology.Secret     `json:"url" place:"url" doc:"Required. The database, as postgres://user@host:5432/database, with any of libpq's usual parameters. It must name the host"`
 	Password topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
 	TLS      *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, and verifies the server. By default the URL's sslmode decides"`
-	Table    string              `json:"table" doc:"Required. The table, as name or schema.name, in its exact case and with no quotes. It must exist"`
-	Schema   string              `json:"schema,omitempty" doc:"The table's schema. With this set, a dot in table is part of the name. By default the search path decides"`
+	Table    string              `json:"table" place:"name" doc:"Required. The table, as name or schema.name, in its exact case and with no quotes. It must exist"`
+	Schema   string              `json:"schema,omitempty" place:"name" doc:"The table's schema. With this set, a dot in table is part of the name. By default the search path decides"`
 	Columns  map[string]string   `json:"columns,omitempty" doc:"The columns to write, each with the field that fills it. By default every field goes to the column of its name"`
 	Key      []string            `json:"key,omitempty" doc:"The columns of a primary key or unique index. A row whose key is there already updates the other columns. By default rows are only inserted"`
 	Version  string              `json:"version,omitempty" doc:"With key, a column that never decreases, such as a time or a running total. A row with a lower value than the stored one is skipped. By default the last row wins"`

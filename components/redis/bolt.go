@@ -20,11 +20,11 @@ import (
 // Bolt writes each tuple to a hash or a stream, and acks it after the server's reply. It writes at least once,
 // in a topology that takes checkpoints too.
 type Bolt struct {
-	URL      topology.Secret     `json:"url" doc:"Required. The server, as redis://user@host:6379/0, rediss://host for TLS, or unix:///path"`
+	URL      topology.Secret     `json:"url" place:"url" doc:"Required. The server, as redis://user@host:6379/0, rediss://host for TLS, or unix:///path"`
 	Password topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
 	TLS      *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, with these files. By default the URL's scheme decides"`
-	Hash     string              `json:"hash,omitempty" doc:"The key of the hash to set fields in, where {name} stands for a field's value, as in user:{id}. Give this or stream"`
-	Stream   string              `json:"stream,omitempty" doc:"The key of the stream to add entries to, where {name} stands for a field's value. Give this or hash"`
+	Hash     string              `json:"hash,omitempty" place:"template" doc:"The key of the hash to set fields in, where {name} stands for a field's value, as in user:{id}. Give this or stream"`
+	Stream   string              `json:"stream,omitempty" place:"template" doc:"The key of the stream to add entries to, where {name} stands for a field's value. Give this or hash"`
 	Fields   []string            `json:"fields,omitempty" doc:"The fields to write. By default, all"`
 	TTL      topology.Duration   `json:"ttl,omitempty" doc:"How long after its last write a hash expires. By default it does not"`
 	MaxLen   int64               `json:"max_len,omitempty" doc:"Trims a stream to about this many entries, whether they have been read or not. By default it is not trimmed"`

@@ -25,11 +25,11 @@ const (
 // Spout reads a stream as a consumer group, with a consumer for each task. It delivers each entry at least once,
 // in a topology that takes checkpoints too.
 type Spout struct {
-	URL          topology.Secret     `json:"url" doc:"Required. The server, of version 7 or later, as redis://user@host:6379/0, rediss://host for TLS, or unix:///path"`
+	URL          topology.Secret     `json:"url" place:"url" doc:"Required. The server, of version 7 or later, as redis://user@host:6379/0, rediss://host for TLS, or unix:///path"`
 	Password     topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
 	TLS          *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, with these files. By default the URL's scheme decides"`
-	Stream       string              `json:"stream" doc:"Required. The stream's key. It is created if it is missing"`
-	Group        string              `json:"group,omitempty" doc:"The consumer group, which is created if it is missing. By default, the topology's name, a dot and the spout's id"`
+	Stream       string              `json:"stream" place:"key" doc:"Required. The stream's key. It is created if it is missing"`
+	Group        string              `json:"group,omitempty" place:"name" doc:"The consumer group, which is created if it is missing. By default, the topology's name, a dot and the spout's id"`
 	Start        string              `json:"start,omitempty" doc:"Where a new group starts: earliest, the default, or latest"`
 	Fields       []string            `json:"fields" doc:"Required. The fields to emit. One that an entry lacks is nil"`
 	Format       string              `json:"format,omitempty" doc:"With text, the default, the fields are the entry's own. With json they are those of a JSON object in the entry"`

@@ -16,7 +16,7 @@ type Settings struct {
 	CA         topology.Path `json:"ca,omitempty" doc:"A PEM file of the certificate authorities to trust, in place of the system's"`
 	Cert       topology.Path `json:"cert,omitempty" doc:"A PEM file with the client's certificate, for mutual TLS"`
 	Key        topology.Path `json:"key,omitempty" doc:"A PEM file with that certificate's key"`
-	ServerName string        `json:"server_name,omitempty" doc:"The name that the server's certificate must have. By default, the host that is connected to"`
+	ServerName string        `json:"server_name,omitempty" place:"name" doc:"The name that the server's certificate must have. By default, the host that is connected to"`
 }
 
 // Check belongs in Declare. It takes the settings to be those under the key tls, and s may be nil.

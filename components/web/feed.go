@@ -25,8 +25,8 @@ const (
 // Feed is a spout that follows a stream of server-sent events or JSON Lines, and connects again whenever that
 // ends or breaks. Its position is the last event's id. Only its first task reads.
 type Feed struct {
-	URL         topology.Secret            `json:"url,omitzero" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
-	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
+	URL         topology.Secret            `json:"url,omitzero" place:"url" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
+	Headers     map[string]topology.Secret `json:"headers,omitempty" place:"header" doc:"Headers to send, by name. Each value is a secret."`
 	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
 	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if fields is set, and otherwise text."`
 	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`

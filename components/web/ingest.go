@@ -29,7 +29,7 @@ const (
 // is told 200 only once all its records are acked or checkpointed. One that repeats a call
 // with the same Idempotency-Key header repeats no record. It never ends.
 type Ingest struct {
-	Name       string            `json:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may use the same name."`
+	Name       string            `json:"name" place:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may use the same name."`
 	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if fields is set, and otherwise text."`
 	Fields     []string          `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
 	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which gives no other access. By default they need the cluster token of an admin or of the topology's owner."`

@@ -23,9 +23,9 @@ const (
 // Webhook is a bolt that sends tuples to a URL as JSON objects, and acks each once the server has answered 2xx.
 // Under any guarantee, the server may get a record more than once.
 type Webhook struct {
-	URL         topology.Secret            `json:"url,omitzero" doc:"Required. Where to send the tuples."`
+	URL         topology.Secret            `json:"url,omitzero" place:"url" doc:"Required. Where to send the tuples."`
 	Method      string                     `json:"method,omitempty" doc:"POST, PUT or PATCH. POST by default."`
-	Headers     map[string]topology.Secret `json:"headers,omitempty" doc:"Headers to send, by name. Each value is a secret."`
+	Headers     map[string]topology.Secret `json:"headers,omitempty" place:"header" doc:"Headers to send, by name. Each value is a secret."`
 	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
 	Batch       int                        `json:"batch,omitempty" doc:"Makes each body a JSON array of up to this many tuples. No tuple waits for a batch to fill. By default a body is one object."`
 	Concurrency int                        `json:"concurrency,omitempty" doc:"How many requests each task may have in progress. 8 by default."`
