@@ -70,6 +70,9 @@ func (b *Builder) Build() (*Topology, error) {
 		code.Bolts[n.spec.ID] = declaredBolt{n.code, n.spec.Declared}
 		code.Choosers[n.spec.ID] = n.choosers
 	}
+	if err := b.checkPlaceholders(); err != nil {
+		return nil, err
+	}
 	t, err := Assemble(spec, code)
 	if fault, ok := errors.AsType[*SpecError](err); ok {
 		return nil, spec.Describe(fault)
@@ -81,6 +84,8 @@ func (b *Builder) Build() (*Topology, error) {
 type node[Self any] struct {
 	self Self
 	spec Component
+	// literal has the keys that were given to Literal.
+	literal []string
 }
 
 // Fields declares the fields of the default stream.
@@ -114,6 +119,14 @@ func (n *node[Self]) Requests(r Resources) Self {
 // if that is what parses the time. Each task upstream of the bolt then counts as a split.
 func (n *node[Self]) EventTime(e EventTime) Self {
 	n.spec.EventTime = &e
+	return n.self
+}
+
+// Literal says that some settings of a ready-made component mean just what they say. Without it, Build refuses a
+// placeholder such as {day}, $HOME or %Y in a setting that names a place and does not expand it. A key is as in a
+// spec file, such as "dir" or "tls.ca".
+func (n *node[Self]) Literal(keys ...string) Self {
+	n.literal = append(n.literal, keys...)
 	return n.self
 }
 

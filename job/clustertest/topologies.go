@@ -48,6 +48,9 @@ func (c *Cluster) SubmitSpec(ctx context.Context, spec string) (types.Summary, e
 	if err != nil || file.Spec.Resources == "" {
 		return c.Client.Submit(ctx, []byte(spec))
 	}
+	if _, err := c.jobs.catalog.Accept(file); err != nil && file.Program == "" {
+		return types.Summary{}, err
+	}
 	file.Spec.Resources, err = c.Client.UploadResources(ctx, file.Spec.Resources)
 	if err != nil {
 		return types.Summary{}, err

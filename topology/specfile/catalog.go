@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/internal/placeholder"
 )
 
 // Catalog holds the ready-made components by the name that a spec gives as `type`. Each function
@@ -24,10 +24,12 @@ type Catalog struct {
 
 // Load gives each component of a spec its code and settings, and validates the whole. Every Path and
 // Glob must be absolute. An error is a *topology.SpecError, for File.Locate. The spec is not modified.
+//
+// It is for a spec that has been accepted before, perhaps by an older Gale. For a new one, call Accept.
 func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
 	code := topology.Code{Spouts: map[string]topology.SpoutType{}, Bolts: map[string]topology.BoltType{}}
 	for path, component := range components(spec) {
-		settings, _, err := c.configure(path, component, decoder{onPath: refuseRelative})
+		settings, err := c.read(path, component, decoder{onPath: refuseRelative})
 		if err != nil {
 			return nil, err
 		}
@@ -40,42 +42,9 @@ func (c Catalog) Load(spec *topology.Spec) (*topology.Topology, error) {
 	return topology.Assemble(spec, code)
 }
 
-func refuseRelative(node *yaml.Node, _ bool) error {
+func refuseRelative(node *yaml.Node, _ placeholder.Kind, _ bool) error {
 	if !filepath.IsAbs(node.Value) {
 		return fmt.Errorf("%.200q is a relative path, which a cluster cannot resolve; make it absolute, or submit the file with `gale submit`", node.Value)
-	}
-	return nil
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-
-// ResolvePaths makes every relative Path and Glob setting absolute, taking it to start in dir. An error
-// is a *topology.SpecError, with its line.
-func (c Catalog) ResolvePaths(f *File, dir string) error {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return err
-	}
-	resolve := func(node *yaml.Node, glob bool) error {
-		if filepath.IsAbs(node.Value) {
-			return nil
-		}
-		resolved := filepath.Join(dir, node.Value)
-		// A pattern that names an existing file is taken literally, so it must not be escaped.
-		if _, err := os.Lstat(resolved); glob && err != nil {
-			resolved = filepath.Join(globEscaper.Replace(dir), node.Value)
-		}
-		node.Tag, node.Value = tagString, resolved
-		return nil
-	}
-	for path, component := range components(f.Spec) {
-		_, with, err := c.configure(path, component, decoder{onPath: resolve})
-		if err == nil && with != nil {
-			component.With, err = toJSON(with, path+".with")
-		}
-		if err != nil {
-			return f.Locate(err)
-		}
 	}
 	return nil
 }
@@ -84,7 +53,7 @@ func (c Catalog) ResolvePaths(f *File, dir string) error {
 func (c Catalog) Seal(spec *topology.Spec, seal func([]byte) []byte) error {
 	for path, component := range components(spec) {
 		inline := false
-		if _, _, err := c.configure(path, component, decoder{onSecret: func() { inline = true }}); err != nil {
+		if _, err := c.read(path, component, decoder{onSecret: func() { inline = true }}); err != nil {
 			return err
 		}
 		if inline {
@@ -96,23 +65,40 @@ func (c Catalog) Seal(spec *topology.Spec, seal func([]byte) []byte) error {
 
 func isSpout(path string) bool { return strings.HasPrefix(path, "spouts") }
 
-// configure returns a component's settings, and the tree that they were read from if it has one.
-func (c Catalog) configure(path string, component *topology.Component, d decoder) (any, *yaml.Node, error) {
-	settings, err := c.lookUp(path, component.Type)
-	if err != nil || len(component.With) == 0 {
-		return settings, nil, err
+// read returns the settings that a component's With holds.
+func (c Catalog) read(path string, component *topology.Component, d decoder) (any, error) {
+	with, err := stored(path, component)
+	if err != nil {
+		return nil, err
+	}
+	return c.configure(path, component.Type, with, d)
+}
+
+// stored returns the tree of a component's With, or nil if it has none.
+func stored(path string, component *topology.Component) (*yaml.Node, error) {
+	if len(component.With) == 0 {
+		return nil, nil
 	}
 	with, err := parseJSON(component.With)
-	if err == nil && !isNull(with) {
-		err = d.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
+	if err != nil {
+		return nil, specErrorf(path+".with", "%v", errors.Unwrap(err))
 	}
-	// Drop the error's line number: it refers to the stored JSON, which the user has never seen.
-	if specErr := (*topology.SpecError)(nil); errors.As(err, &specErr) {
-		return nil, nil, specErr
-	} else if err != nil {
-		return nil, nil, specErrorf(path+".with", "%v", errors.Unwrap(err))
+	return with, nil
+}
+
+// configure returns the settings of a type of component, from a tree that may be nil.
+func (c Catalog) configure(path, name string, with *yaml.Node, d decoder) (any, error) {
+	settings, err := c.lookUp(path, name)
+	if err != nil || with == nil || isNull(with) {
+		return settings, err
 	}
-	return settings, with, nil
+	d.literals = true
+	err = d.decode(with, reflect.ValueOf(settings).Elem(), path+".with")
+	// Drop the error's line number: it may refer to the stored JSON, which the user has never seen.
+	if specErr, ok := errors.AsType[*topology.SpecError](err); ok {
+		return nil, specErr
+	}
+	return settings, err
 }
 
 func (c Catalog) lookUp(path, name string) (any, error) {

@@ -20,6 +20,7 @@ type source struct {
 	Seed  uint64          `json:"seed"`
 	Rate  float64         `json:"rate"`
 	Label string          `json:"label"`
+	Words []string        `json:"words"`
 	Extra any             `json:"extra"`
 }
 

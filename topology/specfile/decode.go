@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/internal/placeholder"
 )
 
 const aMapping = "keys and values"
@@ -19,7 +20,12 @@ const aMapping = "keys and values"
 // decoder fills Go values from a tree, by their json tags.
 type decoder struct {
 	// onPath, if set, sees each topology.Path and topology.Glob that is not empty, and may edit its node.
-	onPath func(node *yaml.Node, glob bool) error
+	onPath func(node *yaml.Node, kind placeholder.Kind, literal bool) error
+	// onFreeForm, if set, sees each value that has no fixed type before it is decoded, and may edit it.
+	onFreeForm func(node *yaml.Node)
+	// literals allows {literal: TEXT} for any text. onLiteral, if set, is given the path of each.
+	literals  bool
+	onLiteral func(path string)
 	// onSecret, if set, is called for each topology.Secret that is given as text.
 	onSecret func()
 	// file is given to each Value.
@@ -28,6 +34,13 @@ type decoder struct {
 
 func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 	node = dealias(node)
+	literal := d.literals && literalOf(node) != nil && (v.Kind() == reflect.String || v.Type() == reflect.TypeFor[topology.Secret]())
+	if literal {
+		node = literalOf(node)
+		if d.onLiteral != nil {
+			d.onLiteral(path)
+		}
+	}
 	switch target := v.Addr().Interface().(type) {
 	case *Value:
 		*target = Value{node, d.file, path}
@@ -47,14 +60,10 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 			return errorAt(node, path, "%.300s", err)
 		}
 		return nil
-	case *topology.Path, *topology.Glob:
-		if err := decodeScalar(node, v, path); err != nil || d.onPath == nil || node.Value == "" {
-			return err
-		}
-		if err := d.onPath(node, v.Type() == reflect.TypeFor[topology.Glob]()); err != nil {
-			return errorAt(node, path, "%v", err)
-		}
-		return nil
+	case *topology.Path:
+		return d.decodePath(node, v, path, placeholder.Path, literal)
+	case *topology.Glob:
+		return d.decodePath(node, v, path, placeholder.Glob, literal)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -66,8 +75,22 @@ func (d decoder) decode(node *yaml.Node, v reflect.Value, path string) error {
 		return d.decodeMap(node, v, path)
 	case reflect.Slice:
 		return d.decodeSlice(node, v, path)
+	case reflect.Interface:
+		if d.onFreeForm != nil {
+			d.onFreeForm(node)
+		}
 	}
 	return decodeScalar(node, v, path)
+}
+
+func (d decoder) decodePath(node *yaml.Node, v reflect.Value, path string, kind placeholder.Kind, literal bool) error {
+	if err := decodeScalar(node, v, path); err != nil || d.onPath == nil || node.Value == "" {
+		return err
+	}
+	if err := d.onPath(node, kind, literal); err != nil {
+		return errorAt(node, path, "%v", err)
+	}
+	return nil
 }
 
 // decodeSecret never quotes the value in an error, since that may be the secret.
@@ -104,6 +127,8 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 		// What follows the colon may be a secret.
 		if name, _, noSpace := strings.Cut(p.key.Value, ":"); i < 0 && noSpace {
 			return errorAt(p.key, path, "the colon after %.80q needs a space after it", name)
+		} else if i < 0 && node.Style&yaml.FlowStyle != 0 && isEmpty(p.value) {
+			return errorAt(p.key, place, "unknown key; %s. If it belongs to the text before the comma, put that text in quotes", validKeys(fields))
 		} else if i < 0 {
 			return errorAt(p.key, place, "unknown key; %s", validKeys(fields))
 		}
@@ -148,6 +173,10 @@ func (d decoder) decodeSlice(node *yaml.Node, v reflect.Value, path string) erro
 	v.SetZero()
 	for i, item := range node.Content {
 		v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+		// A list of text has no use for a null, so null, NULL and ~ are those words.
+		if isNull(item) && !isEmpty(item) && v.Type().Elem().Kind() == reflect.String {
+			item.Tag = tagString
+		}
 		if err := d.decode(item, v.Index(i), itemPath(path, i)); err != nil {
 			return err
 		}

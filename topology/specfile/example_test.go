@@ -19,9 +19,9 @@ bolts:
 	if err != nil {
 		log.Panic(err)
 	}
-	t, err := components.Catalog().Load(file.Spec) // local.Run takes t
+	t, err := components.Catalog().Accept(file) // local.Run takes t
 	if err != nil {
-		log.Panic(file.Locate(err))
+		log.Panic(err)
 	}
 	for c := range t.Spec.Components() {
 		fmt.Println(c.ID, "has the tasks", t.Spec.TaskIDs(c.ID))

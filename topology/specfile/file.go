@@ -50,10 +50,17 @@ type programKeys struct {
 }
 
 // Parse reads a spec in YAML or JSON. It checks keys and types, and leaves their meaning to
-// Catalog.Load. An error that has a path wraps a *topology.SpecError.
+// Catalog.Accept. An error that has a path wraps a *topology.SpecError.
 func Parse(data []byte) (*File, error) {
-	root, err := readTree(data)
+	text, err := Text(data)
 	if err != nil {
+		return nil, err
+	}
+	root, err := readTree(text)
+	if err != nil {
+		return nil, err
+	}
+	if err := sourceOf(text).refuseTypos(root); err != nil {
 		return nil, err
 	}
 	var doc document

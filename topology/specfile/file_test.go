@@ -227,7 +227,7 @@ func TestLocate(t *testing.T) {
 
 // FuzzParse checks that nothing panics, and that Marshal preserves whatever parses.
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{cleanYAML, escapedJSON, mergedYAML, someProgram + "args: [1]", "bolts: [{with: {a: [0x1f, ~, <b>, 1e3]}, inputs: []}]"} {
+	for _, seed := range []string{cleanYAML, escapedJSON, mergedYAML, someProgram + "args: [1]", "bolts: [{with: {a: [0x1f, ~, <b>, 1e3]}, inputs: []}]", withSource("{dirs: [{literal: '/{a}'}], words: [NULL], extra: .5}")} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -244,6 +244,9 @@ func FuzzParse(f *testing.F) {
 		}
 		if again := parse(t, string(encoded)); !sameFile(file, again) {
 			t.Errorf("%s gives %+v, want %+v", encoded, again.Spec, file.Spec)
+		}
+		if _, err := catalog.Accept(file); err != nil && specfile.LineOf(err) == 0 {
+			t.Errorf("no line for %v", err)
 		}
 	})
 }

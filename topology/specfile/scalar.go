@@ -2,6 +2,7 @@ package specfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -76,6 +77,9 @@ func textOf(node *yaml.Node, path string) (string, error) {
 			return node.Value, nil
 		}
 	}
+	if isNull(node) || node.Style&yaml.TaggedStyle != 0 || node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 {
+		return "", errorAt(node, path, "expected text, but found %s; %s", describe(node), putInQuotes)
+	}
 	return "", wrongType(node, path, "text")
 }
 
@@ -107,6 +111,26 @@ func numberOf(node *yaml.Node) *big.Rat {
 	}
 	n, _ := new(big.Rat).SetString(text)
 	return n
+}
+
+var fraction = regexp.MustCompile(`^(?:\+|(-))?(0|[1-9]\d*)?\.(\d*)([eE][-+]?\d+)?$`)
+
+// respell gives JSON's spelling to the fractions and booleans of a value that has no fixed type, so that .5 stays a
+// number and False a boolean. Numbers such as 007, +44 and 2024_01 would lose something, and become text.
+func respell(node *yaml.Node) {
+	for i, child := range node.Content {
+		if isKey := node.Kind == yaml.MappingNode && i%2 == 0; !isKey {
+			respell(child)
+		}
+	}
+	switch node.ShortTag() {
+	case tagBool:
+		node.Value = strings.ToLower(node.Value)
+	case tagFloat:
+		if m := fraction.FindStringSubmatch(strings.ReplaceAll(node.Value, "_", "")); m != nil {
+			node.Value = m[1] + cmp.Or(m[2], "0") + "." + cmp.Or(m[3], "0") + m[4]
+		}
+	}
 }
 
 // toJSON writes a tree as JSON, with every scalar spelt as it was, since only the setting's type can tell whether

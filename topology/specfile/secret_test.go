@@ -34,7 +34,7 @@ func TestASecretIsReadFromWhereItIsAndSealedIfInline(t *testing.T) {
 	for _, c := range []struct {
 		written, want string
 		sealed        bool
-	}{{"007", "007", true}, {"1e3", "1e3", true}, {`"{env: X}"`, "{env: X}", true}, {"{env: PASSWORD}", "007", false}, {fmt.Sprintf("{file: %q}", file), "007 ", false}, {"", "", false}} {
+	}{{"007", "007", true}, {"1e3", "1e3", true}, {`"{env: X}"`, "{env: X}", true}, {`{literal: "${PW}"}`, "${PW}", true}, {"{env: PASSWORD}", "007", false}, {fmt.Sprintf("{file: %q}", file), "007 ", false}, {"", "", false}} {
 		top, err := guardedCatalog.Load(parse(t, withSource("{password: "+c.written+"}")).Spec)
 		if err != nil {
 			t.Fatal(err)

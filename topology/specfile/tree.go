@@ -60,12 +60,8 @@ func Text(data []byte) ([]byte, error) {
 	return text, nil
 }
 
-// readTree parses a file into a tree that is safe to walk, aliases included.
-func readTree(data []byte) (*yaml.Node, error) {
-	text, err := Text(data)
-	if err != nil {
-		return nil, err
-	}
+// readTree parses what Text returns into a tree that is safe to walk, aliases included.
+func readTree(text []byte) (*yaml.Node, error) {
 	root, err := parseText(text)
 	if err != nil {
 		return nil, err
@@ -111,10 +107,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 	}
 }
 
-var (
-	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	tabIndent   = regexp.MustCompile(`(?m)^ *\t`)
-)
+var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
 // malformedYAML puts the library's message in the form of ours.
 func malformedYAML(text []byte, err error) error {
@@ -124,12 +117,9 @@ func malformedYAML(text []byte, err error) error {
 	if m[1] == "" && syntaxError(append([]byte("\n"), text...)).Error() != err.Error() {
 		m[1] = "1"
 	}
-	hint := ""
-	if tabIndent.Match(text) {
-		hint = "; YAML is indented with spaces, not tabs"
-	}
-	err = fmt.Errorf("malformed YAML: %.200s%s", m[2], hint)
-	if line, _ := strconv.Atoi(m[1]); line > 0 {
+	line, _ := strconv.Atoi(m[1])
+	err = fmt.Errorf("malformed YAML: %.200s%s", m[2], hintFor(text, line))
+	if line > 0 {
 		return &lineError{line, err}
 	}
 	return err
@@ -179,15 +169,17 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 }
 
 func nodeOf(token json.Token) *yaml.Node {
-	tag := tagNull
+	var tag string
 	switch v := token.(type) {
+	case nil:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}
 	case json.Delim:
 		if v == '{' {
 			return &yaml.Node{Kind: yaml.MappingNode}
 		}
 		return &yaml.Node{Kind: yaml.SequenceNode}
 	case string:
-		tag = tagString
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagString, Style: yaml.SingleQuotedStyle, Value: v}
 	case bool:
 		tag = tagBool
 	case json.Number:
@@ -242,6 +234,9 @@ func dealias(node *yaml.Node) *yaml.Node {
 
 func isNull(node *yaml.Node) bool { return node.Kind != yaml.MappingNode && node.ShortTag() == tagNull }
 
+// isEmpty reports whether a node is a null that is not spelt out.
+func isEmpty(node *yaml.Node) bool { return isNull(node) && node.Value == "" }
+
 type pair struct{ key, value *yaml.Node }
 
 // pairsOf lists a mapping's entries: its own, and then those that its merge key (<<) adds.
@@ -252,7 +247,7 @@ func pairsOf(mapping *yaml.Node, path string) ([]pair, error) {
 	for i := 0; i < len(mapping.Content); i += 2 {
 		key, value := dealias(mapping.Content[i]), dealias(mapping.Content[i+1])
 		if key.Kind != yaml.ScalarNode {
-			return nil, errorAt(key, path, "a key must be text, not %s", describe(key))
+			return nil, errorAt(key, path, "a key must be text, not %s; put text such as {{name}} in quotes", describe(key))
 		}
 		if line, seen := lines[key.Value]; seen {
 			return nil, errorAt(key, keyPath(path, key.Value), "duplicate key; it is on line %d too", line)

@@ -1,6 +1,7 @@
 package specfile
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 
@@ -18,8 +19,11 @@ type Value struct {
 
 // Read parses a document in YAML or JSON, within the limits of a spec. Errors begin with file, unless it is "".
 func Read(file string, data []byte) (Value, error) {
-	root, err := readTree(data)
-	v := Value{node: root, file: file}
+	v := Value{file: file}
+	text, err := Text(data)
+	if err == nil {
+		v.node, err = readTree(text)
+	}
 	return v, v.inFile(err)
 }
 
@@ -29,6 +33,17 @@ func (v Value) Decode(into any) error {
 		return nil
 	}
 	return v.inFile(decoder{file: v.file}.decode(v.node, reflect.ValueOf(into).Elem(), v.path))
+}
+
+// JSON returns a value that has no fixed type as JSON.
+func (v Value) JSON() (json.RawMessage, error) {
+	if v.Absent() {
+		return json.RawMessage("null"), nil
+	}
+	node := expanded(v.node)
+	respell(node)
+	data, err := toJSON(node, v.path)
+	return data, v.inFile(err)
 }
 
 // Absent reports whether the value is missing or null.

@@ -200,9 +200,9 @@ func (j *Jobs) parseJob(c *rest.Call, body []byte) (*fsm.Job, error) {
 
 // catalogSpec checks a spec of ready-made components, and encrypts the secrets in it.
 func (j *Jobs) catalogSpec(c *rest.Call, file *specfile.File) (*topology.Spec, error) {
-	loaded, err := j.Catalog.Load(file.Spec)
+	loaded, err := j.Catalog.Accept(file)
 	if err != nil {
-		return nil, rest.WithStatus(http.StatusBadRequest, file.Locate(err))
+		return nil, rest.WithStatus(http.StatusBadRequest, err)
 	}
 	return loaded.Spec, j.Catalog.Seal(loaded.Spec, c.Node.Config.Keys.Seal)
 }

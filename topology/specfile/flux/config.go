@@ -99,9 +99,7 @@ func jsonOf(v specfile.Value) (json.RawMessage, error) {
 	if b, ok := booleans[strings.ToLower(v.Bare())]; ok {
 		return json.Marshal(b)
 	}
-	data := json.RawMessage("null")
-	err := v.Decode(&data)
-	return data, err
+	return v.JSON()
 }
 
 // reader converts values, and keeps its first error. It also accepts quoted numbers and booleans, since placeholders are often quoted.
