@@ -93,11 +93,17 @@ func TestFollowsEachRecordOnceThroughRotationsAndCrashes(t *testing.T) {
 		dir, err := os.MkdirTemp(parent, "")
 		check(t, err)
 		spout, header, form := file.Spout{}, "", "%s\n"
-		switch rapid.IntRange(0, 2).Draw(t, "format") {
+		switch rapid.IntRange(0, 5).Draw(t, "format") {
 		case 1:
 			spout, form = file.Spout{Format: file.JSONL, Fields: []string{"id"}}, "{\"id\":%q}\n"
 		case 2:
 			spout, header, form = file.Spout{Format: file.CSV, Fields: []string{"id"}}, "id,note\n", "%s,\"a\nb\"\n"
+		case 3:
+			spout, form = file.Spout{Format: file.JSON, Fields: []string{"id"}}, "[{\n\"id\":%q\n}]"
+		case 4:
+			spout, form = file.Spout{Format: file.CSV, Fields: []string{"id"}, Encoding: "latin1"}, "id,\xe9\n%[1]s,\xe9\n"
+		case 5:
+			spout = file.Spout{RecordStart: `^\d`}
 		}
 		write(t, dir, "app.log", header)
 		l := newTail(t, dir, rapid.SampledFrom([]string{"app.log", "*.log", "app.log*"}).Draw(t, "pattern"), spout)

@@ -1,6 +1,7 @@
 package file_test
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
@@ -46,6 +48,63 @@ func readAll(t spouttest.T, spout file.Spout, tasks int) (o outcome) {
 		o.add(task, emits)
 	}
 	return o
+}
+
+// refusal returns the error that every one of some tasks ends with, if it has anything to read. None may emit a record.
+func refusal(t *testing.T, spout file.Spout, tasks int) (last error) {
+	t.Helper()
+	for _, task := range spouttest.Open(t, spout, jobtest.NewRun(), tasks) {
+		emits, err := task.Drain()
+		if len(emits)+len(task.Rejected()) > 0 {
+			t.Errorf("it emitted %.100q and rejected %d records", fmt.Sprint(jobtest.Values(emits)), len(task.Rejected()))
+		}
+		last = cmp.Or(err, last)
+	}
+	return last
+}
+
+// wantThroughRestarts checks the first field of each record, in any order.
+func wantThroughRestarts(t *rapid.T, spout file.Spout, want []string) {
+	var got []string
+	for _, v := range spouttest.ReadWithRestarts(t, spout, 3) {
+		got = append(got, v.(string))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+// wantAsItGrows follows a file that is written in parts, and restarts between some of them.
+func wantAsItGrows(t *rapid.T, dir string, spout file.Spout, content string, want []string) {
+	l := newTail(t, dir, "growing", spout)
+	var got []string
+	for content != "" {
+		n := min(len(content), rapid.OneOf(rapid.IntRange(1, 40), rapid.IntRange(1, len(content))).Draw(t, "part"))
+		l.append("growing", content[:n])
+		content = content[n:]
+		got = append(got, l.after(0)...)
+		if rapid.IntRange(0, 3).Draw(t, "restart") == 1 {
+			l.save()
+			l.restart()
+		}
+		if len(l.task.Rejected())+len(l.task.Reported()) > 0 {
+			t.Fatalf("it rejected %v and reported %v", l.task.Rejected(), l.task.Reported())
+		}
+	}
+	got = append(got, l.after(time.Minute)...)
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+// checkInFolders runs a property, each time with a folder of its own.
+func checkInFolders(t *testing.T, property func(t *rapid.T, dir string)) {
+	parent := memoryDir(t)
+	rapid.Check(t, func(t *rapid.T) {
+		dir, err := os.MkdirTemp(parent, "")
+		check(t, err)
+		property(t, dir)
+	})
 }
 
 func table(path string) file.Spout {
@@ -157,6 +216,7 @@ func TestDeadLettersNameTheirLineThroughRestarts(t *testing.T) {
 		check(t, err)
 		form := rapid.SampledFrom([]struct{ format, start, good, bad string }{
 			{file.JSONL, "", "{\"id\":\"%d\"}\n\n", "{\"id\":\n"},
+			{file.JSON, "", "{\"id\":\n\"%d\"} ", "[1]\n"},
 			{file.CSV, "id,n\n", "%d,\"\n\"\n", "1,2,3\n"},
 			{file.Lines, "", "%d\n", "\xff\n"},
 		}).Draw(t, "form")
@@ -191,6 +251,7 @@ func TestDeadLettersNameTheirLineThroughRestarts(t *testing.T) {
 		}
 		for _, cause := range all.causes {
 			where, _, _ := strings.Cut(cause, ": ")
+			where, _, _ = strings.Cut(where, ", the record at")
 			got = append(got, where)
 		}
 		slices.Sort(want)
@@ -205,9 +266,13 @@ func TestSettingsAreChecked(t *testing.T) {
 	fields := []string{"a"}
 	for path, spouts := range map[string][]file.Spout{
 		"with.format":          {{Format: "xml"}},
-		"with.fields":          {{Fields: fields}, {Format: file.JSONL}, {Format: file.CSV}, {Format: file.CSV, Fields: []string{"a", "a"}}},
+		"with.fields":          {{Fields: fields}, {Format: file.JSONL}, {Format: file.JSON}, {Format: file.CSV}, {Format: file.CSV, Fields: []string{"a", "a"}}},
 		"with.delimiter":       {{Delimiter: ";"}, {Format: file.CSV, Fields: fields, Delimiter: ";;"}},
 		"with.types":           {{Format: file.CSV, Fields: fields, Types: map[string]string{"b": "int"}}, {Format: file.CSV, Fields: fields, Types: map[string]string{"a": "date"}}},
+		"with.encoding":        {{Encoding: "ansi"}, {Encoding: "iso-2022-jp"}, {Encoding: "iso-2022-kr"}},
+		"with.record_start":    {{RecordStart: "("}, {Format: file.CSV, Fields: fields, RecordStart: "a"}},
+		"with.records":         {{Format: file.JSONL, Fields: fields, Records: "a"}},
+		"with.nulls":           {{Nulls: fields}},
 		"with.last_line_after": {{LastLineAfter: 1}},
 	} {
 		for _, spout := range spouts {
@@ -220,15 +285,15 @@ func TestSettingsAreChecked(t *testing.T) {
 	}
 }
 
-// FuzzCSV checks that any text can be read, and that what the standard library accepts gives its rows.
+// FuzzCSV checks that any text without NULs can be read, and that what the standard library accepts gives its rows.
 func FuzzCSV(f *testing.F) {
 	f.Add("a,\"b\"\"\r\nc\"\r\n\n\"\",d")
 	f.Add("\"a,b\nc,d\n\"e\"f,\xff")
 	f.Fuzz(func(t *testing.T, text string) {
-		text = "a,b\n" + text
+		text = "a,b\n" + strings.ReplaceAll(text, "\x00", "0")
 		got := readAll(t, file.Spout{Path: topology.Glob(write(t, t.TempDir(), "a", text)), Format: file.CSV, Header: new(false), Fields: []string{"a", "b"}}, 1)
 		rows, err := csv.NewReader(strings.NewReader(text)).ReadAll()
-		if err != nil || strings.ToValidUTF8(text, "") != text || slices.ContainsFunc(rows, func(row []string) bool { return strings.TrimSpace(row[0]+row[1]) == "" }) {
+		if err != nil || strings.ToValidUTF8(text, "") != text || strings.Contains(text, "\ufeff") || slices.ContainsFunc(rows, func(row []string) bool { return strings.TrimSpace(row[0]+row[1]) == "" }) {
 			return
 		}
 		if fmt.Sprintf("%q", got.values) != fmt.Sprintf("%q", rows) || len(got.causes) > 0 {

@@ -1,4 +1,4 @@
-// Package file has a spout that reads lines, JSON Lines or CSV from files, and a bolt that writes tuples as JSON Lines.
+// Package file has a spout that reads lines, JSON or CSV from files, and a bolt that writes tuples as JSON Lines.
 // On several machines, both need a folder that all nodes share.
 package file
 
@@ -20,6 +20,7 @@ import (
 const (
 	Lines = record.Lines
 	JSONL = record.JSONL
+	JSON  = record.JSON
 	CSV   = record.CSV
 )
 
@@ -35,15 +36,20 @@ const (
 // Spout emits the records of some files. It reads the files as they were when the run began and ends with them,
 // unless it follows them. A record that does not parse becomes a dead letter, which names its file and line.
 //
-// Files are UTF-8, or UTF-16 with a byte order mark, and may be gzipped.
+// Files may be gzipped.
 type Spout struct {
 	Path   topology.Glob `json:"path" doc:"Required. A file, or a pattern with *, ? and [a-z]. Wildcards skip folders, and files whose name starts with a dot."`
-	Format string        `json:"format,omitempty" doc:"How the text divides into records: lines (the default), jsonl or csv."`
-	Fields []string      `json:"fields,omitempty" doc:"Required for jsonl and csv. The keys to take from each object, where dots reach into nested ones, or the columns to take from each row."`
+	Format string        `json:"format,omitempty" doc:"How the text divides into records: lines (the default), jsonl, json or csv. json is arrays of objects, and objects that span lines."`
+	Fields []string      `json:"fields,omitempty" doc:"Required for jsonl, json and csv. The keys to take from each object, where dots reach into nested ones, or the columns to take from each row."`
+
+	Encoding    string `json:"encoding,omitempty" doc:"The encoding of files that have no byte order mark, such as windows-1252, utf-16le or shift_jis. UTF-8 by default."`
+	RecordStart string `json:"record_start,omitempty" doc:"For lines: a regular expression that matches the first line of each record. Other lines join the record before them. By default each line is a record."`
+	Records     string `json:"records,omitempty" doc:"For json: the key of the array that holds the records, if an object is around it. Dots reach into nested objects."`
 
 	Header       *bool             `json:"header,omitempty" doc:"For csv: whether a file starts with the names of its columns, true by default. If not, fields names every column, in order."`
 	Delimiter    string            `json:"delimiter,omitempty" doc:"For csv: the character between values, or the word tab. A comma by default."`
 	Types        map[string]string `json:"types,omitempty" doc:"For csv: the type of each field that is an int, float or bool. The others are text, exactly as written."`
+	Nulls        []string          `json:"nulls,omitempty" doc:"For csv: the texts that mean null, such as NA."`
 	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether floats are written as 1,5 rather than 1.5. False by default."`
 
 	Follow        bool              `json:"follow,omitempty" doc:"Whether to keep reading as files grow, appear and are rotated, like tail -F. False by default."`
@@ -54,11 +60,14 @@ type Spout struct {
 
 // About describes it for `gale components`.
 func (Spout) About() string {
-	return "Reads lines, JSON Lines or CSV from files, plain or gzipped, and can follow them as they grow and are rotated. It emits the field line, or the fields that are listed."
+	return "Reads lines, JSON Lines, JSON or CSV from files, plain or gzipped, and can follow them as they grow and are rotated. It emits the field line, or the fields that are listed."
 }
 
 func (s Spout) newReader() (*record.Reader, error) {
-	return record.NewReader(record.Format{Name: s.Format, Fields: s.Fields, Header: s.Header, Delimiter: s.Delimiter, Types: s.Types, DecimalComma: s.DecimalComma})
+	return record.NewReader(record.Format{
+		Name: s.Format, Fields: s.Fields, Encoding: s.Encoding, RecordStart: s.RecordStart, Records: s.Records,
+		Header: s.Header, Delimiter: s.Delimiter, Types: s.Types, Nulls: s.Nulls, DecimalComma: s.DecimalComma,
+	})
 }
 
 // Declare implements topology.SpoutType.
@@ -83,9 +92,9 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	case err != nil:
 		return nil, topology.Fatal(err)
 	case s.Follow:
-		return follow.Open(task, records, follow.Settings{ID: s.inputID(), Pattern: string(s.Path), Rate: s.Rate, LastLineAfter: time.Duration(s.LastLineAfter)})
+		return follow.Open(task, records, follow.Settings{ID: s.inputID(records), Pattern: string(s.Path), Rate: s.Rate, LastLineAfter: time.Duration(s.LastLineAfter)})
 	}
-	return bounded.Open(task, s.inputID(), string(s.Path), records, s.Rate)
+	return bounded.Open(task, s.inputID(records), string(s.Path), records, s.Rate)
 }
 
 // Renew implements topology.Renewer. The next tasks read what is left of the files, and all that has been added.
@@ -94,15 +103,24 @@ func (s Spout) Renew(stored topology.Stored) error {
 	if err != nil || s.Follow {
 		return err
 	}
-	return bounded.Renew(stored, s.inputID(), string(s.Path), records.SpansLines())
+	return bounded.Renew(stored, s.inputID(records), string(s.Path), records)
 }
 
 // inputID is part of the name of everything that is stored about an input, so that after an update none of it is
-// applied to another input. CSV counts as another, since it is divided among tasks differently.
-func (s Spout) inputID() string {
+// applied to another input. A setting that changes what a position means, or how files are divided among tasks, makes
+// it another.
+func (s Spout) inputID(records *record.Reader) string {
 	input := filepath.Clean(string(s.Path))
-	if s.Format == CSV {
+	switch {
+	case s.Format == CSV:
 		input += "\x00" + CSV
+	case s.Format == JSON:
+		input += "\x00" + JSON + " " + s.Records
+	case s.RecordStart != "" && !s.Follow:
+		input += "\x00record_start"
+	}
+	if charset := records.Charset(); charset != "" {
+		input += "\x00" + string(charset)
 	}
 	sum := sha256.Sum256([]byte(input))
 	return hex.EncodeToString(sum[:6])

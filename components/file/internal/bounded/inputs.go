@@ -27,13 +27,14 @@ const maxListSize = 1<<20 - 64
 type input struct {
 	Path string
 	Size int64
-	// Whole marks a file that can only be read from its start: one that is gzipped, UTF-16 or CSV.
+	// Whole marks a file that can only be read from its start: one that is gzipped or not UTF-8, or whose records can
+	// span lines.
 	Whole bool
 
 	// The rest is set only by Renew. Unread takes the place of the whole file if Resumed is set.
 	Resumed bool
 	Unread  []span
-	// Lines counts those at the start of a Whole file that have been read.
+	// Lines is how much of a Whole file has been read, in the unit of split.offset.
 	Lines    int64
 	Identity identity
 }
@@ -54,9 +55,9 @@ func listKeys(id string) (first, later string) { return "files " + id, "later fi
 
 // agreeOnInputs returns the files that the first task to look found. A task that finds none makes an empty
 // proposal, since an earlier task may have found some.
-func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
+func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset) ([]input, error) {
 	proposal := ""
-	found, listErr := listInputs(pattern)
+	found, listErr := listInputs(pattern, charset)
 	if listErr == nil {
 		proposal, listErr = encodeInputs(found)
 	}
@@ -90,7 +91,7 @@ func agreeOnInputs(task topology.Task, id, pattern string) ([]input, error) {
 // checkPresent makes sure that the task sees every file that is yet to be read to its end.
 func checkPresent(task topology.Task, splits []*split) error {
 	for _, in := range unfinishedFiles(splits) {
-		got, err := inspect(in.Path)
+		got, err := inspect(in.Path, "")
 		if err == nil && got.Size < in.Size {
 			err = fmt.Errorf("%s has %d bytes, but had %d", in.Path, got.Size, in.Size)
 		}
@@ -101,9 +102,9 @@ func checkPresent(task topology.Task, splits []*split) error {
 	return nil
 }
 
-func listInputs(pattern string) ([]input, error) {
+func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 	if disk.IsLiteral(pattern) {
-		in, err := inspect(pattern)
+		in, err := inspect(pattern, charset)
 		return []input{in}, err
 	}
 	matches, err := disk.Glob(pattern)
@@ -112,7 +113,7 @@ func listInputs(pattern string) ([]input, error) {
 	}
 	var inputs []input
 	for _, path := range matches {
-		in, err := inspect(path)
+		in, err := inspect(path, charset)
 		switch {
 		case errors.Is(err, disk.ErrFolder):
 			continue
@@ -130,7 +131,7 @@ func listInputs(pattern string) ([]input, error) {
 }
 
 // inspect also proves that the file can be read.
-func inspect(path string) (input, error) {
+func inspect(path string, charset disk.Charset) (input, error) {
 	info, err := disk.Stat(path)
 	if err != nil {
 		return input{}, err
@@ -140,11 +141,11 @@ func inspect(path string) (input, error) {
 		return input{}, disk.CannotRead(path, err)
 	}
 	defer f.Close()
-	encoding, err := disk.EncodingOf(path, f)
+	encoding, err := disk.EncodingOf(path, f, charset)
 	if err != nil {
 		return input{}, disk.CannotRead(path, err)
 	}
-	return input{Path: path, Size: info.Size(), Whole: encoding != disk.Plain}, nil
+	return input{Path: path, Size: info.Size(), Whole: !encoding.IsPlain()}, nil
 }
 
 // compressors are pooled because each takes a megabyte, and every task needs one as it opens.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 
 	"github.com/galestream/gale/components/file/internal/disk"
@@ -25,6 +26,8 @@ type pieceReader struct {
 	entered int64
 	// counted is how far the lines of the piece's file have been counted from its start.
 	counted record.Place
+	// checked is the last file whose start was found to fit the format.
+	checked string
 }
 
 func (r *pieceReader) isOpen() bool { return r.file != nil }
@@ -47,9 +50,12 @@ func (r *pieceReader) open(p piece, offset int64) error {
 		r.counted = record.Place{}
 	}
 	r.piece, r.file, r.entered = p, file, 0
-	if p.Whole {
+	// Every task checks the start, so that none reads a part of a file that another refuses.
+	if p.Whole || r.checked != p.Path {
 		err = r.rewind()
-	} else {
+	}
+	if err == nil && !p.Whole {
+		r.checked = p.Path
 		err = r.seek(max(p.from, offset))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -60,7 +66,7 @@ func (r *pieceReader) open(p piece, offset int64) error {
 }
 
 func (r *pieceReader) rewind() error {
-	encoding, err := disk.EncodingOf(r.piece.Path, r.file)
+	encoding, err := disk.EncodingOf(r.piece.Path, r.file, r.records.Charset())
 	if err != nil {
 		return err
 	}
@@ -68,8 +74,7 @@ func (r *pieceReader) rewind() error {
 	if err != nil {
 		return err
 	}
-	r.records.Reset(text, record.Place{}, nil)
-	return r.records.ReadHeader()
+	return r.records.Begin(text)
 }
 
 // seek goes to the first line that starts at or after offset. It reads one byte back, to learn whether one starts
@@ -90,7 +95,7 @@ func (r *pieceReader) seek(offset int64) error {
 // offset is the place after the last record, in the unit of split.offset.
 func (r *pieceReader) offset() int64 {
 	place := r.records.Place()
-	if !r.piece.Whole {
+	if !r.piece.Whole || r.records.SharesLines() {
 		return place.Offset
 	}
 	if behind := r.records.Behind(); len(behind) > 0 && behind[len(behind)-1] != '\n' {
@@ -102,11 +107,14 @@ func (r *pieceReader) offset() int64 {
 // next takes one step, and reports whether that found a record which lies after an offset. It returns io.EOF
 // at the end of the piece.
 func (r *pieceReader) next(after int64) (found bool, err error) {
+	after = max(after, r.piece.Lines)
 	switch place := r.records.Place(); {
 	case !r.piece.Whole && place.Offset >= r.piece.to:
 		return false, io.EOF
-	case r.piece.Whole && place.Line < max(after, r.piece.Lines):
-		err = r.records.SkipLine()
+	case r.records.SharesLines() && place.Offset < after:
+		err = r.records.Replay(record.Place{Offset: after, Line: math.MaxInt64})
+	case r.piece.Whole && !r.records.SharesLines() && place.Line < after:
+		err = r.records.Replay(record.Place{Offset: math.MaxInt64, Line: after})
 	default:
 		err = r.records.Next()
 		found = err == nil && !r.records.Blank()

@@ -14,7 +14,7 @@ import (
 
 // Open returns a task's spout. id is in the name of all that it stores.
 func Open(task topology.Task, id, pattern string, records *record.Reader, rate float64) (topology.Spout, error) {
-	inputs, err := agreeOnInputs(task, id, pattern)
+	inputs, err := agreeOnInputs(task, id, pattern, records.Charset())
 	if err != nil {
 		return nil, err
 	}

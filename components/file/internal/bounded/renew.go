@@ -13,28 +13,29 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/topology"
 )
 
 // Renew replaces the stored list and positions with a list of the files as they are now, in which each has what no
 // earlier run has read of it.
-func Renew(stored topology.Stored, id, pattern string, spansLines bool) error {
+func Renew(stored topology.Stored, id, pattern string, records *record.Reader) error {
 	first, later := listKeys(id)
-	old, err := leftOver(stored, id, cmp.Or(stored.Agreed[first], stored.Agreed[later]), spansLines)
+	old, err := leftOver(stored, id, cmp.Or(stored.Agreed[first], stored.Agreed[later]), records.SpansLines())
 	if err != nil {
 		return fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err)
 	}
-	inputs, err := listInputs(pattern)
+	inputs, err := listInputs(pattern, records.Charset())
 	if err != nil {
 		return err
 	}
 	for i := range inputs {
-		inputs[i].Whole = inputs[i].Whole || spansLines
+		inputs[i].Whole = inputs[i].Whole || records.SpansLines()
 		if err := inputs[i].stamp(); err != nil {
 			return err
 		}
 	}
-	inputs, err = carryOver(old, inputs)
+	inputs, err = carryOver(old, inputs, records)
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func (in *input) addUnread(s span) {
 
 // carryOver gives each file the progress of the old one that it continues: one with its name or, after a rename,
 // its inode. Old files that are gone stay listed while there is room, so that one which was only away is not read again.
-func carryOver(old, inputs []input) ([]input, error) {
+func carryOver(old, inputs []input, records *record.Reader) ([]input, error) {
 	byPath, byInode := map[string][]*input{}, map[uint64][]*input{}
 	for i := range old {
 		o := &old[i]
@@ -117,7 +118,7 @@ func carryOver(old, inputs []input) ([]input, error) {
 		},
 	} {
 		for i := range inputs {
-			if err := inputs[i].takeOverAny(candidates(&inputs[i]), continued); err != nil {
+			if err := inputs[i].takeOverAny(candidates(&inputs[i]), continued, records); err != nil {
 				return nil, err
 			}
 		}
@@ -148,7 +149,7 @@ func carryOver(old, inputs []input) ([]input, error) {
 }
 
 // takeOverAny continues the first of some old files that it can, unless it continues one already.
-func (in *input) takeOverAny(candidates []*input, continued map[*input]bool) error {
+func (in *input) takeOverAny(candidates []*input, continued map[*input]bool, records *record.Reader) error {
 	for _, o := range candidates {
 		if in.Resumed || continued[o] {
 			continue
@@ -159,13 +160,13 @@ func (in *input) takeOverAny(candidates []*input, continued map[*input]bool) err
 		}
 		if same {
 			continued[o] = true
-			return in.takeOver(*o)
+			return in.takeOver(*o, records)
 		}
 	}
 	return nil
 }
 
-func (in *input) takeOver(old input) error {
+func (in *input) takeOver(old input, records *record.Reader) error {
 	in.Resumed, in.Unread, in.Lines = true, old.Unread, old.Lines
 	if in.Size == old.Size {
 		in.Identity.Hash = old.Identity.Hash
@@ -175,11 +176,14 @@ func (in *input) takeOver(old input) error {
 		in.Unread = []span{{0, in.Size}}
 		return nil
 	}
-	next, err := in.firstNewLine(old.Size)
+	next, err := in.firstNewLine(old.Size, records)
 	if err != nil {
 		return disk.CannotRead(in.Path, err)
 	}
-	if in.Whole {
+	switch {
+	case records.SharesLines():
+		in.Lines, next.offset = next.offset, 0
+	case in.Whole:
 		in.Lines, next.offset = next.lines, 0
 	}
 	in.addUnread(span{next.offset, in.Size})
@@ -245,8 +249,8 @@ func (in input) continues(old input) (bool, error) {
 type lineStart struct{ offset, lines int64 }
 
 // firstNewLine returns where to go on in a file that was read when it had size bytes. A last line that had no
-// ending then, and has since been made longer, is new.
-func (in input) firstNewLine(size int64) (lineStart, error) {
+// ending then, and has since been made longer, is new, unless records share lines.
+func (in input) firstNewLine(size int64, records *record.Reader) (lineStart, error) {
 	file, err := os.Open(in.Path)
 	if err != nil {
 		return lineStart{}, err
@@ -261,7 +265,7 @@ func (in input) firstNewLine(size int64) (lineStart, error) {
 			return lineStart{offset: size}, err
 		}
 	}
-	encoding, err := disk.EncodingOf(in.Path, file)
+	encoding, err := disk.EncodingOf(in.Path, file, records.Charset())
 	if err != nil {
 		return lineStart{}, err
 	}
@@ -270,6 +274,9 @@ func (in input) firstNewLine(size int64) (lineStart, error) {
 		return lineStart{}, err
 	}
 	last, length, err := lastLine(oldText)
+	if records.SharesLines() {
+		return lineStart{offset: length}, err
+	}
 	if err != nil || last.offset == length {
 		return last, err
 	}

@@ -26,8 +26,8 @@ type split struct {
 	pieces []piece
 	// piece indexes the first that is unfinished.
 	piece int
-	// offset is the place after the last line emitted from that piece: in bytes from the start of the
-	// file, or in lines for a Whole file.
+	// offset is the place after the last record emitted from that piece: in bytes from the start of the
+	// text, or in lines for a Whole file whose records end with their lines.
 	offset int64
 }
 

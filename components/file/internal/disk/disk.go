@@ -2,11 +2,8 @@
 package disk
 
 import (
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -67,52 +64,4 @@ func CannotRead(path string, err error) error {
 // IsIOError reports whether an error came from the file system, and not from a file's content.
 func IsIOError(err error) bool {
 	return errors.As(err, new(syscall.Errno)) || errors.Is(err, fs.ErrNotExist)
-}
-
-// Encoding is how a file holds its text. Only a Plain file can be read from the middle.
-type Encoding int
-
-// The encodings.
-const (
-	Plain Encoding = iota
-	UTF16
-	Gzipped
-)
-
-// unreadable has the first bytes of archives, which would otherwise make a dead letter of every line.
-var unreadable = map[string]string{"PK\x03\x04": "a zip archive or a spreadsheet", "\x28\xb5\x2f\xfd": "compressed with zstd", "\xfd7zX": "compressed with xz"}
-
-// EncodingOf tells a file's encoding from its name and its first bytes.
-func EncodingOf(path string, file io.ReaderAt) (Encoding, error) {
-	head := make([]byte, 4)
-	n, err := file.ReadAt(head, 0)
-	head = head[:n]
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return Plain, err
-	case strings.EqualFold(filepath.Ext(path), ".gz") || bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return Gzipped, nil
-	case isUTF16(head[:min(n, 2)]):
-		return UTF16, nil
-	case unreadable[string(head)] != "":
-		return Plain, fmt.Errorf("it is %s; only text can be read, plain or gzipped", unreadable[string(head)])
-	}
-	return Plain, nil
-}
-
-// Text decodes a file's content, from its start.
-func (p Encoding) Text(content io.Reader) (io.Reader, error) {
-	if p == Plain {
-		return content, nil
-	}
-	if p == Gzipped {
-		var err error
-		content, err = gzip.NewReader(content)
-		if errors.Is(err, io.EOF) {
-			return nil, io.ErrUnexpectedEOF
-		} else if err != nil {
-			return nil, fmt.Errorf("it cannot be gunzipped: %w", err)
-		}
-	}
-	return decodeText(content), nil
 }

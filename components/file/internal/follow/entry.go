@@ -31,6 +31,8 @@ type entry struct {
 	taken bool
 	// head is the start of its text, if that has been needed.
 	head []byte
+	// charset is that of its text, unless it has a byte order mark.
+	charset disk.Charset
 }
 
 func entryOf(path string, info fs.FileInfo) *entry {
@@ -67,7 +69,8 @@ func (e *entry) open() (*os.File, error) {
 // sample is enough of a file's text to recognise it.
 type sample struct {
 	encoding disk.Encoding
-	head     []byte
+	// head is the start of the text, and rawHead that of the file, unless it is gzipped.
+	head, rawHead []byte
 	// behind is what comes just before some offset of a plain file. It is nil if the file ends sooner.
 	behind []byte
 }
@@ -82,7 +85,7 @@ func (e *entry) sample(headSize, offset int64) (sample, error) {
 }
 
 func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, err error) {
-	s.encoding, err = disk.EncodingOf(e.path, handle)
+	s.encoding, err = disk.EncodingOf(e.path, handle, e.charset)
 	if err != nil {
 		return s, err
 	}
@@ -91,9 +94,14 @@ func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, e
 		return s, err
 	}
 	s.head, err = io.ReadAll(io.LimitReader(text, headSize))
-	if err != nil || s.encoding != disk.Plain {
+	if err != nil || s.encoding.Gzipped {
 		return s, err
 	}
+	if !s.encoding.IsPlain() {
+		s.rawHead, err = io.ReadAll(io.NewSectionReader(handle, 0, min(e.Size, headSize)))
+		return s, err
+	}
+	s.rawHead = s.head
 	s.behind = make([]byte, min(offset, record.BehindSize))
 	_, err = handle.ReadAt(s.behind, offset-int64(len(s.behind)))
 	if errors.Is(err, io.EOF) {
@@ -105,7 +113,7 @@ func (e *entry) sampleFrom(handle *os.File, headSize, offset int64) (s sample, e
 // continues reports whether the sample is of the text that a cursor is in. For a file that is not plain, only its start
 // is compared.
 func (s sample) continues(c *cursor) bool {
-	return c.startsAs(s.head) && (s.encoding != disk.Plain || c.follows(s.behind))
+	return c.startsAs(s.head) && (!s.encoding.IsPlain() || c.follows(s.behind))
 }
 
 // isUnfinished reports whether an error may only mean that a gzipped or UTF-16 file is still being written.
@@ -141,16 +149,17 @@ type listing struct {
 	folders map[string][]*entry
 	// problem is why some file or folder could not be listed.
 	problem error
+	charset disk.Charset
 }
 
 var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-func list(pattern string) (*listing, error) {
+func list(pattern string, charset disk.Charset) (*listing, error) {
 	matches, err := disk.Glob(pattern)
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{byID: map[fileID]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
+	l := &listing{charset: charset, byID: map[fileID]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
 	for _, path := range matches {
 		l.want(path, "")
 	}
@@ -186,6 +195,7 @@ func (l *listing) stat(path string) (e *entry, isNew bool) {
 		return nil, false
 	}
 	e = entryOf(path, info)
+	e.charset = l.charset
 	if known := l.byID[e.fileID]; known != nil {
 		return known, false
 	}

@@ -26,6 +26,7 @@ const (
 	// The time between two scans is scanEvery, plus scanPerFile for each followed file.
 	scanEvery, scanPerFile = 50 * time.Millisecond, 200 * time.Microsecond
 	// settleTime is how long a rotated file must stay unchanged, once its successor has data, to count as complete.
+	// A record that has no mark at its end also waits so long for more lines.
 	settleTime = 5 * time.Second
 	// retryEvery is how often a file that cannot be read to its end is tried again without having changed.
 	retryEvery = 10 * time.Second
@@ -53,13 +54,16 @@ type progress struct {
 	// record.
 	split  string
 	active time.Time
+	// context is the reader's at the cursor, if their offsets agree. It is not stored, since it depends on the settings.
+	context record.Context
+	reentry reentry
 }
 
 // attempt is the conditions under which a file had a turn. Another turn under the same ones would get no further,
 // unless the first failed. complete says that the file is taken to have stopped growing.
 type attempt struct {
 	stamp
-	complete, stopWaiting bool
+	complete, quiet, stopWaiting bool
 }
 
 type spout struct {
@@ -96,15 +100,15 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 		return nil, topology.Fatal(err)
 	}
 	slices.SortFunc(cursors, func(a, b cursor) int { return cmp.Compare(a.Serial, b.Serial) })
-	rootFolder, err := checkShared(task, settings, pattern, cursors)
+	rootFolder, err := checkShared(task, settings, pattern, records.Charset(), cursors)
 	if err != nil {
 		return nil, err
 	}
 	if task.Index() > 0 {
 		return idleSpout{}, nil
 	}
-	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, rootFolder: rootFolder}, task: task, records: records, limiter: ratelimit.New(task, settings.Rate, 1, 1), idle: graph.IdleTimeout(task)}
-	preexisting, err := rotatedFingerprints(s.pattern)
+	s := &spout{Settings: settings, tracker: tracker{pattern: pattern, charset: records.Charset(), rootFolder: rootFolder}, task: task, records: records, limiter: ratelimit.New(task, settings.Rate, 1, 1), idle: graph.IdleTimeout(task)}
+	preexisting, err := rotatedFingerprints(s.pattern, s.charset)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -146,7 +150,7 @@ func (s *spout) Next(out topology.Output) error {
 			steps += skipCost
 			continue
 		}
-		if s.turn.skipping {
+		if s.turn.skipping && !s.turn.replaying {
 			steps += skipCost
 		}
 		found, err := s.turn.step()
@@ -220,6 +224,7 @@ func (s *spout) attemptAt(f *file, now time.Time) attempt {
 	return attempt{
 		stamp:       f.entry.stamp,
 		complete:    f.replaced && unchangedFor >= settleTime || f.hasMoved() && unchangedFor >= rotationTimeout || s.LastLineAfter > 0 && unchangedFor >= s.LastLineAfter,
+		quiet:       unchangedFor >= settleTime,
 		stopWaiting: !f.stuck.IsZero() && now.Sub(f.stuck) >= retryEvery,
 	}
 }
@@ -244,7 +249,7 @@ func (s *spout) beginTurn() bool {
 	}
 	f := s.queue[0]
 	s.queue, s.turn = s.queue[1:], &turn{file: f, records: s.records}
-	s.records.Growing, s.records.StopWaiting = !f.tried.complete, f.tried.stopWaiting
+	s.records.Growing, s.records.Quiet, s.records.StopWaiting = !f.tried.complete, f.tried.quiet, f.tried.stopWaiting
 	s.task.Reading(f.split)
 	if err := s.turn.begin(); err != nil {
 		s.endTurn(err)
@@ -279,7 +284,7 @@ func (s *spout) endTurn(err error) {
 		f.stuck = now
 	case f.tried.stopWaiting && !f.warned:
 		f.warned = true
-		s.task.Log().Warn("a file's last record has no LF or CRLF, and waits for one; set last_line_after if such files are complete", "path", f.entry.path, "line", f.Line+1)
+		s.task.Log().Warn("a file's last record waits for its end; set last_line_after if such files are complete, and only lack a last LF or CRLF", "path", f.entry.path, "line", f.Line+1)
 	}
 }
 

@@ -27,7 +27,7 @@ type folderIdentity struct {
 // folder or has one of its own, would look like a folder in which nothing happens. It leaves no marker, since the spout
 // may not be allowed to write there. A folder is the run's if it has the same inode, or a file that starts like one
 // which the run began with or has read.
-func checkShared(task topology.Task, settings Settings, pattern string, read []cursor) (rootFolder, error) {
+func checkShared(task topology.Task, settings Settings, pattern string, charset disk.Charset, read []cursor) (rootFolder, error) {
 	folder := filepath.Dir(settings.Pattern)
 	for !disk.IsLiteral(folder) {
 		folder = filepath.Dir(folder)
@@ -39,7 +39,7 @@ func checkShared(task topology.Task, settings Settings, pattern string, read []c
 	case err != nil:
 		return rootFolder{}, cannotOpen(task, settings, disk.CannotRead(folder, err))
 	}
-	l, err := list(pattern)
+	l, err := list(pattern, charset)
 	if err != nil {
 		return rootFolder{}, topology.Fatal(err)
 	}

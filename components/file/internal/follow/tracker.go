@@ -48,6 +48,7 @@ type file struct {
 // tracker recognises the followed files from one scan to the next.
 type tracker struct {
 	pattern    string
+	charset    disk.Charset
 	rootFolder rootFolder
 	// preexisting has the fingerprints of the files that were rotated before the run began. They are not read.
 	preexisting map[string]bool
@@ -66,8 +67,8 @@ type candidate struct {
 
 // rotatedFingerprints returns the fingerprints of the rotated files that the pattern does not match, as text for
 // Task.Agree.
-func rotatedFingerprints(pattern string) (string, error) {
-	l, err := list(pattern)
+func rotatedFingerprints(pattern string, charset disk.Charset) (string, error) {
+	l, err := list(pattern, charset)
 	if err != nil {
 		return "", err
 	}
@@ -91,7 +92,7 @@ func (e *entry) fingerprint() (string, error) {
 
 // scan brings the files up to date. An error is only to be reported: scan has still done what it can.
 func (t *tracker) scan(now time.Time) error {
-	l, err := list(t.pattern)
+	l, err := list(t.pattern, t.charset)
 	if err != nil {
 		return err
 	}
@@ -178,7 +179,7 @@ func (t *tracker) findByText(f *file, l *listing, now time.Time) bool {
 			return true
 		}
 		// A copy lacks what was written between the copying and the truncation, which may have been read.
-		isShort := s.encoding != disk.Plain || e.Size < f.Offset
+		isShort := !s.encoding.IsPlain() || e.Size < f.Offset
 		if err == nil && f.Inode == 0 && isShort && isRotated(e.path, f.Origin) && f.startsAsPart(s.head) && (best == nil || e.Modified < best.Modified) {
 			best, bestSample = e, s
 		}
@@ -187,14 +188,14 @@ func (t *tracker) findByText(f *file, l *listing, now time.Time) bool {
 		return false
 	}
 	end := best.Size
-	if bestSample.encoding != disk.Plain {
+	if !bestSample.encoding.IsPlain() {
 		end = int64(len(bestSample.head))
 	}
 	s, err := best.sample(headSize, end)
 	if err != nil {
 		return false
 	}
-	if s.encoding != disk.Plain {
+	if !s.encoding.IsPlain() {
 		s.behind = s.head[max(0, len(s.head)-record.BehindSize):]
 	}
 	f.moveTo(record.Place{Offset: end, Line: f.Line}, s.head, s.behind)
@@ -226,6 +227,7 @@ func (t *tracker) detach(f *file) {
 	f.handle = nil
 	f.Done = stamp{}
 	f.tried = attempt{}
+	f.reentry = reentry{}
 }
 
 // markMissing handles a file that is in no folder. If it is still open, reading goes on.
@@ -237,7 +239,9 @@ func (t *tracker) markMissing(f *file, now time.Time) {
 	if f.handle == nil {
 		f.entry = nil
 	} else if info, err := f.handle.Stat(); err == nil {
-		f.attach(entryOf(f.entry.path, info), now)
+		e := entryOf(f.entry.path, info)
+		e.charset = t.charset
+		f.attach(e, now)
 	} else {
 		t.detach(f)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"os"
 
 	"github.com/galestream/gale/components/file/internal/disk"
@@ -16,13 +17,36 @@ type turn struct {
 	records *record.Reader
 	handle  *os.File
 	sample  sample
-	// skipping says that a file which is not plain is being decoded up to the cursor.
-	skipping bool
-	// moved says that records have been read since the cursor was saved. place is the end of the last, and behind is
-	// the text before that.
-	moved  bool
-	place  record.Place
-	behind []byte
+	// skipping says that the text is being read up to the cursor, and replaying that this is done record by record, to
+	// learn the context there.
+	skipping, replaying bool
+	// decoded is how far a file has been decoded that is neither plain nor gzipped.
+	decoded disk.Point
+	// moved says that records have been read since the cursor was saved. place is the end of the last, behind is
+	// the text before that, and context is the reader's there.
+	moved   bool
+	place   record.Place
+	behind  []byte
+	context record.Context
+}
+
+// reentry lets a turn start to decode near the cursor, whose offset is in the text and not in the file.
+type reentry struct {
+	// usable is far enough before the cursor to check the text behind it. next takes its place once it is too.
+	usable, next disk.Point
+}
+
+func (e *reentry) before(offset int64) disk.Point {
+	if e.next.Text+record.BehindSize <= offset {
+		e.usable = e.next
+	}
+	return e.usable
+}
+
+func (e *reentry) offer(p disk.Point) {
+	if e.next == e.usable && p.Text > e.next.Text {
+		e.next = p
+	}
 }
 
 // begin returns io.EOF if the file has no header yet.
@@ -42,48 +66,51 @@ func (t *turn) begin() (err error) {
 	if !t.sample.continues(&f.cursor) {
 		return errChanged
 	}
-	text, err := t.textFrom(0, nil)
-	if err != nil {
-		return err
-	}
 	// A gzipped file shows its own end.
-	r.Growing = r.Growing && t.sample.encoding != disk.Gzipped
-	r.Reset(text, record.Place{}, nil)
-	if f.Offset == 0 || r.SpansLines() {
-		r.SkipZeros()
+	r.Growing = r.Growing && !t.sample.encoding.Gzipped
+	if f.Offset == 0 || r.NeedsContext() && f.context.Offset != f.Offset {
+		return t.enterAtStart()
 	}
-	if err := r.ReadHeader(); err != nil || f.Offset <= r.Place().Offset {
-		return err
+	r.SetContext(f.context)
+	if t.sample.encoding.IsPlain() {
+		r.Reset(&checkedReader{handle: t.handle, offset: f.Offset, size: f.entry.Size, head: t.sample.rawHead, last: bytes.Clone(t.sample.behind)}, f.place(), t.sample.behind)
+		return nil
 	}
-	t.skipping = t.sample.encoding != disk.Plain
-	if !t.skipping {
-		text, err = t.textFrom(f.Offset, t.sample.behind)
-		r.Reset(text, f.place(), t.sample.behind)
-	}
+	from := f.reentry.before(f.Offset)
+	text, err := t.textFrom(from)
+	r.Reset(text, record.Place{Offset: from.Text}, nil)
+	t.skipping = true
 	return err
 }
 
-func (t *turn) textFrom(offset int64, behind []byte) (io.Reader, error) {
-	size := t.file.entry.Size
-	if t.sample.encoding != disk.Plain {
-		return t.sample.encoding.Text(io.NewSectionReader(t.handle, 0, size))
+func (t *turn) enterAtStart() error {
+	t.file.reentry = reentry{}
+	text, err := t.textFrom(disk.Point{})
+	if err != nil {
+		return err
 	}
-	return &checkedReader{handle: t.handle, offset: offset, size: size, head: t.sample.head, last: bytes.Clone(behind)}, nil
+	err = t.records.BeginAfterZeros(text)
+	t.replaying = t.file.Offset > t.records.Place().Offset
+	t.skipping = t.replaying
+	return err
+}
+
+// textFrom takes only the start of a plain or gzipped file.
+func (t *turn) textFrom(from disk.Point) (io.Reader, error) {
+	encoding, size := t.sample.encoding, t.file.entry.Size
+	if encoding.Gzipped {
+		return encoding.Text(io.NewSectionReader(t.handle, 0, size))
+	}
+	t.decoded = from
+	return encoding.TextFrom(&checkedReader{handle: t.handle, offset: from.File, size: size, head: t.sample.rawHead}, &t.decoded), nil
 }
 
 // step reports whether it has read a record that is not blank, which the caller must emit or reject at once.
 // It returns io.EOF when the turn is over.
 func (t *turn) step() (found bool, err error) {
-	f, r := t.file, t.records
+	r := t.records
 	if t.skipping {
-		arrived, err := r.SkipTowards(f.place())
-		t.skipping = !arrived
-		if arrived && !f.follows(r.Behind()) {
-			// It is another text that happens to start the same way, so read it from the start.
-			f.moveTo(record.Place{}, nil, nil)
-			return false, errChanged
-		}
-		return false, err
+		return false, t.skip()
 	}
 	if err := r.Next(); err != nil {
 		return false, err
@@ -91,25 +118,50 @@ func (t *turn) step() (found bool, err error) {
 	t.moved = true
 	t.place = r.Place()
 	t.behind = append(t.behind[:0], r.Behind()...)
+	t.context = r.Context()
 	return !r.Blank(), nil
+}
+
+// skip moves some way towards the cursor.
+func (t *turn) skip() error {
+	f, r := t.file, t.records
+	if t.replaying {
+		err := r.Replay(record.Place{Offset: f.Offset, Line: math.MaxInt64})
+		if err != nil || r.Place().Offset < f.Offset {
+			return err
+		}
+	}
+	if arrived, err := r.SkipTowards(f.place()); !arrived {
+		return err
+	}
+	t.skipping = false
+	if !f.follows(r.Behind()) {
+		// It is another text that happens to start the same way, so read it from the start.
+		f.moveTo(record.Place{}, nil, nil)
+		return errChanged
+	}
+	f.context = r.Context()
+	return nil
 }
 
 // save moves the cursor past the records that have been read.
 func (t *turn) save() {
 	if t.moved {
 		t.file.moveTo(t.place, t.sample.head, t.behind)
+		t.file.context = t.context
 		t.moved = false
 	}
 }
 
 func (t *turn) end() {
 	t.save()
+	t.file.reentry.offer(t.decoded)
 	if t.handle != nil && t.handle != t.file.handle {
 		t.handle.Close()
 	}
 }
 
-// checkedReader reads a plain file up to a size. After each read it checks that the file has not been truncated and
+// checkedReader reads a file up to a size. After each read it checks that the file has not been truncated and
 // written again from the start.
 type checkedReader struct {
 	handle       *os.File

@@ -18,7 +18,10 @@ const (
 	lookahead = MaxSize + 8
 )
 
-var errNoEnd = errors.New("no line ends within reach")
+var (
+	newline  = []byte("\n")
+	errNoEnd = errors.New("no line ends within reach")
+)
 
 // Place is a point in a text.
 type Place struct {
@@ -64,14 +67,17 @@ func (b *buffer) fill() bool {
 
 // lineEnd returns how far ahead the line that includes ahead()[from] ends, with its line feed. If it has none,
 // that is all there is, and the error is errNoEnd or the source's.
-func (b *buffer) lineEnd(from int) (int, error) {
+func (b *buffer) lineEnd(from int) (int, error) { return b.lineEndWithin(from, lookahead) }
+
+// lineEndWithin is lineEnd that gives up once more than reach bytes are ahead.
+func (b *buffer) lineEndWithin(from, reach int) (int, error) {
 	for {
 		ahead := b.ahead()
 		if i := bytes.IndexByte(ahead[from:], '\n'); i >= 0 {
 			return from + i + 1, nil
 		}
 		from = len(ahead)
-		if from > lookahead {
+		if from > reach {
 			return from, errNoEnd
 		}
 		if !b.fill() {
@@ -85,6 +91,16 @@ func (b *buffer) consume(n, lines int) {
 	b.start += n
 	b.place.Offset += int64(n)
 	b.place.Line += int64(lines)
+}
+
+// consumeText moves past n bytes, and counts their line feeds.
+func (b *buffer) consumeText(n int) { b.consume(n, bytes.Count(b.ahead()[:n], newline)) }
+
+// peek returns what is ahead, which is at least n bytes unless the source ends sooner.
+func (b *buffer) peek(n int) []byte {
+	for len(b.ahead()) < n && b.fill() {
+	}
+	return b.ahead()
 }
 
 // skipLine moves past the next line feed, however far that is, or else to the end.

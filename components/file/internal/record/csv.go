@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 )
 
 // MaxRowLines bounds the lines of one CSV row, and with that the work that each stray quote can cause.
@@ -27,12 +26,14 @@ type cells struct {
 
 func (c *cells) reset() { *c = cells{text: c.text[:0], ends: c.ends[:0]} }
 
-func (c *cells) at(i int) []byte {
+func (c *cells) start(i int) int {
 	if i == 0 {
-		return c.text[:c.ends[0]]
+		return 0
 	}
-	return c.text[c.ends[i-1]:c.ends[i]]
+	return c.ends[i-1]
 }
+
+func (c *cells) at(i int) []byte { return c.text[c.start(i):c.ends[i]] }
 
 func (c *cells) blank() bool { return !c.quoted && len(bytes.TrimSpace(c.text)) == 0 }
 
@@ -74,61 +75,126 @@ func (c *cells) add(line []byte, delimiter byte) error {
 	}
 }
 
+// split takes a whole row, and reports whether its quotes are in order.
+func (c *cells) split(text []byte, delimiter byte) bool {
+	c.reset()
+	for line := range bytes.Lines(text) {
+		if c.add(chomp(line), delimiter) != nil {
+			return false
+		}
+	}
+	return !c.open
+}
+
 // nextRow reads the row whose first line, which is in r.raw, lies between from and end.
 func (r *Reader) nextRow(from, end int) error {
-	t := r.table
-	if err := r.splitRow(from, end); err != nil {
+	isData, err := r.readRow(from, end, nil)
+	if !isData {
 		return err
 	}
-	switch {
-	case r.problem != nil:
-	case t.row.blank():
-		r.blank = true
-	case t.seeking:
-	case !utf8.Valid(r.raw):
-		r.problem = errNotUTF8
-	case t.width > 1 && bytes.Equal(bytes.TrimPrefix(r.raw, bom), t.header):
-		r.blank = true // Files that are joined end to end repeat it.
-	default:
-		r.problem = t.convert(r.raw)
+	r.problem = r.checkText(r.raw)
+	if r.problem == nil {
+		r.problem = r.table.convert(r.raw)
 	}
 	return nil
 }
 
-// splitRow consumes a row. If its quotes are broken it consumes only the first line, since the others may well be rows.
-func (r *Reader) splitRow(from, firstEnd int) error {
+// readRow consumes a row, and puts it in force if it is a header. In a replay, the row does not cross the limit.
+func (r *Reader) readRow(from, firstEnd int, limit *Place) (isData bool, err error) {
+	b, t := &r.text, r.table
+	end, err := r.splitRow(from, firstEnd, limit)
+	if err != nil {
+		return false, err
+	}
+	if limit != nil {
+		// Its last line may have been read before it had an ending.
+		end = int(min(int64(end), limit.Offset-b.place.Offset))
+	}
+	r.raw = chomp(b.ahead()[from:end])
+	seeking := t.header == nil
+	if !seeking && (r.problem != nil || len(t.row.ends) > t.header.width) {
+		if at := t.gluedHeader(r.raw); at > 0 {
+			end, r.raw, r.problem = from+at, r.raw[:at], nil
+			t.row.split(r.raw, t.delimiter)
+		}
+	}
+	r.blank = r.problem == nil && t.row.blank()
+	if t.hasHeader && !seeking && r.problem == nil && !r.blank {
+		r.blank, r.problem = t.header.isRepeat(&t.row, r.raw, from > 0)
+		if r.blank {
+			err = t.changeHeader(r.raw)
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	b.consumeText(end)
+	return !seeking && r.problem == nil && !r.blank, nil
+}
+
+// splitRow returns where a row ends. If its quotes are broken that is with its first line, since the others may well be
+// rows.
+func (r *Reader) splitRow(from, firstEnd int, limit *Place) (end int, err error) {
 	b, t := &r.text, r.table
 	t.row.reset()
 	r.problem = t.row.add(r.raw, t.delimiter)
-	end := firstEnd
+	end = firstEnd
 	for lines := 1; r.problem == nil && t.row.open; lines++ {
 		next, err := b.lineEnd(end)
 		switch atEnd := errors.Is(err, io.EOF); {
 		case lines == MaxRowLines || next-from > MaxSize:
 			r.problem = fmt.Errorf("%w within %d lines or %d bytes", errOpenQuote, MaxRowLines, MaxSize)
 		case err != nil && !atEnd:
-			return err
+			return 0, err
+		case limit != nil && (b.place.Line+int64(lines) >= limit.Line || b.place.Offset+int64(end) >= limit.Offset):
+			r.problem = errOpenQuote
 		case atEnd && r.Growing && (!r.StopWaiting || !t.startsWithRow(b.ahead()[firstEnd:end])):
-			return io.EOF
+			return 0, io.EOF
 		case atEnd && (r.Growing || next == end):
 			r.problem = errOpenQuote
 		case t.row.add(chomp(b.ahead()[end:next]), t.delimiter) != nil:
 			r.problem = errOpenQuote
+			if t.gluedHeader(chomp(b.ahead()[from:next])) > 0 {
+				return next, nil
+			}
+		// Lines that each close a quote and open another would all be read to the limit.
+		case t.row.open && lines > 1 && t.header != nil && len(t.row.ends) > 2*t.header.width:
+			r.problem = errOpenQuote
 		}
 		end = next
 	}
-	if r.problem != nil {
-		end = firstEnd
+	if r.problem == nil && end > firstEnd && t.swallowsRows(b.ahead()[from:firstEnd], b.ahead()[firstEnd:end]) {
+		r.problem = errOpenQuote
 	}
-	row := b.ahead()[from:end]
-	r.raw = chomp(row)
-	b.consume(end, bytes.Count(row, []byte("\n")))
-	return nil
+	if r.problem != nil {
+		return firstEnd, nil
+	}
+	return end, nil
+}
+
+// swallowsRows reports whether the last row, which has several lines, comes of two stray quotes: it has the wrong
+// number of values, while each of its lines has the right one.
+func (t *table) swallowsRows(first, others []byte) bool {
+	if t.header == nil || len(t.row.ends) == t.header.width {
+		return false
+	}
+	var row cells
+	_ = row.add(chomp(first), t.delimiter) // it has been split before
+	// The quote that is open may have been meant to hold any of the delimiters after it.
+	if len(row.ends)+1+bytes.Count(row.text[row.start(len(row.ends)):], []byte{t.delimiter}) < t.header.width {
+		return false
+	}
+	for line := range bytes.Lines(others) {
+		if !row.split(line, t.delimiter) || !row.blank() && len(row.ends) != t.header.width {
+			return false
+		}
+	}
+	return true
 }
 
 // startsWithRow reports whether the first of some lines could be a row by itself.
 func (t *table) startsWithRow(lines []byte) bool {
-	first, _, whole := bytes.Cut(lines, []byte("\n"))
+	first, _, whole := bytes.Cut(lines, newline)
 	var row cells
-	return whole && row.add(chomp(first), t.delimiter) == nil && !row.open && len(row.ends) == t.width
+	return whole && row.split(first, t.delimiter) && (t.header == nil || len(row.ends) == t.header.width)
 }

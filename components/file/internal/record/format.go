@@ -2,10 +2,14 @@
 package record
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 )
@@ -14,6 +18,7 @@ import (
 const (
 	Lines = "lines"
 	JSONL = "jsonl"
+	JSON  = "json"
 	CSV   = "csv"
 )
 
@@ -21,42 +26,80 @@ const (
 type Format struct {
 	Name         string
 	Fields       []string
+	Encoding     string
+	RecordStart  string
+	Records      string
 	Header       *bool
 	Delimiter    string
 	Types        map[string]string
+	Nulls        []string
 	DecimalComma bool
 }
 
 // NewReader returns a reader that has no text yet, or a *topology.SpecError.
 func NewReader(f Format) (r *Reader, err error) {
-	r = new(Reader)
+	f.Name = cmp.Or(f.Name, Lines)
+	if err := f.checkSettingsApply(); err != nil {
+		return nil, err
+	}
+	r = &Reader{fields: f.Fields}
+	r.charset, err = disk.ParseCharset(f.Encoding)
+	if err != nil {
+		return nil, setting.Wrap("encoding", err)
+	}
 	switch f.Name {
-	case "", Lines:
-		if len(f.Fields) > 0 {
-			return nil, setting.Errorf("fields", "whole lines have just the field line; to take fields from them, set format to %s or %s", JSONL, CSV)
-		}
-	case JSONL:
-		r.json, err = jsonrow.NewDecoder(f.Fields)
-		if err != nil {
-			return nil, setting.Wrap("fields", err)
-		}
+	case Lines:
+		r.recordStart, err = compileRecordStart(f.RecordStart)
 	case CSV:
 		r.table, err = newTable(f)
-		return r, err
-	default:
-		return nil, setting.Errorf("format", "unknown format %.40q; use %s, %s or %s", f.Name, Lines, JSONL, CSV)
+	case JSON:
+		r.document = &document{records: f.Records}
+		fallthrough
+	case JSONL:
+		r.json, err = jsonrow.NewDecoder(f.Fields)
+		err = setting.Wrap("fields", err)
 	}
-	csvOnly := map[string]bool{"header": f.Header != nil, "delimiter": f.Delimiter != "", "types": len(f.Types) > 0, "decimal_comma": f.DecimalComma}
-	for _, name := range []string{"header", "delimiter", "types", "decimal_comma"} {
-		if csvOnly[name] {
-			return nil, setting.Errorf(name, "this setting is only for the format %s", CSV)
+	return r, err
+}
+
+func (f Format) checkSettingsApply() error {
+	switch {
+	case !slices.Contains([]string{Lines, JSONL, JSON, CSV}, f.Name):
+		return setting.Errorf("format", "unknown format %.40q; use %s, %s, %s or %s", f.Name, Lines, JSONL, JSON, CSV)
+	case f.Name == Lines && len(f.Fields) > 0:
+		return setting.Errorf("fields", "whole lines have just the field line; to take fields from them, set format to %s, %s or %s", JSONL, JSON, CSV)
+	}
+	for _, s := range []struct {
+		name    string
+		given   bool
+		formats []string
+	}{
+		{"record_start", f.RecordStart != "", []string{Lines}},
+		{"records", f.Records != "", []string{JSON}},
+		{"header", f.Header != nil, []string{CSV}},
+		{"delimiter", f.Delimiter != "", []string{CSV}},
+		{"types", len(f.Types) > 0, []string{CSV}},
+		{"nulls", len(f.Nulls) > 0, []string{CSV}},
+		{"decimal_comma", f.DecimalComma, []string{CSV}},
+	} {
+		if s.given && !slices.Contains(s.formats, f.Name) {
+			return setting.Errorf(s.name, "this setting is only for the format %s", strings.Join(s.formats, " or "))
 		}
 	}
-	return r, nil
+	return nil
+}
+
+func compileRecordStart(pattern string) (*regexp.Regexp, error) {
+	if pattern == "" {
+		return nil, nil
+	}
+	start, err := regexp.Compile(pattern)
+	return start, setting.Wrap("record_start", err)
 }
 
 func newTable(f Format) (*table, error) {
-	t := &table{hasHeader: f.Header == nil || *f.Header, decimalComma: f.DecimalComma, width: len(f.Fields)}
+	t := &table{hasHeader: f.Header == nil || *f.Header, decimalComma: f.DecimalComma, nulls: f.Nulls}
+	t.header = &header{width: len(f.Fields)}
 	switch f.Delimiter {
 	case "":
 		t.delimiter = ','
@@ -75,7 +118,8 @@ func newTable(f Format) (*table, error) {
 		if name == "" || slices.Contains(f.Fields[:i], name) {
 			return nil, setting.Errorf("fields", "the name %.80q is empty or listed twice", name)
 		}
-		t.fields = append(t.fields, field{name: name, column: i})
+		t.fields = append(t.fields, field{name: name})
+		t.header.columns = append(t.header.columns, i)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Types)) {
 		i, known := slices.Index(f.Fields, name), slices.Index(typeNames, f.Types[name])

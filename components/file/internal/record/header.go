@@ -12,15 +12,19 @@ import (
 // MaxTitleRows is how many rows that are not blank may come before the header.
 const MaxTitleRows = 10
 
-// ReadHeader reads a text from its start to the end of its header, if the format has one. The header is the first row
-// that names every field. It returns io.EOF if the text has no row.
-func (r *Reader) ReadHeader() error {
+// header says where the fields are in the rows that follow it. It never changes.
+type header struct {
+	// columns has the column of each field, and width is the number of values in a row.
+	columns []int
+	width   int
+	raw     []byte
+	names   names
+}
+
+// readHeader reads a text from its start to the end of its header, which is the first row that names every field.
+// It returns io.EOF if the text has no row.
+func (r *Reader) readHeader() error {
 	t := r.table
-	if t == nil || !t.hasHeader {
-		return nil
-	}
-	t.seeking = true
-	defer func() { t.seeking = false }()
 	var closest error
 	best := -1
 	for rows := 0; rows <= MaxTitleRows; {
@@ -39,10 +43,8 @@ func (r *Reader) ReadHeader() error {
 			err = errors.New("it runs on into other rows")
 		}
 		if err == nil {
-			named, err = t.findColumns(&t.row)
+			t.header, named, err = t.newHeader(&t.row, r.raw)
 			if err == nil {
-				t.width = len(t.row.ends)
-				t.header = append(t.header[:0], r.raw...)
 				return nil
 			}
 		}
@@ -56,26 +58,28 @@ func (r *Reader) ReadHeader() error {
 	return closest
 }
 
-// findColumns finds the fields' columns in a header, and returns how many of the fields it names.
-func (t *table) findColumns(header *cells) (named int, err error) {
-	for i := range t.fields {
-		f := &t.fields[i]
-		columns := header.find(func(name string) bool { return name == f.name })
+// newHeader finds the fields' columns in a row. Even with an error, it returns how many of the fields the row names.
+func (t *table) newHeader(row *cells, raw []byte) (h *header, named int, err error) {
+	h = &header{width: len(row.ends), raw: bytes.Clone(raw), names: namesOf(row)}
+	for _, f := range t.fields {
+		columns := row.find(func(name string) bool { return name == f.name })
 		if len(columns) == 0 {
-			columns = header.find(func(name string) bool { return strings.EqualFold(name, f.name) })
+			columns = row.find(func(name string) bool { return strings.EqualFold(name, f.name) })
 		}
 		switch {
 		case len(columns) == 1:
-			f.column = columns[0]
-			named++
+			h.columns = append(h.columns, columns[0])
 		case err != nil:
 		case len(columns) == 0:
-			err = fmt.Errorf("it has no column %q, only %s", f.name, header.list())
+			err = fmt.Errorf("it has no column %q, only %s", f.name, row.list())
 		default:
 			err = fmt.Errorf("it has %d columns called %q", len(columns), f.name)
 		}
 	}
-	return named, err
+	if err != nil {
+		return nil, len(h.columns), err
+	}
+	return h, len(h.columns), nil
 }
 
 func (c *cells) find(wanted func(name string) bool) (columns []int) {
@@ -103,12 +107,12 @@ func (c *cells) list() string {
 func (t *table) hint(line []byte) (hint string, named int) {
 	switch {
 	case bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line):
-		return "; the text is not UTF-8, nor UTF-16 with a byte order mark, so convert the file, as with `iconv`", 0
+		return "; " + errNotUTF8.Error(), 0
 	case hasCR(line):
 		return "; " + errCR.Error(), 0
 	}
 	if hint, row := t.otherDelimiter(line); hint != "" {
-		named, _ = t.findColumns(row)
+		_, named, _ = t.newHeader(row, line)
 		return hint, named
 	}
 	return "; correct fields, or set header: false if the file has none", 0

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,18 +32,18 @@ type table struct {
 	hasHeader, decimalComma bool
 	fields                  []field
 
-	// width is the number of values in a row. seeking says that the header is being looked for.
-	width   int
-	header  []byte
-	seeking bool
-	row     cells
+	// nulls are the texts that mean null.
+	nulls []string
+
+	// header is the one in force, or nil while the first is looked for.
+	header *header
+	row    cells
 }
 
-// field is where one field comes from, and its value in the last row.
+// field is one field, and its value in the last row.
 type field struct {
-	name   string
-	kind   kind
-	column int
+	name string
+	kind kind
 
 	empty, truth bool
 	// An integer is in unsigned if it is too large for signed.
@@ -53,19 +54,20 @@ type field struct {
 
 // convert checks the row that was split from raw, and keeps its values for addTo.
 func (t *table) convert(raw []byte) error {
-	if n := len(t.row.ends); n != t.width {
+	if n := len(t.row.ends); n != t.header.width {
 		hint, _ := t.otherDelimiter(raw)
-		return fmt.Errorf("the row should have %d values, and has %d%s", t.width, n, hint)
+		return fmt.Errorf("the row should have %d values, and has %d%s", t.header.width, n, hint)
 	}
 	size := 0
 	for i := range t.fields {
 		f := &t.fields[i]
-		cell := t.row.at(f.column)
+		cell := t.row.at(t.header.columns[i])
 		size += len(cell) + valueOverhead
 		if size > MaxSize {
 			return errLong
 		}
-		if f.kind == text {
+		f.empty = slices.ContainsFunc(t.nulls, func(null string) bool { return null == string(bytes.TrimSpace(cell)) })
+		if f.kind == text || f.empty {
 			continue
 		}
 		if err := f.parse(bytes.TrimSpace(cell), t.decimalComma); err != nil {
@@ -121,10 +123,10 @@ func parseFloat(cell string, decimalComma bool) (float64, error) {
 func (t *table) addTo(row *topology.Row) *topology.Row {
 	for i := range t.fields {
 		switch f := &t.fields[i]; {
-		case f.kind == text:
-			row.Text(t.row.at(f.column))
 		case f.empty:
 			row.Any(nil)
+		case f.kind == text:
+			row.Text(t.row.at(t.header.columns[i]))
 		case f.kind == float:
 			row.Float(f.number)
 		case f.kind == boolean:
