@@ -94,12 +94,12 @@ func (h *header) compare(row *cells) (l likeness) {
 
 // hasNames reports whether at least so many of a row's values are names.
 func (h *header) hasNames(row *cells, least int) bool {
-	for i := range row.ends {
+	for i := 0; least > 0 && i+least <= len(row.ends); i++ {
 		if _, ok := h.names.column(row.at(i)); ok {
 			least--
 		}
 	}
-	return least <= 0
+	return least == 0
 }
 
 // isRepeat reports whether a row is a header, as files have that are joined end to end. marked says that a byte order
