@@ -122,6 +122,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"title":    "Sales, 2030\n\n" + clean,
 		"joined":   strings.Replace(clean, "1\n", "1\n\ufeffid,note,n\n", 1),
 		"names":    strings.Replace(clean, "id,note,n", `"ID",note, n`, 1),
+		"spaced":   "\"id\", \"note\", \"n\"\n 007, \"x, y\", 1\nn, note, id\n2, x, \"a,\"\"b\"\"\nc\"",
 		"order":    "n,id\n 1,007\n\"2\",\"a,\"\"b\"\"\nc\"",
 	} {
 		got := readAll(t, table(write(t, t.TempDir(), name, text)), 2)
@@ -130,6 +131,11 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		}
 		got.want(t, "[[007 1] [a,\"b\"\nc 2]]")
 	}
+}
+
+func TestSpacesStayUnlessTheHeaderHasThemToo(t *testing.T) {
+	readAll(t, columns(write(t, t.TempDir(), "a", "a,b, c\n1, x,2\n"), "b"), 1).want(t, "[[ x]]")
+	readAll(t, columns(write(t, t.TempDir(), "a", "a, b\n1, x\n2, \" y\"\n"), "b"), 1).want(t, "[[x] [ y]]")
 }
 
 func TestDelimiters(t *testing.T) {

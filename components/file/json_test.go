@@ -93,6 +93,10 @@ func TestABadFirstLineIsOnlyADeadLetter(t *testing.T) {
 	}
 }
 
+func TestALaterFragmentIsADeadLetterThatNamesTheFormat(t *testing.T) {
+	readAll(t, jsonLines(write(t, t.TempDir(), "a", "{\"id\":\"a\"}\n{\n\"id\":\"b\"}\n")), 1).want(t, "[[a]]", "set format: json", "set format: json")
+}
+
 func TestABadElementIsADeadLetter(t *testing.T) {
 	text := "[{\"id\":\"a\"}, 7, null,\n\"]\", [{}], {\"id\":NaN},\n{\n\"id\":\"5\" disk\"\n}, {\"id\":\"\xe9\"}, {\"id\":\"" + strings.Repeat("x", file.MaxLine) + "\"},\n{\"id\":\"b\"}] null"
 	readAll(t, document(write(t, t.TempDir(), "a", text), ""), 1).want(t, "[[a] [b]]",

@@ -22,9 +22,11 @@ type cells struct {
 	ends []int
 	// open says that the last line ended within quotes, and quoted that any value had them.
 	open, quoted bool
+	// spaced says that spaces before a value are no part of it.
+	spaced bool
 }
 
-func (c *cells) reset() { *c = cells{text: c.text[:0], ends: c.ends[:0]} }
+func (c *cells) reset() { *c = cells{text: c.text[:0], ends: c.ends[:0], spaced: c.spaced} }
 
 func (c *cells) start(i int) int {
 	if i == 0 {
@@ -43,6 +45,9 @@ func (c *cells) add(line []byte, delimiter byte) error {
 		c.text = append(c.text, '\n')
 	}
 	for {
+		if c.spaced && !c.open {
+			line = bytes.TrimLeft(line, " ")
+		}
 		if !c.open && len(line) > 0 && line[0] == '"' {
 			line, c.open, c.quoted = line[1:], true, true
 		}
@@ -137,6 +142,7 @@ func (r *Reader) readRow(from, firstEnd int, limit *Place) (isData bool, err err
 func (r *Reader) splitRow(from, firstEnd int, limit *Place) (end int, err error) {
 	b, t := &r.text, r.table
 	t.row.reset()
+	t.row.spaced = t.header == nil && t.isSpaced(r.raw) || t.header != nil && t.header.spaced
 	r.problem = t.row.add(r.raw, t.delimiter)
 	end = firstEnd
 	for lines := 1; r.problem == nil && t.row.open; lines++ {
@@ -178,7 +184,7 @@ func (t *table) swallowsRows(first, others []byte) bool {
 	if t.header == nil || len(t.row.ends) == t.header.width {
 		return false
 	}
-	var row cells
+	row := cells{spaced: t.row.spaced}
 	_ = row.add(chomp(first), t.delimiter) // it has been split before
 	// The quote that is open may have been meant to hold any of the delimiters after it.
 	if len(row.ends)+1+bytes.Count(row.text[row.start(len(row.ends)):], []byte{t.delimiter}) < t.header.width {
@@ -195,6 +201,6 @@ func (t *table) swallowsRows(first, others []byte) bool {
 // startsWithRow reports whether the first of some lines could be a row by itself.
 func (t *table) startsWithRow(lines []byte) bool {
 	first, _, whole := bytes.Cut(lines, newline)
-	var row cells
+	row := cells{spaced: t.row.spaced}
 	return whole && row.split(first, t.delimiter) && (t.header == nil || len(row.ends) == t.header.width)
 }

@@ -19,6 +19,13 @@ type header struct {
 	width   int
 	raw     []byte
 	names   names
+	// spaced says that a space follows each of its delimiters, and so those of its rows.
+	spaced bool
+}
+
+func (t *table) isSpaced(line []byte) bool {
+	n := bytes.Count(line, []byte{t.delimiter})
+	return n > 0 && n == bytes.Count(line, []byte{t.delimiter, ' '})
 }
 
 // readHeader reads a text from its start to the end of its header, which is the first row that names every field.
@@ -60,7 +67,7 @@ func (r *Reader) readHeader() error {
 
 // newHeader finds the fields' columns in a row. Even with an error, it returns how many of the fields the row names.
 func (t *table) newHeader(row *cells, raw []byte) (h *header, named int, err error) {
-	h = &header{width: len(row.ends), raw: bytes.Clone(raw), names: namesOf(row)}
+	h = &header{width: len(row.ends), raw: bytes.Clone(raw), names: namesOf(row), spaced: t.isSpaced(raw)}
 	for _, f := range t.fields {
 		columns := row.find(func(name string) bool { return name == f.name })
 		if len(columns) == 0 {

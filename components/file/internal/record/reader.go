@@ -140,9 +140,13 @@ func (r *Reader) Next() error {
 
 func (r *Reader) parseObject() {
 	r.problem = r.json.Parse(r.raw)
-	if r.problem != nil {
-		r.problem = cmp.Or(r.checkText(r.raw), r.problem)
+	if r.problem == nil {
+		return
 	}
+	if r.document == nil && isFragment(bytes.TrimSpace(r.raw)) && !isObject(r.raw) {
+		r.problem = fmt.Errorf("%w; if records span lines, set format: json", r.problem)
+	}
+	r.problem = cmp.Or(r.checkText(r.raw), r.problem)
 }
 
 func (r *Reader) skipOverlong(from int) error {

@@ -156,7 +156,7 @@ func (t *table) gluedHeader(raw []byte) int {
 		return 0
 	}
 	isName := func(value []byte) bool {
-		_, ok := h.names.column(bytes.Trim(bytes.TrimPrefix(value, bom), `"`))
+		_, ok := h.names.column(bytes.Trim(bytes.TrimPrefix(value, bom), `" `))
 		return ok
 	}
 	found := 0
@@ -168,7 +168,7 @@ func (t *table) gluedHeader(raw []byte) int {
 	if found == 0 || found*2 < len(h.names.columns)-1 {
 		return 0
 	}
-	var row cells
+	row := cells{spaced: h.spaced}
 	// A header that has gained a first column would pass for a row that ends in an empty value, and a header.
 	if row.split(raw, t.delimiter) && len(row.ends) == h.width+1 {
 		if l := h.compare(&row); l.known == h.width && !l.data {
