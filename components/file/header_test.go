@@ -152,7 +152,8 @@ func FuzzJoinedCSV(f *testing.F) {
 			run := jobtest.NewRun()
 			for _, stop := range stops {
 				task := spouttest.Open(t, spout, run, 1)[0]
-				for ; stop > 0 && task.Next() == nil; stop-- {
+				for stop > 0 && task.Next() == nil {
+					stop--
 				}
 				_, err := task.SavePositions()
 				check(t, errors.Join(err, task.AckAll()))

@@ -222,9 +222,10 @@ func byAge(a, b *file) int {
 func (s *spout) attemptAt(f *file, now time.Time) attempt {
 	unchangedFor := now.Sub(f.changed)
 	return attempt{
-		stamp:       f.entry.stamp,
-		complete:    f.replaced && unchangedFor >= settleTime || f.hasMoved() && unchangedFor >= rotationTimeout || s.LastLineAfter > 0 && unchangedFor >= s.LastLineAfter,
-		quiet:       unchangedFor >= settleTime,
+		stamp:    f.entry.stamp,
+		complete: f.replaced && unchangedFor >= settleTime || f.hasMoved() && unchangedFor >= rotationTimeout || s.LastLineAfter > 0 && unchangedFor >= s.LastLineAfter,
+		// The copy of a deleted file is known by what has been read, so the last record of that file does not wait.
+		quiet:       unchangedFor >= settleTime || !f.missing.IsZero(),
 		stopWaiting: !f.stuck.IsZero() && now.Sub(f.stuck) >= retryEvery,
 	}
 }

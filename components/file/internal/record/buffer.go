@@ -98,7 +98,8 @@ func (b *buffer) consumeText(n int) { b.consume(n, bytes.Count(b.ahead()[:n], ne
 
 // peek returns what is ahead, which is at least n bytes unless the source ends sooner.
 func (b *buffer) peek(n int) []byte {
-	for len(b.ahead()) < n && b.fill() {
+	for more := true; more && len(b.ahead()) < n; {
+		more = b.fill()
 	}
 	return b.ahead()
 }
