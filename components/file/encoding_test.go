@@ -50,6 +50,21 @@ func TestANamedEncodingThroughRestarts(t *testing.T) {
 	})
 }
 
+func TestAFollowedFileIsNotDecodedAgainFromItsStart(t *testing.T) {
+	l := newTail(t, t.TempDir(), "a", encoded("", "utf-16le"))
+	line := strings.Repeat("x", 10_000)
+	content := ""
+	for i := range 6 {
+		content += encode(t, "utf-16le", line+"\n")
+		if i == 5 {
+			// Decoding would stop at this half of a surrogate pair.
+			content = content[:30_000] + "\x00\xd8" + content[30_002:]
+		}
+		write(t, l.dir, "a", content)
+		l.want(0, line)
+	}
+}
+
 func TestAByteOrderMarkOverridesTheEncoding(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"a", "a.gz"} {

@@ -8,6 +8,8 @@ import (
 	"regexp"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/galestream/gale/components/file/internal/disk"
 )
 
 // linesSampled is how many lines show whether a text is JSON Lines, if its first line leaves that open.
@@ -46,6 +48,9 @@ func startsWithTwoObjects(line []byte) bool {
 func (r *Reader) checkJSONLines() error {
 	b := &r.text
 	line, end, err := b.filledLine(0)
+	if disk.IsIOError(err) {
+		return err
+	}
 	if len(line) == 0 || line[0] != '{' && line[0] != '[' {
 		return nil
 	}
@@ -74,6 +79,8 @@ func (r *Reader) checkJSONLines() error {
 		}
 	}
 	switch {
+	case disk.IsIOError(err):
+		return err
 	case refusal != nil && objects == 0:
 		return refusal
 	case startsWell:
