@@ -2,9 +2,12 @@ package topology
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // Guarantee says how many times each record can take effect when something fails.
@@ -115,12 +118,17 @@ func (s *Spec) checkEventTime(path string, c *Component) error {
 	e := c.EventTime
 	switch {
 	case e == nil:
+		return nil
 	case !slices.ContainsFunc(c.Declared.Streams, func(s Stream) bool { return slices.Contains(s.Fields, e.Field) }):
 		return faultf(path+".event_time.field", "%s emits no field %.80q; its streams are %v", c.ID, e.Field, c.Declared.Streams)
 	case e.Lag < 0:
 		return faultf(path+".event_time.lag", "%v is negative", time.Duration(e.Lag))
 	case e.Idle < 0:
 		return faultf(path+".event_time.idle", "%v is negative", time.Duration(e.Idle))
+	}
+	_, err := e.Parser(nil)
+	if wrong, ok := errors.AsType[*value.SettingError](err); ok {
+		return faultf(path+".event_time."+wrong.Setting, "%v", wrong)
 	}
 	return nil
 }

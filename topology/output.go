@@ -2,9 +2,11 @@ package topology
 
 import (
 	"slices"
+	"time"
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // Output emits tuples. Its options return a modified copy, so they chain:
@@ -18,7 +20,7 @@ import (
 type Output output
 
 // Emit sends one tuple, with a value for each declared field. Values are copied, and may be nil,
-// booleans, numbers, strings, bytes, times, a Value, and slices, maps and structs of those. A struct with
+// booleans, numbers, decimals, strings, bytes, times, durations, a Value, and slices, maps and structs of those. A struct with
 // an unexported field is a mistake, unless the field is tagged `json:"-"` or the type has its own MarshalBinary,
 // MarshalText or MarshalMsgpack. Emit blocks while a receiver is too far behind.
 //
@@ -109,6 +111,15 @@ func (r *Row) Uint(v uint64) *Row { return r.add(wire.AppendUint(r.buffer(), v))
 
 // Float adds a floating-point number.
 func (r *Row) Float(v float64) *Row { return r.add(wire.AppendFloat(r.buffer(), v)) }
+
+// Decimal adds an exact decimal.
+func (r *Row) Decimal(v value.Decimal) *Row { return r.add(wire.AppendDecimal(r.buffer(), v)) }
+
+// Time adds a time, with its offset. A time in time.Local goes as UTC.
+func (r *Row) Time(v time.Time) *Row { return r.add(wire.AppendTime(r.buffer(), v)) }
+
+// Scalar adds a value of any kind but a list, a map or an extension.
+func (r *Row) Scalar(v value.Scalar) *Row { return r.add(wire.AppendScalar(r.buffer(), v)) }
 
 // Bool adds a boolean.
 func (r *Row) Bool(v bool) *Row { return r.add(wire.AppendBool(r.buffer(), v)) }

@@ -2,11 +2,12 @@ package topology
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // DefaultStream is the stream that is meant when none is named.
@@ -229,7 +230,7 @@ func (s *Spec) Clone() *Spec {
 	return &clone
 }
 
-// Duration is a time.Duration that is written as text, such as "30s".
+// Duration is a time.Duration that is written as text, such as "30s" or "7d".
 type Duration time.Duration
 
 // MarshalText implements encoding.TextMarshaler.
@@ -237,9 +238,9 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d)
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
-	v, err := time.ParseDuration(string(text))
+	v, err := value.ParseDuration(string(text))
 	if err != nil {
-		return fmt.Errorf("%q is not a duration; write a number and a unit, such as 30s or 500ms", text)
+		return err
 	}
 	*d = Duration(v)
 	return nil

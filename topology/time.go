@@ -7,13 +7,19 @@ import (
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/topology/value"
 )
 
 // EventTime makes a component the source of watermarks, which tell the bolts downstream how far time has advanced
 // in the data.
 type EventTime struct {
-	// Field holds the time of each tuple that the component emits, as Value.Time reads it.
+	// Field holds the time of each tuple that the component emits.
 	Field string `json:"field"`
+	// Unit, Format and Zone say how the field is written, as in value.TimeFormat. With any of them, the field goes on
+	// as a time value.
+	Unit   string `json:"unit,omitempty" since:"2"`
+	Format string `json:"format,omitempty" since:"2"`
+	Zone   string `json:"zone,omitempty" since:"2"`
 	// Lag is how far out of order one split's records may be without being late.
 	Lag Duration `json:"lag,omitempty"`
 	// Idle is how long a spout's task must have had nothing to emit before the watermark ignores it: 5s by default.
@@ -21,6 +27,14 @@ type EventTime struct {
 	// FollowClock advances the watermark with the clock while there is nothing to read, so that the last windows
 	// close. Records that were only delayed are then late.
 	FollowClock bool `json:"follow_clock,omitempty"`
+}
+
+// Converts reports whether the field goes on as a time value, whatever was emitted.
+func (e *EventTime) Converts() bool { return e != nil && e.Unit+e.Format+e.Zone != "" }
+
+// Parser returns the parser of the field, or a *value.SettingError. now may be nil; see value.TimeFormat.
+func (e *EventTime) Parser(now func() time.Time) (*value.TimeParser, error) {
+	return value.NewTimeParser(value.TimeFormat{Unit: e.Unit, Layout: e.Format, Zone: e.Zone, Now: now})
 }
 
 // EndOfTime is the watermark once the input has ended.

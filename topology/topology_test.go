@@ -93,7 +93,7 @@ func TestWhatABoltKeepsStaysValid(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer d.Close()
-	last := reading{"m2", []byte{2}, time.Unix(5, 6)}
+	last := reading{"m2", []byte{2}, time.Unix(5, 6).UTC()}
 	d.Feed("one", reading{Meter: "m1", Raw: []byte{1}})
 	if err := d.Feed("two", &last).Err(); err != nil || !reflect.DeepEqual(target, last) {
 		t.Fatalf("got %+v, %v", target, err)

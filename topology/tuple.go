@@ -8,6 +8,7 @@ import (
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // Tuple is one record: a value for each field that its stream declares. It is valid until Execute
@@ -78,6 +79,9 @@ func (t Tuple) Int(field string) int64 { return t.Field(field).Int() }
 // Float returns a field that holds a number.
 func (t Tuple) Float(field string) float64 { return t.Field(field).Float() }
 
+// Decimal returns a field that holds a number, exactly.
+func (t Tuple) Decimal(field string) value.Decimal { return t.Field(field).Decimal() }
+
 // Bool returns a field that holds a boolean.
 func (t Tuple) Bool(field string) bool { return t.Field(field).Bool() }
 
@@ -100,7 +104,8 @@ func (t Tuple) Values() []any {
 // Format prints the tuple as its fields and values.
 func (t Tuple) Format(f fmt.State, _ rune) {
 	parts := make([]string, len(t.Fields()))
-	for i, v := range t.Values() {
+	for i := range parts {
+		v := t.At(i).Exact()
 		if s, ok := v.(string); ok {
 			v = fmt.Sprintf("%q", s)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // Value is one field of a Tuple, valid as long as the tuple is. Emitting it copies it without decoding it.
@@ -18,13 +19,13 @@ type Value struct {
 func (v Value) encoded() []byte { return v.tuple.input().Values[v.index] }
 
 func wrongType(in *host.Input, i int, want string) host.Misuse {
-	return misuse(in, "field %q holds %s, not %s", in.Stream.Fields[i], wire.KindOf(in.Values[i]), want)
+	return misuse(in, "field %q holds %s, not %s", in.Stream.Fields[i], wire.ToScalar(in.Values[i]).Kind(), want)
 }
 
 func payload(in *host.Input, i int) []byte {
 	b, ok := wire.Payload(in.Values[i])
 	if !ok {
-		panic(wrongType(in, i, "a string"))
+		panic(wrongType(in, i, "text"))
 	}
 	return b
 }
@@ -56,7 +57,7 @@ func (v Value) Uint() uint64 {
 	return n
 }
 
-// Float returns any number.
+// Float returns the float that is nearest to any number.
 func (v Value) Float() float64 {
 	f, ok := wire.ToFloat(v.encoded())
 	if !ok {
@@ -74,21 +75,38 @@ func (v Value) Bool() bool {
 	return b
 }
 
-// Time reads a time.Time, a number of milliseconds since 1970, or RFC 3339 text. The result is in UTC, to the millisecond.
-func (v Value) Time() time.Time {
-	ms, ok := wire.ToMillis(v.encoded())
+// Decimal returns any finite number, exactly. A float is read as the digits that it prints as.
+func (v Value) Decimal() value.Decimal {
+	d, ok := v.Scalar().Decimal()
 	if !ok {
-		panic(wrongType(v.tuple.input(), v.index, "a time, milliseconds since 1970, or text such as 2030-01-31T12:00:00Z"))
+		panic(wrongType(v.tuple.input(), v.index, "a finite number"))
 	}
-	return time.UnixMilli(ms).UTC()
+	return d
 }
 
-// Any returns a copy as nil, bool, int64, uint64 (above the int64 range only), float64, string,
-// []byte, time.Time, []any or map[string]any. A struct is returned as a map.
+// Time reads a time, ISO 8601 text or a number of milliseconds since 1970, as the zero value.TimeParser does. The result
+// has the value's own offset. Any other value panics with a BadRecord.
+func (v Value) Time() time.Time {
+	t, err := wire.ToTime(v.encoded())
+	if err != nil {
+		in := v.tuple.input()
+		panic(host.Misuse{Err: BadRecord(misuse(in, "field %q: %v", in.Stream.Fields[v.index], err).Err)})
+	}
+	return t
+}
+
+// Scalar returns the value, whatever its kind, with no allocation. Its text is a view, valid as long as the tuple is.
+func (v Value) Scalar() value.Scalar { return wire.ToScalar(v.encoded()) }
+
+// Any returns a copy as nil, bool, int64, uint64 (above the int64 range only), float64, string, []byte, time.Time,
+// []any or map[string]any. A struct is returned as a map, a decimal as the nearest float64, and a duration as an int64.
 func (v Value) Any() any { return wire.ToAny(v.encoded()) }
 
+// Exact is Any with each decimal as a value.Decimal, and each duration as a time.Duration.
+func (v Value) Exact() any { return wire.ToExact(v.encoded()) }
+
 // Decode replaces what target points to with a copy of the value. Struct fields are matched by name,
-// or by their msgpack or json tags.
+// or by their msgpack or json tags. A decimal is exact in a value.Decimal, and a float anywhere else.
 func (v Value) Decode(target any) error {
 	// The library would write into a reused target's old slices, which the caller may have kept.
 	if p := reflect.ValueOf(target); p.Kind() == reflect.Pointer && !p.IsNil() {
@@ -96,7 +114,7 @@ func (v Value) Decode(target any) error {
 	}
 	if err := wire.Decode(v.encoded(), target); err != nil {
 		in := v.tuple.input()
-		return misuse(in, "field %q holds %s, which does not decode into %T: %v", in.Stream.Fields[v.index], wire.KindOf(v.encoded()), target, err)
+		return misuse(in, "field %q holds %s, which does not decode into %T: %v", in.Stream.Fields[v.index], v.Scalar().Kind(), target, err)
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func TestProgramMisuseNamesTheComponentAndField(t *testing.T) {
 		"emit-type":  `work cannot emit field "tasks": .*chan int`,
 	}, {
 		"no-field":  `work, reading from numbers: asked for field "m", but the fields are \["n"\]`,
-		"read-type": `work, reading from numbers: field "n" holds an integer, not a string`,
+		"read-type": `work, reading from numbers: field "n" holds an integer, not text`,
 		"ack-twice": `work settled \{n=\d+\} from numbers twice`,
 	}} {
 		args := "line -count 100 -attempts 2"

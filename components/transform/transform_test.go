@@ -103,7 +103,7 @@ func TestExtractTypesItsGroups(t *testing.T) {
 		Types:   map[string]transform.Type{"who": transform.Text, "n": transform.Int, "f": transform.Float, "ok": transform.Bool, "at": transform.Time},
 	}
 	d := bolttest.Open(t, extract, jobtest.From("a", "line"))
-	wantEmit(t, d, d.Feed("al 18446744073709551615 0.5 true 2030-01-01T01:00:00+01:00"), "default", "al", largest, 0.5, true, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
+	wantEmit(t, d, d.Feed("al 18446744073709551615 0.5 true 2030-01-01T01:00:00+01:00"), "default", "al", largest, 0.5, true, time.Date(2030, 1, 1, 1, 0, 0, 0, time.FixedZone("", 3600)))
 	wantEmit(t, d, d.Feed(`"" `), "default", "", nil, nil, nil, nil)
 	wantBad(t, d, d.Feed("al 1x"), `group "n": "1x" is not an integer`)
 	wantBad(t, d, d.Feed("al 1 NaN true x"), "not a finite number")

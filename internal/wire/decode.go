@@ -1,138 +1,134 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // Every function here takes exactly one value that Size has accepted.
 
 // Payload returns a view of a string's or a binary value's bytes.
-func Payload(value []byte) ([]byte, bool) {
-	f := forms[value[0]]
-	return value[1+f.lenBytes : len(value) : len(value)], f.kind == String || f.kind == Bytes
+func Payload(encoded []byte) ([]byte, bool) {
+	f := forms[encoded[0]]
+	return encoded[1+f.lenBytes : len(encoded) : len(encoded)], f.kind == String || f.kind == Bytes
 }
 
 // integer returns an integer's bits, and whether they are to be read as a negative int64.
-func integer(value []byte) (bits uint64, negative bool) {
-	code := value[0]
-	if len(value) == 1 {
+func integer(encoded []byte) (bits uint64, negative bool) {
+	code := encoded[0]
+	if len(encoded) == 1 {
 		return uint64(int8(code)), int8(code) < 0
 	}
-	negative = code >= msgpcode.Int8 && int8(value[1]) < 0
+	negative = code >= msgpcode.Int8 && int8(encoded[1]) < 0
 	if negative {
 		bits = math.MaxUint64
 	}
-	for _, c := range value[1:] {
+	for _, c := range encoded[1:] {
 		bits = bits<<8 | uint64(c)
 	}
 	return bits, negative
 }
 
-func float(value []byte) float64 {
-	if value[0] == msgpcode.Float {
-		return float64(math.Float32frombits(binary.BigEndian.Uint32(value[1:])))
+func float(encoded []byte) float64 {
+	if encoded[0] == msgpcode.Float {
+		return float64(math.Float32frombits(binary.BigEndian.Uint32(encoded[1:])))
 	}
-	return math.Float64frombits(binary.BigEndian.Uint64(value[1:]))
+	return math.Float64frombits(binary.BigEndian.Uint64(encoded[1:]))
 }
 
 // ToInt reads any number that is exactly an int64.
-func ToInt(value []byte) (int64, bool) {
-	switch KindOf(value) {
+func ToInt(encoded []byte) (int64, bool) {
+	switch KindOf(encoded) {
 	case Int:
-		bits, negative := integer(value)
+		bits, negative := integer(encoded)
 		return int64(bits), negative || bits <= math.MaxInt64
 	case Float:
-		f := float(value)
+		f := float(encoded)
 		return int64(f), f == math.Trunc(f) && f >= -(1<<63) && f < 1<<63
+	case Extension:
+		return ToScalar(encoded).Int()
 	}
 	return 0, false
 }
 
 // ToUint reads any number that is exactly a uint64.
-func ToUint(value []byte) (uint64, bool) {
-	switch KindOf(value) {
+func ToUint(encoded []byte) (uint64, bool) {
+	switch KindOf(encoded) {
 	case Int:
-		bits, negative := integer(value)
+		bits, negative := integer(encoded)
 		return bits, !negative
 	case Float:
-		f := float(value)
+		f := float(encoded)
 		return uint64(f), f == math.Trunc(f) && f >= 0 && f < 1<<64
+	case Extension:
+		return ToScalar(encoded).Uint()
 	}
 	return 0, false
 }
 
 // ToFloat reads any number.
-func ToFloat(value []byte) (float64, bool) {
-	switch KindOf(value) {
+func ToFloat(encoded []byte) (float64, bool) {
+	switch KindOf(encoded) {
 	case Int:
-		bits, negative := integer(value)
+		bits, negative := integer(encoded)
 		if negative {
 			return float64(int64(bits)), true
 		}
 		return float64(bits), true
 	case Float:
-		return float(value), true
+		return float(encoded), true
+	case Extension:
+		return ToScalar(encoded).Float()
 	}
 	return 0, false
 }
 
 // ToBool reads a boolean.
-func ToBool(value []byte) (v, ok bool) {
-	return value[0] == msgpcode.True, KindOf(value) == Bool
+func ToBool(encoded []byte) (v, ok bool) {
+	return encoded[0] == msgpcode.True, KindOf(encoded) == Bool
 }
 
-// maxMillis is the end of the year 9999.
-const maxMillis = 253402300800000
+// ToTime reads a time, or text or a number as one, by the default rules of value.TimeParser.
+func ToTime(encoded []byte) (time.Time, error) { return new(value.TimeParser).Parse(ToScalar(encoded)) }
 
-// ToMillis reads a time, a number of milliseconds since 1970, or RFC 3339 text, as milliseconds.
-func ToMillis(value []byte) (ms int64, ok bool) {
-	var t time.Time
-	switch KindOf(value) {
-	case Int, Float:
-		f, _ := ToFloat(value)
-		return int64(math.Floor(f)), math.Abs(f) < maxMillis
-	case String:
-		text, _ := Payload(value)
-		ok = t.UnmarshalText(text) == nil
-	case Extension:
-		t, ok = ToAny(value).(time.Time)
+// ToExact returns a copy of the value in the types of value.Scalar.Any, or as []any or map[string]any of those. Map keys
+// that are not strings are printed, and an extension that the library does not know is returned as its bytes.
+func ToExact(encoded []byte) any { return toGo(encoded, value.Scalar.Any) }
+
+// ToAny is ToExact with a decimal as a float64, and a duration as an int64.
+func ToAny(encoded []byte) any { return toGo(encoded, inexact) }
+
+func inexact(s value.Scalar) (v any) {
+	switch s.Kind() {
+	case value.KindDecimal:
+		v, _ = s.Float()
+	case value.KindDuration:
+		v, _ = s.Int()
+	default:
+		v = s.Any()
 	}
-	return t.UnixMilli(), ok && max(t.Unix(), -t.Unix()) < maxMillis/1000
+	return v
 }
 
-// ToAny returns a copy of the value as nil, bool, int64, uint64 (above the int64 range only), float64,
-// string, []byte, time.Time (in UTC), []any or map[string]any. Map keys that are not strings are
-// printed, and an extension that the library does not know is returned as its bytes.
-func ToAny(value []byte) any {
-	kind, size, n := Header(value)
-	body := value[size:]
+func toGo(encoded []byte, leaf func(value.Scalar) any) any {
+	scalar := ToScalar(encoded)
+	if scalar.Kind() < value.KindList {
+		return leaf(scalar)
+	}
+	kind, size, n := Header(encoded)
+	body := encoded[size:]
 	switch kind {
-	case Bool:
-		return value[0] == msgpcode.True
-	case Int:
-		bits, negative := integer(value)
-		if negative || bits <= math.MaxInt64 {
-			return int64(bits)
-		}
-		return bits
-	case Float:
-		return float(value)
-	case String:
-		return string(body)
-	case Bytes:
-		return append([]byte{}, body...)
 	case Array:
 		list := make([]any, n)
 		for i := range list {
-			value, body = Cut(body)
-			list[i] = ToAny(value)
+			encoded, body = Cut(body)
+			list[i] = toGo(encoded, leaf)
 		}
 		return list
 	case Map:
@@ -140,28 +136,14 @@ func ToAny(value []byte) any {
 		for range n {
 			var key []byte
 			key, body = Cut(body)
-			value, body = Cut(body)
-			entries[fmt.Sprint(ToAny(key))] = ToAny(value)
+			encoded, body = Cut(body)
+			entries[fmt.Sprint(toGo(key, leaf))] = toGo(encoded, leaf)
 		}
 		return entries
-	case Extension:
-		var decoded any
-		if Decode(value, &decoded) != nil {
-			return append([]byte{}, body...)
-		}
-		if t, ok := decoded.(time.Time); ok {
-			return t.UTC()
-		}
-		return decoded
 	}
-	return nil
-}
-
-// Decode fills what target points to, by the library's rules.
-func Decode(value []byte, target any) error {
-	dec := msgpack.GetDecoder()
-	defer msgpack.PutDecoder(dec)
-	dec.Reset(bytes.NewReader(value))
-	dec.SetCustomStructTag("json")
-	return dec.Decode(target)
+	var decoded any
+	if Decode(encoded, &decoded) != nil {
+		return append([]byte{}, body...)
+	}
+	return decoded
 }

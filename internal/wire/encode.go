@@ -1,19 +1,17 @@
 // Package wire reads and writes the msgpack values that tuples are made of.
 //
-// Strings, bytes, numbers and booleans are handled here without reflection or
-// allocation; the msgpack library handles everything else. Spouts and bolts do
-// not need this package: they use the accessors in package topology.
+// Scalars are handled here without reflection or allocation, and the msgpack library handles structs and typed
+// collections. Spouts and bolts do not need this package: they use the accessors in package topology.
 package wire
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"math"
-	"reflect"
+	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // AppendNil appends a nil.
@@ -97,8 +95,22 @@ func AppendArrayHeader(dst []byte, n int) []byte {
 }
 
 // AppendAny appends any value that the msgpack library can encode. After an error it returns dst unchanged.
-func AppendAny(dst []byte, value any) ([]byte, error) {
-	switch v := value.(type) {
+func AppendAny(dst []byte, v any) ([]byte, error) {
+	buf, err := appendAt(dst, v, 0)
+	if kind := KindOf(buf[len(dst):]); err == nil && (kind == Array || kind == Map) {
+		_, err = Size(buf[len(dst):])
+	}
+	if err != nil {
+		return dst, err
+	}
+	return buf, nil
+}
+
+func appendAt(dst []byte, item any, depth int) ([]byte, error) {
+	if depth > MaxDepth {
+		return dst, ErrTooDeep
+	}
+	switch v := item.(type) {
 	case string:
 		return AppendString(dst, v), nil
 	case int:
@@ -131,28 +143,47 @@ func AppendAny(dst []byte, value any) ([]byte, error) {
 		return AppendUint(dst, v), nil
 	case float32:
 		return binary.BigEndian.AppendUint32(append(dst, msgpcode.Float), math.Float32bits(v)), nil
+	case value.Decimal:
+		return AppendDecimal(dst, v), nil
+	case value.Scalar:
+		return AppendScalar(dst, v), nil
+	case time.Time:
+		return AppendTime(dst, v), nil
+	case time.Duration:
+		return AppendDuration(dst, v), nil
+	case []any:
+		return appendList(dst, v, depth)
+	case map[string]any:
+		return appendMap(dst, v, depth)
 	}
-	return appendByReflection(dst, value)
+	return appendByReflection(dst, item)
 }
 
-func appendByReflection(dst []byte, value any) ([]byte, error) {
-	if err := inspect(reflect.ValueOf(value), 0); err != nil {
-		return dst, err
+func appendList(dst []byte, list []any, depth int) (_ []byte, err error) {
+	if list == nil {
+		return AppendNil(dst), nil
 	}
-	buf := bytes.NewBuffer(dst)
-	enc := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(enc)
-	enc.Reset(buf)
-	enc.UseCompactInts(true)
-	enc.SetCustomStructTag("json")
-	if err := enc.Encode(value); err != nil {
-		return dst, err
+	dst = AppendArrayHeader(dst, len(list))
+	for i := 0; i < len(list) && err == nil; i++ {
+		dst, err = appendAt(dst, list[i], depth+1)
 	}
-	encoded := buf.Bytes()[len(dst):]
-	if n, err := Size(encoded); err != nil {
-		return dst, err
-	} else if n != len(encoded) {
-		return dst, errors.New("its marshaller wrote more than one value")
+	return dst, err
+}
+
+func appendMap(dst []byte, entries map[string]any, depth int) (_ []byte, err error) {
+	switch n := len(entries); {
+	case entries == nil:
+		return AppendNil(dst), nil
+	case n < 16:
+		dst = append(dst, msgpcode.FixedMapLow|byte(n))
+	default:
+		dst = binary.BigEndian.AppendUint32(append(dst, msgpcode.Map32), uint32(n))
 	}
-	return buf.Bytes(), nil
+	for key, item := range entries {
+		dst, err = appendAt(AppendString(dst, key), item, depth+1)
+		if err != nil {
+			break
+		}
+	}
+	return dst, err
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 	"github.com/zeebo/xxh3"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // KeyGroups is the number of groups that keys hash into. Tasks own ranges of groups. Together with
@@ -17,50 +19,73 @@ const KeyGroups = 1 << 12
 // AppendKey appends the canonical form of one checked value, which is itself a valid value. Equal
 // values get equal bytes: every header is the shortest, a whole number is an integer whatever type
 // carried it, and maps are sorted.
-func AppendKey(dst, value []byte) []byte {
-	kind, size, n := Header(value)
-	body := value[size:]
+func AppendKey(dst, encoded []byte) []byte {
+	kind, size, n := Header(encoded)
+	body := encoded[size:]
 	switch kind {
 	case String:
 		return AppendString(dst, body)
 	case Bytes:
 		return AppendBytes(dst, body)
 	case Int, Float:
-		if v, ok := ToInt(value); ok {
+		if v, ok := ToInt(encoded); ok {
 			return AppendInt(dst, v)
 		}
-		if v, ok := ToUint(value); ok {
+		if v, ok := ToUint(encoded); ok {
 			return AppendUint(dst, v)
 		}
-		if v := float(value); !math.IsNaN(v) {
+		if v := float(encoded); !math.IsNaN(v) {
 			return AppendFloat(dst, v)
 		}
 		return AppendFloat(dst, math.NaN())
+	case Extension:
+		return appendExtensionKey(dst, encoded)
 	case Array:
 		dst = AppendArrayHeader(dst, n)
 		for range n {
-			value, body = Cut(body)
-			dst = AppendKey(dst, value)
+			encoded, body = Cut(body)
+			dst = AppendKey(dst, encoded)
 		}
 		return dst
 	case Map:
 		pairs := make([][]byte, n)
 		for i := range pairs {
 			for range 2 {
-				value, body = Cut(body)
-				pairs[i] = AppendKey(pairs[i], value)
+				encoded, body = Cut(body)
+				pairs[i] = AppendKey(pairs[i], encoded)
 			}
 		}
 		slices.SortFunc(pairs, bytes.Compare)
 		dst = binary.BigEndian.AppendUint32(append(dst, msgpcode.Map32), uint32(n))
 		return append(dst, slices.Concat(pairs...)...)
 	}
-	return append(dst, value...)
+	return append(dst, encoded...)
 }
 
-// IsShortString reports whether value is a string of under 32 bytes in canonical form, which lets the
+// appendExtensionKey writes a time as its instant. A decimal is written as the float that prints as it, if there is
+// one, so that it is the same key as that float.
+func appendExtensionKey(dst, encoded []byte) []byte {
+	scalar := ToScalar(encoded)
+	if t, ok := scalar.Time(); ok {
+		return AppendTime(dst, t.UTC())
+	}
+	d, ok := scalar.Decimal()
+	if !ok {
+		return append(dst, encoded...)
+	}
+	if whole, ok := appendWhole(dst, scalar); ok {
+		return whole
+	}
+	f := d.Float()
+	if order, _ := value.Compare(scalar, value.OfFloat(f)); order == 0 {
+		return AppendFloat(dst, f)
+	}
+	return AppendDecimal(dst, d.Trim())
+}
+
+// IsShortString reports whether a value is a string of under 32 bytes in canonical form, which lets the
 // commonest keys skip AppendKey.
-func IsShortString(value []byte) bool { return value[0]&0xe0 == msgpcode.FixedStrLow }
+func IsShortString(encoded []byte) bool { return encoded[0]&0xe0 == msgpcode.FixedStrLow }
 
 // HashKey hashes a key: the canonical forms of its fields, one after another.
 func HashKey(key []byte) uint64 {

@@ -25,7 +25,7 @@ func Example() {
 	fmt.Println(bolt.Feed(7).Err())
 	// Output:
 	// acked [[GALE]]
-	// shout, reading from words: field "word" holds an integer, not a string
+	// shout, reading from words: field "word" holds an integer, not text
 }
 
 func ExampleSpout() {

@@ -30,7 +30,8 @@ func Of(values []byte, field int) (millis int64, ok bool) {
 	for range field {
 		value, rest = wire.Cut(rest)
 	}
-	return wire.ToMillis(value)
+	t, err := wire.ToTime(value)
+	return t.UnixMilli(), err == nil
 }
 
 // readersAt returns the watermark that all the readers of a component had at a checkpoint.
