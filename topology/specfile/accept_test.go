@@ -114,6 +114,7 @@ func TestWhatWouldBeMisreadIsRefusedWithItsCause(t *testing.T) {
 		{block("label: |\n    rate: 1"), "line 6: | or > starts a block"},
 		{block(`words: ["\N"]`), `line 6: in double quotes, \N is a control character; write '\N'`},
 		{block("words:\n    - #N/A"), "words[0]: expected text, but found no value; if it is text, put it in single quotes"},
+		{block("words: NULL"), "line 6: spouts[0].with.words: expected a list, as in [NULL]"},
 		{block("label: {day}"), "label: expected text, but found keys and values; if it is text, put it in single quotes"},
 		{block("label: {{day}}"), "put text such as {{name}} in quotes"},
 		{block("label: {day}/out"), "put text that has braces or brackets in quotes"},

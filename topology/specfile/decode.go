@@ -132,10 +132,13 @@ func (d decoder) decodeStruct(node *yaml.Node, v reflect.Value, path string) err
 		} else if i < 0 {
 			return errorAt(p.key, place, "unknown key; %s", validKeys(fields))
 		}
-		if isNull(p.value) {
+		into := v.FieldByIndex(fields[i].index)
+		if isNull(p.value) && p.value.Value == "NULL" && into.Type() == reflect.TypeFor[[]string]() {
+			return errorAt(p.value, place, "expected a list, as in [NULL]")
+		} else if isNull(p.value) {
 			continue
 		}
-		if err := d.decode(p.value, v.FieldByIndex(fields[i].index), place); err != nil {
+		if err := d.decode(p.value, into, place); err != nil {
 			return err
 		}
 	}
