@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 )
@@ -112,25 +111,4 @@ func between[N int | int64](flag string, least, most N) func(*cli.Context, N) er
 		}
 		return nil
 	}
-}
-
-// secondsFlag takes a number of seconds, as Storm's commands do, or a duration. durationOf reads it.
-func secondsFlag(flag cli.StringFlag, shownAs string) cli.Flag {
-	flag.Action = func(c *cli.Context, text string) error {
-		if durationOf(c, flag.Name) == nil {
-			return misusef(c, "%s %q is not a number of seconds", shownAs, text)
-		}
-		return nil
-	}
-	return &flag
-}
-
-// durationOf returns the value of a secondsFlag, or nil if it has no valid one.
-func durationOf(c *cli.Context, flag string) *time.Duration {
-	for _, unit := range []string{"", "s"} {
-		if d, err := time.ParseDuration(c.String(flag) + unit); err == nil && d >= 0 {
-			return &d
-		}
-	}
-	return nil
 }

@@ -38,7 +38,7 @@ func verb(name, usage, done string, call func(*client.Client, context.Context, s
 }
 
 func waitFlag() cli.Flag {
-	return secondsFlag(cli.StringFlag{Name: "wait", Aliases: []string{"w"}, Usage: "wait at most `SECS` for pending records", DefaultText: "the message timeout"}, "-w")
+	return secondsFlag(cli.StringFlag{Name: "wait", Aliases: []string{"w"}, Usage: "wait at most this `TIME` for pending records, in seconds or as in 5m", DefaultText: "the message timeout"}, "-w")
 }
 
 func killCommand() *cli.Command {

@@ -35,7 +35,7 @@ func devCommand() *cli.Command {
 			&cli.IntFlag{Name: "nodes", Value: 3, Usage: "run `N` node processes", Action: between("nodes", 1, maxDevNodes)},
 			&cli.StringFlag{Name: "data-dir", Usage: "the `DIR` for their state and logs", DefaultText: "gale/dev in your cache folder"},
 			&cli.IntFlag{Name: "port", Value: 7700, Usage: "the first node's API `PORT`, with the others 10 apart; 0 finds free ones"},
-			&cli.DurationFlag{Name: "restart-after", Value: 5 * time.Second, Usage: "restart a dead node after this `TIME`; 0 is never"},
+			durationFlag(cli.GenericFlag{Name: "restart-after", Usage: "restart a dead node after this `TIME`; 0 is never"}, 5*time.Second),
 		},
 	}
 }

@@ -47,7 +47,7 @@ func profileCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "kind", Value: "cpu", Usage: "the `KIND`: cpu, mutex, block, heap, allocs or goroutine"},
 			&cli.IntFlag{Name: "worker", Value: 1, Usage: "profile the `N`th worker that gale status lists"},
-			&cli.DurationFlag{Name: "for", Value: types.ProfileTime, Usage: "sample a cpu, mutex or block profile for this `TIME`, up to 45s"},
+			durationFlag(cli.GenericFlag{Name: "for", Usage: "sample a cpu, mutex or block profile for this `TIME`, up to 45s"}, types.ProfileTime),
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write `FILE` in place of NAME-KIND.prof"},
 		},
 		Action: withClient(func(c *cli.Context, api *client.Client) error {

@@ -57,7 +57,7 @@ func showNodes(w io.Writer, cluster types.Cluster) {
 }
 
 func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Value: 10 * time.Minute, Usage: "stop waiting after `DURATION`; this does not cancel it"}
+	return durationFlag(cli.GenericFlag{Name: "timeout", Usage: "stop waiting after `DURATION`; this does not cancel it"}, 10*time.Minute)
 }
 
 func drainCommand() *cli.Command {

@@ -32,7 +32,7 @@ func tapCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.IntFlag{Name: "rate", Value: 10, Usage: fmt.Sprintf("at most `N` tuples a second, up to %d", control.MaxTapRate), Action: between("rate", 1, control.MaxTapRate)},
 			&cli.IntFlag{Name: "count", Aliases: []string{"n"}, Usage: "stop after `N` tuples", DefaultText: "no limit"},
-			&cli.DurationFlag{Name: "for", Usage: "stop after this `TIME`", DefaultText: "no limit"},
+			durationFlag(cli.GenericFlag{Name: "for", Usage: "stop after this `TIME`", DefaultText: "no limit"}, 0),
 			&cli.BoolFlag{Name: "json", Usage: "print each tuple as the API gives it, on a line of its own"},
 		},
 		Action: func(c *cli.Context) error {

@@ -43,11 +43,11 @@ function resume(t) {
 }
 
 const waitField = () =>
-  h("label.field", {}, "Seconds to wait for pending records, at most",
-    h("input", { name: "wait", type: "number", min: 0, step: "any", placeholder: "The message timeout" }));
+  h("label.field", {}, "Longest wait for pending records, as 30s, 5m or 1d",
+    h("input", { name: "wait", type: "text", placeholder: "The message timeout" }));
 
 /** @param {FormData} form */
-const waitQuery = (form) => (form.get("wait") ? `?wait=${Number(form.get("wait"))}` : "");
+const waitQuery = (form) => (form.get("wait") ? `?wait=${encodeURIComponent(String(form.get("wait")).trim())}` : "");
 
 /** @param {Api.Topology} t */
 function kill(t) {

@@ -133,7 +133,7 @@ type schemas map[string]*jsonschema.Schema
 
 // asText lists the types that encode themselves.
 var asText = &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[topology.Duration](): {Type: "string", Description: "A duration, such as 1m30s"},
+	reflect.TypeFor[topology.Duration](): {Type: "string", Description: "A duration, such as 500ms, 1m30s or 1d"},
 	reflect.TypeFor[topology.Size]():     {Type: "string", Description: "A size, such as 512MiB"},
 	reflect.TypeFor[json.RawMessage]():   {},
 }}

@@ -62,10 +62,14 @@ const (
 
 var (
 	rename       = text("name", "Replaces the name in the spec")
-	drainWait    = text("wait", "The longest to wait for pending records, as 10s or a number of seconds. By default, the message timeout")
-	startTimeout = text("start_timeout", "How long the new version has to start before the update is rolled back")
+	drainWait    = duration("wait", "The longest to wait for pending records. By default, the message timeout")
+	startTimeout = duration("start_timeout", "How long the new version has to start before the update is rolled back")
 	dropState    = texts("drop_state", "A bolt whose state is to be discarded")
 )
+
+func duration(name, about string) parameter {
+	return text(name, about+". Give a number of seconds, or a duration with units, such as 500ms, 1m30s or 1d")
+}
 
 func topologyCalls() []operation {
 	summary := types.Summary{}
@@ -116,7 +120,7 @@ func watchingCalls() []operation {
 		},
 		{
 			route: "GET " + one + "/tap/{component}", id: "tap", summary: "Sample a component's live tuples", reply: types.Tap{},
-			query: []parameter{number("count", "How many tuples to take"), text("wait", "The longest to wait for them")},
+			query: []parameter{number("count", "How many tuples to take"), duration("wait", "The longest to wait for them")},
 		},
 		{
 			route: "GET " + one + "/logs", id: "logs", summary: "Get log lines of all a topology's workers, oldest first", reply: types.Logs{},
@@ -128,7 +132,7 @@ func watchingCalls() []operation {
 			route: "GET " + one + "/profile", id: "profile", summary: "Take a worker's pprof profile, as an admin or the owner", reply: binary,
 			query: []parameter{
 				text("kind", "One of cpu, the default, mutex, block, heap, allocs and goroutine"),
-				number("worker", "The worker's place in the status, from 1"), text("for", "How long to watch it"),
+				number("worker", "The worker's place in the status, from 1"), duration("for", "How long to watch it"),
 			},
 		},
 		{

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/examples/ads"
+	"github.com/galestream/gale/topology"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,9 +19,10 @@ import (
 func main() {
 	broker := flag.String("broker", ads.Broker, "a Kafka broker")
 	rate := flag.Int("rate", 1000, "events a second")
-	span := flag.Duration("for", time.Minute, "how long to go on")
+	var span topology.Duration
+	flag.TextVar(&span, "for", topology.Duration(time.Minute), "how long to go on")
 	flag.Parse()
-	if err := generate(*broker, *rate, *span); err != nil {
+	if err := generate(*broker, *rate, time.Duration(span)); err != nil {
 		log.Fatal(err)
 	}
 }

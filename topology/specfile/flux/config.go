@@ -40,6 +40,7 @@ var (
 	// componentKeys may be set for one component, and topologyKeys only for all.
 	componentKeys = []string{keyMaxPending, keyTick, keyChildTimeout, keyEnvironment, keyTasks, keyMaxParallelism, keyCPU, keyOnHeap, keyOffHeap}
 	topologyKeys  = []string{keyWorkers, keyAckers, keyTimeout, keyTimeoutsOn, keyDebug, keyPriority}
+	secondsKeys   = []string{keyTimeout, keyTick, keyChildTimeout}
 )
 
 // stormPriority is Storm's default, and its least important. Its most important is 0.
@@ -102,6 +103,14 @@ func jsonOf(v specfile.Value) (json.RawMessage, error) {
 	return v.JSON()
 }
 
+// forScripts is jsonOf for the value of a key. A script expects seconds where a duration was given.
+func (c config) forScripts(key string) (json.RawMessage, error) {
+	if d, ok := durationOf(c[key]); ok && slices.Contains(secondsKeys, key) {
+		return json.Marshal(time.Duration(d).Seconds())
+	}
+	return jsonOf(c[key])
+}
+
 // reader converts values, and keeps its first error. It also accepts quoted numbers and booleans, since placeholders are often quoted.
 type reader struct{ err error }
 
@@ -149,6 +158,16 @@ func (r *reader) integer(v specfile.Value, absent int) int {
 	return int(n)
 }
 
+// seconds reads a number of seconds, or a duration.
 func (r *reader) seconds(v specfile.Value) topology.Duration {
+	if d, ok := durationOf(v); ok {
+		return d
+	}
 	return topology.Duration(r.number(v) * float64(time.Second))
+}
+
+// durationOf returns a value that is a positive duration with a unit.
+func durationOf(v specfile.Value) (d topology.Duration, ok bool) {
+	err := v.Decode(&d)
+	return d, err == nil && d > 0
 }

@@ -170,6 +170,11 @@ func TestPlaceholdersAreReplacedHoweverTheFilesAreSaved(t *testing.T) {
 	}
 }
 
+func TestSecondsMayBeADurationAndAFractionStaysANumber(t *testing.T) {
+	scripts.translate(withMethod("")+"config: {topology.message.timeout.secs: 1d, share: .25, keep: 1d}").want(t, `{name: a, resources: /job/resources,
+  config: {message_timeout: 24h}, spouts: [{id: s, type: shell, with: {command: [run], conf: {topology.message.timeout.secs: 86400, share: 0.25, keep: 1d}}}]}`)
+}
+
 func TestIncludesAddOrOverride(t *testing.T) {
 	project{
 		"job/src/main/resources/resources/a.py": "",

@@ -42,7 +42,7 @@ func (t *translator) component(o *object, path string, spout bool) (c topology.C
 	all := maps.Clone(t.config)
 	maps.Copy(all, w.config)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		w.Conf[key], err = jsonOf(all[key])
+		w.Conf[key], err = all.forScripts(key)
 		if err != nil {
 			return c, err
 		}
