@@ -15,6 +15,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/topology"
 )
 
 // profileSlack is the time that a worker has to write a profile. Added to the longest profile, it is still within rest.CallTimeout.
@@ -27,10 +28,7 @@ func Profile(c *rest.Call) (any, error) {
 	if !slices.Contains(kinds, kind) {
 		q.Reject("kind", "one of %s", strings.Join(kinds, ", "))
 	}
-	span, err := time.ParseDuration(cmp.Or(q.Get("for"), types.ProfileTime.String()))
-	if err != nil || span <= 0 || span > control.MaxProfileTime {
-		q.Reject("for", "a time above 0s and up to %v", control.MaxProfileTime)
-	}
+	span := time.Duration(*q.Duration("for", new(topology.Duration(types.ProfileTime)), time.Millisecond, control.MaxProfileTime))
 	number := q.Int("worker", 1, 0, math.MaxInt32)
 	t, err := c.Topology()
 	if err := cmp.Or(q.Err, err); err != nil {
