@@ -3,14 +3,18 @@ package jsonrow
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
-	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 var errInvalidText = errors.New("it holds text that is not UTF-8; emit it as bytes to have it written in base64")
@@ -24,8 +28,8 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 			buf = append(buf, ',')
 		}
 		var nameErr, valueErr error
-		buf, nameErr = appendText(buf, field)
-		buf, valueErr = AppendAny(append(buf, ':'), t.At(i).Any())
+		buf, nameErr = appendText(buf, []byte(field))
+		buf, valueErr = appendValue(append(buf, ':'), t.At(i))
 		if err := cmp.Or(nameErr, valueErr); err != nil {
 			return dst, topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, err))
 		}
@@ -33,65 +37,136 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 	return append(buf, '}'), nil
 }
 
-// AppendValue appends a value as JSON: bytes in base64, and times in RFC 3339. For what JSON cannot
-// hold, such as NaN or text that is not UTF-8, it returns dst as it was and a topology.BadRecord.
+// AppendValue appends a value as JSON: a decimal with all its digits, a time in RFC 3339 with its offset, a duration as
+// its nanoseconds, and bytes in base64. Only a list or a map allocates. For what JSON cannot hold, such as NaN or text
+// that is not UTF-8, it returns dst as it was and a topology.BadRecord.
 func AppendValue(dst []byte, v topology.Value) ([]byte, error) {
-	buf, err := AppendAny(dst, v.Any())
+	buf, err := appendValue(dst, v)
 	if err != nil {
 		return dst, topology.BadRecord(fmt.Errorf("cannot write the value as JSON: %w", err))
 	}
 	return buf, nil
 }
 
-// AppendAny is AppendValue for a Go value. Its error is not marked.
-func AppendAny(dst []byte, value any) ([]byte, error) {
-	switch v := value.(type) {
-	case nil:
-		return append(dst, "null"...), nil
-	case bool:
-		return strconv.AppendBool(dst, v), nil
-	case string:
-		return appendText(dst, v)
-	case int64:
-		return strconv.AppendInt(dst, v, 10), nil
+// AppendAny is AppendValue for a Go value, such as topology.Value.Exact returns. Its error is not marked.
+func AppendAny(dst []byte, v any) ([]byte, error) {
+	buf, err := appendAny(dst, v)
+	if err != nil {
+		return dst, err
 	}
-	return appendByLibrary(dst, value)
+	return buf, nil
 }
 
-func appendText(dst []byte, text string) ([]byte, error) {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
-			return appendByLibrary(dst, text)
+func appendValue(dst []byte, v topology.Value) ([]byte, error) {
+	if s := v.Scalar(); s.Kind() < value.KindList {
+		return appendScalar(dst, s)
+	}
+	return appendAny(dst, v.Exact())
+}
+
+func appendAny(dst []byte, v any) ([]byte, error) {
+	switch v := v.(type) {
+	case string:
+		return appendText(dst, []byte(v))
+	case []any:
+		return appendList(dst, v)
+	case map[string]any:
+		return appendMap(dst, v)
+	}
+	if s, ok := value.Of(v); ok {
+		return appendScalar(dst, s)
+	}
+	return appendByLibrary(dst, v)
+}
+
+func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
+	text, _ := s.Text()
+	switch s.Kind() {
+	case value.KindNil:
+		return append(dst, "null"...), nil
+	case value.KindText:
+		return appendText(dst, text)
+	case value.KindBytes:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), text), '"'), nil
+	case value.KindTime:
+		if t, _ := s.Time(); t.Year() < 0 || t.Year() > 9999 {
+			return dst, fmt.Errorf("it holds a time in the year %d, and RFC 3339 has only the years 0 to 9999", t.Year())
+		}
+		return append(s.Append(append(dst, '"')), '"'), nil
+	case value.KindFloat:
+		if f, _ := s.Float(); math.IsNaN(f) || math.IsInf(f, 0) {
+			return dst, fmt.Errorf("unsupported value: %v", f)
 		}
 	}
-	return append(append(append(dst, '"'), text...), '"'), nil
+	return s.Append(dst), nil
 }
 
-func appendByLibrary(dst []byte, value any) ([]byte, error) {
-	if !validText(value) { // the library would silently replace it
-		return dst, errInvalidText
+func appendList(dst []byte, list []any) (_ []byte, err error) {
+	dst = append(dst, '[')
+	for i, item := range list {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = appendAny(dst, item); err != nil {
+			return dst, err
+		}
 	}
+	return append(dst, ']'), nil
+}
+
+func appendMap(dst []byte, entries map[string]any) (_ []byte, err error) {
+	dst = append(dst, '{')
+	for i, key := range slices.Sorted(maps.Keys(entries)) {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = appendText(dst, []byte(key)); err != nil {
+			return dst, err
+		}
+		if dst, err = appendAny(append(dst, ':'), entries[key]); err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, '}'), nil
+}
+
+// appendText quotes text as encoding/json does, but does not allocate, and fails where that would replace a byte.
+func appendText(dst, text []byte) ([]byte, error) {
+	dst = append(dst, '"')
+	copied := 0
+	for i := 0; i < len(text); {
+		if c := text[i]; c >= ' ' && c < utf8.RuneSelf && c != '"' && c != '\\' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		if r == utf8.RuneError && size == 1 {
+			return dst, errInvalidText
+		}
+		if size == 1 || r == '\u2028' || r == '\u2029' {
+			dst = appendEscape(append(dst, text[copied:i]...), r)
+			copied = i + size
+		}
+		i += size
+	}
+	return append(append(dst, text[copied:]...), '"'), nil
+}
+
+func appendEscape(dst []byte, r rune) []byte {
+	const special, letters, hex = "\"\\\b\f\n\r\t", `"\bfnrt`, "0123456789abcdef"
+	if i := strings.IndexRune(special, r); i >= 0 {
+		return append(dst, '\\', letters[i])
+	}
+	return append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+}
+
+// appendByLibrary writes a type of the program's own.
+func appendByLibrary(dst []byte, v any) ([]byte, error) {
 	buf := bytes.NewBuffer(dst)
 	encoder := json.NewEncoder(buf)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	if err := encoder.Encode(v); err != nil {
 		return dst, err
 	}
 	return buf.Bytes()[:buf.Len()-len("\n")], nil
-}
-
-func validText(value any) bool {
-	switch v := value.(type) {
-	case string:
-		return utf8.ValidString(v)
-	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !validText(item) })
-	case map[string]any:
-		for key, item := range v {
-			if !utf8.ValidString(key) || !validText(item) {
-				return false
-			}
-		}
-	}
-	return true
 }
