@@ -6,18 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // Decoder picks fields from JSON objects. It is for one goroutine.
 //
 // A field with dots in its name reaches into nested objects, unless an object has that very key. Of a key
-// that an object repeats, the last counts. Numbers without a fraction or an exponent are exact integers.
+// that an object repeats, the last counts. Numbers are exact integers and decimals, as by value.ParseNumber.
 type Decoder struct {
 	fields []field
 	// slots numbers the outermost keys that the fields need, and members holds their JSON during Parse.
@@ -26,13 +24,15 @@ type Decoder struct {
 	scanner scanner
 	// texts holds the fields that are text, end to end.
 	texts []byte
+	nulls []string
 }
 
 type field struct {
 	name string
 	// routes are the ways to the field, best first.
-	routes []route
-	value  scalar
+	routes    []route
+	converter value.Converter
+	decoded   decoded
 }
 
 // route leads to an outermost member and, if it is nested, on along a path.
@@ -65,6 +65,17 @@ func NewDecoder(fields []string) (*Decoder, error) {
 	return d, nil
 }
 
+// SetTypes declares the types of the fields, with one converter for each, in order. Any value that is declared to
+// be text, and is neither a string nor null, becomes its JSON as it was written.
+func (d *Decoder) SetTypes(converters []value.Converter) {
+	for i := range d.fields {
+		d.fields[i].converter = converters[i]
+	}
+}
+
+// SetNulls lists the strings, such as NA, that stand for null when one is the whole of a field.
+func (d *Decoder) SetNulls(texts []string) { d.nulls = texts }
+
 func (d *Decoder) slot(key string) int {
 	if _, ok := d.slots[key]; !ok {
 		d.slots[key] = len(d.slots)
@@ -73,13 +84,14 @@ func (d *Decoder) slot(key string) int {
 }
 
 // Parse checks that data is one JSON object in UTF-8, after a byte order mark if any, and keeps a copy of
-// its fields for AddTo. A field may not nest deeper than MaxDepth, nor hold a number that 64 bits cannot.
+// its fields for AddTo. A field may not nest deeper than MaxDepth, hold a number that a decimal cannot,
+// or fail to be of its declared type.
 func (d *Decoder) Parse(data []byte) error {
 	defer clear(d.members)
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	err := d.scanner.members(data, func(key, value []byte) {
+	err := d.scanner.members(data, func(key, member []byte) {
 		if slot, ok := d.slots[string(key)]; ok {
-			d.members[slot] = value
+			d.members[slot] = member
 		}
 	})
 	if err != nil {
@@ -90,7 +102,7 @@ func (d *Decoder) Parse(data []byte) error {
 		f := &d.fields[i]
 		raw, err := d.find(f)
 		if err == nil {
-			f.value, err = d.convert(raw)
+			f.decoded, err = d.decode(raw, f.converter)
 		}
 		if err != nil {
 			return fmt.Errorf("field %q: %w", f.name, err)
@@ -120,9 +132,9 @@ func (d *Decoder) descend(object []byte, path string) ([]byte, error) {
 	}
 	for end := len(path); end >= 0; end = strings.LastIndexByte(path[:end], '.') {
 		var raw []byte
-		err := d.scanner.members(object, func(key, value []byte) {
+		err := d.scanner.members(object, func(key, member []byte) {
 			if string(key) == path[:end] {
-				raw = value
+				raw = member
 			}
 		})
 		if err == nil && end < len(path) {
@@ -138,164 +150,7 @@ func (d *Decoder) descend(object []byte, path string) ([]byte, error) {
 // AddTo adds a value for each field, from the last Parse, which must have succeeded. A missing field is nil.
 func (d *Decoder) AddTo(row *topology.Row) *topology.Row {
 	for i := range d.fields {
-		d.fields[i].value.addTo(row)
+		d.fields[i].decoded.addTo(row)
 	}
 	return row
-}
-
-// MaxDepth is how many arrays and objects a field's value may nest.
-const MaxDepth = 64
-
-var (
-	errTooDeep   = fmt.Errorf("it nests more than %d arrays and objects", MaxDepth)
-	errSurrogate = errors.New(`it holds a \u escape that is half of a surrogate pair`)
-)
-
-// scalar is a decoded value. The common kinds are not boxed, which would allocate.
-type scalar struct {
-	kind    kind
-	text    []byte
-	integer int64
-	float   float64
-	boxed   any
-}
-
-type kind uint8
-
-const (
-	boxedKind kind = iota
-	textKind
-	integerKind
-	floatKind
-)
-
-func (s *scalar) addTo(row *topology.Row) {
-	switch s.kind {
-	case textKind:
-		row.Text(s.text)
-	case integerKind:
-		row.Int(s.integer)
-	case floatKind:
-		row.Float(s.float)
-	default:
-		row.Any(s.boxed)
-	}
-}
-
-func (s *scalar) box() any {
-	switch s.kind {
-	case textKind:
-		return string(s.text)
-	case integerKind:
-		return s.integer
-	case floatKind:
-		return s.float
-	default:
-		return s.boxed
-	}
-}
-
-// convert decodes valid JSON, or nothing.
-func (d *Decoder) convert(raw []byte) (scalar, error) {
-	if len(raw) == 0 {
-		return scalar{}, nil
-	}
-	if raw[0] != '{' && raw[0] != '[' {
-		return d.leaf(raw)
-	}
-	d.scanner.start(raw)
-	tree, err := d.tree()
-	return scalar{boxed: tree}, err
-}
-
-func (d *Decoder) leaf(raw []byte) (scalar, error) {
-	switch raw[0] {
-	case 'n':
-		return scalar{}, nil
-	case 't', 'f':
-		return scalar{boxed: raw[0] == 't'}, nil
-	case '"':
-		start := len(d.texts)
-		var err error
-		if bytes.IndexByte(raw, '\\') < 0 {
-			d.texts = append(d.texts, raw[1:len(raw)-1]...)
-		} else {
-			d.texts, err = jsontext.AppendUnquote(d.texts, raw)
-		}
-		if err != nil {
-			return scalar{}, errSurrogate
-		}
-		return scalar{kind: textKind, text: d.texts[start:]}, nil
-	}
-	return number(raw)
-}
-
-func number(raw []byte) (scalar, error) {
-	if bytes.ContainsAny(raw, ".eE") {
-		f, err := strconv.ParseFloat(string(raw), 64)
-		if err != nil {
-			return scalar{}, fmt.Errorf("the number %.40s is beyond the range of a 64-bit float", raw)
-		}
-		return scalar{kind: floatKind, float: f}, nil
-	}
-	if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
-		return scalar{kind: integerKind, integer: n}, nil
-	}
-	if n, err := strconv.ParseUint(string(raw), 10, 64); err == nil {
-		return scalar{boxed: n}, nil
-	}
-	return scalar{}, fmt.Errorf("the whole number %.40s does not fit in 64 bits; send it as a string", raw)
-}
-
-// tree decodes the scanner's next value.
-func (d *Decoder) tree() (any, error) {
-	s := &d.scanner
-	opening := s.PeekKind()
-	if opening != '{' && opening != '[' {
-		raw, err := s.ReadValue()
-		if err != nil {
-			return nil, explain(err)
-		}
-		leaf, err := d.leaf(raw)
-		return leaf.box(), err
-	}
-	if s.StackDepth() == MaxDepth {
-		return nil, errTooDeep
-	}
-	if _, err := s.ReadToken(); err != nil {
-		return nil, explain(err)
-	}
-	items := []any{} // of an object, keys and values by turns
-	for next := s.PeekKind(); next != '}' && next != ']'; next = s.PeekKind() {
-		item, err := d.tree()
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	if _, err := s.ReadToken(); err != nil {
-		return nil, explain(err)
-	}
-	if opening == '[' {
-		return items, nil
-	}
-	object := make(map[string]any, len(items)/2)
-	for i := 0; i < len(items); i += 2 {
-		object[items[i].(string)] = items[i+1]
-	}
-	return object, nil
-}
-
-// ParseValue decodes any one JSON value by the rules of Decoder, into the types of topology.Value.Any.
-func ParseValue(data []byte) (any, error) {
-	if err := checkUTF8(data); err != nil {
-		return nil, err
-	}
-	var d Decoder
-	d.scanner.start(data)
-	value, err := d.tree()
-	if err != nil {
-		return nil, err
-	}
-	return value, d.scanner.end(data)
 }

@@ -6,11 +6,14 @@ import (
 	"math"
 	"reflect"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/galestream/gale/topology/value"
 )
+
+const tooManyDigits = "0.1000000000000000055511151231257827021181583404541015625"
 
 func decode(t testing.TB, data string, fields ...string) ([]any, error) {
 	t.Helper()
@@ -18,6 +21,11 @@ func decode(t testing.TB, data string, fields ...string) ([]any, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return parse(t, d, data)
+}
+
+func parse(t testing.TB, d *Decoder, data string) ([]any, error) {
+	t.Helper()
 	_ = d.Parse([]byte(`{"a":"left over","b":{"c":1},"a.b":`))
 	input := []byte(data)
 	if err := d.Parse(input); err != nil {
@@ -29,7 +37,11 @@ func decode(t testing.TB, data string, fields ...string) ([]any, error) {
 	clear(input)
 	var values []any
 	for _, f := range d.fields {
-		values = append(values, f.value.box())
+		if f.decoded.tree != nil {
+			values = append(values, f.decoded.tree)
+		} else {
+			values = append(values, f.decoded.scalar.Any())
+		}
 	}
 	return values, nil
 }
@@ -39,7 +51,7 @@ func TestFieldsAreDecodedExactly(t *testing.T) {
 		`{}`:                      {nil, nil},
 		"\uFEFF {\"a\":true}\r\n": {true, nil},
 		`{"a":-9223372036854775808,"b":{"c":{"d":18446744073709551615}}}`: {int64(math.MinInt64), uint64(math.MaxUint64)},
-		`{"\u0061":"\u00e9\n","b":{"c.d":1.5}}`:                           {"é\n", 1.5},
+		`{"\u0061":"\u00e9\n","b":{"c.d":1.5}}`:                           {"é\n", value.NewDecimal(15, 1)},
 		`{"b.c.d":null,"b":{"c":{"d":1}}}`:                                {nil, nil},
 		`{"b.c":{"d":"near"},"b":{"c":{"d":"far"}}}`:                      {nil, "near"},
 		`{"a":1,"a":[{"x":[]},"y"],"b":7}`:                                {[]any{map[string]any{"x": []any{}}, "y"}, nil},
@@ -53,16 +65,17 @@ func TestFieldsAreDecodedExactly(t *testing.T) {
 
 func TestErrorsSayWhatAndWhere(t *testing.T) {
 	for data, want := range map[string]string{
-		" ":                            "it is empty",
-		`[1]`:                          "found an array",
-		`{"a":1`:                       "ends before",
-		`{"a":1}{}`:                    "byte 8: more follows",
-		`{"z":01}`:                     "byte 7: invalid character '1'",
-		`{"z":NaN}`:                    "byte 6",
-		"{\"z\":\"\xff\"}":             "byte 7: it is not UTF-8",
-		`{"a":"\ud800"}`:               "surrogate",
-		`{"a":[18446744073709551616]}`: `field "a": the whole number 18446744073709551616 does not fit`,
-		`{"a":1e999}`:                  "beyond the range",
+		" ":                             "it is empty",
+		`[1]`:                           "found an array",
+		`{"a":1`:                        "ends before",
+		`{"a":1}{}`:                     "byte 8: more follows",
+		`{"z":01}`:                      "byte 7: invalid character '1'",
+		`{"z":NaN}`:                     "byte 6",
+		"{\"z\":\"\xff\"}":              "byte 7: it is not UTF-8",
+		`{"a":"\ud800"}`:                "surrogate",
+		`{"a":[` + tooManyDigits + `]}`: `field "a": cannot read the number ` + tooManyDigits + ": it has more than 38",
+		`{"a":` + tooManyDigits + `}`:   "in types, declare the field float",
+		`{"a":1e999}`:                   "beyond the range",
 		`{"a":` + strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1) + "}": "nests more than",
 		`{"z":` + strings.Repeat("[", 1<<20):                                              "max depth",
 	} {
@@ -78,17 +91,11 @@ func TestErrorsSayWhatAndWhere(t *testing.T) {
 }
 
 // exact replaces the standard library's numbers with those of a tuple.
-func exact(value any) any {
-	switch v := value.(type) {
+func exact(tree any) any {
+	switch v := tree.(type) {
 	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return n
-		}
-		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
-			return n
-		}
-		if f, err := v.Float64(); err == nil && strings.ContainsAny(string(v), ".eE") {
-			return f
+		if n, err := value.ParseNumber(string(v)); err == nil {
+			return n.Any()
 		}
 	case []any:
 		for i := range v {
@@ -99,14 +106,14 @@ func exact(value any) any {
 			v[key] = exact(v[key])
 		}
 	}
-	return value
+	return tree
 }
 
 func FuzzAgreesWithTheStandardLibrary(f *testing.F) {
 	for _, seed := range []string{`{"a":[1,-2.5e3,{"k":"\u00e9\ud83d\ude00"}],"b":{"c":null}}`, `{"b.c":18446744073709551615} `, `{"a":1,}`, `[{"a"}]`} {
 		f.Add(seed)
 	}
-	beyondLimits := regexp.MustCompile(`^field .*(64.bit|surrogate|nests)`)
+	beyondLimits := regexp.MustCompile(`^field .*(64.bit|significant|surrogate|nests)`)
 	f.Fuzz(func(t *testing.T, data string) {
 		got, err := decode(t, data, "a", "b.c")
 		data = strings.TrimPrefix(data, "\uFEFF")
