@@ -1,0 +1,61 @@
+// Package schema turns the settings fields and types, of a component that reads records, into what reads them.
+// Its functions take a nil task when they only check the settings, and fail with a *topology.SpecError.
+package schema
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/galestream/gale/components/internal/setting"
+	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
+)
+
+// Converters returns a converter for each field, in order. That of a field with no declared type changes nothing.
+// A time that is also the component's event time is read with the unit, format and zone of event_time.
+func Converters[T ~string](task topology.Task, fields []string, types map[string]T) ([]value.Converter, error) {
+	converters := make([]value.Converter, len(fields))
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		i := slices.Index(fields, name)
+		if i < 0 {
+			return nil, setting.Errorf("types", "%.80q is not among the fields, which are %q", name, fields)
+		}
+		declared, err := value.ParseType(string(types[name]))
+		if err != nil {
+			return nil, setting.Wrap("types."+name, err)
+		}
+		converters[i].Type = declared
+		converters[i].Times, err = eventTimeParser(task, name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return converters, nil
+}
+
+// eventTimeParser returns nil unless the field holds the event time of the task's component.
+func eventTimeParser(task topology.Task, field string) (*value.TimeParser, error) {
+	if task == nil {
+		return nil, nil
+	}
+	c := task.Spec().Component(task.Component())
+	if c == nil || c.EventTime == nil || c.EventTime.Field != field {
+		return nil, nil
+	}
+	return c.EventTime.Parser(task.Now)
+}
+
+// JSONDecoder returns a decoder of the fields that gives them their types.
+func JSONDecoder(task topology.Task, fields []string, types map[string]string) (*jsonrow.Decoder, error) {
+	decoder, err := jsonrow.NewDecoder(fields)
+	if err != nil {
+		return nil, setting.Wrap("fields", err)
+	}
+	converters, err := Converters(task, fields, types)
+	if err != nil {
+		return nil, err
+	}
+	decoder.SetTypes(converters)
+	return decoder, nil
+}
