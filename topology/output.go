@@ -135,7 +135,8 @@ func (r *Row) Tuple(t Tuple) *Row {
 	return r
 }
 
-// Key adds the values that Value.AppendKey turned into key.
+// Key adds the values that Value.AppendKey turned into key. A fraction is then a decimal with no trailing zeros, and
+// a time is in UTC.
 func (r *Row) Key(key string) *Row {
 	for rest := []byte(key); len(rest) > 0; {
 		n, err := wire.Size(rest)
@@ -143,7 +144,7 @@ func (r *Row) Key(key string) *Row {
 			(*host.Row)(r).Skip(err)
 			break
 		}
-		r.add(append(r.buffer(), rest[:n]...))
+		r.add(wire.AppendFromKey(r.buffer(), rest[:n]))
 		rest = rest[n:]
 	}
 	return r
