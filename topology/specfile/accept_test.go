@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -145,5 +146,19 @@ func TestQuotedTextIsNeverATypo(t *testing.T) {
 	want := []string{"“a”", "a\u00a0", "! a", "&a", "|", "a “b”"}
 	if got := submitted(t, "{words: ['“a”', 'a\u00a0', '! a', '&a', '|', a “b”]}", "/"); !reflect.DeepEqual(got.Words, want) {
 		t.Errorf("got %q", got.Words)
+	}
+}
+
+func TestAnEventTimesZoneAndFormatNeedNoQuotes(t *testing.T) {
+	for _, format := range []string{"2006-01-02", "20060102", "20060102150405.000", "15:04"} {
+		f := parse(t, withSource("{}\n  event_time: {field: line, lag: 1d12h, zone: +02:00, format: "+format+"}"))
+		sent, err := f.Marshal()
+		if err != nil {
+			t.Fatal(err)
+		}
+		want := topology.EventTime{Field: "line", Lag: topology.Duration(36 * time.Hour), Zone: "+02:00", Format: format}
+		if got := parse(t, string(sent)).Spec.Spouts[0].EventTime; *got != want {
+			t.Errorf("got %+v, want %+v", *got, want)
+		}
 	}
 }
