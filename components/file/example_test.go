@@ -24,5 +24,5 @@ func ExampleSpout() {
 	// Output:
 	// 007 2.5
 	// 012 4
-	// testdata/orders.csv, line 3: price is "free", which is not a number
+	// testdata/orders.csv, line 3: field "price": "free" is not a number
 }

@@ -183,12 +183,12 @@ func TestLinesThatEndInCRAloneAreRefused(t *testing.T) {
 func TestColumnTypes(t *testing.T) {
 	spout := file.Spout{
 		Format: file.CSV, Header: new(false), Delimiter: ";", Fields: []string{"i", "f", "b"}, Types: map[string]string{"i": "int", "f": "float", "b": "bool"},
-		Path: topology.Glob(write(t, t.TempDir(), "a", "18446744073709551615;1.5;TRUE\n-9007199254740993;;0\n1.0;1;1\n1;NaN;1\n1;2,5;1\n1;1;ja\n1,2,3\n")),
+		Path: topology.Glob(write(t, t.TempDir(), "a", "18446744073709551615;1.5;TRUE\n-9007199254740993;;0\n1.5;1;1\n1;NaN;1\n1;2,5;1\n1;1;ja\n1,2,3\n")),
 	}
 	readAll(t, spout, 1).want(t, "[[18446744073709551615 1.5 true] [-9007199254740993 <nil> false]]",
-		`line 3: i is "1.0"`, `line 4: f is "NaN"`, "set decimal_comma", `line 6: b is "ja"`, `set delimiter: ","`)
+		`line 3: field "i": "1.5" is not a whole`, `line 4: field "f": "NaN" is not a number; if it means null, list it in nulls`, "set decimal_comma", `line 6: field "b": "ja"`, `set delimiter: ","`)
 	spout.DecimalComma = true
-	readAll(t, spout, 1).want(t, "[[-9007199254740993 <nil> false] [1 2.5 true]]", "line 1: f is \"1.5\", which has a dot", "line 3", "line 4", "line 6", "line 7")
+	readAll(t, spout, 1).want(t, "[[-9007199254740993 <nil> false] [1 2.5 true]]", `line 1: field "f": "1.5" has a dot`, "line 3", "line 4", "line 6", "line 7")
 }
 
 func TestABadRowSwallowsNoOthers(t *testing.T) {
@@ -274,7 +274,8 @@ func TestSettingsAreChecked(t *testing.T) {
 		"with.format":          {{Format: "xml"}},
 		"with.fields":          {{Fields: fields}, {Format: file.JSONL}, {Format: file.JSON}, {Format: file.CSV}, {Format: file.CSV, Fields: []string{"a", "a"}}},
 		"with.delimiter":       {{Delimiter: ";"}, {Format: file.CSV, Fields: fields, Delimiter: ";;"}},
-		"with.types":           {{Format: file.CSV, Fields: fields, Types: map[string]string{"b": "int"}}, {Format: file.CSV, Fields: fields, Types: map[string]string{"a": "date"}}},
+		"with.types":           {{Format: file.CSV, Fields: fields, Types: map[string]string{"b": "int"}}, {Types: map[string]string{"line": "int"}}},
+		"with.types.a":         {{Format: file.CSV, Fields: fields, Types: map[string]string{"a": "date"}}, {Format: file.JSON, Fields: fields, Types: map[string]string{"a": "date"}}},
 		"with.encoding":        {{Encoding: "ansi"}, {Encoding: "iso-2022-jp"}, {Encoding: "iso-2022-kr"}},
 		"with.record_start":    {{RecordStart: "("}, {Format: file.CSV, Fields: fields, RecordStart: "a"}},
 		"with.records":         {{Format: file.JSONL, Fields: fields, Records: "a"}},

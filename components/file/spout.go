@@ -48,9 +48,9 @@ type Spout struct {
 
 	Header       *bool             `json:"header,omitempty" doc:"For csv: whether a file starts with the names of its columns, true by default. If not, fields names every column, in order."`
 	Delimiter    string            `json:"delimiter,omitempty" doc:"For csv: the character between values, or the word tab. A comma by default."`
-	Types        map[string]string `json:"types,omitempty" doc:"For csv: the type of each field that is an int, float or bool. The others are text, exactly as written."`
-	Nulls        []string          `json:"nulls,omitempty" doc:"For csv: the texts that mean null, such as NA."`
-	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether floats are written as 1,5 rather than 1.5. False by default."`
+	Types        map[string]string `json:"types,omitempty" doc:"For jsonl, json and csv: the type of a field, which is int, decimal, float, bool, time or text. Other columns of a CSV file are text, exactly as written."`
+	Nulls        []string          `json:"nulls,omitempty" doc:"For jsonl, json and csv: the texts that mean null, such as NA."`
+	DecimalComma bool              `json:"decimal_comma,omitempty" doc:"For csv: whether numbers are written as 1,5 rather than 1.5. False by default."`
 
 	Follow        bool              `json:"follow,omitempty" doc:"Whether to keep reading as files grow, appear and are rotated, like tail -F. False by default."`
 	LastLineAfter topology.Duration `json:"last_line_after,omitempty" doc:"With follow: how long a file must stay unchanged for a last line without an ending to count as whole. By default it waits for its ending, or for a rotation."`
@@ -63,8 +63,8 @@ func (Spout) About() string {
 	return "Reads lines, JSON Lines, JSON or CSV from files, plain or gzipped, and can follow them as they grow and are rotated. It emits the field line, or the fields that are listed."
 }
 
-func (s Spout) newReader() (*record.Reader, error) {
-	return record.NewReader(record.Format{
+func (s Spout) newReader(task topology.Task) (*record.Reader, error) {
+	return record.NewReader(task, record.Format{
 		Name: s.Format, Fields: s.Fields, Encoding: s.Encoding, RecordStart: s.RecordStart, Records: s.Records,
 		Header: s.Header, Delimiter: s.Delimiter, Types: s.Types, Nulls: s.Nulls, DecimalComma: s.DecimalComma,
 	})
@@ -72,7 +72,7 @@ func (s Spout) newReader() (*record.Reader, error) {
 
 // Declare implements topology.SpoutType.
 func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
-	switch _, err := s.newReader(); {
+	switch _, err := s.newReader(nil); {
 	case s.Path == "":
 		return topology.Declaration{}, setting.Errorf("path", "a file spout needs the path of a file, or a pattern such as books/*.txt")
 	case s.LastLineAfter < 0 || s.LastLineAfter > 0 && !s.Follow:
@@ -87,7 +87,7 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	records, err := s.newReader()
+	records, err := s.newReader(task)
 	switch {
 	case err != nil:
 		return nil, topology.Fatal(err)
@@ -99,7 +99,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 
 // Renew implements topology.Renewer. The next tasks read what is left of the files, and all that has been added.
 func (s Spout) Renew(stored topology.Stored) error {
-	records, err := s.newReader()
+	records, err := s.newReader(nil)
 	if err != nil || s.Follow {
 		return err
 	}

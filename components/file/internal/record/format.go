@@ -3,15 +3,15 @@ package record
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
-	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology"
 )
 
 // The formats.
@@ -36,8 +36,8 @@ type Format struct {
 	DecimalComma bool
 }
 
-// NewReader returns a reader that has no text yet, or a *topology.SpecError.
-func NewReader(f Format) (r *Reader, err error) {
+// NewReader returns a reader that has no text yet, or a *topology.SpecError. The task is nil if no record will be read.
+func NewReader(task topology.Task, f Format) (r *Reader, err error) {
 	f.Name = cmp.Or(f.Name, Lines)
 	if err := f.checkSettingsApply(); err != nil {
 		return nil, err
@@ -51,13 +51,15 @@ func NewReader(f Format) (r *Reader, err error) {
 	case Lines:
 		r.recordStart, err = compileRecordStart(f.RecordStart)
 	case CSV:
-		r.table, err = newTable(f)
+		r.table, err = newTable(task, f)
 	case JSON:
 		r.document = &document{records: f.Records}
 		fallthrough
 	case JSONL:
-		r.json, err = jsonrow.NewDecoder(f.Fields)
-		err = setting.Wrap("fields", err)
+		r.json, err = schema.JSONDecoder(task, f.Fields, f.Types)
+		if err == nil {
+			r.json.SetNulls(f.Nulls)
+		}
 	}
 	return r, err
 }
@@ -78,8 +80,8 @@ func (f Format) checkSettingsApply() error {
 		{"records", f.Records != "", []string{JSON}},
 		{"header", f.Header != nil, []string{CSV}},
 		{"delimiter", f.Delimiter != "", []string{CSV}},
-		{"types", len(f.Types) > 0, []string{CSV}},
-		{"nulls", len(f.Nulls) > 0, []string{CSV}},
+		{"types", len(f.Types) > 0, []string{JSONL, JSON, CSV}},
+		{"nulls", len(f.Nulls) > 0, []string{JSONL, JSON, CSV}},
 		{"decimal_comma", f.DecimalComma, []string{CSV}},
 	} {
 		if s.given && !slices.Contains(s.formats, f.Name) {
@@ -97,8 +99,8 @@ func compileRecordStart(pattern string) (*regexp.Regexp, error) {
 	return start, setting.Wrap("record_start", err)
 }
 
-func newTable(f Format) (*table, error) {
-	t := &table{hasHeader: f.Header == nil || *f.Header, decimalComma: f.DecimalComma, nulls: f.Nulls}
+func newTable(task topology.Task, f Format) (*table, error) {
+	t := &table{hasHeader: f.Header == nil || *f.Header, nulls: f.Nulls}
 	t.header = &header{width: len(f.Fields)}
 	switch f.Delimiter {
 	case "":
@@ -121,15 +123,10 @@ func newTable(f Format) (*table, error) {
 		t.fields = append(t.fields, field{name: name})
 		t.header.columns = append(t.header.columns, i)
 	}
-	for _, name := range slices.Sorted(maps.Keys(f.Types)) {
-		i, known := slices.Index(f.Fields, name), slices.Index(typeNames, f.Types[name])
-		switch {
-		case i < 0:
-			return nil, setting.Errorf("types", "%.80q is not among the fields, which are %q", name, f.Fields)
-		case known < 0:
-			return nil, setting.Errorf("types", "%s has the unknown type %.40q; the types are %q", name, f.Types[name], typeNames)
-		}
-		t.fields[i].kind = kind(known)
+	converters, err := schema.Converters(task, f.Fields, f.Types)
+	for i, converter := range converters {
+		converter.DecimalComma = f.DecimalComma
+		t.fields[i].converter = converter
 	}
-	return t, nil
+	return t, err
 }

@@ -171,14 +171,14 @@ func (r *Reader) Blank() bool { return r.blank }
 // Bad reports whether the last record is one to reject.
 func (r *Reader) Bad() bool { return r.problem != nil }
 
-// Emit sends the last record, which must be neither blank nor bad. If its values are too large for a tuple, as JSON's
+// Emit sends the last record, which must be neither blank nor bad. If its values are too large for a tuple, as they
 // can be when its text is not, the record becomes bad instead.
 func (r *Reader) Emit(out topology.Output) {
 	switch {
 	case r.json != nil:
 		r.problem = r.json.AddTo(out.Row()).TryEmit()
 	case r.table != nil:
-		r.table.addTo(out.Row()).Emit()
+		r.problem = r.table.addTo(out.Row()).TryEmit()
 	default:
 		out.Row().Text(r.raw).Emit()
 	}

@@ -2,36 +2,22 @@ package record
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
-// kind indexes typeNames.
-type kind int
-
-const (
-	text kind = iota
-	integer
-	float
-	boolean
-)
-
-var typeNames = []string{"string", "int", "float", "bool"}
-
-// valueOverhead is the most that a value takes in a tuple beyond its text.
-const valueOverhead = 9
+// usualNulls are what programs write for a missing value, in lower case. They only prompt a hint.
+var usualNulls = []string{"na", "n/a", "#n/a", "nan", "null", "none", `\n`, "-"}
 
 // table turns the rows of a CSV file into the values of fields.
 type table struct {
-	delimiter               byte
-	hasHeader, decimalComma bool
-	fields                  []field
-
+	delimiter byte
+	hasHeader bool
+	fields    []field
 	// nulls are the texts that mean null.
 	nulls []string
 
@@ -42,100 +28,53 @@ type table struct {
 
 // field is one field, and its value in the last row.
 type field struct {
-	name string
-	kind kind
-
-	empty, truth bool
-	// An integer is in unsigned if it is too large for signed.
-	signed   int64
-	unsigned uint64
-	number   float64
+	name      string
+	converter value.Converter
+	value     value.Scalar
 }
 
 // convert checks the row that was split from raw, and keeps its values for addTo.
-func (t *table) convert(raw []byte) error {
+func (t *table) convert(raw []byte) (err error) {
 	if n := len(t.row.ends); n != t.header.width {
 		hint, _ := t.otherDelimiter(raw)
 		return fmt.Errorf("the row should have %d values, and has %d%s", t.header.width, n, hint)
 	}
-	size := 0
 	for i := range t.fields {
-		f := &t.fields[i]
-		cell := t.row.at(t.header.columns[i])
-		size += len(cell) + valueOverhead
-		if size > MaxSize {
-			return errLong
+		f, cell := &t.fields[i], t.row.at(t.header.columns[i])
+		switch {
+		case t.isNull(cell):
+			f.value = value.Scalar{}
+		case f.converter.Type == "":
+			f.value = value.OfText(cell)
+		default:
+			f.value, err = f.converter.Convert(value.OfText(cell))
 		}
-		f.empty = slices.ContainsFunc(t.nulls, func(null string) bool { return null == string(bytes.TrimSpace(cell)) })
-		if f.kind == text || f.empty {
-			continue
-		}
-		if err := f.parse(bytes.TrimSpace(cell), t.decimalComma); err != nil {
-			return fmt.Errorf("%s is %.60q, %w", f.name, cell, err)
+		if err != nil {
+			return fmt.Errorf("field %q: %w%s", f.name, err, nullHint(cell))
 		}
 	}
 	return nil
 }
 
-func (f *field) parse(cell []byte, decimalComma bool) (err error) {
-	f.empty = len(cell) == 0
-	if f.empty {
-		return nil
-	}
-	switch f.kind {
-	case integer:
-		f.unsigned = 0
-		f.signed, err = strconv.ParseInt(string(cell), 10, 64)
-		if err != nil {
-			f.unsigned, err = strconv.ParseUint(string(cell), 10, 64)
-		}
-		if err != nil {
-			return errors.New("which is not a whole number of up to 64 bits, in digits alone")
-		}
-	case float:
-		f.number, err = parseFloat(string(cell), decimalComma)
-	default:
-		f.truth, err = strconv.ParseBool(string(cell))
-		if err != nil {
-			return errors.New("which is not true, false, 1 or 0")
+func (t *table) isNull(cell []byte) bool {
+	for _, null := range t.nulls {
+		if null == string(cell) || null == string(bytes.TrimSpace(cell)) {
+			return true
 		}
 	}
-	return err
+	return false
 }
 
-func parseFloat(cell string, decimalComma bool) (float64, error) {
-	switch {
-	case decimalComma && strings.Contains(cell, "."):
-		return 0, errors.New("which has a dot although decimal_comma is set; write numbers with no thousands separator")
-	case decimalComma:
-		cell = strings.Replace(cell, ",", ".", 1)
-	case strings.Contains(cell, ","):
-		return 0, errors.New("which has a comma; set decimal_comma: true if that marks the fraction, and write numbers with no thousands separator")
+func nullHint(cell []byte) string {
+	if slices.Contains(usualNulls, strings.ToLower(string(bytes.TrimSpace(cell)))) {
+		return "; if it means null, list it in nulls"
 	}
-	// The library also takes NaN, infinities and hexadecimal.
-	number, err := strconv.ParseFloat(cell, 64)
-	if err != nil || strings.Trim(cell, "0123456789+-.eE") != "" {
-		return 0, errors.New("which is not a number")
-	}
-	return number, nil
+	return ""
 }
 
 func (t *table) addTo(row *topology.Row) *topology.Row {
 	for i := range t.fields {
-		switch f := &t.fields[i]; {
-		case f.empty:
-			row.Any(nil)
-		case f.kind == text:
-			row.Text(t.row.at(t.header.columns[i]))
-		case f.kind == float:
-			row.Float(f.number)
-		case f.kind == boolean:
-			row.Bool(f.truth)
-		case f.unsigned > 0:
-			row.Uint(f.unsigned)
-		default:
-			row.Int(f.signed)
-		}
+		row.Scalar(t.fields[i].value)
 	}
 	return row
 }
