@@ -11,7 +11,7 @@ SHA256SUM = $(or $(shell command -v sha256sum),shasum -a 256)
 VENV := .ci/venv
 NODE_MODULES := .ci/node_modules
 
-.PHONY: build dist test test-all simulate servers docs lint lint-go lint-python lint-js fuzz bench bench-peers clean
+.PHONY: build dist test test-all simulate servers docs zones lint lint-go lint-python lint-js fuzz bench bench-peers clean
 
 build:
 	go build -o bin/gale .
@@ -48,6 +48,10 @@ servers:
 
 docs:
 	go run . components --markdown >docs/components.md
+
+# Takes the time zone database of the installed Go.
+zones:
+	install -m 644 "$$(go env GOROOT)/lib/time/zoneinfo.zip" topology/value/zoneinfo.zip
 
 lint: lint-go lint-python lint-js
 

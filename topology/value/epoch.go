@@ -25,6 +25,12 @@ func (p *TimeParser) sinceEpoch(number Scalar) (time.Time, error) {
 			return time.Time{}, err
 		}
 	}
+	if n, ok := number.number.Int(); ok && number.kind == KindInt {
+		unit := int64(cmp.Or(p.unit, time.Millisecond))
+		if perSecond := int64(time.Second) / unit; n/perSecond < maxSeconds && n/perSecond > -maxSeconds {
+			return time.Unix(n/perSecond, n%perSecond*unit).In(p.location()), nil
+		}
+	}
 	d, ok := number.Decimal()
 	nanos, err := d.Mul(NewDecimal(int64(cmp.Or(p.unit, time.Millisecond)), 0))
 	if err == nil && nanos.exponent != 0 {

@@ -59,6 +59,8 @@ func cutISO(text string) (wall time.Time, rest string, ok bool) {
 	s.failed = s.failed || month == 0 || day == 0 || day > 28 && wall.Day() != day
 	if len(s.rest) > 1 && isDigit(s.rest[1]) && s.skip("Tt _") {
 		wall = wall.Add(s.timeOfDay())
+	} else if s.skip("-") { // an hour, as in 2030-01-31-09, would pass for an offset
+		s.failed = true
 	}
 	return wall, s.rest, !s.failed && !s.atDigit()
 }

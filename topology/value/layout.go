@@ -13,10 +13,14 @@ const aboutLayouts = "a layout shows how to write the time 2006-01-02 15:04:05 -
 // The marks of a layout from strftime, and of one from Java, .NET, SQL or a spreadsheet. A word of the second sort
 // is all pattern letters, so ordinary words between the parts of a Go layout are not taken for one.
 var (
-	percentCode = regexp.MustCompile(`%[-:_3-9]*[A-Za-z]`)
-	letterCode  = regexp.MustCompile(`(^|[^A-Za-z])T?([yY]{2,4}|uuuu|M{2,4}|[dD]{2}|HH|hh|mm|ss|SS)[yYMmdDHhsSITXZ]*($|[^A-Za-z])`)
-	sampleYear  = regexp.MustCompile(`(^|\D)(19|20)\d\d`)
+	percentCode  = regexp.MustCompile(`%[-:_3-9]*[A-Za-z]`)
+	letterCode   = regexp.MustCompile(`(^|[^A-Za-z])T?([yY]{2,4}|uuuu|M{2,4}|[dD]{2}|HH|hh|mm|ss|SS)[yYMmdDHhsSITXZ]*($|[^A-Za-z])`)
+	standardName = regexp.MustCompile(`(?i)^(iso|rfc|unix|epoch)`)
+	sampleYear   = regexp.MustCompile(`(^|\D)(19|20)\d\d`)
 )
+
+// literalUTC finds a layout that ends by saying UTC in a way that Go takes for plain text.
+var literalUTC = regexp.MustCompile(`(Z|UTC|GMT|\+00:?(00)?)$`)
 
 var fromPercent = strings.NewReplacer(
 	"%Y", "2006", "%y", "06", "%m", "01", "%-m", "1", "%d", "02", "%-d", "2", "%e", "_2", "%j", "002", "%H", "15", "%-H", "15", "%I", "03", "%-I", "3",
@@ -45,6 +49,8 @@ func CheckLayout(layout string) error {
 		if !strings.Contains(translated, "PM") {
 			translated = strings.Replace(translated, "03", "15", 1)
 		}
+	case standardName.MatchString(layout):
+		return fmt.Errorf("%.80q is no layout; standard times are read with none, numbers take a unit, and %s", layout, aboutLayouts)
 	case sampleYear.MatchString(layout) && !strings.Contains(layout, "2006"):
 		return fmt.Errorf("the layout %.80q shows another date; %s", layout, aboutLayouts)
 	case probe.Format(layout) == layout:
@@ -63,8 +69,8 @@ var probe = time.Date(2031, time.November, 23, 8, 37, 48, 123456789, time.FixedZ
 
 // layout is a Go layout, and the parts that it has.
 type layout struct {
-	text                           string
-	year, date, offset, zoneAbbrev bool
+	text                             string
+	year, date, offset, abbreviation bool
 	// last is the zone of the last time that was read. time.ParseInLocation allocates one unless it is given it.
 	last atomic.Pointer[time.Location]
 }
@@ -77,29 +83,35 @@ func newLayout(text string) *layout {
 	// 2042 has the calendar of 2031, and so has March that of November, which leaves the day of the week out of it.
 	l := &layout{
 		text: text, year: shows(probe.AddDate(11, 0, 0)), date: shows(probe.AddDate(0, -8, 0)),
-		offset: shows(sameClock("PROBE", 3600)), zoneAbbrev: shows(sameClock("OTHER", 3*3600)),
+		offset: shows(sameClock("PROBE", 3600)) || literalUTC.MatchString(text), abbreviation: shows(sameClock("OTHER", 3*3600)),
 	}
 	l.last.Store(time.UTC)
 	return l
 }
 
-// parse returns the wall clock as if it were UTC, with the offset or the zone's abbreviation if the layout has one.
-// A layout with no year gives the year 0.
-func (l *layout) parse(text string) (wall time.Time, offset int, abbreviation string, err error) {
+// reading is what some text says, as far as its layout has the parts. With no year, that is 0.
+type reading struct {
+	// wall is the time that the clock shows, as if it were UTC.
+	wall         time.Time
+	offset       int
+	abbreviation string
+}
+
+func (l *layout) parse(text string) (reading, error) {
 	last := l.last.Load()
 	t, err := time.ParseInLocation(l.text, text, last)
 	if err != nil {
-		return t, 0, "", err
+		return reading{}, err
 	}
-	abbreviation, offset = t.Zone()
+	abbreviation, offset := t.Zone()
 	if t.Location() != last && t.Location() != time.UTC && (l.offset || offset == 0) {
 		l.last.Store(time.FixedZone(strings.Clone(abbreviation), offset))
 	}
 	if l.offset {
-		return t.UTC().Add(time.Duration(offset) * time.Second), offset, "", nil
+		return reading{wall: t.UTC().Add(time.Duration(offset) * time.Second), offset: offset}, nil
 	}
 	// Go applies no offset for an abbreviation that it does not know, even for one such as GMT+3.
-	return t.UTC(), 0, abbreviation, nil
+	return reading{wall: t.UTC(), abbreviation: abbreviation}, nil
 }
 
 // namedMonths are the layouts of mail, HTTP, web logs and date(1). Their month is a word, so none can be misread.
@@ -107,3 +119,6 @@ var namedMonths = []*layout{
 	newLayout("02/Jan/2006:15:04:05 -0700"), newLayout("Mon, 2 Jan 2006 15:04:05 -0700"), newLayout("Mon, 2 Jan 2006 15:04:05 MST"),
 	newLayout(time.RFC822Z), newLayout(time.RFC822), newLayout(time.RFC850), newLayout(time.RubyDate), newLayout(time.UnixDate), newLayout(time.ANSIC),
 }
+
+// lastNamedMonth indexes the layout to try first, since a stream keeps to one and a failed try allocates.
+var lastNamedMonth atomic.Int32

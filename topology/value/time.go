@@ -138,7 +138,7 @@ func (p *TimeParser) location() *time.Location { return cmp.Or(p.zone, time.UTC)
 func (p *TimeParser) parseText(text string) (time.Time, error) {
 	if p.layout == nil || p.unit != 0 {
 		if number, err := ParseNumber(text); err == nil {
-			if p.unit == 0 && len(text) == len("20060102") {
+			if p.unit == 0 && (len(text) == len("20060102") || len(text) == len("200601021504")) {
 				err = checkNotDate(number)
 			}
 			if err != nil {
@@ -153,10 +153,17 @@ func (p *TimeParser) parseText(text string) (time.Time, error) {
 	if wall, zone, ok := cutISO(text); ok {
 		return p.place(wall, strings.TrimLeft(zone, " "))
 	}
-	for _, l := range namedMonths {
-		if _, _, _, err := l.parse(text); err == nil {
-			return p.parseLayout(l, text)
+	first := int(lastNamedMonth.Load())
+	for tried := range namedMonths {
+		i := (first + tried) % len(namedMonths)
+		r, err := namedMonths[i].parse(text)
+		if err != nil {
+			continue
 		}
+		if tried > 0 {
+			lastNamedMonth.Store(int32(i))
+		}
+		return p.resolve(namedMonths[i], r)
 	}
 	return time.Time{}, errFormat
 }
@@ -207,20 +214,25 @@ func isAbbreviation(text string) bool {
 }
 
 func (p *TimeParser) parseLayout(l *layout, text string) (time.Time, error) {
-	wall, offset, abbreviation, err := l.parse(text)
+	r, err := l.parse(text)
 	if err != nil {
-		return wall, fmt.Errorf("does not fit the format %.80q%s", l.text, detailOf(err))
+		return time.Time{}, fmt.Errorf("does not fit the format %.80q%s", l.text, detailOf(err))
 	}
+	return p.resolve(l, r)
+}
+
+// resolve supplies the parts of a time that its layout lacks.
+func (p *TimeParser) resolve(l *layout, r reading) (time.Time, error) {
 	if l.date && !l.year {
-		wall = nearestYear(wall, p.now())
+		r.wall = nearestYear(r.wall, p.now())
 	}
 	switch {
 	case l.offset:
-		return atOffset(wall, offset), nil
-	case l.zoneAbbrev:
-		return p.place(wall, abbreviation)
+		return atOffset(r.wall, r.offset), nil
+	case l.abbreviation:
+		return p.place(r.wall, r.abbreviation)
 	}
-	return inZone(wall, p.location()), nil
+	return inZone(r.wall, p.location()), nil
 }
 
 func detailOf(err error) string {
