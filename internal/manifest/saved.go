@@ -74,11 +74,16 @@ func whyIncompatible(old, next *topology.Component) string {
 	return ""
 }
 
+func sameReading(a, b topology.EventTime) bool {
+	return a.Field == b.Field && a.Unit == b.Unit && a.Format == b.Format && a.Zone == b.Zone
+}
+
 // keepsTime reports whether the times that a source had still hold in the next version. They do not if it takes them
-// from another field, or if it or a spout upstream is gone, since the input may then start again from an earlier time.
+// from another field or reads them otherwise, or if it or a spout upstream is gone, since the input may then start
+// again from an earlier time.
 func keepsTime(old, next *topology.Spec, source string, gone map[string]bool) bool {
 	was, is := old.Component(source), next.Component(source)
-	if was == nil || is == nil || was.EventTime == nil || is.EventTime == nil || was.EventTime.Field != is.EventTime.Field {
+	if was == nil || is == nil || was.EventTime == nil || is.EventTime == nil || !sameReading(*was.EventTime, *is.EventTime) {
 		return false
 	}
 	upstream := []string{source}

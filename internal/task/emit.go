@@ -43,6 +43,17 @@ func (t boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 	if err := t.CheckRoute(route); err != nil {
 		return err
 	}
+	if t.eventTime != nil {
+		scratch := &t.converted
+		if call.Shared {
+			scratch = new([]byte)
+		}
+		timed, err := t.eventTime.Read(scratch, int(route.Stream), values)
+		if err != nil {
+			return err
+		}
+		values = timed
+	}
 	e := Emit{Route: route, Values: values, InCall: !call.Shared, Source: NoSource}
 	if e.InCall {
 		t.spill()

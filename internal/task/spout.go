@@ -170,6 +170,15 @@ func (t spoutRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, 
 	if err := t.CheckRoute(route); err != nil {
 		return err
 	}
+	if t.eventTime != nil {
+		timed, err := t.eventTime.Read(&t.converted, int(route.Stream), values)
+		if err != nil {
+			tuple := topology.Tuple(View(&call.Streams[route.Stream], t.ID(), values).Tuple())
+			topology.Output(call.Output()).WithID(id).Reject(fmt.Append(nil, tuple), err)
+			return nil
+		}
+		values = timed
+	}
 	return t.count(t.engine.Emit(route, id, values, receivers))
 }
 

@@ -70,6 +70,9 @@ type Task struct {
 	identity Identity
 	// direct has, for each stream, the tasks that read it with the direct grouping.
 	direct [][]taskRange
+	// eventTime is nil if the component has none. converted is its scratch space for emits that are made in a call.
+	eventTime *EventTime
+	converted []byte
 	// shared is behind the Outputs that any goroutine may use.
 	shared      host.Call
 	sharedInUse atomic.Bool
@@ -87,6 +90,7 @@ func (t *Task) init(id Identity, env Env, runner host.Runner) {
 	t.counters = map[string]*topology.Counter{}
 	t.gauges = map[string]*topology.Gauge{}
 	t.direct = directReaders(id.Spec, id.Component)
+	t.eventTime = NewEventTime(id.Component, t.Now)
 	for _, call := range []*host.Call{&t.Call, &t.shared} {
 		call.Receiver = id.Component.ID
 		call.Runner = runner

@@ -30,9 +30,10 @@ type Replayer struct {
 	ctx   context.Context
 	epoch *epoch.Epoch
 	// source is the executor's component, and first says that the executor is its first.
-	source *plan.Component
-	first  bool
-	bell   watch.Bell
+	source    *plan.Component
+	first     bool
+	bell      watch.Bell
+	eventTime *task.EventTime
 
 	orders *control.Orders
 	// fetched has the component's batches in the orders, and says which have been fetched or are being.
@@ -70,7 +71,10 @@ const (
 // NewReplayer returns that of an executor, whose bell it rings when a batch has been fetched.
 func NewReplayer(ctx context.Context, e *epoch.Epoch, executor topology.Executor, bell watch.Bell) *Replayer {
 	source := e.ComponentOf[executor.ID]
-	return &Replayer{ctx: ctx, epoch: e, source: source, first: executor.ID == source.Executors[0].ID, bell: bell}
+	return &Replayer{
+		ctx: ctx, epoch: e, source: source, first: executor.ID == source.Executors[0].ID, bell: bell,
+		eventTime: task.NewEventTime(source.Component, time.Now),
+	}
 }
 
 // Follow takes the latest orders, and opens the next batch if there is room.
@@ -170,6 +174,9 @@ func (r *Replayer) SendNext(now time.Time, send func(Tuple) error) {
 	ticket, l := Ticket{b, b.sent}, &b.letters[b.sent]
 	b.sent++
 	stream, values, err := streamOf(r.epoch.Plan, r.source, *l)
+	if err == nil { // the letter may be older than the settings that read its time
+		values, err = r.eventTime.Read(new([]byte), stream, values)
+	}
 	if err == nil {
 		err = send(Tuple{ticket, stream, values, l.To, l.Index, b.round})
 	}
