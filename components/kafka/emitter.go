@@ -6,9 +6,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -30,6 +32,8 @@ type emitter struct {
 	decoder *jsonrow.Decoder
 	binary  bool
 	limit   int
+	// keyType and valueType have the declared types of the fields key and value.
+	keyType, valueType value.Converter
 	// metadata lists the fields that follow the value or the JSON's fields. keyFirst lists those of a tombstone.
 	metadata, keyFirst []string
 	tombstones         *topology.Counter
@@ -37,8 +41,9 @@ type emitter struct {
 
 var metadataFields = []string{"key", "topic", "partition", "offset", "timestamp", "headers"}
 
-func newEmitter(s Spout) (e *emitter, err error) {
-	e = &emitter{metadata: s.Metadata, keyFirst: []string{"key"}, limit: maxRecord}
+// newEmitter takes a nil task to check the settings.
+func newEmitter(task topology.Task, s Spout) (*emitter, error) {
+	e := &emitter{metadata: s.Metadata, keyFirst: []string{"key"}, limit: maxRecord}
 	for i, name := range s.Metadata {
 		path := fmt.Sprintf("metadata[%d]", i)
 		switch {
@@ -52,68 +57,109 @@ func newEmitter(s Spout) (e *emitter, err error) {
 	}
 	switch format := cmp.Or(s.Format, "text"); format {
 	case "text", "bytes":
-		if len(s.Fields) > 0 {
-			return nil, setting.Errorf("fields", "only JSON has fields; add format: json")
-		}
-		e.binary, e.metadata = format == "bytes", e.keyFirst
-		e.declaration = topology.Fields(append([]string{"value"}, e.metadata...)...)
+		return e, e.readWhole(task, s)
 	case "json":
-		e.decoder, err = jsonrow.NewDecoder(s.Fields)
-		if err != nil {
-			return nil, setting.Wrap("fields", err)
-		}
-		e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)
-		e.declaration.Streams = append(e.declaration.Streams, topology.Stream{Name: TombstoneStream, Fields: e.keyFirst})
+		return e, e.readJSON(task, s)
 	default:
 		return nil, setting.Errorf("format", "unknown format %.80q; use text, bytes or json", format)
 	}
-	return e, nil
+}
+
+// readWhole sets the emitter up for the formats text and bytes.
+func (e *emitter) readWhole(task topology.Task, s Spout) error {
+	if len(s.Fields) > 0 {
+		return setting.Errorf("fields", "only JSON has fields; add format: json")
+	}
+	converters, err := schema.Converters(task, []string{"value", "key"}, s.Types)
+	if err != nil {
+		return err
+	}
+	e.valueType, e.keyType = converters[0], converters[1]
+	e.binary, e.metadata = s.Format == "bytes", e.keyFirst
+	e.declaration = topology.Fields(append([]string{"value"}, e.metadata...)...)
+	return nil
+}
+
+func (e *emitter) readJSON(task topology.Task, s Spout) (err error) {
+	e.decoder, err = schema.JSONDecoder(task, s.Fields, nil)
+	if err != nil {
+		return err
+	}
+	typed := slices.Clone(s.Fields)
+	hasKey := slices.Contains(s.Metadata, "key")
+	if hasKey {
+		typed = append(typed, "key")
+	}
+	converters, err := schema.Converters(task, typed, s.Types)
+	if err != nil {
+		return err
+	}
+	e.decoder.SetTypes(converters[:len(s.Fields)])
+	if hasKey {
+		e.keyType = converters[len(s.Fields)]
+	}
+	e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)
+	e.declaration.Streams = append(e.declaration.Streams, topology.Stream{Name: TombstoneStream, Fields: e.keyFirst})
+	return nil
 }
 
 // emit makes one tuple, or one dead letter.
 func (e *emitter) emit(r *kgo.Record, out topology.Output) {
+	if r.Value == nil {
+		e.tombstones.Add(1)
+	}
+	if err := e.tryEmit(r, out); err != nil {
+		out.Reject(r.Value, fmt.Errorf("%s, offset %d: %w", splitName(r.Topic, r.Partition), r.Offset, err))
+	}
+}
+
+func (e *emitter) tryEmit(r *kgo.Record, out topology.Output) error {
 	size := len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		size += len(h.Key) + len(h.Value) + headerOverhead
 	}
-	if r.Value == nil {
-		e.tombstones.Add(1)
+	if size > e.limit {
+		return fmt.Errorf("the record has %d bytes; the limit is %d", size, e.limit)
+	}
+	key, err := e.read(r.Key, e.keyType)
+	if err != nil {
+		return fmt.Errorf(`field "key": %w`, err)
 	}
 	switch {
-	case size > e.limit:
-		reject(r, fmt.Errorf("the record has %d bytes; the limit is %d", size, e.limit), out)
 	case e.decoder == nil:
-		e.finish(e.add(out.Row(), r.Value), e.metadata, r)
-	case r.Value == nil:
-		e.finish(out.Stream(TombstoneStream).Row(), e.keyFirst, r)
-	default:
-		if err := e.decoder.Parse(r.Value); err != nil {
-			reject(r, err, out)
-			return
+		whole, err := e.read(r.Value, e.valueType)
+		if err != nil {
+			return fmt.Errorf(`field "value": %w`, err)
 		}
-		e.finish(e.decoder.AddTo(out.Row()), e.metadata, r)
+		return e.finish(out.Row().Scalar(whole), e.metadata, key, r)
+	case r.Value == nil:
+		return e.finish(out.Stream(TombstoneStream).Row(), e.keyFirst, key, r)
 	}
+	if err := e.decoder.Parse(r.Value); err != nil {
+		return err
+	}
+	return e.finish(e.decoder.AddTo(out.Row()), e.metadata, key, r)
 }
 
-func reject(r *kgo.Record, cause error, out topology.Output) {
-	out.Reject(r.Value, fmt.Errorf("%s, offset %d: %w", splitName(r.Topic, r.Partition), r.Offset, cause))
-}
-
-func (e *emitter) add(row *topology.Row, data []byte) *topology.Row {
+// read returns a record's key or value as a field.
+func (e *emitter) read(data []byte, declared value.Converter) (value.Scalar, error) {
 	switch {
 	case data == nil:
-		return row.Any(nil)
-	case e.binary || !utf8.Valid(data):
-		return row.Bytes(data)
+		return value.Scalar{}, nil
+	case e.binary && declared.Type == "":
+		return value.OfBytes(data), nil
 	}
-	return row.Text(data)
+	return schema.Convert(declared, data)
 }
 
-func (e *emitter) finish(row *topology.Row, metadata []string, r *kgo.Record) {
+// noTimestamp is the timestamp, in milliseconds, of a record that has none.
+const noTimestamp = -1
+
+func (e *emitter) finish(row *topology.Row, metadata []string, key value.Scalar, r *kgo.Record) error {
 	for _, name := range metadata {
 		switch name {
 		case "key":
-			e.add(row, r.Key)
+			row.Scalar(key)
 		case "topic":
 			row.String(r.Topic)
 		case "partition":
@@ -121,12 +167,16 @@ func (e *emitter) finish(row *topology.Row, metadata []string, r *kgo.Record) {
 		case "offset":
 			row.Int(r.Offset)
 		case "timestamp":
-			row.Any(r.Timestamp.UTC())
+			if r.Timestamp.IsZero() || r.Timestamp.UnixMilli() == noTimestamp {
+				row.Any(nil)
+			} else {
+				row.Time(r.Timestamp.UTC())
+			}
 		case "headers":
 			row.Any(e.headers(r))
 		}
 	}
-	row.Emit()
+	return row.TryEmit()
 }
 
 // headers keeps the last value of a name that is repeated.

@@ -18,6 +18,7 @@ type Spout struct {
 	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that the topic had when the run began. By default the spout never ends"`
 	Format    string              `json:"format,omitempty" doc:"text (the default), bytes or json. With text or bytes the spout emits value and key, and with json the keys listed in fields"`
 	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
+	Types     map[string]string   `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. It covers value, key and those in fields. By default a field is as the format gives it"`
 	Metadata  []string            `json:"metadata,omitempty" doc:"More fields to emit, from key, topic, partition, offset, timestamp and headers. None by default"`
 	TLS       *tlsconfig.Settings `json:"tls,omitempty" doc:"Connects with TLS, which is off by default. An empty map trusts the system's certificate authorities"`
 	SASL      *SASL               `json:"sasl,omitempty" doc:"Authenticates with SASL, which is off by default"`
@@ -43,7 +44,7 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	if start := cmp.Or(s.Start, earliest); start != earliest && start != latest {
 		return topology.Declaration{}, setting.Errorf("start", "unknown start %.80q; use %s or %s", start, earliest, latest)
 	}
-	e, err := newEmitter(s)
+	e, err := newEmitter(nil, s)
 	if err != nil {
 		return topology.Declaration{}, err
 	}
@@ -58,7 +59,7 @@ func (s Spout) Renew(stored topology.Stored) error {
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	emitter, err := newEmitter(s)
+	emitter, err := newEmitter(task, s)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}

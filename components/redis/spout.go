@@ -3,16 +3,13 @@ package redis
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/galestream/gale/components/internal/setting"
-	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -32,6 +29,7 @@ type Spout struct {
 	Group        string              `json:"group,omitempty" place:"name" doc:"The consumer group, which is created if it is missing. By default, the topology's name, a dot and the spout's id"`
 	Start        string              `json:"start,omitempty" doc:"Where a new group starts: earliest, the default, or latest"`
 	Fields       []string            `json:"fields" doc:"Required. The fields to emit. One that an entry lacks is nil"`
+	Types        map[string]string   `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. By default a field is text, or as its JSON has it"`
 	Format       string              `json:"format,omitempty" doc:"With text, the default, the fields are the entry's own. With json they are those of a JSON object in the entry"`
 	JSONField    string              `json:"json_field,omitempty" doc:"The entry's field that has the JSON object: data by default"`
 	IDField      string              `json:"id_field,omitempty" doc:"The name of one more field to emit, last, with the entry's id. By default there is none"`
@@ -71,21 +69,13 @@ func (s Spout) check() error {
 	case s.ReclaimAfter != 0 && s.ReclaimAfter < minReclaimAfter:
 		return setting.Errorf("reclaim_after", "it must be at least %v", time.Duration(minReclaimAfter))
 	}
-	_, err := s.decoder()
-	return setting.Wrap("fields", err)
-}
-
-// decoder returns nil for the format text.
-func (s Spout) decoder() (*jsonrow.Decoder, error) {
-	if s.Format != "json" {
-		return nil, nil
-	}
-	return jsonrow.NewDecoder(s.Fields)
+	_, err := newEntryDecoder(nil, s)
+	return err
 }
 
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	decoder, err := s.decoder()
+	decoder, err := newEntryDecoder(task, s)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -94,7 +84,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil, err
 	}
 	name := task.Spec().Name + "." + task.Component()
-	s.Group, s.JSONField, s.ReclaimAfter = cmp.Or(s.Group, name), cmp.Or(s.JSONField, "data"), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
+	s.Group, s.ReclaimAfter = cmp.Or(s.Group, name), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
 	ctx, stop := context.WithCancel(task.Context())
 	r := &reader{consumer: newConsumer(task, s, conn, fmt.Sprint(name, ".", task.Index())), decoder: decoder, stop: stop, stopped: make(chan struct{})}
 	task.Reading(r.name)
@@ -109,7 +99,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 // reader is the side of a task that Gale calls.
 type reader struct {
 	*consumer
-	decoder *jsonrow.Decoder
+	decoder *entryDecoder
 	stop    func()
 	stopped chan struct{}
 	unsent  []goredis.XMessage
@@ -145,57 +135,17 @@ func (r *reader) Next(out topology.Output) error {
 }
 
 func (r *reader) emit(out topology.Output, entry goredis.XMessage) {
-	if raw, err := r.parse(entry); err != nil {
-		out.Reject(raw, fmt.Errorf("entry %s of the stream %s: %w", entry.ID, r.Stream, err))
-		return
-	}
-	row := out.Row()
-	if r.decoder != nil {
-		r.decoder.AddTo(row)
-	} else {
-		for _, field := range r.Fields {
-			switch value, ok := entry.Values[field].(string); {
-			case !ok:
-				row.Any(nil)
-			case utf8.ValidString(value):
-				row.String(value)
-			default:
-				row.Bytes([]byte(value))
-			}
+	err := r.decoder.parse(entry.Values)
+	if err == nil {
+		row := r.decoder.addTo(out.Row())
+		if r.IDField != "" {
+			row.String(entry.ID)
 		}
+		err = row.TryEmit()
 	}
-	if r.IDField != "" {
-		row.String(entry.ID)
+	if err != nil {
+		out.Reject(r.decoder.raw(entry.Values), fmt.Errorf("entry %s of the stream %s: %w", entry.ID, r.Stream, err))
 	}
-	row.Emit()
-}
-
-// maxEntry bounds what is read from an entry, well below the size of a tuple, since numbers in JSON grow.
-const maxEntry = 3 << 20
-
-// parse checks an entry, and gives its JSON to the decoder. With an error it returns what the dead letter is to hold.
-func (r *reader) parse(entry goredis.XMessage) (raw []byte, err error) {
-	fields, size := r.Fields, 0
-	if r.decoder != nil {
-		fields = []string{r.JSONField}
-	}
-	for _, field := range fields {
-		value, _ := entry.Values[field].(string)
-		size += len(value)
-		if size > maxEntry {
-			return []byte(value[:min(len(value), maxEntry)]), fmt.Errorf("it is larger than %d bytes", maxEntry)
-		}
-	}
-	if r.decoder == nil {
-		return nil, nil
-	}
-	text, ok := entry.Values[r.JSONField].(string)
-	if !ok {
-		raw, _ = json.Marshal(entry.Values) // strings always encode
-		return raw, fmt.Errorf("it has no field %q; json_field names the one with the JSON", r.JSONField)
-	}
-	raw = []byte(text)
-	return raw, r.decoder.Parse(raw)
 }
 
 func (r *reader) Ack(id any) { r.held.finish(id.(string)) }

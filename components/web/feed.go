@@ -30,6 +30,7 @@ type Feed struct {
 	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
 	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if fields is set, and otherwise text."`
 	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
+	Types       map[string]string          `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. By default a field is as its JSON has it."`
 	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit. An event with no type has the type message. All by default."`
 	IdleTimeout topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
 }
@@ -47,7 +48,7 @@ func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
 	if len(f.Fields) > 0 {
 		d = topology.Fields(f.Fields...)
 	}
-	_, err := f.Format.decoder(f.Fields)
+	_, err := f.Format.decoder(nil, f.Fields, f.Types)
 	if slices.Contains(f.Events, "") {
 		err = setting.Errorf("events", "a type is empty; events that have none are of the type %s", unnamedType)
 	}
@@ -59,7 +60,7 @@ func (f Feed) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if task.Index() > 0 {
 		return &feedSpout{}, nil
 	}
-	decoder, err := f.Format.decoder(f.Fields)
+	decoder, err := f.Format.decoder(task, f.Fields, f.Types)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -121,10 +122,7 @@ func (s *feedSpout) emit(out topology.Output, e event) {
 	case e.oversized:
 		e.data, err = e.data[:min(len(e.data), oversizedSample)], fmt.Errorf("it is over the limit of %d bytes, and only its start is kept", MaxRecord)
 	case s.decoder != nil:
-		err = s.decoder.Parse(e.data)
-		if err == nil {
-			s.decoder.AddTo(out.Row()).Emit()
-		}
+		err = emitJSON(s.decoder, e.data, out)
 	case !utf8.Valid(e.data):
 		err = errors.New("it is not UTF-8 text")
 	default:

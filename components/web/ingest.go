@@ -32,6 +32,7 @@ type Ingest struct {
 	Name       string            `json:"name" place:"name" doc:"Required. Records are posted to /api/v1/ingest/NAME. No other topology of the cluster may use the same name."`
 	Format     Format            `json:"format,omitempty" doc:"json emits the fields of each record, and text emits its JSON whole, as the field data. By default json if fields is set, and otherwise text."`
 	Fields     []string          `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
+	Types      map[string]string `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. By default a field is as its JSON has it."`
 	Token      topology.Secret   `json:"token,omitzero" doc:"The bearer token that callers must send, which gives no other access. By default they need the cluster token of an admin or of the topology's owner."`
 	Public     bool              `json:"public,omitempty" doc:"Lets anyone who can reach a node post records, with no token. False by default."`
 	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout is both the default and the limit."`
@@ -47,7 +48,7 @@ func (Ingest) About() string {
 
 // Declare implements topology.SpoutType.
 func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) {
-	_, err = in.Format.decoder(in.Fields)
+	_, err = in.Format.decoder(nil, in.Fields, in.Types)
 	switch badName, badToken := topology.CheckName(in.Name), in.Token.Check(); {
 	case in.Name == "":
 		return d, setting.Errorf("name", "the spout needs a name, for records to be posted to /api/v1/ingest/NAME")
@@ -78,11 +79,11 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil, topology.Fatal(fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval))
 	}
 	s := &ingestSpout{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
-	s.checker, err = in.Format.decoder(in.Fields)
+	s.checker, err = in.Format.decoder(task, in.Fields, in.Types)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	s.decoder, _ = in.Format.decoder(in.Fields) // as above
+	s.decoder, _ = in.Format.decoder(task, in.Fields, in.Types) // as above
 	if !in.Token.IsZero() {
 		token, err := in.Token.Reveal()
 		if err != nil {
@@ -213,10 +214,10 @@ func (s *ingestSpout) Next(out topology.Output) error {
 	case s.decoder == nil:
 		out.WithID(c).Row().Text(record).Emit()
 	default:
-		if err := s.decoder.Parse(record); err != nil {
-			return topology.Fatal(fmt.Errorf("a record that was checked does not parse: %w", err))
+		// A record that was checked can still be too large for a tuple.
+		if err := emitJSON(s.decoder, record, out.WithID(c)); err != nil {
+			out.WithID(c).Reject(record, fmt.Errorf("a posted record: %w", err))
 		}
-		s.decoder.AddTo(out.WithID(c).Row()).Emit()
 	}
 	return nil
 }

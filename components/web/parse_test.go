@@ -181,7 +181,7 @@ func TestRetryAfter(t *testing.T) {
 }
 
 func BenchmarkSplitBody(b *testing.B) {
-	decoder, _ := JSON.decoder([]string{"campaign", "ts"})
+	decoder, _ := JSON.decoder(nil, []string{"campaign", "ts"}, nil)
 	body := bytes.Repeat([]byte(`{"campaign":"spring-sale","kind":"view","ts":1767225600000,"user":123456}`+"\n"), 1000)
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
@@ -27,8 +28,8 @@ const (
 
 const bom = "\ufeff"
 
-// decoder returns nil for Text.
-func (f Format) decoder(fields []string) (*jsonrow.Decoder, error) {
+// decoder returns nil for Text. It takes a nil task to check the settings.
+func (f Format) decoder(task topology.Task, fields []string, types map[string]string) (*jsonrow.Decoder, error) {
 	switch {
 	case f != "" && f != JSON && f != Text:
 		return nil, setting.Errorf("format", "unknown format %.80q; use %s or %s", f, JSON, Text)
@@ -36,11 +37,20 @@ func (f Format) decoder(fields []string) (*jsonrow.Decoder, error) {
 		return nil, setting.Errorf("fields", "the format %s needs the names of the fields to emit", JSON)
 	case f == Text && len(fields) > 0:
 		return nil, setting.Errorf("fields", "only the format %s takes fields", JSON)
+	case len(fields) == 0 && len(types) > 0:
+		return nil, setting.Errorf("types", "only the fields of JSON have types; list them in fields")
 	case len(fields) == 0:
 		return nil, nil
 	}
-	decoder, err := jsonrow.NewDecoder(fields)
-	return decoder, setting.Wrap("fields", err)
+	return schema.JSONDecoder(task, fields, types)
+}
+
+// emitJSON emits the fields of a record, or returns why it cannot.
+func emitJSON(decoder *jsonrow.Decoder, record []byte, out topology.Output) error {
+	if err := decoder.Parse(record); err != nil {
+		return err
+	}
+	return decoder.AddTo(out.Row()).TryEmit()
 }
 
 func durationOr(d topology.Duration, otherwise time.Duration) time.Duration {

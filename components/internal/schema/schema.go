@@ -3,8 +3,10 @@
 package schema
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
@@ -44,6 +46,18 @@ func eventTimeParser(task topology.Task, field string) (*value.TimeParser, error
 		return nil, nil
 	}
 	return c.EventTime.Parser(task.Now)
+}
+
+// Convert reads the bytes of a field as its declared type. With none they are text, or bytes if they are not UTF-8.
+// The result may be a view of data.
+func Convert(c value.Converter, data []byte) (value.Scalar, error) {
+	switch {
+	case utf8.Valid(data):
+		return c.Convert(value.OfText(data))
+	case c.Type == "":
+		return value.OfBytes(data), nil
+	}
+	return value.Scalar{}, fmt.Errorf("%.40q is not UTF-8 text, so it cannot be read as the type %s", data, c.Type)
 }
 
 // JSONDecoder returns a decoder of the fields that gives them their types.

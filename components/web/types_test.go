@@ -1,0 +1,58 @@
+package web_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/galestream/gale/components/web"
+	"github.com/galestream/gale/topology"
+)
+
+var (
+	typedFields = []string{"id", "price", "total"}
+	fieldTypes  = map[string]string{"id": "text", "price": "decimal"}
+)
+
+const typedRecord = `{"id":7,"price":"19.90","total":12345678901234567.80}`
+
+func wantTypedRecord(t *testing.T, in topology.Tuple) {
+	if got := fmt.Sprintf("%q %v %v", in.String("id"), in.Field("price").Exact(), in.Field("total").Exact()); got != `"7" 19.90 12345678901234567.80` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestPostedRecordsTakeTheirDeclaredTypes(t *testing.T) {
+	t.Parallel()
+	p := startIngest(t, topology.Config{}, web.Ingest{Fields: typedFields, Types: fieldTypes}, func(in topology.Tuple, _ topology.Output) error {
+		wantTypedRecord(t, in)
+		return nil
+	})
+	p.want(http.StatusOK, `"records":1`, typedRecord)
+	p.want(http.StatusBadRequest, "is not a number", typedRecord+`{"price":"free"}`)
+}
+
+func TestAFeedsRecordsTakeTheirDeclaredTypes(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Last-Event-ID") != "" {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		stream(w, "retry: 10\nid: 1\ndata: "+typedRecord+"\n\nid: 2\ndata: {\"price\":\"free\"}\n\n")
+	})
+	b := topology.New("feed")
+	b.UseSpout("in", web.Feed{URL: secretURL(server), Fields: typedFields, Types: fieldTypes})
+	b.BoltFunc("out", func(in topology.Tuple, _ topology.Output) error { wantTypedRecord(t, in); return nil }).Shuffle("in")
+	result := complete(t, b)
+	if result.Counts["out"].Executed != 1 || result.Dead != 1 || !strings.Contains(result.DeadLetters[0].Error, `field "price": "free" is not a number`) {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestTypesNeedFields(t *testing.T) {
+	if _, err := (web.Ingest{Name: "in", Types: fieldTypes}).Declare(nil); err == nil || !strings.HasPrefix(err.Error(), "with.types: ") {
+		t.Errorf("got %v", err)
+	}
+}
