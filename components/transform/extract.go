@@ -4,15 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // UnmatchedStream is where an Extract sends the tuples that its pattern does not match.
@@ -28,7 +27,7 @@ var errUnmatched = errors.New("the pattern does not match it, and no bolt reads 
 type Extract struct {
 	Field   string          `json:"field,omitempty" doc:"The field that holds the text. The input's first by default."`
 	Pattern string          `json:"pattern" doc:"Required. A regular expression in Go's syntax, in which each named group becomes a field."`
-	Types   map[string]Type `json:"types,omitempty" doc:"The types of groups, by name: text, int, float, bool or time. A group is text by default."`
+	Types   map[string]Type `json:"types,omitempty" doc:"The types of groups, by name: text, int, decimal, float, bool or time. A group is text by default."`
 	Keep    bool            `json:"keep,omitempty" doc:"Emits the input's fields first, except those with the name of a group. False by default."`
 	Drop    []string        `json:"drop,omitempty" doc:"Keeps all the input's fields except these. None by default."`
 }
@@ -40,7 +39,7 @@ func (Extract) About() string {
 
 // Declare implements topology.BoltType.
 func (e Extract) Declare(sources []topology.Source) (topology.Declaration, error) {
-	b, err := e.build(sources)
+	b, err := e.build(nil, sources)
 	if err != nil {
 		return topology.Declaration{}, err
 	}
@@ -51,7 +50,7 @@ func (e Extract) Declare(sources []topology.Source) (topology.Declaration, error
 
 // OpenBolt implements topology.BoltType.
 func (e Extract) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	b, err := e.build(graph.Inputs(task))
+	b, err := e.build(task, graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -59,7 +58,8 @@ func (e Extract) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	return b, nil
 }
 
-func (e Extract) build(sources []topology.Source) (*extractor, error) {
+// build takes a nil task to check the settings.
+func (e Extract) build(task topology.Task, sources []topology.Source) (*extractor, error) {
 	if err := setting.CheckTextField(sources, e.Field, "parse"); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (e Extract) build(sources []topology.Source) (*extractor, error) {
 		if i := slices.Index(names, name); i >= 0 {
 			b.groups[i].numbers = append(b.groups[i].numbers, number)
 		} else if name != "" {
-			names, b.groups = append(names, name), append(b.groups, group{name: name, numbers: []int{number}, parse: parsers[e.Types[name]]})
+			names, b.groups = append(names, name), append(b.groups, group{name: name, numbers: []int{number}})
 		}
 	}
 	if len(names) == 0 {
@@ -86,9 +86,13 @@ func (e Extract) build(sources []topology.Source) (*extractor, error) {
 		if !slices.Contains(names, name) {
 			return nil, setting.Errorf("types", "unknown group %.80q; the pattern has %q", name, names)
 		}
-		if t := e.Types[name]; t != Text && parsers[t] == nil {
-			return nil, setting.Errorf("types."+name, "unknown type %.80q; use text, int, float, bool or time", t)
-		}
+	}
+	converters, err := schema.Converters(task, names, e.Types)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range converters {
+		b.groups[i].converter = c
 	}
 	b.shape, err = newShape(newInput(sources), names, e.Keep, e.Drop)
 	return b, err
@@ -106,28 +110,23 @@ type extractor struct {
 type group struct {
 	name string
 	// numbers has several if alternatives share the name.
-	numbers []int
-	// parse is nil for text.
-	parse func(text string) (any, error)
+	numbers   []int
+	converter value.Converter
 	// value is that of the current tuple.
-	value any
+	value value.Scalar
 }
 
 // read takes the value from the first alternative that took part in the match. It is nil if none did.
 func (g *group) read(text []byte, match []int) (err error) {
-	g.value = nil
+	g.value = value.Scalar{}
 	i := slices.IndexFunc(g.numbers, func(n int) bool { return match[2*n] >= 0 })
 	if i < 0 {
 		return nil
 	}
-	captured := string(text[match[2*g.numbers[i]]:match[2*g.numbers[i]+1]])
-	if g.parse == nil {
-		g.value = captured
-	} else if captured != "" {
-		g.value, err = g.parse(captured)
-		if err != nil {
-			return topology.BadRecord(fmt.Errorf("group %q: %.80q is %w", g.name, captured, err))
-		}
+	captured := text[match[2*g.numbers[i]]:match[2*g.numbers[i]+1]]
+	g.value, err = g.converter.Convert(value.OfText(captured))
+	if err != nil {
+		return topology.BadRecord(fmt.Errorf("group %q: %w", g.name, err))
 	}
 	return nil
 }
@@ -154,52 +153,20 @@ func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
 	}
 	row := e.row(out)
 	for i := range e.groups {
-		row.Any(e.groups[i].value)
+		row.Scalar(e.groups[i].value)
 	}
 	return topology.BadRecord(row.TryEmit())
 }
 
-// Type is what an Extract makes of a group's text. A group that is empty is nil, unless it is Text.
-type Type string
+// Type is what an Extract makes of a group's text, as by value.Converter. A group that is blank is nil, unless it is Text.
+type Type = value.Type
 
 // The types.
 const (
-	Text Type = "text"
-	// Int is decimal, and exact over the ranges of int64 and uint64.
-	Int   Type = "int"
-	Float Type = "float"
-	// Bool is what strconv.ParseBool takes.
-	Bool Type = "bool"
-	// Time is RFC 3339.
-	Time Type = "time"
+	Text    = value.TypeText
+	Int     = value.TypeInt
+	Decimal = value.TypeDecimal
+	Float   = value.TypeFloat
+	Bool    = value.TypeBool
+	Time    = value.TypeTime
 )
-
-var parsers = map[Type]func(text string) (any, error){
-	Int: func(text string) (any, error) {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return n, nil
-		}
-		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-			return n, nil
-		}
-		return nil, errors.New("not an integer of 64 bits")
-	},
-	Float: func(text string) (any, error) {
-		if f, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
-			return f, nil
-		}
-		return nil, errors.New("not a finite number")
-	},
-	Bool: func(text string) (any, error) {
-		if b, err := strconv.ParseBool(text); err == nil {
-			return b, nil
-		}
-		return nil, errors.New("not true or false")
-	},
-	Time: func(text string) (any, error) {
-		if t, err := time.Parse(time.RFC3339, text); err == nil {
-			return t, nil
-		}
-		return nil, errors.New("not a time such as 2030-01-31T12:00:00Z")
-	},
-}
