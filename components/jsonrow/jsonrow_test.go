@@ -73,7 +73,7 @@ func TestErrorsSayWhatAndWhere(t *testing.T) {
 		`{"z":NaN}`:                     "byte 6",
 		"{\"z\":\"\xff\"}":              "byte 7: it is not UTF-8",
 		`{"a":"\ud800"}`:                "surrogate",
-		`{"a":[` + tooManyDigits + `]}`: `field "a": cannot read the number ` + tooManyDigits + ": it has more than 38",
+		`{"a":[` + tooManyDigits + `]}`: `field "a": cannot read the number ` + tooManyDigits + ": it has more than 38 significant digits; in types, declare the field text",
 		`{"a":` + tooManyDigits + `}`:   "in types, declare the field float",
 		`{"a":1e999}`:                   "beyond the range",
 		`{"a":` + strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1) + "}": "nests more than",

@@ -52,6 +52,7 @@ func (d *Decoder) decode(raw []byte, c value.Converter) (v decoded, err error) {
 	case c.Type == "":
 		d.scanner.start(raw)
 		v.tree, err = d.tree()
+		err = adviseText(err)
 	case raw[0] == '{':
 		v.scalar = value.OfKind(value.KindMap)
 	default:
@@ -103,11 +104,19 @@ func declaredNumber(raw []byte, declared value.Type) (value.Scalar, error) {
 	case errors.Is(err, value.ErrDigits):
 		return n, fmt.Errorf("%w; in types, declare the field float to round it, or text to keep it", numberError(raw, err))
 	}
-	return n, fmt.Errorf("%w; in types, declare the field text to keep it", numberError(raw, err))
+	return n, adviseText(numberError(raw, err))
 }
 
 func numberError(raw []byte, cause error) error {
 	return fmt.Errorf("cannot read the number %.60s: %w", raw, cause)
+}
+
+// adviseText adds the remedy to an error about a number that no decimal holds.
+func adviseText(err error) error {
+	if errors.Is(err, value.ErrDigits) || errors.Is(err, value.ErrRange) {
+		return fmt.Errorf("%w; in types, declare the field text to keep its JSON", err)
+	}
+	return err
 }
 
 // leaf decodes a value within an array or an object that is itself neither.
