@@ -134,6 +134,8 @@ func TestRecordsInAWrapper(t *testing.T) {
 	wantFatal(t, refusal(t, document(path, "data"), 1), `no key "data", only ["id" "note" "x" "a" "z"]`)
 	wantFatal(t, refusal(t, document(path, "a"), 1), "does not start an array")
 
+	wantFatal(t, refusal(t, document(write(t, dir, "pages", `[{"data":[{"id":"a"}]}]`), ""), 1), "set records: data")
+
 	spout := document(path, "")
 	spout.Fields = []string{"id", "v"}
 	wantFatal(t, refusal(t, spout, 1), "set records: a.b")

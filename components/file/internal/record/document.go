@@ -38,11 +38,14 @@ type nesting struct {
 
 func (n nesting) isOpen() bool { return n.inArray || n.wrappers > 0 }
 
+// mayWrap reports whether the next record is the one to check for being a wrapper that the settings miss.
+func (d *document) mayWrap() bool { return !d.begun && d.records == "" }
+
 // nextValue reads a record. Place is then just after it, and not after a closing bracket, so a program that adds to an
 // array by writing over that bracket can be followed.
 func (r *Reader) nextValue() error {
 	d := r.document
-	mayWrap := !d.begun && d.records == ""
+	mayWrap := d.mayWrap()
 	err := r.findRecord()
 	if err == nil {
 		err = r.takeRecord()
@@ -52,15 +55,15 @@ func (r *Reader) nextValue() error {
 		return errCutOff
 	case err != nil:
 		return err
-	case mayWrap && !d.inArray:
-		// An overlong object cannot be a record, whatever fields it has.
-		if w := findWrapped(r.raw, r.fields); w.inner > w.outer || w.inner > 0 && r.problem != nil {
-			return fmt.Errorf("the records seem to be in the array %q, so set records: %s; if the object around it is the record, set records: %q", w.path, w.path, unwrapped)
+	case r.problem != nil:
+		return nil
+	case mayWrap:
+		// An outermost array is most likely the records already, so it takes more to doubt that.
+		if w := findWrapped(r.raw, r.fields); w.inner > w.outer && (w.outer == 0 || !d.inArray) {
+			return w.refusal()
 		}
 	}
-	if r.problem == nil {
-		r.parseObject()
-	}
+	r.parseObject()
 	return nil
 }
 
@@ -155,6 +158,12 @@ func (r *Reader) scanAhead(scan func(part []byte) (n int, done bool, err error))
 		if err != nil {
 			b.consumeText(end)
 			return 0, fmt.Errorf("invalid JSON at byte %d, in the value that starts on line %d: %w", b.place.Offset+1, line, err)
+		}
+		if end > MaxSize && !r.overlong && r.document.mayWrap() {
+			// It cannot be a record, whatever fields it has.
+			if w := findWrapped(b.ahead(), r.fields); w.inner > 0 {
+				return 0, w.refusal()
+			}
 		}
 		if end > MaxSize {
 			r.keepSample(0)

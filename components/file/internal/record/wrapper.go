@@ -128,6 +128,10 @@ type wrapped struct {
 	inner, outer int
 }
 
+func (w wrapped) refusal() error {
+	return fmt.Errorf("the records seem to be in an array within an object, so set records: %s; if that object is the record, set records: %q", w.path, unwrapped)
+}
+
 // findWrapped returns the array whose first element has the most fields, in an object that may be cut off.
 func findWrapped(object []byte, fields []string) wrapped {
 	s := wrapperSearch{Decoder: jsontext.NewDecoder(bytes.NewBuffer(object), lenient...), fields: fields}
