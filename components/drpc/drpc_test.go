@@ -15,6 +15,7 @@ import (
 	"github.com/galestream/gale/components/drpc"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // served is a local run of a topology whose function is called f.
@@ -84,6 +85,8 @@ func TestAnOrdinaryBoltServesAFunction(t *testing.T) {
 			out.Emit(nil, id, "no such user")
 		case "object":
 			out.Emit(map[string]any{"n": []int{1, 2}}, id, "")
+		case "exact":
+			out.Emit([]any{value.NewDecimal(9007199254740993010, 3), time.Unix(0, 0).In(value.FixedZone(3600))}, id, nil)
 		case "largest", "too large":
 			out.Emit(strings.Repeat("x", drpc.MaxResult+strings.Count(argument, "too")), id, nil)
 		case "swap":
@@ -97,6 +100,7 @@ func TestAnOrdinaryBoltServesAFunction(t *testing.T) {
 		s.gives(argument, argument+"!")
 	}
 	s.gives("object", `{"n":[1,2]}`)
+	s.gives("exact", `[9007199254740993.010,"1970-01-01T01:00:00+01:00"]`)
 	s.gives("largest", strings.Repeat("x", drpc.MaxResult))
 	s.refuses("too large", types.FailedRequest, "the limit is 4194304")
 	s.refuses(strings.Repeat("a", drpc.MaxArgument+1), types.TooLarge, "1048576")

@@ -6,11 +6,11 @@ package drpc
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 
+	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
 
@@ -81,16 +81,16 @@ func fail(from topology.Task, id, component string, cause error) {
 }
 
 // resultText returns a copy of text or bytes, and anything else as JSON.
-func resultText(value any) (text []byte, err error) {
-	switch v := value.(type) {
+func resultText(result any) (text []byte, err error) {
+	switch v := result.(type) {
 	case topology.Value:
-		return resultText(v.Any())
+		return resultText(v.Exact())
 	case string:
 		text = []byte(v)
 	case []byte:
 		text = bytes.Clone(v)
 	default:
-		text, err = json.Marshal(v)
+		text, err = jsonrow.AppendAny(nil, v)
 		if err != nil {
 			return nil, fmt.Errorf("the result is neither text nor fit for JSON: %w", err)
 		}

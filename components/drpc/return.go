@@ -46,7 +46,7 @@ func (r returner) Execute(in topology.Tuple, _ topology.Output) error {
 		return fmt.Errorf("%s emitted %.80q where a request's %s belongs", in.Source(), fmt.Sprint(in.At(1)), ReturnInfo)
 	}
 	if i := slices.Index(in.Fields(), errorField); i >= 0 && !in.At(i).IsNil() && in.At(i).Any() != "" {
-		fail(r.task, id, in.Source(), fmt.Errorf("%v", in.At(i)))
+		fail(r.task, id, in.Source(), fmt.Errorf("%v", in.At(i).Exact()))
 	} else if text, err := resultText(in.At(0)); err != nil {
 		fail(r.task, id, in.Source(), err)
 	} else {

@@ -28,7 +28,7 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 			buf = append(buf, ',')
 		}
 		var nameErr, valueErr error
-		buf, nameErr = appendText(buf, []byte(field))
+		buf, nameErr = appendQuoted(buf, []byte(field))
 		buf, valueErr = appendValue(append(buf, ':'), t.At(i))
 		if err := cmp.Or(nameErr, valueErr); err != nil {
 			return dst, topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, err))
@@ -46,6 +46,16 @@ func AppendValue(dst []byte, v topology.Value) ([]byte, error) {
 		return dst, topology.BadRecord(fmt.Errorf("cannot write the value as JSON: %w", err))
 	}
 	return buf, nil
+}
+
+// AppendText is AppendValue for a place that takes any text. It appends text and bytes as they are, and a time with no
+// quotes.
+func AppendText(dst []byte, v topology.Value) ([]byte, error) {
+	switch s := v.Scalar(); s.Kind() {
+	case value.KindText, value.KindBytes, value.KindTime:
+		return s.Append(dst), nil
+	}
+	return AppendValue(dst, v)
 }
 
 // AppendAny is AppendValue for a Go value, such as topology.Value.Exact returns. Its error is not marked.
@@ -67,11 +77,15 @@ func appendValue(dst []byte, v topology.Value) ([]byte, error) {
 func appendAny(dst []byte, v any) ([]byte, error) {
 	switch v := v.(type) {
 	case string:
-		return appendText(dst, []byte(v))
+		return appendQuoted(dst, []byte(v))
 	case []any:
-		return appendList(dst, v)
+		if v != nil {
+			return appendList(dst, v)
+		}
 	case map[string]any:
-		return appendMap(dst, v)
+		if v != nil {
+			return appendMap(dst, v)
+		}
 	}
 	if s, ok := value.Of(v); ok {
 		return appendScalar(dst, s)
@@ -85,7 +99,7 @@ func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
 	case value.KindNil:
 		return append(dst, "null"...), nil
 	case value.KindText:
-		return appendText(dst, text)
+		return appendQuoted(dst, text)
 	case value.KindBytes:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), text), '"'), nil
 	case value.KindTime:
@@ -120,7 +134,7 @@ func appendMap(dst []byte, entries map[string]any) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = appendText(dst, []byte(key)); err != nil {
+		if dst, err = appendQuoted(dst, []byte(key)); err != nil {
 			return dst, err
 		}
 		if dst, err = appendAny(append(dst, ':'), entries[key]); err != nil {
@@ -130,8 +144,8 @@ func appendMap(dst []byte, entries map[string]any) (_ []byte, err error) {
 	return append(dst, '}'), nil
 }
 
-// appendText quotes text as encoding/json does, but does not allocate, and fails where that would replace a byte.
-func appendText(dst, text []byte) ([]byte, error) {
+// appendQuoted quotes text as encoding/json does, but does not allocate, and fails where that would replace a byte.
+func appendQuoted(dst, text []byte) ([]byte, error) {
 	dst = append(dst, '"')
 	copied := 0
 	for i := 0; i < len(text); {
@@ -160,7 +174,7 @@ func appendEscape(dst []byte, r rune) []byte {
 	return append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
 }
 
-// appendByLibrary writes a type of the program's own.
+// appendByLibrary writes a type of the program's own, or a nil list or map.
 func appendByLibrary(dst []byte, v any) ([]byte, error) {
 	buf := bytes.NewBuffer(dst)
 	encoder := json.NewEncoder(buf)

@@ -62,7 +62,7 @@ type message struct{ key, value []byte }
 // encode returns a message that shares no memory with the tuple.
 func (b Bolt) encode(in topology.Tuple) (m message, err error) {
 	if b.Key != "" {
-		m.key, err = payload(in.Field(b.Key))
+		m.key, err = payload(sink.Key(in.Field(b.Key)))
 		if err != nil {
 			return m, fmt.Errorf("field %s: %w", b.Key, err)
 		}
@@ -77,13 +77,11 @@ func (b Bolt) encode(in topology.Tuple) (m message, err error) {
 
 // payload gives text and bytes as they are, and any other value but nil as JSON.
 func payload(v topology.Value) ([]byte, error) {
-	switch plain := v.Any().(type) {
-	case nil:
+	if v.IsNil() {
 		return nil, nil
-	case string:
-		return []byte(plain), nil
-	case []byte:
-		return append([]byte{}, plain...), nil
+	}
+	if text, ok := v.Scalar().Text(); ok {
+		return append([]byte{}, text...), nil
 	}
 	return jsonrow.AppendValue(nil, v)
 }

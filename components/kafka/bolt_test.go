@@ -14,6 +14,7 @@ import (
 	"github.com/galestream/gale/components/kafka"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -89,6 +90,15 @@ func TestKeysValuesAndRecordsThatTheTopicCannotTake(t *testing.T) {
 	check(t, to.openBolt(whole).Feed("whole", 1<<60+1).Wait())
 	equal(t, to.contents(), [][]any{{"", "text"}, {"[1]", "7"}, {nil, "tombstone"}, {`{"k":"whole","v":1152921504606846977}`, "whole"}})
 	check(t, pairs.Feed("k", noise(1899)).Wait())
+}
+
+func TestEqualValuesAreOneKeyAndAreWrittenAsTheyAre(t *testing.T) {
+	to := newTopic(t, 1)
+	d := to.openBolt(to.pairs())
+	for _, v := range []any{1.5, value.NewDecimal(150, 2), time.Unix(0, 0).In(value.FixedZone(3600))} {
+		check(t, d.Feed(v, v).Wait())
+	}
+	equal(t, to.contents(), [][]any{{"1.5", "1.5"}, {"1.50", "1.5"}, {`"1970-01-01T01:00:00+01:00"`, `"1970-01-01T00:00:00Z"`}})
 }
 
 func TestFinishWaitsForTuplesThatNoSpoutWaitsFor(t *testing.T) {

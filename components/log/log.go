@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
@@ -38,7 +37,7 @@ func (Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 			attrs = append(attrs, slog.String("stream", in.Stream()))
 		}
 		for i, field := range in.Fields() {
-			attrs = append(attrs, slog.String(in.Source()+"."+field, shorten(format(in.At(i).Any()))))
+			attrs = append(attrs, slog.String(in.Source()+"."+field, shorten(format(in.At(i)))))
 		}
 		log.LogAttrs(task.Context(), slog.LevelInfo, "tuple", attrs...)
 		return nil
@@ -46,19 +45,12 @@ func (Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 }
 
 // format never fails: what JSON cannot hold, such as NaN, is printed as Go prints it.
-func format(value any) string {
-	switch v := value.(type) {
-	case string:
-		return v
-	case []byte:
-		return string(v)
-	case time.Time:
-		return v.Format(time.RFC3339Nano)
+func format(v topology.Value) string {
+	text, err := jsonrow.AppendText(nil, v)
+	if err != nil {
+		return fmt.Sprint(v.Exact())
 	}
-	if text, err := jsonrow.AppendAny(nil, value); err == nil {
-		return string(text)
-	}
-	return fmt.Sprint(value)
+	return string(text)
 }
 
 // shorten also replaces DEL, the one control character that slog prints as it is.

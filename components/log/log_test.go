@@ -7,11 +7,13 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/galestream/gale/components/internal/bolttest"
 	"github.com/galestream/gale/components/log"
 	"github.com/galestream/gale/job/jobtest"
+	"github.com/galestream/gale/topology/value"
 )
 
 func TestEveryValueIsOneInertLine(t *testing.T) {
@@ -25,6 +27,17 @@ func TestEveryValueIsOneInertLine(t *testing.T) {
 		if err != nil || !ok || len(line) > 17<<10 || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Errorf("printed %.200q, with the error %v", line, err)
 		}
+	}
+}
+
+func TestDecimalsAndTimesArePrintedAsTheyAre(t *testing.T) {
+	var output strings.Builder
+	d := bolttest.Open(t, log.Bolt{}, jobtest.From("in", "price", "at", "list"), jobtest.Logger(slog.New(slog.NewTextHandler(&output, nil))))
+	price := value.NewDecimal(9007199254740993010, 3)
+	d.Feed(price, time.Unix(0, 0).In(value.FixedZone(-3600)), []any{price, math.NaN()})
+	const want = `in.price=9007199254740993.010 in.at=1969-12-31T23:00:00-01:00 in.list="[9007199254740993.010 NaN]"`
+	if !strings.Contains(output.String(), want) {
+		t.Errorf("printed %s", &output)
 	}
 }
 

@@ -173,11 +173,11 @@ func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, err
 			r.absent = append(r.absent, field)
 			continue
 		}
-		text, err := textOf(value)
+		text, err := jsonrow.AppendText(nil, value)
 		if err != nil {
 			return nil, 0, topology.BadRecord(fmt.Errorf("field %q: %w", field, err))
 		}
-		r.pairs = append(r.pairs, field, text)
+		r.pairs = append(r.pairs, field, string(text))
 	}
 	if w.settings.Stream != "" && len(r.pairs) == 0 {
 		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
@@ -214,18 +214,4 @@ func (w *writer) expire(ctx context.Context, batch *sink.Batch[record]) error {
 		return w.explain(err)
 	}
 	return nil
-}
-
-// textOf returns text and bytes as they are, a time in RFC 3339, and anything else as JSON.
-func textOf(value topology.Value) (string, error) {
-	switch v := value.Any().(type) {
-	case string:
-		return v, nil
-	case []byte:
-		return string(v), nil
-	case time.Time:
-		return v.UTC().Format(time.RFC3339Nano), nil
-	}
-	text, err := jsonrow.AppendValue(nil, value)
-	return string(text), err
 }

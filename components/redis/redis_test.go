@@ -18,6 +18,7 @@ import (
 	server "github.com/galestream/gale/internal/servers/redis"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // store is a server of one test's own.
@@ -225,6 +226,18 @@ func TestHashesGetTheirFieldsAndBadRecordsGoAlone(t *testing.T) {
 	s.same(s.do("hlen", "{h}:3"), int64(1))
 	s.same(s.do("ttl", "{h}:taken"), int64(-1))
 	s.same(s.do("ttl", "{h}:1").(int64) > 0, true)
+}
+
+func TestEqualValuesAreOneKeyAndAreWrittenAsTheyAre(t *testing.T) {
+	s := newStore(t)
+	d := s.bolt(redis.Bolt{Hash: "h:{k}", Fields: []string{"v"}})
+	price, moment := value.NewDecimal(150, 2), time.Unix(0, 0).In(value.FixedZone(3600))
+	for _, row := range [][]any{{1.5, "old"}, {price, price}, {moment.UTC(), "old"}, {moment, moment}} {
+		s.check(d.Feed(row...).Wait())
+	}
+	s.same(s.do("hget", "h:1.5", "v"), "1.50")
+	s.same(s.do("hget", "h:1970-01-01T00:00:00Z", "v"), "1970-01-01T01:00:00+01:00")
+	s.same(s.do("dbsize"), int64(2))
 }
 
 func TestAStreamThatHasUsedUpItsIDsRefusesOnlyItsOwnRecords(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/galestream/gale/components/internal/sink"
+	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
 
@@ -35,17 +37,17 @@ func parseTemplate(s string) (template, error) {
 }
 
 func (t template) fill(in topology.Tuple) (string, error) {
-	key := t.texts[0]
+	key := []byte(t.texts[0])
 	for i, field := range t.fields {
 		value := in.Field(field)
 		if value.IsNil() {
 			return "", fmt.Errorf("field %q is nil, and is part of the key", field)
 		}
-		part, err := textOf(value)
+		filled, err := jsonrow.AppendText(key, sink.Key(value))
 		if err != nil {
 			return "", fmt.Errorf("field %q: %w", field, err)
 		}
-		key += part + t.texts[i+1]
+		key = append(filled, t.texts[i+1]...)
 	}
-	return key, nil
+	return string(key), nil
 }
