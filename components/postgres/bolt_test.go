@@ -159,6 +159,11 @@ func TestWithARealServer(t *testing.T) {
 	}
 	once, exact := topology.AtLeastOnce, topology.ExactlyOnce
 	run(valuesKeepTheirMeaning, "values", once)
+	run(numbersKeepTheirDigits, "numbers", once, exact)
+	run(timesDoNotDependOnTheServer, "times", once)
+	run(aDurationIsThatInterval, "intervals", exact)
+	run(equalValuesAreOneKey, "keys", once)
+	run(aReleasedBatchIsWritten, "released", exact)
 	run(oddNamesStayNames, "names", exact)
 	run(wideRowsFitTheProtocol, "wide", exact)
 	run(badRowsGoAlone, "bad rows", once, exact)

@@ -19,8 +19,8 @@ type table struct {
 }
 
 type columnType struct {
-	kind kind
-	// array says that kind is that of the elements.
+	baseType
+	// array says that baseType is that of the elements.
 	array bool
 	// name is SQL, as the server writes it.
 	name string
@@ -72,7 +72,7 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 		t.schema = string(r[1])
 		names = append(names, name)
 		if i := slices.Index(l.columns, name); i >= 0 {
-			t.types[i] = columnType{kind: kinds[string(r[2])], array: yes(3), name: string(r[4]), unique: yes(5)}
+			t.types[i] = columnType{baseType: baseTypes[string(r[2])], array: yes(3), name: string(r[4]), unique: yes(5)}
 		} else if yes(6) {
 			unfilled = append(unfilled, name)
 		}
@@ -134,18 +134,19 @@ func (l layout) onConflict() string {
 
 // insert returns a statement for some rows. Its parameters have no type, so the server reads each as its column's type,
 // and refuses text that is too long, which a cast would cut short.
-func (l layout) insert(rows []row) (sql string, parameters [][]byte) {
-	text := append([]byte(l.into()), " values "...)
+func (t *table) insert(rows []row) (sql string, parameters [][]byte) {
+	text := append([]byte(t.into()), " values "...)
 	for _, r := range rows {
 		separator := byte('(')
-		for _, value := range r.values {
+		for i, value := range r.values {
 			parameters = append(parameters, value)
 			text = strconv.AppendInt(append(text, separator, '$'), int64(len(parameters)), 10)
+			text = append(text, t.types[i].cast(value)...)
 			separator = ','
 		}
 		text = append(text, "),"...)
 	}
-	return string(text[:len(text)-1]) + l.onConflict(), parameters
+	return string(text[:len(text)-1]) + t.onConflict(), parameters
 }
 
 // maxParameters is the protocol's limit for one statement.
@@ -183,7 +184,8 @@ func (t *table) hasKey(r row) bool {
 }
 
 // lookUp returns a query that has a result if the table has the very same row. It compares text, since some types
-// have no equality, and the unique columns as themselves too, so that their index is used.
+// have no equality, and the unique columns as themselves too, so that their index is used. A byValue type
+// is compared only as itself.
 func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
 	conditions := make([]string, len(t.columns))
 	for i, column := range t.columns {
@@ -192,10 +194,16 @@ func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
 			continue
 		}
 		parameters = append(parameters, r.values[i])
-		value := fmt.Sprintf("$%d::%s", len(parameters), t.types[i].name)
-		conditions[i] = quote(column) + "::text = " + value + "::text"
-		if t.types[i].unique {
-			conditions[i] += " and " + quote(column) + " = " + value
+		c := t.types[i]
+		value := fmt.Sprintf("$%d%s::%s", len(parameters), c.cast(r.values[i]), c.name)
+		sameText, equal := quote(column)+"::text = "+value+"::text", quote(column)+" = "+value
+		switch {
+		case c.byValue:
+			conditions[i] = equal
+		case c.unique:
+			conditions[i] = sameText + " and " + equal
+		default:
+			conditions[i] = sameText
 		}
 	}
 	return "select 1 from " + t.name() + " where " + strings.Join(conditions, " and ") + " limit 1", parameters

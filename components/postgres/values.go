@@ -6,26 +6,56 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
-// kind tells apart the types that need more than a value's plain text.
-type kind int
+// baseType is how values are written for one of the server's types. With the zero baseType they are plain text.
+type baseType struct {
+	// write returns the text of a value that is not nil. It never returns nil without an error.
+	write func(value.Scalar) ([]byte, error)
+	// byValue says that the server knows equal values that print differently, such as 1.5 and 1.50, to be equal.
+	byValue bool
+	// temporal says that the server's settings could change the meaning of text, so that it must all go through write.
+	temporal bool
+	// ranged says that write is for the bounds of a range.
+	ranged bool
+	// document says that any value is written as JSON.
+	document bool
+	// money says that the server would read a number's point by its locale.
+	money bool
+}
 
-const (
-	plain kind = iota
-	binaryData
-	document
-	instant
-)
-
-var kinds = map[string]kind{"bytea": binaryData, "json": document, "jsonb": document, "timestamp": instant, "timestamptz": instant}
+var baseTypes = map[string]baseType{
+	"bytea":          {write: byteaText},
+	"json":           {write: documentText, document: true},
+	"jsonb":          {write: documentText, document: true, byValue: true},
+	"int2":           {write: integerText},
+	"int4":           {write: integerText},
+	"int8":           {write: integerText},
+	"int4range":      {write: integerText, ranged: true},
+	"int8range":      {write: integerText, ranged: true},
+	"bool":           {write: boolText},
+	"numeric":        {byValue: true},
+	"money":          {money: true},
+	"timestamp":      {write: timestampText, temporal: true},
+	"timestamptz":    {write: timestampText, temporal: true},
+	"date":           {write: dateText, temporal: true},
+	"time":           {write: clockText, temporal: true},
+	"timetz":         {write: clockText, temporal: true},
+	"interval":       {write: intervalText, temporal: true, byValue: true},
+	"tsrange":        {write: timestampText, temporal: true, ranged: true},
+	"tstzrange":      {write: timestampText, temporal: true, ranged: true},
+	"daterange":      {write: dateText, temporal: true, ranged: true},
+	"tsmultirange":   {write: timestampText, temporal: true, ranged: true},
+	"tstzmultirange": {write: timestampText, temporal: true, ranged: true},
+	"datemultirange": {write: dateText, temporal: true, ranged: true},
+}
 
 // values returns the parameters for a tuple. A batch that an earlier version of the topology left may lack a field.
 func (t *table) values(tuple topology.Tuple) ([][]byte, error) {
@@ -35,118 +65,142 @@ func (t *table) values(tuple topology.Tuple) ([][]byte, error) {
 		if at < 0 {
 			return nil, fmt.Errorf("the record has no field %q", field)
 		}
+		v, c := tuple.At(at), t.types[i]
+		if !c.byValue && !c.temporal && slices.Contains(t.key, i) {
+			v = sink.Key(v)
+		}
 		var err error
-		values[i], err = t.types[i].text(tuple.At(at))
+		values[i], err = c.text(v)
 		if err != nil {
-			return nil, fmt.Errorf("field %q: %w", field, err)
+			return nil, fmt.Errorf("field %q, for the column %q of type %s: %w", field, t.columns[i], c.name, err)
 		}
 	}
 	return values, nil
 }
 
 // text returns what the server is to read as the column's type, or nil for NULL.
-func (c columnType) text(value topology.Value) ([]byte, error) {
-	v := value.Any()
-	switch list, isList := v.([]any); {
-	case v == nil:
+func (c columnType) text(v topology.Value) ([]byte, error) {
+	switch s := v.Scalar(); {
+	case s.Kind() == value.KindNil:
 		return nil, nil
-	case isList && c.array:
-		return c.kind.appendArray(nil, list)
+	case s.Kind() == value.KindList && c.array:
+		return c.appendArray(nil, v.Exact().([]any))
+	case s.Kind() >= value.KindList:
+		return c.anyText(v.Exact())
+	case c.array && c.temporal:
+		return rewriteLiteral(s, arrayElement, c.scalarText)
 	case c.array:
-		return plain.text(v)
+		return plainText(s), nil
+	default:
+		return c.scalarText(s)
 	}
-	switch v.(type) {
-	case []any, map[string]any:
-		return jsonrow.AppendValue(nil, value)
-	}
-	return c.kind.text(v)
 }
 
-// text never returns nil without an error.
-func (k kind) text(v any) ([]byte, error) {
-	switch k {
-	case document:
-		if s, ok := v.(string); ok && isDocument(s) {
-			return []byte(s), nil
-		}
-		return json.Marshal(v)
-	case binaryData:
-		raw, err := plain.text(v)
-		return hex.AppendEncode([]byte(`\x`), raw), err
-	case instant:
-		v = asTime(v)
+// anyText takes a list or a map as its JSON.
+func (b baseType) anyText(v any) ([]byte, error) {
+	if s, ok := value.Of(v); ok {
+		return b.scalarText(s)
 	}
-	text := []byte{}
-	switch v := v.(type) {
-	case string:
-		return append(text, v...), nil
-	case []byte:
-		return append(text, v...), nil
-	case int64:
-		return strconv.AppendInt(text, v, 10), nil
-	case float64:
-		return appendFloat(text, v), nil
-	case time.Time:
-		return v.UTC().AppendFormat(text, time.RFC3339Nano), nil
+	text, err := jsonrow.AppendAny(nil, v)
+	if err != nil || b.document {
+		return text, err
 	}
-	return json.Marshal(v)
+	return b.scalarText(value.OfText(text))
 }
 
-func isDocument(s string) bool {
-	s = strings.TrimLeft(s, " \t\r\n")
-	return s != "" && (s[0] == '{' || s[0] == '[') && json.Valid([]byte(s))
-}
-
-// asTime reads a number as milliseconds since 1970. It parses text too, since a timestamp column would ignore the
-// text's offset.
-func asTime(v any) any {
-	switch v := v.(type) {
-	case int64:
-		return time.UnixMilli(v)
-	case float64:
-		if whole, fraction := math.Modf(v); math.Abs(v) < 1<<53 {
-			return time.UnixMilli(int64(whole)).Add(time.Duration(fraction * float64(time.Millisecond)))
-		}
-	case string:
-		if t, err := time.Parse(time.RFC3339, v); err == nil {
-			return t
-		}
-	}
-	return v
-}
-
-// appendFloat writes a whole number with no exponent, so that an integer column takes it.
-func appendFloat(text []byte, f float64) []byte {
+func (b baseType) scalarText(s value.Scalar) ([]byte, error) {
 	switch {
-	case math.IsInf(f, 1):
-		return append(text, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(text, "-Infinity"...)
-	case f == math.Trunc(f) && math.Abs(f) < 1e21:
-		return strconv.AppendFloat(text, f, 'f', 0, 64)
+	case b.write == nil:
+		return plainText(s), nil
+	case b.ranged:
+		return rewriteLiteral(s, rangeBound, b.write)
 	}
-	return strconv.AppendFloat(text, f, 'g', -1, 64)
+	return b.write(s)
 }
 
-func (k kind) appendArray(text []byte, list []any) (_ []byte, err error) {
+func (b baseType) appendArray(text []byte, list []any) (_ []byte, err error) {
 	text = append(text, '{')
 	for i, v := range list {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		if inner, isList := v.([]any); isList && k != document {
-			text, err = k.appendArray(text, inner)
+		if inner, isList := v.([]any); isList && !b.document {
+			text, err = b.appendArray(text, inner)
 		} else if v == nil {
 			text = append(text, "NULL"...)
 		} else {
 			var element []byte
-			element, err = k.text(v)
-			element = bytes.ReplaceAll(bytes.ReplaceAll(element, []byte(`\`), []byte(`\\`)), []byte(`"`), []byte(`\"`))
-			text = append(append(append(text, '"'), element...), '"')
+			element, err = b.anyText(v)
+			text = appendQuoted(text, element)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return append(text, '}'), nil
+}
+
+func plainText(s value.Scalar) []byte {
+	if s.Kind() == value.KindFloat {
+		switch f, _ := s.Float(); {
+		case math.IsInf(f, 1):
+			return []byte("Infinity")
+		case math.IsInf(f, -1):
+			return []byte("-Infinity")
+		}
+	}
+	return s.Append([]byte{})
+}
+
+func byteaText(s value.Scalar) ([]byte, error) {
+	return hex.AppendEncode([]byte(`\x`), plainText(s)), nil
+}
+
+func documentText(s value.Scalar) ([]byte, error) {
+	if text, _ := s.Text(); s.Kind() == value.KindText && isDocument(text) {
+		return plainText(s), nil
+	}
+	return jsonrow.AppendAny(nil, s.Any())
+}
+
+func isDocument(text []byte) bool {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	return len(text) > 0 && (text[0] == '{' || text[0] == '[') && json.Valid(text)
+}
+
+// integerText writes 1.0 as 1. What is no number is left for the server, which knows other spellings and never rounds.
+func integerText(s value.Scalar) ([]byte, error) {
+	number, ok := s.Number()
+	if !ok {
+		return plainText(s), nil
+	}
+	if _, ok := number.Int(); !ok {
+		return nil, fmt.Errorf("%s is not a whole number of up to 64 bits; round it, or make the column numeric", s)
+	}
+	whole, err := value.Converter{Type: value.TypeInt}.Convert(s)
+	return plainText(whole), err
+}
+
+// boolText writes the number 1.0 as 1, which the server takes for true.
+func boolText(s value.Scalar) ([]byte, error) {
+	if n, ok := s.Int(); ok {
+		s = value.OfInt(n)
+	}
+	return plainText(s), nil
+}
+
+// onlyNumbers matches a number, and an array of them as appendArray writes it.
+var onlyNumbers = regexp.MustCompile(`^(?:` + numberPattern + `|\{(?:[{},]|NULL|"` + numberPattern + `")*)$`)
+
+const numberPattern = `[+-]?\d*\.?\d+(?:e[+-]?\d+)?`
+
+// cast returns the SQL that follows a parameter, if the server is not to read its text as the column's type.
+func (c columnType) cast(text []byte) string {
+	switch {
+	case !c.money || !onlyNumbers.Match(text):
+		return ""
+	case c.array:
+		return "::numeric[]"
+	}
+	return "::numeric"
 }
