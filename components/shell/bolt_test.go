@@ -16,6 +16,7 @@ import (
 
 	"github.com/galestream/gale/components/shell"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 var exactValues = []any{
@@ -51,7 +52,7 @@ func TestAKeyFromPythonMeetsTheSameKeyFromGo(t *testing.T) {
 		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
 			mu.Lock()
 			defer mu.Unlock()
-			meetings[fmt.Sprintf("%.40q at task %d", fmt.Sprint(in), task.ID())]++
+			meetings[fmt.Sprintf("%.40q at task %d", in.At(0).AppendKey(nil), task.ID())]++
 			return nil
 		}), nil
 	}).Parallelism(16).ByFields("source", "n").ByFields("child", "n")
@@ -66,6 +67,50 @@ func TestAKeyFromPythonMeetsTheSameKeyFromGo(t *testing.T) {
 	}
 }
 
+// printed runs a bolt on decimals, and returns what it emits, in sorted order.
+func printed(t *testing.T, command []string, decimals ...string) (texts []string) {
+	t.Helper()
+	var values []any
+	for _, text := range decimals {
+		d, err := value.ParseDecimal(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		values = append(values, d)
+	}
+	r := newRig(t).values(values...)
+	r.UseBolt("child", shell.Bolt{Command: command, Fields: []string{"n"}, Env: r.env}).Shuffle("source")
+	r.BoltFunc("print", func(in topology.Tuple, _ topology.Output) error {
+		texts = append(texts, fmt.Sprint(in.At(0).Exact()))
+		return nil
+	}).Global("child")
+	wantClean(t, r.run())
+	slices.Sort(texts)
+	return texts
+}
+
+func TestOurModulePassesDecimalsOnWithAllTheirDigits(t *testing.T) {
+	t.Parallel()
+	want := []string{
+		"1.0", "19.90", "5", "9007199254740993.01",
+		"[1.0 map[1:[1.0 <nil>]] 3.0 1.0 true]",
+		"[19.90 map[1:[19.90 <nil>]] 59.70 19.9 true]",
+		"[5 map[1:[5 <nil>]] 15 5.0 true]",
+		"[9007199254740993.01 map[1:[9007199254740993.01 <nil>]] 27021597764222979.03 9007199254740994.0 true]",
+	}
+	if got := printed(t, ours("Digits"), want[:4]...); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFractionsFromAChildAreDecimals(t *testing.T) {
+	t.Parallel()
+	need(t, "node", findNode)
+	if got := printed(t, []string{"node", "double.js"}, "0.10", "1e20", "2.50"); !slices.Equal(got, []string{"0.2", "200000000000000000000", "5"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestWhatCannotCrossFailsItsTupleAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).values(0, 1, 2, 3, []byte{1}, "\xff", math.NaN(), 7).through(shell.Bolt{Command: ours("Unfit")})
@@ -74,7 +119,7 @@ func TestWhatCannotCrossFailsItsTupleAlone(t *testing.T) {
 	for _, letter := range result.DeadLetters {
 		reasons.WriteString(letter.Error + "\n")
 	}
-	wantText(t, reasons.String(), "18446744073709551616 does not fit in 64 bits", `\ud800`, "more than 64 levels", "the limit is 8388608",
+	wantText(t, reasons.String(), "340282366920938463463374607431768211456: it has more than 38", `\ud800`, "more than 64 levels", "the limit is 8388608",
 		`field "n" from source cannot be sent to the child: it holds bytes`, "is not UTF-8", "holds NaN")
 	if got := r.collected(); result.Dead != 7 || !slices.Equal(got, []any{int64(7)}) || strings.Count(r.logged(), "printed at import: é") != 1 {
 		t.Errorf("got %v and %d dead letters, or the child was restarted", got, result.Dead)

@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 const (
@@ -127,6 +126,9 @@ func (k *launcher) updateMetric(m *multilang.Message) error {
 			k.task.Counter(m.Name).Add(v)
 			return nil
 		}
+	case value.Decimal:
+		k.task.Gauge(m.Name).Set(v.Float())
+		return nil
 	case float64:
 		k.task.Gauge(m.Name).Set(v)
 		return nil
@@ -141,23 +143,14 @@ func (k *launcher) checkEmit(emit *multilang.Message) error {
 	if emit.ValueErr != nil {
 		return k.errorf("emitted an invalid tuple: %w", emit.ValueErr)
 	}
-	// No value is more than three times the size of its JSON, so only a large emit needs measuring.
-	if emit.Size > maxTupleSize/3 {
-		var size byteCount
-		encoder := msgpack.NewEncoder(&size)
-		encoder.UseCompactInts(true)
-		if err := encoder.Encode(emit.Tuple); err != nil || size > maxTupleSize {
-			return k.errorf("emitted a tuple of %d bytes; the limit is %d", size, maxTupleSize)
-		}
+	// No value is more than five times the size of its JSON, so only a large emit needs measuring.
+	if emit.Size <= maxTupleSize/5 {
+		return nil
+	}
+	if size := emit.TupleSize(); size > maxTupleSize {
+		return k.errorf("emitted a tuple of %d bytes; the limit is %d", size, maxTupleSize)
 	}
 	return nil
-}
-
-type byteCount int
-
-func (c *byteCount) Write(p []byte) (int, error) {
-	*c += byteCount(len(p))
-	return len(p), nil
 }
 
 // forward emits a child's tuple, and returns the tasks that it reached if the child wants them.

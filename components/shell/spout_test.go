@@ -127,7 +127,7 @@ func TestASpoutMayEmitInEveryCommandAndGetsItsAcksWhileDraining(t *testing.T) {
 	close(r.drain)
 	r.awaitLog("deactivate reached []")
 	(<-held).Ack()
-	wantText(t, fmt.Sprint(wait().Errors), "18446744073709551616 does not fit in 64 bits")
+	wantText(t, fmt.Sprint(wait().Errors), "340282366920938463463374607431768211456: it has more than 38")
 	wantText(t, r.logged(), `"activate reached [2]`, "ack {'a': [1]} reached []")
 	if got := r.collected(); !slices.Equal(got, []any{"activate", "fail unfit"}) {
 		t.Errorf("the sink got %q", got)
@@ -136,7 +136,7 @@ func TestASpoutMayEmitInEveryCommandAndGetsItsAcksWhileDraining(t *testing.T) {
 
 func TestAFailedRecordThatASpoutIgnoresIsADeadLetter(t *testing.T) {
 	t.Parallel()
-	const tooLarge = "18446744073709551616"
+	const tooLarge = "340282366920938463463374607431768211456"
 	for name, timeout := range map[string]float64{"at the stop": 3600, "in time": 1} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -23,5 +23,5 @@ func ExampleReader() {
 	// emit anchored to [7]
 	// string wind
 	// int64 1
-	// float64 1
+	// value.Decimal 1.0
 }

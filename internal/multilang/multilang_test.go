@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/multilang"
+	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 func read(text string) (multilang.Message, error) {
@@ -24,7 +26,7 @@ func emitOf(value string) string { return `{"command":"emit","tuple":[` + value 
 
 func TestEveryFramingGivesTheSameMessage(t *testing.T) {
 	const clean = "{\"command\": \"emit\", \"id\": 7,\n\"stream\": null, \"anchors\": \"4\", \"new\": {}, \"tuple\": [\"end\", 1.0]}\nend\n"
-	want := multilang.Message{Command: "emit", ID: "7", Anchors: []string{"4"}, Tuple: []any{"end", 1.0}, NeedTaskIDs: true, Level: 2}
+	want := multilang.Message{Command: "emit", ID: "7", Anchors: []string{"4"}, Tuple: []any{"end", value.NewDecimal(10, 1)}, NeedTaskIDs: true, Level: 2}
 	for _, text := range []string{clean, "\ufeff" + clean, "\n\n" + strings.ReplaceAll(clean, "\n", "\r\n\r\n")} {
 		messages := multilang.NewReader(iotest.OneByteReader(strings.NewReader(text + text)))
 		for range 2 {
@@ -74,7 +76,7 @@ func TestAMessageWithNoEndIsRefused(t *testing.T) {
 func TestValuesThatCannotCrossLeaveTheMessageInOrder(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	for value, fits := range map[string]bool{
-		"18446744073709551615": true, "18446744073709551616": false, "-9223372036854775808": true, "-9223372036854775809": false,
+		strings.Repeat("9", 38): true, strings.Repeat("9", 39): false, "-" + strings.Repeat("9", 38): true, "-" + strings.Repeat("9", 39): false,
 		"1e999": false, "NaN": true, "-Infinity": true, `"\ud83d\ude00\ufffd"`: true, `"\ud83d"`: false, `"\ude00\ud83d"`: false,
 		"\"\xff\"": false, `{"\ud83d":1}`: false, nested(64): true, nested(65): false,
 	} {
@@ -85,15 +87,49 @@ func TestValuesThatCannotCrossLeaveTheMessageInOrder(t *testing.T) {
 }
 
 func TestValuesAreWrittenAsASCII(t *testing.T) {
-	got, err := multilang.AppendValue(nil, []any{"é\U0001F600\n", 2.0, math.Copysign(0, -1), time.Unix(1, 5).UTC()})
-	if want := `["\u00e9\ud83d\ude00\u000a",2.0,-0.0,"1970-01-01T00:00:01.000000005Z"]`; string(got) != want || err != nil {
+	got, err := multilang.AppendValue(nil, []any{"é\U0001F600\n", 2.0, math.Copysign(0, -1), time.Unix(1, 5), time.Unix(0, 0).In(value.FixedZone(60)), time.Second})
+	if want := `["\u00e9\ud83d\ude00\u000a",2.0,-0.0,"1970-01-01T00:00:01.000000005Z","1970-01-01T00:01:00+00:01",1000000000]`; string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
 
+func TestNumbersComeBackAsTheyWereSent(t *testing.T) {
+	for text, want := range map[string]string{
+		"1.50":                           "value.Decimal 1.50",
+		"1.0":                            "value.Decimal 1.0",
+		"5e0":                            "value.Decimal 5e0",
+		"-0.0":                           "value.Decimal -0.0",
+		"12345678901234567890.123456780": "value.Decimal 12345678901234567890.123456780",
+		"18446744073709551615":           "uint64 18446744073709551615",
+		"18446744073709551616":           "value.Decimal 18446744073709551616e0",
+		"-9223372036854775808":           "int64 -9223372036854775808",
+		"0." + strings.Repeat("3", 50):   "float64 0.3333333333333333",
+	} {
+		m, err := read(emitOf(text))
+		if err != nil || m.ValueErr != nil {
+			t.Fatal(text, err, m.ValueErr)
+		}
+		if written, err := multilang.AppendValue(nil, m.Tuple[0]); err != nil || fmt.Sprintf("%T %s", m.Tuple[0], written) != want {
+			t.Errorf("%s is a %T, and is written as %s, %v", text, m.Tuple[0], written, err)
+		}
+	}
+}
+
+// keyOf gives equal bytes for equal values, such as a float and the decimal that it comes back as.
+func keyOf(t *testing.T, values []any) (key []byte) {
+	for _, v := range values {
+		encoded, err := wire.AppendAny(nil, v)
+		if err != nil {
+			t.Fatal(err)
+		}
+		key = wire.AppendKey(key, encoded)
+	}
+	return key
+}
+
 // FuzzValue holds the codec to encoding/json, and to itself.
 func FuzzValue(f *testing.F) {
-	for _, seed := range []string{`"a\u00e9\ud83d\ude00\n\/"`, "-1.5e3", "18446744073709551615", `{"a":[null,true,{}]}`, "NaN", `"\ud800"`, "1],\"id\":[2"} {
+	for _, seed := range []string{`"a\u00e9\ud83d\ude00\n\/"`, "-1.5e3", "4611686018427387904." + strings.Repeat("1", 30), "18446744073709551615", `{"a":[null,true,{}]}`, "NaN", `"\ud800"`, "1],\"id\":[2"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
@@ -113,7 +149,8 @@ func FuzzValue(f *testing.F) {
 		if err := json.Unmarshal(written, &got); err != nil || standard && !reflect.DeepEqual(got, want) {
 			t.Fatalf("wrote %s, %v; want %v", written, err, want)
 		}
-		if again, err := read(emitOf(string(written[1 : len(written)-1]))); err != nil || len(m.Tuple) > 0 && !reflect.DeepEqual(again.Tuple, m.Tuple) {
+		again, err := read(emitOf(string(written[1 : len(written)-1])))
+		if err != nil || len(m.Tuple) > 0 && !bytes.Equal(keyOf(t, again.Tuple), keyOf(t, m.Tuple)) {
 			t.Fatalf("%v came back as %v, %v", m.Tuple, again.Tuple, err)
 		}
 	})

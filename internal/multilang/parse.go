@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 const (
@@ -140,24 +142,22 @@ func (p *parser) number() any {
 	for p.at < len(p.text) && strings.IndexByte("0123456789-+.eE", p.text[p.at]) >= 0 {
 		p.at++
 	}
-	text := string(p.text[start:p.at])
-	var n any
-	var err error
-	if strings.ContainsAny(text, ".eE") {
-		n, err = strconv.ParseFloat(text, 64)
-	} else {
-		n, err = strconv.ParseInt(text, 10, 64)
-		if errors.Is(err, strconv.ErrRange) && text[0] != '-' {
-			n, err = strconv.ParseUint(text, 10, 64)
-		}
-	}
-	if errors.Is(err, strconv.ErrRange) {
-		p.badValue("the number %.60s does not fit in 64 bits", text)
-	} else if err != nil {
+	text := p.text[start:p.at]
+	n, err := value.ParseNumber(text)
+	switch {
+	case err == nil:
+		return n.Any()
+	case errors.Is(err, value.ErrNotNumber):
 		p.at = start
 		p.expected("a value")
+		return nil
 	}
-	return n
+	// A child may print a float with more digits than a decimal holds.
+	float, notFloat := value.Converter{Type: value.TypeFloat}.Convert(value.OfText(text))
+	if notFloat != nil || !bytes.ContainsAny(text, ".eE") {
+		p.badValue("cannot read the number %.60s: %w", text, err)
+	}
+	return float.Any()
 }
 
 // quoted reads a string. The result may be a view of the text.

@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/galestream/gale/internal/wire"
 )
 
 // MaxMessage bounds one message. The largest tuple fits even if every byte of it is escaped.
@@ -31,6 +33,7 @@ type Message struct {
 	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
 	ID string
 
+	// Tuple has integers as int64 or uint64, and other numbers as value.Decimal, or as float64 if no decimal holds them.
 	Tuple []any
 	// ValueErr says why Tuple's values cannot be a tuple in Gale. The message is valid otherwise.
 	ValueErr error
@@ -50,6 +53,16 @@ type Message struct {
 
 	Name   string
 	Params any
+}
+
+// TupleSize returns how many bytes the values of an emit with no ValueErr take in a tuple.
+func (m *Message) TupleSize() (size int) {
+	var encoded []byte
+	for _, v := range m.Tuple {
+		encoded, _ = wire.AppendAny(encoded[:0], v) // the parser makes only values that encode
+		size += len(encoded)
+	}
+	return size
 }
 
 // ProtocolError is output that is not a message.

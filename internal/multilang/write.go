@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // End follows every message.
@@ -69,26 +71,12 @@ func AppendTasks(dst []byte, tasks []int) []byte {
 	return append(dst, "]"+End...)
 }
 
-// AppendValue appends the JSON of a value as topology.Value.Any gives it, or says why it has none. The
+// AppendValue appends the JSON of a value as topology.Value.Exact gives it, or says why it has none. The
 // JSON is ASCII, so that it means the same to a child in any locale.
-func AppendValue(dst []byte, value any) (_ []byte, err error) {
-	switch v := value.(type) {
-	case nil:
-		return append(dst, "null"...), nil
-	case bool:
-		return strconv.AppendBool(dst, v), nil
-	case int64:
-		return strconv.AppendInt(dst, v, 10), nil
-	case uint64:
-		return strconv.AppendUint(dst, v, 10), nil
-	case float64:
-		return appendFloat(dst, v)
+func AppendValue(dst []byte, v any) (_ []byte, err error) {
+	switch v := v.(type) {
 	case string:
 		return appendText(dst, v)
-	case time.Time:
-		return appendText(dst, v.Format(time.RFC3339Nano))
-	case []byte:
-		return nil, errors.New("it holds bytes, which JSON cannot carry; emit them as text, such as base64")
 	case []any:
 		dst = append(dst, '[')
 		for i, item := range v {
@@ -104,7 +92,44 @@ func AppendValue(dst []byte, value any) (_ []byte, err error) {
 	case map[string]any:
 		return appendMap(dst, v)
 	}
-	return nil, fmt.Errorf("it holds a %T, which JSON cannot carry", value)
+	s, ok := value.Of(v)
+	if !ok {
+		return nil, fmt.Errorf("it holds a %T, which JSON cannot carry", v)
+	}
+	return appendScalar(dst, s)
+}
+
+func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
+	switch s.Kind() {
+	case value.KindNil:
+		return append(dst, "null"...), nil
+	case value.KindBytes:
+		return nil, errors.New("it holds bytes, which JSON cannot carry; emit them as text, such as base64")
+	case value.KindTime:
+		return append(s.Append(append(dst, '"')), '"'), nil
+	case value.KindDecimal:
+		return appendAsFloat(dst, s, "e0"), nil // ".0" would come back as one more digit
+	case value.KindFloat:
+		d, finite := s.Decimal()
+		if !finite {
+			return nil, fmt.Errorf("it holds %s, which JSON cannot carry", s)
+		}
+		if !d.IsZero() { // which would lose its sign
+			s = value.OfDecimal(d) // it comes back as a decimal, and this one is the same key
+		}
+		return appendAsFloat(dst, s, ".0"), nil
+	}
+	return s.Append(dst), nil
+}
+
+// appendAsFloat appends a number, and then suffix if a child would otherwise take it for an integer.
+func appendAsFloat(dst []byte, number value.Scalar, suffix string) []byte {
+	start := len(dst)
+	dst = number.Append(dst)
+	if !bytes.ContainsAny(dst[start:], ".e") {
+		dst = append(dst, suffix...)
+	}
+	return dst
 }
 
 func appendMap(dst []byte, members map[string]any) (_ []byte, err error) {
@@ -123,18 +148,6 @@ func appendMap(dst []byte, members map[string]any) (_ []byte, err error) {
 		}
 	}
 	return append(dst, '}'), nil
-}
-
-func appendFloat(dst []byte, v float64) ([]byte, error) {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return nil, fmt.Errorf("it holds %v, which JSON cannot carry", v)
-	}
-	start := len(dst)
-	dst = strconv.AppendFloat(dst, v, 'g', -1, 64)
-	if !bytes.ContainsAny(dst[start:], ".e") {
-		dst = append(dst, ".0"...)
-	}
-	return dst, nil
 }
 
 func appendText(dst []byte, text string) ([]byte, error) {

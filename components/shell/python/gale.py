@@ -18,13 +18,17 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import os
 import sys
 import time
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 __all__ = ["Bolt", "Component", "Spout", "Tuple"]
 
@@ -32,6 +36,33 @@ _END = b"\nend\n"
 # A spout takes no further turn at one command after so many seconds.
 _TURNS_TIME = 0.02
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+_PLAIN = frozenset((str, int, bool, type(None)))
+
+# The floats of a message that would not print as Gale sent them, such as 1.50, each by its id and with its text. An
+# entry keeps its float alive, so no other object has that id. A subclass of float would show in programs.
+_Digits = dict[int, tuple[float, str]]
+
+
+def _encode_exactly(value: Any, digits: _Digits) -> str:
+    """Like _encode, but a Decimal, or a float in digits, keeps all its digits. The json module has no hook for that."""
+    if id(value) in digits:
+        return digits[id(value)][1]
+    if isinstance(value, float) and math.isfinite(value):
+        return float.__repr__(value)
+    if isinstance(value, (list, tuple)) and not _PLAIN.issuperset(map(type, value)):
+        return "[" + ",".join([_encode_exactly(item, digits) for item in value]) + "]"
+    if isinstance(value, dict):
+        members = [f"{_encode_key(key)}:{_encode_exactly(item, digits)}" for key, item in value.items()]
+        return "{" + ",".join(members) + "}"
+    # Importing decimal would load a program's own numbers.py.
+    decimal_type: Any = getattr(sys.modules.get("decimal"), "Decimal", ())
+    if isinstance(value, decimal_type):
+        return str(value) if value.is_finite() else _encode(float(value))
+    return _encode(value)
+
+
+def _encode_key(key: Any) -> str:
+    return _encode(key) if isinstance(key, str) else _encode({key: 0})[1 : -len(":0}")]
 
 
 class _Channel:
@@ -49,11 +80,20 @@ class _Channel:
         self._unparsed = bytearray()
         self._texts: deque[bytearray] = deque()
         self._commands: deque[dict[str, Any]] = deque()
+        self._digits: _Digits = {}
+        self._decode = json.JSONDecoder(parse_float=self._parse_float).decode
 
     def send(self, message: dict[str, Any], *, flush: bool = True) -> None:
         self._output.write(_encode(message).encode() + _END)
         if flush:
             self.flush()
+
+    def emit(self, message: dict[str, Any], digits: _Digits) -> None:
+        try:
+            text = _encode_exactly(message, digits) if digits else _encode(message)
+        except TypeError:  # perhaps for a Decimal
+            text = _encode_exactly(message, digits)
+        self._output.write(text.encode() + _END)
 
     def flush(self) -> None:
         self._output.flush()
@@ -76,7 +116,16 @@ class _Channel:
             if self._unparsed.find(_END, -len(chunk) - len(_END)) >= 0:
                 *texts, self._unparsed = self._unparsed.split(_END)
                 self._texts.extend(texts)
-        return json.loads(self._texts.popleft().decode())
+        message = self._decode(self._texts.popleft().decode())
+        if self._digits:
+            message["digits"], self._digits = self._digits, {}
+        return message
+
+    def _parse_float(self, text: str) -> float:
+        number = float(text)
+        if repr(number) != text:
+            self._digits[id(number)] = number, text
+        return number
 
 
 # Under Gale the pipes are taken at import, before the program can print. Elsewhere, as in its tests, they are not.
@@ -88,7 +137,7 @@ if _channel:
 class Tuple:
     """One input of a bolt. Index it by field name or by position, or unpack it."""
 
-    __slots__ = ("_held", "_id", "fields", "source", "stream", "task", "values")
+    __slots__ = ("_digits", "_held", "_id", "fields", "source", "stream", "task", "values")
 
     def __init__(self, message: dict[str, Any], fields: list[str]) -> None:
         self.source: str = message["comp"]
@@ -97,6 +146,7 @@ class Tuple:
         self.values: list[Any] = message["tuple"]
         self.fields = fields
         self._id: str = message["id"]
+        self._digits: _Digits = message.get("digits", {})
         self._held = False
 
     def __getitem__(self, key: str | int) -> Any:
@@ -111,6 +161,15 @@ class Tuple:
 
     def __repr__(self) -> str:
         return f"Tuple({dict(zip(self.fields, self.values))})"
+
+    def decimal(self, key: str | int) -> Decimal | None:
+        """Return a field's number with all its digits, for exact arithmetic. A null is None."""
+        from decimal import Decimal
+
+        value = self[key]
+        if value is None:
+            return None
+        return Decimal(self._digits[id(value)][1] if id(value) in self._digits else str(value))
 
     def hold(self) -> Tuple:
         """Keep the tuple open after process returns, until the bolt acks or fails it."""
@@ -154,10 +213,12 @@ class Component:
     def _serve(self, message: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _emit(self, message: dict[str, Any], stream: str | None, task: int | None, need_tasks: bool) -> list[int]:
+    def _emit(
+        self, message: dict[str, Any], digits: _Digits, stream: str | None, task: int | None, need_tasks: bool
+    ) -> list[int]:
         waits = need_tasks and task is None
         message.update(command="emit", stream=stream, task=task, need_task_ids=waits)
-        self._channel.send(message, flush=False)
+        self._channel.emit(message, digits)
         if waits:
             return self._channel.tasks()
         return [task] if need_tasks and task is not None else []
@@ -192,7 +253,15 @@ class Bolt(Component):
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
         if anchors is None:
             anchors = [self._current] if self._current else []
-        return self._emit({"tuple": values, "anchors": [tup._id for tup in anchors]}, stream, task, need_tasks)
+        ids, digits = [], self._current._digits if self._current else {}
+        others = []
+        for tup in anchors:
+            ids.append(tup._id)
+            if tup._digits and tup is not self._current:
+                others.append(tup._digits)
+        if others:
+            digits = {key: entry for each in (digits, *others) for key, entry in each.items()}
+        return self._emit({"tuple": values, "anchors": ids}, digits, stream, task, need_tasks)
 
     def ack(self, tup: Tuple) -> None:
         """Say that the bolt is done with a held tuple."""
@@ -268,7 +337,7 @@ class Spout(Component):
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
         self._emitted = True
         message = {"tuple": values, "id": id, "replay": id is None or type(self).fail is Spout.fail}
-        return self._emit(message, stream, task, need_tasks)
+        return self._emit(message, {}, stream, task, need_tasks)
 
     def _serve(self, message: dict[str, Any]) -> None:
         command = message["command"]

@@ -105,7 +105,25 @@ class Unfit(gale.Bolt):
         deep = []
         for _ in range(64):
             deep = [deep]
-        self.emit({0: 1 << 64, 1: "\ud800", 2: deep, 3: "x" * (8 << 20)}.get(tup["n"], tup["n"]))
+        self.emit({0: 1 << 128, 1: "\ud800", 2: deep, 3: "x" * (8 << 20)}.get(tup["n"], tup["n"]))
+
+
+class Digits(gale.Bolt):
+    """Emits a number in several ways. The last is from a held tuple, outside process."""
+
+    def open(self):
+        self.held = []
+
+    def process(self, tup):
+        n = tup["n"]
+        self.emit([n, {1: (n, None)}, tup.decimal("n") * 3, n + 0, type(n) is float])
+        self.held.append(tup.hold())
+
+    def flush(self):
+        for tup in self.held:
+            self.emit(tup["n"], anchors=self.held)
+        while self.held:
+            self.ack(self.held.pop())
 
 
 class Sum(gale.Bolt):
@@ -243,7 +261,7 @@ class Talkative(gale.Spout):
 
     def next(self):
         if first_time("next"):
-            self.emit(1 << 64, id="unfit")
+            self.emit(1 << 128, id="unfit")
 
     def ack(self, id):
         self.say(f"ack {id}")
