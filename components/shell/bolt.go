@@ -113,7 +113,7 @@ func appendValues(dst []byte, in topology.Tuple) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst, err = multilang.AppendValue(dst, in.At(i).Any())
+		dst, err = multilang.AppendValue(dst, in.At(i).Exact())
 		if err != nil {
 			return nil, fmt.Errorf("field %q from %s cannot be sent to the child: %w", field, in.Source(), err)
 		}
