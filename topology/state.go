@@ -26,13 +26,17 @@ func TTL(ttl time.Duration) StateOption {
 func TrackChanges() StateOption { return func(o *stateOptions) { o.set.TrackChanges = true } }
 
 // State holds a value for each key, and keeps it exact through any failure. A tuple's key is the fields that
-// the bolt groups it by. Timers and iterators give a key as a Tuple that has only those fields.
+// the bolt groups it by. Timers and iterators give a key as a Tuple that has only those fields. A decimal or a time
+// in it has the digits or the offset that it had in the tuple which made the value or set the timer.
 //
 // Use it only in the calls that Gale makes, not from other goroutines. If a call fails, its changes are undone.
 //
 // V is anything that a tuple can carry, with no interface or Value in it. A value that holds a slice, map or pointer
 // is copied when each call that uses it returns. So it can safely refer to a tuple's Bytes or to a reused buffer.
 // The copy takes time, so put a large collection in a Table.
+//
+// When the call returns, a time.Time becomes what a restore would give: it keeps its offset, but not its zone's name or
+// rules, and one in time.Local is in UTC.
 type State[V any] struct {
 	store   *state.Store
 	cells   *state.Cells[V]
@@ -135,10 +139,11 @@ func (s *State[V]) yield(cells iter.Seq[*state.Cell[V]]) iter.Seq2[Tuple, V] {
 		for c := range cells {
 			// No key overwrites another, since the loop may put its bytes into a state.
 			key = key[len(key):]
-			if cap(key) < len(c.Key()) {
+			spelling := s.cells.Spelling(c)
+			if cap(key) < len(spelling) {
 				key = make([]byte, 0, keyChunk)
 			}
-			key = append(key, c.Key()...)
+			key = append(key, spelling...)
 			if !yield(Tuple(s.store.Present(&in, key)), c.Value) {
 				return
 			}

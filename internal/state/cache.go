@@ -40,6 +40,7 @@ func (c cache[V]) index(id wire.Short) int { return int(id.Hash()>>32) & (len(c)
 // forget frees a cell that has been deleted.
 func (t *Cells[V]) forget(c *Cell[V]) {
 	delete(t.cells, c.id)
+	delete(t.spellings, c)
 	if len(c.id) <= wire.ShortSize {
 		var id [wire.ShortSize]byte
 		t.cache[t.cache.index(wire.FirstOf(&id, copy(id[:], c.id)))].cell = nil

@@ -92,12 +92,15 @@ type Cells[V any] struct {
 	// byKey has the live cells of each key, if there are sub-keys. watch is told when a cell is added or deleted.
 	byKey map[string][]*Cell[V]
 	watch func(c *Cell[V], added bool)
+	// spellings has those of the cells that need one. It is nil if the table never gives its keys back.
+	spellings map[*Cell[V]]string
 
 	// undoLog has the old values of what was changed in the call with the number call.
-	call    uint64
-	undoLog []undoEntry[V]
-	encoded []byte
-	id      []byte
+	call      uint64
+	undoLog   []undoEntry[V]
+	respelled []respelling[V]
+	encoded   []byte
+	id        []byte
 
 	// broken is why a value could not be copied. ofTimers says that the table belongs to a Timers.
 	broken   error
@@ -134,6 +137,8 @@ func (t *Cells[V]) join(s *Store, name string) (err error) {
 	}
 	if Reserved(name) {
 		t.options.Entries = anyEntries
+	} else if !t.options.Subs {
+		t.spellings = map[*Cell[V]]string{}
 	}
 	return s.add(t)
 }
@@ -181,6 +186,9 @@ func (t *Cells[V]) At(key, sub []byte) *Cell[V] {
 }
 
 func (t *Cells[V]) write(c *Cell[V]) {
+	if t.spellings != nil && len(t.spellings)+len(t.store.spelling) > 0 {
+		t.spell(c)
+	}
 	if !t.Present(c) {
 		c.Value = *new(V)
 	}

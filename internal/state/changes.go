@@ -27,21 +27,28 @@ type undoEntry[V any] struct {
 func (t *Cells[V]) save(c *Cell[V]) {
 	if s := t.store; t.call != s.call {
 		t.call, s.written = s.call, s.call
-		t.undoLog, t.encoded = t.undoLog[:0], t.encoded[:0]
+		t.undoLog, t.respelled = t.undoLog[:0], t.respelled[:0]
 		if t.undoLog == nil {
 			t.undoLog = make([]undoEntry[V], 0, 8) // It fills whole cache lines.
 		}
 	}
-	if t.codec.flat {
+	if t.codec.detached {
 		t.undoLog = append(t.undoLog, undoEntry[V]{cell: c, value: c.Value, time: c.time, live: c.flags&live != 0})
 	} else if n := len(t.undoLog); n == 0 || t.undoLog[n-1].cell != c {
-		t.saveEncoded(c)
+		t.saveToDetach(c)
 	}
 }
 
-func (t *Cells[V]) saveEncoded(c *Cell[V]) {
+// saveToDetach is save for a value that must be detached when the call ends.
+func (t *Cells[V]) saveToDetach(c *Cell[V]) {
+	if len(t.undoLog) == 0 {
+		t.encoded = t.encoded[:0]
+		t.store.toDetach = append(t.store.toDetach, t)
+	}
 	before := undoEntry[V]{cell: c, time: c.time, from: len(t.encoded), live: c.flags&live != 0}
-	if before.live {
+	if t.codec.flat {
+		before.value = c.Value
+	} else if before.live {
 		var err error
 		t.encoded, err = t.codec.encode(t.encoded, &c.Value)
 		if err != nil {
@@ -49,9 +56,6 @@ func (t *Cells[V]) saveEncoded(c *Cell[V]) {
 		}
 	}
 	before.to = len(t.encoded)
-	if len(t.undoLog) == 0 {
-		t.store.toDetach = append(t.store.toDetach, t)
-	}
 	c.flags |= aliased
 	t.undoLog = append(t.undoLog, before)
 }
@@ -59,6 +63,9 @@ func (t *Cells[V]) saveEncoded(c *Cell[V]) {
 func (t *Cells[V]) undo() {
 	if t.call != t.store.call {
 		return
+	}
+	for _, r := range slices.Backward(t.respelled) {
+		t.setSpelling(r.cell, r.was)
 	}
 	for _, before := range slices.Backward(t.undoLog) {
 		c := before.cell
@@ -81,6 +88,7 @@ func (t *Cells[V]) tidy() {
 		t.undoLog, t.encoded = nil, nil
 	}
 	clear(t.undoLog[:cap(t.undoLog)])
+	t.respelled = nil
 	t.sweep()
 	if len(t.changed) > 2*t.liveCells {
 		t.changed = slices.DeleteFunc(t.changed, func(c *Cell[V]) bool {
@@ -140,6 +148,7 @@ func (t *Cells[V]) changes(yield func(Record)) (err error) {
 			if size := len(buf) - len(c.id); size > MaxValueSize {
 				return fmt.Errorf("one value has %d bytes, and the limit is %d; divide it up with a Table", size, MaxValueSize)
 			}
+			buf = append(buf, t.spellings[c]...)
 			t.resize(c, len(buf))
 			c.flags |= stored
 		}

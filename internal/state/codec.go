@@ -5,15 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // codec turns values into msgpack and back, and copies them.
 type codec[V any] struct {
-	// flat is the shape's, and is here because every call reads it.
-	flat  bool
-	shape *shape
+	// flat and detached are the shape's, and are here because every call reads them.
+	flat, detached bool
+	shape          *shape
 }
 
 func codecOf[V any]() (codec[V], error) {
@@ -21,17 +23,21 @@ func codecOf[V any]() (codec[V], error) {
 	if err != nil {
 		return codec[V]{}, err
 	}
-	return codec[V]{s.flat, s}, nil
+	return codec[V]{s.flat, s.detached, s}, nil
 }
 
-func (codec[V]) encode(dst []byte, value *V) ([]byte, error) {
-	switch v := any(value).(type) {
+func (codec[V]) encode(dst []byte, from *V) ([]byte, error) {
+	switch v := any(from).(type) {
 	case *int:
 		return wire.AppendInt(dst, int64(*v)), nil
 	case *int64:
 		return wire.AppendInt(dst, *v), nil
 	case *float64:
 		return wire.AppendFloat(dst, *v), nil
+	case *value.Decimal:
+		return wire.AppendDecimal(dst, *v), nil
+	case *time.Time:
+		return wire.AppendTime(dst, *v), nil
 	case *string:
 		return wire.AppendString(dst, *v), nil
 	case *bool:
@@ -39,34 +45,34 @@ func (codec[V]) encode(dst []byte, value *V) ([]byte, error) {
 	case *struct{}:
 		return wire.AppendNil(dst), nil
 	}
-	return wire.AppendAny(dst, value)
+	return wire.AppendAny(dst, from)
 }
 
 var errNotOneValue = errors.New("it is not one msgpack value")
 
 // decodeChecked decodes a value that may have been stored with another type, unless that would lose part of it.
-func (c codec[V]) decodeChecked(data []byte, types *typeCheck, value *V) error {
+func (c codec[V]) decodeChecked(data []byte, types *typeCheck, target *V) error {
 	if !wire.Holds(data, 1) {
 		return errNotOneValue
 	}
-	if decodePlain(data, value) {
+	if decodePlain(data, target) {
 		return nil
 	}
 	if err := types.check(c.shape, data); err != nil {
 		return err
 	}
-	return c.decode(data, value)
+	return c.decode(data, target)
 }
 
 // decode decodes a value that is known to types.
-func (codec[V]) decode(data []byte, value *V) error {
-	*value = *new(V)
-	return wire.Decode(data, value)
+func (codec[V]) decode(data []byte, target *V) error {
+	*target = *new(V)
+	return wire.Decode(data, target)
 }
 
 // decodePlain decodes the commonest values without reflection, and reports whether this was one.
-func decodePlain(data []byte, value any) (ok bool) {
-	switch v := value.(type) {
+func decodePlain(data []byte, target any) (ok bool) {
+	switch v := target.(type) {
 	case *int:
 		var n int64
 		n, ok = wire.ToInt(data)
@@ -74,25 +80,39 @@ func decodePlain(data []byte, value any) (ok bool) {
 		return ok && int64(*v) == n
 	case *int64:
 		*v, ok = wire.ToInt(data)
+	case *value.Decimal:
+		*v, ok = wire.ToScalar(data).Decimal()
+	case *time.Time:
+		*v, ok = wire.ToScalar(data).Time()
 	case *struct{}:
 		ok = wire.KindOf(data) == wire.Nil
 	}
 	return ok
 }
 
-// detach replaces whatever a value refers to with a copy.
-func (c codec[V]) detach(value *V) (err error) {
+// detach replaces whatever a value refers to with a copy, and its times with what a restore would give.
+func (c codec[V]) detach(target *V) (err error) {
+	if t, ok := any(target).(*time.Time); ok {
+		detachTime(t)
+		return nil
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("copying a value panicked: %v", cause)
 		}
 	}()
-	return c.shape.detach(reflect.ValueOf(value).Elem(), 0)
+	return c.shape.detach(reflect.ValueOf(target).Elem(), 0)
 }
+
+// detachTime leaves the instant and the offset. The zone's rules and the monotonic reading are not stored.
+func detachTime(t *time.Time) { *t, _ = value.OfTime(*t).Time() }
 
 func (s *shape) detach(v reflect.Value, depth int) error {
 	switch kind := v.Kind(); {
-	case s.flat:
+	case s.detached:
+		return nil
+	case s.Type == timeType:
+		detachTime(v.Addr().Interface().(*time.Time))
 		return nil
 	case depth > wire.MaxNesting:
 		return wire.ErrTooDeep
@@ -117,7 +137,7 @@ func (s *shape) detach(v reflect.Value, depth int) error {
 		reflect.Copy(items, v)
 		v.Set(items)
 	}
-	for i := 0; !s.elem.flat && i < v.Len(); i++ {
+	for i := 0; !s.elem.detached && i < v.Len(); i++ {
 		if err := s.elem.detach(v.Index(i), depth+1); err != nil {
 			return err
 		}

@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // typeCheck checks that stored values decode into a type with nothing lost. The library would skip a field that it
@@ -22,19 +22,26 @@ type typeCheck struct {
 }
 
 // check takes one value that wire.Size has accepted.
-func (tc *typeCheck) check(s *shape, value []byte) error {
-	stored, header, n := wire.Header(value)
-	switch kind, body := s.Kind(), value[header:]; {
+func (tc *typeCheck) check(s *shape, encoded []byte) error {
+	stored, header, n := wire.Header(encoded)
+	switch kind, body := s.Kind(), encoded[header:]; {
 	case stored == wire.Nil:
 		return nil
-	case stored == wire.Extension && s.Type == reflect.TypeFor[time.Time]():
+	case kind == reflect.Pointer && !s.decodes:
+		return tc.check(s.elem, encoded)
+	case s.Type == timeType && stored != wire.String:
+		if _, isTime := wire.ToScalar(encoded).Time(); !isTime {
+			return tc.mismatch(s, encoded)
+		}
 		return nil
+	case s.Type == decimalType && isNumber(encoded):
+		return nil
+	case s.Type != decimalType && losesDigitsAsFloat(encoded):
+		return tc.mismatch(s, encoded)
 	case s.decodes:
-	case kind == reflect.Pointer:
-		return tc.check(s.elem, value)
 	case stored == wire.Int && kind >= reflect.Int && kind <= reflect.Float64:
-		if !holdsInteger(s.Type, value) {
-			return tc.mismatch(s, value)
+		if !holdsInteger(s.Type, encoded) {
+			return tc.mismatch(s, encoded)
 		}
 		return nil
 	case stored == wire.Map && kind == reflect.Struct:
@@ -50,15 +57,31 @@ func (tc *typeCheck) check(s *shape, value []byte) error {
 		return nil
 	}
 	// The library either refuses what is left or reads it whole. Asking it here lets the error name the field.
-	if err := wire.Decode(value, reflect.New(s.Type).Interface()); err != nil {
-		return fmt.Errorf("%w (%w)", tc.mismatch(s, value), err)
+	if err := wire.Decode(encoded, reflect.New(s.Type).Interface()); err != nil {
+		return fmt.Errorf("%w (%w)", tc.mismatch(s, encoded), err)
 	}
 	return nil
 }
 
+func isNumber(encoded []byte) bool {
+	_, finite := wire.ToScalar(encoded).Decimal()
+	return finite
+}
+
+// losesDigitsAsFloat reports whether a value is a decimal that no float64 prints as. Any type but a decimal is given a float.
+func losesDigitsAsFloat(encoded []byte) bool {
+	stored := wire.ToScalar(encoded)
+	if stored.Kind() != value.KindDecimal {
+		return false
+	}
+	f, _ := stored.Float()
+	order, _ := value.Compare(stored, value.OfFloat(f))
+	return order != 0
+}
+
 // holdsInteger reports whether a type of number has a stored integer exactly.
-func holdsInteger(t reflect.Type, value []byte) bool {
-	signed, isSigned := wire.ToInt(value)
+func holdsInteger(t reflect.Type, encoded []byte) bool {
+	signed, isSigned := wire.ToInt(encoded)
 	switch t.Kind() {
 	case reflect.Float32:
 		return isSigned && equalsInteger(float64(float32(signed)), signed)
@@ -67,7 +90,7 @@ func holdsInteger(t reflect.Type, value []byte) bool {
 	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
 		return isSigned && !t.OverflowInt(signed)
 	}
-	unsigned, isUnsigned := wire.ToUint(value)
+	unsigned, isUnsigned := wire.ToUint(encoded)
 	return isUnsigned && !t.OverflowUint(unsigned)
 }
 
@@ -87,15 +110,15 @@ func (tc *typeCheck) checkItems(body []byte, n int, turns ...*shape) error {
 
 func (tc *typeCheck) checkFields(s *shape, body []byte, n int) error {
 	for range n {
-		var key, value []byte
+		var key, encoded []byte
 		key, body = wire.Cut(body)
-		value, body = wire.Cut(body)
+		encoded, body = wire.Cut(body)
 		name, isText := wire.Payload(key)
 		if !isText {
 			return tc.mismatch(s, key)
 		}
 		if known, ok := s.flatten().byKey[string(name)]; ok {
-			if err := tc.checkField(known, value); err != nil {
+			if err := tc.checkField(known, encoded); err != nil {
 				return err
 			}
 			continue
@@ -103,8 +126,8 @@ func (tc *typeCheck) checkFields(s *shape, body []byte, n int) error {
 		path := strings.Join(append(tc.path, string(name)), ".")
 		if slices.Contains(tc.drop, path) {
 			tc.dropped = true
-		} else if !isZero(wire.ToAny(value)) {
-			return fmt.Errorf("the field %s holds %s, but is gone; give it up with the option topology.DropField(%q)", path, show(value), path)
+		} else if !isZero(wire.ToExact(encoded)) {
+			return fmt.Errorf("the field %s holds %s, but is gone; give it up with the option topology.DropField(%q)", path, show(encoded), path)
 		}
 	}
 	return nil
@@ -113,41 +136,44 @@ func (tc *typeCheck) checkFields(s *shape, body []byte, n int) error {
 // checkPositions checks a struct that was stored as an array.
 func (tc *typeCheck) checkPositions(fields []field, body []byte) error {
 	for _, known := range fields {
-		var value []byte
-		value, body = wire.Cut(body)
-		if err := tc.checkField(known, value); err != nil {
+		var encoded []byte
+		encoded, body = wire.Cut(body)
+		if err := tc.checkField(known, encoded); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (tc *typeCheck) checkField(known field, value []byte) error {
+func (tc *typeCheck) checkField(known field, encoded []byte) error {
 	// This refers to an earlier string of the value, and so cannot be decoded alone.
-	if wire.KindOf(value) == wire.Extension && slices.Contains(known.Options, "intern") {
+	if wire.KindOf(encoded) == wire.Extension && slices.Contains(known.Options, "intern") {
 		return nil
 	}
 	tc.path = append(tc.path, known.Key)
-	err := tc.check(known.shape, value)
+	err := tc.check(known.shape, encoded)
 	tc.path = tc.path[:len(tc.path)-1]
 	return err
 }
 
-func (tc *typeCheck) mismatch(s *shape, value []byte) error {
+func (tc *typeCheck) mismatch(s *shape, encoded []byte) error {
 	what := "the value"
 	if len(tc.path) > 0 {
 		what = "the field " + strings.Join(tc.path, ".")
 	}
-	return fmt.Errorf("%s holds %s, which does not fit %s", what, show(value), s.Type)
+	return fmt.Errorf("%s holds %s, which does not fit %s", what, show(encoded), s.Type)
 }
 
 // isZero reports whether a stored value says no more than a missing one would.
-func isZero(value any) bool {
-	v := reflect.ValueOf(value)
+func isZero(stored any) bool {
+	if d, ok := stored.(value.Decimal); ok {
+		return d.IsZero()
+	}
+	v := reflect.ValueOf(stored)
 	if kind := v.Kind(); kind == reflect.Slice || kind == reflect.Map {
 		return v.Len() == 0
 	}
-	return value == nil || v.IsZero()
+	return stored == nil || v.IsZero()
 }
 
 // show prints some stored values for an error.
@@ -162,7 +188,7 @@ func show(values []byte) string {
 		if wire.KindOf(values) == wire.String {
 			format = "%q"
 		}
-		shown = append(shown, fmt.Sprintf(format, wire.ToAny(values[:n])))
+		shown = append(shown, fmt.Sprintf(format, wire.ToExact(values[:n])))
 		values = values[n:]
 	}
 	return fmt.Sprintf("%.80s", strings.Join(shown, ", "))

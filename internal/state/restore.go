@@ -26,7 +26,7 @@ func (t *Cells[V]) load() error {
 		}
 		c.flags = stored
 		t.resize(c, len(c.id)+len(r.Value))
-		t.admit(c, r.Time)
+		t.admit(c, r)
 		if types.dropped {
 			t.mark(c, dirty)
 		}
@@ -40,21 +40,24 @@ func (t *Cells[V]) load() error {
 }
 
 // admit makes a restored cell live. It may have been stored with a longer time to live, or with none.
-func (t *Cells[V]) admit(c *Cell[V], time int64) {
-	c.time = time
+func (t *Cells[V]) admit(c *Cell[V], r Record) {
+	_, spelling := r.Split()
+	t.setSpelling(c, string(spelling))
+	c.time = r.Time
 	t.setLive(c)
 	if t.options.TTL > 0 {
 		latest := t.store.Now + t.options.TTL
-		c.time = min(cmp.Or(time, latest), latest)
+		c.time = min(cmp.Or(r.Time, latest), latest)
 		t.queueExpiry(c)
 	}
 }
 
 // restore decodes a record that an earlier version of the code may have stored. entries is as in Options.
 func (c codec[V]) restore(r Record, entries wire.Kind, types *typeCheck, value *V) error {
-	err := checkEntry(r.Sub, entries)
+	encoded, spelling := r.Split()
+	err := cmp.Or(checkEntry(r.Sub, entries), checkSpelling(spelling, r.Key))
 	if err == nil {
-		err = c.decodeChecked(r.Value, types, value)
+		err = c.decodeChecked(encoded, types, value)
 	}
 	if err != nil && len(r.Key) > 0 {
 		return fmt.Errorf("for the key %s, %w", show(r.Key), err)
@@ -145,7 +148,7 @@ func (t *Cells[V]) migrate(m Migration) error {
 		if err := t.codec.detach(&c.Value); err != nil {
 			return err
 		}
-		t.admit(c, r.Time)
+		t.admit(c, r)
 		t.mark(c, dirty)
 	}
 	return t.store.Drop(m.from)

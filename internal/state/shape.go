@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // shape is what is known of a type whose values are stored.
@@ -15,6 +16,8 @@ type shape struct {
 	reflect.Type
 	// flat says that assigning a value copies all that is stored of it.
 	flat bool
+	// detached says that it is flat and has no time, so a value is always as a restore would give it.
+	detached bool
 	// encodes and decodes say that the type has its own methods for that.
 	encodes, decodes bool
 	// key is a map's, and elem that of a map, slice, array or pointer.
@@ -66,7 +69,19 @@ func (known shapes) of(t reflect.Type) (s *shape, err error) {
 	if s.encodes {
 		s.flat = !hasReferences(t)
 	}
+	s.detached = s.flat && !s.hasTime()
 	return s, err
+}
+
+// The types that are values of their own in a tuple.
+var (
+	timeType    = reflect.TypeFor[time.Time]()
+	decimalType = reflect.TypeFor[value.Decimal]()
+)
+
+// hasTime takes a flat shape.
+func (s *shape) hasTime() bool {
+	return s.Type == timeType || s.elem != nil && !s.elem.detached || slices.ContainsFunc(s.fields, func(f field) bool { return !f.shape.detached })
 }
 
 func (known shapes) addFields(s *shape) error {
@@ -93,7 +108,7 @@ func (known shapes) addFields(s *shape) error {
 // hasReferences reports whether any part of a value, exported or not, can point to memory that changes.
 func hasReferences(t reflect.Type) bool {
 	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[time.Time]():
+	case t == timeType:
 		return false
 	case kind == reflect.Array:
 		return hasReferences(t.Elem())

@@ -27,7 +27,7 @@ type Record struct {
 	// Key is the canonical form of the key's fields. Sub is one more value, or empty, and tells apart the
 	// records that a key has in one table.
 	Key, Sub []byte
-	// Value is msgpack. It is empty for a record that was deleted.
+	// Value is one msgpack value, and then the key's spelling if it has one. It is empty for a record that was deleted.
 	Value []byte
 	// Time is when the record expires, or its timer fires. 0 in a table of values is never.
 	Time int64
@@ -70,13 +70,14 @@ type Store struct {
 	timers   []*Timers
 	// call numbers the call in progress, and written is the last that changed anything.
 	call, written uint64
-	// toDetach has the tables in which the call in progress has been given values that hold references.
+	// toDetach has the tables in which the call in progress has been given values that hold references or times.
 	toDetach []interface{ detachValues() }
 	// firing says that the call is a timer's, and followUps has those that it has set. See ending.
 	firing    bool
 	followUps []followUp
-	scratch   []byte
-	_         cpu.CacheLinePad
+	// scratch is the last key that was no short string. spelling is its values as they came, if they may differ from it.
+	scratch, spelling []byte
+	_                 cpu.CacheLinePad
 }
 
 // NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
@@ -129,14 +130,21 @@ func (s *Store) longKey(in *host.Input) []byte {
 		panic(host.Misuse{Err: fmt.Errorf("%s used its state with a tuple from %s, which it reads with neither the fields nor the global grouping, so it has no key",
 			in.Receiver, in.Stream.Component)})
 	}
-	s.scratch = s.scratch[:0]
+	s.scratch, s.spelling = s.scratch[:0], s.spelling[:0]
+	plain := true
 	for _, position := range in.Stream.Key {
 		s.scratch = wire.AppendKey(s.scratch, in.Values[position])
+		plain = plain && wire.KindOf(in.Values[position]) < wire.Array
+	}
+	if !plain {
+		for _, position := range in.Stream.Key {
+			s.spelling = append(s.spelling, in.Values[position]...)
+		}
 	}
 	return s.scratch
 }
 
-// Present makes in the tuple that stands for a key, and invalidates what it was before.
+// Present makes in the tuple that stands for a key's Spelling, and invalidates what it was before.
 func (s *Store) Present(in *host.Input, key []byte) host.Tuple {
 	in.Serial++
 	in.Stream, in.Receiver, in.Values = s.Keys, s.Keys.Component, in.Values[:0]

@@ -101,7 +101,7 @@ func (t *Timers) Fire(out host.Output, emitted func() bool) error {
 	if at == endOfTime {
 		at = Forever
 	}
-	err := t.fire(s.Present(&t.key, []byte(c.Key())), at, out)
+	err := t.fire(s.Present(&t.key, []byte(t.cells.Spelling(c))), at, out)
 	if err == nil && len(s.followUps) > 0 {
 		t.judgeFollowUps(c, emitted())
 	}
