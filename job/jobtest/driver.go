@@ -18,7 +18,8 @@ type Emit struct {
 	Stream string
 	// Task is the target of a direct emit, or 0.
 	Task int
-	// Values are as topology.Value.Any gives them, so an int arrives as an int64.
+	// Values are as topology.Value.Any gives them, so an int arrives as an int64, and a decimal as a float64.
+	// The option Exact changes that.
 	Values []any
 	// Tracked says whether a failure downstream would lead to a replay.
 	Tracked bool
@@ -97,7 +98,7 @@ func (d *driver) newEmit(route host.Route, values []byte, receivers *[]int) Emit
 		*receivers = append(*receivers, e.Task)
 	}
 	for _, value := range wire.Split(values, len(stream.Fields)) {
-		e.Values = append(e.Values, wire.ToAny(value))
+		e.Values = append(e.Values, d.env.setup.decode(value))
 	}
 	return e
 }

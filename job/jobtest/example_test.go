@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"log"
 	"strings"
+	"time"
 
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 func Example() {
@@ -26,6 +28,29 @@ func Example() {
 	// Output:
 	// acked [[GALE]]
 	// shout, reading from words: field "word" holds an integer, not text
+}
+
+func ExampleExact() {
+	double := func(in topology.Tuple, out topology.Output) error {
+		total, err := in.Decimal("price").Mul(value.NewDecimal(2, 0))
+		out.Emit(total, in.Time("at").Add(time.Hour))
+		return err
+	}
+	options := []jobtest.Option{jobtest.From("orders", "price", "at"), jobtest.Fields("total", "due")}
+	noon := time.Date(2026, 7, 1, 12, 0, 0, 0, value.FixedZone(2*60*60))
+	for _, options := range [][]jobtest.Option{options, append(options, jobtest.Exact())} {
+		bolt, err := jobtest.BoltFunc(double, options...)
+		if err != nil {
+			log.Fatal(err)
+		}
+		bolt.Feed(value.NewDecimal(1995, 2), noon)
+		values := bolt.Take()[0].Values
+		fmt.Printf("%T %[1]v %v\n", values[0], values[1])
+		bolt.Close()
+	}
+	// Output:
+	// float64 39.9 2026-07-01 13:00:00 +0200 +0200
+	// value.Decimal 39.90 2026-07-01 13:00:00 +0200 +0200
 }
 
 func ExampleSpout() {

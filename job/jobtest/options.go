@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
 
@@ -35,6 +36,7 @@ type setup struct {
 	resources    string
 	restarted    bool
 	volatile     bool
+	decode       func(encoded []byte) any
 }
 
 type receiver struct {
@@ -43,7 +45,7 @@ type receiver struct {
 }
 
 func newSetup(id string, options []Option) *setup {
-	s := &setup{id: id, count: 1, workers: 1, run: NewRun(), log: slog.Default()}
+	s := &setup{id: id, count: 1, workers: 1, run: NewRun(), log: slog.Default(), decode: wire.ToAny}
 	for _, option := range options {
 		option(s)
 	}
@@ -64,6 +66,9 @@ func Restarted() Option { return func(s *setup) { s.restarted = true } }
 
 // Volatile makes Task.Durable false, as it is in a local run whose state is not kept.
 func Volatile() Option { return func(s *setup) { s.volatile = true } }
+
+// Exact makes Emit.Values as topology.Value.Exact gives them: a decimal is a value.Decimal, and a duration a time.Duration.
+func Exact() Option { return func(s *setup) { s.decode = wire.ToExact } }
 
 // Resources sets the folder that Task.Resources gives.
 func Resources(dir string) Option { return func(s *setup) { s.resources = dir } }
