@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/galestream/gale/api/client"
@@ -65,12 +66,28 @@ func showLetters(w io.Writer, page types.DeadLetters) {
 		if l.NotReplayed != "" {
 			l.Error += " (cannot be replayed: " + l.NotReplayed + ")"
 		}
-		rows = append(rows, []any{ago(l.Time), l.Source, fmt.Sprintf("%.100s", jsonText(l.Values)), l.Attempts, failedBy, l.Error})
+		rows = append(rows, []any{ago(l.Time), l.Source, shortened(jsonText(l.Values)), l.Attempts, failedBy, l.Error})
 	}
 	if len(page.Letters) > 0 {
 		table(w, rows)
 	}
 	say(w, "%s of %s", grouped(len(page.Letters)), counted(page.Total, "dead letter"))
+}
+
+// valuesWidth is how many characters of a letter's values the table has room for.
+const valuesWidth = 100
+
+// shortened cuts long JSON and marks the cut, which is never inside a number or a time.
+func shortened(json string) string {
+	text := []rune(json)
+	end := valuesWidth
+	for limit := min(len(text), 2*valuesWidth); end < limit && strings.ContainsRune("0123456789.+-eET:Z", text[end]); {
+		end++
+	}
+	if end >= len(text)-1 {
+		return json
+	}
+	return string(text[:end]) + "…"
 }
 
 // replayStall is how long the command waits for a replay that makes no progress.

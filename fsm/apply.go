@@ -170,7 +170,7 @@ func (c change) named(name string, apply func(*Topology) Result) Result {
 func (c change) reviseOrders(t *Topology) { t.Revision = c.Index }
 
 func (c change) members(nodes []Node) Result {
-	samePeers := slices.EqualFunc(c.Nodes, nodes, func(a, b Node) bool { return a.Peer == b.Peer })
+	samePeers := slices.EqualFunc(c.Nodes, nodes, func(a, b Node) bool { return a.Peer == b.Peer && (c.format < 2 || a.Format == b.Format) })
 	c.Nodes = nodes
 	c.pruneDeparted()
 	for id, t := range c.Topologies {

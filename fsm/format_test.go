@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/galestream/gale/internal/control"
 )
 
 // firstFormatFields lists, a line for each struct that a type reaches, the JSON names of the fields with no since tag.
@@ -108,6 +110,33 @@ func TestAnOlderFormatLeavesOutOptionalFieldsAndRefusesOthers(t *testing.T) {
 	v.List[1].Required = 5
 	if downgrade(reflect.ValueOf(&v), 1) {
 		t.Fatal("a required field was let through")
+	}
+}
+
+func TestOrdersSayWhenEveryNodeAndWorkerIsUpgraded(t *testing.T) {
+	r := newReplica(t)
+	r.propose(Command{Members: &Members{Nodes: []Node{{ID: "old"}}}})
+	r.submit("job", true)
+	job := r.bringUp("job")
+	last := r.State().Orders(job.ID)
+	want := func(upgraded bool) {
+		t.Helper()
+		orders := r.State().Orders(job.ID)
+		if orders.Upgraded() != upgraded || orders.Index == last.Index || orders.Epoch != last.Epoch {
+			t.Fatalf("the orders are %+v after %+v", orders, last)
+		}
+		last = orders
+	}
+	nodes := slices.Clone(r.State().Nodes)
+	for i := range nodes {
+		nodes[i].Format = Format
+	}
+	r.propose(Command{Members: &Members{Nodes: nodes}})
+	want(false)
+	for i, w := range job.Workers {
+		again := &control.Register{Addr: w.Addr, PID: w.PID, Format: 2}
+		r.propose(Command{FromWorker: &FromWorker{Identity: control.Identity{Topology: job.ID, Worker: w.ID, Incarnation: w.Incarnation}, Request: control.Request{Register: again}}})
+		want(i == len(job.Workers)-1)
 	}
 }
 

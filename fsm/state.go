@@ -181,6 +181,8 @@ type Worker struct {
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Addr        string `json:"addr,omitempty"`
 	PID         int    `json:"pid,omitempty"`
+	// Format is as in control.Register.
+	Format int `json:"format,omitempty" since:"2,optional"`
 	// Up is the epoch in which the process last came up.
 	Up uint32 `json:"up,omitempty"`
 	// Ended is its latest report that all its tasks have ended.

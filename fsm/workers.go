@@ -28,6 +28,10 @@ func (c change) fromWorker(from FromWorker) Result {
 	}
 	switch {
 	case r.Register != nil:
+		if r.Register.Format > w.Format {
+			w.Format = r.Register.Format
+			c.reviseOrders(t)
+		}
 		return Result{Reply: control.Reply{Index: t.Revision}}
 	case r.Up != nil && r.Up.Epoch == t.Epoch:
 		w.Up = t.Epoch
@@ -78,6 +82,7 @@ func (c change) register(t *Topology, w *Worker, incarnation uint64, r control.R
 		c.rollBack(t, control.Rollback{Reason: fmt.Sprintf("the worker with pid %d on %s was lost", w.PID, node.Name)})
 	}
 	w.Incarnation, w.Addr, w.PID = incarnation, r.Addr, r.PID
+	w.Format = r.Format
 	w.Up, w.Ended = 0, nil
 	t.Generation++
 	c.reviseOrders(t)
@@ -134,10 +139,11 @@ func (s *State) Orders(id string) control.Orders {
 		o.Mode = control.Pause
 	}
 	for _, w := range t.Workers {
-		o.Workers = append(o.Workers, control.Peer{ID: w.ID, Incarnation: w.Incarnation, Addr: w.Addr, Executors: w.Executors})
+		o.Workers = append(o.Workers, control.Peer{ID: w.ID, Incarnation: w.Incarnation, Addr: w.Addr, Executors: w.Executors, Format: w.Format})
 	}
 	if s.Format >= 2 {
 		o.ReplayRound = t.Replay.round()
+		o.Format = 2
 	}
 	for _, letters := range t.Letters {
 		if t.replays(letters) {

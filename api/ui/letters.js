@@ -11,9 +11,9 @@ import { button, empty, hasEnded, loaded, table } from "./widgets.js";
 const pageSize = 25;
 const longestValue = 2000;
 
-/** Keeps the digits of an integer that a double cannot hold. @param {string} _ @param {unknown} value @param {{source: string}} [context] */
+/** Keeps the digits of a number that a double would print otherwise, such as 1.50. @param {string} _ @param {unknown} value @param {{source: string}} [context] */
 const reviver = (_, value, context) =>
-  (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context && JSON.rawJSON?.(context.source)) || value;
+  (typeof value === "number" && context && context.source !== String(value) && JSON.rawJSON?.(context.source)) || value;
 
 /** @param {unknown} value */
 function shown(value) {

@@ -72,10 +72,11 @@ type Values map[string]any
 
 // Add adds one of the key's records.
 func (v Values) Add(table string, r state.Record) {
-	if !wire.Holds(r.Value, 1) {
+	encoded, _ := r.Split()
+	if !wire.Holds(encoded, 1) {
 		return
 	}
-	value := finite(wire.ToAny(r.Value))
+	value := shown(encoded)
 	if !wire.Holds(r.Sub, 1) {
 		v[table] = value
 		return
@@ -122,7 +123,7 @@ func ValueText(value []byte, limit int) string {
 	var encoded bytes.Buffer
 	enc := json.NewEncoder(&encoded)
 	enc.SetEscapeHTML(false)
-	if enc.Encode(finite(wire.ToAny(value))) != nil {
+	if enc.Encode(shown(value)) != nil {
 		return `"?"`
 	}
 	whole := strings.TrimSuffix(encoded.String(), "\n")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/topology/value"
 )
 
 // LetterBatch refers to a blob of dead letters that one component emitted.
@@ -73,8 +74,8 @@ func BatchOf(blob, source string, letters []Letter) LetterBatch {
 	return LetterBatch{Blob: blob, Source: source, Count: len(letters), Rejected: len(letters) > 0 && letters[0].Rejected}
 }
 
-// lettersFormat is the version of a blob of dead letters.
-const lettersFormat = 1
+// lettersFormat is the latest version of a blob of dead letters. A blob has the lowest that its values allow.
+const lettersFormat = wire.Format
 
 type lettersBlob struct {
 	Format int `json:"format"`
@@ -85,7 +86,11 @@ type lettersBlob struct {
 
 // EncodeLetters returns the blob of a batch. The same origin and letters give the same blob.
 func EncodeLetters(origin string, letters []Letter) ([]byte, error) {
-	return json.Marshal(lettersBlob{lettersFormat, origin, letters})
+	format := 1
+	for _, l := range letters {
+		format = max(format, wire.FormatOf(l.Values))
+	}
+	return json.Marshal(lettersBlob{format, origin, letters})
 }
 
 // DecodeLetters reads what EncodeLetters returned.
@@ -94,42 +99,54 @@ func DecodeLetters(blob []byte) ([]Letter, error) {
 	if err := json.Unmarshal(blob, &stored); err != nil {
 		return nil, err
 	}
-	if stored.Format != lettersFormat {
-		return nil, fmt.Errorf("the dead letters have format %d, but this gale reads format %d; upgrade it", stored.Format, lettersFormat)
+	if stored.Format < 1 || stored.Format > lettersFormat {
+		return nil, fmt.Errorf("the dead letters have format %d, but this gale reads only up to %d; upgrade it", stored.Format, lettersFormat)
 	}
 	return stored.Letters, nil
 }
 
-// ByField returns the letter's values for a person to read. They are safe to encode as JSON, so a
-// number that JSON lacks is given as text.
-func (l Letter) ByField() map[string]any {
+// ByField returns the letter's values for a person to read. They are exact, and safe to encode as JSON.
+func (l Letter) ByField() map[string]any { return l.Decode(shown) }
+
+// Decode returns what decode makes of each of the letter's values, by field.
+func (l Letter) Decode(decode func(encoded []byte) any) map[string]any {
 	values := map[string]any{}
 	if !wire.Holds(l.Values, len(l.Fields)) {
 		return values
 	}
-	rest := l.Values
-	for _, field := range l.Fields {
-		var value []byte
-		value, rest = wire.Cut(rest)
-		values[field] = finite(wire.ToAny(value))
+	for i, encoded := range wire.Split(l.Values, len(l.Fields)) {
+		values[l.Fields[i]] = decode(encoded)
 	}
 	return values
 }
 
-func finite(value any) any {
-	switch v := value.(type) {
+// InFormat returns the letter for a worker that knows only that wire.Format.
+func (l Letter) InFormat(format int) Letter {
+	if format < wire.Format && wire.Holds(l.Values, len(l.Fields)) {
+		l.Values = wire.AppendFirstFormat(nil, l.Values)
+	}
+	return l
+}
+
+// shown returns a checked value in a form that encoding/json writes exactly. A time, or a number that JSON lacks, is text.
+func shown(encoded []byte) any { return forJSON(wire.ToExact(encoded)) }
+
+func forJSON(exact any) any {
+	switch v := exact.(type) {
 	case float64:
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return fmt.Sprint(v)
 		}
+	case time.Time:
+		return value.OfTime(v).String()
 	case []any:
 		for i := range v {
-			v[i] = finite(v[i])
+			v[i] = forJSON(v[i])
 		}
 	case map[string]any:
 		for key := range v {
-			v[key] = finite(v[key])
+			v[key] = forJSON(v[key])
 		}
 	}
-	return value
+	return exact
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
 
@@ -99,6 +100,8 @@ type Orders struct {
 	LogLevel slog.Level `json:"log_level,omitzero"`
 	// Nodes lists the peer addresses of the cluster.
 	Nodes []string `json:"nodes,omitempty"`
+	// Format is the wire.Format of the workers that every node would start, or 0 for the first.
+	Format int `json:"format,omitempty"`
 }
 
 // Peer is one worker of a topology.
@@ -108,6 +111,14 @@ type Peer struct {
 	Incarnation uint64 `json:"incarnation,omitempty"`
 	Addr        string `json:"addr,omitempty"`
 	Executors   []int  `json:"executors"`
+	// Format is as in Register. It is 0 for a worker that has not registered since Orders.Format was set.
+	Format int `json:"format,omitempty"`
+}
+
+// Upgraded reports whether the workers all know the latest wire.Format, and whether any that a node starts from its own
+// binary will.
+func (o *Orders) Upgraded() bool {
+	return o.Format >= wire.Format && !slices.ContainsFunc(o.Workers, func(p Peer) bool { return p.Incarnation > 0 && p.Format < wire.Format })
 }
 
 // Includes reports whether the orders are still meant for a worker.

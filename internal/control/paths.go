@@ -38,6 +38,8 @@ type Call struct {
 	Request *Request     `json:"request,omitempty"`
 	Report  *Report      `json:"report,omitempty"`
 	Batch   *LetterBatch `json:"batch,omitempty"`
+	// Format comes with Batch, and is as in Register.
+	Format int `json:"format,omitempty"`
 	// Blob is the name of the one to fetch.
 	Blob string `json:"blob,omitempty"`
 

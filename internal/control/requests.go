@@ -64,11 +64,13 @@ func Refused(err error, code Code) bool {
 	return ok && r.Code == code
 }
 
-// Register announces a worker that has just started.
+// Register announces a worker that has just started. It is repeated if the cluster could not yet record Format.
 type Register struct {
 	Protocol int    `json:"protocol"`
 	Addr     string `json:"addr"`
 	PID      int    `json:"pid"`
+	// Format is the latest wire.Format that it knows, or 0 for the first.
+	Format int `json:"format,omitempty" since:"2,optional"`
 }
 
 // Up says that the worker has linked to its peers and opened its tasks.

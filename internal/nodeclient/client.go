@@ -20,6 +20,7 @@ import (
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/segment"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // Client reaches the cluster through whichever node answers.
@@ -90,7 +91,7 @@ func (c *Client) Commit(ctx context.Context, request control.Request) (reply con
 
 // Letters implements control.Cluster.
 func (c *Client) Letters(ctx context.Context, batch control.LetterBatch) (letters []control.Letter, err error) {
-	err = c.callAny(ctx, control.LettersPath, control.CommitWait, control.Call{Batch: &batch}, &letters)
+	err = c.callAny(ctx, control.LettersPath, control.CommitWait, control.Call{Batch: &batch, Format: wire.Format}, &letters)
 	return letters, err
 }
 

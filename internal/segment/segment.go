@@ -27,8 +27,8 @@ import (
 const (
 	// Magic starts every segment.
 	Magic = "GALESTATE"
-	// Format is the version of a segment.
-	Format = 1
+	// Format is the latest version of a segment. Each has the lowest that its keys and values allow.
+	Format = wire.Format
 	// MaxSize bounds a segment, which ends with the record that takes it past fullSize.
 	MaxSize  = fullSize + 2*state.MaxValueSize
 	fullSize = 8 << 20
@@ -128,12 +128,15 @@ type Writer struct {
 func (w *Writer) Add(r *Record) error {
 	fresh := w.buf == nil
 	if fresh {
-		w.buf = appendField(append([]byte(Magic), Format), w.Label)
+		w.buf = appendField(append([]byte(Magic), 1), w.Label)
 	}
 	if fresh || r.Table != w.table || r.Component != w.component {
 		w.component, w.table, w.buf = r.Component, r.Table, appendField(appendField(append(w.buf, 0), r.Component), r.Table)
 	}
 	w.buf = appendRecord(w.buf, &r.Record)
+	if format := &w.buf[len(Magic)]; *format < Format {
+		*format = byte(max(wire.FormatOf(r.Key), wire.FormatOf(r.Sub), wire.FormatOf(r.Value)))
+	}
 	if len(w.buf) >= fullSize {
 		return w.Flush()
 	}

@@ -89,8 +89,8 @@ func TestFormat1Opens(t *testing.T) {
 	if got, err := contents(read(data)); err != nil || !maps.Equal(got, want) {
 		t.Fatalf("got %q, %v", got, err)
 	}
-	data[len(Magic)]++
-	if _, err := contents(read(data)); err == nil || !strings.Contains(err.Error(), "format 2") {
+	data[len(Magic)] = Format + 1
+	if _, err := contents(read(data)); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/durable"
+	"github.com/galestream/gale/internal/wire"
 )
 
 // maxRefused bounds stored.Refused.
@@ -111,11 +112,11 @@ func (d *deadLetters) add(source string, letters []control.Letter) error {
 		}
 	}
 	for _, l := range letters {
-		letter := DeadLetter{Source: source, Values: l.ByField(), Bolt: l.Bolt, Error: l.Error, Rejected: l.Rejected}
+		letter := DeadLetter{Source: source, Values: l.Decode(wire.ToAny), Bolt: l.Bolt, Error: l.Error, Rejected: l.Rejected}
 		if l.Rejected {
 			d.log.Error("dead letter", "source", source, "raw", fmt.Sprintf("%.1000s", letter.Values["raw"]), "error", l.Error)
 		} else {
-			d.log.Error("dead letter", "source", source, "values", letter.Values, "bolt", l.Bolt, "error", l.Error)
+			d.log.Error("dead letter", "source", source, "values", l.ByField(), "bolt", l.Bolt, "error", l.Error)
 		}
 		d.result.Dead++
 		if len(d.result.DeadLetters) < MaxDeadLetters {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/galestream/gale/api/internal/rest"
@@ -20,6 +19,7 @@ import (
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
@@ -111,17 +111,11 @@ type reading struct {
 	canonical []byte
 }
 
-// readings lists the keys that the user may mean, in the order to try them. Each field is read first as JSON, if it
-// is valid JSON, and then as plain text. So 42 finds the number, or else the string, and "42" never finds the number.
+// readings lists the keys that the user may mean, in the order to try them.
 func readings(fields []string) []reading {
 	all := []reading{{values: []any{}}}
 	for _, text := range fields {
-		choices := []reading{{[]any{text}, wire.AppendString(nil, text)}}
-		if value, ok := jsonValue(text); ok {
-			if encoded := appendJSON(nil, value); wire.Holds(encoded, 1) {
-				choices = slices.Insert(choices, 0, reading{[]any{value}, wire.AppendKey(nil, encoded)})
-			}
-		}
+		choices := fieldReadings(text)
 		var longer []reading
 		for _, r := range all {
 			for _, c := range choices {
@@ -133,33 +127,55 @@ func readings(fields []string) []reading {
 	return all
 }
 
-func jsonValue(text string) (value any, ok bool) {
+// fieldReadings reads a field first as JSON, then as plain text, and last as a time or a duration. So 42 finds the
+// number, or else the string, and "42" never finds the number.
+func fieldReadings(text string) (choices []reading) {
+	add := func(shown any, encoded []byte) {
+		if wire.Holds(encoded, 1) {
+			choices = append(choices, reading{[]any{shown}, wire.AppendKey(nil, encoded)})
+		}
+	}
+	parsed, isJSON := jsonValue(text)
+	if isJSON {
+		add(parsed, appendJSON(nil, parsed))
+	}
+	add(text, wire.AppendString(nil, text))
+	if _, err := value.ParseNumber(text); isJSON || err == nil {
+		return choices
+	}
+	if t, err := new(value.TimeParser).Parse(value.OfText([]byte(text))); err == nil {
+		add(value.OfTime(t).String(), wire.AppendTime(nil, t))
+	} else if d, err := value.ParseDuration(text); err == nil {
+		add(d, wire.AppendDuration(nil, d))
+	}
+	return choices
+}
+
+func jsonValue(text string) (parsed any, ok bool) {
 	data := []byte(text)
 	if !json.Valid(data) || len(bytes.TrimSpace(data)) < len(data) {
 		return nil, false
 	}
-	err := decodeExactly(data, &value)
-	return value, err == nil
+	err := decodeExactly(data, &parsed)
+	return parsed, err == nil
 }
 
-// decodeExactly decodes numbers as json.Number, so that large integers lose no digits.
+// decodeExactly decodes numbers as json.Number, so that they lose no digits.
 func decodeExactly(data []byte, into any) error {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.UseNumber()
 	return dec.Decode(into)
 }
 
-func appendJSON(dst []byte, value any) []byte {
-	switch v := value.(type) {
+func appendJSON(dst []byte, parsed any) []byte {
+	switch v := parsed.(type) {
 	case string:
 		return wire.AppendString(dst, v)
 	case bool:
 		return wire.AppendBool(dst, v)
 	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return wire.AppendInt(dst, n)
-		} else if n, err := strconv.ParseUint(v.String(), 10, 64); err == nil {
-			return wire.AppendUint(dst, n)
+		if number, err := value.ParseNumber(v.String()); err == nil {
+			return wire.AppendScalar(dst, number)
 		}
 		f, _ := v.Float64() // one that is too large is an infinity
 		return wire.AppendFloat(dst, f)

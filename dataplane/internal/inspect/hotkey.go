@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/galestream/gale/dataplane/internal/measure"
@@ -22,6 +24,8 @@ type KeySampler struct {
 	wanted  atomic.Int32
 	keys    measure.Keys
 	scratch []byte
+	// spellings has the values of the sample's keys that have decimals or offsets, which the canonical form leaves out.
+	spellings sync.Map
 }
 
 // Start asks for a fresh sample.
@@ -41,6 +45,13 @@ func (s *KeySampler) Add(task int, values [][]byte, positions []int) {
 		}
 		key = wire.AppendKey(key, values[position])
 	}
+	if len(key) > 0 && slices.ContainsFunc(positions, func(p int) bool { return wire.FormatOf(values[p]) > 1 }) {
+		var spelling []byte
+		for _, position := range positions {
+			spelling = append(spelling, values[position]...)
+		}
+		s.spellings.LoadOrStore(string(key), spelling)
+	}
 	s.keys.Add(key, task)
 	s.scratch = key
 }
@@ -48,6 +59,13 @@ func (s *KeySampler) Add(task int, values [][]byte, positions []int) {
 // Hottest returns the most frequent key, or nil, and starts the next sample.
 func (s *KeySampler) Hottest() *metrics.HotKey {
 	key, task, share := s.keys.MostFrequent()
+	spelling, spelled := s.spellings.Load(string(key))
+	s.spellings.Clear()
+	if spelled {
+		// The next sample may be empty.
+		s.spellings.Store(string(key), spelling)
+		key = spelling.([]byte)
+	}
 	s.Start()
 	if key == nil {
 		return nil

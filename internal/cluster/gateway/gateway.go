@@ -193,7 +193,12 @@ func (g *Gateway) letters(ctx context.Context, call control.Call) (any, error) {
 	}
 	if t := g.Machine.State().Topologies[call.Topology]; t != nil {
 		if i := slices.IndexFunc(t.Letters, func(l fsm.Letters) bool { return l.Blob == call.Batch.Blob }); i >= 0 {
-			return g.Blobs.Letters(ctx, t.Letters[i].LetterBatch)
+			stored, err := g.Blobs.Letters(ctx, t.Letters[i].LetterBatch)
+			letters := make([]control.Letter, len(stored))
+			for j, l := range stored {
+				letters[j] = l.InFormat(call.Format)
+			}
+			return letters, err
 		}
 	}
 	return []control.Letter{}, nil // they were discarded meanwhile, or are another topology's
