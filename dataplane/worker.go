@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +32,9 @@ type Config struct {
 	Cluster  control.Cluster
 	// Load returns the code of the topology.
 	Load func(*topology.Spec) (topology.Code, error)
-	Log  *slog.Logger
+	// NodesBinary says that each worker runs the binary of its node, so that their versions differ during an upgrade.
+	NodesBinary bool
+	Log         *slog.Logger
 	// LogLevel, if set, is that of Log, and follows the orders.
 	LogLevel *slog.LevelVar
 	// LimitMemory, if set, is told what the worker's executors request whenever they change, or 0.
@@ -120,8 +121,7 @@ func (w *worker) run() error {
 }
 
 func (w *worker) followOrders() error {
-	register := &control.Register{Protocol: control.Protocol, Addr: w.config.Addr, PID: os.Getpid()}
-	reply, err := w.Cluster.Commit(w.ctx, control.Request{Register: register})
+	reply, err := w.register()
 	switch {
 	case err != nil:
 		return err
@@ -133,6 +133,9 @@ func (w *worker) followOrders() error {
 	for after := reply.Index - 1; ; {
 		orders, err := w.Cluster.Orders(w.ctx, after)
 		if err != nil || !orders.Includes(w.Identity) {
+			return err
+		}
+		if err := w.followUpgrade(&orders); err != nil {
 			return err
 		}
 		if err := w.follow(&orders); err != nil {

@@ -4,7 +4,10 @@
 // them at no cost while their insides stay out of the public API.
 package host
 
-import "errors"
+import (
+	"errors"
+	"sync/atomic"
+)
 
 // MaxTupleSize bounds the encoded values of one tuple.
 const MaxTupleSize = 8 << 20
@@ -48,6 +51,8 @@ type Call struct {
 	// Shared marks a Call whose Output never expires and may be used from any goroutine.
 	Shared  bool
 	Staging Staging
+	// FirstFormat may be nil. While it is true, emits are rewritten by wire.AppendFirstFormat, for workers that know no other.
+	FirstFormat *atomic.Bool
 
 	row Row
 	// unstaged is where the values of the first staged emit begin.

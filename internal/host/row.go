@@ -91,11 +91,13 @@ func (o Output) newRow() *Row {
 		r.buf = r.buf[:r.start]
 	}
 	r.count, r.out, r.err, r.open, r.ready, r.fields = 0, o, nil, true, 0, -1
-	if s := o.key.route().Stream; c.Staging.On && r == &c.row && o.key.plain() && s >= 0 {
+	if s := o.key.route().Stream; c.Staging.On && r == &c.row && o.key.plain() && s >= 0 && !c.inFirstFormat() {
 		r.stream, r.fields, r.room = s, c.Staging.Fields[s], c.Staging.Limit
 	}
 	return r
 }
+
+func (c *Call) inFirstFormat() bool { return c.FirstFormat != nil && c.FirstFormat.Load() }
 
 // Buffer returns the values so far, for one more to be appended and passed to Add.
 func (r *Row) Buffer() []byte { return r.buf }
@@ -160,6 +162,9 @@ func (r *Row) emitSlowly() {
 	var err error
 	if s := route.Stream; s < 0 || r.count != len(c.Streams[s].Fields) || r.err != nil || o.extra != nil || len(values) > MaxTupleSize {
 		err = r.mistake(len(values))
+	}
+	if err == nil && c.inFirstFormat() && wire.FormatOf(values) > 1 {
+		values = wire.AppendFirstFormat(nil, values)
 	}
 	if err == nil {
 		err = c.Runner.Emit(c, route, o.extra, values)

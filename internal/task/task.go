@@ -55,6 +55,8 @@ type Identity struct {
 	Spec      *topology.Spec
 	Component *topology.Component
 	ID, Index int
+	// FirstFormat is as in host.Call.
+	FirstFormat *atomic.Bool
 }
 
 // Task is what a Spout and a Bolt have in common. It implements topology.Task.
@@ -94,6 +96,7 @@ func (t *Task) init(id Identity, env Env, runner host.Runner) {
 	for _, call := range []*host.Call{&t.Call, &t.shared} {
 		call.Receiver = id.Component.ID
 		call.Runner = runner
+		call.FirstFormat = id.FirstFormat
 		call.Streams = Streams(id.Component)
 		call.Default = int16(id.Component.StreamIndex(topology.DefaultStream))
 	}

@@ -29,6 +29,8 @@ type Worker struct {
 	// Resources is the topology's folder on this machine, if it has one.
 	Resources string
 	Errors    inspect.Errors
+	// FirstFormat is as in host.Call.
+	FirstFormat atomic.Bool
 	// Exit ends the worker.
 	Exit func()
 

@@ -26,7 +26,7 @@ type env struct {
 func (e *Executor) addTask(t *task.Task) (task.Identity, *env) {
 	id := e.Layout.FirstTask + len(e.tasks)
 	e.tasks = append(e.tasks, t)
-	return task.Identity{Spec: e.Epoch.Spec, Component: e.Component.Component, ID: id, Index: e.Component.Index(id)},
+	return task.Identity{Spec: e.Epoch.Spec, Component: e.Component.Component, ID: id, Index: e.Component.Index(id), FirstFormat: &e.Epoch.FirstFormat},
 		&env{executor: e, id: id, log: e.Epoch.Log.With("component", e.Component.ID, "task", id), restarted: e.Epoch.Orders().Restarted}
 }
 
