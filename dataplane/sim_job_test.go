@@ -14,6 +14,9 @@ import (
 //	       ├─▶ relay ───┤                     │
 //	right ─┘            └─▶ gather ─▶ window ─┘
 //
+// In some runs of the first, the spouts have no event time. It is then set on relay, and again on a bolt called stamp
+// between gather and window.
+//
 //	left ──┐            ┌─▶ screen ─▶ store                     at least once
 //	       ├─▶ relay ───┤
 //	right ─┘            └─▶ gather ─▶ archive
@@ -27,18 +30,19 @@ func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology,
 	if !s.flood && s.oneIn(4) {
 		b.Config.MaxPending = 5 + s.IntN(50)
 	}
+	// No split is ever taken to be idle, so no record is late.
+	eventTime := topology.EventTime{Field: "time", Idle: topology.Duration(time.Hour)}
 	width := func() int { return 1 + s.IntN(mostExecutors) }
 	for _, id := range simSpouts {
 		spout := b.Spout(id, s.openReader()).Fields(recordFields...)
 		if !s.flood {
 			spout.Parallelism(width())
 		}
-		if guarantee == topology.ExactlyOnce {
-			// No spout is ever taken to be idle, so no record is late.
-			spout.EventTime(topology.EventTime{Field: "time", Idle: topology.Duration(time.Hour)})
+		if guarantee == topology.ExactlyOnce && !s.timeInBolts {
+			spout.EventTime(eventTime)
 		}
 	}
-	b.Bolt("relay", s.stateless(s.relay)).Shuffle("left").ByFields("right", "key").Fields(recordFields...).Parallelism(width())
+	relay := b.Bolt("relay", s.stateless(s.relay)).Shuffle("left").ByFields("right", "key").Fields(recordFields...).Parallelism(width())
 	b.Bolt("gather", s.openGatherer()).Shuffle("relay").Fields(recordFields...).Tick(50 * time.Millisecond).Parallelism(width())
 	if guarantee == topology.AtLeastOnce {
 		b.Bolt("screen", s.stateless(s.screen)).ByFields("relay", "key").Fields(recordFields...).Parallelism(width())
@@ -49,10 +53,16 @@ func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology,
 	b.Config.CheckpointInterval = topology.Duration(pick(s.scheduler, 20*time.Millisecond, 50*time.Millisecond, 150*time.Millisecond))
 	b.Config.CheckpointTimeout = topology.Duration(checkpointTimeout)
 	b.Bolt("rank", s.openRanker).ByFields("relay", "key").Fields("line").Stateful().Parallelism(width())
+	windowed := "gather"
+	if s.timeInBolts {
+		relay.EventTime(eventTime)
+		windowed = "stamp"
+		b.Bolt(windowed, s.stateless(s.relay)).Shuffle("gather").Fields(recordFields...).Parallelism(width()).EventTime(eventTime)
+	}
 	span := window.Tumbling(windowSize)
 	span.Time = "time"
 	b.UseBolt("window", window.Bolt{Span: span, Aggregates: []window.Aggregate{{Op: window.Count}, {Op: window.Sum, Field: "id"}}}).
-		ByFields("gather", "key").Parallelism(width())
+		ByFields(windowed, "key").Parallelism(width())
 	b.Bolt("publish", s.openPublisher).Shuffle("rank").Shuffle("window").Parallelism(width())
 	return b.Build()
 }

@@ -40,6 +40,11 @@ var mutants = []mutant{
 		"lost|counted twice|stalled",
 	},
 	{
+		"the times that a bolt finds overtake unsettled tuples", "internal/watermark/marks.go",
+		"p.Mark = p.heldTo(held.Feed(i).Mark)", "_ = i",
+		"lost|counted twice",
+	},
+	{
 		"positions are stored before their records are acked", "internal/acking/positions.go",
 		"s.ledger.Mark(positions)", "p.note(positions)",
 		"lost",

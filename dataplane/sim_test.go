@@ -50,6 +50,8 @@ type simulation struct {
 	deadline time.Time
 	// flood says that the run has many records and few failures, so that batches are large and records share trees.
 	flood bool
+	// timeInBolts says that bolts have the event time, if the job has any.
+	timeInBolts bool
 
 	state        *fsm.State
 	stateChanged watch.Signal
@@ -90,7 +92,7 @@ func simulate(t *testing.T, seed uint64) (s *simulation) {
 		ctx, cancel := context.WithCancel(context.Background())
 		s = &simulation{
 			scheduler: newScheduler(seed), ctx: ctx, log: slog.New(slog.DiscardHandler),
-			outside: newOutside(), flood: seed%floodEvery == 0,
+			outside: newOutside(), flood: seed%floodEvery == 0, timeInBolts: seed%3 == 2,
 			state: fsm.NewState(), blobs: map[string][]byte{}, workers: map[int]*simWorker{}, byAddr: map[string]*simWorker{},
 			faults: tally{}, effects: tally{},
 		}

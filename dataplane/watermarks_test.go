@@ -241,7 +241,7 @@ func TestTheTimesInACheckpointDoNotGrowWithTheSquareOfTheTasks(t *testing.T) {
 	r.awaitPosition(n)
 	splits := 0
 	for _, source := range r.topology().Checkpoint.Shards[0].Times {
-		splits += len(source.Splits)
+		splits += len(source.Splits) + len(source.Found)
 	}
 	if splits < tasks || splits > 4*tasks {
 		t.Fatalf("%d tasks have stored %d splits", tasks, splits)

@@ -81,7 +81,8 @@ type Ticker interface {
 }
 
 // Flusher is a bolt that buffers tuples. Flush is called before a checkpoint, when the spouts upstream have ended or
-// paused, and again if more tuples arrive after that, so that nothing waits for a timer.
+// paused, and again if more tuples arrive after that, so that nothing waits for a timer. A stateless bolt that keeps
+// tuples without holding them is also flushed about once a second while it has watermarks to pass on.
 type Flusher interface {
 	Flush(out Output) error
 }

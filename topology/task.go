@@ -77,7 +77,8 @@ type Task interface {
 	// Watermark is the event time up to which a bolt has had all its input: what comes with an earlier time is late.
 	Watermark() time.Time
 	// Reading says which split a spout's next records come from. From then on the watermark cannot pass that split's
-	// event time. Name every split when the task opens. A spout that names none counts as one split.
+	// event time, even if a bolt downstream is the one with EventTime. Name every split when the task opens. A spout
+	// that names none counts as one split.
 	Reading(split string)
 	// Idle says that a split has nothing to read, for now or for good. The watermark ignores it until the next Reading.
 	Idle(split string)

@@ -266,7 +266,7 @@ func (r *reader) wakeAll(now time.Time) {
 		}
 	}
 	r.woken.Store(true)
-	if r.task.Count() == 1 || !r.task.Spec().Timed(r.task.Component()) {
+	if r.task.Count() == 1 || !graph.HasEventTime(r.task) {
 		return
 	}
 	for _, task := range r.task.Tasks(r.task.Component()) {

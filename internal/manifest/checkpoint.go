@@ -65,13 +65,25 @@ func (c Cover) Has(index int) bool {
 	return found
 }
 
-// SourceTimes is how far event time has come in a source of watermarks: a spout's task, or a bolt's executor. It is
-// part of a stored format. Times are milliseconds since 1970, before the lag is taken off.
+// SourceTimes is how far event time has come in the splits of one task. It is part of a stored format. Times are
+// milliseconds since 1970, before the lag is taken off.
 type SourceTimes struct {
 	Component string `json:"component"`
-	// Tasks says which of the component's tasks the source is.
+	// For is the bolt that finds the times. It is empty if the component is a spout that has them itself.
+	For string `json:"for,omitempty"`
+	// Tasks says which of the component's tasks it is.
 	Tasks  TaskRange   `json:"tasks"`
 	Splits []SplitTime `json:"splits"`
+	// Found is from that bolt, in place of Splits. It has times that may not have reached the task before the barrier.
+	Found []FoundTime `json:"found,omitempty"`
+}
+
+// FoundTime is the time of the last record of a split that one executor has had.
+type FoundTime struct {
+	// Key is a hash of the split's name, and Seq orders the split's records within one checkpoint.
+	Key  uint64 `json:"key"`
+	Seq  uint64 `json:"seq"`
+	Time int64  `json:"time"`
 }
 
 // TaskRange is Count tasks, starting at index From, of a component that has Of tasks.

@@ -49,7 +49,7 @@ func (s Saved) For(next *topology.Spec, drop []string) (Saved, error) {
 		for i, shard := range kept.Checkpoint.Shards {
 			kept.Checkpoint.Shards[i].Covers = without(shard.Covers, gone)
 			kept.Checkpoint.Shards[i].Times = slices.DeleteFunc(slices.Clone(shard.Times), func(source SourceTimes) bool {
-				return !keepsTime(s.Spec, next, source.Component, gone)
+				return gone[source.Component] || !keepsTime(s.Spec, next, cmp.Or(source.For, source.Component), gone)
 			})
 			kept.Checkpoint.Shards[i].Orphans = shard.orphans(func(id string) bool { return gone[id] && len(s.Spec.Component(id).Inputs) > 0 })
 		}

@@ -46,12 +46,17 @@ type Bolt struct {
 	// These describe the call in progress. watched says that EndCall is to follow it in any case.
 	executing, watched, emitted, retry bool
 	mistake                            error
-	// retrySource stands in for Call.Task during a retry.
-	retrySource int
-	acked       atomic.Bool
+	acked                              atomic.Bool
+
+	// origin is that of the tuple being executed, if the task is traced. retryOrigin is where it points during a retry.
+	traced      bool
+	origin      *host.Origin
+	retryOrigin host.Origin
+	buffering   buffering
 
 	// holdsMu guards the task's holds, and keeps each from being settled while an emit is anchored to it.
 	holdsMu sync.Mutex
+	held    heldOrigins
 }
 
 // Init comes before any other method.
@@ -137,35 +142,28 @@ func (t *Bolt) Recover(value any) {
 	}
 }
 
-// Retry executes a single tuple, outside any batch. It recovers from a panic, and EndCall always follows. source is the
-// Emit.Source of what it emits.
-func (t *Bolt) Retry(in *host.Input, source int) {
+// Retry executes a single tuple, outside any batch. It recovers from a panic, and EndCall always follows.
+func (t *Bolt) Retry(in *host.Input, origin host.Origin) {
 	call := &t.Call
 	// A batch may be under way.
-	stream, task := call.Stream, call.Task
+	stream, task, batchOrigin := call.Stream, call.Task, t.origin
 	defer func() {
 		if t.executing {
 			t.Recover(recover())
 		}
-		call.Stream, call.Task = stream, task
+		call.Stream, call.Task, t.origin = stream, task, batchOrigin
 	}()
 	call.Stream, call.Task = in.Stream, in.Task
-	t.watched, t.retry, t.retrySource = true, true, source
+	t.retryOrigin, t.origin = origin, &t.retryOrigin
+	t.watched, t.retry = true, true
 	t.Execute(in.Values)
 }
 
 // WatchCall makes EndCall follow the call in progress, even if it succeeds.
 func (t *Bolt) WatchCall() { t.watched = true }
 
-// Source is the Emit.Source of the tuple being executed.
-func (t *Bolt) Source() int {
-	if t.retry {
-		return t.retrySource
-	}
-	return t.Call.Task
-}
-
 func (t *Bolt) endCall(returned error) error {
+	t.buffering.account(t.Call.Serial)
 	t.Call.Serial++
 	t.spill()
 	o := Outcome{
@@ -211,7 +209,11 @@ func (t *Bolt) Flush() (called bool, err error) {
 	if !has {
 		return false, nil
 	}
-	return true, t.call(flusher.Flush)
+	err = t.call(flusher.Flush)
+	if err == nil && !t.identity.Component.Declared.Stateful {
+		t.buffering.swallowed = false
+	}
+	return true, err
 }
 
 // Finish calls the bolt's Finish, and reports whether it has one.

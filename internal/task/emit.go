@@ -7,9 +7,6 @@ import (
 	"github.com/galestream/gale/internal/host"
 )
 
-// NoSource is the Source of an emit that follows from no tuple.
-const NoSource = -1
-
 // Emit is a tuple that a bolt emits.
 type Emit struct {
 	host.Route
@@ -22,8 +19,10 @@ type Emit struct {
 	Anchors  []Claim
 	// Revocable says that, in a topology with checkpoints, it is dropped if its call fails.
 	Revocable bool
-	// Source is the task that sent the tuple which it follows from.
-	Source int
+	// If the task is traced, Origin is that of the tuples which the emit follows from. Orphan says instead that it
+	// follows from none, or from those of several splits.
+	Origin host.Origin
+	Orphan bool
 	// Receivers, if set, is to have the ids of the receiving tasks appended.
 	Receivers *[]int
 }
@@ -54,21 +53,31 @@ func (t boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 		}
 		values = timed
 	}
-	e := Emit{Route: route, Values: values, InCall: !call.Shared, Source: NoSource}
+	e := Emit{Route: route, Values: values, InCall: !call.Shared}
 	if e.InCall {
 		t.spill()
 		t.emitted = true
+		t.buffering.account(call.Serial)
 		e.Revocable = t.executing || t.identity.Component.Declared.Stateful
 	}
 	if e.InCall && t.executing {
 		e.Anchored = !route.Untracked
-		e.Source = t.Source()
+	}
+	if !e.InCall && t.buffering.watched && (extra == nil || len(extra.Anchors) == 0) {
+		t.buffering.loose.Store(true)
 	}
 	var err error
-	if extra == nil {
-		err = t.engine.Emit(e)
-	} else {
+	switch {
+	case extra != nil:
 		err = t.emitWith(e, extra)
+	case t.traced && !t.SharesOutput():
+		// With no hold, there is no other goroutine to keep out.
+		t.trace(&e, nil)
+		err = t.engine.Emit(e)
+	case t.traced:
+		err = t.emitWith(e, &host.Extra{})
+	default:
+		err = t.engine.Emit(e)
 	}
 	t.engine.AwaitRoom()
 	return err
@@ -81,7 +90,7 @@ func (t *Bolt) emitWith(e Emit, extra *host.Extra) error {
 	e.Receivers = extra.Receivers
 	t.holdsMu.Lock()
 	defer t.holdsMu.Unlock()
-	for i, anchor := range extra.Anchors {
+	for _, anchor := range extra.Anchors {
 		h := anchor.(*hold)
 		if h.task != t {
 			return fmt.Errorf("%s anchored an emit to a tuple that another task holds", t.Component())
@@ -89,10 +98,10 @@ func (t *Bolt) emitWith(e Emit, extra *host.Extra) error {
 		if h.settled {
 			return fmt.Errorf("%s anchored an emit to a held tuple too late: %w", t.Component(), host.ErrSettled)
 		}
-		if i == 0 {
-			e.Source = h.source
-		}
 		e.Anchors = append(e.Anchors, h.claim)
+	}
+	if t.traced {
+		t.trace(&e, extra.Anchors)
 	}
 	return t.engine.Emit(e)
 }
@@ -111,14 +120,24 @@ func (t boltRunner) Mistake(call *host.Call, extra *host.Extra, err error) {
 
 func (t boltRunner) Hold(kept *host.Input) (host.Anchor, *host.Call) {
 	t.watched = true
-	return &hold{task: t.Bolt, claim: t.engine.Hold(kept), source: t.Source()}, t.share()
+	h := &hold{task: t.Bolt, claim: t.engine.Hold(kept)}
+	if t.traced {
+		t.holdsMu.Lock()
+		defer t.holdsMu.Unlock()
+		t.stopStaging()
+		h.origin = *t.origin
+		h.run = t.held.add(h.origin)
+	}
+	return h, t.share()
 }
 
 // hold implements host.Anchor, under every guarantee.
 type hold struct {
-	task    *Bolt
-	claim   Claim
-	source  int
+	task  *Bolt
+	claim Claim
+	// origin and run are set if the task is traced. The latter is as in heldOrigins.
+	origin  host.Origin
+	run     uint64
 	settled bool
 	// mistake turns an ack into a failure, after an emit anchored to the tuple could not be sent.
 	mistake error
@@ -134,6 +153,9 @@ func (h *hold) Settle(cause error) error {
 	h.task.holdsMu.Lock()
 	again := h.settled
 	h.settled = true
+	if h.task.traced && !again {
+		h.task.held.remove(h.run)
+	}
 	cause = cmp.Or(cause, h.mistake)
 	h.task.holdsMu.Unlock()
 	if again {

@@ -89,7 +89,7 @@ func (d *BoltDriver) FeedFrom(component, stream string, values ...any) *Input {
 	}
 	in := d.current
 	claim{in}.Extend()
-	d.bolt.Retry(tuple, tuple.Task)
+	d.bolt.Retry(tuple, host.Origin{})
 	// The engine reuses its buffers, so a view that the bolt has kept must not stay readable here either.
 	for _, value := range tuple.Values {
 		clear(value)

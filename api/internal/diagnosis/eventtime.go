@@ -66,6 +66,13 @@ func (e *analysis) heldBack(bolt string, last, first source) {
 		other = "another part of " + first.ID
 	}
 	text := fmt.Sprintf("%s holds back event time in %s: ", who, bolt)
+	if at == state.Never && last.time.Ahead != state.Never {
+		// Other splits have times, so the field is right. In a backfill, this one is waiting for its turn.
+		if still >= stalled {
+			e.find(false, types.FindingEventTime, last.ID, "%sit has not been read yet, or none of its records has given a time in the field %q", text, last.EventTime.Field)
+		}
+		return
+	}
 	if at == state.Never {
 		if still >= max(stalled, 2*time.Duration(last.EventTime.Idle)) || ahead != state.Never && still >= stalled {
 			e.trouble(types.FindingEventTime, last.ID, "%sfor %v its records have had no timestamp in the field %q; check event_time.field in the spec", text, rounded(still), last.EventTime.Field)

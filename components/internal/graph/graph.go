@@ -59,11 +59,37 @@ func CopyFields(row *topology.Row, from topology.Tuple, indexes ...int) *topolog
 	return row
 }
 
-// IdleTimeout is how long a split of a task's spout may have no records before it stops holding event time back.
+// IdleTimeout is how long a split of a task's spout may have no records before it stops holding event time back. A
+// spout with no event time takes the longest that a bolt downstream has.
 func IdleTimeout(task topology.Task) time.Duration {
 	const byDefault = 5 * time.Second // as topology.EventTime says
-	if c := task.Spec().Component(task.Component()); c != nil && c.EventTime != nil {
-		return cmp.Or(time.Duration(c.EventTime.Idle), byDefault)
+	var longest time.Duration
+	for _, e := range eventTimes(task) {
+		longest = max(longest, cmp.Or(time.Duration(e.Idle), byDefault))
 	}
-	return byDefault
+	return cmp.Or(longest, byDefault)
+}
+
+// HasEventTime reports whether watermarks follow the splits of a task's spout: its own, or those of a bolt downstream.
+func HasEventTime(task topology.Task) bool { return len(eventTimes(task)) > 0 }
+
+// eventTimes returns that of a task's spout or, if it has none, those of the bolts downstream.
+func eventTimes(task topology.Task) (found []*topology.EventTime) {
+	spec, reached := task.Spec(), []string{task.Component()}
+	if c := spec.Component(task.Component()); c != nil && c.EventTime != nil {
+		return append(found, c.EventTime)
+	}
+	for i := 0; i < len(reached); i++ {
+		for _, bolt := range spec.Bolts {
+			reads := slices.ContainsFunc(bolt.Inputs, func(in topology.Input) bool { return in.From == reached[i] })
+			if !reads || slices.Contains(reached, bolt.ID) {
+				continue
+			}
+			reached = append(reached, bolt.ID)
+			if bolt.EventTime != nil {
+				found = append(found, bolt.EventTime)
+			}
+		}
+	}
+	return found
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/metrics"
@@ -22,10 +23,12 @@ import (
 type bolt struct {
 	*exec.Bolt
 	holds holds
+	// pins has the held tuples if the topology has event time.
+	pins pins
 }
 
 func newBolt(executor *exec.Bolt) exec.BoltGuarantee {
-	b := &bolt{Bolt: executor}
+	b := &bolt{Bolt: executor, pins: pins{timeout: executor.Epoch.Timeout}}
 	b.holds = holds{timeout: b.Epoch.Timeout, edges: frame.Edges(b.Epoch.System.Random())}
 	return b
 }
@@ -37,13 +40,26 @@ func (b *bolt) Receive(a exchange.Arrival, from *exec.Sender) { b.Process(a, fro
 func (*bolt) Window(last int) int               { return last }
 func (*bolt) Attend(time.Time) time.Time        { return system.Never }
 func (*bolt) Admit(time.Time) (bool, time.Time) { return true, system.Never }
-func (*bolt) HoldBack() (seen, sent int64)      { return state.Forever, state.Forever }
 func (*bolt) MayFinish(*control.Orders) bool    { return true }
 func (*bolt) Close()                            {}
 
-// EndTurn helps a bolt that holds tuples until it has a batch. It may be waiting for spouts that are waiting
-// for acks, so they are told to allow more. A bolt that is working through what it holds asks for nothing.
+// HoldBack lets the tasks see any watermark, since a bolt may hold its tuples until one comes.
+func (b *bolt) HoldBack(now time.Time) (seen int64, sent *watermark.Marks) {
+	return state.Forever, b.pins.earliest(now)
+}
+
 func (b *bolt) EndTurn(idle bool, now time.Time) time.Time {
+	again := b.widen(idle, now)
+	if b.HeldBack() {
+		// Nothing else tells of a pin that times out.
+		again = system.Earliest(again, now.Add(b.Epoch.Timeout/8))
+	}
+	return again
+}
+
+// widen helps a bolt that holds tuples until it has a batch. It may be waiting for spouts that are waiting
+// for acks, so they are told to allow more. A bolt that is working through what it holds asks for nothing.
+func (b *bolt) widen(idle bool, now time.Time) time.Time {
 	if !idle || b.holds.lastRoot == 0 {
 		return system.Never
 	}
@@ -150,7 +166,12 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 	if len(h.acks) > 0 {
 		b.Cursor.XOR ^= edge
 	}
-	b.holds.add(h, b.Cursor.Roots, time.Now())
+	now := time.Now()
+	b.holds.add(h, b.Cursor.Roots, now)
+	if b.Epoch.Timed && len(b.Component.Streams) > 0 {
+		_, marks := b.Watermarks()
+		h.pin = b.pins.add(marks, now)
+	}
 	return h
 }
 

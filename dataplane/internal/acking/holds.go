@@ -19,6 +19,8 @@ type hold struct {
 	// These are under the lock of holds. newTree says that it counts in holds.trees.
 	group   *holdGroup
 	newTree bool
+	// pin is nil if no watermark has to wait for it.
+	pin *pin
 }
 
 func (h *hold) Release(cause error) {
@@ -32,14 +34,20 @@ func (h *hold) Release(cause error) {
 			b.fail(a.Root, a.XOR, failure)
 		}
 	}
-	if lastUntracked := b.holds.remove(h); lastUntracked {
+	lastUntracked := b.holds.remove(h)
+	unpinned := h.pin != nil && b.pins.remove(h.pin)
+	if lastUntracked || unpinned && b.HeldBack() {
 		b.In.Bell.Ring()
 	}
 }
 
 func (h *hold) Extend() {
 	b := h.task.bolt
-	b.holds.renew(h, time.Now())
+	now := time.Now()
+	b.holds.renew(h, now)
+	if h.pin != nil {
+		b.pins.renew(h.pin, now)
+	}
 	for _, a := range h.acks {
 		tellAcker(b.Executor, frame.Extend, a.Root, nil)
 	}

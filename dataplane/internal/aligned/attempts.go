@@ -12,7 +12,6 @@ import (
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
-	"github.com/galestream/gale/internal/state"
 )
 
 const (
@@ -165,15 +164,13 @@ func (as *attempts) measure(now time.Time) (open int, oldest time.Duration) {
 	return as.open.Len(), now.Sub(as.open.Front().Value.(*attempt).since)
 }
 
-// leastWatermarks returns those of the open attempts, or state.Forever.
-func (as *attempts) leastWatermarks() (seen, sent int64) {
+// eachTuple calls f with those of the open attempts.
+func (as *attempts) eachTuple(f func(*tuple)) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	seen, sent = state.Forever, state.Forever
 	for a := range as.all {
-		seen, sent = min(seen, a.seen), min(sent, a.sent)
+		f(&a.tuple)
 	}
-	return seen, sent
 }
 
 // takeReturned fails the attempts that have been held for too long, and takes those that the executor has to see

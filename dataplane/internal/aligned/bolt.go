@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/metrics"
@@ -156,15 +157,21 @@ func (b *bolt) MayFinish(orders *control.Orders) bool {
 
 func (*bolt) MayEnd(time.Time) (bool, time.Time) { return true, system.Never }
 
-func (b *bolt) HoldBack() (seen, sent int64) {
-	seen, sent = b.attempts.leastWatermarks()
+func (b *bolt) HoldBack(time.Time) (seen int64, sent *watermark.Marks) {
+	seen = state.Forever
+	var earliest watermark.Earliest
+	add := func(t *tuple) {
+		seen = min(seen, t.seen)
+		earliest.Add(t.sent)
+	}
+	b.attempts.eachTuple(add)
 	if len(b.restored) > 0 {
-		seen, sent = min(seen, tupleOf(b.restored[0]).seen), state.Never
+		add(tupleOf(b.restored[0]))
 	}
 	for r := range b.retries.All() {
-		seen, sent = min(seen, tupleOf(r).seen), min(sent, tupleOf(r).sent)
+		add(tupleOf(r))
 	}
-	return seen, sent
+	return seen, earliest.Marks
 }
 
 func (b *bolt) Metrics(m *metrics.Component, now time.Time) {

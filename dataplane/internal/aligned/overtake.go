@@ -119,7 +119,7 @@ func (b *bolt) appendCopies(queued []tuple, c *frame.Cursor, from *exec.Sender) 
 			return nil, false
 		}
 		t, in := b.tasks[c.Target], task.View(stream, c.Source.Task(), slices.Concat(c.Values...))
-		queued = append(queued, tuple{task: t, in: in, seen: t.Reached, round: c.Replay(), order: b.nextOrder()})
+		queued = append(queued, tuple{task: t, in: in, seen: t.Reached, origin: c.Origin, round: c.Replay(), order: b.nextOrder()})
 	}
 	return queued, c.Err == nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/topology"
@@ -18,9 +19,9 @@ type tuple struct {
 	task *boltTask
 	in   *host.Input
 	// seen and sent are the executor's watermarks when it came, before any holding back. Neither is passed until it is done with.
-	seen, sent int64
-	// source is the task that sent it, or eventtime.Restored.
-	source int
+	seen   int64
+	sent   *watermark.Marks
+	origin host.Origin
 	// round is that of the replay that it comes from, or 0 if it is no dead letter.
 	round uint32
 	// order rises from each tuple that an executor is given to the next.
@@ -109,6 +110,6 @@ func (b *bolt) executeAgain(r *ack.Record, now time.Time) {
 	t := waited.task
 	b.Probe.Calling(t.ID())
 	t.retrying = r
-	t.Retry(waited.in, waited.source)
+	t.Retry(waited.in, waited.origin)
 	t.retrying = nil
 }

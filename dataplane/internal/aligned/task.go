@@ -78,7 +78,7 @@ func (*boltTask) MayStage() bool { return true }
 func (t *boltTask) Spill() {
 	emits, values, start := t.Call.Unstage()
 	for _, e := range emits {
-		t.holdBack(exchange.Route{Task: t.ID(), Stream: int(e.Stream)}, values[start:e.End])
+		t.holdBack(exchange.Route{Task: t.ID(), Stream: int(e.Stream), Origin: t.Origin()}, values[start:e.End])
 		start = int(e.End)
 	}
 	if t.irrevocable {
@@ -147,7 +147,7 @@ func (t *boltTask) currentTuple(kept *host.Input) tuple {
 	}
 	b := t.bolt
 	seen, sent := b.Watermarks()
-	return tuple{task: t, in: kept, seen: seen, sent: sent, source: kept.Task, round: b.Cursor.Replay(), order: b.nextOrder()}
+	return tuple{task: t, in: kept, seen: seen, sent: sent, origin: b.Cursor.Origin, round: b.Cursor.Replay(), order: b.nextOrder()}
 }
 
 func (t *boltTask) EndCall(o task.Outcome) {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/galestream/gale/ack"
 	"github.com/galestream/gale/dataplane/internal/deadletter"
-	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/snapshot"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/task"
@@ -49,6 +49,7 @@ func (b *bolt) saveUnsettled(records []*ack.Record) (replayed int) {
 		stored := snapshot.Unsettled{Source: stream.Component, Stream: stream.Name, Fields: stream.Fields, Values: r.Values, Attempts: r.Attempts, Round: u.round}
 		if b.Epoch.Timed {
 			stored.Watermark = new(min(max(u.seen, t.State.Watermark), t.Reached))
+			stored.Split = uint64(u.origin.Split)
 		}
 		t.unsettled.At(key, wire.AppendInt(nil, int64(i))).Value = stored
 	}
@@ -62,13 +63,17 @@ func (b *bolt) restoreUnsettled(t *boltTask, now time.Time) {
 		return cmp.Or(cmp.Compare(x.Sub(), y.Sub()), cmp.Compare(x.Key(), y.Key()))
 	})
 	var records []*ack.Record
+	start := &watermark.Marks{Mark: watermark.Start}
 	for _, c := range cells {
 		stored := c.Value
 		if !wire.Holds(stored.Values, len(stored.Fields)) {
 			t.Report(topology.Fatal(errors.New("a tuple in its checkpoint is damaged")))
 			return
 		}
-		u := &tuple{task: t, seen: t.State.Watermark, sent: state.Never, source: eventtime.Restored, round: stored.Round}
+		u := &tuple{task: t, seen: t.State.Watermark, sent: start, round: stored.Round}
+		if stored.Round == 0 {
+			u.origin = t.Source.Adopt(host.SplitID(stored.Split), now)
+		}
 		u.in = task.View(&host.Stream{Component: stored.Source, Name: stored.Stream, Fields: stored.Fields}, 0, stored.Values)
 		// A stream that has ended stays so while its letters are replayed.
 		if stored.Watermark != nil && u.seen != state.Forever {
@@ -120,13 +125,13 @@ func (b *bolt) executeRestored(now time.Time) time.Time {
 			return again
 		}
 		r := b.restored[0]
-		b.catchUpWatermarks()
+		b.catchUpWatermarks(now)
 		b.restored[0] = nil
 		b.restored = b.restored[1:]
 		b.executeAgain(r, now)
 		if len(b.restored) == 0 {
 			b.restored = nil
-			b.catchUpWatermarks()
+			b.catchUpWatermarks(now)
 		} else if b.Interrupted.Load() {
 			return now
 		}
@@ -135,14 +140,14 @@ func (b *bolt) executeRestored(now time.Time) time.Time {
 }
 
 // catchUpWatermarks takes those that were put back as far as the tuples that are not done with allow.
-func (b *bolt) catchUpWatermarks() {
+func (b *bolt) catchUpWatermarks(now time.Time) {
 	next := state.Forever
 	if len(b.restored) > 0 {
 		next = tupleOf(b.restored[0]).seen
 	}
 	for _, t := range b.Tasks {
 		if t.State.Watermark < min(t.Reached, next) {
-			seen, _ := b.HoldBack()
+			seen, _ := b.HoldBack(now)
 			t.SetWatermark(min(t.Reached, seen))
 			b.ReviewWatermarks()
 		}

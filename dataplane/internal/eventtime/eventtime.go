@@ -1,75 +1,32 @@
-// Package eventtime works out an executor's watermark: from its splits for a spout, and from its senders for a bolt.
+// Package eventtime works out an executor's watermarks: from its splits for a spout, and from its senders for a bolt.
 // It saves those in checkpoints, and carries on from there. The clock is an input.
+//
+// A watermark is always made where the splits are read, even if only a bolt downstream finds the records' times:
+//
+//  1. The Source of a task gives each record an origin, which the tuples that follow from it keep.
+//  2. The bolt's Finder notes the last few times of each split, and sends these samples back to the source.
+//  3. The source takes them as it would take its own times, and sends the result as a feed beside its watermark.
+//  4. Inputs combines the feeds and passes them on, as it does watermarks. At the bolt, its feed becomes its watermark.
+//
+// A sample is of records that have been emitted, so no later record of the split is earlier. And a feed travels
+// behind all the earlier ones, on every path. So it does not matter which tasks get a split's records, or how fast.
 package eventtime
 
 import (
-	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/plan"
-	"github.com/galestream/gale/dataplane/internal/watermark"
-	"github.com/galestream/gale/internal/manifest"
-	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
 )
 
 // Gap is the least time between two watermarks from one executor.
 const Gap = 20 * time.Millisecond
 
-// Progress is a watermark, and what the status says of it.
-type Progress struct {
-	watermark.Mark
-	// Behind names the split that is furthest behind, and Ahead is the time of the one that is furthest ahead.
-	Behind string
-	Ahead  int64
-}
-
-// Of returns the event time in one field of a tuple. A tuple that has none is left to the bolt that needs it.
-func Of(values []byte, field int) (millis int64, ok bool) {
+// timeOf returns the event time in one field of a tuple. A tuple that has none is left to the bolt that needs it.
+func timeOf(values []byte, field int) (millis int64, ok bool) {
 	value, rest := wire.Cut(values)
 	for range field {
 		value, rest = wire.Cut(rest)
 	}
 	t, err := wire.ToTime(value)
 	return t.UnixMilli(), err == nil
-}
-
-// readersAt returns the watermark that all the readers of a component had at a checkpoint.
-func readersAt(p *plan.Plan, source *plan.Component, from *manifest.Checkpoint) int64 {
-	var marks []int64
-	for _, reader := range p.Components {
-		for _, shard := range from.Shards {
-			if reader.Reads[source.ID] != nil {
-				marks = append(marks, shard.Covers[reader.ID].Watermarks...)
-			}
-		}
-	}
-	if len(marks) == 0 {
-		return state.Never
-	}
-	return slices.Min(marks)
-}
-
-// savedSplits returns the splits that a source of watermarks had at a checkpoint. If the component's tasks were laid
-// out otherwise then, exact is false, and they are those of every source that may have read the same records.
-func savedSplits(from *manifest.Checkpoint, component string, tasks manifest.TaskRange) (splits []manifest.SplitTime, exact bool) {
-	for _, shard := range from.Shards {
-		for _, source := range shard.Times {
-			switch old := source.Tasks; {
-			case source.Component != component:
-			case old == tasks:
-				return source.Splits, true
-			case old.Of != tasks.Of || old.From < tasks.From+tasks.Count && tasks.From < old.From+old.Count:
-				splits = append(splits, source.Splits...)
-			}
-		}
-	}
-	return splits, false
-}
-
-func sourceTimes(c *plan.Component, tasks manifest.TaskRange, splits []manifest.SplitTime) []manifest.SourceTimes {
-	if len(splits) == 0 {
-		return nil
-	}
-	return []manifest.SourceTimes{{Component: c.ID, Tasks: tasks, Splits: splits}}
 }

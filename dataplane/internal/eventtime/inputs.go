@@ -1,11 +1,7 @@
 package eventtime
 
 import (
-	"fmt"
-	"iter"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/plan"
@@ -15,178 +11,153 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// IdleAfter is how long an emit keeps a split active whose sender says that it is idle. The emit may come from a
-// held or retried tuple, and then no marker follows it.
-const IdleAfter = 5 * Gap
+// Beat is how often a bolt works its marks out while they may change with no frame to prompt that.
+const Beat = 5 * Gap
 
-// Restored stands for the sender of the tuples that a checkpoint had stored. No task has this id.
-const Restored = 0
-
-// Inputs follows event time in a bolt executor. Only Observe is for other goroutines.
+// Inputs follows event time in a bolt executor.
 type Inputs struct {
-	// Mark is what the senders say together, and Behind is the component that is furthest behind.
+	// Mark is the watermark that the senders give together, and Behind is the component that is furthest behind.
 	Mark   watermark.Mark
 	Behind string
+	// Finder is nil unless the bolt has event time.
+	Finder *Finder
 
-	plan      *plan.Plan
+	sources
+	// senders is in the order of the component's.
+	senders []sender
+	// latest has the latest round of each spout executor that any sender has caught up with.
+	latest []uint64
+	// outputAt is when Output was last called, and beats is as Beats reports it.
+	outputAt time.Time
+	beats    bool
+}
+
+// sender is an executor that the bolt reads from.
+type sender struct {
 	component *plan.Component
-	executor  topology.Executor
-	// marks is in the order of the component's Senders.
-	marks []watermark.Mark
-
-	// splits has one for each task upstream, if the bolt makes its own watermarks. mu guards their contents.
-	splits map[int]*watermark.Split
-	mu     sync.Mutex
+	// spouts lists the spout executors whose records it passes on.
+	spouts []int
+	marks  *watermark.Marks
 }
 
 // NewInputs returns those of an executor that starts from a checkpoint, which may be empty.
 func NewInputs(p *plan.Plan, e topology.Executor, from *manifest.Checkpoint, now time.Time) *Inputs {
-	c := p.ComponentOf[e.ID]
-	in := &Inputs{Mark: watermark.Start, plan: p, component: c, executor: e}
-	in.marks = slices.Repeat([]watermark.Mark{watermark.Start}, len(c.Senders))
-	if c.EventTime == nil {
-		return in
-	}
-	lag, readersAt := time.Duration(c.EventTime.Lag).Milliseconds(), readersAt(p, c, from)
-	in.splits = map[int]*watermark.Split{Restored: watermark.NewSplit(lag, state.Never)}
-	for sender := range c.Senders {
-		for id := range in.tasksOf(sender) {
-			in.splits[id] = watermark.NewSplit(lag, readersAt)
+	in := &Inputs{Mark: watermark.Start, sources: newSources(p, e, from, now), latest: make([]uint64, p.Bounds.Spouts), outputAt: now}
+	for _, id := range in.component.Senders {
+		c := p.ComponentOf[id]
+		s := sender{component: c, marks: &watermark.Marks{Mark: watermark.Start}}
+		if p.Timed && c.IsSpout() {
+			s.spouts = []int{id}
+		} else if p.Timed {
+			s.spouts = c.Spouts
 		}
+		in.senders = append(in.senders, s)
 	}
-	in.restore(from, now)
+	if in.component.EventTime != nil {
+		in.Finder = newFinder(p, in.component)
+	}
 	return in
 }
 
-func (in *Inputs) tasksOf(sender int) iter.Seq[int] {
-	e := in.plan.Executors[in.component.Senders[sender]]
-	return func(yield func(int) bool) {
-		for id := e.FirstTask; id < e.FirstTask+e.Tasks && yield(id); {
-			id++
-		}
-	}
-}
-
-func (in *Inputs) componentOf(task int) *plan.Component {
-	executor, _ := in.plan.ExecutorOf(task)
-	return in.plan.ComponentOf[executor]
-}
-
-// MakesOwn reports whether the bolt makes its own watermarks, from the times in what it emits.
-func (in *Inputs) MakesOwn() bool { return in.splits != nil }
-
 // Receive takes the marker of the sender at some place in the component's Senders. Inputs with no event time have
 // no say in the watermark, unless none has any.
-func (in *Inputs) Receive(sender int, mark watermark.Mark, now time.Time) {
-	in.marks[sender] = mark
+func (in *Inputs) Receive(place int, marks *watermark.Marks) {
+	in.senders[place].marks = marks
+	clear(in.latest)
+	for _, s := range in.senders {
+		for spout, round := range s.marks.Rounds[:min(len(s.marks.Rounds), len(in.latest))] {
+			in.latest[spout] = max(in.latest[spout], round)
+		}
+	}
 	over := true
 	in.Mark, in.Behind = watermark.Least(func(yield func(string, watermark.Mark) bool) {
-		for i, mark := range in.marks {
-			over = over && mark.Over
-			if c := in.plan.ComponentOf[in.component.Senders[i]]; c.Timed || !in.component.ReadsTime {
-				yield(c.ID, mark)
+		for _, s := range in.senders {
+			over = over && s.marks.Over
+			if s.component.Timed || !in.component.ReadsTime {
+				yield(s.component.ID, in.trusted(s, s.marks.Mark))
 			}
 		}
 	})
 	in.Mark.Over = over
-	if !in.MakesOwn() {
-		return
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for id := range in.tasksOf(sender) {
-		if mark.Idle || mark.Over {
-			in.splits[id].MarkIdle(now.UnixMilli())
-		} else {
-			in.splits[id].MarkActive()
-		}
-	}
 }
 
-// Observe takes the time in one field of an emit as that of source: the task that sent the tuple which the emit
-// follows from. It ignores a source that is no sender.
-func (in *Inputs) Observe(source int, values []byte, field int, nowMillis int64) {
-	if at, ok := Of(values, field); ok && in.splits[source] != nil {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.splits[source].Observe(at, nowMillis)
-	}
+// trusted returns one of a sender's marks. The sender does not count as idle if another path has shown that a spout
+// upstream has woken since, for records may then be on their way through it.
+func (in *Inputs) trusted(s sender, m watermark.Mark) watermark.Mark {
+	m.Idle = m.Idle && !slices.ContainsFunc(s.spouts, func(spout int) bool { return s.marks.Round(spout) < in.latest[spout] })
+	return m
 }
 
-// Output returns the watermark for the bolts downstream: the bolt's own, or else its input's.
-func (in *Inputs) Output(now time.Time) Progress {
-	if !in.MakesOwn() {
-		return Progress{Mark: in.Mark, Ahead: state.Never}
+// Output returns the marks for the bolts downstream, as they are if no tuple is unsettled, and the progress of the
+// watermark among them: the bolt's own, or else its input's.
+func (in *Inputs) Output(now time.Time) (*watermark.Marks, watermark.Progress) {
+	// A long step means that the executor was blocked, and could not have had a sample.
+	step := min(now.Sub(in.outputAt), 2*Beat)
+	in.outputAt, in.beats = now, in.Finder != nil
+	for _, t := range in.tasks {
+		in.beats = t.restOrphans(step, now) || in.beats
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	idleIfQuiet := func(split *watermark.Split) {
-		if now.Sub(time.UnixMilli(split.Observed())) >= IdleAfter {
-			split.MarkIdle(now.UnixMilli())
-		}
-	}
-	idleIfQuiet(in.splits[Restored])
-	for sender, mark := range in.marks {
-		for id := range in.tasksOf(sender) {
-			if mark.Idle || mark.Over {
-				idleIfQuiet(in.splits[id])
-			}
-		}
-	}
-	marks := func(yield func(int, watermark.Mark) bool) {
-		for id, split := range in.splits {
-			if id != Restored {
-				yield(id, split.Mark(in.component.EventTime.FollowClock, now.UnixMilli()))
-			}
-		}
-		if mark := in.splits[Restored].Mark(false, 0); mark.Time != state.Never {
-			yield(Restored, mark)
-		}
-	}
-	mark, behind := watermark.Least(marks)
-	if behind == Restored {
-		return Progress{mark, "the tuples from the last checkpoint", watermark.Furthest(marks)}
-	}
-	return Progress{mark, fmt.Sprintf("task %d of %s", behind, in.componentOf(behind).ID), watermark.Furthest(marks)}
-}
-
-func (in *Inputs) taskRange() manifest.TaskRange {
-	return manifest.TaskRange{From: in.component.Index(in.executor.FirstTask), Count: in.executor.Tasks, Of: in.component.TaskCount()}
-}
-
-// named names the splits after the tasks upstream, in a way that holds for as long as their number does.
-func (in *Inputs) named() map[string]*watermark.Split {
-	named := map[string]*watermark.Split{"": in.splits[Restored]}
-	for id, split := range in.splits {
-		if id != Restored {
-			c := in.componentOf(id)
-			named[fmt.Sprintf("%s %d/%d", c.ID, c.Index(id), c.TaskCount())] = split
-		}
-	}
-	return named
-}
-
-// Save returns what a checkpoint keeps of a bolt that makes its own watermarks.
-func (in *Inputs) Save() []manifest.SourceTimes {
-	if !in.MakesOwn() {
-		return nil
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return sourceTimes(in.component, in.taskRange(), watermark.Save(maps.All(in.named()), len(in.component.Executors)))
-}
-
-func (in *Inputs) restore(from *manifest.Checkpoint, now time.Time) {
-	named := in.named()
-	saved, exact := savedSplits(from, in.component.ID, in.taskRange())
-	exact = exact && !slices.ContainsFunc(saved, func(old manifest.SplitTime) bool { return named[old.Name] == nil })
-	for _, old := range saved {
-		if exact {
-			named[old.Name].Resume(old)
+	marks, own := &watermark.Marks{Rounds: in.rounds()}, watermark.Progress{Mark: in.Mark, Ahead: state.Never}
+	for feed, bolt := range in.component.Feeds {
+		p := in.feed(feed, bolt, now)
+		if in.plan.TimeBolts[bolt] == in.component {
+			own = p
 			continue
 		}
-		for _, split := range named {
-			split.Inherit(old, now.UnixMilli())
+		if marks.Feeds == nil {
+			marks.Feeds = make([]watermark.Progress, len(in.plan.TimeBolts))
+		}
+		marks.Feeds[bolt] = p
+	}
+	marks.Mark = own.Mark
+	return marks, own
+}
+
+// Beats reports whether Output is to be called again within a Beat.
+func (in *Inputs) Beats() bool { return in.beats }
+
+// rounds returns those that every sender has caught up with, of those that have not ended.
+func (in *Inputs) rounds() []uint64 {
+	rounds := slices.Clone(in.latest)
+	for _, s := range in.senders {
+		for i := 0; i < len(s.spouts) && !s.marks.Over; i++ {
+			spout := s.spouts[i]
+			rounds[spout] = min(rounds[spout], s.marks.Round(spout))
 		}
 	}
+	return rounds
+}
+
+// feed works out the one at a place in the component's Feeds, which is for one of the plan's TimeBolts. The orphans have
+// a say only while no split upstream has, since they are in no order that the source has promised.
+func (in *Inputs) feed(place, bolt int, now time.Time) watermark.Progress {
+	if !in.component.Traced {
+		return in.feedOf(in.tasks, place, now)
+	}
+	p := watermark.Progress{Ahead: state.Never}
+	p.Mark, p.Behind = watermark.Least(func(yield func(string, watermark.Mark) bool) {
+		for _, s := range in.senders {
+			theirs := s.marks.Feed(bolt)
+			p.Ahead = max(p.Ahead, theirs.Ahead)
+			yield(theirs.Behind, in.trusted(s, theirs.Mark))
+		}
+	})
+	if !p.Idle {
+		return p
+	}
+	if orphans := in.feedOf(in.tasks, place, now); !orphans.Idle || orphans.Time > p.Time {
+		p.Mark, p.Behind, p.Ahead = orphans.Mark, orphans.Behind, max(p.Ahead, orphans.Ahead)
+	}
+	return p
+}
+
+// Save returns what a checkpoint keeps of the executor's event time.
+func (in *Inputs) Save() (times []manifest.SourceTimes) {
+	for _, t := range in.tasks {
+		times = append(times, t.Save()...)
+	}
+	if in.Finder != nil {
+		times = append(times, in.Finder.save()...)
+	}
+	return times
 }

@@ -3,13 +3,16 @@ package eventtime
 import (
 	"cmp"
 	"fmt"
+	"hash/fnv"
 	"iter"
-	"maps"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/plan"
 	"github.com/galestream/gale/dataplane/internal/watermark"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
 
@@ -17,189 +20,181 @@ const (
 	defaultIdle = topology.Duration(5 * time.Second)
 	// Past maxSplits, a task forgets its idle splits.
 	maxSplits = 1 << 16
+	// maxName bounds a split's name in the status.
+	maxName = 200
 )
 
-// Splits follows event time in one spout task. It is nil in a topology that has none, and the methods that
-// report what the task does then do nothing.
-type Splits struct {
-	component *plan.Component
-	task      int
-	settings  topology.EventTime
-	// readersAt is the watermark that the spout's readers had at the checkpoint.
-	readersAt int64
-	// named is empty while the task is one split.
-	named   map[string]*watermark.Split
-	current *watermark.Split
-	// unclaimed has the restored splits that the spout has not named again. It may never do so, as for a file with
-	// nothing new, so they go idle at unclaimedIdleAt.
-	unclaimed       map[string]*watermark.Split
-	unclaimedIdleAt time.Time
-	// inherited has the splits of all the old tasks, if their number has changed.
-	inherited []manifest.SplitTime
+// split is one of a task's. It has no name if it is the whole task.
+type split struct {
+	*watermark.Split
+	name string
+	key  uint64
+	// resting says that the task has nothing to read in it.
+	resting bool
+	silence silence
 }
 
-// NewSplits returns those of a task that starts from a checkpoint, which may be empty.
-func NewSplits(p *plan.Plan, c *plan.Component, task int, from *manifest.Checkpoint, now time.Time) *Splits {
-	if !p.Timed {
-		return nil
+func keyOf(name string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	return h.Sum64() & (1<<host.SplitKeyBits - 1)
+}
+
+func (p *split) wake() {
+	p.resting = false
+	if !p.silence.confirmed {
+		p.MarkActive()
 	}
-	s := &Splits{
-		component: c, task: task, settings: *cmp.Or(c.EventTime, new(topology.EventTime)), readersAt: readersAt(p, c, from),
-		named: map[string]*watermark.Split{}, unclaimed: map[string]*watermark.Split{},
-	}
+}
+
+func (p *split) rest(now time.Time) {
+	p.resting = true
+	p.MarkIdle(now.UnixMilli())
+}
+
+// splits follows the event time of one component in the splits of one task: the component's own, or one upstream.
+type splits struct {
+	task     int
+	settings topology.EventTime
+	// readersAt is the watermark that the component's readers had at the checkpoint.
+	readersAt int64
+	// whole stands for the task, until that names a split. others has the rest, oldest first, and byKey has all.
+	whole, current *split
+	others         []*split
+	byKey          map[uint64]*split
+	// named has those that the task has named since it opened. One that is restored may never be, as for a file with
+	// nothing new, so it goes idle at unnamedIdleAt.
+	named         map[string]*split
+	unnamedIdleAt time.Time
+	// inherited has, by key, the splits of all the old tasks, if their number has changed.
+	inherited map[uint64][]manifest.SplitTime
+}
+
+func newSplits(task int, settings topology.EventTime, readersAt int64) *splits {
+	s := &splits{task: task, settings: settings, readersAt: readersAt, byKey: map[uint64]*split{}, named: map[string]*split{}}
 	s.settings.Idle = cmp.Or(s.settings.Idle, defaultIdle)
-	s.current = s.newSplit()
-	s.restore(from, now)
+	s.whole = s.newSplit(keyOf(""))
+	s.current = s.whole
 	return s
 }
 
-func (s *Splits) newSplit() *watermark.Split {
-	return watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds(), s.readersAt)
+func (s *splits) idleAfter() time.Duration { return time.Duration(s.settings.Idle) }
+
+func (s *splits) newSplit(key uint64) *split {
+	p := &split{Split: watermark.NewSplit(time.Duration(s.settings.Lag).Milliseconds(), s.readersAt), key: key}
+	s.byKey[key] = p
+	return p
 }
 
-// get returns the split of a name. One that is new to the task carries on from the checkpoint.
-func (s *Splits) get(name string, now time.Time) *watermark.Split {
-	if split := s.named[name]; split != nil {
-		return split
+// withKey returns a split, which is idle if it is new to the task. Only its key is known until the caller names it.
+func (s *splits) withKey(key uint64, now time.Time) *split {
+	if p := s.byKey[key]; p != nil {
+		return p
 	}
-	if len(s.named)%maxSplits == 0 {
-		maps.DeleteFunc(s.named, func(_ string, split *watermark.Split) bool { return split.Mark(false, 0).Idle })
+	if len(s.byKey)%maxSplits == 0 {
+		s.forgetResting()
 	}
-	split := cmp.Or(s.unclaimed[name], s.newSplit())
-	delete(s.unclaimed, name)
-	for _, old := range s.inherited {
-		if old.Name == name {
-			split.Inherit(old, now.UnixMilli())
+	p := s.newSplit(key)
+	p.name = "a split from the last checkpoint"
+	for _, old := range s.inherited[key] {
+		p.Inherit(old, now.UnixMilli())
+	}
+	p.rest(now)
+	s.others = append(s.others, p)
+	return p
+}
+
+// forgetResting keeps the one that is furthest ahead, which sets the watermark once all are idle.
+func (s *splits) forgetResting() {
+	furthest := slices.MaxFunc(s.others, func(a, b *split) int { return cmp.Compare(a.Mark(false, 0).Time, b.Mark(false, 0).Time) })
+	s.others = slices.DeleteFunc(s.others, func(p *split) bool {
+		forget := p.resting && p != furthest
+		if forget {
+			delete(s.byKey, p.key)
+			delete(s.named, p.name)
 		}
+		return forget
+	})
+}
+
+// withName may be called for every record, so it reads the clock only for a new split.
+func (s *splits) withName(name string, now func() time.Time) *split {
+	p := s.named[name]
+	if p == nil {
+		p = s.withKey(keyOf(name), now())
+		p.name, s.named[name] = name, p
 	}
-	s.named[name] = split
-	return split
+	return p
 }
 
 // all yields the splits that have a say in the task's watermark. Its loop must not break.
-func (s *Splits) all(yield func(string, *watermark.Split) bool) {
-	if len(s.named) == 0 {
-		yield("", s.current)
+func (s *splits) all(yield func(*split) bool) {
+	if len(s.named) == 0 || s.named[""] != nil {
+		yield(s.whole)
 	}
-	for name, split := range s.named {
-		yield(name, split)
-	}
-	for name, split := range s.unclaimed {
-		yield(name, split)
+	for _, p := range s.others {
+		yield(p)
 	}
 }
 
-// Reading is as in topology.Task. The spout may call it for every record, so it reads the clock only for a new split.
-func (s *Splits) Reading(split string, now func() time.Time) {
-	if s == nil {
-		return
-	}
-	s.current = s.named[split]
-	if s.current == nil {
-		s.current = s.get(split, now())
-	}
-	s.current.MarkActive()
-}
-
-// Idle is as in topology.Task.
-func (s *Splits) Idle(split string, now time.Time) {
-	if s != nil {
-		s.get(split, now).MarkIdle(now.UnixMilli())
-	}
-}
-
-// Observe takes a record, whose time is in one field, from the split that is being read.
-func (s *Splits) Observe(values []byte, field int, now time.Time) {
-	if at, ok := Of(values, field); ok {
-		s.current.Observe(at, now.UnixMilli())
-	}
-}
-
-// Polled follows calls to Next, given since when they have emitted nothing.
-func (s *Splits) Polled(idleSince, now time.Time) {
-	if s == nil {
-		return
-	}
-	if len(s.unclaimed) > 0 {
-		s.idleUnclaimed(now)
-	}
+func (s *splits) polled(idleSince, now time.Time) {
+	s.restUnnamed(now)
 	switch {
 	case len(s.named) > 0:
 	case idleSince.IsZero():
-		s.current.MarkActive()
-	case now.Sub(idleSince) >= time.Duration(s.settings.Idle):
-		s.current.MarkIdle(now.UnixMilli())
+		s.whole.wake()
+	case now.Sub(idleSince) >= s.idleAfter():
+		s.whole.rest(now)
 	}
 }
 
-func (s *Splits) idleUnclaimed(now time.Time) {
-	if s.unclaimedIdleAt.IsZero() {
-		s.unclaimedIdleAt = now.Add(time.Duration(s.settings.Idle))
+func (s *splits) restUnnamed(now time.Time) {
+	if s.unnamedIdleAt.IsZero() {
+		s.unnamedIdleAt = now.Add(s.idleAfter())
 	}
-	if now.Before(s.unclaimedIdleAt) {
+	if now.Before(s.unnamedIdleAt) {
 		return
 	}
-	for _, split := range s.unclaimed {
-		split.MarkIdle(now.UnixMilli())
+	for _, p := range s.others {
+		if s.named[p.name] != p {
+			p.rest(now)
+		}
 	}
-	s.unclaimedIdleAt = topology.EndOfTime
+	s.unnamedIdleAt = topology.EndOfTime
 }
 
-// Skip follows a pause of the spout. Records may have piled up meanwhile, so it was no idle time.
-func (s *Splits) Skip(pause time.Duration) {
-	if !s.unclaimedIdleAt.IsZero() {
-		s.unclaimedIdleAt = s.unclaimedIdleAt.Add(pause)
+func (s *splits) skip(pause time.Duration) {
+	if !s.unnamedIdleAt.IsZero() {
+		s.unnamedIdleAt = s.unnamedIdleAt.Add(pause)
 	}
-	for _, split := range s.all {
-		split.Skip(pause.Milliseconds())
+	for p := range s.all {
+		p.Skip(pause.Milliseconds())
 	}
 }
 
-// Least returns the progress of some tasks together. There must be at least one.
-func Least(tasks iter.Seq[*Splits], now time.Time) Progress {
+// least returns the progress of some tasks together. There must be at least one.
+func least(tasks iter.Seq[*splits], now time.Time) watermark.Progress {
 	type place struct {
 		task  int
-		split string
+		split *split
 	}
-	marks := func(yield func(place, watermark.Mark) bool) {
+	millis, ahead := now.UnixMilli(), state.Never
+	mark, behind := watermark.Least(func(yield func(place, watermark.Mark) bool) {
 		for s := range tasks {
-			for name, split := range s.all {
-				yield(place{s.task, name}, split.Mark(s.settings.FollowClock, now.UnixMilli()))
+			for p := range s.all {
+				m := p.Mark(s.settings.FollowClock, millis)
+				ahead = max(ahead, m.Time)
+				yield(place{s.task, p}, m)
 			}
 		}
+	})
+	name := fmt.Sprint("task ", behind.task)
+	if behind.split != nil {
+		name = cmp.Or(behind.split.name, name)
 	}
-	mark, behind := watermark.Least(marks)
-	return Progress{mark, cmp.Or(behind.split, fmt.Sprint("task ", behind.task)), watermark.Furthest(marks)}
-}
-
-func (s *Splits) taskRange() manifest.TaskRange {
-	return manifest.TaskRange{From: s.component.Index(s.task), Count: 1, Of: s.component.TaskCount()}
-}
-
-// Save returns what a checkpoint keeps of the task's splits.
-func (s *Splits) Save() []manifest.SourceTimes {
-	if s == nil || s.component.EventTime == nil {
-		return nil
+	if len(name) > maxName {
+		// The end of a path says more than its start.
+		name = "…" + strings.ToValidUTF8(name[len(name)-maxName:], "")
 	}
-	return sourceTimes(s.component, s.taskRange(), watermark.Save(s.all, s.component.TaskCount()))
-}
-
-func (s *Splits) restore(from *manifest.Checkpoint, now time.Time) {
-	saved, exact := savedSplits(from, s.component.ID, s.taskRange())
-	for _, old := range saved {
-		switch {
-		case !exact:
-			s.current.Inherit(old, now.UnixMilli())
-			s.inherited = append(s.inherited, old)
-		case old.Name == "":
-			s.current.Resume(old)
-		default:
-			split := s.newSplit()
-			split.Resume(old)
-			if old.Idle {
-				split.MarkIdle(now.UnixMilli())
-			}
-			s.unclaimed[old.Name] = split
-		}
-	}
+	return watermark.Progress{Mark: mark, Behind: name, Ahead: ahead}
 }

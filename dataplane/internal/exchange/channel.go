@@ -20,6 +20,8 @@ type channel struct {
 	due bool
 	// overdrawn says that it has sent a batch without credit, and has had none since.
 	overdrawn bool
+	// traced says that its tuples carry their origins.
+	traced bool
 	// barrier is the last that has left.
 	barrier uint64
 
@@ -121,8 +123,8 @@ func (o *Outbox) sendInOrder(ch *channel, kind frame.Kind, arg uint64, body []by
 	case n == 0:
 		ch.transmit(h, body)
 	case kind == frame.Marker && ch.waiting[n-1].Kind == frame.Marker:
-		ch.waiting[n-1].Header = h
-		copy(ch.waiting[n-1].Body, body)
+		ch.waiting[n-1].Release()
+		ch.waiting[n-1] = frame.New(h, body)
 	default:
 		o.queue(ch, frame.New(h, body))
 	}
@@ -140,6 +142,6 @@ func (o *Outbox) setPath(ch *channel, path Path) {
 		ch.resize(ch.firstWindow)
 		ch.credit = ch.window
 		o.release(ch)
-		o.sendInOrder(ch, frame.Marker, uint64(o.phase), frame.AppendMark(nil, o.mark))
+		o.sendInOrder(ch, frame.Marker, uint64(o.phase), o.marker)
 	}
 }

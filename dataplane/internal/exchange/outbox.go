@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,7 +43,8 @@ type Outbox struct {
 	laneTo []*lane
 	paths  []Path
 	phase  frame.Phase
-	mark   watermark.Mark
+	// marker is the body of the last that was sent.
+	marker []byte
 
 	from     uint16
 	router   *Router
@@ -55,7 +57,7 @@ func newOutbox(r *Router, id int, endpoint *Endpoint, probe *inspect.Probe) *Out
 	executor := r.epoch.Executors[id]
 	o := &Outbox{
 		from: uint16(id), firstTask: executor.FirstTask, router: r, endpoint: endpoint, probe: probe,
-		mark: watermark.Start, channelTo: map[uint16]*channel{}, paths: make([]Path, len(r.local)),
+		marker: frame.AppendMarks(nil, &watermark.Marks{Mark: watermark.Start}), channelTo: map[uint16]*channel{}, paths: make([]Path, len(r.local)),
 	}
 	// The margins keep other executors' counts off its cache lines.
 	const margin = 16
@@ -87,14 +89,14 @@ func (o *Outbox) Tell(kind frame.Kind, executor int, arg uint64, body []byte) {
 }
 
 // SendMarker tells every executor downstream how far this one has come, if that has changed.
-func (o *Outbox) SendMarker(phase frame.Phase, mark watermark.Mark) {
+func (o *Outbox) SendMarker(phase frame.Phase, marks *watermark.Marks) {
+	body := frame.AppendMarks(nil, marks)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if phase == o.phase && mark == o.mark {
+	if phase == o.phase && bytes.Equal(body, o.marker) {
 		return
 	}
-	o.phase, o.mark = phase, mark
-	body := frame.AppendMark(nil, mark)
+	o.phase, o.marker = phase, body
 	for _, ch := range o.channels {
 		o.sendInOrder(ch, frame.Marker, uint64(phase), body)
 	}

@@ -80,7 +80,7 @@ func (o *Outbox) targetsOf(bolt *plan.Component) (targets []target) {
 		ch := o.channelTo[uint16(e.ID)]
 		if ch == nil {
 			ch = &channel{
-				batch: frame.NewBatch(o.router.epoch.System.Random()), to: uint16(e.ID),
+				batch: frame.NewBatch(o.router.epoch.System.Random()), to: uint16(e.ID), traced: bolt.Traced,
 				firstWindow: o.router.Policy.FirstWindow(len(bolt.Senders)),
 			}
 			ch.resize(ch.firstWindow)
@@ -106,6 +106,8 @@ type Route struct {
 	SameTree bool
 	// Receivers, if set, has the ids of the tasks that get the tuple appended to it.
 	Receivers *[]int
+	// Origin goes with the tuple to the bolts that have a use for it.
+	Origin host.Origin
 }
 
 // NeedsRoute reports whether the tuples of a stream must go through Outbox.Route. A Route with just the task and the

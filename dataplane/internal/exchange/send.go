@@ -27,6 +27,9 @@ func (o *Outbox) send(r *Route, roots []ack.Root, values []byte) (edges uint64) 
 	}
 	source := frame.NewSource(r.Task, r.Stream)
 	add := func(t *target) {
+		if t.channel.traced {
+			t.channel.batch.SetOrigin(r.Origin)
+		}
 		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
 		o.added(t.channel)
 		if r.Receivers != nil {
@@ -89,6 +92,18 @@ func (o *Outbox) SendStaged(from int, call *host.Call, roots []ack.Root) (edges 
 	}
 	o.emittedBy[from-o.firstTask] += uncounted
 	o.mu.Unlock()
+	return edges
+}
+
+// SendTraced is SendStaged for emits that have an origin.
+func (o *Outbox) SendTraced(from int, call *host.Call, roots []ack.Root, origin host.Origin) (edges uint64) {
+	emits, all, start := call.Unstage()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, e := range emits {
+		edges ^= o.send(&Route{Task: from, Stream: int(e.Stream), Origin: origin}, roots, all[start:e.End])
+		start = int(e.End)
+	}
 	return edges
 }
 

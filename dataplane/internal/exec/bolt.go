@@ -12,6 +12,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/inspect"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
@@ -95,7 +96,10 @@ type input struct {
 func NewBolt(e *Executor, newGuarantee func(*Bolt) BoltGuarantee) *Bolt {
 	b := &Bolt{Executor: e, senderByID: map[uint16]*Sender{}, reads: make(chan func(), maxReads)}
 	b.Cursor.Bounds = e.Epoch.Bounds
-	b.clock = clock{Inputs: eventtime.NewInputs(e.Epoch.Plan, e.Layout, e.Epoch.From, time.Now()), sent: state.Never, reached: state.Never}
+	b.clock = clock{
+		Inputs: eventtime.NewInputs(e.Epoch.Plan, e.Layout, e.Epoch.From, time.Now()),
+		sent:   state.Never, reached: &watermark.Marks{Mark: watermark.Start}, stale: len(e.Component.Feeds) > 0,
+	}
 	inputs := b.makeInputs()
 	for i, id := range e.Component.Senders {
 		from := e.Epoch.Executors[id]
@@ -183,8 +187,13 @@ func (b *Bolt) receive(a exchange.Arrival) {
 		b.guarantee.Receive(a, from)
 		return
 	}
-	b.Malformed(a, Unexpected(a.Frame))
-	a.Release()
+	defer a.Release()
+	if a.Kind != frame.Samples {
+		b.Malformed(a, Unexpected(a.Frame))
+	} else if err := b.clock.TakeSamples(a.Frame, time.Now()); err != nil {
+		b.Malformed(a, err)
+	}
+	b.clock.stale = true
 }
 
 // Process acts on a marker, or executes a batch, and releases the frame.
@@ -206,7 +215,7 @@ func (b *Bolt) Process(a exchange.Arrival, from *Sender) {
 }
 
 func (b *Bolt) takeMarker(f *frame.Frame, from *Sender) error {
-	mark, err := frame.ReadMark(f.Body)
+	marks, err := frame.ReadMarks(f.Body)
 	if err != nil {
 		return err
 	}
@@ -215,7 +224,7 @@ func (b *Bolt) takeMarker(f *frame.Frame, from *Sender) error {
 	for _, other := range b.Senders {
 		b.Upstream = min(b.Upstream, other.phase)
 	}
-	b.clock.Receive(from.Index, mark, time.Now())
+	b.clock.Receive(from.Index, marks)
 	b.clock.stale = true
 	return nil
 }

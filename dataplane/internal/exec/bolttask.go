@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/host"
@@ -37,6 +38,8 @@ type BoltTask struct {
 	woken bool
 	// Reached is the latest watermark that it has seen, short of the end of time.
 	Reached int64
+	// Source is nil unless the task feeds a bolt that has event time, or is one's.
+	Source *eventtime.Source
 	// timers spaces out the tries at a timer, of which timerAttempts were not Transient.
 	timers        backoff.Retry
 	timerAttempts int
@@ -48,11 +51,16 @@ func newBoltTask(b *Bolt) *BoltTask {
 	t.flushed = t.progress()
 	identity, env := b.addTask(&t.Task)
 	t.Init(identity, env, boltEngine{t})
+	t.Source = b.clock.Source(len(b.Tasks))
+	if b.Component.Traced {
+		t.Trace(&b.Cursor.Origin)
+	}
 	t.guarantee = b.guarantee.NewTask(t)
 	t.Call.Staging = host.Staging{Limit: maxStaged, Spill: t.guarantee.Spill}
 	for i, s := range b.Component.Streams {
 		fields := len(s.Fields)
-		if fields == 0 || b.Out.NeedsRoute(i) || b.Component.TimeFields[i] >= 0 || b.Epoch.Spec.Config.Debug {
+		orphans := t.Source != nil && !b.Component.Traced
+		if fields == 0 || b.Out.NeedsRoute(i) || b.Component.TimeFields[i] >= 0 || orphans || b.Epoch.Spec.Config.Debug {
 			fields = -1
 		}
 		t.Call.Staging.Fields = append(t.Call.Staging.Fields, fields)
@@ -83,7 +91,13 @@ func (t *BoltTask) OpenFrom(saved task.Saved) bool {
 	if t.Ended() && b.Epoch.Orders().ReplayOnly {
 		saved.Watermark = state.Forever
 	}
-	return b.openTask(&t.Task, func() error { return t.Open(b.Epoch.Code.Bolts[b.Component.ID].OpenBolt, saved) })
+	return b.openTask(&t.Task, func() error {
+		err := t.Open(b.Epoch.Code.Bolts[b.Component.ID].OpenBolt, saved)
+		if err == nil {
+			t.watchBuffering()
+		}
+		return err
+	})
 }
 
 // progress is never 0, and grows with each tuple.
@@ -104,7 +118,11 @@ func (t *BoltTask) beginRun() {
 // SendStaged sends the plain emits of the call, anchored to its tuple.
 func (t *BoltTask) SendStaged() {
 	b := t.bolt
-	b.Cursor.XOR ^= b.Out.SendStaged(t.ID(), &t.Call, b.Cursor.Roots)
+	if t.Source == nil {
+		b.Cursor.XOR ^= b.Out.SendStaged(t.ID(), &t.Call, b.Cursor.Roots)
+	} else {
+		b.Cursor.XOR ^= b.Out.SendTraced(t.ID(), &t.Call, b.Cursor.Roots, t.Origin())
+	}
 	b.Out.AwaitRoom()
 }
 
@@ -144,8 +162,14 @@ func (t boltEngine) Emit(e task.Emit) error {
 	if b.Epoch.Spec.Config.Debug {
 		b.logEmit(&t.Task, route.Stream, e.Values)
 	}
+	if t.Source != nil {
+		route.Origin = e.Origin
+		if e.Orphan || !b.Component.Traced {
+			route.Origin = t.Source.Orphan()
+		}
+	}
 	if field := b.Component.TimeFields[route.Stream]; field >= 0 {
-		b.clock.Observe(e.Source, e.Values, field, b.nowMillis.Load())
+		b.clock.Finder.Observe(route.Origin, e.Values, field, b.nowMillis.Load())
 	}
 	return t.guarantee.Emit(e, route)
 }

@@ -43,7 +43,7 @@ func (b *Bolt) advance(now time.Time) time.Time {
 		return again
 	}
 	if b.clock.Mark.Over {
-		b.sendWatermark(endOfInput, now)
+		b.sendEnd(now)
 	}
 	b.setPhase(b.Upstream)
 	return system.Never

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/epoch"
-	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/inspect"
@@ -68,9 +67,9 @@ type Executor struct {
 	closeErr error
 	opened   atomic.Bool
 
-	// phase and mark are the last that it sent, and markMoved is when the mark last changed.
+	// phase and marks are the last that it sent, and markMoved is when the watermark last changed.
 	phase     atomic.Uint64
-	mark      watermark.Mark
+	marks     watermark.Marks
 	markMoved time.Time
 	// eventTime is for the status.
 	eventTime atomic.Pointer[metrics.EventTime]
@@ -84,7 +83,7 @@ type Executor struct {
 func New(ep *epoch.Epoch, router *exchange.Router, id int, newRole func(*Executor) Role) *Executor {
 	e := &Executor{
 		Layout: ep.Executors[id], Epoch: ep, Component: ep.ComponentOf[id],
-		linked: router.Linked(), wait: ep.System.NewWaiter(), mark: watermark.Start,
+		linked: router.Linked(), wait: ep.System.NewWaiter(), marks: watermark.Marks{Mark: watermark.Start},
 	}
 	e.Ctx, e.cancel = context.WithCancel(ep.Ctx)
 	e.Endpoint = router.Add(id, &e.Probe, e.receive)
@@ -190,27 +189,30 @@ func (e *Executor) setPhase(phase frame.Phase) {
 	if e.Phase() == phase {
 		return
 	}
-	e.Out.SendMarker(phase, e.mark)
+	e.Out.SendMarker(phase, &e.marks)
 	e.EndSavedIn.Store(0)
 	e.phase.Store(uint64(phase))
 	e.Epoch.Milestone.Ring()
 }
 
-// endOfInput is the watermark of an executor that will emit no more.
-var endOfInput = eventtime.Progress{Mark: watermark.End, Ahead: state.Never}
+// sendEnd sends the marks of an executor that will emit no more.
+func (e *Executor) sendEnd(now time.Time) {
+	e.sendMarks(watermark.Marks{Mark: watermark.End}, watermark.Progress{Ahead: state.Never}, now)
+}
 
-// sendWatermark sends one if it has changed, and shows it in the status if the component makes its own.
-func (e *Executor) sendWatermark(p eventtime.Progress, now time.Time) {
-	if e.mark.Time != state.Forever {
-		p.Time = max(p.Time, e.mark.Time)
+// sendMarks sends them if they have changed, with a watermark that does not go back. If the component has event time, the
+// status shows that watermark, with the rest of p.
+func (e *Executor) sendMarks(marks watermark.Marks, p watermark.Progress, now time.Time) {
+	if e.marks.Time != state.Forever {
+		marks.Time = max(marks.Time, e.marks.Time)
 	}
-	if p.Time != e.mark.Time || p.Idle != e.mark.Idle || e.markMoved.IsZero() {
+	if marks.Time != e.marks.Time || marks.Idle != e.marks.Idle || e.markMoved.IsZero() {
 		e.markMoved = now.UTC()
 	}
-	e.mark = p.Mark
-	e.Out.SendMarker(e.Phase(), e.mark)
+	e.marks = marks
+	e.Out.SendMarker(e.Phase(), &e.marks)
 	if e.Component.EventTime != nil {
-		e.eventTime.Store(&metrics.EventTime{Watermark: p.Time, Idle: p.Idle, Behind: p.Behind, Ahead: p.Ahead, Moved: e.markMoved})
+		e.eventTime.Store(&metrics.EventTime{Watermark: marks.Time, Idle: marks.Idle, Behind: p.Behind, Ahead: p.Ahead, Moved: e.markMoved})
 	}
 }
 

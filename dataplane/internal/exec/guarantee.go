@@ -5,6 +5,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/measure"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/metrics"
@@ -43,8 +44,9 @@ type BoltGuarantee interface {
 	// EndTurn comes last in a turn. idle says that nothing has happened in it.
 	EndTurn(idle bool, now time.Time) time.Time
 
-	// HoldBack returns the watermarks that the tasks may see and that may be sent on, or state.Forever for any.
-	HoldBack() (seen, sent int64)
+	// HoldBack returns the watermark that the tasks may see, or state.Forever for any, and the marks that may be sent
+	// on, or nil for any.
+	HoldBack(now time.Time) (seen int64, sent *watermark.Marks)
 	// MayFinish reports whether the tasks, whose input has ended, have had all their tuples. MayEnd follows their Finish.
 	MayFinish(orders *control.Orders) bool
 	MayEnd(now time.Time) (ok bool, again time.Time)

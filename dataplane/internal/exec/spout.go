@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/inspect"
 	"github.com/galestream/gale/dataplane/internal/measure"
@@ -51,6 +52,7 @@ type Spout struct {
 	newPositions sync.Map
 	// pausedAt is when the tasks were last deactivated.
 	pausedAt, nextWatermark time.Time
+	time                    *eventtime.Spout
 	// services counts the looks at the inbox.
 	services atomic.Uint64
 	_        cpu.CacheLinePad
@@ -58,7 +60,7 @@ type Spout struct {
 
 // NewSpout returns the Role of a spout executor, under the guarantee that newGuarantee returns.
 func NewSpout(e *Executor, newGuarantee func(*Spout) SpoutGuarantee) *Spout {
-	s := &Spout{Executor: e}
+	s := &Spout{Executor: e, time: eventtime.NewSpout(e.Epoch.Plan, e.Layout, e.Epoch.From, time.Now())}
 	s.oldPositions = sync.OnceValue(s.fetchPositions)
 	for range e.Layout.Tasks {
 		s.Tasks = append(s.Tasks, newSpoutTask(s))
@@ -108,6 +110,9 @@ func (s *Spout) service() {
 	s.arrivals = s.In.Take(s.arrivals)
 	s.Now = time.Now()
 	s.Latencies.ResetIfIdle(inspect.Uptime())
+	if s.time.Timed() {
+		s.arrivals = s.takeSamples(s.arrivals)
+	}
 	s.guarantee.Service(s.arrivals)
 	for _, a := range s.arrivals {
 		a.Release()

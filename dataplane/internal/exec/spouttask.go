@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/system"
@@ -30,12 +31,14 @@ type SpoutTask struct {
 
 	spout  *Spout
 	record Record
-	splits *eventtime.Splits
+	source *eventtime.Source
 	woken  atomic.Bool
 	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
 	pollAt, idleSince time.Time
 	failures          int
-	_                 cpu.CacheLinePad
+	// polledAt is kept only for the source.
+	polledAt time.Time
+	_        cpu.CacheLinePad
 }
 
 // Record is what a spout emits. It is valid until the emit returns.
@@ -51,7 +54,7 @@ func newSpoutTask(s *Spout) *SpoutTask {
 	t := &SpoutTask{spout: s, Place: len(s.Tasks)}
 	identity, env := s.addTask(&t.Task)
 	t.Init(identity, spoutEnv{env, t}, spoutEngine{t})
-	t.splits = eventtime.NewSplits(s.Epoch.Plan, s.Component, t.ID(), s.Epoch.From, time.Now())
+	t.source = s.time.Source(t.Place)
 	return t
 }
 
@@ -69,6 +72,9 @@ func (t *SpoutTask) pollIfDue() {
 	}
 	t.woken.Store(false)
 	s.Probe.Calling(t.ID())
+	if t.source != nil {
+		t.noteSpent()
+	}
 	before := t.Records
 	idle, err := t.Poll(Burst, s.mayGoOn)
 	s.Broken = s.Broken || t.Mistake != nil
@@ -88,7 +94,19 @@ func (t *SpoutTask) pollIfDue() {
 		t.pollLater(time.Now())
 	}
 	t.failures = 0
-	t.splits.Polled(t.idleSince, s.Now)
+	t.source.Polled(t.idleSince, s.Now)
+}
+
+// noteSpent comes before a poll. The task has waited for input if it had none at the last, but only until this was due.
+func (t *SpoutTask) noteSpent() {
+	now := t.spout.Now
+	elapsed := min(max(now.Sub(t.polledAt), 0), longestIdle)
+	if t.pollAt.IsZero() || t.failures > 0 {
+		t.source.Spent(0, elapsed)
+	} else {
+		t.source.Spent(min(elapsed, t.pollAt.Sub(t.polledAt)), 0)
+	}
+	t.polledAt = now
 }
 
 func (t *SpoutTask) nextFailed(err error, now time.Time) {
@@ -114,10 +132,10 @@ func (t *SpoutTask) pollLater(now time.Time) {
 
 // skip keeps a pause from counting as idle time for the watermark.
 func (t *SpoutTask) skip(pause time.Duration) {
-	if t.splits == nil {
+	if t.source == nil {
 		return
 	}
-	t.splits.Skip(pause)
+	t.source.Skip(pause)
 	if !t.idleSince.IsZero() {
 		t.idleSince = t.idleSince.Add(pause)
 	}
@@ -157,10 +175,16 @@ func (t *SpoutTask) EmitRecord(to host.Route, id any, values []byte, receivers *
 		return err
 	}
 	r.Route.Receivers = receivers
-	if field := s.Component.TimeFields[to.Stream]; field >= 0 {
-		t.splits.Observe(values, field, s.Now)
+	if t.source != nil && !isLetter(id) {
+		r.Route.Origin = t.source.Record(values, s.Component.TimeFields[to.Stream], s.Now)
 	}
 	return s.guarantee.Emit(t, r)
+}
+
+// isLetter reports whether a record is a dead letter that is being replayed, and so is from no split.
+func isLetter(id any) bool {
+	_, is := id.(deadletter.Ticket)
+	return is
 }
 
 // Send sends a record into the trees of some roots, and returns the XOR of its edges.
@@ -210,5 +234,5 @@ func (v spoutEnv) Position(split string) (string, bool) {
 }
 
 func (v spoutEnv) Durable() bool        { return v.task.spout.guarantee.Durable() }
-func (v spoutEnv) Reading(split string) { v.task.splits.Reading(split, time.Now) }
-func (v spoutEnv) Idle(split string)    { v.task.splits.Idle(split, time.Now()) }
+func (v spoutEnv) Reading(split string) { v.task.source.Reading(split, time.Now) }
+func (v spoutEnv) Idle(split string)    { v.task.source.Idle(split, time.Now) }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/eventtime"
+	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/system"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
@@ -19,16 +21,21 @@ import (
 // clock is event time in a bolt executor.
 type clock struct {
 	*eventtime.Inputs
-	// sent is the last watermark that it sent, and reached what that would have been but for unsettled tuples.
-	sent, reached int64
+	// sent is the last watermark that it sent. reached has the marks that it would have sent but for unsettled tuples.
+	sent    int64
+	reached *watermark.Marks
 	// stale says that there is a change to act on, at next. heldBack says that unsettled tuples are in its way.
 	stale    bool
 	next     time.Time
 	heldBack atomic.Bool
+	// nextFlush is when the tasks may next be flushed for the sake of the watermarks.
+	nextFlush time.Time
 }
 
-// Watermarks returns that of the bolt's input, and that of its output if nothing held it back.
-func (b *Bolt) Watermarks() (input, output int64) { return b.clock.Mark.Time, b.clock.reached }
+// Watermarks returns that of the bolt's input, and the marks of its output if nothing held those back.
+func (b *Bolt) Watermarks() (input int64, output *watermark.Marks) {
+	return b.clock.Mark.Time, b.clock.reached
+}
 
 // HeldBack reports whether unsettled tuples hold the watermark back. If so, settling one must ring the executor's
 // bell. Any goroutine may call it.
@@ -43,7 +50,7 @@ func (b *Bolt) SaveTimes() []manifest.SourceTimes { return b.clock.Save() }
 // advanceTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
 func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
 	c := &b.clock
-	c.stale = c.stale || c.MakesOwn() || b.HeldBack()
+	c.stale = c.stale || c.Beats() || b.HeldBack()
 	if !c.stale {
 		return b.fireTimers(now)
 	}
@@ -52,9 +59,17 @@ func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
 	}
 	c.stale = false
 	c.next = now.Add(eventtime.Gap)
-	output := c.Output(now)
-	c.reached = output.Time
-	seen, sent := b.holdBack()
+	reached, progress := c.Output(now)
+	c.reached = reached
+	flushed := b.flushBuffers(now)
+	seen, held := b.holdBack(now)
+	output := *reached.HeldTo(held)
+	if !flushed {
+		output, c.stale = *output.HeldTo(&b.marks), true
+	}
+	if c.Finder != nil {
+		c.Finder.Report(&output, func(executor int, round uint64, body []byte) { b.Out.Tell(frame.Samples, executor, round, body) })
+	}
 	for _, t := range b.Tasks {
 		t.SetWatermark(min(max(c.Mark.Time, t.Reached), seen))
 	}
@@ -70,26 +85,23 @@ func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
 	if c.Mark.Over {
 		return wakeAt
 	}
-	if sent != state.Forever {
-		output.Time, output.Idle = min(output.Time, sent), false
-	}
 	output.Time = max(output.Time, c.sent)
 	c.sent = output.Time
-	b.sendWatermark(output, now)
-	if c.MakesOwn() {
-		return system.Earliest(wakeAt, now.Add(eventtime.IdleAfter))
+	b.sendMarks(output, progress, now)
+	if c.Beats() || !flushed {
+		return system.Earliest(wakeAt, now.Add(eventtime.Beat))
 	}
 	return wakeAt
 }
 
-func (b *Bolt) holdBack() (seen, sent int64) {
+func (b *Bolt) holdBack(now time.Time) (seen int64, sent *watermark.Marks) {
 	if !b.Epoch.Timed {
-		return state.Forever, state.Forever
+		return state.Forever, nil
 	}
 	// The flag is up during the search, so that a tuple which is settled meanwhile rings the bell.
 	b.clock.heldBack.Store(true)
-	seen, sent = b.guarantee.HoldBack()
-	b.clock.heldBack.Store(seen != state.Forever || sent != state.Forever)
+	seen, sent = b.guarantee.HoldBack(now)
+	b.clock.heldBack.Store(seen != state.Forever || sent != nil)
 	return seen, sent
 }
 
@@ -105,8 +117,8 @@ func (t *BoltTask) SetWatermark(time int64) {
 func (s *Spout) advanceTime() time.Time {
 	switch {
 	case s.Exhausted():
-		s.sendWatermark(endOfInput, s.Now)
-	case !s.Epoch.Timed:
+		s.sendEnd(s.Now)
+	case !s.time.Timed():
 	case s.Now.Before(s.nextWatermark):
 		return s.nextWatermark
 	default:
@@ -116,17 +128,16 @@ func (s *Spout) advanceTime() time.Time {
 		if !s.Active {
 			at = s.pausedAt
 		}
-		progress := eventtime.Least(s.liveSplits, at)
-		progress.Idle = progress.Idle && s.Active
-		s.sendWatermark(progress, s.Now)
+		marks, progress := s.time.Output(slices.Collect(s.liveSources), s.Out.Emitted(), !s.Active, at)
+		s.sendMarks(*marks, progress, s.Now)
 	}
 	return system.Never
 }
 
-// liveSplits yields those of the tasks whose input has not ended.
-func (s *Spout) liveSplits(yield func(*eventtime.Splits) bool) {
+// liveSources yields those of the tasks whose input has not ended.
+func (s *Spout) liveSources(yield func(*eventtime.Source) bool) {
 	for _, t := range s.Tasks {
-		if !t.Exhausted && !yield(t.splits) {
+		if !t.Exhausted && !yield(t.source) {
 			return
 		}
 	}
@@ -134,10 +145,24 @@ func (s *Spout) liveSplits(yield func(*eventtime.Splits) bool) {
 
 // SaveTimes returns what a checkpoint keeps of the spout's event time.
 func (s *Spout) SaveTimes() (times []manifest.SourceTimes) {
-	for splits := range s.liveSplits {
-		times = append(times, splits.Save()...)
+	for source := range s.liveSources {
+		times = append(times, source.Save()...)
 	}
 	return times
+}
+
+// takeSamples acts on the Samples frames among some arrivals, and returns the rest.
+func (s *Spout) takeSamples(arrivals []exchange.Arrival) []exchange.Arrival {
+	return slices.DeleteFunc(arrivals, func(a exchange.Arrival) bool {
+		if a.Kind != frame.Samples {
+			return false
+		}
+		if err := s.time.TakeSamples(a.Frame, s.Now); err != nil {
+			s.Malformed(a, err)
+		}
+		a.Release()
+		return true
+	})
 }
 
 // makeTimersDue makes all the timers of one clock due, unless that has been done since the last tuple.

@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
@@ -27,7 +26,7 @@ type Kind uint8
 const (
 	// Tuples has a batch as its body, and the seed of the batch's edge ids as its argument.
 	Tuples Kind = iota + 1
-	// Marker has a Phase as its argument; see AppendMark for its body.
+	// Marker has a Phase as its argument; see AppendMarks for its body.
 	Marker
 	// Barrier divides what is in the checkpoint that its argument names from what is not.
 	Barrier
@@ -53,6 +52,9 @@ const (
 	Checkpoint
 	// Ping keeps a quiet link from timing out.
 	Ping
+	// Samples goes from a bolt that has event time to an executor upstream, with the times that it has found in that
+	// executor's records; see AppendSamples. Its argument is the round of a spout that the bolt has caught up with.
+	Samples
 
 	kinds
 )
@@ -72,20 +74,6 @@ const (
 
 // Ended is the phase of a sender that is done, as of a generation of its topology. Generations start at 1.
 func Ended(generation uint64) Phase { return Draining + Phase(generation) }
-
-// AppendMark appends the body of a Marker frame.
-func AppendMark(dst []byte, m watermark.Mark) []byte {
-	dst, _ = binary.Append(dst, binary.BigEndian, m) // its size is fixed
-	return dst
-}
-
-// ReadMark reads what AppendMark wrote.
-func ReadMark(body []byte) (m watermark.Mark, err error) {
-	if _, err := binary.Decode(body, binary.BigEndian, &m); err != nil {
-		return m, fmt.Errorf("%w: %w", ErrMalformed, err)
-	}
-	return m, nil
-}
 
 // Header is all of a frame but its body.
 type Header struct {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
@@ -63,6 +64,7 @@ type tuple struct {
 	roots  []ack.Root
 	values []byte
 	edge   uint64
+	origin host.Origin
 }
 
 func readAll(f *Frame) (tuples []tuple, err error) {
@@ -72,7 +74,7 @@ func readAll(f *Frame) (tuples []tuple, err error) {
 		case Done:
 			return tuples, c.Err
 		case Tuple:
-			tuples = append(tuples, tuple{c.Source, c.Target, slices.Concat(c.Roots), slices.Concat(c.Values...), c.XOR})
+			tuples = append(tuples, tuple{c.Source, c.Target, slices.Concat(c.Roots), slices.Concat(c.Values...), c.XOR, c.Origin})
 			c.XOR = 0
 		}
 	}
@@ -97,6 +99,8 @@ func TestBatchesRoundTripWithTheirEdges(t *testing.T) {
 				for _, s := range fields {
 					tup.values = wire.AppendString(tup.values, s)
 				}
+				tup.origin = host.Origin{Split: host.SplitID(rapid.IntRange(0, 1).Draw(t, "split")), Seq: rapid.Uint64Range(0, 2*maxStep).Draw(t, "seq")}
+				batch.SetOrigin(tup.origin)
 				if len(tup.values) <= wire.ShortSize && len(fields) < 16 && len(tup.roots) < 2 && rapid.Bool().Draw(t, "short") {
 					tup.edge = batch.AddShort(tup.source, uint16(tup.target), append(tup.roots, 0)[0], len(fields), wire.ShortOf(tup.values), len(tup.values))
 				} else {

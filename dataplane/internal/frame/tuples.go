@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -20,6 +21,8 @@ import (
 //	fixint  which member of that they come from, if it is shared; this one is before every tuple
 //	bin32   the roots of their trees, 8 bytes each
 //	nil     that they are in no tree, which is the default
+//	fixext  their origin, as its split and its Seq; none by default
+//	-1..-32 that the Seq of their origin is so much further on
 //
 // Edge ids are not sent. Both sides draw one for each tracked tuple from a generator, whose state at
 // the start of the batch is the frame's argument.
@@ -61,6 +64,7 @@ type Batch struct {
 	// root is the tree that the last tuple had, or 0 for none; several is set instead if it had more than one.
 	root    ack.Root
 	several bool
+	origin  host.Origin
 }
 
 // NewBatch starts a channel's edge ids from a random seed.
@@ -183,6 +187,7 @@ type Cursor struct {
 	Roots  []ack.Root
 	Source Source
 	Target int
+	Origin host.Origin
 	Err    error
 	// XOR gathers the edges of the tuples that share the Roots, and the caller adds those of what they emit. It goes into
 	// Acks when the roots change, so that a run of tuples costs one ack. The caller empties Acks.
@@ -328,6 +333,8 @@ func (c *Cursor) readPrefix(rest []byte, kind wire.Kind, size, n int) (step Step
 				return c.fail(badRoot), true
 			}
 		}
+		return Done, false
+	case c.readOrigin(rest[:size+n]):
 		return Done, false
 	}
 	return c.fail("a value has no meaning in a batch"), true

@@ -21,6 +21,8 @@ type Plan struct {
 	// Timed says that some component has event time.
 	Timed      bool
 	Components []*Component
+	// TimeBolts lists the bolts that have event time.
+	TimeBolts []*Component
 	// Executors and ComponentOf are indexed by executor id. The latter is nil for ackers.
 	Executors   []topology.Executor
 	ComponentOf []*Component
@@ -42,6 +44,13 @@ type Component struct {
 	Reads map[string][]*host.Stream
 	// Timed says that it gives watermarks, and ReadsTime that some input does.
 	Timed, ReadsTime bool
+	// Feeds lists those of the TimeBolts, by index, that find their times in what it emits or in what follows from that.
+	Feeds []int
+	// Traced says that a bolt passes on the origins of its tuples for them. One that works in event time does not,
+	// since its results have an order of their own.
+	Traced bool
+	// Spouts lists the spout executors that it is, or is downstream of.
+	Spouts []int
 }
 
 // New lays out a valid spec.
@@ -72,7 +81,42 @@ func New(spec *topology.Spec, code topology.Code) *Plan {
 			c.subscribe(in, byID[in.From])
 		}
 	}
+	for _, c := range p.Components {
+		if c.IsSpout() {
+			p.addSpout(c, c)
+		} else if c.EventTime != nil {
+			c.feed(len(p.TimeBolts), byID)
+			p.TimeBolts = append(p.TimeBolts, c)
+		}
+	}
 	return p
+}
+
+// addSpout adds a spout's executors to the Spouts of a component, and of all that are downstream of it.
+func (p *Plan) addSpout(spout, c *Component) {
+	if slices.Contains(c.Spouts, spout.Executors[0].ID) {
+		return
+	}
+	for _, e := range spout.Executors {
+		c.Spouts = append(c.Spouts, e.ID)
+	}
+	for _, reader := range p.Components {
+		if reader.Reads[c.ID] != nil {
+			p.addSpout(spout, reader)
+		}
+	}
+}
+
+// feed adds a bolt to the Feeds of a component, and of those upstream whose origins reach it.
+func (c *Component) feed(bolt int, byID map[string]*Component) {
+	if slices.Contains(c.Feeds, bolt) {
+		return
+	}
+	c.Feeds = append(c.Feeds, bolt)
+	c.Traced = !c.IsSpout() && !c.Declared.NeedsEventTime
+	for i := 0; c.Traced && i < len(c.Inputs); i++ {
+		byID[c.Inputs[i].From].feed(bolt, byID)
+	}
 }
 
 func newComponent(spec *topology.Spec, declared *topology.Component) *Component {

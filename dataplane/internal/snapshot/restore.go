@@ -139,6 +139,8 @@ type Unsettled struct {
 	Round    uint32   `json:"round,omitempty"`
 	// Watermark is the one that the tuple is to meet. If it is nil, that is its task's.
 	Watermark *int64 `json:"watermark,omitempty"`
+	// Split tells the splits of the tuples' origins apart. It is 0 for a tuple that had none.
+	Split uint64 `json:"split,omitempty"`
 }
 
 // orphanedLetters makes dead letters of the tuples that the checkpoint has for bolts whose state was dropped.

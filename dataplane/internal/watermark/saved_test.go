@@ -52,7 +52,7 @@ func TestWhatIsSavedIsBoundedAndHasTheSplitsFurthestAhead(t *testing.T) {
 		splits[fmt.Sprint(i)] = s
 	}
 	saved := Save(maps.All(splits), 1)
-	if len(saved) != maxSaved+1 || saved[0].Name != "1023" || saved[maxSaved].Name != "1022" {
+	if len(saved) != MaxSaved+1 || saved[0].Name != "1023" || saved[MaxSaved].Name != "1022" {
 		t.Fatalf("%d were saved, from %+v to %+v", len(saved), saved[0], saved[len(saved)-1])
 	}
 }

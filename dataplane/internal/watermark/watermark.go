@@ -45,17 +45,6 @@ func Least[K any](marks iter.Seq2[K, Mark]) (least Mark, behind K) {
 	return least, behind
 }
 
-// Furthest returns the latest time among some marks, short of the end of time, or state.Never.
-func Furthest[K any](marks iter.Seq2[K, Mark]) int64 {
-	furthest := state.Never
-	for _, m := range marks {
-		if m.Time != state.Forever {
-			furthest = max(furthest, m.Time)
-		}
-	}
-	return furthest
-}
-
 const (
 	// A time counts once the next records confirm it: so many in a row for one in the past, and for one
 	// more than skew ahead of the clock.
@@ -72,6 +61,8 @@ type Split struct {
 	high   int64
 	recent [confirmations]int64
 	future int
+	// seqs has the places of the recent records, if their times come from samples.
+	seqs [confirmations]uint64
 	// idleSince is 0 while it is being read. observed is when it last had a record.
 	idleSince, observed int64
 	restored            int64
@@ -92,19 +83,21 @@ func NewSplit(lag, restored int64) *Split {
 // Observe takes the time of the next record.
 func (s *Split) Observe(t, now int64) {
 	s.idleSince, s.observed = 0, now
-	if t <= now+skew {
-		s.future = 0
-	} else {
-		s.future++
-		if s.future < futureConfirmations {
-			return
-		}
-	}
-	if t < s.high-s.lag {
+	if !plausible(t, now, &s.future) || t < s.high-s.lag {
 		return
 	}
 	s.recent = [confirmations]int64{s.recent[1], s.recent[2], t}
 	s.high = max(s.high, min(s.recent[0], s.recent[1], t))
+}
+
+// plausible reports whether the next time may count. future counts the times in a row that were ahead of the clock.
+func plausible(t, now int64, future *int) bool {
+	if t <= now+skew {
+		*future = 0
+		return true
+	}
+	*future++
+	return *future >= futureConfirmations
 }
 
 // MarkActive says that there is something to read.
@@ -120,9 +113,6 @@ func (s *Split) MarkIdle(now int64) {
 		s.high = max(s.high, last)
 	}
 }
-
-// Observed returns when it last had a record.
-func (s *Split) Observed() int64 { return s.observed }
 
 // Skip says that nobody looked for records for so long, which therefore does not count as idle time.
 func (s *Split) Skip(pause int64) {
@@ -150,13 +140,13 @@ func (s *Split) Mark(followClock bool, now int64) Mark {
 	return m
 }
 
-// maxSaved bounds the active splits of one component in a checkpoint, which go into every Raft entry. One that is left
+// MaxSaved bounds the active splits of one component in a checkpoint, which go into every Raft entry. One that is left
 // out holds time back after a restore until it has had a few records or is idle, so that only delays results.
-const maxSaved = 64
+const MaxSaved = 64
 
 // Save returns what a checkpoint keeps of a source's splits. Of those that are idle that is only the one furthest
 // ahead, since no other can move the watermark. It is the same for as long as the splits are. The component has so
-// many sources, which share maxSaved, but each keeps its split that is furthest ahead.
+// many sources, which share MaxSaved, but each keeps its split that is furthest ahead.
 func Save(splits iter.Seq2[string, *Split], sources int) []manifest.SplitTime {
 	var active, idle []manifest.SplitTime
 	for name, s := range splits {
@@ -173,7 +163,7 @@ func Save(splits iter.Seq2[string, *Split], sources int) []manifest.SplitTime {
 		}
 	}
 	slices.SortFunc(active, furthestFirst)
-	return append(active[:min(len(active), max(1, maxSaved/sources))], idle...)
+	return append(active[:min(len(active), max(1, MaxSaved/sources))], idle...)
 }
 
 func furthestFirst(a, b manifest.SplitTime) int {
