@@ -22,7 +22,7 @@ func TestABoltsMistakeFailsItsTupleAndIsNamed(t *testing.T) {
 	for want, mistake := range map[string]func(topology.Tuple, topology.Output){
 		`bolt emitted 2 values on stream "default", which declares the fields ["n"]`: func(_ topology.Tuple, out topology.Output) { out.Emit(1, 2) },
 		`bolt emitted on stream "other", which it does not declare`:                  func(_ topology.Tuple, out topology.Output) { out.Stream("other").Emit(1) },
-		`bolt, reading from numbers: field "n" holds an integer, not text`:       func(in topology.Tuple, _ topology.Output) { _ = in.String("n") },
+		`bolt, reading from numbers: field "n" holds an integer, not text`:           func(in topology.Tuple, _ topology.Output) { _ = in.String("n") },
 		`asked for field "m", but the fields are ["n"]`:                              func(in topology.Tuple, _ topology.Output) { in.Int("m") },
 		`bolt cannot emit field "n": msgpack: Encode(unsupported chan int)`:          func(_ topology.Tuple, out topology.Output) { out.Emit(make(chan int)) },
 		`refers to itself`:                       func(_ topology.Tuple, out topology.Output) { out.Emit(cycle) },
