@@ -43,7 +43,7 @@ func TestDeclaredTypes(t *testing.T) {
 }
 
 func TestTextThatIsANumber(t *testing.T) {
-	for input, want := range map[string]string{" 12 ": "an integer 12", "-0": "an integer 0", "12.0": "a decimal 12.0", "1e2": "a decimal 100", "-9223372036854775809": "a decimal -9223372036854775809", "1,5": "", "": ""} {
+	for input, want := range map[string]string{"\t12\n": "an integer 12", "-0": "an integer 0", "12.0": "a decimal 12.0", "1e2": "a decimal 100", "-9223372036854775809": "a decimal -9223372036854775809", "1,5": "", "": ""} {
 		if got, ok := text(input).Number(); ok != (want != "") || ok && fmt.Sprint(got.Kind(), " ", got) != want {
 			t.Errorf("%q is %v, %v", input, got, ok)
 		}
