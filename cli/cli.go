@@ -38,7 +38,7 @@ type Config struct {
 // program that calls it is a complete gale, and its nodes run it as their worker too.
 func Main(args []string, config Config) int {
 	if os.Getenv(control.RoleVariable) == control.WorkerRole {
-		return workerproc.Main(loadSpec)
+		return workerproc.MainOfNode(loadSpec)
 	}
 	app := newApp(config)
 	if len(args) > 1 && args[1] == completeWord {

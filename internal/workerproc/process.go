@@ -31,7 +31,12 @@ import (
 type Loader = func(*topology.Spec) (topology.Code, error)
 
 // Main runs this process as a worker, and returns its exit status.
-func Main(load Loader) int {
+func Main(load Loader) int { return exitStatus(dataplane.Config{Load: load}) }
+
+// MainOfNode is Main for a node's own binary, whose version may differ from that of the topology's other workers.
+func MainOfNode(load Loader) int { return exitStatus(dataplane.Config{Load: load, NodesBinary: true}) }
+
+func exitStatus(config dataplane.Config) int {
 	level := new(slog.LevelVar)
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	// There may be no supervisor to end the worker's children.
@@ -39,7 +44,7 @@ func Main(load Loader) int {
 		signal.Ignore(syscall.SIGTERM)
 		signalGroup(syscall.SIGTERM)
 	}()
-	if err := run(load, log, level); err != nil {
+	if err := run(config, log, level); err != nil {
 		// The supervisor shows the end of the log in the topology's status.
 		log.Error("the worker cannot go on", "error", err)
 		return 1
@@ -75,7 +80,7 @@ func signalGroup(sig syscall.Signal) {
 	}
 }
 
-func run(load Loader, log *slog.Logger, level *slog.LevelVar) error {
+func run(config dataplane.Config, log *slog.Logger, level *slog.LevelVar) error {
 	// A program that this one starts is not a worker, even if it is a Gale job.
 	if err := os.Unsetenv(control.RoleVariable); err != nil {
 		return err
@@ -88,9 +93,9 @@ func run(load Loader, log *slog.Logger, level *slog.LevelVar) error {
 	defer stop()
 	go tendLog(ctx, boot.Dir, log)
 	inherited := debug.SetMemoryLimit(-1)
-	return serve(ctx, boot, dataplane.Config{Load: load, Network: network.FromEnvironment(), Log: log, LogLevel: level, LimitMemory: func(requested topology.Size) {
-		debug.SetMemoryLimit(cmp.Or(int64(requested), inherited))
-	}})
+	config.Network, config.Log, config.LogLevel = network.FromEnvironment(), log, level
+	config.LimitMemory = func(requested topology.Size) { debug.SetMemoryLimit(cmp.Or(int64(requested), inherited)) }
+	return serve(ctx, boot, config)
 }
 
 // Serve runs a worker in this process until the cluster dismisses it or ctx ends.
