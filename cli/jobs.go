@@ -156,6 +156,13 @@ func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
 		return err
 	case t.ID != submitted.ID:
 		return fmt.Errorf("%s has ended, and another topology has taken its name", t.Name)
+	}
+	for _, f := range t.Diagnosis {
+		if f.Kind == types.FindingMissingField {
+			say(os.Stderr, "warning: %s", f.Text)
+		}
+	}
+	switch {
 	case t.Status == types.Failed:
 		return fmt.Errorf("%s failed: %s; fix that, then run `gale resume %[1]s` to continue from where it stopped", t.Name, t.Reason)
 	case t.Status == types.Killed:

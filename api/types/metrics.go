@@ -115,6 +115,8 @@ const (
 	FindingFailures   = "failures"
 	FindingStuck      = "stuck"
 	FindingCluster    = "cluster"
+
+	FindingMissingField = "missing-field"
 )
 
 // Tap answers GET /api/v1/topologies/NAME/tap/COMPONENT?count=N&wait=2s with some of what a component emits

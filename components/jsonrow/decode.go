@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/galestream/gale/components/internal/presence"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/value"
 )
@@ -23,8 +24,9 @@ type Decoder struct {
 	members [][]byte
 	scanner scanner
 	// texts holds the fields that are text, end to end.
-	texts []byte
-	nulls []string
+	texts    []byte
+	nulls    []string
+	presence *presence.Tracker
 }
 
 type field struct {
@@ -97,18 +99,30 @@ func (d *Decoder) Parse(data []byte) error {
 	if err != nil {
 		return err
 	}
+	err = d.decodeFields()
+	if d.presence.Due() {
+		d.presence.Search(d.scanner.keys(data), len(data))
+	}
+	return err
+}
+
+// decodeFields returns the first error. It goes on after one, since a bad record still shows which fields exist.
+func (d *Decoder) decodeFields() (first error) {
 	d.texts = d.texts[:0]
 	for i := range d.fields {
 		f := &d.fields[i]
 		raw, err := d.find(f)
+		if raw != nil {
+			d.presence.Found(i)
+		}
 		if err == nil {
 			f.decoded, err = d.decode(raw, f.converter)
 		}
-		if err != nil {
-			return fmt.Errorf("field %q: %w", f.name, err)
+		if err != nil && first == nil {
+			first = fmt.Errorf("field %q: %w", f.name, err)
 		}
 	}
-	return nil
+	return first
 }
 
 // find returns a field's JSON, or nil if it is missing.

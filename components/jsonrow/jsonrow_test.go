@@ -26,6 +26,7 @@ func decode(t testing.TB, data string, fields ...string) ([]any, error) {
 
 func parse(t testing.TB, d *Decoder, data string) ([]any, error) {
 	t.Helper()
+	d.ReportTo(&notes{})
 	_ = d.Parse([]byte(`{"a":"left over","b":{"c":1},"a.b":`))
 	input := []byte(data)
 	if err := d.Parse(input); err != nil {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 
+	"github.com/galestream/gale/components/internal/presence"
 	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
@@ -22,6 +24,7 @@ type entryDecoder struct {
 	json       *jsonrow.Decoder
 	converters []value.Converter
 	values     []value.Scalar
+	presence   *presence.Tracker
 	// texts holds the fields that were read, end to end.
 	texts []byte
 }
@@ -33,11 +36,15 @@ func newEntryDecoder(task topology.Task, s Spout) (*entryDecoder, error) {
 		return &entryDecoder{fields: []string{cmp.Or(s.JSONField, "data")}, json: decoder}, err
 	}
 	converters, err := schema.Converters(task, s.Fields, s.Types)
-	return &entryDecoder{fields: s.Fields, converters: converters, values: make([]value.Scalar, len(s.Fields))}, err
+	return &entryDecoder{
+		fields: s.Fields, converters: converters, values: make([]value.Scalar, len(s.Fields)),
+		presence: presence.NewTracker(task, s.Fields),
+	}, err
 }
 
 // parse checks an entry, and keeps its fields for addTo.
 func (d *entryDecoder) parse(entry map[string]any) error {
+	d.notePresence(entry)
 	d.texts = d.texts[:0]
 	clear(d.values)
 	for i, field := range d.fields {
@@ -62,6 +69,17 @@ func (d *entryDecoder) parse(entry map[string]any) error {
 		d.values[i] = converted
 	}
 	return nil
+}
+
+func (d *entryDecoder) notePresence(entry map[string]any) {
+	for i, field := range d.fields {
+		if _, has := entry[field]; has {
+			d.presence.Found(i)
+		}
+	}
+	if d.presence.Due() {
+		d.presence.Search(maps.Keys(entry), 0)
+	}
 }
 
 func (d *entryDecoder) addTo(row *topology.Row) *topology.Row {

@@ -31,6 +31,8 @@ type Counts struct {
 	// Counters and Gauges are the user's own.
 	Counters map[string]int64   `json:"counters,omitempty"`
 	Gauges   map[string]float64 `json:"gauges,omitempty"`
+	// Fields says which of the fields that the component takes from its records they have had.
+	Fields map[string]Presence `json:"fields,omitempty" since:"2,optional"`
 }
 
 // Plus returns the sum, and changes neither operand.
@@ -42,6 +44,7 @@ func (c Counts) Plus(o Counts) Counts {
 	c.TimedOut += o.TimedOut
 	c.Lost += o.Lost
 	c.Counters, c.Gauges = addByName(c.Counters, o.Counters), addByName(c.Gauges, o.Gauges)
+	c.Fields = addPresence(c.Fields, o.Fields)
 	return c
 }
 
@@ -69,11 +72,12 @@ func (t Totals) Plus(o Totals) Totals {
 	return sum
 }
 
-// Past returns the totals without their gauges, which mean nothing once other tasks have taken over.
+// Past returns the totals without their gauges and missing fields, which mean nothing once other tasks, perhaps with
+// other settings, have taken over.
 func (t Totals) Past() Totals {
 	past := Totals{}
 	for id, counts := range t {
-		counts.Gauges = nil
+		counts.Gauges, counts.Fields = nil, onlyFound(counts.Fields)
 		past[id] = counts
 	}
 	return past

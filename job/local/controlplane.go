@@ -27,6 +27,7 @@ type controlPlane struct {
 	state   *fsm.State
 	store   *store
 	letters *deadLetters
+	missing *missingFields
 	// counts and errors are from the worker's latest report.
 	counts metrics.Totals
 	errors []string
@@ -46,7 +47,7 @@ func newControlPlane(store *store, letters *deadLetters, log *slog.Logger) *cont
 		worker.Executors = append(worker.Executors, e.ID)
 	}
 	id := control.Identity{Topology: store.Run, Worker: 1, Incarnation: 1}
-	c := &controlPlane{id: id, log: log, state: fsm.NewLocalState(), store: store, letters: letters}
+	c := &controlPlane{id: id, log: log, state: fsm.NewLocalState(), store: store, letters: letters, missing: newMissingFields(spec, log)}
 	c.apply(fsm.Command{Submit: &fsm.Job{ID: id.Topology, Spec: spec}, From: &store.Saved})
 	c.apply(fsm.Command{Assign: &fsm.Assign{Plan: sched.Plan{id.Topology: {Workers: []sched.Worker{worker}}}}})
 	return c
@@ -127,6 +128,7 @@ func (c *controlPlane) drain() {
 }
 
 // outcome returns the result so far, and the error that ended the run. If nothing has ended it, that is interrupted.
+// It logs the fields that no record had.
 func (c *controlPlane) outcome(interrupted error) (Result, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -143,8 +145,12 @@ func (c *controlPlane) outcome(interrupted error) (Result, error) {
 	result := c.letters.result
 	result.Counts, result.Errors = map[string]Counts{}, c.errors
 	for id, n := range counts {
-		result.Counts[id] = Counts(n)
+		result.Counts[id] = Counts{
+			Emitted: n.Emitted, Executed: n.Executed, Acked: n.Acked, Failed: n.Failed, TimedOut: n.TimedOut, Lost: n.Lost,
+			Counters: n.Counters, Gauges: n.Gauges,
+		}
 	}
+	c.missing.finish(counts)
 	return result, err
 }
 
@@ -185,6 +191,7 @@ func (c *controlPlane) Report(_ context.Context, report control.Report) {
 	defer c.mu.Unlock()
 	if t := c.topology(); report.Epoch == t.Epoch {
 		c.counts = t.Totals.Past().Plus(report.Totals())
+		c.missing.update(c.counts, time.Now())
 	}
 	c.errors = nil
 	for _, e := range report.Errors {

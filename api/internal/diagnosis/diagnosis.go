@@ -39,13 +39,15 @@ type Silence struct {
 func Of(facts Facts) []types.Finding {
 	e := &analysis{Facts: facts, faulty: map[string]bool{}}
 	if e.Status.Ended() && !e.Status.Draining {
-		return []types.Finding{e.outcome()}
+		e.missingFields()
+		return append([]types.Finding{e.outcome()}, e.findings...)
 	}
 	stalled := e.links()
 	e.cluster()
 	e.deadLetters()
 	e.stuck()
 	e.failures()
+	e.missingFields()
 	if !stalled {
 		e.checkpoints()
 	}

@@ -58,6 +58,12 @@ func stand(f *facts, spout string, behind, still time.Duration) *metrics.EventTi
 	return f.Components[spout].Time
 }
 
+// note gives the first spout the fields a to g, and what is known of them.
+func note(f *facts, fields map[string]metrics.Presence) {
+	f.Spec.Spouts[0].Declared = topology.Fields("a", "b", "c", "d", "e", "f", "g")
+	f.Components["lines"] = metrics.Component{Counts: metrics.Counts{Fields: fields}}
+}
+
 func TestFindings(t *testing.T) {
 	// Each pattern is of one finding, in order, and starts with "!" for trouble.
 	for name, c := range map[string]struct {
@@ -72,6 +78,16 @@ func TestFindings(t *testing.T) {
 				}
 			}
 		}, []string{"healthy, and idle"}},
+		"a misspelled field": {func(f *facts) {
+			note(f, map[string]metrics.Presence{"a": {Found: true}, "b": {Nearest: "a"}, "c": {Nearest: "C\x1b\n", Misspelled: true}})
+		}, []string{`!lines lists the field "c", .*nearest key that they have is "C\\x1b\\n"$`, `lines lists the field "b"`}},
+		"a rare field": {func(f *facts) {
+			note(f, map[string]metrics.Presence{"a": {Found: true}, "b": {}, "dropped": {}})
+		}, []string{"healthy", `lines lists the field "b", which none of its records has had$`}},
+		"records with none of the fields, once finished": {func(f *facts) {
+			f.Status.Status = types.Finished
+			note(f, map[string]metrics.Presence{"a": {}, "b": {}, "c": {}, "d": {}, "e": {}, "f": {}, "g": {}})
+		}, []string{"the topology has finished", `!.*"a"`, `!.*"b"`, `!.*"c"`, `!.*"d"`, `!.*"e"`, `!lines has 2 more fields .* "f"`}},
 		"busy, and keeping up": {func(f *facts) { stats(f, "parse").Busy = 0.95 }, []string{"healthy.* parse, is busy 95%"}},
 		"scrambling to start": {func(f *facts) {
 			stats(f, "parse").Busy, stats(f, "lines").ForAcks, stats(f, "lines").Seconds = 1, 0.9, 1

@@ -60,7 +60,7 @@ func Convert(c value.Converter, data []byte) (value.Scalar, error) {
 	return value.Scalar{}, fmt.Errorf("%.40q is not UTF-8 text, so it cannot be read as the type %s", data, c.Type)
 }
 
-// JSONDecoder returns a decoder of the fields that gives them their types.
+// JSONDecoder returns a decoder of the fields that gives them their types, and tells the task of any that no record has.
 func JSONDecoder(task topology.Task, fields []string, types map[string]string) (*jsonrow.Decoder, error) {
 	decoder, err := jsonrow.NewDecoder(fields)
 	if err != nil {
@@ -71,5 +71,6 @@ func JSONDecoder(task topology.Task, fields []string, types map[string]string) (
 		return nil, err
 	}
 	decoder.SetTypes(converters)
+	decoder.ReportTo(task)
 	return decoder, nil
 }
