@@ -3,6 +3,7 @@ module github.com/galestream/gale
 go 1.26.0
 
 require (
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/creack/pty v1.1.24

@@ -56,6 +56,10 @@ type Task interface {
 	Counter(name string) *Counter
 	// Gauge returns the task's gauge of that name. The status shows the sum over all tasks.
 	Gauge(name string) *Gauge
+	// NoteField says whether the records that the task reads have a field that it emits from them. The diagnosis and a
+	// local run report a field that some task has noted and none has found. Call it when that changes, and not for
+	// each record.
+	NoteField(field string, p Presence)
 
 	// Position returns the last stored position of one of this spout's splits. See Resumer. It advances as this
 	// task's positions are stored, so it is also the offset that can safely be committed to the source.

@@ -11,6 +11,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"maps"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -85,12 +86,14 @@ type Task struct {
 	metricsMu sync.Mutex
 	counters  map[string]*topology.Counter
 	gauges    map[string]*topology.Gauge
+	fields    map[string]metrics.Presence
 }
 
 func (t *Task) init(id Identity, env Env, runner host.Runner) {
 	t.identity, t.Env = id, env
 	t.counters = map[string]*topology.Counter{}
 	t.gauges = map[string]*topology.Gauge{}
+	t.fields = map[string]metrics.Presence{}
 	t.direct = directReaders(id.Spec, id.Component)
 	t.eventTime = NewEventTime(id.Component, t.Now)
 	for _, call := range []*host.Call{&t.Call, &t.shared} {
@@ -264,11 +267,20 @@ func metric[M any](t *Task, known map[string]*M, name string) *M {
 	return known[name]
 }
 
-// Metrics returns the values of the task's own counters and gauges.
+// NoteField implements topology.Task.
+func (t *Task) NoteField(field string, p topology.Presence) {
+	t.metricsMu.Lock()
+	defer t.metricsMu.Unlock()
+	if known, ok := t.fields[field]; ok || len(t.fields) < topology.MaxFields {
+		t.fields[field] = known.Plus(metrics.Presence(p))
+	}
+}
+
+// Metrics returns the values of the task's own counters and gauges, and the fields that it has noted.
 func (t *Task) Metrics() metrics.Counts {
 	t.metricsMu.Lock()
 	defer t.metricsMu.Unlock()
-	values := metrics.Counts{Counters: map[string]int64{}, Gauges: map[string]float64{}}
+	values := metrics.Counts{Counters: map[string]int64{}, Gauges: map[string]float64{}, Fields: maps.Clone(t.fields)}
 	for name, c := range t.counters {
 		values.Counters[name] = c.Value()
 	}
