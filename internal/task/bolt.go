@@ -42,11 +42,13 @@ type Bolt struct {
 	Task
 	Code   topology.Bolt
 	engine BoltEngine
+	// executor is given the tuples: Code, or a bufferingWatcher.
+	executor topology.Bolt
 
 	// These describe the call in progress. watched says that EndCall is to follow it in any case.
-	executing, watched, emitted, retry bool
-	mistake                            error
-	acked                              atomic.Bool
+	executing, watched, emitted, holding, retry bool
+	mistake                                     error
+	acked                                       atomic.Bool
 
 	// origin is that of the tuple being executed, if the task is traced. retryOrigin is where it points during a retry.
 	traced      bool
@@ -85,6 +87,7 @@ func (t *Bolt) Open(open func(topology.Task) (topology.Bolt, error), saved Saved
 		return err
 	}
 	t.Code = t.Instance.(topology.Bolt)
+	t.executor = t.Code
 	if saved.OwnTables != nil {
 		if err := saved.OwnTables(t.State); err != nil {
 			return topology.Fatal(err)
@@ -121,7 +124,7 @@ func (t *Bolt) Execute(values [][]byte) (simple bool) {
 		t.acked.Store(false)
 	}
 	t.executing = true
-	err := t.Code.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output()))
+	err := t.executor.Execute(topology.Tuple(call.Tuple()), topology.Output(call.Output()))
 	if err != nil || t.watched {
 		_ = t.endCall(err) // the engine is told
 		return false
@@ -163,7 +166,6 @@ func (t *Bolt) Retry(in *host.Input, origin host.Origin) {
 func (t *Bolt) WatchCall() { t.watched = true }
 
 func (t *Bolt) endCall(returned error) error {
-	t.buffering.account(t.Call.Serial)
 	t.Call.Serial++
 	t.spill()
 	o := Outcome{
@@ -210,8 +212,8 @@ func (t *Bolt) Flush() (called bool, err error) {
 		return false, nil
 	}
 	err = t.call(flusher.Flush)
-	if err == nil && !t.identity.Component.Declared.Stateful {
-		t.buffering.swallowed = false
+	if err == nil {
+		t.forgetKept()
 	}
 	return true, err
 }

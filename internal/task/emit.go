@@ -57,8 +57,7 @@ func (t boltRunner) Emit(call *host.Call, route host.Route, extra *host.Extra, v
 	if e.InCall {
 		t.spill()
 		t.emitted = true
-		t.buffering.account(call.Serial)
-		e.Revocable = t.executing || t.identity.Component.Declared.Stateful
+		e.Revocable = t.executing || t.stateful()
 	}
 	if e.InCall && t.executing {
 		e.Anchored = !route.Untracked
@@ -119,7 +118,7 @@ func (t boltRunner) Mistake(call *host.Call, extra *host.Extra, err error) {
 }
 
 func (t boltRunner) Hold(kept *host.Input) (host.Anchor, *host.Call) {
-	t.watched = true
+	t.watched, t.holding = true, true
 	h := &hold{task: t.Bolt, claim: t.engine.Hold(kept)}
 	if t.traced {
 		t.holdsMu.Lock()

@@ -63,27 +63,28 @@ type candidates struct {
 	any, mixed bool
 }
 
-func (c *candidates) add(o host.Origin) {
+func (c candidates) with(o host.Origin) candidates {
 	c.mixed = c.mixed || c.any && o.Split != c.latest.Split
 	if !c.any || o.Seq > c.latest.Seq {
 		c.latest = o
 	}
 	c.any = true
+	return c
 }
 
 // trace gives an emit the origin of its anchors. With none, its values may be from the tuple being executed or from any
 // that is held or buffered. A time that is taken for the wrong split would make that split's records late, so the emit
-// is an orphan unless all those are from one split. trace needs holdsMu if the task has held a tuple.
+// is an orphan unless all those are from one split. trace needs holdsMu if the task shares an Output.
 func (t *Bolt) trace(e *Emit, anchors []host.Anchor) {
 	var c candidates
+	if len(anchors) == 0 {
+		c = t.unanchored(e.InCall)
+	}
 	if e.InCall && t.executing {
-		c.add(*t.origin)
+		c = c.with(*t.origin)
 	}
 	for _, anchor := range anchors {
-		c.add(anchor.(*hold).origin)
-	}
-	if len(anchors) == 0 {
-		t.addUnanchored(&c, e.InCall)
+		c = c.with(anchor.(*hold).origin)
 	}
 	e.Orphan = c.mixed || !c.any
 	if !e.Orphan {
@@ -91,18 +92,20 @@ func (t *Bolt) trace(e *Emit, anchors []host.Anchor) {
 	}
 }
 
-// addUnanchored adds the tuples that are held or buffered, and those just acked, since a bolt may ack before it emits.
-func (t *Bolt) addUnanchored(c *candidates, inCall bool) {
-	h := &t.held
+// unanchored returns the tuples that are buffered or held, and minds those just acked: a bolt may ack before it emits.
+func (t *Bolt) unanchored(inCall bool) candidates {
+	c, h := t.buffering.kept, &t.held
 	if h.current > 0 {
-		c.add(h.last)
+		c = c.with(h.last)
 	}
 	switch {
 	case h.earlier > 0:
 		c.mixed = true
 	case inCall:
-		c.mixed = c.mixed || t.buffering.swallowed || t.acked.Load()
+		// No watermark waits for what is in a bolt's state, so one task's emits say nothing of another's.
+		c.mixed = c.mixed || t.acked.Load() || t.buffering.swallowed && t.stateful()
 	default:
-		c.mixed = h.settled != 0 && h.settled != h.run
+		c.mixed = c.mixed || t.stateful() || h.settled != 0 && h.settled != h.run
 	}
+	return c
 }

@@ -76,18 +76,25 @@ func TestAnEmitHasAnOriginOnlyIfAllThatItMayFollowFromIsOfOneSplit(t *testing.T)
 		want    host.SplitID
 		buffers bool
 	}{
-		"in its call":               {func(r *tracer) { r.give(a, emit); r.give(b, emit) }, b, false},
-		"anchored":                  {func(r *tracer) { h := r.hold(a); r.hold(b); h.Output().Emit(0) }, a, false},
-		"anchored to one split":     {func(r *tracer) { r.bolt.Output().Anchor(r.hold(a), r.hold(a)).Emit(0) }, a, false},
-		"anchored to two splits":    {func(r *tracer) { r.bolt.Output().Anchor(r.hold(a), r.hold(b)).Emit(0) }, none, false},
-		"beside a held tuple":       {func(r *tracer) { r.hold(a); r.give(b, emit) }, none, false},
-		"after a held tuple":        {func(r *tracer) { r.hold(a).Ack(); r.give(b, emit) }, b, false},
-		"unanchored, with no hold":  {func(r *tracer) { r.bolt.Output().Emit(0) }, none, true},
-		"unanchored, in one split":  {func(r *tracer) { r.hold(a).Ack(); r.hold(a); r.bolt.Output().Emit(0) }, a, true},
-		"unanchored, in two splits": {func(r *tracer) { r.hold(a); r.hold(b); r.bolt.Output().Emit(0) }, none, true},
-		"unanchored, after an ack":  {func(r *tracer) { r.hold(a).Ack(); r.hold(b); r.bolt.Output().Emit(0) }, none, true},
-		"after a buffered tuple":    {func(r *tracer) { r.give(a, swallow); r.give(b, emit) }, none, true},
-		"after a flush":             {func(r *tracer) { r.give(a, swallow); _, _ = r.bolt.Flush(); r.give(b, emit) }, b, false},
+		"in its call":                        {func(r *tracer) { r.give(a, emit); r.give(b, emit) }, b, false},
+		"anchored":                           {func(r *tracer) { h := r.hold(a); r.hold(b); h.Output().Emit(0) }, a, false},
+		"anchored to one split":              {func(r *tracer) { r.bolt.Output().Anchor(r.hold(a), r.hold(a)).Emit(0) }, a, false},
+		"anchored to two splits":             {func(r *tracer) { r.bolt.Output().Anchor(r.hold(a), r.hold(b)).Emit(0) }, none, false},
+		"beside a held tuple":                {func(r *tracer) { r.hold(a); r.give(b, emit) }, none, false},
+		"after a held tuple":                 {func(r *tracer) { r.hold(a).Ack(); r.give(b, emit) }, b, false},
+		"unanchored, with no hold":           {func(r *tracer) { r.bolt.Output().Emit(0) }, none, true},
+		"unanchored, in one split":           {func(r *tracer) { r.hold(a).Ack(); r.hold(a); r.bolt.Output().Emit(0) }, a, true},
+		"unanchored, in two splits":          {func(r *tracer) { r.hold(a); r.hold(b); r.bolt.Output().Emit(0) }, none, true},
+		"unanchored, after an ack":           {func(r *tracer) { r.hold(a).Ack(); r.hold(b); r.bolt.Output().Emit(0) }, none, true},
+		"after a buffered tuple":             {func(r *tracer) { r.give(a, swallow); r.give(b, emit) }, none, true},
+		"among buffered tuples of one split": {func(r *tracer) { r.give(a, swallow); r.give(a, emit) }, a, true},
+		"one tuple behind":                   {func(r *tracer) { r.give(a, swallow); r.give(b, emit); r.give(a, emit) }, none, true},
+		"later, for a buffered tuple":        {func(r *tracer) { r.give(a, swallow); r.bolt.Output().Emit(0) }, a, true},
+		"later, as the next is given": {func(r *tracer) {
+			r.give(a, swallow)
+			r.give(b, func(topology.Tuple, topology.Output) { r.bolt.Output().Emit(0) })
+		}, none, true},
+		"after a flush": {func(r *tracer) { r.give(a, swallow); _, _ = r.bolt.Flush(); r.give(b, emit) }, b, false},
 		"after an ack in its call": {func(r *tracer) {
 			h := r.hold(a)
 			r.give(b, func(_ topology.Tuple, out topology.Output) { h.Ack(); out.Emit(0) })
