@@ -41,7 +41,7 @@ func (in *input) take(t topology.Tuple) {
 // Value implements expression.Record.
 func (in *input) Value(field int) any {
 	if place := in.places[field]; place >= 0 {
-		return in.tuple.At(place).Any()
+		return in.tuple.At(place).Exact()
 	}
 	return nil
 }

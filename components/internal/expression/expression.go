@@ -1,7 +1,8 @@
 // Package expression compiles and evaluates expressions over the fields of a record.
 //
-// The language is that of expr-lang/expr. That library wraps integers around, compares them as floats and does
-// not bound its loops, so each syntax tree is rewritten to call exact and metered functions before it is compiled.
+// The language is that of expr-lang/expr. That library wraps integers around, has no decimals, counts text in bytes,
+// reads the machine's time zones and does not bound its loops. So each syntax tree is rewritten to call metered functions
+// that follow package value, before it is compiled.
 package expression
 
 import (
@@ -12,12 +13,16 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
 	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/compiler"
 	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 const (
@@ -28,7 +33,7 @@ const (
 )
 
 // Record gives the values of fields, by their place in the list that Compile was given, in the types of
-// topology.Value.Any. An expression asks only for those that it comes to, and may modify them.
+// topology.Value.Exact. An expression asks only for those that it comes to, and may modify them.
 type Record interface {
 	Value(field int) any
 }
@@ -43,12 +48,18 @@ type Expression struct {
 	// kind is that of the result, if it is known at compile time. onlyField is what Field returns.
 	kind      reflect.Kind
 	onlyField int
+	// loads has the field that each of these nodes loads.
+	loads map[ast.Node]int
+	// parsers has those whose layout or zone came from the data.
+	parsers map[timeFormat]*value.TimeParser
 
 	record Record
 	// values holds the fields that are listed in loaded, during an evaluation.
 	values []any
 	loaded []int
 	meter  meter
+	// timeOfDay says that the evaluation has parsed a time with no date.
+	timeOfDay bool
 }
 
 // Compile compiles an expression over these fields. An error gives its position.
@@ -76,21 +87,19 @@ func CompileCondition(text string, fields []string) (*Expression, error) {
 	return e, err
 }
 
+// compile parses the text twice. Types are checked on a tree whose operators are still the library's own, since it
+// knows their rules.
 func (e *Expression) compile() error {
-	tree, err := parse(e.text)
+	tree, err := e.tree()
 	if err != nil {
 		return err
 	}
-	if err := e.bindNames(&tree.Node); err != nil {
+	if err := e.check(tree); err != nil {
 		return err
 	}
-	// Types are checked while the operators are still the library's own, whose rules it knows.
-	result, err := checker.Check(tree, e.config)
+	tree, err = e.tree()
 	if err != nil {
 		return err
-	}
-	if result != nil {
-		e.kind = result.Kind()
 	}
 	e.rewrite(&tree.Node)
 	if _, err := checker.Check(tree, e.config); err != nil {
@@ -100,15 +109,26 @@ func (e *Expression) compile() error {
 	return err
 }
 
+func (e *Expression) tree() (*parser.Tree, error) {
+	tree, err := parse(e.text)
+	if err != nil {
+		return nil, err
+	}
+	return tree, e.bindNames(&tree.Node)
+}
+
 // Field reports whether the expression is one field and nothing else, which then needs no evaluation.
 func (e *Expression) Field() (field int, ok bool) { return e.onlyField, e.onlyField >= 0 }
 
 // Eval returns a value that a tuple can hold. An error quotes the expression.
 func (e *Expression) Eval(record Record) (any, error) {
-	e.record, e.meter = record, meter{}
+	e.record, e.meter, e.timeOfDay = record, meter{}, false
 	result, err := e.machine.Run(e.program, nil)
 	if err == nil {
 		err = e.meter.charge(result, 0)
+	}
+	if err == nil && e.timeOfDay {
+		err = checkDated(result)
 	}
 	for _, i := range e.loaded {
 		e.values[i] = nil
@@ -132,8 +152,8 @@ func (e *Expression) Test(record Record) (bool, error) {
 
 func (e *Expression) load(field int) any {
 	if e.values[field] == nil {
-		if value := e.record.Value(field); value != nil {
-			e.values[field] = withInts(value)
+		if v := e.record.Value(field); v != nil {
+			e.values[field] = withInts(v)
 			e.loaded = append(e.loaded, field)
 		}
 	}
@@ -141,8 +161,8 @@ func (e *Expression) load(field int) any {
 }
 
 // withInts turns each int64 into the int that the library's functions and Go's methods take.
-func withInts(value any) any {
-	switch v := value.(type) {
+func withInts(loaded any) any {
+	switch v := loaded.(type) {
 	case int64:
 		return narrow(v)
 	case []any:
@@ -154,7 +174,7 @@ func withInts(value any) any {
 			v[key] = withInts(item)
 		}
 	}
-	return value
+	return loaded
 }
 
 type function = func(args ...any) (any, error)

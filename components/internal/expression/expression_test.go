@@ -2,8 +2,10 @@ package expression
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,16 +28,50 @@ func sample() values {
 
 var longText = strings.Repeat("x", 1<<20)
 
-func eval(text string) (any, error) {
+func eval(text string) (any, error) { return evalOn(text, fields, sample()) }
+
+func evalOn(text string, fields []string, record values) (any, error) {
 	e, err := Compile(text, fields)
 	if err != nil {
 		return nil, fmt.Errorf("compile: %w", err)
 	}
-	return e.Eval(sample())
+	return e.Eval(record)
+}
+
+// over returns an eval for a record with these fields.
+func over(record map[string]any) func(string) (any, error) {
+	return func(text string) (any, error) {
+		names := slices.Sorted(maps.Keys(record))
+		row := make(values, len(names))
+		for i, name := range names {
+			row[i] = withLeaves(record[name], itself) // a copy, since an evaluation may modify it
+		}
+		return evalOn(text, names, row)
+	}
+}
+
+// wantValues compares the JSON of each expression's result.
+func wantValues(t *testing.T, eval func(string) (any, error), cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		value, err := eval(text)
+		if got, _ := toJSON(value); err != nil || got != want {
+			t.Errorf("%s\ngave %s, %v\nwant %s", text, got, err, want)
+		}
+	}
+}
+
+func wantErrors(t *testing.T, eval func(string) (any, error), cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		if value, err := eval(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.80s\ngave %.80v, %v\nwant %s", text, value, err, want)
+		}
+	}
 }
 
 func TestValues(t *testing.T) {
-	for text, want := range map[string]string{
+	wantValues(t, eval, map[string]string{
 		`[groupBy(1..3, # % 2), fromPairs([["a", 1]])]`:                                                                         `[{"0":[2],"1":[1,3]},{"a":1}]`,
 		`[big + 1, big * 2, max - 1, -min, abs(min), max + min]`:                                                                `[9007199254740994,18014398509481986,18446744073709551614,9223372036854775808,9223372036854775808,9223372036854775807]`,
 		`[big == 9007199254740992.0, big > 9007199254740992.0, max == -1, max > 0]`:                                             `[false,true,false,true]`,
@@ -55,21 +91,16 @@ func TestValues(t *testing.T) {
 		`[date.In(timezone("UTC")).Hour(), date("1/2/2030", "2/1/2006").UnixMilli(), (date - date).Seconds()]`:                  `[12,1896134400000,0]`,
 		`[1 < count + 1 < 5, big in 0..max, len in 1..3, count not in 1..2, 1..count, (count > 5) ?: 1]`:                        `[true,true,false,true,[1,2,3],1]`,
 		`[count * duration("1s"), duration("1s") - duration("2s"), 0 * duration("-1s")]`:                                        `[3000000000,-1000000000,0]`,
-		`[len("héllo"), indexOf("héllo", "l"), "héllo"[0:3], join(take(split("héllo", ""), 2))]`:                                `[5,3,"hé","hé"]`,
+		`[len("héllo"), indexOf("héllo", "l"), "héllo"[0:3], join(take(split("héllo", ""), 2))]`:                                `[5,2,"hél","hé"]`,
 		`let twice = count * 2; if twice > 5 { upper(type) + "!" } else { nil }`:                                                `"VIEW!"`,
 		`[reduce(1..4, #acc * #), filter(tags, # != "a"), split("a b", " ") == tags[:2], "id" in user, all(tags, len(#) == 1)]`: `[24,["b"],true,true,true]`,
 		`[join(tags, "-"), repeat("a", count), mean([1, count]), groupBy(tags, #).b, flatten([[1], [2]]), count([true])]`:       `["a-b-a","aaa",2,["b"],[1,2],1]`,
-	} {
-		value, err := eval(text)
-		if got, _ := toJSON(value); err != nil || got != want {
-			t.Errorf("%s\ngave %s, %v\nwant %s", text, got, err, want)
-		}
-	}
+	})
 }
 
 func TestErrors(t *testing.T) {
 	const spendMost = `any(1..75, long startsWith "y"); ` // in no time, which keeps the endless cases short
-	for text, want := range map[string]string{
+	wantErrors(t, eval, map[string]string{
 		`count > 1 && amout > 2`: `compile: at column 14 of "count > 1 && amout > 2": unknown field "amout"; the input has ["big"`,
 		"count > 1 &&\n  )":      "compile: at line 2, column 3",
 		`$env["nope"]`:           `unknown field "nope"`,
@@ -90,7 +121,7 @@ func TestErrors(t *testing.T) {
 		`duration("1s") * max`:   "does not fit",
 		`2 ** 64`:                "does not fit",
 		`len / 0`:                "division by zero",
-		`1e308 * 10`:             "not a finite number",
+		`float(1e308) * 10`:      "not a finite number",
 		`none > 1`:               "cannot compare nil and an integer; give a default with ??",
 		`type > 1`:               "cannot compare text and an integer",
 		`upper(none)`:            "expected string, but found nil",
@@ -103,11 +134,7 @@ func TestErrors(t *testing.T) {
 		`repeat(long, 1000)`:                                               "memory budget",
 		strings.Repeat("(", 60) + "true" + strings.Repeat(" ?: true)", 60): "more than 10000 parts",
 		spendMost + `let l = 1..999; any(l, any(l, any(l, # < 0)))`:        "steps",
-	} {
-		if _, err := eval(text); err == nil || !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%.80s\ngave %v\nwant %s", text, err, want)
-		}
-	}
+	})
 }
 
 type spy struct{ asked []int }
@@ -161,7 +188,7 @@ func TestArithmeticAgreesWithBigNumbers(t *testing.T) {
 }
 
 func FuzzCompileNeverPanics(f *testing.F) {
-	for _, seed := range []string{`sortBy(tags, #, "asc")[0] ?: geo.city.name`, `1 < sum(1..3, # * 18446744073709551615) < len($env)`, `let a = user?.id; a in [1] || date.Year() > div(1, 2)`} {
+	for _, seed := range []string{`sortBy(tags, #, "asc")[0] ?: geo.city.name`, `1 < sum(1..3, # * 18446744073709551615) < len($env)`, `let a = user?.id; a in [1] || date.Year() > div(1, 2)`, `round(decimal("1.5") ** 2 % 0.7, 1) in groupBy([1.0], #)`, `date(type?.[1:], "15:04", "UTC").Format(type[-1])`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -170,14 +197,25 @@ func FuzzCompileNeverPanics(f *testing.F) {
 		}
 	})
 }
-
-func BenchmarkCondition(b *testing.B) {
-	e, _ := CompileCondition(`type == "view" && count > 2`, fields)
-	var record Record = sample()
-	b.ReportAllocs()
-	for b.Loop() {
-		if holds, err := e.Test(record); !holds {
+func BenchmarkEval(b *testing.B) {
+	names := []string{"kind", "status", "micros", "price", "ts", "day", "path", "tags"}
+	var record Record = values{"view", int64(503), int64(1234567), decimal("19.99"), "2030-03-01T12:00:00Z", "01/03/2030", "/api/v1/users", []any{"a", "b"}}
+	for _, text := range []string{
+		`kind == "view" && status >= 500`, `price > 9.5 && kind in ["view", "click"]`, `price * status + 0.5`, `micros / 1000`, `micros / 7`,
+		`round(price * 100)`, `date(ts).Hour()`, `date(day, "02/01/2006").UnixMilli()`, `date(ts).Format("2006-01-02")`, `date(ts) + duration("1h")`,
+		`split(path, "/")[1] + path[0:4]`, `any(tags, # == "b")`,
+	} {
+		e, err := Compile(text, names)
+		if err != nil {
 			b.Fatal(err)
 		}
+		b.Run(text, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := e.Eval(record); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -7,145 +7,73 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/expr-lang/expr/builtin"
 
 	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology/value"
 )
 
-// functions take the place of those of the library that would round or wrap an integer. The library has
-// checked the number of their arguments.
+// functions take the place of those of the library that would round a number, wrap an integer, count bytes or ask the
+// machine for its zones. The library has checked the number of their arguments.
 var functions = map[string]function{
-	"abs":      numeric(absolute, math.Abs),
-	"ceil":     numeric(unchanged, math.Ceil),
-	"floor":    numeric(unchanged, math.Floor),
-	"round":    numeric(unchanged, math.Round),
-	"int":      toInteger,
-	"string":   toText,
-	"min":      extreme(-1),
-	"max":      extreme(+1),
-	"sum":      sum,
-	"sort":     func(args ...any) (any, error) { return sorted(args, func(item any) any { return item }) },
-	"sortBy":   sortPairs,
-	"uniq":     distinct,
-	"fromJSON": fromJSON,
-	"toJSON":   toJSON,
+	"abs":         absolute,
+	"ceil":        toWhole(value.Ceiling, math.Ceil),
+	"floor":       toWhole(value.Floor, math.Floor),
+	"round":       round,
+	"int":         toInteger,
+	"float":       converter(value.TypeFloat),
+	"string":      toText,
+	"min":         extreme(-1),
+	"max":         extreme(+1),
+	"sum":         sum,
+	"mean":        average(every),
+	"median":      average(middle),
+	"sort":        func(args ...any) (any, error) { return sorted(args, itself) },
+	"sortBy":      sortPairs,
+	"groupBy":     groupPairs,
+	"fromPairs":   fromPairs,
+	"uniq":        distinct,
+	"fromJSON":    fromJSON,
+	"toJSON":      toJSON,
+	"indexOf":     searching(strings.Index),
+	"lastIndexOf": searching(strings.LastIndex),
+	"now":         now,
+	"timezone":    toZone,
+	"duration":    toDuration,
 }
+
+// library returns one of the library's own functions.
+func library(name string) function { return builtin.Builtins[builtin.Index[name]].Func }
 
 func expected(want string, found any) error {
 	return fmt.Errorf("expected %s, but found %s", want, kindOf(found))
 }
 
-// numeric returns a function of one number, which keeps an integer exact.
-func numeric(ofInteger func(integer) integer, ofFloat func(float64) float64) function {
-	return func(args ...any) (any, error) {
-		if n, ok := asInteger(args[0]); ok {
-			return ofInteger(n).value(), nil
-		}
-		if f, ok := args[0].(float64); ok {
-			return ofFloat(f), nil
-		}
-		return nil, expected("a number", args[0])
+// typeOf calls a decimal a float, which is the language's name for a number with a fraction.
+func typeOf(args ...any) (any, error) {
+	if _, ok := args[0].(value.Decimal); ok {
+		return "float", nil
 	}
+	return builtin.Type(args[0]), nil
 }
 
-func absolute(n integer) integer  { return integer{false, n.magnitude} }
-func unchanged(n integer) integer { return n }
-
-func toInteger(args ...any) (any, error) {
-	switch v := bytesAsText(args[0]).(type) {
-	case string:
-		if n, err := strconv.ParseInt(v, 10, 64); err == nil {
-			return narrow(n), nil
-		}
-		if n, err := strconv.ParseUint(v, 10, 64); err == nil {
-			return n, nil
-		}
-		return nil, fmt.Errorf("%.80q is not an integer of 64 bits", v)
-	case float64:
-		if v >= -(1<<63) && v < 1<<64 {
-			return integer{v < 0, uint64(math.Abs(v))}.value(), nil
-		}
-		return nil, overflow("%v", v)
-	}
-	if n, ok := asInteger(args[0]); ok {
-		return n.value(), nil
-	}
-	return nil, expected("a number or text", args[0])
-}
-
-// toText writes a value as it would appear in JSON, without quotes. nil stays nil.
+// toText writes a value as it would appear in JSON, without quotes. nil stays nil, and a duration has its units.
 func toText(args ...any) (any, error) {
 	switch v := bytesAsText(args[0]).(type) {
 	case nil, string:
 		return v, nil
 	case time.Time:
-		return v.Format(time.RFC3339Nano), nil
+		return value.OfTime(v).String(), checkDated(v)
 	case fmt.Stringer:
 		return v.String(), nil
 	}
 	return toJSON(args...)
 }
 
-func toTime(args ...any) (any, error) {
-	switch v := bytesAsText(args[0]).(type) {
-	case time.Time:
-		return v, nil
-	case int:
-		return time.UnixMilli(int64(v)).UTC(), nil
-	case string:
-		if t, err := time.Parse(time.RFC3339, v); err == nil {
-			return t, nil
-		}
-		if len(v) > 100 {
-			return nil, fmt.Errorf("invalid date %.100q", v)
-		}
-		return builtin.Builtins[builtin.Index["date"]].Func(v)
-	}
-	return nil, expected("text, a time or whole milliseconds since 1970", args[0])
-}
-
-// extreme takes values, lists of them, or both. Of none it gives nil.
-func extreme(sign int) function {
-	return func(args ...any) (any, error) {
-		var items []any
-		for _, arg := range args {
-			if list, ok := asList(bytesAsText(arg)); ok {
-				items = append(items, list...)
-			} else {
-				items = append(items, arg)
-			}
-		}
-		if len(items) == 0 {
-			return nil, nil
-		}
-		best := items[0]
-		for _, item := range items[1:] {
-			order, err := compare(item, best)
-			if err != nil {
-				return nil, err
-			}
-			if order*sign > 0 {
-				best = item
-			}
-		}
-		return best, nil
-	}
-}
-
-func sum(args ...any) (total any, err error) {
-	list, ok := asList(args[0])
-	if !ok {
-		return nil, expected("a list", args[0])
-	}
-	total = 0
-	for i := 0; i < len(list) && err == nil; i++ {
-		total, err = add(total, list[i])
-	}
-	return total, err
-}
+func itself(item any) any { return item }
 
 // sorted takes a list and, if it likes, "asc" or "desc".
 func sorted(args []any, key func(item any) any) (list []any, err error) {
@@ -178,21 +106,48 @@ func sortPairs(args ...any) (any, error) {
 	return list, err
 }
 
+// groupPairs groups pairs of a key and an item. Its result is of the type that the library's groupBy gives.
+func groupPairs(args ...any) (any, error) {
+	groups := map[any][]any{}
+	for _, pair := range args[0].([]any) {
+		key, item := keyOf(pair.([]any)[0]), pair.([]any)[1]
+		if key != nil && !reflect.TypeOf(key).Comparable() {
+			return nil, fmt.Errorf("cannot group by %s", kindOf(key))
+		}
+		groups[key] = append(groups[key], item)
+	}
+	return groups, nil
+}
+
+func fromPairs(args ...any) (any, error) {
+	list, ok := asList(args[0])
+	if !ok {
+		return nil, expected("a list", args[0])
+	}
+	list = slices.Clone(list)
+	for i, item := range list {
+		if pair, ok := asList(item); ok && len(pair) == 2 {
+			list[i] = []any{keyOf(pair[0]), pair[1]}
+		}
+	}
+	return library("fromPairs")(list)
+}
+
 // distinct tells items apart by their JSON, which takes linear time.
 func distinct(args ...any) (any, error) {
 	list, ok := asList(args[0])
 	if !ok {
 		return nil, expected("a list", args[0])
 	}
-	kept, seen := []any{}, map[any]bool{}
+	kept, seen := []any{}, map[string]bool{}
 	for _, item := range list {
-		key, err := toJSON(item)
+		key, err := jsonrow.AppendAny(nil, withLeaves(item, keyOf))
 		if err != nil {
 			return nil, err
 		}
-		if !seen[key] {
+		if !seen[string(key)] {
 			kept = append(kept, item)
-			seen[key] = true
+			seen[string(key)] = true
 		}
 	}
 	return kept, nil
@@ -203,31 +158,41 @@ func fromJSON(args ...any) (any, error) {
 	if !ok {
 		return nil, expected("text", args[0])
 	}
-	value, err := jsonrow.ParseValue([]byte(text))
-	return withInts(value), err
+	parsed, err := jsonrow.ParseValue([]byte(text))
+	return withInts(parsed), err
 }
 
 func toJSON(args ...any) (any, error) {
-	text, err := jsonrow.AppendAny(nil, withTextKeys(args[0]))
-	return string(text), err
+	var undated error
+	text, err := jsonrow.AppendAny(nil, withLeaves(args[0], func(leaf any) any {
+		if t, ok := leaf.(time.Time); ok && isTimeOfDay(t) {
+			undated = errNoDate
+		}
+		return leaf
+	}))
+	return string(text), cmp.Or(undated, err)
 }
 
-// withTextKeys copies a value, and gives the maps of groupBy and fromPairs the keys that JSON needs.
-func withTextKeys(value any) any {
-	if list, ok := value.([]any); ok {
+// withLeaves copies lists and maps, with what replace returns for each other value and each key. It gives the maps of
+// groupBy and fromPairs the text keys that JSON needs.
+func withLeaves(item any, replace func(leaf any) any) any {
+	if _, ok := item.([]byte); ok {
+		return replace(item)
+	}
+	if list, ok := asList(item); ok {
 		items := make([]any, len(list))
 		for i, item := range list {
-			items[i] = withTextKeys(item)
+			items[i] = withLeaves(item, replace)
 		}
 		return items
 	}
-	v := reflect.ValueOf(value)
+	v := reflect.ValueOf(item)
 	if v.Kind() != reflect.Map {
-		return value
+		return replace(item)
 	}
 	entries := make(map[string]any, v.Len())
-	for entry := v.MapRange(); entry.Next(); {
-		entries[fmt.Sprint(entry.Key().Interface())] = withTextKeys(entry.Value().Interface())
+	for key, item := range v.Seq2() {
+		entries[fmt.Sprint(replace(key.Interface()))] = withLeaves(item.Interface(), replace)
 	}
 	return entries
 }

@@ -4,14 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/galestream/gale/components/jsonrow"
+	"github.com/galestream/gale/topology/value"
 )
 
 const (
 	// maxSteps bounds one evaluation. It counts work and not time, so a record's fate does not depend on the load.
 	maxSteps     = 5_000_000
 	bytesPerStep = 16
+	// Arithmetic on a decimal that is very long, large or small may need big integers.
+	stepsPerLongDecimal = 20
+	maxShortExponent    = 18
 )
 
 var (
@@ -31,8 +36,8 @@ func (m *meter) spend(steps int) error {
 }
 
 func (m *meter) chargeAll(values []any) error {
-	for _, value := range values {
-		if err := m.charge(value, 0); err != nil {
+	for _, item := range values {
+		if err := m.charge(item, 0); err != nil {
 			return err
 		}
 	}
@@ -41,16 +46,21 @@ func (m *meter) chargeAll(values []any) error {
 
 // charge spends the steps that it takes to go through a value. That can be far more than it took to build, since a list
 // may hold another many times over.
-func (m *meter) charge(value any, depth int) error {
-	switch v := value.(type) {
-	case nil, bool, int, float64:
+func (m *meter) charge(item any, depth int) error {
+	switch v := item.(type) {
+	case nil, bool, int, float64, time.Time, time.Duration:
+		return nil
+	case value.Decimal:
+		if _, high, _, exponent := v.Parts(); high > 0 || max(exponent, -exponent) > maxShortExponent {
+			return m.spend(stepsPerLongDecimal)
+		}
 		return nil
 	case string:
 		return m.spend(len(v) / bytesPerStep)
 	case []byte:
 		return m.spend(len(v) / bytesPerStep)
 	}
-	v := reflect.ValueOf(value)
+	v := reflect.ValueOf(item)
 	if v.Kind() == reflect.Func {
 		return errors.New("a method must be called, with ()")
 	}
@@ -74,6 +84,16 @@ func (m *meter) charge(value any, depth int) error {
 		err = m.charge(v.Index(i).Interface(), depth+1)
 	}
 	return err
+}
+
+// metered makes each argument of a function cost its size.
+func (e *Expression) metered(f function) function {
+	return func(args ...any) (any, error) {
+		if err := e.meter.chargeAll(args); err != nil {
+			return nil, err
+		}
+		return f(args...)
+	}
 }
 
 // step passes on the result of one turn of a loop, whose cost is its second argument.

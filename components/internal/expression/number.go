@@ -1,85 +1,67 @@
 package expression
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
-	"math/bits"
 	"reflect"
+	"slices"
 	"time"
+
+	"github.com/galestream/gale/topology/value"
 )
 
-var errDivisionByZero = errors.New("division by zero")
-
-// integer is a sign and a magnitude, which spans both int64 and uint64. Zero may have either sign.
-type integer struct {
-	negative  bool
-	magnitude uint64
-}
-
-func signed(n int64) integer {
-	if n < 0 {
-		return integer{true, -uint64(n)}
-	}
-	return integer{false, uint64(n)}
-}
-
-// asInteger takes every integer type, such as time.Month, but for a duration.
-func asInteger(value any) (integer, bool) {
-	switch v := value.(type) {
+// asNumber takes a decimal, a float, a duration and every integer type, such as time.Month.
+func asNumber(v any) (value.Scalar, bool) {
+	switch v := v.(type) {
 	case int:
-		return signed(int64(v)), true
-	case nil, string, float64, time.Duration:
-		return integer{}, false
+		return value.OfInt(int64(v)), true
+	case value.Decimal:
+		return value.OfDecimal(v), true
+	case float64:
+		return value.OfFloat(v), true
+	case time.Duration:
+		return value.OfDuration(v), true
 	}
-	switch v := reflect.ValueOf(value); {
+	switch v := reflect.ValueOf(v); {
 	case v.CanInt():
-		return signed(v.Int()), true
+		return value.OfInt(v.Int()), true
 	case v.CanUint():
-		return integer{false, v.Uint()}, true
+		return value.OfUint(v.Uint()), true
 	}
-	return integer{}, false
+	return value.Scalar{}, false
 }
 
-// asFloat takes any number, and rounds an integer that a float cannot hold.
-func asFloat(value any) (float64, bool) {
-	if n, ok := asInteger(value); ok {
-		return n.float(), true
+// asDecimal is a shortcut for the two kinds that most numbers are.
+func asDecimal(v any) (_ value.Decimal, integer, ok bool) {
+	if n, ok := v.(int); ok {
+		return value.NewDecimal(int64(n), 0), true, true
 	}
-	f, ok := value.(float64)
-	return f, ok
+	d, ok := v.(value.Decimal)
+	return d, false, ok
 }
 
-func (n integer) float() float64 {
-	if n.negative && n.magnitude > 0 {
-		return -float64(n.magnitude)
+// asScalar takes any value but a list, a map or a time zone.
+func asScalar(v any) (value.Scalar, bool) {
+	if s, ok := value.Of(v); ok {
+		return s, true
 	}
-	return float64(n.magnitude)
+	return asNumber(v)
 }
 
-func (n integer) big() *big.Int {
-	b := new(big.Int).SetUint64(n.magnitude)
-	if n.negative {
-		b.Neg(b)
-	}
-	return b
+func isInteger(s value.Scalar) bool {
+	return s.Kind() == value.KindInt || s.Kind() == value.KindDuration
 }
 
-func (n integer) negated() integer { return integer{!n.negative, n.magnitude} }
-
-// value returns the integer in the narrowest type that holds it, or nil if none does.
-func (n integer) value() any {
-	switch {
-	case n.negative && n.magnitude > 1<<63:
-		return nil
-	case n.negative:
-		return narrow(int64(-n.magnitude))
-	case n.magnitude > math.MaxInt64:
-		return n.magnitude
+// integerOf returns a whole number in the narrowest type that holds it, or nil if none does.
+func integerOf(d value.Decimal) any {
+	if n, ok := d.Int(); ok {
+		return narrow(n)
 	}
-	return narrow(int64(n.magnitude))
+	if n, ok := d.Uint(); ok {
+		return n
+	}
+	return nil
 }
 
 func narrow(n int64) any {
@@ -89,93 +71,247 @@ func narrow(n int64) any {
 	return n
 }
 
-// The operations on integers return nil on overflow. The divisor is not zero.
-
-func addIntegers(a, b integer) any {
-	if a.negative == b.negative {
-		sum, carry := bits.Add64(a.magnitude, b.magnitude, 0)
-		if carry != 0 {
-			return nil
+// plain gives a decimal or a duration to the library, which knows only ints and floats.
+func plain(v any) any {
+	switch v := v.(type) {
+	case time.Duration:
+		return narrow(int64(v))
+	case value.Decimal:
+		if n, ok := v.Int(); ok {
+			return narrow(n)
 		}
-		return integer{a.negative, sum}.value()
+		return v.Float()
 	}
-	if a.magnitude < b.magnitude {
-		a, b = b, a
-	}
-	return integer{a.negative, a.magnitude - b.magnitude}.value()
+	return v
 }
 
-func subtractIntegers(a, b integer) any { return addIntegers(a, b.negated()) }
-
-func multiplyIntegers(a, b integer) any {
-	high, low := bits.Mul64(a.magnitude, b.magnitude)
-	if high != 0 {
-		return nil
+// keyOf returns the one form, among all values that equal v, that is used as the key of a map.
+func keyOf(v any) any {
+	switch v := v.(type) {
+	case string, int:
+		return v
+	case time.Time:
+		return v.UTC()
 	}
-	return integer{a.negative != b.negative, low}.value()
+	n, _ := asNumber(v)
+	d, ok := n.Decimal()
+	if !ok {
+		return v
+	}
+	if whole := integerOf(d); whole != nil {
+		return whole
+	}
+	return d.Trim()
 }
 
-func truncateIntegers(a, b integer) any {
-	return integer{a.negative != b.negative, a.magnitude / b.magnitude}.value()
+// numeric returns a function of one number, whose result is of the argument's kind.
+func numeric(ofDecimal func(value.Decimal) (value.Decimal, error), ofFloat func(float64) float64) function {
+	return func(args ...any) (any, error) {
+		switch v := args[0].(type) {
+		case float64:
+			return ofFloat(v), nil
+		case value.Decimal:
+			return ofDecimal(v)
+		}
+		n, ok := asNumber(args[0])
+		if !ok {
+			return nil, expected("a number", args[0])
+		}
+		d, _ := n.Decimal()
+		d, _ = ofDecimal(d) // no integer is near the end of the range
+		if nanos, ok := d.Int(); ok && n.Kind() == value.KindDuration {
+			return time.Duration(nanos), nil
+		}
+		return integerOf(d), nil
+	}
 }
 
-func remainderOfIntegers(a, b integer) any {
-	return integer{a.negative, a.magnitude % b.magnitude}.value()
+func toWhole(way value.Rounding, ofFloat func(float64) float64) function {
+	return numeric(func(d value.Decimal) (value.Decimal, error) { return d.Round(0, way) }, ofFloat)
 }
 
-// exactInFloat is the magnitude up to which a float holds every integer.
-const exactInFloat = 1 << 53
+var (
+	absolute     = numeric(func(d value.Decimal) (value.Decimal, error) { return d.Abs(), nil }, math.Abs)
+	roundToWhole = toWhole(value.HalfUp, math.Round)
+)
 
-func divideIntegers(a, b integer) any {
-	switch {
-	case a.magnitude%b.magnitude == 0:
-		return truncateIntegers(a, b)
-	case max(a.magnitude, b.magnitude) <= exactInFloat:
-		return a.float() / b.float()
+// round gives a decimal if it is told how many places. It then reads a float as the digits that it prints as, so 2.675
+// goes up, though the float is a little less.
+func round(args ...any) (any, error) {
+	if len(args) == 1 {
+		return roundToWhole(args...)
 	}
-	nearest, _ := new(big.Rat).SetFrac(a.big(), b.big()).Float64()
-	return nearest
+	n, _ := asNumber(args[0])
+	d, ok := n.Decimal()
+	if !ok {
+		return nil, expected("a finite number", args[0])
+	}
+	places, ok := plain(args[1]).(int)
+	if !ok {
+		return nil, expected("a whole number of places", args[1])
+	}
+	d, err := d.Round(places, value.HalfUp)
+	if err != nil {
+		return nil, fmt.Errorf("cannot round %s: %w", n, err)
+	}
+	return d, nil
 }
 
-func raiseIntegers(base, exponent integer) any {
-	if exponent.negative {
-		return math.Pow(base.float(), exponent.float())
+func converter(to value.Type) function {
+	return func(args ...any) (any, error) {
+		s, ok := asScalar(args[0])
+		if !ok {
+			return nil, expected("a number or text", args[0])
+		}
+		s, err := value.Converter{Type: to}.Convert(s)
+		if err != nil {
+			return nil, err
+		}
+		return withInts(s.Any()), nil
 	}
-	if base.magnitude > 1 && exponent.magnitude >= 64 {
-		return nil
-	}
-	power := new(big.Int).Exp(integer{false, base.magnitude}.big(), exponent.big(), nil)
-	if !power.IsUint64() {
-		return nil
-	}
-	return integer{base.negative && exponent.magnitude%2 == 1, power.Uint64()}.value()
 }
 
-// compareNumbers orders two numbers by their exact values. It reports false for anything else, and for NaN.
-func compareNumbers(a, b any) (order int, ok bool) {
-	x, xOK := asFloat(a)
-	y, yOK := asFloat(b)
-	if !xOK || !yOK || math.IsNaN(x) || math.IsNaN(y) {
-		return 0, false
+var (
+	toDecimal    = converter(value.TypeDecimal)
+	parseInteger = converter(value.TypeInt)
+)
+
+// toInteger drops the fraction of a number. Text must be a whole number.
+func toInteger(args ...any) (any, error) {
+	n, ok := asNumber(args[0])
+	if !ok {
+		return parseInteger(args...)
 	}
-	if x != y || math.Abs(x) < exactInFloat { // rounding keeps the order, but can make a tie
-		return cmp.Compare(x, y), true
+	d, finite := n.Decimal()
+	d, _ = d.Round(0, value.TowardZero)
+	if whole := integerOf(d); whole != nil && finite {
+		return whole, nil
 	}
-	m, mOK := asInteger(a)
-	n, nOK := asInteger(b)
-	switch {
-	case mOK && nOK && m.negative:
-		return cmp.Compare(n.magnitude, m.magnitude), true
-	case mOK && nOK:
-		return cmp.Compare(m.magnitude, n.magnitude), true
-	case mOK:
-		return new(big.Float).SetInt(m.big()).Cmp(big.NewFloat(y)), true
-	case nOK:
-		return big.NewFloat(x).Cmp(new(big.Float).SetInt(n.big())), true
-	}
-	return 0, true
+	return nil, overflow("%s", n)
 }
+
+// counted returns the number that some text is, and any other value as it is.
+func counted(v any) any {
+	if text, ok := v.(string); ok {
+		if n, ok := value.OfText([]byte(text)).Number(); ok {
+			return withInts(n.Any())
+		}
+	}
+	return v
+}
+
+func sum(args ...any) (any, error) {
+	list, ok := asList(args[0])
+	if !ok {
+		return nil, expected("a list", args[0])
+	}
+	var total any = 0
+	if len(list) > 0 && reflect.TypeOf(list[0]) == reflect.TypeFor[time.Duration]() {
+		total = time.Duration(0)
+	}
+	return addAll(total, list)
+}
+
+func addAll(total any, list []any) (_ any, err error) {
+	for i := 0; i < len(list) && err == nil; i++ {
+		total, err = add(total, counted(list[i]))
+	}
+	return total, err
+}
+
+// average returns a function of numbers and lists of them, at any depth: the mean of those that pick chooses. Of none
+// it gives 0.
+func average(pick func(numbers []any) ([]any, error)) function {
+	return func(args ...any) (any, error) {
+		numbers := appendLeaves(nil, args)
+		if len(numbers) == 0 {
+			return value.Decimal{}, nil
+		}
+		numbers, err := pick(numbers)
+		if err != nil {
+			return nil, err
+		}
+		total, err := addAll(value.Decimal{}, numbers) // a decimal does not overflow where integers would
+		if err != nil {
+			return nil, err
+		}
+		return divide(total, len(numbers))
+	}
+}
+
+func appendLeaves(numbers, items []any) []any {
+	for _, item := range items {
+		if list, ok := asList(item); ok {
+			numbers = appendLeaves(numbers, list)
+		} else {
+			numbers = append(numbers, counted(item))
+		}
+	}
+	return numbers
+}
+
+func every(numbers []any) ([]any, error) { return numbers, nil }
+
+func middle(numbers []any) ([]any, error) {
+	numbers, err := sorted([]any{numbers}, itself)
+	return numbers[(len(numbers)-1)/2 : len(numbers)/2+1], err
+}
+
+// extreme takes values, lists of them, or both. Of none it gives nil. If all are numbers or text that is one, they are
+// compared as numbers. The result is text only if all are.
+func extreme(sign int) function {
+	return func(args ...any) (any, error) {
+		var items []any
+		for _, arg := range args {
+			if list, ok := asList(bytesAsText(arg)); ok {
+				items = append(items, list...)
+			} else {
+				items = append(items, arg)
+			}
+		}
+		if len(items) == 0 {
+			return nil, nil
+		}
+		keys := countedIfAll(items)
+		best := 0
+		for i := 1; i < len(keys); i++ {
+			order, err := compare(keys[i], keys[best])
+			if err != nil {
+				return nil, err
+			}
+			if order*sign > 0 {
+				best = i
+			}
+		}
+		if slices.ContainsFunc(items, isNumber) {
+			return keys[best], nil
+		}
+		return items[best], nil
+	}
+}
+
+// countedIfAll returns the items as numbers, or as they are if one is no number.
+func countedIfAll(items []any) []any {
+	if !slices.ContainsFunc(items, isText) {
+		return items
+	}
+	numbers := make([]any, len(items))
+	for i, item := range items {
+		numbers[i] = counted(item)
+		if !isNumber(numbers[i]) {
+			return items
+		}
+	}
+	return numbers
+}
+
+func isNumber(v any) bool {
+	_, ok := asNumber(v)
+	return ok
+}
+
+var errOverflow = errors.New("does not fit in 64 bits")
 
 func overflow(format string, args ...any) error {
-	return fmt.Errorf("%s does not fit in 64 bits", fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s %w", fmt.Sprintf(format, args...), errOverflow)
 }

@@ -10,99 +10,20 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 type operator = func(a, b any) (any, error)
 
-var (
-	add      = arithmetic{"+", addIntegers, func(x, y float64) float64 { return x + y }, runtime.Add}.apply
-	subtract = arithmetic{"-", subtractIntegers, func(x, y float64) float64 { return x - y }, runtime.Subtract}.apply
-	multiply = arithmetic{"*", multiplyIntegers, func(x, y float64) float64 { return x * y }, runtime.Multiply}.apply
-	raise    = arithmetic{"**", raiseIntegers, math.Pow, nil}.apply
-	quotient = dividing(arithmetic{"div", truncateIntegers, nil, nil})
-)
-
 var operators = map[string]operator{
-	"+": add, "-": subtract, "*": multiply, "**": raise, "^": raise,
-	"/":  dividing(arithmetic{"/", divideIntegers, func(x, y float64) float64 { return x / y }, nil}),
-	"%":  dividing(arithmetic{"%", remainderOfIntegers, math.Mod, nil}),
+	"+": add, "-": subtract, "*": multiply, "/": divide, "%": remainder, "**": raise, "^": raise,
 	"==": func(a, b any) (any, error) { return equal(a, b), nil },
 	"!=": func(a, b any) (any, error) { return !equal(a, b), nil },
 	"<":  ordering(func(order int) bool { return order < 0 }),
 	"<=": ordering(func(order int) bool { return order <= 0 }),
 	">":  ordering(func(order int) bool { return order > 0 }),
 	">=": ordering(func(order int) bool { return order >= 0 }),
-}
-
-// arithmetic is an operator, by the kind of its operands.
-type arithmetic struct {
-	symbol   string
-	integers func(a, b integer) any
-	floats   func(x, y float64) float64
-	// others is the library's operator, for text, times and durations.
-	others func(a, b any) any
-}
-
-func (o arithmetic) apply(a, b any) (any, error) {
-	m, mOK := asInteger(a)
-	n, nOK := asInteger(b)
-	x, xOK := asFloat(a)
-	y, yOK := asFloat(b)
-	var result any
-	switch {
-	case mOK && nOK:
-		result = o.integers(m, n)
-		if result == nil {
-			return nil, overflow("%d %s %d", a, o.symbol, b)
-		}
-	case xOK && yOK && o.floats != nil:
-		result = o.floats(x, y)
-	case a != nil && b != nil && o.others != nil:
-		result = o.others(bytesAsText(a), bytesAsText(b))
-		if o.wrapped(a, b, result) {
-			return nil, overflow("%v %s %v", a, o.symbol, b)
-		}
-	default:
-		return nil, mismatch("apply "+o.symbol+" to", a, b)
-	}
-	if f, ok := result.(float64); ok && (math.IsNaN(f) || math.IsInf(f, 0)) {
-		return nil, fmt.Errorf("%v %s %v is not a finite number", a, o.symbol, b)
-	}
-	return result, nil
-}
-
-// wrapped reports whether the library's arithmetic on durations has overflowed.
-func (o arithmetic) wrapped(a, b, result any) bool {
-	d, ok := result.(time.Duration)
-	m, mOK := asNanoseconds(a)
-	n, nOK := asNanoseconds(b)
-	return ok && mOK && nOK && o.integers(m, n) != narrow(int64(d))
-}
-
-func asNanoseconds(value any) (integer, bool) {
-	if d, ok := value.(time.Duration); ok {
-		return signed(int64(d)), true
-	}
-	return asInteger(value)
-}
-
-func dividing(o arithmetic) operator {
-	return func(a, b any) (any, error) {
-		if divisor, ok := asFloat(b); ok && divisor == 0 {
-			return nil, errDivisionByZero
-		}
-		return o.apply(a, b)
-	}
-}
-
-func negate(value any) (any, error) {
-	switch v := value.(type) {
-	case float64:
-		return -v, nil
-	case time.Duration:
-		return -v, nil
-	}
-	return subtract(0, value)
 }
 
 func ordering(holds func(order int) bool) operator {
@@ -113,30 +34,44 @@ func ordering(holds func(order int) bool) operator {
 }
 
 func compare(a, b any) (int, error) {
-	if order, ok := compareNumbers(a, b); ok {
-		return order, nil
-	}
 	switch x := bytesAsText(a).(type) {
 	case string:
 		if y, ok := bytesAsText(b).(string); ok {
 			return cmp.Compare(x, y), nil
 		}
 	case time.Time:
-		if y, ok := b.(time.Time); ok {
+		if y, ok := b.(time.Time); ok && isTimeOfDay(x) == isTimeOfDay(y) {
 			return x.Compare(y), nil
 		}
-	case time.Duration:
-		if y, ok := b.(time.Duration); ok {
-			return cmp.Compare(x, y), nil
+	default:
+		if order, ok := compareNumbers(a, b); ok {
+			return order, nil
 		}
 	}
 	return 0, mismatch("compare", a, b)
 }
 
+// compareNumbers reports false for anything but two numbers, and for NaN.
+func compareNumbers(a, b any) (order int, ok bool) {
+	m, mOK := a.(int)
+	n, nOK := b.(int)
+	if mOK && nOK {
+		return cmp.Compare(m, n), true
+	}
+	d, _, dOK := asDecimal(a)
+	e, _, eOK := asDecimal(b)
+	if dOK && eOK {
+		return d.Cmp(e), true
+	}
+	x, _ := asNumber(a)
+	y, _ := asNumber(b)
+	return value.Compare(x, y)
+}
+
 func equal(a, b any) bool {
 	a, b = bytesAsText(a), bytesAsText(b)
 	switch x := a.(type) {
-	case nil, string, bool, time.Duration:
+	case nil, string, bool:
 		return a == b
 	case time.Time:
 		y, ok := b.(time.Time)
@@ -145,15 +80,35 @@ func equal(a, b any) bool {
 		y, ok := b.(map[string]any)
 		return ok && maps.EqualFunc(x, y, equal)
 	}
-	if _, ok := asFloat(a); ok {
-		order, ok := compareNumbers(a, b)
-		return ok && order == 0
+	if order, ok := compareNumbers(a, b); ok {
+		return order == 0
 	}
 	if x, ok := asList(a); ok {
 		y, ok := asList(b)
 		return ok && slices.EqualFunc(x, y, equal)
 	}
+	x, y := reflect.ValueOf(a), reflect.ValueOf(b)
+	if x.Kind() == reflect.Map && y.IsValid() && x.Type() == y.Type() {
+		return equalMaps(x, y)
+	}
 	return reflect.DeepEqual(a, b)
+}
+
+func equalMaps(x, y reflect.Value) bool {
+	for key, item := range x.Seq2() {
+		if other := y.MapIndex(key); !other.IsValid() || !equal(item.Interface(), other.Interface()) {
+			return false
+		}
+	}
+	return x.Len() == y.Len()
+}
+
+// subscript returns i as the library must be given it to look in a map or a list.
+func subscript(in, i any) any {
+	if reflect.ValueOf(in).Kind() == reflect.Map {
+		return keyOf(i)
+	}
+	return plain(i)
 }
 
 // contains is the operator in.
@@ -165,7 +120,7 @@ func (e *Expression) contains(args ...any) (any, error) {
 		}
 		return slices.ContainsFunc(list, func(item any) bool { return equal(wanted, item) }), nil
 	}
-	return runtime.In(wanted, args[1]), e.meter.chargeAll(args[:1])
+	return runtime.In(keyOf(wanted), plain(args[1])), e.meter.chargeAll(args[:1])
 }
 
 // inRange is x in low..high, without the list.
@@ -173,23 +128,34 @@ func inRange(args ...any) (any, error) {
 	if _, err := rangeLength(args[1], args[2]); err != nil {
 		return nil, err
 	}
-	x, ok := asFloat(args[0])
-	low, _ := compareNumbers(args[0], args[1])
+	low, ok := compareNumbers(args[0], args[1])
 	high, _ := compareNumbers(args[0], args[2])
-	return ok && x == math.Trunc(x) && low >= 0 && high <= 0, nil
+	return ok && low >= 0 && high <= 0 && isWhole(args[0]), nil
+}
+
+// isWhole reports whether a value is a whole number of up to 64 bits, of whatever kind.
+func isWhole(v any) bool {
+	n, _ := asNumber(v)
+	if _, ok := n.Int(); ok {
+		return true
+	}
+	_, ok := n.Uint()
+	return ok
 }
 
 // rangeLength counts the integers from low to high, and stops just past what an evaluation can afford.
 func rangeLength(low, high any) (int, error) {
-	m, mOK := asInteger(low)
-	n, nOK := asInteger(high)
-	if !mOK || !nOK {
+	if m, n, ok := smallIntegers(low, high); ok {
+		return int(min(max(n-m, -1), maxSteps) + 1), nil
+	}
+	if !isWhole(low) || !isWhole(high) {
 		return 0, mismatch("make a range of", low, high)
 	}
 	if order, _ := compareNumbers(low, high); order > 0 {
 		return 0, nil
 	}
-	if span, ok := subtractIntegers(n, m).(int); ok {
+	span, _ := subtract(keyOf(high), keyOf(low))
+	if span, ok := span.(int); ok {
 		return min(span, maxSteps) + 1, nil
 	}
 	return maxSteps + 1, nil
@@ -200,27 +166,26 @@ func (e *Expression) makeRange(args ...any) (any, error) {
 	if err := cmp.Or(err, e.meter.spend(length)); err != nil {
 		return nil, err
 	}
-	low, _ := asInteger(args[0])
-	list := make([]any, length)
+	low, list := keyOf(args[0]), make([]any, length)
 	for i := range list {
-		list[i] = addIntegers(low, signed(int64(i)))
+		list[i], _ = add(low, i)
 	}
 	return list, nil
 }
 
-func bytesAsText(value any) any {
-	if b, ok := value.([]byte); ok {
+func bytesAsText(item any) any {
+	if b, ok := item.([]byte); ok {
 		return string(b)
 	}
-	return value
+	return item
 }
 
 // asList takes the library's typed lists too, such as what split returns. The result must not be modified.
-func asList(value any) ([]any, bool) {
-	if list, ok := value.([]any); ok {
+func asList(item any) ([]any, bool) {
+	if list, ok := item.([]any); ok {
 		return list, true
 	}
-	v := reflect.ValueOf(value)
+	v := reflect.ValueOf(item)
 	if v.Kind() != reflect.Slice && v.Kind() != reflect.Array {
 		return nil, false
 	}
@@ -239,34 +204,27 @@ func mismatch(verb string, a, b any) error {
 	return fmt.Errorf("cannot %s %s and %s%s", verb, kindOf(a), kindOf(b), hint)
 }
 
-func kindOf(value any) string {
-	switch v := value.(type) {
-	case nil:
-		return "nil"
-	case bool:
-		return "a boolean"
-	case string:
-		return "text"
-	case []byte:
-		return "bytes"
+func kindOf(v any) string {
+	switch x := v.(type) {
 	case float64:
-		if math.IsNaN(v) {
+		if math.IsNaN(x) {
 			return "NaN"
 		}
-		return "a float"
 	case time.Time:
-		return "a time"
-	case time.Duration:
-		return "a duration"
+		if isTimeOfDay(x) {
+			return "a time of day"
+		}
+	case *time.Location:
+		return "a time zone"
 	}
-	if _, ok := asInteger(value); ok {
-		return "an integer"
+	if s, ok := asScalar(v); ok {
+		return s.Kind().String()
 	}
-	if reflect.ValueOf(value).Kind() == reflect.Map {
-		return "a map"
+	if reflect.ValueOf(v).Kind() == reflect.Map {
+		return value.KindMap.String()
 	}
-	if _, ok := asList(value); ok {
-		return "a list"
+	if _, ok := asList(v); ok {
+		return value.KindList.String()
 	}
-	return fmt.Sprintf("a %T", value)
+	return fmt.Sprintf("a %T", v)
 }

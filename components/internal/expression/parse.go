@@ -10,10 +10,12 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/parser/lexer"
+
+	"github.com/galestream/gale/topology/value"
 )
 
-// parse is the library's parser, with literals up to the largest uint64. It knows no field, so a name is a
-// function where it is called and a field everywhere else.
+// parse is the library's parser, with integers up to the largest uint64, and exact decimals. It knows no field, so a
+// name is a function where it is called and a field everywhere else.
 func parse(text string) (*parser.Tree, error) {
 	tokens, err := lexer.Lex(file.NewSource(text))
 	if err != nil {
@@ -21,7 +23,11 @@ func parse(text string) (*parser.Tree, error) {
 	}
 	// Zeros stand in for each large literal, which keeps every position.
 	masked, large := []rune(text), map[int]uint64{}
+	decimals := map[int]value.Decimal{}
 	for _, token := range tokens {
+		if d, ok := decimalLiteral(token); ok {
+			decimals[token.From] = d
+		}
 		if n, ok := largeLiteral(token); ok {
 			large[token.From] = n
 			copy(masked[token.From:token.To], []rune(strings.Repeat("0", token.To-token.From)))
@@ -35,6 +41,11 @@ func parse(text string) (*parser.Tree, error) {
 		return nil, fmt.Errorf("the expression has more than %d parts", maxNodes)
 	}
 	walk(&tree.Node, func(node ast.Node) ast.Node {
+		if _, fraction := node.(*ast.FloatNode); fraction {
+			if d, ok := decimals[node.Location().From]; ok {
+				return &ast.ConstantNode{Value: d}
+			}
+		}
 		if n, ok := large[node.Location().From]; ok {
 			switch node.(type) {
 			case *ast.IntegerNode:
@@ -46,6 +57,12 @@ func parse(text string) (*parser.Tree, error) {
 		return node
 	})
 	return tree, nil
+}
+
+// decimalLiteral reports false for a number that no decimal holds, which stays a float.
+func decimalLiteral(token lexer.Token) (value.Decimal, bool) {
+	d, err := value.ParseDecimal(strings.ReplaceAll(token.Value, "_", ""))
+	return d, err == nil && token.Kind == lexer.Number
 }
 
 func largeLiteral(token lexer.Token) (uint64, bool) {

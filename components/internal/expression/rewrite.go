@@ -2,15 +2,14 @@ package expression
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/vm/runtime"
 )
-
-// uncharged are the functions whose arguments are passed as they are: their cost does not grow with them, or one is a
-// time zone, which the library must see as one.
-var uncharged = []string{"first", "last", "get", "type", "now", "date"}
 
 // rewrite puts exact operators and functions in place of the library's, and meters whatever can be costly.
 // It may come to a shared node twice, which at worst meters it twice.
@@ -21,6 +20,9 @@ func (e *Expression) rewrite(root *ast.Node) {
 		case *ast.UnaryNode:
 			if n.Operator == "-" {
 				return e.call("negate", func(args ...any) (any, error) { return negate(args[0]) }, n.Node)
+			}
+			if n.Operator == "+" {
+				return n.Node
 			}
 		case *ast.BinaryNode:
 			if ends := ranges[n.Right]; n.Operator == "in" && ends != nil {
@@ -36,9 +38,16 @@ func (e *Expression) rewrite(root *ast.Node) {
 			return &ast.PredicateNode{Node: e.call("step", e.step, n.Node, &ast.IntegerNode{Value: steps})}
 		case *ast.BuiltinNode:
 			return e.builtin(n)
+		case *ast.MemberNode:
+			if !isLiteralText(n.Property) {
+				return e.call("index", e.index, e.unlessNil(n.Node, n.Optional), n.Property)
+			}
+		case *ast.SliceNode:
+			from, to := cmp.Or[ast.Node](n.From, &ast.IntegerNode{}), cmp.Or[ast.Node](n.To, &ast.IntegerNode{Value: math.MaxInt})
+			return e.call("slice", e.slice, e.unlessNil(n.Node, n.Optional), from, to)
 		case *ast.CallNode:
-			if _, method := n.Callee.(*ast.MemberNode); method {
-				return &ast.CallNode{Callee: n.Callee, Arguments: e.charged(n.Arguments...)}
+			if callee, ok := n.Callee.(*ast.MemberNode); ok {
+				return e.method(callee, n.Arguments)
 			}
 		}
 		return node
@@ -74,42 +83,107 @@ func constantList(node ast.Node) ast.Node {
 	}
 	items := make([]any, len(list.Nodes))
 	for i, item := range list.Nodes {
-		switch literal := item.(type) {
-		case *ast.StringNode:
-			items[i] = literal.Value
-		case *ast.IntegerNode:
-			items[i] = literal.Value
-		default:
+		items[i], ok = literalOf(item)
+		if !ok {
 			return node
 		}
 	}
 	return &ast.ConstantNode{Value: items}
 }
 
+// unlessNil passes on the operand of x?.[i] and the like. If that is nil it ends the whole chain, which the library does
+// only for a member. So the operand goes into a list, and is taken from it again.
+func (e *Expression) unlessNil(operand ast.Node, optional bool) ast.Node {
+	if !optional {
+		return operand
+	}
+	list := e.call("list unless nil", func(args ...any) (any, error) {
+		if runtime.IsNil(args[0]) {
+			return nil, nil
+		}
+		return []any{args[0]}, nil
+	}, operand)
+	return &ast.MemberNode{Node: list, Property: &ast.IntegerNode{}, Optional: true}
+}
+
+func (e *Expression) method(callee *ast.MemberNode, args []ast.Node) ast.Node {
+	name := callee.Property.(*ast.StringNode).Value
+	if name == "Format" && len(args) == 1 {
+		if isLiteralText(args[0]) {
+			return e.call("constant format", e.metered(formatTime), e.unlessNil(callee.Node, callee.Optional), args[0])
+		}
+		return e.call("format", e.format, e.unlessNil(callee.Node, callee.Optional), args[0])
+	}
+	if part := timeParts[name]; part != nil && len(args) == 0 {
+		return e.call("part "+name, partOfTime(name, part), e.unlessNil(callee.Node, callee.Optional))
+	}
+	checked := &ast.MemberNode{Node: e.call("."+name, receiver(name), callee.Node), Property: callee.Property, Optional: callee.Optional, Method: true}
+	checked.SetLocation(callee.Location())
+	checked.Node.SetLocation(callee.Location())
+	return &ast.CallNode{Callee: checked, Arguments: e.charged(args, true)}
+}
+
 func (e *Expression) builtin(n *ast.BuiltinNode) ast.Node {
 	args := n.Arguments
-	mapped := func(predicate ast.Node) ast.Node {
-		loop := &ast.BuiltinNode{Name: "map", Arguments: []ast.Node{args[0], predicate}}
-		loop.SetLocation(n.Location())
-		return loop
-	}
-	switch {
-	case n.Name == "sum" && len(args) == 2:
-		args = []ast.Node{mapped(args[1])}
-	case n.Name == "sortBy":
-		pair := &ast.ArrayNode{Nodes: []ast.Node{args[1].(*ast.PredicateNode).Node, &ast.PointerNode{}}}
-		args = append([]ast.Node{mapped(&ast.PredicateNode{Node: pair})}, args[2:]...)
-	case n.Name == "date" && len(args) == 1:
-		return e.call("date", toTime, args...)
-	case n.Name == "len":
+	switch n.Name {
+	case "len":
 		return &ast.BuiltinNode{Name: n.Name, Arguments: []ast.Node{e.call("measured", e.measured, args...)}}
-	case slices.Contains(uncharged, n.Name) || slices.ContainsFunc(args, isPredicate):
-		return n
+	case "type": // this and the next three cost the same for any list
+		return e.call(n.Name, typeOf, args...)
+	case "get":
+		return e.call(n.Name, e.get, args...)
+	case "first":
+		return e.call(n.Name, e.end(n.Name, 0), args...)
+	case "last":
+		return e.call(n.Name, e.end(n.Name, -1), args...)
+	case "date":
+		return e.dateCall(args)
+	case "duration", "timezone":
+		if literal, ok := args[0].(*ast.StringNode); ok {
+			constant, _ := functions[n.Name](literal.Value) // checkConstants has refused a wrong one
+			return &ast.ConstantNode{Value: constant}
+		}
+	}
+	if slices.ContainsFunc(args, isPredicate) {
+		return e.loop(n)
 	}
 	if f, ok := functions[n.Name]; ok {
-		return e.call(n.Name, f, e.charged(args...)...)
+		return e.call(n.Name, e.metered(f), args...)
 	}
-	return &ast.BuiltinNode{Name: n.Name, Arguments: e.charged(args...)}
+	return &ast.BuiltinNode{Name: n.Name, Arguments: e.charged(args, false)}
+}
+
+// loop takes a function whose arguments are a list, a predicate and perhaps more. One that adds or compares what the
+// predicate gives becomes a call of our own on the result of map.
+func (e *Expression) loop(n *ast.BuiltinNode) ast.Node {
+	items, predicate, rest := e.call("items", e.items, n.Arguments[0]), n.Arguments[1], n.Arguments[2:]
+	items.SetLocation(n.Location())
+	f, own := functions[n.Name]
+	if !own {
+		return &ast.BuiltinNode{Name: n.Name, Arguments: append([]ast.Node{items, predicate}, rest...)}
+	}
+	if n.Name != "sum" {
+		predicate = &ast.PredicateNode{Node: &ast.ArrayNode{Nodes: []ast.Node{predicate.(*ast.PredicateNode).Node, &ast.PointerNode{}}}}
+	}
+	mapped := &ast.BuiltinNode{Name: "map", Arguments: []ast.Node{items, predicate}}
+	mapped.SetLocation(n.Location())
+	return e.call(n.Name, e.metered(f), append([]ast.Node{mapped}, rest...)...)
+}
+
+// dateCall makes the parser once if the layout and the zone are constant.
+func (e *Expression) dateCall(args []ast.Node) ast.Node {
+	var settings [2]string
+	for i, arg := range args[1:] {
+		literal, ok := arg.(*ast.StringNode)
+		if !ok || i >= len(settings) {
+			return e.call("date", e.date, args...)
+		}
+		settings[i] = literal.Value
+	}
+	format := dateFormat(settings[0], settings[1])
+	parser, _ := format.parser() // checkConstants has refused a wrong one
+	parse := func(args ...any) (any, error) { return e.parseTime(args[0], format, parser) }
+	return e.call(fmt.Sprintf("date %q", settings), parse, args[0])
 }
 
 func isPredicate(node ast.Node) bool {
@@ -117,11 +191,23 @@ func isPredicate(node ast.Node) bool {
 	return ok
 }
 
-// charged makes each argument cost its size.
-func (e *Expression) charged(args ...ast.Node) []ast.Node {
+func isLiteralText(node ast.Node) bool {
+	_, ok := node.(*ast.StringNode)
+	return ok
+}
+
+// charged prepares the arguments of a method or of one of the library's functions. Each costs its size, and a number
+// is made plain. Methods take durations as they are.
+func (e *Expression) charged(args []ast.Node, ofMethod bool) []ast.Node {
+	weigh := func(args ...any) (any, error) {
+		if _, ok := args[0].(time.Duration); ok && ofMethod {
+			return args[0], nil
+		}
+		return plain(args[0]), e.meter.charge(args[0], 0)
+	}
 	charged := make([]ast.Node, len(args))
 	for i, arg := range args {
-		charged[i] = e.call("weigh", func(args ...any) (any, error) { return args[0], e.meter.chargeAll(args) }, arg)
+		charged[i] = e.call(fmt.Sprint("weigh ", ofMethod), weigh, arg)
 		charged[i].SetLocation(arg.Location())
 	}
 	return charged
@@ -130,7 +216,7 @@ func (e *Expression) charged(args ...ast.Node) []ast.Node {
 // asText charges for an operand, and lets bytes stand for text. A literal is left alone, so that a pattern is compiled
 // once.
 func (e *Expression) asText(operand ast.Node) ast.Node {
-	if _, ok := operand.(*ast.StringNode); ok {
+	if isLiteralText(operand) {
 		return operand
 	}
 	text := e.call("text", func(args ...any) (any, error) { return bytesAsText(args[0]), e.meter.chargeAll(args) }, operand)
@@ -138,110 +224,55 @@ func (e *Expression) asText(operand ast.Node) ast.Node {
 	return text
 }
 
-const (
-	wholeRecord = "$env"
-	// ownPrefix begins the names of the functions that rewritten trees call. No expression can spell it.
-	ownPrefix = "gale "
-)
+// ownPrefix begins the names of the functions that rewritten trees call. No expression can spell it.
+const ownPrefix = "gale "
 
 // call returns a node that calls f. Functions of one name must be alike.
 func (e *Expression) call(name string, f function, args ...ast.Node) ast.Node {
+	if bound, ok := e.bound(f, args); ok {
+		name, f, args = fmt.Sprint(name, " ", len(e.config.Functions)), bound, nil
+	}
 	e.define(ownPrefix+name, f)
 	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: ownPrefix + name}, Arguments: args}
 }
 
-// bindNames replaces each mention of a field with a call that loads it, and refuses names that mean nothing.
-func (e *Expression) bindNames(root *ast.Node) (err error) {
-	variables, callees := map[string]bool{}, map[ast.Node]bool{}
-	walk(root, func(node ast.Node) ast.Node {
-		switch n := node.(type) {
-		case *ast.VariableDeclaratorNode:
-			variables[n.Name] = true
-			if slices.Contains(e.fields, n.Name) {
-				err = cmp.Or(err, errorAt(n, "the variable %.80q has the name of a field", n.Name))
-			}
-		case *ast.CallNode:
-			if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
-				callees[callee], err = true, cmp.Or(err, e.bindFunction(callee, len(n.Arguments)))
-			}
-		case *ast.MemberNode:
-			if name, ok := e.spelledField(n); ok {
-				return &ast.IdentifierNode{Value: name}
-			}
+// bound returns f as a function of no arguments, if each of these is a literal or a field. That spares the library's
+// machine an allocation, and a call for each field.
+func (e *Expression) bound(f function, args []ast.Node) (function, bool) {
+	type slot struct{ arg, field int }
+	var slots []slot
+	operands := make([]any, len(args))
+	for i, arg := range args {
+		if field, ok := e.loads[arg]; ok {
+			slots = append(slots, slot{i, field})
+			continue
 		}
-		return node
-	})
-	e.onlyField = -1
-	if name, ok := (*root).(*ast.IdentifierNode); ok {
-		e.onlyField = slices.Index(e.fields, name.Value)
+		constant, ok := literalOf(arg)
+		if !ok {
+			return nil, false
+		}
+		operands[i] = constant
 	}
-	walk(root, func(node ast.Node) ast.Node {
-		name, ok := node.(*ast.IdentifierNode)
-		if !ok || callees[node] || variables[name.Value] || strings.HasPrefix(name.Value, ownPrefix) && name.Location().To == 0 {
-			return node
+	return func(...any) (any, error) {
+		for _, s := range slots {
+			operands[s.arg] = e.load(s.field)
 		}
-		if field := slices.Index(e.fields, name.Value); field >= 0 {
-			return e.call("field "+name.Value, func(...any) (any, error) { return e.load(field), nil })
+		result, err := f(operands...)
+		for _, s := range slots {
+			operands[s.arg] = nil
 		}
-		if name.Value == wholeRecord {
-			return e.call(wholeRecord, e.loadAll)
-		}
-		err = cmp.Or(err, errorAt(name, "unknown field %.80q%s; the input has %q", name.Value, e.hint(name.Value), e.fields))
-		return node
-	})
-	return err
+		return result, err
+	}, len(args) > 0
 }
 
-func (e *Expression) bindFunction(callee *ast.IdentifierNode, args int) error {
-	switch {
-	case callee.Value != "div":
-		return errorAt(callee, "unknown function %.80q", callee.Value)
-	case args != 2:
-		return errorAt(callee, "div takes two integers")
-	}
-	e.define("div", func(args ...any) (any, error) { return quotient(args[0], args[1]) })
-	return nil
-}
-
-// spelledField returns the field that $env["a b"] names, or a.b if there is a field with that dotted name.
-func (e *Expression) spelledField(n *ast.MemberNode) (string, bool) {
-	path, ok := dottedPath(n)
-	if owner, direct := n.Node.(*ast.IdentifierNode); ok && direct && owner.Value == wholeRecord {
-		return path[len(wholeRecord+"."):], true
-	}
-	return path, ok && slices.Contains(e.fields, path)
-}
-
-func dottedPath(node ast.Node) (string, bool) {
+func literalOf(node ast.Node) (any, bool) {
 	switch n := node.(type) {
-	case *ast.IdentifierNode:
+	case *ast.StringNode:
 		return n.Value, true
-	case *ast.MemberNode:
-		if key, ok := n.Property.(*ast.StringNode); ok && !n.Method {
-			path, ok := dottedPath(n.Node)
-			return path + "." + key.Value, ok
-		}
+	case *ast.IntegerNode:
+		return n.Value, true
+	case *ast.ConstantNode:
+		return n.Value, true
 	}
-	return "", false
-}
-
-// hint says what may have been meant by a name that is no field.
-func (e *Expression) hint(name string) string {
-	if name == "null" {
-		return " (write nil)"
-	}
-	for _, field := range e.fields {
-		if strings.HasPrefix(field, name+"-") {
-			return ` (write $env["a-b"] for a name with a hyphen)`
-		}
-	}
-	return ""
-}
-
-func (e *Expression) loadAll(...any) (any, error) {
-	all := make(map[string]any, len(e.fields))
-	for i, name := range e.fields {
-		all[name] = e.load(i)
-	}
-	return all, e.meter.spend(len(all))
+	return nil, false
 }

@@ -1,0 +1,118 @@
+package expression
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+)
+
+const wholeRecord = "$env"
+
+// bindNames replaces each mention of a field with a call that loads it, and refuses names that mean nothing.
+func (e *Expression) bindNames(root *ast.Node) (err error) {
+	variables, callees := map[string]bool{}, map[ast.Node]bool{}
+	walk(root, func(node ast.Node) ast.Node {
+		switch n := node.(type) {
+		case *ast.VariableDeclaratorNode:
+			variables[n.Name] = true
+			if slices.Contains(e.fields, n.Name) {
+				err = cmp.Or(err, errorAt(n, "the variable %.80q has the name of a field", n.Name))
+			}
+		case *ast.CallNode:
+			if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
+				callees[callee], err = true, cmp.Or(err, e.bindFunction(callee, len(n.Arguments)))
+			}
+		case *ast.MemberNode:
+			if name, ok := e.spelledField(n); ok {
+				return &ast.IdentifierNode{Value: name}
+			}
+		}
+		return node
+	})
+	e.onlyField, e.loads = -1, map[ast.Node]int{}
+	if name, ok := (*root).(*ast.IdentifierNode); ok {
+		e.onlyField = slices.Index(e.fields, name.Value)
+	}
+	walk(root, func(node ast.Node) ast.Node {
+		name, ok := node.(*ast.IdentifierNode)
+		if !ok || callees[node] || variables[name.Value] || strings.HasPrefix(name.Value, ownPrefix) && name.Location().To == 0 {
+			return node
+		}
+		if field := slices.Index(e.fields, name.Value); field >= 0 {
+			load := e.call(fmt.Sprintf("field %q", name.Value), func(...any) (any, error) { return e.load(field), nil })
+			e.loads[load] = field
+			return load
+		}
+		if name.Value == wholeRecord {
+			return e.call(wholeRecord, e.loadAll)
+		}
+		err = cmp.Or(err, errorAt(name, "unknown field %.80q%s; the input has %q", name.Value, e.hint(name.Value), e.fields))
+		return node
+	})
+	return err
+}
+
+// bindFunction defines the functions that the library does not have.
+func (e *Expression) bindFunction(callee *ast.IdentifierNode, args int) error {
+	switch callee.Value {
+	case "div":
+		if args != 2 {
+			return errorAt(callee, "div takes two integers")
+		}
+		e.define("div", func(args ...any) (any, error) { return quotient(args[0], args[1]) })
+	case "decimal":
+		if args != 1 {
+			return errorAt(callee, "decimal takes one number or text")
+		}
+		e.define("decimal", e.metered(toDecimal))
+	default:
+		return errorAt(callee, "unknown function %.80q", callee.Value)
+	}
+	return nil
+}
+
+// spelledField returns the field that $env["a b"] names, or a.b if there is a field with that dotted name.
+func (e *Expression) spelledField(n *ast.MemberNode) (string, bool) {
+	path, ok := dottedPath(n)
+	if owner, direct := n.Node.(*ast.IdentifierNode); ok && direct && owner.Value == wholeRecord {
+		return path[len(wholeRecord+"."):], true
+	}
+	return path, ok && slices.Contains(e.fields, path)
+}
+
+func dottedPath(node ast.Node) (string, bool) {
+	switch n := node.(type) {
+	case *ast.IdentifierNode:
+		return n.Value, true
+	case *ast.MemberNode:
+		if key, ok := n.Property.(*ast.StringNode); ok && !n.Method {
+			path, ok := dottedPath(n.Node)
+			return path + "." + key.Value, ok
+		}
+	}
+	return "", false
+}
+
+// hint says what may have been meant by a name that is no field.
+func (e *Expression) hint(name string) string {
+	if name == "null" {
+		return " (write nil)"
+	}
+	for _, field := range e.fields {
+		if strings.HasPrefix(field, name+"-") {
+			return ` (write $env["a-b"] for a name with a hyphen)`
+		}
+	}
+	return ""
+}
+
+func (e *Expression) loadAll(...any) (any, error) {
+	all := make(map[string]any, len(e.fields))
+	for i, name := range e.fields {
+		all[name] = e.load(i)
+	}
+	return all, e.meter.spend(len(all))
+}
