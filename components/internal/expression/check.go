@@ -20,7 +20,7 @@ var (
 	floatType = reflect.TypeFor[float64]()
 )
 
-var errLocal = errors.New(`Local() would depend on the machine; name the zone, as in .In(timezone("Europe/Paris"))`) //nolint:staticcheck // it starts with the method's name
+var errLocal = errors.New(`Local() would depend on the machine; name the zone, as in .In(timezone("Europe/Paris"))`)
 
 // check refuses what can be seen to fail on every record, and notes the kind of the result. It spoils the tree.
 func (e *Expression) check(tree *parser.Tree) error {
