@@ -100,6 +100,9 @@ func (r *rig) apply(cmd fsm.Command) fsm.Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	cmd.Format, cmd.Time = r.format, time.Now()
+	if from := cmd.FromWorker; from != nil && from.Request.Register != nil && r.format < 2 {
+		from.Request.Register.Format = 0 // as its since tag has it
+	}
 	var result fsm.Result
 	r.state, result = r.state.Apply(r.state.Index+1, cmd)
 	r.changed.Notify()
@@ -155,7 +158,7 @@ func (r *rig) launch(id int) {
 		err := dataplane.Run(ctx, dataplane.Config{
 			Identity: identity, Cluster: rigClient{r, identity}, Log: slog.New(slog.DiscardHandler),
 			Load:     func(*topology.Spec) (topology.Code, error) { return r.code, nil },
-			Listener: w, Addr: listener.Addr().String(), Handshake: testKey.SecureLink, Network: new(network.Layer),
+			Listener: w, Addr: listener.Addr().String(), Handshake: testKey.SecureLink, Network: new(network.Layer), NodesBinary: true,
 		})
 		if err != nil {
 			r.t.Errorf("worker %d: %v", id, err)

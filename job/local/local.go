@@ -66,7 +66,7 @@ type Counts struct {
 type DeadLetter struct {
 	// Source emitted it: a spout or, in a topology with checkpoints, whatever Bolt reads from.
 	Source string
-	// Values is by field.
+	// Values is by field, as topology.Value.Any gives them. The file of dead letters has every digit of a decimal.
 	Values map[string]any
 	// Bolt failed the last attempt, with Error. It is empty after a timeout.
 	Bolt, Error string
