@@ -89,11 +89,14 @@ class _Channel:
             self.flush()
 
     def emit(self, message: dict[str, Any], digits: _Digits) -> None:
-        try:
-            text = _encode_exactly(message, digits) if digits else _encode(message)
-        except TypeError:  # perhaps for a Decimal
-            text = _encode_exactly(message, digits)
-        self._output.write(text.encode() + _END)
+        if not digits:
+            try:
+                self.send(message, flush=False)
+                return
+            except TypeError:  # perhaps for a Decimal
+                pass
+        values = _encode_exactly(message.pop("tuple"), digits)
+        self._output.write(f'{_encode(message)[:-1]},"tuple":{values}}}'.encode() + _END)
 
     def flush(self) -> None:
         self._output.flush()
