@@ -121,7 +121,8 @@ func appendList(dst []byte, list []any) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = appendAny(dst, item); err != nil {
+		dst, err = appendAny(dst, item)
+		if err != nil {
 			return dst, err
 		}
 	}
@@ -134,10 +135,12 @@ func appendMap(dst []byte, entries map[string]any) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = appendQuoted(dst, []byte(key)); err != nil {
+		dst, err = appendQuoted(dst, []byte(key))
+		if err != nil {
 			return dst, err
 		}
-		if dst, err = appendAny(append(dst, ':'), entries[key]); err != nil {
+		dst, err = appendAny(append(dst, ':'), entries[key])
+		if err != nil {
 			return dst, err
 		}
 	}

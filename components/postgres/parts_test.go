@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 func TestDeclareNamesTheSettingAtFault(t *testing.T) {
@@ -127,6 +129,31 @@ func TestACheckpointIsLoadedABatchAtATime(t *testing.T) {
 	if err != nil || !slices.Equal(sizes, []int{1000, 1000, 3}) {
 		t.Fatalf("it loads %v, %v", sizes, err)
 	}
+}
+
+// FuzzLiteral checks that no text becomes NULL, and that a quoted item is found again whatever it holds.
+func FuzzLiteral(f *testing.F) {
+	for _, seed := range []string{"", `[0:1]={a,"b\"}`, "[2031-05-02,)", "24:00", "-1h30m"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		for name, b := range baseTypes {
+			if written, err := b.scalarText(value.OfText(text)); written == nil && err == nil {
+				t.Fatalf("it is NULL in a column of %s", name)
+			}
+		}
+		for items, format := range map[*regexp.Regexp]string{arrayElement: "{%s,NULL}", rangeBound: "[%s,)"} {
+			literal := fmt.Appendf(nil, format, appendQuoted(nil, text))
+			var found []string
+			got, err := rewriteLiteral(value.OfText(literal), items, func(s value.Scalar) ([]byte, error) {
+				found = append(found, string(plainText(s)))
+				return plainText(s), nil
+			})
+			if err != nil || string(got) != string(literal) || !slices.Equal(found, []string{string(text)}) {
+				t.Fatalf("%q became %q, %v, with the items %q", literal, got, err, found)
+			}
+		}
+	})
 }
 
 func FuzzStoredRows(f *testing.F) {

@@ -43,11 +43,12 @@ func (t template) fill(in topology.Tuple) (string, error) {
 		if value.IsNil() {
 			return "", fmt.Errorf("field %q is nil, and is part of the key", field)
 		}
-		filled, err := jsonrow.AppendText(key, sink.Key(value))
+		var err error
+		key, err = jsonrow.AppendText(key, sink.Key(value))
 		if err != nil {
 			return "", fmt.Errorf("field %q: %w", field, err)
 		}
-		key = append(filled, t.texts[i+1]...)
+		key = append(key, t.texts[i+1]...)
 	}
 	return string(key), nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -22,6 +23,7 @@ import (
 	"github.com/galestream/gale/components/web"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 func openWebhook(t *testing.T, hook web.Webhook) *jobtest.BoltDriver {
@@ -30,6 +32,19 @@ func openWebhook(t *testing.T, hook web.Webhook) *jobtest.BoltDriver {
 	check(t, err)
 	t.Cleanup(func() { check(t, d.Close()) })
 	return d
+}
+
+func TestAWebhookSendsDecimalsAndTimesAsTheyAre(t *testing.T) {
+	bodies := make(chan []byte, 1)
+	server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- body
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)})
+	check(t, d.Feed([]any{value.NewDecimal(9007199254740993010, 3), time.Unix(0, 0).In(value.FixedZone(3600))}).Wait())
+	if got := string(<-bodies); got != `{"n":[9007199254740993.010,"1970-01-01T01:00:00+01:00"]}` {
+		t.Errorf("the body is %s", got)
+	}
 }
 
 func TestBatchesOutlastAnOutageAndLoseOnlyTheirBadRecords(t *testing.T) {
