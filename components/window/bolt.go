@@ -3,9 +3,6 @@ package window
 import (
 	"cmp"
 	"fmt"
-	"math"
-	"math/big"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -25,25 +22,32 @@ func (Bolt) About() string {
 	return "Aggregates the tuples of each key in tumbling, sliding, session or counted windows. It emits the key, the window's start and end, and the aggregates."
 }
 
-// Op is a way to aggregate. All pass over a tuple whose field is nil.
+// Op is a way to aggregate. All pass over a tuple whose field is nil. Where values are added or ranked, text that is
+// a number counts as that number, and blank text as nil.
 type Op string
 
 // The ops.
 const (
 	// Count counts the tuples, or those with a value in Field.
 	Count Op = "count"
-	// Sum adds numbers. A sum of integers is exact, and one beyond 64 bits is given as decimal text.
+	// Sum adds numbers exactly. A sum of decimals keeps their places, and a sum of integers beyond 64 bits is text.
 	Sum Op = "sum"
 	// Min and Max compare numbers, times or text.
 	Min Op = "min"
 	Max Op = "max"
-	// Mean averages numbers.
+	// Mean gives the float that is nearest to the exact average, or a duration for durations.
 	Mean Op = "mean"
 	// Top lists the most frequent values of Field or, given By, the tuples in which that is largest.
 	Top Op = "top"
 )
 
 var ops = []Op{Count, Sum, Min, Max, Mean, Top}
+
+// Order says how Min, Max and Top compare text. By default, text that is a number or a time counts as one.
+type Order string
+
+// TextOrder compares all text byte by byte, which suits ids and names.
+const TextOrder Order = "text"
 
 const (
 	defaultTop = 10
@@ -56,6 +60,7 @@ type Aggregate struct {
 	Field string `json:"field,omitempty" doc:"The field to aggregate. A count needs none"`
 	By    string `json:"by,omitempty" doc:"What top ranks by. By default, how often a value occurs"`
 	N     int    `json:"n,omitempty" doc:"The length of top's list, up to 1,000. 10 by default"`
+	Order Order  `json:"order,omitempty" doc:"For min, max and top: text compares all text as text. By default, text that is a number or a time counts as one"`
 	As    string `json:"as,omitempty" doc:"The name of the result. By default the op and the field, as in sum_price"`
 }
 
@@ -67,7 +72,11 @@ func (a Aggregate) name() string {
 }
 
 func (a Aggregate) stateName() string {
-	return pane.StateName(string(a.Op), a.Field, a.By, cmp.Or(a.N, defaultTop))
+	settings := []any{a.Field, a.By, cmp.Or(a.N, defaultTop)}
+	if a.Order != "" {
+		settings = append(settings, a.Order)
+	}
+	return pane.StateName(string(a.Op), settings...)
 }
 
 func (a Aggregate) check(path string, inputs []topology.Source) error {
@@ -78,6 +87,10 @@ func (a Aggregate) check(path string, inputs []topology.Source) error {
 		return setting.Errorf(path+".by", "only top takes by; for a %s for each value of a field, group the input by that field", a.Op)
 	case a.Op != Top && a.N != 0:
 		return setting.Errorf(path+".n", "only top takes n")
+	case a.Order != "" && a.Op != Min && a.Op != Max && a.Op != Top:
+		return setting.Errorf(path+".order", "only min, max and top take order")
+	case a.Order != "" && a.Order != TextOrder:
+		return setting.Errorf(path+".order", "unknown order %.80q; use %s, or leave it out", a.Order, TextOrder)
 	case a.N < 0 || a.N > maxTop:
 		return setting.Errorf(path+".n", "%d is out of range; it must be from 1 to %d", a.N, maxTop)
 	case a.Op != Count && a.Field == "" && a.By == "":
@@ -96,11 +109,11 @@ func (a Aggregate) column(task topology.Task, name string) column {
 	case a.Op == Mean:
 		return summing(a, total.mean).column(task, name)
 	case a.Op != Top:
-		return extreme(a).column(task, name)
+		return extreme(newOrdering(task, a)).column(task, name)
 	case a.By != "":
 		return newLargest(task, name, a, n)
 	}
-	return newFrequent(task, name, a.Field, n)
+	return newFrequent(task, name, a, n)
 }
 
 func (b Bolt) aggregates() []Aggregate {
@@ -168,109 +181,4 @@ func counting(field string) Fold[int64] {
 		Merge:  func(n *int64, later int64) { *n += later },
 		Result: func(n int64) []any { return []any{n} },
 	}
-}
-
-// total adds integers in 128 bits, which no number of tuples that can be counted overflows, and floats apart from them.
-type total struct {
-	N        int64   `json:"n"`
-	High     int64   `json:"high,omitempty"`
-	Low      uint64  `json:"low,omitempty"`
-	Floats   float64 `json:"floats,omitempty"`
-	HasFloat bool    `json:"has_float,omitempty"`
-}
-
-func summing(a Aggregate, result func(total) any) Fold[total] {
-	return Fold[total]{
-		Add: func(t *total, in topology.Tuple) error {
-			switch v := in.Field(a.Field).Any().(type) {
-			case nil:
-			case int64:
-				t.merge(total{N: 1, High: v >> 63, Low: uint64(v)})
-			case uint64:
-				t.merge(total{N: 1, Low: v})
-			case float64:
-				if !finite(v) {
-					return wrongType(a.Op, in, a.Field, "finite numbers")
-				}
-				t.merge(total{N: 1, Floats: v, HasFloat: true})
-			default:
-				return wrongType(a.Op, in, a.Field, "numbers")
-			}
-			return nil
-		},
-		Merge: (*total).merge,
-		Result: func(t total) []any {
-			if t.N == 0 {
-				return []any{nil}
-			}
-			return []any{result(t)}
-		},
-	}
-}
-
-func (t *total) merge(o total) {
-	low, carry := bits.Add64(t.Low, o.Low, 0)
-	*t = total{t.N + o.N, t.High + o.High + int64(carry), low, t.Floats + o.Floats, t.HasFloat || o.HasFloat}
-}
-
-func (t total) integers() *big.Int {
-	n := big.NewInt(t.High)
-	return n.Add(n.Lsh(n, 64), new(big.Int).SetUint64(t.Low))
-}
-
-func (t total) float() float64 {
-	f, _ := t.integers().Float64()
-	return f + t.Floats
-}
-
-func (t total) sum() any {
-	switch {
-	case t.HasFloat:
-		return t.float()
-	case t.High == int64(t.Low)>>63:
-		return int64(t.Low)
-	case t.High == 0:
-		return t.Low
-	}
-	return t.integers().String()
-}
-
-func (t total) mean() any { return t.float() / float64(t.N) }
-
-func extreme(a Aggregate) Fold[scalar] {
-	merge := func(best *scalar, v scalar) {
-		if v.Kind != nothing && (best.Kind == nothing || (v.compare(*best) > 0) == (a.Op == Max)) {
-			*best = v
-		}
-	}
-	return Fold[scalar]{
-		Add: func(best *scalar, in topology.Tuple) error {
-			v, err := ordered(a.Op, in, a.Field)
-			if err == nil {
-				merge(best, v)
-			}
-			return err
-		},
-		Merge:  merge,
-		Result: func(best scalar) []any { return []any{best.value()} },
-	}
-}
-
-// ordered reads a field that is to be compared.
-func ordered(op Op, in topology.Tuple, field string) (scalar, error) {
-	v := scalarOf(in.Field(field))
-	if v.Kind == other {
-		return v, wrongType(op, in, field, "finite numbers, times or text")
-	}
-	return v, nil
-}
-
-func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
-
-func wrongType(op Op, in topology.Tuple, field, want string) error {
-	v := in.Field(field).Any()
-	if text, ok := v.(string); ok {
-		v = fmt.Sprintf("the text %.60q", text)
-	}
-	return topology.BadRecord(fmt.Errorf("%s takes %s, but field %q holds %.80s", op, want, field, fmt.Sprint(v)))
 }

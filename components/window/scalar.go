@@ -2,13 +2,16 @@ package window
 
 import (
 	"cmp"
-	"math/big"
+	"math"
+	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
-// kind is stored, and orders values of different kinds. Numbers go by their size first.
+// kind is a stored format.
 type kind uint8
 
 const (
@@ -19,82 +22,134 @@ const (
 	instant
 	text
 	other
+	decimal
+	duration
 )
 
-// scalar is any value, in a form that can be ordered and kept in managed state.
+// scalar is any value, in a form that managed state can keep with no allocation.
 type scalar struct {
 	Kind kind `json:"kind"`
-	// Int has an integer's bits, or a time's seconds, whose nanoseconds are then in Float.
+	// A decimal is in parts, since omitempty would take the value.Decimal 0.00 for empty. Its low half is in Int.
+	Negative bool  `json:"negative,omitempty"`
+	Exponent int16 `json:"exponent,omitempty"`
+	// Offset is a time's.
+	Offset int32  `json:"offset,omitempty"`
+	High   uint64 `json:"high,omitempty"`
+	// Int has an integer's bits, a duration, or a time's seconds, whose nanoseconds are then in Float.
 	Int   int64   `json:"int,omitempty"`
 	Float float64 `json:"float,omitempty"`
-	// Text is text, or any other value as Value.AppendKey gives it.
+	// Text is text, or the encoding of any other value.
 	Text string `json:"text,omitempty"`
 }
 
-func scalarOf(value topology.Value) scalar {
-	switch v := value.Any().(type) {
-	case nil:
-		return scalar{}
-	case int64:
-		return scalar{Kind: signed, Int: v}
-	case uint64:
-		return scalar{Kind: unsigned, Int: int64(v)}
-	case float64:
-		if finite(v) {
-			return scalar{Kind: floating, Float: v}
-		}
-	case time.Time:
-		return scalar{Kind: instant, Int: v.Unix(), Float: float64(v.Nanosecond())}
-	case string:
-		return scalar{Kind: text, Text: v}
+// IsZero lets omitempty leave out nil.
+func (s scalar) IsZero() bool { return s.Kind == nothing }
+
+// scalarOf returns a view of a field, which is valid as long as its tuple is. Store its clone.
+func scalarOf(field topology.Value) scalar {
+	s := pack(field.Scalar())
+	if s.Kind == other {
+		encoded, _ := field.MarshalMsgpack() // it cannot fail
+		s.Text = view(encoded)
 	}
-	return scalar{Kind: other, Text: string(value.AppendKey(nil))}
+	return s
 }
 
-// unkey returns the value that Value.AppendKey made key of.
-func unkey(key string) topology.Value {
-	tuple, err := topology.Unpack([]string{"value"}, key)
+// view returns bytes as a string, which is valid until they change.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+func (s scalar) clone() scalar {
+	s.Text = strings.Clone(s.Text)
+	return s
+}
+
+// pack gives the kind other, with no contents, for all but nil, finite numbers, times and text.
+func pack(v value.Scalar) scalar {
+	switch v.Kind() {
+	case value.KindNil:
+		return scalar{}
+	case value.KindInt:
+		if n, ok := v.Int(); ok {
+			return scalar{Kind: signed, Int: n}
+		}
+		n, _ := v.Uint()
+		return scalar{Kind: unsigned, Int: int64(n)}
+	case value.KindDuration:
+		n, _ := v.Int()
+		return scalar{Kind: duration, Int: n}
+	case value.KindDecimal:
+		d, _ := v.Decimal()
+		negative, high, low, exponent := d.Parts()
+		return scalar{Kind: decimal, Negative: negative, High: high, Int: int64(low), Exponent: int16(exponent)}
+	case value.KindFloat:
+		if f, _ := v.Float(); !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return scalar{Kind: floating, Float: f}
+		}
+	case value.KindTime:
+		t, _ := v.Time()
+		return scalar{Kind: instant, Int: t.Unix(), Float: float64(t.Nanosecond()), Offset: int32(value.Offset(t))}
+	case value.KindText:
+		b, _ := v.Text()
+		return scalar{Kind: text, Text: view(b)}
+	}
+	return scalar{Kind: other}
+}
+
+// unpack is the inverse of pack. It gives nil for the kind other.
+func (s *scalar) unpack() value.Scalar {
+	switch s.Kind {
+	case signed:
+		return value.OfInt(s.Int)
+	case unsigned:
+		return value.OfUint(uint64(s.Int))
+	case duration:
+		return value.OfDuration(time.Duration(s.Int))
+	case decimal:
+		d, _ := value.DecimalOfParts(s.Negative, s.High, uint64(s.Int), int(s.Exponent)) // they came from one
+		return value.OfDecimal(d)
+	case floating:
+		return value.OfFloat(s.Float)
+	case instant:
+		return value.OfTime(time.Unix(s.Int, int64(s.Float)).In(value.FixedZone(int(s.Offset))))
+	case text:
+		return value.OfText(unsafe.Slice(unsafe.StringData(s.Text), len(s.Text)))
+	}
+	return value.Scalar{}
+}
+
+// decoded returns the value that has an encoding, such as Value.AppendKey gives.
+func decoded(encoding string) topology.Value {
+	tuple, err := topology.Unpack([]string{"value"}, encoding)
 	if err != nil {
 		panic(err)
 	}
 	return tuple.At(0)
 }
 
-func (s scalar) value() any {
-	switch s.Kind {
-	case signed:
-		return s.Int
-	case unsigned:
-		return uint64(s.Int)
-	case floating:
-		return s.Float
-	case instant:
-		return time.Unix(s.Int, int64(s.Float)).UTC()
-	case text:
-		return s.Text
-	case other:
-		return unkey(s.Text)
+// result returns the value as it is emitted.
+func (s scalar) result() any {
+	if s.Kind == other {
+		return decoded(s.Text)
 	}
-	return nil
+	return s.unpack().Any()
 }
 
-func (s scalar) isNumber() bool { return s.Kind >= signed && s.Kind <= floating }
+// preferred ranks the kinds that one value can have. The one that says most comes first.
+var preferred = [...]int{duration: 1, decimal: 2, signed: 3, unsigned: 3, floating: 4, instant: 5, text: 6, other: 7, nothing: 8}
 
-func (s scalar) exact() *big.Float {
-	switch s.Kind {
-	case signed:
-		return new(big.Float).SetInt64(s.Int)
-	case unsigned:
-		return new(big.Float).SetUint64(uint64(s.Int))
-	}
-	return big.NewFloat(s.Float)
+// compareSpelling chooses between equal values, such as 1.50 and 1.5 or one instant at two offsets, so that no result
+// depends on which came first. The lesser is the one to keep: that with more digits, or with the greater offset.
+func (s *scalar) compareSpelling(o *scalar) int {
+	return cmp.Or(
+		cmp.Compare(preferred[s.Kind], preferred[o.Kind]), cmp.Compare(s.Exponent, o.Exponent), cmp.Compare(s.minus(), o.minus()),
+		cmp.Compare(o.Offset, s.Offset), cmp.Compare(s.Text, o.Text),
+	)
 }
 
-// compare is a total order, so that no result depends on the order in which tuples came.
-func (s scalar) compare(o scalar) int {
-	if s.Kind != o.Kind && s.isNumber() && o.isNumber() {
-		return cmp.Or(s.exact().Cmp(o.exact()), cmp.Compare(s.Kind, o.Kind))
+// minus tells -0 from 0.
+func (s *scalar) minus() int {
+	if s.Negative || math.Signbit(s.Float) {
+		return 1
 	}
-	// Unsigned integers all have their top bit set, so their order is that of their bits as signed ones.
-	return cmp.Or(cmp.Compare(s.Kind, o.Kind), cmp.Compare(s.Int, o.Int), cmp.Compare(s.Float, o.Float), cmp.Compare(s.Text, o.Text))
+	return 0
 }

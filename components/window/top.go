@@ -9,204 +9,167 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// ranked is an entry of a top list.
+// ranked is an entry of a top list, as it is stored.
 type ranked struct {
 	Value scalar `json:"value"`
 	Score scalar `json:"score"`
 }
 
-// compare puts the higher score first, and of equal ones the lesser value.
-func (e ranked) compare(o ranked) int {
-	return cmp.Or(o.Score.compare(e.Score), e.Value.compare(o.Value))
+// contender is an entry that is ready to be compared.
+type contender struct{ value, score operand }
+
+func (c *contender) stored() ranked { return ranked{c.value.scalar, c.score.scalar} }
+
+// ranking is what both kinds of top share.
+type ranking struct {
+	*ordering
+	n int
+	// name is scratch for entryName and placeName.
+	name []byte
 }
 
-func (e ranked) beats(o ranked) bool { return e.compare(o) < 0 }
+func (r *ranking) contender(e ranked) contender { return contender{r.label(e.Value), r.score(e.Score)} }
+
+// order puts the higher score first, and of equal ones the lesser value.
+func (r *ranking) order(a, b *contender) int {
+	if order := r.compare(&a.score, &b.score); order != 0 {
+		return order
+	}
+	return cmp.Or(a.value.compare(&b.value), a.score.compareSpelling(&b.score.scalar), a.value.compareSpelling(&b.value.scalar))
+}
+
+func (r *ranking) beats(a, b *contender) bool { return r.order(a, b) < 0 }
 
 // list returns the n best entries as they are emitted. With no field they have only their score.
-func list(entries []ranked, n int, field, score string) []map[string]any {
-	slices.SortFunc(entries, ranked.compare)
-	entries = entries[:min(len(entries), n)]
-	objects := make([]map[string]any, len(entries))
-	for i, e := range entries {
-		objects[i] = map[string]any{score: e.Score.value()}
+func (r *ranking) list(entries iter.Seq[ranked], field, score string) []map[string]any {
+	var best []*contender
+	for e := range entries {
+		c := r.contender(e)
+		if len(best) < r.n || r.beats(&c, best[r.n-1]) {
+			kept := new(c)
+			place, _ := slices.BinarySearchFunc(best, kept, r.order)
+			best = slices.Insert(best[:min(len(best), r.n-1)], place, kept)
+		}
+	}
+	objects := make([]map[string]any, len(best))
+	for i, c := range best {
+		objects[i] = map[string]any{score: c.score.result()}
 		if field != "" {
-			objects[i][field] = e.Value.value()
+			objects[i][field] = c.value.result()
 		}
 	}
 	return objects
 }
 
-func entryName(pane int64, value string) string { return strconv.FormatInt(pane, 10) + ":" + value }
+// entryName names an entry of a pane. The result is valid until the next name is made.
+func (r *ranking) entryName(pane int64, entry string) string {
+	r.name = append(append(strconv.AppendInt(r.name[:0], pane, 10), ':'), entry...)
+	return view(r.name)
+}
+
+func (r *ranking) placeName(pane int64, place int) string {
+	r.entryName(pane, "")
+	r.name = strconv.AppendInt(r.name, int64(place), 10)
+	return view(r.name)
+}
 
 // largest keeps the n best tuples of each pane, as a heap with the worst at its root. Every place in the heap is an
 // entry of its own, so that a tuple changes few.
 type largest struct {
-	field, by string
-	n         int
-	sizes     *topology.Table[int64, int]
-	heaps     *topology.Table[string, ranked]
+	ranking
+	// listed is the field that is listed beside the score, if any.
+	listed string
+	sizes  *topology.Table[int64, int]
+	heaps  *topology.Table[string, ranked]
 }
 
-func newLargest(task topology.Task, name string, a Aggregate, n int) largest {
-	return largest{a.Field, a.By, n, topology.NewTable[int64, int](task, name+"-sizes"), topology.NewTable[string, ranked](task, name)}
+func newLargest(task topology.Task, name string, a Aggregate, n int) *largest {
+	return &largest{
+		ranking: ranking{ordering: newOrdering(task, a), n: n}, listed: a.Field,
+		sizes: topology.NewTable[int64, int](task, name+"-sizes"), heaps: topology.NewTable[string, ranked](task, name),
+	}
 }
 
-func placeName(pane int64, place int) string { return entryName(pane, strconv.Itoa(place)) }
-
-func (l largest) at(key topology.Tuple, pane int64, place int) ranked {
-	e, _ := l.heaps.Get(key, placeName(pane, place))
-	return e
+func (l *largest) at(key topology.Tuple, pane int64, place int) contender {
+	e, _ := l.heaps.Get(key, l.placeName(pane, place))
+	return l.contender(e)
 }
 
-func (l largest) add(in topology.Tuple, pane int64) error {
-	score, err := ordered(Top, in, l.by)
-	if err != nil || score.Kind == nothing {
+func (l *largest) add(in topology.Tuple, pane int64) error {
+	score, err := l.read(in)
+	if err != nil || score.class == absent {
 		return err
 	}
-	e := ranked{Score: score}
-	if l.field != "" {
-		e.Value = scalarOf(in.Field(l.field))
+	c := contender{score: score}
+	if l.listed != "" {
+		c.value = l.label(scalarOf(in.Field(l.listed)))
 	}
-	l.offer(in, pane, e)
+	l.offer(in, pane, &c)
 	return nil
 }
 
-// offer adds an entry, in place of the worst if the heap is full.
-func (l largest) offer(key topology.Tuple, pane int64, e ranked) {
+// offer adds a copy of an entry, in place of the worst if the heap is full.
+func (l *largest) offer(key topology.Tuple, pane int64, c *contender) {
 	place, _ := l.sizes.Get(key, pane)
 	switch {
 	case place < l.n:
 		l.sizes.Set(key, pane, place+1)
 		for ; place > 0; place = (place - 1) / 2 {
 			parent := l.at(key, pane, (place-1)/2)
-			if !parent.beats(e) {
+			if !l.beats(&parent, c) {
 				break
 			}
-			l.heaps.Set(key, placeName(pane, place), parent)
+			l.heaps.Set(key, l.placeName(pane, place), parent.stored())
 		}
-	case e.beats(l.at(key, pane, 0)):
+	case l.beats(c, new(l.at(key, pane, 0))):
 		for place = 0; 2*place+1 < l.n; {
 			child := 2*place + 1
-			if child+1 < l.n && l.at(key, pane, child).beats(l.at(key, pane, child+1)) {
-				child++
-			}
 			worse := l.at(key, pane, child)
-			if !e.beats(worse) {
+			if child+1 < l.n {
+				if sibling := l.at(key, pane, child+1); l.beats(&worse, &sibling) {
+					child, worse = child+1, sibling
+				}
+			}
+			if !l.beats(c, &worse) {
 				break
 			}
-			l.heaps.Set(key, placeName(pane, place), worse)
+			l.heaps.Set(key, l.placeName(pane, place), worse.stored())
 			place = child
 		}
 	default:
 		return
 	}
-	l.heaps.Set(key, placeName(pane, place), e)
+	l.heaps.Set(key, l.placeName(pane, place), ranked{c.value.clone(), c.score.clone()})
 }
 
-func (l largest) entries(key topology.Tuple, panes ...int64) (entries []ranked) {
-	for _, pane := range panes {
-		size, _ := l.sizes.Get(key, pane)
-		for place := range size {
-			entries = append(entries, l.at(key, pane, place))
+func (l *largest) entries(key topology.Tuple, panes ...int64) iter.Seq[ranked] {
+	return func(yield func(ranked) bool) {
+		for _, pane := range panes {
+			size, _ := l.sizes.Get(key, pane)
+			for place := range size {
+				if e, _ := l.heaps.Get(key, l.placeName(pane, place)); !yield(e) {
+					return
+				}
+			}
 		}
 	}
-	return entries
 }
 
-func (l largest) move(key topology.Tuple, from, to int64) {
-	for _, e := range l.entries(key, from) {
-		l.offer(key, to, e)
+func (l *largest) move(key topology.Tuple, from, to int64) {
+	for e := range l.entries(key, from) {
+		l.offer(key, to, new(l.contender(e)))
 	}
 	l.drop(key, from)
 }
 
-func (l largest) drop(key topology.Tuple, pane int64) {
+func (l *largest) drop(key topology.Tuple, pane int64) {
 	size, _ := l.sizes.Get(key, pane)
 	for place := range size {
-		l.heaps.Delete(key, placeName(pane, place))
+		l.heaps.Delete(key, l.placeName(pane, place))
 	}
 	l.sizes.Delete(key, pane)
 }
 
-func (l largest) result(values []any, key topology.Tuple, panes []int64) []any {
-	return append(values, list(l.entries(key, panes...), l.n, l.field, l.by))
-}
-
-// frequent counts each value of a field. Every count is an entry of its own, so that a tuple costs the same
-// however many values there are. A pane's entries are chained, from the value that it saw last.
-type frequent struct {
-	field   string
-	n       int
-	newest  *topology.Table[int64, string]
-	tallies *topology.Table[string, tally]
-}
-
-type tally struct {
-	N     int64  `json:"n"`
-	Older string `json:"older,omitempty"`
-}
-
-func newFrequent(task topology.Task, name, field string, n int) frequent {
-	return frequent{field, n, topology.NewTable[int64, string](task, name+"-newest"), topology.NewTable[string, tally](task, name)}
-}
-
-func (f frequent) add(in topology.Tuple, pane int64) error {
-	if value := in.Field(f.field); !value.IsNil() {
-		f.count(in, pane, string(value.AppendKey(nil)), 1)
-	}
-	return nil
-}
-
-func (f frequent) count(key topology.Tuple, pane int64, value string, n int64) {
-	t := f.tallies.At(key, entryName(pane, value))
-	if t.N == 0 {
-		newest := f.newest.At(key, pane)
-		t.Older, *newest = *newest, value
-	}
-	t.N += n
-}
-
-// counts yields a pane's values and their counts. The loop may delete them.
-func (f frequent) counts(key topology.Tuple, pane int64) iter.Seq2[string, int64] {
-	return func(yield func(string, int64) bool) {
-		for value, _ := f.newest.Get(key, pane); value != ""; {
-			t, _ := f.tallies.Get(key, entryName(pane, value))
-			if !yield(value, t.N) {
-				return
-			}
-			value = t.Older
-		}
-	}
-}
-
-func (f frequent) move(key topology.Tuple, from, to int64) {
-	for value, n := range f.counts(key, from) {
-		f.count(key, to, value, n)
-	}
-	f.drop(key, from)
-}
-
-func (f frequent) drop(key topology.Tuple, pane int64) {
-	for value := range f.counts(key, pane) {
-		f.tallies.Delete(key, entryName(pane, value))
-	}
-	f.newest.Delete(key, pane)
-}
-
-func (f frequent) result(values []any, key topology.Tuple, panes []int64) []any {
-	totals := map[string]int64{}
-	for _, pane := range panes {
-		for value, n := range f.counts(key, pane) {
-			totals[value] += n
-		}
-	}
-	entries := make([]ranked, 0, len(totals))
-	for value, n := range totals {
-		entries = append(entries, ranked{scalarOf(unkey(value)), scalar{Kind: signed, Int: n}})
-	}
-	field := f.field
-	if field == string(Count) {
-		field = "value"
-	}
-	return append(values, list(entries, f.n, field, string(Count)))
+func (l *largest) result(values []any, key topology.Tuple, panes []int64) []any {
+	return append(values, l.list(l.entries(key, panes...), l.listed, l.field))
 }

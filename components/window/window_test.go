@@ -155,7 +155,7 @@ func TestTopCountsValuesOfAnyTypeAndBreaksTiesByValue(t *testing.T) {
 
 func TestAValueOfTheWrongTypeIsRefusedAndCountsNowhere(t *testing.T) {
 	for a, value := range map[window.Aggregate]any{
-		{Op: window.Sum, Field: "v"}: "12", {Op: window.Mean, Field: "v"}: math.NaN(), {Op: window.Max, Field: "v"}: math.Inf(1), {Op: window.Top, By: "v"}: true,
+		{Op: window.Sum, Field: "v"}: "twelve", {Op: window.Mean, Field: "v"}: math.NaN(), {Op: window.Max, Field: "v"}: math.Inf(1), {Op: window.Top, By: "v"}: true,
 	} {
 		d := bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{{Op: window.Count}, a}}, keyed)
 		if err := d.Feed("a", 0, value).Err(); !topology.IsBadRecord(err) || !strings.Contains(err.Error(), `field "v" holds`) {
@@ -204,6 +204,7 @@ func TestAFaultNamesItsSetting(t *testing.T) {
 		".field": {{Op: window.Sum}, {Op: window.Top}, {Op: window.Min, Field: "x"}},
 		".by":    {{Op: window.Sum, Field: "v", By: "ts"}, {Op: window.Top, By: "x"}},
 		".n":     {{Op: window.Sum, Field: "v", N: 1}, {Op: window.Top, Field: "v", N: 1001}},
+		".order": {{Op: window.Sum, Field: "v", Order: window.TextOrder}, {Op: window.Max, Field: "v", Order: "up"}},
 		".as":    {{Op: window.Sum, Field: "v", As: "end"}, {Op: window.Sum, Field: "v", As: "count"}},
 	} {
 		for _, a := range list {

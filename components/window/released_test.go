@@ -1,0 +1,85 @@
+package window_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/job/local"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/specfile"
+)
+
+// collector is a bolt that spells what it is given, but for the fields that only place a result in time.
+type collector struct {
+	mu   sync.Mutex
+	rows []string
+}
+
+func (*collector) Declare([]topology.Source) (topology.Declaration, error) {
+	return topology.Declaration{}, nil
+}
+
+func (c *collector) OpenBolt(topology.Task) (topology.Bolt, error) { return c, nil }
+
+func (c *collector) Execute(in topology.Tuple, _ topology.Output) error {
+	row := in.Source()
+	for _, field := range in.Fields() {
+		if !slices.Contains([]string{"rate", "start", "end", "left_ts", "right_ts"}, field) {
+			row += fmt.Sprintf(" %s=%s", field, spell(in.Field(field).Exact()))
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.rows = append(c.rows, row)
+	return nil
+}
+
+// The release read the fractions in testdata/released as floats. The rest of the input arrives as decimals.
+func TestWindowsAndJoinsThatAReleaseStoredGoOn(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/released")))
+	must(t, os.WriteFile(filepath.Join(dir, "sales.jsonl"), []byte(`
+{"rate":5.50,"price":1.50,"text":"100.00","n":5,"ts":"2025-03-01T10:00:05+01:00"}
+{"rate":5.5,"price":0.10,"text":"25.00","n":6,"ts":"2025-03-01T10:00:06+01:00"}
+{"rate":20.0,"price":0.01,"text":"apple","n":7,"ts":"2025-03-01T10:00:00+01:00"}
+`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "taxes.jsonl"), []byte(`{"rate":5.50,"name":"low","ts":"2025-03-01T09:00:07Z"}`), 0o600))
+	text, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
+	must(t, err)
+	file, err := specfile.Parse([]byte(strings.NewReplacer("/tmp", dir, "follow: true", "follow: false").Replace(string(text))))
+	must(t, err)
+	results, catalog := new(collector), components.Catalog()
+	catalog.Bolts["collector"] = func() topology.BoltType { return results }
+	file.Spec.Bolts = append(file.Spec.Bolts, topology.Component{ID: "out", Type: "collector", Parallelism: 1, Inputs: []topology.Input{{From: "totals"}, {From: "taxed"}}})
+	top, err := catalog.Load(file.Spec)
+	must(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	result, err := local.Run(ctx, top, local.Options{StateDir: filepath.Join(dir, "state")})
+	must(t, err)
+	want := []string{
+		`taxed price=0.01d text="apple" n=7 name="full"`,
+		`taxed price=0.10d text="25.00" n=6 name="low"`,
+		`taxed price=0.25f text="9.50" n=1 name="low"`,
+		`taxed price=1.50d text="100.00" n=5 name="low"`,
+		`taxed price=1.5f text="7.00" n=3 name="low"`,
+		`taxed price=1.5f text="8.00" n=2 name="low"`,
+		`totals sum_price=20f mean_price=10f min_price=0.01d max_price=19.99f sum_n=11 max_text="pear" min_at=10:00+01` +
+			` top_price=[{count:1 price:0.01d} {count:1 price:19.99f}] dearest=[{n:4 price:19.99f} {n:7 price:0.01d}]`,
+		`totals sum_price=4.85f mean_price=0.97f min_price=0.10d max_price=1.50d sum_n=17 max_text=100.00d min_at=09:00Z` +
+			` top_price=[{count:3 price:1.50d} {count:1 price:0.10d}] dearest=[{n:2 price:1.5f} {n:3 price:1.5f}]`,
+	}
+	slices.Sort(results.rows)
+	if !slices.Equal(results.rows, want) || len(result.Errors) > 0 {
+		t.Errorf("got\n%s\nwant\n%s\nwith the errors %q", strings.Join(results.rows, "\n"), strings.Join(want, "\n"), result.Errors)
+	}
+}
