@@ -28,7 +28,8 @@ const (
 )
 
 // Bolt joins its first input, the left, to its second. Both need the fields grouping, whose fields are the key.
-// A key with a nil in it matches nothing.
+// A key with a nil in it matches nothing. If the sides' keys are of different kinds, such as text and numbers, the
+// topology fails.
 //
 // A result has the key's fields as the left names them, the window's start and end, and the other fields of the left
 // and of the right. A name that is taken gets the prefix left_ or right_. A pair is emitted as soon as its second

@@ -19,6 +19,7 @@ type joiner struct {
 	// schedule has the number of rows that each side has in a pane, and rows has those by pane and number.
 	schedule *pane.Schedule[[2]int]
 	rows     [2]*topology.Table[string, string]
+	kinds    *kindWatch
 }
 
 func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
@@ -27,12 +28,14 @@ func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
 	for side, name := range []string{"left", "right"} {
 		j.rows[side] = topology.NewTable[string, string](task, j.intake.StateName(name))
 	}
-	return topology.BoltFunc(j.execute)
+	j.kinds = watchKinds(task, p)
+	return j
 }
 
 func rowName(pane int64, n int) string { return strconv.FormatInt(pane, 10) + ":" + strconv.Itoa(n) }
 
-func (j *joiner) execute(in topology.Tuple, out topology.Output) error {
+// Execute implements topology.Bolt.
+func (j *joiner) Execute(in topology.Tuple, out topology.Output) error {
 	side := j.intake.Index(in)
 	t, now := j.intake.Time(in)
 	first, last := j.schedule.Windows(t, now)
@@ -58,8 +61,12 @@ func (j *joiner) execute(in topology.Tuple, out topology.Output) error {
 	counts := j.schedule.Open.At(in, p)
 	j.rows[side].Set(in, rowName(p, counts[side]), in.Pack())
 	counts[side]++
+	j.kinds.observe(side, in, j.inputs[side].Fields, p, counts[side])
 	return nil
 }
+
+// Finish implements topology.Finisher.
+func (j *joiner) Finish(topology.Output) error { return j.kinds.finish() }
 
 // stored yields the rows that one side has in a pane, in order of arrival.
 func (j *joiner) stored(key topology.Tuple, pane int64, side int) iter.Seq[topology.Tuple] {
@@ -114,6 +121,8 @@ func (j *joiner) Close(key topology.Tuple, start, _ int64, panes []int64, out to
 func (j *joiner) Drop(key topology.Tuple, pane int64) {
 	counts, _ := j.schedule.Open.Get(key, pane)
 	for side, count := range counts {
+		// The rows may have been restored, and so not observed yet.
+		j.kinds.observe(side, key, key.Fields(), pane, count)
 		for n := range count {
 			j.rows[side].Delete(key, rowName(pane, n))
 		}

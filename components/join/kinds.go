@@ -1,0 +1,163 @@
+package join
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"time"
+
+	"github.com/galestream/gale/components/internal/retry"
+	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
+)
+
+// grace is how long a mismatch must stand. Another task may be about to say that it has seen the missing kind.
+const grace = 2 * time.Second
+
+// retryAfter is the pause after the cluster has not answered.
+const retryAfter = 5 * time.Second
+
+// kindWatch fails a join whose sides have keys of different kinds. It talks to the cluster from a goroutine of its
+// own, so tuples flow even while every node is down.
+type kindWatch struct {
+	plan
+	task topology.Task
+	// seen is by side, field and value.Kind, and belongs to the task's calls.
+	seen [2][][len(keyKinds)]sighting
+	// news has room for every change to seen.
+	news chan sighting
+	// ended tells the goroutine that the input is over, and outcome has its answer.
+	ended   chan struct{}
+	outcome chan error
+
+	// The rest belongs to the goroutine.
+	shared *sharedCensus
+	own    []sighting
+}
+
+func watchKinds(task topology.Task, p plan) *kindWatch {
+	w := &kindWatch{plan: p, task: task, shared: openCensus(task), ended: make(chan struct{}), outcome: make(chan error, 1)}
+	for side := range w.seen {
+		w.seen[side] = make([][len(keyKinds)]sighting, p.keys)
+	}
+	w.news = make(chan sighting, 2*len(w.seen)*p.keys*len(keyKinds))
+	task.Go(w.run)
+	return w
+}
+
+// observe notes that a side has so many rows in a pane, whose key is in some fields of a tuple.
+func (w *kindWatch) observe(side int, key topology.Tuple, fields []string, pane int64, rows int) {
+	for field, name := range fields {
+		v := key.Field(name).Scalar()
+		s := &w.seen[side][field][v.Kind()]
+		if s.Several || rows == 0 || !hasKind(v) {
+			continue
+		}
+		switch row := identify(key, fields, pane); {
+		case s.Kind == "":
+			*s = sighting{Side: side, Field: field, Kind: keyKinds[v.Kind()], Example: v.String(), Row: row, Several: rows > 1}
+		case s.Row != row || rows > 1:
+			s.Several = true
+		default:
+			continue
+		}
+		w.news <- *s
+	}
+}
+
+// hasKind is false for nil, and for the blank text that stands for it in many files.
+func hasKind(v value.Scalar) bool {
+	text, isText := v.Text()
+	return v.Kind() != value.KindNil && (!isText || len(bytes.TrimSpace(text)) > 0)
+}
+
+func identify(key topology.Tuple, fields []string, pane int64) uint32 {
+	id := binary.BigEndian.AppendUint64(nil, uint64(pane))
+	for _, name := range fields {
+		id = key.Field(name).AppendKey(id)
+	}
+	return crc32.ChecksumIEEE(id)
+}
+
+// finish waits for the last word on the keys, if the input is over for good.
+func (w *kindWatch) finish() error {
+	if !w.task.Watermark().Equal(topology.EndOfTime) {
+		return nil
+	}
+	select {
+	case w.ended <- struct{}{}:
+		return <-w.outcome
+	case <-w.task.Context().Done():
+		return w.task.Context().Err()
+	}
+}
+
+// run lasts as long as the task.
+func (w *kindWatch) run() error {
+	var due <-chan time.Time
+	for {
+		waited := false
+		select {
+		case <-w.task.Context().Done():
+			return nil
+		case <-w.ended:
+			w.outcome <- w.conclude()
+			continue
+		case s := <-w.news:
+			w.own = append(w.own, s)
+		case <-due:
+			waited = true
+		}
+		switch pending, err := w.check(false, waited); {
+		case topology.IsFatal(err):
+			w.task.Report(err)
+			due = nil
+		case err != nil:
+			w.task.Log().Debug("the join will try again", "error", err)
+			due = time.After(retryAfter)
+		case pending:
+			due = time.After(grace)
+		default:
+			due = nil
+		}
+	}
+}
+
+// conclude checks the keys at the end of the input.
+func (w *kindWatch) conclude() error {
+	wait := grace
+	if w.task.Count() == 1 {
+		wait = 0
+	}
+	for waited := false; ; waited = true {
+		if pending, err := w.check(true, waited); err != nil || !pending {
+			return err
+		}
+		if !retry.Sleep(w.task.Context(), wait) {
+			return w.task.Context().Err()
+		}
+	}
+}
+
+// check shares the task's sightings. If the grace period has passed with no news, it acts on a mismatch. It reports
+// whether there is one that must wait for that.
+func (w *kindWatch) check(ended, waited bool) (pending bool, err error) {
+	for len(w.news) > 0 {
+		w.own = append(w.own, <-w.news)
+	}
+	before := w.shared.next
+	if err := w.shared.add(w.own); err != nil {
+		return false, err
+	}
+	m, found := w.shared.mismatch(w.keys, ended)
+	if !found || !waited || w.shared.next != before {
+		return found, nil
+	}
+	message := w.describe(m)
+	stored, err := w.shared.propose(w.shared.after(m, message))
+	if stored && err == nil {
+		w.task.Report(errors.New(message))
+	}
+	return !stored, err
+}
