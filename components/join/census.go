@@ -16,6 +16,11 @@ var keyKinds = [...]keyKind{
 	value.KindTime: "times", value.KindText: "text", value.KindBytes: "bytes", value.KindList: "lists", value.KindMap: "maps", value.KindOther: "extensions",
 }
 
+var declaredKinds = map[value.Type]keyKind{
+	value.TypeBool: keyKinds[value.KindBool], value.TypeTime: keyKinds[value.KindTime], value.TypeText: keyKinds[value.KindText],
+	value.TypeInt: keyKinds[value.KindInt], value.TypeDecimal: keyKinds[value.KindDecimal], value.TypeFloat: keyKinds[value.KindFloat],
+}
+
 // sighting says that a field of one side's key has held some kind of value.
 type sighting struct {
 	Side    int     `json:"side"`

@@ -95,6 +95,20 @@ func (b Bolt) plan(sources []topology.Source) (p plan, err error) {
 	return p, nil
 }
 
+// checkTypes refuses a key whose kinds are known to differ.
+func (p *plan) checkTypes() error {
+	for field := range p.keys {
+		m := mismatch{fatal: true}
+		for side, in := range p.inputs {
+			m.sides[side] = sighting{Field: field, Kind: declaredKinds[in.Types[in.Fields[field]]]}
+		}
+		if l, r := m.sides[left].Kind, m.sides[right].Kind; l != "" && r != "" && l != r {
+			return setting.InputErrorf(right, fmt.Sprintf(".fields[%d]", field), "%s", p.describe(m))
+		}
+	}
+	return nil
+}
+
 // layOut names the fields, and finds them in the inputs.
 func (p *plan) layOut() {
 	l, r := &p.inputs[left], &p.inputs[right]
@@ -137,6 +151,9 @@ func (p *plan) layOut() {
 func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	p, err := b.plan(inputs)
 	if err != nil {
+		return topology.Declaration{}, err
+	}
+	if err := p.checkTypes(); err != nil {
 		return topology.Declaration{}, err
 	}
 	d := topology.Fields(slices.Insert(slices.Clone(p.fields), p.keys, pane.Start, pane.End)...)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/galestream/gale/components/file"
 	"github.com/galestream/gale/components/internal/bolttest"
 	"github.com/galestream/gale/components/join"
 	"github.com/galestream/gale/job/jobtest"
@@ -138,6 +139,33 @@ func TestASideIsRememberedAcrossARestart(t *testing.T) {
 		feed(t, d, "r", 1)
 		if err := d.Finish(); !topology.IsFatal(err) {
 			t.Errorf("a side %s: got %v, want a failure", what, err)
+		}
+	}
+}
+
+func TestKindsThatAreKnownAtSubmitAreRefusedThen(t *testing.T) {
+	for _, c := range []struct {
+		csv, json map[string]string
+		zone      string
+		refusal   string
+	}{
+		{},
+		{json: map[string]string{"ref": "text"}},
+		{csv: map[string]string{"id": "int"}, json: map[string]string{"ref": "decimal"}},
+		{json: map[string]string{"ref": "time"}, zone: "Europe/Paris"},
+		{json: map[string]string{"ref": "int"}, refusal: `field "id" of l holds text, but field "ref" of r holds numbers`},
+		{json: map[string]string{"ref": "text"}, zone: "Europe/Paris", refusal: `field "id" of l holds times`},
+	} {
+		b := topology.New("typed")
+		b.UseSpout("l", file.Spout{Path: "/in.csv", Format: file.CSV, Fields: []string{"id"}, Types: c.csv}).EventTime(topology.EventTime{Field: "id", Zone: c.zone})
+		b.UseSpout("r", file.Spout{Path: "/in.jsonl", Format: file.JSONL, Fields: []string{"ref"}, Types: c.json})
+		b.UseBolt("join", join.Bolt{Size: hourly.Size}).ByFields("l", "id").ByFields("r", "ref")
+		top, err := b.Build()
+		if err == nil && top.Spec.Spouts[0].Declared.Types != nil {
+			t.Error("the spec keeps the types, so it differs from its stored form")
+		}
+		if (err != nil) != (c.refusal != "") || err != nil && !mentions(err, c.refusal, "inputs[1].fields[0]", "types") {
+			t.Errorf("%+v: got %v", c, err)
 		}
 	}
 }
