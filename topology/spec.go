@@ -94,6 +94,9 @@ func (c *Component) TaskCount() int { return max(c.Tasks, c.Parallelism) }
 // Declaration is what a component's code says about itself.
 type Declaration struct {
 	Streams []Stream `json:"streams,omitempty"`
+	// Types has the fields of the default stream whose values are sure to be of one type, or nil. It lets the bolts
+	// that read them refuse a mismatch in their Declare. A Spec does not keep it.
+	Types map[string]value.Type `json:"-"`
 	// Tick is the interval of a Ticker's calls.
 	Tick Duration `json:"tick,omitempty"`
 	// Stateful marks a bolt that uses managed state, and NeedsEventTime one that needs watermarks on its keyed inputs.

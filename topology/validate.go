@@ -3,11 +3,14 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // Limits on a spec.
@@ -97,6 +100,8 @@ type Source struct {
 	Input
 	// Available lists every field of the stream.
 	Available []string
+	// Types has the fields whose type is known. See Declaration.Types.
+	Types map[string]value.Type
 }
 
 // resolve validates the spec, asking each component for its declaration once those upstream are known.
@@ -112,10 +117,14 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 	if err != nil {
 		return err
 	}
+	types := map[[2]string]map[string]value.Type{}
 	for _, c := range order {
 		sources, err := s.checkInputs(paths[c.ID], c)
 		if err != nil {
 			return err
+		}
+		for i, in := range sources {
+			sources[i].Types = types[[2]string{in.From, in.Stream}]
 		}
 		c.Declared, err = declare(c, sources)
 		if err != nil {
@@ -127,6 +136,7 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 		if err := checkDeclaration(paths[c.ID], c); err != nil {
 			return err
 		}
+		types[[2]string{c.ID, DefaultStream}] = c.takeTypes()
 	}
 	return cmp.Or(s.checkGuarantee(paths), s.checkEndpoints(paths), s.checkDirectStreams(paths))
 }
@@ -282,6 +292,17 @@ func (s *Spec) checkInputs(componentPath string, c *Component) ([]Source, error)
 		sources = append(sources, Source{Input: *in, Available: available})
 	}
 	return sources, nil
+}
+
+// takeTypes removes the types from a component's declaration, and returns those of its default stream's tuples.
+func (c *Component) takeTypes() map[string]value.Type {
+	types := map[string]value.Type{}
+	maps.Copy(types, c.Declared.Types)
+	c.Declared.Types = nil
+	if c.EventTime.Converts() {
+		types[c.EventTime.Field] = value.TypeTime
+	}
+	return types
 }
 
 func checkDeclaration(path string, c *Component) error {

@@ -12,8 +12,10 @@ import (
 	"github.com/galestream/gale/components/file/internal/follow"
 	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/components/internal/ratelimit"
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // The formats that a Spout reads.
@@ -79,8 +81,10 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 		return topology.Declaration{}, setting.Errorf("last_line_after", "give a time above 0, and only with follow: true")
 	case err != nil:
 		return topology.Declaration{}, err
+	case s.Format == CSV:
+		return schema.Declare(s.Fields, s.Types, value.TypeText), ratelimit.Check(s.Rate)
 	case len(s.Fields) > 0:
-		return topology.Fields(s.Fields...), ratelimit.Check(s.Rate)
+		return schema.Declare(s.Fields, s.Types, ""), ratelimit.Check(s.Rate)
 	}
 	return topology.Fields("line"), ratelimit.Check(s.Rate)
 }

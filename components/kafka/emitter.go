@@ -98,7 +98,7 @@ func (e *emitter) readJSON(task topology.Task, s Spout) (err error) {
 	if hasKey {
 		e.keyType = converters[len(s.Fields)]
 	}
-	e.limit, e.declaration = maxJSONRecord, topology.Fields(slices.Concat(s.Fields, e.metadata)...)
+	e.limit, e.declaration = maxJSONRecord, schema.Declare(slices.Concat(s.Fields, e.metadata), s.Types, "")
 	e.declaration.Streams = append(e.declaration.Streams, topology.Stream{Name: TombstoneStream, Fields: e.keyFirst})
 	return nil
 }

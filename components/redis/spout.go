@@ -9,6 +9,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
@@ -49,7 +50,7 @@ func (s Spout) Declare([]topology.Source) (topology.Declaration, error) {
 	if s.IDField != "" {
 		fields = append(fields, s.IDField)
 	}
-	return topology.Fields(fields...), cmp.Or(s.server().check(), s.check())
+	return schema.Declare(fields, s.Types, ""), cmp.Or(s.server().check(), s.check())
 }
 
 func (s Spout) check() error {

@@ -8,11 +8,13 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -46,7 +48,7 @@ func (f Feed) target() target { return target{f.URL, f.Headers, f.TLS} }
 func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
 	d := topology.Fields("data", "event", "id")
 	if len(f.Fields) > 0 {
-		d = topology.Fields(f.Fields...)
+		d = schema.Declare(f.Fields, f.Types, "")
 	}
 	_, err := f.Format.decoder(nil, f.Fields, f.Types)
 	if slices.Contains(f.Events, "") {

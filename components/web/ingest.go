@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
@@ -61,7 +62,7 @@ func (in Ingest) Declare([]topology.Source) (d topology.Declaration, err error) 
 	}
 	d = topology.Fields("data")
 	if len(in.Fields) > 0 {
-		d = topology.Fields(in.Fields...)
+		d = schema.Declare(in.Fields, in.Types, "")
 	}
 	// With a token of its own it is the spout that checks callers, and not the node.
 	d.Endpoints = []topology.Endpoint{{Kind: endpointKind, Name: in.Name, Public: in.Public || !in.Token.IsZero()}}

@@ -3,6 +3,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +35,19 @@ func Converters[T ~string](task topology.Task, fields []string, types map[string
 		}
 	}
 	return converters, nil
+}
+
+// Declare returns the declaration of a source with these fields and types. untyped is the type of the other fields, if
+// they are sure to have one.
+func Declare(fields []string, types map[string]string, untyped value.Type) topology.Declaration {
+	d := topology.Fields(fields...)
+	d.Types = map[string]value.Type{}
+	for _, field := range fields {
+		if declared, err := value.ParseType(cmp.Or(types[field], string(untyped))); err == nil {
+			d.Types[field] = declared
+		}
+	}
+	return d
 }
 
 // eventTimeParser returns nil unless the field holds the event time of the task's component.
