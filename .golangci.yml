@@ -92,6 +92,7 @@ linters:
           allow:
             - github.com/galestream/gale/topology$
             - github.com/galestream/gale/topology/specfile
+            - github.com/galestream/gale/topology/value
             - github.com/galestream/gale/components
             - github.com/galestream/gale/internal/multilang
           deny: *ours
