@@ -110,7 +110,7 @@ func (p *TimeParser) Parse(s Scalar) (t time.Time, err error) {
 	default:
 		t, err = p.sinceEpoch(s)
 	}
-	if seconds := t.Unix(); err == nil && (seconds < minSeconds || seconds >= maxSeconds) {
+	if seconds := t.Unix(); err == nil && (seconds < minSeconds && t.Year() < 0 || seconds >= maxSeconds) {
 		err = errYear
 	}
 	if err != nil {

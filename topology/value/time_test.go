@@ -69,6 +69,7 @@ var timeCases = []struct {
 	{value.TimeFormat{Layout: "2006-01-02 15:04 -0700 MST"}, map[string]string{"2025-01-01 09:00 +0530 IST": "2025-01-01T09:00:00+05:30", "2025-01-01 09:00 -0800 PST": "2025-01-01T09:00:00-08:00"}},
 	{value.TimeFormat{Layout: "2006-01-02T15:04:05Z", Zone: "Europe/Paris"}, map[string]string{"2025-01-01T09:00:00Z": "2025-01-01T09:00:00Z"}},
 	{value.TimeFormat{Layout: "15:04", TimeOfDay: true}, map[string]string{"09:30": "0000-01-01T09:30:00Z"}},
+	{value.TimeFormat{Layout: "15:04", Zone: "+02:00", TimeOfDay: true}, map[string]string{"00:30": "0000-01-01T00:30:00+02:00"}},
 }
 
 func TestTimesAsPeopleWriteThem(t *testing.T) {
