@@ -116,7 +116,7 @@ func (n *node[Self]) Requests(r Resources) Self {
 }
 
 // EventTime makes the component a source of watermarks, for a time in the tuples that it emits. Set it on a bolt
-// if that is what parses the time. Each task upstream of the bolt then counts as a split.
+// if that is what parses the time. The watermark then still follows the splits of the spouts upstream.
 func (n *node[Self]) EventTime(e EventTime) Self {
 	n.spec.EventTime = &e
 	return n.self
