@@ -43,18 +43,26 @@ func (e *EventTime) Read(scratch *[]byte, stream int, values []byte) ([]byte, er
 	for range e.fields[stream] {
 		field, rest = wire.Cut(rest)
 	}
-	scalar, converts := wire.ToScalar(field), e.settings.Converts()
-	if _, isNumber := scalar.Number(); !converts && !isNumber {
-		return values, nil
+	scalar := wire.ToScalar(field)
+	if !e.settings.Converts() {
+		if _, isNumber := scalar.Number(); !isNumber {
+			return values, nil
+		}
+		_, err := e.parser.Parse(scalar)
+		return values, e.badRecord(err)
 	}
 	converted, err := value.Converter{Type: value.TypeTime, Times: e.parser}.Convert(scalar)
-	switch {
-	case err != nil:
-		return nil, topology.BadRecord(fmt.Errorf("the event time in field %q: %w", e.settings.Field, err))
-	case !converts:
-		return values, nil
+	if err != nil {
+		return nil, e.badRecord(err)
 	}
 	before := values[:len(values)-len(rest)-len(field)]
 	*scratch = append(wire.AppendScalar(append((*scratch)[:0], before...), converted), rest...)
 	return *scratch, nil
+}
+
+func (e *EventTime) badRecord(err error) error {
+	if err == nil {
+		return nil
+	}
+	return topology.BadRecord(fmt.Errorf("the event time in field %q: %w", e.settings.Field, err))
 }

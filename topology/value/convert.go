@@ -63,8 +63,7 @@ func (c Converter) Convert(s Scalar) (Scalar, error) {
 		return Scalar{}, nil
 	}
 	if c.Type == TypeTime {
-		t, err := c.Times.Parse(s)
-		return OfTime(t), err
+		return c.toTime(s)
 	}
 	var converted Scalar
 	var err error
@@ -87,11 +86,24 @@ var (
 	errNotBool     = errors.New("is not true, false, 1 or 0")
 	errNotNumber   = errors.New("is not a number")
 	errNotInteger  = errors.New("is not a whole number of up to 64 bits; use the type decimal")
+	errSmallTime   = errors.New(`would be a time in 1970; if it is a spreadsheet's date, export it as text; otherwise set unit or format in event_time, or read it with date(x, "ms")`)
 	errDot         = errors.New("has a dot although decimal_comma is set; write numbers with no thousands separator")
 	errComma       = errors.New("has a comma; set decimal_comma: true if that marks the fraction, and write numbers with no thousands separator")
 	errThousands   = errors.New("could have a thousands separator or a fraction; write it without, or use the type decimal")
 	errSpreadsheet = errors.New("is how a spreadsheet shortens a long number, so its last digits may be lost; export it in full, or use the type decimal")
 )
+
+// toTime is stricter than a TimeParser, which must take the small numbers of a clock that starts at 0. In a column of
+// times, one within a week of 1970 is a spreadsheet's day or a date with no separators.
+func (c Converter) toTime(s Scalar) (Scalar, error) {
+	t, err := c.Times.Parse(s)
+	if ms := t.UnixMilli(); err == nil && ms != 0 && max(ms, -ms) < plausibleFrom && (c.Times == nil || c.Times.unit == 0 && c.Times.layout == nil) {
+		if _, isNumber := s.Number(); isNumber {
+			return s, fmt.Errorf("%s %w", s.String(), errSmallTime)
+		}
+	}
+	return OfTime(t), err
+}
 
 func toBool(s Scalar, text []byte) (Scalar, error) {
 	n, isNumber := s.Uint()
