@@ -88,7 +88,7 @@ var (
 	errNotInteger  = errors.New("is not a whole number of up to 64 bits; use the type decimal")
 	errSmallTime   = errors.New(`would be a time in 1970; if it is a spreadsheet's date, export it as text; otherwise set unit or format in event_time, or read it with date(x, "ms")`)
 	errDot         = errors.New("has a dot although decimal_comma is set; write numbers with no thousands separator")
-	errComma       = errors.New("has a comma; set decimal_comma: true if that marks the fraction, and write numbers with no thousands separator")
+	errComma       = errors.New("has a comma; write numbers with a dot and no thousands separator, or for CSV set decimal_comma: true if the comma marks the fraction")
 	errThousands   = errors.New("could have a thousands separator or a fraction; write it without, or use the type decimal")
 	errSpreadsheet = errors.New("is how a spreadsheet shortens a long number, so its last digits may be lost; export it in full, or use the type decimal")
 )
