@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"strconv"
 
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 )
 
@@ -44,7 +45,7 @@ func upstreamDigest(spec *topology.Spec, join string) string {
 	visit = func(id string) {
 		for _, in := range spec.Component(id).Inputs {
 			from := spec.Component(in.From)
-			_, _ = fmt.Fprintln(hash, in, from.Type, from.With, from.EventTime.Converts())
+			_, _ = fmt.Fprintln(hash, in, from.Type, string(from.With), from.EventTime.Converts())
 			if !seen[in.From] {
 				seen[in.From] = true
 				visit(in.From)
@@ -80,6 +81,9 @@ func (c *sharedCensus) propose(proposal census) (stored bool, err error) {
 	stored, err = c.agree(c.next, proposal)
 	if err == nil && c.Failure != "" {
 		c.failure = topology.Fatal(errors.New(c.Failure))
+		if !stored {
+			retry.Sleep(c.task.Context(), grace) // the task that found it is to say so first, and stop this one
+		}
 	}
 	return stored, cmp.Or(err, c.failure)
 }

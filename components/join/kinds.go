@@ -87,10 +87,12 @@ func (w *kindWatch) finish() error {
 	}
 	select {
 	case w.ended <- struct{}{}:
-		return <-w.outcome
+		if err := <-w.outcome; w.task.Context().Err() == nil {
+			return err
+		}
 	case <-w.task.Context().Done():
-		return w.task.Context().Err()
 	}
+	return nil // the task is being stopped, and whichever replaces it will be asked again
 }
 
 // run lasts as long as the task.
@@ -110,6 +112,8 @@ func (w *kindWatch) run() error {
 			waited = true
 		}
 		switch pending, err := w.check(false, waited); {
+		case w.task.Context().Err() != nil:
+			return nil
 		case topology.IsFatal(err):
 			w.task.Report(err)
 			due = nil
