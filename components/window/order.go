@@ -136,6 +136,15 @@ func (o *ordering) reportMix(a, b *operand) {
 		o.field, names[a.class], a.unpack(), names[b.class], b.unpack(), o.op, TextOrder))
 }
 
+// plainlyLoses is a shortcut for most tuples: those with an exact number or a time that is worse than the best so far.
+func (o *ordering) plainlyLoses(v value.Scalar, best *scalar) bool {
+	if kind := v.Kind(); kind != value.KindInt && kind != value.KindDecimal && kind != value.KindTime {
+		return false
+	}
+	order, ok := value.Compare(v, best.unpack())
+	return ok && order != 0 && (order > 0) == (o.op == Min)
+}
+
 // extreme is min or max.
 func extreme(o *ordering) Fold[scalar] {
 	offer := func(best *scalar, v *operand) {
@@ -146,6 +155,9 @@ func extreme(o *ordering) Fold[scalar] {
 	}
 	return Fold[scalar]{
 		Add: func(best *scalar, in topology.Tuple) error {
+			if o.plainlyLoses(in.Field(o.field).Scalar(), best) {
+				return nil
+			}
 			v, err := o.read(in)
 			if err == nil {
 				offer(best, &v)
