@@ -30,6 +30,8 @@ type planInput struct {
 	cuts          []fsm.Cut
 	// awaitsTraits says that a new node is about to publish its traits.
 	awaitsTraits bool
+	// upgraded says that every node starts workers of this version.
+	upgraded bool
 }
 
 // newPlanInput takes the nodes that can start workers, and adds what the state knows of them.
@@ -38,7 +40,7 @@ func newPlanInput(state *fsm.State, members []consensus.Member, usable sched.Clu
 	for _, m := range members {
 		takesWork[m.ID] = m.Joined && state.Departures[m.ID] == fsm.Stay
 	}
-	in := planInput{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts}
+	in := planInput{now: now, choice: state.Settings.Scheduler, lost: lost, evicted: map[string][]int{}, cuts: state.Cuts, upgraded: state.Format >= 2}
 	// Nodes that cannot start workers are avoided as long as there is another.
 	avoiding := slices.ContainsFunc(usable.Nodes, func(n sched.Node) bool { return takesWork[n.ID] && state.Traits[n.ID].Trouble == "" })
 	busy := map[string][]int{}

@@ -9,6 +9,7 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/cluster/wait"
+	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/sched"
 )
 
@@ -88,6 +89,9 @@ func (n *nimbus) changes(ctx context.Context, in planInput, plan sched.Plan, dro
 				same = same && slices.Equal(planned.Workers[i].Executors, w.Executors)
 			}
 		}
+		if in.upgraded {
+			gone[t.ID] = withOutdated(t, gone[t.ID])
+		}
 		if len(gone[t.ID]) > 0 {
 			losing = append(losing, t)
 		}
@@ -101,8 +105,23 @@ func (n *nimbus) changes(ctx context.Context, in planInput, plan sched.Plan, dro
 		for _, w := range gone[t.ID] {
 			drop.Workers = append(drop.Workers, w.ID)
 		}
-		n.Log.Info("removing workers that are lost, drained, moved or evicted", "topology", t.ID, "workers", drop.Workers)
+		n.Log.Info("removing workers that are lost, drained, moved, evicted or outdated", "topology", t.ID, "workers", drop.Workers)
 		return drop
 	})
 	return assign
+}
+
+// withOutdated adds a topology's workers of the first release to those that go, if it has or is about to have a newer
+// one. They could not read all that the newer one sends and stores. A program's workers all have one version.
+func withOutdated(t *fsm.Topology, gone []fsm.Worker) []fsm.Worker {
+	current := func(w fsm.Worker) bool { return w.Format >= wire.Format }
+	if t.Program != "" || len(gone) == 0 && !slices.ContainsFunc(t.Workers, current) {
+		return gone
+	}
+	for _, w := range t.Workers {
+		if w.Incarnation > 0 && !current(w) && !slices.ContainsFunc(gone, func(g fsm.Worker) bool { return g.ID == w.ID }) {
+			gone = append(gone, w)
+		}
+	}
+	return gone
 }
