@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"github.com/galestream/gale/dataplane/internal/deadletter"
+	"github.com/galestream/gale/dataplane/internal/snapshot"
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
 
@@ -19,6 +21,8 @@ const (
 	abortedCheckpoints = "aborted checkpoints"
 	overtakenBarriers  = "checkpoints with overtaken tuples"
 	storedHolds        = "checkpoints with held tuples"
+	timeFromSpouts     = "checkpoints with watermarks from spouts"
+	timeFromBolts      = "checkpoints with watermarks from bolts"
 	repeatedBatches    = "batches given to the sink again"
 	repeatedRecords    = "records written again"
 	replayedLetters    = "dead letters replayed"
@@ -33,8 +37,11 @@ const (
 )
 
 var (
-	commonEffects = []string{rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames}
-	rareEffects   = []string{storedHolds, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
+	commonEffects = []string{
+		rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames,
+		timeFromSpouts, timeFromBolts,
+	}
+	rareEffects = []string{storedHolds, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
 )
 
 // checkChange follows every change to the replicated state.
@@ -64,6 +71,9 @@ func (s *simulation) checkCheckpoint(t *fsm.Topology) {
 		if s.blobs[name] == nil {
 			s.failf("checkpoint %d was committed before its blobs were stored", t.Checkpoint.ID)
 		}
+	}
+	if snapshot.PastOf(t.Checkpoint, "window", 0, 0).Watermark != state.Never {
+		s.effects[map[bool]string{false: timeFromSpouts, true: timeFromBolts}[s.timeInBolts]]++
 	}
 	undelivered := t.Checkpoint.Undelivered()
 	if undelivered["publish"].Held > 0 {

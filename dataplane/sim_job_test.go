@@ -79,8 +79,10 @@ var recordFields = []string{"id", "key", "time"}
 // record is the id of one, from which all else about it follows.
 type record int64
 
-func (r record) key() int64      { return int64(r) % 7 }
-func (r record) time() time.Time { return time.UnixMilli(1e12 + 3*int64(r)) }
+func (r record) key() int64 { return int64(r) % 7 }
+
+// time is before the simulated clock, which starts in 2000. Later times would count for no watermark.
+func (r record) time() time.Time { return time.UnixMilli(9e11 + 3*int64(r)) }
 
 // bad says that a record is always refused, and fixable that it is until dead letters are first replayed.
 func (s *simulation) bad(r record) bool     { return int(r)%s.rarer(53) == 11 }
