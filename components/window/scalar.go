@@ -29,18 +29,23 @@ const (
 // scalar is any value, in a form that managed state can keep with no allocation.
 type scalar struct {
 	Kind kind `json:"kind"`
-	// A decimal is in parts, since omitempty would take the value.Decimal 0.00 for empty. Its low half is in Int.
-	Negative bool  `json:"negative,omitempty"`
-	Exponent int16 `json:"exponent,omitempty"`
 	// Offset is a time's.
-	Offset int32  `json:"offset,omitempty"`
-	High   uint64 `json:"high,omitempty"`
+	Offset  int32  `json:"offset,omitempty"`
+	Decimal digits `json:"decimal,omitempty"`
 	// Int has an integer's bits, a duration, or a time's seconds, whose nanoseconds are then in Float.
 	Int   int64   `json:"int,omitempty"`
 	Float float64 `json:"float,omitempty"`
 	// Text is text, or the encoding of any other value.
 	Text string `json:"text,omitempty"`
 }
+
+// digits is a decimal that omitempty keeps even if it is 0.00. It is stored as a decimal, and not in parts, so that a
+// worker which knows no decimals refuses the state.
+type digits struct {
+	Value value.Decimal `json:"value"`
+}
+
+func (d digits) IsZero() bool { return d == digits{} }
 
 // IsZero lets omitempty leave out nil.
 func (s scalar) IsZero() bool { return s.Kind == nothing }
@@ -79,8 +84,7 @@ func pack(v value.Scalar) scalar {
 		return scalar{Kind: duration, Int: n}
 	case value.KindDecimal:
 		d, _ := v.Decimal()
-		negative, high, low, exponent := d.Parts()
-		return scalar{Kind: decimal, Negative: negative, High: high, Int: int64(low), Exponent: int16(exponent)}
+		return scalar{Kind: decimal, Decimal: digits{d}}
 	case value.KindFloat:
 		if f, _ := v.Float(); !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return scalar{Kind: floating, Float: f}
@@ -105,8 +109,7 @@ func (s *scalar) unpack() value.Scalar {
 	case duration:
 		return value.OfDuration(time.Duration(s.Int))
 	case decimal:
-		d, _ := value.DecimalOfParts(s.Negative, s.High, uint64(s.Int), int(s.Exponent)) // they came from one
-		return value.OfDecimal(d)
+		return value.OfDecimal(s.Decimal.Value)
 	case floating:
 		return value.OfFloat(s.Float)
 	case instant:
@@ -141,14 +144,15 @@ var preferred = [...]int{duration: 1, decimal: 2, signed: 3, unsigned: 3, floati
 // depends on which came first. The lesser is the one to keep: that with more digits, or with the greater offset.
 func (s *scalar) compareSpelling(o *scalar) int {
 	return cmp.Or(
-		cmp.Compare(preferred[s.Kind], preferred[o.Kind]), cmp.Compare(s.Exponent, o.Exponent), cmp.Compare(s.minus(), o.minus()),
-		cmp.Compare(o.Offset, s.Offset), cmp.Compare(s.Text, o.Text),
+		cmp.Compare(preferred[s.Kind], preferred[o.Kind]), cmp.Compare(exponentOf(s.Decimal.Value), exponentOf(o.Decimal.Value)),
+		cmp.Compare(s.minus(), o.minus()), cmp.Compare(o.Offset, s.Offset), cmp.Compare(s.Text, o.Text),
 	)
 }
 
 // minus tells -0 from 0.
 func (s *scalar) minus() int {
-	if s.Negative || math.Signbit(s.Float) {
+	negative, _, _, _ := s.Decimal.Value.Parts()
+	if negative || math.Signbit(s.Float) {
 		return 1
 	}
 	return 0
