@@ -32,6 +32,7 @@ func TestDeclaredTypes(t *testing.T) {
 		{value.TypeBool, false, text("TRUE"), "a boolean true"}, {value.TypeBool, false, value.OfInt(0), "a boolean false"}, {value.TypeBool, false, value.OfInt(2), "!true, false"},
 		{value.TypeTime, false, text("2025-03-01 09:00+02"), "a time 2025-03-01T09:00:00+02:00"}, {value.TypeTime, false, value.OfInt(1740819600), "!unit"}, {value.TypeTime, false, value.OfBool(true), "!not a time"},
 		{value.TypeTime, false, text("45717.375"), "!spreadsheet"}, {value.TypeTime, false, value.OfInt(250301), "!1970"}, {value.TypeTime, false, text("1970-01-02"), "a time 1970-01-02T00:00:00Z"},
+		{value.TypeTime, false, value.OfInt(202503010900), `!format: "200601021504"`}, {value.TypeTime, false, value.OfInt(202599990000), "a time 1976-06-02T21:46:30Z"},
 		{value.TypeText, false, number("1.50"), `text "1.50"`}, {value.TypeText, false, text(" a "), `text " a "`}, {value.TypeText, false, value.Scalar{}, "nil nil"},
 		{value.TypeText, false, value.OfKind(value.KindList), "!a list is not"}, {"", false, value.OfKind(value.KindList), "a list a list"},
 	} {

@@ -51,7 +51,7 @@ func checkMillis(number Scalar) error {
 			return fmt.Errorf(`looks like %s since 1970, but a number with no unit is milliseconds; set unit: %s in event_time, or read it with date(x, %q)`, unit.word, unit.name, unit.name)
 		}
 	}
-	if f >= 1e13 { // as milliseconds, after the year 2286
+	if f >= 1900e8 && f < 2101e8 || f >= 1e13 { // as milliseconds, in 1976 or after the year 2286
 		return checkNotDate(number)
 	}
 	return nil

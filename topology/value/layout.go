@@ -19,8 +19,17 @@ var (
 	sampleYear   = regexp.MustCompile(`(^|\D)(19|20)\d\d`)
 )
 
-// literalUTC finds a layout that ends by saying UTC in a way that Go takes for plain text.
-var literalUTC = regexp.MustCompile(`(Z|UTC|GMT|\+00:?(00)?)$`)
+// endingZone finds a zone at the end of a layout: an offset after the time of day, or a name.
+var endingZone = regexp.MustCompile(`(?:0[45]|[.,][09]+|PM) ?(?:UTC|GMT)?(\+\d\d?(?::?\d\d)?|-[01]\d:?(?:00|30))$|[^A-Za-z](Z|UTC|[A-Z]{2,3}T|\+00:?00)$`)
+
+// writtenZone returns the zone of a layout that ends with one such as Z, JST or +08:00, which Go does not take for a zone.
+func writtenZone(layout string) string {
+	m := endingZone.FindStringSubmatch(layout)
+	if m == nil || m[2] == "MST" || strings.HasPrefix(m[1], "-07") {
+		return ""
+	}
+	return m[1] + m[2]
+}
 
 var fromPercent = strings.NewReplacer(
 	"%Y", "2006", "%y", "06", "%m", "01", "%-m", "1", "%d", "02", "%-d", "2", "%e", "_2", "%j", "002", "%H", "15", "%-H", "15", "%I", "03", "%-I", "3",
@@ -41,7 +50,7 @@ var fromLetters = strings.NewReplacer(
 // such as yyyy-MM-dd or %Y-%m-%d, the error gives the layout to use.
 func CheckLayout(layout string) error {
 	var translated string
-	switch {
+	switch zone := writtenZone(layout); {
 	case percentCode.MatchString(layout):
 		translated = fromPercent.Replace(layout)
 	case letterCode.MatchString(layout):
@@ -55,6 +64,8 @@ func CheckLayout(layout string) error {
 		return fmt.Errorf("the layout %.80q shows another date; %s", layout, aboutLayouts)
 	case probe.Format(layout) == layout:
 		return fmt.Errorf("the layout %.80q has no part of a time; %s", layout, aboutLayouts)
+	case probe.Format(zone) != zone: // in +01:00, Go takes 01 for the month
+		return fmt.Errorf("the layout %.80q shows the offset %s; write -07:00, -0700 or -07 for any offset, since %s", layout, zone, aboutLayouts)
 	default:
 		return nil
 	}
@@ -71,6 +82,8 @@ var probe = time.Date(2031, time.November, 23, 8, 37, 48, 123456789, time.FixedZ
 type layout struct {
 	text                             string
 	year, date, offset, abbreviation bool
+	// zone is the writtenZone, which any text that fits has too.
+	zone string
 	// last is the zone of the last time that was read. time.ParseInLocation allocates one unless it is given it.
 	last atomic.Pointer[time.Location]
 }
@@ -83,7 +96,7 @@ func newLayout(text string) *layout {
 	// 2042 has the calendar of 2031, and so has March that of November, which leaves the day of the week out of it.
 	l := &layout{
 		text: text, year: shows(probe.AddDate(11, 0, 0)), date: shows(probe.AddDate(0, -8, 0)),
-		offset: shows(sameClock("PROBE", 3600)) || literalUTC.MatchString(text), abbreviation: shows(sameClock("OTHER", 3*3600)),
+		offset: shows(sameClock("PROBE", 3600)), abbreviation: shows(sameClock("OTHER", 3*3600)), zone: writtenZone(text),
 	}
 	l.last.Store(time.UTC)
 	return l

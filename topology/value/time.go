@@ -110,7 +110,7 @@ func (p *TimeParser) Parse(s Scalar) (t time.Time, err error) {
 	default:
 		t, err = p.sinceEpoch(s)
 	}
-	if seconds := t.Unix(); err == nil && (seconds < minSeconds && t.Year() < 0 || seconds >= maxSeconds) {
+	if seconds := t.Unix(); err == nil && (seconds < minSeconds && t.Year() < 0 || seconds >= maxSeconds && t.Year() > 9999) {
 		err = errYear
 	}
 	if err != nil {
@@ -138,7 +138,8 @@ func (p *TimeParser) location() *time.Location { return cmp.Or(p.zone, time.UTC)
 func (p *TimeParser) parseText(text string) (time.Time, error) {
 	if p.layout == nil || p.unit != 0 {
 		if number, err := ParseNumber(text); err == nil {
-			if p.unit == 0 && (len(text) == len("20060102") || len(text) == len("200601021504")) {
+			// As a number, eight digits are left to a clock that starts at 0, which passes them within six hours.
+			if p.unit == 0 && len(text) == len("20060102") {
 				err = checkNotDate(number)
 			}
 			if err != nil {
@@ -232,7 +233,7 @@ func (p *TimeParser) resolve(l *layout, r reading) (time.Time, error) {
 	case l.abbreviation:
 		return p.place(r.wall, r.abbreviation)
 	}
-	return inZone(r.wall, p.location()), nil
+	return p.place(r.wall, l.zone)
 }
 
 func detailOf(err error) string {

@@ -54,6 +54,7 @@ var timeCases = []struct {
 		"2025-07-01 09:00 PDT": "!zone PDT",
 	}},
 	{value.TimeFormat{Zone: "America/New_York"}, map[string]string{"2025-11-02 01:30": "2025-11-02T01:30:00-04:00", "2025-03-09 02:30": "2025-03-09T03:30:00-04:00"}},
+	{value.TimeFormat{Zone: "-05:00"}, map[string]string{"9999-12-31 23:59:59": "9999-12-31T23:59:59-05:00", "9999-12-31 24:00": "!outside the years"}},
 	{value.TimeFormat{Zone: "+05:30"}, map[string]string{"2025-03-01 09:00": "2025-03-01T09:00:00+05:30"}},
 	{value.TimeFormat{Unit: "s"}, map[string]string{"1740819600": "2025-03-01T09:00:00Z", "1740819600.123456": "2025-03-01T09:00:00.123456Z", "1740819600000": "!check its unit", "2025-03-01": "2025-03-01T00:00:00Z"}},
 	{value.TimeFormat{Unit: "ms"}, map[string]string{"1740819600": "1970-01-21T03:33:39.6Z", "20250301": "1970-01-01T05:37:30.301Z"}},
@@ -68,6 +69,12 @@ var timeCases = []struct {
 	}},
 	{value.TimeFormat{Layout: "2006-01-02 15:04 -0700 MST"}, map[string]string{"2025-01-01 09:00 +0530 IST": "2025-01-01T09:00:00+05:30", "2025-01-01 09:00 -0800 PST": "2025-01-01T09:00:00-08:00"}},
 	{value.TimeFormat{Layout: "2006-01-02T15:04:05Z", Zone: "Europe/Paris"}, map[string]string{"2025-01-01T09:00:00Z": "2025-01-01T09:00:00Z"}},
+	{value.TimeFormat{Layout: "2006-01-02 15:04:05.000+08:00"}, map[string]string{"2025-07-15 09:00:00.000+08:00": "2025-07-15T09:00:00+08:00"}},
+	{value.TimeFormat{Layout: "2006-01-02 15:04 -0800"}, map[string]string{"2025-07-15 09:00 -0800": "2025-07-15T09:00:00-08:00"}},
+	{value.TimeFormat{Layout: "2006-01-02 15:04 +00", Zone: "Asia/Tokyo"}, map[string]string{"2025-07-15 09:00 +00": "2025-07-15T09:00:00Z"}},
+	{value.TimeFormat{Layout: "2006-01-02 15:04 JST"}, map[string]string{"2025-07-15 09:00 JST": "!zone JST"}},
+	{value.TimeFormat{Layout: "2006-01-02 15:04 JST", Zone: "Asia/Tokyo"}, map[string]string{"2025-07-15 09:00 JST": "2025-07-15T09:00:00+09:00"}},
+	{value.TimeFormat{Layout: "02.01.2006 15:04 MESZ", Zone: "Europe/Berlin"}, map[string]string{"15.07.2025 09:00 MESZ": "2025-07-15T09:00:00+02:00"}},
 	{value.TimeFormat{Layout: "15:04", TimeOfDay: true}, map[string]string{"09:30": "0000-01-01T09:30:00Z"}},
 	{value.TimeFormat{Layout: "15:04", Zone: "+02:00", TimeOfDay: true}, map[string]string{"00:30": "0000-01-01T00:30:00+02:00"}},
 }
@@ -189,9 +196,17 @@ func TestALayoutInAnotherDialectIsTranslatedInItsError(t *testing.T) {
 			t.Errorf("%q passes", layout)
 		}
 	}
-	for _, layout := range []string{time.RFC3339Nano, time.RFC850, time.Kitchen, time.StampMicro, "Monday", "2006", "15", "200601021504", "day 002 of 2006, added at 3pm", "year=2006/month=01", "15h04m05s"} {
+	for _, layout := range []string{time.RFC3339Nano, time.RFC850, time.Kitchen, time.StampMicro, "Monday", "2006", "15", "200601021504", "day 002 of 2006, added at 3pm", "year=2006/month=01", "15h04m05s", "2006-01-02_15-04-05", "2006-01-02+15:04", "2006-01-02-15:00", "15:04 GMT-0700", "15:04+08:00"} {
 		if err := value.CheckLayout(layout); err != nil {
 			t.Error(err)
+		}
+	}
+}
+
+func TestAnOffsetThatGoWouldTakeForAnotherPartIsRefused(t *testing.T) {
+	for _, offset := range []string{"+01:00", "+0200", " +05:30", "-05:00", " -0330", "+02", " GMT+1", ".000+01:00"} {
+		if err := value.CheckLayout("2006-01-02T15:04:05" + offset); err == nil || !strings.Contains(err.Error(), "write -07:00") {
+			t.Errorf("%s: %v", offset, err)
 		}
 	}
 }
