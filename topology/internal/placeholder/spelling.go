@@ -43,9 +43,11 @@ var spellings = map[Kind][]spelling{
 }
 
 var (
-	guid        = regexp.MustCompile(`\{[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\}`)
-	globEscape  = regexp.MustCompile(`\\[^\pL\d]|\[[^\]]\]`)
-	urlPassword = regexp.MustCompile(`(://[^/:@]*:)([^/]*)(@)|([?&](?:ssl)?password=)([^&]*)`)
+	// ordinary is a GUID, or the user or the group that Azure Event Hubs gives to Kafka clients.
+	ordinary   = regexp.MustCompile(`\{[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\}|^\$(ConnectionString|Default)$`)
+	globEscape = regexp.MustCompile(`\\[^\pL\d]|\[[^\]]\]`)
+	// The last form is that of PostgreSQL's keywords, as in host=db password='a b'.
+	urlPassword = regexp.MustCompile(`(://[^/:@]*:)([^/]*)(@)|([?&](?:ssl)?password=)([^&]*)|((?:^|\s)(?:ssl)?password\s*=\s*)(?:'((?:\\.|[^'])*)'|(\S*))`)
 )
 
 // Holds reports whether a setting of some kind would be refused for its text.
@@ -61,13 +63,13 @@ func find(kind Kind, text string) (spelling, string) {
 		text = globEscape.ReplaceAllString(text, "?")
 	case URL:
 		for _, m := range urlPassword.FindAllStringSubmatch(text, -1) {
-			if s, found := find(Password, m[2]+m[5]); found != "" {
+			if s, found := find(Password, m[2]+m[5]+m[7]+m[8]); found != "" {
 				return s, found
 			}
 		}
-		text = urlPassword.ReplaceAllString(text, "$1$3$4")
+		text = urlPassword.ReplaceAllString(text, "$1$3$4$6")
 	}
-	text = guid.ReplaceAllString(text, "0")
+	text = ordinary.ReplaceAllString(text, "0")
 	for _, s := range spellings[kind] {
 		if m := s.pattern.FindStringSubmatch(text); m != nil {
 			return s, m[1]
