@@ -106,7 +106,8 @@ func (v Value) Any() any { return wire.ToAny(v.encoded()) }
 func (v Value) Exact() any { return wire.ToExact(v.encoded()) }
 
 // Decode replaces what target points to with a copy of the value. Struct fields are matched by name,
-// or by their msgpack or json tags. A decimal is exact in a value.Decimal, and a float anywhere else.
+// or by their msgpack or json tags. A decimal is exact in a value.Decimal, and a float anywhere else. A time.Time takes
+// nil, and what Time reads.
 func (v Value) Decode(target any) error {
 	// The library would write into a reused target's old slices, which the caller may have kept.
 	if p := reflect.ValueOf(target); p.Kind() == reflect.Pointer && !p.IsNil() {

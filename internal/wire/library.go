@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -18,8 +19,8 @@ import (
 // these hooks. They are global, and a program may use the library for data of its own. So each looks whether it is
 // writing to a sink or reading from a source, and otherwise does what the library would.
 func init() {
-	msgpack.Register(time.Time{}, encodeTime, nil)
 	msgpack.RegisterExtDecoder(extTime, time.Time{}, decodeTimeExt)
+	msgpack.Register(time.Time{}, encodeTime, decodeTime)
 	msgpack.Register(value.Decimal{}, encodeDecimal, decodeDecimal)
 	msgpack.Register(map[string]any(nil), encodeMap, nil)
 }
@@ -47,14 +48,31 @@ func encodeDecimal(enc *msgpack.Encoder, v reflect.Value) error {
 
 // encodeMap is there because the library's shortcut for this type passes by encodeTime.
 func encodeMap(enc *msgpack.Encoder, v reflect.Value) error {
-	entries := v.Interface().(map[string]any)
+	entries := v.Convert(mapType).Interface().(map[string]any)
 	if s, ok := enc.Writer().(*sink); ok {
 		encoded, err := appendMap(s.AvailableBuffer(), entries, 0)
 		s.Write(encoded)
 		return err
 	}
-	type unhooked map[string]any
-	return enc.Encode(unhooked(entries))
+	return enc.Encode(unhookedMap(entries))
+}
+
+type unhookedMap map[string]any
+
+var (
+	mapType    = reflect.TypeFor[map[string]any]()
+	hookedMaps sync.Map
+)
+
+// hookMap gives encodeMap to a program's own name for map[string]any, such as bson.M.
+func hookMap(t reflect.Type) {
+	if t.Name() == "" || !t.ConvertibleTo(mapType) {
+		return
+	}
+	if _, hooked := hookedMaps.Load(t); !hooked {
+		msgpack.Register(reflect.Zero(t).Interface(), encodeMap, nil)
+		hookedMaps.Store(t, true)
+	}
 }
 
 func appendByReflection(dst []byte, v any) ([]byte, error) {
@@ -103,10 +121,8 @@ func Decode(encoded []byte, target any) error {
 	defer msgpack.PutDecoder(dec)
 	dec.Reset(s)
 	dec.SetCustomStructTag("json")
-	if t, ok := target.(*time.Time); ok && t != nil { // the library's shortcut would pass by decodeTimeExt
-		parsed, err := ToTime(encoded)
-		*t = parsed
-		return err
+	if t, ok := target.(*time.Time); ok && t != nil { // the library's shortcut would pass by decodeTime
+		return decodeTime(dec, reflect.ValueOf(t).Elem())
 	}
 	return dec.Decode(target)
 }
@@ -159,6 +175,28 @@ func decodeDecimal(dec *msgpack.Decoder, v reflect.Value) error {
 	return nil
 }
 
+// decodeTime takes a time, nil, and what ToTime reads as a time.
+func decodeTime(dec *msgpack.Decoder, v reflect.Value) error {
+	if _, ours := dec.Buffered().(*source); !ours {
+		ext, size, err := dec.DecodeExtHeader()
+		if err != nil || ext != extTime {
+			return cmp.Or(err, fmt.Errorf("the extension %d is not a time", ext))
+		}
+		return decodeTimeExt(dec, v, size)
+	}
+	encoded, err := dec.DecodeRaw()
+	if err != nil {
+		return err
+	}
+	t, isTime := ToScalar(encoded).Time()
+	if !isTime && KindOf(encoded) != Nil {
+		t, err = ToTime(encoded)
+	}
+	v.Set(reflect.ValueOf(t))
+	return err
+}
+
+// decodeTimeExt reads a time's body. The library calls it for a target that is an interface.
 func decodeTimeExt(dec *msgpack.Decoder, v reflect.Value, size int) error {
 	body := make([]byte, min(size, 16))
 	if err := dec.ReadFull(body); err != nil {

@@ -108,17 +108,19 @@ func TestGoCodeReadsADecimalAsItLikes(t *testing.T) {
 }
 
 func TestATimeKeepsItsOffsetWhereverItIs(t *testing.T) {
+	type document map[string]any
 	type visit struct {
 		At      time.Time
 		Pointer *time.Time
 		Any     any
 		Map     map[string]any
+		Named   document
 		List    []time.Time
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		at := time.Unix(rapid.Int64Range(-62e9, 253e9).Draw(t, "seconds"), rapid.SampledFrom([]int64{0, 1, 999999999}).Draw(t, "nanos"))
 		at = at.In(value.FixedZone(rapid.SampledFrom([]int{0, 3600, -12600, 561}).Draw(t, "offset")))
-		want := visit{at, &at, at, map[string]any{"at": at}, []time.Time{at}}
+		want := visit{at, &at, at, map[string]any{"at": at}, document{"at": at}, []time.Time{at}}
 		encoded, err := AppendAny(nil, want)
 		var got visit
 		if err != nil || Decode(encoded, &got) != nil || fmt.Sprint(got) != fmt.Sprint(want) {
@@ -132,6 +134,27 @@ func TestATimeKeepsItsOffsetWhereverItIs(t *testing.T) {
 			t.Fatal("a time with no offset is not written as the library writes it")
 		}
 	})
+}
+
+func TestATimeDecodesAlikeAloneAndInAStruct(t *testing.T) {
+	at := time.Date(2025, 3, 1, 9, 0, 0, 0, value.FixedZone(3600))
+	farOff := time.Date(20000, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		from any
+		want time.Time
+		ok   bool
+	}{{nil, time.Time{}, true}, {"2025-03-01 09:00+01", at, true}, {at.UnixMilli(), at.UTC(), true}, {farOff, farOff, true}, {at.Unix(), time.Time{}, false}, {"soon", time.Time{}, false}} {
+		var alone time.Time
+		encoded, _ := AppendAny(nil, c.from)
+		if err := Decode(encoded, &alone); (err == nil) != c.ok || alone.String() != c.want.String() {
+			t.Errorf("%v is %v, %v", c.from, alone, err)
+		}
+		var record struct{ At time.Time }
+		encoded, _ = AppendAny(nil, map[string]any{"At": c.from})
+		if err := Decode(encoded, &record); (err == nil) != c.ok || record.At.String() != c.want.String() {
+			t.Errorf("in a struct, %v is %v, %v", c.from, record.At, err)
+		}
+	}
 }
 
 func TestAProgramsOwnUseOfTheLibraryIsUnchanged(t *testing.T) {

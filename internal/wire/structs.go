@@ -128,7 +128,7 @@ func declares(t reflect.Type, name string) bool {
 const MaxNesting = 3 * MaxDepth
 
 // inspect follows what the library would encode, to refuse two things that it does not: a pointer cycle,
-// which it would follow until the stack overflows, and a struct that would silently lose a field.
+// which it would follow until the stack overflows, and a struct that would silently lose a field. It hooks the maps that it meets.
 func inspect(v reflect.Value, depth int) error {
 	if depth > MaxNesting {
 		return ErrTooDeep
@@ -153,6 +153,7 @@ func inspect(v reflect.Value, depth int) error {
 		}
 	case reflect.Map:
 		if !encodesItself(v.Type()) {
+			hookMap(v.Type())
 			return inspectMap(v, depth)
 		}
 	}
