@@ -20,7 +20,7 @@ func (Filter) About() string {
 // Declare implements topology.BoltType.
 func (f Filter) Declare(sources []topology.Source) (topology.Declaration, error) {
 	b, err := f.build(sources)
-	return topology.Fields(b.in.fields...), err
+	return b.in.declare(), err
 }
 
 // OpenBolt implements topology.BoltType.
@@ -32,7 +32,7 @@ func (f Filter) OpenBolt(task topology.Task) (topology.Bolt, error) {
 
 func (f Filter) build(sources []topology.Source) (filter, error) {
 	in := newInput(sources)
-	where, err := expression.CompileCondition(f.Where, in.fields)
+	where, err := in.compile(f.Where, expression.CompileCondition)
 	return filter{in: in, where: where}, setting.Wrap("where", err)
 }
 

@@ -6,14 +6,19 @@ package transform
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/galestream/gale/components/internal/expression"
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // input shows the tuples of all a bolt's sources as having the same fields.
 type input struct {
 	fields  []string
+	types   map[string]value.Type
 	sources []topology.Source
 	// indexes gives, for each source, where each field is in its tuples. See graph.Union.
 	indexes [][]int
@@ -24,9 +29,39 @@ type input struct {
 }
 
 func newInput(sources []topology.Source) *input {
-	in := &input{sources: sources}
+	in := &input{sources: sources, types: commonTypes(sources)}
 	in.fields, in.indexes = graph.Union(sources)
 	return in
+}
+
+// commonTypes returns the type of each field that has the same in all the sources that have the field.
+func commonTypes(sources []topology.Source) map[string]value.Type {
+	types := map[string]value.Type{}
+	for _, source := range sources {
+		maps.Copy(types, source.Types)
+	}
+	for _, source := range sources {
+		maps.DeleteFunc(types, func(field string, t value.Type) bool {
+			return source.Types[field] != t && slices.Contains(source.Available, field)
+		})
+	}
+	return types
+}
+
+// declare returns the declaration of a bolt that forwards its tuples.
+func (in *input) declare() topology.Declaration {
+	d := topology.Fields(in.fields...)
+	d.Types = in.types
+	return d
+}
+
+// compile is expression.Compile or CompileCondition, for these fields and their types.
+func (in *input) compile(text string, compile func(string, []string) (*expression.Expression, error)) (*expression.Expression, error) {
+	e, err := compile(text, in.fields)
+	if err != nil {
+		return nil, err
+	}
+	return e, e.CheckTypes(in.types)
 }
 
 // take makes t the current tuple.

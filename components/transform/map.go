@@ -9,6 +9,7 @@ import (
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 // Map emits one tuple for each: the input's fields that it keeps, and then Fields in order.
@@ -32,7 +33,12 @@ func (Map) About() string {
 // Declare implements topology.BoltType.
 func (m Map) Declare(sources []topology.Source) (topology.Declaration, error) {
 	b, err := m.build(sources)
-	return topology.Fields(b.fields...), err
+	if err != nil {
+		return topology.Declaration{}, err
+	}
+	d := topology.Fields(b.fields...)
+	d.Types = b.types()
+	return d, nil
 }
 
 // OpenBolt implements topology.BoltType.
@@ -61,7 +67,7 @@ func (m Map) build(sources []topology.Source) (b mapper, err error) {
 		case field.Expr == "":
 			field.Expr = "$env[" + strconv.Quote(field.Name) + "]"
 		}
-		e, err := expression.Compile(field.Expr, in.fields)
+		e, err := in.compile(field.Expr, expression.Compile)
 		if err != nil {
 			return b, setting.Wrap(path+".expr", err)
 		}
@@ -77,6 +83,25 @@ type mapper struct {
 	names       []string
 	expressions []*expression.Expression
 	results     []any
+}
+
+// types returns those of the fields that are kept or copied.
+func (m *mapper) types() map[string]value.Type {
+	types := map[string]value.Type{}
+	inherit := func(name string, field int) {
+		if t, ok := m.in.types[m.in.fields[field]]; ok {
+			types[name] = t
+		}
+	}
+	for _, field := range m.kept {
+		inherit(m.in.fields[field], field)
+	}
+	for i, e := range m.expressions {
+		if field, copied := e.Field(); copied {
+			inherit(m.names[i], field)
+		}
+	}
+	return types
 }
 
 // Execute computes every field before it starts the row, so that a failure leaves nothing behind.

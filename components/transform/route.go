@@ -39,7 +39,7 @@ func (r Route) Declare(sources []topology.Source) (topology.Declaration, error) 
 	if err != nil {
 		return topology.Declaration{}, err
 	}
-	d, declared := topology.Fields(b.in.fields...), map[string]bool{topology.DefaultStream: true}
+	d, declared := b.in.declare(), map[string]bool{topology.DefaultStream: true}
 	for _, rule := range r.Routes {
 		if !declared[rule.Stream] {
 			d.Streams = append(d.Streams, topology.Stream{Name: rule.Stream, Fields: b.in.fields})
@@ -78,7 +78,7 @@ func (r Route) build(sources []topology.Source) (*router, error) {
 		if strings.HasPrefix(route.Stream, "__") {
 			return nil, setting.Errorf(path+".stream", "%q starts with __, which is reserved for Gale", route.Stream)
 		}
-		when, err := expression.CompileCondition(route.When, b.in.fields)
+		when, err := b.in.compile(route.When, expression.CompileCondition)
 		if err != nil {
 			return nil, setting.Wrap(path+".when", err)
 		}

@@ -1,8 +1,10 @@
 package transform_test
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/galestream/gale/components/file"
 	"github.com/galestream/gale/components/internal/bolttest"
 	"github.com/galestream/gale/components/transform"
 	"github.com/galestream/gale/job/jobtest"
@@ -35,4 +37,35 @@ func TestATimeThatCannotBeReadOrEmittedIsABadRecord(t *testing.T) {
 	d := bolttest.Open(t, transform.Map{Fields: []transform.Field{{Name: "at", Expr: "date(text, layout)"}}}, jobtest.From("a", "text", "layout"))
 	wantBad(t, d, d.Feed("2031-01-05", "yyyy-MM-dd"), `write "2006-01-02"`)
 	wantBad(t, d, d.Feed("09:30", "15:04"), "a time of day has no date")
+}
+
+func TestAComparisonOfKnownKindsIsRefusedAtSubmit(t *testing.T) {
+	for _, c := range []struct {
+		types   map[string]string
+		where   string
+		json    bool
+		refused bool
+	}{
+		{where: "status == 200", refused: true},
+		{where: "code in 200..299", refused: true},
+		{where: "parsed == 200 && path == 1"},
+		{where: "status == 200", types: map[string]string{"status": "int"}},
+		{where: "status == 200", json: true},
+	} {
+		b := topology.New("typed")
+		b.UseSpout("in", file.Spout{Path: "/in.csv", Format: file.CSV, Fields: []string{"status", "path"}, Types: c.types})
+		b.UseBolt("all", transform.Filter{Where: "true"}).Shuffle("in")
+		b.UseBolt("routed", transform.Route{Routes: []transform.Rule{{Stream: "none", When: "false"}}}).Shuffle("all")
+		b.UseBolt("mapped", transform.Map{Keep: true, Fields: []transform.Field{
+			{Name: "code", Expr: "status"}, {Name: "parsed", Expr: "int(status)"}, {Name: "path", Expr: "len(path)"},
+		}}).Shuffle("routed")
+		last := b.UseBolt("last", transform.Filter{Where: c.where}).Shuffle("mapped")
+		if c.json {
+			b.UseSpout("other", file.Spout{Path: "/in.jsonl", Format: file.JSONL, Fields: []string{"status"}})
+			last.Shuffle("other")
+		}
+		if _, err := b.Build(); (err != nil) != c.refused || err != nil && !strings.Contains(err.Error(), "cannot compare text and a number") {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
 }

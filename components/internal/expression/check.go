@@ -48,8 +48,17 @@ func (e *Expression) standIn(node ast.Node) ast.Node {
 			return e.typed(n.Operator, ofNumbers(n.Operator, result), n.Left, n.Right)
 		}
 	case *ast.BuiltinNode:
-		if n.Name == "round" && len(n.Arguments) == 2 {
-			return e.typed(n.Name, ofNumbers(n.Name, floatType), n.Arguments...)
+		switch n.Name {
+		case "round":
+			if len(n.Arguments) == 2 {
+				return e.typed(n.Name, ofNumbers(n.Name, floatType), n.Arguments...)
+			}
+		case "sum":
+			return e.typed("counted", ofCounted, n)
+		case "min", "max", "mean", "median":
+			for i, arg := range n.Arguments {
+				n.Arguments[i] = e.typed("counted", ofCounted, arg)
+			}
 		}
 	case *ast.CallNode:
 		if callee, ok := n.Callee.(*ast.IdentifierNode); ok && callee.Value == "decimal" {
@@ -81,6 +90,14 @@ func ofNumbers(name string, result reflect.Type) typeRule {
 		}
 		return result, nil
 	}
+}
+
+// ofCounted is the type of a value that counts as a number if it is text.
+func ofCounted(args []reflect.Type) (reflect.Type, error) {
+	if args[0] == nil || args[0].Kind() == reflect.String {
+		return anyType, nil
+	}
+	return args[0], nil
 }
 
 func ofIndex(args []reflect.Type) (reflect.Type, error) {

@@ -60,6 +60,10 @@ type Expression struct {
 	meter  meter
 	// timeOfDay says that the evaluation has parsed a time with no date.
 	timeOfDay bool
+	// loadedDuration says that it has found a duration in a field.
+	loadedDuration bool
+	// cursors has where it last was in each long text.
+	cursors map[textEnd]cursor
 }
 
 // Compile compiles an expression over these fields. An error gives its position.
@@ -122,7 +126,7 @@ func (e *Expression) Field() (field int, ok bool) { return e.onlyField, e.onlyFi
 
 // Eval returns a value that a tuple can hold. An error quotes the expression.
 func (e *Expression) Eval(record Record) (any, error) {
-	e.record, e.meter, e.timeOfDay = record, meter{}, false
+	e.record, e.meter, e.timeOfDay, e.loadedDuration = record, meter{}, false, false
 	result, err := e.machine.Run(e.program, nil)
 	if err == nil {
 		err = e.meter.charge(result, 0)
@@ -133,7 +137,7 @@ func (e *Expression) Eval(record Record) (any, error) {
 	for _, i := range e.loaded {
 		e.values[i] = nil
 	}
-	e.record, e.loaded = nil, e.loaded[:0]
+	e.record, e.loaded, e.cursors = nil, e.loaded[:0], nil
 	if err != nil {
 		return nil, e.explain(err)
 	}

@@ -108,9 +108,9 @@ func sortPairs(args ...any) (any, error) {
 
 // groupPairs groups pairs of a key and an item. Its result is of the type that the library's groupBy gives.
 func groupPairs(args ...any) (any, error) {
-	groups := map[any][]any{}
+	groups, keys := map[any][]any{}, mapKeys{}
 	for _, pair := range args[0].([]any) {
-		key, item := keyOf(pair.([]any)[0]), pair.([]any)[1]
+		key, item := keys.of(pair.([]any)[0]), pair.([]any)[1]
 		if key != nil && !reflect.TypeOf(key).Comparable() {
 			return nil, fmt.Errorf("cannot group by %s", kindOf(key))
 		}
@@ -124,10 +124,10 @@ func fromPairs(args ...any) (any, error) {
 	if !ok {
 		return nil, expected("a list", args[0])
 	}
-	list = slices.Clone(list)
+	list, keys := slices.Clone(list), mapKeys{}
 	for i, item := range list {
 		if pair, ok := asList(item); ok && len(pair) == 2 {
-			list[i] = []any{keyOf(pair[0]), pair[1]}
+			list[i] = []any{keys.of(pair[0]), pair[1]}
 		}
 	}
 	return library("fromPairs")(list)
@@ -171,6 +171,15 @@ func toJSON(args ...any) (any, error) {
 		return leaf
 	}))
 	return string(text), cmp.Or(undated, err)
+}
+
+// hasLeaf reports whether any value or key, at any depth, matches.
+func hasLeaf(item any, matches func(leaf any) bool) (found bool) {
+	withLeaves(item, func(leaf any) any {
+		found = found || matches(leaf)
+		return nil
+	})
+	return found
 }
 
 // withLeaves copies lists and maps, with what replace returns for each other value and each key. It gives the maps of

@@ -85,25 +85,6 @@ func plain(v any) any {
 	return v
 }
 
-// keyOf returns the one form, among all values that equal v, that is used as the key of a map.
-func keyOf(v any) any {
-	switch v := v.(type) {
-	case string, int:
-		return v
-	case time.Time:
-		return v.UTC()
-	}
-	n, _ := asNumber(v)
-	d, ok := n.Decimal()
-	if !ok {
-		return v
-	}
-	if whole := integerOf(d); whole != nil {
-		return whole
-	}
-	return d.Trim()
-}
-
 // numeric returns a function of one number, whose result is of the argument's kind.
 func numeric(ofDecimal func(value.Decimal) (value.Decimal, error), ofFloat func(float64) float64) function {
 	return func(args ...any) (any, error) {
@@ -224,6 +205,9 @@ func addAll(total any, list []any) (_ any, err error) {
 func average(pick func(numbers []any) ([]any, error)) function {
 	return func(args ...any) (any, error) {
 		numbers := appendLeaves(nil, args)
+		for i, item := range numbers {
+			numbers[i] = counted(item)
+		}
 		if len(numbers) == 0 {
 			return value.Decimal{}, nil
 		}
@@ -239,15 +223,15 @@ func average(pick func(numbers []any) ([]any, error)) function {
 	}
 }
 
-func appendLeaves(numbers, items []any) []any {
+func appendLeaves(leaves, items []any) []any {
 	for _, item := range items {
-		if list, ok := asList(item); ok {
-			numbers = appendLeaves(numbers, list)
+		if list, ok := asList(bytesAsText(item)); ok {
+			leaves = appendLeaves(leaves, list)
 		} else {
-			numbers = append(numbers, counted(item))
+			leaves = append(leaves, item)
 		}
 	}
-	return numbers
+	return leaves
 }
 
 func every(numbers []any) ([]any, error) { return numbers, nil }
@@ -257,18 +241,11 @@ func middle(numbers []any) ([]any, error) {
 	return numbers[(len(numbers)-1)/2 : len(numbers)/2+1], err
 }
 
-// extreme takes values, lists of them, or both. Of none it gives nil. If all are numbers or text that is one, they are
+// extreme takes values and lists of them, at any depth. Of none it gives nil. If all are numbers or text that is one, they are
 // compared as numbers. The result is text only if all are.
 func extreme(sign int) function {
 	return func(args ...any) (any, error) {
-		var items []any
-		for _, arg := range args {
-			if list, ok := asList(bytesAsText(arg)); ok {
-				items = append(items, list...)
-			} else {
-				items = append(items, arg)
-			}
-		}
+		items := appendLeaves(nil, args)
 		if len(items) == 0 {
 			return nil, nil
 		}

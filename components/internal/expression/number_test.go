@@ -47,6 +47,7 @@ func TestDecimalsAreExact(t *testing.T) {
 		`[decimal("1.10") * 3, decimal(f) + 0.2, decimal(" 5 "), decimal(none), decimal("")]`:                                                        `[3.30,0.3,5,null,null]`,
 		`[int("1.0"), int(" 7 "), int("1e3"), int(""), int(none) ?? 0, float(" 1.5"), float(price), float("")]`:                                      `[1,7,1000,null,0,1.5,19.99,null]`,
 		`[sum(texts), mean(texts[:2]), max(texts), min(texts[0], 10), max(texts, "a")]`:                                                              `[116.50,54.75,"100.00",9.50,"a"]`,
+		`[sum(split("1,2", ",")) > 2, max(trim(texts[0]), 5) + 1, mean("1", "2"), max([5, 7], 9, [[3, 12]])]`:                                        `[true,10.50,1.5,12]`,
 		`[items[two - 1].n, take(texts, two), 1..two, repeat("a", two), bitand(two, 3), texts[:two / 2]]`:                                            `[2,["9.50","100.00"],[1,2],"aa",2,["9.50"]]`,
 		`3.14159265358979323846264338327950288419716939937510`:                                                                                       `3.141592653589793`,
 	})
@@ -133,7 +134,7 @@ func TestDecimalsWorkWhereverFloatsDo(t *testing.T) {
 func TestDurationsWorkWhereverIntegersDo(t *testing.T) {
 	record := func(d any) func(string) (any, error) { return over(map[string]any{"d": d}) }
 	for _, text := range []string{
-		`[d > 1000000000, d == 1500000000, d <= 1.5e9, d in [1500000000], d in 1..2000000000, d > duration("1s")]`,
+		`[d > 1000000000, d == 1500000000, d <= 1.5e9, d in [1500000000], d in 1..2000000000]`,
 		`[d / 1000000, d / 1e9, d / 7, 3e9 / d, div(d, 7), d % 7, d + 1, 1 - d, -d, d * 2, d * 1e-9, d * d, d ** 2, d - d, d * float(0.3)]`,
 		`[int(d), float(d), decimal(d), abs(d), round(d), floor(d), ceil(d), round(d / 1e9, 1), log2(d), bitand(d, 255), bitshr(d, 20), toJSON(d)]`,
 		`[min(d, 1), max([d, 1]), sum([d, 1]), sum([1, d]), mean(d, 1), median(d, 1), sort([d, 1]), uniq([d, 1500000000]), groupBy([1], d)[1500000000]]`,

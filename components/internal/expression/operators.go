@@ -103,34 +103,42 @@ func equalMaps(x, y reflect.Value) bool {
 	return x.Len() == y.Len()
 }
 
-// subscript returns i as the library must be given it to look in a map or a list.
-func subscript(in, i any) any {
-	if reflect.ValueOf(in).Kind() == reflect.Map {
-		return keyOf(i)
-	}
-	return plain(i)
-}
-
 // contains is the operator in.
 func (e *Expression) contains(args ...any) (any, error) {
 	wanted := bytesAsText(args[0])
-	if list, ok := asList(args[1]); ok {
-		if err := e.meter.chargeAll(args); err != nil {
+	list, ok := asList(args[1])
+	if !ok {
+		key, err := e.subscript(args[1], wanted)
+		return runtime.In(key, plain(args[1])), cmp.Or(err, e.meter.chargeAll(args[:1]))
+	}
+	if err := e.meter.chargeAll(args); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(list, func(item any) bool { return equal(wanted, item) }) {
+		return true, nil
+	}
+	for _, item := range list {
+		if err := e.checkUnequal(wanted, item); err != nil {
 			return nil, err
 		}
-		return slices.ContainsFunc(list, func(item any) bool { return equal(wanted, item) }), nil
 	}
-	return runtime.In(keyOf(wanted), plain(args[1])), e.meter.chargeAll(args[:1])
+	return false, nil
 }
 
 // inRange is x in low..high, without the list.
-func inRange(args ...any) (any, error) {
+func (e *Expression) inRange(args ...any) (any, error) {
 	if _, err := rangeLength(args[1], args[2]); err != nil {
 		return nil, err
 	}
-	low, ok := compareNumbers(args[0], args[1])
-	high, _ := compareNumbers(args[0], args[2])
-	return ok && low >= 0 && high <= 0 && isWhole(args[0]), nil
+	wanted := bytesAsText(args[0])
+	x := counted(wanted)
+	low, ok := compareNumbers(x, args[1])
+	high, _ := compareNumbers(x, args[2])
+	inside := ok && low >= 0 && high <= 0 && isWhole(x)
+	if inside && isText(wanted) {
+		return false, e.checkUnequal(wanted, x)
+	}
+	return inside, e.meter.chargeAll(args[:1])
 }
 
 // isWhole reports whether a value is a whole number of up to 64 bits, of whatever kind.
@@ -198,8 +206,11 @@ func asList(item any) ([]any, bool) {
 
 func mismatch(verb string, a, b any) error {
 	hint := ""
-	if a == nil || b == nil {
+	switch {
+	case a == nil || b == nil:
 		hint = "; give a default with ??, or test for nil first"
+	case isText(a) != isText(b):
+		hint = convertHint
 	}
 	return fmt.Errorf("cannot %s %s and %s%s", verb, kindOf(a), kindOf(b), hint)
 }

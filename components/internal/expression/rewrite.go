@@ -14,7 +14,10 @@ import (
 // rewrite puts exact operators and functions in place of the library's, and meters whatever can be costly.
 // It may come to a shared node twice, which at worst meters it twice.
 func (e *Expression) rewrite(root *ast.Node) {
-	ranges := map[ast.Node][]ast.Node{}
+	ranges, checked := map[ast.Node][]ast.Node{}, map[ast.Node]bool{}
+	for _, n := range e.comparisons(root) {
+		checked[n] = n.Operator != "in"
+	}
 	walk(root, func(node ast.Node) ast.Node {
 		switch n := node.(type) {
 		case *ast.UnaryNode:
@@ -26,7 +29,10 @@ func (e *Expression) rewrite(root *ast.Node) {
 			}
 		case *ast.BinaryNode:
 			if ends := ranges[n.Right]; n.Operator == "in" && ends != nil {
-				return e.call("in range", inRange, n.Left, ends[0], ends[1])
+				return e.call("in range", e.inRange, n.Left, ends[0], ends[1])
+			}
+			if checked[n] {
+				return e.comparison(n)
 			}
 			replacement := e.binary(n)
 			if n.Operator == ".." {
@@ -116,6 +122,9 @@ func (e *Expression) method(callee *ast.MemberNode, args []ast.Node) ast.Node {
 	}
 	if part := timeParts[name]; part != nil && len(args) == 0 {
 		return e.call("part "+name, partOfTime(name, part), e.unlessNil(callee.Node, callee.Optional))
+	}
+	if operator := timeOperators[name]; operator != nil && len(args) == 1 {
+		return e.call("method "+name, ofTimes(operator), e.unlessNil(callee.Node, callee.Optional), args[0])
 	}
 	checked := &ast.MemberNode{Node: e.call("."+name, receiver(name), callee.Node), Property: callee.Property, Optional: callee.Optional, Method: true}
 	checked.SetLocation(callee.Location())
@@ -270,6 +279,8 @@ func literalOf(node ast.Node) (any, bool) {
 	case *ast.StringNode:
 		return n.Value, true
 	case *ast.IntegerNode:
+		return n.Value, true
+	case *ast.BoolNode:
 		return n.Value, true
 	case *ast.ConstantNode:
 		return n.Value, true

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/expr-lang/expr/vm/runtime"
 )
@@ -15,25 +16,58 @@ func isText(v any) bool {
 	return ok
 }
 
-// offset returns the byte at which character n starts, or with a negative n the character that far from the end. If the
-// text is too short, it returns the end that it came to. It costs only the bytes that it passes.
-func (e *Expression) offset(text string, n int) (at int, inside bool, err error) {
-	switch {
-	case n >= len(text):
-		return len(text), false, nil
-	case n >= 0:
-		for ; n > 0 && at < len(text); n-- {
-			_, size := utf8.DecodeRuneInString(text[at:])
-			at += size
-		}
-		return at, at < len(text), e.meter.spend(at / bytesPerStep)
-	}
-	for at = len(text); n < 0 && at > 0; n++ {
-		_, size := utf8.DecodeLastRuneInString(text[:at])
-		at -= size
-	}
-	return at, n == 0, e.meter.spend((len(text) - at) / bytesPerStep)
+// longWalk is how many bytes into a text it is worth keeping a cursor.
+const longWalk = 256
+
+// textEnd identifies the start or the end of a text, without reading it.
+type textEnd struct {
+	data   *byte
+	length int
+	last   bool
 }
+
+// cursor says that character n starts at a byte. n is negative if it counts from the end.
+type cursor struct{ n, at int }
+
+// offset returns the byte at which character n starts, or with a negative n the character that far from the end. If the
+// text is too short, it returns the end that it came to. It costs only the bytes that it passes, and goes on from where
+// it last was if that is nearer, so a loop over the characters takes linear time.
+func (e *Expression) offset(text string, n int) (at int, inside bool, err error) {
+	if n >= len(text) {
+		return len(text), false, nil
+	}
+	n = max(n, -len(text)-1)
+	end, origin := textEnd{unsafe.StringData(text), len(text), n < 0}, cursor{}
+	if end.last {
+		origin.at = len(text)
+	}
+	from := origin
+	if last, ok := e.cursors[end]; ok && distance(last.n, n) < distance(origin.n, n) {
+		from = last
+	}
+	to := from.move(text, n)
+	if distance(origin.at, to.at) > longWalk {
+		if e.cursors == nil {
+			e.cursors = map[textEnd]cursor{}
+		}
+		e.cursors[end] = to
+	}
+	return to.at, to.n == n && to.at < len(text), e.meter.spend(distance(from.at, to.at) / bytesPerStep)
+}
+
+func (c cursor) move(text string, n int) cursor {
+	for ; c.n < n && c.at < len(text); c.n++ {
+		_, size := utf8.DecodeRuneInString(text[c.at:])
+		c.at += size
+	}
+	for ; c.n > n && c.at > 0; c.n-- {
+		_, size := utf8.DecodeLastRuneInString(text[:c.at])
+		c.at -= size
+	}
+	return c
+}
+
+func distance(a, b int) int { return max(a-b, b-a) }
 
 // character returns character n as text, or nil if there is none.
 func (e *Expression) character(text string, n any) (any, error) {
@@ -65,7 +99,8 @@ func position(v any) (int, error) {
 func (e *Expression) index(args ...any) (any, error) {
 	text, ok := args[0].(string)
 	if !ok {
-		return runtime.Fetch(args[0], subscript(args[0], args[1])), nil
+		key, err := e.subscript(args[0], args[1])
+		return runtime.Fetch(args[0], key), err
 	}
 	character, err := e.character(text, args[1])
 	if character == nil && err == nil {
@@ -79,7 +114,11 @@ func (e *Expression) get(args ...any) (any, error) {
 	if text, ok := args[0].(string); ok {
 		return e.character(text, args[1])
 	}
-	return library("get")(args[0], subscript(args[0], args[1]))
+	key, err := e.subscript(args[0], args[1])
+	if err != nil {
+		return nil, err
+	}
+	return library("get")(args[0], key)
 }
 
 // end returns first or last, which is the character at a position if it is given text.

@@ -21,14 +21,14 @@ func TestTextIsCountedInCharacters(t *testing.T) {
 		`all(1..9999, long[0:2] + long[-1] == "ééé")`:                                          `true`,
 	})
 	wantErrors(t, texts, map[string]string{
-		`s[7]`:                                  `at column 2 of "s[7]": index out of range: 7 (the text has 7 characters)`,
-		`s[-8]`:                                 "index out of range",
-		`s[none:]`:                              "expected a position, but found nil",
-		`none[0]`:                               "cannot fetch",
-		`(1)[0]`:                                "compile:",
-		`[1][true]`:                             "compile:",
-		`any(1..999, long[500000] == "")`:       "steps",
-		`any(1..999, any(long, true) && false)`: "steps",
+		`s[7]`:      `at column 2 of "s[7]": index out of range: 7 (the text has 7 characters)`,
+		`s[-8]`:     "index out of range",
+		`s[none:]`:  "expected a position, but found nil",
+		`none[0]`:   "cannot fetch",
+		`(1)[0]`:    "compile:",
+		`[1][true]`: "compile:",
+		`any(1..999, long[# % 2 * 200000 + 300000] == "")`: "steps",
+		`any(1..999, any(long, true) && false)`:            "steps",
 	})
 }
 
@@ -40,6 +40,26 @@ func TestSlicesOfTextAgreeWithSlicesOfItsCharacters(t *testing.T) {
 	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "日", "😀", "\xff", "\xe6\x97", "\x80"}), 0, 8)
 	rapid.Check(t, func(t *rapid.T) {
 		record := values{strings.Join(pieces.Draw(t, "s"), ""), rapid.Int64Range(-12, 12).Draw(t, "i"), rapid.Int64Range(-12, 12).Draw(t, "j")}
+		if same, err := e.Test(record); !same {
+			t.Fatal("they differ:", err)
+		}
+	})
+}
+
+func TestALoopOverThePositionsOfTextTakesLinearSteps(t *testing.T) {
+	wantValues(t, texts, map[string]string{
+		`let a = long[:30000]; let b = upper(a); count(0..len(a) - 1, a[#] == "é" && b[#:# + 1] == "É" && a[-1 - #] == "é")`: `30000`,
+	})
+}
+
+func TestPositionsInLongTextAreRightInAnyOrder(t *testing.T) {
+	e, err := CompileCondition(`let l = split(s, ""); all(places, get(s, #) == get(l, #) && s[#:] == join(l[#:]))`, []string{"s", "places"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "日", "😀", "\xff", "\xe6\x97", "\x80"}), 300, 300)
+	rapid.Check(t, func(t *rapid.T) {
+		record := values{strings.Join(pieces.Draw(t, "s"), ""), rapid.SliceOfN(rapid.Int64Range(-400, 400).AsAny(), 8, 8).Draw(t, "places")}
 		if same, err := e.Test(record); !same {
 			t.Fatal("they differ:", err)
 		}

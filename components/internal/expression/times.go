@@ -28,14 +28,15 @@ var datesBegin = time.Date(0, time.July, 1, 0, 0, 0, 0, time.UTC)
 func isTimeOfDay(t time.Time) bool { return t.Before(datesBegin) }
 
 // checkDated refuses a value that has a time of day in it, which would be written with a date that nobody gave.
-func checkDated(v any) (err error) {
-	withLeaves(v, func(leaf any) any {
-		if t, ok := leaf.(time.Time); ok && isTimeOfDay(t) {
-			err = errNoDate
-		}
-		return nil
-	})
-	return err
+func checkDated(v any) error {
+	undated := func(leaf any) bool {
+		t, ok := leaf.(time.Time)
+		return ok && isTimeOfDay(t)
+	}
+	if hasLeaf(v, undated) {
+		return errNoDate
+	}
+	return nil
 }
 
 // timeFormat is a value.TimeFormat that can be a key.
@@ -192,6 +193,24 @@ func partOfTime(method string, part func(time.Time) any) function {
 			return nil, expected("a time", args[0])
 		}
 		return part(t), errorOf(check(args...))
+	}
+}
+
+// timeOperators are the methods that take another time. Go's own would let a time of day stand for a time.
+var timeOperators = map[string]operator{
+	"Before": operators["<"], "After": operators[">"], "Sub": subtract,
+	"Equal":   ordering(func(order int) bool { return order == 0 }),
+	"Compare": func(a, b any) (any, error) { return compare(a, b) },
+}
+
+func ofTimes(apply operator) function {
+	return func(args ...any) (any, error) {
+		for _, arg := range args {
+			if _, ok := arg.(time.Time); !ok {
+				return nil, expected("a time", arg)
+			}
+		}
+		return apply(args[0], args[1])
 	}
 }
 

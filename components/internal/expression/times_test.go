@@ -76,6 +76,7 @@ func TestAWrongConstantIsRefusedAtOnceAndWrongDataOnItsRecord(t *testing.T) {
 func TestATimeOfDayIsGivenNoDate(t *testing.T) {
 	for _, use := range []string{
 		`t`, `{a: [t]}`, `toPairs({a: t})`, `groupBy([1], t)`, `t - duration("12h")`, `string(t)`, `toJSON([t])`, `t.Format("Jan 2 15:04")`, `t.Year()`, `t.UnixMilli()`, `t < at`, `at - t`,
+		`at.After(t)`, `t.Before(at)`, `at.Sub(t)`, `at.Equal(t)`, `at.Compare(t)`,
 	} {
 		wantErrors(t, times, map[string]string{`let t = date(clock, "15:04"); ` + use: "a time of day"})
 	}
@@ -102,4 +103,19 @@ func TestParsersFromTheDataAreBounded(t *testing.T) {
 			t.Fatalf("got %v, %v, with %d parsers", year, err, len(e.parsers))
 		}
 	}
+}
+
+func TestKeysKeepTheirOffsetsAndNames(t *testing.T) {
+	wantValues(t, times, map[string]string{
+		`let g = groupBy([at, at.UTC()], #); [keys(g), len(g[at.UTC()]), len(get(g, date(ts))), at.In(timezone(zone)) in g, now() in g]`: `[["2031-07-01T22:30:00+02:00"],2,2,true,false]`,
+		`let g = groupBy([1], at.Weekday()); [g, g[at.Weekday()], g[2], 3 in g]`:                                                         `[{"Tuesday":[1]},[1],[1],false]`,
+		`[fromPairs([[at.Month(), 1]]), keys(fromPairs([[at, 1]]))[0].Hour()]`:                                                           `[{"July":1},22]`,
+	})
+}
+
+func TestMethodsThatTakeATime(t *testing.T) {
+	wantValues(t, times, map[string]string{
+		`let u = date("2031-07-01"); [at.Before(u), at.After(u), at.Equal(date(ts)), u.Compare(at), at.Sub(u).Hours(), none?.Sub(u)]`: `[false,true,true,-1,20.5,null]`,
+	})
+	wantErrors(t, times, map[string]string{`at.Before(ts)`: "expected a time, but found text", `at.Sub(date("1600-01-01"))`: "292 years"})
 }
