@@ -201,7 +201,7 @@ func valuesKeepTheirMeaning(d database) {
 		{"timestamptz", moment, "2030-01-31 11:00:00.123456+00"},
 		{"timestamp", moment.UnixMilli(), "2030-01-31 11:00:00.123"},
 		{"timestamp", "2030-01-31T12:00:00+01:00", "2030-01-31 11:00:00"},
-		{"moment", 1500, "1970-01-01 00:00:01.5+00"},
+		{"moment", moment.UnixMilli(), "2030-01-31 11:00:00.123+00"},
 		{"date", moment, "2030-01-31"},
 		{"jsonb", map[string]any{"n": []any{int64(math.MaxInt64), nil}}, `{"n": [9223372036854775807, null]}`},
 		{"jsonb", `{"a":1}`, `{"a": 1}`},

@@ -3,9 +3,9 @@ package postgres
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,19 +18,12 @@ import (
 var (
 	defaultTimes value.TimeParser
 	compactDate  = parsersOf("20060102")[0]
-	// otherTimes are spellings that the server takes too, and that cannot be misread.
-	otherTimes = parsersOf(withClocks("2006-01-02", "January 2, 2006", "Jan 2, 2006", "January 2 2006", "Jan 2 2006",
-		"2 January 2006", "2 Jan 2006", "2-Jan-2006", "2006-Jan-2")...)
+	// otherDates are spellings that the server takes too, and that cannot be misread.
+	otherDates = parsersOf("2006-1-2", "2006/1/2", "2006.1.2", "2006-Jan-2", "2-Jan-2006", "2Jan2006", "2 Jan 2006", "2 January 2006",
+		"Jan 2 2006", "January 2 2006", "Mon Jan 2 2006", "Monday January 2 2006")
+	// dateAndClock splits text into its date, its hour, the rest of its time of day, AM or PM, and its zone.
+	dateAndClock = regexp.MustCompile(`(?i)^(.{1,40}?)(?: +(\d\d?)(:[\d:.]+)(?: *([AP]M)\b)?(.{0,60}))?$`)
 )
-
-func withClocks(dates ...string) (layouts []string) {
-	for _, date := range dates {
-		for _, clock := range []string{"", " 15:04", " 15:04:05", " 15:04:05 -0700", " 3:04 PM", " 3:04:05 PM"} {
-			layouts = append(layouts, date+clock)
-		}
-	}
-	return layouts
-}
 
 func parsersOf(layouts ...string) (parsers []*value.TimeParser) {
 	for _, layout := range layouts {
@@ -43,22 +36,51 @@ func parsersOf(layouts ...string) (parsers []*value.TimeParser) {
 	return parsers
 }
 
+// parseTime reads a value as the type time does, and takes the server's other spellings too.
 func parseTime(s value.Scalar) (time.Time, error) {
-	t, err := defaultTimes.Parse(s)
-	text, isText := s.Text()
-	if err == nil || !isText {
-		return t, err
+	converted, err := value.Converter{Type: value.TypeTime}.Convert(s)
+	if err == nil {
+		return defaultTimes.Parse(converted) // which refuses the nil that blank text has become
 	}
-	s = value.OfText(bytes.TrimSpace(text))
 	if t, err := compactDate.Parse(s); err == nil {
 		return t, nil
 	}
-	for _, p := range otherTimes {
-		if t, err := p.Parse(s); err == nil {
-			return t, nil
-		}
+	text, _ := s.Text()
+	if iso, ok := toISO(text); ok {
+		return defaultTimes.Parse(value.OfText(iso))
 	}
-	return t, err
+	return time.Time{}, err
+}
+
+// toISO rewrites one of otherDates, with any time of day and zone, in ISO 8601.
+func toISO(text []byte) (iso []byte, ok bool) {
+	parts := dateAndClock.FindSubmatch(bytes.TrimSpace(text))
+	if parts == nil {
+		return nil, false
+	}
+	date := value.OfText(bytes.ReplaceAll(parts[1], []byte(","), []byte(" ")))
+	hour, _ := strconv.Atoi(string(parts[2]))
+	rest, half, zone := parts[3], string(bytes.ToUpper(parts[4])), parts[5]
+	switch {
+	case half != "" && hour > 12:
+		return nil, false
+	case half == "AM":
+		hour %= 12
+	case half == "PM":
+		hour = hour%12 + 12
+	}
+	for _, p := range otherDates {
+		day, err := p.Parse(date)
+		if err != nil {
+			continue
+		}
+		iso = day.AppendFormat(nil, time.DateOnly)
+		if rest != nil {
+			iso = fmt.Appendf(iso, " %02d%s%s", hour, rest, zone)
+		}
+		return iso, true
+	}
+	return nil, false
 }
 
 // isWord reports whether a value is one of the server's words for a time that is the same in every zone.
@@ -83,24 +105,16 @@ func dateText(s value.Scalar) ([]byte, error) {
 	if isWord(s) {
 		return plainText(s), nil
 	}
-	if !isSmallNumber(s) {
-		t, err := parseTime(s)
-		return t.AppendFormat(nil, time.DateOnly), err
-	}
-	number, _ := s.Number()
-	t, err := compactDate.Parse(number)
-	if err != nil {
-		return nil, fmt.Errorf(`%s is no date such as 20300131, and is too small to be taken for milliseconds since 1970; read it with date(x, unit) or date(x, layout)`, s)
-	}
-	return t.AppendFormat(nil, time.DateOnly), nil
+	t, err := parseTime(s)
+	return t.AppendFormat(nil, time.DateOnly), err
 }
 
-// isSmallNumber reports whether a value is a number of up to 8 digits. For a date or a time of day, that is more
-// likely to count days or seconds, or to spell it, than to be the milliseconds of a moment at the start of 1970.
-func isSmallNumber(s value.Scalar) bool {
-	number, ok := s.Number()
-	f, _ := number.Float()
-	return ok && math.Abs(f) < 1e8
+// mayCountFromMidnight reports whether a value is a number that could be the microseconds, or a larger unit, of a
+// time of day. As milliseconds since 1970, it would give another time of day with no error.
+func mayCountFromMidnight(s value.Scalar) bool {
+	_, isNumber := s.Number()
+	t, err := defaultTimes.Parse(s)
+	return isNumber && err == nil && max(t.UnixMilli(), -t.UnixMilli()) <= (24*time.Hour).Microseconds()
 }
 
 // onlyClock matches the start of a time of day with no date.
@@ -112,7 +126,7 @@ func clockText(s value.Scalar) ([]byte, error) {
 	text, _ := s.Text()
 	text = bytes.TrimPrefix(bytes.TrimSpace(text), []byte("T"))
 	if !onlyClock.Match(text) {
-		if isSmallNumber(s) {
+		if mayCountFromMidnight(s) {
 			return nil, fmt.Errorf(`%s has no unit; give a time, or text such as "09:30:00"`, s)
 		}
 		t, err := parseTime(s)
@@ -120,7 +134,7 @@ func clockText(s value.Scalar) ([]byte, error) {
 	}
 	t, err := parseTime(value.OfText(append([]byte("2000-01-01 "), text...)))
 	switch {
-	case err != nil:
+	case err != nil, bytes.Contains(text, []byte("/")): // the offset of a zone such as Europe/Paris depends on the date
 		return nil, fmt.Errorf("%s is not a time of day such as 09:30:00 or 09:30:00+02:00", s)
 	case t.Day() == 2: // the end of the day
 		return t.AppendFormat([]byte("24"), afterHour), nil

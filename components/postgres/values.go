@@ -38,6 +38,7 @@ var baseTypes = map[string]baseType{
 	"int2":           {write: integerText},
 	"int4":           {write: integerText},
 	"int8":           {write: integerText},
+	"oid":            {write: integerText},
 	"int4range":      {write: integerText, ranged: true},
 	"int8range":      {write: integerText, ranged: true},
 	"bool":           {write: boolText},
