@@ -42,7 +42,7 @@ func parseTime(s value.Scalar) (time.Time, error) {
 	if err == nil {
 		return defaultTimes.Parse(converted) // which refuses the nil that blank text has become
 	}
-	if t, err := compactDate.Parse(s); err == nil {
+	if t, err := compactDate.Parse(asInteger(s)); err == nil {
 		return t, nil
 	}
 	text, _ := s.Text()

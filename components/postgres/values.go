@@ -183,11 +183,14 @@ func integerText(s value.Scalar) ([]byte, error) {
 }
 
 // boolText writes the number 1.0 as 1, which the server takes for true.
-func boolText(s value.Scalar) ([]byte, error) {
+func boolText(s value.Scalar) ([]byte, error) { return plainText(asInteger(s)), nil }
+
+// asInteger returns a whole number as an integer, and any other value as it is.
+func asInteger(s value.Scalar) value.Scalar {
 	if n, ok := s.Int(); ok {
-		s = value.OfInt(n)
+		return value.OfInt(n)
 	}
-	return plainText(s), nil
+	return s
 }
 
 // onlyNumbers matches a number, and an array of them as appendArray writes it.

@@ -141,6 +141,7 @@ func timesDoNotDependOnTheServer(d database) {
 		{"timestamp", time.Second, refusal("is not a time")},
 		{"date", night.UnixMilli(), "2031-05-01"},
 		{"date", 20310502, "2031-05-02"},
+		{"date", decimal("20310502.0"), "2031-05-02"},
 		{"date", "20310502", "2031-05-02"},
 		{"date", "02-MAY-2031", "2031-05-02"},
 		{"date", "infinity", "infinity"},
