@@ -108,6 +108,9 @@ func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
 	case value.KindTime:
 		return append(s.Append(append(dst, '"')), '"'), nil
 	case value.KindDecimal:
+		if isWideInteger(s) {
+			break
+		}
 		return appendAsFloat(dst, s, "e0"), nil // ".0" would come back as one more digit
 	case value.KindFloat:
 		d, finite := s.Decimal()
@@ -120,6 +123,16 @@ func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
 		return appendAsFloat(dst, s, ".0"), nil
 	}
 	return s.Append(dst), nil
+}
+
+// isWideInteger reports whether a decimal was written as digits alone, and is too large for 64 bits. A child that took
+// it for a float would lose digits, and it comes back as a decimal either way.
+func isWideInteger(s value.Scalar) bool {
+	d, _ := s.Decimal()
+	_, _, _, exponent := d.Parts()
+	_, isInt := d.Int()
+	_, isUint := d.Uint()
+	return exponent == 0 && !isInt && !isUint
 }
 
 // appendAsFloat appends a number, and then suffix if a child would otherwise take it for an integer.
