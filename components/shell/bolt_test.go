@@ -103,6 +103,13 @@ func TestOurModulePassesDecimalsOnWithAllTheirDigits(t *testing.T) {
 	}
 }
 
+func TestAPickledTupleDoesNotGiveItsDigitsToAnotherNumber(t *testing.T) {
+	t.Parallel()
+	if got := printed(t, ours("Pickles"), "19.90"); !slices.Equal(got, []string{"true"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFractionsFromAChildAreDecimals(t *testing.T) {
 	t.Parallel()
 	need(t, "node", findNode)

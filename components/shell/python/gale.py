@@ -37,18 +37,27 @@ _END = b"\nend\n"
 _TURNS_TIME = 0.02
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _PLAIN = frozenset((str, int, bool, type(None)))
+_WORDS = {None: "null", True: "true", False: "false"}
 
-# The floats of a message that would not print as Gale sent them, such as 1.50, each by its id and with its text. An
+# The floats of a message that may not print as Gale sent them, such as 1.50, each by its id and with its text. An
 # entry keeps its float alive, so no other object has that id. A subclass of float would show in programs.
 _Digits = dict[int, tuple[float, str]]
 
 
+def _float_text(number: float, digits: _Digits) -> str:
+    entry = digits.get(id(number))
+    if entry and entry[0] is number:  # the ids in a tuple that has been pickled mean nothing
+        return entry[1]
+    return repr(number) if math.isfinite(number) else _encode(number)
+
+
 def _encode_exactly(value: Any, digits: _Digits) -> str:
     """Like _encode, but a Decimal, or a float in digits, keeps all its digits. The json module has no hook for that."""
-    if id(value) in digits:
-        return digits[id(value)][1]
-    if isinstance(value, float) and math.isfinite(value):
-        return float.__repr__(value)
+    kind = type(value)
+    if kind is float:
+        return _float_text(value, digits)
+    if kind in _PLAIN:  # _encode is slow to start on anything but text
+        return _encode(value) if kind is str else repr(value) if kind is int else _WORDS[value]
     if isinstance(value, (list, tuple)) and not _PLAIN.issuperset(map(type, value)):
         return "[" + ",".join([_encode_exactly(item, digits) for item in value]) + "]"
     if isinstance(value, dict):
@@ -126,7 +135,8 @@ class _Channel:
 
     def _parse_float(self, text: str) -> float:
         number = float(text)
-        if repr(number) != text:
+        # A float keeps 15 digits, but not the zeros at their end. Few numbers need the slow repr to tell.
+        if len(text) > 15 or ((text[-1] == "0" or "e" in text) and repr(number) != text):
             self._digits[id(number)] = number, text
         return number
 
@@ -172,7 +182,7 @@ class Tuple:
         value = self[key]
         if value is None:
             return None
-        return Decimal(self._digits[id(value)][1] if id(value) in self._digits else str(value))
+        return Decimal(_float_text(value, self._digits) if type(value) is float else str(value))
 
     def hold(self) -> Tuple:
         """Keep the tuple open after process returns, until the bolt acks or fails it."""

@@ -1,6 +1,7 @@
 """Components written with Gale's module. The first argument names the one to run."""
 
 import os
+import pickle
 import sys
 import time
 from pathlib import Path
@@ -124,6 +125,21 @@ class Digits(gale.Bolt):
             self.emit(tup["n"], anchors=self.held)
         while self.held:
             self.ack(self.held.pop())
+
+
+class Pickles(gale.Bolt):
+    """Says whether a pickled tuple has the right decimal for a float that lies where its own once did in memory."""
+
+    def process(self, tup):
+        self.place, self.stored = id(tup["n"]), pickle.dumps(tup.hold())
+
+    def flush(self):
+        if stored := vars(self).pop("stored", None):
+            floats = [n + 0.25 for n in range(100_000)]
+            tup = pickle.loads(stored)
+            tup.values[0] = next((n for n in floats if id(n) == self.place), floats[0])
+            self.emit(tup.decimal("n") == tup["n"], anchors=[tup])
+            self.ack(tup)
 
 
 class Sum(gale.Bolt):
