@@ -151,7 +151,7 @@ func failureCases() (cases []contractCase) {
 		"does not parse":       func(tuple, output) error { return topology.BadRecord(errors.New("does not parse")) },
 		"panic: oh":            func(tuple, output) error { panic("oh") },
 		`asked for field "no"`: func(in tuple, _ output) error { in.Int("no"); return nil },
-		"holds text, not":  func(in tuple, _ output) error { in.Int("word"); return nil },
+		"holds text, not":      func(in tuple, _ output) error { in.Int("word"); return nil },
 		"held a copy":          func(in tuple, _ output) error { in.Clone().Hold(); return nil },
 	}
 	all := maps.Clone(mistakes)
