@@ -28,10 +28,15 @@ type sighting struct {
 	Kind    keyKind `json:"kind"`
 	Example string  `json:"example"`
 	// Row identifies the first row that had it, so that a replay does not make that row Several.
-	Row     uint32 `json:"row"`
-	Several bool   `json:"several,omitempty"`
+	Row uint32 `json:"row"`
+	// Several says that it is no stray: another row had that kind too, or a row of the other side matched it.
+	Several bool `json:"several,omitempty"`
 	// Old says that it was made before the join last failed. The input may have been mended since.
 	Old bool `json:"old,omitempty"`
+}
+
+func (s sighting) sameKind(o sighting) bool {
+	return o.Side == s.Side && o.Field == s.Field && o.Kind == s.Kind
 }
 
 // census is what all the tasks of a join have seen of its keys. It is a stored format.
@@ -48,7 +53,7 @@ func (c census) with(more []sighting) (_ census, changed bool) {
 	all := slices.Clone(c.Sightings)
 	for _, s := range more {
 		all = slices.DeleteFunc(all, func(o sighting) bool { return o.Old && o.Side == s.Side })
-		i := slices.IndexFunc(all, func(o sighting) bool { return o.Side == s.Side && o.Field == s.Field && o.Kind == s.Kind })
+		i := slices.IndexFunc(all, s.sameKind)
 		if i < 0 {
 			all = append(all, s)
 		} else if s.Several || s.Row != all[i].Row {
@@ -64,9 +69,11 @@ type mismatch struct {
 	sides [2]sighting
 	// fatal says that it goes for the sides as a whole, and not only for stray rows.
 	fatal bool
+	// stray is otherwise the one of sides whose kind the other side lacks.
+	stray sighting
 }
 
-// mismatch returns the worst mismatch that is still to be acted on. ended says that no more rows will come.
+// mismatch returns the worst mismatch. ended says that no more rows will come.
 func (c census) mismatch(fields int, ended bool) (worst mismatch, found bool) {
 	for field := range fields {
 		lefts, rights := c.of(left, field), c.of(right, field)
@@ -77,15 +84,15 @@ func (c census) mismatch(fields int, ended bool) (worst mismatch, found bool) {
 		// Until the end, a side's only row may be a stray that came first.
 		established := l[0].Several && r[0].Several && !l[0].Old && !r[0].Old
 		if len(lacking(l, r)) == len(l) && (established || ended) {
-			return mismatch{[2]sighting{l[0], r[0]}, true}, true
+			return mismatch{sides: [2]sighting{l[0], r[0]}, fatal: true}, true
 		}
 		if strays := lacking(lefts, rights); len(strays) > 0 {
-			worst, found = mismatch{sides: [2]sighting{strays[0], r[0]}}, true
+			worst, found = mismatch{sides: [2]sighting{strays[0], r[0]}, stray: strays[0]}, true
 		} else if strays := lacking(rights, lefts); len(strays) > 0 {
-			worst, found = mismatch{sides: [2]sighting{l[0], strays[0]}}, true
+			worst, found = mismatch{sides: [2]sighting{l[0], strays[0]}, stray: strays[0]}, true
 		}
 	}
-	return worst, found && !c.Reported
+	return worst, found
 }
 
 func (c census) of(side, field int) []sighting {

@@ -48,8 +48,10 @@ func (j *joiner) Execute(in topology.Tuple, out topology.Output) error {
 		}
 		return nil
 	}
+	matched := false
 	for p := range j.grid.Panes(first, last+j.grid.Size) {
 		for match := range j.stored(in, p, 1-side) {
+			matched = true
 			var pair [2]topology.Tuple
 			pair[side], pair[1-side] = in, match
 			for start := max(first, j.grid.First(p)); start <= min(last, p); start += j.grid.Slide {
@@ -61,7 +63,10 @@ func (j *joiner) Execute(in topology.Tuple, out topology.Output) error {
 	counts := j.schedule.Open.At(in, p)
 	j.rows[side].Set(in, rowName(p, counts[side]), in.Pack())
 	counts[side]++
-	j.kinds.observe(side, in, j.inputs[side].Fields, p, counts[side])
+	j.kinds.observe(side, in, j.inputs[side].Fields, p, counts[side], matched)
+	if matched {
+		j.kinds.observe(1-side, in, j.inputs[side].Fields, p, 1, matched)
+	}
 	return nil
 }
 
@@ -122,7 +127,7 @@ func (j *joiner) Drop(key topology.Tuple, pane int64) {
 	counts, _ := j.schedule.Open.Get(key, pane)
 	for side, count := range counts {
 		// The rows may have been restored, and so not observed yet.
-		j.kinds.observe(side, key, key.Fields(), pane, count)
+		j.kinds.observe(side, key, key.Fields(), pane, count, counts[1-side] > 0)
 		for n := range count {
 			j.rows[side].Delete(key, rowName(pane, n))
 		}

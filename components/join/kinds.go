@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/components/internal/retry"
@@ -34,6 +35,8 @@ type kindWatch struct {
 	// The rest belongs to the goroutine.
 	shared *sharedCensus
 	own    []sighting
+	// reported says that this task has reported strays.
+	reported bool
 }
 
 func watchKinds(task topology.Task, p plan) *kindWatch {
@@ -46,18 +49,25 @@ func watchKinds(task topology.Task, p plan) *kindWatch {
 	return w
 }
 
-// observe notes that a side has so many rows in a pane, whose key is in some fields of a tuple.
-func (w *kindWatch) observe(side int, key topology.Tuple, fields []string, pane int64, rows int) {
+// observe notes that a side has so many rows in a pane, whose key is in some fields of a tuple. matched says that
+// the other side has that key too.
+func (w *kindWatch) observe(side int, key topology.Tuple, fields []string, pane int64, rows int, matched bool) {
 	for field, name := range fields {
 		v := key.Field(name).Scalar()
 		s := &w.seen[side][field][v.Kind()]
 		if s.Several || rows == 0 || !hasKind(v) {
 			continue
 		}
-		switch row := identify(key, fields, pane); {
+		row, several := uint32(0), matched
+		if text, isText := v.Text(); isText && !bytes.ContainsAny(text, "0123456789") {
+			row = crc32.ChecksumIEEE(text) // it may be a filler such as N/A, which is one stray however many rows have it
+		} else {
+			row, several = identify(key, fields, pane), matched || rows > 1
+		}
+		switch {
 		case s.Kind == "":
-			*s = sighting{Side: side, Field: field, Kind: keyKinds[v.Kind()], Example: v.String(), Row: row, Several: rows > 1}
-		case s.Row != row || rows > 1:
+			*s = sighting{Side: side, Field: field, Kind: keyKinds[v.Kind()], Example: v.String(), Row: row, Several: several}
+		case s.Row != row || several:
 			s.Several = true
 		default:
 			continue
@@ -155,13 +165,24 @@ func (w *kindWatch) check(ended, waited bool) (pending bool, err error) {
 		return false, err
 	}
 	m, found := w.shared.mismatch(w.keys, ended)
+	if found && !m.fatal && w.shared.Reported {
+		// That may have been in an earlier run, so a task that meets more of the strays says so again.
+		if !w.reported && slices.ContainsFunc(w.own, m.stray.sameKind) {
+			w.report(m)
+		}
+		return false, nil
+	}
 	if !found || !waited || w.shared.next != before {
 		return found, nil
 	}
-	message := w.describe(m)
-	stored, err := w.shared.propose(w.shared.after(m, message))
+	stored, err := w.shared.propose(w.shared.after(m, w.describe(m)))
 	if stored && err == nil {
-		w.task.Report(errors.New(message))
+		w.report(m)
 	}
 	return !stored, err
+}
+
+func (w *kindWatch) report(m mismatch) {
+	w.reported = true
+	w.task.Report(errors.New(w.describe(m)))
 }

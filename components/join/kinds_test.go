@@ -36,7 +36,10 @@ func TestAJoinOfDifferentKindsFailsAtTheEndOfItsInput(t *testing.T) {
 		"booleans and text":     {lefts: []any{true, false}, rights: []any{"true"}, fails: "holds booleans"},
 		"text and bytes":        {lefts: []any{"a"}, rights: []any{[]byte("a")}, fails: "holds bytes"},
 		"nil on both":           {lefts: []any{"1", nil, nil}, rights: []any{nil, nil, 1}, fails: "holds text"},
-		"a stray hides nothing": {lefts: []any{"1", "2", "3", 4}, rights: []any{1, 2, 3, 4}, fails: "holds text"},
+		"a stray hides nothing": {lefts: []any{"1", "2", "3", 5}, rights: []any{1, 2, 3, 4}, fails: "holds text"},
+		"nor does a filler":     {lefts: []any{"1", "2"}, rights: []any{1, 2, "n/a", "n/a"}, fails: "holds text"},
+		"a stray matches":       {lefts: []any{1, 2, "a"}, rights: []any{"a"}, reports: "holds numbers", pairs: 1},
+		"one member of many":    {lefts: []any{"guest-1", "guest-2", 4}, rights: []any{1, 2, 3, 4}, reports: "holds text", pairs: 1},
 		"a stray comes first":   {lefts: []any{"9", 1, 2}, rights: []any{1, 2}, reports: `text (such as "9")`, pairs: 2},
 		"a stray on the right":  {lefts: []any{"a"}, rights: []any{7, "a"}, reports: "numbers (such as 7)", pairs: 1},
 		"both are mixed":        {lefts: []any{1, 2, "a", "b"}, rights: []any{"a", "c", 2, 3}, pairs: 2},
@@ -121,6 +124,32 @@ func TestAStrayThatComesFirstIsOnlyReportedEvenIfItIsReplayed(t *testing.T) {
 	feed(t, d, "r", 1, 2)
 	if err := d.Finish(); err != nil || len(d.Take()) != 1 {
 		t.Errorf("it ended with %v", err)
+	}
+}
+
+func TestAFillerThatComesFirstIsOnlyReportedInEachRunThatHasIt(t *testing.T) {
+	t.Parallel()
+	run := jobtest.NewRun()
+	for range 2 {
+		d := openIn(t, run)
+		feed(t, d, "l", "anonymous", "anonymous", "anonymous")
+		feed(t, d, "r", 1, 2)
+		if err := d.AwaitReport(); topology.IsFatal(err) || !mentions(err, "some keys") {
+			t.Fatalf("got %v, want a report", err)
+		}
+	}
+}
+
+func TestKeysThatChangeTheirKindAreReportedInEachRunThatHasThem(t *testing.T) {
+	run := jobtest.NewRun()
+	for i, lefts := range [][]any{{1, 2}, {"1", "2"}, {"1", "2"}, {1, 2}} {
+		d := openIn(t, run)
+		feed(t, d, "l", lefts...)
+		feed(t, d, "r", 1, 2)
+		err := d.Finish()
+		if pairs := len(d.Take()); err != nil || (pairs == 0) != mentions(cmp.Or(d.Reported()...), "some keys") {
+			t.Errorf("run %d has %d pairs, the error %v and the reports %v", i, pairs, err, d.Reported())
+		}
 	}
 }
 
