@@ -71,12 +71,9 @@ func (a Aggregate) name() string {
 	return cmp.Or(a.As, string(a.Op))
 }
 
+// stateName leaves out Order, so that an update which sets it keeps what the open windows hold.
 func (a Aggregate) stateName() string {
-	settings := []any{a.Field, a.By, cmp.Or(a.N, defaultTop)}
-	if a.Order != "" {
-		settings = append(settings, a.Order)
-	}
-	return pane.StateName(string(a.Op), settings...)
+	return pane.StateName(string(a.Op), a.Field, a.By, cmp.Or(a.N, defaultTop))
 }
 
 func (a Aggregate) check(path string, inputs []topology.Source) error {

@@ -76,12 +76,12 @@ func (o *ordering) label(s scalar) operand {
 }
 
 // score prepares a value that is ranked. Blank text becomes nil, and text that is a number becomes that number,
-// unless that would lose its leading zeros.
+// unless it may be an id, which that would spoil.
 func (o *ordering) score(s scalar) operand {
 	v := o.label(s)
 	switch {
 	case s.Kind != text || o.asText:
-	case v.class == numbers && !hasLeadingZero(s.Text):
+	case v.class == numbers && !mayBeID(s.Text):
 		v.scalar = pack(v.rank)
 	case v.class == words && isBlank(v.rank):
 		return operand{}

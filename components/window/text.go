@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/galestream/gale/topology/value"
 )
@@ -48,9 +49,11 @@ func isBlank(v value.Scalar) bool {
 	return v.Kind() == value.KindText && len(bytes.TrimSpace(b)) == 0
 }
 
-func hasLeadingZero(number string) bool {
+// mayBeID reports whether a number is written as codes, phone numbers and hashes are: 007, +14155550100 or 12e45.
+func mayBeID(number string) bool {
 	number = strings.TrimSpace(number)
-	return len(number) > 1 && number[0] == '0' && isDigit(number[1])
+	marks := strings.TrimFunc(number, unicode.IsDigit)
+	return marks == "+" || strings.EqualFold(marks, "e") || len(number) > 1 && number[0] == '0' && isDigit(number[1])
 }
 
 // Text of these shapes is meant as a number or a date, but which one depends on the country.

@@ -124,6 +124,9 @@ func TestAResultHasItsDigitsWhateverTheOrderOfArrival(t *testing.T) {
 		{Aggregate: most, values: []any{"9.50", " 100.00", "", "25.00"}, want: "100.00d"},
 		{Aggregate: least, values: []any{"9.50", "100.00", "", "25.00"}, want: "9.50d"},
 		{Aggregate: least, values: []any{"007", "12"}, want: `"007"`},
+		{Aggregate: most, values: []any{"+14155550100", "+442071234567"}, want: `"+442071234567"`},
+		{Aggregate: most, values: []any{"12e45", "1234567"}, want: `"12e45"`},
+		{Aggregate: most, values: []any{"1e+05", "+5.2"}, want: "100000d"},
 		{Aggregate: most, values: []any{dec("1.5"), dec("1.50"), 1.5, "1.5"}, want: "1.50d"},
 		{Aggregate: least, values: []any{dec("0.00"), 0, dec("-0.00"), 1}, want: "0.00d"},
 		{Aggregate: most, values: []any{dec("0.12345678901234567890123"), dec("0.12345678901234567890122")}, want: "0.12345678901234567890123d"},
@@ -156,6 +159,19 @@ func TestAResultHasItsDigitsWhateverTheOrderOfArrival(t *testing.T) {
 				break
 			}
 		}
+	}
+}
+
+func TestAnUpdateThatSetsTheOrderKeepsTheOpenWindows(t *testing.T) {
+	d := bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{most}}, keyed)
+	must(t, d.Feed("a", 0, "Zorba").Err())
+	saved, err := d.Checkpoint()
+	must(t, err)
+	d = bolttest.Open(t, window.Bolt{Span: tens, Aggregates: []window.Aggregate{mostAsText}}, keyed, jobtest.Restored(saved))
+	must(t, d.Feed("a", 1, "1984").Err())
+	must(t, d.Finish())
+	if got := lastField(d); got != `"Zorba"` {
+		t.Errorf("the max is %s", got)
 	}
 }
 
