@@ -43,6 +43,8 @@ func (d *Decoder) decode(raw []byte, c value.Converter) (v decoded, err error) {
 		if d.isNull(v.scalar) {
 			return decoded{}, nil
 		}
+	case d.isNull(value.OfText(raw)):
+		return v, nil
 	case c.Type == value.TypeText:
 		v.scalar = d.keep(raw)
 	case raw[0] == 't' || raw[0] == 'f':

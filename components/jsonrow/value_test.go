@@ -39,6 +39,7 @@ func TestFieldsTakeTheirDeclaredTypes(t *testing.T) {
 		{"float", `19.99`, "float64 19.99"},
 		{"float", tooManyDigits, "float64 0.1"},
 		{"float", `1e999`, `field "a": "1e999" is no float`},
+		{"int", `-999`, "<nil> <nil>"},
 		{"bool", `1`, "bool true"},
 		{"bool", `"false"`, "bool false"},
 		{"time", `"2030-01-31 12:00:00+0000"`, "time.Time 2030-01-31 12:00:00 +0000"},
@@ -46,7 +47,7 @@ func TestFieldsTakeTheirDeclaredTypes(t *testing.T) {
 	} {
 		d, _ := NewDecoder([]string{"a"})
 		d.SetTypes([]value.Converter{{Type: c.declared}})
-		d.SetNulls([]string{"NA", `\N`})
+		d.SetNulls([]string{"NA", `\N`, "-999"})
 		values, err := parse(t, d, `{"a":`+c.json+`}`)
 		got := fmt.Sprint(err)
 		if err == nil {
