@@ -11,10 +11,11 @@ import (
 const aboutLayouts = "a layout shows how to write the time 2006-01-02 15:04:05 -0700"
 
 // The marks of a layout from strftime, and of one from Java, .NET, SQL or a spreadsheet. A word of the second sort
-// is all pattern letters, so ordinary words between the parts of a Go layout are not taken for one.
+// is all pattern letters, so ordinary words between the parts of a Go layout are not taken for one. Nor is the name
+// of a partition, as in mm=01.
 var (
 	percentCode  = regexp.MustCompile(`%[-:_3-9]*[A-Za-z]`)
-	letterCode   = regexp.MustCompile(`(^|[^A-Za-z])T?([yY]{2,4}|uuuu|M{2,4}|[dD]{2}|HH|hh|mm|ss|SS)[yYMmdDHhsSITXZ]*($|[^A-Za-z])`)
+	letterCode   = regexp.MustCompile(`(^|[^A-Za-z])T?([yY]{2,4}|uuuu|M{2,4}|[dD]{2}|HH|hh|mm|ss|SS)[yYMmdDHhsSITXZ]*($|[^A-Za-z=])`)
 	standardName = regexp.MustCompile(`(?i)^(iso|rfc|unix|epoch)`)
 	sampleYear   = regexp.MustCompile(`(^|\D)(19|20)\d\d`)
 )

@@ -196,7 +196,7 @@ func TestALayoutInAnotherDialectIsTranslatedInItsError(t *testing.T) {
 			t.Errorf("%q passes", layout)
 		}
 	}
-	for _, layout := range []string{time.RFC3339Nano, time.RFC850, time.Kitchen, time.StampMicro, "Monday", "2006", "15", "200601021504", "day 002 of 2006, added at 3pm", "year=2006/month=01", "15h04m05s", "2006-01-02_15-04-05", "2006-01-02+15:04", "2006-01-02-15:00", "15:04 GMT-0700", "15:04+08:00"} {
+	for _, layout := range []string{time.RFC3339Nano, time.RFC850, time.Kitchen, time.StampMicro, "Monday", "2006", "15", "200601021504", "day 002 of 2006, added at 3pm", "year=2006/month=01", "yyyy=2006/mm=01/dd=02/hh=15", "15h04m05s", "2006-01-02_15-04-05", "2006-01-02+15:04", "2006-01-02-15:00", "15:04 GMT-0700", "15:04+08:00"} {
 		if err := value.CheckLayout(layout); err != nil {
 			t.Error(err)
 		}
