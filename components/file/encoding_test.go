@@ -94,9 +94,27 @@ func TestTextFullOfNULsIsRefused(t *testing.T) {
 	}
 }
 
+func TestTheNULsThatACrashLeavesCostNoWholeRecord(t *testing.T) {
+	for _, size := range []int{4, 200_000} {
+		dir, hole := t.TempDir(), strings.Repeat("\x00", size)
+		for text, spout := range map[string]file.Spout{
+			"1 a\n" + hole + "2 b\n":                             {},
+			hole + "1 a\n" + hole + "2 b\n":                      multiline(""),
+			"id,n\n1 a,x\n" + hole + "2 b,y\n":                   columns("", "id"),
+			`{"id":"1 a"}` + "\n" + hole + `{"id":"2 b"}` + "\n": jsonLines(""),
+		} {
+			spout.Path = topology.Glob(write(t, dir, "a", text))
+			readAll(t, spout, 3).want(t, "[[1 a] [2 b]]")
+		}
+	}
+	hole := strings.Repeat("\x00", 99)
+	path := write(t, t.TempDir(), "a", "a\ntorn"+hole+"b\nc\n"+hole)
+	readAll(t, encoded(path, ""), 1).want(t, "[[a] [c]]", "line 2: the text has 99 NUL bytes in a row, as a crash leaves", "line 4: the text has 99 NUL")
+}
+
 func TestARecordThatIsNotTextIsADeadLetter(t *testing.T) {
 	dir, long := t.TempDir(), strings.Repeat("a", 200)
-	path := write(t, dir, "a", long+"\x00b\n\x00\x00\x00\x00c\ncaf\xe9\nd\n")
+	path := write(t, dir, "a", long+"\x00b\n\x00c\x00d\x00\ncaf\xe9\nd\n")
 	readAll(t, encoded(path, ""), 2).want(t, "[["+long+"\x00b] [d]]", "line 2: the text is full of NUL", "line 3: the text is not UTF-8; set encoding")
 	readAll(t, jsonLines(write(t, dir, "a", "{\"id\":\"caf\xe9\"}\n")), 1).want(t, "[]", "set encoding")
 	readAll(t, encoded(write(t, dir, "a", "a\n\x81\nb\n"), "sjis"), 1).want(t, "[[a] [b]]", "line 2: the text is not valid shift_jis")

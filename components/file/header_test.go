@@ -45,16 +45,34 @@ func TestARowWithNamesAmongItsValuesIsData(t *testing.T) {
 	path := write(t, t.TempDir(), "a", "id,name,mail\nx,name,y\n7,mail,name\nname,name,name\n")
 	readAll(t, columns(path, "name", "mail"), 1).want(t, "[[name y] [mail name] [name name]]")
 	readAll(t, columns(path, "name"), 1).want(t, "[[name] [mail] [name]]")
+
+	// Numbers show no header, even where they are names.
+	readAll(t, columns(write(t, t.TempDir(), "a", "id,1,2,3\n7,2,1,3\n8,4,5,6\n2,id,1,3\n4,9,5,6\n"), "1", "2"), 1).want(t, "[[2 1] [4 5] [5 4]]")
+	readAll(t, columns(write(t, t.TempDir(), "a", ",0,1\n5,1,0\n6,7,8\n"), "0", "1"), 1).want(t, "[[1 0] [7 8]]")
+	readAll(t, columns(write(t, t.TempDir(), "a", ",from,to\n0,to,from\n1,a,b\n"), "from", "to"), 1).want(t, "[[to from] [a b]]")
 }
 
 func TestARowThatMayBeAHeaderIsADeadLetter(t *testing.T) {
 	dir := t.TempDir()
 	readAll(t, columns(write(t, dir, "a", "id,name,sum\nid,name,total\n1,a,2\n"), "id", "sum"), 1).want(t, "[[1 2]]", "line 2: it may be a row, or the header again")
 	readAll(t, columns(write(t, dir, "a", "word\na\nword\n\ufeffword\n\"word\"\nWord\n"), "word"), 1).want(t, "[[a] [word] [Word]]", "line 3: it may be a value, or the header again")
+	readAll(t, columns(write(t, dir, "a", "0,1\n0,1\n1,0\n"), "0"), 1).want(t, "[[1]]", "line 2: it may be a value, or the header again")
+	readAll(t, columns(write(t, dir, "a", "id,a,b,c\nid,b,a,x\n1,2,3,4\n"), "id"), 1).want(t, "[[1]]", "line 2: it may be a row, or the header again")
+}
+
+func TestARowThatMayMoveTheFieldsIsFatal(t *testing.T) {
+	for _, rows := range []string{"a,b,c\ntype,name,what it is\nd,e,f\n", "a,b,ctype,name,remark\nd,e,f\n"} {
+		path := write(t, t.TempDir(), "a", "name,type,note\n"+rows)
+		emits, err := spouttest.Open(t, columns(path, "name", "type"), jobtest.NewRun(), 1)[0].Drain()
+		wantFatal(t, err, "it may be a row, or a header")
+		if got := fmt.Sprint(jobtest.Values(emits)); got != "[[a b]]" {
+			t.Errorf("%q gave %s", rows, got)
+		}
+	}
 }
 
 func TestALaterHeaderThatLacksAFieldIsFatal(t *testing.T) {
-	path := write(t, t.TempDir(), "a", "id,name,sum\n1,a,2\nname,total,id\nb,3,2\n")
+	path := write(t, t.TempDir(), "a", "id,name,sum\n1,a,2\nname,id\nb,3\n")
 	_, err := spouttest.Open(t, columns(path, "id", "sum"), jobtest.NewRun(), 1)[0].Drain()
 	wantFatal(t, err, `a, line 3: another header starts here, and it has no column "sum"`)
 }
@@ -107,6 +125,18 @@ func TestTheLastHeaderGoesWithARotatedFile(t *testing.T) {
 	l.append("a", "id,n\nd,4\n")
 	l.restart()
 	l.want(time.Minute, "c", "d")
+}
+
+func TestARestartDoesNotScanAFileWithOneHeader(t *testing.T) {
+	l := newTail(t, t.TempDir(), "a", columns("", "id"))
+	long := strings.Repeat("x", 5000)
+	l.append("a", "id,n\na,"+long+"\nb,xx\nc,"+long+"\n")
+	l.want(0, "a", "b", "c")
+	l.save()
+	// A scan would meet this header.
+	write(t, l.dir, "a", "id,n\na,"+long+"\nn,id\nc,"+long+"\nd,1\n")
+	l.restart()
+	l.want(0, "d")
 }
 
 func TestARestartCutsRowsWhereTheyWereCut(t *testing.T) {

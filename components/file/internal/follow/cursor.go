@@ -33,6 +33,8 @@ type cursor struct {
 	// Head is the prefixHashes of the text's start, and Tail is the hash of what comes just before Offset.
 	Head []byte `json:"head,omitempty"`
 	Tail uint64 `json:"tail,omitempty"`
+	// OneHeader says that the first header of a CSV file is still in force, so no search for a later one is needed.
+	OneHeader bool `json:"one_header,omitempty"`
 	// Done is the stamp that the file had when nothing of it was left to read.
 	Done stamp `json:"done,omitzero"`
 }

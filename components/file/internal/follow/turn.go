@@ -73,7 +73,7 @@ func (t *turn) begin() (err error) {
 	}
 	r.SetContext(f.context)
 	if t.sample.encoding.IsPlain() {
-		r.Reset(&checkedReader{handle: t.handle, offset: f.Offset, size: f.entry.Size, head: t.sample.rawHead, last: bytes.Clone(t.sample.behind)}, f.place(), t.sample.behind)
+		t.enterAtCursor()
 		return nil
 	}
 	from := f.reentry.before(f.Offset)
@@ -83,6 +83,13 @@ func (t *turn) begin() (err error) {
 	return err
 }
 
+// enterAtCursor takes only a plain file.
+func (t *turn) enterAtCursor() {
+	f := t.file
+	t.records.Reset(&checkedReader{handle: t.handle, offset: f.Offset, size: f.entry.Size, head: t.sample.rawHead, last: bytes.Clone(t.sample.behind)}, f.place(), t.sample.behind)
+	t.skipping = false
+}
+
 func (t *turn) enterAtStart() error {
 	t.file.reentry = reentry{}
 	text, err := t.textFrom(disk.Point{})
@@ -90,8 +97,13 @@ func (t *turn) enterAtStart() error {
 		return err
 	}
 	err = t.records.BeginAfterZeros(text)
-	t.replaying = t.file.Offset > t.records.Place().Offset
-	t.skipping = t.replaying
+	t.skipping = t.file.Offset > t.records.Place().Offset
+	t.replaying = t.skipping && !t.file.OneHeader
+	if err == nil && t.skipping && !t.replaying && t.sample.encoding.IsPlain() {
+		t.file.context = t.records.Context()
+		t.file.context.Offset = t.file.Offset
+		t.enterAtCursor()
+	}
 	return err
 }
 
@@ -149,6 +161,7 @@ func (t *turn) save() {
 	if t.moved {
 		t.file.moveTo(t.place, t.sample.head, t.behind)
 		t.file.context = t.context
+		t.file.OneHeader = t.context.HasFirstHeader()
 		t.moved = false
 	}
 }

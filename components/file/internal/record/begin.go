@@ -51,12 +51,12 @@ func (r *Reader) begin() error {
 	return nil
 }
 
-// checkHead counts a run of NULs once, since a crash can leave one in any file. UTF-16 has a NUL for each ASCII
-// character, so for each space even in other alphabets.
+// checkHead counts the short runs of NULs, since a crash can leave a long one in any file. UTF-16 has a NUL for each
+// ASCII character, so for each space even in other alphabets.
 func (r *Reader) checkHead(head []byte) error {
 	runs := 0
 	for i, c := range head {
-		if c == 0 && (i == 0 || head[i-1] != 0) {
+		if c == 0 && (i == 0 || head[i-1] != 0) && !bytes.HasPrefix(head[i:], []byte("\x00\x00\x00\x00")) {
 			runs++
 		}
 	}
@@ -72,12 +72,32 @@ func (r *Reader) checkHead(head []byte) error {
 
 func (r *Reader) allowsNULs() bool { return r.table != nil && r.table.delimiter == 0 }
 
+// textStart returns where the text of a line starts. That is after any byte order mark, which each of some joined files
+// may have, and after the NULs that a crash leaves before the next line that is written.
+func (r *Reader) textStart(line []byte) int {
+	if len(line) > 0 && line[0] != 0 && line[0] != bom[0] {
+		return 0
+	}
+	text := bytes.TrimLeft(line, "\x00")
+	if len(chomp(text)) == 0 || r.allowsNULs() {
+		text = line
+	}
+	return len(line) - len(bytes.TrimPrefix(text, bom))
+}
+
 // checkText returns the problem of a record that is not text.
 func (r *Reader) checkText(raw []byte) error {
-	switch valid := utf8.Valid(raw); {
-	case bytes.IndexByte(raw, 0) >= 0 && bytes.Count(raw, []byte{0})*3 > len(raw) && !r.allowsNULs():
-		return errNULs
-	case valid:
+	if first := bytes.IndexByte(raw, 0); first >= 0 && !r.allowsNULs() {
+		switch n := bytes.Count(raw, []byte{0}); {
+		case n*3 <= len(raw):
+		case n > 1 && bytes.LastIndexByte(raw, 0) == first+n-1:
+			return fmt.Errorf("the text has %d NUL bytes in a row, as a crash leaves in place of what was not yet on disk", n)
+		default:
+			return errNULs
+		}
+	}
+	switch {
+	case utf8.Valid(raw):
 		return nil
 	case r.charset != "":
 		return fmt.Errorf("the text is not valid %s; check that encoding is the one that the file has", r.charset)

@@ -50,6 +50,12 @@ func (b *buffer) reset(source io.Reader, at Place, behind []byte) {
 func (b *buffer) ahead() []byte  { return b.data[b.start:] }
 func (b *buffer) behind() []byte { return b.data[max(0, b.start-BehindSize):b.start] }
 
+// sample returns a copy of the start of an overlong record.
+func (b *buffer) sample(from int) []byte {
+	record := b.ahead()[from:]
+	return bytes.Clone(record[:min(len(record), sampleSize)])
+}
+
 // fill reports whether there may be more ahead than there was. It invalidates earlier slices.
 func (b *buffer) fill() bool {
 	if b.err != nil {

@@ -17,67 +17,89 @@ var (
 
 // cells splits a row, line by line. encoding/csv cannot serve, since after a stray quote it has consumed the rows that follow.
 type cells struct {
-	// text holds the values end to end, and ends has where each stops.
-	text []byte
-	ends []int
+	text   []byte
+	values []span
 	// open says that the last line ended within quotes, and quoted that any value had them.
 	open, quoted bool
+	// opened is where the last quoted value starts.
+	opened int
 	// spaced says that spaces before a value are no part of it.
 	spaced bool
 }
 
-func (c *cells) reset() { *c = cells{text: c.text[:0], ends: c.ends[:0], spaced: c.spaced} }
+// span is where a value is in the text of its row.
+type span struct{ start, end int }
 
-func (c *cells) start(i int) int {
-	if i == 0 {
-		return 0
-	}
-	return c.ends[i-1]
+func (c *cells) reset() {
+	c.text, c.values = c.text[:0], c.values[:0]
+	c.open, c.quoted = false, false
 }
 
-func (c *cells) at(i int) []byte { return c.text[c.start(i):c.ends[i]] }
+func (c *cells) at(i int) []byte { return c.text[c.values[i].start:c.values[i].end] }
 
-func (c *cells) blank() bool { return !c.quoted && len(bytes.TrimSpace(c.text)) == 0 }
+func (c *cells) blank() bool {
+	for i := range c.values {
+		if len(bytes.TrimSpace(c.at(i))) > 0 {
+			return false
+		}
+	}
+	return !c.quoted
+}
 
 // add takes a line without its ending. A quote that does not start a value is plain text.
 func (c *cells) add(line []byte, delimiter byte) error {
+	// The line is copied once, and a value moves within the copy only to close the gap that a doubled quote leaves.
 	if c.open {
 		c.text = append(c.text, '\n')
 	}
-	for {
-		if c.spaced && !c.open {
-			line = bytes.TrimLeft(line, " ")
+	i := len(c.text)
+	c.text = append(c.text, line...)
+	for text := c.text; ; i++ {
+		for c.spaced && !c.open && i < len(text) && text[i] == ' ' {
+			i++
 		}
-		if !c.open && len(line) > 0 && line[0] == '"' {
-			line, c.open, c.quoted = line[1:], true, true
+		if !c.open && i < len(text) && text[i] == '"' {
+			i++
+			c.open, c.quoted, c.opened = true, true, i
 		}
-		stop := delimiter
 		if c.open {
-			stop = '"'
-		}
-		i := bytes.IndexByte(line, stop)
-		if i < 0 {
-			c.text = append(c.text, line...)
-			if !c.open {
-				c.ends = append(c.ends, len(c.text))
+			i = c.closeQuote(i)
+			switch {
+			case c.open:
+				return nil
+			case i < len(text) && text[i] != delimiter:
+				return errAfterQuote
 			}
+		} else {
+			start := i
+			for i < len(text) && text[i] != delimiter {
+				i++
+			}
+			c.values = append(c.values, span{start, i})
+		}
+		if i == len(text) {
 			return nil
 		}
-		c.text = append(c.text, line[:i]...)
-		line = line[i+1:]
-		switch {
-		case !c.open:
-			c.ends = append(c.ends, len(c.text))
-		case len(line) > 0 && line[0] == '"':
-			c.text = append(c.text, '"')
-			line = line[1:]
-		case len(line) > 0 && line[0] != delimiter:
-			return errAfterQuote
-		default:
-			// What is left of the value is empty, and ends as any other does.
-			c.open = false
-		}
 	}
+}
+
+// closeQuote reads on in a quoted value, and returns where its closing quote ends, if the text has one.
+func (c *cells) closeQuote(i int) int {
+	text, end := c.text, i
+	for ; i < len(text); i++ {
+		if text[i] == '"' {
+			i++
+			if i == len(text) || text[i] != '"' {
+				c.values = append(c.values, span{c.opened, end})
+				c.open = false
+				return i
+			}
+		}
+		text[end] = text[i]
+		end++
+	}
+	c.text = text[:end]
+	return i
 }
 
 // split takes a whole row, and reports whether its quotes are in order.
@@ -117,7 +139,7 @@ func (r *Reader) readRow(from, firstEnd int, limit *Place) (isData bool, err err
 	}
 	r.raw = chomp(b.ahead()[from:end])
 	seeking := t.header == nil
-	if !seeking && (r.problem != nil || len(t.row.ends) > t.header.width) {
+	if !seeking && (r.problem != nil || len(t.row.values) > t.header.width) {
 		if at := t.gluedHeader(r.raw); at > 0 {
 			end, r.raw, r.problem = from+at, r.raw[:at], nil
 			t.row.split(r.raw, t.delimiter)
@@ -125,15 +147,22 @@ func (r *Reader) readRow(from, firstEnd int, limit *Place) (isData bool, err err
 	}
 	r.blank = r.problem == nil && t.row.blank()
 	if t.hasHeader && !seeking && r.problem == nil && !r.blank {
-		r.blank, r.problem = t.header.isRepeat(&t.row, r.raw, from > 0)
-		if r.blank {
+		r.blank, r.problem = t.header.isRepeat(&t.row, r.raw, bytes.HasSuffix(b.ahead()[:from], bom))
+		switch {
+		case r.blank:
 			err = t.changeHeader(r.raw)
+		case errors.Is(r.problem, errMoved):
+			err = errMoved
 		}
 	}
 	if err != nil {
 		return false, err
 	}
-	b.consumeText(end)
+	if end == firstEnd && b.ahead()[end-1] == '\n' {
+		b.consume(end, 1)
+	} else {
+		b.consumeText(end)
+	}
 	return !seeking && r.problem == nil && !r.blank, nil
 }
 
@@ -164,7 +193,7 @@ func (r *Reader) splitRow(from, firstEnd int, limit *Place) (end int, err error)
 				return next, nil
 			}
 		// Lines that each close a quote and open another would all be read to the limit.
-		case t.row.open && lines > 1 && t.header != nil && len(t.row.ends) > 2*t.header.width:
+		case t.row.open && lines > 1 && t.header != nil && len(t.row.values) > 2*t.header.width:
 			r.problem = errOpenQuote
 		}
 		end = next
@@ -181,17 +210,17 @@ func (r *Reader) splitRow(from, firstEnd int, limit *Place) (end int, err error)
 // swallowsRows reports whether the last row, which has several lines, comes of two stray quotes: it has the wrong
 // number of values, while each of its lines has the right one.
 func (t *table) swallowsRows(first, others []byte) bool {
-	if t.header == nil || len(t.row.ends) == t.header.width {
+	if t.header == nil || len(t.row.values) == t.header.width {
 		return false
 	}
 	row := cells{spaced: t.row.spaced}
 	_ = row.add(chomp(first), t.delimiter) // it has been split before
 	// The quote that is open may have been meant to hold any of the delimiters after it.
-	if len(row.ends)+1+bytes.Count(row.text[row.start(len(row.ends)):], []byte{t.delimiter}) < t.header.width {
+	if len(row.values)+1+bytes.Count(row.text[row.opened:], []byte{t.delimiter}) < t.header.width {
 		return false
 	}
 	for line := range bytes.Lines(others) {
-		if !row.split(line, t.delimiter) || !row.blank() && len(row.ends) != t.header.width {
+		if !row.split(line, t.delimiter) || !row.blank() && len(row.values) != t.header.width {
 			return false
 		}
 	}
@@ -202,5 +231,5 @@ func (t *table) swallowsRows(first, others []byte) bool {
 func (t *table) startsWithRow(lines []byte) bool {
 	first, _, whole := bytes.Cut(lines, newline)
 	row := cells{spaced: t.row.spaced}
-	return whole && row.split(first, t.delimiter) && (t.header == nil || len(row.ends) == t.header.width)
+	return whole && row.split(first, t.delimiter) && (t.header == nil || len(row.values) == t.header.width)
 }

@@ -21,6 +21,8 @@ type header struct {
 	names   names
 	// spaced says that a space follows each of its delimiters, and so those of its rows.
 	spaced bool
+	// later says that it has replaced another.
+	later bool
 }
 
 func (t *table) isSpaced(line []byte) bool {
@@ -67,7 +69,7 @@ func (r *Reader) readHeader() error {
 
 // newHeader finds the fields' columns in a row. Even with an error, it returns how many of the fields the row names.
 func (t *table) newHeader(row *cells, raw []byte) (h *header, named int, err error) {
-	h = &header{width: len(row.ends), raw: bytes.Clone(raw), names: namesOf(row), spaced: t.isSpaced(raw)}
+	h = &header{width: len(row.values), raw: bytes.Clone(raw), names: namesOf(row), spaced: t.isSpaced(raw)}
 	for _, f := range t.fields {
 		columns := row.find(func(name string) bool { return name == f.name })
 		if len(columns) == 0 {
@@ -90,7 +92,7 @@ func (t *table) newHeader(row *cells, raw []byte) (h *header, named int, err err
 }
 
 func (c *cells) find(wanted func(name string) bool) (columns []int) {
-	for i := range c.ends {
+	for i := range c.values {
 		if wanted(string(bytes.TrimSpace(c.at(i)))) {
 			columns = append(columns, i)
 		}
@@ -101,10 +103,10 @@ func (c *cells) find(wanted func(name string) bool) (columns []int) {
 func (c *cells) list() string {
 	const most = 20
 	var names []string
-	for i := range min(len(c.ends), most) {
+	for i := range min(len(c.values), most) {
 		names = append(names, fmt.Sprintf("%.60q", c.at(i)))
 	}
-	if len(c.ends) > most {
+	if len(c.values) > most {
 		names = append(names, "…")
 	}
 	return strings.Join(names, ", ")
@@ -135,7 +137,7 @@ func (t *table) otherDelimiter(line []byte) (hint string, best *cells) {
 		delimiter     byte
 		name, setting string
 	}{{',', "commas", `","`}, {';', "semicolons", `";"`}, {'\t', "tabs", "tab"}, {'|', "bars", `"|"`}} {
-		if row := new(cells); row.add(line, other.delimiter) == nil && len(row.ends) > max(1, len(best.ends)) {
+		if row := new(cells); row.add(line, other.delimiter) == nil && len(row.values) > max(1, len(best.values)) {
 			best, hint = row, fmt.Sprintf("; it looks separated by %s, so set delimiter: %s", other.name, other.setting)
 		}
 	}

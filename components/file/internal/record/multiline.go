@@ -18,7 +18,8 @@ func (r *Reader) nextLines(from int) error {
 	lacksStart := false
 	for end, isFirst := 0, true; ; isFirst = false {
 		next, err := b.lineEndWithin(end, end+lookahead)
-		line := chomp(bytes.TrimPrefix(b.ahead()[end:next], bom))
+		line := b.ahead()[end:next]
+		line = chomp(line[r.textStart(line):])
 		atEnd, isStart := errors.Is(err, io.EOF), r.recordStart.Match(line)
 		switch {
 		case err != nil && !atEnd && !errors.Is(err, errNoEnd):
@@ -74,6 +75,6 @@ func (r *Reader) takeLines(from, end int) {
 // keepSample notes that the record which starts at from is too long, unless that is known.
 func (r *Reader) keepSample(from int) {
 	if !r.overlong {
-		r.raw, r.overlong = bytes.Clone(r.text.ahead()[from:sampleSize]), true
+		r.raw, r.overlong = r.text.sample(from), true
 	}
 }

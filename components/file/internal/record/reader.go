@@ -95,11 +95,7 @@ func (r *Reader) Next() error {
 	b := &r.text
 	r.line = b.place.Line + 1
 	end, err := b.lineEnd(0)
-	from := 0
-	// Files that are joined end to end have a byte order mark each.
-	if bytes.HasPrefix(b.ahead(), bom) {
-		from = len(bom)
-	}
+	from := r.textStart(b.ahead()[:end])
 	newlines := 1
 	if err != nil {
 		switch {
@@ -150,7 +146,7 @@ func (r *Reader) parseObject() {
 }
 
 func (r *Reader) skipOverlong(from int) error {
-	r.raw, r.problem = bytes.Clone(r.text.ahead()[from:sampleSize]), errLong
+	r.raw, r.problem = r.text.sample(from), errLong
 	isFirst := r.text.place.Offset == 0
 	err := r.text.skipLine()
 	r.overlong = err != nil

@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	errRenamed   = errors.New("it may be a row, or the header again with a column renamed; the columns stay as they were")
-	errOneColumn = errors.New("it may be a value, or the header again; if it is a value, quote it in another way than the header, or set header: false")
+	errRenamed  = errors.New("it may be a row, or the header again with a column renamed; the columns stay as they were")
+	errMoved    = errors.New("it may be a row, or a header that moves the columns of fields; if it is a header, read the joined files apart; if it is a row, set header: false and name every column in fields")
+	errAsHeader = errors.New("it may be a value, or the header again; if it is a value, quote it in another way than the header, or set header: false")
 )
 
 // names are the column names of a header, ignoring case and surrounding spaces.
@@ -20,19 +21,20 @@ type names struct {
 	columns map[string]int
 	// lengths has, by a hash of a first byte, a bit for each length. It rules out most values without a look-up.
 	lengths [32]uint64
-	// numeric says that some name starts as a number does, as a year would.
-	numeric bool
+	// numeric says that some name starts as a number does, as a year would, and worded that some name does not.
+	numeric, worded bool
 }
 
 func namesOf(row *cells) names {
 	n := names{columns: map[string]int{}}
-	for i := range row.ends {
+	for i := range row.values {
 		name := bytes.TrimSpace(row.at(i))
 		if len(name) == 0 {
 			continue
 		}
 		n.columns[strings.ToLower(string(name))] = i
 		n.numeric = n.numeric || startsAsNumber(name)
+		n.worded = n.worded || !startsAsNumber(name)
 		for _, form := range [][]byte{name, bytes.ToLower(name), bytes.ToUpper(name)} {
 			n.lengths[form[0]%32] |= 1 << (len(form) % 64)
 		}
@@ -40,17 +42,16 @@ func namesOf(row *cells) names {
 	return n
 }
 
-func startsAsNumber(value []byte) bool { return bytes.ContainsAny(value[:1], "0123456789+-") }
+func startsAsNumber(value []byte) bool {
+	return len(value) > 0 && (value[0]-'0' <= 9 || value[0] == '+' || value[0] == '-')
+}
 
+// mayHave is false for most values that are not names.
 func (n *names) mayHave(value []byte) bool {
-	value = bytes.TrimSpace(value)
-	return len(value) > 0 && n.lengths[value[0]%32]&(1<<(len(value)%64)) != 0
+	return len(value) > 0 && (n.lengths[value[0]%32]&(1<<(len(value)%64)) != 0 || value[0] <= ' ' || value[len(value)-1] <= ' ')
 }
 
 func (n *names) column(value []byte) (column int, ok bool) {
-	if !n.mayHave(value) {
-		return 0, false
-	}
 	var space [64]byte
 	folded := space[:0]
 	for _, c := range string(bytes.TrimSpace(value)) {
@@ -64,22 +65,25 @@ func (n *names) column(value []byte) (column int, ok bool) {
 type likeness struct {
 	// known counts the header's names that the row has, and others its values that are something else.
 	known, others int
-	// moved says that a name is in another column, and data that one of the others is unlike a name.
-	moved, data bool
+	// worded says that one of those names is not a number, and data that one of the others is unlike a name.
+	worded, data bool
+	// moved says that a name has moved into or out of the column of a field.
+	moved bool
 	// hasFields says that it names every field.
 	hasFields bool
 }
 
 func (h *header) compare(row *cells) (l likeness) {
 	seen := map[int]bool{}
-	for i := range row.ends {
+	for i := range row.values {
 		value := bytes.TrimSpace(row.at(i))
 		column, ok := h.names.column(value)
 		switch {
 		case ok && !seen[column]:
 			seen[column] = true
 			l.known++
-			l.moved = l.moved || column != i
+			l.worded = l.worded || !startsAsNumber(value)
+			l.moved = l.moved || column != i && (slices.Contains(h.columns, i) || slices.Contains(h.columns, column))
 		case ok:
 			// Only a header that had a name twice has it twice again.
 			l.data = l.data || len(h.names.columns) == h.width
@@ -92,44 +96,55 @@ func (h *header) compare(row *cells) (l likeness) {
 	return l
 }
 
-// hasNames reports whether at least so many of a row's values are names.
-func (h *header) hasNames(row *cells, least int) bool {
-	for i := 0; least > 0 && i+least <= len(row.ends); i++ {
-		if _, ok := h.names.column(row.at(i)); ok {
-			least--
+// mayRepeat quickly rules out a row that has fewer than so many names, or that fits the header and has a number.
+func (h *header) mayRepeat(row *cells, least int) bool {
+	numberIsData := len(row.values) == h.width && !h.names.numeric
+	for i := range row.values {
+		switch value := row.at(i); {
+		case numberIsData && startsAsNumber(value):
+			return false
+		case least <= 0 || !h.names.mayHave(value):
+		default:
+			if _, ok := h.names.column(value); ok {
+				least--
+			}
 		}
 	}
-	return least == 0
+	return least <= 0
 }
 
 // isRepeat reports whether a row is a header, as files have that are joined end to end. marked says that a byte order
-// mark came before it. If it could as well be data, the error is the row's problem.
+// mark came before it. If it could as well be data, the error says so. That is errMoved if the rows after it depend on
+// which it is.
 func (h *header) isRepeat(row *cells, raw []byte, marked bool) (bool, error) {
-	if h.width > 1 && bytes.Equal(raw, h.raw) {
-		return true, nil
+	if bytes.Equal(raw, h.raw) {
+		if marked || h.width > 1 && h.names.worded {
+			return true, nil
+		}
+		return false, errAsHeader
 	}
 	least := 2
 	if marked || h.width == 1 {
 		least = 1
 	}
-	if !h.hasNames(row, least) {
+	if !h.mayRepeat(row, least) {
 		return false, nil
 	}
 	l := h.compare(row)
-	sameWidth := len(row.ends) == h.width
-	mostlyNames := l.known > l.others && l.known*2 > min(len(row.ends), h.width)
+	sameWidth := len(row.values) == h.width
+	mostlyNames := l.known > l.others && l.known*2 > min(len(row.values), h.width)
 	switch {
 	case marked && !l.data:
 		return true, nil
-	case h.width == 1 && sameWidth && bytes.Equal(raw, h.raw):
-		return false, errOneColumn
-	case l.known < 2:
+	case l.known < 2 || sameWidth && (l.data || !l.worded):
 		return false, nil
 	case l.known == len(h.names.columns):
 		return true, nil
 	case l.data, !mostlyNames && (!l.hasFields || len(h.columns) < 2):
 		return false, nil
-	case sameWidth && !l.moved:
+	case sameWidth && l.moved:
+		return false, errMoved
+	case sameWidth:
 		return false, errRenamed
 	}
 	return true, nil
@@ -144,6 +159,7 @@ func (t *table) changeHeader(raw []byte) error {
 	if err != nil {
 		return fmt.Errorf("another header starts here, and %w; correct fields, or read the joined files apart", err)
 	}
+	h.later = true
 	t.header = h
 	return nil
 }
@@ -156,7 +172,11 @@ func (t *table) gluedHeader(raw []byte) int {
 		return 0
 	}
 	isName := func(value []byte) bool {
-		_, ok := h.names.column(bytes.Trim(bytes.TrimPrefix(value, bom), `" `))
+		value = bytes.Trim(bytes.TrimPrefix(value, bom), `" `)
+		if !h.names.mayHave(value) {
+			return false
+		}
+		_, ok := h.names.column(value)
 		return ok
 	}
 	found := 0
@@ -170,7 +190,7 @@ func (t *table) gluedHeader(raw []byte) int {
 	}
 	row := cells{spaced: h.spaced}
 	// A header that has gained a first column would pass for a row that ends in an empty value, and a header.
-	if row.split(raw, t.delimiter) && len(row.ends) == h.width+1 {
+	if row.split(raw, t.delimiter) && len(row.values) == h.width+1 {
 		if l := h.compare(&row); l.known == h.width && !l.data {
 			return 0
 		}
@@ -186,7 +206,7 @@ func (t *table) gluedHeader(raw []byte) int {
 		if _, ok := h.names.column(row.at(0)); !ok {
 			continue
 		}
-		if repeat, _ := h.isRepeat(&row, rest, marked); repeat && row.split(raw[:at], t.delimiter) && len(row.ends) == h.width {
+		if repeat, doubt := h.isRepeat(&row, rest, marked); (repeat || errors.Is(doubt, errMoved)) && row.split(raw[:at], t.delimiter) && len(row.values) == h.width {
 			return at
 		}
 	}

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"errors"
 	"io"
 )
@@ -13,6 +12,9 @@ type Context struct {
 	header  *header
 	nesting nesting
 }
+
+// HasFirstHeader reports whether no other CSV header has replaced the one that Begin finds.
+func (c Context) HasFirstHeader() bool { return c.header != nil && !c.header.later }
 
 // NeedsContext reports whether a text can be entered midway only with its context there. Replay finds that.
 func (r *Reader) NeedsContext() bool { return r.document != nil || r.table != nil && r.table.hasHeader }
@@ -63,7 +65,7 @@ func (r *Reader) replayRow(limit Place) error {
 	case err != nil && (end == 0 || !errors.Is(err, io.EOF)):
 		return err
 	}
-	from := end - len(bytes.TrimPrefix(b.ahead()[:end], bom))
+	from := r.textStart(b.ahead()[:end])
 	r.raw = chomp(b.ahead()[from:end])
 	_, err = r.readRow(from, end, &limit)
 	return err

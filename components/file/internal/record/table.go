@@ -30,22 +30,25 @@ type table struct {
 type field struct {
 	name      string
 	converter value.Converter
+	// asWritten says that the value is the text in the row, which is quicker to emit from there.
+	asWritten bool
 	value     value.Scalar
 }
 
 // convert checks the row that was split from raw, and keeps its values for addTo.
 func (t *table) convert(raw []byte) (err error) {
-	if n := len(t.row.ends); n != t.header.width {
+	if n := len(t.row.values); n != t.header.width {
 		hint, _ := t.otherDelimiter(raw)
 		return fmt.Errorf("the row should have %d values, and has %d%s", t.header.width, n, hint)
 	}
 	for i := range t.fields {
 		f, cell := &t.fields[i], t.row.at(t.header.columns[i])
+		f.asWritten = false
 		switch {
 		case t.isNull(cell):
 			f.value = value.Scalar{}
 		case f.converter.Type == "":
-			f.value = value.OfText(cell)
+			f.asWritten = true
 		default:
 			f.value, err = f.converter.Convert(value.OfText(cell))
 		}
@@ -74,7 +77,11 @@ func nullHint(cell []byte) string {
 
 func (t *table) addTo(row *topology.Row) *topology.Row {
 	for i := range t.fields {
-		row.Scalar(t.fields[i].value)
+		if f := &t.fields[i]; f.asWritten {
+			row.Text(t.row.at(t.header.columns[i]))
+		} else {
+			row.Scalar(f.value)
+		}
 	}
 	return row
 }
