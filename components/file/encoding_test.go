@@ -102,6 +102,7 @@ func TestTheNULsThatACrashLeavesCostNoWholeRecord(t *testing.T) {
 			hole + "1 a\n" + hole + "2 b\n":                      multiline(""),
 			"id,n\n1 a,x\n" + hole + "2 b,y\n":                   columns("", "id"),
 			`{"id":"1 a"}` + "\n" + hole + `{"id":"2 b"}` + "\n": jsonLines(""),
+			`{"id":"1 a"}` + hole + `{"id":"2 b"}`:               document("", ""),
 		} {
 			spout.Path = topology.Glob(write(t, dir, "a", text))
 			readAll(t, spout, 3).want(t, "[[1 a] [2 b]]")

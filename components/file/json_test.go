@@ -91,6 +91,7 @@ func TestABadFirstLineIsOnlyADeadLetter(t *testing.T) {
 	for _, line := range bad {
 		readAll(t, jsonLines(write(t, dir, "a", line+"\n{\"id\":\"a\"}\n")), 2).want(t, "[[a]]", "a, line 1: ")
 	}
+	readAll(t, jsonLines(write(t, dir, "a", "{\"id\":\"x\",\n\"n\":1}\n{\"id\":\"a\"}\n{\"id\":\"b\"}\n")), 1).want(t, "[[a] [b]]", "line 1: ", "line 2: ")
 }
 
 func TestALaterFragmentIsADeadLetterThatNamesTheFormat(t *testing.T) {

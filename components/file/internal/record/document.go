@@ -93,6 +93,9 @@ func (r *Reader) findRecord() error {
 		case c == ']' && d.inArray:
 			b.consume(1, 0)
 			d.inArray, d.afterValue = false, false
+		// A crash leaves NULs before what is written next.
+		case c == 0 && d.begun && !d.isOpen():
+			b.consume(1, 0)
 		case c == ',' && d.afterValue:
 			b.consume(1, 0)
 			d.afterValue = false

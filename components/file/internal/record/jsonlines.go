@@ -43,8 +43,8 @@ func startsWithTwoObjects(line []byte) bool {
 }
 
 // checkJSONLines refuses a text that needs the format json, and consumes nothing. A bad line among objects is never
-// enough: it takes fragments that are at least as many as the objects, or a first line that holds several records and has
-// no object after it.
+// enough: it takes several fragments that outnumber the objects, or a first line that holds several records and has no
+// object after it.
 func (r *Reader) checkJSONLines() error {
 	b := &r.text
 	line, end, err := b.filledLine(0)
@@ -84,7 +84,7 @@ func (r *Reader) checkJSONLines() error {
 	case refusal != nil && objects == 0:
 		return refusal
 	case startsWell:
-	case fragments >= max(2, objects):
+	case fragments > max(1, objects):
 		return errDocument
 	case fragments == 1 && objects < 2 && errors.Is(err, io.EOF) && r.Growing && !r.StopWaiting:
 		return io.EOF
