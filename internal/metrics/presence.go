@@ -55,8 +55,8 @@ type MissingField struct {
 	Component, Field string
 	// Nearest is empty if the records have no key to offer.
 	Nearest string
-	// Mistake says that the field is more likely to be wrongly listed than rare: it looks misspelled, or the records have
-	// none of the component's fields.
+	// Mistake says that the field is more likely to be wrongly listed than rare: it looks misspelled, or the component
+	// lists several and the records have none.
 	Mistake bool
 }
 
@@ -70,12 +70,12 @@ func (c Counts) MissingFields(of *topology.Component) []MissingField {
 			}
 		}
 	}
-	anyFound := slices.ContainsFunc(noted, func(field string) bool { return c.Fields[field].Found })
+	allMissing := len(noted) > 1 && !slices.ContainsFunc(noted, func(field string) bool { return c.Fields[field].Found })
 	var mistakes, others []MissingField
 	for _, field := range noted {
 		switch p := c.Fields[field]; {
 		case p.Found:
-		case p.Misspelled || !anyFound:
+		case p.Misspelled || allMissing:
 			mistakes = append(mistakes, MissingField{of.ID, field, p.Nearest, true})
 		default:
 			others = append(others, MissingField{of.ID, field, p.Nearest, false})

@@ -1,6 +1,7 @@
 package local_test
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ type fieldLog struct {
 func (l *fieldLog) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, message, _ := strings.Cut(string(line), "msg="); strings.Contains(message, "this field") {
+	if _, message, _ := strings.Cut(string(line), "level="); strings.Contains(message, "this field") {
 		l.text += message
 	}
 	return len(line), nil
@@ -81,9 +82,9 @@ func TestAShortRunReportsTheFieldsThatNoTaskFound(t *testing.T) {
 		if _, err := local.Run(t.Context(), mustBuild(t, b), log.options()); err != nil {
 			t.Fatal(err)
 		}
-		const want = `"no record had this field" component=in field=amout nearest_key=amount
-"no record had this field" component=in field=user.nmae nearest_key=user.name
-"no record had this field" component=parse field=amout nearest_key=amount
+		const want = `WARN msg="no record had this field" component=in field=amout nearest_key=amount
+WARN msg="no record had this field" component=in field=user.nmae nearest_key=user.name
+WARN msg="no record had this field" component=parse field=amout nearest_key=amount
 `
 		if got := log.String(); !strings.HasSuffix(got, want) || strings.Count(got, "no record had") != 3 {
 			t.Errorf("%s logged\n%s", guarantee, got)
@@ -91,20 +92,40 @@ func TestAShortRunReportsTheFieldsThatNoTaskFound(t *testing.T) {
 	}
 }
 
-func TestAnEndlessRunWarnsOfAFieldUntilARecordHasIt(t *testing.T) {
+func TestAnEndlessRunMentionsARareFieldUntilARecordHasIt(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	writeRecords(t, filepath.Join(dir, "a"), `{"id":1}`+"\n")
 	b := topology.New("rare")
-	b.UseSpout("in", file.Spout{Path: topology.Glob(filepath.Join(dir, "*")), Format: file.JSONL, Fields: []string{"id", "error"}, Follow: true})
+	b.UseSpout("in", file.Spout{Path: topology.Glob(filepath.Join(dir, "*")), Format: file.JSONL, Fields: []string{"error"}, Follow: true})
 	log := new(fieldLog)
 	run := local.Start(t.Context(), mustBuild(t, b), log.options())
-	want := `"no record so far has had this field" component=in field=error nearest_key=id` + "\n"
+	want := `INFO msg="no record so far has had this field" component=in field=error nearest_key=id` + "\n"
 	log.await(t, want)
 	writeRecords(t, filepath.Join(dir, "b"), `{"id":2,"error":null}`+"\n")
-	want += `"a record has now had this field" component=in field=error` + "\n"
+	want += `INFO msg="a record has now had this field" component=in field=error` + "\n"
 	log.await(t, want)
 	if _, err := run.Stop(); err != nil || log.String() != want {
 		t.Errorf("it ended with %v, and logged\n%s", err, log)
+	}
+}
+
+func TestAnEndlessRunWarnsOfALikelyMistake(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "a")
+	writeRecords(t, path, `{"amount":1}`+"\n")
+	const warning = `WARN msg="no record so far has had this field" component=in field=%s nearest_key=amount` + "\n"
+	for _, fields := range [][]string{{"amout"}, {"total", "user"}} {
+		b := topology.New("typo")
+		b.UseSpout("in", file.Spout{Path: topology.Glob(path), Format: file.JSONL, Fields: fields, Follow: true})
+		log, want := new(fieldLog), ""
+		for _, field := range fields {
+			want += fmt.Sprintf(warning, field)
+		}
+		run := local.Start(t.Context(), mustBuild(t, b), log.options())
+		log.await(t, want)
+		if _, err := run.Stop(); err != nil {
+			t.Error(err)
+		}
 	}
 }

@@ -1,10 +1,13 @@
 package presence
 
 import (
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/cases"
 
 	"github.com/galestream/gale/topology"
 )
@@ -20,15 +23,15 @@ type name struct {
 var wordMarks = strings.NewReplacer("_", "", "-", "", " ", "")
 
 func newName(text string) name {
-	path := wordMarks.Replace(strings.ToLower(text[:min(len(text), MaxKey)]))
+	path := wordMarks.Replace(cases.Fold().String(text[:min(len(text), MaxKey)]))
 	return name{text, path, path[strings.LastIndexByte(path, '.')+1:]}
 }
 
 const (
-	// maxTypos is the most edits by which a name counts as misspelled.
-	maxTypos = 2
 	// shortName is the length up to which names are alike by chance, as id and ip are.
 	shortName = 2
+	// shortWord is the length up to which names are one edit apart by chance, as date and data are.
+	shortWord = 4
 	// radix is more than any number of edits.
 	radix = 4 * MaxKey
 )
@@ -46,7 +49,23 @@ func (n name) compare(key name, isListed bool) topology.Presence {
 	if isListed {
 		distance++
 	}
-	length := utf8.RuneCountInString(n.leaf)
-	isClose := edits <= maxTypos && (leafEdits == 0 || length > shortName && 2*leafEdits <= length)
-	return topology.Presence{Nearest: key.text, Distance: distance, Misspelled: isClose && !isListed}
+	return topology.Presence{Nearest: key.text, Distance: distance, Misspelled: !isListed && n.isTypoOf(key, edits)}
 }
+
+// isTypoOf reports whether a name is a key but for one slip. Names that are further apart, as note and name or
+// min_price and max_price are, often both exist. So do those that are numbered.
+func (n name) isTypoOf(key name, edits int) bool {
+	switch {
+	case edits > 2 || digitsOf(n.path) != digitsOf(key.path):
+		return false
+	case edits == 2:
+		return len(n.path) > shortName && slices.Equal(sortedLetters(n.path), sortedLetters(key.path))
+	}
+	return n.leaf == key.leaf || utf8.RuneCountInString(n.leaf) > shortWord
+}
+
+func digitsOf(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "")
+}
+
+func sortedLetters(text string) []rune { return slices.Sorted(slices.Values([]rune(text))) }
