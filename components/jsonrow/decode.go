@@ -161,6 +161,9 @@ func (d *Decoder) descend(object []byte, path string) ([]byte, error) {
 	return nil, nil
 }
 
+// Scalar returns the field at an index, until the next Parse. Of an array or an object it has only the kind.
+func (d *Decoder) Scalar(i int) value.Scalar { return d.fields[i].decoded.scalar }
+
 // AddTo adds a value for each field, from the last Parse, which must have succeeded. A missing field is nil.
 func (d *Decoder) AddTo(row *topology.Row) *topology.Row {
 	for i := range d.fields {

@@ -51,19 +51,26 @@ func (d *Decoder) decode(raw []byte, c value.Converter) (v decoded, err error) {
 		v.scalar = value.OfBool(raw[0] == 't')
 	case raw[0] != '{' && raw[0] != '[':
 		v.scalar, err = declaredNumber(raw, c.Type)
-	case c.Type == "":
-		d.scanner.start(raw)
-		v.tree, err = d.tree()
-		err = adviseText(err)
-	case raw[0] == '{':
-		v.scalar = value.OfKind(value.KindMap)
 	default:
-		v.scalar = value.OfKind(value.KindList)
+		v, err = d.container(raw, c.Type)
 	}
 	if err == nil && c.Type != "" {
 		v.scalar, err = c.Convert(v.scalar)
 	}
 	return v, err
+}
+
+// container decodes an array or an object. If it has a declared type, which it cannot fit, its kind is enough.
+func (d *Decoder) container(raw []byte, declared value.Type) (v decoded, err error) {
+	v.scalar = value.OfKind(value.KindList)
+	if raw[0] == '{' {
+		v.scalar = value.OfKind(value.KindMap)
+	}
+	if declared == "" {
+		d.scanner.start(raw)
+		v.tree, err = d.tree()
+	}
+	return v, adviseText(err)
 }
 
 func (d *Decoder) isNull(s value.Scalar) bool {

@@ -80,7 +80,7 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil, topology.Fatal(fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval))
 	}
 	s := &ingestSpout{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
-	s.checker, err = in.Format.decoder(task, in.Fields, in.Types)
+	s.checker, err = newRecordChecker(task, in)
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
@@ -112,12 +112,12 @@ type ingestSpout struct {
 	// digest is that of the spout's token, or nil if it has none.
 	digest  []byte
 	waiting *topology.Gauge
-	// decoder belongs to Next. It and checker are nil for Text.
+	// decoder belongs to Next. It is nil for Text.
 	decoder *jsonrow.Decoder
 
 	// checking lets one body at a time be gunzipped and parsed, which bounds the memory for that.
 	checking sync.Mutex
-	checker  *jsonrow.Decoder
+	checker  recordChecker
 
 	mu    sync.Mutex
 	calls callTracker
@@ -177,7 +177,7 @@ func (s *ingestSpout) admit(body []byte, key string) (c *call, refusal response)
 	var records [][]byte
 	body, err := unpack(body)
 	if err == nil {
-		records, err = splitBody(body, s.check)
+		records, err = splitBody(body, s.checker.check)
 	}
 	if errors.As(err, new(tooLarge)) {
 		return nil, response{http.StatusRequestEntityTooLarge, err.Error()}
@@ -190,13 +190,6 @@ func (s *ingestSpout) admit(body []byte, key string) (c *call, refusal response)
 	}
 	s.change(func(t *callTracker) { t.admit(c, s.task.Now()) })
 	return c, refusal
-}
-
-func (s *ingestSpout) check(record []byte) error {
-	if s.checker == nil {
-		return nil
-	}
-	return s.checker.Parse(record)
 }
 
 func (s *ingestSpout) change(f func(*callTracker)) {

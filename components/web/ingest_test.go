@@ -31,6 +31,11 @@ func startIngest(t *testing.T, config topology.Config, in web.Ingest, bolt topol
 	in.Name = "events"
 	b.UseSpout("in", in)
 	b.BoltFunc("out", bolt).Shuffle("in")
+	return startPosting(t, b)
+}
+
+// startPosting runs a topology with the endpoint events.
+func startPosting(t *testing.T, b *topology.Builder) poster {
 	ctx, cancel := context.WithCancel(context.Background())
 	run := local.Start(ctx, build(t, b), quiet)
 	t.Cleanup(func() {

@@ -33,6 +33,29 @@ func TestPostedRecordsTakeTheirDeclaredTypes(t *testing.T) {
 	p.want(http.StatusBadRequest, "is not a number", typedRecord+`{"price":"free"}`)
 }
 
+func TestAPostedRecordWithABadEventTimeIsNotConfirmed(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		settings        topology.EventTime
+		types           map[string]string
+		good, bad, want string
+	}{
+		{topology.EventTime{}, nil, `1896091200000`, `1896091200`, "unit"},
+		{topology.EventTime{}, map[string]string{"at": "int"}, `null`, `"1896091200"`, "unit"},
+		{topology.EventTime{Unit: "s"}, nil, `1896091200`, `[1896091200]`, "not of the type time"},
+		{topology.EventTime{Format: "02/01/2006"}, nil, `"31/01/2030"`, `"01/31/2030"`, "does not fit the format"},
+		{topology.EventTime{Format: "02/01/2006"}, map[string]string{"at": "time"}, `"31/01/2030"`, `"01/31/2030"`, "does not fit the format"},
+	} {
+		c.settings.Field = "at"
+		b := topology.New("times")
+		b.UseSpout("in", web.Ingest{Name: "events", Fields: []string{"id", "at"}, Types: c.types}).EventTime(c.settings)
+		b.BoltFunc("out", func(topology.Tuple, topology.Output) error { return nil }).Shuffle("in")
+		p := startPosting(t, b)
+		p.want(http.StatusOK, `"records":1`, `{"at":`+c.good+`}`)
+		p.want(http.StatusBadRequest, c.want, `{"at":`+c.good+`} {"at":`+c.bad+`}`)
+	}
+}
+
 func TestAFeedsRecordsTakeTheirDeclaredTypes(t *testing.T) {
 	t.Parallel()
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
