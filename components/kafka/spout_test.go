@@ -42,6 +42,30 @@ func TestFormatsTombstonesAndBadRecords(t *testing.T) {
 	}
 }
 
+func TestDeclaredTypesApplyToWhatTheBrokerSends(t *testing.T) {
+	to := newTopic(t, 1)
+	to.produce(
+		kgo.KeyStringRecord("7", `{"id":1.50,"price":"12345678901234567.80","at":"2030-01-31 12:00"}`),
+		kgo.KeyStringRecord("8", `{"price":"free"}`), &kgo.Record{Key: []byte("9")})
+	s := to.spout()
+	s.Format, s.Fields, s.Metadata, s.StopAtEnd = "json", []string{"id", "price", "at"}, []string{"key"}, true
+	s.Types = map[string]string{"id": "text", "price": "decimal", "at": "time", "key": "int"}
+	b := topology.New("types")
+	b.UseSpout("in", s).EventTime(topology.EventTime{Field: "at", Zone: "Europe/Paris"})
+	result, err := jobtest.Complete(t.Context(), b)
+	check(t, err)
+
+	equal(t, len(result.Emitted("in")), 1)
+	in := result.Emitted("in")[0]
+	equal(t, []any{in.Field("id").Any(), in.Field("key").Any()}, []any{"1.50", int64(7)})
+	equal(t, fmt.Sprint(in.Field("price").Scalar(), in.Field("at").Scalar()), "12345678901234567.80 2030-01-31T12:00:00+01:00")
+	equal(t, result.EmittedOn("in", kafka.TombstoneStream)[0].Field("key").Any(), int64(9))
+	equal(t, result.Dead, 1)
+	if got := result.DeadLetters[0].Error; !strings.Contains(got, `offset 1: field "price": "free" is not a number`) {
+		t.Errorf("the letter says %s", got)
+	}
+}
+
 func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 	to := newTopic(t, 1)
 	to.transaction("first", "kept")(kgo.TryCommit)
