@@ -76,7 +76,7 @@ func (e *emitter) readWhole(task topology.Task, s Spout) error {
 	}
 	e.valueType, e.keyType = converters[0], converters[1]
 	e.binary, e.metadata = s.Format == "bytes", e.keyFirst
-	e.declaration = topology.Fields(append([]string{"value"}, e.metadata...)...)
+	e.declaration = schema.Declare(append([]string{"value"}, e.metadata...), s.Types, "")
 	return nil
 }
 

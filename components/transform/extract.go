@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -43,7 +44,11 @@ func (e Extract) Declare(sources []topology.Source) (topology.Declaration, error
 	if err != nil {
 		return topology.Declaration{}, err
 	}
-	d := topology.Fields(b.fields...)
+	types := map[string]Type{}
+	for _, g := range b.groups {
+		types[g.name] = cmp.Or(g.converter.Type, Text)
+	}
+	d := schema.Declare(b.fields, types, "")
 	d.Streams = append(d.Streams, topology.Stream{Name: UnmatchedStream, Fields: b.in.fields})
 	return d, nil
 }

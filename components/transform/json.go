@@ -27,7 +27,7 @@ func (JSON) About() string {
 // Declare implements topology.BoltType.
 func (j JSON) Declare(sources []topology.Source) (topology.Declaration, error) {
 	p, err := j.build(nil, sources)
-	return topology.Fields(p.fields...), err
+	return schema.Declare(p.fields, j.Types, ""), err
 }
 
 // OpenBolt implements topology.BoltType.

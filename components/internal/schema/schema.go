@@ -37,13 +37,13 @@ func Converters[T ~string](task topology.Task, fields []string, types map[string
 	return converters, nil
 }
 
-// Declare returns the declaration of a source with these fields and types. untyped is the type of the other fields, if
+// Declare returns the declaration of a component with these fields and types. untyped is the type of the other fields, if
 // they are sure to have one.
-func Declare(fields []string, types map[string]string, untyped value.Type) topology.Declaration {
+func Declare[T ~string](fields []string, types map[string]T, untyped value.Type) topology.Declaration {
 	d := topology.Fields(fields...)
 	d.Types = map[string]value.Type{}
 	for _, field := range fields {
-		if declared, err := value.ParseType(cmp.Or(types[field], string(untyped))); err == nil {
+		if declared, err := value.ParseType(cmp.Or(string(types[field]), string(untyped))); err == nil {
 			d.Types[field] = declared
 		}
 	}
