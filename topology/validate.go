@@ -118,6 +118,7 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 		return err
 	}
 	types := map[[2]string]map[string]value.Type{}
+	times := timeReadings{}
 	for _, c := range order {
 		sources, err := s.checkInputs(paths[c.ID], c)
 		if err != nil {
@@ -134,6 +135,9 @@ func (s *Spec) resolve(declare func(*Component, []Source) (Declaration, error)) 
 			return faultf(paths[c.ID], "%s: %v", c.ID, err)
 		}
 		if err := checkDeclaration(paths[c.ID], c); err != nil {
+			return err
+		}
+		if err := times.add(paths[c.ID], c, sources); err != nil {
 			return err
 		}
 		types[[2]string{c.ID, DefaultStream}] = c.takeTypes()
