@@ -73,6 +73,12 @@ func appendExtensionKey(dst, encoded []byte) []byte {
 	if !ok {
 		return append(dst, encoded...)
 	}
+	// A fraction of up to 15 digits always has such a float, which is much quicker to make than to print.
+	if _, hi, lo, exponent := d.Parts(); hi == 0 && lo < 1e15 && exponent < 0 && exponent > -300 {
+		if f := d.Float(); f != math.Trunc(f) {
+			return AppendFloat(dst, f)
+		}
+	}
 	if whole, ok := appendWhole(dst, scalar); ok {
 		return whole
 	}

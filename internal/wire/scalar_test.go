@@ -61,6 +61,8 @@ func TestADecimalIsTheKeyThatItsFloatWas(t *testing.T) {
 		{AppendFloat(nil, 0.1), encodedDecimal("0.1")},
 		{AppendKey(nil, encodedDecimal("0.10000000000000000001")), encodedDecimal("0.1000000000000000000100")},
 		{AppendInt(nil, 1<<53+1), encodedDecimal("9007199254740993.0"), AppendDuration(nil, 1<<53+1)},
+		{AppendKey(nil, encodedDecimal("1.23456789012345e-320")), encodedDecimal("1.2345678901234500e-320")},
+		{AppendFloat(nil, 1.23456789012345e-285), encodedDecimal("1.23456789012345e-285"), encodedDecimal("1.2345678901234500e-285")},
 		{released, AppendTime(nil, at), AppendTime(nil, at.UTC())},
 	} {
 		for _, encoded := range same {
@@ -70,7 +72,7 @@ func TestADecimalIsTheKeyThatItsFloatWas(t *testing.T) {
 		}
 		seen[string(same[0])] = i
 	}
-	if len(seen) != 6 {
+	if len(seen) != 8 {
 		t.Errorf("different values are one key: %v", seen)
 	}
 }

@@ -13,6 +13,12 @@ const (
 	plausibleTo   = 4102444800
 )
 
+// Milliseconds from 1976 to 2286 are no such time in another unit, and do not spell a date, so they need no check.
+const (
+	plainFrom = 2101e8
+	plainTo   = 1e13
+)
+
 var otherUnits = [...]struct {
 	name, word string
 	perSecond  float64
@@ -51,7 +57,7 @@ func checkMillis(number Scalar) error {
 			return fmt.Errorf(`looks like %s since 1970, but a number with no unit is milliseconds; set unit: %s in event_time, or read it with date(x, %q)`, unit.word, unit.name, unit.name)
 		}
 	}
-	if f >= 1900e8 && f < 2101e8 || f >= 1e13 { // as milliseconds, in 1976 or after the year 2286
+	if f >= 1900e8 && f < plainFrom || f >= plainTo {
 		return checkNotDate(number)
 	}
 	return nil

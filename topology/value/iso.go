@@ -13,11 +13,13 @@ type scanner struct {
 
 // skip passes over one of some characters, if that comes next.
 func (s *scanner) skip(oneOf string) bool {
-	if s.rest == "" || strings.IndexByte(oneOf, s.rest[0]) < 0 {
-		return false
+	for i := range len(oneOf) {
+		if s.rest != "" && s.rest[0] == oneOf[i] {
+			s.rest = s.rest[1:]
+			return true
+		}
 	}
-	s.rest = s.rest[1:]
-	return true
+	return false
 }
 
 func (s *scanner) atDigit() bool { return s.rest != "" && isDigit(s.rest[0]) }

@@ -96,6 +96,9 @@ func (p *TimeParser) Parse(s Scalar) (t time.Time, err error) {
 	if p == nil {
 		p = new(TimeParser)
 	}
+	if ms := s.number.coefficient.lo; s.kind == KindInt && !s.number.negative && ms >= plainFrom && ms < plainTo && p.unit == 0 && p.layout == nil {
+		return time.UnixMilli(int64(ms)).In(p.location()), nil
+	}
 	text, isText := s.Text()
 	switch {
 	case s.kind == KindTime:
