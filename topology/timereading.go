@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/galestream/gale/topology/value"
@@ -26,7 +27,8 @@ func (all timeReadings) add(path string, c *Component, sources []Source) error {
 	emitted := map[string]timeReading{}
 	for _, in := range sources {
 		for field, r := range all[in.From] {
-			if _, replaced := c.Declared.Types[field]; replaced || !slices.Contains(in.Available, field) {
+			replaced := cmp.Or(c.Declared.Types[field], value.TypeTime) != value.TypeTime
+			if replaced || !slices.Contains(in.Available, field) {
 				continue
 			}
 			if field == timeField && (r.unit != own.unit || r.format != own.format || r.zone != own.zone) {
@@ -37,7 +39,7 @@ func (all timeReadings) add(path string, c *Component, sources []Source) error {
 		}
 	}
 	for field, declared := range c.Declared.Types {
-		if declared == value.TypeTime {
+		if _, passedOn := emitted[field]; declared == value.TypeTime && !passedOn {
 			emitted[field] = timeReading{by: c.ID}
 		}
 	}
