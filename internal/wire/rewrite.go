@@ -73,6 +73,10 @@ var secondFormatHeaders = [][]byte{
 // FormatOf returns the lowest Format that has some values, which need not be checked. It looks inside lists and maps,
 // and inside strings and bytes that are values themselves, as a packed tuple is.
 func FormatOf(values []byte) int {
+	const shortest = 2 + 8 // of the values that the first format lacks
+	if len(values) < shortest {
+		return 1
+	}
 	mayNeedSecond := slices.ContainsFunc(secondFormatHeaders, func(header []byte) bool { return bytes.Contains(values, header) })
 	if mayNeedSecond && needsSecondFormat(values, 0) {
 		return 2
