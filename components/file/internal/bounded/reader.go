@@ -147,6 +147,9 @@ func (r *reader) classify(err error) error {
 	return topology.Transient(err)
 }
 
+// Behind implements topology.Queuer. All of the input is a backlog, however low the rate.
+func (*reader) Behind() bool { return true }
+
 func (r *reader) Positions() map[string]string {
 	if len(r.splits) > 0 && r.splits[0].begun() {
 		r.positions[r.splits[0].name] = r.splits[0].position()

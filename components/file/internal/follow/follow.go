@@ -172,6 +172,9 @@ func (s *spout) Next(out topology.Output) error {
 	return nil
 }
 
+// Behind implements topology.Queuer.
+func (s *spout) Behind() bool { return s.turn != nil || len(s.queue) > 0 }
+
 // plan scans the folders, and queues the files that have something new.
 func (s *spout) plan(now time.Time) {
 	s.nextScan = now.Add(scanEvery + time.Duration(len(s.files))*scanPerFile)
