@@ -2,6 +2,7 @@ package dataplane_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
@@ -312,6 +313,31 @@ func TestASplitThatAFilterDropsDoesNotHoldTimeBackForEver(t *testing.T) {
 		parseNumbers(b, topology.EventTime{Idle: topology.Duration(50 * time.Millisecond)}).Shuffle("filter")
 		hundreds(b, "parse")
 		start(t, b).trickle(a, "window", 100)
+	}
+}
+
+// hoarder keeps every tuple for its Flush, and counts both.
+type hoarder struct{ tuples, flushes atomic.Int64 }
+
+func (h *hoarder) Execute(topology.Tuple, topology.Output) error {
+	h.tuples.Add(1)
+	return nil
+}
+
+func (h *hoarder) Flush(topology.Output) error {
+	h.flushes.Add(1)
+	return nil
+}
+
+func TestABoltThatNothingReadsIsNotFlushedForItsWatermarks(t *testing.T) {
+	t.Parallel()
+	b, h := under(topology.AtLeastOnce), new(hoarder)
+	var gate atomic.Int64
+	gatedNumbers(b, math.MaxInt32, &gate).EventTime(topology.EventTime{Field: "n"})
+	b.Bolt("writer", func(topology.Task) (topology.Bolt, error) { return h, nil }).Shuffle("numbers").Fields("receipt")
+	start(t, b).await("the tuples", func() bool { return gate.Add(1) > 0 && h.tuples.Load() >= 200 })
+	if n := h.flushes.Load(); n > 0 {
+		t.Errorf("it was flushed %d times", n)
 	}
 }
 

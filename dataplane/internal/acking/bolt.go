@@ -168,7 +168,7 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 	}
 	now := time.Now()
 	b.holds.add(h, b.Cursor.Roots, now)
-	if b.Epoch.Timed && len(b.Component.Streams) > 0 {
+	if b.Epoch.Timed && b.Component.HasReaders {
 		_, marks := b.Watermarks()
 		h.pin = b.pins.add(marks, now)
 	}

@@ -14,7 +14,7 @@ const flushEvery = time.Second
 // watchBuffering follows Open, if it matters to a watermark what the task buffers.
 func (t *BoltTask) watchBuffering() {
 	c := t.bolt.Component
-	if matters := c.Traced || c.Timed && !c.Declared.Stateful; matters && len(c.Streams) > 0 {
+	if matters := c.Traced || c.Timed && !c.Declared.Stateful; matters && c.HasReaders {
 		t.WatchBuffering()
 	}
 }

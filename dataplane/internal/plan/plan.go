@@ -42,6 +42,8 @@ type Component struct {
 	Senders []int
 	// Reads has, by component, the streams that it declares as this bolt sees them: nil for one that it does not read.
 	Reads map[string][]*host.Stream
+	// HasReaders says that some bolt reads one of its streams.
+	HasReaders bool
 	// Timed says that it gives watermarks, and ReadsTime that some input does.
 	Timed, ReadsTime bool
 	// Feeds lists those of the TimeBolts, by index, that find their times in what it emits or in what follows from that.
@@ -142,6 +144,7 @@ func (c *Component) subscribe(in topology.Input, source *Component) {
 	i := source.StreamIndex(in.Stream)
 	c.Reads[in.From][i] = task.InputStream(in, source.Streams[i])
 	c.ReadsTime = c.ReadsTime || source.Timed
+	source.HasReaders = true
 }
 
 // IsSpout reports whether it is one.
