@@ -7,7 +7,7 @@ package topology
 
 import "time"
 
-// Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer and io.Closer.
+// Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer, Queuer and io.Closer.
 type Spout interface {
 	// Next emits the next record, or a few. With nothing to emit it should return nil rather than
 	// block: Gale then calls it less and less often, down to four times a second, or at once after
@@ -103,7 +103,10 @@ type Receiver interface {
 
 // Queuer is a bolt that holds tuples in a work queue. When any other bolt holds tuples without acking them, Gale
 // assumes that it is filling a batch, and lets the spouts send more. In a queue those would only time out.
+//
+// It may also be a spout that knows when it is working through a backlog. While it is, a split does not count as idle
+// just because none of its records reaches a bolt that has EventTime.
 type Queuer interface {
-	// Behind reports whether it has queued work.
+	// Behind reports whether it has queued work, or a backlog.
 	Behind() bool
 }

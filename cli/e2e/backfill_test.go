@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -107,6 +108,26 @@ func TestABackfillOfFilesWhoseTimeIsParsedInABoltHasNoLateRecord(t *testing.T) {
 			// The rate lets watermarks come between the records, however fast the machine is.
 			sh.ok("run", sh.write("job.yaml", backfillSpec(`type: file, with: {path: "in/*.log", rate: 20000}`, relay, "out")))
 			wantWholeBackfill(t, sh.path("out"))
+		})
+	}
+}
+
+func TestASlowBackfillMayDropALongStretchOfAFile(t *testing.T) {
+	t.Parallel()
+	for _, follow := range []bool{false, true} {
+		t.Run(fmt.Sprint("follow=", follow), func(t *testing.T) {
+			t.Parallel()
+			sh := newShell(t)
+			// The first file ends long after the second, so time would leap if that one counted as idle.
+			sh.write("in/0.log", strings.Repeat("2025-03-01T01:00:00Z first\n", 3))
+			sh.write("in/1.log", strings.Repeat("noise\n", 1000)+"2025-03-01T00:00:00Z second\n")
+			spec := backfillSpec(fmt.Sprintf(`type: file, with: {path: "in/*.log", rate: 500, follow: %v}`, follow),
+				`type: filter, with: {where: 'line != "noise"'}`, "out")
+			spec = strings.NewReplacer("{field: ts}", "{field: ts, idle: 20ms}", "resources: python", "").Replace(spec)
+			sh.start("run", sh.write("job.yaml", spec))
+			eventually(t, "the second file's window", func() bool {
+				return slices.Contains(records[struct{ Shop string }](t, sh.path("out")), struct{ Shop string }{"second"})
+			})
 		})
 	}
 }

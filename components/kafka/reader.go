@@ -231,6 +231,16 @@ func (r *reader) stopFetcher() {
 	r.fetcher, r.fetched = nil, nil
 }
 
+// Behind implements topology.Queuer. It goes by the partitions' ends as they were last asked for.
+func (r *reader) Behind() bool {
+	for id, p := range r.partitions {
+		if !p.finished() && (r.StopAtEnd || p.next.Load() < r.applied.ends[id]) {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *reader) finished() bool {
 	for _, p := range r.partitions {
 		if !p.finished() {

@@ -236,12 +236,6 @@ func (t *Bolt) FireTimer() error {
 	})
 }
 
-// Behind reports whether the bolt is a Queuer that has queued work.
-func (t *Bolt) Behind() (behind bool) {
-	t.Report(notify(&t.Task, func(q topology.Queuer) { behind = q.Behind() }))
-	return behind
-}
-
 // Prepare calls the bolt's Prepare. The bolt must be a Committer.
 func (t *Bolt) Prepare() (data []byte, err error) {
 	err = Guard(func() (err error) {

@@ -157,6 +157,12 @@ func notify[I any](t *Task, method func(I)) error {
 	})
 }
 
+// Behind reports whether the instance is a Queuer that has queued work.
+func (t *Task) Behind() (behind bool) {
+	t.Report(notify(t, func(q topology.Queuer) { behind = q.Behind() }))
+	return behind
+}
+
 // Changes passes on the state's records that have changed since the last time, or all of them. An error is Fatal.
 func (t *Task) Changes(all bool, yield func(table string, r state.Record)) error {
 	t.State.Keep()

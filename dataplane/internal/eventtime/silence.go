@@ -8,8 +8,9 @@ import "time"
 // still found no time in it.
 
 const (
-	// Silence is measured on a clock that runs while the task waits for input, and backlogSlowdown times slower while it
-	// has a backlog. So a long stretch of dropped records in a backfill does not make the rest late.
+	// Silence is measured on a clock that runs while the task waits for input. So that a long stretch of dropped records
+	// in a backfill does not make the rest late, it stops while the spout says that it has a backlog. It runs
+	// backlogSlowdown times slower while the spout is only busy, which may be for ever.
 	backlogSlowdown = 100
 	// leastGaps is how many gaps between records it takes to add up to the idle time. One outage is not enough.
 	leastGaps = 4

@@ -131,7 +131,7 @@ func (s *Source) Polled(idleSince, now time.Time) {
 	}
 }
 
-// Spent says how a spout's task has spent the time since its last poll: waiting for input, or with a backlog.
+// Spent says how a spout's task has spent the time since its last poll: waiting for input, or busy.
 func (s *Source) Spent(waiting, busy time.Duration) { s.clock += waiting + busy/backlogSlowdown }
 
 // Skip follows a pause of the spout. Records may have piled up meanwhile, so it was no idle time.

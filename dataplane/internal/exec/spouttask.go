@@ -101,9 +101,12 @@ func (t *SpoutTask) pollIfDue() {
 func (t *SpoutTask) noteSpent() {
 	now := t.spout.Now
 	elapsed := min(max(now.Sub(t.polledAt), 0), longestIdle)
-	if t.pollAt.IsZero() || t.failures > 0 {
+	switch {
+	case t.Behind():
+		// It will catch up, so a silent split can be waited for.
+	case t.pollAt.IsZero() || t.failures > 0:
 		t.source.Spent(0, elapsed)
-	} else {
+	default:
 		t.source.Spent(min(elapsed, t.pollAt.Sub(t.polledAt)), 0)
 	}
 	t.polledAt = now
