@@ -36,7 +36,7 @@ func TrackChanges() StateOption { return func(o *stateOptions) { o.set.TrackChan
 // The copy takes time, so put a large collection in a Table.
 //
 // When the call returns, a time.Time becomes what a restore would give: it keeps its offset, but not its zone's name or
-// rules, and one in time.Local is in UTC.
+// rules, and one in time.Local is in UTC. A map's key that this would change fails the topology, so call UTC on it.
 type State[V any] struct {
 	store   *state.Store
 	cells   *state.Cells[V]

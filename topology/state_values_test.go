@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
 	"github.com/galestream/gale/job/jobtest"
@@ -41,12 +42,18 @@ type ledger struct {
 	None     *time.Time
 }
 
-func ledgerOf(p payment) ledger {
+func ledgerOf(p payment, key time.Time) ledger {
 	return ledger{
-		p, [2]payment{p}, []payment{p}, []time.Time{p.At}, map[time.Time]value.Decimal{p.At: p.Amount},
+		p, [2]payment{p}, []payment{p}, []time.Time{p.At}, map[time.Time]value.Decimal{key: p.Amount},
 		map[value.Decimal]time.Time{p.Amount: p.At}, &p.Amount, &p.At, nil,
 	}
 }
+
+// money encodes itself as a decimal.
+type money struct{ amount value.Decimal }
+
+func (m money) EncodeMsgpack(enc *msgpack.Encoder) error  { return enc.Encode(m.amount) }
+func (m *money) DecodeMsgpack(dec *msgpack.Decoder) error { return dec.Decode(&m.amount) }
 
 func drawPayment(t *rapid.T) (given, stored payment) {
 	paris, _ := value.Zone("Europe/Paris")
@@ -105,7 +112,8 @@ func TestDecimalsAndTimesAreTheSameBeforeARestoreAsAfterIt(t *testing.T) {
 		checkComesBack(t, given.Amount, stored.Amount)
 		checkComesBack(t, given.At, stored.At)
 		checkComesBack(t, given, stored)
-		checkComesBack(t, ledgerOf(given), ledgerOf(stored))
+		checkComesBack(t, ledgerOf(given, given.At.UTC()), ledgerOf(stored, stored.At.UTC()))
+		checkComesBack(t, money{given.Amount}, money{stored.Amount})
 		checkComesBack(t, payment{}, payment{})
 
 		spout := topology.NewSpoutState[payment](&clockTask{}, "last")
@@ -114,6 +122,46 @@ func TestDecimalsAndTimesAreTheSameBeforeARestoreAsAfterIt(t *testing.T) {
 			t.Fatalf("a spout's %v comes back as %v", stored, got)
 		}
 	})
+}
+
+// countTwice counts a key in a stored map, in two calls.
+func countTwice[K comparable](t *testing.T, key K) (count int, err error) {
+	t.Helper()
+	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
+		state := topology.NewState[map[K]int](task, "counts")
+		return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+			counts := state.At(in)
+			if *counts == nil {
+				*counts = map[K]int{}
+			}
+			(*counts)[key]++
+			count = (*counts)[key]
+			return nil
+		}), nil
+	}, withBody...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.Feed("a", "")
+	d.Feed("a", "")
+	_, err = d.Checkpoint()
+	return count, err
+}
+
+func TestATimeInAMapsKeyIsFoundAgainOrRefused(t *testing.T) {
+	paris, _ := value.Zone("Europe/Paris")
+	local := time.Unix(1e9, 0)
+	for _, key := range []time.Time{{}, local.UTC(), local.In(value.FixedZone(7200))} {
+		if count, err := countTwice(t, key); count != 2 || err != nil {
+			t.Errorf("%v is counted %d times (error %v)", key, count, err)
+		}
+	}
+	for _, key := range []time.Time{local, local.In(paris)} {
+		_, err := countTwice(t, key)
+		wantFatal(t, err, "would not be found again")
+		_, err = countTwice(t, payment{At: key})
+		wantFatal(t, err, "the time's method UTC")
+	}
 }
 
 func TestDecimalsAndTimesInStateAndKeysAllocateNothing(t *testing.T) {

@@ -164,6 +164,9 @@ func (s *shape) detachMap(v reflect.Value, depth int) error {
 		if err := s.key.detach(key, depth+1); err != nil {
 			return err
 		}
+		if s.key.flat && !s.key.detached && !key.Equal(it.Key()) {
+			return fmt.Errorf("%s has the key %v, which would not be found again, since a stored time loses its zone; make the key with the time's method UTC", s.Type, it.Key())
+		}
 		if err := s.elem.detach(elem, depth+1); err != nil {
 			return err
 		}

@@ -36,9 +36,9 @@ func (tc *typeCheck) check(s *shape, encoded []byte) error {
 		return nil
 	case s.Type == decimalType && isNumber(encoded):
 		return nil
-	case s.Type != decimalType && losesDigitsAsFloat(encoded):
-		return tc.mismatch(s, encoded)
 	case s.decodes:
+	case losesDigitsAsFloat(encoded):
+		return tc.mismatch(s, encoded)
 	case stored == wire.Int && kind >= reflect.Int && kind <= reflect.Float64:
 		if !holdsInteger(s.Type, encoded) {
 			return tc.mismatch(s, encoded)
