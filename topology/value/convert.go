@@ -133,7 +133,7 @@ func (c Converter) parseNumber(text []byte) (Scalar, error) {
 	}
 	d, err := ParseDecimal(text)
 	switch {
-	case errors.Is(err, ErrNotNumber):
+	case err != nil && errors.Is(err, ErrNotNumber):
 		return Scalar{}, errNotNumber
 	case err != nil && c.Type == TypeFloat:
 		f, err := strconv.ParseFloat(string(text), 64)

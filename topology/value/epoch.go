@@ -27,11 +27,14 @@ var otherUnits = [...]struct {
 // sinceEpoch reads a number as the time since 1970, rounded down to a nanosecond.
 func (p *TimeParser) sinceEpoch(number Scalar) (time.Time, error) {
 	if p.unit == 0 {
+		if ms := number.bits.lo; number.kind == KindInt && !number.negative && ms >= plainFrom && ms < plainTo {
+			return time.UnixMilli(int64(ms)).In(p.location()), nil
+		}
 		if err := checkMillis(number); err != nil {
 			return time.Time{}, err
 		}
 	}
-	if n, ok := number.number.Int(); ok && number.kind == KindInt {
+	if n, ok := number.number().Int(); ok && number.kind == KindInt {
 		unit := int64(cmp.Or(p.unit, time.Millisecond))
 		if perSecond := int64(time.Second) / unit; n/perSecond < maxSeconds && n/perSecond > -maxSeconds {
 			return time.Unix(n/perSecond, n%perSecond*unit).In(p.location()), nil

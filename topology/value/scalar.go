@@ -11,6 +11,7 @@ import (
 	"math"
 	"strconv"
 	"time"
+	"unsafe"
 )
 
 // Kind is the sort of a value.
@@ -44,18 +45,44 @@ func (k Kind) IsNumber() bool { return k >= KindInt && k <= KindDuration }
 // Scalar is one value, held with no allocation. The zero Scalar is nil. Its text or bytes are a view of what it was
 // made from.
 type Scalar struct {
-	kind Kind
-	// number has an integer, a decimal or a duration. A boolean or a float is in the low half of its coefficient. A time
-	// has its seconds there, and its offset and nanoseconds in the high half.
-	number Decimal
-	text   []byte
+	// The fields take four words, which is the most that the compiler keeps in registers.
+	//
+	// bits has the coefficient of an integer, a decimal or a duration. A boolean, a float or the length of text is in its
+	// low half. A time has its seconds there, and its offset and nanoseconds in the high half.
+	bits uint128
+	data *byte
+	tag
+}
+
+type tag struct {
+	exponent int16
+	negative bool
+	kind     Kind
+}
+
+func (s Scalar) number() Decimal { return Decimal{s.bits, s.exponent, s.negative} }
+
+// text is nil unless the value is text or bytes.
+func (s Scalar) text() []byte {
+	if s.data == nil {
+		return nil
+	}
+	return unsafe.Slice(s.data, s.bits.lo)
+}
+
+func ofNumber(kind Kind, d Decimal) Scalar {
+	return Scalar{bits: d.coefficient, tag: tag{d.exponent, d.negative, kind}}
+}
+
+func ofView(kind Kind, view []byte) Scalar {
+	return Scalar{uint128{lo: uint64(len(view))}, unsafe.SliceData(view), tag{kind: kind}}
 }
 
 // OfKind returns a Scalar that stands for a list, a map or an extension.
-func OfKind(kind Kind) Scalar { return Scalar{kind: kind} }
+func OfKind(kind Kind) Scalar { return ofBits(kind, 0, 0) }
 
 func ofBits(kind Kind, hi, lo uint64) Scalar {
-	return Scalar{kind: kind, number: Decimal{coefficient: uint128{hi, lo}}}
+	return Scalar{bits: uint128{hi, lo}, tag: tag{kind: kind}}
 }
 
 // OfBool returns a boolean.
@@ -63,24 +90,24 @@ func OfBool(b bool) Scalar {
 	if b {
 		return ofBits(KindBool, 0, 1)
 	}
-	return Scalar{kind: KindBool}
+	return ofBits(KindBool, 0, 0)
 }
 
 // OfInt returns an integer.
-func OfInt(n int64) Scalar { return Scalar{kind: KindInt, number: NewDecimal(n, 0)} }
+func OfInt(n int64) Scalar { return ofNumber(KindInt, NewDecimal(n, 0)) }
 
 // OfUint returns an integer.
 func OfUint(n uint64) Scalar { return ofBits(KindInt, 0, n) }
 
 // OfDecimal returns a decimal.
-func OfDecimal(d Decimal) Scalar { return Scalar{kind: KindDecimal, number: d} }
+func OfDecimal(d Decimal) Scalar { return ofNumber(KindDecimal, d) }
 
 // OfFloat returns a float.
 func OfFloat(f float64) Scalar { return ofBits(KindFloat, 0, math.Float64bits(f)) }
 
 // OfDuration returns a duration.
 func OfDuration(d time.Duration) Scalar {
-	return Scalar{kind: KindDuration, number: NewDecimal(int64(d), 0)}
+	return ofNumber(KindDuration, NewDecimal(int64(d), 0))
 }
 
 // OfTime returns a time with its offset, as Offset gives that.
@@ -89,10 +116,10 @@ func OfTime(t time.Time) Scalar {
 }
 
 // OfText returns text.
-func OfText(text []byte) Scalar { return Scalar{kind: KindText, text: text} }
+func OfText(text []byte) Scalar { return ofView(KindText, text) }
 
 // OfBytes returns binary data.
-func OfBytes(data []byte) Scalar { return Scalar{kind: KindBytes, text: data} }
+func OfBytes(data []byte) Scalar { return ofView(KindBytes, data) }
 
 // Of is the inverse of Scalar.Any, and takes an int too. It reports false for any other type. Text is copied.
 func Of(v any) (Scalar, bool) {
@@ -136,7 +163,7 @@ func ParseNumber[T string | []byte](text T) (Scalar, error) {
 	}
 	if whole {
 		d.negative = d.Sign() < 0
-		return Scalar{kind: KindInt, number: d}, nil
+		return ofNumber(KindInt, d), nil
 	}
 	return OfDecimal(d), nil
 }
@@ -149,20 +176,20 @@ func (s Scalar) Number() (Scalar, bool) {
 	if s.kind != KindText {
 		return s, s.kind.IsNumber()
 	}
-	number, err := ParseNumber(bytes.TrimSpace(s.text))
+	number, err := ParseNumber(bytes.TrimSpace(s.text()))
 	return number, err == nil
 }
 
 // Bool returns a boolean.
-func (s Scalar) Bool() (b, ok bool) { return s.number.coefficient.lo == 1, s.kind == KindBool }
+func (s Scalar) Bool() (b, ok bool) { return s.bits.lo == 1, s.kind == KindBool }
 
 // Decimal returns any finite number. A float is read as by DecimalOfFloat.
 func (s Scalar) Decimal() (Decimal, bool) {
 	switch {
 	case s.kind == KindFloat:
-		return DecimalOfFloat(math.Float64frombits(s.number.coefficient.lo))
+		return DecimalOfFloat(math.Float64frombits(s.bits.lo))
 	case s.kind.IsNumber():
-		return s.number, true
+		return s.number(), true
 	}
 	return Decimal{}, false
 }
@@ -185,9 +212,9 @@ func (s Scalar) Uint() (uint64, bool) {
 func (s Scalar) Float() (float64, bool) {
 	switch {
 	case s.kind == KindFloat:
-		return math.Float64frombits(s.number.coefficient.lo), true
+		return math.Float64frombits(s.bits.lo), true
 	case s.kind.IsNumber():
-		return s.number.Float(), true
+		return s.number().Float(), true
 	}
 	return 0, false
 }
@@ -197,12 +224,12 @@ func (s Scalar) Time() (time.Time, bool) {
 	if s.kind != KindTime {
 		return time.Time{}, false
 	}
-	bits := s.number.coefficient
+	bits := s.bits
 	return time.Unix(int64(bits.lo), int64(uint32(bits.hi))).In(FixedZone(int(int32(bits.hi >> 32)))), true
 }
 
 // Text returns a view of text or bytes.
-func (s Scalar) Text() ([]byte, bool) { return s.text, s.kind == KindText || s.kind == KindBytes }
+func (s Scalar) Text() ([]byte, bool) { return s.text(), s.kind == KindText || s.kind == KindBytes }
 
 // Any returns a copy as nil, bool, int64, uint64 (above the int64 range only), Decimal, float64, time.Duration,
 // time.Time, string or []byte. It is nil for a list, a map or an extension.
@@ -211,23 +238,23 @@ func (s Scalar) Any() (v any) {
 	case KindBool:
 		v, _ = s.Bool()
 	case KindInt:
-		if n, ok := s.number.Int(); ok {
+		if n, ok := s.number().Int(); ok {
 			return n
 		}
-		return s.number.coefficient.lo
+		return s.bits.lo
 	case KindDecimal:
-		return s.number
+		return s.number()
 	case KindFloat:
 		v, _ = s.Float()
 	case KindDuration:
-		n, _ := s.number.Int()
+		n, _ := s.number().Int()
 		return time.Duration(n)
 	case KindTime:
 		v, _ = s.Time()
 	case KindText:
-		return string(s.text)
+		return string(s.text())
 	case KindBytes:
-		return append([]byte{}, s.text...)
+		return append([]byte{}, s.text()...)
 	}
 	return v
 }
@@ -240,7 +267,7 @@ func (s Scalar) Append(dst []byte) []byte {
 		b, _ := s.Bool()
 		return strconv.AppendBool(dst, b)
 	case KindInt, KindDecimal, KindDuration:
-		return s.number.Append(dst)
+		return s.number().Append(dst)
 	case KindFloat:
 		f, _ := s.Float()
 		if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
@@ -254,7 +281,7 @@ func (s Scalar) Append(dst []byte) []byte {
 		}
 		return t.AppendFormat(dst, time.RFC3339Nano)
 	}
-	return append(dst, s.text...)
+	return append(dst, s.text()...)
 }
 
 // appendWithExponent writes 1e-7 where strconv has 1e-07.
@@ -270,7 +297,7 @@ func appendWithExponent(dst []byte, f float64) []byte {
 func (s Scalar) String() string {
 	switch s.kind {
 	case KindText, KindBytes:
-		return fmt.Sprintf("%.60q", string(s.text))
+		return fmt.Sprintf("%.60q", string(s.text()))
 	case KindNil, KindList, KindMap, KindOther:
 		return s.kind.String()
 	}
@@ -285,7 +312,7 @@ func Compare(a, b Scalar) (order int, ok bool) {
 	case a.kind.IsNumber() && b.kind.IsNumber():
 		return compareNumbers(a, b)
 	case a.kind == KindTime && b.kind == KindTime:
-		x, y := a.number.coefficient, b.number.coefficient
+		x, y := a.bits, b.bits
 		return cmp.Or(cmp.Compare(int64(x.lo), int64(y.lo)), cmp.Compare(uint32(x.hi), uint32(y.hi))), true
 	}
 	x, xOK := a.Text()
@@ -295,7 +322,7 @@ func Compare(a, b Scalar) (order int, ok bool) {
 
 func compareNumbers(a, b Scalar) (order int, ok bool) {
 	if a.kind != KindFloat && b.kind != KindFloat {
-		return a.number.Cmp(b.number), true
+		return a.number().Cmp(b.number()), true
 	}
 	x, _ := a.Float()
 	y, _ := b.Float()

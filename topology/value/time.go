@@ -96,9 +96,6 @@ func (p *TimeParser) Parse(s Scalar) (t time.Time, err error) {
 	if p == nil {
 		p = new(TimeParser)
 	}
-	if ms := s.number.coefficient.lo; s.kind == KindInt && !s.number.negative && ms >= plainFrom && ms < plainTo && p.unit == 0 && p.layout == nil {
-		return time.UnixMilli(int64(ms)).In(p.location()), nil
-	}
 	text, isText := s.Text()
 	switch {
 	case s.kind == KindTime:
@@ -174,12 +171,14 @@ func (p *TimeParser) parseText(text string) (time.Time, error) {
 
 // place returns the time at which the clocks of a zone show wall. The zone is as some text gave it, and may be empty.
 func (p *TimeParser) place(wall time.Time, zone string) (time.Time, error) {
+	switch zone {
+	case "":
+		return inZone(wall, p.location()), nil
+	case "Z", "z", "UTC", "utc", "GMT", "gmt":
+		return wall, nil
+	}
 	offset, rest, ok := cutOffset(zone)
 	switch {
-	case zone == "":
-		return inZone(wall, p.location()), nil
-	case zone == "Z" || zone == "z" || zone == "GMT" || strings.EqualFold(zone, "UTC"):
-		return wall, nil
 	case ok && isZoneName(rest):
 		return atOffset(wall, offset), nil
 	case zone[0] == 'Z' && len(zone) > 1 && zone[1] == '[' && isZoneName(zone[1:]):
