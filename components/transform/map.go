@@ -44,6 +44,9 @@ func (m Map) Declare(sources []topology.Source) (topology.Declaration, error) {
 // OpenBolt implements topology.BoltType.
 func (m Map) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	b, err := m.build(graph.Inputs(task))
+	if err == nil {
+		err = b.checkEventTime(task.Spec().Component(task.Component()).EventTime)
+	}
 	return &b, topology.Fatal(err)
 }
 
@@ -102,6 +105,18 @@ func (m *mapper) types() map[string]value.Type {
 		}
 	}
 	return types
+}
+
+// checkEventTime refuses a unit, format or zone for a field that its expression has already made a time.
+func (m *mapper) checkEventTime(e *topology.EventTime) error {
+	if !e.Converts() {
+		return nil
+	}
+	if i := slices.Index(m.names, e.Field); i >= 0 && m.expressions[i].GivesTime() {
+		return fmt.Errorf("the expression of %q gives a time, so the unit, format and zone of event_time would be ignored; "+
+			`pass them to date, as in date(x, "", "Europe/Paris")`, e.Field)
+	}
+	return nil
 }
 
 // Execute computes every field before it starts the row, so that a failure leaves nothing behind.

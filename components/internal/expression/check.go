@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
@@ -31,6 +32,7 @@ func (e *Expression) check(tree *parser.Tree) error {
 	result, err := checker.Check(tree, e.config)
 	if result != nil {
 		e.kind = result.Kind()
+		e.givesTime = result == reflect.TypeFor[time.Time]()
 	}
 	return err
 }

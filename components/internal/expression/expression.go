@@ -47,6 +47,7 @@ type Expression struct {
 	machine vm.VM
 	// kind is that of the result, if it is known at compile time. onlyField is what Field returns.
 	kind      reflect.Kind
+	givesTime bool
 	onlyField int
 	// loads has the field that each of these nodes loads.
 	loads map[ast.Node]int
@@ -120,6 +121,9 @@ func (e *Expression) tree() (*parser.Tree, error) {
 	}
 	return tree, e.bindNames(&tree.Node)
 }
+
+// GivesTime reports whether the result is sure to be a time.
+func (e *Expression) GivesTime() bool { return e.givesTime }
 
 // Field reports whether the expression is one field and nothing else, which then needs no evaluation.
 func (e *Expression) Field() (field int, ok bool) { return e.onlyField, e.onlyField >= 0 }
