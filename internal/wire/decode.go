@@ -26,6 +26,9 @@ func integer(encoded []byte) (bits uint64, negative bool) {
 		return uint64(int8(code)), int8(code) < 0
 	}
 	negative = code >= msgpcode.Int8 && int8(encoded[1]) < 0
+	if len(encoded) == 9 {
+		return binary.BigEndian.Uint64(encoded[1:]), negative
+	}
 	if negative {
 		bits = math.MaxUint64
 	}

@@ -124,8 +124,8 @@ func Header(b []byte) (kind Kind, size, n int) {
 // Size checks the value that starts b and returns its size in bytes. What passes is safe to hand to
 // the msgpack library, which trusts declared lengths and recurses without limit.
 func Size(b []byte) (int, error) {
-	if len(b) > 0 && IsShortString(b) {
-		if n := 1 + int(b[0]&msgpcode.FixedStrMask); n <= len(b) {
+	if len(b) > 0 {
+		if n := FixedSize(b[0]); n > 0 && n <= len(b) {
 			return n, nil
 		}
 	}

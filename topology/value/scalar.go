@@ -196,6 +196,9 @@ func (s Scalar) Decimal() (Decimal, bool) {
 
 // Int returns any number that is exactly an int64.
 func (s Scalar) Int() (int64, bool) {
+	if s.kind == KindInt && !s.negative {
+		return int64(s.bits.lo), s.bits.lo <= math.MaxInt64
+	}
 	d, isNumber := s.Decimal()
 	n, ok := d.Int()
 	return n, ok && isNumber
