@@ -68,7 +68,7 @@ func printManuals(w io.Writer, manuals []specfile.Manual) {
 const referenceOpening = "# Components\n\n" +
 	"The ready-made spouts and bolts, and the keys that each takes under `with`. `gale components --markdown` writes\n" +
 	"this page from the definitions that check a spec. In Go, each is a struct in a package under `components/`.\n\n" +
-	"A duration is written as `30s` or [`7d`](spec.md#durations), and a size as `64MiB`. A secret is [`{env: NAME}`, `{file: PATH}` or text](spec.md#secrets).\n\n" +
+	"A duration is written as `30s` or [`7d`](values.md#durations), and a size as `64MiB`. A secret is [`{env: NAME}`, `{file: PATH}` or text](spec.md#secrets).\n\n" +
 	"How they behave: [files](files.md), [Kafka](kafka.md), [HTTP](http.md), [PostgreSQL](postgres.md), [Redis](redis.md),\n" +
 	"[transforms](transforms.md), [windows and joins](windows.md), [shell components](shell.md), [DRPC](drpc.md)."
 

@@ -162,10 +162,10 @@ func follow(c *cli.Context, api *client.Client, submitted types.Summary) error {
 			say(os.Stderr, "warning: %s", f.Text)
 		}
 	}
-	switch {
-	case t.Status == types.Failed:
+	switch t.Status {
+	case types.Failed:
 		return fmt.Errorf("%s failed: %s; fix that, then run `gale resume %[1]s` to continue from where it stopped", t.Name, t.Reason)
-	case t.Status == types.Killed:
+	case types.Killed:
 		return fmt.Errorf("%s was killed: %s", t.Name, tally(t))
 	}
 	say(c.App.Writer, "%s finished: %s", t.Name, tally(t))
