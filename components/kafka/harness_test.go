@@ -20,13 +20,23 @@ import (
 
 var (
 	// topics numbers them, so that a test can be repeated.
-	topics  atomic.Int64
-	started *server.Broker
-	broker  = sync.OnceValues(func() (_ *server.Broker, err error) {
-		started, err = server.Start()
-		return started, err
-	})
+	topics atomic.Int64
+	// The servers start when a test first needs them.
+	broker, brokers = shared(server.Start), shared(server.StartCluster)
+	// brokersInUse gives the three brokers to one test at a time.
+	brokersInUse sync.Mutex
+	started      = make(chan interface{ Close() }, 2)
 )
+
+func shared[Server interface{ Close() }](start func() (Server, error)) func() (Server, error) {
+	return sync.OnceValues(func() (Server, error) {
+		s, err := start()
+		if err == nil {
+			started <- s
+		}
+		return s, err
+	})
+}
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait.
@@ -34,31 +44,55 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	m.Run()
-	if started != nil {
-		started.Close()
+	close(started)
+	for s := range started {
+		s.Close()
 	}
 }
 
-// topic is a test's own, on the broker that all share.
+// topic is a test's own, on brokers that others use too.
 type topic struct {
 	*server.Broker
 	t     *testing.T
 	name  string
+	seeds []string
 	admin *kadm.Client
 }
 
+// newTopic makes a topic on the single broker, which no test may stop or freeze.
 func newTopic(t *testing.T, partitions int32, settings ...string) topic {
 	t.Helper()
 	server.Need(t)
 	t.Parallel()
 	b, err := broker()
 	check(t, err)
-	to := topic{Broker: b, t: t, name: fmt.Sprint(strings.ReplaceAll(t.Name(), "/", "."), "-", topics.Add(1))}
+	to := topic{Broker: b, t: t, name: newName(t), seeds: []string{b.Addr}}
 	to.admin = kadm.NewClient(to.client())
 	if partitions > 0 {
 		check(t, b.CreateTopic(t.Context(), to.name, partitions, settings...))
 	}
 	return to
+}
+
+// newReplicatedTopic makes a topic on three brokers, with the ids of each partition's replicas, leader first.
+// Until it ends, the test has the brokers to itself. It may stop and freeze them, and leave them so.
+func newReplicatedTopic(t *testing.T, replicas [][]int32, settings ...string) (topic, *server.Cluster) {
+	t.Helper()
+	server.Need(t)
+	t.Parallel()
+	brokersInUse.Lock()
+	t.Cleanup(brokersInUse.Unlock)
+	c, err := brokers()
+	check(t, err)
+	check(t, c.Heal())
+	to := topic{Broker: c.Brokers[0], t: t, name: newName(t), seeds: c.Addrs()}
+	to.admin = kadm.NewClient(to.client())
+	check(t, c.CreateTopic(t.Context(), to.name, replicas, settings...))
+	return to, c
+}
+
+func newName(t *testing.T) string {
+	return fmt.Sprint(strings.ReplaceAll(t.Name(), "/", "."), "-", topics.Add(1))
 }
 
 func check(t *testing.T, err error) {
@@ -78,7 +112,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 }
 
 func (to topic) client(options ...kgo.Opt) *kgo.Client {
-	client, err := to.Client(append(options, kgo.DefaultProduceTopic(to.name), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	client, err := to.Client(append(options, kgo.SeedBrokers(to.seeds...), kgo.DefaultProduceTopic(to.name), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	check(to.t, err)
 	to.t.Cleanup(client.Close)
 	return client
@@ -120,8 +154,8 @@ func (to topic) committed() int64 {
 	return -1
 }
 
-func (to topic) spout() kafka.Spout { return kafka.Spout{Brokers: []string{to.Addr}, Topic: to.name} }
-func (to topic) bolt() kafka.Bolt   { return kafka.Bolt{Brokers: []string{to.Addr}, Topic: to.name} }
+func (to topic) spout() kafka.Spout { return kafka.Spout{Brokers: to.seeds, Topic: to.name} }
+func (to topic) bolt() kafka.Bolt   { return kafka.Bolt{Brokers: to.seeds, Topic: to.name} }
 
 // opened tries again after a transient error, as Gale does: on a busy machine the broker may be too slow.
 func opened[Driver any](t *testing.T, open func() (Driver, error)) (d Driver, err error) {

@@ -79,7 +79,7 @@ func (d *Daemon) launch(logPath string) (err error) {
 	if err != nil {
 		return err
 	}
-	watchdog := exec.Command("sh", "-c", `read -r line; kill -"$1" "$2"; sleep 1; rm -rf "$3"`,
+	watchdog := exec.Command("sh", "-c", `read -r line; kill -"$1" "$2"; kill -CONT "$2"; sleep 1; rm -rf "$3"`,
 		"watchdog", strconv.Itoa(int(d.abort)), strconv.Itoa(d.server.Pid), d.Dir)
 	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	d.watchdog, err = subprocess.Start(watchdog, logPath)
@@ -96,10 +96,23 @@ func (d *Daemon) launch(logPath string) (err error) {
 	}
 }
 
+// Freeze suspends the server's process, but not its children. Its connections stay open, and get no answer.
+func (d *Daemon) Freeze() { d.signal(syscall.SIGSTOP) }
+
+// Thaw lets a frozen server go on.
+func (d *Daemon) Thaw() { d.signal(syscall.SIGCONT) }
+
+func (d *Daemon) signal(s syscall.Signal) {
+	if d.server != nil {
+		_ = d.server.Signal(s) // it fails only if the process has gone
+	}
+}
+
 // Stop ends the server as a crash would, and waits until it is gone.
 func (d *Daemon) Stop() {
+	d.signal(d.abort)
+	d.Thaw() // A frozen process handles no signal.
 	if d.server != nil {
-		_ = d.server.Signal(d.abort) // it fails only if the process has gone
 		d.server.KillAfter(timeout)
 	}
 	if d.watchdog != nil {
