@@ -91,6 +91,9 @@ func (a target) check() error {
 type cluster struct {
 	name    string
 	options []kgo.Opt
+	// user is its name for SASL, and needs is the ACLs that require was given.
+	user  string
+	needs []acl
 	// unreachable is why the last connection failed, or nil if it did not.
 	unreachable atomic.Pointer[error]
 }
@@ -114,6 +117,7 @@ func (a target) load() (*cluster, error) {
 		if err != nil {
 			return nil, fmt.Errorf("sasl.password: %w", err)
 		}
+		c.user = a.sasl.User
 		c.options = append(c.options, kgo.SASL(mechanisms[strings.ToLower(a.sasl.Mechanism)](a.sasl.User, password)))
 	}
 	return c, nil
@@ -144,15 +148,17 @@ func (c *cluster) outage(err error) error {
 			err = errors.New("no answer in time")
 		}
 	}
-	return topology.Transient(fmt.Errorf("kafka at %s: %w", c.name, err))
+	return topology.Transient(c.wrap(c.explainDenial(err)))
 }
+
+func (c *cluster) wrap(err error) error { return fmt.Errorf("kafka at %s: %w", c.name, err) }
 
 // cannotOpen is outage for a task that is opening, for which a failed sign-in or a missing permission may mean wrong
 // settings.
 func (c *cluster) cannotOpen(task topology.Task, err error) error {
 	err = c.outage(err)
-	if errors.As(err, new(*tls.CertificateVerificationError)) ||
-		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed) {
+	if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(deniedError)) ||
+		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState) {
 		return retry.IfRestarted(task, errors.Unwrap(err))
 	}
 	return err
