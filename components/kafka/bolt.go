@@ -41,6 +41,9 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cluster.require(task, b.acls(task)); err != nil {
+		return nil, err
+	}
 	to := newDestination(cluster, b.Topic)
 	if err := to.watch(task); err != nil {
 		return nil, err

@@ -67,6 +67,9 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cluster.require(task, s.acls()); err != nil {
+		return nil, err
+	}
 	admin, err := cluster.client()
 	if err != nil {
 		return nil, err

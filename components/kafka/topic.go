@@ -37,6 +37,10 @@ func describe(ctx context.Context, client *kgo.Client, topic string, create bool
 	if len(reply.Topics) != 1 {
 		return topicMetadata{}, fmt.Errorf("asked about topic %s, the broker described %d", topic, len(reply.Topics))
 	}
+	// The user may lack only the ACL to create it.
+	if create && reply.Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code {
+		return describe(ctx, client, topic, false)
+	}
 	if err := kerr.ErrorForCode(reply.Topics[0].ErrorCode); err != nil {
 		return topicMetadata{}, fmt.Errorf("topic %s: %w", topic, err)
 	}
