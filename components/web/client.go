@@ -143,7 +143,7 @@ func (r *client) do(ctx context.Context, method string, header http.Header, body
 		if err != nil {
 			return nil, describe(cmp.Or(context.Cause(ctx), err))
 		}
-		if resp.StatusCode/100 != 3 {
+		if resp.StatusCode/100 != 3 || resp.StatusCode == http.StatusNotModified {
 			return resp, nil
 		}
 		resp.Body.Close()
