@@ -31,9 +31,8 @@ func newTimedBolt(f *folder) timedBolt {
 	p.writer = writer{folder: f, publisher: p}
 	f.task.Go(p.run)
 	return timedBolt{publisher: p, driver: sink.NewAcking(f.task, p, sink.Options{
-		Batch:       sink.Limit{Tuples: 1 << 15, Bytes: 4 << 20},
-		Held:        sink.Limit{Tuples: 1 << 16, Bytes: 6 << 20},
-		AlwaysBlock: true,
+		Batch: sink.Limit{Tuples: 1 << 15, Bytes: 4 << 20},
+		Held:  sink.Limit{Tuples: 1 << 16, Bytes: 6 << 20},
 	})}
 }
 

@@ -53,9 +53,8 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		return sink.NewWriteAhead(w), nil
 	}
 	return sink.NewAcking(task, w, sink.Options{
-		Batch:        sink.Limit{Tuples: math.MaxInt, Bytes: fullStep},
-		Held:         sink.Limit{Tuples: math.MaxInt, Bytes: 2 * fullStep},
-		FailOnOutage: true,
+		Batch: sink.Limit{Tuples: math.MaxInt, Bytes: fullStep},
+		Held:  sink.Limit{Tuples: math.MaxInt, Bytes: 2 * fullStep},
 	}), nil
 }
 

@@ -143,7 +143,8 @@ func (r *client) do(ctx context.Context, method string, header http.Header, body
 		if err != nil {
 			return nil, describe(cmp.Or(context.Cause(ctx), err))
 		}
-		if resp.StatusCode/100 != 3 || resp.StatusCode == http.StatusNotModified {
+		// To a request with records, a 303 only says where the result is.
+		if status := resp.StatusCode; status/100 != 3 || status == http.StatusNotModified || status == http.StatusSeeOther && method != http.MethodGet {
 			return resp, nil
 		}
 		resp.Body.Close()

@@ -1,14 +1,14 @@
 package web
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
+	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/components/internal/retry"
@@ -18,72 +18,77 @@ import (
 )
 
 const (
-	// A request that fails is sent again after firstRetry. The delay doubles with each failure, up to longestRetry.
-	firstRetry, longestRetry = 100 * time.Millisecond, 10 * time.Second
-	// A batch is failed after triesAt500 answers of 500, so that records which crash the server cannot occupy every
-	// sender.
-	triesAt500 = 3
-	// If the server has accepted a request within workingFor, a 500 may be a record's fault. This is shorter than the
-	// time after which Gale blames records that fail while no others succeed.
-	workingFor = time.Minute
 	// maxReply is how much of a reply is read, so that its connection can be used again.
 	maxReply = 64 << 10
+	// inProgressFor is how long a server may still be at work on a request that it has not answered.
+	inProgressFor = time.Minute
 )
 
-// action is what to do about the answer to a request.
-type action int
-
-const (
-	delivered action = iota
-	// refused records are surely at fault, and suspect ones may be.
-	refused
-	suspect
-	// postponed records are failed as transient, for Gale to replay. retried ones are sent again by the bolt.
-	postponed
-	retried
-)
-
-// classify picks the action for a status, which is 0 if no answer came. faults counts this request's answers of 500,
-// and working says that the server has lately accepted another.
-func classify(status, faults int, working bool) action {
-	switch {
-	case status/100 == 2:
-		return delivered
-	case status == http.StatusBadRequest, status == http.StatusConflict, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity:
-		return refused
-	case status != http.StatusInternalServerError || faults < triesAt500:
-		return retried
-	case working:
-		return suspect
+// classify returns the mark for a status that is no delivery, as sink.Try asks, or nil if the server behind it gave no
+// answer. inProgress says that it may be at work on the same request, which is also answered with 409.
+func classify(status int, inProgress bool) func(error) error {
+	switch status {
+	case http.StatusConflict:
+		if inProgress {
+			return topology.Transient
+		}
+		return topology.BadRecord
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return topology.BadRecord
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooEarly,
+		http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return topology.Transient
+	case 0, http.StatusBadGateway, http.StatusGatewayTimeout:
+		return nil
 	}
-	return postponed
+	return sink.Suspect
 }
 
-// sender is the sink.Sink of one task of a Webhook. A record is a tuple's JSON.
+// sender is the sink.Sink of one task of a Webhook.
 type sender struct {
 	task    topology.Task
 	client  *client
+	policy  *sink.Policy
 	method  string
 	timeout time.Duration
-	// arrays makes each body an array of records. replayed says that a tuple which fails will come again.
-	arrays, replayed bool
+	// arrays makes each body an array of records. inOrder says that there is one request at a time.
+	arrays, inOrder bool
+	keys            requestKeys
 
 	mu sync.Mutex
-	// notBefore is the time that Retry-After has asked for, and lastAccepted is when the server last answered 2xx.
-	notBefore, lastAccepted time.Time
+	// notBefore is the time that Retry-After has asked for.
+	notBefore time.Time
 }
 
-func (*sender) Encode(records [][]byte, in topology.Tuple) ([][]byte, int, error) {
+// outgoing is a tuple to send.
+type outgoing struct {
+	object []byte
+	id     []byte
+	// unanswered is when a request that began with it last got no answer.
+	unanswered time.Time
+}
+
+func (s *sender) Encode(records []outgoing, in topology.Tuple) ([]outgoing, int, error) {
 	object, err := jsonrow.AppendObject(nil, in)
 	if err != nil {
 		return nil, 0, topology.BadRecord(fmt.Errorf("the tuple cannot be written as JSON: %w", err))
 	}
-	return append(records, object), len(object), nil
+	return append(records, outgoing{object: object, id: s.keys.idOf(in)}), len(object), nil
 }
 
-// Write retries by itself, since what it does next depends on the server's earlier answers. It fails only once ctx has ended.
-func (s *sender) Write(ctx context.Context, batch *sink.Batch[[]byte]) error {
-	return s.deliver(ctx, batch, len(batch.Records))
+func (s *sender) Write(ctx context.Context, batch *sink.Batch[outgoing]) error {
+	tried := batch.Tried()
+	return batch.Write(ctx, s.policy, func(ctx context.Context, tuples []int) error {
+		if !s.awaitTurn(ctx) {
+			return ctx.Err()
+		}
+		if tried {
+			s.task.Counter("retries").Add(1)
+		}
+		tried = true
+		// No tuple is refused or written on its own, so those of a try are neighbours.
+		return s.deliver(ctx, batch.Records[tuples[0]:][:len(tuples)])
+	})
 }
 
 func (s *sender) Close() error {
@@ -91,58 +96,35 @@ func (s *sender) Close() error {
 	return nil
 }
 
-// deliver sends the next n records of a batch, until each is delivered or has failed.
-func (s *sender) deliver(ctx context.Context, batch *sink.Batch[[]byte], n int) error {
-	body := s.bodyOf(batch.Records[batch.Done:][:n])
-	for failures, faults := 0, 0; s.awaitTurn(ctx); failures++ {
-		status, err := s.send(ctx, body)
-		if ctx.Err() != nil && err != nil {
-			break
-		}
-		if status == http.StatusInternalServerError {
-			faults++
-		}
-		v := classify(status, faults, s.working())
-		if v != retried && (v != postponed || s.replayed) {
-			return s.conclude(ctx, batch, n, v, err)
-		}
-		batch.Progress(err)
-		s.task.Counter("retries").Add(1)
-		s.task.Report(topology.Transient(err))
-		retry.Sleep(ctx, backOff(failures, firstRetry, longestRetry))
+// deliver sends records in one request.
+func (s *sender) deliver(ctx context.Context, records []outgoing) error {
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	status, err := s.send(ctx, s.keys.of(records), s.bodyOf(records))
+	if err == nil || !connected.Load() {
+		return err
 	}
-	return ctx.Err()
+	if mark := classify(status, s.task.Now().Sub(records[0].unanswered) < inProgressFor); mark != nil {
+		return mark(err)
+	}
+	records[0].unanswered = s.task.Now()
+	// A frozen server may yet act on the request, so a later one must not be sent first.
+	if s.inOrder {
+		return err
+	}
+	return sink.Unanswered(err)
 }
 
-// conclude acts on the last answer to a request with n records.
-func (s *sender) conclude(ctx context.Context, batch *sink.Batch[[]byte], n int, v action, cause error) error {
-	var outage error
-	switch {
-	case v == postponed:
-		outage = cause
-		cause = topology.Transient(cause)
-	case v != delivered && n > 1: // Halving finds the records that are at fault.
-		batch.Progress(nil)
-		if err := s.deliver(ctx, batch, n/2); err != nil {
-			return err
-		}
-		return s.deliver(ctx, batch, n-n/2)
-	case v == refused:
-		cause = topology.BadRecord(cause)
-	}
-	for i := 0; cause != nil && i < n; i++ {
-		batch.Fail(batch.Done+i, cause)
-	}
-	batch.Done += n
-	batch.Progress(outage)
-	return nil
-}
-
-func (s *sender) bodyOf(records [][]byte) []byte {
+func (s *sender) bodyOf(records []outgoing) []byte {
 	if !s.arrays {
-		return records[0]
+		return records[0].object
 	}
-	return slices.Concat([]byte("["), bytes.Join(records, []byte(",")), []byte("]"))
+	body := []byte{'['}
+	for _, r := range records {
+		body = append(append(body, r.object...), ',')
+	}
+	body[len(body)-1] = ']'
+	return body
 }
 
 // awaitTurn waits out any Retry-After, and reports false if ctx ended first.
@@ -157,30 +139,23 @@ func (s *sender) awaitTurn(ctx context.Context) bool {
 	}
 }
 
-func (s *sender) working() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Since(s.lastAccepted) < workingFor
-}
-
-// send makes one request. Any status but 2xx comes with an error.
-func (s *sender) send(ctx context.Context, body []byte) (status int, err error) {
+// send makes one request. A status that is no delivery comes with an error, and so does 0, if there was no answer.
+func (s *sender) send(ctx context.Context, key string, body []byte) (status int, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, timeoutError(s.timeout))
 	defer cancel()
 	s.task.Counter("requests").Add(1)
-	resp, err := s.client.do(ctx, s.method, http.Header{"Content-Type": {"application/json"}}, body)
+	resp, err := s.client.do(ctx, s.method, http.Header{"Content-Type": {"application/json"}, "Idempotency-Key": {key}}, body)
 	if err != nil {
 		return 0, err
 	}
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, maxReply) // the status has said it all
+	if resp.StatusCode/100 == 2 || resp.StatusCode == http.StatusSeeOther {
+		return resp.StatusCode, nil
+	}
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if resp.StatusCode/100 == 2 {
-		s.lastAccepted = now
-		return resp.StatusCode, nil
-	}
 	if until := now.Add(retryAfter(resp.Header, now)); until.After(s.notBefore) {
 		s.notBefore = until
 	}

@@ -26,9 +26,9 @@ import (
 	"github.com/galestream/gale/topology/value"
 )
 
-func openWebhook(t *testing.T, hook web.Webhook) *jobtest.BoltDriver {
+func openWebhook(t *testing.T, hook web.Webhook, options ...jobtest.Option) *jobtest.BoltDriver {
 	t.Helper()
-	d, err := jobtest.UseBolt(hook, jobtest.From("in", "n"))
+	d, err := jobtest.UseBolt(hook, append(options, jobtest.From("in", "n"))...)
 	check(t, err)
 	t.Cleanup(func() { check(t, d.Close()) })
 	return d
@@ -177,11 +177,12 @@ func TestRequestsAreBoundedAndTimeOut(t *testing.T) {
 	}
 }
 
-func TestAFullBacklogTurnsTuplesAwayInAnOutage(t *testing.T) {
+func TestAFullBacklogLetsCheckpointsPassInAnOutage(t *testing.T) {
 	t.Parallel()
 	server := serve(t, nil)
 	server.Close()
-	d, large := openWebhook(t, web.Webhook{URL: secretURL(server)}), strings.Repeat("x", 4<<20)
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)}, jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce}))
+	large := strings.Repeat("x", 4<<20)
 	for range 4 {
 		if in := d.Feed(large); in.Outcome() != jobtest.Held {
 			t.Fatal(in.Err())

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -21,13 +22,12 @@ type Options struct {
 	Batch, Held Limit
 	// Writers is how many batches may be written at once. With 1, or 0, they are written in order.
 	Writers int
-	// MaxBlock is how long an outage may have lasted for Execute and Finish to go on waiting. After that they fail as
-	// transient, since the tuples queued behind them would time out, and in the end be blamed for that.
+	// Overtake lets later batches be written while one has suspects, since they show whether the system works. A sink
+	// that must keep its order gives its Policy a Probe instead.
+	Overtake bool
+	// MaxBlock is how long an outage may have lasted for Finish to go on waiting, and Execute too if the topology takes
+	// checkpoints. They then fail as transient, so that a checkpoint can pass, and Gale calls them again in order.
 	MaxBlock time.Duration
-	// AlwaysBlock has Execute wait through any outage, for tuples that would not be replayed if they failed.
-	AlwaysBlock bool
-	// FailOnOutage fails all held tuples after an error. By default the batch is written again, which keeps the order.
-	FailOnOutage bool
 	// Gauge, if it is set, shows the number of held tuples.
 	Gauge *topology.Gauge
 }
@@ -59,47 +59,57 @@ type Acking[E any] struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// checkpoints says that the topology takes them.
+	checkpoints bool
 	// encoded is Execute's buffer.
 	encoded []E
 
 	mu sync.Mutex
-	// arrived wakes a writer. changed wakes Execute and Finish.
+	// arrived wakes a writer, as does alarm. changed wakes Execute and Finish.
 	arrived, changed sync.Cond
-	// queue has the batches that no writer has taken, and writing the others. spare is an empty one to use again.
-	queue, writing []*heldBatch[E]
-	spare          *heldBatch[E]
-	tuples, bytes  int
+	alarm            *time.Timer
+	// backlog has the batches that no writer has, and writing the others. spare is an empty one to use again.
+	backlog       backlog[*heldBatch[E]]
+	writing       []*entry[*heldBatch[E]]
+	spare         *heldBatch[E]
+	tuples, bytes int
 	// outage is the last write's error, and outageSince is when the first of those failed writes began.
 	outage      error
 	outageSince time.Time
 }
 
-// heldBatch is a batch and its tuples, of which the first settled have been acked or failed.
+// heldBatch is a batch and its tuples.
 type heldBatch[E any] struct {
 	Batch[E]
-	held           []*topology.Held
-	settled, bytes int
+	held []*topology.Held
+	// settled has the tuples that were acked or failed ahead of the rest.
+	settled map[int]bool
+	bytes   int
 	// extended is when the timeout of its oldest tuple last began.
 	extended time.Time
 }
 
 // NewAcking starts the writers.
 func NewAcking[E any](task topology.Task, sink Sink[E], options Options) *Acking[E] {
-	a := &Acking[E]{task: task, sink: sink, options: options}
+	a := &Acking[E]{task: task, sink: sink, options: options, checkpoints: task.Spec().Checkpoints()}
+	a.backlog.writers = max(options.Writers, 1)
 	a.ctx, a.stop = context.WithCancel(task.Context())
 	a.arrived.L = &a.mu
 	a.changed.L = &a.mu
-	context.AfterFunc(a.ctx, func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.arrived.Broadcast()
-		a.changed.Broadcast()
-	})
-	for range max(options.Writers, 1) {
+	a.alarm = time.AfterFunc(math.MaxInt64, a.wake)
+	context.AfterFunc(a.ctx, a.wake)
+	for range a.backlog.writers {
 		a.start(a.writeLoop)
 	}
 	a.start(a.extendLoop)
 	return a
+}
+
+func (a *Acking[E]) wake() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.arrived.Broadcast()
+	a.changed.Broadcast()
 }
 
 func (a *Acking[E]) start(loop func()) {
@@ -111,7 +121,9 @@ func (a *Acking[E]) start(loop func()) {
 	})
 }
 
-// Execute adds a tuple to the last batch. It waits while too many are held.
+// Execute adds a tuple to the last batch. It waits while too many are held. Without checkpoints a failed tuple would
+// be replayed out of order, or lost, so it waits through any outage. It holds the tuple first: extending that keeps
+// the tuples behind it from timing out.
 func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	encoded, size, err := a.sink.Encode(a.encoded[:0], in)
 	if err != nil {
@@ -120,8 +132,8 @@ func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	a.encoded = encoded
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for a.tuples >= a.options.Held.Tuples || a.bytes >= a.options.Held.Bytes {
-		if err := a.wait(a.options.AlwaysBlock); err != nil {
+	for a.checkpoints && a.full() {
+		if err := a.wait(); err != nil {
 			return err
 		}
 	}
@@ -131,13 +143,21 @@ func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	b.held = append(b.held, held)
 	b.bytes += size
 	a.count(1, size)
+	for !a.checkpoints && a.full() && a.ctx.Err() == nil {
+		a.changed.Wait()
+	}
 	return nil
+}
+
+// full reports whether too many tuples are held. The lock is held.
+func (a *Acking[E]) full() bool {
+	return a.tuples >= a.options.Held.Tuples || a.bytes >= a.options.Held.Bytes
 }
 
 // batchWithRoom returns the last batch in the queue, or adds one. The lock is held.
 func (a *Acking[E]) batchWithRoom(size int) *heldBatch[E] {
-	if len(a.queue) > 0 {
-		last := a.queue[len(a.queue)-1]
+	if e := a.backlog.untried(); e != nil {
+		last := e.batch
 		if len(last.held) < a.options.Batch.Tuples && last.bytes+size <= a.options.Batch.Bytes {
 			return last
 		}
@@ -148,7 +168,7 @@ func (a *Acking[E]) batchWithRoom(size int) *heldBatch[E] {
 		b.held = a.spare.held[:0]
 		a.spare = nil
 	}
-	a.queue = append(a.queue, b)
+	a.backlog.add(b)
 	a.arrived.Signal()
 	return b
 }
@@ -162,13 +182,12 @@ func (a *Acking[E]) count(tuples, bytes int) {
 	}
 }
 
-// wait waits for a change. It fails if the task is stopping or, unless it is to block always, if an outage has lasted
-// for MaxBlock. The lock is held.
-func (a *Acking[E]) wait(always bool) error {
+// wait waits for a change. It fails if the task is stopping, or if an outage has lasted for MaxBlock. The lock is held.
+func (a *Acking[E]) wait() error {
 	switch {
 	case a.ctx.Err() != nil:
 		return topology.Transient(a.ctx.Err())
-	case a.outage != nil && !always && time.Since(a.outageSince) >= a.options.MaxBlock:
+	case a.outage != nil && time.Since(a.outageSince) >= a.options.MaxBlock:
 		return topology.Transient(a.outage)
 	}
 	a.changed.Wait()
@@ -180,7 +199,7 @@ func (a *Acking[E]) Finish(topology.Output) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for a.tuples > 0 {
-		if err := a.wait(false); err != nil {
+		if err := a.wait(); err != nil {
 			return err
 		}
 	}
@@ -194,89 +213,108 @@ func (a *Acking[E]) Behind() bool {
 	return a.tuples > 0
 }
 
-// Queued reports whether a batch is waiting for a writer.
+// Queued reports whether a batch is waiting for its first write.
 func (a *Acking[E]) Queued() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return len(a.queue) > 0
+	return a.backlog.untried() != nil
 }
 
 // Close stops the writers, and then closes the sink. Tuples that are not written stay unacked.
 func (a *Acking[E]) Close() error {
-	a.stop()
-	a.running.Wait()
+	a.stopWriters()
 	return a.sink.Close()
 }
 
 // WriteAndClose is Close, but first tries once more to write what is held. It fails the tuples that it cannot write.
 func (a *Acking[E]) WriteAndClose() (err error) {
-	a.stop()
-	a.running.Wait()
-	for _, b := range slices.Concat(a.writing, a.queue) {
+	a.stopWriters()
+	for _, e := range a.entries() {
 		if err == nil {
-			err = a.sink.Write(context.Background(), &b.Batch)
+			err = a.sink.Write(context.Background(), &e.batch.Batch)
 		}
-		a.finishBatch(b, err)
+		a.finish(e, err)
 	}
 	return errors.Join(err, a.sink.Close())
 }
 
+func (a *Acking[E]) stopWriters() {
+	a.stop()
+	a.running.Wait()
+	a.alarm.Stop()
+}
+
+// entries returns every batch. The lock is held, or the writers have stopped.
+func (a *Acking[E]) entries() []*entry[*heldBatch[E]] {
+	return slices.Concat(a.writing, a.backlog.accused, a.backlog.queue)
+}
+
 func (a *Acking[E]) writeLoop() {
-	for b := a.take(); b != nil; b = a.take() {
-		a.write(b)
+	for e := a.take(); e != nil; e = a.take() {
+		a.write(e)
 	}
 }
 
-// take waits for the oldest batch. It returns nil once the task is stopping.
-func (a *Acking[E]) take() *heldBatch[E] {
+// take waits for a batch. It returns nil once the task is stopping.
+func (a *Acking[E]) take() *entry[*heldBatch[E]] {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for len(a.queue) == 0 && a.ctx.Err() == nil {
+	for a.ctx.Err() == nil {
+		e, wakeAt := a.backlog.take(time.Now())
+		if e != nil {
+			a.writing = append(a.writing, e)
+			return e
+		}
+		if !wakeAt.IsZero() {
+			a.alarm.Reset(time.Until(wakeAt))
+		}
 		a.arrived.Wait()
 	}
-	if a.ctx.Err() != nil {
-		return nil
-	}
-	b := a.queue[0]
-	a.queue[0] = nil
-	a.queue = a.queue[1:]
-	a.writing = append(a.writing, b)
-	return b
+	return nil
 }
 
-// write returns once a batch's tuples are acked or failed, or the task is stopping. This is the one place that decides
-// what an outage does to held tuples.
-func (a *Acking[E]) write(b *heldBatch[E]) {
-	var began time.Time
-	reportsItself := false
-	b.Progress = func(outage error) {
-		reportsItself = true
-		a.setOutage(outage, began)
-		a.settle(b)
-	}
+// write returns once a batch is finished or put back, or the task is stopping. An outage fails no tuple: the batch is
+// written again, which keeps the order.
+func (a *Acking[E]) write(e *entry[*heldBatch[E]]) {
+	b := e.batch
 	for failures := 0; ; failures++ {
-		began = time.Now()
+		began, before := time.Now(), b.writtenCount
 		err := a.sink.Write(a.ctx, &b.Batch)
 		if err != nil && a.ctx.Err() != nil {
 			return
 		}
-		// A Write that reports its own progress may have ended by failing its tuples, in an outage that goes on.
-		if err != nil || !reportsItself {
-			a.setOutage(err, began)
+		suspects, hasSuspects := errors.AsType[undecided](err)
+		if b.writtenCount > before || err == nil && len(b.Failed) < len(b.held)-before {
+			a.succeeded()
+			failures = 0
 		}
-		switch {
-		case err == nil:
-			a.finishBatch(b, nil)
-			return
-		case a.options.FailOnOutage:
-			a.finishBatch(b, err)
-			a.failQueue(err)
+		if err == nil {
+			a.finish(e, nil)
 			return
 		}
 		a.task.Report(err)
+		if !suspects.witnessed {
+			a.setOutage(err, began)
+		}
+		if hasSuspects && a.options.Overtake {
+			a.settleEarly(b, b.decided)
+			a.putBack(e, suspects.witnessed)
+			return
+		}
+		a.settleEarly(b, b.isWritten)
 		if !retry.Sleep(a.ctx, retry.Delay(failures)) {
 			return
 		}
+	}
+}
+
+func (a *Acking[E]) succeeded() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.outage = nil
+	if a.backlog.inDoubt {
+		a.backlog.succeeded()
+		a.arrived.Broadcast()
 	}
 }
 
@@ -287,53 +325,69 @@ func (a *Acking[E]) setOutage(err error, began time.Time) {
 		a.outageSince = began
 	}
 	a.outage = err
-	if err != nil {
-		a.changed.Broadcast()
-	}
-}
-
-// failQueue fails the tuples that have waited behind a failed write, since they have little time left.
-func (a *Acking[E]) failQueue(outage error) {
-	a.mu.Lock()
-	queue := a.queue
-	a.queue = nil
-	a.mu.Unlock()
-	for _, b := range queue {
-		a.finishBatch(b, outage)
-	}
-}
-
-// finishBatch settles the rest of a batch, and lets go of it. With an outage, the tuples that are not done fail.
-func (a *Acking[E]) finishBatch(b *heldBatch[E], outage error) {
-	for i := b.Done; outage != nil && i < len(b.held); i++ {
-		if b.Failed[i] == nil {
-			b.Fail(i, outage)
-		}
-	}
-	b.Done = len(b.held)
-	a.settle(b)
-	clear(b.Records)
-	clear(b.held)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.writing = slices.DeleteFunc(a.writing, func(other *heldBatch[E]) bool { return other == b })
-	a.count(-len(b.held), -b.bytes)
-	a.spare = b
 	a.changed.Broadcast()
 }
 
-// settle acks or fails the tuples that are done. It does so without the lock, so that Execute can go on meanwhile.
-func (a *Acking[E]) settle(b *heldBatch[E]) {
+func (a *Acking[E]) putBack(e *entry[*heldBatch[E]], witnessed bool) {
 	a.mu.Lock()
-	first := b.settled
-	b.settled = b.Done
-	a.mu.Unlock()
-	for i := first; i < b.Done; i++ {
-		if cause := b.Failed[i]; cause != nil {
-			b.held[i].Fail(cause)
-		} else {
-			b.held[i].Ack()
+	defer a.mu.Unlock()
+	a.release(e)
+	a.backlog.putBack(e, witnessed, time.Now())
+}
+
+// release takes a batch from its writer. The lock is held.
+func (a *Acking[E]) release(e *entry[*heldBatch[E]]) {
+	a.writing = slices.DeleteFunc(a.writing, func(other *entry[*heldBatch[E]]) bool { return other == e })
+}
+
+// finish settles the rest of a batch, and lets go of it. With an outage, the tuples that are not written fail.
+func (a *Acking[E]) finish(e *entry[*heldBatch[E]], outage error) {
+	b := e.batch
+	for i := range b.held {
+		if !b.settled[i] {
+			b.settle(i, outage)
 		}
+	}
+	clear(b.Records)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.release(e)
+	clear(b.held)
+	a.count(len(b.settled)-len(b.held), -b.bytes)
+	a.spare = b
+	if a.tuples == 0 {
+		a.outage = nil
+	}
+	a.changed.Broadcast()
+}
+
+// settleEarly settles the tuples of an unfinished batch that are due.
+func (a *Acking[E]) settleEarly(b *heldBatch[E], due func(tuple int) bool) {
+	if b.settled == nil {
+		b.settled = map[int]bool{}
+	}
+	before := len(b.settled)
+	for i := range b.held {
+		if due(i) && !b.settled[i] {
+			b.settle(i, nil)
+			b.settled[i] = true
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.count(before-len(b.settled), 0)
+	a.changed.Broadcast()
+}
+
+// settle acks or fails a tuple. It is called without the lock, so that Execute can go on meanwhile.
+func (b *heldBatch[E]) settle(i int, outage error) {
+	switch {
+	case b.Failed[i] != nil:
+		b.held[i].Fail(b.Failed[i])
+	case outage != nil && !b.isWritten(i):
+		b.held[i].Fail(outage)
+	default:
+		b.held[i].Ack()
 	}
 }
 
@@ -343,12 +397,12 @@ func (a *Acking[E]) extendLoop() {
 	for retry.Sleep(a.ctx, interval) {
 		a.mu.Lock()
 		now := time.Now()
-		for _, b := range slices.Concat(a.writing, a.queue) {
-			if now.Sub(b.extended) < interval {
+		for _, e := range a.entries() {
+			if now.Sub(e.batch.extended) < interval {
 				continue
 			}
-			b.extended = now
-			for _, held := range b.held[b.settled:] {
+			e.batch.extended = now
+			for _, held := range e.batch.held {
 				held.Extend()
 			}
 		}

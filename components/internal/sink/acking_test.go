@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,7 +69,7 @@ func TestTheQueueIsBounded(t *testing.T) {
 	t.Parallel()
 	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
 		return sink.NewDatabase(task, fake(func(*sink.Batch[topology.Tuple]) error { return errDown })), nil
-	}, jobtest.From("rows", "text"), jobtest.Config(hasty))
+	}, jobtest.From("rows", "text"), jobtest.Config(topology.Config{MessageTimeout: hasty.MessageTimeout, Guarantee: topology.ExactlyOnce}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,35 +85,37 @@ func TestTheQueueIsBounded(t *testing.T) {
 	}
 }
 
-func TestFailOnOutageSparesWhatWasWritten(t *testing.T) {
+func TestAnOutageHoldsBackOnlyWhatIsNotWritten(t *testing.T) {
 	t.Parallel()
-	began, release := make(chan struct{}, 3), make(chan struct{})
+	began, release := make(chan struct{}), make(chan struct{})
+	var up atomic.Bool
 	write := fake(func(batch *sink.Batch[topology.Tuple]) error {
-		began <- struct{}{}
-		<-release
 		if len(batch.Records) == 1 {
+			close(began)
+			<-release
 			return nil
 		}
-		batch.Refuse(1, errors.New("unlucky"))
-		batch.Done = 2
+		if up.Load() {
+			return nil
+		}
+		batch.Written(1)
 		return errDown
 	})
-	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
-		return sink.NewAcking(task, write, sink.Options{Batch: sink.Limit{Tuples: 3, Bytes: 100}, Held: sink.Limit{Tuples: 9, Bytes: 100}, FailOnOutage: true}), nil
-	}, jobtest.From("rows", "n"))
+	d, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) { return sink.NewDatabase(task, write), nil }, jobtest.From("rows", "n"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer d.Close()
 	first := d.Feed(0)
 	<-began
-	written, refused, unwritten, queued := d.Feed(1), d.Feed(2), d.Feed(3), d.Feed(4)
+	unwritten, written := d.Feed(1), d.Feed(2)
 	close(release)
-	if err := errors.Join(first.Wait(), written.Wait()); err != nil {
-		t.Error(err)
+	if err := errors.Join(first.Wait(), written.Wait()); err != nil || unwritten.Outcome() != jobtest.Held {
+		t.Errorf("got %v, and the unwritten tuple is %s", err, unwritten.Outcome())
 	}
-	if !topology.IsBadRecord(refused.Wait()) || !topology.IsTransient(unwritten.Wait()) || !topology.IsTransient(queued.Wait()) {
-		t.Errorf("got %v, %v and %v", refused.Err(), unwritten.Err(), queued.Err())
+	up.Store(true)
+	if err := unwritten.Wait(); err != nil {
+		t.Error(err)
 	}
 }
 

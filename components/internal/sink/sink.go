@@ -9,7 +9,7 @@
 //   - TwoPhase gives exactly once to a system that can hide what is written. It writes at once, and has the
 //     connector publish the output when the checkpoint is committed.
 //
-// Whether a failure is a record's fault or an outage is said in one way under all three: see Sink.Write.
+// Whether a failure is a record's fault or an outage is decided in one place: see Policy.
 package sink
 
 import (
@@ -23,9 +23,8 @@ type Sink[E any] interface {
 	// Encode appends a tuple to records, and returns how many bytes that adds. What it appends must share no memory
 	// with the tuple. An error fails the tuple. It may be called during a Write.
 	Encode(records []E, in topology.Tuple) (extended []E, size int, err error)
-	// Write writes a batch. If the outside system rejects a record, Write calls Batch.Refuse, which makes the record
-	// a dead letter, and writes the others. An error means an outage, and is no record's fault: Write is usually given
-	// the same batch again. An error marked Fatal fails the topology.
+	// Write writes a batch, through Batch.Write if the outside system can reject a record. After an error it is given
+	// the same batch again, unless the error is marked Fatal, which fails the topology.
 	Write(ctx context.Context, batch *Batch[E]) error
 	// Close is called when the task stops.
 	Close() error
@@ -34,23 +33,44 @@ type Sink[E any] interface {
 // Batch is some encoded tuples, and what has become of them. Tuples are numbered from 0, in order.
 type Batch[E any] struct {
 	Records []E
-	// Failed has the error of each tuple that was left out, by its number.
-	Failed map[int]error
-	// Done counts the tuples at the front that are written or failed. A Write that can stop midway raises it, and
-	// starts from it. It need not be set by one that returns nil.
+	outcomes
+	// Done is for the connector's own use.
 	Done int
-	// Progress is set by Acking, for a Write that retries by itself. It acks or fails the tuples that are Done at
-	// once, and tells the driver of the outage that Write is waiting out, or with nil that there is none.
-	Progress func(outage error)
 }
 
-// Refuse leaves a tuple out, because the outside system will never take it.
-func (b *Batch[E]) Refuse(tuple int, cause error) { b.Fail(tuple, topology.BadRecord(cause)) }
+type outcomes struct {
+	// Failed has the error of each tuple that was left out, by its number.
+	Failed map[int]error
+	// written is by number too, and may be short. writtenCount counts the true ones.
+	written      []bool
+	writtenCount int
+	// parts is what Batch.Write has yet to write, in order.
+	parts []*part
+}
 
-// Fail leaves a tuple out. Under Acking, the mark on cause decides whether Gale tries it again.
-func (b *Batch[E]) Fail(tuple int, cause error) {
+// Tried reports whether Batch.Write has been called.
+func (b *outcomes) Tried() bool { return b.parts != nil }
+
+// Refuse leaves a tuple out, because the outside system will never take it. It becomes a dead letter.
+func (b *outcomes) Refuse(tuple int, cause error) {
 	if b.Failed == nil {
 		b.Failed = map[int]error{}
 	}
-	b.Failed[tuple] = cause
+	b.Failed[tuple] = topology.BadRecord(cause)
 }
+
+// Written says that the outside system has some tuples for good, though the Try may yet fail.
+func (b *outcomes) Written(tuples ...int) {
+	for _, i := range tuples {
+		if i >= len(b.written) {
+			b.written = append(b.written, make([]bool, i+1-len(b.written))...)
+		}
+		b.written[i] = true
+	}
+	b.writtenCount += len(tuples)
+}
+
+func (b *outcomes) isWritten(tuple int) bool { return tuple < len(b.written) && b.written[tuple] }
+
+// decided reports whether a tuple is written or left out.
+func (b *outcomes) decided(tuple int) bool { return b.isWritten(tuple) || b.Failed[tuple] != nil }
