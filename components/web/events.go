@@ -28,6 +28,10 @@ type event struct {
 	id, kind string
 	// oversized says that data is only the start of what was sent.
 	oversized bool
+	// ownID says that the event gave its id itself, and unended that the reply ended before the line did.
+	ownID, unended bool
+	// memory is set for a document's record, and includes it.
+	memory *documentMemory
 }
 
 // eventReader parses one connection's stream. It passes over an event that is too large, so that the feed can go on.
@@ -39,6 +43,13 @@ type eventReader struct {
 
 	line             []byte
 	started, afterCR bool
+}
+
+func (r *eventReader) next(events bool) (event, error) {
+	if events {
+		return r.nextEvent()
+	}
+	return r.nextLine()
 }
 
 // readLine returns a view of the next line, cut off just past maxLine. With an error, it is what came before that.
@@ -80,7 +91,7 @@ func (r *eventReader) nextLine() (event, error) {
 		line = bytes.TrimSuffix(line, []byte("\r"))
 		blank := len(line) <= MaxRecord && len(bytes.Trim(line, jsonSpace)) == 0
 		if !blank && (err == nil || errors.Is(err, io.EOF)) {
-			return event{data: bytes.Clone(line), kind: unnamedType, oversized: len(line) > MaxRecord}, nil
+			return event{data: bytes.Clone(line), kind: unnamedType, oversized: len(line) > MaxRecord, unended: err != nil}, nil
 		} else if err != nil {
 			return event{}, err
 		}
@@ -121,7 +132,7 @@ func (r *eventReader) set(e *event, name, value []byte) {
 	case "id":
 		// One that cannot be sent back would stop every later connection.
 		if len(value) <= maxID && httpguts.ValidHeaderFieldValue(string(value)) {
-			e.id = asText(value)
+			e.id, e.ownID = asText(value), true
 		}
 	case "retry":
 		if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {

@@ -24,22 +24,36 @@ const (
 	oversizedSample = 4 << 10
 )
 
+// Mode says what a Feed takes its URL's replies for. By default it tells from each reply.
+type Mode string
+
+// The modes.
+const (
+	// Stream emits every record of every reply.
+	Stream Mode = "stream"
+	// Document emits the records that the last reply did not have.
+	Document Mode = "document"
+)
+
 // Feed is a spout that follows a stream of server-sent events or JSON Lines, and connects again whenever that
-// ends or breaks. Its position is the last event's id. Only its first task reads.
+// ends or breaks. It polls a document for new records. Its position is the last event's id, and what it has emitted of a
+// document. Only its first task reads.
 type Feed struct {
-	URL         topology.Secret            `json:"url,omitzero" place:"url" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
-	Headers     map[string]topology.Secret `json:"headers,omitempty" place:"header" doc:"Headers to send, by name. Each value is a secret."`
-	TLS         *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
-	Format      Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if fields is set, and otherwise text."`
-	Fields      []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
-	Types       map[string]string          `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. By default a field is as its JSON has it."`
-	Events      []string                   `json:"events,omitempty" doc:"The types of event to emit. An event with no type has the type message. All by default."`
-	IdleTimeout topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
+	URL          topology.Secret            `json:"url,omitzero" place:"url" doc:"Required. The feed's address. A reply of the type text/event-stream is read as server-sent events, and any other as lines."`
+	Headers      map[string]topology.Secret `json:"headers,omitempty" place:"header" doc:"Headers to send, by name. Each value is a secret."`
+	TLS          *tlsconfig.Settings        `json:"tls,omitempty" doc:"For an https URL. By default the system's certificate authorities are trusted."`
+	Format       Format                     `json:"format,omitempty" doc:"json emits the fields of each event's data, and text emits data, event and id. By default json if fields is set, and otherwise text."`
+	Fields       []string                   `json:"fields,omitempty" doc:"The keys to emit from each record. One that is missing is null."`
+	Types        map[string]string          `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. By default a field is as its JSON has it."`
+	Events       []string                   `json:"events,omitempty" doc:"The types of event to emit. An event with no type has the type message. All by default."`
+	IdleTimeout  topology.Duration          `json:"idle_timeout,omitempty" doc:"How long the server may send nothing, not even a comment or a blank line, before the spout connects again. 2m by default."`
+	Mode         Mode                       `json:"mode,omitempty" doc:"stream emits every record of every reply, and document only those that the last reply did not have. By default the spout tells from the reply."`
+	PollInterval topology.Duration          `json:"poll_interval,omitempty" doc:"The wait before a document is fetched again. By default 1s, doubling up to 5s while it has nothing new."`
 }
 
 // About describes it for `gale components`.
 func (Feed) About() string {
-	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and resumes from the last event's id."
+	return "Follows a URL that streams server-sent events or JSON Lines, and emits each record. It reconnects, and resumes from the last event's id. Of a document it emits only the new records."
 }
 
 func (f Feed) target() target { return target{f.URL, f.Headers, f.TLS} }
@@ -54,7 +68,10 @@ func (f Feed) Declare([]topology.Source) (topology.Declaration, error) {
 	if slices.Contains(f.Events, "") {
 		err = setting.Errorf("events", "a type is empty; events that have none are of the type %s", unnamedType)
 	}
-	return d, cmp.Or(f.target().check(), err, setting.CheckDuration("idle_timeout", f.IdleTimeout))
+	if f.Mode != "" && f.Mode != Stream && f.Mode != Document {
+		err = setting.Errorf("mode", "%.80q is neither %s nor %s", f.Mode, Stream, Document)
+	}
+	return d, cmp.Or(f.target().check(), err, setting.CheckDuration("idle_timeout", f.IdleTimeout), setting.CheckDuration("poll_interval", f.PollInterval))
 }
 
 // OpenSpout implements topology.SpoutType.
@@ -66,6 +83,10 @@ func (f Feed) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
+	memory, err := restoreMemory(task.Position)
+	if err != nil {
+		return nil, topology.Fatal(err)
+	}
 	client, err := f.target().open(1)
 	if err != nil {
 		return nil, err
@@ -74,6 +95,7 @@ func (f Feed) OpenSpout(task topology.Task) (topology.Spout, error) {
 	s.id, s.hasID = task.Position(feedSplit)
 	s.feedClient = &feedClient{
 		task: task, client: client, idleTimeout: durationOr(f.IdleTimeout, defaultIdleTimeout), reader: eventReader{id: s.id},
+		mode: f.Mode, pollInterval: time.Duration(f.PollInterval), document: document{memory: memory},
 		events: make(chan event, maxBufferedEvents), room: semaphore.NewWeighted(maxBuffered),
 	}
 	task.Go(s.feedClient.run)
@@ -88,6 +110,8 @@ type feedSpout struct {
 	kinds      []string
 	id         string
 	hasID      bool
+	// memory goes with the last record of a document, or is nil if none has been read.
+	memory *documentMemory
 }
 
 func (s *feedSpout) Next(out topology.Output) error {
@@ -102,6 +126,7 @@ func (s *feedSpout) Next(out topology.Output) error {
 			}
 			s.feedClient.room.Release(int64(len(e.data)))
 			s.id, s.hasID = e.id, s.hasID || e.id != ""
+			s.memory = cmp.Or(e.memory, s.memory)
 			if len(e.data) > 0 && (len(s.kinds) == 0 || slices.Contains(s.kinds, e.kind)) {
 				s.emit(out, e)
 				return nil
@@ -143,10 +168,14 @@ func (s *feedSpout) emit(out topology.Output, e event) {
 	out.Reject(e.data, fmt.Errorf("%s: %w", where, err))
 }
 
-// Positions implements topology.Resumer. A feed that gives no ids has nothing to go back to.
+// Positions implements topology.Resumer. A stream that gives no ids has nothing to go back to.
 func (s *feedSpout) Positions() map[string]string {
-	if !s.hasID {
-		return nil
+	positions := map[string]string{}
+	if s.memory != nil {
+		positions = s.memory.positions()
 	}
-	return map[string]string{feedSplit: s.id}
+	if s.hasID {
+		positions[feedSplit] = s.id
+	}
+	return positions
 }

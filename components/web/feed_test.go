@@ -98,7 +98,8 @@ func TestAFeedGoesOnPastWhatIsTooLarge(t *testing.T) {
 		d := openFeed(t, web.Feed{URL: secretURL(server)})
 		emits, err := d.Drain()
 		positions, _ := d.SavePositions()
-		if err != nil || fmt.Sprint(jobtest.Values(emits)) != "[[a message ]]" || len(d.Rejected()) != 1 || len(positions) != 0 {
+		_, hasID := positions["feed"]
+		if err != nil || fmt.Sprint(jobtest.Values(emits)) != "[[a message ]]" || len(d.Rejected()) != 1 || hasID {
 			t.Errorf("%s: got %.80v, %d rejections, %v and %v", kind, emits, len(d.Rejected()), positions, err)
 		}
 	}

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,8 @@ const (
 	// The delay before connecting again doubles with each failure, from firstReconnect up to longestReconnect. A feed may
 	// give its own first delay, down to shortestReconnect.
 	shortestReconnect, firstReconnect, longestReconnect = 10 * time.Millisecond, 250 * time.Millisecond, 30 * time.Second
+	// The wait before a document is fetched again doubles while it has nothing new, from firstPoll up to longestPoll.
+	firstPoll, longestPoll = time.Second, 5 * time.Second
 	// A connection that lasts steadyAfter was a success, even if it brought nothing.
 	steadyAfter = 10 * time.Second
 	// maxBuffered and maxBufferedEvents bound what is read ahead of the topology.
@@ -30,10 +34,13 @@ var errFeedOver = errors.New("the feed is over")
 
 // feedClient connects to a feed, and reads it in a goroutine of its own.
 type feedClient struct {
-	task        topology.Task
-	client      *client
-	idleTimeout time.Duration
-	reader      eventReader
+	task                      topology.Task
+	client                    *client
+	mode                      Mode
+	idleTimeout, pollInterval time.Duration
+	reader                    eventReader
+	document                  document
+	warnOfEcho                sync.Once
 
 	// events is closed when the server says that there will be no more. Each event in it has acquired its size from
 	// room.
@@ -43,12 +50,29 @@ type feedClient struct {
 	outage atomic.Pointer[error]
 }
 
+// fetch is what came of one request.
+type fetch struct {
+	// worked says that it brought news, or was a stream that lasted.
+	worked bool
+	// document says that the reply was one, and held is how long the server took to begin it.
+	document bool
+	held     time.Duration
+	// retryAfter is what the server asks for before the next.
+	retryAfter time.Duration
+}
+
 func (f *feedClient) run() error {
 	ctx := f.task.Context()
 	defer f.client.transport.CloseIdleConnections()
 	defer f.task.Wake()
+	var last fetch
 	for failures := 0; ; failures++ {
-		worked, wait, err := f.follow(ctx)
+		wasDocument := last.document
+		var err error
+		last, err = f.follow(ctx)
+		if last.document != wasDocument {
+			failures = 0 // An outage and a document with nothing new each have their own count.
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -56,62 +80,137 @@ func (f *feedClient) run() error {
 			f.outage.Store(nil)
 			close(f.events)
 			return nil
-		case worked:
+		case last.worked:
 			failures = 0
 		case err != nil:
 			f.outage.Store(&err)
 		}
-		if worked && err != nil {
+		if last.worked && err != nil {
 			f.task.Log().Info("connecting to the feed again", "cause", err)
 		}
-		if !retry.Sleep(ctx, max(wait, backOff(failures, cmp.Or(f.reader.retry, firstReconnect), longestReconnect))) {
+		if !retry.Sleep(ctx, f.pause(last, failures)) {
 			return nil
 		}
 		f.task.Counter("reconnects").Add(1)
 	}
 }
 
-// follow reads one connection to its end. wait is what the server asks for before the next.
-func (f *feedClient) follow(parent context.Context) (worked bool, wait time.Duration, err error) {
+// pause is the wait after a fetch. failures counts those in a row that have not worked.
+func (f *feedClient) pause(last fetch, failures int) time.Duration {
+	switch {
+	case !last.document:
+		return max(last.retryAfter, backOff(failures, cmp.Or(f.reader.retry, firstReconnect), longestReconnect))
+	case f.pollInterval > 0:
+		return f.pollInterval
+	}
+	// A server that holds a request until it has news has done the waiting.
+	return max(backOff(failures, cmp.Or(f.reader.retry, firstPoll), longestPoll)-last.held, cmp.Or(f.reader.retry, firstReconnect))
+}
+
+// follow makes one request, and reads the reply to its end.
+func (f *feedClient) follow(parent context.Context) (fetch, error) {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
 	timer := time.AfterFunc(f.idleTimeout, func() { cancel(timeoutError(f.idleTimeout)) })
 	defer timer.Stop()
 	header := http.Header{"Accept": {"text/event-stream, application/x-ndjson;q=0.9, */*;q=0.8"}, "Cache-Control": {"no-cache"}}
+	maps.Copy(header, f.document.conditions)
 	if f.reader.id != "" {
 		header.Set("Last-Event-ID", f.reader.id)
 	}
+	began := time.Now()
 	resp, err := f.client.do(ctx, http.MethodGet, header, nil)
 	if err != nil {
-		return false, 0, err
+		return fetch{}, err
 	}
 	defer resp.Body.Close()
-	next := f.reader.nextLine
-	switch kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); {
+	held := time.Since(began)
+	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	switch {
 	case resp.StatusCode == http.StatusNoContent:
-		return true, 0, errFeedOver
+		return fetch{}, errFeedOver
+	case resp.StatusCode == http.StatusNotModified:
+		f.outage.Store(nil)
+		return fetch{document: true, held: held}, nil
 	case resp.StatusCode != http.StatusOK:
-		return false, retryAfter(resp.Header, time.Now()), errors.New(statusMessage(resp.StatusCode))
+		return fetch{retryAfter: retryAfter(resp.Header, time.Now())}, errors.New(statusMessage(resp.StatusCode))
 	case kind == "text/html":
-		return false, 0, errors.New("the server sent a web page, and not server-sent events or JSON Lines")
-	case kind == "text/event-stream":
-		next = f.reader.nextEvent
+		return fetch{}, errors.New("the server sent a web page, and not server-sent events or JSON Lines")
 	}
 	f.outage.Store(nil)
-	f.reader = eventReader{in: bufio.NewReaderSize(timedReader{resp.Body, timer, f.idleTimeout}, 64<<10), id: f.reader.id, retry: f.reader.retry}
-	for began := time.Now(); ; worked = true {
-		e, err := next()
-		if err == nil {
-			err = f.deliver(parent, e)
-		}
-		if err != nil {
-			worked = worked || time.Since(began) > steadyAfter
-			if errors.Is(err, io.EOF) && ctx.Err() == nil {
-				return worked, 0, nil
-			}
-			return worked, 0, describe(cmp.Or(context.Cause(ctx), err))
-		}
+	result, err := f.read(parent, resp, timedReader{resp.Body, timer, f.idleTimeout}, kind == "text/event-stream")
+	if err != nil {
+		return fetch{worked: result.worked}, describe(cmp.Or(context.Cause(ctx), err))
 	}
+	result.held = held
+	return result, nil
+}
+
+// read decides whether a reply is a document or a stream, and passes its records on.
+func (f *feedClient) read(ctx context.Context, resp *http.Response, body io.Reader, events bool) (fetch, error) {
+	switch {
+	case f.mode == Stream:
+		return f.readStream(ctx, body, events)
+	case f.mode == Document || marked(resp, events):
+		return f.readDocument(ctx, resp.Header, body, events)
+	}
+	proven, within := f.document.memory.unmarked, wholeWithin
+	if proven {
+		within = provenWithin
+	}
+	ahead := newReadAhead(body, within)
+	body = ahead.Reader
+	switch {
+	case proven && !ahead.slow, ahead.whole && resp.Header.Get("Last-Modified") != "":
+		return f.readDocument(ctx, resp.Header, body, events)
+	case !ahead.whole:
+		f.document.memory.unmarked = false
+		return f.readStream(ctx, body, events)
+	}
+	repeat, echo := f.document.recall(ahead.start, events, resp.ContentLength >= 0)
+	if echo {
+		f.warnOfEcho.Do(func() {
+			f.task.Log().Warn("the feed sent the same record again and ended; if the URL is a document and not a stream, set mode: document")
+		})
+	}
+	result, err := f.readDocument(ctx, resp.Header, body, events)
+	return fetch{worked: result.worked && !echo, document: repeat}, err
+}
+
+func (f *feedClient) begin(body io.Reader) {
+	f.reader = eventReader{in: bufio.NewReaderSize(body, 64<<10), id: f.reader.id, retry: f.reader.retry}
+}
+
+func (f *feedClient) readStream(ctx context.Context, body io.Reader, events bool) (result fetch, err error) {
+	f.begin(body)
+	f.document.conditions = nil
+	for began := time.Now(); ; result.worked = true {
+		e, err := f.reader.next(events)
+		if err == nil {
+			err = f.deliver(ctx, e)
+		}
+		if err == nil {
+			continue
+		}
+		result.worked = result.worked || time.Since(began) > steadyAfter
+		if errors.Is(err, io.EOF) {
+			return result, nil
+		}
+		return result, err
+	}
+}
+
+func (f *feedClient) readDocument(ctx context.Context, header http.Header, body io.Reader, events bool) (fetch, error) {
+	f.begin(body)
+	lastID := f.reader.id
+	news, err := f.document.readNew(header, func() (event, error) { return f.reader.next(events) }, func(e event) error { return f.deliver(ctx, e) })
+	if errors.Is(err, errRewritten) {
+		f.task.Report(err)
+		news, err = true, nil
+	}
+	// An event with no data moves only the position.
+	end := event{id: f.reader.id, memory: new(f.document.memory)}
+	return fetch{worked: news || f.reader.id != lastID, document: true}, cmp.Or(err, f.deliver(ctx, end))
 }
 
 // deliver waits for room, and passes an event to the spout.
