@@ -55,6 +55,31 @@ func TestWhatACommitRefusesIsOneDeadLetterThroughRetriesAndCrashes(t *testing.T)
 	}
 }
 
+// piecemealWriter refuses equal tuples in separate calls, each of which it repeats.
+type piecemealWriter struct{ bookWriter }
+
+func (w *piecemealWriter) Commit(ctx context.Context, batch topology.Batch) error {
+	for i := range 2 * bytes.Count(batch.Data, []byte("\n")) {
+		seven := topology.Refusal{Source: "numbers", Stream: topology.DefaultStream, Fields: []string{"n"}, Packed: "\x07", Cause: errors.New("unlucky"), Index: i / 2}
+		if err := batch.Refuse(ctx, []topology.Refusal{seven}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestEqualTuplesThatAreRefusedSeparatelyAreADeadLetterEach(t *testing.T) {
+	t.Parallel()
+	b := exactly(1)
+	gatedNumbers(b, 10, wideOpen())
+	b.Bolt("sink", func(topology.Task) (topology.Bolt, error) { return &piecemealWriter{}, nil }).Shuffle("numbers")
+	r := start(t, b)
+	r.awaitStatus(fsm.Finished)
+	if l := r.deadLetters(); len(l) != 10 {
+		t.Fatalf("the dead letters are %+v", l)
+	}
+}
+
 func TestARefusalHaltsATopologyThatAsksForThat(t *testing.T) {
 	t.Parallel()
 	var k book

@@ -24,10 +24,13 @@ type Batch struct {
 	Data       []byte `json:"data"`
 	// Owed is true for a batch restored from a checkpoint if, as far as Gale knows, its bolt stopped with output unpublished.
 	Owed bool `json:"-"`
+	// Published is true for a restored batch if Gale knows that a Commit of it has succeeded, as after a clean stop.
+	Published bool `json:"-"`
 
 	// Refuse makes dead letters of the records that the outside system rejects, and returns once they are stored.
 	// Call it from Commit with all such records of the batch, in order, before publishing the others, and publish nothing
 	// if it fails. Then no crash loses a record, and a repeated Commit does not duplicate the letters.
+	// A sink that publishes a batch in parts calls it for each, and sets Refusal.Index.
 	// With OnFailure Halt it stores nothing, and returns a Fatal error.
 	Refuse func(ctx context.Context, refusals []Refusal) error `json:"-"`
 }
@@ -39,4 +42,6 @@ type Refusal struct {
 	Fields         []string
 	Packed         string
 	Cause          error
+	// Index is the tuple's place in the batch. It tells equal tuples apart, if they are refused in separate calls.
+	Index int
 }

@@ -43,6 +43,14 @@ func (c *Checkpoint) Undelivered() map[string]Undelivered {
 	return all
 }
 
+// AllPublished reports whether a bolt is known to have published every batch that the checkpoint has for it.
+func (c *Checkpoint) AllPublished(bolt string) bool {
+	return c != nil && !slices.ContainsFunc(c.Shards, func(s Shard) bool {
+		cover, ok := s.Covers[bolt]
+		return ok && (cover.Undelivered == nil || cover.Undelivered.Unpublished > 0)
+	})
+}
+
 // Drained returns the checkpoint with no undelivered records, for workers that went on to finish all that was pending.
 func (c *Checkpoint) Drained() *Checkpoint { return c.withUndelivered(new(Undelivered)) }
 

@@ -108,10 +108,11 @@ func (t *boltTask) openSink() bool {
 		b.Halt(&t.Task, fmt.Errorf("it has batches to publish, but is no longer a Committer; keep it one, or give them up with --drop-state %s", t.Component()))
 		return false
 	}
+	published := b.Epoch.From.AllPublished(t.Component())
 	var batch topology.Batch
 	for i, c := range cells {
 		p := c.Value
-		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...), Owed: owed}
+		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...), Owed: owed, Published: published}
 		s.pieces.Remove(c)
 		if i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
 			continue
@@ -213,6 +214,9 @@ func (t *boltTask) storeRefusals(ctx context.Context, batch topology.Batch, refu
 	// The key is the same when the Commit is done again, so each letter is stored once.
 	digest := sha256.New()
 	_, _ = fmt.Fprintln(digest, batch.Run, t.Component(), batch.Shard, batch.Checkpoint) // a hash takes every write
+	if len(refusals) > 0 && refusals[0].Index > 0 {
+		_, _ = fmt.Fprintln(digest, refusals[0].Index)
+	}
 	for stored, some := range deadletter.Batches(letters) {
 		for _, l := range some {
 			digest.Write(l.Values)
