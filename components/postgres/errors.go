@@ -3,12 +3,12 @@ package postgres
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// errorClass says whose fault an error is.
+// errorClass says whose fault an error is, as far as the error itself shows.
 type errorClass int
 
 const (
@@ -16,56 +16,83 @@ const (
 	outage errorClass = iota
 	// setup is a mismatch between the settings and the database.
 	setup
-	// badRow is the fault of a row in the statement.
-	badRow
+	// violation is a broken constraint, which is the row's fault if the constraint is about what the bolt writes.
+	violation
+	// suspect could be the fault of a row in the statement, or happen to every row.
+	suspect
 )
 
-const uniqueViolation = "23505"
+// These are from PostgreSQL's appendix of error codes.
+const (
+	sequenceUsedUp      = "2200H"
+	foreignKeyViolation = "23503"
+	uniqueViolation     = "23505"
+	exclusionViolation  = "23P01"
+	noPrivilege         = "42501"
+	queryCanceled       = "57014"
+	internalError       = "XX000"
+)
+
+// missing has the codes for a privilege, schema, table, column, function or other object that is not there.
+var missing = []string{noPrivilege, "3F000", "42P01", "42703", "42883", "42704"}
 
 // mismatch is a difference between the settings and the table that the bolt finds by itself.
 type mismatch struct{ error }
 
-// classify goes by the SQLSTATE, as listed in PostgreSQL's appendix of error codes.
-func classify(err error) errorClass {
-	if errors.As(err, new(mismatch)) {
-		return setup
+// serverError returns what the server sent, which is empty if the error is not the server's. Its messages are in the
+// server's language. Its code, its names, and its routine, which is a function in the server's source, are not.
+func serverError(err error) *pgconn.PgError {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e
 	}
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || len(e.Code) != 5 {
+	return new(pgconn.PgError)
+}
+
+func hasCode(err error, code string) bool { return serverError(err).Code == code }
+
+// isRaised reports whether an error is from a RAISE statement, which may give it any code.
+func isRaised(err error) bool { return serverError(err).Routine == "exec_stmt_raise" }
+
+// lacksPartition tells a missing partition from a failed check, which has the same code.
+func lacksPartition(err error) bool { return serverError(err).Routine == "ExecFindPartition" }
+
+func classify(err error) errorClass {
+	e := serverError(err)
+	switch {
+	case errors.As(err, new(mismatch)):
+		return setup
+	case len(e.Code) != 5, lacksPartition(err):
+		return outage
+	case e.SeverityUnlocalized != "ERROR":
+		// The server has ended the connection.
+		if slices.Contains([]string{"28", "3D", "3F", "0A", "42"}, e.Code[:2]) {
+			return setup
+		}
+		return outage
+	// A security policy that turns a row down has the code of a missing privilege.
+	case isRaised(err), e.Routine == "ExecWithCheckOptions", e.Code == queryCanceled, e.Code == internalError:
+		return suspect
+	case e.Code == sequenceUsedUp:
 		return outage
 	}
 	switch e.Code[:2] {
 	case "08", "25", "40", "53", "55", "57", "58", "72", "F0", "HV", "26", "2D", "3B", "XX":
 		return outage
 	case "28", "3D", "3F", "0A", "42":
-		// A row that a security policy turns down has the code of a missing privilege.
-		if e.Routine != "ExecWithCheckOptions" {
+		// An error in a function has a context, and may come from what the function makes of a value.
+		if e.Where == "" || slices.Contains(missing, e.Code) {
 			return setup
 		}
+	case "23":
+		return violation
 	}
-	// What is left is about data and constraints, or was raised by a trigger, which may use any code.
-	if e.SeverityUnlocalized != "ERROR" {
-		return outage
-	}
-	return badRow
-}
-
-// mayBeBadValue reports whether an error that classify does not blame on a row could be a row's fault after all.
-// Some types, such as tsquery and hstore, report bad text as a syntax error or an internal one.
-func mayBeBadValue(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.SeverityUnlocalized == "ERROR" && (classify(err) == setup || strings.HasPrefix(e.Code, "XX"))
-}
-
-func hasCode(err error, code string) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == code
+	return suspect
 }
 
 // detailed adds what the server says about a row's fault, such as the key that is missing.
 func detailed(err error) error {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Detail != "" {
-		return fmt.Errorf("%w: %.500s", err, e.Detail)
+	if detail := serverError(err).Detail; detail != "" {
+		return fmt.Errorf("%w: %.500s", err, detail)
 	}
 	return err
 }

@@ -62,13 +62,17 @@ func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
 
 func TestOnlyARowsOwnFaultIsBlamedOnIt(t *testing.T) {
 	for want, codes := range map[errorClass]string{
-		outage: "08006 25006 25P03 40001 40P01 53100 53300 55P03 57014 57P01 57P03 58030 XX001",
-		setup:  "28P01 3D000 42501 42703 42P01 42P10",
-		badRow: "21000 22001 22003 22021 22P02 23502 23503 23505 23514 23P01 44000 54000 P0001",
+		outage:    "08006 2200H 25006 25P03 40001 40P01 53100 53300 55P03 57P01 57P03 58030 XX001",
+		setup:     "28P01 3D000 42501 42703 42P01 42P10",
+		violation: "23502 23503 23505 23514 23P01",
+		suspect:   "21000 22001 22003 22021 22P02 44000 54000 57014 P0001 XX000",
 	} {
 		for code := range strings.FieldsSeq(codes) {
 			if got := classify(fmt.Errorf("writing: %w", &pgconn.PgError{Code: code, SeverityUnlocalized: "ERROR"})); got != want {
 				t.Errorf("%s: got %d, want %d", code, got, want)
+			}
+			if got := classify(&pgconn.PgError{Code: code, SeverityUnlocalized: "ERROR", Routine: "exec_stmt_raise"}); got != suspect {
+				t.Errorf("%s from a trigger: got %d", code, got)
 			}
 		}
 	}
@@ -80,7 +84,7 @@ func TestAStatementHasNoKeyTwiceAndFitsTheProtocol(t *testing.T) {
 		keys := rapid.SliceOfN(rapid.Byte(), 1, 100).Draw(t, "keys")
 		var rows []row
 		for _, key := range keys {
-			rows = append(rows, row{values: [][]byte{{key}}})
+			rows = append(rows, row{entry: entry{key: int32(key)}})
 		}
 		n := l.oneStatement(rows)
 		full := n == len(keys) || (n+1)*len(l.columns) > maxParameters || slices.Contains(keys[:n], keys[n])
@@ -109,25 +113,12 @@ func TestRowsAreStoredAsTheyWereReleased(t *testing.T) {
 		}
 	}
 	var all []string
-	err = load([]byte(releasedRows), func(tuples []sink.Stored) error {
-		for _, s := range tuples {
-			all = append(all, fmt.Sprint(s.Source, s.Fields, s.Packed))
-		}
-		return nil
-	})
+	tuples, err := load([]byte(releasedRows))
+	for _, s := range tuples {
+		all = append(all, fmt.Sprint(s.Source, s.Fields, s.Packed))
+	}
 	if err != nil || !slices.Equal(all, []string{"a[x]\x01", "b[x y]\x02\xa1z", "a[x]\x03"}) {
 		t.Fatalf("it loads %q, %v", all, err)
-	}
-}
-
-func TestACheckpointIsLoadedABatchAtATime(t *testing.T) {
-	var sizes []int
-	err := load([]byte(releasedRows+strings.Repeat("\x00\x01\x03", 2000)), func(tuples []sink.Stored) error {
-		sizes = append(sizes, len(tuples))
-		return nil
-	})
-	if err != nil || !slices.Equal(sizes, []int{1000, 1000, 3}) {
-		t.Fatalf("it loads %v, %v", sizes, err)
 	}
 }
 
@@ -159,12 +150,10 @@ func FuzzLiteral(f *testing.F) {
 func FuzzStoredRows(f *testing.F) {
 	f.Add([]byte(releasedRows))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := load(data, func(tuples []sink.Stored) error {
-			for _, s := range tuples {
-				_, _ = topology.Unpack(s.Fields, s.Packed)
-			}
-			return nil
-		})
+		tuples, err := load(data)
+		for _, s := range tuples {
+			_, _ = topology.Unpack(s.Fields, s.Packed)
+		}
 		if err != nil && !topology.IsFatal(err) {
 			t.Fatal(err)
 		}

@@ -1,31 +1,48 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // table is a layout, with what the database says about it.
 type table struct {
 	layout
 	types []columnType
-	// keys has the columns of each unique index that covers all rows, by its id. One that is not written is -1.
-	keys map[string][]int
+	// keys has the columns of each unique index that covers all rows. One that is not written is -1.
+	keys [][]int
+	// nullsEqual says that the key's index is NULLS NOT DISTINCT.
+	nullsEqual bool
+	// rewrites says that a trigger can change a row before it is stored, and reviews that one may run after that.
+	rewrites, reviews bool
+	// refersToItself says that a foreign key does.
+	refersToItself bool
+	// readable says that the columns may be selected.
+	readable bool
+	// stamp changes with the table's definition. It is empty until a transaction has read it.
+	stamp string
 }
 
 type columnType struct {
 	baseType
 	// array says that baseType is that of the elements.
 	array bool
-	// name is SQL, as the server writes it.
-	name string
-	// unique says that the column is in a unique index.
-	unique bool
+	// name and collation are SQL, as the server writes them. A type may have no collation.
+	name, collation string
+	// hiddenList is the id of the type's array type, if the user may not name the type. Otherwise it is 0.
+	hiddenList uint32
+	// unique says that the column is in a unique index, and linked that any constraint compares it with other rows.
+	unique, linked bool
+	// partitions says that the column is in the table's partition key.
+	partitions bool
+}
+
+// row has the text for each column, or nil for NULL.
+type row struct {
+	entry
+	values [][]byte
 }
 
 func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
@@ -37,75 +54,23 @@ func (l layout) name() string {
 	return quote(l.schema) + "." + quote(l.table)
 }
 
-// columnsQuery follows each column's type through domains and arrays, to the type that reads its text.
-const columnsQuery = `
-with recursive types(attnum, type, is_array, depth) as (
-	select attnum, atttypid, false, 0 from pg_attribute where attrelid = $1::text::regclass
-	union all
-	select attnum, case typtype when 'd' then typbasetype else typelem end, is_array or typtype <> 'd', depth + 1
-	from types join pg_type t on t.oid = type where typtype = 'd' or typcategory = 'A' and typelem <> 0
-)
-select distinct on (attnum) attname, nspname, typname, is_array, format_type(atttypid, atttypmod),
-	exists (select from pg_index where indrelid = attrelid and indisunique and attnum = any(indkey)),
-	attnotnull and not atthasdef and attidentity = '' and atttypid = type
-		and not exists (select from pg_trigger where tgrelid = attrelid and not tgisinternal)
-from pg_attribute join types using (attnum) join pg_type t on t.oid = type
-	join pg_class c on c.oid = attrelid join pg_namespace n on n.oid = relnamespace
-where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
-order by attnum, depth desc`
-
-const keysQuery = `
-select indexrelid, attname from pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)
-where indrelid = $1::text::regclass and indisunique and indisvalid and indpred is null and indexprs is null`
-
-// describe reads the table's columns and keys. It fails on a problem that every row would have, so that no row becomes
-// a dead letter for it.
-func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error) {
-	result := conn.ExecParams(ctx, columnsQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
-	if result.Err != nil {
-		return nil, result.Err
-	}
-	t := &table{l, make([]columnType, len(l.columns)), map[string][]int{}}
-	var names, unfilled []string
-	for _, r := range result.Rows {
-		name, yes := string(r[0]), func(i int) bool { return string(r[i]) == "t" }
-		t.schema = string(r[1])
-		names = append(names, name)
-		if i := slices.Index(l.columns, name); i >= 0 {
-			t.types[i] = columnType{baseType: baseTypes[string(r[2])], array: yes(3), name: string(r[4]), unique: yes(5)}
-		} else if yes(6) {
-			unfilled = append(unfilled, name)
-		}
-	}
-	for _, column := range l.columns {
-		if !slices.Contains(names, column) {
-			return nil, mismatch{fmt.Errorf("it has no column %q, only %q; the setting columns says which field goes where", column, names)}
-		}
-	}
-	if len(unfilled) > 0 {
-		return nil, mismatch{fmt.Errorf("its columns %q cannot be null and have no default; give each a field in the setting columns", unfilled)}
-	}
-	result = conn.ExecParams(ctx, keysQuery, [][]byte{[]byte(l.name())}, nil, nil, nil).Read()
-	if result.Err != nil {
-		return nil, result.Err
-	}
-	for _, r := range result.Rows {
-		t.keys[string(r[0])] = append(t.keys[string(r[0])], slices.Index(l.columns, string(r[1])))
-	}
-	// Planning checks the privileges, and that the key has an index.
-	return t, conn.Exec(ctx, "explain "+t.insertNothing()).Close()
-}
+// onlyKeys reports whether an upsert has no column to update.
+func (l layout) onlyKeys() bool { return len(l.key) == len(l.columns) }
 
 func (l layout) insertNothing() string {
 	return l.into() + " select " + strings.Repeat(",null", len(l.columns))[1:] + " where false" + l.onConflict()
 }
 
 func (l layout) into() string {
+	return "insert into " + l.name() + " as stored (" + l.columnList() + ")"
+}
+
+func (l layout) columnList() string {
 	columns := make([]string, len(l.columns))
 	for i, column := range l.columns {
 		columns[i] = quote(column)
 	}
-	return "insert into " + l.name() + " as stored (" + strings.Join(columns, ",") + ")"
+	return strings.Join(columns, ",")
 }
 
 func (l layout) onConflict() string {
@@ -132,9 +97,22 @@ func (l layout) onConflict() string {
 	return clause
 }
 
+// inserts returns the statements for some rows. With the prefix "explain ", the server only reads their values.
+func (t *table) inserts(prefix string, rows []row) (statements []statement) {
+	for len(rows) > 0 {
+		n := t.oneStatement(rows)
+		s := t.insert(rows[:n])
+		s.sql = prefix + s.sql
+		statements = append(statements, s)
+		rows = rows[n:]
+	}
+	return statements
+}
+
 // insert returns a statement for some rows. Its parameters have no type, so the server reads each as its column's type,
 // and refuses text that is too long, which a cast would cut short.
-func (t *table) insert(rows []row) (sql string, parameters [][]byte) {
+func (t *table) insert(rows []row) statement {
+	var parameters [][]byte
 	text := append([]byte(t.into()), " values "...)
 	for _, r := range rows {
 		separator := byte('(')
@@ -146,7 +124,7 @@ func (t *table) insert(rows []row) (sql string, parameters [][]byte) {
 		}
 		text = append(text, "),"...)
 	}
-	return string(text[:len(text)-1]) + t.onConflict(), parameters
+	return statement{sql: string(text[:len(text)-1]) + t.onConflict(), parameters: parameters}
 }
 
 // maxParameters is the protocol's limit for one statement.
@@ -158,17 +136,12 @@ func (l layout) oneStatement(rows []row) int {
 	if len(l.key) == 0 {
 		return len(rows)
 	}
-	seen := map[string]bool{}
-	var key []byte
+	seen := map[int32]bool{}
 	for n, r := range rows {
-		key = key[:0]
-		for _, i := range l.key {
-			key = append(append(key, r.values[i]...), 0)
-		}
-		if seen[string(key)] {
+		if seen[r.key] {
 			return n
 		}
-		seen[string(key)] = true
+		seen[r.key] = true
 	}
 	return len(rows)
 }
@@ -186,7 +159,8 @@ func (t *table) hasKey(r row) bool {
 // lookUp returns a query that has a result if the table has the very same row. It compares text, since some types
 // have no equality, and the unique columns as themselves too, so that their index is used. A byValue type
 // is compared only as itself.
-func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
+func (t *table) lookUp(r row) statement {
+	var parameters [][]byte
 	conditions := make([]string, len(t.columns))
 	for i, column := range t.columns {
 		if r.values[i] == nil {
@@ -206,5 +180,5 @@ func (t *table) lookUp(r row) (sql string, parameters [][]byte) {
 			conditions[i] = sameText
 		}
 	}
-	return "select 1 from " + t.name() + " where " + strings.Join(conditions, " and ") + " limit 1", parameters
+	return statement{sql: "select 1 from " + t.name() + " where " + strings.Join(conditions, " and ") + " limit 1", parameters: parameters}
 }

@@ -1,25 +1,37 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/galestream/gale/components/internal/sink"
-	"github.com/galestream/gale/topology"
 )
 
-// transaction writes rows, and leaves out the bad ones.
+// transaction runs statements, and can undo those that the server refuses.
 type transaction struct {
 	conn                *pgconn.PgConn
 	table               *table
 	written, duplicates int64
+	// timeout is the server's statement_timeout, once lockTable has set it.
+	timeout time.Duration
+	// pending has the commands, such as savepoints, that go out with the next statement, to save round trips.
+	pending []statement
+	// undoing says that one of those is a rollback.
+	undoing bool
 }
 
-// row has the text for each column, or nil for NULL, of the tuple at an index in its batch.
-type row struct {
-	index  int
-	values [][]byte
+type statement struct {
+	sql        string
+	parameters [][]byte
+	// types has the ids of the parameters' types. By default the server infers them.
+	types []uint32
+	// each is given every row of the result, which is valid only during the call.
+	each func(row [][]byte)
 }
 
 func (tx *transaction) run(ctx context.Context, sql string) error {
@@ -28,126 +40,126 @@ func (tx *transaction) run(ctx context.Context, sql string) error {
 	return tx.conn.Exec(ctx, sql).Close()
 }
 
-// try sends the statements that add queues, in one exchange, and undoes them all if the server refuses one.
-func (tx *transaction) try(ctx context.Context, add func(queue func(sql string, parameters [][]byte))) (results []*pgconn.Result, refusal, err error) {
+// exchange sends statements in one round trip. It returns how many succeeded, which is negative if a pending one failed,
+// and how many rows they affected. Its patience is for each statement, so it never cuts off a slow batch.
+func (tx *transaction) exchange(ctx context.Context, statements ...statement) (done int, affected int64, err error) {
+	ctx, progressed, cancel := sink.WithProgress(ctx, tx.timeout+callTimeout)
+	defer cancel()
+	done = -len(tx.pending)
+	statements = slices.Concat(tx.pending, statements)
+	tx.pending, tx.undoing = nil, false
+	pipeline := tx.conn.StartPipeline(ctx)
+	for i, s := range statements {
+		pipeline.SendQueryParams(s.sql, s.parameters, s.types, nil, nil)
+		if s.parameters != nil && i < len(statements)-1 {
+			pipeline.SendFlushRequest()
+		}
+	}
+	err = pipeline.Sync()
+	for i := 0; err == nil && i < len(statements); i++ {
+		var rows int64
+		rows, err = readResult(pipeline, statements[i].each)
+		if err == nil {
+			affected += rows
+			done++
+			progressed()
+		}
+	}
+	err = cmp.Or(err, pipeline.Close())
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return done, affected, err
+}
+
+func readResult(pipeline *pgconn.Pipeline, each func(row [][]byte)) (affected int64, err error) {
+	next, err := pipeline.GetResults()
+	if err != nil {
+		return 0, err
+	}
+	result := next.(*pgconn.ResultReader) // each request that is read was for a statement
+	for each != nil && result.NextRow() {
+		each(result.Values())
+	}
+	tag, err := result.Close()
+	return tag.RowsAffected(), err
+}
+
+// savepoint returns a function that keeps or undoes what has been done since. Savepoints nest.
+func (tx *transaction) savepoint() (end func(keep bool)) {
+	tx.pending = append(tx.pending, statement{sql: "savepoint gale"})
+	return func(keep bool) {
+		if !keep {
+			tx.pending = append(tx.pending, statement{sql: "rollback to gale"})
+			tx.undoing = true
+		}
+		tx.pending = append(tx.pending, statement{sql: "release gale"})
+	}
+}
+
+// flush readies the transaction for statements that do not go through exchange. A commit releases every savepoint.
+func (tx *transaction) flush(ctx context.Context) (err error) {
+	if tx.undoing {
+		_, _, err = tx.exchange(ctx)
+	}
+	return err
+}
+
+// try runs statements, and undoes them all if the server refuses one. After an error the transaction cannot go on.
+func (tx *transaction) try(ctx context.Context, statements ...statement) (affected int64, refusal, err error) {
+	end := tx.savepoint()
+	done, affected, err := tx.exchange(ctx, statements...)
+	end(err == nil)
+	if done >= 0 && serverError(err).SeverityUnlocalized == "ERROR" {
+		return 0, err, nil
+	}
+	return affected, nil, err
+}
+
+// defaultTimeout is the statement_timeout if the server has none. Only the server can end a slow statement and leave
+// the transaction open.
+const defaultTimeout = time.Minute
+
+// timeoutsQuery ends a wait for a lock well before the statement's time is up. The two have different codes, so a row
+// that waits is never taken for a slow one.
+const timeoutsQuery = `
+select ms, set_config('statement_timeout', ms::text, true), set_config('lock_timeout', least(lock_ms, (ms + 1) / 2)::text, true)
+from (select coalesce(nullif(extract(epoch from current_setting('statement_timeout')::interval) * 1000, 0)::bigint, $1) ms,
+	nullif(extract(epoch from current_setting('lock_timeout')::interval) * 1000, 0)::bigint lock_ms offset 0) settings`
+
+func milliseconds(d time.Duration) []byte { return strconv.AppendInt(nil, d.Milliseconds(), 10) }
+
+func setTimeout(d time.Duration) statement {
+	return statement{sql: "set local statement_timeout = " + string(milliseconds(d))}
+}
+
+// lockTable keeps the table from being altered until the transaction ends, and reads it again if it has been. Planning
+// an insert takes the lock, and unlike LOCK it needs no other privilege than the insert does.
+func (tx *transaction) lockTable(ctx context.Context) error {
+	var stamp string
+	_, _, err := tx.exchange(ctx,
+		statement{sql: timeoutsQuery, parameters: [][]byte{milliseconds(defaultTimeout)}, each: func(row [][]byte) {
+			tx.timeout = time.Duration(toInt(row[0])) * time.Millisecond
+		}},
+		statement{sql: "explain " + tx.table.insertNothing()},
+		statement{sql: stampQuery, parameters: [][]byte{[]byte(tx.table.name())}, each: func(row [][]byte) { stamp = string(row[0]) }})
+	if err != nil || stamp == tx.table.stamp {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var batch pgconn.Batch
-	queue := func(sql string, parameters [][]byte) { batch.ExecParams(sql, parameters, nil, nil, nil) }
-	queue("savepoint try", nil)
-	add(queue)
-	queue("release try", nil)
-	results, err = tx.conn.ExecBatch(ctx, &batch).ReadAll()
-	if err == nil {
-		return results[1 : len(results)-1], nil, nil
-	} else if classify(err) == outage && !mayBeBadValue(err) {
-		return nil, nil, err
-	}
-	return nil, err, tx.run(ctx, "rollback to try; release try")
-}
-
-func (tx *transaction) write(ctx context.Context, batch *sink.Batch[record]) error {
-	clear(batch.Failed) // what an earlier try refused may be taken now
-	var rows []row
-	for i, r := range batch.Records {
-		tuple, err := topology.Unpack(r.fields, r.packed)
-		if err != nil {
-			return errStoredFormat
-		}
-		values, err := tx.table.values(tuple)
-		if err != nil {
-			batch.Refuse(i, err)
-			continue
-		}
-		rows = append(rows, row{i, values})
-	}
-	return tx.bisect(ctx, rows, batch)
-}
-
-// bisect writes rows in order. If the server refuses them it halves them, until each bad row is alone. That also
-// separates two keys that differ as text but are equal to the server.
-func (tx *transaction) bisect(ctx context.Context, rows []row, batch *sink.Batch[record]) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	refusal, err := tx.insert(ctx, "", rows)
-	alone := len(rows) == 1
-	switch {
-	case err != nil:
-		return err
-	case refusal == nil:
-		tx.written += int64(len(rows))
-		return nil
-	case classify(refusal) != badRow && !tx.hasBadValue(ctx, rows):
-		return refusal
-	case hasCode(refusal, uniqueViolation) && len(tx.table.key) == 0:
-		rows, err = tx.withoutStored(ctx, rows)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-	}
-	if alone {
-		batch.Refuse(rows[0].index, detailed(refusal))
-		return nil
-	}
-	if err := tx.bisect(ctx, rows[:len(rows)/2], batch); err != nil {
+	t, err := describe(ctx, tx.conn, tx.table.layout)
+	if err != nil {
 		return err
 	}
-	return tx.bisect(ctx, rows[len(rows)/2:], batch)
+	t.stamp = stamp
+	*tx.table = *t
+	tx.pending = append(tx.pending, setTimeout(tx.timeout)) // describe has lifted it
+	return nil
 }
 
-// insert tries to insert rows. With the prefix "explain ", the server only reads their values and makes a plan.
-func (tx *transaction) insert(ctx context.Context, prefix string, rows []row) (refusal, err error) {
-	_, refusal, err = tx.try(ctx, func(queue func(string, [][]byte)) {
-		for len(rows) > 0 {
-			n := tx.table.oneStatement(rows)
-			sql, parameters := tx.table.insert(rows[:n])
-			queue(prefix+sql, parameters)
-			rows = rows[n:]
-		}
-	})
-	return refusal, err
-}
-
-// hasBadValue reports whether the server can plan an insert with no values, and not one with those of the rows.
-func (tx *transaction) hasBadValue(ctx context.Context, rows []row) bool {
-	_, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) { queue("explain "+tx.table.insertNothing(), nil) })
-	if refusal != nil || err != nil {
-		return false
-	}
-	refusal, err = tx.insert(ctx, "explain ", rows)
-	return refusal != nil && err == nil
-}
-
-// withoutStored leaves out the rows that the table has already, value for value. Those come from a replay, or
-// from a commit whose reply was lost, and are no fault of the record's.
-//
-// A row with no unique key may rightly be in the table twice, so it is left out only if the server refused it on its
-// own.
-func (tx *transaction) withoutStored(ctx context.Context, rows []row) (rest []row, err error) {
-	mayRepeat := func(r row) bool { return len(rows) == 1 || tx.table.hasKey(r) }
-	results, refusal, err := tx.try(ctx, func(queue func(string, [][]byte)) {
-		for _, r := range rows {
-			if mayRepeat(r) {
-				queue(tx.table.lookUp(r))
-			}
-		}
-	})
-	if len(rows) == 1 && refusal != nil && classify(refusal) == outage {
-		return nil, refusal
-	}
-	if err != nil || refusal != nil {
-		return rows, err
-	}
-	for _, r := range rows {
-		stored := false
-		if mayRepeat(r) {
-			stored, results = len(results[0].Rows) > 0, results[1:]
-		}
-		if !stored {
-			rest = append(rest, r)
-		}
-	}
-	tx.duplicates += int64(len(rows) - len(rest))
-	return rest, nil
+// toInt reads an integer that the server has written. Null is 0.
+func toInt(text []byte) int64 {
+	n, _ := strconv.ParseInt(string(text), 10, 64)
+	return n
 }

@@ -58,25 +58,46 @@ var baseTypes = map[string]baseType{
 	"datemultirange": {write: dateText, temporal: true, ranged: true},
 }
 
-// values returns the parameters for a tuple. A batch that an earlier version of the topology left may lack a field.
-func (t *table) values(tuple topology.Tuple) ([][]byte, error) {
-	values := make([][]byte, len(t.fields))
-	for i, field := range t.fields {
-		at := slices.Index(tuple.Fields(), field)
-		if at < 0 {
-			return nil, fmt.Errorf("the record has no field %q", field)
-		}
-		v, c := tuple.At(at), t.types[i]
-		if !c.byValue && !c.temporal && slices.Contains(t.key, i) {
-			v = sink.Key(v)
-		}
-		var err error
-		values[i], err = c.text(v)
+func (r record) unpack() (topology.Tuple, error) {
+	tuple, err := topology.Unpack(r.fields, r.packed)
+	if err != nil {
+		return tuple, errStoredFormat
+	}
+	return tuple, nil
+}
+
+// valuesOf returns the parameters for a record. An error is the record's fault, unless it is fatal.
+func (t *table) valuesOf(r record) (values [][]byte, err error) {
+	tuple, err := r.unpack()
+	if err != nil {
+		return nil, err
+	}
+	values = make([][]byte, len(t.fields))
+	for i := range values {
+		values[i], err = t.value(tuple, i)
 		if err != nil {
-			return nil, fmt.Errorf("field %q, for the column %q of type %s: %w", field, t.columns[i], c.name, err)
+			return nil, err
 		}
 	}
 	return values, nil
+}
+
+// value returns the parameter for one column. A batch that an earlier version of the topology left may lack a field.
+func (t *table) value(tuple topology.Tuple, column int) ([]byte, error) {
+	field := t.fields[column]
+	at := slices.Index(tuple.Fields(), field)
+	if at < 0 {
+		return nil, fmt.Errorf("the record has no field %q", field)
+	}
+	v, c := tuple.At(at), &t.types[column]
+	if !c.byValue && !c.temporal && slices.Contains(t.key, column) {
+		v = sink.Key(v)
+	}
+	text, err := c.text(v)
+	if err != nil {
+		return nil, fmt.Errorf("field %q, for the column %q of type %s: %w", field, t.columns[column], c.name, err)
+	}
+	return text, nil
 }
 
 // text returns what the server is to read as the column's type, or nil for NULL.
@@ -207,4 +228,12 @@ func (c columnType) cast(text []byte) string {
 		return "::numeric[]"
 	}
 	return "::numeric"
+}
+
+// fromText returns SQL that gives a text expression the value that it would have in the column.
+func (c columnType) fromText(sql string) string {
+	if c.money {
+		return fmt.Sprintf("case when %[1]s ~ $re$%[2]s$re$ then %[1]s%[3]s::%[4]s else %[1]s::%[4]s end", sql, onlyNumbers, c.cast([]byte("0")), c.name)
+	}
+	return sql + "::" + c.name
 }

@@ -1,0 +1,150 @@
+package postgres
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/galestream/gale/components/internal/sink"
+)
+
+const (
+	// probeRows is how many rows of each kind a probe tries.
+	probeRows = 4
+	// outageRows that fail alike, with no success among them, are an outage, as they are for the policy.
+	outageRows = 20
+)
+
+// history is the evidence that a task's earlier tries have left.
+type history struct {
+	// samples are the records that were last seen to be good, the latest first.
+	samples   []record
+	successes int
+	// failedAfter has the packed records of this batch that have failed alone, with the successes before the first time.
+	failedAfter map[string]int
+	// unproven counts the suspects that have been refused since the last success.
+	unproven int
+}
+
+func (h *history) succeeded(r record) {
+	h.successes++
+	h.unproven = 0
+	h.samples = slices.DeleteFunc(h.samples, func(s record) bool { return s.packed == r.packed })
+	// The record may be part of a large checkpoint, which it should not keep in memory.
+	h.samples = slices.Insert(h.samples[:min(len(h.samples), probeRows-1)], 0, record{r.fields, strings.Clone(r.packed)})
+}
+
+// failsAlone notes a failure, and reports whether the record has failed before and after a success. The policy cannot
+// see that if a rollback came between, as it does when a batch's last row is the bad one.
+func (h *history) failsAlone(r record) bool {
+	if before, ok := h.failedAfter[r.packed]; ok {
+		return h.successes > before
+	}
+	if h.failedAfter == nil {
+		h.failedAfter = map[string]int{}
+	}
+	h.failedAfter[r.packed] = h.successes
+	return false
+}
+
+// finished ends a batch.
+func (h *history) finished(refused map[int]error, record func(int) record) {
+	for i := range refused {
+		if before, ok := h.failedAfter[record(i).packed]; ok && before == h.successes {
+			h.unproven++
+		}
+	}
+	h.failedAfter = nil
+}
+
+// probe finds out whether the table takes any row. It tries those that were good, some of the batch's, and the table's own.
+//
+// A trigger may refuse a row just because it has had it before. So good rows that a trigger now refuses show no outage.
+func (a *attempt) probe(context.Context) sink.Evidence {
+	if len(a.failed) == 1 && a.failsAlone(a.record(int(a.failed[0].index))) {
+		return sink.Works
+	}
+	records := slices.Clone(a.samples)
+	for range min(probeRows, a.count) {
+		records = append(records, a.record(rand.IntN(a.count)))
+	}
+	down := false
+	for i, r := range records {
+		values, err := a.table.valuesOf(r)
+		if err != nil {
+			continue
+		}
+		evidence, refusal := a.rehearse(values)
+		if evidence == sink.Works {
+			a.succeeded(r)
+		}
+		if evidence != sink.Unknown {
+			return evidence
+		}
+		if hasCode(refusal, serverError(a.cause).Code) {
+			down = down || i < len(a.samples) && !isRaised(a.cause) || a.count+a.unproven >= outageRows
+		}
+	}
+	evidence := a.rehearseStored()
+	if evidence == sink.Unknown && down && !a.worked {
+		return sink.Down
+	}
+	return evidence
+}
+
+// rehearseStored tries some of the table's rows, if the user may read them.
+func (a *attempt) rehearseStored() sink.Evidence {
+	var stored [][][]byte
+	query := "select " + a.table.columnList() + " from " + a.table.name() + " limit " + strconv.Itoa(probeRows)
+	_, _, err := a.try(a.ctx, statement{sql: query, each: func(row [][]byte) {
+		values := make([][]byte, len(row))
+		for i := range row {
+			values[i] = slices.Clone(row[i])
+		}
+		stored = append(stored, values)
+	}})
+	if err != nil {
+		return sink.Down
+	}
+	for _, values := range stored {
+		if evidence, _ := a.rehearse(values); evidence != sink.Unknown {
+			return evidence
+		}
+	}
+	return sink.Unknown
+}
+
+// rehearse writes a row and undoes that. It returns the refusal if that shows nothing.
+func (a *attempt) rehearse(values [][]byte) (_ sink.Evidence, refusal error) {
+	t, good := a.table, row{values: values}
+	affected, refusal, err := a.dryRun(good)
+	met := len(t.key) == 0 && hasCode(refusal, uniqueViolation) && serverError(refusal).Where == ""
+	works := refusal == nil && t.proves(affected)
+	// A row that meets itself in the table has passed all but the triggers that run once a statement has stored its rows.
+	// Those are not at fault if the suspect fails before the server comes to that row.
+	if met && t.reviews && len(a.failed) == 1 {
+		_, first, firstErr := a.dryRun(a.failed[0], good)
+		works, err = hasCode(first, serverError(a.cause).Code) && serverError(first).Routine == serverError(a.cause).Routine, firstErr
+	}
+	switch {
+	case err != nil:
+		return sink.Down, nil
+	case works, met && !t.reviews:
+		return sink.Works, nil
+	}
+	return sink.Unknown, refusal
+}
+
+// dryRun is out of key order, so it waits for no lock.
+func (a *attempt) dryRun(rows ...row) (affected int64, refusal, err error) {
+	end := a.savepoint()
+	defer end(false)
+	return a.try(a.ctx, statement{sql: "set local lock_timeout = 1"}, a.table.insert(rows))
+}
+
+// proves reports whether a write that succeeded has been past every trigger. One that skips all its rows has not.
+func (t *table) proves(affected int64) bool {
+	return affected > 0 || t.version == "" && (!t.onlyKeys() || !t.reviews)
+}

@@ -1,0 +1,146 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+
+	"github.com/galestream/gale/components/internal/sink"
+	"github.com/galestream/gale/topology"
+)
+
+// rowWriter writes a task's rows, and leaves out the bad ones. It has what one transaction learns for the next.
+type rowWriter struct {
+	policy sink.Policy
+	history
+	// couldRead says that the user has had the SELECT privilege, so that to lack it is an outage.
+	couldRead bool
+}
+
+// attempt is one transaction's try at writing some records.
+type attempt struct {
+	*rowWriter
+	*transaction
+	ctx    context.Context
+	count  int
+	record func(index int) record
+	// repeats has the indexes of the rows that the table is known to have.
+	repeats map[int32]bool
+	// constraints has the verdicts on those that have been violated.
+	constraints map[[4]string]func(error) error
+	// worked says that some rows have been written. failed and cause are those of the last try that was suspect.
+	worked bool
+	failed []row
+	cause  error
+}
+
+// write writes the records from 0 to count, and returns the causes of those that it refuses. What an earlier
+// transaction refused is judged again, since the table may have changed.
+func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, record func(int) record) (refused map[int]error, err error) {
+	w.couldRead = w.couldRead || tx.table.readable
+	if err := tx.lockTable(ctx); err != nil {
+		return nil, err
+	}
+	a := &attempt{rowWriter: w, transaction: tx, ctx: ctx, count: count, record: record,
+		repeats: map[int32]bool{}, constraints: map[[4]string]func(error) error{}}
+	w.policy.Atomic, w.policy.Probe = true, a.probe
+	defer func() { w.policy.Probe = nil }() // which would keep the records in memory
+	entries := make([]entry, count)
+	for i := range entries {
+		entries[i].index = int32(i)
+	}
+	if len(tx.table.key) == 0 {
+		refused, err = a.apply(entries)
+	} else {
+		refused, err = a.upsert(entries)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.finished(refused, record)
+	tx.duplicates = int64(len(a.repeats))
+	tx.written = int64(count - len(refused) - len(a.repeats))
+	return refused, tx.flush(ctx)
+}
+
+func (a *attempt) upsert(entries []entry) (refused map[int]error, err error) {
+	entries, unranked, err := a.rank(entries)
+	if err != nil {
+		return nil, err
+	}
+	t := a.table
+	// A trigger may make one key of two. With no version each key has one task, so any order is safe from deadlocks.
+	refused, err = upserts{destination: a, onlyKeys: t.onlyKeys(), keepOrder: t.rewrites && t.version == "" && !t.onlyKeys()}.write(entries)
+	maps.Copy(refused, unranked)
+	return refused, err
+}
+
+func (a *attempt) dependsOnOrder(cause error) bool {
+	return hasCode(cause, uniqueViolation) || hasCode(cause, exclusionViolation) ||
+		hasCode(cause, foreignKeyViolation) && a.table.refersToItself || isRaised(cause) && a.table.version == ""
+}
+
+// apply implements destination. Only one batch at a time is in memory as text.
+func (a *attempt) apply(entries []entry) (refused map[int]error, err error) {
+	refused = map[int]error{}
+	var rows []row
+	size := 0
+	for i, e := range entries {
+		r := a.record(int(e.index))
+		switch values, err := a.table.valuesOf(r); {
+		case topology.IsFatal(err):
+			return nil, err
+		case err != nil:
+			refused[int(e.index)] = err
+		default:
+			rows = append(rows, row{e, values})
+			size += len(r.packed)
+		}
+		if i == len(entries)-1 || len(rows) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
+			if err := a.applyBatch(rows, refused); err != nil {
+				return nil, err
+			}
+			rows, size = rows[:0], 0
+		}
+	}
+	return refused, nil
+}
+
+// applyBatch takes rows through the policy, and adds to refused.
+func (a *attempt) applyBatch(all []row, refused map[int]error) error {
+	// causes has the server's errors for rows that were tried alone.
+	causes := map[int]error{}
+	// The policy may put a suspect off. If it then succeeds, the winner that overtook it must be written again.
+	var overtakers map[int32]row
+	batch := sink.Batch[row]{Records: all}
+	err := batch.Write(a.ctx, &a.policy, func(_ context.Context, tuples []int) error {
+		var rows []row
+		for _, i := range tuples {
+			rows = append(rows, all[i])
+			if winner, ok := overtakers[all[i].key]; ok && winner.index > all[i].index {
+				rows = append(rows, winner)
+			}
+		}
+		refusal, err := a.insertNew(rows)
+		if err != nil {
+			return err
+		}
+		if refusal != nil {
+			causes[tuples[0]] = detailed(refusal)
+			if overtakers == nil && len(a.table.key) > 0 {
+				overtakers = map[int32]row{}
+			}
+			return a.blame(refusal, rows)
+		}
+		for i := 0; overtakers != nil && i < len(rows); i++ {
+			if winner, ok := overtakers[rows[i].key]; !ok || winnerFirst(rows[i].entry, winner.entry) < 0 {
+				overtakers[rows[i].key] = rows[i]
+			}
+		}
+		a.succeeded(a.record(int(rows[len(rows)-1].index)))
+		return nil
+	})
+	for i := range batch.Failed {
+		refused[int(all[i].index)] = causes[i]
+	}
+	return err
+}
