@@ -20,6 +20,7 @@ var errStoredFormat = topology.Fatal(errors.New("the checkpoint has rows in a fo
 // writer is the sink.Transactional of one task.
 type writer struct {
 	*session
+	rows rowWriter
 	// origins are those in the data for the next checkpoint.
 	origins []sink.Origin
 }
@@ -36,7 +37,20 @@ func (*writer) Encode(records []record, in topology.Tuple) ([]record, int, error
 }
 
 func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
-	return w.transact(ctx, func(tx *transaction) error { return tx.write(ctx, batch) })
+	return w.transact(ctx, func(tx *transaction) error {
+		return w.write(ctx, tx, batch, len(batch.Records), func(i int) record { return batch.Records[i] })
+	})
+}
+
+// write leaves in outcome the records that this transaction refuses, and no others.
+func (w *writer) write(ctx context.Context, tx *transaction, outcome *sink.Batch[record], count int, at func(int) record) error {
+	w.rows.policy.Now = w.task.Now
+	clear(outcome.Failed)
+	refused, err := w.rows.write(ctx, tx, count, at)
+	for i, cause := range refused {
+		outcome.Refuse(i, cause)
+	}
+	return err
 }
 
 func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
@@ -45,16 +59,13 @@ func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
 		if !isNew {
 			return err
 		}
-		var refusals []topology.Refusal
-		err = load(stored.Data, func(tuples []sink.Stored) error {
-			var batch sink.Batch[record]
-			for _, t := range tuples {
-				batch.Records = append(batch.Records, record{t.Fields, t.Packed})
-			}
-			err := tx.write(ctx, &batch)
-			refusals = append(refusals, batch.Refusals(tuples)...)
+		tuples, err := load(stored.Data)
+		if err != nil {
 			return err
-		})
+		}
+		var outcome sink.Batch[record]
+		err = w.write(ctx, tx, &outcome, len(tuples), func(i int) record { return record{tuples[i].Fields, tuples[i].Packed} })
+		refusals := outcome.Refusals(tuples)
 		if err != nil || len(refusals) == 0 {
 			return err
 		}
@@ -77,39 +88,30 @@ func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
 	return sink.AppendItem(data, in.Pack()), nil
 }
 
-// load passes a checkpoint's tuples to write in order. It does so a batch at a time, since a checkpoint can be large.
-func load(data []byte, write func([]sink.Stored) error) error {
+// load returns a checkpoint's tuples in order.
+func load(data []byte) (tuples []sink.Stored, err error) {
 	if len(data) == 0 || data[0] != storedFormat {
-		return errStoredFormat
+		return nil, errStoredFormat
 	}
 	var origins []*sink.Origin
-	var tuples []sink.Stored
-	size := 0
 	for data = data[1:]; len(data) > 0; {
 		i, n := binary.Uvarint(data)
 		if n <= 0 || i > uint64(len(origins)) {
-			return errStoredFormat
+			return nil, errStoredFormat
 		}
 		item, rest, ok := sink.CutItem(data[n:])
 		if i == uint64(len(origins)) {
 			origins = append(origins, new(sink.Origin))
 			if json.Unmarshal(item, origins[i]) != nil {
-				return errStoredFormat
+				return nil, errStoredFormat
 			}
 			item, rest, ok = sink.CutItem(rest)
 		}
 		if !ok {
-			return errStoredFormat
+			return nil, errStoredFormat
 		}
 		data = rest
 		tuples = append(tuples, sink.Stored{Origin: origins[i], Packed: string(item)})
-		size += len(item)
-		if len(data) == 0 || len(tuples) == sink.DatabaseBatch.Tuples || size > sink.DatabaseBatch.Bytes {
-			if err := write(tuples); err != nil {
-				return err
-			}
-			tuples, size = nil, 0
-		}
 	}
-	return nil
+	return tuples, nil
 }
