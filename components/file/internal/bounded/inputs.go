@@ -2,6 +2,7 @@ package bounded
 
 import (
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"encoding/base64"
 	"encoding/gob"
@@ -107,8 +108,8 @@ func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 		in, err := inspect(pattern, charset)
 		return []input{in}, err
 	}
-	matches, err := disk.Glob(pattern)
-	if err != nil {
+	matches, unreadable, err := disk.Glob(pattern)
+	if err := cmp.Or(err, unreadable.Err()); err != nil {
 		return nil, err
 	}
 	var inputs []input

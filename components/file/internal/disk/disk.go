@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 )
 
@@ -17,34 +16,12 @@ const MustBeShared = "the folder must be shared by all nodes, at the same path"
 // ErrFolder is wrapped by the error of Stat for a folder.
 var ErrFolder = errors.New("is a folder")
 
-// IsLiteral reports whether a pattern is a plain path: it has no wildcards, or a file has exactly that name.
-func IsLiteral(pattern string) bool {
-	_, err := os.Lstat(pattern)
-	return err == nil || !strings.ContainsAny(pattern, `*?[\`)
-}
-
-// Glob returns the paths that a pattern matches, less those that a shell would hide.
-func Glob(pattern string) (paths []string, err error) {
-	matches, err := filepath.Glob(pattern)
-	if err != nil {
-		return nil, fmt.Errorf("%s is neither a file nor a valid pattern: %w", pattern, err)
-	}
-	for _, path := range matches {
-		if !isHidden(path) || isHidden(pattern) {
-			paths = append(paths, path)
-		}
-	}
-	return paths, nil
-}
-
-func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-
 // Stat describes a regular file, and refuses anything else.
 func Stat(path string) (fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, CannotRead(path, err)
+		return nil, CannotRead(path, explainMissing(path, err))
 	case info.IsDir():
 		return nil, fmt.Errorf("%s %w; to read the files in it, write %s", path, ErrFolder, filepath.Join(path, "*"))
 	case !info.Mode().IsRegular():
@@ -63,5 +40,10 @@ func CannotRead(path string, err error) error {
 
 // IsIOError reports whether an error came from the file system, and not from a file's content.
 func IsIOError(err error) bool {
-	return errors.As(err, new(syscall.Errno)) || errors.Is(err, fs.ErrNotExist)
+	return errors.As(err, new(syscall.Errno)) || IsMissing(err)
+}
+
+// IsMissing reports whether an error means that a path, or the target of a link, does not exist.
+func IsMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errBrokenLink)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -147,23 +148,24 @@ type listing struct {
 	byInode map[uint64][]*entry
 	// folders has every file of each folder that search was called for.
 	folders map[string][]*entry
-	// problem is why some file or folder could not be listed.
-	problem error
-	charset disk.Charset
+	// unreadable has the files and folders that could not be listed.
+	unreadable disk.Unreadable
+	charset    disk.Charset
 }
 
 var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 func list(pattern string, charset disk.Charset) (*listing, error) {
-	matches, err := disk.Glob(pattern)
+	matches, unreadable, err := disk.Glob(pattern)
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{charset: charset, byID: map[fileID]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
+	l := &listing{charset: charset, unreadable: unreadable, byID: map[fileID]*entry{}, byInode: map[uint64][]*entry{}, folders: map[string][]*entry{}}
 	for _, path := range matches {
 		l.want(path, "")
 	}
-	longer, _ := disk.Glob(pattern + "[._\\-][0-9]*") // the pattern is valid
+	longer, unreadable, _ := disk.Glob(pattern + "[._\\-][0-9]*") // the pattern is valid
+	maps.Copy(l.unreadable, unreadable)
 	for _, path := range longer {
 		for i := len(filepath.Dir(path)); i < len(path); i++ {
 			if matched, _ := filepath.Match(pattern, path[:i]); matched && isRotated(path, path[:i]) {
@@ -177,23 +179,37 @@ func list(pattern string, charset disk.Charset) (*listing, error) {
 }
 
 func (l *listing) want(path, rotatedFrom string) {
-	e, isNew := l.stat(path)
+	info, err := disk.Stat(path)
+	if err != nil {
+		l.note(path, err)
+		return
+	}
+	e, isNew := l.add(path, info)
 	if isNew {
 		e.matches = rotatedFrom == ""
 		l.wanted = append(l.wanted, e)
 	}
-	if e != nil && e.path == path {
+	if e.path == path {
 		e.rotatedFrom = rotatedFrom
 	}
 }
 
-// stat returns the entry of a regular file, or nil. A file that has several names has one entry.
-func (l *listing) stat(path string) (e *entry, isNew bool) {
+// stat returns the entry of a regular file, or nil.
+func (l *listing) stat(path string) *entry {
 	info, err := os.Stat(path)
-	l.recordError(path, err)
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, false
+	if err != nil {
+		l.note(path, disk.CannotRead(path, err))
+		return nil
 	}
+	if !info.Mode().IsRegular() {
+		return nil
+	}
+	e, _ := l.add(path, info)
+	return e
+}
+
+// add gives a file that has several names one entry.
+func (l *listing) add(path string, info fs.FileInfo) (e *entry, isNew bool) {
 	e = entryOf(path, info)
 	e.charset = l.charset
 	if known := l.byID[e.fileID]; known != nil {
@@ -204,10 +220,21 @@ func (l *listing) stat(path string) (e *entry, isNew bool) {
 	return e, true
 }
 
-func (l *listing) recordError(path string, err error) {
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		l.problem = disk.CannotRead(path, err)
+// note keeps a path's error, unless that shows that there is no file to follow.
+func (l *listing) note(path string, err error) {
+	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, disk.ErrFolder) {
+		l.unreadable[path] = err
 	}
+}
+
+// mayHide reports whether a file that was first seen at origin, or a copy of it, could be behind an unreadable path.
+func (l *listing) mayHide(origin string) bool {
+	for path := range l.unreadable {
+		if path == "." || strings.HasPrefix(origin, path+"/") || isRelated(path, origin) {
+			return true
+		}
+	}
+	return false
 }
 
 // search returns every file in a folder.
@@ -217,9 +244,11 @@ func (l *listing) search(folder string) []*entry {
 		return entries
 	}
 	names, err := os.ReadDir(folder)
-	l.recordError(folder, err)
+	if err != nil {
+		l.note(folder, disk.CannotRead(folder, err))
+	}
 	for _, name := range names {
-		if e, _ := l.stat(filepath.Join(folder, name.Name())); e != nil {
+		if e := l.stat(filepath.Join(folder, name.Name())); e != nil {
 			entries = append(entries, e)
 		}
 	}

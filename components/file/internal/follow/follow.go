@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,7 +89,7 @@ type spout struct {
 func Open(task topology.Task, records *record.Reader, settings Settings) (topology.Spout, error) {
 	pattern := filepath.Clean(settings.Pattern)
 	if disk.IsLiteral(pattern) {
-		if _, err := disk.Stat(pattern); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if _, err := disk.Stat(pattern); err != nil && !disk.IsMissing(err) {
 			return nil, cannotOpen(task, settings, err)
 		}
 		pattern = wildcards.Replace(pattern)

@@ -43,6 +43,9 @@ func checkShared(task topology.Task, settings Settings, pattern string, charset 
 	if err != nil {
 		return rootFolder{}, topology.Fatal(err)
 	}
+	if err := l.unreadable[folder]; err != nil && len(l.wanted) == 0 {
+		return rootFolder{}, cannotOpen(task, settings, err)
+	}
 	here := folderIdentity{entryOf(folder, info).inode, l.samples()}
 	proposal, _ := json.Marshal(here) // strings and numbers always encode
 	agreed, err := task.Agree(settings.folderKey(), string(proposal))

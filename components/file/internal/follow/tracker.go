@@ -111,16 +111,16 @@ func (t *tracker) scan(now time.Time) error {
 			t.markMissing(f, now)
 		}
 	}
-	if l.problem != nil {
-		// What seems missing or new may only be hidden for now.
-		for _, f := range missing {
+	for _, f := range missing {
+		// It must not be forgotten, or it would be read again once it shows.
+		if !f.missing.IsZero() && l.mayHide(f.Origin) {
 			f.missing = now
 		}
 	}
 	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.entry == nil && f.Inode == 0 && f.Offset == 0 })
 	err = t.addNew(l, now)
 	t.prune(l, now)
-	return errors.Join(l.problem, err)
+	return errors.Join(l.unreadable.Err(), err)
 }
 
 // findByInode finds a file that has at most grown or been renamed.
