@@ -133,7 +133,9 @@ func TestARestartedSpoutWaitsForItsFiles(t *testing.T) {
 
 func TestARunningSpoutWaitsForItsFiles(t *testing.T) {
 	absences(t, func(t *testing.T, dir string, leave func() func()) {
-		spout, run := file.Spout{Path: topology.Glob(write(t, dir, "a", numbered(2000)))}, jobtest.In(jobtest.NewRun())
+		write(t, dir, "a", numbered(2000)[:7000])
+		write(t, dir, "b", numbered(2000)[7000:])
+		spout, run := file.Spout{Path: topology.Glob(dir + "/*")}, jobtest.In(jobtest.NewRun())
 		d, err := jobtest.UseSpout(spout, run)
 		check(t, err)
 		defer d.Close()

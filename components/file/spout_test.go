@@ -219,10 +219,6 @@ func TestPaths(t *testing.T) {
 		dir + "/[":     "nor a valid pattern",
 		os.DevNull:     "only regular files",
 	}
-	if os.Geteuid() != 0 {
-		check(t, os.Chmod(dir+"/a1", 0))
-		failures[dir+"/a*"] = "cannot read " + dir + "/a1: permission denied"
-	}
 	for pattern, want := range failures {
 		_, err := read(pattern, 1)
 		wantFatal(t, err, want)

@@ -9,12 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/galestream/gale/components/file/internal/disk"
-	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/topology"
 )
 
@@ -30,7 +28,8 @@ type input struct {
 	Size int64
 	// Whole marks a file that can only be read from its start: one that is gzipped or not UTF-8, or whose records can
 	// span lines.
-	Whole bool
+	Whole       bool
+	Fingerprint fingerprint
 
 	// The rest is set only by Renew. Unread takes the place of the whole file if Resumed is set.
 	Resumed bool
@@ -57,6 +56,17 @@ func listKeys(id string) (first, later string) { return "files " + id, "later fi
 // agreeOnInputs returns the files that the first task to look found. A task that finds none makes an empty
 // proposal, since an earlier task may have found some.
 func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset) ([]input, error) {
+	first, later := listKeys(id)
+	if task.Agreed(first) {
+		// This spares the task the hashing.
+		agreed, err := task.Agree(first, "")
+		if err != nil {
+			return nil, err
+		}
+		if agreed != "" {
+			return storedInputs(agreed, pattern)
+		}
+	}
 	proposal := ""
 	found, listErr := listInputs(pattern, charset)
 	if listErr == nil {
@@ -66,7 +76,6 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 		proposal = ""
 		listErr = fmt.Errorf("the names of the %d files of %s take more than %d bytes, which is the limit; divide them among several spouts", len(found), pattern, maxListSize)
 	}
-	first, later := listKeys(id)
 	agreed, err := task.Agree(first, proposal)
 	if err == nil && agreed == "" && (listErr == nil || task.Agreed(later)) {
 		// The task that found none has failed. The files may have come since, before an update or a resume.
@@ -82,31 +91,43 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 	case agreed == proposal:
 		return found, nil
 	}
+	return storedInputs(agreed, pattern)
+}
+
+func storedInputs(agreed, pattern string) ([]input, error) {
 	inputs, err := decodeInputs(agreed)
 	if err != nil {
-		return nil, topology.Fatal(fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err))
+		return nil, topology.Fatal(fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err))
 	}
 	return inputs, nil
 }
 
-// checkPresent makes sure that the task sees every file that is yet to be read to its end.
-func checkPresent(task topology.Task, splits []*split) error {
-	for _, in := range unfinishedFiles(splits) {
-		got, err := inspect(in.Path, "")
-		if err == nil && got.Size < in.Size {
-			err = fmt.Errorf("%s has %d bytes, but had %d", in.Path, got.Size, in.Size)
-		}
+func listInputs(pattern string, charset disk.Charset) ([]input, error) {
+	inputs, err := findInputs(pattern)
+	if err != nil {
+		return nil, err
+	}
+	var total int64
+	for _, in := range inputs {
+		total += in.Size
+	}
+	for i, in := range inputs {
+		inputs[i], err = inspect(in.Path, charset, sampleSize(in.Size, total, len(inputs)))
 		if err != nil {
-			return retry.IfRestarted(task, fmt.Errorf("this task does not see the files that the run began with: %w; %s, and the files must stay until the run ends", err, disk.MustBeShared))
+			return nil, disk.CannotRead(in.Path, err)
 		}
 	}
-	return nil
+	return inputs, nil
 }
 
-func listInputs(pattern string, charset disk.Charset) ([]input, error) {
+// findInputs sets only the paths and sizes.
+func findInputs(pattern string) ([]input, error) {
 	if disk.IsLiteral(pattern) {
-		in, err := inspect(pattern, charset)
-		return []input{in}, err
+		info, err := disk.Stat(pattern)
+		if err != nil {
+			return nil, err
+		}
+		return []input{{Path: pattern, Size: info.Size()}}, nil
 	}
 	matches, unreadable, err := disk.Glob(pattern)
 	if err := cmp.Or(err, unreadable.Err()); err != nil {
@@ -114,7 +135,7 @@ func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 	}
 	var inputs []input
 	for _, path := range matches {
-		in, err := inspect(path, charset)
+		info, err := disk.Stat(path)
 		switch {
 		case errors.Is(err, disk.ErrFolder):
 			continue
@@ -123,7 +144,7 @@ func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 		case len(inputs) == MaxFiles:
 			return nil, fmt.Errorf("%s matches more than %d files, which is the limit; join them, or divide them among several spouts", pattern, MaxFiles)
 		}
-		inputs = append(inputs, in)
+		inputs = append(inputs, input{Path: path, Size: info.Size()})
 	}
 	if len(inputs) == 0 {
 		return nil, fmt.Errorf("nothing matches %s: %w", pattern, fs.ErrNotExist)
@@ -131,22 +152,23 @@ func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 	return inputs, nil
 }
 
-// inspect also proves that the file can be read.
-func inspect(path string, charset disk.Charset) (input, error) {
-	info, err := disk.Stat(path)
+// inspect learns everything from one handle, so that it all describes one file.
+func inspect(path string, charset disk.Charset, sampleSize int64) (input, error) {
+	file, err := disk.Open(path)
 	if err != nil {
 		return input{}, err
 	}
-	f, err := os.Open(path)
+	defer file.Close()
+	s, err := statusOf(file)
 	if err != nil {
-		return input{}, disk.CannotRead(path, err)
+		return input{}, err
 	}
-	defer f.Close()
-	encoding, err := disk.EncodingOf(path, f, charset)
+	encoding, err := disk.EncodingOf(path, file, charset)
 	if err != nil {
-		return input{}, disk.CannotRead(path, err)
+		return input{}, err
 	}
-	return input{Path: path, Size: info.Size(), Whole: !encoding.IsPlain()}, nil
+	p, err := takeFingerprint(file, s, s.size, sampleSize)
+	return input{Path: path, Size: s.size, Whole: !encoding.IsPlain(), Fingerprint: p}, err
 }
 
 // compressors are pooled because each takes a megabyte, and every task needs one as it opens.
@@ -170,5 +192,10 @@ func encodeInputs(inputs []input) (string, error) {
 func decodeInputs(packed string) ([]input, error) {
 	var inputs []input
 	err := gob.NewDecoder(flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))).Decode(&inputs)
+	for _, in := range inputs {
+		if v := in.Fingerprint.Version; v > fingerprintVersion {
+			return nil, fmt.Errorf("it has version %d, and this program reads up to %d", v, fingerprintVersion)
+		}
+	}
 	return inputs, err
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math"
-	"os"
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
@@ -15,47 +15,55 @@ import (
 // countPerCall keeps Next short while it counts the lines that other tasks read.
 const countPerCall = 32 << 20
 
-var errShrunk = errors.New("the file has shrunk since the run began; input must stay as it is until the run ends")
-
 // pieceReader reads the records of one piece after another.
 type pieceReader struct {
 	records *record.Reader
+	log     *slog.Logger
 	piece   piece
-	file    *os.File
+	// file stays open from one of its pieces to the next. inPiece says that a piece is being read.
+	file    *original
+	inPiece bool
+	// lastLine is where a last line without an ending starts in a file of plain lines. Otherwise it is the size.
+	lastLine int64
 	// entered is the offset from which records counts lines.
 	entered int64
 	// counted is how far the lines of the piece's file have been counted from its start.
 	counted record.Place
-	// checked is the last file whose start was found to fit the format.
-	checked string
 }
-
-func (r *pieceReader) isOpen() bool { return r.file != nil }
 
 func (r *pieceReader) close() {
 	if r.file != nil {
-		r.file.Close()
-		r.file = nil
+		r.file.file.Close()
 	}
+	r.file = nil
+	r.inPiece = false
 }
 
-// open goes to the first line of p that starts at or after offset, or to the first record of a Whole file.
-// It returns io.EOF if there is none.
-func (r *pieceReader) open(p piece, offset int64) error {
-	file, err := os.Open(p.Path)
-	if err != nil {
-		return disk.CannotRead(p.Path, err)
+// endPiece takes the path of the task's next piece, or "". It makes sure of a file before it leaves it.
+func (r *pieceReader) endPiece(nextPath string) error {
+	r.inPiece = false
+	if nextPath == r.piece.Path {
+		return nil
 	}
+	defer r.close()
+	if err := r.file.verify(); err != nil {
+		return disk.CannotRead(r.piece.Path, err)
+	}
+	return nil
+}
+
+// beginPiece goes to the first line of p that starts at or after offset, or to the first record of a Whole file.
+// It returns io.EOF if there is none.
+func (r *pieceReader) beginPiece(p piece, offset int64) (err error) {
 	if p.Path != r.piece.Path {
 		r.counted = record.Place{}
 	}
-	r.piece, r.file, r.entered = p, file, 0
-	// Every task checks the start, so that none reads a part of a file that another refuses.
-	if p.Whole || r.checked != p.Path {
-		err = r.rewind()
+	r.piece, r.entered, r.inPiece = p, 0, true
+	if r.file == nil {
+		// Every task checks the start, so that none reads a part of a file that another refuses.
+		err = r.openAtStart()
 	}
 	if err == nil && !p.Whole {
-		r.checked = p.Path
 		err = r.seek(max(p.from, offset))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -65,16 +73,50 @@ func (r *pieceReader) open(p piece, offset int64) error {
 	return err
 }
 
-func (r *pieceReader) rewind() error {
-	encoding, err := disk.EncodingOf(r.piece.Path, r.file, r.records.Charset())
+func (r *pieceReader) openAtStart() (err error) {
+	r.file, err = openOriginal(r.piece.input)
 	if err != nil {
 		return err
 	}
-	text, err := encoding.Text(&boundedReader{r.file, 0, r.piece.Size})
+	encoding, err := disk.EncodingOf(r.piece.Path, io.NewSectionReader(r.file, 0, r.piece.Size), r.records.Charset())
+	r.lastLine = r.piece.Size
+	if err == nil && encoding.IsPlain() && !r.records.SharesLines() {
+		r.lastLine, err = r.file.endOfWholeLines()
+	}
+	if err != nil {
+		return err
+	}
+	text, err := encoding.Text(&content{r, 0})
 	if err != nil {
 		return err
 	}
 	return r.records.Begin(text)
+}
+
+// content reads the file from an offset. It leaves out a last line that turns out to have been half written.
+type content struct {
+	*pieceReader
+	offset int64
+}
+
+func (c *content) Read(p []byte) (int, error) {
+	end := c.piece.Size
+	switch {
+	case c.offset < c.lastLine:
+		end = c.lastLine
+	case c.offset == c.lastLine && c.offset < end:
+		grown, err := c.file.lastLineHasGrown()
+		if err != nil {
+			return 0, err
+		}
+		if grown {
+			c.log.Warn("a file's last line was still being written when the run began, so this run leaves it out", "path", c.piece.Path)
+			return 0, io.EOF
+		}
+	}
+	n, err := (&boundedReader{c.file, c.offset, end}).Read(p)
+	c.offset += int64(n)
+	return n, err
 }
 
 // seek goes to the first line that starts at or after offset. It reads one byte back, to learn whether one starts
@@ -88,7 +130,7 @@ func (r *pieceReader) seek(offset int64) error {
 		}
 		r.entered = r.records.Place().Offset
 	}
-	r.records.Reset(&boundedReader{r.file, r.entered, r.piece.Size}, record.Place{Offset: r.entered}, nil)
+	r.records.Reset(&content{r, r.entered}, record.Place{Offset: r.entered}, nil)
 	return nil
 }
 
@@ -145,22 +187,4 @@ type newlineCounter int64
 func (c *newlineCounter) Write(p []byte) (int, error) {
 	*c += newlineCounter(bytes.Count(p, []byte("\n")))
 	return len(p), nil
-}
-
-// boundedReader reads a file up to a size that it once had, and fails if it ends sooner.
-type boundedReader struct {
-	file         *os.File
-	offset, size int64
-}
-
-func (f *boundedReader) Read(p []byte) (int, error) {
-	if f.offset >= f.size {
-		return 0, io.EOF
-	}
-	n, err := f.file.ReadAt(p[:min(int64(len(p)), f.size-f.offset)], f.offset)
-	f.offset += int64(n)
-	if errors.Is(err, io.EOF) {
-		err = errShrunk
-	}
-	return n, err
 }

@@ -3,6 +3,7 @@ package bounded
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 
@@ -22,10 +23,11 @@ func Open(task topology.Task, id, pattern string, records *record.Reader, rate f
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPresent(task, splits); err != nil {
+	seen, err := checkPresent(task, splits)
+	if err != nil {
 		return nil, err
 	}
-	r := &reader{task: task, positions: map[string]string{}, current: pieceReader{records: records}}
+	r := &reader{task: task, folders: seen, positions: map[string]string{}, current: pieceReader{records: records, log: task.Log()}}
 	var mine, total int64
 	for i, split := range splits {
 		total += split.bytesLeft()
@@ -46,6 +48,7 @@ func Open(task topology.Task, id, pattern string, records *record.Reader, rate f
 type reader struct {
 	task    topology.Task
 	limiter *ratelimit.Limiter
+	folders folders
 	// splits are the task's unfinished ones. The first is being read.
 	splits    []*split
 	positions map[string]string
@@ -111,9 +114,9 @@ func (r *reader) readRecord() error {
 		}
 		s := r.splits[0]
 		var err error
-		if !r.current.isOpen() {
+		if !r.current.inPiece {
 			r.switchTo(s.pieces[s.piece].Path)
-			err = r.current.open(s.pieces[s.piece], s.offset)
+			err = r.current.beginPiece(s.pieces[s.piece], s.offset)
 		}
 		if err == nil {
 			r.hasRecord, err = r.current.next(s.offset)
@@ -122,7 +125,9 @@ func (r *reader) readRecord() error {
 		case r.hasRecord:
 			return nil
 		case errors.Is(err, io.EOF):
-			r.current.close()
+			if err := r.current.endPiece(r.nextPath()); err != nil {
+				return r.classify(err)
+			}
 			s.piece, s.offset = s.piece+1, 0
 			if s.done() {
 				r.positions[s.name] = s.position()
@@ -136,6 +141,17 @@ func (r *reader) readRecord() error {
 	return topology.ErrEnd
 }
 
+// nextPath is the file of the piece after the one that is being read, or "".
+func (r *reader) nextPath() string {
+	switch s := r.splits[0]; {
+	case s.piece+1 < len(s.pieces):
+		return s.pieces[s.piece+1].Path
+	case len(r.splits) > 1:
+		return r.splits[1].pieces[r.splits[1].piece].Path
+	}
+	return ""
+}
+
 // classify marks an error as transient or fatal. After a transient one, the next call opens the file again, just after
 // the last record emitted.
 func (r *reader) classify(err error) error {
@@ -144,6 +160,9 @@ func (r *reader) classify(err error) error {
 	}
 	r.current.close()
 	r.hasRecord = false
+	if path := r.current.piece.Path; r.folders.showRemoved(path) {
+		return topology.Fatal(fmt.Errorf("%s has been removed since the run began, and not all of it is read; %s", path, putItBack))
+	}
 	return topology.Transient(err)
 }
 

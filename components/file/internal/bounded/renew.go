@@ -8,9 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"syscall"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
@@ -23,7 +20,7 @@ func Renew(stored topology.Stored, id, pattern string, records *record.Reader) e
 	first, later := listKeys(id)
 	old, err := leftOver(stored, id, cmp.Or(stored.Agreed[first], stored.Agreed[later]), records.SpansLines())
 	if err != nil {
-		return fmt.Errorf("the stored list of the files of %s is damaged: %w", pattern, err)
+		return fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err)
 	}
 	inputs, err := listInputs(pattern, records.Charset())
 	if err != nil {
@@ -127,13 +124,8 @@ func carryOver(old, inputs []input, records *record.Reader) ([]input, error) {
 	for i := range inputs {
 		in := &inputs[i]
 		present[in.Path] = true
-		if in.Identity.Hash != 0 {
-			continue
-		}
-		var err error
-		in.Identity.Hash, err = in.hash(in.Size)
-		if err != nil {
-			return nil, err
+		if err := in.completeIdentity(); err != nil {
+			return nil, disk.CannotRead(in.Path, err)
 		}
 	}
 	for i, o := range old {
@@ -156,7 +148,7 @@ func (in *input) takeOverAny(candidates []*input, continued map[*input]bool, rec
 		}
 		same, err := in.continues(*o)
 		if err != nil {
-			return err
+			return disk.CannotRead(in.Path, err)
 		}
 		if same {
 			continued[o] = true
@@ -168,6 +160,7 @@ func (in *input) takeOverAny(candidates []*input, continued map[*input]bool, rec
 
 func (in *input) takeOver(old input, records *record.Reader) error {
 	in.Resumed, in.Unread, in.Lines = true, old.Unread, old.Lines
+	in.Identity.Sum, in.Identity.Summed = old.Identity.Sum, old.Identity.Summed
 	if in.Size == old.Size {
 		in.Identity.Hash = old.Identity.Hash
 		return nil
@@ -188,61 +181,6 @@ func (in *input) takeOver(old input, records *record.Reader) error {
 	}
 	in.addUnread(span{next.offset, in.Size})
 	return nil
-}
-
-// hashedEnd is how much of each end of a file goes into its hash.
-const hashedEnd = 16 << 20
-
-// identity lets a later local run recognise a file. Only Renew sets it.
-type identity struct {
-	Inode    uint64
-	Modified int64
-	Hash     uint64
-}
-
-// stamp fills in all of the identity but the hash.
-func (in *input) stamp() error {
-	info, err := disk.Stat(in.Path)
-	if err != nil {
-		return err
-	}
-	in.Identity.Modified = info.ModTime().UnixNano()
-	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
-		in.Identity.Inode = sys.Ino
-	}
-	return nil
-}
-
-// hash covers the file's first size bytes.
-func (in input) hash(size int64) (uint64, error) {
-	file, err := os.Open(in.Path)
-	if err != nil {
-		return 0, disk.CannotRead(in.Path, err)
-	}
-	defer file.Close()
-	head := min(size, hashedEnd)
-	h := xxh3.New()
-	if _, err := io.Copy(h, io.MultiReader(&boundedReader{file, 0, head}, &boundedReader{file, max(head, size-hashedEnd), size})); err != nil {
-		return 0, disk.CannotRead(in.Path, err)
-	}
-	return h.Sum64(), nil
-}
-
-// isUnchanged reports whether the file has not been touched since it was old, whatever its name.
-func (in input) isUnchanged(old input) bool {
-	return in.Size == old.Size && in.Identity.Inode == old.Identity.Inode && in.Identity.Modified == old.Identity.Modified
-}
-
-// continues reports whether the file starts with all that old had.
-func (in input) continues(old input) (bool, error) {
-	switch {
-	case in.Size < old.Size:
-		return false, nil
-	case old.Identity == identity{} || in.isUnchanged(old):
-		return true, nil
-	}
-	hash, err := in.hash(old.Size)
-	return hash == old.Identity.Hash, err
 }
 
 // lineStart is where a line starts in the text of a file.
