@@ -91,6 +91,8 @@ func (a target) check() error {
 type cluster struct {
 	name    string
 	options []kgo.Opt
+	// running is the task's context.
+	running context.Context
 	// user is its name for SASL, and needs is the ACLs that require was given.
 	user  string
 	needs []acl
@@ -99,8 +101,8 @@ type cluster struct {
 }
 
 // load reads the secrets and certificates.
-func (a target) load() (*cluster, error) {
-	c := &cluster{name: strings.Join(a.brokers, ",")}
+func (a target) load(task topology.Task) (*cluster, error) {
+	c := &cluster{name: strings.Join(a.brokers, ","), running: task.Context()}
 	c.options = []kgo.Opt{
 		kgo.SeedBrokers(a.brokers...), kgo.ClientID("gale"), kgo.WithHooks(c), kgo.DisableClientMetrics(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*50*time.Millisecond, time.Second) }),
@@ -123,10 +125,6 @@ func (a target) load() (*cluster, error) {
 	return c, nil
 }
 
-func (c *cluster) client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(c.options, options)...)
-}
-
 // OnBrokerConnect implements kgo.HookBrokerConnect.
 func (c *cluster) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
@@ -141,7 +139,7 @@ func (c *cluster) outage(err error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	if isAny(err, context.DeadlineExceeded, kgo.ErrClientClosed) {
 		if cause := c.unreachable.Load(); cause != nil {
 			err = *cause
 		} else {
