@@ -37,7 +37,7 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	cluster, err := b.target().load()
+	cluster, err := b.target().load(task)
 	if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	cluster, err := s.target().load()
+	cluster, err := s.target().load(task)
 	if err != nil {
 		return nil, err
 	}
