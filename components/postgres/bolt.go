@@ -3,20 +3,13 @@ package postgres
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/retry"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/components/tlsconfig"
@@ -26,7 +19,7 @@ import (
 // Bolt writes each tuple as a row. In a topology that takes checkpoints each row is written exactly once, when its
 // checkpoint is committed. In any other a tuple is acked once its transaction is.
 type Bolt struct {
-	URL      topology.Secret     `json:"url" place:"url" doc:"Required. The database, as postgres://user@host:5432/database, with any of libpq's usual parameters. It must name the host"`
+	URL      topology.Secret     `json:"url" place:"url" doc:"Required. The database, as postgres://user@host:5432/database or as host=... dbname=..., with libpq's parameters. It must name the host"`
 	Password topology.Secret     `json:"password,omitzero" doc:"The password, in place of one in the URL"`
 	TLS      *tlsconfig.Settings `json:"tls,omitempty" doc:"Requires TLS, and verifies the server. By default the URL's sslmode decides"`
 	Table    string              `json:"table" place:"name" doc:"Required. The table, as name or schema.name, in its exact case and with no quotes. It must exist"`
@@ -46,8 +39,9 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	if b.URL.IsZero() {
 		return topology.Declaration{}, setting.Errorf("url", "a postgres bolt needs the database's URL, such as postgres://user@host:5432/database")
 	}
+	given, _ := parseParameters(b.URL.Text) // the task refuses a URL that is malformed
 	_, err := b.layout(inputs)
-	return topology.Declaration{}, cmp.Or(setting.Wrap("url", b.URL.Check()), setting.Wrap("password", b.Password.Check()), b.TLS.Check(), err)
+	return topology.Declaration{}, cmp.Or(setting.Wrap("url", cmp.Or(b.URL.Check(), given.check())), setting.Wrap("password", b.Password.Check()), b.TLS.Check(), err)
 }
 
 // layout is what the settings say about the table.
@@ -125,12 +119,14 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	config, err := b.config()
-	if err != nil {
+	_, err = b.config()
+	if errors.As(err, new(variableError)) {
+		return nil, retry.IfRestarted(task, err)
+	} else if err != nil {
 		return nil, err
 	}
 	exactlyOnce := task.Spec().Checkpoints()
-	s := &session{task: task, config: config, layout: l, needsMarkers: exactlyOnce}
+	s := &session{task: task, config: b.config, layout: l, needsMarkers: exactlyOnce}
 	// Wrong settings show at once. A database that is down is waited for only when there is something to write.
 	err = s.connect(task.Context())
 	if topology.IsFatal(err) {
@@ -141,68 +137,4 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		return sink.NewWriteAhead(&writer{session: s}), nil
 	}
 	return sink.NewDatabase(task, &writer{session: s}), nil
-}
-
-const connectTimeout = 10 * time.Second
-
-var errURL = topology.Fatal(errors.New("url must be like postgres://user:password@host:5432/database?sslmode=require, with a host, valid parameters, and any @, / or % within a part escaped"))
-
-// config reads the secrets. Its errors quote no part of them. A variable or file that one node lacks is not fatal.
-func (b Bolt) config() (*pgconn.Config, error) {
-	address, err := b.URL.Reveal()
-	if err != nil {
-		return nil, fmt.Errorf("url: %w", err)
-	}
-	if !namesItsHosts(address) {
-		return nil, errURL
-	}
-	config, err := pgconn.ParseConfig(address)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("url: %w", file)
-	} else if err != nil {
-		return nil, errURL
-	}
-	password, err := b.Password.Reveal()
-	if err != nil {
-		return nil, fmt.Errorf("password: %w", err)
-	}
-	config.Password, config.ConnectTimeout = cmp.Or(password, config.Password), cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "gale")
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	secure, err := b.TLS.Config()
-	if secure != nil {
-		forHost := func(host string) *tls.Config {
-			c := secure.Clone()
-			c.ServerName = cmp.Or(c.ServerName, host)
-			return c
-		}
-		config.TLSConfig = forHost(config.Host)
-		for _, fallback := range config.Fallbacks {
-			fallback.TLSConfig = forHost(fallback.Host)
-		}
-	}
-	return config, err
-}
-
-// urlShape allows one @, before the hosts. Any other may be the end of a password, part of which would be taken for a host.
-var urlShape = regexp.MustCompile(`^postgres(?:ql)?://(?:[^@/]*@)?([^@/?]*)(?:/[^@?]*)?(?:\?([^@]*))?$`)
-
-// namesItsHosts reports whether a URL leaves no host to the client's defaults, which are the node's own sockets.
-func namesItsHosts(address string) bool {
-	parts := urlShape.FindStringSubmatch(address)
-	if parts == nil {
-		return false
-	}
-	hosts, err := url.PathUnescape(parts[1])
-	for parameter := range strings.SplitSeq(parts[2], "&") {
-		name, value, _ := strings.Cut(parameter, "=")
-		name, _ = url.PathUnescape(name)
-		if strings.TrimSpace(name) == "host" { // the client refuses a bad escape
-			hosts, err = url.PathUnescape(value)
-		}
-	}
-	return err == nil && !slices.ContainsFunc(strings.Split(hosts, ","), func(host string) bool {
-		host = strings.TrimSpace(host)
-		return host == "" || host[0] == ':'
-	})
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -25,8 +26,9 @@ select set_config('synchronous_commit', 'on', true) where current_setting('synch
 
 // session is a task's connection, which is opened again after any error that is not a row's.
 type session struct {
-	task   topology.Task
-	config *pgconn.Config
+	task topology.Task
+	// config is called for each connection, so that a password or certificate can be replaced while the task runs.
+	config func() (*pgconn.Config, error)
 	layout layout
 	// needsMarkers has each new connection make the marker table if it is missing.
 	needsMarkers bool
@@ -42,12 +44,16 @@ func (s *session) connect(ctx context.Context) (err error) {
 	if s.conn != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s.conn, err = pgconn.ConnectConfig(ctx, s.config)
+	config, err := s.config()
+	if err != nil {
+		return s.fail(errors.New(err.Error())) // not fatal: the secret was right, and may be half rewritten
+	}
+	s.conn, err = pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return s.fail(err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	t, err := describe(ctx, s.conn, s.layout)
 	if err == nil && s.needsMarkers {
 		err = t.ensureMarkers(ctx, s.conn)
