@@ -2,6 +2,7 @@ package ack
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 	"time"
 
@@ -209,6 +210,9 @@ func (l *Ledger) Extend(root Root) {
 		s.startSweep = l.pending.sweeps
 	}
 }
+
+// Postpone lets no tree time out in the next half timeout, since a bolt that they may be queued for is waiting.
+func (l *Ledger) Postpone() { l.pending.oldestAcked[0] = math.MaxInt32 }
 
 // Fail closes a tree and returns its record, or nil if it was not open. The record is queued for a
 // retry, unless it has used up its attempts: then it is dead, and the caller must store it and Release it.

@@ -229,6 +229,27 @@ func TestTimeoutComesOnTimeAndCanBeExtended(t *testing.T) {
 	}
 }
 
+func TestTreesBehindAWaitingBoltDoNotTimeOut(t *testing.T) {
+	const timeout, wait = 8 * time.Second, 100 * time.Second
+	l := NewLedger(Config{Timeout: timeout, MaxAttempts: 5})
+	l.Sweep(true, start)
+	l.Track(0, 0, 0, nil, nil, start)
+	keeps := 0
+	for now := start; ; now = l.NextEvent(now) {
+		if now.Sub(start) <= wait {
+			l.Postpone()
+		}
+		expired, kept, _ := l.Sweep(true, now)
+		keeps += len(kept)
+		if len(expired) > 0 {
+			if now.Sub(start) != wait+timeout/2 || keeps != 12 {
+				t.Errorf("it expired after %v, and its acker was told %d times to keep it", now.Sub(start), keeps)
+			}
+			return
+		}
+	}
+}
+
 func TestSafePositionNeverPassesAnUnfinishedRecord(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l := NewLedger(Config{Timeout: time.Hour, Limit: 1000, MaxAttempts: 1000})

@@ -176,7 +176,8 @@ func (h *Held) settle(cause error) {
 	}
 }
 
-// Extend restarts the message timeout of the tuple's tree.
+// Extend restarts the message timeout of the tuple's tree. While the Execute that held the tuple has not returned, it
+// also keeps the tuples that are queued for the bolt from timing out, for half a timeout. So a bolt can wait out an outage.
 func (h *Held) Extend() { h.anchor.Extend() }
 
 // Output emits tuples anchored to this one, from any goroutine, until it is acked or failed.

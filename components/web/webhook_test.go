@@ -147,6 +147,167 @@ func TestAFirstRecordThatBreaksTheServerHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+// finder is a server that answers 404 to a batch with a missing record.
+type finder struct{ seen [1000]atomic.Int32 }
+
+// missing is one record in a hundred, and a run that is longer than the number of writers.
+func missing(n int) bool { return n%100 == 0 || n > 500 && n < 512 }
+
+func (f *finder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	type record struct{ N int }
+	var batch []record
+	_ = json.NewDecoder(r.Body).Decode(&batch) // what is not decoded is not seen
+	if slices.ContainsFunc(batch, func(r record) bool { return missing(r.N) }) {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	for _, r := range batch {
+		if r.N >= 0 {
+			f.seen[r.N].Add(1)
+		}
+	}
+}
+
+func (f *finder) wantOthersOnce(t *testing.T) {
+	t.Helper()
+	for n := range f.seen {
+		if got := f.seen[n].Load(); got > 1 || (got == 0) != missing(n) {
+			t.Errorf("%d came %d times", n, got)
+		}
+	}
+}
+
+func TestRecordsThatAServerCannotFindHoldUpNoOthers(t *testing.T) {
+	underEachGuarantee(t, func(t *testing.T, config topology.Config) {
+		var f finder
+		b := topology.New("hook")
+		b.Config = config
+		b.UseSpout("in", sequence.Spout{Count: new(int64(len(f.seen)))})
+		b.UseBolt("out", web.Webhook{URL: secretURL(serve(t, f.ServeHTTP)), Batch: 1}).Shuffle("in")
+		if result := complete(t, b); result.Dead != 21 && config.Guarantee != topology.AtMostOnce {
+			t.Errorf("there are %d dead letters", result.Dead)
+		}
+		f.wantOthersOnce(t)
+	})
+}
+
+func TestMissingRecordsAreFoundInBatches(t *testing.T) {
+	t.Parallel()
+	for _, concurrency := range []int{1, 8} {
+		var f finder
+		d := openWebhook(t, web.Webhook{URL: secretURL(serve(t, f.ServeHTTP)), Batch: 50, Concurrency: concurrency})
+		var fed []*jobtest.Input
+		for n := range f.seen {
+			fed = append(fed, d.Feed(n))
+		}
+		for n, in := range fed {
+			eventually(t, "a verdict", func() bool { return in.Outcome() != jobtest.Held || d.Feed(-1).Wait() != nil })
+			if topology.IsBadRecord(in.Err()) != missing(n) {
+				t.Errorf("%d is %s: %v", n, in.Outcome(), in.Err())
+			}
+		}
+		f.wantOthersOnce(t)
+	}
+}
+
+func TestAnOutageOf404KeepsTheOrder(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	var seen []string
+	headTries := 0
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		body := bodyOf(r)
+		if body == `{"n":1}` {
+			headTries++
+		}
+		if headTries > 0 && headTries < 7 {
+			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		seen = append(seen, body)
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server), Concurrency: 1})
+	var want []string
+	var fed []*jobtest.Input
+	for n := range 10 {
+		want = append(want, fmt.Sprintf(`{"n":%d}`, n))
+		fed = append(fed, d.Feed(n))
+	}
+	for _, in := range fed {
+		check(t, in.Wait())
+	}
+	if !slices.Equal(seen, want) {
+		t.Errorf("got %v", seen)
+	}
+}
+
+func TestSeeOtherIsADelivery(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		calls.Add(1)
+		http.Redirect(w, r, "/result", http.StatusSeeOther)
+	})
+	if err := openWebhook(t, web.Webhook{URL: secretURL(server)}).Feed(1).Wait(); err != nil || calls.Load() != 1 {
+		t.Errorf("%d requests gave %v", calls.Load(), err)
+	}
+}
+
+func TestARetryHasTheSameIdempotencyKey(t *testing.T) {
+	t.Parallel()
+	keys := make(chan string, 10)
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		keys <- r.Header.Get("Idempotency-Key")
+		// The 409 says that the request which timed out is still in progress.
+		w.WriteHeader([]int{503, 504, 409, 500, 200, 200}[len(keys)-1])
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)})
+	check(t, d.Feed(1).Wait())
+	check(t, d.Feed(1).Wait())
+	first := <-keys
+	for i := range 5 {
+		if key := <-keys; len(key) != 36 || (key == first) != (i < 4) {
+			t.Errorf("request %d has the key %q, after %q", i+2, key, first)
+		}
+	}
+}
+
+func TestAKeyFromAFieldOutlastsItsTask(t *testing.T) {
+	t.Parallel()
+	keys := make(chan string, 1)
+	server := serve(t, func(_ http.ResponseWriter, r *http.Request) { keys <- r.Header.Get("Idempotency-Key") })
+	keyOf := func(n any) string {
+		check(t, openWebhook(t, web.Webhook{URL: secretURL(server), IdempotencyKey: "n"}).Feed(n).Wait())
+		return <-keys
+	}
+	if first, again, other := keyOf("a\nb"), keyOf("a\nb"), keyOf("c"); first != again || first == other {
+		t.Errorf("the keys are %s, %s and %s", first, again, other)
+	}
+	if one, another := keyOf(nil), keyOf(nil); one == another {
+		t.Error("two records with no id share a key")
+	}
+}
+
+func TestARecordThatBreaksTheConnectionIsBlamed(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if bodyOf(r) == `{"n":0}` {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	d := openWebhook(t, web.Webhook{URL: secretURL(server)})
+	poison := d.Feed(0)
+	eventually(t, "the record to fail", func() bool {
+		check(t, d.Feed(1).Wait())
+		return poison.Outcome() != jobtest.Held
+	})
+	if !topology.IsBadRecord(poison.Err()) {
+		t.Error(poison.Err())
+	}
+}
+
 func TestAnOutageDoesNotCountAsAnswersOf500(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32

@@ -73,6 +73,8 @@ type Acking[E any] struct {
 	writing       []*entry[*heldBatch[E]]
 	spare         *heldBatch[E]
 	tuples, bytes int
+	// blocked is the tuple whose Execute is waiting, or nil.
+	blocked *topology.Held
 	// outage is the last write's error, and outageSince is when the first of those failed writes began.
 	outage      error
 	outageSince time.Time
@@ -144,8 +146,10 @@ func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	b.bytes += size
 	a.count(1, size)
 	for !a.checkpoints && a.full() && a.ctx.Err() == nil {
+		a.blocked = held
 		a.changed.Wait()
 	}
+	a.blocked = nil
 	return nil
 }
 
@@ -396,6 +400,9 @@ func (a *Acking[E]) extendLoop() {
 	interval := time.Duration(a.task.Spec().Config.MessageTimeout) / 8
 	for retry.Sleep(a.ctx, interval) {
 		a.mu.Lock()
+		if a.blocked != nil {
+			a.blocked.Extend()
+		}
 		now := time.Now()
 		for _, e := range a.entries() {
 			if now.Sub(e.batch.extended) < interval {

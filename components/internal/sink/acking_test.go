@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,6 +54,46 @@ func TestAnOutageOfManyTimeoutsLosesNothing(t *testing.T) {
 			return nil
 		})), nil
 	}).Shuffle("numbers")
+	if result := run(t, b); result.Dead != 1 || len(written) != count-1 || failures != 5 {
+		t.Fatalf("%d written, %+v", len(written), result)
+	}
+}
+
+// The sink fills up, so most records wait in front of it.
+func TestAnOutageRepeatsAndReordersNothing(t *testing.T) {
+	t.Parallel()
+	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.AtMostOnce, topology.ExactlyOnce} {
+		t.Run(string(guarantee), func(t *testing.T) {
+			t.Parallel()
+			const count, timeout = 5000, time.Second
+			var written []int64
+			var downAt time.Time
+			b := topology.New("outage")
+			b.Config = topology.Config{Guarantee: guarantee, MessageTimeout: topology.Duration(timeout)}
+			b.UseSpout("numbers", sequence.Spout{Count: new(int64(count))})
+			b.Bolt("out", func(task topology.Task) (topology.Bolt, error) {
+				return sink.NewAcking(task, fake(func(batch *sink.Batch[topology.Tuple]) error {
+					if len(written) > 1000 && downAt.IsZero() {
+						downAt = time.Now()
+					}
+					if time.Since(downAt) < 3*timeout {
+						return errDown
+					}
+					for _, in := range batch.Records {
+						written = append(written, in.Int("n"))
+					}
+					return nil
+				}), sink.Options{Batch: sink.Limit{Tuples: 10, Bytes: 1 << 20}, Held: sink.Limit{Tuples: 20, Bytes: 1 << 20}}), nil
+			}).Shuffle("numbers")
+			if result := run(t, b); result.Dead > 0 || len(written) != count || !slices.IsSorted(written) {
+				t.Errorf("%d written, sorted: %v, %+v", len(written), slices.IsSorted(written), result)
+			}
+		})
+	}
+}
+
+func run(t *testing.T, b *topology.Builder) local.Result {
+	t.Helper()
 	built, err := b.Build()
 	if err != nil {
 		t.Fatal(err)
@@ -60,9 +101,10 @@ func TestAnOutageOfManyTimeoutsLosesNothing(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	result, err := local.Run(ctx, built, local.Options{Log: slog.New(slog.DiscardHandler)})
-	if err != nil || result.Dead != 1 || len(written) != count-1 || failures != 5 {
-		t.Fatalf("%d written, %+v, %v", len(written), result, err)
+	if err != nil {
+		t.Fatal(err)
 	}
+	return result
 }
 
 func TestTheQueueIsBounded(t *testing.T) {

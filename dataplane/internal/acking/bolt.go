@@ -3,6 +3,7 @@ package acking
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/ack"
@@ -25,6 +26,8 @@ type bolt struct {
 	holds holds
 	// pins has the held tuples if the topology has event time.
 	pins pins
+	// executing is the hold of the call in progress, or nil.
+	executing atomic.Pointer[hold]
 }
 
 func newBolt(executor *exec.Bolt) exec.BoltGuarantee {
@@ -168,6 +171,7 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 	}
 	now := time.Now()
 	b.holds.add(h, b.Cursor.Roots, now)
+	b.executing.Store(h)
 	if b.Epoch.Timed && b.Component.HasReaders {
 		_, marks := b.Watermarks()
 		h.pin = b.pins.add(marks, now)
@@ -177,6 +181,7 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 
 // EndCall follows a tuple that has failed or is held. The latter counts as acked when its hold is.
 func (t *boltTask) EndCall(o task.Outcome) {
+	t.bolt.executing.Store(nil)
 	if !o.Execute {
 		return
 	}

@@ -51,6 +51,11 @@ func (h *hold) Extend() {
 	for _, a := range h.acks {
 		tellAcker(b.Executor, frame.Extend, a.Root, nil)
 	}
+	if b.executing.Load() == h {
+		for _, spout := range b.Component.Spouts {
+			b.Out.Tell(frame.Extend, spout, 0, nil)
+		}
+	}
 }
 
 // holds is what an executor knows of the tuples that its tasks hold. It keeps counts and not the tuples, so one that

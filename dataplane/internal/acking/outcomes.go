@@ -62,6 +62,8 @@ func (s *spout) receive(f *frame.Frame) error {
 			return err
 		}
 		s.failed(root, failure.Failure)
+	case f.Kind == frame.Extend && root == 0:
+		s.ledger.Postpone()
 	case f.Kind == frame.Extend:
 		s.ledger.Extend(root)
 	case f.Kind == frame.Widen:

@@ -38,7 +38,8 @@ const (
 	Acked
 	// Fail goes through an acker to a spout. Its argument is the root; see AppendFailure for its body.
 	Fail
-	// Extend goes through an acker to a spout. Its argument is the root.
+	// Extend goes through an acker to a spout. Its argument is the root. With 0 it comes straight from a bolt that is
+	// waiting, and postpones the timeouts of all the spout's trees.
 	Extend
 	// Keep goes to an acker. Its body is the roots of trees that are overdue but still wanted.
 	Keep
