@@ -48,6 +48,18 @@ func (c Counts) Plus(o Counts) Counts {
 	return c
 }
 
+// The gauges in which a spout says how many records it has yet to read, and for how many splits it cannot tell.
+const (
+	LagGauge        = "lag"
+	LagUnknownGauge = "lag_unknown"
+)
+
+// Lag is a spout's lag. It is not known if the sum lacks some splits.
+func (c Counts) Lag() (lag float64, known bool) {
+	lag, known = c.Gauges[LagGauge]
+	return lag, known && c.Gauges[LagUnknownGauge] <= 0
+}
+
 func addByName[N int64 | float64](a, b map[string]N) map[string]N {
 	if len(b) == 0 {
 		return a

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// LagGauge names the gauge in which a spout says how many records it has yet to read.
-const LagGauge = "lag"
-
 // Executor is one executor's metrics over the last few seconds. They stay the same while nothing happens.
 type Executor struct {
 	Executor  int    `json:"executor"`

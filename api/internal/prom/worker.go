@@ -70,7 +70,7 @@ func shares(s series, executors []metrics.Executor) {
 
 func spout(s series, f metrics.Component, executors []metrics.Executor) {
 	s.counter("tuples_timed_out_total", "A spout's records that were not acked in time.", float64(f.TimedOut))
-	if lag, known := f.Gauges[metrics.LagGauge]; known {
+	if lag, known := f.Lag(); known {
 		s.gauge("lag_records", "The records that a spout has yet to read.", lag)
 	}
 	var latency metrics.Histogram

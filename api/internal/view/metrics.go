@@ -103,7 +103,7 @@ func componentMetrics(c *topology.Component, executors []executor, f metrics.Com
 	if view.ExecuteRate > 0 {
 		view.ExecuteMillis = 1000 * busy / view.ExecuteRate
 	}
-	if lag, known := f.Gauges[metrics.LagGauge]; known && view.Spout {
+	if lag, known := f.Lag(); known && view.Spout {
 		view.Lag = &lag
 	}
 	return view

@@ -27,6 +27,8 @@ type Moment struct {
 	FailRate    float64           `json:"fail_rate,omitempty"`
 	Latency     metrics.Histogram `json:"latency,omitempty"`
 	Lag         *float64          `json:"lag,omitempty"`
+	// LagUnknown says that some spout could not measure its lag, so there is no sum.
+	LagUnknown bool `json:"lag_unknown,omitempty"`
 	// WatermarkLag is how far the event time that is furthest behind was from the clock, in milliseconds.
 	WatermarkLag *float64            `json:"watermark_lag,omitempty"`
 	Checkpoints  metrics.Checkpoints `json:"checkpoints,omitzero"`
@@ -47,8 +49,10 @@ func momentOf(r *control.Report, now time.Time) Moment {
 		}
 	}
 	for id, component := range r.Components {
-		if lag, known := component.Gauges[metrics.LagGauge]; known && spouts[id] {
+		if lag, known := component.Lag(); known && spouts[id] {
 			m = m.plus(Moment{Lag: &lag})
+		} else if spouts[id] && component.Gauges[metrics.LagUnknownGauge] > 0 {
+			m = m.plus(Moment{LagUnknown: true})
 		}
 		if e := component.Time; e != nil && !e.Idle && e.Watermark != state.Never && e.Watermark != state.Forever {
 			m = m.plus(Moment{WatermarkLag: new(max(float64(now.UnixMilli())-float64(e.Watermark), 0))})
@@ -66,7 +70,10 @@ func (m Moment) plus(o Moment) Moment {
 	if m.Lag != nil && o.Lag != nil {
 		m.Lag = new(*m.Lag + *o.Lag)
 	}
-	m.Lag = cmp.Or(m.Lag, o.Lag)
+	m.Lag, m.LagUnknown = cmp.Or(m.Lag, o.Lag), m.LagUnknown || o.LagUnknown
+	if m.LagUnknown {
+		m.Lag = nil
+	}
 	if m.WatermarkLag == nil || o.WatermarkLag != nil && *o.WatermarkLag > *m.WatermarkLag {
 		m.WatermarkLag = o.WatermarkLag
 	}
