@@ -179,18 +179,29 @@ func (e *emitter) finish(row *topology.Row, metadata []string, key value.Scalar,
 	return row.TryEmit()
 }
 
-// headers keeps the last value of a name that is repeated.
+// headers gives a name that is repeated the list of its values.
 func (e *emitter) headers(r *kgo.Record) map[string]any {
 	headers := make(map[string]any, len(r.Headers))
 	for _, h := range r.Headers {
-		switch {
-		case h.Value == nil:
-			headers[h.Key] = nil
-		case e.binary || !utf8.Valid(h.Value):
-			headers[h.Key] = h.Value
+		earlier, repeated := headers[h.Key]
+		switch list, isList := earlier.([]any); {
+		case isList:
+			headers[h.Key] = append(list, e.headerValue(h.Value))
+		case repeated:
+			headers[h.Key] = []any{earlier, e.headerValue(h.Value)}
 		default:
-			headers[h.Key] = string(h.Value)
+			headers[h.Key] = e.headerValue(h.Value)
 		}
 	}
 	return headers
+}
+
+func (e *emitter) headerValue(data []byte) any {
+	switch {
+	case data == nil:
+		return nil
+	case e.binary || !utf8.Valid(data):
+		return data
+	}
+	return string(data)
 }

@@ -3,10 +3,12 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"math"
+	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/graph"
@@ -19,19 +21,42 @@ const (
 	// wakeDelay is how long a task holds back the first records after a silence, so that the other tasks can mark their
 	// partitions active.
 	wakeDelay = 200 * time.Millisecond
+	// maxRest is the most polls that pass before a partition that keeps failing is fetched again. Each try interrupts
+	// the fetches of the others.
+	maxRest = 10
 )
 
-// partition is one split.
-type partition struct {
-	name string
-	// next is the offset after the last record emitted, and end the one at which to stop.
-	next         atomic.Int64
-	end          int64
-	idleDetector idleDetector
-	idle         bool
+// reading is the state of a partition that the monitor needs.
+type reading struct {
+	cursor
+	// fetching says that the fetcher has the partition. It gets it only once the monitor has looked into it.
+	fetching bool
 }
 
-func (p *partition) finished() bool { return p.next.Load() >= p.end }
+// partition is one split. Other goroutines may call only published.
+type partition struct {
+	name string
+	reading
+	idleDetector idleDetector
+	idle         bool
+	// failures counts the fetches that have failed in a row, and rest the polls to let pass before the next.
+	failures, rest int
+
+	mu     sync.Mutex
+	shared reading
+}
+
+func (p *partition) publish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shared = p.reading
+}
+
+func (p *partition) published() reading {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.shared
+}
 
 // reader is a task of the spout.
 type reader struct {
@@ -43,7 +68,7 @@ type reader struct {
 
 	applied    *topicStatus
 	partitions map[int32]*partition
-	// fetcher is nil until there is a partition, and from an error until the next poll.
+	// fetcher is nil while no partition is being fetched.
 	fetcher *fetcher
 	// records, of the partition current, are being emitted, and fetched comes after them.
 	current *partition
@@ -56,7 +81,7 @@ type reader struct {
 }
 
 func startReader(s *source, e *emitter, topic topicMetadata) *reader {
-	r := &reader{monitor: &monitor{source: s, known: offsets{}, reached: offsets{}}, emitter: e, idleAfter: graph.IdleTimeout(s.task)}
+	r := &reader{monitor: &monitor{source: s}, emitter: e, partitions: map[int32]*partition{}, idleAfter: graph.IdleTimeout(s.task)}
 	if len(topic.leaders) > 0 {
 		r.last.Store(&topicStatus{topicMetadata: topic})
 		s.task.Report(r.apply(r.last.Load()))
@@ -71,24 +96,26 @@ func startReader(s *source, e *emitter, topic topicMetadata) *reader {
 
 func (r *reader) Next(out topology.Output) error {
 	if len(r.records) == 0 {
-		if err := r.refill(); err != nil || len(r.records) == 0 {
+		if err := r.refill(out); err != nil || len(r.records) == 0 {
 			return err
 		}
 	}
 	n := min(len(r.records), recordsPerCall)
-	p, next, emitted := r.current, int64(0), false
+	p, emitted := r.current, false
+	start, end := p.start.Offset, p.end.Offset
 	for _, record := range r.records[:n] {
-		if record.Offset >= p.end {
-			n, next = len(r.records), p.end
-			break
-		}
-		next = record.Offset + 1
-		if !record.Attrs.IsControl() {
+		if p.pass(record) {
 			r.emitter.emit(record, out)
 			emitted = true
 		}
 	}
-	p.next.Store(next)
+	if p.start.Offset < start {
+		truncatedLoss(start, p.start.Offset).report(r.task, p.name)
+	}
+	if p.end.Offset < end {
+		endLoss(end, p.end.Offset).report(r.task, p.name)
+	}
+	p.publish()
 	r.records = r.records[n:]
 	if !emitted {
 		r.task.Wake()
@@ -97,7 +124,7 @@ func (r *reader) Next(out topology.Output) error {
 }
 
 // refill applies the latest topicStatus, and takes the next records if there are any.
-func (r *reader) refill() error {
+func (r *reader) refill(out topology.Output) error {
 	if err := r.apply(r.last.Load()); err != nil || r.applied == nil {
 		return err
 	}
@@ -119,45 +146,58 @@ func (r *reader) refill() error {
 	for len(r.fetched) > 0 && len(r.records) == 0 && !now.Before(r.resumeAt) {
 		f := r.fetched[0]
 		r.fetched[0], r.fetched = kgo.FetchPartition{}, r.fetched[1:]
-		if err := r.take(f); err != nil {
-			return err
-		}
+		r.take(f, out)
 	}
 	r.drained.Store(len(r.records) == 0 && len(r.fetched) == 0)
 	return nil
 }
 
-func (r *reader) take(f kgo.FetchPartition) error {
-	if f.Err != nil {
-		err := r.cluster.outage(fmt.Errorf("%s: %w", splitName(r.Topic, f.Partition), f.Err))
-		if !errors.As(f.Err, new(*kgo.ErrDataLoss)) {
-			// The client may have given the partition up.
-			r.stopFetcher()
-			return err
-		}
-		r.task.Report(err)
-	}
+func (r *reader) take(f kgo.FetchPartition, out topology.Output) {
 	p := r.partitions[f.Partition]
 	switch {
-	case p == nil || len(f.Records) == 0:
+	case p == nil:
+		// The error is of no one partition.
+		r.task.Report(r.cluster.outage(f.Err))
+		r.stopFetcher()
+		return
 	case p.finished():
-		r.fetcher.client.PauseFetchPartitions(map[string][]int32{r.Topic: {f.Partition}})
-	default:
-		if first := min(f.LogStartOffset, f.Records[0].Offset); first > p.next.Load() {
-			r.reportDeleted(p, first)
-		}
-		r.current = p
-		r.records = f.Records
-		p.idleDetector = idleDetector{}
-		p.idle = false
-		r.task.Reading(p.name)
+		r.fetcher.pause(f.Partition)
+		return
+	case f.Err != nil:
+		r.failed(p, f.Err, out)
 	}
-	return nil
+	if len(f.Records) == 0 {
+		return
+	}
+	if first := min(f.LogStartOffset, f.Records[0].Offset); first > p.next {
+		deletedLoss(p.next, first).report(r.task, p.name)
+	}
+	r.current = p
+	r.records = f.Records
+	p.failures = 0
+	p.idleDetector = idleDetector{}
+	p.idle = false
+	r.task.Reading(p.name)
 }
 
-func (r *reader) reportDeleted(p *partition, start int64) {
-	r.task.Counter("deleted_unread").Add(start - p.next.Load())
-	r.task.Report(fmt.Errorf("%s: Kafka deleted offsets %d to %d before they were read", p.name, p.next.Load(), start-1))
+// failed takes the error at which the fetcher gave a partition up.
+func (r *reader) failed(p *partition, err error, out topology.Output) {
+	defer p.publish()
+	p.fetching = false
+	if batch, tooLarge := errors.AsType[*kgo.ErrDecompressTooLarge](err); tooLarge {
+		if batch.Offset < p.end.Offset {
+			out.Reject(nil, fmt.Errorf("%s, offsets %d to %d: the batch has more than %d bytes once decompressed; have its producer send smaller batches",
+				p.name, batch.Offset, batch.NextOffset-1, maxBatchBytes))
+		}
+		p.skipTo(batch.NextOffset, batch.Epoch)
+		return
+	}
+	// The monitor finds out what a log has lost. If it finds nothing, the error comes again.
+	if p.failures > 0 || !errors.As(err, new(*kgo.ErrDataLoss)) && !errors.Is(err, kerr.OffsetOutOfRange) {
+		r.task.Report(r.cluster.outage(fmt.Errorf("%s, offset %d: %w", p.name, p.next, err)))
+	}
+	p.rest = min(p.failures, maxRest)
+	p.failures++
 }
 
 // apply acts on a topicStatus, unless it has already.
@@ -165,76 +205,105 @@ func (r *reader) apply(s *topicStatus) error {
 	if s == r.applied {
 		return nil
 	}
-	if r.applied != nil && r.applied.uuid != s.uuid {
-		r.task.Report(fmt.Errorf("topic %s was deleted and made again; the new one is read from its start", r.Topic))
-		for _, p := range r.partitions {
-			r.task.Idle(p.name)
-		}
-		r.partitions = nil
+	if r.applied == nil && r.replaced(s.topicMetadata) || r.applied != nil && r.applied.uuid != s.uuid {
+		r.startOver()
 	}
 	r.assignNew(s)
 	r.applied = s
-	from := offsets{}
+	from := map[int32]kgo.Offset{}
 	for id, p := range r.partitions {
-		if g := s.gaps[id]; g.to > g.from && g.from == p.next.Load() && len(r.fetched) == 0 {
-			if g.deleted {
-				r.reportDeleted(p, g.to)
-			}
-			p.next.Store(min(g.to, p.end))
+		if m, planned := s.moves[id]; planned && r.move(p, m) {
+			from[id] = kgo.NewOffset().At(p.next).WithEpoch(p.epoch)
 		}
 		end, answered := s.ends[id]
-		p.idleDetector.observe(answered && p.next.Load() >= end, s.began)
-		if !p.finished() {
-			from[id] = p.next.Load()
-		}
+		p.idleDetector.observe(answered && p.located && p.next >= end, s.began)
 	}
 	r.updateIdleness(r.task.Now())
-	if r.fetcher != nil || len(from) == 0 {
-		return nil
+	return r.fetch(from)
+}
+
+// startOver forgets the partitions of a topic that is gone.
+func (r *reader) startOver() {
+	next := "the new one is read from its start"
+	if r.StopAtEnd && r.ends.TopicID != r.last.Load().id() {
+		next = "this run reads nothing of the new one"
 	}
-	var err error
-	r.fetcher, err = startFetcher(r.source, from)
-	return err
+	r.task.Report(fmt.Errorf("topic %s was deleted and made again, so what had not been read of it is lost; %s", r.Topic, next))
+	for _, p := range r.partitions {
+		r.task.Idle(p.name)
+	}
+	r.stopFetcher()
+	clear(r.partitions)
+}
+
+// move makes a move if it still applies, and reports whether the fetcher is to be given the partition.
+func (r *reader) move(p *partition, m move) bool {
+	switch {
+	case p.rest > 0:
+		p.rest--
+		return false
+	case !m.appliesTo(p.cursor), p.fetching && len(r.fetched) > 0:
+		return false
+	case p.fetching && m.to.next < p.next:
+		r.stopFetcher()
+	}
+	for _, l := range m.losses {
+		l.report(r.task, p.name)
+		p.failures = 0
+	}
+	p.cursor = m.to
+	p.publish()
+	return !p.fetching && !p.finished()
 }
 
 // assignNew adds the task's partitions that it does not have yet.
 func (r *reader) assignNew(s *topicStatus) {
-	if r.partitions == nil {
-		r.stopFetcher()
-		r.partitions = map[int32]*partition{}
-	}
-	for id := range s.leaders {
-		if !r.owns(id) || r.partitions[id] != nil {
-			continue
+	for _, id := range r.owned(s.topicMetadata) {
+		if r.partitions[id] == nil {
+			p := &partition{name: splitName(r.Topic, id), reading: reading{cursor: r.openCursor(s.id(), id)}}
+			p.publish()
+			r.partitions[id] = p
+			r.task.Reading(p.name)
 		}
-		p := &partition{name: splitName(r.Topic, id), end: math.MaxInt64}
-		p.next.Store(r.storedOffset(s.id(), id))
-		if r.StopAtEnd {
-			p.end = r.ends.of(s.id(), id)
+	}
+	r.progress.Store(&progress{s.id(), maps.Clone(r.partitions)})
+}
+
+func (r *reader) fetch(from map[int32]kgo.Offset) (err error) {
+	if len(from) == 0 {
+		return nil
+	}
+	if r.fetcher == nil {
+		r.fetcher, err = startFetcher(r.source, r.applied.topicMetadata)
+		if err != nil {
+			return err
 		}
-		r.partitions[id] = p
-		r.task.Reading(p.name)
-		r.stopFetcher()
 	}
-	current := &progress{s.id(), map[int32]*atomic.Int64{}}
-	for id, p := range r.partitions {
-		current.next[id] = &p.next
+	for id := range from {
+		r.partitions[id].fetching = true
+		r.partitions[id].publish()
 	}
-	r.progress.Store(current)
+	r.fetcher.add(from)
+	return nil
 }
 
 // stopFetcher also drops what has been fetched, which the next fetcher brings again.
 func (r *reader) stopFetcher() {
-	if r.fetcher != nil {
-		r.fetcher.stop()
+	if r.fetcher == nil {
+		return
 	}
+	r.fetcher.stop()
 	r.fetcher, r.fetched = nil, nil
+	for _, p := range r.partitions {
+		p.fetching = false
+		p.publish()
+	}
 }
 
 // Behind implements topology.Queuer. It goes by the partitions' ends as they were last asked for.
 func (r *reader) Behind() bool {
 	for id, p := range r.partitions {
-		if !p.finished() && (r.StopAtEnd || p.next.Load() < r.applied.ends[id]) {
+		if !p.finished() && (r.StopAtEnd || p.next < r.applied.ends[id]) {
 			return true
 		}
 	}
@@ -296,9 +365,11 @@ func (r *reader) Receive([]byte) {
 
 // Positions implements topology.Resumer.
 func (r *reader) Positions() map[string]string {
-	positions := make(map[string]string, len(r.partitions))
+	positions := map[string]string{}
 	for _, p := range r.partitions {
-		positions[p.name] = position(r.applied.id(), p.next.Load())
+		if p.located {
+			setPosition(positions, p.name, r.applied.id(), p.position())
+		}
 	}
 	return positions
 }
@@ -309,29 +380,4 @@ func (r *reader) Close() error {
 		return nil
 	}
 	return r.committer.close()
-}
-
-// idleDetector decides whether a partition is idle. That needs a recent answer from the broker, since a lack of records
-// may be an outage.
-type idleDetector struct {
-	// since is when the partition was first seen to be read to its end, and confirmed when it last was.
-	// Both are zero while it is not.
-	since, confirmed time.Time
-}
-
-// observe takes the result of a poll that began at a time.
-func (q *idleDetector) observe(atEnd bool, at time.Time) {
-	switch {
-	case !atEnd:
-		*q = idleDetector{}
-	case q.since.IsZero() || at.Sub(q.confirmed) > pollTimeout:
-		*q = idleDetector{at, at}
-	default:
-		q.confirmed = at
-	}
-}
-
-// idle reports whether the partition is known to have had nothing to read for so long.
-func (q *idleDetector) idle(after time.Duration, now time.Time) bool {
-	return !q.since.IsZero() && q.confirmed.Sub(q.since) >= after && now.Sub(q.confirmed) <= pollTimeout
 }

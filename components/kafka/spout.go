@@ -15,7 +15,7 @@ type Spout struct {
 	Topic     string              `json:"topic" place:"name" doc:"Required. The topic to read"`
 	Group     string              `json:"group,omitempty" place:"name" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
 	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
-	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that the topic had when the run began. By default the spout never ends"`
+	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that were committed to the topic when the run began. By default the spout never ends"`
 	Format    string              `json:"format,omitempty" doc:"text (the default), bytes or json. With text or bytes the spout emits value and key, and with json the keys listed in fields"`
 	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
 	Types     map[string]string   `json:"types,omitempty" doc:"The types of fields, by name: text, int, decimal, float, bool or time. It covers value, key and those in fields. By default a field is as the format gives it"`
@@ -70,7 +70,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err := cluster.require(task, s.acls()); err != nil {
 		return nil, err
 	}
-	admin, err := cluster.client()
+	admin, err := cluster.client(readLimits...)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +80,7 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 		admin.Close()
 		return nil, err
 	}
+	src.throttle = watchThrottle(task)
 	emitter.tombstones = task.Counter("tombstones")
 	return startReader(src, emitter, topic), nil
 }

@@ -71,6 +71,16 @@ func TestRecordsTakeTheirDeclaredTypes(t *testing.T) {
 	}
 }
 
+func TestARepeatedHeaderHasAllItsValues(t *testing.T) {
+	r := &kgo.Record{Headers: []kgo.RecordHeader{
+		{Key: "via"}, {Key: "id", Value: []byte("7")}, {Key: "via", Value: []byte("a")}, {Key: "via", Value: []byte{0xff}},
+	}}
+	const want = `{"id":"7", "via":[]interface {}{interface {}(nil), "a", []uint8{0xff}}}`
+	if got := emitted(t, Spout{Metadata: []string{"headers"}}, r); !strings.Contains(got, want) {
+		t.Errorf("got %s; want %s", got, want)
+	}
+}
+
 func TestTimestampsAreInUTCAndNeverInvented(t *testing.T) {
 	s := Spout{Metadata: []string{"timestamp"}}
 	for want, at := range map[string]time.Time{
