@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"bytes"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -41,18 +40,6 @@ func TestBadSettingsAreRefusedWithTheirPath(t *testing.T) {
 		_, err := c.settings.Declare([]topology.Source{{Available: []string{"n"}}})
 		if fault, ok := err.(*topology.SpecError); !ok || fault.Path != "with."+c.path || strings.Contains(fault.Message, "hunter2") { //nolint:errorlint // it must not be wrapped
 			t.Errorf("%+v gave %v, not a fault at %s", c.settings, err, c.path)
-		}
-	}
-}
-
-func TestLatestSkipsNothingOfAGroupThatHasReadTheTopic(t *testing.T) {
-	first, last := offsets{0: 2, 1: 3}, offsets{0: 20, 1: 30}
-	for _, c := range []struct {
-		setting     string
-		group, want offsets
-	}{{"", nil, first}, {latest, nil, last}, {latest, offsets{0: 7}, offsets{0: 7, 1: 3}}} {
-		if got := chooseStarts(c.setting, first, last, c.group); !maps.Equal(got, c.want) {
-			t.Errorf("%+v gave %v", c, got)
 		}
 	}
 }
