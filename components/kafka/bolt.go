@@ -44,17 +44,16 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err := cluster.require(task, b.acls(task)); err != nil {
 		return nil, err
 	}
-	to := newDestination(cluster, b.Topic)
+	to := newDestination(cluster, b.Topic, watchThrottle(task))
 	if err := to.watch(task); err != nil {
 		return nil, err
 	}
-	w := &writer{settings: b, task: task, to: to, producer: producer{to: to}}
 	if task.Spec().Checkpoints() {
-		return sink.NewWriteAhead(w), nil
+		return openCommitter(b, task, to)
 	}
-	return sink.NewAcking(task, w, sink.Options{
-		Batch: sink.Limit{Tuples: math.MaxInt, Bytes: fullStep},
-		Held:  sink.Limit{Tuples: math.MaxInt, Bytes: 2 * fullStep},
+	return sink.NewAcking(task, newWriter(b, task, to), sink.Options{
+		Batch: sink.Limit{Tuples: math.MaxInt, Bytes: 4 << 20},
+		Held:  sink.Limit{Tuples: math.MaxInt, Bytes: 8 << 20},
 	}), nil
 }
 

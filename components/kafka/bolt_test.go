@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	mathrand "math/rand/v2"
 	"strconv"
 	"strings"
@@ -48,11 +49,27 @@ func (to topic) prepare(d *jobtest.BoltDriver, checkpoint uint64, values ...stri
 	}
 	data, err := d.Instance().(topology.Committer).Prepare()
 	check(to.t, err)
-	return topology.Batch{Run: to.name, Checkpoint: checkpoint, Data: data}
+	return topology.Batch{Run: d.Task().Run(), Checkpoint: checkpoint, Data: data}
 }
 
 func (to topic) commit(d *jobtest.BoltDriver, batch topology.Batch) error {
 	return d.Instance().(topology.Committer).Commit(to.t.Context(), batch)
+}
+
+// publish commits a batch, and tries again after an outage. It returns the values that became dead letters.
+func (to topic) publish(d *jobtest.BoltDriver, batch topology.Batch) (refused []string) {
+	to.t.Helper()
+	batch.Refuse = func(_ context.Context, refusals []topology.Refusal) error {
+		for _, r := range refusals {
+			in, err := topology.Unpack(r.Fields, r.Packed)
+			check(to.t, err)
+			refused = append(refused, string(in.Bytes("v")))
+		}
+		return nil
+	}
+	_, err := opened(to.t, func() (any, error) { return nil, to.commit(d, batch) })
+	check(to.t, err)
+	return refused
 }
 
 // noise does not compress.
@@ -147,17 +164,18 @@ func TestARefusedRecordInACheckpointDoesNotBlockTheRest(t *testing.T) {
 
 func TestRivalWritersPublishEachBatchOnce(t *testing.T) {
 	to := newTopic(t, 1)
-	zombie, successor := to.openBolt(to.pairs(), exactlyOnce), to.openBolt(to.pairs(), exactlyOnce)
+	run := jobtest.In(jobtest.NewRun())
+	zombie, successor := to.openBolt(to.pairs(), exactlyOnce, run), to.openBolt(to.pairs(), exactlyOnce, run)
 	// A writer has crashed in mid-transaction.
-	to.transaction("gale-"+to.name+"-bolt-0", "half written")
+	to.transaction(markerGroup(zombie), "half written")
 	var batches []topology.Batch
 	var want [][]any
 	for i, value := range strings.Fields("a b c d e f") {
 		batches, want = append(batches, to.prepare(zombie, uint64(i+1), value)), append(want, []any{value, nil})
 	}
-	check(t, to.commit(zombie, batches[0]))
-	check(t, to.commit(successor, batches[0]))
-	check(t, to.commit(successor, batches[1]))
+	to.publish(zombie, batches[0])
+	to.publish(successor, batches[0])
+	to.publish(successor, batches[1])
 	var wg sync.WaitGroup
 	for _, d := range []*jobtest.BoltDriver{zombie, successor} {
 		wg.Go(func() {
@@ -172,16 +190,77 @@ func TestRivalWritersPublishEachBatchOnce(t *testing.T) {
 	equal(t, to.contents(), want)
 }
 
-// The brokers answer a commit before its marker is visible, and the first of a shard is the easiest to miss.
+// The brokers answer a commit before its marker is visible. Another task's batch has the marker read each time.
 func TestABatchThatIsCommittedAgainAtOnceIsSkipped(t *testing.T) {
 	to := newTopic(t, 1)
-	d := to.openBolt(to.pairs(), exactlyOnce)
+	d, other := to.openBolt(to.pairs(), exactlyOnce), to.openBolt(to.pairs(), exactlyOnce)
 	var want [][]any
-	for shard := range 20 {
-		batch := to.prepare(d, 1, strconv.Itoa(shard))
-		batch.Shard, want = shard, append(want, []any{strconv.Itoa(shard), nil})
-		check(t, to.commit(d, batch))
-		check(t, to.commit(d, batch))
+	for i := range 20 {
+		batch := to.prepare(d, uint64(i+1), strconv.Itoa(i))
+		want = append(want, []any{strconv.Itoa(i), nil})
+		check(t, to.commit(other, batch))
+		check(t, to.commit(other, batch))
 	}
 	equal(t, to.contents(), want)
+}
+
+// numbered returns values for which the first bytes of each are enough to compare them.
+func numbered(n, size int) (values []string) {
+	for i := range n {
+		values = append(values, fmt.Sprintf("%06d", i)+noise(size))
+	}
+	return values
+}
+
+// numbers returns those of the topic's numbered values, in order for each key.
+func (to topic) numbers() map[any][]int {
+	s := to.spout()
+	s.Format = "bytes"
+	_, tuples := to.all(s)
+	byKey := map[any][]int{}
+	for _, tuple := range tuples {
+		n, err := strconv.Atoi(fmt.Sprintf("%.6s", tuple[0]))
+		check(to.t, err)
+		key := tuple[1]
+		if key != nil {
+			key = fmt.Sprintf("%s", key)
+		}
+		byKey[key] = append(byKey[key], n)
+	}
+	return byKey
+}
+
+// Without DescribeConfigs, the bolt knows nothing of the topic's limit.
+func TestTheBrokersDecideWhatIsTooLargeAndEachKeyKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.ExactlyOnce} {
+		t.Run(string(guarantee), func(t *testing.T) {
+			to := newTopic(t, 3, "max.message.bytes", "1500000")
+			d := to.openBolt(to.user(0), jobtest.Config(topology.Config{Guarantee: guarantee}))
+			values, want := numbered(60, 10), map[any][]int{}
+			values[9] += noise(1_200_000)
+			var inputs []*jobtest.Input
+			for i, value := range values {
+				key := strconv.Itoa(i % 7)
+				if i == 20 || i == 21 || i == 59 {
+					value += noise(1_600_000)
+				} else {
+					want[key] = append(want[key], i)
+				}
+				inputs = append(inputs, d.Feed(key, value))
+			}
+			refused := 0
+			if guarantee == topology.ExactlyOnce {
+				refused = len(to.publish(d, to.prepare(d, 1)))
+				inputs = nil
+			}
+			for _, in := range inputs {
+				if topology.IsBadRecord(awaitInput(t, in)) {
+					refused++
+				}
+			}
+			equal(t, refused, 3)
+			equal(t, to.numbers(), want)
+		})
+	}
 }

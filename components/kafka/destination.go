@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/retry"
-	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,13 +23,14 @@ const describeEvery = 30 * time.Second
 // destination is a topic to write to.
 type destination struct {
 	*cluster
-	topic  string
-	limits atomic.Pointer[limits]
+	topic    string
+	limits   atomic.Pointer[limits]
+	throttle *throttle
 }
 
-func newDestination(c *cluster, topic string) *destination {
-	d := &destination{cluster: c, topic: topic}
-	d.limits.Store(&limits{batchBytes: defaultBatchBytes, step: fullStep})
+func newDestination(c *cluster, topic string, t *throttle) *destination {
+	d := &destination{cluster: c, topic: topic, throttle: t}
+	d.limits.Store(&limits{batchBytes: highestBatchBytes})
 	return d
 }
 
@@ -54,7 +54,8 @@ func (d *destination) watch(task topology.Task) error {
 	return nil
 }
 
-// readLimits leaves them as they are for a user who may write to the topic but not read its settings.
+// readLimits leaves them as they are for a user who may write to the topic but not read its settings. The brokers
+// then decide about each record.
 func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -67,12 +68,12 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 	if err != nil || len(topics) != 1 || topics[0].Err != nil {
 		return ctx.Err()
 	}
-	l := limits{batchBytes: defaultBatchBytes, step: fullStep}
+	l := limits{batchBytes: highestBatchBytes}
 	for _, setting := range topics[0].Configs {
 		switch setting.Key {
 		case "max.message.bytes":
 			if n, err := strconv.Atoi(setting.MaybeValue()); err == nil {
-				l.batchBytes = max(minBatchBytes, min(n, highestBatchBytes))
+				l.batchBytes = min(n, highestBatchBytes)
 			}
 		case "cleanup.policy":
 			l.needsKey = strings.Contains(setting.MaybeValue(), "compact")
@@ -83,35 +84,39 @@ func (d *destination) readLimits(ctx context.Context, admin *kgo.Client) error {
 }
 
 const (
-	// defaultBatchBytes is Kafka's default for max.message.bytes. The client takes no limit under minBatchBytes,
-	// and no tuple needs more than highestBatchBytes.
-	defaultBatchBytes = 1<<20 + 12
-	minBatchBytes     = 512
+	// highestBatchBytes is more than any tuple needs.
 	highestBatchBytes = 64 << 20
-	// recordOverhead is more than a batch of one record adds to its key and value.
-	recordOverhead = 100
-	// fullStep is how many bytes are sent before an answer is waited for.
-	fullStep = 4 << 20
+	// batchOverhead and recordOverhead are more than a batch adds to its records, and a record to its key and value.
+	batchOverhead, recordOverhead = 76, 24
 )
 
 // limits is what a topic is known to take.
 type limits struct {
 	batchBytes int
 	needsKey   bool
-	// step is fullStep, or less while the record behind a refusal is being looked for.
-	step int
 }
 
-func (m message) size() int { return len(m.key) + len(m.value) + recordOverhead }
+// size is that of a batch which has only this message.
+func (m message) size() int { return len(m.key) + len(m.value) + recordOverhead + batchOverhead }
 
 func (l *limits) check(m message) error {
+	const overhead = recordOverhead + batchOverhead
 	switch {
 	case m.size() > l.batchBytes:
-		return fmt.Errorf("the record has %d bytes; the topic's max.message.bytes allows %d", m.size()-recordOverhead, l.batchBytes-recordOverhead)
+		return fmt.Errorf("the record has %d bytes; the topic's max.message.bytes allows %d", m.size()-overhead, l.batchBytes-overhead)
 	case m.key == nil && l.needsKey:
 		return errors.New("the record has no key, which a compacted topic needs")
 	}
 	return nil
+}
+
+// admit returns a tuple's message, or the reason why the topic would not take it.
+func (d *destination) admit(settings Bolt, in topology.Tuple) (message, error) {
+	m, err := settings.encode(in)
+	if err != nil {
+		return m, err
+	}
+	return m, topology.BadRecord(d.limits.Load().check(m))
 }
 
 // isRefusal reports whether an error is about some record of a batch, which fails with all its neighbours.
@@ -119,59 +124,13 @@ func isRefusal(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
 }
 
-// after returns the limits to try next, now that the brokers have refused these messages together. It halves the step
-// until one message is alone, and learns the topic's limit from that one.
-func (l limits) after(refusal error, sent []message) *limits {
-	if len(sent) > 1 {
-		total := 0
-		for _, m := range sent {
-			total += m.size()
-		}
-		l.step = total / 2
-		return &l
+// classify marks the error of a write for the sinks' policy.
+func (d *destination) classify(err error) error {
+	switch {
+	case topology.IsFatal(err):
+		return err
+	case isRefusal(err):
+		return topology.BadRecord(err)
 	}
-	l.step = fullStep
-	if errors.Is(refusal, kerr.InvalidRecord) {
-		l.needsKey = l.needsKey || sent[0].key == nil
-	} else {
-		l.batchBytes = max(minBatchBytes, min(l.batchBytes, sent[0].size()-1))
-	}
-	return &l
-}
-
-// sendInSteps passes the rest of a batch to produce, step by step, and stops at its first error. After a refusal
-// it also returns other limits, with which repeated calls are sure to get to the end.
-func sendInSteps(b *sink.Batch[message], l *limits, produce func([]message) error) (learned *limits, err error) {
-	for b.Done < len(b.Records) {
-		var step []message
-		end, last := b.Done, 0
-		for size := 0; end < len(b.Records); end++ {
-			m := b.Records[end]
-			if err := l.check(m); err != nil && b.Failed[end] == nil {
-				b.Refuse(end, err)
-			}
-			if b.Failed[end] != nil {
-				continue
-			}
-			size += m.size()
-			if size > l.step && len(step) > 0 {
-				break
-			}
-			step = append(step, m)
-			last = end
-		}
-		if len(step) > 0 {
-			err = produce(step)
-			if isRefusal(err) {
-				if len(step) == 1 {
-					b.Refuse(last, err)
-				}
-				return l.after(err, step), err
-			} else if err != nil {
-				return nil, err
-			}
-		}
-		b.Done = end
-	}
-	return nil, nil
+	return d.outage(err)
 }

@@ -2,41 +2,40 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"sync"
 	"time"
 
-	"github.com/galestream/gale/components/internal/sink"
-	"github.com/galestream/gale/topology"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/galestream/gale/components/internal/retry"
+	"github.com/galestream/gale/components/internal/sink"
 )
 
-// producer is a client that writes to a destination.
+// producer is a client that writes to a destination, one step at a time.
+//
+// A step is one batch for each partition, and one request to each broker. So a partition takes all of its records or
+// none, a refusal reorders nothing, and the pauses of a quota fall between the steps.
 type producer struct {
 	to      *destination
 	options []kgo.Opt
-	// id is its transactional id, if it has one.
-	id string
-	// client is nil until it is needed. batchBytes is the limit that it was made with.
-	client     *kgo.Client
-	batchBytes int
+	// client is nil until it is needed.
+	client *kgo.Client
+	// stepBytes is the size of the next step.
+	stepBytes int
 }
 
-// connect makes sure that there is a client, and returns the limits that it keeps to.
-func (p *producer) connect() (l *limits, err error) {
-	l = p.to.limits.Load()
-	if p.client != nil && p.batchBytes == l.batchBytes {
-		return l, nil
+// connect makes sure that there is a client.
+func (p *producer) connect() (err error) {
+	if p.client != nil {
+		return nil
 	}
-	p.disconnect()
-	p.batchBytes = l.batchBytes
+	// The first step is one record. Until the client knows the partitions, it could split a step's batch.
+	p.stepBytes = 0
 	p.client, err = p.to.client(append([]kgo.Opt{
-		kgo.DefaultProduceTopic(p.to.topic), kgo.ProducerBatchMaxBytes(int32(l.batchBytes)), kgo.MaxBufferedRecords(fullStep/recordOverhead + 1),
+		kgo.DefaultProduceTopic(p.to.topic), kgo.WithHooks(p.to.throttle), kgo.ManualFlushing(),
+		kgo.ProducerBatchMaxBytes(highestBatchBytes), kgo.MaxBufferedRecords(maxStep / recordOverhead),
 	}, p.options...)...)
-	return l, err
+	return err
 }
 
 // disconnect closes the client, and discards the records that it still holds.
@@ -47,173 +46,85 @@ func (p *producer) disconnect() {
 	}
 }
 
-// send writes the rest of a batch, with a timeout for each step. After a refusal, the next call gets further.
-func (p *producer) send(ctx context.Context, l *limits, batch *sink.Batch[message], timeout time.Duration) error {
-	learned, err := sendInSteps(batch, l, func(step []message) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		return p.produce(ctx, step)
-	})
-	if learned != nil {
-		p.to.limits.Store(learned)
+// pause is how long the brokers want the producer to wait.
+func (p *producer) pause() time.Duration { return p.to.throttle.remaining(time.Now()) }
+
+// waitOutPause returns once the brokers take requests again.
+func (p *producer) waitOutPause(ctx context.Context) error {
+	if pause := p.pause(); pause > 0 {
+		retry.Sleep(ctx, pause)
+	}
+	return ctx.Err()
+}
+
+// step is some records that the client has been given. It retries them by itself, and the brokers drop the repeats.
+type step struct {
+	records []kgo.Record
+	bytes   int
+	began   time.Time
+	// answered is closed once each record is written, or in failed.
+	answered chan struct{}
+
+	mu      sync.Mutex
+	pending int
+	failed  map[*kgo.Record]error
+}
+
+// begin starts a step with the first of some tuples, of which there is at least one.
+func (p *producer) begin(messages []message, tuples []int) *step {
+	n, size := cutStep(messages, tuples, min(p.stepBytes, p.to.limits.Load().batchBytes))
+	s := &step{records: make([]kgo.Record, n), bytes: size, began: time.Now(), answered: make(chan struct{}), pending: n, failed: map[*kgo.Record]error{}}
+	promise := s.answer
+	for i := range s.records {
+		r, m := &s.records[i], messages[tuples[i]]
+		r.Key, r.Value = m.key, m.value
+		p.client.Produce(context.Background(), r, promise)
+	}
+	return s
+}
+
+func (s *step) answer(r *kgo.Record, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.failed[r] = err
+	}
+	s.pending--
+	if s.pending == 0 {
+		close(s.answered)
+	}
+}
+
+// await returns nil once a step is answered. After an error, the step is still under way.
+func (p *producer) await(ctx context.Context, s *step, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := p.client.Flush(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-s.answered:
+		p.stepBytes = nextStep(s.bytes, time.Since(s.began)+p.pause())
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// failure returns an error of an answered step, which is a refusal only if all of them are. If the brokers refused a
+// single record, it tells the batch which. tuples is what the step began with.
+func (s *step) failure(batch *sink.Batch[message], tuples []int) (err error) {
+	for i := 0; len(s.failed) > 0 && i < len(s.records); i++ {
+		switch cause := s.failed[&s.records[i]]; {
+		case cause == nil:
+		case !isRefusal(cause):
+			return cause
+		case len(s.failed) == 1:
+			batch.Refuse(tuples[i], cause)
+			return cause
+		default:
+			err = cause
+		}
 	}
 	return err
-}
-
-// produce waits for the outcome of each message, and returns the first failure.
-func (p *producer) produce(ctx context.Context, messages []message) error {
-	// First wait for the records that an earlier call timed out on, or a refusal of those would be blamed on these.
-	if err := p.client.Flush(ctx); err != nil {
-		return err
-	}
-	outcomes := make(chan error, len(messages))
-	promise := func(_ *kgo.Record, err error) { outcomes <- err }
-	records := make([]kgo.Record, len(messages))
-	for i, m := range messages {
-		records[i].Key, records[i].Value = m.key, m.value
-		p.client.Produce(ctx, &records[i], promise)
-	}
-	if err := p.client.Flush(ctx); err != nil {
-		return err
-	}
-	for range messages {
-		select {
-		case err := <-outcomes:
-			if err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
-// transactionTimeout is when the brokers abort a transaction whose writer has no successor.
-const transactionTimeout = 2 * time.Minute
-
-// transactionalProducer returns the producer for one task index in a run. Its id also names a consumer group. That
-// group's offset in the topic's first partition is the marker: the number of the last checkpoint that was written.
-func transactionalProducer(id string, to *destination) producer {
-	// From version 5 on, the meaning of this request depends on a feature of the cluster.
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
-	return producer{to: to, id: id, options: []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}}
-}
-
-// publish writes a batch and the marker in one transaction, unless the marker says that this has been done.
-//
-// After an error the client is closed. The next client fences it, as it does a crashed or suspended writer: the broker
-// then aborts or completes the open transaction, so that the marker is accurate.
-func (p *producer) publish(ctx context.Context, stored topology.Batch, batch *loaded) (err error) {
-	defer func() {
-		if err != nil {
-			p.disconnect()
-		}
-	}()
-	l, err := p.connect()
-	if err != nil {
-		return err
-	}
-	producerEpoch, marker, err := p.readMarker(ctx)
-	if err != nil || marker >= int64(stored.Checkpoint) {
-		return err
-	}
-	if err := p.client.BeginTransaction(); err != nil {
-		return err
-	}
-	batch.Done = 0
-	if err := p.send(ctx, l, &batch.Batch, requestTimeout); err != nil {
-		return err
-	}
-	if len(batch.Failed) > 0 {
-		if err := stored.Refuse(ctx, batch.Refusals(batch.tuples)); err != nil {
-			return err
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	// The client ends no transaction that has no record, so a marker alone would stay open.
-	if len(batch.Failed) < len(batch.Records) {
-		if err := retryCoordinator(ctx, func() error { return p.writeMarker(ctx, producerEpoch, stored.Checkpoint) }); err != nil {
-			return fmt.Errorf("group %s: %w", p.id, err)
-		}
-	}
-	return p.client.EndTransaction(ctx, kgo.TryCommit)
-}
-
-// producerEpoch is a producer's id and epoch. A marker is written with the pair that read the last one, so the write
-// fails if another writer has come between.
-type producerEpoch struct {
-	id    int64
-	epoch int16
-}
-
-func (p *producer) readMarker(ctx context.Context) (in producerEpoch, marker int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	err = retryCoordinator(ctx, func() (err error) {
-		in.id, in.epoch, err = p.client.ProducerID(ctx)
-		return err
-	})
-	if err != nil {
-		return in, 0, fmt.Errorf("transactional id %s: %w", p.id, err)
-	}
-	err = retryCoordinator(ctx, func() (err error) {
-		marker, err = p.fetchMarker(ctx)
-		return err
-	})
-	if err != nil {
-		return in, 0, fmt.Errorf("group %s: %w", p.id, err)
-	}
-	return in, marker, nil
-}
-
-// fetchMarker returns -1 if there is none, and an error while a transaction that has one is ending. It has to name
-// the partition: asked for all of a group's offsets, a broker says nothing of a first one that is still pending.
-func (p *producer) fetchMarker(ctx context.Context) (int64, error) {
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group, request.RequireStable = p.id, true
-	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: p.to.topic, Partitions: []int32{0}}}
-	reply, err := request.RequestWith(ctx, p.client)
-	if err != nil {
-		return 0, err
-	}
-	if err := kerr.ErrorForCode(reply.ErrorCode); errors.Is(err, kerr.GroupIDNotFound) {
-		return -1, nil
-	} else if err != nil {
-		return 0, err
-	}
-	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return 0, fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
-	}
-	found := reply.Topics[0].Partitions[0]
-	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
-}
-
-func (p *producer) writeMarker(ctx context.Context, in producerEpoch, checkpoint uint64) error {
-	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.Group = p.id, p.id
-	add.ProducerID, add.ProducerEpoch = in.id, in.epoch
-	added, err := add.RequestWith(ctx, p.client)
-	if err != nil {
-		return err
-	}
-	if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
-		return err
-	}
-	marker := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	marker.Offset = int64(checkpoint)
-	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID, commit.Group = p.id, p.id
-	commit.ProducerID, commit.ProducerEpoch = in.id, in.epoch
-	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: p.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{marker}}}
-	reply, err := commit.RequestWith(ctx, p.client)
-	if err != nil {
-		return err
-	}
-	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
-	}
-	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
 }

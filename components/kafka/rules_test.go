@@ -3,7 +3,7 @@ package kafka
 import (
 	"bytes"
 	"reflect"
-	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +12,6 @@ import (
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 )
 
@@ -76,52 +75,127 @@ func TestAPartitionIsIdleOnlyOnTheBrokersRecentWord(t *testing.T) {
 	})
 }
 
-func TestRefusalsCostOnlyTheRecordsThatCauseThem(t *testing.T) {
+func TestAStepIsOneBatchThatTheTopicTakes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		truth := limits{batchBytes: rapid.IntRange(minBatchBytes, 3000).Draw(t, "limit"), needsKey: rapid.Bool().Draw(t, "compacted")}
-		inTransaction := rapid.Bool().Draw(t, "in a transaction")
-		invalid := func(m message) bool { return string(m.key) == "invalid" || m.key == nil && truth.needsKey }
-		var messages, want, written []message
-		for range rapid.IntRange(1, 40).Draw(t, "messages") {
-			m := message{rapid.SampledFrom([][]byte{nil, {}, {1}, {2}, []byte("invalid")}).Draw(t, "key"), make([]byte, rapid.IntRange(0, 2000).Draw(t, "size"))}
-			messages = append(messages, m)
-			if truth.check(m) == nil && !invalid(m) {
-				want = append(want, m)
-			}
+		var messages []message
+		var tuples []int
+		for i, size := range rapid.SliceOfN(rapid.IntRange(0, 500), 1, 50).Draw(t, "sizes") {
+			messages, tuples = append(messages, message{value: make([]byte, size)}), append(tuples, i)
 		}
-		broker := func(step []message) error {
-			total := 0
-			for _, m := range step {
-				total += m.size()
-			}
-			if total > truth.batchBytes {
-				return kerr.MessageTooLarge
-			} else if slices.ContainsFunc(step, invalid) {
-				return kerr.InvalidRecord
-			}
-			written = append(written, step...)
-			return nil
-		}
-		p, l := &sink.Batch[message]{Records: messages}, &limits{batchBytes: defaultBatchBytes, step: fullStep}
-		for tries := 0; l != nil; tries++ {
-			if inTransaction {
-				p.Done, written = 0, nil
-			}
-			l, _ = sendInSteps(p, l, broker)
-			if tries > 12*len(messages) {
-				t.Fatal("it makes no headway")
-			}
-		}
-		if !reflect.DeepEqual(written, want) || len(p.Failed) != len(messages)-len(want) {
-			t.Fatalf("%d written and %d refused, where %d of %d are good", len(written), len(p.Failed), len(want), len(messages))
+		limit := rapid.IntRange(0, 5000).Draw(t, "limit")
+		n, size := cutStep(messages, tuples, limit)
+		if n == 0 || n > 1 && size > limit || n < len(tuples) && size+messages[n].size() <= limit {
+			t.Fatalf("it takes %d records, with %d bytes", n, size)
 		}
 	})
 }
 
-func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
-	const released = "\x01U" + `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"}` + "\x01\x01" + "\x00\x02\xa1z"
+func TestStepsFitAnySpeed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rate := rapid.Float64Range(4<<10, 1<<30).Draw(t, "bytes a second")
+		latency := time.Duration(rapid.IntRange(0, 1000).Draw(t, "latency")) * time.Millisecond
+		size := 100
+		for range 20 {
+			took := latency + time.Duration(float64(size)/rate*float64(time.Second))
+			if took > requestTimeout*3/4 {
+				t.Fatalf("a step of %d bytes takes %v", size, took)
+			}
+			size = nextStep(size, took)
+		}
+		if float64(size) < min(rate, maxStep) {
+			t.Fatalf("it stays at %d bytes", size)
+		}
+	})
+}
+
+// Writers crash at any time, and the brokers lose the marker at any time.
+func TestAMarkerNeverMisleads(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		type batch struct {
+			batchID
+			written int
+		}
+		var batches []*batch
+		none := marker{offset: -1}
+		stored, writer, opens, everLost := none, marker{}, 0, false
+		open := func(remembered marker) {
+			opens++
+			writer = stored.recovered(remembered, strconv.Itoa(opens))
+			stored = writer
+		}
+		open(marker{})
+		next := 0
+		t.Repeat(map[string]func(*rapid.T){
+			"prepare": func(t *rapid.T) {
+				batches = append(batches, &batch{batchID: batchID{uint64(2*len(batches) + 1), storedFormat, writer.Series, rapid.IntRange(1, 3).Draw(t, "records")}})
+			},
+			"commit": func(t *rapid.T) {
+				if next == len(batches) {
+					t.Skip()
+				}
+				b := batches[next]
+				from, sure := writer.published(b.batchID)
+				switch {
+				case !sure && !everLost:
+					t.Fatal("it is in doubt for no reason")
+				case !sure:
+					b.written = b.records // as dead letters
+					next++
+				case from != b.written:
+					t.Fatalf("it takes %d records to be published, not %d", from, b.written)
+				case from == b.records:
+					next++
+				default:
+					b.written++
+					writer = writer.after(b.batchID, b.written)
+					stored, _ = parseMarker(writer.offset, *writer.metadata())
+				}
+			},
+			"lose":      func(*rapid.T) { stored, everLost = none, true },
+			"reset":     func(*rapid.T) { stored, everLost = marker{offset: 1000}, true },
+			"reconnect": func(*rapid.T) { open(writer) },
+			"crash": func(t *rapid.T) {
+				open(marker{})
+				next = rapid.IntRange(0, next).Draw(t, "first restored")
+			},
+		})
+	})
+}
+
+func FuzzMarker(f *testing.F) {
+	f.Add(int64(-1), `{"gale":1,"series":"a","checkpoint":7,"partial":2}`)
+	f.Add(int64(7), "")
+	f.Add(int64(-1), `{"gale":2}`)
+	f.Fuzz(func(t *testing.T, offset int64, metadata string) {
+		m, err := parseMarker(offset, metadata)
+		if err != nil {
+			return
+		}
+		if n, _ := m.published(batchID{7, storedFormat, "a", 3}); n < 0 || n > 3 {
+			t.Fatalf("%d of 3 records are published", n)
+		}
+		m.Format = markerFormat
+		if again, err := parseMarker(offset, *m.metadata()); err != nil || again != m {
+			t.Fatalf("%+v came back as %+v, %v", m, again, err)
+		}
+	})
+}
+
+// storing returns a committer that has no brokers.
+func storing() *committer {
+	c := &committer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic", nil), own: new(transactor)}
+	c.own.series.Store(new("s"))
+	return c
+}
+
+func TestTuplesAreStoredInAFixedFormatAndTheReleasedOneLoads(t *testing.T) {
+	const (
+		from, tuples = `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"`, "\x01\x01" + "\x00\x02\xa1z"
+		released     = "\x01U" + from + "}" + tuples
+		current      = "\x02b" + from + `,"series":"s"}` + tuples
+	)
 	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
-		return sink.NewWriteAhead(&writer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic")}), nil
+		return sink.NewWriteAhead(storing()), nil
 	}, jobtest.From("a", "v"), jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce}))
 	if err != nil {
 		t.Fatal(err)
@@ -129,13 +203,15 @@ func TestTuplesAreStoredAsTheyWereReleased(t *testing.T) {
 	for range 2 {
 		d.Feed(1)
 		d.Feed("z")
-		if data, err := d.Instance().(topology.Committer).Prepare(); err != nil || string(data) != released {
+		if data, err := d.Instance().(topology.Committer).Prepare(); err != nil || string(data) != current {
 			t.Fatalf("it stores %q, %v", data, err)
 		}
 	}
-	l, err := load([]byte(released))
-	if want := []message{{value: []byte("1")}, {value: []byte("z")}}; err != nil || l.topic != "topic" || !reflect.DeepEqual(l.Records, want) {
-		t.Fatalf("it loads %v, %v", l, err)
+	for _, data := range []string{released, current} {
+		l, err := load([]byte(data))
+		if want := []message{{value: []byte("1")}, {value: []byte("z")}}; err != nil || l.topic != "topic" || !reflect.DeepEqual(l.Records, want) {
+			t.Fatalf("it loads %v, %v", l, err)
+		}
 	}
 }
 
@@ -150,7 +226,7 @@ func FuzzBatch(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := &writer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic")}
+		w := storing()
 		first, _ := w.Store(nil, in)
 		stored, err := w.Store(first, in)
 		if topology.IsBadRecord(err) {

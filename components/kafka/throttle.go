@@ -11,8 +11,12 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// throttleReportEvery is short enough for the diagnosis, which shows only recent errors.
-const throttleReportEvery = 2 * time.Second
+const (
+	// throttleReportEvery is short enough for the diagnosis, which shows only recent errors.
+	throttleReportEvery = 2 * time.Second
+	// longPause is the least that is reported.
+	longPause = throttleReportEvery / 4
+)
 
 var errThrottled = errors.New("the brokers are throttling this task, which exceeds a quota of its user or of the client id gale; raise the quota to go faster")
 
@@ -34,7 +38,7 @@ func watchThrottle(task topology.Task) *throttle {
 			added := t.elapsed(time.Now()).Milliseconds() - shown
 			shown += added
 			counter.Add(added)
-			if added >= throttleReportEvery.Milliseconds()/4 {
+			if added >= longPause.Milliseconds() {
 				task.Report(topology.Transient(errThrottled))
 			}
 		}

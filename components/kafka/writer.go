@@ -2,176 +2,84 @@ package kafka
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
-// writer is the sink.Transactional of one task.
+// writer is the sink.Sink of a task that takes no checkpoints.
 type writer struct {
 	settings Bolt
-	task     topology.Task
-	to       *destination
-	// lastStored is the origin of the last tuple in the data for the next checkpoint.
-	lastStored sink.Origin
-
-	// mu keeps Close from a write.
-	mu       sync.Mutex
+	policy   sink.Policy
 	producer producer
+	// patience is how long a step may be unanswered before the status shows an outage.
+	patience time.Duration
+	// unanswered is the step that a Write has given up waiting for. It has the first tuples of the next try, which
+	// waits for it again: to send them anew, or by another client, would repeat them.
+	unanswered *step
 }
 
-// admit returns a tuple's message, or the reason why the topic would not take it.
-func (w *writer) admit(in topology.Tuple) (message, error) {
-	m, err := w.settings.encode(in)
-	if err != nil {
-		return m, err
-	}
-	return m, topology.BadRecord(w.to.limits.Load().check(m))
+func newWriter(settings Bolt, task topology.Task, to *destination) *writer {
+	patience := max(time.Second, min(time.Duration(task.Spec().Config.MessageTimeout)/4, requestTimeout))
+	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to}, patience: patience}
 }
 
 func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
-	m, err := w.admit(in)
+	m, err := w.producer.to.admit(w.settings, in)
 	return append(messages, m), m.size(), err
 }
 
 func (w *writer) Write(ctx context.Context, batch *sink.Batch[message]) error {
-	// An outage must fail tuples as transient well before they would time out, which could count against them.
-	timeout := max(time.Second, min(time.Duration(w.task.Spec().Config.MessageTimeout)/4, requestTimeout))
-	return w.untilNoRefusal(func() error {
-		l, err := w.producer.connect()
-		if err != nil {
-			return err
+	return batch.Write(ctx, &w.policy, func(ctx context.Context, tuples []int) error {
+		for len(tuples) > 0 {
+			n, err := w.writeStep(ctx, batch, tuples)
+			if err != nil {
+				return w.producer.to.classify(err)
+			}
+			tuples = tuples[n:]
+			// Returning has the written tuples acked, so that the spouts see how fast the bolt really is.
+			if len(tuples) > 0 && w.producer.pause() >= longPause {
+				return errThrottled
+			}
 		}
-		err = w.producer.send(ctx, l, batch, timeout)
-		// A client that is only slow is kept, since a new one would have to connect and sign in within the same time.
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			w.producer.disconnect()
-		}
-		return err
+		return nil
 	})
 }
 
-func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
-	l, err := load(stored.Data)
-	if err != nil {
-		return topology.Fatal(err)
+// writeStep returns how many of the tuples it has written, or an error.
+func (w *writer) writeStep(ctx context.Context, batch *sink.Batch[message], tuples []int) (int, error) {
+	p := &w.producer
+	if err := p.waitOutPause(ctx); err != nil {
+		return 0, err
 	}
-	return w.untilNoRefusal(func() error {
-		w.useTransactionalID(fmt.Sprintf("gale-%s-%s-%d", stored.Run, w.task.Component(), stored.Shard), l.topic)
-		return w.producer.publish(ctx, stored, &l)
-	})
-}
-
-// untilNoRefusal repeats a write while the brokers refuse records, since each try narrows down which those are.
-func (w *writer) untilNoRefusal(write func() error) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for {
-		err := write()
-		switch {
-		case topology.IsFatal(err):
-			return err
-		case !isRefusal(err):
-			return w.to.outage(err)
+	if err := p.connect(); err != nil {
+		return 0, err
+	}
+	if w.unanswered == nil {
+		w.unanswered = p.begin(batch.Records, tuples)
+	}
+	s := w.unanswered
+	if err := p.await(ctx, s, w.patience); err != nil {
+		// A frozen leader sends no error that would make the client look for its successor.
+		p.client.ForceMetadataRefresh()
+		return 0, err
+	}
+	w.unanswered = nil
+	for i := range s.records {
+		if s.failed[&s.records[i]] == nil {
+			batch.Written(tuples[i])
 		}
 	}
-}
-
-// useTransactionalID replaces the producer unless it has this id and topic. A restored batch may be another task's, or
-// from before an update changed the topic.
-func (w *writer) useTransactionalID(id, topic string) {
-	if w.producer.id == id && w.producer.to.topic == topic {
-		return
+	err := s.failure(batch, tuples)
+	// The client may have failed for good, as after the topic was made again. It has nothing under way.
+	if err != nil && !isRefusal(err) {
+		p.disconnect()
 	}
-	w.producer.disconnect()
-	to := w.to
-	if topic != to.topic {
-		to = newDestination(to.cluster, topic)
-	}
-	w.producer = transactionalProducer(id, to)
+	return len(s.records), err
 }
 
 func (w *writer) Close() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.producer.disconnect()
 	return nil
-}
-
-// storedFormat starts the tuples in a checkpoint. After it, each tuple is two items: its origin as JSON, which is
-// empty if it is that of the tuple before, and its packed values.
-const storedFormat = 1
-
-var errStoredFormat = errors.New("the checkpoint holds output that this version of the kafka bolt cannot read")
-
-// origin says where a tuple came from, and under which settings the bolt took it. An update may change them.
-type origin struct {
-	sink.Origin
-	Topic string `json:"topic"`
-	Key   string `json:"key"`
-	Value string `json:"value"`
-}
-
-// Store encodes the tuple only to fail a bad one now, and not at the commit.
-func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
-	if _, err := w.admit(in); err != nil {
-		return nil, err
-	}
-	var text []byte
-	if data == nil || !w.lastStored.Is(in) {
-		w.lastStored = sink.OriginOf(in)
-		text, _ = json.Marshal(origin{w.lastStored, w.settings.Topic, w.settings.Key, w.settings.Value}) // strings always encode
-	}
-	if data == nil {
-		data = []byte{storedFormat}
-	}
-	return sink.AppendItem(sink.AppendItem(data, text), in.Pack()), nil
-}
-
-// loaded is a checkpoint's tuples, and a record for each. All are for one topic.
-type loaded struct {
-	sink.Batch[message]
-	tuples []sink.Stored
-	topic  string
-}
-
-// load returns at least one tuple, or fails.
-func load(data []byte) (l loaded, err error) {
-	if len(data) < 2 || data[0] != storedFormat {
-		return l, errStoredFormat
-	}
-	var from *origin
-	for data = data[1:]; len(data) > 0; {
-		text, rest, _ := sink.CutItem(data)
-		item, rest, ok := sink.CutItem(rest)
-		if len(text) > 0 || from == nil {
-			from = new(origin)
-			ok = ok && json.Unmarshal(text, from) == nil
-		}
-		if !ok {
-			return l, errStoredFormat
-		}
-		l.add(from, string(item))
-		data = rest
-	}
-	return l, nil
-}
-
-func (l *loaded) add(from *origin, packed string) {
-	var m message
-	in, err := topology.Unpack(from.Fields, packed)
-	if err == nil {
-		m, err = Bolt{Key: from.Key, Value: from.Value}.encode(in)
-	}
-	if err != nil {
-		l.Refuse(len(l.Records), err)
-	}
-	l.topic = from.Topic
-	l.Records = append(l.Records, m)
-	l.tuples = append(l.tuples, sink.Stored{Origin: &from.Origin, Packed: packed})
 }

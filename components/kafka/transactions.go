@@ -1,0 +1,213 @@
+package kafka
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/galestream/gale/components/internal/sink"
+)
+
+const (
+	// transactionTimeout is when the brokers abort a transaction whose writer has no successor. It is the Java client's.
+	transactionTimeout = time.Minute
+	// transactionTime is how old a transaction may be to take another step.
+	transactionTime = 5 * time.Second
+	// retiredFor is how long the brokers keep the marker of a task that has finished.
+	retiredFor = time.Hour
+)
+
+// transactor is the transactional producer for one task index in a run. Its id also names the marker's group.
+//
+// After an error, disconnect it. The next client fences the last, as it does a crashed or suspended writer: the broker
+// then aborts or completes the open transaction, so that the marker is accurate.
+type transactor struct {
+	producer
+	id string
+	// A marker is written with the producer id and epoch that read it, so the write fails if another writer has come between.
+	producerID int64
+	epoch      int16
+	// marker is the last that was read or committed. It is zero if a commit may have been lost.
+	marker marker
+	// series is the marker's, for any goroutine to read.
+	series atomic.Pointer[string]
+}
+
+func newTransactor(id string, to *destination) *transactor {
+	versions := kversion.Stable()
+	// From version 5 on, these depend on a feature of the cluster, and change the epoch.
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
+	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
+	// Later versions have no retention time.
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 4)
+	options := []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}
+	return &transactor{producer: producer{to: to, options: options}, id: id}
+}
+
+// open fences other writers and reads the marker, unless the transactor is connected.
+func (t *transactor) open(ctx context.Context) error {
+	if t.client != nil {
+		return nil
+	}
+	if err := t.connect(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err := retryCoordinator(ctx, func() (err error) {
+		t.producerID, t.epoch, err = t.client.ProducerID(ctx)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("transactional id %s: %w", t.id, err)
+	}
+	var found marker
+	err = retryCoordinator(ctx, func() (err error) {
+		found, err = t.fetchMarker(ctx)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("group %s: %w", t.id, err)
+	}
+	t.marker = found.recovered(t.marker, rand.Text()[:12])
+	t.series.Store(new(t.marker.Series))
+	return nil
+}
+
+// fetchMarker returns an error while a transaction that has one is ending. It has to name the partition: asked for all
+// of a group's offsets, a broker says nothing of a first one that is still pending.
+func (t *transactor) fetchMarker(ctx context.Context) (marker, error) {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group, request.RequireStable = t.id, true
+	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: t.to.topic, Partitions: []int32{0}}}
+	reply, err := request.RequestWith(ctx, t.client)
+	if err != nil {
+		return marker{}, err
+	}
+	if err := kerr.ErrorForCode(reply.ErrorCode); errors.Is(err, kerr.GroupIDNotFound) {
+		return marker{offset: -1}, nil
+	} else if err != nil {
+		return marker{}, err
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return marker{}, fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
+	}
+	found := reply.Topics[0].Partitions[0]
+	if err := kerr.ErrorForCode(found.ErrorCode); err != nil || found.Metadata == nil {
+		return marker{offset: found.Offset}, err
+	}
+	return parseMarker(found.Offset, *found.Metadata)
+}
+
+// send begins a transaction with the first of some tuples, and returns how many it has. It takes as many as go out
+// within transactionTime, so that no quota can bring it to its timeout.
+func (t *transactor) send(ctx context.Context, batch *sink.Batch[message], tuples []int) (sent int, err error) {
+	if err := t.waitOutPause(ctx); err != nil {
+		return 0, err
+	}
+	if err := t.client.BeginTransaction(); err != nil {
+		return 0, err
+	}
+	for began := time.Now(); ; {
+		s := t.begin(batch.Records, tuples[sent:])
+		if err := t.await(ctx, s, requestTimeout); err != nil {
+			return 0, err
+		}
+		if err := s.failure(batch, tuples[sent:]); err != nil {
+			return 0, err
+		}
+		sent += len(s.records)
+		if sent == len(tuples) || time.Since(began)+t.pause() >= transactionTime {
+			return sent, nil
+		}
+		if err := t.waitOutPause(ctx); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// commit ends the transaction that send began, with a marker.
+func (t *transactor) commit(ctx context.Context, m marker) error {
+	return t.commitWith(ctx, m, func(ctx context.Context) error { return t.client.EndTransaction(ctx, kgo.TryCommit) })
+}
+
+// commitMarker commits a marker alone. The client would not end a transaction that has no record.
+func (t *transactor) commitMarker(ctx context.Context, m marker) error {
+	return t.commitWith(ctx, m, func(ctx context.Context) error {
+		request := kmsg.NewPtrEndTxnRequest()
+		request.TransactionalID, request.Commit = t.id, true
+		request.ProducerID, request.ProducerEpoch = t.producerID, t.epoch
+		return retryCoordinator(ctx, func() error {
+			reply, err := request.RequestWith(ctx, t.client)
+			if err != nil {
+				return err
+			}
+			return kerr.ErrorForCode(reply.ErrorCode)
+		})
+	})
+}
+
+func (t *transactor) commitWith(ctx context.Context, m marker, end func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := retryCoordinator(ctx, func() error { return t.writeMarker(ctx, m) }); err != nil {
+		return fmt.Errorf("group %s: %w", t.id, err)
+	}
+	if m != t.marker {
+		t.marker = marker{}
+	}
+	if err := end(ctx); err != nil {
+		return err
+	}
+	t.marker = m
+	return nil
+}
+
+func (t *transactor) writeMarker(ctx context.Context, m marker) error {
+	add := kmsg.NewPtrAddOffsetsToTxnRequest()
+	add.TransactionalID, add.Group = t.id, t.id
+	add.ProducerID, add.ProducerEpoch = t.producerID, t.epoch
+	added, err := add.RequestWith(ctx, t.client)
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
+		return err
+	}
+	offset := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	offset.Offset, offset.Metadata = m.offset, m.metadata()
+	commit := kmsg.NewPtrTxnOffsetCommitRequest()
+	commit.TransactionalID, commit.Group = t.id, t.id
+	commit.ProducerID, commit.ProducerEpoch = t.producerID, t.epoch
+	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.to.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{offset}}}
+	reply, err := commit.RequestWith(ctx, t.client)
+	if err != nil {
+		return err
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
+	}
+	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
+}
+
+// retire has the brokers drop the marker after retiredFor. To delete it would need another ACL, and the task may yet be
+// rolled back. This write is not fenced, and could replace a later marker, so it leaves out the Series.
+func (t *transactor) retire(ctx context.Context) error {
+	m := t.marker
+	m.Series = ""
+	offset := kmsg.NewOffsetCommitRequestTopicPartition()
+	offset.Offset, offset.Metadata = m.offset, m.metadata()
+	request := kmsg.NewPtrOffsetCommitRequest()
+	request.Group, request.RetentionTimeMillis = t.id, retiredFor.Milliseconds()
+	request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: t.to.topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}}}
+	_, err := request.RequestWith(ctx, t.client)
+	return err
+}
