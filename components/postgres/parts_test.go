@@ -114,7 +114,8 @@ func TestRowsAreStoredAsTheyWereReleased(t *testing.T) {
 	}
 	var all []string
 	tuples, err := load([]byte(releasedRows))
-	for _, s := range tuples {
+	for i := 0; err == nil && i < len(tuples.places); i++ {
+		s := tuples.at(i)
 		all = append(all, fmt.Sprint(s.Source, s.Fields, s.Packed))
 	}
 	if err != nil || !slices.Equal(all, []string{"a[x]\x01", "b[x y]\x02\xa1z", "a[x]\x03"}) {
@@ -151,8 +152,8 @@ func FuzzStoredRows(f *testing.F) {
 	f.Add([]byte(releasedRows))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		tuples, err := load(data)
-		for _, s := range tuples {
-			_, _ = topology.Unpack(s.Fields, s.Packed)
+		for i := 0; err == nil && i < len(tuples.places); i++ {
+			_, _ = tuples.record(i).unpack()
 		}
 		if err != nil && !topology.IsFatal(err) {
 			t.Fatal(err)

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/galestream/gale/components/internal/sink"
 )
@@ -32,8 +31,7 @@ func (h *history) succeeded(r record) {
 	h.successes++
 	h.unproven = 0
 	h.samples = slices.DeleteFunc(h.samples, func(s record) bool { return s.packed == r.packed })
-	// The record may be part of a large checkpoint, which it should not keep in memory.
-	h.samples = slices.Insert(h.samples[:min(len(h.samples), probeRows-1)], 0, record{r.fields, strings.Clone(r.packed)})
+	h.samples = slices.Insert(h.samples[:min(len(h.samples), probeRows-1)], 0, r)
 }
 
 // failsAlone notes a failure, and reports whether the record has failed before and after a success. The policy cannot

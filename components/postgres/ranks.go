@@ -16,7 +16,7 @@ import (
 // that the column rounds. So it ranks a transaction's keys and versions before any row is written.
 
 // rememberedKeys bounds the keys that are kept in memory so that each is sent once.
-const rememberedKeys = 1 << 16
+const rememberedKeys = 1 << 15
 
 // ranking is the keys and versions of some rows, as one array for each column.
 type ranking struct {
@@ -66,7 +66,9 @@ func (r *ranking) add(e *entry, tuple topology.Tuple) (err error) {
 			links = appendElement(links, text)
 		}
 	}
-	e.links = maphash.Bytes(r.seed, links)
+	if links != nil {
+		e.links = maphash.Bytes(r.seed, links)
+	}
 	if place, ok := r.known[string(r.item)]; ok {
 		e.key = place
 		return nil

@@ -44,14 +44,10 @@ func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, recor
 		repeats: map[int32]bool{}, constraints: map[[4]string]func(error) error{}}
 	w.policy.Atomic, w.policy.Probe = true, a.probe
 	defer func() { w.policy.Probe = nil }() // which would keep the records in memory
-	entries := make([]entry, count)
-	for i := range entries {
-		entries[i].index = int32(i)
-	}
 	if len(tx.table.key) == 0 {
-		refused, err = a.apply(entries)
+		refused, err = a.insertAll()
 	} else {
-		refused, err = a.upsert(entries)
+		refused, err = a.upsertAll()
 	}
 	if err != nil {
 		return nil, err
@@ -62,8 +58,29 @@ func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, recor
 	return refused, tx.flush(ctx)
 }
 
-func (a *attempt) upsert(entries []entry) (refused map[int]error, err error) {
-	entries, unranked, err := a.rank(entries)
+// numbered returns the entries for some records.
+func numbered(from, to int) []entry {
+	entries := make([]entry, to-from)
+	for i := range entries {
+		entries[i].index = int32(from + i)
+	}
+	return entries
+}
+
+func (a *attempt) insertAll() (map[int]error, error) {
+	refused := map[int]error{}
+	for from := 0; from < a.count; from += sink.DatabaseBatch.Tuples {
+		some, err := a.apply(numbered(from, min(from+sink.DatabaseBatch.Tuples, a.count)))
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(refused, some)
+	}
+	return refused, nil
+}
+
+func (a *attempt) upsertAll() (refused map[int]error, err error) {
+	entries, unranked, err := a.rank(numbered(0, a.count))
 	if err != nil {
 		return nil, err
 	}
