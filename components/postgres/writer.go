@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/galestream/gale/components/internal/sink"
@@ -64,8 +65,8 @@ func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
 			return err
 		}
 		var outcome sink.Batch[record]
-		err = w.write(ctx, tx, &outcome, len(tuples), func(i int) record { return record{tuples[i].Fields, tuples[i].Packed} })
-		refusals := outcome.Refusals(tuples)
+		err = w.write(ctx, tx, &outcome, len(tuples.places), tuples.record)
+		refusals := tuples.refusals(outcome.Failed)
 		if err != nil || len(refusals) == 0 {
 			return err
 		}
@@ -88,30 +89,57 @@ func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
 	return sink.AppendItem(data, in.Pack()), nil
 }
 
-// load returns a checkpoint's tuples in order.
-func load(data []byte) (tuples []sink.Stored, err error) {
-	if len(data) == 0 || data[0] != storedFormat {
+// storedTuples is a checkpoint's data, and where each tuple starts in it.
+type storedTuples struct {
+	data    []byte
+	origins []*sink.Origin
+	places  []struct{ origin, start uint32 }
+}
+
+// load copies no tuple, since a checkpoint can be large.
+func load(all []byte) (*storedTuples, error) {
+	if len(all) == 0 || all[0] != storedFormat {
 		return nil, errStoredFormat
 	}
-	var origins []*sink.Origin
-	for data = data[1:]; len(data) > 0; {
+	s := &storedTuples{data: all}
+	for data := all[1:]; len(data) > 0; {
 		i, n := binary.Uvarint(data)
-		if n <= 0 || i > uint64(len(origins)) {
+		if n <= 0 || i > uint64(len(s.origins)) {
 			return nil, errStoredFormat
 		}
-		item, rest, ok := sink.CutItem(data[n:])
-		if i == uint64(len(origins)) {
-			origins = append(origins, new(sink.Origin))
-			if json.Unmarshal(item, origins[i]) != nil {
+		data = data[n:]
+		if i == uint64(len(s.origins)) {
+			text, rest, _ := sink.CutItem(data)
+			s.origins = append(s.origins, new(sink.Origin))
+			if json.Unmarshal(text, s.origins[i]) != nil {
 				return nil, errStoredFormat
 			}
-			item, rest, ok = sink.CutItem(rest)
+			data = rest
 		}
+		_, rest, ok := sink.CutItem(data)
 		if !ok {
 			return nil, errStoredFormat
 		}
+		s.places = append(s.places, struct{ origin, start uint32 }{uint32(i), uint32(len(all) - len(data))})
 		data = rest
-		tuples = append(tuples, sink.Stored{Origin: origins[i], Packed: string(item)})
 	}
-	return tuples, nil
+	return s, nil
+}
+
+func (s *storedTuples) at(i int) sink.Stored {
+	packed, _, _ := sink.CutItem(s.data[s.places[i].start:])
+	return sink.Stored{Origin: s.origins[s.places[i].origin], Packed: string(packed)}
+}
+
+func (s *storedTuples) record(i int) record {
+	t := s.at(i)
+	return record{t.Fields, t.Packed}
+}
+
+func (s *storedTuples) refusals(causes map[int]error) (refusals []topology.Refusal) {
+	for _, i := range slices.Sorted(maps.Keys(causes)) {
+		t := s.at(i)
+		refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: causes[i]})
+	}
+	return refusals
 }
