@@ -119,6 +119,10 @@ func TestFindings(t *testing.T) {
 		"stuck": {func(f *facts) {
 			f.Components["parse"], stats(f, "parse").Busy, stats(f, "lines").ForAcks = metrics.Component{StuckFor: time.Minute}, 1, 1
 		}, []string{"!parse has been in one call for 1m0s", "!lines is paused .* because of parse"}},
+		"a full sink in an outage": {func(f *facts) {
+			f.Components["parse"] = metrics.Component{StuckFor: time.Minute}
+			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused", Time: now}}
+		}, []string{"!parse has been in one call for 1m0s, .* the latest error: refused$", "!parse has just had an error"}},
 		"outage": {func(f *facts) {
 			f.Components["lines"], stats(f, "lines").ForAcks, stats(f, "parse").Tasks[0].FailRate = metrics.Component{BackingOff: true}, 1, 100
 			f.Status.Errors = []types.TaskError{{Component: "parse", Message: "refused\nmore", Time: now}}

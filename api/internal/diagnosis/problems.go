@@ -78,6 +78,8 @@ func (e *analysis) stuck() {
 			effect := "the tuples behind it are waiting; `gale profile` with `--kind goroutine` shows where it is stuck"
 			if len(c.Inputs) == 0 {
 				effect = "cannot replay records or pause until it returns; make Next return when it has nothing to emit"
+			} else if cause := e.latestError(c.ID); cause != "" {
+				effect = "the tuples behind it are waiting; the latest error: " + cause
 			}
 			e.faulty[c.ID] = true
 			e.trouble(types.FindingStuck, c.ID, "%s has been in one call for %v, and %s", c.ID, rounded(f.StuckFor), effect)
