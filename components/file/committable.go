@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/topology"
 )
 
@@ -39,7 +40,7 @@ type committable struct {
 	Size   int64  `json:"size,omitempty"`
 	// Last says that the journal is complete.
 	Last bool `json:"last,omitempty"`
-	// Discard lists the journals of earlier instances. Their restored batches are published before the next checkpoint,
+	// Discard lists the journals and ledgers of earlier instances. Their restored batches are published before the next checkpoint,
 	// so nothing needs them by the time that this one is committed.
 	Discard []output `json:"discard,omitempty"`
 }
@@ -78,7 +79,7 @@ func parseCommittable(data []byte) (committable, error) {
 // publish returns nil once the lines are visible, and will still be after a crash.
 func (n committable) publish() error {
 	o := n.Output
-	journal, err := os.Open(o.hidden(stagedExt))
+	journal, err := disk.Open(o.hidden(stagedExt))
 	if errors.Is(err, fs.ErrNotExist) {
 		return n.publishFinal()
 	} else if err != nil {
@@ -116,7 +117,7 @@ func (n committable) fence(ownCopy string) error {
 		return err
 	}
 	// publishFinal removes only the copies that were made while the journal had this name.
-	if _, err := os.Stat(n.Output.hidden(stagedExt)); err != nil {
+	if _, err := disk.FreshStat(n.Output.hidden(stagedExt)); err != nil {
 		return err
 	}
 	return n.checkNotVisible()
@@ -156,9 +157,9 @@ func (n committable) publishFinal() error {
 // checkJournalGone makes sure that a journal which seemed to be missing is gone, and that its folder was not just
 // unavailable.
 func (o output) checkJournalGone() error {
-	entries, err := os.ReadDir(o.staging())
-	for _, entry := range entries {
-		if name := entry.Name(); name == o.Name+stagedExt || name == o.Name+finalExt {
+	names, err := disk.Names(o.staging())
+	for _, name := range names {
+		if name == o.Name+stagedExt || name == o.Name+finalExt {
 			return fmt.Errorf("%s was unavailable for a moment", o.Dir)
 		}
 	}

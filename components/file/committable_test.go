@@ -39,6 +39,21 @@ func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
 	}
 }
 
+func FuzzALedgerIsReadOnlyIfItIsWhole(f *testing.F) {
+	f.Add("20300101T000000.000000Z-r-out-0_a", int64(17), 5, byte('9'))
+	f.Fuzz(func(t *testing.T, name string, size int64, at int, damage byte) {
+		want := preparedTo{name, size}
+		data := want.encode()
+		if got, ok := parsePreparedTo(data); !ok || got != want {
+			t.Fatalf("%q was read as %v, %v", data, got, ok)
+		}
+		data[uint(at)%uint(len(data))] = damage
+		if got, ok := parsePreparedTo(data); ok && got != want {
+			t.Fatalf("%q was read as %v", data, got)
+		}
+	})
+}
+
 func FuzzANoteNamesOnlyJournals(f *testing.F) {
 	f.Add([]byte(`{"version":1,"output":{"dir":"out","name":"20300101T000000.000000Z-r-out-0_a"},"size":9,"last":true}`))
 	f.Add([]byte(`{"version":1,"discard":[{"dir":"out","name":"20300101T000000.000000Z/../../a"}]}`))

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/topology"
 )
 
@@ -22,13 +23,15 @@ const tagLength = 9
 // committer is the publisher in a topology that takes checkpoints. Lines go to a hidden journal as they come, and each
 // checkpoint stores a committable, which says how much of the journal may become visible.
 //
-// Its files are named after Task.Run, and it removes no journal of another run: the job whose savepoint
+// Its files are named after Task.Run, and its checkpoints remove no journal of another run: the job whose savepoint
 // this one began from may still be running.
 type committer struct {
 	writer
 	task topology.Task
 	tag  string
 
+	// ledger is nil while every journal is prepared to its end.
+	ledger *ledger
 	// rolled has the segments that have reached their size since the last Prepare. They are synced and closed.
 	rolled []*segment
 	// listLeftovers makes the next Prepare list the journals of earlier instances, and ending makes it end the segment.
@@ -48,7 +51,15 @@ func newCommitter(f *folder) *committer {
 }
 
 func (c *committer) newSegment() (*segment, error) {
-	return c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
+	s, err := c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
+	if err != nil || c.ledger != nil {
+		return s, err
+	}
+	c.ledger, err = createLedger(s.output)
+	if err != nil {
+		return nil, errors.Join(err, s.journal.Close(), os.Remove(s.journal.Name()))
+	}
+	return s, nil
 }
 
 func (c *committer) appendLines(lines []byte) error { return c.segment.write(lines) }
@@ -74,10 +85,28 @@ func (c *committer) Prepare() ([]byte, error) {
 	}
 	err := errors.Join(c.addLeftovers(&n), c.addLines(&n))
 	c.listLeftovers, c.ending = false, false
+	if err == nil {
+		err = c.updateLedger(n)
+	}
 	if err != nil || n.Size == 0 && len(n.Rolled)+len(n.Discard) == 0 {
 		return nil, c.folder.outage(err)
 	}
 	return json.Marshal(n)
+}
+
+// updateLedger must succeed before a checkpoint may have n.
+func (c *committer) updateLedger(n committable) error {
+	parts := n.parts()
+	if len(parts) == 0 {
+		return nil
+	}
+	last := parts[len(parts)-1]
+	if err := c.ledger.record(preparedTo{last.Output.Name, last.Size}); err != nil || c.segment != nil {
+		return err
+	}
+	done := c.ledger
+	c.ledger = nil
+	return done.remove()
 }
 
 func (c *committer) addLines(n *committable) error {
@@ -117,12 +146,14 @@ func (c *committer) addLeftovers(n *committable) error {
 	if !c.listLeftovers {
 		return nil
 	}
-	entries, err := os.ReadDir(c.folder.staging)
-	for _, entry := range entries {
-		name, staged := strings.CutSuffix(entry.Name(), stagedExt)
-		owner, ours := c.folder.ownerOf(name[:max(0, len(name)-tagLength)], c.task.Run())
-		if staged && ours && owner == c.task.Index() && !strings.HasSuffix(name, c.tag) {
-			n.Discard = append(n.Discard, output{c.folder.dir, name})
+	// A job from a savepoint has by now published what the original owed.
+	c.folder.sweep()
+	names, err := disk.Names(c.folder.staging)
+	for _, name := range names {
+		stem, ext := splitExt(name)
+		owner, ours := c.folder.ownerOf(stem[:max(0, len(stem)-tagLength)], c.task.Run())
+		if (ext == stagedExt || ext == ledgerExt || ext == closedLedgerExt) && ours && owner == c.task.Index() && !strings.HasSuffix(stem, c.tag) {
+			n.Discard = append(n.Discard, output{c.folder.dir, stem})
 		}
 	}
 	return err
@@ -143,7 +174,7 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 		}
 	}
 	for _, o := range n.Discard {
-		err = errors.Join(err, o.discard())
+		err = errors.Join(err, o.discard(), o.removeLedger())
 	}
 	if err != nil && !topology.IsFatal(err) {
 		return topology.Transient(fmt.Errorf("cannot publish committed lines: %w", err))
@@ -156,7 +187,7 @@ func (c *committer) publish(n committable, batch topology.Batch) error {
 		return n.publish()
 	}
 	ours := batch.Run == c.task.Run()
-	if _, err := os.Stat(n.Output.staging()); errors.Is(err, fs.ErrNotExist) {
+	if _, err := disk.FreshStat(n.Output.staging()); errors.Is(err, fs.ErrNotExist) {
 		if ours && batch.Owed {
 			return fmt.Errorf("they are in %s, which the bolt wrote to before, and which is unavailable; if it is gone for good, discard them with --drop-state %s", n.Output.Dir, c.task.Component())
 		}
@@ -181,12 +212,20 @@ func (c *committer) Close() (firstErr error) {
 		c.segment.journal.Close()
 		segments = append(segments, c.segment)
 	}
+	kept := false
 	for _, s := range segments {
 		visible, err := s.output.visibleSize()
 		if err == nil && visible >= s.prepared {
 			err = s.output.discard()
 		}
+		kept = kept || err != nil || visible < s.prepared
 		firstErr = cmp.Or(firstErr, err)
+	}
+	if c.ledger != nil {
+		c.ledger.file.Close()
+		if !kept {
+			firstErr = ignoreMissing(os.Remove(c.ledger.file.Name()))
+		}
 	}
 	return c.folder.outage(firstErr)
 }

@@ -1,8 +1,6 @@
 package file
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,11 +31,10 @@ const (
 type folder struct {
 	task         topology.Task
 	dir, staging string
-	// marker is the path of the file that shows this to be the run's folder.
-	marker string
-	// run is the id that the run began with. A restore gives it another, but its tasks must still
-	// inherit the journals of their predecessors.
-	run string
+	// markerName is the file that shows this to be the run's folder. The marker has the id that the run began with.
+	// A restore gives it another, but its tasks must still inherit the journals of their predecessors.
+	markerName string
+	marker     marker
 	// latest is the newest timestamp in any name. New names sort after it, even if the clock has gone back.
 	latest  time.Time
 	rolling rolling
@@ -52,6 +49,12 @@ func openFolder(task topology.Task, dir string) (*folder, error) {
 		if err := step(); err != nil {
 			return nil, f.cannotOpen(err)
 		}
+	}
+	if recent := f.sweep(); len(recent) > 0 {
+		task.Go(func() error {
+			f.recoverOnceIdle(recent)
+			return nil
+		})
 	}
 	return f, nil
 }
@@ -68,12 +71,12 @@ func (f *folder) cannotOpen(err error) error {
 
 func (f *folder) findLatest() error {
 	for _, dir := range []string{f.staging, f.dir} {
-		entries, err := os.ReadDir(dir)
+		names, err := disk.Names(dir)
 		if err != nil {
 			return err
 		}
-		for _, entry := range entries {
-			if stamp, _, ok := cutStamp(entry.Name()); ok && stamp.After(f.latest) {
+		for _, name := range names {
+			if stamp, _, ok := cutStamp(name); ok && stamp.After(f.latest) {
 				f.latest = stamp
 			}
 		}
@@ -121,7 +124,7 @@ func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
 		return nil, err
 	}
 	// A task that has been replaced, but is still running, could have used the name since findLatest.
-	_, err = os.Lstat(out.visible())
+	_, err = disk.FreshStat(out.visible())
 	if err == nil {
 		err = fmt.Errorf("%s: %w", out.visible(), fs.ErrExist)
 	} else {
@@ -161,54 +164,4 @@ func syncPath(path string) error {
 	}
 	defer f.Close()
 	return f.Sync()
-}
-
-// A run knows its output folder by a marker file in it. Each folder has its own, since an update may name another.
-const markerPrefix = "run-"
-
-var errUnavailable = errors.New("it is away, or is not the folder that the run began with")
-
-func (f *folder) markerKey() string { return "marker in " + f.dir }
-
-// agreeOnMarker finds the run's marker. The first tasks each make one and propose it, and all but the winner's are
-// removed. Later tasks make nothing: if the folder is missing by then, they must wait for it and not make a new one.
-func (f *folder) agreeOnMarker() error {
-	mine := filepath.Join(f.staging, markerPrefix+f.task.Run()+"-"+rand.Text())
-	isFirst := !f.task.Agreed(f.markerKey())
-	if isFirst {
-		if err := f.makeMarker(mine); err != nil {
-			return err
-		}
-	}
-	agreed, err := f.task.Agree(f.markerKey(), filepath.Base(mine))
-	if err != nil {
-		return err // the proposal may have won even so, and then its marker is needed
-	}
-	f.marker = filepath.Join(f.staging, agreed)
-	f.run = strings.TrimPrefix(agreed[:max(0, strings.LastIndexByte(agreed, '-'))], markerPrefix)
-	if isFirst && f.marker != mine {
-		return os.Remove(mine)
-	}
-	return nil
-}
-
-func (f *folder) makeMarker(path string) error {
-	if err := makeFolders(f.staging); err != nil {
-		return err
-	}
-	text := "The tasks of " + f.task.Component() + " look for this file to know that they share a folder. It can go once the run has ended.\n"
-	err := cmp.Or(os.WriteFile(path, []byte(text), filePermissions), syncPath(path), syncPath(f.staging))
-	if err != nil {
-		_ = os.Remove(path) // it may not exist
-	}
-	return err
-}
-
-// checkMarker returns errUnavailable if the folder is missing, or another is in its place.
-func (f *folder) checkMarker() error {
-	_, err := os.Stat(f.marker)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w; %s, and %s in it must stay until the run ends; if it is gone for good, make the empty file %s", errUnavailable, disk.MustBeShared, stagingName, f.marker)
-	}
-	return err
 }

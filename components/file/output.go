@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/google/renameio/v2"
 )
 
-// output names one visible file, and the hidden ones that it is made from.
+// output names one visible file, and the hidden ones that it is made from. Tasks on other machines change them, so
+// no decision about them may rest on os.Stat or os.Open, which can answer from a cache. See disk.Open.
 type output struct {
 	Dir  string `json:"dir"`
 	Name string `json:"name"`
@@ -23,7 +25,7 @@ func (o output) hidden(ext string) string { return filepath.Join(o.staging(), o.
 
 // visibleSize is the size of the visible file, or 0 if there is none.
 func (o output) visibleSize() (int64, error) {
-	info, err := os.Stat(o.visible())
+	info, err := disk.FreshStat(o.visible())
 	if err != nil {
 		return 0, ignoreMissing(err)
 	}
@@ -52,9 +54,9 @@ func (o output) publish(content io.Reader, fence func(path string) error) error 
 
 // removeCopies removes all hidden copies but one. The tasks that are making them can then no longer publish them.
 func (o output) removeCopies(except string) error {
-	entries, err := os.ReadDir(o.staging())
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, "."+o.Name+visibleExt) && name != filepath.Base(except) {
+	names, err := disk.Names(o.staging())
+	for _, name := range names {
+		if strings.HasPrefix(name, "."+o.Name+visibleExt) && name != filepath.Base(except) {
 			err = errors.Join(err, ignoreMissing(os.Remove(filepath.Join(o.staging(), name))))
 		}
 	}

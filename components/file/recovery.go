@@ -5,11 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
-	"time"
+
+	"github.com/galestream/gale/components/file/internal/disk"
 )
 
 const (
@@ -18,41 +16,26 @@ const (
 	// restSuffix names the file for the lines of a journal that its writer never published. It sorts just after the
 	// file with those that it did.
 	restSuffix = "_rest"
-	// abandonedAfter is how long another run's journal must have been idle before it is recovered. If its writer is
-	// alive after all, it has long since published every line, and just starts a new file.
-	abandonedAfter = 10 * publishEvery
 )
 
-// recoverAll publishes the lines that crashed tasks had acked but not yet published.
+// recoverAll publishes the lines that this task's predecessors had acked but not yet published.
 func (f *folder) recoverAll() error {
-	entries, err := os.ReadDir(f.staging)
+	names, err := disk.Names(f.staging)
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		ext := filepath.Ext(entry.Name())
-		name := strings.TrimSuffix(entry.Name(), ext)
-		if ext != journalExt && ext != claimedExt || !f.inherits(name, entry) {
+	for _, name := range names {
+		stem, ext := splitExt(name)
+		owner, ours := f.ownerOf(stem, f.marker.run)
+		if ext != journalExt && ext != claimedExt || !ours || owner != f.task.Index() {
 			continue
 		}
 		// If it does not exist, another task has completed or recovered it meanwhile.
-		if err := (output{f.dir, name}).recoverJournal(ext); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := (output{f.dir, stem}).recoverJournal(ext); ignoreMissing(err) != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// inherits reports whether this task is to recover a journal. The first task gets the abandoned ones of other runs.
-func (f *folder) inherits(name string, entry fs.DirEntry) bool {
-	if _, _, ok := cutStamp(name); !ok {
-		return false
-	}
-	if owner, ours := f.ownerOf(name, f.run); ours {
-		return owner == f.task.Index()
-	}
-	info, err := entry.Info()
-	return f.task.Index() == 0 && err == nil && time.Since(info.ModTime()) > abandonedAfter
 }
 
 // recoverJournal publishes a journal's hidden lines as a file of their own. It can be repeated after a crash, and loses
@@ -67,7 +50,7 @@ func (o output) recoverJournal(ext string) error {
 	if err := errors.Join(o.removeCopies(""), rest.removeCopies("")); err != nil {
 		return err
 	}
-	journal, err := os.Open(claimed)
+	journal, err := disk.Open(claimed)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/galestream/gale/components/file/internal/disk"
 )
 
 var errTaken = errors.New("the file being written was removed, or recovered by another task")
@@ -51,14 +53,14 @@ func (s *segment) sync() error {
 // checkOwned returns errTaken if the journal is missing from a folder that is there. If the whole folder is unavailable
 // the error is another, since the journal will come back, perhaps with lines that are acked and not yet visible.
 func (s *segment) checkOwned() error {
-	if _, err := os.Stat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := disk.FreshStat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := s.folder.checkMarker(); err != nil {
 		return err
 	}
 	// The folder may have come back only just now.
-	if _, err := os.Stat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := disk.FreshStat(s.journal.Name()); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return errTaken

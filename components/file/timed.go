@@ -93,7 +93,7 @@ func (p *timedPublisher) Write(ctx context.Context, batch *sink.Batch[byte]) err
 }
 
 func (p *timedPublisher) newSegment() (*segment, error) {
-	return p.folder.newSegment(p.folder.run, "", journalExt)
+	return p.folder.newSegment(p.folder.marker.run, "", journalExt)
 }
 
 // appendLines returns nil once the lines are durable, and certain to become visible even after a crash. After a failure
