@@ -2,17 +2,10 @@ package redis
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
-
-	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/internal/sink"
-	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -77,16 +70,18 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	conn, err := b.server().open(task)
+	conn, err := b.server().open(task, false)
 	if err != nil {
 		return nil, err
 	}
 	w := &writer{settings: b, key: key, conn: conn}
-	// A wrong password shows at once. A user may lack the right to ping, and still have that to write.
-	if err := conn.Ping(task.Context()).Err(); err != nil && !isReply(err, "NOPERM") {
-		err = w.explain(err)
+	w.policy = sink.Policy{Now: task.Now, Probe: w.probe}
+	// A wrong password shows at once.
+	if err := w.connect(); err != nil {
+		err = w.outage(err)
 		if topology.IsFatal(err) {
-			return nil, errors.Join(err, conn.Close())
+			conn.end()
+			return nil, err
 		}
 		task.Report(err)
 	}
@@ -99,119 +94,7 @@ type bolt struct {
 	conn *connection
 }
 
-func (b bolt) Close() error { return b.conn.closeAfter(func() { b.Database.Close() }) }
-
-// writer is the sink.Sink of one task.
-type writer struct {
-	settings Bolt
-	key      template
-	conn     *connection
-}
-
-// record is a tuple's key, the names and values of its fields in turn, and the names of those that are nil.
-type record struct {
-	key           string
-	pairs, absent []string
-}
-
-// Close leaves the connection to bolt.Close, which also closes it to interrupt a write.
-func (*writer) Close() error { return nil }
-
-func (w *writer) explain(err error) error {
-	return w.conn.classify(fmt.Errorf("cannot write to %s: %w", w.settings.Hash+w.settings.Stream, err))
-}
-
-// Write sends a batch as one transaction. A server that is full or read-only then takes none of it, so a retry repeats nothing.
-func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
-	clear(batch.Failed) // what an earlier try refused may be taken now
-	tx := w.conn.TxPipeline()
-	// owners has, for each command, the number of its record.
-	var owners []int
-	for i, r := range batch.Records {
-		w.queue(ctx, tx, r)
-		owners = append(owners, slices.Repeat([]int{i}, tx.Len()-len(owners))...)
-	}
-	commands, err := tx.Exec(ctx)
-	if err != nil && !errors.As(err, new(goredis.Error)) {
-		return w.explain(err)
-	}
-	for i, command := range commands {
-		switch err := command.Err(); {
-		case err == nil:
-		// A key that no field is part of is the settings' fault, and not a record's.
-		case len(w.key.fields) > 0 && isReply(err, "WRONGTYPE", streamExhausted):
-			batch.Refuse(owners[i], fmt.Errorf("key %.200q: %w", batch.Records[owners[i]].key, err))
-		default:
-			return w.explain(abortCause(commands, err))
-		}
-	}
-	w.conn.worked = true
-	return w.expire(ctx, batch)
-}
-
-// abortCause returns the error for which the server aborted a transaction, or else err.
-func abortCause(commands []goredis.Cmder, err error) error {
-	if i := slices.IndexFunc(commands, func(c goredis.Cmder) bool { return c.Err() != nil && !isReply(c.Err(), "EXECABORT") }); i >= 0 && isReply(err, "EXECABORT") {
-		return commands[i].Err()
-	}
+func (b bolt) Close() (err error) {
+	b.conn.closeAfter(func() { err = b.Database.Close() })
 	return err
-}
-
-func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, error) {
-	key, err := w.key.fill(in)
-	if err != nil {
-		return nil, 0, topology.BadRecord(err)
-	}
-	r := record{key: key}
-	fields := w.settings.Fields
-	if len(fields) == 0 {
-		fields = in.Fields()
-	}
-	for _, field := range fields {
-		value := in.Field(field)
-		if value.IsNil() {
-			r.absent = append(r.absent, field)
-			continue
-		}
-		text, err := jsonrow.AppendText(nil, value)
-		if err != nil {
-			return nil, 0, topology.BadRecord(fmt.Errorf("field %q: %w", field, err))
-		}
-		r.pairs = append(r.pairs, field, string(text))
-	}
-	if w.settings.Stream != "" && len(r.pairs) == 0 {
-		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
-	}
-	return append(records, r), len(in.Pack()), nil // the whole tuple is held, with the fields that are not written
-}
-
-// queue adds a record's commands to a transaction.
-func (w *writer) queue(ctx context.Context, tx goredis.Pipeliner, r record) {
-	if w.settings.Stream != "" {
-		tx.XAdd(ctx, &goredis.XAddArgs{Stream: r.key, MaxLen: w.settings.MaxLen, Approx: true, Values: r.pairs})
-		return
-	}
-	if len(r.pairs) > 0 {
-		tx.HSet(ctx, r.key, r.pairs)
-	}
-	if len(r.absent) > 0 {
-		tx.HDel(ctx, r.key, r.absent...)
-	}
-}
-
-// expire follows the writes, since inside their transaction it would also expire a key that turned out to be no hash.
-func (w *writer) expire(ctx context.Context, batch *sink.Batch[record]) error {
-	if w.settings.TTL == 0 {
-		return nil
-	}
-	pipe := w.conn.Pipeline()
-	for i, r := range batch.Records {
-		if batch.Failed[i] == nil {
-			pipe.PExpire(ctx, r.key, time.Duration(w.settings.TTL))
-		}
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return w.explain(err)
-	}
-	return nil
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-// callTimeout bounds each dial, read and write, unless the URL says otherwise.
-const callTimeout = 10 * time.Second
+// callTimeout bounds a dial, and the silence of a call, unless the URL says otherwise.
+const callTimeout, noLimit = 10 * time.Second, 100_000 * time.Hour
 
 // The client has one logger for the process, which would print again what the tasks report. A program can
 // still set its own.
@@ -69,6 +69,10 @@ func (s server) options() (*goredis.Options, error) {
 	}
 	o.Password = cmp.Or(password, o.Password)
 	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, callTimeout), cmp.Or(o.ReadTimeout, callTimeout)
+	if o.ReadTimeout < 0 {
+		o.ReadTimeout = noLimit
+	}
+	o.MinIdleConns = 0
 	// A retry inside the client would hide a lost reply, and with it the entries that the reply had.
 	o.MaxRetries, o.DialerRetries = -1, 1
 	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
@@ -77,23 +81,6 @@ func (s server) options() (*goredis.Options, error) {
 		secure.ServerName, o.TLSConfig = cmp.Or(secure.ServerName, u.Hostname()), secure
 	}
 	return o, err
-}
-
-// connection is a task's client.
-type connection struct {
-	*goredis.Client
-	// worked says that a command has succeeded with these settings.
-	worked bool
-	// restarted says that one probably did in an earlier task.
-	restarted bool
-}
-
-func (s server) open(task topology.Task) (*connection, error) {
-	o, err := s.options()
-	if err != nil {
-		return nil, err
-	}
-	return &connection{Client: goredis.NewClient(o), restarted: task.Restarted()}, nil
 }
 
 // An error reply starts with a code, such as NOPERM. These share the code ERR with errors that pass by themselves, and
@@ -121,15 +108,4 @@ func (c *connection) classify(err error) error {
 		return topology.Fatal(err)
 	}
 	return topology.Transient(err)
-}
-
-// closeAfter closes the client after stop, which waits for the goroutine that uses it. If that takes 2 s the server is
-// not answering, so the client is closed early to interrupt the call.
-func (c *connection) closeAfter(stop func()) error {
-	interrupt := time.AfterFunc(2*time.Second, func() { c.Close() })
-	stop()
-	if !interrupt.Stop() {
-		return nil
-	}
-	return c.Close()
 }

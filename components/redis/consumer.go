@@ -21,6 +21,9 @@ const (
 	idCount   = 4096
 	// longestWait bounds the wait for entries, or for room for them, and so how late an ack is.
 	longestWait = 100 * time.Millisecond
+	// beatenFor is the pause of a task that was woken for an entry which another then got. Without it, each entry of a
+	// trickle would cost the server a read for every task.
+	beatenFor = 20 * time.Millisecond
 	// scanStart is both the start of a scan of pending entries, and what the server returns at its end.
 	scanStart = "0-0"
 )
@@ -50,12 +53,18 @@ type consumer struct {
 	// ownAfter is how far the consumer has read its own pending entries again, or "" once it has read all.
 	ownAfter, reclaimFrom        string
 	renewAt, reclaimAt, gaugesAt time.Time
+
+	// lastDelivered is the group's last delivered id, as far as the task knows. readAt is when it last got a new entry.
+	lastDelivered      string
+	readAt             time.Time
+	readSinceAudit     bool
+	auditing, removing chore
 }
 
-func newConsumer(task topology.Task, settings Spout, conn *connection, name string) *consumer {
+func newConsumer(task topology.Task, settings Spout, conn *connection) *consumer {
 	c := &consumer{
-		Spout: settings, task: task, conn: conn, name: name, reclaimFrom: scanStart, leftUpTo: scanStart,
-		held: pendingEntries{touched: map[string]time.Time{}}, batches: make(chan []goredis.XMessage, 2),
+		Spout: settings, task: task, conn: conn, name: consumerName(task, task.Index()), reclaimFrom: scanStart, leftUpTo: scanStart,
+		held: pendingEntries{entries: map[string]pendingEntry{}}, batches: make(chan []goredis.XMessage, 2),
 	}
 	if !task.Durable() {
 		c.volatileSince = time.Now()
@@ -67,13 +76,17 @@ func (c *consumer) reclaimAfter() time.Duration { return time.Duration(c.Reclaim
 
 func (c *consumer) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		err := c.step(ctx, time.Now())
-		if err == nil || ctx.Err() != nil {
+		err := c.conn.call(func(call context.Context) error { return c.step(call, time.Now()) })
+		if err == nil {
 			failures = 0
 			continue
 		}
-		c.task.Report(c.conn.classify(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
+		c.conn.hangUp()
+		c.held.reconnect()
 		c.joined = false
+		if ctx.Err() == nil && !errors.Is(err, errClosed) {
+			c.task.Report(c.conn.classify(fmt.Errorf("cannot read the stream %s: %w", c.Stream, err)))
+		}
 		retry.Sleep(ctx, min(retry.Delay(failures), c.reclaimAfter()/4))
 		failures++
 	}
@@ -93,18 +106,21 @@ func (c *consumer) step(ctx context.Context, now time.Time) error {
 		return err
 	}
 	switch {
+	// Acks wait for the rereading, so it goes on a little even if the topology takes no entries.
+	case c.rereading() && len(c.ready) <= readCount:
+		return c.readOwn(ctx, now)
 	case c.ready != nil:
 		c.deliver(ctx)
 		return nil
-	case c.ownAfter != "":
-		return c.readOwn(ctx, now)
 	case !now.Before(c.reclaimAt):
 		return c.reclaim(ctx, now)
 	}
 	return c.readNew(ctx, now)
 }
 
-// join comes first, and after any error. The server may have lost the group, or a reply may have been lost with
+func (c *consumer) rereading() bool { return c.ownAfter != "" }
+
+// join comes first on each connection. The server may have lost the group, or a reply may have been lost with
 // entries in it, which are then pending for this consumer.
 func (c *consumer) join(ctx context.Context, now time.Time) error {
 	// Looking first lets a user who may not make groups read with one.
@@ -123,11 +139,12 @@ func (c *consumer) join(ctx context.Context, now time.Time) error {
 		}
 	}
 	// An outage leaves every entry idle, so the other tasks get time to renew theirs.
-	c.joined, c.ownAfter, c.renewAt = true, c.leftUpTo, now
+	c.joined, c.ownAfter, c.renewAt, c.lastDelivered = true, c.leftUpTo, now, scanStart
 	if c.conn.worked {
 		c.reclaimAt = now.Add(c.reclaimAfter() / 2)
 	}
-	return nil
+	// This starts a new group's count of reads.
+	return c.auditAlone(ctx, now)
 }
 
 // start returns the id after which a new group reads. It is fixed for the run, so that a group which is made again skips nothing.
@@ -143,38 +160,68 @@ func (c *consumer) start(ctx context.Context, existing []goredis.XInfoGroup) (st
 	if err != nil {
 		return "", err
 	}
-	return c.task.Agree(key, append(last, goredis.XMessage{ID: scanStart})[0].ID)
+	end := append(last, goredis.XMessage{ID: scanStart})[0].ID
+	start, err := c.task.Agree(key, end)
+	// A stream that has lost its end may use those ids again.
+	return slices.MinFunc([]string{start, end}, compareIDs), err
 }
 
 // ack tells the server of the entries that no later run needs. Those whose effect is in state that could end with
 // this process stay pending.
 func (c *consumer) ack(ctx context.Context) error {
-	finished := c.held.toAck()
+	left, release := c.held.countDone(), c.sendAck
 	if !c.task.Durable() {
-		return c.leavePending(ctx, finished[:max(0, len(finished)-maxKept)])
+		left, release = left-maxKept, c.leavePending
 	}
-	for ids := range slices.Chunk(finished, idCount) {
-		if err := c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err(); err != nil {
-			return err
+	for left > 0 {
+		ids, n := c.held.toAck(min(left, idCount), c.rereading())
+		if n == 0 {
+			break
 		}
-		c.held.forget(ids)
+		if len(ids) > 0 {
+			if err := release(ctx, ids); err != nil {
+				return err
+			}
+		}
+		c.held.forget(n)
+		left -= n
 	}
 	return nil
 }
 
-// leavePending forgets the oldest finished entries without acking them. It claims them once more, so that their idle
-// time starts well after every task of this run opened: see abandonedAfter.
-func (c *consumer) leavePending(ctx context.Context, oldest []string) error {
-	for ids := range slices.Chunk(oldest, idCount) {
-		if err := c.claim(ctx, ids); err != nil {
+// ackLast is ack for a task that is closing, and so cannot leave the rereading for later.
+func (c *consumer) ackLast(ctx context.Context) error {
+	if c.held.countDone() == 0 {
+		return nil
+	}
+	if !c.joined {
+		c.ownAfter = c.leftUpTo
+	}
+	for {
+		if err := c.ack(ctx); err != nil || !c.rereading() || c.held.countDone() == 0 {
 			return err
 		}
-		if c.leftUpTo == scanStart {
-			c.task.Log().Warn("many entries are in state that this run does not keep, so they stay pending and the next run reads them again; use --state-dir to carry on instead", "stream", c.Stream)
+		c.ready = nil
+		if err := c.readOwn(ctx, time.Now()); err != nil {
+			return err
 		}
-		c.leftUpTo = slices.MaxFunc([]string{c.leftUpTo, slices.MaxFunc(ids, compareIDs)}, compareIDs)
-		c.held.forget(ids)
 	}
+}
+
+func (c *consumer) sendAck(ctx context.Context, ids []string) error {
+	return c.conn.XAck(ctx, c.Stream, c.Group, ids...).Err()
+}
+
+// leavePending stands in for the ack of the oldest finished entries. It claims them once more, so that their idle
+// time starts well after every task of this run opened: see abandonedAfter.
+func (c *consumer) leavePending(ctx context.Context, ids []string) error {
+	if err := c.claim(ctx, ids); err != nil {
+		return err
+	}
+	if c.leftUpTo == scanStart {
+		c.task.Log().Warn("many entries are in state that this run does not keep, so they stay pending and the next run reads them again; use --state-dir to carry on instead", "stream", c.Stream)
+	}
+	c.leftUpTo = slices.MaxFunc([]string{c.leftUpTo, slices.MaxFunc(ids, compareIDs)}, compareIDs)
 	return nil
 }
 
@@ -204,43 +251,12 @@ func (c *consumer) renew(ctx context.Context, now time.Time) error {
 	if now.Before(c.renewAt) {
 		return nil
 	}
-	for ids := range slices.Chunk(c.held.untouchedSince(now.Add(-c.reclaimAfter()/6)), idCount) {
+	for ids := range slices.Chunk(c.held.renew(now.Add(-c.reclaimAfter()/6), now, c.rereading()), idCount) {
 		if err := c.claim(ctx, ids); err != nil {
 			return err
 		}
-		for _, id := range ids {
-			c.held.take(id, now)
-		}
 	}
 	c.renewAt = now.Add(c.reclaimAfter() / 6)
-	return nil
-}
-
-// updateGauges does so only in the first task, since the status adds up a gauge over the tasks.
-func (c *consumer) updateGauges(ctx context.Context, now time.Time) error {
-	if c.task.Index() > 0 || now.Before(c.gaugesAt) {
-		return nil
-	}
-	groups, err := c.conn.XInfoGroups(ctx, c.Stream).Result()
-	if err != nil {
-		return err
-	}
-	lag, err := c.conn.XLen(ctx, c.Stream).Result()
-	if err != nil {
-		return err
-	}
-	for _, group := range groups {
-		if group.Name != c.Group {
-			continue
-		}
-		// After deletions the server may not know the lag, or may count entries that are gone.
-		if group.Lag >= 0 {
-			lag = min(lag, group.Lag)
-		}
-		c.task.Gauge("lag").Set(float64(lag))
-		c.task.Gauge("pending").Set(float64(group.Pending))
-	}
-	c.gaugesAt = now.Add(time.Second)
 	return nil
 }
 
@@ -254,10 +270,14 @@ func (c *consumer) deliver(ctx context.Context) {
 	}
 }
 
-func (c *consumer) read(ctx context.Context, after string) ([]goredis.XMessage, error) {
-	streams, err := c.conn.XReadGroup(ctx, &goredis.XReadGroupArgs{
-		Group: c.Group, Consumer: c.name, Streams: []string{c.Stream, after}, Count: readCount, Block: longestWait,
-	}).Result()
+// read is built by hand, since the client's own puts a fixed limit on the time of one that may block.
+func (c *consumer) read(ctx context.Context, after string, options ...any) *goredis.XStreamSliceCmd {
+	command := []any{"xreadgroup", "group", c.Group, c.name, "count", readCount}
+	return goredis.NewXStreamSliceCmd(ctx, slices.Concat(command, options, []any{"streams", c.Stream, after})...)
+}
+
+func (c *consumer) entriesOf(read *goredis.XStreamSliceCmd) ([]goredis.XMessage, error) {
+	streams, err := read.Result()
 	if err != nil && !errors.Is(err, goredis.Nil) {
 		return nil, err
 	}
@@ -268,14 +288,23 @@ func (c *consumer) read(ctx context.Context, after string) ([]goredis.XMessage, 
 	return streams[0].Messages, nil
 }
 
+// fetch sends a read by itself.
+func (c *consumer) fetch(ctx context.Context, read *goredis.XStreamSliceCmd) ([]goredis.XMessage, error) {
+	read.SetErr(c.conn.Process(ctx, read))
+	return c.entriesOf(read)
+}
+
 func (c *consumer) readOwn(ctx context.Context, now time.Time) error {
-	entries, err := c.read(ctx, c.ownAfter)
+	entries, err := c.fetch(ctx, c.read(ctx, c.ownAfter))
+	if err != nil {
+		return err
+	}
 	c.ownAfter = ""
 	if len(entries) > 0 {
 		c.ownAfter = entries[len(entries)-1].ID
 	}
-	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
-	return err
+	c.task.Counter("reclaimed").Add(c.accept(entries, now))
+	return nil
 }
 
 func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
@@ -286,36 +315,65 @@ func (c *consumer) reclaim(ctx context.Context, now time.Time) error {
 		return err
 	}
 	c.reclaimFrom = next
-	if next == scanStart {
-		c.reclaimAt = now.Add(c.reclaimAfter() / 4)
+	c.task.Counter("reclaimed").Add(c.accept(entries, now))
+	c.task.Counter("trimmed").Add(int64(len(slices.DeleteFunc(gone, c.held.has))))
+	if next != scanStart {
+		return nil
 	}
-	c.task.Counter("reclaimed").Add(int64(c.accept(entries, now)))
-	c.task.Counter("trimmed").Add(int64(len(gone)))
-	return nil
+	c.reclaimAt = now.Add(c.reclaimAfter() / 4)
+	return c.removeDeadConsumers(ctx, now)
 }
 
 func (c *consumer) readNew(ctx context.Context, now time.Time) error {
-	entries, err := c.read(ctx, ">")
+	entries, err := c.awaitNew(ctx, now)
 	c.accept(entries, now)
-	if err == nil && len(entries) == 0 && !c.caughtUp {
+	switch {
+	case len(entries) > 0:
+		c.lastDelivered, c.readAt, c.readSinceAudit = entries[len(entries)-1].ID, time.Now(), true
+	case err == nil && !c.caughtUp && time.Since(c.readAt) >= longestWait:
 		c.ready, c.caughtUp = []goredis.XMessage{}, true
 	}
 	return err
 }
 
-// accept adds the new entries to ready, and returns how many are ready. An entry that was deleted while it was pending
+// awaitNew waits outside the group, so that the audit comes between an entry's arrival and the read. A read that was
+// blocked would pass over a burst that was trimmed as it came.
+func (c *consumer) awaitNew(ctx context.Context, now time.Time) ([]goredis.XMessage, error) {
+	if !c.auditing.allowed(now) {
+		return c.fetch(ctx, c.read(ctx, ">", "block", longestWait.Milliseconds()))
+	}
+	pipe, read := c.conn.Pipeline(), c.read(ctx, ">")
+	wait := pipe.Do(ctx, "xread", "count", 1, "block", longestWait.Milliseconds(), "streams", c.Stream, c.lastDelivered)
+	audit := c.audit(ctx, pipe)
+	_ = pipe.Process(ctx, read) // it only queues the command
+	_, _ = pipe.Exec(ctx)       // each command has its error
+	refusal := c.reportTrimmed(audit)
+	entries, err := c.entriesOf(read)
+	switch {
+	case err != nil:
+		return nil, err
+	case wait.Err() == nil && len(entries) == 0:
+		retry.Sleep(ctx, beatenFor)
+	case !errors.Is(wait.Err(), goredis.Nil):
+		refusal = cmp.Or(refusal, wait.Err())
+	}
+	return entries, c.excuse(&c.auditing, cannotAudit, refusal, now)
+}
+
+// accept adds the new entries to ready, and returns how many those are. An entry that was deleted while it was pending
 // has no values.
-func (c *consumer) accept(entries []goredis.XMessage, now time.Time) int {
+func (c *consumer) accept(entries []goredis.XMessage, now time.Time) (added int64) {
 	for _, entry := range entries {
 		switch {
-		case !c.held.take(entry.ID, now):
+		case !c.held.take(entry, now):
 		case entry.Values == nil:
 			c.task.Counter("trimmed").Add(1)
 			c.held.finish(entry.ID)
 		default:
 			c.ready = append(c.ready, entry)
 			c.caughtUp = false
+			added++
 		}
 	}
-	return len(c.ready)
+	return added
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
 	"github.com/galestream/gale/job/jobtest"
@@ -77,47 +79,84 @@ func TestASecretThatIsMissingIsWaitedFor(t *testing.T) {
 	}
 }
 
-func TestAnEntryIsHeldOnceUntilTheServerHasItsAck(t *testing.T) {
+func TestAnEntryIsHeldOnceAndAckedOnlyToAServerThatDeliveredIt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		h, now := pendingEntries{touched: map[string]time.Time{}}, time.Unix(0, 0)
-		finished := map[string]bool{}
+		h, now := pendingEntries{entries: map[string]pendingEntry{}}, time.Unix(0, 0)
+		// held has the text of each entry, and delivered those that the current server has given.
+		held, inFlight, delivered := map[string]string{}, map[string]int{}, map[string]bool{}
 		ids := rapid.SampledFrom([]string{"1", "2", "3", "4"})
 		finish := func(t *rapid.T) {
-			id := ids.Draw(t, "id")
-			if done, known := finished[id]; known && !done {
+			if id := ids.Draw(t, "id"); inFlight[id] > 0 {
 				h.finish(id)
-				finished[id] = true
+				inFlight[id]--
+			}
+		}
+		ack := func(t *rapid.T, limit int, rereading bool) {
+			h.countDone()
+			acked, n := h.toAck(limit, rereading)
+			for _, id := range acked {
+				if inFlight[id] > 0 || !delivered[id] {
+					t.Fatalf("%s is acked with %d in flight; delivered: %v", id, inFlight[id], delivered[id])
+				}
+			}
+			h.forget(n)
+			for id := range held {
+				if h.has(id) {
+					continue
+				}
+				if inFlight[id] > 0 || (delivered[id] || rereading) && !slices.Contains(acked, id) {
+					t.Fatalf("%s is forgotten with no ack", id)
+				}
+				delete(held, id)
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"deliver": func(t *rapid.T) {
-				id := ids.Draw(t, "id")
-				done, known := finished[id]
-				finished[id] = done
-				if h.take(id, now) == known {
-					t.Fatalf("%s is known: %v", id, known)
+				id, text := ids.Draw(t, "id"), rapid.SampledFrom([]string{"a", "a", "b"}).Draw(t, "text")
+				isNew := held[id] != text
+				if h.take(goredis.XMessage{ID: id, Values: map[string]any{"n": text}}, now) != isNew {
+					t.Fatalf("%s is new: %v", id, isNew)
+				}
+				held[id], delivered[id] = text, true
+				if isNew {
+					inFlight[id]++
 				}
 			},
-			"finish": finish,
-			"ack": func(t *rapid.T) {
-				all := h.toAck()
-				acked := all[:rapid.IntRange(0, len(all)).Draw(t, "acked")]
-				finish(t)
-				h.forget(acked)
-				for _, id := range acked {
-					if !finished[id] {
-						t.Fatalf("%s is not finished", id)
-					}
-					delete(finished, id)
-				}
-			},
+			"finish":    finish,
+			"reconnect": func(*rapid.T) { h.reconnect(); clear(delivered) },
+			"ack":       func(t *rapid.T) { ack(t, rapid.IntRange(0, 4).Draw(t, "limit"), rapid.Bool().Draw(t, "rereading")) },
 			"": func(t *rapid.T) {
-				if got := slices.Sorted(slices.Values(h.untouchedSince(now.Add(1)))); !slices.Equal(got, slices.Sorted(maps.Keys(finished))) {
-					t.Fatalf("it renews %v of %v", got, finished)
+				if got := slices.Sorted(slices.Values(h.renew(now.Add(1), now, true))); !slices.Equal(got, slices.Sorted(maps.Keys(held))) {
+					t.Fatalf("it renews %v of %v", got, held)
 				}
 			},
 		})
+		for id := range inFlight {
+			for ; inFlight[id] > 0; inFlight[id]-- {
+				h.finish(id)
+			}
+		}
+		ack(t, math.MaxInt, false)
+		if len(held)+len(h.entries)+len(h.done) > 0 {
+			t.Fatalf("%v are never released", held)
+		}
 	})
+}
+
+func TestFieldsThatAreNotWrittenCountTowardsWhatIsHeld(t *testing.T) {
+	w := writer{settings: Bolt{Stream: "out", Fields: []string{"k"}}, key: template{texts: []string{"out"}}}
+	var size int
+	d, err := jobtest.BoltFunc(func(in topology.Tuple, _ topology.Output) (err error) {
+		_, size, err = w.Encode(nil, in)
+		return err
+	}, jobtest.From("rows", "k", "large"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	if err := d.Feed(1, make([]byte, 4<<20)).Err(); err != nil || size < 4<<20 {
+		t.Errorf("it counts %d bytes: %v", size, err)
+	}
 }
 
 func FuzzTemplate(f *testing.F) {

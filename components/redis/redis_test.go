@@ -25,11 +25,14 @@ import (
 type store struct {
 	*testing.T
 	*server.Server
+	// url is what spouts and bolts are given.
+	url string
 }
 
 func newStore(t *testing.T) store {
 	t.Parallel()
-	return store{t, server.ForTest(t)}
+	s := server.ForTest(t)
+	return store{t, s, s.URL()}
 }
 
 func (s store) check(err error) {
@@ -71,7 +74,7 @@ func (s store) add(numbers ...int) {
 
 func (s store) spout(settings redis.Spout, options ...jobtest.Option) *jobtest.SpoutDriver {
 	s.Helper()
-	settings.URL.Text, settings.Stream, settings.Group = s.URL(), "in", "g"
+	settings.URL.Text, settings.Stream, settings.Group = s.url, "in", "g"
 	if settings.Fields == nil {
 		settings.Fields = []string{"n"}
 	}
@@ -200,7 +203,7 @@ func TestBadEntriesAreRejected(t *testing.T) {
 
 func (s store) bolt(settings redis.Bolt) *jobtest.BoltDriver {
 	s.Helper()
-	settings.URL.Text = s.URL()
+	settings.URL.Text = s.url
 	d, err := jobtest.UseBolt(settings, jobtest.Read(topology.Input{From: "rows", Grouping: topology.Global}, "k", "v"))
 	s.check(err)
 	s.Cleanup(func() { d.Close() })
@@ -302,23 +305,6 @@ func TestOnlyAReplyThatShowsWrongSettingsFailsANewTask(t *testing.T) {
 		if err == nil {
 			bolt.Close()
 		}
-	}
-}
-
-func TestFieldsThatAreNotWrittenCountTowardsWhatIsHeld(t *testing.T) {
-	t.Parallel()
-	d, err := jobtest.UseBolt(redis.Bolt{URL: refusingServer(t, "LOADING"), Stream: "out", Fields: []string{"k"}},
-		jobtest.From("rows", "k", "large"), jobtest.Config(topology.Config{MessageTimeout: topology.Duration(100 * time.Millisecond)}))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer d.Close()
-	large := make([]byte, 4<<20)
-	for range 8 {
-		d.Feed(1, large)
-	}
-	if in := d.Feed(1, large); !topology.IsTransient(in.Err()) {
-		t.Errorf("a tuple past the limit is %s", in.Outcome())
 	}
 }
 

@@ -80,14 +80,13 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if err != nil {
 		return nil, topology.Fatal(err)
 	}
-	conn, err := s.server().open(task)
+	conn, err := s.server().open(task, true)
 	if err != nil {
 		return nil, err
 	}
-	name := task.Spec().Name + "." + task.Component()
-	s.Group, s.ReclaimAfter = cmp.Or(s.Group, name), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
+	s.Group, s.ReclaimAfter = cmp.Or(s.Group, spoutName(task)), cmp.Or(s.ReclaimAfter, defaultReclaimAfter)
 	ctx, stop := context.WithCancel(task.Context())
-	r := &reader{consumer: newConsumer(task, s, conn, fmt.Sprint(name, ".", task.Index())), decoder: decoder, stop: stop, stopped: make(chan struct{})}
+	r := &reader{consumer: newConsumer(task, s, conn), decoder: decoder, stop: stop, stopped: make(chan struct{})}
 	task.Reading(r.name)
 	task.Go(func() error {
 		defer close(r.stopped)
@@ -95,6 +94,12 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 		return nil
 	})
 	return r, nil
+}
+
+func spoutName(task topology.Task) string { return task.Spec().Name + "." + task.Component() }
+
+func consumerName(task topology.Task, index int) string {
+	return fmt.Sprint(spoutName(task), ".", index)
 }
 
 // reader is the side of a task that Gale calls.
@@ -153,11 +158,12 @@ func (r *reader) Ack(id any) { r.held.finish(id.(string)) }
 
 // Close sends the last acks, so that a clean stop repeats nothing.
 func (r *reader) Close() error {
-	return r.conn.closeAfter(func() {
+	r.conn.closeAfter(func() {
 		r.stop()
 		<-r.stopped
-		if err := r.ack(context.Background()); err != nil {
+		if err := r.conn.call(r.ackLast); err != nil {
 			r.task.Log().Warn("some entries stay pending, and will be read again", "error", err)
 		}
 	})
+	return nil
 }
