@@ -71,7 +71,7 @@ func (k *offsetCommitter) commit(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	forward, err := k.forward(ctx, topic.id(), complete)
+	forward, settled, err := k.forward(ctx, topic.id(), complete)
 	if err != nil {
 		return k.cluster.outage(err)
 	}
@@ -88,7 +88,9 @@ func (k *offsetCommitter) commit(ctx context.Context) error {
 			return k.cluster.outage(fmt.Errorf("committing to group %s, which must have no members: %w", k.Group, err))
 		}
 	}
-	k.sent, k.refreshed = complete, now
+	if settled {
+		k.sent, k.refreshed = complete, now
+	}
 	return nil
 }
 
@@ -113,16 +115,17 @@ func (k *offsetCommitter) safePlaces(topic topicMetadata) places {
 }
 
 // forward returns the places that would not take the group backwards. The group counts as being only as far as the
-// log still reaches, so that an offset in a tail which was cut, or past the end, does not hold it for ever.
-func (k *offsetCommitter) forward(ctx context.Context, topicID string, complete places) (places, error) {
+// log still reaches, so that an offset in a tail which was cut, or past the end, does not hold it for ever. Unless
+// the answer is settled, it is worth asking again.
+func (k *offsetCommitter) forward(ctx context.Context, topicID string, complete places) (forward places, settled bool, err error) {
 	group, err := committed(ctx, k.admin, k.Group, k.Topic)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	topic, err := describe(ctx, k.admin, k.Topic, false)
 	if err != nil || topic.id() != topicID {
 		// A group's offsets go by the topic's name, and these are not the new topic's.
-		return nil, err
+		return nil, false, err
 	}
 	maps.DeleteFunc(group, func(partition int32, p place) bool {
 		own, owned := complete[partition]
@@ -134,9 +137,9 @@ func (k *offsetCommitter) forward(ctx context.Context, topicID string, complete 
 	for partition, l := range located {
 		group[partition] = l.place
 	}
-	forward := maps.Clone(complete)
+	forward = maps.Clone(complete)
 	maps.DeleteFunc(forward, func(partition int32, p place) bool { return p.behind(group[partition]) })
-	return forward, nil
+	return forward, len(located) == len(group), nil
 }
 
 func (p place) behind(q place) bool {

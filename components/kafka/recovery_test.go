@@ -1,10 +1,14 @@
 package kafka_test
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -88,6 +92,7 @@ func TestReadingResumesWhereAnUncleanElectionCutTheLog(t *testing.T) {
 	to.awaitLeader(c, -1)
 	c.Brokers[1].Thaw()
 	to.awaitLeader(c, 1)
+	to.admin = kadm.NewClient(to.client()) // The old one may wait for a frozen coordinator.
 
 	// The log is shorter than it was.
 	to.write(0, "new 2")
@@ -216,4 +221,41 @@ func TestABatchTooLargeToDecompressIsADeadLetter(t *testing.T) {
 	if got := result.DeadLetters[0].Error; !strings.Contains(got, to.name+"/0, offsets 1 to 260") {
 		t.Errorf("the letter says %s", got)
 	}
+}
+
+func TestACorruptBatchHoldsUpOnlyItsPartition(t *testing.T) {
+	to := newTopic(t, 2)
+	to.write(0, "first")
+	segment, err := os.OpenFile(filepath.Join(to.Dir, "data", to.name+"-0", "00000000000000000000.log"), os.O_RDWR, 0)
+	check(t, err)
+	defer segment.Close()
+	batch, err := io.ReadAll(segment)
+	check(t, err)
+	overwrite := func(text string) {
+		_, err := segment.WriteAt([]byte(text), int64(bytes.Index(batch, []byte("first"))))
+		check(t, err)
+	}
+	overwrite("wrong")
+	d := to.open(to.spout())
+	eventually(t, "the error", func() bool { return len(to.read(d, 0)) == 0 && len(d.Reported()) > 0 })
+	to.awaitReport(d, to.name+"/0, offset 0")
+	to.write(1, "other")
+	equal(t, to.read(d, 1), []any{"other"})
+	overwrite("first")
+	equal(t, to.read(d, 1), []any{"first"})
+}
+
+func TestAQuotaOnFetchesShows(t *testing.T) {
+	u := newTenant(t)
+	_, err := u.admin.AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{{
+		Entity: kadm.ClientQuotaEntity{{Type: "user", Name: &u.name}}, Ops: []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 1000}},
+	}})
+	check(t, err)
+	u.allow(true, u.onTopic(kadm.OpRead, "Read"))
+	check(t, u.client(kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(), &kgo.Record{Value: make([]byte, 100_000)}).FirstErr())
+	s := u.topic.spout()
+	s.Brokers, s.TLS, s.SASL = u.signIn()
+	d := u.open(s)
+	eventually(t, "the pauses", func() bool { return len(u.read(d, 0)) == 0 && d.Task().Counter("throttled_ms").Value() > 0 })
+	u.awaitReport(d, "throttling")
 }
