@@ -41,7 +41,7 @@ func (to topic) readToEnd(d *jobtest.SpoutDriver) (values []any) {
 	return values
 }
 
-func (to topic) awaitReport(d *jobtest.SpoutDriver, text string) {
+func (to topic) reports(d *jobtest.SpoutDriver, text string) {
 	to.t.Helper()
 	eventually(to.t, "the report "+text, func() bool {
 		return slices.ContainsFunc(d.Reported(), func(err error) bool { return strings.Contains(err.Error(), text) })
@@ -98,13 +98,13 @@ func TestReadingResumesWhereAnUncleanElectionCutTheLog(t *testing.T) {
 	to.write(0, "new 2")
 	d := to.open(s, jobtest.In(released))
 	equal(t, to.read(d, 1), []any{"new 2"})
-	to.awaitReport(d, "the stored offset 5 is past the end")
+	to.reports(d, "the stored offset 5 is past the end")
 	d = to.open(bounded, jobtest.In(unread))
 	equal(t, to.readToEnd(d), []any{"kept 0", "kept 1"})
-	to.awaitReport(d, "this run stops at offset 2")
+	to.reports(d, "this run stops at offset 2")
 	member = to.open(grouped)
 	equal(t, to.read(member, 1), []any{"new 2"})
-	to.awaitReport(member, "Kafka lost offsets 2 to 4")
+	to.reports(member, "Kafka lost offsets 2 to 4")
 	to.settle(member)
 	eventually(t, "the group to go back", func() bool { return to.committed() == 3 })
 
@@ -112,7 +112,7 @@ func TestReadingResumesWhereAnUncleanElectionCutTheLog(t *testing.T) {
 	to.write(0, "new 3", "new 4", "new 5")
 	for _, d := range []*jobtest.SpoutDriver{running, to.open(s, jobtest.In(stored))} {
 		equal(t, to.read(d, 4), []any{"new 2", "new 3", "new 4", "new 5"})
-		to.awaitReport(d, to.name+"/0: Kafka lost offsets 2 to 4")
+		to.reports(d, to.name+"/0: Kafka lost offsets 2 to 4")
 		equal(t, d.Task().Counter("truncated").Value(), int64(3))
 	}
 }
@@ -137,7 +137,7 @@ func TestALeaderlessPartitionHoldsUpOnlyItself(t *testing.T) {
 	equal(t, to.read(fromEnd, 1), []any{"new 1"})
 	equal(t, to.read(toEnd, 1), []any{"old 1"})
 	equal(t, toEnd.Next(), nil)
-	to.awaitReport(fromStart, to.name+"/0: the partition has no leader")
+	to.reports(fromStart, to.name+"/0: the partition has no leader")
 	eventually(t, "the lag to be unknown", func() bool { return math.IsNaN(lag.Value()) && unknown.Value() > 0 })
 	to.settle(fromEnd)
 	check(t, fromEnd.Close())
@@ -179,7 +179,7 @@ func TestAGroupPastTheEndIsReportedAndRepaired(t *testing.T) {
 	d := to.open(s)
 	// The group has read the topic, so latest does not apply to its other partition either.
 	equal(t, len(to.read(d, 2)), 2)
-	to.awaitReport(d, "the group's offset 1000 is past the end")
+	to.reports(d, "the group's offset 1000 is past the end")
 	to.settle(d)
 	eventually(t, "the commit", func() bool { return to.committed() == 1 })
 }
@@ -198,7 +198,7 @@ func TestATopicMadeAgainWhileTheJobWasDownIsReported(t *testing.T) {
 	to.write(0, "new 0", "new 1")
 	d = to.open(s, jobtest.In(run))
 	equal(t, to.read(d, 2), []any{"new 0", "new 1"})
-	to.awaitReport(d, "was deleted and made again")
+	to.reports(d, "was deleted and made again")
 	to.settle(d)
 	check(t, d.Close())
 	equal(t, to.committed(), int64(2))
@@ -238,7 +238,7 @@ func TestACorruptBatchHoldsUpOnlyItsPartition(t *testing.T) {
 	overwrite("wrong")
 	d := to.open(to.spout())
 	eventually(t, "the error", func() bool { return len(to.read(d, 0)) == 0 && len(d.Reported()) > 0 })
-	to.awaitReport(d, to.name+"/0, offset 0")
+	to.reports(d, to.name+"/0, offset 0")
 	to.write(1, "other")
 	equal(t, to.read(d, 1), []any{"other"})
 	overwrite("first")
@@ -257,5 +257,5 @@ func TestAQuotaOnFetchesShows(t *testing.T) {
 	s.Brokers, s.TLS, s.SASL = u.signIn()
 	d := u.open(s)
 	eventually(t, "the pauses", func() bool { return len(u.read(d, 0)) == 0 && d.Task().Counter("throttled_ms").Value() > 0 })
-	u.awaitReport(d, "throttling")
+	u.reports(d, "throttling")
 }
