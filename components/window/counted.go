@@ -16,21 +16,33 @@ type counted struct {
 	open       *topology.Table[int64, extent]
 	// rest has a timer for each key with an open window, which only the end of the input reaches.
 	rest  *topology.Timers
+	idle  *idleKeys
 	panes []int64 // scratch
 }
 
-func newCounted(task topology.Task, s *aggregator, grid pane.Grid) *counted {
+func newCounted(task topology.Task, s *aggregator, grid pane.Grid, idle int64) *counted {
 	w := &counted{aggregator: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
 	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
 	// If every input has watermarks, the timer is in event time, so that the last results go out before the last
 	// watermark. If one has none, it may go on after that watermark, so the timer is in processing time.
 	timed := !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return !task.Spec().Timed(in.From) })
-	w.rest = topology.NewTimers(task, s.StateName("rest"), topology.Clock(timed), w.closeRest)
+	w.rest = topology.NewTimers(task, s.StateName("rest"), topology.Clock(timed), func(key topology.Tuple, _ time.Time, out topology.Output) error {
+		w.closeRest(key, key.Fields(), out)
+		return nil
+	})
+	w.idle = newIdleKeys(task, s, timed, idle, w.closeRest)
+	// Older versions stored keys without noting when they were last active.
+	for key, seen := range w.seen.All() {
+		latest, _ := w.open.Get(key, grid.Pane(seen-1))
+		w.idle.restore(key, latest.Last)
+	}
 	return w
 }
 
 func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
 	t, _ := w.aggregator.Time(in)
+	keyFields := w.aggregator.Inputs[w.aggregator.Index(in)].Fields
+	w.idle.touch(in, keyFields, t, out)
 	seen := w.seen.At(in)
 	if *seen == 0 {
 		w.rest.Set(in, topology.EndOfTime)
@@ -48,34 +60,39 @@ func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
 	if start < 0 || start%w.grid.Slide != 0 {
 		return nil
 	}
-	row := out.Row()
-	for _, field := range w.aggregator.Inputs[w.aggregator.Index(in)].Fields {
-		row.Value(in.Field(field))
-	}
-	w.close(row, in, start, *seen)
+	w.close(in, keyFields, start, *seen, out)
 	if w.grid.Slide == w.grid.Size {
-		w.seen.Delete(in)
-		w.rest.Cancel(in, topology.EndOfTime)
+		w.forget(in)
 	}
 	return nil
 }
 
-func (w *counted) closeRest(key topology.Tuple, _ time.Time, out topology.Output) error {
+// closeRest emits a key's unfilled windows, so that its next tuple starts afresh.
+func (w *counted) closeRest(key topology.Tuple, keyFields []string, out topology.Output) {
 	seen, _ := w.seen.Get(key)
 	for start := max(w.grid.First(seen), 0); start < seen; start += w.grid.Slide {
-		w.close(out.Row().Tuple(key), key, start, seen)
+		w.close(key, keyFields, start, seen, out)
 	}
+	w.forget(key)
+}
+
+func (w *counted) forget(key topology.Tuple) {
 	w.seen.Delete(key)
-	return nil
+	w.rest.Cancel(key, topology.EndOfTime)
+	w.idle.forget(key)
 }
 
 // close emits the window of the tuples from start up to end, and frees the panes that no later one has.
-func (w *counted) close(row *topology.Row, key topology.Tuple, start, end int64) {
+func (w *counted) close(key topology.Tuple, keyFields []string, start, end int64, out topology.Output) {
 	w.panes = slices.AppendSeq(w.panes[:0], w.grid.Panes(start, end))
 	whole, _ := w.open.Get(key, start)
 	for _, p := range w.panes[1:] {
 		e, _ := w.open.Get(key, p)
 		whole = whole.with(e)
+	}
+	row := out.Row()
+	for _, field := range keyFields {
+		row.Value(key.Field(field))
 	}
 	w.aggregator.emit(row, key, whole.First, whole.Last+1, w.panes)
 	for p := range w.grid.Panes(start, start+w.grid.Slide) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,6 +97,26 @@ func countedBatch(n, every int) batch {
 	}
 }
 
+// idleBatch starts a key afresh at a tuple that comes idle or more after all before it. One that is behind the watermark
+// counts as coming at the watermark.
+func idleBatch(n, every int, idle int64) batch {
+	return func(records []record) (groups []group, _ []record) {
+		for len(records) > 0 {
+			run, last := 0, max(records[0].time, records[0].now)
+			most := len(records)
+			if n == every {
+				most = min(most, n) // a full window that overlaps none leaves nothing open
+			}
+			for ; run < most && max(records[run].time, records[run].now) < last+idle; run++ {
+				last = max(last, records[run].time, records[run].now)
+			}
+			more, _ := countedBatch(n, every)(records[:run])
+			groups, records = append(groups, more...), records[run:]
+		}
+		return groups, nil
+	}
+}
+
 // members lists the ids in each window.
 func members(span window.Span) topology.BoltType {
 	return window.Fold[[]int64]{
@@ -165,6 +186,10 @@ func TestWindowsAgreeWithABatchComputation(t *testing.T) {
 		"counted": func(n, every int64) (window.Span, batch) {
 			return window.Counted(n, every), countedBatch(int(n), int(every))
 		},
+		"counted with idle keys": func(n, every int64) (window.Span, batch) {
+			idle := 5 + 3*every
+			return window.Span{Tuples: n, Every: every, Idle: topology.Duration(ms(idle))}, idleBatch(int(n), int(every), idle)
+		},
 	}
 	for name, kind := range kinds {
 		for clockName, clock := range map[string]topology.Clock{"event": topology.Watermarks, "processing": topology.ProcessingTime} {
@@ -176,7 +201,7 @@ func TestWindowsAgreeWithABatchComputation(t *testing.T) {
 					span, batch := kind(size, 1+random.Int64N(size))
 					late += agree(t, fmt.Sprintf("seed %d, %+v", seed, span), random, clock, span, batch)
 				}
-				if canBeLate := clock == topology.Watermarks && name != "counted"; canBeLate != (late > 0) {
+				if canBeLate := clock == topology.Watermarks && !strings.HasPrefix(name, "counted"); canBeLate != (late > 0) {
 					t.Errorf("%d tuples were late", late)
 				}
 			})
@@ -200,7 +225,7 @@ func agree(t *testing.T, what string, random *rand.Rand, clock topology.Clock, s
 	if clock == topology.Watermarks {
 		span = span.By("ts")
 	}
-	if span.Tuples == 0 && random.IntN(2) == 0 {
+	if (span.Tuples == 0 || span.Idle != 0) && random.IntN(2) == 0 {
 		script.Settle = slices.Max(times) + 10_000
 	}
 	bolt, aggregate := members, membersOf

@@ -52,20 +52,6 @@ func TestWindowsAndJoinsThatAReleaseStoredGoOn(t *testing.T) {
 {"rate":20.0,"price":0.01,"text":"apple","n":7,"ts":"2025-03-01T10:00:00+01:00"}
 `), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "taxes.jsonl"), []byte(`{"rate":5.50,"name":"low","ts":"2025-03-01T09:00:07Z"}`), 0o600))
-	text, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
-	must(t, err)
-	file, err := specfile.Parse([]byte(strings.NewReplacer("/tmp", dir, "follow: true", "follow: false").Replace(string(text))))
-	must(t, err)
-	results, catalog := new(collector), components.Catalog()
-	catalog.Bolts["collector"] = func() topology.BoltType { return results }
-	file.Spec.Bolts = append(file.Spec.Bolts, topology.Component{ID: "out", Type: "collector", Parallelism: 1, Inputs: []topology.Input{{From: "totals"}, {From: "taxed"}}})
-	top, err := catalog.Load(file.Spec)
-	must(t, err)
-
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	result, err := local.Run(ctx, top, local.Options{StateDir: filepath.Join(dir, "state")})
-	must(t, err)
 	want := []string{
 		`taxed price=0.01d text="apple" n=7 name="full"`,
 		`taxed price=0.10d text="25.00" n=6 name="low"`,
@@ -78,6 +64,40 @@ func TestWindowsAndJoinsThatAReleaseStoredGoOn(t *testing.T) {
 		`totals sum_price=4.85f mean_price=0.97f min_price=0.10d max_price=1.50d sum_n=17 max_text=100.00d min_at=09:00Z` +
 			` top_price=[{count:3 price:1.50d} {count:1 price:0.10d}] dearest=[{n:2 price:1.5f} {n:3 price:1.5f}]`,
 	}
+	wantResumed(t, dir, want, "totals", "taxed")
+}
+
+func TestCountWindowsThatAReleaseStoredFillOrGoIdle(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/counted")))
+	must(t, os.WriteFile(filepath.Join(dir, "visits.jsonl"), []byte(`
+{"user":"a","ts":"2025-03-01T09:00:04Z"}
+{"user":"b","ts":"2025-04-01T09:00:00Z"}
+`), 0o600))
+	wantResumed(t, dir, []string{`totals user="a" count=3`, `totals user="b" count=1`, `totals user="b" count=2`}, "totals")
+}
+
+// wantResumed runs the job in a folder from its state to its end, and checks what some of its bolts emit.
+func wantResumed(t *testing.T, dir string, want []string, bolts ...string) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
+	must(t, err)
+	file, err := specfile.Parse([]byte(strings.NewReplacer("/tmp", dir, "follow: true", "follow: false").Replace(string(text))))
+	must(t, err)
+	results, catalog := new(collector), components.Catalog()
+	catalog.Bolts["collector"] = func() topology.BoltType { return results }
+	out := topology.Component{ID: "out", Type: "collector", Parallelism: 1}
+	for _, bolt := range bolts {
+		out.Inputs = append(out.Inputs, topology.Input{From: bolt})
+	}
+	file.Spec.Bolts = append(file.Spec.Bolts, out)
+	top, err := catalog.Load(file.Spec)
+	must(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	result, err := local.Run(ctx, top, local.Options{StateDir: filepath.Join(dir, "state")})
+	must(t, err)
 	slices.Sort(results.rows)
 	if !slices.Equal(results.rows, want) || len(result.Errors) > 0 {
 		t.Errorf("got\n%s\nwant\n%s\nwith the errors %q", strings.Join(results.rows, "\n"), strings.Join(want, "\n"), result.Errors)

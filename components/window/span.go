@@ -28,6 +28,7 @@ type Span struct {
 	Gap    topology.Duration `json:"gap,omitempty" doc:"How long a key must go without a tuple for its session to end"`
 	Tuples int64             `json:"tuples,omitempty" doc:"The number of tuples in a window"`
 	Every  int64             `json:"every,omitempty" doc:"The number of tuples from one window's start to the next's. By default, tuples"`
+	Idle   topology.Duration `json:"idle,omitempty" doc:"With tuples: how long a key may go without a tuple before its unfilled windows are emitted. 7d by default"`
 	Time   string            `json:"time,omitempty" doc:"The field that holds a tuple's event time. If the input is the results of other windows, write window. By default a tuple's time is when it arrives"`
 }
 
@@ -43,6 +44,7 @@ func Sliding(size, slide time.Duration) Span {
 func Session(gap time.Duration) Span { return Span{Gap: topology.Duration(gap)} }
 
 // Counted windows hold n of a key's tuples, in order of arrival. One starts after every so many: n, for no overlap.
+// Those that are not full close when the key has had no tuple for Idle, or the input ends.
 func Counted(n, every int64) Span { return Span{Tuples: n, Every: every} }
 
 // By goes by the event time in a field, in place of the clock.
@@ -66,6 +68,8 @@ func (s Span) grid() (g pane.Grid, err error) {
 		return g, setting.Errorf("slide", "slide goes with size; a window of tuples moves by every, and a session does not move")
 	case s.Every != 0 && s.Tuples == 0:
 		return g, setting.Errorf("every", "every goes with tuples; a window with a size moves by slide, and a session does not move")
+	case s.Idle != 0 && s.Tuples == 0:
+		return g, setting.Errorf("idle", "idle goes with tuples; other windows close by themselves")
 	case s.Size != 0:
 		return pane.GridOf(s.Size, s.Slide)
 	case s.Gap != 0:
@@ -78,5 +82,10 @@ func (s Span) grid() (g pane.Grid, err error) {
 		return g, setting.Errorf("every", "%d is negative", s.Every)
 	}
 	g = pane.Grid{Size: s.Tuples, Slide: cmp.Or(s.Every, s.Tuples)}
-	return g, g.Check("every", g.Size, g.Slide)
+	return g, cmp.Or(g.Check("every", g.Size, g.Slide), pane.CheckDuration("idle", s.idle()))
 }
+
+// defaultIdle outlasts a long weekend, so that a key with a tuple each working day keeps its windows.
+const defaultIdle = topology.Duration(7 * 24 * time.Hour)
+
+func (s Span) idle() topology.Duration { return cmp.Or(s.Idle, defaultIdle) }

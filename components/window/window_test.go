@@ -192,6 +192,7 @@ func TestAFaultNamesItsSetting(t *testing.T) {
 		"with.gap":    {{Gap: -second}, {Gap: second, Size: second}},
 		"with.tuples": {{Tuples: -1}, {Tuples: math.MaxInt64}, {Tuples: 1, Gap: second}},
 		"with.every":  {{Every: 1, Size: second}, window.Counted(2, 3), window.Counted(2, -1), window.Counted(1e6, 1)},
+		"with.idle":   {{Idle: second, Size: second}, {Tuples: 2, Idle: -second}},
 		"with.time":   {tens.By("when"), tens.By(window.Results)},
 	} {
 		for _, span := range spans {

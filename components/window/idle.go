@@ -1,0 +1,117 @@
+package window
+
+import (
+	"slices"
+	"time"
+
+	"github.com/galestream/gale/components/internal/pane"
+	"github.com/galestream/gale/topology"
+)
+
+// idleKeys finds the keys of count windows that have had no tuple for too long.
+//
+// A tuple only notes its time. A key's one timer is moved when it fires too early, which is seldom. A tuple
+// that comes after a long gap does the timer's work first, so that results do not depend on how soon timers fire.
+//
+// Its state is apart from that of the windows, which stay valid for a version that drops it.
+type idleKeys struct {
+	task   topology.Task
+	limit  int64
+	clock  topology.Clock
+	keys   *topology.State[activity]
+	timers *topology.Timers
+	// expire must call forget.
+	expire func(key topology.Tuple, keyFields []string, out topology.Output)
+	// byArrival says that a tuple's time is already when it came.
+	byArrival bool
+	// endsWithWatermark says that the last watermark means that every input has ended.
+	endsWithWatermark bool
+}
+
+// activity is when a key last had a tuple, and when its timer is set for.
+type activity struct {
+	Last  int64 `json:"last"`
+	Timer int64 `json:"timer"`
+	// Event says that those are in event time. An update can change the clock, by setting event_time upstream.
+	Event bool `json:"event"`
+}
+
+// newIdleKeys goes by event time if the windows do, and timed says that every input has watermarks.
+func newIdleKeys(task topology.Task, s *aggregator, timed bool, limit int64, expire func(topology.Tuple, []string, topology.Output)) *idleKeys {
+	k := &idleKeys{task: task, limit: limit, clock: s.Clock() && topology.Clock(timed), expire: expire, byArrival: s.Clock() == topology.ProcessingTime}
+	k.keys = topology.NewState[activity](task, s.StateName("activity"))
+	k.timers = topology.NewTimers(task, s.StateName("idle"), k.clock, k.fire)
+	k.endsWithWatermark = timed || !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return task.Spec().Timed(in.From) })
+	return k
+}
+
+// timeOf returns when a tuple with the time t counts as having come. One that is behind the watermark counts from there,
+// or each such tuple could be idle at once, and get a window to itself.
+func (k *idleKeys) timeOf(t int64) int64 {
+	switch {
+	case k.clock == topology.Watermarks:
+		return max(t, k.task.Watermark().UnixMilli())
+	case k.byArrival:
+		return t
+	}
+	return k.task.Now().UnixMilli()
+}
+
+// touch comes before a tuple with the time t is added to its windows.
+func (k *idleKeys) touch(in topology.Tuple, keyFields []string, t int64, out topology.Output) {
+	now := k.timeOf(t)
+	a := k.keys.At(in)
+	switch {
+	case *a == activity{}:
+		k.start(in, now)
+	case now >= a.Last+k.limit:
+		k.expire(in, keyFields, out)
+		k.start(in, now)
+	default:
+		a.Last = max(a.Last, now)
+	}
+}
+
+// start sets a key's first timer early, at a round time. A busy key with short windows then keeps setting and cancelling
+// the same timer, which costs far less than a new one for each window.
+func (k *idleKeys) start(key topology.Tuple, last int64) {
+	k.set(key, last, pane.Floor(last+k.limit, k.limit))
+}
+
+func (k *idleKeys) set(key topology.Tuple, last, timer int64) {
+	k.keys.Set(key, activity{Last: last, Timer: timer, Event: bool(k.clock)})
+	k.timers.Set(key, pane.Time(timer))
+}
+
+func (k *idleKeys) fire(key topology.Tuple, at time.Time, out topology.Output) error {
+	a, _ := k.keys.Get(key)
+	switch {
+	case k.endsWithWatermark && k.task.Watermark().Equal(topology.EndOfTime):
+		// The end of the input closes the rest, in the order of their keys.
+	case a.Last+k.limit > at.UnixMilli():
+		k.set(key, a.Last, a.Last+k.limit)
+	default:
+		k.expire(key, key.Fields(), out)
+	}
+	return nil
+}
+
+func (k *idleKeys) forget(key topology.Tuple) {
+	if a, ok := k.keys.Get(key); ok {
+		k.timers.Cancel(key, pane.Time(a.Timer))
+		k.keys.Delete(key)
+	}
+}
+
+// restore makes sure that a stored key has a timer that fits the present settings. latest is its latest tuple's time.
+func (k *idleKeys) restore(key topology.Tuple, latest int64) {
+	a, ok := k.keys.Get(key)
+	switch {
+	case !ok || a.Event != bool(k.clock):
+		k.forget(key)
+		k.start(key, k.timeOf(latest))
+	case a.Timer > a.Last+k.limit:
+		k.forget(key)
+		k.start(key, a.Last)
+	}
+}

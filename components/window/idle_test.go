@@ -1,0 +1,47 @@
+package window_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/galestream/gale/components/internal/bolttest"
+	"github.com/galestream/gale/components/window"
+	"github.com/galestream/gale/job/jobtest"
+	"github.com/galestream/gale/topology"
+)
+
+const day = 24 * time.Hour
+
+func TestEverNewKeysTakeNoMoreStateAndLoseNoTuple(t *testing.T) {
+	for name, span := range map[string]window.Span{"event": window.Counted(100, 100).By("ts"), "processing": window.Counted(100, 100)} {
+		d := bolttest.Open(t, window.Bolt{Span: span}, keyed)
+		var sizes []int
+		for n := range 100 {
+			must(t, d.Feed(n, d.Task().Now(), nil).Err())
+			must(t, d.Advance(day))
+			if name == "event" {
+				must(t, d.SetWatermark(d.Task().Now()))
+			}
+			saved, err := d.Checkpoint()
+			must(t, err)
+			sizes = append(sizes, saved.Records())
+		}
+		early := len(d.Take())
+		must(t, d.Finish())
+		if rest := len(d.Take()); sizes[99] != sizes[10] || early != 94 || rest != 6 {
+			t.Errorf("in %s time, %d windows closed early and %d at the end, and the records of state were %v", name, early, rest, sizes)
+		}
+	}
+}
+
+func TestAShorterIdleAppliesToStoredKeys(t *testing.T) {
+	d := bolttest.Open(t, window.Bolt{Span: window.Counted(3, 3).By("ts")}, keyed)
+	d.Feed("a", 5, nil)
+	saved, err := d.Checkpoint()
+	must(t, err)
+	d = bolttest.Open(t, window.Bolt{Span: window.Span{Tuples: 3, Time: "ts", Idle: topology.Duration(time.Second)}}, keyed, jobtest.Restored(saved))
+	must(t, d.SetWatermark(at(1004)))
+	bolttest.Same(t, "too early", jobtest.Values(d.Take()), nil)
+	must(t, d.SetWatermark(at(1005)))
+	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(5), at(6), 1}})
+}
