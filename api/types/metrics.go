@@ -117,6 +117,8 @@ const (
 	FindingCluster    = "cluster"
 
 	FindingMissingField = "missing-field"
+	// FindingGuarantee is about records that the topology's guarantee does not cover.
+	FindingGuarantee = "guarantee"
 )
 
 // Tap answers GET /api/v1/topologies/NAME/tap/COMPONENT?count=N&wait=2s with some of what a component emits

@@ -57,6 +57,7 @@ func Of(facts Facts) []types.Finding {
 		e.eventTime()
 	}
 	e.stage()
+	e.guarantee()
 	var troubles, remarks []types.Finding
 	for _, f := range e.findings {
 		if f.Trouble {
