@@ -248,3 +248,20 @@ bolts: [{id: count, type: count, inputs: [{from: words, grouping: fields, fields
 		return t.Checkpoint != nil && strings.HasPrefix(t.Guarantee, "at-least-once")
 	})
 }
+
+func TestTheStatusWarnsOfTuplesWithNoIDAndAnUpdateToABrokenChildIsUndone(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	c.write("scripts/once.py", "import gale\nclass Once(gale.Spout):\n    def activate(self): self.emit(1)\n    def next(self): pass\nOnce().run()\n")
+	const spec = `
+resources: scripts
+spouts: [{id: words, type: shell, with: {command: [%s, once.py], fields: [word]}}]
+bolts: [{id: out, type: log, inputs: [{from: words}]}]
+`
+	j := c.submit(fmt.Sprintf(spec, "python3"))
+	j.await("a note", func(t types.Topology) bool { return len(t.Notes) > 0 })
+	wantText(t, c.ok("status", j.name), "only at most once if its worker dies", "give each an id")
+
+	broken := c.write("broken.yaml", "name: "+j.name+fmt.Sprintf(spec, "python-absent"))
+	wantText(t, c.fails(1, "update", j.name, broken), "rolled back to its old version", `"python-absent" is not on the PATH`)
+}

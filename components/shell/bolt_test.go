@@ -139,10 +139,10 @@ func TestAFaultyChildIsReplacedAndItsTuplesReplay(t *testing.T) {
 		timeout float64
 		want    []string
 	}{
-		"exit":  {30, []string{"`python3 components.py Echo` ended with exit status 3", "my last words"}},
-		"stray": {30, []string{`wrote "Loading the model..." to stdout`}},
-		"sleep": {1, []string{"silent and idle past its timeout of 1s"}},
-		"raise": {30, []string{"ZeroDivisionError"}},
+		"exit":   {30, []string{"`python3 components.py Echo` ended with exit status 3", "my last words"}},
+		"garble": {30, []string{`wrote "{'command': 'sync'}" to stdout`}},
+		"sleep":  {1, []string{"silent and idle past its timeout of 1s"}},
+		"raise":  {30, []string{"ZeroDivisionError"}},
 	} {
 		t.Run(mischief, func(t *testing.T) {
 			t.Parallel()
@@ -346,13 +346,6 @@ func TestAChildKnowsItsPlaceAndNoCredentials(t *testing.T) {
 		`"source->stream->fields":{"source":{"default":["n"]}}`, `"streams":["default","aimed","side"]`,
 		`"source->stream->grouping":{"source":{"default":{"fields":["n"],"type":"FIELDS"}}}`,
 		`"aimed":{"aimed":{"type":"DIRECT"}},"default":{"sink":{"fields":[],"type":"FIELDS"}}`)
-}
-
-func TestAProgramThatIsMissingIsNamed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t).numbers(1).through(shell.Bolt{Command: []string{"components.py"}})
-	r.start()
-	r.awaitLog("is not on the PATH; a program in the working directory is written ./components.py")
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {

@@ -170,3 +170,13 @@ func TestAfterARollbackANewSpoutChildEmitsWhatWasNotAcked(t *testing.T) {
 		t.Error("there was no second child, or the first was given no ack")
 	}
 }
+
+func TestTuplesWithNoIDThatARollbackLosesAreDeadLetters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).spout(shell.Spout{Command: ours("Live"), Conf: map[string]any{"count": 100}}).counted("source")
+	var once atomic.Bool
+	r.Bolt("stumble", func(topology.Task) (topology.Bolt, error) { return &stumble{once: &once}, nil }).Shuffle("source")
+	if result := r.run(); result.Dead != 100 {
+		t.Errorf("there are %d dead letters", result.Dead)
+	}
+}

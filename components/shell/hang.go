@@ -13,6 +13,9 @@ const (
 	busyShare = 20
 )
 
+// hangError is why a child was given up for its silence.
+type hangError struct{ error }
+
 // hangDetector tells a child that hangs from one that is busy or slow to start. It counts only the time that is passed
 // to wait, so a worker that was suspended does not blame its children.
 type hangDetector struct {

@@ -2,9 +2,11 @@ package shell
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/components/internal/retry"
@@ -18,12 +20,18 @@ const (
 	minRestartDelay, maxRestartDelay = 100 * time.Millisecond, 5 * time.Second
 	// After a child has run for steadyAfter, the delay is minRestartDelay again.
 	steadyAfter = 10 * time.Second
+	// A program that has never worked fails the topology when maxFailedStarts children have failed, or one has timed out.
+	maxFailedStarts = 3
+	// maxOpenWait is the longest that opening a task waits for its child.
+	maxOpenWait = 10 * time.Second
 )
 
 // handler is what a spout and a bolt do differently with their child. Each has one child at a time.
 type handler interface {
 	// begin is called when a child has been sent the handshake.
 	begin(s *session)
+	// greet is called when it has answered that.
+	greet(s *session)
 	// handle is given the child's messages in order. An error ends the child.
 	handle(s *session, m multilang.Message) error
 	// check is called every so often while the child runs.
@@ -39,46 +47,90 @@ type launcher struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	done    chan struct{}
+	// up is signalled when opening the task need wait no longer.
+	up           chan struct{}
+	worked       atomic.Bool
+	failedStarts int
 }
 
 func newLauncher(task topology.Task, p program) *launcher {
-	k := &launcher{task: task, program: p, done: make(chan struct{})}
+	k := &launcher{task: task, program: p, done: make(chan struct{}), up: make(chan struct{}, 1)}
 	k.ctx, k.cancel = context.WithCancel(task.Context())
 	return k
 }
 
+// start launches the first child. Unless the task replaces another, it waits a little to see whether that works: an
+// update is undone only if it fails before its tasks are open.
 func (k *launcher) start(r handler) {
 	k.task.Go(func() error {
 		defer close(k.done)
-		for delay := minRestartDelay; ; delay = min(2*delay, maxRestartDelay) {
-			started := time.Now()
-			err := k.runOnce(r)
-			if err == nil {
-				return nil
-			}
-			if time.Since(started) > steadyAfter {
-				delay = minRestartDelay
-			}
-			if !retry.Sleep(k.ctx, delay) {
-				return nil
-			}
-		}
+		k.supervise(r)
+		return nil
 	})
+	if k.task.Restarted() {
+		return
+	}
+	// Tuples may be on their way, and nothing extends their timeouts yet.
+	limit := min(maxOpenWait, time.Duration(k.task.Spec().Config.MessageTimeout)/4)
+	select {
+	case <-k.up:
+	case <-k.done:
+	case <-time.After(limit):
+	}
 }
 
-// runOnce starts a child and waits for it to end. It returns nil if that was because the task is stopping.
+// supervise runs one child after another, until the task stops or it has failed the topology.
+func (k *launcher) supervise(r handler) {
+	for delay := minRestartDelay; ; delay = min(2*delay, maxRestartDelay) {
+		started := time.Now()
+		if err := k.runOnce(r); err == nil || topology.IsFatal(err) {
+			return
+		}
+		if time.Since(started) > steadyAfter {
+			delay = minRestartDelay
+		}
+		if !retry.Sleep(k.ctx, delay) {
+			return
+		}
+	}
+}
+
+// runOnce starts a child and waits for it to end. It reports why, and returns nil if that was because the task is stopping.
 func (k *launcher) runOnce(r handler) error {
 	s, err := startSession(k)
 	if err != nil {
-		err = k.errorf("could not be started: %w", err)
-		k.task.Report(err)
-		return err
+		return k.reportEnd(k.errorf("could not be started: %w", err), false)
 	}
 	r.begin(s)
-	err = s.run(r)
-	k.task.Report(err)
-	r.end(err)
+	cause := s.run(r)
+	err = k.reportEnd(cause, s.started.Load())
+	r.end(cause)
 	return err
+}
+
+// reportEnd reports why a child has ended, which it returns. That is fatal once the program seems unable to work.
+func (k *launcher) reportEnd(err error, started bool) error {
+	hung := errors.As(err, new(hangError))
+	switch {
+	case err == nil || k.worked.Load() || k.task.Restarted():
+	case hung && started:
+		// A spout may only be waiting for its first record.
+	default:
+		k.failedStarts++
+		if hung || k.failedStarts == maxFailedStarts {
+			err = topology.Fatal(fmt.Errorf("its program does not start: %w", err))
+		}
+	}
+	k.task.Report(err)
+	return err
+}
+
+// noteWorking says that a child has shown that the program works, so any later failure is worth a restart.
+func (k *launcher) noteWorking() {
+	if !k.worked.Load() {
+		k.worked.Store(true)
+		signal(k.up)
+	}
 }
 
 // errorf describes something that the child did.

@@ -24,14 +24,16 @@ const (
 type session struct {
 	*launcher
 	process *child.Process
+	// stray takes what the child writes to stdout between its messages.
+	stray *child.Log
 
 	mu     sync.Mutex
 	unsent []byte
 	wake   chan struct{}
 
-	// started says that the child has answered more than the handshake, and expected that Gale is waiting for a message
-	// from it.
-	started, expected atomic.Bool
+	// greeted says that the child has answered the handshake, started that it has answered more, and expected that Gale
+	// is waiting for a message from it.
+	greeted, started, expected atomic.Bool
 	// doneAtAck says that a bolt's child has no work left for the tuples that it has acked: it has said so in the
 	// handshake, and has made no emit without an anchor.
 	doneAtAck atomic.Bool
@@ -65,7 +67,7 @@ func startSession(k *launcher) (_ *session, err error) {
 	if err := process.Start(k.program.Command, k.task.Resources(), env, k.task.Log()); err != nil {
 		return nil, err
 	}
-	s := &session{launcher: k, process: process, wake: make(chan struct{}, 1), ending: make(chan struct{})}
+	s := &session{launcher: k, process: process, stray: child.NewLog(k.task.Log(), "stdout"), wake: make(chan struct{}, 1), ending: make(chan struct{})}
 	s.send(greeting)
 	return s, nil
 }
@@ -99,6 +101,7 @@ func (s *session) run(r handler) error {
 	goroutines.Go(s.write)
 	goroutines.Go(func() {
 		defer s.process.Stdout.Close()
+		defer s.stray.Flush()
 		read <- s.read(r)
 	})
 	goroutines.Go(func() { s.checkLoop(r) })
@@ -117,6 +120,12 @@ func (s *session) run(r handler) error {
 	goroutines.Wait()
 	if err == nil {
 		return nil
+	}
+	if !s.greeted.Load() {
+		err = fmt.Errorf("%w, and had not answered the handshake", err)
+	}
+	if end := s.stray.Tail(); end != "" && !s.started.Load() {
+		err = fmt.Errorf("%w; its stdout ends with %q", err, end)
 	}
 	if end := s.process.Stderr(); end != "" {
 		return s.errorf("%w; its stderr ends with:\n%s", err, end)
@@ -178,15 +187,24 @@ func (s *session) watch(read <-chan error) error {
 		}
 		before, starting := handled, !s.started.Load()
 		handled = s.handled.Load()
-		if handled != before || handled%2 == 1 || !s.expected.Load() {
+		if handled != before || handled%2 == 1 || s.greeted.Load() && !s.expected.Load() {
 			p.reset()
 		} else if err := p.wait(step, starting); err != nil {
-			return err
+			return hangError{err}
 		} else if starting && p.silence >= timeout && !warned {
-			s.task.Log().Warn("the child is slow to start", "limit", maxTimeouts*timeout)
+			s.warnOfSlowStart()
 			warned = true
 		}
 	}
+}
+
+func (s *session) warnOfSlowStart() {
+	limit := maxTimeouts * s.program.timeout()
+	if s.greeted.Load() {
+		s.task.Log().Warn("the child is slow to start", "limit", limit)
+		return
+	}
+	s.task.Report(s.errorf(`has yet to answer the handshake, and has %v in all; it must write {"pid": N} and a line "end" to stdout, and flush that`, limit))
 }
 
 func (s *session) write() {
@@ -216,10 +234,10 @@ func (s *session) flooded() bool {
 }
 
 func (s *session) read(r handler) error {
-	messages := multilang.NewReader(s.process.Stdout)
+	messages := multilang.NewReader(s.process.Stdout, s.stray)
 	// last is the error that the child has reported since it last got any work done.
 	var last error
-	for greeted := false; ; {
+	for {
 		m, err := messages.Read()
 		if errors.Is(err, io.EOF) {
 			return errors.Join(err, last)
@@ -233,13 +251,14 @@ func (s *session) read(r handler) error {
 		case m.Command == "metrics":
 			s.task.Report(s.updateMetric(&m))
 		case m.Command == "":
-			greeted = true
+			s.greeted.Store(true)
 			s.doneAtAck.Store(m.NoFlush)
+			r.greet(s)
 		case s.ctx.Err() != nil:
 		case m.Command == "error":
 			last = &childError{m.Text}
 			err = r.handle(s, m)
-		case !greeted:
+		case !s.greeted.Load():
 			err = fmt.Errorf("sent %.40q before it answered the handshake with its pid", m.Command)
 		case m.Command == "emit" && s.flooded():
 			err = errors.New("keeps emitting, and does not read its stdin")

@@ -50,6 +50,8 @@ func (b *bolt) begin(s *session) {
 	b.heartbeat(false)
 }
 
+func (*bolt) greet(*session) {}
+
 func (b *bolt) hasBacklog() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -74,6 +76,7 @@ func (b *bolt) handleCommand(s *session, m *multilang.Message) (acked *input) {
 	switch m.Command {
 	case "ack", "fail":
 		s.started.Store(true)
+		b.noteWorking()
 		acked = b.settle(m)
 	case "sync":
 		if b.history.afterError {
@@ -81,6 +84,7 @@ func (b *bolt) handleCommand(s *session, m *multilang.Message) (acked *input) {
 			s.send(multilang.AppendHeartbeat(nil, -b.flow.sent, false))
 		} else {
 			s.started.Store(true)
+			b.noteWorking()
 			b.flow.synced()
 		}
 	case "error":

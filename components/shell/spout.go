@@ -20,9 +20,16 @@ const (
 	fastNext = 200 * time.Millisecond
 )
 
+// withoutIDCounter is the name by which the status knows to warn of records with no id.
+const withoutIDCounter = "without_id"
+
+// setUpTime is how long after the handshake a child must last before its task is open. Clients run the user's set-up
+// then, and a spout can be sent no command that would show when that is done.
+const setUpTime = 250 * time.Millisecond
+
 // OpenSpout implements topology.SpoutType.
 func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
-	instance := &spout{launcher: newLauncher(task, program(s)), turns: 1}
+	instance := &spout{launcher: newLauncher(task, program(s)), turns: 1, checkpoints: task.Spec().Checkpoints()}
 	instance.start(instance)
 	return instance, nil
 }
@@ -30,17 +37,21 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 // spout talks to its child in lock-step: a command, any emits, and a sync.
 //
 // A child may emit in any command, but Gale takes emits only from Next. So while Next is being called,
-// the other commands wait for it. Otherwise they are given at once, and it is their emits that wait.
+// the other commands wait for it. Otherwise they are given at once, and it is their emits that wait. See HasUnsent.
 type spout struct {
 	*launcher
+	checkpoints bool
 	// latest is the newest child. The rest belongs to the executor's goroutine.
 	latest atomic.Pointer[spoutChild]
 
 	active, ended bool
 	outcomes      []outcome
-	waiting       []*record
-	command       []byte
-	turns         int
+	// waiting and waitingWithoutID are the emits that were made outside Next.
+	waiting, waitingWithoutID []*record
+	command                   []byte
+	turns                     int
+	// withoutID is nil until there is such a record.
+	withoutID *topology.Counter
 }
 
 // spoutChild is a spout's side of one session.
@@ -49,6 +60,8 @@ type spoutChild struct {
 	// messages is closed when the child has ended.
 	messages chan multilang.Message
 	active   bool
+	// erred says that it has reported an error. pystorm follows one with a sync, and then exits.
+	erred atomic.Bool
 	// failed holds, by id, the records that it has been told have failed. Gale counts a record's attempts
 	// only if it is emitted again as the same *record.
 	failed map[string]*record
@@ -63,6 +76,10 @@ type record struct {
 	rejected error
 }
 
+// noID is the message id, in a topology with checkpoints, of the records that have none. It makes Gale keep a copy of
+// each, which becomes a dead letter if a rollback loses the record.
+type noID struct{}
+
 type outcome struct {
 	*record
 	command string
@@ -73,9 +90,23 @@ func (s *spout) begin(child *session) {
 	s.task.Wake()
 }
 
+func (s *spout) greet(child *session) {
+	time.AfterFunc(setUpTime, func() {
+		select {
+		case <-child.ending:
+		default:
+			signal(s.up)
+		}
+	})
+}
+
 func (s *spout) handle(child *session, m multilang.Message) error {
+	if m.Command == "emit" || m.Command == "end" {
+		s.noteWorking()
+	}
 	switch m.Command {
 	case "error":
+		s.latest.Load().erred.Store(true)
 		child.task.Report(&childError{m.Text})
 	case "emit", "sync", "end":
 		select {
@@ -96,10 +127,13 @@ func (s *spout) end(error) {
 }
 
 func (s *spout) Next(out topology.Output) error {
-	emitted := s.emitWaiting(out)
+	if s.emitWaiting(out) || !s.active {
+		return nil
+	}
+	emitted := false
 	emit := func(r *record) []int {
 		emitted = true
-		return r.emit(out)
+		return s.emit(r, out)
 	}
 	child := s.latest.Load()
 	if child != nil && !child.active {
@@ -119,7 +153,9 @@ func (s *spout) Next(out topology.Output) error {
 func (s *spout) next(child *spoutChild, emit func(*record) []int) {
 	start := time.Now()
 	s.command = multilang.AppendNext(s.command[:0], s.turns)
-	s.roundTrip(child, emit)
+	if s.roundTrip(child, emit) && !child.erred.Load() {
+		s.noteWorking()
+	}
 	// A user who limits what is pending does not expect the child to read ahead.
 	if time.Since(start) < fastNext && s.task.Spec().Config.MaxPending == 0 {
 		s.turns = min(2*s.turns, maxTurns)
@@ -128,35 +164,58 @@ func (s *spout) next(child *spoutChild, emit func(*record) []int) {
 	}
 }
 
-func (s *spout) emitWaiting(out topology.Output) bool {
-	waiting := s.waiting
-	s.waiting = nil
-	for _, r := range waiting {
-		r.emit(out)
-	}
-	return len(waiting) > 0
+// HasUnsent makes Gale call Next although the spout is paused or has ended. A record with an id waits out a pause, or a
+// child that emits in each ack could never be stopped. If the spout stops first, the source still has that record.
+func (s *spout) HasUnsent() bool {
+	return len(s.waitingWithoutID) > 0 || s.active && len(s.waiting) > 0
 }
 
-func (r *record) emit(out topology.Output) []int {
-	if r.rejected != nil {
+// emitWaiting emits a few of the records that HasUnsent speaks of, and reports whether there were any.
+func (s *spout) emitWaiting(out topology.Output) bool {
+	if !s.HasUnsent() {
+		return false
+	}
+	queue := &s.waitingWithoutID
+	if len(*queue) == 0 {
+		queue = &s.waiting
+	}
+	n := min(len(*queue), maxTurns)
+	for _, r := range (*queue)[:n] {
+		s.emit(r, out)
+	}
+	clear((*queue)[:n])
+	*queue = (*queue)[n:]
+	return true
+}
+
+func (s *spout) emit(r *record, out topology.Output) []int {
+	switch {
+	case r.rejected != nil:
 		out.Reject(r.Raw, r.rejected)
 		return nil
+	case r.ID != "":
+		return forward(&r.Message, out.WithID(r))
+	case s.checkpoints:
+		out = out.WithID(noID{})
 	}
-	if r.ID != "" {
-		out = out.WithID(r)
-	} else if !r.Replay {
-		out = out.Untracked()
+	if s.withoutID == nil {
+		s.withoutID = s.task.Counter(withoutIDCounter)
 	}
+	s.withoutID.Add(1)
 	return forward(&r.Message, out)
 }
 
 // postpone keeps an emit for Next, so it has reached no task yet.
 func (s *spout) postpone(r *record) []int {
-	if len(s.waiting) < maxKept {
+	switch {
+	case len(s.waiting)+len(s.waitingWithoutID) >= maxKept:
+		s.task.Report(topology.Fatal(s.errorf("emitted more than %d tuples while it was paused", maxKept)))
+	case r.ID == "":
+		s.waitingWithoutID = append(s.waitingWithoutID, r)
+	default:
 		s.waiting = append(s.waiting, r)
-	} else {
-		s.task.Report(topology.Fatal(s.errorf("emitted more than %d tuples while it was paused", len(s.waiting))))
 	}
+	s.task.Wake()
 	return nil
 }
 
@@ -172,15 +231,23 @@ func (s *spout) Deactivate() {
 }
 
 func (s *spout) Ack(id any) {
+	r, ok := id.(*record)
+	if !ok {
+		return
+	}
 	// Gale calls Next no more once the input has ended, except after a Fail.
-	s.outcomes = append(s.outcomes, outcome{id.(*record), "ack"})
+	s.outcomes = append(s.outcomes, outcome{r, "ack"})
 	if !s.active || s.ended && len(s.outcomes) == 1 {
 		s.sendOutcomes(s.postpone)
 	}
 }
 
 func (s *spout) Fail(id any) {
-	s.outcomes = append(s.outcomes, outcome{id.(*record), "fail"})
+	r, ok := id.(*record)
+	if !ok {
+		return
+	}
+	s.outcomes = append(s.outcomes, outcome{r, "fail"})
 	if !s.active {
 		s.sendOutcomes(s.postpone)
 	}

@@ -129,7 +129,7 @@ func TestASpoutMayEmitInEveryCommandAndGetsItsAcksWhileDraining(t *testing.T) {
 	(<-held).Ack()
 	wantText(t, fmt.Sprint(wait().Errors), "340282366920938463463374607431768211456: it has more than 38")
 	wantText(t, r.logged(), `"activate reached [2]`, "ack {'a': [1]} reached []")
-	if got := r.collected(); !slices.Equal(got, []any{"activate", "fail unfit"}) {
+	if got := r.collected(); !slices.Equal(got, []any{"activate", "fail unfit", "deactivate", "ack {'a': [1]}"}) {
 		t.Errorf("the sink got %q", got)
 	}
 }
@@ -156,5 +156,45 @@ func TestAFailedRecordThatASpoutIgnoresIsADeadLetter(t *testing.T) {
 			}
 			wantText(t, fmt.Sprint(result.DeadLetters), "map[n:1] sink not now", "map[raw:["+tooLarge+"]]")
 		})
+	}
+}
+
+func TestATupleWithNoIDIsRetriedUnlessNothingIs(t *testing.T) {
+	t.Parallel()
+	for guarantee, lost := range map[topology.Guarantee][]int64{topology.AtLeastOnce: nil, topology.ExactlyOnce: nil, topology.AtMostOnce: {42}} {
+		t.Run(string(guarantee), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t).spout(shell.Spout{Command: pystorm(t, "Numbers"), Conf: map[string]any{"count": 100}})
+			r.Config.Guarantee = guarantee
+			r.failOnce(int64(42))
+			wait := r.start()
+			r.await("the numbers", func() bool { return len(r.collected()) == 100-len(lost) })
+			close(r.drain)
+			if n := wait().Counts["source"].Counters["without_id"]; n != 100 {
+				t.Errorf("%d tuples are counted as having no id", n)
+			}
+			r.wantNumbers(100, lost...)
+		})
+	}
+}
+
+func TestWhatASpoutEmitsAfterItsEndOrWithNoIDAsItStopsIsSent(t *testing.T) {
+	t.Parallel()
+	for _, guarantee := range []topology.Guarantee{topology.AtLeastOnce, topology.ExactlyOnce} {
+		for component, count := range map[string]int64{"Chain": 5, "Hoarder": 3000} {
+			t.Run(component+" "+string(guarantee), func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t).spout(shell.Spout{Command: ours(component), Conf: map[string]any{"count": count}})
+				r.Config.Guarantee, r.Config.CheckpointInterval = guarantee, seconds(3600)
+				r.BoltFunc("sink", r.collect).Shuffle("source")
+				wait := r.start()
+				if component == "Hoarder" {
+					r.awaitLog("hoarding")
+					close(r.drain)
+				}
+				wantClean(t, wait())
+				r.wantNumbers(count)
+			})
+		}
 	}
 }

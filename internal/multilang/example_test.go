@@ -3,6 +3,7 @@ package multilang_test
 import (
 	"fmt"
 	"log"
+	"os"
 	"strings"
 
 	"github.com/galestream/gale/internal/multilang"
@@ -11,7 +12,7 @@ import (
 func ExampleReader() {
 	stdout := strings.NewReader(`{"command": "emit", "anchors": ["7"], "tuple": ["wind", 1, 1.0]}` + multilang.End)
 
-	m, err := multilang.NewReader(stdout).Read()
+	m, err := multilang.NewReader(stdout, os.Stderr).Read()
 	if err != nil {
 		log.Panic(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -18,8 +19,15 @@ import (
 	"github.com/galestream/gale/topology/value"
 )
 
+const greeting = `{"pid": 1}` + multilang.End
+
+// read returns the first message after the handshake.
 func read(text string) (multilang.Message, error) {
-	return multilang.NewReader(strings.NewReader(text)).Read()
+	messages := multilang.NewReader(strings.NewReader(greeting+text), io.Discard)
+	if m, err := messages.Read(); err != nil {
+		return m, err
+	}
+	return messages.Read()
 }
 
 func emitOf(value string) string { return `{"command":"emit","tuple":[` + value + "]}\nend\n" }
@@ -28,7 +36,7 @@ func TestEveryFramingGivesTheSameMessage(t *testing.T) {
 	const clean = "{\"command\": \"emit\", \"id\": 7,\n\"stream\": null, \"anchors\": \"4\", \"new\": {}, \"tuple\": [\"end\", 1.0]}\nend\n"
 	want := multilang.Message{Command: "emit", ID: "7", Anchors: []string{"4"}, Tuple: []any{"end", value.NewDecimal(10, 1)}, NeedTaskIDs: true, Level: 2}
 	for _, text := range []string{clean, "\ufeff" + clean, "\n\n" + strings.ReplaceAll(clean, "\n", "\r\n\r\n")} {
-		messages := multilang.NewReader(iotest.OneByteReader(strings.NewReader(text + text)))
+		messages := multilang.NewReader(iotest.OneByteReader(strings.NewReader(text+text)), io.Discard)
 		for range 2 {
 			got, err := messages.Read()
 			got.Size = 0
@@ -42,23 +50,94 @@ func TestEveryFramingGivesTheSameMessage(t *testing.T) {
 	}
 }
 
-func TestStrayOutputIsShown(t *testing.T) {
+func TestABrokenMessageIsShown(t *testing.T) {
 	for text, want := range map[string]string{
-		"hello\n":                            `wrote "hello" to stdout`,
-		"{'a': 1}\n" + emitOf("1"):           `wrote "{'a': 1}\n{`,
-		`{"command":"sync"}`:                 `no line "end" follows it`,
-		"{\"command\":\"sync\"} x\nend\n":    `expected the line "end"`,
-		"{}\nend\n":                          `it has no "command"`,
-		"end\n":                              "expected {",
-		"{\"command\":\"emit\"}\nend\n":      `it has no "tuple"`,
-		"{\"task\":\"3\"}\nend\n":            "expected a task id",
-		emitOf(`"\x"`):                       "expected an escape",
-		emitOf(strings.Repeat("[", 1000000)): "nests more than 10000 levels",
+		"{'command': 'sync'}\nend\n":                          `wrote "{'command': 'sync'}" to stdout`,
+		`{"command":"emit","tuple":[]}` + "\n" + emitOf("1"):  `expected the line "end"`,
+		`"command":"emit","tuple":[]}` + multilang.End:        "expected {",
+		"{\"command\":\"emit\",\nhello\n\"tuple\":[]}\nend\n": `expected " at "hello`,
+		`{"command":"sync"}`:                                  `no line "end" follows it`,
+		"{\"command\":\"sync\"} x\nend\n":                     `expected the line "end"`,
+		"{}\nend\n":                                           `it has no "command"`,
+		"{\"command\":\"emit\"}\nend\n":                       `it has no "tuple"`,
+		"{\"task\":\"3\"}\nend\n":                             "expected a task id",
+		emitOf(`"\x"`):                                        "expected an escape",
+		emitOf(strings.Repeat("[", 1000000)):                  "nests more than 10000 levels",
 	} {
 		if _, err := read(text); !errors.As(err, new(*multilang.ProtocolError)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q gave %v, not %q", text, err, want)
 		}
 	}
+}
+
+// strays is what programs print. Any of it may come before any message.
+var strays = []string{
+	"Welcome!\n", "no newline", "\n", "end\n", "the end\n", "{", "}", `"`, `\`, "{'a': 1}\n", `{"level":"info","pid":7}` + "\n", `{"pid": 7}`,
+	"[1, 2]\n", "{\n  \"a\": [\n", `{"command": "next"}` + "\n", "\x1b[32mok\x1b[0m\r", "\xff\x00", strings.Repeat("x", 70_000),
+}
+
+func TestStrayOutputIsPassedOnAndLeavesEveryMessageWhole(t *testing.T) {
+	texts := []string{greeting, emitOf(`"}{\"\\", {"command": "sync"}`), "{\n \"command\": \"ack\",\n \"id\": \"{\"\n}\r\nend\r\n"}
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		var stdout, printed, logged strings.Builder
+		for _, text := range texts {
+			var stray string
+			for range random.IntN(4) {
+				// After an object, a line "end" makes a message of it.
+				if next := strays[random.IntN(len(strays))]; next != "end\n" || !strings.Contains(stray, "{") {
+					stray += next
+				}
+			}
+			printed.WriteString(stray)
+			stdout.WriteString(stray + text)
+		}
+		messages := multilang.NewReader(strings.NewReader(stdout.String()), &logged)
+		for _, text := range texts {
+			got, err := messages.Read()
+			want, _ := read(text)
+			got.Size, want.Size = 0, 0
+			if err != nil || !reflect.DeepEqual(got, want) {
+				t.Fatalf("seed %d: %q gave %+v, %v", seed, text, got, err)
+			}
+		}
+		if strings.ReplaceAll(logged.String(), "\n", "") != strings.ReplaceAll(printed.String(), "\n", "") {
+			t.Fatalf("seed %d: %.300q was logged as %.300q", seed, printed.String(), logged.String())
+		}
+	}
+}
+
+func TestBeforeTheHandshakeOnlyABrokenReplyIsAnError(t *testing.T) {
+	for text, broken := range map[string]bool{`{"version": 2}`: false, "{'pid': 1}": true, `{"conf":{},"pidDir":"/tmp"}`: true} {
+		m, err := multilang.NewReader(strings.NewReader(text+multilang.End+greeting), io.Discard).Read()
+		if (err != nil) != broken || m.PID == broken {
+			t.Errorf("%s gave %+v, %v", text, m, err)
+		}
+	}
+}
+
+// FuzzStray checks that no stray output makes an emit vanish or change with no error.
+func FuzzStray(f *testing.F) {
+	for _, stray := range strays[:len(strays)-1] {
+		f.Add(stray, `a"}\`)
+	}
+	f.Fuzz(func(t *testing.T, stray, text string) {
+		value, err := multilang.AppendValue(nil, text)
+		if err != nil {
+			return
+		}
+		messages := multilang.NewReader(strings.NewReader(greeting+stray+emitOf(string(value))), io.Discard)
+		var last multilang.Message
+		for m, err := messages.Read(); !errors.Is(err, io.EOF); m, err = messages.Read() {
+			if err != nil {
+				return
+			}
+			last = m
+		}
+		if len(last.Tuple) != 1 || last.Tuple[0] != text {
+			t.Fatalf("the last message is %+v", last)
+		}
+	})
 }
 
 var braces = bytes.Repeat([]byte("{"), 64<<10)
@@ -68,7 +147,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return copy(p, braces), nil }
 
 func TestAMessageWithNoEndIsRefused(t *testing.T) {
-	if _, err := multilang.NewReader(endless{}).Read(); !strings.Contains(fmt.Sprint(err), "no end within 64 MiB") {
+	if _, err := multilang.NewReader(endless{}, io.Discard).Read(); !strings.Contains(fmt.Sprint(err), "no end within 64 MiB") {
 		t.Error(err)
 	}
 }

@@ -7,11 +7,8 @@
 package multilang
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 
 	"github.com/galestream/gale/internal/wire"
 )
@@ -43,7 +40,7 @@ type Message struct {
 	Task        int
 	Anchors     []string
 	NeedTaskIDs bool
-	// Replay is Gale's own key. It asks Gale to track a spout's tuple, and to replay it without telling the child.
+	// Replay is Gale's own key. It asks Gale to replay a spout's tuple that has an id, without telling the child.
 	Replay bool
 	// Size is the length of the message's JSON.
 	Size int
@@ -65,7 +62,7 @@ func (m *Message) TupleSize() (size int) {
 	return size
 }
 
-// ProtocolError is output that is not a message.
+// ProtocolError is output that seems to be meant as a message, and is not one.
 type ProtocolError struct {
 	// Text is the start of the output.
 	Text   string
@@ -80,45 +77,6 @@ func protocolError(text []byte, reason string) error {
 	const shown = 300
 	text = bytes.TrimSpace(text)
 	return &ProtocolError{Text: string(text[:min(len(text), shown)]), Reason: reason}
-}
-
-// Reader reads a child's messages.
-type Reader struct {
-	in   *bufio.Reader
-	text []byte
-}
-
-// NewReader returns a Reader of a child's stdout.
-func NewReader(stdout io.Reader) *Reader { return &Reader{in: bufio.NewReaderSize(stdout, 64<<10)} }
-
-// Read returns the next message, a *ProtocolError, or the error of the underlying reader.
-func (r *Reader) Read() (Message, error) {
-	r.text = r.text[:0]
-	if cap(r.text) > 1<<20 {
-		r.text = nil
-	}
-	for lineStart := true; ; {
-		line, err := r.in.ReadSlice('\n')
-		if lineStart && (string(line) == "end\n" || string(line) == "end\r\n") {
-			return parse(r.text)
-		}
-		lineStart = err == nil
-		if len(r.text) == 0 {
-			line = bytes.TrimLeft(line, " \t\r\n\ufeff")
-		}
-		r.text = append(r.text, line...)
-		switch {
-		case len(r.text) > 0 && r.text[0] != '{':
-			return Message{}, protocolError(r.text, "logs belong on stderr")
-		case len(r.text) > MaxMessage:
-			return Message{}, protocolError(r.text, fmt.Sprintf("it has no end within %d MiB", MaxMessage>>20))
-		case err == nil || errors.Is(err, bufio.ErrBufferFull):
-		case len(r.text) > 0:
-			return Message{}, errors.Join(err, protocolError(r.text, `no line "end" follows it`))
-		default:
-			return Message{}, err
-		}
-	}
 }
 
 func parse(text []byte) (Message, error) {

@@ -49,9 +49,17 @@ type Spout struct {
 	// Mistake is the first wrong emit since Poll was last called. It is Fatal, and has been reported.
 	Mistake error
 
-	engine        SpoutEngine
+	engine SpoutEngine
+	// postponer is Code, if it is one.
+	postponer     postponer
 	recordsAtCall uint64
 }
+
+// postponer is a spout that may be given records in its other methods, and keeps them for Next.
+type postponer interface{ HasUnsent() bool }
+
+// HasUnsent reports whether Next is to be called even if the spout is paused or has ended.
+func (t *Spout) HasUnsent() bool { return t.postponer != nil && t.postponer.HasUnsent() }
 
 // Init comes before any other method.
 func (t *Spout) Init(id Identity, env Env, engine SpoutEngine) {
@@ -80,6 +88,7 @@ func (t *Spout) Open(open func(topology.Task) (topology.Spout, error), saved fun
 	t.Failer, _ = t.Code.(topology.Failer)
 	t.Dropper, _ = t.Code.(topology.Dropper)
 	t.Resumer, _ = t.Code.(topology.Resumer)
+	t.postponer, _ = t.Code.(postponer)
 	if checkpoints && t.Resumer == nil && t.Acker == nil && t.Failer == nil && t.Dropper == nil {
 		return topology.Fatal(errNoRewind)
 	}

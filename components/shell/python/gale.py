@@ -349,7 +349,7 @@ class Spout(Component):
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
         self._emitted = True
-        message = {"tuple": values, "id": id, "replay": id is None or type(self).fail is Spout.fail}
+        message = {"tuple": values, "id": id, "replay": type(self).fail is Spout.fail}
         return self._emit(message, {}, stream, task, need_tasks)
 
     def _serve(self, message: dict[str, Any]) -> None:

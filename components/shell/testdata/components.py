@@ -32,15 +32,15 @@ def leave():
     os._exit(3)
 
 
-def stray():
-    gale._channel._output.write(b"Loading the model...\n")
+def garble():
+    gale._channel._output.write(b"{'command': 'sync'}\nend\n")
     gale._channel._output.flush()
 
 
 MISCHIEF = {
     "exit": leave,
     "sleep": lambda: time.sleep(600),
-    "stray": stray,
+    "garble": garble,
     "work": lambda: spin(2.5),
     "chatter": lambda: sys.stderr.write(("x" * 99 + "\n") * 100_000 + "y" * (1 << 20)),
     "raise": lambda: 1 / 0,
@@ -287,6 +287,53 @@ class Talkative(gale.Spout):
 
     def deactivate(self):
         self.say("deactivate")
+
+
+class Broken(gale.Spout):
+    """Raises an exception in the method conf["in"]."""
+
+    def open(self):
+        setattr(self, self.conf["in"], MISCHIEF["raise"])
+        if self.conf["in"] == "open":
+            self.open()
+
+
+class Chain(gale.Spout):
+    """Emits 0 and ends, and then emits the next number at each ack, up to conf["count"]."""
+
+    def next(self):
+        self.emit(0, id=0)
+        self.end()
+
+    def ack(self, id):
+        if id + 1 < self.conf["count"]:
+            self.emit(id + 1, id=id + 1)
+
+
+class Hoarder(gale.Spout):
+    """Emits conf["count"] numbers with no ids when it is deactivated."""
+
+    def next(self):
+        if first_time("next"):
+            print("hoarding")
+
+    def deactivate(self):
+        for n in range(self.conf["count"]):
+            self.emit(n)
+
+
+class Live(Numbers):
+    """The first child emits the numbers with no ids, and never ends. The next has missed them, and ends."""
+
+    def open(self):
+        super().open()
+        self.first = first_time("live")
+
+    def next(self):
+        if not self.first:
+            self.end()
+        for n in self.numbers if self.first else ():
+            self.emit(n)
 
 
 globals()[sys.argv[1]]().run()

@@ -21,6 +21,11 @@ class Numbers(pystorm.Spout):
             self.emit([n])
 
 
+class Broken(pystorm.Spout):
+    def next_tuple(self):
+        raise ValueError("no source")
+
+
 class CarelessNumbers(Numbers):
     """Emits the same with ids, and leaves fail as it is."""
 

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"slices"
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -113,7 +114,8 @@ func (b *Bolt) fireLastTimers(now time.Time) bool {
 
 // Over reports whether the tasks will emit no more under some orders, and have no call to Ack or Fail waiting.
 func (s *Spout) Over(orders *control.Orders) bool {
-	return (orders.Mode == control.Drain || s.Exhausted()) && len(s.callbacks) == 0 && !s.Broken
+	stopped := orders.Mode == control.Drain || s.Exhausted()
+	return stopped && len(s.callbacks) == 0 && !s.Broken && !slices.ContainsFunc(s.Tasks, (*SpoutTask).HasUnsent)
 }
 
 func (s *Spout) phaseUnder(orders *control.Orders) frame.Phase {

@@ -158,19 +158,23 @@ func (s *Spout) setActive(active bool) {
 
 // pollTasks gives each task a turn. It reports whether any had something to emit and, if not, when to ask again.
 func (s *Spout) pollTasks() (busy bool, wakeAt time.Time) {
-	if !s.Active || s.Broken || s.Out.Overdrawn() {
+	if s.Broken || s.Out.Overdrawn() {
 		return false, system.Never
 	}
 	for range s.Tasks {
 		t := s.Tasks[s.turn]
-		if !t.Exhausted && !s.mayPoll() {
+		flowing := s.Active && !t.Exhausted
+		wanted := flowing || t.HasUnsent()
+		if wanted && !s.mayPoll() {
 			break
 		}
 		s.turn = (s.turn + 1) % len(s.Tasks)
-		if t.Exhausted {
+		if !wanted {
 			continue
 		}
 		t.pollIfDue()
+		// The next turn asks for the checkpoint that these records need.
+		s.Again = s.Again || !flowing
 		busy = busy || !t.Exhausted && t.pollAt.IsZero()
 		wakeAt = system.Earliest(wakeAt, t.pollAt)
 	}

@@ -38,7 +38,7 @@ type Process struct {
 	guardPipe io.Closer
 
 	cmd    *exec.Cmd
-	stderr *stderr
+	stderr *Log
 	// exited is closed when the child has exited and its stderr has been read.
 	exited chan struct{}
 }
@@ -84,7 +84,7 @@ func (p *Process) startGuard() (err error) {
 
 // Start runs the command in dir. What it writes to stderr is logged.
 func (p *Process) Start(argv []string, dir string, env []string, log *slog.Logger) error {
-	p.exited, p.stderr = make(chan struct{}), &stderr{log: log}
+	p.exited, p.stderr = make(chan struct{}), NewLog(log, "stderr")
 	cmd := &exec.Cmd{
 		Args: argv, Dir: dir, Env: append(env, "GALE_CHILD="+p.mark), Stderr: p.stderr, WaitDelay: drainTimeout,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pgid: p.group()},
@@ -110,7 +110,7 @@ func (p *Process) Start(argv []string, dir string, env []string, log *slog.Logge
 	p.cmd = cmd
 	go func() {
 		_ = cmd.Wait() // the state says more
-		p.stderr.flush()
+		p.stderr.Flush()
 		close(p.exited)
 	}()
 	return nil
@@ -179,7 +179,7 @@ func (p *Process) Kill() {
 func (p *Process) Status() string { return p.cmd.ProcessState.String() }
 
 // Stderr returns the end of what a child that has exited wrote to stderr.
-func (p *Process) Stderr() string { return p.stderr.end() }
+func (p *Process) Stderr() string { return p.stderr.Tail() }
 
 // CPU returns the processor time that the child and its descendants have used.
 func (p *Process) CPU() time.Duration { return groupCPU(p.group()) }
