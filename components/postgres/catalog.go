@@ -52,12 +52,13 @@ where indrelid = $1::text::regclass and indisunique and indisvalid and indpred i
 	and attrelid = indrelid and attnum = number and collation_id is not null
 order by indexrelid`
 
-// stampQuery changes its result when those above do, apart from privileges. Changing a row of the catalog changes its xmin.
+// stampQuery changes its result when those above do, apart from privileges, and with a trigger's function.
+// Changing a row of the catalog changes its xmin.
 const stampQuery = `
 select concat(t::oid,
 	array(select concat(xmin, format_type(atttypid, atttypmod)) from pg_attribute where attrelid = t and attnum > 0),
 	array(select xmin from pg_index where indrelid = t),
-	array(select xmin from pg_trigger where tgrelid = t),
+	array(select concat(g.xmin, (select p.xmin from pg_proc p where p.oid = tgfoid)) from pg_trigger g where tgrelid = t),
 	array(select xmin from pg_constraint where conrelid = t))
 from (select $1::text::regclass t) t`
 

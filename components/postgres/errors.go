@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -56,6 +57,12 @@ func isRaised(err error) bool { return serverError(err).Routine == "exec_stmt_ra
 // lacksPartition tells a missing partition from a failed check, which has the same code.
 func lacksPartition(err error) bool { return serverError(err).Routine == "ExecFindPartition" }
 
+// hasOutageCode reports whether an error's code is about the server, the connection or the transaction.
+func hasOutageCode(err error) bool {
+	classes := []string{"08", "25", "26", "2D", "3B", "40", "53", "55", "57", "58", "72", "F0", "HV", "XX"}
+	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(serverError(err).Code, class) })
+}
+
 func classify(err error) errorClass {
 	e := serverError(err)
 	switch {
@@ -72,12 +79,10 @@ func classify(err error) errorClass {
 	// A security policy that turns a row down has the code of a missing privilege.
 	case isRaised(err), e.Routine == "ExecWithCheckOptions", e.Code == queryCanceled, e.Code == internalError:
 		return suspect
-	case e.Code == sequenceUsedUp:
+	case e.Code == sequenceUsedUp, hasOutageCode(err):
 		return outage
 	}
 	switch e.Code[:2] {
-	case "08", "25", "40", "53", "55", "57", "58", "72", "F0", "HV", "26", "2D", "3B", "XX":
-		return outage
 	case "28", "3D", "3F", "0A", "42":
 		// An error in a function has a context, and may come from what the function makes of a value.
 		if e.Where == "" || slices.Contains(missing, e.Code) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -142,6 +143,8 @@ func TestRowsWithARealServer(t *testing.T) {
 	run("locks", aHeldLockIsWaitedFor, both...)
 	run("deferrable", aDeferrableKeyIsNamed, once)
 	run("last row", aBadLastRowNeedsNoLaterOne, exact)
+	run("long outage", aLongOutageOfFewRowsMakesNoDeadLetter, exact)
+	run("no repeats", aTriggerThatRefusesRepeatsIsNoOutage, exact)
 	run("restart", theTablesOwnRowsShowThatItWorks, once)
 	run("select", aRepeatNeedsSelect, once)
 	run("own ranges", ownRangesDoNotDependOnTheServer, once)
@@ -307,6 +310,40 @@ func aBadLastRowNeedsNoLaterOne(c scene) {
 	c.sql(plainTable + trigger("after", "if new.k > 2 then raise 'no'; end if"))
 	c.wantDead(c.commit(c.bolt(), [][]any{{1, 1}, {2, 2}, {3, 3}, {4, 4}}), "3 4")
 	c.want("select k from t order by k", "1 2")
+}
+
+func aLongOutageOfFewRowsMakesNoDeadLetter(c scene) {
+	c.sql(serialTable + "alter sequence t_id_seq as bigint; create table space as select true free;" +
+		trigger("before", "if not (select free from space) then raise disk_full; end if"))
+	task := c.open(c.bolt("k"), "k", "v")
+	for k, outage := range [][2]string{
+		{"update space set free = false", "update space set free = true"},
+		{"select setval('t_id_seq', 2147483647)", "select setval('t_id_seq', 100)"},
+		{"create or replace function f() returns trigger language plpgsql as $$ begin raise 'closed'; end $$", "drop function f cascade"},
+	} {
+		c.wantDead(task.commit([][]any{{k, 0}}, 1), "")
+		c.sql(outage[0])
+		commit := task.prepare([][]any{{9, 9}})
+		for range 3 {
+			if dead, err := commit(); err == nil {
+				c.Fatalf("after %s, it committed with the dead letters %q", outage[0], dead)
+			}
+			task.pass(time.Hour)
+		}
+		c.sql(outage[1])
+	}
+}
+
+func aTriggerThatRefusesRepeatsIsNoOutage(c scene) {
+	c.sql(plainTable + trigger("before", "if new.v <= old.v then raise 'not newer'; end if"))
+	task := c.open(c.bolt("k"), "k", "v")
+	c.wantDead(task.commit([][]any{{1, 5}, {2, 5}}, 1), "")
+	commit := task.prepare([][]any{{1, 4}})
+	_, _ = commit()
+	task.pass(time.Hour)
+	if dead, err := commit(); dead != "1" || err != nil {
+		c.Error(dead, err)
+	}
 }
 
 func theTablesOwnRowsShowThatItWorks(c scene) {

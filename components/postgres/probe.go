@@ -19,7 +19,9 @@ const (
 // history is the evidence that a task's earlier tries have left.
 type history struct {
 	// samples are the records that were last seen to be good, the latest first.
-	samples   []record
+	samples []record
+	// stamp is the table's at the last success.
+	stamp     string
 	successes int
 	// failedAfter has the packed records of this batch that have failed alone, with the successes before the first time.
 	failedAfter map[string]int
@@ -27,7 +29,8 @@ type history struct {
 	unproven int
 }
 
-func (h *history) succeeded(r record) {
+func (h *history) succeeded(r record, t *table) {
+	h.stamp = t.stamp
 	h.successes++
 	h.unproven = 0
 	h.samples = slices.DeleteFunc(h.samples, func(s record) bool { return s.packed == r.packed })
@@ -58,12 +61,15 @@ func (h *history) finished(refused map[int]error, record func(int) record) {
 }
 
 // probe finds out whether the table takes any row. It tries those that were good, some of the batch's, and the table's own.
-//
-// A trigger may refuse a row just because it has had it before. So good rows that a trigger now refuses show no outage.
 func (a *attempt) probe(context.Context) sink.Evidence {
 	if len(a.failed) == 1 && a.failsAlone(a.record(int(a.failed[0].index))) {
 		return sink.Works
 	}
+	if len(a.failed) > 1 && a.worked { // they are halved whatever it finds
+		return sink.Unknown
+	}
+	// A trigger may refuse a good row just because it has had it before, so that shows an outage only with more signs.
+	samplesTell := !isRaised(a.cause) || hasOutageCode(a.cause) || a.history.stamp != a.table.stamp
 	records := slices.Clone(a.samples)
 	for range min(probeRows, a.count) {
 		records = append(records, a.record(rand.IntN(a.count)))
@@ -76,13 +82,13 @@ func (a *attempt) probe(context.Context) sink.Evidence {
 		}
 		evidence, refusal := a.rehearse(values)
 		if evidence == sink.Works {
-			a.succeeded(r)
+			a.succeeded(r, a.table)
 		}
 		if evidence != sink.Unknown {
 			return evidence
 		}
 		if hasCode(refusal, serverError(a.cause).Code) {
-			down = down || i < len(a.samples) && !isRaised(a.cause) || a.count+a.unproven >= outageRows
+			down = down || i < len(a.samples) && samplesTell || a.count+a.unproven >= outageRows
 		}
 	}
 	evidence := a.rehearseStored()

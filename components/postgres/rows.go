@@ -153,7 +153,7 @@ func (a *attempt) applyBatch(all []row, refused map[int]error) error {
 				overtakers[rows[i].key] = rows[i]
 			}
 		}
-		a.succeeded(a.record(int(rows[len(rows)-1].index)))
+		a.succeeded(a.record(int(rows[len(rows)-1].index)), a.table)
 		return nil
 	})
 	for i := range batch.Failed {

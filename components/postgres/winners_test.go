@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/galestream/gale/components/postgres"
 	"github.com/galestream/gale/job/jobtest"
@@ -33,14 +34,17 @@ func (c scene) open(bolt postgres.Bolt, fields ...string) task {
 	return task{c, driver}
 }
 
-// commit writes rows in one transaction, and returns the first field of each dead letter. It tries up to tries times.
-func (t task) commit(rows [][]any, tries int) string {
+// prepare returns a function that tries to write rows in one transaction, and returns the first field of each dead letter.
+func (t task) prepare(rows [][]any) func() (dead string, err error) {
 	t.Helper()
 	for _, row := range rows {
 		t.driver.Feed(row...)
 	}
 	committer := t.driver.Instance().(topology.Committer)
 	data, err := committer.Prepare()
+	if err != nil {
+		t.Error(err)
+	}
 	var dead []string
 	batch := topology.Batch{Run: fmt.Sprint("run", runs.Add(1)), Checkpoint: 1, Data: data}
 	batch.Refuse = func(_ context.Context, refusals []topology.Refusal) error {
@@ -50,14 +54,31 @@ func (t task) commit(rows [][]any, tries int) string {
 		}
 		return nil
 	}
-	for range tries {
-		err = committer.Commit(t.Context(), batch)
-		if err == nil {
-			return strings.Join(dead, " ")
-		}
+	return func() (string, error) {
+		err := committer.Commit(t.Context(), batch)
+		return strings.Join(dead, " "), err
 	}
-	t.Error(err)
-	return ""
+}
+
+// commit fails the test unless one of so many tries succeeds.
+func (t task) commit(rows [][]any, tries int) (dead string) {
+	t.Helper()
+	commit := t.prepare(rows)
+	dead, err := commit()
+	for ; err != nil && tries > 1; tries-- {
+		dead, err = commit()
+	}
+	if err != nil {
+		t.Error(err)
+	}
+	return dead
+}
+
+func (t task) pass(d time.Duration) {
+	t.Helper()
+	if err := t.driver.Advance(d); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (c scene) commit(bolt postgres.Bolt, rows [][]any) string {
