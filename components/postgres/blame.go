@@ -10,34 +10,34 @@ import (
 
 // blame marks the server's refusal of some rows for the policy.
 func (a *attempt) blame(refusal error, rows []row) error {
-	class, e := classify(refusal), serverError(refusal)
-	var mark func(error) error
-	var err error
+	class, err := a.judge(refusal, rows)
 	switch {
-	case lacksPartition(refusal) && slices.ContainsFunc(rows, a.table.lacksPartitionKey):
-		mark = topology.BadRecord
-	case lacksPartition(refusal):
-		mark = tableFault
-	case class == outage:
-		return refusal
-	case class == violation && e.TableName != "":
-		mark, err = a.judgeConstraint(refusal)
-	case isRaised(refusal), e.Code == queryCanceled:
-		mark = sink.Suspect
-	case class == setup:
-		mark, err = a.judgeValues(rows, topology.Transient)
-	default:
-		mark, err = a.judgeValues(rows, sink.Suspect)
-	}
-	if err != nil {
+	case err != nil:
 		return err
+	case class == badRow:
+		return topology.BadRecord(refusal)
+	case class == badTable:
+		return fmt.Errorf("%w; the rows wait until the table is changed to take them", detailed(refusal))
+	case class == suspect, class == violation:
+		a.failed, a.cause = rows, refusal
+		return sink.Suspect(detailed(refusal))
 	}
-	a.failed, a.cause = rows, refusal
-	return mark(detailed(refusal))
+	return refusal
 }
 
-func tableFault(err error) error {
-	return fmt.Errorf("%w; the rows wait until the table is changed to take them", err)
+func (a *attempt) judge(refusal error, rows []row) (errorClass, error) {
+	class := classify(refusal)
+	switch {
+	case lacksPartition(refusal) && slices.ContainsFunc(rows, a.table.lacksPartitionKey):
+		return badRow, nil
+	case lacksPartition(refusal), class == outage && hasCode(refusal, sequenceUsedUp):
+		return badTable, nil
+	case class == outage, isRaised(refusal), hasCode(refusal, queryCanceled):
+		return class, nil
+	case class == violation && serverError(refusal).TableName != "":
+		return a.judgeConstraint(refusal)
+	}
+	return a.judgeValues(rows, class)
 }
 
 func (t *table) lacksPartitionKey(r row) bool {
@@ -51,7 +51,7 @@ func (t *table) lacksPartitionKey(r row) bool {
 
 // judgeValues blames the rows if the server can plan an insert with no values, and not one with theirs. The code does
 // not tell: a default can overflow as a value can, and tsquery reports bad text as an error in the SQL.
-func (a *attempt) judgeValues(rows []row, otherwise func(error) error) (mark func(error) error, err error) {
+func (a *attempt) judgeValues(rows []row, otherwise errorClass) (errorClass, error) {
 	_, refusal, err := a.try(a.ctx, a.table.inserts("explain ", rows)...)
 	if refusal == nil || classify(refusal) == outage || hasCode(refusal, queryCanceled) {
 		return otherwise, err
@@ -59,7 +59,7 @@ func (a *attempt) judgeValues(rows []row, otherwise func(error) error) (mark fun
 	if classify(refusal) == setup {
 		_, _, err = a.exchange(a.ctx, statement{sql: "explain " + a.table.insertNothing()})
 	}
-	return topology.BadRecord, err
+	return badRow, err
 }
 
 // constraintQuery lists the columns of a constraint, a unique index or a NOT NULL, if that is on the bolt's table or
@@ -76,11 +76,11 @@ where nspname = $2 and relname = $3 and $1::text::regclass in (select c.oid unio
 
 // judgeConstraint blames a row only for a constraint on some column that the bolt writes. No record can help what a
 // default or a sequence puts in the others.
-func (a *attempt) judgeConstraint(refusal error) (mark func(error) error, err error) {
+func (a *attempt) judgeConstraint(refusal error) (class errorClass, err error) {
 	e := serverError(refusal)
 	names := [4]string{e.SchemaName, e.TableName, e.ColumnName, e.ConstraintName}
-	if mark := a.constraints[names]; mark != nil {
-		return mark, nil
+	if class, ok := a.constraints[names]; ok {
+		return class, nil
 	}
 	parameters := [][]byte{[]byte(a.table.name())}
 	for _, name := range names {
@@ -94,12 +94,12 @@ func (a *attempt) judgeConstraint(refusal error) (mark func(error) error, err er
 	}})
 	switch {
 	case written:
-		mark = topology.BadRecord
+		class = badRow
 	case ours && !triggerMayFill:
-		mark = tableFault
+		class = badTable
 	default: // also a table behind a view, or one that a trigger writes to
-		mark = sink.Suspect
+		class = suspect
 	}
-	a.constraints[names] = mark
-	return mark, err
+	a.constraints[names] = class
+	return class, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// errorClass says whose fault an error is, as far as the error itself shows.
+// errorClass says whose fault an error is.
 type errorClass int
 
 const (
@@ -21,6 +21,9 @@ const (
 	violation
 	// suspect could be the fault of a row in the statement, or happen to every row.
 	suspect
+	// badRow and badTable take more than the error to tell.
+	badRow
+	badTable
 )
 
 // These are from PostgreSQL's appendix of error codes.
@@ -63,6 +66,7 @@ func hasOutageCode(err error) bool {
 	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(serverError(err).Code, class) })
 }
 
+// classify goes by the error alone.
 func classify(err error) errorClass {
 	e := serverError(err)
 	switch {

@@ -146,9 +146,12 @@ func TestRowsWithARealServer(t *testing.T) {
 	run("long outage", aLongOutageOfFewRowsMakesNoDeadLetter, exact)
 	run("no repeats", aTriggerThatRefusesRepeatsIsNoOutage, exact)
 	run("restart", theTablesOwnRowsShowThatItWorks, once)
+	run("lookalike", aSequenceThatIsBehindMakesNoRepeat, exact)
+	run("null partition", aNullPartitionKeyIsTheRowsFault, exact)
 	run("select", aRepeatNeedsSelect, once)
 	run("own ranges", ownRangesDoNotDependOnTheServer, once)
 	run("model", upsertsEqualOneByOne, exact)
+	run("put off", aRowThatWasPutOffOverwritesNothing, exact)
 	run("once", aKeyIsWrittenOnce, exact)
 	run("shuffle", aShuffleDoesNotDeadlock, exact)
 	run("links", rowsThatDependOnEachOtherKeepTheirOrder, exact)
@@ -350,6 +353,17 @@ func theTablesOwnRowsShowThatItWorks(c scene) {
 	c.sql(plainTable + "insert into t values (1, null);" + trigger("before", "if new.k = 7 then raise 'no'; end if"))
 	c.wantDead(c.write(c.bolt("k"), "k v", []any{7, 7}), "7")
 	c.want("select * from t", "1|")
+}
+
+func aSequenceThatIsBehindMakesNoRepeat(c scene) {
+	c.sql("create table t (id serial primary key, k int, v int); insert into t values (1, 0, 0)")
+	c.wantDead(c.commit(c.bolt(), [][]any{{0, 0}}), "")
+	c.want("select count(*) from t", "2")
+}
+
+func aNullPartitionKeyIsTheRowsFault(c scene) {
+	c.sql("create table t (k int, v int check (v <> 3)) partition by range (v); create table a partition of t for values from (0) to (5)")
+	c.wantDead(c.commit(c.bolt(), [][]any{{1, 1}, {2, nil}, {3, 3}}), "2 3")
 }
 
 func aRepeatNeedsSelect(c scene) {

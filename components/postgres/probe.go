@@ -20,8 +20,8 @@ const (
 type history struct {
 	// samples are the records that were last seen to be good, the latest first.
 	samples []record
-	// stamp is the table's at the last success.
-	stamp     string
+	// goodStamp is the table's stamp at the last success.
+	goodStamp string
 	successes int
 	// failedAfter has the packed records of this batch that have failed alone, with the successes before the first time.
 	failedAfter map[string]int
@@ -30,7 +30,7 @@ type history struct {
 }
 
 func (h *history) succeeded(r record, t *table) {
-	h.stamp = t.stamp
+	h.goodStamp = t.stamp
 	h.successes++
 	h.unproven = 0
 	h.samples = slices.DeleteFunc(h.samples, func(s record) bool { return s.packed == r.packed })
@@ -69,7 +69,7 @@ func (a *attempt) probe(context.Context) sink.Evidence {
 		return sink.Unknown
 	}
 	// A trigger may refuse a good row just because it has had it before, so that shows an outage only with more signs.
-	samplesTell := !isRaised(a.cause) || hasOutageCode(a.cause) || a.history.stamp != a.table.stamp
+	samplesTell := !isRaised(a.cause) || hasOutageCode(a.cause) || a.goodStamp != a.table.stamp
 	records := slices.Clone(a.samples)
 	for range min(probeRows, a.count) {
 		records = append(records, a.record(rand.IntN(a.count)))

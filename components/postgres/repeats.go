@@ -18,6 +18,9 @@ func (a *attempt) insertNew(rows []row) (refusal, err error) {
 		if !hasCode(refusal, uniqueViolation) || len(a.table.key) > 0 {
 			return refusal, err
 		}
+		if class, err := a.judgeConstraint(refusal); err != nil || class == badTable {
+			return refusal, err // a sequence that is behind makes no row a repeat
+		}
 		before := len(a.repeats)
 		unreadable, err := a.findRepeats(rows)
 		switch {

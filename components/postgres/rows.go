@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"maps"
 
 	"github.com/galestream/gale/components/internal/sink"
@@ -26,7 +27,7 @@ type attempt struct {
 	// repeats has the indexes of the rows that the table is known to have.
 	repeats map[int32]bool
 	// constraints has the verdicts on those that have been violated.
-	constraints map[[4]string]func(error) error
+	constraints map[[4]string]errorClass
 	// worked says that some rows have been written. failed and cause are those of the last try that was suspect.
 	worked bool
 	failed []row
@@ -41,7 +42,7 @@ func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, recor
 		return nil, err
 	}
 	a := &attempt{rowWriter: w, transaction: tx, ctx: ctx, count: count, record: record,
-		repeats: map[int32]bool{}, constraints: map[[4]string]func(error) error{}}
+		repeats: map[int32]bool{}, constraints: map[[4]string]errorClass{}}
 	w.policy.Atomic, w.policy.Probe = true, a.probe
 	defer func() { w.policy.Probe = nil }() // which would keep the records in memory
 	if len(tx.table.key) == 0 {
@@ -122,20 +123,19 @@ func (a *attempt) apply(entries []entry) (refused map[int]error, err error) {
 	return refused, nil
 }
 
+// errOvertaken has the transaction tried again, since a suspect that was put off may have overwritten a newer row.
+var errOvertaken = errors.New("the server refused a row, and took it after later ones")
+
 // applyBatch takes rows through the policy, and adds to refused.
 func (a *attempt) applyBatch(all []row, refused map[int]error) error {
 	// causes has the server's errors for rows that were tried alone.
 	causes := map[int]error{}
-	// The policy may put a suspect off. If it then succeeds, the winner that overtook it must be written again.
-	var overtakers map[int32]row
+	lastWritten := -1
 	batch := sink.Batch[row]{Records: all}
 	err := batch.Write(a.ctx, &a.policy, func(_ context.Context, tuples []int) error {
 		var rows []row
 		for _, i := range tuples {
 			rows = append(rows, all[i])
-			if winner, ok := overtakers[all[i].key]; ok && winner.index > all[i].index {
-				rows = append(rows, winner)
-			}
 		}
 		refusal, err := a.insertNew(rows)
 		if err != nil {
@@ -143,16 +143,12 @@ func (a *attempt) applyBatch(all []row, refused map[int]error) error {
 		}
 		if refusal != nil {
 			causes[tuples[0]] = detailed(refusal)
-			if overtakers == nil && len(a.table.key) > 0 {
-				overtakers = map[int32]row{}
-			}
 			return a.blame(refusal, rows)
 		}
-		for i := 0; overtakers != nil && i < len(rows); i++ {
-			if winner, ok := overtakers[rows[i].key]; !ok || winnerFirst(rows[i].entry, winner.entry) < 0 {
-				overtakers[rows[i].key] = rows[i]
-			}
+		if tuples[0] < lastWritten && len(a.table.key) > 0 {
+			return errOvertaken
 		}
+		lastWritten = tuples[len(tuples)-1]
 		a.succeeded(a.record(int(rows[len(rows)-1].index)), a.table)
 		return nil
 	})

@@ -150,6 +150,14 @@ func upsertsEqualOneByOne(c scene) {
 	}
 }
 
+// The first row is refused until another has been written, and no probe can show that, since each waits for a lock.
+func aRowThatWasPutOffOverwritesNothing(c scene) {
+	c.sql("create table t (k numeric primary key, v int);" + trigger("after", `if current_setting('lock_timeout') = '1ms' then raise lock_not_available;
+		elsif new.v = 1 and not exists (select from t where v <> 1) and old is null then raise 'not yet'; end if`))
+	c.open(c.bolt("k"), "k", "v").commit([][]any{{"1.0", 1}, {"1.00", 2}}, 5)
+	c.want("select v from t", "2")
+}
+
 func aKeyIsWrittenOnce(c scene) {
 	c.sql("create table t (k int primary key, v int check (v >= 0)); create table log (n serial, k int);" + trigger("after", "insert into log (k) values (new.k)"))
 	var rows [][]any
