@@ -14,6 +14,19 @@ type Committer interface {
 	Commit(ctx context.Context, batch Batch) error
 }
 
+// Auditor is a Committer whose outside system can lose what it has committed, as a database does in a failover to a
+// replica that is behind. Gale keeps a receipt for each task, by which a later task can notice that.
+type Auditor interface {
+	Committer
+	// Receipt is called after each Prepare, possibly during a Commit. It returns a short note of what is published,
+	// which must cover every Commit that has returned nil, and whatever still matters of the receipts given to Audit.
+	Receipt() []byte
+	// Audit is called when the task opens, before any Commit, and again after an error. No checkpoint is taken until it
+	// returns nil. Each receipt in the last checkpoint goes to one task, together with the batches of the task that made
+	// it. That is the task with the same index, unless the number of tasks has changed.
+	Audit(ctx context.Context, receipts [][]byte) error
+}
+
 // Batch is what one call to Committer.Prepare returned.
 type Batch struct {
 	// Run and Shard are the Task.Run and Task.Index of the task that prepared it. For one component, Run and Shard,

@@ -18,7 +18,7 @@ type Spout interface {
 	Next(out Output) error
 }
 
-// Bolt processes tuples. It may also implement Ticker, Flusher, Finisher, Committer, Queuer and io.Closer.
+// Bolt processes tuples. It may also implement Ticker, Flusher, Finisher, Committer, Auditor, Queuer and io.Closer.
 type Bolt interface {
 	// Execute handles one tuple. What it emits is anchored to in, and in is acked when it returns
 	// nil; an error or a panic fails it. To ack or fail a tuple later, call in.Hold.

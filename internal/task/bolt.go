@@ -245,6 +245,26 @@ func (t *Bolt) Prepare() (data []byte, err error) {
 	return data, err
 }
 
+// Receipt calls the bolt's Receipt, if it is an Auditor.
+func (t *Bolt) Receipt() (receipt []byte, err error) {
+	err = Guard(func() error {
+		if a, ok := t.Code.(topology.Auditor); ok {
+			receipt = a.Receipt()
+		}
+		return nil
+	})
+	return receipt, err
+}
+
+// Audit calls the bolt's Audit, if it is an Auditor.
+func (t *Bolt) Audit(ctx context.Context, receipts [][]byte) error {
+	a, ok := t.Code.(topology.Auditor)
+	if !ok {
+		return nil
+	}
+	return Guard(func() error { return a.Audit(ctx, receipts) })
+}
+
 // Commit calls the bolt's Commit, from a goroutine other than the engine's. The bolt must be a Committer.
 func (t *Bolt) Commit(ctx context.Context, batch topology.Batch) error {
 	return Guard(func() error { return t.Code.(topology.Committer).Commit(ctx, batch) })

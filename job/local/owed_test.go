@@ -33,6 +33,9 @@ func TestABatchThatARunLeftUnpublishedIsOwed(t *testing.T) {
 			o := &watchedOutlet{outlet: outlet{fixed: &fixed}}
 			o.commit = func(batch topology.Batch) error {
 				owed = append(owed, batch.Owed)
+				if batch.Published {
+					t.Error("a batch is said to be published before it is")
+				}
 				return topology.Fatal(o.write())
 			}
 			return o, nil

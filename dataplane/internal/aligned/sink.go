@@ -38,8 +38,9 @@ type piece struct {
 
 // sink has a task's output until its checkpoints are committed. commits says that the task is a Committer.
 type sink struct {
-	commits bool
-	pieces  *state.Cells[piece]
+	commits  bool
+	pieces   *state.Cells[piece]
+	receipts *state.Cells[string]
 	// prepared is how many tuples the task had taken at its last checkpoint.
 	prepared uint64
 
@@ -103,6 +104,9 @@ func (t *boltTask) openSink() bool {
 		p, q := x.Value, y.Value
 		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
 	})
+	if !t.audit() {
+		return false
+	}
 	owed := len(cells) > 0 && b.Epoch.From.Undelivered()[t.Component()].Unpublished > 0
 	if owed && !s.commits {
 		b.Halt(&t.Task, fmt.Errorf("it has batches to publish, but is no longer a Committer; keep it one, or give them up with --drop-state %s", t.Component()))
@@ -145,6 +149,9 @@ func (t *boltTask) prepare(id uint64) error {
 	s.prepared = taken
 	t.bolt.Probe.Calling(t.ID())
 	data, err := t.Prepare()
+	if err == nil {
+		err = t.storeReceipt() // only now does it surely cover the batches that were taken out
+	}
 	if err != nil || len(data) == 0 {
 		return err
 	}
@@ -173,12 +180,17 @@ func (t *boltTask) publish() {
 
 // commit publishes a batch, and reports false if ctx ended first.
 func (t *boltTask) commit(ctx context.Context, batch topology.Batch) bool {
-	e := t.bolt.Epoch
 	batch.Refuse = func(ctx context.Context, refusals []topology.Refusal) error {
 		return t.storeRefusals(ctx, batch, refusals)
 	}
+	return t.untilDone(ctx, func() error { return t.Commit(ctx, batch) })
+}
+
+// untilDone repeats a call to a sink until it succeeds, and reports false if ctx ended first.
+func (t *boltTask) untilDone(ctx context.Context, call func() error) bool {
+	e := t.bolt.Epoch
 	for failures := 0; ctx.Err() == nil; failures++ {
-		err := t.Commit(ctx, batch)
+		err := call()
 		if err == nil {
 			return true
 		}

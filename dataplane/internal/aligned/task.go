@@ -69,6 +69,9 @@ func (t *boltTask) openOwnTables(store *state.Store) (err error) {
 	if err == nil {
 		t.sink.pieces, err = state.NewCells[piece](store, batchTable, state.Options{})
 	}
+	if err == nil {
+		t.sink.receipts, err = state.NewCells[string](store, receiptTable, state.Options{})
+	}
 	return err
 }
 
