@@ -3,6 +3,7 @@ package postgres
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -114,7 +115,9 @@ func checkName(settingName, name string) error {
 }
 
 // OpenBolt implements topology.BoltType.
-func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
+func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) { return b.open(task, defaultTiming) }
+
+func (b Bolt) open(task topology.Task, t timing) (topology.Bolt, error) {
 	l, err := b.layout(graph.Inputs(task))
 	if err != nil {
 		return nil, topology.Fatal(err)
@@ -126,15 +129,16 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		return nil, err
 	}
 	exactlyOnce := task.Spec().Checkpoints()
-	s := &session{task: task, config: b.config, layout: l, needsMarkers: exactlyOnce}
+	w := &writer{session: &session{task: task, config: b.config, layout: l, timing: t, needsMarkers: exactlyOnce}}
+	w.watching, w.stopWatching = context.WithCancel(task.Context())
 	// Wrong settings show at once. A database that is down is waited for only when there is something to write.
-	err = s.connect(task.Context())
+	err = w.connect(task.Context())
 	if topology.IsFatal(err) {
 		return nil, err
 	}
 	task.Report(err)
 	if exactlyOnce {
-		return sink.NewWriteAhead(&writer{session: s}), nil
+		return newPublisher(w), nil
 	}
-	return sink.NewDatabase(task, &writer{session: s}), nil
+	return sink.NewDatabase(task, newAppender(w)), nil
 }

@@ -150,7 +150,7 @@ func (p parameters) setKeepAlive(config *pgconn.Config) error {
 		Interval: time.Duration(n["keepalives_interval"]) * time.Second,
 		Count:    n["keepalives_count"],
 	}}
-	config.DialFunc = dialer.DialContext
+	config.DialFunc = metered(dialer.DialContext)
 	return nil
 }
 

@@ -18,7 +18,7 @@ const storedFormat = 1
 
 var errStoredFormat = topology.Fatal(errors.New("the checkpoint has rows in a format that this gale does not read; upgrade it"))
 
-// writer is the sink.Transactional of one task.
+// writer is what a task needs under any guarantee.
 type writer struct {
 	*session
 	rows rowWriter
@@ -37,41 +37,32 @@ func (*writer) Encode(records []record, in topology.Tuple) ([]record, int, error
 	return append(records, record{in.Fields(), packed}), len(packed), nil
 }
 
-func (w *writer) Write(ctx context.Context, batch *sink.Batch[record]) error {
-	return w.transact(ctx, func(tx *transaction) error {
-		return w.write(ctx, tx, batch, len(batch.Records), func(i int) record { return batch.Records[i] })
-	})
-}
+// tally counts what a transaction has done with its records.
+type tally struct{ rows, duplicates int64 }
 
-// write leaves in outcome the records that this transaction refuses, and no others.
-func (w *writer) write(ctx context.Context, tx *transaction, outcome *sink.Batch[record], count int, at func(int) record) error {
+// write leaves in outcome the records that this transaction refuses, and no others. It adds the rest to a tally.
+func (w *writer) write(ctx context.Context, tx *transaction, outcome *sink.Batch[record], t *tally, count int, at func(int) record) error {
 	w.rows.policy.Now = w.task.Now
 	clear(outcome.Failed)
 	refused, err := w.rows.write(ctx, tx, count, at)
 	for i, cause := range refused {
 		outcome.Refuse(i, cause)
 	}
+	t.rows += tx.written
+	t.duplicates += tx.duplicates
 	return err
 }
 
-func (w *writer) Commit(ctx context.Context, stored topology.Batch) error {
-	return w.transact(ctx, func(tx *transaction) error {
-		isNew, err := tx.mark(ctx, w.task.Component(), stored)
-		if !isNew {
-			return err
-		}
-		tuples, err := load(stored.Data)
-		if err != nil {
-			return err
-		}
-		var outcome sink.Batch[record]
-		err = w.write(ctx, tx, &outcome, len(tuples.places), tuples.record)
-		refusals := tuples.refusals(outcome.Failed)
-		if err != nil || len(refusals) == 0 {
-			return err
-		}
-		return stored.Refuse(ctx, refusals)
-	})
+const lostCommits = "the database has lost commits, as after a failover or a restore"
+
+// count follows a commit of new rows, and of rows that the database had lost.
+func (w *writer) count(fresh, again tally) {
+	w.task.Counter("rows").Add(fresh.rows)
+	w.task.Counter("duplicates").Add(fresh.duplicates)
+	if again.rows > 0 {
+		w.task.Counter("rewritten").Add(again.rows)
+		w.task.Log().Warn(lostCommits+"; the rows that Gale still had are written again", "rows", again.rows)
+	}
 }
 
 func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {

@@ -24,6 +24,10 @@ import (
 type Server struct {
 	*daemon.Daemon
 	Password string
+	settings []string
+	bin      string
+	// owner is the user that it runs as, if that is another.
+	owner *syscall.Credential
 }
 
 // ForTest returns a server that is closed when the test ends. It skips the test unless TEST_ALL is 1.
@@ -40,6 +44,11 @@ func ForTest(t testing.TB) *Server {
 
 // New starts a server in a temporary folder. Each setting is one of postgresql.conf, as name=value.
 func New(settings ...string) (*Server, error) {
+	return start(rand.Text(), settings, (*Server).initialize)
+}
+
+// start runs a server on the files that create puts in the folder data.
+func start(password string, settings []string, create func(*Server) error) (*Server, error) {
 	bin, err := programs()
 	if err != nil {
 		return nil, err
@@ -48,13 +57,16 @@ func New(settings ...string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Daemon: d, Password: rand.Text()}
-	owner, err := s.initialize(bin, d.Dir)
+	s := &Server{Daemon: d, Password: password, settings: settings, bin: bin}
+	err = s.chooseOwner()
+	if err == nil {
+		err = create(s)
+	}
 	args := []string{"-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-k", "", "-c", "log_min_error_statement=panic"}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	d.Command = func() *exec.Cmd { return command(owner, filepath.Join(bin, "postgres"), args...) }
+	d.Command = func() *exec.Cmd { return s.command("postgres", args...) }
 	d.Ready = func(context.Context) error {
 		_, err := s.Query("select")
 		return err
@@ -87,37 +99,43 @@ func programs() (string, error) {
 	return filepath.Dir(initdb), nil
 }
 
-func command(owner *syscall.Credential, program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.SysProcAttr = []string{"LC_ALL=C", "TZ=UTC"}, &syscall.SysProcAttr{Credential: owner}
+func (s *Server) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(s.bin, program), args...)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.Dir, []string{"LC_ALL=C", "TZ=UTC"}, &syscall.SysProcAttr{Credential: s.owner}
 	return cmd
 }
 
-// initialize creates the database's files. If they belong to another user, it returns that user.
-func (s *Server) initialize(bin, dir string) (owner *syscall.Credential, err error) {
-	// PostgreSQL refuses to run as root.
-	if os.Geteuid() == 0 {
-		nobody, err := user.Lookup("nobody")
-		if err != nil {
-			return nil, err
-		}
-		owner = new(syscall.Credential)
-		if _, err := fmt.Sscan(nobody.Uid+" "+nobody.Gid, &owner.Uid, &owner.Gid); err != nil {
-			return nil, err
-		}
-		if err := os.Chown(dir, int(owner.Uid), int(owner.Gid)); err != nil {
-			return nil, err
-		}
+// Run runs one of PostgreSQL's programs in the server's folder, and returns its output.
+func (s *Server) Run(program string, args ...string) (string, error) {
+	out, err := s.command(program, args...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", program, err, out)
 	}
-	if err := os.WriteFile(filepath.Join(dir, "password"), []byte(s.Password), 0o644); err != nil { // the folder is private
-		return nil, err
+	return string(out), nil
+}
+
+// chooseOwner gives the folder to another user if this one is root, as which PostgreSQL refuses to run.
+func (s *Server) chooseOwner() error {
+	if os.Geteuid() != 0 {
+		return nil
 	}
-	initdb := command(owner, filepath.Join(bin, "initdb"), "-D", "data", "-U", "gale", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync")
-	initdb.Dir = dir
-	if out, err := initdb.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return err
 	}
-	return owner, nil
+	s.owner = new(syscall.Credential)
+	if _, err := fmt.Sscan(nobody.Uid+" "+nobody.Gid, &s.owner.Uid, &s.owner.Gid); err != nil {
+		return err
+	}
+	return os.Chown(s.Dir, int(s.owner.Uid), int(s.owner.Gid))
+}
+
+func (s *Server) initialize() error {
+	if err := os.WriteFile(filepath.Join(s.Dir, "password"), []byte(s.Password), 0o644); err != nil { // the folder is private
+		return err
+	}
+	_, err := s.Run("initdb", "-D", "data", "-U", "gale", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync")
+	return err
 }
 
 // URL has the password in it.
