@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/galestream/gale/components/internal/sink"
 )
 
 // transaction runs statements, and can undo those that the server refuses.
@@ -34,16 +32,10 @@ type statement struct {
 	each func(row [][]byte)
 }
 
-func (tx *transaction) run(ctx context.Context, sql string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return tx.conn.Exec(ctx, sql).Close()
-}
-
 // exchange sends statements in one round trip. It returns how many succeeded, which is negative if a pending one failed,
-// and how many rows they affected. Its patience is for each statement, so it never cuts off a slow batch.
+// and how many rows they affected. Each statement's result is sent at once, so a slow batch shows progress.
 func (tx *transaction) exchange(ctx context.Context, statements ...statement) (done int, affected int64, err error) {
-	ctx, progressed, cancel := sink.WithProgress(ctx, tx.timeout+callTimeout)
+	ctx, cancel := withTraffic(ctx, tx.conn, tx.timeout+callTimeout)
 	defer cancel()
 	done = -len(tx.pending)
 	statements = slices.Concat(tx.pending, statements)
@@ -62,14 +54,10 @@ func (tx *transaction) exchange(ctx context.Context, statements ...statement) (d
 		if err == nil {
 			affected += rows
 			done++
-			progressed()
 		}
 	}
 	err = cmp.Or(err, pipeline.Close())
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	return done, affected, err
+	return done, affected, orCause(ctx, err)
 }
 
 func readResult(pipeline *pgconn.Pipeline, each func(row [][]byte)) (affected int64, err error) {
