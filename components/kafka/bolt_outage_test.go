@@ -104,7 +104,7 @@ func TestUnderAQuotaEachRecordIsWrittenOnce(t *testing.T) {
 }
 
 func TestAFrozenBrokerReordersLosesAndRepeatsNothing(t *testing.T) {
-	to, c := newReplicatedTopic(t, [][]int32{{0, 2}, {1, 2}, {2, 1}})
+	to, c := newReplicatedTopic(t, [][]int32{{0, 2}, {1, 2}, {2, 1}}, "min.insync.replicas", "2")
 	want := map[any][]int{}
 	var drivers []*jobtest.BoltDriver
 	var inputs []*jobtest.Input
@@ -129,7 +129,7 @@ func TestAFrozenBrokerReordersLosesAndRepeatsNothing(t *testing.T) {
 	c.Brokers[1].Freeze()
 	feed()
 	for _, d := range drivers {
-		to.awaitReport(d, "no answer in time")
+		to.awaitReport(d, "min.insync.replicas")
 	}
 	feed()
 	c.Brokers[1].Thaw()

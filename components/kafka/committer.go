@@ -12,12 +12,8 @@ import (
 	"github.com/galestream/gale/topology"
 )
 
-const (
-	// renewEvery is less than the least offsets.retention.minutes, so the marker of a quiet task never expires.
-	renewEvery = 30 * time.Second
-	// retireTimeout is how long Close waits for the brokers.
-	retireTimeout = 2 * time.Second
-)
+// renewEvery is less than the least offsets.retention.minutes, so the marker of a quiet task never expires.
+const renewEvery = 30 * time.Second
 
 // committer is the sink.Transactional of one task.
 type committer struct {
@@ -146,7 +142,7 @@ func (c *committer) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished.Load() && c.unpublished.Load() == 0 && c.own.client != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), retireTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 		defer cancel()
 		_ = c.own.retire(ctx) // otherwise it expires like any offset
 	}

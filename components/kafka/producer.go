@@ -1,10 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/retry"
@@ -97,18 +100,34 @@ func (s *step) answer(r *kgo.Record, err error) {
 
 // await returns nil once a step is answered. After an error, the step is still under way.
 func (p *producer) await(ctx context.Context, s *step, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := p.client.Flush(ctx); err != nil {
-		return err
+	if p.client.Flush(waiting) == nil {
+		select {
+		case <-s.answered:
+			p.stepBytes = nextStep(s.bytes, time.Since(s.began)+p.pause())
+			return nil
+		case <-waiting.Done():
+		}
 	}
-	select {
-	case <-s.answered:
-		p.stepBytes = nextStep(s.bytes, time.Since(s.began)+p.pause())
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	return cmp.Or(ctx.Err(), p.findWeakPartition(ctx), waiting.Err())
+}
+
+// findWeakPartition returns a likely reason why a step is not answered, or nil. The client keeps to itself the errors
+// that it retries.
+func (p *producer) findWeakPartition(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, seedPatience)
+	defer cancel()
+	described, _ := kadm.NewClient(p.client).Metadata(ctx, p.to.topic) // without it, there is no reason to give
+	for _, d := range described.Topics[p.to.topic].Partitions.Sorted() {
+		switch name := splitName(d.Topic, d.Partition); {
+		case d.Leader < 0:
+			return fmt.Errorf("no answer in time, and %s has no leader", name)
+		case len(d.ISR) < len(d.Replicas):
+			return fmt.Errorf("no answer in time, and %s has %d of %d replicas in sync; writes wait while that is under min.insync.replicas", name, len(d.ISR), len(d.Replicas))
+		}
 	}
+	return nil
 }
 
 // failure returns an error of an answered step, which is a refusal only if all of them are. If the brokers refused a

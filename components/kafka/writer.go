@@ -2,7 +2,10 @@ package kafka
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
@@ -22,7 +25,10 @@ type writer struct {
 
 func newWriter(settings Bolt, task topology.Task, to *destination) *writer {
 	patience := max(time.Second, min(time.Duration(task.Spec().Config.MessageTimeout)/4, requestTimeout))
-	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to}, patience: patience}
+	reportLoss := kgo.ProducerOnDataLossDetected(func(topic string, partition int32) {
+		task.Report(fmt.Errorf("the brokers have lost records of %s that they had confirmed, as in an unclean leader election", splitName(topic, partition)))
+	})
+	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to, options: []kgo.Opt{reportLoss}}, patience: patience}
 }
 
 func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
@@ -61,8 +67,6 @@ func (w *writer) writeStep(ctx context.Context, batch *sink.Batch[message], tupl
 	}
 	s := w.unanswered
 	if err := p.await(ctx, s, w.patience); err != nil {
-		// A frozen leader sends no error that would make the client look for its successor.
-		p.client.ForceMetadataRefresh()
 		return 0, err
 	}
 	w.unanswered = nil
