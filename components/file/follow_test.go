@@ -302,6 +302,23 @@ func TestAnOpenFileIsReadAfterItIsDeleted(t *testing.T) {
 	l.want(0, "two", "three")
 }
 
+func TestLinesThatWentUnreadAreReported(t *testing.T) {
+	l := newTail(t, t.TempDir(), "*.log", file.Spout{})
+	l.append("done.log", "one\n")
+	l.want(0, "one")
+	l.append("app.log", "two\nthree\n")
+	l.task.Advance(time.Second)
+	check(t, l.task.Next())
+	l.save()
+	l.remove("done.log")
+	l.remove("app.log")
+	l.restart()
+	l.want(time.Hour)
+	if got := fmt.Sprint(l.task.Reported()); !strings.Contains(got, "app.log was deleted, truncated or moved away before it was read beyond line 1") || strings.Contains(got, "done.log") {
+		t.Errorf("it reported %s", got)
+	}
+}
+
 func TestAGzippedFileIsReadAsItArrives(t *testing.T) {
 	t.Parallel()
 	l, text := newTail(t, t.TempDir(), "*", file.Spout{}), numbered(20_000)

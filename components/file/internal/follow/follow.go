@@ -120,7 +120,7 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 		s.preexisting[hash] = true
 	}
 	for _, c := range cursors {
-		s.files = append(s.files, &file{cursor: c})
+		s.files = append(s.files, &file{cursor: c, unread: c.Offset > 0 && c.Done == stamp{}})
 		s.serial = max(s.serial, c.Serial+1)
 	}
 	s.plan(task.Now())
@@ -282,7 +282,7 @@ func (s *spout) endTurn(err error) {
 			s.task.Report(disk.CannotRead(f.entry.path, err))
 		}
 	case !s.records.Growing || !s.records.HasMore():
-		f.Done = f.entry.stamp
+		f.Done, f.unread = f.entry.stamp, false
 	case f.stuck.IsZero():
 		f.stuck = now
 	case f.tried.stopWaiting && !f.warned:

@@ -42,6 +42,8 @@ type file struct {
 	changed, missing time.Time
 	// replaced says that another file, which is not empty, has its first name.
 	replaced bool
+	// unread says that it had more than has been read, when it was last seen.
+	unread bool
 	progress
 }
 
@@ -119,8 +121,7 @@ func (t *tracker) scan(now time.Time) error {
 	}
 	t.files = slices.DeleteFunc(t.files, func(f *file) bool { return f.entry == nil && f.Inode == 0 && f.Offset == 0 })
 	err = t.addNew(l, now)
-	t.prune(l, now)
-	return errors.Join(l.unreadable.Err(), err)
+	return errors.Join(l.unreadable.Err(), err, t.prune(l, now))
 }
 
 // findByInode finds a file that has at most grown or been renamed.
@@ -312,8 +313,8 @@ func (f *file) mayBeCopiedTo(e *entry, head []byte) bool {
 	return f.Offset > 0 && f.startsAsPart(head)
 }
 
-// prune forgets the files that are finished and gone, and keeps the others open.
-func (t *tracker) prune(l *listing, now time.Time) {
+// prune forgets the files that are gone, and keeps the others open. Its error names those that were not finished.
+func (t *tracker) prune(l *listing, now time.Time) (lost error) {
 	wanted, filled := map[*entry]bool{}, map[string]bool{}
 	for _, e := range l.wanted {
 		wanted[e], filled[e.path] = true, e.Size > 0
@@ -322,8 +323,14 @@ func (t *tracker) prune(l *listing, now time.Time) {
 		isGone := !f.missing.IsZero() && now.Sub(f.missing) >= rotationTimeout
 		unchangedFor := now.Sub(f.changed)
 		if isGone && f.entry == nil || f.isDone() && (isGone && unchangedFor >= rotationTimeout || !wanted[f.entry] && unchangedFor >= renamedTimeout) {
+			if f.entry == nil && f.unread {
+				lost = errors.Join(lost, fmt.Errorf("%s was deleted, truncated or moved away before it was read beyond line %d, so the rest is lost; keep rotated files for longer", f.Origin, f.Line))
+			}
 			t.detach(f)
 			return true
+		}
+		if f.entry != nil {
+			f.unread = !f.isDone()
 		}
 		f.replaced = f.entry != nil && (f.hasMoved() && filled[f.Origin] || filled[f.entry.rotatedFrom])
 		if f.entry != nil && f.handle == nil && t.handles < maxHandles {
@@ -334,6 +341,7 @@ func (t *tracker) prune(l *listing, now time.Time) {
 		}
 		return false
 	})
+	return lost
 }
 
 func (f *file) isDone() bool { return f.entry != nil && f.entry.stamp == f.Done }
