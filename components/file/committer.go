@@ -51,15 +51,15 @@ func newCommitter(f *folder) *committer {
 }
 
 func (c *committer) newSegment() (*segment, error) {
-	s, err := c.folder.newSegment(c.task.Run(), c.tag, stagedExt)
-	if err != nil || c.ledger != nil {
-		return s, err
+	out, err := c.folder.nextOutput(c.task.Run(), c.tag)
+	if err == nil && c.ledger == nil {
+		c.ledger, err = createLedger(out)
 	}
-	c.ledger, err = createLedger(s.output)
 	if err != nil {
-		return nil, errors.Join(err, s.journal.Close(), os.Remove(s.journal.Name()))
+		return nil, err
 	}
-	return s, nil
+	// This syncs the folder, so no earlier ledger can come back after a power cut and seem to cover the journal.
+	return c.folder.newSegment(out, stagedExt)
 }
 
 func (c *committer) appendLines(lines []byte) error { return c.segment.write(lines) }

@@ -109,16 +109,20 @@ func (f *folder) outage(err error) error {
 	return topology.Transient(fmt.Errorf("cannot write to %s: %w", f.dir, err))
 }
 
-// newSegment starts a file whose name has run in it and ends in suffix. Its journal has the extension ext.
-func (f *folder) newSegment(run, suffix, ext string) (*segment, error) {
+// nextOutput returns a name that has run in it and ends in suffix, unless the folder is unavailable.
+func (f *folder) nextOutput(run, suffix string) (output, error) {
 	if err := f.checkMarker(); err != nil {
-		return nil, err
+		return output{}, err
 	}
 	f.latest = f.latest.Add(time.Microsecond)
 	if now := f.task.Now(); now.After(f.latest) {
 		f.latest = now
 	}
-	out := output{f.dir, fmt.Sprintf("%s%s%d%s", f.latest.UTC().Format(stampLayout), f.nameInfix(run), f.task.Index(), suffix)}
+	return output{f.dir, fmt.Sprintf("%s%s%d%s", f.latest.UTC().Format(stampLayout), f.nameInfix(run), f.task.Index(), suffix)}, nil
+}
+
+// newSegment starts a file, whose journal has the extension ext.
+func (f *folder) newSegment(out output, ext string) (*segment, error) {
 	journal, err := os.OpenFile(out.hidden(ext), os.O_RDWR|os.O_CREATE|os.O_EXCL, filePermissions)
 	if err != nil {
 		return nil, err

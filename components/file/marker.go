@@ -17,7 +17,7 @@ import (
 
 // A run knows its output folder by a marker file in it. Each folder has its own, since an update may name another.
 //
-// A folder's markers are numbered, and only the last markersKept stay. An older run knows the folder by those, as a
+// A folder's markers are numbered, and only those within markersKept of the last stay. An older run knows the folder by those, as a
 // copy of the folder from before the run has none with so high a number.
 const (
 	markerPrefix = "run-"

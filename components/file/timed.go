@@ -93,7 +93,11 @@ func (p *timedPublisher) Write(ctx context.Context, batch *sink.Batch[byte]) err
 }
 
 func (p *timedPublisher) newSegment() (*segment, error) {
-	return p.folder.newSegment(p.folder.marker.run, "", journalExt)
+	out, err := p.folder.nextOutput(p.folder.marker.run, "")
+	if err != nil {
+		return nil, err
+	}
+	return p.folder.newSegment(out, journalExt)
 }
 
 // appendLines returns nil once the lines are durable, and certain to become visible even after a crash. After a failure
