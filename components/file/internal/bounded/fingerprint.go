@@ -3,8 +3,8 @@ package bounded
 import (
 	"fmt"
 	"hash/crc32"
-	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -88,16 +88,19 @@ func hashSample(file *os.File, size, sampleSize int64) (sum uint32, err error) {
 	return sum, err
 }
 
+// hashBuffers are pooled because an input may have thousands of small files.
+var hashBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
 // extendHash adds a range of a file's bytes to a hash.
 func extendHash(sum uint32, file *os.File, from, to int64) (uint32, error) {
-	hash := runningHash(sum)
-	_, err := io.Copy(&hash, &boundedReader{file, from, to})
-	return uint32(hash), err
-}
-
-type runningHash uint32
-
-func (h *runningHash) Write(p []byte) (int, error) {
-	*h = runningHash(crc32.Update(uint32(*h), castagnoli, p))
-	return len(p), nil
+	buffer := hashBuffers.Get().(*[64 << 10]byte)
+	defer hashBuffers.Put(buffer)
+	for r := (boundedReader{file, from, to}); r.offset < to; {
+		n, err := r.Read(buffer[:])
+		if err != nil {
+			return 0, err
+		}
+		sum = crc32.Update(sum, castagnoli, buffer[:n])
+	}
+	return sum, nil
 }

@@ -111,8 +111,9 @@ func listInputs(pattern string, charset disk.Charset) ([]input, error) {
 	for _, in := range inputs {
 		total += in.Size
 	}
+	var opener disk.Opener
 	for i, in := range inputs {
-		inputs[i], err = inspect(in.Path, charset, sampleSize(in.Size, total, len(inputs)))
+		inputs[i], err = inspect(&opener, in.Path, charset, sampleSize(in.Size, total, len(inputs)))
 		if err != nil {
 			return nil, disk.CannotRead(in.Path, err)
 		}
@@ -153,8 +154,8 @@ func findInputs(pattern string) ([]input, error) {
 }
 
 // inspect learns everything from one handle, so that it all describes one file.
-func inspect(path string, charset disk.Charset, sampleSize int64) (input, error) {
-	file, err := disk.Open(path)
+func inspect(opener *disk.Opener, path string, charset disk.Charset, sampleSize int64) (input, error) {
+	file, err := opener.Open(path)
 	if err != nil {
 		return input{}, err
 	}

@@ -37,26 +37,19 @@ func openOriginal(in input) (*original, error) {
 		return nil, err
 	}
 	o := &original{input: in, file: file}
-	if in.Fingerprint.Version == 0 {
-		err = o.adopt()
+	now, err := statusOf(file)
+	if err == nil && in.Fingerprint.Version == 0 {
+		// The best that is left is to take it for the original.
+		o.Fingerprint, err = takeFingerprint(file, now, in.Size, sampleBudget)
 	}
 	if err == nil {
-		err = o.verify()
+		err = o.check(now, false)
 	}
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
 	return o, nil
-}
-
-// adopt takes a file that has no fingerprint to be the original.
-func (o *original) adopt() error {
-	now, err := statusOf(o.file)
-	if err == nil {
-		o.Fingerprint, err = takeFingerprint(o.file, now, o.Size, sampleBudget)
-	}
-	return err
 }
 
 // ReadAt checks the file after it has read, since a writer changes a file's times before its content.
@@ -73,7 +66,7 @@ func (o *original) ReadAt(p []byte, offset int64) (int, error) {
 	return n, readErr
 }
 
-// verify is the thorough check, for before the first read and after the last.
+// verify is the thorough check, for after the last read.
 func (o *original) verify() error {
 	if err := disk.Refresh(o.file); err != nil {
 		return err
@@ -87,8 +80,12 @@ func (o *original) verify() error {
 
 func (o *original) check(now status, endsOnly bool) error {
 	p := o.Fingerprint
+	if p.Status != 0 && now.hash() == p.Status {
+		o.checked = now
+		return nil
+	}
 	sampleSize, want := p.SampleSize, p.Sample
-	if endsOnly || now.hash() == p.Status {
+	if endsOnly {
 		sampleSize, want = endsSize, p.Ends
 	}
 	if now.size < o.Size {
@@ -126,7 +123,7 @@ func (o *original) checkNotModified(modified time.Time) error {
 
 // endOfWholeLines returns the place after the last line ending, or the size if the line after that is too long to emit.
 func (o *original) endOfWholeLines() (int64, error) {
-	block := make([]byte, 4<<10)
+	block := make([]byte, min(o.Size, 4<<10))
 	for end := o.Size; end > 0; end -= int64(len(block)) {
 		if o.Size-end > record.MaxSize {
 			return o.Size, nil

@@ -13,9 +13,18 @@ import (
 // An NFS client answers from its cache for up to a minute, even about whether a name exists. It drops the names of a
 // folder once it learns that the folder has changed, and opening the folder makes it ask. See "Data and metadata
 // coherence" in nfs(5).
-func Open(path string) (*os.File, error) {
-	if err := refreshFolder(filepath.Dir(path)); err != nil {
-		return nil, err
+func Open(path string) (*os.File, error) { return new(Opener).Open(path) }
+
+// Opener opens many files at one time, and asks about a folder only once for files that come in order.
+type Opener struct{ folder string }
+
+// Open is like the function, but may miss a name that has changed since the last call.
+func (o *Opener) Open(path string) (*os.File, error) {
+	if folder := filepath.Dir(path); folder != o.folder {
+		if err := refreshFolder(folder); err != nil {
+			return nil, err
+		}
+		o.folder = folder
 	}
 	return openAndRefresh(path)
 }
@@ -49,8 +58,11 @@ func openAndRefresh(path string) (*os.File, error) {
 }
 
 // FreshStat is os.Stat that sees what Open does.
-func FreshStat(path string) (fs.FileInfo, error) {
-	file, err := Open(path)
+func FreshStat(path string) (fs.FileInfo, error) { return new(Opener).Stat(path) }
+
+// Stat describes a file that it opens.
+func (o *Opener) Stat(path string) (fs.FileInfo, error) {
+	file, err := o.Open(path)
 	if err != nil {
 		return nil, err
 	}
