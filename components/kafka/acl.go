@@ -39,7 +39,7 @@ func (b Bolt) acls(task topology.Task) []acl {
 		return []acl{topicACL(b.Topic, "Write", kmsg.ACLOperationWrite), idempotenceACL(b.Topic)}
 	}
 	// The id is another at each submit, so the ACLs have to go by its prefix.
-	id := fmt.Sprintf("gale-%s-%s-%d", task.Run(), task.Component(), task.Index())
+	id := transactionalID(task.Run(), task.Component(), task.Index())
 	return []acl{
 		topicACL(b.Topic, "Write and Read", kmsg.ACLOperationWrite, kmsg.ACLOperationRead),
 		transactionACL(id, "transactional ids that start with gale-"), groupACL(id, "groups that start with gale-"),
