@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,14 +25,46 @@ type appender struct {
 	doubtful *appending
 }
 
-// appended is a commit, with the records that it wrote.
+// appended is a commit, with the records that it wrote. Those are packed together, which spares the garbage collector.
 type appended struct {
 	position
-	records []record
-	bytes   int
+	fields [][]string
+	// data has for each record an index into fields as a uvarint, and an item with its packed values.
+	data []byte
 }
 
-func (a *appended) size() int { return a.bytes }
+func newAppended(p position, batch *sink.Batch[record]) *appended {
+	c := &appended{position: p}
+	size := 0
+	for _, r := range batch.Records {
+		size += len(r.packed) + 3
+	}
+	c.data = make([]byte, 0, size)
+	for i, r := range batch.Records {
+		if batch.Failed[i] != nil {
+			continue
+		}
+		stream := slices.IndexFunc(c.fields, func(fields []string) bool { return slices.Equal(fields, r.fields) })
+		if stream < 0 {
+			stream = len(c.fields)
+			c.fields = append(c.fields, r.fields)
+		}
+		c.data = sink.AppendItem(binary.AppendUvarint(c.data, uint64(stream)), r.packed)
+	}
+	return c
+}
+
+func (c *appended) size() int { return cap(c.data) }
+
+func (c *appended) records() (records []record) {
+	for data := c.data; len(data) > 0; {
+		stream, n := binary.Uvarint(data)
+		packed, rest, _ := sink.CutItem(data[n:])
+		records = append(records, record{c.fields[stream], string(packed)})
+		data = rest
+	}
+	return records
+}
 
 // appending is what a transaction does. It takes effect in the appender once it is known to be committed.
 type appending struct {
@@ -129,19 +162,23 @@ func (a *appender) rewrite(ctx context.Context, tx *transaction, t *appending) e
 		t.missing = fmt.Errorf("the rows that this task wrote %s are missing, and Gale no longer has them", period(t.here.recoveredAt, a.forgotten.at))
 	}
 	t.rewritten = slices.Clone(a.recent.commits[max(0, first-1):])
-	var records []record
+	var refused int
+	var cause error
 	for _, c := range t.rewritten {
-		records = append(records, c.records...)
-	}
-	var outcome sink.Batch[record]
-	err = a.write(ctx, tx, &outcome, &t.again, len(records), func(i int) record { return records[i] })
-	for i := range records {
-		if cause := outcome.Failed[i]; cause != nil {
-			t.missing = errors.Join(t.missing, fmt.Errorf("the table now refuses %d of those rows, which are missing: %w", len(outcome.Failed), cause))
-			break
+		records := c.records()
+		var outcome sink.Batch[record]
+		if err := a.write(ctx, tx, &outcome, &t.again, len(records), func(i int) record { return records[i] }); err != nil {
+			return err
+		}
+		for _, err := range outcome.Failed {
+			refused++
+			cause = err
 		}
 	}
-	return err
+	if refused > 0 {
+		t.missing = errors.Join(t.missing, fmt.Errorf("%d of the lost rows are now refused, and stay missing (%s)", refused, cause.Error()))
+	}
+	return nil
 }
 
 // period describes the time between two others, of which the first may be unknown.
@@ -167,15 +204,7 @@ func (a *appender) finish(t *appending) {
 	if t.batch == nil || t.xid == 0 {
 		return
 	}
-	const recordOverhead = 48
-	c := &appended{position: t.position, records: make([]record, 0, len(t.batch.Records))}
-	for i, r := range t.batch.Records {
-		if t.batch.Failed[i] == nil {
-			c.records = append(c.records, r)
-			c.bytes += len(r.packed) + recordOverhead
-		}
-	}
-	for _, dropped := range a.recent.add(c) {
+	for _, dropped := range a.recent.add(newAppended(t.position, t.batch)) {
 		a.forgotten = dropped.position
 	}
 }
