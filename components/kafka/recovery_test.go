@@ -192,6 +192,7 @@ func TestATopicMadeAgainWhileTheJobWasDownIsReported(t *testing.T) {
 	d := to.open(s, jobtest.In(run))
 	to.read(d, 1)
 	to.settle(d)
+	eventually(t, "the commit", func() bool { return to.committed() == 1 })
 	check(t, d.Close())
 	_, err := to.admin.DeleteTopic(t.Context(), to.name)
 	check(t, errors.Join(err, to.CreateTopic(t.Context(), to.name, 1)))
@@ -200,8 +201,8 @@ func TestATopicMadeAgainWhileTheJobWasDownIsReported(t *testing.T) {
 	equal(t, to.read(d, 2), []any{"new 0", "new 1"})
 	to.reports(d, "was deleted and made again")
 	to.settle(d)
+	eventually(t, "the commit", func() bool { return to.committed() == 2 })
 	check(t, d.Close())
-	equal(t, to.committed(), int64(2))
 	equal(t, len(to.open(s, jobtest.In(run)).Reported()), 0)
 }
 

@@ -72,8 +72,8 @@ func TestRunsThatStopAtTheEndShareOutWholeTransactions(t *testing.T) {
 	d := to.open(s, jobtest.In(run))
 	equal(t, to.readToEnd(d), []any{"done 1", "done 2", "plain"})
 	to.settle(d)
+	eventually(t, "the commit", func() bool { return to.committed() == 1 })
 	check(t, d.Close())
-	equal(t, to.committed(), int64(1))
 
 	// An open transaction at the very end is not waited for.
 	last := to.begin("last").add(0, "last")
