@@ -40,10 +40,12 @@ func (b Bolt) acls(task topology.Task) []acl {
 	}
 	// The id is another at each submit, so the ACLs have to go by its prefix.
 	id := transactionalID(task.Run(), task.Component(), task.Index())
-	return []acl{
-		topicACL(b.Topic, "Write and Read", kmsg.ACLOperationWrite, kmsg.ACLOperationRead),
-		transactionACL(id, "transactional ids that start with gale-"), groupACL(id, "groups that start with gale-"),
-	}
+	return []acl{markedTopicACL(b.Topic), transactionACL(id, "transactional ids that start with gale-"), groupACL(id, "groups that start with gale-")}
+}
+
+// markedTopicACL includes Read, since a marker is an offset in the topic.
+func markedTopicACL(topic string) acl {
+	return topicACL(topic, "Write and Read", kmsg.ACLOperationWrite, kmsg.ACLOperationRead)
 }
 
 func topicACL(topic, text string, operations ...kmsg.ACLOperation) acl {
@@ -134,7 +136,7 @@ func (c *cluster) require(task topology.Task, needs []acl) error {
 		}
 	}
 	if len(missing) > 0 {
-		return topology.Fatal(c.wrap(deniedError{c.user, missing}))
+		return topology.Fatal(c.wrap(c.denied(missing...)))
 	}
 	return nil
 }
@@ -143,22 +145,26 @@ func (c *cluster) require(task topology.Task, needs []acl) error {
 func (c *cluster) explainDenial(err error) error {
 	for _, need := range c.needs {
 		if errors.Is(err, need.denial) {
-			return deniedError{c.user, []string{need.text}}
+			return c.denied(need.text)
 		}
 	}
 	return err
 }
 
-// deniedError says which ACLs to grant. user is empty without SASL.
-type deniedError struct {
-	user    string
-	missing []string
+// outage names the right topic also for a restored batch, which may be for the topic of before an update.
+func (d *destination) outage(err error) error {
+	if d.topic != d.settings.topic && errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = d.denied(markedTopicACL(d.topic).text)
+	}
+	return d.cluster.outage(err)
 }
 
-func (e deniedError) Error() string {
+func (c *cluster) denied(missing ...string) error {
 	who := "this client"
-	if e.user != "" {
-		who = "user " + e.user
+	if c.settings.sasl != nil {
+		who = "user " + c.settings.sasl.User
 	}
-	return fmt.Sprintf("not authorized; %s needs ACLs that allow %s", who, strings.Join(e.missing, "; "))
+	return fmt.Errorf("%w; %s needs ACLs that allow %s", errDenied, who, strings.Join(missing, "; "))
 }
+
+var errDenied = errors.New("not authorized")

@@ -202,13 +202,17 @@ func TestTheBoltNamesAMissingACL(t *testing.T) {
 	}
 }
 
+func (u tenant) exactlyOnceGrants() []grant {
+	return []grant{
+		u.onTopic(kadm.OpWrite, "Write and Read"), u.onTopic(kadm.OpRead, "Write and Read"),
+		{u.acl(kadm.OpWrite, kadm.ACLPatternPrefixed).TransactionalIDs("gale-"), "Write on transactional ids that start with gale-"},
+		{u.acl(kadm.OpRead, kadm.ACLPatternPrefixed).Groups("gale-"), "Read on groups that start with gale-"},
+	}
+}
+
 func TestTheExactlyOnceBoltNamesAMissingACL(t *testing.T) {
 	eachWayToLackACLs(t, func(u tenant) {
-		grants := []grant{
-			u.onTopic(kadm.OpWrite, "Write and Read"), u.onTopic(kadm.OpRead, "Write and Read"),
-			{u.acl(kadm.OpWrite, kadm.ACLPatternPrefixed).TransactionalIDs("gale-"), "Write on transactional ids that start with gale-"},
-			{u.acl(kadm.OpRead, kadm.ACLPatternPrefixed).Groups("gale-"), "Read on groups that start with gale-"},
-		}
+		grants := u.exactlyOnceGrants()
 		u.boltNeedsEach(grants, exactlyOnce)
 
 		d := u.openBolt(u.bolt(), exactlyOnce)
@@ -239,4 +243,15 @@ func TestARestartedTaskWaitsForAMissingACL(t *testing.T) {
 		_, err := jobtest.UseBolt(u.bolt(), jobtest.Restarted(), jobtest.From("in", "k", "v"))
 		return []error{err}
 	})
+}
+
+func TestARestoredBatchNamesTheTopicOfBeforeAnUpdate(t *testing.T) {
+	u := newTenant(t)
+	old := u
+	old.name = newName(t)
+	check(t, u.CreateTopic(t.Context(), old.name, 1))
+	batch := old.prepare(old.openBolt(old.pairs(), exactlyOnce), 1, "a")
+	u.allow(true, u.exactlyOnceGrants()...)
+	d := u.openBolt(u.bolt(), exactlyOnce)
+	u.awaitOutage(old.onTopic(kadm.OpWrite, "Write and Read"), func() []error { return []error{u.commit(d, batch)} })
 }

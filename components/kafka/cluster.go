@@ -89,12 +89,12 @@ func (a target) check() error {
 
 // cluster makes a task's clients.
 type cluster struct {
-	name    string
-	options []kgo.Opt
+	settings target
+	name     string
+	options  []kgo.Opt
 	// running is the task's context.
 	running context.Context
-	// user is its name for SASL, and needs is the ACLs that require was given.
-	user  string
+	// needs is the ACLs that require was given.
 	needs []acl
 	// unreachable is why the last connection failed, or nil if it did not.
 	unreachable atomic.Pointer[error]
@@ -102,7 +102,7 @@ type cluster struct {
 
 // load reads the secrets and certificates.
 func (a target) load(task topology.Task) (*cluster, error) {
-	c := &cluster{name: strings.Join(a.brokers, ","), running: task.Context()}
+	c := &cluster{settings: a, name: strings.Join(a.brokers, ","), running: task.Context()}
 	c.options = []kgo.Opt{
 		kgo.SeedBrokers(a.brokers...), kgo.ClientID("gale"), kgo.WithHooks(c), kgo.DisableClientMetrics(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*50*time.Millisecond, time.Second) }),
@@ -119,7 +119,6 @@ func (a target) load(task topology.Task) (*cluster, error) {
 		if err != nil {
 			return nil, fmt.Errorf("sasl.password: %w", err)
 		}
-		c.user = a.sasl.User
 		c.options = append(c.options, kgo.SASL(mechanisms[strings.ToLower(a.sasl.Mechanism)](a.sasl.User, password)))
 	}
 	return c, nil
@@ -155,8 +154,8 @@ func (c *cluster) wrap(err error) error { return fmt.Errorf("kafka at %s: %w", c
 // settings.
 func (c *cluster) cannotOpen(task topology.Task, err error) error {
 	err = c.outage(err)
-	if errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(deniedError)) ||
-		isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState) {
+	if errors.As(err, new(*tls.CertificateVerificationError)) ||
+		isAny(err, errDenied, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState) {
 		return retry.IfRestarted(task, errors.Unwrap(err))
 	}
 	return err

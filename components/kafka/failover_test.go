@@ -73,7 +73,7 @@ func startCopier(from topic, c *server.Cluster, guarantee topology.Guarantee) *c
 	bolt.Key, bolt.Value = "key", "value"
 	b := topology.New("copy")
 	b.Config.Guarantee = guarantee
-	b.Config.CheckpointInterval = topology.Duration(100 * time.Millisecond)
+	b.Config.CheckpointInterval = topology.Duration(500 * time.Millisecond)
 	b.UseSpout("in", spout).Parallelism(2)
 	b.UseBolt("out", bolt).Parallelism(2).ByFields("in", "key")
 	built, err := b.Build()
