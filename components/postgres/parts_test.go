@@ -99,7 +99,9 @@ const releasedRows = "\x01\x000" + `{"source":"a","stream":"default","fields":["
 	"\x014" + `{"source":"b","stream":"default","fields":["x","y"]}` + "\x03\x02\xa1z" + "\x00\x01\x03"
 
 func TestRowsAreStoredAsTheyWereReleased(t *testing.T) {
-	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) { return sink.NewWriteAhead(&publisher{writer: new(writer)}), nil },
+	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
+		return sink.NewWriteAhead(&publisher{writer: new(writer)}), nil
+	},
 		jobtest.From("a", "x"), jobtest.From("b", "x", "y"), jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce}))
 	if err != nil {
 		t.Fatal(err)
