@@ -73,10 +73,10 @@ func TestAFullMemoryOfKeysRefusesNewOnesOnlyWithCheckpoints(t *testing.T) {
 	p.wantKeyed(200, "", "{}")
 
 	p = startIngest(t, topology.Config{}, web.Ingest{MaxKeys: 1}, counting(&seen))
-	for _, key := range []string{"a", "b", "a"} {
+	for _, key := range []string{"a", "b", "b", "c", "c", "a"} {
 		p.wantKeyed(200, "", "{}", key)
 	}
-	if seen.Load() != 4 {
+	if seen.Load() != 6 {
 		t.Errorf("%d records were emitted", seen.Load())
 	}
 }

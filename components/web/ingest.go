@@ -39,7 +39,7 @@ type Ingest struct {
 	Timeout    topology.Duration `json:"timeout,omitempty" doc:"How long a call waits for its records before it gets a 503. The message timeout is both the default and the limit."`
 	MaxWaiting int               `json:"max_waiting,omitempty" doc:"How many calls each task may have in progress before more get a 429. 256 by default."`
 	KeyTTL     topology.Duration `json:"key_ttl,omitempty" doc:"How long an Idempotency-Key is remembered after the last of its records was emitted. 1h by default."`
-	MaxKeys    int               `json:"max_keys,omitempty" doc:"How many idempotency keys each task may remember before new ones get a 429. 1000000 by default."`
+	MaxKeys    int               `json:"max_keys,omitempty" doc:"How many idempotency keys each task may remember. Beyond that new ones get a 429, or without exactly once replace the oldest. 1000000 by default."`
 }
 
 // About describes it for `gale components`.

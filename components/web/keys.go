@@ -32,6 +32,7 @@ func digestOf(body []byte) uint64 {
 type keyStore interface {
 	Get(key string) (progress, bool)
 	Set(key string, value progress)
+	Delete(key string)
 	Len() int
 }
 
@@ -41,14 +42,20 @@ type keyStore interface {
 type idempotencyKeys struct {
 	store keyStore
 	limit int
-	// durable says that there are checkpoints. A key that does not fit is then refused, and not silently ignored.
+	// durable says that there are checkpoints. A key that does not fit is then refused. Otherwise it takes the
+	// place of the oldest, which is the least likely to come again.
 	durable bool
+	// oldestFirst lists the keys, unless they are durable.
+	oldestFirst []string
 }
 
 // resume returns how many of a call's records were emitted before, and whether to record its progress. If refusal has a
 // status, the call is refused.
-func (k idempotencyKeys) resume(c *call) (emitted int, remember bool, refusal response) {
+func (k *idempotencyKeys) resume(c *call) (emitted int, remember bool, refusal response) {
 	known, found := k.store.Get(c.key)
+	if !found && !k.durable && c.total > 0 {
+		k.makeRoomFor(c.key)
+	}
 	switch {
 	case found && known.Body != c.digest:
 		refusal = responsef(http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body; give each body a key of its own")
@@ -61,7 +68,17 @@ func (k idempotencyKeys) resume(c *call) (emitted int, remember bool, refusal re
 	return 0, false, refusal
 }
 
+func (k *idempotencyKeys) makeRoomFor(key string) {
+	expired := max(0, len(k.oldestFirst)-k.store.Len())
+	k.oldestFirst = k.oldestFirst[expired:]
+	for len(k.oldestFirst) > 0 && k.store.Len() >= k.limit {
+		k.store.Delete(k.oldestFirst[0])
+		k.oldestFirst = k.oldestFirst[1:]
+	}
+	k.oldestFirst = append(k.oldestFirst, key)
+}
+
 // save records how far a call has come.
-func (k idempotencyKeys) save(c *call) {
+func (k *idempotencyKeys) save(c *call) {
 	k.store.Set(c.key, progress{Body: c.digest, Emitted: c.skipped + c.emitted})
 }

@@ -13,6 +13,7 @@ import (
 type mapStore map[string]progress
 
 func (m mapStore) Set(key string, value progress) { m[key] = value }
+func (m mapStore) Delete(key string)              { delete(m, key) }
 func (m mapStore) Len() int                       { return len(m) }
 
 func (m mapStore) Get(key string) (progress, bool) {
@@ -40,7 +41,7 @@ func TestAKeyTakesEffectOnceThroughRetriesCheckpointsAndCrashes(t *testing.T) {
 		var covered int
 		restore := func() {
 			live, captured, unacked, covered = committed.clone(), committed.clone(), nil, 0
-			l = newCallTracker(4, time.Hour, idempotencyKeys{live.keys, limit, true})
+			l = newCallTracker(4, time.Hour, idempotencyKeys{store: live.keys, limit: limit, durable: true})
 			l.active = true
 		}
 		restore()
