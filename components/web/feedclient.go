@@ -161,7 +161,7 @@ func (f *feedClient) read(ctx context.Context, resp *http.Response, body io.Read
 	ahead := newReadAhead(body, within)
 	body = ahead.Reader
 	switch {
-	case proven && !ahead.slow, ahead.whole && resp.Header.Get("Last-Modified") != "":
+	case proven && !ahead.slow, ahead.whole && hasValidator(resp):
 		return f.readDocument(ctx, resp.Header, body, events)
 	case !ahead.whole:
 		f.document.memory.unmarked = false
@@ -206,6 +206,7 @@ func (f *feedClient) readDocument(ctx context.Context, header http.Header, body 
 	news, err := f.document.readNew(header, func() (event, error) { return f.reader.next(events) }, func(e event) error { return f.deliver(ctx, e) })
 	if errors.Is(err, errRewritten) {
 		f.task.Report(err)
+		f.reader.id = lastID
 		news, err = true, nil
 	}
 	// An event with no data moves only the position.

@@ -31,10 +31,17 @@ type document struct {
 	unfinished uint64
 }
 
-// marked reports whether a reply's headers show it to be a document. A server that is polled for events gives their
-// length too, so for those that shows nothing.
+// marked reports whether a reply's headers show it to be a document. Events are more likely a stream, so they need more
+// proof: a server that is polled for them gives their length too.
 func marked(resp *http.Response, events bool) bool {
-	return resp.Header.Get("ETag") != "" || resp.ContentLength >= 0 && !events
+	if events {
+		return hasValidator(resp) && resp.ContentLength >= 0
+	}
+	return resp.Header.Get("ETag") != "" || resp.ContentLength >= 0
+}
+
+func hasValidator(resp *http.Response) bool {
+	return resp.Header.Get("ETag") != "" || resp.Header.Get("Last-Modified") != ""
 }
 
 // digest leaves out an id that the event only inherits, which depends on where the last fetch ended.

@@ -155,7 +155,12 @@ func TestAStreamKeepsRecordsThatLookLikeEarlierOnes(t *testing.T) {
 		"it takes a time": {"", func(w http.ResponseWriter, _ int32) { flush(w, "a\n"); time.Sleep(2 * time.Second); flush(w, "b\n") }, "abab"},
 		"it only ticks":   {"", func(w http.ResponseWriter, _ int32) { stream(w, "data: a\n\ndata: a\n\n") }, "aaaa"},
 		"it overlaps":     {"", func(w http.ResponseWriter, call int32) { flush(w, fmt.Sprint("a\nb\n", call, "\n")) }, "ab1ab2"},
-		"it is said to":   {web.Stream, func(w http.ResponseWriter, _ int32) { _, _ = io.WriteString(w, "a\nb\n") }, "abab"},
+		"it has an ETag": {"", func(w http.ResponseWriter, _ int32) {
+			w.Header().Set("ETag", `"1"`)
+			stream(w, "data: a\n\ndata: b\n\n")
+			panic(http.ErrAbortHandler)
+		}, "abab"},
+		"it is said to": {web.Stream, func(w http.ResponseWriter, _ int32) { _, _ = io.WriteString(w, "a\nb\n") }, "abab"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
