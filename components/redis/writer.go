@@ -29,9 +29,8 @@ type writer struct {
 	// checked is the client that has shown that it may use transactions.
 	checked *goredis.Client
 	// unanswered is a transaction of the current batch that the server may yet run, or nil.
-	unanswered *transaction
-	// probeKey is the last key that was written. Until there is one, it is the last that was tried.
-	probeKey       string
+	unanswered     *transaction
+	probeKeys      probeKeys
 	forbiddenSince time.Time
 }
 
@@ -68,6 +67,7 @@ func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, err
 	if w.settings.Stream != "" && len(r.pairs) == 0 {
 		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
 	}
+	w.probeKeys.arrived(key)
 	return append(records, r), len(in.Pack()), nil // the whole tuple is held, with the fields that are not written
 }
 
@@ -147,9 +147,6 @@ func (w *writer) outage(err error) error {
 
 // settle notes what became of a transaction's records. Redis has no rollback, so some may be written though others failed.
 func (w *writer) settle(batch *sink.Batch[record], tx *transaction) error {
-	if !w.conn.worked {
-		w.probeKey = batch.Records[tx.tuples[0]].key
-	}
 	var failure error
 	written := make([]int, 0, len(tx.tuples))
 	for i, tuple := range tx.tuples {
@@ -172,7 +169,7 @@ func (w *writer) settle(batch *sink.Batch[record], tx *transaction) error {
 	}
 	batch.Written(written...)
 	if len(written) > 0 {
-		w.probeKey = batch.Records[written[len(written)-1]].key
+		w.probeKeys.written = batch.Records[written[len(written)-1]].key
 		w.conn.worked = true
 	}
 	if failure != nil {
@@ -213,33 +210,6 @@ func (w *writer) forbiddenAll() bool {
 		w.forbiddenSince = now
 	}
 	return !w.conn.worked && !w.conn.restarted && now.Sub(w.forbiddenSince) >= forbiddenFor
-}
-
-// probe sends a write with a mistake in it. The server checks its state and the user's permissions when it queues the
-// command, and finds the mistake only when it runs it.
-func (w *writer) probe(context.Context) sink.Evidence {
-	command := []any{"hset", w.probeKey, "field", "value", "field without value"}
-	if w.settings.Stream != "" {
-		command = []any{"xadd", w.probeKey, "0-0", "field", "value"}
-	}
-	var queued error
-	err := w.conn.call(func(ctx context.Context) error {
-		pipe := w.conn.Pipeline()
-		pipe.Do(ctx, "multi")
-		write := pipe.Do(ctx, command...)
-		pipe.Do(ctx, "exec")
-		_, err := pipe.Exec(ctx)
-		queued = write.Err()
-		return err
-	})
-	if err == nil {
-		return sink.Works
-	}
-	w.conn.hangUp()
-	if isReply(queued, "NOPERM") {
-		return sink.Unknown
-	}
-	return sink.Down
 }
 
 // expire follows the writes, since inside their transaction it would also expire a key that turned out to be no hash.

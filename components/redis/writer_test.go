@@ -25,7 +25,9 @@ func TestAKeyThatTheUserMayNotWriteGoesAlone(t *testing.T) {
 	s := newStore(t)
 	s.do("acl", "setuser", "default", "resetkeys", "~out:good")
 	d := s.bolt(redis.Bolt{Stream: "out:{k}"})
-	var forbidden []*jobtest.Input
+	// The first record has no success to be compared with.
+	forbidden := []*jobtest.Input{d.Feed("secret", "first")}
+	s.same(topology.IsTransient(d.AwaitReport()), true)
 	var want []any
 	for n := range 100 {
 		if n%10 == 0 {
