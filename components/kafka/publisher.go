@@ -65,15 +65,24 @@ func (p *publication) advance(ctx context.Context, end int) (done bool, err erro
 	if p.isRefused(from) {
 		return false, p.skipRefused(ctx, from)
 	}
-	var tuples []int
-	for i := from; i < end && !p.isRefused(i); i++ {
-		tuples = append(tuples, i)
-	}
-	sent, err := t.send(ctx, &p.batch.Batch, tuples)
+	sent, err := t.send(ctx, &p.batch.Batch, p.goodRun(from, end))
 	if err != nil {
 		return false, err
 	}
 	return false, t.commit(ctx, t.marker.after(p.id, from+sent))
+}
+
+// goodRun returns the numbers of the records that start at from, up to the next refused one or to end.
+func (p *publication) goodRun(from, end int) []int {
+	n := 0
+	for from+n < end && !p.isRefused(from+n) {
+		n++
+	}
+	tuples := make([]int, n)
+	for i := range tuples {
+		tuples[i] = from + i
+	}
+	return tuples
 }
 
 // isRefused also checks a record against the topic's limits, which may have changed since it was stored.

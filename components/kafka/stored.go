@@ -57,6 +57,8 @@ func load(data []byte) (l loaded, err error) {
 		return l, errStoredFormat
 	}
 	l.format = data[0]
+	n := countItems(data[1:]) / 2
+	l.Records, l.tuples = make([]message, 0, n), make([]sink.Stored, 0, n)
 	var from *origin
 	for data = data[1:]; len(data) > 0; {
 		text, rest, _ := sink.CutItem(data)
@@ -72,6 +74,13 @@ func load(data []byte) (l loaded, err error) {
 		data = rest
 	}
 	return l, nil
+}
+
+func countItems(data []byte) (n int) {
+	for _, rest, ok := sink.CutItem(data); ok; _, rest, ok = sink.CutItem(rest) {
+		n++
+	}
+	return n
 }
 
 func (l *loaded) add(from *origin, packed string) {
