@@ -2,11 +2,13 @@ package kafka_test
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
@@ -15,10 +17,12 @@ import (
 func markerGroup(d *jobtest.BoltDriver) string { return "gale-" + d.Task().Run() + "-bolt-0" }
 
 // marker returns the one of a task as Kafka's tools see it.
-func (to topic) marker(d *jobtest.BoltDriver) kadm.OffsetResponse {
-	offsets, err := to.admin.FetchOffsets(kadm.RequireStable(to.t.Context()), markerGroup(d))
-	check(to.t, err)
-	found, _ := offsets.Lookup(to.name, 0)
+func (to topic) marker(d *jobtest.BoltDriver) (found kadm.OffsetResponse) {
+	eventually(to.t, "a transaction to end", func() bool {
+		offsets, err := to.admin.FetchOffsets(kadm.RequireStable(to.t.Context()), markerGroup(d))
+		found, _ = offsets.Lookup(to.name, 0)
+		return (err == nil || errors.Is(err, kerr.GroupIDNotFound)) && found.Err == nil
+	})
 	return found
 }
 
