@@ -184,7 +184,7 @@ func (n *nfsNode) Write(ctx context.Context, f fs.FileHandle, data []byte, offse
 func (n *nfsNode) change(err error) syscall.Errno {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.revalidate()
+	_ = n.revalidate() // err says if the folder is gone
 	return fs.ToErrno(err)
 }
 
@@ -211,7 +211,7 @@ func (n *nfsNode) Unlink(_ context.Context, name string) syscall.Errno {
 func (n *nfsNode) Rename(_ context.Context, name string, parent fs.InodeEmbedder, newName string, _ uint32) syscall.Errno {
 	to := parent.(*nfsNode)
 	err := syscall.Rename(n.path(name), to.path(newName))
-	to.change(err)
+	_ = to.change(err) // it is returned below
 	return n.change(err)
 }
 
