@@ -254,7 +254,7 @@ func TestAQuotaOnFetchesShows(t *testing.T) {
 	check(t, err)
 	u.allow(true, u.onTopic(kadm.OpRead, "Read"))
 	check(t, u.client(kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(), &kgo.Record{Value: make([]byte, 100_000)}).FirstErr())
-	s := u.topic.spout()
+	s := u.spout()
 	s.Brokers, s.TLS, s.SASL = u.signIn()
 	d := u.open(s)
 	eventually(t, "the pauses", func() bool { return len(u.read(d, 0)) == 0 && d.Task().Counter("throttled_ms").Value() > 0 })
