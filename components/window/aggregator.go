@@ -77,7 +77,7 @@ func open(task topology.Task, span Span, columns func(name func(string) string) 
 	case span.Gap != 0:
 		return newSessions(task, s, time.Duration(span.Gap).Milliseconds()), nil
 	case span.Tuples != 0:
-		return newCounted(task, s, p.grid, time.Duration(span.idle()).Milliseconds()), nil
+		return newCounted(task, s, p.grid, span), nil
 	}
 	return timed{s, pane.NewSchedule[struct{}](task, s.Intake, p.grid, s)}, nil
 }

@@ -20,7 +20,7 @@ type counted struct {
 	panes []int64 // scratch
 }
 
-func newCounted(task topology.Task, s *aggregator, grid pane.Grid, idle int64) *counted {
+func newCounted(task topology.Task, s *aggregator, grid pane.Grid, span Span) *counted {
 	w := &counted{aggregator: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
 	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
 	// If every input has watermarks, the timer is in event time, so that the last results go out before the last
@@ -30,7 +30,7 @@ func newCounted(task topology.Task, s *aggregator, grid pane.Grid, idle int64) *
 		w.closeRest(key, key.Fields(), out)
 		return nil
 	})
-	w.idle = newIdleKeys(task, s, timed, idle, w.closeRest)
+	w.idle = newIdleKeys(task, s, timed, span, w.closeRest)
 	// Older versions stored keys without noting when they were last active.
 	for key, seen := range w.seen.All() {
 		latest, _ := w.open.Get(key, grid.Pane(seen-1))

@@ -36,9 +36,11 @@ type activity struct {
 	Event bool `json:"event"`
 }
 
-// newIdleKeys goes by event time if the windows do, and timed says that every input has watermarks.
-func newIdleKeys(task topology.Task, s *aggregator, timed bool, limit int64, expire func(topology.Tuple, []string, topology.Output)) *idleKeys {
-	k := &idleKeys{task: task, limit: limit, clock: s.Clock() && topology.Clock(timed), expire: expire, byArrival: s.Clock() == topology.ProcessingTime}
+// newIdleKeys goes by event time if the windows do, timed says that every input has watermarks, and Idle is set. The
+// default only bounds the state of an endless run, so it must not split the windows of a run over months of old records.
+func newIdleKeys(task topology.Task, s *aggregator, timed bool, span Span, expire func(topology.Tuple, []string, topology.Output)) *idleKeys {
+	k := &idleKeys{task: task, limit: time.Duration(span.idle()).Milliseconds(), expire: expire, byArrival: s.Clock() == topology.ProcessingTime}
+	k.clock = s.Clock() && topology.Clock(timed && span.Idle != 0)
 	k.keys = topology.NewState[activity](task, s.StateName("activity"))
 	k.timers = topology.NewTimers(task, s.StateName("idle"), k.clock, k.fire)
 	k.endsWithWatermark = timed || !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return task.Spec().Timed(in.From) })
@@ -106,12 +108,17 @@ func (k *idleKeys) forget(key topology.Tuple) {
 // restore makes sure that a stored key has a timer that fits the present settings. latest is its latest tuple's time.
 func (k *idleKeys) restore(key topology.Tuple, latest int64) {
 	a, ok := k.keys.Get(key)
-	switch {
-	case !ok || a.Event != bool(k.clock):
+	fits := ok && a.Event == bool(k.clock)
+	last, now := a.Last, k.task.Now().UnixMilli()
+	if !fits {
+		last = k.timeOf(latest)
+	}
+	if k.clock == topology.ProcessingTime && last+k.limit <= now {
+		// Its time ran out while the topology was stopped, so its tuples may only be waiting to be read.
+		last = now
+	}
+	if !fits || last != a.Last || a.Timer > last+k.limit {
 		k.forget(key)
-		k.start(key, k.timeOf(latest))
-	case a.Timer > a.Last+k.limit:
-		k.forget(key)
-		k.start(key, a.Last)
+		k.start(key, last)
 	}
 }

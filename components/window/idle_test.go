@@ -45,3 +45,30 @@ func TestAShorterIdleAppliesToStoredKeys(t *testing.T) {
 	must(t, d.SetWatermark(at(1005)))
 	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(5), at(6), 1}})
 }
+
+func TestByDefaultRecordsThatAreMonthsApartFillAWindow(t *testing.T) {
+	d := bolttest.Open(t, window.Bolt{Span: window.Counted(3, 3).By("ts")}, keyed)
+	month := (30 * day).Milliseconds()
+	for n := range int64(3) {
+		must(t, d.SetWatermark(at(n*month)))
+		must(t, d.Feed("a", at(n*month), nil).Err())
+	}
+	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{"a", at(0), at(2*month + 1), 3}})
+}
+
+func TestAKeyThatIsOverdueAtARestartWaitsForItsBacklog(t *testing.T) {
+	d := bolttest.Open(t, window.Bolt{Span: window.Counted(2, 2)}, keyed)
+	first := d.Task().Now()
+	d.Feed("a", 0, nil)
+	d.Feed("b", 0, nil)
+	must(t, d.Advance(2*day))
+	saved, err := d.Checkpoint()
+	must(t, err)
+	// To the bolt, a shorter idle is the same as a long stop.
+	d = bolttest.Open(t, window.Bolt{Span: window.Span{Tuples: 2, Idle: topology.Duration(day)}}, keyed, jobtest.Restored(saved))
+	must(t, d.Advance(time.Hour))
+	d.Feed("a", 0, nil)
+	bolttest.Same(t, "full", jobtest.Values(d.Take()), [][]any{{"a", first, d.Task().Now().Add(time.Millisecond), 2}})
+	must(t, d.Advance(day))
+	bolttest.Same(t, "idle", jobtest.Values(d.Take()), [][]any{{"b", first, first.Add(time.Millisecond), 1}})
+}

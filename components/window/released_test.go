@@ -68,13 +68,21 @@ func TestWindowsAndJoinsThatAReleaseStoredGoOn(t *testing.T) {
 }
 
 func TestCountWindowsThatAReleaseStoredFillOrGoIdle(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/counted")))
-	must(t, os.WriteFile(filepath.Join(dir, "visits.jsonl"), []byte(`
+	for idle, want := range map[string][]string{
+		"":           {`totals user="a" count=3`, `totals user="b" count=3`},
+		", idle: 7d": {`totals user="a" count=3`, `totals user="b" count=1`, `totals user="b" count=2`},
+	} {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS("testdata/counted")))
+		job, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, "job.yaml"), []byte(strings.Replace(string(job), "tuples: 3", "tuples: 3"+idle, 1)), 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, "visits.jsonl"), []byte(`
 {"user":"a","ts":"2025-03-01T09:00:04Z"}
 {"user":"b","ts":"2025-04-01T09:00:00Z"}
 `), 0o600))
-	wantResumed(t, dir, []string{`totals user="a" count=3`, `totals user="b" count=1`, `totals user="b" count=2`}, "totals")
+		wantResumed(t, dir, want, "totals")
+	}
 }
 
 // wantResumed runs the job in a folder from its state to its end, and checks what some of its bolts emit.

@@ -28,7 +28,7 @@ type Span struct {
 	Gap    topology.Duration `json:"gap,omitempty" doc:"How long a key must go without a tuple for its session to end"`
 	Tuples int64             `json:"tuples,omitempty" doc:"The number of tuples in a window"`
 	Every  int64             `json:"every,omitempty" doc:"The number of tuples from one window's start to the next's. By default, tuples"`
-	Idle   topology.Duration `json:"idle,omitempty" doc:"With tuples: how long a key may go without a tuple before its unfilled windows are emitted. 7d by default"`
+	Idle   topology.Duration `json:"idle,omitempty" doc:"With tuples: how long a key may go without a tuple before its unfilled windows are emitted. By default, 7d by the clock"`
 	Time   string            `json:"time,omitempty" doc:"The field that holds a tuple's event time. If the input is the results of other windows, write window. By default a tuple's time is when it arrives"`
 }
 
