@@ -12,8 +12,9 @@ import (
 const space = " \t\r\n"
 
 var (
-	// emitCommand marks the one message that nothing would miss, were it taken for stray output.
-	emitCommand = regexp.MustCompile(`"command"\s*:\s*"emit"`)
+	// vitalCommand marks the messages that must not be taken for stray output. An ack or a fail may be, since a spout
+	// that prints its input has those too, and the tuple is replayed.
+	vitalCommand = regexp.MustCompile(`"command"\s*:\s*"(emit|sync|end)"`)
 	// messageKeys marks what is meant as a message, even with the wrong quotes. A child that echoes its input has pidDir.
 	messageKeys = regexp.MustCompile(`\{\s*["']?pid["']?\s*:|["'](pidDir|command)["']\s*:`)
 )
@@ -67,7 +68,7 @@ func (r *Reader) readFrame() error {
 			line = bytes.TrimPrefix(line, []byte("\ufeff"))
 		}
 		r.text = append(r.text, line...)
-		if len(r.text) == len(line) && bytes.IndexByte(line, '{') < 0 && !r.hasEmit(line) {
+		if len(r.text) == len(line) && bytes.IndexByte(line, '{') < 0 && !r.hasVital(line) {
 			r.skip(line)
 			r.text = r.text[:0]
 		}
@@ -95,7 +96,7 @@ func (r *Reader) parseFrame() (Message, error) {
 		return m, err
 	}
 	before := r.text[:start]
-	if r.hasEmit(before) {
+	if r.hasVital(before) {
 		return m, err
 	}
 	m, err = parse(r.text[start:])
@@ -110,7 +111,7 @@ func (r *Reader) meantAsMessage() bool {
 	return messageKeys.Match(r.text) || r.greeted && bytes.HasSuffix(bytes.TrimRight(r.text, space), []byte("}"))
 }
 
-func (r *Reader) hasEmit(text []byte) bool { return r.greeted && emitCommand.Match(text) }
+func (r *Reader) hasVital(text []byte) bool { return r.greeted && vitalCommand.Match(text) }
 
 func (r *Reader) skip(text []byte) { _, _ = r.stray.Write(text) }
 

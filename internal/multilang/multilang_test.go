@@ -58,11 +58,13 @@ func TestABrokenMessageIsShown(t *testing.T) {
 		"{\"command\":\"emit\",\nhello\n\"tuple\":[]}\nend\n": `expected " at "hello`,
 		`{"command":"sync"}`:                                  `no line "end" follows it`,
 		"{\"command\":\"sync\"} x\nend\n":                     `expected the line "end"`,
-		"{}\nend\n":                                           `it has no "command"`,
-		"{\"command\":\"emit\"}\nend\n":                       `it has no "tuple"`,
-		"{\"task\":\"3\"}\nend\n":                             "expected a task id",
-		emitOf(`"\x"`):                                        "expected an escape",
-		emitOf(strings.Repeat("[", 1000000)):                  "nests more than 10000 levels",
+		`{"command":"end"}` + "\n50%end\n" + emitOf("1"):      `expected the line "end"`,
+		`{"command":"sync"}` + "\n50%end\n" + emitOf("1"):     `expected the line "end"`,
+		"{}\nend\n":                          `it has no "command"`,
+		"{\"command\":\"emit\"}\nend\n":      `it has no "tuple"`,
+		"{\"task\":\"3\"}\nend\n":            "expected a task id",
+		emitOf(`"\x"`):                       "expected an escape",
+		emitOf(strings.Repeat("[", 1000000)): "nests more than 10000 levels",
 	} {
 		if _, err := read(text); !errors.As(err, new(*multilang.ProtocolError)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q gave %v, not %q", text, err, want)
