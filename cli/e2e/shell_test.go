@@ -260,8 +260,14 @@ bolts: [{id: out, type: log, inputs: [{from: words}]}]
 `
 	j := c.submit(fmt.Sprintf(spec, "python3"))
 	j.await("a note", func(t types.Topology) bool { return len(t.Notes) > 0 })
-	wantText(t, c.ok("status", j.name), "only at most once if its worker dies", "give each an id")
+	wantText(t, c.ok("status", j.name), "active, at-most-once", "only at most once if its worker dies", "give each an id")
 
 	broken := c.write("broken.yaml", "name: "+j.name+fmt.Sprintf(spec, "python-absent"))
 	wantText(t, c.fails(1, "update", j.name, broken), "rolled back to its old version", `"python-absent" is not on the PATH`)
+
+	c.write("scripts/once.py", "import gale\nclass Once(gale.Spout):\n    def activate(self): self.emit(1, id=1)\n    def next(self): pass\nOnce().run()\n")
+	c.ok("update", j.name, c.write("mended.yaml", "name: "+j.name+fmt.Sprintf(spec, "python3")))
+	j.await("the guarantee of the mended spout", func(t types.Topology) bool {
+		return t.Guarantee == "at-least-once" && !strings.Contains(fmt.Sprint(t.Notes, t.Diagnosis), "no id")
+	})
 }

@@ -8,8 +8,12 @@ import (
 
 // guarantee says what a crash can still lose of the records that a spout has emitted with no id.
 func (e *analysis) guarantee() {
+	// The counters include those of earlier versions of the topology, which the status leaves out.
+	if e.Status.Guarantee != string(topology.AtMostOnce) || e.Spec.Guarantee() == topology.AtMostOnce {
+		return
+	}
 	for _, c := range e.Spec.Spouts {
-		if e.Components[c.ID].Counters[metrics.WithoutID] == 0 || e.Spec.Guarantee() == topology.AtMostOnce {
+		if e.Components[c.ID].Counters[metrics.WithoutID] == 0 {
 			continue
 		}
 		risk := "Gale retries them, but those that are pending are lost if the spout's worker dies"

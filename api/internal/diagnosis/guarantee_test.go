@@ -24,7 +24,7 @@ func TestTuplesWithNoIDGetARemarkOnWhatCanBeLost(t *testing.T) {
 	} {
 		findings := Of(Facts{
 			Spec:       &topology.Spec{Config: topology.Config{Guarantee: c.guarantee}, Spouts: []topology.Component{{ID: "words", Parallelism: c.executors}}},
-			Status:     types.Topology{Summary: types.Summary{Status: types.Active}},
+			Status:     types.Topology{Summary: types.Summary{Status: types.Active}, Guarantee: string(topology.AtMostOnce)},
 			Components: map[string]metrics.Component{"words": {Counts: metrics.Counts{Counters: map[string]int64{metrics.WithoutID: c.count}}}},
 		})
 		if findings[0].Kind != types.FindingHealthy || !strings.Contains(findings[len(findings)-1].Text, c.want) {

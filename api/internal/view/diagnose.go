@@ -12,7 +12,6 @@ import (
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/metrics"
-	"github.com/galestream/gale/topology"
 )
 
 // diagnose returns the diagnosis for a status that is otherwise complete.
@@ -63,9 +62,6 @@ func notes(t *fsm.Topology, totals map[string]metrics.Component) (notes []string
 		f := totals[c.ID]
 		if f.TimedOut > 0 {
 			note("records of %s timed out %s: they were not acked within %v", c.ID, times(f.TimedOut), time.Duration(t.Spec.Config.MessageTimeout))
-		}
-		if f.Counters[metrics.WithoutID] > 0 && t.Spec.Guarantee() != topology.AtMostOnce {
-			note("%s has emitted tuples with no id, which are only at most once if its worker dies", c.ID)
 		}
 		if f.Lost > 0 {
 			note("%s replayed %d records after a worker or a link was lost", c.ID, f.Lost)

@@ -75,8 +75,28 @@ func Status(state *fsm.State, t *fsm.Topology, reports *survey.Reports, stale bo
 		view.Update = &types.Update{ID: t.Update.Index, State: string(t.Update.State), Reason: t.Update.Reason}
 	}
 	view.Notes = notes(t, totals)
+	for _, spout := range spoutsWithoutIDs(t, reports, totals) {
+		view.Guarantee = string(topology.AtMostOnce)
+		view.Notes = append(view.Notes, spout+" has emitted tuples with no id, which are only at most once if its worker dies")
+	}
 	view.Diagnosis = diagnose(state, t, reports, view, totals)
 	return view
+}
+
+// spoutsWithoutIDs lists the spouts that weaken the guarantee by emitting tuples with no id. While the topology runs only
+// its present workers count, since an update may have mended the spout.
+func spoutsWithoutIDs(t *fsm.Topology, reports *survey.Reports, totals map[string]metrics.Component) (spouts []string) {
+	if t.Spec.Guarantee() == topology.AtMostOnce {
+		return nil
+	}
+	for _, c := range t.Spec.Spouts {
+		emitted := func(in map[string]metrics.Component) bool { return in[c.ID].Counters[metrics.WithoutID] > 0 }
+		present := slices.ContainsFunc(t.Workers, func(w fsm.Worker) bool { return emitted(reports.Report(t, w).Components) })
+		if present || t.Terminated() && emitted(totals) {
+			spouts = append(spouts, c.ID)
+		}
+	}
+	return spouts
 }
 
 // CountByComponent counts, for each component, the executors with the given ids.
