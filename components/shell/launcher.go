@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,7 @@ const (
 	minRestartDelay, maxRestartDelay = 100 * time.Millisecond, 5 * time.Second
 	// After a child has run for steadyAfter, the delay is minRestartDelay again.
 	steadyAfter = 10 * time.Second
-	// A program that has never worked fails the topology when maxFailedStarts children have failed, or one has timed out.
+	// It takes maxFailedStarts children that fail, or one that times out, to show that a program does not work.
 	maxFailedStarts = 3
 	// maxOpenWait is the longest that opening a task waits for its child.
 	maxOpenWait = 10 * time.Second
@@ -51,10 +52,11 @@ type launcher struct {
 	up           chan struct{}
 	worked       atomic.Bool
 	failedStarts int
+	opened       time.Time
 }
 
 func newLauncher(task topology.Task, p program) *launcher {
-	k := &launcher{task: task, program: p, done: make(chan struct{}), up: make(chan struct{}, 1)}
+	k := &launcher{task: task, program: p, done: make(chan struct{}), up: make(chan struct{}, 1), opened: time.Now()}
 	k.ctx, k.cancel = context.WithCancel(task.Context())
 	return k
 }
@@ -67,17 +69,32 @@ func (k *launcher) start(r handler) {
 		k.supervise(r)
 		return nil
 	})
-	if k.task.Restarted() {
+	if k.task.Restarted() || k.delaysOthers() {
 		return
 	}
-	// Tuples may be on their way, and nothing extends their timeouts yet.
-	limit := min(maxOpenWait, time.Duration(k.task.Spec().Config.MessageTimeout)/4)
 	select {
 	case <-k.up:
 	case <-k.done:
-	case <-time.After(limit):
+	case <-time.After(k.openWait()):
 	}
 }
+
+// delaysOthers reports whether its executor has yet to open other tasks, whose children should be starting meanwhile.
+func (k *launcher) delaysOthers() bool {
+	next := k.task.ID() + 1
+	return slices.ContainsFunc(k.task.Spec().Executors(), func(e topology.Executor) bool {
+		return e.FirstTask < next && next < e.FirstTask+e.Tasks
+	})
+}
+
+// openWait is short, since tuples may be on their way, and nothing extends their timeouts yet.
+func (k *launcher) openWait() time.Duration {
+	return min(maxOpenWait, time.Duration(k.task.Spec().Config.MessageTimeout)/4)
+}
+
+// setUpDeadline is until when children may fail in their set-up, as they do while a server that they need is briefly
+// down. It leaves time for a last one to fail before the task is open.
+func (k *launcher) setUpDeadline() time.Time { return k.opened.Add(k.openWait() * 2 / 3) }
 
 // supervise runs one child after another, until the task stops or it has failed the topology.
 func (k *launcher) supervise(r handler) {
@@ -89,6 +106,9 @@ func (k *launcher) supervise(r handler) {
 		if time.Since(started) > steadyAfter {
 			delay = minRestartDelay
 		}
+		if left := time.Until(k.setUpDeadline()); left > 0 {
+			delay = min(delay, max(left, minRestartDelay))
+		}
 		if !retry.Sleep(k.ctx, delay) {
 			return
 		}
@@ -99,30 +119,41 @@ func (k *launcher) supervise(r handler) {
 func (k *launcher) runOnce(r handler) error {
 	s, err := startSession(k)
 	if err != nil {
-		return k.reportEnd(k.errorf("could not be started: %w", err), false)
+		return k.reportEnd(k.errorf("could not be started: %w", err), nil)
 	}
 	r.begin(s)
 	cause := s.run(r)
-	err = k.reportEnd(cause, s.started.Load())
+	err = k.reportEnd(cause, s)
 	r.end(cause)
 	return err
 }
 
 // reportEnd reports why a child has ended, which it returns. That is fatal once the program seems unable to work.
-func (k *launcher) reportEnd(err error, started bool) error {
-	hung := errors.As(err, new(hangError))
-	switch {
-	case err == nil || k.worked.Load() || k.task.Restarted():
-	case hung && started:
-		// A spout may only be waiting for its first record.
-	default:
+func (k *launcher) reportEnd(err error, s *session) error {
+	if err != nil && !k.worked.Load() && !k.task.Restarted() {
 		k.failedStarts++
-		if hung || k.failedStarts == maxFailedStarts {
+		if k.hopeless(err, s) {
 			err = topology.Fatal(fmt.Errorf("its program does not start: %w", err))
 		}
 	}
 	k.task.Report(err)
 	return err
+}
+
+// hopeless judges a program that has never worked by its latest child, which is nil if it could not be run.
+func (k *launcher) hopeless(err error, s *session) bool {
+	switch {
+	case errors.As(err, new(hangError)):
+		return !s.started.Load() // or else a spout may only be waiting for its first record
+	case k.failedStarts < maxFailedStarts:
+		return false
+	case s == nil:
+		return true
+	case s.started.Load():
+		// A spout that is set up, and fails in next, may have met an outage or some bad records.
+		return time.Since(k.opened) >= maxTimeouts*k.program.timeout()
+	}
+	return !time.Now().Before(k.setUpDeadline())
 }
 
 // noteWorking says that a child has shown that the program works, so any later failure is worth a restart.

@@ -221,7 +221,7 @@ func (b *bolt) review() {
 			in.kept += c.sinceReview
 		}
 		if in.kept >= limit {
-			b.release(n).Fail(b.errorf("neither acked nor failed a tuple within %v", limit))
+			b.release(n).Fail(b.errorf("neither acked nor failed a tuple within %v; it must, even if the spout gave the tuple no id", limit))
 		} else if n <= b.flow.passed || c.lagging {
 			in.Extend()
 		}

@@ -39,6 +39,7 @@ func TestStrayOutputGoesToTheLog(t *testing.T) {
 // failure runs a topology that must fail, and returns why.
 func (r *rig) failure() string {
 	r.t.Helper()
+	r.Config.MessageTimeout = seconds(2) // which shortens the wait for a set-up
 	top, err := r.Build()
 	if err != nil {
 		r.t.Fatal(err)
@@ -69,9 +70,11 @@ func TestAProgramThatCannotStartFailsTheTopology(t *testing.T) {
 			return shell.Spout{Command: ours("Broken"), Conf: map[string]any{"in": "open"}}
 		},
 		"next": func(*testing.T) shell.Spout {
-			return shell.Spout{Command: ours("Broken"), Conf: map[string]any{"in": "next"}}
+			return shell.Spout{Command: ours("Broken"), Conf: map[string]any{"in": "next"}, Timeout: seconds(0.5)}
 		},
-		"pystorm": func(t *testing.T) shell.Spout { return shell.Spout{Command: pystorm(t, "Broken")} },
+		"pystorm": func(t *testing.T) shell.Spout {
+			return shell.Spout{Command: pystorm(t, "Broken"), Timeout: seconds(0.5)}
+		},
 	} {
 		t.Run("a spout in "+name, func(t *testing.T) {
 			t.Parallel()
@@ -93,6 +96,45 @@ func TestAProgramThatHasWorkedIsStartedForAsLongAsItTakes(t *testing.T) {
 	r := newRig(t).numbers(10)
 	r.through(shell.Bolt{Command: flaky(t.TempDir(), "0|2|3|4"), Conf: map[string]any{"mischief": "exit"}}).run()
 	r.wantNumbers(10)
+}
+
+func TestAnOutageAtTheStartIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	t.Run("in the set-up", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t).numbers(10)
+		r.Config.MessageTimeout = seconds(60)
+		r.through(shell.Bolt{Command: flaky(t.TempDir(), "0|1|2")}).run()
+		r.wantNumbers(10)
+	})
+	t.Run("in next", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t).spout(shell.Spout{Command: ours("Unlucky"), Conf: map[string]any{"count": 10}})
+		r.Config.MessageTimeout = seconds(2)
+		r.BoltFunc("sink", r.collect).Shuffle("source")
+		r.run()
+		r.wantNumbers(10)
+	})
+}
+
+func TestAFirstRecordThatKillsEveryChildIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).numbers(3).through(shell.Bolt{Command: ours("Echo"), Conf: map[string]any{"mischief": "exit", "always": []any{0}}})
+	r.Config.MaxAttempts = 3
+	if dead := r.run().Dead; dead != 1 {
+		t.Errorf("there are %d dead letters", dead)
+	}
+	r.wantNumbers(3, 0)
+}
+
+func TestTheChildrenOfOneExecutorStartTogether(t *testing.T) {
+	t.Parallel()
+	// Each waits for all. One after another, they would take longer than the test may.
+	const script = `touch "$0/$$"; while [ $(ls "$0" | wc -l) -lt 8 ]; do sleep 0.1; done; exec python3 components.py Echo`
+	r := newRig(t).numbers(10)
+	r.Config.MessageTimeout = seconds(60)
+	r.UseBolt("child", shell.Bolt{Command: []string{"sh", "-c", script, t.TempDir()}, Fields: []string{"n"}}).Tasks(8).Shuffle("source")
+	wantClean(t, r.run())
 }
 
 func TestARestartedTaskWaitsForItsProgram(t *testing.T) {

@@ -298,6 +298,15 @@ class Broken(gale.Spout):
             self.open()
 
 
+class Unlucky(Numbers):
+    """The first three children fail in next."""
+
+    def open(self):
+        super().open()
+        if any(first_time(name) for name in "abc"):
+            self.next = MISCHIEF["raise"]
+
+
 class Chain(gale.Spout):
     """Emits 0 and ends, and then emits the next number at each ack, up to conf["count"]."""
 
