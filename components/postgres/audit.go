@@ -31,7 +31,7 @@ func (p *publisher) maintain(ctx context.Context) error {
 // renew comes before the task's first marker. It has a transaction of its own, since all tasks share the lease.
 func (p *publisher) renew(ctx context.Context) error {
 	now := p.task.Now()
-	if !p.audited || now.Sub(p.renewed) < renewEvery {
+	if p.restored == nil || now.Sub(p.renewed) < renewEvery {
 		return nil
 	}
 	_, err := p.transact(ctx, func(tx *transaction, _ server) error { return tx.renewLease(ctx, p.task.Run(), p.task.Component()) })
@@ -62,10 +62,9 @@ func (p *publisher) verify(ctx context.Context, r receipt, revive bool) (receipt
 		case r.Shard == p.task.Index() && p.trying == nil:
 			r.Last = max(r.Last, m.checkpoint) // another task may have published this shard's restored batches
 		}
-		r.Place = m.place
-		// A receipt that changes makes a quiet topology store a checkpoint.
-		if found != intact || m.now.Sub(r.Seen) >= renewEvery {
-			r.Seen = m.now
+		// A receipt that changes makes a quiet topology store a checkpoint. A blank one has the worker's time, not the server's.
+		if found != intact || r.Place != m.place || m.now.Sub(r.Seen) >= renewEvery {
+			r.Place, r.Seen = m.place, m.now
 		}
 		return err
 	})

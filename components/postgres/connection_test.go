@@ -36,6 +36,7 @@ func TestConnectionsAndCommits(t *testing.T) {
 	add("deleted", aDeletedMarkerRepeatsNothing, exact)
 	add("savepoint", aSavepointRaisesNoAlarm, exact)
 	add("restored", aRestoredBatchIsWrittenAgain, exact)
+	add("published", aPublishedBatchIsNotRepeated, exact)
 	add("cleanup", onlyExpiredRowsAreRemoved, exact)
 	add("grants", theDocumentedGrantsAreEnough, exact, once)
 	add("expired", anExpiredMarkerRepeatsNothing, exact)

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -149,6 +150,46 @@ func aRestoredBatchIsWrittenAgain(p *pipeline) {
 	second.Published = true
 	p.open(p.bolt().OpenBolt, run, receipt).commit(second)
 	p.wantRows("1 2")
+}
+
+// aPublishedBatchIsNotRepeated restores the last batch of a clean stop where its marker is not.
+func aPublishedBatchIsNotRepeated(p *pipeline) {
+	run, home := jobtest.NewRun(), p.schema
+	t := p.open(p.bolt().OpenBolt, run)
+	only := t.batch(5, 1)
+	p.await("a receipt with the server's time", func() bool { return strings.Contains(string(t.Receipt()), `"database"`) })
+	receipt := t.Receipt()
+	t.commit(only)
+	must(p.T, t.Close())
+	only.Published = true
+	restore := func(run *jobtest.Run, receipts ...[]byte) {
+		t := p.open(p.bolt().OpenBolt, run, receipts...)
+		t.commit(only)
+		must(p.T, t.Close())
+	}
+
+	// An update goes back to a schema that the bolt used before.
+	p.schema += "_2"
+	p.in("create schema @; create table @.t (n int);" + createMarkers +
+		"insert into @.gale_commits values ('" + only.Run + "', '" + t.Task().Component() + "', 0, 2, now())")
+	restore(run, receipt)
+	p.wantRows("")
+
+	p.schema = home
+	p.in("truncate @.gale_commits")
+	restore(jobtest.NewRun(), receipt) // from a savepoint
+	restore(run)                       // from a checkpoint with no receipts
+	p.wantRows("1")
+
+	p.in("truncate @.gale_commits")
+	t = p.open(p.bolt().OpenBolt, run, receipt)
+	statement := regexp.MustCompile(advice).FindStringSubmatch(fmt.Sprint(t.Commit(p.Context(), only)))
+	if statement == nil {
+		p.Fatal("it does not ask about the missing marker")
+	}
+	p.sql(statement[1])
+	t.commit(only)
+	p.wantRows("1")
 }
 
 // createMarkers is from the manual.

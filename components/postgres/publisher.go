@@ -30,8 +30,9 @@ type publisher struct {
 	recent   recent[*published]
 	// trying is the batch that Commit has yet to succeed with.
 	trying *published
-	// audited says that Gale stores the receipts, which it does not if a program wraps the bolt as a mere Committer.
-	audited bool
+	// restored has the receipts that the task began with. It is nil if Gale stores none, as when a program wraps the bolt
+	// as a mere Committer.
+	restored map[markerKey]receipt
 	// renewed and cleaned are when the lease was last renewed, and expired rows were last removed.
 	renewed, cleaned time.Time
 }
@@ -92,8 +93,7 @@ func (p *publisher) Receipt() []byte { return *p.stored.Load() }
 func (p *publisher) Audit(ctx context.Context, receipts [][]byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.audited = true
-	restored := map[markerKey]receipt{}
+	p.restored = map[markerKey]receipt{}
 	rescaled := false
 	for _, data := range receipts {
 		stored, err := decodeReceipts(data)
@@ -102,12 +102,12 @@ func (p *publisher) Audit(ctx context.Context, receipts [][]byte) error {
 		}
 		rescaled = rescaled || stored.Tasks != p.task.Count()
 		for _, r := range stored.Receipts {
-			if k := p.key(r.Run, r.Shard); r.Last >= restored[k].Last {
-				restored[k] = r
+			if k := p.key(r.Run, r.Shard); r.Last >= p.restored[k].Last {
+				p.restored[k] = r
 			}
 		}
 	}
-	for _, r := range restored {
+	for _, r := range p.restored {
 		p.save(r)
 	}
 	for _, r := range p.ownReceipts() {
@@ -133,6 +133,10 @@ func (p *publisher) Prepare() ([]byte, error) {
 func (p *publisher) Commit(ctx context.Context, batch topology.Batch) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// All that can be left to do for a published batch is to check it against this run's receipt.
+	if _, known := p.restored[p.key(batch.Run, batch.Shard)]; batch.Published && (!known || batch.Run != p.task.Run()) {
+		return nil
+	}
 	if b := p.trying; b == nil || b.Run != batch.Run || b.Shard != batch.Shard || b.Checkpoint != batch.Checkpoint {
 		p.trying = &published{refused: map[uint32]bool{}}
 	}
@@ -164,16 +168,20 @@ func (p *publisher) publish(ctx context.Context, b *published) error {
 		if err != nil {
 			return err
 		}
-		found := r.compare(m)
+		// A receipt is older than the batch that is stored with it.
+		latest := r
+		if b.Published {
+			latest.Last = max(r.Last, b.Checkpoint)
+		}
+		found := latest.compare(m)
+		if !m.found {
+			r = latest // only a lower marker proves that the batch must be written again
+		}
 		// A worker that has run for so long without reaching the database may have been replaced long ago.
 		mayBePublished := !p.started.Load() || p.task.Now().Sub(p.opened) > retention-clockMargin
 		switch {
-		case b.Published && found == moved:
+		case b.Published && (found == moved || found == expired):
 			skipped = true
-			return nil
-		case b.Published && found == expired:
-			skipped = true
-			r.Last = b.Checkpoint
 			return nil
 		case found == expired && mayBePublished && !m.consent.After(r.Seen):
 			return fmt.Errorf("its marker for checkpoint %d was removed after %.0f days without use, so Gale cannot tell whether the table has that checkpoint's rows; to write them, perhaps again, run: %s",
