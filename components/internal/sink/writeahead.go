@@ -3,8 +3,6 @@ package sink
 import (
 	"context"
 	"encoding/binary"
-	"maps"
-	"slices"
 
 	"github.com/galestream/gale/topology"
 )
@@ -59,15 +57,6 @@ func (o Origin) Is(in topology.Tuple) bool { return o.Source == in.Source() && o
 type Stored struct {
 	*Origin
 	Packed string
-}
-
-// Refusals returns the dead letters of a batch that was made of these tuples, one record for each.
-func (b *Batch[E]) Refusals(tuples []Stored) (refusals []topology.Refusal) {
-	for _, i := range slices.Sorted(maps.Keys(b.Failed)) {
-		t := tuples[i]
-		refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: b.Failed[i]})
-	}
-	return refusals
 }
 
 // AppendItem adds an item to a checkpoint's data: its length as a uvarint, and then its bytes.
