@@ -20,6 +20,9 @@ func (a *attempt) blame(refusal error, rows []row) error {
 		return fmt.Errorf("%w; the rows wait until the table is changed to take them", detailed(refusal))
 	case class == suspect, class == violation:
 		a.failed, a.cause = rows, refusal
+		if timedOut(refusal) && a.ownTimeout {
+			return sink.Unanswered(fmt.Errorf("%w; the server has no statement_timeout, so Gale has set one of %v", refusal, a.timeout))
+		}
 		return sink.Suspect(detailed(refusal))
 	}
 	return refusal

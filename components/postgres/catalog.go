@@ -9,11 +9,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// tableQuery looks at the bits of tgtype that say "for each row" (1) and "before" (2).
+// tableQuery looks at the bits of tgtype that say "for each row" (1), "before" (2), "insert" (4) and "update" (16).
+// It counts the triggers of partitions too.
 const tableQuery = `
+with recursive tables(id) as (select $1::text::regclass::oid union select inhrelid from pg_inherits join tables on inhparent = id),
+	triggers as (select tgtype from pg_trigger join tables on tgrelid = id where not tgisinternal and tgtype & 20 > 0)
 select nspname,
-	exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgtype & 3 = 3),
-	relkind not in ('r', 'p') or exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgtype & 2 = 0),
+	exists (select from triggers where tgtype & 3 = 3),
+	relkind not in ('r', 'p') or exists (select from triggers where tgtype & 2 = 0),
+	exists (select from triggers where tgtype & 22 = 4),
 	exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid)
 from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1::text::regclass`
 
@@ -79,7 +83,7 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	}
 	t := &table{layout: l, types: make([]columnType, len(l.columns)), readable: true}
 	for _, r := range results[1].Rows {
-		t.schema, t.rewrites, t.reviews, t.refersToItself = string(r[0]), isTrue(r[1]), isTrue(r[2]), isTrue(r[3])
+		t.schema, t.rewrites, t.reviews, t.reviewsInserts, t.refersToItself = string(r[0]), isTrue(r[1]), isTrue(r[2]), isTrue(r[3]), isTrue(r[4])
 	}
 	if err := t.readColumns(results[2].Rows); err != nil {
 		return nil, err

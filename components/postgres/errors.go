@@ -57,6 +57,9 @@ func hasCode(err error, code string) bool { return serverError(err).Code == code
 // isRaised reports whether an error is from a RAISE statement, which may give it any code.
 func isRaised(err error) bool { return serverError(err).Routine == "exec_stmt_raise" }
 
+// timedOut reports whether the server has cut a statement short.
+func timedOut(err error) bool { return hasCode(err, queryCanceled) && !isRaised(err) }
+
 // lacksPartition tells a missing partition from a failed check, which has the same code.
 func lacksPartition(err error) bool { return serverError(err).Routine == "ExecFindPartition" }
 

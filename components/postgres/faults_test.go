@@ -102,6 +102,10 @@ func trigger(when, body string) string {
 		create trigger f ` + when + ` insert or update on t for each row execute function f();`
 }
 
+func onInserts(body string) string {
+	return strings.Replace(trigger("after", body), " or update", "", 1)
+}
+
 func TestRowsWithARealServer(t *testing.T) {
 	t.Parallel()
 	s := server.ForTest(t)
@@ -137,6 +141,9 @@ func TestRowsWithARealServer(t *testing.T) {
 	}
 	after := rowFault{"raises after the write", plainTable + trigger("after", "if new.k = 7 then raise insufficient_privilege; end if")}
 	run(after.name, func(c scene) { after.isADeadLetter(c, c.bolt("k")) }, once)
+	run("trigger on inserts", aTriggerOnInsertsHidesNoOtherFault, exact)
+	run("slow table", aSlowTableMakesNoDeadLetter, exact)
+	run("own timeout", galesOwnTimeoutGrows, exact)
 	run("language", messagesAreTranslated, once)
 	run("types", typesAreReadAgain, both...)
 	run("slow batch", aSlowBatchIsHalved, exact)
@@ -195,6 +202,12 @@ var tableFaults = []tableFault{
 	{"revoked", plainTable, "revoke insert on t from $user", "grant insert on t to $user"},
 	{"revoked for a trigger", plainTable + auditTable + trigger("after", "if new.k = 7 then insert into audit values (7); end if"), "revoke insert on audit from $user", "grant insert on audit to $user"},
 	{"changed for a trigger", plainTable + auditTable + trigger("after", "insert into audit values (new.k)"), "truncate audit; alter table audit add x int not null", "alter table audit drop x"},
+	{"changed for a trigger on inserts", plainTable + auditTable + onInserts("insert into audit values (new.k)"), "truncate audit; alter table audit add x int not null", "alter table audit drop x"},
+	{
+		"changed for a partition's trigger", "create table t (k int primary key, v int) partition by range (k); create table a partition of t default;" +
+			auditTable + strings.Replace(onInserts("insert into audit values (new.k)"), " on t ", " on a ", 1),
+		"truncate audit; alter table audit add x int not null", "alter table audit drop x",
+	},
 	{"no policy", plainTable, "alter table t enable row level security", "create policy p on t using (true)"},
 	{"trigger that refuses all", plainTable, trigger("before", "raise 'closed'"), "drop function f cascade"},
 	{"all rows slow", plainTable + "alter role $user set statement_timeout = 300", trigger("before", "perform pg_sleep(60)"), "drop function f cascade"},
@@ -274,6 +287,39 @@ func aSlowBatchIsHalved(c scene) {
 	}
 	c.wantDead(c.open(c.bolt(), "k", "v").commit(rows, 20), "")
 	c.want("select count(*) from t", "60")
+}
+
+func aSlowTableMakesNoDeadLetter(c scene) {
+	c.sql(plainTable + "insert into t values (0, 0); alter role $user set statement_timeout = 200;" + trigger("before", "perform pg_sleep(60)"))
+	task := c.open(c.bolt(), "k", "v")
+	commit := task.prepare([][]any{{1, 1}})
+	for range 2 {
+		if dead, err := commit(); err == nil {
+			c.Fatalf("it committed with the dead letters %q", dead)
+		}
+		task.pass(time.Hour)
+	}
+}
+
+func galesOwnTimeoutGrows(c scene) {
+	c.sql(plainTable + trigger("before", "perform pg_sleep(0.5)"))
+	task := c.open(c.bolt(), "k", "v")
+	postgres.SetFallback(task.driver.Instance(), 100*time.Millisecond)
+	commit := task.prepare([][]any{{1, 1}})
+	c.await("the commit", func() bool {
+		task.pass(time.Hour)
+		_, err := commit()
+		return err == nil
+	})
+	c.want("select * from t", "1|1")
+}
+
+func aTriggerOnInsertsHidesNoOtherFault(c scene) {
+	c.sql(plainTable + "insert into t values (1, 1), (2, 2);" + strings.Replace(emptyTrigger, "before", "after", 1) +
+		trigger("before", "if new.k = 7 or new.v < old.v then raise 'no'; end if"))
+	task := c.open(c.bolt("k"), "k", "v")
+	c.wantDead(task.commit([][]any{{7, 7}}, 1), "7")
+	c.wantDead(task.commit([][]any{{2, 1}}, 1), "2")
 }
 
 func aHeldLockIsWaitedFor(c scene) {

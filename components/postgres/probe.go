@@ -90,6 +90,9 @@ func (a *attempt) probe(context.Context) sink.Evidence {
 		if hasCode(refusal, serverError(a.cause).Code) {
 			down = down || i < len(a.samples) && samplesTell || a.count+a.unproven >= outageRows
 		}
+		if timedOut(refusal) { // The others could each take as long, with no error in the status.
+			break
+		}
 	}
 	evidence := a.rehearseStored()
 	if evidence == sink.Unknown && down && !a.worked {
@@ -113,8 +116,11 @@ func (a *attempt) rehearseStored() sink.Evidence {
 		return sink.Down
 	}
 	for _, values := range stored {
-		if evidence, _ := a.rehearse(values); evidence != sink.Unknown {
+		switch evidence, refusal := a.rehearse(values); {
+		case evidence != sink.Unknown:
 			return evidence
+		case timedOut(refusal) && !a.worked:
+			return sink.Down
 		}
 	}
 	return sink.Unknown
@@ -122,14 +128,37 @@ func (a *attempt) rehearseStored() sink.Evidence {
 
 // rehearse writes a row and undoes that. It returns the refusal if that shows nothing.
 func (a *attempt) rehearse(values [][]byte) (_ sink.Evidence, refusal error) {
-	t, good := a.table, row{values: values}
-	affected, refusal, err := a.dryRun(good)
-	met := len(t.key) == 0 && hasCode(refusal, uniqueViolation) && serverError(refusal).Where == ""
+	evidence, refusal := a.rehearseOn(a.table, row{values: values})
+	if evidence != sink.Works || len(a.table.key) == 0 || !a.table.reviewsInserts {
+		return evidence, refusal
+	}
+	// The row may have been an update, which shows nothing about a suspect that is an insert.
+	inserting := *a.table
+	inserting.key, inserting.version = nil, ""
+	if len(a.failed) == 1 {
+		switch _, refusal, err := a.dryRun(&inserting, a.failed[0]); {
+		case err != nil:
+			return sink.Down, nil
+		case meetsStored(refusal):
+			return sink.Works, nil
+		}
+	}
+	return a.rehearseOn(&inserting, row{values: values})
+}
+
+// meetsStored reports whether an insert was refused for a unique value that the table has, and not within a trigger.
+func meetsStored(refusal error) bool {
+	return hasCode(refusal, uniqueViolation) && serverError(refusal).Where == ""
+}
+
+func (a *attempt) rehearseOn(t *table, good row) (_ sink.Evidence, refusal error) {
+	affected, refusal, err := a.dryRun(t, good)
+	met := len(t.key) == 0 && meetsStored(refusal)
 	works := refusal == nil && t.proves(affected)
 	// A row that meets itself in the table has passed all but the triggers that run once a statement has stored its rows.
 	// Those are not at fault if the suspect fails before the server comes to that row.
 	if met && t.reviews && len(a.failed) == 1 {
-		_, first, firstErr := a.dryRun(a.failed[0], good)
+		_, first, firstErr := a.dryRun(t, a.failed[0], good)
 		works, err = hasCode(first, serverError(a.cause).Code) && serverError(first).Routine == serverError(a.cause).Routine, firstErr
 	}
 	switch {
@@ -142,10 +171,10 @@ func (a *attempt) rehearse(values [][]byte) (_ sink.Evidence, refusal error) {
 }
 
 // dryRun is out of key order, so it waits for no lock.
-func (a *attempt) dryRun(rows ...row) (affected int64, refusal, err error) {
+func (a *attempt) dryRun(t *table, rows ...row) (affected int64, refusal, err error) {
 	end := a.savepoint()
 	defer end(false)
-	return a.try(a.ctx, statement{sql: "set local lock_timeout = 1"}, a.table.insert(rows))
+	return a.try(a.ctx, statement{sql: "set local lock_timeout = 1"}, t.insert(rows))
 }
 
 // proves reports whether a write that succeeded has been past every trigger. One that skips all its rows has not.

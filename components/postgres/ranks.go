@@ -160,8 +160,8 @@ func (a *attempt) tryRank(entries []entry, refused map[int]error) (refusal, err 
 	ranks := make([][2]int32, r.items)
 	query := r.query()
 	query.each = func(row [][]byte) { ranks[toInt(row[0])-1] = [2]int32{int32(toInt(row[1])), int32(toInt(row[2]))} }
-	// This statement cannot be halved, so it is not held to a short timeout.
-	_, refusal, err = a.try(a.ctx, setTimeout(max(a.timeout, defaultTimeout)), query, setTimeout(a.timeout))
+	// This statement cannot be halved, so only a silent connection ends it.
+	_, refusal, err = a.try(a.ctx, setTimeout(0), query, setTimeout(a.timeout))
 	if refusal != nil && (classify(refusal) == outage || hasCode(refusal, queryCanceled)) {
 		return nil, refusal
 	}

@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"time"
 
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
@@ -15,6 +17,21 @@ type rowWriter struct {
 	history
 	// couldRead says that the user has had the SELECT privilege, so that to lack it is an outage.
 	couldRead bool
+	// fallback is the statement_timeout for a server that has none. It is 0 before the first transaction.
+	fallback time.Duration
+}
+
+// maxTimeout bounds the fallback.
+const maxTimeout = 24 * time.Hour
+
+// adjustFallback follows a transaction. A timeout that the user has not asked for must not keep rows out for good.
+func (w *rowWriter) adjustFallback(tx *transaction, took time.Duration, err error) {
+	switch {
+	case timedOut(err) && tx.ownTimeout:
+		w.fallback = min(2*w.fallback, maxTimeout)
+	case err == nil && w.fallback > defaultTimeout && took < w.fallback/4:
+		w.fallback = max(w.fallback/2, defaultTimeout)
+	}
 }
 
 // attempt is one transaction's try at writing some records.
@@ -38,9 +55,11 @@ type attempt struct {
 // transaction refused is judged again, since the table may have changed.
 func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, record func(int) record) (refused map[int]error, err error) {
 	w.couldRead = w.couldRead || tx.table.readable
-	if err := tx.lockTable(ctx); err != nil {
+	w.fallback = cmp.Or(w.fallback, defaultTimeout)
+	if err := tx.lockTable(ctx, w.fallback); err != nil {
 		return nil, err
 	}
+	began := w.policy.Now()
 	a := &attempt{rowWriter: w, transaction: tx, ctx: ctx, count: count, record: record,
 		repeats: map[int32]bool{}, constraints: map[[4]string]errorClass{}}
 	w.policy.Atomic, w.policy.Probe = true, a.probe
@@ -50,6 +69,7 @@ func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, recor
 	} else {
 		refused, err = a.upsertAll()
 	}
+	w.adjustFallback(tx, w.policy.Now().Sub(began), err)
 	if err != nil {
 		return nil, err
 	}

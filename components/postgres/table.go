@@ -16,7 +16,8 @@ type table struct {
 	// nullsEqual says that the key's index is NULLS NOT DISTINCT.
 	nullsEqual bool
 	// rewrites says that a trigger can change a row before it is stored, and reviews that one may run after that.
-	rewrites, reviews bool
+	// reviewsInserts says that one of the latter does not run for an update.
+	rewrites, reviews, reviewsInserts bool
 	// refersToItself says that a foreign key does.
 	refersToItself bool
 	// readable says that the columns may be selected.

@@ -15,8 +15,9 @@ type transaction struct {
 	conn                *pgconn.PgConn
 	table               *table
 	written, duplicates int64
-	// timeout is the server's statement_timeout, once lockTable has set it.
-	timeout time.Duration
+	// timeout is the statement_timeout, once lockTable has set it. ownTimeout says that the server had none.
+	timeout    time.Duration
+	ownTimeout bool
 	// pending has the commands, such as savepoints, that go out with the next statement, to save round trips.
 	pending []statement
 	// undoing says that one of those is a rollback.
@@ -104,15 +105,16 @@ func (tx *transaction) try(ctx context.Context, statements ...statement) (affect
 	return affected, nil, err
 }
 
-// defaultTimeout is the statement_timeout if the server has none. Only the server can end a slow statement and leave
+// defaultTimeout is the first statement_timeout if the server has none. Only the server can end a slow statement and leave
 // the transaction open.
 const defaultTimeout = time.Minute
 
 // timeoutsQuery ends a wait for a lock well before the statement's time is up. The two have different codes, so a row
 // that waits is never taken for a slow one.
 const timeoutsQuery = `
-select ms, set_config('statement_timeout', ms::text, true), set_config('lock_timeout', least(lock_ms, (ms + 1) / 2)::text, true)
+select ms, own, set_config('statement_timeout', ms::text, true), set_config('lock_timeout', least(lock_ms, (ms + 1) / 2)::text, true)
 from (select coalesce(nullif(extract(epoch from current_setting('statement_timeout')::interval) * 1000, 0)::bigint, $1) ms,
+	current_setting('statement_timeout') = '0' own,
 	nullif(extract(epoch from current_setting('lock_timeout')::interval) * 1000, 0)::bigint lock_ms offset 0) settings`
 
 func milliseconds(d time.Duration) []byte { return strconv.AppendInt(nil, d.Milliseconds(), 10) }
@@ -122,12 +124,14 @@ func setTimeout(d time.Duration) statement {
 }
 
 // lockTable keeps the table from being altered until the transaction ends, and reads it again if it has been. Planning
-// an insert takes the lock, and unlike LOCK it needs no other privilege than the insert does.
-func (tx *transaction) lockTable(ctx context.Context) error {
+// an insert takes the lock, and unlike LOCK it needs no other privilege than the insert does. fallback is the
+// statement_timeout if the server has none.
+func (tx *transaction) lockTable(ctx context.Context, fallback time.Duration) error {
 	var stamp string
 	_, _, err := tx.exchange(ctx,
-		statement{sql: timeoutsQuery, parameters: [][]byte{milliseconds(defaultTimeout)}, each: func(row [][]byte) {
+		statement{sql: timeoutsQuery, parameters: [][]byte{milliseconds(fallback)}, each: func(row [][]byte) {
 			tx.timeout = time.Duration(toInt(row[0])) * time.Millisecond
+			tx.ownTimeout = isTrue(row[1])
 		}},
 		statement{sql: "explain " + tx.table.insertNothing()},
 		statement{sql: stampQuery, parameters: [][]byte{[]byte(tx.table.name())}, each: func(row [][]byte) { stamp = string(row[0]) }})

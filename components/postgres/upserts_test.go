@@ -5,9 +5,13 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
+
+// SetFallback shortens the statement_timeout that an exactly-once bolt sets if the server has none.
+func SetFallback(bolt any, d time.Duration) { bolt.(*publisher).rows.fallback = d }
 
 // modelRow has a version of 0 for null, and an email of 0 for none. No two stored rows may have the same email.
 type modelRow struct {
