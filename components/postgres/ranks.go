@@ -58,7 +58,7 @@ func (r *ranking) add(e *entry, tuple topology.Tuple) (err error) {
 		r.item = appendElement(r.item, text)
 		ends = append(ends, len(r.item))
 	}
-	e.spelling = maphash.Bytes(r.seed, r.item[:ends[len(r.key)-1]])
+	e.spelling = uint32(maphash.Bytes(r.seed, r.item[:ends[len(r.key)-1]]))
 	var links []byte
 	for column := range r.types {
 		if r.types[column].linked && !slices.Contains(r.key, column) {
@@ -67,7 +67,7 @@ func (r *ranking) add(e *entry, tuple topology.Tuple) (err error) {
 		}
 	}
 	if links != nil {
-		e.links = maphash.Bytes(r.seed, links)
+		e.links = uint32(maphash.Bytes(r.seed, links))
 	}
 	if place, ok := r.known[string(r.item)]; ok {
 		e.key = place

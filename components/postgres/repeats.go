@@ -9,7 +9,9 @@ import (
 // value. They come from a replay, or from a commit whose reply was lost, and are no fault of the record's.
 func (a *attempt) insertNew(rows []row) (refusal, err error) {
 	for {
-		rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return a.repeats[r.index] })
+		if len(a.repeats) > 0 {
+			rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return a.repeats[r.index] })
+		}
 		if len(rows) == 0 {
 			return nil, nil
 		}

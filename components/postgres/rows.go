@@ -114,13 +114,13 @@ func (a *attempt) upsertAll() (refused map[int]error, err error) {
 
 func (a *attempt) dependsOnOrder(cause error) bool {
 	return hasCode(cause, uniqueViolation) || hasCode(cause, exclusionViolation) ||
-		hasCode(cause, foreignKeyViolation) && a.table.refersToItself || isRaised(cause) && a.table.version == ""
+		hasCode(cause, foreignKeyViolation) && a.table.refersToItself || isRaised(cause)
 }
 
 // apply implements destination. Only one batch at a time is in memory as text.
 func (a *attempt) apply(entries []entry) (refused map[int]error, err error) {
 	refused = map[int]error{}
-	var rows []row
+	rows := make([]row, 0, min(len(entries), sink.DatabaseBatch.Tuples))
 	size := 0
 	for i, e := range entries {
 		r := a.record(int(e.index))
@@ -153,10 +153,7 @@ func (a *attempt) applyBatch(all []row, refused map[int]error) error {
 	lastWritten := -1
 	batch := sink.Batch[row]{Records: all}
 	err := batch.Write(a.ctx, &a.policy, func(_ context.Context, tuples []int) error {
-		var rows []row
-		for _, i := range tuples {
-			rows = append(rows, all[i])
-		}
+		rows := all[tuples[0]:][:len(tuples)] // the policy only halves them
 		refusal, err := a.insertNew(rows)
 		if err != nil {
 			return err

@@ -113,8 +113,8 @@ func (t *table) inserts(prefix string, rows []row) (statements []statement) {
 // insert returns a statement for some rows. Its parameters have no type, so the server reads each as its column's type,
 // and refuses text that is too long, which a cast would cut short.
 func (t *table) insert(rows []row) statement {
-	var parameters [][]byte
-	text := append([]byte(t.into()), " values "...)
+	parameters := make([][]byte, 0, len(rows)*len(t.columns))
+	text := slices.Grow([]byte(t.into()+" values "), cap(parameters)*len(",$1000")+2*len(rows))
 	for _, r := range rows {
 		separator := byte('(')
 		for i, value := range r.values {
@@ -137,7 +137,7 @@ func (l layout) oneStatement(rows []row) int {
 	if len(l.key) == 0 {
 		return len(rows)
 	}
-	seen := map[int32]bool{}
+	seen := make(map[int32]bool, len(rows))
 	for n, r := range rows {
 		if seen[r.key] {
 			return n

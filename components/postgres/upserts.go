@@ -20,8 +20,8 @@ type entry struct {
 	// key and version compare as the server compares those columns. A null version is the lowest.
 	key, version int32
 	// spelling is a hash of the key's text, which can differ for equal keys, such as 1.5 and 1.50. links is a hash of
-	// the other columns that a constraint compares with those of other rows.
-	spelling, links uint64
+	// the other columns that a constraint compares with those of other rows. Only the rows of one key are compared.
+	spelling, links uint32
 }
 
 func byArrival(a, b entry) int { return cmp.Compare(a.index, b.index) }
@@ -93,7 +93,7 @@ func (u upserts) writeWinners(rows []entry) error {
 func (u upserts) writeHistory(rows []entry) error {
 	var searches []search
 	for key := range stretches(rows, func(e entry) int32 { return e.key }) {
-		for same := range stretches(key, func(e entry) uint64 { return e.links }) {
+		for same := range stretches(key, func(e entry) uint32 { return e.links }) {
 			searches = u.appendSearches(searches, same, true)
 		}
 	}
@@ -124,7 +124,7 @@ func (u upserts) appendSearches(searches []search, rows []entry, first bool) []s
 // again with twice as many of those, since to add rows later would break the order.
 func (u upserts) settle(searches []search, order func(a, b entry) int, givesUp func(cause error) bool) error {
 	for widened := len(searches) > 0; widened; {
-		var rows []entry
+		rows := make([]entry, 0, len(searches))
 		for _, s := range searches {
 			rows = append(rows, s.candidates[:s.n]...)
 		}

@@ -16,7 +16,7 @@ func SetFallback(bolt any, d time.Duration) { bolt.(*publisher).rows.fallback = 
 // modelRow has a version of 0 for null, and an email of 0 for none. No two stored rows may have the same email.
 type modelRow struct {
 	entry
-	email uint64
+	email uint32
 	bad   bool
 }
 
@@ -96,8 +96,8 @@ func drawRows(t *rapid.T, versions, emails int) []modelRow {
 	bad := rapid.IntRange(0, 9).Draw(t, "bad rows in ten")
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) modelRow {
 		draw := func(name string, most int) int { return rapid.IntRange(0, most).Draw(t, name) }
-		e := entry{key: int32(draw("key", 3)), version: int32(draw("version", versions)), spelling: uint64(draw("spelling", 1))}
-		return modelRow{e, uint64(draw("email", emails)), draw("bad", 9) >= 10-bad}
+		e := entry{key: int32(draw("key", 3)), version: int32(draw("version", versions)), spelling: uint32(draw("spelling", 1))}
+		return modelRow{e, uint32(draw("email", emails)), draw("bad", 9) >= 10-bad}
 	}), 1, 40).Draw(t, "rows")
 }
 
@@ -152,7 +152,7 @@ func TestTheRowsSentDoNotGrowWithTheRowsOfAKey(t *testing.T) {
 	}{
 		"one key":      {func(int) modelRow { return modelRow{} }, 1},
 		"many keys":    {func(i int) modelRow { return modelRow{entry: entry{key: int32(i % 2500)}} }, 2500},
-		"spellings":    {func(i int) modelRow { return modelRow{entry: entry{spelling: uint64(i)}} }, 2},
+		"spellings":    {func(i int) modelRow { return modelRow{entry: entry{spelling: uint32(i)}} }, 2},
 		"bad winners":  {func(i int) modelRow { return modelRow{bad: i >= 19_990} }, 31},
 		"one conflict": {func(i int) modelRow { return modelRow{entry: entry{key: int32(i / 19_999)}, email: 1} }, 5},
 	} {

@@ -210,6 +210,12 @@ func rowsThatDependOnEachOtherKeepTheirOrder(c scene) {
 		c.wantDead(c.commit(c.bolt("k"), test.rows), test.dead)
 		c.want("select * from t order by k", test.want)
 	}
+
+	c.sql("drop table t; drop function f; create table t (k int primary key, v int);" +
+		trigger("before", "if new.v > 0 and not exists (select from t where k = new.v) then raise 'no parent'; end if"))
+	versioned := c.bolt("k")
+	versioned.Version = "v"
+	c.wantDead(c.commit(versioned, [][]any{{2, 0}, {1, 2}}), "")
 }
 
 func aKeysTypeNeedsNoPrivilege(c scene) {
