@@ -202,10 +202,14 @@ var tableFaults = []tableFault{
 	{"revoked", plainTable, "revoke insert on t from $user", "grant insert on t to $user"},
 	{"revoked for a trigger", plainTable + auditTable + trigger("after", "if new.k = 7 then insert into audit values (7); end if"), "revoke insert on audit from $user", "grant insert on audit to $user"},
 	{"changed for a trigger", plainTable + auditTable + trigger("after", "insert into audit values (new.k)"), "truncate audit; alter table audit add x int not null", "alter table audit drop x"},
-	{"changed for a trigger on inserts", plainTable + auditTable + onInserts("insert into audit values (new.k)"), "truncate audit; alter table audit add x int not null", "alter table audit drop x"},
+	{"trigger that refuses all inserts", plainTable, onInserts("raise 'closed'"), "drop function f cascade"},
 	{
 		"changed for a partition's trigger", "create table t (k int primary key, v int) partition by range (k); create table a partition of t default;" +
 			auditTable + strings.Replace(onInserts("insert into audit values (new.k)"), " on t ", " on a ", 1),
+		"truncate audit; alter table audit add x int not null", "alter table audit drop x",
+	},
+	{
+		"changed for a trigger's branch", plainTable + auditTable + trigger("after", "if tg_op = 'INSERT' then insert into audit values (new.k); end if"),
 		"truncate audit; alter table audit add x int not null", "alter table audit drop x",
 	},
 	{"no policy", plainTable, "alter table t enable row level security", "create policy p on t using (true)"},

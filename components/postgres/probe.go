@@ -129,21 +129,27 @@ func (a *attempt) rehearseStored() sink.Evidence {
 // rehearse writes a row and undoes that. It returns the refusal if that shows nothing.
 func (a *attempt) rehearse(values [][]byte) (_ sink.Evidence, refusal error) {
 	evidence, refusal := a.rehearseOn(a.table, row{values: values})
-	if evidence != sink.Works || len(a.table.key) == 0 || !a.table.reviewsInserts {
+	if evidence != sink.Works || len(a.table.key) == 0 || !a.maySpareUpdates() {
 		return evidence, refusal
 	}
 	// The row may have been an update, which shows nothing about a suspect that is an insert.
 	inserting := *a.table
 	inserting.key, inserting.version = nil, ""
-	if len(a.failed) == 1 {
-		switch _, refusal, err := a.dryRun(&inserting, a.failed[0]); {
-		case err != nil:
-			return sink.Down, nil
-		case meetsStored(refusal):
-			return sink.Works, nil
-		}
+	_, refusal, err := a.dryRun(&inserting, a.failed[0])
+	switch {
+	case err != nil:
+		return sink.Down, nil
+	case meetsStored(refusal):
+		return sink.Works, nil
 	}
 	return a.rehearseOn(&inserting, row{values: values})
+}
+
+// maySpareUpdates reports whether the cause may lie in what a trigger does only after an insert. One that runs after
+// updates too may still have a branch for inserts, so it is believed only if it refuses a row on purpose.
+func (a *attempt) maySpareUpdates() bool {
+	inFunction := serverError(a.cause).Where != ""
+	return inFunction && (a.table.reviewsInserts || a.table.reviews && !isRaised(a.cause))
 }
 
 // meetsStored reports whether an insert was refused for a unique value that the table has, and not within a trigger.
