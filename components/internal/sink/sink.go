@@ -34,8 +34,6 @@ type Sink[E any] interface {
 type Batch[E any] struct {
 	Records []E
 	outcomes
-	// Done is for the connector's own use.
-	Done int
 }
 
 type outcomes struct {
