@@ -82,6 +82,8 @@ type Policy struct {
 	// unexplained counts the suspects that have failed for the first time since the last success, from since on.
 	unexplained int
 	since       time.Time
+	// spell has the failures since the last success, or is nil.
+	spell *spell
 	// raisedTries takes the place of Tries until raisedUntil.
 	raisedTries int
 	raisedUntil time.Time
@@ -94,7 +96,14 @@ type part struct {
 	// those that followed the success of a later try.
 	failures, strikes int
 	firstFailed       uint64
+	firstFailedAt     time.Time
+	// spell is that of its last failure that was no strike.
+	spell *spell
 }
+
+// spell is the failures between two successes. If a part that failed in it is taken after all, it was an outage, and
+// counts against none of the others. They would otherwise all be blamed if the outage came back.
+type spell struct{ wasOutage bool }
 
 // undecided is the error of a Write that has suspects left. witnessed says that the system is known to work, so
 // they only need more tries.
@@ -199,7 +208,7 @@ func (p *Policy) try(ctx context.Context, b *outcomes, x *part, try Try) (verdic
 	s, isSuspect := errors.AsType[suspect](err)
 	switch {
 	case err == nil:
-		p.succeed(number, min(x.failures, x.strikes+1))
+		p.succeed(number, x)
 		if !p.Atomic {
 			b.Written(x.tuples...)
 		}
@@ -223,7 +232,7 @@ func (p *Policy) try(ctx context.Context, b *outcomes, x *part, try Try) (verdic
 		p.excuse(x)
 		return outage, err
 	case Works:
-		p.succeed(number, 0)
+		p.succeed(number, &part{})
 		if v == later && x.strikes == 0 {
 			v = again
 		}
@@ -239,8 +248,8 @@ func (p *Policy) begin() uint64 {
 	return p.begun
 }
 
-// succeed notes the success of a try whose part had failed so many times outside an outage.
-func (p *Policy) succeed(number uint64, failures int) {
+// succeed notes the success of a try.
+func (p *Policy) succeed(number uint64, x *part) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.Now()
@@ -248,6 +257,11 @@ func (p *Policy) succeed(number uint64, failures int) {
 	p.succeeded = now
 	p.unexplained = 0
 	p.since = time.Time{}
+	p.spell = nil
+	if x.spell != nil {
+		x.spell.wasOutage = true
+	}
+	failures := min(x.failures, x.strikes+1) // those outside an outage
 	if tries := min(flakyFactor*failures, mostTries); p.Tries > 0 && tries >= p.tries(now) {
 		p.raisedTries = tries
 		p.raisedUntil = now.Add(flakyFor)
@@ -263,9 +277,13 @@ func (p *Policy) tries(now time.Time) int {
 }
 
 // witnessed reports whether a try that began after a part's first failure has succeeded, and no outage has come since.
+// It first forgets failures that have turned out to be an outage's.
 func (p *Policy) witnessed(x *part) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if x.spell != nil && x.spell.wasOutage {
+		*x = part{tuples: x.tuples}
+	}
 	return x.failures > 0 && p.proof > x.firstFailed && p.unexplained < outageRecords
 }
 
@@ -277,9 +295,15 @@ func (p *Policy) fail(x *part, witnessed, unanswered bool) verdict {
 	x.failures++
 	if witnessed {
 		x.strikes++
+	} else {
+		if p.spell == nil {
+			p.spell = new(spell)
+		}
+		x.spell = p.spell
 	}
 	if x.failures == 1 {
 		x.firstFailed = p.begun
+		x.firstFailedAt = now
 	}
 	if len(x.tuples) > 1 {
 		switch {
@@ -298,17 +322,18 @@ func (p *Policy) fail(x *part, witnessed, unanswered bool) verdict {
 			p.since = now
 		}
 	}
-	if witnessed && x.strikes+1 >= p.tries(now) || !unanswered && x.failures >= p.Tries && p.waitedInVain(now) {
+	if witnessed && x.strikes+1 >= p.tries(now) || !unanswered && x.failures >= p.Tries && p.waitedInVain(x, now) {
 		return blamed
 	}
 	return later
 }
 
 // waitedInVain reports whether a few suspects have waited for so long that no other record is likely to come. A flaky
-// system must have worked just before, or else it is more likely down, or wrongly named. The lock is held.
-func (p *Policy) waitedInVain(now time.Time) bool {
+// system must have worked just before x failed, or else it is more likely down, or wrongly named.
+// The lock is held.
+func (p *Policy) waitedInVain(x *part, now time.Time) bool {
 	return p.unexplained < outageRecords && !p.since.IsZero() && now.Sub(p.since) >= lonelyWait &&
-		(p.Tries == 0 || p.since.Sub(p.succeeded) < recently)
+		(p.Tries == 0 || x.firstFailedAt.Sub(p.succeeded) < recently)
 }
 
 // excuse forgets a part's failures, which were an outage's.

@@ -164,6 +164,48 @@ func TestALongOutageRefusesNothingAndSparesTheSystem(t *testing.T) {
 	}
 }
 
+func TestAnOutageThatFlapsRefusesNothing(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := newSystem()
+		p, upFor := s.policy(5*random.IntN(2)), 0
+		s.flaky = func() bool {
+			upFor--
+			return upFor < 0
+		}
+		var waiting []*Batch[int]
+		for n := range 2 + random.IntN(50) {
+			waiting = append(waiting, numbers(n, n+1))
+		}
+		for len(waiting) > 0 {
+			for range 1 + random.IntN(20) {
+				waiting = slices.DeleteFunc(waiting, func(b *Batch[int]) bool {
+					s.now = s.now.Add(-999 * time.Millisecond)
+					err := s.write(p, b)
+					if len(b.Failed) > 0 {
+						t.Fatalf("seed %d: %d was refused", seed, b.Records[0])
+					}
+					return err == nil
+				})
+			}
+			upFor = 1 + random.IntN(10)
+		}
+	}
+}
+
+func TestARecordThatComesLateInAnOutageWaits(t *testing.T) {
+	t.Parallel()
+	s := newSystem()
+	p := s.policy(5)
+	s.finish(p, numbers(0, 1), 1)
+	s.down = Suspect
+	s.finish(p, numbers(1, 2), 100)
+	if writes := s.finish(p, numbers(2, 3), 1000); writes > 0 {
+		t.Errorf("it was refused after %d writes", writes)
+	}
+}
+
 func TestALongRunOfBadRecordsIsNoOutage(t *testing.T) {
 	t.Parallel()
 	s := newSystem()
