@@ -12,7 +12,7 @@ import (
 //
 // While it is in doubt whether the system works, batches go in rounds with a pause between them. A round has the
 // oldest batch, which keeps the order if an outage has ended, and then one more for each writer, in case it is only
-// the oldest that is bad.
+// the oldest that is bad. There is no pause while some are untried, and too few have failed to make an outage.
 type backlog[T any] struct {
 	writers int
 	// queue is oldest first. accused has the batches whose suspects only need more tries, earliest due first.
@@ -20,6 +20,8 @@ type backlog[T any] struct {
 	added          uint64
 
 	inDoubt bool
+	// doubted counts the batches that have had their first doubt since the last success.
+	doubted int
 	// rounds counts those since the doubt began. others is how many more batches this one may have.
 	rounds, others int
 	nextRound      time.Time
@@ -66,14 +68,16 @@ func (q *backlog[T]) take(now time.Time) (next *entry[T], wakeAt time.Time) {
 		return remove(&q.queue, i), time.Time{}
 	}
 	q.others = 0
-	if now.Before(q.nextRound) {
-		if wakeAt.IsZero() || q.nextRound.Before(wakeAt) {
-			wakeAt = q.nextRound
-		}
+	switch {
+	case !now.Before(q.nextRound):
+		q.nextRound = now.Add(retry.Delay(q.rounds))
+		q.rounds++
+	case q.doubted < outageRecords && q.untried() != nil:
+	case wakeAt.IsZero() || q.nextRound.Before(wakeAt):
+		return nil, q.nextRound
+	default:
 		return nil, wakeAt
 	}
-	q.nextRound = now.Add(retry.Delay(q.rounds))
-	q.rounds++
 	q.others = q.writers
 	return remove(&q.queue, 0), time.Time{}
 }
@@ -99,6 +103,9 @@ func (q *backlog[T]) putBack(e *entry[T], witnessed bool, now time.Time) {
 		insert(&q.accused, e, func(x, y *entry[T]) int { return x.due.Compare(y.due) })
 		return
 	}
+	if e.doubts == 0 {
+		q.doubted++
+	}
 	e.doubts++
 	q.inDoubt = true
 	insert(&q.queue, e, func(x, y *entry[T]) int { return cmp.Compare(x.number, y.number) })
@@ -107,7 +114,7 @@ func (q *backlog[T]) putBack(e *entry[T], witnessed bool, now time.Time) {
 // succeeded ends any doubt.
 func (q *backlog[T]) succeeded() {
 	q.inDoubt = false
-	q.rounds, q.others = 0, 0
+	q.doubted, q.rounds, q.others = 0, 0, 0
 	q.nextRound = time.Time{}
 }
 

@@ -47,7 +47,7 @@ func TestABacklogKeepsItsOrderAndItsPaceInAnOutage(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		count, outage := 1+random.IntN(100), time.Duration(random.Int64N(int64(10*time.Minute)))
 		written, tries := play(t, count, func(_ int, elapsed time.Duration) bool { return elapsed < outage })
-		if len(written) != count || !slices.IsSorted(written) || tries-count > 16+int(outage.Seconds()) {
+		if len(written) != count || !slices.IsSorted(written) || tries-count > 2*outageRecords+16+int(outage.Seconds()) {
 			t.Fatalf("seed %d: %d tries in %v wrote %v", seed, tries, outage, written)
 		}
 	}
@@ -68,4 +68,15 @@ func TestBadBatchesHoldUpNoOthers(t *testing.T) {
 			t.Fatalf("seed %d: wrote %v of %v", seed, written, good)
 		}
 	}
+}
+
+func TestShortRunsOfBadBatchesCostNoPause(t *testing.T) {
+	t.Parallel()
+	play(t, 10*outageRecords, func(n int, elapsed time.Duration) bool {
+		good := n%outageRecords == outageRecords-1
+		if good && elapsed > 0 {
+			t.Fatalf("batch %d waited for %v", n, elapsed)
+		}
+		return !good
+	})
 }
