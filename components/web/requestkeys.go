@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
 )
 
@@ -21,10 +22,10 @@ func newRequestKeys(task topology.Task, field string) requestKeys {
 	return requestKeys{field, uuid.NewSHA1(uuid.Nil, []byte(task.Spec().Name+"/"+task.Component()))}
 }
 
-// idOf returns what identifies a tuple: its field, or else random text.
+// idOf returns what identifies a tuple: its stream and field, since two streams may use the same ids, or else random text.
 func (k requestKeys) idOf(in topology.Tuple) []byte {
 	if k.field != "" && !in.Field(k.field).IsNil() {
-		return in.Field(k.field).AppendKey(nil)
+		return in.Field(k.field).AppendKey(sink.AppendItem(sink.AppendItem(nil, in.Source()), in.Stream()))
 	}
 	return []byte(rand.Text())
 }

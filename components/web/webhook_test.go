@@ -290,6 +290,20 @@ func TestAKeyFromAFieldOutlastsItsTask(t *testing.T) {
 	}
 }
 
+func TestTwoInputsWithTheSameIDsHaveDifferentKeys(t *testing.T) {
+	t.Parallel()
+	keys := make(chan string, 2)
+	server := serve(t, func(_ http.ResponseWriter, r *http.Request) { keys <- r.Header.Get("Idempotency-Key") })
+	b := topology.New("hook")
+	b.UseSpout("orders", sequence.Spout{Count: new(int64(1))})
+	b.UseSpout("refunds", sequence.Spout{Count: new(int64(1))})
+	b.UseBolt("out", web.Webhook{URL: secretURL(server), IdempotencyKey: "n"}).Shuffle("orders").Shuffle("refunds")
+	complete(t, b)
+	if one, another := <-keys, <-keys; one == another {
+		t.Errorf("both have the key %s", one)
+	}
+}
+
 func TestARecordThatBreaksTheConnectionIsBlamed(t *testing.T) {
 	t.Parallel()
 	server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
