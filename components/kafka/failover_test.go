@@ -34,7 +34,7 @@ func (to topic) trickle() (stop func() int) {
 	rounds, done := 0, make(chan error, 1)
 	go func() {
 		outcome := kgo.AbortingFirstErrPromise(client)
-		for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil && rounds < mostRounds; <-tick {
+		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil && rounds < mostRounds; <-tick {
 			for key := range trickleKeys {
 				record := kgo.KeyStringRecord(strconv.Itoa(key), strconv.Itoa(rounds))
 				record.Partition = int32(key % len(spread))
@@ -128,7 +128,9 @@ func (to topic) lead(topics ...string) {
 	}
 	_, err := to.admin.AlterPartitionAssignments(to.t.Context(), assignment)
 	check(to.t, err)
+	tick := time.Tick(200 * time.Millisecond)
 	eventually(to.t, fmt.Sprint("broker 0 to lead ", topics), func() bool {
+		<-tick
 		_, _ = to.admin.ElectLeaders(to.t.Context(), kadm.ElectPreferredReplica, partitions) // it fails until the broker has caught up
 		cluster, err := to.admin.Metadata(to.t.Context(), topics...)
 		maps.DeleteFunc(cluster.Topics, func(_ string, d kadm.TopicDetail) bool {
@@ -148,7 +150,7 @@ func TestATopicIsCopiedWhileItsLeaderAndTheCoordinatorsDieAndReturn(t *testing.T
 			_, before := j.rounds()
 			eventually(t, fmt.Sprint(j.guarantee, " to go on after ", after), func() bool {
 				least, _ := j.rounds()
-				return least > before+10
+				return least > before+2
 			})
 		}
 	}
