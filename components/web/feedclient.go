@@ -40,7 +40,7 @@ type feedClient struct {
 	idleTimeout, pollInterval time.Duration
 	reader                    eventReader
 	document                  document
-	warnOfEcho                sync.Once
+	warnOfDoubt               sync.Once
 
 	// events is closed when the server says that there will be no more. Each event in it has acquired its size from
 	// room.
@@ -138,7 +138,7 @@ func (f *feedClient) follow(parent context.Context) (fetch, error) {
 		return fetch{}, errors.New("the server sent a web page, and not server-sent events or JSON Lines")
 	}
 	f.outage.Store(nil)
-	result, err := f.read(parent, resp, timedReader{resp.Body, timer, f.idleTimeout}, kind == "text/event-stream")
+	result, err := f.read(parent, resp, timedReader{resp.Body, timer, f.idleTimeout}, kind == "text/event-stream", began)
 	if err != nil {
 		return fetch{worked: result.worked}, describe(cmp.Or(context.Cause(ctx), err))
 	}
@@ -146,35 +146,50 @@ func (f *feedClient) follow(parent context.Context) (fetch, error) {
 	return result, nil
 }
 
-// read decides whether a reply is a document or a stream, and passes its records on.
-func (f *feedClient) read(ctx context.Context, resp *http.Response, body io.Reader, events bool) (fetch, error) {
+// read decides whether a reply is a document or a stream, and passes its records on. began is the time of the request.
+func (f *feedClient) read(ctx context.Context, resp *http.Response, body io.Reader, events bool, began time.Time) (fetch, error) {
+	versioned, sized := hasVersion(resp.Header), resp.ContentLength >= 0
 	switch {
 	case f.mode == Stream:
 		return f.readStream(ctx, body, events)
-	case f.mode == Document || marked(resp, events):
+	case f.mode == Document, versioned && (sized || !events && resp.Header.Get("ETag") != ""):
 		return f.readDocument(ctx, resp.Header, body, events)
 	}
 	proven, within := f.document.memory.unmarked, wholeWithin
-	if proven {
+	if proven || sized {
 		within = provenWithin
 	}
 	ahead := newReadAhead(body, within)
 	body = ahead.Reader
 	switch {
-	case proven && !ahead.slow, ahead.whole && hasValidator(resp):
+	case proven && !ahead.slow, versioned && ahead.whole, sized && !ahead.whole:
 		return f.readDocument(ctx, resp.Header, body, events)
 	case !ahead.whole:
 		f.document.memory.unmarked = false
 		return f.readStream(ctx, body, events)
 	}
-	repeat, echo := f.document.recall(ahead.start, events, resp.ContentLength >= 0)
-	if echo {
-		f.warnOfEcho.Do(func() {
-			f.task.Log().Warn("the feed sent the same record again and ended; if the URL is a document and not a stream, set mode: document")
+	repeat := f.repeats(ahead.start, events, time.Since(began) < promptWithin)
+	result, err := f.readDocument(ctx, resp.Header, body, events)
+	if !f.document.memory.unmarked {
+		f.document.conditions = nil // A queue's framework would answer 304 in place of a batch that is like the last.
+	}
+	return fetch{worked: result.worked, document: repeat}, err
+}
+
+// repeats reports whether a whole reply with no version starts with the last one again. If not, it forgets the last.
+func (f *feedClient) repeats(body []byte, events, prompt bool) bool {
+	same, telling := f.document.recall(body, events)
+	repeat := same && (telling || prompt && !events)
+	if same && !telling {
+		f.warnOfDoubt.Do(func() {
+			f.task.Log().Warn("the feed sent the same record again; set mode to stream if each copy counts, or else to document", "emitted", !repeat)
 		})
 	}
-	result, err := f.readDocument(ctx, resp.Header, body, events)
-	return fetch{worked: result.worked && !echo, document: repeat}, err
+	if !repeat {
+		f.document.memory = documentMemory{}
+	}
+	f.document.memory.unmarked = same && telling && !events
+	return repeat
 }
 
 func (f *feedClient) begin(body io.Reader) {

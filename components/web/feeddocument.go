@@ -7,16 +7,19 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 )
 
 const (
-	// A reply of unknown length may be a document if it ends within wholeWithin and maxBuffered. Once the URL has proved
-	// to be one, it has provenWithin.
+	// A reply may be a document if it ends within wholeWithin and maxBuffered. With a length, or once the URL has proved to
+	// be one, it has provenWithin.
 	wholeWithin, provenWithin = time.Second, 10 * time.Second
 	// A file that was modified within settledAfter may still be changing. Its validators count in whole seconds, and
 	// would not show that.
 	settledAfter = 2 * time.Second
+	// A server that takes longer than promptWithin may have held the request until it had news.
+	promptWithin = 200 * time.Millisecond
 )
 
 // document is what a feed knows of its URL's replies, so that one which comes again repeats no record.
@@ -24,24 +27,18 @@ type document struct {
 	memory documentMemory
 	// conditions are the headers that make the server answer 304 if nothing has changed.
 	conditions http.Header
-	// shrank says that the last fetch only lacked records. A file looks like that while it is written again, so it takes
-	// two such fetches to forget them.
+	// shrank says that the last fetch only lacked records, and the file had just been modified. It looks like that while
+	// it is written again, so it takes two such fetches to forget them.
 	shrank bool
 	// unfinished is the digest of the last line that was left for a later fetch.
 	unfinished uint64
 }
 
-// marked reports whether a reply's headers show it to be a document. Events are more likely a stream, so they need more
-// proof: a server that is polled for them gives their length too.
-func marked(resp *http.Response, events bool) bool {
-	if events {
-		return hasValidator(resp) && resp.ContentLength >= 0
-	}
-	return resp.Header.Get("ETag") != "" || resp.ContentLength >= 0
-}
-
-func hasValidator(resp *http.Response) bool {
-	return resp.Header.Get("ETag") != "" || resp.Header.Get("Last-Modified") != ""
+// hasVersion reports whether a reply says that it is a version of a document. A length or a weak ETag does not, since
+// web frameworks add those to every reply, also of a queue.
+func hasVersion(header http.Header) bool {
+	etag := header.Get("ETag")
+	return header.Get("Last-Modified") != "" || etag != "" && !strings.HasPrefix(etag, "W/")
 }
 
 // digest leaves out an id that the event only inherits, which depends on where the last fetch ended.
@@ -56,16 +53,13 @@ func (e event) digest() uint64 {
 	return digest
 }
 
-// recall prepares the memory for a whole reply that may be a document, or a stream that ended at once. It counts as a
-// document only if it starts with all of the last reply, and a stream could hardly send that twice: it has different
-// records, an id or a length. echo says that the reply is like the last, but that this proves nothing.
-func (d *document) recall(body []byte, events, sized bool) (repeat, echo bool) {
+// recall compares a whole reply with the last. same says that it starts with all of that, and telling that a stream could
+// hardly send that twice, since it has different records or an id.
+func (d *document) recall(body []byte, events bool) (same, telling bool) {
 	reader := eventReader{in: bufio.NewReader(bytes.NewReader(body))}
 	var read prefix
 	var first uint64
-	telling := sized
-	e, err := reader.next(events)
-	for ; err == nil && read.records < d.memory.records; e, err = reader.next(events) {
+	for e, err := reader.next(events); err == nil && read.records < d.memory.records; e, err = reader.next(events) {
 		if len(e.data) == 0 {
 			continue
 		}
@@ -76,13 +70,7 @@ func (d *document) recall(body []byte, events, sized bool) (repeat, echo bool) {
 		telling = telling || e.ownID || digest != first
 		read = read.with(digest)
 	}
-	same := read.records > 0 && read == d.memory.prefix
-	if !same || !telling {
-		d.memory = documentMemory{}
-		return false, same && err != nil
-	}
-	d.memory.unmarked = err != nil && !events
-	return true, false
+	return read.records > 0 && read == d.memory.prefix, telling
 }
 
 // readNew passes on the records that the last fetch did not have, each with the memory that includes it.
@@ -117,7 +105,7 @@ func (d *document) readNew(header http.Header, next func() (event, error), deliv
 }
 
 func (d *document) end(c *comparison, header http.Header, settled bool) error {
-	d.shrank = c.shrank() && !d.shrank
+	d.shrank = !settled && c.shrank() && !d.shrank
 	if d.shrank {
 		return nil
 	}

@@ -160,7 +160,13 @@ func TestAStreamKeepsRecordsThatLookLikeEarlierOnes(t *testing.T) {
 			stream(w, "data: a\n\ndata: b\n\n")
 			panic(http.ErrAbortHandler)
 		}, "abab"},
-		"it is said to": {web.Stream, func(w http.ResponseWriter, _ int32) { _, _ = io.WriteString(w, "a\nb\n") }, "abab"},
+		"it is a queue": {"", func(w http.ResponseWriter, call int32) { fmt.Fprint(w, call, "\na\n") }, "1a2a"},
+		"a framework tags each reply": {"", func(w http.ResponseWriter, call int32) {
+			w.Header().Set("ETag", fmt.Sprintf(`W/"%d"`, call))
+			fmt.Fprint(w, call, "\na\n")
+		}, "1a2a"},
+		"it is a long poll": {"", func(w http.ResponseWriter, _ int32) { time.Sleep(300 * time.Millisecond); fmt.Fprintln(w, "a") }, "aa"},
+		"it is said to":     {web.Stream, func(w http.ResponseWriter, _ int32) { _, _ = io.WriteString(w, "a\nb\n") }, "abab"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -182,4 +188,16 @@ func TestAStreamKeepsRecordsThatLookLikeEarlierOnes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARecordThatLeavesADocumentIsNewWhenItReturns(t *testing.T) {
+	t.Parallel()
+	versions := []string{"a\nb\n", "a\n", "a\nb\n", "", "a\n"}
+	var calls atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		version := min(int(calls.Add(1)), len(versions)) - 1
+		w.Header().Set("ETag", fmt.Sprintf(`"%d"`, version))
+		_, _ = io.WriteString(w, versions[version])
+	})
+	wantRecords(t, openFeed(t, web.Feed{URL: secretURL(server), PollInterval: briskly}), "a", "b", "b", "a")
 }

@@ -21,9 +21,12 @@ func (s storedPositions) get(split string) (string, bool) {
 	return position, ok
 }
 
+var justModified = http.Header{"Date": {"Tue, 01 Jan 2030 00:00:01 GMT"}, "Last-Modified": {"Tue, 01 Jan 2030 00:00:00 GMT"}}
+
 // fetchLines gives a document some lines, and then an error. It returns the new ones, and stores the position of each.
+// They are of a file that has just been modified.
 func fetchLines(d *document, stored storedPositions, lines []string, end error) (emitted []string, err error) {
-	_, err = d.readNew(nil, func() (event, error) {
+	_, err = d.readNew(justModified, func() (event, error) {
 		if len(lines) == 0 {
 			return event{}, end
 		}
@@ -121,11 +124,10 @@ func TestADocumentWithTooManyRecordsToStoreMayStillGrow(t *testing.T) {
 func TestALastLineThatIsStillBeingWrittenWaitsForTheNextFetch(t *testing.T) {
 	var d document
 	var got []string
-	header := http.Header{"Date": {"Tue, 01 Jan 2030 00:00:01 GMT"}, "Last-Modified": {"Tue, 01 Jan 2030 00:00:00 GMT"}}
 	for _, text := range []string{"a\nb", "a\nbc", "a\nbcd\n{}", "a\nbcd\n{}\ne", "a\nbcd\n{}\ne"} {
 		var f feedClient
 		f.begin(strings.NewReader(text))
-		_, err := d.readNew(header, f.reader.nextLine, func(e event) error { got = append(got, string(e.data)); return nil })
+		_, err := d.readNew(justModified, f.reader.nextLine, func(e event) error { got = append(got, string(e.data)); return nil })
 		if err != nil || len(d.conditions) > 0 {
 			t.Fatal(err, d.conditions)
 		}
@@ -178,4 +180,20 @@ func FuzzStoredDocument(f *testing.F) {
 			t.Fatal(first, second, err)
 		}
 	})
+}
+
+func TestOneRecordThatComesAgainIsARepeatOnlyIfItComesAtOnce(t *testing.T) {
+	for _, prompt := range []bool{true, false} {
+		var f feedClient
+		f.warnOfDoubt.Do(func() {})
+		var got []string
+		for _, status := range []string{"up", "up", "down", "up", "up"} {
+			f.repeats([]byte(status), false, prompt)
+			emitted, _ := fetchLines(&f.document, storedPositions{}, []string{status}, io.EOF)
+			got = append(got, emitted...)
+		}
+		if want := map[bool]string{true: "[up down up]", false: "[up up down up up]"}[prompt]; fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
 }
