@@ -10,43 +10,47 @@ import (
 	"github.com/galestream/gale/components/internal/sink"
 )
 
-// probeKeys are the keys that a probe tries: the last that was written, and those of the latest tuples. The latter
-// may be the only ones that the user may write, while they wait behind one that it may not.
-type probeKeys struct {
-	written string
-
-	mu     sync.Mutex
-	latest [64]string
-	count  int
+// latestKeys has the keys of the latest tuples, which include all that a task holds.
+type latestKeys struct {
+	mu    sync.Mutex
+	ring  [8192]string
+	count int
 }
 
-// arrived may be called during a write.
-func (p *probeKeys) arrived(key string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.latest[p.count%len(p.latest)] = key
-	p.count++
+// add may be called during a write.
+func (l *latestKeys) add(key string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ring[l.count%len(l.ring)] = key
+	l.count++
 }
 
-func (p *probeKeys) all() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	keys := slices.Clone(p.latest[:min(p.count, len(p.latest))])
-	if p.written != "" {
-		keys = append(keys, p.written)
-	}
+func (l *latestKeys) distinct() []string {
+	l.mu.Lock()
+	keys := slices.Clone(l.ring[:min(l.count, len(l.ring))])
+	l.mu.Unlock()
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
 
-// probe sends writes that have a mistake in them. The server checks its state and the user's permissions when it queues
-// a command, and finds the mistake only when it runs it.
+// probe finds out whether the server would take a write to any key in use. The only such key may be waiting behind one
+// that the user may not write. It never answers sink.Unknown, which would let a key's newer value be written first.
 func (w *writer) probe(context.Context) sink.Evidence {
+	if w.writableKey != "" && w.findWritable([]string{w.writableKey}) || w.findWritable(w.latestKeys.distinct()) {
+		return sink.Works
+	}
+	w.conn.hangUp()
+	return sink.Down
+}
+
+// findWritable sends writes that have a mistake in them. The server checks its state and the user's permissions when it
+// queues a command, and finds the mistake only when it runs it.
+func (w *writer) findWritable(keys []string) bool {
 	var writes []*goredis.Cmd
 	err := w.conn.call(func(ctx context.Context) error {
 		pipe := w.conn.Pipeline()
 		pipe.Do(ctx, "multi")
-		for _, key := range w.probeKeys.all() {
+		for _, key := range keys {
 			if w.settings.Stream != "" {
 				writes = append(writes, pipe.Do(ctx, "xadd", key, "0-0", "field", "value"))
 			} else {
@@ -57,13 +61,10 @@ func (w *writer) probe(context.Context) sink.Evidence {
 		_, err := pipe.Exec(ctx)
 		return err
 	})
-	forbidden := isReply(err, "NOPERM")
-	if err == nil || forbidden && slices.ContainsFunc(writes, func(write *goredis.Cmd) bool { return write.Val() == "QUEUED" }) {
-		return sink.Works
+	queued := slices.IndexFunc(writes, func(write *goredis.Cmd) bool { return write.Val() == "QUEUED" })
+	if queued < 0 || err != nil && !isReply(err, "NOPERM") {
+		return false
 	}
-	w.conn.hangUp()
-	if forbidden {
-		return sink.Unknown
-	}
-	return sink.Down
+	w.writableKey = keys[queued]
+	return true
 }

@@ -29,8 +29,10 @@ type writer struct {
 	// checked is the client that has shown that it may use transactions.
 	checked *goredis.Client
 	// unanswered is a transaction of the current batch that the server may yet run, or nil.
-	unanswered     *transaction
-	probeKeys      probeKeys
+	unanswered *transaction
+	// writableKey is the last that the server took, or would have.
+	writableKey    string
+	latestKeys     latestKeys
 	forbiddenSince time.Time
 }
 
@@ -67,7 +69,7 @@ func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, err
 	if w.settings.Stream != "" && len(r.pairs) == 0 {
 		return nil, 0, topology.BadRecord(errors.New("every field is nil, and a stream's entry needs one"))
 	}
-	w.probeKeys.arrived(key)
+	w.latestKeys.add(key)
 	return append(records, r), len(in.Pack()), nil // the whole tuple is held, with the fields that are not written
 }
 
@@ -169,7 +171,7 @@ func (w *writer) settle(batch *sink.Batch[record], tx *transaction) error {
 	}
 	batch.Written(written...)
 	if len(written) > 0 {
-		w.probeKeys.written = batch.Records[written[len(written)-1]].key
+		w.writableKey = batch.Records[written[len(written)-1]].key
 		w.conn.worked = true
 	}
 	if failure != nil {

@@ -61,6 +61,41 @@ func TestAUserWhoMayWriteNothingFailsANewTaskAndLaterIsAnOutage(t *testing.T) {
 	s.same(s.values("out:k"), []any{"0", "1"})
 }
 
+func TestAPermissionThatIsGoneForAWhileReordersNothing(t *testing.T) {
+	s, address := newStore(t).behindProxy("")
+	d := s.bolt(redis.Bolt{Hash: "h:{k}"})
+	s.check(d.Feed("k", "before").Wait())
+	// The first of these holds the bolt up until the others are in one batch.
+	fed := make(chan struct{})
+	address.before.Store(&trap{"holder", func() bool { <-fed; return true }})
+	d.Feed("k", "holder")
+	s.await("the write", func() bool { return address.before.Load() == nil })
+	older, newer := d.Feed("k", "older"), d.Feed("k", "newer")
+	allow := func(permission string) { s.Client.Do(s.Context(), "acl", "setuser", "default", permission) }
+	address.before.Store(&trap{"older", func() bool { allow("-hset"); return true }})
+	close(fed)
+	s.await("some tries", func() bool { return len(d.Reported()) > 1 })
+	address.before.Store(&trap{"newer", func() bool { allow("+hset"); return true }})
+	s.check(older.Wait())
+	s.check(newer.Wait())
+	s.same(s.do("hget", "h:k", "v"), "newer")
+}
+
+func TestAKeyThatTheUserMayWriteIsFoundAmongManyOthers(t *testing.T) {
+	s := newStore(t)
+	s.do("acl", "setuser", "default", "resetkeys", "~out:good")
+	d, err := jobtest.UseBolt(redis.Bolt{URL: topology.Secret{Text: s.url}, Stream: "out:{k}"}, jobtest.From("rows", "k", "v"), jobtest.Restarted())
+	s.check(err)
+	defer d.Close()
+	d.Feed("secret", 0)
+	d.AwaitReport()
+	good := d.Feed("good", 1)
+	for n := range 100 {
+		d.Feed("secret", n)
+	}
+	s.check(good.Wait())
+}
+
 func TestAUserWhoMayNotUseMultiDoesNotRepeatEntriesForEver(t *testing.T) {
 	s := newStore(t)
 	s.do("acl", "setuser", "default", "-multi")
