@@ -21,9 +21,9 @@ const (
 	idCount   = 4096
 	// longestWait bounds the wait for entries, or for room for them, and so how late an ack is.
 	longestWait = 100 * time.Millisecond
-	// beatenFor is the pause of a task that was woken for an entry which another then got. Without it, each entry of a
-	// trickle would cost the server a read for every task.
-	beatenFor = 20 * time.Millisecond
+	// A task that has caught up reads at most every readEvery, and pauses for beatenFor if it was woken for an entry which
+	// another then got. Otherwise each entry of a trickle would cost the server an audit and a read for every task.
+	readEvery, beatenFor = 5 * time.Millisecond, 20 * time.Millisecond
 	// scanStart is both the start of a scan of pending entries, and what the server returns at its end.
 	scanStart = "0-0"
 )
@@ -56,14 +56,14 @@ type consumer struct {
 
 	// lastDelivered is the group's last delivered id, as far as the task knows. readAt is when it last got a new entry.
 	lastDelivered      string
-	readAt             time.Time
+	readAt, nextReadAt time.Time
 	readSinceAudit     bool
 	auditing, removing chore
 }
 
 func newConsumer(task topology.Task, settings Spout, conn *connection) *consumer {
 	c := &consumer{
-		Spout: settings, task: task, conn: conn, name: consumerName(task, task.Index()), reclaimFrom: scanStart, leftUpTo: scanStart,
+		Spout: settings, task: task, conn: conn, name: fmt.Sprint(consumerPrefix(task), task.Index()), reclaimFrom: scanStart, leftUpTo: scanStart,
 		held: pendingEntries{entries: map[string]pendingEntry{}}, batches: make(chan []goredis.XMessage, 2),
 	}
 	if !task.Durable() {
@@ -342,6 +342,7 @@ func (c *consumer) awaitNew(ctx context.Context, now time.Time) ([]goredis.XMess
 	if !c.auditing.allowed(now) {
 		return c.fetch(ctx, c.read(ctx, ">", "block", longestWait.Milliseconds()))
 	}
+	retry.Sleep(ctx, time.Until(c.nextReadAt))
 	pipe, read := c.conn.Pipeline(), c.read(ctx, ">")
 	wait := pipe.Do(ctx, "xread", "count", 1, "block", longestWait.Milliseconds(), "streams", c.Stream, c.lastDelivered)
 	audit := c.audit(ctx, pipe)
@@ -353,7 +354,9 @@ func (c *consumer) awaitNew(ctx context.Context, now time.Time) ([]goredis.XMess
 	case err != nil:
 		return nil, err
 	case wait.Err() == nil && len(entries) == 0:
-		retry.Sleep(ctx, beatenFor)
+		c.nextReadAt = time.Now().Add(beatenFor)
+	case wait.Err() == nil && len(entries) < readCount:
+		c.nextReadAt = time.Now().Add(readEvery)
 	case !errors.Is(wait.Err(), goredis.Nil):
 		refusal = cmp.Or(refusal, wait.Err())
 	}

@@ -98,9 +98,8 @@ func (s Spout) OpenSpout(task topology.Task) (topology.Spout, error) {
 
 func spoutName(task topology.Task) string { return task.Spec().Name + "." + task.Component() }
 
-func consumerName(task topology.Task, index int) string {
-	return fmt.Sprint(spoutName(task), ".", index)
-}
+// consumerPrefix and a task's index are the name of its consumer.
+func consumerPrefix(task topology.Task) string { return spoutName(task) + "." }
 
 // reader is the side of a task that Gale calls.
 type reader struct {
@@ -163,6 +162,10 @@ func (r *reader) Close() error {
 		<-r.stopped
 		if err := r.conn.call(r.ackLast); err != nil {
 			r.task.Log().Warn("some entries stay pending, and will be read again", "error", err)
+		}
+		if r.joined && r.readSinceAudit {
+			// Redis 7.0 would forget the last reads in a restart, and they could then pass for a loss.
+			_ = r.conn.call(func(ctx context.Context) error { return r.auditAlone(ctx, time.Now()) }) // nothing else depends on it
 		}
 	})
 	return nil

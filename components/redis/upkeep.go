@@ -26,10 +26,10 @@ func (ch *chore) allowed(now time.Time) bool { return !now.Before(ch.retryAt) }
 
 // excuse puts a chore off if err is the server's refusal of it. It returns any other error.
 func (c *consumer) excuse(ch *chore, warning string, err error, now time.Time) error {
-	if !isReply(err, "NOPERM", "ERR") {
+	if !isReply(err, "NOPERM", "ERR") || isReply(err, noSuchKey) {
 		return err
 	}
-	if ch.retryAt.IsZero() {
+	if ch.retryAt.IsZero() && c.task.Index() == 0 {
 		c.task.Log().Warn(warning+"; the user needs the permissions +@stream and +eval", "stream", c.Stream, "error", err)
 	}
 	ch.retryAt = now.Add(refusedFor)
@@ -70,15 +70,13 @@ func (c *consumer) reportTrimmed(audit *goredis.Cmd) error {
 	return nil
 }
 
+// removeDeadConsumers removes those of tasks that the spout no longer has.
 func (c *consumer) removeDeadConsumers(ctx context.Context, now time.Time) error {
 	if c.task.Index() > 0 || !c.removing.allowed(now) {
 		return nil
 	}
-	args := []any{c.Group, c.reclaimAfter().Milliseconds()}
-	for i := range c.task.Count() {
-		args = append(args, consumerName(c.task, i))
-	}
-	return c.excuse(&c.removing, "dead consumers cannot be removed", c.conn.Eval(ctx, consumersScript, []string{c.Stream}, args...).Err(), now)
+	err := c.conn.Eval(ctx, consumersScript, []string{c.Stream}, c.Group, c.reclaimAfter().Milliseconds(), consumerPrefix(c.task), c.task.Count()).Err()
+	return c.excuse(&c.removing, "dead consumers cannot be removed", err, now)
 }
 
 // updateGauges does so only in the first task, since the status adds up a gauge over the tasks.

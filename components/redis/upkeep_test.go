@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/galestream/gale/components/redis"
+	server "github.com/galestream/gale/internal/servers/redis"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 )
@@ -91,25 +94,52 @@ func TestRemovingWhatWasReadOrNeverWantedIsNoLoss(t *testing.T) {
 	}
 }
 
-func TestDeadConsumersAreRemovedOnceTheirEntriesAreClaimed(t *testing.T) {
+func TestAServerThatRestartsAfterTheSpoutStoppedShowsNoLoss(t *testing.T) {
+	t.Parallel()
+	durable := server.ForTest(t, "--appendonly", "yes", "--enable-debug-command", "yes")
+	s := store{t, durable, durable.URL()}
+	s.burst(2000, 2000)
+	first := s.spout(redis.Spout{})
+	s.await("the task to be full", func() bool {
+		groups := s.Client.XInfoGroups(s.Context(), "in").Val()
+		return len(groups) == 1 && groups[0].Pending == 768
+	})
+	s.check(first.Close())
+	s.do("debug", "loadaof")
+	s.do("xtrim", "in", "maxlen", 2000-768)
+	second := s.spout(redis.Spout{})
+	s.await("a read", func() bool { emits, _ := second.Poll(); return len(emits) > 0 })
+	s.same(trimmedUnread(second), int64(0))
+}
+
+func TestOnlyTheSpoutsDeadConsumersAreRemovedOnceTheirEntriesAreClaimed(t *testing.T) {
 	s, address := newStore(t).behindProxy("")
 	s.add(1)
 	settings := redis.Spout{ReclaimAfter: topology.Duration(time.Second)}
 	gone := s.spout(settings, jobtest.AsTask(1, 2))
 	s.wantEmits(gone, "1")
 	s.check(gone.Close())
-	s.do("xgroup", "createconsumer", "in", "g", "empty")
-	// This one gets an entry just as it is about to be removed.
-	s.do("xgroup", "createconsumer", "in", "g", "late")
-	s.await("idleness", func() bool { return s.Client.XInfoConsumers(s.Context(), "in", "g").Val()[1].Idle > time.Second })
+	consumers := func() []goredis.XInfoConsumer { return s.Client.XInfoConsumers(s.Context(), "in", "g").Val() }
+	prefix := strings.TrimSuffix(consumers()[0].Name, "1")
+	// The last gets an entry just as it is about to be removed.
+	late := prefix + "3"
+	for _, name := range []string{"7", prefix + "2", prefix + "2.0", late} {
+		s.do("xgroup", "createconsumer", "in", "g", name)
+	}
+	s.await("idleness", func() bool { return consumers()[4].Idle > time.Second })
 	address.before.Store(&trap{"DELCONSUMER", func() bool {
-		s.Client.Eval(s.Context(), `redis.call('xadd', 'in', 2, 'n', 2) return redis.call('xreadgroup', 'group', 'g', 'late', 'streams', 'in', '>')`, nil)
+		s.Client.Eval(s.Context(), `redis.call('xadd', 'in', 2, 'n', 2) return redis.call('xreadgroup', 'group', 'g', ARGV[1], 'streams', 'in', '>')`, nil, late)
 		time.Sleep(1100 * time.Millisecond)
 		return true
 	}})
 	d := s.spout(settings)
 	s.wantEmits(d, "1", "2")
-	s.await("one consumer", func() bool { return len(s.Client.XInfoConsumers(s.Context(), "in", "g").Val()) == 1 })
+	s.await("fewer consumers", func() bool { return len(consumers()) <= 3 })
+	var left []string
+	for _, consumer := range consumers() {
+		left = append(left, consumer.Name)
+	}
+	s.same(left, []string{"7", prefix + "0", prefix + "2.0"})
 	s.same(len(s.pending()), 2)
 }
 
