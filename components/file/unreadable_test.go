@@ -98,6 +98,28 @@ func TestAPatternSkipsNothingThatItCannotRead(t *testing.T) {
 	}
 }
 
+func TestAWildcardDoesNotMeanTheSystemsFolders(t *testing.T) {
+	if !withoutRoot(t) {
+		return
+	}
+	dir := t.TempDir()
+	write(t, dir, "a/in/x.log", "a\n")
+	check(t, errors.Join(os.Mkdir(dir+"/lost+found", 0), os.Mkdir(dir+"/.Trash-0", 0), os.Symlink("me@host.1", dir+"/.#notes")))
+	for _, pattern := range []string{"*/in/*.log", "*/*/x.log"} {
+		_, err := read(dir+"/"+pattern, 1)
+		check(t, err)
+		l := newTail(t, dir, pattern, file.Spout{})
+		l.want(0, "a")
+		if reported := l.task.Reported(); len(reported) > 0 {
+			t.Errorf("with follow it reported %v", reported)
+		}
+	}
+	for _, pattern := range []string{"lost+found/*", ".T*/*"} {
+		_, err := read(dir+"/"+pattern, 1)
+		wantFatal(t, err, "permission denied")
+	}
+}
+
 func TestAnUnreadableFolderIsNotFollowed(t *testing.T) {
 	if !withoutRoot(t) {
 		return

@@ -55,6 +55,10 @@ func Glob(pattern string) (paths []string, unreadable Unreadable, err error) {
 
 func isHidden(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
 
+// isIncidental reports whether a name is of the kind that systems and tools put among a user's folders, and often let
+// no one else read.
+func isIncidental(path string) bool { return isHidden(path) || filepath.Base(path) == "lost+found" }
+
 // search gathers the errors of one Glob.
 type search struct {
 	unreadable Unreadable
@@ -67,27 +71,30 @@ func (s *search) expand(pattern string) (paths []string) {
 		s.invalid = err
 		return nil
 	}
-	folders := []string{parent + "."}
-	if hasWildcards(parent) {
-		folders = s.expand(strings.TrimRight(parent, "/"))
+	if !hasWildcards(parent) {
+		paths, err := s.matchIn(parent+".", name)
+		s.note(filepath.Clean(parent), err)
+		return paths
 	}
-	for _, folder := range folders {
-		paths = append(paths, s.matchIn(folder, name)...)
+	for _, folder := range s.expand(strings.TrimRight(parent, "/")) {
+		found, err := s.matchIn(folder, name)
+		if !isIncidental(folder) || isIncidental(parent) {
+			s.note(folder, err)
+		}
+		paths = append(paths, found...)
 	}
 	return paths
 }
 
-func (s *search) matchIn(folder, pattern string) (paths []string) {
+// matchIn returns the matches in one folder, and any error in searching it.
+func (s *search) matchIn(folder, pattern string) (paths []string, err error) {
 	if !hasWildcards(pattern) {
-		_, err := os.Lstat(folder + "/" + pattern)
-		s.note(filepath.Clean(folder), err)
-		if err != nil || pattern == "" {
-			return nil
+		if _, err := os.Lstat(folder + "/" + pattern); err != nil || pattern == "" {
+			return nil, err
 		}
-		return []string{filepath.Join(folder, pattern)}
+		return []string{filepath.Join(folder, pattern)}, nil
 	}
 	entries, err := os.ReadDir(folder)
-	s.note(filepath.Clean(folder), err)
 	for _, entry := range entries {
 		matched, err := filepath.Match(pattern, entry.Name())
 		if err != nil {
@@ -97,7 +104,7 @@ func (s *search) matchIn(folder, pattern string) (paths []string) {
 			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	return paths
+	return paths, err
 }
 
 // note keeps an error from a folder, unless it shows that nothing there can match.
