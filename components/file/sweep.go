@@ -46,6 +46,8 @@ func (f *folder) sweep() (recent []string) {
 			// The run's own staged journals go with its checkpoints.
 		case ext == finalExt:
 			failure = committable{Output: o}.publishFinal()
+		case ext == ledgerExt && f.task.Restarted():
+			// Where locks do not reach other machines, this could restart a live job, which would do the same in return.
 		case ext == ledgerExt || ext == closedLedgerExt:
 			failure = f.sweepStaged(o, ext)
 		}

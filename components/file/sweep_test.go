@@ -19,8 +19,8 @@ import (
 
 var quiet = jobtest.Logger(slog.New(slog.DiscardHandler))
 
-// dropLocks has the effect of a crash, or of a mount whose locks do not reach other machines. The tasks' open files stay
-// as they are, so this is only for tasks that will do nothing more.
+// dropLocks has the effect of a crash, or of a mount whose locks do not reach other machines. What a task records after
+// it no longer reaches its ledger.
 func dropLocks(t rapid.TB, dir string) {
 	for _, path := range glob(t, dir+"/.gale/*.prepared") {
 		data, err := os.ReadFile(path)
@@ -161,4 +161,16 @@ func TestMarkersDoNotPileUpAndAnOldRunStillKnowsItsFolder(t *testing.T) {
 	manyRuns()
 	_, err = openSink("out", run)
 	wantFatal(t, err, "must be shared by all nodes")
+}
+
+// Otherwise two jobs that do not see each other's locks would roll each other back for ever.
+func TestARestartedJobTakesNoOtherJobsLedger(t *testing.T) {
+	dir := t.TempDir()
+	live := openExact(t, into(dir))
+	live.commit(live.prepare(1))
+	dropLocks(t, dir)
+	restarted := openExact(t, into(dir), jobtest.Restarted())
+	restarted.end(3)
+	live.end(2)
+	wantVisible(t, dir, records(1, 2, 3))
 }
