@@ -134,7 +134,7 @@ func findInputs(pattern string) ([]input, error) {
 	if err := cmp.Or(err, unreadable.Err()); err != nil {
 		return nil, err
 	}
-	var inputs []input
+	inputs := make([]input, 0, min(len(matches), MaxFiles))
 	for _, path := range matches {
 		info, err := disk.Stat(path)
 		switch {

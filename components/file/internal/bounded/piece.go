@@ -55,7 +55,7 @@ func (r *pieceReader) endPiece(nextPath string) error {
 // beginPiece goes to the first line of p that starts at or after offset, or to the first record of a Whole file.
 // It returns io.EOF if there is none.
 func (r *pieceReader) beginPiece(p piece, offset int64) (err error) {
-	if p.Path != r.piece.Path {
+	if p.input != r.piece.input {
 		r.counted = record.Place{}
 	}
 	r.piece, r.entered, r.inPiece = p, 0, true
@@ -74,7 +74,7 @@ func (r *pieceReader) beginPiece(p piece, offset int64) (err error) {
 }
 
 func (r *pieceReader) openAtStart() (err error) {
-	r.file, err = openOriginal(r.piece.input)
+	r.file, err = openOriginal(*r.piece.input)
 	if err != nil {
 		return err
 	}

@@ -63,21 +63,17 @@ func leftOver(stored topology.Stored, id, list string, spansLines bool) ([]input
 	if err != nil {
 		return nil, err
 	}
-	byPath := map[string]*input{}
 	for i := range inputs {
-		in := &inputs[i]
-		in.Resumed, in.Unread = true, nil
-		byPath[in.Path] = in
+		inputs[i].Resumed, inputs[i].Unread = true, nil
 	}
 	for _, s := range splits {
 		for i, p := range s.pieces[s.piece:] {
-			in := byPath[p.Path]
 			if i == 0 && p.Whole {
-				in.Lines = max(in.Lines, s.offset)
+				p.Lines = max(p.Lines, s.offset)
 			} else if i == 0 {
 				p.from = max(p.from, s.offset)
 			}
-			in.addUnread(span{p.from, p.to})
+			p.addUnread(span{p.from, p.to})
 		}
 	}
 	return inputs, nil

@@ -16,7 +16,7 @@ const donePosition = "done"
 
 // piece is the lines of one file that start within a range of bytes, or all those of a Whole file.
 type piece struct {
-	input
+	*input
 	from, to int64
 }
 
@@ -40,9 +40,9 @@ func divide(id string, inputs []input) []*split {
 	}
 	var whole []piece
 	var total, passed int64
-	for _, in := range inputs {
-		for _, s := range in.spans() {
-			whole = append(whole, piece{in, s.From, s.To})
+	for i := range inputs {
+		for _, s := range inputs[i].spans() {
+			whole = append(whole, piece{&inputs[i], s.From, s.To})
 			total += s.To - s.From
 		}
 	}
@@ -80,13 +80,13 @@ func resumeAll(id string, inputs []input, spansLines bool, stored func(split str
 }
 
 // unfinishedFiles returns, in order, the files of which some splits have a part left to read.
-func unfinishedFiles(splits []*split) (files []input) {
+func unfinishedFiles(splits []*split) (files []*input) {
 	for _, s := range splits {
 		for _, p := range s.pieces[s.piece:] {
 			files = append(files, p.input)
 		}
 	}
-	return slices.CompactFunc(files, func(a, b input) bool { return a.Path == b.Path })
+	return slices.Compact(files)
 }
 
 func (s *split) begun() bool { return s.piece > 0 || s.offset > 0 }
