@@ -18,7 +18,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const mountVariable = "GALE_TEST_MOUNT"
+const (
+	mountVariable = "GALE_TEST_MOUNT"
+	// noFUSE starts the child's answer if the machine allows no such mount. No install can mend that, so CI skips too.
+	noFUSE = "no FUSE: "
+)
 
 // onNFS runs a test with two views of one folder: the server's, and that of a client which caches as nfs(5) describes,
 // with no time limit. A child process serves the mount, since a process that serves itself can deadlock.
@@ -40,8 +44,10 @@ func onNFS(t *testing.T, test func(t *testing.T, server, client string)) {
 			t.Cleanup(func() { check(t, errors.Join(stdin.Close(), cmd.Wait())) })
 			answer, err := bufio.NewReader(stdout).ReadString('\n')
 			check(t, err)
-			if answer != "<nil>\n" {
-				t.Skipf("cannot mount with FUSE: %s", answer)
+			if reason, lacking := strings.CutPrefix(answer, noFUSE); lacking {
+				t.Skipf("this needs root, and a kernel with FUSE: %s", reason)
+			} else if answer != "<nil>\n" {
+				t.Fatalf("cannot mount with FUSE: %s", answer)
 			}
 			t.Cleanup(func() { check(t, syscall.Unmount(client, syscall.MNT_DETACH)) })
 			test(t, server+"/share", client+"/share")
@@ -59,6 +65,9 @@ func serveMount(t *testing.T, server, client string, closeToOpen bool) {
 			DirectMountStrict: true, DisableReadDirPlus: true, DisableXAttrs: true, EnableLocks: true,
 		},
 	})
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.ENODEV) || errors.Is(err, syscall.ENXIO) || errors.Is(err, syscall.ENOSYS) {
+		fmt.Print(noFUSE)
+	}
 	fmt.Println(strings.ReplaceAll(fmt.Sprint(err), "\n", " "))
 	_, err = io.Copy(io.Discard, os.Stdin)
 	check(t, err)
