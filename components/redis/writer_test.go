@@ -88,7 +88,7 @@ func TestAKeyThatTheUserMayWriteIsFoundAmongManyOthers(t *testing.T) {
 	s.check(err)
 	defer d.Close()
 	d.Feed("secret", 0)
-	d.AwaitReport()
+	s.same(topology.IsTransient(d.AwaitReport()), true)
 	good := d.Feed("good", 1)
 	for n := range 100 {
 		d.Feed("secret", n)

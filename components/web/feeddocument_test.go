@@ -160,12 +160,12 @@ func TestAStreamKeepsRecordsThatLookLikeEarlierOnes(t *testing.T) {
 			stream(w, "data: a\n\ndata: b\n\n")
 			panic(http.ErrAbortHandler)
 		}, "abab"},
-		"it is a queue": {"", func(w http.ResponseWriter, call int32) { fmt.Fprint(w, call, "\na\n") }, "1a2a"},
+		"it is a queue": {"", func(w http.ResponseWriter, call int32) { _, _ = fmt.Fprint(w, call, "\na\n") }, "1a2a"},
 		"a framework tags each reply": {"", func(w http.ResponseWriter, call int32) {
 			w.Header().Set("ETag", fmt.Sprintf(`W/"%d"`, call))
-			fmt.Fprint(w, call, "\na\n")
+			_, _ = fmt.Fprint(w, call, "\na\n")
 		}, "1a2a"},
-		"it is a long poll": {"", func(w http.ResponseWriter, _ int32) { time.Sleep(300 * time.Millisecond); fmt.Fprintln(w, "a") }, "aa"},
+		"it is a long poll": {"", func(w http.ResponseWriter, _ int32) { time.Sleep(300 * time.Millisecond); _, _ = fmt.Fprintln(w, "a") }, "aa"},
 		"it is said to":     {web.Stream, func(w http.ResponseWriter, _ int32) { _, _ = io.WriteString(w, "a\nb\n") }, "abab"},
 	} {
 		t.Run(name, func(t *testing.T) {
