@@ -144,6 +144,9 @@ func TestRowsWithARealServer(t *testing.T) {
 	run("trigger on inserts", aTriggerOnInsertsHidesNoOtherFault, exact)
 	run("slow table", aSlowTableMakesNoDeadLetter, exact)
 	run("own timeout", galesOwnTimeoutGrows, exact)
+	run("many bad rows", func(c scene) { aLaterRowShowsThatTheTableWorks(c, 25) }, exact)
+	run("few bad rows", func(c scene) { aLaterRowShowsThatTheTableWorks(c, 3) }, once) // a spout starts with few pending
+	run("trickle", laterRowsShowAnOutage, exact)
 	run("language", messagesAreTranslated, once)
 	run("types", typesAreReadAgain, both...)
 	run("slow batch", aSlowBatchIsHalved, exact)
@@ -363,6 +366,33 @@ func aBadLastRowNeedsNoLaterOne(c scene) {
 	c.sql(plainTable + trigger("after", "if new.k > 2 then raise 'no'; end if"))
 	c.wantDead(c.commit(c.bolt(), [][]any{{1, 1}, {2, 2}, {3, 3}, {4, 4}}), "3 4")
 	c.want("select k from t order by k", "1 2")
+}
+
+func aLaterRowShowsThatTheTableWorks(c scene, bad int) {
+	c.sql(plainTable + onInserts("if new.k < 99 then raise 'no'; end if"))
+	r := c.run(c.bolt())
+	r.send(1, bad)
+	r.awaitError()
+	r.send(99, 99)
+	if dead := strings.Fields(r.finish()); len(dead) != bad {
+		c.Error("the dead letters are ", dead)
+	}
+	c.want("select k from t", "99")
+}
+
+func laterRowsShowAnOutage(c scene) {
+	c.sql(plainTable + trigger("before", "raise 'closed'"))
+	task := c.open(c.bolt(), "k", "v")
+	commit := task.prepare([][]any{{0, 0}})
+	for k := range 20 {
+		task.driver.Feed(k+1, 0)
+	}
+	for range 2 {
+		if dead, err := commit(); err == nil {
+			c.Fatalf("it committed with the dead letters %q", dead)
+		}
+		task.pass(time.Hour)
+	}
 }
 
 func aLongOutageOfFewRowsMakesNoDeadLetter(c scene) {

@@ -5,8 +5,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/galestream/gale/components/internal/sink"
+	"github.com/galestream/gale/topology"
 )
 
 const (
@@ -15,6 +17,36 @@ const (
 	// outageRows that fail alike, with no success among them, are an outage, as they are for the policy.
 	outageRows = 20
 )
+
+// arrivals are the records that a task has received since it last wrote a batch. Those that wait behind a failing batch
+// can show whether the table takes new rows. Its methods may be called at the same time.
+type arrivals struct {
+	mu       sync.Mutex
+	received int
+	latest   [probeRows]record
+}
+
+func (a *arrivals) receive(in topology.Tuple) record {
+	r := record{in.Fields(), in.Pack()}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.latest[a.received%probeRows] = r
+	a.received++
+	return r
+}
+
+func (a *arrivals) latestArrivals() (latest []record, received int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.latest[:min(a.received, probeRows)]), a.received
+}
+
+func (a *arrivals) forgetArrivals() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.received = 0
+	clear(a.latest[:])
+}
 
 // history is the evidence that a task's earlier tries have left.
 type history struct {
@@ -60,7 +92,8 @@ func (h *history) finished(refused map[int]error, record func(int) record) {
 	h.failedAfter = nil
 }
 
-// probe finds out whether the table takes any row. It tries those that were good, some of the batch's, and the table's own.
+// probe finds out whether the table takes any row. It tries those that were good, some of the batch's, the latest to
+// arrive, and the table's own.
 func (a *attempt) probe(context.Context) sink.Evidence {
 	if len(a.failed) == 1 && a.failsAlone(a.record(int(a.failed[0].index))) {
 		return sink.Works
@@ -70,12 +103,15 @@ func (a *attempt) probe(context.Context) sink.Evidence {
 	}
 	// A trigger may refuse a good row just because it has had it before, so that shows an outage only with more signs.
 	samplesTell := !isRaised(a.cause) || hasOutageCode(a.cause) || a.goodStamp != a.table.stamp
-	records := slices.Clone(a.samples)
+	var others []record
 	for range min(probeRows, a.count) {
-		records = append(records, a.record(rand.IntN(a.count)))
+		others = append(others, a.record(rand.IntN(a.count)))
 	}
+	latest, received := a.latestArrivals()
+	others = append(others, latest...)
+	rand.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] }) // since a timeout ends the loop
 	down := false
-	for i, r := range records {
+	for i, r := range slices.Concat(a.samples, others) {
 		values, err := a.table.valuesOf(r)
 		if err != nil {
 			continue
@@ -88,7 +124,7 @@ func (a *attempt) probe(context.Context) sink.Evidence {
 			return evidence
 		}
 		if hasCode(refusal, serverError(a.cause).Code) {
-			down = down || i < len(a.samples) && samplesTell || a.count+a.unproven >= outageRows
+			down = down || i < len(a.samples) && samplesTell || max(a.count, received)+a.unproven >= outageRows
 		}
 		if timedOut(refusal) { // The others could each take as long, with no error in the status.
 			break

@@ -15,6 +15,7 @@ import (
 type rowWriter struct {
 	policy sink.Policy
 	history
+	arrivals
 	// couldRead says that the user has had the SELECT privilege, so that to lack it is an outage.
 	couldRead bool
 	// fallback is the statement_timeout for a server that has none. It is 0 before the first transaction.
@@ -74,6 +75,7 @@ func (w *rowWriter) write(ctx context.Context, tx *transaction, count int, recor
 		return nil, err
 	}
 	w.finished(refused, record)
+	w.forgetArrivals()
 	tx.duplicates = int64(len(a.repeats))
 	tx.written = int64(count - len(refused) - len(a.repeats))
 	return refused, tx.flush(ctx)
