@@ -32,9 +32,9 @@ type record struct {
 	packed string
 }
 
-func (*writer) Encode(records []record, in topology.Tuple) ([]record, int, error) {
-	packed := in.Pack()
-	return append(records, record{in.Fields(), packed}), len(packed), nil
+func (w *writer) Encode(records []record, in topology.Tuple) ([]record, int, error) {
+	r := w.rows.receive(in)
+	return append(records, r), len(r.packed), nil
 }
 
 // tally counts what a transaction has done with its records.
@@ -77,7 +77,7 @@ func (w *writer) Store(data []byte, in topology.Tuple) ([]byte, error) {
 		data = sink.AppendItem(binary.AppendUvarint(data, uint64(len(w.origins))), text)
 		w.origins = append(w.origins, sink.OriginOf(in))
 	}
-	return sink.AppendItem(data, in.Pack()), nil
+	return sink.AppendItem(data, w.rows.receive(in).packed), nil
 }
 
 // storedTuples is a checkpoint's data, and where each tuple starts in it.
