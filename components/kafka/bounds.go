@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -91,11 +92,20 @@ func (s *source) proposeBounds(ctx context.Context, topic topicMetadata) (starts
 	}
 	// A group that has read the topic lacks only new partitions, which are read from their beginning.
 	fromEnd := needStart && s.Start == latest && len(group) == 0
-	if fromEnd || s.StopAtEnd && !s.task.Agreed(s.endKey()) {
+	var past []int32
+	if s.Start == latest {
+		past = topic.pastTheEnd(ctx, s.admin, group)
+	}
+	if fromEnd || len(past) > 0 || s.StopAtEnd && !s.task.Agreed(s.endKey()) {
 		ends, err = s.committedEnds(ctx, topic)
 	}
 	if err != nil || fromEnd || !needStart {
 		return ends, ends, err
+	}
+	for _, partition := range past {
+		s.task.Report(fmt.Errorf("%s: the group's offset %d is past the end, so with start: latest, reading starts at the end, offset %d",
+			splitName(s.Topic, partition), group[partition].Offset, ends[partition].Offset))
+		group[partition] = ends[partition]
 	}
 	first, _ := topic.list(ctx, s.admin, firstOffsets, keys(topic.leaders)) // The monitor asks again for the rest.
 	return groupOrFirst(topic, group, first), ends, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -42,6 +43,12 @@ func (l topicMetadata) checkFor(partition int32, p place, end int64) check {
 		return byEpoch
 	}
 	return byLeader
+}
+
+// pastTheEnd lists the partitions whose leaders say that a group's offset is foreign.
+func (l topicMetadata) pastTheEnd(ctx context.Context, client *kgo.Client, group places) []int32 {
+	ends, _ := l.list(ctx, client, endOffsets, keys(group)) // The monitor looks into the rest.
+	return slices.DeleteFunc(keys(ends), func(partition int32) bool { return l.checkFor(partition, group[partition], ends[partition]) != foreign })
 }
 
 // location is a place in the log of the present leader, and how it was found.

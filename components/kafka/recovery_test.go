@@ -117,6 +117,46 @@ func TestReadingResumesWhereAnUncleanElectionCutTheLog(t *testing.T) {
 	}
 }
 
+func TestOrdinaryElectionsLoseAndRepeatNothing(t *testing.T) {
+	to, _ := newReplicatedTopic(t, [][]int32{{0, 1}})
+	elect := func(replicas ...int32) {
+		_, err := to.admin.AlterPartitionAssignments(t.Context(), kadm.AlterPartitionAssignmentsReq{to.name: {0: replicas}})
+		check(t, err)
+		eventually(t, "the election", func() bool {
+			_, _ = to.admin.ElectLeaders(t.Context(), kadm.ElectPreferredReplica, kadm.TopicsSet{to.name: {0: {}}}) // it fails until the broker has caught up
+			cluster, err := to.admin.Metadata(t.Context(), to.name)
+			return err == nil && cluster.Topics[to.name].Partitions[0].Leader == replicas[0]
+		})
+	}
+	to.write(0, "a", "b")
+	// Nothing is written in this epoch, so the later leaders have no record of it.
+	elect(1, 0)
+	s, grouped, latest := to.spout(), to.spout(), to.spout()
+	grouped.Group, latest.Start = to.name, "latest"
+	stored, pinned := jobtest.NewRun(), jobtest.NewRun()
+	running, stopped, member := to.open(s), to.open(s, jobtest.In(stored)), to.open(grouped)
+	for _, d := range []*jobtest.SpoutDriver{running, stopped, member} {
+		to.read(d, 2)
+		to.settle(d)
+	}
+	eventually(t, "the commit", func() bool { return to.committed() == 2 })
+	check(t, errors.Join(stopped.Close(), member.Close(), to.open(latest, jobtest.In(pinned)).Close()))
+
+	elect(0, 1)
+	to.write(0, "c")
+	elect(2, 0)
+	// The leader forgets the epochs of deleted records.
+	var read kadm.Offsets
+	read.AddOffset(to.name, 0, 2, -1)
+	_, err := to.admin.DeleteRecords(t.Context(), read)
+	check(t, err)
+	to.write(0, "d")
+	for _, d := range []*jobtest.SpoutDriver{running, to.open(s, jobtest.In(stored)), to.open(grouped), to.open(latest, jobtest.In(pinned))} {
+		equal(t, to.read(d, 2), []any{"c", "d"})
+		equal(t, d.Task().Counter("truncated").Value()+d.Task().Counter("deleted_unread").Value(), int64(0))
+	}
+}
+
 func TestALeaderlessPartitionHoldsUpOnlyItself(t *testing.T) {
 	to, c := newReplicatedTopic(t, [][]int32{{0}, {2}})
 	to.seeds = c.Addrs()[2:]
@@ -168,20 +208,31 @@ func TestAReleasedPositionResumesAndStaysReadable(t *testing.T) {
 }
 
 func TestAGroupPastTheEndIsReportedAndRepaired(t *testing.T) {
-	to := newTopic(t, 2)
-	to.write(0, "a")
-	to.write(1, "b")
-	var past kadm.Offsets
-	past.AddOffset(to.name, 0, 1000, -1)
-	eventually(t, "the coordinator", func() bool { return to.admin.CommitAllOffsets(t.Context(), to.name, past) == nil })
-	s := to.spout()
-	s.Group, s.Start = to.name, "latest"
-	d := to.open(s)
-	// The group has read the topic, so latest does not apply to its other partition either.
-	equal(t, len(to.read(d, 2)), 2)
-	to.reports(d, "the group's offset 1000 is past the end")
-	to.settle(d)
-	eventually(t, "the commit", func() bool { return to.committed() == 1 })
+	t.Parallel()
+	for start, want := range map[string][]any{"earliest": {"old", "new"}, "latest": {"new"}} {
+		t.Run(start, func(t *testing.T) {
+			to := newTopic(t, 2)
+			to.write(0, "old")
+			var past kadm.Offsets
+			past.AddOffset(to.name, 0, 1000, -1)
+			eventually(t, "the coordinator", func() bool { return to.admin.CommitAllOffsets(t.Context(), to.name, past) == nil })
+			to.write(1, "other")
+			s, run := to.spout(), jobtest.NewRun()
+			s.Group, s.Start = to.name, start
+			d := to.open(s, jobtest.In(run))
+			to.read(d, len(want))
+			to.reports(d, "/0: the group's offset 1000 is past the end")
+			check(t, d.Close())
+
+			to.write(0, "new")
+			d = to.open(s, jobtest.In(run))
+			got := to.read(d, len(want)+1)
+			// The group has read the topic, so latest does not apply to its other partition.
+			equal(t, slices.DeleteFunc(got, func(value any) bool { return value == "other" }), want)
+			to.settle(d)
+			eventually(t, "the commit", func() bool { return to.committed() == 2 })
+		})
+	}
 }
 
 func TestATopicMadeAgainWhileTheJobWasDownIsReported(t *testing.T) {
