@@ -76,7 +76,7 @@ func (s *monitor) poll() (err error) {
 	found := &topicStatus{began: s.task.Now()}
 	found.topicMetadata, err = describe(ctx, s.admin, s.Topic, false)
 	if err != nil {
-		s.showLag(0, max(1, len(s.reached)))
+		s.showLag(math.NaN(), s.lastOwned())
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return s.missing()
 		}
@@ -92,6 +92,14 @@ func (s *monitor) poll() (err error) {
 	s.showLag(found.lag(readings))
 	s.last.Store(found)
 	return s.cluster.outage(cmp.Or(unlisted, err))
+}
+
+// lastOwned counts the task's partitions as they were last described. A topic that never was counts as one.
+func (s *monitor) lastOwned() int {
+	if last := s.last.Load(); last != nil {
+		return len(s.owned(last.topicMetadata))
+	}
+	return 1
 }
 
 func (s *monitor) readingOf(topicID string, partition int32) reading {
@@ -152,13 +160,13 @@ func (s *monitor) planMoves(topic *topicStatus, readings map[int32]reading) (map
 }
 
 // lag returns the offsets that have yet to be read, and the number of partitions for which that is not known.
-func (t *topicStatus) lag(readings map[int32]reading) (lag int64, unknown int) {
+func (t *topicStatus) lag(readings map[int32]reading) (lag float64, unknown int) {
 	for partition, r := range readings {
 		if m, planned := t.moves[partition]; planned {
 			r.cursor = m.to
 		}
 		if end, answered := t.ends[partition]; answered && (r.located || r.finished()) {
-			lag += max(0, end-max(0, r.next))
+			lag += float64(max(0, end-max(0, r.next)))
 		} else {
 			unknown++
 		}
@@ -167,11 +175,10 @@ func (t *topicStatus) lag(readings map[int32]reading) (lag int64, unknown int) {
 }
 
 // showLag shows no lag at all unless it has that of every partition, since a part of it would look healthy.
-func (s *monitor) showLag(lag int64, unknown int) {
-	shown := float64(lag)
+func (s *monitor) showLag(lag float64, unknown int) {
 	if unknown > 0 {
-		shown = math.NaN()
+		lag = math.NaN()
 	}
-	s.task.Gauge("lag").Set(shown)
+	s.task.Gauge("lag").Set(lag)
 	s.task.Gauge("lag_unknown").Set(float64(unknown))
 }

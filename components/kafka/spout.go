@@ -14,7 +14,7 @@ type Spout struct {
 	Brokers   []string            `json:"brokers" place:"name" doc:"Required. One or more brokers, each as HOST:PORT"`
 	Topic     string              `json:"topic" place:"name" doc:"Required. The topic to read"`
 	Group     string              `json:"group,omitempty" place:"name" doc:"A consumer group to commit the offsets of fully processed records to. A new submission starts from its offsets. By default there is none"`
-	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets: earliest, the default, or latest"`
+	Start     string              `json:"start,omitempty" doc:"Where a submission starts if the group has no offsets, or one past the end: earliest, the default, or latest"`
 	StopAtEnd bool                `json:"stop_at_end,omitempty" doc:"Stops after the records that were committed to the topic when the run began. By default the spout never ends"`
 	Format    string              `json:"format,omitempty" doc:"text (the default), bytes or json. With text or bytes the spout emits value and key, and with json the keys listed in fields"`
 	Fields    []string            `json:"fields,omitempty" doc:"The fields to take from each JSON object. Required with the format json"`
