@@ -79,10 +79,7 @@ type Policy struct {
 	// begun numbers the tries and the probes. proof is the greatest number of one that succeeded.
 	begun, proof uint64
 	succeeded    time.Time
-	// unexplained counts the suspects that have failed for the first time since the last success, from since on.
-	unexplained int
-	since       time.Time
-	// spell has the failures since the last success, or is nil.
+	// spell is nil until current is asked for it.
 	spell *spell
 	// raisedTries takes the place of Tries until raisedUntil.
 	raisedTries int
@@ -103,7 +100,12 @@ type part struct {
 
 // spell is the failures between two successes. If a part that failed in it is taken after all, it was an outage, and
 // counts against none of the others. They would otherwise all be blamed if the outage came back.
-type spell struct{ wasOutage bool }
+type spell struct {
+	// records counts the lone suspects that have failed in it without a witness, from since on.
+	records   int
+	since     time.Time
+	wasOutage bool
+}
 
 // undecided is the error of a Write that has suspects left. witnessed says that the system is known to work, so
 // they only need more tries.
@@ -133,7 +135,7 @@ func (b *Batch[E]) Write(ctx context.Context, p *Policy, try Try) error {
 func (p *Policy) write(ctx context.Context, b *outcomes, try Try) error {
 	if p.Atomic {
 		p.mu.Lock()
-		p.unexplained = 0 // they are about to be counted again
+		p.current().records = 0 // they are about to be counted again
 		p.mu.Unlock()
 	}
 	for {
@@ -255,8 +257,6 @@ func (p *Policy) succeed(number uint64, x *part) {
 	now := p.Now()
 	p.proof = max(p.proof, number)
 	p.succeeded = now
-	p.unexplained = 0
-	p.since = time.Time{}
 	p.spell = nil
 	if x.spell != nil {
 		x.spell.wasOutage = true
@@ -284,7 +284,7 @@ func (p *Policy) witnessed(x *part) bool {
 	if x.spell != nil && x.spell.wasOutage {
 		*x = part{tuples: x.tuples}
 	}
-	return x.failures > 0 && p.proof > x.firstFailed && p.unexplained < outageRecords
+	return x.failures > 0 && p.proof > x.firstFailed && p.current().records < outageRecords
 }
 
 // fail notes a suspect error, of a try that began with the part witnessed or not.
@@ -296,10 +296,7 @@ func (p *Policy) fail(x *part, witnessed, unanswered bool) verdict {
 	if witnessed {
 		x.strikes++
 	} else {
-		if p.spell == nil {
-			p.spell = new(spell)
-		}
-		x.spell = p.spell
+		p.join(x, now)
 	}
 	if x.failures == 1 {
 		x.firstFailed = p.begun
@@ -316,23 +313,38 @@ func (p *Policy) fail(x *part, witnessed, unanswered bool) verdict {
 		}
 		return halve
 	}
-	if x.failures == 1 {
-		p.unexplained++
-		if p.since.IsZero() {
-			p.since = now
-		}
-	}
 	if witnessed && x.strikes+1 >= p.tries(now) || !unanswered && x.failures >= p.Tries && p.waitedInVain(x, now) {
 		return blamed
 	}
 	return later
 }
 
+// join adds a part to the spell. The lock is held.
+func (p *Policy) join(x *part, now time.Time) {
+	s := p.current()
+	if x.spell != s && len(x.tuples) == 1 {
+		if s.since.IsZero() {
+			s.since = now
+		}
+		s.records++
+	}
+	x.spell = s
+}
+
+// current returns the spell since the last success. The lock is held.
+func (p *Policy) current() *spell {
+	if p.spell == nil {
+		p.spell = new(spell)
+	}
+	return p.spell
+}
+
 // waitedInVain reports whether a few suspects have waited for so long that no other record is likely to come. A flaky
 // system must have worked just before x failed, or else it is more likely down, or wrongly named.
 // The lock is held.
 func (p *Policy) waitedInVain(x *part, now time.Time) bool {
-	return p.unexplained < outageRecords && !p.since.IsZero() && now.Sub(p.since) >= lonelyWait &&
+	s := p.current()
+	return s.records < outageRecords && !s.since.IsZero() && now.Sub(s.since) >= lonelyWait &&
 		(p.Tries == 0 || x.firstFailedAt.Sub(p.succeeded) < recently)
 }
 
@@ -341,6 +353,5 @@ func (p *Policy) excuse(x *part) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	*x = part{tuples: x.tuples}
-	p.unexplained = 0
-	p.since = time.Time{}
+	p.spell = nil
 }

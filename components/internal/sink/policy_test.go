@@ -245,6 +245,23 @@ func TestALoneSuspectWaits(t *testing.T) {
 	}
 }
 
+// Another writer's try that began first is no witness, however late it succeeds.
+func TestSuspectsBesideASlowSuccessWaitLikeAnyOthers(t *testing.T) {
+	t.Parallel()
+	for count, want := range map[int]int{1: 91, outageRecords: 0} {
+		s := newSystem()
+		s.down = Suspect
+		p, b := s.policy(5), numbers(0, count)
+		err := numbers(-1, 0).Write(t.Context(), p, func(context.Context, []int) error {
+			s.finish(p, b, 1)
+			return nil
+		})
+		if got := s.finish(p, b, 1000); err != nil || got != want {
+			t.Errorf("%d suspects took %d writes: %v", count, got, err)
+		}
+	}
+}
+
 func TestUnansweredRecordsStayTogetherInAnOutage(t *testing.T) {
 	t.Parallel()
 	s := newSystem()
