@@ -53,7 +53,7 @@ type sender struct {
 	timeout time.Duration
 	// arrays makes each body an array of records. inOrder says that there is one request at a time.
 	arrays, inOrder bool
-	keys            requestKeys
+	keys            *requestKeys
 
 	mu sync.Mutex
 	// notBefore is the time that Retry-After has asked for.
@@ -63,7 +63,7 @@ type sender struct {
 // outgoing is a tuple to send.
 type outgoing struct {
 	object []byte
-	id     []byte
+	id     recordID
 	// unanswered is when a request that began with it last got no answer.
 	unanswered time.Time
 }
