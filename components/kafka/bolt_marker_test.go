@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,6 +32,15 @@ func (to topic) setOffset(d *jobtest.BoltDriver, at int64, metadata string) {
 	check(to.t, to.admin.CommitAllOffsets(to.t.Context(), markerGroup(d), offsets))
 }
 
+func (to topic) deleteMarker(d *jobtest.BoltDriver) {
+	eventually(to.t, "the group to go", func() bool {
+		_, _ = to.admin.DeleteGroup(to.t.Context(), markerGroup(d)) // it stays while a transaction is ending
+		groups, err := to.admin.ListGroups(to.t.Context())
+		_, listed := groups[markerGroup(d)]
+		return err == nil && !listed
+	})
+}
+
 func (to topic) values() (values []string) {
 	for _, tuple := range to.contents() {
 		values = append(values, fmt.Sprint(tuple[0]))
@@ -42,15 +52,8 @@ func (to topic) values() (values []string) {
 func eachWayToLoseAMarker(t *testing.T, test func(to topic, lose func(*jobtest.BoltDriver) (emptied bool))) {
 	t.Parallel()
 	for name, lose := range map[string]func(topic, *jobtest.BoltDriver){
-		"deleted": func(to topic, d *jobtest.BoltDriver) {
-			eventually(to.t, "the group to go", func() bool {
-				_, _ = to.admin.DeleteGroup(to.t.Context(), markerGroup(d)) // it stays while a transaction is ending
-				groups, err := to.admin.ListGroups(to.t.Context())
-				_, listed := groups[markerGroup(d)]
-				return err == nil && !listed
-			})
-		},
-		"reset": func(to topic, d *jobtest.BoltDriver) { to.setOffset(d, 1000, "") },
+		"deleted": topic.deleteMarker,
+		"reset":   func(to topic, d *jobtest.BoltDriver) { to.setOffset(d, 1000, "") },
 		"recreated": func(to topic, d *jobtest.BoltDriver) {
 			eventually(to.t, "the marker to settle", func() bool { return to.marker(d).Metadata != "" })
 			_, err := to.admin.DeleteTopic(to.t.Context(), to.name)
@@ -109,24 +112,36 @@ func TestARestoredBatchWhoseMarkerIsLostIsNeitherRepeatedNorDropped(t *testing.T
 	})
 }
 
-func TestAMarkerShowsNoLagAndIsRetiredOnlyWhenAllIsPublished(t *testing.T) {
+func TestAReplacedTaskDoesNotPutBackAnOldMarker(t *testing.T) {
+	to := newTopic(t, 1)
+	run := jobtest.In(jobtest.NewRun())
+	zombie := to.openBolt(to.pairs(), exactlyOnce, run)
+	first, second := to.prepare(zombie, 1, "a"), to.prepare(zombie, 2, "b")
+	to.publish(zombie, first)
+	to.publish(to.openBolt(to.pairs(), exactlyOnce, run), second)
+	to.deleteMarker(zombie)
+	to.publish(zombie, second)
+	equal(t, to.values(), []string{"a", "b"})
+}
+
+func TestUndeliveredBatchesFollowTheJobToAnotherCluster(t *testing.T) {
 	to := newTopic(t, 1)
 	run := jobtest.In(jobtest.NewRun())
 	d := to.openBolt(to.pairs(), exactlyOnce, run)
-	batch := to.prepare(d, 1, "a")
-	check(t, d.Finish())
+	batches := []topology.Batch{to.prepare(d, 1, "a"), to.prepare(d, 2, "b")}
 	check(t, d.Close())
-
-	d = to.openBolt(to.pairs(), exactlyOnce, run)
-	equal(t, len(to.publish(d, batch)), 0)
-	equal(t, to.marker(d).At, int64(-1))
-	check(t, d.Finish())
-	check(t, d.Close())
-	equal(t, to.marker(d).Metadata, `{"gale":1,"series":"","checkpoint":1}`)
-
-	// The topology is rolled back after all.
-	equal(t, len(to.publish(to.openBolt(to.pairs(), exactlyOnce, run), batch)), 0)
-	equal(t, to.values(), []string{"a"})
+	// The one broker plays the new cluster, which has another id and no marker.
+	to.deleteMarker(d)
+	described, err := to.admin.BrokerMetadata(t.Context())
+	check(t, err)
+	for range 2 {
+		d = to.openBolt(to.pairs(), exactlyOnce, run)
+		for _, batch := range batches {
+			batch.Data = bytes.ReplaceAll(batch.Data, []byte(described.Cluster), bytes.Repeat([]byte("x"), len(described.Cluster)))
+			equal(t, len(to.publish(d, batch)), 0)
+		}
+	}
+	equal(t, to.values(), []string{"a", "b"})
 }
 
 func TestReleasedMarkersAndBatchesAreHonoured(t *testing.T) {

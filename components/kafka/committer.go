@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/components/internal/retry"
@@ -23,29 +22,10 @@ type committer struct {
 	policy   sink.Policy
 	// lastStored is the origin of the last tuple in the data for the next checkpoint.
 	lastStored sink.Origin
-	// unpublished counts the batches that the task has begun, and not yet published.
-	unpublished atomic.Int64
-	// finished says that its input has ended.
-	finished atomic.Bool
 
 	// mu lets one transaction run at a time.
 	mu  sync.Mutex
 	own *transactor
-}
-
-// finisher is a committer's bolt.
-type finisher struct {
-	topology.Bolt
-	topology.Committer
-	c *committer
-}
-
-func (f finisher) Close() error { return f.c.Close() }
-
-// Finish tells the end of the input from a kill, after which a resume needs the marker.
-func (f finisher) Finish(topology.Output) error {
-	f.c.finished.Store(!f.c.task.Watermark().Before(topology.EndOfTime))
-	return nil
 }
 
 func openCommitter(settings Bolt, task topology.Task, to *destination) (topology.Bolt, error) {
@@ -64,8 +44,7 @@ func openCommitter(settings Bolt, task topology.Task, to *destination) (topology
 		}
 		return nil
 	})
-	bolt := sink.NewWriteAhead(c)
-	return finisher{bolt, bolt.(topology.Committer), c}, nil
+	return sink.NewWriteAhead(c), nil
 }
 
 func transactionalID(run, component string, index int) string {
@@ -84,7 +63,7 @@ func (c *committer) renew(ctx context.Context) error {
 		err = c.own.commitMarker(ctx, c.own.marker)
 	}
 	if err != nil {
-		c.own.disconnect()
+		c.own.fail(err)
 	}
 	return err
 }
@@ -94,13 +73,11 @@ func (c *committer) Store(data []byte, in topology.Tuple) ([]byte, error) {
 	if _, err := c.to.admit(c.settings, in); err != nil {
 		return nil, err
 	}
-	if data == nil {
-		c.unpublished.Add(1)
-	} else if c.lastStored.Is(in) {
+	if data != nil && c.lastStored.Is(in) {
 		return appendTuple(data, nil, in), nil
 	}
 	c.lastStored = sink.OriginOf(in)
-	return appendTuple(data, &origin{c.lastStored, c.settings.Topic, c.settings.Key, c.settings.Value, *c.own.series.Load()}, in), nil
+	return appendTuple(data, &origin{c.lastStored, c.settings.Topic, c.settings.Key, c.settings.Value, c.to.clusterID, *c.own.series.Load()}, in), nil
 }
 
 func (c *committer) Commit(ctx context.Context, stored topology.Batch) error {
@@ -113,12 +90,12 @@ func (c *committer) Commit(ctx context.Context, stored topology.Batch) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := &publication{committer: c, transactor: c.own, stored: stored, batch: &l, id: batchID{stored.Checkpoint, l.format, l.series, len(l.Records)}}
+	p := &publication{committer: c, transactor: c.own, stored: stored, batch: &l, id: l.id(stored.Checkpoint, c.to.clusterID)}
 	// A restored batch may be another task's, or from before an update changed the topic.
-	if id := transactionalID(stored.Run, c.task.Component(), stored.Shard); id != c.own.id || l.topic != c.to.topic {
+	if id := transactionalID(stored.Run, c.task.Component(), stored.Shard); id != c.own.id || l.first().Topic != c.to.topic {
 		to := c.to
-		if l.topic != to.topic {
-			to = newDestination(to.cluster, l.topic, to.throttle)
+		if topic := l.first().Topic; topic != to.topic {
+			to = newDestination(to.cluster, topic, to.throttle)
 		}
 		p.transactor = newTransactor(id, to)
 		defer p.transactor.disconnect()
@@ -127,25 +104,12 @@ func (c *committer) Commit(ctx context.Context, stored topology.Batch) error {
 			c.own.disconnect()
 		}
 	}
-	if err := p.run(ctx); err != nil {
-		return err
-	}
-	// Restored batches come before the task begins any.
-	if c.unpublished.Load() > 0 {
-		c.unpublished.Add(-1)
-	}
-	return nil
+	return p.run(ctx)
 }
 
-// Close retires the marker if the task has published all of its input.
 func (c *committer) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.finished.Load() && c.unpublished.Load() == 0 && c.own.client != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
-		defer cancel()
-		_ = c.own.retire(ctx) // otherwise it expires like any offset
-	}
 	c.own.disconnect()
 	return nil
 }

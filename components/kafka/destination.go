@@ -26,6 +26,8 @@ type destination struct {
 	topic    string
 	limits   atomic.Pointer[limits]
 	throttle *throttle
+	// clusterID is set by watch.
+	clusterID string
 }
 
 func newDestination(c *cluster, topic string, t *throttle) *destination {
@@ -40,7 +42,11 @@ func (d *destination) watch(task topology.Task) error {
 	if err != nil {
 		return err
 	}
-	if err := d.readLimits(task.Context(), admin); err != nil {
+	err = d.identify(task.Context(), admin)
+	if err == nil {
+		err = d.readLimits(task.Context(), admin)
+	}
+	if err != nil {
 		admin.Close()
 		return d.cannotOpen(task, err)
 	}
@@ -52,6 +58,14 @@ func (d *destination) watch(task topology.Task) error {
 		return nil
 	})
 	return nil
+}
+
+func (d *destination) identify(ctx context.Context, admin *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	described, err := kadm.NewClient(admin).BrokerMetadata(ctx)
+	d.clusterID = described.Cluster
+	return err
 }
 
 // readLimits leaves them as they are for a user who may write to the topic but not read its settings. The brokers
@@ -131,6 +145,8 @@ func (d *destination) classify(err error) error {
 		return err
 	case isRefusal(err):
 		return topology.BadRecord(err)
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		err = fmt.Errorf("topic %s: %w", d.topic, err)
 	}
 	return d.outage(err)
 }

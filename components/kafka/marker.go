@@ -35,7 +35,7 @@ func parseMarker(offset int64, metadata string) (marker, error) {
 		return marker{}, topology.Fatal(fmt.Errorf("its marker has format %d, which this version of the kafka bolt cannot read; upgrade Gale", version.Format))
 	}
 	m := marker{offset: offset}
-	if json.Unmarshal([]byte(metadata), &m) != nil || m.Format != markerFormat || m.Partial < 0 {
+	if json.Unmarshal([]byte(metadata), &m) != nil || m.Format != markerFormat || m.Series == "" || m.Partial < 0 {
 		return marker{offset: offset}, nil
 	}
 	return m, nil
@@ -53,7 +53,7 @@ func (m marker) recovered(remembered marker, newSeries string) marker {
 	switch {
 	case m.Series != "":
 		return m
-	case remembered.Series != "" && remembered.Checkpoint >= m.Checkpoint:
+	case remembered.Series != "":
 		remembered.offset = max(remembered.offset, m.offset)
 		return remembered
 	}
@@ -67,6 +67,8 @@ type batchID struct {
 	format     byte
 	series     string
 	records    int
+	// moved says that it was stored for another Kafka cluster, so it can be in this one only if the marker says so.
+	moved bool
 }
 
 // published returns how many of a batch's records are surely published, and whether the others surely are not.
@@ -81,7 +83,7 @@ func (m marker) published(b batchID) (records int, sure bool) {
 	case b.format == offsetFormat:
 		return 0, m.offset >= 0 || m.Checkpoint > 0
 	}
-	return 0, m.Series == b.series
+	return 0, m.Series == b.series || b.moved
 }
 
 // after returns the marker for when so many of a batch's records are published, and at least one.

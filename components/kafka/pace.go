@@ -1,6 +1,9 @@
 package kafka
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // Records are sent in steps, and each step is answered before the next is sent. A step is sized to take stepTime,
 // the brokers' pause included. So under a quota or on a slow link the steps get smaller, and one that reaches
@@ -15,16 +18,17 @@ func nextStep(sent int, took time.Duration) int {
 	return int(max(minStep, min(float64(sent)*stepTime.Seconds()/max(took, time.Microsecond).Seconds(), maxStep)))
 }
 
-// cutStep returns how many of some tuples fit in a batch of limit bytes, but at least one, and the size of that batch.
-func cutStep(messages []message, tuples []int, limit int) (n, size int) {
+// cutStep appends the first messages that fit in a batch of limit bytes, and returns the size of that batch. The very
+// first always fits.
+func cutStep(taken []message, messages iter.Seq[message], limit int) (_ []message, size int) {
 	size = batchOverhead
-	for _, i := range tuples {
-		next := size + messages[i].size() - batchOverhead
-		if n > 0 && next > limit {
+	for m := range messages {
+		next := size + m.size() - batchOverhead
+		if size > batchOverhead && next > limit {
 			break
 		}
-		n++
+		taken = append(taken, m)
 		size = next
 	}
-	return n, size
+	return taken, size
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/retry"
-	"github.com/galestream/gale/components/internal/sink"
 )
 
 // producer is a client that writes to a destination, one step at a time.
@@ -25,6 +25,8 @@ type producer struct {
 	client *kgo.Client
 	// stepBytes is the size of the next step.
 	stepBytes int
+	// scratch is empty between calls.
+	scratch []message
 }
 
 // connect makes sure that there is a client.
@@ -73,16 +75,19 @@ type step struct {
 	failed  map[*kgo.Record]error
 }
 
-// begin starts a step with the first of some tuples, of which there is at least one.
-func (p *producer) begin(messages []message, tuples []int) *step {
-	n, size := cutStep(messages, tuples, min(p.stepBytes, p.to.limits.Load().batchBytes))
+// begin starts a step with the first of some messages, of which there is at least one.
+func (p *producer) begin(messages iter.Seq[message]) *step {
+	taken, size := cutStep(p.scratch, messages, min(p.stepBytes, p.to.limits.Load().batchBytes))
+	n := len(taken)
 	s := &step{records: make([]kgo.Record, n), bytes: size, began: time.Now(), answered: make(chan struct{}), pending: n, failed: map[*kgo.Record]error{}}
 	promise := s.answer
-	for i := range s.records {
-		r, m := &s.records[i], messages[tuples[i]]
+	for i, m := range taken {
+		r := &s.records[i]
 		r.Key, r.Value = m.key, m.value
 		p.client.Produce(context.Background(), r, promise)
 	}
+	clear(taken)
+	p.scratch = taken[:0]
 	return s
 }
 
@@ -131,15 +136,15 @@ func (p *producer) findWeakPartition(ctx context.Context) error {
 }
 
 // failure returns an error of an answered step, which is a refusal only if all of them are. If the brokers refused a
-// single record, it tells the batch which. tuples is what the step began with.
-func (s *step) failure(batch *sink.Batch[message], tuples []int) (err error) {
+// single record, it calls refuse with its place in the step.
+func (s *step) failure(refuse func(i int, cause error)) (err error) {
 	for i := 0; len(s.failed) > 0 && i < len(s.records); i++ {
 		switch cause := s.failed[&s.records[i]]; {
 		case cause == nil:
 		case !isRefusal(cause):
 			return cause
 		case len(s.failed) == 1:
-			batch.Refuse(tuples[i], cause)
+			refuse(i, cause)
 			return cause
 		default:
 			err = cause

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/galestream/gale/topology"
 )
@@ -15,11 +16,14 @@ type publication struct {
 	stored     topology.Batch
 	batch      *loaded
 	id         batchID
+	// limits are the topic's when the publication begins. They may have changed since the batch was stored.
+	limits *limits
 	// settled says that the whole batch has become dead letters.
 	settled bool
 }
 
 func (p *publication) run(ctx context.Context) error {
+	p.limits = p.transactor.to.limits.Load()
 	err := p.batch.Write(ctx, &p.committer.policy, func(ctx context.Context, tuples []int) error {
 		return p.publishUpTo(ctx, tuples[len(tuples)-1]+1)
 	})
@@ -35,7 +39,7 @@ func (p *publication) publishUpTo(ctx context.Context, end int) error {
 	for !p.settled {
 		done, err := p.advance(ctx, end)
 		if err != nil {
-			p.transactor.disconnect()
+			p.transactor.fail(err)
 			return p.transactor.to.classify(err)
 		}
 		if done {
@@ -65,44 +69,73 @@ func (p *publication) advance(ctx context.Context, end int) (done bool, err erro
 	if p.isRefused(from) {
 		return false, p.skipRefused(ctx, from)
 	}
-	sent, err := t.send(ctx, &p.batch.Batch, p.goodRun(from, end))
+	reached, err := p.send(ctx, from, end)
 	if err != nil {
 		return false, err
 	}
-	return false, t.commit(ctx, t.marker.after(p.id, from+sent))
+	return false, t.commit(ctx, t.marker.after(p.id, reached))
 }
 
-// goodRun returns the numbers of the records that start at from, up to the next refused one or to end.
-func (p *publication) goodRun(from, end int) []int {
-	n := 0
-	for from+n < end && !p.isRefused(from+n) {
-		n++
+// send begins a transaction with the records that start at from, and returns where they end. It stops at a refused
+// one, and takes only what goes out within its transactionTime, so that no quota can bring it to its timeout.
+func (p *publication) send(ctx context.Context, from, end int) (reached int, err error) {
+	t := p.transactor
+	if err := t.waitOutPause(ctx); err != nil {
+		return 0, err
 	}
-	tuples := make([]int, n)
-	for i := range tuples {
-		tuples[i] = from + i
+	if err := t.client.BeginTransaction(); err != nil {
+		return 0, err
 	}
-	return tuples
+	for began := time.Now(); ; {
+		s := t.begin(func(yield func(message) bool) {
+			for i := from; i < end; i++ {
+				if m, ok := p.message(i); !ok || !yield(m) {
+					return
+				}
+			}
+		})
+		if err := t.await(ctx, s, requestTimeout); err != nil {
+			return 0, err
+		}
+		if err := s.failure(func(i int, cause error) { p.batch.Refuse(from+i, cause) }); err != nil {
+			return 0, err
+		}
+		from += len(s.records)
+		if from == end || p.isRefused(from) || time.Since(began)+t.pause() >= p.id.transactionTime() {
+			return from, nil
+		}
+		if err := t.waitOutPause(ctx); err != nil {
+			return 0, err
+		}
+	}
 }
 
-// isRefused also checks a record against the topic's limits, which may have changed since it was stored.
-func (p *publication) isRefused(i int) bool {
+// message returns a tuple's record, unless it is refused.
+func (p *publication) message(i int) (m message, ok bool) {
 	if p.batch.Failed[i] != nil {
-		return true
+		return m, false
 	}
-	err := p.transactor.to.limits.Load().check(p.batch.Records[i])
+	m, err := p.batch.Records[i].encode()
+	if err == nil {
+		err = p.limits.check(m)
+	}
 	if err != nil {
 		p.batch.Refuse(i, err)
 	}
-	return err != nil
+	return m, err == nil
+}
+
+func (p *publication) isRefused(i int) bool {
+	_, ok := p.message(i)
+	return !ok
 }
 
 // storeRefused makes dead letters of the run of refused records that starts at from, and returns where it ends.
 func (p *publication) storeRefused(ctx context.Context, from int) (end int, err error) {
 	var refusals []topology.Refusal
 	for i := from; i < p.id.records && p.isRefused(i); i++ {
-		t := p.batch.tuples[i]
-		refusals = append(refusals, topology.Refusal{Source: t.Source, Stream: t.Stream, Fields: t.Fields, Packed: t.Packed, Cause: p.batch.Failed[i], Index: i})
+		t := p.batch.Records[i]
+		refusals = append(refusals, topology.Refusal{Source: t.from.Source, Stream: t.from.Stream, Fields: t.from.Fields, Packed: string(t.packed), Cause: p.batch.Failed[i], Index: i})
 	}
 	return from + len(refusals), p.stored.Refuse(ctx, refusals)
 }
@@ -120,7 +153,7 @@ func (p *publication) skipRefused(ctx context.Context, from int) error {
 // marker, since the topic may be gone.
 func (p *publication) setAside(ctx context.Context) error {
 	cause := fmt.Errorf("topic %s may have had this record already: the marker in group %s has expired, or was deleted with the group or the topic; replay the record if it is missing, or else discard it",
-		p.batch.topic, p.transactor.id)
+		p.transactor.to.topic, p.transactor.id)
 	for i := range p.id.records {
 		p.batch.Refuse(i, cause)
 	}

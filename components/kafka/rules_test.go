@@ -2,7 +2,9 @@ package kafka
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -78,13 +80,12 @@ func TestAPartitionIsIdleOnlyOnTheBrokersRecentWord(t *testing.T) {
 func TestAStepIsOneBatchThatTheTopicTakes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var messages []message
-		var tuples []int
-		for i, size := range rapid.SliceOfN(rapid.IntRange(0, 500), 1, 50).Draw(t, "sizes") {
-			messages, tuples = append(messages, message{value: make([]byte, size)}), append(tuples, i)
+		for _, size := range rapid.SliceOfN(rapid.IntRange(0, 500), 1, 50).Draw(t, "sizes") {
+			messages = append(messages, message{value: make([]byte, size)})
 		}
 		limit := rapid.IntRange(0, 5000).Draw(t, "limit")
-		n, size := cutStep(messages, tuples, limit)
-		if n == 0 || n > 1 && size > limit || n < len(tuples) && size+messages[n].size() <= limit {
+		taken, size := cutStep(nil, slices.Values(messages), limit)
+		if n := len(taken); n == 0 || n > 1 && size > limit || n < len(messages) && size+messages[n].size() <= limit {
 			t.Fatalf("it takes %d records, with %d bytes", n, size)
 		}
 	})
@@ -127,7 +128,7 @@ func TestAMarkerNeverMisleads(t *testing.T) {
 		next := 0
 		t.Repeat(map[string]func(*rapid.T){
 			"prepare": func(t *rapid.T) {
-				batches = append(batches, &batch{batchID: batchID{uint64(2*len(batches) + 1), storedFormat, writer.Series, rapid.IntRange(1, 3).Draw(t, "records")}})
+				batches = append(batches, &batch{batchID: batchID{uint64(2*len(batches) + 1), storedFormat, writer.Series, rapid.IntRange(1, 3).Draw(t, "records"), false}})
 			},
 			"commit": func(t *rapid.T) {
 				if next == len(batches) {
@@ -171,10 +172,10 @@ func FuzzMarker(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if n, _ := m.published(batchID{7, storedFormat, "a", 3}); n < 0 || n > 3 {
+		if n, _ := m.published(batchID{7, storedFormat, "a", 3, false}); n < 0 || n > 3 {
 			t.Fatalf("%d of 3 records are published", n)
 		}
-		m.Format = markerFormat
+		m.Format, m.Series = markerFormat, cmp.Or(m.Series, "new")
 		if again, err := parseMarker(offset, *m.metadata()); err != nil || again != m {
 			t.Fatalf("%+v came back as %+v, %v", m, again, err)
 		}
@@ -184,15 +185,27 @@ func FuzzMarker(f *testing.F) {
 // storing returns a committer that has no brokers.
 func storing() *committer {
 	c := &committer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic", nil), own: new(transactor)}
+	c.to.clusterID = "c"
 	c.own.series.Store(new("s"))
 	return c
+}
+
+func encodeAll(t *testing.T, l loaded) (messages []message) {
+	for _, tuple := range l.Records {
+		m, err := tuple.encode()
+		if err != nil {
+			t.Fatal(err)
+		}
+		messages = append(messages, m)
+	}
+	return messages
 }
 
 func TestTuplesAreStoredInAFixedFormatAndTheReleasedOneLoads(t *testing.T) {
 	const (
 		from, tuples = `{"source":"a","stream":"default","fields":["v"],"topic":"topic","key":"","value":"v"`, "\x01\x01" + "\x00\x02\xa1z"
 		released     = "\x01U" + from + "}" + tuples
-		current      = "\x02b" + from + `,"series":"s"}` + tuples
+		current      = "\x02p" + from + `,"cluster":"c","series":"s"}` + tuples
 	)
 	d, err := jobtest.Bolt(func(topology.Task) (topology.Bolt, error) {
 		return sink.NewWriteAhead(storing()), nil
@@ -209,7 +222,7 @@ func TestTuplesAreStoredInAFixedFormatAndTheReleasedOneLoads(t *testing.T) {
 	}
 	for _, data := range []string{released, current} {
 		l, err := load([]byte(data))
-		if want := []message{{value: []byte("1")}, {value: []byte("z")}}; err != nil || l.topic != "topic" || !reflect.DeepEqual(l.Records, want) {
+		if want := []message{{value: []byte("1")}, {value: []byte("z")}}; err != nil || l.first().Topic != "topic" || !reflect.DeepEqual(encodeAll(t, l), want) {
 			t.Fatalf("it loads %v, %v", l, err)
 		}
 	}
@@ -219,8 +232,11 @@ func FuzzBatch(f *testing.F) {
 	f.Add([]byte{})
 	f.Add(sink.AppendItem(sink.AppendItem([]byte{storedFormat}, "{}"), "values"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if l, err := load(data); err == nil && (len(l.Records) == 0 || len(l.Records) > len(data)/2) {
-			t.Fatalf("%d messages in %d bytes", len(l.Records), len(data))
+		if l, err := load(data); err == nil {
+			if len(l.Records) == 0 || len(l.Records) > len(data)/2 {
+				t.Fatalf("%d messages in %d bytes", len(l.Records), len(data))
+			}
+			_, _ = l.Records[0].encode() // it must only not panic
 		}
 		in, err := topology.Unpack([]string{"v"}, string(wire.AppendBytes(nil, data)))
 		if err != nil {
@@ -233,11 +249,11 @@ func FuzzBatch(f *testing.F) {
 			t.Skip("too large for the topic")
 		}
 		l, err := load(stored)
-		if err != nil || len(l.Failed) > 0 || len(l.Records) != 2 {
+		if err != nil || len(l.Records) != 2 {
 			t.Fatalf("got %v, %v", l, err)
 		}
-		if m := l.Records[1]; l.topic != "topic" || m.key != nil || !bytes.Equal(m.value, data) {
-			t.Fatalf("got %q for %s", m, l.topic)
+		if m := encodeAll(t, l)[1]; l.first().Topic != "topic" || m.key != nil || !bytes.Equal(m.value, data) {
+			t.Fatalf("got %q for %s", m, l.first().Topic)
 		}
 		if _, err := load(stored[:len(stored)-1]); err == nil {
 			t.Fatal("a batch that is cut short was taken")

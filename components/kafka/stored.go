@@ -26,8 +26,9 @@ type origin struct {
 	Topic string `json:"topic"`
 	Key   string `json:"key"`
 	Value string `json:"value"`
-	// Series is that of the task's marker at the time.
-	Series string `json:"series"`
+	// Cluster is the brokers' cluster id, and Series is that of the task's marker at the time.
+	Cluster string `json:"cluster"`
+	Series  string `json:"series"`
 }
 
 // appendTuple adds a tuple to a batch, which is nil at first. from is nil if it is that of the tuple before.
@@ -42,13 +43,32 @@ func appendTuple(data []byte, from *origin, in topology.Tuple) []byte {
 	return sink.AppendItem(sink.AppendItem(data, text), in.Pack())
 }
 
-// loaded is a checkpoint's tuples, and a record for each. All are for one topic.
+// storedTuple shares the memory of its batch. Its record is made only when it is sent, since a batch can be large.
+type storedTuple struct {
+	from   *origin
+	packed []byte
+}
+
+func (t storedTuple) encode() (message, error) {
+	in, err := topology.Unpack(t.from.Fields, string(t.packed))
+	if err != nil {
+		return message{}, err
+	}
+	return Bolt{Key: t.from.Key, Value: t.from.Value}.encode(in)
+}
+
+// loaded is a checkpoint's tuples.
 type loaded struct {
-	sink.Batch[message]
-	tuples []sink.Stored
+	sink.Batch[storedTuple]
 	format byte
-	// These are from the first tuple's origin.
-	topic, series string
+}
+
+// first has the topic, the cluster and the series of the whole batch.
+func (l *loaded) first() *origin { return l.Records[0].from }
+
+// id describes the batch to a marker in this cluster.
+func (l *loaded) id(checkpoint uint64, cluster string) batchID {
+	return batchID{checkpoint, l.format, l.first().Series, len(l.Records), l.first().Cluster != cluster}
 }
 
 // load returns at least one tuple, or fails.
@@ -57,8 +77,7 @@ func load(data []byte) (l loaded, err error) {
 		return l, errStoredFormat
 	}
 	l.format = data[0]
-	n := countItems(data[1:]) / 2
-	l.Records, l.tuples = make([]message, 0, n), make([]sink.Stored, 0, n)
+	l.Records = make([]storedTuple, 0, countItems(data[1:])/2)
 	var from *origin
 	for data = data[1:]; len(data) > 0; {
 		text, rest, _ := sink.CutItem(data)
@@ -70,7 +89,7 @@ func load(data []byte) (l loaded, err error) {
 		if !ok {
 			return l, errStoredFormat
 		}
-		l.add(from, string(item))
+		l.Records = append(l.Records, storedTuple{from, item})
 		data = rest
 	}
 	return l, nil
@@ -81,20 +100,4 @@ func countItems(data []byte) (n int) {
 		n++
 	}
 	return n
-}
-
-func (l *loaded) add(from *origin, packed string) {
-	var m message
-	in, err := topology.Unpack(from.Fields, packed)
-	if err == nil {
-		m, err = Bolt{Key: from.Key, Value: from.Value}.encode(in)
-	}
-	if err != nil {
-		l.Refuse(len(l.Records), err)
-	}
-	if len(l.Records) == 0 {
-		l.topic, l.series = from.Topic, from.Series
-	}
-	l.Records = append(l.Records, m)
-	l.tuples = append(l.tuples, sink.Stored{Origin: &from.Origin, Packed: packed})
 }

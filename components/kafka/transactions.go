@@ -12,22 +12,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"github.com/galestream/gale/components/internal/sink"
 )
 
-const (
-	// transactionTimeout is when the brokers abort a transaction whose writer has no successor. It is the Java client's.
-	transactionTimeout = time.Minute
-	// transactionTime is how old a transaction may be to take another step.
-	transactionTime = 5 * time.Second
-	// retiredFor is how long the brokers keep the marker of a task that has finished.
-	retiredFor = time.Hour
-)
+// transactionTimeout is when the brokers abort a transaction whose writer has no successor. It is the Java client's.
+const transactionTimeout = time.Minute
+
+// transactionTime is how old a transaction may be to take another step. A worker that knows only offsetFormat would
+// repeat the published part of a batch, so such a batch is split as late as the timeout allows.
+func (b batchID) transactionTime() time.Duration {
+	if b.format == offsetFormat {
+		return transactionTimeout - 3*requestTimeout
+	}
+	return 5 * time.Second
+}
 
 // transactor is the transactional producer for one task index in a run. Its id also names the marker's group.
 //
-// After an error, disconnect it. The next client fences the last, as it does a crashed or suspended writer: the broker
+// After an error, call fail. The next client fences the last, as it does a crashed or suspended writer: the broker
 // then aborts or completes the open transaction, so that the marker is accurate.
 type transactor struct {
 	producer
@@ -35,7 +36,7 @@ type transactor struct {
 	// A marker is written with the producer id and epoch that read it, so the write fails if another writer has come between.
 	producerID int64
 	epoch      int16
-	// marker is the last that was read or committed. It is zero if a commit may have been lost.
+	// marker is the last that was read or committed. It is zero if the brokers may have had a later one since.
 	marker marker
 	// series is the marker's, for any goroutine to read.
 	series atomic.Pointer[string]
@@ -46,8 +47,6 @@ func newTransactor(id string, to *destination) *transactor {
 	// From version 5 on, these depend on a feature of the cluster, and change the epoch.
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 3)
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
-	// Later versions have no retention time.
-	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 4)
 	options := []kgo.Opt{kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.MaxVersions(versions)}
 	return &transactor{producer: producer{to: to, options: options}, id: id}
 }
@@ -82,6 +81,14 @@ func (t *transactor) open(ctx context.Context) error {
 	return nil
 }
 
+// fail disconnects. A writer that has been fenced may have a successor, so its marker must not replace a lost one.
+func (t *transactor) fail(cause error) {
+	if isAny(cause, kerr.ProducerFenced, kerr.InvalidProducerEpoch) {
+		t.marker = marker{}
+	}
+	t.disconnect()
+}
+
 // fetchMarker returns an error while a transaction that has one is ending. It has to name the partition: asked for all
 // of a group's offsets, a broker says nothing of a first one that is still pending.
 func (t *transactor) fetchMarker(ctx context.Context) (marker, error) {
@@ -107,34 +114,7 @@ func (t *transactor) fetchMarker(ctx context.Context) (marker, error) {
 	return parseMarker(found.Offset, *found.Metadata)
 }
 
-// send begins a transaction with the first of some tuples, and returns how many it has. It takes as many as go out
-// within transactionTime, so that no quota can bring it to its timeout.
-func (t *transactor) send(ctx context.Context, batch *sink.Batch[message], tuples []int) (sent int, err error) {
-	if err := t.waitOutPause(ctx); err != nil {
-		return 0, err
-	}
-	if err := t.client.BeginTransaction(); err != nil {
-		return 0, err
-	}
-	for began := time.Now(); ; {
-		s := t.begin(batch.Records, tuples[sent:])
-		if err := t.await(ctx, s, requestTimeout); err != nil {
-			return 0, err
-		}
-		if err := s.failure(batch, tuples[sent:]); err != nil {
-			return 0, err
-		}
-		sent += len(s.records)
-		if sent == len(tuples) || time.Since(began)+t.pause() >= transactionTime {
-			return sent, nil
-		}
-		if err := t.waitOutPause(ctx); err != nil {
-			return 0, err
-		}
-	}
-}
-
-// commit ends the transaction that send began, with a marker.
+// commit ends a transaction that has records, with a marker.
 func (t *transactor) commit(ctx context.Context, m marker) error {
 	return t.commitWith(ctx, m, func(ctx context.Context) error { return t.client.EndTransaction(ctx, kgo.TryCommit) })
 }
@@ -196,18 +176,4 @@ func (t *transactor) writeMarker(ctx context.Context, m marker) error {
 		return fmt.Errorf("the broker's answer to one offset covers %d topics", len(reply.Topics))
 	}
 	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
-}
-
-// retire has the brokers drop the marker after retiredFor. To delete it would need another ACL, and the task may yet be
-// rolled back. This write is not fenced, and could replace a later marker, so it leaves out the Series.
-func (t *transactor) retire(ctx context.Context) error {
-	m := t.marker
-	m.Series = ""
-	offset := kmsg.NewOffsetCommitRequestTopicPartition()
-	offset.Offset, offset.Metadata = m.offset, m.metadata()
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.RetentionTimeMillis = t.id, retiredFor.Milliseconds()
-	request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: t.to.topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}}}
-	_, err := request.RequestWith(ctx, t.client)
-	return err
 }

@@ -2,10 +2,7 @@ package kafka
 
 import (
 	"context"
-	"fmt"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/galestream/gale/components/internal/sink"
 	"github.com/galestream/gale/topology"
@@ -25,10 +22,7 @@ type writer struct {
 
 func newWriter(settings Bolt, task topology.Task, to *destination) *writer {
 	patience := max(time.Second, min(time.Duration(task.Spec().Config.MessageTimeout)/4, requestTimeout))
-	reportLoss := kgo.ProducerOnDataLossDetected(func(topic string, partition int32) {
-		task.Report(fmt.Errorf("the brokers have lost records of %s that they had confirmed, as in an unclean leader election", splitName(topic, partition)))
-	})
-	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to, options: []kgo.Opt{reportLoss}}, patience: patience}
+	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to}, patience: patience}
 }
 
 func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
@@ -63,7 +57,13 @@ func (w *writer) writeStep(ctx context.Context, batch *sink.Batch[message], tupl
 		return 0, err
 	}
 	if w.unanswered == nil {
-		w.unanswered = p.begin(batch.Records, tuples)
+		w.unanswered = p.begin(func(yield func(message) bool) {
+			for _, i := range tuples {
+				if !yield(batch.Records[i]) {
+					return
+				}
+			}
+		})
 	}
 	s := w.unanswered
 	if err := p.await(ctx, s, w.patience); err != nil {
@@ -75,7 +75,7 @@ func (w *writer) writeStep(ctx context.Context, batch *sink.Batch[message], tupl
 			batch.Written(tuples[i])
 		}
 	}
-	err := s.failure(batch, tuples)
+	err := s.failure(func(i int, cause error) { batch.Refuse(tuples[i], cause) })
 	// The client may have failed for good, as after the topic was made again. It has nothing under way.
 	if err != nil && !isRefusal(err) {
 		p.disconnect()
