@@ -16,6 +16,7 @@ import (
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/value"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -188,6 +189,15 @@ func TestRivalWritersPublishEachBatchOnce(t *testing.T) {
 	}
 	wg.Wait()
 	equal(t, to.contents(), want)
+}
+
+func TestARescaleIsNoOutage(t *testing.T) {
+	to := newTopic(t, 1)
+	d, other := to.openBolt(to.pairs(), exactlyOnce), to.openBolt(to.pairs(), exactlyOnce)
+	to.publish(other, to.prepare(d, 1, "restored"))
+	if err := to.commit(d, to.prepare(d, 2, "new")); errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
+		t.Fatal(err)
+	}
 }
 
 // The brokers answer a commit before its marker is visible. Another task's batch has the marker read each time.

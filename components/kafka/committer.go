@@ -31,14 +31,18 @@ type committer struct {
 func openCommitter(settings Bolt, task topology.Task, to *destination) (topology.Bolt, error) {
 	c := &committer{settings: settings, task: task, to: to, policy: sink.Policy{Now: task.Now}}
 	c.own = newTransactor(transactionalID(task.Run(), task.Component(), task.Index()), to)
-	if err := c.renew(task.Context()); topology.IsFatal(err) {
+	err := c.renew(task.Context())
+	if isFenced(err) {
+		err = c.renew(task.Context())
+	}
+	if topology.IsFatal(err) {
 		return nil, err
 	} else if err != nil {
 		return nil, to.cannotOpen(task, err)
 	}
 	task.Go(func() error {
 		for retry.Sleep(task.Context(), renewEvery) {
-			if err := c.renew(task.Context()); task.Context().Err() == nil {
+			if err := c.renew(task.Context()); task.Context().Err() == nil && !isFenced(err) {
 				task.Report(to.classify(err))
 			}
 		}

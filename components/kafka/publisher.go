@@ -36,14 +36,17 @@ func (p *publication) run(ctx context.Context) error {
 
 // publishUpTo returns nil once the marker has passed the records before end.
 func (p *publication) publishUpTo(ctx context.Context, end int) error {
-	for !p.settled {
+	for fenced := false; !p.settled; {
 		done, err := p.advance(ctx, end)
-		if err != nil {
-			p.transactor.fail(err)
-			return p.transactor.to.classify(err)
-		}
 		if done {
 			break
+		}
+		if err != nil {
+			p.transactor.fail(err)
+			if fenced || !isFenced(err) {
+				return p.transactor.to.classify(err)
+			}
+			fenced = true
 		}
 	}
 	return nil

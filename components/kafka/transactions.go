@@ -81,9 +81,13 @@ func (t *transactor) open(ctx context.Context) error {
 	return nil
 }
 
+// isFenced reports whether another writer has taken the id. Besides a successor, that can be a task which publishes
+// this one's restored batches after a rescale, so it is no outage unless it happens again.
+func isFenced(err error) bool { return isAny(err, kerr.ProducerFenced, kerr.InvalidProducerEpoch) }
+
 // fail disconnects. A writer that has been fenced may have a successor, so its marker must not replace a lost one.
 func (t *transactor) fail(cause error) {
-	if isAny(cause, kerr.ProducerFenced, kerr.InvalidProducerEpoch) {
+	if isFenced(cause) {
 		t.marker = marker{}
 	}
 	t.disconnect()
