@@ -112,7 +112,7 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 		timeout := time.Duration(t.Spec.Config.MessageTimeout)
 		select {
 		case <-time.After(timeout):
-			cancel(fmt.Errorf("records were still pending after the message timeout of %v", timeout))
+			cancel(fmt.Errorf("gave up stopping after the message timeout of %v: records were still pending, or a task could not open", timeout))
 		case <-ctx.Done():
 		}
 	})

@@ -16,6 +16,9 @@ func (b *bolt) EndTurn(_ bool, now time.Time) time.Time {
 	case al.id <= b.checkpoints.Aborted():
 		b.endAlignment()
 	case !al.complete() || b.captureFailed:
+	case now.Before(b.sinksCatchUpUntil()):
+		b.Probe.Block(b.Layout.FirstTask, "it publishes more slowly than checkpoints come")
+		return b.sinksCatchUpUntil()
 	case !b.flush(now):
 		return b.flushing.At
 	case b.capture(al.id, nil):

@@ -47,6 +47,7 @@ type sink struct {
 	mu sync.Mutex
 	// queue is oldest first.
 	queue []queuedBatch
+	pace  pace
 }
 
 type queuedBatch struct {
@@ -58,6 +59,7 @@ func (s *sink) push(batch queuedBatch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue = append(s.queue, batch)
+	s.pace.published = 0
 }
 
 // first returns the oldest batch that waits. If there is none, its checkpoint is the greatest id.
@@ -70,10 +72,12 @@ func (s *sink) first() topology.Batch {
 	return s.queue[0].Batch
 }
 
-func (s *sink) pop() {
+// pop follows the publishing of the oldest batch.
+func (s *sink) pop(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue = slices.Delete(s.queue, 0, 1)
+	s.pace = pace{s.pace.published + 1, now}
 }
 
 // records counts the tuples that went into the batches that wait.
@@ -171,7 +175,7 @@ func (t *boltTask) publish() {
 		if batch := t.sink.first(); batch.Checkpoint > b.checkpoints.Committed() {
 			system.Await(ctx, b.Epoch.System, changed)
 		} else if t.commit(ctx, batch) {
-			t.sink.pop()
+			t.sink.pop(time.Now())
 			b.In.Bell.Ring()
 			b.Epoch.Milestone.Ring()
 		}
@@ -197,6 +201,8 @@ func (t *boltTask) untilDone(ctx context.Context, call func() error) bool {
 		if ctx.Err() == nil {
 			t.Report(err)
 		}
+		t.sink.fail()
+		t.bolt.In.Bell.Ring()
 		if topology.IsFatal(err) {
 			system.Await(ctx, e.System, nil)
 		}
