@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -192,11 +193,15 @@ bolts:
 	api := c.api(c.Nodes[1])
 	api.refused(401, "POST "+types.IngestPath+j.name, "{}")
 	api.sending("Authorization", "Bearer "+webSecret).ingestAll(j.name, fed, fed+posted)
-	c.signalWorker(j.workerWith(j.awaitStatus(types.Active), "hook").PID, syscall.SIGKILL)
+	killed := j.workerWith(j.awaitStatus(types.Active), "hook").PID
+	c.signalWorker(killed, syscall.SIGKILL)
 	server.start()
 	before := written()
 	eventually(t, "more records", func() bool { return written() > before || before == fed })
-	c.signalWorker(j.workerWith(j.await("both workers", func(s types.Topology) bool { return len(s.Workers) == 2 }), "feed").PID, syscall.SIGKILL)
+	restarted := j.await("both workers", func(s types.Topology) bool {
+		return len(s.Workers) == 2 && !slices.Contains(pids(s), killed) && !slices.Contains(pids(s), 0)
+	})
+	c.signalWorker(j.workerWith(restarted, "feed").PID, syscall.SIGKILL)
 
 	eventually(t, "every record", func() bool { return written() >= fed && server.distinct() == fed+posted })
 	wantNumbers(t, c.path("numbers"), fed)
