@@ -1,0 +1,14 @@
+name: tumbling-json
+spouts:
+  - id: events
+    type: file
+    parallelism: 2
+    with: {path: "in/json/*", format: jsonl, fields: [ts, page, amount]}
+    event_time: {field: ts, lag: 1s}
+bolts:
+  - id: totals
+    type: window
+    parallelism: 2
+    with: {size: 10s, time: ts, aggregates: [{op: count}, {op: sum, field: amount}]}
+    inputs: [{from: events, grouping: fields, fields: [page]}]
+  - {id: out, type: file, parallelism: 2, with: {dir: out}, inputs: [{from: totals}]}
