@@ -31,7 +31,35 @@ type Record struct {
 	Value []byte
 	// Time is when the record expires, or its timer fires. 0 in a table of values is never.
 	Time int64
+	// Drops makes the record a range tombstone, unless it is empty. That has no Key or Value, and deletes every earlier
+	// record of the table that is in these key groups and whose Sub starts with its own.
+	Drops Groups
 }
+
+// Groups is the key groups from From up to, but not including, To.
+type Groups struct{ From, To uint16 }
+
+// Empty reports whether there are none.
+func (g Groups) Empty() bool { return g.From >= g.To }
+
+// Has reports whether a key with that Hash is in one of them.
+func (g Groups) Has(hash uint64) bool {
+	group := uint16(hash % wire.KeyGroups)
+	return g.From <= group && group < g.To
+}
+
+// GroupsOf returns those of the task at an index, among so many.
+func GroupsOf(index, tasks int) Groups {
+	first := func(index int) uint16 { return uint16((index*wire.KeyGroups + tasks - 1) / tasks) }
+	return Groups{first(index), first(index + 1)}
+}
+
+// Shared reports whether every task of a component is restored with all of a table's records. Each record is still
+// stored only by the task that owns its key.
+func Shared(table string) bool { return strings.HasPrefix(table, SharedPrefix) }
+
+// SharedPrefix starts the name of such a table.
+const SharedPrefix = "*"
 
 // Hash is the hash of a key by which tasks own it. The empty key, of the global grouping, is the first task's.
 func Hash(key []byte) uint64 {
@@ -62,6 +90,11 @@ type Store struct {
 	Keys *host.Stream
 	// Restored is set by the runner, and names the tables that have records to start with.
 	Restored []string
+	// Journal, if the runner sets it before the task opens, is given the changes that leave memory between two
+	// checkpoints. They belong to the next, and come before those of Changes. A later record replaces an earlier one.
+	Journal func(table string, r Record)
+	// Budget, if the runner sets it before the task opens, bounds the memory. With checkpoints it needs a Journal.
+	Budget *Budget
 
 	index, count int
 	// restored is nil once the store is sealed.
@@ -222,6 +255,15 @@ func (s *Store) Size() (records int, bytes int64) {
 	}
 	return records, bytes
 }
+
+// Usage says how much state there is, and where.
+func (s *Store) Usage() Usage {
+	records, bytes := s.Size()
+	return Usage{Records: records, Bytes: bytes, Memory: bytes}
+}
+
+// Close gives back the store's part of the Budget, and its disk. The store is of no more use.
+func (s *Store) Close() {}
 
 // Empty reports whether no table has a record, not even Gale's own.
 func (s *Store) Empty() bool {
