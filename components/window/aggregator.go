@@ -71,7 +71,7 @@ func open(task topology.Task, span Span, columns func(name func(string) string) 
 	if err != nil {
 		return nil, err
 	}
-	s := &aggregator{Intake: pane.NewIntake(task, p.inputs, p.grid, int64(span.Gap), span.Tuples)}
+	s := &aggregator{Intake: pane.NewIntake(task, p.inputs, p.grid, pane.Number(int64(span.Gap)), pane.Number(span.Tuples))}
 	s.columns = columns(s.StateName)
 	switch {
 	case span.Gap != 0:

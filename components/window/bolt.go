@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/galestream/gale/components/internal/pane"
@@ -73,7 +74,7 @@ func (a Aggregate) name() string {
 
 // stateName leaves out Order, so that an update which sets it keeps what the open windows hold.
 func (a Aggregate) stateName() string {
-	return pane.StateName(string(a.Op), a.Field, a.By, cmp.Or(a.N, defaultTop))
+	return pane.StateName(string(a.Op), a.Field, a.By, strconv.Itoa(cmp.Or(a.N, defaultTop)))
 }
 
 func (a Aggregate) check(path string, inputs []topology.Source) error {

@@ -51,7 +51,13 @@ func CheckDuration(name string, length topology.Duration) error {
 }
 
 // Floor rounds t down to a multiple of step, before 1970 too.
-func Floor(t, step int64) int64 { return t - (t%step+step)%step }
+func Floor(t, step int64) int64 {
+	rest := t % step
+	if rest < 0 {
+		rest += step
+	}
+	return t - rest
+}
 
 // Time returns the time that t stands for.
 func Time(t int64) time.Time { return time.UnixMilli(t).UTC() }
@@ -66,6 +72,15 @@ func (g Grid) First(t int64) int64 { return Floor(t-g.Size, g.Slide) + g.Slide }
 
 // Last returns the last window that holds t.
 func (g Grid) Last(t int64) int64 { return Floor(t, g.Slide) }
+
+// Next implements topology.Windows.
+func (g Grid) Next(pane, after int64) (start, end int64, ok bool) {
+	start = g.First(max(pane, after))
+	return start, start + g.Size, start <= pane
+}
+
+// IsLate reports whether every window that holds t has ended by now.
+func (g Grid) IsLate(t, now int64) bool { return t < now && g.Last(t)+g.Size <= now }
 
 // Pane returns the pane that holds t. A pane begins wherever a window starts or ends, so a slide has at most two.
 func (g Grid) Pane(t int64) int64 {

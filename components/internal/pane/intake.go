@@ -3,6 +3,7 @@ package pane
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/galestream/gale/components/internal/graph"
@@ -59,15 +60,16 @@ type Intake struct {
 	Inputs []Input
 
 	task   topology.Task
-	layout []any
+	layout string
 	// present is the latest processing time seen, which keeps a clock that is set back from reopening a window.
 	present  int64
 	late     *topology.Counter
 	lateRead bool
 }
 
-// NewIntake returns a task's Intake. layout is the settings that give the bolt's state its meaning.
-func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
+// NewIntake returns a task's Intake. The grid and the other settings are those that give the bolt's state its meaning.
+func NewIntake(task topology.Task, inputs []Input, grid Grid, settings ...string) *Intake {
+	layout := List(append([]string{grid.setting()}, settings...)...)
 	return &Intake{Inputs: inputs, task: task, layout: layout, late: task.Counter(Late), lateRead: graph.IsRead(task, Late)}
 }
 
@@ -75,7 +77,9 @@ func NewIntake(task topology.Task, inputs []Input, layout ...any) *Intake {
 func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field != "" }
 
 // StateName names one of the bolt's states. No other layout can misread it.
-func (k *Intake) StateName(kind string) string { return StateName(kind, k.layout, k.Clock()) }
+func (k *Intake) StateName(kind string) string {
+	return StateName(kind, k.layout, strconv.FormatBool(bool(k.Clock())))
+}
 
 // Timers is topology.NewTimers on the bolt's clock.
 func (k *Intake) Timers(name string, fire func(key topology.Tuple, at int64, out topology.Output) error) *topology.Timers {

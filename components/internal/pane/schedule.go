@@ -1,24 +1,6 @@
 package pane
 
-import (
-	"fmt"
-	"hash/fnv"
-	"regexp"
-
-	"github.com/galestream/gale/topology"
-)
-
-// StateName names a state after the settings that give it its meaning, so that no other settings can misread it.
-func StateName(kind string, settings ...any) string {
-	hash := fnv.New32a()
-	_, _ = fmt.Fprintln(hash, settings...)
-	return fmt.Sprintf("%s-%08x", kind, hash.Sum32())
-}
-
-var stateName = regexp.MustCompile(`^[a-z0-9-]+-[0-9a-f]{8}(-[a-z]+)?$`)
-
-// IsStateName reports whether a name is one of StateName's, with or without a suffix.
-func IsStateName(name string) bool { return stateName.MatchString(name) }
+import "github.com/galestream/gale/topology"
 
 // Contents is what a bolt keeps in the panes of a Schedule.
 type Contents interface {
