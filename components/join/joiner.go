@@ -23,7 +23,7 @@ type joiner struct {
 }
 
 func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
-	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: pane.NewIntake(task, p.inputs, p.grid, p.inputs[left].Available, p.inputs[right].Available)}
+	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: pane.NewIntake(task, p.inputs, p.grid, pane.List(p.inputs[left].Available...), pane.List(p.inputs[right].Available...))}
 	j.schedule = pane.NewSchedule[[2]int](task, j.intake, p.grid, j)
 	for side, name := range []string{"left", "right"} {
 		j.rows[side] = topology.NewTable[string, string](task, j.intake.StateName(name))
