@@ -23,6 +23,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/network"
+	"github.com/galestream/gale/internal/scratch"
 	"github.com/galestream/gale/topology"
 )
 
@@ -41,6 +42,10 @@ type Config struct {
 	LimitMemory func(topology.Size)
 	// Resources is the topology's folder on this machine, if it has one.
 	Resources string
+	// ScratchIn is where the worker makes its scratch folder, as in scratch.In.
+	ScratchIn string
+	// Local says that this is a local run, which ends if its disk fails.
+	Local bool
 	// Serve, if set, is given the handler of the calls that nodes make on a worker.
 	Serve func(http.Handler)
 
@@ -94,12 +99,16 @@ func Run(ctx context.Context, config Config) error {
 func newWorker(ctx context.Context, config Config, sys system.System, links links) *worker {
 	ctx, exit := context.WithCancel(ctx)
 	return &worker{
-		Worker: &epoch.Worker{System: sys, Identity: config.Identity, Cluster: config.Cluster, Log: config.Log, Resources: config.Resources, Exit: exit},
+		Worker: &epoch.Worker{
+			System: sys, Identity: config.Identity, Cluster: config.Cluster, Log: config.Log, Resources: config.Resources, Exit: exit,
+			Disk: epoch.Disk{Scratch: scratch.In(config.ScratchIn), Local: config.Local},
+		},
 		config: config, ctx: ctx, links: links, copies: aligned.Copies{},
 	}
 }
 
 func (w *worker) run() error {
+	defer w.Scratch.Close()
 	defer w.Exit()
 	w.Go(w.keepReporting)
 	err := w.followOrders()

@@ -117,7 +117,7 @@ func serve(ctx context.Context, boot control.Boot, config dataplane.Config) erro
 	defer client.Close()
 	addr := net.JoinHostPort(boot.Advertise, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	log.Info("worker started", "topology", boot.Topology, "worker", boot.Worker, "incarnation", boot.Incarnation, "addr", addr)
-	config.Resources = boot.Resources
+	config.Resources, config.ScratchIn = boot.Resources, boot.Dir
 	config.Identity, config.Cluster, config.Listener, config.Addr = boot.Identity, client, listener, addr
 	config.Handshake = auth.TopologyKey(boot.Key).SecureLink
 	if boot.PlainLinks {

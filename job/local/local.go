@@ -117,7 +117,7 @@ func run(ctx context.Context, t *topology.Topology, options Options, serve func(
 		}
 	})
 	err = dataplane.Run(ctx, dataplane.Config{
-		Identity: c.id, Cluster: c, Log: options.Log, Serve: serve, Resources: folder,
+		Identity: c.id, Cluster: c, Log: options.Log, Serve: serve, Resources: folder, ScratchIn: options.StateDir, Local: true,
 		Load: func(*topology.Spec) (topology.Code, error) { return t.Code, nil },
 	})
 	result, failure := c.outcome(context.Cause(ctx))

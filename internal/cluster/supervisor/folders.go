@@ -15,6 +15,7 @@ import (
 
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/resources"
+	"github.com/galestream/gale/internal/scratch"
 	"github.com/galestream/gale/internal/workerdir"
 )
 
@@ -82,6 +83,12 @@ func (s *Supervisor) removeOldFolders() {
 	folders = slices.DeleteFunc(folders, func(k key) bool { return s.workers[k] != nil })
 	s.foldersChanged = false
 	s.mu.Unlock()
+	// A worker that was killed leaves its scratch folder, which may be slow to remove.
+	s.goroutines.Go(func() {
+		for _, k := range folders {
+			scratch.Sweep(s.dir(k))
+		}
+	})
 	var all []oldFolder
 	for _, k := range folders {
 		all = append(all, oldFolderAt(s.dir(k)))

@@ -105,7 +105,7 @@ type Supervisor struct {
 
 // New returns a supervisor that has yet to Run.
 func New(config Config) *Supervisor {
-	return &Supervisor{Config: config, bell: watch.NewBell(), workers: map[key]*worker{}}
+	return &Supervisor{Config: config, bell: watch.NewBell(), workers: map[key]*worker{}, foldersChanged: true}
 }
 
 // Adopt takes over the workers that are already running. Call it before Run, with the same context.
