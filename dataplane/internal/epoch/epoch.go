@@ -17,6 +17,7 @@ import (
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/watch"
 )
 
@@ -33,6 +34,7 @@ type Worker struct {
 	FirstFormat atomic.Bool
 	// Exit ends the worker.
 	Exit func()
+	Disk
 
 	goroutines sync.WaitGroup
 }
@@ -60,6 +62,8 @@ type Epoch struct {
 	From *manifest.Checkpoint
 	// Milestone rings when the worker may have something to tell the cluster: that it is up, has ended or cannot go on.
 	Milestone watch.Bell
+	// Budget is the memory that the tasks' state shares.
+	Budget *state.Budget
 
 	orders  atomic.Pointer[control.Orders]
 	failure atomic.Pointer[control.Request]
