@@ -134,28 +134,70 @@ func (g *gatherer) settle(h *topology.Held) {
 	}
 }
 
-// openRanker numbers the records of each key, and keeps each until a timer in event time gives it up. It fails after
+// ranker numbers the records of each key, and keeps each until a timer in event time gives it up. It fails after
 // it has changed its state and emitted.
+type ranker struct {
+	*simulation
+	task   topology.Task
+	counts *topology.State[int]
+	kept   *topology.Table[int64, int64]
+	timers *topology.Timers
+	// seen is the watermark that the last tuple met, and failing says that the last timer failed.
+	seen    time.Time
+	failing bool
+}
+
 func (s *simulation) openRanker(t topology.Task) (topology.Bolt, error) {
+	k := &ranker{simulation: s, task: t, counts: topology.NewState[int](t, "counts"), kept: topology.NewTable[int64, int64](t, "kept")}
+	k.timers = topology.NewTimers(t, "due", topology.Watermarks, k.fire)
+	return k, nil
+}
+
+func (k *ranker) fire(key topology.Tuple, at time.Time, out topology.Output) error {
+	k.work(k.task)
+	id, _ := k.kept.Get(key, at.UnixMilli())
+	k.kept.Delete(key, at.UnixMilli())
+	out.Emit(line("due", id))
+	err := k.mayBeDown(200)
+	k.failing = err != nil
+	return err
+}
+
+func (k *ranker) Execute(in topology.Tuple, out topology.Output) error {
 	const keepFor = 60 * time.Millisecond
-	counts := topology.NewState[int](t, "counts")
-	kept := topology.NewTable[int64, int64](t, "kept")
-	timers := topology.NewTimers(t, "due", topology.Watermarks, func(key topology.Tuple, at time.Time, out topology.Output) error {
-		id, _ := kept.Get(key, at.UnixMilli())
-		kept.Delete(key, at.UnixMilli())
-		out.Emit(line("due", id))
-		return s.mayBeDown(200)
-	})
-	return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
-		s.work(t)
-		r, count := recordOf(in), counts.At(in)
-		*count++
-		out.Emit(line("rank", r.key(), *count))
-		due := r.time().Add(keepFor)
-		kept.Set(in, due.UnixMilli(), int64(r))
-		timers.Set(in, due)
-		return s.validate(r)
-	}), nil
+	k.work(k.task)
+	// Under one watermark, a late tuple may have set a timer that is due at once.
+	if watermark := k.task.Watermark(); !watermark.Equal(k.seen) && !watermark.Equal(topology.EndOfTime) && k.timersAreDue() {
+		k.failf("out of order: task %d was given %v while a timer was due", k.task.ID(), in)
+	}
+	k.seen = k.task.Watermark()
+	r, count := recordOf(in), k.counts.At(in)
+	*count++
+	out.Emit(line("rank", r.key(), *count))
+	due := r.time().Add(keepFor)
+	k.kept.Set(in, due.UnixMilli(), int64(r))
+	k.timers.Set(in, due)
+	return k.validate(r)
+}
+
+// Flush comes before each checkpoint.
+func (k *ranker) Flush(topology.Output) error {
+	if k.timersAreDue() {
+		k.effects[interruptedFirings]++
+	}
+	return nil
+}
+
+// timersAreDue leaves out those that wait behind one that is failing.
+func (k *ranker) timersAreDue() bool {
+	for key := range k.counts.All() {
+		for due := range k.kept.All(key) {
+			if due <= k.task.Watermark().UnixMilli() && !k.failing {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // refusedMark starts a line that the outside system will not take.

@@ -162,6 +162,15 @@ func (t *Bolt) Retry(in *host.Input, origin host.Origin) {
 	t.Execute(in.Values)
 }
 
+// Stage has the plain emits of Execute and of timers gather in Call, up to so many bytes. spill is to take them out.
+func (t *Bolt) Stage(limit int, spill func()) {
+	t.Call.Staging.Limit = limit
+	t.Call.Staging.Spill = func() {
+		t.emitted = true
+		spill()
+	}
+}
+
 // WatchCall makes EndCall follow the call in progress, even if it succeeds.
 func (t *Bolt) WatchCall() { t.watched = true }
 
@@ -232,7 +241,9 @@ func (t *Bolt) FireTimer() error {
 	timers := t.State.Due()
 	t.lastTimer.Store(max(t.lastTimer.Load(), timers.Clock()))
 	return t.call(func(out topology.Output) error {
-		return timers.Fire(host.Output(out), func() bool { return t.emitted })
+		// A staged emit would get the origin of the last tuple.
+		t.Call.Staging.On = t.Call.Staging.Spill != nil && !t.traced
+		return timers.Fire(host.Output(out), func() bool { return t.emitted || t.Call.HasStaged() })
 	})
 }
 

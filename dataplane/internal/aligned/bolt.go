@@ -86,8 +86,12 @@ func (b *bolt) execute(a exchange.Arrival, from *exec.Sender) {
 	if admitted, _ := b.hasRoom(start); !admitted || b.mustWait(start) {
 		b.Interrupted.Store(true)
 	}
+	// The wait for timers says nothing of how fast the tuples go.
+	waits := b.Firing()
 	b.Process(a, from)
-	b.debloater.Consumed(size, time.Since(start))
+	if !waits {
+		b.debloater.Consumed(size, time.Since(start))
+	}
 	if b.tasks[0].sink.commits {
 		b.addUnpublished(size)
 	}
@@ -142,11 +146,11 @@ func (b *bolt) hasRoom(now time.Time) (ok bool, again time.Time) {
 	return true, again
 }
 
-// mustWait reports whether something has to come before the next new tuple: credit that was overdrawn, tuples
-// from a checkpoint that are still to be executed, or a retry that is due.
+// mustWait reports whether something has to come before the next new tuple: credit that was overdrawn, timers,
+// tuples from a checkpoint that are still to be executed, or a retry that is due.
 func (b *bolt) mustWait(now time.Time) bool {
 	due := b.retries.NextDue()
-	return b.Out.Overdrawn() || len(b.restored) > 0 || !due.IsZero() && !now.Before(due)
+	return b.Out.Overdrawn() || b.Firing() || len(b.restored) > 0 || !due.IsZero() && !now.Before(due)
 }
 
 // MayFinish waits for the orders too, which say what kind of ending it is, and whether there are letters to replay first.

@@ -83,7 +83,7 @@ func (b *bolt) retry(now time.Time) time.Time {
 			b.fail(a.record(), a.cause, now)
 		}
 	}
-	if b.Out.Overdrawn() {
+	if b.Out.Overdrawn() || b.Firing() {
 		return wakeAt
 	}
 	for r := b.retries.Due(now); r != nil; r = b.retries.Due(now) {

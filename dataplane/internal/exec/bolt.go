@@ -57,6 +57,8 @@ type Bolt struct {
 	// tickAlarm interrupts a batch when a tick is due.
 	tickAlarm *time.Timer
 	clock     clock
+	// firing says that timers are due which have yet to have their turn.
+	firing bool
 	// nowMillis is when the batch or the turn began.
 	nowMillis atomic.Int64
 
@@ -107,6 +109,8 @@ func NewBolt(e *Executor, newGuarantee func(*Bolt) BoltGuarantee) *Bolt {
 		b.Senders = append(b.Senders, s)
 		b.senderByID[uint16(id)] = s
 	}
+	// A checkpoint may have been taken between two timers.
+	b.firing = e.Component.Declared.Stateful
 	b.guarantee = newGuarantee(b)
 	for range e.Layout.Tasks {
 		b.Tasks = append(b.Tasks, newBoltTask(b))
@@ -238,10 +242,13 @@ func (b *Bolt) attend() (wakeAt time.Time) {
 		b.Interrupted.Store(true)
 		return system.Never
 	}
-	b.tickIfDue()
+	if !b.firing {
+		b.tickIfDue()
+		wakeAt = b.nextTick
+	}
 	now := time.Now()
 	b.setNow(now)
-	wakeAt = system.Earliest(b.nextTick, b.guarantee.Attend(now))
+	wakeAt = system.Earliest(wakeAt, b.guarantee.Attend(now))
 	if b.Component.Declared.Stateful {
 		wakeAt = system.Earliest(wakeAt, b.maintainState(now))
 	}
@@ -251,6 +258,9 @@ func (b *Bolt) attend() (wakeAt time.Time) {
 func (b *Bolt) setNow(now time.Time) {
 	ms := now.UnixMilli()
 	b.nowMillis.Store(ms)
+	if b.firing {
+		return
+	}
 	for _, t := range b.Tasks {
 		t.State.Now = ms
 	}

@@ -56,7 +56,7 @@ func newBoltTask(b *Bolt) *BoltTask {
 		t.Trace(&b.Cursor.Origin)
 	}
 	t.guarantee = b.guarantee.NewTask(t)
-	t.Call.Staging = host.Staging{Limit: maxStaged, Spill: t.guarantee.Spill}
+	t.Stage(maxStaged, t.guarantee.Spill)
 	for i, s := range b.Component.Streams {
 		fields := len(s.Fields)
 		orphans := t.Source != nil && !b.Component.Traced

@@ -20,6 +20,9 @@ func (b *Bolt) advance(now time.Time) time.Time {
 		b.setPhase(frame.Flowing)
 		return system.Never
 	}
+	if b.firing {
+		return system.Never
+	}
 	if now.Before(b.ending.At) {
 		return b.ending.At
 	}
@@ -98,7 +101,7 @@ func (t *BoltTask) finish() bool {
 	return done
 }
 
-// fireLastTimers fires them all if the input is over for good, and reports whether none is left.
+// fireLastTimers makes them all due if the input is over for good, fires for a turn, and reports whether none is left.
 func (b *Bolt) fireLastTimers(now time.Time) bool {
 	if !b.clock.Mark.Over || !b.Component.Declared.Stateful {
 		return true
@@ -107,8 +110,8 @@ func (b *Bolt) fireLastTimers(now time.Time) bool {
 		t.SetWatermark(state.Forever)
 		t.makeTimersDue(topology.Watermarks)
 		t.makeTimersDue(topology.ProcessingTime)
-		t.fireTimers(now)
 	}
+	b.fireForATurn(now)
 	return !b.timersAreDue()
 }
 

@@ -1,12 +1,10 @@
 package exec
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/deadletter"
 	"github.com/galestream/gale/dataplane/internal/eventtime"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -15,7 +13,6 @@ import (
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
-	"github.com/galestream/gale/topology"
 )
 
 // clock is event time in a bolt executor.
@@ -30,6 +27,15 @@ type clock struct {
 	heldBack atomic.Bool
 	// nextFlush is when the tasks may next be flushed for the sake of the watermarks.
 	nextFlush time.Time
+	// step is nil unless one waits for the timers that it has made due.
+	step *step
+}
+
+// step is a move of the watermarks: what the status is to show of the input, and the marks that are to be sent.
+type step struct {
+	input    metrics.EventTime
+	output   watermark.Marks
+	progress watermark.Progress
 }
 
 // Watermarks returns that of the bolt's input, and the marks of its output if nothing held those back.
@@ -41,21 +47,42 @@ func (b *Bolt) Watermarks() (input int64, output *watermark.Marks) {
 // bell. Any goroutine may call it.
 func (b *Bolt) HeldBack() bool { return b.clock.heldBack.Load() }
 
-// ReviewWatermarks has the executor work them out again.
-func (b *Bolt) ReviewWatermarks() { b.clock.stale = true }
+// CatchUp moves on a task's watermark that the guarantee had put back. The timers that this makes due fire before the
+// next tuple, and the executor works its own watermarks out again.
+func (b *Bolt) CatchUp(t *BoltTask, watermark int64) {
+	before := t.State.Watermark
+	t.SetWatermark(watermark)
+	b.clock.stale = true
+	b.firing = b.firing || t.State.Watermark > before && t.State.Due() != nil
+}
 
 // SaveTimes returns what a checkpoint keeps of the bolt's event time.
 func (b *Bolt) SaveTimes() []manifest.SourceTimes { return b.clock.Save() }
 
 // advanceTime moves the tasks' watermarks on, fires their timers, and then tells the bolts downstream. It returns when it is next due.
 func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
+	// When an earlier turn's firing ends, the clocks have some catching up to do.
+	wakeAt = now
+	if !b.firing {
+		wakeAt = b.moveWatermarks(now)
+	}
+	timersAt := b.fireTimers(now)
+	if b.firing {
+		return timersAt
+	}
+	b.passOnWatermarks(now)
+	return system.Earliest(wakeAt, timersAt)
+}
+
+// moveWatermarks moves those of the tasks, and works out the step that the executor's own are to take. It returns when it is next due.
+func (b *Bolt) moveWatermarks(now time.Time) time.Time {
 	c := &b.clock
 	c.stale = c.stale || c.Beats() || b.HeldBack()
 	if !c.stale {
-		return b.fireTimers(now)
+		return system.Never
 	}
 	if now.Before(c.next) && (c.Mark.Time != state.Forever || b.HeldBack()) {
-		return system.Earliest(c.next, b.fireTimers(now))
+		return c.next
 	}
 	c.stale = false
 	c.next = now.Add(eventtime.Gap)
@@ -73,25 +100,37 @@ func (b *Bolt) advanceTime(now time.Time) (wakeAt time.Time) {
 	for _, t := range b.Tasks {
 		t.SetWatermark(min(max(c.Mark.Time, t.Reached), seen))
 	}
-	wakeAt = b.fireTimers(now)
+	c.step = &step{
+		input:  metrics.EventTime{Watermark: min(c.Mark.Time, seen), Idle: c.Mark.Idle, Behind: c.Behind},
+		output: output, progress: progress,
+	}
+	if !c.Mark.Over && (c.Beats() || !flushed) {
+		return now.Add(eventtime.Beat)
+	}
+	return system.Never
+}
+
+// passOnWatermarks takes the step that waited for the timers, unless one of those is failing.
+func (b *Bolt) passOnWatermarks(now time.Time) {
+	c, s := &b.clock, b.clock.step
+	if s == nil {
+		return
+	}
+	c.step = nil
 	if b.timersAreDue() {
 		c.stale = true
-		return wakeAt
+		return
 	}
 	if b.Component.Declared.Stateful && b.Component.ReadsTime {
-		b.eventTime.Store(&metrics.EventTime{Watermark: min(c.Mark.Time, seen), Idle: c.Mark.Idle, Behind: c.Behind})
+		b.eventTime.Store(&s.input)
 	}
 	// What Finish emits must not be late, so the end is passed on with the phase.
 	if c.Mark.Over {
-		return wakeAt
+		return
 	}
-	output.Time = max(output.Time, c.sent)
-	c.sent = output.Time
-	b.sendMarks(output, progress, now)
-	if c.Beats() || !flushed {
-		return system.Earliest(wakeAt, now.Add(eventtime.Beat))
-	}
-	return wakeAt
+	s.output.Time = max(s.output.Time, c.sent)
+	c.sent = s.output.Time
+	b.sendMarks(s.output, s.progress, now)
 }
 
 func (b *Bolt) holdBack(now time.Time) (seen int64, sent *watermark.Marks) {
@@ -163,63 +202,4 @@ func (s *Spout) takeSamples(arrivals []exchange.Arrival) []exchange.Arrival {
 		a.Release()
 		return true
 	})
-}
-
-// makeTimersDue makes all the timers of one clock due, unless that has been done since the last tuple.
-func (t *BoltTask) makeTimersDue(clock topology.Clock) {
-	if t.madeDue[clock] != t.progress() {
-		t.madeDue[clock] = t.progress()
-		t.State.Expedite(bool(clock))
-	}
-}
-
-func (b *Bolt) timersAreDue() bool {
-	return slices.ContainsFunc(b.Tasks, func(t *BoltTask) bool { return t.State.Due() != nil })
-}
-
-// fireTimers returns when it is next due.
-func (b *Bolt) fireTimers(now time.Time) (wakeAt time.Time) {
-	if !b.Component.Declared.Stateful || b.Phase() > frame.Draining {
-		return system.Never
-	}
-	for _, t := range b.Tasks {
-		if t.State.Watermark == state.Forever {
-			t.makeTimersDue(topology.Watermarks)
-		}
-		t.fireTimers(now)
-		if t.timers.Failing() {
-			wakeAt = system.Earliest(wakeAt, t.timers.At)
-		} else if next := t.State.NextTimer(false); next < now.Add(time.Hour).UnixMilli() {
-			wakeAt = system.Earliest(wakeAt, time.UnixMilli(next))
-		}
-	}
-	return wakeAt
-}
-
-func (t *BoltTask) fireTimers(now time.Time) {
-	if now.Before(t.timers.At) {
-		return
-	}
-	for t.State.Due() != nil && t.bolt.Ctx.Err() == nil {
-		t.woken = true
-		t.bolt.Probe.Calling(t.ID())
-		if err := t.FireTimer(); err != nil {
-			t.timerFailed(err, now)
-			return
-		}
-		t.timers.Reset()
-		t.timerAttempts = 0
-	}
-	t.timers.Reset()
-}
-
-func (t *BoltTask) timerFailed(err error, now time.Time) {
-	t.timers.Failed(now, 2*time.Second)
-	if topology.IsTransient(err) {
-		return
-	}
-	t.timerAttempts++
-	if t.timerAttempts == t.Spec().Config.MaxAttempts {
-		t.Report(topology.Fatal(fmt.Errorf("a timer failed %s: %w", deadletter.Times(t.timerAttempts), err)))
-	}
 }
