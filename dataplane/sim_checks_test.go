@@ -20,6 +20,7 @@ const (
 	rollbacks          = "rollbacks"
 	abortedCheckpoints = "aborted checkpoints"
 	overtakenBarriers  = "checkpoints with overtaken tuples"
+	interruptedFirings = "checkpoints between timers that were due"
 	storedHolds        = "checkpoints with held tuples"
 	timeFromSpouts     = "checkpoints with watermarks from spouts"
 	timeFromBolts      = "checkpoints with watermarks from bolts"
@@ -41,7 +42,7 @@ var (
 		rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames,
 		timeFromSpouts, timeFromBolts,
 	}
-	rareEffects = []string{storedHolds, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
+	rareEffects = []string{storedHolds, interruptedFirings, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
 )
 
 // checkChange follows every change to the replicated state.

@@ -30,6 +30,11 @@ var mutants = []mutant{
 		"lost|counted twice",
 	},
 	{
+		"tuples do not wait for the timers that are due", "internal/aligned/bolt.go",
+		" || b.Firing() || ", " || ",
+		"out of order",
+	},
+	{
 		"restored batches are not published", "internal/aligned/sink.go",
 		"if s.commits && !t.commit(b.Ctx, batch) {", "if false {",
 		"lost",

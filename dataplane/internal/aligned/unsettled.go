@@ -126,6 +126,9 @@ func (b *bolt) executeRestored(now time.Time) time.Time {
 		}
 		r := b.restored[0]
 		b.catchUpWatermarks(now)
+		if b.Firing() {
+			return now
+		}
 		b.restored[0] = nil
 		b.restored = b.restored[1:]
 		b.executeAgain(r, now)
@@ -148,8 +151,7 @@ func (b *bolt) catchUpWatermarks(now time.Time) {
 	for _, t := range b.Tasks {
 		if t.State.Watermark < min(t.Reached, next) {
 			seen, _ := b.HoldBack(now)
-			t.SetWatermark(min(t.Reached, seen))
-			b.ReviewWatermarks()
+			b.CatchUp(t, min(t.Reached, seen))
 		}
 	}
 }
