@@ -14,6 +14,7 @@ import (
 type writer struct {
 	folder    *folder
 	publisher publisher
+	encoder   jsonrow.Encoder
 	// segment is nil from the end of one file until there is a line for the next.
 	segment *segment
 	// written counts the bytes of the current batch that are in a journal, so that a retry does not repeat them.
@@ -31,8 +32,8 @@ type publisher interface {
 }
 
 // Encode appends a tuple's line, newline included.
-func (*writer) Encode(lines []byte, in topology.Tuple) ([]byte, int, error) {
-	extended, err := jsonrow.AppendObject(lines, in)
+func (w *writer) Encode(lines []byte, in topology.Tuple) ([]byte, int, error) {
+	extended, err := w.encoder.AppendObject(lines, in)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -19,14 +19,29 @@ import (
 // that an object repeats, the last counts. Numbers are exact integers and decimals, as by value.ParseNumber.
 type Decoder struct {
 	fields []field
-	// slots numbers the outermost keys that the fields need, and members holds their JSON during Parse.
-	slots   map[string]int
+	// slots numbers the outermost keys that the fields need, and members holds their JSON during Parse. It is a hash
+	// table by bucketOf, which turns most other keys away far sooner than a map would.
+	slots   [buckets][]slot
 	members [][]byte
 	scanner scanner
 	// texts holds the fields that are text, end to end.
 	texts    []byte
 	nulls    []string
 	presence *presence.Tracker
+}
+
+type slot struct {
+	key    string
+	number int
+}
+
+const buckets = 128
+
+func bucketOf(key []byte) uint {
+	if len(key) == 0 {
+		return 0
+	}
+	return (uint(len(key))*29 + uint(key[0])*11 + uint(key[len(key)-1])) % buckets
 }
 
 type field struct {
@@ -49,7 +64,7 @@ func NewDecoder(fields []string) (*Decoder, error) {
 	if len(fields) == 0 {
 		return nil, errors.New("list the fields to take from each JSON object")
 	}
-	d := &Decoder{slots: map[string]int{}}
+	d := new(Decoder)
 	for i, name := range fields {
 		if name == "" {
 			return nil, errors.New("a field needs a name")
@@ -63,7 +78,6 @@ func NewDecoder(fields []string) (*Decoder, error) {
 		}
 		d.fields = append(d.fields, f)
 	}
-	d.members = make([][]byte, len(d.slots))
 	return d, nil
 }
 
@@ -79,10 +93,13 @@ func (d *Decoder) SetTypes(converters []value.Converter) {
 func (d *Decoder) SetNulls(texts []string) { d.nulls = texts }
 
 func (d *Decoder) slot(key string) int {
-	if _, ok := d.slots[key]; !ok {
-		d.slots[key] = len(d.slots)
+	bucket := &d.slots[bucketOf([]byte(key))]
+	if i := slices.IndexFunc(*bucket, func(s slot) bool { return s.key == key }); i >= 0 {
+		return (*bucket)[i].number
 	}
-	return d.slots[key]
+	*bucket = append(*bucket, slot{key, len(d.members)})
+	d.members = append(d.members, nil)
+	return len(d.members) - 1
 }
 
 // Parse checks that data is one JSON object in UTF-8, after a byte order mark if any, and keeps a copy of
@@ -92,8 +109,10 @@ func (d *Decoder) Parse(data []byte) error {
 	defer clear(d.members)
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	err := d.scanner.members(data, func(key, member []byte) {
-		if slot, ok := d.slots[string(key)]; ok {
-			d.members[slot] = member
+		for _, s := range d.slots[bucketOf(key)] {
+			if s.key == string(key) {
+				d.members[s.number] = member
+			}
 		}
 	})
 	if err != nil {

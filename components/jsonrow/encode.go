@@ -31,10 +31,14 @@ func AppendObject(dst []byte, t topology.Tuple) ([]byte, error) {
 		buf, nameErr = appendQuoted(buf, []byte(field))
 		buf, valueErr = appendValue(append(buf, ':'), t.At(i))
 		if err := cmp.Or(nameErr, valueErr); err != nil {
-			return dst, topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, err))
+			return dst, fieldError(field, err)
 		}
 	}
 	return append(buf, '}'), nil
+}
+
+func fieldError(field string, cause error) error {
+	return topology.BadRecord(fmt.Errorf("cannot write field %q as JSON: %w", field, cause))
 }
 
 // AppendValue appends a value as JSON: a decimal with all its digits, a time in RFC 3339 with its offset, a duration as

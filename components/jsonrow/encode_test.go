@@ -3,6 +3,7 @@ package jsonrow_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -78,6 +79,24 @@ func TestWhatJSONCannotHoldIsABadRecord(t *testing.T) {
 			}
 			return nil
 		})
+	}
+}
+
+func TestAnEncoderWritesEachTupleAsIfItWereTheFirst(t *testing.T) {
+	noon := time.Date(2024, 3, 1, 12, 0, 0, 0, time.UTC)
+	never := noon.AddDate(10000, 0, 0)
+	var encoder jsonrow.Encoder
+	for _, field := range []string{"v", `"w"`, "\xff", "v"} {
+		for _, v := range []any{noon, noon, noon.In(value.FixedZone(3600)), noon.Add(1), never, never, noon.Add(1), nil, "\xff", []any{noon}, 1.5} {
+			_ = withTuple(t, field, v, func(in topology.Tuple) error {
+				want, wantErr := jsonrow.AppendObject([]byte("before"), in)
+				got, err := encoder.AppendObject([]byte("before"), in)
+				if !bytes.Equal(got, want) || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+					t.Errorf("got %s, %v; want %s, %v", got, err, want, wantErr)
+				}
+				return nil
+			})
+		}
 	}
 }
 

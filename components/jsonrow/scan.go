@@ -20,7 +20,8 @@ var kindNames = map[jsontext.Kind]string{'[': "an array", '"': "a string", '0': 
 type scanner struct {
 	jsontext.Decoder
 	source bytes.Buffer
-	key    []byte
+	// key and quoted are scratch.
+	key, quoted []byte
 }
 
 func (s *scanner) start(data []byte) {
@@ -28,11 +29,38 @@ func (s *scanner) start(data []byte) {
 	s.Reset(&s.source, options...)
 }
 
-// members calls visit for each member of the object that data holds. The value is a part of data.
+// members calls visit for each member of the object that data holds. The value is a part of data. It may start
+// again from the first member.
 func (s *scanner) members(data []byte, visit func(key, value []byte)) error {
 	if err := checkUTF8(data); err != nil {
 		return err
 	}
+	unescaped := visit
+	if bytes.IndexByte(data, '\\') >= 0 {
+		unescaped = func(key, value []byte) {
+			if name, ok := s.unescape(key); ok {
+				visit(name, value)
+			}
+		}
+	}
+	if i := skipSpace(data, 0); at(data, i) == '{' && skipSpace(data, skipObject(data, i, 0, unescaped)) == len(data) {
+		return nil
+	}
+	return s.membersByLibrary(data, unescaped)
+}
+
+// unescape reports false for a key that no field can have.
+func (s *scanner) unescape(key []byte) ([]byte, bool) {
+	if bytes.IndexByte(key, '\\') < 0 {
+		return key, true
+	}
+	s.quoted = append(append(append(s.quoted[:0], '"'), key...), '"')
+	var err error
+	s.key, err = jsontext.AppendUnquote(s.key[:0], s.quoted)
+	return s.key, err == nil
+}
+
+func (s *scanner) membersByLibrary(data []byte, visit func(key, value []byte)) error {
 	s.start(data)
 	first, err := s.ReadToken()
 	if err != nil {
@@ -50,14 +78,7 @@ func (s *scanner) members(data []byte, visit func(key, value []byte)) error {
 		if err != nil {
 			return explain(err)
 		}
-		if bytes.IndexByte(key, '\\') < 0 {
-			visit(key[1:len(key)-1], value)
-			continue
-		}
-		s.key, err = jsontext.AppendUnquote(s.key[:0], key)
-		if err == nil { // or else no field has that name
-			visit(s.key, value)
-		}
+		visit(key[1:len(key)-1], value)
 	}
 	if _, err := s.ReadToken(); err != nil {
 		return explain(err)

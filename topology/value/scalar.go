@@ -153,6 +153,9 @@ func Of(v any) (Scalar, bool) {
 // ParseNumber reads digits as an integer if they fit an int64 or a uint64, and any other number as a decimal. It
 // fails as ParseDecimal does.
 func ParseNumber[T string | []byte](text T) (Scalar, error) {
+	if n, ok := parseDigits(text); ok {
+		return OfUint(n), nil
+	}
 	d, err := ParseDecimal(text)
 	if err != nil {
 		return Scalar{}, err
@@ -166,6 +169,20 @@ func ParseNumber[T string | []byte](text T) (Scalar, error) {
 		return ofNumber(KindInt, d), nil
 	}
 	return OfDecimal(d), nil
+}
+
+// parseDigits is a shortcut for the commonest numbers: too few digits to overflow, and nothing else.
+func parseDigits[T string | []byte](text T) (n uint64, ok bool) {
+	if len(text) == 0 || len(text) > maxPower {
+		return 0, false
+	}
+	for i := range len(text) {
+		if !isDigit(text[i]) {
+			return 0, false
+		}
+		n = n*10 + uint64(text[i]-'0')
+	}
+	return n, true
 }
 
 // Kind returns the value's kind.
