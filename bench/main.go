@@ -27,7 +27,7 @@ type bench struct {
 	chosen bool
 }
 
-// notInstalled is the error of a part whose servers are not installed. The part is skipped, unless it was named with -only.
+// notInstalled is the error of a part that needs something that this machine lacks. The part is skipped, unless it was named with -only.
 type notInstalled struct{ error }
 
 func main() {
@@ -40,7 +40,7 @@ func main() {
 	flag.StringVar(&b.python, "python", "python3", "a Python that has pystorm")
 	flag.IntVar(&b.Rounds, "rounds", 3, "rounds of each measure")
 	flag.DurationVar(&b.Span, "span", 8*time.Second, "how long each round of word count is timed for")
-	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,scheduling,drpc,reference,shell,kafka,etl", "the parts to run; there is also steady")
+	only := flag.String("only", "start,speed,recovery,checkpoints,resume,state,backfill,held,scheduling,drpc,reference,shell,kafka,etl", "the parts to run; there is also steady")
 	flag.DurationVar(&b.steadyFor, "steady", 10*time.Minute, "how long the part steady keeps the cores busy")
 	flag.IntVar(&b.events, "events", 10_000_000, "how many ad events the parts kafka and etl read")
 	flag.Parse()
@@ -51,7 +51,7 @@ func main() {
 func (b *bench) run(ctx context.Context, names []string) (err error) {
 	parts := map[string]func(context.Context) error{
 		"start": b.startUp, "recovery": b.recovery, "state": b.state, "scheduling": b.scheduling, "reference": b.reference,
-		"shell": b.shell, "kafka": b.kafka, "etl": b.etl,
+		"shell": b.shell, "kafka": b.kafka, "etl": b.etl, "backfill": b.backfill, "held": b.held,
 
 		"speed": b.onCluster(b.speed), "checkpoints": b.onCluster(b.checkpoints), "resume": b.onCluster(b.resume),
 		"steady": b.onCluster(b.steady), "drpc": b.onCluster(b.drpc),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/bench/internal/resumed"
 	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/cli/loopback"
 )
@@ -19,56 +20,76 @@ const (
 	turnover = 100
 	// quickInterval gets through those checkpoints sooner than the default. Each still writes the same amount.
 	quickInterval = 300 * time.Millisecond
+	// targetMillions is the size that the targets for restores, rebalances and memory are for.
+	targetMillions = 10
 )
 
-// state measures checkpoints and restores of many keys, of which 1% change between checkpoints.
+// state measures checkpoints, restores and rebalances of many keys, of which 1% change between checkpoints.
 func (b *bench) state(ctx context.Context) error {
+	var lastPerMillion float64
 	for size := range strings.SplitSeq(b.millions, ",") {
 		millions, err := strconv.Atoi(size)
 		if err != nil || millions < 1 {
 			return fmt.Errorf("-millions has %q, which is not a number above 0", size)
 		}
-		if err := b.stateOf(ctx, millions); err != nil {
+		restore, err := b.stateOf(ctx, millions)
+		if err != nil {
 			return fmt.Errorf("%d million keys: %w", millions, err)
 		}
+		perMillion := restore / float64(millions)
+		if lastPerMillion > 0 {
+			b.Record("  time to restore a key, against the size before", "%.2f×", []float64{perMillion / lastPerMillion}, rig.Target{AtMost: 1})
+		}
+		lastPerMillion = perMillion
 	}
 	return nil
 }
 
-func (b *bench) stateOf(ctx context.Context, millions int) error {
+// stateOf returns the median time of a restore.
+func (b *bench) stateOf(ctx context.Context, millions int) (float64, error) {
 	c, err := b.cluster(ctx, 3)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer c.Stop()
 	keys, began := millions*1_000_000, time.Now()
 	t, err := b.fill(ctx, c, keys, quickInterval)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	filling := time.Since(began)
 	rig.Logf("%d million keys are in after %.1f s", millions, filling.Seconds())
 	steady, err := watchTurnover(ctx, c, t.Name, keys)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	restores, err := restoreTimes(ctx, c, t.Name, b.Rounds)
 	if err != nil {
-		return err
+		return 0, err
+	}
+	rebalances, err := rebalanceTimes(ctx, c, t.Name)
+	if err != nil {
+		return 0, err
 	}
 	heap, err := finalHeap(ctx, c, t.Name, keys)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	whole, err := b.wholeCheckpoint(ctx, c, keys, filling+2*time.Second)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	dividedBy := func(values []float64, by float64) (scaled []float64) {
 		for _, v := range values {
 			scaled = append(scaled, v/by)
 		}
 		return scaled
+	}
+	atMost := func(limit float64) rig.Target {
+		if millions != targetMillions {
+			return rig.Target{}
+		}
+		return rig.Target{AtMost: limit}
 	}
 	percent := float64(whole.Written) / 100
 	b.Record(fmt.Sprintf("%d million keys: a checkpoint of them all, MB", millions), "%.1f", []float64{float64(whole.Written) / 1e6}, rig.Target{})
@@ -77,12 +98,36 @@ func (b *bench) stateOf(ctx context.Context, millions int) error {
 	b.Record("  with what compaction writes, on average", "%.2f%%", []float64{steady.writtenWithCompaction / percent}, rig.Target{})
 	b.Record("  its time", "%.0f ms", steady.took, rig.Target{})
 	b.Record("  as a share of the time for all", "%.1f%%", dividedBy(steady.took, whole.TookMillis/100), rig.Target{})
-	b.Record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, rig.Target{})
+	b.Record("  kill -9 of a worker: until all is restored and counts again", "%.2f s", restores, atMost(2))
+	b.Record("  a rebalance, from 3 tasks and workers to 2 or back: the same", "%.2f s", rebalances, atMost(5))
 	b.Record("  bytes a key, stored afresh", "%.1f", []float64{float64(whole.Written) / float64(keys)}, rig.Target{})
 	b.Record("  bytes a key, stored in layers", "%.1f", dividedBy(steady.stored, float64(keys)), rig.Target{})
 	b.Record("  bytes a key, live in memory", "%.0f", []float64{heap / float64(keys)}, rig.Target{})
-	b.Record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, rig.Target{})
-	return nil
+	b.Record("  bytes a key, resident in the workers", "%.0f", []float64{steady.resident / float64(keys)}, atMost(80))
+	return rig.Median(restores), nil
+}
+
+// rebalanceTimes moves the state to fewer tasks and back. It times each from the request until every task counts again.
+func rebalanceTimes(ctx context.Context, c *loopback.Cluster, name string) (times []float64, err error) {
+	for _, tasks := range []int{2, 3} {
+		if _, err := awaitCheckpoints(ctx, c.Client, name, 3); err != nil {
+			return nil, err
+		}
+		asked, counts := time.Now(), map[string]int{"count": tasks}
+		if _, err := c.Client.Rebalance(ctx, name, types.Rebalance{Workers: &tasks, Executors: counts, Tasks: counts}); err != nil {
+			return nil, err
+		}
+		var took time.Duration
+		if _, err := rig.Await(ctx, c.Client, name, func(t types.Topology) (ok bool) {
+			took, ok = resumed.Since(t.Component("count"), asked)
+			return ok && t.Component("count").Tasks == tasks
+		}); err != nil {
+			return nil, err
+		}
+		rig.Logf("%s counts again on %d tasks %.2f s after a rebalance", name, tasks, took.Seconds())
+		times = append(times, took.Seconds())
+	}
+	return times, nil
 }
 
 // fill starts the job, and waits until it has every key.

@@ -32,7 +32,7 @@ func (b *bench) program(j job, dir string) client.Program {
 }
 
 func (b *bench) startGale(ctx context.Context, j job, dir string) (engine, error) {
-	c, err := rig.Cluster(ctx, loopback.Config{Binary: filepath.Join(b.bin, "gale"), Nodes: 3, Dir: dir, Host: j.host})
+	c, err := rig.Cluster(ctx, loopback.Config{Binary: b.gale, Nodes: 3, Dir: dir, Host: j.host})
 	if err != nil {
 		return nil, err
 	}

@@ -51,10 +51,15 @@ func (b *bench) buildPeers(ctx context.Context) error {
 	return nil
 }
 
+func javaSources(engine string) []string {
+	own, _ := filepath.Glob(filepath.Join(sources, engine, "*.java")) // the pattern is valid
+	return append(own, filepath.Join(sources, "Work.java"))
+}
+
 func (b *bench) upToDate(engine string) bool {
 	jar, err := os.Stat(b.built(engine, ".jar"))
-	return err == nil && !slices.ContainsFunc([]string{"Work.java", engine + "/WordCount.java", engine + "/pom.xml"}, func(name string) bool {
-		source, err := os.Stat(filepath.Join(sources, name))
+	return err == nil && !slices.ContainsFunc(append(javaSources(engine), filepath.Join(sources, engine, "pom.xml")), func(path string) bool {
+		source, err := os.Stat(path)
 		return err != nil || source.ModTime().After(jar.ModTime())
 	})
 }
@@ -65,7 +70,7 @@ func (b *bench) compile(ctx context.Context, engine string) error {
 		return err
 	}
 	classes := b.built(engine, "")
-	err = runTool(ctx, "javac", "-proc:none", "-cp", string(libraries), "-d", classes, filepath.Join(sources, "Work.java"), filepath.Join(sources, engine, "WordCount.java"))
+	err = runTool(ctx, "javac", append([]string{"-proc:none", "-cp", string(libraries), "-d", classes}, javaSources(engine)...)...)
 	if err != nil {
 		return err
 	}
@@ -78,7 +83,7 @@ type jvm struct {
 	dir string
 }
 
-func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
+func (b *bench) javaCommand(j job, dir, class string) (*exec.Cmd, error) {
 	libraries, err := os.ReadFile(b.built(j.engine, ".classpath"))
 	if err != nil {
 		return nil, err
@@ -106,7 +111,7 @@ func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
 	} {
 		args = append(args, fmt.Sprintf("-D%s=%v", name, value))
 	}
-	cmd := exec.Command("java", append(args, "WordCount")...)
+	cmd := exec.Command("java", append(args, class)...)
 	// Like Gale's nodes it has a session of its own, since the kernel may share out the CPU by session.
 	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Setsid: true}
 	// Without JAVA_HOME, Storm's workers run on the same java as the rest.
@@ -116,7 +121,7 @@ func (b *bench) javaCommand(j job, dir string) (*exec.Cmd, error) {
 }
 
 func (b *bench) startJava(j job, dir string) (engine, error) {
-	cmd, err := b.javaCommand(j, dir)
+	cmd, err := b.javaCommand(j, dir, "WordCount")
 	if err != nil {
 		return nil, err
 	}
@@ -129,12 +134,12 @@ func (v *jvm) metrics(context.Context) (metrics, error) {
 	running := v.Running()
 	log, _ := os.ReadFile(filepath.Join(v.dir, "log")) // it only explains a failure
 	if !running {
-		return nil, fmt.Errorf("the JVM has ended: %s", bytes.TrimSpace(tail(log)))
+		return nil, fmt.Errorf("the JVM has ended: %s", bytes.TrimSpace(rig.Tail(log)))
 	}
 	// Storm would start a worker again, with metrics of its own.
 	if bytes.Contains(log, []byte("main process has exited")) {
 		log, _ = os.ReadFile(filepath.Join(v.dir, "workers.log")) // the exit is the error
-		return nil, fmt.Errorf("a worker has ended: %s", bytes.TrimSpace(tail(log)))
+		return nil, fmt.Errorf("a worker has ended: %s", bytes.TrimSpace(rig.Tail(log)))
 	}
 	sums := metrics{}
 	return sums, eachLine(v.dir, "*.metrics", func(line string) error {

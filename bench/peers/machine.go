@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/galestream/gale/bench/internal/rig"
 )
 
 const (
@@ -17,8 +19,6 @@ const (
 	outerNetwork = "GALE_PEERS_OUTER_NETWORK"
 	// tlsHost is an address on the loopback device that Gale does not treat as loopback.
 	tlsHost = "192.0.2.1"
-	// ticksPerSecond is the unit of CPU time in /proc.
-	ticksPerSecond = 100
 )
 
 func networkOf(process string) string {
@@ -57,12 +57,10 @@ func setUpNetwork(ctx context.Context) error {
 
 func runTool(ctx context.Context, name string, args ...string) error {
 	if out, err := exec.CommandContext(ctx, name, args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", name, err, tail(out))
+		return fmt.Errorf("%s: %w\n%s", name, err, rig.Tail(out))
 	}
 	return nil
 }
-
-func tail(log []byte) []byte { return log[max(0, len(log)-3000):] }
 
 // processes lists the folders in /proc of the engine that is running: all in this network but the harness.
 func processes() []string {
@@ -90,14 +88,7 @@ func sumOver(file string, metric func(text string) (float64, error)) (sum float6
 	return sum, nil
 }
 
-func cpuSeconds() (float64, error) {
-	return sumOver("stat", func(text string) (float64, error) {
-		var user, system float64
-		afterName := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-		_, err := fmt.Sscan(strings.Join(afterName[11:], " "), &user, &system)
-		return (user + system) / ticksPerSecond, err
-	})
-}
+func cpuSeconds() (float64, error) { return sumOver("stat", rig.CPUSeconds) }
 
 // pssMebibytes counts a page that several processes share only once.
 func pssMebibytes() (float64, error) {

@@ -29,6 +29,9 @@ func Median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
+// Heading adds a row that says what the next rows have in common.
+func (b *Table) Heading(text string) { b.rows = append(b.rows, text+":\t\t\t\t") }
+
 // Record adds a row for the rounds of one measure. unit is a format for one value. With no values it adds none.
 func (b *Table) Record(measure, unit string, values []float64, t Target) {
 	if len(values) == 0 {

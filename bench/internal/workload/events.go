@@ -123,7 +123,9 @@ func (e event) address() string {
 	return fmt.Sprintf("10.%d.%d.%d", byte(e.user>>16), byte(e.user>>8), byte(e.user))
 }
 
-func (e event) status() int { return []int{200, 200, 200, 200, 200, 200, 304, 304, 404, 500}[e.amount%10] }
+func (e event) status() int {
+	return []int{200, 200, 200, 200, 200, 200, 304, 304, 404, 500}[e.amount%10]
+}
 
 func (e event) logLine() string {
 	return fmt.Sprintf(`%s - - [%s] "GET /item/%04d HTTP/1.1" %d %d "-" "%s"`,

@@ -37,7 +37,8 @@ func extracted(s Shape) (rows []string) {
 	return rows
 }
 
-func bounds(start, end int64) string {
+// Bounds returns the fields of a row that name its window.
+func Bounds(start, end int64) string {
 	text := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }
 	return `"start":"` + text(start) + `","end":"` + text(end) + `"`
 }
@@ -47,7 +48,7 @@ type totals struct{ count, sum int }
 func (t totals) plus(e event) totals { return totals{t.count + 1, t.sum + e.amount} }
 
 func (t totals) row(key string, start, end int64) string {
-	return fmt.Sprintf(`{%s,%s,"count":%d,"sum_amount":%d}`, key, bounds(start, end), t.count, t.sum)
+	return fmt.Sprintf(`{%s,%s,"count":%d,"sum_amount":%d}`, key, Bounds(start, end), t.count, t.sum)
 }
 
 const pageField, userField = `"page":"/item/%04d"`, `"user":"user-%07d"`
@@ -114,7 +115,7 @@ func joined(s Shape) (rows []string) {
 		start := e.ts - e.ts%windowSize
 		if l, ok := left[e.id]; ok && l.ts-l.ts%windowSize == start {
 			rows = append(rows, fmt.Sprintf(`{"id":"%016x",%s,"left_ts":%d,`+userField+`,"right_ts":%d,"amount":%d}`,
-				e.id, bounds(start, start+windowSize), l.ts, l.user, e.ts, e.amount))
+				e.id, Bounds(start, start+windowSize), l.ts, l.user, e.ts, e.amount))
 		}
 	}
 	return rows

@@ -1,5 +1,4 @@
 import java.util.HashMap;
-import java.util.Map;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.FlatMapFunction;
 import org.apache.flink.api.common.functions.OpenContext;
@@ -29,15 +28,9 @@ public final class WordCount {
         int spouts = Integer.getInteger("spouts");
         int counts = Integer.getInteger("counts");
         boolean state = Boolean.getBoolean("state");
-        Configuration config = Configuration.fromMap(Map.of(
-                "minicluster.number-of-taskmanagers", "" + managers,
-                "taskmanager.numberOfTaskSlots", "" + counts / managers,
-                "pipeline.object-reuse", "true",
-                "restart-strategy.type", "none",
-                "rest.bind-port", "0"));
-        for (String key : "jobmanager.rpc.address jobmanager.bind-host taskmanager.host taskmanager.bind-host rest.address rest.bind-address".split(" ")) {
-            config.setString(key, "127.0.0.1");
-        }
+        Configuration config = Loopback.configuration();
+        config.setString("minicluster.number-of-taskmanagers", "" + managers);
+        config.setString("taskmanager.numberOfTaskSlots", "" + counts / managers);
         if (state) {
             config.setString("execution.checkpointing.interval", "1s");
             config.setString("execution.checkpointing.dir", Work.DIR.resolve("checkpoints").toUri().toString());
