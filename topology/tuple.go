@@ -2,7 +2,6 @@ package topology
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -118,19 +117,6 @@ func (t Tuple) Format(f fmt.State, _ rune) {
 func (t Tuple) Clone() Tuple {
 	in := t.input().Clone()
 	return Tuple(in.Tuple())
-}
-
-// Pack returns the tuple's values as one string, which can be kept in a State.
-func (t Tuple) Pack() string { return string(slices.Concat(t.input().Values...)) }
-
-// Unpack returns a tuple with these fields, and the values that Pack returned.
-func Unpack(fields []string, packed string) (Tuple, error) {
-	values := []byte(packed)
-	if !wire.Holds(values, len(fields)) {
-		return Tuple{}, fmt.Errorf("the packed tuple does not have the fields %q", fields)
-	}
-	in := &host.Input{Stream: &host.Stream{Component: "a packed tuple", Fields: fields}, Receiver: "a bolt", Values: wire.Split(values, len(fields))}
-	return Tuple(in.Tuple()), nil
 }
 
 // Hold lets the bolt ack the tuple later. It returns a copy, and the tuple is not complete until that copy is acked
