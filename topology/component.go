@@ -7,7 +7,8 @@ package topology
 
 import "time"
 
-// Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer, Queuer and io.Closer.
+// Spout is a source of tuples. It may also implement Acker, Failer, Dropper, Activator, Resumer, Queuer, LiveSource
+// and io.Closer.
 type Spout interface {
 	// Next emits the next record, or a few. With nothing to emit it should return nil rather than
 	// block: Gale then calls it less and less often, down to four times a second, or at once after
@@ -72,6 +73,12 @@ type Resumer interface {
 	// emitted before it is acked, and Task.Position gives it to whichever task opens the split next.
 	// Names and positions are UTF-8 text.
 	Positions() map[string]string
+}
+
+// LiveSource is a spout that may lose input which it does not read promptly. While it is live, it does not wait for
+// spouts that are behind it in event time. Nor does a Dropper, or a spout that has Endpoints.
+type LiveSource interface {
+	Live() bool
 }
 
 // Ticker is a bolt that is called on a timer, set with BoltNode.Tick. What it emits is anchored only

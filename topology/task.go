@@ -86,8 +86,23 @@ type Task interface {
 	Reading(split string)
 	// Idle says that a split has nothing to read, for now or for good. The watermark ignores it until the next Reading.
 	Idle(split string)
+	// Progress says how far a split has come in event time. Gale stops calling Next while all of a task's splits are far
+	// ahead of some other task's. A spout with several splits to a task uses this to keep pace among those.
+	Progress(split string) Progress
 	// Store is for NewState and the like. Programs have no use for it.
 	Store() any
+}
+
+// Progress is how far one of a spout's splits has come in event time.
+type Progress struct {
+	// Paced says that the spout's times reach a bolt that works in event time, such as a window. It is the same for
+	// every split, named or not. Without it, the rest is zero.
+	Paced bool
+	// Time is zero until a few records have given one. If a bolt finds the times, it follows the records by a moment.
+	Time time.Time
+	// Ahead says that the split is far ahead of the slowest, in this spout or another, and should not be read for now.
+	// Next is called again when that may have changed. Do not call Idle for a split that only waits.
+	Ahead bool
 }
 
 // Counter is a metric that only grows.

@@ -168,6 +168,9 @@ func (s *feedSpout) emit(out topology.Output, e event) {
 	out.Reject(e.data, fmt.Errorf("%s: %w", where, err))
 }
 
+// Live implements topology.LiveSource. A server drops a slow reader, and a polled document moves on.
+func (*feedSpout) Live() bool { return true }
+
 // Positions implements topology.Resumer. A stream that gives no ids has nothing to go back to.
 func (s *feedSpout) Positions() map[string]string {
 	positions := map[string]string{}

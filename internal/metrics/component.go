@@ -116,6 +116,8 @@ type Component struct {
 	Blocking *Blocking `json:"blocking,omitempty"`
 	// Time is set where there are watermarks.
 	Time *EventTime `json:"time,omitempty"`
+	// WaitsFor names the spout and split that a spout waits for, because it is far ahead of them in event time.
+	WaitsFor string `json:"waits_for,omitempty"`
 }
 
 // Blocking is a task that a checkpoint waits for.
@@ -155,6 +157,7 @@ func (c Component) Plus(o Component) Component {
 	c.Counts = c.Counts.Plus(o.Counts)
 	c.Pending += o.Pending
 	c.BackingOff = c.BackingOff || o.BackingOff
+	c.WaitsFor = max(c.WaitsFor, o.WaitsFor)
 	c.Held += o.Held
 	c.HeldFor, c.StuckFor = max(c.HeldFor, o.HeldFor), max(c.StuckFor, o.StuckFor)
 	c.Retrying += o.Retrying

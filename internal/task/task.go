@@ -49,6 +49,7 @@ type Env interface {
 	Agreed(key string) bool
 	Reading(split string)
 	Idle(split string)
+	Progress(split string) topology.Progress
 }
 
 // Identity says which task of a topology one is.

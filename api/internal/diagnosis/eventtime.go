@@ -52,6 +52,11 @@ func (e *analysis) eventTime() {
 			e.heldBack(b.ID, last, first)
 		}
 	}
+	for _, spout := range e.Spec.Spouts {
+		if slowest := e.Components[spout.ID].WaitsFor; slowest != "" {
+			e.find(false, types.FindingEventTime, spout.ID, "%s is ahead in event time, and waits for %s so that state stays small", spout.ID, firstLine(slowest))
+		}
+	}
 }
 
 // heldBack reports on last, the slowest source of a bolt's watermark, by comparing it with first, the fastest.

@@ -32,6 +32,8 @@ type Worker struct {
 	Errors    inspect.Errors
 	// FirstFormat is as in host.Call.
 	FirstFormat atomic.Bool
+	// MaxLead takes the place of eventtime.MaxLead in the simulation, whose input is small.
+	MaxLead int64
 	// Exit ends the worker.
 	Exit func()
 	Disk

@@ -7,6 +7,7 @@ import (
 
 	"github.com/galestream/gale/dataplane/internal/frame"
 	"github.com/galestream/gale/dataplane/internal/plan"
+	"github.com/galestream/gale/dataplane/internal/watermark"
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/state"
@@ -29,6 +30,9 @@ type Source struct {
 	seq      atomic.Uint64
 	// clock measures silence.
 	clock time.Duration
+	// paced is the one of each by which a spout keeps pace, or nil. lead is the whole task's.
+	paced *splits
+	lead  watermark.Lead
 }
 
 // newSource returns that of a task that starts from a checkpoint, which may be empty.
@@ -40,6 +44,7 @@ func newSource(p *plan.Plan, c *plan.Component, task int, from *manifest.Checkpo
 		s.own = newSplits(task, *c.EventTime, readersAt(p, c, from))
 		s.own.restore(savedTimes(from, identityOf(c, task, "")), now)
 		s.each = append(s.each, s.own)
+		s.paceBy(c, s.own)
 	}
 	for _, i := range c.Feeds {
 		bolt, at := p.TimeBolts[i], state.Never
@@ -53,11 +58,19 @@ func newSource(p *plan.Plan, c *plan.Component, task int, from *manifest.Checkpo
 		}
 		s.feeds = append(s.feeds, feed)
 		s.each = append(s.each, feed)
+		s.paceBy(bolt, feed)
 	}
 	if len(s.each) == 0 {
 		return nil
 	}
 	return s
+}
+
+// paceBy takes the splits that follow some component's times, if that is the spout's clock.
+func (s *Source) paceBy(clock *plan.Component, splits *splits) {
+	if pace := s.component.Pace; pace != nil && pace.Clock == clock {
+		s.paced = splits
+	}
 }
 
 // Reading is as in topology.Task.
@@ -84,10 +97,16 @@ func (s *Source) Idle(split string, now func() time.Time) {
 // Record takes a spout's next record, from the split that is being read, and returns its origin. field has the spout's
 // own event time, or is -1. s must not be nil.
 func (s *Source) Record(values []byte, field int, now time.Time) host.Origin {
+	millis := now.UnixMilli()
+	if s.paced != nil {
+		cost := int64(len(values) + recordCost)
+		s.lead.Add(cost)
+		s.paced.current.pacing.read(cost, millis)
+	}
 	if field >= 0 {
 		if at, ok := timeOf(values, field); ok {
 			s.own.current.resting = false
-			s.own.current.Observe(at, now.UnixMilli())
+			s.own.current.Observe(at, millis)
 		}
 	}
 	if len(s.feeds) == 0 {

@@ -32,6 +32,7 @@ type split struct {
 	// resting says that the task has nothing to read in it.
 	resting bool
 	silence silence
+	pacing  pacing
 }
 
 func keyOf(name string) uint64 {
@@ -188,13 +189,17 @@ func least(tasks iter.Seq[*splits], now time.Time) watermark.Progress {
 			}
 		}
 	})
-	name := fmt.Sprint("task ", behind.task)
-	if behind.split != nil {
-		name = cmp.Or(behind.split.name, name)
-	}
-	if len(name) > maxName {
+	return watermark.Progress{Mark: mark, Behind: splitLabel(behind.task, behind.split), Ahead: ahead}
+}
+
+// splitLabel is what the status calls a split, which may be nil.
+func splitLabel(task int, p *split) string {
+	switch {
+	case p == nil || p.name == "":
+		return fmt.Sprint("task ", task)
+	case len(p.name) > maxName:
 		// The end of a path says more than its start.
-		name = "…" + strings.ToValidUTF8(name[len(name)-maxName:], "")
+		return "…" + strings.ToValidUTF8(p.name[len(p.name)-maxName:], "")
 	}
-	return watermark.Progress{Mark: mark, Behind: name, Ahead: ahead}
+	return p.name
 }

@@ -42,6 +42,8 @@ func (*env) Durable() bool                  { return true }
 func (*env) Reading(string)                 {}
 func (*env) Idle(string)                    {}
 
+func (*env) Progress(string) topology.Progress { return topology.Progress{} }
+
 func (v *env) Report(err error) {
 	e := v.executor
 	e.Epoch.Errors.Add(e.Component.ID, v.id, err, v.log)

@@ -82,6 +82,7 @@ func (s *Spout) metrics(now time.Time) metrics.Component {
 	var m metrics.Component
 	m.Emitted = s.Out.Emitted()
 	m.StuckFor = s.Probe.StuckFor(m.Emitted+s.services.Load(), now)
+	m.WaitsFor = s.pace.waitsFor(now)
 	s.guarantee.Metrics(&m, now)
 	return m
 }

@@ -53,6 +53,7 @@ type Spout struct {
 	// pausedAt is when the tasks were last deactivated.
 	pausedAt, nextWatermark time.Time
 	time                    *eventtime.Spout
+	pace                    pace
 	// services counts the looks at the inbox.
 	services atomic.Uint64
 	_        cpu.CacheLinePad
@@ -61,6 +62,7 @@ type Spout struct {
 // NewSpout returns the Role of a spout executor, under the guarantee that newGuarantee returns.
 func NewSpout(e *Executor, newGuarantee func(*Spout) SpoutGuarantee) *Spout {
 	s := &Spout{Executor: e, time: eventtime.NewSpout(e.Epoch.Plan, e.Layout, e.Epoch.From, time.Now())}
+	s.pace.Pacer = s.time.NewPacer(cmp.Or(e.Epoch.MaxLead, eventtime.MaxLead))
 	s.oldPositions = sync.OnceValue(s.fetchPositions)
 	for range e.Layout.Tasks {
 		s.Tasks = append(s.Tasks, newSpoutTask(s))
@@ -98,6 +100,7 @@ func (s *Spout) Loop() {
 		busy, wakeAt := s.pollTasks()
 		wakeAt = system.Earliest(wakeAt, s.guarantee.EndTurn(orders))
 		wakeAt = system.Earliest(wakeAt, s.advanceTime())
+		wakeAt = system.Earliest(wakeAt, s.keepPace())
 		s.setPhase(s.phaseUnder(orders))
 		if !busy && !s.Again && len(s.callbacks) == 0 {
 			s.rest(wakeAt)
@@ -111,7 +114,7 @@ func (s *Spout) service() {
 	s.Now = time.Now()
 	s.Latencies.ResetIfIdle(inspect.Uptime())
 	if s.time.Timed() {
-		s.arrivals = s.takeSamples(s.arrivals)
+		s.arrivals = s.takeTimes(s.arrivals)
 	}
 	s.guarantee.Service(s.arrivals)
 	for _, a := range s.arrivals {
@@ -149,6 +152,8 @@ func (s *Spout) setActive(active bool) {
 		s.pausedAt = time.Now()
 	}
 	for _, t := range s.Tasks {
+		t.endWait(s.Now)
+		t.pace.splitHeld = false
 		if active && !s.pausedAt.IsZero() {
 			t.skip(time.Since(s.pausedAt))
 		}
@@ -164,7 +169,7 @@ func (s *Spout) pollTasks() (busy bool, wakeAt time.Time) {
 	for range s.Tasks {
 		t := s.Tasks[s.turn]
 		flowing := s.Active && !t.Exhausted
-		wanted := flowing || t.HasUnsent()
+		wanted := flowing && !t.waitsForPeers() || t.HasUnsent()
 		if wanted && !s.mayPoll() {
 			break
 		}
@@ -238,6 +243,7 @@ func (s *Spout) CallBack() {
 		case c.failed:
 			t.Report(t.Fail(c.id))
 			t.Exhausted = false
+			t.awaitReplay(c.id)
 		default:
 			t.Report(t.Ack(c.id))
 		}

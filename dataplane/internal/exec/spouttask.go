@@ -32,6 +32,7 @@ type SpoutTask struct {
 	spout  *Spout
 	record Record
 	source *eventtime.Source
+	pace   taskPace
 	woken  atomic.Bool
 	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
 	pollAt, idleSince time.Time
@@ -76,6 +77,7 @@ func (t *SpoutTask) pollIfDue() {
 		t.noteSpent()
 	}
 	before := t.Records
+	t.pace.splitHeld = false
 	idle, err := t.Poll(Burst, s.mayGoOn)
 	s.Broken = s.Broken || t.Mistake != nil
 	t.pollAt = time.Time{}
@@ -94,6 +96,7 @@ func (t *SpoutTask) pollIfDue() {
 		t.pollLater(time.Now())
 	}
 	t.failures = 0
+	t.polledForPace(t.Records != before)
 	t.source.Polled(t.idleSince, s.Now)
 }
 
@@ -178,6 +181,9 @@ func (t *SpoutTask) EmitRecord(to host.Route, id any, values []byte, receivers *
 		return err
 	}
 	r.Route.Receivers = receivers
+	if len(t.pace.failed) > 0 {
+		t.noteReplay(id)
+	}
 	if t.source != nil && !isLetter(id) {
 		r.Route.Origin = t.source.Record(values, s.Component.TimeFields[to.Stream], s.Now)
 	}

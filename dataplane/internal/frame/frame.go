@@ -56,6 +56,8 @@ const (
 	// Samples goes from a bolt that has event time to an executor upstream, with the times that it has found in that
 	// executor's records; see AppendSamples. Its argument is the round of a spout that the bolt has caught up with.
 	Samples
+	// Pace goes from a spout to those that keep pace with it in event time; see AppendPace.
+	Pace
 
 	kinds
 )

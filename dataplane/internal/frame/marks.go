@@ -74,6 +74,24 @@ func ReadSamples(body []byte) (samples []SplitSample, err error) {
 	return samples, r.err
 }
 
+// PaceReport is the body of a Pace frame.
+type PaceReport struct {
+	// Time is how far the sender's slowest split has come, or state.Forever if none holds the others back. Split names it.
+	Time  int64
+	Split string
+}
+
+// AppendPace appends the time in 8 bytes, and then the name.
+func AppendPace(dst []byte, p PaceReport) []byte { return append(appendFixed(dst, p.Time), p.Split...) }
+
+// ReadPace reads what AppendPace wrote.
+func ReadPace(body []byte) (p PaceReport, err error) {
+	r := bodyReader{rest: body}
+	r.fixed(&p.Time)
+	p.Split = string(r.rest)
+	return p, r.err
+}
+
 func appendFixed(dst []byte, value any) []byte {
 	dst, _ = binary.Append(dst, binary.BigEndian, value) // its size is fixed
 	return dst

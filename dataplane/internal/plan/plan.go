@@ -53,6 +53,8 @@ type Component struct {
 	Traced bool
 	// Spouts lists the spout executors that it is, or is downstream of.
 	Spouts []int
+	// Pace is nil except for a spout whose times reach a bolt that works in event time.
+	Pace *Pace
 }
 
 // New lays out a valid spec.
@@ -91,6 +93,7 @@ func New(spec *topology.Spec, code topology.Code) *Plan {
 			p.TimeBolts = append(p.TimeBolts, c)
 		}
 	}
+	p.setPaces()
 	return p
 }
 

@@ -16,17 +16,17 @@ type Sample struct {
 	// High is the latest time that counts.
 	High int64
 	// Last has the records that are furthest on in the split, in its order.
-	Last [confirmations]Record
+	Last [Confirmations]Record
 }
 
 // Latest returns the last of Last.
-func (s *Sample) Latest() Record { return s.Last[confirmations-1] }
+func (s *Sample) Latest() Record { return s.Last[Confirmations-1] }
 
 // add keeps a record if it is among the last. One that gave several times counts once, with the latest.
 func (s *Sample) add(r Record) {
 	last := &s.Last
 	// at is the place of the last record that is not after it.
-	at := confirmations - 1
+	at := Confirmations - 1
 	for at >= 0 && last[at].Seq > r.Seq {
 		at--
 	}

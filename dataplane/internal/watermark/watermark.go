@@ -46,9 +46,9 @@ func Least[K any](marks iter.Seq2[K, Mark]) (least Mark, behind K) {
 }
 
 const (
-	// A time counts once the next records confirm it: so many in a row for one in the past, and for one
-	// more than skew ahead of the clock.
-	confirmations       = 3
+	// Confirmations is how many records in a row must reach a time for it to count. It takes futureConfirmations for one
+	// that is more than skew ahead of the clock.
+	Confirmations       = 3
 	futureConfirmations = 1000
 	skew                = 60_000
 )
@@ -59,10 +59,13 @@ type Split struct {
 	// high is the latest time that counts. recent holds the last few times, and future how many in a
 	// row have been ahead of the clock.
 	high   int64
-	recent [confirmations]int64
+	recent [Confirmations]int64
 	future int
+	// stragglers counts the records in a row that were more than lag before high, and straggler is the time of the last.
+	stragglers int
+	straggler  int64
 	// seqs has the places of the recent records, if their times come from samples.
-	seqs [confirmations]uint64
+	seqs [Confirmations]uint64
 	// idleSince is 0 while it is being read. observed is when it last had a record.
 	idleSince, observed int64
 	restored            int64
@@ -83,10 +86,16 @@ func NewSplit(lag, restored int64) *Split {
 // Observe takes the time of the next record.
 func (s *Split) Observe(t, now int64) {
 	s.idleSince, s.observed = 0, now
-	if !plausible(t, now, &s.future) || t < s.high-s.lag {
+	if !plausible(t, now, &s.future) {
 		return
 	}
-	s.recent = [confirmations]int64{s.recent[1], s.recent[2], t}
+	if t < s.high-s.lag {
+		s.stragglers++
+		s.straggler = t
+		return
+	}
+	s.stragglers = 0
+	s.recent = [Confirmations]int64{s.recent[1], s.recent[2], t}
 	s.high = max(s.high, min(s.recent[0], s.recent[1], t))
 }
 
@@ -100,6 +109,15 @@ func plausible(t, now int64, future *int) bool {
 	return *future >= futureConfirmations
 }
 
+// Position returns the time that the split's records are at, which leaves out the lag. It goes back if they do, as
+// after a few wrong timestamps, so that the split does not wait for a time that it has not really reached.
+func (s *Split) Position() (at int64, idle bool) {
+	if s.stragglers >= Confirmations {
+		return s.straggler, s.idleSince != 0
+	}
+	return s.high, s.idleSince != 0
+}
+
 // MarkActive says that there is something to read.
 func (s *Split) MarkActive() { s.idleSince = 0 }
 
@@ -109,7 +127,7 @@ func (s *Split) MarkIdle(now int64) {
 	if s.idleSince == 0 {
 		s.idleSince = now
 	}
-	if last := s.recent[confirmations-1]; last <= now {
+	if last := s.recent[Confirmations-1]; last <= now {
 		s.high = max(s.high, last)
 	}
 }
@@ -155,7 +173,7 @@ func Save(splits iter.Seq2[string, *Split], sources int) []manifest.SplitTime {
 			saved.Floor = &floor
 		}
 		switch {
-		case max(confirmed(saved), s.recent[confirmations-1]) == state.Never && s.future == 0:
+		case max(confirmed(saved), s.recent[Confirmations-1]) == state.Never && s.future == 0:
 		case !saved.Idle:
 			active = append(active, saved)
 		case len(idle) == 0 || furthestFirst(saved, idle[0]) < 0:
@@ -183,7 +201,7 @@ func latest(saved manifest.SplitTime) int64 {
 	if saved.Idle {
 		return confirmed(saved)
 	}
-	return max(confirmed(saved), saved.Recent[confirmations-1])
+	return max(confirmed(saved), saved.Recent[Confirmations-1])
 }
 
 // Resume carries on from a saved split. It is not idle, since records may have come while nothing was reading.

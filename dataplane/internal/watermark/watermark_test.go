@@ -15,8 +15,8 @@ func TestRecordsWithinTheLagAreNeverLateWhateverOutliersComeBetween(t *testing.T
 	rapid.Check(t, func(t *rapid.T) {
 		lag := rapid.Int64Range(0, 50).Draw(t, "lag")
 		s, front := NewSplit(lag, state.Never), int64(1000)
-		for range rapid.IntRange(confirmations, 100).Draw(t, "records") {
-			for range rapid.IntRange(0, confirmations-1).Draw(t, "ahead") {
+		for range rapid.IntRange(Confirmations, 100).Draw(t, "records") {
+			for range rapid.IntRange(0, Confirmations-1).Draw(t, "ahead") {
 				s.Observe(rapid.Int64Range(front, now).Draw(t, "outlier"), now)
 			}
 			for range rapid.IntRange(0, 10).Draw(t, "future") {
@@ -51,7 +51,7 @@ func TestASplitAtRestCountsItsLastRecordUnlessThatIsInTheFuture(t *testing.T) {
 
 func TestInputThatIsAllInTheFutureMovesTime(t *testing.T) {
 	s := NewSplit(0, state.Never)
-	for i := range int64(futureConfirmations + confirmations) {
+	for i := range int64(futureConfirmations + Confirmations) {
 		s.Observe(2*now+i, now)
 	}
 	if m := s.Mark(false, now); m.Time != 2*now+futureConfirmations {
