@@ -62,9 +62,7 @@ func sampleSize(size, totalSize int64, files int) int64 {
 // takeFingerprint covers the first size bytes of a file that has a status.
 func takeFingerprint(file *os.File, s status, size, sampleSize int64) (p fingerprint, err error) {
 	p = fingerprint{Version: fingerprintVersion, SampleSize: sampleSize, Modified: s.modified}
-	if time.Since(time.Unix(0, s.changed)) > clockTick {
-		p.Status = s.hash()
-	}
+	p.trust(s)
 	p.Ends, err = hashSample(file, size, endsSize)
 	if err != nil || size <= endsSize {
 		p.Sample = p.Ends
@@ -103,4 +101,11 @@ func extendHash(sum uint32, file *os.File, from, to int64) (uint32, error) {
 		sum = crc32.Update(sum, castagnoli, buffer[:n])
 	}
 	return sum, nil
+}
+
+// trust takes the status of a file that matches, unless that is so new that another change could leave it the same.
+func (p *fingerprint) trust(s status) {
+	if time.Since(time.Unix(0, s.changed)) > clockTick {
+		p.Status = s.hash()
+	}
 }

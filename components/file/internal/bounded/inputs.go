@@ -22,6 +22,15 @@ const MaxFiles = 10_000
 // maxListSize is the most that Task.Agree takes, less room for the key.
 const maxListSize = 1<<20 - 64
 
+// stripedPrefix starts a stored list that is striped. It is not base64, so a program that knows no stripes refuses the list.
+const stripedPrefix = "v2 "
+
+// inputList is the files of a run. striped says how they are divided; see splitCount.
+type inputList struct {
+	inputs  []input
+	striped bool
+}
+
 // input is a file as it was when the run began.
 type input struct {
 	Path string
@@ -34,7 +43,7 @@ type input struct {
 	// The rest is set only by Renew. Unread takes the place of the whole file if Resumed is set.
 	Resumed bool
 	Unread  []span
-	// Lines is how much of a Whole file has been read, in the unit of split.offset.
+	// Lines is how much of a Whole file has been read, in the unit of piece.offset.
 	Lines    int64
 	Identity identity
 }
@@ -55,13 +64,13 @@ func listKeys(id string) (first, later string) { return "files " + id, "later fi
 
 // agreeOnInputs returns the files that the first task to look found. A task that finds none makes an empty
 // proposal, since an earlier task may have found some.
-func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset) ([]input, error) {
+func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset) (inputList, error) {
 	first, later := listKeys(id)
 	if task.Agreed(first) {
 		// This spares the task the hashing.
 		agreed, err := task.Agree(first, "")
 		if err != nil {
-			return nil, err
+			return inputList{}, err
 		}
 		if agreed != "" {
 			return storedInputs(agreed, pattern)
@@ -69,8 +78,9 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 	}
 	proposal := ""
 	found, listErr := listInputs(pattern, charset)
+	list := inputList{inputs: found, striped: task.Count() > 1 && task.Progress("").Paced}
 	if listErr == nil {
-		proposal, listErr = encodeInputs(found)
+		proposal, listErr = encodeInputs(list)
 	}
 	if len(proposal) > maxListSize {
 		proposal = ""
@@ -83,23 +93,23 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 	}
 	switch {
 	case err != nil:
-		return nil, err
+		return inputList{}, err
 	case agreed == "" && errors.Is(listErr, fs.ErrNotExist) && task.Spec().Workers > 1:
-		return nil, topology.Fatal(fmt.Errorf("%w; on several machines %s", listErr, disk.MustBeShared))
+		return inputList{}, topology.Fatal(fmt.Errorf("%w; on several machines %s", listErr, disk.MustBeShared))
 	case agreed == "":
-		return nil, topology.Fatal(listErr)
+		return inputList{}, topology.Fatal(listErr)
 	case agreed == proposal:
-		return found, nil
+		return list, nil
 	}
 	return storedInputs(agreed, pattern)
 }
 
-func storedInputs(agreed, pattern string) ([]input, error) {
-	inputs, err := decodeInputs(agreed)
+func storedInputs(agreed, pattern string) (inputList, error) {
+	list, err := decodeInputs(agreed)
 	if err != nil {
-		return nil, topology.Fatal(fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err))
+		return list, topology.Fatal(fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err))
 	}
-	return inputs, nil
+	return list, nil
 }
 
 func listInputs(pattern string, charset disk.Charset) ([]input, error) {
@@ -179,24 +189,28 @@ var compressors = sync.Pool{New: func() any {
 }}
 
 // encodeInputs compresses the list, whose paths mostly repeat each other.
-func encodeInputs(inputs []input) (string, error) {
+func encodeInputs(list inputList) (string, error) {
 	var packed bytes.Buffer
 	w := compressors.Get().(*flate.Writer)
 	defer compressors.Put(w)
 	w.Reset(&packed)
-	if err := errors.Join(gob.NewEncoder(w).Encode(inputs), w.Close()); err != nil {
+	if err := errors.Join(gob.NewEncoder(w).Encode(list.inputs), w.Close()); err != nil {
 		return "", err
 	}
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
+	text := base64.StdEncoding.EncodeToString(packed.Bytes())
+	if list.striped {
+		text = stripedPrefix + text
+	}
+	return text, nil
 }
 
-func decodeInputs(packed string) ([]input, error) {
-	var inputs []input
-	err := gob.NewDecoder(flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))).Decode(&inputs)
-	for _, in := range inputs {
+func decodeInputs(packed string) (list inputList, err error) {
+	packed, list.striped = strings.CutPrefix(packed, stripedPrefix)
+	err = gob.NewDecoder(flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))).Decode(&list.inputs)
+	for _, in := range list.inputs {
 		if v := in.Fingerprint.Version; v > fingerprintVersion {
-			return nil, fmt.Errorf("it has version %d, and this program reads up to %d", v, fingerprintVersion)
+			return list, fmt.Errorf("it has version %d, and this program reads up to %d", v, fingerprintVersion)
 		}
 	}
-	return inputs, err
+	return list, err
 }

@@ -17,10 +17,11 @@ import (
 type folders map[string]fs.FileInfo
 
 // checkPresent makes sure that the task sees every file that is yet to be read to its end.
-func checkPresent(task topology.Task, splits []*split) (folders, error) {
+func checkPresent(task topology.Task, files [][]*piece) (folders, error) {
 	seen := folders{}
 	var opener disk.Opener
-	for _, in := range unfinishedFiles(splits) {
+	for _, pieces := range files {
+		in := pieces[0].input
 		info, err := opener.Stat(in.Path)
 		if err == nil && info.Size() < in.Size {
 			return nil, topology.Fatal(fmt.Errorf("%s has %d bytes, but had %d when the run began; %s; %s", in.Path, info.Size(), in.Size, putItBack, disk.MustBeShared))

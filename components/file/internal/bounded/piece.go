@@ -15,11 +15,11 @@ import (
 // countPerCall keeps Next short while it counts the lines that other tasks read.
 const countPerCall = 32 << 20
 
-// pieceReader reads the records of one piece after another.
+// pieceReader reads the records of one piece of a file after another.
 type pieceReader struct {
 	records *record.Reader
 	log     *slog.Logger
-	piece   piece
+	piece   *piece
 	// file stays open from one of its pieces to the next. inPiece says that a piece is being read.
 	file    *original
 	inPiece bool
@@ -39,32 +39,28 @@ func (r *pieceReader) close() {
 	r.inPiece = false
 }
 
-// endPiece takes the path of the task's next piece, or "". It makes sure of a file before it leaves it.
-func (r *pieceReader) endPiece(nextPath string) error {
-	r.inPiece = false
-	if nextPath == r.piece.Path {
-		return nil
-	}
+// leave makes sure of the file, and closes it.
+func (r *pieceReader) leave() error {
 	defer r.close()
 	if err := r.file.verify(); err != nil {
 		return disk.CannotRead(r.piece.Path, err)
 	}
+	// This spares the hashing if the file is opened again as it is.
+	r.piece.Fingerprint = r.file.Fingerprint
+	r.piece.Fingerprint.trust(r.file.checked)
 	return nil
 }
 
-// beginPiece goes to the first line of p that starts at or after offset, or to the first record of a Whole file.
+// beginPiece goes to the first line of p that starts at or after its offset, or to the first record of a Whole file.
 // It returns io.EOF if there is none.
-func (r *pieceReader) beginPiece(p piece, offset int64) (err error) {
-	if p.input != r.piece.input {
-		r.counted = record.Place{}
-	}
+func (r *pieceReader) beginPiece(p *piece) (err error) {
 	r.piece, r.entered, r.inPiece = p, 0, true
 	if r.file == nil {
 		// Every task checks the start, so that none reads a part of a file that another refuses.
 		err = r.openAtStart()
 	}
 	if err == nil && !p.Whole {
-		err = r.seek(max(p.from, offset))
+		err = r.seek(max(p.from, p.offset))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		r.close()
@@ -134,7 +130,7 @@ func (r *pieceReader) seek(offset int64) error {
 	return nil
 }
 
-// offset is the place after the last record, in the unit of split.offset.
+// offset is the place after the last record, in the unit of piece.offset.
 func (r *pieceReader) offset() int64 {
 	place := r.records.Place()
 	if !r.piece.Whole || r.records.SharesLines() {
@@ -146,10 +142,10 @@ func (r *pieceReader) offset() int64 {
 	return place.Line
 }
 
-// next takes one step, and reports whether that found a record which lies after an offset. It returns io.EOF
+// next takes one step, and reports whether that found a record which lies after the piece's offset. It returns io.EOF
 // at the end of the piece.
-func (r *pieceReader) next(after int64) (found bool, err error) {
-	after = max(after, r.piece.Lines)
+func (r *pieceReader) next() (found bool, err error) {
+	after := max(r.piece.offset, r.piece.Lines)
 	switch place := r.records.Place(); {
 	case !r.piece.Whole && place.Offset >= r.piece.to:
 		return false, io.EOF

@@ -6,73 +6,84 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
+	"github.com/galestream/gale/components/file/internal/turns"
 	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/topology"
 )
 
+// maxOpen is how many files a task keeps open between their turns.
+const maxOpen = 64
+
 // Open returns a task's spout. id is in the name of all that it stores.
 func Open(task topology.Task, id, pattern string, records *record.Reader, rate float64) (topology.Spout, error) {
-	inputs, err := agreeOnInputs(task, id, pattern, records.Charset())
+	list, err := agreeOnInputs(task, id, pattern, records.Charset())
 	if err != nil {
 		return nil, err
 	}
-	splits, err := resumeAll(id, inputs, records.SpansLines(), task.Position)
+	splits, err := resumeAll(id, list, records.SpansLines(), task.Position)
 	if err != nil {
 		return nil, err
 	}
-	seen, err := checkPresent(task, splits)
+	all := unfinished(list, splits)
+	seen, err := checkPresent(task, all)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{task: task, folders: seen, positions: map[string]string{}, current: pieceReader{records: records, log: task.Log()}}
-	var mine, total int64
+	var own []*split
 	for i, split := range splits {
-		total += split.bytesLeft()
-		if i*task.Count()/splitCount == task.Index() && !split.done() {
-			r.splits = append(r.splits, split)
-			mine += split.bytesLeft()
+		if i*task.Count()/splitCount == task.Index() {
+			own = append(own, split)
 		}
 	}
-	// A file holds event time back even before the task starts it.
-	for _, in := range unfinishedFiles(r.splits) {
-		task.Reading(in.Path)
+	mine := unfinished(list, own)
+	r := &reader{
+		task: task, folders: seen, limiter: ratelimit.New(task, rate, bytesLeft(mine), bytesLeft(all)), queue: turns.New[*part](task),
+		format: records, spare: []*record.Reader{records}, open: map[*part]bool{}, moved: map[*split]bool{}, positions: map[string]string{},
 	}
-	r.limiter = ratelimit.New(task, rate, mine, total)
+	for _, pieces := range mine {
+		r.queue.Add(&part{pieces: pieces, pieceReader: pieceReader{log: task.Log()}}, pieces[0].Path, false)
+		// A file holds event time back even before the task starts it.
+		task.Reading(pieces[0].Path)
+	}
 	return r, nil
 }
 
-// reader reads one split at a time, so that few positions change between saves.
+// part is what a task has left of one file. It is read in order, so for event time it is one split.
+type part struct {
+	pieces []*piece
+	pieceReader
+}
+
+// isCostlyToReenter reports whether the part could be opened again only by reading much of it once more.
+func (p *part) isCostlyToReenter() bool {
+	first := p.pieces[0]
+	return first.Whole && p.records.IsFarIn(max(first.offset, first.Lines))
+}
+
+// reader reads its files in turns.
 type reader struct {
 	task    topology.Task
 	limiter *ratelimit.Limiter
 	folders folders
-	// splits are the task's unfinished ones. The first is being read.
-	splits    []*split
-	positions map[string]string
-	current   pieceReader
+	queue   *turns.Queue[*part]
+	// turn has no file before the first, and once its file is finished.
+	turn turns.Turn[*part]
 	// hasRecord says that a record has been read and not emitted. Reading one ahead finds the end of the input without
 	// a wait for the limiter.
 	hasRecord bool
-	// reading is the file that Task.Reading was last told of. A task's part of a file is contiguous and is
-	// read in order, so for event time it is one split.
-	reading string
-}
 
-// switchTo tells Gale which file the next lines come from, or with "" that there are no more.
-func (r *reader) switchTo(path string) {
-	if path == r.reading {
-		return
-	}
-	if r.reading != "" {
-		r.task.Idle(r.reading)
-	}
-	r.reading = path
-	if path != "" {
-		r.task.Reading(path)
-	}
+	// open has the parts that have a record.Reader. spare has those that are free, and format is the one to copy.
+	open   map[*part]bool
+	spare  []*record.Reader
+	format *record.Reader
+
+	// moved has the splits that have been read from since positions was brought up to date.
+	moved     map[*split]bool
+	positions map[string]string
 }
 
 func (r *reader) Next(out topology.Output) error {
@@ -81,7 +92,7 @@ func (r *reader) Next(out topology.Output) error {
 			return err
 		}
 	}
-	p := &r.current
+	p := r.turn.File
 	if !p.records.Bad() {
 		if !r.limiter.Allow() {
 			return nil
@@ -91,7 +102,7 @@ func (r *reader) Next(out topology.Output) error {
 	if p.records.Bad() {
 		before, known, err := p.linesBefore()
 		if err != nil {
-			return r.classify(err)
+			return r.classify(p, err)
 		}
 		if !known {
 			r.task.Wake()
@@ -99,7 +110,8 @@ func (r *reader) Next(out topology.Output) error {
 		}
 		p.records.Reject(out, p.piece.Path, before)
 	}
-	r.hasRecord, r.splits[0].offset = false, p.offset()
+	r.hasRecord, p.piece.offset = false, p.offset()
+	r.turn.Records--
 	return nil
 }
 
@@ -107,60 +119,112 @@ func (r *reader) Next(out topology.Output) error {
 const skipsPerCall = 1 << 14
 
 func (r *reader) readRecord() error {
-	for skips := 0; len(r.splits) > 0; skips++ {
-		if skips == skipsPerCall {
-			r.task.Wake()
-			return nil
+	for range skipsPerCall {
+		if r.turn.Records == 0 {
+			if err := r.nextTurn(); err != nil || r.turn.Records == 0 {
+				return err
+			}
 		}
-		s := r.splits[0]
+		p := r.turn.File
 		var err error
-		if !r.current.inPiece {
-			r.switchTo(s.pieces[s.piece].Path)
-			err = r.current.beginPiece(s.pieces[s.piece], s.offset)
+		if !p.inPiece {
+			r.moved[p.pieces[0].split] = true
+			err = p.beginPiece(p.pieces[0])
 		}
 		if err == nil {
-			r.hasRecord, err = r.current.next(s.offset)
+			r.hasRecord, err = p.next()
 		}
-		switch {
-		case r.hasRecord:
+		if r.hasRecord {
 			return nil
-		case errors.Is(err, io.EOF):
-			if err := r.current.endPiece(r.nextPath()); err != nil {
-				return r.classify(err)
-			}
-			s.piece, s.offset = s.piece+1, 0
-			if s.done() {
-				r.positions[s.name] = s.position()
-				r.splits = r.splits[1:]
-			}
-		case err != nil:
-			return r.classify(err)
+		}
+		if errors.Is(err, io.EOF) {
+			err = r.endPiece(p)
+		}
+		if err != nil {
+			return r.classify(p, err)
 		}
 	}
-	r.switchTo("")
-	return topology.ErrEnd
+	r.task.Wake()
+	return nil
 }
 
-// nextPath is the file of the piece after the one that is being read, or "".
-func (r *reader) nextPath() string {
-	switch s := r.splits[0]; {
-	case s.piece+1 < len(s.pieces):
-		return s.pieces[s.piece+1].Path
-	case len(r.splits) > 1:
-		return r.splits[1].pieces[r.splits[1].piece].Path
+// nextTurn leaves the turn with no records if there is none for now.
+func (r *reader) nextTurn() error {
+	last := r.turn.File
+	costly := last != nil && last.isCostlyToReenter()
+	if costly && len(r.open) > maxOpen {
+		r.turn = r.queue.Again()
+		return nil
 	}
-	return ""
+	next, ok := r.queue.Next()
+	switch {
+	case r.queue.Len() == 0:
+		return topology.ErrEnd
+	case !ok:
+		return nil
+	}
+	var err error
+	if last != nil && last != next.File && !costly && (r.turn.Probe || len(r.open) > maxOpen) {
+		err = last.leave()
+		r.release(last)
+	}
+	r.begin(next)
+	if err != nil && !disk.IsIOError(err) {
+		return topology.Fatal(err)
+	}
+	// The file that was left is checked again when it is next opened.
+	return nil
+}
+
+func (r *reader) begin(turn turns.Turn[*part]) {
+	p := turn.File
+	if !r.open[p] {
+		if len(r.spare) == 0 {
+			r.spare = append(r.spare, r.format.Another())
+		}
+		p.records, r.spare = r.spare[len(r.spare)-1], r.spare[:len(r.spare)-1]
+		r.open[p] = true
+	}
+	if p != r.turn.File {
+		r.task.Reading(p.pieces[0].Path)
+	}
+	r.turn = turn
+	r.moved[p.pieces[0].split] = true
+}
+
+// release takes back the record.Reader of a part whose file is closed.
+func (r *reader) release(p *part) {
+	r.spare = append(r.spare, p.records)
+	p.records = nil
+	delete(r.open, p)
+}
+
+// endPiece follows the last record of a piece.
+func (r *reader) endPiece(p *part) error {
+	p.inPiece = false
+	if len(p.pieces) == 1 {
+		if err := p.leave(); err != nil {
+			return err
+		}
+		r.release(p)
+		r.queue.Remove()
+		r.turn = turns.Turn[*part]{}
+		r.task.Idle(p.piece.Path)
+	}
+	p.piece.done = true
+	p.pieces = p.pieces[1:]
+	return nil
 }
 
 // classify marks an error as transient or fatal. After a transient one, the next call opens the file again, just after
 // the last record emitted.
-func (r *reader) classify(err error) error {
+func (r *reader) classify(p *part, err error) error {
 	if !disk.IsIOError(err) {
 		return topology.Fatal(err)
 	}
-	r.current.close()
+	p.close()
 	r.hasRecord = false
-	if path := r.current.piece.Path; r.folders.showRemoved(path) {
+	if path := p.piece.Path; r.folders.showRemoved(path) {
 		return topology.Fatal(fmt.Errorf("%s has been removed since the run began, and not all of it is read; %s", path, putItBack))
 	}
 	return topology.Transient(err)
@@ -170,13 +234,21 @@ func (r *reader) classify(err error) error {
 func (*reader) Behind() bool { return true }
 
 func (r *reader) Positions() map[string]string {
-	if len(r.splits) > 0 && r.splits[0].begun() {
-		r.positions[r.splits[0].name] = r.splits[0].position()
+	for s := range r.moved {
+		if slices.ContainsFunc(s.pieces, (*piece).begun) {
+			r.positions[s.name] = s.position()
+		}
+	}
+	clear(r.moved)
+	if p := r.turn.File; p != nil {
+		r.moved[p.pieces[0].split] = true
 	}
 	return maps.Clone(r.positions)
 }
 
 func (r *reader) Close() error {
-	r.current.close()
+	for p := range r.open {
+		p.close()
+	}
 	return nil
 }

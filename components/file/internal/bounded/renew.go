@@ -32,51 +32,49 @@ func Renew(stored topology.Stored, id, pattern string, records *record.Reader) e
 			return err
 		}
 	}
-	inputs, err = carryOver(old, inputs, records)
+	inputs, err = carryOver(old.inputs, inputs, records)
 	if err != nil {
 		return err
 	}
-	stored.Agreed[first], err = encodeInputs(inputs)
+	stored.Agreed[first], err = encodeInputs(inputList{inputs: inputs, striped: old.striped})
 	if err != nil {
 		return err
 	}
 	delete(stored.Agreed, later)
-	for _, s := range divide(id, nil) {
+	for _, s := range divide(id, inputList{}) {
 		delete(stored.Positions, s.name)
 	}
 	return nil
 }
 
 // leftOver returns the files of a stored list, each with what lies beyond the stored positions as Unread.
-func leftOver(stored topology.Stored, id, list string, spansLines bool) ([]input, error) {
-	if list == "" {
-		return nil, nil
+func leftOver(stored topology.Stored, id, agreed string, spansLines bool) (inputList, error) {
+	if agreed == "" {
+		return inputList{}, nil
 	}
-	inputs, err := decodeInputs(list)
+	list, err := decodeInputs(agreed)
 	if err != nil {
-		return nil, err
+		return list, err
 	}
-	splits, err := resumeAll(id, inputs, spansLines, func(split string) (string, bool) {
+	splits, err := resumeAll(id, list, spansLines, func(split string) (string, bool) {
 		position, ok := stored.Positions[split]
 		return position, ok
 	})
 	if err != nil {
-		return nil, err
+		return list, err
 	}
-	for i := range inputs {
-		inputs[i].Resumed, inputs[i].Unread = true, nil
+	for i := range list.inputs {
+		list.inputs[i].Resumed, list.inputs[i].Unread = true, nil
 	}
-	for _, s := range splits {
-		for i, p := range s.pieces[s.piece:] {
-			if i == 0 && p.Whole {
-				p.Lines = max(p.Lines, s.offset)
-			} else if i == 0 {
-				p.from = max(p.from, s.offset)
+	for _, pieces := range unfinished(list, splits) {
+		for _, p := range pieces {
+			if p.Whole {
+				p.Lines = max(p.Lines, p.offset)
 			}
-			p.addUnread(span{p.from, p.to})
+			p.addUnread(p.unread())
 		}
 	}
-	return inputs, nil
+	return list, nil
 }
 
 // addUnread takes a span that ends no sooner than those before it.

@@ -1,50 +1,69 @@
 package bounded
 
 import (
+	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/galestream/gale/topology"
 )
 
-// splitCount is the number of byte ranges that all the input, laid end to end, is cut into. Stored
-// positions depend on it.
-const splitCount = 256
+// All the input, laid end to end, is cut into ranges of bytes, which make up splitCount splits. Each task has a run of
+// those. Stored positions depend on all of this.
+const (
+	splitCount = 256
+	// A split is one range, unless the list is striped. It then has up to maxStripes, of about stripeSize, from all over
+	// the input. So the tasks pass through a file together, and none has to wait for the others to reach its times.
+	stripeSize = 128 << 10
+	maxStripes = 512
+)
 
-const donePosition = "done"
+// A position is donePosition, or "PIECE:OFFSET" if the pieces before that one are done and none after it is begun.
+// Otherwise it is a list after listPosition, with "FIRST-LAST" for a run of pieces that are done and "PIECE:OFFSET" for
+// one that is begun.
+const (
+	donePosition = "done"
+	listPosition = "v2"
+)
 
 // piece is the lines of one file that start within a range of bytes, or all those of a Whole file.
 type piece struct {
 	*input
+	split    *split
 	from, to int64
+	// offset is the place after the last record emitted: in bytes from the start of the text, or in lines for a Whole
+	// file whose records end with their lines.
+	offset int64
+	done   bool
 }
 
-// split is one range of the input, and how far it has been emitted.
+// split is the pieces that share a stored position.
 type split struct {
 	name   string
-	pieces []piece
-	// piece indexes the first that is unfinished.
-	piece int
-	// offset is the place after the last record emitted from that piece: in bytes from the start of the
-	// text, or in lines for a Whole file whose records end with their lines.
-	offset int64
+	pieces []*piece
 }
 
-// divide returns splitCount splits, some of which may be empty. A Whole file goes to the one that holds
-// its middle.
-func divide(id string, inputs []input) []*split {
+// divide returns splitCount splits, some of which may be empty. A Whole file goes to the one that would hold its middle
+// without stripes.
+func divide(id string, list inputList) []*split {
 	splits := make([]*split, splitCount)
 	for i := range splits {
 		splits[i] = &split{name: id + "/" + strconv.Itoa(i)}
 	}
 	var whole []piece
 	var total, passed int64
-	for i := range inputs {
-		for _, s := range inputs[i].spans() {
-			whole = append(whole, piece{&inputs[i], s.From, s.To})
+	for i := range list.inputs {
+		for _, s := range list.inputs[i].spans() {
+			whole = append(whole, piece{input: &list.inputs[i], from: s.From, to: s.To})
 			total += s.To - s.From
 		}
+	}
+	ranges := int64(splitCount)
+	if list.striped {
+		ranges *= min(1+total/(splitCount*stripeSize), maxStripes)
 	}
 	for _, p := range whole {
 		// start is where the file's first byte would lie.
@@ -52,10 +71,14 @@ func divide(id string, inputs []input) []*split {
 		for from := p.from; from < p.to; {
 			i, to := (start+(p.from+p.to)/2)*splitCount/total, p.to
 			if !p.Whole {
-				i = (start + from) * splitCount / total
-				to = min(to, ((i+1)*total+splitCount-1)/splitCount-start)
+				i = (start + from) * ranges / total
+				to = min(to, ((i+1)*total+ranges-1)/ranges-start)
 			}
-			splits[i].pieces = append(splits[i].pieces, piece{p.input, from, to})
+			if !p.Whole && list.striped {
+				// This deals neighbouring ranges to different tasks, however many there are.
+				i = int64(bits.Reverse8(uint8(i % splitCount)))
+			}
+			splits[i].pieces = append(splits[i].pieces, &piece{input: p.input, split: splits[i], from: from, to: to})
 			from = to
 		}
 		passed += p.to - p.from
@@ -64,60 +87,116 @@ func divide(id string, inputs []input) []*split {
 }
 
 // resumeAll divides the input, and moves each split to its stored position.
-func resumeAll(id string, inputs []input, spansLines bool, stored func(split string) (string, bool)) ([]*split, error) {
-	for i := range inputs {
-		inputs[i].Whole = inputs[i].Whole || spansLines
+func resumeAll(id string, list inputList, spansLines bool, stored func(split string) (string, bool)) ([]*split, error) {
+	for i := range list.inputs {
+		list.inputs[i].Whole = list.inputs[i].Whole || spansLines
 	}
-	splits := divide(id, inputs)
+	splits := divide(id, list)
 	for _, s := range splits {
-		if position, ok := stored(s.name); ok {
-			if err := s.resume(position); err != nil {
-				return nil, err
-			}
+		if position, ok := stored(s.name); ok && !s.resume(position) {
+			return nil, topology.Fatal(fmt.Errorf("%q is not a position in split %s of these files", position, s.name))
 		}
 	}
 	return splits, nil
 }
 
-// unfinishedFiles returns, in order, the files of which some splits have a part left to read.
-func unfinishedFiles(splits []*split) (files []*input) {
+// unfinished returns the pieces that are left of some splits: for each file that has any, in the order of the list and
+// then of the file.
+func unfinished(list inputList, splits []*split) (files [][]*piece) {
+	byFile := map[*input][]*piece{}
 	for _, s := range splits {
-		for _, p := range s.pieces[s.piece:] {
-			files = append(files, p.input)
+		for _, p := range s.pieces {
+			if !p.done {
+				byFile[p.input] = append(byFile[p.input], p)
+			}
 		}
 	}
-	return slices.Compact(files)
+	for i := range list.inputs {
+		if pieces := byFile[&list.inputs[i]]; len(pieces) > 0 {
+			slices.SortFunc(pieces, func(a, b *piece) int { return cmp.Compare(a.from, b.from) })
+			files = append(files, pieces)
+		}
+	}
+	return files
 }
 
-func (s *split) begun() bool { return s.piece > 0 || s.offset > 0 }
-func (s *split) done() bool  { return s.piece == len(s.pieces) }
+// unread counts a Whole file in full until it is finished.
+func (p *piece) unread() span {
+	if p.Whole {
+		return span{p.from, p.to}
+	}
+	return span{min(max(p.from, p.offset), p.to), p.to}
+}
 
-// bytesLeft counts a Whole file in full until it is finished.
-func (s *split) bytesLeft() int64 {
-	var left int64
-	for i, p := range s.pieces[s.piece:] {
-		if i == 0 && !p.Whole {
-			p.from = min(max(p.from, s.offset), p.to)
+func bytesLeft(files [][]*piece) (left int64) {
+	for _, pieces := range files {
+		for _, p := range pieces {
+			left += p.unread().To - p.unread().From
 		}
-		left += p.to - p.from
 	}
 	return left
 }
 
+func (p *piece) begun() bool { return p.done || p.offset > 0 }
+
 func (s *split) position() string {
-	if s.done() {
+	first := slices.IndexFunc(s.pieces, func(p *piece) bool { return !p.done })
+	if first < 0 {
 		return donePosition
 	}
-	return fmt.Sprintf("%d:%d", s.piece, s.offset)
+	if !slices.ContainsFunc(s.pieces[first+1:], (*piece).begun) {
+		return fmt.Sprintf("%d:%d", first, s.pieces[first].offset)
+	}
+	list := []byte(listPosition)
+	for i := 0; i < len(s.pieces); i++ {
+		switch p, from := s.pieces[i], i; {
+		case p.done:
+			for i+1 < len(s.pieces) && s.pieces[i+1].done {
+				i++
+			}
+			list = fmt.Appendf(list, " %d-%d", from, i)
+		case p.offset > 0:
+			list = fmt.Appendf(list, " %d:%d", i, p.offset)
+		}
+	}
+	return string(list)
 }
 
-func (s *split) resume(position string) error {
+// resume reports whether the position is one of the split's.
+func (s *split) resume(position string) bool {
 	if position == donePosition {
-		s.piece = len(s.pieces)
-		return nil
+		s.finish(0, len(s.pieces))
+		return true
 	}
-	if _, err := fmt.Sscanf(position, "%d:%d", &s.piece, &s.offset); err != nil || s.piece < 0 || s.piece >= len(s.pieces) || s.offset < 0 {
-		return topology.Fatal(fmt.Errorf("%q is not a position in split %s of these files", position, s.name))
+	list, isList := strings.CutPrefix(position, listPosition+" ")
+	if !isList {
+		i, ok := s.resumePiece(position)
+		s.finish(0, i)
+		return ok
 	}
-	return nil
+	for entry := range strings.FieldsSeq(list) {
+		var first, last int
+		if _, err := fmt.Sscanf(entry, "%d-%d", &first, &last); err == nil && 0 <= first && first <= last && last < len(s.pieces) {
+			s.finish(first, last+1)
+		} else if _, ok := s.resumePiece(entry); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// resumePiece takes "PIECE:OFFSET", and returns the piece.
+func (s *split) resumePiece(entry string) (i int, ok bool) {
+	var offset int64
+	if _, err := fmt.Sscanf(entry, "%d:%d", &i, &offset); err != nil || i < 0 || i >= len(s.pieces) || offset < 0 {
+		return 0, false
+	}
+	s.pieces[i].offset = offset
+	return i, true
+}
+
+func (s *split) finish(from, to int) {
+	for _, p := range s.pieces[from:to] {
+		p.done = true
+	}
 }

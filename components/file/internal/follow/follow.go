@@ -16,6 +16,7 @@ import (
 
 	"github.com/galestream/gale/components/file/internal/disk"
 	"github.com/galestream/gale/components/file/internal/record"
+	"github.com/galestream/gale/components/file/internal/turns"
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/ratelimit"
 	"github.com/galestream/gale/topology"
@@ -56,6 +57,8 @@ type progress struct {
 	// context is the reader's at the cursor, if their offsets agree. It is not stored, since it depends on the settings.
 	context record.Context
 	reentry reentry
+	// queued says that it is due a turn or is having one, and hadTurn that it has had any.
+	queued, hadTurn bool
 }
 
 // attempt is the conditions under which a file had a turn. Another turn under the same ones would get no further,
@@ -76,9 +79,12 @@ type spout struct {
 	idle    time.Duration
 
 	nextScan, nextRetry time.Time
-	// queue has the files that are due a turn, oldest first. failed has those whose last ended in an error.
-	queue, failed []*file
-	turn          *turn
+	// queue has the files that are due a turn. failed has those whose last ended in an error.
+	queue  *turns.Queue[*file]
+	failed []*file
+	turn   *turn
+	// share is how many more records the turn may have before another file is considered.
+	share int
 	// activeSplits has the files that hold event time back.
 	activeSplits []*file
 	// lastReported is the last scan error that was reported, so that the same one is not reported at every scan.
@@ -142,8 +148,8 @@ func (s *spout) Next(out topology.Output) error {
 		return nil
 	}
 	for steps := 0; steps < stepsPerCall; steps++ {
-		if s.turn == nil {
-			if !s.beginTurn() {
+		if s.share == 0 {
+			if !s.nextShare() {
 				return nil
 			}
 			steps += skipCost
@@ -157,6 +163,7 @@ func (s *spout) Next(out topology.Output) error {
 		case err != nil:
 			s.endTurn(err)
 		case found:
+			s.share--
 			if !s.records.Bad() {
 				s.records.Emit(out)
 				s.allowed = false
@@ -172,9 +179,9 @@ func (s *spout) Next(out topology.Output) error {
 }
 
 // Behind implements topology.Queuer.
-func (s *spout) Behind() bool { return s.turn != nil || len(s.queue) > 0 }
+func (s *spout) Behind() bool { return s.queue.Len() > 0 }
 
-// plan scans the folders, and queues the files that have something new.
+// plan scans the folders, and queues the files that have something new. There must be no turn.
 func (s *spout) plan(now time.Time) {
 	s.nextScan = now.Add(scanEvery + time.Duration(len(s.files))*scanPerFile)
 	if !now.Before(s.nextRetry) {
@@ -189,17 +196,22 @@ func (s *spout) plan(now time.Time) {
 		s.lastReported = err.Error()
 		s.task.Report(err)
 	}
+	var due []*file
 	for _, f := range s.files {
 		if f.entry == nil || f.isDone() {
 			continue
 		}
-		if next := s.attemptAt(f, now); next != f.tried {
-			f.tried = next
-			s.queue = append(s.queue, f)
+		if next := s.attemptAt(f, now); next != f.tried || f.queued {
+			f.tried, f.queued = next, true
+			due = append(due, f)
 			s.markActive(f, now)
 		}
 	}
-	slices.SortStableFunc(s.queue, byAge)
+	slices.SortStableFunc(due, byAge)
+	s.queue = turns.New[*file](s.task)
+	for _, f := range due {
+		s.queue.Add(f, f.split, f.hadTurn)
+	}
 	s.activeSplits = slices.DeleteFunc(s.activeSplits, func(f *file) bool {
 		if now.Sub(f.active) < s.idle {
 			return false
@@ -242,32 +254,59 @@ func (s *spout) markActive(f *file, now time.Time) {
 	}
 }
 
-// beginTurn starts to read the next file in the queue, and reports false if there is none.
-func (s *spout) beginTurn() bool {
-	if now := s.task.Now(); len(s.queue) == 0 && !now.Before(s.nextScan) {
+// nextShare goes on with the turn or begins another, and reports false if there is nothing to read for now. To keep
+// pace in event time, it interrupts a turn for a file that is further behind, or to look for one.
+func (s *spout) nextShare() bool {
+	paced := s.task.Progress("").Paced
+	if s.turn != nil && (!paced || len(s.activeSplits) == 1 || s.turn.isCostlyToReenter()) {
+		s.share = s.queue.Again().Records
+		return true
+	}
+	if now := s.task.Now(); (paced || s.queue.Len() == 0) && !now.Before(s.nextScan) {
+		s.closeTurn()
 		s.plan(now)
 	}
-	if len(s.queue) == 0 {
+	next, ok := s.queue.Next()
+	if ok && s.turn != nil && s.turn.file != next.File {
+		s.closeTurn()
+	}
+	if !ok || s.task.Progress(next.File.split).Ahead {
 		return false
 	}
-	f := s.queue[0]
-	s.queue, s.turn = s.queue[1:], &turn{file: f, records: s.records}
+	s.share = next.Records
+	if s.turn == nil {
+		s.beginTurn(next.File)
+	}
+	return true
+}
+
+func (s *spout) beginTurn(f *file) {
+	s.turn, f.hadTurn = &turn{file: f, records: s.records}, true
 	s.records.Growing, s.records.Quiet, s.records.StopWaiting = !f.tried.complete, f.tried.quiet, f.tried.stopWaiting
 	s.task.Reading(f.split)
 	if err := s.turn.begin(); err != nil {
 		s.endTurn(err)
 	}
-	return true
+}
+
+// closeTurn saves the place of the turn, if there is one. Its file stays in the queue.
+func (s *spout) closeTurn() {
+	t := s.turn
+	if t == nil {
+		return
+	}
+	t.end()
+	if f := t.file; t.place.Offset > 0 {
+		f.active, f.stuck, f.warned = s.task.Now(), time.Time{}, false
+	}
+	s.turn, s.share = nil, 0
 }
 
 func (s *spout) endTurn(err error) {
-	t, now := s.turn, s.task.Now()
-	f := t.file
-	t.end()
-	if t.place.Offset > 0 {
-		f.active, f.stuck, f.warned = now, time.Time{}, false
-	}
-	s.turn = nil
+	f, now := s.turn.file, s.task.Now()
+	s.closeTurn()
+	s.queue.Remove()
+	f.queued = false
 	switch {
 	case errors.Is(err, errChanged):
 		f.mustVerify, f.tried = true, (attempt{})
@@ -283,6 +322,10 @@ func (s *spout) endTurn(err error) {
 		}
 	case !s.records.Growing || !s.records.HasMore():
 		f.Done, f.unread = f.entry.stamp, false
+		// In a backlog of old files, the next must not wait for each one to become idle.
+		if s.queue.Len() > 0 {
+			f.active = f.changed
+		}
 	case f.stuck.IsZero():
 		f.stuck = now
 	case f.tried.stopWaiting && !f.warned:
@@ -299,9 +342,7 @@ func (s *spout) Positions() map[string]string {
 }
 
 func (s *spout) Close() error {
-	if s.turn != nil {
-		s.turn.end()
-	}
+	s.closeTurn()
 	for _, f := range s.files {
 		s.detach(f)
 	}

@@ -11,7 +11,10 @@ import (
 	"github.com/galestream/gale/components/file/internal/record"
 )
 
-// turn reads one file from its cursor to the size that it had at the last scan.
+// reenterBytes is how much of a gzipped file is quick to skip.
+const reenterBytes = 64 << 10
+
+// turn reads one file from its cursor to the size that it had at the last scan, unless it is interrupted.
 type turn struct {
 	file    *file
 	records *record.Reader
@@ -154,6 +157,11 @@ func (t *turn) skip() error {
 	}
 	f.context = r.Context()
 	return nil
+}
+
+// isCostlyToReenter reports whether another turn would have to read much of the file once more.
+func (t *turn) isCostlyToReenter() bool {
+	return t.sample.encoding.Gzipped && t.place.Offset > reenterBytes
 }
 
 // save moves the cursor past the records that have been read.

@@ -42,7 +42,7 @@ func NewReader(task topology.Task, f Format) (r *Reader, err error) {
 	if err := f.checkSettingsApply(); err != nil {
 		return nil, err
 	}
-	r = &Reader{fields: f.Fields}
+	r = &Reader{task: task, format: f, fields: f.Fields}
 	r.charset, err = disk.ParseCharset(f.Encoding)
 	if err != nil {
 		return nil, setting.Wrap("encoding", err)
@@ -62,6 +62,12 @@ func NewReader(task topology.Task, f Format) (r *Reader, err error) {
 		}
 	}
 	return r, err
+}
+
+// Another returns a reader of the same format, for a second text at the same time.
+func (r *Reader) Another() *Reader {
+	another, _ := NewReader(r.task, r.format) // they made r
+	return another
 }
 
 func (f Format) checkSettingsApply() error {

@@ -16,6 +16,9 @@ import (
 // sampleSize is how much of an overlong record is kept, which is more than a dead letter takes.
 const sampleSize = 128 << 10
 
+// farBytes and farLines are for IsFarIn.
+const farBytes, farLines = 128 << 10, 1 << 10
+
 var (
 	bom = []byte("\ufeff")
 
@@ -32,6 +35,10 @@ type Reader struct {
 	// StopWaiting makes a quote that is still open at the end of a growing text count as broken, if a whole row follows
 	// its line. It also ends the wait for lines that show whether a text is JSON Lines.
 	StopWaiting bool
+
+	// task and format are what it was made from.
+	task   topology.Task
+	format Format
 
 	text    buffer
 	charset disk.Charset
@@ -70,6 +77,12 @@ func (r *Reader) SpansLines() bool {
 
 // SharesLines reports whether a line may have several records, so that counting lines does not give a position.
 func (r *Reader) SharesLines() bool { return r.document != nil }
+
+// IsFarIn reports whether it takes a while to read a text up to a position, which is in bytes if records share lines,
+// and otherwise in lines.
+func (r *Reader) IsFarIn(position int64) bool {
+	return position > farBytes || position > farLines && !r.SharesLines()
+}
 
 // Place is just after the last record.
 func (r *Reader) Place() Place { return r.text.place }
