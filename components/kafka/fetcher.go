@@ -63,6 +63,10 @@ func (f *fetcher) pause(partition int32) {
 	f.client.PauseFetchPartitions(map[string][]int32{f.topic.name: {partition}})
 }
 
+func (f *fetcher) resume(partition int32) {
+	f.client.ResumeFetchPartitions(map[string][]int32{f.topic.name: {partition}})
+}
+
 func (f *fetcher) poll(ctx context.Context) (poll []kgo.FetchPartition) {
 	fetches := f.client.PollFetches(ctx)
 	failed := map[int32]kgo.FetchPartition{}

@@ -119,7 +119,7 @@ func (s *monitor) doubtful(readings map[int32]reading, ends offsets) map[int32]r
 		reached[partition] = r.next
 		before, seen := s.reached[partition]
 		end, answered := ends[partition]
-		stalled := waiting && seen && before == r.next && (r.next != end || s.StopAtEnd)
+		stalled := waiting && !r.waiting && seen && before == r.next && (r.next != end || s.StopAtEnd)
 		if answered && !r.finished() && (!r.fetching || stalled) {
 			doubtful[partition] = r
 		}

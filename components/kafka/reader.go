@@ -31,6 +31,8 @@ type reading struct {
 	cursor
 	// fetching says that the fetcher has the partition. It gets it only once the monitor has looked into it.
 	fetching bool
+	// waiting says that it has fetches set aside, because it was ahead in event time.
+	waiting bool
 }
 
 // partition is one split. Other goroutines may call only published.
@@ -39,6 +41,7 @@ type partition struct {
 	reading
 	idleDetector idleDetector
 	idle         bool
+	aside        aside
 	// failures counts the fetches that have failed in a row, and rest the polls to let pass before the next.
 	failures, rest int
 
@@ -74,6 +77,8 @@ type reader struct {
 	current *partition
 	records []*kgo.Record
 	fetched []kgo.FetchPartition
+	// waiting has the partitions that have fetches set aside.
+	waiting []*partition
 
 	// woken is set by wakeAll, in this task or another. Nothing is emitted before resumeAt.
 	woken    atomic.Bool
@@ -143,13 +148,30 @@ func (r *reader) refill(out topology.Output) error {
 		r.stopFetcher()
 		return topology.ErrEnd
 	}
-	for len(r.fetched) > 0 && len(r.records) == 0 && !now.Before(r.resumeAt) {
-		f := r.fetched[0]
-		r.fetched[0], r.fetched = kgo.FetchPartition{}, r.fetched[1:]
+	for len(r.records) == 0 && !now.Before(r.resumeAt) {
+		f, ok := r.nextFetch()
+		if !ok {
+			break
+		}
 		r.take(f, out)
 	}
 	r.drained.Store(len(r.records) == 0 && len(r.fetched) == 0)
 	return nil
+}
+
+// nextFetch returns the next whose records may be emitted.
+func (r *reader) nextFetch() (kgo.FetchPartition, bool) {
+	if f, ok := r.takeAside(); ok {
+		return f, true
+	}
+	for len(r.fetched) > 0 {
+		f := r.fetched[0]
+		r.fetched[0], r.fetched = kgo.FetchPartition{}, r.fetched[1:]
+		if !r.setAside(f) {
+			return f, true
+		}
+	}
+	return kgo.FetchPartition{}, false
 }
 
 func (r *reader) take(f kgo.FetchPartition, out topology.Output) {
@@ -175,6 +197,11 @@ func (r *reader) take(f kgo.FetchPartition, out topology.Output) {
 	r.current = p
 	r.records = f.Records
 	p.failures = 0
+	r.markActive(p)
+}
+
+// markActive takes a partition that has records.
+func (r *reader) markActive(p *partition) {
 	p.idleDetector = idleDetector{}
 	p.idle = false
 	r.task.Reading(p.name)
@@ -242,7 +269,7 @@ func (r *reader) move(p *partition, m move) bool {
 	case p.rest > 0:
 		p.rest--
 		return false
-	case !m.appliesTo(p.cursor), p.fetching && len(r.fetched) > 0:
+	case !m.appliesTo(p.cursor), p.fetching && (len(r.fetched) > 0 || p.waiting):
 		return false
 	case p.fetching && m.to.next < p.next:
 		r.stopFetcher()
@@ -293,9 +320,9 @@ func (r *reader) stopFetcher() {
 		return
 	}
 	r.fetcher.stop()
-	r.fetcher, r.fetched = nil, nil
+	r.fetcher, r.fetched, r.waiting = nil, nil, nil
 	for _, p := range r.partitions {
-		p.fetching = false
+		p.fetching, p.waiting, p.aside = false, false, aside{}
 		p.publish()
 	}
 }
