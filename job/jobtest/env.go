@@ -10,6 +10,7 @@ import (
 
 	"github.com/galestream/gale/internal/task"
 	"github.com/galestream/gale/internal/watch"
+	"github.com/galestream/gale/topology"
 )
 
 // Patience is how long, in real time, a driver waits for a task's goroutines before it gives up.
@@ -44,6 +45,7 @@ func (v *env) Durable() bool                        { return !v.setup.volatile }
 func (v *env) Resources() string                    { return v.setup.resources }
 func (v *env) Wake()                                { v.woken.Ring() }
 func (v *env) Position(split string) (string, bool) { return v.setup.run.Position(v.setup.id, split) }
+func (*env) Progress(string) topology.Progress      { return topology.Progress{} }
 func (*env) Reading(string)                         {}
 func (*env) Idle(string)                            {}
 

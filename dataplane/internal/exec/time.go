@@ -190,13 +190,20 @@ func (s *Spout) SaveTimes() (times []manifest.SourceTimes) {
 	return times
 }
 
-// takeSamples acts on the Samples frames among some arrivals, and returns the rest.
-func (s *Spout) takeSamples(arrivals []exchange.Arrival) []exchange.Arrival {
+// takeTimes acts on the Samples and Pace frames among some arrivals, and returns the rest.
+func (s *Spout) takeTimes(arrivals []exchange.Arrival) []exchange.Arrival {
 	return slices.DeleteFunc(arrivals, func(a exchange.Arrival) bool {
-		if a.Kind != frame.Samples {
+		var err error
+		switch {
+		case a.Kind == frame.Samples:
+			err = s.time.TakeSamples(a.Frame, s.Now)
+			s.pace.nextUpdate = time.Time{}
+		case a.Kind == frame.Pace && s.pace.Pacer != nil:
+			err = s.pace.Take(a.Frame)
+		default:
 			return false
 		}
-		if err := s.time.TakeSamples(a.Frame, s.Now); err != nil {
+		if err != nil {
 			s.Malformed(a, err)
 		}
 		a.Release()
