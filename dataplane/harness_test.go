@@ -302,7 +302,7 @@ func (c rigClient) Store(_ context.Context, data []byte) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stored++
-	c.blobs[fmt.Sprint(c.stored)] = data
+	c.blobs[fmt.Sprint(c.stored)] = slices.Clone(data)
 	return fmt.Sprint(c.stored), nil
 }
 

@@ -3,12 +3,13 @@
 package manifest
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/segment"
-	"github.com/galestream/gale/internal/wire"
+	"github.com/galestream/gale/internal/state"
 )
 
 // Checkpoint says where the state of a topology's bolts is stored. It is part of a stored format.
@@ -49,14 +50,17 @@ type Cover struct {
 	SpoutState bool `json:"spout_state,omitempty" since:"2,optional"`
 }
 
-// Overlaps reports whether the two have a key group in common.
-func (c Cover) Overlaps(o Cover) bool {
-	for group := range uint64(wire.KeyGroups) {
-		if c.Has(wire.Owner(group, c.Tasks)) && o.Has(wire.Owner(group, o.Tasks)) {
-			return true
+// Share returns the key groups that the shard has of each component.
+func (s Shard) Share() segment.Share {
+	share := segment.Share{}
+	for component, cover := range s.Covers {
+		for _, index := range cover.Indexes {
+			if 0 <= index && index < cover.Tasks {
+				share = share.With(component, state.GroupsOf(index, cover.Tasks))
+			}
 		}
 	}
-	return false
+	return share
 }
 
 // Has reports whether the task at an index is covered.
@@ -106,7 +110,7 @@ type SplitTime struct {
 	Floor *int64 `json:"floor,omitempty"`
 }
 
-// Layer names the blobs of one layer of package segment.
+// Layer names the blobs of one layer of package segment. Several shards may have them, each behind a segment.Share.
 type Layer struct {
 	Segments []string `json:"segments"`
 	Bytes    int64    `json:"bytes"`
@@ -115,12 +119,20 @@ type Layer struct {
 // Fetch returns a blob.
 type Fetch = func(name string) ([]byte, error)
 
-// Read merges the shard's layers from an index on, and leaves out the records of components that it no longer covers. When
-// it reads from the first layer, it leaves out deletions too.
+// Read is Open for blobs that are fetched whole.
 func (s Shard) Read(from int, fetch Fetch) segment.Source {
+	return s.Open(from, func(name string) (segment.Blob, error) {
+		data, err := fetch(name)
+		return bytes.NewReader(data), err
+	})
+}
+
+// Open merges the shard's layers from an index on, and leaves out the records of components that it no longer covers. When
+// it reads from the first layer, it leaves out deletions and range tombstones too.
+func (s Shard) Open(from int, open func(name string) (segment.Blob, error)) segment.Source {
 	var layers []segment.Source
 	for _, l := range s.Layers[from:] {
-		layers = append(layers, segment.Read(len(l.Segments), func(i int) ([]byte, error) { return fetch(l.Segments[i]) }))
+		layers = append(layers, segment.Read(len(l.Segments), func(i int) (segment.Blob, error) { return open(l.Segments[i]) }))
 	}
 	var component string
 	var covered bool
@@ -133,17 +145,47 @@ func (s Shard) Read(from int, fetch Fetch) segment.Source {
 	})
 }
 
-// Blobs lists the blobs of a checkpoint, which may be nil.
+// ReadTable merges what the shard's layers have of one table, in some key groups. It passes deletions and range tombstones on.
+func (s Shard) ReadTable(component, table string, groups state.Groups, index func(name string) (*segment.Index, error)) (segment.Source, error) {
+	var layers []segment.Source
+	for _, l := range s.Layers {
+		layer, err := segment.ReadTable(len(l.Segments), func(i int) (*segment.Index, error) { return index(l.Segments[i]) }, component, table, groups)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer)
+	}
+	return segment.Merge(layers...), nil
+}
+
+// Blobs lists the blobs of a checkpoint, which may be nil. Each comes once.
 func (c *Checkpoint) Blobs() (names []string) {
+	seen := map[string]bool{}
 	for _, l := range c.layers() {
-		names = append(names, l.Segments...)
+		for _, name := range l.Segments {
+			if !seen[name] {
+				names = append(names, name)
+			}
+			seen[name] = true
+		}
 	}
 	return names
 }
 
 // Bytes is the size of those blobs.
-func (c *Checkpoint) Bytes() (size int64) {
-	for _, l := range c.layers() {
+func (c *Checkpoint) Bytes() int64 { return SizeOf(c.layers()) }
+
+// SizeOf returns the bytes of some layers. Those that share their segments count once.
+func SizeOf(layers []Layer) (size int64) {
+	seen := map[string]bool{}
+	for _, l := range layers {
+		if len(l.Segments) > 0 {
+			last := l.Segments[len(l.Segments)-1]
+			if seen[last] {
+				continue
+			}
+			seen[last] = true
+		}
 		size += l.Bytes
 	}
 	return size

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -27,8 +29,10 @@ import (
 type Client struct {
 	id              control.Identity
 	cluster, bearer string
-	http            *http.Client
-	log             *slog.Logger
+	// blobs is as in control.Boot.
+	blobs string
+	http  *http.Client
+	log   *slog.Logger
 
 	mu sync.Mutex
 	// nodes starts with the worker's own node.
@@ -52,7 +56,7 @@ func New(boot control.Boot, layer *network.Layer, log *slog.Logger) (*Client, er
 		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 30 * time.Second}
 	c := &Client{
 		id: boot.Identity, cluster: boot.Cluster, bearer: auth.TopologyKey(boot.Key).Bearer(), http: &http.Client{Transport: transport}, log: log,
-		nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
+		blobs: boot.Blobs, nodes: boot.Nodes, working: boot.Nodes[0], reporting: map[string]bool{}, failed: map[string]bool{},
 	}
 	c.attempts, c.cancelAttempts = context.WithCancel(context.Background())
 	return c, nil
@@ -105,6 +109,14 @@ func (c *Client) Store(ctx context.Context, data []byte) (name string, err error
 func (c *Client) Fetch(ctx context.Context, name string) (data []byte, err error) {
 	err = c.callAny(ctx, control.FetchPath, control.FetchWait, control.Call{Blob: name}, &data)
 	return data, err
+}
+
+// OpenBlob implements control.LocalBlobs.
+func (c *Client) OpenBlob(name string) (segment.Kept, error) {
+	if c.blobs == "" {
+		return segment.Kept{}, fs.ErrNotExist
+	}
+	return segment.OpenFile(filepath.Join(c.blobs, filepath.Base(name)), name)
 }
 
 // Report implements control.Cluster. It goes to the worker's own node, which takes silence for a hang, and to

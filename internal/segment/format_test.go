@@ -9,17 +9,37 @@ import (
 	"github.com/galestream/gale/topology/value"
 )
 
-func TestASegmentHasTheLowestFormatThatItsValuesAllow(t *testing.T) {
+func segmentOf(records ...Record) (written []byte) {
+	w := Writer{Put: func(segment []byte) error { written = segment; return nil }}
+	for _, r := range records {
+		_ = w.Add(&r)
+	}
+	_ = w.Flush()
+	return written
+}
+
+func TestASegmentHasTheLowestFormatThatItsRecordsAllow(t *testing.T) {
 	float, decimal := wire.AppendFloat(nil, 1.5), wire.AppendDecimal(nil, value.NewDecimal(150, 2))
-	for i, r := range []state.Record{{Key: float, Value: float}, {Key: decimal}, {Sub: decimal}, {Value: wire.AppendString(nil, decimal)}} {
-		var written []byte
-		w := Writer{Put: func(segment []byte) error { written = segment; return nil }}
-		_ = w.Add(&Record{Table: "a", Record: r})
-		_ = w.Add(&Record{Table: "b", Record: state.Record{Value: float}})
-		_ = w.Flush()
-		read, err := Read(1, func(int) ([]byte, error) { return written, nil })()
-		if format := int(written[len(Magic)]); format != min(i+1, 2) || err != nil || !bytes.Equal(read.Value, r.Value) {
-			t.Errorf("%x has format %d, and is read as %v (error %v)", r, format, read, err)
+	for _, c := range []struct {
+		format byte
+		table  string
+		record state.Record
+	}{
+		{1, "a", state.Record{Key: float, Value: float}},
+		{2, "a", state.Record{Key: decimal}},
+		{2, "a", state.Record{Sub: decimal}},
+		{2, "a", state.Record{Value: wire.AppendString(nil, decimal)}},
+		{3, "a", state.Record{Sub: float, Drops: allGroups}},
+		{3, "__closed.windows", state.Record{Value: decimal}},
+		{3, state.SharedPrefix + "rules", state.Record{Value: float}},
+	} {
+		written := segmentOf(Record{Table: c.table, Record: c.record}, Record{Table: "b", Record: state.Record{Value: float}})
+		got, err := read(written)()
+		if format := written[len(Magic)]; format != c.format || err != nil || !bytes.Equal(got.Value, c.record.Value) {
+			t.Errorf("%v has format %d, and is read as %v (error %v)", c, format, got, err)
 		}
+	}
+	if format := (Share{}).With("c", allGroups).Segment("")[len(Magic)]; format != 3 {
+		t.Errorf("a share has format %d", format)
 	}
 }

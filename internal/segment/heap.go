@@ -1,129 +1,68 @@
 package segment
 
 import (
-	"cmp"
-	"iter"
-	"maps"
-	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/galestream/gale/internal/state"
 )
 
-// Heap is records in memory, in no order and in their stored form. Adding one is a copy and nothing more.
-// The zero value is ready to use.
+// Heap collects one task's changes for the next checkpoint, in any order. Of several for one place the last counts, and a
+// range tombstone deletes those before it. Past a size they are sorted, and go to a file.
 type Heap struct {
-	tables map[place]*chunks
-	// last is the table that was last added to.
-	last     *chunks
-	lastName place
+	spool     *Spool
+	component string
+	limit     int
+
+	runs  Runs
+	batch *batch
+	err   error
+	// spare is a batch that has been taken and released, which another goroutine may do.
+	spare atomic.Pointer[batch]
 }
 
-type place struct{ component, table string }
-
-// chunks spares a large table from being copied as it grows.
-type chunks [][]byte
-
-const chunkSize = 1 << 20
-
-// Add adds a record, which must not have the place of another.
-func (h *Heap) Add(component, table string, r state.Record) {
-	if name := (place{component, table}); h.last == nil || name != h.lastName {
-		if h.tables == nil {
-			h.tables = map[place]*chunks{}
-		}
-		if h.tables[name] == nil {
-			h.tables[name] = &chunks{nil}
-		}
-		h.last, h.lastName = h.tables[name], name
-	}
-	if len((*h.last)[len(*h.last)-1]) >= chunkSize {
-		*h.last = append(*h.last, make([]byte, 0, chunkSize+chunkSize/16))
-	}
-	chunk := &(*h.last)[len(*h.last)-1]
-	*chunk = appendRecord(*chunk, &r)
+// NewHeap returns one that keeps up to limit bytes in memory.
+func NewHeap(spool *Spool, component string, limit int) *Heap {
+	return &Heap{spool: spool, component: component, limit: min(limit, maxBatch)}
 }
 
-// Tables lists the names of the tables that have records.
-func (h *Heap) Tables() (names []string) {
-	for name := range h.tables {
-		names = append(names, name.table)
-	}
-	slices.Sort(names)
-	return names
-}
-
-// Records yields the records of one table.
-func (h *Heap) Records(component, table string) iter.Seq[state.Record] {
-	return func(yield func(state.Record) bool) {
-		for _, chunk := range *cmp.Or(h.tables[place{component, table}], new(chunks)) {
-			var r state.Record
-			for in := (reader{rest: chunk}); len(in.rest) > 0; {
-				in.record(&r)
-				if !yield(r) {
-					return
-				}
-			}
+// Add copies a record. After an error it drops them all, and Take gives the error.
+func (h *Heap) Add(table string, r state.Record) {
+	if h.batch == nil {
+		h.batch = h.spare.Swap(nil)
+		if h.batch == nil {
+			h.batch = new(batch)
 		}
+	}
+	h.batch.add(place{h.component, table}, &r)
+	if h.batch.size() >= h.limit {
+		h.spill()
 	}
 }
 
-// Sort returns the layer that has the records of some heaps, no two of which have a record in the same place.
-func Sort(heaps ...*Heap) Source {
-	tables := map[place]chunks{}
-	for _, h := range heaps {
-		for name, c := range h.tables {
-			tables[name] = append(tables[name], *c...)
-		}
+func (h *Heap) spill() {
+	defer h.batch.reset()
+	if h.err != nil {
+		return
 	}
-	names := slices.SortedFunc(maps.Keys(tables), func(a, b place) int {
-		return cmp.Or(strings.Compare(a.component, b.component), strings.Compare(a.table, b.table))
-	})
-	var r Record
-	var table chunks
-	var order []entry
-	return func() (*Record, error) {
-		for len(order) == 0 {
-			if len(names) == 0 {
-				return nil, nil
-			}
-			r.Component, r.Table, table = names[0].component, names[0].table, tables[names[0]]
-			order, names = table.sort(), names[1:]
-		}
-		table.read(order[0], &r)
-		order = order[1:]
-		return &r, nil
+	var run Run
+	run, h.err = h.spool.Write(h.batch.read())
+	if h.err == nil {
+		h.runs, h.err = h.spool.Push(h.runs, run)
 	}
 }
 
-// entry locates a record among chunks.
-type entry struct {
-	rank          uint64
-	chunk, offset uint32
-}
-
-func (c chunks) read(e entry, into *Record) {
-	in := reader{rest: c[e.chunk][e.offset:]}
-	in.record(&into.Record)
-	into.rank = e.rank
-}
-
-func (c chunks) sort() (order []entry) {
-	var a, b Record
-	for i, chunk := range c {
-		for in := (reader{rest: chunk}); len(in.rest) > 0; {
-			offset := len(chunk) - len(in.rest)
-			in.record(&a.Record)
-			order = append(order, entry{rankOf(a.Key), uint32(i), uint32(offset)})
-		}
+// Take empties the heap, and returns what it had.
+func (h *Heap) Take() (Runs, error) {
+	runs, b := h.runs, h.batch
+	h.runs, h.batch = nil, nil
+	if b == nil {
+		// A task that has stopped changing keeps no memory here.
+		h.spare.Store(nil)
+		return runs, h.err
 	}
-	slices.SortFunc(order, func(x, y entry) int {
-		if x.rank != y.rank {
-			return cmp.Compare(x.rank, y.rank)
-		}
-		c.read(x, &a)
-		c.read(y, &b)
-		return compare(&a, &b)
-	})
-	return order
+	release := func() {
+		b.reset()
+		h.spare.Store(b)
+	}
+	return append(runs, Run{read: b.read, release: release, size: int64(len(b.data))}), h.err
 }

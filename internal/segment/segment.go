@@ -5,10 +5,15 @@
 // segments, each of which is a blob:
 //
 //	Magic, the format as a byte, and a label that makes the blob unique
-//	0, component, table                       before the records of each table
+//	0, component, table                           before the records of each table
+//	0, 0, 0, from, to, sub                        for each range tombstone
 //	1 + the key's length, key, sub, value, time   for each record; an empty value is a deletion
 //
-// Numbers are varints, and every other field starts with its length.
+// Numbers are varints, and every other field starts with its length. A table's range tombstones come before its
+// records, and apply only to older layers. A layer may start with a segment that holds a Share.
+//
+// Formats 1 and 2 are those of the values. Format 3 adds range tombstones, shares, shared tables, and the tables that say
+// how far windows have closed.
 package segment
 
 import (
@@ -16,7 +21,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/bits"
 	"strings"
 
@@ -27,8 +31,8 @@ import (
 const (
 	// Magic starts every segment.
 	Magic = "GALESTATE"
-	// Format is the latest version of a segment. Each has the lowest that its keys and values allow.
-	Format = wire.Format
+	// Format is the latest version of a segment. Each has the lowest that its records allow.
+	Format = 3
 	// MaxSize bounds a segment, which ends with the record that takes it past fullSize.
 	MaxSize  = fullSize + 2*state.MaxValueSize
 	fullSize = 8 << 20
@@ -41,7 +45,20 @@ var ErrDamaged = errors.New("the stored state is damaged")
 type Record struct {
 	Component, Table string
 	state.Record
+	// rank is 0 for a range tombstone.
 	rank uint64
+}
+
+// Source gives records in order, and then nil. Each is valid until the next call.
+type Source func() (*Record, error)
+
+// place names a table.
+type place struct{ component, table string }
+
+func (r *Record) place() place { return place{r.Component, r.Table} }
+
+func (p place) compare(o place) int {
+	return cmp.Or(strings.Compare(p.component, o.component), strings.Compare(p.table, o.table))
 }
 
 // rankOf puts the key group in the top bits.
@@ -49,154 +66,136 @@ func rankOf(key []byte) uint64 {
 	return bits.RotateLeft64(state.Hash(key), -bits.TrailingZeros(wire.KeyGroups))
 }
 
+func groupOf(rank uint64) uint16 { return uint16(rank / (1 << 64 / wire.KeyGroups)) }
+
 // Owner returns which of so many tasks the record belongs to.
-func (r *Record) Owner(tasks int) int {
-	return wire.Owner(bits.RotateLeft64(r.rank, bits.TrailingZeros(wire.KeyGroups)), tasks)
-}
+func (r *Record) Owner(tasks int) int { return wire.Owner(uint64(groupOf(r.rank)), tasks) }
 
-func compare(a, b *Record) int {
-	if a.Table != b.Table || a.Component != b.Component {
-		return cmp.Or(strings.Compare(a.Component, b.Component), strings.Compare(a.Table, b.Table))
+// compareKeys orders two records that have one table and one rank.
+func compareKeys(a, b *state.Record) int {
+	if order := bytes.Compare(a.Key, b.Key); order != 0 {
+		return order
 	}
-	if a.rank != b.rank {
-		return cmp.Compare(a.rank, b.rank)
-	}
-	return cmp.Or(bytes.Compare(a.Key, b.Key), bytes.Compare(a.Sub, b.Sub))
+	return bytes.Compare(a.Sub, b.Sub)
 }
-
-// Source gives records in order, and then nil. Each is valid until the next call.
-type Source func() (*Record, error)
 
 func appendField[T string | []byte](dst []byte, field T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 }
 
+func appendHeader(dst []byte, label string) []byte {
+	return appendField(append(append(dst, Magic...), 1), label)
+}
+
+func appendPlace(dst []byte, p place) []byte {
+	return appendField(appendField(append(dst, 0), p.component), p.table)
+}
+
 func appendRecord(dst []byte, r *state.Record) []byte {
+	if !r.Drops.Empty() {
+		dst = binary.AppendUvarint(appendPlace(dst, place{}), uint64(r.Drops.From))
+		return appendField(binary.AppendUvarint(dst, uint64(r.Drops.To)), r.Sub)
+	}
 	dst = append(binary.AppendUvarint(dst, 1+uint64(len(r.Key))), r.Key...)
 	return binary.AppendVarint(appendField(appendField(dst, r.Sub), r.Value), r.Time)
 }
 
-// reader takes fields off the front of rest. After a mistake bad is set, and rest is empty.
-type reader struct {
+// parser takes fields off the front of rest. After a mistake bad is set, and rest is empty.
+type parser struct {
 	rest []byte
 	bad  bool
 }
 
-func (r *reader) take(n uint64) (field []byte) {
-	if n > uint64(len(r.rest)) {
-		r.rest, r.bad = nil, true
+func (p *parser) take(n uint64) (field []byte) {
+	if n > uint64(len(p.rest)) {
+		p.rest, p.bad = nil, true
 		return nil
 	}
-	field, r.rest = r.rest[:n:n], r.rest[n:]
+	field, p.rest = p.rest[:n:n], p.rest[n:]
 	return field
 }
 
-func (r *reader) skip(size int) {
+func (p *parser) skip(size int) {
 	if size <= 0 {
-		size = len(r.rest) + 1
+		size = len(p.rest) + 1
 	}
-	r.take(uint64(size))
+	p.take(uint64(size))
 }
 
-func (r *reader) length() uint64 {
-	n, size := binary.Uvarint(r.rest)
-	r.skip(size)
+func (p *parser) number() uint64 {
+	n, size := binary.Uvarint(p.rest)
+	p.skip(size)
 	return n
 }
 
-func (r *reader) field() []byte { return r.take(r.length()) }
+func (p *parser) field() []byte { return p.take(p.number()) }
 
-func (r *reader) record(into *state.Record) {
-	into.Key = r.take(r.length() - 1)
-	into.Sub, into.Value = r.field(), r.field()
+// cutRecord reads the record that data starts with, and returns its size. If data does not start with a whole one, or starts
+// with a range tombstone, it returns 0 and leaves into alone.
+func cutRecord(data []byte, into *state.Record) int {
+	// Most records have a key and a sub-key whose lengths take a byte each, and a value whose length takes one or two.
+	if len(data) == 0 || data[0] == 0 {
+		return 0
+	}
+	keyEnd := int(data[0])
+	if keyEnd >= 0x80 || keyEnd >= len(data) || data[keyEnd] >= 0x80 {
+		return cutAnyRecord(data, into)
+	}
+	subEnd := keyEnd + 1 + int(data[keyEnd])
+	if subEnd+1 >= len(data) {
+		return 0
+	}
+	value, length := subEnd+1, int(data[subEnd])
+	if length >= 0x80 {
+		if data[value] >= 0x80 {
+			return cutAnyRecord(data, into)
+		}
+		length = length&0x7f | int(data[value])<<7
+		value++
+	}
+	end := value + length
+	if end >= len(data) {
+		return 0
+	}
+	time, size := int64(0), 1
+	if data[end] != 0 {
+		time, size = binary.Varint(data[end:])
+		if size <= 0 {
+			return 0
+		}
+	}
+	into.Key, into.Sub, into.Value = data[1:keyEnd:keyEnd], data[keyEnd+1:subEnd:subEnd], data[value:end:end]
+	into.Time, into.Drops = time, state.Groups{}
+	return end + size
+}
+
+func cutAnyRecord(data []byte, into *state.Record) int {
+	in := parser{rest: data}
+	r := state.Record{Key: in.take(in.number() - 1), Sub: in.field(), Value: in.field()}
 	var size int
-	into.Time, size = binary.Varint(r.rest)
-	r.skip(size)
+	r.Time, size = binary.Varint(in.rest)
+	in.skip(size)
+	if in.bad {
+		return 0
+	}
+	*into = r
+	return len(data) - len(in.rest)
 }
 
-// Writer cuts a layer into segments.
-type Writer struct {
-	// Label must differ from that of every other layer. Put is given each segment, and may keep it.
-	Label string
-	Put   func(segment []byte) error
-
-	buf              []byte
-	component, table string
-}
-
-// Add takes the records in order.
-func (w *Writer) Add(r *Record) error {
-	fresh := w.buf == nil
-	if fresh {
-		w.buf = appendField(append([]byte(Magic), 1), w.Label)
+// cutMarker reads the name of a table or the range tombstone that data starts with. Its size is 0 if there is neither.
+func cutMarker(data []byte) (table place, tombstone state.Record, size int) {
+	if len(data) == 0 || data[0] != 0 {
+		return table, tombstone, 0
 	}
-	if fresh || r.Table != w.table || r.Component != w.component {
-		w.component, w.table, w.buf = r.Component, r.Table, appendField(appendField(append(w.buf, 0), r.Component), r.Table)
+	in := parser{rest: data[1:]}
+	table = place{string(in.field()), string(in.field())}
+	if table.table == "" {
+		from, to := in.number(), in.number()
+		tombstone = state.Record{Sub: in.field(), Drops: state.Groups{From: uint16(from), To: uint16(to)}}
+		in.bad = in.bad || table.component != "" || from >= to || to > wire.KeyGroups
 	}
-	w.buf = appendRecord(w.buf, &r.Record)
-	if format := &w.buf[len(Magic)]; *format < Format {
-		*format = byte(max(wire.FormatOf(r.Key), wire.FormatOf(r.Sub), wire.FormatOf(r.Value)))
+	if in.bad {
+		return place{}, state.Record{}, 0
 	}
-	if len(w.buf) >= fullSize {
-		return w.Flush()
-	}
-	return nil
-}
-
-// Flush ends the last segment. A layer with no records has none.
-func (w *Writer) Flush() error {
-	buf := w.buf
-	w.buf = nil
-	if buf == nil {
-		return nil
-	}
-	return w.Put(buf)
-}
-
-// Read reads a layer of so many segments, which it asks for as it needs them.
-func Read(segments int, get func(i int) ([]byte, error)) Source {
-	var in reader
-	var r, last Record
-	next := 0
-	return func() (*Record, error) {
-		for len(in.rest) == 0 {
-			if next == segments {
-				return nil, nil
-			}
-			data, err := get(next)
-			if err == nil {
-				in, err = open(data)
-			}
-			next++
-			if err != nil {
-				return nil, err
-			}
-		}
-		last = r
-		if in.rest[0] == 0 {
-			in.take(1)
-			r.Component, r.Table = string(in.field()), string(in.field())
-		}
-		in.record(&r.Record)
-		r.rank = rankOf(r.Key)
-		if in.bad || r.Table == "" || compare(&last, &r) >= 0 {
-			return nil, fmt.Errorf("%w: a record is cut short or out of order", ErrDamaged)
-		}
-		return &r, nil
-	}
-}
-
-func open(data []byte) (reader, error) {
-	rest, ok := bytes.CutPrefix(data, []byte(Magic))
-	ok = ok && len(rest) > 0
-	if ok && rest[0] > Format {
-		return reader{}, fmt.Errorf("%w, or newer: it has format %d, but this gale reads only up to %d", ErrDamaged, rest[0], Format)
-	}
-	in := reader{rest: rest}
-	in.take(1)
-	in.field()
-	if !ok || in.bad {
-		return reader{}, fmt.Errorf("%w: a segment has no header", ErrDamaged)
-	}
-	return in, nil
+	return table, tombstone, len(data) - len(in.rest)
 }

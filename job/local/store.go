@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -19,7 +20,10 @@ import (
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/durable"
 	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/scratch"
+	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/topology"
+	"github.com/zeebo/xxh3"
 )
 
 const (
@@ -29,6 +33,8 @@ const (
 	blobExt     = ".segment"
 	// unusedFor is how long a blob may wait for a checkpoint to refer to it.
 	unusedFor = time.Hour
+	// blobMemory is how many bytes of blobs a run with no folder keeps in memory.
+	blobMemory = 4 << 20
 )
 
 type stored struct {
@@ -41,11 +47,14 @@ type stored struct {
 	Refused []string `json:"refused,omitempty"`
 }
 
-// store keeps a run's state and blobs: in a folder, or in memory if dir is "". The blobs have a lock of their own.
+// store keeps a run's state and blobs: in a folder, or only while it lasts if dir is "". The blobs have a lock of their own.
 type store struct {
 	stored
 	dir  string
 	lock *os.File
+	// Without a folder, spool has the blobs: in memory while they are few, and then in scratch.
+	spool   *segment.Spool
+	scratch *scratch.Folder
 
 	mu    sync.Mutex
 	blobs map[string]blob
@@ -54,8 +63,8 @@ type store struct {
 }
 
 type blob struct {
-	// data is nil for one in the folder.
-	data []byte
+	// kept is empty for one in the folder.
+	kept segment.Kept
 	put  time.Time
 }
 
@@ -65,6 +74,8 @@ func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s := &store{dir: options.StateDir, blobs: map[string]blob{}}
 	s.stored = stored{Format: stateFormat, Run: fsm.ID(spec.Name, fsm.NewSuffix()), Saved: manifest.Saved{Spec: spec}}
 	if s.dir == "" {
+		s.scratch = scratch.In("")
+		s.spool = segment.NewSpool(s.scratch.Path, blobMemory, func(error) {})
 		return s, nil
 	}
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
@@ -123,8 +134,15 @@ func (s *store) load(spec *topology.Spec, options Options) error {
 	return s.removeUncommitted()
 }
 
-// close frees the folder. With no folder the lock is nil, which is safe to close.
-func (s *store) close() { s.lock.Close() }
+// close frees the folder.
+func (s *store) close() {
+	if s.dir != "" {
+		s.lock.Close()
+		return
+	}
+	s.spool.Close()
+	s.scratch.Close()
+}
 
 func (s *store) save() error {
 	if s.dir == "" {
@@ -153,35 +171,53 @@ func (s *store) blobPath(name string) string { return filepath.Join(s.dir, name+
 func nameOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 func (s *store) put(data []byte, now time.Time) (name string, err error) {
-	name = nameOf(data)
+	b := blob{put: now}
 	if s.dir != "" {
-		if err := durable.WriteFile(s.blobPath(name), data); err != nil {
-			return "", err
-		}
-		data = nil
+		name = nameOf(data)
+		err = durable.WriteFile(s.blobPath(name), data)
+	} else {
+		// No other process sees the name, so a quicker hash will do.
+		name = fmt.Sprintf("%x", xxh3.Hash128(data).Bytes())
+		b.kept, err = s.spool.Keep(data)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w; make room on that disk, or choose another with --state-dir or TMPDIR", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.blobs[name] = blob{data, now}
+	if old := s.blobs[name]; old.kept.Blob != nil {
+		b.kept.Release()
+		b.kept = old.kept
+	}
+	s.blobs[name] = b
 	return name, s.remove(func(_ string, b blob) bool { return b.expired(now) })
 }
 
-func (s *store) get(name string) ([]byte, error) {
+// open returns a blob, which can be read for as long as the store has it.
+func (s *store) open(name string) (segment.Kept, error) {
 	s.mu.Lock()
 	b, ok := s.blobs[name]
 	s.mu.Unlock()
-	if !ok {
-		return nil, fmt.Errorf("%s is missing", s.blobPath(name))
-	} else if b.data != nil {
-		return b.data, nil
+	switch {
+	case !ok:
+		return segment.Kept{}, fmt.Errorf("%s is missing", s.blobPath(name))
+	case s.dir == "":
+		return segment.Kept{Blob: b.kept.Blob, Release: func() {}}, nil
 	}
-	path := s.blobPath(name)
-	data, err := os.ReadFile(path)
-	if err == nil && nameOf(data) != name {
-		err = fmt.Errorf("%s is damaged", path)
-	}
-	return data, err
+	return segment.OpenFile(s.blobPath(name), name)
 }
+
+func (s *store) get(name string) ([]byte, error) {
+	blob, err := s.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Release()
+	return io.ReadAll(io.NewSectionReader(blob, 0, blob.Size()))
+}
+
+// OpenBlob implements control.LocalBlobs.
+func (c *controlPlane) OpenBlob(name string) (segment.Kept, error) { return c.store.open(name) }
 
 // commit stores a checkpoint, and removes the blobs that are of no more use.
 func (s *store) commit(commit *control.Commit, now time.Time) (err error) {
@@ -216,6 +252,8 @@ func (s *store) remove(chosen func(name string, b blob) bool) (err error) {
 		delete(s.blobs, name)
 		if s.dir != "" {
 			err = errors.Join(err, os.Remove(s.blobPath(name)))
+		} else {
+			b.kept.Release()
 		}
 	}
 	return err

@@ -93,7 +93,7 @@ func (t *boltTask) capture(c *snapshot.Capture) error {
 	if err := t.prepare(c.ID); err != nil {
 		return err
 	}
-	if err := addChanges(c, &t.Task); err != nil {
+	if err := t.kept.capture(c); err != nil {
 		return err
 	}
 	c.Cover.Watermarks = append(c.Cover.Watermarks, t.Reached)

@@ -49,10 +49,32 @@ func (p *participant) requestCheckpoint() {
 	}
 }
 
-// addChanges adds what has changed in a task's state to a capture.
-func addChanges(c *snapshot.Capture, t *task.Task) error {
-	component := t.Component()
-	return t.Changes(c.Full, func(table string, r state.Record) { c.Changes.Add(component, table, r) })
+// keptState is a task's part in checkpoints.
+type keptState struct {
+	task    *task.Task
+	saved   snapshot.Saved
+	changes *snapshot.Changes
+}
+
+// keepState comes before a task opens.
+func (p *participant) keepState(t *task.Task) keptState {
+	k := keptState{
+		task:    t,
+		saved:   p.snapshotter.SavedFor(p.executor.Ctx, t.Component(), t.Index(), t.Count()),
+		changes: p.snapshotter.NewChanges(t.Component(), t.Index(), t.Count()),
+	}
+	t.PrepareState = func(store *state.Store) {
+		k.changes.Discard() // They are from an attempt to open that failed.
+		store.Journal = k.changes.Add
+	}
+	return k
+}
+
+// capture adds what has changed in the state to a capture.
+func (k keptState) capture(c *snapshot.Capture) error {
+	err := k.task.Changes(c.Full, k.changes.Add)
+	c.Take(k.changes)
+	return err
 }
 
 // pass completes a capture and hands it over, once its barrier has been sent.

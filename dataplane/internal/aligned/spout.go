@@ -1,9 +1,7 @@
 package aligned
 
 import (
-	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -18,8 +16,6 @@ import (
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/metrics"
-	"github.com/galestream/gale/internal/segment"
-	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/task"
 	"golang.org/x/sys/cpu"
 )
@@ -38,6 +34,7 @@ type spout struct {
 	*participant
 	// sent holds the positions that have been captured.
 	sent map[string]string
+	kept map[*exec.SpoutTask]keptState
 	// copies is nil unless it is the spout's only executor.
 	copies   *copies
 	volatile volatile
@@ -73,15 +70,15 @@ type unacked struct {
 }
 
 func newSpout(executor *exec.Spout, p *participant) *spout {
-	s := &spout{Spout: executor, participant: p, sent: map[string]string{}}
+	s := &spout{Spout: executor, participant: p, sent: map[string]string{}, kept: map[*exec.SpoutTask]keptState{}}
 	s.copies = p.copies.take(s.Component, s.Epoch.From.ID)
 	return s
 }
 
 func (s *spout) Open(t *exec.SpoutTask) bool {
-	// Only a spout that has state waits for the restore. One that is stopped meanwhile is never captured.
-	records := sync.OnceValue(func() *segment.Heap { return cmp.Or(s.snapshotter.RecordsOf(s.Ctx, t.ID()), new(segment.Heap)) })
-	return t.OpenFrom(func(table string) iter.Seq[state.Record] { return records().Records(t.Component(), table) })
+	// Only a spout that has state waits for the restore.
+	s.kept[t] = s.keepState(&t.Task)
+	return t.OpenFrom(s.kept[t].saved.Records)
 }
 
 func (s *spout) Service(arrivals []exchange.Arrival) {
@@ -220,7 +217,7 @@ func (s *spout) captureState(c *snapshot.Capture) bool {
 		t.State.Now = s.Now.UnixMilli()
 		t.State.Tidy()
 		c.Cover.SpoutState = c.Cover.SpoutState || !t.State.Empty()
-		if err := addChanges(c, &t.Task); err != nil {
+		if err := s.kept[t].capture(c); err != nil {
 			t.Report(err)
 			s.Broken = true
 			return false

@@ -1,7 +1,6 @@
 package aligned
 
 import (
-	"iter"
 	"time"
 
 	"github.com/galestream/gale/ack"
@@ -26,6 +25,7 @@ type boltTask struct {
 	retrying    *ack.Record
 	irrevocable bool
 
+	kept keptState
 	// ownKey is the key of what it stores that belongs to no tuple's key.
 	ownKey    []byte
 	unsettled *state.Cells[snapshot.Unsettled]
@@ -35,25 +35,16 @@ type boltTask struct {
 func (t *boltTask) Open() bool {
 	b := t.bolt
 	b.Probe.Block(t.ID(), "it waits for its state to be restored")
-	records := b.snapshotter.RecordsOf(b.Ctx, t.ID())
-	if records == nil {
+	t.kept = b.keepState(&t.Task)
+	if !t.kept.saved.Await() {
 		return false
 	}
+	tables := t.kept.saved.Tables()
 	b.Probe.Unblock()
 	past, orders := snapshot.PastOf(b.Epoch.From, t.Component(), t.Index(), t.Count()), b.Epoch.Orders()
 	// The Finish of a kill stands only for that kill, and not for a topology that starts from its savepoint.
 	t.Resume(past.Watermark, past.Ended, past.Finished && orders.Mode == control.Drain && !orders.Resumes)
-	restore := func(table string) iter.Seq[state.Record] {
-		return func(yield func(state.Record) bool) {
-			for r := range records.Records(t.Component(), table) {
-				// A task that is stopped half restored is never captured.
-				if b.Ctx.Err() != nil || !yield(r) {
-					return
-				}
-			}
-		}
-	}
-	if !t.OpenFrom(task.Saved{Tables: records.Tables(), Records: restore, OwnTables: t.openOwnTables}) {
+	if !t.OpenFrom(task.Saved{Tables: tables, Records: t.kept.saved.Records, OwnTables: t.openOwnTables}) {
 		return false
 	}
 	// The restored tuples and timers come before any new tuple.

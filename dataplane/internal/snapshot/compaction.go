@@ -38,20 +38,16 @@ func (s *Snapshotter) compact() {
 	}
 	from, due := checkpoint.Compact(s.layers)
 	// Only what is committed can be read, and a proposal may be about to replace it.
-	if !due || s.compactor.Running() || s.compacted != nil || s.proposal != nil || s.wantsFull.Load() {
+	if !due || !s.committed || s.compactor.Running() || s.compacted != nil || s.proposal != nil || s.wantsFull.Load() {
 		return
 	}
 	shard := manifest.Shard{Covers: s.covers, Layers: s.layers}
 	s.compactor.Start(e, s.checkpoints.bell, func() compaction {
-		var layer manifest.Layer
 		c := compaction{from: from, merged: shard.Layers[from:]}
-		fetch := func(name string) ([]byte, error) { return e.Cluster.Fetch(e.Ctx, name) }
-		c.err = shard.Read(from, fetch).Into(&segment.Writer{Label: e.Label(), Put: func(data []byte) error {
-			name, err := s.put(data)
-			layer.Segments = append(layer.Segments, name)
-			layer.Bytes += int64(len(data))
-			return err
-		}})
+		inputs := s.newSegments(func(name string) ([]byte, error) { return e.Cluster.Fetch(e.Ctx, name) })
+		defer inputs.close()
+		var layer manifest.Layer
+		layer, c.err = storeLayer(shard.Open(from, inputs.open), e.Label(), manifest.SizeOf(c.merged), s.put)
 		if layer.Bytes > 0 {
 			c.into = []manifest.Layer{layer}
 		}
@@ -64,7 +60,7 @@ func (s *Snapshotter) compact() {
 // checkpoint that was given up, that is proposed again only for as long as the nodes are sure to have it.
 func (s *Snapshotter) compactedLayers(now time.Time) []manifest.Layer {
 	c := s.compacted
-	if c == nil || c.proposed && now.Sub(c.finished) > control.BlobGrace || c.from >= len(s.layers) || s.layers[c.from].Segments[0] != c.merged[0].Segments[0] {
+	if c == nil || c.proposed && now.Sub(c.finished) > control.BlobGrace || c.from >= len(s.layers) || !slices.Equal(s.layers[c.from].Segments, c.merged[0].Segments) {
 		s.compacted = nil
 		return slices.Clone(s.layers)
 	}

@@ -1,12 +1,10 @@
 package snapshot
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/deadletter"
@@ -18,54 +16,77 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// restore reads the records of this worker's key groups, from whichever shards have any. A worker with the same tasks
-// as one shard builds on its layers. Any other stores what it has read again, so no layer is ever shared.
+// fetchers is how many segments a restore opens at once.
+const fetchers = 3
+
+// restore opens the layers of the shards that have any of this worker's key groups, for its tasks to read.
 func (s *Snapshotter) restore() (err error) {
 	s.letters, err = s.orphanedLetters()
 	if err != nil {
 		return err
 	}
-	var shards []manifest.Shard
-	var sources []segment.Source
-	for _, shard := range s.epoch.From.Shards {
-		for bolt, cover := range shard.Covers {
-			if here, ok := s.covers[bolt]; ok && len(shard.Layers) > 0 && here.Overlaps(cover) {
-				shards = append(shards, shard)
-				sources = append(sources, shard.Read(0, s.fetch))
-				break
+	here := manifest.Shard{Covers: s.covers}.Share()
+	var shards []int
+	var needed manifest.Checkpoint
+	for i, shard := range s.epoch.From.Shards {
+		s.shares = append(s.shares, shard.Share())
+		if len(shard.Layers) > 0 && len(here.Within(s.shares[i])) > 0 {
+			shards = append(shards, i)
+			needed.Shards = append(needed.Shards, shard)
+		}
+	}
+	indexes, err := s.indexAll(needed.Blobs())
+	if err != nil {
+		return err
+	}
+	for _, index := range indexes {
+		for component, table := range index.Tables() {
+			if at, found := slices.BinarySearch(s.tables[component], table); !found {
+				s.tables[component] = slices.Insert(s.tables[component], at, table)
 			}
 		}
 	}
-	inherits := len(shards) == 1 && maps.EqualFunc(s.covers, shards[0].Covers, func(a, b manifest.Cover) bool {
-		return a.Tasks == b.Tasks && slices.Equal(a.Indexes, b.Indexes)
-	})
-	if inherits {
-		s.layers = shards[0].Layers
-	}
-	records := map[int]*segment.Heap{}
-	var bolt string
-	var heaps []*segment.Heap
-	// keep gives a record to its task if that is here, and reports whether it is to be stored again.
-	keep := func(r *segment.Record) bool {
-		if r.Component != bolt {
-			bolt, heaps = r.Component, make([]*segment.Heap, max(1, s.covers[r.Component].Tasks))
-			ids := s.epoch.Spec.TaskIDs(bolt)
-			for _, index := range s.covers[bolt].Indexes {
-				heaps[index] = new(segment.Heap)
-				records[ids[index]] = heaps[index]
+	close(s.restored)
+	return s.inherit(shards)
+}
+
+func (s *Snapshotter) indexAll(names []string) ([]*segment.Index, error) {
+	e := s.epoch
+	indexes := make([]*segment.Index, len(names))
+	var taken atomic.Int64
+	var failure atomic.Pointer[error]
+	var helpers []<-chan struct{}
+	for range min(fetchers, len(names)) {
+		done := make(chan struct{})
+		helpers = append(helpers, done)
+		e.Go(func() {
+			defer close(done)
+			for i := taken.Add(1) - 1; i < int64(len(names)) && failure.Load() == nil; i = taken.Add(1) - 1 {
+				var err error
+				indexes[i], err = s.restoring.index(names[i])
+				if err != nil {
+					failure.CompareAndSwap(nil, &err)
+					// Another may be waiting for a node, and need not be waited for.
+					s.failRestore(err)
+				}
 			}
-		}
-		heap := heaps[r.Owner(len(heaps))]
-		if heap != nil {
-			heap.Add(bolt, r.Table, r.Record)
-		}
-		return heap != nil && !inherits
+		})
 	}
-	s.unstored, err = segment.Merge(sources...).Filter(keep).Segments(s.epoch.Label())
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.records = records
-	return err
+	for _, done := range helpers {
+		if !system.Await(e.Ctx, e.System, done) {
+			return nil, e.Ctx.Err()
+		}
+	}
+	if err := failure.Load(); err != nil {
+		return nil, *err
+	}
+	return indexes, nil
+}
+
+func (s *Snapshotter) failRestore(err error) {
+	if e := s.epoch; e.Ctx.Err() == nil {
+		e.Fail(fmt.Sprintf("its state cannot be restored from checkpoint %d: %v; it will not start without it", e.From.ID, err))
+	}
 }
 
 // fetch waits for a node that may have the only good copy.
@@ -83,17 +104,6 @@ func (s *Snapshotter) fetch(name string) ([]byte, error) {
 		e.Report(fmt.Errorf("waiting for part of the last checkpoint, which a node that is down may have: %w", err))
 		e.BackOff(e.Ctx, failures, 5*time.Second)
 	}
-}
-
-// RecordsOf waits for the records that a task starts with, and hands them over. It returns nil if ctx ends first.
-func (s *Snapshotter) RecordsOf(ctx context.Context, task int) *segment.Heap {
-	if !system.Await(ctx, s.epoch.System, s.restored) {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer delete(s.records, task)
-	return cmp.Or(s.records[task], new(segment.Heap))
 }
 
 // Past is how far a task had come at a checkpoint, as in manifest.Cover.
@@ -157,7 +167,7 @@ func (s *Snapshotter) orphanedLetters() (letters []deadletter.Letter, err error)
 		for _, bolt := range shard.Orphans {
 			shard.Covers[bolt] = manifest.Cover{}
 		}
-		err := shard.Read(0, s.fetch).Each(func(r *segment.Record) error {
+		err := shard.Open(0, s.restoring.open).Each(func(r *segment.Record) error {
 			if r.Table != UnsettledTable {
 				return nil
 			}

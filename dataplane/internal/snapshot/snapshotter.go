@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,8 +24,10 @@ import (
 type Capture struct {
 	Executor topology.Executor
 	ID       uint64
-	Changes  segment.Heap
-	// Full says that Changes has all of the state.
+	// changes is incomplete if there is an err.
+	changes segment.Runs
+	err     error
+	// Full says that the changes are all of the state.
 	Full   bool
 	Counts metrics.Counts
 	// Cover has how far a bolt's tasks have come.
@@ -46,27 +47,36 @@ type Snapshotter struct {
 	checkpoints *Checkpoints
 	epoch       *epoch.Epoch
 	// executors are those of this worker, and covers says which tasks of each component they have.
-	executors []int
-	covers    map[string]manifest.Cover
-	// restored is closed once records has what each task starts with.
-	restored chan struct{}
+	executors     []int
+	covers        map[string]manifest.Cover
+	statefulTasks int
+	spool         *segment.Spool
+
+	// restored is closed once the tasks can read what they start with. Then shares has that of each shard of the
+	// checkpoint, and tables the names that its layers have for each component. restoring is open until the first commit.
+	restored  chan struct{}
+	shares    []segment.Share
+	tables    map[string][]string
+	restoring *segments
 	// wantsFull asks the executors for all of their state, because some of what was stored is lost.
 	wantsFull atomic.Bool
 
 	mu sync.Mutex
-	// records is by task, and latest by executor.
-	records  map[int]*segment.Heap
+	// latest is by executor.
 	latest   map[int]*Capture
 	captures []*Capture
 
 	// The rest belongs to the goroutine. layers are those of the last committed checkpoint.
 	layers []manifest.Layer
+	// committed says that the epoch has had a commit.
+	committed bool
 	// These are kept until a commit has them, since a checkpoint may be given up. delta has the positions and the
-	// progress of replays. unstored, which is the segments of a layer, and letters have yet to go into uncommitted.
-	uncommitted uncommitted
-	delta       control.Commit
-	unstored    [][]byte
-	letters     []deadletter.Letter
+	// progress of replays. shelved, unstored and letters have yet to go into uncommitted. shelved is from checkpoints that were
+	// given up before they were stored.
+	uncommitted       uncommitted
+	delta             control.Commit
+	shelved, unstored segment.Runs
+	letters           []deadletter.Letter
 	// proposal is what the coordinator has been told, and has not answered.
 	proposal *proposal
 
@@ -87,8 +97,10 @@ func NewSnapshotter(c *Checkpoints) *Snapshotter {
 	e := c.epoch
 	s := &Snapshotter{
 		checkpoints: c, epoch: e, executors: e.Placement().In(e.Identity.Worker), covers: map[string]manifest.Cover{},
-		restored: make(chan struct{}), latest: map[int]*Capture{},
+		restored: make(chan struct{}), latest: map[int]*Capture{}, tables: map[string][]string{},
+		spool: segment.NewSpool(e.Scratch.Path, memoryOf(e)/2, e.DiskFailed),
 	}
+	s.restoring, s.uncommitted.spool = s.newSegments(s.fetch), s.spool
 	for _, id := range s.executors {
 		component, executor := e.ComponentOf[id], e.Executors[id]
 		cover := s.covers[component.ID]
@@ -97,6 +109,9 @@ func NewSnapshotter(c *Checkpoints) *Snapshotter {
 			cover.Indexes = append(cover.Indexes, component.Index(executor.FirstTask+place))
 		}
 		s.covers[component.ID] = cover
+		if component.Declared.Stateful {
+			s.statefulTasks += executor.Tasks
+		}
 	}
 	return s
 }
@@ -118,13 +133,13 @@ func (s *Snapshotter) Add(c *Capture) {
 // Run restores the state, and then stores the worker's part of each checkpoint until the epoch ends.
 func (s *Snapshotter) Run() {
 	e, c := s.epoch, s.checkpoints
+	defer s.spool.Close()
+	defer s.restoring.close()
 	if err := s.restore(); err != nil {
-		if e.Ctx.Err() == nil {
-			e.Fail(fmt.Sprintf("its state cannot be restored from checkpoint %d: %v; it will not start without it", e.From.ID, err))
-		}
+		s.failRestore(err)
+		system.Await(e.Ctx, e.System, nil)
 		return
 	}
-	close(s.restored)
 	_, timeout := e.Spec.CheckpointEvery()
 	wait := e.System.NewWaiter()
 	// watched is the checkpoint that deadline is for, and closed the last that needs no more work.
@@ -132,18 +147,18 @@ func (s *Snapshotter) Run() {
 	for e.Ctx.Err() == nil {
 		// This is read first: by then every earlier checkpoint has been announced as committed or aborted.
 		id := c.Triggered()
-		s.settleProposal()
+		err := s.settleProposal()
 		s.compact()
 		if id != watched {
 			watched, deadline = id, time.Now().Add(timeout)
 		}
-		var err error
 		switch {
+		case err != nil:
 		case id <= closed:
 			deadline = system.Never
 		case id <= c.Aborted():
 			closed = id
-			err = s.fold()
+			err = s.shelve()
 		case s.allPassed(id):
 			closed = id
 			err = s.propose(id, time.Now())
@@ -153,6 +168,7 @@ func (s *Snapshotter) Run() {
 		}
 		if err != nil && e.Ctx.Err() == nil {
 			e.Fail("cannot store a checkpoint: " + err.Error())
+			system.Await(e.Ctx, e.System, nil)
 		}
 		wait(e.Ctx, c.bell, deadline)
 	}
@@ -166,7 +182,7 @@ func (s *Snapshotter) allPassed(id uint64) bool {
 }
 
 // settleProposal acts on the coordinator's answer.
-func (s *Snapshotter) settleProposal() {
+func (s *Snapshotter) settleProposal() error {
 	switch p := s.proposal; {
 	case p == nil:
 	case s.checkpoints.Committed() >= p.id:
@@ -176,38 +192,47 @@ func (s *Snapshotter) settleProposal() {
 		if s.compacted == p.compaction {
 			s.compacted = nil
 		}
-		s.layers = p.layers
-		s.uncommitted, s.delta, s.proposal = uncommitted{}, control.Commit{}, nil
+		s.layers, s.committed = p.layers, true
+		s.delta, s.proposal = control.Commit{}, nil
+		s.uncommitted.clear()
+		s.restoring.close()
 	case s.checkpoints.Aborted() >= p.id:
 		s.proposal = nil
+		return s.uncommitted.shelve()
 	}
+	return nil
 }
 
-// fold merges the captures so far into what is not yet committed.
+// shelve keeps what was captured for a checkpoint that has been given up, in little memory.
+func (s *Snapshotter) shelve() error {
+	if err := s.fold(); err != nil || len(s.unstored) == 0 {
+		return err
+	}
+	run, err := s.spool.Combine(s.unstored)
+	s.unstored = nil
+	if err == nil {
+		s.shelved, err = s.spool.Push(s.shelved, run)
+	}
+	return err
+}
+
+// fold adds the captures so far to what is not yet committed.
 func (s *Snapshotter) fold() (err error) {
 	s.mu.Lock()
 	captures := s.captures
 	s.captures = nil
 	s.mu.Unlock()
 	slices.SortStableFunc(captures, func(a, b *Capture) int { return cmp.Compare(a.ID, b.ID) })
-	older := s.unstored
-	layers := []segment.Source{segment.Read(len(older), func(i int) ([]byte, error) { return older[i], nil })}
-	var heaps []*segment.Heap
-	for i, c := range captures {
+	for _, c := range captures {
 		s.delta.AddPositions(c.Executor.Component, c.Positions)
 		s.letters = append(s.letters, c.Letters...)
 		for _, progress := range c.Replayed {
 			s.foldReplay(c.Executor.Component, progress)
 		}
-		heaps = append(heaps, new(c.Changes))
+		s.unstored, err = append(s.unstored, c.changes...), cmp.Or(err, c.err)
 		// The capture may stay in latest, which needs none of these.
-		c.Changes, c.Letters, c.Replayed = segment.Heap{}, nil, nil
-		if i+1 == len(captures) || captures[i+1].ID != c.ID {
-			layers = append(layers, segment.Sort(heaps...))
-			heaps = nil
-		}
+		c.changes, c.Letters, c.Replayed = nil, nil, nil
 	}
-	s.unstored, err = segment.Merge(layers...).Segments(s.epoch.Label())
 	return err
 }
 
@@ -235,10 +260,10 @@ func (s *Snapshotter) propose(id uint64, now time.Time) error {
 		return err
 	}
 	u := &s.uncommitted
-	if err := errors.Join(u.addLayer(s.unstored, s.epoch.Label()), u.addLetters(s.letters, s.epoch.Label())); err != nil {
+	if err := errors.Join(u.addLayer(slices.Concat(s.shelved, s.unstored), s.epoch.Label()), u.addLetters(s.letters, s.epoch.Label())); err != nil {
 		return err
 	}
-	s.unstored, s.letters = nil, nil
+	s.shelved, s.unstored, s.letters = nil, nil, nil
 	written, err := u.store(now, s.put)
 	if err != nil {
 		return err
@@ -248,13 +273,13 @@ func (s *Snapshotter) propose(id uint64, now time.Time) error {
 	} else {
 		shard.Layers = s.compactedLayers(now)
 	}
-	shard.Layers = append(shard.Layers, u.describeLayers()...)
+	shard.Layers = slices.DeleteFunc(append(shard.Layers, u.describeLayers()...), func(l manifest.Layer) bool { return len(l.Segments) == 0 })
 	part := s.delta
 	part.Letters = u.describeLetters()
 	part.Replay.Unsettled = unsettledReplays
 	part.Checkpoint = manifest.Checkpoint{Shards: []manifest.Shard{shard}, Counts: counts}
 	// A failure from before a barrier passed may mean that something was lost.
-	if s.epoch.PendingFailure() == nil {
+	if s.epoch.PendingFailure() == nil && s.epoch.Ctx.Err() == nil {
 		s.proposal = &proposal{id, shard.Layers, full, s.compacted}
 		s.checkpoints.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: s.epoch.Identity.Worker, Part: &part, Written: written})
 	}

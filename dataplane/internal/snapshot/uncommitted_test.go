@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
-	var u uncommitted
+	u := uncommitted{spool: segment.NewSpool(func() (string, error) { return t.TempDir(), nil }, 0, func(error) {})}
 	now, puts := time.Unix(1e9, 0), 0
 	store := func() {
 		t.Helper()
@@ -21,11 +22,16 @@ func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
 	}
 	const checkpoints = 500
 	for i := range checkpoints {
-		w := segment.Writer{Label: fmt.Sprint(i), Put: func(data []byte) error { return u.addLayer([][]byte{data}, fmt.Sprint("merged", i)) }}
-		if err := w.Add(&segment.Record{Component: "bolt", Table: "t", Record: state.Record{Key: []byte{1}, Value: fmt.Append(nil, i)}}); err != nil || w.Flush() != nil {
+		heap := segment.NewHeap(u.spool, "bolt", maxHeap)
+		heap.Add("t", state.Record{Key: []byte{1}, Value: fmt.Append(nil, i)})
+		runs, err := heap.Take()
+		if err := errors.Join(err, u.addLayer(runs, fmt.Sprint(i))); err != nil {
 			t.Fatal(err)
 		}
 		store()
+		if err := u.shelve(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if puts != checkpoints || len(u.layers) > 8 {
 		t.Fatalf("%d blobs were stored, and %d layers are kept", puts, len(u.layers))

@@ -79,7 +79,7 @@ func validateSaved(s manifest.Saved) error {
 	}
 	covers := map[string][]manifest.Cover{}
 	for _, shard := range s.Checkpoint.Shards {
-		if len(shard.Layers) > maxLayers || slices.ContainsFunc(shard.Layers, func(l manifest.Layer) bool { return l.Bytes < 0 }) {
+		if len(shard.Layers) > maxLayers || slices.ContainsFunc(shard.Layers, func(l manifest.Layer) bool { return l.Bytes < 0 || len(l.Segments) == 0 }) {
 			return errors.New("the layers of a shard are out of range")
 		}
 		for bolt, cover := range shard.Covers {

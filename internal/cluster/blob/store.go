@@ -73,6 +73,9 @@ func openStore(dataDir string, log *slog.Logger) *store {
 	return s
 }
 
+// Dir is the folder that has this node's blobs. Its workers read their state from there.
+func (s *Service) Dir() string { return s.store.dir }
+
 // Held reports whether the data directory of a stopped node has a good copy of a blob.
 func Held(dataDir, name string) bool {
 	return (&store{dir: storeDir(dataDir), log: slog.New(slog.DiscardHandler)}).check(name) == nil

@@ -1,0 +1,72 @@
+package segment
+
+import (
+	"strings"
+
+	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/internal/wire"
+)
+
+// closedPrefix starts the names of the tables that say how far windows have closed. A reader of format 2 would
+// ignore them, and leave those windows open for ever.
+const closedPrefix = "__closed."
+
+// Writer cuts a layer into segments.
+type Writer struct {
+	// Label must differ from that of every other layer. Put is given each segment, which is valid during its call.
+	Label string
+	Put   func(segment []byte) error
+	// Size, if it is set, is about how many bytes the layer will have.
+	Size int64
+
+	buf   []byte
+	table place
+}
+
+// Add takes the records in order.
+func (w *Writer) Add(r *Record) error {
+	fresh := len(w.buf) == 0
+	if fresh {
+		if w.buf == nil {
+			size := min(w.Size, fullSize)
+			w.buf = make([]byte, 0, size+size/64+256)
+		}
+		w.buf = appendHeader(w.buf, w.Label)
+	}
+	if fresh || r.place() != w.table {
+		w.table = r.place()
+		w.buf = appendPlace(w.buf, w.table)
+		if state.Shared(r.Table) || strings.HasPrefix(r.Table, closedPrefix) {
+			w.buf[len(Magic)] = Format
+		}
+	}
+	w.buf = appendRecord(w.buf, &r.Record)
+	switch format := &w.buf[len(Magic)]; {
+	case !r.Drops.Empty():
+		*format = Format
+	case *format < wire.Format:
+		*format = byte(max(wire.FormatOf(r.Key), wire.FormatOf(r.Sub), wire.FormatOf(r.Value)))
+	}
+	if len(w.buf) >= fullSize {
+		return w.Flush()
+	}
+	return nil
+}
+
+// Flush ends the last segment. A layer with no records has none.
+func (w *Writer) Flush() error {
+	segment := w.buf
+	w.buf = w.buf[:0]
+	if len(segment) == 0 {
+		return nil
+	}
+	return w.Put(segment)
+}
+
+// Into writes every record, and ends the layer.
+func (s Source) Into(w *Writer) error {
+	if err := s.Each(w.Add); err != nil {
+		return err
+	}
+	return w.Flush()
+}
