@@ -164,7 +164,7 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 	boot := control.Boot{
 		Identity: id, Cluster: n.Group.Cluster(), Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
 		Bind: c.Bind, Advertise: cmp.Or(c.Advertise, c.Bind), FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
-		PlainLinks: n.Machine.State().Settings.PlainLinks,
+		PlainLinks: n.Machine.State().Settings.PlainLinks, Blobs: n.Blobs.Dir(),
 	}
 	for _, node := range n.Machine.State().Nodes {
 		if node.Peer != self.Peer {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/galestream/gale/internal/manifest"
+	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology"
 )
@@ -28,10 +29,16 @@ type Cluster interface {
 	Report(ctx context.Context, report Report)
 	// Letters fetches a stored batch of dead letters.
 	Letters(ctx context.Context, batch LetterBatch) ([]Letter, error)
-	// Store puts a blob on a majority of the nodes, for a Commit to refer to, and returns its name.
+	// Store puts a blob on a majority of the nodes, for a Commit to refer to, and returns its name. It does not keep data.
 	Store(ctx context.Context, data []byte) (string, error)
 	// Fetch returns a blob of the topology's checkpoint. It gives up with ErrLost or ErrUnavailable.
 	Fetch(ctx context.Context, name string) ([]byte, error)
+}
+
+// LocalBlobs is a Cluster that has copies of blobs on the worker's own machine.
+type LocalBlobs interface {
+	// OpenBlob returns a good copy. After an error, Fetch may still get one.
+	OpenBlob(name string) (segment.Kept, error)
 }
 
 // ErrDisowned ends a worker whose cluster has been wiped, or recovered without it.
@@ -140,6 +147,8 @@ type Boot struct {
 	Dir string `json:"dir"`
 	// Resources is where the topology's folder has been unpacked, if it has one.
 	Resources string `json:"resources,omitempty"`
+	// Blobs is the folder in which the worker's node has a file for each of its blobs. An older node leaves it out.
+	Blobs string `json:"blobs,omitempty"`
 	// Key is the topology's key, and CA lets the worker recognise nodes.
 	Key []byte `json:"key"`
 	CA  []byte `json:"ca"`

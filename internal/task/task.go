@@ -67,6 +67,8 @@ type Task struct {
 	Call host.Call
 	// State is nil for a spout whose state is not kept.
 	State *state.Store
+	// PrepareState, if the engine sets it, is given each new store before any table is opened.
+	PrepareState func(*state.Store)
 	// Instance is the spout or bolt, once it is open.
 	Instance any
 	Env
@@ -113,6 +115,9 @@ func (t *Task) newState(saved func(table string) iter.Seq[state.Record]) {
 		saved = func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
 	}
 	t.State = state.NewStore(keyStream(t.identity.Component), t.Index(), t.Count(), saved)
+	if t.PrepareState != nil {
+		t.PrepareState(t.State)
+	}
 }
 
 // open calls a component's open function, and keeps the instance.
