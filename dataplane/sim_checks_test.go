@@ -24,6 +24,7 @@ const (
 	storedHolds        = "checkpoints with held tuples"
 	timeFromSpouts     = "checkpoints with watermarks from spouts"
 	timeFromBolts      = "checkpoints with watermarks from bolts"
+	waitsForPeers      = "reports of a spout that waits for a slower one"
 	repeatedBatches    = "batches given to the sink again"
 	repeatedRecords    = "records written again"
 	replayedLetters    = "dead letters replayed"
@@ -40,7 +41,7 @@ const (
 var (
 	commonEffects = []string{
 		rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames,
-		timeFromSpouts, timeFromBolts,
+		timeFromSpouts, timeFromBolts, waitsForPeers,
 	}
 	rareEffects = []string{storedHolds, interruptedFirings, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
 )

@@ -88,6 +88,9 @@ type simWorker struct {
 	slowUntil, cutUntil time.Time
 }
 
+// simLead lets a spout's task get only a few records ahead of the slowest.
+const simLead = 2 << 10
+
 // launch starts the next incarnation of a worker.
 func (s *simulation) launch(assigned fsm.Worker) {
 	w := &simWorker{simulation: s, identity: control.Identity{Topology: simName, Worker: assigned.ID, Incarnation: assigned.Incarnation + 1}}
@@ -99,6 +102,9 @@ func (s *simulation) launch(assigned fsm.Worker) {
 		Identity: w.identity, Cluster: w, Addr: addr, Log: s.log.With("in", w.name),
 		Load: func(*topology.Spec) (topology.Code, error) { return s.code, nil },
 	}, w.process, w.mesh)
+	if !s.flood {
+		w.worker.MaxLead = simLead
+	}
 	w.Go(func() {
 		// A worker that is frozen while it stops its tasks takes them to be stuck, and exits.
 		if err := w.worker.run(); err != nil && !errors.Is(err, errStuck) {
@@ -181,7 +187,13 @@ func (w *simWorker) Commit(ctx context.Context, request control.Request) (contro
 }
 
 // Report implements control.Cluster. Metrics decide nothing.
-func (*simWorker) Report(context.Context, control.Report) {}
+func (w *simWorker) Report(_ context.Context, report control.Report) {
+	for _, spout := range simSpouts {
+		if report.Components[spout].WaitsFor != "" {
+			w.effects[waitsForPeers]++
+		}
+	}
+}
 
 // Letters implements control.Cluster.
 func (w *simWorker) Letters(ctx context.Context, batch control.LetterBatch) ([]control.Letter, error) {

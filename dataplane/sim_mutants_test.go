@@ -50,6 +50,11 @@ var mutants = []mutant{
 		"lost|counted twice",
 	},
 	{
+		"a spout waits for one that has ended", "internal/eventtime/pace.go",
+		"if ended(place) {", "if false {",
+		"stalled",
+	},
+	{
 		"positions are stored before their records are acked", "internal/acking/positions.go",
 		"s.ledger.Mark(positions)", "p.note(positions)",
 		"lost",

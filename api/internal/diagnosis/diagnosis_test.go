@@ -145,7 +145,11 @@ func TestFindings(t *testing.T) {
 		"input behind": {func(f *facts) { stand(f, "lines", time.Hour, 0); stand(f, "other", 0, 0) },
 			[]string{`!lines \(part-0\) holds back event time in count: it is at 2030-01-02T02:04:05Z, 1h0m0s behind other$`}},
 		"input stalled": {func(f *facts) { stand(f, "lines", 20*time.Second, 20*time.Second); stand(f, "other", 0, 0) }, []string{"!lines .* has not moved for 20s"}},
-		"input idle":    {func(f *facts) { stand(f, "lines", time.Hour, time.Hour).Idle = true; stand(f, "other", 0, 0) }, []string{"healthy"}},
+		"input waits": {
+			func(f *facts) { f.Components["other"] = metrics.Component{WaitsFor: "lines (part-0)"} },
+			[]string{"healthy", `other is ahead in event time, and waits for lines \(part-0\)`},
+		},
+		"input idle": {func(f *facts) { stand(f, "lines", time.Hour, time.Hour).Idle = true; stand(f, "other", 0, 0) }, []string{"healthy"}},
 		"input with a long lag": {func(f *facts) {
 			f.Spec.Spouts[0].EventTime = &topology.EventTime{Lag: topology.Duration(time.Hour)}
 			stand(f, "lines", time.Hour, 0)

@@ -47,6 +47,9 @@ func FuzzMarks(f *testing.F) {
 				t.Fatalf("%+v became %+v: %v", marks, again, err)
 			}
 		}
+		if pace, err := ReadPace(body); err == nil && !bytes.Equal(AppendPace(nil, pace), body) {
+			t.Fatalf("%x was read as %+v", body, pace)
+		}
 		if samples, err := ReadSamples(body); err == nil && !bytes.Equal(AppendSamples(nil, samples), body) {
 			t.Fatalf("%x was read as %+v", body, samples)
 		}
