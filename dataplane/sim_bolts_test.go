@@ -166,8 +166,9 @@ func (k *ranker) fire(key topology.Tuple, at time.Time, out topology.Output) err
 func (k *ranker) Execute(in topology.Tuple, out topology.Output) error {
 	const keepFor = 60 * time.Millisecond
 	k.work(k.task)
-	// Under one watermark, a late tuple may have set a timer that is due at once.
-	if watermark := k.task.Watermark(); !watermark.Equal(k.seen) && !watermark.Equal(topology.EndOfTime) && k.timersAreDue() {
+	// Under one watermark, a late tuple may have set a timer that is due at once. What a stopped task does is not kept.
+	watermark, stopped := k.task.Watermark(), k.task.Context().Err() != nil
+	if !watermark.Equal(k.seen) && !watermark.Equal(topology.EndOfTime) && !stopped && k.timersAreDue() {
 		k.failf("out of order: task %d was given %v while a timer was due", k.task.ID(), in)
 	}
 	k.seen = k.task.Watermark()
