@@ -2,6 +2,7 @@ package segment
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 
 	"github.com/galestream/gale/internal/state"
@@ -97,6 +98,9 @@ func (b *batch) read() Source {
 				rest.dropped = rest.dropped[1:]
 				return &r, nil
 			case len(rest.records) > 0:
+				if len(rest.records)%lookAhead == 0 {
+					b.prefetch(rest.records)
+				}
 				offset := rest.records[0].offset()
 				rest.records = rest.records[1:]
 				cutRecord(b.data[offset:], &r.Record)
@@ -112,6 +116,17 @@ func (b *batch) read() Source {
 			}
 		}
 	}
+}
+
+const lookAhead = 16
+
+// prefetch touches the next few records. They lie far apart, and this way their cache misses overlap.
+func (b *batch) prefetch(next []entry) {
+	var touched byte
+	for _, e := range next[:lookAhead] {
+		touched += b.data[e.offset()] + b.data[min(e.offset()+63, len(b.data)-1)]
+	}
+	runtime.KeepAlive(touched)
 }
 
 // sort puts a table's records in order, and keeps only the last for each place.

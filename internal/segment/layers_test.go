@@ -16,7 +16,7 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-func newSpool(t *testing.T) *Spool {
+func newSpool(t testing.TB) *Spool {
 	dir := t.TempDir()
 	spool := NewSpool(func() (string, error) { return dir, nil }, 0, func(err error) { t.Error(err) })
 	t.Cleanup(spool.Close)

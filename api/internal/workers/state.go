@@ -88,11 +88,30 @@ func liveValues(c *rest.Call, t *fsm.Topology, bolt string, key []byte) (values 
 
 func storedValues(c *rest.Call, t *fsm.Topology, bolt string, key []byte) (control.Values, error) {
 	values, now := control.Values{}, time.Now().UnixMilli()
-	fetch := func(name string) ([]byte, error) { return c.Node.Blobs.Read(c.Context(), name) }
+	var opened []segment.Kept
+	defer func() {
+		for _, blob := range opened {
+			blob.Release()
+		}
+	}()
+	open := func(name string) (segment.Blob, error) {
+		path, err := c.Node.Blobs.Path(c.Context(), name)
+		if err != nil {
+			return nil, err
+		}
+		blob, err := segment.OpenFile(path, name)
+		if err == nil {
+			opened = append(opened, blob)
+		}
+		return blob, err
+	}
 	for _, shard := range t.Checkpoint.Shards {
 		if cover := shard.Covers[bolt]; cover.Has(wire.Owner(state.Hash(key), cover.Tasks)) {
-			return values, shard.Read(0, fetch).Each(func(r *segment.Record) error {
-				if r.Component == bolt && bytes.Equal(r.Key, key) && !state.Reserved(r.Table) && (r.Time == 0 || r.Time > now) {
+			return values, shard.Open(0, open).Each(func(r *segment.Record) error {
+				if r.Component != bolt || !bytes.Equal(r.Key, key) {
+					return nil
+				}
+				if !state.Reserved(r.Table) && !state.Shared(r.Table) && (r.Time == 0 || r.Time > now) {
 					values.Add(r.Table, r.Record)
 				}
 				return c.Context().Err()

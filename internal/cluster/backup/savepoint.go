@@ -128,6 +128,9 @@ func (s *Savepoint) CheckRecords(fetch manifest.Fetch) error {
 	for _, shard := range s.Checkpoint.Shards {
 		err := shard.Read(0, fetch).Each(func(r *segment.Record) error {
 			cover, fields := shard.Covers[r.Component], keyFields[r.Component]
+			if state.Shared(r.Table) {
+				fields = 1
+			}
 			if state.Reserved(r.Table) || fields >= 0 && wire.Holds(r.Key, fields) && cover.Has(r.Owner(cover.Tasks)) {
 				return nil
 			}
