@@ -97,6 +97,9 @@ func checkKeys(path string, c *Component) error {
 		return nil
 	}
 	keys := c.KeyStream()
+	if keys == nil && slices.ContainsFunc(c.Inputs, func(in Input) bool { return in.Grouping == All }) {
+		return nil // It can have a Broadcast.
+	}
 	if keys == nil {
 		return faultf(path+".inputs", "%s keeps state for each key, so it needs an input with the %s grouping, or the %s one for a single key", c.ID, ByFields, Global)
 	}

@@ -1,6 +1,11 @@
 package topology
 
-import "github.com/galestream/gale/internal/state"
+import (
+	"fmt"
+
+	"github.com/galestream/gale/internal/host"
+	"github.com/galestream/gale/internal/state"
+)
 
 // MigrateFrom fills a State or a Table from the stored one of another name, whose values it converts:
 //
@@ -23,6 +28,26 @@ func MigrateTableFrom[OldK, K string | int | int64, Old, V any](name string, con
 	}))
 }
 
+// MigrateTable passes on each entry of the stored Table of that name, if there is one, and discards the table. It is for
+// a change that MigrateFrom cannot make: use writes to the states that replace the table. Call it in the function that
+// opens the task, after making those. A key's entries come one after another, shorter names first. The key is valid
+// during the call.
+func MigrateTable[K string | int | int64, V any](task Task, name string, use func(key Tuple, entry K, value V) error) {
+	store, decode := storeOf(task, name), must(state.Decoder[V](entryKind[K]()))
+	var in host.Input
+	err := store.Take(name, func(r state.Record) error {
+		value, err := decode(r)
+		if err != nil {
+			return err
+		}
+		return use(Tuple(store.Present(&in, r.Key)), entryOf[K](r.Sub), value)
+	})
+	in.Serial++
+	if err != nil {
+		failOn(fmt.Errorf("cannot migrate the state %q: %w", name, err))
+	}
+}
+
 func migration(name string, m state.Migration) StateOption {
 	return func(o *stateOptions) {
 		checkStateName(name)
@@ -37,9 +62,13 @@ func DropField(path string) StateOption {
 	return func(o *stateOptions) { o.set.DropFields = append(o.set.DropFields, path) }
 }
 
-// DropState discards the stored State, Table or Timers of that name, if there is one. Call it in the function that
+// DropState discards the stored state or timers of that name, if there is one. Call it in the function that
 // opens the task, in place of the call that made it. Otherwise a stored state that is not opened fails the task.
-func DropState(task Task, name string) { failOn(storeOf(task, name).Drop(name)) }
+func DropState(task Task, name string) {
+	store := unkeyedStoreOf(task, name)
+	failOn(store.Drop(name))
+	failOn(store.Drop(state.SharedPrefix + name))
+}
 
 // UnopenedStates names the stored states that the task has so far not opened, migrated or dropped. It is for a bolt
 // whose settings decide which states it has.

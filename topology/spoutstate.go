@@ -7,9 +7,6 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// spoutTablePrefix makes a table one of Gale's own, whose keys need not be those of a grouping.
-const spoutTablePrefix = "__spout."
-
 // SpoutState is keyed state for a spout, for data that is too large for its positions. The spout chooses the keys.
 // Each checkpoint stores the values that have changed, so they stay consistent with what the spout has emitted.
 // Without checkpoints the values last only as long as the task.
@@ -37,7 +34,7 @@ func NewSpoutState[V any](task Task, name string, options ...StateOption) *Spout
 		store = state.NewStore(nil, task.Index(), task.Count(), nothing)
 	}
 	store.Now = task.Now().UnixMilli()
-	cells := must(state.NewCells[V](store, spoutTablePrefix+name, state.Options{TTL: optionsOf(options).TTL}))
+	cells := must(state.NewCells[V](store, state.SpoutPrefix+name, state.Options{TTL: optionsOf(options).TTL}))
 	return &SpoutState[V]{task: task, store: store, cells: cells}
 }
 
@@ -64,7 +61,7 @@ func (s *SpoutState[V]) encode(key string) []byte {
 // Get returns the value of a key, and whether it has one.
 func (s *SpoutState[V]) Get(key string) (V, bool) {
 	s.prepare()
-	return valueOf(s.cells.Get(s.encode(key), nil))
+	return s.cells.Get(s.encode(key), nil)
 }
 
 // Set replaces the value of a key. It panics if the key is another task's.
@@ -80,7 +77,7 @@ func (s *SpoutState[V]) Delete(key string) {
 	s.cells.Delete(s.encode(key), nil)
 }
 
-// Len is the number of keys that this task has in memory. An expired key can be counted for up to one more TTL.
+// Len is the number of keys that this task has. An expired key can be counted for up to one more TTL.
 func (s *SpoutState[V]) Len() int {
 	s.prepare()
 	return s.cells.Len()

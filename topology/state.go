@@ -1,15 +1,14 @@
 package topology
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/state"
-	"github.com/galestream/gale/internal/wire"
 )
 
 // StateOption adjusts a State or a Table.
@@ -32,8 +31,8 @@ func TrackChanges() StateOption { return func(o *stateOptions) { o.set.TrackChan
 // Use it only in the calls that Gale makes, not from other goroutines. If a call fails, its changes are undone.
 //
 // V is anything that a tuple can carry, with no interface or Value in it. A value that holds a slice, map or pointer
-// is copied when each call that uses it returns. So it can safely refer to a tuple's Bytes or to a reused buffer.
-// The copy takes time, so put a large collection in a Table.
+// is copied when a call that has changed it returns. So it can safely refer to a tuple's Bytes or to a reused buffer.
+// The copy takes time, so put a large collection in a Table or a List.
 //
 // When the call returns, a time.Time becomes what a restore would give: it keeps its offset, but not its zone's name or
 // rules, and one in time.Local is in UTC. A map's key that this would change fails the topology, so call UTC on it.
@@ -67,8 +66,16 @@ func storeOrNil(task Task) *state.Store {
 }
 
 func storeOf(task Task, name string) *state.Store {
+	store := unkeyedStoreOf(task, name)
+	if store.Keys == nil {
+		failOn(fmt.Errorf("it keeps state for each key, so it needs an input with the %s grouping, or the %s one for a single key", ByFields, Global))
+	}
+	return store
+}
+
+func unkeyedStoreOf(task Task, name string) *state.Store {
 	store := storeOrNil(task)
-	if store == nil || store.Keys == nil {
+	if c := task.Spec().Component(task.Component()); store == nil || c == nil || !c.Declared.Stateful {
 		failOn(errors.New("it uses managed state, which only a bolt that is marked Stateful can do"))
 	}
 	checkStateName(name)
@@ -94,17 +101,12 @@ func must[T any](v T, err error) T {
 //	*counts.At(in)++
 func (s *State[V]) At(key Tuple) *V { return &s.cells.At(s.store.Key(key.input()), nil).Value }
 
-// Get returns the value of a key, and whether it has one.
-func (s *State[V]) Get(key Tuple) (V, bool) {
-	return valueOf(s.cells.Get(s.store.Key(key.input()), nil))
-}
+// Get returns the value of a key, and whether it has one. It copies nothing. Changing what the value points to changes
+// the state, so Gale looks through a value with a slice, map or pointer when the call returns.
+func (s *State[V]) Get(key Tuple) (V, bool) { return s.cells.Get(s.store.Key(key.input()), nil) }
 
-func valueOf[V any](c *state.Cell[V]) (value V, ok bool) {
-	if c == nil {
-		return value, false
-	}
-	return c.Value, true
-}
+// Peek is Get for a caller that changes nothing. It takes the same time however large the value is.
+func (s *State[V]) Peek(key Tuple) (V, bool) { return s.cells.Peek(s.store.Key(key.input()), nil) }
 
 // Set replaces the value of a key.
 func (s *State[V]) Set(key Tuple, value V) { *s.At(key) = value }
@@ -131,110 +133,19 @@ func (s *State[V]) Changed() iter.Seq2[Tuple, V] {
 // keyChunk is how many bytes are allocated at a time for the keys of a loop.
 const keyChunk = 512
 
-func (s *State[V]) yield(cells iter.Seq[*state.Cell[V]]) iter.Seq2[Tuple, V] {
+func (s *State[V]) yield(entries iter.Seq[state.Entry[V]]) iter.Seq2[Tuple, V] {
 	return func(yield func(Tuple, V) bool) {
 		var in host.Input
 		defer func() { in.Serial++ }()
 		var key []byte
-		for c := range cells {
+		for e := range entries {
 			// No key overwrites another, since the loop may put its bytes into a state.
 			key = key[len(key):]
-			spelling := s.cells.Spelling(c)
-			if cap(key) < len(spelling) {
+			if cap(key) < len(e.Spelling) {
 				key = make([]byte, 0, keyChunk)
 			}
-			key = append(key, spelling...)
-			if !yield(Tuple(s.store.Present(&in, key)), c.Value) {
-				return
-			}
-		}
-	}
-}
-
-// Table is like State, with a map for each key. Its entries are stored, copied and expired one by one.
-type Table[K string | int | int64, V any] struct {
-	store *state.Store
-	cells *state.Cells[V]
-	sub   []byte
-}
-
-// NewTable returns the table of that name. Call it as you would NewState.
-func NewTable[K string | int | int64, V any](task Task, name string, options ...StateOption) *Table[K, V] {
-	o := optionsOf(options)
-	o.Subs, o.TrackChanges, o.Entries = true, false, entryKind[K]()
-	store := storeOf(task, name)
-	return &Table[K, V]{store: store, cells: must(state.NewCells[V](store, name, o))}
-}
-
-func (t *Table[K, V]) place(key Tuple, entry K) (_, sub []byte) {
-	t.sub = appendEntry(t.sub[:0], entry)
-	return t.store.Key(key.input()), t.sub
-}
-
-func entryKind[K string | int | int64]() wire.Kind { return wire.KindOf(appendEntry(nil, *new(K))) }
-
-func appendEntry[K string | int | int64](dst []byte, entry K) []byte {
-	switch k := any(entry).(type) {
-	case string:
-		dst = wire.AppendString(dst, k)
-	case int:
-		dst = wire.AppendInt(dst, int64(k))
-	case int64:
-		dst = wire.AppendInt(dst, k)
-	}
-	return dst
-}
-
-// entryOf takes a sub-key of K's kind.
-func entryOf[K string | int | int64](sub []byte) (entry K) {
-	switch k := any(&entry).(type) {
-	case *string:
-		text, _ := wire.Payload(sub)
-		*k = string(text)
-	case *int:
-		n, _ := wire.ToInt(sub)
-		*k = int(n)
-	case *int64:
-		*k, _ = wire.ToInt(sub)
-	}
-	return entry
-}
-
-// At returns an entry of a key's map, to be changed before the call returns. A new one starts with the zero value.
-func (t *Table[K, V]) At(key Tuple, entry K) *V { return &t.cells.At(t.place(key, entry)).Value }
-
-// Get returns an entry, and whether it is there.
-func (t *Table[K, V]) Get(key Tuple, entry K) (V, bool) {
-	return valueOf(t.cells.Get(t.place(key, entry)))
-}
-
-// Set replaces an entry.
-func (t *Table[K, V]) Set(key Tuple, entry K, value V) { *t.At(key, entry) = value }
-
-// Delete removes an entry.
-func (t *Table[K, V]) Delete(key Tuple, entry K) { t.cells.Delete(t.place(key, entry)) }
-
-// Clear removes all the entries of a key.
-func (t *Table[K, V]) Clear(key Tuple) {
-	for _, c := range t.cells.Of(t.store.Key(key.input())) {
-		t.cells.Remove(c)
-	}
-}
-
-// All yields the entries of a key, in ascending order. The loop may change the table, through its methods.
-func (t *Table[K, V]) All(key Tuple) iter.Seq2[K, V] {
-	type found struct {
-		entry K
-		cell  *state.Cell[V]
-	}
-	return func(yield func(K, V) bool) {
-		var all []found
-		for _, c := range t.cells.Of(t.store.Key(key.input())) {
-			all = append(all, found{entryOf[K]([]byte(c.Sub())), c})
-		}
-		slices.SortFunc(all, func(a, b found) int { return cmp.Compare(a.entry, b.entry) })
-		for _, f := range all {
-			if t.cells.Present(f.cell) && !yield(f.entry, f.cell.Value) {
+			key = append(key, e.Spelling...)
+			if !yield(Tuple(s.store.Present(&in, key)), e.Value) {
 				return
 			}
 		}

@@ -89,13 +89,18 @@ type Timers struct {
 // time. If it fails, its changes and (under ExactlyOnce) its emits are undone, and it is called again. After
 // Config.MaxAttempts errors that are not Transient, the topology fails.
 func NewTimers(task Task, name string, clock Clock, fire func(key Tuple, at time.Time, out Output) error) *Timers {
-	store, spec := storeOf(task, name), task.Spec()
-	if clock == Watermarks && !slices.ContainsFunc(spec.Component(task.Component()).Inputs, func(in Input) bool { return spec.Timed(in.From) }) {
-		failOn(errors.New("it has timers in event time, but no component upstream has an EventTime"))
-	}
+	store := storeOf(task, name)
+	checkClock(task, clock)
 	return &Timers{store, must(state.NewTimers(store, name, bool(clock), func(key host.Tuple, at int64, out host.Output) error {
 		return fire(Tuple(key), time.UnixMilli(at).UTC(), Output(out))
 	}))}
+}
+
+func checkClock(task Task, clock Clock) {
+	spec := task.Spec()
+	if clock == Watermarks && !slices.ContainsFunc(spec.Component(task.Component()).Inputs, func(in Input) bool { return spec.Timed(in.From) }) {
+		failOn(errors.New("it has timers in event time, but no component upstream has an EventTime"))
+	}
 }
 
 // Set sets a timer. A key has at most one for each time.

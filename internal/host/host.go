@@ -23,6 +23,8 @@ type Stream struct {
 	// Keyed says that the receiver reads it with the fields or the global grouping, and Key has the indexes of the key's fields.
 	Keyed bool
 	Key   []int
+	// ToAll says that the receiver reads it with the all grouping.
+	ToAll bool
 }
 
 // Input is a tuple as a runner presents it.

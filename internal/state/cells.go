@@ -3,7 +3,7 @@ package state
 import (
 	"fmt"
 	"iter"
-	"slices"
+	"strings"
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
@@ -13,43 +13,32 @@ import (
 // MaxValueSize bounds one encoded value.
 const MaxValueSize = 64 << 20
 
-type flags uint8
+type flags uint16
 
 const (
-	// live is clear in a cell that was deleted, and is kept only until a checkpoint has recorded that.
+	// live is clear in a cell that was deleted, and is kept only until that has been recorded.
 	live flags = 1 << iota
-	// dirty says that the next checkpoint is to have the cell, changed that Changed is to yield it, and queued that it is in expiry.
+	// dirty says that the next checkpoint is to have the cell, and stored that one has it.
 	dirty
-	changed
-	queued
-	// stored says that a checkpoint has the cell.
 	stored
-	// aliased says that the call in progress has been given the value, which may now share memory with anything.
+	// unsaved says that the disk does not have the cell as it is, and onDisk that it has some version.
+	unsaved
+	onDisk
+	// changed says that Changed is to yield the cell.
+	changed
+	// decoded says that Value is what the blob has, in a table that keeps its values encoded.
+	decoded
+	// aliased says that the call in progress has been given the value to change, so it may share memory with anything.
+	// lent says that the call has been given it to read.
 	aliased
-	// parked says that a timer is not due, although its input has ended.
+	lent
+	// leaving marks what the next compaction drops.
+	leaving
+	// queued says that a timer is in its heap, later that it was set after its input ended, and parked that it is not due even so.
+	queued
+	later
 	parked
-	// original says that a timer was set before its input ended.
-	original
 )
-
-// Cell is one record in memory.
-type Cell[V any] struct {
-	Value V
-	// id is the key followed by the sub-key.
-	id   string
-	time int64
-	// size is that of the stored record.
-	keyLen, size uint32
-	// place is the cell's index in its key's list, or in a heap of timers.
-	place int32
-	flags flags
-}
-
-// Key returns the cell's key.
-func (c *Cell[V]) Key() string { return c.id[:c.keyLen] }
-
-// Sub returns the cell's sub-key.
-func (c *Cell[V]) Sub() string { return c.id[c.keyLen:] }
 
 // Options say what a table does besides holding values.
 type Options struct {
@@ -57,284 +46,319 @@ type Options struct {
 	TTL int64
 	// TrackChanges enables Changed.
 	TrackChanges bool
-	// Subs enables Of.
+	// Subs says that a key has entries, which Scan yields.
 	Subs bool
 	// Entries is the kind of a restored record's sub-key, which is wire.Invalid if it must have none.
 	Entries wire.Kind
+	// Keys is the kind of a restored record's key, unless it is wire.Invalid.
+	Keys wire.Kind
 	// DropFields lists the paths of the fields that restored values may have and the type may lack.
 	DropFields []string
 	Migrations []Migration
+	// items checks the items of a restored list. It is nil unless the table is one of lists.
+	items func(item []byte) error
 }
 
-// anyEntries is the Options.Entries of Gale's own tables, which are not checked.
+// anyEntries is the Options.Entries of the tables whose sub-keys are not checked.
 const anyEntries = ^wire.Kind(0)
 
-// Cells is a table of values.
+// SpoutPrefix starts the name of a spout's table.
+const SpoutPrefix = "__spout."
+
+// Cells is a table of values, or one pane of such a table.
+//
+// A value that assignment does not copy whole is kept encoded, in the cell's blob, and Value only spares it from being
+// decoded again. So undoing a change is to go back to the old blob, and a checkpoint copies bytes. The key's spelling
+// follows in the blob.
 type Cells[V any] struct {
-	_         cpu.CacheLinePad
-	store     *Store
-	tableName string
-	options   Options
-	codec     codec[V]
-	cells     map[string]*Cell[V]
-	cache     cache[V]
-	liveCells int
-	bytes     int64
+	_ cpu.CacheLinePad
+	partInfo
+	slab[V]
+	store   *Store
+	options Options
+	codec   codec[V]
+	// encoded says that the blobs have the values. spelled says that they may have spellings, and hasSpellings that one has had.
+	encoded, spelled, hasSpellings bool
+	// pane starts the sub-key of each stored record. The cells leave it out.
+	pane []byte
 
 	// touched are the flags that a write sets. A cell that has them all is in the right lists already.
 	touched        flags
-	dirty, changed []*Cell[V]
-	// deletions counts those since the last sweep.
+	dirty, changed []slot
+	// deletions counts those since the last compaction.
 	deletions int
-	// expiry has the cells with a time to live. A write does not move its cell in this queue: one that reaches the front
-	// too early goes to the back. So memory is freed at most one time to live late, while reads check the exact time.
-	expiry []deadline[V]
-	// byKey has the live cells of each key, if there are sub-keys. watch is told when a cell is added or deleted.
-	byKey map[string][]*Cell[V]
-	watch func(c *Cell[V], added bool)
-	// spellings has those of the cells that need one. It is nil if the table never gives its keys back.
-	spellings map[*Cell[V]]string
+	version   uint64
+	callLog[V]
+	expiry expiry
+	disk   diskPart
+	// heapPerCell estimates the bytes that a value points to.
+	heapPerCell int
 
-	// undoLog has the old values of what was changed in the call with the number call.
-	call      uint64
-	undoLog   []undoEntry[V]
-	respelled []respelling[V]
-	encoded   []byte
-	id        []byte
+	// ordered, ranks and timers are indexes, if there are any.
+	ordered *orderedIndex
+	ranks   rankIndex
+	timers  *Timers
+	// created, if set, is given the hash of each new cell's key.
+	created func(hash uint64)
 
-	// broken is why a value could not be copied. ofTimers says that the table belongs to a Timers.
-	broken   error
-	ofTimers bool
-	_        cpu.CacheLinePad
+	id, buf []byte
+	scratch V
+	_       cpu.CacheLinePad
 }
 
 // NewCells adds a table to a store, with its restored records.
 func NewCells[V any](s *Store, name string, options Options) (*Cells[V], error) {
-	t := &Cells[V]{options: options}
-	if options.Subs {
-		t.byKey, t.watch = map[string][]*Cell[V]{}, t.index
-	}
-	return t, t.open(s, name)
-}
-
-func (t *Cells[V]) open(s *Store, name string) error {
-	if err := t.join(s, name); err != nil {
-		return err
-	}
-	return t.load()
-}
-
-// join adds the table to a store, with no records yet.
-func (t *Cells[V]) join(s *Store, name string) (err error) {
-	t.store, t.tableName, t.touched = s, name, live|dirty
-	t.cache, t.id = make(cache[V], minCache), make([]byte, 0, 64)
-	if t.options.TrackChanges {
-		t.touched |= changed
-	}
-	t.codec, err = codecOf[V]()
+	codec, err := declare[V](s, name)
 	if err != nil {
-		return fmt.Errorf("the state %q cannot be stored: %w", name, err)
+		return nil, err
+	}
+	t := newCells(s, name, codec, options)
+	return t, t.load()
+}
+
+// declare claims a name for a table of V.
+func declare[V any](s *Store, name string) (codec[V], error) {
+	codec, err := codecOf[V]()
+	if err != nil {
+		return codec, fmt.Errorf("the state %q cannot be stored: %w", name, err)
+	}
+	return codec, s.claim(name)
+}
+
+func newCells[V any](s *Store, name string, codec codec[V], options Options) *Cells[V] {
+	t := &Cells[V]{store: s, options: options, codec: codec, touched: live | dirty | unsaved}
+	t.name, t.pinned = name, Reserved(name) && !strings.HasPrefix(name, SpoutPrefix)
+	t.encoded = !codec.flat || options.items != nil
+	t.spelled = !Reserved(name) && !Shared(name) && !options.Subs
+	if options.TrackChanges {
+		t.touched |= changed
 	}
 	if Reserved(name) {
 		t.options.Entries = anyEntries
-	} else if !t.options.Subs {
-		t.spellings = map[*Cell[V]]string{}
 	}
-	return s.add(t)
+	s.add(t)
+	return t
 }
-
-func (t *Cells[V]) name() string { return t.tableName }
-
-func (t *Cells[V]) size() (int, int64) { return t.liveCells, t.bytes }
 
 // Len is the number of cells, which includes those that have only just expired.
-func (t *Cells[V]) Len() int { return t.liveCells }
+func (t *Cells[V]) Len() int { return t.records }
 
-func (t *Cells[V]) create(key, sub []byte) *Cell[V] {
-	c := &Cell[V]{id: string(key) + string(sub), keyLen: uint32(len(key))}
-	t.cells[c.id] = c
-	return c
-}
+// Version changes whenever a cell is added or deleted.
+func (t *Cells[V]) Version() uint64 { return t.version }
 
-func (t *Cells[V]) lookUp(key, sub []byte) *Cell[V] {
+func (t *Cells[V]) idFor(key, sub []byte) []byte {
 	if len(sub) == 0 {
-		return t.byID(key)
+		return key
+	}
+	if t.id == nil {
+		t.id = make([]byte, 0, 64)
 	}
 	t.id = append(append(t.id[:0], key...), sub...)
-	return t.byID(t.id)
+	return t.id
 }
 
-// Present reports whether a cell, which may be nil, still has its value.
-func (t *Cells[V]) Present(c *Cell[V]) bool {
-	return c != nil && c.flags&live != 0 && (t.options.TTL == 0 || c.time > t.store.Now)
-}
-
-// At returns a cell for the caller to change, which it makes if need be.
-func (t *Cells[V]) At(key, sub []byte) *Cell[V] {
-	c := t.lookUp(key, sub)
-	if c == nil {
-		if !t.store.Owns(key) {
-			panic(host.Misuse{Err: fmt.Errorf("the state %q was used with a key that belongs to another task", t.tableName)})
-		}
-		c = t.create(key, sub)
+// lookUp returns a cell, which may be deleted, or nil. It brings it back from the disk if need be.
+func (t *Cells[V]) lookUp(key, sub []byte) (*Cell[V], slot) {
+	c, i := t.find(t.idFor(key, sub))
+	if c == nil && t.spilled > 0 {
+		return t.fetch(key, sub)
 	}
-	t.save(c)
+	return c, i
+}
+
+// present reports whether a cell, which may be nil, still has its value.
+func (t *Cells[V]) present(c *Cell[V]) bool {
+	return c != nil && c.flags&live != 0 && !t.expired(c.time)
+}
+
+// At returns a cell for the caller to change before the call ends. It makes it if need be.
+func (t *Cells[V]) At(key, sub []byte) *Cell[V] {
+	c, i := t.lookUp(key, sub)
+	if c == nil {
+		c, i = t.create(key, sub, nil)
+	}
+	t.save(c, i)
 	if c.flags&t.touched != t.touched || t.options.TTL > 0 {
-		t.write(c)
+		t.write(c, i)
 	}
 	return c
 }
 
-func (t *Cells[V]) write(c *Cell[V]) {
-	if t.spellings != nil && len(t.spellings)+len(t.store.spelling) > 0 {
+// create adds a cell that is not yet live.
+func (t *Cells[V]) create(key, sub, blob []byte) (*Cell[V], slot) {
+	hash := Hash(key)
+	if !t.store.groups.Has(hash) && !Shared(t.name) {
+		panic(host.Misuse{Err: fmt.Errorf("the state %q was used with a key that belongs to another task", t.name)})
+	}
+	if t.created != nil {
+		t.created(hash)
+	}
+	t.ranks.stale = true
+	c, i := t.push(key, sub, blob)
+	t.link(c, i)
+	t.noteGrowth()
+	return c, i
+}
+
+func (t *Cells[V]) write(c *Cell[V], i slot) {
+	if t.spelled && (len(t.store.spelling) > 0 || t.hasSpellings) {
 		t.spell(c)
 	}
-	if !t.Present(c) {
+	if !t.present(c) {
 		c.Value = *new(V)
 	}
-	t.setLive(c)
-	t.mark(c, t.touched)
+	t.setLive(c, i)
+	t.mark(c, i, t.touched)
 	if t.options.TTL > 0 {
 		c.time = t.store.Now + t.options.TTL
-		t.queueExpiry(c)
 	}
 }
 
-// Get returns a cell, or nil. Whatever its value points to may be changed too.
-func (t *Cells[V]) Get(key, sub []byte) *Cell[V] {
-	c := t.lookUp(key, sub)
-	if !t.Present(c) {
-		return nil
+// Get returns a value, and whether there is one. If the call changes what the value points to, that counts as a write.
+func (t *Cells[V]) Get(key, sub []byte) (value V, ok bool) {
+	c, i := t.lookUp(key, sub)
+	if !t.present(c) {
+		return value, false
 	}
-	if !t.codec.flat {
-		t.save(c)
-		t.mark(c, dirty)
+	if t.encoded {
+		t.lend(c, i)
 	}
-	return c
+	return c.Value, true
+}
+
+// Peek is Get for a caller that changes nothing.
+func (t *Cells[V]) Peek(key, sub []byte) (value V, ok bool) {
+	c, _ := t.lookUp(key, sub)
+	if !t.present(c) {
+		return value, false
+	}
+	t.decode(c)
+	return c.Value, true
+}
+
+// decode makes a cell's Value usable.
+func (t *Cells[V]) decode(c *Cell[V]) {
+	if t.encoded && c.flags&decoded == 0 {
+		c.Value = t.valueOf(c)
+		c.flags |= decoded
+	}
+}
+
+// valueOf returns a cell's value, and keeps no decoded copy that it did not have.
+func (t *Cells[V]) valueOf(c *Cell[V]) V {
+	if !t.encoded || c.flags&decoded != 0 {
+		return c.Value
+	}
+	return t.decodeValue(t.blobOf(c))
+}
+
+// decodeValue takes the Value of a record that is known to fit.
+func (t *Cells[V]) decodeValue(stored []byte) V {
+	if t.hasSpellings {
+		stored, _ = Record{Value: stored}.Split()
+	}
+	t.store.mustRead(t.name, t.codec.decode(stored, &t.scratch))
+	value := t.scratch
+	t.scratch = *new(V)
+	return value
 }
 
 // Delete deletes a cell, if there is one.
 func (t *Cells[V]) Delete(key, sub []byte) {
-	if c := t.lookUp(key, sub); c != nil {
-		t.Remove(c)
+	if c, i := t.lookUp(key, sub); c != nil {
+		t.remove(c, i)
 	}
 }
 
-// Remove deletes a cell.
-func (t *Cells[V]) Remove(c *Cell[V]) {
+func (t *Cells[V]) remove(c *Cell[V], i slot) {
 	if c.flags&live != 0 {
-		t.save(c)
-		t.setDeleted(c)
+		t.logOld(c, i)
+		t.setDeleted(c, i)
 	}
 }
 
-func (t *Cells[V]) setLive(c *Cell[V]) {
-	if c.flags&live == 0 {
-		c.flags |= live
-		t.liveCells++
-		if t.watch != nil {
-			t.watch(c, true)
-		}
+func (t *Cells[V]) setLive(c *Cell[V], i slot) {
+	if c.flags&live != 0 {
+		return
+	}
+	c.flags |= live
+	t.records++
+	t.version++
+	if t.ordered != nil {
+		t.order(c, i, true)
+	}
+	if t.timers != nil {
+		t.timers.added(i)
 	}
 }
 
-func (t *Cells[V]) setDeleted(c *Cell[V]) {
+func (t *Cells[V]) setDeleted(c *Cell[V], i slot) {
 	if c.flags&live != 0 {
 		c.flags &^= live
-		t.liveCells--
-		if t.watch != nil {
-			t.watch(c, false)
+		t.records--
+		t.version++
+		if t.ordered != nil {
+			t.order(c, i, false)
 		}
 	}
 	c.Value = *new(V)
+	t.mark(c, i, dirty|unsaved)
 	t.deletions++
-	t.mark(c, dirty)
+	if t.wasteful() {
+		t.settleLater()
+	}
 }
 
-func (t *Cells[V]) mark(c *Cell[V], lists flags) {
-	missing := lists &^ c.flags
+func (t *Cells[V]) mark(c *Cell[V], i slot, marks flags) {
+	missing := marks &^ c.flags
 	if missing&dirty != 0 {
-		t.dirty = append(t.dirty, c)
+		t.dirty = append(t.dirty, i)
 	}
 	if missing&changed != 0 {
-		t.changed = append(t.changed, c)
+		t.changed = append(t.changed, i)
 	}
-	c.flags |= lists & (dirty | changed)
+	c.flags |= marks &^ live
 }
 
-func (t *Cells[V]) index(c *Cell[V], added bool) {
-	list := t.byKey[c.Key()]
-	if added {
-		c.place, t.byKey[c.Key()] = int32(len(list)), append(list, c)
-		return
-	}
-	last := len(list) - 1
-	list[last].place = c.place
-	list[c.place], list[last] = list[last], nil
-	if last == 0 {
-		delete(t.byKey, c.Key())
-	} else {
-		t.byKey[c.Key()] = list[:last]
-	}
+// Entry is a record as a loop sees it. Its bytes are valid until the call ends in a table that is Gale's own, and
+// otherwise for one iteration.
+type Entry[V any] struct {
+	Key, Sub []byte
+	// Spelling is the values of the key, as they are to be given back.
+	Spelling []byte
+	Value    V
 }
 
-// Of returns the cells of a key, in no order.
-func (t *Cells[V]) Of(key []byte) []*Cell[V] {
-	return slices.DeleteFunc(slices.Clone(t.byKey[string(key)]), func(c *Cell[V]) bool { return !t.Present(c) })
+func (t *Cells[V]) entryOf(c *Cell[V]) Entry[V] {
+	key, sub := t.split(c)
+	return Entry[V]{key, sub, t.spellingOf(c), t.valueOf(c)}
 }
 
-// All yields every cell, in no order.
-func (t *Cells[V]) All() iter.Seq[*Cell[V]] {
-	return func(yield func(*Cell[V]) bool) {
-		for _, c := range t.cells {
-			if t.Present(c) && !yield(c) {
+func (t *Cells[V]) entryFrom(r Record) Entry[V] {
+	_, spelling := r.Split()
+	if len(spelling) == 0 {
+		spelling = r.Key
+	}
+	return Entry[V]{r.Key, r.Sub, spelling, t.decodeValue(r.Value)}
+}
+
+// All yields every record once, in no order. It may leave out those that the loop adds.
+func (t *Cells[V]) All() iter.Seq[Entry[V]] {
+	return func(yield func(Entry[V]) bool) {
+		end := t.end()
+		for _, c := range t.all() {
+			if t.present(c) && !yield(t.entryOf(c)) {
 				return
 			}
 		}
-	}
-}
-
-// Changed yields the cells that were written since they were last yielded, and are still there.
-func (t *Cells[V]) Changed() iter.Seq[*Cell[V]] {
-	return func(yield func(*Cell[V]) bool) {
-		taken := 0
-		defer func() { t.changed = slices.Delete(t.changed, 0, taken) }()
-		for end := len(t.changed); taken < end; {
-			c := t.changed[taken]
-			taken++
-			c.flags &^= changed
-			if t.Present(c) {
-				t.save(c)
-				if !yield(c) {
-					return
-				}
+		t.store.mustRead(t.name, t.scanDisk(t.disk.first(), t.disk.end(), false, func(r Record) bool {
+			switch c, i := t.find(t.idFor(r.Key, r.Sub)); {
+			case c == nil:
+				return t.expired(r.Time) || yield(t.entryFrom(r))
+			case i >= end && t.present(c): // The loop has fetched it.
+				return yield(t.entryOf(c))
 			}
-		}
-	}
-}
-
-type deadline[V any] struct {
-	cell *Cell[V]
-	time int64
-}
-
-func (t *Cells[V]) queueExpiry(c *Cell[V]) {
-	if c.flags&queued == 0 {
-		c.flags |= queued
-		t.expiry = append(t.expiry, deadline[V]{c, c.time})
-	}
-}
-
-// expire deletes the cells that have outlived their time to live.
-func (t *Cells[V]) expire() {
-	for len(t.expiry) > 0 && t.expiry[0].time <= t.store.Now {
-		c := t.expiry[0].cell
-		t.expiry[0], t.expiry = deadline[V]{}, t.expiry[1:]
-		c.flags &^= queued
-		if t.Present(c) {
-			t.queueExpiry(c)
-		} else if c.flags&live != 0 {
-			t.setDeleted(c)
-		}
+			return true
+		}))
 	}
 }

@@ -40,6 +40,10 @@ func (codec[V]) encode(dst []byte, from *V) ([]byte, error) {
 		return wire.AppendTime(dst, *v), nil
 	case *string:
 		return wire.AppendString(dst, *v), nil
+	case *[]byte:
+		if *v != nil {
+			return wire.AppendBytes(dst, *v), nil
+		}
 	case *bool:
 		return wire.AppendBool(dst, *v), nil
 	case *struct{}:
@@ -64,8 +68,11 @@ func (c codec[V]) decodeChecked(data []byte, types *typeCheck, target *V) error 
 	return c.decode(data, target)
 }
 
-// decode decodes a value that is known to types.
+// decode decodes a value that is known to fit.
 func (codec[V]) decode(data []byte, target *V) error {
+	if decodePlain(data, target) {
+		return nil
+	}
 	*target = *new(V)
 	return wire.Decode(data, target)
 }
@@ -84,6 +91,12 @@ func decodePlain(data []byte, target any) (ok bool) {
 		*v, ok = wire.ToScalar(data).Decimal()
 	case *time.Time:
 		*v, ok = wire.ToScalar(data).Time()
+	case *string:
+		ok = wire.KindOf(data) == wire.String
+		if ok {
+			text, _ := wire.Payload(data)
+			*v = string(text)
+		}
 	case *struct{}:
 		ok = wire.KindOf(data) == wire.Nil
 	}
@@ -91,16 +104,11 @@ func decodePlain(data []byte, target any) (ok bool) {
 }
 
 // detach replaces whatever a value refers to with a copy, and its times with what a restore would give.
-func (c codec[V]) detach(target *V) (err error) {
+func (c codec[V]) detach(target *V) error {
 	if t, ok := any(target).(*time.Time); ok {
 		detachTime(t)
 		return nil
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("copying a value panicked: %v", cause)
-		}
-	}()
 	return c.shape.detach(reflect.ValueOf(target).Elem(), 0)
 }
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"container/heap"
 
 	"github.com/galestream/gale/internal/wire"
 )
@@ -37,28 +36,51 @@ type chain struct {
 	growth, least, length, waits int
 }
 
-// Expedite makes all the timers of one kind due, because their input has ended.
+// Expedite makes all the timers and windows of one kind due, because their input has ended.
 func (s *Store) Expedite(event bool) {
 	last := Never
-	for _, t := range s.timers {
-		for i := 0; t.event == event && i < len(t.queue); i++ {
-			// A periodic timer would take for ever to reach one that waits for the end of time.
-			if c := t.queue[i]; c.time != endOfTime {
-				last = max(last, c.time)
-			}
+	for _, a := range s.alarms {
+		if a.inEventTime() == event {
+			last = max(last, a.last())
 		}
 	}
-	for _, t := range s.timers {
-		if t.event != event {
-			continue
+	for _, a := range s.alarms {
+		if a.inEventTime() == event {
+			a.expedite(last)
 		}
-		t.ending = &ending{last: last, horizon: last, chains: map[string]chain{}}
-		for _, c := range t.queue {
-			c.flags = c.flags&^parked | original
+	}
+}
+
+// last leaves out the timers for the end of time, which a periodic one would take for ever to reach.
+func (t *Timers) last() int64 {
+	cells, last := t.cells, Never
+	for _, c := range cells.all() {
+		if c.flags&live != 0 && c.time != endOfTime {
+			last = max(last, c.time)
+		}
+	}
+	cells.store.fail(cells.name, cells.scanDisk(cells.disk.time(last), cells.disk.time(endOfTime), true, func(r Record) bool {
+		c, _ := cells.find(cells.idFor(r.Key, r.Sub))
+		if c == nil {
+			last = r.Time
+		}
+		return c != nil
+	}))
+	return last
+}
+
+func (t *Timers) expedite(last int64) {
+	t.ending = &ending{last: last, horizon: last, chains: map[string]chain{}}
+	if t.firstOnDisk != Forever && t.lastOnDisk == endOfTime {
+		t.ending.horizon = endOfTime
+	}
+	for _, c := range t.cells.all() {
+		c.flags &^= parked | later
+		if c.flags&live != 0 {
 			t.ending.horizon = max(t.ending.horizon, c.time)
 		}
-		heap.Init(&t.queue)
 	}
+	t.requeue()
 }
 
 // followUp is one that the firing in progress has set.
@@ -76,13 +98,13 @@ func (t *Timers) judgeFollowUps(fired *Cell[struct{}], emitted bool) {
 	if e == nil {
 		e = &ending{chains: map[string]chain{}}
 	}
-	past := e.chains[fired.Key()]
+	past := e.chains[string(t.cells.keyOf(fired))]
 	now := chain{growth: past.growth + growth, least: past.least, length: past.length, waits: past.waits}
 	shrank := now.growth < now.least
 	switch {
 	case shrank:
 		now.least, now.length, now.waits = now.growth, 0, 0
-	case fired.flags&original != 0:
+	case t.ending != nil && fired.flags&later == 0:
 		// A key may have any number of these.
 	case !emitted && !changed && now.waits < maxKeyWaits && e.waits < maxWaits:
 		now.waits++
@@ -102,53 +124,52 @@ func (t *Timers) judgeFollowUps(fired *Cell[struct{}], emitted bool) {
 		}
 		if periodic {
 			c.flags |= parked
-			heap.Fix(&timer.table.queue, int(c.place))
 		} else {
 			timer.table.ending.horizon = max(timer.table.ending.horizon, c.time)
 		}
 	}
-	e.chains[fired.Key()] = now
+	e.chains[string(t.cells.keyOf(fired))] = now
 }
 
 // effect reports whether the call in progress has changed any value, and how many bytes that has added. Timers do not count.
 func (s *Store) effect() (changed bool, growth int) {
-	for _, t := range s.tables {
-		c, g := t.effect()
+	for _, p := range s.parts {
+		c, g := p.effect()
 		changed, growth = changed || c, growth+g
 	}
 	return changed, growth
 }
 
 func (t *Cells[V]) effect() (changed bool, growth int) {
-	if t.call != t.store.call || t.ofTimers {
+	t.checkLoans()
+	if t.call != t.store.call || t.timers != nil {
 		return false, 0
 	}
-	seen := map[*Cell[V]]bool{}
-	for _, before := range t.undoLog {
-		c := before.cell
-		if seen[c] {
+	seen := map[slot]bool{}
+	for i := range t.undoLog {
+		before := &t.undoLog[i]
+		if seen[before.slot] {
 			continue
 		}
-		seen[c] = true
-		var was, is []byte
-		if before.live && t.codec.flat {
-			was = t.canonical(c, &before.value)
-		} else if before.live {
-			was = wire.AppendKey([]byte(c.id), t.encoded[before.from:before.to])
-		}
-		if c.flags&live != 0 {
-			is = t.canonical(c, &c.Value)
-		}
+		seen[before.slot] = true
+		was, is := t.canonical(&before.was), t.canonical(t.at(before.slot))
 		changed, growth = changed || !bytes.Equal(was, is), growth+len(is)-len(was)
 	}
 	return changed, growth
 }
 
 // canonical returns a record in a form that does not depend on the order of a map.
-func (t *Cells[V]) canonical(c *Cell[V], value *V) []byte {
-	encoded, err := t.codec.encode(nil, value)
-	if err != nil {
-		return nil // The next checkpoint reports it.
+func (t *Cells[V]) canonical(c *Cell[V]) []byte {
+	if c.flags&live == 0 {
+		return nil
 	}
-	return wire.AppendKey([]byte(c.id), encoded)
+	encoded, _ := t.splitBlob(c)
+	if !t.encoded || c.flags&aliased != 0 {
+		var err error
+		encoded, err = t.codec.encode(nil, &c.Value)
+		if err != nil {
+			return nil // The next checkpoint reports it.
+		}
+	}
+	return wire.AppendKey(bytes.Clone(t.idOf(c)), encoded)
 }

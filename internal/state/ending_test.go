@@ -15,7 +15,7 @@ func endBeats(t *testing.T, keys, waits int) (calls, cells int) {
 	s := NewStore(&host.Stream{}, 0, 1, func(string) iter.Seq[Record] { return slices.Values([]Record{}) })
 	var timers *Timers
 	timers, err := NewTimers(s, "beats", true, func(_ host.Tuple, at int64, _ host.Output) error {
-		calls, cells = calls+1, max(cells, len(timers.cells.cells))
+		calls, cells = calls+1, max(cells, timers.cells.count)
 		timers.Set(timers.key.Values[0], at+1000)
 		return nil
 	})
@@ -39,7 +39,7 @@ func endBeats(t *testing.T, keys, waits int) (calls, cells int) {
 }
 
 func TestTimersThatHaveFiredAtTheEndAreFreed(t *testing.T) {
-	const keys = 10
+	const keys = 100
 	if _, cells := endBeats(t, keys, maxWaits); cells > 3*keys {
 		t.Fatalf("%d timers took %d cells", keys, cells)
 	}

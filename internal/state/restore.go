@@ -6,50 +6,105 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/galestream/gale/internal/wire"
 )
 
-// load fills a table with its restored records, and with those that migrate into it.
-func (t *Cells[V]) load() error {
-	s, records := t.store, 0
-	for range s.restored(t.tableName) {
-		records++
-	}
-	t.cells = make(map[string]*Cell[V], records)
-	types := typeCheck{drop: t.options.DropFields}
-	for r := range s.restored(t.tableName) {
-		c := t.create(r.Key, r.Sub)
-		types.dropped = false
-		if err := t.codec.restore(r, t.options.Entries, &types, &c.Value); err != nil {
-			return fmt.Errorf("the stored state %q does not fit the type that it is opened with: %w; to convert it, open it under a new name with topology.MigrateFrom", t.tableName, err)
-		}
-		c.flags = stored
-		t.resize(c, len(c.id)+len(r.Value))
-		t.admit(c, r)
-		if types.dropped {
-			t.mark(c, dirty)
-		}
-	}
-	for _, m := range t.options.Migrations {
-		if err := t.migrate(m); err != nil {
-			return fmt.Errorf("cannot migrate the state %q to %q: %w", m.from, t.tableName, err)
-		}
-	}
-	return nil
+// loader fills a table with its restored records, and with those that migrate into it.
+type loader[V any] struct {
+	store   *Store
+	name    string
+	options Options
+	codec   codec[V]
+	// place returns the cells that a record goes in, and its sub-key there. loaded lists those that have been returned.
+	place  func(sub []byte) (*Cells[V], []byte, error)
+	loaded func() []*Cells[V]
 }
 
-// admit makes a restored cell live. It may have been stored with a longer time to live, or with none.
-func (t *Cells[V]) admit(c *Cell[V], r Record) {
-	_, spelling := r.Split()
-	t.setSpelling(c, string(spelling))
+func (t *Cells[V]) load() error {
+	place := func(sub []byte) (*Cells[V], []byte, error) { return t, sub, nil }
+	return loader[V]{t.store, t.name, t.options, t.codec, place, func() []*Cells[V] { return []*Cells[V]{t} }}.load()
+}
+
+func (l loader[V]) load() error {
+	types := typeCheck{drop: l.options.DropFields}
+	var value V
+	for r := range l.store.restored(l.name) {
+		types.dropped = false
+		t, sub, err := l.place(r.Sub)
+		if err == nil {
+			r.Sub = sub
+			err = t.check(r, &types, &value)
+		}
+		if err != nil {
+			return fmt.Errorf("the stored state %q does not fit the type that it is opened with: %w; to convert it, open it under a new name with topology.MigrateFrom", l.name, err)
+		}
+		c, _ := t.restore(r, &value, types.dropped)
+		c.flags |= stored
+		t.resize(c, sizeOf(r))
+		t.everStored = true
+		t.restored()
+	}
+	for _, t := range l.loaded() {
+		t.reindex()
+		t.settleLater()
+	}
+	for _, m := range l.options.Migrations {
+		if err := l.migrate(m); err != nil {
+			return fmt.Errorf("cannot migrate the state %q to %q: %w", m.from, l.name, err)
+		}
+	}
+	return l.store.broken
+}
+
+// check decodes a restored record, unless it is a list's.
+func (t *Cells[V]) check(r Record, types *typeCheck, value *V) error {
+	if t.options.items != nil {
+		return checkChunk(r, t.options.items)
+	}
+	if want, got := t.options.Keys, wire.KindOf(r.Key); want != wire.Invalid && got != want {
+		return fmt.Errorf("the entry %s is %s, and not %s", show(r.Key), got, want)
+	}
+	return t.codec.restore(r, t.options.Entries, types, value)
+}
+
+// restore adds a live cell that is not yet linked. It may have been stored with a longer time to live, or with none.
+// If converted is set, it is to be stored again, and has the value in place of the record's.
+func (t *Cells[V]) restore(r Record, value *V, converted bool) (*Cell[V], slot) {
+	_, blob := r.Split()
+	t.hasSpellings = t.hasSpellings || len(blob) > 0
+	if t.encoded && !converted {
+		blob = r.Value
+	} else if t.encoded {
+		blob = append(wire.AppendNil(nil), blob...)
+	}
+	if t.created != nil {
+		t.created(Hash(r.Key))
+	}
+	t.ranks.stale = true
+	c, i := t.push(r.Key, r.Sub, blob)
 	c.time = r.Time
-	t.setLive(c)
 	if t.options.TTL > 0 {
 		latest := t.store.Now + t.options.TTL
 		c.time = min(cmp.Or(r.Time, latest), latest)
-		t.queueExpiry(c)
 	}
+	t.setLive(c, i)
+	if !t.encoded || converted {
+		c.Value = *value
+	}
+	if converted {
+		c.flags |= decoded
+		t.store.fail(t.name, t.detach(c))
+		t.mark(c, i, dirty)
+	}
+	return c, i
+}
+
+// restored follows each record, and lets the table spill as it loads.
+func (t *Cells[V]) restored() {
+	t.noteGrowth()
+	t.store.Keep()
 }
 
 // restore decodes a record that an earlier version of the code may have stored. entries is as in Options.
@@ -121,42 +176,57 @@ func MigrateEntries[Old, V any](from string, oldEntries, entries wire.Kind, conv
 	}}
 }
 
-func (t *Cells[V]) migrate(m Migration) error {
+func (l loader[V]) migrate(m Migration) error {
 	switch {
-	case m.from == t.tableName:
+	case m.from == l.name:
 		return errors.New("the new state needs a new name, which is how Gale tells the values that it has converted from the rest")
 	case m.to != reflect.TypeFor[V]():
 		return fmt.Errorf("the function returns %s, but the state holds %s", m.to, reflect.TypeFor[V]())
-	case m.entries != anyEntries && m.entries != t.options.Entries:
+	case m.entries != anyEntries && m.entries != l.options.Entries:
 		return errors.New("the function's entries are not of the kind that the state has")
 	}
-	convert, err := m.converter(t.options)
+	convert, err := m.converter(l.options)
 	if err != nil {
 		return err
 	}
-	for r := range t.store.restored(m.from) {
+	return l.store.Take(m.from, func(r Record) error {
 		var value V
 		sub, err := convert(r, &value)
 		if err != nil {
 			return err
 		}
-		if t.lookUp(r.Key, sub) != nil {
-			return fmt.Errorf("there would be two values for %s", show(slices.Concat(r.Key, sub)))
-		}
-		c := t.create(r.Key, sub)
-		c.Value = value
-		if err := t.codec.detach(&c.Value); err != nil {
+		t, place, err := l.place(sub)
+		if err != nil {
 			return err
 		}
-		t.admit(c, r)
-		t.mark(c, dirty)
-	}
-	return t.store.Drop(m.from)
+		r.Sub = place
+		if c, _ := t.lookUp(r.Key, r.Sub); c != nil {
+			return fmt.Errorf("there would be two values for %s", show(slices.Concat(r.Key, sub)))
+		}
+		t.link(t.restore(r, &value, true))
+		t.noteGrowth()
+		return l.store.broken
+	})
+}
+
+// Decoder returns a function that decodes the restored records of a table, whose sub-keys must be of a kind.
+func Decoder[V any](entries wire.Kind) (func(Record) (V, error), error) {
+	codec, err := codecOf[V]()
+	return func(r Record) (value V, err error) {
+		err = codec.restore(r, entries, new(typeCheck), &value)
+		return value, err
+	}, err
 }
 
 // Unopened names the restored tables that nothing has opened, migrated or dropped, but not Gale's own.
 func (s *Store) Unopened() []string {
-	return slices.DeleteFunc(slices.Clone(s.Restored), func(name string) bool { return Reserved(name) || s.has(name) })
+	var names []string
+	for _, name := range s.Restored {
+		if !Reserved(name) && !slices.Contains(s.names, name) {
+			names = append(names, strings.TrimPrefix(name, SharedPrefix))
+		}
+	}
+	return names
 }
 
 // CheckOpened refuses a task that has opened and would leave restored records behind.
@@ -168,16 +238,36 @@ func (s *Store) CheckOpened() error {
 }
 
 // Drop has the next Changes delete the restored records of a table, which cannot be opened as well.
-func (s *Store) Drop(name string) error {
-	t := new(Cells[struct{}])
-	if err := t.join(s, name); err != nil {
+func (s *Store) Drop(name string) error { return s.Take(name, func(Record) error { return nil }) }
+
+// Take is Drop, and first passes on each of the records. Each use is a call of its own, whose changes are kept.
+func (s *Store) Take(name string, use func(Record) error) error {
+	if s.restored == nil {
+		return s.claim(name)
+	}
+	found := false
+	for r := range s.restored(name) {
+		if err := use(r); err != nil {
+			return err
+		}
+		found = true
+		s.Keep()
+	}
+	if err := s.claim(name); err != nil {
 		return err
 	}
-	t.cells = map[string]*Cell[struct{}]{}
-	for r := range s.restored(name) {
-		c := t.create(r.Key, r.Sub)
-		c.flags = stored
-		t.mark(c, dirty)
+	if found {
+		s.dropRange(name, nil)
 	}
 	return nil
+}
+
+// dropRange deletes the task's stored records whose sub-keys start with some bytes.
+func (s *Store) dropRange(table string, sub []byte) {
+	r := Record{Sub: sub, Drops: s.groups}
+	if s.Journal != nil {
+		s.Journal(table, r)
+	} else {
+		s.drops = append(s.drops, tableRecord{table, r})
+	}
 }

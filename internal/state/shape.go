@@ -18,6 +18,8 @@ type shape struct {
 	flat bool
 	// detached says that it is flat and has no time, so a value is always as a restore would give it.
 	detached bool
+	// plain says that it has no pointer at all, not even a string's.
+	plain bool
 	// encodes and decodes say that the type has its own methods for that.
 	encodes, decodes bool
 	// key is a map's, and elem that of a map, slice, array or pointer.
@@ -70,6 +72,7 @@ func (known shapes) of(t reflect.Type) (s *shape, err error) {
 		s.flat = !hasReferences(t)
 	}
 	s.detached = s.flat && !s.hasTime()
+	s.plain = !hasPointers(t)
 	return s, err
 }
 
@@ -116,6 +119,17 @@ func hasReferences(t reflect.Type) bool {
 		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return hasReferences(f.Type) })
 	default:
 		return kind > reflect.Complex128 && kind != reflect.String
+	}
+}
+
+func hasPointers(t reflect.Type) bool {
+	switch kind := t.Kind(); kind {
+	case reflect.Array:
+		return hasPointers(t.Elem())
+	case reflect.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return hasPointers(f.Type) })
+	default:
+		return kind > reflect.Complex128
 	}
 }
 

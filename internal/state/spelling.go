@@ -11,51 +11,53 @@ import (
 // back what the tuple had, a cell with such a key also keeps its spelling: the key's values in the tuple that made the
 // cell. Later tuples change none of its digits, since a sink may be using them as a key of its own.
 
-// respelling is a cell's spelling as it was before the call in progress.
-type respelling[V any] struct {
-	cell *Cell[V]
-	was  string
+// splitBlob returns the encoded value that a cell has, if any, and its spelling, if any.
+func (t *Cells[V]) splitBlob(c *Cell[V]) (value, spelling []byte) {
+	blob := t.blobOf(c)
+	switch {
+	case !t.encoded:
+		return nil, blob
+	case !t.hasSpellings:
+		return blob, nil
+	}
+	return Record{Value: blob}.Split()
 }
 
-// Spelling returns the values of a cell's key, as they are to be given back.
-func (t *Cells[V]) Spelling(c *Cell[V]) string {
-	if spelling, ok := t.spellings[c]; ok {
+// spellingOf returns the values of a cell's key, as they are to be given back.
+func (t *Cells[V]) spellingOf(c *Cell[V]) []byte {
+	if _, spelling := t.splitBlob(c); len(spelling) > 0 {
 		return spelling
 	}
-	return c.Key()
+	return t.keyOf(c)
 }
 
 // spell comes before a write, whose key is the one that Store.Key returned last.
 func (t *Cells[V]) spell(c *Cell[V]) {
-	s, was := t.store, t.spellings[c]
+	s, key := t.store, t.keyOf(c)
+	value, was := t.splitBlob(c)
 	var spelling []byte
-	if string(s.scratch) == c.Key() && wire.FormatOf(s.spelling) > 1 {
+	if bytes.Equal(s.scratch, key) && wire.FormatOf(s.spelling) > 1 {
 		spelling = s.spelling
 	}
-	if t.Present(c) {
-		if was != "" || spelling == nil {
+	if t.present(c) {
+		if len(was) > 0 || spelling == nil {
 			return
 		}
 		// A key that was a float until now is exact from now on.
 		t.id = wire.AppendFromKey(t.id[:0], s.scratch)
 		spelling = t.id
 	}
-	if string(spelling) == c.Key() {
+	if bytes.Equal(spelling, key) {
 		spelling = nil
 	}
-	if string(spelling) != was {
-		t.respelled = append(t.respelled, respelling[V]{c, was})
-		t.setSpelling(c, string(spelling))
+	if bytes.Equal(spelling, was) {
+		return
 	}
-}
-
-func (t *Cells[V]) setSpelling(c *Cell[V], spelling string) {
-	switch {
-	case spelling == "":
-		delete(t.spellings, c)
-	case t.spellings != nil:
-		t.spellings[c] = spelling
+	if t.encoded && len(value) == 0 {
+		value = wire.AppendNil(nil) // It holds the place until the call ends.
 	}
+	t.hasSpellings = true
+	t.setBlob(c, value, spelling)
 }
 
 // Split returns the two parts of Value. A Value that is malformed is all in the first.

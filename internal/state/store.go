@@ -69,17 +69,40 @@ func Hash(key []byte) uint64 {
 	return wire.HashKey(key)
 }
 
-// table is what a Store needs of its Cells, whatever their type.
-type table interface {
-	name() string
+// part is what a Store needs of its Cells, whatever their type.
+type part interface {
+	info() *partInfo
+	checkLoans()
 	undo()
+	detachValues()
+	settle()
 	tidy()
-	markAllChanged()
+	evict(share float64)
 	effect() (changed bool, growth int)
-	changes(yield func(Record)) error
-	size() (keys int, bytes int64)
-	find(key []byte, yield func(sub, value []byte)) error
+	changes(all bool, yield func(table string, r Record)) error
+	read(key []byte, yield func(table string, r Record)) error
 }
+
+// partInfo is the same in Cells of every type.
+type partInfo struct {
+	name string
+	// place is its index in Store.parts.
+	place int
+	// pinned says that it never spills, and takes nothing from the budget.
+	pinned bool
+	// unsettled says that it is in Store.unsettled, and everStored that a checkpoint has had any of it.
+	unsettled, everStored bool
+	// call is the last that changed it, and fetchedAt the last that read it from the disk.
+	call, fetchedAt uint64
+	// records and bytes are as in Usage. spilledRecords and spilled are the part of those that is only on disk.
+	records, spilledRecords int
+	bytes, spilled          int64
+	// charged is the memory that it takes. measuredAt and sampledAt tell whether it has grown since that was worked out.
+	charged                        int64
+	measuredAt, sampledAt, samples int
+}
+
+func (p *partInfo) info() *partInfo { return p }
 
 // Store is the tables of one task.
 type Store struct {
@@ -96,15 +119,31 @@ type Store struct {
 	// Budget, if the runner sets it before the task opens, bounds the memory. With checkpoints it needs a Journal.
 	Budget *Budget
 
-	index, count int
+	groups Groups
 	// restored is nil once the store is sealed.
 	restored func(table string) iter.Seq[Record]
-	tables   []table
-	timers   []*Timers
+	names    []string
+	parts    []part
+	alarms   []Alarm
+	// schedules are among the alarms. drops has the range tombstones that wait for Changes.
+	schedules []*Schedule
+	drops     []tableRecord
 	// call numbers the call in progress, and written is the last that changed anything.
 	call, written uint64
-	// toDetach has the tables in which the call in progress has been given values that hold references or times.
-	toDetach []interface{ detachValues() }
+	// unsettled has the tables with work to do when the call in progress ends.
+	unsettled []part
+	// storeAll says that the next Changes is to pass on every record.
+	storeAll bool
+	// broken is why the store can never be checkpointed again.
+	broken error
+
+	// memory is what it has charged to the budget. It last spilled after the call spilledAt, and does not try again
+	// while it has no more than stuckAt.
+	memory, stuckAt int64
+	spilledAt       uint64
+	disk            Disk
+	diskNumber      uint32
+
 	// firing says that the call is a timer's, and followUps has those that it has set. See ending.
 	firing    bool
 	followUps []followUp
@@ -113,31 +152,65 @@ type Store struct {
 	_                 cpu.CacheLinePad
 }
 
-// NewStore returns the store of the task at index, among count. restored gives the records that a table starts with.
+type tableRecord struct {
+	table string
+	Record
+}
+
+// NewStore returns the store of the task at index, among count. restored gives the records that a table starts with,
+// each valid until the next.
 func NewStore(keys *host.Stream, index, count int, restored func(table string) iter.Seq[Record]) *Store {
-	return &Store{Watermark: Never, Keys: keys, index: index, count: count, restored: restored, call: 1, scratch: make([]byte, 0, 64)}
+	return &Store{Watermark: Never, Keys: keys, groups: GroupsOf(index, count), restored: restored, call: 1, scratch: make([]byte, 0, 64)}
 }
 
 // Seal says that the task is open. A table that came later would find its records gone.
 func (s *Store) Seal() { s.restored = nil }
 
-func (s *Store) add(t table) error {
+// claim takes a table's name.
+func (s *Store) claim(name string) error {
 	switch {
 	case s.restored == nil:
-		return fmt.Errorf("the state %q must be made in the function that opens the task", t.name())
-	case s.has(t.name()):
-		return fmt.Errorf("the task has two states called %q, counting those that it drops or migrates from", t.name())
+		return fmt.Errorf("the state %q must be made in the function that opens the task", name)
+	case slices.Contains(s.names, name):
+		return fmt.Errorf("the task has two states called %q, counting those that it drops or migrates from", name)
 	}
-	s.tables = append(s.tables, t)
+	s.names = append(s.names, name)
 	return nil
 }
 
-func (s *Store) has(name string) bool {
-	return slices.ContainsFunc(s.tables, func(t table) bool { return t.name() == name })
+func (s *Store) add(p part) {
+	p.info().place = len(s.parts)
+	s.parts = append(s.parts, p)
+}
+
+// remove frees a part, between calls.
+func (s *Store) remove(p part) {
+	info, last := p.info(), len(s.parts)-1
+	s.parts[info.place] = s.parts[last]
+	s.parts[info.place].info().place = info.place
+	s.parts = slices.Delete(s.parts, last, last+1)
+	s.unsettled = slices.DeleteFunc(s.unsettled, func(o part) bool { return o == p })
+	s.charge(-info.charged)
+	s.stuckAt = 0
+}
+
+// fail breaks the store, unless err is nil.
+func (s *Store) fail(table string, err error) {
+	if err != nil && s.broken == nil {
+		s.broken = fmt.Errorf("cannot store the state %q: %w", table, err)
+	}
+}
+
+// mustRead ends the call in progress if a value could not be read, and breaks the store.
+func (s *Store) mustRead(table string, err error) {
+	if err != nil {
+		s.fail(table, err)
+		panic(host.Misuse{Err: fmt.Errorf("cannot read the state %q: %w", table, err)})
+	}
 }
 
 // Owns reports whether a key is this task's.
-func (s *Store) Owns(key []byte) bool { return wire.Owner(Hash(key), s.count) == s.index }
+func (s *Store) Owns(key []byte) bool { return s.groups.Has(Hash(key)) }
 
 // OwnKey returns a key that is this task's, for what belongs to no tuple's key.
 func (s *Store) OwnKey() []byte {
@@ -190,99 +263,117 @@ func (s *Store) Present(in *host.Input, key []byte) host.Tuple {
 }
 
 // Written reports whether the call in progress has changed anything.
-func (s *Store) Written() bool { return s.written == s.call }
+func (s *Store) Written() bool {
+	for _, p := range s.unsettled {
+		p.checkLoans()
+	}
+	return s.written == s.call
+}
 
-// Keep ends a call, and keeps its changes. The call's tuple must still be in its frame.
+// Keep ends a call, and keeps its changes. The call's tuple must still be in its frame. Cells may then move.
 func (s *Store) Keep() {
-	if len(s.toDetach) > 0 {
-		s.detachValues()
+	if len(s.unsettled) > 0 {
+		s.settle()
 	}
 	s.call++
 }
 
-// detachValues stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
+// settle stays out of line so that Keep, which follows every tuple, is small enough to be inlined.
 //
 //go:noinline
-func (s *Store) detachValues() {
-	for _, t := range s.toDetach {
-		t.detachValues()
+func (s *Store) settle() {
+	// A value may point into another table, so all are detached before any cell moves.
+	for _, p := range s.unsettled {
+		p.detachValues()
 	}
-	s.toDetach = s.toDetach[:0]
+	memory := s.memory
+	for _, p := range s.unsettled {
+		p.settle()
+	}
+	clear(s.unsettled)
+	s.unsettled = s.unsettled[:0]
+	if s.memory > memory {
+		s.spill()
+	}
 }
 
 // Undo ends a call, and takes back its changes.
 func (s *Store) Undo() {
-	for _, t := range s.tables {
-		t.undo()
+	for _, p := range s.parts {
+		p.undo()
+	}
+	for _, schedule := range s.schedules {
+		schedule.undo()
 	}
 	s.Keep()
 }
 
-// Tidy deletes what has expired, and frees what is deleted and was never stored. Call it about once a second, between calls.
+// Tidy deletes what has expired, and gives way to the worker's other stores. Call it about once a second, between calls.
 func (s *Store) Tidy() {
 	s.Keep() // A spout may have used its state since the last.
-	for _, t := range s.tables {
-		t.tidy()
+	for _, p := range s.parts {
+		p.tidy()
 	}
 	s.Keep()
+	s.spill()
 }
 
 // MarkAllChanged makes the next Changes pass on every record.
-func (s *Store) MarkAllChanged() {
-	for _, t := range s.tables {
-		t.markAllChanged()
-	}
-}
+func (s *Store) MarkAllChanged() { s.storeAll = true }
 
-// Changes passes on the records that have changed since the last time. Each is valid during its call.
-// After an error the store is of no more use.
+// Changes passes on the records that have changed since the last time, and have not gone to the Journal. Each is valid
+// during its call. After an error the store is of no more use.
 func (s *Store) Changes(yield func(table string, r Record)) error {
-	for _, t := range s.tables {
-		if err := t.changes(func(r Record) { yield(t.name(), r) }); err != nil {
-			return fmt.Errorf("cannot store the state %q: %w", t.name(), err)
-		}
+	s.Keep()
+	for _, schedule := range s.schedules {
+		schedule.saveProgress()
 	}
-	return nil
-}
-
-// Size returns the number of records, and their bytes as of the last Changes. Gale's own are left out.
-func (s *Store) Size() (records int, bytes int64) {
-	for _, t := range s.tables {
-		if !Reserved(t.name()) {
-			n, size := t.size()
-			records, bytes = records+n, bytes+size
-		}
+	for _, drop := range s.drops {
+		yield(drop.table, drop.Record)
 	}
-	return records, bytes
+	for i := 0; i < len(s.parts) && s.broken == nil; i++ {
+		s.fail(s.parts[i].info().name, s.parts[i].changes(s.storeAll, yield))
+	}
+	s.drops, s.storeAll = nil, false
+	s.Keep()
+	return s.broken
 }
 
 // Usage says how much state there is, and where.
 func (s *Store) Usage() Usage {
-	records, bytes := s.Size()
-	return Usage{Records: records, Bytes: bytes, Memory: bytes}
+	u := Usage{Memory: s.memory}
+	for _, p := range s.parts {
+		info := p.info()
+		u.Spilled += info.spilled
+		if !Reserved(info.name) {
+			u.Records += info.records
+			u.Bytes += info.bytes
+		}
+	}
+	return u
 }
 
-// Close gives back the store's part of the Budget, and its disk. The store is of no more use.
-func (s *Store) Close() {}
+// Size returns the Records and Bytes of Usage.
+func (s *Store) Size() (records int, bytes int64) {
+	u := s.Usage()
+	return u.Records, u.Bytes
+}
 
 // Empty reports whether no table has a record, not even Gale's own.
 func (s *Store) Empty() bool {
-	return !slices.ContainsFunc(s.tables, func(t table) bool {
-		records, _ := t.size()
-		return records > 0
-	})
+	return !slices.ContainsFunc(s.parts, func(p part) bool { return p.info().records > 0 })
 }
 
 // Reserved reports whether a table is Gale's own.
 func Reserved(table string) bool { return strings.HasPrefix(table, "__") }
 
-// Find passes on the records of one key, but not Gale's own.
+// Find passes on the records of one key, but not Gale's own. It comes between calls.
 func (s *Store) Find(key []byte, yield func(table string, r Record)) error {
-	for _, t := range s.tables {
-		if Reserved(t.name()) {
+	for _, p := range s.parts {
+		if name := p.info().name; Reserved(name) || Shared(name) {
 			continue
 		}
-		if err := t.find(key, func(sub, value []byte) { yield(t.name(), Record{Key: key, Sub: sub, Value: value}) }); err != nil {
+		if err := p.read(key, yield); err != nil {
 			return err
 		}
 	}

@@ -1,48 +1,52 @@
 package state
 
 import (
+	"bytes"
 	"container/heap"
+	"slices"
 
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/wire"
 )
 
-// endOfTime is the time of a timer that is set for Forever or later.
-const endOfTime = Forever - 1
+const (
+	// endOfTime is the time of a timer that is set for Forever or later.
+	endOfTime = Forever - 1
+	// timerBatch is how many timers come back from the disk at a time.
+	timerBatch = 1024
+)
 
-// Timers is a table of timers, at most one for each key and time.
+// Timers is a table of timers, at most one for each key and time. The latest are the first to spill.
 type Timers struct {
-	cells Cells[struct{}]
+	cells *Cells[struct{}]
 	event bool
 	fire  func(key host.Tuple, at int64, out host.Output) error
-	queue timerQueue
+	// queue is a heap of the timers in memory. One that is cancelled or parked stays until it comes to the top.
+	queue []queuedTimer
+	// The timers that are only on disk are from firstOnDisk to lastOnDisk, and at nextOnDisk or after.
+	firstOnDisk, lastOnDisk int64
+	nextOnDisk              []byte
 	// ending is nil until the input has ended.
 	ending  *ending
 	key     host.Input
 	scratch []byte
 }
 
+type queuedTimer struct {
+	time int64
+	slot slot
+}
+
 // NewTimers adds a table of timers to a store, which follow its Watermark if event is set, and else its Now.
 func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at int64, out host.Output) error) (*Timers, error) {
-	t := &Timers{event: event, fire: fire}
-	t.cells.options.Entries, t.cells.ofTimers = wire.Int, true
-	t.cells.watch = func(c *Cell[struct{}], added bool) {
-		if !added {
-			heap.Remove(&t.queue, int(c.place))
-			return
-		}
-		c.time, _ = wire.ToInt([]byte(c.Sub()))
-		c.flags &^= parked | original
-		heap.Push(&t.queue, c)
-		if s.firing && t.ending != nil && c.time > t.ending.last {
-			s.followUps = append(s.followUps, followUp{t, c})
-		}
-	}
-	if err := t.cells.open(s, name); err != nil {
+	codec, err := declare[struct{}](s, name)
+	if err != nil {
 		return nil, err
 	}
-	s.timers = append(s.timers, t)
-	return t, nil
+	t := &Timers{cells: newCells(s, name, codec, Options{Entries: wire.Int}), event: event, fire: fire, firstOnDisk: Forever, lastOnDisk: Never}
+	t.cells.timers = t
+	s.alarms = append(s.alarms, t)
+	return t, t.cells.load()
 }
 
 func (t *Timers) sub(at int64) []byte {
@@ -52,32 +56,131 @@ func (t *Timers) sub(at int64) []byte {
 
 // Set sets a timer.
 func (t *Timers) Set(key []byte, at int64) {
-	if sub := t.sub(at); t.cells.Get(key, sub) == nil {
-		t.cells.At(key, sub)
+	cells, sub := t.cells, t.sub(at)
+	c, i := cells.lookUp(key, sub)
+	if c == nil {
+		c, i = cells.create(key, sub, nil)
+	}
+	if c.flags&live == 0 {
+		cells.logOld(c, i)
+		cells.write(c, i)
 	}
 }
 
 // Cancel removes a timer, if there is one.
 func (t *Timers) Cancel(key []byte, at int64) { t.cells.Delete(key, t.sub(at)) }
 
-func (t *Timers) due() bool {
-	s := t.cells.store
-	limit := s.Now
-	if t.event {
-		limit = s.Watermark
-		if limit == Forever {
-			limit = Never
-		}
+// added is told of each cell that becomes live.
+func (t *Timers) added(i slot) {
+	s, c := t.cells.store, t.cells.at(i)
+	_, sub := t.cells.split(c)
+	c.time = intOf(sub)
+	c.flags &^= parked
+	t.enqueue(i)
+	if t.ending == nil {
+		return
 	}
-	if len(t.queue) == 0 {
-		return false
+	c.flags |= later
+	if s.firing && c.time > t.ending.last {
+		s.followUps = append(s.followUps, followUp{t, c})
 	}
-	first := t.queue[0]
-	return first.flags&parked == 0 && (first.time <= limit || t.ending != nil && first.time <= t.ending.horizon)
 }
 
-// Clock returns the least that the task's clock may show once the first timer fires. That is later than the
-// real one if the input has ended.
+func (t *Timers) enqueue(i slot) {
+	if c := t.cells.at(i); c.flags&queued == 0 {
+		c.flags |= queued
+		t.queue = append(t.queue, queuedTimer{c.time, i})
+		heap.Fix((*timerHeap)(t), len(t.queue)-1)
+	}
+}
+
+// requeue builds the heap again.
+func (t *Timers) requeue() {
+	t.queue = shrunk(t.queue, t.cells.count)
+	for i, c := range t.cells.all() {
+		c.flags &^= queued
+		if c.flags&(live|parked) == live {
+			c.flags |= queued
+			t.queue = append(t.queue, queuedTimer{c.time, i})
+		}
+	}
+	heap.Init((*timerHeap)(t))
+}
+
+// quantile returns a time that about a share of the timers in memory are before.
+func (t *Timers) quantile(share float64) int64 {
+	times := make([]int64, min(t.cells.count, 256))
+	for i := range times {
+		times[i] = t.cells.at(t.cells.nth(i * t.cells.count / len(times))).time
+	}
+	slices.Sort(times)
+	return times[int(share*float64(len(times)-1))]
+}
+
+// spilled notes that a timer leaves memory.
+func (t *Timers) spilled(at int64) {
+	t.lastOnDisk = max(t.lastOnDisk, at)
+	if at <= t.firstOnDisk {
+		t.firstOnDisk, t.nextOnDisk = at, nil
+	}
+}
+
+// fetchNext brings back the first timers from the disk.
+func (t *Timers) fetchNext() {
+	cells, from, left := t.cells, t.nextOnDisk, timerBatch
+	if from == nil {
+		from = cells.disk.time(t.firstOnDisk)
+	}
+	t.firstOnDisk, t.nextOnDisk = Forever, nil
+	cells.store.fail(cells.name, cells.scanDisk(from, cells.disk.end(), false, func(r Record) bool {
+		if left == 0 {
+			t.firstOnDisk, t.nextOnDisk = r.Time, cells.diskKey(nil, r.Key, r.Sub)
+			return false
+		}
+		if c, _ := cells.find(cells.idFor(r.Key, r.Sub)); c == nil {
+			cells.admit(r)
+			left--
+		}
+		return true
+	}))
+}
+
+func (t *Timers) inEventTime() bool { return t.event }
+
+// next leaves the first timer at the top of the heap, unless it is on disk and not due.
+func (t *Timers) next() (at, horizon int64) {
+	horizon = Never
+	if t.ending != nil {
+		horizon = t.ending.horizon
+	}
+	for {
+		at = Forever
+		if len(t.queue) > 0 {
+			at = t.queue[0].time
+		}
+		switch {
+		case at != Forever && t.cells.at(t.queue[0].slot).flags&(live|parked) != live:
+			t.dequeue()
+		case at <= t.firstOnDisk:
+			return at, horizon
+		case t.firstOnDisk > max(horizon, t.cells.store.clock(t.event)):
+			return t.firstOnDisk, horizon
+		default:
+			t.fetchNext()
+		}
+	}
+}
+
+func (t *Timers) dequeue() {
+	last := len(t.queue) - 1
+	t.cells.at(t.queue[0].slot).flags &^= queued
+	t.queue[0], t.queue = t.queue[last], t.queue[:last]
+	if last > 0 {
+		heap.Fix((*timerHeap)(t), 0)
+	}
+}
+
+// Clock implements Alarm.
 func (t *Timers) Clock() int64 {
 	if at := t.queue[0].time; !t.event && at != endOfTime {
 		return at
@@ -85,13 +188,12 @@ func (t *Timers) Clock() int64 {
 	return Never
 }
 
-// Fire removes the first timer and calls its function, as one call that the store can undo. emitted reports
-// whether the call has emitted anything.
+// Fire removes the first timer and calls its function.
 func (t *Timers) Fire(out host.Output, emitted func() bool) error {
-	s, c := t.cells.store, t.queue[0]
-	// At the end of the input, any number fire with no Tidy between them.
-	t.cells.sweep()
-	t.cells.Remove(c)
+	s, i := t.cells.store, t.queue[0].slot
+	c := t.cells.at(i)
+	t.dequeue()
+	t.cells.remove(c, i)
 	s.firing = true
 	defer func() {
 		t.key.Serial++
@@ -101,67 +203,26 @@ func (t *Timers) Fire(out host.Output, emitted func() bool) error {
 	if at == endOfTime {
 		at = Forever
 	}
-	err := t.fire(s.Present(&t.key, []byte(t.cells.Spelling(c))), at, out)
+	err := t.fire(s.Present(&t.key, t.cells.spellingOf(c)), at, out)
 	if err == nil && len(s.followUps) > 0 {
 		t.judgeFollowUps(c, emitted())
 	}
 	return err
 }
 
-// Due returns the table with the earliest timer that is due, or nil.
-func (s *Store) Due() (first *Timers) {
-	for _, t := range s.timers {
-		if t.due() && (first == nil || t.queue[0].time < first.queue[0].time) {
-			first = t
-		}
+// timerHeap orders a queue by time, and then by key so that the order is the same in every run. Items are added and
+// removed with heap.Fix, which boxes nothing.
+type timerHeap Timers
+
+func (h *timerHeap) Len() int      { return len(h.queue) }
+func (h *timerHeap) Swap(i, j int) { h.queue[i], h.queue[j] = h.queue[j], h.queue[i] }
+func (h *timerHeap) Push(any)      { panic("unused") }
+func (h *timerHeap) Pop() any      { panic("unused") }
+
+func (h *timerHeap) Less(i, j int) bool {
+	a, b := h.queue[i], h.queue[j]
+	if a.time != b.time {
+		return a.time < b.time
 	}
-	return first
-}
-
-// NextTimer returns the time of the first timer in event time, or in processing time. With none it is Forever.
-func (s *Store) NextTimer(event bool) int64 {
-	next := Forever
-	for _, t := range s.timers {
-		if t.event == event && len(t.queue) > 0 && t.queue[0].flags&parked == 0 {
-			next = min(next, t.queue[0].time)
-		}
-	}
-	return next
-}
-
-// Timers is the number of timers that are set.
-func (s *Store) Timers() (n int) {
-	for _, t := range s.timers {
-		n += len(t.queue)
-	}
-	return n
-}
-
-// timerQueue is a heap by time, and then by key so that the order is the same in every run. Parked timers come last.
-type timerQueue []*Cell[struct{}]
-
-func (q timerQueue) Len() int { return len(q) }
-
-func (q timerQueue) Less(i, j int) bool {
-	if a, b := q[i].flags&parked, q[j].flags&parked; a != b {
-		return a < b
-	}
-	return q[i].time < q[j].time || q[i].time == q[j].time && q[i].id < q[j].id
-}
-
-func (q timerQueue) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].place, q[j].place = int32(i), int32(j)
-}
-
-func (q *timerQueue) Push(x any) {
-	c := x.(*Cell[struct{}])
-	c.place, *q = int32(len(*q)), append(*q, c)
-}
-
-func (q *timerQueue) Pop() any {
-	last := len(*q) - 1
-	c := (*q)[last]
-	(*q)[last], *q = nil, (*q)[:last]
-	return c
+	return bytes.Compare(h.cells.idOf(h.cells.at(a.slot)), h.cells.idOf(h.cells.at(b.slot))) < 0
 }

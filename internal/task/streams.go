@@ -21,6 +21,7 @@ func Streams(c *topology.Component) []host.Stream {
 // InputStream returns a stream as the bolt with this input sees it.
 func InputStream(in topology.Input, s host.Stream) *host.Stream {
 	s.Keyed = in.Grouping == topology.ByFields || in.Grouping == topology.Global
+	s.ToAll = in.Grouping == topology.All
 	s.Key = nil
 	for i := 0; s.Keyed && i < len(in.Fields); i++ {
 		s.Key = append(s.Key, slices.Index(s.Fields, in.Fields[i]))

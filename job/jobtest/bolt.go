@@ -1,11 +1,13 @@
 package jobtest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/galestream/gale/internal/host"
@@ -191,6 +193,10 @@ type Checkpoint struct {
 
 type recordID struct{ table, key, sub string }
 
+func (a recordID) compare(b recordID) int {
+	return cmp.Or(cmp.Compare(a.table, b.table), cmp.Compare(a.key, b.key), cmp.Compare(a.sub, b.sub))
+}
+
 // restore sets the clock, and returns the state that the task starts with.
 func (d *BoltDriver) restore() task.Saved {
 	s := d.env.setup
@@ -198,11 +204,13 @@ func (d *BoltDriver) restore() task.Saved {
 	if s.saved != nil {
 		d.saved = *s.saved
 		d.saved.records = maps.Clone(s.saved.records)
-		maps.DeleteFunc(d.saved.records, func(_ recordID, r state.Record) bool { return wire.Owner(state.Hash(r.Key), s.count) != s.index })
+		maps.DeleteFunc(d.saved.records, func(id recordID, r state.Record) bool {
+			return !state.Shared(id.table) && wire.Owner(state.Hash(r.Key), s.count) != s.index
+		})
 	}
 	tables := map[string][]state.Record{}
-	for id, r := range d.saved.records {
-		tables[id.table] = append(tables[id.table], r)
+	for _, id := range slices.SortedFunc(maps.Keys(d.saved.records), recordID.compare) {
+		tables[id.table] = append(tables[id.table], d.saved.records[id])
 	}
 	d.env.now = d.saved.now
 	return task.Saved{
@@ -238,6 +246,12 @@ func (d *BoltDriver) Checkpoint() (*Checkpoint, error) {
 	}
 	err := d.task.Changes(false, func(table string, r state.Record) {
 		id := recordID{table, string(r.Key), string(r.Sub)}
+		if !r.Drops.Empty() {
+			maps.DeleteFunc(d.saved.records, func(old recordID, _ state.Record) bool {
+				return old.table == table && strings.HasPrefix(old.sub, id.sub)
+			})
+			return
+		}
 		delete(d.saved.records, id)
 		if len(r.Value) > 0 {
 			d.saved.records[id] = state.Record{Key: []byte(id.key), Sub: []byte(id.sub), Value: slices.Clone(r.Value), Time: r.Time}
@@ -247,7 +261,14 @@ func (d *BoltDriver) Checkpoint() (*Checkpoint, error) {
 }
 
 // Records is the number of values and timers in the checkpoint.
-func (c *Checkpoint) Records() int { return len(c.records) }
+func (c *Checkpoint) Records() (n int) {
+	for id := range c.records {
+		if !state.Reserved(id.table) {
+			n++
+		}
+	}
+	return n
+}
 
 // boltEngine implements task.BoltEngine, apart from the driver so as to stay out of its API.
 type boltEngine struct{ *BoltDriver }

@@ -11,7 +11,7 @@ func (t *boltTask) audit() bool {
 	var restored []string
 	for c := range t.sink.receipts.All() {
 		restored = append(restored, c.Value)
-		t.sink.receipts.Remove(c)
+		t.sink.receipts.Delete(c.Key, c.Sub)
 	}
 	slices.Sort(restored)
 	var receipts [][]byte
@@ -29,7 +29,7 @@ func (t *boltTask) storeReceipt() error {
 	}
 	if len(receipt) == 0 {
 		t.sink.receipts.Delete(t.ownKey, nil)
-	} else if c := t.sink.receipts.Get(t.ownKey, nil); c == nil || c.Value != string(receipt) {
+	} else if stored, _ := t.sink.receipts.Get(t.ownKey, nil); stored != string(receipt) {
 		t.sink.receipts.At(t.ownKey, nil).Value = string(receipt)
 	}
 	return nil

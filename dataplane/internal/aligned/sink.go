@@ -104,7 +104,7 @@ func (b *bolt) firstUnpublished() uint64 {
 func (t *boltTask) openSink() bool {
 	b, s := t.bolt, &t.sink
 	_, s.commits = t.Code.(topology.Committer)
-	cells := slices.SortedFunc(s.pieces.All(), func(x, y *state.Cell[piece]) int {
+	cells := slices.SortedFunc(s.pieces.All(), func(x, y state.Entry[piece]) int {
 		p, q := x.Value, y.Value
 		return cmp.Or(cmp.Compare(p.Checkpoint, q.Checkpoint), cmp.Compare(p.Run, q.Run), cmp.Compare(p.Shard, q.Shard), cmp.Compare(p.Offset, q.Offset))
 	})
@@ -121,7 +121,7 @@ func (t *boltTask) openSink() bool {
 	for i, c := range cells {
 		p := c.Value
 		batch = topology.Batch{Run: p.Run, Shard: p.Shard, Checkpoint: p.Checkpoint, Data: append(batch.Data, p.Data...), Owed: owed, Published: published}
-		s.pieces.Remove(c)
+		s.pieces.Delete(c.Key, c.Sub)
 		if i+1 < len(cells) && cells[i+1].Value.Offset > 0 {
 			continue
 		}
@@ -145,7 +145,7 @@ func (t *boltTask) prepare(id uint64) error {
 	unpublished := s.first().Checkpoint
 	for c := range s.pieces.All() {
 		if c.Value.Checkpoint < unpublished {
-			s.pieces.Remove(c)
+			s.pieces.Delete(c.Key, c.Sub)
 		}
 	}
 	taken := t.Successes()

@@ -1,6 +1,7 @@
 package aligned
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ import (
 func (b *bolt) saveUnsettled(records []*ack.Record) (replayed int) {
 	for _, t := range b.tasks {
 		for c := range t.unsettled.All() {
-			t.unsettled.Remove(c)
+			t.unsettled.Delete(c.Key, c.Sub)
 		}
 	}
 	records = slices.AppendSeq(append(records, b.restored...), b.retries.All())
@@ -59,8 +60,8 @@ func (b *bolt) saveUnsettled(records []*ack.Record) (replayed int) {
 // restoreUnsettled queues what saveUnsettled stored. A tuple that no longer fits the topology becomes a dead letter.
 func (b *bolt) restoreUnsettled(t *boltTask, now time.Time) {
 	// After a change in the number of tasks, tuples from different executors can have the same place in the order.
-	cells := slices.SortedFunc(t.unsettled.All(), func(x, y *state.Cell[snapshot.Unsettled]) int {
-		return cmp.Or(cmp.Compare(x.Sub(), y.Sub()), cmp.Compare(x.Key(), y.Key()))
+	cells := slices.SortedFunc(t.unsettled.All(), func(x, y state.Entry[snapshot.Unsettled]) int {
+		return cmp.Or(bytes.Compare(x.Sub, y.Sub), bytes.Compare(x.Key, y.Key))
 	})
 	var records []*ack.Record
 	start := &watermark.Marks{Mark: watermark.Start}
