@@ -88,6 +88,9 @@ func showStatus(w io.Writer, t types.Topology) {
 		if worker.MemoryLimit > 0 {
 			executors += fmt.Sprintf(" (memory limit %v)", worker.MemoryLimit)
 		}
+		if worker.StateMemory > 0 {
+			executors += fmt.Sprintf(" (state_memory %v)", worker.StateMemory)
+		}
 		workers = append(workers, []any{worker.Node, worker.PID, executors})
 	}
 	for _, rows := range [][][]any{components, stateRows(t), metrics, workers} {
@@ -175,17 +178,21 @@ func showCheckpoint(w io.Writer, t types.Topology) {
 
 // stateRows is a table of the components that have state or event time.
 func stateRows(t types.Topology) [][]any {
-	rows := [][]any{{"COMPONENT", "STATE RECORDS", "STATE SIZE", "EVENT TIME", "FURTHEST BEHIND"}}
+	rows := [][]any{{"COMPONENT", "STATE RECORDS", "STATE SIZE", "IN MEMORY", "ON DISK", "EVENT TIME", "FURTHEST BEHIND"}}
 	for _, c := range t.Components {
-		records, size, at, behind := "-", "-", "-", "-"
+		records, size, inMemory, onDisk, at, behind := "-", "-", "-", "-", "-", "-"
 		if c.StateRecords > 0 {
 			records, size = grouped(c.StateRecords), sized(c.StateBytes)
+		}
+		hasState := c.StateRecords > 0 || c.StateOnDisk > 0 || c.Spout && c.StateInMemory > 0
+		if hasState {
+			inMemory, onDisk = sized(c.StateInMemory), sized(c.StateOnDisk)
 		}
 		if c.EventTime != nil {
 			at, behind = eventTimeText(c.EventTime), cmp.Or(c.EventTime.Behind, behind)
 		}
-		if c.StateRecords > 0 || c.EventTime != nil {
-			rows = append(rows, []any{c.ID, records, size, at, behind})
+		if hasState || c.EventTime != nil {
+			rows = append(rows, []any{c.ID, records, size, inMemory, onDisk, at, behind})
 		}
 	}
 	return rows

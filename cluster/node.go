@@ -19,8 +19,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pbnjay/memory"
-
 	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/internal/cluster/blob"
 	"github.com/galestream/gale/internal/cluster/consensus"
@@ -33,6 +31,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/cluster/workercall"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/memory"
 	"github.com/galestream/gale/sched"
 	"github.com/galestream/gale/topology"
 )
@@ -76,7 +75,7 @@ func workersDir(dataDir string) string { return filepath.Join(dataDir, "workers"
 func Start(config Config) (n *Node, err error) {
 	capacity := &config.Traits.Capacity
 	capacity.CPU = cmp.Or(capacity.CPU, float64(runtime.GOMAXPROCS(0)))
-	capacity.Memory = cmp.Or(capacity.Memory, topology.Size(memory.TotalMemory()))
+	capacity.Memory = cmp.Or(capacity.Memory, topology.Size(memory.OfMachine()))
 	schedulers := sched.Builtin()
 	maps.Copy(schedulers, config.Schedulers)
 	config.Schedulers = schedulers
@@ -165,6 +164,7 @@ func (n *Node) workerBoot(id control.Identity) control.Boot {
 		Identity: id, Cluster: n.Group.Cluster(), Key: c.Keys.TopologyKey(id.Topology), CA: c.Keys.CAPEM(), Nodes: []string{self.Peer},
 		Bind: c.Bind, Advertise: cmp.Or(c.Advertise, c.Bind), FirstPort: c.FirstWorkerPort, LastPort: c.LastWorkerPort,
 		PlainLinks: n.Machine.State().Settings.PlainLinks, Blobs: n.Blobs.Dir(),
+		Memory: c.Traits.Capacity.Memory / topology.Size(max(c.Slots, 1)),
 	}
 	for _, node := range n.Machine.State().Nodes {
 		if node.Peer != self.Peer {

@@ -32,6 +32,7 @@ func (w *worker) report() {
 	report := control.Report{Identity: w.Identity, Serial: w.lastReport.Serial, Errors: w.Errors.All(), Outages: w.links.Outages()}
 	if r := w.current.Load(); r != nil {
 		report.Epoch = r.Number
+		report.StateMemory = r.Budget.Limit()
 		report.Components = r.metrics(now)
 		report.Executors = r.rates()
 		report.Checkpoints = r.guarantee.Checkpoints()

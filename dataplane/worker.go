@@ -22,8 +22,10 @@ import (
 	"github.com/galestream/gale/dataplane/internal/plan"
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/memory"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/scratch"
+	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
 )
 
@@ -40,6 +42,8 @@ type Config struct {
 	LogLevel *slog.LevelVar
 	// LimitMemory, if set, is told what the worker's executors request whenever they change, or 0.
 	LimitMemory func(topology.Size)
+	// Memory is what the worker may use if its executors request none. By default it is all that the machine has.
+	Memory topology.Size
 	// Resources is the topology's folder on this machine, if it has one.
 	Resources string
 	// ScratchIn is where the worker makes its scratch folder, as in scratch.In.
@@ -72,6 +76,8 @@ type worker struct {
 	current  atomic.Pointer[run]
 	copies   aligned.Copies
 	openTaps atomic.Int32
+	// openDisk, if a simulation sets it, takes the place of the real disk tier.
+	openDisk func() (state.Disk, error)
 
 	// reportMu guards the last report, and the executors' meters.
 	reportMu     sync.Mutex
@@ -98,6 +104,7 @@ func Run(ctx context.Context, config Config) error {
 
 func newWorker(ctx context.Context, config Config, sys system.System, links links) *worker {
 	ctx, exit := context.WithCancel(ctx)
+	config.Memory = topology.Size(memory.Usable(int64(config.Memory)))
 	return &worker{
 		Worker: &epoch.Worker{
 			System: sys, Identity: config.Identity, Cluster: config.Cluster, Log: config.Log, Resources: config.Resources, Exit: exit,

@@ -48,12 +48,12 @@ func (s *Spec) NeedsOf(executors []int) (sum Resources) {
 }
 
 // MemoryLimit is the Go memory limit of a worker with some executors: what they need together, or 0 for
-// no limit if none of them requests memory.
+// no limit if none of them requests memory. It leaves room for a StateMemory that is set.
 func (s *Spec) MemoryLimit(executors []int) Size {
 	all := s.Executors()
 	for _, id := range executors {
 		if c := s.Component(all[id].Component); c != nil && c.Requests.Memory > 0 {
-			return s.NeedsOf(executors).Memory
+			return max(s.NeedsOf(executors).Memory, 2*s.Config.StateMemory)
 		}
 	}
 	return 0
@@ -63,14 +63,19 @@ func (r Resources) check(path string) error {
 	if r.CPU != 0 && !(r.CPU >= minCPU && r.CPU <= maxCPU) {
 		return faultf(path+".cpu", "%v is out of range; it must be from %v to %v cores", r.CPU, minCPU, maxCPU)
 	}
-	if r.Memory != 0 && (r.Memory < minMemory || r.Memory > maxMemory) {
-		return faultf(path+".memory", "%v is out of range; it must be from %v to %v, written with its unit", r.Memory, minMemory, maxMemory)
-	}
-	return nil
+	return r.Memory.check(path + ".memory")
 }
 
 // Size is a number of bytes that is written as text, such as "256MiB".
 type Size int64
+
+// check allows 0, which is a setting that is left out.
+func (s Size) check(path string) error {
+	if s != 0 && (s < minMemory || s > maxMemory) {
+		return faultf(path, "%v is out of range; it must be from %v to %v, written with its unit", s, minMemory, maxMemory)
+	}
+	return nil
+}
 
 // String rounds the size for a person to read.
 func (s Size) String() string { return humanize.IBytes(uint64(max(s, 0))) }

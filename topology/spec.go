@@ -32,6 +32,9 @@ type Config struct {
 	// CheckpointInterval is 1s by default. A checkpoint that takes longer than CheckpointTimeout, 30s by default, is aborted.
 	CheckpointInterval Duration `json:"checkpoint_interval,omitempty"`
 	CheckpointTimeout  Duration `json:"checkpoint_timeout,omitempty"`
+	// StateMemory is how much of its state each worker keeps in memory. The rest is on its disk. By default it is a third
+	// of what the worker's executors request, or else of its slot's share of the node's memory.
+	StateMemory Size `json:"state_memory,omitempty" since:"2"`
 	// MessageTimeout is how long a spout's tuple may take to be fully processed before it is replayed. It is 30s by default.
 	MessageTimeout Duration `json:"message_timeout,omitempty"`
 	// MaxPending fixes how many unacked tuples each spout task may have. By default the limit adapts to

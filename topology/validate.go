@@ -176,6 +176,7 @@ func (s *Spec) checkSettings() error {
 		checkRange("config.max_pending", c.MaxPending, 0, MaxPending),
 		checkRange("config.priority", c.Priority, -1000, 1000),
 		checkRange("config.max_attempts", c.MaxAttempts, 1, 1000),
+		c.StateMemory.check("config.state_memory"),
 	)
 }
 

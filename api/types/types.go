@@ -160,6 +160,8 @@ type Worker struct {
 	Executors map[string]int `json:"executors"`
 	// MemoryLimit is its Go memory limit, if its executors request memory.
 	MemoryLimit topology.Size `json:"memory_limit,omitempty"`
+	// StateMemory is how much of its state it may keep in memory, if the topology is stateful.
+	StateMemory topology.Size `json:"state_memory,omitempty"`
 }
 
 // Component is a spout's or a bolt's parallelism and counts. A spout's Acked and Failed count records, and a
@@ -181,12 +183,15 @@ type Component struct {
 	Held    int `json:"held"`
 	// Retrying counts the failed tuples that a bolt is waiting to retry, in a topology with checkpoints.
 	Retrying int `json:"retrying,omitempty"`
-	// StateRecords counts a bolt's values and timers. StateBytes is their size as stored, which is a fraction of that in memory.
-	StateRecords int                `json:"state_records,omitempty"`
-	StateBytes   int64              `json:"state_bytes,omitempty"`
-	EventTime    *EventTime         `json:"event_time,omitempty"`
-	Counters     map[string]int64   `json:"counters,omitempty"`
-	Gauges       map[string]float64 `json:"gauges,omitempty"`
+	// StateRecords counts a bolt's values and timers. StateBytes is their size as stored.
+	StateRecords int   `json:"state_records,omitempty"`
+	StateBytes   int64 `json:"state_bytes,omitempty"`
+	// StateInMemory is the bytes of memory that the state takes. StateOnDisk is the stored size of what did not fit there.
+	StateInMemory int64              `json:"state_in_memory,omitempty"`
+	StateOnDisk   int64              `json:"state_on_disk,omitempty"`
+	EventTime     *EventTime         `json:"event_time,omitempty"`
+	Counters      map[string]int64   `json:"counters,omitempty"`
+	Gauges        map[string]float64 `json:"gauges,omitempty"`
 }
 
 // TaskError is something that went wrong in a component, or in a worker if Component is empty.

@@ -1,6 +1,6 @@
 // The tabs that only show what a topology's status and metrics hold.
 import { h } from "./dom.js";
-import { ago, count, counted, duration, executorList, percent, rate } from "./format.js";
+import { ago, bytes, count, counted, duration, executorList, percent, rate } from "./format.js";
 import { badge, empty, meter, table, timeCell } from "./widgets.js";
 
 /** As many tasks as one component can have. */
@@ -16,6 +16,11 @@ export function componentTable(t, metrics, select) {
   const rows = t.components.map((c) => ({ ...c, live: metrics?.components.find(({ id }) => id === c.id) }));
   /** @param {Api.ComponentMetrics | undefined} live */
   const latency = (live) => (live?.latency ? `${duration(live.latency.p99_ms)} p99` : live?.execute_ms ? `${duration(live.execute_ms)} a tuple` : "–");
+  /** @type {import("./widgets.js").Column<Api.Component>[]} */
+  const state = [
+    ["State in memory", (c) => (c.state_in_memory ? bytes(c.state_in_memory) : "–"), "number"],
+    ["On disk", (c) => (c.state_on_disk ? bytes(c.state_on_disk) : "–"), "number"],
+  ];
   return table("Components", rows, (c) => c.id, [
     ["Component", (c) => h("button.name.linked", { type: "button", onclick: () => select(c.id) }, c.id)],
     ["Time", (c) => c.live && timeCell(c.live)],
@@ -29,6 +34,7 @@ export function componentTable(t, metrics, select) {
     ["Acked", (c) => count(c.acked), "number"],
     ["Failed", (c) => failures(c.failed, count), "number"],
     ["Pending", (c) => count(c.pending + c.held + (c.retrying ?? 0)), "number"],
+    ...(rows.some((c) => c.state_in_memory || c.state_on_disk) ? state : []),
   ]);
 }
 

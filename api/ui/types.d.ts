@@ -18,6 +18,7 @@ declare namespace Api {
   interface Component {
     id: string; spout: boolean; executors: number; tasks: number; emitted: number; executed: number; acked: number; failed: number;
     pending: number; held: number; retrying?: number; counters?: Record<string, number>; gauges?: Record<string, number>;
+    state_in_memory?: number; state_on_disk?: number;
   }
   interface TaskError { component?: string; task?: number; message: string; stack?: string; count: number; time: string }
   interface Finding { kind: string; trouble: boolean; component?: string; text: string }

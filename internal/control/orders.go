@@ -159,6 +159,8 @@ type Boot struct {
 	Advertise string `json:"advertise"`
 	FirstPort int    `json:"first_port,omitempty"`
 	LastPort  int    `json:"last_port,omitempty"`
+	// Memory is a slot's share of the node's.
+	Memory topology.Size `json:"memory,omitempty"`
 	// PlainLinks asks for no TLS on links, even off loopback.
 	PlainLinks bool `json:"plain_links,omitempty"`
 }

@@ -16,6 +16,8 @@ type Report struct {
 	Errors     []metrics.Error              `json:"errors,omitempty"`
 	// Executors has the recent metrics of each executor of a spout or bolt that has run for at least a second.
 	Executors []metrics.Executor `json:"paces,omitempty"`
+	// StateMemory is the worker's budget for state, in bytes.
+	StateMemory int64 `json:"state_memory,omitempty"`
 	// Checkpoints is set by the worker that coordinates them.
 	Checkpoints metrics.Checkpoints `json:"checkpoints,omitzero"`
 	// Outages lists the links to other workers that do not work.

@@ -21,6 +21,7 @@ import (
 	"github.com/galestream/gale/internal/auth"
 	"github.com/galestream/gale/internal/backoff"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/memory"
 	"github.com/galestream/gale/internal/network"
 	"github.com/galestream/gale/internal/nodeclient"
 	"github.com/galestream/gale/internal/workerdir"
@@ -92,6 +93,7 @@ func run(config dataplane.Config, log *slog.Logger, level *slog.LevelVar) error 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	go tendLog(ctx, boot.Dir, log)
+	memory.LimitHeadroom()
 	inherited := debug.SetMemoryLimit(-1)
 	config.Network, config.Log, config.LogLevel = network.FromEnvironment(), log, level
 	config.LimitMemory = func(requested topology.Size) { debug.SetMemoryLimit(cmp.Or(int64(requested), inherited)) }
@@ -117,7 +119,7 @@ func serve(ctx context.Context, boot control.Boot, config dataplane.Config) erro
 	defer client.Close()
 	addr := net.JoinHostPort(boot.Advertise, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	log.Info("worker started", "topology", boot.Topology, "worker", boot.Worker, "incarnation", boot.Incarnation, "addr", addr)
-	config.Resources, config.ScratchIn = boot.Resources, boot.Dir
+	config.Resources, config.ScratchIn, config.Memory = boot.Resources, boot.Dir, boot.Memory
 	config.Identity, config.Cluster, config.Listener, config.Addr = boot.Identity, client, listener, addr
 	config.Handshake = auth.TopologyKey(boot.Key).SecureLink
 	if boot.PlainLinks {

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/internal/memory"
 	"github.com/galestream/gale/topology"
 )
 
@@ -73,6 +74,7 @@ func Foreground(t *topology.Topology) error {
 		t = &topology.Topology{Spec: t.Spec.Clone(), Code: t.Code}
 		t.Spec.Config.Debug = true
 	}
+	memory.LimitHeadroom()
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	var endpoints []string
 	for c := range t.Spec.Components() {

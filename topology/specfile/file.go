@@ -104,6 +104,7 @@ func (f *File) applyDefaults() error {
 	err := cmp.Or(
 		refuseZero(f.root, "", "workers", s.Workers == 0),
 		refuseZero(f.root, "", "config.message_timeout", s.Config.MessageTimeout == 0),
+		refuseZero(f.root, "", "config.state_memory", s.Config.StateMemory == 0),
 		refuseZero(f.root, "", "config.max_attempts", s.Config.MaxAttempts == 0),
 	)
 	s.Workers = cmp.Or(s.Workers, 1)

@@ -16,6 +16,7 @@ func (w Worker) collect(s series) {
 	if w.Report == nil {
 		return
 	}
+	s.gauge("state_memory_limit_bytes", "How much of its state a worker may keep in memory.", float64(w.Report.StateMemory))
 	executors := map[string][]metrics.Executor{}
 	for _, p := range w.Report.Executors {
 		executors[p.Component] = append(executors[p.Component], p)
@@ -42,6 +43,8 @@ func component(s series, f metrics.Component) {
 	s.counter("tuples_acked_total", "A spout's records that have been acked, or a bolt's input tuples that it has acked.", float64(f.Acked))
 	s.counter("tuples_failed_total", "A spout's records that have failed, or a bolt's input tuples that it has failed.", float64(f.Failed))
 	s.gauge("tuples_pending", "A spout's unfinished records, or the tuples that a bolt holds or is to retry.", float64(f.Pending+f.Held+f.Retrying))
+	s.gauge("state_memory_bytes", "The memory that a component's managed state takes.", float64(f.StateInMemory))
+	s.gauge("state_disk_bytes", "The stored size of the managed state that is only on disk.", float64(f.StateOnDisk))
 	if e := f.Time; e != nil && e.Watermark != state.Never && e.Watermark != state.Forever {
 		s.gauge("watermark_timestamp_seconds", "How far event time has come.", float64(e.Watermark)/1000)
 	}

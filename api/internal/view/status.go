@@ -63,6 +63,7 @@ func Status(state *fsm.State, t *fsm.Topology, reports *survey.Reports, stale bo
 			ID: c.ID, Spout: len(c.Inputs) == 0, Executors: c.Parallelism, Tasks: c.TaskCount(),
 			Emitted: f.Emitted, Executed: f.Executed, Acked: f.Acked, Failed: f.Failed, TimedOut: f.TimedOut, Lost: f.Lost,
 			Retrying: f.Retrying, StateRecords: f.StateRecords, StateBytes: f.StateBytes, EventTime: eventTime(f.Time),
+			StateInMemory: f.StateInMemory, StateOnDisk: f.StateOnDisk,
 			Pending: f.Pending, Held: f.Held, Counters: f.Counters, Gauges: f.Gauges,
 		})
 	}
@@ -155,6 +156,9 @@ func workers(state *fsm.State, t *fsm.Topology, reports *survey.Reports) []types
 		}
 		if view.PID == w.PID {
 			view.Addr = w.Addr
+		}
+		if t.Spec.Stateful() {
+			view.StateMemory = topology.Size(reports.Report(t, w).StateMemory)
 		}
 		running = append(running, view)
 	}

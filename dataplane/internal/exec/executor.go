@@ -71,8 +71,11 @@ type Executor struct {
 	phase     atomic.Uint64
 	marks     watermark.Marks
 	markMoved time.Time
-	// eventTime is for the status.
+	// eventTime and usage are for the status.
 	eventTime atomic.Pointer[metrics.EventTime]
+	usage     atomic.Pointer[state.Usage]
+
+	nextMeasure time.Time
 
 	// These belong to the worker's reports.
 	meter *inspect.Meter
@@ -86,6 +89,7 @@ func New(ep *epoch.Epoch, router *exchange.Router, id int, newRole func(*Executo
 		linked: router.Linked(), wait: ep.System.NewWaiter(), marks: watermark.Marks{Mark: watermark.Start},
 	}
 	e.Ctx, e.cancel = context.WithCancel(ep.Ctx)
+	e.usage.Store(new(state.Usage))
 	e.Endpoint = router.Add(id, &e.Probe, e.receive)
 	e.Probe.Calling(e.Layout.FirstTask)
 	e.role = newRole(e)
@@ -107,7 +111,7 @@ func (e *Executor) run() {
 			e.Epoch.Fail(e.Layout.Component + ": it ended its goroutine, as runtime.Goexit and a test's Fatal do")
 		}
 	}()
-	if !e.role.Open() {
+	if !e.Epoch.AwaitDisk(e.Ctx) || !e.role.Open() {
 		return
 	}
 	e.opened.Store(true)
@@ -166,6 +170,9 @@ func (e *Executor) closeTasks() {
 			e.closeErr = fmt.Errorf("close %s: %w", t.Component(), err)
 		}
 		t.AwaitGoroutines()
+		if t.State != nil {
+			t.State.Close()
+		}
 	}
 }
 
