@@ -112,6 +112,9 @@ type Component struct {
 	// StateRecords and StateBytes measure a bolt's state, the latter as it is stored.
 	StateRecords int   `json:"state_records,omitempty"`
 	StateBytes   int64 `json:"state_bytes,omitempty"`
+	// StateInMemory is the bytes of memory that the state takes, and StateOnDisk the stored size of what is only on disk.
+	StateInMemory int64 `json:"state_in_memory,omitempty"`
+	StateOnDisk   int64 `json:"state_on_disk,omitempty"`
 	// Blocking is set while a task holds up a checkpoint.
 	Blocking *Blocking `json:"blocking,omitempty"`
 	// Time is set where there are watermarks.
@@ -163,6 +166,8 @@ func (c Component) Plus(o Component) Component {
 	c.Retrying += o.Retrying
 	c.StateRecords += o.StateRecords
 	c.StateBytes += o.StateBytes
+	c.StateInMemory += o.StateInMemory
+	c.StateOnDisk += o.StateOnDisk
 	if c.Blocking == nil || o.Blocking != nil && o.Blocking.For > c.Blocking.For {
 		c.Blocking = o.Blocking
 	}

@@ -74,9 +74,7 @@ var errNoRewind = errors.New("it has neither a Positions nor an Ack method, so a
 // an error that is not Fatal, Open may be called again.
 func (t *Spout) Open(open func(topology.Task) (topology.Spout, error), saved func(table string) iter.Seq[state.Record]) error {
 	checkpoints := t.Spec().Checkpoints()
-	if checkpoints {
-		t.newState(saved)
-	}
+	t.newState(saved)
 	if err := t.open(func() (any, error) { return open(&t.Task) }); err != nil {
 		return err
 	}

@@ -59,13 +59,15 @@ type Identity struct {
 	ID, Index int
 	// FirstFormat is as in host.Call.
 	FirstFormat *atomic.Bool
+	// Budget, if set, bounds the memory of its state.
+	Budget *state.Budget
 }
 
 // Task is what a Spout and a Bolt have in common. It implements topology.Task.
 type Task struct {
 	// Call is behind the handles that a call is given, and belongs to the engine's goroutine.
 	Call host.Call
-	// State is nil for a spout whose state is not kept.
+	// State is nil until the task is first opened. The engine closes it.
 	State *state.Store
 	// PrepareState, if the engine sets it, is given each new store before any table is opened.
 	PrepareState func(*state.Store)
@@ -114,7 +116,11 @@ func (t *Task) newState(saved func(table string) iter.Seq[state.Record]) {
 	if saved == nil {
 		saved = func(string) iter.Seq[state.Record] { return func(func(state.Record) bool) {} }
 	}
+	if t.State != nil {
+		t.State.Close() // It is from a try at opening that failed.
+	}
 	t.State = state.NewStore(keyStream(t.identity.Component), t.Index(), t.Count(), saved)
+	t.State.Budget = t.identity.Budget
 	if t.PrepareState != nil {
 		t.PrepareState(t.State)
 	}

@@ -64,8 +64,7 @@ type Bolt struct {
 
 	nextTidy time.Time
 	// reads are run between calls to the tasks.
-	reads                    chan func()
-	stateRecords, stateBytes atomic.Int64
+	reads chan func()
 	// inputs is in the order of the component's. keyed says that any has a key.
 	inputs []input
 	keyed  bool
@@ -308,18 +307,6 @@ func (b *Bolt) maintainState(now time.Time) time.Time {
 		b.MeasureState()
 	}
 	return b.nextTidy
-}
-
-// MeasureState brings the size of the state up to date in the metrics.
-func (b *Bolt) MeasureState() {
-	var records, bytes int64
-	for _, t := range b.Tasks {
-		n, size := t.State.Size()
-		records += int64(n)
-		bytes += size
-	}
-	b.stateRecords.Store(records)
-	b.stateBytes.Store(bytes)
 }
 
 // ReadState returns what an open task of a stateful bolt has for a key, from between two of its calls. It is for

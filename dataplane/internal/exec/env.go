@@ -26,8 +26,11 @@ type env struct {
 func (e *Executor) addTask(t *task.Task) (task.Identity, *env) {
 	id := e.Layout.FirstTask + len(e.tasks)
 	e.tasks = append(e.tasks, t)
-	return task.Identity{Spec: e.Epoch.Spec, Component: e.Component.Component, ID: id, Index: e.Component.Index(id), FirstFormat: &e.Epoch.FirstFormat},
-		&env{executor: e, id: id, log: e.Epoch.Log.With("component", e.Component.ID, "task", id), restarted: e.Epoch.Orders().Restarted}
+	identity := task.Identity{
+		Spec: e.Epoch.Spec, Component: e.Component.Component, ID: id, Index: e.Component.Index(id),
+		FirstFormat: &e.Epoch.FirstFormat, Budget: e.Epoch.Budget,
+	}
+	return identity, &env{executor: e, id: id, log: e.Epoch.Log.With("component", e.Component.ID, "task", id), restarted: e.Epoch.Orders().Restarted}
 }
 
 func (v *env) Context() context.Context     { return v.executor.Ctx }

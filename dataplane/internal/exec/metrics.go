@@ -23,6 +23,8 @@ func (e *Executor) Metrics(now time.Time) metrics.Component {
 	m := e.role.(measured).metrics(now)
 	m.Counts = m.Counts.Plus(e.TaskMetrics())
 	m.Time = e.eventTime.Load()
+	usage := e.usage.Load()
+	m.StateRecords, m.StateBytes, m.StateInMemory, m.StateOnDisk = usage.Records, usage.Bytes, usage.Memory, usage.Spilled
 	return m
 }
 
@@ -62,7 +64,7 @@ func (b *Bolt) Counts() metrics.Counts {
 func (b *Bolt) metrics(now time.Time) metrics.Component {
 	// This takes a batch off the fast path if it has turned slow.
 	b.Interrupted.Store(true)
-	m := metrics.Component{Counts: b.Counts(), StateRecords: int(b.stateRecords.Load()), StateBytes: b.stateBytes.Load()}
+	m := metrics.Component{Counts: b.Counts()}
 	m.StuckFor = b.Probe.StuckFor(m.Executed, now)
 	b.guarantee.Metrics(&m, now)
 	return m

@@ -102,6 +102,7 @@ func (s *Spout) Loop() {
 		wakeAt = system.Earliest(wakeAt, s.advanceTime())
 		wakeAt = system.Earliest(wakeAt, s.keepPace())
 		s.setPhase(s.phaseUnder(orders))
+		s.measureStateIfDue(s.Now)
 		if !busy && !s.Again && len(s.callbacks) == 0 {
 			s.rest(wakeAt)
 		}
