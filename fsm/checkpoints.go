@@ -35,6 +35,10 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 	case !c.lettersFit(t, commit):
 		return refuseLettersFull(t)
 	}
+	checkpoint, whole := commit.Checkpoint.Whole(t.Checkpoint)
+	if !whole {
+		return refuse(Conflict, "the checkpoint builds on a layer that the last one does not have")
+	}
 	positions := t.Positions
 	for _, spout := range t.Spec.Spouts {
 		if moved := commit.Positions[spout.ID]; len(moved) > 0 {
@@ -43,7 +47,6 @@ func (c change) commit(t *Topology, commit *control.Commit) Result {
 			}
 		}
 	}
-	checkpoint := commit.Checkpoint
 	checkpoint.Time, checkpoint.Counts = c.now, t.Totals.Past().Plus(checkpoint.Counts)
 	t.Checkpoint, t.Positions = &checkpoint, positions
 	c.commitLetters(t, commit)

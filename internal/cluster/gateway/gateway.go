@@ -22,6 +22,7 @@ import (
 	"github.com/galestream/gale/internal/cluster/survey"
 	"github.com/galestream/gale/internal/cluster/wait"
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/topology"
@@ -299,15 +300,20 @@ func (g *Gateway) find(ctx context.Context, call control.Call) (string, error) {
 // confirm checks that the blobs which a checkpoint adds are still stored, as they may have been collected during an outage.
 // It returns the request to commit: the checkpoint, or a rollback if a blob is gone.
 func (g *Gateway) confirm(ctx context.Context, id string, commit *control.Commit) (control.Request, error) {
-	known := map[string]bool{}
-	if t := g.Machine.State().Topologies[id]; t != nil {
-		for _, name := range t.Checkpoint.Blobs() {
-			known[name] = true
-		}
+	state, known := g.Machine.State(), map[string]bool{}
+	var last *manifest.Checkpoint
+	if t := state.Topologies[id]; t != nil {
+		last = t.Checkpoint
+	}
+	for _, name := range last.Blobs() {
+		known[name] = true
 	}
 	err := g.Blobs.Confirm(ctx, slices.DeleteFunc(commit.Blobs(), func(name string) bool { return known[name] }))
 	if errors.Is(err, blob.ErrMissing) {
 		return control.Request{Rollback: &control.Rollback{Epoch: commit.Epoch, Reason: fmt.Sprintf("what was stored for a checkpoint is gone: %v", err)}}, nil
+	}
+	if state.WriteFormat() >= 2 {
+		commit.Checkpoint = commit.Checkpoint.Abridged(last)
 	}
 	return control.Request{Commit: commit}, err
 }
