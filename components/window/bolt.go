@@ -97,21 +97,22 @@ func (a Aggregate) check(path string, inputs []topology.Source) error {
 	return cmp.Or(setting.CheckOptionalField(inputs, path+".field", a.Field), setting.CheckOptionalField(inputs, path+".by", a.By))
 }
 
-func (a Aggregate) column(task topology.Task, name string) column {
-	n := cmp.Or(a.N, defaultTop)
+func (a Aggregate) column(s storage, name string) column {
+	n, field := cmp.Or(a.N, defaultTop), pane.Field{Name: a.Field}
 	switch {
 	case a.Op == Count:
-		return counting(a.Field).column(task, name)
+		return &packed[int64]{folded: counting(a.Field).column(s, name), packing: &countPacking{field}}
 	case a.Op == Sum:
-		return summing(a, total.sum).column(task, name)
+		return &packed[total]{folded: summing(a, total.sum).column(s, name), packing: &sumPacking{field: field}}
 	case a.Op == Mean:
-		return summing(a, total.mean).column(task, name)
+		return &packed[total]{folded: summing(a, total.mean).column(s, name), packing: &sumPacking{field: field, mean: true}}
 	case a.Op != Top:
-		return extreme(newOrdering(task, a)).column(task, name)
+		o := newOrdering(s.task, a)
+		return &packed[scalar]{folded: extreme(o).column(s, name), packing: extremePacking{o}}
 	case a.By != "":
-		return newLargest(task, name, a, n)
+		return newLargest(s, name, a, n)
 	}
-	return newFrequent(task, name, a, n)
+	return newFrequent(s, name, a, n)
 }
 
 func (b Bolt) aggregates() []Aggregate {
@@ -146,11 +147,11 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	bolt, err := open(task, b.Span, func(name func(string) string) (columns []column) {
+	bolt, err := open(task, b.Span, func(to *aggregator) {
 		for _, a := range b.aggregates() {
-			columns = append(columns, a.column(task, name(a.stateName())))
+			name := to.StateName(a.stateName())
+			to.addColumn(name, a.column(to.storage, name))
 		}
-		return columns
 	})
 	if err == nil {
 		dropRemovedAggregates(task)
@@ -162,7 +163,7 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 // themselves does not get this far. A Fold's accumulators are the user's to give up.
 func dropRemovedAggregates(task topology.Task) {
 	for _, name := range topology.UnopenedStates(task) {
-		if pane.IsStateName(name) && !strings.HasPrefix(name, accumulators(0)) {
+		if cellsName.MatchString(name) || pane.IsStateName(name) && !strings.HasPrefix(name, accumulators(0)) {
 			topology.DropState(task, name)
 		}
 	}

@@ -13,16 +13,22 @@ type counted struct {
 	aggregator *aggregator
 	grid       pane.Grid
 	seen       *topology.State[int64]
-	open       *topology.Table[int64, extent]
+	open       ownCells
 	// rest has a timer for each key with an open window, which only the end of the input reaches.
-	rest  *topology.Timers
-	idle  *idleKeys
-	panes []int64 // scratch
+	rest *topology.Timers
+	idle *idleKeys
+	// panes and slots are scratch.
+	panes []int64
+	slots []slot
 }
 
 func newCounted(task topology.Task, s *aggregator, grid pane.Grid, span Span) *counted {
 	w := &counted{aggregator: s, grid: grid, seen: topology.NewState[int64](task, s.StateName("seen"))}
-	w.open = topology.NewTable[int64, extent](task, s.StateName("panes"))
+	w.open = newOwnCells(s, "cells", func(p int64, _ extent) int64 { return p })
+	migrateTimes(s, func(key topology.Tuple, p, first, last int64) {
+		e, _ := w.open.at(key, p)
+		e.cover(first, last+1)
+	})
 	// If every input has watermarks, the timer is in event time, so that the last results go out before the last
 	// watermark. If one has none, it may go on after that watermark, so the timer is in processing time.
 	timed := !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return !task.Spec().Timed(in.From) })
@@ -33,8 +39,8 @@ func newCounted(task topology.Task, s *aggregator, grid pane.Grid, span Span) *c
 	w.idle = newIdleKeys(task, s, timed, span, w.closeRest)
 	// Older versions stored keys without noting when they were last active.
 	for key, seen := range w.seen.All() {
-		latest, _ := w.open.Get(key, grid.Pane(seen-1))
-		w.idle.restore(key, latest.Last)
+		latest, _ := w.open.get(key, grid.Pane(seen-1), nil)
+		w.idle.restore(key, latest.End-1)
 	}
 	return w
 }
@@ -47,12 +53,10 @@ func (w *counted) Execute(in topology.Tuple, out topology.Output) error {
 	if *seen == 0 {
 		w.rest.Set(in, topology.EndOfTime)
 	}
-	p, e := w.grid.Pane(*seen), extent{t, t}
-	if before, open := w.open.Get(in, p); open {
-		e = e.with(before)
-	}
-	w.open.Set(in, p, e)
-	if err := w.aggregator.add(in, p); err != nil {
+	p := w.grid.Pane(*seen)
+	e, slots := w.open.at(in, p)
+	e.cover(t, t+1)
+	if err := w.aggregator.add(in, p, slots); err != nil {
 		return err
 	}
 	*seen++
@@ -85,18 +89,19 @@ func (w *counted) forget(key topology.Tuple) {
 // close emits the window of the tuples from start up to end, and frees the panes that no later one has.
 func (w *counted) close(key topology.Tuple, keyFields []string, start, end int64, out topology.Output) {
 	w.panes = slices.AppendSeq(w.panes[:0], w.grid.Panes(start, end))
-	whole, _ := w.open.Get(key, start)
-	for _, p := range w.panes[1:] {
-		e, _ := w.open.Get(key, p)
-		whole = whole.with(e)
+	w.slots = w.slots[:0]
+	var whole, e extent
+	for _, p := range w.panes {
+		e, w.slots = w.open.get(key, p, w.slots)
+		whole.cover(e.Start, e.End)
 	}
 	row := out.Row()
 	for _, field := range keyFields {
 		row.Value(key.Field(field))
 	}
-	w.aggregator.emit(row, key, whole.First, whole.Last+1, w.panes)
+	w.aggregator.emit(row, key, whole.Start, whole.End, w.panes, w.slots)
 	for p := range w.grid.Panes(start, start+w.grid.Slide) {
-		w.aggregator.Drop(key, p)
-		w.open.Delete(key, p)
+		w.aggregator.drop(key, p)
+		w.open.delete(key, p)
 	}
 }

@@ -60,46 +60,19 @@ func (f Fold[A]) Declare(inputs []topology.Source) (topology.Declaration, error)
 
 // OpenBolt implements topology.BoltType.
 func (f Fold[A]) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	return open(task, f.Span, func(name func(string) string) []column {
+	return open(task, f.Span, func(a *aggregator) {
 		var options []topology.StateOption
 		for version, migration := range f.Migrations {
 			if migration != nil {
-				options = append(options, migration(name(accumulators(version))))
+				options = append(options, migration(a.StateName(accumulators(version))))
 			}
 		}
-		return []column{f.column(task, name(accumulators(len(f.Migrations))), options...)}
+		name := a.StateName(accumulators(len(f.Migrations)))
+		a.addColumn(name, f.column(a.storage, name, options...))
+		a.custom = true
 	})
 }
 
-func (f Fold[A]) column(task topology.Task, name string, options ...topology.StateOption) folded[A] {
-	return folded[A]{f, topology.NewTable[int64, A](task, name, options...)}
-}
-
-type folded[A any] struct {
-	Fold[A]
-	panes *topology.Table[int64, A]
-}
-
-func (f folded[A]) add(in topology.Tuple, pane int64) error { return f.Add(f.panes.At(in, pane), in) }
-
-func (f folded[A]) drop(key topology.Tuple, pane int64) { f.panes.Delete(key, pane) }
-
-func (f folded[A]) move(key topology.Tuple, from, to int64) {
-	acc, _ := f.panes.Get(key, from)
-	later, _ := f.panes.Get(key, to)
-	f.Merge(&acc, later)
-	f.panes.Set(key, to, acc)
-	f.panes.Delete(key, from)
-}
-
-func (f folded[A]) result(values []any, key topology.Tuple, panes []int64) []any {
-	var acc A
-	for _, pane := range panes {
-		if part, _ := f.panes.Get(key, pane); len(panes) == 1 {
-			acc = part
-		} else {
-			f.Merge(&acc, part)
-		}
-	}
-	return append(values, f.Result(acc)...)
+func (f Fold[A]) column(s storage, name string, options ...topology.StateOption) *folded[A] {
+	return &folded[A]{Fold: f, panes: newPaneValues[A](s, name, options...)}
 }

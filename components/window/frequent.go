@@ -13,8 +13,8 @@ import (
 // from the value that it saw last.
 type frequent struct {
 	ranking
-	newest  *topology.Table[int64, string]
-	tallies *topology.Table[string, tally]
+	newest  *paneValues[string]
+	tallies *paneEntries[tally]
 	key     []byte // scratch
 }
 
@@ -32,15 +32,15 @@ func (t *tally) merge(o tally) {
 	}
 }
 
-func newFrequent(task topology.Task, name string, a Aggregate, n int) *frequent {
+func newFrequent(s storage, name string, a Aggregate, n int) *frequent {
 	return &frequent{
-		ranking: ranking{ordering: newOrdering(task, a), n: n},
-		newest:  topology.NewTable[int64, string](task, name+"-newest"), tallies: topology.NewTable[string, tally](task, name),
+		ranking: ranking{ordering: newOrdering(s.task, a), n: n},
+		newest:  newPaneValues[string](s, name+"-newest"), tallies: newPaneEntries[tally](s, name),
 	}
 }
 
 func (f *frequent) add(in topology.Tuple, pane int64) error {
-	field, one := in.Field(f.field), tally{N: 1}
+	field, one := f.field.Of(in), tally{N: 1}
 	switch field.Scalar().Kind() {
 	case value.KindNil:
 		return nil
@@ -54,9 +54,9 @@ func (f *frequent) add(in topology.Tuple, pane int64) error {
 
 // count does not keep entry, which may be a view.
 func (f *frequent) count(key topology.Tuple, pane int64, entry string, more tally) {
-	t := f.tallies.At(key, f.entryName(pane, entry))
+	t := f.tallies.at(key, pane, entry)
 	if t.N == 0 {
-		newest := f.newest.At(key, pane)
+		newest := f.newest.at(key, pane)
 		t.Older, *newest = *newest, strings.Clone(entry)
 	}
 	t.merge(more)
@@ -65,8 +65,8 @@ func (f *frequent) count(key topology.Tuple, pane int64, entry string, more tall
 // counts yields a pane's entries. The loop may delete them.
 func (f *frequent) counts(key topology.Tuple, pane int64) iter.Seq2[string, tally] {
 	return func(yield func(string, tally) bool) {
-		for entry, _ := f.newest.Get(key, pane); entry != ""; {
-			t, _ := f.tallies.Get(key, f.entryName(pane, entry))
+		for entry, _ := f.newest.get(key, pane); entry != ""; {
+			t := f.tallies.get(key, pane, entry)
 			if !yield(entry, t) {
 				return
 			}
@@ -75,24 +75,24 @@ func (f *frequent) counts(key topology.Tuple, pane int64) iter.Seq2[string, tall
 	}
 }
 
-func (f *frequent) move(key topology.Tuple, from, to int64) {
-	for entry, t := range f.counts(key, from) {
-		f.count(key, to, entry, t)
+func (f *frequent) absorb(key topology.Tuple, pane, later int64) {
+	for entry, t := range f.counts(key, later) {
+		f.count(key, pane, entry, t)
 	}
-	f.drop(key, from)
+	f.drop(key, later)
 }
 
 func (f *frequent) drop(key topology.Tuple, pane int64) {
 	for entry := range f.counts(key, pane) {
-		f.tallies.Delete(key, f.entryName(pane, entry))
+		f.tallies.delete(key, pane, entry)
 	}
-	f.newest.Delete(key, pane)
+	f.newest.delete(key, pane)
 }
 
-func (f *frequent) result(values []any, key topology.Tuple, panes []int64) []any {
+func (f *frequent) result(row *topology.Row, key topology.Tuple, panes []int64) {
 	totals := map[string]tally{}
-	for _, pane := range panes {
-		for entry, t := range f.counts(key, pane) {
+	for _, newest := range f.newest.ofWindow(key, panes) {
+		for entry, t := range f.counts(key, newest.pane) {
 			total := totals[entry]
 			total.merge(t)
 			totals[entry] = total
@@ -108,9 +108,9 @@ func (f *frequent) result(values []any, key topology.Tuple, panes []int64) []any
 			}
 		}
 	}
-	field := f.field
+	field := f.field.Name
 	if field == string(Count) {
 		field = "value"
 	}
-	return append(values, f.list(entries, field, string(Count)))
+	row.Any(f.list(entries, field, string(Count)))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/galestream/gale/components/internal/pane"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/value"
 )
@@ -45,7 +46,7 @@ func (a *operand) compare(b *operand) int {
 type ordering struct {
 	task  topology.Task
 	op    Op
-	field string
+	field pane.Field
 	// asText says that text is never taken for a number or a time.
 	asText bool
 	// reported is when a mix of classes was last reported.
@@ -53,7 +54,7 @@ type ordering struct {
 }
 
 func newOrdering(task topology.Task, a Aggregate) *ordering {
-	return &ordering{task: task, op: a.Op, field: cmp.Or(a.By, a.Field), asText: a.Order == TextOrder}
+	return &ordering{task: task, op: a.Op, field: pane.Field{Name: cmp.Or(a.By, a.Field)}, asText: a.Order == TextOrder}
 }
 
 // label prepares a value that is given back just as it came.
@@ -91,17 +92,17 @@ func (o *ordering) score(s scalar) operand {
 
 // read returns a view of a tuple's score, or a BadRecord.
 func (o *ordering) read(in topology.Tuple) (operand, error) {
-	field := in.Field(o.field)
+	field := o.field.Of(in)
 	v := o.score(scalarOf(field))
 	if v.class == unordered {
-		return v, wrongType(o.op, o.field, field.Scalar(), "finite numbers, times or text")
+		return v, wrongType(o.op, o.field.Name, field.Scalar(), "finite numbers, times or text")
 	}
 	if v.class != words || o.asText {
 		return v, nil
 	}
 	if what, remedy := misleading(v.Text); what != "" {
 		return v, topology.BadRecord(fmt.Errorf("%s cannot rank %s: field %q holds the text %s; %s. To compare it as text, set order: %s",
-			o.op, what, o.field, v.rank, remedy, TextOrder))
+			o.op, what, o.field.Name, v.rank, remedy, TextOrder))
 	}
 	return v, nil
 }
@@ -133,7 +134,7 @@ func (o *ordering) reportMix(a, b *operand) {
 	names := [...]string{numbers: "numbers", times: "times", words: "other text"}
 	o.task.Report(fmt.Errorf("field %q mixes %s, such as %s, with %s, such as %s, so %s prefers the %[2]s; "+
 		"declare the field in the source's types, list what means no value in its nulls, or set order: %[7]s to compare text as text",
-		o.field, names[a.class], a.unpack(), names[b.class], b.unpack(), o.op, TextOrder))
+		o.field.Name, names[a.class], a.unpack(), names[b.class], b.unpack(), o.op, TextOrder))
 }
 
 // plainlyLoses is a shortcut for most tuples: those with an exact number or a time that is worse than the best so far.
@@ -145,17 +146,23 @@ func (o *ordering) plainlyLoses(v value.Scalar, best *scalar) bool {
 	return ok && order != 0 && (order > 0) == (o.op == Min)
 }
 
+// replaces reports whether a score is a better min or max than the best so far.
+func (o *ordering) replaces(v *operand, best scalar) bool {
+	held := o.score(best)
+	order := o.compare(v, &held)
+	return order < 0 || order == 0 && v.compareSpelling(&held.scalar) < 0
+}
+
 // extreme is min or max.
 func extreme(o *ordering) Fold[scalar] {
 	offer := func(best *scalar, v *operand) {
-		held := o.score(*best)
-		if order := o.compare(v, &held); order < 0 || order == 0 && v.compareSpelling(&held.scalar) < 0 {
+		if o.replaces(v, *best) {
 			*best = v.clone()
 		}
 	}
 	return Fold[scalar]{
 		Add: func(best *scalar, in topology.Tuple) error {
-			if o.plainlyLoses(in.Field(o.field).Scalar(), best) {
+			if o.plainlyLoses(o.field.Of(in).Scalar(), best) {
 				return nil
 			}
 			v, err := o.read(in)

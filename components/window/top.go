@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/galestream/gale/components/internal/pane"
 	"github.com/galestream/gale/topology"
 )
 
@@ -24,8 +25,6 @@ func (c *contender) stored() ranked { return ranked{c.value.scalar, c.score.scal
 type ranking struct {
 	*ordering
 	n int
-	// name is scratch for entryName and placeName.
-	name []byte
 }
 
 func (r *ranking) contender(e ranked) contender { return contender{r.label(e.Value), r.score(e.Score)} }
@@ -61,38 +60,29 @@ func (r *ranking) list(entries iter.Seq[ranked], field, score string) []map[stri
 	return objects
 }
 
-// entryName names an entry of a pane. The result is valid until the next name is made.
-func (r *ranking) entryName(pane int64, entry string) string {
-	r.name = append(append(strconv.AppendInt(r.name[:0], pane, 10), ':'), entry...)
-	return view(r.name)
-}
-
-func (r *ranking) placeName(pane int64, place int) string {
-	r.entryName(pane, "")
-	r.name = strconv.AppendInt(r.name, int64(place), 10)
-	return view(r.name)
-}
-
 // largest keeps the n best tuples of each pane, as a heap with the worst at its root. Every place in the heap is an
 // entry of its own, so that a tuple changes few.
 type largest struct {
 	ranking
 	// listed is the field that is listed beside the score, if any.
-	listed string
-	sizes  *topology.Table[int64, int]
-	heaps  *topology.Table[string, ranked]
+	listed pane.Field
+	sizes  *paneValues[int]
+	heaps  *paneEntries[ranked]
 }
 
-func newLargest(task topology.Task, name string, a Aggregate, n int) *largest {
+func newLargest(s storage, name string, a Aggregate, n int) *largest {
 	return &largest{
-		ranking: ranking{ordering: newOrdering(task, a), n: n}, listed: a.Field,
-		sizes: topology.NewTable[int64, int](task, name+"-sizes"), heaps: topology.NewTable[string, ranked](task, name),
+		ranking: ranking{ordering: newOrdering(s.task, a), n: n}, listed: pane.Field{Name: a.Field},
+		sizes: newPaneValues[int](s, name+"-sizes"), heaps: newPaneEntries[ranked](s, name),
 	}
 }
 
 func (l *largest) at(key topology.Tuple, pane int64, place int) contender {
-	e, _ := l.heaps.Get(key, l.placeName(pane, place))
-	return l.contender(e)
+	return l.contender(l.heaps.get(key, pane, strconv.Itoa(place)))
+}
+
+func (l *largest) set(key topology.Tuple, pane int64, place int, e ranked) {
+	*l.heaps.at(key, pane, strconv.Itoa(place)) = e
 }
 
 func (l *largest) add(in topology.Tuple, pane int64) error {
@@ -101,8 +91,8 @@ func (l *largest) add(in topology.Tuple, pane int64) error {
 		return err
 	}
 	c := contender{score: score}
-	if l.listed != "" {
-		c.value = l.label(scalarOf(in.Field(l.listed)))
+	if l.listed.Name != "" {
+		c.value = l.label(scalarOf(l.listed.Of(in)))
 	}
 	l.offer(in, pane, &c)
 	return nil
@@ -110,16 +100,16 @@ func (l *largest) add(in topology.Tuple, pane int64) error {
 
 // offer adds a copy of an entry, in place of the worst if the heap is full.
 func (l *largest) offer(key topology.Tuple, pane int64, c *contender) {
-	place, _ := l.sizes.Get(key, pane)
+	place, _ := l.sizes.get(key, pane)
 	switch {
 	case place < l.n:
-		l.sizes.Set(key, pane, place+1)
+		*l.sizes.at(key, pane) = place + 1
 		for ; place > 0; place = (place - 1) / 2 {
 			parent := l.at(key, pane, (place-1)/2)
 			if !l.beats(&parent, c) {
 				break
 			}
-			l.heaps.Set(key, l.placeName(pane, place), parent.stored())
+			l.set(key, pane, place, parent.stored())
 		}
 	case l.beats(c, new(l.at(key, pane, 0))):
 		for place = 0; 2*place+1 < l.n; {
@@ -133,43 +123,40 @@ func (l *largest) offer(key topology.Tuple, pane int64, c *contender) {
 			if !l.beats(c, &worse) {
 				break
 			}
-			l.heaps.Set(key, l.placeName(pane, place), worse.stored())
+			l.set(key, pane, place, worse.stored())
 			place = child
 		}
 	default:
 		return
 	}
-	l.heaps.Set(key, l.placeName(pane, place), ranked{c.value.clone(), c.score.clone()})
+	l.set(key, pane, place, ranked{c.value.clone(), c.score.clone()})
 }
 
-func (l *largest) entries(key topology.Tuple, panes ...int64) iter.Seq[ranked] {
-	return func(yield func(ranked) bool) {
-		for _, pane := range panes {
-			size, _ := l.sizes.Get(key, pane)
-			for place := range size {
-				if e, _ := l.heaps.Get(key, l.placeName(pane, place)); !yield(e) {
+func (l *largest) absorb(key topology.Tuple, pane, later int64) {
+	size, _ := l.sizes.get(key, later)
+	for place := range size {
+		l.offer(key, pane, new(l.at(key, later, place)))
+	}
+	l.drop(key, later)
+}
+
+func (l *largest) drop(key topology.Tuple, pane int64) {
+	size, _ := l.sizes.get(key, pane)
+	for place := range size {
+		l.heaps.delete(key, pane, strconv.Itoa(place))
+	}
+	l.sizes.delete(key, pane)
+}
+
+func (l *largest) result(row *topology.Row, key topology.Tuple, panes []int64) {
+	entries := func(yield func(ranked) bool) {
+		for _, size := range l.sizes.ofWindow(key, panes) {
+			for place := range size.value {
+				if !yield(l.heaps.get(key, size.pane, strconv.Itoa(place))) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func (l *largest) move(key topology.Tuple, from, to int64) {
-	for e := range l.entries(key, from) {
-		l.offer(key, to, new(l.contender(e)))
-	}
-	l.drop(key, from)
-}
-
-func (l *largest) drop(key topology.Tuple, pane int64) {
-	size, _ := l.sizes.Get(key, pane)
-	for place := range size {
-		l.heaps.Delete(key, l.placeName(pane, place))
-	}
-	l.sizes.Delete(key, pane)
-}
-
-func (l *largest) result(values []any, key topology.Tuple, panes []int64) []any {
-	return append(values, l.list(l.entries(key, panes...), l.listed, l.field))
+	row.Any(l.list(entries, l.listed.Name, l.field.Name))
 }

@@ -28,8 +28,8 @@ type Input struct {
 	// Indexes has, for each field of the late stream, its index in this input or -1.
 	Indexes []int
 
-	// field is empty in processing time.
-	field string
+	// field has no name in processing time.
+	field Field
 	shift int64
 }
 
@@ -37,10 +37,10 @@ type Input struct {
 func InputOf(source topology.Source, name, field string) (Input, error) {
 	switch {
 	case field == "" || slices.Contains(source.Available, field):
-		return Input{Source: source, field: field}, nil
+		return Input{Source: source, field: Field{Name: field}}, nil
 	case field == Results && slices.Contains(source.Available, End):
 		// The end is not part of its window, and the start is behind the watermark by the time the result comes.
-		return Input{Source: source, field: End, shift: -1}, nil
+		return Input{Source: source, field: Field{Name: End}, shift: -1}, nil
 	case field == Results:
 		return Input{}, setting.Errorf(name, "%q is for the results of windows, which have the field %q, but %s emits %q", Results, End, source.From, source.Available)
 	}
@@ -49,10 +49,14 @@ func InputOf(source topology.Source, name, field string) (Input, error) {
 
 // Timing says which time the input goes by, for a Declaration.StateShape.
 func (in Input) Timing() string {
-	if in.field == "" {
+	if in.field.Name == "" {
 		return "in processing time"
 	}
 	return "in event time"
+}
+
+func (in *Input) timeOf(tuple topology.Tuple) int64 {
+	return in.field.Of(tuple).Time().UnixMilli() + in.shift
 }
 
 // Intake gives the time of a bolt's tuples, and handles those that are late.
@@ -74,7 +78,7 @@ func NewIntake(task topology.Task, inputs []Input, grid Grid, settings ...string
 }
 
 // Clock is the time that the bolt goes by.
-func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field != "" }
+func (k *Intake) Clock() topology.Clock { return k.Inputs[0].field.Name != "" }
 
 // StateName names one of the bolt's states. No other layout can misread it.
 func (k *Intake) StateName(kind string) string {
@@ -101,10 +105,19 @@ func (k *Intake) Index(in topology.Tuple) int {
 
 // Time returns a tuple's time, and how far the bolt's time has come: the windows that end at or before that are closed.
 func (k *Intake) Time(in topology.Tuple) (t, now int64) {
-	if input := &k.Inputs[k.Index(in)]; input.field != "" {
-		return in.Time(input.field).UnixMilli() + input.shift, k.task.Watermark().UnixMilli()
+	if input := &k.Inputs[k.Index(in)]; input.field.Name != "" {
+		return input.timeOf(in), k.task.Watermark().UnixMilli()
 	}
 	k.present = max(k.present, k.task.Now().UnixMilli())
+	return k.present, k.present
+}
+
+// TimeIn is Time for a bolt whose windows are closed by panes.
+func (k *Intake) TimeIn(in topology.Tuple, panes *topology.Panes) (t, now int64) {
+	if input := &k.Inputs[k.Index(in)]; input.field.Name != "" {
+		return input.timeOf(in), panes.Now(in)
+	}
+	k.present = max(k.present, k.task.Now().UnixMilli(), panes.Now(in))
 	return k.present, k.present
 }
 
@@ -119,7 +132,7 @@ func (k *Intake) Late(in topology.Tuple, out topology.Output) error {
 	}
 	t, now := k.Time(in)
 	remedy := "raise the lag of event_time upstream by that much"
-	if input.field == Start && slices.Contains(input.Available, End) {
+	if input.field.Name == Start && slices.Contains(input.Available, End) {
 		remedy = "set time: " + Results + " if it is the result of a window, or " + remedy
 	}
 	return topology.BadRecord(fmt.Errorf("the tuple is late: its time, %s, is %v behind the watermark, and its window has closed; %s, or have a bolt read the stream %q of %s",

@@ -10,10 +10,16 @@ import (
 
 // StateName names a state after the settings that give it its meaning, so that no other settings can misread it.
 // The name is a stored format: the kind, and the FNV-1a hash of a line that has the settings.
-func StateName(kind string, settings ...string) string {
+func StateName(kind string, settings ...string) string { return kind + "-" + Hash(settings...) }
+
+// HashSize is the length of a Hash.
+const HashSize = 8
+
+// Hash is the part of a StateName that stands for the settings.
+func Hash(settings ...string) string {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(strings.Join(settings, " ") + "\n"))
-	return fmt.Sprintf("%s-%08x", kind, hash.Sum32())
+	return fmt.Sprintf("%0*x", HashSize, hash.Sum32())
 }
 
 // List writes several values as one setting of a StateName.
