@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"time"
+	"unsafe"
 
 	"github.com/galestream/gale/internal/wire"
 	"github.com/galestream/gale/topology/value"
@@ -16,6 +17,8 @@ type codec[V any] struct {
 	// flat and detached are the shape's, and are here because every call reads them.
 	flat, detached bool
 	shape          *shape
+	// layout is nil unless it spares the library.
+	layout *layout
 }
 
 func codecOf[V any]() (codec[V], error) {
@@ -23,10 +26,10 @@ func codecOf[V any]() (codec[V], error) {
 	if err != nil {
 		return codec[V]{}, err
 	}
-	return codec[V]{s.flat, s.detached, s}, nil
+	return codec[V]{s.flat, s.detached, s, layoutOf(s)}, nil
 }
 
-func (codec[V]) encode(dst []byte, from *V) ([]byte, error) {
+func (c codec[V]) encode(dst []byte, from *V) ([]byte, error) {
 	switch v := any(from).(type) {
 	case *int:
 		return wire.AppendInt(dst, int64(*v)), nil
@@ -49,6 +52,9 @@ func (codec[V]) encode(dst []byte, from *V) ([]byte, error) {
 	case *struct{}:
 		return wire.AppendNil(dst), nil
 	}
+	if c.layout != nil {
+		return c.layout.encode(dst, unsafe.Pointer(from)), nil
+	}
 	return wire.AppendAny(dst, from)
 }
 
@@ -59,7 +65,7 @@ func (c codec[V]) decodeChecked(data []byte, types *typeCheck, target *V) error 
 	if !wire.Holds(data, 1) {
 		return errNotOneValue
 	}
-	if decodePlain(data, target) {
+	if c.decodeQuickly(data, target) {
 		return nil
 	}
 	if err := types.check(c.shape, data); err != nil {
@@ -69,12 +75,24 @@ func (c codec[V]) decodeChecked(data []byte, types *typeCheck, target *V) error 
 }
 
 // decode decodes a value that is known to fit.
-func (codec[V]) decode(data []byte, target *V) error {
-	if decodePlain(data, target) {
+func (c codec[V]) decode(data []byte, target *V) error {
+	if c.decodeQuickly(data, target) {
 		return nil
 	}
 	*target = *new(V)
 	return wire.Decode(data, target)
+}
+
+// decodeQuickly reports false for a value that needs the library.
+func (c codec[V]) decodeQuickly(data []byte, target *V) (ok bool) {
+	if decodePlain(data, target) {
+		return true
+	}
+	if c.layout != nil {
+		*target = *new(V)
+		_, ok = c.layout.decode(data, unsafe.Pointer(target))
+	}
+	return ok
 }
 
 // decodePlain decodes the commonest values without reflection, and reports whether this was one.
