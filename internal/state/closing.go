@@ -67,7 +67,7 @@ func (w *Schedule) startStep() Groups {
 	}
 	groups, owned := w.due.groups, int(w.store.groups.To-w.store.groups.From)
 	// Each cursor has a cost of its own, which a step spreads over many cells.
-	width := max(1, owned*max(stepCells, 16*len(w.cursors))/max(cells, 1))
+	width := max(1, owned*max(w.stepCells, 16*len(w.cursors))/max(cells, 1))
 	groups.To = uint16(min(int(groups.From)+width, int(groups.To)))
 	for i := range w.cursors {
 		w.cursors[i].ranks = w.cursors[i].source.ranked(groups)

@@ -108,7 +108,10 @@ func (t *Cells[V]) admit(r Record) (*Cell[V], slot) {
 	}
 	c, i := t.push(r.Key, r.Sub, blob)
 	t.link(c, i)
-	c.Value, c.time, c.size, c.flags = value, r.Time, uint32(sizeOf(r)), live|stored|onDisk
+	c.Value, c.time, c.size, c.flags = value, r.Time, uint32(sizeOf(r)), live|onDisk
+	if t.store.Journal != nil {
+		c.flags |= stored
+	}
 	t.spilled -= int64(c.size)
 	t.spilledRecords--
 	t.fetchedAt = t.store.call
@@ -190,7 +193,7 @@ func (t *Cells[V]) depart(write func(key, value []byte) bool) {
 			t.timers.spilled(c.time)
 		}
 		toDisk := isLive && c.flags&(unsaved|onDisk) != onDisk || !isLive && c.flags&onDisk != 0
-		if !toDisk && c.flags&(dirty|changed) == 0 {
+		if !toDisk && (c.flags&(dirty|changed) == 0 || c.size == 0 && !isLive) {
 			continue
 		}
 		r, err := t.change(c)

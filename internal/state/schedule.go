@@ -19,6 +19,8 @@ type Schedule struct {
 	windows Windows
 	close   func(key host.Tuple, start, end int64, out host.Output) error
 	members []paned
+	// stepCells is the constant, but in tests.
+	stepCells int
 	// panes lists those of all the members, in order. lastPanes has the last that each key group has been in.
 	panes     []int64
 	lastPanes [wire.KeyGroups]int64
@@ -29,7 +31,8 @@ type Schedule struct {
 	unsaved  bool
 	furthest int64
 	// horizon is how far windows are due because the input has ended.
-	horizon int64
+	horizon  int64
+	openedAt int64
 
 	// due is the next window and the groups that it is next to close for, if planned is set. With none, it ends Forever.
 	due struct {
@@ -51,7 +54,7 @@ type Schedule struct {
 
 // NewSchedule adds a schedule to a store, which follows its Watermark if event is set, and else its Now. close may be nil.
 func NewSchedule(s *Store, name string, event bool, windows Windows, close func(key host.Tuple, start, end int64, out host.Output) error) (*Schedule, error) {
-	w := &Schedule{store: s, event: event, windows: windows, close: close, horizon: Never, furthest: Forever}
+	w := &Schedule{store: s, event: event, windows: windows, close: close, stepCells: stepCells, openedAt: s.clock(event), horizon: Never, furthest: Forever}
 	for g := range w.lastPanes {
 		w.lastPanes[g] = Never
 	}
@@ -116,14 +119,14 @@ func (w *Schedule) advance(groups Groups, through int64) {
 }
 
 // catchUp takes in the last step, once it has been kept. The first time, it closes the groups that were restored with
-// nothing through the present.
+// nothing through the time that the task started from. That may have been put back since it opened.
 func (w *Schedule) catchUp() {
 	if w.furthest == Forever {
 		var started progress
 		w.furthest = Never
 		for _, r := range w.progress {
 			if r.through == Never {
-				r.through = w.store.clock(w.event)
+				r.through = min(w.openedAt, w.store.clock(w.event))
 			}
 			started, w.furthest = started.plus(r), max(w.furthest, r.through)
 		}

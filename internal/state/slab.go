@@ -259,7 +259,7 @@ func (s *slab[V]) compact(drop flags) {
 
 // memory is the bytes that it takes, without what its values point to.
 func (s *slab[V]) memory() int {
-	return s.room*int(unsafe.Sizeof(Cell[V]{})) + 4*len(s.index) + s.arena.size
+	return s.room*int(unsafe.Sizeof(Cell[V]{})) + 4*max(len(s.index), indexSize(s.count)) + s.arena.size
 }
 
 // end is after the slot of every cell, and not after that of any that is yet to be added.

@@ -60,15 +60,18 @@ func (s *Store) spill() {
 		return p.info().charged
 	}
 	parts := slices.SortedStableFunc(slices.Values(s.parts), func(a, b part) int { return cmp.Compare(priority(b), priority(a)) })
-	for _, p := range parts {
-		if charged := p.info().charged; charged > 0 && s.memory > target {
-			p.evict(min(max(float64(s.memory-target)/float64(charged), minEviction), 1))
+	for before := s.memory + 1; s.memory > target && s.memory < before; {
+		before = s.memory
+		for _, p := range parts {
+			if charged := p.info().charged; charged > 0 && s.memory > target {
+				p.evict(min(max(float64(s.memory-target)/float64(charged), minEviction), 1))
+			}
 		}
 	}
 	s.spilledAt, s.stuckAt = s.call, 0
 	// What cannot leave must not be gone through again at each call.
 	if s.memory > target {
-		s.stuckAt = s.memory + int64(minEviction/2*float64(s.memory))
+		s.stuckAt = s.memory + int64(minEviction*float64(s.memory))
 	}
 }
 

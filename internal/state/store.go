@@ -315,6 +315,7 @@ func (s *Store) Tidy() {
 		p.tidy()
 	}
 	s.Keep()
+	s.stuckAt = 0
 	s.spill()
 }
 
