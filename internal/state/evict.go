@@ -126,8 +126,8 @@ func (t *Cells[V]) admit(r Record) (*Cell[V], slot) {
 }
 
 // evict moves a share of the live cells to the disk, and frees the deleted ones. It comes between calls.
-func (t *Cells[V]) evict(share float64) {
-	s := t.store
+func (t *Cells[V]) evict(share float64) (freed bool) {
+	s, before := t.store, t.count
 	spills, writes := t.chooseLeaving(share)
 	if spills && t.disk.number == 0 {
 		t.disk.number = s.newDiskNumber()
@@ -153,6 +153,7 @@ func (t *Cells[V]) evict(share float64) {
 	}
 	t.compactAndRelist()
 	t.measure()
+	return t.count < before
 }
 
 // chooseLeaving marks the deleted cells, and the oldest of the others or the latest timers. It reports whether any

@@ -60,11 +60,12 @@ func (s *Store) spill() {
 		return p.info().charged
 	}
 	parts := slices.SortedStableFunc(slices.Values(s.parts), func(a, b part) int { return cmp.Compare(priority(b), priority(a)) })
-	for before := s.memory + 1; s.memory > target && s.memory < before; {
-		before = s.memory
+	for freed := true; freed && s.memory > target; {
+		freed = false
 		for _, p := range parts {
 			if charged := p.info().charged; charged > 0 && s.memory > target {
-				p.evict(min(max(float64(s.memory-target)/float64(charged), minEviction), 1))
+				share := min(max(float64(s.memory-target)/float64(charged), minEviction), 1)
+				freed = p.evict(share) || freed
 			}
 		}
 	}

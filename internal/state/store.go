@@ -77,7 +77,7 @@ type part interface {
 	detachValues()
 	settle()
 	tidy()
-	evict(share float64)
+	evict(share float64) (freed bool)
 	effect() (changed bool, growth int)
 	changes(all bool, yield func(table string, r Record)) error
 	read(key []byte, yield func(table string, r Record)) error
