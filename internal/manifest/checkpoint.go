@@ -113,7 +113,8 @@ type SplitTime struct {
 // Layer names the blobs of one layer of package segment. Several shards may have them, each behind a segment.Share.
 type Layer struct {
 	Segments []string `json:"segments"`
-	Bytes    int64    `json:"bytes"`
+	// Bytes is their size, or about as much of it as the share has.
+	Bytes int64 `json:"bytes"`
 }
 
 // Fetch returns a blob.
@@ -172,20 +173,12 @@ func (c *Checkpoint) Blobs() (names []string) {
 	return names
 }
 
-// Bytes is the size of those blobs.
+// Bytes is about the size of those blobs.
 func (c *Checkpoint) Bytes() int64 { return SizeOf(c.layers()) }
 
-// SizeOf returns the bytes of some layers. Those that share their segments count once.
+// SizeOf returns the bytes of some layers.
 func SizeOf(layers []Layer) (size int64) {
-	seen := map[string]bool{}
 	for _, l := range layers {
-		if len(l.Segments) > 0 {
-			last := l.Segments[len(l.Segments)-1]
-			if seen[last] {
-				continue
-			}
-			seen[last] = true
-		}
 		size += l.Bytes
 	}
 	return size

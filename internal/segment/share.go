@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
+	"math/bits"
 	"slices"
 
 	"github.com/galestream/gale/internal/state"
@@ -70,6 +71,14 @@ func (s Share) Within(limit Share) Share {
 		}
 	}
 	return common
+}
+
+// Groups counts those of a component.
+func (s Share) Groups(component string) (n int) {
+	for _, word := range cmp.Or(s[component], new(groupSet)) {
+		n += bits.OnesCount64(word)
+	}
+	return n
 }
 
 // Segment returns the stored form of a share that is not empty. label is as in Writer.

@@ -74,6 +74,7 @@ func (p *participant) keepState(t *task.Task) keptState {
 func (k keptState) capture(c *snapshot.Capture) error {
 	err := k.task.Changes(c.Full, k.changes.Add)
 	c.Take(k.changes)
+	c.StateBytes += k.task.State.Usage().Bytes
 	return err
 }
 

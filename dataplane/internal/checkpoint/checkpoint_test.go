@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -104,5 +105,29 @@ func TestTheWindowFollowsTheSpeedOfTheBolt(t *testing.T) {
 		if window < c.want-10 || window > c.want+10 {
 			t.Errorf("at %v a byte the window is %d", c.perByte, window)
 		}
+	}
+}
+
+func TestLayersAreMergedOnceAfterTheStateShrinks(t *testing.T) {
+	layers := []manifest.Layer{{Bytes: 1 << 30}, {Bytes: 100}}
+	s := NewShrinkage(layers)
+	for i, c := range []struct {
+		live int64
+		due  bool
+	}{{1 << 29, false}, {1 << 28, false}, {1 << 20, true}, {1 << 20, false}, {0, true}, {0, false}} {
+		s.Note(c.live)
+		if from, due := s.Compact(layers); due != c.due || due && from != 0 {
+			t.Errorf("step %d gave %d, %v", i, from, due)
+		}
+	}
+}
+
+func TestInterleavedLayersKeepTheOrderOfEachShard(t *testing.T) {
+	var got []int64
+	for _, l := range Interleave([][]manifest.Layer{{{Bytes: 90}, {Bytes: 1}, {Bytes: 5}}, nil, {{Bytes: 2}, {Bytes: 80}, {Bytes: 3}}}) {
+		got = append(got, l.Bytes)
+	}
+	if want := []int64{90, 2, 80, 1, 5, 3}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -16,9 +16,6 @@ const (
 )
 
 func memoryOf(e *epoch.Epoch) int {
-	if e.Budget == nil {
-		return maxMemory
-	}
 	return int(min(e.Budget.Limit()/8, maxMemory))
 }
 

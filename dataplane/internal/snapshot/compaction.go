@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
@@ -36,9 +35,12 @@ func (s *Snapshotter) compact() {
 			s.checkpoints.Request() // The nodes keep a blob that nothing refers to only for so long.
 		}
 	}
-	from, due := checkpoint.Compact(s.layers)
 	// Only what is committed can be read, and a proposal may be about to replace it.
-	if !due || !s.committed || s.compactor.Running() || s.compacted != nil || s.proposal != nil || s.wantsFull.Load() {
+	if !s.committed || s.compactor.Running() || s.compacted != nil || s.proposal != nil || s.wantsFull.Load() {
+		return
+	}
+	from, due := s.shrinkage.Compact(s.layers)
+	if !due {
 		return
 	}
 	shard := manifest.Shard{Covers: s.covers, Layers: s.layers}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
 )
@@ -19,15 +20,22 @@ func (s *Snapshotter) inherit(shards []int) error {
 		s.layers = from.Shards[shards[0]].Layers
 		return nil
 	}
-	take, here := s.share, manifest.Shard{Covers: s.covers}.Share()
-	if s.mustRewrite() {
-		take = s.rewrite
-	}
+	here, rewrites := manifest.Shard{Covers: s.covers}.Share(), s.mustRewrite()
+	var stacks [][]manifest.Layer
 	for _, i := range shards {
-		if err := take(from.Shards[i], s.shares[i].Within(here)); err != nil {
+		var stack []manifest.Layer
+		var err error
+		if rewrites {
+			err = s.rewrite(from.Shards[i], s.shares[i].Within(here))
+		} else {
+			stack, err = s.share(from.Shards[i], s.shares[i], here)
+		}
+		if err != nil {
 			return err
 		}
+		stacks = append(stacks, stack)
 	}
+	s.layers = checkpoint.Interleave(stacks)
 	return nil
 }
 
@@ -50,31 +58,43 @@ func (s *Snapshotter) rewrite(shard manifest.Shard, share segment.Share) error {
 	return err
 }
 
-func (s *Snapshotter) share(shard manifest.Shard, share segment.Share) error {
+// share returns the layers of a shard, which has some key groups, cut down to those that are here too.
+func (s *Snapshotter) share(shard manifest.Shard, there, here segment.Share) (layers []manifest.Layer, err error) {
 	// Layers that had the same share, or none, have the same again.
 	names := map[*segment.Index]string{}
 	for _, layer := range shard.Layers {
 		old, err := s.restoring.index(layer.Segments[0])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		mine := share.Within(old.Share)
+		had := there.Within(old.Share)
+		has := had.Within(here)
 		if old.Share == nil {
 			old = nil
 		} else {
 			layer.Segments = layer.Segments[1:]
 		}
-		if len(mine) == 0 {
+		kept := s.groupsWithState(has)
+		if kept == 0 {
 			continue
 		}
 		if names[old] == "" {
-			names[old], err = s.uncommitted.addShare(mine.Segment(s.epoch.Label()), s.put)
+			names[old], err = s.uncommitted.addShare(has.Segment(s.epoch.Label()), s.put)
 			if err != nil {
-				return err
+				return nil, err
 			}
 		}
-		layer.Segments = slices.Concat([]string{names[old]}, layer.Segments)
-		s.layers = append(s.layers, layer)
+		layers = append(layers, manifest.Layer{
+			Segments: slices.Concat([]string{names[old]}, layer.Segments),
+			Bytes:    1 + layer.Bytes*kept/s.groupsWithState(had),
+		})
 	}
-	return nil
+	return layers, nil
+}
+
+func (s *Snapshotter) groupsWithState(share segment.Share) (n int64) {
+	for component := range s.tables {
+		n += int64(share.Groups(component))
+	}
+	return n
 }

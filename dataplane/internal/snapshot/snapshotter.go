@@ -28,8 +28,10 @@ type Capture struct {
 	changes segment.Runs
 	err     error
 	// Full says that the changes are all of the state.
-	Full   bool
-	Counts metrics.Counts
+	Full bool
+	// StateBytes is the size of all of it.
+	StateBytes int64
+	Counts     metrics.Counts
 	// Cover has how far a bolt's tasks have come.
 	Cover     manifest.Cover
 	Positions map[string]string
@@ -82,12 +84,14 @@ type Snapshotter struct {
 
 	compactor epoch.Job[compaction]
 	compacted *compaction
+	shrinkage checkpoint.Shrinkage
 }
 
 type proposal struct {
-	id     uint64
-	layers []manifest.Layer
-	full   bool
+	id         uint64
+	layers     []manifest.Layer
+	full       bool
+	stateBytes int64
 	// compaction is the one that layers has, if any.
 	compaction *compaction
 }
@@ -140,6 +144,7 @@ func (s *Snapshotter) Run() {
 		system.Await(e.Ctx, e.System, nil)
 		return
 	}
+	s.shrinkage = checkpoint.NewShrinkage(s.layers)
 	_, timeout := e.Spec.CheckpointEvery()
 	wait := e.System.NewWaiter()
 	// watched is the checkpoint that deadline is for, and closed the last that needs no more work.
@@ -194,6 +199,7 @@ func (s *Snapshotter) settleProposal() error {
 		}
 		s.layers, s.committed = p.layers, true
 		s.delta, s.proposal = control.Commit{}, nil
+		s.shrinkage.Note(p.stateBytes)
 		s.uncommitted.clear()
 		s.restoring.close()
 	case s.checkpoints.Aborted() >= p.id:
@@ -280,10 +286,19 @@ func (s *Snapshotter) propose(id uint64, now time.Time) error {
 	part.Checkpoint = manifest.Checkpoint{Shards: []manifest.Shard{shard}, Counts: counts}
 	// A failure from before a barrier passed may mean that something was lost.
 	if s.epoch.PendingFailure() == nil && s.epoch.Ctx.Err() == nil {
-		s.proposal = &proposal{id, shard.Layers, full, s.compacted}
+		s.proposal = &proposal{id, shard.Layers, full, s.stateBytes(), s.compacted}
 		s.checkpoints.tell(checkpoint.Message{Kind: checkpoint.Stored, ID: id, Worker: s.epoch.Identity.Worker, Part: &part, Written: written})
 	}
 	return nil
+}
+
+func (s *Snapshotter) stateBytes() (size int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.latest {
+		size += c.StateBytes
+	}
+	return size
 }
 
 // summarize adds up the latest captures. full says that together they have all of the state, as was asked for.
