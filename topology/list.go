@@ -30,7 +30,8 @@ func (l *List[V]) Append(key Tuple, item V) int {
 	return l.lists.Append(l.store.Key(key.input()), l.items.encode(item))
 }
 
-// All yields the items that a key's list has when the loop starts, oldest first.
+// All yields the items that a key's list has when the loop starts, oldest first. If the loop clears the list, it
+// may end early.
 func (l *List[V]) All(key Tuple) iter.Seq[V] {
 	return func(yield func(V) bool) { l.items.each(l.lists, l.store.Key(key.input()), yield) }
 }

@@ -76,17 +76,39 @@ func (v Values) Add(table string, r state.Record) {
 	if !wire.Holds(encoded, 1) {
 		return
 	}
-	value := shown(encoded)
-	if !wire.Holds(r.Sub, 1) {
+	value, name := shown(encoded), entryName(r.Sub)
+	other, taken := v[table]
+	if len(r.Sub) == 0 && !taken {
 		v[table] = value
 		return
 	}
-	entries, ok := v[table].(map[string]any)
+	all, ok := other.(entries)
 	if !ok {
-		entries = map[string]any{}
-		v[table] = entries
+		all = entries{}
+		v[table] = all
 	}
-	entries[fmt.Sprint(wire.ToAny(r.Sub))] = value
+	if taken && !ok {
+		all[lastChunk] = other
+	}
+	all[name] = value
+}
+
+// entries is the records that a key has in one table.
+type entries map[string]any
+
+// lastChunk names the record with no sub-key, if there are others. Only a list has both.
+const lastChunk = "last"
+
+// entryName puts a slash between a pane and an entry in it.
+func entryName(sub []byte) string {
+	var parts []string
+	for size, err := wire.Size(sub); err == nil; size, err = wire.Size(sub) {
+		parts, sub = append(parts, fmt.Sprint(wire.ToAny(sub[:size]))), sub[size:]
+	}
+	if parts == nil {
+		return lastChunk
+	}
+	return strings.Join(parts, "/")
 }
 
 // The limits of a tap.

@@ -66,6 +66,8 @@ func whyIncompatible(old, next *topology.Component) string {
 		return "it has another type in the new version"
 	case old.Declared.Stateful && !next.Declared.Stateful:
 		return "it is not stateful in the new version"
+	case old.KeyStream() != nil && next.KeyStream() == nil:
+		return "it has no key in the new version"
 	case old.KeyStream() != nil && !slices.Equal(old.KeyStream().Fields, next.KeyStream().Fields):
 		return fmt.Sprintf("its key changes from %q to %q", old.KeyStream().Fields, next.KeyStream().Fields)
 	case old.Declared.StateShape != "" && old.Declared.StateShape != next.Declared.StateShape:

@@ -83,6 +83,10 @@ func (t *Cells[V]) chunksOf(key []byte) iter.Seq2[[]byte, chunk] {
 		for first := 0; first < last.first; {
 			sub := wire.AppendInt(nil, int64(first))
 			c := t.chunk(key, sub)
+			// Unless the loop has cleared the list, there is no gap in it.
+			if c.n == 0 && t.chunk(key, nil).first > first {
+				t.store.mustRead(t.name, fmt.Errorf("for the key %s, the items from %d on are missing", show(key), first))
+			}
 			if c.n == 0 || !yield(sub, c) {
 				return
 			}
