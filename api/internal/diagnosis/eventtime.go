@@ -62,6 +62,10 @@ func (e *analysis) eventTime() {
 // heldBack reports on last, the slowest source of a bolt's watermark, by comparing it with first, the fastest.
 func (e *analysis) heldBack(bolt string, last, first source) {
 	at, ahead := last.time.Watermark, first.time.Ahead
+	if first.ID != last.ID && first.time.Watermark != state.Never {
+		// In a backfill, the file that is furthest ahead has given only its first records.
+		ahead = first.time.Watermark
+	}
 	still := e.Now.Sub(last.time.Moved)
 	who, other := last.ID, first.ID
 	if last.time.Behind != "" {

@@ -35,9 +35,6 @@ type taskPace struct {
 	// splitHeld says that its last poll was told that a split is ahead, of the time slowest.
 	splitHeld bool
 	slowest   int64
-	// failed has the ids that it is yet to emit again. Until failedUntil it does not wait, or they would become dead letters.
-	failed      map[any]bool
-	failedUntil time.Time
 }
 
 // keepPace tells the peers how far the tasks have come, and returns when to do so again.
@@ -75,16 +72,14 @@ func (p *pace) waitsFor(now time.Time) string {
 	return ""
 }
 
-// waitsForPeers reports whether the task is too far ahead to be polled.
+// waitsForPeers reports whether the task is too far ahead to be polled. It has no failed record to emit again, since a
+// topology with state has no ackers.
 func (t *SpoutTask) waitsForPeers() bool {
 	s, p := t.spout, &t.pace
 	if s.pace.Pacer == nil {
 		return false
 	}
-	if s.Now.After(p.failedUntil) {
-		p.failed = nil
-	}
-	held := s.pace.Ahead(t.Place, s.Now) && len(p.failed) == 0 && t.canWait()
+	held := s.pace.Ahead(t.Place, s.Now) && t.canWait()
 	switch {
 	case held && p.heldAt.IsZero():
 		p.heldAt = s.Now
@@ -126,25 +121,6 @@ func (t *SpoutTask) polledForPace(emitted bool) {
 	if p.Pacer != nil && (p.Due(t.Place) || t.Exhausted || t.pace.splitHeld && emitted) {
 		p.nextUpdate = time.Time{}
 	}
-}
-
-// awaitReplay follows a call to Fail.
-func (t *SpoutTask) awaitReplay(id any) {
-	s, p := t.spout, &t.pace
-	if s.pace.Pacer == nil {
-		return
-	}
-	if p.failed == nil {
-		p.failed = map[any]bool{}
-	}
-	p.failed[id] = true
-	p.failedUntil = s.Now.Add(2 * s.Epoch.Timeout)
-}
-
-// noteReplay takes the id of an emit. The last that was awaited ends the poll, in case the task is to wait again.
-func (t *SpoutTask) noteReplay(id any) {
-	delete(t.pace.failed, id)
-	t.spout.Again = t.spout.Again || len(t.pace.failed) == 0
 }
 
 func (v spoutEnv) Progress(split string) topology.Progress {

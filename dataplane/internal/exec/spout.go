@@ -244,7 +244,6 @@ func (s *Spout) CallBack() {
 		case c.failed:
 			t.Report(t.Fail(c.id))
 			t.Exhausted = false
-			t.awaitReplay(c.id)
 		default:
 			t.Report(t.Ack(c.id))
 		}

@@ -181,9 +181,6 @@ func (t *SpoutTask) EmitRecord(to host.Route, id any, values []byte, receivers *
 		return err
 	}
 	r.Route.Receivers = receivers
-	if len(t.pace.failed) > 0 {
-		t.noteReplay(id)
-	}
 	if t.source != nil && !isLetter(id) {
 		r.Route.Origin = t.source.Record(values, s.Component.TimeFields[to.Stream], s.Now)
 	}

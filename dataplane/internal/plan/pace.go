@@ -42,7 +42,7 @@ func (p *Plan) setPaces() {
 // worksInEventTime reports whether a bolt may keep state until a watermark frees it. A program's own bolt does not
 // declare its timers.
 func (c *Component) worksInEventTime() bool {
-	return c.ReadsTime && (c.Declared.NeedsEventTime || c.Declared.Stateful && c.Type == "")
+	return c.ReadsTime && c.Declared.Stateful && (c.Declared.NeedsEventTime || c.Type == "")
 }
 
 // timeSources returns those that the watermark of a bolt's input follows.
