@@ -49,7 +49,10 @@ var errNoProc = notInstalled{errors.New("it reads memory from Linux's /proc")}
 // ordered yields the records from up to to, of a stream with rate records in a second, each with a key of its own.
 func ordered(from, to, rate int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := from; i < to && yield(fmt.Sprintf(`{"key":"key-%08d","ts":%d}`, i, timeOf(i, rate))); i++ {
+		for i := from; i < to; i++ {
+			if !yield(fmt.Sprintf(`{"key":"key-%08d","ts":%d}`, i, timeOf(i, rate))) {
+				return
+			}
 		}
 	}
 }
@@ -104,13 +107,14 @@ func (b *bench) backfill(ctx context.Context) error {
 		{title: "  in those files, read by 2 tasks", folder: "many", tasks: 2},
 	}
 	for round := range b.Rounds {
-		for i, r := range runs {
+		for i := range runs {
+			r := &runs[i]
 			c, err := b.runChecked(ctx, dir, fmt.Sprintf(backfillSpec, r.tasks, r.folder), want)
 			if err != nil {
 				return err
 			}
-			runs[i].peaks = append(r.peaks, c.Peak)
-			runs[i].ratios = append(r.ratios, c.Peak/runs[0].peaks[round])
+			r.peaks = append(r.peaks, c.Peak)
+			r.ratios = append(r.ratios, c.Peak/runs[0].peaks[round])
 		}
 	}
 	for i, r := range runs {
