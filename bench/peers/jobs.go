@@ -30,7 +30,9 @@ const (
 var jobFiles embed.FS
 
 var (
-	heavyJobs = []string{"sessions", "sliding", "join"}
+	shapedJobs = []string{"sessions", "sliding", "join"}
+	// heavyJobs have much state, and have targets.
+	heavyJobs = append([]string{"long-sessions"}, shapedJobs...)
 	allJobs   = append([]string{"filter", "regexp", "tumbling-csv", "tumbling-json"}, heavyJobs...)
 
 	defaultShape = workload.Shape{Events: 4_000_000, Keys: 100_000, Rate: 100_000, Seed: 1}
@@ -69,7 +71,7 @@ func (b *bench) fileJobs(ctx context.Context) error {
 func (b *bench) shapes(ctx context.Context) error {
 	return b.againstFlink(sqlHeap, "", "", func(runners []runner) (err error) {
 		for _, shape := range otherShapes {
-			err = errors.Join(err, b.race(ctx, shape, heavyJobs, runners))
+			err = errors.Join(err, b.race(ctx, shape, shapedJobs, runners))
 		}
 		return err
 	})

@@ -10,13 +10,14 @@ import (
 const (
 	windowSize = 10_000
 	slide      = 2000
-	sessionGap = 3000
 )
 
 // Expected has a plain loop for each job of bench/peers/jobs. It returns the job's rows as Gale writes them, in any order.
 var Expected = map[string]func(Shape) []string{
 	"filter": filtered, "regexp": extracted, "tumbling-csv": tumbling, "tumbling-json": tumbling,
-	"sessions": sessions, "sliding": sliding, "join": joined,
+	"sliding": sliding, "join": joined,
+	"sessions":      func(s Shape) []string { return sessions(s, 3000) },
+	"long-sessions": func(s Shape) []string { return sessions(s, 10_000) },
 }
 
 func filtered(s Shape) (rows []string) {
@@ -79,7 +80,7 @@ func windowed(s Shape, step int64, field string, key func(event) int) (rows []st
 	return rows
 }
 
-func sessions(s Shape) (rows []string) {
+func sessions(s Shape, gap int64) (rows []string) {
 	type visit struct {
 		ts     int64
 		amount int
@@ -93,8 +94,8 @@ func sessions(s Shape) (rows []string) {
 		var t totals
 		for i, v := range visits {
 			t = t.plus(event{amount: v.amount})
-			if i+1 == len(visits) || visits[i+1].ts >= v.ts+sessionGap {
-				rows = append(rows, t.row(fmt.Sprintf(userField, user), visits[i+1-t.count].ts, v.ts+sessionGap))
+			if i+1 == len(visits) || visits[i+1].ts >= v.ts+gap {
+				rows = append(rows, t.row(fmt.Sprintf(userField, user), visits[i+1-t.count].ts, v.ts+gap))
 				t = totals{}
 			}
 		}
