@@ -12,6 +12,7 @@ import (
 	"github.com/galestream/gale/components/join"
 	"github.com/galestream/gale/job/jobtest"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 func ms(n int64) topology.Duration { return topology.Duration(n) * topology.Duration(time.Millisecond) }
@@ -43,6 +44,13 @@ func TestJoinsAgreeWithABatchComputation(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		size := 1 + random.Int64N(30)
 		slide := min(size, 1+random.Int64N(2*size))
+		// These have so many panes that the join keeps an index of them.
+		if seed%10 > 6 {
+			size, slide = size+20, 1+slide%3
+		}
+		if seed%50 > 47 {
+			size, slide = 530, 1
+		}
 		bolt := join.Bolt{Kind: []join.Kind{join.Inner, join.Left}[seed%2], Size: ms(size), Slide: ms(slide)}
 		script := bolttest.Script{Clock: seed%3 > 0, Options: []jobtest.Option{bolttest.Keyed("l", "key", "id", "ts"), bolttest.Keyed("r", "ref", "at", "id")}}
 		if script.Clock == topology.Watermarks {
@@ -52,7 +60,7 @@ func TestJoinsAgreeWithABatchComputation(t *testing.T) {
 
 		var results, lates [][]any
 		windows := map[int64][2][]row{}
-		times, nows := bolttest.Arrivals(random, script.Clock, 80)
+		times, nows := bolttest.Arrivals(random, script.Clock, int(min(80, 8000/size)))
 		for i := range times {
 			r, side := row{[]any{nil, "a", "b", 7}[random.IntN(4)], int64(i), times[i]}, random.IntN(2)
 			step, whenLate := bolttest.Step{Now: nows[i], From: "l", Values: []any{r.key, r.id, r.time}}, []any{r.key, r.id, r.time, nil, nil}
@@ -119,6 +127,37 @@ func TestANilAnywhereInAKeyMatchesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	bolttest.Same(t, "results", jobtest.Values(d.Take()), [][]any{{1, nil, bolttest.At(0), bolttest.At(10), 4, nil}})
+}
+
+func TestAResultHasTheKeyAsItsLeftTupleWroteIt(t *testing.T) {
+	two, noon := value.NewDecimal(200, 2), time.Date(2025, time.March, 1, 12, 0, 0, 0, time.UTC)
+	for _, equal := range [][]any{
+		{2, 2.0, two, value.NewDecimal(20, 1)},
+		{1.5, value.NewDecimal(150, 2)},
+		{uint64(1 << 63), float64(1 << 63)},
+		{noon, noon.In(time.FixedZone("", 3600))},
+		{[]any{2, "a"}, []any{two, "a"}},
+	} {
+		for _, order := range [][]string{{"l", "r"}, {"r", "l"}, {"l"}} {
+			d := bolttest.Open(t, join.Bolt{Kind: join.Left, Size: ms(10)}, bolttest.Keyed("l", "key", "same"), bolttest.Keyed("r", "key"), jobtest.Exact())
+			for _, from := range order {
+				for _, key := range equal {
+					must(t, d.FeedFrom(from, topology.DefaultStream, []any{key, key}[:map[string]int{"l": 2, "r": 1}[from]]...).Err())
+				}
+				slices.Reverse(equal)
+			}
+			must(t, d.Advance(time.Second))
+			results := jobtest.Values(d.Take())
+			for _, r := range results {
+				if fmt.Sprintf("%T %[1]v", r[0]) != fmt.Sprintf("%T %[1]v", r[3]) {
+					t.Errorf("%v: got the key %T %[2]v, want %T %[3]v", order, r[0], r[3])
+				}
+			}
+			if want := []int{len(equal), len(equal) * len(equal)}[len(order)-1]; len(results) != want {
+				t.Errorf("%v of %v: got %d results, want %d", order, equal, len(results), want)
+			}
+		}
+	}
 }
 
 func TestAFaultNamesItsSetting(t *testing.T) {

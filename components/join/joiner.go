@@ -1,9 +1,7 @@
 package join
 
 import (
-	"iter"
 	"slices"
-	"strconv"
 
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/pane"
@@ -16,120 +14,163 @@ type joiner struct {
 	plan
 	keepsLeft bool
 	intake    *pane.Intake
-	// schedule has the number of rows that each side has in a pane, and rows has those by pane and number.
-	schedule *pane.Schedule[[2]int]
-	rows     [2]*topology.Table[string, string]
-	kinds    *kindWatch
+	panes     *topology.Panes
+	sides     [2]*side
+	occupancy *occupancy
+	kinds     *kindWatch
+	// Rows that are restored may not have been observed, and a pane is dropped unread. So witnesses has the counts of
+	// the few keys that show which kinds a pane has, each with a reminder.
+	witnesses *topology.Table[int64, [2]int]
+	reminders *topology.Timers
+	// bareKey has the positions of the fields in a tuple that stands for a key.
+	bareKey []int
 }
 
 func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
-	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: pane.NewIntake(task, p.inputs, p.grid, pane.List(p.inputs[left].Available...), pane.List(p.inputs[right].Available...))}
-	j.schedule = pane.NewSchedule[[2]int](task, j.intake, p.grid, j)
-	for side, name := range []string{"left", "right"} {
-		j.rows[side] = topology.NewTable[string, string](task, j.intake.StateName(name))
+	intake := pane.NewIntake(task, p.inputs, p.grid, pane.List(p.inputs[left].Available...), pane.List(p.inputs[right].Available...))
+	j := &joiner{plan: p, keepsLeft: keepsLeft, intake: intake, kinds: watchKinds(task, p)}
+	for i := range p.keys {
+		j.bareKey = append(j.bareKey, i)
 	}
-	j.kinds = watchKinds(task, p)
+	closeWindow := j.emitUnmatched
+	if !keepsLeft {
+		closeWindow = nil
+	}
+	j.panes = topology.NewPanes(task, intake.StateName("ends"), intake.Clock(), p.grid, closeWindow)
+	for which, name := range []string{"left-rows", "right-rows"} {
+		j.sides[which] = newSide(topology.NewPaneList[[]byte](j.panes, intake.StateName(name)), &p, which)
+	}
+	j.occupancy = newOccupancy(j.panes, intake.StateName("occupancy"), p.grid)
+	j.witnesses = topology.NewTable[int64, [2]int](task, intake.StateName("witnesses"))
+	j.reminders = intake.Timers("reminders", j.remind)
+	j.migrate(task)
 	return j
 }
 
-func rowName(pane int64, n int) string { return strconv.FormatInt(pane, 10) + ":" + strconv.Itoa(n) }
-
 // Execute implements topology.Bolt.
 func (j *joiner) Execute(in topology.Tuple, out topology.Output) error {
-	side := j.intake.Index(in)
-	t, now := j.intake.Time(in)
-	first, last := j.schedule.Windows(t, now)
-	if first > last {
+	t, now := j.intake.TimeIn(in, j.panes)
+	a := arrival{Tuple: in, side: j.intake.Index(in), first: j.grid.First(max(t, now)), last: j.grid.Last(t)}
+	if a.first > a.last {
 		return j.intake.Late(in, out)
 	}
-	if slices.ContainsFunc(j.inputs[side].Fields, func(field string) bool { return in.Field(field).IsNil() }) {
-		for start := first; start <= last && side == left && j.keepsLeft; start += j.grid.Slide {
-			j.emit(out, start, in, nil)
+	key := j.sides[a.side].key
+	if slices.ContainsFunc(key, func(position int) bool { return in.At(position).IsNil() }) {
+		for start := a.first; start <= a.last && a.side == left && j.keepsLeft; start += j.grid.Slide {
+			j.emitAlone(j.resultOf(in, start, out))
 		}
 		return nil
 	}
-	matched := false
-	for p := range j.grid.Panes(first, last+j.grid.Size) {
-		for match := range j.stored(in, p, 1-side) {
-			matched = true
-			var pair [2]topology.Tuple
-			pair[side], pair[1-side] = in, match
-			for start := max(first, j.grid.First(p)); start <= min(last, p); start += j.grid.Slide {
-				j.emit(out, start, pair[left], &pair[right])
+	if end := a.last + j.grid.Size; j.occupancy == nil {
+		j.pair(&a, a.first, end, out)
+	} else {
+		j.occupancy.each(in, 1-a.side, a.first, end, func(from, to int64) { j.pair(&a, from, to, out) })
+	}
+	j.store(in, in, a.side, j.grid.Pane(t), a.matched)
+	return nil
+}
+
+// arrival is a tuple that is being paired.
+type arrival struct {
+	topology.Tuple
+	side int
+	// first and last are the starts of its open windows.
+	first, last int64
+	matched     bool
+}
+
+// pair emits a tuple's pairs with the rows in some panes.
+func (j *joiner) pair(a *arrival, from, to int64, out topology.Output) {
+	other := j.sides[1-a.side]
+	for p := range j.grid.Panes(from, to) {
+		for packed := range other.rows.All(a.Tuple, p) {
+			a.matched = true
+			match := other.unpack(packed)
+			for start := max(a.first, j.grid.First(p)); start <= min(a.last, p); start += j.grid.Slide {
+				if a.side == left {
+					j.resultOf(a.Tuple, start, out).Tuple(match).Emit()
+				} else {
+					graph.CopyFields(j.resultOfStored(match, a.Tuple, j.sides[right].key, start, out), a.Tuple, j.sides[right].others...).Emit()
+				}
 			}
 		}
 	}
-	p := j.schedule.Enter(in, t, now)
-	counts := j.schedule.Open.At(in, p)
-	j.rows[side].Set(in, rowName(p, counts[side]), in.Pack())
-	counts[side]++
-	j.kinds.observe(side, in, j.inputs[side].Fields, p, counts[side], matched)
-	if matched {
-		j.kinds.observe(1-side, in, j.inputs[side].Fields, p, 1, matched)
+}
+
+// store keeps a row under its key. matched says that the other side has that key too.
+func (j *joiner) store(key, row topology.Tuple, which int, at int64, matched bool) {
+	s := j.sides[which]
+	rows := s.add(key, row, at)
+	if j.occupancy != nil && rows == 1 {
+		j.occupancy.add(key, which, at)
 	}
+	var counts [2]int
+	counts[which] = rows
+	if matched {
+		counts[1-which] = 1
+	}
+	if j.observe(row, s.key, at, counts) {
+		kept := j.witnesses.At(key, at)
+		*kept = [2]int{max(kept[left], counts[left]), max(kept[right], counts[right])}
+		j.reminders.Set(key, pane.Time(at+j.grid.Size))
+	}
+}
+
+// observe tells the watch of so many rows of a key on each side, and reports whether the key is a witness.
+func (j *joiner) observe(key topology.Tuple, positions []int, at int64, counts [2]int) (witness bool) {
+	for which, rows := range counts {
+		if rows > 0 && j.kinds.observe(which, key, positions, at, rows, counts[1-which] > 0) {
+			witness = true
+		}
+	}
+	return witness
+}
+
+// remind observes a witness again once its pane has closed.
+func (j *joiner) remind(key topology.Tuple, end int64, _ topology.Output) error {
+	at := end - j.grid.Size
+	counts, _ := j.witnesses.Get(key, at)
+	j.witnesses.Delete(key, at)
+	j.observe(key, j.bareKey, at, counts)
 	return nil
 }
 
 // Finish implements topology.Finisher.
 func (j *joiner) Finish(topology.Output) error { return j.kinds.finish() }
 
-// stored yields the rows that one side has in a pane, in order of arrival.
-func (j *joiner) stored(key topology.Tuple, pane int64, side int) iter.Seq[topology.Tuple] {
-	return func(yield func(topology.Tuple) bool) {
-		counts, _ := j.schedule.Open.Get(key, pane)
-		for n := range counts[side] {
-			packed, _ := j.rows[side].Get(key, rowName(pane, n))
-			row, err := topology.Unpack(j.inputs[side].Available, packed)
-			if err != nil {
-				panic(err) // the table is named after these fields
-			}
-			if !yield(row) {
-				return
-			}
-		}
+// emitUnmatched closes a window of a left join. Only now is it known that a left row has no match.
+func (j *joiner) emitUnmatched(key topology.Tuple, start, _ int64, out topology.Output) error {
+	for range j.sides[right].rows.Closing() {
+		return nil
 	}
+	for packed := range j.sides[left].rows.Closing() {
+		j.emitAlone(j.resultOfStored(j.sides[left].unpack(packed), key, j.bareKey, start, out))
+	}
+	return nil
 }
 
-// emit emits a pair, or with no r a left tuple alone.
-func (j *joiner) emit(out topology.Output, start int64, l topology.Tuple, r *topology.Tuple) {
-	lefts := j.inputs[left].Indexes
-	row := graph.CopyFields(out.Row(), l, lefts[:j.keys]...)
-	row.Any(pane.Time(start)).Any(pane.Time(start + j.grid.Size))
-	graph.CopyFields(row, l, lefts[j.keys:j.rights]...)
-	for _, place := range j.inputs[right].Indexes[j.rights:] {
-		if r == nil {
-			row.Any(nil)
-		} else {
-			row.Value(r.At(place))
-		}
-	}
-	row.Emit()
+// resultOf starts a result with all that comes from a left input.
+func (j *joiner) resultOf(in topology.Tuple, start int64, out topology.Output) *topology.Row {
+	result := graph.CopyFields(out.Row(), in, j.sides[left].key...)
+	result.Time(pane.Time(start)).Time(pane.Time(start + j.grid.Size))
+	return graph.CopyFields(result, in, j.sides[left].others...)
 }
 
-// Close implements pane.Contents. Only now is it known that a left row has no match.
-func (j *joiner) Close(key topology.Tuple, start, _ int64, panes []int64, out topology.Output) {
-	hasRight := func(pane int64) bool {
-		counts, _ := j.schedule.Open.Get(key, pane)
-		return counts[right] > 0
+// resultOfStored is resultOf for a stored left row, whose key is also at some positions of another tuple.
+func (j *joiner) resultOfStored(stored, key topology.Tuple, positions []int, start int64, out topology.Output) *topology.Row {
+	result := out.Row()
+	addKey(result, stored, key, positions)
+	result.Time(pane.Time(start)).Time(pane.Time(start + j.grid.Size))
+	for i := j.keys; i < j.rights; i++ {
+		result.Value(stored.At(i))
 	}
-	if !j.keepsLeft || slices.ContainsFunc(panes, hasRight) {
-		return
-	}
-	for _, pane := range panes {
-		for row := range j.stored(key, pane, left) {
-			j.emit(out, start, row, nil)
-		}
-	}
+	return result
 }
 
-// Drop implements pane.Contents.
-func (j *joiner) Drop(key topology.Tuple, pane int64) {
-	counts, _ := j.schedule.Open.Get(key, pane)
-	for side, count := range counts {
-		// The rows may have been restored, and so not observed yet.
-		j.kinds.observe(side, key, key.Fields(), pane, count, counts[1-side] > 0)
-		for n := range count {
-			j.rows[side].Delete(key, rowName(pane, n))
-		}
+// emitAlone ends a result with nil for the right's fields.
+func (j *joiner) emitAlone(result *topology.Row) {
+	for range j.sides[right].others {
+		result.Any(nil)
 	}
+	result.Emit()
 }

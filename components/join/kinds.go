@@ -25,7 +25,7 @@ type kindWatch struct {
 	plan
 	task topology.Task
 	// seen is by side, field and value.Kind, and belongs to the task's calls.
-	seen [2][][len(keyKinds)]sighting
+	seen [2][][len(keyKinds)]seenKind
 	// news has room for every change to seen.
 	news chan sighting
 	// ended tells the goroutine that the input is over, and outcome has its answer.
@@ -42,38 +42,64 @@ type kindWatch struct {
 func watchKinds(task topology.Task, p plan) *kindWatch {
 	w := &kindWatch{plan: p, task: task, shared: openCensus(task), ended: make(chan struct{}), outcome: make(chan error, 1)}
 	for side := range w.seen {
-		w.seen[side] = make([][len(keyKinds)]sighting, p.keys)
+		w.seen[side] = make([][len(keyKinds)]seenKind, p.keys)
 	}
 	w.news = make(chan sighting, 2*len(w.seen)*p.keys*len(keyKinds))
 	task.Go(w.run)
 	return w
 }
 
-// observe notes that a side has so many rows in a pane, whose key is in some fields of a tuple. matched says that
-// the other side has that key too.
-func (w *kindWatch) observe(side int, key topology.Tuple, fields []string, pane int64, rows int, matched bool) {
-	for field, name := range fields {
-		v := key.Field(name).Scalar()
+// tally counts the rows that have had a kind of key, up to two.
+type tally struct {
+	// row is as in sighting, if there has been any.
+	row          uint32
+	any, several bool
+}
+
+// add reports whether that was news.
+func (t *tally) add(row uint32, several bool) bool {
+	before := *t
+	if !t.any {
+		t.row, t.any = row, true
+	}
+	t.several = t.several || several || row != t.row
+	return *t != before
+}
+
+// seenKind is what a task has seen of one kind of key: in all, and since the first row in the latest pane.
+type seenKind struct {
+	all, lately tally
+	pane        int64
+	example     string
+}
+
+// observe notes that a side has so many rows in a pane, whose key is at some positions of a tuple. matched says that
+// the other side has that key too. It reports whether the key is one of the few that tell all about the latest pane.
+func (w *kindWatch) observe(side int, key topology.Tuple, positions []int, pane int64, rows int, matched bool) (telling bool) {
+	for field, position := range positions {
+		v := key.At(position).Scalar()
 		s := &w.seen[side][field][v.Kind()]
-		if s.Several || rows == 0 || !hasKind(v) {
+		if s.lately.several && pane <= s.pane || !hasKind(v) {
 			continue
 		}
 		row, several := uint32(0), matched
 		if text, isText := v.Text(); isText && !bytes.ContainsAny(text, "0123456789") {
 			row = crc32.ChecksumIEEE(text) // it may be a filler such as N/A, which is one stray however many rows have it
 		} else {
-			row, several = identify(key, fields, pane), matched || rows > 1
+			row, several = identify(key, positions, pane), matched || rows > 1
 		}
-		switch {
-		case s.Kind == "":
-			*s = sighting{Side: side, Field: field, Kind: keyKinds[v.Kind()], Example: v.String(), Row: row, Several: several}
-		case s.Row != row || several:
-			s.Several = true
-		default:
-			continue
+		if !s.all.any {
+			s.example = v.String()
 		}
-		w.news <- *s
+		if !s.all.any || pane > s.pane {
+			s.lately, s.pane = tally{}, pane
+		}
+		telling = s.lately.add(row, several) || telling
+		if s.all.add(row, several) {
+			w.news <- sighting{Side: side, Field: field, Kind: keyKinds[v.Kind()], Example: s.example, Row: s.all.row, Several: s.all.several}
+		}
 	}
+	return telling
 }
 
 // hasKind is false for nil, and for the blank text that stands for it in many files.
@@ -82,10 +108,10 @@ func hasKind(v value.Scalar) bool {
 	return v.Kind() != value.KindNil && (!isText || len(bytes.TrimSpace(text)) > 0)
 }
 
-func identify(key topology.Tuple, fields []string, pane int64) uint32 {
+func identify(key topology.Tuple, positions []int, pane int64) uint32 {
 	id := binary.BigEndian.AppendUint64(nil, uint64(pane))
-	for _, name := range fields {
-		id = key.Field(name).AppendKey(id)
+	for _, position := range positions {
+		id = key.At(position).AppendKey(id)
 	}
 	return crc32.ChecksumIEEE(id)
 }

@@ -172,6 +172,28 @@ func TestASideIsRememberedAcrossARestart(t *testing.T) {
 	}
 }
 
+func TestASideThatIsOnlyInTheStateFailsAnEndlessJoinOnceItsWindowCloses(t *testing.T) {
+	t.Parallel()
+	d := openIn(t, jobtest.NewRun())
+	feed(t, d, "l", "1", "2")
+	later := time.Hour.Milliseconds()
+	for _, key := range []string{"3", "4", "5"} {
+		must(t, d.FeedFrom("l", topology.DefaultStream, key, later).Err())
+	}
+	must(t, d.SetWatermark(time.UnixMilli(later)))
+	open, err := d.Checkpoint()
+	must(t, err)
+
+	d = openIn(t, jobtest.NewRun(), jobtest.Restored(open))
+	for _, key := range []int{1, 2} {
+		must(t, d.FeedFrom("r", topology.DefaultStream, key, later).Err())
+	}
+	must(t, d.SetWatermark(time.UnixMilli(2*later)))
+	if err := d.AwaitReport(); !topology.IsFatal(err) {
+		t.Errorf("got %v, want a failure", err)
+	}
+}
+
 func TestKindsThatAreKnownAtSubmitAreRefusedThen(t *testing.T) {
 	for _, c := range []struct {
 		csv, json map[string]string
