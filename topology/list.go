@@ -63,12 +63,14 @@ func (it *listItems[V]) encode(item V) []byte {
 	return encoded
 }
 
+func (it *listItems[V]) decode(encoded []byte) V {
+	item, err := it.codec.Decode(encoded)
+	if err != nil {
+		failOn(fmt.Errorf("an item of the state %q cannot be read: %w", it.name, err))
+	}
+	return item
+}
+
 func (it *listItems[V]) each(lists state.Lists, key []byte, yield func(V) bool) {
-	lists.Each(key, func(encoded []byte) bool {
-		item, err := it.codec.Decode(encoded)
-		if err != nil {
-			failOn(fmt.Errorf("an item of the state %q cannot be read: %w", it.name, err))
-		}
-		return yield(item)
-	})
+	lists.Each(key, func(encoded []byte) bool { return yield(it.decode(encoded)) })
 }

@@ -137,3 +137,10 @@ func (l *PaneList[V]) All(key Tuple, pane int64) iter.Seq[V] {
 func (l *PaneList[V]) Len(key Tuple, pane int64) int {
 	return state.ListsIn(l.panes.Pane(pane)).Len(l.store.Key(key.input()))
 }
+
+// Closing is for the function that closes a window. It yields the key's items in the window's panes, oldest first.
+func (l *PaneList[V]) Closing() iter.Seq[V] {
+	return func(yield func(V) bool) {
+		state.ClosingItems(l.panes, func(encoded []byte) bool { return yield(l.items.decode(encoded)) })
+	}
+}

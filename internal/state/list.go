@@ -160,6 +160,20 @@ func (l Lists) Each(key []byte, yield func(item []byte) bool) {
 	}
 }
 
+// ClosingItems is Each for the key whose window is being closed, in one pane after another.
+func ClosingItems(p *Panes[struct{}], yield func(item []byte) bool) {
+	more := true
+	for _, h := range p.schedule.closing {
+		if from := &p.schedule.cursors[h.cursor]; more && from.member == paned(p) {
+			t := from.source.(*Cells[struct{}])
+			Lists{t}.Each(t.keyOf(t.at(h.slot)), func(item []byte) bool {
+				more = yield(item)
+				return more
+			})
+		}
+	}
+}
+
 // Clear empties a key's list.
 func (l Lists) Clear(key []byte) {
 	for sub := range l.cells.chunksOf(key) {
