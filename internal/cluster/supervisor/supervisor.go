@@ -99,6 +99,7 @@ type Supervisor struct {
 	workers     map[key]*worker
 	trouble     string
 	troubleTime time.Time
+	oomKills    oomKills
 	// foldersChanged says that a worker has gone since old folders were last removed. Only Run's goroutine uses it.
 	foldersChanged bool
 }
@@ -155,6 +156,7 @@ func (s *Supervisor) step(ctx context.Context, fresh bool) (wakeAt time.Time, ne
 	state, now := s.Machine.State(), time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.oomKills.sample(now, countOOMKills)
 	wanted := map[key]bool{}
 	for _, t := range state.Topologies {
 		for _, assigned := range t.Workers {
@@ -264,6 +266,9 @@ func (s *Supervisor) watch(ctx context.Context, w *worker, process Process) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if w.stage == running {
+			if exit.Killed && s.oomKills.claim(countOOMKills()) {
+				exit.Cause = outOfMemory
+			}
 			w.pendingExit = &exit
 			exit.Cause = fmt.Sprintf("the worker with pid %d %s", process.PID(), exit.Cause)
 		}
