@@ -1,9 +1,12 @@
 package spill
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -41,15 +44,30 @@ func (f *files) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	if !strings.HasSuffix(name, tableExt) {
 		return f.FS.Create(name, category)
 	}
-	created := &file{files: f}
+	var created vfs.File
 	err := f.retry(func() (err error) {
-		created.File, err = vfs.Default.Create(name, category)
+		if err := checkRoom(f.PathDir(name)); err != nil {
+			return err
+		}
+		created, err = vfs.Default.Create(name, category)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return created, nil
+	return file{created, bufio.NewWriterSize(retryingWriter{created, f}, writeSize)}, nil
+}
+
+// reserve is the room that is left to others, unless it is more than a twentieth of the disk. A node whose own writes
+// fail has to stop.
+const reserve = 128 << 20
+
+func checkRoom(dir string) error {
+	disk, err := vfs.Default.GetDiskUsage(dir)
+	if err == nil && disk.AvailBytes < min(reserve, disk.TotalBytes/20) {
+		return syscall.ENOSPC
+	}
+	return err
 }
 
 func (f *files) retry(write func() error) error {
@@ -73,18 +91,32 @@ func retry(config Config, write func() error) error {
 // file is a table that is being written.
 type file struct {
 	vfs.File
+	buffer *bufio.Writer
+}
+
+// writeSize is far larger than Pebble's own buffer, since small writes cost the kernel several times as much.
+const writeSize = 128 << 10
+
+func (f file) Write(data []byte) (int, error) { return f.buffer.Write(data) }
+
+// Sync comes when the table is complete.
+func (f file) Sync() error              { return f.buffer.Flush() }
+func (f file) SyncData() error          { return f.buffer.Flush() }
+func (file) SyncTo(int64) (bool, error) { return false, nil }
+
+// Fd hides the descriptor, through which Pebble would sync the file itself.
+func (file) Fd() uintptr { return vfs.InvalidFd }
+
+type retryingWriter struct {
+	to    io.Writer
 	files *files
 }
 
-func (f *file) Write(data []byte) (written int, err error) {
-	err = f.files.retry(func() error {
-		n, err := f.File.Write(data[written:])
+func (w retryingWriter) Write(data []byte) (written int, err error) {
+	err = w.files.retry(func() error {
+		n, err := w.to.Write(data[written:])
 		written += n
 		return err
 	})
 	return written, err
 }
-
-func (*file) Sync() error                { return nil }
-func (*file) SyncData() error            { return nil }
-func (*file) SyncTo(int64) (bool, error) { return true, nil }

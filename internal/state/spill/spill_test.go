@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/galestream/gale/internal/state"
@@ -168,6 +169,26 @@ func TestAFailedWriteIsRetriedOrReported(t *testing.T) {
 		}
 		cancel()
 		d.Close()
+	}
+}
+
+// fillingDisk takes a byte of each write, and is then full.
+type fillingDisk struct{ data []byte }
+
+func (d *fillingDisk) Write(data []byte) (int, error) {
+	d.data = append(d.data, data[0])
+	if len(data) > 1 {
+		return 1, syscall.ENOSPC
+	}
+	return 1, nil
+}
+
+func TestAWriteGoesOnFromWhereTheDiskWasFull(t *testing.T) {
+	t.Parallel()
+	var disk fillingDisk
+	w := retryingWriter{&disk, newFiles(Config{Retry: func(error, int) bool { return true }})}
+	if n, err := w.Write([]byte("state")); n != 5 || err != nil || string(disk.data) != "state" {
+		t.Errorf("wrote %q, and returned %d, %v", disk.data, n, err)
 	}
 }
 
