@@ -3,6 +3,7 @@ package dataplane
 import (
 	"cmp"
 
+	"github.com/galestream/gale/dataplane/internal/epoch"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/state/spill"
 	"github.com/galestream/gale/topology"
@@ -19,12 +20,10 @@ func stateMemory(spec *topology.Spec, executors []int, memory topology.Size) top
 	return cmp.Or(spec.Config.StateMemory, max(share/mib, 1)*mib)
 }
 
-// newBudget returns that of the epoch. Only a topology without checkpoints moves executors within one, and they make do with it.
-func (r *run) newBudget() *state.Budget {
-	limit := int64(stateMemory(r.Spec, r.Placement().In(r.Identity.Worker), r.worker.config.Memory))
-	open := r.worker.openDisk
-	if open == nil {
-		open = spill.New(r.Ctx, spill.Config{Dir: r.Scratch.Path, Budget: limit, Log: r.Log, Retry: r.RetryWrite, Failed: r.DiskFailed}).Open
-	}
-	return state.NewBudget(limit, open)
+// diskBudget returns the budget of an epoch. Only a topology without checkpoints moves executors within one, and they
+// share what there is.
+func diskBudget(e *epoch.Epoch, memory topology.Size) *state.Budget {
+	limit := int64(stateMemory(e.Spec, e.Placement().In(e.Identity.Worker), memory))
+	tier := spill.New(e.Ctx, spill.Config{Dir: e.Scratch.Path, Budget: limit, Log: e.Log, Retry: e.RetryWrite, Failed: e.DiskFailed})
+	return state.NewBudget(limit, tier.Open)
 }

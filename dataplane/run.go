@@ -38,7 +38,7 @@ func newRun(w *worker, p *plan.Plan, orders *control.Orders) *run {
 	ctx, cancel := context.WithCancel(w.ctx)
 	e := epoch.New(ctx, w.Worker, p, orders)
 	r := &run{Epoch: e, worker: w, cancel: cancel, router: exchange.NewRouter(e), local: make([]atomic.Pointer[exec.Executor], len(p.Executors))}
-	e.Budget = r.newBudget()
+	e.Budget = w.newBudget(e)
 	// This is the one place where the guarantee is chosen.
 	if p.Spec.Checkpoints() {
 		r.guarantee = aligned.New(e, r.router, w.copies)

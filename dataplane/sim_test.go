@@ -52,6 +52,8 @@ type simulation struct {
 	flood bool
 	// timeInBolts says that bolts have the event time, if the job has any.
 	timeInBolts bool
+	// spills says that nearly all the state is on disk.
+	spills bool
 
 	state        *fsm.State
 	stateChanged watch.Signal
@@ -92,7 +94,7 @@ func simulate(t *testing.T, seed uint64) (s *simulation) {
 		ctx, cancel := context.WithCancel(context.Background())
 		s = &simulation{
 			scheduler: newScheduler(seed), ctx: ctx, log: slog.New(slog.DiscardHandler),
-			outside: newOutside(), flood: seed%floodEvery == 0, timeInBolts: seed%3 == 2,
+			outside: newOutside(), flood: seed%floodEvery == 0, timeInBolts: seed%3 == 2, spills: seed%2 == 1,
 			state: fsm.NewState(), blobs: map[string][]byte{}, workers: map[int]*simWorker{}, byAddr: map[string]*simWorker{},
 			faults: tally{}, effects: tally{},
 		}

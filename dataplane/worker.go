@@ -76,8 +76,8 @@ type worker struct {
 	current  atomic.Pointer[run]
 	copies   aligned.Copies
 	openTaps atomic.Int32
-	// openDisk, if a simulation sets it, takes the place of the real disk tier.
-	openDisk func() (state.Disk, error)
+	// newBudget is diskBudget, except in a simulation.
+	newBudget func(*epoch.Epoch) *state.Budget
 
 	// reportMu guards the last report, and the executors' meters.
 	reportMu     sync.Mutex
@@ -111,6 +111,7 @@ func newWorker(ctx context.Context, config Config, sys system.System, links link
 			Disk: epoch.Disk{Scratch: scratch.In(config.ScratchIn), Local: config.Local},
 		},
 		config: config, ctx: ctx, links: links, copies: aligned.Copies{},
+		newBudget: func(e *epoch.Epoch) *state.Budget { return diskBudget(e, config.Memory) },
 	}
 }
 

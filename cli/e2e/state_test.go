@@ -84,7 +84,7 @@ func TestUpdateKeepsStateUnlessItIsDropped(t *testing.T) {
 	text := c.writeWords()
 	j := c.submit(countingSpec(50, 2))
 	j.awaitCheckpoints(2)
-	wantLines(t, c.ok("status", j.name), j.name+": active, exactly-once, .*", `last checkpoint .* ago: .*B in all, .*B newly written, took .* ms`, `count \d+ [\d.]+ \w*B - -`)
+	wantLines(t, c.ok("status", j.name), j.name+": active, exactly-once, .*", `last checkpoint .* ago: .*B in all, .*B newly written, took .* ms`, `count \d+ [\d.]+ \w*B [\d.]+ \w*B 0 B - -`)
 	renamed := c.write("renamed.yaml", strings.NewReplacer("id: count", "id: tally", "from: count", "from: tally").Replace(countingSpec(50, 2)))
 	wantText(t, c.fails(1, "update", j.name, renamed), "--drop-state count")
 	wantText(t, c.fails(1, "update", "nobody", renamed), "no topology")

@@ -182,7 +182,7 @@ func (r *run) spec() []byte {
 func (r *run) shutDown(ctx context.Context) error {
 	t, err := r.awaitWorkers(ctx)
 	if end := time.Now(); r.ExactlyOnce {
-		err = errors.Join(err, r.finish(ctx))
+		err = errors.Join(err, r.awaitSpill(ctx), r.finish(ctx))
 	} else {
 		err = errors.Join(err, r.awaitRecords(ctx, end), checkNoDeadLetters(t))
 		r.count(end)
@@ -221,6 +221,17 @@ func (r *run) count(end time.Time) {
 // countOverdue completes the verdict of a run that ended early. It counts only records that were due at least Patience
 // ago.
 func (r *run) countOverdue() { r.count(time.Now().Add(-r.Patience)) }
+
+// awaitSpill makes sure that the run has tested state on disk.
+func (r *run) awaitSpill(ctx context.Context) error {
+	_, err := r.awaitStatus(ctx, func(t types.Topology) error {
+		if t.Component("tally").StateOnDisk == 0 {
+			return errors.New("all the state fits in memory, so the disk was not tested")
+		}
+		return nil
+	})
+	return err
+}
 
 // endDelay is how far ahead the end of the input is set, so that no task has passed it.
 const endDelay = time.Second

@@ -33,7 +33,7 @@ func (r *run) exactlyOnceSpec() []byte {
 	return fmt.Appendf(nil, `
 name: %s
 workers: %[2]d
-config: {guarantee: exactly-once, checkpoint_interval: %[3]v, max_attempts: %[13]d}
+config: {guarantee: exactly-once, state_memory: 1MiB, checkpoint_interval: %[3]v, max_attempts: %[13]d}
 spouts:
   - {id: source, type: chaos-source, parallelism: %[2]d, with: {start: %[4]d, rate: %[5]d, end: %[6]q}}
 bolts:
@@ -130,6 +130,12 @@ func (p parityRelayTask) Flush(topology.Output) error {
 // total is the number of a key's records, and the sum of their numbers.
 type total struct{ Count, Sum int64 }
 
+// bulkyTotal takes far more room in memory than in a checkpoint, so that most totals are on disk.
+type bulkyTotal struct {
+	Count, Sum int64
+	Bulk       [16 << 10]byte `json:"-"`
+}
+
 // tally keeps the totals in managed state. It passes each record on with its key's count so far, and emits
 // all the totals at the end.
 type tally struct {
@@ -146,14 +152,14 @@ func (tally) Declare([]topology.Source) (topology.Declaration, error) {
 }
 
 func (t tally) OpenBolt(task topology.Task) (topology.Bolt, error) {
-	totals := topology.NewState[total](task, "totals")
+	totals := topology.NewState[bulkyTotal](task, "totals")
 	t.pauseIfArmed(task.Context(), restoring)
 	return tallyTask{t, totals, failedOnce{}}, nil
 }
 
 type tallyTask struct {
 	tally
-	totals     *topology.State[total]
+	totals     *topology.State[bulkyTotal]
 	failedOnce failedOnce
 }
 
