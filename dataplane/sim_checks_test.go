@@ -41,9 +41,9 @@ const (
 var (
 	commonEffects = []string{
 		rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames,
-		timeFromSpouts, timeFromBolts, waitsForPeers,
+		timeFromSpouts, timeFromBolts, waitsForPeers, spills, diskReads,
 	}
-	rareEffects = []string{storedHolds, interruptedFirings, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests}
+	rareEffects = []string{storedHolds, interruptedFirings, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests, diskFailures}
 )
 
 // checkChange follows every change to the replicated state.

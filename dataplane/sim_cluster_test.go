@@ -102,6 +102,9 @@ func (s *simulation) launch(assigned fsm.Worker) {
 		Identity: w.identity, Cluster: w, Addr: addr, Log: s.log.With("in", w.name),
 		Load: func(*topology.Spec) (topology.Code, error) { return s.code, nil },
 	}, w.process, w.mesh)
+	if s.spills {
+		w.worker.newBudget = w.tinyBudget
+	}
 	if !s.flood {
 		w.worker.MaxLead = simLead
 	}
