@@ -26,17 +26,17 @@ type Panes struct {
 
 // NewPanes returns the panes of that name. Call it as you would NewState.
 //
-// When the clock reaches a window's end, close is called once for each key that has anything in its panes. It is
+// When the clock reaches a window's end, onClose is called once for each key that has anything in its panes. It is
 // called as a timer's function is, but many keys share one call: if it fails for one, it is undone and called again
-// for all of them. close may be nil. If the name is that of stored Timers, each is taken for the end of a window that
+// for all of them. onClose may be nil. If the name is that of stored Timers, each is taken for the end of a window that
 // is yet to close.
-func NewPanes(task Task, name string, clock Clock, windows Windows, close func(key Tuple, start, end int64, out Output) error) *Panes {
+func NewPanes(task Task, name string, clock Clock, windows Windows, onClose func(key Tuple, start, end int64, out Output) error) *Panes {
 	store := storeOf(task, name)
 	checkClock(task, clock)
 	var closeKey func(host.Tuple, int64, int64, host.Output) error
-	if close != nil {
+	if onClose != nil {
 		closeKey = func(key host.Tuple, start, end int64, out host.Output) error {
-			return close(Tuple(key), start, end, Output(out))
+			return onClose(Tuple(key), start, end, Output(out))
 		}
 	}
 	return &Panes{task, store, must(state.NewSchedule(store, name, bool(clock), windows.Next, closeKey))}

@@ -82,7 +82,10 @@ func BenchmarkRestore(b *testing.B) {
 	r := state.Record{Key: make([]byte, 0, 16), Value: wire.AppendInt(nil, 300)}
 	store := state.NewStore(nil, 0, 1, func(string) iter.Seq[state.Record] {
 		return func(yield func(state.Record) bool) {
-			for i := 0; i < b.N && yield(state.Record{Key: keyOf(r.Key, i), Value: r.Value}); i++ {
+			for i := range b.N {
+				if !yield(state.Record{Key: keyOf(r.Key, i), Value: r.Value}) {
+					return
+				}
 			}
 		}
 	})

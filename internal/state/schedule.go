@@ -52,9 +52,9 @@ type Schedule struct {
 	key     host.Input
 }
 
-// NewSchedule adds a schedule to a store, which follows its Watermark if event is set, and else its Now. close may be nil.
-func NewSchedule(s *Store, name string, event bool, windows Windows, close func(key host.Tuple, start, end int64, out host.Output) error) (*Schedule, error) {
-	w := &Schedule{store: s, event: event, windows: windows, close: close, stepCells: stepCells, openedAt: s.clock(event), horizon: Never, furthest: Forever}
+// NewSchedule adds a schedule to a store, which follows its Watermark if event is set, and else its Now. onClose may be nil.
+func NewSchedule(s *Store, name string, event bool, windows Windows, onClose func(key host.Tuple, start, end int64, out host.Output) error) (*Schedule, error) {
+	w := &Schedule{store: s, event: event, windows: windows, close: onClose, stepCells: stepCells, openedAt: s.clock(event), horizon: Never, furthest: Forever}
 	for g := range w.lastPanes {
 		w.lastPanes[g] = Never
 	}

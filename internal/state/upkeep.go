@@ -81,7 +81,7 @@ func (t *Cells[V]) measure() {
 	if t.pinned {
 		return
 	}
-	memory := t.slab.memory() + t.count*t.heapPerCell + int(unsafe.Sizeof(slot(0)))*(cap(t.dirty)+cap(t.changed)) + 8*cap(t.ranks.ranks)
+	memory := t.memory() + t.count*t.heapPerCell + int(unsafe.Sizeof(slot(0)))*(cap(t.dirty)+cap(t.changed)) + 8*cap(t.ranks.ranks)
 	if t.ordered != nil {
 		memory += orderedEntrySize * t.ordered.tree.Len()
 	}
