@@ -22,7 +22,7 @@ const (
 	MaxLead    = 4 << 20
 	recordCost = 128
 	// A task's or a split's share is at least a mostShares'th, which still covers the time that the word takes.
-	mostShares = 8
+	mostShares = 16
 	// feedLead multiplies the lead where a bolt finds the times, since those come back only once in a Gap.
 	feedLead = 2
 	// An executor tells its peers its time whenever a task has emitted a reportsPerLead'th of its lead. It repeats that

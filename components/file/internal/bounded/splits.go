@@ -17,7 +17,7 @@ const (
 	splitCount = 256
 	// A split is one range, unless the list is striped. It then has up to maxStripes, of about stripeSize, from all over
 	// the input. So the tasks pass through a file together, and none has to wait for the others to reach its times.
-	stripeSize = 128 << 10
+	stripeSize = 64 << 10
 	maxStripes = 512
 )
 
