@@ -227,8 +227,13 @@ func (b *Bolt) takeMarker(f *frame.Frame, from *Sender) error {
 	for _, other := range b.Senders {
 		b.Upstream = min(b.Upstream, other.phase)
 	}
+	before := b.clock.Mark.Time
 	b.clock.Receive(from.Index, marks)
 	b.clock.stale = true
+	// With many senders the queue is long, and windows would stay open until all of it was done.
+	if b.clock.Mark.Time > before && len(b.Queue) > 0 && !time.Now().Before(b.clock.next) {
+		b.Interrupted.Store(true)
+	}
 	return nil
 }
 
