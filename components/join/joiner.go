@@ -40,7 +40,7 @@ func newJoiner(task topology.Task, p plan, keepsLeft bool) topology.Bolt {
 	for which, name := range []string{"left-rows", "right-rows"} {
 		j.sides[which] = newSide(topology.NewPaneList[[]byte](j.panes, intake.StateName(name)), &p, which)
 	}
-	j.occupancy = newOccupancy(j.panes, intake.StateName("occupancy"), p.grid)
+	j.occupancy = newOccupancy(task, intake, p.grid)
 	j.witnesses = topology.NewTable[int64, [2]int](task, intake.StateName("witnesses"))
 	j.reminders = intake.Timers("reminders", j.remind)
 	j.migrate(task)

@@ -29,13 +29,15 @@ func (s *slots) of(side int) *uint64 {
 }
 
 // newOccupancy returns nil if the windows overlap too little to need one.
-func newOccupancy(panes *topology.Panes, name string, g pane.Grid) *occupancy {
+func newOccupancy(task topology.Task, intake *pane.Intake, g pane.Grid) *occupancy {
 	if g.Size <= mostProbedOverlap*g.Slide {
 		return nil
 	}
 	// A window then reaches into no more than nine stretches.
 	slot := g.Slide * (1 + (g.Size/g.Slide)/(64*mostProbedOverlap))
-	return &occupancy{taken: topology.NewPaneState[slots](panes, name), slide: g.Slide, slot: slot, stretch: 64 * slot}
+	// It has panes of its own, which closing a window need not scan.
+	panes := topology.NewPanes(task, intake.StateName("stretches"), intake.Clock(), g, nil)
+	return &occupancy{taken: topology.NewPaneState[slots](panes, intake.StateName("occupancy")), slide: g.Slide, slot: slot, stretch: 64 * slot}
 }
 
 // add notes that a side has a row in a pane.
