@@ -160,6 +160,37 @@ func TestAResultHasTheKeyAsItsLeftTupleWroteIt(t *testing.T) {
 	}
 }
 
+func TestAHotKeyKeepsItsRowsInOrderThroughARestore(t *testing.T) {
+	const rows = 3000
+	bolt, inputs := join.Bolt{Kind: join.Left, Size: ms(20), Slide: ms(10), Time: "ts"}, []jobtest.Option{bolttest.Keyed("l", "key", "n", "ts"), bolttest.Keyed("r", "key", "ts")}
+	d := bolttest.Open(t, bolt, inputs...)
+	for n := range rows {
+		must(t, d.FeedFrom("l", topology.DefaultStream, "hot", n, 15).Err())
+	}
+	saved, err := d.Checkpoint()
+	must(t, err)
+	if saved.Records() > rows/10 {
+		t.Errorf("%d rows take %d records", rows, saved.Records())
+	}
+	d = bolttest.Open(t, bolt, append(inputs, jobtest.Restored(saved))...)
+	must(t, d.FeedFrom("r", topology.DefaultStream, "hot", 25).Err())
+	must(t, d.Finish())
+	// The later window has the pairs, and then the earlier one closes with no match.
+	results := jobtest.Values(d.Take())
+	for i, got := range results {
+		want := []any{"hot", bolttest.At(10), bolttest.At(30), i, 15, 25}
+		if i >= rows {
+			want = []any{"hot", bolttest.At(0), bolttest.At(20), i - rows, 15, nil}
+		}
+		if fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("result %d is %v, want %v", i, got, want)
+		}
+	}
+	if len(results) != 2*rows {
+		t.Errorf("got %d results", len(results))
+	}
+}
+
 func TestAFaultNamesItsSetting(t *testing.T) {
 	l, r, shuffled := source(1, "k", "ts"), source(1, "k", "at"), source(0, "k")
 	shuffled.Grouping = topology.Shuffle
