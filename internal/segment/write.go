@@ -2,6 +2,7 @@ package segment
 
 import (
 	"strings"
+	"sync/atomic"
 
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
@@ -18,6 +19,9 @@ type Writer struct {
 	Put   func(segment []byte) error
 	// Size, if it is set, is about how many bytes the layer will have.
 	Size int64
+	// Latest, if it is set, is shared by the writers of one shard. Once one has needed the latest format, a lower one would
+	// help no reader, so they all spare themselves the search through each value.
+	Latest *atomic.Bool
 
 	buf   []byte
 	table place
@@ -32,6 +36,9 @@ func (w *Writer) Add(r *Record) error {
 			w.buf = make([]byte, 0, size+size/64+256)
 		}
 		w.buf = appendHeader(w.buf, w.Label)
+		if w.Latest != nil && w.Latest.Load() {
+			w.buf[len(Magic)] = Format
+		}
 	}
 	if fresh || r.place() != w.table {
 		w.table = r.place()
@@ -59,6 +66,9 @@ func (w *Writer) Flush() error {
 	w.buf = w.buf[:0]
 	if len(segment) == 0 {
 		return nil
+	}
+	if w.Latest != nil && segment[len(Magic)] == Format {
+		w.Latest.Store(true)
 	}
 	return w.Put(segment)
 }

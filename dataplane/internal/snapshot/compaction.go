@@ -49,7 +49,8 @@ func (s *Snapshotter) compact() {
 		inputs := s.newSegments(func(name string) ([]byte, error) { return e.Cluster.Fetch(e.Ctx, name) })
 		defer inputs.close()
 		var layer manifest.Layer
-		layer, c.err = storeLayer(shard.Open(from, inputs.open), e.Label(), manifest.SizeOf(c.merged), s.put)
+		w := segment.Writer{Label: e.Label(), Size: manifest.SizeOf(c.merged), Latest: &s.latestFormat}
+		layer, c.err = storeLayer(shard.Open(from, inputs.open), w, s.put)
 		if layer.Bytes > 0 {
 			c.into = []manifest.Layer{layer}
 		}

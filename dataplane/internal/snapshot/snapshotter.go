@@ -62,6 +62,8 @@ type Snapshotter struct {
 	restoring *segments
 	// wantsFull asks the executors for all of their state, because some of what was stored is lost.
 	wantsFull atomic.Bool
+	// latestFormat is as in segment.Writer.
+	latestFormat atomic.Bool
 
 	mu sync.Mutex
 	// latest is by executor.
@@ -104,7 +106,8 @@ func NewSnapshotter(c *Checkpoints) *Snapshotter {
 		restored: make(chan struct{}), latest: map[int]*Capture{}, tables: map[string][]string{},
 		spool: segment.NewSpool(e.Scratch.Path, memoryOf(e)/2, e.DiskFailed),
 	}
-	s.restoring, s.uncommitted.spool = s.newSegments(s.fetch), s.spool
+	s.restoring = s.newSegments(s.fetch)
+	s.uncommitted = uncommitted{spool: s.spool, latestFormat: &s.latestFormat}
 	for _, id := range s.executors {
 		component, executor := e.ComponentOf[id], e.Executors[id]
 		cover := s.covers[component.ID]

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/checkpoint"
@@ -16,6 +17,8 @@ import (
 // leaves it for the next, which stores only what is new.
 type uncommitted struct {
 	spool *segment.Spool
+	// latestFormat is as in segment.Writer.
+	latestFormat *atomic.Bool
 	// layers is oldest first.
 	layers []*newLayer
 	// blobs has dead letters and shares.
@@ -108,7 +111,7 @@ func (u *uncommitted) store(now time.Time, put putFunc) (written int64, err erro
 		if now.Sub(l.stored) <= control.BlobGrace {
 			continue
 		}
-		l.Layer, err = storeLayer(l.runs.Read(), l.label, l.Bytes, put)
+		l.Layer, err = storeLayer(l.runs.Read(), segment.Writer{Label: l.label, Size: l.Bytes, Latest: u.latestFormat}, put)
 		if err != nil {
 			return 0, err
 		}
@@ -131,14 +134,15 @@ func (u *uncommitted) store(now time.Time, put putFunc) (written int64, err erro
 	return written, nil
 }
 
-// storeLayer puts some records, which take up to about size bytes. If there are none, the layer has no segment.
-func storeLayer(records segment.Source, label string, size int64, put putFunc) (layer manifest.Layer, err error) {
-	err = records.Into(&segment.Writer{Label: label, Size: size, Put: func(data []byte) error {
+// storeLayer puts some records. If there are none, the layer has no segment.
+func storeLayer(records segment.Source, w segment.Writer, put putFunc) (layer manifest.Layer, err error) {
+	w.Put = func(data []byte) error {
 		name, err := put(data)
 		layer.Segments = append(layer.Segments, name)
 		layer.Bytes += int64(len(data))
 		return err
-	}})
+	}
+	err = records.Into(&w)
 	return layer, err
 }
 
