@@ -64,3 +64,30 @@ func TestBlobsThatNoCheckpointGotAreRemovedThoughNoneIsCommitted(t *testing.T) {
 	defer s.close()
 	want("after a crash", committed)
 }
+
+func TestARunWithNoFolderKeepsLargeBlobsOutOfMemory(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	s, err := openStore(&topology.Spec{Name: "large"}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	scratchFolders := func() int {
+		found, _ := filepath.Glob(filepath.Join(dir, "*"))
+		return len(found)
+	}
+	for i, size := range []int{100, blobMemory} {
+		data := strings.Repeat("s", size)
+		// A checkpoint that was given up may store the same blob again.
+		_, _ = s.put([]byte(data), time.Now())
+		name, err := s.put([]byte(data), time.Now())
+		got, getErr := s.get(name)
+		if err != nil || getErr != nil || string(got) != data || scratchFolders() != i {
+			t.Errorf("%d bytes came back as %d, with %d folders: %v, %v", size, len(got), scratchFolders(), err, getErr)
+		}
+	}
+	s.close()
+	if scratchFolders() > 0 {
+		t.Error("the folder is left behind")
+	}
+}

@@ -140,11 +140,14 @@ func (s *Snapshotter) Add(c *Capture) {
 // Run restores the state, and then stores the worker's part of each checkpoint until the epoch ends.
 func (s *Snapshotter) Run() {
 	e, c := s.epoch, s.checkpoints
-	defer s.spool.Close()
-	defer s.restoring.close()
+	// Closing the files also ends any long merge, here or in an executor.
+	e.Go(func() {
+		system.Await(e.Ctx, e.System, nil)
+		s.spool.Close()
+		s.restoring.close()
+	})
 	if err := s.restore(); err != nil {
 		s.failRestore(err)
-		system.Await(e.Ctx, e.System, nil)
 		return
 	}
 	s.shrinkage = checkpoint.NewShrinkage(s.layers)
@@ -176,7 +179,7 @@ func (s *Snapshotter) Run() {
 		}
 		if err != nil && e.Ctx.Err() == nil {
 			e.Fail("cannot store a checkpoint: " + err.Error())
-			system.Await(e.Ctx, e.System, nil)
+			return
 		}
 		wait(e.Ctx, c.bell, deadline)
 	}
