@@ -150,26 +150,46 @@ func (l Lists) Each(key []byte, yield func(item []byte) bool) {
 		return
 	}
 	for _, c := range l.cells.chunksOf(key) {
-		for rest := c.items; len(rest) > 0; {
-			var item []byte
-			item, rest = wire.Cut(rest)
-			if !yield(item) {
-				return
-			}
+		if !c.each(yield) {
+			return
 		}
 	}
 }
 
+// each reports whether yield has taken all the items.
+func (c chunk) each(yield func(item []byte) bool) bool {
+	for rest := c.items; len(rest) > 0; {
+		var item []byte
+		item, rest = wire.Cut(rest)
+		if !yield(item) {
+			return false
+		}
+	}
+	return true
+}
+
 // ClosingItems is Each for the key whose window is being closed, in one pane after another.
 func ClosingItems(p *Panes[struct{}], yield func(item []byte) bool) {
-	more := true
 	for _, h := range p.schedule.closing {
-		if from := &p.schedule.cursors[h.cursor]; more && from.member == paned(p) {
-			t := from.source.(*Cells[struct{}])
-			Lists{t}.Each(t.keyOf(t.at(h.slot)), func(item []byte) bool {
-				more = yield(item)
-				return more
-			})
+		from := &p.schedule.cursors[h.cursor]
+		if from.member != paned(p) {
+			continue
+		}
+		t := from.source.(*Cells[struct{}])
+		cell := t.at(h.slot)
+		key, sub := t.split(cell)
+		stored, _ := t.splitBlob(cell)
+		// The scan has found all of a short list.
+		if c := chunkOf(stored); len(sub) == 0 && c.first == 0 {
+			if !c.each(yield) {
+				return
+			}
+			continue
+		}
+		for _, c := range t.chunksOf(key) {
+			if !c.each(yield) {
+				return
+			}
 		}
 	}
 }
