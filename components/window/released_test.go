@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/galestream/gale/components"
+	"github.com/galestream/gale/components/internal/bolttest"
+	"github.com/galestream/gale/components/window"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/specfile"
@@ -85,29 +87,94 @@ func TestCountWindowsThatAReleaseStoredFillOrGoIdle(t *testing.T) {
 	}
 }
 
+// ids is the Fold of testdata/open, whose accumulator has since become a struct.
+type ids struct{ window.Span }
+
+func (b ids) fold() topology.BoltType {
+	type list struct{ IDs []int64 }
+	return window.Fold[list]{
+		Span: b.Span, Fields: []string{"ids"},
+		Add:        func(l *list, in topology.Tuple) error { l.IDs = append(l.IDs, in.Int("id")); return nil },
+		Merge:      func(l *list, later list) { l.IDs = append(l.IDs, later.IDs...) },
+		Result:     func(l list) []any { return []any{slices.Sorted(slices.Values(l.IDs))} },
+		Migrations: []window.Migration[list]{window.MigrateFrom(func(old []int64) (list, error) { return list{old}, nil })},
+	}
+}
+
+func (b ids) Declare(inputs []topology.Source) (topology.Declaration, error) {
+	return b.fold().Declare(inputs)
+}
+
+func (b ids) OpenBolt(task topology.Task) (topology.Bolt, error) { return b.fold().OpenBolt(task) }
+
+func TestEveryKindOfWindowGoesOnAsTheReleaseWould(t *testing.T) {
+	for _, tasks := range []int{1, 2, 5} {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS("testdata/open")))
+		spec := specIn(t, dir)
+		out := topology.Component{ID: "out", Type: "file", Parallelism: 1, With: fmt.Appendf(nil, `{"dir": %q}`, filepath.Join(dir, "out"))}
+		for i := range spec.Bolts {
+			spec.Bolts[i].Parallelism, spec.Bolts[i].Tasks = tasks, tasks
+			out.Inputs = append(out.Inputs, topology.Input{From: spec.Bolts[i].ID})
+		}
+		spec.Bolts = append(spec.Bolts, out)
+		catalog := components.Catalog()
+		catalog.Bolts["ids"] = func() topology.BoltType { return new(ids) }
+		resume(t, dir, catalog, spec)
+		bolttest.Same(t, fmt.Sprint(tasks, " tasks"), linesOf(t, filepath.Join(dir, "out", "*.jsonl")), linesOf(t, filepath.Join(dir, "want.jsonl")))
+	}
+}
+
+func linesOf(t *testing.T, pattern string) (lines [][]any) {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	must(t, err)
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		for line := range strings.Lines(string(text)) {
+			lines = append(lines, []any{line})
+		}
+	}
+	return lines
+}
+
 // wantResumed runs the job in a folder from its state to its end, and checks what some of its bolts emit.
 func wantResumed(t *testing.T, dir string, want []string, bolts ...string) {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
-	must(t, err)
-	file, err := specfile.Parse([]byte(strings.NewReplacer("/tmp", dir, "follow: true", "follow: false").Replace(string(text))))
-	must(t, err)
-	results, catalog := new(collector), components.Catalog()
+	results, catalog, spec := new(collector), components.Catalog(), specIn(t, dir)
 	catalog.Bolts["collector"] = func() topology.BoltType { return results }
 	out := topology.Component{ID: "out", Type: "collector", Parallelism: 1}
 	for _, bolt := range bolts {
 		out.Inputs = append(out.Inputs, topology.Input{From: bolt})
 	}
-	file.Spec.Bolts = append(file.Spec.Bolts, out)
-	top, err := catalog.Load(file.Spec)
-	must(t, err)
+	spec.Bolts = append(spec.Bolts, out)
+	resume(t, dir, catalog, spec)
+	slices.Sort(results.rows)
+	if !slices.Equal(results.rows, want) {
+		t.Errorf("got\n%s\nwant\n%s", strings.Join(results.rows, "\n"), strings.Join(want, "\n"))
+	}
+}
 
+// specIn returns the job in a folder, with input that ends.
+func specIn(t *testing.T, dir string) *topology.Spec {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(dir, "job.yaml"))
+	must(t, err)
+	file, err := specfile.Parse([]byte(strings.NewReplacer("/tmp", dir, "follow: true", "follow: false").Replace(string(text))))
+	must(t, err)
+	return file.Spec
+}
+
+func resume(t *testing.T, dir string, catalog specfile.Catalog, spec *topology.Spec) {
+	t.Helper()
+	top, err := catalog.Load(spec)
+	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	result, err := local.Run(ctx, top, local.Options{StateDir: filepath.Join(dir, "state")})
 	must(t, err)
-	slices.Sort(results.rows)
-	if !slices.Equal(results.rows, want) || len(result.Errors) > 0 {
-		t.Errorf("got\n%s\nwant\n%s\nwith the errors %q", strings.Join(results.rows, "\n"), strings.Join(want, "\n"), result.Errors)
+	if len(result.Errors) > 0 {
+		t.Errorf("it had the errors %q", result.Errors)
 	}
 }
