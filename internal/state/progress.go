@@ -72,7 +72,7 @@ var groupKeys = sync.OnceValue(func() *[wire.KeyGroups][]byte {
 func groupOf(key []byte) uint16 { return uint16(Hash(key) % wire.KeyGroups) }
 
 // loadProgress restores it. Windows that were stored with a timer for each key, under the schedule's name, are closed
-// up to the first timer in each key group.
+// up to the first timer in each key group at most. See Schedule.converted.
 func (w *Schedule) loadProgress(name string) (err error) {
 	s := w.store
 	w.closed, err = NewCells[int64](s, closedPrefix+name, Options{})
@@ -80,6 +80,7 @@ func (w *Schedule) loadProgress(name string) (err error) {
 		return err
 	}
 	through := map[uint16]int64{}
+	w.converted = map[uint16]int64{}
 	for e := range w.closed.All() {
 		through[groupOf(e.Key)] = e.Value
 	}
@@ -90,6 +91,7 @@ func (w *Schedule) loadProgress(name string) (err error) {
 		group, before := groupOf(r.Key), intOf(r.Sub)-1
 		if earlier, ok := through[group]; !ok || before < earlier {
 			through[group] = before
+			w.converted[group] = Never
 		}
 		return nil
 	})
@@ -108,6 +110,17 @@ func (w *Schedule) loadProgress(name string) (err error) {
 func (w *Schedule) noteKey(hash uint64, pane int64) {
 	if last := &w.lastPanes[hash%wire.KeyGroups]; pane > *last {
 		*last, w.unsaved = pane, true
+	}
+	if w.converted != nil {
+		w.noteClosedWindows(uint16(hash%wire.KeyGroups), pane)
+	}
+}
+
+func (w *Schedule) noteClosedWindows(group uint16, pane int64) {
+	for closed, ok := w.converted[group]; ok; {
+		w.converted[group] = closed
+		_, closed, ok = w.windows(pane, closed)
+		ok = ok && closed <= w.progress.of(group)
 	}
 }
 

@@ -28,6 +28,8 @@ type rankIndex struct {
 	ranks []rank
 	end   slot
 	stale bool
+	// read keeps the compiler from leaving out the reads of warm.
+	read flags
 }
 
 // source is a pane of any type, as a closing window reads it.
@@ -74,7 +76,18 @@ func (t *Cells[V]) ranked(groups Groups) []rank {
 	if len(ranks) > to-from {
 		ranks = t.sorted(ranks)
 	}
+	t.warm(ranks)
 	return ranks
+}
+
+// warm brings cells into the processor's cache. A loop that does nothing else waits for many at once, and the merge
+// would wait for each in turn.
+func (t *Cells[V]) warm(ranks []rank) {
+	var read flags
+	for _, r := range ranks {
+		read |= t.at(r.slot()).flags
+	}
+	t.ranks.read = read
 }
 
 // sorted may reuse its argument.

@@ -30,6 +30,9 @@ type Schedule struct {
 	closed   *Cells[int64]
 	unsaved  bool
 	furthest int64
+	// converted has, until the task has opened, the key groups that were stored with timers. The first of those may be
+	// far ahead of time. So each group has the last window that is known to be closed: an earlier one of its panes.
+	converted map[uint16]int64
 	// horizon is how far windows are due because the input has ended.
 	horizon  int64
 	openedAt int64
@@ -124,13 +127,17 @@ func (w *Schedule) catchUp() {
 	if w.furthest == Forever {
 		var started progress
 		w.furthest = Never
-		for _, r := range w.progress {
-			if r.through == Never {
-				r.through = min(w.openedAt, w.store.clock(w.event))
+		start := min(w.openedAt, w.store.clock(w.event))
+		for g := w.store.groups.From; g < w.store.groups.To; g++ {
+			r := run{Groups{g, g + 1}, w.progress.of(g)}
+			if closed, ok := w.converted[g]; ok {
+				r.through = max(min(r.through, start), closed)
+			} else if r.through == Never {
+				r.through = start
 			}
 			started, w.furthest = started.plus(r), max(w.furthest, r.through)
 		}
-		w.progress = started
+		w.progress, w.converted = started, nil
 	}
 	if !w.stepped.Empty() && w.stepCall != w.store.call {
 		w.advance(w.stepped, w.due.end)

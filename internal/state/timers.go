@@ -1,8 +1,6 @@
 package state
 
 import (
-	"bytes"
-	"container/heap"
 	"slices"
 
 	"github.com/galestream/gale/internal/host"
@@ -21,8 +19,8 @@ type Timers struct {
 	cells *Cells[struct{}]
 	event bool
 	fire  func(key host.Tuple, at int64, out host.Output) error
-	// queue is a heap of the timers in memory. One that is cancelled or parked stays until it comes to the top.
-	queue []queuedTimer
+	// queue has the timers in memory. One that is cancelled or parked stays until it comes to the top.
+	queue timerQueue
 	// The timers that are only on disk are from firstOnDisk to lastOnDisk, and at nextOnDisk or after.
 	firstOnDisk, lastOnDisk int64
 	nextOnDisk              []byte
@@ -32,11 +30,6 @@ type Timers struct {
 	scratch []byte
 }
 
-type queuedTimer struct {
-	time int64
-	slot slot
-}
-
 // NewTimers adds a table of timers to a store, which follow its Watermark if event is set, and else its Now.
 func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at int64, out host.Output) error) (*Timers, error) {
 	codec, err := declare[struct{}](s, name)
@@ -44,7 +37,7 @@ func NewTimers(s *Store, name string, event bool, fire func(key host.Tuple, at i
 		return nil, err
 	}
 	t := &Timers{cells: newCells(s, name, codec, Options{Entries: wire.Int}), event: event, fire: fire, firstOnDisk: Forever, lastOnDisk: Never}
-	t.cells.timers = t
+	t.cells.timers, t.queue.front.cells = t, t.cells
 	s.alarms = append(s.alarms, t)
 	return t, t.cells.load()
 }
@@ -89,22 +82,19 @@ func (t *Timers) added(i slot) {
 func (t *Timers) enqueue(i slot) {
 	if c := t.cells.at(i); c.flags&queued == 0 {
 		c.flags |= queued
-		t.queue = append(t.queue, queuedTimer{c.time, i})
-		heap.Fix((*timerHeap)(t), len(t.queue)-1)
+		t.queue.push(queuedTimer{c.time, i})
 	}
 }
 
-// requeue builds the heap again.
+// requeue builds the queue again.
 func (t *Timers) requeue() {
-	t.queue = shrunk(t.queue, t.cells.count)
+	t.queue.reset(t.cells.count)
 	for i, c := range t.cells.all() {
 		c.flags &^= queued
 		if c.flags&(live|parked) == live {
-			c.flags |= queued
-			t.queue = append(t.queue, queuedTimer{c.time, i})
+			t.enqueue(i)
 		}
 	}
-	heap.Init((*timerHeap)(t))
 }
 
 // quantile returns a time that about a share of the timers in memory are before.
@@ -147,19 +137,17 @@ func (t *Timers) fetchNext() {
 
 func (t *Timers) inEventTime() bool { return t.event }
 
-// next leaves the first timer at the top of the heap, unless it is on disk and not due.
+// next leaves the first timer at the top of the queue, unless it is on disk and not due.
 func (t *Timers) next() (at, horizon int64) {
 	horizon = Never
 	if t.ending != nil {
 		horizon = t.ending.horizon
 	}
 	for {
-		at = Forever
-		if len(t.queue) > 0 {
-			at = t.queue[0].time
-		}
+		first := t.queue.first()
+		at = first.time
 		switch {
-		case at != Forever && t.cells.at(t.queue[0].slot).flags&(live|parked) != live:
+		case at != Forever && t.cells.at(first.slot).flags&(live|parked) != live:
 			t.dequeue()
 		case at <= t.firstOnDisk:
 			return at, horizon
@@ -172,17 +160,13 @@ func (t *Timers) next() (at, horizon int64) {
 }
 
 func (t *Timers) dequeue() {
-	last := len(t.queue) - 1
-	t.cells.at(t.queue[0].slot).flags &^= queued
-	t.queue[0], t.queue = t.queue[last], t.queue[:last]
-	if last > 0 {
-		heap.Fix((*timerHeap)(t), 0)
-	}
+	t.cells.at(t.queue.first().slot).flags &^= queued
+	t.queue.pop()
 }
 
 // Clock implements Alarm.
 func (t *Timers) Clock() int64 {
-	if at := t.queue[0].time; !t.event && at != endOfTime {
+	if at := t.queue.first().time; !t.event && at != endOfTime {
 		return at
 	}
 	return Never
@@ -190,7 +174,7 @@ func (t *Timers) Clock() int64 {
 
 // Fire removes the first timer and calls its function.
 func (t *Timers) Fire(out host.Output, emitted func() bool) error {
-	s, i := t.cells.store, t.queue[0].slot
+	s, i := t.cells.store, t.queue.first().slot
 	c := t.cells.at(i)
 	t.dequeue()
 	t.cells.remove(c, i)
@@ -208,21 +192,4 @@ func (t *Timers) Fire(out host.Output, emitted func() bool) error {
 		t.judgeFollowUps(c, emitted())
 	}
 	return err
-}
-
-// timerHeap orders a queue by time, and then by key so that the order is the same in every run. Items are added and
-// removed with heap.Fix, which boxes nothing.
-type timerHeap Timers
-
-func (h *timerHeap) Len() int      { return len(h.queue) }
-func (h *timerHeap) Swap(i, j int) { h.queue[i], h.queue[j] = h.queue[j], h.queue[i] }
-func (h *timerHeap) Push(any)      { panic("unused") }
-func (h *timerHeap) Pop() any      { panic("unused") }
-
-func (h *timerHeap) Less(i, j int) bool {
-	a, b := h.queue[i], h.queue[j]
-	if a.time != b.time {
-		return a.time < b.time
-	}
-	return bytes.Compare(h.cells.idOf(h.cells.at(a.slot)), h.cells.idOf(h.cells.at(b.slot))) < 0
 }

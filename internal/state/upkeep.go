@@ -86,7 +86,7 @@ func (t *Cells[V]) measure() {
 		memory += orderedEntrySize * t.ordered.tree.Len()
 	}
 	if t.timers != nil {
-		memory += int(unsafe.Sizeof(queuedTimer{})) * cap(t.timers.queue)
+		memory += int(unsafe.Sizeof(queuedTimer{})) * t.timers.queue.room()
 	}
 	t.store.charge(int64(memory) - t.charged)
 	t.charged = int64(memory)
