@@ -10,7 +10,7 @@ import (
 const (
 	defaultPercent = 100
 	// minHeadroom and minPercent keep collections rare enough that their fixed costs do not matter.
-	minHeadroom = 32 << 20
+	minHeadroom = 16 << 20
 	minPercent  = 10
 )
 

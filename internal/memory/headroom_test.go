@@ -14,7 +14,7 @@ func TestOnlyScannedMemoryEarnsHeadroom(t *testing.T) {
 		live, scanned uint64
 		want          int
 	}{
-		{0, 0, 100}, {8 * mib, mib, 100}, {128 * mib, mib, 25}, {4096 * mib, mib, 10},
+		{0, 0, 100}, {8 * mib, mib, 100}, {64 * mib, mib, 25}, {4096 * mib, mib, 10},
 		{1024 * mib, 512 * mib, 50}, {1024 * mib, 1030 * mib, 100},
 	} {
 		if got := gcPercent(c.live, c.scanned); got != c.want {

@@ -97,9 +97,12 @@ type database struct {
 
 const (
 	// minCache has room for the filters and indexes of some millions of keys.
-	minCache = 16 << 20
+	minCache = 8 << 20
 	// A write waits while a read might have to look in maxOverlap files that are not yet compacted.
-	maxOverlap = 16
+	maxOverlap = 20
+	// A compaction starts at half of compactAt such files. Pebble's defaults for that, and for the ratio of one level
+	// to the next, suit larger files than a store writes, and rewrite each record nearly twice as often.
+	compactAt, levelRatio = 12, 5
 )
 
 func openDatabase(ctx context.Context, config Config) (*database, error) {
@@ -126,11 +129,14 @@ func openDatabase(ctx context.Context, config Config) (*database, error) {
 
 func (db *database) newOptions() *pebble.Options {
 	o := &pebble.Options{
-		FS: db.files, Logger: logger{db.config}, FormatMajorVersion: pebble.FormatNewest,
+		FS: db.files, Logger: logger{db.config},
+		// This format has blocks of rows, which cost less than columns in a read of one key.
+		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
+
 		DisableWAL: true, MaxManifestFileSize: 256 << 10,
 		// The memtable is charged to the cache.
 		MemTableSize: 64 << 10, CacheSize: max(db.config.Budget/2, minCache),
-		MaxOpenFiles:               4096,
+		L0CompactionThreshold: compactAt, L0StopWritesThreshold: maxOverlap, MaxOpenFiles: 4096,
 		CompactionConcurrencyRange: func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		EventListener: &pebble.EventListener{
 			CompactionEnd: func(pebble.CompactionInfo) { db.compacted.Notify() },
@@ -143,9 +149,12 @@ func (db *database) newOptions() *pebble.Options {
 			DataCorruption: func(pebble.DataCorruptionInfo) {},
 		},
 	}
+	// Reads are spread evenly, so they are no guide to what is worth compacting.
 	o.Experimental.ReadSamplingMultiplier = -1
+	o.Experimental.LevelMultiplier = levelRatio
+	// A read that misses the cache pays for a whole block, so blocks are small and plain.
 	for i := range o.Levels {
-		o.TargetFileSizes[i] = 2 << 20
+		o.TargetFileSizes[i] = 4 << 20
 		o.Levels[i] = pebble.LevelOptions{
 			BlockSize: 2 << 10, IndexBlockSize: 256 << 10, FilterPolicy: bloom.FilterPolicy(10),
 			Compression: func() *sstable.CompressionProfile { return sstable.NoCompression },
