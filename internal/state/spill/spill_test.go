@@ -98,7 +98,8 @@ func matchesMap(d state.Disk, random *rand.Rand) (err error) {
 				}
 				return len(got) < limit
 			})
-			if want = want[:min(limit, len(want))]; !slices.Equal(got, want) {
+			want = want[:min(limit, len(want))]
+			if !slices.Equal(got, want) {
 				err = fmt.Errorf("from %q to %q there are %q, want %q", from, to, got, want)
 			}
 			err = errors.Join(err, within)
