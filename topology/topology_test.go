@@ -17,6 +17,7 @@ func TestBuildNamesEachMistakeAndItsPlace(t *testing.T) {
 	type B = topology.Builder
 	bolt := func(b *B, id string) *topology.BoltNode { return b.BoltFunc(id, nothing).Fields("word") }
 	for want, mistake := range map[string]func(*B){
+		`config.state_memory: 256 B is out of range`:       func(b *B) { b.Config.StateMemory = 256 },
 		`workers: 0 is out of range`:                       func(b *B) { b.Workers = 0 },
 		`config.message_timeout: 1ms is out of range`:      func(b *B) { b.Config.MessageTimeout = topology.Duration(time.Millisecond) },
 		`config.on_failure: unknown policy "shrug"`:        func(b *B) { b.Config.OnFailure = "shrug" },

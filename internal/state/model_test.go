@@ -18,7 +18,7 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-var seeds = flag.Uint("seeds", 30, "how many runs to compare with the model")
+var seeds = flag.Uint("seeds", 240, "how many runs to compare with the model")
 
 const (
 	modelTTL                = 40
@@ -142,8 +142,16 @@ func (w *world) restore() {
 	}
 }
 
+// watermark is Never until time has first passed, as it is in a new task.
+func (w *world) watermark() int64 {
+	if w.now == 0 {
+		return Never
+	}
+	return w.now
+}
+
 func (w *world) open(s *Store) *modelTask {
-	s.Now, s.Watermark, s.Budget, s.Journal = w.now, w.now, w.budget, w.record
+	s.Now, s.Watermark, s.Budget, s.Journal = w.now, w.watermark(), w.budget, w.record
 	t := &modelTask{Store: s}
 	t.counts = must(NewCells[int64](s, "counts", Options{TrackChanges: true}))
 	t.recent = must(NewCells[int64](s, "recent", Options{TTL: modelTTL}))
@@ -226,7 +234,7 @@ func (w *world) fireSome(calls int) {
 func (w *world) pass() {
 	w.now += w.Int64N(15)
 	for _, t := range w.tasks {
-		t.Now, t.Watermark = w.now, w.now
+		t.Now, t.Watermark = w.now, w.watermark()
 		t.Tidy()
 	}
 	for w.IntN(3) == 0 {
@@ -240,7 +248,7 @@ func (w *world) fireAll() {
 	w.fireSome(1 << 20)
 	for key, m := range w.model {
 		for _, at := range slices.Concat(slices.Collect(maps.Keys(m.Timers)), slices.Collect(maps.Keys(m.Windows))) {
-			if at <= w.now {
+			if at <= w.watermark() {
 				w.Fatalf("%q has %v and %v, which did not all fire by %d", key, m.Timers, m.Windows, w.now)
 			}
 		}
@@ -420,7 +428,7 @@ func (w *world) changeInScan(t *modelTask, key []byte, m *keyModel, from int64) 
 
 func (w *world) addToPane(t *modelTask, key []byte, m *keyModel, at int64, text string) {
 	pane := at - (at%windowSlide+windowSlide)%windowSlide
-	if _, _, open := slidingWindows(pane, w.now); !open {
+	if _, _, open := slidingWindows(pane, w.watermark()); !open {
 		return
 	}
 	var added windowModel
@@ -435,7 +443,7 @@ func (w *world) addToPane(t *modelTask, key []byte, m *keyModel, at int64, text 
 		t.entries.Open(pane).At(key, wire.AppendInt(nil, w.Int64N(3))).Value++
 		added.Entries++
 	}
-	for _, end, open := slidingWindows(pane, w.now); open; _, end, open = slidingWindows(pane, end) {
+	for _, end, open := slidingWindows(pane, w.watermark()); open; _, end, open = slidingWindows(pane, end) {
 		was := m.Windows[end]
 		m.Windows[end] = windowModel{was.Sum + added.Sum, was.Rows + added.Rows, was.Entries + added.Entries}
 	}
@@ -485,7 +493,12 @@ func TestAStoreFollowsAPlainMap(t *testing.T) {
 				w.keys = append(w.keys, string(wire.AppendString(nil, strings.Repeat("k", n%4*7)+fmt.Sprint(n))))
 			}
 			w.restore()
-			for range 2000 {
+			// Most runs are short, since much that can go wrong does so at the start or at the end.
+			steps := 100
+			if seed%10 == 0 {
+				steps = 2000
+			}
+			for range steps {
 				switch n := w.IntN(300); {
 				case n < 6:
 					w.pass()

@@ -82,7 +82,8 @@ func (w *Schedule) loadProgress(name string) (err error) {
 	through := map[uint16]int64{}
 	w.converted = map[uint16]int64{}
 	for e := range w.closed.All() {
-		through[groupOf(e.Key)] = e.Value
+		// Never would say that the group has nothing, and so no window that the first watermark has yet to close.
+		through[groupOf(e.Key)] = max(e.Value, Never+1)
 	}
 	err = s.Take(name, func(r Record) error {
 		if err := checkEntry(r.Sub, wire.Int); err != nil {

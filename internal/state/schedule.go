@@ -67,14 +67,19 @@ func NewSchedule(s *Store, name string, event bool, windows Windows, onClose fun
 
 // Closed returns a time through which the windows of a key are closed, or about to be.
 func (w *Schedule) Closed(key func() []byte) int64 {
-	now := w.store.Now
-	if w.event {
-		now = w.store.Watermark
-	}
+	now := w.now()
 	if w.furthest <= now {
 		return now
 	}
 	return max(now, w.progress.of(groupOf(key())))
+}
+
+// now differs from the store's clock once the input has ended, when it is Forever.
+func (w *Schedule) now() int64 {
+	if w.event {
+		return w.store.Watermark
+	}
+	return w.store.Now
 }
 
 func (w *Schedule) add(pane int64) {
@@ -127,7 +132,7 @@ func (w *Schedule) catchUp() {
 	if w.furthest == Forever {
 		var started progress
 		w.furthest = Never
-		start := min(w.openedAt, w.store.clock(w.event))
+		start := min(w.openedAt, w.now())
 		for g := w.store.groups.From; g < w.store.groups.To; g++ {
 			r := run{Groups{g, g + 1}, w.progress.of(g)}
 			if closed, ok := w.converted[g]; ok {

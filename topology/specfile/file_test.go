@@ -155,7 +155,6 @@ func TestParseNamesCauseAndPlace(t *testing.T) {
 		{"bolts: [{tasks: 0}]", "bolts[0].tasks: 0 is"},
 		{"config: {message_timeout: 0s}", "config.message_timeout: 0 is"},
 		{"config: {state_memory: 0MiB}", "config.state_memory: 0 is"},
-		{"config: {state_memory: 256B}", "config.state_memory: 256 B is out of range"},
 		{"config: {state_memory: lots}", "is not a size"},
 		{"config: {max_attempts: 0}", "config.max_attempts: 0 is"},
 		{"program: abc", "program: \"abc\" is not a SHA-256"},
