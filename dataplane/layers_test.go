@@ -5,8 +5,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/galestream/gale/components/window"
 	"github.com/galestream/gale/fsm"
+	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/topology"
 )
 
@@ -73,4 +76,42 @@ func TestARescaleBuildsOnTheLayersThatAreStored(t *testing.T) {
 		want = append(want, fmt.Sprint(n%keys, n/keys+1, n/keys%2 == 1, ballastSize))
 	}
 	out.want(t, want...)
+}
+
+// A worker of the first release passes over tables that it does not know. Only the format keeps it from losing open windows.
+func TestTheFirstReleaseCanReadPlainStateAndNoWindows(t *testing.T) {
+	t.Parallel()
+	for name, span := range map[string]*window.Span{
+		"plain": nil, "tumbling": new(window.Tumbling(time.Hour)), "sessions": new(window.Session(time.Hour)), "counted": new(window.Counted(100, 100)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := exactly(1)
+			var gate atomic.Int64
+			gate.Store(10)
+			gatedNumbers(b, 11, &gate).EventTime(topology.EventTime{Field: "n", Idle: topology.Duration(time.Hour)})
+			want := byte(1)
+			if span == nil {
+				b.Bolt("count", func(t topology.Task) (topology.Bolt, error) {
+					counts := topology.NewState[int](t, "counts")
+					return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+						*counts.At(in)++
+						return nil
+					}), nil
+				}).ByFields("numbers", "n").Stateful()
+			} else {
+				b.UseBolt("count", window.Bolt{Span: span.By("n")}).ByFields("numbers", "n")
+				want = 3
+			}
+			r := start(t, b)
+			r.await("state", func() bool { return len(r.topology().Checkpoint.Blobs()) > 0 })
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			for _, data := range r.blobs {
+				if got := data[len(segment.Magic)]; got != want {
+					t.Errorf("a segment has format %d, not %d", got, want)
+				}
+			}
+		})
+	}
 }

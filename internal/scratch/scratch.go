@@ -52,9 +52,15 @@ func tempDir() string {
 // Parent is the folder that it is in.
 func (f *Folder) Parent() string { return f.parent }
 
+// Writable is false where no folder can be made, as in a container whose file systems are all read-only.
+func (f *Folder) Writable() bool { return unix.Access(f.parent, unix.W_OK) == nil }
+
 // Path makes the folder if need be, and returns it. Each user chooses names of its own there, and removes its files once
-// it is done with them.
+// it is done with them. The error is ENOSPC if the disk is nearly full, so a user asks again for every few MiB that it writes.
 func (f *Folder) Path() (string, error) {
+	if f.nearlyFull() {
+		return "", unix.ENOSPC
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
@@ -66,6 +72,19 @@ func (f *Folder) Path() (string, error) {
 		}
 	}
 	return f.path, nil
+}
+
+// reserve is the room that is left to others, unless it is more than a twentieth of the disk. A node whose own writes
+// fail has to stop.
+const reserve = 128 << 20
+
+func (f *Folder) nearlyFull() bool {
+	var disk unix.Statfs_t
+	if unix.Statfs(f.parent, &disk) != nil {
+		return false // the write will find out
+	}
+	block := float64(disk.Bsize)
+	return float64(disk.Bavail)*block < min(reserve, float64(disk.Blocks)*block/20)
 }
 
 func (f *Folder) make() error {

@@ -30,7 +30,6 @@ func TestASegmentHasTheLowestFormatThatItsRecordsAllow(t *testing.T) {
 		{2, "a", state.Record{Sub: decimal}},
 		{2, "a", state.Record{Value: wire.AppendString(nil, decimal)}},
 		{3, "a", state.Record{Sub: float, Drops: allGroups}},
-		{3, "__closed.windows", state.Record{Value: decimal}},
 		{3, state.SharedPrefix + "rules", state.Record{Value: float}},
 	} {
 		written := segmentOf(Record{Table: c.table, Record: c.record}, Record{Table: "b", Record: state.Record{Value: float}})

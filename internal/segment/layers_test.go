@@ -18,7 +18,7 @@ import (
 
 func newSpool(t testing.TB) *Spool {
 	dir := t.TempDir()
-	spool := NewSpool(func() (string, error) { return dir, nil }, 0, func(err error) { t.Error(err) })
+	spool := NewSpool(folder(func() (string, error) { return dir, nil }), 0, func(err error) { t.Error(err) })
 	t.Cleanup(spool.Close)
 	return spool
 }
@@ -238,7 +238,7 @@ func TestALargeLayerIsCutIntoSegments(t *testing.T) {
 
 func TestAHeapThatCannotSpillSaysSo(t *testing.T) {
 	var told error
-	heap := NewHeap(NewSpool(func() (string, error) { return t.TempDir() + "/gone", nil }, 0, func(err error) { told = err }), "c", 1<<20)
+	heap := NewHeap(NewSpool(folder(func() (string, error) { return t.TempDir() + "/gone", nil }), 0, func(err error) { told = err }), "c", 1<<20)
 	for i := range int64(30) {
 		heap.Add("t", state.Record{Key: wire.AppendInt(nil, i), Value: make([]byte, 100<<10)})
 	}

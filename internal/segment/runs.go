@@ -1,7 +1,8 @@
 package segment
 
 import (
-	"bytes"
+	"io"
+	"math"
 	"slices"
 )
 
@@ -44,45 +45,62 @@ func (runs Runs) Release() {
 	}
 }
 
-// Write makes a run of some records. It needs a file only if they are more than a reader would hold.
+// Write makes a run of some records.
 func (s *Spool) Write(records Source) (Run, error) {
-	var file *spoolFile
-	var table place
-	buf := appendHeader(nil, "")
-	flush := func() (err error) {
-		if file == nil {
-			file, err = s.create()
-		}
-		if err == nil {
-			err = file.append(buf)
-		}
-		buf = buf[:0]
-		return err
-	}
-	err := records.Each(func(r *Record) error {
-		if r.place() != table {
-			table = r.place()
-			buf = appendPlace(buf, table)
-		}
-		buf = appendRecord(buf, &r.Record)
-		if len(buf) < 2*windowSize {
-			return nil
-		}
-		return flush()
-	})
-	kept := Kept{bytes.NewReader(buf), func() {}}
-	if file != nil {
-		kept = Kept{file, file.release}
-		if err == nil {
-			err = flush()
-		}
-	}
+	w := runWriter{spool: s, buf: appendHeader(nil, "")}
+	kept, err := w.writeAll(records)
 	if err != nil {
-		kept.Release()
+		if w.file != nil {
+			w.file.release()
+		}
 		return Run{}, err
 	}
 	read := func() Source { return Read(1, func(int) (Blob, error) { return kept.Blob, nil }) }
 	return Run{read: read, release: kept.Release, size: kept.Size()}, nil
+}
+
+// runWriter gives a run a file of its own once it is more than a reader would hold.
+type runWriter struct {
+	spool   *Spool
+	table   place
+	buf     []byte
+	file    *spoolFile
+	written int64
+}
+
+func (w *runWriter) writeAll(records Source) (Kept, error) {
+	if err := records.Each(w.add); err != nil {
+		return Kept{}, err
+	}
+	if w.file == nil {
+		return w.spool.Keep(w.buf)
+	}
+	err := w.flush()
+	return Kept{io.NewSectionReader(w.file, 0, w.written), w.file.release}, err
+}
+
+func (w *runWriter) add(r *Record) error {
+	if r.place() != w.table {
+		w.table = r.place()
+		w.buf = appendPlace(w.buf, w.table)
+	}
+	w.buf = appendRecord(w.buf, &r.Record)
+	if len(w.buf) < 2*windowSize || w.spool.fileless {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *runWriter) flush() (err error) {
+	if w.file == nil {
+		w.file, err = w.spool.create(math.MaxInt)
+	}
+	if err == nil {
+		err = w.file.write(w.buf, w.written)
+	}
+	w.written += int64(len(w.buf))
+	w.buf = w.buf[:0]
+	return err
 }
 
 // Push adds a newer run, and merges the newest when there are many of one level.

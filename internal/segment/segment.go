@@ -12,8 +12,8 @@
 // Numbers are varints, and every other field starts with its length. A table's range tombstones come before its
 // records, and apply only to older layers. A layer may start with a segment that holds a Share.
 //
-// Formats 1 and 2 are those of the values. Format 3 adds range tombstones, shares, shared tables, and the tables that say
-// how far windows have closed.
+// Formats 1 and 2 are those of the values. Format 3 adds range tombstones, shares and shared tables. It also marks
+// the state of windows and joins, whose tables an older reader would misread.
 package segment
 
 import (
@@ -31,7 +31,7 @@ import (
 const (
 	// Magic starts every segment.
 	Magic = "GALESTATE"
-	// Format is the latest version of a segment. Each has the lowest that its records allow.
+	// Format is the latest version of a segment. Each has the lowest that its shard allows.
 	Format = 3
 	// MaxSize bounds a segment, which ends with the record that takes it past fullSize.
 	MaxSize  = fullSize + 2*state.MaxValueSize

@@ -1,16 +1,11 @@
 package segment
 
 import (
-	"strings"
 	"sync/atomic"
 
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/wire"
 )
-
-// closedPrefix starts the names of the tables that say how far windows have closed. A reader of format 2 would
-// ignore them, and leave those windows open for ever.
-const closedPrefix = "__closed."
 
 // Writer cuts a layer into segments.
 type Writer struct {
@@ -19,8 +14,8 @@ type Writer struct {
 	Put   func(segment []byte) error
 	// Size, if it is set, is about how many bytes the layer will have.
 	Size int64
-	// Latest, if it is set, is shared by the writers of one shard. Once one has needed the latest format, a lower one would
-	// help no reader, so they all spare themselves the search through each value.
+	// Latest, if it is set, is shared by the writers of one shard. While it is true, every segment has the latest
+	// format. A writer that needs that format sets it, since a lower one would then help no reader of the shard.
 	Latest *atomic.Bool
 
 	buf   []byte
@@ -43,7 +38,7 @@ func (w *Writer) Add(r *Record) error {
 	if fresh || r.place() != w.table {
 		w.table = r.place()
 		w.buf = appendPlace(w.buf, w.table)
-		if state.Shared(r.Table) || strings.HasPrefix(r.Table, closedPrefix) {
+		if state.Shared(r.Table) {
 			w.buf[len(Magic)] = Format
 		}
 	}

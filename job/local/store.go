@@ -75,7 +75,7 @@ func openStore(spec *topology.Spec, options Options) (_ *store, err error) {
 	s.stored = stored{Format: stateFormat, Run: fsm.ID(spec.Name, fsm.NewSuffix()), Saved: manifest.Saved{Spec: spec}}
 	if s.dir == "" {
 		s.scratch = scratch.In("")
-		s.spool = segment.NewSpool(s.scratch.Path, blobMemory, func(error) {})
+		s.spool = segment.NewSpool(s.scratch, blobMemory, func(error) {})
 		return s, nil
 	}
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {

@@ -104,7 +104,7 @@ func NewSnapshotter(c *Checkpoints) *Snapshotter {
 	s := &Snapshotter{
 		checkpoints: c, epoch: e, executors: e.Placement().In(e.Identity.Worker), covers: map[string]manifest.Cover{},
 		restored: make(chan struct{}), latest: map[int]*Capture{}, tables: map[string][]string{},
-		spool: segment.NewSpool(e.Scratch.Path, memoryOf(e)/2, e.DiskFailed),
+		spool: segment.NewSpool(e.Scratch, memoryOf(e)/2, e.DiskFailed),
 	}
 	s.restoring = s.newSegments(s.fetch)
 	s.uncommitted = uncommitted{spool: s.spool, latestFormat: &s.latestFormat}
@@ -118,6 +118,10 @@ func NewSnapshotter(c *Checkpoints) *Snapshotter {
 		s.covers[component.ID] = cover
 		if component.Declared.Stateful {
 			s.statefulTasks += executor.Tasks
+		}
+		// Windows and joins have tables that a worker of the first release would pass over, and so give wrong results.
+		if component.Declared.StateShape != "" {
+			s.latestFormat.Store(true)
 		}
 	}
 	return s

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/galestream/gale/internal/control"
+	"github.com/galestream/gale/internal/scratch"
 	"github.com/galestream/gale/internal/segment"
 	"github.com/galestream/gale/internal/state"
 )
 
 func TestUncommittedLayersStayFewAndAreStoredAgainOnlyWhenOld(t *testing.T) {
-	u := uncommitted{spool: segment.NewSpool(func() (string, error) { return t.TempDir(), nil }, 0, func(error) {})}
+	u := uncommitted{spool: segment.NewSpool(scratch.In(t.TempDir()), 0, func(error) {})}
 	now, puts := time.Unix(1e9, 0), 0
 	store := func() {
 		t.Helper()

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -46,7 +45,7 @@ func (f *files) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	}
 	var created vfs.File
 	err := f.retry(func() (err error) {
-		if err := checkRoom(f.PathDir(name)); err != nil {
+		if _, err := f.config.Dir(); err != nil {
 			return err
 		}
 		created, err = vfs.Default.Create(name, category)
@@ -56,18 +55,6 @@ func (f *files) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 		return nil, err
 	}
 	return file{created, bufio.NewWriterSize(retryingWriter{created, f}, writeSize)}, nil
-}
-
-// reserve is the room that is left to others, unless it is more than a twentieth of the disk. A node whose own writes
-// fail has to stop.
-const reserve = 128 << 20
-
-func checkRoom(dir string) error {
-	disk, err := vfs.Default.GetDiskUsage(dir)
-	if err == nil && disk.AvailBytes < min(reserve, disk.TotalBytes/20) {
-		return syscall.ENOSPC
-	}
-	return err
 }
 
 func (f *files) retry(write func() error) error {

@@ -24,7 +24,8 @@ import (
 
 // Config is what a Tier works with.
 type Config struct {
-	// Dir returns the folder in which the database may make its own.
+	// Dir returns the folder in which the database may make its own. It is called before each file is written, which
+	// its error prevents.
 	Dir func() (string, error)
 	// Budget is the limit of the stores' state.Budget. The cache and the buffers are sized from it.
 	Budget int64
