@@ -37,10 +37,11 @@ func newCounted(task topology.Task, s *aggregator, grid pane.Grid, span Span) *c
 		return nil
 	})
 	w.idle = newIdleKeys(task, s, timed, span, w.closeRest)
-	// Older versions stored keys without noting when they were last active.
-	for key, seen := range w.seen.All() {
-		latest, _ := w.open.get(key, grid.Pane(seen-1), nil)
-		w.idle.restore(key, latest.End-1)
+	if w.seen.Len() > 0 && !w.idle.isCurrent() {
+		for key, seen := range w.seen.All() {
+			latest, _ := w.open.get(key, grid.Pane(seen-1), nil)
+			w.idle.convert(key, latest.End-1)
+		}
 	}
 	return w
 }

@@ -12,8 +12,6 @@ import (
 //
 // A tuple only notes its time. A key's one timer is moved when it fires too early, which is seldom. A tuple
 // that comes after a long gap does the timer's work first, so that results do not depend on how soon timers fire.
-//
-// Its state is apart from that of the windows, which stay valid for a version that drops it.
 type idleKeys struct {
 	task   topology.Task
 	limit  int64
@@ -22,6 +20,8 @@ type idleKeys struct {
 	timers *topology.Timers
 	// expire must call forget.
 	expire func(key topology.Tuple, keyFields []string, out topology.Output)
+	// openedAt is the clock's time when the task opened.
+	openedAt int64
 	// byArrival says that a tuple's time is already when it came.
 	byArrival bool
 	// endsWithWatermark says that the last watermark means that every input has ended.
@@ -32,8 +32,10 @@ type idleKeys struct {
 type activity struct {
 	Last  int64 `json:"last"`
 	Timer int64 `json:"timer"`
-	// Event says that those are in event time. An update can change the clock, by setting event_time upstream.
-	Event bool `json:"event"`
+	// Event says that those are in event time, and Limit is the idle time that the timer was set for. An update can
+	// change both: the clock, by setting event_time upstream.
+	Event bool  `json:"event"`
+	Limit int64 `json:"limit"`
 }
 
 // newIdleKeys goes by event time if the windows do, timed says that every input has watermarks, and Idle is set. The
@@ -41,6 +43,7 @@ type activity struct {
 func newIdleKeys(task topology.Task, s *aggregator, timed bool, span Span, expire func(topology.Tuple, []string, topology.Output)) *idleKeys {
 	k := &idleKeys{task: task, limit: time.Duration(span.idle()).Milliseconds(), expire: expire, byArrival: s.Clock() == topology.ProcessingTime}
 	k.clock = s.Clock() && topology.Clock(timed && span.Idle != 0)
+	k.openedAt = task.Now().UnixMilli()
 	k.keys = topology.NewState[activity](task, s.StateName("activity"))
 	k.timers = topology.NewTimers(task, s.StateName("idle"), k.clock, k.fire)
 	k.endsWithWatermark = timed || !slices.ContainsFunc(s.Inputs, func(in pane.Input) bool { return task.Spec().Timed(in.From) })
@@ -59,6 +62,15 @@ func (k *idleKeys) timeOf(t int64) int64 {
 	return k.task.Now().UnixMilli()
 }
 
+// lastOf returns when a key counts as having had its last tuple. If its time ran out while the topology was stopped, it
+// starts again, since its tuples may only be waiting to be read.
+func (k *idleKeys) lastOf(a activity) int64 {
+	if k.clock == topology.ProcessingTime && a.Last+k.limit <= k.openedAt {
+		return k.openedAt
+	}
+	return a.Last
+}
+
 // touch comes before a tuple with the time t is added to its windows.
 func (k *idleKeys) touch(in topology.Tuple, keyFields []string, t int64, out topology.Output) {
 	now := k.timeOf(t)
@@ -66,7 +78,7 @@ func (k *idleKeys) touch(in topology.Tuple, keyFields []string, t int64, out top
 	switch {
 	case *a == activity{}:
 		k.start(in, now)
-	case now >= a.Last+k.limit:
+	case now >= k.lastOf(*a)+k.limit:
 		k.expire(in, keyFields, out)
 		k.start(in, now)
 	default:
@@ -81,17 +93,17 @@ func (k *idleKeys) start(key topology.Tuple, last int64) {
 }
 
 func (k *idleKeys) set(key topology.Tuple, last, timer int64) {
-	k.keys.Set(key, activity{Last: last, Timer: timer, Event: bool(k.clock)})
+	k.keys.Set(key, activity{Last: last, Timer: timer, Event: bool(k.clock), Limit: k.limit})
 	k.timers.Set(key, pane.Time(timer))
 }
 
 func (k *idleKeys) fire(key topology.Tuple, at time.Time, out topology.Output) error {
 	a, _ := k.keys.Get(key)
-	switch {
+	switch last := k.lastOf(a); {
 	case k.endsWithWatermark && k.task.Watermark().Equal(topology.EndOfTime):
 		// The end of the input closes the rest, in the order of their keys.
-	case a.Last+k.limit > at.UnixMilli():
-		k.set(key, a.Last, a.Last+k.limit)
+	case last+k.limit > at.UnixMilli():
+		k.set(key, last, last+k.limit)
 	default:
 		k.expire(key, key.Fields(), out)
 	}
@@ -105,20 +117,21 @@ func (k *idleKeys) forget(key topology.Tuple) {
 	}
 }
 
-// restore makes sure that a stored key has a timer that fits the present settings. latest is its latest tuple's time.
-func (k *idleKeys) restore(key topology.Tuple, latest int64) {
+// isCurrent reports whether the stored keys have timers that fit the present settings. One checkpoint has them all
+// converted, so any key tells, and a restore need not read the rest. The first stored format has no timers.
+func (k *idleKeys) isCurrent() bool {
+	for _, a := range k.keys.All() {
+		return a.Event == bool(k.clock) && a.Limit == k.limit
+	}
+	return false
+}
+
+// convert gives a stored key a timer that fits the present settings. latest is its latest tuple's time.
+func (k *idleKeys) convert(key topology.Tuple, latest int64) {
 	a, ok := k.keys.Get(key)
-	fits := ok && a.Event == bool(k.clock)
-	last, now := a.Last, k.task.Now().UnixMilli()
-	if !fits {
-		last = k.timeOf(latest)
+	if !ok || a.Event != bool(k.clock) {
+		a.Last = k.timeOf(latest)
 	}
-	if k.clock == topology.ProcessingTime && last+k.limit <= now {
-		// Its time ran out while the topology was stopped, so its tuples may only be waiting to be read.
-		last = now
-	}
-	if !fits || last != a.Last || a.Timer > last+k.limit {
-		k.forget(key)
-		k.start(key, last)
-	}
+	k.forget(key)
+	k.start(key, a.Last)
 }

@@ -72,3 +72,47 @@ func TestAKeyThatIsOverdueAtARestartWaitsForItsBacklog(t *testing.T) {
 	must(t, d.Advance(day))
 	bolttest.Same(t, "idle", jobtest.Values(d.Take()), [][]any{{"b", first, first.Add(time.Millisecond), 1}})
 }
+
+// Reading every key at once would take them all into memory, however small the budget.
+func TestARestoreGoesThroughTheKeysOnlyIfIdleHasChanged(t *testing.T) {
+	const keys = 200
+	d := bolttest.Open(t, window.Bolt{Span: window.Counted(3, 3).By("ts")}, keyed)
+	for n := range keys {
+		must(t, d.Feed(n, 0, nil).Err())
+	}
+	saved, err := d.Checkpoint()
+	must(t, err)
+	// Each key that is moved to event time is compared with the watermark.
+	moved := window.Span{Tuples: 3, Time: "ts", Idle: topology.Duration(day)}
+	for _, wantsScan := range []bool{true, false} {
+		watched := &clockWatcher{BoltType: window.Bolt{Span: moved}}
+		d = bolttest.Open(t, watched, keyed, jobtest.Restored(saved))
+		if scanned := watched.looks >= keys; scanned != wantsScan {
+			t.Errorf("it looked at its clocks %d times", watched.looks)
+		}
+		saved, err = d.Checkpoint()
+		must(t, err)
+	}
+}
+
+// clockWatcher counts how often a bolt asks for the time or the watermark.
+type clockWatcher struct {
+	topology.BoltType
+	topology.Task
+	looks int
+}
+
+func (w *clockWatcher) OpenBolt(task topology.Task) (topology.Bolt, error) {
+	w.Task = task
+	return w.BoltType.OpenBolt(w)
+}
+
+func (w *clockWatcher) Now() time.Time {
+	w.looks++
+	return w.Task.Now()
+}
+
+func (w *clockWatcher) Watermark() time.Time {
+	w.looks++
+	return w.Task.Watermark()
+}
