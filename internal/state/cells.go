@@ -98,6 +98,8 @@ type Cells[V any] struct {
 	ordered *orderedIndex
 	ranks   rankIndex
 	timers  *Timers
+	// listLoops is for a table of lists.
+	listLoops []*listLoop
 	// created, if set, is given the hash of each new cell's key.
 	created func(hash uint64)
 
@@ -351,10 +353,10 @@ func (t *Cells[V]) All() iter.Seq[Entry[V]] {
 				return
 			}
 		}
-		t.store.mustRead(t.name, t.scanDisk(t.disk.first(), t.disk.end(), false, func(r Record) bool {
+		t.store.mustRead(t.name, t.scanDisk(t.disk.first(), t.disk.end(), false, func(r diskRecord) bool {
 			switch c, i := t.find(t.idFor(r.Key, r.Sub)); {
 			case c == nil:
-				return t.expired(r.Time) || yield(t.entryFrom(r))
+				return t.expired(r.Time) || yield(t.entryFrom(r.Record))
 			case i >= end && t.present(c): // The loop has fetched it.
 				return yield(t.entryOf(c))
 			}

@@ -58,7 +58,7 @@ func (t *Cells[V]) report(c *Cell[V], r Record, yield func(string, Record)) {
 
 // pass gives a record to a checkpoint, if it is this task's to store.
 func (t *Cells[V]) pass(r Record, yield func(string, Record)) {
-	if Shared(t.name) && !t.store.Owns(r.Key) {
+	if t.transient || Shared(t.name) && !t.store.Owns(r.Key) {
 		return
 	}
 	t.everStored = true
@@ -81,9 +81,9 @@ func (t *Cells[V]) changes(all bool, yield func(string, Record)) error {
 		for i, c := range t.all() {
 			t.mark(c, i, dirty)
 		}
-		err := t.scanDisk(t.disk.first(), t.disk.end(), false, func(r Record) bool {
+		err := t.scanDisk(t.disk.first(), t.disk.end(), false, func(r diskRecord) bool {
 			if c, _ := t.find(t.idFor(r.Key, r.Sub)); c == nil {
-				t.pass(r, yield)
+				t.pass(r.Record, yield)
 			}
 			return true
 		})

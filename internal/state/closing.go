@@ -2,6 +2,8 @@ package state
 
 import (
 	"bytes"
+	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/galestream/gale/internal/host"
@@ -10,7 +12,7 @@ import (
 // stepCells is about how many cells one call goes through while a window closes.
 const stepCells = 8192
 
-// cursor goes through one member's pane.
+// cursor has the cells that a step goes through in one member's pane.
 type cursor struct {
 	member paned
 	pane   int64
@@ -18,7 +20,9 @@ type cursor struct {
 	ranks  []rank
 }
 
+// hit is a cell in the pane of a cursor.
 type hit struct {
+	hash   uint32
 	cursor int32
 	slot   slot
 }
@@ -35,10 +39,11 @@ func (w *Schedule) Fire(out host.Output, _ func() bool) error {
 	if w.close != nil {
 		defer w.endStep()
 		groups = w.startStep()
+		w.sortHits(groups)
 		w.findKeys()
 		// A small window's results come in order of key.
 		if groups == w.store.groups {
-			slices.SortFunc(w.keys, func(a, b foundKey) int { return bytes.Compare(a.key, b.key) })
+			slices.SortFunc(w.keys, byKey)
 		}
 	}
 	for _, k := range w.keys {
@@ -52,7 +57,9 @@ func (w *Schedule) Fire(out host.Output, _ func() bool) error {
 	return nil
 }
 
-// startStep chooses the key groups of a step, and sets a cursor at their start in each of the window's panes.
+func (w *Schedule) isClosing() bool { return w.closing != nil }
+
+// startStep chooses the key groups of a step, and makes a cursor for each of the window's panes.
 func (w *Schedule) startStep() Groups {
 	first, _ := slices.BinarySearch(w.panes, w.due.start)
 	end, _ := slices.BinarySearch(w.panes, w.due.end)
@@ -82,56 +89,81 @@ func (w *Schedule) endStep() {
 	w.key.Serial++
 }
 
-// findKeys merges the cursors. A key gets one hit for each in which it has a live cell.
-func (w *Schedule) findKeys() {
-	for {
-		const none = 1 << 32
-		least := uint64(none)
-		for i := range w.cursors {
-			if ranks := w.cursors[i].ranks; len(ranks) > 0 {
-				least = min(least, uint64(ranks[0].hash()))
-			}
+// sortHits lists the cursors' cells by hash, and then by cursor. It deals them into about as many buckets as there are
+// cells, so it takes no longer for many panes than for few.
+func (w *Schedule) sortHits(groups Groups) {
+	n := 0
+	for i := range w.cursors {
+		n += len(w.cursors[i].ranks)
+	}
+	least, span := firstHash(groups.From), firstHash(groups.To)-1-firstHash(groups.From)
+	shift := bits.Len32(span / uint32(2*n+1))
+	w.buckets = append(w.buckets[:0], make([]int32, span>>shift+2)...)
+	ends := w.buckets
+	for i := range w.cursors {
+		for _, r := range w.cursors[i].ranks {
+			ends[(r.hash()-least)>>shift+1]++
 		}
-		if least == none {
-			return
+	}
+	for b := 1; b < len(ends); b++ {
+		ends[b] += ends[b-1]
+	}
+	w.hits = slices.Grow(w.hits, n)[:n]
+	for i := range w.cursors {
+		for _, r := range w.cursors[i].ranks {
+			end := &ends[(r.hash()-least)>>shift]
+			w.hits[*end] = hit{r.hash(), int32(i), r.slot()}
+			*end++
 		}
-		w.takeKey(uint32(least))
+	}
+	from := int32(0)
+	for _, to := range ends {
+		if to-from > 1 {
+			slices.SortStableFunc(w.hits[from:to], func(a, b hit) int { return cmp.Compare(a.hash, b.hash) })
+		}
+		from = to
 	}
 }
 
-// takeKey takes the least key with a hash off the cursors.
-func (w *Schedule) takeKey(hash uint32) {
-	found := foundKey{from: len(w.hits)}
-	for i := range w.cursors {
-		c := &w.cursors[i]
-		if len(c.ranks) == 0 || c.ranks[0].hash() != hash {
-			continue
+func (w *Schedule) keyOf(h hit) ([]byte, bool) { return w.cursors[h.cursor].source.keyAt(h.slot) }
+
+// findKeys groups the sorted hits by key. A key keeps one for each cursor in which it has a live cell.
+func (w *Schedule) findKeys() {
+	for from, to := 0, 1; from < len(w.hits); from, to = to, to+1 {
+		for to < len(w.hits) && w.hits[to].hash == w.hits[from].hash {
+			to++
 		}
-		key, _ := c.source.keyAt(c.ranks[0].slot())
-		order := bytes.Compare(key, found.key)
-		if order < 0 || len(w.hits) == found.from {
-			found.key, w.hits = key, w.hits[:found.from]
-		} else if order > 0 {
-			continue
+		first := len(w.keys)
+		for rest := from; rest < to; {
+			rest = w.takeKey(rest, to)
 		}
-		w.hits = append(w.hits, hit{cursor: int32(i)})
-	}
-	candidates := w.hits[found.from:]
-	w.hits = w.hits[:found.from]
-	for _, h := range candidates {
-		c, taken := &w.cursors[h.cursor], false
-		for ; len(c.ranks) > 0 && c.ranks[0].hash() == hash; c.ranks = c.ranks[1:] {
-			key, isLive := c.source.keyAt(c.ranks[0].slot())
-			if !bytes.Equal(key, found.key) {
-				break
-			}
-			if isLive && !taken {
-				w.hits, taken = append(w.hits, hit{h.cursor, c.ranks[0].slot()}), true
-			}
+		if len(w.keys) > first+1 {
+			slices.SortFunc(w.keys[first:], byKey)
 		}
 	}
-	found.to = len(w.hits)
-	if found.to > found.from {
+}
+
+func byKey(a, b foundKey) int { return bytes.Compare(a.key, b.key) }
+
+// takeKey finds the first key among some hits with one hash. It moves those of other keys to the end, and returns
+// where they start.
+func (w *Schedule) takeKey(from, to int) (rest int) {
+	found := foundKey{from: from, to: from}
+	var others []hit
+	for _, h := range w.hits[from:to] {
+		switch key, isLive := w.keyOf(h); {
+		case !isLive:
+		case found.to > from && !bytes.Equal(key, found.key):
+			others = append(others, h)
+		case found.to == from || w.hits[found.to-1].cursor != h.cursor:
+			found.key, w.hits[found.to] = key, h
+			found.to++
+		}
+	}
+	if found.to > from {
 		w.keys = append(w.keys, found)
 	}
+	rest = to - len(others)
+	copy(w.hits[rest:], others)
+	return rest
 }

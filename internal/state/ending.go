@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/galestream/gale/internal/wire"
 )
@@ -22,18 +23,47 @@ const (
 type ending struct {
 	// last is the time of the last timer that was set when the input ended. horizon is how far timers are due.
 	last, horizon int64
-	// chains is by key.
-	chains map[string]chain
+	// number counts the endings, since a tuple that is retried can start the input again.
+	number int64
+	// chains is by key, and nil until there is one.
+	chains *Cells[chain]
 	waits  int
+}
+
+// packMarks returns a timer's marks as the disk keeps them. They hold only for this ending, which may be nil.
+func (e *ending) packMarks(all flags) int64 {
+	if e == nil {
+		return 0
+	}
+	return e.number<<16 | int64(all&(later|parked))
+}
+
+func (e *ending) unpackMarks(packed int64) flags {
+	if e == nil || packed>>16 != e.number {
+		return 0
+	}
+	return flags(packed)
 }
 
 // chain follows the firings of one key that have set follow-ups.
 type chain struct {
-	// next is the time that the last firing set in its own table, and step is how far ahead that was.
-	next, step int64
-	// growth is the bytes that they have added to the state, and least is the lowest that has been. Since then there
-	// have been so many waits, and length other firings.
-	growth, least, length, waits int
+	// Next is the time that the last firing set in its own table, and Step is how far ahead that was.
+	Next, Step int64
+	// Growth is the bytes that they have added to the state, and Least is the lowest that has been. Since then there
+	// have been so many Waits, and Length other firings.
+	Growth, Least, Length, Waits int
+}
+
+// chainOf returns a key's chain, to be changed before the call ends.
+func (e *ending) chainOf(s *Store, key []byte) *chain {
+	if e.chains == nil {
+		const name = "__chains"
+		codec, err := codecOf[chain]()
+		s.mustRead(name, err)
+		e.chains = newCells(s, name, codec, Options{})
+		e.chains.pinned, e.chains.transient = false, true
+	}
+	return &e.chains.At(key, nil).Value
 }
 
 // Expedite makes all the timers and windows of one kind due, because their input has ended.
@@ -59,7 +89,7 @@ func (t *Timers) last() int64 {
 			last = max(last, c.time)
 		}
 	}
-	cells.store.fail(cells.name, cells.scanDisk(cells.disk.time(last), cells.disk.time(endOfTime), true, func(r Record) bool {
+	cells.store.fail(cells.name, cells.scanDisk(cells.disk.time(last), cells.disk.time(endOfTime), true, func(r diskRecord) bool {
 		c, _ := cells.find(cells.idFor(r.Key, r.Sub))
 		if c == nil {
 			last = r.Time
@@ -70,9 +100,17 @@ func (t *Timers) last() int64 {
 }
 
 func (t *Timers) expedite(last int64) {
-	t.ending = &ending{last: last, horizon: last, chains: map[string]chain{}}
-	if t.firstOnDisk != Forever && t.lastOnDisk == endOfTime {
-		t.ending.horizon = endOfTime
+	past := cmp.Or(t.ending, new(ending))
+	if past.chains != nil {
+		past.chains.free()
+	}
+	t.ending = &ending{last: last, horizon: last, number: past.number + 1}
+	if t.cells.spilledRecords > 0 {
+		// Those that were parked are due again.
+		t.firstOnDisk, t.nextOnDisk = Never, nil
+		if t.lastOnDisk == endOfTime {
+			t.ending.horizon = endOfTime
+		}
 	}
 	for _, c := range t.cells.all() {
 		c.flags &^= parked | later
@@ -94,32 +132,34 @@ func (t *Timers) judgeFollowUps(fired *Cell[struct{}], emitted bool) {
 	s := t.cells.store
 	changed, growth := s.effect()
 	// The other clock's input may have ended before this one's.
-	e := t.ending
+	e, kept := t.ending, new(chain)
 	if e == nil {
-		e = &ending{chains: map[string]chain{}}
+		e = new(ending)
+	} else {
+		kept = e.chainOf(s, t.cells.keyOf(fired))
 	}
-	past := e.chains[string(t.cells.keyOf(fired))]
-	now := chain{growth: past.growth + growth, least: past.least, length: past.length, waits: past.waits}
-	shrank := now.growth < now.least
+	past := *kept
+	now := chain{Growth: past.Growth + growth, Least: past.Least, Length: past.Length, Waits: past.Waits}
+	shrank := now.Growth < now.Least
 	switch {
 	case shrank:
-		now.least, now.length, now.waits = now.growth, 0, 0
+		now.Least, now.Length, now.Waits = now.Growth, 0, 0
 	case t.ending != nil && fired.flags&later == 0:
 		// A key may have any number of these.
-	case !emitted && !changed && now.waits < maxKeyWaits && e.waits < maxWaits:
-		now.waits++
+	case !emitted && !changed && now.Waits < maxKeyWaits && e.waits < maxWaits:
+		now.Waits++
 		e.waits++
 	default:
-		now.length++
+		now.Length++
 	}
 	for _, timer := range s.followUps {
-		c, periodic := timer.cell, now.length >= maxFollowUps
+		c, periodic := timer.cell, now.Length >= maxFollowUps
 		if c.flags&live == 0 {
 			continue
 		}
 		if timer.table == t {
-			now.next, now.step = c.time, c.time-fired.time
-			steady := past.next == fired.time && past.step == now.step && !shrank
+			now.Next, now.Step = c.time, c.time-fired.time
+			steady := past.Next == fired.time && past.Step == now.Step && !shrank
 			periodic = periodic || emitted && (!changed || steady)
 		}
 		if periodic {
@@ -128,7 +168,7 @@ func (t *Timers) judgeFollowUps(fired *Cell[struct{}], emitted bool) {
 			timer.table.ending.horizon = max(timer.table.ending.horizon, c.time)
 		}
 	}
-	e.chains[string(t.cells.keyOf(fired))] = now
+	*kept = now
 }
 
 // effect reports whether the call in progress has changed any value, and how many bytes that has added. Timers do not count.

@@ -12,8 +12,8 @@ import (
 // diskPart is a table's place on its store's Disk. A cell in memory, even a deleted one, hides what the disk has for it.
 //
 // A key there is the table's number, the key group (for a timer, the time), the key's length, the key, a zero, and the
-// sub-key in a form that sorts. A value is the time, the sub-key's length, the sub-key and the record's Value. Under
-// the next number are the keys of the records that Changed is yet to yield.
+// sub-key in a form that sorts. A value is the time (for a timer, its marks), the sub-key's length, the sub-key and the
+// record's Value. Under the next number are the keys of the records that Changed is yet to yield.
 type diskPart struct {
 	// number is 0 until the table first spills.
 	number uint32
@@ -21,6 +21,15 @@ type diskPart struct {
 	hasChanged bool
 	taken      []byte
 	key, value []byte
+	// gaps spares scans from going through the same hidden records again.
+	gaps map[gapID]gap
+}
+
+// diskRecord is a record as the disk has it.
+type diskRecord struct {
+	Record
+	// marks is those of later and parked that a timer has.
+	marks flags
 }
 
 const numberSize = 4
@@ -64,20 +73,28 @@ func cutField(b []byte) (field, rest []byte) {
 	return b[size:][:n:n], b[size:][n:]
 }
 
-func (t *Cells[V]) fromDisk(key, value []byte) (r Record) {
+func (t *Cells[V]) diskValue(dst []byte, r Record, marks flags) []byte {
+	if t.timers != nil {
+		r.Time = t.timers.ending.packMarks(marks)
+	}
+	dst = binary.AppendUvarint(binary.AppendVarint(dst, r.Time), uint64(len(r.Sub)))
+	return append(append(dst, r.Sub...), r.Value...)
+}
+
+func (t *Cells[V]) fromDisk(key, value []byte) (r diskRecord) {
+	time, size := binary.Varint(value)
+	r.Sub, r.Value = cutField(value[size:])
 	order := 2
 	if t.timers != nil {
-		order = 8
+		order, time, r.marks = 8, intOf(r.Sub), t.timers.ending.unpackMarks(time)
 	}
 	r.Key, _ = cutField(key[numberSize+order:])
-	time, size := binary.Varint(value)
 	r.Time = time
-	r.Sub, r.Value = cutField(value[size:])
 	return r
 }
 
 // scanDisk yields what the disk has between two of its keys, hidden or not.
-func (t *Cells[V]) scanDisk(from, to []byte, backward bool, yield func(Record) bool) error {
+func (t *Cells[V]) scanDisk(from, to []byte, backward bool, yield func(diskRecord) bool) error {
 	if t.disk.number == 0 {
 		return nil
 	}
@@ -89,17 +106,26 @@ func (t *Cells[V]) fetch(key, sub []byte) (*Cell[V], slot) {
 	if t.timers != nil && intOf(sub) > t.timers.lastOnDisk {
 		return nil, 0
 	}
+	r, ok := t.readDisk(key, sub)
+	if !ok {
+		return nil, 0
+	}
+	return t.admit(r)
+}
+
+// readDisk returns a record, hidden or not, which is valid until the disk is next used.
+func (t *Cells[V]) readDisk(key, sub []byte) (r diskRecord, ok bool) {
 	t.disk.key = t.diskKey(t.disk.key[:0], key, sub)
 	value, err := t.store.disk.Get(t.disk.key)
 	t.store.mustRead(t.name, err)
 	if value == nil {
-		return nil, 0
+		return r, false
 	}
-	return t.admit(t.fromDisk(t.disk.key, value))
+	return t.fromDisk(t.disk.key, value), true
 }
 
 // admit puts a record from the disk in memory.
-func (t *Cells[V]) admit(r Record) (*Cell[V], slot) {
+func (t *Cells[V]) admit(r diskRecord) (*Cell[V], slot) {
 	var value V
 	blob := r.Value
 	if !t.encoded {
@@ -108,20 +134,21 @@ func (t *Cells[V]) admit(r Record) (*Cell[V], slot) {
 	}
 	c, i := t.push(r.Key, r.Sub, blob)
 	t.link(c, i)
-	c.Value, c.time, c.size, c.flags = value, r.Time, uint32(sizeOf(r)), live|onDisk
+	c.Value, c.time, c.size, c.flags = value, r.Time, uint32(sizeOf(r.Record)), live|onDisk|r.marks
 	if t.store.Journal != nil {
 		c.flags |= stored
 	}
 	t.spilled -= int64(c.size)
 	t.spilledRecords--
 	t.fetchedAt = t.store.call
+	t.store.fetched += int64(c.size)
 	if t.ordered != nil {
 		t.insertOrdered(c, i)
 	}
 	if t.timers != nil {
 		t.timers.enqueue(i)
 	}
-	t.noteGrowth()
+	t.settleLater()
 	return c, i
 }
 
@@ -131,6 +158,9 @@ func (t *Cells[V]) evict(share float64) (freed bool) {
 	spills, writes := t.chooseLeaving(share)
 	if spills && t.disk.number == 0 {
 		t.disk.number = s.newDiskNumber()
+	}
+	if spills {
+		t.disk.gaps = nil
 	}
 	var err error
 	switch {
@@ -159,10 +189,10 @@ func (t *Cells[V]) evict(share float64) (freed bool) {
 // chooseLeaving marks the deleted cells, and the oldest of the others or the latest timers. It reports whether any
 // is live, and whether the disk has any.
 func (t *Cells[V]) chooseLeaving(share float64) (spills, writes bool) {
-	left, stay, from := int(math.Ceil(share*float64(t.count))), parked, int64(math.MinInt64)
+	left, stay, from := int(math.Ceil(share*float64(t.count))), flags(0), int64(math.MinInt64)
 	// What Changed is about to yield would only be read back.
 	if 2*len(t.changed) < t.count {
-		stay |= changed
+		stay = changed
 	}
 	if t.timers != nil && left > 0 {
 		from, left = t.timers.quantile(1-share), t.count
@@ -171,7 +201,7 @@ func (t *Cells[V]) chooseLeaving(share float64) (spills, writes bool) {
 		switch {
 		case c.flags&live == 0 && (c.flags&(dirty|stored) != dirty|stored || t.store.Journal != nil):
 			writes = writes || c.flags&onDisk != 0
-		case c.flags&live != 0 && c.flags&stay == 0 && c.time >= from && left > 0:
+		case c.flags&live != 0 && c.flags&stay == 0 && (c.time >= from || c.flags&parked != 0) && left > 0:
 			spills = true
 			left--
 		default:
@@ -191,7 +221,7 @@ func (t *Cells[V]) depart(write func(key, value []byte) bool) {
 		}
 		isLive, more := c.flags&live != 0, true
 		if isLive && t.timers != nil {
-			t.timers.spilled(c.time)
+			t.timers.spilled(c.time, c.flags)
 		}
 		toDisk := isLive && c.flags&(unsaved|onDisk) != onDisk || !isLive && c.flags&onDisk != 0
 		if !toDisk && (c.flags&(dirty|changed) == 0 || c.size == 0 && !isLive) {
@@ -205,7 +235,7 @@ func (t *Cells[V]) depart(write func(key, value []byte) bool) {
 		if toDisk {
 			d.key, d.value = t.diskKey(d.key[:0], r.Key, r.Sub), d.value[:0]
 			if isLive {
-				d.value = append(append(binary.AppendUvarint(binary.AppendVarint(d.value, r.Time), uint64(len(r.Sub))), r.Sub...), r.Value...)
+				d.value = t.diskValue(d.value, r, c.flags)
 			}
 			more = write(d.key, d.value)
 		}
@@ -220,6 +250,15 @@ func (t *Cells[V]) depart(write func(key, value []byte) bool) {
 		if c.flags&dirty != 0 && s.Journal != nil {
 			t.report(c, r, s.Journal)
 		}
+	}
+}
+
+// free gives up a table's memory and its place on the disk, between calls.
+func (t *Cells[V]) free() {
+	s := t.store
+	s.remove(t)
+	if t.disk.number != 0 {
+		s.fail(t.name, s.disk.DeleteRange(t.disk.first(), t.disk.changedEnd()))
 	}
 }
 
@@ -245,7 +284,7 @@ func (t *Cells[V]) changedOnDisk(yield func(Entry[V]) bool) (more bool) {
 		if c, i := t.find(t.idFor(r.Key, r.Sub)); c != nil {
 			t.mark(c, i, changed)
 		} else if !t.expired(r.Time) {
-			more = yield(t.entryFrom(r))
+			more = yield(t.entryFrom(r.Record))
 		}
 		return more
 	}))

@@ -37,7 +37,7 @@ func (t *Cells[V]) expire() {
 		from = t.disk.first()
 	}
 	e.evicted, e.nextOnDisk = 0, nil
-	t.store.fail(t.name, t.scanDisk(from, t.disk.end(), false, func(r Record) bool {
+	t.store.fail(t.name, t.scanDisk(from, t.disk.end(), false, func(r diskRecord) bool {
 		if left == 0 {
 			e.nextOnDisk = t.diskKey(nil, r.Key, r.Sub)
 			return false

@@ -1,9 +1,11 @@
 package state
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/galestream/gale/internal/wire"
 )
@@ -65,7 +67,18 @@ func checkChunk(r Record, checkItem func([]byte) error) error {
 
 // chunk returns that of a key with a sub-key. It is empty if there is none.
 func (t *Cells[V]) chunk(key, sub []byte) chunk {
-	c, _ := t.lookUp(key, sub)
+	c, _ := t.find(t.idFor(key, sub))
+	if c == nil && t.spilled > 0 {
+		r, ok := t.readDisk(key, sub)
+		switch {
+		case !ok:
+		case t.store.hasFetchedEnough():
+			stored, _ := r.Split()
+			return chunkOf(bytes.Clone(stored))
+		default:
+			c, _ = t.admit(r)
+		}
+	}
 	if !t.present(c) {
 		return chunk{}
 	}
@@ -77,25 +90,38 @@ func (t *Cells[V]) chunk(key, sub []byte) chunk {
 func (t *Cells[V]) chunksOf(key []byte) iter.Seq2[[]byte, chunk] {
 	return func(yield func([]byte, chunk) bool) {
 		last := t.chunk(key, nil)
-		if last.first > 0 {
-			key = append([]byte(nil), key...) // The loop may use the store's scratch for another.
-		}
-		for first := 0; first < last.first; {
-			sub := wire.AppendInt(nil, int64(first))
-			c := t.chunk(key, sub)
-			// Unless the loop has cleared the list, there is no gap in it.
-			if c.n == 0 && t.chunk(key, nil).first > first {
-				t.store.mustRead(t.name, fmt.Errorf("for the key %s, the items from %d on are missing", show(key), first))
-			}
-			if c.n == 0 || !yield(sub, c) {
-				return
-			}
-			first += c.n
+		if last.first > 0 && !t.sealedChunks(key, last.first, yield) {
+			return
 		}
 		if last.n > 0 {
 			yield(nil, last)
 		}
 	}
+}
+
+// listLoop is a loop in progress over a long list.
+type listLoop struct {
+	key     []byte
+	cleared bool
+}
+
+// sealedChunks yields the chunks before an index. It reports false if yield stops it, or clears the list.
+func (t *Cells[V]) sealedChunks(key []byte, end int, yield func([]byte, chunk) bool) bool {
+	loop := &listLoop{key: bytes.Clone(key)} // The loop may use the store's scratch for another key.
+	t.listLoops = append(t.listLoops, loop)
+	defer func() { t.listLoops = slices.DeleteFunc(t.listLoops, func(l *listLoop) bool { return l == loop }) }()
+	for first := 0; first < end; {
+		sub := wire.AppendInt(nil, int64(first))
+		c := t.chunk(loop.key, sub)
+		if c.n == 0 {
+			t.store.mustRead(t.name, fmt.Errorf("for the key %s, the items from %d on are missing", show(loop.key), first))
+		}
+		if !yield(sub, c) || loop.cleared {
+			return false
+		}
+		first += c.n
+	}
+	return true
 }
 
 // Append adds an encoded item to a key's list, and returns the list's length.
@@ -109,7 +135,7 @@ func (l Lists) Append(key, item []byte) int {
 		stored, _ := t.splitBlob(c)
 		last = chunkOf(stored)
 		if len(stored)+len(item) > chunkSize {
-			l.seal(key, last.first, stored)
+			l.seal(key, last.first, t.blobOf(c))
 			last = chunk{first: last.first + last.n}
 		}
 	}
@@ -122,8 +148,8 @@ func (l Lists) Append(key, item []byte) int {
 	return last.first + last.n + 1
 }
 
-// seal gives a full chunk a record of its own.
-func (l Lists) seal(key []byte, first int, stored []byte) {
+// seal gives a full chunk a record of its own. The blob has the key's spelling too, since a window may find the key by any chunk.
+func (l Lists) seal(key []byte, first int, blob []byte) {
 	t, sub := l.cells, wire.AppendInt(make([]byte, 0, 9), int64(first))
 	c, i := t.lookUp(key, sub)
 	if c == nil {
@@ -132,7 +158,7 @@ func (l Lists) seal(key []byte, first int, stored []byte) {
 	t.logOld(c, i)
 	t.setLive(c, i)
 	t.mark(c, i, t.touched)
-	t.setBlob(c, stored, nil)
+	t.setBlob(c, blob, nil)
 }
 
 // Len is the length of a key's list.
@@ -198,6 +224,9 @@ func ClosingItems(p *Panes[struct{}], yield func(item []byte) bool) {
 func (l Lists) Clear(key []byte) {
 	for sub := range l.cells.chunksOf(key) {
 		l.cells.Delete(key, sub)
+	}
+	for _, loop := range l.cells.listLoops {
+		loop.cleared = loop.cleared || bytes.Equal(loop.key, key)
 	}
 }
 

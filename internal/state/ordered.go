@@ -167,22 +167,21 @@ func (t *Cells[V]) readAhead(batch []scanned, key, cursor []byte, inclusive, bac
 		return batch
 	}
 	from, to := t.diskKey(nil, key, cursor), t.diskKey(nil, key, nil)
-	switch {
-	case backward:
-		from, to = to, from
-	case !inclusive:
-		from = append(from, 0)
-		fallthrough
-	default:
+	if len(batch) == size {
+		to = t.diskKey(nil, key, batch[size-1].Sub)
+	} else if !backward {
 		to[len(to)-1]++
 	}
+	if backward {
+		from, to = to, from
+	} else if !inclusive {
+		from = append(from, 0)
+	}
 	full := len(batch) + size
-	t.store.mustRead(t.name, t.scanDisk(from, to, backward, func(r Record) bool {
-		if c, _ := t.find(t.idFor(key, r.Sub)); c == nil {
-			batch = append(batch, scanned{Record: Record{Sub: bytes.Clone(r.Sub), Value: bytes.Clone(r.Value), Time: r.Time}})
-		}
+	t.scanUnhidden(key, from, to, backward, func(r Record) bool {
+		batch = append(batch, scanned{Record: Record{Sub: bytes.Clone(r.Sub), Value: bytes.Clone(r.Value), Time: r.Time}})
 		return len(batch) < full
-	}))
+	})
 	slices.SortFunc(batch, func(a, b scanned) int { return compareSubs(a.Sub, b.Sub) })
 	if backward {
 		slices.Reverse(batch)

@@ -104,12 +104,9 @@ func (p *Panes[V]) drop(pane int64) {
 	}
 	delete(p.byPane, pane)
 	p.recent = nil
-	s.remove(t)
+	t.free()
 	if t.everStored {
 		s.dropRange(p.name, t.pane)
-	}
-	if t.disk.number != 0 {
-		s.fail(p.name, s.disk.DeleteRange(t.disk.first(), t.disk.changedEnd()))
 	}
 }
 

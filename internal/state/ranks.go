@@ -7,8 +7,8 @@ import (
 	"github.com/galestream/gale/internal/wire"
 )
 
-// A rank orders the cells of all panes alike: it has a key's group, more bits of its hash, and then the cell's slot.
-// So the panes of a window merge with no lookups.
+// A rank has a cell's key group, more bits of its key's hash, and then its slot. The hash is the same in all panes, so
+// the panes of a window merge with no lookups.
 type rank uint64
 
 const groupShift = 52
@@ -22,8 +22,11 @@ func (r rank) slot() slot    { return slot(r) }
 func (r rank) hash() uint32  { return uint32(r >> 32) }
 func (r rank) group() uint16 { return uint16(r >> groupShift) }
 
-// rankIndex has the ranks of a table's cells, in order. Of those from the slot end on, it lacks the ones that have been
-// fetched from the disk. If there are others it is stale.
+// firstHash is the least hash of a rank in a key group.
+func firstHash(group uint16) uint32 { return uint32(group) << (groupShift - 32) }
+
+// rankIndex has the ranks of a table's cells, by key group. Of those from the slot end on, it lacks the ones that have
+// been fetched from the disk. If there are others it is stale.
 type rankIndex struct {
 	ranks []rank
 	end   slot
@@ -35,7 +38,7 @@ type rankIndex struct {
 // source is a pane of any type, as a closing window reads it.
 type source interface {
 	info() *partInfo
-	// ranked returns the ranks of the cells in some key groups, in order. Cells with one hash are in order of key.
+	// ranked returns the ranks of the cells in some key groups. Of what a key has on the disk, it may have only one cell.
 	ranked(Groups) []rank
 	// keyAt returns a cell's key, and whether it is live.
 	keyAt(slot) ([]byte, bool)
@@ -56,26 +59,30 @@ func (t *Cells[V]) ranked(groups Groups) []rank {
 		for i, c := range t.all() {
 			index.ranks = append(index.ranks, rankOf(t.keyOf(c), i))
 		}
-		index.ranks = t.sorted(index.ranks)
+		index.ranks = sortedByGroup(index.ranks)
 		t.settleLater()
 	}
 	byGroup := func(r rank, group uint16) int { return int(r.group()) - int(group) }
 	from, _ := slices.BinarySearchFunc(index.ranks, groups.From, byGroup)
 	to, _ := slices.BinarySearchFunc(index.ranks, groups.To, byGroup)
 	ranks := index.ranks[from:to:to]
-	t.store.mustRead(t.name, t.scanDisk(t.disk.group(groups.From), t.disk.group(groups.To), false, func(r Record) bool {
+	var found *Cell[V]
+	t.store.mustRead(t.name, t.scanDisk(t.disk.group(groups.From), t.disk.group(groups.To), false, func(r diskRecord) bool {
+		if found != nil && bytes.Equal(t.keyOf(found), r.Key) {
+			return true
+		}
 		c, i := t.find(t.idFor(r.Key, r.Sub))
 		if c == nil {
-			_, i = t.admit(r)
+			c, i = t.admit(r)
+		}
+		if c.flags&live != 0 {
+			found = c
 		}
 		if i >= index.end {
 			ranks = append(ranks, rankOf(r.Key, i))
 		}
 		return true
 	}))
-	if len(ranks) > to-from {
-		ranks = t.sorted(ranks)
-	}
 	t.warm(ranks)
 	return ranks
 }
@@ -90,26 +97,12 @@ func (t *Cells[V]) warm(ranks []rank) {
 	t.ranks.read = read
 }
 
-// sorted may reuse its argument.
-func (t *Cells[V]) sorted(ranks []rank) []rank {
-	if len(ranks) < 2*wire.KeyGroups {
-		slices.Sort(ranks)
-	} else {
-		ranks = sortedByGroup(ranks)
-	}
-	for from, to := 0, 1; from < len(ranks); from, to = to, to+1 {
-		for to < len(ranks) && ranks[to].hash() == ranks[from].hash() {
-			to++
-		}
-		if to-from > 1 {
-			slices.SortStableFunc(ranks[from:to], func(a, b rank) int { return bytes.Compare(t.keyOf(t.at(a.slot())), t.keyOf(t.at(b.slot()))) })
-		}
-	}
-	return ranks
-}
-
-// sortedByGroup deals the ranks out by group first, which leaves only short runs to sort.
+// sortedByGroup may reuse its argument.
 func sortedByGroup(ranks []rank) []rank {
+	if len(ranks) < wire.KeyGroups/8 {
+		slices.Sort(ranks)
+		return ranks
+	}
 	ends := make([]int, wire.KeyGroups+1)
 	for _, r := range ranks {
 		ends[r.group()+1]++
@@ -121,11 +114,6 @@ func sortedByGroup(ranks []rank) []rank {
 	for _, r := range ranks {
 		sorted[ends[r.group()]] = r
 		ends[r.group()]++
-	}
-	from := 0
-	for _, to := range ends {
-		slices.Sort(sorted[from:to])
-		from = to
 	}
 	return sorted
 }

@@ -50,6 +50,7 @@ type Schedule struct {
 	// The rest is of the step in progress. closing has the cells of the key that it has come to.
 	cursors []cursor
 	hits    []hit
+	buckets []int32
 	keys    []foundKey
 	closing []hit
 	key     host.Input

@@ -8,6 +8,9 @@ import (
 // A store that has to spill frees at least this share of its memory, so that each write to the disk is a large one.
 const minEviction = 1.0 / 8
 
+// minFetch is the bytes that a call may bring back from the disk, however small the budget.
+const minFetch = 64 << 10
+
 // charge adds to the memory that the store takes.
 func (s *Store) charge(bytes int64) {
 	if bytes == 0 {
@@ -75,6 +78,9 @@ func (s *Store) spill() {
 		s.stuckAt = s.memory + int64(minEviction*float64(s.memory))
 	}
 }
+
+// hasFetchedEnough reports whether what the call in progress only reads is to stay on the disk from now on.
+func (s *Store) hasFetchedEnough() bool { return s.fetched > max(s.Budget.limit/16, minFetch) }
 
 // newDiskNumber returns the first of two numbers for a diskPart.
 func (s *Store) newDiskNumber() uint32 {

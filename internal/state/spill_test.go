@@ -209,3 +209,47 @@ func TestAFailedReadIsNotTakenForAMissingKey(t *testing.T) {
 	}()
 	cells.At(keyOf(nil, 1), nil).Value++
 }
+
+func TestAScanDoesNotGoThroughWhatMemoryHides(t *testing.T) {
+	const entries = 4000
+	key := keyOf(nil, 1)
+	// Each leaves a table, which starts on disk, to be scanned for its nth entry.
+	for name, use := range map[string]func(cells *state.Cells[int], n int64) (from []byte, backward bool, want int64){
+		"a queue": func(cells *state.Cells[int], n int64) ([]byte, bool, int64) {
+			cells.Delete(key, wire.AppendInt(nil, n-1))
+			return nil, false, n
+		},
+		"a stack": func(cells *state.Cells[int], n int64) ([]byte, bool, int64) {
+			cells.Delete(key, wire.AppendInt(nil, entries-n))
+			return wire.AppendInt(nil, entries), true, entries - n - 1
+		},
+		"look-ups": func(cells *state.Cells[int], n int64) ([]byte, bool, int64) {
+			for i := int64(0); n == 0 && i < entries; i++ {
+				cells.Peek(key, wire.AppendInt(nil, i))
+			}
+			return wire.AppendInt(nil, n*997%entries), n%2 == 1, n*997%entries - n%2
+		},
+	} {
+		disk := new(statetest.Disk)
+		s := storeWith(budgetOn(disk, 1))
+		cells := must(state.NewCells[int](s, "t", state.Options{Subs: true, Entries: wire.Int}))
+		for n := range int64(entries + 1) {
+			cells.At(key, wire.AppendInt(nil, n)).Value = int(n)
+		}
+		cells.At(keyOf(nil, 2), wire.AppendInt(nil, 0))
+		s.Keep()
+		for n := range int64(entries) {
+			from, backward, want := use(cells, n)
+			got := -1
+			for _, got = range cells.Scan(key, from, backward) {
+				break
+			}
+			if int64(got) != want {
+				t.Fatalf("%s: got %d, want %d", name, got, want)
+			}
+		}
+		if disk.Reads > 30*entries {
+			t.Errorf("%s: %d scans read %d records", name, entries, disk.Reads)
+		}
+	}
+}

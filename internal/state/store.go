@@ -90,6 +90,8 @@ type partInfo struct {
 	place int
 	// pinned says that it never spills, and takes nothing from the budget.
 	pinned bool
+	// transient says that no checkpoint has it.
+	transient bool
 	// unsettled says that it is in Store.unsettled, and everStored that a checkpoint has had any of it.
 	unsettled, everStored bool
 	// call is the last that changed it, and fetchedAt the last that read it from the disk.
@@ -143,6 +145,8 @@ type Store struct {
 	spilledAt       uint64
 	disk            Disk
 	diskNumber      uint32
+	// fetched is the bytes that the call in progress has brought back from the disk.
+	fetched int64
 
 	// firing says that the call is a timer's, and followUps has those that it has set. See ending.
 	firing    bool
@@ -291,7 +295,7 @@ func (s *Store) settle() {
 		p.settle()
 	}
 	clear(s.unsettled)
-	s.unsettled = s.unsettled[:0]
+	s.unsettled, s.fetched = s.unsettled[:0], 0
 	if s.memory > memory {
 		s.spill()
 	}
@@ -362,7 +366,7 @@ func (s *Store) Size() (records int, bytes int64) {
 
 // Empty reports whether no table has a record, not even Gale's own.
 func (s *Store) Empty() bool {
-	return !slices.ContainsFunc(s.parts, func(p part) bool { return p.info().records > 0 })
+	return !slices.ContainsFunc(s.parts, func(p part) bool { return p.info().records > 0 && !p.info().transient })
 }
 
 // Reserved reports whether a table is Gale's own.

@@ -21,7 +21,7 @@ type Timers struct {
 	fire  func(key host.Tuple, at int64, out host.Output) error
 	// queue has the timers in memory. One that is cancelled or parked stays until it comes to the top.
 	queue timerQueue
-	// The timers that are only on disk are from firstOnDisk to lastOnDisk, and at nextOnDisk or after.
+	// The timers that are only on disk are up to lastOnDisk. Unless parked, they are from firstOnDisk and nextOnDisk on.
 	firstOnDisk, lastOnDisk int64
 	nextOnDisk              []byte
 	// ending is nil until the input has ended.
@@ -74,8 +74,12 @@ func (t *Timers) added(i slot) {
 		return
 	}
 	c.flags |= later
-	if s.firing && c.time > t.ending.last {
+	switch {
+	case s.firing && c.time > t.ending.last:
 		s.followUps = append(s.followUps, followUp{t, c})
+	case slices.ContainsFunc(s.schedules, (*Schedule).isClosing):
+		// The windows come to an end, so what they set is not periodic.
+		t.ending.horizon = max(t.ending.horizon, c.time)
 	}
 }
 
@@ -108,9 +112,9 @@ func (t *Timers) quantile(share float64) int64 {
 }
 
 // spilled notes that a timer leaves memory.
-func (t *Timers) spilled(at int64) {
+func (t *Timers) spilled(at int64, marks flags) {
 	t.lastOnDisk = max(t.lastOnDisk, at)
-	if at <= t.firstOnDisk {
+	if at <= t.firstOnDisk && marks&parked == 0 {
 		t.firstOnDisk, t.nextOnDisk = at, nil
 	}
 }
@@ -122,12 +126,12 @@ func (t *Timers) fetchNext() {
 		from = cells.disk.time(t.firstOnDisk)
 	}
 	t.firstOnDisk, t.nextOnDisk = Forever, nil
-	cells.store.fail(cells.name, cells.scanDisk(from, cells.disk.end(), false, func(r Record) bool {
+	cells.store.fail(cells.name, cells.scanDisk(from, cells.disk.end(), false, func(r diskRecord) bool {
 		if left == 0 {
 			t.firstOnDisk, t.nextOnDisk = r.Time, cells.diskKey(nil, r.Key, r.Sub)
 			return false
 		}
-		if c, _ := cells.find(cells.idFor(r.Key, r.Sub)); c == nil {
+		if c, _ := cells.find(cells.idFor(r.Key, r.Sub)); c == nil && r.marks&parked == 0 {
 			cells.admit(r)
 			left--
 		}
