@@ -98,6 +98,10 @@ type Progress struct {
 	// Paced says that the spout's times reach a bolt that works in event time, such as a window. It is the same for
 	// every split, named or not. Without it, the rest is zero.
 	Paced bool
+	// AnyOrder says that no result depends on the order in which the splits are read. All the spout's records go to
+	// windows and joins in event time, and none of the task's splits has been out of order by more than the lag. It too is
+	// the same for every split.
+	AnyOrder bool
 	// Time is zero until a few records have given one. If a bolt finds the times, it follows the records by a moment.
 	Time time.Time
 	// Ahead says that the split is far ahead of the slowest, in this spout or another, and should not be read for now.

@@ -41,9 +41,9 @@ func (t pacedTask) Reading(split string) { *t.reading = split }
 
 func (t pacedTask) Progress(split string) topology.Progress {
 	if at := t.progressOf(split); at != 0 {
-		return topology.Progress{Paced: true, Time: time.UnixMilli(at)}
+		return topology.Progress{Paced: true, AnyOrder: true, Time: time.UnixMilli(at)}
 	}
-	return topology.Progress{Paced: true}
+	return topology.Progress{Paced: true, AnyOrder: true}
 }
 
 // writeTimes writes the times 1 to total to the files that fileOf chooses. Their names are in another order.

@@ -18,7 +18,7 @@ const (
 	// maxSampled is how many splits make a generation of samples old.
 	maxSampled = 1 << 12
 	// samplesPerFrame keeps a frame to 64 KiB.
-	samplesPerFrame = 1 << 10
+	samplesPerFrame = 800
 )
 
 // Finder samples the times in what one executor of a bolt emits, for the sources of their splits. Only Observe is for

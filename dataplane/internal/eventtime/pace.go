@@ -213,7 +213,9 @@ func (p *Pacer) Ahead(place int, now time.Time) bool {
 
 // Progress is as in topology.Task.
 func (p *Pacer) Progress(place int, name string, now time.Time) topology.Progress {
-	progress, splits := topology.Progress{Paced: true}, p.tasks[place].source.paced
+	source := p.tasks[place].source
+	progress := topology.Progress{Paced: true, AnyOrder: source.component.Pace.AnyOrder && !source.disordered}
+	splits := source.paced
 	split := splits.named[name]
 	if split == nil {
 		return progress

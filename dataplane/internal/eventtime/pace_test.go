@@ -247,3 +247,34 @@ func TestOnlySpoutsWhoseTimesMeetInAStatefulBoltArePeers(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// windowType declares what a window in event time does.
+type windowType struct{}
+
+func (windowType) OpenBolt(topology.Task) (topology.Bolt, error) { return nil, nil }
+
+func (windowType) Declare([]topology.Source) (topology.Declaration, error) {
+	d := topology.Fields("ts")
+	d.Stateful, d.NeedsEventTime = true, true
+	return d, nil
+}
+
+func TestSplitsMayBeReadInAnyOrderOnlyIfAllTheirRecordsGoToWindows(t *testing.T) {
+	b := topology.New("order")
+	for _, id := range []string{"direct", "relayed", "copied", "remembered"} {
+		b.Spout(id, noSpout).Fields("ts").EventTime(topology.EventTime{Field: "ts"})
+	}
+	b.Bolt("relay", noBolt).Shuffle("relayed").Fields("ts")
+	b.Bolt("remember", noBolt).Global("remembered").Stateful().Fields("ts")
+	b.UseBolt("window", windowType{}).Global("direct").Global("relay").Global("copied").Global("remember")
+	b.Bolt("out", noBolt).Shuffle("window").Shuffle("copied")
+	var got []string
+	for _, c := range planOf(t, b).Components {
+		if c.Pace != nil && c.Pace.AnyOrder {
+			got = append(got, c.ID)
+		}
+	}
+	if want := []string{"direct", "relayed"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}

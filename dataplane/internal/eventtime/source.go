@@ -33,6 +33,8 @@ type Source struct {
 	// paced is the one of each by which a spout keeps pace, or nil. lead is the whole task's.
 	paced *splits
 	lead  watermark.Lead
+	// disordered says that one of the splits has been out of order by more than the lag.
+	disordered bool
 }
 
 // newSource returns that of a task that starts from a checkpoint, which may be empty.
@@ -107,6 +109,7 @@ func (s *Source) Record(values []byte, field int, now time.Time) host.Origin {
 		if at, ok := timeOf(values, field); ok {
 			s.own.current.resting = false
 			s.own.current.Observe(at, millis)
+			s.disordered = s.disordered || s.own.current.Disordered()
 		}
 	}
 	if len(s.feeds) == 0 {
@@ -174,6 +177,7 @@ func (s *Source) take(feed *splits, sample frame.SplitSample, now time.Time) {
 		p.wake()
 	}
 	p.Merge(sample.Sample, now.UnixMilli())
+	s.disordered = s.disordered || p.Disordered()
 }
 
 // restOrphans makes a bolt's task idle once its orphans have given no time for long enough. It reports whether the

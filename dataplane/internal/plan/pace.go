@@ -11,6 +11,8 @@ type Pace struct {
 	// among them, and Tasks counts the tasks of them all.
 	Peers []int
 	Tasks int
+	// AnyOrder says that its records all end in bolts whose results depend on their times, and not on their order.
+	AnyOrder bool
 }
 
 // timeSource is a spout, and a component that finds its times.
@@ -25,7 +27,7 @@ func (p *Plan) setPaces() {
 		var group []*Component
 		for _, source := range p.timeSources(bolt) {
 			if source.spout.Pace == nil {
-				source.spout.Pace = &Pace{Clock: source.clock}
+				source.spout.Pace = &Pace{Clock: source.clock, AnyOrder: p.takeAnyOrder(source.spout)}
 			}
 			if source.spout.Pace.Clock == source.clock {
 				group = append(group, source.spout)
@@ -43,6 +45,24 @@ func (p *Plan) setPaces() {
 // declare its timers.
 func (c *Component) worksInEventTime() bool {
 	return c.ReadsTime && c.Declared.Stateful && (c.Declared.NeedsEventTime || c.Type == "")
+}
+
+// takeAnyOrder reports whether every path from a spout reaches a bolt that needs event time, before any sink or other
+// bolt with state. Those may keep the first or the last record of a key.
+func (p *Plan) takeAnyOrder(spout *Component) bool {
+	reached := []*Component{spout}
+	for i := 0; i < len(reached); i++ {
+		for _, c := range p.Components {
+			switch {
+			case c.Reads[reached[i].ID] == nil, c.Declared.NeedsEventTime, slices.Contains(reached, c):
+			case c.Declared.Stateful, !c.HasReaders:
+				return false
+			default:
+				reached = append(reached, c)
+			}
+		}
+	}
+	return true
 }
 
 // timeSources returns those that the watermark of a bolt's input follows.

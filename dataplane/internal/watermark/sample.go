@@ -17,6 +17,8 @@ type Sample struct {
 	High int64
 	// Last has the records that are furthest on in the split, in its order.
 	Last [Confirmations]Record
+	// Straggler is the last record that was more than the lag before the time which those before it had confirmed.
+	Straggler Record
 }
 
 // Latest returns the last of Last.
@@ -59,8 +61,12 @@ func NewSampler(lag int64) *Sampler {
 
 // Observe takes a record.
 func (s *Sampler) Observe(r Record, now int64) {
-	if plausible(r.Time, now, &s.future) && r.Time >= s.High-s.lag {
+	switch {
+	case !plausible(r.Time, now, &s.future):
+	case r.Time >= s.High-s.lag:
 		s.add(r)
+	case r.Seq > max(s.Latest().Seq, s.Straggler.Seq):
+		s.Straggler = r
 	}
 }
 
@@ -70,10 +76,20 @@ func (s *Split) Merge(sample Sample, now int64) {
 	for i := range merged.Last {
 		merged.Last[i] = Record{s.seqs[i], s.recent[i]}
 	}
+	s.straggle(sample.Straggler)
 	for _, r := range sample.Last {
-		if r.Seq != 0 && r.Time >= s.high-s.lag {
+		switch {
+		case r.Seq == 0:
+		case r.Time >= s.high-s.lag:
 			merged.add(r)
+		case r.Seq > s.seqs[Confirmations-1]:
+			s.straggle(r)
 		}
+	}
+	// Samples leave records out, so the gap between the places stands in for a count.
+	s.stragglers = 0
+	if s.straggler.Seq >= merged.Latest().Seq+Confirmations {
+		s.stragglers = Confirmations
 	}
 	s.observed, s.high = now, max(merged.High, sample.High)
 	for i, r := range merged.Last {
@@ -81,5 +97,12 @@ func (s *Split) Merge(sample Sample, now int64) {
 	}
 	if s.idleSince != 0 {
 		s.MarkIdle(now)
+	}
+}
+
+// straggle takes a record that was out of order by more than the lag, or none.
+func (s *Split) straggle(r Record) {
+	if r.Seq > s.straggler.Seq {
+		s.straggler, s.disordered = r, true
 	}
 }

@@ -61,9 +61,10 @@ type Split struct {
 	high   int64
 	recent [Confirmations]int64
 	future int
-	// stragglers counts the records in a row that were more than lag before high, and straggler is the time of the last.
+	// stragglers counts the records in a row that were more than lag before high, and straggler is the last that ever was.
 	stragglers int
-	straggler  int64
+	straggler  Record
+	disordered bool
 	// seqs has the places of the recent records, if their times come from samples.
 	seqs [Confirmations]uint64
 	// idleSince is 0 while it is being read. observed is when it last had a record.
@@ -91,7 +92,7 @@ func (s *Split) Observe(t, now int64) {
 	}
 	if t < s.high-s.lag {
 		s.stragglers++
-		s.straggler = t
+		s.straggler.Time, s.disordered = t, true
 		return
 	}
 	s.stragglers = 0
@@ -113,10 +114,13 @@ func plausible(t, now int64, future *int) bool {
 // after a few wrong timestamps, so that the split does not wait for a time that it has not really reached.
 func (s *Split) Position() (at int64, idle bool) {
 	if s.stragglers >= Confirmations {
-		return s.straggler, s.idleSince != 0
+		return s.straggler.Time, s.idleSince != 0
 	}
 	return s.high, s.idleSince != 0
 }
+
+// Disordered reports whether any record has been more than the lag before the time that the split had reached.
+func (s *Split) Disordered() bool { return s.disordered }
 
 // MarkActive says that there is something to read.
 func (s *Split) MarkActive() { s.idleSince = 0 }

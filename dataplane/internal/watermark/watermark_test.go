@@ -78,3 +78,26 @@ func TestLeast(t *testing.T) {
 		}
 	}
 }
+
+func TestSamplesShowDisorderAndTakeThePositionBackAfterWrongTimes(t *testing.T) {
+	s, sampler := NewSplit(5, state.Never), NewSampler(5)
+	find := func(records ...Record) {
+		for _, r := range records {
+			sampler.Observe(r, now)
+		}
+		s.Merge(sampler.Sample, now)
+	}
+	// The first record is only slow to arrive.
+	find(Record{2, 9000}, Record{3, 9000}, Record{4, 9000}, Record{1, 100})
+	if at, _ := s.Position(); at != 9000 || s.Disordered() {
+		t.Fatalf("it is at %d, and disordered is %v", at, s.Disordered())
+	}
+	find(Record{5, 101}, Record{6, 102}, Record{7, 103})
+	if at, _ := s.Position(); at != 103 || !s.Disordered() {
+		t.Fatalf("it is at %d, and disordered is %v", at, s.Disordered())
+	}
+	find(Record{8, 9001})
+	if at, _ := s.Position(); at != 9000 {
+		t.Fatalf("it is at %d", at)
+	}
+}

@@ -121,6 +121,7 @@ func Open(task topology.Task, records *record.Reader, settings Settings) (topolo
 	if err != nil {
 		return nil, err
 	}
+	s.queue = turns.New[*file](task)
 	s.preexisting = map[string]bool{}
 	for hash := range strings.FieldsSeq(preexisting) {
 		s.preexisting[hash] = true
@@ -208,7 +209,7 @@ func (s *spout) plan(now time.Time) {
 		}
 	}
 	slices.SortStableFunc(due, byAge)
-	s.queue = turns.New[*file](s.task)
+	s.queue.Clear()
 	for _, f := range due {
 		s.queue.Add(f, f.split, f.hadTurn)
 	}
@@ -257,12 +258,12 @@ func (s *spout) markActive(f *file, now time.Time) {
 // nextShare goes on with the turn or begins another, and reports false if there is nothing to read for now. To keep
 // pace in event time, it interrupts a turn for a file that is further behind, or to look for one.
 func (s *spout) nextShare() bool {
-	paced := s.task.Progress("").Paced
-	if s.turn != nil && (!paced || len(s.activeSplits) == 1 || s.turn.isCostlyToReenter()) {
+	byTime := s.task.Progress("").AnyOrder
+	if s.turn != nil && (len(s.activeSplits) == 1 || s.turn.isCostlyToReenter()) {
 		s.share = s.queue.Again().Records
 		return true
 	}
-	if now := s.task.Now(); (paced || s.queue.Len() == 0) && !now.Before(s.nextScan) {
+	if now := s.task.Now(); (byTime || s.queue.Len() == 0) && !now.Before(s.nextScan) {
 		s.closeTurn()
 		s.plan(now)
 	}
@@ -270,7 +271,7 @@ func (s *spout) nextShare() bool {
 	if ok && s.turn != nil && s.turn.file != next.File {
 		s.closeTurn()
 	}
-	if !ok || s.task.Progress(next.File.split).Ahead {
+	if !ok || byTime && s.task.Progress(next.File.split).Ahead {
 		return false
 	}
 	s.share = next.Records
