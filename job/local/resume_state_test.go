@@ -7,10 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/galestream/gale/components/file"
+	"github.com/galestream/gale/components/sequence"
 	"github.com/galestream/gale/components/window"
 	"github.com/galestream/gale/job/local"
 	"github.com/galestream/gale/topology"
@@ -89,5 +91,53 @@ func TestARunWhoseTypeWouldLoseStateFailsAndLeavesTheFolderWhole(t *testing.T) {
 	}
 	if err := runUntil(t, keepingOne(wide{}, &found), state, nil); err != nil || found.Total != 30000 {
 		t.Fatalf("found %v, with the error %v", found, err)
+	}
+}
+
+func TestARunStoresItsStateAgainWhenItsFilesAreLost(t *testing.T) {
+	t.Parallel()
+	state := t.TempDir()
+	var lost []string
+	var counted int
+	// run counts until done says so, and returns the count that it started with.
+	run := func(done func() bool) (first int) {
+		b, stop := topology.New("count"), make(chan struct{})
+		b.Config.CheckpointInterval = topology.Duration(10 * time.Millisecond)
+		b.UseSpout("in", sequence.Spout{Rate: 500})
+		b.Bolt("count", func(task topology.Task) (topology.Bolt, error) {
+			count, end := topology.NewState[int](task, "count"), sync.OnceFunc(func() { close(stop) })
+			for _, stored := range count.All() {
+				first = stored
+			}
+			return topology.BoltFunc(func(in topology.Tuple, _ topology.Output) error {
+				*count.At(in)++
+				counted, _ = count.Get(in)
+				if done() {
+					end()
+				}
+				return nil
+			}), nil
+		}).Global("in").Stateful()
+		must(t, runUntil(t, b, state, stop))
+		return first
+	}
+	run(func() bool {
+		manifest, _ := os.ReadFile(filepath.Join(state, "gale-state.json"))
+		committed := func(path string) bool {
+			return strings.Contains(string(manifest), strings.TrimSuffix(filepath.Base(path), ".segment"))
+		}
+		if lost != nil {
+			return !slices.ContainsFunc(lost, committed)
+		}
+		for _, path := range glob(t, state, "*.segment") {
+			if committed(path) && os.Remove(path) == nil {
+				lost = append(lost, path)
+			}
+		}
+		return false
+	})
+	want := counted
+	if got := run(func() bool { return true }); got != want {
+		t.Errorf("the count is %d, not %d", got, want)
 	}
 }

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -26,10 +25,10 @@ func (s *Snapshotter) compact() {
 	e := s.epoch
 	switch done, ok := s.compactor.Result(); {
 	case !ok || e.Ctx.Err() != nil:
-	case errors.Is(done.err, control.ErrLost) || errors.Is(done.err, control.ErrUnavailable) || errors.Is(done.err, segment.ErrDamaged):
-		e.Log.Warn("part of the last checkpoint cannot be read, so the next will have all of the state", "error", done.err)
+	case done.err != nil:
+		e.Log.Warn("part of the last checkpoint cannot be read or merged, so the next will have all of the state", "error", done.err)
 		s.wantsFull.Store(true)
-	case done.err == nil:
+	default:
 		s.compacted = &done
 		if interval, _ := e.Spec.CheckpointEvery(); interval > time.Minute {
 			s.checkpoints.Request() // The nodes keep a blob that nothing refers to only for so long.

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/galestream/gale/dataplane/internal/epoch"
+	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/control"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/segment"
@@ -18,12 +19,19 @@ type segments struct {
 
 	mu      sync.Mutex
 	blobs   map[string]segment.Blob
-	indexes map[string]*segment.Index
+	indexes map[string]*indexing
 	kept    []segment.Kept
 }
 
+// indexing has its result once done is closed.
+type indexing struct {
+	done  chan struct{}
+	index *segment.Index
+	err   error
+}
+
 func (s *Snapshotter) newSegments(fetch manifest.Fetch) *segments {
-	return &segments{epoch: s.epoch, spool: s.spool, fetch: fetch, blobs: map[string]segment.Blob{}, indexes: map[string]*segment.Index{}}
+	return &segments{epoch: s.epoch, spool: s.spool, fetch: fetch, blobs: map[string]segment.Blob{}, indexes: map[string]*indexing{}}
 }
 
 func (s *segments) open(name string) (segment.Blob, error) {
@@ -60,21 +68,30 @@ func (s *segments) obtain(name string) (segment.Kept, error) {
 	return s.spool.Keep(data)
 }
 
+// index opens a segment once, however many tasks ask for it at the same time.
 func (s *segments) index(name string) (*segment.Index, error) {
 	s.mu.Lock()
-	index := s.indexes[name]
+	x, begun := s.indexes[name]
+	if !begun {
+		x = &indexing{done: make(chan struct{})}
+		s.indexes[name] = x
+	}
 	s.mu.Unlock()
-	if index != nil {
-		return index, nil
+	if !begun {
+		x.index, x.err = s.newIndex(name)
+		close(x.done)
+	} else if e := s.epoch; !system.Await(e.Ctx, e.System, x.done) {
+		return nil, e.Ctx.Err()
 	}
+	return x.index, x.err
+}
+
+func (s *segments) newIndex(name string) (*segment.Index, error) {
 	blob, err := s.open(name)
-	if err == nil {
-		index, err = segment.NewIndex(blob)
+	if err != nil {
+		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.indexes[name] = index
-	return index, err
+	return segment.NewIndex(blob)
 }
 
 func (s *segments) close() {
