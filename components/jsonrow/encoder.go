@@ -53,7 +53,8 @@ func (e *Encoder) prepare(fields []string) bool {
 		if err != nil {
 			return false
 		}
-		m.prefix, before = append(name, ':'), ','
+		name = append(name, ':')
+		m.prefix, before = name, ','
 	}
 	e.fields = append(e.fields, fields...)
 	return true
