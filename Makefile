@@ -13,8 +13,9 @@ NODE_MODULES := .ci/node_modules
 
 .PHONY: build dist test test-all simulate servers docs zones lint lint-go lint-python lint-js fuzz bench bench-peers clean
 
+# Without cgo, as in a release. With it, the state on disk is cached in C's heap, which wastes some memory.
 build:
-	go build -o bin/gale .
+	CGO_ENABLED=0 go build -o bin/gale .
 
 # An archive for each of PLATFORMS, with the manual and the examples.
 dist:

@@ -13,6 +13,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -92,8 +93,10 @@ type database struct {
 	options   *pebble.Options
 	dir       string
 	files     *files
-	compacted watch.Signal
 	iterators iterators
+	// compacting counts the compactions in progress, and compacted tells of the end of each.
+	compacting atomic.Int32
+	compacted  watch.Signal
 }
 
 const (
@@ -104,6 +107,8 @@ const (
 	// A compaction starts at half of compactAt such files. Pebble's defaults for that, and for the ratio of one level
 	// to the next, suit larger files than a store writes, and rewrite each record nearly twice as often.
 	compactAt, levelRatio = 12, 5
+	// It also starts at maxFiles files that are not yet compacted, however few of them overlap at any one key.
+	maxFiles = 4 * maxOverlap
 )
 
 func openDatabase(ctx context.Context, config Config) (*database, error) {
@@ -137,10 +142,14 @@ func (db *database) newOptions() *pebble.Options {
 		DisableWAL: true, MaxManifestFileSize: 256 << 10,
 		// The memtable is charged to the cache.
 		MemTableSize: 64 << 10, CacheSize: max(db.config.Budget/2, minCache),
-		L0CompactionThreshold: compactAt, L0StopWritesThreshold: maxOverlap, MaxOpenFiles: 4096,
+		L0CompactionThreshold: compactAt, L0CompactionFileThreshold: maxFiles, L0StopWritesThreshold: maxOverlap, MaxOpenFiles: 4096,
 		CompactionConcurrencyRange: func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		EventListener: &pebble.EventListener{
-			CompactionEnd: func(pebble.CompactionInfo) { db.compacted.Notify() },
+			CompactionBegin: func(pebble.CompactionInfo) { db.compacting.Add(1) },
+			CompactionEnd: func(pebble.CompactionInfo) {
+				db.compacting.Add(-1)
+				db.compacted.Notify()
+			},
 			BackgroundError: func(err error) {
 				if !errors.Is(err, pebble.ErrCancelledCompaction) {
 					db.config.Failed(err)
@@ -165,12 +174,13 @@ func (db *database) newOptions() *pebble.Options {
 	return o
 }
 
-// awaitCompactions keeps the writes from outrunning them. Pebble does that only for its memtable.
+// awaitCompactions keeps the writes from outrunning them. Pebble does that only for its memtable. It waits only for
+// one that has begun, since files can pile up in ways that Pebble sees no need to compact.
 func (db *database) awaitCompactions() error {
 	for {
 		compacted := db.compacted.Changed()
 		m := db.Metrics()
-		if m.Levels[0].Sublevels < maxOverlap {
+		if m.Levels[0].Sublevels < maxOverlap || db.compacting.Load() == 0 {
 			// A filter is read whole, so those of the last level help only while the cache has room for them all.
 			db.iterators.lastFilters.Store(m.Levels[len(m.Levels)-1].TablesSize/filterShare < db.options.CacheSize)
 			return nil

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/galestream/gale/internal/state"
 )
@@ -223,5 +224,29 @@ func TestADamagedFileIsReportedAndNotTakenForAMissingKey(t *testing.T) {
 	}
 	if err := d.Scan(nil, []byte{0xff}, false, func(_, _ []byte) bool { return true }); err == nil {
 		t.Error("a scan passed over the damage")
+	}
+}
+
+// A restore writes like this. Each file lies on the last, and yet no key is in more than two.
+func TestWritesThatClimbThroughTheKeysDoNotWaitForEver(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	tier := New(ctx, configIn(t, t.TempDir()))
+	d := open(t, tier)
+	defer d.Close()
+	const steps = 400
+	for i := range steps {
+		if err := write(d, map[string]string{fmt.Sprintf("%04d", i): "old", fmt.Sprintf("%04d", i+1): "new"}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for tier.db.Metrics().Levels[0].Sublevels > maxFiles {
+		if ctx.Err() != nil {
+			t.Fatal("the files were never compacted")
+		}
+		time.Sleep(time.Millisecond)
+	}
+	if got, err := d.Get(fmt.Appendf(nil, "%04d", steps/2)); string(got) != "old" {
+		t.Errorf("got %q, with the error %v", got, err)
 	}
 }
