@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,7 +59,6 @@ func TestLayersThatWorkersShareGoThroughSavepointsBackupsAndRecovery(t *testing.
 	fresh.ok("kill", j.name, "-w", "0")
 
 	moved := fresh.newJob()
-	check(t, os.RemoveAll(c.path("counts")))
-	fresh.ok("submit", c.write("moved.yaml", spec), "--name", moved.name, "--from", c.path("saved"))
+	fresh.ok("submit", c.write("moved.yaml", strings.Replace(spec, "dir: counts", "dir: moved", 1)), "--name", moved.name, "--from", c.path("saved"))
 	wantState(moved, 1)
 }

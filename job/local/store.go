@@ -251,7 +251,8 @@ func (s *store) remove(chosen func(name string, b blob) bool) (err error) {
 		}
 		delete(s.blobs, name)
 		if s.dir != "" {
-			err = errors.Join(err, os.Remove(s.blobPath(name)))
+			// One that is gone already is no error.
+			err = errors.Join(err, os.RemoveAll(s.blobPath(name)))
 		} else {
 			b.kept.Release()
 		}
