@@ -22,6 +22,9 @@ func (b *Budget) Limit() int64 { return b.limit }
 // Used is how many bytes the stores have in memory.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
+// share is what each store may have when all need more.
+func (b *Budget) share() int64 { return b.limit / max(b.stores.Load(), 1) }
+
 // Usage says how much state a store has, and where.
 type Usage struct {
 	// Records counts them wherever they are, and Bytes is their stored size, as of the last Changes. Gale's own are left out.

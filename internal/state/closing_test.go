@@ -191,6 +191,22 @@ func TestSessionsEndWithinTheBudget(t *testing.T) {
 	}
 }
 
+func TestTimersOfOneTimeAreNotReadAgainAndAgain(t *testing.T) {
+	const keys = 3000
+	for _, limit := range []int64{8 << 10, 64 << 10} {
+		disk := new(statetest.Disk)
+		s := keyedStore(budgetOn(disk, limit))
+		timers := must(state.NewTimers(s, "t", true, func(host.Tuple, int64, host.Output) error { return nil }))
+		for n := range keys {
+			timers.Set(keyOf(nil, n), 1)
+			s.Keep()
+		}
+		if calls := finish(t, s, 2*keys); calls != keys || disk.Reads > 10*keys {
+			t.Errorf("with %d bytes, they fired %d times, after %d reads", limit, calls, disk.Reads)
+		}
+	}
+}
+
 // BenchmarkClosingSmallPanes closes a window of 1,000 panes, each with 100 keys of its own.
 func BenchmarkClosingSmallPanes(b *testing.B) { benchmarkClosing(b, 1000, 100, 100) }
 

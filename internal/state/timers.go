@@ -10,8 +10,9 @@ import (
 const (
 	// endOfTime is the time of a timer that is set for Forever or later.
 	endOfTime = Forever - 1
-	// timerBatch is how many timers come back from the disk at a time.
-	timerBatch = 1024
+	// timerBatch is the most bytes of timers that come back from the disk at a time. Each takes about timerSize,
+	// besides its record.
+	timerBatch, timerSize = 96 << 10, 72
 )
 
 // Timers is a table of timers, at most one for each key and time. The latest are the first to spill.
@@ -119,21 +120,22 @@ func (t *Timers) spilled(at int64, marks flags) {
 	}
 }
 
-// fetchNext brings back the first timers from the disk.
+// fetchNext brings back the first timers from the disk. Too many for the budget would spill again before they fired.
 func (t *Timers) fetchNext() {
-	cells, from, left := t.cells, t.nextOnDisk, timerBatch
+	cells, from := t.cells, t.nextOnDisk
+	left := min(timerBatch, cells.store.Budget.share()/8)
 	if from == nil {
 		from = cells.disk.time(t.firstOnDisk)
 	}
 	t.firstOnDisk, t.nextOnDisk = Forever, nil
 	cells.store.fail(cells.name, cells.scanDisk(from, cells.disk.end(), false, func(r diskRecord) bool {
-		if left == 0 {
+		if left < 0 {
 			t.firstOnDisk, t.nextOnDisk = r.Time, cells.diskKey(nil, r.Key, r.Sub)
 			return false
 		}
 		if c, _ := cells.find(cells.idFor(r.Key, r.Sub)); c == nil && r.marks&parked == 0 {
 			cells.admit(r)
-			left--
+			left -= int64(timerSize + sizeOf(r.Record))
 		}
 		return true
 	}))
