@@ -53,6 +53,30 @@ func TestALongListKeepsTheDigitsOfItsKey(t *testing.T) {
 	}
 }
 
+func TestAScanGoesOnWhenItsKeyGainsDigits(t *testing.T) {
+	s := keyedStore(nil)
+	schedule := must(state.NewSchedule(s, "w", true, oneWindow, nil))
+	cells := must(state.NewPanes[int](schedule, "t", state.Options{Subs: true, Entries: wire.Int})).Open(0)
+	key := func(price []byte) []byte { return s.Key(&host.Input{Stream: s.Keys, Values: [][]byte{price}}) }
+	const entries = 20
+	for n := range int64(entries) {
+		cells.At(key(wire.AppendFloat(nil, 1.5)), wire.AppendInt(nil, n))
+		s.Keep()
+	}
+	changes(t, s)
+	price, want := wire.AppendDecimal(nil, must(value.ParseDecimal("1.50"))), int64(0)
+	for sub := range cells.Scan(key(price), nil, false) {
+		if n, _ := wire.ToInt(sub); n != want {
+			t.Fatalf("the entry %d came in place of %d", n, want)
+		}
+		cells.At(key(price), wire.AppendInt(nil, want)).Value++
+		want++
+	}
+	if want != entries {
+		t.Fatalf("it saw %d entries", want)
+	}
+}
+
 func TestOneKeysWindowClosesWithinTheBudget(t *testing.T) {
 	const n, limit = 100_000, 64 << 10
 	s := storeWith(budgetOn(new(statetest.Disk), limit))

@@ -153,6 +153,10 @@ func (t *Cells[V]) readAhead(batch []scanned, key, cursor []byte, inclusive, bac
 		if !bytes.Equal(k, key) {
 			return false
 		}
+		// A cell that gains a spelling moves its sub-key.
+		if t.spelled {
+			sub = bytes.Clone(sub)
+		}
 		if inclusive || !bytes.Equal(sub, cursor) {
 			batch = append(batch, scanned{Record{Sub: sub}, e.slot})
 		}
