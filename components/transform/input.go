@@ -73,6 +73,14 @@ func (in *input) take(t topology.Tuple) {
 	in.tuple, in.places = t, in.indexes[i]
 }
 
+// Scalar implements expression.Record.
+func (in *input) Scalar(field int) value.Scalar {
+	if place := in.places[field]; place >= 0 {
+		return in.tuple.At(place).Scalar()
+	}
+	return value.Scalar{}
+}
+
 // Value implements expression.Record.
 func (in *input) Value(field int) any {
 	if place := in.places[field]; place >= 0 {

@@ -76,7 +76,7 @@ func (m Map) build(sources []topology.Source) (b mapper, err error) {
 		}
 		b.names, b.expressions = append(b.names, field.Name), append(b.expressions, e)
 	}
-	b.results = make([]any, len(m.Fields))
+	b.results = make([]*expression.Value, len(m.Fields))
 	b.shape, err = newShape(in, b.names, m.Keep, m.Drop)
 	return b, err
 }
@@ -85,7 +85,7 @@ type mapper struct {
 	shape
 	names       []string
 	expressions []*expression.Expression
-	results     []any
+	results     []*expression.Value
 }
 
 // types returns those of the fields that are kept or copied.
@@ -122,7 +122,6 @@ func (m *mapper) checkEventTime(e *topology.EventTime) error {
 // Execute computes every field before it starts the row, so that a failure leaves nothing behind.
 func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
 	m.in.take(t)
-	defer clear(m.results)
 	for i, e := range m.expressions {
 		if _, copied := e.Field(); copied {
 			continue
@@ -136,8 +135,10 @@ func (m *mapper) Execute(t topology.Tuple, out topology.Output) (err error) {
 	for i, e := range m.expressions {
 		if field, copied := e.Field(); copied {
 			graph.CopyFields(row, m.in.tuple, m.in.places[field])
+		} else if scalar, ok := m.results[i].Scalar(); ok {
+			row.Scalar(scalar)
 		} else {
-			row.Any(m.results[i])
+			row.Any(m.results[i].Any())
 		}
 	}
 	return topology.BadRecord(row.TryEmit())

@@ -20,41 +20,41 @@ var (
 var errInexact = errors.New("no decimal holds the result")
 
 var (
-	add = (&arithmetic{
+	add = &arithmetic{
 		symbol: "+", durations: 2, others: addOthers,
 		small: func(m, n int64) (int64, bool) { return m + n, true },
 		exact: value.Decimal.Add,
 		float: func(x, y float64) float64 { return x + y },
-	}).apply
-	subtract = (&arithmetic{
+	}
+	subtract = &arithmetic{
 		symbol: "-", durations: 2, others: subtractTimes,
 		small: func(m, n int64) (int64, bool) { return m - n, true },
 		exact: value.Decimal.Sub,
 		float: func(x, y float64) float64 { return x - y },
-	}).apply
-	multiply = (&arithmetic{
+	}
+	multiply = &arithmetic{
 		symbol: "*", durations: 1,
 		small: func(m, n int64) (int64, bool) { return m * n, true },
 		exact: value.Decimal.Mul,
 		float: func(x, y float64) float64 { return x * y },
-	}).apply
-	divide = (&arithmetic{
+	}
+	divide = &arithmetic{
 		symbol: "/", divides: true, nearest: value.Decimal.Ratio,
 		small: func(m, n int64) (int64, bool) { return m / n, m%n == 0 },
 		exact: exactQuotient,
 		float: func(x, y float64) float64 { return x / y },
-	}).apply
-	remainder = (&arithmetic{
+	}
+	remainder = &arithmetic{
 		symbol: "%", divides: true, durations: 2,
 		small: func(m, n int64) (int64, bool) { return m % n, true },
 		exact: value.Decimal.Rem,
 		float: math.Mod,
-	}).apply
-	quotient = (&arithmetic{
+	}
+	quotient = &arithmetic{
 		symbol: "div", divides: true,
 		small: func(m, n int64) (int64, bool) { return m / n, true },
 		exact: wholeQuotient,
-	}).apply
+	}
 )
 
 // arithmetic is an operator, by the kind of its operands. A duration counts as an integer of nanoseconds.
@@ -75,33 +75,39 @@ type arithmetic struct {
 }
 
 func (o *arithmetic) apply(a, b any) (result any, err error) {
-	if m, n, ok := smallIntegers(a, b); ok && n != 0 {
-		if whole, ok := o.small(m, n); ok {
-			return narrow(whole), nil
-		}
-	}
-	d, dInteger, dOK := asDecimal(a)
-	e, eInteger, eOK := asDecimal(b)
-	if dOK && eOK && o.float != nil && !e.IsZero() {
-		result, err = o.ofDecimals(d, e, dInteger && eInteger)
-		return outcome(a, o.symbol, b, result, err)
-	}
 	x, xOK := asNumber(a)
 	y, yOK := asNumber(b)
 	switch {
 	case xOK && yOK && o.divides && isZero(y):
 		return nil, value.ErrDivisionByZero
 	case xOK && yOK:
-		result, err = o.ofNumbers(x, y)
+		var number value.Scalar
+		number, err = o.ofNumbers(x, y)
+		result = box(number)
 	case o.others != nil:
 		result, err = o.others(bytesAsText(a), bytesAsText(b))
 	}
 	return outcome(a, o.symbol, b, result, err)
 }
 
+// unboxed is apply for integers, decimals and floats. It reports false for others, and if apply has to say why it fails.
+func (o *arithmetic) unboxed(x, y value.Scalar) (value.Scalar, bool) {
+	if !x.Kind().IsNumber() || !y.Kind().IsNumber() || o.divides && isZero(y) {
+		return value.Scalar{}, false
+	}
+	result, err := o.ofNumbers(x, y)
+	if result.Kind() == value.KindFloat {
+		f, _ := result.Float()
+		return result, isFinite(f)
+	}
+	return result, err == nil && result.Kind() != value.KindNil
+}
+
+func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
 // outcome puts an operation in front of its error. With neither a result nor an error, the operands were of the wrong kinds.
 func outcome(a any, symbol string, b, result any, err error) (any, error) {
-	if f, ok := result.(float64); ok && (math.IsNaN(f) || math.IsInf(f, 0)) {
+	if f, ok := result.(float64); ok && !isFinite(f) {
 		err = errNotFinite
 	}
 	switch {
@@ -113,28 +119,28 @@ func outcome(a any, symbol string, b, result any, err error) (any, error) {
 	return result, nil
 }
 
-func smallIntegers(a, b any) (_, _ int64, ok bool) {
-	m, mOK := a.(int)
-	n, nOK := b.(int)
-	return int64(m), int64(n), mOK && nOK && m == int(int32(m)) && n == int(int32(n))
-}
-
 func isZero(n value.Scalar) bool {
 	order, ok := value.Compare(n, value.OfInt(0))
 	return ok && order == 0
 }
 
-func (o *arithmetic) ofNumbers(x, y value.Scalar) (any, error) {
+// ofNumbers takes no zero to divide by. It gives nil for kinds that the operator does not take.
+func (o *arithmetic) ofNumbers(x, y value.Scalar) (result value.Scalar, err error) {
+	m, mOK := smallInteger(x)
+	n, nOK := smallInteger(y)
+	if mOK && nOK && m == int64(int32(m)) && n == int64(int32(n)) {
+		if whole, ok := o.small(m, n); ok {
+			return value.OfInt(whole), nil
+		}
+	}
 	integers := isInteger(x) && isInteger(y)
 	if !integers && o.float == nil {
-		return nil, nil
+		return result, nil
 	}
-	var result any
-	var err error
 	if x.Kind() == value.KindFloat || y.Kind() == value.KindFloat {
 		f, _ := x.Float()
 		g, _ := y.Float()
-		result = o.float(f, g)
+		result = value.OfFloat(o.float(f, g))
 	} else {
 		d, _ := x.Decimal()
 		e, _ := y.Decimal()
@@ -143,33 +149,32 @@ func (o *arithmetic) ofNumbers(x, y value.Scalar) (any, error) {
 	if !o.givesDuration(x, y) {
 		return result, err
 	}
-	n, _ := asNumber(result)
-	if nanos, ok := n.Int(); ok {
-		return time.Duration(nanos), nil
+	if nanos, ok := result.Int(); ok {
+		return value.OfDuration(time.Duration(nanos)), nil
 	}
 	if integers {
-		return nil, errTooLong
+		return value.Scalar{}, errTooLong
 	}
 	return result, err
 }
 
 // ofDecimals gives an integer if both operands are integers and the result is whole.
-func (o *arithmetic) ofDecimals(d, e value.Decimal, integers bool) (any, error) {
+func (o *arithmetic) ofDecimals(d, e value.Decimal, integers bool) (value.Scalar, error) {
 	result, err := o.exact(d, e)
 	switch {
 	case err == nil:
 	case errors.Is(err, errInexact):
-		return o.nearest(d, e), nil
+		return value.OfFloat(o.nearest(d, e)), nil
 	default:
-		return nil, errTooLarge
+		return value.Scalar{}, errTooLarge
 	}
 	if _, _, _, exponent := result.Parts(); !integers || exponent < 0 {
-		return result, nil
+		return value.OfDecimal(result), nil
 	}
-	if whole := integerOf(result); whole != nil {
+	if whole := asInteger(result); whole.Kind() == value.KindInt {
 		return whole, nil
 	}
-	return nil, errOverflow
+	return value.Scalar{}, errOverflow
 }
 
 func (o *arithmetic) givesDuration(x, y value.Scalar) bool {
@@ -249,9 +254,9 @@ func negate(v any) (any, error) {
 	case value.Decimal:
 		return v.Neg(), nil
 	case time.Duration:
-		return subtract(time.Duration(0), v)
+		return subtract.apply(time.Duration(0), v)
 	}
-	return subtract(0, v)
+	return subtract.apply(0, v)
 }
 
 func addOthers(a, b any) (any, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/expr-lang/expr/ast"
@@ -25,7 +26,7 @@ var errLocal = errors.New(`Local() would depend on the machine; name the zone, a
 
 // check refuses what can be seen to fail on every record, and notes the kind of the result. It spoils the tree.
 func (e *Expression) check(tree *parser.Tree) error {
-	if err := checkConstants(&tree.Node); err != nil {
+	if err := cmp.Or(checkConstants(&tree.Node), e.checkCounts(tree)); err != nil {
 		return err
 	}
 	walk(&tree.Node, e.standIn)
@@ -34,6 +35,21 @@ func (e *Expression) check(tree *parser.Tree) error {
 		e.kind = result.Kind()
 		e.givesTime = result == reflect.TypeFor[time.Time]()
 	}
+	return err
+}
+
+// checkCounts refuses a call with the wrong number of arguments. The library's checker would pass over one among the
+// arguments of a field's method. The function now is left out, as its argument must be known to be a zone.
+func (e *Expression) checkCounts(tree *parser.Tree) (err error) {
+	anything := e.untyped(ownPrefix + "anything")
+	walk(&tree.Node, func(node ast.Node) ast.Node {
+		if n, ok := node.(*ast.BuiltinNode); ok && err == nil && n.Name != "now" && !slices.ContainsFunc(n.Arguments, isPredicate) {
+			call := &ast.BuiltinNode{Name: n.Name, Arguments: slices.Repeat([]ast.Node{anything}, len(n.Arguments))}
+			call.SetLocation(n.Location())
+			_, err = checker.Check(&parser.Tree{Node: e.standIn(call), Source: tree.Source}, e.config)
+		}
+		return node
+	})
 	return err
 }
 

@@ -64,23 +64,11 @@ func (e *Expression) comparisons(root *ast.Node) []*ast.BinaryNode {
 	})
 }
 
-// comparison returns a call of an operator that compares, which fails where the answer would mislead.
-func (e *Expression) comparison(n *ast.BinaryNode) ast.Node {
-	operator, equality := operators[n.Operator], isEquality(n.Operator)
-	return e.call("checked "+n.Operator, func(args ...any) (any, error) {
-		a, b := args[0], args[1]
-		err := e.meter.chargeAll(args)
-		if err == nil && reflect.TypeOf(a) != reflect.TypeOf(b) {
-			err = e.checkKinds(a, b, equality)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return operator(a, b)
-	}, n.Left, n.Right)
-}
-
+// checkKinds refuses a comparison whose answer would mislead.
 func (e *Expression) checkKinds(a, b any, equality bool) error {
+	if reflect.TypeOf(a) == reflect.TypeOf(b) {
+		return nil
+	}
 	if err := cmp.Or(e.checkUnit(a, b), e.checkUnit(b, a)); err != nil || !equality {
 		return err
 	}

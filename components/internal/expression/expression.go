@@ -1,8 +1,8 @@
 // Package expression compiles and evaluates expressions over the fields of a record.
 //
 // The language is that of expr-lang/expr. That library wraps integers around, has no decimals, counts text in bytes,
-// reads the machine's time zones and does not bound its loops. So each syntax tree is rewritten to call metered functions
-// that follow package value, before it is compiled.
+// reads the machine's time zones and does not bound its loops. So it only parses and checks types. Each node of its syntax
+// tree is compiled to a closure, which is metered and follows package value. Booleans, numbers and short text are not boxed.
 package expression
 
 import (
@@ -14,13 +14,9 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/builtin"
-	"github.com/expr-lang/expr/checker"
-	"github.com/expr-lang/expr/compiler"
 	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
-	"github.com/expr-lang/expr/vm"
 
 	"github.com/galestream/gale/topology/value"
 )
@@ -28,29 +24,31 @@ import (
 const (
 	maxLength = 64 << 10
 	maxNodes  = 10_000
-	// maxGrowth bounds the bytes and items that the library's own functions add during one evaluation.
-	maxGrowth = 8 << 20
 )
 
-// Record gives the values of fields, by their place in the list that Compile was given, in the types of
-// topology.Value.Exact. An expression asks only for those that it comes to, and may modify them.
+// Record gives the values of fields, by their place in the list that Compile was given. An expression asks only for
+// those that it comes to.
 type Record interface {
+	// Scalar is as in topology.Value.
+	Scalar(field int) value.Scalar
+	// Value is as topology.Value.Exact. The expression may modify it.
 	Value(field int) any
 }
 
 // Expression is compiled, and is for one goroutine.
 type Expression struct {
-	text    string
-	fields  []string
-	config  *conf.Config
-	program *vm.Program
-	machine vm.VM
+	text   string
+	fields []string
+	config *conf.Config
+	run    code
 	// kind is that of the result, if it is known at compile time. onlyField is what Field returns.
 	kind      reflect.Kind
 	givesTime bool
 	onlyField int
 	// loads has the field that each of these nodes loads.
 	loads map[ast.Node]int
+	// checked has the comparisons that fail where their answer would mislead.
+	checked map[ast.Node]bool
 	// parsers has those whose layout or zone came from the data.
 	parsers map[timeFormat]*value.TimeParser
 
@@ -58,7 +56,13 @@ type Expression struct {
 	// values holds the fields that are listed in loaded, during an evaluation.
 	values []any
 	loaded []int
-	meter  meter
+	// held has the results that may be keeping memory from being freed.
+	held  []*Value
+	meter meter
+	// at is where the evaluation has failed, or where a function that may panic was last called.
+	at file.Location
+	// skipping says that a?.b has met a nil, until the end of that chain.
+	skipping bool
 	// timeOfDay says that the evaluation has parsed a time with no date.
 	timeOfDay bool
 	// loadedDuration says that it has found a duration in a field.
@@ -76,8 +80,7 @@ func Compile(text string, fields []string) (*Expression, error) {
 		return nil, fmt.Errorf("the expression has %d bytes; the limit is %d", len(text), maxLength)
 	}
 	e := &Expression{text: text, fields: fields, config: conf.New(map[string]any{}), values: make([]any, len(fields))}
-	e.machine.MemoryBudget = maxGrowth
-	if err := e.compile(); err != nil {
+	if err := e.build(); err != nil {
 		return nil, e.explain(err)
 	}
 	return e, nil
@@ -92,9 +95,8 @@ func CompileCondition(text string, fields []string) (*Expression, error) {
 	return e, err
 }
 
-// compile parses the text twice. Types are checked on a tree whose operators are still the library's own, since it
-// knows their rules.
-func (e *Expression) compile() error {
+// build parses the text twice, since checking the types spoils the tree.
+func (e *Expression) build() (err error) {
 	tree, err := e.tree()
 	if err != nil {
 		return err
@@ -106,12 +108,26 @@ func (e *Expression) compile() error {
 	if err != nil {
 		return err
 	}
-	e.rewrite(&tree.Node)
-	if _, err := checker.Check(tree, e.config); err != nil {
-		return err
+	e.checked = map[ast.Node]bool{}
+	for _, n := range e.comparisons(&tree.Node) {
+		e.checked[n] = true
 	}
-	e.program, err = compiler.Compile(tree, e.config)
-	return err
+	defer e.recoverInto(&err)
+	e.run = e.compile(tree.Node, nil)
+	return nil
+}
+
+// recoverInto must be deferred.
+func (e *Expression) recoverInto(err *error) {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	message := fmt.Sprint(cause)
+	if _, ok := cause.(*runtime.TypeAssertionError); ok {
+		message = assertedTypes.ReplaceAllString(message, "expected $2, but found $1")
+	}
+	*err = &file.Error{Location: e.at, Message: message}
 }
 
 func (e *Expression) tree() (*parser.Tree, error) {
@@ -128,32 +144,41 @@ func (e *Expression) GivesTime() bool { return e.givesTime }
 // Field reports whether the expression is one field and nothing else, which then needs no evaluation.
 func (e *Expression) Field() (field int, ok bool) { return e.onlyField, e.onlyField >= 0 }
 
-// Eval returns a value that a tuple can hold. An error quotes the expression.
-func (e *Expression) Eval(record Record) (any, error) {
-	e.record, e.meter, e.timeOfDay, e.loadedDuration = record, meter{}, false, false
-	result, err := e.machine.Run(e.program, nil)
+// Eval returns a value that a tuple can hold, which is valid until the next call. An error quotes the expression.
+func (e *Expression) Eval(record Record) (*Value, error) {
+	for _, v := range e.held {
+		*v = Value{}
+	}
+	e.held = e.held[:0]
+	e.record, e.meter, e.timeOfDay, e.loadedDuration, e.skipping = record, meter{}, false, false, false
+	result, err := e.evaluate()
 	if err == nil {
-		err = e.meter.charge(result, 0)
+		err = e.meter.chargeValue(result)
 	}
 	if err == nil && e.timeOfDay {
-		err = checkDated(result)
+		err = checkDated(result.boxed)
 	}
 	for _, i := range e.loaded {
 		e.values[i] = nil
 	}
 	e.record, e.loaded, e.cursors = nil, e.loaded[:0], nil
 	if err != nil {
-		return nil, e.explain(err)
+		return nothing, e.explain(err)
 	}
 	return result, nil
+}
+
+func (e *Expression) evaluate() (_ *Value, err error) {
+	defer e.recoverInto(&err)
+	return e.run(), nil
 }
 
 // Test evaluates a condition.
 func (e *Expression) Test(record Record) (bool, error) {
 	result, err := e.Eval(record)
-	holds, ok := result.(bool)
+	holds, ok := result.scalar.Bool()
 	if err == nil && !ok {
-		err = e.explain(fmt.Errorf("a condition must give true or false, but this gave %s", kindOf(result)))
+		return false, e.explain(fmt.Errorf("a condition must give true or false, but this gave %s", kindOf(result.Any())))
 	}
 	return holds, err
 }
@@ -185,12 +210,6 @@ func withInts(loaded any) any {
 	return loaded
 }
 
-type function = func(args ...any) (any, error)
-
-func (e *Expression) define(name string, f function) {
-	e.config.Functions[name] = &builtin.Function{Name: name, Func: f}
-}
-
 // assertedTypes finds the names of the types in a runtime.TypeAssertionError, which has no other way to give them.
 var assertedTypes = regexp.MustCompile(`^interface conversion: interface(?: \{\})? is (.+), not (.+)$`)
 
@@ -206,9 +225,5 @@ func (e *Expression) explain(err error) error {
 	if strings.Contains(strings.TrimSpace(e.text), "\n") {
 		position = fmt.Sprintf("line %d, %s", fault.Line, position)
 	}
-	message := fault.Message
-	if errors.As(err, new(*runtime.TypeAssertionError)) {
-		message = assertedTypes.ReplaceAllString(message, "expected $2, but found $1")
-	}
-	return fmt.Errorf("at %s of %s: %.500s", position, quoted, message)
+	return fmt.Errorf("at %s of %s: %.500s", position, quoted, fault.Message)
 }

@@ -11,11 +11,28 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 type values []any
 
 func (v values) Value(field int) any { return v[field] }
+
+func (v values) Scalar(field int) value.Scalar {
+	if text, ok := v[field].(string); ok {
+		return viewOf(text)
+	}
+	if s, ok := value.Of(v[field]); ok {
+		return s
+	}
+	return value.OfKind(value.KindOther)
+}
+
+func evalAny(e *Expression, record Record) (any, error) {
+	result, err := e.Eval(record)
+	return result.Any(), err
+}
 
 var fields = []string{"big", "max", "min", "count", "len", "type", "date", "user-id", "geo.city.name", "none", "tags", "user", "key", "in", "long"}
 
@@ -35,7 +52,7 @@ func evalOn(text string, fields []string, record values) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("compile: %w", err)
 	}
-	return e.Eval(record)
+	return evalAny(e, record)
 }
 
 // over returns an eval for a record with these fields.
@@ -124,7 +141,7 @@ func TestErrors(t *testing.T) {
 		`float(1e308) * 10`:      "not a finite number",
 		`none > 1`:               "cannot compare nil and an integer; give a default with ??",
 		`type > 1`:               "cannot compare text and an integer",
-		`upper(none)`:            "expected string, but found nil",
+		`upper(none)`:            "expected text, but found nil",
 		`date.Year`:              "must be called",
 		`min..max`:               "steps",
 		spendMost + `reduce(1..50, [#acc, #acc], 0)`:                       "steps",
@@ -139,6 +156,8 @@ func TestErrors(t *testing.T) {
 
 type spy struct{ asked []int }
 
+func (*spy) Scalar(int) value.Scalar { return value.OfKind(value.KindList) }
+
 func (s *spy) Value(field int) any {
 	s.asked = append(s.asked, field)
 	return int64(len(s.asked))
@@ -151,7 +170,7 @@ func TestOnlyTheFieldsReachedAreLoadedAndOnlyOnce(t *testing.T) {
 	}
 	var record spy
 	for want := 1; want <= 2; want++ {
-		if got, err := e.Eval(&record); got != want || len(record.asked) != want || record.asked[want-1] != 1 {
+		if got, err := evalAny(e, &record); got != want || len(record.asked) != want || record.asked[want-1] != 1 {
 			t.Fatalf("got %v, %v after asking for %v", got, err, record.asked)
 		}
 	}
@@ -179,7 +198,7 @@ func TestArithmeticAgreesWithBigNumbers(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got, err := e.Eval(values{a, b, rounded})
+			got, err := evalAny(e, values{a, b, rounded})
 			if fits := want.IsInt64() || want.IsUint64(); fits != (err == nil) || fits && fmt.Sprint(got) != want.String() {
 				t.Fatalf("%s gave %v, %v; want %v", text, got, err, want)
 			}

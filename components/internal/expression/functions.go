@@ -16,6 +16,9 @@ import (
 	"github.com/galestream/gale/topology/value"
 )
 
+// function must not keep its list of arguments.
+type function = func(args ...any) (any, error)
+
 // functions take the place of those of the library that would round a number, wrap an integer, count bytes or ask the
 // machine for its zones. The library has checked the number of their arguments.
 var functions = map[string]function{

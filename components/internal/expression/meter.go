@@ -17,15 +17,26 @@ const (
 	// Arithmetic on a decimal that is very long, large or small may need big integers.
 	stepsPerLongDecimal = 20
 	maxShortExponent    = 18
+	// maxGrowth bounds the bytes and items that one evaluation makes.
+	maxGrowth = 8 << 20
 )
 
 var (
 	errTooCostly = fmt.Errorf("the evaluation takes more than %d steps", maxSteps)
+	errTooMuch   = errors.New("memory budget exceeded")
 	errTooDeep   = fmt.Errorf("a value nests more than %d lists and maps", jsonrow.MaxDepth)
 )
 
-// meter counts the steps of an evaluation.
-type meter struct{ steps int }
+// meter counts the steps of an evaluation, and what it has made.
+type meter struct{ steps, growth int }
+
+func (m *meter) grow(size int) error {
+	m.growth += size
+	if m.growth >= maxGrowth {
+		return errTooMuch
+	}
+	return nil
+}
 
 func (m *meter) spend(steps int) error {
 	if steps > maxSteps-m.steps {
@@ -44,6 +55,28 @@ func (m *meter) chargeAll(values []any) error {
 	return nil
 }
 
+// chargeValue is charge with no boxing.
+func (m *meter) chargeValue(v *Value) error {
+	switch v.scalar.Kind() {
+	case value.KindText:
+		text, _ := v.scalar.Text()
+		return m.spend(len(text) / bytesPerStep)
+	case value.KindDecimal:
+		d, _ := v.scalar.Decimal()
+		return m.spend(stepsOf(d))
+	case value.KindOther:
+		return m.charge(v.boxed, 0)
+	}
+	return nil
+}
+
+func stepsOf(d value.Decimal) int {
+	if _, high, _, exponent := d.Parts(); high > 0 || max(exponent, -exponent) > maxShortExponent {
+		return stepsPerLongDecimal
+	}
+	return 0
+}
+
 // charge spends the steps that it takes to go through a value. That can be far more than it took to build, since a list
 // may hold another many times over.
 func (m *meter) charge(item any, depth int) error {
@@ -51,10 +84,7 @@ func (m *meter) charge(item any, depth int) error {
 	case nil, bool, int, float64, time.Time, time.Duration:
 		return nil
 	case value.Decimal:
-		if _, high, _, exponent := v.Parts(); high > 0 || max(exponent, -exponent) > maxShortExponent {
-			return m.spend(stepsPerLongDecimal)
-		}
-		return nil
+		return m.spend(stepsOf(v))
 	case string:
 		return m.spend(len(v) / bytesPerStep)
 	case []byte:
@@ -94,13 +124,4 @@ func (e *Expression) metered(f function) function {
 		}
 		return f(args...)
 	}
-}
-
-// step passes on the result of one turn of a loop, whose cost is its second argument.
-func (e *Expression) step(args ...any) (any, error) { return args[0], e.meter.spend(args[1].(int)) }
-
-// measured passes on the argument of len, which has to go through text but not through a list.
-func (e *Expression) measured(args ...any) (any, error) {
-	text, _ := args[0].(string)
-	return args[0], e.meter.spend(len(text) / bytesPerStep)
 }

@@ -2,14 +2,17 @@ package expression
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
 )
 
 const wholeRecord = "$env"
+
+// ownPrefix begins the names of the functions that stand for fields and types in a tree. No expression can spell it.
+const ownPrefix = "gale "
 
 // bindNames replaces each mention of a field with a call that loads it, and refuses names that mean nothing.
 func (e *Expression) bindNames(root *ast.Node) (err error) {
@@ -42,12 +45,12 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 			return node
 		}
 		if field := slices.Index(e.fields, name.Value); field >= 0 {
-			load := e.call(fmt.Sprintf("field %q", name.Value), func(...any) (any, error) { return e.load(field), nil })
+			load := e.untyped(ownPrefix + "field")
 			e.loads[load] = field
 			return load
 		}
 		if name.Value == wholeRecord {
-			return e.call(wholeRecord, e.loadAll)
+			return e.untyped(ownPrefix + wholeRecord)
 		}
 		err = cmp.Or(err, errorAt(name, "unknown field %.80q%s; the input has %q", name.Value, e.hint(name.Value), e.fields))
 		return node
@@ -55,23 +58,28 @@ func (e *Expression) bindNames(root *ast.Node) (err error) {
 	return err
 }
 
-// bindFunction defines the functions that the library does not have.
+// bindFunction checks a call of one of the functions that the library does not have.
 func (e *Expression) bindFunction(callee *ast.IdentifierNode, args int) error {
 	switch callee.Value {
 	case "div":
 		if args != 2 {
 			return errorAt(callee, "div takes two integers")
 		}
-		e.define("div", func(args ...any) (any, error) { return quotient(args[0], args[1]) })
 	case "decimal":
 		if args != 1 {
 			return errorAt(callee, "decimal takes one number or text")
 		}
-		e.define("decimal", e.metered(toDecimal))
 	default:
 		return errorAt(callee, "unknown function %.80q", callee.Value)
 	}
+	e.untyped(callee.Value)
 	return nil
+}
+
+// untyped tells the checker of a function whose result may be of any type, and returns a call of it.
+func (e *Expression) untyped(name string) ast.Node {
+	e.config.Functions[name] = &builtin.Function{Name: name, Func: function(nil)}
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: name}}
 }
 
 // spelledField returns the field that $env["a b"] names, or a.b if there is a field with that dotted name.

@@ -32,15 +32,6 @@ func asNumber(v any) (value.Scalar, bool) {
 	return value.Scalar{}, false
 }
 
-// asDecimal is a shortcut for the two kinds that most numbers are.
-func asDecimal(v any) (_ value.Decimal, integer, ok bool) {
-	if n, ok := v.(int); ok {
-		return value.NewDecimal(int64(n), 0), true, true
-	}
-	d, ok := v.(value.Decimal)
-	return d, false, ok
-}
-
 // asScalar takes any value but a list, a map or a time zone.
 func asScalar(v any) (value.Scalar, bool) {
 	if s, ok := value.Of(v); ok {
@@ -54,14 +45,17 @@ func isInteger(s value.Scalar) bool {
 }
 
 // integerOf returns a whole number in the narrowest type that holds it, or nil if none does.
-func integerOf(d value.Decimal) any {
+func integerOf(d value.Decimal) any { return box(asInteger(d)) }
+
+// asInteger returns nil unless the number is whole, and of up to 64 bits.
+func asInteger(d value.Decimal) value.Scalar {
 	if n, ok := d.Int(); ok {
-		return narrow(n)
+		return value.OfInt(n)
 	}
 	if n, ok := d.Uint(); ok {
-		return n
+		return value.OfUint(n)
 	}
-	return nil
+	return value.Scalar{}
 }
 
 func narrow(n int64) any {
@@ -148,7 +142,7 @@ func converter(to value.Type) function {
 		if err != nil {
 			return nil, err
 		}
-		return withInts(s.Any()), nil
+		return box(s), nil
 	}
 }
 
@@ -175,7 +169,7 @@ func toInteger(args ...any) (any, error) {
 func counted(v any) any {
 	if text, ok := v.(string); ok {
 		if n, ok := value.OfText([]byte(text)).Number(); ok {
-			return withInts(n.Any())
+			return box(n)
 		}
 	}
 	return v
@@ -195,7 +189,7 @@ func sum(args ...any) (any, error) {
 
 func addAll(total any, list []any) (_ any, err error) {
 	for i := 0; i < len(list) && err == nil; i++ {
-		total, err = add(total, counted(list[i]))
+		total, err = add.apply(total, counted(list[i]))
 	}
 	return total, err
 }
@@ -219,7 +213,7 @@ func average(pick func(numbers []any) ([]any, error)) function {
 		if err != nil {
 			return nil, err
 		}
-		return divide(total, len(numbers))
+		return divide.apply(total, len(numbers))
 	}
 }
 

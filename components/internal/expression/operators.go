@@ -16,17 +16,20 @@ import (
 
 type operator = func(a, b any) (any, error)
 
-var operators = map[string]operator{
-	"+": add, "-": subtract, "*": multiply, "/": divide, "%": remainder, "**": raise, "^": raise,
-	"==": func(a, b any) (any, error) { return equal(a, b), nil },
-	"!=": func(a, b any) (any, error) { return !equal(a, b), nil },
-	"<":  ordering(func(order int) bool { return order < 0 }),
-	"<=": ordering(func(order int) bool { return order <= 0 }),
-	">":  ordering(func(order int) bool { return order > 0 }),
-	">=": ordering(func(order int) bool { return order >= 0 }),
+var calculations = map[string]*arithmetic{"+": add, "-": subtract, "*": multiply, "/": divide, "%": remainder}
+
+// relations says whether each comparison holds, given the order of its operands.
+var relations = map[string]func(order int) bool{
+	"==": func(order int) bool { return order == 0 },
+	"!=": func(order int) bool { return order != 0 },
+	"<":  func(order int) bool { return order < 0 },
+	"<=": func(order int) bool { return order <= 0 },
+	">":  func(order int) bool { return order > 0 },
+	">=": func(order int) bool { return order >= 0 },
 }
 
-func ordering(holds func(order int) bool) operator {
+func ordering(relation string) operator {
+	holds := relations[relation]
 	return func(a, b any) (any, error) {
 		order, err := compare(a, b)
 		return holds(order), err
@@ -53,16 +56,6 @@ func compare(a, b any) (int, error) {
 
 // compareNumbers reports false for anything but two numbers, and for NaN.
 func compareNumbers(a, b any) (order int, ok bool) {
-	m, mOK := a.(int)
-	n, nOK := b.(int)
-	if mOK && nOK {
-		return cmp.Compare(m, n), true
-	}
-	d, _, dOK := asDecimal(a)
-	e, _, eOK := asDecimal(b)
-	if dOK && eOK {
-		return d.Cmp(e), true
-	}
 	x, _ := asNumber(a)
 	y, _ := asNumber(b)
 	return value.Compare(x, y)
@@ -153,16 +146,13 @@ func isWhole(v any) bool {
 
 // rangeLength counts the integers from low to high, and stops just past what an evaluation can afford.
 func rangeLength(low, high any) (int, error) {
-	if m, n, ok := smallIntegers(low, high); ok {
-		return int(min(max(n-m, -1), maxSteps) + 1), nil
-	}
 	if !isWhole(low) || !isWhole(high) {
 		return 0, mismatch("make a range of", low, high)
 	}
 	if order, _ := compareNumbers(low, high); order > 0 {
 		return 0, nil
 	}
-	span, _ := subtract(keyOf(high), keyOf(low))
+	span, _ := subtract.apply(keyOf(high), keyOf(low))
 	if span, ok := span.(int); ok {
 		return min(span, maxSteps) + 1, nil
 	}
@@ -176,7 +166,7 @@ func (e *Expression) makeRange(args ...any) (any, error) {
 	}
 	low, list := keyOf(args[0]), make([]any, length)
 	for i := range list {
-		list[i], _ = add(low, i)
+		list[i], _ = add.apply(low, i)
 	}
 	return list, nil
 }

@@ -2,7 +2,6 @@ package expression
 
 import (
 	"fmt"
-	"strings"
 	"unicode/utf8"
 	"unsafe"
 
@@ -150,18 +149,6 @@ func (e *Expression) slice(args ...any) (any, error) {
 		}
 	}
 	return text[min(ends[0], ends[1]):ends[1]], nil
-}
-
-// items passes on what a loop goes through, with text as a list of its characters.
-func (e *Expression) items(args ...any) (any, error) {
-	text, ok := args[0].(string)
-	if !ok {
-		return args[0], nil
-	}
-	if err := e.meter.spend(utf8.RuneCountInString(text)); err != nil {
-		return nil, err
-	}
-	return strings.Split(text, ""), nil
 }
 
 // searching returns indexOf or lastIndexOf.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/galestream/gale/topology/value"
 )
@@ -93,25 +92,23 @@ func (e *Expression) date(args ...any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.parseTime(args[0], format, parser)
+	return e.parseTime(valueOf(args[0]), format, parser)
 }
 
-func (e *Expression) parseTime(v any, format timeFormat, parser *value.TimeParser) (any, error) {
-	var s value.Scalar
-	switch x := v.(type) {
-	case time.Time:
-		return v, nil
-	case string: // the parser neither keeps nor changes the bytes
-		s = value.OfText(unsafe.Slice(unsafe.StringData(x), len(x)))
-	default:
-		s, _ = asScalar(v)
+func (e *Expression) parseTime(v *Value, format timeFormat, parser *value.TimeParser) (any, error) {
+	if _, ok := v.boxed.(time.Time); ok {
+		return v.boxed, nil
+	}
+	s, ok := v.Scalar()
+	if !ok {
+		s, _ = asScalar(v.boxed)
 	}
 	if s.Kind() == value.KindNil {
-		return nil, expected("text, a number or a time", v)
+		return nil, expected("text, a number or a time", v.Any())
 	}
 	t, err := parser.Parse(s)
 	if text, _ := s.Text(); err != nil && format.layout == "" && isClock(text) {
-		return e.date(v, time.TimeOnly, format.zone)
+		return e.date(v.Any(), time.TimeOnly, format.zone)
 	}
 	if err != nil {
 		return nil, err
@@ -157,24 +154,24 @@ var dateMethods = []string{
 	"String", "GoString", "MarshalText", "MarshalJSON", "AppendText", "AppendFormat",
 }
 
-// receiver returns a function that passes on a value if this method may be called on it. Those of a decimal are for Go
+// receiver returns a function that refuses a value if this method may not be called on it. Those of a decimal are for Go
 // programs, and lead to work that is not metered.
-func receiver(method string) function {
+func receiver(method string) func(any) error {
 	showsDate := slices.Contains(dateMethods, method)
-	return func(args ...any) (any, error) {
-		switch v := args[0].(type) {
+	return func(v any) error {
+		switch v := v.(type) {
 		case value.Decimal:
-			return nil, fmt.Errorf("a decimal has no method %.80s", method)
+			return fmt.Errorf("a decimal has no method %.80s", method)
 		case time.Time:
 			if showsDate && isTimeOfDay(v) {
-				return nil, errNoDate
+				return errNoDate
 			}
 		}
-		return args[0], nil
+		return nil
 	}
 }
 
-// timeParts are the usual methods of a time. The library would look each up by reflection, for every record.
+// timeParts are the usual methods of a time. The others are looked up by reflection, for every record.
 var timeParts = map[string]func(time.Time) any{
 	"Year": boxed(time.Time.Year), "Month": boxed(time.Time.Month), "Day": boxed(time.Time.Day), "Weekday": boxed(time.Time.Weekday),
 	"Hour": boxed(time.Time.Hour), "Minute": boxed(time.Time.Minute), "Second": boxed(time.Time.Second), "UTC": boxed(time.Time.UTC),
@@ -192,14 +189,13 @@ func partOfTime(method string, part func(time.Time) any) function {
 		if !ok {
 			return nil, expected("a time", args[0])
 		}
-		return part(t), errorOf(check(args...))
+		return part(t), check(args[0])
 	}
 }
 
 // timeOperators are the methods that take another time. Go's own would let a time of day stand for a time.
 var timeOperators = map[string]operator{
-	"Before": operators["<"], "After": operators[">"], "Sub": subtract,
-	"Equal":   ordering(func(order int) bool { return order == 0 }),
+	"Before": ordering("<"), "After": ordering(">"), "Equal": ordering("=="), "Sub": subtract.apply,
 	"Compare": func(a, b any) (any, error) { return compare(a, b) },
 }
 

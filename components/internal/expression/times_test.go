@@ -99,7 +99,7 @@ func TestParsersFromTheDataAreBounded(t *testing.T) {
 	}
 	for i := range 2*maxParsers + 1 {
 		mark := strings.NewReplacer("0", "-", "1", "/").Replace(fmt.Sprintf("%b", i))
-		if year, err := e.Eval(values{"2031" + mark, "2006" + mark}); year != 2031 || len(e.parsers) > maxParsers {
+		if year, err := evalAny(e, values{"2031" + mark, "2006" + mark}); year != 2031 || len(e.parsers) > maxParsers {
 			t.Fatalf("got %v, %v, with %d parsers", year, err, len(e.parsers))
 		}
 	}
