@@ -31,10 +31,11 @@ var testKey = auth.TopologyKey("0123456789abcdef0123456789abcdef")
 
 // rig runs a topology's workers as goroutines, on real links, under the real replicated state with no Raft.
 type rig struct {
-	t       testing.TB
-	code    topology.Code
-	format  int
-	changed watch.Signal
+	t         testing.TB
+	code      topology.Code
+	format    int
+	runWorker func(context.Context, dataplane.Config) error
+	changed   watch.Signal
 	// away is locked while the cluster takes no commit and no blob.
 	away sync.RWMutex
 
@@ -72,11 +73,16 @@ func start(t testing.TB, b *topology.Builder) *rig {
 // startIn is start for a cluster whose commands have some format.
 func startIn(t testing.TB, format int, b *topology.Builder) *rig {
 	t.Helper()
+	return startWith(t, format, dataplane.Run, b)
+}
+
+func startWith(t testing.TB, format int, runWorker func(context.Context, dataplane.Config) error, b *topology.Builder) *rig {
+	t.Helper()
 	built, err := b.Build()
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{t: t, code: built.Code, format: format, state: fsm.NewState(),
+	r := &rig{t: t, code: built.Code, format: format, runWorker: runWorker, state: fsm.NewState(),
 		reports: map[int]control.Report{}, blobs: map[string][]byte{}, workers: map[int]*rigWorker{}}
 	t.Cleanup(func() {
 		for _, w := range r.workers {
@@ -155,7 +161,7 @@ func (r *rig) launch(id int) {
 	r.workers[id] = w
 	go func() {
 		defer close(done)
-		err := dataplane.Run(ctx, dataplane.Config{
+		err := r.runWorker(ctx, dataplane.Config{
 			Identity: identity, Cluster: rigClient{r, identity}, Log: slog.New(slog.DiscardHandler),
 			Load:     func(*topology.Spec) (topology.Code, error) { return r.code, nil },
 			Listener: w, Addr: listener.Addr().String(), Handshake: testKey.SecureLink, Network: new(network.Layer), NodesBinary: true,

@@ -140,6 +140,10 @@ func (r *run) stopExecutors(executors []*exec.Executor) error {
 			return fmt.Errorf("%s: %w", e.Layout.Component, errStuck)
 		}
 	}
+	// This has no time limit, since a large state takes long to remove from the disk.
+	for _, e := range executors {
+		e.FreeState()
+	}
 	return nil
 }
 

@@ -111,7 +111,7 @@ func (e *Executor) run() {
 			e.Epoch.Fail(e.Layout.Component + ": it ended its goroutine, as runtime.Goexit and a test's Fatal do")
 		}
 	}()
-	if !e.Epoch.AwaitDisk(e.Ctx) || !e.role.Open() {
+	if !e.awaitDisk() || !e.role.Open() {
 		return
 	}
 	e.opened.Store(true)
@@ -170,9 +170,6 @@ func (e *Executor) closeTasks() {
 			e.closeErr = fmt.Errorf("close %s: %w", t.Component(), err)
 		}
 		t.AwaitGoroutines()
-		if t.State != nil {
-			t.State.Close()
-		}
 	}
 }
 

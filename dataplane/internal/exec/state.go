@@ -30,3 +30,18 @@ func (e *Executor) measureStateIfDue(now time.Time) {
 		e.MeasureState()
 	}
 }
+
+// FreeState gives back the memory and the disk of the tasks' state, once the executor has stopped.
+func (e *Executor) FreeState() {
+	for _, t := range e.tasks {
+		if t.State != nil {
+			t.State.Close()
+		}
+	}
+}
+
+func (e *Executor) awaitDisk() bool {
+	e.Probe.Block(e.Layout.FirstTask, "it waits to try the disk again")
+	defer e.Probe.Unblock()
+	return e.Epoch.AwaitDisk(e.Ctx)
+}
