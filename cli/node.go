@@ -41,7 +41,7 @@ func nodeCommand(schedulers sched.Registry) *cli.Command {
 			&cli.IntFlag{Name: "slots", Value: 5, Usage: "run at most `N` workers"},
 			&cli.StringSliceFlag{Name: "labels", Usage: "the node's labels, as `KEY=VALUE,...`, for topologies to ask for; workers are spread across the values of zone"},
 			&cli.Float64Flag{Name: "cpu", Usage: "the `CORES` that it offers to the resource-aware scheduler", DefaultText: "the machine's"},
-			&cli.StringFlag{Name: "memory", Usage: "the memory that it offers, as a `SIZE` such as 16GiB", DefaultText: "the machine's"},
+			&cli.StringFlag{Name: "memory", Usage: "the memory that it offers, as a `SIZE` such as 16GiB", DefaultText: "the machine's, or its cgroup's if less"},
 			&cli.StringFlag{Name: "worker-ports", Usage: "the ports, as `A-B`, that workers may listen on", DefaultText: "any"},
 			&cli.StringFlag{Name: "tls-cert", Usage: "serve the API with the PEM certificate in `FILE`, unless it is bound to loopback", DefaultText: "one signed by the certificate from `gale ca`"},
 			&cli.StringFlag{Name: "tls-key", Usage: "the `FILE` with that certificate's key"},
