@@ -1,10 +1,12 @@
 package dataplane_test
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
+	"github.com/galestream/gale/fsm"
 	"github.com/galestream/gale/topology"
 )
 
@@ -47,4 +49,36 @@ func TestEveryTaskHasTheBroadcastStateAfterCrashesAndRescales(t *testing.T) {
 		round(size[1])
 	}
 	out.want(t, want...)
+}
+
+func TestARuleThatAwaitsARetryReachesEachTaskOnceAfterARescale(t *testing.T) {
+	t.Parallel()
+	const before, after = 2, 4
+	b := exactly(1)
+	var gate, failures atomic.Int64
+	gatedNumbers(b, 2, &gate)
+	b.Bolt("check", func(t topology.Task) (topology.Bolt, error) {
+		return topology.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+			if len(t.Tasks("check")) == before {
+				failures.Add(1)
+				return errors.New("not yet")
+			}
+			out.Emit(in.Int("n"), t.Index())
+			return nil
+		}), nil
+	}).All("numbers").Fields("n", "task").Parallelism(before).Stateful()
+	var out book
+	b.Bolt("out", out.open).Shuffle("check")
+	r := start(t, b)
+	gate.Add(1)
+	// These take long enough for checkpoints to be due.
+	r.await("retries", func() bool { return failures.Load() >= 3*before })
+	counts := map[string]int{"check": after}
+	r.apply(fsm.Command{Rebalance: &fsm.Rebalance{Name: "exact", Executors: counts, Tasks: counts}})
+	// The worker never drains, so it is stopped as at the end of the wait.
+	r.workers[r.topology().LastWorker].stop()
+	r.apply(fsm.Command{ForceStop: &fsm.ForceStop{Topology: runID, Epoch: r.topology().Epoch}})
+	r.schedule(1)
+	r.await("output", func() bool { return len(out.read()) >= after })
+	out.want(t, "0 0", "0 1", "0 2", "0 3")
 }

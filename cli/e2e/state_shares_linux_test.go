@@ -38,7 +38,9 @@ func TestLayersThatWorkersShareGoThroughSavepointsBackupsAndRecovery(t *testing.
 		check(t, err)
 		shards := saved.Checkpoint.Shards
 		return len(shards) == 2 && slices.ContainsFunc(shards[0].Layers, func(a manifest.Layer) bool {
-			return slices.ContainsFunc(shards[1].Layers, func(b manifest.Layer) bool { return slices.Equal(a.Segments[1:], b.Segments[1:]) && len(a.Segments) > 1 })
+			return slices.ContainsFunc(shards[1].Layers, func(b manifest.Layer) bool {
+				return slices.Equal(a.Segments[1:], b.Segments[1:]) && len(a.Segments) > 1
+			})
 		})
 	})
 	c.ok("backup", "backup.tar")

@@ -56,9 +56,13 @@ func (b *bolt) flush(now time.Time) bool {
 	return true
 }
 
-// capture takes a checkpoint of the tasks and passes its barrier on, unless a tuple that one holds is in the way.
-// overtaken has the tuples from before the barrier that are still in the queue.
+// capture takes a checkpoint of the tasks and passes its barrier on, unless a tuple that one holds or retries is in the
+// way. overtaken has the tuples from before the barrier that are still in the queue.
 func (b *bolt) capture(id uint64, overtaken []tuple) bool {
+	if b.retriesBroadcast() {
+		b.Probe.Block(b.Layout.FirstTask, "it is retrying a tuple that every task must apply")
+		return false
+	}
 	c := b.snapshotter.NewCapture(b.Layout, id)
 	held, ok := b.attempts.atBarrier(func() {
 		c.Counts = b.Counts()
@@ -87,6 +91,15 @@ func (b *bolt) capture(id uint64, overtaken []tuple) bool {
 	b.noteLeftovers(id)
 	b.pass(c)
 	return true
+}
+
+func (b *bolt) retriesBroadcast() bool {
+	for r := range b.retries.All() {
+		if b.readsBroadcast(tupleOf(r).in.Stream) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *boltTask) capture(c *snapshot.Capture) error {
