@@ -22,20 +22,33 @@ import (
 //go:embed pystorm_bolt.py
 var pystormBolt string
 
+//go:embed gale_bolt.py
+var galeBolt string
+
 const shellTuples = 300_000
 
 // shell times a pystorm bolt in an acked topology, in turn with the same bolt reading the same tuples from
-// a file. Both times include the start of Python.
+// a file, and then with that bolt on the module gale. All times include the start of Python.
 func (b *bench) shell(ctx context.Context) error {
 	input := filepath.Join(b.Dir, "multilang-input")
 	if err := writeMultilang(input, b.Dir, b.Lines); err != nil {
 		return err
 	}
 	command := []string{b.python, "-c", pystormBolt}
-	return b.compare(comparison{
+	pystorm := side{"pystorm bolt in an acked topology, k tuples/s", "%.1f", func() (float64, error) { return fedByGale(ctx, command, b.Lines) }}
+	err := b.compare(comparison{
 		baseline:   side{"pystorm bolt fed from a file, k tuples/s", "%.1f", func() (float64, error) { return fedFromFile(ctx, command, input) }},
-		subject:    side{"pystorm bolt in an acked topology, k tuples/s", "%.1f", func() (float64, error) { return fedByGale(ctx, command, b.Lines) }},
+		subject:    pystorm,
 		shareTitle: "  as a share of that", shareUnit: "%.0f%%", minShare: 80,
+	})
+	if err != nil {
+		return err
+	}
+	own := []string{b.python, "-c", galeBolt}
+	return b.compare(comparison{
+		baseline:   pystorm,
+		subject:    side{"the same bolt on the module gale, k tuples/s", "%.1f", func() (float64, error) { return fedByGale(ctx, own, b.Lines) }},
+		shareTitle: "  against pystorm", shareUnit: "%.0f%%", minShare: 500,
 	})
 }
 

@@ -253,6 +253,9 @@ func (s *session) read(r handler) error {
 		case m.Command == "":
 			s.greeted.Store(true)
 			s.doneAtAck.Store(m.NoFlush)
+			if m.Buffered {
+				s.process.Stdout.Lazy = nil
+			}
 			r.greet(s)
 		case s.ctx.Err() != nil:
 		case m.Command == "error":

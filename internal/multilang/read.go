@@ -27,6 +27,8 @@ type Message struct {
 	// NoFlush is "flush": false in that reply, a key that Gale adds. It says that the child has no work left for a
 	// tuple once it has acked it.
 	NoFlush bool
+	// Buffered is another such key. It says that the child writes many messages at once when it is busy.
+	Buffered bool
 	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
 	ID string
 
@@ -111,6 +113,8 @@ func (m *Message) set(key []byte, p *parser) {
 		m.PID = p.value(0) != nil
 	case "flush":
 		m.NoFlush = p.value(0) == false
+	case "buffered":
+		m.Buffered = p.value(0) == true
 	case "id":
 		p.value(0)
 		m.ID = string(p.text[start:p.at])

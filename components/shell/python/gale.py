@@ -24,7 +24,8 @@ import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from json.encoder import encode_basestring_ascii as _quote
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Bolt", "Component", "Spout", "Tuple"]
 
-_END = b"\nend\n"
+_END = "\nend\n"
+# A busy child writes its replies together, once in so many seconds.
+_FLUSH_TIME = 0.001
 # A spout takes no further turn at one command after so many seconds.
 _TURNS_TIME = 0.02
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -42,6 +45,7 @@ _WORDS = {None: "null", True: "true", False: "false"}
 # The floats of a message that may not print as Gale sent them, such as 1.50, each by its id and with its text. An
 # entry keeps its float alive, so no other object has that id. A subclass of float would show in programs.
 _Digits = dict[int, tuple[float, str]]
+_NO_DIGITS: _Digits = {}
 
 
 def _float_text(number: float, digits: _Digits) -> str:
@@ -56,8 +60,8 @@ def _encode_exactly(value: Any, digits: _Digits) -> str:
     kind = type(value)
     if kind is float:
         return _float_text(value, digits)
-    if kind in _PLAIN:  # _encode is slow to start on anything but text
-        return _encode(value) if kind is str else repr(value) if kind is int else _WORDS[value]
+    if kind in _PLAIN:  # _encode is slow to start
+        return _quote(value) if kind is str else repr(value) if kind is int else _WORDS[value]
     if isinstance(value, (list, tuple)) and not _PLAIN.issuperset(map(type, value)):
         return "[" + ",".join([_encode_exactly(item, digits) for item in value]) + "]"
     if isinstance(value, dict):
@@ -74,12 +78,33 @@ def _encode_key(key: Any) -> str:
     return _encode(key) if isinstance(key, str) else _encode({key: 0})[1 : -len(":0}")]
 
 
+def _encode_values(values: tuple[Any, ...], digits: _Digits) -> str:
+    """Return the JSON of a tuple, without its brackets."""
+    texts = []
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            texts.append(_quote(value))
+        elif kind is int:
+            texts.append(repr(value))
+        elif digits or kind is float or kind in _PLAIN:
+            texts.append(_encode_exactly(value, digits))
+        else:
+            try:
+                texts.append(_encode(value))
+            except TypeError:  # perhaps for a Decimal
+                texts.append(_encode_exactly(value, digits))
+    return ",".join(texts)
+
+
 class _Channel:
     """The pipes to Gale. It takes them over, so that nothing else in the process can disturb them."""
 
     def __init__(self) -> None:
         self._input = os.dup(0)
-        self._output = os.fdopen(os.dup(1), "wb")
+        self._output = os.fdopen(os.dup(1), "w", encoding="ascii", newline="\n")
+        self.write = self._output.write
+        self.flush_at = 0.0
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -87,51 +112,63 @@ class _Channel:
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
         self._unparsed = bytearray()
-        self._texts: deque[bytearray] = deque()
         self._commands: deque[dict[str, Any]] = deque()
+        self._answers: deque[list[int]] = deque()
         self._digits: _Digits = {}
+        self._had_digits = False
         self._decode = json.JSONDecoder(parse_float=self._parse_float).decode
 
-    def send(self, message: dict[str, Any], *, flush: bool = True) -> None:
-        self._output.write(_encode(message).encode() + _END)
-        if flush:
-            self.flush()
-
-    def emit(self, message: dict[str, Any], digits: _Digits) -> None:
-        if not digits:
-            try:
-                self.send(message, flush=False)
-                return
-            except TypeError:  # perhaps for a Decimal
-                pass
-        values = _encode_exactly(message.pop("tuple"), digits)
-        self._output.write(f'{_encode(message)[:-1]},"tuple":{values}}}'.encode() + _END)
+    def send(self, message: dict[str, Any]) -> None:
+        self.write(_encode(message) + _END)
+        self.flush()
 
     def flush(self) -> None:
         self._output.flush()
+        self.flush_at = time.monotonic() + _FLUSH_TIME
 
-    def command(self) -> dict[str, Any]:
-        return self._commands.popleft() if self._commands else self._read()
+    def commands(self) -> Iterator[dict[str, Any]]:
+        commands = self._commands
+        while True:
+            while commands:
+                yield commands.popleft()
+            self._read(self._commands.extend)
 
     def tasks(self) -> list[int]:
-        while not isinstance(message := self._read(), list):
-            self._commands.append(message)
-        return message
+        while not self._answers:
+            self._read(self._sort)
+        return self._answers.popleft()
 
-    def _read(self) -> Any:
-        while not self._texts:
-            self._output.flush()
-            chunk = os.read(self._input, 1 << 16)
-            if not chunk:
-                sys.exit(0)
-            self._unparsed += chunk
-            if self._unparsed.find(_END, -len(chunk) - len(_END)) >= 0:
-                *texts, self._unparsed = self._unparsed.split(_END)
-                self._texts.extend(texts)
-        message = self._decode(self._texts.popleft().decode())
-        if self._digits:
-            message["digits"], self._digits = self._digits, {}
-        return message
+    def _sort(self, messages: list[Any]) -> None:
+        for message in messages:
+            if isinstance(message, list):
+                self._answers.append(message)
+            else:
+                self._commands.append(message)
+
+    def _read(self, take: Callable[[list[Any]], None]) -> None:
+        self.flush()
+        chunk = os.read(self._input, 1 << 16)
+        if not chunk:
+            sys.exit(0)
+        self._unparsed += chunk
+        last = self._unparsed.rfind(_END.encode(), -len(chunk) - len(_END))
+        if last >= 0:
+            text = self._unparsed[:last].decode()
+            del self._unparsed[: last + len(_END)]
+            take(self._parse(text))
+
+    def _parse(self, text: str) -> list[Any]:
+        """Decode some messages. That is far quicker all at once, but each must have its own digits."""
+        if not self._had_digits:
+            messages: list[Any] = self._decode(f"[{text.replace(_END, ',')}]")
+            if not self._digits:
+                return messages
+        messages, self._digits, self._had_digits = [], {}, False
+        for one in text.split(_END):
+            messages.append(self._decode(one))
+            if self._digits:
+                messages[-1]["digits"], self._digits, self._had_digits = self._digits, {}, True
+        return messages
 
     def _parse_float(self, text: str) -> float:
         number = float(text)
@@ -159,15 +196,15 @@ class Tuple:
         self.values: list[Any] = message["tuple"]
         self.fields = fields
         self._id: str = message["id"]
-        self._digits: _Digits = message.get("digits", {})
+        self._digits: _Digits = message.get("digits", _NO_DIGITS)
         self._held = False
 
     def __getitem__(self, key: str | int) -> Any:
+        if key in self.fields:
+            return self.values[self.fields.index(key)]
         if isinstance(key, int):
             return self.values[key]
-        if key not in self.fields:
-            raise KeyError(f"asked for field {key!r}, but the fields of {self.source} are {self.fields}")
-        return self.values[self.fields.index(key)]
+        raise KeyError(f"asked for field {key!r}, but the fields of {self.source} are {self.fields}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values)
@@ -213,27 +250,29 @@ class Component:
     def run(self) -> None:
         """Serve Gale until it stops the task."""
         self._channel = _channel or _Channel()
-        handshake = self._channel.command()
+        commands = self._channel.commands()
+        handshake = next(commands)
         self.conf, self.context = handshake["conf"], handshake["context"]
-        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush()})
+        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "buffered": True})
         self.open()
-        while True:
-            self._serve(self._channel.command())
+        self._serve(commands)
 
     def _needs_flush(self) -> bool:
         return False
 
-    def _serve(self, message: dict[str, Any]) -> None:
+    def _serve(self, commands: Iterator[dict[str, Any]]) -> None:
         raise NotImplementedError
 
-    def _emit(
-        self, message: dict[str, Any], digits: _Digits, stream: str | None, task: int | None, need_tasks: bool
-    ) -> list[int]:
-        waits = need_tasks and task is None
-        message.update(command="emit", stream=stream, task=task, need_task_ids=waits)
-        self._channel.emit(message, digits)
-        if waits:
+    def _emit(self, members: str, stream: str | None, task: int | None, need_tasks: bool) -> list[int]:
+        """members is the JSON of the message's other keys."""
+        if stream is not None:
+            members += f',"stream":{_encode(stream)}'
+        if task is not None:
+            members += f',"task":{_encode(task)}'
+        elif need_tasks:
+            self._channel.write(f'{{"command":"emit",{members}}}{_END}')
             return self._channel.tasks()
+        self._channel.write(f'{{"command":"emit","need_task_ids":false,{members}}}{_END}')
         return [task] if need_tasks and task is not None else []
 
     def _report(self) -> None:
@@ -264,17 +303,14 @@ class Bolt(Component):
         need_tasks: bool = False,
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
-        if anchors is None:
-            anchors = [self._current] if self._current else []
-        ids, digits = [], self._current._digits if self._current else {}
-        others = []
-        for tup in anchors:
-            ids.append(tup._id)
-            if tup._digits and tup is not self._current:
-                others.append(tup._digits)
-        if others:
-            digits = {key: entry for each in (digits, *others) for key, entry in each.items()}
-        return self._emit({"tuple": values, "anchors": ids}, digits, stream, task, need_tasks)
+        current = self._current
+        ids, digits = (f'"{current._id}"', current._digits) if current else ("", _NO_DIGITS)
+        if anchors is not None:
+            anchors = list(anchors)
+            ids = ",".join([f'"{tup._id}"' for tup in anchors])
+            if others := [tup._digits for tup in anchors if tup._digits and tup is not current]:
+                digits = {key: entry for each in (digits, *others) for key, entry in each.items()}
+        return self._emit(f'"anchors":[{ids}],"tuple":[{_encode_values(values, digits)}]', stream, task, need_tasks)
 
     def ack(self, tup: Tuple) -> None:
         """Say that the bolt is done with a held tuple."""
@@ -292,25 +328,41 @@ class Bolt(Component):
             self._current = None
         self._channel.send({"command": command, "id": tup._id})
 
-    def _serve(self, message: dict[str, Any]) -> None:
-        if message["stream"] == "__heartbeat":
-            if message.get("flush"):
-                self.flush()
-            self._channel.send({"command": "sync"})
-            return
-        if message["stream"] == "__tick":
-            self.tick()
-            return
-        tup = self._current = Tuple(message, self.context["source->stream->fields"][message["comp"]][message["stream"]])
-        try:
-            self.process(tup)
-        except Exception:
-            self._report()
+    def _serve(self, commands: Iterator[dict[str, Any]]) -> None:
+        fields, channel = self.context["source->stream->fields"], self._channel
+        # A bolt that overrides ack is told of every tuple.
+        ack = self._ack_soon if getattr(self.ack, "__func__", None) is Bolt.ack else self.ack
+        for message in commands:
+            stream = message["stream"]
+            if stream == "__heartbeat":
+                self._beat(message.get("flush", False))
+                continue
+            if stream == "__tick":
+                channel.flush()  # tick may block
+                self.tick()
+                continue
+            tup = self._current = Tuple(message, fields[message["comp"]][stream])
+            try:
+                self.process(tup)
+            except Exception:
+                self._report()
+                if self._current and not tup._held:
+                    self.fail(tup)
             if self._current and not tup._held:
-                self.fail(tup)
-        if self._current and not tup._held:
-            self.ack(tup)
-        self._current = None
+                ack(tup)
+            self._current = None
+
+    def _ack_soon(self, tup: Tuple) -> None:
+        channel = self._channel
+        channel.write(f'{{"command":"ack","id":"{tup._id}"}}{_END}')
+        if time.monotonic() > channel.flush_at:
+            channel.flush()
+
+    def _beat(self, flush: bool) -> None:
+        if flush:
+            self._channel.flush()  # flush may block
+            self.flush()
+        self._channel.send({"command": "sync"})
 
 
 class Spout(Component):
@@ -337,7 +389,7 @@ class Spout(Component):
     def end(self) -> None:
         """Say, in next, that the input is over."""
         self._ended = True
-        self._channel.send({"command": "end"}, flush=False)
+        self._channel.write(f'{{"command":"end"}}{_END}')
 
     def emit(
         self,
@@ -349,18 +401,21 @@ class Spout(Component):
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
         self._emitted = True
-        message = {"tuple": values, "id": id, "replay": type(self).fail is Spout.fail}
-        return self._emit(message, {}, stream, task, need_tasks)
+        replay = _WORDS[type(self).fail is Spout.fail]
+        id_text = _encode_exactly(id, _NO_DIGITS) if type(id) in _PLAIN else _encode(id)
+        members = f'"id":{id_text},"replay":{replay},"tuple":[{_encode_values(values, _NO_DIGITS)}]'
+        return self._emit(members, stream, task, need_tasks)
 
-    def _serve(self, message: dict[str, Any]) -> None:
-        command = message["command"]
-        if command in ("ack", "fail"):
-            getattr(self, command)(message["id"])
-        elif command == "next":
-            self._take_turns(message.get("turns", 1))
-        else:
-            getattr(self, command)()
-        self._channel.send({"command": "sync"})
+    def _serve(self, commands: Iterator[dict[str, Any]]) -> None:
+        for message in commands:
+            command = message["command"]
+            if command in ("ack", "fail"):
+                getattr(self, command)(message["id"])
+            elif command == "next":
+                self._take_turns(message.get("turns", 1))
+            else:
+                getattr(self, command)()
+            self._channel.send({"command": "sync"})
 
     def _take_turns(self, turns: int) -> None:
         deadline = time.monotonic() + _TURNS_TIME

@@ -33,8 +33,8 @@ def leave():
 
 
 def garble():
-    gale._channel._output.write(b"{'command': 'sync'}\nend\n")
-    gale._channel._output.flush()
+    gale._channel.write("{'command': 'sync'}\nend\n")
+    gale._channel.flush()
 
 
 MISCHIEF = {
@@ -235,9 +235,9 @@ class Turns(gale.Spout):
 
     commands = records = 0
 
-    def _serve(self, message):
+    def _take_turns(self, turns):
         self.commands += 1
-        super()._serve(message)
+        super()._take_turns(turns)
 
     def next(self):
         self.records += 1
