@@ -154,6 +154,15 @@ func TestAFaultyChildIsReplacedAndItsTuplesReplay(t *testing.T) {
 	}
 }
 
+func TestAForkOfOurBoltRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).numbers(200)
+	wantClean(t, r.through(shell.Bolt{Command: ours("Echo"), Conf: map[string]any{"mischief": "fork", "always": []int{5, 100, 150}}}).run())
+	if got := len(r.collected()); got != 200 {
+		t.Errorf("got %d tuples", got)
+	}
+}
+
 func TestAChildThatIsBusyOrSlowToStartIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -26,7 +26,7 @@ func (e *Expression) compile(node ast.Node, in *scope) code {
 		return constant(literal)
 	}
 	if field, ok := e.loads[node]; ok {
-		return e.field(field)
+		return e.field(field, in)
 	}
 	switch n := node.(type) {
 	case *ast.NilNode:
@@ -114,11 +114,12 @@ func literalOf(node ast.Node) (any, bool) {
 	return nil, false
 }
 
-func (e *Expression) field(field int) code {
-	out := new(Value)
+func (e *Expression) field(field int, in *scope) code {
+	// A loop might copy a view at every turn, where load copies once.
+	out, views := new(Value), in.find("#") == nil
 	return func() *Value {
 		s := e.record.Scalar(field)
-		if text, _ := s.Text(); s.Kind() <= value.KindFloat || s.Kind() == value.KindText && len(text) <= maxView {
+		if text, _ := s.Text(); s.Kind() <= value.KindFloat || views && s.Kind() == value.KindText && len(text) <= maxView {
 			return out.set(s)
 		}
 		return e.put(out, e.load(field))
@@ -127,14 +128,20 @@ func (e *Expression) field(field int) code {
 
 func declare(name string, in *scope) *scope { return &scope{name, new(Value), in} }
 
-func variable(name string, in *scope) code {
-	for in != nil && in.name != name {
-		in = in.outer
+// find returns the innermost scope that declares a name, or nil.
+func (s *scope) find(name string) *scope {
+	for s != nil && s.name != name {
+		s = s.outer
 	}
-	if in == nil {
+	return s
+}
+
+func variable(name string, in *scope) code {
+	declared := in.find(name)
+	if declared == nil {
 		panic(fmt.Sprintf("%.80s means nothing here", name))
 	}
-	return func() *Value { return in.slot }
+	return func() *Value { return declared.slot }
 }
 
 func (e *Expression) let(n *ast.VariableDeclaratorNode, in *scope) code {

@@ -78,3 +78,17 @@ func TestNoCommonValueIsBoxed(t *testing.T) {
 		t.Errorf("it made %v allocations", allocations)
 	}
 }
+
+func TestALoopPaysForEachPartAndCopiesNoField(t *testing.T) {
+	wantValues(t, eval, map[string]string{`count(1..1400, count(1..1000, count > 0) > 0)`: "1400"})
+	wantErrors(t, eval, map[string]string{"count(1..600, {" + strings.Repeat("big;", 9980) + "true})": "steps"})
+	e, err := Compile(`let s = text; len(map(1..200, [s, s, s, text, text, text]))`, []string{"text"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var record Record = values{strings.Repeat("x", maxView)}
+	// Each turn makes a list, and boxes it.
+	if allocations := testing.AllocsPerRun(1, func() { _, err = e.Eval(record) }); allocations > 3*200 || err != nil {
+		t.Errorf("it made %v allocations, with the error %v", allocations, err)
+	}
+}

@@ -75,20 +75,30 @@ func (e *Expression) loop(n *ast.BuiltinNode, in *scope) code {
 	return func() *Value { return through(e.itemsOf(l.where, list().Any())) }
 }
 
-// stepsOfTurn counts the nodes of a predicate, but for the literals that the operator in charges for.
-func (e *Expression) stepsOfTurn(body ast.Node) int {
-	steps := size(body)
+// stepsOfTurn counts the nodes of a predicate. An operator's step covers the fields and literals that it takes.
+func (e *Expression) stepsOfTurn(body ast.Node) (steps int) {
 	walk(&body, func(node ast.Node) ast.Node {
-		if n, ok := node.(*ast.BinaryNode); ok && n.Operator == "in" {
-			list, _ := literalList(n.Right)
-			steps -= len(list)
+		if _, isField := e.loads[node]; !isField { // A field is a call, and its name has been counted.
+			steps++
 		}
-		if _, ok := e.loads[node]; ok {
-			steps-- // A field is a call, and so two nodes.
+		if n, ok := node.(*ast.BinaryNode); ok {
+			steps -= e.leaves(n.Left) + e.leaves(n.Right)
+			if list, _ := literalList(n.Right); n.Operator == "in" {
+				steps -= len(list)
+			}
 		}
 		return node
 	})
 	return steps
+}
+
+// leaves is 1 for a field or a literal, and otherwise 0.
+func (e *Expression) leaves(node ast.Node) int {
+	_, isField := e.loads[node]
+	if _, isLiteral := literalOf(node); isField || isLiteral {
+		return 1
+	}
+	return 0
 }
 
 func (l *loop) function(name string) func(items) *Value {

@@ -27,6 +27,9 @@ func (v *Value) Scalar() (value.Scalar, bool) { return v.scalar, v.scalar.Kind()
 
 // Any returns any value, in a type that a tuple can hold.
 func (v *Value) Any() any {
+	if v.boxed == nil && v.scalar.Kind() == value.KindText {
+		v.boxed = box(v.scalar) // so that a variable is copied only once
+	}
 	if v.boxed != nil {
 		return v.boxed
 	}

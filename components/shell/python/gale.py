@@ -24,7 +24,7 @@ import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from json.encoder import encode_basestring_ascii as _quote
 from typing import TYPE_CHECKING, Any
 
@@ -102,9 +102,10 @@ class _Channel:
 
     def __init__(self) -> None:
         self._input = os.dup(0)
-        self._output = os.fdopen(os.dup(1), "w", encoding="ascii", newline="\n")
-        self.write = self._output.write
-        self.flush_at = 0.0
+        self._output = os.fdopen(os.dup(1), "wb")
+        self._unsent: list[str] = []
+        self._flush_at = 0.0
+        os.register_at_fork(after_in_child=self._unsent.clear)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -119,43 +120,50 @@ class _Channel:
         self._decode = json.JSONDecoder(parse_float=self._parse_float).decode
 
     def send(self, message: dict[str, Any]) -> None:
-        self.write(_encode(message) + _END)
+        self._unsent.append(_encode(message) + _END)
         self.flush()
 
+    def write(self, text: str) -> None:
+        """Send some text, perhaps together with what follows."""
+        self._unsent.append(text)
+        if time.monotonic() > self._flush_at:
+            self.flush()
+
     def flush(self) -> None:
+        text = "".join(self._unsent)
+        self._unsent.clear()
+        self._output.write(text.encode())
         self._output.flush()
-        self.flush_at = time.monotonic() + _FLUSH_TIME
+        self._flush_at = time.monotonic() + _FLUSH_TIME
 
     def commands(self) -> Iterator[dict[str, Any]]:
         commands = self._commands
         while True:
             while commands:
                 yield commands.popleft()
-            self._read(self._commands.extend)
+            commands.extend(self._read())
 
     def tasks(self) -> list[int]:
         while not self._answers:
-            self._read(self._sort)
+            for message in self._read():
+                if isinstance(message, list):
+                    self._answers.append(message)
+                else:
+                    self._commands.append(message)
         return self._answers.popleft()
 
-    def _sort(self, messages: list[Any]) -> None:
-        for message in messages:
-            if isinstance(message, list):
-                self._answers.append(message)
-            else:
-                self._commands.append(message)
-
-    def _read(self, take: Callable[[list[Any]], None]) -> None:
+    def _read(self) -> list[Any]:
         self.flush()
         chunk = os.read(self._input, 1 << 16)
         if not chunk:
             sys.exit(0)
         self._unparsed += chunk
         last = self._unparsed.rfind(_END.encode(), -len(chunk) - len(_END))
-        if last >= 0:
-            text = self._unparsed[:last].decode()
-            del self._unparsed[: last + len(_END)]
-            take(self._parse(text))
+        if last < 0:
+            return []
+        text = self._unparsed[:last].decode()
+        del self._unparsed[: last + len(_END)]
+        return self._parse(text)
 
     def _parse(self, text: str) -> list[Any]:
         """Decode some messages. That is far quicker all at once, but each must have its own digits."""
@@ -254,8 +262,11 @@ class Component:
         handshake = next(commands)
         self.conf, self.context = handshake["conf"], handshake["context"]
         self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "buffered": True})
-        self.open()
-        self._serve(commands)
+        try:
+            self.open()
+            self._serve(commands)
+        finally:
+            self._channel.flush()
 
     def _needs_flush(self) -> bool:
         return False
@@ -330,8 +341,7 @@ class Bolt(Component):
 
     def _serve(self, commands: Iterator[dict[str, Any]]) -> None:
         fields, channel = self.context["source->stream->fields"], self._channel
-        # A bolt that overrides ack is told of every tuple.
-        ack = self._ack_soon if getattr(self.ack, "__func__", None) is Bolt.ack else self.ack
+        overrides_ack = getattr(self.ack, "__func__", None) is not Bolt.ack
         for message in commands:
             stream = message["stream"]
             if stream == "__heartbeat":
@@ -349,14 +359,11 @@ class Bolt(Component):
                 if self._current and not tup._held:
                     self.fail(tup)
             if self._current and not tup._held:
-                ack(tup)
+                if overrides_ack:
+                    self.ack(tup)
+                else:
+                    channel.write(f'{{"command":"ack","id":"{tup._id}"}}{_END}')
             self._current = None
-
-    def _ack_soon(self, tup: Tuple) -> None:
-        channel = self._channel
-        channel.write(f'{{"command":"ack","id":"{tup._id}"}}{_END}')
-        if time.monotonic() > channel.flush_at:
-            channel.flush()
 
     def _beat(self, flush: bool) -> None:
         if flush:

@@ -37,7 +37,14 @@ def garble():
     gale._channel.flush()
 
 
+def fork():
+    if os.fork() == 0:
+        sys.exit(0)
+    os.wait()
+
+
 MISCHIEF = {
+    "fork": fork,
     "exit": leave,
     "sleep": lambda: time.sleep(600),
     "garble": garble,

@@ -88,7 +88,7 @@ func (q *Queue[F]) Remove() {
 // Next ends a turn, and returns the next. It reports false if there is no file, or while one's time is awaited.
 func (q *Queue[F]) Next() (Turn[F], bool) {
 	q.chooseOrder()
-	q.holdTime(q.reordered && !(q.byTime && q.tested))
+	q.holdTime(q.reordered && (!q.byTime || !q.tested))
 	if len(q.entries) == 0 {
 		return Turn[F]{}, false
 	}
