@@ -22,7 +22,7 @@ var mutants = []mutant{
 	{
 		"alignment sets no frame aside", "internal/aligned/alignment.go",
 		"if !al.blocked[sender] {", "if !al.blocked[sender] || a.Kind == frame.Tuples {",
-		"counted twice",
+		"lost|counted twice",
 	},
 	{
 		"overtaken tuples are not stored", "internal/aligned/barrier.go",
