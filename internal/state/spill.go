@@ -27,10 +27,10 @@ func (s *Store) charge(bytes int64) {
 	s.memory += bytes
 }
 
-// excess is how many bytes a store must free, given what it has and what all have. While the budget is not used up,
+// excess is how many bytes a store must free, given what it has. While the budget is not used up,
 // any store may have any part of it. After that, those that have more than an equal share give way.
-func excess(own, used, stores, limit int64) int64 {
-	share := limit / max(stores, 1)
+func (b *Budget) excess(own int64) int64 {
+	used, share, limit := b.used.Load(), b.share(), b.limit
 	if used <= limit || own <= share {
 		return 0
 	}
@@ -43,7 +43,7 @@ func (s *Store) spill() {
 	if b == nil || s.memory <= s.stuckAt || s.broken != nil {
 		return
 	}
-	target := s.memory - excess(s.memory, b.used.Load(), b.stores.Load(), b.limit)
+	target := s.memory - b.excess(s.memory)
 	if target == s.memory {
 		return
 	}
