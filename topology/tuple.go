@@ -119,52 +119,6 @@ func (t Tuple) Clone() Tuple {
 	return Tuple(in.Tuple())
 }
 
-// Hold lets the bolt ack the tuple later. It returns a copy, and the tuple is not complete until that copy is acked
-// or failed.
-func (t Tuple) Hold() *Held {
-	in := t.input()
-	if in.Runner == nil {
-		panic(misuse(in, "held a copy of a tuple; only the tuple given to Execute can be held"))
-	}
-	h := &Held{in: in.Clone()}
-	h.Tuple = Tuple(h.in.Tuple())
-	h.anchor, h.call = in.Runner.Hold(&h.in)
-	return h
-}
-
 func misuse(in *host.Input, format string, args ...any) host.Misuse {
 	return host.Misuse{Err: fmt.Errorf("%s, reading from %s: %s", in.Receiver, in.Stream.Component, fmt.Sprintf(format, args...))}
 }
-
-// Held is a tuple that a bolt acks or fails after Execute has returned, from any goroutine. It must do one or the other,
-// once, within the message timeout.
-type Held struct {
-	Tuple
-	in     host.Input
-	anchor host.Anchor
-	call   *host.Call
-}
-
-// Ack says that the bolt is done with the tuple. A second Ack or Fail is shown as an error in the status.
-func (h *Held) Ack() { h.settle(nil) }
-
-// Fail fails the tuple, as an error from Execute would. cause must not be nil.
-func (h *Held) Fail(cause error) {
-	if cause == nil {
-		cause = fmt.Errorf("%s failed the tuple and gave no cause", h.in.Receiver)
-	}
-	h.settle(cause)
-}
-
-func (h *Held) settle(cause error) {
-	if err := h.anchor.Settle(cause); err != nil {
-		h.call.Runner.Mistake(h.call, nil, fmt.Errorf("%s settled %v from %s twice: %w", h.in.Receiver, h.Tuple, h.in.Stream.Component, err))
-	}
-}
-
-// Extend restarts the message timeout of the tuple's tree. While the Execute that held the tuple has not returned, it
-// also keeps the tuples that are queued for the bolt from timing out, for half a timeout. So a bolt can wait out an outage.
-func (h *Held) Extend() { h.anchor.Extend() }
-
-// Output emits tuples anchored to this one, from any goroutine, until it is acked or failed.
-func (h *Held) Output() Output { return Output(h.call.Output()).Anchor(h) }

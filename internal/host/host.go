@@ -93,6 +93,18 @@ type Runner interface {
 	// Hold keeps the current input's tree open until the Anchor is settled. kept is a copy of the input.
 	// The Call is the task's shared one.
 	Hold(kept *Input) (Anchor, *Call)
+	// NewBulk returns an empty one, or nil if each tuple needs a Hold.
+	NewBulk() Bulk
+}
+
+// Bulk holds many tuples with no copy of any. Calls must not overlap, and Ack or Split is the last.
+type Bulk interface {
+	// Add holds the current input, or reports false if that needs a Hold.
+	Add() bool
+	// Ack acks them all.
+	Ack()
+	// Split appends an Anchor for each.
+	Split(to []Anchor) []Anchor
 }
 
 // SpoutRunner is the Runner of a spout's task.

@@ -22,6 +22,8 @@ type BoltEngine interface {
 	AwaitRoom()
 	// Hold keeps the tuple being executed open until the Claim is released. kept is a copy of the tuple.
 	Hold(kept *host.Input) Claim
+	// NewBulk returns nil if each tuple needs a Hold. EndCall does not follow a call just because it has added to a bulk.
+	NewBulk() BulkClaim
 	// EndCall follows each call, once its changes to the state have been kept or undone. For speed it is skipped
 	// after an Execute that succeeds, unless that called Hold or the engine called WatchCall.
 	EndCall(o Outcome)

@@ -27,14 +27,6 @@ type Emit struct {
 	Receivers *[]int
 }
 
-// Claim is the engine's side of a held tuple. Any goroutine may call its methods.
-type Claim interface {
-	// Release acks the tuple if cause is nil, and otherwise fails it. It is the last use of the claim.
-	Release(cause error)
-	// Extend restarts the tuple's message timeout.
-	Extend()
-}
-
 // boltRunner implements host.Runner.
 type boltRunner struct{ *Bolt }
 
@@ -115,62 +107,4 @@ func (t boltRunner) Mistake(call *host.Call, extra *host.Extra, err error) {
 	}
 	t.watched = true
 	t.mistake = cmp.Or(t.mistake, err)
-}
-
-func (t boltRunner) Hold(kept *host.Input) (host.Anchor, *host.Call) {
-	t.watched, t.holding = true, true
-	h := &hold{task: t.Bolt, claim: t.engine.Hold(kept)}
-	if t.traced {
-		t.holdsMu.Lock()
-		defer t.holdsMu.Unlock()
-		t.stopStaging()
-		h.origin = *t.origin
-		h.run = t.held.add(h.origin)
-	}
-	return h, t.share()
-}
-
-// hold implements host.Anchor, under every guarantee.
-type hold struct {
-	task  *Bolt
-	claim Claim
-	// origin and run are set if the task is traced. The latter is as in heldOrigins.
-	origin  host.Origin
-	run     uint64
-	settled bool
-	// mistake turns an ack into a failure, after an emit anchored to the tuple could not be sent.
-	mistake error
-}
-
-func (h *hold) noteMistake(err error) {
-	h.task.holdsMu.Lock()
-	defer h.task.holdsMu.Unlock()
-	h.mistake = err
-}
-
-func (h *hold) Settle(cause error) error {
-	h.task.holdsMu.Lock()
-	again := h.settled
-	h.settled = true
-	if h.task.traced && !again {
-		h.task.held.remove(h.run)
-	}
-	cause = cmp.Or(cause, h.mistake)
-	h.task.holdsMu.Unlock()
-	if again {
-		return host.ErrSettled
-	}
-	if cause == nil {
-		h.task.acked.Store(true)
-	}
-	h.claim.Release(cause)
-	return nil
-}
-
-func (h *hold) Extend() {
-	h.task.holdsMu.Lock()
-	defer h.task.holdsMu.Unlock()
-	if !h.settled {
-		h.claim.Extend()
-	}
 }

@@ -27,6 +27,7 @@ func (*tracer) Release(error)                 {}
 func (*tracer) Extend()                       {}
 func (*tracer) Flush(topology.Output) error   { return nil }
 func (r *tracer) Hold(*host.Input) task.Claim { return r }
+func (*tracer) NewBulk() task.BulkClaim       { return nil }
 
 func (r *tracer) Emit(e task.Emit) error {
 	r.last = e

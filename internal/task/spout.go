@@ -221,5 +221,6 @@ func (t spoutRunner) Mistake(call *host.Call, _ *host.Extra, err error) {
 	}
 }
 
-// Hold is never called, since a spout is given no tuple.
+// Hold and NewBulk are never called, since a spout is given no tuple.
 func (spoutRunner) Hold(*host.Input) (host.Anchor, *host.Call) { return nil, nil }
+func (spoutRunner) NewBulk() host.Bulk                         { return nil }

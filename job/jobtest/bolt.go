@@ -297,6 +297,8 @@ func (d boltEngine) Emit(from task.Emit) error {
 
 func (boltEngine) AwaitRoom() {}
 
+func (boltEngine) NewBulk() task.BulkClaim { return nil }
+
 func (d boltEngine) Hold(*host.Input) task.Claim {
 	d.env.update(func() { d.current.claims++ })
 	return claim{d.current}

@@ -83,10 +83,10 @@ type Acking[E any] struct {
 // heldBatch is a batch and its tuples.
 type heldBatch[E any] struct {
 	Batch[E]
-	held []*topology.Held
+	held topology.HeldBatch
 	// settled has the tuples that were acked or failed ahead of the rest.
-	settled map[int]bool
-	bytes   int
+	settled       map[int]bool
+	tuples, bytes int
 	// extended is when the timeout of its oldest tuple last began.
 	extended time.Time
 }
@@ -124,8 +124,7 @@ func (a *Acking[E]) start(loop func()) {
 }
 
 // Execute adds a tuple to the last batch. It waits while too many are held. Without checkpoints a failed tuple would
-// be replayed out of order, or lost, so it waits through any outage. It holds the tuple first: extending that keeps
-// the tuples behind it from timing out.
+// be replayed out of order, or lost, so it waits through any outage.
 func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 	encoded, size, err := a.sink.Encode(a.encoded[:0], in)
 	if err != nil {
@@ -139,18 +138,27 @@ func (a *Acking[E]) Execute(in topology.Tuple, _ topology.Output) error {
 			return err
 		}
 	}
-	held := in.Hold()
 	b := a.batchWithRoom(size)
 	b.Records = append(b.Records, encoded...)
-	b.held = append(b.held, held)
+	b.held.Add(in)
+	b.tuples++
 	b.bytes += size
 	a.count(1, size)
-	for !a.checkpoints && a.full() && a.ctx.Err() == nil {
-		a.blocked = held
+	if !a.checkpoints && a.full() {
+		a.block(in)
+	}
+	return nil
+}
+
+// block waits for room. It holds the tuple once more, since extending that keeps the tuples behind it from timing out.
+// The lock is held.
+func (a *Acking[E]) block(in topology.Tuple) {
+	a.blocked = in.Hold()
+	for a.full() && a.ctx.Err() == nil {
 		a.changed.Wait()
 	}
+	a.blocked.Ack()
 	a.blocked = nil
-	return nil
 }
 
 // full reports whether too many tuples are held. The lock is held.
@@ -162,14 +170,13 @@ func (a *Acking[E]) full() bool {
 func (a *Acking[E]) batchWithRoom(size int) *heldBatch[E] {
 	if e := a.backlog.untried(); e != nil {
 		last := e.batch
-		if len(last.held) < a.options.Batch.Tuples && last.bytes+size <= a.options.Batch.Bytes {
+		if last.tuples < a.options.Batch.Tuples && last.bytes+size <= a.options.Batch.Bytes {
 			return last
 		}
 	}
 	b := &heldBatch[E]{extended: time.Now()}
 	if a.spare != nil {
 		b.Records = a.spare.Records[:0]
-		b.held = a.spare.held[:0]
 		a.spare = nil
 	}
 	a.backlog.add(b)
@@ -288,7 +295,7 @@ func (a *Acking[E]) write(e *entry[*heldBatch[E]]) {
 			return
 		}
 		suspects, hasSuspects := errors.AsType[undecided](err)
-		if b.writtenCount > before || err == nil && len(b.Failed) < len(b.held)-before {
+		if b.writtenCount > before || err == nil && len(b.Failed) < b.tuples-before {
 			a.succeeded()
 			failures = 0
 		}
@@ -347,17 +354,15 @@ func (a *Acking[E]) release(e *entry[*heldBatch[E]]) {
 // finish settles the rest of a batch, and lets go of it. With an outage, the tuples that are not written fail.
 func (a *Acking[E]) finish(e *entry[*heldBatch[E]], outage error) {
 	b := e.batch
-	for i := range b.held {
-		if !b.settled[i] {
-			b.settle(i, outage)
-		}
+	for i := 0; i < b.tuples && (outage != nil || len(b.Failed) > 0); i++ {
+		b.settle(i, outage)
 	}
+	b.held.AckRest()
 	clear(b.Records)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.release(e)
-	clear(b.held)
-	a.count(len(b.settled)-len(b.held), -b.bytes)
+	a.count(len(b.settled)-b.tuples, -b.bytes)
 	a.spare = b
 	if a.tuples == 0 {
 		a.outage = nil
@@ -371,7 +376,7 @@ func (a *Acking[E]) settleEarly(b *heldBatch[E], due func(tuple int) bool) {
 		b.settled = map[int]bool{}
 	}
 	before := len(b.settled)
-	for i := range b.held {
+	for i := range b.tuples {
 		if due(i) && !b.settled[i] {
 			b.settle(i, nil)
 			b.settled[i] = true
@@ -383,15 +388,15 @@ func (a *Acking[E]) settleEarly(b *heldBatch[E], due func(tuple int) bool) {
 	a.changed.Broadcast()
 }
 
-// settle acks or fails a tuple. It is called without the lock, so that Execute can go on meanwhile.
+// settle acks or fails a tuple, unless that has been done. It is called without the lock, so that Execute can go on.
 func (b *heldBatch[E]) settle(i int, outage error) {
 	switch {
 	case b.Failed[i] != nil:
-		b.held[i].Fail(b.Failed[i])
+		b.held.Fail(i, b.Failed[i])
 	case outage != nil && !b.isWritten(i):
-		b.held[i].Fail(outage)
+		b.held.Fail(i, outage)
 	default:
-		b.held[i].Ack()
+		b.held.Ack(i)
 	}
 }
 
@@ -409,9 +414,7 @@ func (a *Acking[E]) extendLoop() {
 				continue
 			}
 			e.batch.extended = now
-			for _, held := range e.batch.held {
-				held.Extend()
-			}
+			e.batch.held.Extend()
 		}
 		a.mu.Unlock()
 	}

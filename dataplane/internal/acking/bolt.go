@@ -169,12 +169,11 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 	if len(h.acks) > 0 {
 		b.Cursor.XOR ^= edge
 	}
-	now := time.Now()
-	b.holds.add(h, b.Cursor.Roots, now)
+	b.holds.add(h, b.Cursor.Roots)
 	b.executing.Store(h)
 	if b.Epoch.Timed && b.Component.HasReaders {
 		_, marks := b.Watermarks()
-		h.pin = b.pins.add(marks, now)
+		h.pin = b.pins.add(marks, time.Now())
 	}
 	return h
 }

@@ -16,9 +16,9 @@ type hold struct {
 	// acks has, for each of its trees, its own edge and those of the tuples anchored to it.
 	acks []frame.Ack
 	one  [1]frame.Ack
-	// These are under the lock of holds. newTree says that it counts in holds.trees.
-	group   *holdGroup
-	newTree bool
+	// These are under the lock of holds. tuples is 1 except in a bulk, and trees is its part of holds.trees.
+	group         *holdGroup
+	tuples, trees int
 	// pin is nil if no watermark has to wait for it.
 	pin *pin
 }
@@ -26,7 +26,7 @@ type hold struct {
 func (h *hold) Release(cause error) {
 	t, b := h.task, h.task.bolt
 	if cause == nil {
-		t.AddUnacked(-1)
+		t.AddUnacked(-int64(h.tuples))
 		b.Out.Ack(h.acks...)
 	} else {
 		failure := t.Failed(cause)
@@ -85,16 +85,21 @@ type holdGroup struct {
 	count int
 }
 
-func (hs *holds) add(h *hold, roots []ack.Root, now time.Time) {
+// add counts one more tuple for a hold, which has its acks.
+func (hs *holds) add(h *hold, roots []ack.Root) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
-	hs.join(h, now)
+	if h.group == nil {
+		hs.join(h, time.Now())
+	}
+	h.tuples++
+	h.group.count++
 	if len(roots) == 0 {
 		hs.untracked++
 	} else if roots[0] != hs.lastRoot {
 		hs.lastRoot = roots[0]
 		hs.trees++
-		h.newTree = true
+		h.trees++
 		for _, root := range roots {
 			if !slices.Contains(hs.spouts, root.Spout()) {
 				hs.spouts = append(hs.spouts, root.Spout())
@@ -106,24 +111,23 @@ func (hs *holds) add(h *hold, roots []ack.Root, now time.Time) {
 func (hs *holds) renew(h *hold, now time.Time) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
-	h.group.count--
+	h.group.count -= h.tuples
 	hs.join(h, now)
+	h.group.count += h.tuples
 }
 
 // remove reports whether the tuple was the last untracked one.
 func (hs *holds) remove(h *hold) bool {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
-	h.group.count--
+	h.group.count -= h.tuples
 	hs.quietSince = time.Time{}
-	if h.newTree {
-		hs.trees--
-		hs.asked = min(hs.asked, hs.trees)
-	}
+	hs.trees -= h.trees
+	hs.asked = min(hs.asked, hs.trees)
 	if len(h.acks) > 0 {
 		return false
 	}
-	hs.untracked--
+	hs.untracked -= h.tuples
 	return hs.untracked == 0
 }
 
@@ -133,7 +137,6 @@ func (hs *holds) join(h *hold, now time.Time) {
 		hs.groups = append(hs.groups, &holdGroup{since: now})
 	}
 	h.group = hs.groups[len(hs.groups)-1]
-	h.group.count++
 	if len(h.acks) == 0 {
 		hs.lastUntracked = now
 	}

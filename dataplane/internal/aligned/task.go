@@ -122,6 +122,9 @@ func (t *boltTask) Hold(kept *host.Input) task.Claim {
 	return a
 }
 
+// NewBulk returns nil, since a checkpoint or a retry needs a copy of each held tuple.
+func (*boltTask) NewBulk() task.BulkClaim { return nil }
+
 // currentAttempt returns that of the tuple being executed, given a copy of it or nil.
 func (t *boltTask) currentAttempt(kept *host.Input) *attempt {
 	if t.attempt == nil {

@@ -98,6 +98,10 @@ func (b *Bolt) Fits(c *frame.Cursor, from *Sender) bool {
 }
 
 func (b *Bolt) count() {
+	if t := b.current; t != nil && t.uncountedHolds > 0 {
+		t.unacked.Add(t.uncountedHolds)
+		t.uncountedHolds = 0
+	}
 	if b.uncounted > 0 {
 		b.current.executed.Add(b.uncounted)
 		b.input.received.Add(b.uncounted)

@@ -26,6 +26,8 @@ type BoltTask struct {
 	executed, failed atomic.Uint64
 	// unacked counts the executed tuples that failed or are still held.
 	unacked atomic.Int64
+	// uncountedHolds are not yet in unacked.
+	uncountedHolds int64
 	// healthMu guards health.
 	healthMu sync.Mutex
 	health   ack.Health
@@ -135,6 +137,9 @@ func (t *BoltTask) Successes() uint64 {
 // AddUnacked counts an executed tuple that has failed or is held, and with -1 a held one that is acked.
 func (t *BoltTask) AddUnacked(n int64) { t.unacked.Add(n) }
 
+// NoteHeld is AddUnacked(1) for the tuple being executed, at the time that it is counted as executed.
+func (t *BoltTask) NoteHeld() { t.uncountedHolds++ }
+
 // Failed counts a tuple that has failed, reports why, and describes that for whoever is to try it again.
 func (t *BoltTask) Failed(err error) ack.Failure {
 	t.Report(err)
@@ -177,6 +182,8 @@ func (t boltEngine) Emit(e task.Emit) error {
 func (t boltEngine) AwaitRoom() { t.bolt.Out.AwaitRoom() }
 
 func (t boltEngine) Hold(kept *host.Input) task.Claim { return t.guarantee.Hold(kept) }
+
+func (t boltEngine) NewBulk() task.BulkClaim { return t.guarantee.NewBulk() }
 
 func (t boltEngine) EndCall(o task.Outcome) {
 	b := t.bolt

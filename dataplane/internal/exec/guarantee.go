@@ -56,12 +56,13 @@ type BoltGuarantee interface {
 	Close()
 }
 
-// BoltTaskGuarantee takes what one task does. Emit, Hold and EndCall are as in task.BoltEngine.
+// BoltTaskGuarantee takes what one task does. Emit, Hold, NewBulk and EndCall are as in task.BoltEngine.
 type BoltTaskGuarantee interface {
 	// Open calls BoltTask.OpenFrom with the state that the task starts from.
 	Open() bool
 	Emit(e task.Emit, route exchange.Route) error
 	Hold(kept *host.Input) task.Claim
+	NewBulk() task.BulkClaim
 	EndCall(o task.Outcome)
 	// MayStage reports whether plain emits may be staged in the task's Call until Execute returns. Spill takes them
 	// out of it if they cannot wait for that, or if the call does not simply succeed.
