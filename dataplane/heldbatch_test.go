@@ -33,7 +33,9 @@ func (w *batchWriter) Flush(topology.Output) error {
 }
 
 func batchWriters(b *topology.Builder, n int64, write func(*topology.HeldBatch, []int64)) {
-	numbers(b, "numbers", n)
+	var gate atomic.Int64
+	gate.Store(n + 1)
+	gatedNumbers(b, n, &gate)
 	b.Bolt("sink", func(topology.Task) (topology.Bolt, error) {
 		return &batchWriter{held: new(topology.HeldBatch), write: write}, nil
 	}).ByFields("numbers", "n").Parallelism(3).Tick(2 * time.Millisecond)
