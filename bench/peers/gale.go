@@ -36,7 +36,12 @@ func (b *bench) startGale(ctx context.Context, j job, dir string) (engine, error
 	if err != nil {
 		return nil, err
 	}
-	submitted, err := c.Client.SubmitProgram(ctx, b.program(j, dir))
+	var submitted types.Summary
+	if j.steps != nil {
+		submitted, err = c.Client.Submit(ctx, numbersSpec(j, dir))
+	} else {
+		submitted, err = c.Client.SubmitProgram(ctx, b.program(j, dir))
+	}
 	if err == nil && j.passes == 0 {
 		_, err = rig.Await(ctx, c.Client, submitted.Name, rig.ActiveOn(j.workers))
 	}

@@ -38,7 +38,7 @@ type bench struct {
 
 var parts = map[string]func(*bench, context.Context) error{
 	"check": (*bench).check, "speed": (*bench).speed, "latency": (*bench).latency, "memory": (*bench).memory,
-	"idle": (*bench).idle, "tuples": (*bench).tuples, "growth": (*bench).growth,
+	"idle": (*bench).idle, "quiet": (*bench).quiet, "tuples": (*bench).tuples, "growth": (*bench).growth,
 	"jobs": (*bench).fileJobs, "shapes": (*bench).shapes, "cluster": (*bench).cluster, "spill": (*bench).spill,
 }
 
@@ -62,7 +62,7 @@ func main() {
 	flag.Uint64Var(&b.shape.Seed, "seed", defaultShape.Seed, "the seed of the events")
 	flag.IntVar(&b.stateMemory, "state-memory", 32, "the `MiB` that the part spill allows for state, which is ten times that")
 	generate := flag.String("generate", "", "only write the input, the specs and their expected rows to this `folder`")
-	only := flag.String("only", "check,speed,latency,memory,idle,tuples,growth,jobs,shapes,cluster,spill", "the parts to run")
+	only := flag.String("only", "check,speed,latency,memory,idle,quiet,tuples,growth,jobs,shapes,cluster,spill", "the parts to run")
 	engines := flag.String("engines", "gale,flink,storm", "the engines to run")
 	flag.Parse()
 	b.engines = strings.Split(*engines, ",")

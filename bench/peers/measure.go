@@ -41,8 +41,9 @@ type job struct {
 	// heap is a JVM's, in MiB.
 	heap int
 	tuning
-	// The rest is for Gale. With a size the job is bench/tuples.
+	// The rest is for Gale. With a size the job is bench/tuples, and with steps it is numbersSpec.
 	size       int
+	steps      []string
 	text, host string
 }
 
@@ -136,7 +137,9 @@ func (b *bench) measure(ctx context.Context, j job) (r result, err error) {
 		after, cpuErr := cpuSeconds()
 		r.cores = (after - before) / time.Since(start).Seconds()
 		err = cmp.Or(ctx.Err(), err, cpuErr)
-		if err == nil && j.rate > 0 {
+		if err == nil && j.steps != nil {
+			r.p50, r.p99, err = e.(*submission).latencies(ctx)
+		} else if err == nil && j.rate > 0 {
 			r.p50, r.p99, err = b.latencies(ctx, dir, start)
 		}
 		if err == nil {
@@ -162,7 +165,7 @@ func (b *bench) progress(j job, f metrics) float64 {
 	switch {
 	case !j.acked():
 		return f["words"]
-	case j.size > 0:
+	case j.size > 0 || j.steps != nil:
 		return f["lines"]
 	}
 	return f["lines"] * float64(b.Words) / float64(len(b.Lines))

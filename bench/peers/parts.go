@@ -41,6 +41,7 @@ var (
 
 func millions(r result) float64  { return r.speed / 1e6 }
 func perCore(r result) float64   { return r.speed / 1e6 / r.cores }
+func cores(r result) float64     { return r.cores }
 func mebibytes(r result) float64 { return r.mebibytes }
 
 func stormAcked(t tuning) job {
@@ -139,6 +140,7 @@ func (b *bench) latency(ctx context.Context) error {
 		b.Record("  "+theirs.name, "%.2f ms", all.of(theirs, p.metric), rig.Target{})
 		b.Record("  Gale against Storm", "%.2f×", all.ratio(ours, theirs, p.metric), rig.Target{AtMost: 1})
 	}
+	b.Record("CPU of that, in cores: Gale", "%.2f", all.of(ours, cores), rig.Target{AtMost: 0.6})
 	return nil
 }
 
@@ -239,7 +241,7 @@ func (b *bench) growth(ctx context.Context) (err error) {
 	for _, j := range []job{base, tasks, keys} {
 		b.Record(j.name+": CPU for a word", "%.0f ns", all.of(j, cost), rig.Target{})
 		b.Record("  summed PSS", "%.0f MiB", all.of(j, mebibytes), rig.Target{})
-		if j != base {
+		if j.name != base.name {
 			b.Record("  growth of the CPU for a word", "%.2f×", all.ratio(j, base, cost), rig.Target{})
 			b.Record("  growth of the memory", "%.2f×", all.ratio(j, base, mebibytes), rig.Target{})
 		}
