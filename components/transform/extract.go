@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/galestream/gale/components/internal/graph"
+	"github.com/galestream/gale/components/internal/pattern"
 	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
@@ -71,13 +71,13 @@ func (e Extract) build(task topology.Task, sources []topology.Source) (*extracto
 	if len(e.Pattern) > maxPatternLength {
 		return nil, setting.Errorf("pattern", "the pattern has %d bytes; the limit is %d", len(e.Pattern), maxPatternLength)
 	}
-	pattern, err := regexp.Compile(e.Pattern)
+	matcher, err := pattern.Compile(e.Pattern)
 	if err != nil {
 		return nil, setting.Errorf("pattern", "%.300v", err)
 	}
-	b := &extractor{field: e.Field, pattern: pattern}
+	b := &extractor{field: e.Field, pattern: matcher}
 	var names []string
-	for number, name := range pattern.SubexpNames() {
+	for number, name := range matcher.Names() {
 		if i := slices.Index(names, name); i >= 0 {
 			b.groups[i].numbers = append(b.groups[i].numbers, number)
 		} else if name != "" {
@@ -106,7 +106,7 @@ func (e Extract) build(task topology.Task, sources []topology.Source) (*extracto
 type extractor struct {
 	shape
 	field         string
-	pattern       *regexp.Regexp
+	pattern       *pattern.Matcher
 	groups        []group
 	unmatchedRead bool
 	unmatched     *topology.Counter
@@ -142,7 +142,7 @@ func (e *extractor) Execute(t topology.Tuple, out topology.Output) error {
 	if err != nil {
 		return err
 	}
-	match := e.pattern.FindSubmatchIndex(text)
+	match := e.pattern.Find(text)
 	if match == nil {
 		e.unmatched.Add(1)
 		if !e.unmatchedRead {

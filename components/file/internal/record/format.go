@@ -3,12 +3,12 @@ package record
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/internal/pattern"
 	"github.com/galestream/gale/components/internal/schema"
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/topology"
@@ -97,11 +97,11 @@ func (f Format) checkSettingsApply() error {
 	return nil
 }
 
-func compileRecordStart(pattern string) (*regexp.Regexp, error) {
-	if pattern == "" {
+func compileRecordStart(expression string) (*pattern.Matcher, error) {
+	if expression == "" {
 		return nil, nil
 	}
-	start, err := regexp.Compile(pattern)
+	start, err := pattern.Compile(expression)
 	return start, setting.Wrap("record_start", err)
 }
 

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/internal/pattern"
 	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/topology"
 )
@@ -47,7 +47,7 @@ type Reader struct {
 	json        *jsonrow.Decoder
 	document    *document
 	table       *table
-	recordStart *regexp.Regexp
+	recordStart *pattern.Matcher
 	// joined holds the lines of a record that had CRLF between them.
 	joined []byte
 
