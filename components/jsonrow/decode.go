@@ -19,37 +19,32 @@ import (
 // that an object repeats, the last counts. Numbers are exact integers and decimals, as by value.ParseNumber.
 type Decoder struct {
 	fields []field
-	// slots numbers the outermost keys that the fields need, and members holds their JSON during Parse. It is a hash
-	// table by bucketOf, which turns most other keys away far sooner than a map would.
-	slots   [buckets][]slot
-	members [][]byte
+	// slots numbers the outermost keys that the fields need, and members says where each one's value is in data.
+	slots   map[string]int
+	members []span
+	// data is a copy of the last object, and isPlain says that no value in it has an escape.
+	data    []byte
+	isPlain bool
+	// leads has those that have been seen, by their text. Every object's first follows origin.
+	leads   map[string]*lead
+	origin  lead
 	scanner scanner
-	// texts holds the fields that are text, end to end.
+	// texts holds the text that had escapes, end to end.
 	texts    []byte
 	nulls    []string
 	presence *presence.Tracker
 }
 
-type slot struct {
-	key    string
-	number int
-}
-
-const buckets = 128
-
-func bucketOf(key []byte) uint {
-	if len(key) == 0 {
-		return 0
-	}
-	return (uint(len(key))*29 + uint(key[0])*11 + uint(key[len(key)-1])) % buckets
-}
+type span struct{ start, end int }
 
 type field struct {
 	name string
 	// routes are the ways to the field, best first.
 	routes    []route
 	converter value.Converter
-	decoded   decoded
+	// scalar is its last value. Only an array or an object is boxed, which allocates, and is then in tree.
+	scalar value.Scalar
+	tree   any
 }
 
 // route leads to an outermost member and, if it is nested, on along a path.
@@ -64,7 +59,7 @@ func NewDecoder(fields []string) (*Decoder, error) {
 	if len(fields) == 0 {
 		return nil, errors.New("list the fields to take from each JSON object")
 	}
-	d := new(Decoder)
+	d := &Decoder{slots: map[string]int{}, leads: map[string]*lead{}}
 	for i, name := range fields {
 		if name == "" {
 			return nil, errors.New("a field needs a name")
@@ -93,36 +88,56 @@ func (d *Decoder) SetTypes(converters []value.Converter) {
 func (d *Decoder) SetNulls(texts []string) { d.nulls = texts }
 
 func (d *Decoder) slot(key string) int {
-	bucket := &d.slots[bucketOf([]byte(key))]
-	if i := slices.IndexFunc(*bucket, func(s slot) bool { return s.key == key }); i >= 0 {
-		return (*bucket)[i].number
+	if _, ok := d.slots[key]; !ok {
+		d.slots[key] = len(d.members)
+		d.members = append(d.members, span{})
 	}
-	*bucket = append(*bucket, slot{key, len(d.members)})
-	d.members = append(d.members, nil)
-	return len(d.members) - 1
+	return d.slots[key]
 }
+
+func (d *Decoder) member(slot int) []byte { return d.data[d.members[slot].start:d.members[slot].end] }
 
 // Parse checks that data is one JSON object in UTF-8, after a byte order mark if any, and keeps a copy of
 // its fields for AddTo. A field may not nest deeper than MaxDepth, hold a number that a decimal cannot,
 // or fail to be of its declared type.
 func (d *Decoder) Parse(data []byte) error {
-	defer clear(d.members)
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	err := d.scanner.members(data, func(key, member []byte) {
-		for _, s := range d.slots[bucketOf(key)] {
-			if s.key == string(key) {
-				d.members[s.number] = member
-			}
+	d.keep(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if !d.followLeads() {
+		if err := d.findMembers(); err != nil {
+			return err
 		}
-	})
-	if err != nil {
-		return err
 	}
-	err = d.decodeFields()
+	err := d.decodeFields()
 	if d.presence.Due() {
-		d.presence.Search(d.scanner.keys(data), len(data))
+		d.presence.Search(d.scanner.keys(d.data), len(d.data))
 	}
 	return err
+}
+
+// keptSize is the most room that outlasts the object that needed it.
+const keptSize = 1 << 20
+
+// keep copies an object, and puts the padding after it.
+func (d *Decoder) keep(data []byte) {
+	size := len(data) + padding
+	if cap(d.data) < size || cap(d.data) > max(keptSize, 2*size) {
+		d.data = make([]byte, size+size/2)
+	}
+	d.data = d.data[:len(data)]
+	copy(d.data, data)
+	*(*[padding]byte)(d.data[len(data):size]) = [padding]byte{}
+}
+
+// findMembers is followLeads for any data, and says what is wrong with it.
+func (d *Decoder) findMembers() error {
+	clear(d.members)
+	d.isPlain = false
+	return d.scanner.members(d.data, func(key, member []byte) {
+		if slot, ok := d.slots[string(key)]; ok {
+			start := cap(d.data) - cap(member)
+			d.members[slot] = span{start, start + len(member)}
+		}
+	})
 }
 
 // decodeFields returns the first error. It goes on after one, since a bad record still shows which fields exist.
@@ -130,12 +145,16 @@ func (d *Decoder) decodeFields() (first error) {
 	d.texts = d.texts[:0]
 	for i := range d.fields {
 		f := &d.fields[i]
-		raw, err := d.find(f)
-		if raw != nil {
+		raw := d.member(f.routes[0].slot)
+		var err error
+		if len(raw) == 0 {
+			raw, err = d.find(f)
+		}
+		if len(raw) > 0 {
 			d.presence.Found(i)
 		}
 		if err == nil {
-			f.decoded, err = d.decode(raw, f.converter)
+			err = d.decode(f, raw)
 		}
 		if err != nil && first == nil {
 			first = fmt.Errorf("field %q: %w", f.name, err)
@@ -144,14 +163,14 @@ func (d *Decoder) decodeFields() (first error) {
 	return first
 }
 
-// find returns a field's JSON, or nil if it is missing.
+// find returns a field's JSON, which is empty if it is missing.
 func (d *Decoder) find(f *field) (raw []byte, err error) {
 	for _, r := range f.routes {
-		raw = d.members[r.slot]
+		raw = d.member(r.slot)
 		if r.nested {
 			raw, err = d.descend(raw, r.path)
 		}
-		if raw != nil || err != nil {
+		if len(raw) > 0 || err != nil {
 			break
 		}
 	}
@@ -181,12 +200,20 @@ func (d *Decoder) descend(object []byte, path string) ([]byte, error) {
 }
 
 // Scalar returns the field at an index, until the next Parse. Of an array or an object it has only the kind.
-func (d *Decoder) Scalar(i int) value.Scalar { return d.fields[i].decoded.scalar }
+func (d *Decoder) Scalar(i int) value.Scalar { return d.fields[i].scalar }
 
 // AddTo adds a value for each field, from the last Parse, which must have succeeded. A missing field is nil.
 func (d *Decoder) AddTo(row *topology.Row) *topology.Row {
 	for i := range d.fields {
-		d.fields[i].decoded.addTo(row)
+		switch f := &d.fields[i]; f.scalar.Kind() {
+		case value.KindText:
+			text, _ := f.scalar.Text()
+			row.Text(text)
+		case value.KindList, value.KindMap:
+			row.Any(f.tree)
+		default:
+			row.Scalar(f.scalar)
+		}
 	}
 	return row
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -155,7 +156,7 @@ func appendMap(dst []byte, entries map[string]any) (_ []byte, err error) {
 func appendQuoted(dst, text []byte) ([]byte, error) {
 	dst = append(dst, '"')
 	copied := 0
-	for i := 0; i < len(text); {
+	for i := plainWords(text); i < len(text); {
 		if c := text[i]; c >= ' ' && c < utf8.RuneSelf && c != '"' && c != '\\' {
 			i++
 			continue
@@ -171,6 +172,20 @@ func appendQuoted(dst, text []byte) ([]byte, error) {
 		i += size
 	}
 	return append(append(dst, text[copied:]...), '"'), nil
+}
+
+// plainWords returns how much of the start of a text is sure to be ASCII that needs no escape.
+func plainWords(text []byte) int {
+	if len(text) < 8 {
+		return 0
+	}
+	for i := 0; i < len(text); i += 8 {
+		// The last word overlaps the one before.
+		if word := binary.LittleEndian.Uint64(text[min(i, len(text)-8):]); specials(word)|word&highBits != 0 {
+			return i
+		}
+	}
+	return len(text)
 }
 
 func appendEscape(dst []byte, r rune) []byte {

@@ -38,10 +38,10 @@ func parse(t testing.TB, d *Decoder, data string) ([]any, error) {
 	clear(input)
 	var values []any
 	for _, f := range d.fields {
-		if f.decoded.tree != nil {
-			values = append(values, f.decoded.tree)
+		if f.scalar.Kind() >= value.KindList {
+			values = append(values, f.tree)
 		} else {
-			values = append(values, f.decoded.scalar.Any())
+			values = append(values, f.scalar.Any())
 		}
 	}
 	return values, nil

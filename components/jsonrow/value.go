@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/value"
 )
 
@@ -19,101 +18,84 @@ var (
 	errSurrogate = errors.New(`it holds a \u escape that is half of a surrogate pair`)
 )
 
-// decoded is the value of a field. Only an array or an object is boxed, which allocates.
-type decoded struct {
-	scalar value.Scalar
-	tree   any
-}
-
-func (v *decoded) addTo(row *topology.Row) {
-	if v.tree != nil {
-		row.Any(v.tree)
-	} else {
-		row.Scalar(v.scalar)
-	}
-}
-
-// decode reads valid JSON, or nothing, as a declared type.
-func (d *Decoder) decode(raw []byte, c value.Converter) (v decoded, err error) {
+// decode gives a field its value, from valid JSON or from nothing.
+func (d *Decoder) decode(f *field, raw []byte) (err error) {
+	var s value.Scalar
+	declared := f.converter.Type
 	switch {
 	case len(raw) == 0 || raw[0] == 'n':
-		return v, nil
 	case raw[0] == '"':
-		v.scalar, err = d.text(raw)
-		if d.isNull(v.scalar) {
-			return decoded{}, nil
+		text := raw[1 : len(raw)-1]
+		if !d.isPlain {
+			text, err = d.unquote(raw)
 		}
-	case d.isNull(value.OfText(raw)):
-		return v, nil
-	case c.Type == value.TypeText:
-		v.scalar = d.keep(raw)
+		if err == nil && !d.isNull(text) {
+			s = value.OfText(text)
+		}
+	case d.isNull(raw):
+	case declared == value.TypeText:
+		s = value.OfText(raw)
 	case raw[0] == 't' || raw[0] == 'f':
-		v.scalar = value.OfBool(raw[0] == 't')
+		s = value.OfBool(raw[0] == 't')
 	case raw[0] != '{' && raw[0] != '[':
-		v.scalar, err = declaredNumber(raw, c.Type)
+		s, err = value.ParseNumber(raw)
+		if err != nil {
+			s, err = unfitNumber(raw, declared, err)
+		}
 	default:
-		v, err = d.container(raw, c.Type)
+		s, f.tree, err = d.container(raw, declared)
 	}
-	if err == nil && c.Type != "" {
-		v.scalar, err = c.Convert(v.scalar)
+	if err == nil && declared != "" {
+		s, err = f.converter.Convert(s)
 	}
-	return v, err
+	f.scalar = s
+	return err
 }
 
 // container decodes an array or an object. If it has a declared type, which it cannot fit, its kind is enough.
-func (d *Decoder) container(raw []byte, declared value.Type) (v decoded, err error) {
-	v.scalar = value.OfKind(value.KindList)
+func (d *Decoder) container(raw []byte, declared value.Type) (kind value.Scalar, tree any, err error) {
+	kind = value.OfKind(value.KindList)
 	if raw[0] == '{' {
-		v.scalar = value.OfKind(value.KindMap)
+		kind = value.OfKind(value.KindMap)
 	}
 	if declared == "" {
 		d.scanner.start(raw)
-		v.tree, err = d.tree()
+		tree, err = d.tree()
 	}
-	return v, adviseText(err)
+	return kind, tree, adviseText(err)
 }
 
-func (d *Decoder) isNull(s value.Scalar) bool {
+func (d *Decoder) isNull(text []byte) bool {
 	for _, null := range d.nulls {
-		if text, ok := s.Text(); ok && string(text) == null {
+		if string(text) == null {
 			return true
 		}
 	}
 	return false
 }
 
-// keep returns a copy of text that lasts until the next Parse.
-func (d *Decoder) keep(text []byte) value.Scalar {
-	start := len(d.texts)
-	d.texts = append(d.texts, text...)
-	return value.OfText(d.texts[start:])
-}
-
-// text is keep for a JSON string.
-func (d *Decoder) text(quoted []byte) (_ value.Scalar, err error) {
+// unquote returns the text of a JSON string, which lasts as long as the string, or until the next Parse.
+func (d *Decoder) unquote(quoted []byte) (_ []byte, err error) {
 	if bytes.IndexByte(quoted, '\\') < 0 {
-		return d.keep(quoted[1 : len(quoted)-1]), nil
+		return quoted[1 : len(quoted)-1], nil
 	}
 	start := len(d.texts)
 	d.texts, err = jsontext.AppendUnquote(d.texts, quoted)
 	if err != nil {
-		return value.Scalar{}, errSurrogate
+		return nil, errSurrogate
 	}
-	return value.OfText(d.texts[start:]), nil
+	return d.texts[start:], nil
 }
 
-// declaredNumber leaves a float that no decimal holds as text, for its converter to round.
-func declaredNumber(raw []byte, declared value.Type) (value.Scalar, error) {
-	n, err := value.ParseNumber(raw)
+// unfitNumber takes a number that no decimal holds. It leaves a float as text, for its converter to round.
+func unfitNumber(raw []byte, declared value.Type, cause error) (value.Scalar, error) {
 	switch {
-	case err == nil:
-		return n, nil
 	case declared == value.TypeFloat:
 		return value.OfText(raw), nil
-	case errors.Is(err, value.ErrDigits):
-		return n, fmt.Errorf("%w; in types, declare the field float to round it, or text to keep it", numberError(raw, err))
+	case errors.Is(cause, value.ErrDigits):
+		return value.Scalar{}, fmt.Errorf("%w; in types, declare the field float to round it, or text to keep it", numberError(raw, cause))
 	}
-	return n, adviseText(numberError(raw, err))
+	return value.Scalar{}, adviseText(numberError(raw, cause))
 }
 
 func numberError(raw []byte, cause error) error {
@@ -136,8 +118,8 @@ func (d *Decoder) leaf(raw []byte) (any, error) {
 	case 't', 'f':
 		return raw[0] == 't', nil
 	case '"':
-		text, err := d.text(raw)
-		return text.Any(), err
+		text, err := d.unquote(raw)
+		return string(text), err
 	}
 	n, err := value.ParseNumber(raw)
 	if err != nil {

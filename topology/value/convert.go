@@ -47,10 +47,20 @@ type Converter struct {
 // Convert returns a value as the converter's type, or an error that quotes it. Nil stays nil. For any type but
 // text, text may be between spaces, and blank text is nil. Only a conversion to float rounds.
 func (c Converter) Convert(s Scalar) (Scalar, error) {
+	if c.Type == TypeInt && s.kind == KindText {
+		if n, ok := parseDigits(s.text()); ok {
+			return OfUint(n), nil
+		}
+	}
+	if s.kind == KindNil || c.Type == "" || c.Type == TypeInt && s.kind == KindInt {
+		return s, nil
+	}
+	return c.convert(s)
+}
+
+func (c Converter) convert(s Scalar) (Scalar, error) {
 	text, isText := s.Text()
 	switch {
-	case s.kind == KindNil || c.Type == "":
-		return s, nil
 	case s.kind >= KindList:
 		return s, fmt.Errorf("%s is not of the type %s", s.kind, c.Type)
 	case c.Type == TypeText && isText:

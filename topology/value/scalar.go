@@ -286,7 +286,12 @@ func (s Scalar) Append(dst []byte) []byte {
 	case KindBool:
 		b, _ := s.Bool()
 		return strconv.AppendBool(dst, b)
-	case KindInt, KindDecimal, KindDuration:
+	case KindInt, KindDuration:
+		if s.negative {
+			dst = append(dst, '-')
+		}
+		return strconv.AppendUint(dst, s.bits.lo, 10)
+	case KindDecimal:
 		return s.number().Append(dst)
 	case KindFloat:
 		f, _ := s.Float()
