@@ -8,6 +8,7 @@ import (
 
 	"github.com/galestream/gale/internal/multilang"
 	"github.com/galestream/gale/topology"
+	"github.com/galestream/gale/topology/value"
 )
 
 const (
@@ -45,8 +46,8 @@ type bolt struct {
 	*launcher
 	tick, messageTimeout time.Duration
 	checkpoints          bool
-	// values and message are Execute's scratch.
-	values, message []byte
+	// values is Execute's scratch.
+	values []byte
 	// changed is signalled when awaited has become true.
 	changed chan struct{}
 
@@ -98,8 +99,7 @@ func (b *bolt) Execute(in topology.Tuple, _ topology.Output) (err error) {
 	if b.overdue() {
 		b.held[n].Extend()
 	}
-	b.message = multilang.AppendTuple(b.message[:0], n, in.Source(), in.Stream(), in.SourceTask(), b.values)
-	b.child.send(b.message)
+	b.child.sendTuple(header{n, in.Source(), in.Stream(), in.SourceTask()}, b.values)
 	if suspect != 0 {
 		b.isolated = n
 		b.awaitChild(false)
@@ -113,7 +113,11 @@ func appendValues(dst []byte, in topology.Tuple) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst, err = multilang.AppendValue(dst, in.At(i).Exact())
+		if s := in.At(i).Scalar(); s.Kind() < value.KindList {
+			dst, err = multilang.AppendScalar(dst, s)
+		} else {
+			dst, err = multilang.AppendValue(dst, in.At(i).Exact())
+		}
 		if err != nil {
 			return nil, fmt.Errorf("field %q from %s cannot be sent to the child: %w", field, in.Source(), err)
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"os/exec"
 	"reflect"
 	"regexp"
 	"slices"
@@ -101,6 +103,43 @@ func TestOurModulePassesDecimalsOnWithAllTheirDigits(t *testing.T) {
 	if got := printed(t, ours("Digits"), want[:4]...); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestEachTupleOfABatchKeepsItsSourceAndDigits(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var left, right []any
+	want := map[any]int{}
+	for n := range int64(3000) {
+		left, right = append(left, value.NewDecimal(n, 2)), append(right, n)
+		want[fmt.Sprint("source n ", left[n])]++
+		want[fmt.Sprint("other m ", n)]++
+	}
+	r.values(left...)
+	r.Spout("other", emitting(right)).Fields("m")
+	r.UseBolt("child", shell.Bolt{Command: ours("Origins"), Fields: []string{"n"}, Env: r.env}).Shuffle("source").Shuffle("other")
+	r.BoltFunc("sink", r.collect).Shuffle("child")
+	wantClean(t, r.run())
+	got := map[any]int{}
+	for _, v := range r.collected() {
+		got[v]++
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %.500s", fmt.Sprint(got))
+	}
+}
+
+func TestOurModuleKeepsToThePlainProtocolUnlessOfferedMore(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command("python3", "-B", "testdata/components.py", "Echo")
+	cmd.Env = append(os.Environ(), "PYTHONPATH=python")
+	cmd.Stdin = strings.NewReader(`{"conf":{},"context":{"source->stream->fields":{"a":{"default":["n"]}}}}` + "\nend\n" +
+		`{"id":"7","comp":"a","stream":"default","task":1,"tuple":[1.50]}` + "\nend\n")
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, string(out), `"anchors":["7"],"tuple":[1.50]}`, `{"command":"ack","id":"7"}`)
 }
 
 func TestAPickledTupleDoesNotGiveItsDigitsToAnotherNumber(t *testing.T) {

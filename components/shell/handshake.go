@@ -12,7 +12,7 @@ import (
 
 // handshake returns the first message to a child.
 func handshake(task topology.Task, p program, pidDir string) ([]byte, error) {
-	text, err := json.Marshal(map[string]any{"pidDir": pidDir, "conf": stormConf(task, p), "context": stormContext(task)})
+	text, err := json.Marshal(map[string]any{"pidDir": pidDir, "conf": stormConf(task, p), "context": stormContext(task), "compact": true})
 	return append(multilang.ASCII(text), multilang.End...), err
 }
 

@@ -101,15 +101,19 @@ func (r *rig) numbers(count int64) *rig {
 }
 
 func (r *rig) values(values ...any) *rig {
-	r.Spout("source", func(topology.Task) (topology.Spout, error) {
+	r.Spout("source", emitting(values)).Fields("n")
+	return r
+}
+
+func emitting(values []any) func(topology.Task) (topology.Spout, error) {
+	return func(topology.Task) (topology.Spout, error) {
 		return topology.SpoutFunc(func(out topology.Output) error {
 			for _, v := range values {
 				out.Emit(v)
 			}
 			return topology.ErrEnd
 		}), nil
-	}).Fields("n")
-	return r
+	}
 }
 
 func (r *rig) spout(spout shell.Spout) *rig {

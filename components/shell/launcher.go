@@ -33,8 +33,8 @@ type handler interface {
 	begin(s *session)
 	// greet is called when it has answered that.
 	greet(s *session)
-	// handle is given the child's messages in order. An error ends the child.
-	handle(s *session, m multilang.Message) error
+	// handle is given the child's messages in order, and must copy one to keep it. An error ends the child.
+	handle(s *session, m *multilang.Message) error
 	// check is called every so often while the child runs.
 	check(step time.Duration)
 	// end is called after the last handle. cause is nil if the task is stopping.

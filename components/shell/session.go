@@ -18,7 +18,22 @@ const (
 	exitTimeout = time.Second
 	// maxUnsent bounds what waits to be written to a child.
 	maxUnsent = 4 * multilang.MaxMessage
+	// A batch takes no more tuples past maxBatch bytes, since the child starts on none before it has read them all.
+	maxBatch = 16 << 10
 )
+
+// header is what a tuple's message has besides its values.
+type header struct {
+	id             int64
+	source, stream string
+	task           int
+}
+
+// batch is a message that can take more tuples.
+type batch struct {
+	next header
+	size int
+}
 
 // session is the life of one child. Reading and writing have a goroutine each, or the pipes would deadlock.
 type session struct {
@@ -29,11 +44,15 @@ type session struct {
 
 	mu     sync.Mutex
 	unsent []byte
-	wake   chan struct{}
+	// batch is the one that unsent ends with, if any.
+	batch batch
+	wake  chan struct{}
 
 	// greeted says that the child has answered the handshake, started that it has answered more, and expected that Gale
 	// is waiting for a message from it.
 	greeted, started, expected atomic.Bool
+	// compact says that the child has agreed to the compact forms.
+	compact atomic.Bool
 	// doneAtAck says that a bolt's child has no work left for the tuples that it has acked: it has said so in the
 	// handshake, and has made no emit without an anchor.
 	doneAtAck atomic.Bool
@@ -75,7 +94,23 @@ func startSession(k *launcher) (_ *session, err error) {
 // send queues a message for the child. It does not block, or keep the slice.
 func (s *session) send(message []byte) {
 	s.mu.Lock()
-	s.unsent = append(s.unsent, message...)
+	s.unsent, s.batch = append(s.unsent, message...), batch{}
+	s.mu.Unlock()
+	signal(s.wake)
+}
+
+// sendTuple is send for a bolt's tuple. A child that has agreed to batches gets those that queue up in one message.
+func (s *session) sendTuple(h header, values []byte) {
+	next := header{h.id + 1, h.source, h.stream, h.task}
+	s.mu.Lock()
+	switch {
+	case !s.compact.Load():
+		s.unsent = multilang.AppendTuple(s.unsent, h.id, h.source, h.stream, h.task, values)
+	case h == s.batch.next && s.batch.size < maxBatch:
+		s.unsent, s.batch = multilang.ExtendBatch(s.unsent, values), batch{next, s.batch.size + len(values)}
+	default:
+		s.unsent, s.batch = multilang.AppendBatch(s.unsent, h.id, h.source, h.stream, h.task, values), batch{next, len(values)}
+	}
 	s.mu.Unlock()
 	signal(s.wake)
 }
@@ -219,7 +254,7 @@ func (s *session) write() {
 			writing = nil
 		}
 		s.mu.Lock()
-		writing, s.unsent = s.unsent, writing[:0]
+		writing, s.unsent, s.batch = s.unsent, writing[:0], batch{}
 		s.mu.Unlock()
 		if _, err := s.process.Stdin.Write(writing); err != nil {
 			return // the child has exited, or will be silent
@@ -233,12 +268,13 @@ func (s *session) flooded() bool {
 	return len(s.unsent) > maxUnsent
 }
 
-func (s *session) read(r handler) error {
+func (s *session) read(r handler) (err error) {
 	messages := multilang.NewReader(s.process.Stdout, s.stray)
 	// last is the error that the child has reported since it last got any work done.
 	var last error
+	var m multilang.Message
 	for {
-		m, err := messages.Read()
+		m, err = messages.Read()
 		if errors.Is(err, io.EOF) {
 			return errors.Join(err, last)
 		} else if err != nil {
@@ -253,14 +289,15 @@ func (s *session) read(r handler) error {
 		case m.Command == "":
 			s.greeted.Store(true)
 			s.doneAtAck.Store(m.NoFlush)
-			if m.Buffered {
+			s.compact.Store(m.Compact)
+			if m.Compact {
 				s.process.Stdout.Lazy = nil
 			}
 			r.greet(s)
 		case s.ctx.Err() != nil:
 		case m.Command == "error":
 			last = &childError{m.Text}
-			err = r.handle(s, m)
+			err = r.handle(s, &m)
 		case !s.greeted.Load():
 			err = fmt.Errorf("sent %.40q before it answered the handshake with its pid", m.Command)
 		case m.Command == "emit" && s.flooded():
@@ -269,7 +306,7 @@ func (s *session) read(r handler) error {
 			if m.Command == "emit" || m.Command == "ack" {
 				last = nil
 			}
-			err = r.handle(s, m)
+			err = r.handle(s, &m)
 		}
 		s.handled.Add(1)
 		if err != nil {

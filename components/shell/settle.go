@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/galestream/gale/internal/multilang"
@@ -58,12 +56,12 @@ func (b *bolt) hasBacklog() bool {
 	return b.flow.unread() > 4*minWindow && !b.history.waitsForTasks
 }
 
-func (b *bolt) handle(s *session, m multilang.Message) error {
+func (b *bolt) handle(s *session, m *multilang.Message) error {
 	if m.Command == "emit" {
-		b.emit(s, &m)
+		b.emit(s, m)
 		return nil
 	}
-	if in := b.handleCommand(s, &m); in != nil {
+	if in := b.handleCommand(s, m); in != nil {
 		in.Ack() // with checkpoints this sends the tuple's emits, so it must not have the lock either
 	}
 	return nil
@@ -105,14 +103,8 @@ func (b *bolt) reportReason() {
 	}
 }
 
-// number parses a message id, and returns 0 for one that Gale did not make.
-func number(id string) int64 {
-	n, _ := strconv.ParseInt(strings.Trim(id, `"`), 10, 64)
-	return n
-}
-
 func (b *bolt) settle(m *multilang.Message) (acked *input) {
-	n := number(m.ID)
+	n := m.Number
 	in := b.held[n]
 	switch {
 	case n < 0:
@@ -161,10 +153,10 @@ func (b *bolt) emit(s *session, m *multilang.Message) {
 	b.mu.Lock()
 	b.history.afterError, b.history.waitsForTasks = false, wantsTasks(m)
 	for _, id := range m.Anchors {
-		if in := b.held[number(id)]; in != nil {
+		if in := b.held[id]; in != nil {
 			in.emitErr, in.kept = cmp.Or(in.emitErr, emitErr), 0
 			anchors = append(anchors, in.Held)
-		} else if number(id) >= 0 {
+		} else if id >= 0 {
 			late = true
 		}
 	}

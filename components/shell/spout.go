@@ -100,7 +100,7 @@ func (s *spout) greet(child *session) {
 	})
 }
 
-func (s *spout) handle(child *session, m multilang.Message) error {
+func (s *spout) handle(child *session, m *multilang.Message) error {
 	if m.Command == "emit" || m.Command == "end" {
 		s.noteWorking()
 	}
@@ -110,7 +110,7 @@ func (s *spout) handle(child *session, m multilang.Message) error {
 		child.task.Report(&childError{m.Text})
 	case "emit", "sync", "end":
 		select {
-		case s.latest.Load().messages <- m:
+		case s.latest.Load().messages <- *m:
 		case <-child.ending:
 		}
 	default:

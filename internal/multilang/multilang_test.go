@@ -34,7 +34,7 @@ func emitOf(value string) string { return `{"command":"emit","tuple":[` + value 
 
 func TestEveryFramingGivesTheSameMessage(t *testing.T) {
 	const clean = "{\"command\": \"emit\", \"id\": 7,\n\"stream\": null, \"anchors\": \"4\", \"new\": {}, \"tuple\": [\"end\", 1.0]}\nend\n"
-	want := multilang.Message{Command: "emit", ID: "7", Anchors: []string{"4"}, Tuple: []any{"end", value.NewDecimal(10, 1)}, NeedTaskIDs: true, Level: 2}
+	want := multilang.Message{Command: "emit", ID: "7", Number: 7, Anchors: []int64{4}, Tuple: []any{"end", value.NewDecimal(10, 1)}, NeedTaskIDs: true, Level: 2}
 	for _, text := range []string{clean, "\ufeff" + clean, "\n\n" + strings.ReplaceAll(clean, "\n", "\r\n\r\n")} {
 		messages := multilang.NewReader(iotest.OneByteReader(strings.NewReader(text+text)), io.Discard)
 		for range 2 {
@@ -140,6 +140,62 @@ func FuzzStray(f *testing.F) {
 			t.Fatalf("the last message is %+v", last)
 		}
 	})
+}
+
+const compactGreeting = `{"pid": 1, "compact": true}` + multilang.End
+
+// readAll returns the messages after the handshake, without what depends on their form.
+func readAll(text string) (all []multilang.Message, _ error) {
+	messages := multilang.NewReader(strings.NewReader(text), io.Discard)
+	for {
+		m, err := messages.Read()
+		if errors.As(err, new(*multilang.ProtocolError)) {
+			return all, err
+		} else if err != nil {
+			return all[1:], nil
+		}
+		m.Size, m.Level, m.ID, m.NeedTaskIDs = 0, 0, "", false
+		all = append(all, m)
+	}
+}
+
+// FuzzCompact holds the compact forms to the plain ones, after any stray output.
+func FuzzCompact(f *testing.F) {
+	for _, stray := range strays {
+		f.Add(stray, `"a}",1.50,[{}]`)
+	}
+	f.Add("", `"`+strings.Repeat("x", 200_000)+`"`)
+	f.Add("", "1e999")
+	f.Fuzz(func(t *testing.T, stray, values string) {
+		if !json.Valid([]byte("["+values+"]")) || strings.Contains(values, "\n") || strings.Contains(stray, "\x1e") {
+			return
+		}
+		want, err := readAll(greeting + `{"command":"emit","anchors":["7"],"tuple":[` + values + "]}\nend\n" + `{"command":"ack","id":"7"}` + multilang.End)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := readAll(compactGreeting + stray + "\x1e[7,[" + values + "]]\n\x1e[7]\n")
+		if err != nil && strings.Contains(stray, "{") {
+			return
+		}
+		if err != nil || len(got) < 2 || !reflect.DeepEqual(got[len(got)-2:], want) {
+			t.Fatalf("got %+v, %v; want %+v", got, err, want)
+		}
+	})
+}
+
+func TestABrokenCompactMessageIsAnError(t *testing.T) {
+	for _, text := range []string{"\x1e\n", "\x1e[7\n", "\x1e[]\n", "\x1e[-7]\n", "\x1e[7,1]\n", "\x1e[7] x\n", `{"command":"sync"}` + "\x1e[7]\n"} {
+		if got, err := readAll(compactGreeting + text); err == nil {
+			t.Errorf("%q gave %+v", text, got)
+		}
+	}
+}
+
+func TestTheCompactFormIsStrayOutputUnlessItWasAgreed(t *testing.T) {
+	if got, err := readAll(greeting + "\x1e[7]\n"); len(got) > 0 || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }
 
 var braces = bytes.Repeat([]byte("{"), 64<<10)

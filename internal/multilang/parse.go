@@ -98,7 +98,7 @@ func (p *parser) members(member func(key []byte)) {
 }
 
 func (p *parser) list(depth int) []any {
-	list := []any{}
+	list := make([]any, 0, 2)
 	p.items('[', ']', func() { list = append(list, p.value(depth)) })
 	return list
 }
@@ -115,6 +115,8 @@ func (p *parser) value(depth int) any {
 		return nil
 	case c == '"':
 		return string(p.quoted())
+	case '0' <= c && c <= '9':
+		return p.number()
 	case c == '[':
 		return p.list(depth + 1)
 	case c == '{':
@@ -137,12 +139,20 @@ func (p *parser) value(depth int) any {
 	return p.number()
 }
 
+// numeral reads the characters that a number may have.
+func (p *parser) numeral() []byte {
+	start := p.at
+	for ; p.at < len(p.text); p.at++ {
+		if c := p.text[p.at]; (c < '0' || c > '9') && c != '-' && c != '+' && c != '.' && c != 'e' && c != 'E' {
+			break
+		}
+	}
+	return p.text[start:p.at]
+}
+
 func (p *parser) number() any {
 	start := p.at
-	for p.at < len(p.text) && strings.IndexByte("0123456789-+.eE", p.text[p.at]) >= 0 {
-		p.at++
-	}
-	text := p.text[start:p.at]
+	text := p.numeral()
 	n, err := value.ParseNumber(text)
 	switch {
 	case err == nil:

@@ -9,6 +9,7 @@ package multilang
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 
 	"github.com/galestream/gale/internal/wire"
 )
@@ -27,10 +28,13 @@ type Message struct {
 	// NoFlush is "flush": false in that reply, a key that Gale adds. It says that the child has no work left for a
 	// tuple once it has acked it.
 	NoFlush bool
-	// Buffered is another such key. It says that the child writes many messages at once when it is busy.
-	Buffered bool
-	// ID is the JSON of a spout's message id, or of the id that a bolt acks or fails. It is empty for none.
+	// Compact is another such key. It says that the child reads and writes the compact forms too, and writes many
+	// messages at once when it is busy.
+	Compact bool
+	// ID is the JSON of a spout's message id. It is empty for none.
 	ID string
+	// Number is the id that a bolt acks or fails. Like an anchor, it is 0 if Gale did not make it.
+	Number int64
 
 	// Tuple has integers as int64 or uint64, and other numbers as value.Decimal, or as float64 if no decimal holds them.
 	Tuple []any
@@ -40,7 +44,7 @@ type Message struct {
 	Raw         []byte
 	Stream      string
 	Task        int
-	Anchors     []string
+	Anchors     []int64
 	NeedTaskIDs bool
 	// Replay is Gale's own key. It asks Gale to replay a spout's tuple that has an id, without telling the child.
 	Replay bool
@@ -100,6 +104,29 @@ func parse(text []byte) (Message, error) {
 	return m, nil
 }
 
+// parseCompact reads [ID], which acks a tuple, or [ID,[VALUES]], which is an emit that is anchored to it.
+func (m *Message) parseCompact(text []byte) error {
+	m.Size = len(text)
+	p := parser{text: text}
+	p.expect('[')
+	id := idNumber(p.numeral())
+	if p.literal(",") {
+		m.Command, m.Anchors = "emit", []int64{id}
+		m.setTuple(&p)
+	} else {
+		m.Command, m.Number = "ack", id
+	}
+	p.expect(']')
+	p.skipSpace()
+	if p.at < len(text) || id <= 0 {
+		p.refuse("expected [ID] or [ID,[VALUES]] on a line")
+	}
+	if p.syntaxErr != "" {
+		return protocolError(text, p.syntaxErr)
+	}
+	return nil
+}
+
 // set reads the value of one key. As in Storm, null stands for an absent key, and unknown keys are ignored.
 func (m *Message) set(key []byte, p *parser) {
 	if p.literal("null") {
@@ -113,26 +140,23 @@ func (m *Message) set(key []byte, p *parser) {
 		m.PID = p.value(0) != nil
 	case "flush":
 		m.NoFlush = p.value(0) == false
-	case "buffered":
-		m.Buffered = p.value(0) == true
+	case "compact":
+		m.Compact = p.value(0) == true
 	case "id":
 		p.value(0)
 		m.ID = string(p.text[start:p.at])
+		m.Number = idNumber(bytes.Trim(p.text[start:p.at], `"`))
 	case "tuple":
-		m.Tuple = p.list(0)
-		m.ValueErr = p.valueErr
-		if m.ValueErr != nil || p.at-start > maxRaw {
-			m.Raw = bytes.Clone(p.text[start:min(p.at, start+maxRaw)])
-		}
+		m.setTuple(p)
 	case "stream":
 		m.Stream = string(p.quoted())
 	case "task":
 		m.Task = int(as[int64](p, "a task id"))
 	case "anchors":
 		if p.next() == '"' {
-			m.Anchors = []string{string(p.quoted())}
+			m.Anchors = []int64{idNumber(p.quoted())}
 		} else {
-			p.items('[', ']', func() { m.Anchors = append(m.Anchors, string(p.quoted())) })
+			p.items('[', ']', func() { m.Anchors = append(m.Anchors, idNumber(p.quoted())) })
 		}
 	case "need_task_ids":
 		m.NeedTaskIDs = as[bool](p, "true or false")
@@ -151,6 +175,21 @@ func (m *Message) set(key []byte, p *parser) {
 	default:
 		p.value(0)
 	}
+}
+
+func (m *Message) setTuple(p *parser) {
+	start := p.at
+	m.Tuple = p.list(0)
+	m.ValueErr = p.valueErr
+	if m.ValueErr != nil || p.at-start > maxRaw {
+		m.Raw = bytes.Clone(p.text[start:min(p.at, start+maxRaw)])
+	}
+}
+
+// idNumber returns 0 for an id that is no number.
+func idNumber(id []byte) int64 {
+	n, _ := strconv.ParseInt(string(id), 10, 64)
+	return n
 }
 
 func as[T any](p *parser, what string) T {

@@ -37,12 +37,32 @@ func AppendNext(dst []byte, turns int) []byte {
 // AppendTuple appends a tuple for a bolt, whose values AppendValue has made into a JSON list. The names
 // of components and streams need no escapes.
 func AppendTuple(dst []byte, id int64, component, stream string, task int, values []byte) []byte {
+	dst = appendHeader(dst, id, component, stream, task)
+	dst = append(append(dst, `,"tuple":`...), values...)
+	return append(dst, "}"+End...)
+}
+
+const batchEnd = "]}" + End
+
+// AppendBatch is AppendTuple in the compact form, to which ExtendBatch can add.
+func AppendBatch(dst []byte, id int64, component, stream string, task int, values []byte) []byte {
+	dst = appendHeader(dst, id, component, stream, task)
+	dst = append(append(dst, `,"tuples":[`+"\n"...), values...)
+	return append(dst, batchEnd...)
+}
+
+// ExtendBatch adds the tuple with the next id to the batch that dst ends with. Each tuple has a line, so that a child can
+// decode them one by one.
+func ExtendBatch(dst, values []byte) []byte {
+	dst = append(dst[:len(dst)-len(batchEnd)], ",\n"...)
+	return append(append(dst, values...), batchEnd...)
+}
+
+func appendHeader(dst []byte, id int64, component, stream string, task int) []byte {
 	dst = strconv.AppendInt(append(dst, `{"id":"`...), id, 10)
 	dst = append(append(dst, `","comp":"`...), component...)
 	dst = append(append(dst, `","stream":"`...), stream...)
-	dst = strconv.AppendInt(append(dst, `","task":`...), int64(task), 10)
-	dst = append(append(dst, `,"tuple":`...), values...)
-	return append(dst, "}"+End...)
+	return strconv.AppendInt(append(dst, `","task":`...), int64(task), 10)
 }
 
 // AppendTick appends a tick, whose one value is the interval in seconds.
@@ -76,7 +96,7 @@ func AppendTasks(dst []byte, tasks []int) []byte {
 func AppendValue(dst []byte, v any) (_ []byte, err error) {
 	switch v := v.(type) {
 	case string:
-		return appendText(dst, v)
+		return appendText(dst, []byte(v))
 	case []any:
 		dst = append(dst, '[')
 		for i, item := range v {
@@ -96,11 +116,15 @@ func AppendValue(dst []byte, v any) (_ []byte, err error) {
 	if !ok {
 		return nil, fmt.Errorf("it holds a %T, which JSON cannot carry", v)
 	}
-	return appendScalar(dst, s)
+	return AppendScalar(dst, s)
 }
 
-func appendScalar(dst []byte, s value.Scalar) ([]byte, error) {
+// AppendScalar is AppendValue for what is not a list, a map or an extension.
+func AppendScalar(dst []byte, s value.Scalar) ([]byte, error) {
 	switch s.Kind() {
+	case value.KindText:
+		text, _ := s.Text()
+		return appendText(dst, text)
 	case value.KindNil:
 		return append(dst, "null"...), nil
 	case value.KindBytes:
@@ -151,7 +175,7 @@ func appendMap(dst []byte, members map[string]any) (_ []byte, err error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst, err = appendText(dst, key)
+		dst, err = appendText(dst, []byte(key))
 		if err != nil {
 			return nil, err
 		}
@@ -163,22 +187,34 @@ func appendMap(dst []byte, members map[string]any) (_ []byte, err error) {
 	return append(dst, '}'), nil
 }
 
-func appendText(dst []byte, text string) ([]byte, error) {
-	if !utf8.ValidString(text) {
-		return nil, fmt.Errorf("the text %.60q is not UTF-8", text)
+// unescaped marks the bytes that stand for themselves in a string.
+var unescaped = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
 	}
+	return table
+}()
+
+func appendText(dst []byte, text []byte) ([]byte, error) {
 	dst = append(dst, '"')
-	for _, r := range text {
+	start := 0
+	for i, c := range text {
+		if unescaped[c] || i < start {
+			continue
+		}
+		dst = append(dst, text[start:i]...)
+		r, size := utf8.DecodeRune(text[i:])
 		switch {
+		case r == utf8.RuneError && size == 1:
+			return nil, fmt.Errorf("the text %.60q is not UTF-8", text)
 		case r == '"' || r == '\\':
-			dst = append(dst, '\\', byte(r))
-		case r >= ' ' && r <= '~':
-			dst = append(dst, byte(r))
+			dst = append(dst, '\\', c)
 		default:
 			dst = appendEscaped(dst, r)
 		}
+		start = i + size
 	}
-	return append(dst, '"'), nil
+	return append(append(dst, text[start:]...), '"'), nil
 }
 
 // ASCII returns the same JSON with all that is beyond ASCII escaped.

@@ -21,11 +21,12 @@ import json
 import math
 import os
 import sys
-import time
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import count, repeat
 from json.encoder import encode_basestring_ascii as _quote
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
 __all__ = ["Bolt", "Component", "Spout", "Tuple"]
 
 _END = "\nend\n"
-# A busy child writes its replies together, once in so many seconds.
-_FLUSH_TIME = 0.001
+# A busy child writes its replies together, once in so many seconds. Gale refills its window as they come.
+_FLUSH_TIME = 0.00025
 # A spout takes no further turn at one command after so many seconds.
 _TURNS_TIME = 0.02
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -80,21 +81,22 @@ def _encode_key(key: Any) -> str:
 
 def _encode_values(values: tuple[Any, ...], digits: _Digits) -> str:
     """Return the JSON of a tuple, without its brackets."""
-    texts = []
+    texts = ""
     for value in values:
         kind = type(value)
         if kind is str:
-            texts.append(_quote(value))
+            text = _quote(value)
         elif kind is int:
-            texts.append(repr(value))
+            text = repr(value)
         elif digits or kind is float or kind in _PLAIN:
-            texts.append(_encode_exactly(value, digits))
+            text = _encode_exactly(value, digits)
         else:
             try:
-                texts.append(_encode(value))
+                text = _encode(value)
             except TypeError:  # perhaps for a Decimal
-                texts.append(_encode_exactly(value, digits))
-    return ",".join(texts)
+                text = _encode_exactly(value, digits)
+        texts += "," + text if texts else text
+    return texts
 
 
 class _Channel:
@@ -126,7 +128,7 @@ class _Channel:
     def write(self, text: str) -> None:
         """Send some text, perhaps together with what follows."""
         self._unsent.append(text)
-        if time.monotonic() > self._flush_at:
+        if monotonic() > self._flush_at:
             self.flush()
 
     def flush(self) -> None:
@@ -134,7 +136,7 @@ class _Channel:
         self._unsent.clear()
         self._output.write(text.encode())
         self._output.flush()
-        self._flush_at = time.monotonic() + _FLUSH_TIME
+        self._flush_at = monotonic() + _FLUSH_TIME
 
     def commands(self) -> Iterator[dict[str, Any]]:
         commands = self._commands
@@ -166,17 +168,31 @@ class _Channel:
         return self._parse(text)
 
     def _parse(self, text: str) -> list[Any]:
-        """Decode some messages. That is far quicker all at once, but each must have its own digits."""
+        """Decode some messages. That is far quicker all at once, but each tuple must have its own digits."""
         if not self._had_digits:
             messages: list[Any] = self._decode(f"[{text.replace(_END, ',')}]")
             if not self._digits:
                 return messages
-        messages, self._digits, self._had_digits = [], {}, False
-        for one in text.split(_END):
-            messages.append(self._decode(one))
-            if self._digits:
-                messages[-1]["digits"], self._digits, self._had_digits = self._digits, {}, True
-        return messages
+        self._digits, self._had_digits = {}, False
+        return [self._parse_with_digits(one) for one in text.split(_END)]
+
+    def _parse_with_digits(self, text: str) -> Any:
+        """Decode a message, and add a list with the digits of each of its tuples."""
+        head, batch, rest = text.partition(',"tuples":[\n')
+        if not batch:
+            message, digits = self._decode(text), self._take_digits()
+            return {**message, "digits": [digits]} if digits else message
+        message = {**self._decode(head + "}"), "tuples": [], "digits": []}
+        for row in rest.removesuffix("]}").split(",\n"):
+            message["tuples"].append(self._decode(row))
+            message["digits"].append(self._take_digits())
+        return message
+
+    def _take_digits(self) -> _Digits:
+        if not self._digits:
+            return _NO_DIGITS
+        digits, self._digits, self._had_digits = self._digits, {}, True
+        return digits
 
     def _parse_float(self, text: str) -> float:
         number = float(text)
@@ -192,24 +208,26 @@ if _channel:
     os.environ["GALE_PIPES_TAKEN"] = "1"
 
 
+# What the tuples of one stream and sender share: the source, stream, task and fields, and the position of each field.
+_Origin = tuple[str, str, int, list[str], dict[Any, int]]
+
+
 class Tuple:
     """One input of a bolt. Index it by field name or by position, or unpack it."""
 
-    __slots__ = ("_digits", "_held", "_id", "fields", "source", "stream", "task", "values")
+    __slots__ = ("_digits", "_held", "_id", "_positions", "fields", "source", "stream", "task", "values")
 
-    def __init__(self, message: dict[str, Any], fields: list[str]) -> None:
-        self.source: str = message["comp"]
-        self.stream: str = message["stream"]
-        self.task: int = message["task"]
-        self.values: list[Any] = message["tuple"]
-        self.fields = fields
-        self._id: str = message["id"]
-        self._digits: _Digits = message.get("digits", _NO_DIGITS)
+    def __init__(self, id: str, origin: _Origin, values: list[Any], digits: _Digits) -> None:
+        self.source, self.stream, self.task, self.fields, self._positions = origin
+        self.values = values
+        self._id = id
+        self._digits = digits
         self._held = False
 
     def __getitem__(self, key: str | int) -> Any:
-        if key in self.fields:
-            return self.values[self.fields.index(key)]
+        positions = self._positions
+        if key in positions:
+            return self.values[positions[key]]
         if isinstance(key, int):
             return self.values[key]
         raise KeyError(f"asked for field {key!r}, but the fields of {self.source} are {self.fields}")
@@ -243,6 +261,7 @@ class Component:
     context: dict[str, Any]
     """The task's place in the topology, under Storm's names, such as taskid and componentid."""
     _channel: _Channel
+    _compact: bool
 
     def open(self) -> None:
         """Override this to set the task up. conf and context are there by now."""
@@ -261,7 +280,8 @@ class Component:
         commands = self._channel.commands()
         handshake = next(commands)
         self.conf, self.context = handshake["conf"], handshake["context"]
-        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "buffered": True})
+        self._compact = handshake.get("compact", False)
+        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "compact": self._compact})
         try:
             self.open()
             self._serve(commands)
@@ -315,6 +335,9 @@ class Bolt(Component):
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
         current = self._current
+        if current and anchors is None and stream is None and task is None and not need_tasks and self._compact:
+            self._channel.write(f"\x1e[{current._id},[{_encode_values(values, current._digits)}]]\n")
+            return []
         ids, digits = (f'"{current._id}"', current._digits) if current else ("", _NO_DIGITS)
         if anchors is not None:
             anchors = list(anchors)
@@ -341,9 +364,13 @@ class Bolt(Component):
 
     def _serve(self, commands: Iterator[dict[str, Any]]) -> None:
         fields, channel = self.context["source->stream->fields"], self._channel
-        overrides_ack = getattr(self.ack, "__func__", None) is not Bolt.ack
+        positions = {
+            source: {stream: {name: i for i, name in enumerate(names)} for stream, names in streams.items()}
+            for source, streams in fields.items()
+        }
+        short_ack = self._compact and getattr(self.ack, "__func__", None) is Bolt.ack
         for message in commands:
-            stream = message["stream"]
+            source, stream = message["comp"], message["stream"]
             if stream == "__heartbeat":
                 self._beat(message.get("flush", False))
                 continue
@@ -351,19 +378,23 @@ class Bolt(Component):
                 channel.flush()  # tick may block
                 self.tick()
                 continue
-            tup = self._current = Tuple(message, fields[message["comp"]][stream])
-            try:
-                self.process(tup)
-            except Exception:
-                self._report()
+            origin = source, stream, message["task"], fields[source][stream], positions[source][stream]
+            rows = message.get("tuples") or [message["tuple"]]
+            ids = map(repr, count(int(message["id"])))
+            for id, values, digits in zip(ids, rows, message.get("digits", repeat(_NO_DIGITS))):
+                tup = self._current = Tuple(id, origin, values, digits)
+                try:
+                    self.process(tup)
+                except Exception:
+                    self._report()
+                    if self._current and not tup._held:
+                        self.fail(tup)
                 if self._current and not tup._held:
-                    self.fail(tup)
-            if self._current and not tup._held:
-                if overrides_ack:
-                    self.ack(tup)
-                else:
-                    channel.write(f'{{"command":"ack","id":"{tup._id}"}}{_END}')
-            self._current = None
+                    if short_ack:
+                        channel.write(f"\x1e[{id}]\n")
+                    else:
+                        self.ack(tup)
+                self._current = None
 
     def _beat(self, flush: bool) -> None:
         if flush:
@@ -425,10 +456,10 @@ class Spout(Component):
             self._channel.send({"command": "sync"})
 
     def _take_turns(self, turns: int) -> None:
-        deadline = time.monotonic() + _TURNS_TIME
+        deadline = monotonic() + _TURNS_TIME
         for _ in range(turns):
             self._channel.flush()  # next may block
             self._emitted = False
             self.next()
-            if self._ended or not self._emitted or time.monotonic() > deadline:
+            if self._ended or not self._emitted or monotonic() > deadline:
                 return

@@ -69,6 +69,13 @@ class Echo(gale.Bolt):
         self.emit(*tup)
 
 
+class Origins(gale.Bolt):
+    """Describes its input."""
+
+    def process(self, tup):
+        self.emit(f"{tup.source} {tup.fields[0]} {tup.decimal(tup.fields[0])}")
+
+
 class Tiring(gale.Bolt):
     """Emits its input: from conf["from"] on slowly, until the file "mended" is there."""
 
