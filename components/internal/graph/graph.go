@@ -28,6 +28,23 @@ func IsRead(task topology.Task, stream string) bool {
 	})
 }
 
+// IsScattered reports whether a task's component has readers, and each shuffles its tuples among several tasks. No
+// result can then depend on their order.
+func IsScattered(task topology.Task) (scattered bool) {
+	for _, bolt := range task.Spec().Bolts {
+		for _, in := range bolt.Inputs {
+			if in.From != task.Component() {
+				continue
+			}
+			if cmp.Or(in.Grouping, topology.Shuffle) != topology.Shuffle || bolt.Parallelism < 2 {
+				return false
+			}
+			scattered = true
+		}
+	}
+	return scattered
+}
+
 // Union returns every field that any input has, in the order in which they first appear. indexes gives, for each
 // input, where each of those fields is in its tuples, or -1 if it lacks the field.
 func Union(inputs []topology.Source) (fields []string, indexes [][]int) {

@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/galestream/gale/components/file/internal/disk"
+	"github.com/galestream/gale/components/file/internal/record"
 	"github.com/galestream/gale/topology"
 )
 
@@ -22,13 +24,16 @@ const MaxFiles = 10_000
 // maxListSize is the most that Task.Agree takes, less room for the key.
 const maxListSize = 1<<20 - 64
 
-// stripedPrefix starts a stored list that is striped. It is not base64, so a program that knows no stripes refuses the list.
-const stripedPrefix = "v2 "
+// A stored list starts with stripedPrefix if it is striped, or with apartPrefix if its division is stored apart. Neither is
+// base64, so a program that does not know one refuses the list.
+const stripedPrefix, apartPrefix = "v2 ", "v3 "
 
-// inputList is the files of a run. striped says how they are divided; see splitCount.
+// inputList is the files of a run.
 type inputList struct {
-	inputs  []input
-	striped bool
+	inputs []input
+	division
+	// apart says that the tasks agree on the division once they have the list.
+	apart bool
 }
 
 // input is a file as it was when the run began.
@@ -36,9 +41,9 @@ type input struct {
 	Path string
 	Size int64
 	// Whole marks a file that can only be read from its start: one that is gzipped or not UTF-8, or whose records can
-	// span lines.
-	Whole       bool
-	Fingerprint fingerprint
+	// span lines. skimmed marks one of the last sort that is cut into pieces even so. Its tasks skim what lies between theirs.
+	Whole, skimmed bool
+	Fingerprint    fingerprint
 
 	// The rest is set only by Renew. Unread takes the place of the whole file if Resumed is set.
 	Resumed bool
@@ -62,9 +67,24 @@ func (in input) spans() []span {
 // listKeys returns the keys under which the files are agreed on. The second is used if the first has none.
 func listKeys(id string) (first, later string) { return "files " + id, "later files " + id }
 
+// agreeOnList returns the files, and how they are divided.
+func agreeOnList(task topology.Task, id, pattern string, records *record.Reader) (inputList, error) {
+	proposal := proposeDivision(task, records)
+	list, err := agreeOnInputs(task, id, pattern, records.Charset(), proposal)
+	if err != nil || !list.apart {
+		return list, err
+	}
+	agreed, err := task.Agree(divisionKey(id), proposal.String())
+	if err != nil {
+		return list, err
+	}
+	list.division, err = parseDivision(agreed)
+	return list, topology.Fatal(unreadableList(pattern, err))
+}
+
 // agreeOnInputs returns the files that the first task to look found. A task that finds none makes an empty
 // proposal, since an earlier task may have found some.
-func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset) (inputList, error) {
+func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset, d division) (inputList, error) {
 	first, later := listKeys(id)
 	if task.Agreed(first) {
 		// This spares the task the hashing.
@@ -78,7 +98,9 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 	}
 	proposal := ""
 	found, listErr := listInputs(pattern, charset)
-	list := inputList{inputs: found, striped: task.Count() > 1 && task.Progress("").Paced}
+	list := inputList{inputs: found, division: d}
+	total := list.size()
+	list.apart = slices.ContainsFunc(found, func(in input) bool { return d.shares(in, total) })
 	if listErr == nil {
 		proposal, listErr = encodeInputs(list)
 	}
@@ -106,10 +128,14 @@ func agreeOnInputs(task topology.Task, id, pattern string, charset disk.Charset)
 
 func storedInputs(agreed, pattern string) (inputList, error) {
 	list, err := decodeInputs(agreed)
-	if err != nil {
-		return list, topology.Fatal(fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err))
+	return list, topology.Fatal(unreadableList(pattern, err))
+}
+
+func unreadableList(pattern string, cause error) error {
+	if cause == nil {
+		return nil
 	}
-	return list, nil
+	return fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, cause)
 }
 
 func listInputs(pattern string, charset disk.Charset) ([]input, error) {
@@ -198,13 +224,17 @@ func encodeInputs(list inputList) (string, error) {
 		return "", err
 	}
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())
-	if list.striped {
+	switch {
+	case list.apart:
+		text = apartPrefix + text
+	case list.striped:
 		text = stripedPrefix + text
 	}
 	return text, nil
 }
 
 func decodeInputs(packed string) (list inputList, err error) {
+	packed, list.apart = strings.CutPrefix(packed, apartPrefix)
 	packed, list.striped = strings.CutPrefix(packed, stripedPrefix)
 	err = gob.NewDecoder(flate.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))).Decode(&list.inputs)
 	for _, in := range list.inputs {

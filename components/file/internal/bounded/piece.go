@@ -51,15 +51,15 @@ func (r *pieceReader) leave() error {
 	return nil
 }
 
-// beginPiece goes to the first line of p that starts at or after its offset, or to the first record of a Whole file.
-// It returns io.EOF if there is none.
+// beginPiece goes to the first line of p that starts at or after its offset, or returns io.EOF if there is none.
+// In a Whole or skimmed file, it is next that goes there.
 func (r *pieceReader) beginPiece(p *piece) (err error) {
 	r.piece, r.entered, r.inPiece = p, 0, true
 	if r.file == nil {
 		// Every task checks the start, so that none reads a part of a file that another refuses.
 		err = r.openAtStart()
 	}
-	if err == nil && !p.Whole {
+	if err == nil && !p.Whole && !p.skimmed {
 		err = r.seek(max(p.from, p.offset))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -147,6 +147,8 @@ func (r *pieceReader) offset() int64 {
 func (r *pieceReader) next() (found bool, err error) {
 	after := max(r.piece.offset, r.piece.Lines)
 	switch place := r.records.Place(); {
+	case r.piece.skimmed:
+		found, err = r.skimOrRead()
 	case !r.piece.Whole && place.Offset >= r.piece.to:
 		return false, io.EOF
 	case r.records.SharesLines() && place.Offset < after:
@@ -160,10 +162,25 @@ func (r *pieceReader) next() (found bool, err error) {
 	switch {
 	case err == nil || errors.Is(err, io.EOF):
 		return found, err
-	case r.piece.Whole:
+	case r.piece.Whole || r.piece.skimmed:
 		return false, fmt.Errorf("%s, line %d: %w", r.piece.Path, r.records.Place().Line+1, err)
 	}
 	return false, fmt.Errorf("%s, byte %d: %w", r.piece.Path, r.records.Place().Offset, err)
+}
+
+// skimOrRead is next for a skimmed file.
+func (r *pieceReader) skimOrRead() (found bool, err error) {
+	if err := r.records.Align(); err != nil {
+		return false, err
+	}
+	switch at, from := r.records.Place().Offset, max(r.piece.from, r.piece.offset); {
+	case at < from:
+		return false, r.records.Skim(from)
+	case at >= r.piece.to:
+		return false, io.EOF
+	}
+	err = r.records.Next()
+	return err == nil && !r.records.Blank(), err
 }
 
 // linesBefore counts the lines before the place where the file was entered, over as many calls as that takes.

@@ -20,7 +20,7 @@ const maxOpen = 64
 
 // Open returns a task's spout. id is in the name of all that it stores.
 func Open(task topology.Task, id, pattern string, records *record.Reader, rate float64) (topology.Spout, error) {
-	list, err := agreeOnInputs(task, id, pattern, records.Charset())
+	list, err := agreeOnList(task, id, pattern, records)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +61,9 @@ type part struct {
 // isCostlyToReenter reports whether the part could be opened again only by reading much of it once more.
 func (p *part) isCostlyToReenter() bool {
 	first := p.pieces[0]
+	if first.skimmed {
+		return record.IsFar(max(first.from, first.offset))
+	}
 	return first.Whole && p.records.IsFarIn(max(first.offset, first.Lines))
 }
 

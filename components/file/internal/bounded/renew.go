@@ -20,14 +20,13 @@ func Renew(stored topology.Stored, id, pattern string, records *record.Reader) e
 	first, later := listKeys(id)
 	old, err := leftOver(stored, id, cmp.Or(stored.Agreed[first], stored.Agreed[later]), records.SpansLines())
 	if err != nil {
-		return fmt.Errorf("the stored list of the files of %s cannot be read: %w", pattern, err)
+		return unreadableList(pattern, err)
 	}
 	inputs, err := listInputs(pattern, records.Charset())
 	if err != nil {
 		return err
 	}
 	for i := range inputs {
-		inputs[i].Whole = inputs[i].Whole || records.SpansLines()
 		if err := inputs[i].stamp(); err != nil {
 			return err
 		}
@@ -36,11 +35,12 @@ func Renew(stored topology.Stored, id, pattern string, records *record.Reader) e
 	if err != nil {
 		return err
 	}
-	stored.Agreed[first], err = encodeInputs(inputList{inputs: inputs, striped: old.striped})
+	stored.Agreed[first], err = encodeInputs(inputList{inputs: inputs, apart: true})
 	if err != nil {
 		return err
 	}
 	delete(stored.Agreed, later)
+	delete(stored.Agreed, divisionKey(id))
 	for _, s := range divide(id, inputList{}) {
 		delete(stored.Positions, s.name)
 	}
@@ -53,6 +53,9 @@ func leftOver(stored topology.Stored, id, agreed string, spansLines bool) (input
 		return inputList{}, nil
 	}
 	list, err := decodeInputs(agreed)
+	if division := stored.Agreed[divisionKey(id)]; err == nil && list.apart && division != "" {
+		list.division, err = parseDivision(division)
+	}
 	if err != nil {
 		return list, err
 	}
@@ -154,6 +157,8 @@ func (in *input) takeOverAny(candidates []*input, continued map[*input]bool, rec
 
 func (in *input) takeOver(old input, records *record.Reader) error {
 	in.Resumed, in.Unread, in.Lines = true, old.Unread, old.Lines
+	// What is left of a skimmed file is known only in bytes.
+	in.Whole = in.Whole || records.SpansLines() && (!old.skimmed || len(old.Unread) == 0)
 	in.Identity.Sum, in.Identity.Summed = old.Identity.Sum, old.Identity.Summed
 	if in.Size == old.Size {
 		in.Identity.Hash = old.Identity.Hash
@@ -168,7 +173,7 @@ func (in *input) takeOver(old input, records *record.Reader) error {
 		return disk.CannotRead(in.Path, err)
 	}
 	switch {
-	case records.SharesLines():
+	case in.Whole && records.SharesLines():
 		in.Lines, next.offset = next.offset, 0
 	case in.Whole:
 		in.Lines, next.offset = next.lines, 0

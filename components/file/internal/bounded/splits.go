@@ -29,7 +29,7 @@ const (
 	listPosition = "v2"
 )
 
-// piece is the lines of one file that start within a range of bytes, or all those of a Whole file.
+// piece is the records of one file that start within a range of bytes, or all those of a Whole file.
 type piece struct {
 	*input
 	split    *split
@@ -53,43 +53,49 @@ func divide(id string, list inputList) []*split {
 	for i := range splits {
 		splits[i] = &split{name: id + "/" + strconv.Itoa(i)}
 	}
-	var whole []piece
-	var total, passed int64
+	total, passed := list.size(), int64(0)
 	for i := range list.inputs {
-		for _, s := range list.inputs[i].spans() {
-			whole = append(whole, piece{input: &list.inputs[i], from: s.From, to: s.To})
-			total += s.To - s.From
+		in := &list.inputs[i]
+		if in.skimmed {
+			list.deal(in, splits, passed, total)
+		} else {
+			list.cut(in, splits, passed, total)
 		}
-	}
-	ranges := int64(splitCount)
-	if list.striped {
-		ranges *= min(1+total/(splitCount*stripeSize), maxStripes)
-	}
-	for _, p := range whole {
-		// start is where the file's first byte would lie.
-		start := passed - p.from
-		for from := p.from; from < p.to; {
-			i, to := (start+(p.from+p.to)/2)*splitCount/total, p.to
-			if !p.Whole {
-				i = (start + from) * ranges / total
-				to = min(to, ((i+1)*total+ranges-1)/ranges-start)
-			}
-			if !p.Whole && list.striped {
-				// This deals neighbouring ranges to different tasks, however many there are.
-				i = int64(bits.Reverse8(uint8(i % splitCount)))
-			}
-			splits[i].pieces = append(splits[i].pieces, &piece{input: p.input, split: splits[i], from: from, to: to})
-			from = to
-		}
-		passed += p.to - p.from
+		passed += in.sizeToRead()
 	}
 	return splits
 }
 
+// cut adds the pieces of a file to their splits, given how much of the input comes before it.
+func (d division) cut(in *input, splits []*split, passed, total int64) {
+	ranges := int64(splitCount)
+	if d.striped {
+		ranges *= min(1+total/(splitCount*stripeSize), maxStripes)
+	}
+	for _, s := range in.spans() {
+		// start is where the file's first byte would lie.
+		start := passed - s.From
+		for from := s.From; from < s.To; {
+			i, to := (start+(s.From+s.To)/2)*splitCount/total, s.To
+			if !in.Whole {
+				i = (start + from) * ranges / total
+				to = min(to, ((i+1)*total+ranges-1)/ranges-start)
+			}
+			if !in.Whole && d.striped {
+				// This deals neighbouring ranges to different tasks, however many there are.
+				i = int64(bits.Reverse8(uint8(i % splitCount)))
+			}
+			splits[i].pieces = append(splits[i].pieces, &piece{input: in, split: splits[i], from: from, to: to})
+			from = to
+		}
+		passed += s.To - s.From
+	}
+}
+
 // resumeAll divides the input, and moves each split to its stored position.
 func resumeAll(id string, list inputList, spansLines bool, stored func(split string) (string, bool)) ([]*split, error) {
-	for i := range list.inputs {
-		list.inputs[i].Whole = list.inputs[i].Whole || spansLines
+	if spansLines {
+		list.markFiles()
 	}
 	splits := divide(id, list)
 	for _, s := range splits {

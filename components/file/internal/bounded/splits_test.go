@@ -36,7 +36,7 @@ func FuzzResume(f *testing.F) {
 }
 
 func TestStripesCoverEachFileAndTakeAllTasksThroughItTogether(t *testing.T) {
-	list := inputList{inputs: []input{{Size: 100<<20 + 3}, {Size: 5}, {Size: 1 << 20, Whole: true}, {Size: 70 << 20}}, striped: true}
+	list := inputList{inputs: []input{{Size: 100<<20 + 3}, {Size: 5}, {Size: 1 << 20, Whole: true}, {Size: 70 << 20}}, division: division{striped: true}}
 	splits := divide("id", list)
 	for _, pieces := range unfinished(list, splits) {
 		var covered int64

@@ -116,7 +116,7 @@ func (c *cells) split(text []byte, delimiter byte) bool {
 // nextRow reads the row whose first line, which is in r.raw, lies between from and end.
 func (r *Reader) nextRow(from, end int) error {
 	isData, err := r.readRow(from, end, nil)
-	if !isData {
+	if !isData || r.skimming {
 		return err
 	}
 	r.problem = r.checkText(r.raw)

@@ -51,10 +51,8 @@ func (r *Reader) nextValue() error {
 		err = r.takeRecord()
 	}
 	switch {
-	case errors.Is(err, io.EOF) && !r.Growing && r.HasMore():
-		return errCutOff
 	case err != nil:
-		return err
+		return r.checkNotCutOff(err)
 	case r.problem != nil:
 		return nil
 	case mayWrap:
@@ -63,8 +61,18 @@ func (r *Reader) nextValue() error {
 			return w.refusal()
 		}
 	}
-	r.parseObject()
+	if !r.skimming {
+		r.parseObject()
+	}
 	return nil
+}
+
+// checkNotCutOff passes on any error but an end that comes too soon.
+func (r *Reader) checkNotCutOff(err error) error {
+	if errors.Is(err, io.EOF) && !r.Growing && r.HasMore() {
+		return errCutOff
+	}
+	return err
 }
 
 // replayValue moves past a record, unless it starts at or after an offset.

@@ -50,6 +50,8 @@ type Reader struct {
 	recordStart *pattern.Matcher
 	// joined holds the lines of a record that had CRLF between them.
 	joined []byte
+	// skimming says that only the end of the record is wanted.
+	skimming bool
 
 	// The rest describes the last record. offset is set only in a document.
 	raw          []byte
@@ -81,8 +83,11 @@ func (r *Reader) SharesLines() bool { return r.document != nil }
 // IsFarIn reports whether it takes a while to read a text up to a position, which is in bytes if records share lines,
 // and otherwise in lines.
 func (r *Reader) IsFarIn(position int64) bool {
-	return position > farBytes || position > farLines && !r.SharesLines()
+	return IsFar(position) || position > farLines && !r.SharesLines()
 }
+
+// IsFar is IsFarIn for a position in bytes.
+func IsFar(offset int64) bool { return offset > farBytes }
 
 // Place is just after the last record.
 func (r *Reader) Place() Place { return r.text.place }
