@@ -132,6 +132,14 @@ func skipNumber(data []byte, i int) int {
 // skipDigits needs at least one.
 func skipDigits(data []byte, i int) int {
 	end := i
+	for ; end+8 <= len(data); end += 8 {
+		// A digit becomes 0 to 9, and only those stay below 0x80 when 0x76 is added.
+		word := binary.LittleEndian.Uint64(data[end:]) ^ '0'*lowBits
+		if others := (word + 0x76*lowBits | word) & highBits; others != 0 {
+			end += bits.TrailingZeros64(others) / 8
+			break
+		}
+	}
 	for isDigit(at(data, end)) {
 		end++
 	}

@@ -232,5 +232,26 @@ func FuzzParseDecimal(f *testing.F) {
 		if err == nil && !d.IsZero() {
 			wantValue(t, text, decimal(t, d.String()), nil, rat(text))
 		}
+		checkNumber(t, text)
 	})
+}
+
+func checkNumber(t *testing.T, text string) {
+	t.Helper()
+	want, wantErr := value.ParseDecimal(text)
+	n, err := value.ParseNumber(text)
+	if got, _ := n.Decimal(); !errors.Is(err, wantErr) || got.Cmp(want) != 0 {
+		t.Fatalf("%q gave %v, %v; want %v, %v", text, n, err, want, wantErr)
+	}
+}
+
+func TestDigitsWithAnyOtherByteAreReadAsByParseDecimal(t *testing.T) {
+	const digits = "987654321098765432109"
+	for size := range len(digits) {
+		for i := range size {
+			for c := range 256 {
+				checkNumber(t, digits[:i]+string([]byte{byte(c)})+digits[i+1:size])
+			}
+		}
+	}
 }

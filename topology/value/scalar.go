@@ -176,6 +176,15 @@ func parseDigits[T string | []byte](text T) (n uint64, ok bool) {
 	if len(text) == 0 || len(text) > maxPower {
 		return 0, false
 	}
+	for ; len(text) >= 4; text = text[4:] {
+		// A digit becomes 0 to 9, and only those stay below 0x80 when 0x76 is added.
+		four := (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) ^ 0x30303030
+		if (four+0x76767676|four)&0x80808080 != 0 {
+			return 0, false
+		}
+		pairs := four*10 + four>>8
+		n = n*10000 + uint64(pairs&0xff*100+pairs>>16&0xff)
+	}
 	for i := range len(text) {
 		if !isDigit(text[i]) {
 			return 0, false

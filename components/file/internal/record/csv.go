@@ -2,9 +2,11 @@ package record
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 )
 
 // MaxRowLines bounds the lines of one CSV row, and with that the work that each stray quote can cause.
@@ -72,9 +74,7 @@ func (c *cells) add(line []byte, delimiter byte) error {
 			}
 		} else {
 			start := i
-			for i < len(text) && text[i] != delimiter {
-				i++
-			}
+			i = indexFrom(text, i, delimiter)
 			c.values = append(c.values, span{start, i})
 		}
 		if i == len(text) {
@@ -86,19 +86,39 @@ func (c *cells) add(line []byte, delimiter byte) error {
 // closeQuote reads on in a quoted value, and returns where its closing quote ends, if the text has one.
 func (c *cells) closeQuote(i int) int {
 	text, end := c.text, i
-	for ; i < len(text); i++ {
-		if text[i] == '"' {
-			i++
-			if i == len(text) || text[i] != '"' {
-				c.values = append(c.values, span{c.opened, end})
-				c.open = false
-				return i
-			}
+	for {
+		quote := indexFrom(text, i, '"')
+		if end < i {
+			copy(text[end:], text[i:quote])
 		}
-		text[end] = text[i]
-		end++
+		end += quote - i
+		switch {
+		case quote == len(text):
+			c.text = text[:end]
+			return quote
+		case quote+1 == len(text) || text[quote+1] != '"':
+			c.values = append(c.values, span{c.opened, end})
+			c.open = false
+			return quote + 1
+		}
+		text[end] = '"'
+		end, i = end+1, quote+2
 	}
-	c.text = text[:end]
+}
+
+// indexFrom returns the first index from i on that has a byte, or else the length. For a short way it is quicker than
+// bytes.IndexByte.
+func indexFrom(text []byte, i int, c byte) int {
+	const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i:]) ^ uint64(c)*lowBits
+		if zeros := (word - lowBits) &^ word & highBits; zeros != 0 {
+			return i + bits.TrailingZeros64(zeros)/8
+		}
+	}
+	for i < len(text) && text[i] != c {
+		i++
+	}
 	return i
 }
 
