@@ -11,7 +11,7 @@ SHA256SUM = $(or $(shell command -v sha256sum),shasum -a 256)
 VENV := .ci/venv
 NODE_MODULES := .ci/node_modules
 
-.PHONY: build dist test test-all simulate servers docs zones lint lint-go lint-python lint-js fuzz bench bench-peers clean
+.PHONY: build dist test test-all simulate servers docs zones lint lint-go lint-python lint-js fuzz bench bench-features bench-peers clean
 
 # Without cgo, as in a release. With it, the state on disk is cached in C's heap, which wastes some memory.
 build:
@@ -91,6 +91,11 @@ bench: build $(VENV)/installed
 	go build -o bin/wordcount ./bench/wordcount
 	go build -o bin/keys ./bench/keys
 	go run ./bench -gale bin/gale -wordcount bin/wordcount -python $(VENV)/bin/python3 $(BENCH)
+
+# Needs Linux, and the servers of `make servers`. FEATURES='-rows kafka' selects rows.
+bench-features: build
+	go build -o bin/ ./bench/features
+	bin/features $(FEATURES)
 
 # Needs Linux, a JDK from 17 on, and Maven. PEERS='-h' lists the parts.
 bench-peers: build

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/galestream/gale/api/types"
+	"github.com/galestream/gale/cli/loopback"
 )
 
 const (
@@ -140,18 +144,62 @@ func RunLocal(ctx context.Context, gale, dir, spec string) (Cost, error) {
 	if err := os.WriteFile(path, []byte(spec), 0o600); err != nil {
 		return Cost{}, err
 	}
-	return Measure(ctx, nil, func(ctx context.Context, started func(int)) error {
-		var log strings.Builder
-		cmd := exec.CommandContext(ctx, gale, "run", path)
-		cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &log, &log
+	log, err := os.Create(filepath.Join(dir, "job.log"))
+	if err != nil {
+		return Cost{}, err
+	}
+	defer log.Close()
+	cmd := exec.CommandContext(ctx, gale, "run", path)
+	cmd.Dir = dir
+	return RunCommand(ctx, cmd, log, nil)
+}
+
+// RunCommand measures a process from its start to its exit. It prints to log. If there is a drive, that is called
+// meanwhile, and the process is then interrupted.
+func RunCommand(ctx context.Context, cmd *exec.Cmd, log *os.File, drive func(context.Context) error) (Cost, error) {
+	return Measure(ctx, nil, func(ctx context.Context, started func(int)) (err error) {
+		cmd.Stdout, cmd.Stderr = log, log
 		if err := cmd.Start(); err != nil {
 			return err
 		}
 		started(cmd.Process.Pid)
-		if err := cmd.Wait(); err != nil {
-			return fmt.Errorf("gale run: %w\n%s", err, Tail([]byte(log.String())))
+		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })() // it fails only if the process is gone
+		running, exited := context.WithCancel(ctx)
+		waited := make(chan error, 1)
+		go func() {
+			waited <- cmd.Wait()
+			exited()
+		}()
+		if drive != nil {
+			err = errors.Join(drive(running), cmd.Process.Signal(os.Interrupt))
+		}
+		if err := errors.Join(err, <-waited); err != nil {
+			printed, _ := os.ReadFile(log.Name())
+			return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, Tail(printed))
 		}
 		return nil
+	})
+}
+
+// Awaiter is like Await, and adds the topology's workers to what is measured.
+type Awaiter func(name string, done func(types.Topology) bool) error
+
+// MeasureCluster returns the cost of run, in a cluster's nodes and in the workers that run waits for.
+func MeasureCluster(ctx context.Context, c *loopback.Cluster, run func(context.Context, Awaiter) error) (Cost, error) {
+	var nodes []int
+	for _, node := range c.Nodes {
+		nodes = append(nodes, node.PID())
+	}
+	return Measure(ctx, nodes, func(ctx context.Context, started func(int)) error {
+		return run(ctx, func(name string, done func(types.Topology) bool) error {
+			_, err := Await(ctx, c.Client, name, func(t types.Topology) bool {
+				for _, w := range t.Workers {
+					started(w.PID)
+				}
+				return done(t)
+			})
+			return err
+		})
 	})
 }
 

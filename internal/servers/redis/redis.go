@@ -1,4 +1,4 @@
-// Package redis runs a real Redis on loopback, for tests.
+// Package redis runs a real Redis on loopback, for tests and benchmarks.
 package redis
 
 import (
@@ -25,27 +25,34 @@ type Server struct {
 	Client *goredis.Client
 }
 
-// ForTest starts a server, with more arguments for redis-server, and closes it when the test ends. It skips the test
-// unless TEST_ALL is 1.
+// ForTest returns a server that is closed when the test ends. It skips the test unless TEST_ALL is 1.
 func ForTest(t testing.TB, args ...string) *Server {
 	t.Helper()
 	daemon.SkipUnlessAll(t, "Redis")
+	s, err := New(args...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+// New starts a server, with more arguments for redis-server.
+func New(args ...string) (*Server, error) {
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
 		// Debian's redis-server is a link to this program, which decides what to do by the name that it is run under.
 		program, err = exec.LookPath("redis-check-rdb")
 	}
 	if err != nil {
-		t.Fatal("Redis is not installed; run .ci/servers/redis.sh")
+		return nil, errors.New("there is no Redis to run; .ci/servers/redis.sh installs it")
 	}
 	d, err := daemon.New("redis", syscall.SIGKILL)
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	t.Cleanup(d.Close)
 	s := &Server{Daemon: d, Addr: "127.0.0.1:" + strconv.Itoa(d.Port), Password: rand.Text()}
 	s.Client = goredis.NewClient(&goredis.Options{Addr: s.Addr, Password: s.Password})
-	t.Cleanup(func() { s.Client.Close() })
 	args = append([]string{
 		"redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(d.Port), "--requirepass", s.Password,
 		"--save", "", "--appendonly", "yes", "--appendfsync", "no",
@@ -53,9 +60,16 @@ func ForTest(t testing.TB, args ...string) *Server {
 	d.Command = func() *exec.Cmd { return &exec.Cmd{Path: program, Args: args} }
 	d.Ready = s.ready
 	if err := d.Start(); err != nil {
-		t.Fatal(err)
+		s.Close()
+		return nil, err
 	}
-	return s
+	return s, nil
+}
+
+// Close ends the server, and removes its files.
+func (s *Server) Close() {
+	s.Client.Close()
+	s.Daemon.Close()
 }
 
 // ready dials by itself first, since the client backs off after a refused connection.
