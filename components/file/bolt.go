@@ -17,10 +17,10 @@ import (
 type Bolt struct {
 	// Dir is the folder, which is created if it is missing. The bolt keeps its own files in .gale inside it.
 	Dir topology.Path `json:"dir" doc:"Required. The folder, which is created if it is missing."`
-	// RollSize and RollAfter say when the next file is started. Since a file is copied each time that new lines become
-	// visible, it also ends once too much has been copied for it: 32 MiB if neither is set, and otherwise 16 times
+	// RollSize and RollAfter say when the next file is started. Where a file must be copied whole to show new lines, as on
+	// NFS, it also ends once too much has been copied for it: 32 MiB if neither is set, and otherwise 16 times
 	// RollSize, or 512 MiB if that is more.
-	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default. A file that grows slowly ends sooner, since it is copied each time that new lines become visible."`
+	RollSize  topology.Size     `json:"roll_size,omitempty" doc:"The most that one file holds, up to 256MiB. 32MiB by default. A file that grows slowly ends sooner if it must be copied whole to show new lines, as on NFS."`
 	RollAfter topology.Duration `json:"roll_after,omitempty" doc:"The longest time from a file's first line until the next file is started. 15m by default."`
 }
 
@@ -35,7 +35,7 @@ func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 		return topology.Declaration{}, setting.Errorf("dir", "a file bolt needs the folder to write to")
 	}
 	if b.RollSize < 0 || b.RollSize > maxRollSize {
-		return topology.Declaration{}, setting.Errorf("roll_size", "give a size of up to 256MiB; a file is copied whole each time that new lines become visible")
+		return topology.Declaration{}, setting.Errorf("roll_size", "give a size of up to 256MiB; a file may be copied whole each time that new lines become visible")
 	}
 	if b.RollAfter < 0 {
 		return topology.Declaration{}, setting.Errorf("roll_after", "give a time above 0, such as 10m")

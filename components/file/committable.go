@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -77,7 +76,7 @@ func parseCommittable(data []byte) (committable, error) {
 }
 
 // publish returns nil once the lines are visible, and will still be after a crash.
-func (n committable) publish() error {
+func (n committable) publish(c *copier) error {
 	o := n.Output
 	journal, err := disk.Open(o.hidden(stagedExt))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -100,7 +99,7 @@ func (n committable) publish() error {
 	}
 	err = n.checkNotVisible()
 	if err == nil {
-		err = o.publish(io.NewSectionReader(journal, 0, n.Size), n.fence)
+		err = c.publish(o, excerpt{journal, 0, n.Size}, n.fence)
 	}
 	if errors.Is(err, errAlreadyVisible) {
 		return syncPath(o.Dir)

@@ -4,26 +4,44 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/galestream/gale/topology"
 )
 
 func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
+	// After two times it has a spare.
+	for _, earlier := range []int64{0, 2} {
+		testFrozenPublisher(t, earlier)
+	}
+}
+
+func testFrozenPublisher(t *testing.T, earlier int64) {
+	const lines = "1\n2\n3\n4\n"
 	for _, last := range []bool{false, true} {
 		for _, approved := range []bool{false, true} {
 			o := output{t.TempDir(), "name"}
-			if err := errors.Join(makeFolders(o.staging()), os.WriteFile(o.hidden(stagedExt), []byte("1\n2\n"), filePermissions)); err != nil {
+			if err := errors.Join(makeFolders(o.staging()), os.WriteFile(o.hidden(stagedExt), []byte(lines), filePermissions)); err != nil {
 				t.Fatal(err)
 			}
-			frozen, successor := committable{Output: o, Size: 2}, committable{Output: o, Size: 4, Last: last}
-			woken := o.publish(strings.NewReader("1\n"), func(path string) error {
+			c := new(copier)
+			for i := range earlier {
+				if err := (committable{Output: o, Size: 2*i + 2}).publish(c); err != nil {
+					t.Fatal(err)
+				}
+			}
+			frozen, successor := committable{Output: o, Size: 6}, committable{Output: o, Size: 8, Last: last}
+			journal, err := os.Open(o.hidden(stagedExt))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer journal.Close()
+			woken := c.publish(o, excerpt{journal, 0, frozen.Size}, func(path string) error {
 				var err error
 				if approved {
 					err = frozen.fence(path)
 				}
-				if err := errors.Join(err, successor.publish()); err != nil {
+				if err := errors.Join(err, successor.publish(new(copier))); err != nil {
 					t.Fatal(err)
 				}
 				if approved {
@@ -31,8 +49,8 @@ func TestAFrozenPublisherCannotUndoItsSuccessor(t *testing.T) {
 				}
 				return frozen.fence(path)
 			})
-			retried := frozen.publish()
-			if data, err := os.ReadFile(o.visible()); string(data) != "1\n2\n" || woken == nil || retried != nil {
+			retried := frozen.publish(c)
+			if data, err := os.ReadFile(o.visible()); string(data) != lines || woken == nil || retried != nil {
 				t.Errorf("last %v, approved %v: a reader sees %q, %v; it woke to %v, and its retry gave %v", last, approved, data, err, woken, retried)
 			}
 		}

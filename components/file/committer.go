@@ -129,7 +129,8 @@ func (c *committer) addLines(n *committable) error {
 	n.Output = s.output
 	n.Size = s.size
 	n.Last = last || c.folder.rolling.isFull(s)
-	s.prepared, s.copied = s.size, s.copied+s.size
+	s.prepared = s.size
+	s.countCopy()
 	if !n.Last {
 		return nil
 	}
@@ -184,7 +185,7 @@ func (c *committer) Commit(_ context.Context, batch topology.Batch) error {
 
 func (c *committer) publish(n committable, batch topology.Batch) error {
 	if n.Output.Dir == c.folder.dir {
-		return n.publish()
+		return n.publish(&c.folder.copier)
 	}
 	ours := batch.Run == c.task.Run()
 	if _, err := disk.FreshStat(n.Output.staging()); errors.Is(err, fs.ErrNotExist) {
@@ -194,7 +195,7 @@ func (c *committer) publish(n committable, batch topology.Batch) error {
 		c.task.Log().Warn("the folder that the bolt wrote to before is gone, so its last lines are taken to have been published", "dir", n.Output.Dir)
 		return nil
 	}
-	if err := n.publish(); err != nil {
+	if err := n.publish(new(copier)); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -207,6 +208,7 @@ func (c *committer) publish(n committable, batch topology.Batch) error {
 
 // Close keeps a journal only if it has lines that may be committed, and are not visible.
 func (c *committer) Close() (firstErr error) {
+	c.folder.copier.forget()
 	segments := c.rolled
 	if c.segment != nil {
 		c.segment.journal.Close()

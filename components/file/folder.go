@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	stagingName = ".gale"
+	stagingName = disk.StagingName
 	visibleExt  = ".jsonl"
 	journalExt  = ".part"
 	// stampLayout starts every name. It has a fixed width, so that names sort by time.
@@ -38,6 +38,7 @@ type folder struct {
 	// latest is the newest timestamp in any name. New names sort after it, even if the clock has gone back.
 	latest  time.Time
 	rolling rolling
+	copier  copier
 }
 
 // openFolder makes the folder unless the run has used it before, checks that all tasks see the same one, and recovers

@@ -1,15 +1,14 @@
 package file
 
 import (
+	"crypto/rand"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/galestream/gale/components/file/internal/disk"
-	"github.com/google/renameio/v2"
 )
 
 // output names one visible file, and the hidden ones that it is made from. Tasks on other machines change them, so
@@ -32,31 +31,18 @@ func (o output) visibleSize() (int64, error) {
 	return info.Size(), nil
 }
 
-// publish makes or replaces the visible file atomically, by renaming a hidden copy. Before the rename, fence, which may
-// be nil, is given the copy's path, and can prevent the rename by returning an error.
-func (o output) publish(content io.Reader, fence func(path string) error) error {
-	pending, err := renameio.NewPendingFile(o.visible(), renameio.WithTempDir(o.staging()), renameio.WithPermissions(filePermissions))
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(pending, content)
-	if err == nil && fence != nil {
-		err = fence(pending.Name())
-	}
-	if err == nil {
-		err = pending.CloseAtomicallyReplace()
-	}
-	if err := errors.Join(err, pending.Cleanup()); err != nil {
-		return err
-	}
-	return syncPath(o.Dir)
+// copyPrefix starts the names of the hidden copies, one of which is renamed to make or replace the visible file.
+func (o output) copyPrefix() string { return "." + o.Name + visibleExt }
+
+func (o output) newCopyPath() string {
+	return filepath.Join(o.staging(), o.copyPrefix()+rand.Text()[:10])
 }
 
 // removeCopies removes all hidden copies but one. The tasks that are making them can then no longer publish them.
 func (o output) removeCopies(except string) error {
 	names, err := disk.Names(o.staging())
 	for _, name := range names {
-		if strings.HasPrefix(name, "."+o.Name+visibleExt) && name != filepath.Base(except) {
+		if strings.HasPrefix(name, o.copyPrefix()) && name != filepath.Base(except) {
 			err = errors.Join(err, ignoreMissing(os.Remove(filepath.Join(o.staging(), name))))
 		}
 	}

@@ -64,7 +64,7 @@ func (o output) recoverJournal(ext string) error {
 	}
 	size, err := wholeLines(journal)
 	if err == nil && size > 0 {
-		err = rest.publish(io.NewSectionReader(journal, visible, size), nil)
+		err = new(copier).publish(rest, excerpt{journal, visible, size}, nil)
 	}
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ const (
 	maxRollSize      = 256 << 20
 	defaultRollAfter = 15 * time.Minute
 
-	// copyBudget is how many bytes may be copied to keep one file up to date before the next is started, unless the
+	// copyBudget is how many bytes of whole copies may keep one file up to date before the next is started, unless the
 	// settings say when. It trades disk traffic against the number of files: at 100 bytes a second a file lasts
 	// about a quarter of an hour, and at a megabyte a second seven seconds.
 	copyBudget = 32 << 20
@@ -48,7 +48,7 @@ func (r rolling) fit(size int64, lines []byte) int {
 
 // isFull reports whether a segment is to be ended, rather than copied again.
 func (r rolling) isFull(s *segment) bool {
-	cost := s.copied + 2*s.size
+	cost := s.copied + 2*(s.size-s.reused)
 	if r.usesDefaults {
 		return s.size >= r.size || cost > copyBudget
 	}

@@ -3,7 +3,6 @@ package file
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -22,10 +21,10 @@ type segment struct {
 	folder  *folder
 	output  output
 	journal *os.File
-	// size counts the journal's bytes that are whole lines, published those that are visible, and copied all that
-	// publishing has copied so far.
+	// size counts the journal's bytes that are whole lines, published those that are visible, and copied those of
+	// all its whole copies. reused is how many the next copy is not expected to need.
 	size, published int64
-	copied          int64
+	copied, reused  int64
 	// prepared is the size at the last Prepare, in a topology with checkpoints.
 	prepared int64
 	started  time.Time
@@ -71,16 +70,27 @@ func (s *segment) publish() error {
 	if err := s.checkOwned(); err != nil {
 		return err
 	}
-	if err := s.output.publish(io.NewSectionReader(s.journal, 0, s.size), nil); err != nil {
+	if err := s.folder.copier.publish(s.output, excerpt{s.journal, 0, s.size}, nil); err != nil {
 		return err
 	}
-	s.published, s.copied = s.size, s.copied+s.size
+	s.published = s.size
+	s.countCopy()
 	return nil
+}
+
+// countCopy notes what it costs to publish the lines so far, going by the last time.
+func (s *segment) countCopy() {
+	if s.folder.copier.extends(s.output) {
+		s.reused = s.size
+	} else {
+		s.reused, s.copied = 0, s.copied+s.size
+	}
 }
 
 // seal makes the journal the visible file. After an error it may be called again.
 func (s *segment) seal() error {
 	s.sealing = true
+	s.folder.copier.forget()
 	err := s.checkOwned()
 	if err == nil {
 		err = s.moveIntoView()

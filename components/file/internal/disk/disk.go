@@ -13,6 +13,9 @@ import (
 // MustBeShared is the advice in an error about a file that only some nodes see.
 const MustBeShared = "the folder must be shared by all nodes, at the same path"
 
+// StagingName is the folder in which the file bolt keeps its own files, inside the one that it writes to.
+const StagingName = ".gale"
+
 // ErrFolder is wrapped by the error of Stat for a folder.
 var ErrFolder = errors.New("is a folder")
 

@@ -47,6 +47,10 @@ func refreshFolder(path string) error {
 func openAndRefresh(path string) (*os.File, error) {
 	// Without O_NONBLOCK, a pipe in the file's place would be waited on.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		// It is a regular file with a lease, which the kernel ends in time.
+		file, err = os.Open(path)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -256,6 +256,15 @@ func (l *listing) search(folder string) []*entry {
 	return entries
 }
 
+// isSpare reports whether the file bolt has replaced a file, and keeps it hidden.
+func (e *entry) isSpare() bool {
+	hidden, _ := os.ReadDir(filepath.Join(filepath.Dir(e.path), disk.StagingName))
+	return slices.ContainsFunc(hidden, func(other fs.DirEntry) bool {
+		info, err := other.Info()
+		return err == nil && entryOf("", info).fileID == e.fileID
+	})
+}
+
 func isDeleted(handle *os.File) bool {
 	info, err := handle.Stat()
 	if err != nil {

@@ -165,7 +165,7 @@ func (t *tracker) findByInode(f *file, l *listing, now time.Time) bool {
 
 // findByText finds the copy, plain or gzipped, of a file that has been truncated or deleted.
 func (t *tracker) findByText(f *file, l *listing, now time.Time) bool {
-	if f.Offset == 0 || f.handle != nil && !isDeleted(f.handle) {
+	if f.Offset == 0 || f.handle != nil && !f.entry.isSpare() && !isDeleted(f.handle) {
 		return false
 	}
 	var best *entry
