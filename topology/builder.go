@@ -219,6 +219,11 @@ func (d declaredBolt) Declare(inputs []Source) (Declaration, error) {
 	return declareWith(d.BoltType, inputs, d.extra)
 }
 
+func (d declaredBolt) Chainable() bool {
+	c, ok := d.BoltType.(Chainable)
+	return ok && c.Chainable()
+}
+
 func declareWith(t Declarer, inputs []Source, extra Declaration) (Declaration, error) {
 	d, err := t.Declare(inputs)
 	d.Streams = slices.Concat(d.Streams, extra.Streams)

@@ -40,6 +40,13 @@ type BoltType interface {
 	OpenBolt(task Task) (Bolt, error)
 }
 
+// Chainable is a BoltType whose Execute takes microseconds, and to which it makes no difference which task gets a tuple.
+// If the bolt is stateless, and reads with a shuffle from a component of the same parallelism, the two form a chain: each
+// sending executor has one partner, if possible in its own worker, and uses the others only while that is behind.
+type Chainable interface {
+	Chainable() bool
+}
+
 // Chooser is a custom grouping. It appends to chosen the tasks that are to get a tuple, as indexes
 // from 0 to tasks-1, and returns the result. Calls for one executor never overlap, but those for
 // different executors do.

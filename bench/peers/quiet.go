@@ -12,12 +12,19 @@ import (
 
 // quiet times the CPU of three nodes and three workers that write numbers to files, far below their top speed.
 func (b *bench) quiet(ctx context.Context) error {
-	numbers := func(rate int, steps ...string) job {
-		name := fmt.Sprintf("%d records a second, through %d steps to files", rate, len(steps))
-		return job{name: name, engine: gale, guarantee: topology.AtLeastOnce, shape: shape{workers: 3}, rate: rate, steps: append([]string{}, steps...)}
-	}
+	var jobs []job
 	steps := []string{"type: filter, with: {where: n >= 0}", "type: map, with: {fields: [{name: twice, expr: n * 2}]}"}
-	jobs := []job{numbers(1000), numbers(10_000), numbers(1000, steps...), numbers(10_000, steps...)}
+	for _, rate := range []int{1000, 10_000} {
+		add := func(name string, parallelism int, steps []string) {
+			jobs = append(jobs, job{
+				name: fmt.Sprintf("%d a second, %s, parallelism %d", rate, name, parallelism), engine: gale, guarantee: topology.AtLeastOnce,
+				shape: shape{workers: 3, spouts: parallelism}, rate: rate, steps: steps,
+			})
+		}
+		add("sequence to file", 1, []string{})
+		add("sequence to file", 3, []string{})
+		add("with a filter and a map", 3, steps)
+	}
 	all, err := b.interleave(ctx, jobs...)
 	for _, j := range jobs {
 		b.Record(j.name+": CPU, in cores", "%.3f", all.of(j, cores), rig.Target{AtMost: map[int]float64{1000: 0.11, 10_000: 0.18}[j.rate]})
@@ -27,12 +34,12 @@ func (b *bench) quiet(ctx context.Context) error {
 	return err
 }
 
-// numbersSpec has a task of each component for each worker.
+// numbersSpec gives every component the parallelism of the spout.
 func numbersSpec(j job, dir string) []byte {
-	spec := fmt.Appendf(nil, "name: numbers\nworkers: %[1]d\nspouts:\n- {id: s0, type: sequence, parallelism: %[1]d, with: {rate: %d}}\nbolts:\n", j.workers, j.rate)
+	spec := fmt.Appendf(nil, "name: numbers\nworkers: %d\nspouts:\n- {id: s0, type: sequence, parallelism: %d, with: {rate: %d}}\nbolts:\n", j.workers, j.spouts, j.rate)
 	sink := fmt.Sprintf("type: file, with: {dir: %q}", filepath.Join(dir, "out"))
 	for i, step := range slices.Concat(j.steps, []string{sink}) {
-		spec = fmt.Appendf(spec, "- {id: s%d, parallelism: %d, inputs: [{from: s%d}], %s}\n", i+1, j.workers, i, step)
+		spec = fmt.Appendf(spec, "- {id: s%d, parallelism: %d, inputs: [{from: s%d}], %s}\n", i+1, j.spouts, i, step)
 	}
 	return spec
 }

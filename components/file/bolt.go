@@ -43,6 +43,9 @@ func (b Bolt) Declare([]topology.Source) (topology.Declaration, error) {
 	return topology.Declaration{}, nil
 }
 
+// Chainable implements topology.Chainable.
+func (Bolt) Chainable() bool { return true }
+
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 	f, err := openFolder(task, filepath.Clean(string(b.Dir)))

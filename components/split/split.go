@@ -25,6 +25,9 @@ func (b Bolt) Declare(inputs []topology.Source) (topology.Declaration, error) {
 	return topology.Fields("word"), setting.CheckTextField(inputs, b.Field, "split")
 }
 
+// Chainable implements topology.Chainable.
+func (Bolt) Chainable() bool { return true }
+
 // OpenBolt implements topology.BoltType.
 func (b Bolt) OpenBolt(topology.Task) (topology.Bolt, error) { return splitter{b.Field}, nil }
 

@@ -48,6 +48,7 @@ func (k *bulk) Add() bool {
 func (k *bulk) Ack() {
 	if k.tuples > 0 {
 		k.Release(nil)
+		k.task.bolt.Out.Flush()
 	}
 }
 

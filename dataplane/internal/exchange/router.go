@@ -12,7 +12,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/galestream/gale/dataplane/internal/epoch"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -41,6 +40,7 @@ type Endpoint struct {
 	Out *Outbox
 	// Interrupted makes a bolt look up from its batch. The outbox sets it when it overdraws its credit.
 	Interrupted atomic.Bool
+	async       atomic.Bool
 	onMessage   func(task int, body []byte)
 }
 
@@ -103,6 +103,9 @@ func (r *Router) Place(placement plan.Placement) {
 	defer r.mu.Unlock()
 	r.moved = r.placement != nil
 	r.placement = placement
+	for e := range r.endpoints {
+		e.Out.pair(placement)
+	}
 	r.reroute()
 	if r.moved {
 		r.Policy.FramesLost()
@@ -222,31 +225,5 @@ func (r *Router) BroadcastControl(body []byte) {
 func (r *Router) broadcast(kind frame.Kind, body []byte) {
 	for _, worker := range slices.Sorted(maps.Keys(r.links)) {
 		r.links[worker].Send(frame.Header{Kind: kind, Epoch: r.epoch.Number}, body)
-	}
-}
-
-// lingerTime is the longest that a batch waits behind slow user code.
-const lingerTime = time.Millisecond
-
-// flushLingering flushes the outboxes of executors that are too busy to. It sleeps while all are clean.
-func (r *Router) flushLingering() {
-	flush := func() (found bool) {
-		for e := range r.endpoints {
-			found = found || e.Out.dirty.Load()
-			e.Out.Flush()
-		}
-		return found
-	}
-	ctx, wait := r.epoch.Ctx, r.epoch.System.NewWaiter()
-	for ctx.Err() == nil {
-		r.awake.Store(true)
-		wait(ctx, nil, time.Now().Add(lingerTime))
-		if flush() {
-			continue
-		}
-		// An outbox that became dirty before this store rang no bell, so look once more after it.
-		r.awake.Store(false)
-		flush()
-		wait(ctx, r.dirtied, system.Never)
 	}
 }

@@ -32,10 +32,10 @@ type subscription struct {
 	// picker is nil for the All, Direct and Custom groupings.
 	picker *route.Picker
 	// targets is indexed as the bolt's tasks are.
-	targets    []target
-	bolt       *plan.Component
-	chooser    topology.Chooser
-	byWholeKey bool
+	targets             []target
+	bolt                *plan.Component
+	chooser             topology.Chooser
+	byWholeKey, chained bool
 	// last got the last tuple.
 	last *target
 	_    cpu.CacheLinePad
@@ -61,6 +61,7 @@ func (o *Outbox) connect(c *plan.Component) {
 			s.subscriptions = append(s.subscriptions, subscription{
 				picker: picker, targets: o.targetsOf(bolt), bolt: bolt,
 				chooser: o.router.epoch.Code.Choosers[bolt.ID][i], byWholeKey: picker.ByWholeKey(),
+				chained: o.router.epoch.Chained(bolt, in),
 			})
 			s.direct = s.direct || in.Grouping == topology.Direct
 			s.custom = s.custom || in.Grouping == topology.Custom
@@ -71,6 +72,20 @@ func (o *Outbox) connect(c *plan.Component) {
 		s.Stream = &c.Streams[i]
 		if len(s.subscriptions) == 1 && s.subscriptions[0].picker != nil && len(s.Fields) < 16 {
 			s.only = &s.subscriptions[0]
+		}
+	}
+}
+
+// pair gives each chained subscription its partner.
+func (o *Outbox) pair(placement plan.Placement) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range o.streams {
+		for _, sub := range o.streams[i].subscriptions {
+			if sub.chained {
+				partner := placement.Partner(o.router.epoch.ComponentOf[o.from].Executors, sub.bolt.Executors, int(o.from))
+				sub.picker.Pair(sub.bolt.Index(partner.FirstTask), partner.Tasks)
+			}
 		}
 	}
 }

@@ -164,6 +164,9 @@ func (t boltEngine) Emit(e task.Emit) error {
 		return err
 	}
 	route.Receivers = e.Receivers
+	if !e.InCall {
+		b.NoteAsync()
+	}
 	if b.Epoch.Spec.Config.Debug {
 		b.logEmit(&t.Task, route.Stream, e.Values)
 	}
@@ -181,7 +184,10 @@ func (t boltEngine) Emit(e task.Emit) error {
 
 func (t boltEngine) AwaitRoom() { t.bolt.Out.AwaitRoom() }
 
-func (t boltEngine) Hold(kept *host.Input) task.Claim { return t.guarantee.Hold(kept) }
+func (t boltEngine) Hold(kept *host.Input) task.Claim {
+	t.bolt.NoteAsync()
+	return t.guarantee.Hold(kept)
+}
 
 func (t boltEngine) NewBulk() task.BulkClaim { return t.guarantee.NewBulk() }
 

@@ -21,9 +21,11 @@ import (
 const (
 	// Burst is how many calls to Next one task gets before the others have their turn.
 	Burst = 1024
-	// An idle task is polled after an eighth of the time for which it has been idle, within these bounds.
+	// An idle task is polled after an eighth of the time for which it has been idle, within these bounds. The wait
+	// is at least until the next beat, unless the task has just had a large burst.
 	shortestIdle = time.Millisecond
 	longestIdle  = inspect.ReportEvery
+	largeBurst   = 64
 )
 
 // Spout is the Role of an executor that runs spout tasks.
@@ -54,6 +56,7 @@ type Spout struct {
 	pausedAt, nextWatermark time.Time
 	time                    *eventtime.Spout
 	pace                    pace
+	trickle                 trickle
 	// services counts the looks at the inbox.
 	services atomic.Uint64
 	_        cpu.CacheLinePad
@@ -130,10 +133,15 @@ func (s *Spout) rest(until time.Time) {
 	if !s.Active || s.Exhausted() {
 		activity = measure.Idle
 	}
-	if !s.Out.Backlogged() {
+	if !s.Out.Backlogged() && !s.lingers() {
 		s.Out.Flush()
 	}
 	s.await(system.Earliest(until, due), activity)
+}
+
+// lingers reports whether more records are likely to come before the beat. A spout with callers never keeps them waiting.
+func (s *Spout) lingers() bool {
+	return s.trickle.dense(s.Now) && s.Active && !s.Exhausted() && len(s.Component.Declared.Endpoints) == 0 && s.guarantee.MayPoll()
 }
 
 // Exhausted reports whether the input of every task has ended.
@@ -248,6 +256,7 @@ func (s *Spout) CallBack() {
 			t.Report(t.Ack(c.id))
 		}
 		t.woken.Store(true)
+		t.calledBack = true
 	}
 	clear(s.callbacks)
 	s.callbacks = s.callbacks[:0]

@@ -37,6 +37,9 @@ type SpoutTask struct {
 	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
 	pollAt, idleSince time.Time
 	failures          int
+	// calledBack says that it has had an Ack, Fail or Drop since the last poll. idleAfter is Records when it was last idle.
+	calledBack bool
+	idleAfter  uint64
 	// polledAt is kept only for the source.
 	polledAt time.Time
 	_        cpu.CacheLinePad
@@ -80,10 +83,13 @@ func (t *SpoutTask) pollIfDue() {
 	t.pace.splitHeld = false
 	idle, err := t.Poll(Burst, s.mayGoOn)
 	s.Broken = s.Broken || t.Mistake != nil
-	t.pollAt = time.Time{}
 	if t.Records != before {
 		t.idleSince = time.Time{}
+		if !t.pollAt.IsZero() && !t.calledBack {
+			s.trickle.burst(s.Now)
+		}
 	}
+	t.pollAt, t.calledBack = time.Time{}, false
 	switch {
 	case errors.Is(err, topology.ErrEnd):
 		t.Exhausted = true
@@ -129,9 +135,14 @@ func (t *SpoutTask) pollLater(now time.Time) {
 	if t.idleSince.IsZero() {
 		t.idleSince = now
 	}
-	if wait := now.Sub(t.idleSince) / 8; wait < longestIdle {
-		t.pollAt = now.Add(max(wait, shortestIdle))
-	} else {
+	burst := t.Records - t.idleAfter
+	t.idleAfter = t.Records
+	switch wait := now.Sub(t.idleSince) / 8; {
+	case burst >= largeBurst:
+		t.pollAt = now.Add(shortestIdle)
+	case wait < longestIdle:
+		t.pollAt = backoff.Beat(now.Add(wait.Truncate(exchange.Beat)), exchange.Beat)
+	default:
 		t.pollAt = backoff.Beat(now, longestIdle)
 	}
 }

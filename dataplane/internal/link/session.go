@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -116,6 +117,8 @@ func (s *Session) write() error {
 		}
 		select {
 		case <-s.bell:
+			// The executors that are ready to run may add to this write.
+			runtime.Gosched()
 		case <-s.done:
 			return nil
 		}

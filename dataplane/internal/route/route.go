@@ -30,6 +30,9 @@ type Picker struct {
 	turn       int
 	random     *rand.Rand
 	localFirst bool
+	// overflow has the tasks that Skip tries if those in turns are busy, and spare is the index of the last that it chose.
+	overflow []int
+	spare    int
 
 	// key holds the positions of the key's fields. whole says that the key is the only field.
 	key     []int
@@ -81,17 +84,37 @@ func (p *Picker) ByWholeKey() bool { return p != nil && p.method == byKey && p.w
 // Free reports whether the sender may Skip a busy task.
 func (p *Picker) Free() bool { return p.method == inTurn }
 
+// Pair makes a shuffle keep to so many tasks, from the first on, unless Skip finds them busy.
+func (p *Picker) Pair(first, count int) {
+	p.turns, p.overflow = nil, nil
+	for _, task := range p.random.Perm(p.tasks) {
+		if task >= first && task < first+count {
+			p.turns = append(p.turns, task)
+		} else {
+			p.overflow = append(p.overflow, task)
+		}
+	}
+}
+
 // Skip gives the last turn to the first of the next few tasks that is ready, if there is one.
 func (p *Picker) Skip(few int, ready func(task int) bool) (task int, ok bool) {
-	turn := p.turn
-	for range min(few, len(p.turns)-1) {
-		turn++
-		if turn >= len(p.turns) {
-			turn = 0
+	if task, ok := nextReady(p.turns, &p.turn, min(few, len(p.turns)-1), ready); ok {
+		return task, true
+	}
+	return nextReady(p.overflow, &p.spare, min(few, len(p.overflow)), ready)
+}
+
+// nextReady tries the few tasks that follow the one at an index, and moves that to the first which is ready.
+func nextReady(tasks []int, index *int, few int, ready func(task int) bool) (task int, ok bool) {
+	at := *index
+	for range few {
+		at++
+		if at >= len(tasks) {
+			at = 0
 		}
-		if ready(p.turns[turn]) {
-			p.turn = turn
-			return p.turns[turn], true
+		if ready(tasks[at]) {
+			*index = at
+			return tasks[at], true
 		}
 	}
 	return 0, false
