@@ -96,7 +96,7 @@ func (r *Row) String(v string) *Row {
 
 // Text adds text that is held in a byte slice.
 func (r *Row) Text(v []byte) *Row {
-	host.AddText((*host.Row)(r), v)
+	(*host.Row)(r).AddBytesAsText(v)
 	return r
 }
 
@@ -125,12 +125,12 @@ func (r *Row) Scalar(v value.Scalar) *Row { return r.add(wire.AppendScalar(r.buf
 func (r *Row) Bool(v bool) *Row { return r.add(wire.AppendBool(r.buffer(), v)) }
 
 // Value adds a value of another tuple.
-func (r *Row) Value(v Value) *Row { return r.add(append(r.buffer(), v.encoded()...)) }
+func (r *Row) Value(v Value) *Row { return r.add(wire.Append(r.buffer(), v.encoded())) }
 
 // Tuple adds all the values of another tuple, such as a key from a State or a timer.
 func (r *Row) Tuple(t Tuple) *Row {
 	for _, value := range t.input().Values {
-		r.add(append(r.buffer(), value...))
+		r.add(wire.Append(r.buffer(), value))
 	}
 	return r
 }

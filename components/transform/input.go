@@ -13,10 +13,12 @@ import (
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/topology"
 	"github.com/galestream/gale/topology/value"
+	"golang.org/x/sys/cpu"
 )
 
 // input shows the tuples of all a bolt's sources as having the same fields.
 type input struct {
+	_       cpu.CacheLinePad
 	fields  []string
 	types   map[string]value.Type
 	sources []topology.Source
@@ -26,6 +28,7 @@ type input struct {
 	// tuple is the current one, and places is the entry of indexes for its source.
 	tuple  topology.Tuple
 	places []int
+	_      cpu.CacheLinePad
 }
 
 func newInput(sources []topology.Source) *input {
@@ -91,6 +94,10 @@ func (in *input) Value(field int) any {
 
 // forward emits the current tuple with all the input's fields.
 func (in *input) forward(out topology.Output) {
+	if len(in.sources) == 1 {
+		out.Row().Tuple(in.tuple).Emit()
+		return
+	}
 	graph.CopyFields(out.Row(), in.tuple, in.places...).Emit()
 }
 

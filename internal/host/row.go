@@ -121,6 +121,23 @@ func AddText[T string | []byte](r *Row, v T) {
 	r.buf = wire.AppendString(slices.Grow(r.buf, 64), v)
 }
 
+// AddBytesAsText is AddText, and quicker for a short view of a longer slice. It reads past the end of v, and
+// drops what it finds there, so that is no race.
+//
+//go:norace
+func (r *Row) AddBytesAsText(v []byte) {
+	n := len(r.buf)
+	if len(v) > wire.ShortSize || cap(v) < wire.ShortSize || cap(r.buf)-n <= wire.ShortSize {
+		AddText(r, v)
+		return
+	}
+	window, room := [wire.ShortSize]byte(v[:wire.ShortSize]), r.buf[n:n+1+wire.ShortSize]
+	room[0] = msgpcode.FixedStrLow | byte(len(v))
+	*(*[wire.ShortSize]byte)(room[1:]) = window
+	r.buf = r.buf[:n+1+len(v)]
+	r.count++
+}
+
 // Skip records that the next value could not be encoded.
 func (r *Row) Skip(err error) {
 	if r.err == nil {

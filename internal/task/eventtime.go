@@ -39,9 +39,9 @@ func (e *EventTime) Read(scratch *[]byte, stream int, values []byte) ([]byte, er
 	if e == nil || e.fields[stream] < 0 {
 		return values, nil
 	}
-	field, rest := wire.Cut(values)
-	for range e.fields[stream] {
-		field, rest = wire.Cut(rest)
+	field, rest := wire.At(values, e.fields[stream])
+	if _, plain := wire.PlainMillis(field); plain && !e.settings.Converts() {
+		return values, nil
 	}
 	scalar := wire.ToScalar(field)
 	if !e.settings.Converts() {

@@ -22,6 +22,7 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -281,7 +282,12 @@ func metric[M any](t *Task, known map[string]*M, name string) *M {
 		t.Report(fmt.Errorf("the task has %d metrics, which is the limit; more are not reported", maxMetrics))
 		return new(M)
 	}
-	known[name] = new(M)
+	// Tasks may write to theirs for each tuple, so no two may share a cache line.
+	known[name] = &new(struct {
+		_      cpu.CacheLinePad
+		metric M
+		_      cpu.CacheLinePad
+	}).metric
 	return known[name]
 }
 

@@ -98,7 +98,21 @@ func ToBool(encoded []byte) (v, ok bool) {
 }
 
 // ToTime reads a time, or text or a number as one, by the default rules of value.TimeParser.
-func ToTime(encoded []byte) (time.Time, error) { return new(value.TimeParser).Parse(ToScalar(encoded)) }
+func ToTime(encoded []byte) (time.Time, error) {
+	if millis, ok := PlainMillis(encoded); ok {
+		return time.UnixMilli(millis).UTC(), nil
+	}
+	return new(value.TimeParser).Parse(ToScalar(encoded))
+}
+
+// PlainMillis reads the commonest form of a time, which is described at value.IsPlainMillis.
+func PlainMillis(encoded []byte) (millis int64, ok bool) {
+	if len(encoded) != 9 || encoded[0] != msgpcode.Uint64 && encoded[0] != msgpcode.Int64 {
+		return 0, false
+	}
+	n := binary.BigEndian.Uint64(encoded[1:])
+	return int64(n), value.IsPlainMillis(n)
+}
 
 // ToExact returns a copy of the value in the types of value.Scalar.Any, or as []any or map[string]any of those. Map keys
 // that are not strings are printed, and an extension that the library does not know is returned as its bytes.

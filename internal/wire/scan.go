@@ -162,6 +162,20 @@ func Cut(b []byte) (value, rest []byte) {
 	return b[:n], b[n:]
 }
 
+// At returns one of the values in b, which must be as Cut needs them, and those after it.
+func At(b []byte, index int) (value, rest []byte) {
+	for ; ; index-- {
+		n := FixedSize(b[0])
+		if n == 0 {
+			n, _ = sizeAt(b, 0)
+		}
+		if index == 0 {
+			return b[:n], b[n:]
+		}
+		b = b[n:]
+	}
+}
+
 // Split cuts b into its n values, which must be as Cut needs them.
 func Split(b []byte, n int) [][]byte {
 	values := make([][]byte, n)

@@ -34,6 +34,18 @@ func ShortOf(b []byte) Short {
 	return FirstOf(&padded, copy(padded[:], b))
 }
 
+// Append is append. It copies a short value as two words if both slices have the capacity, and so may overwrite the
+// spare capacity of dst. That takes no call, and no branch on the length.
+func Append(dst, value []byte) []byte {
+	n := len(dst)
+	if len(value) > ShortSize || cap(value) < ShortSize || cap(dst)-n < ShortSize {
+		return append(dst, value...)
+	}
+	window := [ShortSize]byte(value[:ShortSize])
+	*(*[ShortSize]byte)(dst[n : n+ShortSize]) = window
+	return dst[:n+len(value)]
+}
+
 // Put writes the bytes and their padding.
 func (s Short) Put(window *[ShortSize]byte) {
 	binary.LittleEndian.PutUint64(window[:], s.Low)

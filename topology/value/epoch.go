@@ -19,6 +19,10 @@ const (
 	plainTo   = 1e13
 )
 
+// IsPlainMillis reports whether a number is sure to be read as so many milliseconds since 1970, unless a unit or a
+// layout says otherwise. It lets a caller do without a TimeParser for most times.
+func IsPlainMillis(n uint64) bool { return n >= plainFrom && n < plainTo }
+
 var otherUnits = [...]struct {
 	name, word string
 	perSecond  float64
@@ -27,7 +31,7 @@ var otherUnits = [...]struct {
 // sinceEpoch reads a number as the time since 1970, rounded down to a nanosecond.
 func (p *TimeParser) sinceEpoch(number Scalar) (time.Time, error) {
 	if p.unit == 0 {
-		if ms := number.bits.lo; number.kind == KindInt && !number.negative && ms >= plainFrom && ms < plainTo {
+		if ms := number.bits.lo; number.kind == KindInt && !number.negative && IsPlainMillis(ms) {
 			return time.UnixMilli(int64(ms)).In(p.location()), nil
 		}
 		if err := checkMillis(number); err != nil {

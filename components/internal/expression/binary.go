@@ -62,7 +62,7 @@ func (e *Expression) binary(n *ast.BinaryNode, in *scope) code {
 }
 
 func (e *Expression) charge(at file.Location, v *Value) {
-	if v.scalar.Kind() > value.KindInt {
+	if !v.isFree() {
 		e.must(at, e.meter.chargeValue(v))
 	}
 }

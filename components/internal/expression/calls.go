@@ -8,6 +8,8 @@ import (
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
 	"github.com/expr-lang/expr/file"
+
+	"github.com/galestream/gale/topology/value"
 )
 
 // call boxes the arguments of a function.
@@ -65,7 +67,7 @@ func (e *Expression) builtin(n *ast.BuiltinNode, in *scope) code {
 		}
 	}
 	if edit := textEdits[n.Name]; edit != nil && len(args) == 1 {
-		return e.editText(at, edit, args[0])
+		return e.editText(at, edit, args[0], in)
 	}
 	if f, ok := functions[n.Name]; ok {
 		return e.call(at, e.metered(f), args...)
@@ -106,10 +108,31 @@ func (e *Expression) length(at file.Location, arg code) code {
 	}
 }
 
-var textEdits = map[string]func(string) string{"upper": strings.ToUpper, "lower": strings.ToLower, "trim": strings.TrimSpace}
+// textEdit is a function from text to text. If it changes the case, it does so to the ASCII letters from first on.
+type textEdit struct {
+	apply func(string) string
+	first byte
+}
 
-func (e *Expression) editText(at file.Location, edit func(string) string, arg code) code {
-	out := new(Value)
+var textEdits = map[string]*textEdit{"upper": {strings.ToUpper, 'a'}, "lower": {strings.ToLower, 'A'}, "trim": {apply: strings.TrimSpace}}
+
+// changeCase fills to, which is as long as the text, and reports false unless all of that is ASCII.
+func (t *textEdit) changeCase(to []byte, text string) bool {
+	var all byte
+	for i := range to {
+		c := text[i]
+		all |= c
+		if c-t.first < 26 {
+			c ^= 'a' - 'A'
+		}
+		to[i] = c
+	}
+	return all < utf8.RuneSelf
+}
+
+func (e *Expression) editText(at file.Location, edit *textEdit, arg code, in *scope) code {
+	// A loop may keep one result while it makes the next.
+	out, buffer, reuse := new(Value), new([maxView]byte), edit.first != 0 && in.find("#") == nil
 	return func() *Value {
 		v := arg()
 		e.charge(at, v)
@@ -117,7 +140,10 @@ func (e *Expression) editText(at file.Location, edit func(string) string, arg co
 		if !ok {
 			e.mismatch(at, "text", v)
 		}
-		edited := edit(text)
+		if reuse && len(text) <= maxView && edit.changeCase(buffer[:len(text)], text) {
+			return out.set(value.OfText(buffer[:len(text)]))
+		}
+		edited := edit.apply(text)
 		e.must(at, e.meter.grow(max(len(edited)-len(text), 0)))
 		return e.putText(out, edited)
 	}

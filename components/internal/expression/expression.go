@@ -19,6 +19,7 @@ import (
 	"github.com/expr-lang/expr/parser"
 
 	"github.com/galestream/gale/topology/value"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -37,6 +38,7 @@ type Record interface {
 
 // Expression is compiled, and is for one goroutine.
 type Expression struct {
+	_      cpu.CacheLinePad
 	text   string
 	fields []string
 	config *conf.Config
@@ -69,6 +71,7 @@ type Expression struct {
 	loadedDuration bool
 	// cursors has where it last was in each long text.
 	cursors map[textEnd]cursor
+	_       cpu.CacheLinePad
 }
 
 // Compile compiles an expression over these fields. An error gives its position.
@@ -152,7 +155,7 @@ func (e *Expression) Eval(record Record) (*Value, error) {
 	e.held = e.held[:0]
 	e.record, e.meter, e.timeOfDay, e.loadedDuration, e.skipping = record, meter{}, false, false, false
 	result, err := e.evaluate()
-	if err == nil {
+	if err == nil && !result.isFree() {
 		err = e.meter.chargeValue(result)
 	}
 	if err == nil && e.timeOfDay {

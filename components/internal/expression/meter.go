@@ -70,6 +70,12 @@ func (m *meter) chargeValue(v *Value) error {
 	return nil
 }
 
+// isFree reports true for the commonest of the values that chargeValue charges nothing for.
+func (v *Value) isFree() bool {
+	text, isText := v.scalar.Text()
+	return v.scalar.Kind() <= value.KindInt || isText && len(text) < bytesPerStep
+}
+
 func stepsOf(d value.Decimal) int {
 	if _, high, _, exponent := d.Parts(); high > 0 || max(exponent, -exponent) > maxShortExponent {
 		return stepsPerLongDecimal

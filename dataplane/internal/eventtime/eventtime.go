@@ -23,9 +23,9 @@ const Gap = 20 * time.Millisecond
 
 // timeOf returns the event time in one field of a tuple. A tuple that has none is left to the bolt that needs it.
 func timeOf(values []byte, field int) (millis int64, ok bool) {
-	value, rest := wire.Cut(values)
-	for range field {
-		value, rest = wire.Cut(rest)
+	value, _ := wire.At(values, field)
+	if millis, ok := wire.PlainMillis(value); ok {
+		return millis, true
 	}
 	t, err := wire.ToTime(value)
 	return t.UnixMilli(), err == nil

@@ -11,6 +11,7 @@ import (
 	"github.com/galestream/gale/internal/host"
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/state"
+	"golang.org/x/sys/cpu"
 )
 
 // Source follows event time in the splits of one task. A bolt's task is one split, which has its orphans: the emits
@@ -19,6 +20,7 @@ import (
 // It is nil for a task that has no part in making watermarks, and the methods that report what the task does then do
 // nothing.
 type Source struct {
+	_         cpu.CacheLinePad
 	plan      *plan.Plan
 	component *plan.Component
 	task      int
@@ -35,6 +37,7 @@ type Source struct {
 	lead  watermark.Lead
 	// disordered says that one of the splits has been out of order by more than the lag.
 	disordered bool
+	_          cpu.CacheLinePad
 }
 
 // newSource returns that of a task that starts from a checkpoint, which may be empty.

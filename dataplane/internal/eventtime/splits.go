@@ -14,6 +14,7 @@ import (
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/topology"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 
 // split is one of a task's. It has no name if it is the whole task.
 type split struct {
+	_ cpu.CacheLinePad
 	*watermark.Split
 	name string
 	key  uint64
@@ -33,6 +35,7 @@ type split struct {
 	resting bool
 	silence silence
 	pacing  pacing
+	_       cpu.CacheLinePad
 }
 
 func keyOf(name string) uint64 {

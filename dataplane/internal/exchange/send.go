@@ -25,35 +25,37 @@ func (o *Outbox) send(r *Route, roots []ack.Root, values []byte) (edges uint64) 
 	if taps := &o.probe.Taps; taps.Wanting() {
 		taps.Offer(r.Task, s.Stream, task.View(s.Stream, r.Task, values).Values)
 	}
-	source := frame.NewSource(r.Task, r.Stream)
-	add := func(t *target) {
-		if t.channel.traced {
-			t.channel.batch.SetOrigin(r.Origin)
-		}
-		edges ^= t.channel.batch.Add(source, t.place, roots, len(s.Fields), values)
-		o.added(t.channel)
-		if r.Receivers != nil {
-			*r.Receivers = append(*r.Receivers, int(t.task))
-		}
-	}
 	for i := range s.subscriptions {
 		switch sub := &s.subscriptions[i]; {
 		case sub.picker != nil && !r.fixed:
 			if !r.SameTree || !sub.picker.Free() || sub.last == nil || sub.last.channel.credit <= 0 {
 				sub.last = sub.pick(values)
 			}
-			add(sub.last)
+			edges ^= o.add(sub.last, r, roots, len(s.Fields), values)
 		case s.broadcastsTo(sub) && !r.fixed:
 			for index := range sub.targets {
-				add(&sub.targets[index])
+				edges ^= o.add(&sub.targets[index], r, roots, len(s.Fields), values)
 			}
 		default:
 			for _, index := range r.chosen[i] {
-				add(&sub.targets[index])
+				edges ^= o.add(&sub.targets[index], r, roots, len(s.Fields), values)
 			}
 		}
 	}
 	return edges
+}
+
+func (o *Outbox) add(t *target, r *Route, roots []ack.Root, fields int, values []byte) (edge uint64) {
+	ch := t.channel
+	if ch.traced {
+		ch.batch.SetOrigin(r.Origin)
+	}
+	edge = ch.batch.Add(frame.NewSource(r.Task, r.Stream), t.place, roots, fields, values)
+	o.added(ch)
+	if r.Receivers != nil {
+		*r.Receivers = append(*r.Receivers, int(t.task))
+	}
+	return edge
 }
 
 // SendStaged is Send for all the emits that are staged in a task's call. It is the path of most tuples.
@@ -68,16 +70,22 @@ func (o *Outbox) SendStaged(from int, call *host.Call, roots []ack.Root) (edges 
 	for len(emits) > 0 {
 		index := emits[0].Stream
 		s, source := &o.streams[index], frame.NewSource(from, int(index))
-		// A short tuple for one task is copied and hashed as two words, with no branch on its length.
-		short := s.only != nil && len(roots) <= 1 && !o.probe.Taps.Wanting()
+		simple := s.only != nil && len(roots) <= 1 && !o.probe.Taps.Wanting()
 		for ; len(emits) > 0 && emits[0].Stream == index; emits = emits[1:] {
 			values := all[start:emits[0].End]
 			start = int(emits[0].End)
-			if !short || len(values) > wire.ShortSize {
+			if !simple {
 				edges ^= o.send(&Route{Task: from, Stream: int(index)}, roots, values)
 				uncounted--
 				continue
 			}
+			if len(values) > wire.ShortSize {
+				to := s.only.pick(values)
+				edges ^= to.channel.batch.Add(source, to.place, roots, len(s.Fields), values)
+				o.added(to.channel)
+				continue
+			}
+			// A short tuple is copied and hashed as two words, with no branch on its length.
 			words, sub := wire.FirstOf((*[wire.ShortSize]byte)(values[:wire.ShortSize]), len(values)), s.only
 			var to *target
 			if sub.byWholeKey && wire.IsShortString(values) {

@@ -84,6 +84,20 @@ func (b *Batch) Reset() {
 
 // Add appends a tuple of so many encoded values, and returns its edge id, or 0 if it has no roots.
 func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, values []byte) (edge uint64) {
+	if at := len(b.Body); source == b.source && target == b.target && fields < 16 && cap(b.Body)-at >= 2+len(values) {
+		// Setting the length alone spares the write barrier.
+		room := b.Body[at : at+2+len(values)]
+		switch {
+		case len(roots) == 1 && roots[0].Shared() && roots[0].Tree() == b.root:
+			room[0], room[1] = roots[0].Member(), msgpcode.FixedArrayLow|byte(fields)
+			b.Body = b.Body[:at+2+copy(room[2:], values)]
+			return b.edges.Next()
+		case len(roots) == 0 && b.root == 0 && !b.several:
+			room[0] = msgpcode.FixedArrayLow | byte(fields)
+			b.Body = b.Body[:at+1+copy(room[1:], values)]
+			return 0
+		}
+	}
 	be, body := binary.BigEndian, b.Body
 	if source != b.source {
 		b.source = source

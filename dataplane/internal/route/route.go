@@ -138,14 +138,11 @@ func (p *Picker) Pick(values []byte) int {
 }
 
 func (p *Picker) hash(values []byte) uint64 {
-	if p.whole && wire.IsShortString(values) {
-		return wire.HashKey(values)
-	}
 	key := p.scratch[:0]
 	for _, position := range p.key {
-		value, rest := wire.Cut(values)
-		for range position {
-			value, rest = wire.Cut(rest)
+		value, _ := wire.At(values, position)
+		if len(p.key) == 1 && wire.IsShortString(value) {
+			return wire.HashKey(value)
 		}
 		key = wire.AppendKey(key, value)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/galestream/gale/internal/manifest"
 	"github.com/galestream/gale/internal/state"
+	"golang.org/x/sys/cpu"
 )
 
 // Mark is what a split or an executor says of its output.
@@ -55,6 +56,7 @@ const (
 
 // Split follows the times of one split's records.
 type Split struct {
+	_   cpu.CacheLinePad
 	lag int64
 	// high is the latest time that counts. recent holds the last few times, and future how many in a
 	// row have been ahead of the clock.
@@ -72,6 +74,7 @@ type Split struct {
 	restored            int64
 	// inherited and inheritedLast are times from before a restore. See Inherit.
 	inherited, inheritedLast int64
+	_                        cpu.CacheLinePad
 }
 
 // NewSplit returns a split that holds time back until it has had records. If it has none, a time that follows
