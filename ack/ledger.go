@@ -296,10 +296,8 @@ func (l *Ledger) Sweep(polled bool, now time.Time) (expired, kept []Root, dead [
 // records for an immediate retry that counts as no attempt. It returns how many there were.
 func (l *Ledger) Lose(now time.Time) int {
 	lost := l.pending.count
-	for i := range l.pending.slots {
-		if s := &l.pending.slots[i]; s.live {
-			l.retryNow(s, now)
-		}
+	for s := range l.pending.live {
+		l.retryNow(s, now)
 	}
 	l.window.abandon()
 	return lost

@@ -23,7 +23,9 @@ type slot struct {
 // It measures age in sweeps, each at least an eighth of the timeout after the last. So a process that
 // was paused, or a spout that blocked, does not wake to find that everything has expired.
 type pending struct {
-	slots []slot
+	// pages has the slots, of which size have been used. It grows without moving them.
+	pages []*page
+	size  int
 	// next is where the search for a free slot goes on. Taking them in turn keeps memory access sequential, here and at the acker.
 	next, count int
 
@@ -36,19 +38,49 @@ type pending struct {
 	oldestAcked [sweepsPerTimeout / 2]uint32
 }
 
-func (p *pending) add() *slot {
-	if spare := len(p.slots) - p.count; spare <= p.count/4 {
-		p.next = len(p.slots)
-		p.slots = append(p.slots, slot{})
+// A page has its slots' first buffers too, which leaves the garbage collector less to follow.
+const (
+	pageSize    = 128
+	firstValues = 80
+)
+
+type page [pageSize]slot
+
+func (p *pending) at(i int) *slot { return &p.pages[uint(i)/pageSize][uint(i)%pageSize] }
+
+func (p *pending) grow() {
+	if p.size%pageSize == 0 {
+		slots, values := new(page), make([]byte, pageSize*firstValues)
+		for i := range slots {
+			slots[i].Values = values[i*firstValues:][:0:firstValues]
+		}
+		p.pages = append(p.pages, slots)
 	}
-	for p.next == len(p.slots) || p.slots[p.next].live {
+	p.size++
+}
+
+// live yields the slots that are in use. They may be removed meanwhile.
+func (p *pending) live(yield func(*slot) bool) {
+	for i := range p.size {
+		if s := p.at(i); s.live && !yield(s) {
+			return
+		}
+	}
+}
+
+func (p *pending) add() *slot {
+	if spare := p.size - p.count; spare <= p.count/4 {
+		p.next = p.size
+		p.grow()
+	}
+	for p.next == p.size || p.at(p.next).live {
 		p.next++
-		if p.next >= len(p.slots) {
+		if p.next >= p.size {
 			p.next = 0
 		}
 	}
 	i := p.next
-	s := &p.slots[i]
+	s := p.at(i)
 	// Generation zero is skipped so that no root is zero.
 	p.generation = max(1, (p.generation+1)&generationMask)
 	s.root = makeRoot(p.acker, p.spout, i, p.generation)
@@ -58,18 +90,22 @@ func (p *pending) add() *slot {
 }
 
 func (p *pending) get(root Root) *slot {
-	if i := root.slot(); i < len(p.slots) && p.slots[i].root == root.Own() && p.slots[i].live {
-		return &p.slots[i]
+	if root.slot() >= p.size {
+		return nil
+	}
+	if s := p.at(root.slot()); s.root == root.Own() && s.live {
+		return s
 	}
 	return nil
 }
 
 func (p *pending) remove(s *slot) {
 	values := s.Values[:0]
-	if cap(values) > keptValues {
-		values = nil
+	s.Record = Record{}
+	if cap(values) <= keptValues {
+		s.Values = values
 	}
-	s.live, s.Record = false, Record{Values: values}
+	s.live = false
 	p.count--
 }
 
@@ -89,9 +125,9 @@ func (p *pending) sweep(now time.Time, timeout time.Duration) (expired, kept []R
 	}
 	copy(p.oldestAcked[1:], p.oldestAcked[:])
 	p.oldestAcked[0] = 0
-	for i := range p.slots {
-		switch s, age := &p.slots[i], p.sweeps-p.slots[i].startSweep; {
-		case !s.live || age <= sweepsPerTimeout:
+	for s := range p.live {
+		switch age := p.sweeps - s.startSweep; {
+		case age <= sweepsPerTimeout:
 		case age > moving:
 			expired = append(expired, s.root)
 		case age%sweepsPerTimeout == 1:

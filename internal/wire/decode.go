@@ -15,7 +15,7 @@ import (
 
 // Payload returns a view of a string's or a binary value's bytes.
 func Payload(encoded []byte) ([]byte, bool) {
-	f := forms[encoded[0]]
+	f := &forms[encoded[0]]
 	return encoded[1+f.lenBytes : len(encoded) : len(encoded)], f.kind == String || f.kind == Bytes
 }
 

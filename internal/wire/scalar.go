@@ -97,7 +97,7 @@ func timeOf(body []byte) (_ time.Time, ok bool) {
 
 // ToScalar reads one value that Size has accepted. Text and bytes are a view of it.
 func ToScalar(encoded []byte) value.Scalar {
-	f := forms[encoded[0]]
+	f := &forms[encoded[0]]
 	body := encoded[1+f.lenBytes : len(encoded) : len(encoded)]
 	switch f.kind {
 	case Bool:

@@ -105,7 +105,7 @@ func Header(b []byte) (kind Kind, size, n int) {
 	if len(b) == 0 {
 		return Invalid, 0, 0
 	}
-	f := forms[b[0]]
+	f := &forms[b[0]]
 	size = 1 + int(f.lenBytes)
 	if size > len(b) {
 		return Invalid, 0, 0
