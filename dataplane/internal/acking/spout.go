@@ -26,6 +26,8 @@ type spout struct {
 	ledger *ack.Ledger
 	// shared has the edges that have been sent into the shared tree that is open.
 	shared frame.Ack
+	// run counts the records in a row that a shuffle has been told to send to one task. It takes whole trees, up to longestRun.
+	run, longestRun int
 	// acker is the index of its own, and widest the most tasks that a bolt which reads from it has.
 	acker, widest int
 	// getsFailures says that a task is a Failer or a Dropper. Its records share no tree, since it would be
@@ -135,10 +137,15 @@ func (s *spout) Emit(t *exec.SpoutTask, r *exec.Record) error {
 
 // startTree sends a record, and gives the acker its first edges. Those of a shared tree wait until that is closed.
 func (s *spout) startTree(t *exec.SpoutTask, root ack.Root, route *exchange.Route, values []byte) {
-	route.SameTree = root.Shared() && root.Tree() == s.shared.Root
+	sameTree := root.Shared() && root.Tree() == s.shared.Root
+	route.SameTask = sameTree || root.Shared() && s.run+ack.MaxMember <= s.longestRun
+	if !route.SameTask {
+		s.run = 0
+	}
+	s.run++
 	edges := t.Send(route, []ack.Root{root}, values)
 	if root.Shared() {
-		if !route.SameTree {
+		if !sameTree {
 			s.ackShared()
 		}
 		s.shared = frame.Ack{Root: root.Tree(), XOR: s.shared.XOR ^ edges}
@@ -160,12 +167,13 @@ func (s *spout) ackShared() {
 // closeTree lets the shared tree complete, and decides how many records may share the next.
 func (s *spout) closeTree() {
 	s.ackShared()
-	// A shuffle sends a tree's records to one task, so each task must have several trees in flight.
+	// A shuffle sends a run of records to one task, so each task must have several runs in flight.
 	most := s.ledger.Unfinished() * len(s.Component.Executors) / (8 * s.widest)
 	// Only an acker in this worker is sure to pass on a failure before the ack.
 	if s.getsFailures || s.Epoch.Bounds.Ackers == 0 || !s.Out.IsLocal(s.Epoch.FirstAcker+s.acker) {
 		most = 1
 	}
+	s.longestRun = most
 	s.ledger.Share(most)
 }
 

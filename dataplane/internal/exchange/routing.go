@@ -116,9 +116,9 @@ type Route struct {
 	// If fixed is set, it has them for every subscription.
 	chosen [][]int
 	fixed  bool
-	// SameTree says that a spout's tuple is in the same tree as its last. A shuffle then keeps to its task, so that
-	// batches and acks stay large however many tasks there are, and a slow task holds up no other's records.
-	SameTree bool
+	// SameTask makes a shuffle keep to the task that got the last tuple, while that has credit. Batches and acks then stay
+	// large however many tasks there are, and a slow task holds up no tree that has another's records.
+	SameTask bool
 	// Receivers, if set, has the ids of the tasks that get the tuple appended to it.
 	Receivers *[]int
 	// Origin goes with the tuple to the bolts that have a use for it.

@@ -28,7 +28,7 @@ func (o *Outbox) send(r *Route, roots []ack.Root, values []byte) (edges uint64) 
 	for i := range s.subscriptions {
 		switch sub := &s.subscriptions[i]; {
 		case sub.picker != nil && !r.fixed:
-			if !r.SameTree || !sub.picker.Free() || sub.last == nil || sub.last.channel.credit <= 0 {
+			if !r.SameTask || !sub.picker.Free() || sub.last == nil || sub.last.channel.credit <= 0 {
 				sub.last = sub.pick(values)
 			}
 			edges ^= o.add(sub.last, r, roots, len(s.Fields), values)

@@ -41,7 +41,6 @@ type Session struct {
 	// chunks holds the ordered frames, and urgent the rest.
 	chunks [][]byte
 	urgent []byte
-	spare  [][]byte
 	err    error
 }
 
@@ -56,7 +55,7 @@ func (s *Session) Send(h frame.Header, body []byte) {
 	case s.err != nil:
 	case h.Kind.Ordered():
 		if n := len(s.chunks); n == 0 || len(s.chunks[n-1]) >= chunkSize {
-			s.chunks = append(s.chunks, s.buffer())
+			s.chunks = append(s.chunks, newChunk())
 		}
 		last := &s.chunks[len(s.chunks)-1]
 		*last = frame.Append(*last, h, body)
@@ -69,15 +68,12 @@ func (s *Session) Send(h frame.Header, body []byte) {
 	s.bell.Ring()
 }
 
-func (s *Session) buffer() []byte {
-	n := len(s.spare)
-	if n == 0 {
-		return nil
-	}
-	b := s.spare[n-1]
-	s.spare = s.spare[:n-1]
-	return b
-}
+// spareChunks has empty buffers, with room for the frame that takes one past chunkSize.
+var spareChunks = sync.Pool{New: func() any { return new([chunkRoom]byte) }}
+
+const chunkRoom = chunkSize + 32<<10
+
+func newChunk() []byte { return spareChunks.Get().(*[chunkRoom]byte)[:0] }
 
 // Close ends the session for a reason. The link is then dialled again.
 func (s *Session) Close(reason error) {
@@ -88,7 +84,7 @@ func (s *Session) Close(reason error) {
 
 func (s *Session) closeLocked(reason error) {
 	if s.err == nil {
-		s.err, s.chunks, s.urgent, s.spare = reason, nil, nil, nil
+		s.err, s.chunks, s.urgent = reason, nil, nil
 		close(s.done)
 	}
 }
@@ -127,23 +123,24 @@ func (s *Session) write() error {
 
 // next takes back the buffer last written, and returns all urgent frames together with one chunk.
 func (s *Session) next(used []byte) []byte {
+	if cap(used) == chunkRoom {
+		spareChunks.Put((*[chunkRoom]byte)(used[:chunkRoom]))
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := cap(used); c > 0 && c <= 4*chunkSize && len(s.spare) < 4 {
-		s.spare = append(s.spare, used[:0])
+	var out []byte
+	switch {
+	case len(s.chunks) > 0:
+		out = s.chunks[0]
+		s.chunks = slices.Delete(s.chunks, 0, 1)
+	case len(s.urgent) > 0:
+		out = newChunk()
 	}
-	if len(s.chunks) == 0 {
-		if len(s.urgent) == 0 {
-			return nil
-		}
-		out := s.urgent
-		s.urgent = s.buffer()
-		return out
-	}
-	out := s.chunks[0]
 	out = append(out, s.urgent...)
-	s.chunks = slices.Delete(s.chunks, 0, 1)
 	s.urgent = s.urgent[:0]
+	if cap(s.urgent) > chunkRoom {
+		s.urgent = nil
+	}
 	return out
 }
 
