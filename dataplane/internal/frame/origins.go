@@ -17,6 +17,7 @@ const (
 
 // SetOrigin gives the tuples that are added from now on an origin. A tuple must follow before the body is sent.
 func (b *Batch) SetOrigin(o host.Origin) {
+	b.reserve(0)
 	switch step := o.Seq - b.origin.Seq; {
 	case o.Split != b.origin.Split || step > maxStep:
 		be := binary.BigEndian

@@ -58,9 +58,12 @@ type Batch struct {
 	// Seed is the argument that goes with Body.
 	Seed Edges
 
-	edges  Edges
-	source Source
-	target uint16
+	// buffer has the memory of Body. lastSize, which is that of the body before, is a guess at how much this one needs.
+	buffer   *Frame
+	lastSize int
+	edges    Edges
+	source   Source
+	target   uint16
 	// root is the tree that the last tuple had, or 0 for none; several is set instead if it had more than one.
 	root    ack.Root
 	several bool
@@ -70,16 +73,29 @@ type Batch struct {
 // NewBatch starts a channel's edge ids from a random seed.
 func NewBatch(seed uint64) Batch { return Batch{Seed: Edges(seed), edges: Edges(seed)} }
 
-// keptBatch is the largest buffer that a Batch keeps after a Reset.
-const keptBatch = 64 << 10
-
-// Reset starts the next body.
+// Reset starts the next body. It gives the memory back, since an executor may have far more channels than it is using.
 func (b *Batch) Reset() {
-	body := b.Body[:0]
-	if cap(body) > keptBatch {
-		body = nil
+	if b.buffer != nil {
+		b.buffer.Release()
 	}
-	*b = Batch{Body: body, Seed: b.edges, edges: b.edges}
+	*b = Batch{Seed: b.edges, edges: b.edges, lastSize: min(len(b.Body), 1<<largestPooled)}
+}
+
+// prefixRoom is more than the values before a tuple take, apart from a list of roots.
+const prefixRoom = 64
+
+// reserve makes room for a tuple's prefixes, and so many bytes more.
+func (b *Batch) reserve(more int) {
+	size := len(b.Body) + prefixRoom + more
+	if size <= cap(b.Body) {
+		return
+	}
+	old := b.buffer
+	b.buffer = get(Header{}, max(size, b.lastSize))
+	b.Body = append(b.buffer.Body[:0], b.Body...)
+	if old != nil {
+		old.Release()
+	}
 }
 
 // Add appends a tuple of so many encoded values, and returns its edge id, or 0 if it has no roots.
@@ -98,6 +114,7 @@ func (b *Batch) Add(source Source, target uint16, roots []ack.Root, fields int, 
 			return 0
 		}
 	}
+	b.reserve(8*len(roots) + len(values))
 	be, body := binary.BigEndian, b.Body
 	if source != b.source {
 		b.source = source
@@ -169,7 +186,6 @@ func (b *Batch) addSlowly(source Source, target uint16, root ack.Root, fields in
 	if root == 0 {
 		roots = nil
 	}
-	b.Body = slices.Grow(b.Body, 64)
 	return b.Add(source, target, roots, fields, bytes[:n])
 }
 
