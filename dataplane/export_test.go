@@ -7,6 +7,7 @@ import (
 	"github.com/galestream/gale/dataplane/internal/link"
 	"github.com/galestream/gale/dataplane/internal/system"
 	"github.com/galestream/gale/internal/state"
+	"github.com/galestream/gale/topology"
 )
 
 const StopLimit = stopLimit
@@ -23,3 +24,12 @@ func RunOnDisk(open func(*epoch.Epoch) (state.Disk, error)) func(context.Context
 		return w.run()
 	}
 }
+
+// Step is a bolt that can be chained.
+type Step func(topology.Task) (topology.Bolt, error)
+
+func (Step) Declare([]topology.Source) (topology.Declaration, error) {
+	return topology.Declaration{}, nil
+}
+func (s Step) OpenBolt(t topology.Task) (topology.Bolt, error) { return s(t) }
+func (Step) Chainable() bool                                   { return true }

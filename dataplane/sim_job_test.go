@@ -42,11 +42,11 @@ func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology,
 			spout.EventTime(eventTime)
 		}
 	}
-	relay := b.Bolt("relay", s.stateless(s.relay)).Shuffle("left").ByFields("right", "key").Fields(recordFields...).Parallelism(width())
+	relay := b.UseBolt("relay", Step(s.stateless(s.relay))).Shuffle("left").ByFields("right", "key").Fields(recordFields...).Parallelism(width())
 	b.Bolt("gather", s.openGatherer()).Shuffle("relay").Fields(recordFields...).Tick(50 * time.Millisecond).Parallelism(width())
 	if guarantee == topology.AtLeastOnce {
 		b.Bolt("screen", s.stateless(s.screen)).ByFields("relay", "key").Fields(recordFields...).Parallelism(width())
-		b.Bolt("store", s.stateless(s.write)).Shuffle("screen").Parallelism(width())
+		b.UseBolt("store", Step(s.stateless(s.write))).Shuffle("screen").Parallelism(width())
 		b.Bolt("archive", s.stateless(s.write)).ByFields("gather", "key").Parallelism(width())
 		return b.Build()
 	}
@@ -57,7 +57,7 @@ func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology,
 	if s.timeInBolts {
 		relay.EventTime(eventTime)
 		windowed = "stamp"
-		b.Bolt(windowed, s.stateless(s.relay)).Shuffle("gather").Fields(recordFields...).Parallelism(width()).EventTime(eventTime)
+		b.UseBolt(windowed, Step(s.stateless(s.relay))).Shuffle("gather").Fields(recordFields...).Parallelism(width()).EventTime(eventTime)
 	}
 	span := window.Tumbling(windowSize)
 	span.Time = "time"

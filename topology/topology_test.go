@@ -121,6 +121,25 @@ func TestAValueCanBePrintedAndNested(t *testing.T) {
 	}
 }
 
+func TestTextOfAnyLengthIsEmittedWithoutWhatFollowsIt(t *testing.T) {
+	const text = "abcdefghijklmnopqrstuvwxyz0123456789"
+	d, err := jobtest.BoltFunc(func(in topology.Tuple, out topology.Output) error {
+		all, n := []byte(text), in.Int("n")
+		out.Row().Text(all[:n]).Text(all[n:]).Value(in.At(0)).Emit()
+		return nil
+	}, jobtest.From("spout", "n"), jobtest.Fields("head", "tail", "n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	for n := range int64(len(text) + 1) {
+		d.Feed(n)
+		if got := jobtest.Values(d.Take()); !reflect.DeepEqual(got, [][]any{{text[:n], text[n:], n}}) {
+			t.Fatalf("got %v", got)
+		}
+	}
+}
+
 func TestRowsMayBeBuiltSideBySide(t *testing.T) {
 	d, err := jobtest.BoltFunc(func(in topology.Tuple, out topology.Output) error {
 		a, b := out.Row().Text([]byte("a")), out.Row().Bool(true)

@@ -16,6 +16,8 @@ func TestTextIsCountedInCharacters(t *testing.T) {
 		`[get(s, 4), get(s, 7), get(s, -8), first(s[:0]), first(users).name[0]]`:               `["日",null,null,null,"É"]`,
 		`[indexOf(s, "本"), lastIndexOf(s + s, "s"), indexOf(s, "x"), s[indexOf(s, " ") + 1:]]`: `[5,8,-1,"日本😀"]`,
 		`[count(s, # > "z"), findIndex(s, # == "本"), map(s[:2], upper(#))]`:                    `[4,5,["Å","S"]]`,
+		`let a = upper(s[1:4] + "@az[{"); [a, lower(a + "@AZ["), upper(s), upper(a[:0])]`:      `["SA @AZ[{","sa @az[{@az[","ÅSA 日本😀",""]`,
+		`reduce(["b", "c", "a"], let u = upper(#); u > #acc ? u : #acc, "")`:                   `"C"`,
 		`[len(raw), raw[2], string(raw[2:]), string(raw)[1:]]`:                                 `[4,115,"sa","sa"]`,
 		`[1, none?.[0], none?.[0].a.b, none?.[1:], none?.[0] ?? 2, s?.[1:2], users?.[0].name]`: `[1,null,null,null,2,"s","Éa"]`,
 		`all(1..9999, long[0:2] + long[-1] == "ééé")`:                                          `true`,

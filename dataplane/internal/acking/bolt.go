@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
+	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -17,6 +18,7 @@ import (
 	"github.com/galestream/gale/internal/metrics"
 	"github.com/galestream/gale/internal/state"
 	"github.com/galestream/gale/internal/task"
+	"github.com/galestream/gale/topology"
 )
 
 // bolt implements exec.BoltGuarantee. It has little to do: the cursor gathers the acks of tuples that succeed, and
@@ -28,19 +30,48 @@ type bolt struct {
 	pins pins
 	// executing is the hold of the call in progress, or nil.
 	executing atomic.Pointer[hold]
+	// speed is nil unless the bolt is in a chain.
+	speed *checkpoint.Debloater
 }
 
 func newBolt(executor *exec.Bolt) exec.BoltGuarantee {
 	b := &bolt{Bolt: executor, pins: pins{timeout: executor.Epoch.Timeout}}
 	b.holds = holds{timeout: b.Epoch.Timeout, edges: frame.Edges(b.Epoch.System.Random())}
+	if slices.ContainsFunc(b.Component.Inputs, func(in topology.Input) bool { return b.Epoch.Chained(b.Component, in) }) {
+		b.speed = &checkpoint.Debloater{QueueTime: chainQueue}
+	}
 	return b
 }
 
+// A sender keeps to its partner in a chain while that has credit. So the credit is for only chainQueue of work, and a
+// step that is slow is soon helped by the others.
+const (
+	chainQueue       = 20 * time.Millisecond
+	leastChainWindow = 2 << 10
+)
+
 func (b *bolt) NewTask(t *exec.BoltTask) exec.BoltTaskGuarantee { return &boltTask{t, b} }
 
-func (b *bolt) Receive(a exchange.Arrival, from *exec.Sender) { b.Process(a, from) }
+func (b *bolt) Receive(a exchange.Arrival, from *exec.Sender) {
+	if b.speed == nil || a.Kind != frame.Tuples {
+		b.Process(a, from)
+		return
+	}
+	if window := from.Credit.Window(); b.Window(window) < window/2 {
+		from.Credit.Hurry()
+	}
+	start, size := time.Now(), len(a.Body)
+	b.Process(a, from)
+	b.speed.Consumed(size, time.Since(start))
+}
 
-func (*bolt) Window(last int) int               { return last }
+func (b *bolt) Window(last int) int {
+	if b.speed == nil {
+		return last
+	}
+	return max(b.speed.Window(last, exchange.FullWindow(len(b.Senders)), 1), leastChainWindow)
+}
+
 func (*bolt) Attend(time.Time) time.Time        { return system.Never }
 func (*bolt) Admit(time.Time) (bool, time.Time) { return true, system.Never }
 func (*bolt) MayFinish(*control.Orders) bool    { return true }

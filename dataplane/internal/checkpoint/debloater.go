@@ -1,6 +1,9 @@
 package checkpoint
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// FirstWindow is the credit that a channel starts with, and the least it has. It pays for two frames, so
@@ -13,6 +16,9 @@ const (
 // Debloater sizes the credit of an executor's channels to its speed, as Flink's buffer debloating does. A barrier
 // waits behind every tuple that was sent before it, so with a fixed number of bytes a slow bolt would never finish a checkpoint.
 type Debloater struct {
+	// QueueTime is how much work the windows are to allow, or 0 for what may wait ahead of a barrier.
+	QueueTime time.Duration
+
 	bytes float64
 	busy  time.Duration
 }
@@ -27,6 +33,6 @@ func (d *Debloater) Consumed(size int, took time.Duration) {
 
 // Window returns the next window of one of so many channels, which is at most limit.
 func (d *Debloater) Window(last, limit, channels int) int {
-	fitting := d.bytes * float64(queueTime) / float64(max(d.busy, 1)) / float64(channels)
+	fitting := d.bytes * float64(cmp.Or(d.QueueTime, queueTime)) / float64(max(d.busy, 1)) / float64(channels)
 	return min(FirstWindow+int(min(fitting, float64(2*(last-FirstWindow)+8))), limit)
 }

@@ -27,7 +27,14 @@ type Credit struct {
 	// owed is what has not yet been given back on via.
 	owed, window int
 	via          Path
+	hurried      bool
 }
+
+// Window is the one that the sender was last given, or 0 before its first batch.
+func (c *Credit) Window() int { return c.window }
+
+// Hurry makes the next ReturnCredit give credit back, however little is owed.
+func (c *Credit) Hurry() { c.hurried = true }
 
 // ReturnCredit follows the execution of a batch. It gives credit back a quarter of a window at a time, and then asks
 // resize what the window is to be.
@@ -37,10 +44,10 @@ func (o *Outbox) ReturnCredit(c *Credit, a Arrival, resize func(window int) int)
 		*c = Credit{window: o.router.Policy.FirstWindow(len(senders)), via: a.Via}
 	}
 	c.owed += frame.Cost(len(a.Body))
-	if c.owed >= c.window/4 {
+	if c.owed >= c.window/4 || c.hurried {
 		c.window = resize(c.window)
 		a.Via.Send(o.header(frame.Credit, a.From, uint64(c.window)<<32|uint64(c.owed)), nil)
-		c.owed = 0
+		c.owed, c.hurried = 0, false
 	}
 }
 

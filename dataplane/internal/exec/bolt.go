@@ -81,7 +81,7 @@ type Sender struct {
 	Streams []*host.Stream
 	inputs  []*input
 	phase   frame.Phase
-	credit  exchange.Credit
+	Credit  exchange.Credit
 }
 
 // input is one of a bolt's inputs, as one executor sees it.
@@ -205,7 +205,7 @@ func (b *Bolt) Process(a exchange.Arrival, from *Sender) {
 	switch a.Kind {
 	case frame.Tuples:
 		err = b.executeBatch(a.Frame, from)
-		b.Out.ReturnCredit(&from.credit, a, b.guarantee.Window)
+		b.Out.ReturnCredit(&from.Credit, a, b.guarantee.Window)
 	case frame.Marker:
 		err = b.takeMarker(a.Frame, from)
 	default:
