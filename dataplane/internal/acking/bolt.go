@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -31,14 +30,14 @@ type bolt struct {
 	// executing is the hold of the call in progress, or nil.
 	executing atomic.Pointer[hold]
 	// speed is nil unless the bolt is in a chain.
-	speed *checkpoint.Debloater
+	speed *exchange.Debloater
 }
 
 func newBolt(executor *exec.Bolt) exec.BoltGuarantee {
 	b := &bolt{Bolt: executor, pins: pins{timeout: executor.Epoch.Timeout}}
 	b.holds = holds{timeout: b.Epoch.Timeout, edges: frame.Edges(b.Epoch.System.Random())}
 	if slices.ContainsFunc(b.Component.Inputs, func(in topology.Input) bool { return b.Epoch.Chained(b.Component, in) }) {
-		b.speed = &checkpoint.Debloater{QueueTime: chainQueue}
+		b.speed = &exchange.Debloater{QueueTime: chainQueue}
 	}
 	return b
 }

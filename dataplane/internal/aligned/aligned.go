@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/dataplane/internal/epoch"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
@@ -66,7 +65,7 @@ func (g *Guarantee) Start() {
 
 // FirstWindow implements exchange.Policy. A barrier waits behind tuples, so credit starts small, and grows with the
 // receiver's speed.
-func (*Guarantee) FirstWindow(int) int { return checkpoint.FirstWindow }
+func (*Guarantee) FirstWindow(int) int { return exchange.LeastWindow }
 
 // LinkBroke implements exchange.Policy.
 func (g *Guarantee) LinkBroke() {

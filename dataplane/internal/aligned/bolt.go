@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/galestream/gale/ack"
-	"github.com/galestream/gale/dataplane/internal/checkpoint"
 	"github.com/galestream/gale/dataplane/internal/exchange"
 	"github.com/galestream/gale/dataplane/internal/exec"
 	"github.com/galestream/gale/dataplane/internal/frame"
@@ -23,7 +22,7 @@ type bolt struct {
 	*exec.Bolt
 	*participant
 	tasks     []*boltTask
-	debloater checkpoint.Debloater
+	debloater exchange.Debloater
 
 	alignment alignment
 	// flushing spaces out the tries at the Flush before a checkpoint.

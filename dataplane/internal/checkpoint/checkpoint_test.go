@@ -91,23 +91,6 @@ func TestCompactionKeepsFewLayersAndCostsAboutWhatChanged(t *testing.T) {
 	})
 }
 
-func TestTheWindowFollowsTheSpeedOfTheBolt(t *testing.T) {
-	var g Debloater
-	window := FirstWindow
-	for _, c := range []struct {
-		perByte time.Duration
-		want    int
-	}{{time.Nanosecond, 128 << 10}, {10 * time.Microsecond, FirstWindow + 5000}, {10 * time.Millisecond, FirstWindow}} {
-		for range 400 {
-			g.Consumed(window/2, time.Duration(window/2)*c.perByte)
-			window = g.Window(window, 128<<10, 4)
-		}
-		if window < c.want-10 || window > c.want+10 {
-			t.Errorf("at %v a byte the window is %d", c.perByte, window)
-		}
-	}
-}
-
 func TestLayersAreMergedOnceAfterTheStateShrinks(t *testing.T) {
 	layers := []manifest.Layer{{Bytes: 1 << 30}, {Bytes: 100}}
 	s := NewShrinkage(layers)

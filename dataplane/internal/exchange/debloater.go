@@ -1,4 +1,4 @@
-package checkpoint
+package exchange
 
 import (
 	"cmp"
@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// FirstWindow is the credit that a channel starts with, and the least it has. It pays for two frames, so
+	// LeastWindow is the least credit that a Debloater gives. It pays for two frames, so
 	// only what a window has beyond it is room for more than a tuple in each.
-	FirstWindow = 512
+	LeastWindow = 512
 	// queueTime is how much work may wait ahead of a barrier at one executor.
 	queueTime = 200 * time.Millisecond
 )
@@ -34,5 +34,5 @@ func (d *Debloater) Consumed(size int, took time.Duration) {
 // Window returns the next window of one of so many channels, which is at most limit.
 func (d *Debloater) Window(last, limit, channels int) int {
 	fitting := d.bytes * float64(cmp.Or(d.QueueTime, queueTime)) / float64(max(d.busy, 1)) / float64(channels)
-	return min(FirstWindow+int(min(fitting, float64(2*(last-FirstWindow)+8))), limit)
+	return min(LeastWindow+int(min(fitting, float64(2*(last-LeastWindow)+8))), limit)
 }
