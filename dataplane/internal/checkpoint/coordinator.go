@@ -1,5 +1,5 @@
-// Package checkpoint has the decisions about checkpoints: when to take one, when it is whole, which layers
-// to merge, and how much may queue ahead of a barrier. It has no clock, socket or goroutine.
+// Package checkpoint has the decisions about checkpoints: when to take one, when it is whole, and which layers
+// to merge. It has no clock, socket or goroutine.
 package checkpoint
 
 import (
