@@ -48,6 +48,8 @@ type Record struct {
 type Config struct {
 	// Acker and Spout go into every root.
 	Acker, Spout int
+	// Spouts is how many spout executors the topology has.
+	Spouts int
 	// Seed should be random, so that messages about an earlier process's trees match none of these.
 	Seed    uint32
 	Timeout time.Duration
@@ -89,7 +91,7 @@ func NewLedger(c Config) *Ledger {
 	l := &Ledger{
 		config:     c,
 		pending:    pending{acker: c.Acker, spout: c.Spout, generation: c.Seed & generationMask},
-		window:     window{limit: firstWindow, target: roundTarget(c.Timeout)},
+		window:     newWindow(c.Timeout, c.Spouts),
 		classifier: classifier{components: map[string]*componentFailures{}, timeoutGrace: max(minGrace, 10*c.Timeout)},
 		handBacks:  handBacks{byID: map[taskID][]*handBack{}, emitsAgain: map[int]bool{}},
 		current:    new(cohort),

@@ -10,8 +10,10 @@ const (
 	// Beyond softMaxWindow more trees in flight only fill queues and caches, so the limit grows further only
 	// while a whole window finishes within fastRound, or within a few of the quickest round trips.
 	softMaxWindow = 8192
-	fastRound     = 10 * time.Millisecond
-	roundTrips    = 4
+	// Many spout executors share softMaxTotal instead, down to half of that each.
+	softMaxTotal = 26 * softMaxWindow
+	fastRound    = 10 * time.Millisecond
+	roundTrips   = 4
 )
 
 // roundTarget is how long a full window should take to finish. Two fifths of the message timeout leaves room for
@@ -23,9 +25,10 @@ func roundTarget(timeout time.Duration) time.Duration { return timeout * 2 / 5 }
 // Whenever the window fills, it times how long those trees take to finish, which measures the slowest
 // path, and sets the limit to what that rate would finish in the target time, at most doubling it.
 type window struct {
-	limit  int
-	fixed  bool
-	target time.Duration
+	limit   int
+	fixed   bool
+	target  time.Duration
+	softMax int
 	// wanted is what bolts that hold tuples have asked for. It halves with each round.
 	wanted   int
 	quickest time.Duration
@@ -37,6 +40,11 @@ type window struct {
 	started  time.Time
 	waiting  int
 	finished int
+}
+
+func newWindow(timeout time.Duration, spouts int) window {
+	share := max(softMaxTotal/max(spouts, 1), softMaxWindow/2)
+	return window{limit: firstWindow, target: roundTarget(timeout), softMax: min(share, softMaxWindow)}
 }
 
 func (w *window) filled(inFlight int, now time.Time) {
@@ -67,7 +75,7 @@ func (w *window) adjust(took time.Duration) {
 	fits := func(target time.Duration) int {
 		return int(min(float64(w.finished)*float64(target)/float64(took), maxWindow))
 	}
-	useful := max(softMaxWindow, w.wanted, fits(max(fastRound, roundTrips*w.quickest)))
+	useful := max(w.softMax, w.wanted, fits(max(fastRound, roundTrips*w.quickest)))
 	w.limit = max(1, min(2*w.limit, fits(w.target), useful))
 	w.wanted, w.fast = w.wanted/2, fits(time.Second) >= shareRate
 }

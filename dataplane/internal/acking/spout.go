@@ -60,7 +60,7 @@ func newSpout(executor *exec.Spout, losses *atomic.Uint64) *spout {
 		}
 	}
 	s.ledger = ack.NewLedger(ack.Config{
-		Acker: s.acker, Spout: s.Layout.ID, Seed: uint32(e.System.Random()),
+		Acker: s.acker, Spout: s.Layout.ID, Spouts: e.Bounds.Spouts, Seed: uint32(e.System.Random()),
 		Timeout: e.Timeout, Limit: e.Spec.Config.MaxPending * len(s.Tasks), MaxAttempts: e.Spec.Config.MaxAttempts,
 		Timed: func(stamp uint64) { s.Latencies.Finish(measure.Stamp(stamp), inspect.Uptime()) },
 	})
@@ -173,7 +173,7 @@ func (s *spout) closeTree() {
 	if s.getsFailures || s.Epoch.Bounds.Ackers == 0 || !s.Out.IsLocal(s.Epoch.FirstAcker+s.acker) {
 		most = 1
 	}
-	s.longestRun = most
+	s.longestRun = 3 * most
 	s.ledger.Share(most)
 }
 
