@@ -2,11 +2,10 @@ package record
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
+	"unicode/utf8"
 )
 
 // MaxRowLines bounds the lines of one CSV row, and with that the work that each stray quote can cause.
@@ -19,29 +18,32 @@ var (
 
 // cells splits a row, line by line. encoding/csv cannot serve, since after a stray quote it has consumed the rows that follow.
 type cells struct {
-	text   []byte
-	values []span
+	// text is a line that has no quote, or else a copy of the row in own.
+	text, own []byte
+	values    []span
 	// open says that the last line ended within quotes, and quoted that any value had them.
 	open, quoted bool
 	// opened is where the last quoted value starts.
 	opened int
 	// spaced says that spaces before a value are no part of it.
 	spaced bool
+	// isASCII says that the row is known to be ASCII with no NUL.
+	isASCII bool
 }
 
 // span is where a value is in the text of its row.
 type span struct{ start, end int }
 
 func (c *cells) reset() {
-	c.text, c.values = c.text[:0], c.values[:0]
-	c.open, c.quoted = false, false
+	c.text, c.values = nil, c.values[:0]
+	c.open, c.quoted, c.isASCII = false, false, false
 }
 
 func (c *cells) at(i int) []byte { return c.text[c.values[i].start:c.values[i].end] }
 
 func (c *cells) blank() bool {
 	for i := range c.values {
-		if len(bytes.TrimSpace(c.at(i))) > 0 {
+		if v := c.at(i); len(v) > 0 && (v[0] > ' ' && v[0] < utf8.RuneSelf || len(bytes.TrimSpace(v)) > 0) {
 			return false
 		}
 	}
@@ -51,11 +53,13 @@ func (c *cells) blank() bool {
 // add takes a line without its ending. A quote that does not start a value is plain text.
 func (c *cells) add(line []byte, delimiter byte) error {
 	// The line is copied once, and a value moves within the copy only to close the gap that a doubled quote leaves.
+	c.own = c.own[:len(c.text)]
 	if c.open {
-		c.text = append(c.text, '\n')
+		c.own = append(c.own, '\n')
 	}
-	i := len(c.text)
-	c.text = append(c.text, line...)
+	i := len(c.own)
+	c.own = append(c.own, line...)
+	c.text = c.own
 	for text := c.text; ; i++ {
 		for c.spaced && !c.open && i < len(text) && text[i] == ' ' {
 			i++
@@ -106,22 +110,6 @@ func (c *cells) closeQuote(i int) int {
 	}
 }
 
-// indexFrom returns the first index from i on that has a byte, or else the length. For a short way it is quicker than
-// bytes.IndexByte.
-func indexFrom(text []byte, i int, c byte) int {
-	const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(text); i += 8 {
-		word := binary.LittleEndian.Uint64(text[i:]) ^ uint64(c)*lowBits
-		if zeros := (word - lowBits) &^ word & highBits; zeros != 0 {
-			return i + bits.TrailingZeros64(zeros)/8
-		}
-	}
-	for i < len(text) && text[i] != c {
-		i++
-	}
-	return i
-}
-
 // split takes a whole row, and reports whether its quotes are in order.
 func (c *cells) split(text []byte, delimiter byte) bool {
 	c.reset()
@@ -139,7 +127,9 @@ func (r *Reader) nextRow(from, end int) error {
 	if !isData || r.skimming {
 		return err
 	}
-	r.problem = r.checkText(r.raw)
+	if !r.table.row.isASCII {
+		r.problem = r.checkText(r.raw)
+	}
 	if r.problem == nil {
 		r.problem = r.table.convert(r.raw)
 	}
@@ -192,6 +182,10 @@ func (r *Reader) splitRow(from, firstEnd int, limit *Place) (end int, err error)
 	b, t := &r.text, r.table
 	t.row.reset()
 	t.row.spaced = t.header == nil && t.isSpaced(r.raw) || t.header != nil && t.header.spaced
+	r.problem = nil
+	if t.row.splitUnquoted(r.raw, t.delimiter) {
+		return firstEnd, nil
+	}
 	r.problem = t.row.add(r.raw, t.delimiter)
 	end = firstEnd
 	for lines := 1; r.problem == nil && t.row.open; lines++ {
