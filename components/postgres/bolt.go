@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/retry"
@@ -140,5 +141,10 @@ func (b Bolt) open(task topology.Task, t timing) (topology.Bolt, error) {
 	if exactlyOnce {
 		return newPublisher(w), nil
 	}
-	return sink.NewDatabase(task, newAppender(w)), nil
+	// A transaction has its price, so it takes several batches if they have gathered.
+	return sink.Database[record]{Acking: sink.NewAcking(task, newAppender(w), sink.Options{
+		Batch:    sink.Limit{Tuples: 4 * sink.DatabaseBatch.Tuples, Bytes: sink.DatabaseBatch.Bytes},
+		Held:     sink.Limit{Tuples: 8 * sink.DatabaseBatch.Tuples, Bytes: 8 * sink.DatabaseBatch.Bytes},
+		MaxBlock: time.Duration(task.Spec().Config.MessageTimeout) / 2,
+	})}, nil
 }

@@ -175,6 +175,8 @@ func TestWithARealServer(t *testing.T) {
 	run(outagesLoseNothingAndKeepTheOrder, "outages", once, exact)
 	run(aBatchIsPublishedOnce, "markers", exact)
 	run(aLargeCheckpointRefusesTheRightRows, "large", exact)
+	run(copyStoresWhatInsertsDo, "copy", exact)
+	run(rulesTriggersAndUnitsSeeAnInsert, "no copy", exact)
 }
 
 func valuesKeepTheirMeaning(d database) {

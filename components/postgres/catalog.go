@@ -18,7 +18,8 @@ select nspname,
 	exists (select from triggers where tgtype & 3 = 3),
 	relkind not in ('r', 'p') or exists (select from triggers where tgtype & 2 = 0),
 	exists (select from triggers where tgtype & 22 = 4),
-	exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid)
+	exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid),
+	relkind in ('r', 'p') and not (relhasrules or relrowsecurity or exists (select from triggers))
 from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1::text::regclass`
 
 // columnsQuery follows each column's type through domains and arrays, to the type that reads its text.
@@ -59,7 +60,7 @@ order by indexrelid`
 // stampQuery changes its result when those above do, apart from privileges, and with a trigger's function.
 // Changing a row of the catalog changes its xmin.
 const stampQuery = `
-select concat(t::oid,
+select concat(t::oid, (select relhasrules or relrowsecurity from pg_class where oid = t),
 	array(select concat(xmin, format_type(atttypid, atttypmod)) from pg_attribute where attrelid = t and attnum > 0),
 	array(select xmin from pg_index where indrelid = t),
 	array(select concat(g.xmin, (select p.xmin from pg_proc p where p.oid = tgfoid)) from pg_trigger g where tgrelid = t),
@@ -84,6 +85,7 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	t := &table{layout: l, types: make([]columnType, len(l.columns)), readable: true}
 	for _, r := range results[1].Rows {
 		t.schema, t.rewrites, t.reviews, t.reviewsInserts, t.refersToItself = string(r[0]), isTrue(r[1]), isTrue(r[2]), isTrue(r[3]), isTrue(r[4])
+		t.plain = isTrue(r[5])
 	}
 	if err := t.readColumns(results[2].Rows); err != nil {
 		return nil, err

@@ -33,6 +33,7 @@ const (
 	uniqueViolation     = "23505"
 	exclusionViolation  = "23P01"
 	noPrivilege         = "42501"
+	lockNotAvailable    = "55P03"
 	queryCanceled       = "57014"
 	internalError       = "XX000"
 )

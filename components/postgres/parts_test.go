@@ -86,7 +86,7 @@ func TestAStatementHasNoKeyTwiceAndFitsTheProtocol(t *testing.T) {
 		for _, key := range keys {
 			rows = append(rows, row{entry: entry{key: int32(key)}})
 		}
-		n := l.oneStatement(rows)
+		n := (&table{layout: l}).oneStatement(rows)
 		full := n == len(keys) || (n+1)*len(l.columns) > maxParameters || slices.Contains(keys[:n], keys[n])
 		if !full || n*len(l.columns) > maxParameters || len(slices.Compact(slices.Sorted(slices.Values(keys[:n])))) != n {
 			t.Fatalf("it takes %d", n)
@@ -155,7 +155,7 @@ func FuzzStoredRows(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		tuples, err := load(data)
 		for i := 0; err == nil && i < len(tuples.places); i++ {
-			_, _ = tuples.record(i).unpack()
+			_, _ = new(unpacker).unpack(tuples.record(i))
 		}
 		if err != nil && !topology.IsFatal(err) {
 			t.Fatal(err)

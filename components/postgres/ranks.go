@@ -27,11 +27,12 @@ type ranking struct {
 	items   int32
 	known   map[string]int32
 	seed    maphash.Seed
-	item    []byte
+	// item and texts are scratch.
+	item, texts []byte
 }
 
 func newRanking(t *table) *ranking {
-	r := &ranking{table: t, columns: slices.Clone(t.key), known: map[string]int32{}, seed: maphash.MakeSeed()}
+	r := &ranking{table: t, columns: slices.Clone(t.key), known: map[string]int32{}, seed: maphash.MakeSeed(), texts: []byte{}}
 	if t.version != "" {
 		r.columns = append(r.columns, slices.Index(t.columns, t.version))
 	}
@@ -44,10 +45,10 @@ func newRanking(t *table) *ranking {
 // add sets an entry's hashes, and sets its key to its place in the arrays. A key with a null, which equals no other,
 // gets a negative number of its own.
 func (r *ranking) add(e *entry, tuple topology.Tuple) (err error) {
-	r.item = r.item[:0]
+	r.item, r.texts = r.item[:0], r.texts[:0]
 	ends := make([]int, 0, 8)
 	for n, column := range r.columns {
-		text, err := r.value(tuple, column)
+		text, err := r.value(&r.texts, tuple, column)
 		if err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ func (r *ranking) add(e *entry, tuple topology.Tuple) (err error) {
 	var links []byte
 	for column := range r.types {
 		if r.types[column].linked && !slices.Contains(r.key, column) {
-			text, _ := r.value(tuple, column) // the row is refused if it is written
+			text, _ := r.value(&r.texts, tuple, column) // the row is refused if it is written
 			links = appendElement(links, text)
 		}
 	}
@@ -146,7 +147,7 @@ func (a *attempt) tryRank(entries []entry, refused map[int]error) (refusal, err 
 		if refused[int(e.index)] != nil {
 			continue
 		}
-		tuple, err := a.record(int(e.index)).unpack()
+		tuple, err := a.table.records.unpack(a.record(int(e.index)))
 		if err != nil {
 			return nil, err
 		}

@@ -15,7 +15,7 @@ func (a *attempt) insertNew(rows []row) (refusal, err error) {
 		if len(rows) == 0 {
 			return nil, nil
 		}
-		affected, refusal, err := a.try(a.ctx, a.table.inserts("", rows)...)
+		affected, refusal, err := a.tryInsert(a.ctx, rows)
 		a.worked = a.worked || refusal == nil && a.table.proves(affected)
 		if !hasCode(refusal, uniqueViolation) || len(a.table.key) > 0 {
 			return refusal, err

@@ -20,10 +20,13 @@ type table struct {
 	rewrites, reviews, reviewsInserts bool
 	// refersToItself says that a foreign key does.
 	refersToItself bool
+	// plain says that it is a table with no triggers, rules or security policies.
+	plain bool
 	// readable says that the columns may be selected.
 	readable bool
 	// stamp changes with the table's definition. It is empty until a transaction has read it.
-	stamp string
+	stamp   string
+	records unpacker
 }
 
 type columnType struct {
@@ -128,13 +131,21 @@ func (t *table) insert(rows []row) statement {
 	return statement{sql: string(text[:len(text)-1]) + t.onConflict(), parameters: parameters}
 }
 
-// maxParameters is the protocol's limit for one statement.
-const maxParameters = 65535
+const (
+	// maxParameters is the protocol's limit for one statement.
+	maxParameters = 65535
+	// shortStatement is the rows in one, where it cannot matter how they are divided. The server takes far longer to
+	// plan one long statement than to run a short one many times.
+	shortStatement = 25
+)
 
 // oneStatement returns how many of the first rows can share a statement. An upsert cannot touch a row twice.
-func (l layout) oneStatement(rows []row) int {
-	rows = rows[:min(len(rows), maxParameters/len(l.columns))]
-	if len(l.key) == 0 {
+func (t *table) oneStatement(rows []row) int {
+	rows = rows[:min(len(rows), maxParameters/len(t.columns))]
+	if t.plain && !t.refersToItself {
+		rows = rows[:min(len(rows), shortStatement)]
+	}
+	if len(t.key) == 0 {
 		return len(rows)
 	}
 	seen := make(map[int32]bool, len(rows))

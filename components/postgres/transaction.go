@@ -22,6 +22,8 @@ type transaction struct {
 	pending []statement
 	// undoing says that one of those is a rollback.
 	undoing bool
+	// copyRefused says that the rest of the rows go by inserts.
+	copyRefused bool
 }
 
 type statement struct {
@@ -43,7 +45,11 @@ func (tx *transaction) exchange(ctx context.Context, statements ...statement) (d
 	tx.pending, tx.undoing = nil, false
 	pipeline := tx.conn.StartPipeline(ctx)
 	for i, s := range statements {
-		pipeline.SendQueryParams(s.sql, s.parameters, s.types, nil, nil)
+		if i > 0 && s.parameters != nil && s.types == nil && s.sql == statements[i-1].sql {
+			pipeline.SendQueryPrepared("", s.parameters, nil, nil) // the unnamed statement, which any pooler allows
+		} else {
+			pipeline.SendQueryParams(s.sql, s.parameters, s.types, nil, nil)
+		}
 		if s.parameters != nil && i < len(statements)-1 {
 			pipeline.SendFlushRequest()
 		}

@@ -25,6 +25,8 @@ type baseType struct {
 	temporal bool
 	// ranged says that write is for the bounds of a range.
 	ranged bool
+	// whole says that it is an integer.
+	whole bool
 	// document says that any value is written as JSON.
 	document bool
 	// money says that the server would read a number's point by its locale.
@@ -35,9 +37,9 @@ var baseTypes = map[string]baseType{
 	"bytea":          {write: byteaText},
 	"json":           {write: documentText, document: true},
 	"jsonb":          {write: documentText, document: true, byValue: true},
-	"int2":           {write: integerText},
-	"int4":           {write: integerText},
-	"int8":           {write: integerText},
+	"int2":           {write: integerText, whole: true},
+	"int4":           {write: integerText, whole: true},
+	"int8":           {write: integerText, whole: true},
 	"oid":            {write: integerText},
 	"int4range":      {write: integerText, ranged: true},
 	"int8range":      {write: integerText, ranged: true},
@@ -58,8 +60,20 @@ var baseTypes = map[string]baseType{
 	"datemultirange": {write: dateText, temporal: true, ranged: true},
 }
 
-func (r record) unpack() (topology.Tuple, error) {
-	tuple, err := topology.Unpack(r.fields, r.packed)
+// unpacker reads one record after another.
+type unpacker struct {
+	fields []string
+	tuples *topology.Unpacker
+	packed []byte
+}
+
+// unpack returns a tuple that is valid until the next call.
+func (u *unpacker) unpack(r record) (topology.Tuple, error) {
+	if u.tuples == nil || !slices.Equal(u.fields, r.fields) {
+		u.fields, u.tuples = r.fields, topology.NewUnpacker(r.fields)
+	}
+	u.packed = append(u.packed[:0], r.packed...)
+	tuple, err := u.tuples.Unpack(u.packed)
 	if err != nil {
 		return tuple, errStoredFormat
 	}
@@ -68,13 +82,14 @@ func (r record) unpack() (topology.Tuple, error) {
 
 // valuesOf returns the parameters for a record. An error is the record's fault, unless it is fatal.
 func (t *table) valuesOf(r record) (values [][]byte, err error) {
-	tuple, err := r.unpack()
+	tuple, err := t.records.unpack(r)
 	if err != nil {
 		return nil, err
 	}
 	values = make([][]byte, len(t.fields))
+	texts := make([]byte, 0, len(r.packed)+4*len(values))
 	for i := range values {
-		values[i], err = t.value(tuple, i)
+		values[i], err = t.value(&texts, tuple, i)
 		if err != nil {
 			return nil, err
 		}
@@ -83,13 +98,19 @@ func (t *table) valuesOf(r record) (values [][]byte, err error) {
 }
 
 // value returns the parameter for one column. A batch that an earlier version of the topology left may lack a field.
-func (t *table) value(tuple topology.Tuple, column int) ([]byte, error) {
+// The commonest values are appended to texts, which must not be nil, to save allocations.
+func (t *table) value(texts *[]byte, tuple topology.Tuple, column int) ([]byte, error) {
 	field := t.fields[column]
 	at := slices.Index(tuple.Fields(), field)
 	if at < 0 {
 		return nil, fmt.Errorf("the record has no field %q", field)
 	}
 	v, c := tuple.At(at), &t.types[column]
+	if s := v.Scalar(); c.takesAsItIs(s) {
+		start := len(*texts)
+		*texts = s.Append(*texts)
+		return slices.Clip((*texts)[start:]), nil
+	}
 	if !c.byValue && !c.temporal && slices.Contains(t.key, column) {
 		v = sink.Key(v)
 	}
@@ -98,6 +119,19 @@ func (t *table) value(tuple topology.Tuple, column int) ([]byte, error) {
 		return nil, fmt.Errorf("field %q, for the column %q of type %s: %w", field, t.columns[column], c.name, err)
 	}
 	return text, nil
+}
+
+// takesAsItIs reports whether the column's text for a value is the value's own, in a key too.
+func (c *columnType) takesAsItIs(s value.Scalar) bool {
+	switch kind := s.Kind(); {
+	case c.array || c.ranged:
+		return false
+	case c.whole:
+		_, fits := s.Int()
+		return kind == value.KindInt && fits
+	default:
+		return c.write == nil && (kind == value.KindText || kind == value.KindInt || kind == value.KindDecimal && c.byValue)
+	}
 }
 
 // text returns what the server is to read as the column's type, or nil for NULL.

@@ -1,0 +1,54 @@
+package postgres_test
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/galestream/gale/topology/value"
+)
+
+// commitAll writes rows to the table t in one transaction.
+func (d database) commitAll(fields string, rows [][]any) {
+	d.Helper()
+	d.sql("drop table if exists gale_commits")
+	c, batch := d.prepare(strings.Fields(fields), rows)
+	if err := c.Commit(d.Context(), batch); err != nil {
+		d.Fatal(err)
+	}
+}
+
+func copyStoresWhatInsertsDo(d database) {
+	texts := []any{nil, "", `\N`, `\.`, "a\tb\nc\rd\\", "\n\\.\n", `é"',`, 7, value.NewDecimal(150, 2)}
+	var rows [][]any
+	for n := range 300 {
+		text := texts[n%len(texts)]
+		rows = append(rows, []any{n, text, text, text, text, []any{text, "x"}, value.NewDecimal(int64(n), 3), time.Unix(int64(n), 999_999_999)})
+	}
+	// The superuser is exempt from policies, but the bolt does not count on that.
+	for table, change := range map[string]string{"copied": "", "inserted": "alter table t enable row level security"} {
+		d.sql(`create table t (n int, a text, b char(12), c bytea, j jsonb, list varchar(12)[], x numeric(9, 2), at timestamptz(0),
+			way text default left(current_query(), 4));` + change)
+		d.commitAll("n a b c j list x at", rows)
+		d.sql("alter table t rename to " + table)
+	}
+	d.want("select (select string_agg(distinct way, '') from copied), (select string_agg(distinct way, '') from inserted)", "copy|inse")
+	d.want("select count(*) from copied join inserted using (n) where to_jsonb(copied) - 'way' = to_jsonb(inserted) - 'way'", "300")
+}
+
+func rulesTriggersAndUnitsSeeAnInsert(d database) {
+	var rows [][]any
+	for range 300 {
+		rows = append(rows, []any{"1:30"})
+	}
+	d.sql("create table seen (n int); create function note() returns trigger language plpgsql as 'begin insert into seen values (1); return null; end'")
+	for change, want := range map[string]string{
+		"create rule also as on insert to t do also insert into seen values (1)":            "300|1:30",
+		"create trigger once before insert on t for each statement execute function note()": "1|1:30",
+		"alter table t alter v type interval minute to second using null":                   "0|01:30:00",
+	} {
+		d.sql(fmt.Sprint("drop table if exists t; truncate seen; create table t (v text);", change))
+		d.commitAll("v", rows)
+		d.want("select (select count(*) from seen), min(v::text) from t", want)
+	}
+}
