@@ -2,12 +2,10 @@ package kafka
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"github.com/galestream/gale/components/internal/setting"
 	"github.com/galestream/gale/components/internal/sink"
-	"github.com/galestream/gale/components/jsonrow"
 	"github.com/galestream/gale/components/tlsconfig"
 	"github.com/galestream/gale/topology"
 )
@@ -55,34 +53,4 @@ func (b Bolt) OpenBolt(task topology.Task) (topology.Bolt, error) {
 		Batch: sink.Limit{Tuples: math.MaxInt, Bytes: 4 << 20},
 		Held:  sink.Limit{Tuples: math.MaxInt, Bytes: 8 << 20},
 	}), nil
-}
-
-// message is a record to write. A nil key or value is Kafka's null, which differs from an empty one.
-type message struct{ key, value []byte }
-
-// encode returns a message that shares no memory with the tuple.
-func (b Bolt) encode(in topology.Tuple) (m message, err error) {
-	if b.Key != "" {
-		m.key, err = payload(sink.Key(in.Field(b.Key)))
-		if err != nil {
-			return m, fmt.Errorf("field %s: %w", b.Key, err)
-		}
-	}
-	if b.Value == "" {
-		m.value, err = jsonrow.AppendObject(make([]byte, 0, 128), in)
-	} else {
-		m.value, err = payload(in.Field(b.Value))
-	}
-	return m, err
-}
-
-// payload gives text and bytes as they are, and any other value but nil as JSON.
-func payload(v topology.Value) ([]byte, error) {
-	if v.IsNil() {
-		return nil, nil
-	}
-	if text, ok := v.Scalar().Text(); ok {
-		return append([]byte{}, text...), nil
-	}
-	return jsonrow.AppendValue(nil, v)
 }

@@ -20,6 +20,8 @@ type committer struct {
 	task     topology.Task
 	to       *destination
 	policy   sink.Policy
+	// checker is Store's.
+	checker encoder
 	// lastStored is the origin of the last tuple in the data for the next checkpoint.
 	lastStored sink.Origin
 
@@ -29,7 +31,7 @@ type committer struct {
 }
 
 func openCommitter(settings Bolt, task topology.Task, to *destination) (topology.Bolt, error) {
-	c := &committer{settings: settings, task: task, to: to, policy: sink.Policy{Now: task.Now}}
+	c := &committer{settings: settings, task: task, to: to, policy: sink.Policy{Now: task.Now}, checker: encoder{key: settings.Key, value: settings.Value}}
 	c.own = newTransactor(transactionalID(task.Run(), task.Component(), task.Index()), to)
 	err := c.renew(task.Context())
 	if isFenced(err) {
@@ -74,7 +76,8 @@ func (c *committer) renew(ctx context.Context) error {
 
 // Store encodes the tuple only to fail a bad one now, and not at the commit.
 func (c *committer) Store(data []byte, in topology.Tuple) ([]byte, error) {
-	if _, err := c.to.admit(c.settings, in); err != nil {
+	c.checker.reuse()
+	if _, err := c.to.admit(&c.checker, in); err != nil {
 		return nil, err
 	}
 	if data != nil && c.lastStored.Is(in) {

@@ -125,8 +125,8 @@ func (l *limits) check(m message) error {
 }
 
 // admit returns a tuple's message, or the reason why the topic would not take it.
-func (d *destination) admit(settings Bolt, in topology.Tuple) (message, error) {
-	m, err := settings.encode(in)
+func (d *destination) admit(e *encoder, in topology.Tuple) (message, error) {
+	m, err := e.encode(in)
 	if err != nil {
 		return m, err
 	}

@@ -184,7 +184,7 @@ func FuzzMarker(f *testing.F) {
 
 // storing returns a committer that has no brokers.
 func storing() *committer {
-	c := &committer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic", nil), own: new(transactor)}
+	c := &committer{settings: Bolt{Topic: "topic", Value: "v"}, to: newDestination(nil, "topic", nil), own: new(transactor), checker: encoder{value: "v"}}
 	c.to.clusterID = "c"
 	c.own.series.Store(new("s"))
 	return c

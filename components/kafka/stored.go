@@ -43,18 +43,25 @@ func appendTuple(data []byte, from *origin, in topology.Tuple) []byte {
 	return sink.AppendItem(sink.AppendItem(data, text), in.Pack())
 }
 
+// loadedOrigin makes the messages of an origin's tuples.
+type loadedOrigin struct {
+	origin
+	unpacker *topology.Unpacker
+	encoder  encoder
+}
+
 // storedTuple shares the memory of its batch. Its record is made only when it is sent, since a batch can be large.
 type storedTuple struct {
-	from   *origin
+	from   *loadedOrigin
 	packed []byte
 }
 
 func (t storedTuple) encode() (message, error) {
-	in, err := topology.Unpack(t.from.Fields, string(t.packed))
+	in, err := t.from.unpacker.Unpack(t.packed)
 	if err != nil {
 		return message{}, err
 	}
-	return Bolt{Key: t.from.Key, Value: t.from.Value}.encode(in)
+	return t.from.encoder.encode(in)
 }
 
 // loaded is a checkpoint's tuples.
@@ -64,7 +71,7 @@ type loaded struct {
 }
 
 // first has the topic, the cluster and the series of the whole batch.
-func (l *loaded) first() *origin { return l.Records[0].from }
+func (l *loaded) first() *origin { return &l.Records[0].from.origin }
 
 // id describes the batch to a marker in this cluster.
 func (l *loaded) id(checkpoint uint64, cluster string) batchID {
@@ -78,21 +85,35 @@ func load(data []byte) (l loaded, err error) {
 	}
 	l.format = data[0]
 	l.Records = make([]storedTuple, 0, countItems(data[1:])/2)
-	var from *origin
+	var from *loadedOrigin
+	// Tuples of several streams may alternate.
+	origins := map[string]*loadedOrigin{}
 	for data = data[1:]; len(data) > 0; {
 		text, rest, _ := sink.CutItem(data)
 		item, rest, ok := sink.CutItem(rest)
 		if len(text) > 0 || from == nil {
-			from = new(origin)
-			ok = ok && json.Unmarshal(text, from) == nil
+			from = loadOrigin(origins, text)
 		}
-		if !ok {
+		if !ok || from == nil {
 			return l, errStoredFormat
 		}
 		l.Records = append(l.Records, storedTuple{from, item})
 		data = rest
 	}
 	return l, nil
+}
+
+// loadOrigin returns nil if text is no origin.
+func loadOrigin(known map[string]*loadedOrigin, text []byte) *loadedOrigin {
+	if o := known[string(text)]; o != nil {
+		return o
+	}
+	var o origin
+	if json.Unmarshal(text, &o) != nil {
+		return nil
+	}
+	known[string(text)] = &loadedOrigin{o, topology.NewUnpacker(o.Fields), encoder{key: o.Key, value: o.Value}}
+	return known[string(text)]
 }
 
 func countItems(data []byte) (n int) {

@@ -10,7 +10,7 @@ import (
 
 // writer is the sink.Sink of a task that takes no checkpoints.
 type writer struct {
-	settings Bolt
+	encoder  encoder
 	policy   sink.Policy
 	producer producer
 	// patience is how long a step may be unanswered before the status shows an outage.
@@ -22,11 +22,11 @@ type writer struct {
 
 func newWriter(settings Bolt, task topology.Task, to *destination) *writer {
 	patience := max(time.Second, min(time.Duration(task.Spec().Config.MessageTimeout)/4, requestTimeout))
-	return &writer{settings: settings, policy: sink.Policy{Now: task.Now}, producer: producer{to: to}, patience: patience}
+	return &writer{encoder: encoder{key: settings.Key, value: settings.Value}, policy: sink.Policy{Now: task.Now}, producer: producer{to: to}, patience: patience}
 }
 
 func (w *writer) Encode(messages []message, in topology.Tuple) ([]message, int, error) {
-	m, err := w.producer.to.admit(w.settings, in)
+	m, err := w.producer.to.admit(&w.encoder, in)
 	return append(messages, m), m.size(), err
 }
 
