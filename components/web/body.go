@@ -3,11 +3,12 @@ package web
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Limits of one call to an Ingest.
@@ -41,7 +42,9 @@ func unpack(body []byte) ([]byte, error) {
 // passed check. An error names the line on which the faulty record starts.
 func splitBody(body []byte, check func(record []byte) error) ([][]byte, error) {
 	body = bytes.TrimPrefix(body, []byte(bom))
-	s := splitter{body: body, dec: json.NewDecoder(bytes.NewReader(body)), check: check}
+	// The decoder reads a Buffer in place. Bad text is refused below, with a clearer error.
+	dec := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	s := splitter{body: body, dec: dec, check: check}
 	for s.skip(jsonSpace); s.start < len(body); s.skip(jsonSpace) {
 		next := s.record
 		if body[s.start] == '[' {
@@ -50,6 +53,8 @@ func splitBody(body []byte, check func(record []byte) error) ([][]byte, error) {
 		if err := next(); err != nil {
 			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 				err = errors.New("the body ends in the middle of its JSON")
+			} else if syntax, ok := err.(*jsontext.SyntacticError); ok { //nolint:errorlint // an error of check keeps its words
+				err = syntax.Err
 			}
 			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(body[:s.start], []byte("\n")), err)
 		}
@@ -64,11 +69,10 @@ const jsonSpace = " \t\r\n"
 
 type splitter struct {
 	body  []byte
-	dec   *json.Decoder
+	dec   *jsontext.Decoder
 	check func([]byte) error
 	// start is where the value that is being read begins.
 	start   int
-	value   json.RawMessage
 	records [][]byte
 }
 
@@ -77,25 +81,26 @@ func (s *splitter) skip(chars string) {
 }
 
 func (s *splitter) array() error {
-	if _, err := s.dec.Token(); err != nil {
+	if _, err := s.dec.ReadToken(); err != nil {
 		return err
 	}
-	for s.dec.More() {
+	for s.dec.PeekKind() != ']' {
 		s.skip(jsonSpace + ",")
 		if err := s.record(); err != nil {
 			return err
 		}
 	}
 	s.skip(jsonSpace)
-	_, err := s.dec.Token()
+	_, err := s.dec.ReadToken()
 	return err
 }
 
 func (s *splitter) record() error {
-	if err := s.dec.Decode(&s.value); err != nil {
+	value, err := s.dec.ReadValue()
+	if err != nil {
 		return err
 	}
-	record := s.body[s.start : s.start+len(s.value)]
+	record := s.body[s.start : s.start+len(value)]
 	switch {
 	case record[0] != '{':
 		return fmt.Errorf("a record must be a JSON object, and this is %.20q", record)
