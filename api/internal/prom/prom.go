@@ -59,7 +59,7 @@ type collector struct{ View }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	s := series{out: out}
+	s := series{out: out, descs: map[string]*prometheus.Desc{}}
 	c.node(s.with("node", c.Self))
 	for _, w := range c.Workers {
 		w.collect(s.with("node", c.Self))
