@@ -133,42 +133,73 @@ const (
 		bolts: [{id: odd, type: filter, with: {where: n %% 2 == 1}, inputs: [{from: ticks}]}]}`
 	crowdSize = 200
 	// Each row about the crowd makes so many calls, or runs so many commands, one after another.
-	calls, commands = 100, 20
+	calls, commands = 100, 10
 )
 
-// crowd returns a cluster that runs n topologies.
-func (t *trial) crowd(ctx context.Context) (*loopback.Cluster, error) {
-	return once(&t.inputs, "crowd", func() (*loopback.Cluster, error) {
-		c, err := t.cluster(ctx, &t.inputs, "--slots", fmt.Sprint(t.n/3+1))
-		for i := 0; i < t.n && err == nil; i++ {
-			_, err = c.Client.Submit(ctx, fmt.Appendf(nil, quietSpec, i))
+// crowd is a cluster that runs many topologies.
+type crowd struct {
+	*loopback.Cluster
+	// start is the nodes' cost, from the first submit until every topology had processed a record.
+	start rig.Cost
+}
+
+func (t *trial) crowd(ctx context.Context) (crowd, error) {
+	return once(&t.inputs, "crowd", func() (c crowd, err error) {
+		c.Cluster, err = t.cluster(ctx, &t.inputs, "--slots", fmt.Sprint(t.n/3+1))
+		if err != nil {
+			return c, err
 		}
-		for i := 0; i < t.n && err == nil; i++ {
-			_, err = rig.Await(ctx, c.Client, fmt.Sprint("quiet-", i), func(t types.Topology) bool { return t.Component("odd").Executed > 0 })
-		}
+		c.start, err = rig.MeasureCluster(ctx, c.Cluster, func(ctx context.Context, _ rig.Awaiter) (err error) {
+			for i := 0; i < t.n && err == nil; i++ {
+				_, err = c.Client.Submit(ctx, fmt.Appendf(nil, quietSpec, i))
+			}
+			for i := 0; i < t.n && err == nil; i++ {
+				_, err = rig.Await(ctx, c.Client, fmt.Sprint("quiet-", i), func(t types.Topology) bool { return t.Component("odd").Executed > 0 })
+			}
+			return err
+		})
 		return c, err
 	})
 }
 
+// submits has the ceiling of a process for each topology.
+var submits = feature{"Submits, until all run", "API", crowdSize, func(ctx context.Context, t *trial) (r result, _ error) {
+	ceiling, err := timed(func() error { return repeatedly(t.n, func() error { return t.version(ctx) }) })
+	if err != nil {
+		return r, err
+	}
+	c, err := t.crowd(ctx)
+	return result{c.start, ceiling}, err
+}}
+
+func (t *trial) version(ctx context.Context) error {
+	return exec.CommandContext(ctx, t.gale, "version").Run()
+}
+
+func repeatedly(times int, do func() error) (err error) {
+	for i := 0; i < times && err == nil; i++ {
+		err = do()
+	}
+	return err
+}
+
 // repeat times a call against its ceiling, which is given the call's reply. Each reply must have the text want. The cost
 // is that of the nodes.
-func repeat(ctx context.Context, c *loopback.Cluster, times int, want string, call func() ([]byte, error), ceiling func(reply []byte) error) (r result, err error) {
+func repeat(ctx context.Context, c crowd, times int, want string, call func() ([]byte, error), ceiling func(reply []byte) error) (r result, err error) {
 	var reply []byte
-	r.Cost, err = rig.MeasureCluster(ctx, c, func(context.Context, rig.Awaiter) (err error) {
-		for i := 0; i < times && err == nil; i++ {
+	r.Cost, err = rig.MeasureCluster(ctx, c.Cluster, func(context.Context, rig.Awaiter) error {
+		return repeatedly(times, func() (err error) {
 			reply, err = call()
 			if err == nil && !bytes.Contains(reply, []byte(want)) {
-				err = fmt.Errorf("%q is missing from %.300s", want, reply)
+				return fmt.Errorf("%q is missing from %.300s", want, reply)
 			}
-		}
-		return err
+			return err
+		})
 	})
-	r.ceiling, _ = timed(func() error {
-		for i := 0; i < times && err == nil; i++ {
-			err = ceiling(reply)
-		}
-		return nil
-	})
+	if err != nil {
+		return r, err
+	}
+	r.ceiling, err = timed(func() error { return repeatedly(times, func() error { return ceiling(reply) }) })
 	return r, err
 }
 
@@ -202,6 +233,6 @@ func command(want string, args ...string) feature {
 			cmd.Env = append(os.Environ(), "GALE_ADDR="+c.URLs()[0], "GALE_TOKEN="+c.Token)
 			return cmd.Output()
 		}
-		return repeat(ctx, c, commands, want, call, func([]byte) error { return exec.CommandContext(ctx, t.gale, "version").Run() })
+		return repeat(ctx, c, commands, want, call, func([]byte) error { return t.version(ctx) })
 	}}
 }

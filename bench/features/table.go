@@ -79,6 +79,7 @@ func features() []feature {
 		savepoint.rows("Savepoint", "Submit from a savepoint", 3*million),
 		backup.rows("Backup", "Restore", 3*million),
 		[]feature{
+			submits,
 			apiCall("List of topologies", "/api/v1/topologies", "quiet-0"),
 			apiCall("Status", topology, `"odd"`),
 			apiCall("Metrics with history", topology+"/metrics", `"odd"`),
