@@ -4,16 +4,10 @@ import (
 	"time"
 
 	"github.com/galestream/gale/dataplane/internal/system"
-	"github.com/galestream/gale/internal/backoff"
 )
 
-const (
-	// Beat is how often batches leave that their executors have not flushed. All workers keep the same beat, by the
-	// clock, since waking a process costs far more than a few records do.
-	Beat = 2500 * time.Microsecond
-	// asyncLinger takes its place in a worker with an async endpoint, whose batches leave in no other way.
-	asyncLinger = time.Millisecond
-)
+// asyncLinger takes the place of the beat in a worker with an async endpoint, whose batches leave in no other way.
+const asyncLinger = time.Millisecond
 
 // flushLingering flushes the outboxes of executors that are too busy to, or that have left it to the beat. It sleeps
 // while all are clean.
@@ -45,7 +39,7 @@ func (r *Router) nextFlush(now time.Time) time.Time {
 			return now.Add(asyncLinger)
 		}
 	}
-	return backoff.Beat(now, Beat)
+	return system.NextBeat(now)
 }
 
 // NoteAsync says that other goroutines than the executor's use the outbox.

@@ -141,7 +141,7 @@ func (t *SpoutTask) pollLater(now time.Time) {
 	case burst >= largeBurst:
 		t.pollAt = now.Add(shortestIdle)
 	case wait < longestIdle:
-		t.pollAt = backoff.Beat(now.Add(wait.Truncate(exchange.Beat)), exchange.Beat)
+		t.pollAt = system.NextBeat(now.Add(wait.Truncate(system.Beat)))
 	default:
 		t.pollAt = backoff.Beat(now, longestIdle)
 	}

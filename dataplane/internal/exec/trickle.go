@@ -3,7 +3,7 @@ package exec
 import (
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/exchange"
+	"github.com/galestream/gale/dataplane/internal/system"
 )
 
 // trickle tells whether a spout's records come in bursts so close together that it pays to send them on the beat.
@@ -29,7 +29,7 @@ func (t *trickle) burst(now time.Time) {
 }
 
 func (t *trickle) rateAt(now time.Time) float64 {
-	return t.rate * max(0, 1-float64(now.Sub(t.last))/float64(trickleBeats*exchange.Beat))
+	return t.rate * max(0, 1-float64(now.Sub(t.last))/float64(trickleBeats*system.Beat))
 }
 
 func (t *trickle) dense(now time.Time) bool { return t.rateAt(now) >= denseFrom }

@@ -4,12 +4,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/galestream/gale/dataplane/internal/exchange"
+	"github.com/galestream/gale/dataplane/internal/system"
 )
 
 func TestOnlySeveralBurstsInABeatAreDense(t *testing.T) {
 	for gap, want := range map[time.Duration]bool{
-		exchange.Beat / 100: true, exchange.Beat / 2: true, exchange.Beat: false, 3 * exchange.Beat: false, time.Hour: false,
+		system.Beat / 100: true, system.Beat / 2: true, system.Beat: false, 3 * system.Beat: false, time.Hour: false,
 	} {
 		var k trickle
 		now := time.Unix(1e9, 0)
@@ -20,7 +20,7 @@ func TestOnlySeveralBurstsInABeatAreDense(t *testing.T) {
 				t.Errorf("%d bursts, %v apart, are dense", i+1, gap)
 			}
 		}
-		if k.dense(now) != want || k.dense(now.Add(trickleBeats*exchange.Beat)) {
+		if k.dense(now) != want || k.dense(now.Add(trickleBeats*system.Beat)) {
 			t.Errorf("bursts that are %v apart have the rate %v", gap, k.rate)
 		}
 	}

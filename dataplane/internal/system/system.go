@@ -43,12 +43,14 @@ func (Real) NewWaiter() Waiter {
 	var alarmAt time.Time
 	return func(ctx context.Context, ready <-chan struct{}, until time.Time) {
 		// An early return only costs the caller a turn of its loop, so the alarm is rarely moved.
-		if sooner := Earliest(alarmAt, until); !sooner.Equal(alarmAt) {
+		tick := beats.tickAt(until)
+		if sooner := Earliest(alarmAt, until); tick == nil && !sooner.Equal(alarmAt) {
 			alarm, alarmAt = time.After(time.Until(sooner)), sooner
 		}
 		select {
 		case <-ready:
 		case <-ctx.Done():
+		case <-tick:
 		case <-alarm:
 			alarm, alarmAt = nil, time.Time{}
 		}
