@@ -9,7 +9,7 @@ import (
 const (
 	// padding is how many zeros follow a Decoder's data, so that two words can be read from anywhere in it.
 	padding = 16
-	// maxLeads and maxLeadSize bound what a Decoder remembers.
+	// maxLeads and maxLeadSize bound what a finder remembers.
 	maxLeads, maxLeadSize = 1024, 256
 )
 
@@ -35,17 +35,18 @@ func (l *lead) begins(data []byte) bool {
 }
 
 // followLeads finds the members of the data. It reports false for what is invalid, and for some rare objects.
-func (d *Decoder) followLeads() bool {
-	clear(d.members)
-	data, isPlain := d.data[:len(d.data)+padding], true
-	for i, last := 0, &d.origin; ; {
+func (f *finder) followLeads() bool {
+	clear(f.members)
+	data, isPlain := f.data[:len(f.data)+padding], true
+	for i, last := 0, &f.origin; ; {
 		l := last.next
 		if l == nil || !l.mayBegin(data[i:]) || len(l.text) > 16 && !l.begins(data[i:]) {
 			if end := skipSpace(data, i); i > 0 && data[end] == '}' {
-				d.isPlain = isPlain
-				return skipSpace(data, end+1) == len(d.data) && (isPlain || utf8.Valid(d.data))
+				f.isPlain = isPlain
+				// Beyond a nested object, which is known to be valid, are the bytes of the outer one.
+				return skipSpace(data, end+1) >= len(f.data) && (isPlain || utf8.Valid(f.data))
 			}
-			l = d.leadAt(data, i)
+			l = f.leadAt(data, i)
 			if l == nil {
 				return false
 			}
@@ -68,13 +69,13 @@ func (d *Decoder) followLeads() bool {
 			isPlain = isPlain && data[start] != '"' && data[start] != '{' && data[start] != '['
 		}
 		if l.slot >= 0 {
-			d.members[l.slot] = span{start, i}
+			f.members[l.slot] = span{start, i}
 		}
 	}
 }
 
 // leadAt parses the lead at an index. It returns nil if there is none, or if it is one too many.
-func (d *Decoder) leadAt(data []byte, i int) *lead {
+func (f *finder) leadAt(data []byte, i int) *lead {
 	punctuation := byte(',')
 	if i == 0 {
 		punctuation = '{'
@@ -90,7 +91,7 @@ func (d *Decoder) leadAt(data []byte, i int) *lead {
 		return nil
 	}
 	text := data[i:skipSpace(data, colon+1)]
-	if l := d.leads[string(text)]; l != nil || len(d.leads) == maxLeads || len(text) > maxLeadSize || !utf8.Valid(text) {
+	if l := f.leads[string(text)]; l != nil || len(f.leads) == maxLeads || len(text) > maxLeadSize || !utf8.Valid(text) {
 		return l
 	}
 	l := &lead{
@@ -98,11 +99,11 @@ func (d *Decoder) leadAt(data []byte, i int) *lead {
 		words: [2]uint64{binary.LittleEndian.Uint64(data[i:]), binary.LittleEndian.Uint64(data[i+8:])},
 		masks: [2]uint64{1<<(8*len(text)) - 1, 1<<(8*max(len(text)-8, 0)) - 1},
 	}
-	key, isKey := d.scanner.unescape(data[quote+1 : keyEnd-1])
-	if slot, ok := d.slots[string(key)]; ok && isKey {
+	key, isKey := f.scanner.unescape(data[quote+1 : keyEnd-1])
+	if slot, ok := f.slots[string(key)]; ok && isKey {
 		l.slot = slot
 	}
-	d.leads[l.text] = l
+	f.leads[l.text] = l
 	return l
 }
 

@@ -26,7 +26,7 @@ func (d *Decoder) decode(f *field, raw []byte) (err error) {
 	case len(raw) == 0 || raw[0] == 'n':
 	case raw[0] == '"':
 		text := raw[1 : len(raw)-1]
-		if !d.isPlain {
+		if !d.outermost.isPlain {
 			text, err = d.unquote(raw)
 		}
 		if err == nil && !d.isNull(text) {
