@@ -141,7 +141,7 @@ func (s *Spout) rest(until time.Time) {
 
 // lingers reports whether more records are likely to come before the beat. A spout with callers never keeps them waiting.
 func (s *Spout) lingers() bool {
-	return s.trickle.dense(s.Now) && s.Active && !s.Exhausted() && len(s.Component.Declared.Endpoints) == 0 && s.guarantee.MayPoll()
+	return s.trickle.onBeat(s.Now) && s.Active && !s.Exhausted() && len(s.Component.Declared.Endpoints) == 0 && s.guarantee.MayPoll()
 }
 
 // Exhausted reports whether the input of every task has ended.
@@ -256,7 +256,6 @@ func (s *Spout) CallBack() {
 			t.Report(t.Ack(c.id))
 		}
 		t.woken.Store(true)
-		t.calledBack = true
 	}
 	clear(s.callbacks)
 	s.callbacks = s.callbacks[:0]

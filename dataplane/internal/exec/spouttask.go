@@ -37,9 +37,8 @@ type SpoutTask struct {
 	// pollAt is when to call Next again, or zero for at once. failures counts its errors in a row.
 	pollAt, idleSince time.Time
 	failures          int
-	// calledBack says that it has had an Ack, Fail or Drop since the last poll. idleAfter is Records when it was last idle.
-	calledBack bool
-	idleAfter  uint64
+	// idleAfter is Records when it was last idle.
+	idleAfter uint64
 	// polledAt is kept only for the source.
 	polledAt time.Time
 	_        cpu.CacheLinePad
@@ -85,11 +84,11 @@ func (t *SpoutTask) pollIfDue() {
 	s.Broken = s.Broken || t.Mistake != nil
 	if t.Records != before {
 		t.idleSince = time.Time{}
-		if !t.pollAt.IsZero() && !t.calledBack {
-			s.trickle.burst(s.Now)
+		if !t.pollAt.IsZero() {
+			s.trickle.burst(t.Records-before, s.Now)
 		}
 	}
-	t.pollAt, t.calledBack = time.Time{}, false
+	t.pollAt = time.Time{}
 	switch {
 	case errors.Is(err, topology.ErrEnd):
 		t.Exhausted = true
