@@ -111,3 +111,51 @@ func TestAHeldBatchThatIsExtendedKeepsOnlyItsOwnRecordsWaiting(t *testing.T) {
 		t.Fatalf("got %+v", m)
 	}
 }
+
+func TestAHeldBatchWithAFewOfTheRecordsLetsTheRestGoOn(t *testing.T) {
+	const n, rare, sharedBy = 400_000, 100, 100_000
+	b := topology.New("rare")
+	b.Workers, b.Config.MessageTimeout = 2, topology.Duration(time.Hour)
+	numbers(b, "numbers", n)
+	var held topology.HeldBatch
+	b.Bolt("sink", step(func(_ topology.Task, in topology.Tuple, _ topology.Output) error {
+		if number := in.Int("n"); number >= sharedBy && number%rare == 0 {
+			held.Add(in)
+		}
+		return nil
+	})).Shuffle("numbers")
+	r := start(t, b)
+	const want = (n - sharedBy) / rare
+	r.await("acks of all but the held records", func() bool { return r.metricsOf("numbers").Acked == n-want })
+	held.Fail(0, topology.BadRecord(errors.New("unlucky")))
+	held.AckRest()
+	r.awaitStatus(fsm.Finished)
+	if m := r.metricsOf("numbers"); m.Acked != n-1 || m.Failed != 1 {
+		t.Fatalf("got %+v", m)
+	}
+}
+
+func TestATupleThatIsHeldTwiceIsCountedOnce(t *testing.T) {
+	const n = 1000
+	for _, guarantee := range []topology.Guarantee{topology.AtMostOnce, topology.AtLeastOnce, topology.ExactlyOnce} {
+		t.Run(string(guarantee), func(t *testing.T) {
+			b := topology.New("twice")
+			b.Config.Guarantee = guarantee
+			var gate atomic.Int64
+			gate.Store(n + 1)
+			gatedNumbers(b, n, &gate)
+			b.Bolt("sink", step(func(_ topology.Task, in topology.Tuple, _ topology.Output) error {
+				var batch topology.HeldBatch
+				batch.Add(in)
+				batch.Extend()
+				batch.Add(in)
+				in.Hold().Ack()
+				batch.AckRest()
+				return nil
+			})).Shuffle("numbers")
+			if m := run(t, b).metricsOf("sink"); m.Executed != n || m.Acked != n || m.Held != 0 {
+				t.Fatalf("got %+v", m)
+			}
+		})
+	}
+}

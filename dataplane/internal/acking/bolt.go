@@ -25,6 +25,8 @@ import (
 type bolt struct {
 	*exec.Bolt
 	holds holds
+	// bulks has those that may be keeping shared trees open, in the order in which they are due.
+	bulks []*bulk
 	// pins has the held tuples if the topology has event time.
 	pins pins
 	// executing is the hold of the call in progress, or nil.
@@ -82,13 +84,16 @@ func (b *bolt) HoldBack(now time.Time) (seen int64, sent *watermark.Marks) {
 }
 
 func (b *bolt) EndTurn(idle bool, now time.Time) time.Time {
-	again := b.widen(idle, now)
+	again := system.Earliest(b.detachSparse(idle, now), b.widen(idle, now))
 	if b.HeldBack() {
 		// Nothing else tells of a pin that times out.
 		again = system.Earliest(again, now.Add(b.Epoch.Timeout/8))
 	}
 	return again
 }
+
+// widenBy is how many trees a spout is asked to allow for each that is held.
+const widenBy = 4
 
 // widen helps a bolt that holds tuples until it has a batch. It may be waiting for spouts that are waiting
 // for acks, so they are told to allow more. A bolt that is working through what it holds asks for nothing.
@@ -99,7 +104,7 @@ func (b *bolt) widen(idle bool, now time.Time) time.Time {
 	behind := slices.ContainsFunc(b.Tasks, (*exec.BoltTask).Behind)
 	trees, again := b.holds.starved(behind, now)
 	for i := 0; trees > 0 && i < len(b.holds.spouts); i++ {
-		b.Out.Tell(frame.Widen, b.holds.spouts[i], uint64(4*trees*len(b.Component.Executors)), nil)
+		b.Out.Tell(frame.Widen, b.holds.spouts[i], uint64(widenBy*trees*len(b.Component.Executors)), nil)
 	}
 	return again
 }
@@ -200,7 +205,10 @@ func (t *boltTask) Hold(*host.Input) task.Claim {
 		b.Cursor.XOR ^= edge
 	}
 	b.holds.add(h, b.Cursor.Roots)
-	b.executing.Store(h)
+	if b.executing.Swap(h) != nil {
+		// EndCall counts only the first hold.
+		t.NoteHeld()
+	}
 	if b.Epoch.Timed && b.Component.HasReaders {
 		_, marks := b.Watermarks()
 		h.pin = b.pins.add(marks, time.Now())
