@@ -33,13 +33,76 @@ func (s *simulation) screen(_ topology.Task, in topology.Tuple, out topology.Out
 	return err
 }
 
-// write is a sink that takes no part in checkpoints.
-func (s *simulation) write(t topology.Task, in topology.Tuple, _ topology.Output) error {
-	err := s.mayFail(recordOf(in))
+// openStore picks one of two sinks that take no part in checkpoints.
+func (s *simulation) openStore() func(topology.Task) (topology.Bolt, error) {
+	if s.oneIn(3) {
+		return s.stateless(func(t topology.Task, in topology.Tuple, _ topology.Output) error { return s.write(t, recordOf(in)) })
+	}
+	return func(t topology.Task) (topology.Bolt, error) { return &batcher{simulation: s, task: t}, nil }
+}
+
+func (s *simulation) write(t topology.Task, r record) error {
+	err := s.mayFail(r)
 	if err == nil && !s.current.process.dead {
-		s.written[t.Component()][recordOf(in)]++
+		s.written[t.Component()][r]++
 	}
 	return err
+}
+
+// batcher holds tuples in batches, and writes each from a goroutine of its own.
+type batcher struct {
+	*simulation
+	task topology.Task
+	// open is nil until a tuple comes.
+	open *heldRecords
+}
+
+type heldRecords struct {
+	topology.HeldBatch
+	records []record
+}
+
+func (b *batcher) Execute(in topology.Tuple, _ topology.Output) error {
+	b.work(b.task)
+	// In a flood, most tuples are written at once, which leaves the batches sparse.
+	if b.flood && !b.oneIn(1+int(recordOf(in))/1000%8) {
+		return b.write(b.task, recordOf(in))
+	}
+	if b.open == nil {
+		batch := new(heldRecords)
+		b.open = batch
+		b.current.process.Go(func() { b.writeLater(batch) })
+	}
+	b.open.Add(in)
+	b.open.records = append(b.open.records, recordOf(in))
+	return nil
+}
+
+func (b *batcher) writeLater(batch *heldRecords) {
+	if !b.dawdle(batch) {
+		return
+	}
+	b.open = nil
+	if !b.dawdle(batch) {
+		return
+	}
+	for i, r := range batch.records {
+		if err := b.write(b.task, r); err != nil {
+			batch.Fail(i, err)
+		} else if b.oneIn(b.rarer(50)) {
+			batch.Ack(i)
+		}
+	}
+	b.effects[writtenBatches]++
+	batch.AckRest()
+}
+
+// dawdle waits a while, and may extend the batch. It reports false if the task is stopped.
+func (b *batcher) dawdle(batch *heldRecords) bool {
+	if b.oneIn(b.rarer(8)) {
+		batch.Extend()
+	}
+	return b.sleep(b.task.Context(), b.spread(60*time.Millisecond))
 }
 
 func line(values ...any) string { return strings.TrimSuffix(fmt.Sprintln(values...), "\n") }

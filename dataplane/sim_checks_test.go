@@ -31,6 +31,7 @@ const (
 	storedPositions    = "checks of positions stored by acking"
 	handedBackRecords  = "records that a spout emitted again itself"
 	forgottenTuples    = "held tuples left to time out"
+	writtenBatches     = "held batches written"
 	refusedRecords     = "records refused by the sink"
 	sharedTrees        = "acks of shared trees"
 	lostFrames         = "frames lost"
@@ -41,7 +42,7 @@ const (
 var (
 	commonEffects = []string{
 		rollbacks, abortedCheckpoints, overtakenBarriers, repeatedBatches, repeatedRecords, replayedLetters, storedPositions, lostFrames,
-		timeFromSpouts, timeFromBolts, waitsForPeers, spills, diskReads,
+		timeFromSpouts, timeFromBolts, waitsForPeers, spills, diskReads, writtenBatches,
 	}
 	rareEffects = []string{storedHolds, interruptedFirings, handedBackRecords, forgottenTuples, refusedRecords, sharedTrees, lateRequests, fencedRequests, diskFailures}
 )

@@ -46,8 +46,8 @@ func (s *simulation) buildJob(guarantee topology.Guarantee) (*topology.Topology,
 	b.Bolt("gather", s.openGatherer()).Shuffle("relay").Fields(recordFields...).Tick(50 * time.Millisecond).Parallelism(width())
 	if guarantee == topology.AtLeastOnce {
 		b.Bolt("screen", s.stateless(s.screen)).ByFields("relay", "key").Fields(recordFields...).Parallelism(width())
-		b.UseBolt("store", Step(s.stateless(s.write))).Shuffle("screen").Parallelism(width())
-		b.Bolt("archive", s.stateless(s.write)).ByFields("gather", "key").Parallelism(width())
+		b.UseBolt("store", Step(s.openStore())).Shuffle("screen").Parallelism(width())
+		b.Bolt("archive", s.openStore()).ByFields("gather", "key").Parallelism(width())
 		return b.Build()
 	}
 	b.Config.CheckpointInterval = topology.Duration(pick(s.scheduler, 20*time.Millisecond, 50*time.Millisecond, 150*time.Millisecond))

@@ -64,6 +64,11 @@ var mutants = []mutant{
 		"addAnchors(roots, e.Anchors)", "addAnchors(roots, nil)",
 		"lost",
 	},
+	{
+		"a held batch keeps no tree open", "internal/acking/bulk.go",
+		"k.task.bolt, k.edges.Next()", "k.task.bolt, uint64(0)",
+		"lost",
+	},
 }
 
 // plant returns the mutated text of the file.
