@@ -107,15 +107,15 @@ func (t *callTracker) admit(c *call, now time.Time) {
 	}
 }
 
-// take returns the next record to emit and its call, or nils. Only Next may use it.
-func (t *callTracker) take() ([]byte, *call) {
+// take returns up to limit records to emit next and their call, or nils. Only Next may use it.
+func (t *callTracker) take(limit int) ([][]byte, *call) {
 	for len(t.queue) > 0 {
 		c := t.queue[0]
 		if c.key != "" && !c.resumed {
 			t.resume(c)
 		}
 		if len(c.unsent) > 0 {
-			return t.takeFrom(c), c
+			return t.takeFrom(c, min(limit, len(c.unsent))), c
 		}
 		t.dequeue()
 		t.settle(c)
@@ -136,18 +136,18 @@ func (t *callTracker) resume(c *call) {
 	}
 }
 
-func (t *callTracker) takeFrom(c *call) []byte {
-	record := c.unsent[0]
-	c.unsent = c.unsent[1:]
-	c.emitted++
+func (t *callTracker) takeFrom(c *call, n int) [][]byte {
+	records := c.unsent[:n]
+	c.unsent = c.unsent[n:]
+	c.emitted += n
 	if len(c.unsent) == 0 {
 		t.dequeue()
 	}
 	if c.remember {
-		t.unacked[c.key]++
+		t.unacked[c.key] += n
 		t.keys.save(c)
 	}
-	return record
+	return records
 }
 
 func (t *callTracker) dequeue() {

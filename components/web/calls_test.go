@@ -43,11 +43,11 @@ func TestAPostIsAnsweredTruthfullyWithinBounds(t *testing.T) {
 				}
 			},
 			"emit": func(t *rapid.T) {
-				if _, p := l.take(); p != nil && status[p] != 0 {
+				if records, p := l.take(rapid.IntRange(1, 3).Draw(t, "limit")); p != nil && status[p] != 0 {
 					t.Fatal("a record was emitted after its answer")
 				} else if p != nil {
-					emitted[p]++
-					unacked = append(unacked, p)
+					emitted[p] += len(records)
+					unacked = append(unacked, slices.Repeat([]*call{p}, len(records))...)
 				}
 			},
 			"ack": func(t *rapid.T) {

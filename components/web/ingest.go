@@ -24,6 +24,8 @@ const (
 	// digestHeader is where a node puts the SHA-256 of the caller's token.
 	digestHeader                   = "Token-Digest"
 	defaultWaiting, highestWaiting = 256, 1 << 16
+	// recordsPerNext share the cost of a lock, and of saving their key's progress.
+	recordsPerNext = 16
 )
 
 // Ingest is a spout that emits the JSON records which are posted to /api/v1/ingest/NAME on any node. A caller
@@ -79,7 +81,10 @@ func (in Ingest) OpenSpout(task topology.Task) (topology.Spout, error) {
 	if interval, _ := task.Spec().CheckpointEvery(); task.Spec().Checkpoints() && interval >= timeout {
 		return nil, topology.Fatal(fmt.Errorf("a call times out after %v, but waits for a checkpoint, which comes every %v; lower config.checkpoint_interval", timeout, interval))
 	}
-	s := &ingestSpout{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting")}
+	s := &ingestSpout{task: task, timeout: timeout, waiting: task.Gauge("calls_waiting"), perNext: recordsPerNext}
+	if task.Spec().Config.MaxPending > 0 {
+		s.perNext = 1 // Gale checks the limit only between calls
+	}
 	s.checker, err = newRecordChecker(task, in)
 	if err != nil {
 		return nil, topology.Fatal(err)
@@ -114,6 +119,8 @@ type ingestSpout struct {
 	waiting *topology.Gauge
 	// decoder belongs to Next. It is nil for Text.
 	decoder *jsonrow.Decoder
+	// perNext is the most records that one Next emits.
+	perNext int
 
 	// checking lets one body at a time be gunzipped and parsed, which bounds the memory for that.
 	checking sync.Mutex
@@ -200,17 +207,19 @@ func (s *ingestSpout) change(f func(*callTracker)) {
 }
 
 func (s *ingestSpout) Next(out topology.Output) error {
-	var record []byte
+	var records [][]byte
 	var c *call
-	s.change(func(t *callTracker) { record, c = t.take() })
-	switch {
-	case c == nil:
-	case s.decoder == nil:
-		out.WithID(c).Row().Text(record).Emit()
-	default:
-		// A record that was checked can still be too large for a tuple.
-		if err := emitJSON(s.decoder, record, out.WithID(c)); err != nil {
-			out.WithID(c).Reject(record, fmt.Errorf("a posted record: %w", err))
+	s.change(func(t *callTracker) { records, c = t.take(s.perNext) })
+	if c == nil {
+		return nil
+	}
+	out = out.WithID(c)
+	for _, record := range records {
+		if s.decoder == nil {
+			out.Row().Text(record).Emit()
+		} else if err := emitJSON(s.decoder, record, out); err != nil {
+			// A record that was checked can still be too large for a tuple.
+			out.Reject(record, fmt.Errorf("a posted record: %w", err))
 		}
 	}
 	return nil

@@ -37,7 +37,7 @@ type keyStore interface {
 }
 
 // idempotencyKeys makes a repeated call emit only the records that its earlier tries did not. The count changes with
-// each emit, so a checkpoint has exactly the count that goes with the rest of its state, even in the middle of a call.
+// each Next, so a checkpoint has exactly the count that goes with the rest of its state, even in the middle of a call.
 // Only Next may use it.
 type idempotencyKeys struct {
 	store keyStore

@@ -69,8 +69,9 @@ func TestAKeyTakesEffectOnceThroughRetriesCheckpointsAndCrashes(t *testing.T) {
 				t.Fatalf("%d keys are remembered", len(live.keys))
 			}
 		}
-		emit := func(*rapid.T) {
-			if record, p := l.take(); p != nil {
+		emit := func(t *rapid.T) {
+			records, p := l.take(rapid.IntRange(1, 3).Draw(t, "limit"))
+			for _, record := range records {
 				live.effects[p.key] = slices.Concat(live.effects[p.key], record)
 				unacked = append(unacked, p)
 			}
