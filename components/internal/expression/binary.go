@@ -7,6 +7,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/file"
 
+	"github.com/galestream/gale/components/internal/pattern"
 	"github.com/galestream/gale/topology/value"
 )
 
@@ -197,15 +198,15 @@ var textTests = map[string]func(text, part string) bool{
 // textTest is an operator on text or bytes, which is false if either operand is nil.
 func (e *Expression) textTest(n *ast.BinaryNode, left, right code) code {
 	at, test := n.Location(), textTests[n.Operator]
-	switch pattern, literal := n.Right.(*ast.StringNode); {
+	switch right, literal := n.Right.(*ast.StringNode); {
 	case test != nil:
 	case literal:
-		compiled, err := regexp.Compile(pattern.Value)
+		compiled, err := pattern.Compile(right.Value)
 		e.must(at, err)
-		test = func(text, _ string) bool { return compiled.MatchString(text) }
+		test = func(text, _ string) bool { return compiled.Match(bytesOf(text)) }
 	default:
-		test = func(text, pattern string) bool {
-			matches, err := regexp.MatchString(pattern, text)
+		test = func(text, expression string) bool {
+			matches, err := regexp.MatchString(expression, text)
 			e.must(at, err)
 			return matches
 		}

@@ -110,10 +110,10 @@ func (e *Expression) putText(to *Value, text string) *Value {
 	return to.set(viewOf(text))
 }
 
-// viewOf is for callers that neither keep nor change the bytes.
-func viewOf(text string) value.Scalar {
-	return value.OfText(unsafe.Slice(unsafe.StringData(text), len(text)))
-}
+// viewOf and bytesOf are for callers that neither keep nor change the bytes.
+func viewOf(text string) value.Scalar { return value.OfText(bytesOf(text)) }
+
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 // text returns a view, which must not outlast the record.
 func (v *Value) text() (string, bool) {
