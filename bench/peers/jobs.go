@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,9 +32,11 @@ var jobFiles embed.FS
 
 var (
 	shapedJobs = []string{"sessions", "sliding", "join"}
-	// heavyJobs have much state, and have targets.
-	heavyJobs = append([]string{"long-sessions"}, shapedJobs...)
-	allJobs   = append([]string{"filter", "regexp", "tumbling-csv", "tumbling-json"}, heavyJobs...)
+	// everydayJobs are those of the geometric mean.
+	everydayJobs = append([]string{"filter", "regexp", "tumbling-csv", "tumbling-json"}, shapedJobs...)
+	allJobs      = append(slices.Clone(everydayJobs), "long-sessions")
+	// speedUps has the targets that are above twice Flink's speed.
+	speedUps = map[string]float64{"filter": 3, "tumbling-csv": 2.5}
 
 	defaultShape = workload.Shape{Events: 4_000_000, Keys: 100_000, Rate: 100_000, Seed: 1}
 	otherShapes  = []workload.Shape{
@@ -100,7 +103,8 @@ func (b *bench) spill(ctx context.Context) error {
 			return err
 		}
 		b.Heading(fmt.Sprintf("%d keys, which with their counts are %d times %d MiB", len(rows), overBudget, budget))
-		return b.rounds(ctx, "spill", rows, runners, targets{speedUp: 1, peak: float64(2*budget + 100)})
+		_, err = b.rounds(ctx, "spill", rows, runners, targets{speedUp: 1, peak: float64(2*budget + 100)})
+		return err
 	})
 }
 
@@ -171,19 +175,36 @@ func (b *bench) race(ctx context.Context, shape workload.Shape, jobs []string, r
 		return err
 	}
 	b.Heading(shape.String())
+	hasTargets := shape == defaultShape && runners[0].name == galeRun
+	var everyday []float64
 	for _, job := range b.chosenJobs(jobs) {
 		var goal targets
-		if shape == defaultShape && slices.Contains(heavyJobs, job) && runners[0].name == galeRun {
-			goal = targets{speedUp: 2, peak: 400}
+		if hasTargets {
+			goal = targets{speedUp: max(2, speedUps[job]), peak: 400}
 		}
 		if err := b.warmUpAll(ctx, job, runners); err != nil {
 			return err
 		}
-		if err := b.rounds(ctx, job, workload.Expected[job](shape), runners, goal); err != nil {
+		ratios, err := b.rounds(ctx, job, workload.Expected[job](shape), runners, goal)
+		if err != nil {
 			return err
 		}
+		if len(ratios) > 0 && slices.Contains(everydayJobs, job) {
+			everyday = append(everyday, rig.Median(ratios))
+		}
+	}
+	if hasTargets && len(everyday) == len(everydayJobs) {
+		b.Record("geometric mean, without long-sessions", "%.2f×", []float64{geometricMean(everyday)}, rig.Target{AtLeast: 3})
 	}
 	return nil
+}
+
+func geometricMean(values []float64) float64 {
+	product := 1.0
+	for _, v := range values {
+		product *= v
+	}
+	return math.Pow(product, 1/float64(len(values)))
 }
 
 func (b *bench) warmUpAll(ctx context.Context, job string, runners []runner) error {
@@ -199,8 +220,9 @@ func (b *bench) warmUpAll(ctx context.Context, job string, runners []runner) err
 	return nil
 }
 
-// rounds has the runners take turns at a job, checks every row of every run, and records the costs.
-func (b *bench) rounds(ctx context.Context, job string, rows []string, runners []runner, goal targets) error {
+// rounds has the runners take turns at a job, checks every row of every run, and records the costs. With two runners,
+// it returns the speed of the first against the second in each round.
+func (b *bench) rounds(ctx context.Context, job string, rows []string, runners []runner, goal targets) (ratios []float64, err error) {
 	want, out := workload.NewRows(rows), filepath.Join(b.Dir, "out")
 	costs := make([][]rig.Cost, len(runners))
 	for range b.Rounds {
@@ -210,7 +232,7 @@ func (b *bench) rounds(ctx context.Context, job string, rows []string, runners [
 				err = want.Check(out)
 			}
 			if err := errors.Join(err, os.RemoveAll(out)); err != nil {
-				return fmt.Errorf("%s, %s: %w", job, r.name, err)
+				return nil, fmt.Errorf("%s, %s: %w", job, r.name, err)
 			}
 			rig.Logf("  %s, %s: %v; its %d rows are right", job, r.name, c, len(rows))
 			costs[i] = append(costs[i], c)
@@ -230,13 +252,12 @@ func (b *bench) rounds(ctx context.Context, job string, rows []string, runners [
 		b.Record("  peak memory", "%.0f MiB", peak, limit)
 	}
 	if len(runners) == 2 {
-		var ratios []float64
 		for round, c := range costs[0] {
 			ratios = append(ratios, costs[1][round].Wall/c.Wall)
 		}
 		b.Record(fmt.Sprintf("%s: speed of %s against %s", job, runners[0].name, runners[1].name), "%.2f×", ratios, rig.Target{AtLeast: goal.speedUp})
 	}
-	return nil
+	return ratios, nil
 }
 
 // generate writes the input, and each chosen job with its sorted rows, to a folder in which the jobs can be run.

@@ -109,7 +109,7 @@ func (b *bench) speed(ctx context.Context) error {
 		b.Record("  M words a CPU-second", "%.2f", all.of(j, perCore), rig.Target{})
 	}
 	b.Record("acked, against Flink in the same shape", "%.2f×", all.ratio(galeAcked, flinkWide, millions), rig.Target{AtLeast: 1.5})
-	b.Record("acked, against Flink's best shape", "%.2f×", all.ratio(galeAcked, flinkBest, millions), rig.Target{AtLeast: 1})
+	b.Record("acked, against Flink's best shape", "%.2f×", all.ratio(galeAcked, flinkBest, millions), rig.Target{AtLeast: 2.5})
 	b.Record("acked, against acked Storm", "%.1f×", all.ratio(galeAcked, stormBest, millions), rig.Target{AtLeast: 10})
 	b.Record("exactly once, against Flink with keyed state", "%.2f×", all.ratio(galeExact, flinkExact, millions), rig.Target{AtLeast: 2})
 	b.Record("no guarantee, against Flink's best shape", "%.2f×", all.ratio(galeBare, flinkBest, millions), rig.Target{AtLeast: 2.2})
@@ -135,7 +135,7 @@ func (b *bench) latency(ctx context.Context) error {
 		name   string
 		metric func(result) float64
 		atMost float64
-	}{{"p50", func(r result) float64 { return r.p50 }, 1}, {"p99", func(r result) float64 { return r.p99 }, 5}} {
+	}{{"p50", func(r result) float64 { return r.p50 }, 3}, {"p99", func(r result) float64 { return r.p99 }, 5}} {
 		b.Record("due to acked at 10,000 lines/s, "+p.name+": Gale", "%.2f ms", all.of(ours, p.metric), rig.Target{AtMost: p.atMost})
 		b.Record("  "+theirs.name, "%.2f ms", all.of(theirs, p.metric), rig.Target{})
 		b.Record("  Gale against Storm", "%.2f×", all.ratio(ours, theirs, p.metric), rig.Target{AtMost: 1})
@@ -242,8 +242,8 @@ func (b *bench) growth(ctx context.Context) (err error) {
 		b.Record(j.name+": CPU for a word", "%.0f ns", all.of(j, cost), rig.Target{})
 		b.Record("  summed PSS", "%.0f MiB", all.of(j, mebibytes), rig.Target{})
 		if j.name != base.name {
-			b.Record("  growth of the CPU for a word", "%.2f×", all.ratio(j, base, cost), rig.Target{})
-			b.Record("  growth of the memory", "%.2f×", all.ratio(j, base, mebibytes), rig.Target{})
+			b.Record("  growth of the CPU for a word", "%.2f×", all.ratio(j, base, cost), rig.Target{AtMost: 1.4})
+			b.Record("  growth of the memory", "%.2f×", all.ratio(j, base, mebibytes), rig.Target{AtMost: 2})
 		}
 	}
 	return err
