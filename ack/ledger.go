@@ -42,6 +42,8 @@ type Record struct {
 	cohort   *cohort
 	failedBy *componentFailures
 	streak   uint32
+	// lost says that it has been retried through no fault of its own.
+	lost bool
 }
 
 // Config sets up a Ledger.
@@ -186,7 +188,8 @@ func (l *Ledger) ack(s *slot, now time.Time) (task int, id any) {
 	if s.Stamp != 0 {
 		l.config.Timed(s.Stamp)
 	}
-	if s.failedBy != nil {
+	// Thousands of lost records may be ahead of the first that failed, so they too can show that an outage is over.
+	if s.failedBy != nil || s.lost {
 		s.stopFailing(now)
 		l.emitGap /= 4
 		if l.emitGap < time.Millisecond {
@@ -305,7 +308,10 @@ func (l *Ledger) Lose(now time.Time) int {
 	return lost
 }
 
-func (l *Ledger) retryNow(s *slot, now time.Time) { heap.Push(&l.retries, retry{l.take(s), now}) }
+func (l *Ledger) retryNow(s *slot, now time.Time) {
+	s.lost = true
+	heap.Push(&l.retries, retry{l.take(s), now})
+}
 
 // Due returns the next record whose retry is due and has room, or nil. The caller must pass it to
 // Retry, HandBack or Cancel. wantsNew says that the spout would use a turn for a new record.

@@ -374,6 +374,28 @@ func TestRecordsDroppedInAnOutageAreAllReclaimedAndEndTheBackingOff(t *testing.T
 	}
 }
 
+func TestLostRecordsThatAreAheadOfTheFailedOnesDoNotCrawlAfterAnOutage(t *testing.T) {
+	const lost = 1000
+	l := NewLedger(Config{Timeout: time.Hour, MaxAttempts: 5, Limit: 2 * lost})
+	for range lost {
+		l.Track(0, 0, 0, nil, nil, start)
+	}
+	l.Lose(start)
+	for range 2 * certainOutage {
+		l.Fail(l.Track(0, 0, 0, nil, nil, start), Failure{}, false, start)
+	}
+	for now := start; l.Unfinished() > 0; {
+		if now.Sub(start) > time.Second {
+			t.Fatalf("%d records are left", l.Unfinished())
+		}
+		if r := l.Due(now, false); r != nil {
+			acked(l, l.Retry(r), now)
+		} else {
+			now = now.Add(time.Millisecond)
+		}
+	}
+}
+
 func acked(l *Ledger, root Root, now time.Time) (task int, id any, ok bool) {
 	l.Complete(root, now, func(t int, i any) { task, id, ok = t, i, true })
 	return task, id, ok
