@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/galestream/gale/components/internal/graph"
 	"github.com/galestream/gale/components/internal/retry"
@@ -142,9 +141,5 @@ func (b Bolt) open(task topology.Task, t timing) (topology.Bolt, error) {
 		return newPublisher(w), nil
 	}
 	// A transaction has its price, so it takes several batches if they have gathered.
-	return sink.Database[record]{Acking: sink.NewAcking(task, newAppender(w), sink.Options{
-		Batch:    sink.Limit{Tuples: 4 * sink.DatabaseBatch.Tuples, Bytes: sink.DatabaseBatch.Bytes},
-		Held:     sink.Limit{Tuples: 8 * sink.DatabaseBatch.Tuples, Bytes: 8 * sink.DatabaseBatch.Bytes},
-		MaxBlock: time.Duration(task.Spec().Config.MessageTimeout) / 2,
-	})}, nil
+	return sink.NewDatabaseOf(task, newAppender(w), sink.Limit{Tuples: 4 * sink.DatabaseBatch.Tuples, Bytes: sink.DatabaseBatch.Bytes}), nil
 }

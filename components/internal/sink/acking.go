@@ -40,8 +40,13 @@ type Database[E any] struct{ *Acking[E] }
 
 // NewDatabase starts its one writer.
 func NewDatabase[E any](task topology.Task, sink Sink[E]) Database[E] {
+	return NewDatabaseOf(task, sink, DatabaseBatch)
+}
+
+// NewDatabaseOf is NewDatabase with another limit for one write.
+func NewDatabaseOf[E any](task topology.Task, sink Sink[E], batch Limit) Database[E] {
 	return Database[E]{NewAcking(task, sink, Options{
-		Batch:    DatabaseBatch,
+		Batch:    batch,
 		Held:     Limit{Tuples: 8 * DatabaseBatch.Tuples, Bytes: 8 * DatabaseBatch.Bytes},
 		MaxBlock: time.Duration(task.Spec().Config.MessageTimeout) / 2,
 	})}
