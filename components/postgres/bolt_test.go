@@ -177,6 +177,8 @@ func TestWithARealServer(t *testing.T) {
 	run(aLargeCheckpointRefusesTheRightRows, "large", exact)
 	run(copyStoresWhatInsertsDo, "copy", exact)
 	run(rulesTriggersAndUnitsSeeAnInsert, "no copy", exact)
+	run(copySkipsNoCheck, "copy checks", exact)
+	run(upsertsMayTradeUniqueValues, "trades", exact)
 }
 
 func valuesKeepTheirMeaning(d database) {
@@ -376,9 +378,15 @@ func outagesLoseNothingAndKeepTheOrder(d database) {
 // prepare opens a bolt by itself, and returns a batch of rows for the table t.
 func (d database) prepare(fields []string, rows [][]any) (topology.Committer, topology.Batch) {
 	d.Helper()
+	return d.prepareWith(postgres.Bolt{}, fields, rows)
+}
+
+func (d database) prepareWith(settings postgres.Bolt, fields []string, rows [][]any) (topology.Committer, topology.Batch) {
+	d.Helper()
+	settings.URL.Text, settings.Table = d.URL(), "t"
 	var c topology.Committer
 	driver, err := jobtest.Bolt(func(task topology.Task) (topology.Bolt, error) {
-		bolt, err := postgres.Bolt{URL: topology.Secret{Text: d.URL()}, Table: "t"}.OpenBolt(task)
+		bolt, err := settings.OpenBolt(task)
 		c, _ = bolt.(topology.Committer)
 		return bolt, err
 	}, jobtest.From("rows", fields...), jobtest.Config(topology.Config{Guarantee: topology.ExactlyOnce}))

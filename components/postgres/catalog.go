@@ -19,7 +19,9 @@ select nspname,
 	relkind not in ('r', 'p') or exists (select from triggers where tgtype & 2 = 0),
 	exists (select from triggers where tgtype & 22 = 4),
 	exists (select from pg_constraint where conrelid = c.oid and confrelid = c.oid),
-	relkind in ('r', 'p') and not (relhasrules or relrowsecurity or exists (select from triggers))
+	relkind in ('r', 'p') and not (relhasrules or relrowsecurity or exists (select from triggers)),
+	exists (select from pg_constraint k join tables on conrelid = id join pg_depend on objid = k.oid join pg_proc p on p.oid = refobjid
+		where provolatile = 'v')
 from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = $1::text::regclass`
 
 // columnsQuery follows each column's type through domains and arrays, to the type that reads its text.
@@ -42,7 +44,8 @@ select distinct on (attnum) attname, typname, is_array, format_type(atttypid, at
 	exists (select from pg_partitioned_table where partrelid = attrelid and attnum = any(partattrs)),
 	has_column_privilege(attrelid, attnum, 'select'),
 	attnotnull and not atthasdef and attidentity = '' and atttypid = type
-		and not exists (select from pg_trigger where tgrelid = attrelid and not tgisinternal)
+		and not exists (select from pg_trigger where tgrelid = attrelid and not tgisinternal),
+	not atthasdef and (select typtype = 'd' from pg_type where oid = atttypid)
 from pg_attribute join types using (attnum) join pg_type t on t.oid = type
 where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
 order by attnum, depth desc`
@@ -85,7 +88,7 @@ func describe(ctx context.Context, conn *pgconn.PgConn, l layout) (*table, error
 	t := &table{layout: l, types: make([]columnType, len(l.columns)), readable: true}
 	for _, r := range results[1].Rows {
 		t.schema, t.rewrites, t.reviews, t.reviewsInserts, t.refersToItself = string(r[0]), isTrue(r[1]), isTrue(r[2]), isTrue(r[3]), isTrue(r[4])
-		t.plain = isTrue(r[5])
+		t.plain, t.copyMissesChecks = isTrue(r[5]), isTrue(r[6])
 	}
 	if err := t.readColumns(results[2].Rows); err != nil {
 		return nil, err
@@ -107,6 +110,7 @@ func (t *table) readColumns(rows [][][]byte) error {
 			if isTrue(r[11]) {
 				unfilled = append(unfilled, name)
 			}
+			t.copyMissesChecks = t.copyMissesChecks || isTrue(r[12])
 			continue
 		}
 		base := baseTypes[string(r[1])]

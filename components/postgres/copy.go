@@ -13,7 +13,7 @@ const minCopy = 100
 // suitsCopy reports whether COPY stores what an insert would. It has no casts, and reads an interval by the column's units.
 func (t *table) suitsCopy() bool {
 	differs := func(c columnType) bool { return c.money || strings.HasPrefix(c.name, "interval ") }
-	return len(t.key) == 0 && t.plain && !slices.ContainsFunc(t.types, differs)
+	return len(t.key) == 0 && t.plain && !t.copyMissesChecks && !slices.ContainsFunc(t.types, differs)
 }
 
 // tryInsert is try for some rows. It uses COPY where it can, which the server takes several times as fast. If that is

@@ -22,6 +22,9 @@ type table struct {
 	refersToItself bool
 	// plain says that it is a table with no triggers, rules or security policies.
 	plain bool
+	// copyMissesChecks says that COPY could store a row that an insert refuses. It hides the rows before from a check's
+	// volatile function, and does not check the null of an unwritten column against its domain.
+	copyMissesChecks bool
 	// readable says that the columns may be selected.
 	readable bool
 	// stamp changes with the table's definition. It is empty until a transaction has read it.
@@ -139,10 +142,21 @@ const (
 	shortStatement = 25
 )
 
+// dividesFreely reports whether it cannot matter which rows share a statement. Some constraints are checked only at
+// its end, so that its rows may refer to each other, or trade unique values.
+func (t *table) dividesFreely() bool {
+	for i, c := range t.types {
+		if c.linked && len(t.key) > 0 && !slices.Contains(t.key, i) {
+			return false
+		}
+	}
+	return t.plain && !t.refersToItself
+}
+
 // oneStatement returns how many of the first rows can share a statement. An upsert cannot touch a row twice.
 func (t *table) oneStatement(rows []row) int {
 	rows = rows[:min(len(rows), maxParameters/len(t.columns))]
-	if t.plain && !t.refersToItself {
+	if t.dividesFreely() {
 		rows = rows[:min(len(rows), shortStatement)]
 	}
 	if len(t.key) == 0 {
