@@ -24,7 +24,10 @@ func (w *fussyWriter) Commit(ctx context.Context, batch topology.Batch) error {
 		if err := batch.Refuse(ctx, []topology.Refusal{seven}); err != nil {
 			return err
 		}
-		w.refusals.Add(1)
+		// If the book were down before this, an earlier batch might keep this one from ever being tried.
+		if w.refusals.Add(1) == 1 {
+			w.down.Store(true)
+		}
 		batch.Data = bytes.Replace(rest, []byte("\n7\n"), []byte("\n"), 1)[1:]
 	}
 	return w.book.Commit(ctx, batch)
@@ -43,7 +46,6 @@ func TestWhatACommitRefusesIsOneDeadLetterThroughRetriesAndCrashes(t *testing.T)
 	var refusals atomic.Int64
 	b := exactly(1)
 	fussy(b, &k, &refusals)
-	k.down.Store(true)
 	r := start(t, b)
 	r.await("a second try", func() bool { return refusals.Load() >= 2 })
 	r.restart(1)
