@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/galestream/gale/api/types"
 	"github.com/galestream/gale/bench/internal/rig"
 	"github.com/galestream/gale/bench/internal/workload"
 	"github.com/galestream/gale/cli/loopback"
@@ -150,17 +149,11 @@ func (b *bench) runOnCluster(ctx context.Context, job string) (rig.Cost, error) 
 	defer c.Stop()
 	absolute := strings.NewReplacer("in/", b.Dir+"/in/", "dir: out", "dir: "+b.Dir+"/out")
 	spec := absolute.Replace(jobFile(job+".yaml")) + "workers: 3\n"
-	return rig.Measure(ctx, []int{c.Nodes[0].PID(), c.Nodes[1].PID(), c.Nodes[2].PID()}, func(ctx context.Context, started func(int)) error {
+	return rig.MeasureCluster(ctx, c, func(ctx context.Context, await rig.Awaiter) error {
 		if _, err := c.Client.Submit(ctx, []byte(spec)); err != nil {
 			return err
 		}
-		_, err := rig.Await(ctx, c.Client, job, func(t types.Topology) bool {
-			for _, w := range t.Workers {
-				started(w.PID)
-			}
-			return rig.Finished(t)
-		})
-		return err
+		return await(job, rig.Finished)
 	})
 }
 

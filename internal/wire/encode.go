@@ -94,6 +94,13 @@ func AppendArrayHeader(dst []byte, n int) []byte {
 	return binary.BigEndian.AppendUint32(append(dst, msgpcode.Array32), uint32(n))
 }
 
+func appendMapHeader(dst []byte, n int) []byte {
+	if n < 16 {
+		return append(dst, msgpcode.FixedMapLow|byte(n))
+	}
+	return binary.BigEndian.AppendUint32(append(dst, msgpcode.Map32), uint32(n))
+}
+
 // AppendAny appends any value that the msgpack library can encode. After an error it returns dst unchanged.
 func AppendAny(dst []byte, v any) ([]byte, error) {
 	buf, err := appendAt(dst, v, 0)
@@ -171,14 +178,10 @@ func appendList(dst []byte, list []any, depth int) (_ []byte, err error) {
 }
 
 func appendMap(dst []byte, entries map[string]any, depth int) (_ []byte, err error) {
-	switch n := len(entries); {
-	case entries == nil:
+	if entries == nil {
 		return AppendNil(dst), nil
-	case n < 16:
-		dst = append(dst, msgpcode.FixedMapLow|byte(n))
-	default:
-		dst = binary.BigEndian.AppendUint32(append(dst, msgpcode.Map32), uint32(n))
 	}
+	dst = appendMapHeader(dst, len(entries))
 	for key, item := range entries {
 		dst, err = appendAt(AppendString(dst, key), item, depth+1)
 		if err != nil {

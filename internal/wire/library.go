@@ -76,6 +76,13 @@ func hookMap(t reflect.Type) {
 }
 
 func appendByReflection(dst []byte, v any) ([]byte, error) {
+	if s, flat := flatOf(v); flat != nil {
+		return flat.append(dst, s), nil
+	}
+	return appendByLibrary(dst, v)
+}
+
+func appendByLibrary(dst []byte, v any) ([]byte, error) {
 	if err := inspect(reflect.ValueOf(v), 0); err != nil {
 		return dst, err
 	}
@@ -112,6 +119,13 @@ type placedDecimal struct {
 // Decode fills what target points to, by the library's rules. A time has its offset. A decimal is exact in a
 // value.Decimal, and a float anywhere else.
 func Decode(encoded []byte, target any) error {
+	if s, flat := flatOf(target); flat != nil && s.CanSet() && Holds(encoded, 1) && flat.decode(encoded, s) {
+		return nil
+	}
+	return decodeByLibrary(encoded, target)
+}
+
+func decodeByLibrary(encoded []byte, target any) error {
 	s := new(source)
 	if mayHold(encoded, extDecimal) || mayHold(encoded, extDuration) {
 		encoded = s.appendPlain(make([]byte, 0, len(encoded)), encoded)
