@@ -33,7 +33,7 @@ func mayBeTime(text []byte) bool {
 	if len(text) < len("2030-1-1") || len(text) > maxShortText {
 		return false
 	}
-	afterDigits := bytes.TrimLeft(text, "0123456789")
+	afterDigits := bytes.TrimLeftFunc(text, func(r rune) bool { return r >= '0' && r <= '9' })
 	if digits := len(text) - len(afterDigits); len(afterDigits) > 0 && (digits == 4 || digits == 8) {
 		return bytes.ContainsAny(afterDigits[:1], "-/Tt _")
 	}

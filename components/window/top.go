@@ -86,6 +86,11 @@ func (l *largest) set(key topology.Tuple, pane int64, place int, e ranked) {
 }
 
 func (l *largest) add(in topology.Tuple, pane int64) error {
+	if size, _ := l.sizes.get(in, pane); size == l.n {
+		if worst := l.heaps.get(in, pane, "0"); l.plainlyLoses(l.field.Of(in).Scalar(), &worst.Score) {
+			return nil
+		}
+	}
 	score, err := l.read(in)
 	if err != nil || score.class == absent {
 		return err
