@@ -125,19 +125,20 @@ func (c copies) extendSpare(lines excerpt) (fs.FileInfo, error) {
 	if c.sparePath == "" {
 		return nil, errNoSpare
 	}
-	file, err := disk.OpenAlone(c.sparePath)
+	file, err := disk.ChangeAlone(c.sparePath, func(file *os.File) error {
+		info, err := file.Stat()
+		switch {
+		case err != nil:
+			return err
+		case !os.SameFile(info, c.spare) || info.Size() != c.spare.Size() || !info.ModTime().Equal(c.spare.ModTime()) || info.Size() > lines.size:
+			return errNoSpare
+		}
+		return lines.appendTo(file, info.Size())
+	})
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-	case !os.SameFile(info, c.spare) || info.Size() != c.spare.Size() || !info.ModTime().Equal(c.spare.ModTime()) || info.Size() > lines.size:
-		err = errNoSpare
-	default:
-		err = lines.appendTo(file, info.Size())
-	}
-	return closeCopy(file, err)
+	return closeCopy(file, nil)
 }
 
 func writeCopy(path string, lines excerpt) (fs.FileInfo, error) {

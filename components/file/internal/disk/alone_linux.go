@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,30 +31,42 @@ func IsClosed(path string) bool {
 	if !KnowsReaders(filepath.Dir(path)) {
 		return false
 	}
-	file, err := openAlone(path, os.O_RDONLY)
+	file, err := openAlone(path, os.O_RDONLY, func(*os.File) error { return nil })
 	return err == nil && file.Close() == nil
 }
 
-// OpenAlone opens a file for writing, unless it is open elsewhere or has another name. Until it is closed, whatever
-// else opens it waits. See "Leases" in fcntl(2).
-func OpenAlone(path string) (*os.File, error) { return openAlone(path, os.O_WRONLY) }
+// ChangeAlone opens a file for writing and changes it, unless it is open elsewhere or has another name. Whatever opens it
+// during the change waits, or fails if it uses O_NONBLOCK, as tar does. So slow work, such as a sync, is for the file that
+// is returned. See "Leases" in fcntl(2).
+func ChangeAlone(path string, change func(*os.File) error) (*os.File, error) {
+	return openAlone(path, os.O_WRONLY, change)
+}
 
-func openAlone(path string, mode int) (*os.File, error) {
+func openAlone(path string, mode int, use func(*os.File) error) (*os.File, error) {
 	file, err := os.OpenFile(path, mode|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
-	var status unix.Stat_t
-	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
-	if err == nil {
-		err = unix.Fstat(int(file.Fd()), &status)
-	}
-	if err == nil && status.Nlink != 1 {
-		err = errors.New("it has another name")
-	}
-	if err != nil {
+	if err := withLease(file, use); err != nil {
 		file.Close()
-		return nil, &fs.PathError{Op: "lease", Path: path, Err: err}
+		return nil, err
 	}
 	return file, nil
+}
+
+func withLease(file *os.File, use func(*os.File) error) error {
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
+		return &fs.PathError{Op: "lease", Path: file.Name(), Err: err}
+	}
+	var status unix.Stat_t
+	err := unix.Fstat(int(file.Fd()), &status)
+	if err == nil && status.Nlink != 1 {
+		err = fmt.Errorf("%s has another name", file.Name())
+	}
+	if err == nil {
+		err = use(file)
+	}
+	// Closing would not end the lease while a child process that is being started shares the descriptor.
+	_, endErr := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	return errors.Join(err, endErr)
 }

@@ -13,5 +13,5 @@ func KnowsReaders(string) bool { return false }
 // IsClosed is never certain there.
 func IsClosed(string) bool { return false }
 
-// OpenAlone always fails there.
-func OpenAlone(string) (*os.File, error) { return nil, errors.ErrUnsupported }
+// ChangeAlone always fails there.
+func ChangeAlone(string, func(*os.File) error) (*os.File, error) { return nil, errors.ErrUnsupported }
