@@ -176,4 +176,18 @@ func TestAFileIsSharedOnlyIfItsOrderCannotMatter(t *testing.T) {
 	if counted != rows {
 		t.Errorf("the windows have %d of %d rows", counted, rows)
 	}
+
+	b, last := topology.New("in-order"), int64(0)
+	b.UseSpout("in", table(path)).Parallelism(3).EventTime(topology.EventTime{Field: "n"})
+	b.BoltFunc("own", func(in topology.Tuple, out topology.Output) error {
+		n := in.Time("n").UnixMilli()
+		if n < last {
+			return topology.Fatal(fmt.Errorf("%d came after %d", n, last))
+		}
+		last = n
+		out.Emit(n)
+		return nil
+	}).Fields("n").Shuffle("in")
+	b.UseBolt("seconds", window.Bolt{Span: window.Tumbling(time.Second).By("n")}).Global("own")
+	runToEnd(t, b)
 }

@@ -28,6 +28,24 @@ func IsRead(task topology.Task, stream string) bool {
 	})
 }
 
+// ReachesOwnCode reports whether the task's tuples reach a user's own bolt, in Go or as a child, before a bolt that needs
+// event time. Such a bolt may keep something from one tuple to the next without declaring state.
+func ReachesOwnCode(task topology.Task) bool {
+	reached := []string{task.Component()}
+	for i := 0; i < len(reached); i++ {
+		for _, bolt := range task.Spec().Bolts {
+			switch reads := slices.ContainsFunc(bolt.Inputs, func(in topology.Input) bool { return in.From == reached[i] }); {
+			case !reads || bolt.Declared.NeedsEventTime:
+			case bolt.Type == "" || bolt.Type == "shell":
+				return true
+			case !slices.Contains(reached, bolt.ID):
+				reached = append(reached, bolt.ID)
+			}
+		}
+	}
+	return false
+}
+
 // IsScattered reports whether a task's component has readers, and each shuffles its tuples among several tasks. No
 // result can then depend on their order.
 func IsScattered(task topology.Task) (scattered bool) {

@@ -31,7 +31,7 @@ func proposeDivision(task topology.Task, records *record.Reader) (d division) {
 	}
 	progress := task.Progress("")
 	d.striped = progress.Paced
-	if records.CanSkim() && (progress.AnyOrder || graph.IsScattered(task)) {
+	if records.CanSkim() && (progress.AnyOrder && !graph.ReachesOwnCode(task) || graph.IsScattered(task)) {
 		d.tasks = task.Count()
 	}
 	return d
