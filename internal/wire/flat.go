@@ -125,9 +125,12 @@ func newFlatStruct(t reflect.Type) (flat flatStruct) {
 		return nil
 	}
 	for _, f := range fields {
-		codec, omitEmpty := scalarCodecs[f.Type], slices.Equal(f.Options, []string{"omitempty"})
+		codec, omitEmpty := scalarCodecs[f.Type], len(f.Options) > 0
 		key := AppendString(nil, f.Key)
-		if codec == nil || f.Anonymous || len(f.Options) > 0 && !(omitEmpty && codec.mayOmit) || flat.find(key) >= 0 {
+		if codec == nil || f.Anonymous || flat.find(key) >= 0 {
+			return nil
+		}
+		if omitEmpty && (!codec.mayOmit || !slices.Equal(f.Options, []string{"omitempty"})) {
 			return nil
 		}
 		flat = append(flat, flatField{f.Index[0], key, codec, omitEmpty})

@@ -32,7 +32,7 @@ func TestOnlyPlainStructsOfScalarsAreFlat(t *testing.T) {
 			N int `msgpack:"n,alias:m"`
 		}{},
 		struct {
-			_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the library reads its tag
+			_msgpack struct{} `msgpack:",as_array"`
 			N        int
 		}{},
 	} {
