@@ -142,6 +142,17 @@ func TestOurModuleKeepsToThePlainProtocolUnlessOfferedMore(t *testing.T) {
 	wantText(t, string(out), `"anchors":["7"],"tuple":[1.50]}`, `{"command":"ack","id":"7"}`)
 }
 
+func TestOurModuleLeavesABoltItsOwnNames(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).values("a b")
+	r.UseBolt("child", shell.Bolt{Command: ours("Compacts"), Fields: []string{"n"}, Env: r.env}).Shuffle("source")
+	r.BoltFunc("sink", r.collect).Shuffle("child")
+	wantClean(t, r.run())
+	if got := r.collected(); !slices.Equal(got, []any{"ab"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAPickledTupleDoesNotGiveItsDigitsToAnotherNumber(t *testing.T) {
 	t.Parallel()
 	if got := printed(t, ours("Pickles"), "19.90"); !slices.Equal(got, []string{"true"}) {

@@ -107,6 +107,7 @@ class _Channel:
         self._output = os.fdopen(os.dup(1), "wb")
         self._unsent: list[str] = []
         self._flush_at = 0.0
+        self.compact = False
         os.register_at_fork(after_in_child=self._unsent.clear)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -261,7 +262,6 @@ class Component:
     context: dict[str, Any]
     """The task's place in the topology, under Storm's names, such as taskid and componentid."""
     _channel: _Channel
-    _compact: bool
 
     def open(self) -> None:
         """Override this to set the task up. conf and context are there by now."""
@@ -280,8 +280,8 @@ class Component:
         commands = self._channel.commands()
         handshake = next(commands)
         self.conf, self.context = handshake["conf"], handshake["context"]
-        self._compact = handshake.get("compact", False)
-        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "compact": self._compact})
+        self._channel.compact = handshake.get("compact", False)
+        self._channel.send({"pid": os.getpid(), "flush": self._needs_flush(), "compact": self._channel.compact})
         try:
             self.open()
             self._serve(commands)
@@ -334,9 +334,9 @@ class Bolt(Component):
         need_tasks: bool = False,
     ) -> list[int]:
         """Emit a value for each field. With need_tasks, return the ids of the tasks that get them."""
-        current = self._current
-        if current and anchors is None and stream is None and task is None and not need_tasks and self._compact:
-            self._channel.write(f"\x1e[{current._id},[{_encode_values(values, current._digits)}]]\n")
+        current, channel = self._current, self._channel
+        if current and anchors is None and stream is None and task is None and not need_tasks and channel.compact:
+            channel.write(f"\x1e[{current._id},[{_encode_values(values, current._digits)}]]\n")
             return []
         ids, digits = (f'"{current._id}"', current._digits) if current else ("", _NO_DIGITS)
         if anchors is not None:
@@ -368,7 +368,7 @@ class Bolt(Component):
             source: {stream: {name: i for i, name in enumerate(names)} for stream, names in streams.items()}
             for source, streams in fields.items()
         }
-        short_ack = self._compact and getattr(self.ack, "__func__", None) is Bolt.ack
+        short_ack = channel.compact and getattr(self.ack, "__func__", None) is Bolt.ack
         for message in commands:
             source, stream = message["comp"], message["stream"]
             if stream == "__heartbeat":

@@ -69,6 +69,16 @@ class Echo(gale.Bolt):
         self.emit(*tup)
 
 
+class Compacts(gale.Bolt):
+    """Has a method with a name that the module might want."""
+
+    def process(self, tup):
+        self.emit(self._compact(tup[0]))
+
+    def _compact(self, text):
+        return text.replace(" ", "")
+
+
 class Origins(gale.Bolt):
     """Describes its input."""
 
