@@ -21,7 +21,7 @@ import (
 const (
 	// Burst is how many calls to Next one task gets before the others have their turn.
 	Burst = 1024
-	// An idle task is polled after an eighth of the time for which it has been idle, within these bounds. The wait
+	// An idle task is polled after a fifth of the time for which it has been idle, within these bounds. The wait
 	// is at least until the next beat, unless the task has just had a large burst.
 	shortestIdle = time.Millisecond
 	longestIdle  = inspect.ReportEvery

@@ -136,7 +136,7 @@ func (t *SpoutTask) pollLater(now time.Time) {
 	}
 	burst := t.Records - t.idleAfter
 	t.idleAfter = t.Records
-	switch wait := now.Sub(t.idleSince) / 8; {
+	switch wait := now.Sub(t.idleSince) / 5; {
 	case burst >= largeBurst:
 		t.pollAt = now.Add(shortestIdle)
 	case wait < longestIdle:
