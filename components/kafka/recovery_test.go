@@ -183,8 +183,10 @@ func TestALeaderlessPartitionHoldsUpOnlyItself(t *testing.T) {
 	check(t, fromEnd.Close())
 
 	check(t, c.Heal())
+	// A fetch shows that the thawed broker knows its new epoch. Until then it would put a record in the old one.
+	equal(t, to.read(fromStart, 1), []any{"old 0"})
 	to.write(0, "new 0")
-	equal(t, to.read(fromStart, 2), []any{"old 0", "new 0"})
+	equal(t, to.read(fromStart, 1), []any{"new 0"})
 	equal(t, to.read(to.open(latest, jobtest.In(run)), 1), []any{"new 0"})
 	equal(t, to.readToEnd(toEnd), []any{"old 0"})
 	equal(t, len(to.read(running, 2)), 2)
